@@ -1,0 +1,82 @@
+#include "libnd4j/cuda_driver.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+
+#include "libnd4j/deferred_error.h"
+#include "libnd4j/error.h"
+
+namespace ndg::core {
+namespace {
+
+std::array<std::atomic<CudaDriver*>, Device::kMaxCards> drivers;
+
+// The module lies beside the binary that holds this code.
+std::filesystem::path module_path() {
+  Dl_info self;
+  dladdr(reinterpret_cast<void*>(&module_path), &self);
+  return std::filesystem::path(self.dli_fname).replace_filename("libndgraph_cuda.so");
+}
+
+// Found at load time, since a relative path would lose its meaning when the host changes directory.
+const std::filesystem::path& absolute_module_path() {
+  static const auto* const path = [] {
+    std::error_code ignored;
+    return new std::filesystem::path(std::filesystem::absolute(module_path(), ignored));
+  }();
+  return *path;
+}
+
+[[gnu::constructor]] void remember_module_path() { absolute_module_path(); }
+
+CudaModule* load_module() {
+  const std::filesystem::path& path = absolute_module_path();
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) {
+    fail(Status::DeviceError,
+         "CUDA is not available: this build of ndgraph has no CUDA module. It is built on machines with an NVIDIA "
+         "GPU and driver, or with NDGRAPH_CUDA=1");
+  }
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    fail(Status::DeviceError, "CUDA is not available: it needs CUDA 13 and cuDNN 9.14 or later: {}", dlerror());
+  }
+  auto* entry = reinterpret_cast<CudaModuleEntry*>(dlsym(library, "ndg_cuda_module"));
+  CudaModule* module = entry != nullptr ? entry(NDGRAPH_VERSION) : nullptr;
+  if (module == nullptr) {
+    fail(Status::DeviceError, "CUDA is not available: {} is not of ndgraph {}", path.string(), NDGRAPH_VERSION);
+  }
+  return module;
+}
+
+}  // namespace
+
+CudaModule& cuda_module() {
+  static CudaModule* const module = load_module();
+  return *module;
+}
+
+CudaDriver& cuda_driver(Device device) {
+  std::atomic<CudaDriver*>& driver = drivers.at(device.card());
+  if (driver.load() == nullptr) {
+    static std::mutex opening;
+    const std::scoped_lock lock(opening);
+    if (driver.load() == nullptr) driver = cuda_module().open(device.card());
+  }
+  return *driver.load();
+}
+
+void synchronize_all() {
+  for (CudaDriver* driver : drivers) {
+    if (driver == nullptr) continue;
+    driver->synchronize();
+    raise_deferred_error(*driver);
+  }
+}
+
+void install_cuda_driver(Device device, CudaDriver* driver) { drivers.at(device.card()) = driver; }
+
+}  // namespace ndg::core

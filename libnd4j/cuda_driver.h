@@ -1,0 +1,74 @@
+// What the core asks of the CUDA module. The module keeps no pool or cache, and sees only plain data.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "libnd4j/device.h"
+
+namespace ndg::core {
+
+// What a kernel that met a bad index leaves behind. It is in host memory that the device can write.
+struct ErrorWord {
+  uint64_t site = 0;  // 0 if all is well.
+  int64_t index = 0;
+  int64_t size = 0;
+};
+
+struct LaunchGeometry {
+  std::array<uint32_t, 2> grid = {1, 1};
+  std::array<uint32_t, 2> block = {1, 1};
+};
+
+// One card. All work goes in order to one stream, and only download and synchronize wait for it.
+class CudaDriver {
+ public:
+  virtual ~CudaDriver() = default;
+
+  virtual int architecture() const = 0;  // 90 for sm_90.
+  virtual int multiprocessors() const = 0;
+
+  virtual void* allocate(size_t bytes) = 0;  // Null if the card has no room.
+  virtual void free(void* memory) noexcept = 0;
+  virtual void upload(void* to, const void* from, size_t bytes) = 0;
+  virtual void download(void* to, const void* from, size_t bytes) = 0;
+  virtual void synchronize() = 0;
+  // Makes another library's stream wait for the work queued so far.
+  virtual void order_before(void* stream) = 0;
+  virtual ErrorWord* error_word() = 0;
+
+  // Loads a cubin, and returns its function named "kernel". `cubin` must outlive the process's last launch.
+  virtual void* load_kernel(const std::string& cubin) = 0;
+  // The kernel takes one struct by value, whose bytes are `arguments`.
+  virtual void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) = 0;
+};
+
+class CudaModule {
+ public:
+  virtual ~CudaModule() = default;
+
+  // Compiling needs no card and no driver.
+  virtual int compiler_version() const = 0;
+  virtual std::string compile(const std::string& source, std::span<const std::string> options) = 0;
+
+  // The driver lasts as long as the process.
+  virtual CudaDriver* open(int card) = 0;
+};
+
+// The module's one exported function. It returns null if `version` is not its own.
+using CudaModuleEntry = CudaModule*(const char* version);
+
+// These load the module, and open the card, on first use. They fail with the reason if that is impossible.
+CudaModule& cuda_module();
+CudaDriver& cuda_driver(Device device);
+
+// Waits for the work on every card opened so far, and raises any error that a kernel left.
+void synchronize_all();
+
+// Replaces a card's driver, so that the handling of device memory can be tested without a GPU.
+void install_cuda_driver(Device device, CudaDriver* driver);
+
+}  // namespace ndg::core

@@ -1,0 +1,109 @@
+#include "libnd4j/data_buffer.h"
+
+#include "libnd4j/cuda_driver.h"
+#include "libnd4j/deferred_error.h"
+#include "libnd4j/error.h"
+
+namespace ndg::core {
+
+DataBuffer::DataBuffer(std::vector<std::string> strings) : bytes_(strings.size() * sizeof(std::string)) {
+  auto elements = std::make_shared<std::vector<std::string>>(std::move(strings));
+  host_side_.data = reinterpret_cast<std::byte*>(elements->data());
+  host_side_.current = true;
+  owner_ = std::move(elements);
+}
+
+DataBuffer::DataBuffer(std::byte* memory, size_t bytes, Device device, std::shared_ptr<void> owner, bool writable)
+    : bytes_(bytes), writable_(writable), card_(device), shared_on_(device), owner_(std::move(owner)) {
+  side(device).data = memory;
+  side(device).current = true;
+}
+
+Residence DataBuffer::residence() const {
+  const std::scoped_lock lock(mutex_);
+  if (host_side_.current) return card_side_.current ? Residence::Both : Residence::Host;
+  return card_side_.current ? Residence::Device : Residence::Nowhere;
+}
+
+bool DataBuffer::is_pinned() const {
+  const std::scoped_lock lock(mutex_);
+  return pins_ > 0;
+}
+
+std::byte* DataBuffer::share(Device device) {
+  const std::scoped_lock lock(mutex_);
+  if (shared_on_) {
+    require(*shared_on_ == device, "the array's memory is already shared on {}, not on {}", *shared_on_, device);
+    return side(device).data;
+  }
+  std::byte* memory = make_current(device, Access::Write);
+  shared_on_ = device;
+  return memory;
+}
+
+bool DataBuffer::accepts_writes_on(Device device) const {
+  const std::scoped_lock lock(mutex_);
+  return shared_on_.value_or(device) == device;
+}
+
+const std::byte* DataBuffer::shared_memory() const {
+  const std::scoped_lock lock(mutex_);
+  if (!shared_on_) return nullptr;
+  return shared_on_->is_cuda() ? card_side_.data : host_side_.data;
+}
+
+std::byte* DataBuffer::make_current(Device device, Access access) {
+  const bool away_from_shared = shared_on_ && *shared_on_ != device;
+  if (access != Access::Read) {
+    require(writable_, "the array is read-only");
+    require(!away_from_shared, "the array's memory is shared with another library, so it cannot be written on {}",
+            device);
+  }
+  if (device.is_cuda()) {
+    require(!card_.is_cuda() || card_ == device, "the array is on {}, and cannot also be used on {}", card_, device);
+  }
+  Side& here = side(device);
+  Side& there = device.is_cuda() ? host_side_ : card_side_;
+  if (here.data == nullptr) {
+    here.owned = Memory(device, bytes_);
+    here.data = here.owned.data();
+    if (device.is_cuda()) card_ = device;
+  }
+  if (!here.current && there.current && access != Access::Overwrite) {
+    CudaDriver& driver = cuda_driver(card_);
+    if (device.is_cuda()) {
+      driver.upload(here.data, there.data, bytes_);
+    } else {
+      driver.download(here.data, there.data, bytes_);
+      raise_deferred_error(driver);
+    }
+  }
+  if (access == Access::Read) {
+    here.current = here.current || (there.current && !away_from_shared);
+  } else {
+    here.current = true;
+    there.current = false;
+  }
+  return here.data;
+}
+
+BufferGuard::BufferGuard(std::shared_ptr<DataBuffer> buffer, Device device, Access access)
+    : buffer_(std::move(buffer)) {
+  const std::scoped_lock lock(buffer_->mutex_);
+  data_ = buffer_->make_current(device, access);
+  ++buffer_->pins_;
+}
+
+BufferGuard::~BufferGuard() {
+  if (buffer_ == nullptr) return;
+  const std::scoped_lock lock(buffer_->mutex_);
+  --buffer_->pins_;
+}
+
+BufferGuard& BufferGuard::operator=(BufferGuard&& other) noexcept {
+  std::swap(buffer_, other.buffer_);
+  std::swap(data_, other.data_);
+  return *this;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,65 @@
+#include "libnd4j/deferred_error.h"
+
+#include <atomic>
+#include <mutex>
+
+namespace ndg::core {
+namespace {
+
+thread_local const ErrorContext* innermost = nullptr;
+
+// The latest sites. One that has been overwritten costs an error its place, not the error itself.
+class SiteLog {
+ public:
+  uint64_t add(std::string description) {
+    const std::scoped_lock lock(mutex_);
+    descriptions_.at(++latest_ % kKept) = std::move(description);
+    return latest_;
+  }
+
+  std::string describe(uint64_t site) {
+    const std::scoped_lock lock(mutex_);
+    return latest_ - site < kKept ? descriptions_.at(site % kKept) : "an earlier op";
+  }
+
+ private:
+  static constexpr uint64_t kKept = 4096;
+  std::mutex mutex_;
+  std::array<std::string, kKept> descriptions_;
+  uint64_t latest_ = 0;
+};
+
+SiteLog& site_log() {
+  static auto* const log = new SiteLog;
+  return *log;
+}
+
+}  // namespace
+
+ErrorContext::ErrorContext(std::function<std::string()> describe) : describe_(std::move(describe)), outer_(innermost) {
+  innermost = this;
+}
+
+ErrorContext::~ErrorContext() { innermost = outer_; }
+
+uint64_t ErrorContext::register_site(std::string_view argument) {
+  std::string description(argument);
+  for (const ErrorContext* context = innermost; context != nullptr; context = context->outer_) {
+    description = fmt::format("{}: {}", context->describe_(), description);
+  }
+  return site_log().add(std::move(description));
+}
+
+std::string describe_bad_index(int64_t index, int64_t size) {
+  return fmt::format("index {} is out of range for an axis of size {}", index, size);
+}
+
+void raise_deferred_error(CudaDriver& driver) {
+  ErrorWord& word = *driver.error_word();
+  if (std::atomic_ref(word.site).load() == 0) return;
+  const std::string problem = describe_bad_index(word.index, word.size);
+  const uint64_t site = std::atomic_ref(word.site).exchange(0);
+  if (site != 0) fail(Status::InvalidArgument, "{}: {}", site_log().describe(site), problem);
+}
+
+}  // namespace ndg::core

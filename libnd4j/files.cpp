@@ -1,0 +1,70 @@
+#include "libnd4j/files.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <random>
+
+#include "libnd4j/error.h"
+
+namespace ndg::core {
+namespace {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+void check(bool succeeded, std::string_view verb, const std::filesystem::path& path) {
+  if (!succeeded)
+    fail(Status::BadFile, "cannot {} {}: {}", verb, path.string(), std::generic_category().message(errno));
+}
+
+void write_pieces(std::FILE* file, std::span<const std::string_view> pieces, const std::filesystem::path& path) {
+  for (std::string_view piece : pieces) {
+    check(piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file) == piece.size(), "write", path);
+  }
+  check(std::fflush(file) == 0, "write", path);
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  check(file != nullptr, "read", path);
+  std::string contents;
+  std::error_code has_no_size;  // A pipe has none.
+  const uintmax_t size = std::filesystem::file_size(path, has_no_size);
+  if (!has_no_size) contents.reserve(size);
+  std::array<char, 1 << 14> chunk{};
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
+    contents.append(chunk.data(), count);
+  check(std::ferror(file.get()) == 0, "read", path);
+  return contents;
+}
+
+void write_file(const std::filesystem::path& path, std::span<const std::string_view> pieces) {
+  std::error_code ignored;
+  if (std::filesystem::is_other(path, ignored)) {
+    // A pipe or a device is written to, since renaming onto it would replace it.
+    const File stream(std::fopen(path.c_str(), "wbe"));
+    check(stream != nullptr, "write", path);
+    return write_pieces(stream.get(), pieces, path);
+  }
+  const std::filesystem::path target = std::filesystem::exists(path, ignored) ? std::filesystem::canonical(path) : path;
+  const std::string partial = fmt::format("{}.{:08x}.partial", target.string(), std::random_device()());
+  const File file(std::fopen(partial.c_str(), "wbxe"));
+  check(file != nullptr, "write", path);
+  try {
+    write_pieces(file.get(), pieces, path);
+    check(fsync(fileno(file.get())) == 0 && std::rename(partial.c_str(), target.c_str()) == 0, "write", path);
+  } catch (...) {
+    std::remove(partial.c_str());
+    throw;
+  }
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <list>
+#include <map>
+#include <mutex>
+
+namespace ndg::core {
+
+// Keeps freed blocks for reuse: a fresh host block costs a page fault for each page, and a fresh device block a wait.
+class Pool {
+ public:
+  struct Source {
+    std::function<void*(size_t)> allocate;  // Null if there is no room.
+    std::function<void(void*, size_t)> free;
+  };
+
+  // Past `cache_limit` bytes of unused blocks, those unused for longest go back to the source.
+  Pool(Source source, size_t cache_limit) : source_(std::move(source)), cache_limit_(cache_limit) {}
+  ~Pool() { trim(); }
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+
+  // Null if the source has no room, even after a trim.
+  void* allocate(size_t bytes);
+  void release(void* memory, size_t bytes) noexcept;
+  // Gives every unused block back to the source.
+  void trim();
+  size_t cached_bytes() const;
+
+ private:
+  struct Block {
+    void* memory;
+    size_t bytes;
+  };
+
+  void shrink_to(size_t limit);
+
+  Source source_;
+  size_t cache_limit_;
+  mutable std::mutex mutex_;
+  std::list<Block> oldest_first_;
+  std::multimap<size_t, std::list<Block>::iterator> by_size_;
+  size_t cached_bytes_ = 0;
+};
+
+}  // namespace ndg::core
