@@ -1,0 +1,54 @@
+// The precompiled kernels that formulas run on. Each works on one tile: a few values of a compute type, packed row
+// after row. Every lookup returns the kernel for the best instruction set of this CPU.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "loops/program.h"
+#include "loops/scalar_random.h"
+
+namespace ndg::core::cpu {
+
+inline constexpr int64_t kTileCapacity = 1024;
+
+// The result overlaps no argument.
+struct TileCall {
+  void* result;
+  std::array<const void*, 3> arguments;
+  int64_t count;
+  scalar::RandomKey key;
+};
+using ComputeKernel = void (*)(const TileCall&);
+
+// Where a tile's elements lie in an array.
+struct Block {
+  int64_t width;
+  int64_t rows;
+  int64_t step;
+  int64_t row_step;
+
+  bool is_packed() const { return (step == 1 || width == 1) && (row_step == width || rows == 1); }
+};
+using LoadKernel = void (*)(void* tile, const void* first, const Block&);
+using StoreKernel = void (*)(const void* tile, void* first, const Block&);
+
+using FoldKernel = void (*)(void* totals, const void* tile, int64_t width, int64_t rows);
+enum class FoldDirection { AlongRows, DownColumns };
+
+// `dtype` is the compute type of the last argument.
+ComputeKernel arithmetic_kernel(Primitive primitive, DType dtype);
+// Null where Highway offers nothing better than arithmetic_kernel does.
+ComputeKernel vector_math_kernel(Primitive primitive, DType dtype);
+ComputeKernel random_kernel(Primitive primitive);
+ComputeKernel cast_kernel(DType from_compute_type, DType to);
+
+LoadKernel load_kernel(DType stored);
+StoreKernel store_kernel(DType stored);
+// It loads the offsets themselves: `first` points to the first one.
+LoadKernel position_kernel();
+
+// The totals have the tile's type, except that float32 is summed into float64.
+FoldKernel fold_kernel(Primitive reduction, DType dtype, FoldDirection direction);
+
+}  // namespace ndg::core::cpu

@@ -1,0 +1,199 @@
+// What every generated kernel is built from. Before it come the scalar headers and the kernel's constants, which
+// kernel_source.cpp prints from a KernelPlan.
+
+#define UNROLLED _Pragma("unroll")
+#define EACH_LANE UNROLLED for (int l = 0; l < kLanes; ++l)
+#define EACH_ROW_LANE UNROLLED for (int l = 0; l < kRowLanes; ++l)
+
+// engine.cpp packs this. The loops are the kept ones and then the reduced ones, each from fastest to slowest.
+struct Arguments {
+  char* data[kOperands];
+  struct {
+    I64 size;
+    I64 trips;  // Fewer than the size on the loop that a thread's lanes lie along.
+    I64 stride[kOperands];
+  } loop[kKeptLoops + kReducedLoops];
+  I64 kept_trips;
+  I64 reduced_trips;
+  U64 seed;
+  U64 draw;
+  U64* partials;
+  I64 chunks;
+  I64 pass;
+  U64 parameter[kParameters + 1];
+};
+
+enum class Access { Uniform, Vector, Strided };
+
+// A thread's place in the loops.
+struct Place {
+  Index offset[kOperands] = {};
+  int valid = kLanes;  // How many of its lanes are inside them.
+
+  NDG_INLINE void advance(const Arguments& a, int loop, Index steps) {
+    UNROLLED for (int i = 0; i < kOperands; ++i) offset[i] += steps * Index(a.loop[loop].stride[i]);
+  }
+
+  template <int First, int End>
+  NDG_INLINE Place seek(const Arguments& a, Unsigned trip, bool inside = true) const {
+    Place place = *this;
+    UNROLLED for (int loop = First; loop < End; ++loop) {
+      const auto trips = Unsigned(a.loop[loop].trips);
+      const Index steps = Index(loop + 1 == End ? trip : trip % trips) * (loop == kLaneLoop ? kLanes : 1);
+      trip /= trips;
+      place.advance(a, loop, steps);
+      if (kRagged && loop == kLaneLoop) place.valid = minimum<Index>(place.valid, Index(a.loop[loop].size) - steps);
+    }
+    if (!inside) place.valid = 0;
+    return place;
+  }
+
+  NDG_INLINE Place seek_kept(const Arguments& a, Unsigned trip) const {
+    return seek<0, kKeptLoops>(a, trip, trip < Unsigned(a.kept_trips));
+  }
+
+  NDG_INLINE Place seek_reduced(const Arguments& a, Unsigned trip) const {
+    return seek<kKeptLoops, kKeptLoops + kReducedLoops>(a, trip, trip < Unsigned(a.reduced_trips));
+  }
+
+  NDG_INLINE bool has_lane(int lane) const { return kRagged ? lane < valid : valid > 0; }
+  NDG_INLINE bool is_whole() const { return has_lane(kLanes - 1); }
+};
+
+// The element at (across, down) of this block's square of the first two loops.
+NDG_INLINE Place place_in_tile(const Arguments& a, int across, int down) {
+  const Unsigned columns = Unsigned(a.loop[0].trips);
+  const Unsigned rows = Unsigned(a.loop[kKeptLoops > 1].trips);
+  const Index x = blockIdx.x % columns * kTile + across;
+  const Index y = blockIdx.x / columns % rows * kTile + down;
+  const bool inside = x < Index(a.loop[0].size) && y < Index(a.loop[kKeptLoops > 1].size);
+  Place place = Place().seek<2, kKeptLoops>(a, blockIdx.x / columns / rows, inside);
+  place.advance(a, 0, x);
+  place.advance(a, kKeptLoops > 1, y);
+  return place;
+}
+
+template <typename Stored>
+struct Pack {
+  Stored lane[kLanes];
+};
+
+// A built-in type of each size, which is moved by one instruction.
+template <int Bytes>
+struct Word;
+template <>
+struct Word<1> {
+  using Type = U8;
+};
+template <>
+struct Word<2> {
+  using Type = U16;
+};
+template <>
+struct Word<4> {
+  using Type = U32;
+};
+template <>
+struct Word<8> {
+  using Type = uint2;
+};
+template <>
+struct Word<16> {
+  using Type = uint4;
+};
+
+template <Access How, typename Stored, typename T>
+NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Place& at, int operand) {
+  const Stored* from = reinterpret_cast<const Stored*>(a.data[operand]) + at.offset[operand];
+  if constexpr (How == Access::Vector) {
+    if (!kRagged || at.is_whole()) {
+      using Whole = typename Word<sizeof(Pack<Stored>)>::Type;
+      const auto pack = from_bits<Pack<Stored>>(at.is_whole() ? *reinterpret_cast<const Whole*>(from) : Whole{});
+      EACH_LANE to[l] = widen(pack.lane[l]);
+      return;
+    }
+  }
+  const Index stride = How == Access::Uniform ? 0 : Index(a.loop[kLaneLoop].stride[operand]);
+  EACH_LANE to[l] = at.has_lane(How == Access::Uniform ? 0 : l) ? widen(from[l * stride]) : T(0);
+}
+
+template <Access How, typename Stored, typename T, int Lanes>
+NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Place& at, int operand) {
+  Stored* to = reinterpret_cast<Stored*>(a.data[operand]) + at.offset[operand];
+  if constexpr (How == Access::Vector && Lanes == kLanes) {
+    if (at.is_whole()) {
+      using Whole = typename Word<sizeof(Pack<Stored>)>::Type;
+      Pack<Stored> pack;
+      EACH_LANE pack.lane[l] = narrow<Stored>(from[l]);
+      *reinterpret_cast<Whole*>(to) = from_bits<Whole>(pack);
+      return;
+    }
+  }
+  UNROLLED for (int l = 0; l < Lanes; ++l) {
+    if (at.has_lane(l)) to[l * Index(a.loop[kLaneLoop].stride[operand])] = narrow<Stored>(from[l]);
+  }
+}
+
+// With the alignment in sight, the compiler computes one random block for four lanes.
+template <Access How>
+NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Place& at, int operand) {
+  const I64 first = Unsigned(at.offset[operand]);
+  EACH_LANE to[l] = How == Access::Vector ? (first & -I64(kLanes)) | l : first + l * a.loop[kLaneLoop].stride[operand];
+}
+
+// A team shares a row. Its threads' numbers differ only in the bits from kTeamLow up to kTeamHigh.
+constexpr int kMembers = kTeamHigh / kTeamLow;
+NDG_INLINE int team_member() { return threadIdx.x % kTeamHigh / kTeamLow; }
+NDG_INLINE Unsigned team_number() {
+  return Unsigned(blockIdx.x) * (kBlock / kMembers) + threadIdx.x / kTeamHigh * kTeamLow + threadIdx.x % kTeamLow;
+}
+
+template <auto Combine, auto CombineLanes, typename Total, typename T>
+NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], const Place& at) {
+  if constexpr (kRowLanes == kLanes) {
+    EACH_LANE if (at.has_lane(l)) totals[l] = Combine(totals[l], Total(values[l]));
+  } else {
+    T lanes = values[0];
+    EACH_LANE if (l > 0 && (!kRagged || at.has_lane(l))) lanes = CombineLanes(lanes, values[l]);
+    if (at.has_lane(0)) totals[0] = Combine(totals[0], Total(lanes));
+  }
+}
+
+// Leaves the team's total with each member. Every thread of the block must call it.
+template <auto Combine, typename Total>
+NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
+  EACH_ROW_LANE {
+    UNROLLED for (int bit = kTeamLow; bit < kTeamHigh && bit < 32; bit *= 2) {
+      totals[l] = Combine(totals[l], __shfl_xor_sync(~0U, totals[l], bit));
+    }
+    if constexpr (kTeamHigh > 32) {
+      __shared__ Total of_threads[kBlock];
+      __syncthreads();
+      of_threads[threadIdx.x] = totals[l];
+      __syncthreads();
+      const Total* of_team = of_threads + threadIdx.x / kTeamHigh * kTeamHigh + threadIdx.x % kTeamLow;
+      totals[l] = of_team[0];
+      UNROLLED for (int warp = 32; warp < kTeamHigh; warp += 32) totals[l] = Combine(totals[l], of_team[warp]);
+    }
+  }
+}
+
+// When rows are few, each is cut into chunks, one for each blockIdx.y, and each pass is a launch of its own.
+template <typename Total>
+NDG_INLINE Total& partial_total(const Arguments& a, int reduction, I64 chunk, int lane) {
+  const I64 cell = ((reduction * a.chunks + chunk) * a.kept_trips + team_number()) * kRowLanes + lane;
+  return *reinterpret_cast<Total*>(a.partials + cell);
+}
+
+template <typename Total>
+NDG_INLINE void save_partial(const Total (&totals)[kRowLanes], const Arguments& a, const Place& row, int reduction) {
+  if (team_member() != 0 || !row.has_lane(0)) return;
+  EACH_ROW_LANE partial_total<Total>(a, reduction, blockIdx.y, l) = totals[l];
+}
+
+template <auto Combine, typename Total>
+NDG_INLINE void fold_partials(Total (&totals)[kRowLanes], const Arguments& a, const Place& row, int reduction) {
+  for (I64 chunk = team_member(); row.has_lane(0) && chunk < a.chunks; chunk += kMembers) {
+    EACH_ROW_LANE totals[l] = Combine(totals[l], partial_total<Total>(a, reduction, chunk, l));
+  }
+}

@@ -1,0 +1,156 @@
+#include "loops/cuda/kernel_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "loops/schedule.h"
+
+namespace ndg::core::cuda {
+namespace {
+
+constexpr int64_t kVectorBytes = 16;
+constexpr int64_t kWarp = 32;
+constexpr int64_t kSharedBytes = 40 << 10;
+constexpr int64_t kTripsPerMember = 4;
+constexpr int64_t kMostResidentValues = 32;  // Of one kind, in one thread.
+constexpr int64_t kBlocksPerMultiprocessor = 8;
+
+int power_of_two_from(int64_t count, int64_t most) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
+}
+
+// The margin lets a thread's place pass the end of the loops.
+bool needs_wide_index(std::span<const Dimension* const> loops, size_t operands) {
+  constexpr int64_t kLimit = 1 << 30;
+  int64_t count = 1;
+  Offsets reach(operands, 0);
+  for (const Dimension* loop : loops) {
+    count *= std::max<int64_t>(loop->size, 1);
+    for (size_t i = 0; i < operands; ++i) reach[i] += loop->size * std::abs(loop->strides[i]);
+  }
+  return count > kLimit || std::ranges::any_of(reach, [](int64_t offset) { return offset > kLimit; });
+}
+
+template <typename T>
+void append_bytes(std::string& text, const T& value) {
+  static_assert(std::has_unique_object_representations_v<T>);
+  text.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+}  // namespace
+
+KernelPlan::KernelPlan(const Program& program, LoopNest& nest, int multiprocessors) {
+  const bool reduces = program.uses(Domain::Reduction);
+  const bool tiled = !reduces && nest.pair_transposed_loop();
+  for (const Dimension& loop : nest.kept) {
+    if (loop.size != 1 || loops.empty()) loops.push_back(&loop);
+  }
+  layout.kept_loops = static_cast<int>(loops.size());
+  if (reduces) {
+    for (const Dimension& loop : nest.reduced) loops.push_back(&loop);
+    layout.reduced_loops = static_cast<int>(nest.reduced.size());
+    const bool across_rows = nest.reduced[0].size == 1 || nest.is_faster(nest.kept[0], nest.reduced[0]);
+    layout.lane_loop = across_rows ? 0 : layout.kept_loops;
+  }
+  layout.wide_index = needs_wide_index({loops.data(), loops.size()}, nest.operands.size()) ? 1 : 0;
+  for (const Dimension* loop : loops) trips.push_back(loop->size);
+
+  if (tiled) {
+    plan_tiles(nest);
+  } else {
+    plan_lanes(program, nest);
+  }
+  for (int loop = 0; loop < std::ssize(loops); ++loop)
+    (loop < layout.kept_loops ? kept_trips : reduced_trips) *= trips[loop];
+  blocks = tiled ? kept_trips : ceil_divide(kept_trips, layout.block);
+  if (reduces) plan_teams(program, multiprocessors);
+}
+
+void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
+  const Dimension& along = *loops[layout.lane_loop];
+  int64_t widest = 2;
+  for (size_t i = 0; i < nest.operands.size(); ++i) {
+    if (along.strides[i] == 1 && !nest.operands[i].is_position)
+      widest = std::max(widest, size_of(nest.operands[i].dtype));
+  }
+  const int64_t lanes = std::max<int64_t>(kVectorBytes / widest, program.uses(Domain::Random) ? 4 : 1);
+
+  for (size_t i = 0; i < nest.operands.size(); ++i) {
+    const Operand& operand = nest.operands[i];
+    const int64_t bytes = operand.is_position ? 1 : lanes * size_of(operand.dtype);
+    const bool aligned = reinterpret_cast<uintptr_t>(operand.data) % bytes == 0 &&
+                         std::ranges::all_of(loops, [&](const Dimension* loop) {
+                           return loop == &along || loop->strides[i] % lanes == 0;
+                         });
+    const bool is_vector = along.strides[i] == 1 && aligned && bytes <= kVectorBytes;
+    access.push_back(along.strides[i] == 0 ? Access::Uniform : is_vector ? Access::Vector : Access::Strided);
+  }
+  if (along.size < lanes || std::ranges::count(access, Access::Vector) == 0) {
+    std::ranges::fill(access, Access::Strided);
+    return;
+  }
+  layout.lanes = static_cast<int>(lanes);
+  layout.ragged = along.size % lanes != 0 ? 1 : 0;
+  trips[layout.lane_loop] = ceil_divide(along.size, lanes);
+}
+
+void KernelPlan::plan_tiles(const LoopNest& nest) {
+  const auto staged_bytes = [&](size_t i) { return nest.is_transposed(i) ? size_of(nest.operands[i].dtype) : 0; };
+  int64_t element_bytes = 0;
+  for (size_t i = 0; i < nest.first_output; ++i) element_bytes += staged_bytes(i);
+  const bool fills_large_tiles = std::min(loops[0]->size, loops[1]->size) > kWarp;
+  layout.tile = fills_large_tiles && element_bytes * 64 * 65 <= kSharedBytes ? 64 : 32;
+
+  int64_t room = kSharedBytes / layout.tile / (layout.tile + 1);
+  for (size_t i = 0; i < nest.operands.size(); ++i) {
+    const bool staged = i < nest.first_output && staged_bytes(i) > 0 && staged_bytes(i) <= room;
+    if (staged) room -= staged_bytes(i);
+    access.push_back(staged ? Access::Staged : Access::Strided);
+  }
+  for (int loop = 0; loop < 2; ++loop) trips[loop] = ceil_divide(trips[loop], layout.tile);
+}
+
+void KernelPlan::plan_teams(const Program& program, int multiprocessors) {
+  const int64_t wanted_members = ceil_divide(reduced_trips, kTripsPerMember);
+  if (layout.lane_loop == 0) {
+    layout.team_low = power_of_two_from(kept_trips, kWarp);
+    layout.team_high = layout.team_low * power_of_two_from(wanted_members, layout.block / layout.team_low);
+  } else {
+    // Eight members read whole cache lines together.
+    layout.team_high = std::max(power_of_two_from(reduced_trips, 8), power_of_two_from(wanted_members, layout.block));
+    const Schedule schedule(program, false);
+    const bool reads_row_again = schedule.passes.size() > 2 || schedule.has_element_outputs;
+    const int64_t most_items = kMostResidentValues / std::max(layout.lanes, 4);
+    if (reads_row_again && reduced_trips <= 1024 * most_items) {
+      layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, most_items), 1024));
+      layout.block = std::max(layout.block, layout.team_high);
+      layout.resident_items = power_of_two_from(ceil_divide(reduced_trips, layout.team_high), most_items);
+    }
+  }
+  blocks = ceil_divide(kept_trips, layout.block / layout.members());
+  if (layout.resident_items != 0) return;
+  // Each member gets some trips of its own, and few partial totals to fold.
+  const int64_t most_chunks = std::min<int64_t>(wanted_members / 4 / layout.members(), 32L * layout.members());
+  chunks = std::max<int64_t>(1, std::min(multiprocessors * kBlocksPerMultiprocessor / blocks, most_chunks));
+  layout.chunked = chunks > 1 ? 1 : 0;
+}
+
+std::string KernelPlan::signature(const Program& program) const {
+  std::string bytes;
+  bytes.reserve(128 + 24 * program.instructions.size());
+  append_bytes(bytes, layout);
+  append_bytes(bytes, program.instructions.size());
+  for (const Instruction& instruction : program.instructions) {
+    append_bytes(bytes, instruction.primitive);
+    append_bytes(bytes, instruction.dtype);
+    for (int argument : instruction.arguments()) append_bytes(bytes, argument);
+    if (instruction.primitive == Primitive::Literal || instruction.domain() == Domain::Random) {
+      append_bytes(bytes, instruction.immediate);
+    }
+  }
+  for (int output : program.outputs) append_bytes(bytes, output);
+  for (Access each : access) append_bytes(bytes, each);
+  return bytes;
+}
+
+}  // namespace ndg::core::cuda

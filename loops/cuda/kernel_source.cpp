@@ -1,0 +1,229 @@
+#include "loops/cuda/kernel_source.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "loops/cuda/embedded_sources.h"
+#include "loops/cuda/kernel_cache.h"
+#include "loops/schedule.h"
+
+namespace ndg::core::cuda {
+namespace {
+
+// Instruction i is `r<i>[lane]` as a value of rows, and `v<i>[item][lane]` as a value of elements.
+class Printer {
+ public:
+  Printer(const Program& program, const LoopNest& nest, const KernelPlan& plan)
+      : program_(program),
+        nest_(nest),
+        plan_(plan),
+        layout_(plan.layout),
+        schedule_(program, layout_.resident_items > 0) {}
+
+  std::string print() {
+    print_constants();
+    line("{}", kFormulaKernelSource);
+    line("extern \"C\" __global__ void __launch_bounds__(kBlock) kernel(const __grid_constant__ Arguments a) {{");
+    for (int i = 0; i < std::ssize(program_.instructions); ++i) {
+      line("{0} r{1}[kRowLanes], v{1}[{2}][kLanes];", type_of(i), i, std::max(layout_.resident_items, 1));
+    }
+    line("constexpr int item = 0;");
+    if (layout_.reduced_loops > 0) {
+      print_reduction();
+    } else if (layout_.tile > 0) {
+      print_tiled_map();
+    } else {
+      line("const Place at = Place().seek_kept(a, Unsigned(blockIdx.x) * kBlock + threadIdx.x);");
+      line("if (!at.has_lane(0)) return;");
+      print_element_work(schedule_.passes[0]);
+    }
+    line("}}");
+    return std::move(source_);
+  }
+
+ private:
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    fmt::format_to(std::back_inserter(source_), format, std::forward<Args>(args)...);
+    source_ += '\n';
+  }
+
+  const Instruction& instruction(int index) const { return program_.instructions[index]; }
+  std::string_view type_of(int index) const { return type_name(compute_type(instruction(index).dtype)); }
+  std::string_view stored_type(size_t operand) const { return type_name(nest_.operands[operand].dtype); }
+
+  std::string_view access_of(size_t operand) const {
+    if (plan_.access[operand] == Access::Uniform) return "Access::Uniform";
+    return plan_.access[operand] == Access::Vector ? "Access::Vector" : "Access::Strided";
+  }
+
+  int64_t parameters_before(int64_t index) const {
+    return std::count_if(program_.instructions.begin(), program_.instructions.begin() + index,
+                         [](const Instruction& each) { return each.primitive == Primitive::Parameter; });
+  }
+
+  std::string from_word(int index, const std::string& word) const {
+    const bool is_narrow = size_of(compute_type(instruction(index).dtype)) == 4;
+    return fmt::format("from_bits<{}>({}({}))", type_of(index), is_narrow ? "U32" : "U64", word);
+  }
+
+  std::string name(int index, bool of_row) const {
+    if (of_row || schedule_.is_row_value[index]) return fmt::format("r{}[l % kRowLanes]", index);
+    return fmt::format("v{}[item][l]", index);
+  }
+
+  std::string expression(int index, bool of_row) const {
+    const Instruction& step = instruction(index);
+    std::vector<std::string> arguments;
+    for (int argument : step.arguments()) arguments.push_back(name(argument, of_row));
+    switch (step.primitive) {
+      case Primitive::Literal: return from_word(index, fmt::format("{:#x}UL", step.immediate));
+      case Primitive::Parameter: return from_word(index, fmt::format("a.parameter[{}]", parameters_before(index)));
+      case Primitive::Cast: return fmt::format("widen(narrow<{}>({}))", type_name(step.dtype), arguments[0]);
+      default: break;
+    }
+    if (step.domain() == Domain::Random)
+      arguments.insert(arguments.begin(), fmt::format("{{a.seed, a.draw, {}}}", step.immediate));
+    return fmt::format("{}({})", info(step.primitive).function, fmt::join(arguments, ", "));
+  }
+
+  std::string combiner(int reduction, int of_type) const {
+    return fmt::format("{}<{}>", info(instruction(reduction).primitive).function, type_of(of_type));
+  }
+
+  void print_constants() {
+    line("using Index = {};\nusing Unsigned = {};", layout_.wide_index != 0 ? "I64" : "I32",
+         layout_.wide_index != 0 ? "U64" : "U32");
+    line("constexpr int kOperands = {}, kParameters = {};", nest_.operands.size(),
+         parameters_before(std::ssize(program_.instructions)));
+    line("constexpr int kKeptLoops = {}, kReducedLoops = {};", layout_.kept_loops, layout_.reduced_loops);
+    line("constexpr int kLanes = {}, kRowLanes = {}, kLaneLoop = {};", layout_.lanes, layout_.row_lanes(),
+         layout_.lane_loop);
+    line("constexpr int kBlock = {}, kTile = {};", layout_.block, layout_.tile);
+    line("constexpr int kTeamLow = {}, kTeamHigh = {};", layout_.team_low, layout_.team_high);
+    line("constexpr bool kRagged = {};", layout_.ragged != 0);
+  }
+
+  void print_element_step(int index) {
+    const size_t operand = nest_.operand_of[index];
+    if (instruction(index).primitive == Primitive::Position) {
+      line("load_position<{}>(v{}[item], a, at, {});", access_of(operand), index, operand);
+    } else if (instruction(index).primitive != Primitive::Input) {
+      line("EACH_LANE {} = {};", name(index, false), expression(index, false));
+    } else if (plan_.access[operand] == Access::Staged) {
+      line("v{}[item][0] = widen(staged{}[across][down]);", index, operand);
+    } else {
+      line("load<{}, {}>(v{}[item], a, at, {});", access_of(operand), stored_type(operand), index, operand);
+    }
+  }
+
+  void print_stores(bool of_row) {
+    for (size_t output = 0; output < program_.outputs.size(); ++output) {
+      const int index = program_.outputs[output];
+      if (schedule_.is_row_value[index] != of_row) continue;
+      const size_t operand = nest_.output_operand(output);
+      line("store<{}, {}>({}, {});", access_of(operand), stored_type(operand),
+           of_row ? fmt::format("r{}, a, row", index) : fmt::format("v{}[item], a, at", index), operand);
+    }
+  }
+
+  void print_element_work(const Pass& pass) {
+    for (int index : pass.element_steps) print_element_step(index);
+    for (int index : pass.reductions) {
+      const int source = instruction(index).sources[0];
+      line("EACH_LANE v{}[item][l] = {};", source, name(source, false));
+      line("fold<{}, {}>(r{}, v{}[item], at);", combiner(index, index), combiner(index, source), index, source);
+    }
+    if (pass.reductions.empty()) print_stores(false);
+  }
+
+  // Threads run down the tile to read a staged operand, and across it for everything else.
+  void print_tiled_map() {
+    for (size_t operand = 0; operand < nest_.first_output; ++operand) {
+      if (plan_.access[operand] != Access::Staged) continue;
+      line("__shared__ {} staged{}[kTile][kTile + 1];", stored_type(operand), operand);
+      line("UNROLLED for (int turn = 0; turn < kTile; turn += kBlock / kTile) {{");
+      line("const int down = threadIdx.x % kTile, across = turn + threadIdx.x / kTile;");
+      line("const Place at = place_in_tile(a, across, down);");
+      line(
+          "staged{0}[across][down] = at.is_whole() ? reinterpret_cast<const {1}*>(a.data[{0}])[at.offset[{0}]] : "
+          "{1}{{}};\n}}",
+          operand, stored_type(operand));
+    }
+    line("__syncthreads();");
+    line("#pragma unroll 4\nfor (int turn = 0; turn < kTile; turn += kBlock / kTile) {{");
+    line("const int across = threadIdx.x % kTile, down = turn + threadIdx.x / kTile;");
+    line("const Place at = place_in_tile(a, across, down);");
+    print_element_work(schedule_.passes[0]);
+    line("}}");
+  }
+
+  void print_sweep(const Pass& pass) {
+    if (layout_.resident_items > 0) {
+      line("UNROLLED for (int item = 0; item < {}; ++item) {{", layout_.resident_items);
+      line("const Unsigned trip = item * kMembers + team_member();");
+    } else {
+      line(
+          "#pragma unroll 4\nfor (Unsigned trip = blockIdx.y * kMembers + team_member(); trip < "
+          "Unsigned(a.reduced_trips);");
+      line("     trip += gridDim.y * kMembers) {{");
+    }
+    line("const Place at = row.seek_reduced(a, trip);");
+    print_element_work(pass);
+    line("}}");
+  }
+
+  void print_reducing_pass(const Pass& pass, size_t number, int first_partial) {
+    const auto for_each_total = [&](fmt::format_string<int&, std::string, int> format) {
+      for (int partial = first_partial; int index : pass.reductions)
+        line(format, index, combiner(index, index), partial++);
+    };
+    for (int index : pass.reductions) {
+      line("EACH_ROW_LANE r{}[l] = {};", index,
+           from_word(index, fmt::format("{:#x}UL", identity_bits(instruction(index)))));
+    }
+    if (layout_.chunked != 0) {
+      line("if (a.pass > {}) {{", number);
+      for_each_total("fold_partials<{1}>(r{0}, a, row, {2});");
+      line("}} else");
+    }
+    line("{{");
+    print_sweep(pass);
+    line("}}");
+    for_each_total("share_totals<{1}>(r{0});");
+    if (layout_.chunked != 0) {
+      line("if (a.pass == {}) {{", number);
+      for_each_total("save_partial(r{0}, a, row, {2});");
+      line("return;\n}}");
+    }
+  }
+
+  void print_reduction() {
+    line("const Place row = Place().seek_kept(a, team_number());");
+    int partials = 0;
+    for (size_t number = 0; const Pass& pass : schedule_.passes) {
+      for (int index : pass.row_steps) line("EACH_ROW_LANE {} = {};", name(index, true), expression(index, true));
+      if (!pass.reductions.empty()) print_reducing_pass(pass, number++, partials);
+      partials += static_cast<int>(pass.reductions.size());
+    }
+    if (schedule_.has_element_outputs) print_sweep(schedule_.passes.back());
+    line("if (team_member() != 0 || blockIdx.y != 0) return;");
+    print_stores(true);
+  }
+
+  const Program& program_;
+  const LoopNest& nest_;
+  const KernelPlan& plan_;
+  const KernelLayout& layout_;
+  Schedule schedule_;
+  std::string source_;
+};
+
+}  // namespace
+
+std::string kernel_source(const Program& program, const LoopNest& nest, const KernelPlan& plan) {
+  return Printer(program, nest, plan).print();
+}
+
+}  // namespace ndg::core::cuda

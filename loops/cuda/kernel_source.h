@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "loops/cuda/kernel_plan.h"
+
+namespace ndg::core::cuda {
+
+// Prints a program as CUDA. Only numbers and the engine's own names go into it, never a user's text.
+std::string kernel_source(const Program& program, const LoopNest& nest, const KernelPlan& plan);
+
+}  // namespace ndg::core::cuda

@@ -1,0 +1,61 @@
+#include "loops/random_state.h"
+
+#include <pthread.h>
+
+#include <bit>
+#include <mutex>
+#include <optional>
+#include <random>
+
+namespace ndg::core {
+namespace {
+
+std::mutex mutex;
+std::optional<Draw> next_draw;
+bool was_seeded = false;
+
+// Forked workers that were never seeded must not all repeat their parent's stream.
+[[gnu::constructor]] void prepare_for_fork() {
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
+                 [] {
+                   if (!was_seeded) next_draw.reset();
+                   mutex.unlock();
+                 });
+}
+
+uint64_t advance_nd4j_node(uint64_t node, int64_t elements) {
+  const auto low = static_cast<uint32_t>(node);
+  const uint32_t mixed = low ^ static_cast<uint32_t>(node >> 32);
+  const uint64_t stepped = uint64_t{std::rotl(mixed, 13)} << 32 | (std::rotl(low, 26) ^ mixed ^ mixed << 9);
+  return stepped ^ static_cast<uint64_t>(elements) ^ 0xDEADBEEF;
+}
+
+}  // namespace
+
+Draw first_draw(uint64_t seed, Generator generator) {
+  return {generator, seed, generator == Generator::Nd4j ? seed ^ 0xFFFFFFFFDEADBEEF : 0};
+}
+
+void set_seed(uint64_t seed, Generator generator) {
+  const std::scoped_lock lock(mutex);
+  next_draw = first_draw(seed, generator);
+  was_seeded = true;
+}
+
+Generator current_generator() {
+  const std::scoped_lock lock(mutex);
+  return next_draw ? next_draw->generator : Generator::Philox;
+}
+
+Draw take_draw(int64_t elements) {
+  const std::scoped_lock lock(mutex);
+  if (!next_draw) {
+    std::random_device entropy;
+    next_draw = first_draw(uint64_t{entropy()} << 32 | entropy(), Generator::Philox);
+  }
+  const Draw draw = *next_draw;
+  next_draw->counter = draw.generator == Generator::Nd4j ? advance_nd4j_node(draw.counter, elements) : draw.counter + 1;
+  return draw;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,26 @@
+// The process's random generator. Each run of a random op takes one draw from it.
+#pragma once
+
+#include <cstdint>
+
+namespace ndg::core {
+
+enum class Generator { Philox, Nd4j };
+
+// With an element's position, this decides the element's random bits.
+struct Draw {
+  Generator generator = Generator::Philox;
+  uint64_t seed = 0;
+  uint64_t counter = 0;
+};
+
+// Until this is called, the seed comes from the operating system.
+void set_seed(uint64_t seed, Generator generator);
+Generator current_generator();
+
+// The first draw after seeding with `seed`.
+Draw first_draw(uint64_t seed, Generator generator);
+// Returns the current draw, and advances. ND4J's generator advances by the count of elements that were filled.
+Draw take_draw(int64_t elements);
+
+}  // namespace ndg::core

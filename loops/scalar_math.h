@@ -1,0 +1,212 @@
+// The meaning of each arithmetic primitive on the compute types. NVRTC compiles this file too.
+#pragma once
+
+#ifndef __CUDACC_RTC__
+#include <math.h>  // NOLINT(modernize-deprecated-headers): it has the global overloads, as CUDA does.
+
+#include "loops/scalar_types.h"
+#endif
+
+namespace ndg::core::scalar {
+
+using ::acos;
+using ::acosh;
+using ::asin;
+using ::asinh;
+using ::atan;
+using ::atan2;
+using ::atanh;
+using ::ceil;
+using ::cos;
+using ::cosh;
+using ::erf;
+using ::erfc;
+using ::exp;
+using ::expm1;
+using ::fabs;
+using ::floor;
+using ::fmod;
+using ::log;
+using ::log1p;
+using ::pow;
+using ::rint;
+using ::sin;
+using ::sinh;
+using ::sqrt;
+using ::tan;
+using ::tanh;
+using ::trunc;
+
+// Integers are added and multiplied without a sign, where overflow is defined.
+NDG_INLINE U32 wrapping(I32 x) { return static_cast<U32>(x); }
+NDG_INLINE U64 wrapping(I64 x) { return static_cast<U64>(x); }
+template <typename T>
+NDG_INLINE T wrapping(T x) {
+  return x;
+}
+
+template <typename T>
+NDG_INLINE T negate(T x) {
+  return static_cast<T>(-wrapping(x));
+}
+
+template <typename T>
+NDG_INLINE T absolute(T x) {
+  if constexpr (kIsFloat<T>)
+    return fabs(x);
+  else
+    return x > 0 ? x : negate(x);
+}
+
+template <typename T>
+NDG_INLINE T add(T a, T b) {
+  return static_cast<T>(wrapping(a) + wrapping(b));
+}
+
+template <typename T>
+NDG_INLINE T subtract(T a, T b) {
+  return static_cast<T>(wrapping(a) - wrapping(b));
+}
+
+template <typename T>
+NDG_INLINE T multiply(T a, T b) {
+  return static_cast<T>(wrapping(a) * wrapping(b));
+}
+
+// Integers round toward zero. The two cases that trap in hardware have results: x / 0 is 0, and x / -1 wraps.
+template <typename T>
+NDG_INLINE T divide(T a, T b) {
+  if constexpr (!kIsFloat<T>) {
+    if (b == 0) return 0;
+    if (kIsSigned<T> && b == T(-1)) return negate(a);
+  }
+  return a / b;
+}
+
+// It has the sign of `a`.
+template <typename T>
+NDG_INLINE T modulo(T a, T b) {
+  if constexpr (kIsFloat<T>)
+    return fmod(a, b);
+  else
+    return b == 0 || (kIsSigned<T> && b == T(-1)) ? 0 : a % b;
+}
+
+// NaN wins in both.
+template <typename T>
+NDG_INLINE T maximum(T a, T b) {
+  const T larger = a > b ? a : b;
+  return a != a ? a : larger;
+}
+
+template <typename T>
+NDG_INLINE T minimum(T a, T b) {
+  const T smaller = a < b ? a : b;
+  return a != a ? a : smaller;
+}
+
+template <typename T>
+NDG_INLINE T power(T base, T exponent) {
+  if constexpr (kIsFloat<T>) {
+    return pow(base, exponent);
+  } else {
+    if constexpr (kIsSigned<T>) {
+      if (exponent < 0 && base != 1 && base != -1) return 0;
+    }
+    T result = 1;
+    for (auto rest = wrapping(exponent); rest != 0; rest >>= 1) {
+      if ((rest & 1) != 0) result = multiply(result, base);
+      base = multiply(base, base);
+    }
+    return result;
+  }
+}
+
+template <typename T>
+NDG_INLINE T bit_and(T a, T b) {
+  return a & b;
+}
+
+template <typename T>
+NDG_INLINE T bit_or(T a, T b) {
+  return a | b;
+}
+
+template <typename T>
+NDG_INLINE T bit_xor(T a, T b) {
+  return a ^ b;
+}
+
+template <typename T>
+NDG_INLINE I32 equal(T a, T b) {
+  return a == b ? 1 : 0;
+}
+
+template <typename T>
+NDG_INLINE I32 less(T a, T b) {
+  return a < b ? 1 : 0;
+}
+
+template <typename T>
+NDG_INLINE I32 less_equal(T a, T b) {
+  return a <= b ? 1 : 0;
+}
+
+template <typename T>
+NDG_INLINE T choose(I32 condition, T a, T b) {
+  return condition != 0 ? a : b;
+}
+
+template <typename T>
+NDG_FUNCTION T log_gamma(T x) {
+#ifdef __CUDACC_RTC__
+  return lgamma(x);
+#else
+  int sign = 0;  // Plain lgamma leaves this in a global, which threads would race for.
+  return static_cast<T>(lgamma_r(x, &sign));
+#endif
+}
+
+// P(a, x) or Q(a, x): a power series gives P below the mode, and a continued fraction gives Q above it.
+NDG_FUNCTION F64 regularised_gamma(F64 a, F64 x, bool upper) {
+  constexpr int kMostTerms = 1 << 20;
+  constexpr F64 kTolerance = 1e-16;
+  if (!(a >= 0 && x >= 0) || (a == 0 && x == 0) || a - a != 0) return from_bits<F64>(0x7FF8UL << 48);
+  if (x == 0) return upper ? 1 : 0;
+  if (a == 0 || x - x != 0) return upper ? 0 : 1;
+  const F64 factor = exp(a * log(x) - x - log_gamma(a));
+  if (x < a + 1) {
+    F64 term = 1 / a;
+    F64 total = term;
+    for (int n = 1; n < kMostTerms && term > total * kTolerance; ++n) {
+      term *= x / (a + n);
+      total += term;
+    }
+    return upper ? 1 - factor * total : factor * total;
+  }
+  F64 numerator_ratio = 1e300;
+  F64 denominator_ratio = 1 / (x + 1 - a);
+  F64 fraction = denominator_ratio;
+  for (int n = 1; n < kMostTerms; ++n) {
+    const F64 above = n * (a - n);
+    const F64 beside = x + 1 - a + 2.0 * n;
+    numerator_ratio = beside + above / numerator_ratio;
+    denominator_ratio = 1 / (beside + above * denominator_ratio);
+    const F64 change = numerator_ratio * denominator_ratio;
+    fraction *= change;
+    if (!(fabs(change - 1) > 4 * kTolerance)) break;
+  }
+  return upper ? factor * fraction : 1 - factor * fraction;
+}
+
+template <typename T>
+NDG_INLINE T lower_gamma(T a, T x) {
+  return static_cast<T>(regularised_gamma(a, x, false));
+}
+
+template <typename T>
+NDG_INLINE T upper_gamma(T a, T x) {
+  return static_cast<T>(regularised_gamma(a, x, true));
+}
+
+}  // namespace ndg::core::scalar
