@@ -1,0 +1,58 @@
+// The CUDA module's entry point, and its compiler.
+#include <nvrtc.h>
+
+#include <string_view>
+#include <vector>
+
+#include "helpers/cuda/module/card.h"
+#include "libnd4j/error.h"
+
+namespace ndg::core::helpers::cuda {
+namespace {
+
+void check(nvrtcResult status) {
+  if (status != NVRTC_SUCCESS) fail(Status::DeviceError, "NVRTC: {}", nvrtcGetErrorString(status));
+}
+
+void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
+
+std::string read_product(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgram, size_t*),
+                         nvrtcResult (*read)(nvrtcProgram, char*)) {
+  size_t size = 0;
+  check(measure(program, &size));
+  std::string bytes(size, '\0');
+  check(read(program, bytes.data()));
+  return bytes;
+}
+
+class Module final : public CudaModule {
+ public:
+  int compiler_version() const override {
+    int major = 0;
+    int minor = 0;
+    check(nvrtcVersion(&major, &minor));
+    return 100 * major + minor;
+  }
+
+  std::string compile(const std::string& source, std::span<const std::string> options) override {
+    Owned<nvrtcProgram, destroy_program> program;
+    check(nvrtcCreateProgram(program.out(), source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+    std::vector<const char*> words;
+    for (const std::string& option : options) words.push_back(option.c_str());
+    if (nvrtcCompileProgram(program, static_cast<int>(words.size()), words.data()) != NVRTC_SUCCESS) {
+      fail(Status::DeviceError, "NVRTC could not compile a kernel: {}",
+           read_product(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
+    }
+    return read_product(program, nvrtcGetCUBINSize, nvrtcGetCUBIN);
+  }
+
+  CudaDriver* open(int card) override { return new Card(card); }
+};
+
+}  // namespace
+}  // namespace ndg::core::helpers::cuda
+
+extern "C" [[gnu::visibility("default")]] ndg::core::CudaModule* ndg_cuda_module(const char* version) {
+  static auto* const module = new ndg::core::helpers::cuda::Module;
+  return version == std::string_view(NDGRAPH_VERSION) ? module : nullptr;
+}

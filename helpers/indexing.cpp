@@ -1,0 +1,60 @@
+#include "helpers/indexing.h"
+
+#include "helpers/cpu/indexing.h"
+#include "helpers/cuda/indexing.h"
+#include "libnd4j/deferred_error.h"
+#include "loops/loops.h"
+
+namespace ndg::core::helpers {
+namespace {
+
+Lines lines_along(const Shape& shape, int64_t axis) {
+  return {.outer = element_count({shape.begin(), shape.begin() + axis}),
+          .length = shape[axis],
+          .inner = element_count({shape.begin() + axis + 1, shape.end()})};
+}
+
+}  // namespace
+
+void take(Device device, const View& source, const View& indices, int64_t axis, const View& output) {
+  if (output.count() == 0) return;
+  const Staged dense(device, source, source.dtype);
+  const Scratch positions(device, DType::Int64, indices.shape);
+  // An unsigned index past 2^63 must stay out of range, not turn negative.
+  evaluate(device, positions, {indices}, [](Formula&, const Exprs& x) {
+    return x[0].dtype() == DType::UInt64 ? min(x[0], std::numeric_limits<int64_t>::max()) : x[0];
+  });
+  const Take problem{source.dtype,      dense.data, lines_along(source.shape, axis), positions.as<int64_t>(),
+                     positions.count(), output.data};
+  device.is_cuda() ? cuda::take(device, problem) : cpu::take(problem);
+}
+
+void cumulative_sum(Device device, const View& source, int64_t axis, bool exclusive, const View& output) {
+  if (output.count() == 0) return;
+  const DType dtype = compute_type(output.dtype);
+  const Staged dense(device, source, dtype);
+  write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& totals) {
+    const Scan problem{dtype, dense.data, lines_along(source.shape, axis), exclusive, totals.data};
+    device.is_cuda() ? cuda::scan(device, problem) : cpu::scan(problem);
+  });
+}
+
+void count_up_to(Device device, const View& sorted, const View& values, const View& output) {
+  if (output.count() == 0) return;
+  const DType dtype = compute_type(promote(sorted.dtype, values.dtype));
+  const Staged table(device, sorted, dtype);
+  const Staged keys(device, values, dtype);
+  const Search problem{dtype,          table.data,          sorted.shape.back(), keys.data, values.shape.back(),
+                       values.count(), output.as<int64_t>()};
+  device.is_cuda() ? cuda::search(device, problem) : cpu::search(problem);
+}
+
+int64_t read_integer(Device device, const int64_t* element) {
+  if (!device.is_cuda()) return *element;
+  int64_t value = 0;
+  cuda_driver(device).download(&value, element, sizeof value);
+  raise_deferred_error(cuda_driver(device));
+  return value;
+}
+
+}  // namespace ndg::core::helpers

@@ -1,0 +1,15 @@
+// Convolution and pooling in any number of dimensions, over [batch, channels, spatial...] views of any strides.
+// The vendors' libraries do what they can, and formulas and matrix products do the rest.
+#pragma once
+
+#include "helpers/problems.h"
+
+namespace ndg::core::helpers {
+
+// `bias` may be null.
+void convolve(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
+              const View* bias, const View& output);
+
+void pool(Device device, PoolKind kind, const Window& window, const View& input, const View& output);
+
+}  // namespace ndg::core::helpers
