@@ -1,0 +1,10 @@
+#pragma once
+
+#include "graph/runner.h"
+
+namespace ndg::core {
+
+// Traces a composite into a graph and runs that. The graph is kept, and serves every shape that meets its guards.
+Values run_composite(const Call& call, const Values& inputs, const RunOptions& options);
+
+}  // namespace ndg::core

@@ -1,0 +1,16 @@
+// Expression fusion: a chain of expression ops becomes one loop, with no arrays between them.
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/terms.h"
+
+namespace ndg::core {
+
+// It fuses only nodes whose types are known, in regions too. A node joins its readers if it is pure and element-wise,
+// they are all in one group, and it has that group's shape, so that nothing is computed twice.
+Graph fuse_expressions(Graph graph);
+
+// The loop of a Fused node's region, whose inputs are the formula's.
+Loop trace_fused(const Graph& region, SizeBinding sizes);
+
+}  // namespace ndg::core

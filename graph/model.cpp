@@ -1,0 +1,84 @@
+#include "graph/model.h"
+
+#include <algorithm>
+
+#include "graph/executor.h"
+#include "libnd4j/cuda_driver.h"
+#include "libnd4j/threads.h"
+
+namespace ndg::core {
+namespace {
+
+void check_feed(const ValueInfo& input, const NDArray& feed) {
+  const auto fits = [](const Dim& declared, int64_t size) { return declared == kAnySize || declared == size; };
+  if (input.shape && !std::ranges::equal(*input.shape, feed.shape(), fits)) {
+    const bool has_free_size = std::ranges::count(*input.shape, Dim(kAnySize)) > 0;
+    fail(Status::InvalidArgument, "input '{}': expected the shape {}{}, got {}", input.name, *input.shape,
+         has_free_size ? " (-1 is any size)" : "", feed.shape());
+  }
+  const DType declared = input.dtype.value_or(feed.dtype());
+  require((declared == DType::Utf8) == (feed.dtype() == DType::Utf8), "input '{}': expected {}, got {}", input.name,
+          declared, feed.dtype());
+}
+
+}  // namespace
+
+Model::Model(Graph graph, const ModelOptions& options) : graph_(std::move(graph)), options_(options) {
+  const ThreadLimit checked(options.threads);
+  if (options.device.is_cuda()) cuda_driver(options.device);
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) by_name_.emplace(graph_.values[id].name, id);
+  if (graph_.outputs.empty()) graph_.outputs = graph_.unread_values();
+}
+
+std::string Model::list_names(const ValueIds& ids) const {
+  constexpr size_t kMostListed = 20;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(ids.size(), kMostListed); ++i)
+    names.push_back(fmt::format("'{}'", graph_.values[ids[i]].name));
+  return fmt::format("[{}{}]", fmt::join(names, ", "), ids.size() > kMostListed ? ", ..." : "");
+}
+
+Values Model::bind_inputs(const NamedValues& feeds) const {
+  Values inputs(graph_.inputs.size());
+  for (const auto& [name, value] : feeds) {
+    const auto named = by_name_.find(name);
+    const auto input = std::ranges::find(graph_.inputs, named != by_name_.end() ? named->second : kAbsent);
+    if (input == graph_.inputs.end()) {
+      fail(Status::InvalidArgument, "the graph has no input '{}'; its inputs are {}", name, list_names(graph_.inputs));
+    }
+    if (!value.is_present()) continue;
+    const NDArray& feed = value.dense();
+    check_feed(graph_.values[*input], feed);
+    const DType dtype = graph_.values[*input].dtype.value_or(feed.dtype());
+    // Another library's memory would otherwise cross the bus for each node that reads it.
+    const bool is_ready = dtype == feed.dtype() && feed.buffer()->accepts_writes_on(options_.device);
+    inputs[input - graph_.inputs.begin()] = is_ready ? feed : copy_of(feed, dtype, options_.device);
+  }
+  return inputs;
+}
+
+NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs) const {
+  const ThreadLimit limit(options_.threads);
+  ValueIds wanted = outputs.empty() ? graph_.outputs : ValueIds();
+  for (const std::string& name : outputs) {
+    const auto named = by_name_.find(name);
+    if (named == by_name_.end()) {
+      fail(Status::InvalidArgument, "the graph has no value '{}'; its outputs are {}", name,
+           list_names(graph_.outputs));
+    }
+    if (std::ranges::count(wanted, named->second) == 0) wanted.push_back(named->second);
+  }
+  const Values inputs = bind_inputs(feeds);
+  const Values results = Executor({options_.device, options_.optimize}).run(graph_, inputs, wanted);
+
+  NamedValues named;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const NDArray& result = results[i].dense();
+    const bool is_own = result.buffer().use_count() == 1 && result.is_dense();
+    named.emplace_back(graph_.values[wanted[i]].name,
+                       is_own ? result : copy_of(result, result.dtype(), options_.device));
+  }
+  return named;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace ndg::core {
+
+struct ModelOptions {
+  Device device{};
+  int threads = 0;  // 0 for the default.
+  bool optimize = true;
+};
+
+using NamedValues = std::vector<std::pair<std::string, Value>>;
+
+// A loaded graph, which is run by the names of its values. It never changes, so any number of threads may run it.
+class Model {
+ public:
+  Model(Graph graph, const ModelOptions& options);
+
+  const Graph& graph() const { return graph_; }
+
+  // Feeds are cast to their declared dtypes. With no output named, the results are the graph's outputs. They share no
+  // memory with the feeds, the weights or each other.
+  NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs) const;
+
+ private:
+  Values bind_inputs(const NamedValues& feeds) const;
+  std::string list_names(const ValueIds& ids) const;
+
+  Graph graph_;
+  ModelOptions options_;
+  std::unordered_map<std::string, ValueId> by_name_;
+};
+
+}  // namespace ndg::core

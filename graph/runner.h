@@ -1,0 +1,32 @@
+// Runs one op on arrays. The runner picks the device, makes the outputs, takes the guards and deals with overlap, so
+// that no op has to.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "ir/op_decl.h"
+
+namespace ndg::core {
+
+struct RunOptions {
+  std::optional<Device> device{};  // If unset, the home of the first CUDA operand, or else the CPU.
+  bool optimize = true;
+};
+
+// Results are written into `supplied`, if it is not empty. Those may have any strides, and may overlap the inputs.
+Values run_op(const OpDecl& op, const Values& inputs, Attributes attributes, const RunOptions& options,
+              const Values& supplied = {});
+
+// As run_op, for the arguments as a caller gave them. Errors name the op.
+Values run_bound(const OpDecl& op, Binding binding, const Values& given, const RunOptions& options,
+                 const Values& supplied = {});
+
+Values run_loop(const Loop& loop, const Values& inputs, const RunOptions& options, const Values& supplied = {});
+
+// A fresh copy in C order, whose home is `device`.
+NDArray copy_of(const NDArray& array, DType dtype, Device device);
+// The two must not overlap.
+void assign(const NDArray& from, const NDArray& to, Device device);
+
+}  // namespace ndg::core

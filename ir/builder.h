@@ -1,0 +1,82 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <unordered_map>
+
+#include "ir/graph.h"
+
+namespace ndg::core {
+
+class Builder;
+
+// A value that is being traced. It has a dtype and a shape, and never data. By default it is absent.
+class Var {
+ public:
+  Var() = default;
+
+  explicit operator bool() const { return builder_ != nullptr; }
+  Builder& builder() const { return *builder_; }
+  const Type& type() const { return type_; }
+  DType dtype() const { return type_.dtype; }
+  const Dims& shape() const { return type_.shape; }
+  int64_t rank() const { return type_.rank(); }
+  const Dim& size(int64_t axis) const { return type_.size(axis); }
+
+ private:
+  friend class Builder;
+
+  Builder* builder_ = nullptr;
+  size_t depth_ = 0;  // Of its region.
+  ValueId id_ = kAbsent;
+  Type type_;
+};
+
+using Vars = std::vector<Var>;
+
+// What a composite is given. An input past the last is absent.
+struct Inputs {
+  Builder& builder;
+  Vars all;
+
+  Var operator[](size_t index) const { return index < all.size() ? all[index] : Var(); }
+};
+
+// Traces calls into a graph. A composite leaves no node of its own, only those of its calls.
+class Builder {
+ public:
+  using Body = std::function<Vars(const Vars&)>;
+
+  Builder() : scopes_(1) {}
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  Var input(const Type& type);
+  Vars call(const OpDecl& op, const Vars& inputs, Attributes attributes);
+
+  // A body is traced once, and may use any Var from outside it. Both branches must give the same types, and a loop's
+  // carried values must keep theirs.
+  Vars branch(const Var& condition, const Body& if_true, const Body& if_false);
+  Vars repeat_while(const Vars& carried, const Body& condition, const Body& body);
+  // Steps along the first axis of the sequences. The body takes the carried values and then a slice of each sequence.
+  // It returns the next carried values and then any others, which are stacked along a new first axis.
+  Vars scan(const Vars& carried, const Vars& sequences, const Body& body);
+
+  Graph finish(const Vars& outputs);
+
+ private:
+  struct Scope {
+    Graph graph;
+    ValueIds captures;
+    std::unordered_map<ValueId, ValueId> captured;  // From the enclosing scope's values to this one's.
+  };
+
+  Var new_var(const Type& type, ValueInfo::Role role);
+  ValueId id_here(const Var& var);
+  Types trace_region(Node& node, const Types& parameters, const Body& body);
+  Vars add_node(Node node, const Vars& inputs, const Types& outputs);
+
+  std::deque<Scope> scopes_;
+};
+
+}  // namespace ndg::core

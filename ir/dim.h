@@ -1,0 +1,87 @@
+// Sizes that can stand for many shapes at once, so that what is traced for one shape serves others.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "libnd4j/shape.h"
+
+namespace ndg::core {
+
+class SizeTrace;
+
+// The values of all a trace's expressions, for one set of input sizes.
+using SizeBinding = std::span<const int64_t>;
+
+// A number, or an expression in the inputs' sizes. Comparing one, or asking for its number, records a guard.
+class Dim {
+ public:
+  Dim(int64_t number = 0) : number_(number) {}
+
+  int64_t value() const;
+  // The number for the shape being traced. It records no guard, so nothing that is kept may depend on it.
+  int64_t current() const { return number_; }
+  Dim bound(SizeBinding binding) const { return trace_ != nullptr ? binding[expression_] : number_; }
+
+  friend Dim operator+(const Dim& a, const Dim& b);
+  friend Dim operator-(const Dim& a, const Dim& b);
+  friend Dim operator*(const Dim& a, const Dim& b);
+  friend Dim operator/(const Dim& a, const Dim& b);  // Rounds down.
+  friend Dim max(const Dim& a, const Dim& b);
+  friend Dim min(const Dim& a, const Dim& b);
+  friend bool operator==(const Dim& a, const Dim& b);
+  friend bool operator<(const Dim& a, const Dim& b);
+  friend bool operator>(const Dim& a, const Dim& b) { return b < a; }
+  friend bool operator<=(const Dim& a, const Dim& b) { return !(b < a); }
+  friend bool operator>=(const Dim& a, const Dim& b) { return !(a < b); }
+  friend int64_t format_as(const Dim& dim) { return dim.number_; }
+
+ private:
+  friend class SizeTrace;
+
+  int64_t number_;
+  SizeTrace* trace_ = nullptr;
+  int expression_ = 0;
+};
+
+using Dims = SmallVector<Dim, 4>;
+
+inline Dim divide_up(const Dim& a, const Dim& b) { return (a + (b - 1)) / b; }
+
+// Records the arithmetic on some symbols, and the guards. It must outlive its Dims.
+class SizeTrace {
+ public:
+  enum class Operation : uint8_t { Symbol, Number, Add, Subtract, Multiply, Divide, Max, Min, Equal, Less };
+
+  SizeTrace() = default;
+  SizeTrace(const SizeTrace&) = delete;
+  SizeTrace& operator=(const SizeTrace&) = delete;
+
+  Dim new_symbol(int64_t current);
+  // The binding for other values of the symbols, in the order of their making; nothing if they fail a guard.
+  std::optional<std::vector<int64_t>> bind(std::span<const int64_t> symbols) const;
+
+  static Dim apply(Operation operation, const Dim& a, const Dim& b);
+
+ private:
+  struct Expression {
+    Operation operation;
+    int64_t a;  // An earlier expression, a symbol's index, or a number.
+    int64_t b;
+    int64_t traced;
+  };
+
+  int intern(const Expression& expression);
+  int expression_of(const Dim& dim);
+
+  std::vector<Expression> expressions_;
+  std::map<std::tuple<Operation, int64_t, int64_t>, int> known_;
+  int64_t symbols_ = 0;
+};
+
+}  // namespace ndg::core

@@ -1,0 +1,81 @@
+#include "ir/graph.h"
+
+#include <queue>
+
+#include "ir/op_decl.h"
+
+namespace ndg::core {
+
+ValueIds Node::uses() const {
+  ValueIds used;
+  std::ranges::copy_if(inputs, std::back_inserter(used), [](ValueId input) { return input != kAbsent; });
+  for (const AttributeInput& each : attribute_inputs) used.push_back(each.input);
+  for (const Region& region : regions) used.insert(used.end(), region.captures.begin(), region.captures.end());
+  return used;
+}
+
+std::string_view Node::op_name() const {
+  constexpr std::array<std::string_view, 4> kKinds = {"", "fused expression", "if", "while"};
+  return kind == Kind::Op ? op->name : kKinds.at(static_cast<size_t>(kind));
+}
+
+std::string Node::describe() const {
+  return name.empty() ? std::string(op_name()) : fmt::format("node '{}' ({})", name, op_name());
+}
+
+ValueId Graph::add_value(ValueInfo info) {
+  values.push_back(std::move(info));
+  return static_cast<ValueId>(values.size()) - 1;
+}
+
+void Graph::sort_nodes() {
+  std::vector<const Node*> writer(values.size());
+  for (const Node& node : nodes) {
+    for (ValueId output : node.outputs) {
+      require(writer[output] == nullptr, "two nodes give the value '{}'", values[output].name);
+      writer[output] = &node;
+    }
+  }
+  std::vector<std::vector<size_t>> readers(values.size());
+  std::vector<int> awaited(nodes.size());
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (ValueId used : nodes[i].uses()) {
+      if (values[used].role != ValueInfo::Role::Computed) continue;
+      require(writer[used] != nullptr, "{} reads '{}', which no node gives", nodes[i].describe(), values[used].name);
+      readers[used].push_back(i);
+      ++awaited[i];
+    }
+    if (awaited[i] == 0) ready.push(i);
+  }
+
+  std::vector<Node> sorted;
+  while (!ready.empty()) {
+    sorted.push_back(std::move(nodes[ready.top()]));
+    ready.pop();
+    for (ValueId output : sorted.back().outputs) {
+      for (size_t reader : readers[output]) {
+        if (--awaited[reader] == 0) ready.push(reader);
+      }
+    }
+  }
+  if (const auto stuck = std::ranges::find_if(awaited, [](int count) { return count > 0; }); stuck != awaited.end()) {
+    fail(Status::InvalidArgument, "the graph has a cycle, which {} waits on",
+         nodes[stuck - awaited.begin()].describe());
+  }
+  nodes = std::move(sorted);
+}
+
+ValueIds Graph::unread_values() const {
+  std::vector<bool> is_read(values.size());
+  for (const Node& node : nodes) {
+    for (ValueId used : node.uses()) is_read[used] = true;
+  }
+  ValueIds unread;
+  for (const Node& node : nodes) {
+    std::ranges::copy_if(node.outputs, std::back_inserter(unread), [&](ValueId output) { return !is_read[output]; });
+  }
+  return unread;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,84 @@
+// The IR: values, the nodes that compute them, and the regions of control flow.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/binding.h"
+#include "ir/value.h"
+
+namespace ndg::core {
+
+using ValueId = int;  // An index into Graph::values, or kAbsent.
+using ValueIds = SmallVector<ValueId>;
+
+inline constexpr int64_t kAnySize = -1;
+
+struct ValueInfo {
+  enum class Role : uint8_t { Input, Constant, Trainable, Computed };
+
+  std::string name{};
+  Role role = Role::Computed;
+  // What is known or declared. A result is cast to a declared dtype. A declared input's size may be kAnySize.
+  std::optional<DType> dtype{};
+  std::optional<Dims> shape{};
+  Value contents{};  // Of a constant or a trainable.
+};
+
+struct Graph;
+
+// A graph inside a node. Its inputs are the node's arguments to it, and then the outer values that it captures.
+struct Region {
+  std::shared_ptr<const Graph> graph;
+  ValueIds captures;
+};
+
+struct Node {
+  enum class Kind : uint8_t {
+    Op,
+    // Expression ops that run as one loop. The region captures their inputs, and its last node gives the outputs.
+    Fused,
+    // The input is the condition, and the regions are for true and for false.
+    If,
+    // The inputs are `carried` values, then sequences. The first region takes the carried values and one slice of each
+    // sequence, and gives the next carried values, then slices to stack. With no sequences, a second region says
+    // whether to go on.
+    While,
+  };
+
+  Kind kind = Kind::Op;
+  std::string name{};
+  ValueIds inputs{};
+  ValueIds outputs{};
+
+  const OpDecl* op = nullptr;
+  Attributes attributes{};
+  SmallVector<AttributeInput, 2> attribute_inputs{};  // Their inputs are ValueIds.
+
+  std::vector<Region> regions{};
+  size_t carried = 0;
+
+  // Every value that it reads, with repeats.
+  ValueIds uses() const;
+  std::string_view op_name() const;
+  // As errors name it: "node 'dense' (matmul)".
+  std::string describe() const;
+};
+
+struct Graph {
+  std::vector<ValueInfo> values;
+  std::vector<Node> nodes;  // Each comes after those that it reads from.
+  ValueIds inputs;
+  ValueIds outputs;
+
+  ValueId add_value(ValueInfo info);
+  // Puts the nodes in order, keeping the present one where it can. Fails for a cycle, or a value that nothing gives.
+  void sort_nodes();
+  // The computed values that no node reads.
+  ValueIds unread_values() const;
+};
+
+}  // namespace ndg::core

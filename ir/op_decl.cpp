@@ -1,0 +1,76 @@
+#include "ir/op_decl.h"
+
+namespace ndg::core {
+
+bool accepts(TypeSet set, DType dtype) {
+  switch (set) {
+    case TypeSet::Numeric: return dtype != DType::Utf8;
+    case TypeSet::Floating: return is_floating(dtype);
+    case TypeSet::Integer: return is_integer(dtype);
+    default: return true;
+  }
+}
+
+std::string_view format_as(TypeSet set) {
+  switch (set) {
+    case TypeSet::Numeric: return "a numeric or boolean type";
+    case TypeSet::Floating: return "a floating type";
+    case TypeSet::Integer: return "an integer type";
+    default: return "any type";
+  }
+}
+
+bool OpDecl::is_host_work() const {
+  const auto* kernel_body = std::get_if<KernelBody>(&body);
+  return kernel_body != nullptr && kernel_body->is_host_work;
+}
+
+OpDecl& OpDecl::also(std::initializer_list<const char*> names) {
+  aliases.insert(aliases.end(), names.begin(), names.end());
+  return *this;
+}
+
+OpDecl& OpDecl::legacy(LegacyType type, int64_t number) {
+  legacy_ids.emplace_back(type, number);
+  return *this;
+}
+
+OpDecl& OpDecl::inputs(std::initializer_list<InputSpec> specs) {
+  input_specs = specs;
+  return *this;
+}
+
+OpDecl& OpDecl::attributes(std::initializer_list<AttributeSpec> specs) {
+  for (const AttributeSpec& spec : specs) {
+    attribute_specs.push_back(spec);
+    attribute_specs.back().default_value = spec.default_value.converted_to(spec.type).value();
+  }
+  return *this;
+}
+
+OpDecl& OpDecl::irregular_nd4j(std::function<void(Nd4jCall&)> edit) {
+  nd4j_form = std::move(edit);
+  return *this;
+}
+
+OpDecl& OpDecl::behaves(Behaviour how) {
+  behaviour = how;
+  return *this;
+}
+
+OpDecl& OpDecl::kernel(KernelBody kernel_body) {
+  body = std::move(kernel_body);
+  return *this;
+}
+
+OpDecl& OpDecl::view(ViewBody view_body) {
+  body = std::move(view_body);
+  return behaves(Behaviour::View);
+}
+
+OpDecl& OpDecl::sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values) {
+  samples.push_back({arrays, std::move(values)});
+  return *this;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,142 @@
+// The one declaration of an op. Lookup, argument checks, the bindings' signatures, the op reference and the generic
+// tests are all derived from it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/binding.h"
+#include "ir/builder.h"
+#include "ir/terms.h"
+
+namespace ndg::core {
+
+enum class TypeSet : uint8_t { Any, Numeric, Floating, Integer };  // Numeric takes booleans too.
+bool accepts(TypeSet set, DType dtype);
+std::string_view format_as(TypeSet set);
+
+enum class Arity : uint8_t { One, Optional, Variadic };  // Only the last input may be variadic: one or more.
+
+struct InputSpec {
+  InputSpec(const char* input_name, TypeSet accepted = TypeSet::Numeric, Arity count = Arity::One)
+      : name(input_name), types(accepted), arity(count) {}
+
+  std::string name;
+  TypeSet types;
+  Arity arity;
+};
+inline InputSpec optional(const char* name, TypeSet types = TypeSet::Numeric) { return {name, types, Arity::Optional}; }
+inline InputSpec variadic(const char* name, TypeSet types = TypeSet::Numeric) { return {name, types, Arity::Variadic}; }
+
+// Only pure ops may be folded or merged. The results of all but views are fresh, dense and writable.
+enum class Behaviour : uint8_t { Pure, Random, Effect, View };
+
+// ND4J's numbered ops. A number is unique only within its type.
+enum class LegacyType : int8_t {
+  TransformFloat = 0,
+  TransformSame = 1,
+  TransformBool = 2,
+  TransformStrict = 3,
+  ReduceFloat = 5,
+  ReduceSame = 6,
+  ReduceLong = 7,
+  ReduceBool = 8,
+  IndexReduce = 9,
+  Scalar = 10,
+  ScalarBool = 11,
+  PairwiseBool = 15,
+  SummaryStats = 17,
+  Random = 20,
+};
+using LegacyId = std::pair<LegacyType, int64_t>;
+
+// An input for the generic tests, which fill it from [low, high) and try each dtype that it does not fix.
+struct SampleInput {
+  Shape shape;
+  double low = -4;
+  double high = 4;
+  std::optional<DType> dtype{};
+};
+
+struct Sample {
+  std::vector<std::optional<SampleInput>> inputs;
+  NamedAttributes attributes{};
+};
+
+// What a kernel works on. The runner holds the guards.
+struct Operands {
+  Device device;
+  SmallVector<View, 4> inputs;   // Of any strides. An absent one has no data.
+  SmallVector<View, 2> outputs;  // Dense, and apart from the inputs.
+  // For a kernel with no shape function: makes its next output.
+  std::function<View(DType, const Shape&)> allocate;
+};
+
+using ShapeFunction = std::function<Types(const Call&)>;
+
+// The dtypes and shapes of an expression or a composite follow from its body.
+struct ExpressionBody {
+  std::function<Exprs(Terms&, const Call&)> write;
+};
+
+struct CompositeBody {
+  std::function<Vars(const Inputs&, const Call&)> trace;
+};
+
+struct KernelBody {
+  ShapeFunction infer;  // Empty if a size is known only once the kernel has run.
+  std::function<void(const Operands&, const Call&)> run;
+  bool keeps_layout = false;  // Outputs have the first input's memory order, not C order.
+  bool is_host_work = false;
+};
+
+// Other strides over the first input's buffer. If `look` returns nothing, it is given a C-order copy instead.
+struct ViewBody {
+  ShapeFunction infer;
+  std::function<std::optional<NDArray>(const NDArray&, const Shape& result, const Call&)> look;
+};
+
+struct OpDecl {
+  std::string name;
+  std::string doc;
+  std::vector<std::string> aliases{};
+  std::vector<LegacyId> legacy_ids{};
+  std::vector<InputSpec> input_specs{};
+  std::vector<AttributeSpec> attribute_specs{};
+  std::function<void(Nd4jCall&)> nd4j_form{};
+  Behaviour behaviour = Behaviour::Pure;
+  std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody> body{};
+  std::vector<Sample> samples{};
+
+  bool is_variadic() const { return !input_specs.empty() && input_specs.back().arity == Arity::Variadic; }
+  bool is_expression() const { return std::holds_alternative<ExpressionBody>(body); }
+  bool is_host_work() const;
+
+  // A declaration is a chain of these.
+  OpDecl& also(std::initializer_list<const char*> names);
+  OpDecl& legacy(LegacyType type, int64_t number);
+  OpDecl& inputs(std::initializer_list<InputSpec> specs);
+  OpDecl& attributes(std::initializer_list<AttributeSpec> specs);
+  OpDecl& irregular_nd4j(std::function<void(Nd4jCall&)> edit);
+  OpDecl& behaves(Behaviour how);
+  OpDecl& kernel(KernelBody kernel_body);
+  OpDecl& view(ViewBody view_body);
+  OpDecl& sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values = {});
+
+  // A body returns one result or a list of them.
+  template <typename Write>
+  OpDecl& expression(Write write) {
+    body = ExpressionBody{[write](Terms& x, const Call& call) { return Exprs{write(x, call)}; }};
+    return *this;
+  }
+
+  template <typename Trace>
+  OpDecl& composite(Trace trace) {
+    body = CompositeBody{[trace](const Inputs& x, const Call& call) { return Vars{trace(x, call)}; }};
+    return *this;
+  }
+};
+
+}  // namespace ndg::core

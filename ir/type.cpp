@@ -1,0 +1,71 @@
+#include "ir/type.h"
+
+#include <algorithm>
+
+#include "libnd4j/error.h"
+
+namespace ndg::core {
+
+std::string format_as(const Type& type) { return fmt::format("{}{}", type.dtype, type.shape); }
+
+Type type_of(const NDArray& array) { return {array.dtype(), to_dims(array.shape())}; }
+
+Dims to_dims(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+Shape to_shape(const Dims& dims) {
+  Shape shape;
+  for (const Dim& dim : dims) shape.push_back(dim.value());
+  return shape;
+}
+
+Dims bound(const Dims& dims, SizeBinding binding) {
+  Dims numbers;
+  for (const Dim& dim : dims) numbers.push_back(dim.bound(binding));
+  return numbers;
+}
+
+Dim product(const Dims& dims) {
+  Dim count = 1;
+  for (const Dim& dim : dims) count = count * dim;
+  return count;
+}
+
+Dims slice(const Dims& dims, int64_t begin, int64_t end) { return {dims.begin() + begin, dims.begin() + end}; }
+
+Dims joined(Dims first, const Dims& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Dims broadcast(const Dims& a, const Dims& b) {
+  const Dims& shorter = a.size() < b.size() ? a : b;
+  Dims result = a.size() < b.size() ? b : a;
+  for (size_t i = 0; i < shorter.size(); ++i) {
+    Dim& size = result[result.size() - shorter.size() + i];
+    if (shorter[i] == size || shorter[i] == 1) continue;
+    require(size == 1, "the shapes {} and {} do not broadcast", a, b);
+    size = shorter[i];
+  }
+  return result;
+}
+
+int64_t checked_axis(int64_t axis, int64_t rank, std::string_view argument) {
+  require(rank > 0, "{}: an array of rank 0 has no axis {}", argument, axis);
+  require(axis >= -rank && axis < rank, "{}: expected {} to {}, got {}", argument, -rank, rank - 1, axis);
+  return axis < 0 ? axis + rank : axis;
+}
+
+AxisSet checked_axes(const Axes& axes, int64_t rank, std::string_view argument) {
+  require(rank <= kMaxRank, "{}: the rank {} is past the limit of {}", argument, rank, kMaxRank);
+  AxisSet set;
+  for (int64_t axis : axes) set.set(checked_axis(axis, rank, argument));
+  return set;
+}
+
+void check_shape(const Dims& shape) {
+  Shape current;
+  for (const Dim& dim : shape) current.push_back(dim.current());
+  element_count(current);
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,100 @@
+#include <numbers>
+
+#include "ops/elementwise.h"
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+using enum LegacyType;
+
+Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-to_floating(x))); }
+Expr softplus(const Expr& x) { return max(x, 0) + log1p(exp(-abs(to_floating(x)))); }
+
+// x sigmoid(y), with one division and no product.
+Expr gated(const Expr& x, const Expr& minus_y) { return x / (1 + exp(minus_y)); }
+
+// (1 + tanh(z)) / 2 is sigmoid(2 z), which loses nothing to cancellation.
+Expr gelu_by_tanh(const Expr& input) {
+  constexpr double kScale = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Expr x = to_floating(input);
+  return gated(x, x * (kScale + kScale * 0.044715 * (x * x)));
+}
+
+Expr selu(const Expr& x) {
+  constexpr double kScale = 1.0507009873554805;
+  constexpr double kAlpha = 1.6732632423543772;
+  return kScale * select(x > 0, x, kAlpha * expm1(min(x, 0)));
+}
+
+void declare_rectifiers(Registry& ops) {
+  const auto scalar = [](const char* name, double value) { return attr::number(name, value).targ(0).or_input(1); };
+
+  declare_unary(ops, "relu", "The larger of x and cutoff.",
+                [](const Expr& x, const Call& call) { return max(x, call.parameter("cutoff")); })
+      .attributes({scalar("cutoff", 0)})
+      .legacy(Scalar, 39);
+  declare_unary(ops, "relu6", "x, limited to the range from cutoff to 6.",
+                [](const Expr& x, const Call& call) { return clamp(x, call.parameter("cutoff"), 6); })
+      .attributes({scalar("cutoff", 0)})
+      .legacy(Scalar, 40);
+  declare_unary(
+      ops, "lrelu", "x, times alpha where it is negative.",
+      [](const Expr& x, const Call& call) { return select(x < 0, to_floating(x) * call.parameter("alpha"), x); })
+      .attributes({scalar("alpha", 0.01)})
+      .also({"leakyrelu"})
+      .legacy(Scalar, 35);
+  declare_unary(ops, "thresholdedrelu", "x where it is above cutoff, and 0 elsewhere.",
+                [](const Expr& x, const Call& call) { return select(x <= call.parameter("cutoff"), 0, x); })
+      .attributes({scalar("cutoff", 0)});
+  declare_unary(
+      ops, "elu", "x where it is positive, and alpha (e^x - 1) elsewhere.",
+      [](const Expr& x, const Call& call) { return select(x > 0, x, call.parameter("alpha") * expm1(min(x, 0))); })
+      .attributes({scalar("alpha", 1)});
+  declare_unary(ops, "selu", "The scaled exponential linear unit of Klambauer et al.", selu)
+      .legacy(TransformStrict, 42);
+  declare_unary(ops, "softplus", "log(1 + e^x).", softplus).legacy(TransformStrict, 28);
+}
+
+void declare_squashers(Registry& ops) {
+  declare_unary(ops, "sigmoid", "1 / (1 + e^-x).", sigmoid).legacy(TransformStrict, 26);
+  declare_unary(ops, "logsigmoid", "log(sigmoid(x)).", [](const Expr& x) {
+    return -softplus(-to_floating(x));
+  }).legacy(TransformStrict, 49);
+  declare_unary(ops, "hardsigmoid", "0.2 x + 0.5, limited to the range from 0 to 1.",
+                [](const Expr& x) { return clamp(0.2 * x + 0.5, 0, 1); })
+      .also({"hard_sigmoid"})
+      .legacy(TransformStrict, 36);
+  declare_unary(ops, "hardtanh", "x, limited to the range from -1 to 1.", [](const Expr& x) {
+    return clamp(to_floating(x), -1, 1);
+  }).legacy(TransformStrict, 33);
+  declare_unary(ops, "softsign", "x / (1 + |x|).", [](const Expr& x) {
+    return x / (1 + abs(to_floating(x)));
+  }).legacy(TransformStrict, 34);
+}
+
+void declare_gates(Registry& ops) {
+  declare_unary(ops, "swish", "x sigmoid(x).", [](const Expr& x) {
+    return gated(x, -to_floating(x));
+  }).legacy(TransformStrict, 43);
+  declare_unary(ops, "mish", "x tanh(softplus(x)).", [](const Expr& x) {
+    return x * tanh(softplus(x));
+  }).legacy(TransformStrict, 57);
+  declare_unary(ops, "gelu", "x sigmoid(1.702 x): ND4J's approximation of gelu_erf.", [](const Expr& x) {
+    return gated(x, -1.702 * x);
+  }).legacy(TransformStrict, 53);
+  declare_unary(ops, "precise_gelu", "The approximation of gelu_erf by tanh.", gelu_by_tanh)
+      .legacy(TransformStrict, 55);
+  declare_unary(ops, "gelu_erf", "x times the standard normal distribution function of x.",
+                [](const Expr& x) { return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2))); });
+}
+
+}  // namespace
+
+void declare_activations(Registry& ops) {
+  declare_rectifiers(ops);
+  declare_squashers(ops);
+  declare_gates(ops);
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,104 @@
+// Arrays that are made from attributes and shapes alone.
+#include "loops/loops.h"
+#include "ops/compose.h"
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+Expr fill_value(Terms& x, const Call& call) {
+  x.stretch_to(call.sizes("shape"));
+  if (call.has_input(0)) return cast(x[0], call.dtype_or("dtype", x[0].dtype()));
+  return x.typed(call.parameter("value"), call.dtype_or("dtype", DType::Float32));
+}
+
+// The last element is `stop` exactly.
+Expr even_spacing(Terms& x, const Call& call) {
+  const Dim& count = call.size("count");
+  x.stretch_to({count});
+  const double start = call.number("start");
+  const double stop = call.number("stop");
+  const double step = (stop - start) / static_cast<double>(std::max<int64_t>(count.current() - 1, 1));
+  const Expr value = cast(x.position(), DType::Float64) * Expr::parameter(step) + Expr::parameter(start);
+  return cast(select(x.position() == Terms::number(max(count - 1, 1)), Expr::parameter(stop), value),
+              call.dtype("dtype"));
+}
+
+void declare_filled_like(Registry& ops, const char* name, std::initializer_list<const char*> aliases, int value) {
+  ops.declare(name, fmt::format("An array of {}s with the shape of x, and its dtype unless one is set.", value))
+      .also(aliases)
+      .inputs({{"x", TypeSet::Any}})
+      .attributes({attr::dtype("dtype").darg(0).optional()})
+      .composite([value](const Inputs& x, const Call& call) {
+        return full(x.builder, {call.dtype_or("dtype", x[0].dtype()), x[0].shape()}, value);
+      })
+      .sample({SampleInput{{3, 12}}}, {{"dtype", DType::Int8}})
+      .sample({SampleInput{{}}}, {{"dtype", DType::Float16}});
+}
+
+void declare_measure(Registry& ops, const char* name, const char* doc, DType dtype, Dims (*measure)(const Var&),
+                     bool is_list) {
+  OpDecl& op = ops.declare(name, doc);
+  if (is_list) op.also({"shape"});
+  op.inputs({{"x", TypeSet::Any}})
+      .attributes({attr::dtype("dtype", dtype).darg(0)})
+      .composite([=](const Inputs& x, const Call& call) {
+        const Var list =
+            invoke_all(x.builder, "integer_list", {}, {{"values", measure(x[0])}, {"dtype", call.get("dtype")}})
+                .front();
+        return is_list ? list : reshape(list, {});
+      })
+      .sample({SampleInput{{3, 12}}})
+      .sample({SampleInput{{}}});
+}
+
+void write_integer_list(const Operands& on, const Call& call) {
+  Axes values = call.integers("values");
+  for (int64_t value : values)
+    require(Scalar(value).fits(on.outputs[0].dtype), "{} does not fit {}", value, on.outputs[0].dtype);
+  copy(on.device, {reinterpret_cast<std::byte*>(values.data()), DType::Int64, on.outputs[0].shape, {1}}, on.outputs[0]);
+}
+
+}  // namespace
+
+void declare_creation(Registry& ops) {
+  ops.declare("fill", "An array of one value, which is float32 unless an input or dtype says otherwise.")
+      .inputs({optional("value_array")})
+      .attributes({attr::integers("shape").or_input(0), attr::number("value").targ(0).iarg(0).optional(),
+                   attr::dtype("dtype").darg(0).optional()})
+      .expression(fill_value)
+      .sample({}, {{"shape", Axes{3, 12}}, {"value", 2.5}})
+      .sample({SampleInput{{}}}, {{"shape", Axes{3, 12}}});
+  declare_filled_like(ops, "zeros_as", {"zeros_like", "zeroslike"}, 0);
+  declare_filled_like(ops, "ones_as", {}, 1);
+
+  ops.declare("iota", "0, 1, ..., count - 1.")
+      .attributes({attr::integer("count"), attr::dtype("dtype", DType::Int64)})
+      .expression([](Terms& x, const Call& call) {
+        x.stretch_to({call.size("count")});
+        return cast(x.position(), call.dtype("dtype"));
+      })
+      .sample({}, {{"count", 37}});
+
+  ops.declare("lin_space", "count evenly spaced numbers, from start to stop.")
+      .attributes({attr::number("start").targ(0).or_input(0), attr::number("stop").targ(1).or_input(1),
+                   attr::integer("count").iarg(0).or_input(2), attr::dtype("dtype", DType::Float32).darg(0)})
+      .expression(even_spacing)
+      .sample({}, {{"start", -1}, {"stop", 2.5}, {"count", 37}});
+
+  ops.declare("integer_list", "A vector of the given integers. It is made on the host, where shapes are read.")
+      .attributes({attr::integers("values"), attr::dtype("dtype", DType::Int64)})
+      .kernel(
+          {.infer = [](const Call& call) { return Types{{call.dtype("dtype"), {std::ssize(call.sizes("values"))}}}; },
+           .run = write_integer_list,
+           .is_host_work = true})
+      .sample({}, {{"values", Axes{3, -1, 7}}});
+  declare_measure(ops, "shape_of", "The sizes of x.", DType::Int64, [](const Var& x) { return x.shape(); }, true);
+  declare_measure(
+      ops, "size", "The number of elements of x.", DType::Int64, [](const Var& x) { return Dims{product(x.shape())}; },
+      false);
+  declare_measure(
+      ops, "rank", "The number of axes of x.", DType::Int32, [](const Var& x) { return Dims{x.rank()}; }, false);
+}
+
+}  // namespace ndg::core

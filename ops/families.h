@@ -1,0 +1,44 @@
+// Each family's file declares its ops.
+#pragma once
+
+#include "ops/registry.h"
+
+namespace ndg::core {
+
+void declare_activations(Registry& ops);
+void declare_arithmetic(Registry& ops);
+void declare_attention(Registry& ops);
+void declare_convolution(Registry& ops);
+void declare_creation(Registry& ops);
+void declare_indexing(Registry& ops);
+void declare_logic(Registry& ops);
+void declare_losses(Registry& ops);
+void declare_math(Registry& ops);
+void declare_merges(Registry& ops);
+void declare_normalization(Registry& ops);
+void declare_products(Registry& ops);
+void declare_random_sampling(Registry& ops);
+void declare_random_transforms(Registry& ops);
+void declare_recurrent(Registry& ops);
+void declare_reductions(Registry& ops);
+void declare_views(Registry& ops);
+
+inline constexpr std::array kFamilies = {declare_activations,
+                                         declare_arithmetic,
+                                         declare_attention,
+                                         declare_convolution,
+                                         declare_creation,
+                                         declare_indexing,
+                                         declare_logic,
+                                         declare_losses,
+                                         declare_math,
+                                         declare_merges,
+                                         declare_normalization,
+                                         declare_products,
+                                         declare_random_sampling,
+                                         declare_random_transforms,
+                                         declare_recurrent,
+                                         declare_reductions,
+                                         declare_views};
+
+}  // namespace ndg::core

@@ -1,0 +1,119 @@
+#include "ops/axes.h"
+#include "ops/compose.h"
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+// The input less its row's largest element, so that no exponential overflows.
+Expr shifted_logits(Terms& x, const Call& call) {
+  const int64_t axis = checked_axis(call.integer("axis"), std::max<int64_t>(x.rank(), 1));
+  x.reduce_over(AxisSet().set(axis));
+  const Expr logits = to_floating(x[0]);
+  return logits - row_max(logits);
+}
+
+OpDecl& declare_softmax(Registry& ops, const char* name, const char* doc, Expr (*formula)(const Expr& shifted)) {
+  return ops.declare(name, doc)
+      .inputs({"x"})
+      .attributes({attr::integer("axis", -1).iarg(0)})
+      .expression([formula](Terms& x, const Call& call) {
+        return cast(formula(shifted_logits(x, call)), floating(x[0].dtype()));
+      })
+      .sample({SampleInput{{3, 5, 20}}})
+      .sample({SampleInput{{3, 5, 20}}}, {{"axis", 1}})
+      .sample({SampleInput{{}}});
+}
+
+Expr normalize(Terms& x, const Call& call) {
+  x.reduce_over(chosen_axes(call, x.rank()));
+  const Expr value = to_floating(x[0]);
+  const Expr count = Terms::number(x.row_length());
+  const Expr deviation = value - row_sum(value) / count;
+  const Expr spread = row_sum(deviation * deviation) / count + call.parameter("epsilon");
+  return cast(deviation * select(spread == 0, 0, 1 / sqrt(spread)), value.dtype());
+}
+
+Var layer_norm(const Inputs& x, const Call& call) {
+  const int64_t axis = checked_axis(call.flag("channels_first") && x[0].rank() > 1 ? 1 : -1, x[0].rank());
+  const auto per_channel = [&](size_t input) {
+    call.expect_shape(input, {x[0].size(axis)});
+    return along_axis(x[input], axis, x[0].rank());
+  };
+  const Var scaled = invoke("normalize", {x[0]}, {{"axes", call.get("axes")}}) * per_channel(1);
+  return x[2] ? scaled + per_channel(2) : scaled;
+}
+
+Var batchnorm(const Inputs& x, const Call& call) {
+  const AxisSet axes = checked_axes(call.integers("axes"), x[0].rank());
+  Dims shape = x[0].shape();
+  for (int64_t axis = 0; axis < x[0].rank(); ++axis) {
+    if (!axes[axis]) shape[axis] = 1;
+  }
+  const auto per_channel = [&](size_t input) {
+    call.expect_shape(input, x[input].rank() == 1 && axes.count() == 1 ? Dims{product(shape)} : shape);
+    return reshape(cast(x[input], compute_type(x[input].dtype())), shape);
+  };
+  Var scale = invoke("rsqrt", {per_channel(2) + call.scalar("epsilon")});
+  if (x[3]) scale = scale * per_channel(3);
+  const Var scaled = (x[0] - per_channel(1)) * scale;
+  return cast(x[4] ? scaled + per_channel(4) : scaled, call.common_dtype());
+}
+
+// ND4J passes beta in gamma's place when there is no gamma.
+void place_gamma_and_beta(Nd4jCall& call) {
+  if (call.iargs.size() < 2) return;
+  const bool scales = call.iargs[0] != 0;
+  const bool offsets = call.iargs[1] != 0;
+  const size_t expected = 3 + (scales ? 1 : 0) + (offsets ? 1 : 0);
+  require(call.inputs.size() >= expected, "expected {} inputs, got {}", expected, call.inputs.size());
+  call.inputs.resize(expected);
+  if (!scales) call.inputs.insert(call.inputs.begin() + 3, kAbsent);
+}
+
+}  // namespace
+
+void declare_normalization(Registry& ops) {
+  declare_softmax(ops, "softmax", "e^x, scaled to sum to 1 along an axis.", [](const Expr& shifted) {
+    const Expr weight = exp(shifted);
+    return weight * (1 / row_sum(weight));
+  });
+  declare_softmax(ops, "log_softmax", "The logarithm of softmax.",
+                  [](const Expr& shifted) { return shifted - log(row_sum(exp(shifted))); });
+
+  ops.declare("normalize",
+              "(x - mean) / sqrt(variance + epsilon) over some axes, or 0 where the divisor is. ND4J's name for it has "
+              "no epsilon.")
+      .also({"standardize"})
+      .inputs({"x"})
+      .attributes({attr::integers("axes").iargs().or_input(1).optional(), attr::number("epsilon", 0.0)})
+      .expression(normalize)
+      .sample({SampleInput{{3, 5, 20}}}, {{"axes", Axes{2}}, {"epsilon", 1e-3}})
+      .sample({SampleInput{{3, 5, 20}}}, {{"axes", Axes{0, 1}}});
+
+  ops.declare("layer_norm",
+              "standardize over some axes, then a gain and a bias for each channel. As in ND4J, there is no epsilon.")
+      .inputs({{"x", TypeSet::Floating}, {"gain", TypeSet::Floating}, optional("bias", TypeSet::Floating)})
+      .attributes({attr::integers("axes").iargs().optional(), attr::flag("channels_first", true).barg(0)})
+      .composite(layer_norm)
+      .sample({SampleInput{{3, 5, 20}}, SampleInput{{20}}, SampleInput{{20}}},
+              {{"axes", Axes{2}}, {"channels_first", false}})
+      .sample({SampleInput{{3, 5, 20}}, SampleInput{{5}}}, {{"axes", Axes{1, 2}}});
+
+  ops.declare("batchnorm",
+              "gamma (x - mean) / sqrt(variance + epsilon) + beta, where the four have a value for each place along "
+              "the axes.")
+      .inputs({{"x", TypeSet::Floating},
+               {"mean", TypeSet::Floating},
+               {"variance", TypeSet::Floating},
+               optional("gamma", TypeSet::Floating),
+               optional("beta", TypeSet::Floating)})
+      .attributes({attr::integers("axes", -1).iargs(2), attr::number("epsilon", 1e-5).targ(0)})
+      .irregular_nd4j(place_gamma_and_beta)
+      .composite(batchnorm)
+      .sample({SampleInput{{3, 5, 12}}, SampleInput{{5}}, SampleInput{{5}, 0.5, 2}, SampleInput{{5}}, SampleInput{{5}}},
+              {{"axes", 1}})
+      .sample({SampleInput{{3, 12}}, SampleInput{{12}}, SampleInput{{12}, 0.5, 2}, std::nullopt, SampleInput{{12}}});
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,130 @@
+#include "ops/axes.h"
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+using enum LegacyType;
+
+Expr countable(const Expr& x) { return x.dtype() == DType::Bool ? cast(x, DType::Int64) : x; }
+
+// Integers are summed in float64, which holds far more of them exactly.
+Expr widened(const Expr& x) { return cast(x, is_floating(x.dtype()) ? compute_type(x.dtype()) : DType::Float64); }
+
+Expr mean(const Terms& x, const Expr& value) { return row_sum(widened(value)) / Terms::number(x.row_length()); }
+
+Expr variance(const Terms& x, const Call& call) {
+  const Expr deviation = widened(x[0]) - mean(x, x[0]);
+  const Dim freedom = max(x.row_length() - (call.flag("bias_corrected") ? 1 : 0), 0);
+  return row_sum(deviation * deviation) / Terms::number(freedom);
+}
+
+// NaN counts as the extreme, as it does in finding it.
+Expr first_position_of(const Terms& x, const Call& call, const Expr& value, const Expr& extreme) {
+  const DType dtype = call.dtype("dtype");
+  require(is_integer(dtype), "attribute 'dtype': expected an integer type, got {}", dtype);
+  require(x.row_length() > 0, "the axes to reduce are empty, in the shape {}", x.shape());
+  require(core::Scalar(x.row_length().current() - 1).fits(dtype), "attribute 'dtype': {} cannot number {} elements",
+          dtype, x.row_length());
+  const Expr matches = is_floating(value.dtype()) ? (value == extreme) | is_nan(value) : value == extreme;
+  return cast(row_min(select(matches, x.position_in_row(), std::numeric_limits<int64_t>::max())), dtype);
+}
+
+enum class Result { SameType, Floating, Own };
+
+OpDecl& declare_reduction(Registry& ops, const char* name, const char* doc, Result result,
+                          const std::function<Expr(const Terms&, const Call&)>& formula) {
+  const SampleInput block{{3, 5, 20}, -2, 2};
+  return ops.declare(name, fmt::format("{} With axes unset, over all of them.", doc))
+      .inputs({"x"})
+      .attributes({attr::integers("axes").iargs().or_input(1).optional(), attr::flag("keep_dims").barg(0).targ(0)})
+      .expression([formula, result](Terms& x, const Call& call) {
+        x.reduce_over(chosen_axes(call, x.rank()), call.flag("keep_dims"));
+        const Expr value = formula(x, call);
+        if (result == Result::Own) return value;
+        return cast(value, result == Result::Floating ? floating(x[0].dtype()) : countable(x[0]).dtype());
+      })
+      .sample({block}, {{"axes", Axes{2}}})
+      .sample({block}, {{"axes", Axes{0}}, {"keep_dims", true}})
+      .sample({block}, {{"axes", Axes{0, -1}}})
+      .sample({SampleInput{{7, 2}, -2, 2}})
+      .sample({SampleInput{{}}});
+}
+
+OpDecl& declare_reduction(Registry& ops, const char* name, const char* doc, Result result,
+                          Expr (*formula)(const Expr&)) {
+  return declare_reduction(ops, name, doc, result, [formula](const Terms& x, const Call&) { return formula(x[0]); });
+}
+
+Expr sum_of_squares(const Expr& x) {
+  const Expr wide = widened(x);
+  return row_sum(wide * wide);
+}
+
+Expr log_sum_exp(const Expr& x) {
+  const Expr wide = widened(x);
+  const Expr largest = row_max(wide);
+  const Expr shift = select(abs(largest) < std::numeric_limits<double>::infinity(), largest, 0);
+  return log(row_sum(exp(wide - shift))) + shift;
+}
+
+void declare_statistics(Registry& ops) {
+  declare_reduction(ops, "reduce_mean", "The mean.", Result::Floating, [](const Terms& x, const Call&) {
+    return mean(x, x[0]);
+  }).legacy(ReduceFloat, 0);
+  declare_reduction(ops, "reduce_variance", "The variance, divided by n - 1 if bias_corrected.", Result::Floating,
+                    variance)
+      .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
+      .legacy(SummaryStats, 0);
+  declare_reduction(ops, "reduce_stdev", "The square root of reduce_variance.", Result::Floating,
+                    [](const Terms& x, const Call& call) { return sqrt(variance(x, call)); })
+      .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
+      .legacy(SummaryStats, 1);
+  declare_reduction(ops, "reduce_norm1", "The sum of magnitudes.", Result::Floating, [](const Expr& x) {
+    return row_sum(abs(widened(x)));
+  }).legacy(ReduceFloat, 2);
+  declare_reduction(ops, "reduce_norm2", "The Euclidean norm.", Result::Floating, [](const Expr& x) {
+    return sqrt(sum_of_squares(x));
+  }).legacy(ReduceFloat, 3);
+  declare_reduction(ops, "reduce_sqnorm", "The sum of squares.", Result::Floating, sum_of_squares)
+      .legacy(ReduceFloat, 7);
+  declare_reduction(ops, "reduce_logsumexp", "log(sum(e^x)), without overflow.", Result::Floating, log_sum_exp);
+}
+
+}  // namespace
+
+void declare_reductions(Registry& ops) {
+  declare_reduction(ops, "reduce_sum", "The sum.", Result::SameType, [](const Expr& x) {
+    return row_sum(countable(x));
+  }).legacy(ReduceSame, 0);
+  declare_reduction(ops, "reduce_max", "The largest element, or NaN if there is one.", Result::Own, [](const Expr& x) {
+    return cast(row_max(x), x.dtype());
+  }).legacy(ReduceSame, 1);
+  declare_reduction(ops, "reduce_min", "The smallest element, or NaN if there is one.", Result::Own, [](const Expr& x) {
+    return cast(row_min(x), x.dtype());
+  }).legacy(ReduceSame, 2);
+  declare_reduction(ops, "reduce_prod", "The product.", Result::SameType, [](const Expr& x) {
+    return row_product(countable(x));
+  }).legacy(ReduceSame, 3);
+  declare_reduction(ops, "any", "Whether any element is non-zero.", Result::Own, [](const Expr& x) {
+    return row_max(x != 0);
+  }).legacy(ReduceBool, 0);
+  declare_reduction(ops, "all", "Whether every element is non-zero.", Result::Own, [](const Expr& x) {
+    return row_min(x != 0);
+  }).legacy(ReduceBool, 1);
+  declare_reduction(ops, "countNonZero", "How many elements are non-zero.", Result::Own, [](const Expr& x) {
+    return row_sum(countable(x != 0));
+  }).legacy(ReduceLong, 0);
+  declare_statistics(ops);
+
+  declare_reduction(ops, "argmax", "The position of the first largest element, counted in C order over the axes.",
+                    Result::Own,
+                    [](const Terms& x, const Call& call) { return first_position_of(x, call, x[0], row_max(x[0])); })
+      .attributes({attr::dtype("dtype", DType::Int64).darg(0)});
+  declare_reduction(ops, "argmin", "The position of the first smallest element, counted in C order over the axes.",
+                    Result::Own,
+                    [](const Terms& x, const Call& call) { return first_position_of(x, call, x[0], row_min(x[0])); })
+      .attributes({attr::dtype("dtype", DType::Int64).darg(0)});
+}
+
+}  // namespace ndg::core

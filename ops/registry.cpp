@@ -1,0 +1,79 @@
+#include "ops/registry.h"
+
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr std::array<uint64_t, 256> kHashTable = [] {
+  std::array<uint64_t, 256> table{};
+  uint64_t state = 0x544B2FBACAAF1684;
+  for (uint64_t& entry : table) {
+    for (int round = 0; round < 31; ++round) {
+      state ^= state >> 7;
+      state ^= state << 11;
+      state ^= state >> 10;
+    }
+    entry = state;
+  }
+  return table;
+}();
+
+template <typename Map, typename Key>
+const OpDecl* lookup(const Map& index, const Key& key) {
+  const auto found = index.find(key);
+  return found != index.end() ? found->second : nullptr;
+}
+
+}  // namespace
+
+int64_t nd4j_hash(std::string_view name) {
+  constexpr uint64_t kMultiplier = 7664345821815920749;
+  uint64_t hash = 0xBB40E64DA205B064;
+  for (const char letter : name) {
+    hash = hash * kMultiplier ^ kHashTable.at(static_cast<unsigned char>(letter));
+    hash = hash * kMultiplier ^ kHashTable[0];
+  }
+  return static_cast<int64_t>(hash);
+}
+
+// It is never destroyed, since a host's other threads may run ops while the process exits.
+const Registry& Registry::get() {
+  static const Registry* const built_in = [] {
+    auto* ops = new Registry;
+    for (const auto declare_family : kFamilies) declare_family(*ops);
+    ops->build_indexes();
+    return ops;
+  }();
+  return *built_in;
+}
+
+OpDecl& Registry::declare(std::string name, std::string doc) {
+  return ops_.emplace_back(OpDecl{.name = std::move(name), .doc = std::move(doc)});
+}
+
+void Registry::build_indexes() {
+  for (const OpDecl& op : ops_) {
+    const auto add_name = [&](const std::string& name) {
+      require(by_name_.emplace(name, &op).second, "two ops are named '{}'", name);
+      by_hash_.emplace(nd4j_hash(name), &op);
+    };
+    add_name(op.name);
+    std::ranges::for_each(op.aliases, add_name);
+    for (const LegacyId& id : op.legacy_ids) {
+      require(by_legacy_id_.emplace(id, &op).second, "'{}' has another op's legacy number", op.name);
+    }
+  }
+}
+
+const OpDecl* Registry::find(std::string_view name) const { return lookup(by_name_, name); }
+const OpDecl* Registry::find_by_hash(int64_t hash) const { return lookup(by_hash_, hash); }
+const OpDecl* Registry::find_legacy(LegacyId id) const { return lookup(by_legacy_id_, id); }
+
+const OpDecl& Registry::at(std::string_view name) const {
+  const OpDecl* op = find(name);
+  if (op == nullptr) fail(Status::Unsupported, "unknown op '{}'", name);
+  return *op;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string_view>
+#include <unordered_map>
+
+#include "ir/op_decl.h"
+
+namespace ndg::core {
+
+class Registry {
+ public:
+  // The built-in ops.
+  static const Registry& get();
+
+  OpDecl& declare(std::string name, std::string doc);
+
+  const std::deque<OpDecl>& all() const { return ops_; }
+  // These give null for an unknown op. A name or hash may be an alias's.
+  const OpDecl* find(std::string_view name) const;
+  const OpDecl* find_by_hash(int64_t hash) const;
+  const OpDecl* find_legacy(LegacyId id) const;
+  // Fails for an unknown op.
+  const OpDecl& at(std::string_view name) const;
+
+ private:
+  void build_indexes();
+
+  std::deque<OpDecl> ops_;
+  std::unordered_map<std::string_view, const OpDecl*> by_name_;
+  std::unordered_map<int64_t, const OpDecl*> by_hash_;
+  std::map<LegacyId, const OpDecl*> by_legacy_id_;
+};
+
+// The number by which ND4J's files name a declarable op.
+int64_t nd4j_hash(std::string_view name);
+
+}  // namespace ndg::core

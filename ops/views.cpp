@@ -1,0 +1,180 @@
+// Ops that show the same elements under another shape, and the one that copies them.
+#include "loops/loops.h"
+#include "ops/compose.h"
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+const InputSpec& any_array() {
+  static const InputSpec spec("x", TypeSet::Any);
+  return spec;
+}
+
+Types same_type(const Call& call) { return {call.input(0)}; }
+
+Types reshaped_type(const Call& call) {
+  const Dims& wanted = call.sizes("shape");
+  const Dim count = product(call.input(0).shape);
+  Dims shape = wanted;
+  if (const auto unknown = std::ranges::find(shape, Dim(-1)); unknown != shape.end()) {
+    *unknown = 1;
+    const Dim others = product(shape);
+    *unknown = others > 0 ? count / others : 0;
+  }
+  require(std::ranges::all_of(shape, [](const Dim& size) { return size >= 0; }) && product(shape) == count,
+          "the shape {} has {} elements, which the shape {} cannot hold exactly", call.input(0).shape, count, wanted);
+  return {{call.input(0).dtype, shape}};
+}
+
+std::optional<NDArray> reshaped(const NDArray& x, const Shape& shape, const Call& /*call*/) {
+  const std::optional<Strides> strides = reshaped_strides(x.shape(), x.strides(), shape);
+  return strides ? std::optional(x.view(shape, *strides)) : std::nullopt;
+}
+
+// The mark is the negated letter 'c' or 'f'. It sets only the memory order of ND4J's result.
+void drop_order_mark(Nd4jCall& call) {
+  if (!call.iargs.empty() && (call.iargs[0] == -'c' || call.iargs[0] == -'f')) call.iargs.erase(call.iargs.begin());
+}
+
+Axes permutation(const Call& call) {
+  const int64_t rank = call.input(0).rank();
+  Axes order = all_axes(rank);
+  std::ranges::reverse(order);
+  if (call.has("axes")) order = call.integers("axes");
+  require(std::ssize(order) == rank && std::cmp_equal(checked_axes(order, rank).count(), rank),
+          "axes: expected each of the {} axes once, got {}", rank, order);
+  for (int64_t& axis : order) axis = checked_axis(axis, rank);
+  return order;
+}
+
+Types narrowed_type(const Call& call) {
+  Type type = call.input(0);
+  Dim& size = type.shape[checked_axis(call.integer("axis"), type.rank())];
+  const Dim& start = call.size("start");
+  const Dim& count = call.size("count");
+  const Dim last = start + (count - 1) * call.size("step");
+  require(count == 0 || (count > 0 && min(start, last) >= 0 && max(start, last) < size),
+          "{} elements from {} in steps of {} do not lie in an axis of size {}", count, start, call.size("step"), size);
+  size = count;
+  return {type};
+}
+
+std::optional<NDArray> narrowed(const NDArray& x, const Shape& shape, const Call& call) {
+  const int64_t axis = checked_axis(call.integer("axis"), x.rank());
+  Strides strides = x.strides();
+  const int64_t shift = shape[axis] > 0 ? call.integer("start") * strides[axis] : 0;
+  if (shape[axis] > 1) strides[axis] *= call.integer("step");
+  return x.view(shape, strides, shift);
+}
+
+Var squeeze(const Inputs& x, const Call& call) {
+  const AxisSet axes = checked_axes(call.has("axes") ? call.integers("axes") : Axes(), x[0].rank());
+  Dims shape;
+  for (int64_t axis = 0; axis < x[0].rank(); ++axis) {
+    require(!axes[axis] || x[0].size(axis) == 1, "axis {} of the shape {} is not of size 1", axis, x[0].shape());
+    if (axes.any() ? !axes[axis] : x[0].size(axis) != 1) shape.push_back(x[0].size(axis));
+  }
+  return reshape(x[0], shape);
+}
+
+Var reverse(const Inputs& x, const Call& call) {
+  const AxisSet axes = checked_axes(call.integers("axes"), x[0].rank());
+  Var result = x[0];
+  for (int64_t axis = 0; axis < result.rank(); ++axis) {
+    if (axes[axis]) result = narrow(result, axis, result.size(axis) - 1, result.size(axis), -1);
+  }
+  return result;
+}
+
+void declare_primitive_views(Registry& ops) {
+  const SampleInput block{{3, 5, 12}};
+  ops.declare("reshape",
+              "The same elements, in C order, under another shape. One size may be -1, and is then worked out.")
+      .inputs({any_array()})
+      .attributes({attr::integers("shape", Axes()).iargs().or_input(1)})
+      .irregular_nd4j(drop_order_mark)
+      .view({.infer = reshaped_type, .look = reshaped})
+      .sample({block}, {{"shape", Axes{-1, 4}}})
+      .sample({SampleInput{{}}}, {{"shape", Axes{1, 1}}});
+
+  ops.declare("permute", "The axes in another order; with axes unset, reversed.")
+      .also({"transpose"})
+      .inputs({any_array()})
+      .attributes({attr::integers("axes").iargs().or_input(1).optional()})
+      .view({.infer =
+                 [](const Call& call) {
+                   return Types{{call.input(0).dtype, permuted(call.input(0).shape, permutation(call))}};
+                 },
+             .look = [](const NDArray& x, const Shape&, const Call& call) { return x.permute(permutation(call)); }})
+      .sample({block}, {{"axes", Axes{1, -1, 0}}})
+      .sample({SampleInput{{}}});
+
+  ops.declare("broadcast_to", "x, stretched to a shape by NumPy's rule.")
+      .inputs({any_array()})
+      .attributes({attr::integers("shape").or_input(1)})
+      .view({.infer =
+                 [](const Call& call) {
+                   call.expect_broadcast_to(0, call.sizes("shape"));
+                   return Types{{call.input(0).dtype, call.sizes("shape")}};
+                 },
+             .look = [](const NDArray& x, const Shape& shape,
+                        const Call&) { return x.view(shape, broadcast_strides(x.shape(), x.strides(), shape)); }})
+      .sample({SampleInput{{5, 1}}}, {{"shape", Axes{3, 5, 12}}});
+
+  ops.declare("narrow", "count elements along an axis, from start, in steps that may be negative.")
+      .inputs({any_array()})
+      .attributes({attr::integer("axis"), attr::integer("start"), attr::integer("count"), attr::integer("step", 1)})
+      .view({.infer = narrowed_type, .look = narrowed})
+      .sample({block}, {{"axis", -1}, {"start", 9}, {"count", 4}, {"step", -2}});
+}
+
+}  // namespace
+
+void declare_views(Registry& ops) {
+  declare_primitive_views(ops);
+  const SampleInput block{{3, 1, 12}};
+
+  ops.declare("identity", "x itself.")
+      .also({"linear"})
+      .inputs({any_array()})
+      .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
+      .sample({block});
+
+  ops.declare("expand_dims", "x with a new axis of size 1.")
+      .inputs({any_array()})
+      .attributes({attr::integer("axis", 0).iarg(0).or_input(1)})
+      .behaves(Behaviour::View)
+      .composite([](const Inputs& x, const Call& call) {
+        Dims shape = x[0].shape();
+        shape.insert(shape.begin() + checked_axis(call.integer("axis"), x[0].rank() + 1), 1);
+        return reshape(x[0], shape);
+      })
+      .sample({block}, {{"axis", -1}})
+      .sample({SampleInput{{}}});
+
+  ops.declare("squeeze", "x without some axes of size 1; with axes unset, without all of them.")
+      .inputs({any_array()})
+      .attributes({attr::integers("axes").iargs().or_input(1).optional()})
+      .behaves(Behaviour::View)
+      .composite(squeeze)
+      .sample({block}, {{"axes", 1}})
+      .sample({block});
+
+  ops.declare("reverse", "x, backward along some axes.")
+      .also({"reverse_v2"})
+      .inputs({any_array()})
+      .attributes({attr::integers("axes", Axes()).iargs().or_input(1)})
+      .behaves(Behaviour::View)
+      .composite(reverse)
+      .sample({block}, {{"axes", Axes{0, -1}}});
+
+  ops.declare("contiguous", "A copy of x in C order.")
+      .inputs({any_array()})
+      .kernel({.infer = same_type,
+               .run = [](const Operands& on, const Call&) { copy(on.device, on.inputs[0], on.outputs[0]); }})
+      .sample({SampleInput{{3, 40, 36}}})
+      .sample({SampleInput{{}}});
+}
+
+}  // namespace ndg::core
