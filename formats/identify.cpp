@@ -1,0 +1,71 @@
+#include "formats/identify.h"
+
+#include <algorithm>
+#include <array>
+
+#include "formats/zip.h"
+
+namespace ndg::core {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Signature {
+  size_t offset;
+  std::string_view mark;
+  std::string_view description;
+};
+
+// Each is long enough that no FlatBuffer, which starts with a small offset, is mistaken for it.
+constexpr std::array kSignatures = {
+    Signature{0, "SDNB",
+              "an .sdnb container from a development version of ND4J; save the graph with SameDiff.asFlatFile instead"},
+    Signature{0, "\x93NUMPY", "a NumPy .npy array"},
+    Signature{0, "\x89HDF", "an HDF5 file, such as Keras saves"},
+    Signature{0, "\x1F\x8B", "a gzip file; unpack it first"},
+    Signature{0, "\xAC\xED\x00\x05"sv, "a serialised Java object"},
+    Signature{0, "version https://git-lfs", "a Git LFS pointer; fetch the file itself with git lfs pull"},
+    Signature{2, "MIXED_DATA_TYPES", "one array, as Nd4j.write saves it"},
+    Signature{4, "TFL3", "a TensorFlow Lite model"},
+};
+
+std::string identify_archive(std::string_view bytes) {
+  const ZipReader archive(bytes);
+  const auto has = [&](std::string_view ending) {
+    return std::ranges::any_of(archive.names(), [&](const std::string& name) { return name.ends_with(ending); });
+  };
+  if (has("configuration.json") || has("coefficients.bin")) {
+    return "a DL4J network zip (a MultiLayerNetwork or ComputationGraph), which holds layers and no graph of ops";
+  }
+  if (has(".sdnb") || std::ranges::count(archive.names(), "model") > 0) {
+    return "an .sdz archive from a development version of ND4J; save the graph with SameDiff.asFlatFile instead";
+  }
+  if (has("data.pkl")) return "a PyTorch checkpoint";
+  return has(".npy") ? "a NumPy .npz archive" : "a ZIP archive; unpack it first";
+}
+
+// Its first field is a small IR version, and the next is one that a ModelProto has.
+bool looks_like_onnx(std::string_view bytes) {
+  return bytes.size() > 4 && bytes[0] == 8 && bytes[1] > 0 && bytes[1] < 32 &&
+         "\x12\x1A\x22\x28\x32\x3A\x42"sv.find(bytes[2]) != std::string_view::npos;
+}
+
+bool looks_like_text(std::string_view bytes) {
+  return std::ranges::all_of(bytes.substr(0, 256),
+                             [](unsigned char byte) { return byte >= ' ' || (byte >= '\t' && byte <= '\r'); });
+}
+
+}  // namespace
+
+std::optional<std::string> identify(std::string_view bytes) {
+  if (bytes.empty()) return "an empty file";
+  if (is_zip(bytes)) return identify_archive(bytes);
+  for (const auto& [offset, mark, description] : kSignatures) {
+    if (bytes.size() >= offset && bytes.substr(offset).starts_with(mark)) return std::string(description);
+  }
+  if (looks_like_onnx(bytes)) return "an ONNX model, which this version cannot read";
+  if (looks_like_text(bytes)) return "text";
+  return std::nullopt;
+}
+
+}  // namespace ndg::core

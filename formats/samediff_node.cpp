@@ -1,0 +1,110 @@
+#include "formats/samediff_node.h"
+
+#include "formats/samediff_array.h"
+#include "ops/registry.h"
+
+namespace ndg::core::samediff {
+namespace {
+
+constexpr int kCustomOp = 21;
+constexpr int kLogicOp = 119;
+
+template <typename T, typename Stored>
+std::vector<T> elements(const flatbuffers::Vector<Stored>* list) {
+  return list != nullptr ? std::vector<T>(list->begin(), list->end()) : std::vector<T>();
+}
+
+const FlatProperty* property(const FlatNode& node, std::string_view name) {
+  for (size_t i = 0; i < flatbuffers::VectorLength(node.properties()); ++i) {
+    if (flatbuffers::GetStringView(node.properties()->Get(i)->name()) == name) return node.properties()->Get(i);
+  }
+  return nullptr;
+}
+
+bool flag_property(const FlatNode& node, std::string_view name, bool otherwise) {
+  const FlatProperty* found = property(node, name);
+  return found != nullptr && flatbuffers::VectorLength(found->bools()) > 0 ? found->bools()->Get(0) != 0 : otherwise;
+}
+
+std::vector<int64_t> integers_property(const FlatNode& node, std::string_view name) {
+  const FlatProperty* found = property(node, name);
+  if (found == nullptr) return {};
+  return flatbuffers::VectorLength(found->longs()) > 0 ? elements<int64_t>(found->longs())
+                                                       : elements<int64_t>(found->ints());
+}
+
+std::vector<DType> dtype_property(const FlatNode& node) {
+  constexpr std::array<std::pair<std::string_view, DType>, 4> kNames = {
+      {{"HALF", DType::Float16}, {"BFLOAT16", DType::BFloat16}, {"FLOAT", DType::Float32}, {"DOUBLE", DType::Float64}}};
+  const FlatProperty* found = property(node, "dataType");
+  if (found == nullptr || flatbuffers::VectorLength(found->strings()) == 0) return {};
+  for (const auto& [name, dtype] : kNames) {
+    if (found->strings()->Get(0)->string_view() == name) return {dtype};
+  }
+  return {};
+}
+
+Scalar read_scalar(const FlatArray& flat) {
+  const std::array spec = {attr::number("scalar")};
+  Attributes holder(spec);
+  holder.read(0, read_array(flat));
+  return holder.scalar("scalar");
+}
+
+}  // namespace
+
+const OpDecl* find_op(const FlatNode& node) {
+  const Registry& registry = Registry::get();
+  if (node.op_type() != kCustomOp)
+    return registry.find_legacy({static_cast<LegacyType>(node.op_type()), node.op_number()});
+  const OpDecl* op = registry.find_by_hash(node.op_number());
+  return op != nullptr ? op : registry.find(flatbuffers::GetStringView(node.op_name()));
+}
+
+std::string describe_op(const FlatNode& node) {
+  const std::string_view name = flatbuffers::GetStringView(node.op_name());
+  if (node.op_type() == kLogicOp) return fmt::format("'{}' (control flow)", name);
+  if (node.op_type() == kCustomOp && !name.empty()) return fmt::format("'{}'", name);
+  return fmt::format("'{}' (type {}, number {})", name, node.op_type(), node.op_number());
+}
+
+Nd4jArguments read_arguments(const FlatNode& node, const OpDecl& op) {
+  Nd4jArguments arguments{.iargs = elements<int64_t>(node.iargs()),
+                          .targs = elements<Scalar>(node.targs()),
+                          .bargs = elements<bool>(node.bargs())};
+  if (node.op_type() == kCustomOp) {
+    // Imported graphs carry dArgs that their ops never read, so those of other ops are not even checked.
+    const bool reads_dtypes = std::ranges::count(op.attribute_specs, AttributeType::DType, &AttributeSpec::type) > 0;
+    for (const int64_t number : reads_dtypes ? elements<int64_t>(node.dargs()) : std::vector<int64_t>()) {
+      arguments.dargs.push_back(checked_dtype(number));
+    }
+    return arguments;
+  }
+  switch (static_cast<LegacyType>(node.op_type())) {
+    case LegacyType::Scalar:
+    case LegacyType::ScalarBool:
+      if (node.scalar() != nullptr) arguments.targs = {read_scalar(*node.scalar())};
+      return arguments;
+    case LegacyType::Random:
+      arguments.iargs = integers_property(node, "shape");
+      if (arguments.iargs.empty()) arguments.iargs = integers_property(node, "length");
+      // It is then only a copy of the input's declared shape.
+      if (std::ranges::count(arguments.iargs, kAnySize) > 0) arguments.iargs.clear();
+      arguments.dargs = dtype_property(node);
+      return arguments;
+    case LegacyType::ReduceFloat:
+    case LegacyType::ReduceSame:
+    case LegacyType::ReduceLong:
+    case LegacyType::ReduceBool:
+    case LegacyType::IndexReduce:
+    case LegacyType::SummaryStats:
+      return {
+          .iargs = elements<int64_t>(node.dimensions()),
+          .bargs = {flag_property(node, "keepDims", !arguments.bargs.empty() && arguments.bargs[0]),
+                    flag_property(node, "biasCorrected", true)},
+          .named = flag_property(node, "isEmptyReduce", false) ? NamedAttributes{{"axes", Axes()}} : NamedAttributes()};
+    default: return arguments;
+  }
+}
+
+}  // namespace ndg::core::samediff

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "formats/samediff_generated.h"
+
+namespace ndg::core::samediff {
+
+// Fails, with the cause, unless every offset in the file is sound. The result points into `bytes`.
+const FlatGraph& verified_graph(const std::string& bytes);
+
+}  // namespace ndg::core::samediff
