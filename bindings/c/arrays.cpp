@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <cstring>
+
+#include "bindings/c/boundary.h"
+#include "graph/runner.h"
+#include "libnd4j/cuda_driver.h"
+#include "libnd4j/threads.h"
+
+using namespace ndg::core;
+
+namespace {
+
+static_assert(NDG_MAX_RANK == kMaxRank);
+
+Shape list_of(const int64_t* sizes, int32_t rank) {
+  require(rank >= 0 && rank <= kMaxRank, "rank: expected 0 to {}, got {}", kMaxRank, rank);
+  const std::span list = span_of(sizes, rank, "shape");
+  return {list.begin(), list.end()};
+}
+
+void expect_numbers(DType dtype) { require(dtype != DType::Utf8, "expected a numeric or boolean array, got utf8"); }
+
+}  // namespace
+
+ndg_status ndg_array_create(ndg_dtype dtype, int32_t rank, const int64_t* shape, const void* elements,
+                            ndg_value** array) {
+  return produce(array, [&] {
+    expect_numbers(dtype_of(dtype));
+    NDArray result(dtype_of(dtype), list_of(shape, rank));
+    if (result.count() > 0)
+      std::memcpy(ArrayGuard::write(result).data, non_null(elements, "elements"), result.buffer()->bytes());
+    return result;
+  });
+}
+
+ndg_status ndg_array_create_text(int32_t rank, const int64_t* shape, const char* const* strings, const size_t* lengths,
+                                 ndg_value** array) {
+  return produce(array, [&] {
+    NDArray result(DType::Utf8, list_of(shape, rank));
+    const ArrayGuard elements = ArrayGuard::write(result);
+    for (int64_t i = 0; i < result.count(); ++i) {
+      const std::span text = span_of(non_null(strings, "strings")[i], non_null(lengths, "lengths")[i], "strings");
+      elements.as<std::string>()[i].assign(text.begin(), text.end());
+    }
+    return result;
+  });
+}
+
+ndg_status ndg_array_borrow(const ndg_array_info* info, void* first, void (*release)(void*), void* context,
+                            ndg_value** array) {
+  return guarded([&] {
+    const std::shared_ptr<void> owner(context, release != nullptr ? release : [](void*) {});
+    const ndg_array_info& layout = sized(info, "info");
+    const View view{static_cast<std::byte*>(first), dtype_of(layout.dtype), list_of(layout.shape, layout.rank),
+                    list_of(layout.strides, layout.rank)};
+    const Device device = layout.cuda_card < 0 ? Device::cpu() : Device::cuda(layout.cuda_card);
+    ndg_value*& result = *non_null(array, "array");
+    result = new ndg_value{NDArray::borrow(view, device, owner, layout.read_only == 0)};
+  });
+}
+
+ndg_status ndg_array_describe(const ndg_value* array, ndg_array_info* info) {
+  return guarded([&] {
+    const NDArray& source = array_of(array);
+    ndg_array_info& layout = sized(info, "info");
+    layout.dtype = static_cast<ndg_dtype>(source.dtype());
+    layout.cuda_card = source.home().card();
+    layout.read_only = source.is_writable() ? 0 : 1;
+    layout.rank = source.rank();
+    std::ranges::copy(source.shape(), layout.shape);
+    std::ranges::copy(source.strides(), layout.strides);
+  });
+}
+
+ndg_status ndg_array_convert(const ndg_value* array, ndg_dtype dtype, const char* device, ndg_value** converted) {
+  return produce(converted, [&] {
+    const ThreadLimit limit(0);
+    const NDArray& source = array_of(array);
+    const DType wanted = dtype != 0 ? dtype_of(dtype) : source.dtype();
+    const Device target = device != nullptr ? Device::parse(device) : source.home();
+    if (target.is_cuda()) cuda_driver(target);
+    if (wanted == source.dtype() && target == source.home()) return source;
+    if (target == source.home()) return copy_of(source, wanted, target);
+    // Packed first, so that only a view's own elements cross the bus.
+    const bool is_whole = std::cmp_equal(source.count() * size_of(source.dtype()), source.buffer()->bytes());
+    const NDArray packed = is_whole ? source : copy_of(source, source.dtype(), source.home());
+    return copy_of(source.home().is_cuda() && target.is_cuda() ? copy_of(packed, wanted, Device::cpu()) : packed,
+                   wanted, target);
+  });
+}
+
+ndg_status ndg_array_read(const ndg_value* array, void* elements, size_t bytes) {
+  return guarded([&] {
+    const ThreadLimit limit(0);
+    const NDArray& source = array_of(array);
+    expect_numbers(source.dtype());
+    const int64_t needed = source.count() * size_of(source.dtype());
+    require(std::cmp_equal(bytes, needed), "bytes: expected {} for {}, got {}", needed, type_of(source), bytes);
+    const bool is_ready = is_c_contiguous(source.shape(), source.strides());
+    const ArrayGuard dense = ArrayGuard::read(is_ready ? source : copy_of(source, source.dtype(), source.home()));
+    if (bytes > 0) std::memcpy(non_null(elements, "elements"), dense.data, bytes);
+  });
+}
+
+ndg_status ndg_array_text(const ndg_value* array, int64_t index, const char** string, size_t* length) {
+  return guarded([&] {
+    const ArrayGuard source = ArrayGuard::read(array_of(array));
+    require(source.dtype == DType::Utf8, "expected a utf8 array, got {}", source.dtype);
+    require(index >= 0 && index < source.count(), "index: expected 0 to {}, got {}", source.count() - 1, index);
+    const std::string* element = source.as<std::string>();
+    for (int axis = source.rank() - 1; axis >= 0; --axis) {
+      element += index % source.shape[axis] * source.strides[axis];
+      index /= source.shape[axis];
+    }
+    *non_null(length, "length") = element->size();
+    *non_null(string, "string") = element->c_str();
+  });
+}
+
+ndg_status ndg_array_share(const ndg_value* array, void** first) {
+  return guarded([&] { *non_null(first, "first") = array_of(array).share(array_of(array).home()).data; });
+}
+
+ndg_status ndg_value_retain(const ndg_value* value, ndg_value** another) {
+  return produce(another, [&] { return non_null(value, "value")->value; });
+}
+
+void ndg_value_release(ndg_value* value) { delete value; }

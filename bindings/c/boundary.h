@@ -1,0 +1,82 @@
+// What every function of the C interface shares: its handles, and the guard that no exception passes.
+#pragma once
+
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "graph/model.h"
+#include "ir/op_decl.h"
+#include "ndgraph/ndgraph.h"
+
+// NOLINTBEGIN(readability-identifier-naming): C names them.
+struct ndg_value {
+  ndg::core::Value value;
+};
+
+struct ndg_list {
+  ndg::core::NamedValues values;
+};
+
+struct ndg_call {
+  const ndg::core::OpDecl* op;
+  ndg::core::Values inputs{};
+  ndg::core::Values outputs{};
+  ndg::core::Nd4jArguments arguments{};
+  bool is_positional = false;
+};
+
+struct ndg_graph {
+  ndg::core::Model model;
+  mutable std::once_flag described{};
+  mutable std::string description{};
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace ndg::core {
+
+// Call it from a catch block.
+ndg_status record_current_exception() noexcept;
+
+template <typename Action>
+ndg_status guarded(const Action& action) noexcept {
+  try {
+    action();
+    return NDG_OK;
+  } catch (...) {
+    return record_current_exception();
+  }
+}
+
+template <typename T>
+T* non_null(T* pointer, std::string_view name) {
+  require(pointer != nullptr, "argument '{}' is NULL", name);
+  return pointer;
+}
+
+template <typename T>
+std::span<const T> span_of(const T* first, size_t count, std::string_view name) {
+  return {count > 0 ? non_null(first, name) : first, count};
+}
+
+// The first version of each struct is the smallest that a caller can have.
+template <typename Struct>
+Struct& sized(Struct* pointer, std::string_view name) {
+  require(non_null(pointer, name)->size >= sizeof(Struct), "argument '{}': expected a size of {} or more, got {}", name,
+          sizeof(Struct), pointer->size);
+  return *pointer;
+}
+
+// Runs `make`, and hands its result to the caller as a new handle.
+template <typename Handle, typename Make>
+ndg_status produce(Handle** out, const Make& make) noexcept {
+  return guarded([&] {
+    Handle*& result = *non_null(out, "result");
+    result = new Handle{make()};
+  });
+}
+
+inline const NDArray& array_of(const ndg_value* value) { return non_null(value, "array")->value.dense(); }
+DType dtype_of(ndg_dtype number);
+
+}  // namespace ndg::core

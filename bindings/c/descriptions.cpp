@@ -1,0 +1,115 @@
+#include "bindings/c/descriptions.h"
+
+#include <nlohmann/json.hpp>
+
+#include "ops/registry.h"
+
+namespace ndg::core {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Names in files need not be valid UTF-8.
+std::string to_text(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+template <typename Range, typename Describe>
+Json list_of(const Range& items, const Describe& describe) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(describe(item));
+  return list;
+}
+
+template <typename Enum>
+std::string_view name_in(std::initializer_list<std::string_view> names, Enum value) {
+  return names.begin()[static_cast<size_t>(value)];
+}
+
+Json describe_attribute_value(const AttributeValue& value) {
+  switch (value.type()) {
+    case AttributeType::Flag: return value.as<bool>();
+    case AttributeType::Integer: return value.as<Dim>().value();
+    case AttributeType::Number:
+      return value.as<Scalar>().is_floating() ? Json(value.as<Scalar>().to_double())
+                                              : Json(value.as<Scalar>().to_int64());
+    case AttributeType::Integers: return list_of(value.as<Dims>(), [](const Dim& size) { return size.value(); });
+    case AttributeType::DType: return format_as(value.as<DType>());
+    case AttributeType::Text: return value.as<std::string>();
+    default: return nullptr;
+  }
+}
+
+std::string describe_position(const Nd4jPosition& position) {
+  const std::string_view list = name_in({"iargs", "targs", "bargs", "dargs"}, position.list);
+  if (position.count == 1) return fmt::format("{}[{}]", list, position.first);
+  return fmt::format("{}[{}:{}]", list, position.first,
+                     position.count == Nd4jPosition::kRest ? "" : std::to_string(position.first + position.count));
+}
+
+Json describe_attribute(const AttributeSpec& spec) {
+  return {{"name", spec.name},
+          {"type", format_as(spec.type)},
+          {"required", spec.is_required()},
+          {"default", describe_attribute_value(spec.default_value)},
+          {"nd4j", list_of(spec.positions, describe_position)},
+          {"input", spec.input >= 0 ? Json(spec.input) : Json()}};
+}
+
+Json describe_input(const InputSpec& spec) {
+  return {{"name", spec.name},
+          {"types", name_in({"any", "numeric", "floating", "integer"}, spec.types)},
+          {"arity", name_in({"one", "optional", "variadic"}, spec.arity)}};
+}
+
+Json describe_op(const OpDecl* op) {
+  return {{"name", op->name},
+          {"aliases", op->aliases},
+          {"devices", op->is_host_work() ? Json::array({"cpu"}) : Json::array({"cpu", "cuda"})},
+          {"differentiable", false},
+          {"kind", name_in({"expression", "composite", "kernel", "view"}, op->body.index())},
+          {"behaviour", name_in({"pure", "random", "effect", "view"}, op->behaviour)},
+          {"doc", op->doc},
+          {"inputs", list_of(op->input_specs, describe_input)},
+          {"attributes", list_of(op->attribute_specs, describe_attribute)}};
+}
+
+Json describe_value(const ValueInfo& value) {
+  Json shape;
+  if (value.shape) {
+    shape = list_of(all_axes(std::ssize(*value.shape)), [&](int64_t axis) {
+      const Dim& size = (*value.shape)[axis];
+      return size == kAnySize ? Json(fmt::format("{}_dim{}", value.name, axis)) : Json(size.value());
+    });
+  }
+  return {{"name", value.name}, {"dtype", value.dtype ? Json(format_as(*value.dtype)) : Json()}, {"shape", shape}};
+}
+
+}  // namespace
+
+std::string describe_ops() {
+  std::vector<const OpDecl*> ops;
+  for (const OpDecl& op : Registry::get().all()) ops.push_back(&op);
+  std::ranges::sort(ops, {}, &OpDecl::name);
+  return to_text(list_of(ops, describe_op));
+}
+
+std::string describe_graph(const Graph& graph) {
+  const auto value = [&](ValueId id) { return describe_value(graph.values[id]); };
+  const auto name = [&](ValueId id) { return graph.values[id].name; };
+  Json variables = Json::array();
+  for (const ValueInfo& each : graph.values) {
+    if (each.contents.is_present())
+      variables.emplace_back(describe_value(each))["trainable"] = each.role == ValueInfo::Role::Trainable;
+  }
+  const auto node = [&](const Node& each) -> Json {
+    return {{"name", each.name},
+            {"op", each.op_name()},
+            {"inputs", list_of(each.uses(), name)},
+            {"outputs", list_of(each.outputs, name)}};
+  };
+  return to_text({{"inputs", list_of(graph.inputs, value)},
+                  {"outputs", list_of(graph.outputs, value)},
+                  {"variables", variables},
+                  {"nodes", list_of(graph.nodes, node)}});
+}
+
+}  // namespace ndg::core

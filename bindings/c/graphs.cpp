@@ -1,0 +1,51 @@
+#include "bindings/c/boundary.h"
+#include "bindings/c/descriptions.h"
+#include "formats/samediff.h"
+#include "libnd4j/files.h"
+
+using namespace ndg::core;
+
+namespace {
+
+ModelOptions model_options(const ndg_load_options* given) {
+  if (given == nullptr) return {};
+  const ndg_load_options& options = sized(given, "options");
+  return {Device::parse(options.device != nullptr ? options.device : "cpu"), options.threads, options.no_optimize == 0};
+}
+
+}  // namespace
+
+ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg_graph** graph) {
+  return produce(graph, [&] {
+    const ModelOptions chosen = model_options(options);
+    const std::string bytes = read_file(non_null(path, "path"));
+    return Model(with_context([&] { return path; }, [&] { return samediff::read_graph(bytes); }), chosen);
+  });
+}
+
+ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_options* options, ndg_graph** graph) {
+  return produce(graph, [&] {
+    const ModelOptions chosen = model_options(options);
+    const std::span contents = span_of(static_cast<const char*>(bytes), size, "bytes");
+    return Model(samediff::read_graph({contents.begin(), contents.end()}), chosen);
+  });
+}
+
+ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json) {
+  return guarded([&] {
+    std::call_once(non_null(graph, "graph")->described,
+                   [&] { graph->description = describe_graph(graph->model.graph()); });
+    *non_null(json, "json") = graph->description.c_str();
+  });
+}
+
+ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs, size_t output_count,
+                         ndg_list** results) {
+  return produce(results, [&] {
+    std::vector<std::string> names;
+    for (const char* name : span_of(outputs, output_count, "outputs")) names.emplace_back(non_null(name, "outputs"));
+    return non_null(graph, "graph")->model.run(feeds != nullptr ? feeds->values : NamedValues(), names);
+  });
+}
+
+void ndg_graph_release(ndg_graph* graph) { delete graph; }

@@ -1,0 +1,83 @@
+// Errors, versions and the settings of the process.
+#include <new>
+
+#include "bindings/c/boundary.h"
+#include "libnd4j/cuda_driver.h"
+#include "libnd4j/threads.h"
+#include "loops/random_state.h"
+
+namespace ndg::core {
+namespace {
+
+thread_local std::string last_message;
+thread_local const char* last_error = "";
+
+ndg_status record(Status status, std::string_view prefix, const char* message) noexcept {
+  try {
+    last_message = std::string(prefix) + message;
+    last_error = last_message.c_str();
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory";
+  }
+  return static_cast<ndg_status>(status);
+}
+
+}  // namespace
+
+ndg_status record_current_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return record(error.status(), "", error.what());
+  } catch (const std::bad_alloc&) {
+    return record(Status::OutOfMemory, "", "out of memory");
+  } catch (const std::length_error&) {
+    return record(Status::OutOfMemory, "", "out of memory");
+  } catch (const std::exception& error) {
+    return record(Status::Internal, "internal error: ", error.what());
+  } catch (...) {
+    return record(Status::Internal, "internal error: ", "an unknown exception");
+  }
+}
+
+DType dtype_of(ndg_dtype number) {
+  const std::optional<DType> dtype = dtype_from_number(number);
+  if (!dtype) fail(Status::InvalidArgument, "{} is not the number of a dtype", number);
+  return *dtype;
+}
+
+}  // namespace ndg::core
+
+using namespace ndg::core;
+
+const char* ndg_version() { return NDGRAPH_VERSION; }
+int32_t ndg_abi_version() { return NDG_ABI_VERSION; }
+const char* ndg_last_error() { return last_error; }
+
+const char* ndg_dtype_name(ndg_dtype dtype) {
+  const std::optional<DType> known = dtype_from_number(dtype);
+  return known ? format_as(*known).data() : nullptr;  // NOLINT(bugprone-suspicious-stringview-data-usage): a literal.
+}
+
+ndg_status ndg_seed(uint64_t seed, const char* generator) {
+  return guarded([&] {
+    const std::string_view name = generator != nullptr ? generator : "philox";
+    require(name == "philox" || name == "nd4j", "generator: expected 'philox' or 'nd4j', got '{}'", name);
+    set_seed(seed, name == "nd4j" ? Generator::Nd4j : Generator::Philox);
+  });
+}
+
+ndg_status ndg_set_threads(int32_t threads) {
+  return guarded([&] { set_default_threads(threads); });
+}
+
+int32_t ndg_threads() { return default_threads(); }
+
+ndg_status ndg_synchronize() { return guarded(synchronize_all); }
+
+ndg_status ndg_order_before(const char* device, void* stream) {
+  return guarded([&] {
+    const Device card = Device::parse(non_null(device, "device"));
+    if (card.is_cuda()) cuda_driver(card).order_before(stream);
+  });
+}

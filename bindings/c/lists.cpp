@@ -1,0 +1,63 @@
+// Lists of named values, and NumPy's files.
+#include "bindings/c/boundary.h"
+#include "formats/npy.h"
+#include "libnd4j/files.h"
+#include "libnd4j/threads.h"
+
+using namespace ndg::core;
+
+namespace {
+
+template <typename Parse>
+auto load(const char* path, const Parse& parse) {
+  const std::string bytes = read_file(non_null(path, "path"));
+  return with_context([&] { return path; }, [&] { return parse(bytes); });
+}
+
+void save(const char* path, std::string_view bytes) { write_file(non_null(path, "path"), {&bytes, 1}); }
+
+}  // namespace
+
+ndg_status ndg_list_create(ndg_list** list) {
+  return produce(list, [] { return NamedValues(); });
+}
+
+ndg_status ndg_list_append(ndg_list* list, const char* name, const ndg_value* value) {
+  return guarded(
+      [&] { non_null(list, "list")->values.emplace_back(non_null(name, "name"), non_null(value, "value")->value); });
+}
+
+size_t ndg_list_size(const ndg_list* list) { return list != nullptr ? list->values.size() : 0; }
+
+ndg_status ndg_list_get(const ndg_list* list, size_t index, const char** name, ndg_value** value) {
+  return produce(value, [&] {
+    require(index < non_null(list, "list")->values.size(), "index: expected less than {}, got {}", ndg_list_size(list),
+            index);
+    if (name != nullptr) *name = list->values[index].first.c_str();
+    return list->values[index].second;
+  });
+}
+
+void ndg_list_release(ndg_list* list) { delete list; }
+
+ndg_status ndg_npy_load(const char* path, ndg_value** array) {
+  return produce(array, [&] { return load(path, read_npy); });
+}
+
+ndg_status ndg_npz_load(const char* path, ndg_list** arrays) {
+  return produce(arrays, [&] { return load(path, read_npz); });
+}
+
+ndg_status ndg_npy_save(const char* path, const ndg_value* array) {
+  return guarded([&] {
+    const ThreadLimit limit(0);
+    save(path, write_npy(array_of(array)));
+  });
+}
+
+ndg_status ndg_npz_save(const char* path, const ndg_list* arrays) {
+  return guarded([&] {
+    const ThreadLimit limit(0);
+    save(path, write_npz(non_null(arrays, "arrays")->values));
+  });
+}

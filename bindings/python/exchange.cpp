@@ -1,0 +1,153 @@
+#include "bindings/python/exchange.h"
+
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+#include <array>
+
+namespace ndg::python {
+namespace {
+
+namespace nb = nanobind;
+
+struct TypePair {
+  ndg_dtype ours;
+  uint8_t code;
+  uint8_t bits;
+};
+
+constexpr std::array<TypePair, 13> kTypes = {{{NDG_BOOL, kDLBool, 8},
+                                              {NDG_INT8, kDLInt, 8},
+                                              {NDG_INT16, kDLInt, 16},
+                                              {NDG_INT32, kDLInt, 32},
+                                              {NDG_INT64, kDLInt, 64},
+                                              {NDG_UINT8, kDLUInt, 8},
+                                              {NDG_UINT16, kDLUInt, 16},
+                                              {NDG_UINT32, kDLUInt, 32},
+                                              {NDG_UINT64, kDLUInt, 64},
+                                              {NDG_FLOAT16, kDLFloat, 16},
+                                              {NDG_BFLOAT16, kDLBfloat, 16},
+                                              {NDG_FLOAT32, kDLFloat, 32},
+                                              {NDG_FLOAT64, kDLFloat, 64}}};
+
+template <typename Managed>
+constexpr bool kIsVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
+template <typename Managed>
+constexpr const char* kCapsuleName = kIsVersioned<Managed> ? "dltensor_versioned" : "dltensor";
+template <typename Managed>
+constexpr const char* kUsedCapsuleName = kIsVersioned<Managed> ? "used_dltensor_versioned" : "used_dltensor";
+
+void expect(bool condition, const std::string& problem) {
+  if (!condition) throw Error(NDG_UNSUPPORTED, problem);
+}
+
+ndg_array_info layout_of(ndg_dtype dtype, int rank, const int64_t* shape) {
+  expect(rank <= NDG_MAX_RANK,
+         "the rank " + std::to_string(rank) + " is past the limit of " + std::to_string(NDG_MAX_RANK));
+  ndg_array_info info{
+      .size = sizeof info, .dtype = dtype, .cuda_card = -1, .read_only = 0, .rank = rank, .shape = {}, .strides = {}};
+  std::copy_n(shape, rank, info.shape);
+  for (int64_t axis = rank - 1, stride = 1; axis >= 0; stride *= shape[axis--]) info.strides[axis] = stride;
+  return info;
+}
+
+// The engine may let go of memory on any thread, or after Python has ended, and then it is simply left.
+template <typename Release>
+void with_interpreter(const Release& release) {
+  if (!nb::is_alive()) return;
+  const nb::gil_scoped_acquire lock;
+  release();
+}
+
+void release_buffer(void* context) {
+  const std::unique_ptr<Py_buffer> buffer(static_cast<Py_buffer*>(context));
+  with_interpreter([&] { PyBuffer_Release(buffer.get()); });
+}
+
+template <typename Managed>
+void release_tensor(void* context) {
+  auto* managed = static_cast<Managed*>(context);
+  if (managed->deleter != nullptr) with_interpreter([&] { managed->deleter(managed); });
+}
+
+template <typename Managed>
+Array consume(PyObject* capsule) {
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+  if (managed == nullptr) throw nb::python_error();
+  const DLTensor& tensor = managed->dl_tensor;
+  const auto* type = std::ranges::find_if(
+      kTypes, [&](const TypePair& each) { return each.code == tensor.dtype.code && each.bits == tensor.dtype.bits; });
+  expect(type != kTypes.end() && tensor.dtype.lanes == 1, "DLPack's type " + std::to_string(tensor.dtype.code) +
+                                                              " of " + std::to_string(tensor.dtype.bits) +
+                                                              " bits is not supported");
+  const DLDeviceType device = tensor.device.device_type;
+  expect(device == kDLCPU || device == kDLCUDAHost || device == kDLCUDA,
+         "DLPack's device type " + std::to_string(device) + " is not supported");
+
+  ndg_array_info info = layout_of(type->ours, tensor.ndim, tensor.shape);
+  if (tensor.strides != nullptr) std::copy_n(tensor.strides, tensor.ndim, info.strides);
+  if (device == kDLCUDA) info.cuda_card = tensor.device.device_id;
+  if constexpr (kIsVersioned<Managed>) info.read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0 ? 1 : 0;
+  PyCapsule_SetName(capsule, kUsedCapsuleName<Managed>);
+  return Array::from(ndg_array_borrow, &info, static_cast<char*>(tensor.data) + tensor.byte_offset,
+                     release_tensor<Managed>, managed);
+}
+
+template <typename Managed>
+struct Export {
+  Array array;
+  ndg_array_info info;
+  Managed managed;
+};
+
+template <typename Managed>
+nb::object produce(const Array& array) {
+  auto owner = std::make_unique<Export<Managed>>(array, array.info(), Managed{});
+  auto& [_, info, managed] = *owner;
+  const auto* type = std::ranges::find(kTypes, info.dtype, &TypePair::ours);
+  expect(type != kTypes.end(), "DLPack cannot hold text");
+  managed.dl_tensor = {.data = array.share(),
+                       .device = {info.cuda_card < 0 ? kDLCPU : kDLCUDA, std::max(info.cuda_card, 0)},
+                       .ndim = info.rank,
+                       .dtype = {type->code, type->bits, 1},
+                       .shape = info.shape,
+                       .strides = info.strides,
+                       .byte_offset = 0};
+  managed.manager_ctx = owner.get();
+  managed.deleter = [](Managed* self) { delete static_cast<Export<Managed>*>(self->manager_ctx); };
+  if constexpr (kIsVersioned<Managed>) {
+    managed.version = {1, 0};
+    managed.flags = info.read_only != 0 ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
+  }
+  PyObject* capsule = PyCapsule_New(&managed, kCapsuleName<Managed>, [](PyObject* self) {
+    if (PyCapsule_IsValid(self, kCapsuleName<Managed>) == 0) return;  // A consumer has taken it over.
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(self, kCapsuleName<Managed>));
+    unused->deleter(unused);
+  });
+  if (capsule == nullptr) throw nb::python_error();
+  std::ignore = owner.release();
+  return nb::steal(capsule);
+}
+
+}  // namespace
+
+Array from_buffer(nb::handle object, ndg_dtype dtype) {
+  std::unique_ptr<Py_buffer, decltype(&release_buffer)> buffer(new Py_buffer{}, release_buffer);
+  if (PyObject_GetBuffer(object.ptr(), buffer.get(), PyBUF_STRIDES) != 0) throw nb::python_error();
+  ndg_array_info info = layout_of(dtype, buffer->ndim, buffer->shape);
+  for (int axis = 0; axis < info.rank; ++axis) info.strides[axis] = buffer->strides[axis] / buffer->itemsize;
+  info.read_only = buffer->readonly;
+  void* first = buffer->buf;
+  return Array::from(ndg_array_borrow, &info, first, release_buffer, buffer.release());
+}
+
+Array from_dlpack(nb::handle capsule) {
+  const bool is_versioned = PyCapsule_IsValid(capsule.ptr(), kCapsuleName<DLManagedTensorVersioned>) != 0;
+  return is_versioned ? consume<DLManagedTensorVersioned>(capsule.ptr()) : consume<DLManagedTensor>(capsule.ptr());
+}
+
+nb::object to_dlpack(const Array& array, bool versioned) {
+  return versioned ? produce<DLManagedTensorVersioned>(array) : produce<DLManagedTensor>(array);
+}
+
+}  // namespace ndg::python

@@ -1,0 +1,114 @@
+// ndgraph._native: the C interface, thinly wrapped. _native.pyi lists it, and the package makes it Pythonic.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/python/exchange.h"
+
+namespace ndg::python {
+namespace {
+
+namespace nb = nanobind;
+using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
+
+// Text from files need not be valid UTF-8.
+nb::object decode(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+void bind_errors(nb::module_& module) {
+  PyObject* type = PyErr_NewExceptionWithDoc("ndgraph.Error", "Any failure of ndgraph. The message names the cause.",
+                                             nullptr, nullptr);
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& exception, void* python_type) {
+        try {
+          std::rethrow_exception(exception);
+        } catch (const Error& error) {
+          PyErr_SetObject(static_cast<PyObject*>(python_type), decode(error.what()).ptr());
+        }
+      },
+      type);
+}
+
+Array from_text(const std::vector<int64_t>& shape, const std::vector<nb::bytes>& elements) {
+  std::vector<const char*> strings;
+  std::vector<size_t> lengths;
+  for (const nb::bytes& element : elements) {
+    strings.push_back(element.c_str());
+    lengths.push_back(element.size());
+  }
+  return Array::from(ndg_array_create_text, static_cast<int32_t>(shape.size()), shape.data(), strings.data(),
+                     lengths.data());
+}
+
+void bind_arrays(nb::module_& module) {
+  nb::class_<Array>(module, "Array")
+      .def_prop_ro("dtype", &Array::dtype)
+      .def_prop_ro("shape", &Array::shape)
+      .def_prop_ro("strides",
+                   [](const Array& array) {
+                     const ndg_array_info info = array.info();
+                     return std::vector(info.strides, info.strides + info.rank);
+                   })
+      .def_prop_ro("cuda_card", [](const Array& array) { return array.info().cuda_card; })
+      .def_prop_ro("read_only", [](const Array& array) { return array.info().read_only != 0; })
+      .def("convert", &Array::convert, nb::arg(), nb::arg().none(), ReleaseGil())
+      .def(
+          "share", [](const Array& array) { return reinterpret_cast<uintptr_t>(array.share()); }, ReleaseGil())
+      .def("text", [](const Array& array, int64_t index) { return decode(array.text(index)); })
+      .def("to_dlpack", to_dlpack);
+  module.def("from_buffer", from_buffer);
+  module.def("from_dlpack", from_dlpack);
+  module.def("from_text", from_text);
+}
+
+void bind_calls(nb::module_& module) {
+  constexpr auto kSelf = nb::rv_policy::none;
+  nb::class_<Call>(module, "Call")
+      .def(nb::init<std::string>())
+      .def("input", &Call::input, nb::arg().none(), kSelf)
+      .def("output", &Call::output, kSelf)
+      .def("set_integer", &Call::set_integer, kSelf)
+      .def("set_number", &Call::set_number, kSelf)
+      .def("set_integers", &Call::set_integers, kSelf)
+      .def("set_text", &Call::set_text, kSelf)
+      .def("set_nd4j", &Call::set_nd4j, kSelf)
+      .def("run", &Call::run, nb::arg().none(), ReleaseGil());
+  module.def("describe_ops", describe_ops);
+}
+
+void bind_graphs(nb::module_& module) {
+  nb::class_<Graph>(module, "Graph").def("describe", &Graph::describe).def("run", &Graph::run, ReleaseGil());
+  module.def("load",
+             [](const nb::bytes& source, bool is_path, const std::string& device, int32_t threads, bool optimize) {
+               const std::string_view bytes(source.c_str(), source.size());
+               const nb::gil_scoped_release unlocked;
+               return is_path ? Graph::load(std::string(bytes), {device, threads, optimize})
+                              : Graph::load_bytes(bytes, {device, threads, optimize});
+             });
+}
+
+void bind_process(nb::module_& module) {
+  module.def("version", ndg_version);
+  module.def("seed", [](uint64_t seed, const char* generator) { check(ndg_seed(seed, generator)); });
+  module.def("set_threads", [](int32_t threads) { check(ndg_set_threads(threads)); });
+  module.def("threads", ndg_threads);
+  module.def("synchronize", [] { check(ndg_synchronize()); }, ReleaseGil());
+  module.def("order_before", [](const char* device, uintptr_t stream) {
+    check(ndg_order_before(device, reinterpret_cast<void*>(stream)));  // NOLINT(performance-no-int-to-ptr)
+  });
+}
+
+}  // namespace
+}  // namespace ndg::python
+
+NB_MODULE(_native, module) {
+  nanobind::set_leak_warnings(false);  // They would be printed for arrays that another library still holds at exit.
+  ndg::python::bind_errors(module);
+  ndg::python::bind_arrays(module);
+  ndg::python::bind_calls(module);
+  ndg::python::bind_graphs(module);
+  ndg::python::bind_process(module);
+}

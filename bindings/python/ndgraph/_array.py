@@ -1,0 +1,172 @@
+"""The array class, and its exchange with NumPy and DLPack."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray as NumpyArray
+
+from . import _native
+from ._checks import checked_device
+from ._dtypes import BFLOAT16, NUMBERS, NUMPY_DTYPES, UTF8, dtype_number
+from ._native import Error
+
+DLPACK_CPU = 1
+DLPACK_CUDA = 2
+DLPACK_DEFAULT_STREAM = 1
+DLPACK_NO_WAIT = -1
+
+
+class _HostMemory:
+    """Shows NumPy the memory of a CPU array, and keeps that alive."""
+
+    def __init__(self, array: _native.Array) -> None:
+        stored = np.dtype(np.uint16) if array.dtype == BFLOAT16 else NUMPY_DTYPES[array.dtype]
+        self.array = array
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (array.share(), array.read_only),
+            "typestr": stored.str,
+            "shape": tuple(array.shape),
+            "strides": tuple(stride * stored.itemsize for stride in array.strides),
+        }
+
+
+class NDArray:
+    """An array on the CPU or a GPU. Make one with asarray; numpy.asarray and torch.from_dlpack take one."""
+
+    __slots__ = ("__weakref__", "_array")
+
+    def __init__(self, array: _native.Array) -> None:
+        self._array = array
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return NUMPY_DTYPES[self._array.dtype]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._array.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements, as in ND4J and PyTorch."""
+        return tuple(self._array.strides)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._array.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._array.shape)
+
+    @property
+    def device(self) -> str:
+        card = self._array.cuda_card
+        return "cpu" if card < 0 else f"cuda:{card}"
+
+    def numpy(self) -> NumpyArray[Any]:
+        """The same memory if that is on the CPU and holds no text, and else a copy."""
+        if self._array.dtype == UTF8:
+            return np.array([self._array.text(index) for index in range(self.size)], str).reshape(self.shape)
+        return np.asarray(_HostMemory(self._array.convert(0, "cpu"))).view(self.dtype)
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise Error(f"expected an array of one element, got the shape {list(self.shape)}")
+        return self.numpy().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NumpyArray[Any]:
+        if copy is False and (self.device != "cpu" or self._array.dtype == UTF8):
+            raise ValueError("NumPy can have this array only as a copy")
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        card = self._array.cuda_card
+        return (DLPACK_CPU, 0) if card < 0 else (DLPACK_CUDA, card)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        array = self._array
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if copy is False or dl_device[0] != DLPACK_CPU:
+                raise BufferError(f"the array is on {self.device}")
+            array = array.convert(0, "cpu")
+        elif copy or (copy is None and min(self.strides, default=0) < 0):
+            # PyTorch ends the process if it is given a negative stride.
+            (array,) = _native.Call("contiguous").input(array).run(None)
+        if array.cuda_card >= 0 and stream is not None and stream not in (DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT):
+            _native.order_before(self.device, stream)
+        return array.to_dlpack(max_version is not None and max_version[0] >= 1)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of rank 0 has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __repr__(self) -> str:
+        elements = np.array2string(self.numpy(), separator=", ", prefix="NDArray(")
+        return f"NDArray({elements}, dtype={self.dtype.name}, device={self.device!r})"
+
+
+def _from_text(source: NumpyArray[Any]) -> _native.Array:
+    elements = source.ravel().tolist()
+    for element in elements:
+        if not isinstance(element, str | bytes):
+            raise Error(f"expected an array of numbers or strings, got one that holds {type(element).__name__}")
+    return _native.from_text(source.shape, [each.encode() if isinstance(each, str) else each for each in elements])
+
+
+def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
+    number = NUMBERS.get(source.dtype) or dtype_number(source.dtype)
+    if number == UTF8:
+        return _from_text(source)
+    if not (source.dtype.isnative and source.flags.aligned):
+        source = source.astype(NUMPY_DTYPES[number])
+    return _native.from_buffer(source.view(np.uint16) if number == BFLOAT16 else source, number)
+
+
+def _from_dlpack(source: Any) -> _native.Array:
+    stream = DLPACK_DEFAULT_STREAM if source.__dlpack_device__()[0] == DLPACK_CUDA else None
+    try:
+        return _native.from_dlpack(source.__dlpack__(stream=stream, max_version=(1, 0)))
+    except TypeError:  # This is how a producer from before DLPack 1.0 makes itself known.
+        return _native.from_dlpack(source.__dlpack__(stream=stream))
+
+
+def to_native(source: Any) -> _native.Array:
+    if isinstance(source, NDArray):
+        return source._array
+    try:
+        if hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
+            return _from_dlpack(source)
+        return _from_numpy(np.asarray(source))
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise Error(f"cannot use a {type(source).__name__} as an array: {error}") from error
+
+
+def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
+    """Wrap a NumPy or DLPack array, at any strides and with no copy, or convert anything else that NumPy takes.
+
+    It is copied if `dtype` or `device` ("cpu", "cuda" or "cuda:N") differs from its own.
+    """
+    return NDArray(to_native(source).convert(0 if dtype is None else dtype_number(dtype), checked_device(device)))

@@ -1,0 +1,125 @@
+"""Running one op, by its attributes' names or by ND4J's positions."""
+
+import functools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._array import NDArray, to_native
+from ._checks import checked_device, checked_integer, checked_list, checked_number, checked_text
+from ._dtypes import NUMPY_DTYPES, dtype_number, is_floating
+from ._native import Error
+
+Declaration = Mapping[str, Any]
+
+
+@functools.cache
+def declarations() -> dict[str, Declaration]:
+    """By name and by alias."""
+    return {name: op for op in json.loads(_native.describe_ops()) for name in (op["name"], *op["aliases"])}
+
+
+def _is_plain_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _typed_like(number: float, dtypes: Sequence[np.dtype[Any]]) -> Any:
+    """A Python number takes the type of the arrays beside it if it fits, so that it does not widen the result."""
+    for dtype in dtypes:
+        if is_floating(dtype):
+            return np.array(checked_number(number, "input"), dtype)
+    for dtype in dtypes:
+        if dtype.kind in "iu" and isinstance(number, int) and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+            return np.array(number, dtype)
+    return np.array(number, np.float32) if dtypes and isinstance(number, float) else number
+
+
+def _takes_data_at(op: Declaration, position: int) -> bool:
+    """False where an input is an index or stands for an attribute."""
+    taken = [each["input"] for each in op["attributes"] if each["input"] is not None]
+    declared = min(position - sum(each < position for each in taken), len(op["inputs"]) - 1)
+    return position not in taken and declared >= 0 and op["inputs"][declared]["types"] != "integer"
+
+
+def _start_call(name: str, inputs: Sequence[Any], outputs: Any) -> _native.Call:
+    call = _native.Call(name)
+    arrays = [None if each is None or _is_plain_number(each) else to_native(each) for each in inputs]
+    for position, (given, array) in enumerate(zip(inputs, arrays, strict=True)):
+        if not _is_plain_number(given):
+            call.input(array)
+            continue
+        dtypes = [NUMPY_DTYPES[each.dtype] for each in arrays if each is not None]
+        is_data = _takes_data_at(declarations()[name], position)
+        call.input(to_native(_typed_like(given, dtypes) if is_data else given))
+    for output in () if outputs is None else outputs if isinstance(outputs, list | tuple) else [outputs]:
+        call.output(_writable(output))
+    return call
+
+
+def _writable(output: Any) -> _native.Array:
+    """Anything that would have to be copied in could not receive the result."""
+    if isinstance(output, np.ndarray):
+        is_shared = output.flags.aligned and output.dtype.isnative and output.dtype.kind in "biufV"
+    else:
+        is_shared = hasattr(output, "__dlpack__")
+    if not is_shared:
+        raise Error(f"out: expected an aligned numeric array, got {getattr(output, 'dtype', type(output).__name__)}")
+    return to_native(output)
+
+
+def _set_attribute(call: _native.Call, name: str, kind: str | None, value: Any) -> None:
+    """The engine converts between kinds where nothing is lost, and reports the rest."""
+    if kind == "dtype":
+        call.set_integer(name, dtype_number(value))
+        return
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, str):
+        call.set_text(name, checked_text(value, name))
+    elif isinstance(value, Iterable):
+        call.set_integers(name, [checked_integer(each, f"attribute '{name}'") for each in value])
+    elif isinstance(value, int) and -(2**63) <= value < 2**63:
+        call.set_integer(name, value)
+    else:
+        call.set_number(name, checked_number(value, f"attribute '{name}'"))
+
+
+def call_by_name(
+    op: Declaration, inputs: Sequence[Any], attributes: Mapping[str, Any], out: Any, device: Any
+) -> list[NDArray]:
+    try:
+        call = _start_call(op["name"], inputs, out)
+        for name, value in attributes.items():
+            if value is not None:
+                kind = next((each["type"] for each in op["attributes"] if each["name"] == name), None)
+                _set_attribute(call, checked_text(name, "attribute"), kind, value)
+    except Error as error:
+        raise Error(f"{op['name']}: {error}") from None
+    return [NDArray(result) for result in call.run(checked_device(device))]
+
+
+def execute(
+    name: str,
+    inputs: Sequence[Any] = (),
+    iargs: Sequence[int] = (),
+    targs: Sequence[float] = (),
+    bargs: Sequence[bool] = (),
+    dargs: Sequence[Any] = (),
+    *,
+    out: Any = None,
+    device: Any = None,
+) -> list[NDArray]:
+    """Run an op with its arguments in ND4J's four positional lists, and return all its results."""
+    if not isinstance(inputs, list | tuple):
+        raise Error(f"inputs: expected a list of arrays, got {type(inputs).__name__}")
+    call = _start_call(checked_text(name, "name"), inputs, out)
+    call.set_nd4j(
+        [checked_integer(each, "iargs") for each in checked_list(iargs, "iargs")],
+        [checked_number(each, "targs") for each in checked_list(targs, "targs")],
+        [int(bool(each)) for each in checked_list(bargs, "bargs")],
+        [dtype_number(each) for each in checked_list(dargs, "dargs")],
+    )
+    return [NDArray(result) for result in call.run(checked_device(device))]

@@ -1,0 +1,100 @@
+"""Loading and running graphs."""
+
+import functools
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._array import NDArray, to_native
+from ._checks import checked_device, checked_integer, checked_list, checked_text
+from ._dtypes import NUMPY_DTYPES, dtype_number
+from ._native import Error
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """What a graph declares about an input or output. A size that may vary is a name, and what is unknown is None."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str, ...] | None
+
+
+def _value_info(described: Mapping[str, Any]) -> ValueInfo:
+    dtype, shape = described["dtype"], described["shape"]
+    return ValueInfo(
+        described["name"],
+        None if dtype is None else NUMPY_DTYPES[dtype_number(dtype)],
+        None if shape is None else tuple(shape),
+    )
+
+
+def _feed(name: Any, value: Any) -> tuple[str, _native.Array]:
+    try:
+        return checked_text(name, "its name"), to_native(value)
+    except Error as error:
+        raise Error(f"input {name!r}: {error}") from None
+
+
+class Graph:
+    """What load returns. Any number of threads may run one at once."""
+
+    def __init__(self, graph: _native.Graph) -> None:
+        self._graph = graph
+
+    @functools.cached_property
+    def _description(self) -> Any:
+        return json.loads(self._graph.describe())
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return [_value_info(each) for each in self._description["inputs"]]
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        """What run gives if it is asked for nothing in particular."""
+        return [_value_info(each) for each in self._description["outputs"]]
+
+    def run(
+        self, feeds: Mapping[str, Any] | None = None, outputs: Sequence[str] | str | None = None
+    ) -> dict[str, NDArray]:
+        """Compute the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype."""
+        if feeds is not None and not isinstance(feeds, Mapping):
+            raise Error(f"feeds: expected a dict from names to arrays, got {type(feeds).__name__}")
+        names = [] if outputs is None else [outputs] if isinstance(outputs, str) else checked_list(outputs, "outputs")
+        results = self._graph.run(
+            [_feed(name, value) for name, value in (feeds or {}).items()],
+            [checked_text(name, "outputs") for name in names],
+        )
+        return {name: NDArray(array) for name, array in results}
+
+    def __repr__(self) -> str:
+        return f"Graph(inputs={[each.name for each in self.inputs]}, outputs={[each.name for each in self.outputs]})"
+
+
+def load(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    device: Any = "cpu",
+    threads: int | None = None,
+    optimize: bool = True,
+    precision: str | None = None,
+) -> Graph:
+    """Verify and read a SameDiff graph, from a path or from bytes.
+
+    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, no ops are fused. A graph runs in its own dtypes, so
+    `precision` must be None.
+    """
+    if precision is not None:
+        raise Error(f"precision: a graph runs only in its own dtypes, so expected None, got {precision!r}")
+    is_path = isinstance(source, str | os.PathLike)
+    if isinstance(source, bytes | bytearray | memoryview):
+        encoded = bytes(source)
+    elif not is_path or b"\0" in (encoded := os.fsencode(source)):
+        raise Error(f"source: expected a path or bytes, got {source!r}")
+    count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
+    return Graph(_native.load(encoded, is_path, checked_device(device) or "cpu", count, bool(optimize)))

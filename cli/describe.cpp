@@ -1,0 +1,102 @@
+// The commands that print the library's JSON descriptions for people.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+
+namespace ndg::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
+
+std::string joined(const Json& list) {
+  std::vector<std::string> items;
+  std::ranges::transform(list, std::back_inserter(items), plain);
+  return fmt::to_string(fmt::join(items, ", "));
+}
+
+void print_values(std::string_view title, const Json& values) {
+  fmt::print("{}:\n", title);
+  for (const Json& value : values) {
+    fmt::print("  {}: {}{}\n", plain(value["name"]), value["dtype"].is_null() ? "any type" : plain(value["dtype"]),
+               value["shape"].is_null() ? "" : "[" + joined(value["shape"]) + "]");
+  }
+}
+
+void print_weights(const Json& variables) {
+  for (const bool trainable : {true, false}) {
+    int64_t arrays = 0;
+    int64_t elements = 0;
+    for (const Json& variable : variables) {
+      if (variable["trainable"] != trainable) continue;
+      int64_t count = 1;
+      for (const Json& size : variable["shape"]) count *= size.get<int64_t>();
+      ++arrays;
+      elements += count;
+    }
+    fmt::print("{}: {} arrays, {} elements\n", trainable ? "trainable" : "constant", arrays, elements);
+  }
+}
+
+void print_attribute(const Json& attribute) {
+  fmt::print("  {}: {}", plain(attribute["name"]), plain(attribute["type"]));
+  if (attribute["required"]) fmt::print(", required");
+  if (!attribute["default"].is_null()) fmt::print(" = {}", plain(attribute["default"]));
+  if (!attribute["nd4j"].empty()) fmt::print("; in ND4J, {}", joined(attribute["nd4j"]));
+  if (!attribute["input"].is_null()) fmt::print("; or input {}", plain(attribute["input"]));
+  fmt::print("\n");
+}
+
+void print_op(const Json& op) {
+  fmt::print("{}\n  {}\n", plain(op["name"]), plain(op["doc"]));
+  if (!op["aliases"].empty()) fmt::print("aliases: {}\n", joined(op["aliases"]));
+  fmt::print("kind: {}\ndevices: {}\n", plain(op["kind"]), joined(op["devices"]));
+  if (!op["inputs"].empty()) fmt::print("inputs:\n");
+  for (const Json& input : op["inputs"]) {
+    fmt::print("  {}: {}{}\n", plain(input["name"]), plain(input["types"]),
+               input["arity"] == "one" ? "" : ", " + plain(input["arity"]));
+  }
+  if (!op["attributes"].empty()) fmt::print("attributes:\n");
+  std::ranges::for_each(op["attributes"], print_attribute);
+}
+
+}  // namespace
+
+void inspect(const std::string& graph, bool as_json) {
+  const Json description = Json::parse(Graph::load(graph).describe());
+  if (as_json) return fmt::print("{}\n", description.dump(2));
+  print_values("inputs", description["inputs"]);
+  print_values("outputs", description["outputs"]);
+  print_weights(description["variables"]);
+  std::map<std::string, int> counts;
+  for (const Json& node : description["nodes"]) ++counts[plain(node["op"])];
+  fmt::print("nodes: {}\n", description["nodes"].size());
+  for (const auto& [op, count] : counts) fmt::print("  {}: {}\n", op, count);
+}
+
+void list_ops(const std::optional<std::string>& name, bool as_json) {
+  Json ops = Json::parse(describe_ops());
+  if (name) {
+    const auto is_named = [&](const Json& op) {
+      return op["name"] == *name || std::ranges::count(op["aliases"], *name, plain) > 0;
+    };
+    const auto found = std::ranges::find_if(ops, is_named);
+    if (found == ops.end())
+      throw Error(NDG_UNSUPPORTED, fmt::format("unknown op '{}'; 'ndgraph ops' lists them all", *name));
+    ops = Json::array({*found});
+  }
+  if (as_json) return fmt::print("{}\n", ops.dump(2));
+  if (name) return print_op(ops.front());
+  for (const Json& op : ops) {
+    const std::string doc = plain(op["doc"]);
+    const size_t sentence = doc.find(". ");
+    fmt::print("{:<34}{}\n", plain(op["name"]), doc.substr(0, sentence == std::string::npos ? sentence : sentence + 1));
+  }
+}
+
+}  // namespace ndg::cli

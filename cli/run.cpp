@@ -1,0 +1,72 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+
+namespace ndg::cli {
+namespace {
+
+constexpr int64_t kMostShown = 10;
+
+template <typename T>
+std::string join_as(const Array& array, ndg_dtype dtype, fmt::format_string<fmt::join_view<T*, T*>> format) {
+  std::vector<T> elements = array.convert(dtype).read<T>();
+  return fmt::format(format, fmt::join(elements.data(), elements.data() + elements.size(), " "));
+}
+
+std::string first_elements(const Array& array) {
+  const int64_t count = std::min(array.count(), kMostShown);
+  const Array flat = Call("reshape").input(array).set_integer("shape", array.count()).run().front();
+  const Array first = Call("narrow")
+                          .input(flat)
+                          .set_integer("axis", 0)
+                          .set_integer("start", 0)
+                          .set_integer("count", count)
+                          .run()
+                          .front();
+  switch (array.dtype()) {
+    case NDG_FLOAT16:
+    case NDG_BFLOAT16:
+    case NDG_FLOAT32:
+    case NDG_FLOAT64: return join_as<double>(first, NDG_FLOAT64, "{:.6g}");
+    case NDG_UINT64: return join_as<uint64_t>(first, NDG_UINT64, "{}");
+    case NDG_UTF8: break;
+    default: return join_as<int64_t>(first, NDG_INT64, "{}");
+  }
+  std::vector<std::string_view> strings(count);
+  for (int64_t i = 0; i < count; ++i) strings[i] = first.text(i);
+  return fmt::format("{:?}", fmt::join(strings, " "));
+}
+
+// A later feed of a name replaces an earlier one.
+NamedArrays read_feeds(const RunArguments& arguments) {
+  NamedArrays feeds;
+  for (const std::string& archive : arguments.archives) std::ranges::move(load_npz(archive), std::back_inserter(feeds));
+  for (const std::string& input : arguments.inputs) {
+    const size_t equals = input.find('=');
+    if (equals == std::string::npos)
+      throw Error(NDG_INVALID_ARGUMENT, fmt::format("--input: expected NAME=FILE.npy, got '{}'", input));
+    const std::string name = input.substr(0, equals);
+    std::erase_if(feeds, [&](const auto& feed) { return feed.first == name; });
+    feeds.emplace_back(name, Array::load_npy(input.substr(equals + 1)));
+  }
+  return feeds;
+}
+
+}  // namespace
+
+void run(const RunArguments& arguments) {
+  const Graph graph = Graph::load(arguments.graph, arguments.load);
+  check(ndg_set_threads(arguments.load.threads));
+  if (arguments.seed) check(ndg_seed(*arguments.seed, nullptr));
+  const NamedArrays results = graph.run(read_feeds(arguments), arguments.outputs);
+  check(ndg_synchronize());
+  if (arguments.save) save_npz(*arguments.save, results);
+  for (const auto& [name, array] : results) {
+    fmt::print("{}: {}{}\n  {}{}\n", name, ndg_dtype_name(array.dtype()), array.shape(), first_elements(array),
+               array.count() > kMostShown ? " ..." : "");
+  }
+}
+
+}  // namespace ndg::cli

@@ -1,0 +1,11 @@
+# The CUDA module. Its kernels are compiled at run time, so it needs NVIDIA's libraries but not nvcc.
+find_package(CUDAToolkit 13 REQUIRED)
+find_path(CUDNN_INCLUDE_DIR cudnn.h REQUIRED)
+find_library(CUDNN_LIBRARY cudnn REQUIRED)
+
+file(GLOB module_sources CONFIGURE_DEPENDS helpers/cuda/module/*.cpp)
+add_library(ndgraph_cuda MODULE ${module_sources})
+target_include_directories(ndgraph_cuda SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}")
+target_link_libraries(ndgraph_cuda PRIVATE ndgraph_headers CUDA::cudart CUDA::nvrtc CUDA::cublasLt "${CUDNN_LIBRARY}")
+target_link_options(ndgraph_cuda PRIVATE "LINKER:--no-undefined"
+  "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -1,0 +1,54 @@
+# The engine: every layer from libnd4j/ to formats/, as one static library.
+find_package(dnnl CONFIG REQUIRED)
+find_package(flatbuffers CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(miniz CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_path(BOOST_INCLUDE_DIR boost/container/small_vector.hpp REQUIRED)
+
+set(generated "${PROJECT_BINARY_DIR}/generated")
+
+# Sets `variable` to the text of some files, and configures again when one changes.
+function(read_sources variable)
+  set(joined "")
+  foreach(file IN LISTS ARGN)
+    file(READ "${file}" text)
+    string(APPEND joined "${text}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  endforeach()
+  set(${variable} "${joined}" PARENT_SCOPE)
+endfunction()
+read_sources(SCALAR_SOURCE loops/scalar_types.h loops/scalar_math.h loops/scalar_random.h)
+read_sources(FORMULA_KERNEL_SOURCE loops/cuda/formula_kernel.cuh)
+read_sources(INDEXING_KERNEL_SOURCE helpers/cuda/indexing_kernels.cuh)
+configure_file(loops/cuda/embedded_sources.h.in "${generated}/loops/cuda/embedded_sources.h" @ONLY)
+
+set(schema_header "${generated}/formats/samediff_generated.h")
+add_custom_command(OUTPUT "${schema_header}"
+  COMMAND flatbuffers::flatc --cpp --scoped-enums -o "${generated}/formats" "${PROJECT_SOURCE_DIR}/formats/samediff.fbs"
+  DEPENDS formats/samediff.fbs)
+
+add_library(ndgraph_headers INTERFACE)
+target_include_directories(ndgraph_headers INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(ndgraph_headers SYSTEM INTERFACE "${generated}" "${BOOST_INCLUDE_DIR}")
+target_compile_definitions(ndgraph_headers INTERFACE NDGRAPH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ndgraph_headers INTERFACE fmt::fmt)
+
+# No contraction, so that every instruction set and CUDA round alike. The rest let loops with selects vectorise.
+file(GLOB kernel_sources CONFIGURE_DEPENDS loops/cpu/*_kernels.cpp helpers/cpu/gemm.cpp)
+add_library(ndgraph_kernels OBJECT ${kernel_sources})
+target_compile_options(ndgraph_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
+# This leaves AVX-512, AVX2, NEON and the baseline. The others would add build time and no speed.
+target_compile_definitions(ndgraph_kernels PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_NEON_BF16)")
+target_link_libraries(ndgraph_kernels PRIVATE ndgraph_headers hwy::hwy)
+
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
+  libnd4j/*.cpp loops/*.cpp helpers/*.cpp ir/*.cpp ops/*.cpp graph/*.cpp formats/*.cpp)
+list(FILTER engine_sources EXCLUDE REGEX "helpers/cuda/module/")
+list(REMOVE_ITEM engine_sources ${kernel_sources})
+add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}")
+target_link_libraries(ndgraph_engine
+  PUBLIC ndgraph_headers flatbuffers::flatbuffers
+  PRIVATE ndgraph_kernels DNNL::dnnl hwy::hwy miniz::miniz OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})

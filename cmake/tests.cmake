@@ -1,0 +1,19 @@
+find_package(GTest CONFIG REQUIRED)
+
+file(GLOB shared_test_sources CONFIGURE_DEPENDS tests_cpu/shared/*.cpp)
+add_library(shared_tests OBJECT ${shared_test_sources})
+target_link_libraries(shared_tests PUBLIC ndgraph_engine GTest::gmock_main)
+target_compile_options(shared_tests PUBLIC -O1)
+
+file(GLOB cpu_test_sources CONFIGURE_DEPENDS tests_cpu/*.cpp tests_cpu/*.c)
+add_executable(tests_cpu ${cpu_test_sources})
+target_link_libraries(tests_cpu PRIVATE shared_tests ndgraph hwy::hwy)
+target_compile_definitions(tests_cpu PRIVATE NDGRAPH_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+set_source_files_properties(tests_cpu/c99_client.c PROPERTIES COMPILE_OPTIONS "-std=c99;-pedantic-errors")
+
+if(NDGRAPH_CUDA)
+  file(GLOB cuda_test_sources CONFIGURE_DEPENDS tests_cuda/*.cpp)
+  add_executable(tests_cuda ${cuda_test_sources})
+  target_link_libraries(tests_cuda PRIVATE shared_tests)
+  add_dependencies(tests_cuda ndgraph_cuda)
+endif()

@@ -1,0 +1,183 @@
+/* ndgraph's C interface. It is C99, and only ever grows.
+ *
+ * Errors:    a function that returns a status has written its results only if that is NDG_OK. Otherwise
+ *            ndg_last_error() says what went wrong. No function aborts, prints or throws.
+ * Ownership: a handle that comes through an out parameter is the caller's to release. Handles keep alive whatever they
+ *            need, so they may be released in any order. Releasing NULL does nothing.
+ * Threads:   any number may use one graph, or read one value, at once. A list or a call is for one thread at a time.
+ * Structs:   each starts with its size. Zero it, and set `size` to its sizeof.
+ * Devices:   "cpu", "cuda" or "cuda:N". CUDA work is queued on the legacy default stream, and waited for when the host
+ *            reads a result. */
+#ifndef NDGRAPH_NDGRAPH_H
+#define NDGRAPH_NDGRAPH_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#define NDG_API __attribute__((visibility("default")))
+#define NDG_ABI_VERSION 1
+#define NDG_MAX_RANK 32
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t ndg_status;
+enum {
+  NDG_OK = 0,
+  NDG_INVALID_ARGUMENT = 1,
+  NDG_BAD_FILE = 2,
+  NDG_UNSUPPORTED = 3,
+  NDG_OUT_OF_MEMORY = 4,
+  NDG_DEVICE_ERROR = 5,
+  NDG_INTERNAL_ERROR = 6
+};
+
+/* The numbers are ND4J's. */
+typedef int32_t ndg_dtype;
+enum {
+  NDG_BOOL = 1,
+  NDG_FLOAT16 = 3,
+  NDG_FLOAT32 = 5,
+  NDG_FLOAT64 = 6,
+  NDG_INT8 = 7,
+  NDG_INT16 = 8,
+  NDG_INT32 = 9,
+  NDG_INT64 = 10,
+  NDG_UINT8 = 11,
+  NDG_UINT16 = 12,
+  NDG_UINT32 = 13,
+  NDG_UINT64 = 14,
+  NDG_BFLOAT16 = 17,
+  NDG_UTF8 = 50
+};
+
+typedef struct ndg_value ndg_value; /* An array. */
+typedef struct ndg_list ndg_list;   /* Values in order, each with a name that may be empty. */
+typedef struct ndg_call ndg_call;   /* An op and its arguments. */
+typedef struct ndg_graph ndg_graph;
+
+/* ---- The library ---- */
+
+NDG_API const char* ndg_version(void);
+/* The NDG_ABI_VERSION that the library was built with. It offers everything that earlier ones did. */
+NDG_API int32_t ndg_abi_version(void);
+/* This thread's latest failure. The text lasts until its next one. */
+NDG_API const char* ndg_last_error(void);
+/* NumPy's name for a dtype, or NULL for an unknown number. */
+NDG_API const char* ndg_dtype_name(ndg_dtype dtype);
+
+/* Restarts the process's random stream. `generator` is "philox", which NULL also means, or "nd4j". */
+NDG_API ndg_status ndg_seed(uint64_t seed, const char* generator);
+/* The count of CPU threads for ops, and for graphs that name none. 0 restores the default. */
+NDG_API ndg_status ndg_set_threads(int32_t threads);
+NDG_API int32_t ndg_threads(void);
+/* Waits for all queued CUDA work, and reports any error that it met. */
+NDG_API ndg_status ndg_synchronize(void);
+/* Makes a cudaStream_t wait for the work that is queued on a device so far. */
+NDG_API ndg_status ndg_order_before(const char* device, void* stream);
+
+/* ---- Arrays ---- */
+
+typedef struct ndg_array_info {
+  size_t size;
+  ndg_dtype dtype;
+  int32_t cuda_card; /* -1 for the CPU. */
+  int32_t read_only;
+  int32_t rank;
+  int64_t shape[NDG_MAX_RANK];
+  int64_t strides[NDG_MAX_RANK]; /* In elements. They may be zero or negative. */
+} ndg_array_info;
+
+/* Copies host elements in C order. For NDG_UTF8 see ndg_array_create_text. */
+NDG_API ndg_status ndg_array_create(ndg_dtype dtype, int32_t rank, const int64_t* shape, const void* elements,
+                                    ndg_value** array);
+/* Copies one string, of the given length in bytes, for each element in C order. */
+NDG_API ndg_status ndg_array_create_text(int32_t rank, const int64_t* shape, const char* const* strings,
+                                         const size_t* lengths, ndg_value** array);
+/* Uses the caller's memory with no copy. `first` is the address of the first element. Unless it is NULL,
+ * release(context) is called exactly once, from any thread, when the memory is no longer needed; on failure that is
+ * before this returns. */
+NDG_API ndg_status ndg_array_borrow(const ndg_array_info* info, void* first, void (*release)(void*), void* context,
+                                    ndg_value** array);
+
+NDG_API ndg_status ndg_array_describe(const ndg_value* array, ndg_array_info* info);
+/* The same elements if they have this dtype and device, and else a copy. 0 and NULL keep the array's own. */
+NDG_API ndg_status ndg_array_convert(const ndg_value* array, ndg_dtype dtype, const char* device,
+                                     ndg_value** converted);
+/* Copies the elements to the host, in C order. `bytes` must be their exact size. */
+NDG_API ndg_status ndg_array_read(const ndg_value* array, void* elements, size_t bytes);
+/* The string at an index in C order. It lasts as long as the array. */
+NDG_API ndg_status ndg_array_text(const ndg_value* array, int64_t index, const char** string, size_t* length);
+/* The address of the first element on the array's device, with no copy. It lasts as long as the array. */
+NDG_API ndg_status ndg_array_share(const ndg_value* array, void** first);
+
+/* Another handle to the same value. */
+NDG_API ndg_status ndg_value_retain(const ndg_value* value, ndg_value** another);
+NDG_API void ndg_value_release(ndg_value* value);
+
+/* ---- Lists, and NumPy's files ---- */
+
+NDG_API ndg_status ndg_list_create(ndg_list** list);
+NDG_API ndg_status ndg_list_append(ndg_list* list, const char* name, const ndg_value* value);
+NDG_API size_t ndg_list_size(const ndg_list* list);
+/* The name lasts until the list is changed or released. */
+NDG_API ndg_status ndg_list_get(const ndg_list* list, size_t index, const char** name, ndg_value** value);
+NDG_API void ndg_list_release(ndg_list* list);
+
+/* A file is replaced only once the new one is whole. */
+NDG_API ndg_status ndg_npy_load(const char* path, ndg_value** array);
+NDG_API ndg_status ndg_npy_save(const char* path, const ndg_value* array);
+NDG_API ndg_status ndg_npz_load(const char* path, ndg_list** arrays);
+NDG_API ndg_status ndg_npz_save(const char* path, const ndg_list* arrays);
+
+/* ---- Ops ---- */
+
+/* A JSON list of every op's declaration. It lasts as long as the process. */
+NDG_API ndg_status ndg_ops_describe(const char** json);
+
+NDG_API ndg_status ndg_call_create(const char* op, ndg_call** call);
+/* NULL stands for an optional input that is left out. */
+NDG_API ndg_status ndg_call_add_input(ndg_call* call, const ndg_value* input);
+/* Results go into these arrays, if any are given. They may have any strides, and may overlap the inputs. */
+NDG_API ndg_status ndg_call_add_output(ndg_call* call, const ndg_value* output);
+/* Attributes by name. A flag is an integer, and a dtype is its number or its name. */
+NDG_API ndg_status ndg_call_set_integer(ndg_call* call, const char* name, int64_t value);
+NDG_API ndg_status ndg_call_set_number(ndg_call* call, const char* name, double value);
+NDG_API ndg_status ndg_call_set_integers(ndg_call* call, const char* name, const int64_t* values, size_t count);
+NDG_API ndg_status ndg_call_set_text(ndg_call* call, const char* name, const char* value);
+/* Attributes by position, as ND4J gives them. The inputs are then in ND4J's order too. */
+NDG_API ndg_status ndg_call_set_nd4j(ndg_call* call, const int64_t* iargs, size_t iarg_count, const double* targs,
+                                     size_t targ_count, const uint8_t* bargs, size_t barg_count, const ndg_dtype* dargs,
+                                     size_t darg_count);
+/* With a NULL device, the op runs on that of its first CUDA operand, or else on the CPU. */
+NDG_API ndg_status ndg_call_run(const ndg_call* call, const char* device, ndg_list** results);
+NDG_API void ndg_call_release(ndg_call* call);
+
+/* ---- Graphs ---- */
+
+typedef struct ndg_load_options {
+  size_t size;
+  const char* device; /* NULL for the CPU. */
+  int32_t threads;    /* 0 for the default. */
+  int32_t no_optimize;
+} ndg_load_options;
+
+/* The format is told by content. `options` may be NULL. */
+NDG_API ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg_graph** graph);
+NDG_API ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_options* options,
+                                        ndg_graph** graph);
+/* A JSON object of the graph's inputs, outputs, variables and nodes. It lasts as long as the graph. */
+NDG_API ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json);
+/* Computes the named values; with none named, the graph's outputs. `feeds` may be NULL. */
+NDG_API ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
+                                 size_t output_count, ndg_list** results);
+NDG_API void ndg_graph_release(ndg_graph* graph);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming) */
+
+#endif

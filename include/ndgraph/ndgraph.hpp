@@ -1,0 +1,229 @@
+// A header-only C++20 layer over the C interface: handles that release themselves, and exceptions for statuses.
+// ndgraph.h says what each call does.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ndgraph/ndgraph.h"
+
+namespace ndg {
+
+class Error : public std::runtime_error {
+ public:
+  Error(ndg_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  ndg_status status() const { return status_; }
+
+ private:
+  ndg_status status_;
+};
+
+inline void check(ndg_status status) {
+  if (status != NDG_OK) throw Error(status, ndg_last_error());
+}
+
+using OptionalText = std::optional<std::string>;
+
+namespace detail {
+
+inline const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
+
+// Calls a C function whose last parameter receives a handle.
+template <typename Handle, typename Function, typename... Arguments>
+std::shared_ptr<Handle> acquire(void (*release)(Handle*), Function function, Arguments... arguments) {
+  Handle* handle = nullptr;
+  check(function(arguments..., &handle));
+  return {handle, release};
+}
+
+}  // namespace detail
+
+// Copies share their elements.
+class Array {
+ public:
+  // From a C function whose last parameter receives a value.
+  template <typename Function, typename... Arguments>
+  static Array from(Function function, Arguments... arguments) {
+    return Array(detail::acquire(ndg_value_release, function, arguments...));
+  }
+
+  static Array copy_of(ndg_dtype dtype, const std::vector<int64_t>& shape, const void* elements) {
+    return from(ndg_array_create, dtype, static_cast<int32_t>(shape.size()), shape.data(), elements);
+  }
+  static Array load_npy(const std::string& path) { return from(ndg_npy_load, path.c_str()); }
+
+  const ndg_value* handle() const { return handle_.get(); }
+
+  ndg_array_info info() const {
+    ndg_array_info info{};
+    info.size = sizeof info;
+    check(ndg_array_describe(handle(), &info));
+    return info;
+  }
+  ndg_dtype dtype() const { return info().dtype; }
+  std::vector<int64_t> shape() const {
+    const ndg_array_info described = info();
+    return {described.shape, described.shape + described.rank};
+  }
+  int64_t count() const {
+    const ndg_array_info described = info();
+    return std::accumulate(described.shape, described.shape + described.rank, int64_t{1}, std::multiplies<>());
+  }
+
+  Array convert(ndg_dtype dtype, const OptionalText& device = {}) const {
+    return from(ndg_array_convert, handle(), dtype, detail::or_null(device));
+  }
+
+  // T must have the size of the array's dtype.
+  template <typename T>
+  std::vector<T> read() const {
+    std::vector<T> elements(count());
+    check(ndg_array_read(handle(), elements.data(), elements.size() * sizeof(T)));
+    return elements;
+  }
+
+  std::string_view text(int64_t index) const {
+    const char* string = nullptr;
+    size_t length = 0;
+    check(ndg_array_text(handle(), index, &string, &length));
+    return {string, length};
+  }
+
+  void* share() const {
+    void* first = nullptr;
+    check(ndg_array_share(handle(), &first));
+    return first;
+  }
+
+  void save_npy(const std::string& path) const { check(ndg_npy_save(path.c_str(), handle())); }
+
+ private:
+  explicit Array(std::shared_ptr<ndg_value> handle) : handle_(std::move(handle)) {}
+
+  std::shared_ptr<ndg_value> handle_;
+};
+
+using NamedArrays = std::vector<std::pair<std::string, Array>>;
+
+namespace detail {
+
+inline std::shared_ptr<ndg_list> to_list(const NamedArrays& arrays) {
+  std::shared_ptr<ndg_list> list = acquire(ndg_list_release, ndg_list_create);
+  for (const auto& [name, array] : arrays) check(ndg_list_append(list.get(), name.c_str(), array.handle()));
+  return list;
+}
+
+template <typename Function, typename... Arguments>
+NamedArrays arrays_from(Function function, Arguments... arguments) {
+  const std::shared_ptr<ndg_list> list = acquire(ndg_list_release, function, arguments...);
+  NamedArrays arrays;
+  for (size_t i = 0; i < ndg_list_size(list.get()); ++i) {
+    const char* name = nullptr;
+    const Array array = Array::from(ndg_list_get, list.get(), i, &name);
+    arrays.emplace_back(name, array);
+  }
+  return arrays;
+}
+
+}  // namespace detail
+
+inline NamedArrays load_npz(const std::string& path) { return detail::arrays_from(ndg_npz_load, path.c_str()); }
+inline void save_npz(const std::string& path, const NamedArrays& arrays) {
+  check(ndg_npz_save(path.c_str(), detail::to_list(arrays).get()));
+}
+
+// ndg::Call("softmax").input(x).set_integer("axis", 0).run()
+class Call {
+ public:
+  explicit Call(const std::string& op) : handle_(detail::acquire(ndg_call_release, ndg_call_create, op.c_str())) {}
+
+  Call& input(const std::optional<Array>& array) { return with(ndg_call_add_input, array ? array->handle() : nullptr); }
+  Call& output(const Array& array) { return with(ndg_call_add_output, array.handle()); }
+  Call& set_integer(const std::string& name, int64_t value) { return with(ndg_call_set_integer, name.c_str(), value); }
+  Call& set_number(const std::string& name, double value) { return with(ndg_call_set_number, name.c_str(), value); }
+  Call& set_text(const std::string& name, const std::string& value) {
+    return with(ndg_call_set_text, name.c_str(), value.c_str());
+  }
+  Call& set_integers(const std::string& name, const std::vector<int64_t>& values) {
+    return with(ndg_call_set_integers, name.c_str(), values.data(), values.size());
+  }
+  Call& set_nd4j(const std::vector<int64_t>& iargs, const std::vector<double>& targs = {},
+                 const std::vector<uint8_t>& bargs = {}, const std::vector<ndg_dtype>& dargs = {}) {
+    return with(ndg_call_set_nd4j, iargs.data(), iargs.size(), targs.data(), targs.size(), bargs.data(), bargs.size(),
+                dargs.data(), dargs.size());
+  }
+
+  std::vector<Array> run(const OptionalText& device = {}) const {
+    std::vector<Array> results;
+    for (auto& [name, array] : detail::arrays_from(ndg_call_run, handle_.get(), detail::or_null(device)))
+      results.push_back(std::move(array));
+    return results;
+  }
+
+ private:
+  template <typename Function, typename... Arguments>
+  Call& with(Function function, Arguments... arguments) {
+    check(function(handle_.get(), arguments...));
+    return *this;
+  }
+
+  std::shared_ptr<ndg_call> handle_;
+};
+
+struct LoadOptions {
+  std::string device = "cpu";
+  int32_t threads = 0;
+  bool optimize = true;
+};
+
+class Graph {
+ public:
+  static Graph load(const std::string& path, const LoadOptions& options = {}) {
+    return from(options, ndg_graph_load, path.c_str());
+  }
+  static Graph load_bytes(std::string_view bytes, const LoadOptions& options = {}) {
+    return from(options, ndg_graph_load_bytes, bytes.data(), bytes.size());
+  }
+
+  std::string describe() const {
+    const char* json = nullptr;
+    check(ndg_graph_describe(handle_.get(), &json));
+    return json;
+  }
+
+  NamedArrays run(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}) const {
+    std::vector<const char*> names;
+    names.reserve(outputs.size());
+    for (const std::string& name : outputs) names.push_back(name.c_str());
+    return detail::arrays_from(ndg_graph_run, handle_.get(), detail::to_list(feeds).get(), names.data(), names.size());
+  }
+
+ private:
+  template <typename Function, typename... Arguments>
+  static Graph from(const LoadOptions& options, Function function, Arguments... arguments) {
+    const ndg_load_options plain{sizeof(ndg_load_options), options.device.c_str(), options.threads,
+                                 options.optimize ? 0 : 1};
+    Graph graph;
+    graph.handle_ = detail::acquire(ndg_graph_release, function, arguments..., &plain);
+    return graph;
+  }
+
+  Graph() = default;
+
+  std::shared_ptr<ndg_graph> handle_;
+};
+
+inline std::string describe_ops() {
+  const char* json = nullptr;
+  check(ndg_ops_describe(&json));
+  return json;
+}
+
+}  // namespace ndg

@@ -1,0 +1,121 @@
+"""Build, try and test ndgraph from a checkout. It installs all that it needs, outside the checkout."""
+
+import argparse
+import hashlib
+import os
+import subprocess
+import sys
+import tomllib
+import venv
+from pathlib import Path
+
+import toolchain
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build" / "dev"
+SITE = ROOT / "build" / "site"
+
+
+def run(*command: str | Path) -> None:
+    if status := subprocess.run(command, check=False).returncode:
+        raise SystemExit(f"{Path(command[0]).name} failed with status {status}")
+
+
+def enter_virtual_environment() -> None:
+    """Start this script again in a virtual environment that holds pyproject.toml's requirements."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    requirements = (
+        project["build-system"]["requires"] + project["project"]["dependencies"] + project["dependency-groups"]["dev"]
+    )
+    key = hashlib.sha256(repr((sys.version, requirements)).encode()).hexdigest()[:10]
+    folder = toolchain.cache_folder() / f"venv-{key}"
+    if Path(sys.prefix).resolve() == folder.resolve():
+        return
+    python = folder / "bin" / "python"
+    if not (folder / ".complete").exists():
+        venv.create(folder, with_pip=True, clear=True)
+        run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements)
+        (folder / ".complete").touch()
+    os.execv(python, [str(python), *sys.argv])
+
+
+def compile_in(folder: Path, *options: str) -> None:
+    arguments = toolchain.activate(ROOT)
+    run(
+        "cmake",
+        "-S",
+        ROOT,
+        "-B",
+        folder,
+        "-G",
+        "Ninja",
+        "--log-level=WARNING",
+        "-DNDGRAPH_TESTS=ON",
+        *arguments,
+        *options,
+    )
+    run("cmake", "--build", folder, "--parallel", str(len(os.sched_getaffinity(0))))
+
+
+def build() -> None:
+    """Leave the package in build/site, and put it on the path of the commands that follow."""
+    compile_in(
+        BUILD,
+        "-DNDGRAPH_PYTHON=ON",
+        "-DNDGRAPH_BUNDLE=ON",
+        f"-DPython_EXECUTABLE={sys.executable}",
+        "-DCMAKE_INSTALL_MESSAGE=NEVER",
+    )
+    run("cmake", "--install", BUILD, "--prefix", SITE)
+    os.environ["PYTHONPATH"] = str(SITE)
+
+
+def run_cpp_tests(folder: Path) -> None:
+    run(folder / "out" / "tests_cpu", "--gtest_brief=1")
+    if toolchain.wants_cuda():
+        run(folder / "out" / "tests_cuda", "--gtest_brief=1")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("build", help="build everything into build/site")
+    commands.add_parser("example", help="build, and run an example graph")
+    commands.add_parser("test", help="build, and run the C++ and Python tests")
+    commands.add_parser("lint", help="build, and run the formatters' checks and the linters")
+    commands.add_parser("format", help="format the code in place")
+    commands.add_parser("sanitize", help="run the C++ tests under sanitizers").add_argument(
+        "kinds", help="such as address,undefined"
+    )
+    commands.add_parser("python", help="build, and run Python with the remaining arguments", add_help=False)
+    options, rest = parser.parse_known_args()
+    if rest and options.command != "python":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    enter_virtual_environment()
+
+    if options.command == "sanitize":
+        folder = ROOT / "build" / options.kinds.replace(",", "-")
+        compile_in(folder, f"-DNDGRAPH_SANITIZE={options.kinds}")
+        run_cpp_tests(folder)
+        return
+    if options.command != "format":
+        build()
+    if options.command == "example":
+        run(
+            SITE / "ndgraph" / "ndgraph",
+            "run",
+            ROOT / "examples" / "moons.fb",
+            "--input",
+            f"points={ROOT / 'examples' / 'points.npy'}",
+        )
+    elif options.command == "test":
+        run_cpp_tests(BUILD)
+        run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python")
+    elif options.command in ("lint", "format"):
+        run(sys.executable, ROOT / "tools" / "lint.py", "--fix" if options.command == "format" else BUILD)
+    elif options.command == "python":
+        run(sys.executable, *rest)
+
+
+if __name__ == "__main__":
+    main()
