@@ -1,0 +1,114 @@
+// Shapes, views, buffers and pools.
+#include "libnd4j/pool.h"
+#include "tests_cpu/shared/fake_card.h"
+#include "tests_cpu/shared/support.h"
+
+namespace ndg::core::test {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(ShapeInfo, HasNd4jsLayout) {
+  const auto words = [](const NDArray& array) {
+    return std::vector(array.shape_info().words().begin(), array.shape_info().words().end());
+  };
+  EXPECT_THAT(words(NDArray(DType::Float32, {2, 20})), ElementsAre(2, 2, 20, 20, 1, 8192, 1, 99));
+  EXPECT_THAT(words(NDArray(DType::Float32, {})), ElementsAre(0, 8192, 1, 99));
+  EXPECT_EQ(words(NDArray(DType::Int32, {2, 3}).permute({1, 0})).back(), 'f');
+  EXPECT_THAT(ShapeInfo::parse(std::array<int64_t, 4>{0, 131080, 1, 99}, DType::Int32).shape(), ElementsAre(0));
+}
+
+TEST(NDArray, RefusesImpossibleShapesAndViews) {
+  EXPECT_THROW(NDArray(DType::Float32, {-1}), Error);
+  EXPECT_THROW(NDArray(DType::Float32, {int64_t{1} << 40, int64_t{1} << 40}), Error);
+  EXPECT_THROW(NDArray(DType::Float32, Shape(33, 1)), Error);
+  EXPECT_THAT([] { NDArray(DType::Float32, {4}).view({3}, {2}); }, fails_with("reaches outside"));
+  EXPECT_THAT([] { ArrayGuard::write(NDArray(DType::Int8, {int64_t{1} << 55})); }, fails_with("out of memory"));
+}
+
+TEST(NDArray, ViewsShareTheirElements) {
+  const NDArray x = array_of(DType::Int32, {2, 3}, {0, 1, 2, 3, 4, 5});
+  EXPECT_THAT(elements_of(x.view({3}, {-2}, 5)), ElementsAre(5, 3, 1));
+  EXPECT_THAT(elements_of(x.view({2, 2}, {0, 3})), ElementsAre(0, 3, 0, 3));
+  EXPECT_FALSE(x.view({2, 2}, {0, 3}).is_writable());
+  *ArrayGuard::write(x[1][0]).as<int32_t>() = 9;
+  EXPECT_THAT(elements_of(x.permute({1, 0})), ElementsAre(0, 9, 1, 4, 2, 5));
+}
+
+TEST(Promotion, NeverTakesIntegersThroughFloats) {
+  EXPECT_EQ(promote(DType::UInt8, DType::Int8), DType::Int16);
+  EXPECT_EQ(promote(DType::UInt64, DType::Int64), DType::Int64);
+  EXPECT_EQ(promote(DType::Int64, DType::Float16), DType::Float16);
+  EXPECT_EQ(promote(DType::BFloat16, DType::Float16), DType::Float32);
+  EXPECT_THROW(promote(DType::Utf8, DType::Int8), Error);
+}
+
+class Buffers : public testing::Test {
+ protected:
+  void SetUp() override { card.uploads = card.downloads = 0; }
+
+  const Device device = Device::cuda(60);
+  FakeCard& card = FakeCard::install(device);
+};
+
+TEST_F(Buffers, CopyOnlyWhenASideIsStale) {
+  const NDArray x = array_of(DType::Int32, {2}, {1, 2});
+  EXPECT_EQ(NDArray(DType::Int32, {2}).buffer()->residence(), Residence::Nowhere);
+  for (int read = 0; read < 2; ++read) EXPECT_EQ(*ArrayGuard::read(x, device).as<int32_t>(), 1);
+  EXPECT_EQ(x.buffer()->residence(), Residence::Both);
+  std::fill_n(ArrayGuard::write(x, device).as<int32_t>(), 2, 7);
+  EXPECT_EQ(x.buffer()->residence(), Residence::Device);
+  EXPECT_THAT(elements_of(x), ElementsAre(7, 7));
+  EXPECT_EQ(card.uploads, 1);
+  EXPECT_EQ(card.downloads, 1);
+}
+
+TEST_F(Buffers, APartialWriteFetchesTheRestAndAWholeOneDoesNot) {
+  const NDArray x = array_of(DType::Int32, {2}, {1, 2});
+  *ArrayGuard::write(x[1], device).as<int32_t>() = 5;
+  EXPECT_THAT(elements_of(x), ElementsAre(1, 5));
+  ArrayGuard::write(array_of(DType::Int32, {2}, {1, 2}), device);
+  EXPECT_EQ(card.uploads, 1);
+}
+
+TEST_F(Buffers, NoCopyOfSharedMemoryIsTrusted) {
+  const NDArray x = array_of(DType::Int32, {}, {1});
+  auto* shared = x.share(Device::cpu()).as<int32_t>();
+  EXPECT_EQ(*ArrayGuard::read(x, device).as<int32_t>(), 1);
+  *shared = 2;
+  EXPECT_EQ(*ArrayGuard::read(x, device).as<int32_t>(), 2);
+  EXPECT_THAT([&] { ArrayGuard::write(x, device); }, fails_with("shared with another library"));
+}
+
+TEST_F(Buffers, AGuardPins) {
+  const NDArray x(DType::Int32, {2});
+  std::optional guard = ArrayGuard::write(x, device);
+  EXPECT_TRUE(x.buffer()->is_pinned());
+  guard.reset();
+  EXPECT_FALSE(x.buffer()->is_pinned());
+}
+
+TEST(Pool, ReusesBlocksAndKeepsToItsLimit) {
+  int live = 0;
+  const auto allocate = [&](size_t bytes) {
+    ++live;
+    return std::malloc(bytes);
+  };
+  const auto free = [&](void* block, size_t) {
+    --live;
+    std::free(block);
+  };
+  Pool pool({allocate, free}, 1 << 20);
+  void* first = pool.allocate(600'000);
+  void* second = pool.allocate(600'000);
+  pool.release(first, 600'000);
+  pool.release(second, 600'000);
+  EXPECT_EQ(live, 1);
+  EXPECT_EQ(pool.allocate(599'000), second);
+  pool.release(second, 599'000);
+  pool.trim();
+  EXPECT_EQ(live, 0);
+}
+
+}  // namespace
+}  // namespace ndg::core::test

@@ -1,0 +1,99 @@
+// The C interface and the C++ layer over it, through the shared library.
+#include <gmock/gmock.h>
+
+#include <array>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "ndgraph/ndgraph.hpp"
+
+extern "C" int add_in_c99(const float* x, const float* y, int64_t count, float* sum);
+
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr const char* kExample = NDGRAPH_EXAMPLES "/moons.fb";
+
+TEST(CInterface, WorksFromC99) {
+  std::array<float, 2> sum{};
+  ASSERT_EQ(add_in_c99(std::array{1.0F, 2.0F}.data(), std::array{10.0F, 20.0F}.data(), 2, sum.data()), NDG_OK);
+  EXPECT_THAT(sum, ElementsAre(11, 22));
+  EXPECT_EQ(ndg_abi_version(), NDG_ABI_VERSION);
+}
+
+TEST(CInterface, NullAndBadArgumentsGiveAStatus) {
+  ndg_value* value = nullptr;
+  ndg_graph* graph = nullptr;
+  ndg_list* list = nullptr;
+  ndg_call* call = nullptr;
+  ndg_array_info info{};
+  EXPECT_EQ(ndg_graph_run(nullptr, nullptr, nullptr, 0, &list), NDG_INVALID_ARGUMENT);
+  EXPECT_THAT(ndg_last_error(), HasSubstr("'graph' is NULL"));
+  EXPECT_EQ(ndg_graph_load(kExample, nullptr, nullptr), NDG_INVALID_ARGUMENT);
+  EXPECT_EQ(ndg_graph_load("no such file", nullptr, &graph), NDG_BAD_FILE);
+  EXPECT_EQ(ndg_call_create("no_such_op", &call), NDG_UNSUPPORTED);
+  EXPECT_EQ(ndg_array_create(99, 0, nullptr, &info, &value), NDG_INVALID_ARGUMENT);
+  EXPECT_EQ(ndg_array_create(NDG_INT8, 2, nullptr, &info, &value), NDG_INVALID_ARGUMENT);
+  EXPECT_EQ(ndg_array_borrow(&info, &info, nullptr, nullptr, &value), NDG_INVALID_ARGUMENT);
+  EXPECT_THAT(ndg_last_error(), HasSubstr("expected a size"));
+  EXPECT_TRUE(value == nullptr && graph == nullptr && list == nullptr && call == nullptr);
+  ndg_value_release(nullptr);
+}
+
+TEST(CInterface, BorrowedMemoryIsReleasedOnceAfterItsLastView) {
+  std::array<int32_t, 3> memory = {1, 2, 3};
+  int releases = 0;
+  const auto release = [](void* count) { ++*static_cast<int*>(count); };
+  ndg_array_info info{.size = sizeof info,
+                      .dtype = NDG_INT32,
+                      .cuda_card = -1,
+                      .read_only = 0,
+                      .rank = 1,
+                      .shape = {3},
+                      .strides = {-1}};
+  std::optional view = ndg::Call("identity")
+                           .input(ndg::Array::from(ndg_array_borrow, &info, &memory[2], release, &releases))
+                           .run()
+                           .front();
+  memory[0] = 7;
+  EXPECT_THAT(view->read<int32_t>(), ElementsAre(3, 2, 7));
+  EXPECT_EQ(releases, 0);
+  view.reset();
+  EXPECT_EQ(releases, 1);
+
+  info.rank = -1;
+  EXPECT_THROW(ndg::Array::from(ndg_array_borrow, &info, memory.data(), release, &releases), ndg::Error);
+  EXPECT_EQ(releases, 2);
+}
+
+TEST(CppLayer, RunsAGraph) {
+  const ndg::Array points = ndg::Array::copy_of(NDG_FLOAT64, {2, 2}, std::array{0.0, 1.0, 1.0, -0.5}.data());
+  const ndg::NamedArrays results = ndg::Graph::load(kExample).run({{"points", points}}, {"moon"});
+  EXPECT_EQ(results.at(0).first, "moon");
+  EXPECT_THAT(results.at(0).second.read<int64_t>(), ElementsAre(0, 1));
+}
+
+// Under the sanitizers, this also shows that the reader stays inside a damaged file.
+TEST(CppLayer, ADamagedGraphIsRefusedOrRuns) {
+  const std::string whole = (std::stringstream() << std::ifstream(kExample, std::ios::binary).rdbuf()).str();
+  const ndg::Array points = ndg::Array::copy_of(NDG_FLOAT32, {1, 2}, std::array{0.0F, 1.0F}.data());
+  std::mt19937 random(1);
+  int refusals = 0;
+  for (size_t at = 0; at < 3 * whole.size(); ++at) {
+    std::string damaged = whole;
+    damaged[at % whole.size()] = static_cast<char>(at < whole.size() ? random() : random() % 8);
+    if (at >= 2 * whole.size()) damaged = whole.substr(0, at % whole.size());
+    try {
+      ndg::Graph::load_bytes(damaged).run({{"points", points}});
+    } catch (const ndg::Error& error) {
+      EXPECT_NE(error.status(), NDG_INTERNAL_ERROR) << error.what();
+      ++refusals;
+    }
+  }
+  EXPECT_GT(refusals, whole.size());
+}
+
+}  // namespace

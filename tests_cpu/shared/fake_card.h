@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdlib>
+#include <cstring>
+
+#include "helpers/cuda/backend.h"
+
+namespace ndg::core::test {
+
+// A card whose memory is the host's. It counts what it is asked to do, and runs no kernel.
+class FakeCard : public helpers::cuda::Backend {
+ public:
+  // A fake is never destroyed, since the pool keeps its memory.
+  template <typename Card = FakeCard>
+  static Card& install(Device device) {
+    static auto* const card = new Card;
+    install_cuda_driver(device, card);
+    return *card;
+  }
+
+  int architecture() const override { return 90; }
+  int multiprocessors() const override { return 132; }
+  void* allocate(size_t bytes) override { return std::aligned_alloc(256, (bytes + 255) / 256 * 256); }
+  void free(void* memory) noexcept override { std::free(memory); }
+  void upload(void* to, const void* from, size_t bytes) override {
+    std::memcpy(to, from, bytes);
+    ++uploads;
+  }
+  void download(void* to, const void* from, size_t bytes) override {
+    std::memcpy(to, from, bytes);
+    ++downloads;
+  }
+  void synchronize() override {}
+  void order_before(void* /*stream*/) override {}
+  ErrorWord* error_word() override { return &word_; }
+  void* load_kernel(const std::string& cubin) override { return cubin.starts_with("\177ELF") ? this : nullptr; }
+  void launch(void* kernel, const LaunchGeometry& /*geometry*/, const void* /*arguments*/) override {
+    launches += kernel == this ? 1 : 0;
+  }
+  void multiply(const helpers::Product& /*product*/, const helpers::cuda::Allocator& /*workspace*/) override {
+    ++launches;
+  }
+  bool convolve(const helpers::Convolution& /*convolution*/, const helpers::cuda::Allocator& /*workspace*/) override {
+    return false;
+  }
+  bool pool(const helpers::Pooling& /*pooling*/) override { return false; }
+
+  int uploads = 0;
+  int downloads = 0;
+  int launches = 0;
+
+ private:
+  ErrorWord word_;
+};
+
+}  // namespace ndg::core::test

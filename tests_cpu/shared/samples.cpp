@@ -1,0 +1,49 @@
+#include "tests_cpu/shared/samples.h"
+
+#include "ops/registry.h"
+
+namespace ndg::core::test {
+
+Values SampleCall::run(const RunOptions& options, const Values& outputs) const {
+  set_seed(2026, Generator::Philox);
+  return run_op(*op, inputs, Attributes(op->attribute_specs, attributes), options, outputs);
+}
+
+SampleCall SampleCall::in_layout(Layout layout) const {
+  SampleCall moved = *this;
+  for (Value& input : moved.inputs) {
+    if (input.is_present()) input = laid_out(input.dense(), layout);
+  }
+  return moved;
+}
+
+SampleCall make_call(const OpDecl& op, const Sample& sample, DType dtype) {
+  SampleCall call{&op, {}, sample.attributes};
+  for (unsigned seed = 1; const std::optional<SampleInput>& input : sample.inputs) {
+    call.inputs.push_back(
+        input ? random_array(input->dtype.value_or(dtype), input->shape, input->low, input->high, seed++) : Value());
+  }
+  return call;
+}
+
+std::vector<DType> dtypes_of(const OpDecl& op, const Sample& sample) {
+  std::vector<DType> dtypes(kAllDTypes.begin(), kAllDTypes.end());
+  bool any_is_free = false;
+  for (size_t i = 0; i < sample.inputs.size(); ++i) {
+    const std::optional<SampleInput>& input = sample.inputs[i];
+    if (!input || input->dtype) continue;
+    any_is_free = true;
+    std::erase_if(dtypes, [&](DType dtype) {
+      return !accepts(op.input_specs[std::min(i, op.input_specs.size() - 1)].types, dtype);
+    });
+  }
+  return any_is_free ? dtypes : std::vector{DType::Float32};
+}
+
+std::vector<std::string> op_names() {
+  std::vector<std::string> names;
+  for (const OpDecl& op : Registry::get().all()) names.push_back(op.name);
+  return names;
+}
+
+}  // namespace ndg::core::test

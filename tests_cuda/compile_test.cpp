@@ -1,0 +1,86 @@
+// NVRTC needs no GPU, so these run anywhere: they send work to a fake card, which compiles each kernel and runs none.
+#include <cstdlib>
+#include <filesystem>
+
+#include "loops/cuda/kernel_cache.h"
+#include "ops/registry.h"
+#include "tests_cpu/shared/fake_card.h"
+#include "tests_cpu/shared/samples.h"
+
+namespace ndg::core::test {
+namespace {
+
+// Nothing was computed, so a count that is read back must not be garbage.
+class BlankCard : public FakeCard {
+ public:
+  void download(void* to, const void* /*from*/, size_t bytes) override { std::memset(to, 0, bytes); }
+};
+
+class Compile : public testing::Test {
+ protected:
+  const Device device = Device::cuda(61);
+  BlankCard& card = FakeCard::install<BlankCard>(device);
+};
+
+class CompileOp : public Compile, public testing::WithParamInterface<std::string> {};
+
+// Each sample in float32, and the first in a dtype of each other compute type and a narrow one.
+TEST_P(CompileOp, Samples) {
+  const OpDecl& op = Registry::get().at(GetParam());
+  for (const Sample& sample : op.samples) {
+    for (const DType dtype : dtypes_of(op, sample)) {
+      constexpr std::array kOthers = {DType::Float64, DType::Float16, DType::Int8, DType::Int64, DType::UInt64};
+      if (dtype != DType::Float32 && (&sample != op.samples.data() || std::ranges::count(kOthers, dtype) == 0))
+        continue;
+      EXPECT_NO_THROW(make_call(op, sample, dtype).run({device})) << format_as(dtype);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Registry, CompileOp, testing::ValuesIn(op_names()),
+                         [](const auto& each) { return each.param; });
+
+TEST_F(Compile, EveryKindOfLoopInEveryDtype) {
+  const auto expect_kernels = [&](const char* name, const Values& inputs, const NamedAttributes& attributes = {}) {
+    const int before = card.launches;
+    const OpDecl& op = Registry::get().at(name);
+    run_op(op, inputs, Attributes(op.attribute_specs, attributes), {device});
+    EXPECT_GT(card.launches, before) << name;
+  };
+  for (const DType dtype : kAllDTypes) {
+    if (dtype == DType::Utf8) continue;
+    const NDArray x(dtype, {1000, 1000});
+    for (const Layout layout : kLayouts)
+      expect_kernels("contiguous", {laid_out(random_array(dtype, {70, 67}, 0, 1, 1), layout)});
+    expect_kernels("argmax", {x});
+    expect_kernels("softmax", {x});
+    expect_kernels("softmax", {x}, {{"axis", 0}});
+  }
+  expect_kernels("mergemaxindex", Values(70, NDArray(DType::Float32, {9})));
+  expect_kernels("reduce_sum", {NDArray(DType::Float32, {1}).view({int64_t{1} << 32}, {0})});
+}
+
+TEST_F(Compile, TheDiskCacheIsUsedAndMayBeDamaged) {
+  const std::filesystem::path folder =
+      std::filesystem::path(testing::TempDir()) / fmt::format("ndgraph-kernels-{}", getpid());
+  setenv("NDGRAPH_KERNEL_CACHE", folder.c_str(), 1);
+  const auto load = [&](const char* signature) {
+    const int before = card.launches;
+    cuda::Kernel(device, signature, [] { return "extern \"C\" __global__ void kernel(int) {}"; }).launch({}, nullptr);
+    EXPECT_EQ(card.launches, before + 1);
+  };
+  load("first");
+  const std::filesystem::path entry = *std::filesystem::directory_iterator(folder);
+  const auto written = std::filesystem::last_write_time(entry);
+  const uintmax_t size = std::filesystem::file_size(entry);
+  load("second");
+  EXPECT_EQ(std::filesystem::last_write_time(entry), written);
+  std::filesystem::resize_file(entry, size - 9);
+  load("third");
+  EXPECT_EQ(std::filesystem::file_size(entry), size);
+  unsetenv("NDGRAPH_KERNEL_CACHE");
+  std::filesystem::remove_all(folder);
+}
+
+}  // namespace
+}  // namespace ndg::core::test
