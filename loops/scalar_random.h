@@ -56,19 +56,23 @@ NDG_INLINE F32 unit_float(U32 word) { return static_cast<F32>(static_cast<I32>(w
 NDG_INLINE F32 positive_unit_float(U32 word) { return static_cast<F32>(static_cast<I32>(word >> 1 | 1)) * 0x1p-31F; }
 NDG_INLINE F32 centred_angle(U32 word) { return (unit_float(word) - 0.5F) * static_cast<F32>(kTwoPi); }
 
-// In [0, 1).
-NDG_INLINE F32 uniform(const RandomKey& key, I64 position) {
-  return unit_float(random_block(key, position >> 2).word(position));
-}
-
 #ifdef __CUDACC_RTC__
-// Box and Muller's method, with one pair of words for each pair of elements. The CPU's is in cpu/random_kernels.cpp.
-NDG_INLINE F32 normal(const RandomKey& key, I64 position) {
-  const RandomBlock block = random_block(key, position >> 2);
+// The value of one element of a block. The CPU makes a batch of them at once, in cpu/random_kernels.cpp.
+NDG_INLINE F32 uniform_in(const RandomBlock& block, I64 position) { return unit_float(block.word(position)); }
+
+// Box and Muller's method, with one pair of words for each pair of elements.
+NDG_INLINE F32 normal_in(const RandomBlock& block, I64 position) {
   F32 radius = -2.0F * log(positive_unit_float(block.word(position & 2)));
-  asm("sqrt.approx.f32 %0, %0;" : "+f"(radius));
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(radius));
   const F32 angle = centred_angle(block.word(position | 1));
   return radius * ((position & 1) != 0 ? __sinf(angle) : __cosf(angle));
+}
+
+NDG_INLINE F32 uniform(const RandomKey& key, I64 position) {
+  return uniform_in(random_block(key, position >> 2), position);
+}
+NDG_INLINE F32 normal(const RandomKey& key, I64 position) {
+  return normal_in(random_block(key, position >> 2), position);
 }
 #endif
 

@@ -11,18 +11,20 @@ import toolchain
 Settings = dict[str, Any] | None
 
 build_sdist = build.build_sdist
-prepare_metadata_for_build_wheel = build.prepare_metadata_for_build_wheel
 
 
-def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
-    """CMake and Ninja come with the toolchain."""
-    return []
+def _activate_toolchain() -> None:
+    source = Path.cwd()
+    os.environ["SKBUILD_CMAKE_ARGS"] = ";".join([*toolchain.activate(source), "--fresh"])
+    # The compiler's cache knows files by their relative paths, which a temporary build folder would change each time.
+    os.environ.setdefault("SKBUILD_BUILD_DIR", "build/wheel" if os.access(source, os.W_OK) else "")
+
+
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Settings = None) -> str:
+    _activate_toolchain()
+    return build.prepare_metadata_for_build_wheel(metadata_directory, config_settings)
 
 
 def build_wheel(wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None) -> str:
-    source = Path.cwd()
-    os.environ["SKBUILD_CMAKE_ARGS"] = ";".join(toolchain.activate(source))
-    # The compiler's cache knows files by their relative paths, which a temporary build folder would change each time.
-    os.environ.setdefault("SKBUILD_BUILD_DIR", "build/wheel" if os.access(source, os.W_OK) else "")
-    os.environ["SKBUILD_CMAKE_ARGS"] += ";--fresh"
+    _activate_toolchain()
     return build.build_wheel(wheel_directory, config_settings, metadata_directory)

@@ -37,7 +37,7 @@ def tidy_one(tools: Path, build: Path, entry: dict[str, str]) -> bool:
     flags = flags[: flags.index("-o")]
     included = subprocess.check_output([compiler, *flags, "-MM", entry["file"]], cwd=build, text=True)
     digest = hashlib.sha256(f"{tools} {entry['command']}".replace(str(ROOT), "").encode())
-    for name in [".clang-tidy", "tests_cpu/.clang-tidy", *shlex.split(included.replace("\\\n", " "))[1:]]:
+    for name in [".clang-tidy", *shlex.split(included.replace("\\\n", " "))[1:]]:
         digest.update((ROOT / name).read_bytes())
     mark = toolchain.cache_folder() / "tidy" / digest.hexdigest()
     if mark.exists():

@@ -1,4 +1,6 @@
 // Folding a tile into a reduction's running totals.
+#include <algorithm>
+
 #include "loops/cpu/tile_kernels.h"
 #include "loops/dispatch.h"
 
@@ -10,6 +12,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace ndg::core::cpu::HWY_NAMESPACE {
 namespace {
+
+constexpr int64_t kParts = 4;
+constexpr int64_t kLanes = 16;
+// A lane adds in the elements' own type, so it takes only a few before it goes into the wider total.
+constexpr int64_t kStretch = 16 * kLanes;
 
 template <Primitive Reduction, typename T>
 HWY_INLINE T combine(T a, T b) {
@@ -24,7 +31,7 @@ HWY_INLINE T combine(T a, T b) {
 }
 
 template <Primitive Reduction, int Lanes, typename T>
-HWY_INLINE T fold_lanes(std::array<T, 64>& lanes) {
+HWY_INLINE T fold_lanes(std::array<T, kParts * kLanes>& lanes) {
   if constexpr (Lanes == 1) {
     return lanes[0];
   } else {
@@ -34,16 +41,23 @@ HWY_INLINE T fold_lanes(std::array<T, 64>& lanes) {
   }
 }
 
-// The count of independent lanes is fixed, so every instruction set adds in the same order.
-template <Primitive Reduction, int Lanes, typename T>
-HWY_INLINE T fold_groups(const T* values, int64_t groups) {
-  std::array<T, 64> lanes;
-  for (int i = 0; i < Lanes; ++i) lanes[i] = values[i];
-  for (int64_t group = 1; group < groups; ++group) {
-#pragma GCC unroll 8
-    for (int i = 0; i < Lanes; ++i) lanes[i] = combine<Reduction>(lanes[i], values[group * Lanes + i]);
+// The values are read as several parts side by side, which keeps more of memory busy. The count of lanes is fixed, so
+// every instruction set adds in the same order.
+template <Primitive Reduction, int Parts, typename T>
+HWY_INLINE T fold_parts(const T* values, int64_t part_stride, int64_t length) {
+  std::array<T, kParts * kLanes> lanes;
+  for (int part = 0; part < Parts; ++part) {
+    for (int i = 0; i < kLanes; ++i) lanes[part * kLanes + i] = values[part * part_stride + i];
   }
-  return fold_lanes<Reduction, Lanes>(lanes);
+  for (int64_t at = kLanes; at < length; at += kLanes) {
+    for (int part = 0; part < Parts; ++part) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kLanes; ++i) {
+        lanes[part * kLanes + i] = combine<Reduction>(lanes[part * kLanes + i], values[part * part_stride + at + i]);
+      }
+    }
+  }
+  return fold_lanes<Reduction, Parts * kLanes>(lanes);
 }
 
 template <Primitive Reduction, typename T, typename Total>
@@ -51,11 +65,14 @@ void fold_along_rows(void* totals, const void* tile, int64_t width, int64_t rows
   for (int64_t row = 0; row < rows; ++row) {
     const T* values = static_cast<const T*>(tile) + row * width;
     Total total = static_cast<Total*>(totals)[row];
-    int64_t done = width / 64 * 64;
-    if (done > 0) total = combine<Reduction, Total>(total, fold_groups<Reduction, 64>(values, width / 64));
-    if (const int64_t groups = (width - done) / 16; groups > 0) {
-      total = combine<Reduction, Total>(total, fold_groups<Reduction, 16>(values + done, groups));
-      done += groups * 16;
+    int64_t done = width - width % (kParts * kLanes);
+    for (int64_t at = 0, part = done / kParts; at < part; at += kStretch) {
+      total = combine<Reduction, Total>(
+          total, fold_parts<Reduction, kParts>(values + at, part, std::min(kStretch, part - at)));
+    }
+    if (const int64_t length = width - done - width % kLanes; length > 0) {
+      total = combine<Reduction, Total>(total, fold_parts<Reduction, 1>(values + done, 0, length));
+      done += length;
     }
     for (; done < width; ++done) total = combine<Reduction, Total>(total, values[done]);
     static_cast<Total*>(totals)[row] = total;
@@ -65,8 +82,15 @@ void fold_along_rows(void* totals, const void* tile, int64_t width, int64_t rows
 template <Primitive Reduction, typename T, typename Total>
 void fold_down_columns(void* totals, const void* tile, int64_t width, int64_t rows) {
   auto* HWY_RESTRICT column_totals = static_cast<Total*>(totals);
-  for (int64_t row = 0; row < rows; ++row) {
-    const T* HWY_RESTRICT values = static_cast<const T*>(tile) + row * width;
+  const T* HWY_RESTRICT values = static_cast<const T*>(tile);
+  for (; rows >= 4; rows -= 4, values += 4 * width) {
+    for (int64_t i = 0; i < width; ++i) {
+      const T upper = combine<Reduction>(values[i], values[width + i]);
+      const T lower = combine<Reduction>(values[2 * width + i], values[3 * width + i]);
+      column_totals[i] = combine<Reduction, Total>(column_totals[i], combine<Reduction>(upper, lower));
+    }
+  }
+  for (; rows > 0; --rows, values += width) {
     for (int64_t i = 0; i < width; ++i) column_totals[i] = combine<Reduction, Total>(column_totals[i], values[i]);
   }
 }

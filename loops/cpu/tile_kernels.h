@@ -11,6 +11,7 @@
 namespace ndg::core::cpu {
 
 inline constexpr int64_t kTileCapacity = 1024;
+inline constexpr int64_t kCacheLine = 64;
 
 // The result overlaps no argument.
 struct TileCall {
@@ -32,6 +33,8 @@ struct Block {
 };
 using LoadKernel = void (*)(void* tile, const void* first, const Block&);
 using StoreKernel = void (*)(const void* tile, void* first, const Block&);
+// Stores whole cache lines of a compute type without fetching them first.
+using StreamKernel = void (*)(const void* tile, void* first, const Block&, int64_t element_size);
 
 using FoldKernel = void (*)(void* totals, const void* tile, int64_t width, int64_t rows);
 enum class FoldDirection { AlongRows, DownColumns };
@@ -45,6 +48,7 @@ ComputeKernel cast_kernel(DType from_compute_type, DType to);
 
 LoadKernel load_kernel(DType stored);
 StoreKernel store_kernel(DType stored);
+StreamKernel stream_kernel();
 // It loads the offsets themselves: `first` points to the first one.
 LoadKernel position_kernel();
 

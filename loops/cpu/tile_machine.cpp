@@ -1,42 +1,92 @@
 #include "loops/cpu/tile_machine.h"
 
+#include <hwy/cache_control.h>
+
 #include <bit>
+
+#include "loops/cpu/prefetcher.h"
 
 namespace ndg::core::cpu {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "a 32-bit constant is read from the start of its word");
 
-constexpr int64_t kCacheLine = 64;
+constexpr int64_t kFewestPrefetchedElements = 1 << 19;
+constexpr int64_t kSmallestStreamedBytes = 32 << 20;
 
 // The extra line keeps registers out of each other's cache sets.
 int64_t register_size(int64_t capacity) { return (ceil_divide(capacity * 8, kCacheLine) + 1) * kCacheLine; }
 
+Block block_of(const Tile& tile, int operand) {
+  return {tile.width, tile.rows, tile.across->strides[operand], tile.down->strides[operand]};
+}
+
+bool fills_whole_lines(const std::byte* first, const Block& block, int64_t element_size) {
+  const auto bytes = static_cast<uintptr_t>((block.width | block.row_step) * element_size);
+  return block.step == 1 && (reinterpret_cast<uintptr_t>(first) | bytes) % kCacheLine == 0;
+}
+
 }  // namespace
 
-TileMachine::TileMachine(const TileCode& code, const LoopNest& nest, const Draw& draw, int64_t capacity,
-                         FoldDirection direction)
-    : nest_(nest),
-      draw_(draw),
-      direction_(direction),
-      register_bytes_(register_size(capacity)),
+TileMachine::TileMachine(const TileCode& code, const LoopNest& nest, const Draw& draw, const Tiling& tiling)
+    : draw_(draw),
+      tiling_(tiling),
+      register_bytes_(register_size(tiling.capacity)),
       memory_(Device::cpu(), code.registers * register_bytes_),
       values_(code.registers) {
-  run(code.constants, {.offsets = {}, .across = nullptr, .down = nullptr, .width = capacity, .rows = 1});
+  const int64_t elements = trip_count(loops_from(nest.kept, 0)) * trip_count(loops_from(nest.reduced, 0));
+  prefetches_ = elements >= kFewestPrefetchedElements && tiling.capacity <= kTileCapacity;
+  for (const auto& [data, dtype, is_position] : nest.operands) {
+    const bool is_plain = !is_position && dtype == compute_type(dtype);
+    const bool is_output = arrays_.size() >= nest.first_output;
+    const bool streams = is_plain && is_output && elements * size_of(dtype) >= kSmallestStreamedBytes;
+    arrays_.push_back({data, is_position ? 0 : size_of(dtype), is_plain, streams});
+    if (streams) stream_ = stream_kernel();
+  }
+  run(code.constants, {.width = tiling.capacity, .rows = 1});
+}
+
+TileMachine::~TileMachine() {
+  if (stream_ != nullptr) hwy::FlushStream();
+}
+
+void TileMachine::run(const Steps& steps, const Tile& tile) {
+  for (const Step& step : steps) run(step, tile);
+}
+
+void TileMachine::sweep(const Steps& steps, const Tile& tile) {
+  if (!prefetches_) return run(steps, tile);
+  Prefetcher prefetcher;
+  int shares = 0;
+  for (const Step& step : steps) {
+    shares += step.kind != Step::Kind::Load ? 1 : 0;
+    if (step.kind != Step::Kind::Load && step.kind != Step::Kind::Store) continue;
+    const Array& array = arrays_[step.operand];
+    const Block block = block_of(tile, step.operand);
+    const int64_t ahead = tiling_.goes_down ? block.rows * block.row_step : block.width * block.step;
+    if (ahead == 0 || (array.bypasses_cache && fills_whole_lines(array.data, block, array.element_size))) continue;
+    prefetcher.add(reinterpret_cast<uintptr_t>(array.data) + (tile.offsets[step.operand] + ahead) * array.element_size,
+                   block, array.element_size);
+  }
+  for (const Step& step : steps) {
+    if (step.kind != Step::Kind::Load) prefetcher.fetch(shares--);
+    run(step, tile);
+  }
 }
 
 void TileMachine::run(const Step& step, const Tile& tile) {
+  const void* argument = values_[step.arguments[0]];
   Block block{tile.width, tile.rows, 0, 0};
   std::byte* elements = nullptr;
   bool is_tile_already = false;
   if (step.operand >= 0) {
-    const Operand& operand = nest_.operands[step.operand];
-    block.step = tile.across->strides[step.operand];
-    block.row_step = tile.down->strides[step.operand];
-    if (!operand.is_position) elements = operand.data + tile.offsets[step.operand] * size_of(operand.dtype);
-    is_tile_already = !operand.is_position && operand.dtype == compute_type(operand.dtype) && block.is_packed();
+    const Array& array = arrays_[step.operand];
+    block = block_of(tile, step.operand);
+    elements = array.data + tile.offsets[step.operand] * array.element_size;
+    const bool streams = array.bypasses_cache && fills_whole_lines(elements, block, array.element_size);
+    if (streams && step.kind == Step::Kind::Store) return stream_(argument, elements, block, array.element_size);
+    is_tile_already = array.holds_compute_type && block.is_packed() && !streams;
   }
-  const void* argument = values_[step.arguments[0]];
   if (step.kind == Step::Kind::Store) {
     if (argument != elements) step.store(argument, elements, block);
     return;
@@ -51,7 +101,7 @@ void TileMachine::run(const Step& step, const Tile& tile) {
       if (!is_tile_already) step.load(result, elements, block);
       break;
     case Step::Kind::Spread:
-      (direction_ == FoldDirection::AlongRows ? block.row_step : block.step) = 1;
+      (tiling_.direction == FoldDirection::AlongRows ? block.row_step : block.step) = 1;
       step.load(result, argument, block);
       break;
     default:

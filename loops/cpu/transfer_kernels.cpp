@@ -90,6 +90,17 @@ void store(const void* tile, void* first, const Block& where) {
   }
 }
 
+void stream(const void* tile, void* first, const Block& block, int64_t element_size) {
+  const hn::CappedTag<uint32_t, kCacheLine / 4> d;
+  const int64_t words = block.width * element_size / 4;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const uint32_t* from = static_cast<const uint32_t*>(tile) + row * words;
+    uint32_t* to = static_cast<uint32_t*>(first) + row * block.row_step * element_size / 4;
+    for (int64_t i = 0; i < words; i += static_cast<int64_t>(hn::Lanes(d)))
+      hn::Stream(hn::LoadU(d, from + i), d, to + i);
+  }
+}
+
 void load_positions(void* tile, const void* first, const Block& where) {
   const Block block = where;
   for (int64_t row = 0; row < block.rows; ++row) {
@@ -109,6 +120,7 @@ StoreKernel find_store_kernel(DType stored) {
   return with_stored_type(stored, []<typename T>(T) -> StoreKernel { return &store<T>; });
 }
 
+StreamKernel find_stream_kernel() { return &stream; }
 LoadKernel find_position_kernel() { return &load_positions; }
 
 }  // namespace ndg::core::cpu::HWY_NAMESPACE
@@ -119,10 +131,12 @@ namespace ndg::core::cpu {
 
 HWY_EXPORT(find_load_kernel);
 HWY_EXPORT(find_store_kernel);
+HWY_EXPORT(find_stream_kernel);
 HWY_EXPORT(find_position_kernel);
 
 LoadKernel load_kernel(DType stored) { return HWY_DYNAMIC_DISPATCH(find_load_kernel)(stored); }
 StoreKernel store_kernel(DType stored) { return HWY_DYNAMIC_DISPATCH(find_store_kernel)(stored); }
+StreamKernel stream_kernel() { return HWY_DYNAMIC_DISPATCH(find_stream_kernel)(); }
 LoadKernel position_kernel() { return HWY_DYNAMIC_DISPATCH(find_position_kernel)(); }
 
 }  // namespace ndg::core::cpu

@@ -134,11 +134,14 @@ NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Place& a
   }
 }
 
-// With the alignment in sight, the compiler computes one random block for four lanes.
-template <Access How>
 NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Place& at, int operand) {
-  const I64 first = Unsigned(at.offset[operand]);
-  EACH_LANE to[l] = How == Access::Vector ? (first & -I64(kLanes)) | l : first + l * a.loop[kLaneLoop].stride[operand];
+  EACH_LANE to[l] = I64(Unsigned(at.offset[operand])) + l * a.loop[kLaneLoop].stride[operand];
+}
+
+// For lanes whose positions are consecutive from a multiple of four, and so share their random blocks.
+template <auto ValueIn>
+NDG_INLINE void draw_lanes(F32 (&to)[kLanes], const RandomKey& key, I64 first) {
+  EACH_LANE to[l] = ValueIn(random_block(key, (first >> 2) + l / 4), l % 4);
 }
 
 // A team shares a row. Its threads' numbers differ only in the bits from kTeamLow up to kTeamHigh.

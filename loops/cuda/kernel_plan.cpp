@@ -12,8 +12,8 @@ constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kWarp = 32;
 constexpr int64_t kSharedBytes = 40 << 10;
 constexpr int64_t kTripsPerMember = 4;
-constexpr int64_t kMostResidentValues = 32;  // Of one kind, in one thread.
-constexpr int64_t kBlocksPerMultiprocessor = 8;
+constexpr int64_t kMostResidentValues = 32;      // Of one kind, in one thread.
+constexpr int64_t kBlocksPerMultiprocessor = 4;  // So many fit at once, so no chunk waits for another to end.
 
 int power_of_two_from(int64_t count, int64_t most) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
@@ -62,7 +62,9 @@ KernelPlan::KernelPlan(const Program& program, LoopNest& nest, int multiprocesso
   }
   for (int loop = 0; loop < std::ssize(loops); ++loop)
     (loop < layout.kept_loops ? kept_trips : reduced_trips) *= trips[loop];
-  blocks = tiled ? kept_trips : ceil_divide(kept_trips, layout.block);
+  // Random fills are bound by arithmetic, so a thread's start is spread over several trips.
+  if (!tiled && (program.uses(Primitive::Uniform) || program.uses(Primitive::Normal))) layout.items = kTripsPerMember;
+  blocks = tiled ? kept_trips : ceil_divide(kept_trips, int64_t{layout.block} * layout.items);
   if (reduces) plan_teams(program, multiprocessors);
 }
 
@@ -124,11 +126,13 @@ void KernelPlan::plan_teams(const Program& program, int multiprocessors) {
     if (reads_row_again && reduced_trips <= 1024 * most_items) {
       layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, most_items), 1024));
       layout.block = std::max(layout.block, layout.team_high);
-      layout.resident_items = power_of_two_from(ceil_divide(reduced_trips, layout.team_high), most_items);
+      layout.resident = 1;
+      layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.team_high), most_items);
     }
   }
   blocks = ceil_divide(kept_trips, layout.block / layout.members());
-  if (layout.resident_items != 0) return;
+  if (layout.resident != 0) return;
+  layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.members()), kTripsPerMember);
   // Each member gets some trips of its own, and few partial totals to fold.
   const int64_t most_chunks = std::min<int64_t>(wanted_members / 4 / layout.members(), 32L * layout.members());
   chunks = std::max<int64_t>(1, std::min(multiprocessors * kBlocksPerMultiprocessor / blocks, most_chunks));

@@ -27,7 +27,8 @@ struct KernelLayout {
   int tile = 0;  // The side of a staged tile, if there is any.
   int team_low = 1;
   int team_high = 1;
-  int resident_items = 0;  // If not 0, a team holds its whole row in registers, this many trips for each member.
+  int items = 1;     // Trips that a thread takes at a time.
+  int resident = 0;  // Whether those cover the row, which then stays in registers from pass to pass.
   int chunked = 0;
 
   int row_lanes() const { return lane_loop == 0 ? lanes : 1; }

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "loops/cuda/embedded_sources.h"
 #include "loops/cuda/kernel_cache.h"
@@ -15,18 +16,14 @@ namespace {
 class Printer {
  public:
   Printer(const Program& program, const LoopNest& nest, const KernelPlan& plan)
-      : program_(program),
-        nest_(nest),
-        plan_(plan),
-        layout_(plan.layout),
-        schedule_(program, layout_.resident_items > 0) {}
+      : program_(program), nest_(nest), plan_(plan), layout_(plan.layout), schedule_(program, layout_.resident != 0) {}
 
   std::string print() {
     print_constants();
     line("{}", kFormulaKernelSource);
     line("extern \"C\" __global__ void __launch_bounds__(kBlock) kernel(const __grid_constant__ Arguments a) {{");
     for (int i = 0; i < std::ssize(program_.instructions); ++i) {
-      line("{0} r{1}[kRowLanes], v{1}[{2}][kLanes];", type_of(i), i, std::max(layout_.resident_items, 1));
+      line("{0} r{1}[kRowLanes], v{1}[kItems][kLanes];", type_of(i), i);
     }
     line("constexpr int item = 0;");
     if (layout_.reduced_loops > 0) {
@@ -34,9 +31,10 @@ class Printer {
     } else if (layout_.tile > 0) {
       print_tiled_map();
     } else {
-      line("const Place at = Place().seek_kept(a, Unsigned(blockIdx.x) * kBlock + threadIdx.x);");
-      line("if (!at.has_lane(0)) return;");
+      line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
+      line("const Place at = Place().seek_kept(a, (Unsigned(blockIdx.x) * kItems + item) * kBlock + threadIdx.x);");
       print_element_work(schedule_.passes[0]);
+      line("}}");
     }
     line("}}");
     return std::move(source_);
@@ -100,15 +98,25 @@ class Printer {
     line("constexpr int kKeptLoops = {}, kReducedLoops = {};", layout_.kept_loops, layout_.reduced_loops);
     line("constexpr int kLanes = {}, kRowLanes = {}, kLaneLoop = {};", layout_.lanes, layout_.row_lanes(),
          layout_.lane_loop);
-    line("constexpr int kBlock = {}, kTile = {};", layout_.block, layout_.tile);
+    line("constexpr int kBlock = {}, kTile = {}, kItems = {};", layout_.block, layout_.tile, layout_.items);
     line("constexpr int kTeamLow = {}, kTeamHigh = {};", layout_.team_low, layout_.team_high);
     line("constexpr bool kRagged = {};", layout_.ragged != 0);
+  }
+
+  bool draws_whole_blocks(const Instruction& step) const {
+    return (step.primitive == Primitive::Uniform || step.primitive == Primitive::Normal) &&
+           instruction(step.sources[0]).primitive == Primitive::Position &&
+           plan_.access[nest_.operand_of[step.sources[0]]] == Access::Vector;
   }
 
   void print_element_step(int index) {
     const size_t operand = nest_.operand_of[index];
     if (instruction(index).primitive == Primitive::Position) {
-      line("load_position<{}>(v{}[item], a, at, {});", access_of(operand), index, operand);
+      line("load_position(v{}[item], a, at, {});", index, operand);
+    } else if (draws_whole_blocks(instruction(index))) {
+      line("draw_lanes<{}_in>(v{}[item], {{a.seed, a.draw, {}}}, v{}[item][0]);",
+           info(instruction(index).primitive).function, index, instruction(index).immediate,
+           instruction(index).sources[0]);
     } else if (instruction(index).primitive != Primitive::Input) {
       line("EACH_LANE {} = {};", name(index, false), expression(index, false));
     } else if (plan_.access[operand] == Access::Staged) {
@@ -132,7 +140,7 @@ class Printer {
     for (int index : pass.element_steps) print_element_step(index);
     for (int index : pass.reductions) {
       const int source = instruction(index).sources[0];
-      line("EACH_LANE v{}[item][l] = {};", source, name(source, false));
+      if (schedule_.is_row_value[source]) line("EACH_LANE v{}[item][l] = {};", source, name(source, false));
       line("fold<{}, {}>(r{}, v{}[item], at);", combiner(index, index), combiner(index, source), index, source);
     }
     if (pass.reductions.empty()) print_stores(false);
@@ -159,18 +167,27 @@ class Printer {
     line("}}");
   }
 
+  // A thread takes several trips at a time, so that their loads are in flight together.
   void print_sweep(const Pass& pass) {
-    if (layout_.resident_items > 0) {
-      line("UNROLLED for (int item = 0; item < {}; ++item) {{", layout_.resident_items);
-      line("const Unsigned trip = item * kMembers + team_member();");
+    if (layout_.resident != 0) {
+      line("{{\nconstexpr Unsigned first = 0;");
     } else {
-      line(
-          "#pragma unroll 4\nfor (Unsigned trip = blockIdx.y * kMembers + team_member(); trip < "
-          "Unsigned(a.reduced_trips);");
-      line("     trip += gridDim.y * kMembers) {{");
+      line("for (Unsigned first = blockIdx.y * kItems * kMembers; first < Unsigned(a.reduced_trips);");
+      line("     first += gridDim.y * kItems * kMembers) {{");
     }
-    line("const Place at = row.seek_reduced(a, trip);");
-    print_element_work(pass);
+    const auto is_load = [&](int index) { return instruction(index).primitive == Primitive::Input; };
+    Pass rest = pass;
+    std::erase_if(rest.element_steps, is_load);
+    const auto for_each_item = [&](const auto& print_work) {
+      line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
+      line("const Place at = row.seek_reduced(a, first + item * kMembers + team_member());");
+      print_work();
+      line("}}");
+    };
+    for_each_item([&] {
+      for (int index : pass.element_steps | std::views::filter(is_load)) print_element_step(index);
+    });
+    for_each_item([&] { print_element_work(rest); });
     line("}}");
   }
 

@@ -18,7 +18,7 @@ struct Case {
 };
 
 // Short, resident, long and chunked rows, in both directions, with and without a ragged end.
-constexpr std::array<Case, 14> kCases = {{{1000, 3, 1},
+constexpr std::array<Case, 15> kCases = {{{1000, 3, 1},
                                           {37, 64, 1},
                                           {9, 1001, 1},
                                           {5, 4096, 1},
@@ -31,6 +31,7 @@ constexpr std::array<Case, 14> kCases = {{{1000, 3, 1},
                                           {1, 9000, 64},
                                           {7, 33, 35},
                                           {1, 100000, 2},
+                                          {1, 301, 4100},
                                           {4, 1, 9}}};
 
 template <typename Visit>

@@ -1,0 +1,110 @@
+import gc
+import inspect
+import multiprocessing
+import weakref
+
+import numpy as np
+import pytest
+
+import ndgraph
+from ndgraph import ops
+from ndgraph._dtypes import NUMPY_DTYPES, UTF8
+
+NUMERIC = [dtype for number, dtype in NUMPY_DTYPES.items() if number != UTF8]
+
+
+@pytest.mark.parametrize("dtype", NUMERIC, ids=str)
+@pytest.mark.parametrize("view", [np.s_[...], np.s_[::-1, 1::2], np.s_[1, 2, ...], np.s_[:, None, 0]])
+def test_numpy_memory_is_shared_both_ways(dtype, view):
+    source = np.arange(24).reshape(4, 6).astype(dtype).T[view]
+    returned = np.asarray(ndgraph.asarray(source))
+    assert (returned.dtype, returned.shape) == (source.dtype, source.shape)
+    assert np.shares_memory(returned, source)
+    assert returned.tolist() == source.tolist()
+
+
+def test_what_cannot_be_shared_is_copied():
+    unaligned = np.zeros(3, [("flag", "u1"), ("value", "f8")])["value"]
+    unaligned[:] = [1, 2, 3]
+    for source in (unaligned, np.array([1, 2, 3], ">i4"), [1, 2, 3], range(1, 4)):
+        assert ops.neg(source).tolist() == [-1, -2, -3]
+    assert ndgraph.asarray(np.float16(1.5)).dtype == np.float16
+    assert np.asarray(ndgraph.asarray(np.ones([0, 3]))).shape == (0, 3)
+
+
+def test_read_only_memory_stays_so():
+    assert not np.asarray(ndgraph.asarray(np.broadcast_to(1.0, [3]))).flags.writeable
+    assert not np.from_dlpack(ndgraph.asarray(np.frombuffer(b"1234", np.uint8))).flags.writeable
+    assert np.asarray(ops.neg(np.broadcast_to(1.0, [3]))).flags.writeable
+
+
+class Producer:
+    """Offers DLPack alone, as it was before version 1."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+def test_dlpack_shares_memory_both_ways():
+    source = np.arange(12.0).reshape(3, 4)[:, ::2]
+    array = ndgraph.asarray(Producer(source))
+    assert np.shares_memory(np.from_dlpack(array), source)
+    assert np.shares_memory(np.from_dlpack(Producer(array)), source)
+    assert not np.shares_memory(np.from_dlpack(array, copy=True), source)
+    assert np.from_dlpack(ndgraph.asarray(source[::-1])).tolist() == source[::-1].tolist()
+
+
+def test_memory_lives_as_long_as_its_last_view_and_no_longer():
+    source = np.arange(3.0)
+    alive = weakref.ref(source)
+    view = np.asarray(ops.reverse(source, axes=0))
+    ndgraph.asarray(source).__dlpack__()
+    del source
+    gc.collect()
+    assert view.tolist() == [2, 1, 0]
+    del view
+    assert alive() is None
+
+
+def test_results_go_into_supplied_arrays_that_may_overlap(device):
+    x = np.arange(6.0)
+    ops.identity(x[:-1], out=x[1:], device=device)
+    assert x.tolist() == [0, 0, 1, 2, 3, 4]
+    block = np.zeros([2, 3, 1], order="F")
+    ops.matmul(np.ones([3, 4]), np.ones([4, 1]), out=block[0], device=device)
+    assert block.ravel().tolist() == [4, 4, 4, 0, 0, 0]
+
+
+def test_an_op_runs_where_its_operands_are(device):
+    x = ndgraph.asarray([1, 2], "float32", device)
+    result = ops.add(np.float32(1), x)
+    assert result.device == x.device
+    assert repr(result) == f"NDArray([2., 3.], dtype=float32, device={x.device!r})"
+    assert float(ops.reduce_sum(result)) == 5
+    ndgraph.synchronize()
+
+
+def test_ops_have_their_declarations_signatures():
+    assert str(inspect.signature(ops.softmax)) == "(x, *, axis=-1, out=None, device=None)"
+    assert ops.subtract(y=np.int8(1), x=np.int8(5)).item() == 4
+    assert all(getattr(ops, name).__doc__ for name in dir(ops))
+    assert not hasattr(ops, "no_such_op")
+
+
+def large_product():
+    return ops.reduce_sum(ops.matmul(np.ones([800, 300], "f"), np.ones([300, 800], "f"))).item()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_can_still_use_threads():
+    ndgraph.set_threads(2)
+    expected = large_product()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(large_product).get(timeout=120) == expected == large_product()
+    ndgraph.set_threads(None)
