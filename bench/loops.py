@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.special
 import torch
 
 import ndgraph
@@ -60,8 +61,6 @@ def numpy_softmax(x: Any) -> Any:
 
 
 def numpy_gelu(x: Any) -> Any:
-    import scipy.special
-
     return x * scipy.special.ndtr(x)
 
 
@@ -174,9 +173,8 @@ def report_cpu(cases: list[Case], rounds: int) -> None:
 def report_cuda(cases: list[Case], elements: int, rounds: int) -> None:
     source, target = torch.zeros(2, elements, device="cuda")
     copy = functools.partial(target.copy_, source)
-    print(
-        f"{torch.cuda.get_device_name()}, whose plain copy moves {8 * elements / time_in_turns([copy], 'cuda', rounds)[0] / 1e6:.0f} GB/s\n"
-    )
+    (copying,) = time_in_turns([copy], "cuda", rounds)
+    print(f"{torch.cuda.get_device_name()}, whose plain copy moves {2 * source.nbytes / copying / 1e6:.0f} GB/s\n")
     print_row("work", "ndgraph, ms", "PyTorch, ms", "share of the copy's bandwidth")
     print_row(*["---"] * 4)
     for case in cases:

@@ -27,6 +27,7 @@ void check_ops_are_known(const FlatGraph& flat) {
     if (find_op(node) == nullptr) unknown.emplace(describe_op(node), GetString(node.name()));
   }
   std::vector<std::string> lines;
+  lines.reserve(unknown.size());
   for (const auto& [op, node] : unknown) lines.push_back(fmt::format("{} in node '{}'", op, node));
   if (!lines.empty()) fail(Status::Unsupported, "unknown op {}", fmt::join(lines, "; unknown op "));
 }

@@ -35,7 +35,7 @@ bool has_2018_schema(const std::string& bytes) {
   const auto* root = flatbuffers::GetRoot<Table>(bytes.data());
   const auto list = [&](flatbuffers::voffset_t slot) {
     const Tables* tables = root->VerifyOffset(verifier, slot) ? root->GetPointer<const Tables*>(slot) : nullptr;
-    return verifier.VerifyVector(tables) && tables != nullptr && tables->size() > 0 ? tables : nullptr;
+    return verifier.VerifyVector(tables) && tables != nullptr && !tables->empty() ? tables : nullptr;
   };
   const Tables* variables = root->VerifyTableStart(verifier) ? list(FlatGraph::VT_VARIABLES) : nullptr;
   if (variables == nullptr) return false;

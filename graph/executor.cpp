@@ -1,6 +1,7 @@
 #include "graph/executor.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/fusion.h"
 #include "libnd4j/deferred_error.h"
@@ -24,10 +25,10 @@ bool is_true(const Value& condition) {
 struct Demand {
   Demand(const Graph& graph, const ValueIds& wanted) : reads(graph.values.size()) {
     for (ValueId id : wanted) ++reads[id];
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      if (std::ranges::none_of(node->outputs, [&](ValueId output) { return reads[output] > 0; })) continue;
-      nodes.push_back(&*node);
-      for (ValueId used : node->uses()) ++reads[used];
+    for (const Node& node : std::views::reverse(graph.nodes)) {
+      if (std::ranges::none_of(node.outputs, [&](ValueId output) { return reads[output] > 0; })) continue;
+      nodes.push_back(&node);
+      for (ValueId used : node.uses()) ++reads[used];
     }
     std::ranges::reverse(nodes);
   }

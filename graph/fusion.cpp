@@ -1,6 +1,7 @@
 #include "graph/fusion.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "ir/op_decl.h"
@@ -70,8 +71,8 @@ Node fused_node(const Graph& graph, const Group& group) {
     return inner[outer] = region->add_value(
                {.role = role, .dtype = graph.values[outer].dtype, .shape = graph.values[outer].shape});
   };
-  for (auto index = group.nodes.rbegin(); index != group.nodes.rend(); ++index) {
-    Node& node = region->nodes.emplace_back(graph.nodes[*index]);
+  for (const size_t index : std::views::reverse(group.nodes)) {
+    Node& node = region->nodes.emplace_back(graph.nodes[index]);
     for (ValueId& input : node.inputs) {
       if (!inner.contains(input)) {
         captures.push_back(input);

@@ -1,6 +1,7 @@
 #include "helpers/windows.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "helpers/cpu/onednn.h"
@@ -145,6 +146,17 @@ void pool_by_formula(Device device, PoolKind kind, const Window& window, const V
   evaluate(device, output, {totals, counts}, [](Formula&, const Exprs& x) { return x[0] / x[1]; });
 }
 
+// oneDNN's maximum passes over NaN, and starts from the lowest finite number.
+bool is_all_finite(const View& image) {
+  float total = 0;
+  const View output{reinterpret_cast<std::byte*>(&total), DType::Float32, {}, {}};
+  Formula formula;
+  formula.reduce_over(AxisSet().set());
+  run_program(formula.finish({row_sum(formula.input(0, image.dtype))}),
+              {.device = Device::cpu(), .shape = image.shape, .inputs = {&image, 1}, .outputs = {&output, 1}});
+  return std::isfinite(total);
+}
+
 bool pool_by_vendor(Device device, PoolKind kind, const Window& window, const View& input, const View& output) {
   const DType dtype = device.is_cuda() ? output.dtype : compute_type(output.dtype);
   const bool suits_device = device.is_cuda() ? is_floating(dtype) && window.pads_before == window.pads_after &&
@@ -153,6 +165,7 @@ bool pool_by_vendor(Device device, PoolKind kind, const Window& window, const Vi
   if (!suits_device || !suits_vendor(window, input, output) || !has_no_empty_window(window)) return false;
   const Axes order = image_order(output.rank(), is_channels_last(output));
   const Staged image(device, input, dtype, order);
+  if (kind == PoolKind::Max && !device.is_cuda() && !is_all_finite(image)) return false;
   bool done = false;
   write_staged(device, output, dtype, order, [&](const View& dense) {
     const Pooling problem{kind, window, image, dense};

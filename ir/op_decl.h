@@ -128,13 +128,14 @@ struct OpDecl {
   // A body returns one result or a list of them.
   template <typename Write>
   OpDecl& expression(Write write) {
-    body = ExpressionBody{[write](Terms& x, const Call& call) { return Exprs{write(x, call)}; }};
+    body = ExpressionBody{[write = std::move(write)](Terms& x, const Call& call) { return Exprs{write(x, call)}; }};
     return *this;
   }
 
   template <typename Trace>
   OpDecl& composite(Trace trace) {
-    body = CompositeBody{[trace](const Inputs& x, const Call& call) { return Vars{trace(x, call)}; }};
+    body =
+        CompositeBody{[trace = std::move(trace)](const Inputs& x, const Call& call) { return Vars{trace(x, call)}; }};
     return *this;
   }
 };

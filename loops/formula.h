@@ -94,7 +94,7 @@ inline Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
 inline Expr cast(const Expr& x, DType dtype) { return Formula::cast(x, dtype); }
 inline Expr to_floating(const Expr& x) { return cast(x, floating(x.dtype())); }
 inline Expr select(const Expr& condition, const Expr& a, const Expr& b) { return Formula::select(condition, a, b); }
-inline Expr is_nan(const Expr& x) { return x != x; }  // NOLINT(misc-redundant-expression)
+inline Expr is_nan(const Expr& x) { return x != x; }
 inline Expr abs(const Expr& x) { return Formula::apply(Primitive::Absolute, {x}); }
 inline Expr max(const Expr& a, const Expr& b) { return Formula::apply(Primitive::Maximum, {a, b}); }
 inline Expr min(const Expr& a, const Expr& b) { return Formula::apply(Primitive::Minimum, {a, b}); }

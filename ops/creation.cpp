@@ -1,4 +1,6 @@
 // Arrays that are made from attributes and shapes alone.
+#include <cmath>
+
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -22,6 +24,32 @@ Expr even_spacing(Terms& x, const Call& call) {
   const Expr value = cast(x.position(), DType::Float64) * Expr::parameter(step) + Expr::parameter(start);
   return cast(select(x.position() == Terms::number(max(count - 1, 1)), Expr::parameter(stop), value),
               call.dtype("dtype"));
+}
+
+// Whole numbers are counted in integers, which stay exact past 2^53.
+Expr range(Terms& x, const Call& call) {
+  const Scalar start = call.scalar("start");
+  const Scalar step = call.scalar("step");
+  const Scalar limit = call.scalar("limit");
+  const bool is_whole = !start.is_floating() && !step.is_floating() && !limit.is_floating();
+  const Scalar steps = std::ceil((limit.to_double() - start.to_double()) / step.to_double());
+  require(steps.fits(DType::Int64), "steps of {} do not lead from {} to {}", step, start, limit);
+  const Dim sign = step.to_double() > 0 ? 1 : -1;
+  x.stretch_to({max(is_whole ? divide_up((Dim(limit.to_int64()) - start.to_int64()) * sign, sign * step.to_int64())
+                             : steps.to_int64(),
+                    0)});
+
+  const DType whole_type = start.fits(DType::Int32) && limit.fits(DType::Int32) ? DType::Int32 : DType::Int64;
+  const Expr position = cast(x.position(), is_whole ? DType::Int64 : DType::Float64);
+  return cast(position * Expr::parameter(step) + Expr::parameter(start),
+              call.dtype_or("dtype", is_whole ? whole_type : DType::Float32));
+}
+
+// A single argument is the limit.
+void place_lone_limit(Nd4jCall& call) {
+  if (call.inputs.size() == 1) call.take_input(0, "limit");
+  if (call.iargs.size() == 1) call.iargs.insert(call.iargs.begin(), 0);
+  if (call.targs.size() == 1) call.targs.insert(call.targs.begin(), 0.0);
 }
 
 void declare_filled_like(Registry& ops, const char* name, std::initializer_list<const char*> aliases, int value) {
@@ -79,6 +107,17 @@ void declare_creation(Registry& ops) {
         return cast(x.position(), call.dtype("dtype"));
       })
       .sample({}, {{"count", 37}});
+
+  ops.declare("range",
+              "start, start + step, ..., short of limit. Unless dtype is set, it is int32 for integers and float32 for "
+              "others.")
+      .attributes({attr::number("start", 0).iarg(0).targ(0).or_input(0),
+                   attr::number("limit").iarg(1).targ(1).or_input(1),
+                   attr::number("step", 1).iarg(2).targ(2).or_input(2), attr::dtype("dtype").darg(0).optional()})
+      .irregular_nd4j(place_lone_limit)
+      .expression(range)
+      .sample({}, {{"limit", 37}})
+      .sample({}, {{"start", 2.5}, {"limit", -9}, {"step", -0.25}});
 
   ops.declare("lin_space", "count evenly spaced numbers, from start to stop.")
       .attributes({attr::number("start").targ(0).or_input(0), attr::number("stop").targ(1).or_input(1),

@@ -21,6 +21,7 @@ void declare_random_sampling(Registry& ops);
 void declare_random_transforms(Registry& ops);
 void declare_recurrent(Registry& ops);
 void declare_reductions(Registry& ops);
+void declare_slicing(Registry& ops);
 void declare_views(Registry& ops);
 
 inline constexpr std::array kFamilies = {declare_activations,
@@ -39,6 +40,7 @@ inline constexpr std::array kFamilies = {declare_activations,
                                          declare_random_transforms,
                                          declare_recurrent,
                                          declare_reductions,
+                                         declare_slicing,
                                          declare_views};
 
 }  // namespace ndg::core

@@ -11,7 +11,7 @@ Var reduce_loss(const Var& losses, const Var& weights, const Call& call) {
   require(reduction >= None && reduction <= MeanByNonzeroWeightCount, "attribute 'reduction': expected 0 to 3, got {}",
           reduction);
   call.expect_broadcast_to(1, losses.shape());
-  const Var weighted = losses * weights;
+  Var weighted = losses * weights;
   if (reduction == None) return weighted;
   if (reduction == Sum) return sum_all(weighted);
   const Var all_weights = broadcast_to(weights, losses.shape());

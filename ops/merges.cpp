@@ -35,9 +35,7 @@ Expr index_of_largest(Terms& x, const Call& call) {
   for (size_t i = 1; i < x.size(); ++i) {
     const Expr value = operand(i);
     // False before true: the value is larger or NaN, and no NaN came before it.
-    const Expr wins = is_floating(value.dtype())
-                          ? (value <= largest) < (largest == largest)  // NOLINT(misc-redundant-expression)
-                          : value > largest;
+    const Expr wins = is_floating(value.dtype()) ? (value <= largest) < (largest == largest) : value > largest;
     index = select(wins, x.typed(i, dtype), index);
     largest = max(largest, value);
   }

@@ -1,7 +1,8 @@
-"""Copy the toolchain's libraries in beside the installed binaries, under names of their own.
+"""Copy the toolchain's libraries in beside the installed binaries, and make them private.
 
-A system Python or JVM has already loaded an older libstdc++, and PyTorch its own OpenMP and oneDNN. Under private
-names, ours neither replace those nor are replaced by them. NVIDIA's libraries are never copied.
+A system Python or JVM has already loaded another libstdc++, and PyTorch its own oneDNN. So each copy gets a name of its
+own, and so do its symbols: the loader shares some of libstdc++'s between all libraries that define them, whatever their
+names, and two versions that share their locale tables crash. NVIDIA's libraries are never copied.
 
 Usage: bundle.py FOLDER TOOLCHAIN
 """
@@ -10,40 +11,70 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-NVIDIA_PREFIXES = ("libcu", "libnv")
+NVIDIA_LIBRARIES = ("libcu", "libnv")
+# A process does best with one unwinder and one pool of threads, and every version of these two can serve as that.
+SHARED_RUNTIMES = ("libgcc_s", "libgomp")
 CUDA_MODULE = "libndgraph_cuda.so"
 PRIVATE_MARK = "-ndgraph"
 
 
-def patchelf(*arguments: str | Path) -> str:
-    return subprocess.run(["patchelf", *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
+def output_of(*command: str | Path) -> str:
+    return subprocess.check_output(command, text=True)
 
 
-def bundle_dependencies(binary: Path, libraries: Path) -> None:
-    for name in patchelf("--print-needed", binary).split():
-        if name.startswith(NVIDIA_PREFIXES) or not (libraries / name).exists():
-            continue
-        copy = binary.with_name(name.replace(".so", f"{PRIVATE_MARK}.so", 1))
+def binutil(name: str) -> str:
+    return f"{platform.machine()}-conda-linux-gnu-{name}"
+
+
+def toolchain_dependencies(binary: Path, libraries: Path) -> list[str]:
+    needed = output_of("patchelf", "--print-needed", binary).split()
+    return [name for name in needed if (libraries / name).exists() and not name.startswith(NVIDIA_LIBRARIES)]
+
+
+def defined_symbols(library: Path) -> set[str]:
+    lines = output_of(binutil("nm"), "--dynamic", "--defined-only", "--format=posix", library).splitlines()
+    return {name.split("@")[0] for name, kind, *_ in map(str.split, lines) if kind != "A"}  # "A" marks a version.
+
+
+def private_name(library: str) -> str:
+    return library.replace(".so", f"{PRIVATE_MARK}.so", 1)
+
+
+def bundle(binaries: list[Path], libraries: Path) -> None:
+    """A binary or a library that an earlier call dealt with is left alone."""
+    binaries = [binary for binary in binaries if toolchain_dependencies(binary, libraries)]
+    needed = {name for binary in binaries for name in toolchain_dependencies(binary, libraries)}
+    needed |= {indirect for name in needed for indirect in toolchain_dependencies(libraries / name, libraries)}
+    for name in needed:
+        copy = binaries[0].with_name(private_name(name))
         if not copy.exists():
             shutil.copy(libraries / name, copy)
-            subprocess.run([f"{platform.machine()}-conda-linux-gnu-strip", "--strip-unneeded", copy], check=True)
-            patchelf("--set-soname", copy.name, copy)
-            bundle_dependencies(copy, libraries)
-        patchelf("--replace-needed", name, copy.name, binary)
+            output_of(binutil("strip"), "--strip-unneeded", copy)
+            output_of("patchelf", "--set-soname", copy.name, copy)
+            binaries.append(copy)
 
-    search = ["$ORIGIN"]
-    if binary.name == CUDA_MODULE:  # NVIDIA's wheels if they are installed, and else what it was built against.
-        search += ["$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/../nvidia/cudnn/lib", str(libraries)]
-    patchelf("--set-rpath", ":".join(search), binary)
-
-
-def main(folder: Path, toolchain: Path) -> None:
-    for binary in [folder / "ndgraph", *folder.glob("*.so")]:
-        if PRIVATE_MARK not in binary.name:
-            bundle_dependencies(binary, toolchain / "lib")
+    symbols = {
+        each for name in needed if not name.startswith(SHARED_RUNTIMES) for each in defined_symbols(libraries / name)
+    }
+    with tempfile.NamedTemporaryFile("w") as renames:
+        renames.writelines(f"{symbol} ndgraph_{symbol}\n" for symbol in symbols)
+        renames.flush()
+        for binary in binaries:
+            search = ["$ORIGIN"]
+            if binary.name == CUDA_MODULE:  # NVIDIA's wheels if they are installed, and else what it was built against.
+                search += ["$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/../nvidia/cudnn/lib", str(libraries)]
+            output_of("patchelf", "--rename-dynamic-symbols", renames.name, binary)
+            for name in toolchain_dependencies(binary, libraries):
+                output_of("patchelf", "--replace-needed", name, private_name(name), binary)
+            output_of("patchelf", "--set-rpath", ":".join(search), binary)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    folder, toolchain = map(Path, sys.argv[1:])
+    bundle(
+        [folder / "ndgraph", *(each for each in folder.glob("*.so") if PRIVATE_MARK not in each.name)],
+        toolchain / "lib",
+    )

@@ -41,7 +41,7 @@ CUDA_PACKAGES = [
     "libcublas-dev",
     "libcudnn-dev >=9.14,<9.18",
 ]
-LINT_PACKAGES = ["clang-format 22.*", "clang-tools 22.*"]
+LINT_PACKAGES = ["clang-22 22.1.*", "clang-format 22.1.*", "clang-tools 22.1.*"]
 
 
 def cache_folder() -> Path:

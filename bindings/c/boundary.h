@@ -72,7 +72,7 @@ template <typename Handle, typename Make>
 ndg_status produce(Handle** out, const Make& make) noexcept {
   return guarded([&] {
     Handle*& result = *non_null(out, "result");
-    result = new Handle{make()};
+    result = new Handle{make()};  // NOLINT(bugprone-unhandled-exception-at-new): `guarded` handles it.
   });
 }
 

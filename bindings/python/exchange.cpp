@@ -97,12 +97,12 @@ template <typename Managed>
 struct Export {
   Array array;
   ndg_array_info info;
-  Managed managed;
+  Managed managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): produce fills it.
 };
 
 template <typename Managed>
 nb::object produce(const Array& array) {
-  auto owner = std::make_unique<Export<Managed>>(array, array.info(), Managed{});
+  auto owner = std::make_unique<Export<Managed>>(array, array.info());
   auto& [_, info, managed] = *owner;
   const auto* type = std::ranges::find(kTypes, info.dtype, &TypePair::ours);
   expect(type != kTypes.end(), "DLPack cannot hold text");

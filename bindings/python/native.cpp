@@ -14,7 +14,7 @@ using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
 
 // Text from files need not be valid UTF-8.
 nb::object decode(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 void bind_errors(nb::module_& module) {

@@ -24,6 +24,16 @@ constexpr int64_t kPanelWidth = 16;
 constexpr int64_t kStripRows = 4;
 constexpr int64_t kProductsPerThread = 1 << 18;
 
+// Columns past `width` are zeros.
+template <typename T>
+void pack_panel(const T* first, const Matrices& layout, int64_t depth, int64_t width, T* panel) {
+  for (int64_t k = 0; k < depth; ++k) {
+    const T* row = first + k * layout.row_stride();
+    for (int64_t j = 0; j < kPanelWidth; ++j)
+      panel[k * kPanelWidth + j] = j < width ? row[j * layout.column_stride()] : 0;
+  }
+}
+
 // Four rows of `a` times a panel. Eight vectors of totals stay in registers.
 template <typename T>
 void multiply_strip(const std::array<const T*, kStripRows>& rows, int64_t step, const T* panel, int64_t depth,
@@ -63,11 +73,8 @@ void multiply_block(const Product& product, int64_t matrix, int64_t first_row, i
     const int64_t depth = std::min(kPanelDepth, product.depth - start);
     for (int64_t column = first_column; column < end_column; column += kPanelWidth) {
       const int64_t width = std::min(kPanelWidth, end_column - column);
-      for (int64_t k = 0; k < depth; ++k) {
-        const T* from = b + (start + k) * product.b.row_stride() + column * product.b.column_stride();
-        for (int64_t j = 0; j < kPanelWidth; ++j)
-          panel[k * kPanelWidth + j] = j < width ? from[j * product.b.column_stride()] : 0;
-      }
+      pack_panel(b + start * product.b.row_stride() + column * product.b.column_stride(), product.b, depth, width,
+                 panel.data());
       for (int64_t row = first_row; row < end_row; row += kStripRows) {
         std::array<const T*, kStripRows> rows{};
         for (int64_t i = 0; i < kStripRows; ++i) {

@@ -132,6 +132,14 @@ def shape_cases():
     yield "permute", [x], {"axes": [2, 0, 1]}, x.transpose(2, 0, 1)
     yield "broadcast_to", [x], {"shape": [2, 4, 3, 6]}, np.broadcast_to(x, [2, 4, 3, 6])
     yield "narrow", [x], {"axis": 2, "start": 4, "count": 3, "step": -2}, x[..., 4::-2]
+    yield "slice", [x], {"begin": [1, 0, 2], "size": [2, 1, -1]}, x[1:3, :, 2:]
+    masks = {"ellipsis_mask": 2, "new_axis_mask": 4, "shrink_axis_mask": 1, "end_mask": 8}
+    yield "strided_slice", [x, [-1, 0, 0, 99], [0, 0, 0, 0], [1, 1, 1, -4]], masks, x[-1, ..., None, 99::-4]
+    yield "tile", [x], {"repeats": [2, 3, 1]}, np.tile(x, [2, 3, 1])
+    for number, mode in enumerate(["constant", "reflect", "symmetric"]):
+        yield "pad", [x, [[1, 3], [0, 0], [2, 0]]], {"mode": number}, np.pad(x, [[1, 3], [0, 0], [2, 0]], mode)
+    yield "range", [], {"start": 2**60 + 9, "limit": 2**60, "step": -4}, np.arange(2**60 + 9, 2**60, -4)
+    yield "range", [], {"start": 1, "limit": 2.1, "step": 0.25}, np.arange(1, 2.1, 0.25, np.float32)
     yield "identity", [x], {}, x
     yield "contiguous", [x.T], {}, x.T
     yield "expand_dims", [x, -1], {}, x[..., None]
@@ -186,6 +194,9 @@ def window_cases():
         yield "max_pool", [x], {"window": 3, **sides}, pool(np.nanmax, x, 3, 2, (1, 0))
         yield "average_pool", [x], {"window": 3, **sides}, pool(np.nanmean, x, 3, 2, (1, 0))
         yield "average_pool", [x], {"window": 3, "count_padding": True, **sides}, pool(np.mean, x, 3, 2, (1, 0), 0)
+
+    extremes = np.array([[[1, np.nan, np.nan, 1, -np.inf, -np.inf, np.inf, 1]]])
+    yield "max_pool", [extremes], {"window": 2, "strides": 2}, pool(np.max, extremes, 2, 2)
 
     same = {"strides": 2, "padding_mode": 1}
     for axes, convolution, suffix in [(2, "conv2d", "2d"), (3, "conv3dnew", "3dnew")]:

@@ -60,8 +60,15 @@ def test_run_prints_and_saves(tmp_path, device):
 def test_every_array_that_numpy_saves_comes_back(save, tmp_path):
     block = np.arange(24).reshape(2, 3, 4)
     arrays = {dtype.name: block.astype(dtype) for dtype in NUMPY_DTYPES.values()}
-    arrays.update({"fortran": np.asfortranarray(block), "big/endian:0": block.astype(">f8"), "scalar": np.float32(3), "empty": block[:0],
-                   "größe": np.array(["naïve", "", "日本語 🙂"])})  # fmt: skip
+    arrays.update(
+        {
+            "fortran": np.asfortranarray(block),
+            "big/endian:0": block.astype(">f8"),
+            "scalar": np.float32(3),
+            "empty": block[:0],
+            "größe": np.array(["naïve", "", "日本語 🙂"]),
+        }
+    )
     writer = GraphWriter()
     for name, array in arrays.items():
         writer.placeholder(name, [], array.dtype)

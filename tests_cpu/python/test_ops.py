@@ -24,7 +24,7 @@ def test_op_matches_its_reference(op, inputs, attributes, expected, dtype, toler
         is_real = reference.dtype == np.float64 and bool(inputs)
         assert (result.dtype, result.shape) == (dtype if is_real else reference.dtype, reference.shape)
         if reference.dtype == np.float64:
-            np.testing.assert_allclose(result, reference, tolerance, tolerance * min(np.abs(reference).max(), 10))
+            np.testing.assert_allclose(result, reference, tolerance, tolerance * np.fmin(np.abs(reference).max(), 10))
         else:
             np.testing.assert_array_equal(result, reference)
 
@@ -37,8 +37,8 @@ def test_every_op_that_is_not_random_has_a_reference():
 @pytest.mark.parametrize(("dtype", "ulps"), [(np.float32, 4), (np.float64, 8)])
 @pytest.mark.parametrize(
     ("op", "reference"),
-    [("exp", np.exp), ("expm1", np.expm1), ("log", np.log), ("log1p", np.log1p), ("tanh", np.tanh), ("erf", special.erf),
-     ("sin", np.sin), ("cos", np.cos)],
+    [("exp", np.exp), ("expm1", np.expm1), ("log", np.log), ("log1p", np.log1p), ("tanh", np.tanh),
+     ("erf", special.erf), ("sin", np.sin), ("cos", np.cos)],
 )  # fmt: skip
 def test_transcendentals_are_accurate_over_the_whole_range(op, reference, dtype, ulps, device):
     limits = np.finfo(dtype)

@@ -9,7 +9,7 @@
 namespace ndg::core::test {
 namespace {
 
-const RunOptions kReference = {.device = Device::cpu(), .optimize = false};
+constexpr RunOptions kReference = {.device = Device::cpu(), .optimize = false};
 
 class OpSuite : public DeviceTest, public testing::WithParamInterface<std::string> {
  protected:
