@@ -71,7 +71,7 @@ class Reader {
     if (info.role == Role::Input && VectorLength(variable.shape()) > 0) {
       expect_sound(variable.shape()->size() <= kMaxRank, "its rank is {}", variable.shape()->size());
       Dims& shape = info.shape.emplace();
-      for (const int64_t size : *variable.shape()) shape.emplace_back(std::max(size, kAnySize));
+      for (const int64_t size : elements<int64_t>(variable.shape())) shape.emplace_back(std::max(size, kAnySize));
     }
     if (info.role == Role::Trainable || info.role == Role::Constant) {
       expect_sound(variable.array() != nullptr, "it has no array");

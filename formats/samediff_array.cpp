@@ -43,8 +43,7 @@ DType checked_dtype(int64_t number) {
 NDArray read_array(const FlatArray& flat, std::optional<DType> declared) {
   require(flat.shape_info() != nullptr, "an array has no shape");
   const DType dtype = checked_dtype(flat.dtype());
-  const std::vector<int64_t> words(flat.shape_info()->begin(), flat.shape_info()->end());
-  const ShapeInfo info = ShapeInfo::parse(words, dtype);
+  const ShapeInfo info = ShapeInfo::parse(elements<int64_t>(flat.shape_info()), dtype);
   const Shape shape = info.shape();
   if (element_count(shape) == 0) return {declared.value_or(dtype), shape};
 

@@ -1,11 +1,21 @@
 #pragma once
 
+#include <cstring>
 #include <optional>
+#include <vector>
 
 #include "formats/samediff_generated.h"
 #include "libnd4j/ndarray.h"
 
 namespace ndg::core::samediff {
+
+// The verifier checks a vector's alignment only to four bytes, so wider elements are copied out, not read in place.
+template <typename T, typename Stored>
+std::vector<T> elements(const flatbuffers::Vector<Stored>* list) {
+  std::vector<Stored> stored(flatbuffers::VectorLength(list));
+  if (!stored.empty()) std::memcpy(stored.data(), list->Data(), stored.size() * sizeof(Stored));
+  return {stored.begin(), stored.end()};
+}
 
 DType checked_dtype(int64_t number);
 

@@ -9,11 +9,6 @@ namespace {
 constexpr int kCustomOp = 21;
 constexpr int kLogicOp = 119;
 
-template <typename T, typename Stored>
-std::vector<T> elements(const flatbuffers::Vector<Stored>* list) {
-  return list != nullptr ? std::vector<T>(list->begin(), list->end()) : std::vector<T>();
-}
-
 const FlatProperty* property(const FlatNode& node, std::string_view name) {
   for (size_t i = 0; i < flatbuffers::VectorLength(node.properties()); ++i) {
     if (flatbuffers::GetStringView(node.properties()->Get(i)->name()) == name) return node.properties()->Get(i);

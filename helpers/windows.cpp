@@ -127,8 +127,11 @@ void reduce_windows(Device device, Primitive reduction, const Window& window, co
 
 void pool_by_formula(Device device, PoolKind kind, const Window& window, const View& input, const View& output) {
   if (kind == PoolKind::Max) {
-    const Scratch image = padded(device, window, input, input.dtype, Scalar::lowest(input.dtype));
-    return reduce_windows(device, Primitive::Largest, window, image, output);
+    std::optional<Scratch> image;
+    if (std::ranges::max(window.pads_before) + std::ranges::max(window.pads_after) > 0) {
+      image = padded(device, window, input, input.dtype, Scalar::lowest(input.dtype), is_channels_last(output));
+    }
+    return reduce_windows(device, Primitive::Largest, window, image ? *image : input, output);
   }
   const DType dtype = compute_type(output.dtype);
   const Scratch totals(device, dtype, output.shape);
@@ -159,17 +162,18 @@ bool is_all_finite(const View& image) {
 
 bool pool_by_vendor(Device device, PoolKind kind, const Window& window, const View& input, const View& output) {
   const DType dtype = device.is_cuda() ? output.dtype : compute_type(output.dtype);
-  const bool suits_device = device.is_cuda() ? is_floating(dtype) && window.pads_before == window.pads_after &&
-                                                   std::ranges::max(window.dilations) == 1
-                                             : dtype == DType::Float32;
+  // cuDNN's maximum of -inf is finite too, and looking for that first would make the host wait.
+  const bool suits_cudnn =
+      kind != PoolKind::Max && window.pads_before == window.pads_after && std::ranges::max(window.dilations) == 1;
+  const bool suits_device = device.is_cuda() ? suits_cudnn : dtype == DType::Float32;
   if (!suits_device || !suits_vendor(window, input, output) || !has_no_empty_window(window)) return false;
   const Axes order = image_order(output.rank(), is_channels_last(output));
   const Staged image(device, input, dtype, order);
-  if (kind == PoolKind::Max && !device.is_cuda() && !is_all_finite(image)) return false;
+  if (kind == PoolKind::Max && !is_all_finite(image)) return false;
   bool done = false;
   write_staged(device, output, dtype, order, [&](const View& dense) {
     const Pooling problem{kind, window, image, dense};
-    done = device.is_cuda() ? cuda::backend(device).pool(problem) : onednn::pool(problem);
+    done = device.is_cuda() ? cuda::backend(device).average(problem) : onednn::pool(problem);
   });
   return done;
 }

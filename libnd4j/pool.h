@@ -27,7 +27,6 @@ class Pool {
   void release(void* memory, size_t bytes) noexcept;
   // Gives every unused block back to the source.
   void trim();
-  size_t cached_bytes() const;
 
  private:
   struct Block {
@@ -39,7 +38,7 @@ class Pool {
 
   Source source_;
   size_t cache_limit_;
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::list<Block> oldest_first_;
   std::multimap<size_t, std::list<Block>::iterator> by_size_;
   size_t cached_bytes_ = 0;

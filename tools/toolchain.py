@@ -30,7 +30,7 @@ BUILD_PACKAGES = [
     "ninja",
     "nlohmann_json 3.*",
     "onednn 3.* omp*",
-    "patchelf",
+    "patchelf >=0.18",
 ]
 CUDA_PACKAGES = [
     "cuda-version 13.0.*",

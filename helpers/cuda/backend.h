@@ -18,7 +18,7 @@ class Backend : public CudaDriver {
   // The padding is the same on both sides.
   virtual bool convolve(const Convolution& convolution, const Allocator& workspace) = 0;
   // Likewise, and there is no dilation.
-  virtual bool pool(const Pooling& pooling) = 0;
+  virtual bool average(const Pooling& pooling) = 0;
 };
 
 inline Backend& backend(Device device) { return static_cast<Backend&>(cuda_driver(device)); }

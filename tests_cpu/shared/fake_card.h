@@ -43,7 +43,7 @@ class FakeCard : public helpers::cuda::Backend {
   bool convolve(const helpers::Convolution& /*convolution*/, const helpers::cuda::Allocator& /*workspace*/) override {
     return false;
   }
-  bool pool(const helpers::Pooling& /*pooling*/) override { return false; }
+  bool average(const helpers::Pooling& /*pooling*/) override { return false; }
 
   int uploads = 0;
   int downloads = 0;

@@ -31,7 +31,7 @@ class Card final : public Backend {
 
   void multiply(const Product& product, const Allocator& workspace) override;
   bool convolve(const Convolution& convolution, const Allocator& workspace) override;
-  bool pool(const Pooling& pooling) override;
+  bool average(const Pooling& pooling) override;
 
  private:
   // Makes this the thread's card, and then restores the host's choice.

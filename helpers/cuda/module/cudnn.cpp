@@ -109,13 +109,12 @@ bool Card::convolve(const Convolution& convolution, const Allocator& workspace) 
   });
 }
 
-bool Card::pool(const Pooling& pooling) {
+bool Card::average(const Pooling& pooling) {
   const auto& [kind, window, input, output] = pooling;
   if (!is_aligned(input) || !is_aligned(output)) return false;
   const Current current(*this);
-  const cudnnPoolingMode_t mode = kind == PoolKind::Max       ? CUDNN_POOLING_MAX
-                                  : kind == PoolKind::Average ? CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
-                                                              : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
+  const cudnnPoolingMode_t mode = kind == PoolKind::Average ? CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
+                                                            : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
   const std::vector<int> size = integers(window.size, 2, 1);
   Owned<cudnnPoolingDescriptor_t, cudnnDestroyPoolingDescriptor> operation;
   check(cudnnCreatePoolingDescriptor(operation.out()));
