@@ -25,30 +25,37 @@ struct RandomBlock {
 };
 
 // Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
+inline constexpr int kPhiloxRounds = 10;
+inline constexpr U32 kPhiloxMultiplier0 = 0xD2511F53;
+inline constexpr U32 kPhiloxMultiplier1 = 0xCD9E8D57;
+inline constexpr U32 kPhiloxKeyStep0 = 0x9E3779B9;
+inline constexpr U32 kPhiloxKeyStep1 = 0xBB67AE85;
+
 NDG_INLINE RandomBlock philox(RandomBlock counter, U64 key) {
   auto key0 = static_cast<U32>(key);
   auto key1 = static_cast<U32>(key >> 32);
 #ifdef __CUDACC_RTC__
 #pragma unroll
-#else
-#pragma GCC unroll 10
 #endif
-  for (int round = 0; round < 10; ++round) {
-    const U64 first = U64{0xD2511F53} * counter.w0;
-    const U64 second = U64{0xCD9E8D57} * counter.w2;
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const U64 first = U64{kPhiloxMultiplier0} * counter.w0;
+    const U64 second = U64{kPhiloxMultiplier1} * counter.w2;
     counter = {static_cast<U32>(second >> 32) ^ counter.w1 ^ key0, static_cast<U32>(second),
                static_cast<U32>(first >> 32) ^ counter.w3 ^ key1, static_cast<U32>(first)};
-    key0 += 0x9E3779B9;
-    key1 += 0xBB67AE85;
+    key0 += kPhiloxKeyStep0;
+    key1 += kPhiloxKeyStep1;
   }
   return counter;
 }
 
 // Four neighbouring elements share a block, unless they need an unknown number of words, as a Sampler does.
+NDG_INLINE RandomBlock counter_of(const RandomKey& key, I64 block, U32 attempt = 0) {
+  return {static_cast<U32>(block), static_cast<U32>(block >> 32) | key.stream << 24, static_cast<U32>(key.draw),
+          static_cast<U32>(key.draw >> 32) ^ attempt << 16};
+}
+
 NDG_INLINE RandomBlock random_block(const RandomKey& key, I64 block, U32 attempt = 0) {
-  return philox({static_cast<U32>(block), static_cast<U32>(block >> 32) | key.stream << 24, static_cast<U32>(key.draw),
-                 static_cast<U32>(key.draw >> 32) ^ attempt << 16},
-                key.seed);
+  return philox(counter_of(key, block, attempt), key.seed);
 }
 
 NDG_INLINE F32 unit_float(U32 word) { return static_cast<F32>(static_cast<I32>(word >> 8)) * 0x1p-24F; }

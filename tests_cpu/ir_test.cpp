@@ -58,5 +58,15 @@ TEST(Philox, GivesThePublishedBlocks) {
               testing::ElementsAre(0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1));
 }
 
+TEST(Philox, DecidesEachUniformValue) {
+  set_seed(0x123456789ABCDEF, Generator::Philox);
+  take_draw(1);
+  for (int64_t i = 0; const double value : elements_of(run_one("randomuniform", {}, {{"shape", 1500}}))) {
+    ASSERT_EQ(value,
+              scalar::unit_float(scalar::philox({static_cast<uint32_t>(i / 4), 0, 1, 0}, 0x123456789ABCDEF).word(i)));
+    ++i;
+  }
+}
+
 }  // namespace
 }  // namespace ndg::core::test

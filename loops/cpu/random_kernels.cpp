@@ -15,6 +15,19 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+template <typename D>
+struct Halves {
+  hn::Vec<D> high;
+  hn::Vec<D> low;
+};
+
+template <typename D>
+HWY_INLINE Halves<D> multiply_wide(D d, hn::Vec<D> x, uint32_t factor) {
+  const auto even = hn::BitCast(d, hn::MulEven(x, hn::Set(d, factor)));
+  const auto odd = hn::BitCast(d, hn::MulOdd(x, hn::Set(d, factor)));
+  return {hn::InterleaveOdd(d, even, odd), hn::InterleaveEven(d, even, odd)};
+}
+
 // Philox blocks for some of a tile's elements, and their four values each. Both are stored word by word.
 class BlockBatch {
  public:
@@ -24,12 +37,13 @@ class BlockBatch {
   void generate(const scalar::RandomKey key, int64_t count, const BlockNumber& block_number) {
     count_ = count;
     for (int64_t i = 0; i < count; ++i) {
-      const scalar::RandomBlock block = scalar::random_block(key, block_number(i));
+      const scalar::RandomBlock block = scalar::counter_of(key, block_number(i));
       words_[0][i] = block.w0;
       words_[1][i] = block.w1;
       words_[2][i] = block.w2;
       words_[3][i] = block.w3;
     }
+    for (int64_t first = 0; first < count; first += static_cast<int64_t>(hn::Lanes(Words()))) encrypt(first, key.seed);
   }
 
   void make_uniform() {
@@ -67,6 +81,29 @@ class BlockBatch {
   }
 
  private:
+  using Words = hn::CappedTag<uint32_t, 64>;
+
+  // scalar::philox on a vector of counters. The compiler would widen them to 64 bits, and be far slower.
+  void encrypt(int64_t first, uint64_t key) {
+    const Words d;
+    const auto load = [&](int word) HWY_ATTR { return hn::LoadN(d, words_[word].data() + first, count_ - first); };
+    auto w0 = load(0);
+    auto w1 = load(1);
+    auto w2 = load(2);
+    auto w3 = load(3);
+    for (uint32_t round = 0; round < scalar::kPhiloxRounds; ++round) {
+      const auto key0 = hn::Set(d, static_cast<uint32_t>(key) + round * scalar::kPhiloxKeyStep0);
+      const auto key1 = hn::Set(d, static_cast<uint32_t>(key >> 32) + round * scalar::kPhiloxKeyStep1);
+      const auto [high0, low0] = multiply_wide(d, w0, scalar::kPhiloxMultiplier0);
+      const auto [high1, low1] = multiply_wide(d, w2, scalar::kPhiloxMultiplier1);
+      w0 = hn::Xor3(high1, w1, key0);
+      w1 = low1;
+      w2 = hn::Xor3(high0, w3, key1);
+      w3 = low0;
+    }
+    for (int word = 0; const auto& result : {w0, w1, w2, w3}) hn::StoreU(result, d, words_[word++].data() + first);
+  }
+
   int64_t count_ = 0;
   std::array<std::array<uint32_t, kCapacity>, 4> words_;
   std::array<std::array<float, kCapacity>, 4> values_;

@@ -36,7 +36,7 @@ testing::AssertionResult are_identical(const NDArray& actual, const NDArray& exp
 
 }  // namespace
 
-void DeviceTest::SetUp() {
+void DeviceTest::SetUpTestSuite() {
   try {
     if (tested_device().is_cuda()) cuda_driver(tested_device());
   } catch (const Error& error) {

@@ -15,8 +15,8 @@ Device tested_device();
 
 // Skips its tests, with the reason, if the device cannot be opened.
 class DeviceTest : public testing::Test {
- protected:
-  void SetUp() override;
+ public:
+  static void SetUpTestSuite();  // NOLINT(readability-identifier-naming): GoogleTest names it.
 };
 
 enum class Layout { C, Fortran, Permuted, Sliced, Reversed };
