@@ -47,7 +47,8 @@ std::vector<Group> find_groups(const Graph& graph) {
     int group = kReadOutsideOneGroup;
     if (const std::optional<Loop> loop = fusable_loop(graph, node)) {
       group = node.outputs.size() == 1 ? reader[node.outputs[0]] : kUnread;
-      const bool joins = group >= 0 && !loop->program.uses(Domain::Reduction) &&
+      // Inside a formula, a fill would be a constant, and a reduction's reader would lose the axes that it spans.
+      const bool joins = group >= 0 && !node.inputs.empty() && !loop->program.uses(Domain::Reduction) &&
                          !loop->program.uses(Primitive::Position) && groups[group].nodes.size() < kMostNodesInGroup &&
                          groups[group].shape == loop->shape;
       if (!joins) {

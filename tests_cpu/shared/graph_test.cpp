@@ -87,6 +87,13 @@ TEST_F(Graphs, FusionLeavesWhatIsSharedSmallerOrRandom) {
               ElementsAre(3, 12, 21, 40, 55, 84));
 }
 
+TEST_F(Graphs, AFillKeepsItsShapeThroughAFusedReduction) {
+  Builder builder;
+  const Graph fused =
+      fuse_expressions(builder.finish({invoke("softmax", {full(builder, {DType::Float32, {4}}, 3) * 2})}));
+  EXPECT_THAT(first_result(fused, {}), ElementsAre(0.25, 0.25, 0.25, 0.25));
+}
+
 TEST_F(Graphs, ACompositeIsTracedAgainForAShapeThatFailsItsGuards) {
   const auto squeezed = [](const Shape& shape) {
     return run_one("squeeze", {random_array(DType::Int8, shape, 0, 9, 1)}).shape();
