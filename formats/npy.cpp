@@ -129,8 +129,7 @@ NamedValues read_npz(std::string_view bytes) {
 }
 
 std::string write_npy(const NDArray& array) {
-  const bool is_ready = is_c_contiguous(array.shape(), array.strides());
-  const ArrayGuard dense = ArrayGuard::read(is_ready ? array : copy_of(array, array.dtype(), array.home()));
+  const ArrayGuard dense = ArrayGuard::read(in_c_order(array));
   if (array.dtype() != DType::Utf8) {
     return with_header(type_code(array.dtype()), dense.shape,
                        {dense.as<char>(), static_cast<size_t>(dense.count() * size_of(dense.dtype))});

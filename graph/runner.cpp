@@ -178,6 +178,10 @@ NDArray copy_of(const NDArray& array, DType dtype, Device device) {
   return result;
 }
 
+NDArray in_c_order(const NDArray& array) {
+  return is_c_contiguous(array.shape(), array.strides()) ? array : copy_of(array, array.dtype(), array.home());
+}
+
 Values run_loop(const Loop& loop, const Values& inputs, const RunOptions& options, const Values& supplied) {
   const Device device = choose_device(inputs, supplied, options);
   const Shape shape = to_shape(loop.shape);

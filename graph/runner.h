@@ -26,6 +26,8 @@ Values run_loop(const Loop& loop, const Values& inputs, const RunOptions& option
 
 // A fresh copy in C order, whose home is `device`.
 NDArray copy_of(const NDArray& array, DType dtype, Device device);
+// The array itself if it is C-contiguous, and else a copy that is.
+NDArray in_c_order(const NDArray& array);
 // The two must not overlap.
 void assign(const NDArray& from, const NDArray& to, Device device);
 

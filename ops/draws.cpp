@@ -67,6 +67,12 @@ Expr Draws::normal() const {
   return radius * cos(kTwoPi * unit());
 }
 
+Expr probability(const Call& call, const char* name) {
+  const double p = call.number(name);
+  require(p >= 0 && p <= 1, "attribute '{}': expected 0 to 1, got {}", name, p);
+  return call.parameter(name);
+}
+
 OpDecl& declare_random(Registry& ops, const char* name, const char* doc) {
   return ops.declare(name, doc).behaves(Behaviour::Random).attributes({attr::dtype("dtype").darg(0).optional()});
 }

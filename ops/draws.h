@@ -40,6 +40,9 @@ class Draws {
   Generator generator_;
 };
 
+// An attribute that must lie from 0 to 1.
+Expr probability(const Call& call, const char* name);
+
 // A random op, with the attribute "dtype".
 OpDecl& declare_random(Registry& ops, const char* name, const char* doc);
 

@@ -31,8 +31,7 @@ Draws draws_for_each_parameter(Terms& x, const Call& call) {
 }
 
 Expr dropout(Terms& x, const Call& call) {
-  const double p = call.number("p");
-  require(p >= 0 && p <= 1, "attribute 'p': expected 0 to 1, got {}", p);
+  const Expr p = probability(call, "p");
   const Draws draws(x, call);
   // ND4J's dropout alone seeds its generator this way.
   if (draws.generator() == Generator::Nd4j && call.integer("seed") != 0) {
@@ -43,7 +42,7 @@ Expr dropout(Terms& x, const Call& call) {
           "attribute 'noise_shape': expected a shape that broadcasts to {}, got {}", x.shape(), noise);
   AxisSet varying;
   for (size_t axis = 0; axis < noise.size(); ++axis) varying[x.shape().size() - noise.size() + axis] = noise[axis] != 1;
-  return draws.result(select(draws.unit(varying) < call.parameter("p"), x[0] / call.parameter("p"), 0));
+  return draws.result(select(draws.unit(varying) < p, x[0] / p, 0));
 }
 
 Var uniform_units(Builder& builder, const Dims& shape, const Call& call) {

@@ -38,12 +38,6 @@ Expr positive(const Call& call, const char* name) {
   return call.parameter(name);
 }
 
-Expr probability(const Call& call, const char* name) {
-  require(call.number(name) >= 0 && call.number(name) <= 1, "attribute '{}': expected 0 to 1, got {}", name,
-          call.number(name));
-  return call.parameter(name);
-}
-
 Expr trials(const Call& call) {
   require(call.integer("trials") >= 0, "attribute 'trials': expected 0 or more, got {}", call.integer("trials"));
   return Expr::parameter(call.integer("trials"));

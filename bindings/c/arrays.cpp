@@ -96,8 +96,7 @@ ndg_status ndg_array_read(const ndg_value* array, void* elements, size_t bytes) 
     expect_numbers(source.dtype());
     const int64_t needed = source.count() * size_of(source.dtype());
     require(std::cmp_equal(bytes, needed), "bytes: expected {} for {}, got {}", needed, type_of(source), bytes);
-    const bool is_ready = is_c_contiguous(source.shape(), source.strides());
-    const ArrayGuard dense = ArrayGuard::read(is_ready ? source : copy_of(source, source.dtype(), source.home()));
+    const ArrayGuard dense = ArrayGuard::read(in_c_order(source));
     if (bytes > 0) std::memcpy(non_null(elements, "elements"), dense.data, bytes);
   });
 }
