@@ -11,34 +11,74 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
+constexpr const char* kGraphHelp = "A SameDiff graph or an ONNX model";
+
+void add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values, const char* form,
+                    const char* help) {
+  command.add_option(flag, values, help)->option_text(form)->allow_extra_args(false);
+}
+
+void add_graph_options(CLI::App& command, GraphArguments& arguments) {
+  command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
+  add_repeatable(command, "--inputs", arguments.archives, "IN.npz",
+                 "Feed each array in an archive to the input of its name");
+  add_repeatable(command, "--input", arguments.inputs, "NAME=FILE.npy", "Feed one input; may be repeated");
+  add_repeatable(command, "--output", arguments.outputs, "NAME",
+                 "Compute this value; may be repeated. By default, the graph's outputs");
+  command.add_option("--device", arguments.load.device, "Where to run; by default, the CPU")
+      ->option_text("cpu|cuda|cuda:N");
+  command.add_option("--threads", arguments.load.threads, "CPU threads; by default, all that the process may use")
+      ->option_text("N");
+  command
+      .add_option("--precision", arguments.load.precision,
+                  "Let products and convolutions use bfloat16, where the CPU has it")
+      ->option_text("float32|bfloat16");
+  command.add_flag_callback(
+      "--no-optimize", [&arguments] { arguments.load.optimize = false; }, "Run node by node, with no plan");
+}
+
+void add_size_option(CLI::App& command, GraphArguments& arguments) {
+  add_repeatable(
+      command, "--size", arguments.sizes, "NAME=N",
+      "A size of the inputs that are not fed, and so are made up; by default, 1 for a first axis and 128 for others");
+}
+
 void add_run(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("run", "Run a graph, and show or save its outputs");
   const auto arguments = std::make_shared<RunArguments>();
-  const auto repeatable = [&](const char* flag, std::vector<std::string>& values, const char* form, const char* help) {
-    command.add_option(flag, values, help)->option_text(form)->allow_extra_args(false);
-  };
-  command.add_option("GRAPH", arguments->graph, "A file that SameDiff saved")->required();
-  repeatable("--inputs", arguments->archives, "IN.npz", "Feed each array in an archive to the input of its name");
-  repeatable("--input", arguments->inputs, "NAME=FILE.npy", "Feed one input; may be repeated");
-  repeatable("--output", arguments->outputs, "NAME",
-             "Compute this value; may be repeated. By default, the values that no node reads");
+  add_graph_options(command, *arguments);
   command.add_option("--save", arguments->save, "Write the outputs to an archive")->option_text("OUT.npz");
-  command.add_option("--device", arguments->load.device, "Where to run; by default, the CPU")
-      ->option_text("cpu|cuda|cuda:N");
-  command.add_option("--threads", arguments->load.threads, "CPU threads; by default, all that the process may use")
-      ->option_text("N");
   command.add_option("--seed", arguments->seed, "Seed the random ops")->option_text("N");
-  command.add_flag_callback(
-      "--no-optimize", [arguments] { arguments->load.optimize = false; }, "Run op by op, with no fusion");
   command.footer("Example: ndgraph run model.fb --input in=x.npy --output out --save result.npz");
   command.callback([arguments] { run(*arguments); });
 }
 
+void add_bench(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a graph, and show where the time goes");
+  const auto arguments = std::make_shared<BenchArguments>();
+  add_graph_options(command, *arguments);
+  add_size_option(command, *arguments);
+  command.add_option("--runs", arguments->runs, "How many runs to time; by default, as many as take two seconds")
+      ->option_text("N")
+      ->check(CLI::Range(1, 10'000'000));
+  command.add_flag("--profile", arguments->shows_profile, "Show the time of each op and node");
+  command.add_option("--trace", arguments->trace, "Write one run as a Chrome trace")->option_text("OUT.json");
+  command.add_flag("--json", arguments->as_json, "Print the figures as JSON");
+  command.footer("Example: ndgraph bench model.onnx --size batch=8 --profile");
+  command.callback([arguments] { bench(*arguments); });
+}
+
 void add_inspect(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("inspect", "Show a graph's inputs, outputs, weights and ops");
-  const CLI::Option* graph = command.add_option("GRAPH", "A file that SameDiff saved")->required();
-  const CLI::Option* json = command.add_flag("--json", "Print everything, nodes included, as JSON");
-  command.callback([=] { inspect(graph->as<std::string>(), json->count() > 0); });
+  const auto arguments = std::make_shared<GraphArguments>();
+  CLI::Option* json = command.add_flag("--json", "Print everything, nodes included, as JSON");
+  const CLI::Option* dot =
+      command
+          .add_flag("--dot", "Draw the graph for Graphviz, before and after optimising. The options below are for this")
+          ->excludes(json);
+  add_graph_options(command, *arguments);
+  add_size_option(command, *arguments);
+  command.callback([=] { dot->count() > 0 ? draw(*arguments) : inspect(arguments->graph, json->count() > 0); });
 }
 
 void add_ops(CLI::App& app) {
@@ -50,10 +90,11 @@ void add_ops(CLI::App& app) {
 }
 
 int dispatch(int argc, char** argv) {
-  CLI::App app("Runs ND4J/SameDiff graphs on the CPU or an NVIDIA GPU.", "ndgraph");
+  CLI::App app("Runs ND4J/SameDiff graphs and ONNX models on the CPU or an NVIDIA GPU.", "ndgraph");
   app.set_version_flag("--version", fmt::format("ndgraph {}", ndg_version()));
   app.require_subcommand(0, 1);
   add_run(app);
+  add_bench(app);
   add_inspect(app);
   add_ops(app);
   try {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/commands.h"
+#include "cli/feeds.h"
 
 namespace ndg::cli {
 namespace {
@@ -37,21 +37,6 @@ std::string first_elements(const Array& array) {
   std::vector<std::string_view> strings(count);
   for (int64_t i = 0; i < count; ++i) strings[i] = first.text(i);
   return fmt::format("{:?}", fmt::join(strings, " "));
-}
-
-// A later feed of a name replaces an earlier one.
-NamedArrays read_feeds(const RunArguments& arguments) {
-  NamedArrays feeds;
-  for (const std::string& archive : arguments.archives) std::ranges::move(load_npz(archive), std::back_inserter(feeds));
-  for (const std::string& input : arguments.inputs) {
-    const size_t equals = input.find('=');
-    if (equals == std::string::npos)
-      throw Error(NDG_INVALID_ARGUMENT, fmt::format("--input: expected NAME=FILE.npy, got '{}'", input));
-    const std::string name = input.substr(0, equals);
-    std::erase_if(feeds, [&](const auto& feed) { return feed.first == name; });
-    feeds.emplace_back(name, Array::load_npy(input.substr(equals + 1)));
-  }
-  return feeds;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@ find_package(flatbuffers CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(miniz CONFIG REQUIRED)
+find_package(protobuf CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_path(BOOST_INCLUDE_DIR boost/container/small_vector.hpp REQUIRED)
 
@@ -29,6 +30,14 @@ add_custom_command(OUTPUT "${schema_header}"
   COMMAND flatbuffers::flatc --cpp --scoped-enums -o "${generated}/formats" "${PROJECT_SOURCE_DIR}/formats/samediff.fbs"
   DEPENDS formats/samediff.fbs)
 
+# Protobuf's C runtime, upb, reads a model's weights in place, and needs no other library.
+set(onnx_sources "${generated}/formats/onnx/schema.upb.h" "${generated}/formats/onnx/schema.upb_minitable.c")
+add_custom_command(OUTPUT ${onnx_sources}
+  COMMAND protobuf::protoc -I "${PROJECT_SOURCE_DIR}" "--upb_out=${generated}" "--upb_minitable_out=${generated}"
+    "--plugin=protoc-gen-upb=$<TARGET_FILE:protobuf::protoc-gen-upb>"
+    "--plugin=protoc-gen-upb_minitable=$<TARGET_FILE:protobuf::protoc-gen-upb_minitable>" formats/onnx/schema.proto
+  DEPENDS formats/onnx/schema.proto)
+
 add_library(ndgraph_headers INTERFACE)
 target_include_directories(ndgraph_headers INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 target_include_directories(ndgraph_headers SYSTEM INTERFACE "${generated}" "${BOOST_INCLUDE_DIR}")
@@ -36,7 +45,7 @@ target_compile_definitions(ndgraph_headers INTERFACE NDGRAPH_VERSION="${PROJECT_
 target_link_libraries(ndgraph_headers INTERFACE fmt::fmt)
 
 # No contraction, so that every instruction set and CUDA round alike. The rest let loops with selects vectorise.
-file(GLOB kernel_sources CONFIGURE_DEPENDS loops/cpu/*_kernels.cpp helpers/cpu/gemm.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS loops/cpu/*_kernels.cpp helpers/cpu/gemm.cpp helpers/cpu/layers/*_kernels.cpp)
 add_library(ndgraph_kernels OBJECT ${kernel_sources})
 target_compile_options(ndgraph_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
 # This leaves AVX-512, AVX2, NEON and the baseline. The others would add build time and no speed.
@@ -48,7 +57,7 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   libnd4j/*.cpp loops/*.cpp helpers/*.cpp ir/*.cpp ops/*.cpp graph/*.cpp formats/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "helpers/cuda/module/")
 list(REMOVE_ITEM engine_sources ${kernel_sources})
-add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}")
+add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}" ${onnx_sources})
 target_link_libraries(ndgraph_engine
   PUBLIC ndgraph_headers flatbuffers::flatbuffers
-  PRIVATE ndgraph_kernels DNNL::dnnl hwy::hwy miniz::miniz OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  PRIVATE ndgraph_kernels DNNL::dnnl hwy::hwy miniz::miniz protobuf::libupb OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})

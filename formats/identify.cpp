@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/onnx/reader.h"
 #include "formats/zip.h"
 
 namespace ndg::core {
@@ -44,12 +45,6 @@ std::string identify_archive(std::string_view bytes) {
   return has(".npy") ? "a NumPy .npz archive" : "a ZIP archive; unpack it first";
 }
 
-// Its first field is a small IR version, and the next is one that a ModelProto has.
-bool looks_like_onnx(std::string_view bytes) {
-  return bytes.size() > 4 && bytes[0] == 8 && bytes[1] > 0 && bytes[1] < 32 &&
-         "\x12\x1A\x22\x28\x32\x3A\x42"sv.find(bytes[2]) != std::string_view::npos;
-}
-
 bool looks_like_text(std::string_view bytes) {
   return std::ranges::all_of(bytes.substr(0, 256),
                              [](unsigned char byte) { return byte >= ' ' || (byte >= '\t' && byte <= '\r'); });
@@ -63,7 +58,7 @@ std::optional<std::string> identify(std::string_view bytes) {
   for (const auto& [offset, mark, description] : kSignatures) {
     if (bytes.size() >= offset && bytes.substr(offset).starts_with(mark)) return std::string(description);
   }
-  if (looks_like_onnx(bytes)) return "an ONNX model, which this version cannot read";
+  if (onnx::is_model(bytes)) return "an ONNX model";
   if (looks_like_text(bytes)) return "text";
   return std::nullopt;
 }

@@ -53,7 +53,7 @@ bool has_2018_schema(const std::string& bytes) {
 
 const FlatGraph& verified_graph(const std::string& bytes) {
   if (const std::optional<std::string> other = identify(bytes))
-    fail(Status::BadFile, "not a SameDiff graph, but {}", *other);
+    fail(Status::BadFile, "not a SameDiff graph or an ONNX model, but {}", *other);
   if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
     fail(Status::BadFile, "not a SameDiff graph: those are smaller than 2 GiB");
   if (has_2018_schema(bytes)) {
@@ -62,7 +62,8 @@ const FlatGraph& verified_graph(const std::string& bytes) {
   }
   Verifier verifier = verifier_of(bytes);
   if (!VerifyFlatGraphBuffer(verifier)) {
-    if (!starts_like_a_graph(bytes)) fail(Status::BadFile, "not a SameDiff graph, or one whose start is damaged");
+    if (!starts_like_a_graph(bytes))
+      fail(Status::BadFile, "not a SameDiff graph or an ONNX model, or one whose start is damaged");
     fail(Status::BadFile, "the SameDiff graph is truncated or damaged: its {} bytes fail FlatBuffers' verification",
          bytes.size());
   }

@@ -1,33 +1,39 @@
 #pragma once
 
-#include <vector>
-
+#include "graph/profile.h"
 #include "graph/runner.h"
-#include "ir/graph.h"
 
 namespace ndg::core {
 
 // Runs a graph node by node. Only the nodes that lead to the wanted values run, and each value is dropped after its
-// last use.
+// last use. It is the oracle for every pass.
 class Executor {
  public:
-  // `sizes` binds the Dims of a traced graph, and must outlive this.
-  explicit Executor(const RunOptions& options, SizeBinding sizes = {}) : options_(options), sizes_(sizes) {}
+  using Lookup = std::function<Value(ValueId)>;
+  using RunRegion = std::function<Values(const Graph&, const Values& inputs)>;
+
+  // `sizes` binds the Dims of a traced graph, and must outlive this. Regions run node by node too, unless there is
+  // another way.
+  explicit Executor(const RunOptions& options, SizeBinding sizes = {}, Profile* profile = nullptr,
+                    RunRegion run_region = {})
+      : options_(options), sizes_(sizes), profile_(profile), run_region_(std::move(run_region)) {}
 
   // `inputs` runs parallel to the graph's. One that the wanted values do not depend on may be absent.
   Values run(const Graph& graph, const Values& inputs, const ValueIds& wanted) const;
   Values run(const Graph& graph, const Values& inputs) const { return run(graph, inputs, graph.outputs); }
+  // One result for each of the node's outputs.
+  Values run_node(const Graph& graph, const Node& node, const Lookup& values) const;
 
  private:
-  using Environment = std::vector<Value>;
-
-  Values run_node(const Graph& graph, const Node& node, const Environment& values) const;
-  Values run_region(const Region& region, Values arguments, const Environment& values) const;
-  Values run_while(const Graph& graph, const Node& node, Values inputs, const Environment& values) const;
-  Device device() const { return options_.device.value_or(Device::cpu()); }
+  Values compute(const Node& node, const Lookup& values) const;
+  Values run_region(const Region& region, Values arguments, const Lookup& values) const;
+  Values run_while(const Node& node, Values inputs, const Lookup& values) const;
+  NDArray stacked(const std::vector<NDArray>& slices, const ValueInfo& slice) const;
 
   RunOptions options_;
   SizeBinding sizes_;
+  Profile* profile_;
+  RunRegion run_region_;
 };
 
 }  // namespace ndg::core

@@ -30,7 +30,7 @@ Call call_of(const Graph& graph, const Node& node, Attributes attributes, const 
 }
 
 std::optional<Loop> fusable_loop(const Graph& graph, const Node& node) {
-  const auto is_typed = [&](ValueId id) { return graph.values[id].dtype && graph.values[id].shape; };
+  const auto is_typed = [&](ValueId id) { return graph.values[id].is_typed(); };
   if (node.kind != Node::Kind::Op || !node.op->is_expression() || node.op->behaviour != Behaviour::Pure ||
       !node.attribute_inputs.empty() || !std::ranges::all_of(node.uses(), is_typed)) {
     return std::nullopt;
@@ -87,7 +87,8 @@ Node fused_node(const Graph& graph, const Group& group) {
   return {.kind = Node::Kind::Fused,
           .name = last.name,
           .outputs = last.outputs,
-          .regions = {{std::move(region), captures}}};
+          .regions = {{std::move(region), captures}},
+          .source_op = last.source_op};
 }
 
 }  // namespace

@@ -23,7 +23,15 @@ void check_feed(const ValueInfo& input, const NDArray& feed) {
 
 }  // namespace
 
-Model::Model(Graph graph, const ModelOptions& options) : graph_(std::move(graph)), options_(options) {
+Model::Model(Graph graph, const ModelOptions& options)
+    : graph_(std::move(graph)),
+      options_(options),
+      compiled_(graph_, constants_, {options.device, options.precision == DType::BFloat16}) {
+  const DType precision = options.precision.value_or(DType::Float32);
+  if (precision != DType::Float32 && (precision != DType::BFloat16 || options.device.is_cuda())) {
+    fail(Status::Unsupported, "precision: expected float32{} on {}, got {}",
+         options.device.is_cuda() ? "" : " or bfloat16", options.device, precision);
+  }
   const ThreadLimit checked(options.threads);
   if (options.device.is_cuda()) cuda_driver(options.device);
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) by_name_.emplace(graph_.values[id].name, id);
@@ -57,7 +65,7 @@ Values Model::bind_inputs(const NamedValues& feeds) const {
   return inputs;
 }
 
-NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs) const {
+NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile) const {
   const ThreadLimit limit(options_.threads);
   ValueIds wanted = outputs.empty() ? graph_.outputs : ValueIds();
   for (const std::string& name : outputs) {
@@ -69,7 +77,9 @@ NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>&
     if (std::ranges::count(wanted, named->second) == 0) wanted.push_back(named->second);
   }
   const Values inputs = bind_inputs(feeds);
-  const Values results = Executor({options_.device, options_.optimize}).run(graph_, inputs, wanted);
+  const Values results = options_.optimize
+                             ? compiled_.run(inputs, wanted, profile)
+                             : Executor({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
 
   NamedValues named;
   for (size_t i = 0; i < wanted.size(); ++i) {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/graph.h"
+#include "graph/compiled_graph.h"
 
 namespace ndg::core {
 
@@ -12,6 +12,7 @@ struct ModelOptions {
   Device device{};
   int threads = 0;  // 0 for the default.
   bool optimize = true;
+  std::optional<DType> precision{};  // The narrowest type in which products and convolutions may be done.
 };
 
 using NamedValues = std::vector<std::pair<std::string, Value>>;
@@ -25,7 +26,8 @@ class Model {
 
   // Feeds are cast to their declared dtypes. With no output named, the results are the graph's outputs. They share no
   // memory with the feeds, the weights or each other.
-  NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs) const;
+  NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr) const;
+  Device device() const { return options_.device; }
 
  private:
   Values bind_inputs(const NamedValues& feeds) const;
@@ -34,6 +36,8 @@ class Model {
   Graph graph_;
   ModelOptions options_;
   std::unordered_map<std::string, ValueId> by_name_;
+  Constants constants_;
+  CompiledGraph compiled_;
 };
 
 }  // namespace ndg::core

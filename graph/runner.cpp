@@ -106,27 +106,6 @@ class Guarded {
   Guards guards_;
 };
 
-// Results follow the memory order of the inputs that span the whole loop, if those agree.
-Axes common_order(const Values& inputs, const Shape& shape) {
-  std::optional<Axes> common;
-  for (const Value& input : inputs) {
-    if (!input.is_present() || input.dense().shape() != shape) continue;
-    const Axes order = memory_order(shape, input.dense().strides());
-    if (common && order != *common) return {};
-    common = order;
-  }
-  return common.value_or(Axes());
-}
-
-// Puts back, with size 1, the axes that a row's value lacks.
-void restore_reduced_axes(View& view, AxisSet reduced, int rank) {
-  for (int axis = 0; axis < rank && view.rank() < rank; ++axis) {
-    if (!reduced[axis]) continue;
-    view.shape.insert(view.shape.begin() + axis, 1);
-    view.strides.insert(view.strides.begin() + axis, 0);
-  }
-}
-
 Values run_kernel(const KernelBody& kernel, const Call& call, const Values& inputs, Device device,
                   const Values& supplied) {
   const Types types = kernel.infer ? kernel.infer(call) : Types();
@@ -164,6 +143,25 @@ void make_fresh(Values& results, const Values& inputs, Device device) {
 }
 
 }  // namespace
+
+Axes common_order(const Values& inputs, const Shape& shape) {
+  std::optional<Axes> common;
+  for (const Value& input : inputs) {
+    if (!input.is_present() || input.dense().shape() != shape) continue;
+    const Axes order = memory_order(shape, input.dense().strides());
+    if (common && order != *common) return {};
+    common = order;
+  }
+  return common.value_or(Axes());
+}
+
+void restore_reduced_axes(View& view, AxisSet reduced, int rank) {
+  for (int axis = 0; axis < rank && view.rank() < rank; ++axis) {
+    if (!reduced[axis]) continue;
+    view.shape.insert(view.shape.begin() + axis, 1);
+    view.strides.insert(view.strides.begin() + axis, 0);
+  }
+}
 
 void assign(const NDArray& from, const NDArray& to, Device device) {
   if (!to.buffer()->accepts_writes_on(device)) device = to.home();

@@ -24,6 +24,11 @@ Values run_bound(const OpDecl& op, Binding binding, const Values& given, const R
 
 Values run_loop(const Loop& loop, const Values& inputs, const RunOptions& options, const Values& supplied = {});
 
+// The memory order of the inputs that span a whole loop, if they agree, and else nothing.
+Axes common_order(const Values& inputs, const Shape& shape);
+// Puts back, with size 1, the axes that a row's value lacks.
+void restore_reduced_axes(View& view, AxisSet reduced, int rank);
+
 // A fresh copy in C order, whose home is `device`.
 NDArray copy_of(const NDArray& array, DType dtype, Device device);
 // The array itself if it is C-contiguous, and else a copy that is.

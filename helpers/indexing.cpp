@@ -14,19 +14,56 @@ Lines lines_along(const Shape& shape, int64_t axis) {
           .inner = element_count({shape.begin() + axis + 1, shape.end()})};
 }
 
+// Indices as dense int64.
+class Positions : public View {
+ public:
+  Positions(Device device, const View& indices) : View(indices) {
+    if (dtype == DType::Int64 && is_c_contiguous()) return;
+    static_cast<View&>(*this) =
+        copy_.emplace(device, DType::Int64, indices.shape);  // NOLINT(cppcoreguidelines-slicing)
+    // An unsigned index past 2^63 must stay out of range, not turn negative.
+    evaluate(device, *this, {indices}, [](Formula&, const Exprs& x) {
+      return x[0].dtype() == DType::UInt64 ? min(x[0], std::numeric_limits<int64_t>::max()) : x[0];
+    });
+  }
+
+ private:
+  std::optional<Scratch> copy_;
+};
+
 }  // namespace
 
 void take(Device device, const View& source, const View& indices, int64_t axis, const View& output) {
   if (output.count() == 0) return;
   const Staged dense(device, source, source.dtype);
-  const Scratch positions(device, DType::Int64, indices.shape);
-  // An unsigned index past 2^63 must stay out of range, not turn negative.
-  evaluate(device, positions, {indices}, [](Formula&, const Exprs& x) {
-    return x[0].dtype() == DType::UInt64 ? min(x[0], std::numeric_limits<int64_t>::max()) : x[0];
-  });
+  const Positions positions(device, indices);
   const Take problem{source.dtype,      dense.data, lines_along(source.shape, axis), positions.as<int64_t>(),
                      positions.count(), output.data};
   device.is_cuda() ? cuda::take(device, problem) : cpu::take(problem);
+}
+
+void put(Device device, const View& source, const View& indices, const View& updates, int64_t axis, Combine combine,
+         const View& output) {
+  const DType dtype = compute_type(output.dtype);
+  const Positions positions(device, indices);
+  const Staged dense(device, updates, dtype);
+  write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& target) {
+    copy(device, source, target);
+    if (updates.count() == 0) return;
+    const Put problem{
+        dtype,      target.data, lines_along(source.shape, axis), positions.as<int64_t>(), indices.count(),
+        dense.data, combine};
+    device.is_cuda() ? cuda::put(device, problem) : cpu::put(problem);
+  });
+}
+
+void rank_rows(Device device, const View& keys, bool descending, const View& output) {
+  if (output.count() == 0) return;
+  const Staged dense(device, keys, compute_type(keys.dtype));
+  const int64_t length = keys.shape.back();
+  const Ranking problem{dense.dtype,         dense.data, keys.count() / length, length,
+                        output.shape.back(), descending, output.as<int64_t>()};
+  device.is_cuda() ? cuda::rank(device, problem) : cpu::rank(problem);
 }
 
 void cumulative_sum(Device device, const View& source, int64_t axis, bool exclusive, const View& output) {

@@ -1,13 +1,21 @@
 // Kernels that look elements up, or run along an axis. Inputs may have any strides; outputs are dense, in C order.
 #pragma once
 
-#include "libnd4j/view.h"
+#include "helpers/problems.h"
 
 namespace ndg::core::helpers {
 
 // Replaces `axis` by the axes of `indices`. A negative index counts from the end, and one out of range is an error,
 // which on CUDA is raised at the next host read.
 void take(Device device, const View& source, const View& indices, int64_t axis, const View& output);
+
+// A copy of `source`, into whose slices at the indices the updates are combined, in order.
+void put(Device device, const View& source, const View& indices, const View& updates, int64_t axis, Combine combine,
+         const View& output);
+
+// The places that would sort each row along the last axis, as many as the output has room for. Equal elements keep
+// their order, and NaN is the largest.
+void rank_rows(Device device, const View& keys, bool descending, const View& output);
 
 // Floating totals are kept in float64.
 void cumulative_sum(Device device, const View& source, int64_t axis, bool exclusive, const View& output);

@@ -76,6 +76,30 @@ struct Take {
   std::byte* output;
 };
 
+enum class Combine : uint8_t { Replace, Add, Multiply, Max, Min };
+
+// The inverse of a Take, into an array that already holds its other elements.
+struct Put {
+  DType dtype;
+  std::byte* target;
+  Lines lines;
+  const int64_t* indices;
+  int64_t index_count;
+  const std::byte* updates;
+  Combine combine;
+};
+
+// For each row of keys, the places of its first `kept` in a stable order.
+struct Ranking {
+  DType dtype;
+  const std::byte* keys;
+  int64_t rows;
+  int64_t length;
+  int64_t kept;
+  bool descending;
+  int64_t* output;
+};
+
 struct Scan {
   DType dtype;
   const std::byte* source;

@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "libnd4j/error.h"
-#include "loops/loops.h"
 
 namespace ndg::core {
 namespace {
@@ -24,35 +23,27 @@ std::optional<Dim> as_integer(const AttributeValue& value) {
   }
 }
 
-std::vector<Scalar> elements_of(const NDArray& array) {
-  const DType wide = is_floating(array.dtype())       ? DType::Float64
-                     : array.dtype() == DType::UInt64 ? DType::UInt64
-                                                      : DType::Int64;
-  const ArrayGuard guard = ArrayGuard::read(array);
-  const Staged staged(Device::cpu(), guard, wide);
-  const int64_t count = array.count();
-  if (wide == DType::Float64) return {staged.as<double>(), staged.as<double>() + count};
-  if (wide == DType::UInt64) return {staged.as<uint64_t>(), staged.as<uint64_t>() + count};
-  return {staged.as<int64_t>(), staged.as<int64_t>() + count};
-}
-
 }  // namespace
 
 std::string_view format_as(AttributeType type) {
-  constexpr std::array<std::string_view, 7> kNames = {"nothing",     "bool",  "int", "number",
-                                                      "list of int", "dtype", "text"};
+  constexpr std::array<std::string_view, 8> kNames = {"nothing",     "bool",  "int",  "number",
+                                                      "list of int", "dtype", "text", "list of number"};
   return kNames.at(static_cast<size_t>(type));
 }
 
 std::optional<AttributeValue> AttributeValue::converted_to(AttributeType wanted) const {
   if (type() == wanted || type() == AttributeType::Unset) return *this;
   if (type() == AttributeType::Text && wanted == AttributeType::DType) return dtype_from_name(as<std::string>());
+  if (type() == AttributeType::Integers && wanted == AttributeType::Numbers) {
+    const Shape integers = to_shape(as<Dims>());
+    return std::vector<double>(integers.begin(), integers.end());
+  }
   const std::optional<Dim> integer = as_integer(*this);
   if (!integer) return std::nullopt;
   switch (wanted) {
     case AttributeType::Flag: return *integer != 0;
     case AttributeType::Integer: return *integer;
-    case AttributeType::Number: return Scalar(integer->value());
+    case AttributeType::Number: return integer->is_fixed() ? AttributeValue(Scalar(integer->value())) : *integer;
     case AttributeType::Integers: return Dims{*integer};
     case AttributeType::DType: return dtype_from_number(integer->value());
     default: return std::nullopt;
@@ -68,8 +59,15 @@ std::string AttributeValue::describe() const {
     case AttributeType::Integers: return fmt::format("{}", as<Dims>());
     case AttributeType::DType: return std::string(format_as(as<DType>()));
     case AttributeType::Text: return fmt::format("{:?}", as<std::string>());
+    case AttributeType::Numbers: return fmt::format("{}", as<std::vector<double>>());
     default: return "none";
   }
+}
+
+std::string AttributeValue::key() const {
+  if (type() == AttributeType::Integer) return fmt::to_string(as<Dim>().identity());
+  if (type() != AttributeType::Integers) return describe();
+  return fmt::to_string(fmt::join(as<Dims>() | std::views::transform(&Dim::identity), ""));
 }
 
 AttributeSpec AttributeSpec::optional() && {
@@ -112,11 +110,15 @@ void Attributes::set(size_t index, const AttributeValue& value) {
 
 void Attributes::read(size_t index, const NDArray& input) {
   const AttributeSpec& spec = specs_[index];
-  const bool is_list = spec.type == AttributeType::Integers;
+  const bool is_list = spec.type == AttributeType::Integers || spec.type == AttributeType::Numbers;
   require(input.dtype() != DType::Utf8 && (is_list ? input.count() <= kLongestList : input.count() == 1),
           "input '{}': expected {}, got {}", spec.name, spec.type, type_of(input));
-  const std::vector<Scalar> elements = elements_of(input);
+  const std::vector<Scalar> elements = scalars_of(input);
   if (!is_list) return set(index, elements[0]);
+  if (spec.type == AttributeType::Numbers) {
+    const auto numbers = elements | std::views::transform(&Scalar::to_double);
+    return set(index, std::vector<double>(numbers.begin(), numbers.end()));
+  }
   Dims integers;
   for (const Scalar& element : elements) {
     require(element.fits(DType::Int64), "input '{}': expected whole numbers, got {}", spec.name, element);
@@ -145,6 +147,21 @@ const AttributeValue& Attributes::get(std::string_view name) const {
   return values_.empty() ? specs_[index].default_value : values_[index];
 }
 
+// A number that is a size is held as one.
+Scalar Attributes::scalar(std::string_view name) const {
+  const AttributeValue& value = required(name);
+  return value.type() == AttributeType::Integer ? value.as<Dim>().value() : value.as<Scalar>();
+}
+
+std::optional<Dim> Attributes::whole_number(std::string_view name) const { return as_integer(required(name)); }
+
+size_t Attributes::choice(std::string_view name, std::initializer_list<std::string_view> allowed) const {
+  const auto* found = std::ranges::find(allowed, text(name));
+  require(found != allowed.end(), "attribute '{}': expected one of {}, got {:?}", name,
+          fmt::join(allowed.begin(), allowed.end(), ", "), text(name));
+  return found - allowed.begin();
+}
+
 const AttributeValue& Attributes::required(std::string_view name) const {
   const AttributeValue& value = get(name);
   require(value.type() != AttributeType::Unset, "attribute '{}' is required", name);
@@ -152,7 +169,7 @@ const AttributeValue& Attributes::required(std::string_view name) const {
 }
 
 std::string format_as(const Attributes& attributes) {
-  return fmt::to_string(fmt::join(attributes.values_ | std::views::transform(&AttributeValue::describe), ","));
+  return fmt::to_string(fmt::join(attributes.values_ | std::views::transform(&AttributeValue::key), ","));
 }
 
 }  // namespace ndg::core

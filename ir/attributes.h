@@ -14,7 +14,7 @@
 namespace ndg::core {
 
 // In the order of AttributeValue's alternatives.
-enum class AttributeType : uint8_t { Unset, Flag, Integer, Number, Integers, DType, Text };
+enum class AttributeType : uint8_t { Unset, Flag, Integer, Number, Integers, DType, Text, Numbers };
 std::string_view format_as(AttributeType type);
 
 class AttributeValue {
@@ -28,6 +28,7 @@ class AttributeValue {
   AttributeValue(Scalar number) : value_(number) {}
   AttributeValue(Dims integers) : value_(std::move(integers)) {}
   AttributeValue(const Axes& integers) : value_(to_dims(integers)) {}
+  AttributeValue(std::vector<double> numbers) : value_(std::move(numbers)) {}
   AttributeValue(DType dtype) : value_(dtype) {}
   AttributeValue(std::string text) : value_(std::move(text)) {}
   AttributeValue(const char* text) : value_(std::string(text)) {}
@@ -41,9 +42,11 @@ class AttributeValue {
   std::optional<AttributeValue> converted_to(AttributeType wanted) const;
 
   std::string describe() const;
+  // Equal only for values that are so for every shape.
+  std::string key() const;
 
  private:
-  std::variant<std::monostate, bool, Dim, Scalar, Dims, DType, std::string> value_;
+  std::variant<std::monostate, bool, Dim, Scalar, Dims, DType, std::string, std::vector<double>> value_;
 };
 
 using NamedAttributes = std::vector<std::pair<std::string, AttributeValue>>;
@@ -98,6 +101,9 @@ inline AttributeSpec number(std::string name, AttributeValue value = {}) {
 inline AttributeSpec integers(std::string name, AttributeValue value = {}) {
   return {std::move(name), AttributeType::Integers, std::move(value)};
 }
+inline AttributeSpec numbers(std::string name, AttributeValue value = {}) {
+  return {std::move(name), AttributeType::Numbers, std::move(value)};
+}
 inline AttributeSpec dtype(std::string name, AttributeValue value = {}) {
   return {std::move(name), AttributeType::DType, std::move(value)};
 }
@@ -126,13 +132,20 @@ class Attributes {
   int64_t integer(std::string_view name) const { return size(name).value(); }
   const Dims& sizes(std::string_view name) const { return typed<Dims>(name); }
   Axes integers(std::string_view name) const { return to_shape(sizes(name)); }
-  Scalar scalar(std::string_view name) const { return typed<Scalar>(name); }
+  Scalar scalar(std::string_view name) const;
+  // A number that is whole. Unlike scalar(), it records no guard if the number is a size.
+  std::optional<Dim> whole_number(std::string_view name) const;
+  const std::vector<double>& numbers(std::string_view name) const { return typed<std::vector<double>>(name); }
   double number(std::string_view name) const { return scalar(name).to_double(); }
   Expr parameter(std::string_view name) const { return Expr::parameter(scalar(name)); }
   DType dtype(std::string_view name) const { return typed<DType>(name); }
   DType dtype_or(std::string_view name, DType otherwise) const { return has(name) ? dtype(name) : otherwise; }
   const std::string& text(std::string_view name) const { return typed<std::string>(name); }
 
+  // The place of a text among those allowed.
+  size_t choice(std::string_view name, std::initializer_list<std::string_view> allowed) const;
+
+  std::span<const AttributeSpec> specs() const { return specs_; }
   // Equal for equal values of the same specs.
   friend std::string format_as(const Attributes& attributes);
 

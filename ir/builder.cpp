@@ -49,6 +49,21 @@ Var Builder::input(const Type& type) {
   return var;
 }
 
+Var Builder::constant(const NDArray& array) {
+  Var var = new_var(type_of(array), ValueInfo::Role::Constant);
+  scopes_.back().graph.values[var.id_].contents = array;
+  return var;
+}
+
+Var Builder::var_of(ValueId id) {
+  Var var;
+  if (id == kAbsent) return var;
+  var.builder_ = this;
+  var.id_ = id;
+  var.type_ = graph().values[id].type();
+  return var;
+}
+
 ValueId Builder::id_here(const Var& var) {
   if (!var) return kAbsent;
   require(var.builder_ == this && var.depth_ < scopes_.size(),
@@ -82,9 +97,13 @@ Vars Builder::add_node(Node node, const Vars& inputs, const Types& outputs) {
 Vars Builder::call(const OpDecl& op, const Vars& inputs, Attributes attributes) {
   InputTypes types;
   for (const Var& var : inputs) types.push_back(var ? std::optional(var.type()) : std::nullopt);
-  const Call call(op, std::move(types), attributes);
+  const Call call(op, std::move(types), std::move(attributes));
   if (const auto* composite = std::get_if<CompositeBody>(&op.body)) return composite->trace({*this, inputs}, call);
-  return add_node({.op = &op, .attributes = std::move(attributes)}, inputs, infer(call));
+  return scopes_.size() == 1 ? add_op(call, inputs, infer(call)) : Builder::add_op(call, inputs, infer(call));
+}
+
+Vars Builder::add_op(const Call& call, const Vars& inputs, const Types& outputs) {
+  return add_node({.op = &call.op(), .attributes = static_cast<const Attributes&>(call)}, inputs, outputs);
 }
 
 Types Builder::trace_region(Node& node, const Types& parameters, const Body& body) {

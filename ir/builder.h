@@ -4,6 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "ir/call.h"
 #include "ir/graph.h"
 
 namespace ndg::core {
@@ -17,6 +18,7 @@ class Var {
 
   explicit operator bool() const { return builder_ != nullptr; }
   Builder& builder() const { return *builder_; }
+  ValueId id() const { return id_; }
   const Type& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
   const Dims& shape() const { return type_.shape; }
@@ -48,10 +50,12 @@ class Builder {
   using Body = std::function<Vars(const Vars&)>;
 
   Builder() : scopes_(1) {}
+  virtual ~Builder() = default;
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   Var input(const Type& type);
+  Var constant(const NDArray& array);
   Vars call(const OpDecl& op, const Vars& inputs, Attributes attributes);
 
   // A body is traced once, and may use any Var from outside it. Both branches must give the same types, and a loop's
@@ -63,6 +67,12 @@ class Builder {
   Vars scan(const Vars& carried, const Vars& sequences, const Body& body);
 
   Graph finish(const Vars& outputs);
+
+ protected:
+  // Adds a node that is in no region, and is no composite. A subclass may give equal values that cost less.
+  virtual Vars add_op(const Call& call, const Vars& inputs, const Types& outputs);
+  Graph& graph() { return scopes_.front().graph; }
+  Var var_of(ValueId id);
 
  private:
   struct Scope {

@@ -56,7 +56,7 @@ void Call::expect_shape(size_t index, const Dims& shape) const {
 
 void Call::expect_broadcast_to(size_t index, const Dims& shape) const {
   const Dims& own = input(index).shape;
-  const auto stretches = [](const Dim& from, const Dim& to) { return from == to || from == 1; };
+  const auto stretches = [](const Dim& from, const Dim& to) { return from.is(1) || from == to || from == 1; };
   if (own.size() <= shape.size() && std::equal(own.rbegin(), own.rend(), shape.rbegin(), stretches)) return;
   fail(Status::InvalidArgument, "{}: expected a shape that broadcasts to {}, got {}", input_name(index), shape, own);
 }

@@ -49,20 +49,71 @@ int SizeTrace::expression_of(const Dim& dim) {
   return dim.trace_ != nullptr ? dim.expression_ : intern({Number, dim.number_, 0, dim.number_});
 }
 
-Dim SizeTrace::new_symbol(int64_t current) {
-  Dim symbol(current);
-  symbol.trace_ = this;
-  symbol.expression_ = intern({Symbol, symbols_++, 0, current});
-  return symbol;
+Dim SizeTrace::dim_of(int expression) {
+  Dim dim(expressions_[expression].traced);
+  dim.trace_ = this;
+  dim.expression_ = expression;
+  return dim;
+}
+
+Dim SizeTrace::new_symbol(int64_t current) { return dim_of(intern({Symbol, symbols_++, 0, current})); }
+
+Dim SizeTrace::record(Operation operation, const Dim& a, const Dim& b) {
+  return dim_of(intern({operation, expression_of(a), expression_of(b), compute(operation, a.number_, b.number_)}));
+}
+
+SizeTrace::Product SizeTrace::product_of(const Dim& dim) const {
+  if (dim.is_fixed()) return {dim.number_};
+  Product product;
+  for (int64_t rest = dim.expression_; rest >= 0;) {
+    const Expression& whole = expressions_[rest];
+    const int64_t last = whole.operation == Multiply ? whole.b : rest;
+    if (expressions_[last].operation == Number) {
+      product.coefficient = expressions_[last].a;
+    } else {
+      product.factors.insert(product.factors.begin(), static_cast<int>(last));
+    }
+    rest = whole.operation == Multiply ? whole.a : -1;
+  }
+  return product;
+}
+
+Dim SizeTrace::dim_of(const Product& product) {
+  if (product.factors.empty() || product.coefficient == 0) return product.coefficient;
+  Dim result = dim_of(product.factors.front());
+  for (size_t i = 1; i < product.factors.size(); ++i) result = record(Multiply, result, dim_of(product.factors[i]));
+  return product.coefficient == 1 ? result : record(Multiply, result, product.coefficient);
+}
+
+std::optional<Dim> SizeTrace::simplified(Operation operation, const Dim& a, const Dim& b) {
+  if (operation == Multiply || operation == Divide) {
+    const Product left = product_of(a);
+    const Product right = product_of(b);
+    Product result;
+    if (operation == Multiply) {
+      result.coefficient = checked_multiply(left.coefficient, right.coefficient);
+      std::ranges::merge(left.factors, right.factors, std::back_inserter(result.factors));
+      return dim_of(result);
+    }
+    if (!(b > 0) || right.coefficient <= 0 || left.coefficient % right.coefficient != 0 ||
+        !std::ranges::includes(left.factors, right.factors)) {
+      return std::nullopt;
+    }
+    result.coefficient = left.coefficient / right.coefficient;
+    std::ranges::set_difference(left.factors, right.factors, std::back_inserter(result.factors));
+    return dim_of(result);
+  }
+  if (a.is(b) && operation != Add) return operation == Max || operation == Min ? a : compute(operation, 0, 0);
+  if (b.is(0) && (operation == Add || operation == Subtract)) return a;
+  if (a.is(0) && operation == Add) return b;
+  return std::nullopt;
 }
 
 Dim SizeTrace::apply(Operation operation, const Dim& a, const Dim& b) {
-  Dim result(compute(operation, a.number_, b.number_));
-  result.trace_ = a.trace_ != nullptr ? a.trace_ : b.trace_;
-  if (SizeTrace* trace = result.trace_) {
-    result.expression_ = trace->intern({operation, trace->expression_of(a), trace->expression_of(b), result.number_});
-  }
-  return result;
+  SizeTrace* trace = a.trace_ != nullptr ? a.trace_ : b.trace_;
+  if (trace == nullptr) return compute(operation, a.number_, b.number_);
+  const std::optional<Dim> simple = trace->simplified(operation, a, b);
+  return simple ? *simple : trace->record(operation, a, b);
 }
 
 // Every comparison is a guard. They are met in the order of tracing, so arithmetic is never reached past a failed one.

@@ -27,6 +27,10 @@ class Dim {
   // The number for the shape being traced. It records no guard, so nothing that is kept may depend on it.
   int64_t current() const { return number_; }
   Dim bound(SizeBinding binding) const { return trace_ != nullptr ? binding[expression_] : number_; }
+  // These two speak of every shape, so they record no guard either.
+  bool is_fixed() const { return trace_ == nullptr; }
+  bool is(const Dim& other) const { return identity() == other.identity(); }
+  std::pair<bool, int64_t> identity() const { return {is_fixed(), is_fixed() ? number_ : expression_}; }
 
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a, const Dim& b);
@@ -76,8 +80,19 @@ class SizeTrace {
     int64_t traced;
   };
 
+  // Products are kept in one form, so that a reshape's -1 comes out as a number where it always is one.
+  struct Product {
+    int64_t coefficient = 1;
+    SmallVector<int> factors{};  // Sorted.
+  };
+
   int intern(const Expression& expression);
   int expression_of(const Dim& dim);
+  Dim dim_of(int expression);
+  Dim record(Operation operation, const Dim& a, const Dim& b);
+  Product product_of(const Dim& dim) const;
+  Dim dim_of(const Product& product);
+  std::optional<Dim> simplified(Operation operation, const Dim& a, const Dim& b);
 
   std::vector<Expression> expressions_;
   std::map<std::tuple<Operation, int64_t, int64_t>, int> known_;

@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include <queue>
+#include <ranges>
 
 #include "ir/op_decl.h"
 
@@ -20,7 +21,8 @@ std::string_view Node::op_name() const {
 }
 
 std::string Node::describe() const {
-  return name.empty() ? std::string(op_name()) : fmt::format("node '{}' ({})", name, op_name());
+  return name.empty() ? std::string(op_name())
+                      : fmt::format("node '{}' ({})", name, source_op.empty() ? op_name() : source_op);
 }
 
 ValueId Graph::add_value(ValueInfo info) {
@@ -76,6 +78,33 @@ ValueIds Graph::unread_values() const {
     std::ranges::copy_if(node.outputs, std::back_inserter(unread), [&](ValueId output) { return !is_read[output]; });
   }
   return unread;
+}
+
+std::vector<const Node*> Graph::nodes_leading_to(const ValueIds& wanted) const {
+  std::vector<bool> is_needed(values.size());
+  for (ValueId id : wanted) is_needed[id] = true;
+  std::vector<const Node*> needed;
+  for (const Node& node : std::views::reverse(nodes)) {
+    if (std::ranges::none_of(node.outputs, [&](ValueId output) { return is_needed[output]; })) continue;
+    needed.push_back(&node);
+    for (ValueId used : node.uses()) is_needed[used] = true;
+  }
+  std::ranges::reverse(needed);
+  return needed;
+}
+
+void Graph::prune() {
+  std::vector<bool> is_read(values.size());
+  for (ValueId output : outputs) is_read[output] = true;
+  std::vector<Node> kept;
+  for (const Node* node : nodes_leading_to(outputs)) {
+    for (ValueId used : node->uses()) is_read[used] = true;
+    kept.push_back(std::move(nodes[node - nodes.data()]));
+  }
+  nodes = std::move(kept);
+  for (size_t id = 0; id < values.size(); ++id) {
+    if (!is_read[id]) values[id].contents = {};
+  }
 }
 
 }  // namespace ndg::core

@@ -25,7 +25,11 @@ struct ValueInfo {
   // What is known or declared. A result is cast to a declared dtype. A declared input's size may be kAnySize.
   std::optional<DType> dtype{};
   std::optional<Dims> shape{};
-  Value contents{};  // Of a constant or a trainable.
+  Value contents{};                       // Of a constant or a trainable.
+  std::vector<std::string> size_names{};  // What the file calls the sizes that may vary, by axis.
+
+  bool is_typed() const { return dtype && shape; }
+  Type type() const { return {dtype.value(), shape.value()}; }
 };
 
 struct Graph;
@@ -61,6 +65,8 @@ struct Node {
   std::vector<Region> regions{};
   size_t carried = 0;
 
+  std::string_view source_op{};  // In a compiled graph, the op of the node that it came from.
+
   // Every value that it reads, with repeats.
   ValueIds uses() const;
   std::string_view op_name() const;
@@ -79,6 +85,10 @@ struct Graph {
   void sort_nodes();
   // The computed values that no node reads.
   ValueIds unread_values() const;
+  // The nodes that the wanted values depend on, in order.
+  std::vector<const Node*> nodes_leading_to(const ValueIds& wanted) const;
+  // Removes the nodes that the outputs do not depend on, and the constants that are then unread.
+  void prune();
 };
 
 }  // namespace ndg::core

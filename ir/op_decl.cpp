@@ -25,6 +25,11 @@ bool OpDecl::is_host_work() const {
   return kernel_body != nullptr && kernel_body->is_host_work;
 }
 
+bool OpDecl::sizes_depend_on_data() const {
+  const auto* kernel_body = std::get_if<KernelBody>(&body);
+  return kernel_body != nullptr && !kernel_body->infer;
+}
+
 OpDecl& OpDecl::also(std::initializer_list<const char*> names) {
   aliases.insert(aliases.end(), names.begin(), names.end());
   return *this;

@@ -113,6 +113,8 @@ struct OpDecl {
   bool is_variadic() const { return !input_specs.empty() && input_specs.back().arity == Arity::Variadic; }
   bool is_expression() const { return std::holds_alternative<ExpressionBody>(body); }
   bool is_host_work() const;
+  // Whether a size of its result is known only once it has run.
+  bool sizes_depend_on_data() const;
 
   // A declaration is a chain of these.
   OpDecl& also(std::initializer_list<const char*> names);

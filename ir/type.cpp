@@ -3,12 +3,25 @@
 #include <algorithm>
 
 #include "libnd4j/error.h"
+#include "loops/loops.h"
 
 namespace ndg::core {
 
 std::string format_as(const Type& type) { return fmt::format("{}{}", type.dtype, type.shape); }
 
 Type type_of(const NDArray& array) { return {array.dtype(), to_dims(array.shape())}; }
+
+std::vector<Scalar> scalars_of(const NDArray& array) {
+  const DType wide = is_floating(array.dtype())       ? DType::Float64
+                     : array.dtype() == DType::UInt64 ? DType::UInt64
+                                                      : DType::Int64;
+  const ArrayGuard guard = ArrayGuard::read(array);
+  const Staged staged(Device::cpu(), guard, wide);
+  const int64_t count = array.count();
+  if (wide == DType::Float64) return {staged.as<double>(), staged.as<double>() + count};
+  if (wide == DType::UInt64) return {staged.as<uint64_t>(), staged.as<uint64_t>() + count};
+  return {staged.as<int64_t>(), staged.as<int64_t>() + count};
+}
 
 Dims to_dims(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
@@ -32,6 +45,8 @@ Dim product(const Dims& dims) {
 
 Dims slice(const Dims& dims, int64_t begin, int64_t end) { return {dims.begin() + begin, dims.begin() + end}; }
 
+bool always_equal(const Dims& a, const Dims& b) { return std::ranges::equal(a, b, &Dim::is); }
+
 Dims joined(Dims first, const Dims& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
@@ -42,7 +57,9 @@ Dims broadcast(const Dims& a, const Dims& b) {
   Dims result = a.size() < b.size() ? b : a;
   for (size_t i = 0; i < shorter.size(); ++i) {
     Dim& size = result[result.size() - shorter.size() + i];
-    if (shorter[i] == size || shorter[i] == 1) continue;
+    // A fixed 1 comes first, as comparing with it would tie a trace to whether the other size is 1 too.
+    if (size.is(1)) size = shorter[i];
+    if (shorter[i].is(1) || shorter[i] == size || shorter[i] == 1) continue;
     require(size == 1, "the shapes {} and {} do not broadcast", a, b);
     size = shorter[i];
   }

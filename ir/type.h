@@ -6,6 +6,7 @@
 
 #include "ir/dim.h"
 #include "libnd4j/ndarray.h"
+#include "libnd4j/scalar.h"
 #include "loops/program.h"
 
 namespace ndg::core {
@@ -22,6 +23,8 @@ using Types = SmallVector<Type, 1>;
 
 std::string format_as(const Type& type);
 Type type_of(const NDArray& array);
+// In C order. It waits for the array's device.
+std::vector<Scalar> scalars_of(const NDArray& array);
 
 Dims to_dims(const Shape& shape);
 Shape to_shape(const Dims& dims);
@@ -29,6 +32,8 @@ Dims bound(const Dims& dims, SizeBinding binding);
 Dim product(const Dims& dims);
 Dims slice(const Dims& dims, int64_t begin, int64_t end);
 Dims joined(Dims first, const Dims& second);
+// For every shape that a trace serves. Unlike ==, it records no guard.
+bool always_equal(const Dims& a, const Dims& b);
 
 // By NumPy's rule.
 Dims broadcast(const Dims& a, const Dims& b);

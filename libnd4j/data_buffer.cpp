@@ -52,6 +52,18 @@ const std::byte* DataBuffer::shared_memory() const {
   return shared_on_->is_cuda() ? card_side_.data : host_side_.data;
 }
 
+void DataBuffer::set_recipe(std::function<void(std::byte*)> recipe) {
+  const std::scoped_lock lock(mutex_);
+  recipe_ = std::move(recipe);
+}
+
+void DataBuffer::drop() {
+  const std::scoped_lock lock(mutex_);
+  if (!recipe_ || pins_ > 0 || shared_on_) return;
+  host_side_ = {};
+  card_side_ = {};
+}
+
 std::byte* DataBuffer::make_current(Device device, Access access) {
   const bool away_from_shared = shared_on_ && *shared_on_ != device;
   if (access != Access::Read) {
@@ -61,6 +73,12 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
   }
   if (device.is_cuda()) {
     require(!card_.is_cuda() || card_ == device, "the array is on {}, and cannot also be used on {}", card_, device);
+  }
+  if (recipe_ && !host_side_.current && !card_side_.current) {
+    Memory memory(Device::cpu(), bytes_);
+    std::byte* data = memory.data();
+    recipe_(data);
+    host_side_ = {.owned = std::move(memory), .data = data, .current = true};
   }
   Side& here = side(device);
   Side& there = device.is_cuda() ? host_side_ : card_side_;

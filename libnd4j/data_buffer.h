@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -41,6 +42,12 @@ class DataBuffer {
   // The address of the shared memory, or null.
   const std::byte* shared_memory() const;
 
+  // For contents that never change: `recipe` writes them to host memory, and is called whenever they are needed and are
+  // nowhere.
+  void set_recipe(std::function<void(std::byte*)> recipe);
+  // Frees the memory, if there is a recipe and no guard holds it.
+  void drop();
+
  private:
   friend class BufferGuard;
 
@@ -63,6 +70,7 @@ class DataBuffer {
   std::optional<Device> shared_on_;
   int pins_ = 0;
   std::shared_ptr<void> owner_;
+  std::function<void(std::byte*)> recipe_;
 };
 
 // The only way to a buffer's bytes. It copies them to `device` if need be, and pins them while it lives.

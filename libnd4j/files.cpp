@@ -1,12 +1,13 @@
 #include "libnd4j/files.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
 #include <random>
+#include <vector>
 
 #include "libnd4j/error.h"
 
@@ -30,7 +31,23 @@ void write_pieces(std::FILE* file, std::span<const std::string_view> pieces, con
   check(std::fflush(file) == 0, "write", path);
 }
 
+void advise(const char* first, size_t bytes, int advice) {
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const size_t skipped = -reinterpret_cast<uintptr_t>(first) % page;
+  if (bytes >= skipped + page) madvise(const_cast<char*>(first) + skipped, (bytes - skipped) / page * page, advice);
+}
+
 }  // namespace
+
+void discard_pages(std::string_view part) { advise(part.data(), part.size(), MADV_DONTNEED); }
+
+void read_file_part(const std::filesystem::path& path, int64_t offset, std::span<std::byte> destination) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  check(file != nullptr && fseeko(file.get(), offset, SEEK_SET) == 0, "read", path);
+  if (std::fread(destination.data(), 1, destination.size(), file.get()) == destination.size()) return;
+  check(std::ferror(file.get()) == 0, "read", path);
+  fail(Status::BadFile, "{} is truncated: it ends before byte {}", path.string(), offset + destination.size());
+}
 
 std::string read_file(const std::filesystem::path& path) {
   const File file(std::fopen(path.c_str(), "rbe"));
@@ -39,7 +56,9 @@ std::string read_file(const std::filesystem::path& path) {
   std::error_code has_no_size;  // A pipe has none.
   const uintmax_t size = std::filesystem::file_size(path, has_no_size);
   if (!has_no_size) contents.reserve(size);
-  std::array<char, 1 << 14> chunk{};
+  constexpr size_t kLargeFile = 32 << 20;
+  if (contents.capacity() >= kLargeFile) advise(contents.data(), contents.capacity(), MADV_HUGEPAGE);
+  std::vector<char> chunk(1 << 17);
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
     contents.append(chunk.data(), count);
   check(std::ferror(file.get()) == 0, "read", path);

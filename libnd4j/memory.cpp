@@ -20,6 +20,8 @@ constexpr size_t kHugePage = 2 << 20;
 constexpr size_t kLargestHostCache = size_t{1} << 30;
 constexpr size_t kLargestDeviceCache = size_t{8} << 30;
 
+thread_local int64_t allocations = 0;
+
 void* map_pages(size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
@@ -59,6 +61,7 @@ Pool* pool_for(Device device, size_t bytes) {
 
 Memory::Memory(Device device, size_t bytes) {
   bytes = (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment * kAlignment;
+  ++allocations;
   Pool* pool = pool_for(device, bytes);
   void* block = pool != nullptr ? pool->allocate(bytes) : std::aligned_alloc(kAlignment, bytes);
   if (block == nullptr) fail(Status::OutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
@@ -71,6 +74,20 @@ void Memory::Release::operator()(std::byte* block) const noexcept {
   } else {
     std::free(block);
   }
+}
+
+void trim_host_memory() { host_pool().trim(); }
+
+int64_t blocks_allocated() { return allocations; }
+
+std::byte* thread_workspace(WorkspaceUse use, size_t bytes) {
+  thread_local std::array<std::pair<Memory, size_t>, 2> workspaces;
+  auto& [memory, size] = workspaces.at(static_cast<size_t>(use));
+  if (bytes > size) {
+    memory = Memory(Device::cpu(), bytes);
+    size = bytes;
+  }
+  return memory.data();
 }
 
 }  // namespace ndg::core

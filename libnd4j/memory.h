@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 #include "libnd4j/device.h"
@@ -25,5 +26,15 @@ class Memory {
 
   std::unique_ptr<std::byte, Release> block_;
 };
+
+// Returns the host pool's unused blocks to the system.
+void trim_host_memory();
+// How many blocks this thread has asked for, from the pools or elsewhere.
+int64_t blocks_allocated();
+
+// Host memory for one kernel's tiles, which this thread keeps from call to call. It lasts until the next call for the
+// same use on this thread.
+enum class WorkspaceUse { Tiles, Panels };
+std::byte* thread_workspace(WorkspaceUse use, size_t bytes);
 
 }  // namespace ndg::core

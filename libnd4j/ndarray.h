@@ -26,6 +26,7 @@ class NDArray {
   int64_t count() const { return element_count(shape()); }
   const ShapeInfo& shape_info() const { return info_; }
   const std::shared_ptr<DataBuffer>& buffer() const { return buffer_; }
+  int64_t offset() const { return offset_; }  // Of the first element in the buffer, in elements.
   // Where ops on this array run unless they are told otherwise.
   Device home() const { return home_; }
 

@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "libnd4j/cpu_quota.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core {
@@ -81,7 +83,12 @@ void run_team(int threads, const Work& work) {
 }  // namespace
 
 int default_threads() {
-  static const int initial = std::min(omp_get_max_threads(), kMaxThreads);
+  static const int initial = [] {
+    const bool is_chosen = std::getenv("OMP_NUM_THREADS") != nullptr;
+    return std::min(
+        is_chosen ? omp_get_max_threads() : std::min(omp_get_num_procs(), cpu_quota().value_or(kMaxThreads)),
+        kMaxThreads);
+  }();
   const int chosen = chosen_default;
   return chosen > 0 ? chosen : initial;
 }

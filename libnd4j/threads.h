@@ -7,7 +7,8 @@ namespace ndg::core {
 
 inline constexpr int kMaxThreads = 1024;
 
-// The count for work that names none: at first OMP_NUM_THREADS, or else the CPUs that the process may use.
+// The count for work that names none: at first OMP_NUM_THREADS, or else the CPUs that the affinity mask and the
+// container's quota allow.
 int default_threads();
 // 0 restores the first value.
 void set_default_threads(int threads);

@@ -35,6 +35,39 @@ struct View {
   View reshape(const Shape& target) const;
 };
 
+// Memory from which this thread's Scratch arrays come while it is in use. It grows to what they needed, so that work
+// that repeats allocates only the first time.
+class ScratchArena {
+ public:
+  explicit ScratchArena(Device device) : device_(device) {}
+
+  class Use {
+   public:
+    explicit Use(ScratchArena& arena);
+    ~Use();
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+
+   private:
+    ScratchArena* outer_;
+  };
+
+  // Both need all its arrays to be gone.
+  void reset() { used_ = 0; }
+  void grow();
+
+ private:
+  friend class Scratch;
+  // Null if there is no room yet.
+  std::byte* take(Device device, size_t bytes);
+
+  Device device_;
+  Memory memory_;
+  size_t size_ = 0;
+  size_t used_ = 0;
+  size_t wanted_ = 0;
+};
+
 // A kernel's temporary array: a dense, uninitialised view that owns its memory.
 class Scratch : public View {
  public:

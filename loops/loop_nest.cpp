@@ -49,19 +49,19 @@ LoopNest::LoopNest(const Program& program, const Shape& shape, std::span<const V
     operands.push_back(operand);
     for (size_t axis = 0; axis < shape.size(); ++axis) axes[axis].strides.push_back(strides[axis]);
   };
-  const auto add_array = [&](const View& view) {
-    add({view.data, view.dtype, false}, broadcast_strides(view.shape, view.strides, shape));
+  const auto add_array = [&](const View& view, size_t number) {
+    add({view.data, view.dtype, false, static_cast<int>(number)}, broadcast_strides(view.shape, view.strides, shape));
   };
   for (size_t i = 0; i < program.instructions.size(); ++i) {
     const Instruction& instruction = program.instructions[i];
     operand_of[i] = static_cast<int>(operands.size());
-    if (instruction.primitive == Primitive::Input) add_array(inputs[instruction.immediate]);
+    if (instruction.primitive == Primitive::Input) add_array(inputs[instruction.immediate], instruction.immediate);
     if (instruction.primitive == Primitive::Position) {
       add({nullptr, DType::Int64, true}, position_strides(shape, instruction.immediate));
     }
   }
   first_output = operands.size();
-  for (const View& output : outputs) add_array(output);
+  for (size_t i = 0; i < outputs.size(); ++i) add_array(outputs[i], inputs.size() + i);
 
   for (size_t axis = shape.size(); axis-- > 0;) {
     axes[axis].size = shape[axis];

@@ -21,6 +21,7 @@ struct Operand {
   std::byte* data;
   DType dtype;
   bool is_position;
+  int number = 0;  // Among the inputs and then the outputs.
 };
 
 // The fewest loops that visit a shape in its operands' memory order. Both lists go from fastest to slowest, and are

@@ -20,6 +20,8 @@
   X(And, bit_and, 2, Integer)             \
   X(Or, bit_or, 2, Integer)               \
   X(Xor, bit_xor, 2, Integer)             \
+  X(ShiftLeft, shift_left, 2, Integer)    \
+  X(ShiftRight, shift_right, 2, Integer)  \
   X(Equal, equal, 2, Comparison)          \
   X(Less, less, 2, Comparison)            \
   X(LessEqual, less_equal, 2, Comparison) \

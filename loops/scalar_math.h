@@ -92,6 +92,25 @@ NDG_INLINE T modulo(T a, T b) {
     return b == 0 || (kIsSigned<T> && b == T(-1)) ? 0 : a % b;
 }
 
+// A count that is negative or past the width shifts every bit out.
+template <typename T>
+NDG_INLINE T shift_left(T a, T count) {
+  return U64(count) < 8 * sizeof(T) ? T(U64(a) << count) : T(0);
+}
+
+template <typename T>
+NDG_INLINE T shift_right(T a, T count) {
+  return U64(count) < 8 * sizeof(T) ? T(a >> count) : T(T(a >> (8 * sizeof(T) - 1)) >> 1);
+}
+
+// The order of a stable sort in which NaN is the largest.
+template <typename T>
+NDG_INLINE bool comes_first(T a, I64 place_of_a, T b, I64 place_of_b, bool descending) {
+  const bool below = a < b || (a == a && b != b);
+  const bool above = b < a || (b == b && a != a);
+  return below || above ? below != descending : place_of_a < place_of_b;
+}
+
 // NaN wins in both.
 template <typename T>
 NDG_INLINE T maximum(T a, T b) {

@@ -77,6 +77,8 @@ void declare_gates(Registry& ops) {
   declare_unary(ops, "swish", "x sigmoid(x).", [](const Expr& x) {
     return gated(x, -to_floating(x));
   }).legacy(TransformStrict, 43);
+  declare_unary(ops, "hard_swish", "x times x / 6 + 0.5, which is limited to the range from 0 to 1.",
+                [](const Expr& x) { return x * clamp(to_floating(x) * (1.0 / 6) + 0.5, 0, 1); });
   declare_unary(ops, "mish", "x tanh(softplus(x)).", [](const Expr& x) {
     return x * tanh(softplus(x));
   }).legacy(TransformStrict, 57);

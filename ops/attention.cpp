@@ -15,7 +15,9 @@ Vars attention(const Inputs& x, const Call& call) {
   // A mask's penalty is past the range of float16.
   Var scores = cast(matmul(x[0], transpose_matrices(x[1])), compute_type(x[0].dtype())) * scale;
   if (x[3]) scores = scores + x[3];
-  const Var weights = cast(invoke("softmax", {scores}), x[2].dtype());
+  Var weights = cast(invoke("softmax", {scores}), x[2].dtype());
+  if (call.flag("nan_to_zero"))
+    weights = select(invoke("isnan", {weights}), full(x.builder, {weights.dtype(), {}}, 0), weights);
   const Var result = matmul(weights, x[2]);
   return call.flag("with_weights") ? Vars{result, weights} : Vars{result};
 }
@@ -71,11 +73,12 @@ SampleInput small(const Shape& shape) { return {shape, -1, 1}; }
 }  // namespace
 
 void declare_attention(Registry& ops) {
-  ops.declare("attention",
-              "softmax(scale queries keys' + bias) values, over [..., time, features] arrays. The scale is 1 / "
-              "sqrt(features) unless it is set.")
+  ops.declare(
+         "attention",
+         "softmax(scale queries keys' + bias) values, over [..., time, features] arrays. The scale is 1 / "
+         "sqrt(features) unless it is set. With nan_to_zero, a query whose keys are all masked by -inf gives zeros.")
       .inputs({real("queries"), real("keys"), real("values"), optional("bias", TypeSet::Floating)})
-      .attributes({attr::number("scale").optional(), attr::flag("with_weights")})
+      .attributes({attr::number("scale").optional(), attr::flag("with_weights"), attr::flag("nan_to_zero")})
       .composite(attention)
       .sample({small({2, 3, 5, 8}), small({2, 3, 7, 8}), small({2, 3, 7, 4}), small({5, 7})}, {{"with_weights", true}});
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 
 #include "ir/call.h"
+#include "libnd4j/error.h"
 
 namespace ndg::core {
 
@@ -12,6 +14,15 @@ inline AxisSet chosen_axes(const Call& call, int64_t rank) {
   const Axes all_mark = {std::numeric_limits<int32_t>::max()};
   const bool means_all = !call.has("axes") || call.integers("axes") == all_mark;
   return checked_axes(means_all ? all_axes(rank) : call.integers("axes"), rank);
+}
+
+// One value for each spatial axis. A single value serves for all.
+inline Dims per_axis(const Call& call, const char* name, size_t axes, int64_t lowest) {
+  Dims values = call.sizes(name);
+  if (values.size() == 1) values.assign(axes, Dim(values[0]));
+  require(values.size() == axes && std::ranges::all_of(values, [&](const Dim& value) { return value >= lowest; }),
+          "attribute '{}': expected {} values of {} or more, got {}", name, axes, lowest, call.sizes(name));
+  return values;
 }
 
 }  // namespace ndg::core

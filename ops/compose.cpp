@@ -29,19 +29,33 @@ Var full(Builder& builder, const Type& type, Scalar value) {
   return invoke_all(builder, "fill", {}, {{"shape", type.shape}, {"value", value}, {"dtype", type.dtype}}).front();
 }
 
+Var number_like(const Var& like, Scalar value) { return full(like.builder(), {like.dtype(), {}}, value); }
+
+Var size_value(Builder& builder, const Dim& size) {
+  return reshape(invoke_all(builder, "integer_list", {}, {{"values", Dims{size}}}).front(), {});
+}
+
 Var count_to(Builder& builder, const Dim& count) { return invoke_all(builder, "iota", {}, {{"count", count}}).front(); }
 
 Var cast(const Var& x, DType dtype) { return x.dtype() == dtype ? x : invoke("cast", {x}, {{"dtype", dtype}}); }
 
 Var reshape(const Var& x, const Dims& shape) {
-  return x.shape() == shape ? x : invoke("reshape", {x}, {{"shape", shape}});
+  return always_equal(x.shape(), shape) ? x : invoke("reshape", {x}, {{"shape", shape}});
 }
 
 Var broadcast_to(const Var& x, const Dims& shape) {
-  return x.shape() == shape ? x : invoke("broadcast_to", {x}, {{"shape", shape}});
+  return always_equal(x.shape(), shape) ? x : invoke("broadcast_to", {x}, {{"shape", shape}});
 }
 
 Var permute(const Var& x, const Axes& order) { return invoke("permute", {x}, {{"axes", order}}); }
+
+Var move_axis(const Var& x, int64_t from, int64_t to) {
+  Axes order = all_axes(x.rank());
+  from = checked_axis(from, x.rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + checked_axis(to, x.rank()), from);
+  return permute(x, order);
+}
 
 Var transpose_matrices(const Var& x) {
   Axes order = all_axes(x.rank());
@@ -51,6 +65,18 @@ Var transpose_matrices(const Var& x) {
 
 Var narrow(const Var& x, int64_t axis, const Dim& start, const Dim& count, int64_t step) {
   return invoke("narrow", {x}, {{"axis", axis}, {"start", start}, {"count", count}, {"step", step}});
+}
+
+Var slice_as_python(const Var& x, int64_t axis, std::optional<Dim> begin, std::optional<Dim> end, int64_t step) {
+  require(step != 0, "a slice's step may not be 0");
+  const Dim size = x.size(axis);
+  const Dim lowest = step > 0 ? 0 : -1;
+  const Dim highest = size + lowest;
+  const auto placed = [&](const Dim& index) { return min(max(index < 0 ? index + size : index, lowest), highest); };
+  const Dim first = begin ? placed(*begin) : step > 0 ? lowest : highest;
+  const Dim stop = end ? placed(*end) : step > 0 ? highest : lowest;
+  const Dim distance = step > 0 ? stop - first : first - stop;
+  return narrow(x, axis, first, max((distance - 1) / (step > 0 ? step : Dim(0) - step) + 1, 0), step);
 }
 
 Var pick(const Var& x, int64_t axis, const Dim& index) {
@@ -63,6 +89,23 @@ Var along_axis(const Var& vector, int64_t axis, int64_t rank) {
   Dims shape(rank - axis, 1);
   shape.front() = product(vector.shape());
   return reshape(vector, shape);
+}
+
+Var concat(const Vars& parts, int64_t axis) { return invoke("concat", parts, {{"axis", axis}}); }
+Var take(const Var& x, const Var& indices, int64_t axis) { return invoke("take", {x, indices}, {{"axis", axis}}); }
+
+Var pad_axis(const Var& x, int64_t axis, const Dim& before, const Dim& after, const Var& value) {
+  const auto margin = [&](const Dim& count) {
+    Dims shape = x.shape();
+    shape[axis] = count;
+    return broadcast_to(value ? value : number_like(x, 0), shape);
+  };
+  Vars parts = {x};
+  if (!max(before, 0).is(0)) parts.insert(parts.begin(), margin(max(before, 0)));
+  if (!max(after, 0).is(0)) parts.push_back(margin(max(after, 0)));
+  const Var grown = parts.size() > 1 ? concat(parts, axis) : x;
+  if (min(before, 0).is(0) && min(after, 0).is(0)) return grown;
+  return narrow(grown, axis, max(0 - before, 0), x.size(axis) + before + after);
 }
 
 Var sum_all(const Var& x) { return invoke("reduce_sum", {x}); }

@@ -1,19 +1,11 @@
 // Convolution and pooling: the general ops over [batch, channels, spatial...], and ND4J's forms of them.
 #include "helpers/windows.h"
+#include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
 namespace ndg::core {
 namespace {
-
-// One value for each spatial axis. A single value serves for all.
-Dims per_axis(const Call& call, const char* name, size_t axes, int64_t lowest) {
-  Dims values = call.sizes(name);
-  if (values.size() == 1) values.assign(axes, Dim(values[0]));
-  require(values.size() == axes && std::ranges::all_of(values, [&](const Dim& value) { return value >= lowest; }),
-          "attribute '{}': expected {} values of {} or more, got {}", name, axes, lowest, call.sizes(name));
-  return values;
-}
 
 struct WindowSizes {
   WindowSizes(const Call& call, Dims window)

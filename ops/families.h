@@ -8,8 +8,10 @@ namespace ndg::core {
 void declare_activations(Registry& ops);
 void declare_arithmetic(Registry& ops);
 void declare_attention(Registry& ops);
+void declare_bits(Registry& ops);
 void declare_convolution(Registry& ops);
 void declare_creation(Registry& ops);
+void declare_einsum(Registry& ops);
 void declare_indexing(Registry& ops);
 void declare_logic(Registry& ops);
 void declare_losses(Registry& ops);
@@ -21,14 +23,20 @@ void declare_random_sampling(Registry& ops);
 void declare_random_transforms(Registry& ops);
 void declare_recurrent(Registry& ops);
 void declare_reductions(Registry& ops);
+void declare_resampling(Registry& ops);
+void declare_scatter(Registry& ops);
 void declare_slicing(Registry& ops);
+void declare_sorting(Registry& ops);
+void declare_transposed_convolution(Registry& ops);
 void declare_views(Registry& ops);
 
 inline constexpr std::array kFamilies = {declare_activations,
                                          declare_arithmetic,
                                          declare_attention,
+                                         declare_bits,
                                          declare_convolution,
                                          declare_creation,
+                                         declare_einsum,
                                          declare_indexing,
                                          declare_logic,
                                          declare_losses,
@@ -40,7 +48,11 @@ inline constexpr std::array kFamilies = {declare_activations,
                                          declare_random_transforms,
                                          declare_recurrent,
                                          declare_reductions,
+                                         declare_resampling,
+                                         declare_scatter,
                                          declare_slicing,
+                                         declare_sorting,
+                                         declare_transposed_convolution,
                                          declare_views};
 
 }  // namespace ndg::core

@@ -34,6 +34,30 @@ Expr normalize(Terms& x, const Call& call) {
   return cast(deviation * select(spread == 0, 0, 1 / sqrt(spread)), value.dtype());
 }
 
+Expr normalize_trailing(Terms& x, const Call& call, bool centres) {
+  for (size_t input = 1; input < x.size(); ++input) {
+    if (call.has_input(input)) call.expect_broadcast_to(input, call.input(0).shape);
+  }
+  x.reduce_over(checked_axes(all_axes(x.rank()), x.rank()) & AxisSet().set()
+                                                                 << checked_axis(call.integer("axis"), x.rank()));
+  const Expr value = cast(x[0], compute_type(x[0].dtype()));
+  const Expr count = Terms::number(x.row_length());
+  const Expr deviation = centres ? value - row_sum(value) / count : value;
+  Expr result = deviation * (1 / sqrt(row_sum(deviation * deviation) / count + call.parameter("epsilon")));
+  if (call.has_input(1)) result = result * x[1];
+  if (call.has_input(2)) result = result + x[2];
+  return cast(result, call.common_dtype());
+}
+
+void declare_trailing_norm(Registry& ops, const char* name, const char* formula, bool centres) {
+  ops.declare(name, fmt::format("{}, over the axes from axis on.", formula))
+      .inputs({{"x", TypeSet::Floating}, optional("gain", TypeSet::Floating), optional("bias", TypeSet::Floating)})
+      .attributes({attr::integer("axis", -1), attr::number("epsilon", 1e-5)})
+      .expression([centres](Terms& x, const Call& call) { return normalize_trailing(x, call, centres); })
+      .sample({SampleInput{{3, 5, 20}}, SampleInput{{20}}, SampleInput{{20}}})
+      .sample({SampleInput{{3, 5, 20}}}, {{"axis", 1}});
+}
+
 Var layer_norm(const Inputs& x, const Call& call) {
   const int64_t axis = checked_axis(call.flag("channels_first") && x[0].rank() > 1 ? 1 : -1, x[0].rank());
   const auto per_channel = [&](size_t input) {
@@ -90,6 +114,9 @@ void declare_normalization(Registry& ops) {
       .expression(normalize)
       .sample({SampleInput{{3, 5, 20}}}, {{"axes", Axes{2}}, {"epsilon", 1e-3}})
       .sample({SampleInput{{3, 5, 20}}}, {{"axes", Axes{0, 1}}});
+
+  declare_trailing_norm(ops, "layer_normalization", "gain (x - mean) / sqrt(variance + epsilon) + bias", true);
+  declare_trailing_norm(ops, "rms_normalization", "gain x / sqrt(mean(x^2) + epsilon) + bias", false);
 
   ops.declare("layer_norm",
               "standardize over some axes, then a gain and a bias for each channel. As in ND4J, there is no epsilon.")

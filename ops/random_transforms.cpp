@@ -48,7 +48,7 @@ void declare_gaussians(Registry& ops) {
                            Expr (*finish)(const Expr&)) {
     declare_distribution(ops, number, name, doc, "means", [=](const Draws& draws, Terms& x, const Call& call) {
       return finish(standard(draws) * call.parameter("stddev") + input_or(x, call, "mean"));
-    }).attributes({attr::number("mean", 0).targ(0), attr::number("stddev", 1).targ(1)});
+    }).attributes({attr::number("mean", 0).targ(0), attr::number("stddev", 1).targ(1), attr::integer("seed", 0)});
   };
   const auto normal = [](const Draws& draws) { return draws.normal(); };
   const auto unchanged = [](const Expr& value) { return value; };

@@ -24,9 +24,10 @@ class Registry {
   // Fails for an unknown op.
   const OpDecl& at(std::string_view name) const;
 
- private:
+  // Call it once all the ops are declared.
   void build_indexes();
 
+ private:
   std::deque<OpDecl> ops_;
   std::unordered_map<std::string_view, const OpDecl*> by_name_;
   std::unordered_map<int64_t, const OpDecl*> by_hash_;

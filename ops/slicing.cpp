@@ -34,19 +34,6 @@ Var slice_block(const Inputs& x, const Call& call) {
   return result;
 }
 
-// Python's x[begin:end:step] along an axis.
-Var slice_as_python(const Var& x, int64_t axis, std::optional<Dim> begin, std::optional<Dim> end, int64_t step) {
-  require(step != 0, "attribute 'strides': a stride may not be 0");
-  const Dim size = x.size(axis);
-  const Dim lowest = step > 0 ? 0 : -1;
-  const Dim highest = size + lowest;
-  const auto placed = [&](const Dim& index) { return min(max(index < 0 ? index + size : index, lowest), highest); };
-  const Dim first = begin ? placed(*begin) : step > 0 ? lowest : highest;
-  const Dim stop = end ? placed(*end) : step > 0 ? highest : lowest;
-  const Dim distance = step > 0 ? stop - first : first - stop;
-  return narrow(x, axis, first, max((distance - 1) / (step > 0 ? step : Dim(0) - step) + 1, 0), step);
-}
-
 Var strided_slice(const Inputs& x, const Call& call) {
   const Dims& begin = call.sizes("begin");
   const int64_t entries = std::ssize(begin);

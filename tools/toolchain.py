@@ -26,6 +26,7 @@ BUILD_PACKAGES = [
     "gtest 1.*",
     "libboost-headers",
     "libhwy 1.4.*",
+    "libprotobuf 7.35.*",
     "miniz 3.*",
     "ninja",
     "nlohmann_json 3.*",

@@ -59,11 +59,12 @@ std::span<const T> span_of(const T* first, size_t count, std::string_view name) 
   return {count > 0 ? non_null(first, name) : first, count};
 }
 
-// The first version of each struct is the smallest that a caller can have.
+// The first version of each struct is the smallest that a caller can have. Members past that are there only if its size
+// says so.
 template <typename Struct>
-Struct& sized(Struct* pointer, std::string_view name) {
-  require(non_null(pointer, name)->size >= sizeof(Struct), "argument '{}': expected a size of {} or more, got {}", name,
-          sizeof(Struct), pointer->size);
+Struct& sized(Struct* pointer, std::string_view name, size_t first_size = sizeof(Struct)) {
+  require(non_null(pointer, name)->size >= first_size, "argument '{}': expected a size of {} or more, got {}", name,
+          first_size, pointer->size);
   return *pointer;
 }
 

@@ -77,7 +77,9 @@ Json describe_value(const ValueInfo& value) {
   if (value.shape) {
     shape = list_of(all_axes(std::ssize(*value.shape)), [&](int64_t axis) {
       const Dim& size = (*value.shape)[axis];
-      return size == kAnySize ? Json(fmt::format("{}_dim{}", value.name, axis)) : Json(size.value());
+      if (size != kAnySize) return Json(size.value());
+      const bool is_named = axis < std::ssize(value.size_names) && !value.size_names[axis].empty();
+      return Json(is_named ? value.size_names[axis] : fmt::format("{}_dim{}", value.name, axis));
     });
   }
   return {{"name", value.name}, {"dtype", value.dtype ? Json(format_as(*value.dtype)) : Json()}, {"shape", shape}};
@@ -110,6 +112,25 @@ std::string describe_graph(const Graph& graph) {
                   {"outputs", list_of(graph.outputs, value)},
                   {"variables", variables},
                   {"nodes", list_of(graph.nodes, node)}});
+}
+
+std::string describe_profile(const Profile& profile) {
+  const auto event = [](const Profile::Event& each) -> Json {
+    using Microseconds = std::chrono::duration<double, std::micro>;
+    return {{"name", each.node.empty() ? each.op : each.node},
+            {"cat", each.op},
+            {"ph", "X"},
+            {"ts", Microseconds(each.start).count()},
+            {"dur", Microseconds(each.duration).count()},
+            {"pid", 0},
+            {"tid", 0},
+            {"args",
+             {{"op", each.op}, {"kernel", each.kernel}, {"results", fmt::to_string(fmt::join(each.results, " "))}}}};
+  };
+  const auto node = [](const Profile::Outline& each) -> Json {
+    return {{"name", each.name}, {"op", each.op}, {"inputs", each.inputs}, {"outputs", each.outputs}};
+  };
+  return to_text({{"traceEvents", list_of(profile.events, event)}, {"nodes", list_of(profile.nodes, node)}});
 }
 
 }  // namespace ndg::core

@@ -3,11 +3,12 @@
 
 #include <string>
 
-#include "ir/graph.h"
+#include "graph/profile.h"
 
 namespace ndg::core {
 
 std::string describe_ops();
 std::string describe_graph(const Graph& graph);
+std::string describe_profile(const Profile& profile);
 
 }  // namespace ndg::core

@@ -1,6 +1,6 @@
+#include "formats/graphs.h"
 #include "bindings/c/boundary.h"
 #include "bindings/c/descriptions.h"
-#include "formats/samediff.h"
 #include "libnd4j/files.h"
 
 using namespace ndg::core;
@@ -9,8 +9,21 @@ namespace {
 
 ModelOptions model_options(const ndg_load_options* given) {
   if (given == nullptr) return {};
-  const ndg_load_options& options = sized(given, "options");
-  return {Device::parse(options.device != nullptr ? options.device : "cpu"), options.threads, options.no_optimize == 0};
+  const ndg_load_options& options = sized(given, "options", offsetof(ndg_load_options, precision));
+  ModelOptions chosen{Device::parse(options.device != nullptr ? options.device : "cpu"), options.threads,
+                      options.no_optimize == 0};
+  if (options.size >= sizeof options && options.precision != nullptr) {
+    chosen.precision = dtype_from_name(options.precision);
+    require(chosen.precision.has_value(), "precision: expected 'float32' or 'bfloat16', got '{}'", options.precision);
+  }
+  return chosen;
+}
+
+NamedValues run(const ndg_graph* graph, const ndg_list* feeds, std::span<const char* const> outputs,
+                Profile* profile = nullptr) {
+  std::vector<std::string> names;
+  for (const char* name : outputs) names.emplace_back(non_null(name, "outputs"));
+  return non_null(graph, "graph")->model.run(feeds != nullptr ? feeds->values : NamedValues(), names, profile);
 }
 
 }  // namespace
@@ -18,8 +31,8 @@ ModelOptions model_options(const ndg_load_options* given) {
 ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg_graph** graph) {
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
-    const std::string bytes = read_file(non_null(path, "path"));
-    return Model(with_context([&] { return path; }, [&] { return samediff::read_graph(bytes); }), chosen);
+    std::string bytes = read_file(non_null(path, "path"));
+    return Model(with_context([&] { return path; }, [&] { return read_graph(std::move(bytes), path); }), chosen);
   });
 }
 
@@ -27,7 +40,7 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     const std::span contents = span_of(static_cast<const char*>(bytes), size, "bytes");
-    return Model(samediff::read_graph({contents.begin(), contents.end()}), chosen);
+    return Model(read_graph({contents.begin(), contents.end()}), chosen);
   });
 }
 
@@ -41,10 +54,18 @@ ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json) {
 
 ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs, size_t output_count,
                          ndg_list** results) {
-  return produce(results, [&] {
-    std::vector<std::string> names;
-    for (const char* name : span_of(outputs, output_count, "outputs")) names.emplace_back(non_null(name, "outputs"));
-    return non_null(graph, "graph")->model.run(feeds != nullptr ? feeds->values : NamedValues(), names);
+  return produce(results, [&] { return run(graph, feeds, span_of(outputs, output_count, "outputs")); });
+}
+
+ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
+                             size_t output_count, const char* path, ndg_value** trace) {
+  return produce(trace, [&] {
+    Profile profile(non_null(graph, "graph")->model.device());
+    run(graph, feeds, span_of(outputs, output_count, "outputs"), &profile);
+    const NDArray text(DType::Utf8, {});
+    const std::string_view json = *ArrayGuard::write(text).as<std::string>() = describe_profile(profile);
+    if (path != nullptr) write_file(path, {&json, 1});
+    return text;
   });
 }
 

@@ -80,14 +80,17 @@ void bind_calls(nb::module_& module) {
 }
 
 void bind_graphs(nb::module_& module) {
-  nb::class_<Graph>(module, "Graph").def("describe", &Graph::describe).def("run", &Graph::run, ReleaseGil());
-  module.def("load",
-             [](const nb::bytes& source, bool is_path, const std::string& device, int32_t threads, bool optimize) {
-               const std::string_view bytes(source.c_str(), source.size());
-               const nb::gil_scoped_release unlocked;
-               return is_path ? Graph::load(std::string(bytes), {device, threads, optimize})
-                              : Graph::load_bytes(bytes, {device, threads, optimize});
-             });
+  nb::class_<Graph>(module, "Graph")
+      .def("describe", &Graph::describe)
+      .def("run", &Graph::run, ReleaseGil())
+      .def("profile", &Graph::profile, nb::arg(), nb::arg(), nb::arg().none(), ReleaseGil());
+  module.def("load", [](const nb::bytes& source, bool is_path, const std::string& device, int32_t threads,
+                        bool optimize, const std::string& precision) {
+    const std::string_view bytes(source.c_str(), source.size());
+    const LoadOptions options{device, threads, optimize, precision};
+    const nb::gil_scoped_release unlocked;
+    return is_path ? Graph::load(std::string(bytes), options) : Graph::load_bytes(bytes, options);
+  });
 }
 
 void bind_process(nb::module_& module) {

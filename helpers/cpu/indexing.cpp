@@ -1,6 +1,7 @@
 #include "helpers/cpu/indexing.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,55 @@ void take_elements(const Take& problem) {
 }
 
 template <typename T>
+T combined(Combine combine, T old, T update) {
+  switch (combine) {
+    case Combine::Add: return scalar::add(old, update);
+    case Combine::Multiply: return scalar::multiply(old, update);
+    case Combine::Max: return scalar::maximum(old, update);
+    case Combine::Min: return scalar::minimum(old, update);
+    default: return update;
+  }
+}
+
+// Threads share out the columns, so that each element meets its updates in order.
+template <typename T>
+void put_elements(const Put& problem) {
+  const auto [outer, length, inner] = problem.lines;
+  const int64_t strips = ceil_divide(inner, kScanWidth);
+  const int64_t grain = ceil_divide(kElementsPerThread, problem.index_count * std::min(inner, kScanWidth));
+  parallel_for(outer * strips, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t strip = begin; strip < end; ++strip) {
+      const int64_t line = strip / strips;
+      const int64_t first = strip % strips * kScanWidth;
+      for (int64_t number = 0; number < problem.index_count; ++number) {
+        const int64_t index = problem.indices[number];
+        T* to = reinterpret_cast<T*>(problem.target) + (line * length + (index < 0 ? index + length : index)) * inner;
+        const T* from = reinterpret_cast<const T*>(problem.updates) + (line * problem.index_count + number) * inner;
+        for (int64_t i = first; i < std::min(inner, first + kScanWidth); ++i)
+          to[i] = combined(problem.combine, to[i], from[i]);
+      }
+    }
+  });
+}
+
+template <typename T>
+void rank_rows(const Ranking& problem) {
+  parallel_for(problem.rows, ceil_divide(kElementsPerThread / 8, problem.length), [&](int64_t begin, int64_t end) {
+    auto* order = reinterpret_cast<int64_t*>(thread_workspace(WorkspaceUse::Panels, problem.length * sizeof(int64_t)));
+    for (int64_t row = begin; row < end; ++row) {
+      const T* keys = reinterpret_cast<const T*>(problem.keys) + row * problem.length;
+      const auto comes_first = [&](int64_t a, int64_t b) {
+        return scalar::comes_first(keys[a], a, keys[b], b, problem.descending);
+      };
+      std::iota(order, order + problem.length, 0);
+      std::nth_element(order, order + problem.kept - 1, order + problem.length, comes_first);
+      std::sort(order, order + problem.kept, comes_first);
+      std::copy_n(order, problem.kept, problem.output + row * problem.kept);
+    }
+  });
+}
+
+template <typename T>
 void scan_lines(const Scan& problem) {
   using Total = std::conditional_t<scalar::kIsFloat<T>, double, T>;
   const auto [outer, length, inner] = problem.lines;
@@ -74,14 +124,26 @@ void search_rows(const Search& problem) {
   });
 }
 
-}  // namespace
-
-void take(const Take& problem) {
-  const int64_t length = problem.lines.length;
-  for (const int64_t index : std::span(problem.indices, problem.index_count)) {
+void check_indices(std::span<const int64_t> indices, int64_t length) {
+  for (const int64_t index : indices) {
     if (index < -length || index >= length)
       fail(Status::InvalidArgument, "indices: {}", describe_bad_index(index, length));
   }
+}
+
+}  // namespace
+
+void put(const Put& problem) {
+  check_indices(std::span(problem.indices, problem.index_count), problem.lines.length);
+  with_compute_type(problem.dtype, [&]<typename T>(T) { put_elements<T>(problem); });
+}
+
+void rank(const Ranking& problem) {
+  with_compute_type(problem.dtype, [&]<typename T>(T) { rank_rows<T>(problem); });
+}
+
+void take(const Take& problem) {
+  check_indices(std::span(problem.indices, problem.index_count), problem.lines.length);
   if (problem.dtype == DType::Utf8) return take_elements<std::string>(problem);
   with_stored_type(problem.dtype, [&]<typename T>(T) { take_elements<T>(problem); });
 }

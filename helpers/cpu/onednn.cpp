@@ -1,45 +1,12 @@
 #include "helpers/cpu/onednn.h"
 
-#include <oneapi/dnnl/dnnl.hpp>
-#include <unordered_map>
-#include <vector>
-
-#include "libnd4j/error.h"
-#include "libnd4j/threads.h"
+#include "helpers/cpu/onednn_job.h"
 
 namespace ndg::core::helpers::onednn {
 namespace {
 
-using Description = dnnl::memory::desc;
-using Sizes = dnnl::memory::dims;
-
-constexpr auto kFloat = dnnl::memory::data_type::f32;
-constexpr auto kInference = dnnl::prop_kind::forward_inference;
-constexpr bool kAllowEmpty = true;
-constexpr double kOperationsPerThread = 1 << 17;
-
-const dnnl::engine& engine() {
-  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return *cpu;
-}
-
-// The library's own scratchpad would be shared by concurrent runs.
-dnnl::primitive_attr own_scratchpad() {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return attributes;
-}
-
-Sizes sizes_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 Description describe(const View& view) { return {sizes_of(view.shape), kFloat, sizes_of(view.strides)}; }
 Description any_layout(const Description& plain) { return {plain.get_dims(), kFloat, dnnl::memory::format_tag::any}; }
-
-// oneDNN counts the gaps between a window's elements.
-Sizes gaps_of(const Window& window) {
-  Sizes gaps;
-  for (int64_t dilation : window.dilations) gaps.push_back(dilation - 1);
-  return gaps;
-}
 
 Description describe(const Matrices& matrices, int64_t batch, int64_t rows, int64_t columns) {
   const int64_t extent = (matrices.by_columns ? columns : rows) * matrices.leading_stride;
@@ -47,52 +14,6 @@ Description describe(const Matrices& matrices, int64_t batch, int64_t rows, int6
   return {{is_shared ? 1 : batch, rows, columns},
           kFloat,
           {is_shared ? extent : matrices.batch_stride, matrices.row_stride(), matrices.column_stride()}};
-}
-
-// One piece of work, with its threads and its temporary memory. Primitives are made inside it, as they fix their count
-// of threads; oneDNN caches them.
-class Job {
- public:
-  explicit Job(double operations)
-      : lease_(static_cast<int64_t>(std::min<double>(operations / kOperationsPerThread, kMaxThreads))) {}
-
-  static dnnl::memory wrap(const Description& description, void* data) { return {description, engine(), data}; }
-
-  dnnl::memory temporary(const Description& description) {
-    return wrap(description, temporaries_.emplace_back(Device::cpu(), description.get_size()).data());
-  }
-
-  template <typename Primitive>
-  void execute(const typename Primitive::primitive_desc& descriptor, std::unordered_map<int, dnnl::memory> arguments) {
-    arguments[DNNL_ARG_SCRATCHPAD] = temporary(descriptor.scratchpad_desc());
-    Primitive(descriptor).execute(stream_, arguments);
-    stream_.wait();
-  }
-
-  void reorder(const dnnl::memory& from, const dnnl::memory& to) {
-    execute<dnnl::reorder>({from, to, own_scratchpad()}, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
-  }
-
-  dnnl::memory in_layout(const dnnl::memory& plain, const Description& layout) {
-    if (plain.get_desc() == layout) return plain;
-    dnnl::memory reordered = temporary(layout);
-    reorder(plain, reordered);
-    return reordered;
-  }
-
- private:
-  ThreadLease lease_;
-  dnnl::stream stream_{engine()};
-  std::vector<Memory> temporaries_;
-};
-
-template <typename Work>
-auto translating_errors(const Work& work) {
-  try {
-    return work();
-  } catch (const dnnl::error& error) {
-    fail(error.status == dnnl_out_of_memory ? Status::OutOfMemory : Status::Internal, "oneDNN: {}", error.what());
-  }
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "libnd4j/deferred_error.h"
 #include "loops/cuda/embedded_sources.h"
 #include "loops/cuda/kernel_cache.h"
+#include "loops/loops.h"
 
 namespace ndg::core::helpers::cuda {
 namespace {
@@ -45,6 +46,36 @@ void take(Device device, const Take& problem) {
   launch(device, fmt::format("Take<{}>", kWords.at(alignment)), problem.lines.outer * problem.index_count * inner,
          problem.source, problem.indices, problem.output, problem.lines.outer, problem.lines.length, inner,
          problem.index_count, cuda_driver(device).error_word(), ErrorContext::register_site("indices"));
+}
+
+// Sorted indices bring each element's updates together, so one thread can apply them in order.
+void put(Device device, const Put& problem) {
+  const auto [outer, length, inner] = problem.lines;
+  const View given{
+      reinterpret_cast<std::byte*>(const_cast<int64_t*>(problem.indices)), DType::Int64, {problem.index_count}, {1}};
+  const Scratch places(device, DType::Int64, given.shape);
+  const Scratch order(device, DType::Int64, given.shape);
+  evaluate(device, places, {given}, [&](Formula&, const Exprs& index) {
+    const Expr from_end = index[0] + Expr::parameter(length);
+    return select((index[0] < 0) & (from_end >= 0), from_end, index[0]);
+  });
+  rank(device, {DType::Int64, places.data, 1, problem.index_count, problem.index_count, false, order.as<int64_t>()});
+  launch(device, fmt::format("Put<{}>", type_name(problem.dtype)), outer * problem.index_count * inner, problem.target,
+         places.data, order.data, problem.updates, outer, length, inner, problem.index_count, problem.combine,
+         cuda_driver(device).error_word(), ErrorContext::register_site("indices"));
+}
+
+void rank(Device device, const Ranking& problem) {
+  const Shape shape = {problem.rows, problem.length};
+  std::array orders = {Scratch(device, DType::Int64, shape), Scratch(device, DType::Int64, shape)};
+  evaluate(device, orders[0], {}, [](Formula& formula, const Exprs&) { return formula.position(AxisSet().set(1)); });
+  for (int64_t run = 1; run < problem.length; run *= 2) {
+    launch(device, fmt::format("Merge<{}>", type_name(problem.dtype)), problem.rows * problem.length, problem.keys,
+           orders[0].data, orders[1].data, problem.rows, problem.length, run, problem.descending);
+    std::swap(orders[0], orders[1]);
+  }
+  copy(device, orders[0].slice(1, 0, problem.kept),
+       {reinterpret_cast<std::byte*>(problem.output), DType::Int64, {problem.rows, problem.kept}, {problem.kept, 1}});
 }
 
 void scan(Device device, const Scan& problem) {

@@ -10,6 +10,12 @@ struct ErrorWord {
   unsigned long long site;
   I64 index;
   I64 size;
+
+  __device__ void report(U64 own_site, I64 bad_index, I64 axis_size) {
+    if (atomicCAS(&site, 0, own_site) != 0) return;
+    index = bad_index;
+    size = axis_size;
+  }
 };
 
 template <typename Word>
@@ -31,10 +37,76 @@ struct Take {
       }
       output[i] = Word{};
       // The word is across the bus, so only the first line reports.
-      if (i % inner == 0 && slice < index_count && atomicCAS(&error->site, 0, site) == 0) {
-        error->index = index;
-        error->size = length;
+      if (i % inner == 0 && slice < index_count) error->report(site, index, length);
+    }
+  }
+};
+
+template <typename T>
+struct Put {
+  T* target;
+  const I64* places;
+  const I64* order;
+  const T* updates;
+  I64 outer, length, inner, count, combine;
+  ErrorWord* error;
+  U64 site;
+
+  // `combine` is a Combine.
+  __device__ T combined(T old, T update) const {
+    switch (combine) {
+      case 1: return add(old, update);
+      case 2: return multiply(old, update);
+      case 3: return maximum(old, update);
+      case 4: return minimum(old, update);
+      default: return update;
+    }
+  }
+
+  __device__ void run() const {
+    EACH_ITEM(i, outer * count * inner) {
+      const I64 line = i / inner / count;
+      const I64 first = i / inner % count;
+      const I64 place = places[order[first]];
+      if (first > 0 && places[order[first - 1]] == place) continue;
+      if (place < 0 || place >= length) {
+        if (line == 0 && i % inner == 0) error->report(site, place, length);
+        continue;
       }
+      T& element = target[(line * length + place) * inner + i % inner];
+      T value = element;
+      for (I64 next = first; next < count && places[order[next]] == place; ++next)
+        value = combined(value, updates[(line * count + order[next]) * inner + i % inner]);
+      element = value;
+    }
+  }
+};
+
+// One pass of a merge sort. Each element of a sorted run finds its place in the neighbouring run by bisection.
+template <typename T>
+struct Merge {
+  const T* keys;
+  const I64* from;
+  I64* to;
+  I64 rows, length, width, descending;
+
+  __device__ void run() const {
+    EACH_ITEM(i, rows * length) {
+      const I64 row = i - i % length;
+      const I64 own_run = i % length / width;
+      const I64 start = minimum<I64>((own_run ^ 1) * width, length);
+      I64 low = start;
+      I64 high = minimum<I64>(start + width, length);
+      while (low < high) {
+        const I64 middle = low + (high - low) / 2;
+        const I64 other = from[row + middle];
+        if (comes_first(keys[row + other], other, keys[row + from[i]], from[i], descending != 0)) {
+          low = middle + 1;
+        } else {
+          high = middle;
+        }
+      }
+      to[i - own_run % 2 * width + (low - start)] = from[i];
     }
   }
 };

@@ -162,9 +162,12 @@ typedef struct ndg_load_options {
   const char* device; /* NULL for the CPU. */
   int32_t threads;    /* 0 for the default. */
   int32_t no_optimize;
+  /* "bfloat16" lets products and convolutions use that type, where the CPU has it. NULL or "float32" does not. */
+  const char* precision;
 } ndg_load_options;
 
-/* The format is told by content. `options` may be NULL. */
+/* The format is told by content. An ONNX model with external data must be loaded by its path.
+ * `options` may be NULL. */
 NDG_API ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg_graph** graph);
 NDG_API ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_options* options,
                                         ndg_graph** graph);
@@ -174,6 +177,10 @@ NDG_API ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json)
 NDG_API ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                                  size_t output_count, ndg_list** results);
 NDG_API void ndg_graph_release(ndg_graph* graph);
+/* Runs as ndg_graph_run does, and gives one string: a Chrome trace with an event for each step, whose member "nodes"
+ * is the graph as it was run. The trace is also written to `path`, unless that is NULL. */
+NDG_API ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
+                                     size_t output_count, const char* path, ndg_value** trace);
 
 #ifdef __cplusplus
 }

@@ -181,6 +181,7 @@ struct LoadOptions {
   std::string device = "cpu";
   int32_t threads = 0;
   bool optimize = true;
+  OptionalText precision{};
 };
 
 class Graph {
@@ -199,17 +200,30 @@ class Graph {
   }
 
   NamedArrays run(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}) const {
-    std::vector<const char*> names;
-    names.reserve(outputs.size());
-    for (const std::string& name : outputs) names.push_back(name.c_str());
+    const std::vector<const char*> names = c_strings(outputs);
     return detail::arrays_from(ndg_graph_run, handle_.get(), detail::to_list(feeds).get(), names.data(), names.size());
   }
 
+  std::string profile(const NamedArrays& feeds, const std::vector<std::string>& outputs = {},
+                      const OptionalText& path = {}) const {
+    const std::vector<const char*> names = c_strings(outputs);
+    return std::string(Array::from(ndg_graph_profile, handle_.get(), detail::to_list(feeds).get(), names.data(),
+                                   names.size(), detail::or_null(path))
+                           .text(0));
+  }
+
  private:
+  static std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
+    std::vector<const char*> pointers;
+    pointers.reserve(strings.size());
+    for (const std::string& string : strings) pointers.push_back(string.c_str());
+    return pointers;
+  }
+
   template <typename Function, typename... Arguments>
   static Graph from(const LoadOptions& options, Function function, Arguments... arguments) {
     const ndg_load_options plain{sizeof(ndg_load_options), options.device.c_str(), options.threads,
-                                 options.optimize ? 0 : 1};
+                                 options.optimize ? 0 : 1, detail::or_null(options.precision)};
     Graph graph;
     graph.handle_ = detail::acquire(ndg_graph_release, function, arguments..., &plain);
     return graph;

@@ -30,14 +30,16 @@ class Pieces {
   Pieces(std::span<const Dimension> loops, int64_t longest)
       : loops_(loops),
         length_(std::clamp<int64_t>(loops[0].size, 1, longest)),
-        per_line_(ceil_divide(loops[0].size, length_)) {}
+        per_line_(ceil_divide(loops[0].size, length_)),
+        count_(per_line_ * trip_count(loops.subspan(1))) {}
 
   const Dimension* loop() const { return loops_.data(); }
   int64_t length() const { return length_; }
-  int64_t count() const { return per_line_ * trip_count(loops_.subspan(1)); }
+  int64_t count() const { return count_; }
 
   // Moves `offsets` to the start of a piece, and returns its length.
   int64_t seek(int64_t piece, Offsets& offsets) const {
+    if (piece == 0) return std::min(length_, loops_[0].size);
     const int64_t start = piece % per_line_ * length_;
     advance(offsets, loops_[0], start);
     advance(offsets, loops_.subspan(1), piece / per_line_);
@@ -48,30 +50,48 @@ class Pieces {
   std::span<const Dimension> loops_;
   int64_t length_;
   int64_t per_line_;
+  int64_t count_;
 };
 
 // Transposed tiles are taken from top to bottom, so that it is the reads that run through memory in order.
-void map(const Program& program, LoopNest& nest, const Draw& draw) {
-  const bool transposes = nest.pair_transposed_loop();
-  const Pieces columns({nest.kept.data(), 1}, transposes ? kTransposedTileWidth : kMapTileCapacity);
-  const Pieces rows(loops_from(nest.kept, 1), (transposes ? kTileCapacity : kMapTileCapacity) / columns.length());
-  const TileCode code = compile(program, Schedule(program, false), nest, FoldDirection::AlongRows);
-  const Tiling tiling{columns.length() * rows.length(), FoldDirection::AlongRows, transposes || columns.count() == 1};
-  const int64_t across = columns.count();
-  const int64_t stacked = transposes ? ceil_divide(nest.kept[1].size, rows.length()) : 1;
+class Map : public TiledLoop {
+ public:
+  Map(const Program& program, const Launch& launch)
+      : nest_(program, launch.shape, launch.inputs, launch.outputs),
+        transposes_(nest_.pair_transposed_loop()),
+        columns_({nest_.kept.data(), 1}, transposes_ ? kTransposedTileWidth : kMapTileCapacity),
+        rows_(loops_from(nest_.kept, 1), (transposes_ ? kTileCapacity : kMapTileCapacity) / columns_.length()),
+        code_(compile(program, Schedule(program, false), nest_, FoldDirection::AlongRows)),
+        tiling_(nest_, columns_.length() * rows_.length(), FoldDirection::AlongRows,
+                transposes_ || columns_.count() == 1),
+        stacked_(transposes_ ? ceil_divide(nest_.kept[1].size, rows_.length()) : 1),
+        grain_(grain_for(program, tiling_.capacity)) {}
 
-  parallel_for(across * rows.count(), grain_for(program, tiling.capacity), [&](int64_t begin, int64_t end) {
-    TileMachine machine(code, nest, draw, tiling);
-    Tile tile{.across = columns.loop(), .down = rows.loop()};
-    for (int64_t number = begin; number < end; ++number) {
-      const int64_t stack = number / stacked;
-      tile.offsets.assign(nest.operands.size(), 0);
-      tile.width = columns.seek(stack % across, tile.offsets);
-      tile.rows = rows.seek(stack / across * stacked + number % stacked, tile.offsets);
-      machine.sweep(code.passes[0].element_steps, tile);
-    }
-  });
-}
+  void run(std::byte* const* arrays, const Draw& draw) const override {
+    const int64_t across = columns_.count();
+    parallel_for(across * rows_.count(), grain_, [&](int64_t begin, int64_t end) {
+      TileMachine machine(code_, tiling_, arrays, draw);
+      Tile tile{.across = columns_.loop(), .down = rows_.loop()};
+      for (int64_t number = begin; number < end; ++number) {
+        const int64_t stack = number / stacked_;
+        tile.offsets.assign(nest_.operands.size(), 0);
+        tile.width = columns_.seek(stack % across, tile.offsets);
+        tile.rows = rows_.seek(stack / across * stacked_ + number % stacked_, tile.offsets);
+        machine.sweep(code_.passes[0].element_steps, tile);
+      }
+    });
+  }
+
+ private:
+  LoopNest nest_;
+  bool transposes_;
+  Pieces columns_;
+  Pieces rows_;
+  TileCode code_;
+  Tiling tiling_;
+  int64_t stacked_;
+  int64_t grain_;
+};
 
 FoldDirection choose_direction(const LoopNest& nest) {
   const Dimension& kept = nest.kept[0];
@@ -99,34 +119,38 @@ bool is_bare_fold(const Program& program, const LoopNest& nest, FoldDirection di
 
 // A task is a group of rows, or one chunk of their elements if there are too few groups to keep the threads busy.
 // Chunks leave partial totals, so each pass is then a parallel loop of its own.
-class Reduction {
+class Reduction : public TiledLoop {
  public:
-  Reduction(const Program& program, const LoopNest& nest, const Draw& draw)
-      : program_(program),
-        nest_(nest),
-        draw_(draw),
-        direction_(choose_direction(nest)),
-        capacity_(is_bare_fold(program, nest, direction_) ? kBareTileCapacity : kTileCapacity),
-        groups_(loops_from(nest.kept, 0), longest_piece(FoldDirection::DownColumns, nest.reduced[0])),
-        sweeps_(loops_from(nest.reduced, 0), longest_piece(FoldDirection::AlongRows, nest.kept[0])),
+  Reduction(const Program& program, const Launch& launch)
+      : nest_(program, launch.shape, launch.inputs, launch.outputs),
+        direction_(choose_direction(nest_)),
+        capacity_(is_bare_fold(program, nest_, direction_) ? kBareTileCapacity : kTileCapacity),
+        groups_(loops_from(nest_.kept, 0), longest_piece(FoldDirection::DownColumns, nest_.reduced[0])),
+        sweeps_(loops_from(nest_.reduced, 0), longest_piece(FoldDirection::AlongRows, nest_.kept[0])),
         chunks_(std::max<int64_t>(
             1, std::min(kEnoughTasks / groups_.count(), sweeps_.count() * capacity_ / kFewestElementsPerChunk))),
-        schedule_(program, sweeps_.count() == 1),
-        code_(compile(program, schedule_, nest, direction_)) {}
+        code_(compile(program, Schedule(program, sweeps_.count() == 1), nest_, direction_)),
+        tiling_(nest_, groups_.length() * sweeps_.length(), direction_,
+                direction_ == FoldDirection::DownColumns || sweeps_.count() == 1),
+        grain_(grain_for(program, tiling_.capacity * sweeps_.count() / chunks_)) {}
 
-  void run() {
+  void run(std::byte* const* arrays, const Draw& draw) const override {
     const size_t last = code_.passes.size() - 1;
-    if (chunks_ == 1) return run_tasks(0, last);
+    if (chunks_ == 1) return run_tasks(arrays, draw, {}, 0, last);
+    Partials partials;
     for (const TileCode::PassCode& pass : code_.passes) {
-      partials_.emplace_back(Device::cpu(), pass.totals.size() * groups_.count() * chunks_ * group_bytes());
+      partials.emplace_back(Device::cpu(), DType::UInt8,
+                            Shape{std::ssize(pass.totals), groups_.count(), chunks_, group_bytes()});
     }
     for (size_t pass = 0; pass <= last; ++pass) {
-      run_tasks(pass, pass);
-      merge_partials(pass);
+      run_tasks(arrays, draw, partials, pass, pass);
+      merge_partials(partials[pass], code_.passes[pass].totals);
     }
   }
 
  private:
+  using Partials = std::vector<Scratch>;  // For each pass.
+
   // The loop that runs across a tile takes what it can, and the other takes what is left.
   int64_t longest_piece(FoldDirection across_if, const Dimension& other) const {
     return direction_ == across_if ? capacity_ : capacity_ / std::clamp<int64_t>(other.size, 1, capacity_);
@@ -134,38 +158,36 @@ class Reduction {
 
   int64_t group_bytes() const { return groups_.length() * 8; }
 
-  std::byte* partial(size_t pass, size_t total, int64_t group, int64_t chunk) const {
-    return partials_[pass].data() + ((total * groups_.count() + group) * chunks_ + chunk) * group_bytes();
+  std::byte* partial(const Scratch& partials, size_t total, int64_t group, int64_t chunk) const {
+    return partials.data + ((total * groups_.count() + group) * chunks_ + chunk) * group_bytes();
   }
 
   // Into those of the first chunk.
-  void merge_partials(size_t pass) const {
-    const std::vector<TileCode::Total>& totals = code_.passes[pass].totals;
+  void merge_partials(const Scratch& partials, const std::vector<TileCode::Total>& totals) const {
     for (int64_t group = 0; group < groups_.count(); ++group) {
       Offsets unused(nest_.operands.size(), 0);
       const int64_t rows = groups_.seek(group, unused);
       for (size_t i = 0; i < totals.size(); ++i) {
         for (int64_t chunk = 1; chunk < chunks_; ++chunk)
-          totals[i].merge(partial(pass, i, group, 0), partial(pass, i, group, chunk), rows, 1);
+          totals[i].merge(partial(partials, i, group, 0), partial(partials, i, group, chunk), rows, 1);
       }
     }
   }
 
   // Sweeps the passes from `first` to `last`. Those before them have left partial totals.
-  void run_tasks(size_t first, size_t last) const {
-    const int64_t capacity = groups_.length() * sweeps_.length();
-    const int64_t grain = grain_for(program_, capacity * sweeps_.count() / chunks_);
+  void run_tasks(std::byte* const* arrays, const Draw& draw, const Partials& partials, size_t first,
+                 size_t last) const {
     const int64_t chunks = code_.passes[first].element_steps.empty() ? 1 : chunks_;
-    parallel_for(groups_.count() * chunks, grain, [&](int64_t begin, int64_t end) {
-      TileMachine machine(code_, nest_, draw_,
-                          {capacity, direction_, direction_ == FoldDirection::DownColumns || sweeps_.count() == 1});
+    parallel_for(groups_.count() * chunks, grain_, [&](int64_t begin, int64_t end) {
+      TileMachine machine(code_, tiling_, arrays, draw);
       for (int64_t task = begin; task < end; ++task) {
-        run_task(machine, task % groups_.count(), task / groups_.count(), first, last);
+        run_task(machine, partials, task % groups_.count(), task / groups_.count(), first, last);
       }
     });
   }
 
-  void run_task(TileMachine& machine, int64_t group, int64_t chunk, size_t first, size_t last) const {
+  void run_task(TileMachine& machine, const Partials& partials, int64_t group, int64_t chunk, size_t first,
+                size_t last) const {
     Tile rows{Offsets(nest_.operands.size(), 0), groups_.loop(), sweeps_.loop(), 0, 1};
     rows.width = groups_.seek(group, rows.offsets);
     for (size_t number = 0; number <= last; ++number) {
@@ -176,9 +198,9 @@ class Reduction {
       for (size_t i = 0; chunks_ > 1 && i < pass.totals.size(); ++i) {
         std::byte* totals = machine.storage(pass.totals[i].start.result);
         if (number >= first) {
-          std::memcpy(partial(number, i, group, chunk), totals, group_bytes());
+          std::memcpy(partial(partials[number], i, group, chunk), totals, group_bytes());
         } else {
-          std::memcpy(totals, partial(number, i, group, 0), group_bytes());
+          std::memcpy(totals, partial(partials[number], i, group, 0), group_bytes());
         }
       }
     }
@@ -198,28 +220,29 @@ class Reduction {
     }
   }
 
-  const Program& program_;
-  const LoopNest& nest_;
-  Draw draw_;
+  LoopNest nest_;
   FoldDirection direction_;
   int64_t capacity_;
   Pieces groups_;
   Pieces sweeps_;
   int64_t chunks_;
-  Schedule schedule_;
   TileCode code_;
-  std::vector<Memory> partials_;
+  Tiling tiling_;
+  int64_t grain_;
 };
 
 }  // namespace
 
+std::unique_ptr<TiledLoop> tile_loop(const Program& program, const Launch& launch) {
+  if (program.uses(Domain::Reduction)) return std::make_unique<Reduction>(program, launch);
+  return std::make_unique<Map>(program, launch);
+}
+
 void run(const Program& program, const Launch& launch) {
-  LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);
-  if (program.uses(Domain::Reduction)) {
-    Reduction(program, nest, launch.draw).run();
-  } else {
-    map(program, nest, launch.draw);
-  }
+  SmallVector<std::byte*, 12> arrays;
+  for (const View& input : launch.inputs) arrays.push_back(input.data);
+  for (const View& output : launch.outputs) arrays.push_back(output.data);
+  tile_loop(program, launch)->run(arrays.data(), launch.draw);
 }
 
 }  // namespace ndg::core::cpu

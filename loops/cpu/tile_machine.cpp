@@ -28,26 +28,31 @@ bool fills_whole_lines(const std::byte* first, const Block& block, int64_t eleme
 
 }  // namespace
 
-TileMachine::TileMachine(const TileCode& code, const LoopNest& nest, const Draw& draw, const Tiling& tiling)
-    : draw_(draw),
-      tiling_(tiling),
-      register_bytes_(register_size(tiling.capacity)),
-      memory_(Device::cpu(), code.registers * register_bytes_),
-      values_(code.registers) {
+Tiling::Tiling(const LoopNest& nest, int64_t tile_capacity, FoldDirection fold_direction, bool tiles_go_down)
+    : capacity(tile_capacity), direction(fold_direction), goes_down(tiles_go_down) {
   const int64_t elements = trip_count(loops_from(nest.kept, 0)) * trip_count(loops_from(nest.reduced, 0));
-  prefetches_ = elements >= kFewestPrefetchedElements && tiling.capacity <= kTileCapacity;
-  for (const auto& [data, dtype, is_position] : nest.operands) {
-    const bool is_plain = !is_position && dtype == compute_type(dtype);
-    const bool is_output = arrays_.size() >= nest.first_output;
-    const bool streams = is_plain && is_output && elements * size_of(dtype) >= kSmallestStreamedBytes;
-    arrays_.push_back({data, is_position ? 0 : size_of(dtype), is_plain, streams});
-    if (streams) stream_ = stream_kernel();
+  prefetches = elements >= kFewestPrefetchedElements && capacity <= kTileCapacity;
+  for (const Operand& operand : nest.operands) {
+    const bool is_plain = !operand.is_position && operand.dtype == compute_type(operand.dtype);
+    const bool is_output = operands.size() >= nest.first_output;
+    const bool streams = is_plain && is_output && elements * size_of(operand.dtype) >= kSmallestStreamedBytes;
+    operands.push_back({operand.number, operand.is_position ? 0 : size_of(operand.dtype), is_plain, streams});
+    if (streams) stream = stream_kernel();
   }
-  run(code.constants, {.width = tiling.capacity, .rows = 1});
+}
+
+TileMachine::TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw)
+    : tiling_(tiling),
+      arrays_(arrays),
+      draw_(draw),
+      register_bytes_(register_size(tiling.capacity)),
+      memory_(thread_workspace(WorkspaceUse::Tiles, code.registers * register_bytes_)),
+      values_(code.registers) {
+  if (!code.constants.empty()) run(code.constants, {.width = tiling.capacity, .rows = 1});
 }
 
 TileMachine::~TileMachine() {
-  if (stream_ != nullptr) hwy::FlushStream();
+  if (tiling_.stream != nullptr) hwy::FlushStream();
 }
 
 void TileMachine::run(const Steps& steps, const Tile& tile) {
@@ -55,18 +60,19 @@ void TileMachine::run(const Steps& steps, const Tile& tile) {
 }
 
 void TileMachine::sweep(const Steps& steps, const Tile& tile) {
-  if (!prefetches_) return run(steps, tile);
+  if (!tiling_.prefetches) return run(steps, tile);
   Prefetcher prefetcher;
   int shares = 0;
   for (const Step& step : steps) {
     shares += step.kind != Step::Kind::Load ? 1 : 0;
     if (step.kind != Step::Kind::Load && step.kind != Step::Kind::Store) continue;
-    const Array& array = arrays_[step.operand];
+    const Tiling::Array& array = tiling_.operands[step.operand];
+    std::byte* data = arrays_[array.number];
     const Block block = block_of(tile, step.operand);
     const int64_t ahead = tiling_.goes_down ? block.rows * block.row_step : block.width * block.step;
-    if (ahead == 0 || (array.bypasses_cache && fills_whole_lines(array.data, block, array.element_size))) continue;
-    prefetcher.add(reinterpret_cast<uintptr_t>(array.data) + (tile.offsets[step.operand] + ahead) * array.element_size,
-                   block, array.element_size);
+    if (ahead == 0 || (array.bypasses_cache && fills_whole_lines(data, block, array.element_size))) continue;
+    prefetcher.add(reinterpret_cast<uintptr_t>(data) + (tile.offsets[step.operand] + ahead) * array.element_size, block,
+                   array.element_size);
   }
   for (const Step& step : steps) {
     if (step.kind != Step::Kind::Load) prefetcher.fetch(shares--);
@@ -80,11 +86,12 @@ void TileMachine::run(const Step& step, const Tile& tile) {
   std::byte* elements = nullptr;
   bool is_tile_already = false;
   if (step.operand >= 0) {
-    const Array& array = arrays_[step.operand];
+    const Tiling::Array& array = tiling_.operands[step.operand];
+    std::byte* data = arrays_[array.number];
     block = block_of(tile, step.operand);
-    elements = array.data + tile.offsets[step.operand] * array.element_size;
+    elements = data + tile.offsets[step.operand] * array.element_size;
     const bool streams = array.bypasses_cache && fills_whole_lines(elements, block, array.element_size);
-    if (streams && step.kind == Step::Kind::Store) return stream_(argument, elements, block, array.element_size);
+    if (streams && step.kind == Step::Kind::Store) return tiling_.stream(argument, elements, block, array.element_size);
     is_tile_already = array.holds_compute_type && block.is_packed() && !streams;
   }
   if (step.kind == Step::Kind::Store) {

@@ -17,15 +17,27 @@ struct Tile {
 
 // What holds for all the tiles of one launch.
 struct Tiling {
+  Tiling(const LoopNest& nest, int64_t tile_capacity, FoldDirection fold_direction, bool tiles_go_down);
+
+  struct Array {
+    int number;  // Among the launch's inputs and outputs.
+    int64_t element_size;
+    bool holds_compute_type;
+    bool bypasses_cache;  // It is an output too large to stay there.
+  };
+
   int64_t capacity;  // No tile has more elements.
   FoldDirection direction;
   bool goes_down;  // Whether a tile's successor is usually below it, not beside it.
+  bool prefetches;
+  SmallVector<Array, 12> operands;
+  StreamKernel stream = nullptr;
 };
 
 // One thread's registers, and the interpreter that runs steps on them.
 class TileMachine {
  public:
-  TileMachine(const TileCode& code, const LoopNest& nest, const Draw& draw, const Tiling& tiling);
+  TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw);
   ~TileMachine();
   TileMachine(const TileMachine&) = delete;
   TileMachine& operator=(const TileMachine&) = delete;
@@ -35,23 +47,14 @@ class TileMachine {
   // As run, for steps that sweep over arrays from tile to tile.
   void sweep(const Steps& steps, const Tile& tile);
 
-  std::byte* storage(int register_number) const { return memory_.data() + register_number * register_bytes_; }
+  std::byte* storage(int register_number) const { return memory_ + register_number * register_bytes_; }
 
  private:
-  struct Array {
-    std::byte* data;
-    int64_t element_size;
-    bool holds_compute_type;
-    bool bypasses_cache;  // It is an output too large to stay there.
-  };
-
-  Draw draw_;
-  Tiling tiling_;
-  bool prefetches_;
-  SmallVector<Array, 12> arrays_;
-  StreamKernel stream_ = nullptr;
+  const Tiling& tiling_;
+  std::byte* const* arrays_;
+  const Draw& draw_;
   int64_t register_bytes_;
-  Memory memory_;
+  std::byte* memory_;
   // Where each register's values are: in its storage, or in an array that holds them in the same form.
   SmallVector<const void*, 16> values_;
 };

@@ -1,9 +1,12 @@
-"""Runs ND4J/SameDiff graphs, and single ops, on the CPU or an NVIDIA GPU."""
+"""Runs ND4J/SameDiff graphs, ONNX models and single ops, on the CPU or an NVIDIA GPU."""
+
+import importlib
+from types import ModuleType
 
 from . import _native, ops
 from ._array import NDArray, asarray
 from ._calls import execute
-from ._graph import Graph, ValueInfo, load
+from ._graph import Graph, Step, ValueInfo, load
 from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
 
@@ -12,6 +15,7 @@ __all__ = [
     "Error",
     "Graph",
     "NDArray",
+    "Step",
     "ValueInfo",
     "asarray",
     "execute",
@@ -22,3 +26,10 @@ __all__ = [
     "set_threads",
     "synchronize",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # It needs the onnx package, so it is imported only when it is asked for.
+    if name == "onnx_backend":
+        return importlib.import_module(".onnx_backend", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -25,6 +25,17 @@ class ValueInfo:
     shape: tuple[int | str, ...] | None
 
 
+@dataclass(frozen=True)
+class Step:
+    """One kernel of a run. A fused step has the name of one of its nodes."""
+
+    node: str
+    op: str
+    kernel: str
+    results: str
+    seconds: float
+
+
 def _value_info(described: Mapping[str, Any]) -> ValueInfo:
     dtype, shape = described["dtype"], described["shape"]
     return ValueInfo(
@@ -39,6 +50,15 @@ def _feed(name: Any, value: Any) -> tuple[str, _native.Array]:
         return checked_text(name, "its name"), to_native(value)
     except Error as error:
         raise Error(f"input {name!r}: {error}") from None
+
+
+def _arguments(feeds: Any, outputs: Any) -> tuple[list[tuple[str, _native.Array]], list[str]]:
+    if feeds is not None and not isinstance(feeds, Mapping):
+        raise Error(f"feeds: expected a dict from names to arrays, got {type(feeds).__name__}")
+    names = [] if outputs is None else [outputs] if isinstance(outputs, str) else checked_list(outputs, "outputs")
+    return [_feed(name, value) for name, value in (feeds or {}).items()], [
+        checked_text(name, "outputs") for name in names
+    ]
 
 
 class Graph:
@@ -64,14 +84,22 @@ class Graph:
         self, feeds: Mapping[str, Any] | None = None, outputs: Sequence[str] | str | None = None
     ) -> dict[str, NDArray]:
         """Compute the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype."""
-        if feeds is not None and not isinstance(feeds, Mapping):
-            raise Error(f"feeds: expected a dict from names to arrays, got {type(feeds).__name__}")
-        names = [] if outputs is None else [outputs] if isinstance(outputs, str) else checked_list(outputs, "outputs")
-        results = self._graph.run(
-            [_feed(name, value) for name, value in (feeds or {}).items()],
-            [checked_text(name, "outputs") for name in names],
+        return {name: NDArray(array) for name, array in self._graph.run(*_arguments(feeds, outputs))}
+
+    def profile(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | str | None = None,
+        trace: str | os.PathLike[str] | None = None,
+    ) -> list[Step]:
+        """Run once, and time each step. `trace` names a file for the same as a Chrome trace."""
+        path = (
+            None
+            if trace is None
+            else checked_text(os.fspath(trace) if isinstance(trace, os.PathLike) else trace, "trace")
         )
-        return {name: NDArray(array) for name, array in results}
+        events = json.loads(self._graph.profile(*_arguments(feeds, outputs), path))["traceEvents"]
+        return [Step(each["name"], **each["args"], seconds=each["dur"] / 1e6) for each in events]
 
     def __repr__(self) -> str:
         return f"Graph(inputs={[each.name for each in self.inputs]}, outputs={[each.name for each in self.outputs]})"
@@ -84,17 +112,16 @@ def load(
     optimize: bool = True,
     precision: str | None = None,
 ) -> Graph:
-    """Verify and read a SameDiff graph, from a path or from bytes.
+    """Verify and read a SameDiff graph or an ONNX model, from a path or from bytes.
 
-    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, no ops are fused. A graph runs in its own dtypes, so
-    `precision` must be None.
+    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, it runs node by node. A `precision` of "bfloat16" lets
+    products and convolutions use that type, where the CPU has it.
     """
-    if precision is not None:
-        raise Error(f"precision: a graph runs only in its own dtypes, so expected None, got {precision!r}")
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, bytes | bytearray | memoryview):
         encoded = bytes(source)
     elif not is_path or b"\0" in (encoded := os.fsencode(source)):
         raise Error(f"source: expected a path or bytes, got {source!r}")
     count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
-    return Graph(_native.load(encoded, is_path, checked_device(device) or "cpu", count, bool(optimize)))
+    narrowest = "float32" if precision is None else checked_text(precision, "precision")
+    return Graph(_native.load(encoded, is_path, checked_device(device) or "cpu", count, bool(optimize), narrowest))

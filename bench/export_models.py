@@ -1,0 +1,106 @@
+"""Downloads the benchmark's models from Hugging Face, and exports each with both of PyTorch's ONNX exporters."""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import timm
+import torch
+import transformers
+
+
+class FirstOutput(torch.nn.Module):  # type: ignore[misc]
+    """Takes a transformers model's inputs by position, and gives its main result."""
+
+    def __init__(self, model: Any, names: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.names = names
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+
+
+@dataclass
+class Source:
+    module: Any
+    inputs: dict[str, Any]
+    free_axes: dict[int, str]
+
+
+def image_model(name: str) -> Source:
+    return Source(timm.create_model(name, pretrained=True), {"pixels": torch.randn(2, 3, 224, 224)}, {0: "batch"})
+
+
+def transformer(model: Any, inputs: dict[str, Any], free_axes: dict[int, str]) -> Source:
+    model.config.use_cache = False
+    return Source(FirstOutput(model, list(inputs)), inputs, free_axes)
+
+
+def text_model(name: str, kind: Any = transformers.AutoModel) -> Source:
+    mask = torch.ones(2, 16, dtype=torch.int64)
+    mask[1, 12:] = 0
+    inputs = {"input_ids": torch.randint(1000, (2, 16)), "attention_mask": mask}
+    return transformer(kind.from_pretrained(name), inputs, {0: "batch", 1: "length"})
+
+
+SOURCES: dict[str, Callable[[], Source]] = {
+    "resnet18": lambda: image_model("resnet18.a1_in1k"),
+    "resnet50": lambda: image_model("resnet50.a1_in1k"),
+    "vit": lambda: transformer(
+        transformers.AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224"),
+        {"pixel_values": torch.randn(2, 3, 224, 224)},
+        {0: "batch"},
+    ),
+    "minilm": lambda: text_model("sentence-transformers/all-MiniLM-L6-v2"),
+    "bert": lambda: text_model("google-bert/bert-base-uncased"),
+    "distilgpt2": lambda: text_model("distilbert/distilgpt2", transformers.AutoModelForCausalLM),
+    "whisper": lambda: transformer(
+        transformers.AutoModel.from_pretrained("openai/whisper-tiny").encoder,
+        {"input_features": torch.randn(2, 80, 3000)},
+        {0: "batch"},
+    ),
+}
+
+DOWNLOADS = {
+    "minilm-xenova": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+
+
+def export(source: Source, path: Path, *, dynamo: bool) -> None:
+    names = list(source.inputs)
+    free: dict[str, Any] = {"dynamic_axes": dict.fromkeys(names, source.free_axes)}
+    if dynamo:
+        shapes = tuple(dict(source.free_axes) for _ in names)
+        free = {"dynamic_shapes": (shapes,) if isinstance(source.module, FirstOutput) else shapes}
+    arguments = tuple(source.inputs.values())
+    torch.onnx.export(
+        source.module.eval(), arguments, path, input_names=names, output_names=["output"], dynamo=dynamo, **free
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", default=[*SOURCES, *DOWNLOADS])
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    warnings.simplefilter("ignore")
+    for name in options.names:
+        if name in DOWNLOADS:
+            link = options.folder / f"{name}.onnx"
+            link.unlink(missing_ok=True)
+            link.symlink_to(huggingface_hub.hf_hub_download(*DOWNLOADS[name]))
+            continue
+        source = SOURCES[name]()
+        export(source, options.folder / f"{name}-torchscript.onnx", dynamo=False)
+        export(source, options.folder / f"{name}-dynamo.onnx", dynamo=True)
+
+
+if __name__ == "__main__":
+    main()

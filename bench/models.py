@@ -1,0 +1,97 @@
+"""Real ONNX models against ONNX Runtime on the CPU: agreement, speed, peak memory, and time to the first result.
+
+export_models.py makes the folder.
+"""
+
+import argparse
+import os
+import statistics
+from pathlib import Path
+
+import numpy as np
+
+import ndgraph
+from engines import ENGINES, Engine, Feeds, cpu_name, median_seconds
+
+TEXT_LENGTH = 128
+PHONEMES = 60
+
+
+def feeds_for(inputs: list[ndgraph.ValueInfo], batch: int, length: int, seed: int = 0) -> Feeds:
+    random = np.random.default_rng(seed)
+    feeds: Feeds = {}
+    for each in inputs:
+        shape = [
+            size if isinstance(size, int) else length if axis else batch for axis, size in enumerate(each.shape or ())
+        ]
+        if each.name == "scales":
+            feeds[each.name] = np.array([0, 1, 0], np.float32)  # No noise, so that the engines can agree.
+        elif each.name == "input_lengths":
+            feeds[each.name] = np.full(shape, length)
+        elif each.name == "attention_mask":
+            feeds[each.name] = (np.arange(length) < length - np.arange(batch)[:, None] * length // 16).astype(np.int64)
+        elif each.name == "token_type_ids":
+            feeds[each.name] = np.zeros(shape, np.int64)
+        elif each.dtype == np.float32:
+            feeds[each.name] = random.standard_normal(shape, np.float32)
+        else:
+            feeds[each.name] = random.integers(1, 120 if each.name == "input" else 20_000, shape)
+    return feeds
+
+
+def compare(path: Path, batch: int, options: argparse.Namespace) -> float:
+    feeds = feeds_for(ndgraph.load(path).inputs, batch, PHONEMES if "piper" in path.name else TEXT_LENGTH)
+    ours, peer = engines = [Engine(name, path, feeds, options.threads, options.precision) for name in ENGINES]
+    error = (
+        np.linalg.norm(ours.sample - peer.sample) / np.linalg.norm(peer.sample) if ours.shape == peer.shape else np.inf
+    )
+    seconds, peer_seconds = median_seconds(engines, feeds, options.rounds)
+    print(
+        f"| {path.stem} | {batch} | {seconds * 1e3:.1f} | {peer_seconds * 1e3:.1f} | {peer_seconds / seconds:.2f} "
+        f"| {ours.peak_bytes >> 20} / {peer.peak_bytes >> 20} | {ours.first_seconds:.2f} / {peer.first_seconds:.2f} | {error:.0e} |",
+        flush=True,
+    )
+    for engine in engines:
+        engine.close()
+    return peer_seconds / seconds
+
+
+def compare_changing_lengths(path: Path, options: argparse.Namespace) -> None:
+    """Each turn is a fresh pair of processes, so every length is new to them."""
+    inputs = ndgraph.load(path).inputs
+    calls = [feeds_for(inputs, 1, length) for length in np.random.default_rng(0).permutation(np.arange(2, 202))]
+    totals: dict[str, list[float]] = {name: [] for name in ENGINES}
+    peaks = {}
+    for _ in range(3):
+        for name in ENGINES:
+            engine = Engine(name, path, calls[0], options.threads, options.precision)
+            totals[name].append(sum(engine.time(calls[1:])))
+            peaks[name] = engine.peak_bytes >> 20
+            engine.close()
+    figures = "; ".join(f"{name} {statistics.median(totals[name]):.2f} s, {peaks[name]} MiB" for name in ENGINES)
+    print(f"{path.stem}, {len(calls) - 1} calls of different lengths: {figures}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", type=Path, nargs="+", help="ONNX files")
+    parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--precision", help="for ndgraph alone")
+    parser.add_argument("--changing-lengths", action="store_true", help="feed text models a new length on each call")
+    options = parser.parse_args()
+    print(f"{cpu_name()}, {options.threads} threads\n")
+    if options.changing_lengths:
+        for path in options.models:
+            compare_changing_lengths(path, options)
+        return
+    print(
+        "| model | batch | ms | ONNX Runtime, ms | speed-up | peak MiB | first result, s | error |\n" + "|---" * 8 + "|"
+    )
+    gains = [compare(path, batch, options) for path in options.models for batch in options.batches]
+    print(f"\ngeometric mean {statistics.geometric_mean(gains):.2f}, least {min(gains):.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""ndgraph as an ONNX backend. The module itself can be passed wherever one is wanted. It needs the onnx package."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from ._array import asarray
+from ._graph import Graph, load
+from ._native import Error
+
+
+class BackendRep(base.BackendRep):
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Take a dict, a list in the order of the graph's inputs, or one array. Results are found by place or name."""
+        if not isinstance(inputs, Mapping):
+            arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
+            names = [each.name for each in self.graph.inputs]
+            if len(arrays) != len(names):
+                raise Error(f"expected an array for each of the inputs {names}, got {len(arrays)}")
+            inputs = dict(zip(names, arrays, strict=True))
+        results = self.graph.run(inputs)
+        names = [each.name for each in self.graph.outputs]
+        return base.namedtupledict("Outputs", names)(*(np.asarray(results[name]) for name in names))
+
+
+class Backend(base.Backend):
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        """Take the `threads`, `optimize` and `precision` of ndgraph.load too."""
+        options = {name: kwargs[name] for name in ("threads", "optimize", "precision") if name in kwargs}
+        return BackendRep(load(model.SerializeToString(), device.lower(), **options))
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[Any] | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        def declared(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
+            return [onnx.helper.make_empty_tensor_value_info(name) for name in dict.fromkeys(names) if name]
+
+        graph = onnx.helper.make_graph([node], node.op_type, declared(node.input), declared(node.output))
+        opset = onnx.helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
+        if isinstance(inputs, list | tuple):
+            inputs = dict(zip(filter(None, node.input), inputs, strict=False))
+        return cls.prepare(onnx.helper.make_model(graph, opset_imports=[opset]), device, **kwargs).run(inputs)
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        try:
+            np.asarray(asarray(np.zeros(1), device=device.lower()))
+        except Error:
+            return False
+        return True
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

@@ -1,0 +1,105 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "cli/feeds.h"
+
+namespace ndg::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr double kUsualMilliseconds = 2000;
+constexpr size_t kFewestRuns = 3;
+constexpr int kProfiledRuns = 5;
+
+template <typename Action>
+double milliseconds_of(const Action& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  check(ndg_synchronize());
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Each step with its best time of a few runs, slowest first.
+Json profile_steps(const Graph& graph, const NamedArrays& feeds, const BenchArguments& arguments) {
+  Json steps = Json::array();
+  for (int run = 0; run < kProfiledRuns; ++run) {
+    const Json events = Json::parse(graph.profile(feeds, arguments.outputs))["traceEvents"];
+    Json latest = Json::array();
+    for (size_t i = 0; i < events.size(); ++i) {
+      Json& step = latest.emplace_back(events[i]["args"]);
+      const double milliseconds = events[i]["dur"].get<double>() / 1000;
+      step["node"] = events[i]["name"];
+      step["ms"] = steps.size() == events.size() ? std::min(milliseconds, steps[i]["ms"].get<double>()) : milliseconds;
+    }
+    steps = std::move(latest);
+  }
+  std::stable_sort(steps.begin(), steps.end(), [](const Json& a, const Json& b) { return a["ms"] > b["ms"]; });
+  return steps;
+}
+
+void print_profile(const Json& steps) {
+  using Kind = std::pair<std::string, std::string>;
+  std::map<Kind, std::pair<double, int>> totals;
+  double whole = 0;
+  for (const Json& step : steps) {
+    auto& [milliseconds, count] = totals[{step["op"], step["kernel"]}];
+    milliseconds += step["ms"].get<double>();
+    whole += step["ms"].get<double>();
+    ++count;
+  }
+  std::vector<std::pair<Kind, std::pair<double, int>>> kinds(totals.begin(), totals.end());
+  std::ranges::sort(kinds, [](const auto& a, const auto& b) { return a.second > b.second; });
+  fmt::print("\n{:>10} {:>6} {:>6}  {:<20} {}\n", "ms", "%", "steps", "kernel", "op");
+  for (const auto& [kind, total] : kinds)
+    fmt::print("{:10.4f} {:6.1f} {:6}  {:<20} {}\n", total.first, 100 * total.first / whole, total.second, kind.second,
+               kind.first);
+  fmt::print("\n{:>10} {:>6}  {:<20} {:<28} {}\n", "ms", "%", "kernel", "results", "node (op)");
+  for (const Json& step : steps) {
+    const auto text = [&](const char* key) { return step[key].get<std::string>(); };
+    fmt::print("{:10.4f} {:6.1f}  {:<20} {:<28} {} ({})\n", step["ms"].get<double>(),
+               100 * step["ms"].get<double>() / whole, text("kernel"), text("results"), text("node"), text("op"));
+  }
+}
+
+}  // namespace
+
+void bench(const BenchArguments& arguments) {
+  check(ndg_set_threads(arguments.load.threads));
+  std::optional<Graph> graph;
+  const double load = milliseconds_of([&] { graph = Graph::load(arguments.graph, arguments.load); });
+  const NamedArrays feeds = read_or_make_feeds(arguments, *graph);
+  const auto time_run = [&] { return milliseconds_of([&] { graph->run(feeds, arguments.outputs); }); };
+  const double first = time_run();
+  std::vector<double> times;
+  for (double spent = 0;
+       arguments.runs ? std::ssize(times) < *arguments.runs : spent < kUsualMilliseconds || times.size() < kFewestRuns;)
+    spent += times.emplace_back(time_run());
+  std::ranges::sort(times);
+
+  Json figures = {{"device", arguments.load.device},
+                  {"threads", ndg_threads()},
+                  {"load_ms", load},
+                  {"first_run_ms", first},
+                  {"runs", times.size()},
+                  {"min_ms", times.front()},
+                  {"median_ms", times[times.size() / 2]},
+                  {"p99_ms", times[times.size() * 99 / 100]}};
+  if (arguments.shows_profile) figures["steps"] = profile_steps(*graph, feeds, arguments);
+  if (arguments.trace) graph->profile(feeds, arguments.outputs, arguments.trace);
+  if (arguments.as_json) return fmt::print("{}\n", figures.dump(2));
+
+  for (const auto& [name, array] : feeds)
+    fmt::print("input {}: {}{}\n", name, ndg_dtype_name(array.dtype()), array.shape());
+  fmt::print("load: {:.1f} ms; first run: {:.1f} ms\n", load, first);
+  fmt::print("{} runs on {} with {} threads: median {:.4g} ms, fastest {:.4g} ms, 99th percentile {:.4g} ms\n",
+             times.size(), arguments.load.device, ndg_threads(), figures["median_ms"].get<double>(), times.front(),
+             figures["p99_ms"].get<double>());
+  if (arguments.shows_profile) print_profile(figures["steps"]);
+}
+
+}  // namespace ndg::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/graph.h"
+
+namespace ndg::core::onnx {
+
+// A graph or a region that is being read. Unlike the Builder, it knows no types.
+class Draft {
+ public:
+  explicit Draft(Draft* outer = nullptr) : outer_(outer) {}
+
+  ValueId add_input(std::string name = {});
+  ValueId add_computed(std::string name = {}) { return graph.add_value({.name = std::move(name)}); }
+  void make_constant(ValueId id, const NDArray& contents);
+  // A node of one of the core ops, and its result: `output`, or else a new value.
+  ValueId call(std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes = {},
+               ValueId output = kAbsent);
+  // This region's name for a value of the graph around it. Call it only after the region's own inputs are added.
+  ValueId capture(ValueId outer_value);
+  Region finish_region();
+
+  Graph graph;
+  std::string node_name;  // Of those that `call` adds.
+
+ private:
+  Draft* outer_;
+  ValueIds captures_;
+  std::unordered_map<ValueId, ValueId> captured_;
+};
+
+}  // namespace ndg::core::onnx

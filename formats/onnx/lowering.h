@@ -1,0 +1,23 @@
+// The ONNX ops that cannot be composites: those with subgraphs, and those whose sizes depend on data.
+#pragma once
+
+#include <functional>
+
+#include "formats/onnx/draft.h"
+#include "formats/onnx/node.h"
+
+namespace ndg::core::onnx {
+
+struct Lowering {
+  const SavedNode& saved;
+  Draft& draft;
+  ValueIds inputs;
+  ValueIds outputs;
+  // Reads a subgraph into a region of `draft`, whose inputs so far it takes as its own. It returns the outputs.
+  std::function<ValueIds(const ndg_onnx_Graph*, Draft& region)> read_body;
+};
+
+// Adds the nodes, unless the op is none of these.
+bool lower_special_op(const Lowering& lowering);
+
+}  // namespace ndg::core::onnx

@@ -1,0 +1,27 @@
+// C++ views of what upb has parsed.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "formats/onnx/schema.upb.h"
+#include "libnd4j/error.h"
+
+namespace ndg::core::onnx {
+
+inline std::string_view text(upb_StringView view) { return {view.data, view.size}; }
+
+// A repeated field, by its accessor.
+template <typename Element, typename Message>
+std::span<const Element> each(const Element* (*field)(const Message*, size_t*), const Message* message) {
+  size_t count = 0;
+  const Element* first = field(message, &count);
+  return {first, count};
+}
+
+template <typename... Args>
+void expect_sound(bool condition, fmt::format_string<Args...> format, Args&&... args) {
+  if (!condition) fail(Status::BadFile, format, std::forward<Args>(args)...);
+}
+
+}  // namespace ndg::core::onnx

@@ -1,0 +1,126 @@
+#include "formats/onnx/node.h"
+
+#include <ranges>
+
+#include "formats/onnx/tensors.h"
+#include "formats/raw_array.h"
+#include "ir/op_decl.h"
+
+namespace ndg::core::onnx {
+namespace {
+
+enum Kind { Number = 1, Integer, Text, Tensor, Subgraph, Numbers, Integers, Texts };
+
+template <typename T>
+NDArray array_of(std::span<const T> elements, DType dtype, const Shape& shape) {
+  return array_from_bytes({reinterpret_cast<const char*>(elements.data()), elements.size_bytes()}, std::endian::native,
+                          dtype, shape, all_axes(std::ssize(shape)));
+}
+
+AttributeValue value_of(const ndg_onnx_Attribute* attribute, const AttributeSpec& spec) {
+  const auto numbers = each(ndg_onnx_Attribute_numbers, attribute);
+  const auto integers = each(ndg_onnx_Attribute_integers, attribute);
+  const int64_t integer = ndg_onnx_Attribute_integer(attribute);
+  switch (ndg_onnx_Attribute_kind(attribute)) {
+    case Number: return static_cast<double>(ndg_onnx_Attribute_number(attribute));
+    case Integer:
+      if (spec.type != AttributeType::DType) return integer;
+      if (integer != 0 && dtype_of(integer) == DType::Utf8) fail(Status::Unsupported, "conversion to text");
+      return integer != 0 ? dtype_of(integer) : AttributeValue();
+    case Text: return std::string(text(ndg_onnx_Attribute_text(attribute)));
+    case Numbers: return std::vector<double>(numbers.begin(), numbers.end());
+    case Integers: return Axes(integers.begin(), integers.end());
+    case Texts:
+      return fmt::to_string(fmt::join(each(ndg_onnx_Attribute_texts, attribute) | std::views::transform(text), ","));
+    default: fail(Status::Unsupported, "the kind of attribute '{}'", spec.name);
+  }
+}
+
+}  // namespace
+
+std::string_view standard_as_empty(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
+
+SavedNode::SavedNode(const ndg_onnx_Node* node, const SavedAttributes& arguments)
+    : op(text(ndg_onnx_Node_op(node))),
+      domain(standard_as_empty(text(ndg_onnx_Node_domain(node)))),
+      overload(text(ndg_onnx_Node_overload(node))),
+      name(text(ndg_onnx_Node_name(node))) {
+  std::ranges::transform(each(ndg_onnx_Node_inputs, node), std::back_inserter(inputs), text);
+  std::ranges::transform(each(ndg_onnx_Node_outputs, node), std::back_inserter(outputs), text);
+  while (!outputs.empty() && outputs.back().empty()) outputs.pop_back();
+  if (name.empty() && !outputs.empty()) name = *std::ranges::find_if_not(outputs, &std::string_view::empty);
+  for (const ndg_onnx_Attribute* attribute : each(ndg_onnx_Node_attributes, node)) {
+    const std::string_view key = text(ndg_onnx_Attribute_name(attribute));
+    const std::string_view parameter = text(ndg_onnx_Attribute_parameter(attribute));
+    if (parameter.empty()) {
+      attributes[key] = attribute;
+    } else if (arguments.contains(parameter)) {
+      attributes[key] = arguments.at(parameter);
+    }
+  }
+}
+
+const ndg_onnx_Graph* SavedNode::graph(std::string_view attribute) const {
+  const ndg_onnx_Graph* found =
+      attributes.contains(attribute) ? ndg_onnx_Attribute_graph(attributes.at(attribute)) : nullptr;
+  expect_sound(found != nullptr, "attribute '{}': expected a graph", attribute);
+  return found;
+}
+
+int64_t SavedNode::integer(std::string_view attribute, int64_t otherwise) const {
+  return attributes.contains(attribute) ? ndg_onnx_Attribute_integer(attributes.at(attribute)) : otherwise;
+}
+
+int64_t SavedNode::integer_at(std::string_view attribute, size_t index) const {
+  if (!attributes.contains(attribute)) return 0;
+  const auto list = each(ndg_onnx_Attribute_integers, attributes.at(attribute));
+  return index < list.size() ? list[index] : 0;
+}
+
+NDArray read_constant(const SavedNode& saved, const std::filesystem::path& model) {
+  expect_sound(saved.attributes.size() == 1 && saved.outputs.size() == 1, "expected one attribute and one output");
+  const auto [name, attribute] = *saved.attributes.begin();
+  if (const ndg_onnx_Tensor* tensor = ndg_onnx_Attribute_tensor(attribute)) return read_tensor(tensor, model);
+  const std::array number = {ndg_onnx_Attribute_number(attribute)};
+  const std::array integer = {ndg_onnx_Attribute_integer(attribute)};
+  const auto numbers = each(ndg_onnx_Attribute_numbers, attribute);
+  const auto integers = each(ndg_onnx_Attribute_integers, attribute);
+  if (name == "value_float") return array_of<float>(number, DType::Float32, {});
+  if (name == "value_int") return array_of<int64_t>(integer, DType::Int64, {});
+  if (name == "value_floats") return array_of(numbers, DType::Float32, {std::ssize(numbers)});
+  if (name == "value_ints") return array_of(integers, DType::Int64, {std::ssize(integers)});
+  fail(Status::Unsupported, "the attribute '{}'", name);
+}
+
+Node bind_node(const SavedNode& saved, const OpDecl& op, const ValueIds& inputs, int64_t opset,
+               const std::filesystem::path& model) {
+  Node node{.inputs = inputs, .op = &op, .attributes = Attributes(op.attribute_specs)};
+  const auto find = [&](std::string_view name) {
+    return static_cast<size_t>(std::ranges::find(op.attribute_specs, name, &AttributeSpec::name) -
+                               op.attribute_specs.begin());
+  };
+  const auto set_if_declared = [&](std::string_view name, const AttributeValue& value) {
+    if (find(name) < op.attribute_specs.size()) node.attributes.set(find(name), value);
+  };
+  for (const auto& [name, attribute] : saved.attributes) {
+    const size_t index = find(name);
+    if (index == op.attribute_specs.size()) fail(Status::Unsupported, "the attribute '{}'", name);
+    if (const ndg_onnx_Tensor* tensor = ndg_onnx_Attribute_tensor(attribute)) {
+      const NDArray value = read_tensor(tensor, model);
+      node.attributes.read(index, value);
+      set_if_declared("value_dtype", value.dtype());
+    } else {
+      node.attributes.set(index, value_of(attribute, op.attribute_specs[index]));
+    }
+  }
+  set_if_declared("opset", opset);
+  set_if_declared("output_count", saved.outputs.size());
+  for (size_t index = 0; index < op.attribute_specs.size(); ++index) {
+    const int input = op.attribute_specs[index].input;
+    if (input >= 0 && input < std::ssize(inputs) && inputs[input] != kAbsent)
+      node.attribute_inputs.push_back({index, inputs[input]});
+  }
+  return node;
+}
+
+}  // namespace ndg::core::onnx

@@ -1,0 +1,119 @@
+#include "formats/onnx/dialect.h"
+
+namespace ndg::core::onnx {
+namespace {
+
+Axes axes_from(int64_t first, int64_t rank) {
+  const Axes all = all_axes(rank);
+  return {all.begin() + first, all.end()};
+}
+
+Var mean_over(const Var& x, const Axes& axes) {
+  return invoke("reduce_mean", {x}, {{"axes", axes}, {"keep_dims", true}});
+}
+Var variance_over(const Var& x, const Axes& axes) {
+  return invoke("reduce_variance", {x}, {{"axes", axes}, {"keep_dims", true}});
+}
+
+Vars batch_norm(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 2);
+  require(call.flag("spatial"), "attribute 'spatial': expected 1, got 0");
+  const auto normalized = [&](const Var& mean, const Var& variance) {
+    return cast(
+        invoke("batchnorm", {x[0], mean, variance, x[1], x[2]}, {{"axes", 1}, {"epsilon", call.get("epsilon")}}),
+        x[0].dtype());
+  };
+  if (!call.flag("training_mode")) return {normalized(x[3], x[4])};
+  Axes others = all_axes(x[0].rank());
+  others.erase(others.begin() + 1);
+  const Var mean = reshape(mean_over(x[0], others), x[3].shape());
+  const Var variance = reshape(variance_over(x[0], others), x[4].shape());
+  const auto running = [&](const Var& old, const Var& now) {
+    return cast(old * call.scalar("momentum") + now * (1 - call.number("momentum")), old.dtype());
+  };
+  return {normalized(mean, variance), running(x[3], mean), running(x[4], variance)};
+}
+
+Vars layer_norm(const Inputs& x, const Call& call) {
+  const Var result =
+      invoke("layer_normalization", x.all, {{"axis", call.get("axis")}, {"epsilon", call.get("epsilon")}});
+  if (call.integer("output_count") == 1) return {result};
+  const Axes axes = axes_from(checked_axis(call.integer("axis"), x[0].rank()), x[0].rank());
+  const Var stashed = cast(x[0], call.dtype("stash_type"));
+  return {result, mean_over(stashed, axes), invoke("rsqrt", {variance_over(stashed, axes) + call.scalar("epsilon")})};
+}
+
+// The scale and bias have a value for each channel, or before opset 21 for each group.
+Var normalize_groups(const Inputs& x, const Call& call, const Dim& groups) {
+  require(groups > 0 && x[0].size(1) / groups * groups == x[0].size(1),
+          "attribute 'num_groups': expected a divisor of {}, got {}", x[0].size(1), groups);
+  const Dims shape = joined({x[0].size(0), groups, x[0].size(1) / groups}, slice(x[0].shape(), 2, x[0].rank()));
+  const auto spread = [&](size_t input) {
+    call.expect_rank(input, 1);
+    return reshape(x[input], joined({groups, x[input].size(0) / groups}, Dims(x[0].rank() - 2, 1)));
+  };
+  const Var standard = invoke("normalize", {reshape(widened(x[0]), shape)},
+                              {{"axes", axes_from(2, x[0].rank() + 1)}, {"epsilon", call.get("epsilon")}});
+  return reshape(cast(standard * spread(1) + spread(2), x[0].dtype()), x[0].shape());
+}
+
+Var local_response_norm(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 2);
+  const int64_t size = call.integer("size");
+  const Dims shape = x[0].shape();
+  const Var squares = reshape(invoke("square", {x[0]}), {shape[0], 1, shape[1], product(slice(shape, 2, x[0].rank()))});
+  const Var means = invoke("average_pool", {squares},
+                           {{"window", Axes{size, 1}},
+                            {"pads_before", Axes{(size - 1) / 2, 0}},
+                            {"pads_after", Axes{size / 2, 0}},
+                            {"count_padding", true}});
+  return x[0] / invoke("pow", {reshape(means, shape) * call.scalar("alpha") + call.scalar("bias")},
+                       {{"scalar", call.get("beta")}});
+}
+
+}  // namespace
+
+void declare_norms(Registry& ops) {
+  const AttributeSpec epsilon = attr::number("epsilon", 1e-5);
+  const AttributeSpec stash = attr::dtype("stash_type", DType::Float32);
+  const AttributeSpec axis = attr::integer("axis", -1);
+  declare(ops, "BatchNormalization", "X scale B input_mean input_var",
+          {epsilon, attr::number("momentum", 0.9), attr::flag("training_mode"), attr::flag("spatial", true)})
+      .composite(batch_norm);
+  declare(ops, "LayerNormalization", "X Scale B?", {axis, epsilon, stash, attr::integer("output_count")})
+      .composite(layer_norm);
+  declare(ops, "RMSNormalization", "X scale", {axis, epsilon, stash}).composite([](const Inputs& x, const Call& call) {
+    return cast(invoke("rms_normalization", x.all, {{"axis", call.get("axis")}, {"epsilon", call.get("epsilon")}}),
+                x[1].dtype());
+  });
+  declare(ops, "InstanceNormalization", "input scale B", {epsilon}).composite([](const Inputs& x, const Call& call) {
+    call.expect_rank_from(0, 2);
+    return normalize_groups(x, call, x[0].size(1));
+  });
+  declare(ops, "GroupNormalization", "X scale bias", {epsilon, stash, attr::integer("num_groups")})
+      .composite([](const Inputs& x, const Call& call) {
+        call.expect_rank_from(0, 2);
+        return normalize_groups(x, call, call.size("num_groups"));
+      });
+  declare(ops, "MeanVarianceNormalization", "X", {attr::integers("axes", Axes{0, 2, 3}), attr::number("epsilon", 1e-9)})
+      .composite([](const Inputs& x, const Call& call) {
+        const Axes axes = call.sizes("axes").empty() ? all_axes(x[0].rank()) : call.integers("axes");
+        const Var wide = widened(x[0]);
+        return cast(
+            (wide - mean_over(wide, axes)) / (invoke("sqrt", {variance_over(wide, axes)}) + call.scalar("epsilon")),
+            x[0].dtype());
+      });
+  declare(ops, "LpNormalization", "input", {axis, attr::integer("p", 2)})
+      .composite([](const Inputs& x, const Call& call) {
+        const int64_t p = call.integer("p");
+        require(p == 1 || p == 2, "attribute 'p': expected 1 or 2, got {}", p);
+        const Var norms =
+            invoke(p == 1 ? "reduce_norm1" : "reduce_norm2", {x[0]}, {{"axes", call.get("axis")}, {"keep_dims", true}});
+        return invoke("divide_no_nan", {x[0], norms});
+      });
+  declare(ops, "LRN", "X",
+          {attr::integer("size"), attr::number("alpha", 1e-4), attr::number("beta", 0.75), attr::number("bias", 1)})
+      .composite(local_response_norm);
+}
+
+}  // namespace ndg::core::onnx

@@ -1,0 +1,242 @@
+#include "formats/onnx/reader.h"
+
+#include <upb/mem/arena.hpp>
+
+#include "formats/onnx/dialect.h"
+#include "formats/onnx/lowering.h"
+#include "formats/onnx/tensors.h"
+#include "libnd4j/files.h"
+
+namespace ndg::core::onnx {
+namespace {
+
+constexpr int kDeepestNesting = 64;
+// Functions that each call the next twice would otherwise make a small file into any number of nodes.
+constexpr int64_t kMostNodes = 1 << 19;
+
+// The names of one graph, subgraph or call of a function.
+struct Scope {
+  Draft& draft;
+  int64_t opset;
+  int depth = 0;
+  Scope* outer = nullptr;  // A function sees none.
+  std::string prefix{};
+  SavedAttributes arguments{};
+  std::unordered_map<std::string_view, ValueId> values{};
+
+  ValueId find(std::string_view name) {
+    if (name.empty()) return kAbsent;
+    if (const auto found = values.find(name); found != values.end()) return found->second;
+    expect_sound(outer != nullptr, "nothing gives the value '{}'", name);
+    const ValueId id = outer->find(name);
+    return id == kAbsent ? id : draft.capture(id);
+  }
+
+  ValueId declare(std::string_view name) {
+    const auto [known, is_new] = values.try_emplace(name);
+    if (is_new) known->second = draft.add_computed(prefix + std::string(name));
+    return known->second;
+  }
+};
+
+int64_t standard_opset(std::span<const ndg_onnx_Opset* const> opsets, int64_t otherwise) {
+  for (const ndg_onnx_Opset* opset : opsets) {
+    if (standard_as_empty(text(ndg_onnx_Opset_domain(opset))).empty()) return ndg_onnx_Opset_version(opset);
+  }
+  return otherwise;
+}
+
+class Reader {
+ public:
+  Reader(const ndg_onnx_Model* model, const std::filesystem::path& path) : model_(model), path_(path) {
+    for (const ndg_onnx_Function* function : each(ndg_onnx_Model_functions, model)) {
+      functions_[{standard_as_empty(text(ndg_onnx_Function_domain(function))), text(ndg_onnx_Function_name(function)),
+                  text(ndg_onnx_Function_overload(function))}] = function;
+    }
+  }
+
+  Graph read() {
+    const ndg_onnx_Graph* saved = ndg_onnx_Model_graph(model_);
+    const auto opsets = each(ndg_onnx_Model_opsets, model_);
+    expect_sound(saved != nullptr && !opsets.empty(), "the ONNX model is truncated: it has no {}",
+                 saved == nullptr ? "graph" : "opset");
+    Draft draft;
+    Scope scope{draft, standard_opset(opsets, 0)};
+    read_initializers(saved, scope);
+    // An input that has an initializer is a weight, as older exporters list them all.
+    for (const ndg_onnx_Value* input : each(ndg_onnx_Graph_inputs, saved)) {
+      const std::string_view name = text(ndg_onnx_Value_name(input));
+      if (scope.values.contains(name)) continue;
+      const ValueId id = scope.values[name] = draft.add_input(std::string(name));
+      attempt("input", name, [&] { read_declared_type(input, draft.graph.values[id]); });
+    }
+    draft.graph.outputs = read_nodes_and_outputs(saved, scope);
+    refuse_unsupported(saved);
+    draft.graph.sort_nodes();
+    return std::move(draft.graph);
+  }
+
+ private:
+  // What is unsupported is noted, and reading goes on, so that one error can list it all.
+  template <typename Action>
+  void attempt(std::string_view kind, std::string_view name, const Action& action, std::string_view op = {}) {
+    try {
+      action();
+    } catch (const Error& error) {
+      const std::string place = fmt::format("{} '{}'", kind, name);
+      const std::string with_op = op.empty() ? place : fmt::format("{} ({})", place, op);
+      if (error.status() != Status::Unsupported) fail(error.status(), "{}: {}", with_op, error.what());
+      unsupported_[error.what()].push_back(with_op);
+    }
+  }
+
+  void refuse_unsupported(const ndg_onnx_Graph* saved) {
+    if (!each(ndg_onnx_Graph_sparse_initializers, saved).empty()) unsupported_["sparse initializers"] = {"the graph"};
+    if (unsupported_.empty()) return;
+    std::string message = "the model needs what is not supported:";
+    for (const auto& [what, places] : unsupported_)
+      message += fmt::format("\n  {}, in {}", what, fmt::join(places, ", "));
+    throw Error(Status::Unsupported, message);
+  }
+
+  void read_initializers(const ndg_onnx_Graph* saved, Scope& scope) {
+    for (const ndg_onnx_Tensor* tensor : each(ndg_onnx_Graph_initializers, saved)) {
+      const std::string_view name = text(ndg_onnx_Tensor_name(tensor));
+      const ValueId id = scope.declare(name);
+      if (scope.draft.graph.values[id].role == ValueInfo::Role::Input) continue;
+      attempt("initializer", name, [&] { scope.draft.make_constant(id, read_tensor(tensor, path_)); });
+      // A function's may be read again.
+      if (scope.prefix.empty()) discard_pages(text(ndg_onnx_Tensor_raw(tensor)));
+    }
+  }
+
+  ValueIds read_nodes_and_outputs(const ndg_onnx_Graph* saved, Scope& scope) {
+    read_nodes(each(ndg_onnx_Graph_nodes, saved), scope);
+    ValueIds outputs;
+    for (const ndg_onnx_Value* output : each(ndg_onnx_Graph_outputs, saved)) {
+      const std::string_view name = text(ndg_onnx_Value_name(output));
+      attempt("output", name, [&] {
+        const ValueId id = outputs.emplace_back(scope.find(name));
+        expect_sound(id != kAbsent, "it has no value");
+        if (ValueInfo& info = scope.draft.graph.values[id]; info.role == ValueInfo::Role::Computed)
+          read_declared_type(output, info);
+      });
+    }
+    return outputs;
+  }
+
+  // Every output is declared first, since not all files have their nodes in order.
+  void read_nodes(std::span<const ndg_onnx_Node* const> nodes, Scope& scope) {
+    nodes_read_ += std::ssize(nodes) + 1;
+    expect_sound(nodes_read_ <= kMostNodes, "the model has more than {} nodes", kMostNodes);
+    expect_sound(scope.depth <= kDeepestNesting, "functions and subgraphs nest more than {} deep", kDeepestNesting);
+    std::vector<SavedNode> computing;
+    for (const ndg_onnx_Node* node : nodes) {
+      SavedNode saved(node, scope.arguments);
+      for (const std::string_view output : saved.outputs) {
+        if (output.empty()) continue;
+        const ValueId id = scope.declare(output);
+        expect_sound(id != kAbsent && scope.draft.graph.values[id].role == ValueInfo::Role::Computed,
+                     "node '{}' gives '{}', which has a value already", saved.name, output);
+      }
+      const auto read = [&] {
+        const NDArray contents = read_constant(saved, path_);
+        scope.draft.make_constant(scope.find(saved.outputs[0]), contents);
+      };
+      if (saved.is("Constant")) {
+        attempt("node", scope.prefix + saved.name, read, saved.op);
+      } else {
+        computing.push_back(std::move(saved));
+      }
+    }
+    for (const SavedNode& saved : computing)
+      attempt("node", scope.prefix + saved.name, [&] { read_node(saved, scope); }, saved.op);
+  }
+
+  void read_node(const SavedNode& saved, Scope& scope) {
+    Draft& draft = scope.draft;
+    Lowering lowering{saved, draft, {}, {}, [&](const ndg_onnx_Graph* body, Draft& region) {
+                        return read_body(body, region, scope);
+                      }};
+    for (const std::string_view name : saved.inputs) lowering.inputs.push_back(scope.find(name));
+    for (const std::string_view name : saved.outputs)
+      lowering.outputs.push_back(name.empty() ? draft.add_computed() : scope.find(name));
+    draft.node_name = scope.prefix + saved.name;
+
+    const OpDecl* op = saved.domain.empty() ? dialect().find(saved.op) : nullptr;
+    if (const auto function = functions_.find({saved.domain, saved.op, saved.overload});
+        op == nullptr && function != functions_.end())
+      return inline_function(function->second, lowering, scope);
+    if (saved.domain.empty() && (scope.opset < kOldestOpset || scope.opset > kNewestOpset))
+      fail(Status::Unsupported, "opset {} (only {} to {} are)", scope.opset, kOldestOpset, kNewestOpset);
+    if (saved.is("Scan") && scope.opset == 8) fail(Status::Unsupported, "opset 8's form of Scan");
+    if (lower_special_op(lowering)) return;
+    if (op == nullptr)
+      fail(Status::Unsupported, "unknown op '{}{}{}'", saved.domain, saved.domain.empty() ? "" : ".", saved.op);
+    Node& node = draft.graph.nodes.emplace_back(bind_node(saved, *op, lowering.inputs, scope.opset, path_));
+    node.name = draft.node_name;
+    node.outputs = lowering.outputs;
+  }
+
+  ValueIds read_body(const ndg_onnx_Graph* body, Draft& region, Scope& outer) {
+    Scope scope{region, outer.opset, outer.depth + 1, &outer, outer.prefix, outer.arguments};
+    const auto inputs = each(ndg_onnx_Graph_inputs, body);
+    expect_sound(inputs.size() == region.graph.inputs.size(), "expected a subgraph with {} inputs, got {}",
+                 region.graph.inputs.size(), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::string_view name = text(ndg_onnx_Value_name(inputs[i]));
+      region.graph.values[scope.values[name] = region.graph.inputs[i]].name = name;
+    }
+    read_initializers(body, scope);
+    return read_nodes_and_outputs(body, scope);
+  }
+
+  void inline_function(const ndg_onnx_Function* function, const Lowering& call, const Scope& caller) {
+    Scope scope{call.draft,
+                standard_opset(each(ndg_onnx_Function_opsets, function), caller.opset),
+                caller.depth + 1,
+                nullptr,
+                call.draft.node_name + "/",
+                call.saved.attributes};
+    for (const ndg_onnx_Attribute* fallback : each(ndg_onnx_Function_defaults, function))
+      scope.arguments.emplace(text(ndg_onnx_Attribute_name(fallback)), fallback);
+    const auto inputs = each(ndg_onnx_Function_inputs, function);
+    const auto outputs = each(ndg_onnx_Function_outputs, function);
+    expect_sound(call.inputs.size() <= inputs.size() && call.outputs.size() <= outputs.size(),
+                 "expected at most {} inputs and {} outputs, got {} and {}", inputs.size(), outputs.size(),
+                 call.inputs.size(), call.outputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i)
+      scope.values[text(inputs[i])] = i < call.inputs.size() ? call.inputs[i] : kAbsent;
+    const std::string name = call.draft.node_name;
+    read_nodes(each(ndg_onnx_Function_nodes, function), scope);
+    call.draft.node_name = name;
+    for (size_t i = 0; i < call.outputs.size(); ++i)
+      call.draft.call("identity", {scope.find(text(outputs[i]))}, {}, call.outputs[i]);
+  }
+
+  const ndg_onnx_Model* model_;
+  const std::filesystem::path& path_;
+  std::map<std::array<std::string_view, 3>, const ndg_onnx_Function*> functions_;  // By domain, name and overload.
+  std::map<std::string, std::vector<std::string>> unsupported_;
+  int64_t nodes_read_ = 0;
+};
+
+}  // namespace
+
+// Its first field is a small IR version, and the next is one that a model has.
+bool is_model(std::string_view bytes) {
+  return bytes.size() > 4 && bytes[0] == 8 && bytes[1] > 0 && bytes[1] < 32 &&
+         std::string_view("\x12\x1A\x22\x28\x32\x3A\x42").find(bytes[2]) != std::string_view::npos;
+}
+
+Graph read_graph(std::string bytes, const std::filesystem::path& path) {
+  expect_sound(bytes.size() < size_t{1} << 31,
+               "an ONNX file may hold at most 2 GiB; save its weights as external data");
+  const upb::Arena arena;
+  const ndg_onnx_Model* model =
+      ndg_onnx_Model_parse_ex(bytes.data(), bytes.size(), nullptr, kUpb_DecodeOption_AliasString, arena.ptr());
+  expect_sound(model != nullptr, "the ONNX model is truncated or damaged");
+  return Reader(model, path).read();
+}
+
+}  // namespace ndg::core::onnx

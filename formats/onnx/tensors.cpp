@@ -1,0 +1,139 @@
+#include "formats/onnx/tensors.h"
+
+#include <charconv>
+#include <cstring>
+#include <map>
+
+#include "formats/raw_array.h"
+#include "libnd4j/files.h"
+
+namespace ndg::core::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_within(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+// A model can name any file, so only those in its own folder are read. If the model is a link, as in Hugging Face's
+// cache, the folder of the file that it links to counts too.
+fs::path find_external(std::string_view location, const fs::path& model) {
+  expect_sound(!model.empty(), "its data is in the file {:?}, so the model must be loaded by its path", location);
+  std::error_code error;
+  const std::array folders = {fs::canonical(fs::absolute(model, error).parent_path(), error),
+                              fs::canonical(model, error).parent_path()};
+  const fs::path relative = fs::path(location).lexically_normal();
+  const auto refuse = [&] { fail(Status::BadFile, "its data file {:?} lies outside the model's folder", location); };
+  if (relative.is_absolute() || is_within(relative, "..") || location.find('\0') != std::string_view::npos) refuse();
+  for (const fs::path& folder : folders) {
+    const fs::path file = fs::canonical(folder / relative, error);
+    if (error || folder.empty()) continue;
+    if (std::ranges::none_of(folders, [&](const fs::path& each) { return !each.empty() && is_within(file, each); }))
+      refuse();
+    expect_sound(fs::is_regular_file(file, error), "its data file {:?} is not a regular file", location);
+    return file;
+  }
+  fail(Status::BadFile, "its data file {:?} is not in {}", location, folders[0].string());
+}
+
+NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& shape, const fs::path& model) {
+  std::map<std::string_view, std::string_view> entries;
+  for (const ndg_onnx_Entry* entry : each(ndg_onnx_Tensor_external, tensor))
+    entries[text(ndg_onnx_Entry_key(entry))] = text(ndg_onnx_Entry_value(entry));
+  const auto number = [&](std::string_view key, int64_t value) {
+    if (!entries.contains(key)) return value;
+    const std::string_view digits = entries[key];
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+    expect_sound(error == std::errc() && end == digits.end() && value >= 0, "its {} is {:?}", key, digits);
+    return value;
+  };
+  const fs::path file = find_external(entries["location"], model);
+  const int64_t bytes = element_count(shape) * size_of(dtype);
+  const int64_t offset = number("offset", 0);
+  expect_sound(number("length", bytes) == bytes, "{}{} needs {} bytes, and its length is {}", dtype, shape, bytes,
+               entries["length"]);
+  std::error_code error;
+  expect_sound(std::cmp_less_equal(checked_add(offset, bytes), fs::file_size(file, error)),
+               "{} is truncated: it ends before byte {}", file.string(), offset + bytes);
+  const NDArray array(dtype, shape);
+  read_file_part(file, offset, std::span(ArrayGuard::write(array).data, bytes));
+  return array;
+}
+
+template <typename T>
+NDArray from_list(std::span<const T> list, DType dtype, const Shape& shape) {
+  expect_sound(std::ssize(list) == element_count(shape), "the shape {} needs {} elements, and there are {}", shape,
+               element_count(shape), list.size());
+  const NDArray array(dtype, shape);
+  const ArrayGuard elements = ArrayGuard::write(array);
+  if constexpr (std::is_same_v<T, upb_StringView>) {
+    std::ranges::transform(list, elements.as<std::string>(), text);
+  } else {
+    // Narrower types are the low bytes.
+    for (size_t i = 0; i < list.size(); ++i) std::memcpy(elements.data + i * size_of(dtype), &list[i], size_of(dtype));
+  }
+  return array;
+}
+
+}  // namespace
+
+DType dtype_of(int64_t number) {
+  using enum DType;
+  constexpr std::array kDTypes = {Float32, UInt8, Int8,    UInt16,  Int16,  Int32, Int64,
+                                  Utf8,    Bool,  Float16, Float64, UInt32, UInt64};
+  constexpr int64_t kFirstOther = 14;
+  constexpr std::array<std::string_view, 15> kOthers = {
+      "complex64",  "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
+      "float8e5m2", "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",
+      "float8e8m0", "uint2",          "int2",     "float6e2m3",   "float6e3m2"};
+  if (number >= 1 && number < kFirstOther) return kDTypes.at(number - 1);
+  if (number < 1 || number >= kFirstOther + std::ssize(kOthers))
+    fail(Status::Unsupported, "the type number {}", number);
+  const std::string_view name = kOthers.at(number - kFirstOther);
+  if (name == "bfloat16") return BFloat16;
+  fail(Status::Unsupported, "the type {}", name);
+}
+
+void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
+  const ndg_onnx_Type* type = ndg_onnx_Value_type(declared);
+  if (type == nullptr) return;
+  if (ndg_onnx_Type_has_sequence(type)) fail(Status::Unsupported, "the type sequence");
+  if (ndg_onnx_Type_has_map(type)) fail(Status::Unsupported, "the type map");
+  if (ndg_onnx_Type_has_sparse(type)) fail(Status::Unsupported, "the type sparse tensor");
+  if (ndg_onnx_Type_has_option(type)) fail(Status::Unsupported, "the type optional");
+  const ndg_onnx_TensorType* tensor = ndg_onnx_Type_tensor(type);
+  if (tensor == nullptr) return;
+  if (ndg_onnx_TensorType_dtype(tensor) != 0) info.dtype = dtype_of(ndg_onnx_TensorType_dtype(tensor));
+  if (ndg_onnx_TensorType_shape(tensor) == nullptr) return;
+  const auto sizes = each(ndg_onnx_Shape_sizes, ndg_onnx_TensorType_shape(tensor));
+  expect_sound(sizes.size() <= kMaxRank, "its rank is {}, past the limit of {}", sizes.size(), kMaxRank);
+  info.shape.emplace();
+  info.size_names.clear();
+  for (const ndg_onnx_Size* size : sizes) {
+    info.shape->emplace_back(ndg_onnx_Size_has_number(size) ? std::max(ndg_onnx_Size_number(size), kAnySize)
+                                                            : kAnySize);
+    info.size_names.emplace_back(text(ndg_onnx_Size_name(size)));
+  }
+}
+
+NDArray read_tensor(const ndg_onnx_Tensor* tensor, const fs::path& model) {
+  const DType dtype = dtype_of(ndg_onnx_Tensor_dtype(tensor));
+  const auto sizes = each(ndg_onnx_Tensor_shape, tensor);
+  const Shape shape(sizes.begin(), sizes.end());
+  if (dtype == DType::Utf8) return from_list(each(ndg_onnx_Tensor_texts, tensor), dtype, shape);
+  if (ndg_onnx_Tensor_is_external(tensor) != 0) return read_external(tensor, dtype, shape, model);
+  if (ndg_onnx_Tensor_has_raw(tensor))
+    return array_from_bytes(text(ndg_onnx_Tensor_raw(tensor)), std::endian::little, dtype, shape,
+                            all_axes(std::ssize(shape)));
+  switch (dtype) {
+    case DType::Float32: return from_list(each(ndg_onnx_Tensor_floats, tensor), dtype, shape);
+    case DType::Float64: return from_list(each(ndg_onnx_Tensor_doubles, tensor), dtype, shape);
+    case DType::Int64: return from_list(each(ndg_onnx_Tensor_int64s, tensor), dtype, shape);
+    case DType::UInt32:
+    case DType::UInt64: return from_list(each(ndg_onnx_Tensor_uint64s, tensor), dtype, shape);
+    default: return from_list(each(ndg_onnx_Tensor_int32s, tensor), dtype, shape);
+  }
+}
+
+}  // namespace ndg::core::onnx

@@ -1,0 +1,19 @@
+// ONNX's types and tensors.
+#pragma once
+
+#include <filesystem>
+
+#include "formats/onnx/messages.h"
+#include "ir/graph.h"
+
+namespace ndg::core::onnx {
+
+// Fails with Status::Unsupported, and the type's name, for one that has no dtype here.
+DType dtype_of(int64_t number);
+
+// Sets the dtype, shape and size names that a graph declares for an input or output.
+void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info);
+
+NDArray read_tensor(const ndg_onnx_Tensor* tensor, const std::filesystem::path& model);
+
+}  // namespace ndg::core::onnx

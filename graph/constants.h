@@ -1,0 +1,61 @@
+// What a model's plans share: the results of constant folding, and packed weights.
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <unordered_map>
+
+#include "ir/op_decl.h"
+
+namespace ndg::core {
+
+// Equal for small arrays with equal elements, and for views of the same elements.
+std::string identity_of(const NDArray& constant);
+
+// A weight is resident once. A large folded value is computed only when it is read, and one that has been packed, or
+// read to compute another, gives up its memory until it is read again.
+class Constants {
+ public:
+  // For a pure op or a view, of fixed sizes.
+  Values fold(const Call& call, const Values& inputs, const Types& outputs);
+
+  // A Packed is made from a view, and can unpack(view) again. `form` tells apart its ways of packing one array.
+  template <typename Packed, typename... Arguments>
+  std::shared_ptr<const Packed> packed(const NDArray& weights, std::string_view form, const Arguments&... arguments) {
+    const auto pack = [&](const View& view) -> Packing {
+      const auto result = std::make_shared<const Packed>(view, arguments...);
+      if constexpr (requires { result->unpack(view); })
+        return {result, [result](const View& to) { result->unpack(to); }};
+      return {result, {}};
+    };
+    return std::static_pointer_cast<const Packed>(find_or_pack(weights, form, pack));
+  }
+
+ private:
+  struct Packing {
+    std::shared_ptr<const void> packed;
+    std::function<void(const View&)> unpack;  // Empty if something is lost in packing.
+  };
+
+  struct Folded {
+    Values inputs;  // They are kept so that their identities are not reused.
+    Values results;
+  };
+
+  struct PackedEntry {
+    std::weak_ptr<DataBuffer> source;
+    std::weak_ptr<const void> packed;
+  };
+
+  std::shared_ptr<const void> find_or_pack(const NDArray& weights, std::string_view form,
+                                           const std::function<Packing(const View&)>& pack);
+  Values compute(const Call& call, const Values& inputs, const Types& outputs);
+
+  std::mutex mutex_;
+  std::unordered_map<std::string, Folded> folded_;
+  size_t folded_bytes_ = 0;
+  std::unordered_map<const DataBuffer*, int> deferred_depth_;
+  std::unordered_map<std::string, PackedEntry> packed_;
+};
+
+}  // namespace ndg::core

@@ -1,0 +1,99 @@
+// softmax(scale queries keys + masks) values, however the scale and the masks are applied.
+#include "graph/passes/layers.h"
+#include "graph/passes/passes.h"
+
+namespace ndg::core {
+namespace {
+
+// A float32 score is lost in rounding when it is added to this, so replacing a score by it is adding it.
+constexpr double kOverwhelming = -1e30;
+
+struct Mask {
+  ValueId array;  // What is added, or the condition that chooses between the score and `fill`.
+  std::optional<double> fill{};
+  bool fills_where_true = false;
+};
+
+struct Scores {
+  const Node* product = nullptr;
+  double scale = 1;
+  std::vector<Mask> masks{};
+};
+
+std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth = 0) {
+  constexpr int kMostMasks = 3;
+  if (graph.readers(value) != 1 || graph.type(value).dtype != DType::Float32 || depth > kMostMasks) return std::nullopt;
+  const auto [unscaled, scale] = graph.without_factor(value);
+  if (const Node* product = graph.producer(unscaled, "matrix_product");
+      product != nullptr && graph.readers(unscaled) == 1)
+    return Scores{product, scale};
+
+  const Node* sum = graph.producer(value, "add");
+  const Node* choice = graph.producer(value, "where_broadcast");
+  for (size_t side = 0; side < 2 && (sum != nullptr || choice != nullptr); ++side) {
+    const ValueId inner = sum != nullptr ? sum->inputs[side] : choice->inputs[1 + side];
+    const Mask mask = sum != nullptr ? Mask{sum->inputs[1 - side]}
+                                     : Mask{choice->inputs[0], graph.number(choice->inputs[2 - side]), side == 1};
+    const bool is_additive =
+        sum != nullptr ? graph.type(mask.array).dtype == DType::Float32 : mask.fill && *mask.fill <= kOverwhelming;
+    std::optional<Scores> scores = is_additive ? scores_of(graph, inner, depth + 1) : std::nullopt;
+    if (!scores || graph.type(inner).shape != graph.type(value).shape) continue;
+    scores->masks.push_back(mask);
+    return scores;
+  }
+  return std::nullopt;
+}
+
+ValueId bias_of(Rewriter& graph, const Node& node, const std::vector<Mask>& masks) {
+  const auto number = [&](double value) {
+    return graph.add_before(node, "fill", {}, {{"shape", Axes()}, {"value", value}});
+  };
+  ValueId bias = kAbsent;
+  for (const auto& [array, fill, fills_where_true] : masks) {
+    if (fill) {
+      const ValueId kept = bias != kAbsent ? bias : number(0);
+      bias = graph.add_before(
+          node, "where_broadcast",
+          fills_where_true ? ValueIds{array, number(*fill), kept} : ValueIds{array, kept, number(*fill)});
+    } else if (graph.number(array) != 0) {
+      bias = bias != kAbsent ? graph.add_before(node, "add", {bias, array}) : array;
+    }
+  }
+  return bias;
+}
+
+// The weights before their NaNs are made zeros, if they are.
+ValueId before_nan_guard(const Rewriter& graph, ValueId weights) {
+  const Node* choice = graph.producer(weights, "where_broadcast");
+  const Node* test = choice != nullptr ? graph.producer(choice->inputs[0], "isnan") : nullptr;
+  const bool guards = test != nullptr && test->inputs[0] == choice->inputs[2] && graph.number(choice->inputs[1]) == 0 &&
+                      graph.readers(weights) == 1 && graph.type(weights).shape == graph.type(test->inputs[0]).shape;
+  return guards ? test->inputs[0] : weights;
+}
+
+}  // namespace
+
+void match_attention(Rewriter& graph, const Node& node) {
+  if (!is_op(node, "matrix_product")) return;
+  const ValueId weights = before_nan_guard(graph, node.inputs[0]);
+  const bool zeroes_nan = weights != node.inputs[0];
+  const Node* softmax = graph.producer(weights, "softmax");
+  const int64_t rank = graph.type(weights).rank();
+  if (softmax == nullptr || graph.readers(weights) != (zeroes_nan ? 2 : 1) ||
+      checked_axis(softmax->attributes.integer("axis"), rank) != rank - 1)
+    return;
+  const std::optional<Scores> scores = scores_of(graph, softmax->inputs[0]);
+  if (!scores) return;
+
+  const auto [queries, query_scale] = graph.without_factor(scores->product->inputs[0]);
+  const auto [keys, key_scale] = graph.without_factor(scores->product->inputs[1]);
+  const ValueId values = node.inputs[1];
+  const auto suits = [&](ValueId id) {
+    return graph.type(id).dtype == DType::Float32 && product(graph.type(id).shape) > 0;
+  };
+  if (!suits(queries) || !suits(keys) || !suits(values)) return;
+  graph.replace(node, layers::attention(), {queries, keys, values, bias_of(graph, node, scores->masks)},
+                {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}});
+}
+
+}  // namespace ndg::core

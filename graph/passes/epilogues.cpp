@@ -1,0 +1,193 @@
+// A product or a convolution takes over what follows it: arithmetic with constants for each channel, such as a batch
+// norm, then a residual, and then an activation.
+#include <limits>
+
+#include "graph/passes/layers.h"
+#include "graph/passes/passes.h"
+#include "helpers/cpu/layers/layers.h"
+
+namespace ndg::core {
+namespace {
+
+using helpers::cpu::Activation;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+bool is_usable(const Type& type) { return type.dtype == DType::Float32 && product(type.shape) > 0; }
+
+class Chain {
+ public:
+  // `order` lists the axes of the head's result as they will lie in memory. The last is that of the channels.
+  Chain(Rewriter& graph, const Node& head, Axes order)
+      : graph_(graph),
+        head_(head),
+        value_(head.outputs[0]),
+        order_(std::move(order)),
+        channels_(graph.type(value_).size(order_.back())) {
+    if (head.inputs.size() > 2) bias_ = head.inputs[2];
+  }
+
+  void replace(const OpDecl& layer) {
+    // A view is taken over only with something after it.
+    Axes kept_order = order_;
+    const Node* kept = &head_;
+    for (const Node* next = nullptr; (next = graph_.only_reader(value_)) != nullptr && takes(*next);) {
+      value_ = next->outputs[0];
+      if (next->op->behaviour != Behaviour::View) std::tie(kept, kept_order) = std::pair(next, order_);
+    }
+    NamedAttributes attributes = {
+        {"order", kept_order}, {"activation", static_cast<int>(activation_)}, {"low", low_}, {"high", high_}};
+    for (const AttributeSpec& spec : head_.op->attribute_specs)
+      attributes.emplace_back(spec.name, head_.attributes.get(spec.name));
+    graph_.replace(*kept, layer, {head_.inputs[0], head_.inputs[1], scale_, bias_, residual_}, attributes);
+    graph_.name_after(*kept, head_);
+  }
+
+ private:
+  bool takes(const Node& node) {
+    if (node.kind != Node::Kind::Op || graph_.producer(node.outputs[0], node.op->name) == nullptr) return false;
+    if (node.op->behaviour == Behaviour::View) return follows_view(node);
+    const Type result = graph_.type(node.outputs[0]);
+    if (!node.op->is_expression() || result.dtype != DType::Float32 || result.shape != graph_.type(value_).shape)
+      return false;
+    return takes_activation(node) || (activation_ == Activation::None && (takes_affine(node) || takes_residual(node)));
+  }
+
+  bool follows_view(const Node& node) {
+    const Type result = graph_.type(node.outputs[0]);
+    if (residual_ != kAbsent) return false;
+    if (is_op(node, "permute") && node.attributes.has("axes")) {
+      Axes moved_to(order_.size());
+      for (int64_t axis = 0; const int64_t from : node.attributes.integers("axes"))
+        moved_to[checked_axis(from, result.rank())] = axis++;
+      order_ = permuted(moved_to, order_);
+      return true;
+    }
+    if (!is_op(node, "reshape") || order_ != all_axes(std::ssize(order_)) || result.rank() == 0 ||
+        result.size(-1) != channels_)
+      return false;
+    order_ = all_axes(result.rank());
+    return true;
+  }
+
+  // A constant as a vector with a value for each channel, if it varies along no other axis.
+  ValueId per_channel(ValueId value) {
+    const NDArray* constant = graph_.constant(value);
+    if (constant == nullptr || constant->dtype() != DType::Float32 || !channels_.is_fixed()) return kAbsent;
+    const int64_t axis = order_.back() - (std::ssize(order_) - constant->rank());
+    if (constant->count() != 1 && (axis < 0 || constant->count() != constant->shape()[axis])) return kAbsent;
+    return fold("broadcast_to", {fold("reshape", {value}, {{"shape", -1}})}, {{"shape", channels_}});
+  }
+
+  ValueId fold(std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes = {}) {
+    return graph_.add_before(head_, op, inputs, attributes);
+  }
+  ValueId filled(const AttributeValue& number) { return fold("fill", {}, {{"shape", channels_}, {"value", number}}); }
+
+  bool takes_affine(const Node& node) {
+    static const std::map<std::string_view, std::string_view> operations = {
+        {"add", "add"},           {"add_scalar", "add"},      {"subtract", "subtract"}, {"sub_scalar", "subtract"},
+        {"multiply", "multiply"}, {"mul_scalar", "multiply"}, {"divide", "divide"},     {"div_scalar", "divide"}};
+    const auto found = operations.find(node.op->name);
+    if (found == operations.end() || !channels_.is_fixed() || (bias_ != kAbsent && graph_.constant(bias_) == nullptr))
+      return false;
+    const std::string_view op = found->second;
+    const bool scales = op == "multiply" || op == "divide";
+    if ((scales && residual_ != kAbsent) || (node.inputs[0] != value_ && op != "add" && op != "multiply")) return false;
+    const ValueId operand = node.inputs.size() == 1 ? filled(node.attributes.get("scalar"))
+                                                    : per_channel(node.inputs[node.inputs[0] == value_ ? 1 : 0]);
+    if (operand == kAbsent) return false;
+    if (!scales) {
+      bias_ = fold(op, {bias_ != kAbsent ? bias_ : filled(0), operand});
+      return true;
+    }
+    // An infinite factor would not distribute over the sum.
+    const ValueId scale = fold(op, {scale_ != kAbsent ? scale_ : filled(1), operand});
+    if (graph_.number(fold("all", {fold("isfinite", {scale})})) != 1) return false;
+    scale_ = scale;
+    if (bias_ != kAbsent) bias_ = fold(op, {bias_, operand});
+    return true;
+  }
+
+  bool takes_residual(const Node& node) {
+    if (!is_op(node, "add") || residual_ != kAbsent) return false;
+    const ValueId other = node.inputs[node.inputs[0] == value_ ? 1 : 0];
+    if (graph_.type(other).dtype != DType::Float32 || graph_.type(other).shape != graph_.type(value_).shape)
+      return false;
+    residual_ = other;
+    return true;
+  }
+
+  bool takes_activation(const Node& node) {
+    static const std::map<std::string_view, Activation> functions = {
+        {"sigmoid", Activation::Sigmoid},      {"tanh", Activation::Tanh},
+        {"swish", Activation::Swish},          {"lrelu", Activation::LeakyRelu},
+        {"hard_swish", Activation::HardSwish}, {"gelu_erf", Activation::GeluErf},
+        {"precise_gelu", Activation::GeluTanh}};
+    if (node.inputs.size() != 1) return false;
+    const auto number = [&](const char* name) { return node.attributes.number(name); };
+    if (is_op(node, "relu")) return clamps(number("cutoff"), kInfinity);
+    if (is_op(node, "relu6")) return clamps(number("cutoff"), 6);
+    if (is_op(node, "max_scalar")) return clamps(number("scalar"), kInfinity);
+    if (is_op(node, "scalar_min")) return clamps(-kInfinity, number("scalar"));
+    if (is_op(node, "clipbyvalue")) return clamps(number("low"), number("high"));
+    const auto found = functions.find(node.op->name);
+    if (found == functions.end() || activation_ != Activation::None) return false;
+    activation_ = found->second;
+    if (activation_ == Activation::LeakyRelu) low_ = number("alpha");
+    return true;
+  }
+
+  bool clamps(double low, double high) {
+    if (!(low <= high) || (activation_ != Activation::None && activation_ != Activation::Clamp)) return false;
+    activation_ = Activation::Clamp;
+    low_ = std::clamp(low_, low, high);
+    high_ = std::clamp(high_, low, high);
+    return true;
+  }
+
+  Rewriter& graph_;
+  const Node& head_;
+  ValueId value_;
+  Axes order_;
+  Dim channels_;
+  ValueId scale_ = kAbsent;
+  ValueId bias_ = kAbsent;
+  ValueId residual_ = kAbsent;
+  Activation activation_ = Activation::None;
+  double low_ = -kInfinity;
+  double high_ = kInfinity;
+};
+
+void match_norm_layer(Rewriter& graph, const Node& node) {
+  const Type x = graph.type(node.inputs[0]);
+  const int64_t axis = checked_axis(node.attributes.integer("axis"), x.rank());
+  const auto is_one_row = [&](ValueId input) {
+    if (input == kAbsent) return true;
+    const Type type = graph.type(input);
+    return product(slice(type.shape, 0, std::max<int64_t>(type.rank() - (x.rank() - axis), 0))) == 1;
+  };
+  if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_one_row)) return;
+  ValueIds inputs = node.inputs;
+  inputs.resize(3, kAbsent);
+  graph.replace(
+      node, layers::norm(), inputs,
+      {{"axis", axis}, {"epsilon", node.attributes.get("epsilon")}, {"centres", is_op(node, "layer_normalization")}});
+}
+
+}  // namespace
+
+void match_layer(Rewriter& graph, const Node& node) {
+  const bool is_norm = is_op(node, "layer_normalization") || is_op(node, "rms_normalization");
+  if (!is_norm && !is_op(node, "matrix_product") && !is_op(node, "convolution")) return;
+  if (!std::ranges::all_of(node.uses(), [&](ValueId id) { return is_usable(graph.type(id)); })) return;
+  if (is_norm) return match_norm_layer(graph, node);
+
+  Axes order = all_axes(graph.type(node.outputs[0]).rank());
+  if (is_op(node, "matrix_product")) return Chain(graph, node, order).replace(layers::dense());
+  constexpr size_t kMostAxes = 5;
+  if (graph.constant(node.inputs[1]) == nullptr || order.size() > kMostAxes) return;
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  Chain(graph, node, order).replace(layers::convolution());
+}
+
+}  // namespace ndg::core

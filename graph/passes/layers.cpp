@@ -1,0 +1,42 @@
+#include "graph/passes/layers.h"
+
+#include "ops/registry.h"
+
+namespace ndg::core::layers {
+namespace {
+
+// It has the attributes of the op that it stands for, and some more.
+const OpDecl& declare(const char* name, const char* original, std::initializer_list<AttributeSpec> attributes) {
+  auto* op = new OpDecl{.name = name, .doc = "", .attribute_specs = Registry::get().at(original).attribute_specs};
+  return op->attributes(attributes).kernel({});
+}
+
+const OpDecl& declare_with_epilogue(const char* name, const char* original) {
+  return declare(
+      name, original,
+      {attr::integers("order"), attr::integer("activation", 0), attr::number("low", 0), attr::number("high", 0)});
+}
+
+}  // namespace
+
+const OpDecl& dense() {
+  static const OpDecl& op = declare_with_epilogue("dense_layer", "matrix_product");
+  return op;
+}
+
+const OpDecl& convolution() {
+  static const OpDecl& op = declare_with_epilogue("convolution_layer", "convolution");
+  return op;
+}
+
+const OpDecl& attention() {
+  static const OpDecl& op = declare("attention_layer", "attention", {});
+  return op;
+}
+
+const OpDecl& norm() {
+  static const OpDecl& op = declare("norm_layer", "layer_normalization", {attr::flag("centres")});
+  return op;
+}
+
+}  // namespace ndg::core::layers

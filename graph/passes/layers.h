@@ -1,0 +1,19 @@
+// The ops that the passes make for the CPU's float32 kernels. They are in no registry and have no bodies: the nodes
+// that they replace are their meaning.
+#pragma once
+
+#include "ir/op_decl.h"
+
+namespace ndg::core::layers {
+
+// x, weights, scale, bias, residual. The attribute `order` lists the result's axes as they lie in memory.
+const OpDecl& dense();
+const OpDecl& convolution();
+enum Input : uint8_t { X, Weights, Scale, Bias, Residual };
+
+// queries, transposed keys, values, bias.
+const OpDecl& attention();
+// x, gain, bias.
+const OpDecl& norm();
+
+}  // namespace ndg::core::layers

@@ -1,0 +1,17 @@
+// The passes over a traced graph. They match by structure, whatever format the graph came from.
+#pragma once
+
+#include "graph/passes/rewriter.h"
+
+namespace ndg::core {
+
+Graph optimized(Graph graph, Constants& constants, Device device);
+
+// Each looks at one node, and may replace it. These two give ops of the registry:
+void match_activation(Rewriter& graph, const Node& node);  // GELU, swish and hard swish.
+void match_norm(Rewriter& graph, const Node& node);        // Softmax, and layer and RMS norm.
+// And these give layers, which only plans for the CPU can run:
+void match_attention(Rewriter& graph, const Node& node);
+void match_layer(Rewriter& graph, const Node& node);  // A product or a convolution with its epilogue, or a norm.
+
+}  // namespace ndg::core

@@ -1,0 +1,125 @@
+#include "graph/passes/rewriter.h"
+
+#include <cmath>
+
+#include "ops/registry.h"
+
+namespace ndg::core {
+
+bool is_near(double value, double expected) { return std::abs(value - expected) <= 1e-6 * std::abs(expected); }
+
+Rewriter::Rewriter(Graph& graph, Constants& constants)
+    : graph_(graph),
+      constants_(constants),
+      producers_(graph.values.size()),
+      last_readers_(graph.values.size()),
+      reads_(graph.values.size()) {
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) producers_[output] = &node;
+    for (const ValueId used : node.uses()) {
+      ++reads_[used];
+      last_readers_[used] = &node;
+    }
+  }
+  for (const ValueId output : graph.outputs) {
+    ++reads_[output];
+    last_readers_[output] = nullptr;
+  }
+}
+
+void Rewriter::apply(void (*match)(Rewriter&, const Node&)) {
+  for (const Node& node : graph_.nodes) {
+    if (node.kind == Node::Kind::Op) match(*this, node);
+  }
+  if (!added_.empty()) {
+    std::vector<Node> nodes;
+    auto next = added_.begin();
+    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      for (; next != added_.end() && next->first == index; ++next) nodes.push_back(std::move(next->second));
+      nodes.push_back(std::move(graph_.nodes[index]));
+    }
+    graph_.nodes = std::move(nodes);
+  }
+  graph_.prune();
+}
+
+const Node* Rewriter::producer(ValueId id, std::string_view op) const {
+  const Node* node = static_cast<size_t>(id) < producers_.size() ? producers_[id] : nullptr;
+  if (node == nullptr || !is_op(*node, op)) return nullptr;
+  const std::vector<InputSpec>& specs = node->op->input_specs;
+  const bool has_scalar_as_input = specs.size() == 2 && specs[1].arity == Arity::Optional && node->inputs.size() > 1;
+  return has_scalar_as_input ? nullptr : node;
+}
+
+const Node* Rewriter::only_reader(ValueId id) const { return reads_[id] == 1 ? last_readers_[id] : nullptr; }
+
+const NDArray* Rewriter::constant(ValueId id) const {
+  return id != kAbsent && graph_.values[id].contents.is_present() ? &graph_.values[id].contents.dense() : nullptr;
+}
+
+std::optional<double> Rewriter::number(ValueId id) const {
+  if (const Node* stretch = producer(id, "broadcast_to")) id = stretch->inputs[0];
+  const NDArray* array = constant(id);
+  if (array == nullptr) return std::nullopt;
+  const Extent extent = extent_of(array->shape(), array->strides());
+  return extent.end - extent.begin == 1 ? std::optional(scalars_of(array->view({}, {})).front().to_double())
+                                        : std::nullopt;
+}
+
+Rewriter::Multiple Rewriter::without_factor(ValueId id) const {
+  Multiple multiple{id};
+  while (true) {
+    const Node* times = producer(multiple.x, "mul_scalar");
+    const Node* node = times != nullptr ? times : producer(multiple.x, "div_scalar");
+    if (node == nullptr || type(node->inputs[0]).dtype != type(id).dtype) return multiple;
+    const double scalar = node->attributes.number("scalar");
+    multiple = {node->inputs[0], times != nullptr ? multiple.factor * scalar : multiple.factor / scalar};
+  }
+}
+
+void Rewriter::replace(const Node& node, const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes) {
+  Node& changed = graph_.nodes[index_of(node)];
+  changed.attributes = Attributes(op.attribute_specs, attributes);
+  changed.inputs = ValueIds(inputs);
+  changed.op = &op;
+}
+
+void Rewriter::replace(const Node& node, std::string_view op, const ValueIds& inputs,
+                       const NamedAttributes& attributes) {
+  replace(node, Registry::get().at(op), inputs, attributes);
+}
+
+void Rewriter::name_after(const Node& node, const Node& namesake) {
+  graph_.nodes[index_of(node)].name = namesake.name;
+  graph_.nodes[index_of(node)].source_op = namesake.source_op;
+}
+
+ValueId Rewriter::add_before(const Node& node, std::string_view op_name, const ValueIds& inputs,
+                             const NamedAttributes& attributes) {
+  const OpDecl& op = Registry::get().at(op_name);
+  InputTypes types;
+  Values contents;
+  for (const ValueId input : inputs) {
+    types.emplace_back(type(input));
+    if (constant(input) != nullptr) contents.emplace_back(*constant(input));
+  }
+  const Call call(op, types, Attributes(op.attribute_specs, attributes));
+  const Types results = op.is_expression() ? trace_expression(call).outputs : std::get<ViewBody>(op.body).infer(call);
+  ValueInfo info{.dtype = results[0].dtype, .shape = results[0].shape};
+  if (contents.size() == inputs.size()) {
+    info.role = ValueInfo::Role::Constant;
+    info.contents = constants_.fold(call, contents, results).front();
+  }
+  const ValueId id = graph_.add_value(info);
+  if (!info.contents.is_present()) {
+    added_.emplace(index_of(node), Node{.name = node.name,
+                                        .inputs = inputs,
+                                        .outputs = {id},
+                                        .op = &op,
+                                        .attributes = Attributes(call),
+                                        .source_op = node.source_op});
+  }
+  return id;
+}
+
+}  // namespace ndg::core

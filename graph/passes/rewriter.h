@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+
+#include "graph/constants.h"
+
+namespace ndg::core {
+
+// What a pass asks about a typed graph, and how it changes it. A match replaces the last node of a pattern, and the
+// others go once nothing reads them.
+class Rewriter {
+ public:
+  Rewriter(Graph& graph, Constants& constants);
+  void apply(void (*match)(Rewriter&, const Node&));
+
+  Type type(ValueId id) const { return graph_.values[id].type(); }
+  // These give null, or nothing, where the value is not as asked. An op with an attribute for its second operand counts
+  // only if it has no second input.
+  const Node* producer(ValueId id, std::string_view op) const;
+  const Node* only_reader(ValueId id) const;
+  const NDArray* constant(ValueId id) const;
+  // For a constant whose elements are all one number.
+  std::optional<double> number(ValueId id) const;
+  int readers(ValueId id) const { return static_cast<size_t>(id) < reads_.size() ? reads_[id] : 1; }
+
+  // value = factor x, through any multiplications and divisions by numbers.
+  struct Multiple {
+    ValueId x;
+    double factor = 1;
+  };
+  Multiple without_factor(ValueId id) const;
+
+  void replace(const Node& node, const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes = {});
+  void replace(const Node& node, std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes = {});
+  void name_after(const Node& node, const Node& namesake);
+  // Adds a node of an expression or a view before another. With constant inputs, it gives a constant.
+  ValueId add_before(const Node& node, std::string_view op, const ValueIds& inputs,
+                     const NamedAttributes& attributes = {});
+
+ private:
+  size_t index_of(const Node& node) const { return &node - graph_.nodes.data(); }
+
+  Graph& graph_;
+  Constants& constants_;
+  std::vector<const Node*> producers_;
+  std::vector<const Node*> last_readers_;
+  std::vector<int> reads_;
+  std::multimap<size_t, Node> added_;
+};
+
+inline bool is_op(const Node& node, std::string_view op) { return node.kind == Node::Kind::Op && node.op->name == op; }
+
+// To about the precision with which exporters write float32 constants.
+bool is_near(double value, double expected);
+
+}  // namespace ndg::core

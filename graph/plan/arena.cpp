@@ -1,0 +1,94 @@
+#include "graph/plan/arena.h"
+
+#include <algorithm>
+#include <map>
+
+namespace ndg::core {
+namespace {
+
+constexpr int64_t kAlignment = 256;
+
+class FreeList {
+ public:
+  // The smallest gap that will do, or else the end.
+  int64_t take(int64_t bytes) {
+    auto best = gaps_.end();
+    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
+      if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
+    }
+    if (best == gaps_.end()) {
+      const bool ends_in_gap = !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == end_;
+      const int64_t offset = ends_in_gap ? gaps_.extract(std::prev(gaps_.end())).key() : end_;
+      end_ = checked_add(offset, bytes);
+      return offset;
+    }
+    const auto [offset, size] = *best;
+    gaps_.erase(best);
+    if (size > bytes) gaps_[offset + bytes] = size - bytes;
+    return offset;
+  }
+
+  void give_back(int64_t offset, int64_t bytes) {
+    if (auto following = gaps_.extract(offset + bytes)) bytes += following.mapped();
+    const auto next = gaps_.lower_bound(offset);
+    if (next != gaps_.begin() && std::prev(next)->first + std::prev(next)->second == offset) {
+      std::prev(next)->second += bytes;
+    } else {
+      gaps_[offset] = bytes;
+    }
+  }
+
+  int64_t end() const { return end_; }
+
+ private:
+  std::map<int64_t, int64_t> gaps_;  // From offset to size.
+  int64_t end_ = 0;
+};
+
+int64_t rounded(int64_t bytes) {
+  return checked_multiply(std::max<int64_t>(ceil_divide(bytes, kAlignment), 1), kAlignment);
+}
+
+}  // namespace
+
+int64_t assign_offsets(std::span<Lifetime*> lifetimes) {
+  FreeList free;
+  std::multimap<size_t, const Lifetime*> by_last_step;
+  for (Lifetime* lifetime : lifetimes) {
+    for (; !by_last_step.empty() && by_last_step.begin()->first < lifetime->first_step;
+         by_last_step.erase(by_last_step.begin()))
+      free.give_back(by_last_step.begin()->second->offset, rounded(by_last_step.begin()->second->bytes));
+    lifetime->offset = free.take(rounded(lifetime->bytes));
+    by_last_step.emplace(lifetime->last_step, lifetime);
+  }
+  return free.end();
+}
+
+void ArenaPool::GiveBack::operator()(Arena* arena) const noexcept {
+  const std::scoped_lock lock(pool->mutex_);
+  pool->idle_.emplace_back(arena);
+}
+
+ArenaPool::Loan ArenaPool::borrow(Device device, int64_t bytes) {
+  Loan arena(nullptr, {this});
+  {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) {
+      idle_.reserve(++made_);  // So that giving one back cannot fail.
+      idle_.push_back(std::make_unique<Arena>(ScratchArena(device)));
+    }
+    arena.reset(idle_.back().release());
+    idle_.pop_back();
+  }
+  if (arena->bytes < bytes) {
+    const bool grows = std::exchange(arena->bytes, -1) > 0;
+    arena->memory = {};
+    // No other array is likely to want the old block.
+    if (grows && !device.is_cuda()) trim_host_memory();
+    arena->memory = Memory(device, bytes);
+    arena->bytes = bytes;
+  }
+  return arena;
+}
+
+}  // namespace ndg::core

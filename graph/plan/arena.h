@@ -1,0 +1,46 @@
+// The one block of memory in which a planned run keeps its values.
+#pragma once
+
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "libnd4j/view.h"
+
+namespace ndg::core {
+
+struct Lifetime {
+  int64_t bytes;
+  size_t first_step;
+  size_t last_step;
+  int64_t offset = 0;
+};
+
+// Sets the offsets so that no two that are alive at once overlap, and returns the size of the whole. They come in the
+// order of their first steps.
+int64_t assign_offsets(std::span<Lifetime*> lifetimes);
+
+// Each concurrent run borrows an arena, which grows to the largest plan that it has served.
+class ArenaPool {
+ public:
+  struct Arena {
+    ScratchArena scratch;
+    Memory memory{};
+    int64_t bytes = -1;
+  };
+
+  struct GiveBack {
+    ArenaPool* pool;
+    void operator()(Arena* arena) const noexcept;
+  };
+  using Loan = std::unique_ptr<Arena, GiveBack>;
+
+  Loan borrow(Device device, int64_t bytes);
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Arena>> idle_;
+  size_t made_ = 0;
+};
+
+}  // namespace ndg::core

@@ -1,0 +1,303 @@
+// The steps that run the CPU's float32 kernels.
+#include "graph/passes/layers.h"
+#include "graph/plan/steps.h"
+#include "helpers/cpu/bfloat16_layers.h"
+#include "helpers/cpu/layers/layers.h"
+#include "libnd4j/threads.h"
+
+namespace ndg::core {
+namespace {
+
+using namespace helpers::cpu;
+
+float* floats(std::byte* address) { return reinterpret_cast<float*>(address); }
+
+NDArray stretched(const NDArray& array, const Shape& shape) {
+  return array.view(shape, broadcast_strides(array.shape(), array.strides(), shape));
+}
+
+Axes channels_last(int rank) {
+  Axes order = all_axes(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+NDArray with_adjacent_channels(Planner& planner, const NDArray& image) {
+  return image.shape()[1] == 1 || image.strides()[1] == 1 ? image
+                                                          : planner.in_order(image, channels_last(image.rank()));
+}
+
+// The operands of a step with an epilogue are the layer's five inputs, and then its result.
+class WithEpilogue {
+ public:
+  static constexpr size_t kResult = 5;
+
+  explicit WithEpilogue(Planner& planner)
+      : attributes(planner.node().attributes.bound(planner.sizes())), operands(planner.arrays(planner.node().inputs)) {
+    const Axes order = attributes.integers("order");
+    for (const size_t input : {layers::Scale, layers::Bias, layers::Residual}) {
+      if (operands[input].is_present())
+        operands[input] = planner.in_order(operands[input].dense(), input == layers::Residual ? order : Axes());
+    }
+    operands.emplace_back(planner.make_output(0, order));
+  }
+
+  // A function from the operands' addresses to the epilogue.
+  auto epilogue() const {
+    return [activation = static_cast<Activation>(attributes.integer("activation")),
+            low = static_cast<float>(attributes.number("low")),
+            high = static_cast<float>(attributes.number("high"))](std::byte* const* at) {
+      return Epilogue{
+          floats(at[layers::Scale]), floats(at[layers::Bias]), floats(at[layers::Residual]), activation, low, high};
+    };
+  }
+
+  Attributes attributes;
+  Values operands;
+};
+
+bool uses_bfloat16(const Planner& planner) { return planner.options().allows_bfloat16 && has_bfloat16_arithmetic(); }
+
+// The matrices of all the leading axes as one.
+NDArray as_rows(Planner& planner, const NDArray& array) {
+  const Shape shape = {array.count() / array.shape().back(), array.shape().back()};
+  const std::optional<Strides> strides = reshaped_strides(array.shape(), array.strides(), shape);
+  return strides ? array.view(shape, *strides) : planner.in_order(array).view(shape, c_strides(shape));
+}
+
+Matrix matrix_of(const NDArray& array) {
+  return {nullptr, array.strides()[array.rank() - 2], array.shape().back() > 1 ? array.strides().back() : 1};
+}
+
+void plan_batch_of_products(Planner& planner, const WithEpilogue& step) {
+  const NDArray& a = step.operands[layers::X].dense();
+  const NDArray& b = step.operands[layers::Weights].dense();
+  const auto leading = [](const Shape& list) { return Shape(list.begin(), list.end() - 2); };
+  const Shape batch = to_shape(broadcast(to_dims(leading(a.shape())), to_dims(leading(b.shape()))));
+  const DenseLayer layer{
+      a.shape()[a.rank() - 2], b.shape().back(), a.shape().back(), matrix_of(a), matrix_of(b), nullptr, nullptr, {}};
+  planner.add_step(
+      "products", step.operands,
+      [layer, batch, count = element_count(batch), epilogue = step.epilogue(),
+       a_steps = broadcast_strides(leading(a.shape()), leading(a.strides()), batch),
+       b_steps = broadcast_strides(leading(b.shape()), leading(b.strides()), batch)](std::byte* const* at) {
+        constexpr int64_t kProductsPerThread = 1 << 16;
+        const int64_t size = layer.rows * layer.columns;
+        // Many matrices are shared among the threads, and few have the threads in turn.
+        const bool are_many = count > 1 && (count % ThreadLimit::current() == 0 || count >= 4 * ThreadLimit::current());
+        parallel_for(count, are_many ? ceil_divide(kProductsPerThread, size * layer.depth) : count,
+                     [&](int64_t begin, int64_t end) {
+                       for (int64_t matrix = begin; matrix < end; ++matrix) {
+                         DenseLayer own = layer;
+                         own.a.data = floats(at[layers::X]);
+                         own.b.data = floats(at[layers::Weights]);
+                         for (int64_t axis = std::ssize(batch) - 1, rest = matrix; axis >= 0; rest /= batch[axis--]) {
+                           own.a.data += rest % batch[axis] * a_steps[axis];
+                           own.b.data += rest % batch[axis] * b_steps[axis];
+                         }
+                         own.result = floats(at[WithEpilogue::kResult]) + matrix * size;
+                         own.epilogue = epilogue(at).from(0, matrix * size);
+                         run_dense(own);
+                       }
+                     });
+      });
+}
+
+void plan_dense(Planner& planner) {
+  WithEpilogue step(planner);
+  const NDArray b = step.operands[layers::Weights].dense();
+  const int64_t columns = b.shape().back();
+  const int64_t depth = b.shape()[b.rank() - 2];
+  if (!planner.is_constant(b) || b.count() != depth * columns) return plan_batch_of_products(planner, step);
+
+  const NDArray weights = b.view({1, depth, columns}, {0, b.strides()[b.rank() - 2], b.strides().back()});
+  const NDArray a = as_rows(planner, step.operands[layers::X].dense());
+  const int64_t rows = a.shape()[0];
+  step.operands[layers::X] = a;
+  step.operands[layers::Weights] = {};
+  if (uses_bfloat16(planner)) {
+    const NDArray narrow = planner.temporary(DType::BFloat16, a.shape());
+    planner.add_copy(a, narrow);
+    step.operands[layers::X] = narrow;
+    const auto packed = planner.constants().packed<Bfloat16Matrix>(weights, "bfloat16 matrix");
+    return planner.add_step("bfloat16 product", step.operands,
+                            [packed, rows, columns, epilogue = step.epilogue()](std::byte* const* at) {
+                              packed->multiply(at[layers::X], rows, at[WithEpilogue::kResult]);
+                              run_epilogue(floats(at[WithEpilogue::kResult]), rows, columns, epilogue(at));
+                            });
+  }
+  const auto packed = planner.constants().packed<PackedWeights>(weights, "panels");
+  planner.add_step("packed product", step.operands,
+                   [packed, rows, columns, depth, a = matrix_of(a), epilogue = step.epilogue()](std::byte* const* at) {
+                     run_dense({rows,
+                                columns,
+                                depth,
+                                {floats(at[layers::X]), a.row_stride, a.column_stride},
+                                {},
+                                packed.get(),
+                                floats(at[WithEpilogue::kResult]),
+                                epilogue(at)});
+                   });
+}
+
+helpers::Window window_of(const Attributes& attributes, const Shape& size) {
+  const auto per_axis = [&](const char* name) {
+    const Shape values = attributes.integers(name);
+    return values.size() == size.size() ? values : Shape(size.size(), values[0]);
+  };
+  return {size, per_axis("strides"), per_axis("dilations"), per_axis("pads_before"), per_axis("pads_after")};
+}
+
+Shape result_shape(const helpers::Window& window, Shape shape, int64_t channels) {
+  shape[1] = channels;
+  for (size_t axis = 0; axis < window.axes(); ++axis)
+    shape[axis + 2] = (shape[axis + 2] + window.pads_before[axis] + window.pads_after[axis] - window.span(axis)) /
+                          window.strides[axis] +
+                      1;
+  return shape;
+}
+
+// From [filters, channels, window...] to [groups, window..., channels, filters].
+NDArray by_groups(const NDArray& weights, int64_t groups) {
+  Shape shape = weights.shape();
+  Strides strides = weights.strides();
+  const int64_t filters = shape[0] / groups;
+  shape.insert(shape.end(), {shape[1], filters});
+  strides.insert(strides.end(), {strides[1], strides[0]});
+  shape[1] = groups;
+  strides[1] = filters * strides[0];
+  return weights.view({shape.begin() + 1, shape.end()}, {strides.begin() + 1, strides.end()});
+}
+
+void plan_convolution(Planner& planner) {
+  WithEpilogue step(planner);
+  const NDArray weights = std::exchange(step.operands[layers::Weights], {}).dense();
+  const Shape sizes = weights.shape();
+  const int64_t groups = step.attributes.integer("groups");
+  const helpers::Window window = window_of(step.attributes, {sizes.begin() + 2, sizes.end()});
+  const NDArray given = step.operands[layers::X].dense();
+  const Shape shape = result_shape(window, given.shape(), sizes[0]);
+  if (uses_bfloat16(planner) && groups == 1) {
+    const NDArray narrow = planner.temporary(DType::BFloat16, given.shape(), channels_last(given.rank()));
+    planner.add_copy(given, narrow);
+    step.operands[layers::X] = narrow;
+    const Bfloat16Convolution::Problem problem{window, given.shape(), shape};
+    const auto packed = planner.constants().packed<Bfloat16Convolution>(
+        weights, Bfloat16Convolution::layout_for(problem, sizes), problem);
+    return planner.add_step(
+        "bfloat16 convolution", step.operands, [packed, problem, epilogue = step.epilogue()](std::byte* const* at) {
+          packed->convolve(problem, at[layers::X], at[WithEpilogue::kResult]);
+          run_epilogue(floats(at[WithEpilogue::kResult]), element_count(problem.result) / problem.result[1],
+                       problem.result[1], epilogue(at));
+        });
+  }
+  step.operands[layers::X] = with_adjacent_channels(planner, given);
+  const Images images(window, layout_of(step.operands[layers::X]), shape);
+  const bool is_depthwise = groups > 1 && groups == sizes[0] && sizes[1] == 1;
+  const auto packed =
+      planner.constants().packed<PackedWeights>(by_groups(weights, is_depthwise ? 1 : groups), "panels");
+  const auto [label, run] = is_depthwise                      ? std::pair("depthwise", &run_depthwise)
+                            : suits_winograd(images, *packed) ? std::pair("winograd", &run_winograd)
+                                                              : std::pair("direct", &run_convolution);
+  planner.add_step(label, step.operands, [run, images, packed, epilogue = step.epilogue()](std::byte* const* at) {
+    run({images, floats(at[layers::X]), *packed, floats(at[WithEpilogue::kResult]), epilogue(at)});
+  });
+}
+
+// An image with its channels first is left so, unless they fill a vector.
+bool plan_pool(Planner& planner) {
+  constexpr int64_t kFewestChannels = 8;
+  constexpr int64_t kMostTaps = 1 << 16;
+  const Call call = planner.call();
+  const NDArray given = planner.arrays(planner.node().inputs).front().dense();
+  Shape size = call.integers("window");
+  size.resize(given.rank() - 2, Shape::value_type(size[0]));
+  if (given.dtype() != DType::Float32 || given.count() == 0 || size.size() > 3 || element_count(size) > kMostTaps ||
+      (given.strides()[1] != 1 && given.shape()[1] < kFewestChannels)) {
+    return false;
+  }
+  using enum helpers::PoolKind;
+  const helpers::PoolKind kind = call.op().name == "max_pool" ? Max
+                                 : call.flag("count_padding") ? AverageWithPadding
+                                                              : Average;
+  const NDArray input = with_adjacent_channels(planner, given);
+  const NDArray result = planner.make_output(0, channels_last(input.rank()));
+  planner.add_step("pool", {input, result},
+                   [kind, images = Images(window_of(call, size), layout_of(input), result.shape())](
+                       std::byte* const* at) { run_pool(kind, images, floats(at[0]), floats(at[1])); });
+  return true;
+}
+
+// The heads lie side by side in the result, as the next product will want them.
+void plan_attention(Planner& planner) {
+  Values operands = planner.arrays(planner.node().inputs);
+  const Shape shape = planner.output_shape(0);
+  const size_t rank = shape.size();
+  Axes order = all_axes(std::ssize(shape));
+  if (rank >= 3) std::swap(order[rank - 2], order[rank - 3]);
+  operands.emplace_back(planner.make_output(0, order));
+
+  const Attributes& attributes = planner.node().attributes;
+  AttentionLayer layer{{shape.begin(), shape.end() - 2},
+                       shape[rank - 2],
+                       operands[1].dense().shape().back(),
+                       operands[0].dense().shape().back(),
+                       shape.back(),
+                       static_cast<float>(attributes.number("scale")),
+                       attributes.flag("nan_to_zero"),
+                       {}};
+  const std::array<Shape, 5> matrices = {Shape{layer.queries, layer.features}, Shape{layer.features, layer.keys},
+                                         Shape{layer.keys, layer.value_features}, Shape{layer.queries, layer.keys},
+                                         Shape{layer.queries, layer.value_features}};
+  constexpr size_t kBias = 3;
+  if (Value& bias = operands[kBias];
+      bias.is_present() &&
+      (bias.dense().rank() == 0 || bias.dense().shape().back() != layer.keys || bias.dense().strides().back() != 1)) {
+    Shape rows = bias.dense().rank() > 0 ? bias.dense().shape() : Shape{1};
+    rows.back() = layer.keys;
+    bias = planner.in_order(stretched(bias.dense(), rows));
+  }
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (!operands[i].is_present()) continue;
+    Shape whole = layer.batch;
+    whole.insert(whole.end(), matrices.at(i).begin(), matrices.at(i).end());
+    const Strides strides = stretched(operands[i].dense(), whole).strides();
+    layer.operands.at(i) = {{strides.begin(), strides.end() - 2}, strides[rank - 2], strides.back()};
+  }
+  planner.add_step("attention", operands, [layer](std::byte* const* at) { run_attention(layer, at); });
+}
+
+void plan_norm(Planner& planner) {
+  const Attributes& attributes = planner.node().attributes;
+  Values operands = planner.arrays(planner.node().inputs);
+  Shape row = operands[0].dense().shape();
+  std::fill_n(row.begin(), attributes.integer("axis"), 1);
+  const NormLayer layer{operands[0].dense().count() / element_count(row), element_count(row),
+                        static_cast<float>(attributes.number("epsilon")), attributes.flag("centres")};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].is_present())
+      operands[i] = planner.in_order(i > 0 ? stretched(operands[i].dense(), row) : operands[i].dense());
+  }
+  operands.emplace_back(planner.make_output(0));
+  planner.add_step("norm", operands, [layer](std::byte* const* at) {
+    run_norm(layer, floats(at[0]), floats(at[1]), floats(at[2]), floats(at[3]));
+  });
+}
+
+}  // namespace
+
+bool plan_layer(Planner& planner) {
+  const OpDecl* op = planner.node().op;
+  const std::array plans = {std::pair(&layers::dense(), &plan_dense),
+                            std::pair(&layers::convolution(), &plan_convolution),
+                            std::pair(&layers::attention(), &plan_attention), std::pair(&layers::norm(), &plan_norm)};
+  for (const auto& [layer, plan] : plans) {
+    if (op != layer) continue;
+    plan(planner);
+    return true;
+  }
+  return !planner.options().device.is_cuda() && (op->name == "max_pool" || op->name == "average_pool") &&
+         plan_pool(planner);
+}
+
+}  // namespace ndg::core

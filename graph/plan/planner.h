@@ -1,0 +1,75 @@
+#pragma once
+
+#include <deque>
+
+#include "graph/plan/plan.h"
+
+namespace ndg::core {
+
+// Makes a plan by running the graph on arrays that never get memory. So views cost nothing, and a value keeps the
+// layout that suited its producer until a reader needs another.
+class Planner {
+ public:
+  Planner(Plan& plan, const Graph& graph, SizeBinding sizes, Constants& constants, const CompileOptions& options)
+      : plan_(plan),
+        graph_(graph),
+        sizes_(sizes),
+        constants_(constants),
+        options_(options),
+        values_(graph.values.size()) {}
+
+  void plan(const std::vector<InputLayout>& inputs);
+
+  // The rest is for the functions that plan the current node.
+  const Node& node() const { return *node_; }
+  SizeBinding sizes() const { return sizes_; }
+  Constants& constants() const { return constants_; }
+  const CompileOptions& options() const { return options_; }
+  Values arrays(const ValueIds& ids) const;
+  Call call() const;
+  Shape output_shape(size_t output) const {
+    return to_shape(bound(*graph_.values[node_->outputs[output]].shape, sizes_));
+  }
+  bool is_constant(const NDArray& array) const { return !storage_of_.contains(array.buffer().get()); }
+
+  // `order` lists the axes from slowest to fastest. If it is not of the array's rank, it is C order.
+  NDArray temporary(DType dtype, const Shape& shape, const Axes& order = {});
+  NDArray make_output(size_t output, const Axes& order = {});
+  void set_output(size_t output, const NDArray& array) { values_[node_->outputs[output]] = array; }
+  // The array if it is dense in this order, and else a copy that is.
+  NDArray in_order(const NDArray& array, const Axes& order = {});
+  void add_copy(const NDArray& from, const NDArray& to);
+  // An absent operand is null.
+  void add_step(std::string_view label, const Values& operands, Kernel kernel);
+
+ private:
+  struct Storage {
+    std::shared_ptr<DataBuffer> buffer;
+    int base = 0;
+    int64_t origin = 0;  // The place in the buffer, in bytes, that the base points at.
+    Lifetime lifetime{};
+    bool is_used = false;
+  };
+
+  Storage& add_storage(const NDArray& array);
+  void add_input(size_t index, const InputLayout& input);
+  void add_output(size_t index);
+  void assign_places();
+
+  Plan& plan_;
+  const Graph& graph_;
+  SizeBinding sizes_;
+  Constants& constants_;
+  const CompileOptions& options_;
+  const Node* node_ = nullptr;
+  std::vector<Value> values_;
+  std::deque<Storage> storages_;
+  std::unordered_map<const DataBuffer*, Storage*> storage_of_;
+  std::vector<Storage*> operand_storages_;
+  std::vector<Storage*> by_first_use_;
+};
+
+// An array's layout, with no address.
+View layout_of(const Value& array);
+
+}  // namespace ndg::core

@@ -1,0 +1,147 @@
+#include "graph/plan/steps.h"
+
+#include "graph/fusion.h"
+#include "graph/runner.h"
+#include "loops/cpu/engine.h"
+
+namespace ndg::core {
+namespace {
+
+using Views = SmallVector<View, 4>;
+
+Views layouts(const Values& arrays) {
+  Views views;
+  for (const Value& array : arrays) views.push_back(layout_of(array));
+  return views;
+}
+
+template <typename List>
+std::byte* const* place(List& views, std::byte* const* addresses) {
+  for (View& view : views) view.data = *addresses++;
+  return addresses;
+}
+
+Values joined(Values first, const Values& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+bool is_empty(const Values& arrays) {
+  return std::ranges::all_of(arrays, [](const Value& array) { return array.dense().count() == 0; });
+}
+
+Values make_outputs(Planner& planner, const Axes& order) {
+  Values outputs;
+  for (size_t i = 0; i < planner.node().outputs.size(); ++i) outputs.emplace_back(planner.make_output(i, order));
+  return outputs;
+}
+
+Values borrowed(const Views& views, Device device) {
+  Values arrays;
+  for (const View& view : views)
+    arrays.push_back(view.data != nullptr || view.count() == 0 ? NDArray::borrow(view, device, nullptr, true)
+                                                               : Value());
+  return arrays;
+}
+
+void plan_loop(Planner& planner) {
+  const Node& node = planner.node();
+  const bool is_fused = node.kind == Node::Kind::Fused;
+  const Values inputs = planner.arrays(is_fused ? node.regions[0].captures : node.inputs);
+  const auto trace = [region = is_fused ? node.regions[0].graph : nullptr, sizes = planner.sizes(),
+                      call = is_fused ? std::nullopt : std::optional(planner.call())] {
+    return call ? trace_expression(*call) : trace_fused(*region, sizes);
+  };
+  const Loop loop = trace();
+  const Shape shape = to_shape(loop.shape);
+  const Values outputs = make_outputs(planner, common_order(inputs, shape));
+  if (!loop.program.uses(Domain::Random)) return plan_program(planner, "loop", loop.program, shape, inputs, outputs);
+
+  // The formula depends on which generator is in use, so it is written for each run.
+  planner.add_step("random loop", joined(inputs, outputs),
+                   [trace, device = planner.options().device, from = layouts(inputs),
+                    to = layouts(outputs)](std::byte* const* operands) {
+                     Views own_from = from;
+                     Views own_to = to;
+                     place(own_to, place(own_from, operands));
+                     run_loop(trace(), borrowed(own_from, device), {device}, borrowed(own_to, device));
+                   });
+}
+
+void plan_view(Planner& planner, const ViewBody& view) {
+  const Call call = planner.call();
+  const NDArray input = planner.arrays(planner.node().inputs).front().dense();
+  const Shape shape = planner.output_shape(0);
+  const std::optional<NDArray> result = view.look(input, shape, call);
+  planner.set_output(0, result ? *result : view.look(planner.in_order(input), shape, call).value());
+}
+
+// The result has the layout of the largest part, so that channels that are last stay last.
+void plan_concat(Planner& planner) {
+  const Values parts = planner.arrays(planner.node().inputs);
+  const NDArray& largest =
+      std::ranges::max_element(parts, {}, [](const Value& part) { return part.dense().count(); })->dense();
+  const NDArray output = planner.make_output(0, memory_order(largest.shape(), largest.strides()));
+  const int64_t axis = checked_axis(planner.call().integer("axis"), output.rank());
+  int64_t start = 0;
+  for (const Value& part : parts) {
+    if (part.dense().count() == 0) continue;
+    planner.add_copy(part.dense(), output.view(part.dense().shape(), output.strides(), start * output.strides()[axis]));
+    start += part.dense().shape()[axis];
+  }
+}
+
+void plan_kernel(Planner& planner, const KernelBody& kernel) {
+  const Values inputs = planner.arrays(planner.node().inputs);
+  const Values outputs = make_outputs(
+      planner, kernel.keeps_layout ? memory_order(inputs[0].dense().shape(), inputs[0].dense().strides()) : Axes());
+  const Views results = layouts(outputs);
+  const Operands layout{planner.options().device, layouts(inputs), {results.begin(), results.end()}, {}};
+  planner.add_step("kernel", joined(inputs, outputs),
+                   [&kernel, call = planner.call(), layout](std::byte* const* addresses) {
+                     Operands operands = layout;
+                     place(operands.outputs, place(operands.inputs, addresses));
+                     kernel.run(operands, call);
+                   });
+}
+
+}  // namespace
+
+void plan_program(Planner& planner, std::string_view label, const Program& program, const Shape& shape,
+                  const Values& inputs, const Values& outputs) {
+  if (is_empty(outputs)) return;
+  const Device device = planner.options().device;
+  const Views from = layouts(inputs);
+  Views to = layouts(outputs);
+  for (View& view : to) restore_reduced_axes(view, program.reduced_axes, static_cast<int>(shape.size()));
+  const auto launch = [device, shape](const Views& read, const Views& written) -> Launch {
+    return {device, shape, {read.data(), read.size()}, {written.data(), written.size()}};
+  };
+  if (!device.is_cuda()) {
+    const std::shared_ptr<const cpu::TiledLoop> loop = cpu::tile_loop(program, launch(from, to));
+    return planner.add_step(label, joined(inputs, outputs),
+                            [loop](std::byte* const* operands) { loop->run(operands, {}); });
+  }
+  planner.add_step(label, joined(inputs, outputs), [=](std::byte* const* operands) {
+    Views own_from = from;
+    Views own_to = to;
+    place(own_to, place(own_from, operands));
+    run_program(program, launch(own_from, own_to));
+  });
+}
+
+void plan_node(Planner& planner) {
+  const Node& node = planner.node();
+  if (node.kind == Node::Kind::If || node.kind == Node::Kind::While) return plan_regions(planner);
+  if (node.kind == Node::Kind::Fused || node.op->is_expression()) return plan_loop(planner);
+  if (const auto* view = std::get_if<ViewBody>(&node.op->body)) return plan_view(planner, *view);
+  if (node.op->name == "concat") return plan_concat(planner);
+  if (node.op->name == "contiguous")
+    return planner.set_output(0, planner.in_order(planner.arrays(node.inputs).front().dense()));
+  // A list of sizes is the same on every run of a plan.
+  if (node.op->name == "integer_list")
+    return planner.set_output(0, run_op(*node.op, {}, planner.call(), {Device::cpu()}).front().dense());
+  if (!plan_layer(planner)) plan_kernel(planner, std::get<KernelBody>(node.op->body));
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,220 @@
+#include "graph/stage.h"
+
+#include <ranges>
+
+#include "graph/passes/passes.h"
+#include "graph/size_arithmetic.h"
+#include "graph/tracer.h"
+#include "libnd4j/deferred_error.h"
+#include "ops/compose.h"
+
+namespace ndg::core {
+
+Work::Work(const Graph& source, std::vector<const Node*> remaining, const ValueIds& wanted)
+    : nodes(std::move(remaining)) {
+  std::vector<bool> is_covered(source.values.size());
+  const auto need = [&](ValueId id) {
+    if (!is_covered[id] && !source.values[id].contents.is_present()) needed.push_back(id);
+    is_covered[id] = true;
+  };
+  for (const Node* node : nodes) {
+    std::ranges::for_each(node->uses(), need);
+    for (const ValueId output : node->outputs) is_covered[output] = true;
+  }
+  std::ranges::for_each(wanted, need);
+}
+
+class StageTracer {
+ public:
+  StageTracer(Stage& stage, const Graph& source, const LiveValues& live, Constants& constants)
+      : stage_(stage),
+        live_(live),
+        tracer_(constants, [this](ValueId input) { return read_as_sizes(input); }),
+        top_{source} {}
+
+  Graph trace(const Work& work, const ValueIds& wanted) {
+    for (const ValueId id : work.needed) add_input(id);
+    std::vector<bool> is_deferred(top_.graph.values.size());
+    for (const Node* node : work.nodes) {
+      const bool waits = std::ranges::any_of(node->uses(), [&](ValueId used) { return is_deferred[used]; });
+      const Outcome outcome = waits ? Outcome::Waits : trace_node(top_, *node);
+      if (outcome == Outcome::Traced) continue;
+      (outcome == Outcome::Waits ? stage_.remaining : stage_.untraceable).push_back(node);
+      for (const ValueId output : node->outputs) is_deferred[output] = true;
+    }
+    repeat_constant_nodes(work);
+
+    Vars results;
+    std::vector<bool> is_given(top_.graph.values.size());
+    for (const ValueId id : work.needed) is_given[id] = true;
+    const auto give = [&](ValueId id) {
+      if (is_deferred[id] || is_given[id] || top_.graph.values[id].contents.is_present()) return;
+      is_given[id] = true;
+      stage_.outputs.push_back(id);
+      results.push_back(top_.vars[id]);
+    };
+    for (const Node* node : stage_.untraceable) std::ranges::for_each(node->uses(), give);
+    std::ranges::for_each(Work(top_.graph, stage_.remaining, wanted).needed, give);
+    Graph traced = tracer_.finish(results);
+    for (size_t i = 0; i < traced.outputs.size(); ++i)
+      traced.values[traced.outputs[i]].name = top_.graph.values[stage_.outputs[i]].name;
+    for (size_t i = 0; i < traced.inputs.size(); ++i)
+      traced.values[traced.inputs[i]].name = top_.graph.values[stage_.inputs[i]].name;
+    return traced;
+  }
+
+ private:
+  enum class Outcome : uint8_t { Traced, Waits, Untraceable };
+
+  struct Frame {
+    const Graph& graph;
+    Vars vars = Vars(graph.values.size());
+  };
+
+  void add_input(ValueId id) {
+    const auto& [value, traced_shape] = live_.at(id);
+    Stage::Form& form = stage_.forms_.emplace_back(id, value.dense().dtype(), value.dense().shape());
+    Type type = type_of(value.dense());
+    for (size_t axis = 0; axis < form.shape.size(); ++axis) {
+      if (traced_shape != nullptr && traced_shape->size() == form.shape.size() &&
+          (*traced_shape)[axis].is(form.shape[axis]))
+        continue;
+      type.shape[axis] = stage_.sizes_.new_symbol(std::exchange(form.shape[axis], kAnySize));
+    }
+    if (type.dtype == DType::Utf8) return;
+    top_.vars[id] = tracer_.input(type);
+    source_of_input_[top_.vars[id].id()] = id;
+    stage_.inputs.push_back(id);
+  }
+
+  Dims read_as_sizes(ValueId input) {
+    const ValueId id = source_of_input_.at(input);
+    // The count of symbols must be the same on every run.
+    std::ranges::find(stage_.forms_, id, &Stage::Form::value)->required_count = live_.at(id).value.dense().count();
+    stage_.read_as_sizes_.push_back(id);
+    Dims symbols;
+    for (const Scalar& element : scalars_of(live_.at(id).value.dense()))
+      symbols.push_back(stage_.sizes_.new_symbol(element.to_int64()));
+    return symbols;
+  }
+
+  // Absent for text, which plans do not hold.
+  Var var_of(Frame& frame, ValueId id) {
+    if (id == kAbsent) return {};
+    const Value& contents = frame.graph.values[id].contents;
+    if (!frame.vars[id] && contents.is_present() && contents.dense().dtype() != DType::Utf8)
+      frame.vars[id] = tracer_.shared_constant(contents.dense());
+    return frame.vars[id];
+  }
+
+  // The next stage will have the value as an input, and can then read it as sizes.
+  Outcome when_unknown(const Var& var) const {
+    return may_hold_sizes(var.type()) && !source_of_input_.contains(var.id()) ? Outcome::Waits : Outcome::Untraceable;
+  }
+
+  Outcome trace_node(Frame& frame, const Node& node) {
+    if (std::ranges::any_of(node.uses(), [&](ValueId used) { return !var_of(frame, used); }))
+      return Outcome::Untraceable;
+    return ErrorContext::run(
+        [&] { return node.describe(); },
+        [&] {
+          Vars results;
+          const Outcome outcome = node.kind == Node::Kind::Op   ? trace_op(frame, node, results)
+                                  : node.kind == Node::Kind::If ? trace_branch(frame, node, results)
+                                                                : Outcome::Untraceable;
+          if (outcome != Outcome::Traced) return outcome;
+          require(results.size() >= node.outputs.size(), "expected {} results, got {}", node.outputs.size(),
+                  results.size());
+          for (size_t i = 0; const ValueId output : node.outputs) {
+            const Var& result = results[i++];
+            frame.vars[output] = cast(result, frame.graph.values[output].dtype.value_or(result.dtype()));
+          }
+          tracer_.name_new_nodes(node);
+          return outcome;
+        });
+  }
+
+  Outcome trace_op(Frame& frame, const Node& node, Vars& results) {
+    if (node.op->sizes_depend_on_data()) return Outcome::Untraceable;
+    Attributes attributes = node.attributes;
+    for (const auto& [attribute, input] : node.attribute_inputs) {
+      const Var var = var_of(frame, input);
+      if (const NDArray* contents = tracer_.contents_of(var)) {
+        attributes.read(attribute, *contents);
+      } else if (const std::optional<Dims> sizes = tracer_.sizes_in(var)) {
+        attributes.set(attribute, *sizes);
+      } else {
+        return when_unknown(var);
+      }
+    }
+    Vars inputs;
+    for (const ValueId input : node.inputs) inputs.push_back(var_of(frame, input));
+    results = tracer_.call(*node.op, inputs, std::move(attributes));
+    return Outcome::Traced;
+  }
+
+  // A condition that is known is a guard, and its branch is traced in its place.
+  Outcome trace_branch(Frame& frame, const Node& node, Vars& results) {
+    const Var condition = var_of(frame, node.inputs[0]);
+    const std::optional<Dims> known = condition.dtype() == DType::Bool ? tracer_.sizes_in(condition) : std::nullopt;
+    if (!known || known->size() != 1) return Outcome::Untraceable;
+    const Region& region = node.regions[known->front() != 0 ? 0 : 1];
+    Frame inner{*region.graph};
+    for (size_t i = 0; i < region.captures.size(); ++i)
+      inner.vars[inner.graph.inputs[i]] = var_of(frame, region.captures[i]);
+    for (const Node* each : inner.graph.nodes_leading_to(inner.graph.outputs)) {
+      if (trace_node(inner, *each) != Outcome::Traced) return Outcome::Untraceable;
+    }
+    for (const ValueId output : inner.graph.outputs) results.push_back(var_of(inner, output));
+    return std::ranges::all_of(results, &Var::operator bool) ? Outcome::Traced : Outcome::Untraceable;
+  }
+
+  // A later stage folds its constants for itself, since it would otherwise take them for inputs.
+  void repeat_constant_nodes(const Work& work) {
+    std::vector<bool> is_read(top_.graph.values.size());
+    std::vector<const Node*> later;
+    const auto is_constant = [&](ValueId id) { return top_.vars[id] && tracer_.contents_of(top_.vars[id]) != nullptr; };
+    for (const Node* node : std::views::reverse(work.nodes)) {
+      const bool remains = !stage_.remaining.empty() && stage_.remaining.back() == node;
+      if (remains) stage_.remaining.pop_back();
+      if (!remains && std::ranges::none_of(node->outputs, [&](ValueId output) { return is_read[output]; })) continue;
+      if (!remains &&
+          !(std::ranges::all_of(node->outputs, is_constant) && std::ranges::all_of(node->uses(), is_constant)))
+        continue;
+      later.push_back(node);
+      for (const ValueId used : node->uses()) is_read[used] = true;
+    }
+    stage_.remaining.assign(later.rbegin(), later.rend());
+  }
+
+  Stage& stage_;
+  const LiveValues& live_;
+  Tracer tracer_;
+  Frame top_;
+  std::unordered_map<ValueId, ValueId> source_of_input_;
+};
+
+Stage::Stage(const Graph& source, const Work& work, const ValueIds& wanted, const LiveValues& live,
+             Constants& constants, const CompileOptions& options) {
+  graph = optimized(StageTracer(*this, source, live, constants).trace(work, wanted), constants, options.device);
+}
+
+std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live) const {
+  SmallVector<int64_t, 16> symbols;
+  for (const Form& form : forms_) {
+    const NDArray& array = live.at(form.value).value.dense();
+    const Shape shape = array.shape();
+    if (array.dtype() != form.dtype || shape.size() != form.shape.size()) return std::nullopt;
+    if (form.required_count && array.count() != *form.required_count) return std::nullopt;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (form.shape[axis] == kAnySize) symbols.push_back(shape[axis]);
+      if (form.shape[axis] != kAnySize && form.shape[axis] != shape[axis]) return std::nullopt;
+    }
+  }
+  for (const ValueId id : read_as_sizes_) {
+    for (const Scalar& element : scalars_of(live.at(id).value.dense())) symbols.push_back(element.to_int64());
+  }
+  return sizes_.bind({symbols.data(), symbols.size()});
+}
+
+}  // namespace ndg::core

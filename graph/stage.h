@@ -1,0 +1,59 @@
+// A graph is compiled in stages. A stage holds all that can be traced from the values at hand, and ends where a size or
+// a branch depends on data that the stage computes.
+#pragma once
+
+#include "graph/constants.h"
+
+namespace ndg::core {
+
+struct CompileOptions {
+  Device device;
+  bool allows_bfloat16 = false;
+};
+
+// Nodes of the source graph that are still to run, and the values that they, or the caller, need from before.
+struct Work {
+  Work(const Graph& source, std::vector<const Node*> remaining, const ValueIds& wanted);
+
+  std::vector<const Node*> nodes;
+  ValueIds needed;
+};
+
+struct LiveValue {
+  Value value;
+  const Dims* traced_shape = nullptr;  // Its fixed sizes are unlikely to differ on another run.
+};
+using LiveValues = std::unordered_map<ValueId, LiveValue>;
+
+// It never changes, and serves all the values that meet its guards.
+class Stage {
+ public:
+  Stage(const Graph& source, const Work& work, const ValueIds& wanted, const LiveValues& live, Constants& constants,
+        const CompileOptions& options);
+
+  // Nothing if the values need another stage.
+  std::optional<std::vector<int64_t>> bind(const LiveValues& live) const;
+
+  Graph graph;
+  // The source's values that the graph's inputs and outputs are.
+  ValueIds inputs;
+  ValueIds outputs;
+  std::vector<const Node*> untraceable;  // These run one by one after the graph,
+  std::vector<const Node*> remaining;    // and these in later stages.
+
+ private:
+  friend class StageTracer;
+
+  struct Form {
+    ValueId value;
+    DType dtype;
+    Shape shape;  // kAnySize stands for a symbol.
+    std::optional<int64_t> required_count{};
+  };
+
+  SizeTrace sizes_;
+  std::vector<Form> forms_;
+  ValueIds read_as_sizes_;  // Their elements are symbols, after those of the forms.
+};
+
+}  // namespace ndg::core

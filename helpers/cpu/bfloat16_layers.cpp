@@ -1,0 +1,110 @@
+#include "helpers/cpu/bfloat16_layers.h"
+
+#include <algorithm>
+
+#include "helpers/cpu/onednn_job.h"
+
+namespace ndg::core::helpers::cpu {
+
+using namespace onednn;
+
+struct Bfloat16Weights {
+  Bfloat16Weights(const View& plain, const Description& chosen)
+      : layout(chosen), memory(Device::cpu(), chosen.get_size()) {
+    Job(static_cast<double>(plain.count()))
+        .reorder(Job::wrap({sizes_of(plain.shape), kFloat, sizes_of(plain.strides)}, plain.data), wrapped());
+  }
+
+  dnnl::memory wrapped() const { return Job::wrap(layout, memory.data()); }
+
+  Description layout;
+  Memory memory;
+};
+
+namespace {
+
+constexpr auto kBfloat16 = dnnl::memory::data_type::bf16;
+
+Description in_any_layout(const Shape& shape) { return {sizes_of(shape), kBfloat16, dnnl::memory::format_tag::any}; }
+
+dnnl::matmul::primitive_desc describe_product(int64_t rows, const Description& weights) {
+  constexpr auto kDense = dnnl::memory::format_tag::ab;
+  return {engine(),
+          {{rows, weights.get_dims()[0]}, kBfloat16, kDense},
+          weights,
+          {{rows, weights.get_dims()[1]}, kFloat, kDense},
+          own_scratchpad()};
+}
+
+dnnl::convolution_forward::primitive_desc describe_convolution(const Bfloat16Convolution::Problem& problem,
+                                                               const Description& weights) {
+  Axes order = all_axes(std::ssize(problem.input));
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  const auto image = [&](const Shape& shape, dnnl::memory::data_type type) {
+    return Description(sizes_of(shape), type, sizes_of(dense_strides(shape, order)));
+  };
+  const Window& window = problem.window;
+  return {engine(),
+          kInference,
+          dnnl::algorithm::convolution_direct,
+          image(problem.input, kBfloat16),
+          weights,
+          image(problem.result, kFloat),
+          sizes_of(window.strides),
+          gaps_of(window),
+          sizes_of(window.pads_before),
+          sizes_of(window.pads_after),
+          own_scratchpad()};
+}
+
+template <typename Primitive, typename Describe>
+void execute(const Describe& describe, const Bfloat16Weights& weights, std::byte* input, std::byte* result) {
+  translating_errors([&] {
+    Job job(std::numeric_limits<double>::max());
+    const auto descriptor = describe();
+    job.execute<Primitive>(descriptor, {{DNNL_ARG_SRC, Job::wrap(descriptor.src_desc(), input)},
+                                        {DNNL_ARG_WEIGHTS, weights.wrapped()},
+                                        {DNNL_ARG_DST, Job::wrap(descriptor.dst_desc(), result)}});
+  });
+}
+
+}  // namespace
+
+bool has_bfloat16_arithmetic() {
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+}
+
+// The layout for a typical number of rows serves for all.
+Bfloat16Matrix::Bfloat16Matrix(const View& weights) {
+  constexpr int64_t kTypicalRows = 256;
+  const View matrix = weights.select(0, 0);
+  weights_ = translating_errors([&] {
+    return std::make_shared<Bfloat16Weights>(
+        matrix, describe_product(kTypicalRows, in_any_layout(matrix.shape)).weights_desc());
+  });
+}
+
+void Bfloat16Matrix::multiply(std::byte* a, int64_t rows, std::byte* result) const {
+  execute<dnnl::matmul>([&] { return describe_product(rows, weights_->layout); }, *weights_, a, result);
+}
+
+std::string Bfloat16Convolution::layout_for(const Problem& problem, const Shape& weights) {
+  return translating_errors([&] {
+    const Description layout = describe_convolution(problem, in_any_layout(weights)).weights_desc();
+    return fmt::format("bfloat16 {}{}{}", layout.get_strides(), layout.get_inner_blks(), layout.get_inner_idxs());
+  });
+}
+
+Bfloat16Convolution::Bfloat16Convolution(const View& weights, const Problem& problem)
+    : weights_(translating_errors([&] {
+        return std::make_shared<Bfloat16Weights>(
+            weights, describe_convolution(problem, in_any_layout(weights.shape)).weights_desc());
+      })) {}
+
+void Bfloat16Convolution::convolve(const Problem& problem, std::byte* input, std::byte* result) const {
+  execute<dnnl::convolution_forward>([&] { return describe_convolution(problem, weights_->layout); }, *weights_, input,
+                                     result);
+}
+
+}  // namespace ndg::core::helpers::cpu

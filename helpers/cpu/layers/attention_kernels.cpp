@@ -1,0 +1,175 @@
+// Attention, a few queries at a time, so that their scores never leave the cache.
+#include <algorithm>
+#include <cmath>
+
+#include "helpers/cpu/layers/tiles.h"
+#include "libnd4j/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "helpers/cpu/layers/attention_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "helpers/cpu/layers/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
+namespace {
+
+enum Operand : uint8_t { Queries, Keys, Values, Bias, Result };
+
+constexpr int64_t kProductsPerThread = 1 << 16;
+constexpr int64_t kStripsInBlock = 2;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// Turns a row of products into weights that are not yet divided by their sum, and returns the sum. The row is padded
+// to whole panels.
+float exponentiate(float* row, int64_t keys, float scale, const float* bias) {
+  const int64_t whole = keys / kPanelWidth * kPanelWidth;
+  const auto score = [&](int64_t key, int64_t left) HWY_ATTR {
+    Vector value = hn::MulAdd(load(row + key), splat(scale), bias != nullptr ? load(bias + key, left) : splat(0));
+    if (left < kLanes) value = hn::IfThenElse(hn::FirstN(Floats(), left), value, splat(-kInfinity));
+    store(value, row + key);
+    return value;
+  };
+  std::array largest = {splat(-kInfinity), splat(-kInfinity)};
+  for (int64_t key = 0; key < whole; key += kPanelWidth) {
+    largest[0] = hn::Max(largest[0], score(key, kLanes));
+    largest[1] = hn::Max(largest[1], score(key + kLanes, kLanes));
+  }
+  for (int64_t key = whole; key < keys; key += kLanes) largest[0] = hn::Max(largest[0], score(key, keys - key));
+  const Vector shift = hn::MaxOfLanes(Floats(), hn::Max(largest[0], largest[1]));
+
+  Vector total = splat(0);
+  for (int64_t key = 0; key < keys; key += kLanes) {
+    const Vector exponent = hn::Mul(hn::Sub(load(row + key), shift), splat(std::numbers::log2e_v<float>));
+    // Weights that are all but 0 are 0, since arithmetic on subnormal numbers is slow.
+    const Vector weight = hn::IfThenZeroElse(hn::Lt(exponent, splat(-80)), power_of_two(exponent));
+    store(weight, row + key);
+    total = hn::Add(total, weight);
+  }
+  return hn::ReduceSum(Floats(), total);
+}
+
+// One thread's work.
+class Heads {
+ public:
+  Heads(const AttentionLayer& layer, std::byte* const* arrays, int64_t block_rows)
+      : layer_(layer),
+        arrays_(arrays),
+        padded_keys_(ceil_divide(layer.keys, kPanelWidth) * kPanelWidth),
+        padded_features_(ceil_divide(layer.value_features, kPanelWidth) * kPanelWidth),
+        score_stride_(spread_stride(padded_keys_)),
+        keys_(workspace(WorkspaceUse::Panels, padded_keys_ * layer.features + padded_features_ * layer.keys)),
+        values_(keys_ + padded_keys_ * layer.features),
+        scores_(workspace(WorkspaceUse::Tiles, block_rows * (score_stride_ + padded_features_ + layer.features))),
+        totals_(scores_ + block_rows * score_stride_),
+        queries_(totals_ + block_rows * padded_features_) {}
+
+  void run(int64_t head, int64_t first, int64_t rows) {
+    if (head != head_) start(head);
+    const AttentionLayer::Operand& queries = layer_.operands[Queries];
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* from = starts_[Queries] + (first + row) * queries.row_stride;
+      for (int64_t k = 0; k < layer_.features; ++k)
+        queries_[row * layer_.features + k] = from[k * queries.column_stride];
+    }
+    multiply(queries_, layer_.features, rows, keys_, layer_.features, padded_keys_, scores_, score_stride_);
+    std::array<float, kStripsInBlock * TileKernels::kMostRows> factors{};
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* bias =
+          arrays_[Bias] != nullptr ? starts_[Bias] + (first + row) * layer_.operands[Bias].row_stride : nullptr;
+      const float sum = exponentiate(scores_ + row * score_stride_, layer_.keys, layer_.scale, bias);
+      const bool is_dropped = layer_.nan_to_zero && std::isnan(sum);
+      if (is_dropped) std::fill_n(scores_ + row * score_stride_, layer_.keys, 0);
+      factors[row] = is_dropped ? 1 : 1 / sum;
+    }
+    multiply(scores_, score_stride_, rows, values_, layer_.keys, padded_features_, totals_, padded_features_);
+    for (int64_t row = 0; row < rows; ++row) {
+      float* to = starts_[Result] + (first + row) * layer_.operands[Result].row_stride;
+      for (int64_t k = 0; k < layer_.value_features; k += kLanes)
+        store(hn::Mul(load(totals_ + row * padded_features_ + k), splat(factors[row])), to + k,
+              layer_.value_features - k);
+    }
+  }
+
+ private:
+  static float* workspace(WorkspaceUse use, int64_t count) {
+    return reinterpret_cast<float*>(thread_workspace(use, count * sizeof(float)));
+  }
+
+  void start(int64_t head) {
+    head_ = head;
+    for (size_t operand = 0; operand < starts_.size(); ++operand) {
+      starts_[operand] = reinterpret_cast<float*>(arrays_[operand]);
+      for (int64_t axis = std::ssize(layer_.batch) - 1, rest = head; axis >= 0 && arrays_[operand] != nullptr;
+           rest /= layer_.batch[axis--])
+        starts_[operand] += rest % layer_.batch[axis] * layer_.operands[operand].batch_strides[axis];
+    }
+    pack(Keys, layer_.features, layer_.keys, keys_);
+    pack(Values, layer_.keys, layer_.value_features, values_);
+  }
+
+  void pack(Operand operand, int64_t depth, int64_t columns, float* panels) const {
+    const AttentionLayer::Operand& layout = layer_.operands[operand];
+    for (int64_t column = 0; column < columns; column += kPanelWidth) {
+      pack_panel(starts_[operand] + column * layout.column_stride, layout.row_stride, layout.column_stride, depth,
+                 std::min(kPanelWidth, columns - column), panels + column * depth);
+    }
+  }
+
+  void multiply(const float* a, int64_t a_stride, int64_t rows, const float* panels, int64_t depth, int64_t columns,
+                float* result, int64_t result_stride) const {
+    const int64_t height = kernels_.strip_height(rows);
+    for (int64_t column = 0; column < columns; column += kPanelWidth) {
+      for (int64_t row = 0; row < rows; row += height) {
+        kernels_.whole[std::min(height, rows - row)]({a + row * a_stride, a_stride, panels + column * depth, depth,
+                                                      result + row * result_stride + column, result_stride});
+      }
+    }
+  }
+
+  const TileKernels& kernels_ = tile_kernels();
+  const AttentionLayer& layer_;
+  std::byte* const* arrays_;
+  int64_t padded_keys_;
+  int64_t padded_features_;
+  int64_t score_stride_;
+  float* keys_;
+  float* values_;
+  float* scores_;
+  float* totals_;
+  float* queries_;
+  int64_t head_ = -1;
+  std::array<float*, 5> starts_{};
+};
+
+}  // namespace
+
+void attend(const AttentionLayer& layer, std::byte* const* arrays) {
+  const int64_t height = kStripsInBlock * tile_kernels().most_rows;
+  const int64_t blocks = ceil_divide(layer.queries, height);
+  const int64_t per_block = std::min(height, layer.queries + 4) * layer.keys * (layer.features + layer.value_features);
+  parallel_for(element_count(layer.batch) * blocks, ceil_divide(kProductsPerThread, per_block),
+               [&](int64_t begin, int64_t end) {
+                 Heads heads(layer, arrays, height);
+                 for (int64_t task = begin; task < end; ++task) {
+                   const int64_t first = task % blocks * height;
+                   heads.run(task / blocks, first, std::min(height, layer.queries - first));
+                 }
+               });
+}
+
+}  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ndg::core::helpers::cpu {
+
+HWY_EXPORT(attend);
+
+void run_attention(const AttentionLayer& layer, std::byte* const* arrays) {
+  HWY_DYNAMIC_DISPATCH(attend)(layer, arrays);
+}
+
+}  // namespace ndg::core::helpers::cpu
+#endif

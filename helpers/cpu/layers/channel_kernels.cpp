@@ -1,0 +1,163 @@
+// Pooling and depthwise convolution, in which each channel is on its own.
+#include <algorithm>
+#include <span>
+
+#include "helpers/cpu/layers/layers.h"
+#include "libnd4j/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "helpers/cpu/layers/channel_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "helpers/cpu/layers/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kElementsPerThread = 1 << 16;
+
+// An element of a window that lies inside the input.
+struct Tap {
+  int64_t offset;  // From the window's corner.
+  int64_t number;
+};
+
+size_t list_taps(const Images& images, const Images::Sizes& start, Tap* taps) {
+  const auto is_inside = [&](int axis, int64_t tap) {
+    const int64_t index = start[axis] + tap * images.dilation[axis];
+    return index >= 0 && index < images.input_size[axis];
+  };
+  const auto offset = [&](int axis, int64_t tap) { return tap * images.dilation[axis] * images.input_stride[axis]; };
+  size_t count = 0;
+  int64_t number = 0;
+  for (int64_t i = 0; i < images.window_size[0]; ++i) {
+    for (int64_t j = 0; j < images.window_size[1]; ++j) {
+      for (int64_t k = 0; k < images.window_size[2]; ++k, ++number) {
+        if (is_inside(0, i) && is_inside(1, j) && is_inside(2, k))
+          taps[count++] = {offset(0, i) + offset(1, j) + offset(2, k), number};
+      }
+    }
+  }
+  return count;
+}
+
+// Calls visit(pixel, corner, taps) for each pixel of the result. `corner` is an offset into the input.
+template <typename Visit>
+void for_each_window(const Images& images, const Visit& visit) {
+  parallel_for(images.pixels(), ceil_divide(kElementsPerThread, images.taps() * images.channels),
+               [&](int64_t begin, int64_t end) HWY_ATTR {
+                 Tap* taps = reinterpret_cast<Tap*>(thread_workspace(WorkspaceUse::Tiles, images.taps() * sizeof(Tap)));
+                 size_t count = 0;
+                 bool was_inside = false;
+                 const Images::Sizes& size = images.result_size;
+                 const Images::Sizes& window = images.window_size;
+                 int64_t example = begin / size[2] / size[1] / size[0];
+                 Images::Sizes place = {begin / size[2] / size[1] % size[0], begin / size[2] % size[1],
+                                        begin % size[2]};
+                 for (int64_t pixel = begin; pixel < end; ++pixel) {
+                   Images::Sizes start{};
+                   int64_t corner = example * images.batch_stride;
+                   bool is_inside = true;
+                   for (int axis = 0; axis < 3; ++axis) {
+                     start[axis] = place[axis] * images.stride[axis] - images.padding[axis];
+                     corner += start[axis] * images.input_stride[axis];
+                     is_inside = is_inside && start[axis] >= 0 &&
+                                 start[axis] + (window[axis] - 1) * images.dilation[axis] < images.input_size[axis];
+                   }
+                   if (!is_inside || !was_inside) count = list_taps(images, start, taps);
+                   was_inside = is_inside;
+                   visit(pixel, corner, std::span<const Tap>(taps, count));
+                   int axis = 2;
+                   for (; axis >= 0 && ++place[axis] == size[axis]; --axis) place[axis] = 0;
+                   if (axis < 0) ++example;
+                 }
+               });
+}
+
+// Folds each channel of a window from `start` by step(total, element, tap, channel), and hands the totals to
+// finish(total, channel). Two vectors go at a time, as each step waits for the one before.
+template <typename Step, typename Finish>
+HWY_INLINE void fold_channels(const float* input, int64_t corner, std::span<const Tap> taps, int64_t channels,
+                              Vector start, const Step& step, const Finish& finish) {
+  int64_t channel = 0;
+  for (; channel + kPanelWidth <= channels; channel += kPanelWidth) {
+    Vector left = start;
+    Vector right = start;
+    for (const Tap& tap : taps) {
+      const float* from = input + (corner + tap.offset + channel);
+      left = step(left, load(from), tap, channel);
+      right = step(right, load(from + kLanes), tap, channel + kLanes);
+    }
+    finish(left, channel);
+    finish(right, channel + kLanes);
+  }
+  for (; channel < channels; channel += kLanes) {
+    Vector total = start;
+    for (const Tap& tap : taps)
+      total = step(total, load(input + (corner + tap.offset + channel), channels - channel), tap, channel);
+    finish(total, channel);
+  }
+}
+
+}  // namespace
+
+void pool_channels(PoolKind kind, const Images& images, const float* input, float* result) {
+  const int64_t channels = images.channels;
+  for_each_window(
+      images, [=, all_taps = images.taps()](int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
+        const auto write = [&](Vector value, int64_t channel)
+                               HWY_ATTR { store(value, result + pixel * channels + channel, channels - channel); };
+        if (kind == PoolKind::Max) {
+          const auto larger = [](Vector total, Vector x, const Tap&, int64_t)
+                                  HWY_ATTR { return hn::IfThenElse(hn::IsNaN(x), x, at_least(total, x)); };
+          return fold_channels(input, corner, taps, channels, splat(-std::numeric_limits<float>::infinity()), larger,
+                               write);
+        }
+        const Vector count = splat(static_cast<float>(kind == PoolKind::Average ? std::ssize(taps) : all_taps));
+        fold_channels(
+            input, corner, taps, channels, splat(0),
+            [](Vector total, Vector x, const Tap&, int64_t) HWY_ATTR { return hn::Add(total, x); },
+            [&](Vector total, int64_t channel) HWY_ATTR { write(hn::Div(total, count), channel); });
+      });
+}
+
+void convolve_channels(const ConvolutionLayer& layer) {
+  const int64_t channels = layer.images.channels;
+  const float* input = layer.input;
+  const float* weights = layer.weights.panel(0, 0);
+  float* result = layer.result;
+  for_each_window(layer.images, [=, epilogue = layer.epilogue, depth = layer.weights.depth()](
+                                    int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
+    const auto step = [&](Vector total, Vector x, const Tap& tap, int64_t channel) HWY_ATTR {
+      const int64_t lane = channel & (kPanelWidth - 1);
+      return hn::MulAdd(x, load(weights + (channel - lane) * depth + tap.number * kPanelWidth + lane), total);
+    };
+    with_activation(epilogue, [&](const auto& function) HWY_ATTR {
+      fold_channels(input, corner, taps, channels, splat(0), step, [&](Vector total, int64_t channel) HWY_ATTR {
+        const int64_t left = channels - channel;
+        Vector value = ColumnTerms(epilogue, channel, left).apply(total);
+        if (epilogue.residual != nullptr)
+          value = hn::Add(value, load(epilogue.residual + pixel * channels + channel, left));
+        store(function(value), result + pixel * channels + channel, left);
+      });
+    });
+  });
+}
+
+}  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ndg::core::helpers::cpu {
+
+HWY_EXPORT(pool_channels);
+HWY_EXPORT(convolve_channels);
+
+void run_pool(PoolKind kind, const Images& images, const float* input, float* result) {
+  HWY_DYNAMIC_DISPATCH(pool_channels)(kind, images, input, result);
+}
+void run_depthwise(const ConvolutionLayer& layer) { HWY_DYNAMIC_DISPATCH(convolve_channels)(layer); }
+
+}  // namespace ndg::core::helpers::cpu
+#endif

@@ -1,0 +1,119 @@
+// The float32 kernels of planned graphs. Each does a whole layer in one pass, needs no preparing for a new shape, and
+// allocates nothing but its threads' workspaces.
+#pragma once
+
+#include <array>
+
+#include "helpers/cpu/layers/packed_weights.h"
+#include "helpers/problems.h"
+
+namespace ndg::core::helpers::cpu {
+
+enum class Activation : uint8_t { None, Clamp, LeakyRelu, Sigmoid, Tanh, Swish, HardSwish, GeluErf, GeluTanh };
+
+// result = activation(total scale + bias + residual). Any of the three may be null.
+struct Epilogue {
+  const float* scale = nullptr;     // For each column,
+  const float* bias = nullptr;      // and so is this.
+  const float* residual = nullptr;  // Laid out as the result is.
+  Activation activation = Activation::None;
+  float low = 0;  // Clamp's lower limit, or LeakyRelu's slope.
+  float high = 0;
+
+  // For the part of the result that starts at a column, `offset` elements in.
+  Epilogue from(int64_t column, int64_t offset) const {
+    const auto moved = [](const float* array, int64_t by) { return array != nullptr ? array + by : nullptr; };
+    return {moved(scale, column), moved(bias, column), moved(residual, offset), activation, low, high};
+  }
+};
+
+struct Matrix {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+// result[rows, columns] = a[rows, depth] b[depth, columns]. The result is dense.
+struct DenseLayer {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  Matrix a;
+  Matrix b;  // Unless there are weights.
+  const PackedWeights* weights;
+  float* result;
+  Epilogue epilogue;
+};
+void run_dense(const DenseLayer& layer);
+
+// A window over three spatial axes, of which the first may be padding. The input's channels are adjacent in memory, and
+// the result is dense with its channels last.
+struct Images {
+  using Sizes = std::array<int64_t, 3>;
+  Images(const Window& window, const View& input, const Shape& result);
+
+  int64_t batch;
+  int64_t channels;
+  int64_t batch_stride;
+  Sizes input_size{1, 1, 1};
+  Sizes input_stride{};
+  Sizes result_size{1, 1, 1};
+  Sizes window_size{1, 1, 1};
+  Sizes stride{1, 1, 1};
+  Sizes dilation{1, 1, 1};
+  Sizes padding{};
+
+  int64_t taps() const { return window_size[0] * window_size[1] * window_size[2]; }
+  int64_t pixels() const { return batch * result_size[0] * result_size[1] * result_size[2]; }
+};
+
+// The weights are [groups, window..., channels of a group, filters of a group].
+struct ConvolutionLayer {
+  const Images& images;
+  const float* input;
+  const PackedWeights& weights;
+  float* result;
+  Epilogue epilogue;
+};
+void run_convolution(const ConvolutionLayer& layer);
+// Whether Winograd's F(4x4, 3x3) takes this convolution, and is the faster.
+bool suits_winograd(const Images& images, const PackedWeights& weights);
+void run_winograd(const ConvolutionLayer& layer);
+// Each channel has one filter. The weights are one group, of [window..., channels].
+void run_depthwise(const ConvolutionLayer& layer);
+void run_pool(PoolKind kind, const Images& images, const float* input, float* result);
+
+// Arrays of one matrix for each index of `batch`.
+struct AttentionLayer {
+  struct Operand {
+    Strides batch_strides;
+    int64_t row_stride;
+    int64_t column_stride;
+  };
+
+  Shape batch;
+  int64_t queries;
+  int64_t keys;
+  int64_t features;
+  int64_t value_features;
+  float scale;
+  bool nan_to_zero;
+  // The queries, the transposed keys, the values, the bias and the result. The columns of the last two are adjacent.
+  std::array<Operand, 5> operands;
+};
+// The bias may be null.
+void run_attention(const AttentionLayer& layer, std::byte* const* arrays);
+
+// Layer or RMS norm over dense rows. The gain and bias may be null.
+struct NormLayer {
+  int64_t rows;
+  int64_t length;
+  float epsilon;
+  bool centres;
+};
+void run_norm(const NormLayer& layer, const float* input, const float* gain, const float* bias, float* result);
+
+// Applies an epilogue to a dense result, in place.
+void run_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue);
+
+}  // namespace ndg::core::helpers::cpu

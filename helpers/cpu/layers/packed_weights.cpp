@@ -1,0 +1,49 @@
+#include "helpers/cpu/layers/packed_weights.h"
+
+#include <algorithm>
+
+#include "libnd4j/threads.h"
+
+namespace ndg::core::helpers::cpu {
+
+// A block is the rows of a panel that differ only along the last of the depth axes.
+template <typename Visit>
+void PackedWeights::for_each_block(const View& weights, const Visit& visit) const {
+  constexpr int64_t kElementsPerThread = 1 << 16;
+  const int last = weights.rank() - 2;
+  const int64_t rows = weights.shape[last];
+  parallel_for(groups_ * panels_, ceil_divide(kElementsPerThread, depth_ * width_), [&](int64_t begin, int64_t end) {
+    for (int64_t panel = begin; panel < end; ++panel) {
+      const int64_t column = panel % panels_ * width_;
+      for (int64_t block = 0; block < depth_ / rows; ++block) {
+        int64_t offset = panel / panels_ * weights.strides[0] + column * weights.strides.back();
+        for (int64_t axis = last - 1, rest = block; axis > 0; rest /= weights.shape[axis--])
+          offset += rest % weights.shape[axis] * weights.strides[axis];
+        visit(weights.as<float>() + offset, weights.strides[last], weights.strides.back(), rows,
+              std::min(width_, columns_ - column), mutable_panel(0, panel) + block * rows * width_);
+      }
+    }
+  });
+}
+
+PackedWeights::PackedWeights(const View& weights)
+    : groups_(weights.shape.front()),
+      columns_(weights.shape.back()),
+      depth_(weights.count() / groups_ / columns_),
+      width_(panel_width()),
+      panels_(ceil_divide(columns_, width_)),
+      memory_(Device::cpu(), element_count({groups_, panels_, depth_, width_}) * sizeof(float)) {
+  for_each_block(weights, pack_panel);
+}
+
+void PackedWeights::unpack(const View& weights) const {
+  for_each_block(weights, [&](float* first, int64_t row_stride, int64_t column_stride, int64_t rows, int64_t columns,
+                              const float* panel) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column)
+        first[row * row_stride + column * column_stride] = panel[row * width_ + column];
+    }
+  });
+}
+
+}  // namespace ndg::core::helpers::cpu

@@ -1,0 +1,129 @@
+// Activations on float32 vectors. They are accurate to about 1e-7 of the larger of 1 and their input.
+#if defined(NDGRAPH_LAYERS_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NDGRAPH_LAYERS_VECTOR_MATH_INL_H
+#undef NDGRAPH_LAYERS_VECTOR_MATH_INL_H
+#else
+#define NDGRAPH_LAYERS_VECTOR_MATH_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <numbers>
+
+#include "helpers/cpu/layers/layers.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+inline constexpr int64_t kPanelWidth = 2 * kLanes;
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+// These two reach no further than `count` elements.
+HWY_INLINE Vector load(const float* from, int64_t count) {
+  return count >= kLanes ? load(from) : hn::LoadN(Floats(), from, count);
+}
+HWY_INLINE void store(Vector value, float* to, int64_t count) {
+  count >= kLanes ? store(value, to) : hn::StoreN(value, Floats(), to, count);
+}
+
+// Both keep a NaN.
+HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
+HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+
+template <size_t Terms>
+HWY_INLINE Vector polynomial(Vector x, const std::array<float, Terms>& coefficients) {
+  Vector total = splat(coefficients.back());
+#pragma GCC unroll 8
+  for (size_t i = Terms - 1; i > 0; --i) total = hn::MulAdd(total, x, splat(coefficients[i - 1]));
+  return total;
+}
+
+// For x from -126 to 127. Adding 1.5 times 2^23 rounds x, and leaves the power's exponent in the low bits.
+HWY_INLINE Vector power_of_two(Vector x) {
+  constexpr std::array kMinimax = {1.0F, 0.693146977F, 0.240222419F, 0.0555073384F, 0.00967152347F, 0.00132647289F};
+  const Vector shift = splat(0x1.8p23F + 127);
+  const Vector rounded = hn::Add(x, shift);
+  const Vector whole_power =
+      hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
+  return hn::Mul(polynomial(hn::Sub(x, hn::Sub(rounded, shift)), kMinimax), whole_power);
+}
+
+// numerator / (1 + 2^x). Where that is all but 0 it is 0, since arithmetic on subnormal numbers is slow.
+HWY_INLINE Vector over_one_plus_power(Vector numerator, Vector x) {
+  const Vector limit = splat(100);
+  const Vector quotient =
+      hn::Div(numerator, hn::Add(splat(1), power_of_two(at_most(at_least(x, hn::Neg(limit)), limit))));
+  return hn::IfThenZeroElse(hn::Gt(x, limit), quotient);
+}
+
+// The polynomial is a minimax fit to the logarithm of the normal distribution's tail.
+HWY_INLINE Vector gelu_erf(Vector x) {
+  constexpr std::array kLogTail = {-0.9999991F,    -1.15114491F,     -0.458934934F,  -0.0532049662F,
+                                   0.00795369622F, -0.000732297019F, 2.90396077e-05F};
+  const Vector size = hn::Min(hn::Abs(x), splat(6));
+  return hn::NegMulAdd(size, power_of_two(polynomial(size, kLogTail)), at_least(x, splat(0)));
+}
+
+// The rational function is the continued fraction's, which keeps small results accurate.
+HWY_INLINE Vector hyperbolic_tangent(Vector x) {
+  constexpr float kToPower = 2 * std::numbers::log2e_v<float>;
+  const Vector square = hn::Mul(x, x);
+  const auto is_small = hn::Lt(square, splat(0.5F));
+  const Vector power = power_of_two(hn::Mul(at_most(hn::Abs(x), splat(20)), splat(kToPower)));
+  const Vector above = hn::IfThenElse(is_small, hn::Mul(x, polynomial(square, std::array{945.0F, 105.0F, 1.0F})),
+                                      hn::CopySign(hn::Sub(power, splat(1)), x));
+  return hn::Div(
+      above, hn::IfThenElse(is_small, polynomial(square, std::array{945.0F, 420.0F, 15.0F}), hn::Add(power, splat(1))));
+}
+
+// Calls use(function) with the activation as a function of a vector.
+template <typename Use>
+HWY_INLINE void with_activation(const Epilogue& epilogue, const Use& use) {
+  constexpr float kLog2E = std::numbers::log2e_v<float>;
+  constexpr float kGelu = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * std::numbers::log2e;
+  const Vector low = splat(epilogue.low);
+  const Vector high = splat(epilogue.high);
+  switch (epilogue.activation) {
+    case Activation::None: return use([](Vector x) HWY_ATTR { return x; });
+    case Activation::Clamp: return use([=](Vector x) HWY_ATTR { return at_most(at_least(x, low), high); });
+    case Activation::LeakyRelu:
+      return use([=](Vector x) HWY_ATTR { return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, low), x); });
+    case Activation::Sigmoid:
+      return use([](Vector x) HWY_ATTR { return over_one_plus_power(splat(1), hn::Mul(x, splat(-kLog2E))); });
+    case Activation::Tanh: return use([](Vector x) HWY_ATTR { return hyperbolic_tangent(x); });
+    case Activation::Swish:
+      return use([](Vector x) HWY_ATTR { return over_one_plus_power(x, hn::Mul(x, splat(-kLog2E))); });
+    case Activation::HardSwish:
+      return use([](Vector x) HWY_ATTR {
+        return hn::Mul(x, at_most(at_least(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0)), splat(1)));
+      });
+    case Activation::GeluErf: return use([](Vector x) HWY_ATTR { return gelu_erf(x); });
+    case Activation::GeluTanh:
+      return use([](Vector x) HWY_ATTR {
+        return over_one_plus_power(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(kGelu * 0.044715F), splat(kGelu))));
+      });
+  }
+}
+
+// An epilogue's scale and bias, for the vector of columns from `column`, of which `count` are left.
+struct ColumnTerms {
+  HWY_INLINE ColumnTerms(const Epilogue& epilogue, int64_t column, int64_t count)
+      : scale(epilogue.scale != nullptr ? load(epilogue.scale + column, count) : splat(1)),
+        bias(epilogue.bias != nullptr ? load(epilogue.bias + column, count) : splat(0)) {}
+  HWY_INLINE Vector apply(Vector total) const { return hn::MulAdd(total, scale, bias); }
+
+  Vector scale;
+  Vector bias;
+};
+
+}  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

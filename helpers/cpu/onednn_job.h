@@ -1,0 +1,92 @@
+// What every call to oneDNN needs.
+#pragma once
+
+#include <oneapi/dnnl/dnnl.hpp>
+#include <unordered_map>
+#include <vector>
+
+#include "helpers/problems.h"
+#include "libnd4j/error.h"
+#include "libnd4j/threads.h"
+
+namespace ndg::core::helpers::onednn {
+
+using Description = dnnl::memory::desc;
+using Sizes = dnnl::memory::dims;
+
+inline constexpr auto kFloat = dnnl::memory::data_type::f32;
+inline constexpr auto kInference = dnnl::prop_kind::forward_inference;
+inline constexpr bool kAllowEmpty = true;
+inline constexpr double kOperationsPerThread = 1 << 17;
+
+inline const dnnl::engine& engine() {
+  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *cpu;
+}
+
+// The library's own scratchpad would be shared by concurrent runs.
+inline dnnl::primitive_attr own_scratchpad() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+inline Sizes sizes_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+// oneDNN counts the gaps between a window's elements.
+inline Sizes gaps_of(const Window& window) {
+  Sizes gaps;
+  for (int64_t dilation : window.dilations) gaps.push_back(dilation - 1);
+  return gaps;
+}
+
+// One piece of work, with its threads and its temporary memory. Primitives are made inside it, as they fix their count
+// of threads; oneDNN caches them.
+class Job {
+ public:
+  explicit Job(double operations)
+      : lease_(static_cast<int64_t>(std::min<double>(operations / kOperationsPerThread, kMaxThreads))) {}
+
+  static dnnl::memory wrap(const Description& description, void* data) { return {description, engine(), data}; }
+
+  dnnl::memory temporary(const Description& description) {
+    return wrap(
+        description,
+        temporaries_.emplace_back(Device::cpu(), DType::UInt8, Shape{static_cast<int64_t>(description.get_size())})
+            .data);
+  }
+
+  template <typename Primitive>
+  void execute(const typename Primitive::primitive_desc& descriptor, std::unordered_map<int, dnnl::memory> arguments) {
+    arguments[DNNL_ARG_SCRATCHPAD] = temporary(descriptor.scratchpad_desc());
+    Primitive(descriptor).execute(stream_, arguments);
+    stream_.wait();
+  }
+
+  void reorder(const dnnl::memory& from, const dnnl::memory& to) {
+    execute<dnnl::reorder>({from, to, own_scratchpad()}, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+  }
+
+  dnnl::memory in_layout(const dnnl::memory& plain, const Description& layout) {
+    if (plain.get_desc() == layout) return plain;
+    dnnl::memory reordered = temporary(layout);
+    reorder(plain, reordered);
+    return reordered;
+  }
+
+ private:
+  ThreadLease lease_;
+  dnnl::stream stream_{engine()};
+  std::vector<Scratch> temporaries_;
+};
+
+template <typename Work>
+auto translating_errors(const Work& work) {
+  try {
+    return work();
+  } catch (const dnnl::error& error) {
+    fail(error.status == dnnl_out_of_memory ? Status::OutOfMemory : Status::Internal, "oneDNN: {}", error.what());
+  }
+}
+
+}  // namespace ndg::core::helpers::onednn
