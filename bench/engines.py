@@ -5,6 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,20 @@ from typing import Any
 import numpy as np
 
 Feeds = dict[str, Any]
+# A loaded model takes feeds, and gives the call that is timed.
+Loaded = Callable[[Feeds], Callable[[], Any]]
 ENGINES = ("ndgraph", "onnxruntime")
-# Both engines' threads spin for a while after a run, and would slow the other's turn.
+# Every engine's threads spin for a while after a run, and would slow the other's turn.
 PAUSE_SECONDS = 0.15
+
+
+@dataclass(frozen=True)
+class Setup:
+    path: Path
+    threads: int
+    precision: str | None = None  # For ndgraph alone.
+    output: str | None = None
+    jars: Path | None = None  # ND4J's.
 
 
 def cpu_name() -> str:
@@ -24,27 +36,50 @@ def cpu_name() -> str:
     return f"{fields.get('model name', 'unknown CPU')} (model {fields.get('model')}, {width})"
 
 
-def _loader(engine: str, threads: int, precision: str | None) -> Callable[[str], Callable[[Feeds], Any]]:
-    if engine == "ndgraph":
-        import ndgraph
+def _ndgraph(setup: Setup) -> Callable[[], Loaded]:
+    import ndgraph
 
-        def load_graph(path: str) -> Callable[[Feeds], Any]:
-            graph = ndgraph.load(path, threads=threads, precision=precision)
-            return lambda feeds: np.asarray(next(iter(graph.run(feeds).values())))
+    def load() -> Loaded:
+        graph = ndgraph.load(setup.path, threads=setup.threads, precision=setup.precision)
+        return lambda feeds: lambda: np.asarray(next(iter(graph.run(feeds, setup.output).values())))
 
-        return load_graph
+    return load
 
+
+def _onnxruntime(setup: Setup) -> Callable[[], Loaded]:
     import onnxruntime
 
-    def load_session(path: str) -> Callable[[Feeds], Any]:
+    def load() -> Loaded:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = setup.threads
         options.log_severity_level = 3
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        return lambda feeds: session.run(None, feeds)[0]
+        session = onnxruntime.InferenceSession(str(setup.path), options, providers=["CPUExecutionProvider"])
+        return lambda feeds: lambda: session.run(None, feeds)[0]
 
-    return load_session
+    return load
+
+
+def _nd4j(setup: Setup) -> Callable[[], Loaded]:
+    """Its feeds become its own arrays before the clock starts."""
+    import jpype
+
+    os.environ["OMP_NUM_THREADS"] = str(setup.threads)
+    jpype.startJVM(classpath=[f"{setup.jars}/*"])
+    nd4j, same_diff = map(jpype.JClass, ["org.nd4j.linalg.factory.Nd4j", "org.nd4j.autodiff.samediff.SameDiff"])
+
+    def load() -> Loaded:
+        graph = same_diff.fromFlatFile(jpype.JClass("java.io.File")(str(setup.path)))
+
+        def bind(feeds: Feeds) -> Callable[[], Any]:
+            arrays = jpype.JClass("java.util.HashMap")()
+            for name, array in feeds.items():
+                arrays[name] = nd4j.create(jpype.JArray.of(array.ravel()), jpype.JLong[:](array.shape))
+            return lambda: graph.outputSingle(arrays, setup.output).data().asFloat()
+
+        return bind
+
+    return load
 
 
 def _peak_bytes() -> int:
@@ -53,41 +88,49 @@ def _peak_bytes() -> int:
     return int(status["VmHWM"].split()[0]) * 1024
 
 
-def _serve(pipe: Connection, engine: str, path: str, threads: int, precision: str | None) -> None:
-    load = _loader(engine, threads, precision)
+def _seconds_of(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _serve(pipe: Connection, engine: str, setup: Setup) -> None:
+    load = {"ndgraph": _ndgraph, "onnxruntime": _onnxruntime, "nd4j": _nd4j}[engine](setup)
     feeds = pipe.recv()
     start = time.perf_counter()
-    run = load(path)
-    result = run(feeds)
-    pipe.send((time.perf_counter() - start, result.shape, result.reshape(-1)[:: 1 + result.size // 100_000].copy()))
+    bind = load()
+    result = np.asarray(bind(feeds)())
+    pipe.send((time.perf_counter() - start, result.size, result.reshape(-1)[:: 1 + result.size // 100_000].copy()))
     del result
-    while calls := pipe.recv():
-        times = []
-        for feeds in calls:
-            start = time.perf_counter()
-            run(feeds)
-            times.append(time.perf_counter() - start)
-        pipe.send((times, _peak_bytes()))
+    while order := pipe.recv():
+        calls, repeats = order
+        pipe.send(([_seconds_of(call) for call in map(bind, calls) for _ in range(repeats)], _peak_bytes()))
 
 
 class Engine:
-    """Loads a model, and runs it once. `sample` holds evenly spaced elements of its first result."""
+    """Loads a model, and runs it once."""
 
-    def __init__(self, name: str, path: Path, feeds: Feeds, threads: int, precision: str | None = None) -> None:
+    def __init__(self, name: str, setup: Setup, feeds: Feeds) -> None:
         for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
             os.environ.pop(variable, None)
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, name, str(path), threads, precision), daemon=True)
+        self._process = context.Process(target=_serve, args=(theirs, name, setup), daemon=True)
         self._process.start()
         theirs.close()
         self._pipe.send(feeds)
-        self.first_seconds, self.shape, self.sample = self._pipe.recv()
+        self.first_seconds, self._size, self._sample = self._pipe.recv()
         self.peak_bytes = 0
         time.sleep(PAUSE_SECONDS)
 
-    def time(self, calls: list[Feeds]) -> list[float]:
-        self._pipe.send(calls)
+    def error_against(self, peer: "Engine") -> float:
+        """The relative L2 error of the first result, over evenly spaced elements."""
+        if self._size != peer._size:
+            return np.inf
+        return float(np.linalg.norm(self._sample - peer._sample) / np.linalg.norm(peer._sample))
+
+    def time(self, calls: list[Feeds], repeats: int = 1) -> list[float]:
+        self._pipe.send((calls, repeats))
         times, self.peak_bytes = self._pipe.recv()
         time.sleep(PAUSE_SECONDS)
         return list(times)
@@ -99,9 +142,9 @@ class Engine:
 
 def median_seconds(engines: list[Engine], feeds: Feeds, rounds: int, seconds_in_turn: float = 0.3) -> list[float]:
     """Each engine's median over all its turns."""
-    count = max(2, round(seconds_in_turn / max(min(engine.time([feeds] * 2)) for engine in engines)))
+    counts = [max(2, round(seconds_in_turn / min(engine.time([feeds], 2)))) for engine in engines]
     times: list[list[float]] = [[] for _ in engines]
     for _ in range(rounds):
-        for engine, own in zip(engines, times, strict=True):
-            own += engine.time([feeds] * count)
+        for engine, count, own in zip(engines, counts, times, strict=True):
+            own += engine.time([feeds], count)
     return [statistics.median(own) for own in times]

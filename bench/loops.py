@@ -8,12 +8,10 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 import argparse
 import functools
-import re
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +19,7 @@ import scipy.special
 import torch
 
 import ndgraph
+from engines import cpu_name
 from ndgraph import ops
 
 Work = Callable[[], Any]
@@ -159,9 +158,7 @@ def print_row(*cells: object) -> None:
 
 
 def report_cpu(cases: list[Case], rounds: int) -> None:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    features = torch.backends.cpu.get_cpu_capability()
-    print(f"{model[1] if model else 'An unnamed CPU'} ({features}), {ndgraph.get_threads()} threads\n")
+    print(f"{cpu_name()}, {ndgraph.get_threads()} threads\n")
     print_row("work", "ndgraph, ms", "PyTorch, ms", "NumPy, ms", "times faster than the better")
     print_row(*["---"] * 5)
     for case in cases:

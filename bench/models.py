@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import ndgraph
-from engines import ENGINES, Engine, Feeds, cpu_name, median_seconds
+from engines import ENGINES, Engine, Feeds, Setup, cpu_name, median_seconds
 
 TEXT_LENGTH = 128
 PHONEMES = 60
@@ -41,14 +41,13 @@ def feeds_for(inputs: list[ndgraph.ValueInfo], batch: int, length: int, seed: in
 
 def compare(path: Path, batch: int, options: argparse.Namespace) -> float:
     feeds = feeds_for(ndgraph.load(path).inputs, batch, PHONEMES if "piper" in path.name else TEXT_LENGTH)
-    ours, peer = engines = [Engine(name, path, feeds, options.threads, options.precision) for name in ENGINES]
-    error = (
-        np.linalg.norm(ours.sample - peer.sample) / np.linalg.norm(peer.sample) if ours.shape == peer.shape else np.inf
-    )
+    setup = Setup(path, options.threads, options.precision)
+    ours, peer = engines = [Engine(name, setup, feeds) for name in ENGINES]
     seconds, peer_seconds = median_seconds(engines, feeds, options.rounds)
     print(
         f"| {path.stem} | {batch} | {seconds * 1e3:.1f} | {peer_seconds * 1e3:.1f} | {peer_seconds / seconds:.2f} "
-        f"| {ours.peak_bytes >> 20} / {peer.peak_bytes >> 20} | {ours.first_seconds:.2f} / {peer.first_seconds:.2f} | {error:.0e} |",
+        f"| {ours.peak_bytes >> 20} / {peer.peak_bytes >> 20} | {ours.first_seconds:.2f} / {peer.first_seconds:.2f} "
+        f"| {ours.error_against(peer):.0e} |",
         flush=True,
     )
     for engine in engines:
@@ -64,7 +63,7 @@ def compare_changing_lengths(path: Path, options: argparse.Namespace) -> None:
     peaks = {}
     for _ in range(3):
         for name in ENGINES:
-            engine = Engine(name, path, calls[0], options.threads, options.precision)
+            engine = Engine(name, Setup(path, options.threads, options.precision), calls[0])
             totals[name].append(sum(engine.time(calls[1:])))
             peaks[name] = engine.peak_bytes >> 20
             engine.close()

@@ -16,11 +16,7 @@ constexpr size_t kMostVendorAxes = 3;
 
 bool is_channels_last(const View& view) { return view.shape[1] > 1 && view.strides[1] == 1; }
 
-Axes image_order(int rank, bool channels_last) {
-  Axes order = all_axes(rank);
-  if (channels_last) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
+Axes image_order(int rank, bool are_last) { return are_last ? channels_last(rank) : all_axes(rank); }
 
 // The vendors count in 32 bits.
 bool suits_vendor(const Window& window, const View& input, const View& output) {

@@ -57,6 +57,12 @@ Axes all_axes(int64_t rank) {
   return axes;
 }
 
+Axes channels_last(int64_t rank) {
+  Axes order = all_axes(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
 Strides dense_strides(const Shape& shape, const Axes& order) {
   element_count(shape);
   Strides strides(shape.size());

@@ -10,10 +10,10 @@ namespace ndg::core {
 
 // The axes that the attribute "axes" names. If it is unset or ND4J's mark for it, that is all of them; an empty list
 // is none.
-inline AxisSet chosen_axes(const Call& call, int64_t rank) {
+inline AxisSet chosen_axes(const Attributes& attributes, int64_t rank) {
   const Axes all_mark = {std::numeric_limits<int32_t>::max()};
-  const bool means_all = !call.has("axes") || call.integers("axes") == all_mark;
-  return checked_axes(means_all ? all_axes(rank) : call.integers("axes"), rank);
+  const bool means_all = !attributes.has("axes") || attributes.integers("axes") == all_mark;
+  return checked_axes(means_all ? all_axes(rank) : attributes.integers("axes"), rank);
 }
 
 // One value for each spatial axis. A single value serves for all.

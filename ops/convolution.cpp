@@ -120,9 +120,7 @@ Var slide_as_nd4j(const char* op, Vars inputs, const Dims& window, NamedAttribut
   const size_t axes = window.size();
   const int64_t mode = call.integer("padding_mode");
   require(mode >= Explicit && mode <= Causal, "attribute 'padding_mode': expected 0 to 2, got {}", mode);
-  Axes order = all_axes(inputs[0].rank());
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  if (call.flag("channels_last")) inputs[0] = permute(inputs[0], order);
+  if (call.flag("channels_last")) inputs[0] = move_axis(inputs[0], -1, 1);
 
   const Dims strides = per_axis(call, "strides", axes, 1);
   const Dims dilations = per_axis(call, "dilations", axes, 1);
@@ -138,10 +136,7 @@ Var slide_as_nd4j(const char* op, Vars inputs, const Dims& window, NamedAttribut
   attributes.insert(attributes.end(),
                     {{"strides", strides}, {"dilations", dilations}, {"pads_before", before}, {"pads_after", after}});
   const Var result = invoke(op, inputs, attributes);
-
-  order = all_axes(result.rank());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return call.flag("channels_last") ? permute(result, order) : result;
+  return call.flag("channels_last") ? move_axis(result, 1, -1) : result;
 }
 
 // The weights as [filters, channels, window...].

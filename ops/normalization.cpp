@@ -102,8 +102,12 @@ void declare_normalization(Registry& ops) {
     const Expr weight = exp(shifted);
     return weight * (1 / row_sum(weight));
   });
-  declare_softmax(ops, "log_softmax", "The logarithm of softmax.",
-                  [](const Expr& shifted) { return shifted - log(row_sum(exp(shifted))); });
+  // The largest element's 1 is kept out of the sum, or a probability near 1 would have the logarithm 0.
+  declare_softmax(ops, "log_softmax", "The logarithm of softmax.", [](const Expr& shifted) {
+    const Expr is_largest = shifted == 0;
+    const Expr ties = row_sum(cast(is_largest, compute_type(shifted.dtype()))) - 1;
+    return shifted - log1p(row_sum(select(is_largest, 0, exp(shifted))) + ties);
+  });
 
   ops.declare("normalize",
               "(x - mean) / sqrt(variance + epsilon) over some axes, or 0 where the divisor is. ND4J's name for it has "

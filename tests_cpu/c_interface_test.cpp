@@ -69,6 +69,15 @@ TEST(CInterface, BorrowedMemoryIsReleasedOnceAfterItsLastView) {
   EXPECT_EQ(releases, 2);
 }
 
+TEST(CInterface, TakesLoadOptionsThatEndBeforeThePrecision) {
+  ndg_load_options options{};
+  options.size = offsetof(ndg_load_options, precision);
+  options.precision = "not to be read";
+  ndg_graph* graph = nullptr;
+  EXPECT_EQ(ndg_graph_load(kExample, &options, &graph), NDG_OK) << ndg_last_error();
+  ndg_graph_release(graph);
+}
+
 TEST(CppLayer, RunsAGraph) {
   const ndg::Array points = ndg::Array::copy_of(NDG_FLOAT64, {2, 2}, std::array{0.0, 1.0, 1.0, -0.5}.data());
   const ndg::NamedArrays results = ndg::Graph::load(kExample).run({{"points", points}}, {"moon"});

@@ -1,8 +1,13 @@
 #include "libnd4j/threads.h"
 
+#include <unistd.h>
+
 #include <atomic>
+#include <fstream>
+#include <map>
 #include <thread>
 
+#include "libnd4j/cpu_quota.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {
@@ -24,6 +29,31 @@ TEST(ParallelFor, CarriesAnExceptionOut) {
   const ThreadLimit limit(3);
   const auto fail_late = [](int64_t begin, int64_t) { require(begin == 0, "a later range"); };
   EXPECT_THAT([&] { parallel_for(1000, 10, fail_late); }, fails_with("a later range"));
+}
+
+std::optional<int> quota_with(const std::map<std::string, std::string>& files) {
+  const std::filesystem::path root = fmt::format("{}ndgraph-quota-{}", testing::TempDir(), getpid());
+  for (const auto& [name, contents] : files) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << contents << '\n';
+  }
+  const std::optional<int> quota = cpu_quota(root);
+  std::filesystem::remove_all(root);
+  return quota;
+}
+
+TEST(CpuQuota, IsTheLeastOfTheGroupsAboveTheProcessRoundedUp) {
+  EXPECT_EQ(quota_with({}), std::nullopt);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/"}, {"sys/fs/cgroup/cpu.max", "max 100000"}}), std::nullopt);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/"}, {"sys/fs/cgroup/cpu.max", "50000 100000"}}), 1);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/pod/container"},
+                        {"sys/fs/cgroup/pod/cpu.max", "250000 100000"},
+                        {"sys/fs/cgroup/pod/container/cpu.max", "800000 100000"}}),
+            3);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/unseen"},
+                        {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000"},
+                        {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000"}}),
+            4);
 }
 
 TEST(Threads, ShareInputsAndCaches) {

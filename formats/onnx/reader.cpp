@@ -188,7 +188,10 @@ class Reader {
       region.graph.values[scope.values[name] = region.graph.inputs[i]].name = name;
     }
     read_initializers(body, scope);
-    return read_nodes_and_outputs(body, scope);
+    const ValueIds outputs = read_nodes_and_outputs(body, scope);
+    // The model will be refused, and the gaps that its unsupported nodes leave must not be taken for damage.
+    if (!unsupported_.empty()) region.graph.nodes.clear();
+    return outputs;
   }
 
   void inline_function(const ndg_onnx_Function* function, const Lowering& call, const Scope& caller) {

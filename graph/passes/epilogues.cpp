@@ -31,6 +31,7 @@ class Chain {
     Axes kept_order = order_;
     const Node* kept = &head_;
     for (const Node* next = nullptr; (next = graph_.only_reader(value_)) != nullptr && takes(*next);) {
+      graph_.retire(*next);
       value_ = next->outputs[0];
       if (next->op->behaviour != Behaviour::View) std::tie(kept, kept_order) = std::pair(next, order_);
     }
@@ -182,12 +183,11 @@ void match_layer(Rewriter& graph, const Node& node) {
   if (!std::ranges::all_of(node.uses(), [&](ValueId id) { return is_usable(graph.type(id)); })) return;
   if (is_norm) return match_norm_layer(graph, node);
 
-  Axes order = all_axes(graph.type(node.outputs[0]).rank());
-  if (is_op(node, "matrix_product")) return Chain(graph, node, order).replace(layers::dense());
-  constexpr size_t kMostAxes = 5;
-  if (graph.constant(node.inputs[1]) == nullptr || order.size() > kMostAxes) return;
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  Chain(graph, node, order).replace(layers::convolution());
+  const int64_t rank = graph.type(node.outputs[0]).rank();
+  if (is_op(node, "matrix_product")) return Chain(graph, node, all_axes(rank)).replace(layers::dense());
+  constexpr int64_t kMostAxes = 5;
+  if (graph.constant(node.inputs[1]) == nullptr || rank > kMostAxes) return;
+  Chain(graph, node, channels_last(rank)).replace(layers::convolution());
 }
 
 }  // namespace ndg::core

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "graph/passes/passes.h"
+#include "ops/axes.h"
 
 namespace ndg::core {
 namespace {
@@ -11,19 +12,13 @@ struct Reduced {
   AxisSet axes;
 };
 
-AxisSet axes_of(const Node& node, int64_t rank) {
-  const bool means_all =
-      !node.attributes.has("axes") || node.attributes.integers("axes") == Axes{std::numeric_limits<int32_t>::max()};
-  return checked_axes(means_all ? all_axes(rank) : node.attributes.integers("axes"), rank);
-}
-
 // A reduction that keeps its axes, or has them put back by a reshape.
 std::optional<Reduced> reduction(const Rewriter& graph, ValueId value, std::string_view op) {
   const Node* reshape = graph.producer(value, "reshape");
   const Node* node = graph.producer(reshape != nullptr ? reshape->inputs[0] : value, op);
   if (node == nullptr || (op == "reduce_variance" && node->attributes.flag("bias_corrected"))) return std::nullopt;
   Type kept = graph.type(node->inputs[0]);
-  const AxisSet axes = axes_of(*node, kept.rank());
+  const AxisSet axes = chosen_axes(node->attributes, kept.rank());
   for (int64_t axis = 0; axis < kept.rank(); ++axis) kept.shape[axis] = axes[axis] ? 1 : kept.shape[axis];
   if (!always_equal(graph.type(value).shape, kept.shape) || graph.type(value).dtype != kept.dtype) return std::nullopt;
   return Reduced{node->inputs[0], axes};
@@ -43,13 +38,24 @@ std::optional<int64_t> first_of_trailing(AxisSet axes, int64_t rank) {
   return axes.any() && (axes >> first).count() == axes.count() ? std::optional(first) : std::nullopt;
 }
 
-void match_softmax(Rewriter& graph, const Node& node) {
-  const Node* power = graph.producer(node.inputs[0], "exp");
-  const std::optional<Reduced> total = reduction(graph, node.inputs[1], "reduce_sum");
-  if (power == nullptr || !total || total->x != node.inputs[0] || total->axes.count() != 1) return;
+// x, if the value is the sum of e^(x - max x) along one axis, and `terms` are those powers or their exponents.
+std::optional<Reduced> logits_of(const Rewriter& graph, ValueId value, ValueId terms, bool are_exponents) {
+  const std::optional<Reduced> total = reduction(graph, value, "reduce_sum");
+  const Node* power = total ? graph.producer(total->x, "exp") : nullptr;
+  if (power == nullptr || total->axes.count() != 1 || terms != (are_exponents ? power->inputs[0] : total->x))
+    return std::nullopt;
   const std::optional<Reduced> logits = centred(graph, power->inputs[0], "reduce_max");
-  if (logits && logits->axes == total->axes && is_floating(graph.type(logits->x).dtype))
-    graph.replace(node, "softmax", {logits->x}, {{"axis", std::countr_zero(total->axes.to_ullong())}});
+  return logits && logits->axes == total->axes && is_floating(graph.type(logits->x).dtype) ? logits : std::nullopt;
+}
+
+void match_softmax(Rewriter& graph, const Node& node) {
+  const Node* logarithm = is_op(node, "subtract") ? graph.producer(node.inputs[1], "log") : nullptr;
+  if (is_op(node, "subtract") && logarithm == nullptr) return;
+  const bool is_log = logarithm != nullptr;
+  if (const auto logits = logits_of(graph, is_log ? logarithm->inputs[0] : node.inputs[1], node.inputs[0], is_log)) {
+    graph.replace(node, is_log ? "log_softmax" : "softmax", {logits->x},
+                  {{"axis", std::countr_zero(logits->axes.to_ullong())}});
+  }
 }
 
 // y, if the value is y to the power of 1/2, or of -1/2.
@@ -114,7 +120,7 @@ bool absorb(Rewriter& graph, const Node& node, size_t side, size_t place) {
 // With no epsilon it gives 0 for a row of equal elements, and so does the least epsilon.
 void match_normalize(Rewriter& graph, const Node& node) {
   const Type type = graph.type(node.inputs[0]);
-  const std::optional<int64_t> axis = first_of_trailing(axes_of(node, type.rank()), type.rank());
+  const std::optional<int64_t> axis = first_of_trailing(chosen_axes(node.attributes, type.rank()), type.rank());
   const double epsilon = node.attributes.number("epsilon");
   if (!axis || type.dtype != DType::Float32 || epsilon < 0) return;
   graph.replace(node, "layer_normalization", node.inputs,
@@ -125,6 +131,7 @@ void match_normalize(Rewriter& graph, const Node& node) {
 
 void match_norm(Rewriter& graph, const Node& node) {
   if (is_op(node, "normalize")) return match_normalize(graph, node);
+  if (is_op(node, "subtract")) return match_softmax(graph, node);
   if (is_op(node, "divide") || is_op(node, "realdiv")) {
     if (!match_scaling(graph, node, node.inputs[0], radicand(graph, node.inputs[1], false))) match_softmax(graph, node);
     return;

@@ -89,6 +89,12 @@ void Rewriter::replace(const Node& node, std::string_view op, const ValueIds& in
   replace(node, Registry::get().at(op), inputs, attributes);
 }
 
+void Rewriter::retire(const Node& node) {
+  for (const ValueId used : node.uses()) {
+    if (static_cast<size_t>(used) < last_readers_.size() && last_readers_[used] == &node) last_readers_[used] = nullptr;
+  }
+}
+
 void Rewriter::name_after(const Node& node, const Node& namesake) {
   graph_.nodes[index_of(node)].name = namesake.name;
   graph_.nodes[index_of(node)].source_op = namesake.source_op;

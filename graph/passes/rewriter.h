@@ -32,6 +32,8 @@ class Rewriter {
 
   void replace(const Node& node, const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes = {});
   void replace(const Node& node, std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes = {});
+  // For a node whose work a later one has taken over. It is then no reader.
+  void retire(const Node& node);
   void name_after(const Node& node, const Node& namesake);
   // Adds a node of an expression or a view before another. With constant inputs, it gives a constant.
   ValueId add_before(const Node& node, std::string_view op, const ValueIds& inputs,

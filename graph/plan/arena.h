@@ -13,6 +13,7 @@ struct Lifetime {
   int64_t bytes;
   size_t first_step;
   size_t last_step;
+  const Lifetime* may_overwrite = nullptr;  // One of the same size, if this one's first step is its last.
   int64_t offset = 0;
 };
 

@@ -16,12 +16,6 @@ NDArray stretched(const NDArray& array, const Shape& shape) {
   return array.view(shape, broadcast_strides(array.shape(), array.strides(), shape));
 }
 
-Axes channels_last(int rank) {
-  Axes order = all_axes(rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
-
 NDArray with_adjacent_channels(Planner& planner, const NDArray& image) {
   return image.shape()[1] == 1 || image.strides()[1] == 1 ? image
                                                           : planner.in_order(image, channels_last(image.rank()));
@@ -50,6 +44,11 @@ class WithEpilogue {
       return Epilogue{
           floats(at[layers::Scale]), floats(at[layers::Bias]), floats(at[layers::Residual]), activation, low, high};
     };
+  }
+
+  // Writing where the residual was has the line in the cache already.
+  void overwrite_residual(Planner& planner) const {
+    planner.allow_overwriting(operands[layers::Residual], operands[kResult].dense(), operands);
   }
 
   Attributes attributes;
@@ -127,6 +126,7 @@ void plan_dense(Planner& planner) {
                             });
   }
   const auto packed = planner.constants().packed<PackedWeights>(weights, "panels");
+  if (depth <= kDeepestChunk) step.overwrite_residual(planner);
   planner.add_step("packed product", step.operands,
                    [packed, rows, columns, depth, a = matrix_of(a), epilogue = step.epilogue()](std::byte* const* at) {
                      run_dense({rows,
@@ -199,6 +199,7 @@ void plan_convolution(Planner& planner) {
   const auto [label, run] = is_depthwise                      ? std::pair("depthwise", &run_depthwise)
                             : suits_winograd(images, *packed) ? std::pair("winograd", &run_winograd)
                                                               : std::pair("direct", &run_convolution);
+  if (run != &run_convolution || packed->depth() <= kDeepestChunk) step.overwrite_residual(planner);
   planner.add_step(label, step.operands, [run, images, packed, epilogue = step.epilogue()](std::byte* const* at) {
     run({images, floats(at[layers::X]), *packed, floats(at[WithEpilogue::kResult]), epilogue(at)});
   });

@@ -69,6 +69,14 @@ void Planner::add_copy(const NDArray& from, const NDArray& to) {
                {to});
 }
 
+void Planner::allow_overwriting(const Value& operand, const NDArray& result, const Values& operands) {
+  if (!operand.is_present() || is_constant(operand.dense())) return;
+  const NDArray& old = operand.dense();
+  const auto shares_memory = [&](const Value& each) { return each.is_present() && each.dense().buffer() == old.buffer(); };
+  if (std::ranges::count_if(operands, shares_memory) == 1 && old.buffer()->bytes() == result.buffer()->bytes())
+    storage_of_.at(result.buffer().get())->lifetime.may_overwrite = &storage_of_.at(old.buffer().get())->lifetime;
+}
+
 void Planner::add_step(std::string_view label, const Values& operands, Kernel kernel) {
   const size_t step = plan_.steps_.size();
   plan_.steps_.push_back({std::move(kernel), plan_.operands_.size(), operands.size(), node_, label});

@@ -39,6 +39,9 @@ class Planner {
   // The array if it is dense in this order, and else a copy that is.
   NDArray in_order(const NDArray& array, const Axes& order = {});
   void add_copy(const NDArray& from, const NDArray& to);
+  // The step that makes `result` reads each element of `operand` before it writes the one at the same place. So the
+  // two can share memory, if the operand is no other of `operands` and no later step reads it.
+  void allow_overwriting(const Value& operand, const NDArray& result, const Values& operands);
   // An absent operand is null.
   void add_step(std::string_view label, const Values& operands, Kernel kernel);
 

@@ -38,8 +38,7 @@ dnnl::matmul::primitive_desc describe_product(int64_t rows, const Description& w
 
 dnnl::convolution_forward::primitive_desc describe_convolution(const Bfloat16Convolution::Problem& problem,
                                                                const Description& weights) {
-  Axes order = all_axes(std::ssize(problem.input));
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  const Axes order = channels_last(std::ssize(problem.input));
   const auto image = [&](const Shape& shape, dnnl::memory::data_type type) {
     return Description(sizes_of(shape), type, sizes_of(dense_strides(shape, order)));
   };

@@ -38,7 +38,7 @@ def bad_files():
         "gzip": (gzip.compress(whole), "gzip"),
         "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
         "npy": (EXAMPLE.with_name("points.npy").read_bytes(), r"\.npy"),
-        "onnx": (b"\x08\x08\x12\x07pytorch\x1a\x03", "ONNX"),
+        "onnx": (b"\x08\x08\x12\x07pytorch\x1a\x03", "ONNX model is truncated"),
         "sdnb": (b"SDNB\0\0\0\1" + bytes(24) + whole, r"\.sdnb"),
         "sdz": (archive({"model.sdnb": b"SDNB"}), r"\.sdz"),
         "dl4j": (archive({"configuration.json": "{}", "coefficients.bin": b"0"}), "DL4J network zip"),

@@ -40,6 +40,7 @@ def elementwise_cases():
         "swish": (wide, lambda x: x * special.expit(x)), "mish": (wide, lambda x: x * np.tanh(np.logaddexp(0, x))),
         "gelu": (wide, lambda x: x * special.expit(1.702 * x)), "gelu_erf": (wide, lambda x: x * special.ndtr(x)),
         "precise_gelu": (wide, lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))),
+        "hard_swish": (wide, lambda x: x * (x + 3).clip(0, 6) / 6),
         "boolean_not": (halves, np.logical_not), "isinf": (special_values, np.isinf),
         "isnan": (special_values, np.isnan), "isfinite": (special_values, np.isfinite),
     }  # fmt: skip
@@ -56,7 +57,7 @@ def elementwise_cases():
         ("not_equals", "notequals_scalar"): np.not_equal, ("greater", "greaterthan_scalar"): np.greater,
         ("less_equal", "lessthanorequal_scalar"): np.less_equal, ("boolean_and",): np.logical_and,
         ("greater_equal", "greaterthanorequal_scalar"): np.greater_equal, ("boolean_or",): np.logical_or,
-        ("boolean_xor",): np.logical_xor,
+        ("boolean_xor",): np.logical_xor, ("fmod",): np.fmod,
     }  # fmt: skip
     for names, function in binary.items():
         for op in names:
@@ -75,6 +76,13 @@ def elementwise_cases():
     yield "biasadd", [wide, wide[0]], {}, wide + wide[0]
     yield "where_broadcast", [wide[0] > 0, wide, unit], {}, np.where(wide[0] > 0, wide, unit)
     yield "select", [wide[:, 0] > 0, wide, unit], {}, np.where(wide[:, :1] > 0, wide, unit)
+
+    whole, counts = np.arange(-128, 128, 7, dtype=np.int8)[:, None], np.int8([0, 1, 5, 7, 8, 100])
+    bitwise = {"bitwise_and": np.bitwise_and, "bitwise_or": np.bitwise_or, "bitwise_xor": np.bitwise_xor,
+               "shift_bits": np.left_shift, "rshift_bits": np.right_shift}  # fmt: skip
+    for (op, function), dtype in itertools.product(bitwise.items(), [np.int8, np.uint16, np.int32, np.uint64]):
+        yield op, [whole.astype(dtype), counts.astype(dtype)], {}, function(whole.astype(dtype), counts.astype(dtype))
+    yield "toggle_bits", [whole], {}, ~whole
 
     arrays = list(normal(9, 7, 37).round(1))
     yield "mergeadd", arrays, {}, np.sum(arrays, 0)
@@ -108,8 +116,12 @@ def reduction_cases():
     yield "softmax", [x], {"axis": 1}, special.softmax(x, 1)
     yield "softmax", [np.array([1000.0, 1000, -np.inf])], {}, np.array([0.5, 0.5, 0])
     yield "log_softmax", [x], {}, special.log_softmax(x, -1)
+    yield "log_softmax", [np.array([3.0, 3, -np.inf])], {}, np.array([-np.log(2), -np.log(2), -np.inf])
     deviation, gain, bias = x - x.mean(-1, keepdims=True), normal(70), normal(70)
     yield "normalize", [x], {"axes": -1, "epsilon": 0.1}, deviation / np.sqrt(x.var(-1, keepdims=True) + 0.1)
+    standard = deviation / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+    yield "layer_normalization", [x, gain, bias], {}, standard * gain + bias
+    yield "rms_normalization", [x, gain], {"axis": 1}, x / np.sqrt((x * x).mean((1, 2), keepdims=True) + 1e-5) * gain
     yield (
         "layer_norm",
         [x, gain, bias],
@@ -166,6 +178,40 @@ def shape_cases():
     yield "linspace_random", [], {"shape": [2, 2], "low": 1, "step": 3, "dtype": "int8"}, np.int8([[1, 4], [7, 10]])
 
 
+def updated(combine, x, places, updates):
+    result = x.copy()
+    combine.at(result, places, updates)
+    return result
+
+
+def indexing_cases():
+    x, updates = normal(3, 5, 40).round(1), normal(3, 7, 40)
+    indices = random.integers(-5, 5, [3, 7, 40])
+    elements = (np.arange(3)[:, None, None], indices, np.arange(40))
+    coordinates = random.integers(-3, 3, [3, 7, 2])
+    pairs = (coordinates[..., 0], coordinates[..., 1])
+    yield "take_along_axis", [x, indices], {"axis": 1}, np.take_along_axis(x, indices, 1)
+    yield "gather_nd", [x, coordinates], {}, x[pairs]
+    yield "gather_nd", [x, coordinates], {"batch_axes": 1}, x[np.arange(3)[:, None], *pairs]
+    for name, combine in {"add": np.add, "multiply": np.multiply, "max": np.maximum, "min": np.minimum}.items():
+        rows = indices[0, :, 0]
+        yield "put", [x, rows, updates], {"axis": 1, "combine": name}, updated(combine, x, (slice(None), rows), updates)
+        yield "put_along_axis", [x, indices, updates], {"axis": 1, "combine": name}, updated(combine, x, elements, updates)
+        yield "put_nd", [x, coordinates, updates], {"combine": name}, updated(combine, x, pairs, updates)
+    yield "put", [np.zeros(3), np.array([2, 0, -1]), np.array([1.0, 2, 3])], {}, np.array([2.0, 0, 3])
+
+    descending = np.argsort(-x, 1, kind="stable")[:, :2]
+    yield "argsort", [x], {}, np.argsort(x, kind="stable")
+    yield "argsort", [np.array([1, np.nan, -np.inf, 1])], {"descending": True, "count": 3}, np.array([1, 0, 3])
+    yield "top_k", [x], {"k": 2, "axis": 1}, [np.take_along_axis(x, descending, 1), descending]
+
+    places = np.array([-0.5, 0, 0.25, 17.75, 39, 41])
+    yield "resample", [x, places], {}, np.apply_along_axis(lambda row: np.interp(places, np.arange(40), row), 2, x)
+    # With this coefficient, Keys' kernel is exact for a parabola.
+    cubic = {"filter": "cubic", "cubic_coefficient": -0.5}
+    yield "resample", [np.arange(9.0) ** 2, np.array([1.25, 4.5, 6])], cubic, np.array([1.25, 4.5, 6]) ** 2
+
+
 def correlate(x, weights, stride=1, padding=(0, 0), dilation=1, groups=1):
     """Over [batch, channels, spatial...], with [filters, channels, window...]."""
     axes = x.ndim - 2
@@ -194,6 +240,13 @@ def window_cases():
         yield "max_pool", [x], {"window": 3, **sides}, pool(np.nanmax, x, 3, 2, (1, 0))
         yield "average_pool", [x], {"window": 3, **sides}, pool(np.nanmean, x, 3, 2, (1, 0))
         yield "average_pool", [x], {"window": 3, "count_padding": True, **sides}, pool(np.mean, x, 3, 2, (1, 0), 0)
+
+    x, weights, bias = normal(2, 4, 5, 6), normal(4, 3, 3, 2), normal(6)
+    spaced = np.zeros([2, 4, 9, 11])
+    spaced[..., ::2, ::2] = x
+    flipped = weights.reshape(2, 2, 3, 3, 2).swapaxes(1, 2).reshape(6, 2, 3, 2)[..., ::-1, ::-1]
+    expected = correlate(spaced, flipped, 1, (2, 2), 1, 2)[..., 1:, 2:-1] + bias[:, None, None]
+    yield "transposed_convolution", [x, weights, bias], {"strides": 2, "groups": 2, "pads_before": 1}, expected
 
     extremes = np.array([[[1, np.nan, np.nan, 1, -np.inf, -np.inf, np.inf, 1]]])
     yield "max_pool", [extremes], {"window": 2, "strides": 2}, pool(np.max, extremes, 2, 2)
@@ -245,6 +298,9 @@ def layer_cases():
     yield "matmul", [a[0, 0].T, b], {"transpose_a": True, "transpose_result": True, "alpha": 3}, 3 * (a[0, 0] @ b).mT
     yield "matmul", [a, b[0, :, 0]], {}, a @ b[0, :, 0]
 
+    for equation, arrays in [("...ij,bjk->kb...", [a[:, 0], b]), ("iji", [a[:, 0, :, :3]]), ("ij,j,k->ki", [a[0, 0], b[0, :, 0], b[0, 0]])]:
+        yield "einsum", arrays, {"equation": equation}, np.einsum(equation, *arrays)
+
     q, k, v, mask = normal(2, 5, 8), normal(2, 7, 8), normal(2, 7, 8), between(0, 1, 2, 7) > 0.3
     weights = special.softmax(np.where(mask[:, None], q @ k.mT / 8**0.5, -np.inf), -1)
     yield "attention", [q, k, v], {"scale": 0.5}, special.softmax(q @ k.mT / 2, -1) @ v
@@ -290,4 +346,4 @@ def layer_cases():
     yield "softmax_cross_entropy_loss", [p, weights[:, 0], labels], {"reduction": 0, "label_smoothing": 0.3}, expected
 
 
-CASES = [*elementwise_cases(), *reduction_cases(), *shape_cases(), *window_cases(), *layer_cases()]
+CASES = [*elementwise_cases(), *reduction_cases(), *shape_cases(), *indexing_cases(), *window_cases(), *layer_cases()]

@@ -12,6 +12,7 @@ import pytest
 import ndgraph
 from bad_files import BAD_FILES, EXAMPLE, archive
 from ndgraph._dtypes import NUMPY_DTYPES
+from onnx_writer import ModelWriter
 from samediff_writer import GraphWriter
 
 PROGRAM = Path(ndgraph.__file__).with_name("ndgraph")
@@ -137,6 +138,9 @@ def test_a_bad_graph_names_the_file_and_the_cause(kind, tmp_path):
         (["run", EXAMPLE, "--input", POINTS, "--device", "cuda"], "CUDA is not available"),
         (["run", EXAMPLE, "--input", POINTS, "--threads", "-2"], "threads: expected 1 to"),
         (["run", EXAMPLE, "--input", POINTS, "--save", EXAMPLE.parent / "absent" / "out.npz"], "cannot write"),
+        (["bench", EXAMPLE, "--size", "rows=3"], "no size 'rows'"),
+        (["bench", EXAMPLE, "--size", "points_dim0"], "expected NAME=N"),
+        (["bench", EXAMPLE, "--runs", "0"], "--runs"),
         (["run"], "GRAPH is required"),
         (["ops", "no_such_op"], "unknown op 'no_such_op'"),
         (["walk"], "walk"),
@@ -152,6 +156,37 @@ def test_inspect():
     described = json.loads(succeed("inspect", EXAMPLE, "--json"))
     assert {"name": "w0", "dtype": "float32", "shape": [2, 8], "trainable": True} in described["variables"]
     assert [node["op"] for node in described["nodes"]][:3] == ["matmul", "add", "tanh"]
+
+
+def test_inspect_draws_before_and_after_and_keeps_names_as_text(tmp_path):
+    writer = ModelWriter()
+    product = writer.MatMul(writer.input("x", ["rows", 4]), np.ones([4, 4], "f"), name='a"]; \\N &lt;\n')
+    (tmp_path / "model.onnx").write_bytes(writer.model(writer.Relu(writer.Add(product, 1.0))).SerializeToString())
+    drawing = succeed("inspect", tmp_path / "model.onnx", "--dot")
+    assert re.findall(r"(\w+) optimising: (\d+)", drawing) == [("before", "3"), ("after", "1")]
+    assert drawing.count(r'\na\"]; \\N &amp;lt; ", shape=box') == 2
+    assert drawing.count(" -> ") == 4 + 2
+
+
+def test_bench(tmp_path, device):
+    arguments = ["bench", EXAMPLE, "--size", "points_dim0=5", "--runs", "3", "--profile", "--device", device]
+    printed = succeed(*arguments, "--trace", tmp_path / "trace.json")
+    assert "input points: float32[5, 2]" in printed
+    assert re.search(r"3 runs on .* median", printed)
+    figures = json.loads(succeed(*arguments, "--json"))
+    assert figures["runs"] == 3
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert sorted(step["node"] for step in figures["steps"]) == sorted(event["name"] for event in events)
+    assert all(event["name"] in printed for event in events)
+
+
+def test_the_thread_count_follows_the_affinity_mask():
+    printed = subprocess.check_output(
+        [PROGRAM, "bench", EXAMPLE, "--runs", "1", "--json"],
+        env={name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"},
+        preexec_fn=lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}),
+    )
+    assert json.loads(printed)["threads"] == 1
 
 
 def test_ops():

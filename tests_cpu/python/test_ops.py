@@ -52,6 +52,12 @@ def test_transcendentals_are_accurate_over_the_whole_range(op, reference, dtype,
     np.testing.assert_allclose(getattr(ops, op)(x, device=device), expected, ulps * limits.eps, floor)
 
 
+@pytest.mark.parametrize(("dtype", "margin"), [(np.float16, 8), (np.float32, 30), (np.float64, 60)])
+def test_log_softmax_keeps_a_probability_near_one(dtype, margin, device):
+    result = ops.log_softmax(np.array([0, -margin], dtype), device=device).numpy()
+    np.testing.assert_allclose(result[0], -np.log1p(np.exp(-margin)), 4 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integers_wrap_and_never_trap(dtype, device):
     limits = np.iinfo(dtype)

@@ -3,9 +3,17 @@
 namespace ndg::core::onnx {
 namespace {
 
-const char* combine_of(const Call& call) {
-  constexpr std::array kCombines = {"replace", "add", "multiply", "max", "min"};
-  return kCombines.at(call.choice("reduction", {"none", "add", "mul", "max", "min"}));
+// A mean counts the old element too, and one of integers is rounded down.
+Var scatter(const char* op, const Inputs& x, const Call& call, NamedAttributes attributes = {}) {
+  constexpr std::array kCombines = {"replace", "add", "multiply", "max", "min", "add"};
+  attributes.emplace_back("combine", kCombines.at(call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"})));
+  if (call.text("reduction") != "mean") return invoke(op, x.all, attributes);
+  const DType dtype = x[0].dtype();
+  const DType wide = is_floating(dtype) ? compute_type(dtype) : dtype == DType::UInt64 ? dtype : DType::Int64;
+  const auto ones = [&](size_t input) { return full(x.builder, {wide, x[input].shape()}, 1); };
+  const Var totals = invoke(op, {cast(x[0], wide), x[1], cast(x[2], wide)}, attributes);
+  const Var counts = invoke(op, {ones(0), x[1], ones(2)}, attributes);
+  return cast(invoke(is_floating(dtype) ? "divide" : "floordiv", {totals, counts}), dtype);
 }
 
 Var places_along(const Var& x, int64_t axis) { return along_axis(count_to(x.builder(), x.size(axis)), axis, x.rank()); }
@@ -66,11 +74,11 @@ void declare_indexing(Registry& ops) {
       });
   for (const char* name : {"Scatter", "ScatterElements"}) {
     declare(ops, name, "data indices updates", {axis, reduction}).composite([](const Inputs& x, const Call& call) {
-      return invoke("put_along_axis", x.all, {{"axis", call.get("axis")}, {"combine", combine_of(call)}});
+      return scatter("put_along_axis", x, call, {{"axis", call.get("axis")}});
     });
   }
   declare(ops, "ScatterND", "data indices updates", {reduction}).composite([](const Inputs& x, const Call& call) {
-    return invoke("put_nd", x.all, {{"combine", combine_of(call)}});
+    return scatter("put_nd", x, call);
   });
   declare(ops, "TopK", "X K?",
           {attr::integer("k").or_input(1), attr::integer("axis", -1), attr::flag("largest", true),

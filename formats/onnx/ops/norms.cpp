@@ -61,14 +61,15 @@ Var local_response_norm(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 2);
   const int64_t size = call.integer("size");
   const Dims shape = x[0].shape();
-  const Var squares = reshape(invoke("square", {x[0]}), {shape[0], 1, shape[1], product(slice(shape, 2, x[0].rank()))});
+  const Var wide = widened(x[0]);
+  const Var squares = reshape(invoke("square", {wide}), {shape[0], 1, shape[1], product(slice(shape, 2, x[0].rank()))});
   const Var means = invoke("average_pool", {squares},
                            {{"window", Axes{size, 1}},
                             {"pads_before", Axes{(size - 1) / 2, 0}},
                             {"pads_after", Axes{size / 2, 0}},
                             {"count_padding", true}});
-  return x[0] / invoke("pow", {reshape(means, shape) * call.scalar("alpha") + call.scalar("bias")},
-                       {{"scalar", call.get("beta")}});
+  const Var divisors = invoke("pow", {reshape(means, shape) * call.scalar("alpha") + call.scalar("bias")}, {{"scalar", call.get("beta")}});
+  return cast(wide / divisors, x[0].dtype());
 }
 
 }  // namespace

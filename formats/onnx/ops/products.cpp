@@ -4,7 +4,7 @@ namespace ndg::core::onnx {
 namespace {
 
 Var gemm(const Inputs& x, const Call& call) {
-  call.expect_rank(0, 2);
+  call.expect_rank_from(0, 1);
   call.expect_rank(1, 2);
   const Var result =
       invoke("matmul", {x[0], x[1]},

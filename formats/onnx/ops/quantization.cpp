@@ -39,7 +39,7 @@ Var dequantize(const Inputs& x, const Call& call) {
 Vars quantize_dynamically(const Inputs& x, const Call& /*call*/) {
   const Var low = invoke("scalar_min", {invoke("reduce_min", {x[0]})}, {{"scalar", 0}});
   const Var high = invoke("relu", {invoke("reduce_max", {x[0]})});
-  const Var width = select(invoke("equals", {high, low}), number_like(low, 1), high - low);
+  const Var width = select(invoke("equals", {high, low}), number_like(low, 255), high - low);
   const Var scale = invoke("div_scalar", {width}, {{"scalar", 255}});
   const Var zero_point = to_integers(0.0 - low / scale, {}, DType::UInt8);
   return {to_integers(x[0] / scale, zero_point, DType::UInt8), scale, zero_point};

@@ -69,17 +69,18 @@ Var source_places(Builder& builder, const Stretch& stretch, size_t mapping) {
   const Var places = cast(count_to(builder, stretch.size), DType::Float64);
   const auto divided = [](const Var& x, double by) { return invoke("div_scalar", {x}, {{"scalar", by}}); };
   const auto last = static_cast<double>(stretch.old_size - 1);
+  const auto steps = static_cast<double>(stretch.size - 1);
   const double width = stretch.scale * static_cast<double>(stretch.old_size);
   const Var centres = divided(places + 0.5, stretch.scale);
   switch (mapping) {
     case HalfPixelSymmetric: return centres + ((last + 1) / 2 * (1 - static_cast<double>(stretch.size) / width) - 0.5);
     case PytorchHalfPixel: return stretch.size > 1 ? centres + -0.5 : places;
-    case AlignCorners: return stretch.size > 1 ? divided(places * last, width - 1) : places;
+    case AlignCorners: return stretch.size > 1 ? divided(places * last, steps) : places;
     case Asymmetric: return divided(places, stretch.scale);
     case TfHalfPixel: return centres;
     case TfCrop:
       if (stretch.size == 1) return places + (stretch.crop_start + stretch.crop_end) / 2 * last;
-      return divided(places * ((stretch.crop_end - stretch.crop_start) * last), width - 1) + stretch.crop_start * last;
+      return divided(places * ((stretch.crop_end - stretch.crop_start) * last), steps) + stretch.crop_start * last;
     default: return centres + -0.5;
   }
 }

@@ -23,19 +23,13 @@ struct Tap {
   int64_t number;
 };
 
-size_t list_taps(const Images& images, const Images::Sizes& start, Tap* taps) {
-  const auto is_inside = [&](int axis, int64_t tap) {
-    const int64_t index = start[axis] + tap * images.dilation[axis];
-    return index >= 0 && index < images.input_size[axis];
-  };
-  const auto offset = [&](int axis, int64_t tap) { return tap * images.dilation[axis] * images.input_stride[axis]; };
+size_t list_taps(const Images& images, const WindowWalk& walk, Tap* taps) {
   size_t count = 0;
   int64_t number = 0;
   for (int64_t i = 0; i < images.window_size[0]; ++i) {
     for (int64_t j = 0; j < images.window_size[1]; ++j) {
       for (int64_t k = 0; k < images.window_size[2]; ++k, ++number) {
-        if (is_inside(0, i) && is_inside(1, j) && is_inside(2, k))
-          taps[count++] = {offset(0, i) + offset(1, j) + offset(2, k), number};
+        if (walk.is_inside({i, j, k})) taps[count++] = {images.offset_of({i, j, k}), number};
       }
     }
   }
@@ -45,34 +39,17 @@ size_t list_taps(const Images& images, const Images::Sizes& start, Tap* taps) {
 // Calls visit(pixel, corner, taps) for each pixel of the result. `corner` is an offset into the input.
 template <typename Visit>
 void for_each_window(const Images& images, const Visit& visit) {
-  parallel_for(images.pixels(), ceil_divide(kElementsPerThread, images.taps() * images.channels),
-               [&](int64_t begin, int64_t end) HWY_ATTR {
-                 Tap* taps = reinterpret_cast<Tap*>(thread_workspace(WorkspaceUse::Tiles, images.taps() * sizeof(Tap)));
-                 size_t count = 0;
-                 bool was_inside = false;
-                 const Images::Sizes& size = images.result_size;
-                 const Images::Sizes& window = images.window_size;
-                 int64_t example = begin / size[2] / size[1] / size[0];
-                 Images::Sizes place = {begin / size[2] / size[1] % size[0], begin / size[2] % size[1],
-                                        begin % size[2]};
-                 for (int64_t pixel = begin; pixel < end; ++pixel) {
-                   Images::Sizes start{};
-                   int64_t corner = example * images.batch_stride;
-                   bool is_inside = true;
-                   for (int axis = 0; axis < 3; ++axis) {
-                     start[axis] = place[axis] * images.stride[axis] - images.padding[axis];
-                     corner += start[axis] * images.input_stride[axis];
-                     is_inside = is_inside && start[axis] >= 0 &&
-                                 start[axis] + (window[axis] - 1) * images.dilation[axis] < images.input_size[axis];
-                   }
-                   if (!is_inside || !was_inside) count = list_taps(images, start, taps);
-                   was_inside = is_inside;
-                   visit(pixel, corner, std::span<const Tap>(taps, count));
-                   int axis = 2;
-                   for (; axis >= 0 && ++place[axis] == size[axis]; --axis) place[axis] = 0;
-                   if (axis < 0) ++example;
-                 }
-               });
+  parallel_for(images.pixels(), ceil_divide(kElementsPerThread, images.taps() * images.channels), [&](int64_t begin, int64_t end) HWY_ATTR {
+    Tap* taps = reinterpret_cast<Tap*>(thread_workspace(WorkspaceUse::Tiles, images.taps() * sizeof(Tap)));
+    size_t count = 0;
+    bool was_inside = false;
+    WindowWalk walk(images, begin);
+    for (int64_t pixel = begin; pixel < end; ++pixel, walk.advance()) {
+      if (!walk.is_inside() || !was_inside) count = list_taps(images, walk, taps);
+      was_inside = walk.is_inside();
+      visit(pixel, walk.corner(), std::span<const Tap>(taps, count));
+    }
+  });
 }
 
 // Folds each channel of a window from `start` by step(total, element, tap, channel), and hands the totals to

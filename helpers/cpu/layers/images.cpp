@@ -1,4 +1,4 @@
-#include "helpers/cpu/layers/layers.h"
+#include "helpers/cpu/layers/images.h"
 
 namespace ndg::core::helpers::cpu {
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "helpers/cpu/layers/images.h"
 #include "helpers/cpu/layers/packed_weights.h"
 #include "helpers/problems.h"
 
@@ -27,6 +28,9 @@ struct Epilogue {
   }
 };
 
+// A deeper product is summed in its result, which then may not be its residual too.
+inline constexpr int64_t kDeepestChunk = 1024;
+
 struct Matrix {
   const float* data;
   int64_t row_stride;
@@ -45,27 +49,6 @@ struct DenseLayer {
   Epilogue epilogue;
 };
 void run_dense(const DenseLayer& layer);
-
-// A window over three spatial axes, of which the first may be padding. The input's channels are adjacent in memory, and
-// the result is dense with its channels last.
-struct Images {
-  using Sizes = std::array<int64_t, 3>;
-  Images(const Window& window, const View& input, const Shape& result);
-
-  int64_t batch;
-  int64_t channels;
-  int64_t batch_stride;
-  Sizes input_size{1, 1, 1};
-  Sizes input_stride{};
-  Sizes result_size{1, 1, 1};
-  Sizes window_size{1, 1, 1};
-  Sizes stride{1, 1, 1};
-  Sizes dilation{1, 1, 1};
-  Sizes padding{};
-
-  int64_t taps() const { return window_size[0] * window_size[1] * window_size[2]; }
-  int64_t pixels() const { return batch * result_size[0] * result_size[1] * result_size[2]; }
-};
 
 // The weights are [groups, window..., channels of a group, filters of a group].
 struct ConvolutionLayer {

@@ -1,5 +1,6 @@
 // Dense layers, and convolutions as products of their unfolded input, which is made a block at a time.
 #include <algorithm>
+#include <span>
 
 #include "helpers/cpu/layers/tiles.h"
 #include "libnd4j/threads.h"
@@ -15,7 +16,7 @@ namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kProductsPerThread = 1 << 16;
-constexpr int64_t kDeepestChunk = 1024;
+constexpr int64_t kSmallBlock = 6 << 10;  // Elements, which fit the first-level cache.
 
 struct Range {
   int64_t begin;
@@ -44,6 +45,11 @@ class MatrixRows {
     return matrix_.column_stride == 1 && (matrix_.row_stride % 512 != 0 || rows <= 4) ? &matrix_ : nullptr;
   }
 
+  // Roughly the memory that as many rows again come from. It is only ever fetched, so it may pass the end.
+  std::span<const float> after(Range rows) const {
+    return {matrix_.data + rows.end * matrix_.row_stride, static_cast<size_t>(rows.size() * std::max<int64_t>(matrix_.row_stride, 0))};
+  }
+
   void copy(Range rows, Range depth, float* to, int64_t stride) const {
     for (int64_t row = rows.begin; row < rows.end; ++row, to += stride) {
       const float* from = matrix_.data + row * matrix_.row_stride + depth.begin * matrix_.column_stride;
@@ -62,66 +68,60 @@ class MatrixRows {
 // A row for each pixel of the result, which holds the input under its window.
 class UnfoldedRows {
  public:
-  UnfoldedRows(const Images& images, const float* input, int64_t channels)
-      : images_(images),
-        input_(input),
-        channels_(channels),
-        has_whole_lines_(images.dilation[2] == 1 && images.input_stride[2] == channels) {}
+  UnfoldedRows(const Images& images, const float* input, int64_t channels) : images_(images), input_(input), channels_(channels) {}
 
   static const Matrix* in_place(int64_t /*rows*/) { return nullptr; }
 
+  // The last line of a window is the one that no earlier window has read.
+  std::span<const float> after(Range rows) const {
+    const Images::Sizes& window = images_.window_size;
+    const int64_t offset = WindowWalk(images_, rows.end).corner() + images_.offset_of({window[0] - 1, window[1] - 1, window[2] - 1});
+    return {input_ + offset, static_cast<size_t>(rows.size() * images_.stride[2] * channels_)};
+  }
+
   void copy(Range rows, Range depth, float* to, int64_t stride) const {
-    const Images::Sizes& size = images_.result_size;
-    int64_t example = rows.begin / size[2] / size[1] / size[0];
-    Images::Sizes place = {rows.begin / size[2] / size[1] % size[0], rows.begin / size[2] % size[1],
-                           rows.begin % size[2]};
-    for (int64_t row = 0; row < rows.size(); ++row) {
-      copy_pixel(input_ + example * images_.batch_stride, place, depth, to + row * stride);
-      int axis = 2;
-      for (; axis >= 0 && ++place[axis] == size[axis]; --axis) place[axis] = 0;
-      if (axis < 0) ++example;
+    const Images& images = images_;
+    const Runs lines = runs_within(depth, images.dilation[2] == 1 && images.input_stride[2] == channels_);
+    const Runs taps = runs_within(depth, false);
+    WindowWalk walk(images, rows.begin);
+    for (int64_t row = 0; row < rows.size(); ++row, to += stride, walk.advance()) {
+      if (walk.is_inside()) {
+        for (const Run& run : lines) copy_run(input_ + (walk.corner() + run.from), run.count, to + run.to);
+        continue;
+      }
+      for (const Run& run : taps)
+        walk.is_inside(run.tap) ? copy_run(input_ + (walk.corner() + run.from), run.count, to + run.to) : zero_run(run.count, to + run.to);
     }
   }
 
  private:
-  HWY_INLINE void copy_pixel(const float* image, const Images::Sizes& place, Range depth, float* to) const {
-    const Images& im = images_;
-    int64_t written = 0;
-    // Zeros if `from` is null. Only the part within `depth` is written.
-    const auto append = [&](const float* from, int64_t count) HWY_ATTR {
-      const int64_t begin = std::max(written, depth.begin);
-      const int64_t length = std::min(written + count, depth.end) - begin;
-      if (length > 0)
-        from != nullptr ? copy_run(from + (begin - written), length, to + (begin - depth.begin))
-                        : zero_run(length, to + (begin - depth.begin));
-      written += count;
-    };
-    const auto at = [&](int axis, int64_t tap) {
-      return place[axis] * im.stride[axis] - im.padding[axis] + tap * im.dilation[axis];
-    };
-    const auto is_inside = [&](int axis, int64_t index) { return index >= 0 && index < im.input_size[axis]; };
-    const int64_t width = im.window_size[2];
-    for (int64_t i = 0; i < im.window_size[0]; ++i) {
-      for (int64_t j = 0; j < im.window_size[1]; ++j) {
-        if (!is_inside(0, at(0, i)) || !is_inside(1, at(1, j))) {
-          append(nullptr, width * channels_);
-          continue;
-        }
-        const float* line = image + at(0, i) * im.input_stride[0] + at(1, j) * im.input_stride[1];
-        if (has_whole_lines_ && at(2, 0) >= 0 && at(2, width) <= im.input_size[2]) {
-          append(line + at(2, 0) * channels_, width * channels_);
-          continue;
-        }
-        for (int64_t k = 0; k < width; ++k)
-          append(is_inside(2, at(2, k)) ? line + at(2, k) * im.input_stride[2] : nullptr, channels_);
-      }
+  // Adjacent elements of a row, which start in this tap of the window.
+  struct Run {
+    Images::Sizes tap;
+    int64_t from;
+    int64_t to;
+    int64_t count;
+  };
+  using Runs = SmallVector<Run, 64>;
+
+  Runs runs_within(Range depth, bool joins_lines) const {
+    const Images::Sizes& window = images_.window_size;
+    const int64_t taps_in_run = joins_lines ? window[2] : 1;
+    const int64_t length = taps_in_run * channels_;
+    Runs runs;
+    int64_t start = depth.begin > 0 ? depth.begin / length * length : 0;
+    for (Images::Sizes tap = start > 0 ? images_.tap(start / channels_) : Images::Sizes(); start < depth.end; start += length) {
+      const int64_t begin = std::max(start, depth.begin);
+      runs.push_back({tap, images_.offset_of(tap) + begin - start, begin - depth.begin, std::min(start + length, depth.end) - begin});
+      tap[2] += taps_in_run;
+      for (int axis = 2; axis > 0 && tap[axis] == window[axis]; ++tap[--axis]) tap[axis] = 0;
     }
+    return runs;
   }
 
   const Images& images_;
   const float* input_;
   int64_t channels_;
-  bool has_whole_lines_;
 };
 
 // Each thread takes a rectangle of the result. It keeps a block of the left factor in the second-level cache, and
@@ -146,6 +146,12 @@ class BlockedProduct {
   }
 
  private:
+  // What to fetch during a block: the panels in turn and then this one, or else the next block's input.
+  struct Ahead {
+    const float* panel = nullptr;
+    std::span<const float> rows{};
+  };
+
   // A thread's time is its arithmetic, and the reading of its rows and columns, each of which costs as much as
   // multiplying by some 24 of the other.
   int64_t threads_down(int64_t threads, int64_t panels) const {
@@ -161,23 +167,23 @@ class BlockedProduct {
   }
 
   void run_part(Range rows, Range panels) const {
-    if (layer_.depth <= kDeepestChunk && rows.size() <= kernels_.most_rows)
-      return run_block(rows, panels, {0, layer_.depth}, nullptr);
+    if (layer_.depth <= kDeepestChunk && rows.size() <= kernels_.most_rows) return run_block(rows, panels, {0, layer_.depth}, {});
     const int64_t chunks = ceil_divide(layer_.depth, kDeepestChunk);
     const int64_t cache = second_level_cache_bytes() / sizeof(float);
-    const bool weights_stay_in_cache =
-        layer_.weights != nullptr && panels.size() * kPanelWidth * layer_.depth <= cache / 3;
-    const int64_t strips =
-        weights_stay_in_cache ? 2 : std::max<int64_t>(2, cache * 2 / 5 * chunks / layer_.depth / kernels_.most_rows);
+    const bool weights_stay_in_cache = layer_.weights != nullptr && panels.size() * kPanelWidth * layer_.depth <= cache / 2;
+    const int64_t strips = std::max<int64_t>(2, (weights_stay_in_cache ? kSmallBlock : cache * 2 / 5) * chunks / layer_.depth / kernels_.most_rows);
     const int64_t blocks = ceil_divide(rows.size(), strips * kernels_.most_rows);
     const int64_t height = ceil_divide(ceil_divide(rows.size(), blocks), kernels_.most_rows) * kernels_.most_rows;
     for (int64_t row = rows.begin; row < rows.end; row += height) {
+      const Range block{row, std::min(rows.end, row + height)};
       for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-        const int64_t next_start = share(layer_.depth, (chunk + 1) % chunks, chunks).begin;
-        const float* next = layer_.weights != nullptr
-                                ? layer_.weights->panel(group_, panels.begin) + next_start * kPanelWidth
-                                : nullptr;
-        run_block({row, std::min(rows.end, row + height)}, panels, share(layer_.depth, chunk, chunks), next);
+        Ahead ahead;
+        if (weights_stay_in_cache && row > rows.begin) {
+          ahead.rows = rows_.after(block);
+        } else if (layer_.weights != nullptr) {
+          ahead.panel = layer_.weights->panel(group_, panels.begin) + share(layer_.depth, (chunk + 1) % chunks, chunks).begin * kPanelWidth;
+        }
+        run_block(block, panels, share(layer_.depth, chunk, chunks), ahead);
       }
     }
   }
@@ -202,15 +208,14 @@ class BlockedProduct {
     return packed;
   }
 
-  // `next` is the panel that is needed after these.
-  void run_block(Range rows, Range panels, Range depth, const float* next) const {
+  void run_block(Range rows, Range panels, Range depth, const Ahead& ahead) const {
+    constexpr int64_t kLine = 64;
     const Matrix a = left_block(rows, depth);
     const int64_t height = kernels_.strip_height(rows.size());
-    constexpr int64_t kLine = 64;
-    const int64_t fetch_step =
-        next != nullptr
-            ? std::min(kLine, ceil_divide(2 * kPanelWidth * sizeof(float), ceil_divide(rows.size(), height)))
-            : 0;
+    int64_t fetch_step = 0;
+    if (ahead.panel != nullptr) fetch_step = ceil_divide(2 * kPanelWidth * sizeof(float), ceil_divide(rows.size(), height));
+    if (!ahead.rows.empty()) fetch_step = ceil_divide(2 * ahead.rows.size_bytes(), ceil_divide(rows.size(), height) * panels.size() * depth.size());
+    fetch_step = std::min(fetch_step, kLine);
     Epilogue epilogue;
     Tile tile{.a = nullptr,
               .a_stride = a.row_stride,
@@ -220,13 +225,12 @@ class BlockedProduct {
               .result_stride = result_stride_,
               .adds = depth.begin > 0,
               .epilogue = depth.end == layer_.depth ? &epilogue : nullptr,
-              .fetch_step = fetch_step};
+              .fetch = reinterpret_cast<const char*>(ahead.rows.data()), .fetch_step = fetch_step};
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const int64_t column = panel * kPanelWidth;
       const int64_t columns = std::min(kPanelWidth, layer_.columns - column);
       tile.panel = right_panel(panel, depth, columns);
-      tile.fetch = reinterpret_cast<const char*>(
-          next != nullptr && panel + 1 < panels.end ? tile.panel + layer_.depth * kPanelWidth : next);
+      if (ahead.panel != nullptr) tile.fetch = reinterpret_cast<const char*>(panel + 1 < panels.end ? tile.panel + layer_.depth * kPanelWidth : ahead.panel);
       for (int64_t row = 0; row < rows.size(); row += height) {
         const int64_t offset = (rows.begin + row) * result_stride_ + column;
         epilogue = layer_.epilogue.from(column, offset);
@@ -303,7 +307,7 @@ void run_convolution(const ConvolutionLayer& layer) { HWY_DYNAMIC_DISPATCH(convo
 void run_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue) {
   constexpr int64_t kElementsPerThread = 1 << 14;
   parallel_for(rows, ceil_divide(kElementsPerThread, columns), [&](int64_t begin, int64_t end) {
-    tile_kernels().finish(result + begin * columns, columns, end - begin, columns, epilogue.from(0, begin * columns));
+    tile_kernels().finish(result + begin * columns, columns, result + begin * columns, columns, end - begin, columns, epilogue.from(0, begin * columns));
   });
 }
 

@@ -28,18 +28,33 @@ void activate(float* result, int64_t stride, int64_t rows, const Epilogue& epilo
   });
 }
 
-void finish(float* result, int64_t stride, int64_t rows, int64_t columns, const Epilogue& epilogue) {
+// The totals may be the result.
+void finish(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows, int64_t columns, const Epilogue& epilogue) {
   with_activation(epilogue, [&](const auto& function) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; column += kLanes) {
         const int64_t left = columns - column;
         const int64_t place = row * stride + column;
-        Vector value = ColumnTerms(epilogue, column, left).apply(load(result + place, left));
+        Vector value = ColumnTerms(epilogue, column, left).apply(load(totals + row * totals_stride + column, left));
         if (epilogue.residual != nullptr) value = hn::Add(value, load(epilogue.residual + place, left));
         store(function(value), result + place, left);
       }
     }
   });
+}
+
+template <typename T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// Where an instruction may overwrite any of its operands, GCC would put a total in a factor's register, and then spend
+// instructions on moving it back.
+HWY_INLINE void keep_register([[maybe_unused]] Vector factor) {
+#if HWY_TARGET <= HWY_AVX2
+  asm volatile("" : : "v"(factor.raw));
+#endif
 }
 
 template <int Rows>
@@ -52,17 +67,21 @@ class Totals {
   // Three rows share a pointer, which is hidden from the optimiser: it would give each row a register, and run out.
   HWY_INLINE void accumulate() {
     const int64_t stride = tile_.a_stride;
-    std::array<const float*, (Rows + 2) / 3> rows;
-    for (size_t i = 0; i < rows.size(); ++i) rows[i] = tile_.a + 3 * i * stride;
+    const float* first = tile_.a;
+    const float* second = first + 3 * stride;
+    const float* third = first + 6 * stride;
+    const float* fourth = first + 9 * stride;
     const float* panel = tile_.panel;
     const auto step = [&](int k) HWY_ATTR {
       const Vector left = load(panel + k * kPanelWidth);
       const Vector right = load(panel + k * kPanelWidth + kLanes);
 #pragma GCC unroll 12
       for (int row = 0; row < Rows; ++row) {
-        const Vector factor = splat(rows[row / 3][row % 3 * stride + k]);
+        const float* rows = row < 3 ? first : row < 6 ? second : row < 9 ? third : fourth;
+        const Vector factor = splat(rows[row % 3 * stride + k]);
         totals_[2 * row] = hn::MulAdd(factor, left, totals_[2 * row]);
         totals_[2 * row + 1] = hn::MulAdd(factor, right, totals_[2 * row + 1]);
+        keep_register(factor);
       }
     };
     const char* fetch = tile_.fetch != nullptr ? tile_.fetch : reinterpret_cast<const char*>(panel);
@@ -72,11 +91,10 @@ class Totals {
       fetch += fetch_step;
       step(0);
       step(1);
-#pragma GCC unroll 4
-      for (const float*& row : rows) {
-        row += 2;
-        asm("" : "+r"(row));
-      }
+      first = opaque(first + 2);
+      if constexpr (Rows > 3) second = opaque(second + 2);
+      if constexpr (Rows > 6) third = opaque(third + 2);
+      if constexpr (Rows > 9) fourth = opaque(fourth + 2);
     }
     if (tile_.depth % 2 != 0) step(0);
   }
@@ -118,8 +136,7 @@ class Totals {
     for (int row = 0; row < Rows; ++row) {
       visit(totals_[2 * row], 0, place);
       visit(totals_[2 * row + 1], 1, place + kLanes);
-      place += stride;
-      asm("" : "+r"(place));
+      place = opaque(place + stride);
     }
   }
 
@@ -154,14 +171,12 @@ void multiply_partial(const Tile& tile, int64_t rows, int64_t columns) {
   HWY_ALIGN std::array<float, kMostRows * kPanelWidth> totals;
   kWhole[rows]({tile.a, tile.a_stride, tile.panel, tile.depth, totals.data(), kPanelWidth, false, nullptr, tile.fetch,
                 tile.fetch_step});
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; column += kLanes) {
-      float* to = tile.result + row * tile.result_stride + column;
-      const Vector total = load(&totals[row * kPanelWidth + column]);
-      store(tile.adds ? hn::Add(total, load(to, columns - column)) : total, to, columns - column);
+  if (tile.adds) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) totals[row * kPanelWidth + column] += tile.result[row * tile.result_stride + column];
     }
   }
-  if (tile.epilogue != nullptr) finish(tile.result, tile.result_stride, rows, columns, *tile.epilogue);
+  finish(totals.data(), kPanelWidth, tile.result, tile.result_stride, rows, columns, tile.epilogue != nullptr ? *tile.epilogue : Epilogue());
 }
 
 // Four columns, whose rows are adjacent in memory, in squares of four. It returns how many rows it has packed.

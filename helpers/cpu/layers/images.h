@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+
+#include "helpers/problems.h"
+
+namespace ndg::core::helpers::cpu {
+
+// A window over three spatial axes, of which the first may be padding. The input's channels are adjacent in memory, and
+// the result is dense with its channels last.
+struct Images {
+  using Sizes = std::array<int64_t, 3>;
+  Images(const Window& window, const View& input, const Shape& result);
+
+  int64_t batch;
+  int64_t channels;
+  int64_t batch_stride;
+  Sizes input_size{1, 1, 1};
+  Sizes input_stride{};
+  Sizes result_size{1, 1, 1};
+  Sizes window_size{1, 1, 1};
+  Sizes stride{1, 1, 1};
+  Sizes dilation{1, 1, 1};
+  Sizes padding{};
+
+  int64_t pixels() const { return batch * result_size[0] * result_size[1] * result_size[2]; }
+  // A tap is a place in the window.
+  int64_t taps() const { return window_size[0] * window_size[1] * window_size[2]; }
+  Sizes tap(int64_t number) const {
+    return {number / window_size[2] / window_size[1], number / window_size[2] % window_size[1], number % window_size[2]};
+  }
+  int64_t offset_of(const Sizes& tap) const {
+    return tap[0] * dilation[0] * input_stride[0] + tap[1] * dilation[1] * input_stride[1] + tap[2] * dilation[2] * input_stride[2];
+  }
+};
+
+// The window of one pixel of the result after another.
+class WindowWalk {
+ public:
+  WindowWalk(const Images& images, int64_t pixel) : images_(images) {
+    for (int axis = 2; axis >= 0; pixel /= images.result_size[axis--]) place_[axis] = pixel % images.result_size[axis];
+    example_ = pixel;
+    start_line();
+  }
+
+  void advance() {
+    corner_ += images_.stride[2] * images_.input_stride[2];
+    if (++place_[2] < images_.result_size[2]) return;
+    place_[2] = 0;
+    int axis = 1;
+    for (; axis >= 0 && ++place_[axis] == images_.result_size[axis]; --axis) place_[axis] = 0;
+    if (axis < 0) ++example_;
+    start_line();
+  }
+
+  // The offset of the first tap, which may lie in the padding.
+  int64_t corner() const { return corner_; }
+  bool is_inside() const { return is_line_inside_ && spans_input(2); }
+  bool is_inside(const Images::Sizes& tap) const { return is_inside(0, tap[0]) && is_inside(1, tap[1]) && is_inside(2, tap[2]); }
+
+ private:
+  int64_t index(int axis, int64_t tap) const { return place_[axis] * images_.stride[axis] - images_.padding[axis] + tap * images_.dilation[axis]; }
+  bool is_inside(int axis, int64_t tap) const { return index(axis, tap) >= 0 && index(axis, tap) < images_.input_size[axis]; }
+  bool spans_input(int axis) const { return index(axis, 0) >= 0 && index(axis, images_.window_size[axis] - 1) < images_.input_size[axis]; }
+
+  void start_line() {
+    corner_ = example_ * images_.batch_stride;
+    for (int axis = 0; axis < 3; ++axis) corner_ += index(axis, 0) * images_.input_stride[axis];
+    is_line_inside_ = spans_input(0) && spans_input(1);
+  }
+
+  Images images_;
+  Images::Sizes place_{};
+  int64_t example_;
+  int64_t corner_ = 0;
+  bool is_line_inside_ = false;
+};
+
+}  // namespace ndg::core::helpers::cpu

@@ -1,0 +1,246 @@
+"""What the reader does beyond single nodes: symbolic sizes, subgraphs, functions, external data and refusals."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+import ndgraph
+from onnx_writer import ModelWriter, check, load
+
+X = np.arange(-5, 7, dtype=np.float32).reshape(3, 4)
+WEIGHTS = np.arange(800, dtype=np.float32).reshape(4, 200)
+
+
+@pytest.fixture(params=[True, False], ids=["optimised", "unoptimised"])
+def options(request, device):
+    return {"optimize": request.param, "device": device}
+
+
+def product_model():
+    writer = ModelWriter()
+    return writer.model(writer.MatMul(writer.input("x", ["batch", 4]), WEIGHTS))
+
+
+def first_result(graph, **feeds):
+    return np.asarray(next(iter(graph.run(feeds).values())))
+
+
+def test_sizes_keep_their_names_and_an_initializer_is_no_input():
+    model = product_model()
+    model.graph.input.append(helper.make_tensor_value_info(model.graph.initializer[0].name, 1, [4, 200]))
+    assert load(model).inputs == [ndgraph.ValueInfo("x", np.dtype("float32"), ("batch", 4))]
+
+
+def test_one_graph_serves_every_size(options):
+    writer = ModelWriter()
+    x = writer.input("x", ["batch", "length", 4])
+    length = writer.Gather(writer.Shape(x), 1)
+    places = writer.Cast(writer.Range(0, length, 1), to=1)
+    shape = writer.Concat([-1], writer.Unsqueeze(writer.Mul(length, 2), [0]), axis=0)
+    model = writer.model(writer.Reshape(writer.Add(x, writer.Unsqueeze(places, [1])), shape))
+    graph = load(model, **options)
+    for sizes in [(2, 3), (1, 1), (5, 40), (2, 3), (1, 7), (3, 1)]:
+        check(model, {"x": np.random.default_rng(0).random([*sizes, 4], np.float32)}, graph)
+
+
+def test_shapes_may_depend_on_data(options):
+    writer = ModelWriter()
+    x = writer.input("x", [3, 4])
+    positive = writer.GatherND(x, writer.Transpose(writer.NonZero(writer.Greater(x, 0.0))))
+    count = writer.Cast(writer.Abs(writer.ReduceMax(x, keepdims=0)), to=7)
+    model = writer.model(writer.Sqrt(positive), writer.Tile(x, writer.Concat([1], writer.Unsqueeze(count, [0]), axis=0)))
+    graph = load(model, **options)
+    for shift in (0, 2, -6, -8, 0):
+        check(model, {"x": X + shift}, graph)
+
+
+def test_a_loop_holds_an_if_that_sees_outer_values(options):
+    writer, body, even, odd = (ModelWriter() for _ in range(4))
+    x, trips = writer.input("x", [3, 4]), writer.input("trips", [], np.int64)
+    trip, _, total = body.input("trip", [], np.int64), body.input("goes on", [], bool), body.input("total", [3, 4])
+    branches = {"then_branch": even.graph(even.Add(total, x)), "else_branch": odd.graph(odd.Mul(total, 2.0))}
+    updated = body.If(body.Equal(body.Mod(trip, 2), 0), **branches)
+    largest = body.ReduceMax(updated, keepdims=0)
+    results = writer.Loop(trips, True, x, results=2, body=body.graph(body.Less(largest, 100.0), updated, largest))
+    graph = load(writer.model(*results), **options)
+    for trips, factors in [(1, [2]), (3, [2, 4, 5]), (99, [2, 4, 5, 10, 11, 22])]:
+        total, maxima = graph.run({"x": X, "trips": np.int64(trips)}).values()
+        assert (total.tolist(), maxima.tolist()) == ((X * factors[-1]).tolist(), [6 * each for each in factors])
+    assert first_result(graph, x=X, trips=np.int64(0)).tolist() == X.tolist()
+
+
+def test_a_scan_runs_backward_along_any_axis(options):
+    writer, body = ModelWriter(), ModelWriter()
+    total = body.Add(body.input("total", [3]), body.input("column", [3]))
+    directions = {"scan_input_directions": [1], "scan_output_directions": [1]}
+    _, sums = writer.Scan(
+        np.zeros(3, "f"), writer.input("x", [3, 4]), results=2, body=body.graph(total, body.Identity(total)),
+        num_scan_inputs=1, scan_input_axes=[1], scan_output_axes=[-1], **directions,
+    )  # fmt: skip
+    assert first_result(load(writer.model(sums), **options), x=X).tolist() == X[:, ::-1].cumsum(1)[:, ::-1].tolist()
+
+
+def function(name, *nodes, **fields):
+    return helper.make_function("local", name, ["in"], ["out"], nodes, [helper.make_opsetid("", 20)], **fields)
+
+
+def call(name, source="in", result="out", **attributes):
+    return helper.make_node(name, [source], [result], domain="local", **attributes)
+
+
+def test_functions_nest_and_take_attributes_and_defaults(options):
+    leak = helper.make_node("LeakyRelu", ["in"], ["out"])
+    leak.attribute.append(helper.make_attribute_ref("alpha", onnx.AttributeProto.FLOAT, ref_attr_name="slope"))
+    functions = [
+        function("Leak", leak, attribute_protos=[helper.make_attribute("slope", 0.5)]),
+        function("Twice", call("Leak", result="middle"), call("Leak", "middle", slope=0.25)),
+    ]
+    writer = ModelWriter()
+    model = writer.model(writer.Twice(writer.input("x", [3, 4]), domain="local"), functions=functions)
+    assert first_result(load(model, **options), x=X).tolist() == np.where(X < 0, X / 8, X).tolist()
+
+
+@pytest.mark.parametrize(
+    ("functions", "message"),
+    [
+        ([function("F0", call("F0"))], "nest more than 64 deep"),
+        (
+            [function(f"F{n}", call(f"F{n + 1}", result="half"), call(f"F{n + 1}", "half")) for n in range(40)]
+            + [function("F40", helper.make_node("Neg", ["in"], ["out"]))],
+            "more than 524288 nodes",
+        ),
+    ],
+    ids=["recursion", "doubling"],
+)
+def test_functions_that_never_end_are_refused(functions, message):
+    writer = ModelWriter()
+    with pytest.raises(ndgraph.Error, match=message):
+        load(writer.model(writer.F0(writer.input("x", [3, 4]), domain="local"), functions=functions))
+
+
+def test_one_error_lists_every_unsupported_node():
+    writer, branch = ModelWriter(), ModelWriter()
+    x = writer.input("x", [3, 4])
+    inner = branch.graph(branch.Neg(branch.Frobnicate(x, name="inner")))
+    chosen = writer.If(True, then_branch=inner, else_branch=ModelWriter().graph(x))
+    last = writer.Cast(writer.Twiddle(writer.Frobnicate(chosen, name="outer"), name="own", domain="local"), to=14, name="c")
+    with pytest.raises(ndgraph.Error) as caught:
+        load(writer.model(last))
+    assert str(caught.value).splitlines()[1:] == [
+        "  the type complex64, in node 'c' (Cast)",
+        "  unknown op 'Frobnicate', in node 'inner' (Frobnicate), node 'outer' (Frobnicate)",
+        "  unknown op 'local.Twiddle', in node 'own' (Twiddle)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda writer: writer.Add("x", "nowhere", name="sum"), r"node 'sum' \(Add\): nothing gives the value 'nowhere'"),
+        (lambda writer: writer.Softmax("x", axis="last", name="s"), r"node 's' \(Softmax\).*'axis'"),
+        (lambda writer: writer.Softmax("x", axis=2, name="s"), r"node 's' \(Softmax\).*expected -2 to 1, got 2"),
+        (lambda writer: writer.MatMul("x", "x", name="m"), r"node 'm' \(MatMul\).*4 columns against 3 rows"),
+        (lambda writer: writer.Gather("x", writer.ArgMax("x", axis=1), name="g"), r"node 'g'.*index 3 is out of range"),
+    ],
+)
+def test_a_bad_node_is_named(build, message, options):
+    writer = ModelWriter()
+    writer.input("x", [3, 4])
+    with pytest.raises(ndgraph.Error, match=message):
+        first_result(load(writer.model(build(writer)), **options), x=X)
+
+
+def test_damage_anywhere_gives_a_result_or_an_error():
+    writer = ModelWriter()
+    image = writer.Conv(writer.Reshape(writer.input("x", [3, 4]), [1, 1, 3, 4]), np.ones([2, 1, 2, 2], "f"), pads=[1] * 4)
+    whole = writer.model(writer.Softmax(writer.MaxPool(image, kernel_shape=[2, 2]), axis=1)).SerializeToString()
+    refused = 0
+    for place in range(len(whole)):
+        for flip in (1, 0x40, 0x80):
+            try:
+                ndgraph.load(whole[:place] + bytes([whole[place] ^ flip]) + whole[place + 1 :]).run({"x": X})
+            except ndgraph.Error:
+                refused += 1
+        with pytest.raises(ndgraph.Error):
+            ndgraph.load(whole[: min(place, len(whole) - 20)])
+    assert refused > len(whole)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """A model with external data, in a folder of its own."""
+    path = tmp_path / "model" / "model.onnx"
+    path.parent.mkdir()
+    onnx.save(product_model(), path, save_as_external_data=True, location="weights.bin")
+    return path
+
+
+def point_at(path, **entries):
+    model = onnx.load(path, load_external_data=False)
+    for entry in model.graph.initializer[0].external_data:
+        entry.value = entries.get(entry.key, entry.value)
+    path.write_bytes(model.SerializeToString())
+
+
+def assert_loads(path):
+    assert first_result(ndgraph.load(path), x=X).tolist() == (X @ WEIGHTS).tolist()
+
+
+def test_external_data_is_read_from_the_models_folder(saved, monkeypatch):
+    assert_loads(saved)
+    (saved.parent / "data").mkdir()
+    (saved.parent / "weights.bin").rename(saved.parent / "data" / "größe.bin")
+    point_at(saved, location="./data/größe.bin")
+    monkeypatch.chdir(saved.parent)
+    assert_loads(saved.name)
+
+
+def test_external_data_is_read_from_hugging_faces_cache(saved, tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    for number, name in enumerate(["model.onnx", "weights.bin"]):
+        (saved.parent / name).rename(blobs / str(number))
+        (snapshot / name).symlink_to(f"../../blobs/{number}")
+    assert_loads(snapshot / "model.onnx")
+
+
+def test_external_data_is_read_beside_the_file_that_a_link_names(saved, tmp_path):
+    (tmp_path / "latest.onnx").symlink_to(saved)
+    assert_loads(tmp_path / "latest.onnx")
+
+
+@pytest.mark.parametrize("location", ["../other.bin", "absolute", "link.bin", "up/other.bin", "../model2/other.bin"])
+def test_external_data_elsewhere_is_refused(saved, tmp_path, location):
+    (tmp_path / "model2").mkdir()
+    for folder in (tmp_path, tmp_path / "model2"):
+        shutil.copy(saved.parent / "weights.bin", folder / "other.bin")
+    (saved.parent / "link.bin").symlink_to("../model2/other.bin")
+    (saved.parent / "up").symlink_to("..")
+    point_at(saved, location=str(tmp_path / "other.bin") if location == "absolute" else location)
+    with pytest.raises(ndgraph.Error, match="lies outside the model's folder"):
+        ndgraph.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({"location": "absent.bin"}, r'"absent\.bin" is not in'),
+        ({"location": "."}, "not a regular file"),
+        ({"offset": "8"}, "truncated"),
+        ({"offset": "-1"}, "its offset is"),
+        ({"length": "12"}, "needs 3200 bytes"),
+    ],
+)
+def test_bad_external_data_names_its_cause(saved, entries, message):
+    point_at(saved, **entries)
+    with pytest.raises(ndgraph.Error, match=message):
+        ndgraph.load(saved)
+
+
+def test_bytes_cannot_name_a_file(saved):
+    with pytest.raises(ndgraph.Error, match="must be loaded by its path"):
+        ndgraph.load(saved.read_bytes())

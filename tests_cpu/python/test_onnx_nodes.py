@@ -1,0 +1,60 @@
+"""ONNX's own node tests. Each is answered rightly, or refused by name."""
+
+import re
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+import ndgraph
+from ndgraph import onnx_backend
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    CASES = load_model_tests(kind="node")
+
+NEEDS_NUMPYS_STREAM = re.compile("training_dropout|bernoulli")
+# Written out in exp and log, these lose their answers to rounding unless the pattern is recognised.
+NEEDS_OPTIMISING = re.compile("(small_log_probability|small_loss).*expanded")
+FEWEST_PASSES = 1750
+
+
+def as_array(value):
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def passes(case, device, optimize):
+    try:
+        prepared = onnx_backend.prepare(case.model, device.upper(), optimize=optimize)
+    except ndgraph.Error as error:
+        if "the model needs what is not supported:\n" not in str(error):
+            raise
+        return False
+    for inputs, outputs in case.data_sets:
+        results = prepared.run([as_array(each) for each in inputs])
+        Runner.assert_similar_outputs([as_array(each) for each in outputs], results, case.rtol, case.atol)
+    return True
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_no_case_is_answered_wrongly(optimize, device):
+    passed, wrong = 0, {}
+    for case in CASES:
+        if NEEDS_NUMPYS_STREAM.search(case.name) or (not optimize and NEEDS_OPTIMISING.search(case.name)):
+            continue
+        try:
+            passed += passes(case, device, optimize)
+        except (AssertionError, ndgraph.Error) as error:
+            wrong[case.name] = " ".join(str(error).split())[:300]
+    assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
+    assert passed >= FEWEST_PASSES
+
+
+def test_the_backend_runs_one_node():
+    node = onnx.helper.make_node("Clip", ["x", "", "high"], ["y"])
+    results = onnx_backend.run_node(node, [np.float32([1, 5]), np.float32(3)])
+    assert results[0].tolist() == results["y"].tolist() == [1, 3]
+    assert onnx_backend.supports_device("CPU")
