@@ -173,6 +173,9 @@ class Reader {
     if (lower_special_op(lowering)) return;
     if (op == nullptr)
       fail(Status::Unsupported, "unknown op '{}{}{}'", saved.domain, saved.domain.empty() ? "" : ".", saved.op);
+    const auto is_text = [&](ValueId id) { return id != kAbsent && draft.graph.values[id].dtype == DType::Utf8; };
+    if ((saved.is("Equal") || saved.is("Where") || saved.is("Cast")) && std::ranges::any_of(lowering.inputs, is_text))
+      fail(Status::Unsupported, "computing with the type string");
     Node& node = draft.graph.nodes.emplace_back(bind_node(saved, *op, lowering.inputs, scope.opset, path_));
     node.name = draft.node_name;
     node.outputs = lowering.outputs;

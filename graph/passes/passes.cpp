@@ -23,6 +23,7 @@ void match_patterns(Graph& graph, Constants& constants, Device device) {
 }  // namespace
 
 Graph optimized(Graph graph, Constants& constants, Device device) {
+  if (!device.is_cuda()) widen_halves(graph, constants);
   match_patterns(graph, constants, device);
   return fuse_expressions(std::move(graph));
 }

@@ -7,6 +7,8 @@ namespace ndg::core {
 
 Graph optimized(Graph graph, Constants& constants, Device device);
 
+void widen_halves(Graph& graph, Constants& constants);
+
 // Each looks at one node, and may replace it. These two give ops of the registry:
 void match_activation(Rewriter& graph, const Node& node);  // GELU, swish and hard swish.
 void match_norm(Rewriter& graph, const Node& node);        // Softmax, and layer and RMS norm.

@@ -83,6 +83,14 @@ def test_a_scan_runs_backward_along_any_axis(options):
     assert first_result(load(writer.model(sums), **options), x=X).tolist() == X[:, ::-1].cumsum(1)[:, ::-1].tolist()
 
 
+@pytest.mark.parametrize(("dilation", "expected"), [(1, [2, 4, 5.5]), (2, [3, 8 / 3])])
+def test_a_window_past_the_end_averages_as_pytorchs_unless_it_is_dilated(dilation, expected, options):
+    writer = ModelWriter()
+    window = {"kernel_shape": [3], "strides": [2], "dilations": [dilation], "ceil_mode": 1, "count_include_pad": 1}
+    graph = load(writer.model(writer.AveragePool(writer.input("x", [1, 1, 6]), **window)), **options)
+    np.testing.assert_allclose(first_result(graph, x=np.arange(1.0, 7)[None, None])[0, 0], expected, 1e-6)
+
+
 def function(name, *nodes, **fields):
     return helper.make_function("local", name, ["in"], ["out"], nodes, [helper.make_opsetid("", 20)], **fields)
 

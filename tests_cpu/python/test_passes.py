@@ -135,6 +135,16 @@ def test_constants_shapes_twins_and_unread_nodes_cost_no_step():
     assert [step.kernel for step in steps] == ["packed product", "loop"]
 
 
+def test_a_half_model_is_rounded_only_where_it_says_so():
+    writer, x, weights = ModelWriter(), normal(9, 40).astype(np.float16), normal(40, 40).astype(np.float16)
+    hidden = writer.Relu(writer.MatMul(writer.input("x", x.shape, x.dtype), weights))
+    rounded = writer.Cast(writer.Cast(hidden, to=1), to=10)
+    graph = load(writer.model(writer.Sub(writer.MatMul(hidden, weights), writer.MatMul(rounded, weights))))
+    exact = (x.astype("d") @ weights).clip(0)
+    assert_close(*graph.run({"x": x}).values(), ((exact - exact.astype(np.float16)) @ weights).astype(np.float16), 1e-2)
+    assert [step.kernel for step in graph.profile({"x": x})].count("packed product") == 3
+
+
 def test_a_packed_weight_can_still_be_read():
     writer, weights = ModelWriter(), normal(300, 70)
     name = writer.constant(weights)

@@ -94,7 +94,7 @@ TEST_P(OpSuite, AgreesOverDtypesAndLayouts) {
 TEST_P(OpSuite, TracesToTheTypesThatItGives) {
   const auto* kernel = std::get_if<KernelBody>(&op.body);
   for (const Sample& sample : op.samples) {
-    const SampleCall call = make_call(op, sample, DType::Float32);
+    const SampleCall call = make_call(op, sample);
     Builder builder;
     Vars inputs;
     for (const Value& input : call.inputs)
@@ -114,7 +114,7 @@ TEST_P(OpSuite, TracesToTheTypesThatItGives) {
 
 TEST_P(OpSuite, MayOverwriteItsInput) {
   for (const Sample& sample : op.samples) {
-    const SampleCall call = make_call(op, sample, DType::Float32);
+    const SampleCall call = make_call(op, sample);
     Values outputs = call.run(kReference);
     Values expected;
     for (Value& output : outputs) {
@@ -181,7 +181,7 @@ TEST_P(OpSuite, TakesOrRefusesOtherRanksAndAttributes) {
 }
 
 TEST_P(OpSuite, NamesBadArguments) {
-  const SampleCall good = make_call(op, op.samples.front(), DType::Float32);
+  const SampleCall good = make_call(op, op.samples.front());
   const auto expect_refusal = [&](const auto& spoil, const std::string& message) {
     SampleCall call = good;
     spoil(call);

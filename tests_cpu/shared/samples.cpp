@@ -40,6 +40,11 @@ std::vector<DType> dtypes_of(const OpDecl& op, const Sample& sample) {
   return any_is_free ? dtypes : std::vector{DType::Float32};
 }
 
+SampleCall make_call(const OpDecl& op, const Sample& sample) {
+  const std::vector<DType> dtypes = dtypes_of(op, sample);
+  return make_call(op, sample, std::ranges::count(dtypes, DType::Float32) > 0 ? DType::Float32 : dtypes.front());
+}
+
 std::vector<std::string> op_names() {
   std::vector<std::string> names;
   for (const OpDecl& op : Registry::get().all()) names.push_back(op.name);

@@ -23,6 +23,8 @@ SampleCall make_call(const OpDecl& op, const Sample& sample, DType dtype);
 // The dtypes that all those inputs accept; just one, if there are no such inputs.
 std::vector<DType> dtypes_of(const OpDecl& op, const Sample& sample);
 
+// In float32, if the op takes it.
+SampleCall make_call(const OpDecl& op, const Sample& sample);
 std::vector<std::string> op_names();
 
 }  // namespace ndg::core::test

@@ -141,13 +141,14 @@ Vars max_pool(const Inputs& x, const Call& call) {
   return {maxima, places_of_maxima(x[0], maxima, geometry, call)};
 }
 
-// The overhang never counts, even where the padding does.
+// Where the padding counts, PyTorch and ONNX Runtime leave the overhang out, and ONNX's reference counts it. The first
+// holds for the windows that PyTorch has, which are those with no dilation.
 Var average_pool(const Inputs& x, const Call& call) {
   Geometry geometry = pool_geometry(x[0], call);
   const Dims overhang = geometry.overhang(x[0], call);
   bool counts_padding = call.flag("count_include_pad");
   Var input = x[0];
-  if (counts_padding && overhang != Dims(overhang.size())) {
+  if (counts_padding && overhang != Dims(overhang.size()) && geometry.dilations == Dims(overhang.size(), 1)) {
     for (int64_t axis = 0; axis < input.rank() - 2; ++axis)
       input =
           pad_axis(input, axis + 2, std::exchange(geometry.before[axis], 0), std::exchange(geometry.after[axis], 0));
