@@ -48,8 +48,10 @@ void expect_layer(std::string_view kernel, const std::function<Var(Sketch&)>& ne
       const ThreadLimit limit(threads);
       Constants constants;
       Profile profile(Device::cpu());
-      const Values results = CompiledGraph(graph, constants, {Device::cpu()}).run(narrow.inputs, graph.outputs, &profile);
-      EXPECT_TRUE(agree(results.front().dense(), expected)) << hwy::TargetName(rest & -rest) << ", threads: " << threads;
+      const Values results =
+          CompiledGraph(graph, constants, {Device::cpu()}).run(narrow.inputs, graph.outputs, &profile);
+      EXPECT_TRUE(agree(results.front().dense(), expected))
+          << hwy::TargetName(rest & -rest) << ", threads: " << threads;
       EXPECT_THAT(profile.events, testing::Contains(testing::Field(&Profile::Event::kernel, kernel)));
     }
   }
@@ -57,7 +59,8 @@ void expect_layer(std::string_view kernel, const std::function<Var(Sketch&)>& ne
 }
 
 TEST(Layers, Dense) {
-  for (const Shape& sizes : std::vector<Shape>{{1, 1, 1}, {1, 700, 300}, {13, 33, 47}, {7, 1100, 35}, {150, 512, 70}, {400, 16, 64}}) {
+  for (const Shape& sizes :
+       std::vector<Shape>{{1, 1, 1}, {1, 700, 300}, {13, 33, 47}, {7, 1100, 35}, {150, 512, 70}, {400, 16, 64}}) {
     SCOPED_TRACE(fmt::to_string(sizes));
     for (const Layout layout : {Layout::C, Layout::Fortran}) {
       expect_layer("packed product", [&](Sketch& s) {
@@ -132,7 +135,9 @@ TEST(Layers, Attention) {
 TEST(Layers, Norms) {
   for (const char* op : {"layer_normalization", "rms_normalization"}) {
     for (const int64_t length : {1, 37, 5000})
-      expect_layer("norm", [&](Sketch& s) { return invoke(op, {s.input({7, length}), s.weights({length}), s.weights({length})}); });
+      expect_layer("norm", [&](Sketch& s) {
+        return invoke(op, {s.input({7, length}), s.weights({length}), s.weights({length})});
+      });
   }
 }
 

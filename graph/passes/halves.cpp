@@ -32,7 +32,8 @@ class Widener {
     const OpDecl& op = *node.op;
     if (op.behaviour == Behaviour::View || op.name == "concat") return wide_.contains(node.inputs[0]);
     const bool names_its_type = std::ranges::count(op.attribute_specs, "dtype", &AttributeSpec::name) > 0;
-    const bool computes = op.is_expression() || op.name == "matrix_product" || op.name == "convolution" || op.name.ends_with("_pool");
+    const bool computes =
+        op.is_expression() || op.name == "matrix_product" || op.name == "convolution" || op.name.ends_with("_pool");
     return computes && op.behaviour == Behaviour::Pure && !names_its_type &&
            std::ranges::any_of(node.inputs, [&](ValueId input) { return is_half_value(input); });
   }
@@ -43,7 +44,8 @@ class Widener {
 
   Call cast_call(ValueId from, ValueId to) const {
     const OpDecl& cast = Registry::get().at("cast");
-    return {cast, {graph_.values[from].type()}, Attributes(cast.attribute_specs, {{"dtype", *graph_.values[to].dtype}})};
+    return {
+        cast, {graph_.values[from].type()}, Attributes(cast.attribute_specs, {{"dtype", *graph_.values[to].dtype}})};
   }
 
   void add_cast(ValueId from, ValueId to, const Node& namesake) {

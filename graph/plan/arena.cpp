@@ -59,7 +59,8 @@ int64_t assign_offsets(std::span<Lifetime*> lifetimes) {
          by_last_step.erase(by_last_step.begin()))
       free.give_back(by_last_step.begin()->second->offset, rounded(by_last_step.begin()->second->bytes));
     const auto [first, last] = by_last_step.equal_range(lifetime->first_step);
-    const auto old = std::find_if(first, last, [&](const auto& each) { return each.second == lifetime->may_overwrite; });
+    const auto old =
+        std::find_if(first, last, [&](const auto& each) { return each.second == lifetime->may_overwrite; });
     lifetime->offset = old != last ? by_last_step.extract(old).mapped()->offset : free.take(rounded(lifetime->bytes));
     by_last_step.emplace(lifetime->last_step, lifetime);
   }

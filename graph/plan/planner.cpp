@@ -72,7 +72,9 @@ void Planner::add_copy(const NDArray& from, const NDArray& to) {
 void Planner::allow_overwriting(const Value& operand, const NDArray& result, const Values& operands) {
   if (!operand.is_present() || is_constant(operand.dense())) return;
   const NDArray& old = operand.dense();
-  const auto shares_memory = [&](const Value& each) { return each.is_present() && each.dense().buffer() == old.buffer(); };
+  const auto shares_memory = [&](const Value& each) {
+    return each.is_present() && each.dense().buffer() == old.buffer();
+  };
   if (std::ranges::count_if(operands, shares_memory) == 1 && old.buffer()->bytes() == result.buffer()->bytes())
     storage_of_.at(result.buffer().get())->lifetime.may_overwrite = &storage_of_.at(old.buffer().get())->lifetime;
 }

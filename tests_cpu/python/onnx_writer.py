@@ -56,7 +56,9 @@ def assert_close(actual, expected, tolerance=2e-5):
     """Errors are measured against the largest finite element."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=0.1))
+    np.testing.assert_allclose(
+        actual, expected, 0, tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=0.1)
+    )
 
 
 def check(model, feeds, graph=None, tolerance=2e-5):

@@ -196,7 +196,12 @@ def indexing_cases():
     for name, combine in {"add": np.add, "multiply": np.multiply, "max": np.maximum, "min": np.minimum}.items():
         rows = indices[0, :, 0]
         yield "put", [x, rows, updates], {"axis": 1, "combine": name}, updated(combine, x, (slice(None), rows), updates)
-        yield "put_along_axis", [x, indices, updates], {"axis": 1, "combine": name}, updated(combine, x, elements, updates)
+        yield (
+            "put_along_axis",
+            [x, indices, updates],
+            {"axis": 1, "combine": name},
+            updated(combine, x, elements, updates),
+        )
         yield "put_nd", [x, coordinates, updates], {"combine": name}, updated(combine, x, pairs, updates)
     yield "put", [np.zeros(3), np.array([2, 0, -1]), np.array([1.0, 2, 3])], {}, np.array([2.0, 0, 3])
 
@@ -298,7 +303,11 @@ def layer_cases():
     yield "matmul", [a[0, 0].T, b], {"transpose_a": True, "transpose_result": True, "alpha": 3}, 3 * (a[0, 0] @ b).mT
     yield "matmul", [a, b[0, :, 0]], {}, a @ b[0, :, 0]
 
-    for equation, arrays in [("...ij,bjk->kb...", [a[:, 0], b]), ("iji", [a[:, 0, :, :3]]), ("ij,j,k->ki", [a[0, 0], b[0, :, 0], b[0, 0]])]:
+    for equation, arrays in [
+        ("...ij,bjk->kb...", [a[:, 0], b]),
+        ("iji", [a[:, 0, :, :3]]),
+        ("ij,j,k->ki", [a[0, 0], b[0, :, 0], b[0, 0]]),
+    ]:
         yield "einsum", arrays, {"equation": equation}, np.einsum(equation, *arrays)
 
     q, k, v, mask = normal(2, 5, 8), normal(2, 7, 8), normal(2, 7, 8), between(0, 1, 2, 7) > 0.3

@@ -51,7 +51,9 @@ def test_shapes_may_depend_on_data(options):
     x = writer.input("x", [3, 4])
     positive = writer.GatherND(x, writer.Transpose(writer.NonZero(writer.Greater(x, 0.0))))
     count = writer.Cast(writer.Abs(writer.ReduceMax(x, keepdims=0)), to=7)
-    model = writer.model(writer.Sqrt(positive), writer.Tile(x, writer.Concat([1], writer.Unsqueeze(count, [0]), axis=0)))
+    model = writer.model(
+        writer.Sqrt(positive), writer.Tile(x, writer.Concat([1], writer.Unsqueeze(count, [0]), axis=0))
+    )
     graph = load(model, **options)
     for shift in (0, 2, -6, -8, 0):
         check(model, {"x": X + shift}, graph)
@@ -134,7 +136,9 @@ def test_one_error_lists_every_unsupported_node():
     x = writer.input("x", [3, 4])
     inner = branch.graph(branch.Neg(branch.Frobnicate(x, name="inner")))
     chosen = writer.If(True, then_branch=inner, else_branch=ModelWriter().graph(x))
-    last = writer.Cast(writer.Twiddle(writer.Frobnicate(chosen, name="outer"), name="own", domain="local"), to=14, name="c")
+    last = writer.Cast(
+        writer.Twiddle(writer.Frobnicate(chosen, name="outer"), name="own", domain="local"), to=14, name="c"
+    )
     with pytest.raises(ndgraph.Error) as caught:
         load(writer.model(last))
     assert str(caught.value).splitlines()[1:] == [
@@ -147,7 +151,10 @@ def test_one_error_lists_every_unsupported_node():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda writer: writer.Add("x", "nowhere", name="sum"), r"node 'sum' \(Add\): nothing gives the value 'nowhere'"),
+        (
+            lambda writer: writer.Add("x", "nowhere", name="sum"),
+            r"node 'sum' \(Add\): nothing gives the value 'nowhere'",
+        ),
         (lambda writer: writer.Softmax("x", axis="last", name="s"), r"node 's' \(Softmax\).*'axis'"),
         (lambda writer: writer.Softmax("x", axis=2, name="s"), r"node 's' \(Softmax\).*expected -2 to 1, got 2"),
         (lambda writer: writer.MatMul("x", "x", name="m"), r"node 'm' \(MatMul\).*4 columns against 3 rows"),
@@ -163,7 +170,9 @@ def test_a_bad_node_is_named(build, message, options):
 
 def test_damage_anywhere_gives_a_result_or_an_error():
     writer = ModelWriter()
-    image = writer.Conv(writer.Reshape(writer.input("x", [3, 4]), [1, 1, 3, 4]), np.ones([2, 1, 2, 2], "f"), pads=[1] * 4)
+    image = writer.Conv(
+        writer.Reshape(writer.input("x", [3, 4]), [1, 1, 3, 4]), np.ones([2, 1, 2, 2], "f"), pads=[1] * 4
+    )
     whole = writer.model(writer.Softmax(writer.MaxPool(image, kernel_shape=[2, 2]), axis=1)).SerializeToString()
     refused = 0
     for place in range(len(whole)):

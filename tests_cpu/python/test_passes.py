@@ -62,7 +62,9 @@ def test_a_function_that_only_resembles_gelu_is_left_alone():
 
 def test_convolutions_take_their_batch_norms_and_keep_their_layout():
     def layer(w, x, window, **attributes):
-        y = w.Conv(x, normal(32, 32 // attributes.get("group", 1), window, window) / 9, pads=[window // 2] * 4, **attributes)
+        y = w.Conv(
+            x, normal(32, 32 // attributes.get("group", 1), window, window) / 9, pads=[window // 2] * 4, **attributes
+        )
         return w.BatchNormalization(y, normal(32), normal(32), normal(32), normal(32) ** 2 + 0.5)
 
     def build(w, x):
@@ -173,7 +175,9 @@ def test_bfloat16_is_used_only_on_request():
     graph = load(model, precision="bfloat16")
     for batch in (1, 5):
         feeds = {"x": normal(batch, 20, 12, 12)}
-        assert {"bfloat16 convolution", "bfloat16 product"} <= {step.kernel for step in check(model, feeds, graph, 1e-2)}
+        assert {"bfloat16 convolution", "bfloat16 product"} <= {
+            step.kernel for step in check(model, feeds, graph, 1e-2)
+        }
         assert not any("bfloat16" in step.kernel for step in check(model, feeds))
 
 

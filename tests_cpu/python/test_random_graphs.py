@@ -64,7 +64,9 @@ class RandomGraph:
         span = (window - 1) * dilation
         pads = [span // 2] * axes + [span - span // 2] * axes
         bias = self.pick([], [self.normal(filters)])
-        y = self.w.Conv(x, weights, *bias, group=groups, strides=[stride] * axes, dilations=[dilation] * axes, pads=pads)
+        y = self.w.Conv(
+            x, weights, *bias, group=groups, strides=[stride] * axes, dilations=[dilation] * axes, pads=pads
+        )
         return y, (1, filters, *((size - 1) // stride + 1 for size in shape[2:]))
 
     step_another_convolution = step_convolution
@@ -73,7 +75,10 @@ class RandomGraph:
         if len(shape) != 4 or min(shape[2:]) < 3:
             return None
         pool = self.pick(self.w.MaxPool, self.w.AveragePool)
-        return pool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), (*shape[:2], *((n + 1) // 2 for n in shape[2:]))
+        return pool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), (
+            *shape[:2],
+            *((n + 1) // 2 for n in shape[2:]),
+        )
 
     def step_batch_norm(self, x, shape):
         return self.w.BatchNormalization(x, *self.normal(3, shape[1]), self.normal(shape[1]) ** 2 + 0.5), shape

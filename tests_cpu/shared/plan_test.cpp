@@ -13,9 +13,13 @@ namespace {
 // A convolution, a pooling, a lookup, attention, a norm and a product.
 Graph mixed_network() {
   Builder builder;
-  const auto weights = [&](const Shape& shape) { return builder.constant(random_array(DType::Float32, shape, -0.3, 0.3, 1)); };
+  const auto weights = [&](const Shape& shape) {
+    return builder.constant(random_array(DType::Float32, shape, -0.3, 0.3, 1));
+  };
   const Var images = builder.input({DType::Float32, {1, 16, 8, 8}});
-  const Var features = invoke("relu", {invoke("convolution", {images, weights({16, 16, 3, 3})}, {{"pads_before", 1}, {"pads_after", 1}}) + images});
+  const Var features = invoke(
+      "relu",
+      {invoke("convolution", {images, weights({16, 16, 3, 3})}, {{"pads_before", 1}, {"pads_after", 1}}) + images});
   const Var pooled = invoke("average_pool", {features}, {{"window", 2}, {"strides", 2}});
   const Var tokens = take(reshape(pooled, {1, 16, 16}), builder.constant(array_of(DType::Int64, {3}, {5, 0, 9})), 1);
   const Var mixed = invoke("layer_normalization", {invoke("attention", {tokens, tokens, tokens}) + tokens});

@@ -6,7 +6,8 @@ namespace {
 // A mean counts the old element too, and one of integers is rounded down.
 Var scatter(const char* op, const Inputs& x, const Call& call, NamedAttributes attributes = {}) {
   constexpr std::array kCombines = {"replace", "add", "multiply", "max", "min", "add"};
-  attributes.emplace_back("combine", kCombines.at(call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"})));
+  attributes.emplace_back("combine",
+                          kCombines.at(call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"})));
   if (call.text("reduction") != "mean") return invoke(op, x.all, attributes);
   const DType dtype = x[0].dtype();
   const DType wide = is_floating(dtype) ? compute_type(dtype) : dtype == DType::UInt64 ? dtype : DType::Int64;

@@ -68,7 +68,8 @@ Var local_response_norm(const Inputs& x, const Call& call) {
                             {"pads_before", Axes{(size - 1) / 2, 0}},
                             {"pads_after", Axes{size / 2, 0}},
                             {"count_padding", true}});
-  const Var divisors = invoke("pow", {reshape(means, shape) * call.scalar("alpha") + call.scalar("bias")}, {{"scalar", call.get("beta")}});
+  const Var divisors = invoke("pow", {reshape(means, shape) * call.scalar("alpha") + call.scalar("bias")},
+                              {{"scalar", call.get("beta")}});
   return cast(wide / divisors, x[0].dtype());
 }
 

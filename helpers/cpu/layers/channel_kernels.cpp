@@ -39,17 +39,18 @@ size_t list_taps(const Images& images, const WindowWalk& walk, Tap* taps) {
 // Calls visit(pixel, corner, taps) for each pixel of the result. `corner` is an offset into the input.
 template <typename Visit>
 void for_each_window(const Images& images, const Visit& visit) {
-  parallel_for(images.pixels(), ceil_divide(kElementsPerThread, images.taps() * images.channels), [&](int64_t begin, int64_t end) HWY_ATTR {
-    Tap* taps = reinterpret_cast<Tap*>(thread_workspace(WorkspaceUse::Tiles, images.taps() * sizeof(Tap)));
-    size_t count = 0;
-    bool was_inside = false;
-    WindowWalk walk(images, begin);
-    for (int64_t pixel = begin; pixel < end; ++pixel, walk.advance()) {
-      if (!walk.is_inside() || !was_inside) count = list_taps(images, walk, taps);
-      was_inside = walk.is_inside();
-      visit(pixel, walk.corner(), std::span<const Tap>(taps, count));
-    }
-  });
+  parallel_for(images.pixels(), ceil_divide(kElementsPerThread, images.taps() * images.channels),
+               [&](int64_t begin, int64_t end) HWY_ATTR {
+                 Tap* taps = reinterpret_cast<Tap*>(thread_workspace(WorkspaceUse::Tiles, images.taps() * sizeof(Tap)));
+                 size_t count = 0;
+                 bool was_inside = false;
+                 WindowWalk walk(images, begin);
+                 for (int64_t pixel = begin; pixel < end; ++pixel, walk.advance()) {
+                   if (!walk.is_inside() || !was_inside) count = list_taps(images, walk, taps);
+                   was_inside = walk.is_inside();
+                   visit(pixel, walk.corner(), std::span<const Tap>(taps, count));
+                 }
+               });
 }
 
 // Folds each channel of a window from `start` by step(total, element, tap, channel), and hands the totals to

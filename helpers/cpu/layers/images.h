@@ -27,10 +27,12 @@ struct Images {
   // A tap is a place in the window.
   int64_t taps() const { return window_size[0] * window_size[1] * window_size[2]; }
   Sizes tap(int64_t number) const {
-    return {number / window_size[2] / window_size[1], number / window_size[2] % window_size[1], number % window_size[2]};
+    return {number / window_size[2] / window_size[1], number / window_size[2] % window_size[1],
+            number % window_size[2]};
   }
   int64_t offset_of(const Sizes& tap) const {
-    return tap[0] * dilation[0] * input_stride[0] + tap[1] * dilation[1] * input_stride[1] + tap[2] * dilation[2] * input_stride[2];
+    return tap[0] * dilation[0] * input_stride[0] + tap[1] * dilation[1] * input_stride[1] +
+           tap[2] * dilation[2] * input_stride[2];
   }
 };
 
@@ -56,12 +58,20 @@ class WindowWalk {
   // The offset of the first tap, which may lie in the padding.
   int64_t corner() const { return corner_; }
   bool is_inside() const { return is_line_inside_ && spans_input(2); }
-  bool is_inside(const Images::Sizes& tap) const { return is_inside(0, tap[0]) && is_inside(1, tap[1]) && is_inside(2, tap[2]); }
+  bool is_inside(const Images::Sizes& tap) const {
+    return is_inside(0, tap[0]) && is_inside(1, tap[1]) && is_inside(2, tap[2]);
+  }
 
  private:
-  int64_t index(int axis, int64_t tap) const { return place_[axis] * images_.stride[axis] - images_.padding[axis] + tap * images_.dilation[axis]; }
-  bool is_inside(int axis, int64_t tap) const { return index(axis, tap) >= 0 && index(axis, tap) < images_.input_size[axis]; }
-  bool spans_input(int axis) const { return index(axis, 0) >= 0 && index(axis, images_.window_size[axis] - 1) < images_.input_size[axis]; }
+  int64_t index(int axis, int64_t tap) const {
+    return place_[axis] * images_.stride[axis] - images_.padding[axis] + tap * images_.dilation[axis];
+  }
+  bool is_inside(int axis, int64_t tap) const {
+    return index(axis, tap) >= 0 && index(axis, tap) < images_.input_size[axis];
+  }
+  bool spans_input(int axis) const {
+    return index(axis, 0) >= 0 && index(axis, images_.window_size[axis] - 1) < images_.input_size[axis];
+  }
 
   void start_line() {
     corner_ = example_ * images_.batch_stride;

@@ -47,7 +47,8 @@ class MatrixRows {
 
   // Roughly the memory that as many rows again come from. It is only ever fetched, so it may pass the end.
   std::span<const float> after(Range rows) const {
-    return {matrix_.data + rows.end * matrix_.row_stride, static_cast<size_t>(rows.size() * std::max<int64_t>(matrix_.row_stride, 0))};
+    return {matrix_.data + rows.end * matrix_.row_stride,
+            static_cast<size_t>(rows.size() * std::max<int64_t>(matrix_.row_stride, 0))};
   }
 
   void copy(Range rows, Range depth, float* to, int64_t stride) const {
@@ -68,14 +69,16 @@ class MatrixRows {
 // A row for each pixel of the result, which holds the input under its window.
 class UnfoldedRows {
  public:
-  UnfoldedRows(const Images& images, const float* input, int64_t channels) : images_(images), input_(input), channels_(channels) {}
+  UnfoldedRows(const Images& images, const float* input, int64_t channels)
+      : images_(images), input_(input), channels_(channels) {}
 
   static const Matrix* in_place(int64_t /*rows*/) { return nullptr; }
 
   // The last line of a window is the one that no earlier window has read.
   std::span<const float> after(Range rows) const {
     const Images::Sizes& window = images_.window_size;
-    const int64_t offset = WindowWalk(images_, rows.end).corner() + images_.offset_of({window[0] - 1, window[1] - 1, window[2] - 1});
+    const int64_t offset =
+        WindowWalk(images_, rows.end).corner() + images_.offset_of({window[0] - 1, window[1] - 1, window[2] - 1});
     return {input_ + offset, static_cast<size_t>(rows.size() * images_.stride[2] * channels_)};
   }
 
@@ -90,7 +93,8 @@ class UnfoldedRows {
         continue;
       }
       for (const Run& run : taps)
-        walk.is_inside(run.tap) ? copy_run(input_ + (walk.corner() + run.from), run.count, to + run.to) : zero_run(run.count, to + run.to);
+        walk.is_inside(run.tap) ? copy_run(input_ + (walk.corner() + run.from), run.count, to + run.to)
+                                : zero_run(run.count, to + run.to);
     }
   }
 
@@ -110,9 +114,11 @@ class UnfoldedRows {
     const int64_t length = taps_in_run * channels_;
     Runs runs;
     int64_t start = depth.begin > 0 ? depth.begin / length * length : 0;
-    for (Images::Sizes tap = start > 0 ? images_.tap(start / channels_) : Images::Sizes(); start < depth.end; start += length) {
+    for (Images::Sizes tap = start > 0 ? images_.tap(start / channels_) : Images::Sizes(); start < depth.end;
+         start += length) {
       const int64_t begin = std::max(start, depth.begin);
-      runs.push_back({tap, images_.offset_of(tap) + begin - start, begin - depth.begin, std::min(start + length, depth.end) - begin});
+      runs.push_back({tap, images_.offset_of(tap) + begin - start, begin - depth.begin,
+                      std::min(start + length, depth.end) - begin});
       tap[2] += taps_in_run;
       for (int axis = 2; axis > 0 && tap[axis] == window[axis]; ++tap[--axis]) tap[axis] = 0;
     }
@@ -167,11 +173,14 @@ class BlockedProduct {
   }
 
   void run_part(Range rows, Range panels) const {
-    if (layer_.depth <= kDeepestChunk && rows.size() <= kernels_.most_rows) return run_block(rows, panels, {0, layer_.depth}, {});
+    if (layer_.depth <= kDeepestChunk && rows.size() <= kernels_.most_rows)
+      return run_block(rows, panels, {0, layer_.depth}, {});
     const int64_t chunks = ceil_divide(layer_.depth, kDeepestChunk);
     const int64_t cache = second_level_cache_bytes() / sizeof(float);
-    const bool weights_stay_in_cache = layer_.weights != nullptr && panels.size() * kPanelWidth * layer_.depth <= cache / 2;
-    const int64_t strips = std::max<int64_t>(2, (weights_stay_in_cache ? kSmallBlock : cache * 2 / 5) * chunks / layer_.depth / kernels_.most_rows);
+    const bool weights_stay_in_cache =
+        layer_.weights != nullptr && panels.size() * kPanelWidth * layer_.depth <= cache / 2;
+    const int64_t strips = std::max<int64_t>(
+        2, (weights_stay_in_cache ? kSmallBlock : cache * 2 / 5) * chunks / layer_.depth / kernels_.most_rows);
     const int64_t blocks = ceil_divide(rows.size(), strips * kernels_.most_rows);
     const int64_t height = ceil_divide(ceil_divide(rows.size(), blocks), kernels_.most_rows) * kernels_.most_rows;
     for (int64_t row = rows.begin; row < rows.end; row += height) {
@@ -181,7 +190,8 @@ class BlockedProduct {
         if (weights_stay_in_cache && row > rows.begin) {
           ahead.rows = rows_.after(block);
         } else if (layer_.weights != nullptr) {
-          ahead.panel = layer_.weights->panel(group_, panels.begin) + share(layer_.depth, (chunk + 1) % chunks, chunks).begin * kPanelWidth;
+          ahead.panel = layer_.weights->panel(group_, panels.begin) +
+                        share(layer_.depth, (chunk + 1) % chunks, chunks).begin * kPanelWidth;
         }
         run_block(block, panels, share(layer_.depth, chunk, chunks), ahead);
       }
@@ -213,8 +223,11 @@ class BlockedProduct {
     const Matrix a = left_block(rows, depth);
     const int64_t height = kernels_.strip_height(rows.size());
     int64_t fetch_step = 0;
-    if (ahead.panel != nullptr) fetch_step = ceil_divide(2 * kPanelWidth * sizeof(float), ceil_divide(rows.size(), height));
-    if (!ahead.rows.empty()) fetch_step = ceil_divide(2 * ahead.rows.size_bytes(), ceil_divide(rows.size(), height) * panels.size() * depth.size());
+    if (ahead.panel != nullptr)
+      fetch_step = ceil_divide(2 * kPanelWidth * sizeof(float), ceil_divide(rows.size(), height));
+    if (!ahead.rows.empty())
+      fetch_step =
+          ceil_divide(2 * ahead.rows.size_bytes(), ceil_divide(rows.size(), height) * panels.size() * depth.size());
     fetch_step = std::min(fetch_step, kLine);
     Epilogue epilogue;
     Tile tile{.a = nullptr,
@@ -225,12 +238,15 @@ class BlockedProduct {
               .result_stride = result_stride_,
               .adds = depth.begin > 0,
               .epilogue = depth.end == layer_.depth ? &epilogue : nullptr,
-              .fetch = reinterpret_cast<const char*>(ahead.rows.data()), .fetch_step = fetch_step};
+              .fetch = reinterpret_cast<const char*>(ahead.rows.data()),
+              .fetch_step = fetch_step};
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const int64_t column = panel * kPanelWidth;
       const int64_t columns = std::min(kPanelWidth, layer_.columns - column);
       tile.panel = right_panel(panel, depth, columns);
-      if (ahead.panel != nullptr) tile.fetch = reinterpret_cast<const char*>(panel + 1 < panels.end ? tile.panel + layer_.depth * kPanelWidth : ahead.panel);
+      if (ahead.panel != nullptr)
+        tile.fetch = reinterpret_cast<const char*>(panel + 1 < panels.end ? tile.panel + layer_.depth * kPanelWidth
+                                                                          : ahead.panel);
       for (int64_t row = 0; row < rows.size(); row += height) {
         const int64_t offset = (rows.begin + row) * result_stride_ + column;
         epilogue = layer_.epilogue.from(column, offset);
@@ -307,7 +323,8 @@ void run_convolution(const ConvolutionLayer& layer) { HWY_DYNAMIC_DISPATCH(convo
 void run_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue) {
   constexpr int64_t kElementsPerThread = 1 << 14;
   parallel_for(rows, ceil_divide(kElementsPerThread, columns), [&](int64_t begin, int64_t end) {
-    tile_kernels().finish(result + begin * columns, columns, result + begin * columns, columns, end - begin, columns, epilogue.from(0, begin * columns));
+    tile_kernels().finish(result + begin * columns, columns, result + begin * columns, columns, end - begin, columns,
+                          epilogue.from(0, begin * columns));
   });
 }
 

@@ -29,7 +29,8 @@ void activate(float* result, int64_t stride, int64_t rows, const Epilogue& epilo
 }
 
 // The totals may be the result.
-void finish(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows, int64_t columns, const Epilogue& epilogue) {
+void finish(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows, int64_t columns,
+            const Epilogue& epilogue) {
   with_activation(epilogue, [&](const auto& function) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; column += kLanes) {
@@ -173,10 +174,12 @@ void multiply_partial(const Tile& tile, int64_t rows, int64_t columns) {
                 tile.fetch_step});
   if (tile.adds) {
     for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) totals[row * kPanelWidth + column] += tile.result[row * tile.result_stride + column];
+      for (int64_t column = 0; column < columns; ++column)
+        totals[row * kPanelWidth + column] += tile.result[row * tile.result_stride + column];
     }
   }
-  finish(totals.data(), kPanelWidth, tile.result, tile.result_stride, rows, columns, tile.epilogue != nullptr ? *tile.epilogue : Epilogue());
+  finish(totals.data(), kPanelWidth, tile.result, tile.result_stride, rows, columns,
+         tile.epilogue != nullptr ? *tile.epilogue : Epilogue());
 }
 
 // Four columns, whose rows are adjacent in memory, in squares of four. It returns how many rows it has packed.

@@ -28,7 +28,8 @@ struct TileKernels {
   int64_t most_rows;
   std::array<void (*)(const Tile&), kMostRows + 1> whole;  // By the number of rows, for all of a panel's columns.
   void (*partial)(const Tile&, int64_t rows, int64_t columns);
-  void (*finish)(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows, int64_t columns, const Epilogue&);
+  void (*finish)(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows,
+                 int64_t columns, const Epilogue&);
 
   void multiply(const Tile& tile, int64_t rows, int64_t columns) const {
     columns == width ? whole[rows](tile) : partial(tile, rows, columns);
