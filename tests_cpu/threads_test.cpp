@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "libnd4j/cpu_quota.h"
+#include "libnd4j/tasks.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {
@@ -29,6 +30,30 @@ TEST(ParallelFor, CarriesAnExceptionOut) {
   const ThreadLimit limit(3);
   const auto fail_late = [](int64_t begin, int64_t) { require(begin == 0, "a later range"); };
   EXPECT_THAT([&] { parallel_for(1000, 10, fail_late); }, fails_with("a later range"));
+}
+
+TEST(ParallelFor, GivesOutEachTaskOnceWhateverTheThreads) {
+  constexpr std::array<int64_t, 5> kCounts = {400, 0, 1, 2, 3000};
+  for (const int threads : {1, 2, 5}) {
+    const ThreadLimit limit(threads);
+    std::vector<std::vector<int>> visits;
+    visits.reserve(kCounts.size());
+    for (const int64_t count : kCounts) visits.emplace_back(count);
+    parallel_tasks(
+        kCounts.size(), [&](int64_t part) { return kCounts[part]; },
+        [&](Tasks& tasks) {
+          while (const std::optional<Tasks::Task> task = tasks.next()) ++visits[task->part].at(task->number);
+        });
+    EXPECT_THAT(visits, testing::Each(testing::Each(1)));
+  }
+}
+
+TEST(Tasks, OfAnotherPartAreTakenFromItsEndAllButOne) {
+  std::array<Tasks::Part, 2> parts = {{{3, 3}, {2, 2}}};
+  Tasks tasks(parts, 1, 2);
+  std::vector<std::pair<int64_t, int64_t>> taken;
+  while (const std::optional<Tasks::Task> task = tasks.next()) taken.emplace_back(task->part, task->number);
+  EXPECT_EQ(taken, (std::vector<std::pair<int64_t, int64_t>>{{1, 0}, {1, 1}, {0, 2}, {0, 1}}));
 }
 
 std::optional<int> quota_with(const std::map<std::string, std::string>& files) {

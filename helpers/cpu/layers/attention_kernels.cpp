@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "helpers/cpu/layers/grid.h"
 #include "helpers/cpu/layers/tiles.h"
-#include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/layers/attention_kernels.cpp"
@@ -149,14 +149,19 @@ void attend(const AttentionLayer& layer, std::byte* const* arrays) {
   const int64_t height = kStripsInBlock * tile_kernels().most_rows;
   const int64_t blocks = ceil_divide(layer.queries, height);
   const int64_t per_block = std::min(height, layer.queries + 4) * layer.keys * (layer.features + layer.value_features);
-  parallel_for(element_count(layer.batch) * blocks, ceil_divide(kProductsPerThread, per_block),
-               [&](int64_t begin, int64_t end) {
-                 Heads heads(layer, arrays, height);
-                 for (int64_t task = begin; task < end; ++task) {
-                   const int64_t first = task % blocks * height;
-                   heads.run(task / blocks, first, std::min(height, layer.queries - first));
-                 }
-               });
+  const int64_t count = element_count(layer.batch) * blocks;
+  const int64_t parts =
+      std::clamp<int64_t>(count / ceil_divide(kProductsPerThread, per_block), 1, ThreadLimit::current());
+  parallel_tasks(
+      parts, [&](int64_t part) { return share(count, part, parts).size(); },
+      [&](Tasks& tasks) {
+        Heads heads(layer, arrays, height);
+        while (const std::optional<Tasks::Task> task = tasks.next()) {
+          const int64_t block = share(count, task->part, parts).begin + task->number;
+          const int64_t first = block % blocks * height;
+          heads.run(block / blocks, first, std::min(height, layer.queries - first));
+        }
+      });
 }
 
 }  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "helpers/problems.h"
@@ -45,9 +46,11 @@ class WindowWalk {
     start_line();
   }
 
-  void advance() {
-    corner_ += images_.stride[2] * images_.input_stride[2];
-    if (++place_[2] < images_.result_size[2]) return;
+  // No further than to the start of the next line.
+  void advance(int64_t pixels = 1) {
+    corner_ += pixels * images_.stride[2] * images_.input_stride[2];
+    place_[2] += pixels;
+    if (place_[2] < images_.result_size[2]) return;
     place_[2] = 0;
     int axis = 1;
     for (; axis >= 0 && ++place_[axis] == images_.result_size[axis]; --axis) place_[axis] = 0;
@@ -58,6 +61,12 @@ class WindowWalk {
   // The offset of the first tap, which may lie in the padding.
   int64_t corner() const { return corner_; }
   bool is_inside() const { return is_line_inside_ && spans_input(2); }
+  // How many windows of this line, from this one on, lie wholly inside the input.
+  int64_t count_inside() const {
+    if (!is_inside()) return 0;
+    const int64_t room = images_.input_size[2] - 1 - index(2, images_.window_size[2] - 1);
+    return std::min(room / images_.stride[2] + 1, images_.result_size[2] - place_[2]);
+  }
   bool is_inside(const Images::Sizes& tap) const {
     return is_inside(0, tap[0]) && is_inside(1, tap[1]) && is_inside(2, tap[2]);
   }

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <span>
 
+#include "helpers/cpu/layers/grid.h"
 #include "helpers/cpu/layers/tiles.h"
-#include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/layers/product_kernels.cpp"
@@ -18,18 +18,14 @@ namespace {
 constexpr int64_t kProductsPerThread = 1 << 16;
 constexpr int64_t kSmallBlock = 6 << 10;  // Elements, which fit the first-level cache.
 
-struct Range {
-  int64_t begin;
-  int64_t end;
-
-  int64_t size() const { return end - begin; }
-};
-
-Range share(int64_t count, int64_t part, int64_t parts) { return {count * part / parts, count * (part + 1) / parts}; }
-
 // These two write whole vectors, so up to one past the end.
-HWY_INLINE void copy_run(const float* from, int64_t count, float* to) {
-  for (int64_t i = 0; i < count; i += kLanes) store(load(from + i, count - i), to + i);
+HWY_INLINE void copy_runs(const float* from, int64_t from_stride, int64_t count, int64_t rows, float* to,
+                          int64_t to_stride) {
+  const int64_t whole = count / kLanes * kLanes;
+  for (; rows > 0; --rows, from += from_stride, to += to_stride) {
+    for (int64_t i = 0; i < whole; i += kLanes) store(load(from + i), to + i);
+    if (whole < count) store(hn::LoadN(Floats(), from + whole, count % kLanes), to + whole);
+  }
 }
 
 HWY_INLINE void zero_run(int64_t count, float* to) {
@@ -52,13 +48,10 @@ class MatrixRows {
   }
 
   void copy(Range rows, Range depth, float* to, int64_t stride) const {
-    for (int64_t row = rows.begin; row < rows.end; ++row, to += stride) {
-      const float* from = matrix_.data + row * matrix_.row_stride + depth.begin * matrix_.column_stride;
-      if (matrix_.column_stride == 1) {
-        copy_run(from, depth.size(), to);
-      } else {
-        for (int64_t k = 0; k < depth.size(); ++k) to[k] = from[k * matrix_.column_stride];
-      }
+    const float* from = matrix_.data + rows.begin * matrix_.row_stride + depth.begin * matrix_.column_stride;
+    if (matrix_.column_stride == 1) return copy_runs(from, matrix_.row_stride, depth.size(), rows.size(), to, stride);
+    for (int64_t row = 0; row < rows.size(); ++row, from += matrix_.row_stride, to += stride) {
+      for (int64_t k = 0; k < depth.size(); ++k) to[k] = from[k * matrix_.column_stride];
     }
   }
 
@@ -87,14 +80,18 @@ class UnfoldedRows {
     const Runs lines = runs_within(depth, images.dilation[2] == 1 && images.input_stride[2] == channels_);
     const Runs taps = runs_within(depth, false);
     WindowWalk walk(images, rows.begin);
-    for (int64_t row = 0; row < rows.size(); ++row, to += stride, walk.advance()) {
-      if (walk.is_inside()) {
-        for (const Run& run : lines) copy_run(input_ + (walk.corner() + run.from), run.count, to + run.to);
-        continue;
+    const int64_t step = images.stride[2] * images.input_stride[2];
+    for (int64_t left = rows.size(); left > 0;) {
+      const int64_t inside = std::min(left, walk.count_inside());
+      const int64_t count = std::max<int64_t>(inside, 1);
+      for (const Run& run : inside > 0 ? lines : taps) {
+        inside > 0 || walk.is_inside(run.tap)
+            ? copy_runs(input_ + (walk.corner() + run.from), step, run.count, count, to + run.to, stride)
+            : zero_run(run.count, to + run.to);
       }
-      for (const Run& run : taps)
-        walk.is_inside(run.tap) ? copy_run(input_ + (walk.corner() + run.from), run.count, to + run.to)
-                                : zero_run(run.count, to + run.to);
+      walk.advance(count);
+      to += count * stride;
+      left -= count;
     }
   }
 
@@ -130,87 +127,83 @@ class UnfoldedRows {
   int64_t channels_;
 };
 
-// Each thread takes a rectangle of the result. It keeps a block of the left factor in the second-level cache, and
-// passes the panels by it, fetching the next while it multiplies one.
+// One group's product, over one chunk of its depth.
 template <typename Rows>
-class BlockedProduct {
+struct Product {
+  const DenseLayer& layer;
+  const Rows& rows;
+  int64_t group;
+  int64_t result_stride;
+  Range depth{};
+  bool weights_stay_in_cache = false;
+};
+
+// One thread's work. It keeps a block of the left factor in the cache and passes the panels by it. Meanwhile it fetches
+// the next panel, or the next block's input if the panels are in the cache already.
+template <typename Rows>
+class BlockProduct : Product<Rows> {
+  using Product<Rows>::layer, Product<Rows>::rows, Product<Rows>::group, Product<Rows>::result_stride,
+      Product<Rows>::depth, Product<Rows>::weights_stay_in_cache;
+
  public:
-  BlockedProduct(const DenseLayer& layer, const Rows& rows, int64_t group, int64_t result_stride)
-      : layer_(layer), rows_(rows), group_(group), result_stride_(result_stride) {}
+  explicit BlockProduct(const Product<Rows>& product) : Product<Rows>(product) {}
 
-  void run() const {
-    const int64_t panels = ceil_divide(layer_.columns, kPanelWidth);
-    const int64_t work = std::max<int64_t>(layer_.rows, 4) * panels * kPanelWidth * layer_.depth;
-    if (work < 2 * kProductsPerThread) return run_part({0, layer_.rows}, {0, panels});
-    const int64_t threads = std::min<int64_t>(ThreadLimit::current(), work / kProductsPerThread);
-    const int64_t down = threads_down(threads, panels);
-    const int64_t across = std::min(threads / down, panels);
-    parallel_for(down * across, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t part = begin; part < end; ++part)
-        run_part(share(layer_.rows, part / across, down), share(panels, part % across, across));
-    });
+  void hold(Range block, const Rectangle& own) {
+    block_ = block;
+    own_ = own;
+    left_ = left_block();
+    height_ = kernels_.strip_height(block.size());
+    strips_ = block.size() == height_ ? 1 : ceil_divide(block.size(), height_);
+    next_input_ = weights_stay_in_cache && block.begin > own.rows.begin ? rows.after(block) : std::span<const float>();
+    fetch_step_ = 0;
+    if (!next_input_.empty()) {
+      fetch_step_ = ceil_divide(2 * next_input_.size_bytes(), strips_ * own.panels.size() * depth.size());
+    } else if (layer.weights != nullptr && strips_ > 1) {
+      fetch_step_ = ceil_divide(2 * kPanelWidth * sizeof(float), strips_);
+    }
+    fetch_step_ = std::min(fetch_step_, kLine);
   }
 
- private:
-  // What to fetch during a block: the panels in turn and then this one, or else the next block's input.
-  struct Ahead {
-    const float* panel = nullptr;
-    std::span<const float> rows{};
-  };
-
-  // A thread's time is its arithmetic, and the reading of its rows and columns, each of which costs as much as
-  // multiplying by some 24 of the other.
-  int64_t threads_down(int64_t threads, int64_t panels) const {
-    const auto time = [&](int64_t down) {
-      const int64_t rows = ceil_divide(layer_.rows, down);
-      const int64_t columns = ceil_divide(panels, threads / down) * kPanelWidth;
-      return rows * columns + 24 * (rows + columns);
-    };
-    int64_t best = 1;
-    for (int64_t down = 2; down <= std::min(threads, layer_.rows); ++down)
-      best = time(down) <= time(best) ? down : best;
-    return best;
-  }
-
-  void run_part(Range rows, Range panels) const {
-    if (layer_.depth <= kDeepestChunk && rows.size() <= kernels_.most_rows)
-      return run_block(rows, panels, {0, layer_.depth}, {});
-    const int64_t chunks = ceil_divide(layer_.depth, kDeepestChunk);
-    const int64_t cache = second_level_cache_bytes() / sizeof(float);
-    const bool weights_stay_in_cache =
-        layer_.weights != nullptr && panels.size() * kPanelWidth * layer_.depth <= cache / 2;
-    const int64_t strips = std::max<int64_t>(
-        2, (weights_stay_in_cache ? kSmallBlock : cache * 2 / 5) * chunks / layer_.depth / kernels_.most_rows);
-    const int64_t blocks = ceil_divide(rows.size(), strips * kernels_.most_rows);
-    const int64_t height = ceil_divide(ceil_divide(rows.size(), blocks), kernels_.most_rows) * kernels_.most_rows;
-    for (int64_t row = rows.begin; row < rows.end; row += height) {
-      const Range block{row, std::min(rows.end, row + height)};
-      for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-        Ahead ahead;
-        if (weights_stay_in_cache && row > rows.begin) {
-          ahead.rows = rows_.after(block);
-        } else if (layer_.weights != nullptr) {
-          ahead.panel = layer_.weights->panel(group_, panels.begin) +
-                        share(layer_.depth, (chunk + 1) % chunks, chunks).begin * kPanelWidth;
-        }
-        run_block(block, panels, share(layer_.depth, chunk, chunks), ahead);
-      }
+  void run(int64_t panel) const {
+    const int64_t column = panel * kPanelWidth;
+    const int64_t columns = std::min(kPanelWidth, layer.columns - column);
+    Epilogue epilogue;
+    Tile tile{.a = left_.data,
+              .a_stride = left_.row_stride,
+              .panel = right_panel(panel, columns),
+              .depth = depth.size(),
+              .result = nullptr,
+              .result_stride = result_stride,
+              .adds = depth.begin > 0,
+              .epilogue = depth.end == layer.depth ? &epilogue : nullptr,
+              .fetch = fetch_step_ > 0 ? first_fetched(panel) : nullptr,
+              .fetch_step = fetch_step_};
+    for (int64_t row = block_.begin; row < block_.end; row += height_) {
+      const int64_t offset = row * result_stride + column;
+      epilogue = layer.epilogue.from(column, offset);
+      tile.a = left_.data + (row - block_.begin) * left_.row_stride;
+      tile.result = layer.result + offset;
+      kernels_.multiply(tile, std::min(height_, block_.end - row), columns);
+      tile.fetch += depth.size() / 2 * fetch_step_;
     }
   }
 
-  Matrix left_block(Range rows, Range depth) const {
-    if (const Matrix* matrix = rows_.in_place(rows.size()))
-      return {matrix->data + rows.begin * matrix->row_stride + depth.begin, matrix->row_stride, 1};
-    const int64_t stride = spread_stride(depth.size());
-    auto* block = reinterpret_cast<float*>(
-        thread_workspace(WorkspaceUse::Tiles, (rows.size() * stride + kLanes) * sizeof(float)));
-    rows_.copy(rows, depth, block, stride);
+ private:
+  static constexpr int64_t kLine = 64;
+
+  Matrix left_block() const {
+    if (const Matrix* matrix = rows.in_place(block_.size()))
+      return {matrix->data + block_.begin * matrix->row_stride + depth.begin, matrix->row_stride, 1};
+    const int64_t stride = spread_stride(depth.size() + kLanes);
+    auto* block =
+        reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Tiles, block_.size() * stride * sizeof(float)));
+    rows.copy(block_, depth, block, stride);
     return {block, stride, 1};
   }
 
-  const float* right_panel(int64_t panel, Range depth, int64_t columns) const {
-    if (layer_.weights != nullptr) return layer_.weights->panel(group_, panel) + depth.begin * kPanelWidth;
-    const Matrix& b = layer_.b;
+  const float* right_panel(int64_t panel, int64_t columns) const {
+    if (layer.weights != nullptr) return layer.weights->panel(group, panel) + depth.begin * kPanelWidth;
+    const Matrix& b = layer.b;
     auto* packed =
         reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Panels, depth.size() * kPanelWidth * sizeof(float)));
     pack_panel(b.data + depth.begin * b.row_stride + panel * kPanelWidth * b.column_stride, b.row_stride,
@@ -218,52 +211,56 @@ class BlockedProduct {
     return packed;
   }
 
-  void run_block(Range rows, Range panels, Range depth, const Ahead& ahead) const {
-    constexpr int64_t kLine = 64;
-    const Matrix a = left_block(rows, depth);
-    const int64_t height = kernels_.strip_height(rows.size());
-    int64_t fetch_step = 0;
-    if (ahead.panel != nullptr)
-      fetch_step = ceil_divide(2 * kPanelWidth * sizeof(float), ceil_divide(rows.size(), height));
-    if (!ahead.rows.empty())
-      fetch_step =
-          ceil_divide(2 * ahead.rows.size_bytes(), ceil_divide(rows.size(), height) * panels.size() * depth.size());
-    fetch_step = std::min(fetch_step, kLine);
-    Epilogue epilogue;
-    Tile tile{.a = nullptr,
-              .a_stride = a.row_stride,
-              .panel = nullptr,
-              .depth = depth.size(),
-              .result = nullptr,
-              .result_stride = result_stride_,
-              .adds = depth.begin > 0,
-              .epilogue = depth.end == layer_.depth ? &epilogue : nullptr,
-              .fetch = reinterpret_cast<const char*>(ahead.rows.data()),
-              .fetch_step = fetch_step};
-    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-      const int64_t column = panel * kPanelWidth;
-      const int64_t columns = std::min(kPanelWidth, layer_.columns - column);
-      tile.panel = right_panel(panel, depth, columns);
-      if (ahead.panel != nullptr)
-        tile.fetch = reinterpret_cast<const char*>(panel + 1 < panels.end ? tile.panel + layer_.depth * kPanelWidth
-                                                                          : ahead.panel);
-      for (int64_t row = 0; row < rows.size(); row += height) {
-        const int64_t offset = (rows.begin + row) * result_stride_ + column;
-        epilogue = layer_.epilogue.from(column, offset);
-        tile.a = a.data + row * a.row_stride;
-        tile.result = layer_.result + offset;
-        kernels_.multiply(tile, std::min(height, rows.size() - row), columns);
-        tile.fetch += depth.size() / 2 * fetch_step;
-      }
+  const char* first_fetched(int64_t panel) const {
+    if (!next_input_.empty()) {
+      return reinterpret_cast<const char*>(next_input_.data()) +
+             (panel - own_.panels.begin) * strips_ * (depth.size() / 2) * fetch_step_;
     }
+    const bool is_last = panel + 1 == own_.panels.end;
+    const int64_t row = is_last && block_.end == own_.rows.end ? depth.end % layer.depth : depth.begin;
+    return reinterpret_cast<const char*>(layer.weights->panel(group, is_last ? own_.panels.begin : panel + 1) +
+                                         row * kPanelWidth);
   }
 
   const TileKernels& kernels_ = tile_kernels();
-  const DenseLayer& layer_;
-  const Rows& rows_;
-  int64_t group_;
-  int64_t result_stride_;
+  Range block_{};
+  Rectangle own_{};
+  Matrix left_{};
+  int64_t height_ = 0;
+  int64_t strips_ = 0;
+  std::span<const float> next_input_;
+  int64_t fetch_step_ = 0;
 };
+
+template <typename Rows>
+void multiply(Product<Rows> product) {
+  const DenseLayer& layer = product.layer;
+  const int64_t panels = ceil_divide(layer.columns, kPanelWidth);
+  const int64_t work = std::max<int64_t>(layer.rows, 4) * panels * kPanelWidth * layer.depth;
+  if (work < 2 * kProductsPerThread && layer.depth <= kDeepestChunk) {
+    product.depth = {0, layer.depth};
+    BlockProduct whole(product);
+    whole.hold({0, layer.rows}, {{0, layer.rows}, {0, panels}});
+    for (int64_t panel = 0; panel < panels; ++panel) whole.run(panel);
+    return;
+  }
+  // A thread's time is its arithmetic, and the reading of its rows and columns, each of which costs as much as
+  // multiplying by some 24 of the other.
+  const Grid grid(layer.rows, panels, std::clamp<int64_t>(work / kProductsPerThread, 1, ThreadLimit::current()),
+                  [](int64_t rows, int64_t own) { return rows * own * kPanelWidth + 24 * (rows + own * kPanelWidth); });
+  const int64_t chunks = ceil_divide(layer.depth, kDeepestChunk);
+  const int64_t cache = second_level_cache_bytes() / sizeof(float);
+  const int64_t strip = tile_kernels().most_rows;
+  product.weights_stay_in_cache =
+      layer.weights != nullptr && grid.most_panels() * kPanelWidth * layer.depth <= cache / 2;
+  const int64_t block = product.weights_stay_in_cache ? kSmallBlock : cache * 2 / 5;
+  const int64_t strips = std::max<int64_t>(2, block * chunks / layer.depth / strip);
+  const int64_t height = ceil_divide(grid.even_height(strips * strip), strip) * strip;
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    product.depth = share(layer.depth, chunk, chunks);
+    grid.run(height, [&] { return BlockProduct(product); });
+  }
+}
 
 // Whether the unfolded input is the input itself.
 bool is_pointwise(const Images& images) {
@@ -278,7 +275,7 @@ bool is_pointwise(const Images& images) {
 
 }  // namespace
 
-void multiply_dense(const DenseLayer& layer) { BlockedProduct(layer, MatrixRows(layer.a), 0, layer.columns).run(); }
+void multiply_dense(const DenseLayer& layer) { multiply<MatrixRows>({layer, MatrixRows(layer.a), 0, layer.columns}); }
 
 void convolve_groups(const ConvolutionLayer& layer) {
   const Images& images = layer.images;
@@ -300,9 +297,9 @@ void convolve_groups(const ConvolutionLayer& layer) {
                                layer.result + column,
                                layer.epilogue.from(column, column)};
       if (is_pointwise(images)) {
-        BlockedProduct(product, MatrixRows({input, images.input_stride[2], 1}), group, groups * filters).run();
+        multiply<MatrixRows>({product, MatrixRows({input, images.input_stride[2], 1}), group, groups * filters});
       } else {
-        BlockedProduct(product, UnfoldedRows(images, input, channels), group, groups * filters).run();
+        multiply<UnfoldedRows>({product, UnfoldedRows(images, input, channels), group, groups * filters});
       }
     }
   });

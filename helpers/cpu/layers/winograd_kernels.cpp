@@ -3,8 +3,8 @@
 // the size, and lets them stay in the layout of the direct kernel.
 #include <algorithm>
 
+#include "helpers/cpu/layers/grid.h"
 #include "helpers/cpu/layers/tiles.h"
-#include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/layers/winograd_kernels.cpp"
@@ -98,13 +98,16 @@ class Block {
             thread_workspace(WorkspaceUse::Panels, kPoints * (kWeightPlane + kTotalPlane) * sizeof(float)))),
         totals_(weights_ + kPoints * kWeightPlane) {}
 
-  void run(int64_t first, int64_t squares, int64_t first_panel, int64_t end_panel) const {
-    for (int64_t square = 0; square < squares; ++square) read_square(locate(first + square), inputs_ + square * kChunk);
-    for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-      for (int64_t chunk = 0; chunk < chunks_; ++chunk) multiply(squares, panel, chunk);
-      for (int64_t square = 0; square < squares; ++square)
-        write_square(locate(first + square), panel, totals_ + square * kPanelWidth);
-    }
+  void hold(Range squares, const Rectangle& /*own*/) {
+    squares_ = squares;
+    for (int64_t square = 0; square < squares.size(); ++square)
+      read_square(locate(squares.begin + square), inputs_ + square * kChunk);
+  }
+
+  void run(int64_t panel) const {
+    for (int64_t chunk = 0; chunk < chunks_; ++chunk) multiply(squares_.size(), panel, chunk);
+    for (int64_t square = 0; square < squares_.size(); ++square)
+      write_square(locate(squares_.begin + square), panel, totals_ + square * kPanelWidth);
   }
 
  private:
@@ -224,6 +227,7 @@ class Block {
   int64_t across_;
   int64_t down_;
   int64_t chunks_;
+  Range squares_{};
   float* inputs_;   // [chunk, point, square, channel]
   float* weights_;  // [point, channel, filter]
   float* totals_;   // [point, square, filter]
@@ -236,26 +240,11 @@ void convolve_squares(const ConvolutionLayer& layer) {
   const Images& images = layer.images;
   const int64_t squares = images.batch * ceil_divide(images.result_size[1], 4) * ceil_divide(images.result_size[2], 4);
   const int64_t panels = ceil_divide(layer.weights.columns(), kPanelWidth);
-  const int64_t threads = ThreadLimit::current();
-  const auto time = [&](int64_t down) {
-    const int64_t own_squares = ceil_divide(squares, down);
-    const int64_t own_filters = ceil_divide(panels, threads / down) * kPanelWidth;
-    return own_squares * (own_filters + 16) + ceil_divide(own_squares, kSquaresInBlock) * own_filters * 10;
-  };
-  int64_t down = 1;
-  for (int64_t other = 2; other <= std::min(threads, squares); ++other) down = time(other) <= time(down) ? other : down;
-  const int64_t across = std::min(threads / down, panels);
-  parallel_for(down * across, 1, [&](int64_t begin, int64_t end) {
-    const Block block(layer);
-    for (int64_t part = begin; part < end; ++part) {
-      const int64_t last = squares * (part / across + 1) / down;
-      for (int64_t first = squares * (part / across) / down; first < last;) {
-        const int64_t count = ceil_divide(last - first, ceil_divide(last - first, kSquaresInBlock));
-        block.run(first, count, panels * (part % across) / across, panels * (part % across + 1) / across);
-        first += count;
-      }
-    }
+  const Grid grid(squares, panels, ThreadLimit::current(), [](int64_t own_squares, int64_t own_panels) {
+    const int64_t filters = own_panels * kPanelWidth;
+    return own_squares * (filters + 16) + ceil_divide(own_squares, kSquaresInBlock) * filters * 10;
   });
+  grid.run(grid.even_height(kSquaresInBlock), [&] { return Block(layer); });
 }
 
 }  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
