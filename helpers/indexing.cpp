@@ -8,12 +8,6 @@
 namespace ndg::core::helpers {
 namespace {
 
-Lines lines_along(const Shape& shape, int64_t axis) {
-  return {.outer = element_count({shape.begin(), shape.begin() + axis}),
-          .length = shape[axis],
-          .inner = element_count({shape.begin() + axis + 1, shape.end()})};
-}
-
 // Indices as dense int64.
 class Positions : public View {
  public:
@@ -32,6 +26,12 @@ class Positions : public View {
 };
 
 }  // namespace
+
+Lines lines_along(const Shape& shape, int64_t axis) {
+  return {.outer = element_count({shape.begin(), shape.begin() + axis}),
+          .length = shape[axis],
+          .inner = element_count({shape.begin() + axis + 1, shape.end()})};
+}
 
 void take(Device device, const View& source, const View& indices, int64_t axis, const View& output) {
   if (output.count() == 0) return;

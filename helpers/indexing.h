@@ -5,6 +5,8 @@
 
 namespace ndg::core::helpers {
 
+Lines lines_along(const Shape& shape, int64_t axis);
+
 // Replaces `axis` by the axes of `indices`. A negative index counts from the end, and one out of range is an error,
 // which on CUDA is raised at the next host read.
 void take(Device device, const View& source, const View& indices, int64_t axis, const View& output);

@@ -84,10 +84,10 @@ ArenaPool::Loan ArenaPool::borrow(Device device, int64_t bytes) {
     idle_.pop_back();
   }
   if (arena->bytes < bytes) {
-    const bool grows = std::exchange(arena->bytes, -1) > 0;
+    arena->bytes = -1;
     arena->memory = {};
-    // No other array is likely to want the old block.
-    if (grows && !device.is_cuda()) trim_host_memory();
+    // No other array is likely to want the old block, or those that packed weights have left.
+    if (!device.is_cuda()) trim_host_memory();
     arena->memory = Memory(device, bytes);
     arena->bytes = bytes;
   }

@@ -2,6 +2,8 @@
 
 #include "graph/fusion.h"
 #include "graph/runner.h"
+#include "helpers/cpu/indexing.h"
+#include "helpers/indexing.h"
 #include "loops/cpu/engine.h"
 
 namespace ndg::core {
@@ -91,6 +93,20 @@ void plan_concat(Planner& planner) {
   }
 }
 
+void plan_take_on_cpu(Planner& planner) {
+  const Values inputs = planner.arrays(planner.node().inputs);
+  const NDArray source = planner.in_order(inputs[0].dense());
+  const NDArray indices = planner.in_order(inputs[1].dense());
+  const NDArray output = planner.make_output(0);
+  if (output.count() == 0) return;
+  const helpers::Lines lines =
+      helpers::lines_along(source.shape(), checked_axis(planner.call().integer("axis"), source.rank()));
+  planner.add_step("take", {source, indices, output},
+                   [dtype = source.dtype(), lines, count = indices.count()](std::byte* const* at) {
+                     helpers::cpu::take({dtype, at[0], lines, reinterpret_cast<const int64_t*>(at[1]), count, at[2]});
+                   });
+}
+
 void plan_kernel(Planner& planner, const KernelBody& kernel) {
   const Values inputs = planner.arrays(planner.node().inputs);
   const Values outputs = make_outputs(
@@ -117,11 +133,8 @@ void plan_program(Planner& planner, std::string_view label, const Program& progr
   const auto launch = [device, shape](const Views& read, const Views& written) -> Launch {
     return {device, shape, {read.data(), read.size()}, {written.data(), written.size()}};
   };
-  if (!device.is_cuda()) {
-    const std::shared_ptr<const cpu::TiledLoop> loop = cpu::tile_loop(program, launch(from, to));
-    return planner.add_step(label, joined(inputs, outputs),
-                            [loop](std::byte* const* operands) { loop->run(operands, {}); });
-  }
+  if (!device.is_cuda())
+    return planner.add_step(label, joined(inputs, outputs), cpu::prepare(program, launch(from, to)));
   planner.add_step(label, joined(inputs, outputs), [=](std::byte* const* operands) {
     Views own_from = from;
     Views own_to = to;
@@ -136,6 +149,8 @@ void plan_node(Planner& planner) {
   if (node.kind == Node::Kind::Fused || node.op->is_expression()) return plan_loop(planner);
   if (const auto* view = std::get_if<ViewBody>(&node.op->body)) return plan_view(planner, *view);
   if (node.op->name == "concat") return plan_concat(planner);
+  if (node.op->name == "take" && !planner.options().device.is_cuda() && planner.call().input(1).dtype == DType::Int64)
+    return plan_take_on_cpu(planner);
   if (node.op->name == "contiguous")
     return planner.set_output(0, planner.in_order(planner.arrays(node.inputs).front().dense()));
   // A list of sizes is the same on every run of a plan.

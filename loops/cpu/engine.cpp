@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
 #include "libnd4j/threads.h"
 #include "loops/cpu/tile_machine.h"
@@ -18,6 +19,7 @@ constexpr int64_t kEnoughTasks = 64;
 constexpr int64_t kFewestElementsPerChunk = 1 << 15;
 constexpr int64_t kBareTileCapacity = 1 << 14;
 constexpr int64_t kShortestFoldedRow = 16;
+constexpr int64_t kMostRecordedTiles = 2;  // Too few to be cut into chunks, prefetched or streamed.
 
 int64_t grain_for(const Program& program, int64_t elements_per_task) {
   const int64_t cost = program.uses(Domain::Random) ? 16 : std::ssize(program.instructions) + 1;
@@ -54,7 +56,7 @@ class Pieces {
 };
 
 // Transposed tiles are taken from top to bottom, so that it is the reads that run through memory in order.
-class Map : public TiledLoop {
+class Map {
  public:
   Map(const Program& program, const Launch& launch)
       : nest_(program, launch.shape, launch.inputs, launch.outputs),
@@ -67,10 +69,12 @@ class Map : public TiledLoop {
         stacked_(transposes_ ? ceil_divide(nest_.kept[1].size, rows_.length()) : 1),
         grain_(grain_for(program, tiling_.capacity)) {}
 
-  void run(std::byte* const* arrays, const Draw& draw) const override {
+  int64_t tiles() const { return columns_.count() * rows_.count(); }
+
+  void run(std::byte* const* arrays, const Draw& draw, Recording* recording = nullptr) const {
     const int64_t across = columns_.count();
-    parallel_for(across * rows_.count(), grain_, [&](int64_t begin, int64_t end) {
-      TileMachine machine(code_, tiling_, arrays, draw);
+    parallel_for(tiles(), recording != nullptr ? kMostRecordedTiles : grain_, [&](int64_t begin, int64_t end) {
+      TileMachine machine(code_, tiling_, arrays, draw, recording);
       Tile tile{.across = columns_.loop(), .down = rows_.loop()};
       for (int64_t number = begin; number < end; ++number) {
         const int64_t stack = number / stacked_;
@@ -119,7 +123,7 @@ bool is_bare_fold(const Program& program, const LoopNest& nest, FoldDirection di
 
 // A task is a group of rows, or one chunk of their elements if there are too few groups to keep the threads busy.
 // Chunks leave partial totals, so each pass is then a parallel loop of its own.
-class Reduction : public TiledLoop {
+class Reduction {
  public:
   Reduction(const Program& program, const Launch& launch)
       : nest_(program, launch.shape, launch.inputs, launch.outputs),
@@ -134,9 +138,11 @@ class Reduction : public TiledLoop {
                 direction_ == FoldDirection::DownColumns || sweeps_.count() == 1),
         grain_(grain_for(program, tiling_.capacity * sweeps_.count() / chunks_)) {}
 
-  void run(std::byte* const* arrays, const Draw& draw) const override {
+  int64_t tiles() const { return groups_.count() * std::max<int64_t>(sweeps_.count(), 1); }
+
+  void run(std::byte* const* arrays, const Draw& draw, Recording* recording = nullptr) const {
     const size_t last = code_.passes.size() - 1;
-    if (chunks_ == 1) return run_tasks(arrays, draw, {}, 0, last);
+    if (chunks_ == 1) return run_tasks(arrays, draw, {}, 0, last, recording);
     Partials partials;
     for (const TileCode::PassCode& pass : code_.passes) {
       partials.emplace_back(Device::cpu(), DType::UInt8,
@@ -175,15 +181,16 @@ class Reduction : public TiledLoop {
   }
 
   // Sweeps the passes from `first` to `last`. Those before them have left partial totals.
-  void run_tasks(std::byte* const* arrays, const Draw& draw, const Partials& partials, size_t first,
-                 size_t last) const {
+  void run_tasks(std::byte* const* arrays, const Draw& draw, const Partials& partials, size_t first, size_t last,
+                 Recording* recording = nullptr) const {
     const int64_t chunks = code_.passes[first].element_steps.empty() ? 1 : chunks_;
-    parallel_for(groups_.count() * chunks, grain_, [&](int64_t begin, int64_t end) {
-      TileMachine machine(code_, tiling_, arrays, draw);
-      for (int64_t task = begin; task < end; ++task) {
-        run_task(machine, partials, task % groups_.count(), task / groups_.count(), first, last);
-      }
-    });
+    parallel_for(groups_.count() * chunks, recording != nullptr ? kMostRecordedTiles : grain_,
+                 [&](int64_t begin, int64_t end) {
+                   TileMachine machine(code_, tiling_, arrays, draw, recording);
+                   for (int64_t task = begin; task < end; ++task) {
+                     run_task(machine, partials, task % groups_.count(), task / groups_.count(), first, last);
+                   }
+                 });
   }
 
   void run_task(TileMachine& machine, const Partials& partials, int64_t group, int64_t chunk, size_t first,
@@ -231,18 +238,27 @@ class Reduction : public TiledLoop {
   int64_t grain_;
 };
 
+template <typename Loop>
+std::function<void(std::byte* const*)> prepared(const Program& program, const Launch& launch) {
+  const auto loop = std::make_shared<const Loop>(program, launch);
+  if (loop->tiles() > kMostRecordedTiles) return [loop](std::byte* const* arrays) { loop->run(arrays, {}); };
+  Recording recording;
+  loop->run(nullptr, {}, &recording);
+  return [recording](std::byte* const* arrays) { recording.run(arrays, {}); };
+}
+
 }  // namespace
 
-std::unique_ptr<TiledLoop> tile_loop(const Program& program, const Launch& launch) {
-  if (program.uses(Domain::Reduction)) return std::make_unique<Reduction>(program, launch);
-  return std::make_unique<Map>(program, launch);
+std::function<void(std::byte* const*)> prepare(const Program& program, const Launch& launch) {
+  return program.uses(Domain::Reduction) ? prepared<Reduction>(program, launch) : prepared<Map>(program, launch);
 }
 
 void run(const Program& program, const Launch& launch) {
   SmallVector<std::byte*, 12> arrays;
   for (const View& input : launch.inputs) arrays.push_back(input.data);
   for (const View& output : launch.outputs) arrays.push_back(output.data);
-  tile_loop(program, launch)->run(arrays.data(), launch.draw);
+  if (program.uses(Domain::Reduction)) return Reduction(program, launch).run(arrays.data(), launch.draw);
+  Map(program, launch).run(arrays.data(), launch.draw);
 }
 
 }  // namespace ndg::core::cpu

@@ -1,22 +1,16 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 
 #include "loops/loops.h"
 
 namespace ndg::core::cpu {
 
-// A program cut into tiles for one set of shapes and strides. No result depends on the number of threads.
-class TiledLoop {
- public:
-  virtual ~TiledLoop() = default;
-  // `arrays` holds the first elements of the inputs, and then of the outputs.
-  virtual void run(std::byte* const* arrays, const Draw& draw) const = 0;
-};
+// Cuts a program that draws no random numbers into tiles, for the launch's shapes and strides. The result is given the
+// first elements of the inputs, and then of the outputs.
+std::function<void(std::byte* const* arrays)> prepare(const Program& program, const Launch& launch);
 
-// It does not look at the launch's addresses.
-std::unique_ptr<TiledLoop> tile_loop(const Program& program, const Launch& launch);
-
+// No result depends on the number of threads.
 void run(const Program& program, const Launch& launch);
 
 }  // namespace ndg::core::cpu

@@ -26,7 +26,35 @@ bool fills_whole_lines(const std::byte* first, const Block& block, int64_t eleme
   return block.step == 1 && (reinterpret_cast<uintptr_t>(first) | bytes) % kCacheLine == 0;
 }
 
+std::byte* locate(const KernelCall::Address& address, std::byte* const* arrays, std::byte* registers) {
+  return (address.array < 0 ? registers : arrays[address.array]) + address.offset;
+}
+
+[[gnu::always_inline]] inline void make(const KernelCall& call, std::byte* const* arrays, std::byte* registers,
+                                        const Draw& draw) {
+  const auto argument = [&](size_t i) { return locate(call.arguments[i], arrays, registers); };
+  std::byte* result = locate(call.result, arrays, registers);
+  if (const auto* compute = std::get_if<ComputeKernel>(&call.kernel)) {
+    (*compute)({.result = result,
+                .arguments = {argument(0), argument(1), argument(2)},
+                .count = call.block.width * call.block.rows,
+                .key = {draw.seed, draw.counter, static_cast<uint32_t>(call.immediate)}});
+  } else if (const auto* load = std::get_if<LoadKernel>(&call.kernel)) {
+    const bool is_immediate = call.arguments[0].array == KernelCall::Address::kImmediate;
+    (*load)(result, is_immediate ? static_cast<const void*>(&call.immediate) : argument(0), call.block);
+  } else if (const auto* store = std::get_if<StoreKernel>(&call.kernel)) {
+    (*store)(argument(0), result, call.block);
+  } else {
+    std::get<FoldKernel>(call.kernel)(result, argument(0), call.block.width, call.block.rows);
+  }
+}
+
 }  // namespace
+
+void Recording::run(std::byte* const* arrays, const Draw& draw) const {
+  std::byte* registers = thread_workspace(WorkspaceUse::Tiles, register_bytes);
+  for (const KernelCall& call : calls) make(call, arrays, registers, draw);
+}
 
 Tiling::Tiling(const LoopNest& nest, int64_t tile_capacity, FoldDirection fold_direction, bool tiles_go_down)
     : capacity(tile_capacity), direction(fold_direction), goes_down(tiles_go_down) {
@@ -41,13 +69,16 @@ Tiling::Tiling(const LoopNest& nest, int64_t tile_capacity, FoldDirection fold_d
   }
 }
 
-TileMachine::TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw)
+TileMachine::TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw,
+                         Recording* recording)
     : tiling_(tiling),
       arrays_(arrays),
       draw_(draw),
+      recording_(recording),
       register_bytes_(register_size(tiling.capacity)),
       memory_(thread_workspace(WorkspaceUse::Tiles, code.registers * register_bytes_)),
       values_(code.registers) {
+  if (recording != nullptr) recording->register_bytes = code.registers * register_bytes_;
   if (!code.constants.empty()) run(code.constants, {.width = tiling.capacity, .rows = 1});
 }
 
@@ -80,42 +111,55 @@ void TileMachine::sweep(const Steps& steps, const Tile& tile) {
   }
 }
 
+[[gnu::always_inline]] inline void TileMachine::emit(const KernelCall& call) {
+  recording_ != nullptr ? recording_->calls.push_back(KernelCall(call)) : make(call, arrays_, memory_, draw_);
+}
+
 void TileMachine::run(const Step& step, const Tile& tile) {
-  const void* argument = values_[step.arguments[0]];
+  constexpr Address kImmediate{Address::kImmediate, 0};
+  const Address argument = values_[step.arguments[0]];
   Block block{tile.width, tile.rows, 0, 0};
-  std::byte* elements = nullptr;
+  Address elements{};
   bool is_tile_already = false;
   if (step.operand >= 0) {
     const Tiling::Array& array = tiling_.operands[step.operand];
-    std::byte* data = arrays_[array.number];
     block = block_of(tile, step.operand);
-    elements = data + tile.offsets[step.operand] * array.element_size;
-    const bool streams = array.bypasses_cache && fills_whole_lines(elements, block, array.element_size);
-    if (streams && step.kind == Step::Kind::Store) return tiling_.stream(argument, elements, block, array.element_size);
+    elements = {array.number, tile.offsets[step.operand] * array.element_size};
+    const bool streams =
+        array.bypasses_cache && fills_whole_lines(locate(elements, arrays_, memory_), block, array.element_size);
+    if (streams && step.kind == Step::Kind::Store) {
+      return tiling_.stream(locate(argument, arrays_, memory_), locate(elements, arrays_, memory_), block,
+                            array.element_size);
+    }
     is_tile_already = array.holds_compute_type && block.is_packed() && !streams;
   }
   if (step.kind == Step::Kind::Store) {
-    if (argument != elements) step.store(argument, elements, block);
+    if (argument != elements) emit({step.store, elements, {argument}, block, 0});
     return;
   }
 
-  std::byte* result = is_tile_already ? elements : storage(step.result);
+  const Address result = is_tile_already ? elements : Address{Address::kRegisters, step.result * register_bytes_};
   switch (step.kind) {
-    case Step::Kind::Fill: step.load(result, &step.immediate, {tile.width * tile.rows, 1, 0, 0}); break;
-    case Step::Kind::Position: step.load(result, &tile.offsets[step.operand], block); break;
-    case Step::Kind::Fold: step.fold(result, argument, tile.width, tile.rows); break;
+    case Step::Kind::Fill:
+      emit({step.load, result, {kImmediate}, {tile.width * tile.rows, 1, 0, 0}, step.immediate});
+      break;
+    case Step::Kind::Position:
+      emit({step.load, result, {kImmediate}, block, static_cast<uint64_t>(tile.offsets[step.operand])});
+      break;
+    case Step::Kind::Fold: emit({step.fold, result, {argument}, block, 0}); break;
     case Step::Kind::Load:
-      if (!is_tile_already) step.load(result, elements, block);
+      if (!is_tile_already) emit({step.load, result, {elements}, block, 0});
       break;
     case Step::Kind::Spread:
       (tiling_.direction == FoldDirection::AlongRows ? block.row_step : block.step) = 1;
-      step.load(result, argument, block);
+      emit({step.load, result, {argument}, block, 0});
       break;
     default:
-      step.compute({.result = result,
-                    .arguments = {argument, values_[step.arguments[1]], values_[step.arguments[2]]},
-                    .count = tile.width * tile.rows,
-                    .key = {draw_.seed, draw_.counter, static_cast<uint32_t>(step.immediate)}});
+      emit({step.compute,
+            result,
+            {argument, values_[step.arguments[1]], values_[step.arguments[2]]},
+            block,
+            step.immediate});
   }
   values_[step.result] = result;
 }

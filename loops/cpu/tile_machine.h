@@ -1,5 +1,7 @@
 #pragma once
 
+#include <variant>
+
 #include "libnd4j/memory.h"
 #include "loops/cpu/tile_code.h"
 #include "loops/random_state.h"
@@ -34,10 +36,38 @@ struct Tiling {
   StreamKernel stream = nullptr;
 };
 
+// A step, with all that depends on its tile worked out.
+struct KernelCall {
+  struct Address {
+    static constexpr int kRegisters = -1;
+    static constexpr int kImmediate = -2;
+    int array;
+    int64_t offset;
+
+    bool operator==(const Address&) const = default;
+  };
+
+  std::variant<ComputeKernel, LoadKernel, StoreKernel, FoldKernel> kernel;
+  Address result;
+  std::array<Address, 3> arguments;
+  Block block;
+  uint64_t immediate;
+};
+
+// The calls of a whole loop, for one so small that working them out would take longer than making them.
+struct Recording {
+  void run(std::byte* const* arrays, const Draw& draw) const;
+
+  std::vector<KernelCall> calls;
+  int64_t register_bytes = 0;
+};
+
 // One thread's registers, and the interpreter that runs steps on them.
 class TileMachine {
  public:
-  TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw);
+  // Given a recording, it adds its calls to that and makes none.
+  TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw,
+              Recording* recording = nullptr);
   ~TileMachine();
   TileMachine(const TileMachine&) = delete;
   TileMachine& operator=(const TileMachine&) = delete;
@@ -50,13 +80,18 @@ class TileMachine {
   std::byte* storage(int register_number) const { return memory_ + register_number * register_bytes_; }
 
  private:
+  using Address = KernelCall::Address;
+
+  void emit(const KernelCall& call);
+
   const Tiling& tiling_;
   std::byte* const* arrays_;
   const Draw& draw_;
+  Recording* recording_;
   int64_t register_bytes_;
   std::byte* memory_;
   // Where each register's values are: in its storage, or in an array that holds them in the same form.
-  SmallVector<const void*, 16> values_;
+  SmallVector<Address, 16> values_;
 };
 
 }  // namespace ndg::core::cpu
