@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 
 import ndgraph
+from dtypes import NUMERIC
 from ndgraph import ops
-from ndgraph._dtypes import NUMPY_DTYPES, UTF8
-
-NUMERIC = [dtype for number, dtype in NUMPY_DTYPES.items() if number != UTF8]
 
 
 @pytest.mark.parametrize("dtype", NUMERIC, ids=str)

@@ -11,7 +11,7 @@ import pytest
 
 import ndgraph
 from bad_files import BAD_FILES, EXAMPLE, archive
-from ndgraph._dtypes import NUMPY_DTYPES
+from dtypes import DTYPES
 from onnx_writer import ModelWriter
 from samediff_writer import GraphWriter
 
@@ -60,7 +60,7 @@ def test_run_prints_and_saves(tmp_path, device):
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_every_array_that_numpy_saves_comes_back(save, tmp_path):
     block = np.arange(24).reshape(2, 3, 4)
-    arrays = {dtype.name: block.astype(dtype) for dtype in NUMPY_DTYPES.values()}
+    arrays = {dtype.name: block.astype(dtype) for dtype in DTYPES}
     arrays.update(
         {
             "fortran": np.asfortranarray(block),

@@ -5,7 +5,7 @@ import pytest
 
 import ndgraph
 from bad_files import BAD_FILES, EXAMPLE
-from ndgraph._dtypes import NUMPY_DTYPES
+from dtypes import DTYPES
 from samediff_writer import GraphWriter, Table, flat_array
 
 POINTS = np.float32([[0, 1], [1, -0.5], [0.5, 0.25]])
@@ -91,7 +91,7 @@ def test_a_bad_file_names_its_cause(kind):
         ndgraph.load(contents)
 
 
-@pytest.mark.parametrize("dtype", NUMPY_DTYPES.values(), ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("big_endian", [True, False])
 def test_saved_arrays_keep_their_values(dtype, order, big_endian):

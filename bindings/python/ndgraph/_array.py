@@ -8,7 +8,7 @@ from numpy.typing import NDArray as NumpyArray
 
 from . import _native
 from ._checks import checked_device
-from ._dtypes import BFLOAT16, NUMBERS, NUMPY_DTYPES, UTF8, dtype_number
+from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
 from ._native import Error
 
 DLPACK_CPU = 1
@@ -21,7 +21,7 @@ class _HostMemory:
     """Shows NumPy the memory of a CPU array, and keeps that alive."""
 
     def __init__(self, array: _native.Array) -> None:
-        stored = np.dtype(np.uint16) if array.dtype == BFLOAT16 else NUMPY_DTYPES[array.dtype]
+        stored = np.dtype(np.uint16) if array.dtype == BFLOAT16 else numpy_dtype(array.dtype)
         self.array = array
         self.__array_interface__ = {
             "version": 3,
@@ -42,7 +42,7 @@ class NDArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return NUMPY_DTYPES[self._array.dtype]
+        return numpy_dtype(self._array.dtype)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -141,7 +141,7 @@ def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
     if number == UTF8:
         return _from_text(source)
     if not (source.dtype.isnative and source.flags.aligned):
-        source = source.astype(NUMPY_DTYPES[number])
+        source = source.astype(numpy_dtype(number))
     return _native.from_buffer(source.view(np.uint16) if number == BFLOAT16 else source, number)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from . import _native
 from ._array import NDArray, to_native
 from ._checks import checked_device, checked_integer, checked_list, checked_number, checked_text
-from ._dtypes import NUMPY_DTYPES, dtype_number, is_floating
+from ._dtypes import dtype_number, is_floating, numpy_dtype
 from ._native import Error
 
 Declaration = Mapping[str, Any]
@@ -51,7 +51,7 @@ def _start_call(name: str, inputs: Sequence[Any], outputs: Any) -> _native.Call:
         if not _is_plain_number(given):
             call.input(array)
             continue
-        dtypes = [NUMPY_DTYPES[each.dtype] for each in arrays if each is not None]
+        dtypes = [numpy_dtype(each.dtype) for each in arrays if each is not None]
         is_data = _takes_data_at(declarations()[name], position)
         call.input(to_native(_typed_like(given, dtypes) if is_data else given))
     for output in () if outputs is None else outputs if isinstance(outputs, list | tuple) else [outputs]:

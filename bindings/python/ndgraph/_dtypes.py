@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ._native import Error
 
 BFLOAT16 = 17
 UTF8 = 50
-NUMPY_DTYPES: dict[int, np.dtype[Any]] = {
+_NUMPYS_OWN: dict[int, np.dtype[Any]] = {
     1: np.dtype(np.bool_),
     3: np.dtype(np.float16),
     5: np.dtype(np.float32),
@@ -22,23 +21,40 @@ NUMPY_DTYPES: dict[int, np.dtype[Any]] = {
     12: np.dtype(np.uint16),
     13: np.dtype(np.uint32),
     14: np.dtype(np.uint64),
-    BFLOAT16: np.dtype(ml_dtypes.bfloat16),
     UTF8: np.dtype(np.str_),
 }
-NUMBERS = {dtype: number for number, dtype in NUMPY_DTYPES.items()}
+NUMBERS = {dtype: number for number, dtype in _NUMPYS_OWN.items()}
 TEXT_KINDS = "USTO"
+_NAMES_THAT_NUMPY_LACKS = {"bfloat16": BFLOAT16, "utf8": UTF8}
+
+
+def numpy_dtype(number: int) -> np.dtype[Any]:
+    if number != BFLOAT16:
+        return _NUMPYS_OWN[number]
+    import ml_dtypes  # It takes longer to import than the rest of the package, and few programs need it.
+
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
+
+
+def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ == "bfloat16"
 
 
 def dtype_number(dtype: Any) -> int:
     """From the number itself, a name, or anything else that NumPy takes for a dtype."""
-    if isinstance(dtype, int | np.integer) and int(dtype) in NUMPY_DTYPES:
+    if isinstance(dtype, int | np.integer) and int(dtype) in (*_NUMPYS_OWN, BFLOAT16):
         return int(dtype)
+    if isinstance(dtype, str) and dtype in _NAMES_THAT_NUMPY_LACKS:
+        return _NAMES_THAT_NUMPY_LACKS[dtype]
     try:
-        described = np.dtype(str if isinstance(dtype, str) and dtype == "utf8" else dtype)
+        described = np.dtype(dtype)
     except (TypeError, ValueError):
         raise Error(f"expected a dtype, got {dtype!r}") from None
     if described.kind in TEXT_KINDS:
         return UTF8
+    if _is_bfloat16(described):
+        return BFLOAT16
     number = NUMBERS.get(described if described.isnative else described.newbyteorder("="))
     if number is None:
         raise Error(f"the dtype {described} is not supported")
@@ -46,4 +62,4 @@ def dtype_number(dtype: Any) -> int:
 
 
 def is_floating(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype == NUMPY_DTYPES[BFLOAT16]
+    return dtype.kind == "f" or _is_bfloat16(dtype)

@@ -12,7 +12,7 @@ import numpy as np
 from . import _native
 from ._array import NDArray, to_native
 from ._checks import checked_device, checked_integer, checked_list, checked_text
-from ._dtypes import NUMPY_DTYPES, dtype_number
+from ._dtypes import dtype_number, numpy_dtype
 from ._native import Error
 
 
@@ -40,7 +40,7 @@ def _value_info(described: Mapping[str, Any]) -> ValueInfo:
     dtype, shape = described["dtype"], described["shape"]
     return ValueInfo(
         described["name"],
-        None if dtype is None else NUMPY_DTYPES[dtype_number(dtype)],
+        None if dtype is None else numpy_dtype(dtype_number(dtype)),
         None if shape is None else tuple(shape),
     )
 
