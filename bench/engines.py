@@ -36,6 +36,12 @@ def cpu_name() -> str:
     return f"{fields.get('model name', 'unknown CPU')} (model {fields.get('model')}, {width})"
 
 
+def inputs_of(path: Path) -> list[Any]:
+    import ndgraph  # Not at the top of a script, which the peer's process imports too.
+
+    return ndgraph.load(path).inputs
+
+
 def _ndgraph(setup: Setup) -> Callable[[], Loaded]:
     import ndgraph
 

@@ -7,17 +7,17 @@ import argparse
 import os
 import statistics
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-import ndgraph
-from engines import ENGINES, Engine, Feeds, Setup, cpu_name, median_seconds
+from engines import ENGINES, Engine, Feeds, Setup, cpu_name, inputs_of, median_seconds
 
 TEXT_LENGTH = 128
 PHONEMES = 60
 
 
-def feeds_for(inputs: list[ndgraph.ValueInfo], batch: int, length: int, seed: int = 0) -> Feeds:
+def feeds_for(inputs: list[Any], batch: int, length: int, seed: int = 0) -> Feeds:
     random = np.random.default_rng(seed)
     feeds: Feeds = {}
     for each in inputs:
@@ -40,7 +40,7 @@ def feeds_for(inputs: list[ndgraph.ValueInfo], batch: int, length: int, seed: in
 
 
 def compare(path: Path, batch: int, options: argparse.Namespace) -> float:
-    feeds = feeds_for(ndgraph.load(path).inputs, batch, PHONEMES if "piper" in path.name else TEXT_LENGTH)
+    feeds = feeds_for(inputs_of(path), batch, PHONEMES if "piper" in path.name else TEXT_LENGTH)
     setup = Setup(path, options.threads, options.precision)
     ours, peer = engines = [Engine(name, setup, feeds) for name in ENGINES]
     seconds, peer_seconds = median_seconds(engines, feeds, options.rounds)
@@ -57,7 +57,7 @@ def compare(path: Path, batch: int, options: argparse.Namespace) -> float:
 
 def compare_changing_lengths(path: Path, options: argparse.Namespace) -> None:
     """Each turn is a fresh pair of processes, so every length is new to them."""
-    inputs = ndgraph.load(path).inputs
+    inputs = inputs_of(path)
     calls = [feeds_for(inputs, 1, length) for length in np.random.default_rng(0).permutation(np.arange(2, 202))]
     totals: dict[str, list[float]] = {name: [] for name in ENGINES}
     peaks = {}

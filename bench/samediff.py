@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-import ndgraph
-from engines import Engine, Setup, cpu_name, median_seconds
+from engines import Engine, Setup, cpu_name, inputs_of, median_seconds
 
 # Long enough for the JVM to compile what it runs.
 WARMING_ROUNDS = 6
 
 
 def compare(path: Path, batch: int, options: argparse.Namespace) -> None:
-    (shape,) = (each.shape or () for each in ndgraph.load(path).inputs if each.name == options.input)
+    (shape,) = (each.shape or () for each in inputs_of(path) if each.name == options.input)
     feeds = {options.input: np.random.default_rng(0).random([batch, *map(int, shape[1:])], np.float32)}
     setup = Setup(path, options.threads, output=options.output, jars=options.jars)
     ours, peer = engines = [Engine(name, setup, feeds) for name in ("ndgraph", "nd4j")]
@@ -22,8 +21,8 @@ def compare(path: Path, batch: int, options: argparse.Namespace) -> None:
         median_seconds([peer], feeds, 1, 1)
     seconds, peer_seconds = median_seconds(engines, feeds, options.rounds)
     print(
-        f"| {path.parent.name} | {batch} | {seconds * 1e3:.3g} | {peer_seconds * 1e3:.3g} | {peer_seconds / seconds:.1f} "
-        f"| {ours.error_against(peer):.0e} |",
+        f"| {path.parent.name} | {batch} | {seconds * 1e3:.3g} | {peer_seconds * 1e3:.3g} "
+        f"| {peer_seconds / seconds:.1f} | {ours.error_against(peer):.0e} |",
         flush=True,
     )
     for engine in engines:
