@@ -66,7 +66,7 @@ Values Constants::fold(const Call& call, const Values& inputs, const Types& outp
 }
 
 std::shared_ptr<const void> Constants::find_or_pack(const NDArray& weights, std::string_view form,
-                                                    const std::function<Packing(const View&)>& pack) {
+                                                    const std::function<Packing()>& pack) {
   const std::shared_ptr<DataBuffer>& buffer = weights.buffer();
   const std::string key =
       fmt::format("{} {}+{}{}{}", form, fmt::ptr(buffer.get()), weights.offset(), weights.shape(), weights.strides());
@@ -74,7 +74,7 @@ std::shared_ptr<const void> Constants::find_or_pack(const NDArray& weights, std:
   PackedEntry& entry = packed_[key];
   if (auto known = entry.packed.lock(); known && !entry.source.expired()) return known;
 
-  const Packing packing = pack(ArrayGuard::read(weights));
+  const Packing packing = pack();
   entry = {buffer, packing.packed};
   if (packing.unpack && weights.is_dense() &&
       std::cmp_equal(weights.count() * size_of(weights.dtype()), buffer->bytes())) {

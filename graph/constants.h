@@ -19,12 +19,12 @@ class Constants {
   // For a pure op or a view, of fixed sizes.
   Values fold(const Call& call, const Values& inputs, const Types& outputs);
 
-  // A Packed is made from a view, and can unpack(view) again. `form` tells apart its ways of packing one array.
+  // A Packed is made from an array, and can unpack(view) again. `form` tells apart its ways of packing one array.
   template <typename Packed, typename... Arguments>
   std::shared_ptr<const Packed> packed(const NDArray& weights, std::string_view form, const Arguments&... arguments) {
-    const auto pack = [&](const View& view) -> Packing {
-      const auto result = std::make_shared<const Packed>(view, arguments...);
-      if constexpr (requires { result->unpack(view); })
+    const auto pack = [&]() -> Packing {
+      const auto result = std::make_shared<const Packed>(weights, arguments...);
+      if constexpr (requires(View view) { result->unpack(view); })
         return {result, [result](const View& to) { result->unpack(to); }};
       return {result, {}};
     };
@@ -48,7 +48,7 @@ class Constants {
   };
 
   std::shared_ptr<const void> find_or_pack(const NDArray& weights, std::string_view form,
-                                           const std::function<Packing(const View&)>& pack);
+                                           const std::function<Packing()>& pack);
   Values compute(const Call& call, const Values& inputs, const Types& outputs);
 
   std::mutex mutex_;

@@ -3,6 +3,7 @@
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/deferred_error.h"
 #include "libnd4j/error.h"
+#include "libnd4j/file_table.h"
 
 namespace ndg::core {
 
@@ -55,6 +56,11 @@ const std::byte* DataBuffer::shared_memory() const {
 void DataBuffer::set_recipe(std::function<void(std::byte*)> recipe) {
   const std::scoped_lock lock(mutex_);
   recipe_ = std::move(recipe);
+}
+
+void DataBuffer::set_table(std::shared_ptr<FileTable> table) {
+  table_ = std::move(table);
+  set_recipe([this](std::byte* memory) { table_->read(0, table_->rows(), memory); });
 }
 
 void DataBuffer::drop() {

@@ -12,6 +12,8 @@
 
 namespace ndg::core {
 
+class FileTable;
+
 enum class Access {
   Read,
   Write,      // Some of the bytes will change, so the rest are fetched first.
@@ -47,6 +49,9 @@ class DataBuffer {
   void set_recipe(std::function<void(std::byte*)> recipe);
   // Frees the memory, if there is a recipe and no guard holds it.
   void drop();
+  // Makes the table the recipe. Call it before the buffer is shared between threads.
+  void set_table(std::shared_ptr<FileTable> table);
+  const std::shared_ptr<FileTable>& table() const { return table_; }
 
  private:
   friend class BufferGuard;
@@ -71,6 +76,7 @@ class DataBuffer {
   int pins_ = 0;
   std::shared_ptr<void> owner_;
   std::function<void(std::byte*)> recipe_;
+  std::shared_ptr<FileTable> table_;
 };
 
 // The only way to a buffer's bytes. It copies them to `device` if need be, and pins them while it lives.

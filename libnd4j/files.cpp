@@ -1,11 +1,10 @@
 #include "libnd4j/files.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
-#include <memory>
 #include <random>
 #include <vector>
 
@@ -14,9 +13,6 @@
 namespace ndg::core {
 namespace {
 
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
 using File = std::unique_ptr<std::FILE, CloseFile>;
 
 void check(bool succeeded, std::string_view verb, const std::filesystem::path& path) {
@@ -41,12 +37,27 @@ void advise(const char* first, size_t bytes, int advice) {
 
 void discard_pages(std::string_view part) { advise(part.data(), part.size(), MADV_DONTNEED); }
 
-void read_file_part(const std::filesystem::path& path, int64_t offset, std::span<std::byte> destination) {
-  const File file(std::fopen(path.c_str(), "rbe"));
-  check(file != nullptr && fseeko(file.get(), offset, SEEK_SET) == 0, "read", path);
-  if (std::fread(destination.data(), 1, destination.size(), file.get()) == destination.size()) return;
-  check(std::ferror(file.get()) == 0, "read", path);
-  fail(Status::BadFile, "{} is truncated: it ends before byte {}", path.string(), offset + destination.size());
+OpenFile::OpenFile(std::filesystem::path path)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")), opened_(version()) {}
+
+OpenFile::Version OpenFile::version() const {
+  struct stat status{};
+  check(file_ != nullptr && fstat(fileno(file_.get()), &status) == 0, "read", path_);
+  return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+void OpenFile::read(int64_t offset, std::span<std::byte> destination) const {
+  while (!destination.empty()) {
+    const ssize_t count = pread(fileno(file_.get()), destination.data(), destination.size(), offset);
+    if (count == 0) break;
+    if (count < 0 && errno == EINTR) continue;
+    check(count > 0, "read", path_);
+    destination = destination.subspan(count);
+    offset += count;
+  }
+  if (version() != opened_) fail(Status::BadFile, "{} has been written to since it was loaded", path_.string());
+  if (!destination.empty())
+    fail(Status::BadFile, "{} is truncated: it ends before byte {}", path_.string(), offset + destination.size());
 }
 
 std::string read_file(const std::filesystem::path& path) {

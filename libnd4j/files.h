@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+#include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,8 +12,26 @@ namespace ndg::core {
 
 std::string read_file(const std::filesystem::path& path);
 
-// Fills `destination` from a place in a file. Fails if the file ends first.
-void read_file_part(const std::filesystem::path& path, int64_t offset, std::span<std::byte> destination);
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+// A file that stays readable if it is renamed, replaced or deleted. Unlike a mapping, it cannot kill the process.
+class OpenFile {
+ public:
+  explicit OpenFile(std::filesystem::path path);
+
+  // Fails if the file ends first, or has been written to since it was opened.
+  void read(int64_t offset, std::span<std::byte> destination) const;
+
+ private:
+  using Version = std::array<int64_t, 3>;
+  Version version() const;
+
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, CloseFile> file_;
+  Version opened_;
+};
 
 // Gives the whole pages in a part of what read_file returned back to the system. They then read as zeros.
 void discard_pages(std::string_view part);

@@ -1,5 +1,6 @@
 #include "formats/onnx/reader.h"
 
+#include <unordered_set>
 #include <upb/mem/arena.hpp>
 
 #include "formats/onnx/dialect.h"
@@ -100,11 +101,17 @@ class Reader {
   }
 
   void read_initializers(const ndg_onnx_Graph* saved, Scope& scope) {
+    std::unordered_set<std::string_view> tables;
+    for (const ndg_onnx_Node* node : each(ndg_onnx_Graph_nodes, saved)) {
+      const auto inputs = each(ndg_onnx_Node_inputs, node);
+      if (text(ndg_onnx_Node_op(node)) == "Gather" && !inputs.empty()) tables.insert(text(inputs[0]));
+    }
     for (const ndg_onnx_Tensor* tensor : each(ndg_onnx_Graph_initializers, saved)) {
       const std::string_view name = text(ndg_onnx_Tensor_name(tensor));
       const ValueId id = scope.declare(name);
       if (scope.draft.graph.values[id].role == ValueInfo::Role::Input) continue;
-      attempt("initializer", name, [&] { scope.draft.make_constant(id, read_tensor(tensor, path_)); });
+      attempt("initializer", name,
+              [&] { scope.draft.make_constant(id, read_tensor(tensor, path_, tables.contains(name))); });
       // A function's may be read again.
       if (scope.prefix.empty()) discard_pages(text(ndg_onnx_Tensor_raw(tensor)));
     }

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "formats/raw_array.h"
-#include "libnd4j/files.h"
+#include "libnd4j/file_table.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -37,7 +37,10 @@ fs::path find_external(std::string_view location, const fs::path& model) {
   fail(Status::BadFile, "its data file {:?} is not in {}", location, folders[0].string());
 }
 
-NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& shape, const fs::path& model) {
+NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& shape, const fs::path& model,
+                      bool is_table) {
+  constexpr int64_t kSmallestTableInFile = 16 << 20;
+  constexpr int64_t kShortestRowInFile = 512;
   std::map<std::string_view, std::string_view> entries;
   for (const ndg_onnx_Entry* entry : each(ndg_onnx_Tensor_external, tensor))
     entries[text(ndg_onnx_Entry_key(entry))] = text(ndg_onnx_Entry_value(entry));
@@ -57,7 +60,11 @@ NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& s
   expect_sound(std::cmp_less_equal(checked_add(offset, bytes), fs::file_size(file, error)),
                "{} is truncated: it ends before byte {}", file.string(), offset + bytes);
   const NDArray array(dtype, shape);
-  read_file_part(file, offset, std::span(ArrayGuard::write(array).data, bytes));
+  if (is_table && bytes >= kSmallestTableInFile && bytes / shape[0] >= kShortestRowInFile) {
+    array.buffer()->set_table(std::make_shared<FileTable>(file, offset, shape[0], bytes / shape[0]));
+  } else {
+    OpenFile(file).read(offset, std::span(ArrayGuard::write(array).data, bytes));
+  }
   return array;
 }
 
@@ -117,12 +124,12 @@ void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
   }
 }
 
-NDArray read_tensor(const ndg_onnx_Tensor* tensor, const fs::path& model) {
+NDArray read_tensor(const ndg_onnx_Tensor* tensor, const fs::path& model, bool is_table) {
   const DType dtype = dtype_of(ndg_onnx_Tensor_dtype(tensor));
   const auto sizes = each(ndg_onnx_Tensor_shape, tensor);
   const Shape shape(sizes.begin(), sizes.end());
   if (dtype == DType::Utf8) return from_list(each(ndg_onnx_Tensor_texts, tensor), dtype, shape);
-  if (ndg_onnx_Tensor_is_external(tensor) != 0) return read_external(tensor, dtype, shape, model);
+  if (ndg_onnx_Tensor_is_external(tensor) != 0) return read_external(tensor, dtype, shape, model, is_table);
   if (ndg_onnx_Tensor_has_raw(tensor))
     return array_from_bytes(text(ndg_onnx_Tensor_raw(tensor)), std::endian::little, dtype, shape,
                             all_axes(std::ssize(shape)));

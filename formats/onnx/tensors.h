@@ -14,6 +14,7 @@ DType dtype_of(int64_t number);
 // Sets the dtype, shape and size names that a graph declares for an input or output.
 void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info);
 
-NDArray read_tensor(const ndg_onnx_Tensor* tensor, const std::filesystem::path& model);
+// A table is a tensor that the model takes rows of. A large one with external data stays in its file.
+NDArray read_tensor(const ndg_onnx_Tensor* tensor, const std::filesystem::path& model, bool is_table = false);
 
 }  // namespace ndg::core::onnx

@@ -4,6 +4,7 @@
 #include "graph/runner.h"
 #include "helpers/cpu/indexing.h"
 #include "helpers/indexing.h"
+#include "libnd4j/file_table.h"
 #include "loops/cpu/engine.h"
 
 namespace ndg::core {
@@ -101,9 +102,19 @@ void plan_take_on_cpu(Planner& planner) {
   if (output.count() == 0) return;
   const helpers::Lines lines =
       helpers::lines_along(source.shape(), checked_axis(planner.call().integer("axis"), source.rank()));
-  planner.add_step("take", {source, indices, output},
-                   [dtype = source.dtype(), lines, count = indices.count()](std::byte* const* at) {
-                     helpers::cpu::take({dtype, at[0], lines, reinterpret_cast<const int64_t*>(at[1]), count, at[2]});
+  const auto take = [dtype = source.dtype(), lines, count = indices.count()](const std::byte* from,
+                                                                             const std::byte* places, std::byte* to) {
+    helpers::cpu::take({dtype, from, lines, reinterpret_cast<const int64_t*>(places), count, to});
+  };
+  const std::shared_ptr<FileTable> table = source.buffer()->table();
+  if (!table || lines.length != table->rows() || lines.inner * size_of(source.dtype()) != table->row_bytes())
+    return planner.add_step("take", {source, indices, output},
+                            [take](std::byte* const* at) { take(at[0], at[1], at[2]); });
+  planner.add_step("take from a file", {indices, planner.temporary(DType::Int64, indices.shape()), output},
+                   [take, table, count = indices.count()](std::byte* const* at) {
+                     const std::span wanted(reinterpret_cast<const int64_t*>(at[0]), count);
+                     helpers::cpu::check_indices(wanted, table->rows());
+                     take(table->fetch(wanted, reinterpret_cast<int64_t*>(at[1])), at[1], at[2]);
                    });
 }
 

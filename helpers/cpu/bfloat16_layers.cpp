@@ -75,9 +75,9 @@ bool has_bfloat16_arithmetic() {
 }
 
 // The layout for a typical number of rows serves for all.
-Bfloat16Matrix::Bfloat16Matrix(const View& weights) {
+Bfloat16Matrix::Bfloat16Matrix(const NDArray& weights) {
   constexpr int64_t kTypicalRows = 256;
-  const View matrix = weights.select(0, 0);
+  const ArrayGuard matrix = ArrayGuard::read(weights[0]);
   weights_ = translating_errors([&] {
     return std::make_shared<Bfloat16Weights>(
         matrix, describe_product(kTypicalRows, in_any_layout(matrix.shape)).weights_desc());
@@ -95,10 +95,10 @@ std::string Bfloat16Convolution::layout_for(const Problem& problem, const Shape&
   });
 }
 
-Bfloat16Convolution::Bfloat16Convolution(const View& weights, const Problem& problem)
+Bfloat16Convolution::Bfloat16Convolution(const NDArray& weights, const Problem& problem)
     : weights_(translating_errors([&] {
         return std::make_shared<Bfloat16Weights>(
-            weights, describe_convolution(problem, in_any_layout(weights.shape)).weights_desc());
+            ArrayGuard::read(weights), describe_convolution(problem, in_any_layout(weights.shape())).weights_desc());
       })) {}
 
 void Bfloat16Convolution::convolve(const Problem& problem, std::byte* input, std::byte* result) const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "helpers/problems.h"
+#include "libnd4j/ndarray.h"
 
 namespace ndg::core::helpers::cpu {
 
@@ -15,7 +16,7 @@ struct Bfloat16Weights;
 class Bfloat16Matrix {
  public:
   // From float32 [1, depth, columns].
-  explicit Bfloat16Matrix(const View& weights);
+  explicit Bfloat16Matrix(const NDArray& weights);
   // Both are dense.
   void multiply(std::byte* a, int64_t rows, std::byte* result) const;
 
@@ -35,7 +36,7 @@ class Bfloat16Convolution {
   // Equal for problems that want their weights in one layout.
   static std::string layout_for(const Problem& problem, const Shape& weights);
 
-  Bfloat16Convolution(const View& weights, const Problem& problem);
+  Bfloat16Convolution(const NDArray& weights, const Problem& problem);
   void convolve(const Problem& problem, std::byte* input, std::byte* result) const;
 
  private:

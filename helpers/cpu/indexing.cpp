@@ -124,14 +124,14 @@ void search_rows(const Search& problem) {
   });
 }
 
+}  // namespace
+
 void check_indices(std::span<const int64_t> indices, int64_t length) {
   for (const int64_t index : indices) {
     if (index < -length || index >= length)
       fail(Status::InvalidArgument, "indices: {}", describe_bad_index(index, length));
   }
 }
-
-}  // namespace
 
 void put(const Put& problem) {
   check_indices(std::span(problem.indices, problem.index_count), problem.lines.length);

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <span>
+
 #include "helpers/problems.h"
 
 namespace ndg::core::helpers::cpu {
+
+// Fails unless each is from -length to length - 1.
+void check_indices(std::span<const int64_t> indices, int64_t length);
 
 void take(const Take& problem);
 void put(const Put& problem);

@@ -258,6 +258,46 @@ def test_bad_external_data_names_its_cause(saved, entries, message):
         ndgraph.load(saved)
 
 
+@pytest.fixture
+def embedding(tmp_path):
+    """The path of a model that looks up rows of a large table and scores them against it, and the table."""
+    table = np.random.default_rng(0).integers(-3, 4, (20_000, 256)).astype(np.float32)
+    writer = ModelWriter()
+    name = writer.constant(table)
+    rows = writer.Gather(name, writer.input("ids", ["length"], np.int64))
+    model = writer.model(rows, writer.MatMul(rows, writer.Transpose(name)), writer.Gather(name, "ids", axis=1))
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="table.bin")
+    return tmp_path / "model.onnx", table
+
+
+def test_a_table_in_a_file_outlives_its_name(embedding, options):
+    path, table = embedding
+    graph = ndgraph.load(path, **options)
+    path.with_name("table.bin").unlink()
+    for ids in ([5, -1, 5], [255, 0, 5, -256]):
+        rows, scores, columns = graph.run({"ids": np.array(ids)}).values()
+        np.testing.assert_array_equal(rows, table[ids])
+        np.testing.assert_array_equal(scores, table[ids] @ table.T)
+        np.testing.assert_array_equal(columns, table[:, ids])
+
+
+@pytest.mark.parametrize("size", [0, 20_000 * 1024 + 1])
+def test_a_table_whose_file_is_written_to_gives_an_error(embedding, size):
+    path, table = embedding
+    graph = ndgraph.load(path)
+
+    def look_up(*ids):
+        return graph.run({"ids": np.array(ids)}, graph.outputs[0].name).popitem()[1]
+
+    np.testing.assert_array_equal(look_up(19_999, 7), table[[19_999, 7]])
+    with pytest.raises(ndgraph.Error, match=r"indices: .*20000"):
+        look_up(20_000)
+    path.with_name("table.bin").write_bytes(bytes(size))
+    with pytest.raises(ndgraph.Error, match=r"table\.bin has been written to"):
+        look_up(8)
+    np.testing.assert_array_equal(look_up(7), table[[7]])
+
+
 def test_bytes_cannot_name_a_file(saved):
     with pytest.raises(ndgraph.Error, match="must be loaded by its path"):
         ndgraph.load(saved.read_bytes())

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "libnd4j/file_table.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core::helpers::cpu {
@@ -26,14 +27,32 @@ void PackedWeights::for_each_block(const View& weights, const Visit& visit) cons
   });
 }
 
-PackedWeights::PackedWeights(const View& weights)
-    : groups_(weights.shape.front()),
-      columns_(weights.shape.back()),
+// A table that is also an output layer is thus never in memory twice.
+void PackedWeights::pack_rows_of(const FileTable& table) {
+  parallel_for(panels_, 1, [&](int64_t begin, int64_t end) {
+    std::vector<float> rows(width_ * depth_);
+    for (int64_t panel = begin; panel < end; ++panel) {
+      const int64_t count = std::min(width_, columns_ - panel * width_);
+      table.read(panel * width_, count, reinterpret_cast<std::byte*>(rows.data()));
+      pack_panel(rows.data(), 1, depth_, depth_, count, mutable_panel(0, panel));
+    }
+  });
+}
+
+PackedWeights::PackedWeights(const NDArray& weights)
+    : groups_(weights.shape().front()),
+      columns_(weights.shape().back()),
       depth_(weights.count() / groups_ / columns_),
       width_(panel_width()),
       panels_(ceil_divide(columns_, width_)),
       memory_(Device::cpu(), element_count({groups_, panels_, depth_, width_}) * sizeof(float)) {
-  for_each_block(weights, pack_panel);
+  const std::shared_ptr<FileTable>& table = weights.buffer()->table();
+  if (table && weights.shape() == Shape{1, table->row_bytes() / size_of(DType::Float32), table->rows()} &&
+      weights.strides()[1] == 1 && weights.strides()[2] == depth_) {
+    pack_rows_of(*table);
+  } else {
+    for_each_block(ArrayGuard::read(weights), pack_panel);
+  }
 }
 
 void PackedWeights::unpack(const View& weights) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libnd4j/view.h"
+#include "libnd4j/ndarray.h"
 
 namespace ndg::core::helpers::cpu {
 
@@ -9,7 +9,7 @@ namespace ndg::core::helpers::cpu {
 class PackedWeights {
  public:
   // From float32 [groups, depth..., columns], of any strides.
-  explicit PackedWeights(const View& weights);
+  explicit PackedWeights(const NDArray& weights);
   // Writes the weights back, into a view of the shape that they had.
   void unpack(const View& weights) const;
 
@@ -23,6 +23,7 @@ class PackedWeights {
   float* mutable_panel(int64_t group, int64_t number) const {
     return reinterpret_cast<float*>(memory_.data()) + (group * panels_ + number) * depth_ * width_;
   }
+  void pack_rows_of(const FileTable& table);
   template <typename Visit>
   void for_each_block(const View& weights, const Visit& visit) const;
 
