@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <utility>
 
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/error.h"
@@ -85,7 +86,8 @@ std::byte* thread_workspace(WorkspaceUse use, size_t bytes) {
   auto& [memory, size] = workspaces.at(static_cast<size_t>(use));
   if (bytes > size) {
     memory = Memory(Device::cpu(), bytes);
-    size = bytes;
+    // Every thread outgrows the same sizes, so nothing would take the old block.
+    if (std::exchange(size, bytes) >= kSmallestPooledHostBlock) trim_host_memory();
   }
   return memory.data();
 }

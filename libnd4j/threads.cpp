@@ -112,7 +112,7 @@ int ThreadLimit::current() { return run_threads > 0 ? run_threads : default_thre
 
 ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(omp_get_max_threads()) {
   const int limit = ThreadLimit::current();
-  const int most = inside_range ? 1 : static_cast<int>(std::clamp<int64_t>(wanted, 1, limit));
+  const int most = inside_range || wanted <= 1 ? 1 : limit;
   const int budget = std::max(limit, default_threads());
   int busy = busy_threads;
   do {
@@ -129,13 +129,16 @@ ThreadLease::~ThreadLease() {
 
 void parallel_for_ranges(int64_t count, int64_t grain, const RangeFunction& body) {
   if (inside_range) return body(0, count);
-  const ThreadLease lease(count / std::max<int64_t>(grain, 1));
+  const int64_t wanted = count / std::max<int64_t>(grain, 1);
+  const ThreadLease lease(wanted);
   if (lease.count() == 1) return body(0, count);
 
   std::mutex mutex;
   std::exception_ptr failure;
   run_team(lease.count(), [&](int64_t member, int64_t members) {
-    const auto boundary = [&](int64_t part) { return count / members * part + std::min(part, count % members); };
+    const int64_t parts = std::min(members, wanted);
+    if (member >= parts) return;
+    const auto boundary = [&](int64_t part) { return count / parts * part + std::min(part, count % parts); };
     inside_range = true;
     try {
       body(boundary(member), boundary(member + 1));

@@ -27,8 +27,9 @@ class ThreadLimit {
   int outer_;
 };
 
-// Takes up to `wanted` threads, this one included, from the budget that concurrent runs share. It makes them
-// OpenMP's count while it lives, for oneDNN to see, and then restores the host's: PyTorch may share the runtime.
+// Takes threads, this one included, from the budget that concurrent runs share. It makes them OpenMP's count while it
+// lives, for oneDNN to see, and then restores the host's: PyTorch may share the runtime. If more than one is wanted it
+// takes all that it may, since libgomp ends the threads that a smaller team leaves out, and must then start new ones.
 class ThreadLease {
  public:
   explicit ThreadLease(int64_t wanted = kMaxThreads);

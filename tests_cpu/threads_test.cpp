@@ -1,5 +1,6 @@
 #include "libnd4j/threads.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -24,6 +25,21 @@ TEST(ParallelFor, CoversEachItemOnce) {
   });
   EXPECT_THAT(visits, testing::Each(1));
   EXPECT_EQ(ranges, 3);
+}
+
+TEST(ParallelFor, KeepsItsThreadsThroughSmallerLoops) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer's build starts threads for each loop";
+#endif
+  const ThreadLimit limit(4);
+  const auto threads_of = [](int64_t count) {
+    std::vector<pid_t> ids(count);
+    parallel_for(count, 1, [&](int64_t begin, int64_t) { ids[begin] = syscall(SYS_gettid); });
+    return ids;
+  };
+  const std::vector<pid_t> first = threads_of(4);
+  EXPECT_EQ(threads_of(2), std::vector(first.begin(), first.begin() + 2));
+  EXPECT_EQ(threads_of(4), first);
 }
 
 TEST(ParallelFor, CarriesAnExceptionOut) {

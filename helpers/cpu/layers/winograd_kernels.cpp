@@ -86,14 +86,15 @@ HWY_INLINE void transform_square(std::array<Vector, Out> (*transform)(const std:
 // cache lines apart.
 class Block {
  public:
-  explicit Block(const ConvolutionLayer& layer)
+  Block(const ConvolutionLayer& layer, int64_t most_squares)
       : layer_(layer),
         images_(layer.images),
         across_(ceil_divide(images_.result_size[2], 4)),
         down_(ceil_divide(images_.result_size[1], 4)),
         chunks_(ceil_divide(images_.channels, kChunk)),
+        input_plane_(spread_stride(most_squares * kChunk)),
         inputs_(reinterpret_cast<float*>(
-            thread_workspace(WorkspaceUse::Tiles, chunks_ * kPoints * kInputPlane * sizeof(float)))),
+            thread_workspace(WorkspaceUse::Tiles, chunks_ * kPoints * input_plane_ * sizeof(float)))),
         weights_(reinterpret_cast<float*>(
             thread_workspace(WorkspaceUse::Panels, kPoints * (kWeightPlane + kTotalPlane) * sizeof(float)))),
         totals_(weights_ + kPoints * kWeightPlane) {}
@@ -111,7 +112,6 @@ class Block {
   }
 
  private:
-  static constexpr int64_t kInputPlane = spread_stride(kSquaresInBlock * kChunk);
   static constexpr int64_t kWeightPlane = spread_stride(kChunk * kPanelWidth);
   static constexpr int64_t kTotalPlane = spread_stride(kSquaresInBlock * kPanelWidth);
 
@@ -134,8 +134,9 @@ class Block {
         pixels[point] = layer_.input + corner.example * images_.batch_stride + y * images_.input_stride[1] +
                         x * images_.input_stride[2];
     }
+    const int64_t plane = input_plane_;
     for (int64_t channel = 0; channel < images_.channels; channel += kLanes) {
-      float* planes = to + channel / kChunk * kPoints * kInputPlane + channel % kChunk;
+      float* planes = to + channel / kChunk * kPoints * plane + channel % kChunk;
       const int64_t left = images_.channels - channel;
       transform_square(
           transform_input,
@@ -143,8 +144,7 @@ class Block {
             const float* pixel = pixels[row * 6 + column];
             return pixel != nullptr ? load(pixel + channel, left) : splat(0);
           },
-          [&](size_t row, size_t column, Vector value)
-              HWY_ATTR { store(value, planes + (row * 6 + column) * kInputPlane); });
+          [&](size_t row, size_t column, Vector value) HWY_ATTR { store(value, planes + (row * 6 + column) * plane); });
     }
   }
 
@@ -171,7 +171,7 @@ class Block {
       const float* ahead = next + (point / 4 * images_.channels + point % 4 * kChunk / 4) * kPanelWidth;
       for (int64_t square = 0; square < squares; square += height) {
         kernels_.whole[std::min(height, squares - square)](
-            {.a = inputs_ + (chunk * kPoints + point) * kInputPlane + square * kChunk,
+            {.a = inputs_ + (chunk * kPoints + point) * input_plane_ + square * kChunk,
              .a_stride = kChunk,
              .panel = weights_ + point * kWeightPlane,
              .depth = depth,
@@ -227,6 +227,7 @@ class Block {
   int64_t across_;
   int64_t down_;
   int64_t chunks_;
+  int64_t input_plane_;
   Range squares_{};
   float* inputs_;   // [chunk, point, square, channel]
   float* weights_;  // [point, channel, filter]
@@ -244,7 +245,8 @@ void convolve_squares(const ConvolutionLayer& layer) {
     const int64_t filters = own_panels * kPanelWidth;
     return own_squares * (filters + 16) + ceil_divide(own_squares, kSquaresInBlock) * filters * 10;
   });
-  grid.run(grid.even_height(kSquaresInBlock), [&] { return Block(layer); });
+  const int64_t height = grid.even_height(kSquaresInBlock);
+  grid.run(height, [&] { return Block(layer, height); });
 }
 
 }  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
