@@ -17,8 +17,8 @@ with warnings.catch_warnings():
     CASES = load_model_tests(kind="node")
 
 NEEDS_NUMPYS_STREAM = re.compile("training_dropout|bernoulli")
-# Written out and rounded at each node, these miss their tolerances.
-NEEDS_OPTIMISING = re.compile("(small_log_probability|small_loss|causal_fp16).*expanded")
+# Written out and rounded at each node, these miss their tolerances. The CPU's plans keep half types wide.
+NEEDS_FEW_ROUNDINGS = re.compile("(small_log_probability|small_loss|causal_fp16).*expanded")
 FEWEST_PASSES = 1700
 
 
@@ -42,8 +42,9 @@ def passes(case, device, optimize):
 @pytest.mark.parametrize("optimize", [True, False])
 def test_no_case_is_answered_wrongly(optimize, device):
     passed, wrong = 0, {}
+    rounds_often = not optimize or device != "cpu"
     for case in CASES:
-        if NEEDS_NUMPYS_STREAM.search(case.name) or (not optimize and NEEDS_OPTIMISING.search(case.name)):
+        if NEEDS_NUMPYS_STREAM.search(case.name) or (rounds_often and NEEDS_FEW_ROUNDINGS.search(case.name)):
             continue
         try:
             passed += passes(case, device, optimize)

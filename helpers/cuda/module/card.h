@@ -6,8 +6,10 @@
 #include <cuda_runtime.h>
 #include <cudnn.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "helpers/cuda/backend.h"
 
@@ -56,6 +58,9 @@ class Card final : public Backend {
   std::mutex handles_mutex_;
   cublasLtHandle_t cublas_ = nullptr;
   cudnnHandle_t cudnn_ = nullptr;
+  // cuDNN takes milliseconds to suggest one, with the size of its workspace.
+  using Algorithm = std::pair<cudnnConvolutionFwdAlgo_t, size_t>;
+  std::map<std::vector<Shape>, Algorithm> algorithms_;
 };
 
 // The libraries take their scale factors as float64 for that type, and as float32 for the others.

@@ -8,6 +8,7 @@ namespace ndg::core::helpers::cuda {
 namespace {
 
 constexpr size_t kLargestWorkspace = 256 << 20;
+constexpr size_t kMostRememberedAlgorithms = 4096;
 constexpr uintptr_t kAlignment = 16;  // The algorithms that cuDNN suggests take this for granted.
 
 // False for a problem that cuDNN does not support.
@@ -91,21 +92,33 @@ bool Card::convolve(const Convolution& convolution, const Allocator& workspace) 
   // Any other choice would let float32 be rounded to TF32.
   check(cudnnSetConvolutionMathType(operation, is_half(output.dtype) ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH));
 
+  const Scales scales(output.dtype);
+  const auto run = [&](const Algorithm& algorithm) {
+    const auto [kind, bytes] = algorithm;
+    return supported(cudnnConvolutionForward(cudnn(), scales.one, x, input.data, filters, weights.data, operation, kind,
+                                             workspace(bytes), bytes, scales.zero, y, output.data));
+  };
+  const std::vector<Shape> problem = {input.shape,    input.strides,    weights.shape,
+                                      output.shape,   output.strides,   window.pads_before,
+                                      window.strides, window.dilations, {type_of(output.dtype), channels_last, groups}};
   const std::scoped_lock lock(handles_mutex_);
+  if (const auto known = algorithms_.find(problem); known != algorithms_.end()) return run(known->second);
+
   std::array<cudnnConvolutionFwdAlgoPerf_t, CUDNN_CONVOLUTION_FWD_ALGO_COUNT> ranking{};
   int found = 0;
   if (!supported(cudnnGetConvolutionForwardAlgorithm_v7(cudnn(), x, filters, operation, y, ranking.size(), &found,
                                                         ranking.data()))) {
     return false;
   }
-  const Scales scales(output.dtype);
+  if (algorithms_.size() >= kMostRememberedAlgorithms) algorithms_.clear();
   return std::any_of(ranking.begin(), ranking.begin() + found, [&](const cudnnConvolutionFwdAlgoPerf_t& choice) {
     size_t bytes = 0;
-    return choice.status == CUDNN_STATUS_SUCCESS && is_exact(choice.algo) &&
-           supported(cudnnGetConvolutionForwardWorkspaceSize(cudnn(), x, filters, operation, y, choice.algo, &bytes)) &&
-           bytes <= kLargestWorkspace &&
-           supported(cudnnConvolutionForward(cudnn(), scales.one, x, input.data, filters, weights.data, operation,
-                                             choice.algo, workspace(bytes), bytes, scales.zero, y, output.data));
+    const bool ran =
+        choice.status == CUDNN_STATUS_SUCCESS && is_exact(choice.algo) &&
+        supported(cudnnGetConvolutionForwardWorkspaceSize(cudnn(), x, filters, operation, y, choice.algo, &bytes)) &&
+        bytes <= kLargestWorkspace && run({choice.algo, bytes});
+    if (ran) algorithms_[problem] = {choice.algo, bytes};
+    return ran;
   });
 }
 
