@@ -55,7 +55,8 @@ Values Constants::fold(const Call& call, const Values& inputs, const Types& outp
   for (const Value& input : inputs) key += input.is_present() ? ";" + identity_of(input.dense()) : ";";
   const std::scoped_lock lock(mutex_);
   if (const auto found = folded_.find(key); found != folded_.end()) return found->second.results;
-  if ((folded_bytes_ += kBytesOfAnEntry) > kMostRememberedBytes) {
+  folded_bytes_ += kBytesOfAnEntry;
+  if (folded_bytes_ > kMostRememberedBytes) {
     folded_.clear();
     folded_bytes_ = 0;
     std::erase_if(packed_, [](const auto& entry) { return entry.second.packed.expired(); });

@@ -34,7 +34,8 @@ class Tasks {
     // The last task is left to its owner, whose cache is ready for it.
     for (; part_ < end_; ++part_) {
       const int64_t other = part_ % std::ssize(parts_);
-      if (parts_[other].left > 1 && parts_[other].left-- > 0) return Task{other, --parts_[other].end};
+      if (parts_[other].left <= 1) continue;
+      if (parts_[other].left-- > 0) return Task{other, --parts_[other].end};
     }
     return std::nullopt;
   }

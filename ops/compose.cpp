@@ -103,7 +103,7 @@ Var pad_axis(const Var& x, int64_t axis, const Dim& before, const Dim& after, co
   Vars parts = {x};
   if (!max(before, 0).is(0)) parts.insert(parts.begin(), margin(max(before, 0)));
   if (!max(after, 0).is(0)) parts.push_back(margin(max(after, 0)));
-  const Var grown = parts.size() > 1 ? concat(parts, axis) : x;
+  Var grown = parts.size() > 1 ? concat(parts, axis) : x;
   if (min(before, 0).is(0) && min(after, 0).is(0)) return grown;
   return narrow(grown, axis, max(0 - before, 0), x.size(axis) + before + after);
 }

@@ -25,8 +25,8 @@ void Plan::run_steps(std::byte* const* bases, ScratchArena* scratch, Profile* pr
     current = &step;
     for (size_t i = 0; i < step.operand_count; ++i) {
       const auto [base, offset] = operands_[step.first_operand + i];
-      operands[i] = base == Place::kNoBase ? reinterpret_cast<std::byte*>(offset)
-                                           : bases[base] + offset;  // NOLINT(performance-no-int-to-ptr)
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      operands[i] = base == Place::kNoBase ? reinterpret_cast<std::byte*>(offset) : bases[base] + offset;
     }
     step.kernel(operands.data());
     if (scratch != nullptr) scratch->reset();

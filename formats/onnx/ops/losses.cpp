@@ -13,7 +13,7 @@ Var negative_log_likelihood(const Var& log_probabilities, const Inputs& x, const
   const Var chosen = pick(invoke("take_along_axis", {log_probabilities, expand(classes, 1)}, {{"axis", 1}}), 1, 0);
   const Var zero = number_like(chosen, 0);
   const Var weights = select(counts, x[2] ? take(x[2], classes, 0) : number_like(chosen, 1), zero);
-  const Var losses = select(counts, invoke("neg", {chosen}) * weights, zero);
+  Var losses = select(counts, invoke("neg", {chosen}) * weights, zero);
   switch (call.choice("reduction", {"none", "sum", "mean"})) {
     case 0: return losses;
     case 1: return sum_all(losses);

@@ -71,7 +71,7 @@ Var source_places(Builder& builder, const Stretch& stretch, size_t mapping) {
   const auto last = static_cast<double>(stretch.old_size - 1);
   const auto steps = static_cast<double>(stretch.size - 1);
   const double width = stretch.scale * static_cast<double>(stretch.old_size);
-  const Var centres = divided(places + 0.5, stretch.scale);
+  Var centres = divided(places + 0.5, stretch.scale);
   switch (mapping) {
     case HalfPixelSymmetric: return centres + ((last + 1) / 2 * (1 - static_cast<double>(stretch.size) / width) - 0.5);
     case PytorchHalfPixel: return stretch.size > 1 ? centres + -0.5 : places;
