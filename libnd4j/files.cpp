@@ -27,15 +27,14 @@ void write_pieces(std::FILE* file, std::span<const std::string_view> pieces, con
   check(std::fflush(file) == 0, "write", path);
 }
 
-void advise(const char* first, size_t bytes, int advice) {
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const size_t skipped = -reinterpret_cast<uintptr_t>(first) % page;
-  if (bytes >= skipped + page) madvise(const_cast<char*>(first) + skipped, (bytes - skipped) / page * page, advice);
-}
-
 }  // namespace
 
-void discard_pages(std::string_view part) { advise(part.data(), part.size(), MADV_DONTNEED); }
+void discard_pages(std::string_view part) {
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const size_t skipped = -reinterpret_cast<uintptr_t>(part.data()) % page;
+  if (part.size() >= skipped + page)
+    madvise(const_cast<char*>(part.data()) + skipped, (part.size() - skipped) / page * page, MADV_DONTNEED);
+}
 
 OpenFile::OpenFile(std::filesystem::path path)
     : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")), opened_(version()) {}
@@ -67,8 +66,6 @@ std::string read_file(const std::filesystem::path& path) {
   std::error_code has_no_size;  // A pipe has none.
   const uintmax_t size = std::filesystem::file_size(path, has_no_size);
   if (!has_no_size) contents.reserve(size);
-  constexpr size_t kLargeFile = 32 << 20;
-  if (contents.capacity() >= kLargeFile) advise(contents.data(), contents.capacity(), MADV_HUGEPAGE);
   std::vector<char> chunk(1 << 17);
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
     contents.append(chunk.data(), count);
