@@ -56,13 +56,23 @@ dnnl::convolution_forward::primitive_desc describe_convolution(const Bfloat16Con
           own_scratchpad()};
 }
 
+// oneDNN's choice depends on the threads.
+Description preferred_layout(const Bfloat16Convolution::Problem& problem, const Shape& weights) {
+  const ThreadLease lease;
+  return describe_convolution(problem, in_any_layout(weights)).weights_desc();
+}
+
+// A run may get fewer threads than its plan expected. If only the reference code, which is thousands of times slower,
+// then takes the weights' layout, they are copied into another.
 template <typename Primitive, typename Describe>
 void execute(const Describe& describe, const Bfloat16Weights& weights, std::byte* input, std::byte* result) {
   translating_errors([&] {
     Job job(std::numeric_limits<double>::max());
-    const auto descriptor = describe();
+    auto descriptor = describe(weights.layout);
+    if (std::string_view(descriptor.impl_info_str()).starts_with("ref"))
+      descriptor = describe(Description(weights.layout.get_dims(), kBfloat16, dnnl::memory::format_tag::any));
     job.execute<Primitive>(descriptor, {{DNNL_ARG_SRC, Job::wrap(descriptor.src_desc(), input)},
-                                        {DNNL_ARG_WEIGHTS, weights.wrapped()},
+                                        {DNNL_ARG_WEIGHTS, job.in_layout(weights.wrapped(), descriptor.weights_desc())},
                                         {DNNL_ARG_DST, Job::wrap(descriptor.dst_desc(), result)}});
   });
 }
@@ -85,25 +95,25 @@ Bfloat16Matrix::Bfloat16Matrix(const NDArray& weights) {
 }
 
 void Bfloat16Matrix::multiply(std::byte* a, int64_t rows, std::byte* result) const {
-  execute<dnnl::matmul>([&] { return describe_product(rows, weights_->layout); }, *weights_, a, result);
+  execute<dnnl::matmul>([&](const Description& layout) { return describe_product(rows, layout); }, *weights_, a,
+                        result);
 }
 
 std::string Bfloat16Convolution::layout_for(const Problem& problem, const Shape& weights) {
   return translating_errors([&] {
-    const Description layout = describe_convolution(problem, in_any_layout(weights)).weights_desc();
+    const Description layout = preferred_layout(problem, weights);
     return fmt::format("bfloat16 {}{}{}", layout.get_strides(), layout.get_inner_blks(), layout.get_inner_idxs());
   });
 }
 
 Bfloat16Convolution::Bfloat16Convolution(const NDArray& weights, const Problem& problem)
     : weights_(translating_errors([&] {
-        return std::make_shared<Bfloat16Weights>(
-            ArrayGuard::read(weights), describe_convolution(problem, in_any_layout(weights.shape())).weights_desc());
+        return std::make_shared<Bfloat16Weights>(ArrayGuard::read(weights), preferred_layout(problem, weights.shape()));
       })) {}
 
 void Bfloat16Convolution::convolve(const Problem& problem, std::byte* input, std::byte* result) const {
-  execute<dnnl::convolution_forward>([&] { return describe_convolution(problem, weights_->layout); }, *weights_, input,
-                                     result);
+  execute<dnnl::convolution_forward>([&](const Description& layout) { return describe_convolution(problem, layout); },
+                                     *weights_, input, result);
 }
 
 }  // namespace ndg::core::helpers::cpu
