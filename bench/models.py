@@ -42,6 +42,8 @@ def feeds_for(inputs: list[Any], batch: int, length: int, seed: int = 0) -> Feed
 def compare(path: Path, batch: int, options: argparse.Namespace) -> float:
     feeds = feeds_for(inputs_of(path), batch, PHONEMES if "piper" in path.name else TEXT_LENGTH)
     setup = Setup(path, options.threads, options.precision)
+    for file in path.parent.glob(f"{path.name}*"):  # So that the first engine does not wait for the disk.
+        file.read_bytes()
     ours, peer = engines = [Engine(name, setup, feeds) for name in ENGINES]
     seconds, peer_seconds = median_seconds(engines, feeds, options.rounds)
     print(

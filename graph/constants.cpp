@@ -11,6 +11,7 @@ constexpr int64_t kLargestEagerCount = 1 << 14;
 constexpr int kDeepestDeferral = 32;
 // Plans for ever new shapes can bring ever new constants.
 constexpr size_t kMostRememberedBytes = 64 << 20;
+constexpr size_t kLargeWeightBytes = 32 << 20;
 constexpr size_t kBytesOfAnEntry = 1024;
 
 }  // namespace
@@ -75,6 +76,8 @@ std::shared_ptr<const void> Constants::find_or_pack(const NDArray& weights, std:
   PackedEntry& entry = packed_[key];
   if (auto known = entry.packed.lock(); known && !entry.source.expired()) return known;
 
+  // A large weight is about to be in memory twice, which is often the process's peak.
+  if (buffer->bytes() >= kLargeWeightBytes) trim_host_memory();
   const Packing packing = pack();
   entry = {buffer, packing.packed};
   if (packing.unpack && weights.is_dense() &&

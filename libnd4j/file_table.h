@@ -12,7 +12,9 @@ namespace ndg::core {
 class FileTable {
  public:
   FileTable(const std::filesystem::path& path, int64_t offset, int64_t rows, int64_t row_bytes)
-      : file_(path), offset_(offset), row_bytes_(row_bytes), places_(rows, kUnread) {}
+      : file_(path), offset_(offset), row_bytes_(row_bytes), places_(rows, kUnread) {
+    file_.read_ahead(offset, rows * row_bytes);
+  }
 
   int64_t rows() const { return std::ssize(places_); }
   int64_t row_bytes() const { return row_bytes_; }

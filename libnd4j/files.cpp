@@ -1,5 +1,6 @@
 #include "libnd4j/files.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -57,6 +58,10 @@ void OpenFile::read(int64_t offset, std::span<std::byte> destination) const {
   if (version() != opened_) fail(Status::BadFile, "{} has been written to since it was loaded", path_.string());
   if (!destination.empty())
     fail(Status::BadFile, "{} is truncated: it ends before byte {}", path_.string(), offset + destination.size());
+}
+
+void OpenFile::read_ahead(int64_t offset, int64_t bytes) const {
+  posix_fadvise(fileno(file_.get()), offset, bytes, POSIX_FADV_WILLNEED);
 }
 
 std::string read_file(const std::filesystem::path& path) {

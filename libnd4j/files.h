@@ -23,6 +23,8 @@ class OpenFile {
 
   // Fails if the file ends first, or has been written to since it was opened.
   void read(int64_t offset, std::span<std::byte> destination) const;
+  // Asks the system to bring a part into its own cache, without waiting.
+  void read_ahead(int64_t offset, int64_t bytes) const;
 
  private:
   using Version = std::array<int64_t, 3>;
