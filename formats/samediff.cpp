@@ -46,6 +46,11 @@ class Reader {
       Node& node = graph_.nodes.emplace_back(Node{.name = GetString(saved.name()), .op = find_op(saved)});
       with_context([&] { return node.describe(); }, [&] { fill_node(node, saved); });
     }
+    for (size_t i = 0; i < VectorLength(flat.loss_variables()); ++i) {
+      const std::string name = flat.loss_variables()->Get(i)->str();
+      spend(name.size() + 1);
+      if (const auto found = by_name_.find(name); found != by_name_.end()) graph_.losses.push_back(found->second);
+    }
     graph_.sort_nodes();
     return std::move(graph_);
   }

@@ -58,7 +58,8 @@ std::shared_ptr<const Expansion> expand(const Call& call, bool optimize) {
 
 Values run_composite(const Call& call, const Values& inputs, const RunOptions& options) {
   static auto* const cache = new ExpansionCache;
-  std::string key = fmt::format("{} {} {}", call.op().name, options.optimize, static_cast<const Attributes&>(call));
+  std::string key =
+      fmt::format("{} {} {}", fmt::ptr(&call.op()), options.optimize, static_cast<const Attributes&>(call));
   std::vector<int64_t> sizes;
   Values present;
   for (size_t i = 0; i < call.input_count(); ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/executor.h"
+#include "graph/gradient_graph.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/threads.h"
 
@@ -65,30 +66,69 @@ Values Model::bind_inputs(const NamedValues& feeds) const {
   return inputs;
 }
 
-NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile) const {
-  const ThreadLimit limit(options_.threads);
-  ValueIds wanted = outputs.empty() ? graph_.outputs : ValueIds();
-  for (const std::string& name : outputs) {
+ValueIds Model::find(const std::vector<std::string>& names) const {
+  ValueIds ids;
+  for (const std::string& name : names) {
     const auto named = by_name_.find(name);
     if (named == by_name_.end()) {
       fail(Status::InvalidArgument, "the graph has no value '{}'; its outputs are {}", name,
            list_names(graph_.outputs));
     }
-    if (std::ranges::count(wanted, named->second) == 0) wanted.push_back(named->second);
+    if (std::ranges::count(ids, named->second) == 0) ids.push_back(named->second);
   }
-  const Values inputs = bind_inputs(feeds);
-  const Values results = options_.optimize
-                             ? compiled_.run(inputs, wanted, profile)
-                             : Executor({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
+  return ids;
+}
 
-  NamedValues named;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    const NDArray& result = results[i].dense();
-    const bool is_own = result.buffer().use_count() == 1 && result.is_dense();
-    named.emplace_back(graph_.values[wanted[i]].name,
-                       is_own ? result : copy_of(result, result.dtype(), options_.device));
+Values Model::compute(const Values& inputs, const ValueIds& wanted, Profile* profile) const {
+  Values results = options_.optimize ? compiled_.run(inputs, wanted, profile)
+                                     : Executor({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
+  for (Value& result : results) {
+    const NDArray& array = result.dense();
+    if (array.buffer().use_count() > 1 || !array.is_dense()) result = copy_of(array, array.dtype(), options_.device);
   }
-  return named;
+  return results;
+}
+
+NamedValues Model::named(const ValueIds& ids, const Values& values) const {
+  NamedValues pairs;
+  for (size_t i = 0; i < ids.size(); ++i) pairs.emplace_back(graph_.values[ids[i]].name, values[i]);
+  return pairs;
+}
+
+NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile) const {
+  const ThreadLimit limit(options_.threads);
+  const ValueIds wanted = outputs.empty() ? graph_.outputs : find(outputs);
+  return named(wanted, compute(bind_inputs(feeds), wanted, profile));
+}
+
+struct Model::Derived {
+  Derived(const GradientRequest& wanted, const Model& source)
+      : request(wanted), model(gradient_graph(source.graph_, wanted), source.options_) {}
+
+  GradientRequest request;
+  Model model;
+};
+
+NamedValues Model::gradients(const NamedValues& feeds, const std::vector<std::string>& wrt,
+                             const NamedValues& upstream) const {
+  const ThreadLimit limit(options_.threads);
+  GradientRequest request{.sources = wrt.empty() ? floating_trainables(graph_) : find(wrt)};
+  require(!request.sources.empty(), "the graph has no trainable values, so wrt must name some");
+  Values inputs = bind_inputs(feeds);
+  for (const auto& [name, gradient] : upstream) {
+    (gradient.is_present() ? request.fed : request.summed).push_back(find({name}).front());
+    if (gradient.is_present()) inputs.push_back(gradient);
+  }
+  if (upstream.empty()) request.summed = graph_.losses.empty() ? graph_.outputs : graph_.losses;
+  const std::shared_ptr<Derived> derived =
+      derived_.find_or_make([&](const Derived& each) { return each.request == request; },
+                            [&] { return std::make_shared<Derived>(request, *this); });
+  NamedValues results = named(request.sources, derived->model.compute(inputs, derived->model.graph_.outputs, nullptr));
+  for (const auto& [name, gradient] : results) {
+    require(is_floating(gradient.dense().dtype()), "wrt: expected floating values, and '{}' is {}", name,
+            gradient.dense().dtype());
+  }
+  return results;
 }
 
 }  // namespace ndg::core

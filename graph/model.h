@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/compiled_graph.h"
+#include "graph/recent.h"
 
 namespace ndg::core {
 
@@ -27,9 +28,18 @@ class Model {
   // Feeds are cast to their declared dtypes. With no output named, the results are the graph's outputs. They share no
   // memory with the feeds, the weights or each other.
   NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr) const;
+  // The gradients of the named values; with none named, of the floating trainables. `upstream` gives the gradients that
+  // arrive at some values, and ones where one is absent. If it is empty, those are the losses, or else the outputs.
+  NamedValues gradients(const NamedValues& feeds, const std::vector<std::string>& wrt,
+                        const NamedValues& upstream) const;
   Device device() const { return options_.device; }
 
  private:
+  struct Derived;
+
+  ValueIds find(const std::vector<std::string>& names) const;
+  Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile) const;
+  NamedValues named(const ValueIds& ids, const Values& values) const;
   Values bind_inputs(const NamedValues& feeds) const;
   std::string list_names(const ValueIds& ids) const;
 
@@ -38,6 +48,7 @@ class Model {
   std::unordered_map<std::string, ValueId> by_name_;
   Constants constants_;
   CompiledGraph compiled_;
+  mutable Recent<Derived, 4> derived_;
 };
 
 }  // namespace ndg::core

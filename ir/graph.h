@@ -79,6 +79,7 @@ struct Graph {
   std::vector<Node> nodes;  // Each comes after those that it reads from.
   ValueIds inputs;
   ValueIds outputs;
+  ValueIds losses;  // Training lowers the sum of their elements.
 
   ValueId add_value(ValueInfo info);
   // Puts the nodes in order, keeping the present one where it can. Fails for a cycle, or a value that nothing gives.

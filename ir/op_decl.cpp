@@ -73,6 +73,11 @@ OpDecl& OpDecl::view(ViewBody view_body) {
   return behaves(Behaviour::View);
 }
 
+OpDecl& OpDecl::gradient(GradientRule rule) {
+  gradient_rule = std::move(rule);
+  return *this;
+}
+
 OpDecl& OpDecl::sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values) {
   samples.push_back({arrays, std::move(values)});
   return *this;

@@ -98,6 +98,19 @@ struct ViewBody {
   std::function<std::optional<NDArray>(const NDArray&, const Shape& result, const Call&)> look;
 };
 
+// What a gradient rule is given: a call, its inputs and results, and the results' gradients, of which some may be
+// absent.
+struct Backward {
+  const Call& call;
+  Vars x;
+  Vars y;
+  Vars dy;
+};
+
+// The gradient of one floating input, or an absent value if it has none. It is then summed over the axes that the input
+// was broadcast along, and cast to its dtype.
+using GradientRule = std::function<Var(const Backward&, size_t input)>;
+
 struct OpDecl {
   std::string name;
   std::string doc;
@@ -108,6 +121,7 @@ struct OpDecl {
   std::function<void(Nd4jCall&)> nd4j_form{};
   Behaviour behaviour = Behaviour::Pure;
   std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody> body{};
+  GradientRule gradient_rule{};  // Without one, an expression's or a composite's gradient is derived from its body.
   std::vector<Sample> samples{};
 
   bool is_variadic() const { return !input_specs.empty() && input_specs.back().arity == Arity::Variadic; }
@@ -125,6 +139,7 @@ struct OpDecl {
   OpDecl& behaves(Behaviour how);
   OpDecl& kernel(KernelBody kernel_body);
   OpDecl& view(ViewBody view_body);
+  OpDecl& gradient(GradientRule rule);
   OpDecl& sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values = {});
 
   // A body returns one result or a list of them.

@@ -30,6 +30,14 @@ Dim Terms::row_length() const {
   return length;
 }
 
+Exprs Terms::evaluate(const Program& program) {
+  if (program.uses(Domain::Reduction)) reduce_over(program.reduced_axes);
+  const std::vector<Expr> values = formula_.copy(program, [&](size_t input, DType) { return source_(input); });
+  Exprs outputs;
+  for (const int output : program.outputs) outputs.push_back(values[output]);
+  return outputs;
+}
+
 Loop Terms::finish(const Exprs& outputs) const {
   Loop loop{.program = formula_.finish(outputs), .shape = shape_, .outputs = {}, .own_draw = own_draw_};
   Dims row_shape;

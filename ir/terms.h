@@ -40,6 +40,9 @@ class Terms {
   // A formula is written afresh for each run, so a size in it needs no guard.
   static Expr number(const Dim& size) { return Expr::parameter(size.current()); }
 
+  // The outputs of a finished formula of the same inputs.
+  Exprs evaluate(const Program& program);
+
   // For an op with a seed of its own, which leaves the process's generator alone.
   void use_draw(const Draw& draw) { own_draw_ = draw; }
 

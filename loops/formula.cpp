@@ -112,6 +112,18 @@ Expr Formula::draw(Primitive primitive, DType dtype, std::initializer_list<Expr>
   return formula.emit(instruction);
 }
 
+std::vector<Expr> Formula::copy(const Program& program, const std::function<Expr(size_t, DType)>& source) {
+  std::vector<Expr> values;
+  for (Instruction instruction : program.instructions) {
+    for (size_t i = 0; i < instruction.arguments().size(); ++i)
+      instruction.sources.at(i) = values[instruction.sources.at(i)].index_;
+    values.push_back(instruction.primitive == Primitive::Input
+                         ? convert(source(instruction.immediate, instruction.dtype), instruction.dtype)
+                         : emit(instruction));
+  }
+  return values;
+}
+
 Program Formula::finish(const Exprs& outputs) {
   for (const Expr& output : outputs) program_.outputs.push_back(convert(output, output.dtype()).index_);
   if (!program_.uses(Domain::Reduction)) program_.reduced_axes.reset();

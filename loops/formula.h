@@ -1,6 +1,7 @@
 // Writes a Program in ordinary notation: `select(x > 0, x, alpha * expm1(x))`.
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <type_traits>
 #include <unordered_map>
@@ -50,6 +51,9 @@ class Formula {
   Expr convert(const Expr& value, DType dtype);
   // Sets the axes of all the formula's reductions.
   void reduce_over(AxisSet axes) { program_.reduced_axes = axes; }
+
+  // Adds another formula's instructions, with source(index, dtype) for its inputs, and gives the value of each.
+  std::vector<Expr> copy(const Program& program, const std::function<Expr(size_t, DType)>& source);
 
   Program finish(const Exprs& outputs);
 

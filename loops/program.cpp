@@ -29,6 +29,24 @@ std::vector<bool> Program::row_values() const {
   return of_row;
 }
 
+Program pruned(const Program& program) {
+  std::vector<bool> is_needed(program.instructions.size());
+  for (const int output : program.outputs) is_needed[output] = true;
+  for (size_t i = is_needed.size(); i-- > 0;) {
+    for (const int source : program.instructions[i].arguments()) is_needed[source] = is_needed[source] || is_needed[i];
+  }
+  Program kept;
+  std::vector<int> places(is_needed.size());
+  for (size_t i = 0; i < is_needed.size(); ++i) {
+    if (!is_needed[i]) continue;
+    places[i] = static_cast<int>(kept.instructions.size());
+    for (int& source : kept.instructions.emplace_back(program.instructions[i]).sources) source = places[source];
+  }
+  for (const int output : program.outputs) kept.outputs.push_back(places[output]);
+  if (kept.uses(Domain::Reduction)) kept.reduced_axes = program.reduced_axes;
+  return kept;
+}
+
 uint64_t identity_bits(const Instruction& reduction) {
   switch (reduction.primitive) {
     case Primitive::Largest: return Scalar::lowest(reduction.dtype).bits(reduction.dtype);

@@ -41,6 +41,9 @@ struct Program {
   std::vector<bool> row_values() const;
 };
 
+// Without the instructions that no output needs.
+Program pruned(const Program& program);
+
 // The bits of what a reduction gives for no elements.
 uint64_t identity_bits(const Instruction& reduction);
 

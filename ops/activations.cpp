@@ -2,6 +2,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/families.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -33,10 +34,12 @@ void declare_rectifiers(Registry& ops) {
   declare_unary(ops, "relu", "The larger of x and cutoff.",
                 [](const Expr& x, const Call& call) { return max(x, call.parameter("cutoff")); })
       .attributes({scalar("cutoff", 0)})
+      .gradient(rules::relu)
       .legacy(Scalar, 39);
   declare_unary(ops, "relu6", "x, limited to the range from cutoff to 6.",
                 [](const Expr& x, const Call& call) { return clamp(x, call.parameter("cutoff"), 6); })
       .attributes({scalar("cutoff", 0)})
+      .gradient(rules::relu6)
       .legacy(Scalar, 40);
   declare_unary(
       ops, "lrelu", "x, times alpha where it is negative.",

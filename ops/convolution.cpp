@@ -3,6 +3,7 @@
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -91,6 +92,7 @@ void declare_general(Registry& ops) {
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes({attr::integer("groups", 1)})
       .kernel({.infer = convolution_type, .run = run_convolution, .keeps_layout = true})
+      .gradient(rules::convolution)
       .sample({SampleInput{{2, 4, 9, 8}}, SampleInput{{6, 2, 3, 3}}, SampleInput{{6}}}, with(uneven, "groups", 2))
       .sample({SampleInput{{2, 4, 9}}, SampleInput{{5, 4, 3}}},
               {{"dilations", 2}, {"pads_before", 1}, {"pads_after", 1}})
@@ -106,12 +108,14 @@ void declare_general(Registry& ops) {
         .sample({SampleInput{{2, 4, 5, 6, 7}}}, {{"window", 2}, {"dilations", 2}});
   };
   declare_pool("max_pool", "The largest element of each window over [batch, channels, spatial...].", TypeSet::Numeric,
-               [](const Call&) { return helpers::PoolKind::Max; });
+               [](const Call&) { return helpers::PoolKind::Max; })
+      .gradient(rules::max_pool);
   declare_pool("average_pool", "The mean of each window over [batch, channels, spatial...].", kReal,
                [](const Call& call) {
                  return call.flag("count_padding") ? helpers::PoolKind::AverageWithPadding : helpers::PoolKind::Average;
                })
-      .attributes({attr::flag("count_padding")});
+      .attributes({attr::flag("count_padding")})
+      .gradient(rules::average_pool);
 }
 
 // Calls a general op on the first input, with ND4J's padding modes and data formats.

@@ -4,6 +4,7 @@
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -136,6 +137,7 @@ void declare_lookups(Registry& ops) {
                    [](const Operands& on, const Call& call) {
                      helpers::take(on.device, on.inputs[0], on.inputs[1], axis_of(call), on.outputs[0]);
                    }})
+      .gradient(rules::take)
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{2, 7}, -5, 5, DType::Int32}}, {{"axis", 1}})
       .sample({SampleInput{{3, 5}}, SampleInput{{}, 0, 5, DType::UInt8}}, {{"axis", -1}});
 
@@ -171,6 +173,7 @@ void declare_joins(Registry& ops) {
         if (!call.bargs.empty() && call.bargs[0]) call.take_input(call.inputs.size() - 1, "axis");
       })
       .kernel({.infer = concatenated_type, .run = concatenate})
+      .gradient(rules::concat)
       .sample({block, SampleInput{{3, 2, 12}}, block}, {{"axis", -2}});
 
   ops.declare("stack", "The arrays, side by side along a new axis.")
@@ -221,6 +224,7 @@ void declare_indexing(Registry& ops) {
                      helpers::cumulative_sum(on.device, on.inputs[0], axis_of(call), call.flag("exclusive"),
                                              on.outputs[0]);
                    }})
+      .gradient(rules::running_sum)
       .sample({SampleInput{{3, 300}}}, {{"exclusive", true}})
       .sample({SampleInput{{3, 5, 12}}}, {{"axis", 1}});
 

@@ -1,6 +1,7 @@
 #include "helpers/matmul.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -38,6 +39,7 @@ void declare_products(Registry& ops) {
       .kernel({.infer = product_type,
                .run = [](const Operands& on,
                          const Call&) { helpers::matmul(on.device, on.inputs[0], on.inputs[1], on.outputs[0]); }})
+      .gradient(rules::matrix_product)
       .sample({SampleInput{{5, 12}}, SampleInput{{12, 7}}})
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{12, 20}}})
       .sample({SampleInput{{3, 1, 5, 12}}, SampleInput{{2, 12, 7}}});

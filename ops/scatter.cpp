@@ -2,6 +2,7 @@
 #include "helpers/indexing.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -122,6 +123,7 @@ void declare_scatter(Registry& ops) {
   declare_put(ops, "put", "take")
       .attributes({attr::integer("axis", 0)})
       .kernel({.infer = put_type, .run = run_put})
+      .gradient(rules::put)
       .sample({block, SampleInput{{7}, -5, 5, DType::Int32}, SampleInput{{3, 7, 12}}}, {{"axis", 1}})
       .sample({SampleInput{{5}}, SampleInput{{2, 9}, 0, 5, DType::UInt8}, SampleInput{{2, 9}}}, {{"combine", "add"}});
 

@@ -2,6 +2,7 @@
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -95,6 +96,7 @@ void declare_primitive_views(Registry& ops) {
       .attributes({attr::integers("shape", Axes()).iargs().or_input(1)})
       .irregular_nd4j(drop_order_mark)
       .view({.infer = reshaped_type, .look = reshaped})
+      .gradient(rules::reshape)
       .sample({block}, {{"shape", Axes{-1, 4}}})
       .sample({SampleInput{{}}}, {{"shape", Axes{1, 1}}});
 
@@ -107,6 +109,7 @@ void declare_primitive_views(Registry& ops) {
                    return Types{{call.input(0).dtype, permuted(call.input(0).shape, permutation(call))}};
                  },
              .look = [](const NDArray& x, const Shape&, const Call& call) { return x.permute(permutation(call)); }})
+      .gradient(rules::permute)
       .sample({block}, {{"axes", Axes{1, -1, 0}}})
       .sample({SampleInput{{}}});
 
@@ -120,12 +123,14 @@ void declare_primitive_views(Registry& ops) {
                  },
              .look = [](const NDArray& x, const Shape& shape,
                         const Call&) { return x.view(shape, broadcast_strides(x.shape(), x.strides(), shape)); }})
+      .gradient(rules::unchanged)
       .sample({SampleInput{{5, 1}}}, {{"shape", Axes{3, 5, 12}}});
 
   ops.declare("narrow", "count elements along an axis, from start, in steps that may be negative.")
       .inputs({any_array()})
       .attributes({attr::integer("axis"), attr::integer("start"), attr::integer("count"), attr::integer("step", 1)})
       .view({.infer = narrowed_type, .look = narrowed})
+      .gradient(rules::narrow)
       .sample({block}, {{"axis", -1}, {"start", 9}, {"count", 4}, {"step", -2}});
 }
 
@@ -139,6 +144,7 @@ void declare_views(Registry& ops) {
       .also({"linear"})
       .inputs({any_array()})
       .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
+      .gradient(rules::unchanged)
       .sample({block});
 
   ops.declare("expand_dims", "x with a new axis of size 1.")
@@ -173,6 +179,7 @@ void declare_views(Registry& ops) {
       .inputs({any_array()})
       .kernel({.infer = same_type,
                .run = [](const Operands& on, const Call&) { copy(on.device, on.inputs[0], on.outputs[0]); }})
+      .gradient(rules::unchanged)
       .sample({SampleInput{{3, 40, 36}}})
       .sample({SampleInput{{}}});
 }

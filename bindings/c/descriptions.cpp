@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ops/gradients/gradient_ops.h"
 #include "ops/registry.h"
 
 namespace ndg::core {
@@ -64,7 +65,7 @@ Json describe_op(const OpDecl* op) {
   return {{"name", op->name},
           {"aliases", op->aliases},
           {"devices", op->is_host_work() ? Json::array({"cpu"}) : Json::array({"cpu", "cuda"})},
-          {"differentiable", false},
+          {"differentiable", is_differentiable(*op)},
           {"kind", name_in({"expression", "composite", "kernel", "view"}, op->body.index())},
           {"behaviour", name_in({"pure", "random", "effect", "view"}, op->behaviour)},
           {"doc", op->doc},

@@ -19,11 +19,17 @@ ModelOptions model_options(const ndg_load_options* given) {
   return chosen;
 }
 
+std::vector<std::string> names_of(std::span<const char* const> given, const char* argument) {
+  std::vector<std::string> names;
+  for (const char* name : given) names.emplace_back(non_null(name, argument));
+  return names;
+}
+
+NamedValues values_of(const ndg_list* list) { return list != nullptr ? list->values : NamedValues(); }
+
 NamedValues run(const ndg_graph* graph, const ndg_list* feeds, std::span<const char* const> outputs,
                 Profile* profile = nullptr) {
-  std::vector<std::string> names;
-  for (const char* name : outputs) names.emplace_back(non_null(name, "outputs"));
-  return non_null(graph, "graph")->model.run(feeds != nullptr ? feeds->values : NamedValues(), names, profile);
+  return non_null(graph, "graph")->model.run(values_of(feeds), names_of(outputs, "outputs"), profile);
 }
 
 }  // namespace
@@ -66,6 +72,14 @@ ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, cons
     const std::string_view json = *ArrayGuard::write(text).as<std::string>() = describe_profile(profile);
     if (path != nullptr) write_file(path, {&json, 1});
     return text;
+  });
+}
+
+ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt, size_t wrt_count,
+                               const ndg_list* upstream, ndg_list** gradients) {
+  return produce(gradients, [&] {
+    return non_null(graph, "graph")
+        ->model.gradients(values_of(feeds), names_of(span_of(wrt, wrt_count, "wrt"), "wrt"), values_of(upstream));
   });
 }
 

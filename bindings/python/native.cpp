@@ -83,6 +83,7 @@ void bind_graphs(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def("describe", &Graph::describe)
       .def("run", &Graph::run, ReleaseGil())
+      .def("gradients", &Graph::gradients, ReleaseGil())
       .def("profile", &Graph::profile, nb::arg(), nb::arg(), nb::arg().none(), ReleaseGil());
   module.def("load", [](const nb::bytes& source, bool is_path, const std::string& device, int32_t threads,
                         bool optimize, const std::string& precision) {

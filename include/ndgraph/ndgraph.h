@@ -181,6 +181,11 @@ NDG_API void ndg_graph_release(ndg_graph* graph);
  * is the graph as it was run. The trace is also written to `path`, unless that is NULL. */
 NDG_API ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                                      size_t output_count, const char* path, ndg_value** trace);
+/* The gradients of the named values; with none named, of the trainables. They are those of the sum of the graph's
+ * losses, or else of its outputs. If `upstream` is not NULL or empty, it instead gives the gradients that arrive at
+ * some values, by name. */
+NDG_API ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
+                                       size_t wrt_count, const ndg_list* upstream, ndg_list** gradients);
 
 #ifdef __cplusplus
 }

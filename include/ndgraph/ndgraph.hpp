@@ -204,6 +204,13 @@ class Graph {
     return detail::arrays_from(ndg_graph_run, handle_.get(), detail::to_list(feeds).get(), names.data(), names.size());
   }
 
+  NamedArrays gradients(const NamedArrays& feeds, const std::vector<std::string>& wrt = {},
+                        const NamedArrays& upstream = {}) const {
+    const std::vector<const char*> names = c_strings(wrt);
+    return detail::arrays_from(ndg_graph_gradients, handle_.get(), detail::to_list(feeds).get(), names.data(),
+                               names.size(), detail::to_list(upstream).get());
+  }
+
   std::string profile(const NamedArrays& feeds, const std::vector<std::string>& outputs = {},
                       const OptionalText& path = {}) const {
     const std::vector<const char*> names = c_strings(outputs);

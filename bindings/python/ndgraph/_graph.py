@@ -52,13 +52,15 @@ def _feed(name: Any, value: Any) -> tuple[str, _native.Array]:
         raise Error(f"input {name!r}: {error}") from None
 
 
-def _arguments(feeds: Any, outputs: Any) -> tuple[list[tuple[str, _native.Array]], list[str]]:
-    if feeds is not None and not isinstance(feeds, Mapping):
-        raise Error(f"feeds: expected a dict from names to arrays, got {type(feeds).__name__}")
-    names = [] if outputs is None else [outputs] if isinstance(outputs, str) else checked_list(outputs, "outputs")
-    return [_feed(name, value) for name, value in (feeds or {}).items()], [
-        checked_text(name, "outputs") for name in names
-    ]
+def _named_arrays(given: Any, argument: str) -> list[tuple[str, _native.Array]]:
+    if given is not None and not isinstance(given, Mapping):
+        raise Error(f"{argument}: expected a dict from names to arrays, got {type(given).__name__}")
+    return [_feed(name, value) for name, value in (given or {}).items()]
+
+
+def _arguments(feeds: Any, given: Any, argument: str = "outputs") -> tuple[list[tuple[str, _native.Array]], list[str]]:
+    names = [] if given is None else [given] if isinstance(given, str) else checked_list(given, argument)
+    return _named_arrays(feeds, "feeds"), [checked_text(name, argument) for name in names]
 
 
 class Graph:
@@ -85,6 +87,19 @@ class Graph:
     ) -> dict[str, NDArray]:
         """Compute the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype."""
         return {name: NDArray(array) for name, array in self._graph.run(*_arguments(feeds, outputs))}
+
+    def gradients(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        wrt: Sequence[str] | str | None = None,
+        upstream: Mapping[str, Any] | None = None,
+    ) -> dict[str, NDArray]:
+        """The gradients of the summed losses, or else outputs, for the trainables or the values that `wrt` names.
+
+        With `upstream`, the gradients that arrive at some values by name, it is their vector-Jacobian product instead.
+        """
+        results = self._graph.gradients(*_arguments(feeds, wrt, "wrt"), _named_arrays(upstream, "upstream"))
+        return {name: NDArray(array) for name, array in results}
 
     def profile(
         self,

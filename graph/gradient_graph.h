@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ndg::core {
+
+struct GradientRequest {
+  ValueIds sources;
+  ValueIds summed{};  // The gradient that arrives at each of these is ones.
+  ValueIds fed{};     // For each of these it is one more input.
+
+  bool operator==(const GradientRequest&) const = default;
+};
+
+// The graph, with the sources' gradients for its outputs.
+Graph gradient_graph(Graph graph, const GradientRequest& request);
+
+ValueIds floating_trainables(const Graph& graph);
+
+}  // namespace ndg::core

@@ -1,0 +1,218 @@
+#include "ops/gradients/gradient_ops.h"
+
+#include <map>
+#include <mutex>
+
+#include "ir/replay.h"
+#include "loops/derivative.h"
+#include "ops/compose.h"
+#include "ops/gradients/reverse_mode.h"
+
+namespace ndg::core {
+namespace {
+
+bool is_real(const Var& gradient) { return gradient && is_floating(gradient.dtype()); }
+Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
+
+// An op with `count` optional inputs and the attributes of `source`, made once for each key.
+template <typename Key, typename Define>
+const OpDecl& derived_op(const OpDecl& source, const Key& key, size_t count, const Define& define) {
+  static std::mutex mutex;
+  static auto* const made = new std::map<std::pair<const OpDecl*, Key>, OpDecl>;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = made->find({&source, key}); found != made->end()) return found->second;
+  OpDecl op{.name = {}, .doc = {}, .attribute_specs = source.attribute_specs};
+  op.input_specs.assign(count, optional("x", TypeSet::Any));
+  define(op);
+  return made->emplace(std::pair(&source, key), std::move(op)).first->second;
+}
+
+Call forward_call(const OpDecl& op, const Call& call, size_t inputs) {
+  InputTypes types;
+  for (size_t i = 0; i < inputs; ++i) types.push_back(call.has_input(i) ? std::optional(call.input(i)) : std::nullopt);
+  return {op, types, static_cast<const Attributes&>(call)};
+}
+
+// The expression for one input's gradient, at each index of an expression's loop.
+const OpDecl& derivative_of(const OpDecl& op, size_t input, size_t inputs, size_t outputs) {
+  return derived_op(op, std::array{input, inputs, outputs}, inputs + outputs, [&](OpDecl& derived) {
+    derived.name = fmt::format("{}'{}", op.name, input);
+    derived.expression([&op, input, inputs](Terms& x, const Call& call) {
+      const Loop forward = trace_expression(forward_call(op, call, inputs));
+      std::vector<Upstream> upstream;
+      for (size_t i = inputs; i < call.input_count(); ++i) {
+        if (call.has_input(i)) upstream.push_back({i - inputs, i, call.input(i).dtype});
+      }
+      x.stretch_to(forward.shape);
+      return x.evaluate(derivative(forward.program, input, upstream).value());
+    });
+  });
+}
+
+Var expression_gradient(const Backward& at, size_t input) {
+  const Loop loop = trace_expression(at.call);
+  Dims row_shape = loop.shape;
+  for (size_t axis = 0; axis < row_shape.size(); ++axis) {
+    if (loop.program.reduced_axes[axis]) row_shape[axis] = 1;
+  }
+  const std::vector<bool> is_row_value = loop.program.row_values();
+  Vars operands = at.x;
+  std::vector<Upstream> upstream;
+  for (size_t output = 0; output < at.dy.size(); ++output) {
+    const Var& dy = at.dy[output];
+    if (dy) upstream.push_back({output, operands.size(), dy.dtype()});
+    operands.push_back(dy && is_row_value[loop.program.outputs[output]] ? reshape(dy, row_shape) : dy);
+  }
+  if (!derivative(loop.program, input, upstream)) return {};
+  if (loop.program.uses(Domain::Random)) fail(Status::Unsupported, "it has no gradient, as it is random");
+  const OpDecl& op = derivative_of(at.call.op(), input, at.x.size(), at.dy.size());
+  return broadcast_to(at.x[input].builder().call(op, operands, at.call).front(), loop.shape);
+}
+
+// Undoes broadcasting and promotion.
+Var fitted_to(const Var& gradient, const Var& x) {
+  const int64_t added = gradient.rank() - x.rank();
+  Axes axes;
+  for (int64_t axis = 0; axis < gradient.rank(); ++axis) {
+    if (axis < added || gradient.size(axis) != x.size(axis - added)) axes.push_back(axis);
+  }
+  const Var summed = axes.empty() ? gradient : invoke("reduce_sum", {gradient}, {{"axes", axes}, {"keep_dims", true}});
+  return cast(reshape(summed, x.shape()), x.dtype());
+}
+
+Vars primitive_gradients(Builder& builder, const Call& call, const Vars& x, const std::vector<size_t>& wanted,
+                         Vars dy) {
+  const OpDecl& op = call.op();
+  if (!op.gradient_rule && !op.is_expression()) fail(Status::Unsupported, "{} has no gradient", op.name);
+  const Vars y = builder.call(op, x, call);
+  for (size_t i = 0; i < dy.size(); ++i) dy[i] = is_real(dy[i]) && is_real(y[i]) ? cast(dy[i], y[i].dtype()) : Var();
+  Vars gradients(wanted.size());
+  if (std::ranges::none_of(dy, is_real)) return gradients;
+  const Backward at{call, x, y, dy};
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (!is_real(x[wanted[i]])) continue;
+    const Var gradient = op.gradient_rule ? op.gradient_rule(at, wanted[i]) : expression_gradient(at, wanted[i]);
+    if (gradient) gradients[i] = fitted_to(gradient, x[wanted[i]]);
+  }
+  return gradients;
+}
+
+// The forward work is traced again. A plan then merges it with the first.
+Vars composite_gradients(Builder& builder, const Call& call, const Vars& x, const std::vector<size_t>& wanted,
+                         const Vars& dy) {
+  Builder apart;
+  Vars operands;
+  const auto stand_ins = [&](const Vars& vars) {
+    Vars inside;
+    for (const Var& var : vars) inside.push_back(var ? apart.input(operands.emplace_back(var).type()) : Var());
+    return inside;
+  };
+  const Vars inputs = stand_ins(x);
+  const Vars upstream = stand_ins(dy);
+  Graph graph = apart.finish(apart.call(call.op(), inputs, call));
+  if (draws_random_numbers(graph)) fail(Status::Unsupported, "it has no gradient, as it is random");
+
+  ValueIds sources;
+  for (const size_t input : wanted) sources.push_back(inputs[input].id());
+  ReverseMode reverse(graph, sources);
+  for (size_t i = 0; i < upstream.size(); ++i) reverse.seed(graph.outputs[i], upstream[i].id());
+  reverse.run();
+  graph.outputs.clear();
+  for (const ValueId source : sources) graph.outputs.push_back(reverse.gradient(source));
+  return replay(builder, graph, operands);
+}
+
+OpDecl helper_op(const char* name, std::initializer_list<InputSpec> inputs, Var (*trace)(const Inputs&, const Call&)) {
+  OpDecl op{.name = name, .doc = {}};
+  return op.inputs(inputs).composite(trace);
+}
+
+}  // namespace
+
+const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, size_t outputs) {
+  std::vector<size_t> chosen;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i]) chosen.push_back(i);
+  }
+  const auto trace = [&op, chosen, inputs = wanted.size(), outputs](const Inputs& given, const Call& call) {
+    Vars x = given.all;
+    x.resize(inputs + outputs);
+    const Vars dy(x.begin() + inputs, x.end());
+    x.resize(inputs);
+    Vars gradients(chosen.size());
+    if (std::ranges::any_of(dy, is_real) && std::ranges::any_of(chosen, [&](size_t i) { return is_real(x[i]); })) {
+      const bool is_traced = std::holds_alternative<CompositeBody>(op.body) && !op.gradient_rule;
+      const Call forward = forward_call(op, call, inputs);
+      gradients = is_traced ? composite_gradients(given.builder, forward, x, chosen, dy)
+                            : primitive_gradients(given.builder, forward, x, chosen, dy);
+    }
+    for (Var& gradient : gradients) gradient = gradient ? gradient : none(given.builder);
+    return gradients;
+  };
+  return derived_op(op, std::pair(wanted, outputs), wanted.size() + outputs, [&](OpDecl& derived) {
+    derived.name = "gradient of " + op.name;
+    derived.composite(trace);
+  });
+}
+
+const OpDecl& gradient_sum() {
+  static const auto* const op =
+      new OpDecl(helper_op("sum of gradients", {variadic("gradients")}, [](const Inputs& x, const Call&) {
+        Var total;
+        for (const Var& part : x.all) total = !is_real(part) ? total : total ? total + part : part;
+        return total ? total : none(x.builder);
+      }));
+  return *op;
+}
+
+const OpDecl& gradient_or_zeros() {
+  static const auto* const op =
+      new OpDecl(helper_op("gradient", {"value", optional("gradient")}, [](const Inputs& x, const Call&) {
+        // A loop of no steps does not know the shape of what it would have stacked.
+        const bool is_given = is_real(x[0]) && is_real(x[1]) && product(x[0].shape()) > 0;
+        return is_given ? cast(x[1], x[0].dtype()) : full(x.builder, x[0].type(), 0);
+      }));
+  return *op;
+}
+
+const OpDecl& gradient_seed() {
+  static const auto* const op = new OpDecl(helper_op(
+      "upstream gradient", {{"value", TypeSet::Any}, optional("upstream")}, [](const Inputs& x, const Call& call) {
+        if (!is_real(x[0])) return none(x.builder);
+        if (!x[1]) return full(x.builder, x[0].type(), 1);
+        call.expect_shape(1, x[0].shape());
+        return cast(x[1], x[0].dtype());
+      }));
+  return *op;
+}
+
+const OpDecl& missing_gradient() {
+  static const auto* const op =
+      new OpDecl(helper_op("gradient of a region", {variadic("gradients")}, [](const Inputs& x, const Call&) {
+        if (std::ranges::any_of(x.all, is_real)) fail(Status::Unsupported, "it has no gradient, as it is random");
+        return none(x.builder);
+      }));
+  return *op;
+}
+
+bool is_differentiable(const OpDecl& op) {
+  if (op.samples.empty() || op.sizes_depend_on_data()) return false;
+  const Sample& sample = op.samples.front();
+  const Attributes attributes(op.attribute_specs, sample.attributes);
+  try {
+    Builder builder;
+    Vars operands;
+    std::vector<bool> wanted;
+    for (const std::optional<SampleInput>& input : sample.inputs) {
+      operands.push_back(input ? builder.input({input->dtype.value_or(DType::Float32), to_dims(input->shape)}) : Var());
+      wanted.push_back(input.has_value());
+    }
+    const Vars results = builder.call(op, operands, attributes);
+    operands.insert(operands.end(), results.begin(), results.end());
+    return std::ranges::any_of(builder.call(gradient_of(op, wanted, results.size()), operands, attributes), is_real);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace ndg::core

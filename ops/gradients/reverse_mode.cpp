@@ -1,0 +1,218 @@
+#include "ops/gradients/reverse_mode.h"
+
+#include <ranges>
+
+#include "ops/gradients/gradient_ops.h"
+#include "ops/registry.h"
+
+namespace ndg::core {
+namespace {
+
+ValueIds part_of(const ValueIds& ids, size_t begin, size_t end) { return {ids.begin() + begin, ids.begin() + end}; }
+void append(ValueIds& to, const ValueIds& more) { to.insert(to.end(), more.begin(), more.end()); }
+
+ValueIds add_inputs(Graph& graph, size_t count) {
+  ValueIds added;
+  while (added.size() < count) added.push_back(graph.add_value({.role = ValueInfo::Role::Input}));
+  return added;
+}
+
+// The region's own names for an outer value. It may capture one twice.
+ValueIds inputs_for(const Region& region, ValueId outer) {
+  const size_t arguments = region.graph->inputs.size() - region.captures.size();
+  ValueIds inner;
+  for (size_t i = 0; i < region.captures.size(); ++i) {
+    if (region.captures[i] == outer) inner.push_back(region.graph->inputs[arguments + i]);
+  }
+  return inner;
+}
+
+// A copy of a region's graph that also takes gradients from its outputs to its inputs.
+struct ReversedRegion {
+  explicit ReversedRegion(const Region& source, const ValueIds& outer, size_t arguments)
+      : region(source),
+        graph(*source.graph),
+        upstream(add_inputs(graph, graph.outputs.size())),
+        reverse(graph, sources(outer, arguments)) {
+    for (size_t i = 0; i < upstream.size(); ++i) reverse.seed(graph.outputs[i], upstream[i]);
+    reverse.run();
+    graph.outputs.clear();
+  }
+
+  ValueIds sources(const ValueIds& outer, size_t arguments) const {
+    ValueIds all = part_of(graph.inputs, 0, arguments);
+    for (const ValueId value : outer) append(all, inputs_for(region, value));
+    return all;
+  }
+
+  // Outputs `total` plus the gradient of an outer value.
+  void give_sum(ValueId total, ValueId outer) {
+    ValueIds parts = {total};
+    for (const ValueId inner : inputs_for(region, outer)) {
+      if (const ValueId part = reverse.gradient(inner); part != kAbsent) parts.push_back(part);
+    }
+    graph.outputs.push_back(reverse.add_node(gradient_or_zeros(), {total, reverse.add_node(gradient_sum(), parts)}));
+  }
+
+  Region finish(ValueIds captures) { return {std::make_shared<Graph>(std::move(graph)), std::move(captures)}; }
+
+  const Region& region;
+  Graph graph;
+  ValueIds upstream;
+  ReverseMode reverse;
+};
+
+ValueIds captures_of(const Node& node, size_t regions) {
+  ValueIds all;
+  for (size_t i = 0; i < regions; ++i) append(all, node.regions[i].captures);
+  std::ranges::sort(all);
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  return all;
+}
+
+bool is_random(const Node& node) {
+  return (node.op != nullptr && node.op->behaviour == Behaviour::Random) ||
+         std::ranges::any_of(node.regions, [](const Region& region) { return draws_random_numbers(*region.graph); });
+}
+
+}  // namespace
+
+bool draws_random_numbers(const Graph& graph) { return std::ranges::any_of(graph.nodes, is_random); }
+
+ReverseMode::ReverseMode(Graph& graph, const ValueIds& sources)
+    : graph_(graph), varies_(graph.values.size()), parts_(graph.values.size()) {
+  for (const ValueId source : sources) varies_[source] = true;
+  for (const Node& node : graph.nodes) {
+    if (varying(node.kind == Node::Kind::Op ? node.inputs : node.uses()).empty()) continue;
+    for (const ValueId output : node.outputs) varies_[output] = true;
+  }
+}
+
+ValueIds ReverseMode::varying(const ValueIds& values) const {
+  ValueIds chosen;
+  std::ranges::copy_if(values, std::back_inserter(chosen), [&](ValueId id) { return id != kAbsent && varies_[id]; });
+  return chosen;
+}
+
+void ReverseMode::seed(ValueId value, ValueId gradient) {
+  if (gradient != kAbsent && varies_[value]) parts_[value].push_back(gradient);
+}
+
+ValueIds ReverseMode::add_node(Node node, size_t outputs) {
+  node.name = name_;
+  node.outputs.clear();
+  while (node.outputs.size() < outputs) node.outputs.push_back(graph_.add_value({}));
+  return graph_.nodes.emplace_back(std::move(node)).outputs;
+}
+
+ValueId ReverseMode::add_node(const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes) {
+  return add_node({.inputs = inputs, .op = &op, .attributes = Attributes(op.attribute_specs, attributes)}, 1).front();
+}
+
+ValueId ReverseMode::gradient(ValueId value) {
+  ValueIds& parts = parts_[value];
+  if (parts.size() > 1) parts = {add_node(gradient_sum(), parts)};
+  return parts.empty() ? kAbsent : parts.front();
+}
+
+ValueId ReverseMode::gradient_or_zeros(ValueId value) {
+  return add_node(core::gradient_or_zeros(), {value, gradient(value)});
+}
+
+void ReverseMode::reverse_op(const Node& node) {
+  std::vector<bool> wanted;
+  for (const ValueId input : node.inputs) wanted.push_back(input != kAbsent && varies_[input]);
+  Node backward = node;
+  backward.op = &gradient_of(*node.op, wanted, node.outputs.size());
+  for (const ValueId output : node.outputs) backward.inputs.push_back(gradient(output));
+  const ValueIds sources = varying(node.inputs);
+  const ValueIds gradients = add_node(std::move(backward), sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], gradients[i]);
+}
+
+// The branch that was taken runs again, and then backward.
+void ReverseMode::reverse_branch(const Node& node) {
+  const ValueIds sources = varying(captures_of(node, 2));
+  ValueIds given;
+  for (const ValueId output : node.outputs) given.push_back(gradient_or_zeros(output));
+  for (const ValueId source : sources) given.push_back(add_node(core::gradient_or_zeros(), {source}));
+  Node backward{.kind = Node::Kind::If, .inputs = node.inputs};
+  for (const Region& region : node.regions) {
+    ReversedRegion reversed(region, sources, 0);
+    const ValueIds zeros = add_inputs(reversed.graph, sources.size());
+    for (size_t i = 0; i < sources.size(); ++i) reversed.give_sum(zeros[i], sources[i]);
+    append(reversed.graph.inputs, reversed.upstream);
+    append(reversed.graph.inputs, zeros);
+    ValueIds captures = region.captures;
+    append(captures, given);
+    backward.regions.push_back(reversed.finish(captures));
+  }
+  const ValueIds gradients = add_node(std::move(backward), sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], gradients[i]);
+}
+
+// The loop runs again to stack the carried values that each step began with. A second loop goes over those from last to
+// first, and carries the gradients of the carried and the captured values.
+void ReverseMode::reverse_loop(const Node& node) {
+  const Region& body = node.regions.front();
+  const size_t carried = node.carried;
+  const size_t arguments = node.inputs.size();
+  const ValueIds captured = varying(captures_of(node, 1));
+  const auto flipped = [&](ValueId id) { return add_node(Registry::get().at("reverse"), {id}, {{"axes", 0}}); };
+
+  Node recording = node;
+  Graph recorder = *body.graph;
+  recorder.outputs.resize(carried);
+  append(recorder.outputs, part_of(recorder.inputs, 0, carried));
+  recording.regions.front().graph = std::make_shared<Graph>(std::move(recorder));
+  ValueIds sequences = part_of(add_node(std::move(recording), 2 * carried), carried, 2 * carried);
+  append(sequences, part_of(node.inputs, carried, arguments));
+
+  Node backward{.kind = Node::Kind::While, .carried = carried + captured.size()};
+  for (size_t i = 0; i < node.outputs.size(); ++i)
+    (i < carried ? backward.inputs : sequences).push_back(gradient_or_zeros(node.outputs[i]));
+  for (const ValueId source : captured) backward.inputs.push_back(add_node(core::gradient_or_zeros(), {source}));
+  for (const ValueId sequence : sequences) backward.inputs.push_back(flipped(sequence));
+
+  ReversedRegion reversed(body, captured, arguments);
+  const ValueIds& own = body.graph->inputs;
+  const ValueIds totals = add_inputs(reversed.graph, captured.size());
+  for (size_t i = 0; i < carried; ++i) reversed.graph.outputs.push_back(reversed.reverse.gradient_or_zeros(own[i]));
+  for (size_t i = 0; i < captured.size(); ++i) reversed.give_sum(totals[i], captured[i]);
+  for (size_t i = carried; i < arguments; ++i)
+    reversed.graph.outputs.push_back(reversed.reverse.gradient_or_zeros(own[i]));
+  reversed.graph.inputs = part_of(reversed.upstream, 0, carried);
+  for (const ValueIds& next :
+       {totals, part_of(own, 0, arguments), part_of(reversed.upstream, carried, reversed.upstream.size()),
+        part_of(own, arguments, own.size())})
+    append(reversed.graph.inputs, next);
+  backward.regions.push_back(reversed.finish(body.captures));
+
+  const ValueIds gradients = add_node(std::move(backward), arguments + captured.size());
+  for (size_t i = 0; i < captured.size(); ++i) seed(captured[i], gradients[carried + i]);
+  for (size_t i = 0; i < arguments; ++i)
+    seed(node.inputs[i], i < carried ? gradients[i] : flipped(gradients[captured.size() + i]));
+}
+
+void ReverseMode::run() {
+  for (size_t index = graph_.nodes.size(); index-- > 0;) {
+    const auto is_reached = [&](ValueId id) { return id < std::ssize(parts_) && !parts_[id].empty(); };
+    if (std::ranges::none_of(graph_.nodes[index].outputs, is_reached)) continue;
+    const Node node = graph_.nodes[index];
+    const ValueIds sources = varying(node.kind == Node::Kind::Op ? node.inputs : node.uses());
+    if (sources.empty()) continue;
+    name_ = node.name;
+    if (node.kind == Node::Kind::Op) {
+      reverse_op(node);
+    } else if (!is_random(node)) {
+      node.kind == Node::Kind::If ? reverse_branch(node) : reverse_loop(node);
+    } else {
+      ValueIds upstream;
+      for (const ValueId output : node.outputs) append(upstream, parts_[output]);
+      const ValueId refusal = add_node(missing_gradient(), upstream);
+      for (const ValueId source : sources) seed(source, refusal);
+    }
+  }
+}
+
+}  // namespace ndg::core

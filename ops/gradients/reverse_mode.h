@@ -1,0 +1,39 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ndg::core {
+
+// Adds the nodes that take gradients back through a graph. It needs no dtypes or shapes, so what it adds is traced,
+// optimised and differentiated like any other node.
+class ReverseMode {
+ public:
+  ReverseMode(Graph& graph, const ValueIds& sources);
+
+  // Adds to the gradient at a value. An absent one adds nothing.
+  void seed(ValueId value, ValueId gradient);
+  void run();
+
+  // These two are for after the run. The first is absent, or may turn out to be none, if nothing reached the value.
+  ValueId gradient(ValueId value);
+  ValueId gradient_or_zeros(ValueId value);
+
+  ValueId add_node(const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes = {});
+  void name_nodes(std::string name) { name_ = std::move(name); }
+
+ private:
+  void reverse_op(const Node& node);
+  void reverse_branch(const Node& node);
+  void reverse_loop(const Node& node);
+  ValueIds add_node(Node node, size_t outputs);
+  ValueIds varying(const ValueIds& values) const;
+
+  Graph& graph_;
+  std::vector<bool> varies_;
+  std::vector<ValueIds> parts_;
+  std::string name_;
+};
+
+bool draws_random_numbers(const Graph& graph);
+
+}  // namespace ndg::core

@@ -1,0 +1,97 @@
+#include "ops/gradients/rules.h"
+
+#include "ops/compose.h"
+
+namespace ndg::core::rules {
+namespace {
+
+int64_t axis_of(const Backward& at) { return checked_axis(at.call.integer("axis"), at.x[0].rank()); }
+Var zeros_like(const Var& x) { return full(x.builder(), x.type(), 0); }
+Var flipped(const Var& x, int64_t axis) { return invoke("reverse", {x}, {{"axes", axis}}); }
+
+Var added_into_zeros(const Backward& at, const Var& indices) {
+  return invoke("put", {zeros_like(at.x[0]), indices, at.dy[0]}, {{"axis", axis_of(at)}, {"combine", "add"}});
+}
+
+}  // namespace
+
+Var unchanged(const Backward& at, size_t /*input*/) { return at.dy[0]; }
+Var reshape(const Backward& at, size_t /*input*/) { return core::reshape(at.dy[0], at.x[0].shape()); }
+
+Var permute(const Backward& at, size_t /*input*/) {
+  if (!at.call.has("axes")) return invoke("permute", {at.dy[0]});
+  Axes inverse(at.x[0].rank());
+  for (int64_t place = 0; const int64_t axis : at.call.integers("axes"))
+    inverse[checked_axis(axis, at.x[0].rank())] = place++;
+  return core::permute(at.dy[0], inverse);
+}
+
+Var narrow(const Backward& at, size_t /*input*/) {
+  const int64_t axis = axis_of(at);
+  const int64_t step = at.call.integer("step");
+  const Dim& start = at.call.size("start");
+  const Dim& count = at.call.size("count");
+  if (count == 0) return {};
+  if (step != 1 && step != -1) {
+    Builder& builder = at.x[0].builder();
+    return added_into_zeros(at, count_to(builder, count) * step + size_value(builder, start));
+  }
+  const Dim before = step == 1 ? start : start - count + 1;
+  return pad_axis(step == 1 ? at.dy[0] : flipped(at.dy[0], axis), axis, before, at.x[0].size(axis) - before - count);
+}
+
+Var concat(const Backward& at, size_t input) {
+  const int64_t axis = checked_axis(at.call.integer("axis"), at.y[0].rank());
+  if (product(at.x[input].shape()) == 0) return {};
+  Dim start = 0;
+  for (size_t i = 0; i < input; ++i) {
+    if (product(at.x[i].shape()) > 0) start = start + at.x[i].size(axis);
+  }
+  return core::narrow(at.dy[0], axis, start, at.x[input].size(axis));
+}
+
+Var take(const Backward& at, size_t /*input*/) { return added_into_zeros(at, at.x[1]); }
+
+Var put(const Backward& at, size_t input) {
+  const int64_t axis = axis_of(at);
+  const Var& indices = at.x[1];
+  const std::string& combine = at.call.text("combine");
+  if (combine == "add") return input == 0 ? at.dy[0] : core::take(at.dy[0], indices, axis);
+  if (combine != "replace") fail(Status::Unsupported, "it has no gradient if combine is {}", combine);
+  if (input == 0) return invoke("put", {at.dy[0], indices, zeros_like(at.x[2])}, {{"axis", axis}});
+
+  // Of the updates of one element, only the last is in the result.
+  Builder& builder = indices.builder();
+  const Var turns = core::reshape(count_to(builder, product(indices.shape())), indices.shape());
+  const Var last = invoke("put", {full(builder, {DType::Int64, {at.x[0].size(axis)}}, 0), indices, turns});
+  const Var stays = core::reshape(invoke("equals", {core::take(last, indices, 0), turns}),
+                                  joined(indices.shape(), Dims(at.x[0].rank() - axis - 1, 1)));
+  return select(stays, core::take(at.dy[0], indices, axis), number_like(at.dy[0], 0));
+}
+
+Var running_sum(const Backward& at, size_t /*input*/) {
+  const int64_t axis = axis_of(at);
+  return flipped(at.x[0].builder().call(at.call.op(), {flipped(at.dy[0], axis)}, at.call).front(), axis);
+}
+
+Var matrix_product(const Backward& at, size_t input) {
+  const Var& dy = at.dy[0];
+  if (input == 0) return matmul(dy, transpose_matrices(at.x[1]));
+  // One matrix of weights gets one product, not one for each matrix of the batch.
+  const auto as_rows = [&](const Var& x) {
+    return at.x[1].rank() > 2 ? x : core::reshape(x, {product(slice(x.shape(), 0, x.rank() - 1)), x.size(-1)});
+  };
+  return matmul(transpose_matrices(as_rows(at.x[0])), as_rows(dy));
+}
+
+// By the result, so that the input has no other reader and the op can stay in a layer's epilogue.
+Var relu(const Backward& at, size_t /*input*/) {
+  return select(invoke("greaterthan_scalar", {at.y[0]}, {{"scalar", at.call.get("cutoff")}}), at.dy[0],
+                number_like(at.dy[0], 0));
+}
+
+Var relu6(const Backward& at, size_t input) {
+  return select(invoke("lessthan_scalar", {at.y[0]}, {{"scalar", 6}}), relu(at, input), number_like(at.dy[0], 0));
+}
+
+}  // namespace ndg::core::rules

@@ -1,0 +1,27 @@
+// The gradients that are not derived from their ops' bodies.
+#pragma once
+
+#include "ir/op_decl.h"
+
+namespace ndg::core::rules {
+
+// For an op that only copies or stretches its input.
+Var unchanged(const Backward& at, size_t input);
+Var reshape(const Backward& at, size_t input);
+Var permute(const Backward& at, size_t input);
+Var narrow(const Backward& at, size_t input);
+Var concat(const Backward& at, size_t input);
+Var take(const Backward& at, size_t input);
+Var put(const Backward& at, size_t input);
+Var running_sum(const Backward& at, size_t input);
+Var matrix_product(const Backward& at, size_t input);
+
+// Derived, these would give half at the kink. They give 0 there, as ND4J and PyTorch do.
+Var relu(const Backward& at, size_t input);
+Var relu6(const Backward& at, size_t input);
+
+Var convolution(const Backward& at, size_t input);
+Var max_pool(const Backward& at, size_t input);
+Var average_pool(const Backward& at, size_t input);
+
+}  // namespace ndg::core::rules
