@@ -7,6 +7,19 @@
 
 namespace ndg::core {
 
+void Node::bind(Binding binding, const ValueIds& given) {
+  attributes = std::move(binding.attributes);
+  for (const int operand : binding.operands) inputs.push_back(operand == kAbsent ? kAbsent : given[operand]);
+  for (const auto& [attribute, input] : binding.attribute_inputs) {
+    if (given[input] != kAbsent) attribute_inputs.push_back({attribute, given[input]});
+  }
+}
+
+bool Node::is_random() const {
+  const auto draws = [](const Region& region) { return std::ranges::any_of(region.graph->nodes, &Node::is_random); };
+  return (op != nullptr && op->behaviour == Behaviour::Random) || std::ranges::any_of(regions, draws);
+}
+
 ValueIds Node::uses() const {
   ValueIds used;
   std::ranges::copy_if(inputs, std::back_inserter(used), [](ValueId input) { return input != kAbsent; });
@@ -82,7 +95,9 @@ ValueIds Graph::unread_values() const {
 
 std::vector<const Node*> Graph::nodes_leading_to(const ValueIds& wanted) const {
   std::vector<bool> is_needed(values.size());
-  for (ValueId id : wanted) is_needed[id] = true;
+  for (ValueId id : wanted) {
+    if (id != kAbsent) is_needed[id] = true;
+  }
   std::vector<const Node*> needed;
   for (const Node& node : std::views::reverse(nodes)) {
     if (std::ranges::none_of(node.outputs, [&](ValueId output) { return is_needed[output]; })) continue;

@@ -67,11 +67,20 @@ struct Node {
 
   std::string_view source_op{};  // In a compiled graph, the op of the node that it came from.
 
+  // Takes the inputs and attributes of a call, whose arguments are `given`.
+  void bind(Binding binding, const ValueIds& given);
+  bool is_random() const;
   // Every value that it reads, with repeats.
   ValueIds uses() const;
   std::string_view op_name() const;
   // As errors name it: "node 'dense' (matmul)".
   std::string describe() const;
+};
+
+// What an updater remembers about one weight.
+struct UpdaterState {
+  std::string weight;
+  std::vector<std::pair<std::string, NDArray>> arrays;
 };
 
 struct Graph {
@@ -80,6 +89,8 @@ struct Graph {
   ValueIds inputs;
   ValueIds outputs;
   ValueIds losses;  // Training lowers the sum of their elements.
+  std::string training_configuration;  // As ND4J's JSON, or empty.
+  std::vector<UpdaterState> updater_states;
 
   ValueId add_value(ValueInfo info);
   // Puts the nodes in order, keeping the present one where it can. Fails for a cycle, or a value that nothing gives.

@@ -1,5 +1,7 @@
 #include "ir/op_decl.h"
 
+#include <algorithm>
+
 namespace ndg::core {
 
 bool accepts(TypeSet set, DType dtype) {
@@ -23,6 +25,10 @@ std::string_view format_as(TypeSet set) {
 bool OpDecl::is_host_work() const {
   const auto* kernel_body = std::get_if<KernelBody>(&body);
   return kernel_body != nullptr && kernel_body->is_host_work;
+}
+
+bool OpDecl::has_attribute(std::string_view attribute) const {
+  return std::ranges::count(attribute_specs, attribute, &AttributeSpec::name) > 0;
 }
 
 bool OpDecl::sizes_depend_on_data() const {
@@ -55,6 +61,31 @@ OpDecl& OpDecl::attributes(std::initializer_list<AttributeSpec> specs) {
 
 OpDecl& OpDecl::irregular_nd4j(std::function<void(Nd4jCall&)> edit) {
   nd4j_form = std::move(edit);
+  return *this;
+}
+
+OpDecl& OpDecl::irregular_saving(std::function<void(Nd4jSpelling&, const Node&)> edit) {
+  saving.respell = std::move(edit);
+  return *this;
+}
+
+OpDecl& OpDecl::saved_as(std::string java_name) {
+  saving.name = std::move(java_name);
+  return *this;
+}
+
+OpDecl& OpDecl::not_in_nd4j(std::string stand_in) {
+  saving = {.is_known = false, .stand_in = std::move(stand_in)};
+  return *this;
+}
+
+OpDecl& OpDecl::masks(Masking form) {
+  masking = std::move(form);
+  return behaves(Behaviour::Random);
+}
+
+OpDecl& OpDecl::updates(std::initializer_list<StateUpdate> state) {
+  state_updates = state;
   return *this;
 }
 

@@ -111,6 +111,29 @@ struct Backward {
 // was broadcast along, and cast to its dtype.
 using GradientRule = std::function<Var(const Backward&, size_t input)>;
 
+// A random op as a draw of booleans, and a pure function of its inputs and that draw. A gradient then reuses the draw.
+struct Masking {
+  std::function<Var(const Inputs&, const Call&)> draw;
+  std::function<Vars(const Inputs&, const Var& mask, const Call&)> apply;
+};
+
+// In training, a weight that is given as this input becomes this output after each step.
+struct StateUpdate {
+  size_t input;
+  size_t output;
+};
+
+struct Nd4jSpelling;
+struct Node;
+
+// How an op is saved for ND4J, where its declared positions do not say it all.
+struct Nd4jSaving {
+  bool is_known = true;
+  std::string name{};      // Its name in ND4J's Java, if that differs.
+  std::string stand_in{};  // An op of the same inputs and attributes, which does the same outside training.
+  std::function<void(Nd4jSpelling&, const Node&)> respell{};
+};
+
 struct OpDecl {
   std::string name;
   std::string doc;
@@ -122,11 +145,18 @@ struct OpDecl {
   Behaviour behaviour = Behaviour::Pure;
   std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody> body{};
   GradientRule gradient_rule{};  // Without one, an expression's or a composite's gradient is derived from its body.
+  std::optional<Masking> masking{};
+  std::vector<StateUpdate> state_updates{};
+  Nd4jSaving saving{};
   std::vector<Sample> samples{};
+  // For an op that is made from another. Files keep the text, from which derive() makes it again.
+  const OpDecl* source = nullptr;
+  std::string derivation{};
 
   bool is_variadic() const { return !input_specs.empty() && input_specs.back().arity == Arity::Variadic; }
   bool is_expression() const { return std::holds_alternative<ExpressionBody>(body); }
   bool is_host_work() const;
+  bool has_attribute(std::string_view attribute) const;
   // Whether a size of its result is known only once it has run.
   bool sizes_depend_on_data() const;
 
@@ -136,6 +166,11 @@ struct OpDecl {
   OpDecl& inputs(std::initializer_list<InputSpec> specs);
   OpDecl& attributes(std::initializer_list<AttributeSpec> specs);
   OpDecl& irregular_nd4j(std::function<void(Nd4jCall&)> edit);
+  OpDecl& irregular_saving(std::function<void(Nd4jSpelling&, const Node&)> edit);
+  OpDecl& saved_as(std::string java_name);
+  OpDecl& not_in_nd4j(std::string stand_in = {});
+  OpDecl& masks(Masking form);
+  OpDecl& updates(std::initializer_list<StateUpdate> state);
   OpDecl& behaves(Behaviour how);
   OpDecl& kernel(KernelBody kernel_body);
   OpDecl& view(ViewBody view_body);

@@ -11,9 +11,7 @@ class Replay {
 
   Vars run(const Vars& inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) vars_[graph_.inputs[i]] = inputs[i];
-    ValueIds wanted = graph_.outputs;
-    wanted.erase(std::remove(wanted.begin(), wanted.end(), kAbsent), wanted.end());
-    for (const Node* node : graph_.nodes_leading_to(wanted)) {
+    for (const Node* node : graph_.nodes_leading_to(graph_.outputs)) {
       const Vars results = call(*node, find(node->inputs));
       for (size_t i = 0; i < node->outputs.size(); ++i) vars_[node->outputs[i]] = results[i];
     }

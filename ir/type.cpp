@@ -23,6 +23,14 @@ std::vector<Scalar> scalars_of(const NDArray& array) {
   return {staged.as<int64_t>(), staged.as<int64_t>() + count};
 }
 
+NDArray array_of_scalars(const std::vector<Scalar>& elements, DType dtype, const Shape& shape) {
+  NDArray array(dtype, shape);
+  const ArrayGuard written = ArrayGuard::write(array);
+  const View line = written.reshape({written.count()});
+  for (int64_t i = 0; i < std::ssize(elements); ++i) fill(Device::cpu(), line.select(0, i), elements[i]);
+  return array;
+}
+
 Dims to_dims(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 Shape to_shape(const Dims& dims) {

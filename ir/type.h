@@ -26,6 +26,9 @@ Type type_of(const NDArray& array);
 // In C order. It waits for the array's device.
 std::vector<Scalar> scalars_of(const NDArray& array);
 
+// On the host, from its elements in C order.
+NDArray array_of_scalars(const std::vector<Scalar>& elements, DType dtype, const Shape& shape);
+
 Dims to_dims(const Shape& shape);
 Shape to_shape(const Dims& dims);
 Dims bound(const Dims& dims, SizeBinding binding);

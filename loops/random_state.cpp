@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <random>
+#include <utility>
 
 namespace ndg::core {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 std::mutex mutex;
 std::optional<Draw> next_draw;
 bool was_seeded = false;
+thread_local std::optional<Draw> own_draw;
 
 // Forked workers that were never seeded must not all repeat their parent's stream.
 [[gnu::constructor]] void prepare_for_fork() {
@@ -42,12 +44,19 @@ void set_seed(uint64_t seed, Generator generator) {
   was_seeded = true;
 }
 
+OwnDraws::OwnDraws(uint64_t seed, uint64_t counter)
+    : outer_(std::exchange(own_draw, Draw{Generator::Philox, seed, counter})) {}
+
+OwnDraws::~OwnDraws() { own_draw = outer_; }
+
 Generator current_generator() {
+  if (own_draw) return own_draw->generator;
   const std::scoped_lock lock(mutex);
   return next_draw ? next_draw->generator : Generator::Philox;
 }
 
 Draw take_draw(int64_t elements) {
+  if (own_draw) return {own_draw->generator, own_draw->seed, own_draw->counter++};
   const std::scoped_lock lock(mutex);
   if (!next_draw) {
     std::random_device entropy;

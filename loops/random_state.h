@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace ndg::core {
 
@@ -22,5 +23,17 @@ Generator current_generator();
 Draw first_draw(uint64_t seed, Generator generator);
 // Returns the current draw, and advances. ND4J's generator advances by the count of elements that were filled.
 Draw take_draw(int64_t elements);
+
+// While it lives, this thread's draws count up from one of its own, and the process's generator is left alone.
+class OwnDraws {
+ public:
+  OwnDraws(uint64_t seed, uint64_t counter);
+  ~OwnDraws();
+  OwnDraws(const OwnDraws&) = delete;
+  OwnDraws& operator=(const OwnDraws&) = delete;
+
+ private:
+  std::optional<Draw> outer_;
+};
 
 }  // namespace ndg::core

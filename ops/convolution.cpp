@@ -1,5 +1,6 @@
 // Convolution and pooling: the general ops over [batch, channels, spatial...], and ND4J's forms of them.
 #include "helpers/windows.h"
+#include "ir/nd4j_spelling.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -180,7 +181,10 @@ OpDecl& declare_nd4j_window(Registry& ops, const char* name, const std::string& 
       .attributes({attr::integers("window").iargs(0, axes).optional(), attr::integers("strides", 1).iargs(axes, axes),
                    attr::integers("padding", 0).iargs(2 * axes, axes),
                    attr::integers("dilations", 1).iargs(3 * axes, axes),
-                   attr::integer("padding_mode", 0).iarg(4 * axes)});
+                   attr::integer("padding_mode", 0).iarg(4 * axes)})
+      .irregular_saving([axes](Nd4jSpelling& call, const Node& node) {
+        if (!node.attributes.has("window")) std::fill_n(call.iargs.begin(), axes, -1);
+      });
 }
 
 OpDecl& declare_nd4j_convolution(Registry& ops, const char* name, const char* doc, int axes, bool depthwise) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "loops/loops.h"
+#include "ir/nd4j_spelling.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -50,6 +51,13 @@ void place_lone_limit(Nd4jCall& call) {
   if (call.inputs.size() == 1) call.take_input(0, "limit");
   if (call.iargs.size() == 1) call.iargs.insert(call.iargs.begin(), 0);
   if (call.targs.size() == 1) call.targs.insert(call.targs.begin(), 0.0);
+}
+
+// ND4J reads all three from one list.
+void keep_bounds_together(Nd4jSpelling& call, const Node& node) {
+  if (call.targs.empty()) return;
+  call.iargs.clear();
+  call.targs = {node.attributes.scalar("start"), node.attributes.scalar("limit"), node.attributes.scalar("step")};
 }
 
 void declare_filled_like(Registry& ops, const char* name, std::initializer_list<const char*> aliases, int value) {
@@ -115,6 +123,7 @@ void declare_creation(Registry& ops) {
                    attr::number("limit").iarg(1).targ(1).or_input(1),
                    attr::number("step", 1).iarg(2).targ(2).or_input(2), attr::dtype("dtype").darg(0).optional()})
       .irregular_nd4j(place_lone_limit)
+      .irregular_saving(keep_bounds_together)
       .expression(range)
       .sample({}, {{"limit", 37}})
       .sample({}, {{"start", 2.5}, {"limit", -9}, {"step", -0.25}});

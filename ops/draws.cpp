@@ -2,13 +2,15 @@
 
 #include <numbers>
 
+#include "ops/compose.h"
+
 namespace ndg::core {
 namespace {
 
 constexpr double kTwoPi = 2 * std::numbers::pi;
 
 bool declares(const Call& call, std::string_view attribute) {
-  return std::ranges::count(call.op().attribute_specs, attribute, &AttributeSpec::name) > 0 && call.has(attribute);
+  return call.op().has_attribute(attribute) && call.has(attribute);
 }
 
 }  // namespace
@@ -71,6 +73,20 @@ Expr probability(const Call& call, const char* name) {
   const double p = call.number(name);
   require(p >= 0 && p <= 1, "attribute '{}': expected 0 to 1, got {}", name, p);
   return call.parameter(name);
+}
+
+// Run on ones, the op itself shows which elements it keeps.
+Masking dropout_masking(bool rescales) {
+  return {.draw =
+              [](const Inputs& x, const Call& call) {
+                return cast(x.builder.call(call.op(), {full(x.builder, x[0].type(), 1)}, call).front(), DType::Bool);
+              },
+          .apply =
+              [rescales](const Inputs& x, const Var& keeps, const Call& call) {
+                const bool divides = rescales && call.number("p") > 0;
+                const Var kept = divides ? invoke("div_scalar", {x[0]}, {{"scalar", call.get("p")}}) : x[0];
+                return Vars{select(keeps, kept, number_like(kept, 0))};
+              }};
 }
 
 OpDecl& declare_random(Registry& ops, const char* name, const char* doc) {

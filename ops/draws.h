@@ -43,6 +43,9 @@ class Draws {
 // An attribute that must lie from 0 to 1.
 Expr probability(const Call& call, const char* name);
 
+// For an op that keeps each element with the probability "p", and may then divide by that.
+Masking dropout_masking(bool rescales);
+
 // A random op, with the attribute "dtype".
 OpDecl& declare_random(Registry& ops, const char* name, const char* doc);
 

@@ -2,6 +2,7 @@
 #include "helpers/indexing.h"
 
 #include "loops/loops.h"
+#include "ir/nd4j_spelling.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
@@ -172,6 +173,9 @@ void declare_joins(Registry& ops) {
       .irregular_nd4j([](Nd4jCall& call) {
         if (!call.bargs.empty() && call.bargs[0]) call.take_input(call.inputs.size() - 1, "axis");
       })
+      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+        if (call.place_input("axis", call.inputs.size())) call.bargs = {true};
+      })
       .kernel({.infer = concatenated_type, .run = concatenate})
       .gradient(rules::concat)
       .sample({block, SampleInput{{3, 2, 12}}, block}, {{"axis", -2}});
@@ -198,6 +202,7 @@ void declare_joins(Registry& ops) {
       .irregular_nd4j([](Nd4jCall& call) {
         if (call.inputs.size() == 2) call.take_input(0, "axis");
       })
+      .irregular_saving([](Nd4jSpelling& call, const Node&) { call.place_input("axis", 0); })
       .behaves(Behaviour::View)
       .composite(split)
       .sample({block}, {{"count", 2}, {"axis", 2}});

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -60,14 +62,109 @@ Var binary_cross_entropy(const Var& predictions, const Var& labels, const Call& 
   return 0 - (term(predictions, labels) + term(1 - predictions, 1 - labels));
 }
 
+Var hinge(const Var& logits, const Var& labels, const Call& /*call*/) {
+  return invoke("relu", {1 - (labels * 2 + -1) * logits});
+}
+
+Var huber(const Var& predictions, const Var& labels, const Call& call) {
+  const double delta = call.number("delta");
+  const Var error = predictions - labels;
+  const Var size = invoke("abs", {error});
+  return select(invoke("lessthanorequal_scalar", {size}, {{"scalar", delta}}), invoke("square", {error}) * 0.5,
+                (size + -0.5 * delta) * delta);
+}
+
+Var log_poisson(const Var& log_rates, const Var& counts, const Call& call) {
+  Var loss = invoke("exp", {log_rates}) - counts * log_rates;
+  if (!call.flag("full")) return loss;
+  // Stirling's series has no value at 0, where the term that it stands for is 0.
+  const Var is_positive = invoke("greaterthan_scalar", {counts}, {{"scalar", 0}});
+  const Var z = select(is_positive, counts, number_like(counts, 1));
+  const Var stirling = z * invoke("log", {z}) - z + invoke("log", {z * (2 * std::numbers::pi)}) * 0.5;
+  return loss + select(is_positive, stirling, number_like(stirling, 0));
+}
+
+Var sigmoid_cross_entropy(const Var& logits, const Var& labels, const Call& call) {
+  const double smoothing = call.number("label_smoothing");
+  return invoke("softplus", {logits}) - logits * (smoothing == 0 ? labels : labels * (1 - smoothing) + smoothing / 2);
+}
+
+Var cosine_distance(const Var& predictions, const Var& labels, const Call& call) {
+  return 1 - invoke("reduce_sum", {predictions * labels}, {{"axes", call.get("axis")}, {"keep_dims", true}});
+}
+
+// The mean of (a - b)^2 over the pairs of some numbers is twice their variance.
+Var pairwise_squared_error(const Var& predictions, const Var& labels, const Call& call) {
+  call.expect_rank_from(0, 1);
+  Axes axes = all_axes(predictions.rank());
+  axes.erase(axes.begin());
+  const bool has_pairs = product(slice(predictions.shape(), 1, predictions.rank())) > 1;
+  return invoke("reduce_variance", {predictions - labels},
+                {{"axes", axes}, {"keep_dims", true}, {"bias_corrected", has_pairs}}) * 2;
+}
+
+// A class that is ruled out by a logit of -inf, and is not the label, costs nothing.
+Var cross_entropy_along(int64_t axis, const Var& logits, const Var& targets) {
+  const Var logarithms = invoke("log_softmax", {logits}, {{"axis", axis}});
+  const Var is_free = invoke("boolean_and", {invoke("isinf", {logarithms}), invoke("boolean_not", {targets})});
+  return invoke("reduce_sum", {0 - targets * select(is_free, number_like(logarithms, 0), logarithms)}, {{"axes", axis}});
+}
+
 Var softmax_cross_entropy(const Var& logits, const Var& labels, const Call& call) {
   call.expect_rank_from(0, 1);
   const double smoothing = call.number("label_smoothing");
   const Var targets =
       smoothing == 0 ? labels : labels * (1 - smoothing) + smoothing / static_cast<double>(logits.size(-1).value());
-  // A class that is ruled out by a logit of -inf, and is not the label, costs nothing.
-  const Var costs = select(targets, targets * invoke("log_softmax", {logits}), targets);
-  return invoke("reduce_sum", {0 - costs}, {{"axes", -1}});
+  return cross_entropy_along(-1, logits, targets);
+}
+
+Var sparse_cross_entropy(const Inputs& x, const Call& call) {
+  call.expect_rank_from(1, 1);
+  call.expect_shape(0, slice(x[1].shape(), 0, x[1].rank() - 1));
+  // Past the last class, a negative label is out of range, and does not count from the end.
+  const Var labels = cast(x[0], DType::Int64);
+  const Var places = select(invoke("lessthan_scalar", {labels}, {{"scalar", 0}}),
+                            labels - size_value(x.builder, x[1].size(-1)), labels);
+  const Var chosen = invoke("take_along_axis", {invoke("log_softmax", {x[1]}), expand(places, -1)}, {{"axis", -1}});
+  return invoke("neg", {reshape(chosen, x[0].shape())});
+}
+
+void declare_unweighted(Registry& ops) {
+  constexpr TypeSet kReal = TypeSet::Floating;
+  const SampleInput logits{{5, 12}};
+  const SampleInput probabilities{{5, 12}, 0.1, 0.9};
+  ops.declare("l2_loss", "Half the sum of squares.")
+      .inputs({{"x", kReal}})
+      .composite([](const Inputs& x, const Call&) {
+        return cast(invoke("reduce_sqnorm", {cast(x[0], compute_type(x[0].dtype()))}) * 0.5, x[0].dtype());
+      })
+      .sample({logits});
+  ops.declare("softmax_cross_entropy_loss_with_logits", "The cross-entropy of logits along an axis.")
+      .inputs({{"logits", kReal}, "labels"})
+      .attributes({attr::integer("axis", -1).iarg(0)})
+      .composite([](const Inputs& x, const Call& call) {
+        call.expect_shape(1, x[0].shape());
+        const DType dtype = compute_type(call.common_dtype());
+        return cast(cross_entropy_along(call.integer("axis"), cast(x[0], dtype), cast(x[1], dtype)), x[0].dtype());
+      })
+      .sample({logits, probabilities})
+      .sample({logits, probabilities}, {{"axis", 0}});
+  ops.declare("sparse_softmax_cross_entropy_loss_with_logits",
+              "The cross-entropy of logits along the last axis, for labels that are the numbers of classes.")
+      .inputs({{"labels", TypeSet::Integer}, {"logits", kReal}})
+      .composite(sparse_cross_entropy)
+      .sample({SampleInput{{5}, 0, 12, DType::Int32}, logits});
+  ops.declare("weighted_cross_entropy_with_logits",
+              "The binary cross-entropy of logits, in which the term for a positive target is multiplied by a weight.")
+      .inputs({"targets", {"logits", kReal}, "weights"})
+      .composite([](const Inputs& x, const Call& call) {
+        call.expect_shape(0, x[1].shape());
+        call.expect_broadcast_to(2, x[1].shape());
+        const auto wide = [&](size_t input) { return cast(x[input], compute_type(x[1].dtype())); };
+        const Var positive = wide(2) * wide(0) * invoke("softplus", {0 - wide(1)});
+        return cast(positive + (1 - wide(0)) * invoke("softplus", {wide(1)}), x[1].dtype());
+      })
+      .sample({probabilities, logits, SampleInput{{12}, 0, 2}});
 }
 
 }  // namespace
@@ -81,6 +178,19 @@ void declare_losses(Registry& ops) {
   declare_loss(ops, "softmax_cross_entropy_loss", "The cross-entropy of logits along the last axis.",
                softmax_cross_entropy, {5})
       .attributes({attr::number("label_smoothing", 0).targ(0)});
+  declare_loss(ops, "sigm_cross_entropy_loss", "The binary cross-entropy of logits.", sigmoid_cross_entropy, {5, 1})
+      .attributes({attr::number("label_smoothing", 0).targ(0)});
+  declare_loss(ops, "hinge_loss", "max(0, 1 - y predictions), where y is -1 for a label of 0 and 1 for one of 1.", hinge, {5, 1});
+  declare_loss(ops, "huber_loss", "Half the squared error up to delta, and linear beyond.", huber, {5, 1})
+      .attributes({attr::number("delta", 1).targ(0)});
+  declare_loss(ops, "log_poisson_loss",
+               "e^predictions - labels predictions. If full, Stirling's approximation of log(labels!) is added.", log_poisson, {5, 1})
+      .attributes({attr::flag("full").iarg(1)});
+  declare_loss(ops, "cosine_distance_loss", "1 less the dot product of unit vectors along an axis, which is kept.", cosine_distance, {5, 1})
+      .attributes({attr::integer("axis", -1).iarg(1)});
+  declare_loss(ops, "mean_pairwssqerr_loss",
+               "For each example, the mean over pairs of its elements of the squared difference between their errors.", pairwise_squared_error, {5, 1});
+  declare_unweighted(ops);
 }
 
 }  // namespace ndg::core

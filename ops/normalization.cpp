@@ -1,3 +1,4 @@
+#include "ir/nd4j_spelling.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -141,6 +142,11 @@ void declare_normalization(Registry& ops) {
                optional("beta", TypeSet::Floating)})
       .attributes({attr::integers("axes", -1).iargs(2), attr::number("epsilon", 1e-5).targ(0)})
       .irregular_nd4j(place_gamma_and_beta)
+      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+        const std::vector<bool> is_given = call.drop_absent(3, 2);
+        call.iargs.resize(std::max<size_t>(call.iargs.size(), 2));
+        std::ranges::copy(is_given, call.iargs.begin());
+      })
       .composite(batchnorm)
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{5}}, SampleInput{{5}, 0.5, 2}, SampleInput{{5}}, SampleInput{{5}}},
               {{"axes", 1}})

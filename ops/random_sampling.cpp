@@ -137,6 +137,7 @@ void declare_random_sampling(Registry& ops) {
       .inputs({{"x", TypeSet::Floating}})
       .attributes({attr::number("p").targ(0), attr::integers("noise_shape").or_input(1).optional(), seed_at(0)})
       .expression(dropout)
+      .masks(dropout_masking(true))
       .sample({SampleInput{{3, 5, 12}}}, {{"p", 0.6}})
       .sample({SampleInput{{3, 5, 12}}}, {{"p", 0.6}, {"noise_shape", Axes{5, 1}}});
 

@@ -138,6 +138,27 @@ void declare_waiting_times(Registry& ops) {
       .attributes({attr::number("alpha", 1).targ(0), attr::number("beta", 1).targ(1)});
 }
 
+Masking alpha_masking() {
+  return {.draw =
+              [](const Inputs& x, const Call& call) {
+                const Var ones = full(x.builder, x[0].type(), 1);
+                return cast(invoke("dropout_unscaled", {ones}, {{"p", call.get("p")}, {"seed", call.get("seed")}}), DType::Bool);
+              },
+          .apply =
+              [](const Inputs& x, const Var& keeps, const Call& call) {
+                return Vars{select(keeps, x[0], number_like(x[0], call.scalar("alpha"))) * call.scalar("a") + call.scalar("b")};
+              }};
+}
+
+Masking merge_masking() {
+  return {.draw =
+              [](const Inputs& x, const Call& call) {
+                const Vars marks = {full(x.builder, x[0].type(), 0), full(x.builder, x[1].type(), 1)};
+                return cast(x.builder.call(call.op(), marks, call).front(), DType::Bool);
+              },
+          .apply = [](const Inputs& x, const Var& takes_y, const Call&) { return Vars{select(takes_y, x[1], x[0])}; }};
+}
+
 void declare_masks(Registry& ops) {
   const SampleInput block{{3, 5, 12}};
   const auto declare = [&](int64_t number, const char* name, const char* doc,
@@ -147,26 +168,29 @@ void declare_masks(Registry& ops) {
                                return apply(draws.unit() < probability(call, "p"), x[0], call);
                              })
         .inputs({{"x", TypeSet::Floating}})
-        .attributes({attr::number("p").targ(0)})
+        .attributes({attr::number("p").targ(0), attr::integer("seed", 0)})
         .sample({block}, {{"p", 0.6}});
   };
   declare(1, "dropout_unscaled", "x with probability p, and else 0.",
-          [](const Expr& keeps, const Expr& x, const Call&) { return select(keeps, x, 0); });
+          [](const Expr& keeps, const Expr& x, const Call&) { return select(keeps, x, 0); })
+      .masks(dropout_masking(false));
   declare(2, "dropout_inverted", "x / p with probability p, and else 0.",
-          [](const Expr& keeps, const Expr& x, const Call& call) { return select(keeps, x / call.parameter("p"), 0); });
+          [](const Expr& keeps, const Expr& x, const Call& call) { return select(keeps, x / call.parameter("p"), 0); })
+      .masks(dropout_masking(true));
   declare(12, "alpha_dropout", "a x + b with probability p, and else a alpha + b.",
           [](const Expr& keeps, const Expr& x, const Call& call) {
             return call.parameter("a") * select(keeps, x, call.parameter("alpha")) + call.parameter("b");
           })
       .attributes({attr::number("a", 1).targ(1), attr::number("b", 0).targ(2),
-                   attr::number("alpha", -1.7580993408473766).targ(3)});
-
+                   attr::number("alpha", -1.7580993408473766).targ(3)})
+      .masks(alpha_masking());
   declare_transform(ops, 3, "probabilistic_merge", "y with probability threshold, and else x.",
                     [](const Draws& draws, Terms& x, const Call& call) {
                       return select(draws.bernoulli(call.parameter("threshold")), x[1], x[0]);
                     })
       .inputs({{"x", TypeSet::Floating}, {"y", TypeSet::Floating}})
       .attributes({attr::number("threshold").targ(0)})
+      .masks(merge_masking())
       .sample({block, block}, {{"threshold", 0.3}});
 }
 

@@ -1,3 +1,4 @@
+#include "ir/nd4j_spelling.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -160,6 +161,14 @@ Vars lstm_layer(const Inputs& x, const Call& call) {
   return wanted;
 }
 
+std::vector<std::string> parameters_of(size_t role, int64_t activation) {
+  std::vector<std::string> names;
+  if ((activation >= Affine && activation <= ScaledTanh) || activation == Elu)
+    names.push_back(fmt::format("{}_alpha", kActivationRoles.at(role)));
+  if (activation == Affine || activation == ScaledTanh) names.push_back(fmt::format("{}_beta", kActivationRoles.at(role)));
+  return names;
+}
+
 // Flags say which optional inputs there are, and only the activations that have an alpha or a beta are given one.
 void place_lstm_arguments(Nd4jCall& call) {
   for (size_t input = Bias; input <= Peepholes && input - Bias < call.bargs.size(); ++input) {
@@ -171,14 +180,19 @@ void place_lstm_arguments(Nd4jCall& call) {
   }
   size_t next = 1;
   for (size_t role = 0; role < kActivationRoles.size() && role + 2 < call.iargs.size(); ++role) {
-    const int64_t activation = call.iargs[role + 2];
-    const auto take = [&](std::string_view name) {
-      if (next < call.targs.size())
-        call.named.emplace_back(fmt::format("{}_{}", kActivationRoles.at(role), name), call.targs[next++]);
-    };
-    if ((activation >= Affine && activation <= ScaledTanh) || activation == Elu) take("alpha");
-    if (activation == Affine || activation == ScaledTanh) take("beta");
+    for (const std::string& name : parameters_of(role, call.iargs[role + 2])) {
+      if (next < call.targs.size()) call.named.emplace_back(name, call.targs[next++]);
+    }
   }
+}
+
+void spell_lstm_arguments(Nd4jSpelling& call, const Node& node) {
+  std::ranges::copy(call.drop_absent(Bias, Peepholes - Bias + 1), call.bargs.begin());
+  for (size_t role = 0; role < kActivationRoles.size(); ++role) {
+    for (const std::string& name : parameters_of(role, call.iargs[role + 2]))
+      call.targs.push_back(node.attributes.scalar(name));
+  }
+  call.named.clear();
 }
 
 SampleInput small(const Shape& shape) { return {shape, -1, 1}; }
@@ -214,6 +228,7 @@ void declare_recurrent(Registry& ops) {
                    attr::flag("return_sequence", true).barg(5), attr::flag("return_last_output").barg(6),
                    attr::flag("return_last_cell").barg(7)})
       .irregular_nd4j(place_lstm_arguments)
+      .irregular_saving(spell_lstm_arguments)
       .composite(lstm_layer)
       .sample({small({5, 3, 6}), small({6, 16}), small({4, 16}), small({16})})
       .sample({small({3, 6, 5}), small({2, 6, 16}), small({2, 4, 16}), std::nullopt,

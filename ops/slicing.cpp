@@ -1,4 +1,5 @@
 // Blocks cut out of an array, and arrays grown by repeating or padding.
+#include "ir/nd4j_spelling.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -136,6 +137,10 @@ void declare_slicing(Registry& ops) {
                    attr::integer("ellipsis_mask", 0).iarg(1), attr::integer("end_mask", 0).iarg(2),
                    attr::integer("new_axis_mask", 0).iarg(3), attr::integer("shrink_axis_mask", 0).iarg(4)})
       .irregular_nd4j(split_iargs(5, {"begin", "end", "strides"}))
+      .irregular_saving([](Nd4jSpelling& call, const Node& node) {
+        if (call.named_inputs.size() == 2 && node.attributes.has("begin"))
+          call.add_constant("strides", Axes(node.attributes.sizes("begin").size(), 1));
+      })
       .behaves(Behaviour::View)
       .composite(strided_slice)
       .sample(
@@ -154,6 +159,11 @@ void declare_slicing(Registry& ops) {
       .inputs({"x", optional("value_array")})
       .attributes(
           {attr::integers("paddings").or_input(1), attr::integer("mode", 0).iarg(0), attr::number("value", 0).targ(0)})
+      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+        for (NDArray& paddings : call.constants) {
+          if (paddings.count() % 2 == 0) paddings = paddings.view({paddings.count() / 2, 2}, {2, 1});
+        }
+      })
       .composite(pad)
       .sample({block}, {{"paddings", Axes{0, 1, 0, 0, 2, 3}}, {"value", 1}})
       .sample({block}, {{"paddings", Axes{2, 1, 0, 4, 2, 3}}, {"mode", 1}});

@@ -1,5 +1,6 @@
 // Ops that show the same elements under another shape, and the one that copies them.
 #include "loops/loops.h"
+#include "ir/nd4j_spelling.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
@@ -95,6 +96,7 @@ void declare_primitive_views(Registry& ops) {
       .inputs({any_array()})
       .attributes({attr::integers("shape", Axes()).iargs().or_input(1)})
       .irregular_nd4j(drop_order_mark)
+      .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs.insert(call.iargs.begin(), -'c'); })
       .view({.infer = reshaped_type, .look = reshaped})
       .gradient(rules::reshape)
       .sample({block}, {{"shape", Axes{-1, 4}}})
@@ -147,6 +149,12 @@ void declare_views(Registry& ops) {
       .gradient(rules::unchanged)
       .sample({block});
 
+  ops.declare("stop_gradient", "x itself, which no gradient passes back through.")
+      .also({"StopGradient"})
+      .inputs({any_array()})
+      .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
+      .gradient([](const Backward&, size_t) { return Var(); })
+      .sample({block});
   ops.declare("expand_dims", "x with a new axis of size 1.")
       .inputs({any_array()})
       .attributes({attr::integer("axis", 0).iarg(0).or_input(1)})

@@ -1,11 +1,12 @@
 #include "ops/gradients/gradient_ops.h"
 
-#include <map>
-#include <mutex>
+#include <sstream>
 
 #include "ir/replay.h"
 #include "loops/derivative.h"
 #include "ops/compose.h"
+#include "ops/gradients/derived_ops.h"
+#include "ops/gradients/noise.h"
 #include "ops/gradients/reverse_mode.h"
 
 namespace ndg::core {
@@ -14,28 +15,9 @@ namespace {
 bool is_real(const Var& gradient) { return gradient && is_floating(gradient.dtype()); }
 Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
 
-// An op with `count` optional inputs and the attributes of `source`, made once for each key.
-template <typename Key, typename Define>
-const OpDecl& derived_op(const OpDecl& source, const Key& key, size_t count, const Define& define) {
-  static std::mutex mutex;
-  static auto* const made = new std::map<std::pair<const OpDecl*, Key>, OpDecl>;
-  const std::scoped_lock lock(mutex);
-  if (const auto found = made->find({&source, key}); found != made->end()) return found->second;
-  OpDecl op{.name = {}, .doc = {}, .attribute_specs = source.attribute_specs};
-  op.input_specs.assign(count, optional("x", TypeSet::Any));
-  define(op);
-  return made->emplace(std::pair(&source, key), std::move(op)).first->second;
-}
-
-Call forward_call(const OpDecl& op, const Call& call, size_t inputs) {
-  InputTypes types;
-  for (size_t i = 0; i < inputs; ++i) types.push_back(call.has_input(i) ? std::optional(call.input(i)) : std::nullopt);
-  return {op, types, static_cast<const Attributes&>(call)};
-}
-
 // The expression for one input's gradient, at each index of an expression's loop.
 const OpDecl& derivative_of(const OpDecl& op, size_t input, size_t inputs, size_t outputs) {
-  return derived_op(op, std::array{input, inputs, outputs}, inputs + outputs, [&](OpDecl& derived) {
+  return derived_op(op, fmt::format("derivative {} {} {}", input, inputs, outputs), inputs + outputs, [&](OpDecl& derived) {
     derived.name = fmt::format("{}'{}", op.name, input);
     derived.expression([&op, input, inputs](Terms& x, const Call& call) {
       const Loop forward = trace_expression(forward_call(op, call, inputs));
@@ -85,6 +67,7 @@ Vars primitive_gradients(Builder& builder, const Call& call, const Vars& x, cons
   const OpDecl& op = call.op();
   if (!op.gradient_rule && !op.is_expression()) fail(Status::Unsupported, "{} has no gradient", op.name);
   const Vars y = builder.call(op, x, call);
+  dy.resize(y.size());
   for (size_t i = 0; i < dy.size(); ++i) dy[i] = is_real(dy[i]) && is_real(y[i]) ? cast(dy[i], y[i].dtype()) : Var();
   Vars gradients(wanted.size());
   if (std::ranges::none_of(dy, is_real)) return gradients;
@@ -110,21 +93,45 @@ Vars composite_gradients(Builder& builder, const Call& call, const Vars& x, cons
   const Vars inputs = stand_ins(x);
   const Vars upstream = stand_ins(dy);
   Graph graph = apart.finish(apart.call(call.op(), inputs, call));
-  if (draws_random_numbers(graph)) fail(Status::Unsupported, "it has no gradient, as it is random");
 
   ValueIds sources;
-  for (const size_t input : wanted) sources.push_back(inputs[input].id());
+  for (const size_t input : wanted) {
+    require(static_cast<bool>(inputs[input]), "input {} is missing", input);
+    sources.push_back(inputs[input].id());
+  }
   ReverseMode reverse(graph, sources);
-  for (size_t i = 0; i < upstream.size(); ++i) reverse.seed(graph.outputs[i], upstream[i].id());
+  for (size_t i = 0; i < std::min(upstream.size(), graph.outputs.size()); ++i) reverse.seed(graph.outputs[i], upstream[i].id());
   reverse.run();
   graph.outputs.clear();
-  for (const ValueId source : sources) graph.outputs.push_back(reverse.gradient(source));
+  for (const ValueId source : sources)
+    graph.outputs.push_back(reverse.gradient(source));
+  if (std::ranges::any_of(graph.nodes_leading_to(graph.outputs), &Node::is_random))
+    fail(Status::Unsupported, "it has no gradient, as it is random");
   return replay(builder, graph, operands);
 }
 
-OpDecl helper_op(const char* name, std::initializer_list<InputSpec> inputs, Var (*trace)(const Inputs&, const Call&)) {
-  OpDecl op{.name = name, .doc = {}};
-  return op.inputs(inputs).composite(trace);
+Var sum_of_gradients(const Inputs& x, const Call& /*call*/) {
+  Var total;
+  for (const Var& part : x.all) total = !is_real(part) ? total : total ? total + part : part;
+  return total ? total : none(x.builder);
+}
+
+Var or_zeros(const Inputs& x, const Call& /*call*/) {
+  // A loop of no steps does not know the shape of what it would have stacked.
+  const bool is_given = is_real(x[0]) && is_real(x[1]) && product(x[0].shape()) > 0;
+  return is_given ? cast(x[1], x[0].dtype()) : full(x.builder, x[0].type(), 0);
+}
+
+Var seed(const Inputs& x, const Call& call) {
+  if (!is_real(x[0])) return none(x.builder);
+  if (!x[1]) return full(x.builder, x[0].type(), 1);
+  call.expect_shape(1, x[0].shape());
+  return cast(x[1], x[0].dtype());
+}
+
+Var refuse_real(const Inputs& x, const Call& /*call*/) {
+  if (std::ranges::any_of(x.all, is_real)) fail(Status::Unsupported, "it has no gradient, as it is random");
+  return none(x.builder);
 }
 
 }  // namespace
@@ -149,53 +156,50 @@ const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, siz
     for (Var& gradient : gradients) gradient = gradient ? gradient : none(given.builder);
     return gradients;
   };
-  return derived_op(op, std::pair(wanted, outputs), wanted.size() + outputs, [&](OpDecl& derived) {
+  std::string flags;
+  for (const bool is_wanted : wanted) flags += is_wanted ? '1' : '0';
+  return derived_op(op, fmt::format("gradient {} {}", outputs, flags), wanted.size() + outputs, [&](OpDecl& derived) {
     derived.name = "gradient of " + op.name;
     derived.composite(trace);
   });
 }
 
-const OpDecl& gradient_sum() {
-  static const auto* const op =
-      new OpDecl(helper_op("sum of gradients", {variadic("gradients")}, [](const Inputs& x, const Call&) {
-        Var total;
-        for (const Var& part : x.all) total = !is_real(part) ? total : total ? total + part : part;
-        return total ? total : none(x.builder);
-      }));
-  return *op;
+const Registry& gradient_helpers() {
+  static const Registry* const all = [] {
+    auto* ops = new Registry;
+    ops->declare("sum of gradients", "").inputs({variadic("gradients")}).composite(sum_of_gradients);
+    ops->declare("gradient", "").inputs({"value", optional("gradient")}).composite(or_zeros);
+    ops->declare("upstream gradient", "").inputs({{"value", TypeSet::Any}, optional("upstream")}).composite(seed);
+    ops->declare("gradient of a draw", "").inputs({variadic("gradients")}).composite(refuse_real);
+    ops->declare("recorded draw", "")
+        .inputs({variadic("values", TypeSet::Any)})
+        .composite([](const Inputs& x, const Call&) { return x[0]; })
+        .gradient([](const Backward& at, size_t input) {
+          return input == 0 ? Var() : refuse_real({at.x[0].builder(), at.dy}, at.call);
+        });
+    ops->build_indexes();
+    return ops;
+  }();
+  return *all;
 }
 
-const OpDecl& gradient_or_zeros() {
-  static const auto* const op =
-      new OpDecl(helper_op("gradient", {"value", optional("gradient")}, [](const Inputs& x, const Call&) {
-        // A loop of no steps does not know the shape of what it would have stacked.
-        const bool is_given = is_real(x[0]) && is_real(x[1]) && product(x[0].shape()) > 0;
-        return is_given ? cast(x[1], x[0].dtype()) : full(x.builder, x[0].type(), 0);
-      }));
-  return *op;
-}
-
-const OpDecl& gradient_seed() {
-  static const auto* const op = new OpDecl(helper_op(
-      "upstream gradient", {{"value", TypeSet::Any}, optional("upstream")}, [](const Inputs& x, const Call& call) {
-        if (!is_real(x[0])) return none(x.builder);
-        if (!x[1]) return full(x.builder, x[0].type(), 1);
-        call.expect_shape(1, x[0].shape());
-        return cast(x[1], x[0].dtype());
-      }));
-  return *op;
-}
-
-const OpDecl& missing_gradient() {
-  static const auto* const op =
-      new OpDecl(helper_op("gradient of a region", {variadic("gradients")}, [](const Inputs& x, const Call&) {
-        if (std::ranges::any_of(x.all, is_real)) fail(Status::Unsupported, "it has no gradient, as it is random");
-        return none(x.builder);
-      }));
-  return *op;
+const OpDecl& derive(const OpDecl& op, std::string_view derivation) {
+  constexpr size_t kMostOutputs = 1 << 16;
+  std::istringstream words{std::string(derivation)};
+  std::string kind;
+  std::string flags;
+  size_t count = 0;
+  words >> kind >> count >> flags;
+  if (kind == "mask" && op.masking) return mask_of(op);
+  if (kind == "masked" && op.masking && count <= op.input_specs.size()) return with_mask(op, count);
+  require(kind == "gradient" && count <= kMostOutputs, "no op is derived from {} by {:?}", op.name, derivation);
+  std::vector<bool> wanted;
+  for (const char flag : flags) wanted.push_back(flag == '1');
+  return gradient_of(op, wanted, count);
 }
 
 bool is_differentiable(const OpDecl& op) {
+  if (op.masking) return true;
   if (op.samples.empty() || op.sizes_depend_on_data()) return false;
   const Sample& sample = op.samples.front();
   const Attributes attributes(op.attribute_specs, sample.attributes);

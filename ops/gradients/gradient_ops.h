@@ -1,10 +1,10 @@
-// The ops that gradient graphs are made of. They are in no registry, and last as long as the process.
+// The ops that gradient graphs are made of. Users cannot call them, and they last as long as the process.
 //
 // A graph is differentiated before its dtypes are known. So a gradient that is not floating stands for none at all, and
 // tracing drops whatever only such gradients reach.
 #pragma once
 
-#include "ir/op_decl.h"
+#include "ops/registry.h"
 
 namespace ndg::core {
 
@@ -12,14 +12,20 @@ namespace ndg::core {
 // the op's outputs, which may be absent. It gives the gradient of each wanted input.
 const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, size_t outputs);
 
+// The op whose `derivation` is this text.
+const OpDecl& derive(const OpDecl& op, std::string_view derivation);
+
+const Registry& gradient_helpers();
 // Of any number of gradients.
-const OpDecl& gradient_sum();
+inline const OpDecl& gradient_sum() { return gradient_helpers().at("sum of gradients"); }
 // From a value and its gradient, which may be absent or none.
-const OpDecl& gradient_or_zeros();
+inline const OpDecl& gradient_or_zeros() { return gradient_helpers().at("gradient"); }
 // From a value and a caller's gradient for it, or ones if that is absent.
-const OpDecl& gradient_seed();
+inline const OpDecl& gradient_seed() { return gradient_helpers().at("upstream gradient"); }
 // Fails if any of the gradients that it is given is not none.
-const OpDecl& missing_gradient();
+inline const OpDecl& missing_gradient() { return gradient_helpers().at("gradient of a draw"); }
+// Gives its first input. The others are those of the op that drew it, and a gradient that would reach them is an error.
+inline const OpDecl& recorded_draw() { return gradient_helpers().at("recorded draw"); }
 
 // Whether the first of its samples has a gradient.
 bool is_differentiable(const OpDecl& op);

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "ops/gradients/gradient_ops.h"
+#include "ops/gradients/noise.h"
 #include "ops/registry.h"
 
 namespace ndg::core {
@@ -70,17 +71,13 @@ ValueIds captures_of(const Node& node, size_t regions) {
   return all;
 }
 
-bool is_random(const Node& node) {
-  return (node.op != nullptr && node.op->behaviour == Behaviour::Random) ||
-         std::ranges::any_of(node.regions, [](const Region& region) { return draws_random_numbers(*region.graph); });
-}
-
 }  // namespace
 
-bool draws_random_numbers(const Graph& graph) { return std::ranges::any_of(graph.nodes, is_random); }
-
 ReverseMode::ReverseMode(Graph& graph, const ValueIds& sources)
-    : graph_(graph), varies_(graph.values.size()), parts_(graph.values.size()) {
+    : graph_(graph) {
+  separate_noise(graph);
+  varies_.resize(graph.values.size());
+  parts_.resize(graph.values.size());
   for (const ValueId source : sources) varies_[source] = true;
   for (const Node& node : graph.nodes) {
     if (varying(node.kind == Node::Kind::Op ? node.inputs : node.uses()).empty()) continue;
@@ -204,7 +201,7 @@ void ReverseMode::run() {
     name_ = node.name;
     if (node.kind == Node::Kind::Op) {
       reverse_op(node);
-    } else if (!is_random(node)) {
+    } else if (!node.is_random()) {
       node.kind == Node::Kind::If ? reverse_branch(node) : reverse_loop(node);
     } else {
       ValueIds upstream;

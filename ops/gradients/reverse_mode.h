@@ -34,6 +34,4 @@ class ReverseMode {
   std::string name_;
 };
 
-bool draws_random_numbers(const Graph& graph);
-
 }  // namespace ndg::core

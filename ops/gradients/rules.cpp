@@ -13,6 +13,15 @@ Var added_into_zeros(const Backward& at, const Var& indices) {
   return invoke("put", {zeros_like(at.x[0]), indices, at.dy[0]}, {{"axis", axis_of(at)}, {"combine", "add"}});
 }
 
+Var shared_by_extremes(const Backward& at, size_t input) {
+  const auto at_updates = [&](const Var& x) { return core::take(x, at.x[1], axis_of(at)); };
+  const auto is_equal = [&](const Var& a, const Var& b) { return cast(invoke("equals", {a, b}), at.y[0].dtype()); };
+  const Var stays = is_equal(at.x[0], at.y[0]);
+  const Var wins = is_equal(at.x[2], at_updates(at.y[0]));
+  const Var share = at.dy[0] / invoke("put", {stays, at.x[1], wins}, {{"axis", axis_of(at)}, {"combine", "add"}});
+  return input == 0 ? share * stays : at_updates(share) * wins;
+}
+
 }  // namespace
 
 Var unchanged(const Backward& at, size_t /*input*/) { return at.dy[0]; }
@@ -57,6 +66,7 @@ Var put(const Backward& at, size_t input) {
   const Var& indices = at.x[1];
   const std::string& combine = at.call.text("combine");
   if (combine == "add") return input == 0 ? at.dy[0] : core::take(at.dy[0], indices, axis);
+  if (combine == "max" || combine == "min") return shared_by_extremes(at, input);
   if (combine != "replace") fail(Status::Unsupported, "it has no gradient if combine is {}", combine);
   if (input == 0) return invoke("put", {at.dy[0], indices, zeros_like(at.x[2])}, {{"axis", axis}});
 

@@ -80,11 +80,18 @@ Var uniform_below(const Inputs& x, const Call& call, const Var& probability) {
   return invoke("less", {draw(x, call, "randomuniform", {DType::Float32, x[0].shape()}, {}), probability});
 }
 
-Vars dropout(const Inputs& x, const Call& call) {
-  if (!call.flag("training_mode")) return {x[0], full(x.builder, {DType::Bool, x[0].shape()}, 1)};
-  const Var kept_share = 1.0 - (x[1] ? x[1] : number_like(x[0], 0.5));
-  const Var mask = uniform_below(x, call, kept_share);
-  return {select(mask, cast(x[0] / kept_share, x[0].dtype()), number_like(x[0], 0)), mask};
+Var kept_share(const Inputs& x, const Call& call) {
+  return 1.0 - (x[1] ? x[1] : number_like(x[0], call.scalar("ratio")));
+}
+
+Var draw_dropout(const Inputs& x, const Call& call) {
+  return call.flag("training_mode") ? uniform_below(x, call, kept_share(x, call))
+                                    : full(x.builder, {DType::Bool, x[0].shape()}, 1);
+}
+
+Vars apply_dropout(const Inputs& x, const Var& mask, const Call& call) {
+  if (!call.flag("training_mode")) return {x[0], mask};
+  return {select(mask, cast(x[0] / kept_share(x, call), x[0].dtype()), number_like(x[0], 0)), mask};
 }
 
 void declare_random(Registry& ops) {
@@ -113,7 +120,8 @@ void declare_random(Registry& ops) {
   });
   random("Dropout", "data ratio? training_mode?")
       .attributes({attr::number("ratio", 0.5), attr::flag("training_mode").or_input(2)})
-      .composite(dropout);
+      .composite([](const Inputs& x, const Call& call) { return apply_dropout(x, draw_dropout(x, call), call); })
+      .masks({draw_dropout, apply_dropout});
 }
 
 }  // namespace

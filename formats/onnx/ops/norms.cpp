@@ -18,20 +18,13 @@ Var variance_over(const Var& x, const Axes& axes) {
 Vars batch_norm(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 2);
   require(call.flag("spatial"), "attribute 'spatial': expected 1, got 0");
-  const auto normalized = [&](const Var& mean, const Var& variance) {
-    return cast(
-        invoke("batchnorm", {x[0], mean, variance, x[1], x[2]}, {{"axes", 1}, {"epsilon", call.get("epsilon")}}),
-        x[0].dtype());
-  };
-  if (!call.flag("training_mode")) return {normalized(x[3], x[4])};
-  Axes others = all_axes(x[0].rank());
-  others.erase(others.begin() + 1);
-  const Var mean = reshape(mean_over(x[0], others), x[3].shape());
-  const Var variance = reshape(variance_over(x[0], others), x[4].shape());
-  const auto running = [&](const Var& old, const Var& now) {
-    return cast(old * call.scalar("momentum") + now * (1 - call.number("momentum")), old.dtype());
-  };
-  return {normalized(mean, variance), running(x[3], mean), running(x[4], variance)};
+  Vars results = invoke_all(x.builder, "batch_normalization", {x[0], x[3], x[4], x[1], x[2]},
+                            {{"axes", 1},
+                             {"epsilon", call.get("epsilon")},
+                             {"momentum", call.get("momentum")},
+                             {"training_mode", call.get("training_mode")}});
+  results[0] = cast(results[0], x[0].dtype());
+  return results;
 }
 
 Vars layer_norm(const Inputs& x, const Call& call) {
@@ -81,6 +74,7 @@ void declare_norms(Registry& ops) {
   const AttributeSpec axis = attr::integer("axis", -1);
   declare(ops, "BatchNormalization", "X scale B input_mean input_var",
           {epsilon, attr::number("momentum", 0.9), attr::flag("training_mode"), attr::flag("spatial", true)})
+      .updates({{3, 1}, {4, 2}})
       .composite(batch_norm);
   declare(ops, "LayerNormalization", "X Scale B?", {axis, epsilon, stash, attr::integer("output_count")})
       .composite(layer_norm);

@@ -1,0 +1,26 @@
+#include "ops/gradients/derived_ops.h"
+
+#include <map>
+#include <mutex>
+
+namespace ndg::core {
+
+const OpDecl& derived_op(const OpDecl& source, const std::string& derivation, size_t inputs,
+                         const std::function<void(OpDecl&)>& define) {
+  static std::mutex mutex;
+  static auto* const made = new std::map<std::pair<const OpDecl*, std::string>, OpDecl>;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = made->find({&source, derivation}); found != made->end()) return found->second;
+  OpDecl op{.name = {}, .doc = {}, .attribute_specs = source.attribute_specs, .source = &source, .derivation = derivation};
+  op.input_specs.assign(inputs, optional("x", TypeSet::Any));
+  define(op.not_in_nd4j());
+  return made->emplace(std::pair(&source, derivation), std::move(op)).first->second;
+}
+
+Call forward_call(const OpDecl& op, const Call& call, size_t inputs) {
+  InputTypes types;
+  for (size_t i = 0; i < inputs; ++i) types.push_back(call.has_input(i) ? std::optional(call.input(i)) : std::nullopt);
+  return {op, types, static_cast<const Attributes&>(call)};
+}
+
+}  // namespace ndg::core

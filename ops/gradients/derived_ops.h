@@ -1,0 +1,15 @@
+// Ops that are made from other ops, on demand.
+#pragma once
+
+#include "ir/op_decl.h"
+
+namespace ndg::core {
+
+// An op with some optional inputs and the attributes of `source`. It is defined once for each derivation.
+const OpDecl& derived_op(const OpDecl& source, const std::string& derivation, size_t inputs,
+                         const std::function<void(OpDecl&)>& define);
+
+// The call of `op` on the first inputs of a derived op's call.
+Call forward_call(const OpDecl& op, const Call& call, size_t inputs);
+
+}  // namespace ndg::core
