@@ -4,6 +4,7 @@ find_package(flatbuffers CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(miniz CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 find_package(protobuf CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_path(BOOST_INCLUDE_DIR boost/container/small_vector.hpp REQUIRED)
@@ -25,10 +26,10 @@ read_sources(FORMULA_KERNEL_SOURCE loops/cuda/formula_kernel.cuh)
 read_sources(INDEXING_KERNEL_SOURCE helpers/cuda/indexing_kernels.cuh)
 configure_file(loops/cuda/embedded_sources.h.in "${generated}/loops/cuda/embedded_sources.h" @ONLY)
 
-set(schema_header "${generated}/formats/samediff_generated.h")
+set(schema_header "${generated}/formats/samediff/schema_generated.h")
 add_custom_command(OUTPUT "${schema_header}"
-  COMMAND flatbuffers::flatc --cpp --scoped-enums -o "${generated}/formats" "${PROJECT_SOURCE_DIR}/formats/samediff.fbs"
-  DEPENDS formats/samediff.fbs)
+  COMMAND flatbuffers::flatc --cpp --scoped-enums -o "${generated}/formats/samediff" "${PROJECT_SOURCE_DIR}/formats/samediff/schema.fbs"
+  DEPENDS formats/samediff/schema.fbs)
 
 # Protobuf's C runtime, upb, reads a model's weights in place, and needs no other library.
 set(onnx_sources "${generated}/formats/onnx/schema.upb.h" "${generated}/formats/onnx/schema.upb_minitable.c")
@@ -60,4 +61,4 @@ list(REMOVE_ITEM engine_sources ${kernel_sources})
 add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}" ${onnx_sources})
 target_link_libraries(ndgraph_engine
   PUBLIC ndgraph_headers flatbuffers::flatbuffers
-  PRIVATE ndgraph_kernels DNNL::dnnl hwy::hwy miniz::miniz protobuf::libupb OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  PRIVATE ndgraph_kernels DNNL::dnnl hwy::hwy miniz::miniz nlohmann_json::nlohmann_json protobuf::libupb OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})

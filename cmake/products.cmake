@@ -1,6 +1,5 @@
 # What users get: the shared library, the command line and the Python package. All are installed into one folder.
 find_package(CLI11 CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
 
 file(GLOB c_sources CONFIGURE_DEPENDS bindings/c/*.cpp)
 add_library(ndgraph SHARED ${c_sources})

@@ -1,7 +1,7 @@
 #include "formats/graphs.h"
 
 #include "formats/onnx/reader.h"
-#include "formats/samediff.h"
+#include "formats/samediff/reader.h"
 
 namespace ndg::core {
 

@@ -17,6 +17,18 @@ struct KeyedPlan {
   Plan plan;
 };
 
+// A constant that it captures is its own, so that its plans can fold and pack that.
+struct CompiledRegion {
+  CompiledRegion(const Region& region, const Graph& outer, Constants& constants, const CompileOptions& options)
+      : graph(*region.graph), compiled(graph, constants, options) {
+    auto input = graph.inputs.end() - std::ssize(region.captures);
+    for (const ValueId captured : region.captures) graph.values[*input++].contents = outer.values[captured].contents;
+  }
+
+  Graph graph;
+  CompiledGraph compiled;
+};
+
 }  // namespace
 
 struct CompiledGraph::Variant {
@@ -43,7 +55,7 @@ struct CompiledGraph::Caches {
   Recent<Task, kMostTasks> tasks;
   ArenaPool arenas;
   std::mutex regions_mutex;
-  std::map<const Graph*, CompiledGraph> regions;
+  std::map<const Region*, CompiledRegion> regions;
 };
 
 CompiledGraph::CompiledGraph(const Graph& source, Constants& constants, const CompileOptions& options)
@@ -94,9 +106,9 @@ void CompiledGraph::run_plan(Variant& variant, const std::vector<int64_t>& sizes
     profile->outline(stage.graph, stage.graph.nodes[i]);
 }
 
-const CompiledGraph& CompiledGraph::compiled(const Graph& region) const {
+const CompiledGraph& CompiledGraph::compiled(const Region& region) const {
   const std::scoped_lock lock(caches_->regions_mutex);
-  return caches_->regions.try_emplace(&region, region, constants_, options_).first->second;
+  return caches_->regions.try_emplace(&region, region, source_, constants_, options_).first->second.compiled;
 }
 
 Value CompiledGraph::find(ValueId id, const LiveValues& live) const {
@@ -105,8 +117,8 @@ Value CompiledGraph::find(ValueId id, const LiveValues& live) const {
 }
 
 void CompiledGraph::run_untraceable(const Node& node, LiveValues& live, Profile* profile) const {
-  const Executor executor({options_.device}, {}, profile, [&](const Graph& region, const Values& arguments) {
-    return compiled(region).run(arguments, region.outputs);
+  const Executor executor({options_.device}, {}, profile, [&](const Region& region, const Values& arguments) {
+    return compiled(region).run(arguments, region.graph->outputs);
   });
   const Values results = executor.run_node(source_, node, [&](ValueId id) { return find(id, live); });
   for (size_t i = 0; i < node.outputs.size(); ++i) live[node.outputs[i]] = {results[i]};

@@ -27,7 +27,7 @@ class CompiledGraph {
   void run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live, Profile* profile) const;
   void run_untraceable(const Node& node, LiveValues& live, Profile* profile) const;
   Value find(ValueId id, const LiveValues& live) const;
-  const CompiledGraph& compiled(const Graph& region) const;
+  const CompiledGraph& compiled(const Region& region) const;
 
   const Graph& source_;
   Constants& constants_;

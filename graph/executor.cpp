@@ -99,7 +99,7 @@ Values Executor::compute(const Node& node, const Lookup& values) const {
 
 Values Executor::run_region(const Region& region, Values arguments, const Lookup& values) const {
   for (ValueId captured : region.captures) arguments.push_back(values(captured));
-  return run_region_ ? run_region_(*region.graph, arguments) : Executor(options_, sizes_).run(*region.graph, arguments);
+  return run_region_ ? run_region_(region, arguments) : Executor(options_, sizes_).run(*region.graph, arguments);
 }
 
 // With no slices, only what is known or declared about one can give the type.

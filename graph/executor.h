@@ -10,7 +10,7 @@ namespace ndg::core {
 class Executor {
  public:
   using Lookup = std::function<Value(ValueId)>;
-  using RunRegion = std::function<Values(const Graph&, const Values& inputs)>;
+  using RunRegion = std::function<Values(const Region&, const Values& inputs)>;
 
   // `sizes` binds the Dims of a traced graph, and must outlive this. Regions run node by node too, unless there is
   // another way.

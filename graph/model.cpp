@@ -36,10 +36,12 @@ Model::Model(Graph graph, const ModelOptions& options)
   const ThreadLimit checked(options.threads);
   if (options.device.is_cuda()) cuda_driver(options.device);
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) by_name_.emplace(graph_.values[id].name, id);
+  by_name_.erase("");
   if (graph_.outputs.empty()) graph_.outputs = graph_.unread_values();
 }
 
-std::string Model::list_names(const ValueIds& ids) const {
+std::string Model::list_names(ValueIds ids) const {
+  ids.erase(std::remove_if(ids.begin(), ids.end(), [&](ValueId id) { return graph_.values[id].name.empty(); }), ids.end());
   constexpr size_t kMostListed = 20;
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min(ids.size(), kMostListed); ++i)

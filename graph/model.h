@@ -33,15 +33,19 @@ class Model {
   NamedValues gradients(const NamedValues& feeds, const std::vector<std::string>& wrt,
                         const NamedValues& upstream) const;
   Device device() const { return options_.device; }
+  const ModelOptions& options() const { return options_; }
+
+  // The two halves of a run. The values run parallel to the graph's inputs.
+  Values bind_inputs(const NamedValues& feeds) const;
+  Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr) const;
+  // Without repeats.
+  ValueIds find(const std::vector<std::string>& names) const;
 
  private:
   struct Derived;
 
-  ValueIds find(const std::vector<std::string>& names) const;
-  Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile) const;
   NamedValues named(const ValueIds& ids, const Values& values) const;
-  Values bind_inputs(const NamedValues& feeds) const;
-  std::string list_names(const ValueIds& ids) const;
+  std::string list_names(ValueIds ids) const;
 
   Graph graph_;
   ModelOptions options_;

@@ -17,6 +17,9 @@ using ValueIds = SmallVector<ValueId>;
 
 inline constexpr int64_t kAnySize = -1;
 
+// Work on regions is recursive.
+inline constexpr int kDeepestRegion = 64;
+
 struct ValueInfo {
   enum class Role : uint8_t { Input, Constant, Trainable, Computed };
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "formats/onnx/draft.h"
+#include "graph/draft.h"
 #include "formats/onnx/node.h"
 
 namespace ndg::core::onnx {

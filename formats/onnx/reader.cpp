@@ -6,12 +6,12 @@
 #include "formats/onnx/dialect.h"
 #include "formats/onnx/lowering.h"
 #include "formats/onnx/tensors.h"
+#include "formats/onnx/trainables.h"
 #include "libnd4j/files.h"
 
 namespace ndg::core::onnx {
 namespace {
 
-constexpr int kDeepestNesting = 64;
 // Functions that each call the next twice would otherwise make a small file into any number of nodes.
 constexpr int64_t kMostNodes = 1 << 19;
 
@@ -74,6 +74,10 @@ class Reader {
     draft.graph.outputs = read_nodes_and_outputs(saved, scope);
     refuse_unsupported(saved);
     draft.graph.sort_nodes();
+    ValueIds initializers;
+    for (const ndg_onnx_Tensor* tensor : each(ndg_onnx_Graph_initializers, saved))
+      initializers.push_back(scope.find(text(ndg_onnx_Tensor_name(tensor))));
+    mark_trainables(draft.graph, initializers);
     return std::move(draft.graph);
   }
 
@@ -136,7 +140,7 @@ class Reader {
   void read_nodes(std::span<const ndg_onnx_Node* const> nodes, Scope& scope) {
     nodes_read_ += std::ssize(nodes) + 1;
     expect_sound(nodes_read_ <= kMostNodes, "the model has more than {} nodes", kMostNodes);
-    expect_sound(scope.depth <= kDeepestNesting, "functions and subgraphs nest more than {} deep", kDeepestNesting);
+    expect_sound(scope.depth <= kDeepestRegion, "functions and subgraphs nest more than {} deep", kDeepestRegion);
     std::vector<SavedNode> computing;
     for (const ndg_onnx_Node* node : nodes) {
       SavedNode saved(node, scope.arguments);

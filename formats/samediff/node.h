@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "formats/samediff_generated.h"
+#include "formats/samediff/schema_generated.h"
 #include "ir/op_decl.h"
 
 namespace ndg::core::samediff {

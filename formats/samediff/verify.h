@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "formats/samediff_generated.h"
+#include "formats/samediff/schema_generated.h"
 
 namespace ndg::core::samediff {
 

@@ -1,8 +1,8 @@
-#include "formats/onnx/draft.h"
+#include "graph/draft.h"
 
 #include "ops/registry.h"
 
-namespace ndg::core::onnx {
+namespace ndg::core {
 
 ValueId Draft::add_input(std::string name) {
   return graph.inputs.emplace_back(graph.add_value({.name = std::move(name), .role = ValueInfo::Role::Input}));
@@ -24,19 +24,23 @@ ValueId Draft::call(std::string_view op, const ValueIds& inputs, const NamedAttr
   return output;
 }
 
-// A constant is shared, not captured, so that the region's own plan can fold and pack it.
 ValueId Draft::capture(ValueId outer_value) {
   const auto [known, is_new] = captured_.try_emplace(outer_value);
   if (!is_new) return known->second;
-  const ValueInfo& info = outer_->graph.values[outer_value];
-  if (info.contents.is_present()) return known->second = graph.add_value(info);
+  const ValueInfo& outer = outer_->graph.values[outer_value];
   captures_.push_back(outer_value);
-  return known->second = add_input(info.name);
+  ValueInfo& inner = graph.values[known->second = add_input(outer.name)];
+  inner.dtype = outer.dtype;
+  inner.shape = outer.shape;
+  return known->second;
 }
 
 Region Draft::finish_region() {
   graph.sort_nodes();
-  return {std::make_shared<Graph>(std::move(graph)), captures_};
+  auto finished = std::make_shared<Graph>(std::move(graph));
+  graph = {};
+  graph.values = finished->values;
+  return {std::move(finished), captures_};
 }
 
-}  // namespace ndg::core::onnx
+}  // namespace ndg::core

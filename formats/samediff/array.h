@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "formats/samediff_generated.h"
+#include "formats/samediff/schema_generated.h"
 #include "libnd4j/ndarray.h"
 
 namespace ndg::core::samediff {

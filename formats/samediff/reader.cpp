@@ -1,4 +1,4 @@
-#include "formats/samediff.h"
+#include "formats/samediff/reader.h"
 
 #include <map>
 #include <unordered_map>

@@ -4,9 +4,9 @@
 
 #include "ir/graph.h"
 
-namespace ndg::core::onnx {
+namespace ndg::core {
 
-// A graph or a region that is being read. Unlike the Builder, it knows no types.
+// A graph or a region that is being read or written. Unlike the Builder, it knows no types.
 class Draft {
  public:
   explicit Draft(Draft* outer = nullptr) : outer_(outer) {}
@@ -19,6 +19,7 @@ class Draft {
                ValueId output = kAbsent);
   // This region's name for a value of the graph around it. Call it only after the region's own inputs are added.
   ValueId capture(ValueId outer_value);
+  // It leaves the values as they are, and takes the nodes.
   Region finish_region();
 
   Graph graph;
@@ -30,4 +31,4 @@ class Draft {
   std::unordered_map<ValueId, ValueId> captured_;
 };
 
-}  // namespace ndg::core::onnx
+}  // namespace ndg::core

@@ -1,0 +1,55 @@
+#include "formats/onnx/trainables.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <ranges>
+
+#include "ir/op_decl.h"
+
+namespace ndg::core::onnx {
+namespace {
+
+bool is_setting(const Node& node, size_t input) {
+  static const std::map<std::string_view, size_t> first_settings = {
+      {"BatchNormalization", 3}, {"Clip", 1}, {"DequantizeLinear", 1}, {"Dropout", 1}, {"Pow", 1}, {"QuantizeLinear", 1}};
+  const auto found = first_settings.find(node.op_name());
+  return found != first_settings.end() && input >= found->second;
+}
+
+// Exporters pass equal initializers on through Identity nodes.
+std::vector<bool> find_settings(const Graph& graph) {
+  std::vector<bool> found(graph.values.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    for (const AttributeInput& each : node.attribute_inputs) found[each.input] = true;
+    const bool passes_one_on = node.op_name() == "Identity" && !node.outputs.empty() && found[node.outputs[0]];
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != kAbsent && (passes_one_on || is_setting(node, i))) found[node.inputs[i]] = true;
+    }
+    for (const Region& region : node.regions) {
+      const std::vector<bool> inner = find_settings(*region.graph);
+      auto input = region.graph->inputs.end() - std::ssize(region.captures);
+      for (const ValueId captured : region.captures) found[captured] = inner[*input++] || found[captured];
+    }
+  }
+  return found;
+}
+
+// The penalty of a mask is one such number.
+bool is_extreme(const NDArray& array) {
+  return array.count() == 1 && !(std::abs(scalars_of(array).front().to_double()) < 1e30);
+}
+
+}  // namespace
+
+void mark_trainables(Graph& graph, const ValueIds& initializers) {
+  const std::vector<bool> settings = find_settings(graph);
+  for (const ValueId id : initializers) {
+    if (id == kAbsent) continue;
+    ValueInfo& value = graph.values[id];
+    if (value.contents.is_present() && is_floating(value.contents.dense().dtype()) && !settings[id] && !is_extreme(value.contents.dense()))
+      value.role = ValueInfo::Role::Trainable;
+  }
+}
+
+}  // namespace ndg::core::onnx

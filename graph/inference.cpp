@@ -1,0 +1,136 @@
+#include "graph/inference.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "ir/op_decl.h"
+
+namespace ndg::core {
+namespace {
+
+// It is past any window, and has many divisors.
+constexpr int64_t kUsualSize = 5040;
+constexpr int kMostRetries = 4;
+
+// One trace of a call, with one number for all the sizes that may vary.
+class Probe {
+ public:
+  Probe(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes, int64_t size) {
+    try {
+      Builder builder;
+      Vars vars;
+      for (std::optional<Type> type : inputs) {
+        for (size_t axis = 0; type && axis < type->shape.size(); ++axis) {
+          if (!type->shape[axis].is(kAnySize)) continue;
+          type->shape[axis] = sizes_.new_symbol(size);
+          ++symbols_;
+        }
+        vars.push_back(type ? builder.input(*type) : Var());
+      }
+      const Vars traced = builder.call(op, vars, attributes);
+      const bool is_general = serves(2 * size);
+      for (const Var& result : traced) {
+        Dims shape = result.shape();
+        for (Dim& each : shape) each = each.is_fixed() && is_general ? each.current() : kAnySize;
+        results.push_back({.dtype = result.dtype(), .shape = shape});
+      }
+    } catch (const Error& failure) {
+      error = failure;
+    }
+  }
+
+  // Whether the trace would have gone the same way.
+  bool serves(int64_t size) const { return sizes_.bind(std::vector<int64_t>(symbols_, size)).has_value(); }
+
+  std::vector<ValueInfo> results;
+  std::optional<Error> error;
+
+ private:
+  SizeTrace sizes_;
+  size_t symbols_ = 0;
+};
+
+std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
+  const Probe first(op, inputs, attributes, kUsualSize);
+  if (!first.error) return first.results;
+  std::vector<int64_t> others;
+  for (const std::optional<Type>& type : inputs) {
+    for (const Dim& size : type ? type->shape : Dims()) others.push_back(std::max<int64_t>(size.current(), 1));
+  }
+  for (int64_t size = 1; size < kUsualSize; ++size) others.push_back(size);
+  int retries = 0;
+  for (const int64_t size : others) {
+    if (first.serves(size)) continue;
+    if (const Probe retry(op, inputs, attributes, size); !retry.error) return retry.results;
+    if (++retries == kMostRetries) break;
+  }
+  if (retries == 0) throw Error(*first.error);
+  return {};
+}
+
+// The op's samples lend their ranks, or else their shapes and attributes, which leaves the results' dtypes.
+std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
+  for (const bool lends_all : {false, true}) {
+    for (const Sample& sample : op.samples) {
+      InputTypes lent = inputs;
+      for (size_t i = 0; i < lent.size() && !sample.inputs.empty(); ++i) {
+        const std::optional<SampleInput>& model = sample.inputs[std::min(i, sample.inputs.size() - 1)];
+        if (lent[i] && model) lent[i].value().shape = lends_all ? to_dims(model->shape) : Dims(model->shape.size(), kAnySize);
+      }
+      Attributes settings = lends_all ? Attributes(op.attribute_specs, sample.attributes) : attributes;
+      for (size_t i = 0; i < op.attribute_specs.size(); ++i) {
+        const AttributeSpec& spec = op.attribute_specs[i];
+        if (spec.type == AttributeType::DType && !attributes.has(spec.name) && settings.has(spec.name)) lent.clear();
+        if (spec.type == AttributeType::DType || spec.type == AttributeType::Flag) settings.set(i, attributes.get(spec.name));
+      }
+      Probe probe(op, lent, settings, kUsualSize);
+      for (ValueInfo& result : probe.results) result.shape.reset();
+      if (!probe.error && lent.size() == inputs.size()) return std::move(probe.results);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<ValueInfo> infer_results(const Graph& graph, const Node& node) {
+  const OpDecl& op = *node.op;
+  bool has_shapes = true;
+  bool has_dtypes = true;
+  InputTypes inputs;
+  for (const ValueId id : node.inputs) {
+    inputs.emplace_back();
+    if (id == kAbsent) continue;
+    const ValueInfo& input = graph.values[id];
+    inputs.back() = Type{input.dtype.value_or(DType::Float32), input.shape.value_or(Dims())};
+    has_shapes = has_shapes && input.shape;
+    has_dtypes = has_dtypes && input.dtype;
+  }
+  Attributes attributes = node.attributes;
+  for (const auto& [attribute, input] : node.attribute_inputs) {
+    const Value& contents = graph.values[input].contents;
+    if (contents.is_present()) attributes.read(attribute, contents.dense());
+    has_shapes = has_shapes && contents.is_present();
+    // With no array to follow, a result has the type of its numbers.
+    const bool decides_dtype = inputs.empty() && op.attribute_specs[attribute].type == AttributeType::Number;
+    has_dtypes = has_dtypes && (contents.is_present() || !decides_dtype);
+  }
+  if (op.sizes_depend_on_data()) return {};
+  std::vector<ValueInfo> results;
+  if (has_shapes && has_dtypes) results = infer_from_shapes(op, inputs, attributes);
+  if (results.empty()) results = infer_from_samples(op, inputs, attributes);
+  if (!has_dtypes) std::ranges::fill(results, ValueInfo());
+  return results;
+}
+
+ValueInfo either(const ValueInfo& a, const ValueInfo& b) {
+  ValueInfo both{.dtype = a.dtype == b.dtype ? a.dtype : std::nullopt};
+  if (!a.shape || !b.shape || a.shape->size() != b.shape->size()) return both;
+  Dims& shape = both.shape.emplace(*a.shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!shape[axis].is((*b.shape)[axis])) shape[axis] = kAnySize;
+  }
+  return both;
+}
+
+}  // namespace ndg::core

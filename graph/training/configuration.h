@@ -1,0 +1,50 @@
+// How to train: what ND4J's TrainingConfig says, and our own keys beside its.
+#pragma once
+
+#include "graph/training/schedule.h"
+#include "ir/op_decl.h"
+
+namespace ndg::core {
+
+struct Updater {
+  const OpDecl* op = nullptr;
+  std::vector<std::string> state_keys;  // ND4J's names for the op's inputs after the gradient.
+  double initial_state = 0;
+  std::vector<std::pair<std::string, Schedule>> settings;  // The op's attributes.
+};
+
+struct Penalty {
+  enum class Kind : uint8_t { L1, L2, Decay, DecayTimesRate };
+  Kind kind;
+  Schedule coefficient;
+};
+
+struct Clipping {
+  std::optional<double> value;
+  std::optional<double> norm;  // Of each weight's gradient.
+  std::optional<double> global_norm;
+};
+
+class TrainingConfiguration {
+ public:
+  // Each key of `changes` replaces that of `saved`. Either may be empty.
+  TrainingConfiguration(std::string_view saved, std::string_view changes);
+
+  // It is whole, and ND4J reads it.
+  std::string to_json() const;
+
+  Updater updater;
+  bool keeps_updater = true;  // If not, what was saved of the updater's state and progress does not hold.
+  std::vector<Penalty> penalties;
+  Clipping clipping;
+  bool minimizes = true;
+  std::vector<std::string> losses;  // If empty, the graph's.
+  std::vector<std::string> frozen;
+  uint64_t seed = 0;
+  Progress progress;
+
+ private:
+  std::string json_;
+};
+
+}  // namespace ndg::core

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <nlohmann/json_fwd.hpp>
+
+namespace ndg::core {
+
+// How many of each have been done.
+struct Progress {
+  int64_t iterations = 0;
+  int64_t epochs = 0;
+};
+
+using Schedule = std::function<double(const Progress&)>;
+
+Schedule fixed_schedule(double value);
+
+// One of ND4J's schedules. A plain number is rewritten as a fixed one.
+Schedule read_schedule(nlohmann::ordered_json& json);
+
+}  // namespace ndg::core

@@ -1,0 +1,154 @@
+#include "graph/training/trainer.h"
+
+#include <algorithm>
+
+#include "graph/runner.h"
+#include "graph/training/update.h"
+#include "libnd4j/threads.h"
+#include "loops/random_state.h"
+#include "ops/registry.h"
+
+namespace ndg::core {
+namespace {
+
+// A step's draws are numbered from its iteration times this, and the shuffles come after all the steps.
+constexpr uint64_t kDrawsInStep = uint64_t{1} << 24;
+constexpr uint64_t kFirstShuffle = uint64_t{1} << 62;
+
+NDArray generated(std::string_view op, const NamedAttributes& attributes, Device device) {
+  const OpDecl& declaration = Registry::get().at(op);
+  return run_op(declaration, {}, Attributes(declaration.attribute_specs, attributes), {device}).front().dense();
+}
+
+Graph with_losses(const Model& model, const TrainingConfiguration& configuration) {
+  Graph graph = model.graph();
+  if (!configuration.losses.empty()) graph.losses = model.find(configuration.losses);
+  return graph;
+}
+
+// An update makes new arrays, so those of the CPU can be shared.
+NDArray on_device(const NDArray& array, Device device) {
+  return array.home() == device ? in_c_order(array) : copy_of(array, array.dtype(), device);
+}
+
+}  // namespace
+
+Trainer::Trainer(const Model& model, std::string_view changes)
+    : Trainer(model, with_context([] { return "training configuration"; },
+                                  [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
+
+Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
+    : Trainer(model, configuration,
+              StepGraph(with_losses(model, configuration), model.find(configuration.frozen), configuration.clipping)) {}
+
+Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, StepGraph step)
+    : configuration_(std::move(configuration)),
+      graph_(with_losses(model, configuration_)),
+      weights_(step.weights),
+      statistics_(step.statistics),
+      step_(std::move(step.graph), model.options()) {
+  const ThreadLimit limit(options().threads);
+  if (!configuration_.keeps_updater) graph_.updater_states.clear();
+  for (const ValueId id : weights_) {
+    ValueInfo& weight = graph_.values[id];
+    weight.contents = on_device(weight.contents.dense(), step_.device());
+    states_.push_back(initial_state(weight));
+    std::erase_if(graph_.updater_states, [&](const UpdaterState& state) { return state.weight == weight.name; });
+  }
+}
+
+// Half types would round small squares to 0, so their state is wider.
+Values Trainer::initial_state(const ValueInfo& weight) const {
+  const NDArray& contents = weight.contents.dense();
+  const DType dtype = compute_type(contents.dtype());
+  const auto saved = std::ranges::find(graph_.updater_states, weight.name, &UpdaterState::weight);
+  Values state;
+  for (const std::string& key : configuration_.updater.state_keys) {
+    if (saved == graph_.updater_states.end()) {
+      state.emplace_back(generated("fill", {{"shape", contents.shape()}, {"value", configuration_.updater.initial_state}, {"dtype", dtype}}, step_.device()));
+      continue;
+    }
+    const auto found = std::ranges::find_if(saved->arrays, [&](const auto& each) { return each.first == key; });
+    require(found != saved->arrays.end(), "the updater's state for '{}' lacks '{}'", weight.name, key);
+    const NDArray& array = found->second;
+    require(array.count() == contents.count() && is_floating(array.dtype()), "the updater's '{}' for '{}': expected {}, got {}", key,
+            weight.name, type_of(contents), type_of(array));
+    const NDArray placed = array.dtype() == dtype ? on_device(array, step_.device()) : copy_of(array, dtype, step_.device());
+    state.emplace_back(placed.view(contents.shape(), c_strides(contents.shape())));
+  }
+  return state;
+}
+
+double Trainer::step(const NamedValues& feeds) {
+  const std::scoped_lock lock(mutex_);
+  const ThreadLimit limit(options().threads);
+  const Update update(configuration_);
+  Values results;
+  {
+    Values inputs = step_.bind_inputs(feeds);
+    auto input = inputs.begin() + std::ssize(graph_.inputs);
+    for (const ValueIds* changing : {&weights_, &statistics_}) {
+      for (const ValueId id : *changing) *input++ = graph_.values[id].contents;
+    }
+    const OwnDraws draws(configuration_.seed, configuration_.progress.iterations * kDrawsInStep);
+    results = step_.compute(inputs, step_.graph().outputs);
+  }
+  // Reading the loss also raises any error that a device has met.
+  double loss = 0;
+  for (size_t i = weights_.size() + statistics_.size(); i < results.size(); ++i) loss += scalars_of(results[i].dense()).front().to_double();
+
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    Value& weight = graph_.values[weights_[i]].contents;
+    Values held = states_[i];
+    held.insert(held.begin(), weight);
+    held = update.apply(std::exchange(results[i], {}).dense(), held, step_.device());
+    weight = held.front();
+    states_[i].assign(held.begin() + 1, held.end());
+  }
+  for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = results[weights_.size() + i];
+  ++configuration_.progress.iterations;
+  return loss;
+}
+
+void Trainer::end_epoch() {
+  const std::scoped_lock lock(mutex_);
+  ++configuration_.progress.epochs;
+}
+
+NDArray Trainer::shuffle(int64_t count) const {
+  const std::scoped_lock lock(mutex_);
+  const OwnDraws draws(configuration_.seed, kFirstShuffle + configuration_.progress.epochs);
+  return generated("random_permutation", {{"count", count}}, Device::cpu());
+}
+
+NamedValues Trainer::variables() const {
+  const std::scoped_lock lock(mutex_);
+  NamedValues trainables;
+  for (const ValueInfo& value : graph_.values) {
+    if (value.role != ValueInfo::Role::Trainable) continue;
+    trainables.emplace_back(value.name, copy_of(value.contents.dense(), value.contents.dense().dtype(), step_.device()));
+  }
+  return trainables;
+}
+
+std::string Trainer::configuration() const {
+  const std::scoped_lock lock(mutex_);
+  return configuration_.to_json();
+}
+
+Graph Trainer::snapshot() const {
+  const std::scoped_lock lock(mutex_);
+  Graph graph = graph_;
+  graph.training_configuration = configuration_.to_json();
+  for (ValueInfo& value : graph.values) {
+    if (value.contents.is_present() && value.contents.dense().home().is_cuda()) value.contents = on_device(value.contents.dense(), Device::cpu());
+  }
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    UpdaterState& state = graph.updater_states.emplace_back(UpdaterState{graph.values[weights_[i]].name, {}});
+    for (size_t k = 0; k < states_[i].size(); ++k)
+      state.arrays.emplace_back(configuration_.updater.state_keys[k], on_device(states_[i][k].dense(), Device::cpu()));
+  }
+  return graph;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,41 @@
+#include "graph/training/update.h"
+
+#include "graph/runner.h"
+
+namespace ndg::core {
+
+Update::Update(const TrainingConfiguration& configuration)
+    : op_(*configuration.updater.op), attributes_(op_.attribute_specs), minimizes_(configuration.minimizes) {
+  const Progress& now = configuration.progress;
+  for (const auto& [name, schedule] : configuration.updater.settings) attributes_.set(attributes_.index_of(name), schedule(now));
+  if (op_.has_attribute("iteration")) attributes_.set(attributes_.index_of("iteration"), now.iterations);
+  const double rate = op_.has_attribute("rate") ? attributes_.number("rate") : 1;
+  for (const auto& [kind, coefficient] : configuration.penalties) {
+    std::optional<double>& total = kind == Penalty::Kind::L1 ? l1_ : kind == Penalty::Kind::L2 ? l2_ : decay_;
+    total = total.value_or(0) + coefficient(now) * (kind == Penalty::Kind::DecayTimesRate ? rate : 1);
+  }
+}
+
+Values Update::apply(const NDArray& gradient, const Values& held, Device device) const {
+  Values inputs = held;
+  inputs.emplace_back(gradient);
+  Formula formula;
+  const auto input = [&](size_t index) { return formula.input(index, inputs[index].dense().dtype()); };
+  const DType real = compute_type(gradient.dtype());
+  const Expr weight = cast(input(0), real);
+  Expr slope = cast(input(held.size()), real);
+  if (l1_) slope = slope + select(weight == 0, weight, select(weight > 0, Expr::parameter(*l1_), formula.convert(Expr::parameter(-*l1_), real)));
+  if (l2_) slope = slope + weight * Expr::parameter(*l2_);
+
+  InputTypes types;
+  for (const Value& each : held) types.emplace_back(type_of(each.dense()));
+  types.front().value().dtype = real;
+  const Call call(op_, types, attributes_);
+  Terms terms(formula, call, [&](size_t index) { return index == 0 ? slope : input(index); });
+  Exprs results = std::get<ExpressionBody>(op_.body).write(terms, call);
+  const Expr step = decay_ ? results[0] + weight * Expr::parameter(*decay_) : results[0];
+  results[0] = cast(minimizes_ ? weight - step : weight + step, gradient.dtype());
+  return run_loop(terms.finish(results), inputs, {device});
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "graph/training/configuration.h"
+#include "ir/value.h"
+
+namespace ndg::core {
+
+// One step's change to any weight: the penalties, the updater and the subtraction, as one pass over memory.
+class Update {
+ public:
+  explicit Update(const TrainingConfiguration& configuration);
+
+  // `held` is a weight and then its updater's state. It returns the next of each, and changes none.
+  Values apply(const NDArray& gradient, const Values& held, Device device) const;
+
+ private:
+  const OpDecl& op_;
+  Attributes attributes_;
+  bool minimizes_;
+  std::optional<double> l1_;
+  std::optional<double> l2_;
+  std::optional<double> decay_;
+};
+
+}  // namespace ndg::core
