@@ -19,7 +19,8 @@ std::vector<T> elements(const flatbuffers::Vector<Stored>* list) {
 
 DType checked_dtype(int64_t number);
 
-// An empty array's own dtype is unreliable, so `declared` counts for those.
-NDArray read_array(const FlatArray& flat, std::optional<DType> declared = {});
+// An empty array's own dtype is unreliable, so `declared` counts for those. Elements that come from `appended` are
+// discarded there.
+NDArray read_array(const FlatArray& flat, std::optional<DType> declared = {}, std::string_view appended = {});
 
 }  // namespace ndg::core::samediff

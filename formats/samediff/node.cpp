@@ -6,9 +6,6 @@
 namespace ndg::core::samediff {
 namespace {
 
-constexpr int kCustomOp = 21;
-constexpr int kLogicOp = 119;
-
 const FlatProperty* property(const FlatNode& node, std::string_view name) {
   for (size_t i = 0; i < flatbuffers::VectorLength(node.properties()); ++i) {
     if (flatbuffers::GetStringView(node.properties()->Get(i)->name()) == name) return node.properties()->Get(i);
@@ -29,11 +26,9 @@ std::vector<int64_t> integers_property(const FlatNode& node, std::string_view na
 }
 
 std::vector<DType> dtype_property(const FlatNode& node) {
-  constexpr std::array<std::pair<std::string_view, DType>, 4> kNames = {
-      {{"HALF", DType::Float16}, {"BFLOAT16", DType::BFloat16}, {"FLOAT", DType::Float32}, {"DOUBLE", DType::Float64}}};
   const FlatProperty* found = property(node, "dataType");
   if (found == nullptr || flatbuffers::VectorLength(found->strings()) == 0) return {};
-  for (const auto& [name, dtype] : kNames) {
+  for (const auto& [name, dtype] : kFloatingNames) {
     if (found->strings()->Get(0)->string_view() == name) return {dtype};
   }
   return {};
@@ -46,10 +41,48 @@ Scalar read_scalar(const FlatArray& flat) {
   return holder.scalar("scalar");
 }
 
+std::string frame_name(const FlatNode& node) {
+  const FlatProperty* found = property(node, "frameName");
+  const auto* names = found != nullptr && flatbuffers::VectorLength(found->strings()) > 0 ? found->strings() : node.sargs();
+  return flatbuffers::VectorLength(names) > 0 ? names->Get(0)->str() : fmt::format("{}", elements<int64_t>(node.iargs()));
+}
+
+AttributeValue value_of(const FlatProperty& saved, AttributeType type) {
+  if (flatbuffers::VectorLength(saved.bools()) > 0) return saved.bools()->Get(0) != 0;
+  if (flatbuffers::VectorLength(saved.arrays()) > 0) return read_scalar(*saved.arrays()->Get(0));
+  if (flatbuffers::VectorLength(saved.strings()) > 0) return saved.strings()->Get(0)->str();
+  if (type == AttributeType::Numbers) return elements<double>(saved.doubles());
+  const std::vector<int64_t> integers = elements<int64_t>(saved.longs());
+  return Axes(integers.begin(), integers.end());
+}
+
 }  // namespace
+
+Binding read_binding(const OwnNode& own, const OpDecl& op, size_t input_count) {
+  const auto checked = [&](int64_t place, int64_t lowest) {
+    require(place >= lowest && std::cmp_less(place, input_count), "it has no input {}", place);
+    return static_cast<int>(place);
+  };
+  Binding binding{Attributes(op.attribute_specs), {}, {}};
+  for (const int place : elements<int>(own.operands())) binding.operands.push_back(checked(place, kAbsent));
+  for (const auto* list : {own.attributes(), own.attribute_inputs()}) {
+    require(flatbuffers::VectorLength(list) <= op.attribute_specs.size(), "it has too many attributes");
+    for (size_t i = 0; i < flatbuffers::VectorLength(list); ++i) {
+      const FlatProperty& saved = *list->Get(i);
+      const size_t index = binding.attributes.index_of(flatbuffers::GetStringView(saved.name()));
+      if (list == own.attributes()) {
+        binding.attributes.set(index, value_of(saved, op.attribute_specs[index].type));
+      } else {
+        for (const int64_t place : elements<int64_t>(saved.longs())) binding.attribute_inputs.push_back({index, checked(place, 0)});
+      }
+    }
+  }
+  return binding;
+}
 
 const OpDecl* find_op(const FlatNode& node) {
   const Registry& registry = Registry::get();
+  if (node.op_type() == kLogicOp) return logic_ops().find(flatbuffers::GetStringView(node.op_name()));
   if (node.op_type() != kCustomOp)
     return registry.find_legacy({static_cast<LegacyType>(node.op_type()), node.op_number()});
   const OpDecl* op = registry.find_by_hash(node.op_number());
@@ -67,6 +100,7 @@ Nd4jArguments read_arguments(const FlatNode& node, const OpDecl& op) {
   Nd4jArguments arguments{.iargs = elements<int64_t>(node.iargs()),
                           .targs = elements<Scalar>(node.targs()),
                           .bargs = elements<bool>(node.bargs())};
+  if (&op == &op_of(Logic::Enter)) return {.named = {{"frame", frame_name(node)}}};
   if (node.op_type() == kCustomOp) {
     // Imported graphs carry dArgs that their ops never read, so those of other ops are not even checked.
     const bool reads_dtypes = std::ranges::count(op.attribute_specs, AttributeType::DType, &AttributeSpec::type) > 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/identify.h"
+#include "formats/samediff/dialects.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core::samediff {
@@ -15,8 +16,9 @@ using Tables = flatbuffers::Vector<flatbuffers::Offset<Table>>;
 Verifier verifier_of(const std::string& bytes) {
   Verifier::Options options;
   // A table takes four bytes or more. To visit more than that, a file must point at the same ones again and again.
-  options.max_tables = bytes.size() / 4 + 1;
-  return Verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), options);
+  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  options.max_tables = size / 4 + 1;
+  return Verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, options);
 }
 
 // Whether the file starts as a FlatBuffer with a table at its root does, whatever follows.
@@ -54,8 +56,6 @@ bool has_2018_schema(const std::string& bytes) {
 const FlatGraph& verified_graph(const std::string& bytes) {
   if (const std::optional<std::string> other = identify(bytes))
     fail(Status::BadFile, "not a SameDiff graph or an ONNX model, but {}", *other);
-  if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
-    fail(Status::BadFile, "not a SameDiff graph: those are smaller than 2 GiB");
   if (has_2018_schema(bytes)) {
     fail(Status::BadFile,
          "the graph was saved by ND4J before 2019, in the 2018 schema; re-export it with a current version");
@@ -70,6 +70,10 @@ const FlatGraph& verified_graph(const std::string& bytes) {
   const FlatGraph& graph = *GetFlatGraph(bytes.data());
   if (graph.variables() == nullptr)
     fail(Status::BadFile, "not a SameDiff graph, or a damaged one: it has no list of variables");
+  if (graph.extension() != nullptr && graph.extension()->version() > kFormatVersion) {
+    fail(Status::Unsupported, "the graph is in format version {}, and this ndgraph reads up to {}; upgrade it",
+         graph.extension()->version(), kFormatVersion);
+  }
   return graph;
 }
 

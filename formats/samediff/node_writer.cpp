@@ -1,0 +1,137 @@
+#include "formats/samediff/node_writer.h"
+
+#include <algorithm>
+
+#include "formats/samediff/dialects.h"
+#include "formats/samediff/frames.h"
+#include "formats/samediff/node.h"
+
+namespace ndg::core::samediff {
+namespace {
+
+NodeFields custom_fields(const std::string& name, const std::string& java_name) {
+  return {.op_type = kCustomOp, .op_number = nd4j_hash(name), .op_name = java_name.empty() ? name : java_name};
+}
+
+NDArray exactly(const Scalar& number) {
+  return array_of_scalars({number}, number.is_floating() ? DType::Float64 : number.fits(DType::Int64) ? DType::Int64 : DType::UInt64, {});
+}
+
+Node stand_in_for(const Node& node) {
+  const OpDecl& op = Registry::get().at(node.op->saving.stand_in);
+  Node other{.inputs = node.inputs, .op = &op, .attributes = Attributes(op.attribute_specs)};
+  for (size_t i = 0; i < op.attribute_specs.size(); ++i) other.attributes.set(i, node.attributes.get(op.attribute_specs[i].name));
+  return other;
+}
+
+}  // namespace
+
+flatbuffers::Offset<FlatProperty> NodeWriter::property(const char* name, const AttributeValue& value) {
+  std::vector<int64_t> longs;
+  std::vector<double> doubles;
+  std::vector<flatbuffers::Offset<FlatArray>> arrays;
+  std::vector<uint8_t> bools;
+  std::vector<flatbuffers::Offset<flatbuffers::String>> strings;
+  std::vector<int32_t> shape;
+  switch (value.type()) {
+    case AttributeType::Flag: bools = {value.as<bool>() ? uint8_t{1} : uint8_t{0}}; break;
+    case AttributeType::Integer: longs = {value.as<Dim>().value()}; break;
+    case AttributeType::Number: arrays = {arrays_.write(exactly(value.as<Scalar>()))}; break;
+    case AttributeType::Integers:
+      std::ranges::copy(to_shape(value.as<Dims>()), std::back_inserter(longs));
+      shape = {static_cast<int32_t>(longs.size())};
+      break;
+    case AttributeType::Numbers: doubles = value.as<std::vector<double>>(); break;
+    case AttributeType::DType: strings = {out_.CreateString(format_as(value.as<DType>()))}; break;
+    default: strings = {out_.CreateString(value.as<std::string>())};
+  }
+  return CreateFlatPropertyDirect(out_, name, nullptr, &longs, &doubles, &arrays, &bools, &strings, &shape);
+}
+
+NodeFields NodeWriter::logic_fields(const Node& node) {
+  const Logic logic = logic_of(node).value();
+  NodeFields fields{.op_type = kLogicOp, .op_number = number_of(logic), .op_name = node.op->name};
+  fields.call.inputs = node.inputs;
+  if (logic != Logic::Enter) return fields;
+  const std::string& frame = node.attributes.text("frame");
+  fields.call.iargs = {frame_numbers_.try_emplace(frame, frame_numbers_.size() + 1).first->second};
+  fields.call.bargs = {node.attributes.flag("is_constant")};
+  fields.sargs = {frame};
+  fields.properties = {property("frameName", frame), property("isConstant", node.attributes.get("is_constant"))};
+  return fields;
+}
+
+std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelling call) {
+  const auto [type, number] = node.op->legacy_ids.front();
+  NodeFields fields{.op_type = static_cast<int8_t>(type), .op_number = number, .op_name = node.op->name};
+  if (type == LegacyType::Scalar || type == LegacyType::ScalarBool) {
+    const Scalar operand = call.targs.empty() ? 0 : call.targs[0];
+    const DType dtype = graph_.values[call.inputs.at(0)].dtype.value_or(DType::Float64);
+    const bool takes_dtype = is_floating(dtype) ? !is_half(dtype) : !operand.is_floating() && operand.fits(dtype);
+    fields.scalar = arrays_.write(takes_dtype ? array_of_scalars({operand}, dtype, {}) : exactly(operand));
+  } else if (type == LegacyType::Random) {
+    if (!call.iargs.empty()) fields.properties.push_back(property("shape", Axes(call.iargs.begin(), call.iargs.end())));
+    const DType dtype = !call.dargs.empty() ? call.dargs[0] : graph_.values[node.outputs[0]].dtype.value_or(DType::Bool);
+    const auto* name = std::ranges::find(kFloatingNames, dtype, &std::pair<std::string_view, DType>::second);
+    if (name == kFloatingNames.end()) return std::nullopt;
+    fields.properties.push_back(property("dataType", std::string(name->first)));
+    call.iargs.clear();
+    call.dargs.clear();
+  } else if (type >= LegacyType::ReduceFloat && type <= LegacyType::IndexReduce) {
+    fields.dimensions.assign(call.iargs.begin(), call.iargs.end());
+    if (!std::ranges::equal(fields.dimensions, call.iargs)) return std::nullopt;
+    if (call.iargs.empty()) fields.dimensions = {std::numeric_limits<int32_t>::max()};
+    fields.properties = {property("keepDims", bool{call.bargs.at(0)})};
+    call.bargs.push_back(true);
+    call.iargs.clear();
+  }
+  fields.call = std::move(call);
+  return fields;
+}
+
+std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
+  const OpDecl& op = *node.op;
+  if (!op.saving.stand_in.empty() && !node.attributes.flag("training_mode")) return for_nd4j(stand_in_for(node));
+  if (!op.saving.is_known) return std::nullopt;
+  if (logic_of(node)) return logic_fields(node);
+  if (Registry::get().find(op.name) != &op) return std::nullopt;
+  Nd4jSpelling call = spell_nd4j(node);
+  if (!call.is_whole()) return std::nullopt;
+  if (!op.legacy_ids.empty() && op.saving.name.empty()) return legacy_fields(node, std::move(call));
+  NodeFields fields = custom_fields(op.name, op.saving.name);
+  fields.call = std::move(call);
+  return fields;
+}
+
+flatbuffers::Offset<OwnNode> NodeWriter::by_name(const Node& node, int id, const SmallVector<int>& given) {
+  const auto place_of = [&](ValueId value) {
+    return value == kAbsent ? kAbsent : static_cast<int32_t>(std::ranges::find(given, value) - given.begin());
+  };
+  std::vector<int32_t> operands;
+  std::ranges::transform(node.inputs, std::back_inserter(operands), place_of);
+  std::vector<flatbuffers::Offset<FlatProperty>> attributes;
+  for (const AttributeSpec& spec : node.op->attribute_specs) {
+    if (node.attributes.has(spec.name)) attributes.push_back(property(spec.name.c_str(), node.attributes.get(spec.name)));
+  }
+  std::vector<flatbuffers::Offset<FlatProperty>> fed;
+  for (const auto& [attribute, input] : node.attribute_inputs)
+    fed.push_back(property(node.op->attribute_specs[attribute].name.c_str(), place_of(input)));
+  std::vector<flatbuffers::Offset<flatbuffers::String>> derivations;
+  const OpDecl* op = node.op;
+  for (; op->source != nullptr; op = op->source) derivations.insert(derivations.begin(), out_.CreateSharedString(op->derivation));
+  return CreateOwnNodeDirect(out_, id, std::string(dialect_of(*op)).c_str(), op->name.c_str(), &derivations, &operands, &attributes, &fed);
+}
+
+NodeFields NodeWriter::write(const Node& node, int id) {
+  std::optional<NodeFields> fields = for_nd4j(node);
+  if (fields && node.op->saving.stand_in.empty()) return *std::move(fields);
+  if (!fields) {
+    fields = custom_fields("ndgraph." + node.op->name, {});
+    fields->call.inputs = node.uses();
+    fields->is_for_nd4j = false;
+  }
+  fields->own = by_name(node, id, fields->call.inputs);
+  return *std::move(fields);
+}
+
+}  // namespace ndg::core::samediff

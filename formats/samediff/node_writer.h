@@ -1,0 +1,44 @@
+// A node in ND4J's form where it has one, and else by name, for the file's extension.
+#pragma once
+
+#include <map>
+
+#include "formats/samediff/array_writer.h"
+#include "ir/nd4j_spelling.h"
+
+namespace ndg::core::samediff {
+
+// The fields of a FlatNode that say what it does.
+struct NodeFields {
+  int8_t op_type;
+  int64_t op_number;
+  std::string op_name;
+  Nd4jSpelling call{};
+  std::vector<flatbuffers::Offset<FlatProperty>> properties{};
+  std::vector<int32_t> dimensions{};
+  std::vector<std::string> sargs{};
+  flatbuffers::Offset<FlatArray> scalar{};
+  flatbuffers::Offset<OwnNode> own{};  // Null if the other fields say it all.
+  bool is_for_nd4j = true;
+};
+
+class NodeWriter {
+ public:
+  NodeWriter(flatbuffers::FlatBufferBuilder& out, ArrayWriter& arrays, const Graph& graph) : out_(out), arrays_(arrays), graph_(graph) {}
+
+  NodeFields write(const Node& node, int id);
+
+ private:
+  std::optional<NodeFields> for_nd4j(const Node& node);
+  NodeFields logic_fields(const Node& node);
+  std::optional<NodeFields> legacy_fields(const Node& node, Nd4jSpelling call);
+  flatbuffers::Offset<OwnNode> by_name(const Node& node, int id, const SmallVector<int>& given);
+  flatbuffers::Offset<FlatProperty> property(const char* name, const AttributeValue& value);
+
+  flatbuffers::FlatBufferBuilder& out_;
+  ArrayWriter& arrays_;
+  const Graph& graph_;
+  std::map<std::string, int64_t> frame_numbers_;
+};
+
+}  // namespace ndg::core::samediff
