@@ -1,6 +1,7 @@
 #include "formats/samediff_node.h"
 
 #include "formats/samediff_array.h"
+#include "formats/samediff/frames.h"
 #include "ops/registry.h"
 
 namespace ndg::core::samediff {
