@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,6 +9,11 @@
 #include "ndgraph/ndgraph.hpp"
 
 namespace ndg::cli {
+
+template <typename... Args>
+void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
+  if (!condition) throw Error(NDG_INVALID_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
+}
 
 // A graph, and what to run it on.
 struct GraphArguments {
@@ -30,8 +37,25 @@ struct BenchArguments : GraphArguments {
   std::optional<std::string> trace;
 };
 
+struct TrainArguments : GraphArguments {
+  std::string save;
+  int epochs = 1;
+  int64_t batch_size = 32;
+  bool keeps_order = false;
+  std::optional<std::string> configuration;  // A file.
+  std::optional<std::string> updater;
+  std::optional<double> learning_rate;
+  std::optional<int64_t> seed;
+  std::optional<std::string> objective;
+  std::string labels = "labels";
+};
+
 void run(const RunArguments& arguments);
 void bench(const BenchArguments& arguments);
+void train(const TrainArguments& arguments);
+void convert(const std::string& source, const std::string& target);
+// Says on standard error what would keep ND4J from loading the file.
+void save(const Graph& graph, const std::string& path);
 void inspect(const std::string& graph, bool as_json);
 void draw(const GraphArguments& arguments);
 // All of them, unless one is named.

@@ -13,11 +13,6 @@ namespace {
 
 constexpr int64_t kUsualLength = 128;
 
-template <typename... Args>
-void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
-  if (!condition) throw Error(NDG_INVALID_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
-}
-
 std::map<std::string, int64_t> parse_sizes(const std::vector<std::string>& settings) {
   std::map<std::string, int64_t> sizes;
   for (const std::string& setting : settings) {

@@ -18,13 +18,13 @@ void add_repeatable(CLI::App& command, const char* flag, std::vector<std::string
   command.add_option(flag, values, help)->option_text(form)->allow_extra_args(false);
 }
 
-void add_graph_options(CLI::App& command, GraphArguments& arguments) {
+void add_graph_options(CLI::App& command, GraphArguments& arguments,
+                       const char* output_help = "Compute this value; may be repeated. By default, the graph's outputs") {
   command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
   add_repeatable(command, "--inputs", arguments.archives, "IN.npz",
                  "Feed each array in an archive to the input of its name");
   add_repeatable(command, "--input", arguments.inputs, "NAME=FILE.npy", "Feed one input; may be repeated");
-  add_repeatable(command, "--output", arguments.outputs, "NAME",
-                 "Compute this value; may be repeated. By default, the graph's outputs");
+  add_repeatable(command, "--output", arguments.outputs, "NAME", output_help);
   command.add_option("--device", arguments.load.device, "Where to run; by default, the CPU")
       ->option_text("cpu|cuda|cuda:N");
   command.add_option("--threads", arguments.load.threads, "CPU threads; by default, all that the process may use")
@@ -68,6 +68,37 @@ void add_bench(CLI::App& app) {
   command.callback([arguments] { bench(*arguments); });
 }
 
+void add_train(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("train", "Train a graph on arrays, whose first axes count the examples");
+  const auto arguments = std::make_shared<TrainArguments>();
+  add_graph_options(command, *arguments, "Lower this value in place of the graph's losses; or with --objective, judge it");
+  command.add_option("--save", arguments->save, "Write the graph here after each epoch")->option_text("OUT.fb")->required();
+  command.add_option("--epochs", arguments->epochs, "Passes over the examples; by default, 1")->option_text("N")->check(CLI::Range(1, 1'000'000'000));
+  command.add_option("--batch-size", arguments->batch_size, "Examples in a step; by default, 32")->option_text("N")->check(CLI::Range(1, 1'000'000'000));
+  command.add_flag("--no-shuffle", arguments->keeps_order, "Take the examples in order");
+  command.add_option("--config", arguments->configuration, "Each of its keys replaces that of the graph's training configuration")
+      ->option_text("FILE.json")
+      ->check(CLI::ExistingFile);
+  command.add_option("--updater", arguments->updater, "Such as Sgd or Adam, in place of the configuration's")->option_text("NAME");
+  command.add_option("--learning-rate", arguments->learning_rate, "A fixed rate, in place of the configuration's")->option_text("X");
+  command.add_option("--seed", arguments->seed, "Seed the shuffle and the random ops")->option_text("N");
+  CLI::Option* objective = command.add_option("--objective", arguments->objective, "Add a loss, which compares the output with the labels")
+                               ->check(CLI::IsMember({"cross_entropy", "squared_error"}))
+                               ->option_text("cross_entropy|squared_error");
+  command.add_option("--labels", arguments->labels, "The name of their array; by default, labels")->option_text("NAME")->needs(objective);
+  command.footer("Example: ndgraph train model.fb --inputs data.npz --epochs 10 --save trained.fb");
+  command.callback([arguments] { train(*arguments); });
+}
+
+void add_convert(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("convert", "Save a graph as a SameDiff file");
+  const auto paths = std::make_shared<std::pair<std::string, std::string>>();
+  command.add_option("IN", paths->first, kGraphHelp)->required();
+  command.add_option("OUT", paths->second, "The file to write")->required();
+  command.footer("Example: ndgraph convert model.onnx model.fb");
+  command.callback([paths] { convert(paths->first, paths->second); });
+}
+
 void add_inspect(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("inspect", "Show a graph's inputs, outputs, weights and ops");
   const auto arguments = std::make_shared<GraphArguments>();
@@ -90,11 +121,13 @@ void add_ops(CLI::App& app) {
 }
 
 int dispatch(int argc, char** argv) {
-  CLI::App app("Runs ND4J/SameDiff graphs and ONNX models on the CPU or an NVIDIA GPU.", "ndgraph");
+  CLI::App app("Runs and trains ND4J/SameDiff graphs and ONNX models on the CPU or an NVIDIA GPU.", "ndgraph");
   app.set_version_flag("--version", fmt::format("ndgraph {}", ndg_version()));
   app.require_subcommand(0, 1);
   add_run(app);
   add_bench(app);
+  add_train(app);
+  add_convert(app);
   add_inspect(app);
   add_ops(app);
   try {

@@ -6,7 +6,7 @@
 namespace ndg::core {
 
 Graph read_graph(std::string bytes, const std::filesystem::path& path) {
-  return onnx::is_model(bytes) ? onnx::read_graph(std::move(bytes), path) : samediff::read_graph(bytes);
+  return onnx::is_model(bytes) ? onnx::read_graph(std::move(bytes), path) : samediff::read_graph(std::move(bytes));
 }
 
 }  // namespace ndg::core

@@ -24,6 +24,10 @@ struct ndg_call {
   ndg::core::Values outputs{};
   ndg::core::Nd4jArguments arguments{};
   bool is_positional = false;
+
+  ndg::core::Binding bind(size_t input_count) const {
+    return is_positional ? bind_nd4j(*op, input_count, arguments) : bind_named(*op, input_count, arguments.named);
+  }
 };
 
 struct ndg_graph {
@@ -78,6 +82,14 @@ ndg_status produce(Handle** out, const Make& make) noexcept {
 }
 
 inline const NDArray& array_of(const ndg_value* value) { return non_null(value, "array")->value.dense(); }
+inline NamedValues values_of(const ndg_list* list) { return list != nullptr ? list->values : NamedValues(); }
 DType dtype_of(ndg_dtype number);
+ModelOptions model_options(const ndg_load_options* given);
+
+inline NDArray text_array(std::vector<std::string> strings, const Shape& shape) {
+  NDArray array(DType::Utf8, shape);
+  std::ranges::move(strings, ArrayGuard::write(array).as<std::string>());
+  return array;
+}
 
 }  // namespace ndg::core

@@ -81,12 +81,7 @@ ndg_status ndg_call_run(const ndg_call* call, const char* device, ndg_list** res
     RunOptions options;
     if (device != nullptr) options.device = Device::parse(device);
     if (options.device && options.device->is_cuda()) cuda_driver(*options.device);
-    Binding binding = with_context([&] { return op.name; },
-                                   [&] {
-                                     return call->is_positional
-                                                ? bind_nd4j(op, call->inputs.size(), call->arguments)
-                                                : bind_named(op, call->inputs.size(), call->arguments.named);
-                                   });
+    Binding binding = with_context([&] { return op.name; }, [&] { return call->bind(call->inputs.size()); });
     NamedValues named;
     for (Value& result : run_bound(op, std::move(binding), call->inputs, options, call->outputs))
       named.emplace_back("", std::move(result));

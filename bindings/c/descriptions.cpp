@@ -95,6 +95,8 @@ std::string describe_ops() {
   return to_text(list_of(ops, describe_op));
 }
 
+std::string describe_value_as_text(const ValueInfo& value) { return to_text(describe_value(value)); }
+
 std::string describe_graph(const Graph& graph) {
   const auto value = [&](ValueId id) { return describe_value(graph.values[id]); };
   const auto name = [&](ValueId id) { return graph.values[id].name; };
@@ -111,6 +113,7 @@ std::string describe_graph(const Graph& graph) {
   };
   return to_text({{"inputs", list_of(graph.inputs, value)},
                   {"outputs", list_of(graph.outputs, value)},
+                  {"losses", list_of(graph.losses, name)},
                   {"variables", variables},
                   {"nodes", list_of(graph.nodes, node)}});
 }

@@ -8,6 +8,7 @@
 namespace ndg::core {
 
 std::string describe_ops();
+std::string describe_value_as_text(const ValueInfo& value);
 std::string describe_graph(const Graph& graph);
 std::string describe_profile(const Profile& profile);
 

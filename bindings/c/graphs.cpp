@@ -1,13 +1,13 @@
 #include "formats/graphs.h"
 #include "bindings/c/boundary.h"
 #include "bindings/c/descriptions.h"
+#include "formats/samediff/writer.h"
 #include "libnd4j/files.h"
+#include "libnd4j/threads.h"
 
 using namespace ndg::core;
 
-namespace {
-
-ModelOptions model_options(const ndg_load_options* given) {
+ModelOptions ndg::core::model_options(const ndg_load_options* given) {
   if (given == nullptr) return {};
   const ndg_load_options& options = sized(given, "options", offsetof(ndg_load_options, precision));
   ModelOptions chosen{Device::parse(options.device != nullptr ? options.device : "cpu"), options.threads,
@@ -19,13 +19,13 @@ ModelOptions model_options(const ndg_load_options* given) {
   return chosen;
 }
 
+namespace {
+
 std::vector<std::string> names_of(std::span<const char* const> given, const char* argument) {
   std::vector<std::string> names;
   for (const char* name : given) names.emplace_back(non_null(name, argument));
   return names;
 }
-
-NamedValues values_of(const ndg_list* list) { return list != nullptr ? list->values : NamedValues(); }
 
 NamedValues run(const ndg_graph* graph, const ndg_list* feeds, std::span<const char* const> outputs,
                 Profile* profile = nullptr) {
@@ -80,6 +80,14 @@ ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, co
   return produce(gradients, [&] {
     return non_null(graph, "graph")
         ->model.gradients(values_of(feeds), names_of(span_of(wrt, wrt_count, "wrt"), "wrt"), values_of(upstream));
+  });
+}
+
+ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles) {
+  return guarded([&] {
+    const ThreadLimit limit(non_null(graph, "graph")->model.options().threads);
+    const std::vector<std::string> lines = samediff::write_graph(graph->model.graph(), non_null(path, "path"));
+    if (obstacles != nullptr) *obstacles = new ndg_value{text_array(lines, {std::ssize(lines)})};
   });
 }
 

@@ -1,4 +1,5 @@
 // ndgraph._native: the C interface, thinly wrapped. _native.pyi lists it, and the package makes it Pythonic.
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -79,19 +80,58 @@ void bind_calls(nb::module_& module) {
   module.def("describe_ops", describe_ops);
 }
 
+nb::list save(const Graph& graph, const nb::bytes& path) {
+  const std::string name(path.c_str(), path.size());
+  const std::vector<std::string> obstacles = [&] {
+    const nb::gil_scoped_release unlocked;
+    return graph.save(name);
+  }();
+  nb::list lines;
+  for (const std::string& line : obstacles) lines.append(decode(line));
+  return lines;
+}
+
 void bind_graphs(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def("describe", &Graph::describe)
       .def("run", &Graph::run, ReleaseGil())
       .def("gradients", &Graph::gradients, ReleaseGil())
+      .def("save", save)
       .def("profile", &Graph::profile, nb::arg(), nb::arg(), nb::arg().none(), ReleaseGil());
-  module.def("load", [](const nb::bytes& source, bool is_path, const std::string& device, int32_t threads,
-                        bool optimize, const std::string& precision) {
+  nb::class_<LoadOptions>(module, "LoadOptions").def(nb::init<std::string, int32_t, bool, std::string>());
+  module.def("load", [](const nb::bytes& source, bool is_path, const LoadOptions& options) {
     const std::string_view bytes(source.c_str(), source.size());
-    const LoadOptions options{device, threads, optimize, precision};
     const nb::gil_scoped_release unlocked;
     return is_path ? Graph::load(std::string(bytes), options) : Graph::load_bytes(bytes, options);
   });
+}
+
+void bind_builders(nb::module_& module) {
+  nb::class_<Builder>(module, "Builder")
+      .def(nb::init<>())
+      .def(nb::init<const Graph&>())
+      .def("placeholder", &Builder::placeholder, nb::arg(), nb::arg(), nb::arg().none())
+      .def("constant", &Builder::constant, nb::arg().none(), nb::arg())
+      .def("variable", &Builder::variable, nb::arg().none(), nb::arg())
+      .def("call", &Builder::call)
+      .def("gradients", &Builder::gradients)
+      .def("branch", &Builder::branch)
+      .def("loop", &Builder::loop)
+      .def("find", &Builder::find)
+      .def("rename", &Builder::rename)
+      .def("describe", &Builder::describe)
+      .def("finish", &Builder::finish);
+}
+
+void bind_trainers(nb::module_& module) {
+  nb::class_<Trainer>(module, "Trainer")
+      .def(nb::init<const Graph&, std::string>(), ReleaseGil())
+      .def("step", &Trainer::step, ReleaseGil())
+      .def("end_epoch", &Trainer::end_epoch, ReleaseGil())
+      .def("shuffle", &Trainer::shuffle, ReleaseGil())
+      .def("variables", &Trainer::variables, ReleaseGil())
+      .def("configuration", &Trainer::configuration, ReleaseGil())
+      .def("graph", &Trainer::graph, ReleaseGil());
 }
 
 void bind_process(nb::module_& module) {
@@ -114,5 +154,7 @@ NB_MODULE(_native, module) {
   ndg::python::bind_arrays(module);
   ndg::python::bind_calls(module);
   ndg::python::bind_graphs(module);
+  ndg::python::bind_builders(module);
+  ndg::python::bind_trainers(module);
   ndg::python::bind_process(module);
 }

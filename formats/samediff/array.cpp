@@ -1,4 +1,4 @@
-#include "formats/samediff_array.h"
+#include "formats/samediff/array.h"
 
 #include <string>
 

@@ -1,6 +1,6 @@
-#include "formats/samediff_node.h"
+#include "formats/samediff/node.h"
 
-#include "formats/samediff_array.h"
+#include "formats/samediff/array.h"
 #include "formats/samediff/frames.h"
 #include "ops/registry.h"
 

@@ -1,11 +1,14 @@
 #include "formats/samediff/reader.h"
 
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
-#include "formats/samediff_array.h"
-#include "formats/samediff_node.h"
-#include "formats/samediff_verify.h"
+#include "formats/samediff/array.h"
+#include "formats/samediff/dialects.h"
+#include "formats/samediff/frames.h"
+#include "formats/samediff/node.h"
+#include "formats/samediff/verify.h"
 
 namespace ndg::core::samediff {
 namespace {
@@ -20,39 +23,36 @@ void expect_sound(bool condition, fmt::format_string<Args...> format, Args&&... 
     fail(Status::BadFile, "the SameDiff graph is damaged: {}", fmt::format(format, std::forward<Args>(args)...));
 }
 
-void check_ops_are_known(const FlatGraph& flat) {
-  std::map<std::string, std::string> unknown;
-  for (size_t i = 0; i < VectorLength(flat.nodes()); ++i) {
-    const FlatNode& node = *flat.nodes()->Get(i);
-    if (find_op(node) == nullptr) unknown.emplace(describe_op(node), GetString(node.name()));
-  }
-  std::vector<std::string> lines;
-  lines.reserve(unknown.size());
-  for (const auto& [op, node] : unknown) lines.push_back(fmt::format("{} in node '{}'", op, node));
-  if (!lines.empty()) fail(Status::Unsupported, "unknown op {}", fmt::join(lines, "; unknown op "));
+template <typename T>
+auto each(const flatbuffers::Vector<flatbuffers::Offset<T>>* list) {
+  return std::views::iota(0U, static_cast<unsigned>(VectorLength(list))) | std::views::transform([list](unsigned i) { return list->Get(i); });
 }
 
 class Reader {
  public:
-  explicit Reader(size_t file_size) : bytes_left_(file_size) {}
+  // A node and its output may share the string that names them.
+  explicit Reader(const std::string& bytes) : flat_(verified_graph(bytes)), bytes_left_(2 * bytes.size()) {
+    if (flat_.extension() == nullptr) return;
+    appended_ = std::string_view(bytes).substr(std::min<size_t>(flat_.extension()->graph_bytes(), bytes.size()));
+    for (const OwnNode* own : each(flat_.extension()->nodes())) own_nodes_[own->id()] = own;
+  }
 
-  Graph read(const FlatGraph& flat) {
-    for (const FlatVariable* variable : *flat.variables()) {
+  Graph read() {
+    check_ops_are_known();
+    for (const FlatVariable* variable : *flat_.variables()) {
       with_context([&] { return fmt::format("variable '{}'", GetString(variable->name())); },
                    [&] { add_variable(*variable); });
     }
-    for (size_t i = 0; i < VectorLength(flat.nodes()); ++i) {
-      const FlatNode& saved = *flat.nodes()->Get(i);
-      Node& node = graph_.nodes.emplace_back(Node{.name = GetString(saved.name()), .op = find_op(saved)});
-      with_context([&] { return node.describe(); }, [&] { fill_node(node, saved); });
+    for (const FlatNode* saved : each(flat_.nodes())) {
+      Node& node = graph_.nodes.emplace_back(Node{.name = GetString(saved->name()), .op = op_in(*saved)});
+      with_context([&] { return node.describe(); }, [&] { fill_node(node, *saved); });
     }
-    for (size_t i = 0; i < VectorLength(flat.loss_variables()); ++i) {
-      const std::string name = flat.loss_variables()->Get(i)->str();
-      spend(name.size() + 1);
-      if (const auto found = by_name_.find(name); found != by_name_.end()) graph_.losses.push_back(found->second);
+    for (const FlatVariable* variable : *flat_.variables()) {
+      for (const ValueId awaited : known_values(variable->control_deps())) waits_.emplace(by_name_.at(variable->name()->str()), awaited);
     }
-    graph_.sort_nodes();
-    return std::move(graph_);
+    read_training();
+    if (flat_.extension() != nullptr) read_declarations(*flat_.extension());
+    return lift_frames({std::move(graph_), std::move(waits_)});
   }
 
  private:
@@ -60,6 +60,74 @@ class Reader {
   void spend(size_t bytes) {
     expect_sound(bytes <= bytes_left_, "its parts add up to more than the whole");
     bytes_left_ -= bytes;
+  }
+
+  const OpDecl* op_in(const FlatNode& node) const {
+    const auto own = own_nodes_.find(node.id());
+    return own != own_nodes_.end() ? find_op(*own->second) : find_op(node);
+  }
+
+  void check_ops_are_known() const {
+    std::map<std::string, std::string> unknown;
+    for (const FlatNode* node : each(flat_.nodes())) {
+      if (op_in(*node) == nullptr) unknown.emplace(describe_op(*node), GetString(node->name()));
+    }
+    std::vector<std::string> lines;
+    lines.reserve(unknown.size());
+    for (const auto& [op, node] : unknown) lines.push_back(fmt::format("{} in node '{}'", op, node));
+    if (!lines.empty()) fail(Status::Unsupported, "unknown op {}", fmt::join(lines, "; unknown op "));
+  }
+
+  std::string text_of(const flatbuffers::String* text) {
+    spend(VectorLength(text) + 1);
+    return GetString(text);
+  }
+
+  NDArray array_of(const FlatArray& flat, std::optional<DType> declared = {}) {
+    NDArray array = read_array(flat, declared, appended_);
+    spend(flat.buffer() != nullptr ? flat.buffer()->size() : array.buffer()->bytes());
+    return array;
+  }
+
+  // ND4J leaves the names of removed variables in its lists.
+  ValueIds known_values(const flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>* names) {
+    ValueIds ids;
+    for (const flatbuffers::String* name : each(names)) {
+      if (const auto found = by_name_.find(text_of(name)); found != by_name_.end()) ids.push_back(found->second);
+    }
+    return ids;
+  }
+
+  void read_training() {
+    graph_.losses = known_values(flat_.loss_variables());
+    graph_.training_configuration = GetString(flat_.training_config());
+    for (const SavedUpdaterState* saved : each(flat_.updater_state())) {
+      UpdaterState& state = graph_.updater_states.emplace_back(UpdaterState{text_of(saved->parameter_name()), {}});
+      with_context([&] { return fmt::format("the updater's state for '{}'", state.weight); },
+                   [&] {
+                     expect_sound(VectorLength(saved->keys()) == VectorLength(saved->values()), "its keys and arrays differ in number");
+                     for (size_t i = 0; i < VectorLength(saved->keys()); ++i)
+                       state.arrays.emplace_back(text_of(saved->keys()->Get(i)), array_of(*saved->values()->Get(i)));
+                   });
+    }
+  }
+
+  Dims shape_of(const flatbuffers::Vector<int64_t>* sizes) const {
+    expect_sound(VectorLength(sizes) <= kMaxRank, "a rank is {}", VectorLength(sizes));
+    Dims shape;
+    for (const int64_t size : elements<int64_t>(sizes)) shape.emplace_back(std::max(size, kAnySize));
+    return shape;
+  }
+
+  void read_declarations(const Extension& extension) {
+    graph_.outputs = known_values(extension.outputs());
+    for (const DeclaredShape* declared : each(extension.shapes())) {
+      const auto found = by_name_.find(text_of(declared->variable()));
+      expect_sound(found != by_name_.end() && !graph_.values[found->second].contents.is_present(), "a shape is declared for no input or result");
+      ValueInfo& value = graph_.values[found->second];
+      value.shape = shape_of(declared->sizes());
+      for (const flatbuffers::String* name : each(declared->size_names())) value.size_names.push_back(text_of(name));
+    }
   }
 
   void add_variable(const FlatVariable& variable) {
@@ -73,15 +141,10 @@ class Reader {
     ValueInfo info{.name = variable.name()->str(), .role = kRoles.at(type)};
     if (variable.dtype() != 0) info.dtype = checked_dtype(variable.dtype());
     // An empty list is how ND4J saves both a scalar's shape and no shape.
-    if (info.role == Role::Input && VectorLength(variable.shape()) > 0) {
-      expect_sound(variable.shape()->size() <= kMaxRank, "its rank is {}", variable.shape()->size());
-      Dims& shape = info.shape.emplace();
-      for (const int64_t size : elements<int64_t>(variable.shape())) shape.emplace_back(std::max(size, kAnySize));
-    }
+    if (info.role == Role::Input && VectorLength(variable.shape()) > 0) info.shape = shape_of(variable.shape());
     if (info.role == Role::Trainable || info.role == Role::Constant) {
       expect_sound(variable.array() != nullptr, "it has no array");
-      spend(VectorLength(variable.array()->buffer()));
-      const NDArray array = read_array(*variable.array(), info.dtype);
+      const NDArray array = array_of(*variable.array(), info.dtype);
       info = {info.name, info.role, array.dtype(), to_dims(array.shape()), array};
     }
 
@@ -120,14 +183,22 @@ class Reader {
       expect_sound(output.role == Role::Computed, "its output '{}' is not marked as one", output.name);
     }
 
-    Binding binding = bind_nd4j(*node.op, given.size(), read_arguments(saved, *node.op));
-    node.attributes = std::move(binding.attributes);
-    for (const int operand : binding.operands) node.inputs.push_back(operand == kAbsent ? kAbsent : given[operand]);
-    for (const auto& [attribute, input] : binding.attribute_inputs)
-      node.attribute_inputs.push_back({attribute, given[input]});
+    for (const ValueId awaited : known_values(saved.control_deps())) {
+      spend(outputs);
+      for (const ValueId output : node.outputs) waits_.emplace(output, awaited);
+    }
+    const auto own = own_nodes_.find(saved.id());
+    if (own != own_nodes_.end()) spend(VectorLength(own->second->operands()));
+    node.bind(own != own_nodes_.end() ? read_binding(*own->second, *node.op, given.size())
+                                      : bind_nd4j(*node.op, given.size(), read_arguments(saved, *node.op)),
+              given);
   }
 
+  const FlatGraph& flat_;
   size_t bytes_left_;
+  std::string_view appended_;
+  std::map<int, const OwnNode*> own_nodes_;
+  std::multimap<ValueId, ValueId> waits_;
   Graph graph_;
   std::map<std::pair<int, int>, ValueId> by_id_;
   std::unordered_map<std::string, ValueId> by_name_;
@@ -135,11 +206,6 @@ class Reader {
 
 }  // namespace
 
-Graph read_graph(const std::string& bytes) {
-  const FlatGraph& flat = verified_graph(bytes);
-  check_ops_are_known(flat);
-  // A node and its output may share the string that names them.
-  return Reader(2 * bytes.size()).read(flat);
-}
+Graph read_graph(std::string bytes) { return Reader(bytes).read(); }
 
 }  // namespace ndg::core::samediff

@@ -1,4 +1,4 @@
-#include "formats/samediff_verify.h"
+#include "formats/samediff/verify.h"
 
 #include <algorithm>
 

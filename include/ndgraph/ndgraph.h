@@ -4,7 +4,8 @@
  *            ndg_last_error() says what went wrong. No function aborts, prints or throws.
  * Ownership: a handle that comes through an out parameter is the caller's to release. Handles keep alive whatever they
  *            need, so they may be released in any order. Releasing NULL does nothing.
- * Threads:   any number may use one graph, or read one value, at once. A list or a call is for one thread at a time.
+ * Threads:   any number may use one graph, or read one value, at once. A list, a call or a builder is for one thread
+ *            at a time. Threads that use one trainer take turns.
  * Structs:   each starts with its size. Zero it, and set `size` to its sizeof.
  * Devices:   "cpu", "cuda" or "cuda:N". CUDA work is queued on the legacy default stream, and waited for when the host
  *            reads a result. */
@@ -57,6 +58,8 @@ typedef struct ndg_value ndg_value; /* An array. */
 typedef struct ndg_list ndg_list;   /* Values in order, each with a name that may be empty. */
 typedef struct ndg_call ndg_call;   /* An op and its arguments. */
 typedef struct ndg_graph ndg_graph;
+typedef struct ndg_builder ndg_builder;
+typedef struct ndg_trainer ndg_trainer;
 
 /* ---- The library ---- */
 
@@ -171,7 +174,7 @@ typedef struct ndg_load_options {
 NDG_API ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg_graph** graph);
 NDG_API ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_options* options,
                                         ndg_graph** graph);
-/* A JSON object of the graph's inputs, outputs, variables and nodes. It lasts as long as the graph. */
+/* A JSON object of the graph's inputs, outputs, losses, variables and nodes. It lasts as long as the graph. */
 NDG_API ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json);
 /* Computes the named values; with none named, the graph's outputs. `feeds` may be NULL. */
 NDG_API ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
@@ -186,6 +189,73 @@ NDG_API ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* fee
  * some values, by name. */
 NDG_API ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
                                        size_t wrt_count, const ndg_list* upstream, ndg_list** gradients);
+
+/* Writes a SameDiff file, which replaces another only once it is whole. Unless `obstacles` is NULL, it gets a string for
+ * each node or other cause that would keep ND4J from loading the file. */
+NDG_API ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles);
+
+/* ---- Building graphs ---- */
+
+/* A value of the graph that a builder holds. Several results are consecutive numbers, from `first`. */
+typedef int32_t ndg_symbol;
+#define NDG_NO_SYMBOL (-1)
+/* A branch, or a loop's condition or body. */
+typedef int32_t ndg_region;
+
+/* It begins as a copy of `start`, or empty if that is NULL. */
+NDG_API ndg_status ndg_builder_create(const ndg_graph* start, ndg_builder** builder);
+/* A size of -1 may vary, and a rank of -1 is not known. */
+NDG_API ndg_status ndg_builder_placeholder(ndg_builder* builder, const char* name, ndg_dtype dtype, int32_t rank,
+                                           const int64_t* shape, ndg_symbol* symbol);
+/* These two copy the array. A variable is trainable. A NULL name is made up. */
+NDG_API ndg_status ndg_builder_constant(ndg_builder* builder, const char* name, const ndg_value* value, ndg_symbol* symbol);
+NDG_API ndg_status ndg_builder_variable(ndg_builder* builder, const char* name, const ndg_value* value, ndg_symbol* symbol);
+/* Adds a node with the op and attributes of `call`. NDG_NO_SYMBOL leaves an input out. `count` may be NULL. */
+NDG_API ndg_status ndg_builder_call(ndg_builder* builder, const ndg_call* call, const ndg_symbol* inputs,
+                                    size_t input_count, ndg_symbol* first, size_t* count);
+/* Adds the gradient of each of `wrt`. `upstream` has the gradient that arrives at each result; NULL or NDG_NO_SYMBOL
+ * stands for ones. */
+NDG_API ndg_status ndg_builder_gradients(ndg_builder* builder, const ndg_symbol* results, const ndg_symbol* upstream,
+                                         size_t result_count, const ndg_symbol* wrt, size_t wrt_count, ndg_symbol* first);
+/* Nodes go into the region until it ends, and may read any symbol from around it. It has an argument like each of
+ * `like`: a loop's initial values, or none for a branch. Ending it with a NULL `region` discards it. */
+NDG_API ndg_status ndg_builder_begin_region(ndg_builder* builder, const ndg_symbol* like, size_t count, ndg_symbol* first);
+NDG_API ndg_status ndg_builder_end_region(ndg_builder* builder, const ndg_symbol* results, size_t count, ndg_region* region);
+/* It has the results of one of the branches. */
+NDG_API ndg_status ndg_builder_if(ndg_builder* builder, ndg_symbol condition, ndg_region if_true, ndg_region if_false,
+                                  ndg_symbol* first);
+/* While `condition` gives true, `body` gives the next values. The results are the last. */
+NDG_API ndg_status ndg_builder_while(ndg_builder* builder, const ndg_symbol* initial, size_t count, ndg_region condition,
+                                     ndg_region body, ndg_symbol* first);
+NDG_API ndg_status ndg_builder_find(ndg_builder* builder, const char* name, ndg_symbol* symbol);
+NDG_API ndg_status ndg_builder_rename(ndg_builder* builder, ndg_symbol symbol, const char* name);
+/* A JSON object of the name, and the dtype and shape as far as they are known. It lasts until the builder's next use. */
+NDG_API ndg_status ndg_builder_describe(ndg_builder* builder, ndg_symbol symbol, const char** json);
+/* An empty list keeps the starting graph's. With no outputs, they are the values that no node reads. The builder may be
+ * used again. */
+NDG_API ndg_status ndg_builder_finish(ndg_builder* builder, const ndg_symbol* outputs, size_t output_count,
+                                      const ndg_symbol* losses, size_t loss_count, const ndg_load_options* options,
+                                      ndg_graph** graph);
+NDG_API void ndg_builder_release(ndg_builder* builder);
+
+/* ---- Training ---- */
+
+/* It has weights of its own, on the graph's device. `configuration` is NULL or a JSON object, each of whose keys
+ * replaces that of the graph's training configuration. */
+NDG_API ndg_status ndg_trainer_create(const ndg_graph* graph, const char* configuration, ndg_trainer** trainer);
+/* `loss` may be NULL. It is the sum of the losses before the update, without regularisation. */
+NDG_API ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double* loss);
+/* Counts an epoch, for the schedules and the shuffle. */
+NDG_API ndg_status ndg_trainer_end_epoch(ndg_trainer* trainer);
+/* 0 to count - 1 as int64, in a random order that is the same throughout an epoch. */
+NDG_API ndg_status ndg_trainer_shuffle(const ndg_trainer* trainer, int64_t count, ndg_value** order);
+/* Copies of the trainables. */
+NDG_API ndg_status ndg_trainer_variables(const ndg_trainer* trainer, ndg_list** variables);
+/* One string: the whole configuration as JSON, with the counts so far. */
+NDG_API ndg_status ndg_trainer_configuration(const ndg_trainer* trainer, ndg_value** json);
+/* The graph as trained so far, to run or to save. A trainer that is made from it goes on from here. */
+NDG_API ndg_status ndg_trainer_graph(const ndg_trainer* trainer, ndg_graph** graph);
+NDG_API void ndg_trainer_release(ndg_trainer* trainer);
 
 #ifdef __cplusplus
 }

@@ -144,6 +144,8 @@ class Call {
  public:
   explicit Call(const std::string& op) : handle_(detail::acquire(ndg_call_release, ndg_call_create, op.c_str())) {}
 
+  const ndg_call* handle() const { return handle_.get(); }
+
   Call& input(const std::optional<Array>& array) { return with(ndg_call_add_input, array ? array->handle() : nullptr); }
   Call& output(const Array& array) { return with(ndg_call_add_output, array.handle()); }
   Call& set_integer(const std::string& name, int64_t value) { return with(ndg_call_set_integer, name.c_str(), value); }
@@ -219,7 +221,18 @@ class Graph {
                            .text(0));
   }
 
+  // It returns what would keep ND4J from loading the file.
+  std::vector<std::string> save(const std::string& path) const {
+    const Array lines = Array::from(ndg_graph_save, handle_.get(), path.c_str());
+    std::vector<std::string> obstacles(lines.count());
+    for (size_t i = 0; i < obstacles.size(); ++i) obstacles[i] = lines.text(static_cast<int64_t>(i));
+    return obstacles;
+  }
+
  private:
+  friend class Builder;
+  friend class Trainer;
+
   static std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
     std::vector<const char*> pointers;
     pointers.reserve(strings.size());
@@ -239,6 +252,108 @@ class Graph {
   Graph() = default;
 
   std::shared_ptr<ndg_graph> handle_;
+};
+
+using Symbols = std::vector<ndg_symbol>;
+
+class Builder {
+ public:
+  Builder() : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, nullptr)) {}
+  explicit Builder(const Graph& start) : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, start.handle_.get())) {}
+
+  ndg_symbol placeholder(const std::string& name, ndg_dtype dtype, const std::optional<std::vector<int64_t>>& shape) {
+    return added(ndg_builder_placeholder, name.c_str(), dtype, shape ? static_cast<int32_t>(shape->size()) : -1, shape ? shape->data() : nullptr);
+  }
+  ndg_symbol constant(const OptionalText& name, const Array& value) { return added(ndg_builder_constant, detail::or_null(name), value.handle()); }
+  ndg_symbol variable(const OptionalText& name, const Array& value) { return added(ndg_builder_variable, detail::or_null(name), value.handle()); }
+
+  Symbols call(const Call& op, const Symbols& inputs) {
+    ndg_symbol first = 0;
+    size_t count = 0;
+    check(ndg_builder_call(handle_.get(), op.handle(), inputs.data(), inputs.size(), &first, &count));
+    return counted_from(first, count);
+  }
+  // Where `upstream` is short, the gradients that arrive are ones.
+  Symbols gradients(const Symbols& results, const Symbols& wrt, Symbols upstream = {}) {
+    upstream.resize(results.size(), NDG_NO_SYMBOL);
+    return counted_from(added(ndg_builder_gradients, results.data(), upstream.data(), results.size(), wrt.data(), wrt.size()), wrt.size());
+  }
+
+  // A body is called once, to add its nodes. A branch's has no arguments.
+  using Body = std::function<Symbols(const Symbols&)>;
+  Symbols branch(ndg_symbol condition, const Body& if_true, const Body& if_false) {
+    const auto [first, count] = region({}, if_true);
+    return counted_from(added(ndg_builder_if, condition, first, region({}, if_false).first), count);
+  }
+  Symbols loop(const Symbols& initial, const Body& condition, const Body& body) {
+    const ndg_region test = region(initial, condition).first;
+    return counted_from(added(ndg_builder_while, initial.data(), initial.size(), test, region(initial, body).first), initial.size());
+  }
+
+  ndg_symbol find(const std::string& name) { return added(ndg_builder_find, name.c_str()); }
+  void rename(ndg_symbol symbol, const std::string& name) { check(ndg_builder_rename(handle_.get(), symbol, name.c_str())); }
+  std::string describe(ndg_symbol symbol) {
+    const char* json = nullptr;
+    check(ndg_builder_describe(handle_.get(), symbol, &json));
+    return json;
+  }
+
+  Graph finish(const Symbols& outputs = {}, const Symbols& losses = {}, const LoadOptions& options = {}) {
+    return Graph::from(options, ndg_builder_finish, handle_.get(), outputs.data(), outputs.size(), losses.data(), losses.size());
+  }
+
+ private:
+  template <typename Function, typename... Arguments>
+  int32_t added(Function function, Arguments... arguments) {
+    int32_t number = 0;
+    check(function(handle_.get(), arguments..., &number));
+    return number;
+  }
+
+  static Symbols counted_from(ndg_symbol first, size_t count) {
+    Symbols symbols(count);
+    std::iota(symbols.begin(), symbols.end(), first);
+    return symbols;
+  }
+
+  // With the count of its results.
+  std::pair<ndg_region, size_t> region(const Symbols& like, const Body& body) {
+    const Symbols arguments = counted_from(added(ndg_builder_begin_region, like.data(), like.size()), like.size());
+    try {
+      const Symbols results = body(arguments);
+      return {added(ndg_builder_end_region, results.data(), results.size()), results.size()};
+    } catch (...) {
+      ndg_builder_end_region(handle_.get(), nullptr, 0, nullptr);
+      throw;
+    }
+  }
+
+  std::shared_ptr<ndg_builder> handle_;
+};
+
+class Trainer {
+ public:
+  explicit Trainer(const Graph& graph, const OptionalText& configuration = {})
+      : handle_(detail::acquire(ndg_trainer_release, ndg_trainer_create, graph.handle_.get(), detail::or_null(configuration))) {}
+
+  double step(const NamedArrays& feeds) {
+    double loss = 0;
+    check(ndg_trainer_step(handle_.get(), detail::to_list(feeds).get(), &loss));
+    return loss;
+  }
+  void end_epoch() { check(ndg_trainer_end_epoch(handle_.get())); }
+  Array shuffle(int64_t count) const { return Array::from(ndg_trainer_shuffle, handle_.get(), count); }
+
+  NamedArrays variables() const { return detail::arrays_from(ndg_trainer_variables, handle_.get()); }
+  std::string configuration() const { return std::string(Array::from(ndg_trainer_configuration, handle_.get()).text(0)); }
+  Graph graph() const {
+    Graph trained;
+    trained.handle_ = detail::acquire(ndg_graph_release, ndg_trainer_graph, handle_.get());
+    return trained;
+  }
+
+ private:
+  std::shared_ptr<ndg_trainer> handle_;
 };
 
 inline std::string describe_ops() {

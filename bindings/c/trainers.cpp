@@ -1,0 +1,44 @@
+#include "bindings/c/boundary.h"
+#include "graph/training/trainer.h"
+
+using namespace ndg::core;
+
+struct ndg_trainer {  // NOLINT(readability-identifier-naming): C names it.
+  Trainer trainer;
+};
+
+ndg_status ndg_trainer_create(const ndg_graph* graph, const char* configuration, ndg_trainer** trainer) {
+  return produce(trainer, [&] { return Trainer(non_null(graph, "graph")->model, configuration != nullptr ? configuration : ""); });
+}
+
+ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double* loss) {
+  return guarded([&] {
+    const double total = non_null(trainer, "trainer")->trainer.step(values_of(feeds));
+    if (loss != nullptr) *loss = total;
+  });
+}
+
+ndg_status ndg_trainer_end_epoch(ndg_trainer* trainer) {
+  return guarded([&] { non_null(trainer, "trainer")->trainer.end_epoch(); });
+}
+
+ndg_status ndg_trainer_shuffle(const ndg_trainer* trainer, int64_t count, ndg_value** order) {
+  return produce(order, [&] { return non_null(trainer, "trainer")->trainer.shuffle(count); });
+}
+
+ndg_status ndg_trainer_variables(const ndg_trainer* trainer, ndg_list** variables) {
+  return produce(variables, [&] { return non_null(trainer, "trainer")->trainer.variables(); });
+}
+
+ndg_status ndg_trainer_configuration(const ndg_trainer* trainer, ndg_value** json) {
+  return produce(json, [&] { return text_array({non_null(trainer, "trainer")->trainer.configuration()}, {}); });
+}
+
+ndg_status ndg_trainer_graph(const ndg_trainer* trainer, ndg_graph** graph) {
+  return produce(graph, [&] {
+    const Trainer& source = non_null(trainer, "trainer")->trainer;
+    return Model(source.snapshot(), source.options());
+  });
+}
+
+void ndg_trainer_release(ndg_trainer* trainer) { delete trainer; }

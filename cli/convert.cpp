@@ -1,0 +1,23 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+
+namespace ndg::cli {
+
+void save(const Graph& graph, const std::string& path) {
+  constexpr size_t kMostListed = 10;
+  const std::vector<std::string> obstacles = graph.save(path);
+  if (obstacles.empty()) return;
+  fmt::print(stderr, "ndgraph: note: ndgraph loads {}, but ND4J would not, because of:\n", path);
+  for (size_t i = 0; i < std::min(obstacles.size(), kMostListed); ++i) fmt::print(stderr, "  {}\n", obstacles[i]);
+  if (obstacles.size() > kMostListed) fmt::print(stderr, "  and {} more\n", obstacles.size() - kMostListed);
+}
+
+void convert(const std::string& source, const std::string& target) {
+  require(!target.ends_with(".onnx"), "OUT: only SameDiff files are written, so expected a name such as model.fb, got '{}'", target);
+  save(Graph::load(source), target);
+}
+
+}  // namespace ndg::cli
