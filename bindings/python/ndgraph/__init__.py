@@ -1,21 +1,26 @@
-"""Runs ND4J/SameDiff graphs, ONNX models and single ops, on the CPU or an NVIDIA GPU."""
+"""Runs and trains ND4J/SameDiff graphs, ONNX models and single ops, on the CPU or an NVIDIA GPU."""
 
 import importlib
 from types import ModuleType
 
-from . import _native, ops
+from . import _native, ops, training
 from ._array import NDArray, asarray
+from ._builder import Builder, Symbol, vjp
 from ._calls import execute
 from ._graph import Graph, Step, ValueInfo, load
 from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
+from ._trainer import Trainer
 
 __version__ = _native.version()
 __all__ = [
+    "Builder",
     "Error",
     "Graph",
     "NDArray",
     "Step",
+    "Symbol",
+    "Trainer",
     "ValueInfo",
     "asarray",
     "execute",
@@ -25,6 +30,8 @@ __all__ = [
     "seed",
     "set_threads",
     "synchronize",
+    "training",
+    "vjp",
 ]
 
 

@@ -10,6 +10,7 @@ from . import _native
 from ._checks import checked_device
 from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
 from ._native import Error
+from ._operators import Operators
 
 DLPACK_CPU = 1
 DLPACK_CUDA = 2
@@ -32,7 +33,7 @@ class _HostMemory:
         }
 
 
-class NDArray:
+class NDArray(Operators):
     """An array on the CPU or a GPU. Make one with asarray; numpy.asarray and torch.from_dlpack take one."""
 
     __slots__ = ("__weakref__", "_array")
@@ -108,11 +109,6 @@ class NDArray:
         if array.cuda_card >= 0 and stream is not None and stream not in (DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT):
             _native.order_before(self.device, stream)
         return array.to_dlpack(max_version is not None and max_version[0] >= 1)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an array of rank 0 has no length")
-        return self.shape[0]
 
     def __bool__(self) -> bool:
         return bool(self.item())

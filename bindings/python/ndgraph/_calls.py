@@ -22,7 +22,7 @@ def declarations() -> dict[str, Declaration]:
     return {name: op for op in json.loads(_native.describe_ops()) for name in (op["name"], *op["aliases"])}
 
 
-def _is_plain_number(value: Any) -> bool:
+def is_plain_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
@@ -44,16 +44,19 @@ def _takes_data_at(op: Declaration, position: int) -> bool:
     return position not in taken and declared >= 0 and op["inputs"][declared]["types"] != "integer"
 
 
-def _start_call(name: str, inputs: Sequence[Any], outputs: Any) -> _native.Call:
-    call = _native.Call(name)
-    arrays = [None if each is None or _is_plain_number(each) else to_native(each) for each in inputs]
-    for position, (given, array) in enumerate(zip(inputs, arrays, strict=True)):
-        if not _is_plain_number(given):
-            call.input(array)
-            continue
-        dtypes = [numpy_dtype(each.dtype) for each in arrays if each is not None]
-        is_data = _takes_data_at(declarations()[name], position)
-        call.input(to_native(_typed_like(given, dtypes) if is_data else given))
+def with_numbers_typed(op: Declaration, inputs: Sequence[Any], dtypes: Sequence[np.dtype[Any]]) -> list[Any]:
+    return [
+        _typed_like(each, dtypes) if is_plain_number(each) and _takes_data_at(op, position) else each
+        for position, each in enumerate(inputs)
+    ]
+
+
+def _with_arrays(call: _native.Call, name: str, inputs: Sequence[Any], outputs: Any) -> _native.Call:
+    if any(map(is_plain_number, inputs)):
+        inputs = [each if each is None or is_plain_number(each) else NDArray(to_native(each)) for each in inputs]
+        inputs = with_numbers_typed(declarations()[name], inputs, [each.dtype for each in inputs if isinstance(each, NDArray)])
+    for each in inputs:
+        call.input(None if each is None else to_native(each))
     for output in () if outputs is None else outputs if isinstance(outputs, list | tuple) else [outputs]:
         call.output(_writable(output))
     return call
@@ -87,15 +90,24 @@ def _set_attribute(call: _native.Call, name: str, kind: str | None, value: Any) 
         call.set_number(name, checked_number(value, f"attribute '{name}'"))
 
 
-def call_by_name(
-    op: Declaration, inputs: Sequence[Any], attributes: Mapping[str, Any], out: Any, device: Any
-) -> list[NDArray]:
+def with_attributes(op: Declaration, attributes: Mapping[str, Any]) -> _native.Call:
+    call = _native.Call(op["name"])
     try:
-        call = _start_call(op["name"], inputs, out)
         for name, value in attributes.items():
             if value is not None:
                 kind = next((each["type"] for each in op["attributes"] if each["name"] == name), None)
                 _set_attribute(call, checked_text(name, "attribute"), kind, value)
+    except Error as error:
+        raise Error(f"{op['name']}: {error}") from None
+    return call
+
+
+def call_by_name(
+    op: Declaration, inputs: Sequence[Any], attributes: Mapping[str, Any], out: Any, device: Any
+) -> list[NDArray]:
+    call = with_attributes(op, attributes)
+    try:
+        _with_arrays(call, op["name"], inputs, out)
     except Error as error:
         raise Error(f"{op['name']}: {error}") from None
     return [NDArray(result) for result in call.run(checked_device(device))]
@@ -115,7 +127,7 @@ def execute(
     """Run an op with its arguments in ND4J's four positional lists, and return all its results."""
     if not isinstance(inputs, list | tuple):
         raise Error(f"inputs: expected a list of arrays, got {type(inputs).__name__}")
-    call = _start_call(checked_text(name, "name"), inputs, out)
+    call = _with_arrays(_native.Call(checked_text(name, "name")), name, inputs, out)
     call.set_nd4j(
         [checked_integer(each, "iargs") for each in checked_list(iargs, "iargs")],
         [checked_number(each, "targs") for each in checked_list(targs, "targs")],

@@ -1,4 +1,4 @@
-"""Loading and running graphs."""
+"""Loading, running and saving graphs."""
 
 import functools
 import json
@@ -52,7 +52,7 @@ def _feed(name: Any, value: Any) -> tuple[str, _native.Array]:
         raise Error(f"input {name!r}: {error}") from None
 
 
-def _named_arrays(given: Any, argument: str) -> list[tuple[str, _native.Array]]:
+def named_arrays(given: Any, argument: str) -> list[tuple[str, _native.Array]]:
     if given is not None and not isinstance(given, Mapping):
         raise Error(f"{argument}: expected a dict from names to arrays, got {type(given).__name__}")
     return [_feed(name, value) for name, value in (given or {}).items()]
@@ -60,14 +60,15 @@ def _named_arrays(given: Any, argument: str) -> list[tuple[str, _native.Array]]:
 
 def _arguments(feeds: Any, given: Any, argument: str = "outputs") -> tuple[list[tuple[str, _native.Array]], list[str]]:
     names = [] if given is None else [given] if isinstance(given, str) else checked_list(given, argument)
-    return _named_arrays(feeds, "feeds"), [checked_text(name, argument) for name in names]
+    return named_arrays(feeds, "feeds"), [checked_text(name, argument) for name in names]
 
 
 class Graph:
-    """What load returns. Any number of threads may run one at once."""
+    """What load and Builder.build return. Any number of threads may run one at once."""
 
-    def __init__(self, graph: _native.Graph) -> None:
+    def __init__(self, graph: _native.Graph, options: _native.LoadOptions) -> None:
         self._graph = graph
+        self._options = options
 
     @functools.cached_property
     def _description(self) -> Any:
@@ -81,6 +82,14 @@ class Graph:
     def outputs(self) -> list[ValueInfo]:
         """What run gives if it is asked for nothing in particular."""
         return [_value_info(each) for each in self._description["outputs"]]
+
+    @property
+    def trainables(self) -> list[ValueInfo]:
+        return [_value_info(each) for each in self._description["variables"] if each["trainable"]]
+
+    @property
+    def losses(self) -> list[str]:
+        return list(self._description["losses"])
 
     def run(
         self, feeds: Mapping[str, Any] | None = None, outputs: Sequence[str] | str | None = None
@@ -98,7 +107,7 @@ class Graph:
 
         With `upstream`, the gradients that arrive at some values by name, it is their vector-Jacobian product instead.
         """
-        results = self._graph.gradients(*_arguments(feeds, wrt, "wrt"), _named_arrays(upstream, "upstream"))
+        results = self._graph.gradients(*_arguments(feeds, wrt, "wrt"), named_arrays(upstream, "upstream"))
         return {name: NDArray(array) for name, array in results}
 
     def profile(
@@ -116,8 +125,26 @@ class Graph:
         events = json.loads(self._graph.profile(*_arguments(feeds, outputs), path))["traceEvents"]
         return [Step(each["name"], **each["args"], seconds=each["dur"] / 1e6) for each in events]
 
+    def save(self, path: str | os.PathLike[str]) -> list[str]:
+        """Write a SameDiff file, and return the nodes or other causes that would keep ND4J from loading it."""
+        if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
+            raise Error(f"path: expected a path, got {path!r}")
+        return self._graph.save(os.fsencode(path))
+
     def __repr__(self) -> str:
         return f"Graph(inputs={[each.name for each in self.inputs]}, outputs={[each.name for each in self.outputs]})"
+
+
+def native_graph(graph: Any, argument: str) -> _native.Graph:
+    if not isinstance(graph, Graph):
+        raise Error(f"{argument}: expected a Graph, as load gives, got {type(graph).__name__}")
+    return graph._graph
+
+
+def load_options(device: Any = "cpu", threads: int | None = None, optimize: bool = True, precision: str | None = None) -> _native.LoadOptions:
+    count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
+    narrowest = "float32" if precision is None else checked_text(precision, "precision")
+    return _native.LoadOptions(checked_device(device) or "cpu", count, bool(optimize), narrowest)
 
 
 def load(
@@ -137,6 +164,5 @@ def load(
         encoded = bytes(source)
     elif not is_path or b"\0" in (encoded := os.fsencode(source)):
         raise Error(f"source: expected a path or bytes, got {source!r}")
-    count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
-    narrowest = "float32" if precision is None else checked_text(precision, "precision")
-    return Graph(_native.load(encoded, is_path, checked_device(device) or "cpu", count, bool(optimize), narrowest))
+    options = load_options(device, threads, optimize, precision)
+    return Graph(_native.load(encoded, is_path, options), options)

@@ -2,12 +2,13 @@
 
 Inputs are positional, or keywords by their names, and None leaves out an optional one. Attributes are keywords.
 `out=` takes arrays to write the results into, and `device=` says where to run. Several results come as a tuple.
+With a Symbol among the inputs, the op becomes a node of its graph instead, and `name=` names the result.
 """
 
 import inspect as _inspect
 import typing as _typing
 
-from . import _calls, _native
+from . import _builder, _calls, _native
 
 _Function = _typing.Callable[..., _typing.Any]
 
@@ -42,6 +43,9 @@ def _make_function(op: _calls.Declaration) -> _Function:
         arrays = [*inputs, *(keywords.pop(each["name"], None) for each in op["inputs"][len(inputs) :])]
         while arrays and arrays[-1] is None:
             arrays.pop()
+        for each in arrays:
+            if isinstance(each, _builder.Symbol):
+                return each.builder.call(op["name"], *arrays, **keywords, out=out, device=device)
         results = _calls.call_by_name(op, arrays, keywords, out, device)
         return results[0] if len(results) == 1 else tuple(results)
 

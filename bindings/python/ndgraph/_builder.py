@@ -1,0 +1,180 @@
+"""Building a graph in code."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _calls, _native
+from ._array import NDArray, asarray, to_native
+from ._checks import checked_integer, checked_list, checked_text
+from ._dtypes import dtype_number, is_floating, numpy_dtype
+from ._graph import Graph, load_options, native_graph
+from ._native import Error
+from ._operators import Operators
+
+NO_SYMBOL = -1
+
+
+def _as_list(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, list | tuple) else [] if values is None else [values]
+
+
+def _one_or_all(symbols: Sequence[Any]) -> Any:
+    return symbols[0] if len(symbols) == 1 else tuple(symbols)
+
+
+class Symbol(Operators):
+    """A value of a graph that is being built. Ops and operators take it as they take an array, and add a node."""
+
+    __slots__ = ("_number", "builder")
+    __array_ufunc__ = None  # So that NumPy leaves `array * symbol` to the symbol.
+
+    def __init__(self, builder: "Builder", number: int) -> None:
+        self.builder = builder
+        self._number = number
+
+    def _described(self, key: str) -> Any:
+        return json.loads(self.builder._builder.describe(self._number))[key]
+
+    @property
+    def name(self) -> str:
+        return str(self._described("name"))
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        name = self._described("dtype")
+        return None if name is None else numpy_dtype(dtype_number(name))
+
+    @property
+    def shape(self) -> tuple[int | None, ...] | None:
+        """A size that may vary is None, and so is the whole if the rank is not known."""
+        sizes = self._described("shape")
+        return None if sizes is None else tuple(size if isinstance(size, int) else None for size in sizes)
+
+    def named(self, name: str) -> "Symbol":
+        """Give it the name that runs and files will know it by, and return it."""
+        self.builder._builder.rename(self._number, checked_text(name, "name"))
+        return self
+
+    def __bool__(self) -> bool:
+        raise Error(f"'{self.name}' has no value until the graph runs; use Builder.cond or Builder.while_loop")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        raise Error(f"'{self.name}' has no value until the graph runs, so it can only be an op's positional input")
+
+    def __repr__(self) -> str:
+        sizes = "..." if self.shape is None else ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"Symbol({self.name!r}, {self._described('dtype') or '?'}[{sizes}])"
+
+
+class Builder:
+    """Builds a graph from nothing, or from a copy of another. It is for one thread at a time."""
+
+    def __init__(self, start: Graph | None = None) -> None:
+        self._builder = _native.Builder() if start is None else _native.Builder(native_graph(start, "start"))
+        self._options = load_options() if start is None else start._options
+
+    def placeholder(self, name: str, shape: Sequence[int | None] | None = None, dtype: Any = np.float32) -> Symbol:
+        """An input. A size of None or -1 may vary, and with no shape so may the rank."""
+        sizes = None if shape is None else [-1 if size is None else checked_integer(size, "shape") for size in checked_list(shape, "shape")]
+        return Symbol(self, self._builder.placeholder(checked_text(name, "name"), dtype_number(dtype), sizes))
+
+    def variable(self, name: str, value: Any, dtype: Any = None) -> Symbol:
+        """A trainable weight, which starts as a copy of `value`."""
+        return Symbol(self, self._builder.variable(checked_text(name, "name"), self._contents(value, dtype)))
+
+    def constant(self, value: Any, dtype: Any = None, name: str | None = None) -> Symbol:
+        return Symbol(self, self._builder.constant(None if name is None else checked_text(name, "name"), self._contents(value, dtype)))
+
+    @staticmethod
+    def _contents(value: Any, dtype: Any) -> _native.Array:
+        """Python's own floats become float32, as a placeholder is."""
+        array = asarray(value, dtype)
+        narrows = dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64
+        return to_native(asarray(array, np.float32) if narrows else array)
+
+    def __getitem__(self, name: str) -> Symbol:
+        return Symbol(self, self._builder.find(checked_text(name, "name")))
+
+    def _number(self, value: Any) -> int:
+        symbol = value if isinstance(value, Symbol) else self.constant(value)
+        if symbol.builder is not self:
+            raise Error(f"'{symbol.name}' belongs to another builder")
+        return symbol._number
+
+    def _numbers(self, values: Any) -> list[int]:
+        return [self._number(self[each] if isinstance(each, str) else each) for each in _as_list(values)]
+
+    def _symbols(self, numbers: Sequence[int]) -> list[Symbol]:
+        return [Symbol(self, number) for number in numbers]
+
+    def call(self, op: str, /, *inputs: Any, name: str | None = None, **attributes: Any) -> Any:
+        """Add a node. ndgraph.ops does this for any call that has a symbol among its inputs."""
+        declaration = _calls.declarations().get(checked_text(op, "op"))
+        if declaration is None:
+            raise Error(f"unknown op '{op}'")
+        call = _calls.with_attributes(declaration, attributes)
+        operands = [each if each is None or isinstance(each, Symbol) or _calls.is_plain_number(each) else asarray(each) for each in inputs]
+        dtypes = [each.dtype for each in operands if isinstance(each, Symbol | NDArray) and each.dtype is not None]
+        operands = _calls.with_numbers_typed(declaration, operands, dtypes or [np.dtype(np.float32)])
+        results = self._symbols(self._builder.call(call, [NO_SYMBOL if each is None else self._number(each) for each in operands]))
+        if name is not None:
+            results[0].named(name)
+        return _one_or_all(results)
+
+    def gradients(self, of: Any, wrt: Any, upstream: Any = None) -> Any:
+        """Add the gradients of the sum of `of`, or with `upstream` its vector-Jacobian product. Each may be a list."""
+        results, arriving = self._numbers(of), [NO_SYMBOL if each is None else self._number(each) for each in _as_list(upstream)]
+        if upstream is not None and len(arriving) != len(results):
+            raise Error(f"upstream: expected {len(results)} gradients, got {len(arriving)}")
+        found = self._symbols(self._builder.gradients(results, self._numbers(wrt), arriving))
+        return found if isinstance(wrt, list | tuple) else found[0]
+
+    def _body(self, function: Callable[..., Any], argument: str) -> Callable[[list[int]], list[int]]:
+        if not callable(function):
+            raise Error(f"{argument}: expected a function, got {function!r}")
+        return lambda numbers: self._numbers(function(*self._symbols(numbers)))
+
+    def cond(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        """An If. Each function is called once, to add the nodes of its branch, and returns one result or several."""
+        branches = self._body(if_true, "if_true"), self._body(if_false, "if_false")
+        return _one_or_all(self._symbols(self._builder.branch(self._number(condition), *branches)))
+
+    def while_loop(self, condition: Callable[..., Any], body: Callable[..., Any], initial: Any) -> Any:
+        """A While. Both functions take the carried values, and `body` returns the next. The results are the last."""
+        regions = self._body(condition, "condition"), self._body(body, "body")
+        return _one_or_all(self._symbols(self._builder.loop(self._numbers(initial), *regions)))
+
+    def build(self, outputs: Any = None, losses: Any = None, **options: Any) -> Graph:
+        """The graph so far. Each list holds symbols or names, or `outputs` maps new names to symbols.
+
+        The options are those of load. With none, they are the starting graph's.
+        """
+        if isinstance(outputs, Mapping):
+            outputs = [Symbol(self, self._number(value)).named(name) for name, value in outputs.items()]
+        if unknown := sorted(options.keys() - {"device", "threads", "optimize", "precision"}):
+            raise Error(f"unknown option '{unknown[0]}'; the options are device, threads, optimize and precision")
+        chosen = load_options(**options) if options else self._options
+        return Graph(self._builder.finish(self._numbers(outputs), self._numbers(losses), chosen), chosen)
+
+
+def vjp(function: Callable[..., Any], inputs: Sequence[Any], upstream: Any = None, **attributes: Any) -> list[NDArray | None]:
+    """The gradient of each input of an op, or of a function made of ops; None for one that is not floating.
+
+    `upstream` is the gradient of the result, or a list of those. By default they are ones.
+    """
+    builder = Builder()
+    arrays = [None if each is None else asarray(each) for each in checked_list(inputs, "inputs")]
+    feeds = {f"input {place}": each for place, each in enumerate(arrays) if each is not None and is_floating(each.dtype)}
+    symbols = [
+        builder.placeholder(f"input {place}", each.shape, each.dtype) if each is not None and f"input {place}" in feeds else each
+        for place, each in enumerate(arrays)
+    ]
+    if not feeds:
+        raise Error("inputs: expected a floating array among them")
+    gradients = builder.gradients(function(*symbols, **attributes), list(feeds), upstream)
+    device = next((each.device for each in feeds.values() if each.device != "cpu"), "cpu")
+    found = dict(zip(feeds, builder.build(gradients, device=device).run(feeds).values(), strict=True))
+    return [found.get(f"input {place}") for place in range(len(arrays))]

@@ -1,0 +1,114 @@
+"""NumPy's indexing, as ops: one strided_slice for the plain indices, and then a lookup for the arrays."""
+
+import collections
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._checks import checked_integer
+from ._native import Error
+
+Call = Callable[..., Any]
+
+
+def _is_array(entry: Any) -> bool:
+    return not (entry is None or entry is Ellipsis or isinstance(entry, slice | int))
+
+
+def _rank(array: Any) -> int:
+    if array.shape is None:
+        raise Error("index: this needs the rank, which is not known")
+    return len(array.shape)
+
+
+def _checked(entry: Any) -> Any:
+    if isinstance(entry, np.integer):
+        return int(entry)
+    if isinstance(entry, list | tuple | range):
+        entry = np.asarray(entry, None if len(entry) else np.int64)
+    if isinstance(entry, bool) or (_is_array(entry) and getattr(getattr(entry, "dtype", None), "kind", "?") not in "biu"):
+        raise Error(f"index: expected integers, slices, None, ... or arrays of integers or booleans, got {entry!r}")
+    return entry
+
+
+def _axes_taken(entry: Any) -> int:
+    if entry is None or entry is Ellipsis:
+        return 0
+    return _rank(entry) if _is_array(entry) and entry.dtype == np.bool_ else 1
+
+
+def _slice(array: Any, entries: list[Any], call: Call) -> Any:
+    if all(entry is Ellipsis or entry == slice(None) for entry in entries):
+        return array
+    masks: dict[str, int] = collections.defaultdict(int)
+    bounds = []
+    for place, entry in enumerate(entries):
+        parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else (entry, None, None)
+        start, stop, step = (None if each is None or each is Ellipsis else checked_integer(each, "index") for each in parts)
+        if isinstance(entry, slice):
+            masks["begin_mask"] |= (start is None) << place
+            masks["end_mask"] |= (stop is None) << place
+        else:
+            masks["new_axis_mask" if entry is None else "ellipsis_mask" if entry is Ellipsis else "shrink_axis_mask"] |= 1 << place
+            stop = (start or 0) + 1
+        bounds.append((start or 0, stop or 0, 1 if step is None else step))
+    begin, end, strides = zip(*bounds, strict=True)
+    return call("strided_slice", array, begin=begin, end=end, strides=strides, **masks)
+
+
+def _columns(mask: Any, sizes: tuple[int | None, ...], call: Call) -> list[Any]:
+    if not sizes or any(None not in pair and pair[0] != pair[1] for pair in zip(mask.shape, sizes, strict=True)):
+        raise Error(f"index: expected a mask of the shape {list(sizes)}, got {list(mask.shape)}")
+    if isinstance(mask, np.ndarray):
+        return list(mask.nonzero())
+    places = call("nonzero", mask)
+    return [call("gather", places, axis=1, index_list=[axis]).reshape(-1) for axis in range(len(sizes))]
+
+
+def _look_up(array: Any, lookups: dict[int, Any], rank: int, are_adjacent: bool, call: Call) -> Any:
+    """`lookups` has the indices for some axes, and the rank that they have."""
+    axes = list(lookups)
+    if len(axes) == 1:
+        return call("gather", array, lookups[axes[0]][0], axis=axes[0])
+    columns = [call("cast", indices, dtype=np.int64) for indices, _ in lookups.values()]
+    zeros = functools.reduce(operator.add, columns) * 0
+    others = [axis for axis in range(rank) if axis not in axes]
+    found = call("gather_nd", array.transpose(axes + others), call("stack", *(each + zeros for each in columns), axis=-1))
+    if not are_adjacent or axes[0] == 0:
+        return found
+    count = max(index_rank for _, index_rank in lookups.values())
+    return found.transpose([*range(count, count + axes[0]), *range(count), *range(count + axes[0], count + len(others))])
+
+
+def index(array: Any, key: Any, call: Call) -> Any:
+    entries = [_checked(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+    taken = sum(map(_axes_taken, entries))
+    if sum(entry is Ellipsis for entry in entries) > 1:
+        raise Error("index: expected at most one ...")
+    if array.shape is not None and taken > len(array.shape):
+        raise Error(f"index: expected at most {len(array.shape)} indices for the shape {list(array.shape)}, got {taken}")
+    if not any(map(_is_array, entries)):
+        return _slice(array, entries, call)
+
+    # Beside an array, an integer is one too.
+    places = [place for place, entry in enumerate(entries) if _is_array(entry) or isinstance(entry, int)]
+    plain: list[Any] = []
+    lookups: dict[int, Any] = {}
+    for place, entry in enumerate(entries):
+        if entry is Ellipsis:
+            plain += [slice(None)] * (_rank(array) - taken)
+        elif place not in places:
+            plain.append(entry)
+        elif isinstance(entry, int) or entry.dtype != np.bool_:
+            lookups[len(plain)] = (entry, 0 if isinstance(entry, int) or len(places) == 1 else _rank(entry))
+            plain.append(slice(None))
+        else:
+            sizes = array.shape or (None,) * taken
+            for column in _columns(entry, sizes[sum(each is not None for each in plain) :][: _rank(entry)], call):
+                lookups[len(plain)] = (column, 1)
+                plain.append(slice(None))
+    rank = 0 if len(lookups) == 1 else _rank(array) + plain.count(None)
+    return _look_up(_slice(array, plain, call), lookups, rank, places[-1] - places[0] < len(places), call)

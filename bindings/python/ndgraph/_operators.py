@@ -1,0 +1,104 @@
+"""Python's operators, for arrays and for the symbols of a graph that is being built."""
+
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ._indexing import index
+
+
+def _call(op: str, *inputs: Any, **attributes: Any) -> Any:
+    # The ops need the classes that are made of this module.
+    return getattr(importlib.import_module(".ops", __package__), op)(*inputs, **attributes)
+
+
+def _binary(op: str, for_booleans: str | None = None, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        name = for_booleans if for_booleans and self.dtype == np.bool_ else op
+        return _call(name, other, self) if reflected else _call(name, self, other)
+
+    return method
+
+
+def _both_ways(op: str, for_booleans: str | None = None) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    return _binary(op, for_booleans), _binary(op, for_booleans, reflected=True)
+
+
+def _sizes(arguments: tuple[Any, ...]) -> Any:
+    return arguments[0] if len(arguments) == 1 else arguments
+
+
+class Operators:
+    """Each is one op, and one that ND4J has."""
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> Any:
+        raise NotImplementedError
+
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("subtract")
+    __mul__, __rmul__ = _both_ways("multiply")
+    __truediv__, __rtruediv__ = _both_ways("realdiv")
+    __floordiv__, __rfloordiv__ = _both_ways("floordiv")
+    __mod__, __rmod__ = _both_ways("floormod")
+    __pow__, __rpow__ = _both_ways("Pow")
+    __matmul__, __rmatmul__ = _both_ways("matmul")
+    __and__, __rand__ = _both_ways("bitwise_and", "boolean_and")
+    __or__, __ror__ = _both_ways("bitwise_or", "boolean_or")
+    __xor__, __rxor__ = _both_ways("bitwise_xor", "boolean_xor")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+
+    def __eq__(self, other: Any) -> Any:
+        return _binary("equals")(self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return _binary("not_equals")(self, other)
+
+    def __hash__(self) -> int:
+        return object.__hash__(self)
+
+    def __neg__(self) -> Any:
+        return _call("neg", self)
+
+    def __abs__(self) -> Any:
+        return _call("abs", self)
+
+    def __invert__(self) -> Any:
+        return _call("boolean_not" if self.dtype == np.bool_ else "toggle_bits", self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return index(self, key, _call)
+
+    def __len__(self) -> int:
+        if not self.shape or self.shape[0] is None:
+            raise TypeError(f"the shape {self.shape} gives no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[place] for place in range(len(self)))
+
+    @property
+    def T(self) -> Any:  # noqa: N802
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> Any:
+        reverse = None if self.shape is None else range(len(self.shape))[::-1]
+        return _call("permute", self, axes=_sizes(axes) if axes else reverse)
+
+    def reshape(self, *shape: Any) -> Any:
+        sizes = _sizes(shape)
+        return _call("reshape", self, sizes) if isinstance(sizes, Operators) else _call("reshape", self, shape=sizes)
+
+    def astype(self, dtype: Any) -> Any:
+        return _call("cast", self, dtype=dtype)

@@ -1,0 +1,189 @@
+"""Training a graph."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from . import _native, ops
+from ._array import NDArray, asarray
+from ._builder import Symbol
+from ._checks import checked_integer
+from ._graph import Graph, named_arrays, native_graph
+from ._native import Error
+from ._progress import ProgressBar, is_watched
+from .training import Rate, Updater
+
+Feeds = Mapping[str, Any]
+
+
+def _camel_case(name: str) -> str:
+    first, *others = name.split("_")
+    return first + "".join(map(str.title, others))
+
+
+def _as_json(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        settings = {_camel_case(name): each for name, each in vars(value).items() if each is not None}
+        return {"@class": type(value).__name__, **settings}
+    if isinstance(value, Symbol):
+        return value.name
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"expected a number, a name, an updater or a schedule, got {value!r}")
+
+
+def _listed(names: Any) -> Any:
+    return [names] if isinstance(names, str | Symbol) else list(names) if isinstance(names, Iterable) else names
+
+
+def _without_unset(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _count_examples(data: Mapping[str, NDArray]) -> int:
+    counts = {name: len(array) for name, array in data.items() if array.shape}
+    if len(set(counts.values())) != 1 or 0 in counts.values():
+        raise Error(f"data: expected some examples, and as many in each array, got {counts}")
+    return next(iter(counts.values()))
+
+
+def _in_c_order(array: NDArray) -> NDArray:
+    """Taking each batch would otherwise copy the whole."""
+    return asarray(array.reshape(-1).reshape(array.shape))
+
+
+def _at_least_one(value: Any, name: str) -> int:
+    count = checked_integer(value, name)
+    if count < 1:
+        raise Error(f"{name}: expected 1 or more, got {count}")
+    return count
+
+
+class Trainer:
+    """Trains a copy of a graph's weights, on its device, by the graph's own training configuration.
+
+    A keyword replaces that part of the configuration: the three penalties as one, and so the three limits on gradients.
+    `configuration` does the same with ND4J's JSON, as a dict. Another kind of updater starts afresh.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        updater: Updater | str | None = None,
+        *,
+        l1: Rate | None = None,
+        l2: Rate | None = None,
+        weight_decay: Rate | None = None,
+        clip_value: float | None = None,
+        clip_norm: float | None = None,
+        clip_global_norm: float | None = None,
+        losses: Any = None,
+        frozen: Any = None,
+        seed: int | None = None,
+        configuration: Mapping[str, Any] | None = None,
+    ) -> None:
+        penalties = [("L1Regularization", "l1", l1), ("L2Regularization", "l2", l2), ("WeightDecay", "coeff", weight_decay)]
+        changes = {
+            "updater": updater,
+            "regularization": [{"@class": kind, key: value} for kind, key, value in penalties if value is not None] or None,
+            "gradientClipping": _without_unset({"value": clip_value, "norm": clip_norm, "globalNorm": clip_global_norm}) or None,
+            "lossVariables": _listed(losses),
+            "frozen": _listed(frozen),
+            "seed": seed,
+        }
+        try:
+            text = json.dumps({**(configuration or {}), **_without_unset(changes)}, default=_as_json, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise Error(f"training configuration: {error}") from None
+        self._trainer = _native.Trainer(native_graph(graph, "graph"), text)
+        self._options = graph._options
+        self._inputs = [each.name for each in graph.inputs]
+
+    def step(self, feeds: Feeds | None = None) -> float:
+        """Update the weights once, and return the summed loss before that, without regularisation."""
+        return self._trainer.step(named_arrays(feeds, "feeds"))
+
+    def end_epoch(self) -> None:
+        """Count an epoch, for the schedules. fit does this itself."""
+        self._trainer.end_epoch()
+
+    def fit(
+        self, data: Any, labels: Any = None, *, epochs: int = 1, batch_size: int = 32, shuffle: bool = True, progress: bool | None = None
+    ) -> list[float]:
+        """Train for some epochs, and return the mean loss of each one's steps.
+
+        `data` is a dict of arrays whose first axes count the examples, or such arrays for the features with `labels`
+        beside them, or else an iterable of dicts that are whole batches. By default, progress shows on a terminal.
+        """
+        batch_size = _at_least_one(batch_size, "batch_size")
+        if labels is not None or hasattr(data, "shape"):
+            data = self._by_name(data, labels)
+        if isinstance(data, Mapping):
+            data = {name: NDArray(array) for name, array in named_arrays(data, "data")}
+            steps: int | None = -(-_count_examples(data) // batch_size)
+            data = {name: _in_c_order(array) for name, array in data.items()}
+        elif isinstance(data, Iterable):
+            steps = len(data) if isinstance(data, Sized) else None
+        else:
+            raise Error(f"data: expected a dict of arrays or an iterable of batches, got {type(data).__name__}")
+        shows_progress = is_watched() if progress is None else progress
+        return [
+            self._run_epoch(
+                self._batches(data, batch_size, shuffle) if isinstance(data, Mapping) else data,
+                ProgressBar(f"epoch {epoch + 1}/{epochs}", steps) if shows_progress else None,
+            )
+            for epoch in range(_at_least_one(epochs, "epochs"))
+        ]
+
+    def _by_name(self, features: Any, labels: Any) -> Feeds:
+        """The configuration says which inputs they are, and else they are in the order of the graph's."""
+        arrays = [array for each in (features, labels) if each is not None for array in (each if isinstance(each, tuple) else [each])]
+        mappings = (self.configuration.get(key) or [] for key in ("dataSetFeatureMapping", "dataSetLabelMapping"))
+        names = [name for mapping in mappings for name in mapping] or self._inputs
+        if len(arrays) != len(names):
+            raise Error(f"data: expected arrays for {names}, got {len(arrays)}; a dict can name them")
+        return dict(zip(names, arrays, strict=True))
+
+    def _batches(self, data: Mapping[str, NDArray], size: int, shuffle: bool) -> Iterator[Feeds]:
+        count = _count_examples(data)
+        order = NDArray(self._trainer.shuffle(count)).numpy() if shuffle else np.arange(count)
+        for start in range(0, count, size):
+            yield {name: ops.take(array, order[start : start + size]) if array.shape else array for name, array in data.items()}
+
+    def _run_epoch(self, batches: Iterable[Feeds], bar: ProgressBar | None) -> float:
+        total, done = 0.0, 0
+        for batch in batches:
+            total, done = total + self.step(batch), done + 1
+            if bar is not None:
+                bar.show(done, total / done)
+        if done == 0:
+            raise Error("data: there are no batches; a generator serves only one epoch")
+        if bar is not None:
+            bar.close()
+        self.end_epoch()
+        return total / done
+
+    @property
+    def configuration(self) -> dict[str, Any]:
+        """As ND4J's JSON has it, with iterationCount and epochCount as they now are."""
+        return dict(json.loads(self._trainer.configuration()))
+
+    def variables(self) -> dict[str, NDArray]:
+        """Copies of the trainables."""
+        return {name: NDArray(array) for name, array in self._trainer.variables()}
+
+    def graph(self) -> Graph:
+        """The graph as trained so far. Later steps do not change it."""
+        return Graph(self._trainer.graph(), self._options)
+
+    def save(self, path: str | os.PathLike[str]) -> list[str]:
+        """As Graph.save, with all that is needed to resume."""
+        return self.graph().save(path)
+
+    def __repr__(self) -> str:
+        now = self.configuration
+        return f"Trainer({now['updater']['@class'].rpartition('.')[2]}, steps={now['iterationCount']}, epochs={now['epochCount']})"
