@@ -16,7 +16,8 @@ void save(const Graph& graph, const std::string& path) {
 }
 
 void convert(const std::string& source, const std::string& target) {
-  require(!target.ends_with(".onnx"), "OUT: only SameDiff files are written, so expected a name such as model.fb, got '{}'", target);
+  require(!target.ends_with(".onnx"),
+          "OUT: only SameDiff files are written, so expected a name such as model.fb, got '{}'", target);
   save(Graph::load(source), target);
 }
 

@@ -18,8 +18,9 @@ void add_repeatable(CLI::App& command, const char* flag, std::vector<std::string
   command.add_option(flag, values, help)->option_text(form)->allow_extra_args(false);
 }
 
-void add_graph_options(CLI::App& command, GraphArguments& arguments,
-                       const char* output_help = "Compute this value; may be repeated. By default, the graph's outputs") {
+void add_graph_options(
+    CLI::App& command, GraphArguments& arguments,
+    const char* output_help = "Compute this value; may be repeated. By default, the graph's outputs") {
   command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
   add_repeatable(command, "--inputs", arguments.archives, "IN.npz",
                  "Feed each array in an archive to the input of its name");
@@ -71,21 +72,35 @@ void add_bench(CLI::App& app) {
 void add_train(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("train", "Train a graph on arrays, whose first axes count the examples");
   const auto arguments = std::make_shared<TrainArguments>();
-  add_graph_options(command, *arguments, "Lower this value in place of the graph's losses; or with --objective, judge it");
-  command.add_option("--save", arguments->save, "Write the graph here after each epoch")->option_text("OUT.fb")->required();
-  command.add_option("--epochs", arguments->epochs, "Passes over the examples; by default, 1")->option_text("N")->check(CLI::Range(1, 1'000'000'000));
-  command.add_option("--batch-size", arguments->batch_size, "Examples in a step; by default, 32")->option_text("N")->check(CLI::Range(1, 1'000'000'000));
+  add_graph_options(command, *arguments,
+                    "Lower this value in place of the graph's losses; or with --objective, judge it");
+  command.add_option("--save", arguments->save, "Write the graph here after each epoch")
+      ->option_text("OUT.fb")
+      ->required();
+  command.add_option("--epochs", arguments->epochs, "Passes over the examples; by default, 1")
+      ->option_text("N")
+      ->check(CLI::Range(1, 1'000'000'000));
+  command.add_option("--batch-size", arguments->batch_size, "Examples in a step; by default, 32")
+      ->option_text("N")
+      ->check(CLI::Range(1, 1'000'000'000));
   command.add_flag("--no-shuffle", arguments->keeps_order, "Take the examples in order");
-  command.add_option("--config", arguments->configuration, "Each of its keys replaces that of the graph's training configuration")
+  command
+      .add_option("--config", arguments->configuration,
+                  "Each of its keys replaces that of the graph's training configuration")
       ->option_text("FILE.json")
       ->check(CLI::ExistingFile);
-  command.add_option("--updater", arguments->updater, "Such as Sgd or Adam, in place of the configuration's")->option_text("NAME");
-  command.add_option("--learning-rate", arguments->learning_rate, "A fixed rate, in place of the configuration's")->option_text("X");
+  command.add_option("--updater", arguments->updater, "Such as Sgd or Adam, in place of the configuration's")
+      ->option_text("NAME");
+  command.add_option("--learning-rate", arguments->learning_rate, "A fixed rate, in place of the configuration's")
+      ->option_text("X");
   command.add_option("--seed", arguments->seed, "Seed the shuffle and the random ops")->option_text("N");
-  CLI::Option* objective = command.add_option("--objective", arguments->objective, "Add a loss, which compares the output with the labels")
-                               ->check(CLI::IsMember({"cross_entropy", "squared_error"}))
-                               ->option_text("cross_entropy|squared_error");
-  command.add_option("--labels", arguments->labels, "The name of their array; by default, labels")->option_text("NAME")->needs(objective);
+  CLI::Option* objective =
+      command.add_option("--objective", arguments->objective, "Add a loss, which compares the output with the labels")
+          ->check(CLI::IsMember({"cross_entropy", "squared_error"}))
+          ->option_text("cross_entropy|squared_error");
+  command.add_option("--labels", arguments->labels, "The name of their array; by default, labels")
+      ->option_text("NAME")
+      ->needs(objective);
   command.footer("Example: ndgraph train model.fb --inputs data.npz --epochs 10 --save trained.fb");
   command.callback([arguments] { train(*arguments); });
 }

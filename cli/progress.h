@@ -22,7 +22,8 @@ class ProgressBar {
     const auto now = std::chrono::steady_clock::now();
     if (!is_shown_ || now < next_) return;
     next_ = now + std::chrono::milliseconds(100);
-    fmt::print(stderr, "\r\x1B[K{} [{:.<{}}] {}/{}, loss {:.6g}", title, std::string(kWidth * done / total, '#'), kWidth, done, total, loss);
+    fmt::print(stderr, "\r\x1B[K{} [{:.<{}}] {}/{}, loss {:.6g}", title, std::string(kWidth * done / total, '#'),
+               kWidth, done, total, loss);
   }
 
  private:

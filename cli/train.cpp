@@ -21,16 +21,20 @@ Graph with_objective(const Graph& graph, const TrainArguments& arguments, const 
   require(arguments.outputs.size() == 1 || (arguments.outputs.empty() && description["outputs"].size() == 1),
           "--objective: expected one --output, to compare with the labels");
   Builder builder(graph);
-  const ndg_symbol output = builder.find(arguments.outputs.empty() ? description["outputs"][0]["name"].get<std::string>() : arguments.outputs[0]);
+  const ndg_symbol output = builder.find(
+      arguments.outputs.empty() ? description["outputs"][0]["name"].get<std::string>() : arguments.outputs[0]);
   const ndg_dtype dtype = labels->second.dtype();
-  const ndg_symbol wanted = builder.placeholder(arguments.labels, dtype, std::vector<int64_t>(labels->second.shape().size(), -1));
+  const ndg_symbol wanted =
+      builder.placeholder(arguments.labels, dtype, std::vector<int64_t>(labels->second.shape().size(), -1));
   Symbols losses;
   if (arguments.objective == "squared_error") {
     const float one = 1;
-    losses = builder.call(Call("mean_sqerr_loss"), {output, builder.constant({}, Array::copy_of(NDG_FLOAT32, {}, &one)), wanted});
+    losses = builder.call(Call("mean_sqerr_loss"),
+                          {output, builder.constant({}, Array::copy_of(NDG_FLOAT32, {}, &one)), wanted});
   } else {
-    losses = dtype >= NDG_INT8 && dtype <= NDG_UINT64 ? builder.call(Call("sparse_softmax_cross_entropy_loss_with_logits"), {wanted, output})
-                                                      : builder.call(Call("softmax_cross_entropy_loss_with_logits"), {output, wanted});
+    losses = dtype >= NDG_INT8 && dtype <= NDG_UINT64
+                 ? builder.call(Call("sparse_softmax_cross_entropy_loss_with_logits"), {wanted, output})
+                 : builder.call(Call("softmax_cross_entropy_loss_with_logits"), {output, wanted});
     losses = builder.call(Call("reduce_mean"), losses);
   }
   return builder.finish({}, losses, arguments.load);
@@ -59,7 +63,8 @@ Trainer make_trainer(const Graph& graph, const TrainArguments& arguments) {
   Json changes = read_changes(arguments);
   if (arguments.learning_rate) {
     Json updater = Json::parse(Trainer(graph, changes.dump()).configuration())["updater"];
-    require(updater.erase("learningRateSchedule") + updater.count("learningRate") > 0, "--learning-rate: the updater has none");
+    require(updater.erase("learningRateSchedule") + updater.count("learningRate") > 0,
+            "--learning-rate: the updater has none");
     updater["learningRate"] = *arguments.learning_rate;
     changes["updater"] = updater;
   }
@@ -72,8 +77,9 @@ int64_t count_examples(const NamedArrays& data) {
   for (const auto& each : data) {
     if (each.second.shape().empty()) continue;
     if (first == nullptr) first = &each;
-    require(each.second.shape()[0] == first->second.shape()[0], "expected as many examples in each array, and '{}' has {} but '{}' has {}",
-            first->first, first->second.shape()[0], each.first, each.second.shape()[0]);
+    require(each.second.shape()[0] == first->second.shape()[0],
+            "expected as many examples in each array, and '{}' has {} but '{}' has {}", first->first,
+            first->second.shape()[0], each.first, each.second.shape()[0]);
   }
   const int64_t count = first != nullptr ? first->second.shape()[0] : 0;
   require(count > 0, "there are no examples; give some with --inputs or --input");
@@ -81,7 +87,12 @@ int64_t count_examples(const NamedArrays& data) {
 }
 
 NamedArrays batch_of(NamedArrays data, const Array& order, int64_t start, int64_t count) {
-  const Array places = Call("narrow").input(order).set_integer("axis", 0).set_integer("start", start).set_integer("count", count).run()[0];
+  const Array places = Call("narrow")
+                           .input(order)
+                           .set_integer("axis", 0)
+                           .set_integer("start", start)
+                           .set_integer("count", count)
+                           .run()[0];
   for (auto& [name, array] : data) {
     if (!array.shape().empty()) array = Call("take").input(array).input(places).run()[0];
   }
@@ -99,7 +110,8 @@ void train(const TrainArguments& arguments) {
   const int64_t steps = (examples + arguments.batch_size - 1) / arguments.batch_size;
   for (int epoch = 1; epoch <= arguments.epochs; ++epoch) {
     const std::string title = fmt::format("epoch {}/{}", epoch, arguments.epochs);
-    const Array order = arguments.keeps_order ? Call("iota").set_integer("count", examples).run()[0] : trainer.shuffle(examples);
+    const Array order =
+        arguments.keeps_order ? Call("iota").set_integer("count", examples).run()[0] : trainer.shuffle(examples);
     double total = 0;
     {
       ProgressBar bar;

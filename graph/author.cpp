@@ -12,7 +12,8 @@ namespace {
 void expect_condition(const ValueInfo& value) {
   const auto is_one = [](const Dim& size) { return size.is(1) || size.is(kAnySize); };
   const Type type{value.dtype.value_or(DType::Bool), value.shape.value_or(Dims())};
-  require(type.dtype == DType::Bool && std::ranges::all_of(type.shape, is_one), "condition: expected one bool, got {}", type);
+  require(type.dtype == DType::Bool && std::ranges::all_of(type.shape, is_one), "condition: expected one bool, got {}",
+          type);
 }
 
 std::vector<ValueInfo> results_of(const Region& region) {
@@ -21,7 +22,8 @@ std::vector<ValueInfo> results_of(const Region& region) {
   return results;
 }
 
-std::vector<ValueInfo> joined(std::vector<ValueInfo> first, const std::vector<ValueInfo>& second, std::string_view what) {
+std::vector<ValueInfo> joined(std::vector<ValueInfo> first, const std::vector<ValueInfo>& second,
+                              std::string_view what) {
   require(first.size() == second.size(), "{}: expected {} results, got {}", what, first.size(), second.size());
   for (size_t i = 0; i < first.size(); ++i) {
     const DType expected = first[i].dtype.value_or(second[i].dtype.value_or(DType::Bool));
@@ -62,7 +64,8 @@ void Author::complete_nodes() {
 }
 
 const Author::Place& Author::place_of(Symbol symbol) const {
-  require(symbol >= 0 && symbol < std::ssize(places_), "expected one of the builder's {} symbols, got {}", places_.size(), symbol);
+  require(symbol >= 0 && symbol < std::ssize(places_), "expected one of the builder's {} symbols, got {}",
+          places_.size(), symbol);
   return places_[symbol];
 }
 
@@ -188,8 +191,11 @@ const Region& Author::region_at(int32_t number, size_t arguments) const {
 
 Symbols Author::branch(Symbol condition, int32_t if_true, int32_t if_false) {
   expect_condition(info(condition));
-  Node node{.kind = Node::Kind::If, .inputs = ids_here({condition}), .regions = {region_at(if_true, 0), region_at(if_false, 0)}};
-  std::vector<ValueInfo> results = joined(results_of(node.regions[0]), results_of(node.regions[1]), "the second branch");
+  Node node{.kind = Node::Kind::If,
+            .inputs = ids_here({condition}),
+            .regions = {region_at(if_true, 0), region_at(if_false, 0)}};
+  std::vector<ValueInfo> results =
+      joined(results_of(node.regions[0]), results_of(node.regions[1]), "the second branch");
   require(!results.empty(), "the branches have no results");
   return add_node(std::move(node), std::move(results));
 }

@@ -75,13 +75,15 @@ std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& in
       InputTypes lent = inputs;
       for (size_t i = 0; i < lent.size() && !sample.inputs.empty(); ++i) {
         const std::optional<SampleInput>& model = sample.inputs[std::min(i, sample.inputs.size() - 1)];
-        if (lent[i] && model) lent[i].value().shape = lends_all ? to_dims(model->shape) : Dims(model->shape.size(), kAnySize);
+        if (lent[i] && model)
+          lent[i].value().shape = lends_all ? to_dims(model->shape) : Dims(model->shape.size(), kAnySize);
       }
       Attributes settings = lends_all ? Attributes(op.attribute_specs, sample.attributes) : attributes;
       for (size_t i = 0; i < op.attribute_specs.size(); ++i) {
         const AttributeSpec& spec = op.attribute_specs[i];
         if (spec.type == AttributeType::DType && !attributes.has(spec.name) && settings.has(spec.name)) lent.clear();
-        if (spec.type == AttributeType::DType || spec.type == AttributeType::Flag) settings.set(i, attributes.get(spec.name));
+        if (spec.type == AttributeType::DType || spec.type == AttributeType::Flag)
+          settings.set(i, attributes.get(spec.name));
       }
       Probe probe(op, lent, settings, kUsualSize);
       for (ValueInfo& result : probe.results) result.shape.reset();

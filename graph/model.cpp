@@ -41,7 +41,8 @@ Model::Model(Graph graph, const ModelOptions& options)
 }
 
 std::string Model::list_names(ValueIds ids) const {
-  ids.erase(std::remove_if(ids.begin(), ids.end(), [&](ValueId id) { return graph_.values[id].name.empty(); }), ids.end());
+  ids.erase(std::remove_if(ids.begin(), ids.end(), [&](ValueId id) { return graph_.values[id].name.empty(); }),
+            ids.end());
   constexpr size_t kMostListed = 20;
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min(ids.size(), kMostListed); ++i)

@@ -26,10 +26,10 @@ Work::Work(const Graph& source, std::vector<const Node*> remaining, const ValueI
 
 class StageTracer {
  public:
-  StageTracer(Stage& stage, const Graph& source, const LiveValues& live, Constants& constants)
+  StageTracer(Stage& stage, const Graph& source, const LiveValues& live, Constants& constants, Device device)
       : stage_(stage),
         live_(live),
-        tracer_(constants, [this](ValueId input) { return read_as_sizes(input); }),
+        tracer_(constants, device, [this](ValueId input) { return read_as_sizes(input); }),
         top_{source} {}
 
   Graph trace(const Work& work, const ValueIds& wanted) {
@@ -196,7 +196,8 @@ class StageTracer {
 
 Stage::Stage(const Graph& source, const Work& work, const ValueIds& wanted, const LiveValues& live,
              Constants& constants, const CompileOptions& options) {
-  graph = optimized(StageTracer(*this, source, live, constants).trace(work, wanted), constants, options.device);
+  graph = optimized(StageTracer(*this, source, live, constants, options.device).trace(work, wanted), constants,
+                    options.device);
 }
 
 std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live) const {

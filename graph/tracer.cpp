@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "graph/passes/layers.h"
 #include "graph/size_arithmetic.h"
 #include "ops/compose.h"
 
@@ -173,6 +174,8 @@ Var Tracer::with_scalar_as_attribute(const Call& call, const Vars& inputs, const
   }
   return {};
 }
+
+bool Tracer::keeps_whole(const Call& call) const { return !device_.is_cuda() && layers::has_kernel_for(call); }
 
 Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) {
   const OpDecl& op = call.op();

@@ -12,7 +12,8 @@ class Tracer : public Builder {
  public:
   // Gives the elements of one of the graph's inputs as symbols.
   using ReadInput = std::function<Dims(ValueId)>;
-  Tracer(Constants& constants, ReadInput read_input) : constants_(constants), read_input_(std::move(read_input)) {}
+  Tracer(Constants& constants, Device device, ReadInput read_input)
+      : constants_(constants), device_(device), read_input_(std::move(read_input)) {}
 
   // Equal constants are one value.
   Var shared_constant(const NDArray& array);
@@ -26,6 +27,7 @@ class Tracer : public Builder {
 
  protected:
   Vars add_op(const Call& call, const Vars& inputs, const Types& outputs) override;
+  bool keeps_whole(const Call& call) const override;
 
  private:
   std::optional<Vars> folded(const Call& call, const Vars& inputs, const Types& outputs);
@@ -38,6 +40,7 @@ class Tracer : public Builder {
   const Node* producer(const Var& var, std::string_view op);
 
   Constants& constants_;
+  Device device_;
   ReadInput read_input_;
   std::unordered_map<std::string, Vars> known_;
   std::unordered_map<ValueId, size_t> producers_;

@@ -49,6 +49,12 @@ Var Builder::input(const Type& type) {
   return var;
 }
 
+Vars Builder::inputs_like(const Vars& models) {
+  Vars made;
+  for (const Var& model : models) made.push_back(model ? input(model.type()) : Var());
+  return made;
+}
+
 Var Builder::constant(const NDArray& array) {
   Var var = new_var(type_of(array), ValueInfo::Role::Constant);
   scopes_.back().graph.values[var.id_].contents = array;
@@ -98,7 +104,11 @@ Vars Builder::call(const OpDecl& op, const Vars& inputs, Attributes attributes) 
   InputTypes types;
   for (const Var& var : inputs) types.push_back(var ? std::optional(var.type()) : std::nullopt);
   const Call call(op, std::move(types), std::move(attributes));
-  if (const auto* composite = std::get_if<CompositeBody>(&op.body)) return composite->trace({*this, inputs}, call);
+  if (const auto* composite = std::get_if<CompositeBody>(&op.body)) {
+    if (scopes_.size() > 1 || !keeps_whole(call)) return composite->trace({*this, inputs}, call);
+    Builder apart;
+    return add_op(call, inputs, types_of(composite->trace({apart, apart.inputs_like(inputs)}, call)));
+  }
   return scopes_.size() == 1 ? add_op(call, inputs, infer(call)) : Builder::add_op(call, inputs, infer(call));
 }
 

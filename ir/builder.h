@@ -55,6 +55,8 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
 
   Var input(const Type& type);
+  // An absent one stays so.
+  Vars inputs_like(const Vars& models);
   Var constant(const NDArray& array);
   Vars call(const OpDecl& op, const Vars& inputs, Attributes attributes);
 
@@ -69,8 +71,10 @@ class Builder {
   Graph finish(const Vars& outputs);
 
  protected:
-  // Adds a node that is in no region, and is no composite. A subclass may give equal values that cost less.
+  // Adds a node that is in no region, and is not expanded. A subclass may give equal values that cost less.
   virtual Vars add_op(const Call& call, const Vars& inputs, const Types& outputs);
+  // Whether a composite outside any region stays one node, for which the subclass has a kernel.
+  virtual bool keeps_whole(const Call& /*call*/) const { return false; }
   Graph& graph() { return scopes_.front().graph; }
   Var var_of(ValueId id);
 

@@ -91,7 +91,7 @@ struct Graph {
   std::vector<Node> nodes;  // Each comes after those that it reads from.
   ValueIds inputs;
   ValueIds outputs;
-  ValueIds losses;  // Training lowers the sum of their elements.
+  ValueIds losses;                     // Training lowers the sum of their elements.
   std::string training_configuration;  // As ND4J's JSON, or empty.
   std::vector<UpdaterState> updater_states;
 

@@ -69,8 +69,8 @@ OpDecl& OpDecl::irregular_saving(std::function<void(Nd4jSpelling&, const Node&)>
   return *this;
 }
 
-OpDecl& OpDecl::saved_as(std::string java_name) {
-  saving.name = std::move(java_name);
+OpDecl& OpDecl::saved_as(std::string nd4j_name) {
+  saving.name = std::move(nd4j_name);
   return *this;
 }
 

@@ -129,7 +129,7 @@ struct Node;
 // How an op is saved for ND4J, where its declared positions do not say it all.
 struct Nd4jSaving {
   bool is_known = true;
-  std::string name{};      // Its name in ND4J's Java, if that differs.
+  std::string name{};      // If set, it is saved as the declarable op of this name, and never by number.
   std::string stand_in{};  // An op of the same inputs and attributes, which does the same outside training.
   std::function<void(Nd4jSpelling&, const Node&)> respell{};
 };
@@ -167,7 +167,7 @@ struct OpDecl {
   OpDecl& attributes(std::initializer_list<AttributeSpec> specs);
   OpDecl& irregular_nd4j(std::function<void(Nd4jCall&)> edit);
   OpDecl& irregular_saving(std::function<void(Nd4jSpelling&, const Node&)> edit);
-  OpDecl& saved_as(std::string java_name);
+  OpDecl& saved_as(std::string nd4j_name);
   OpDecl& not_in_nd4j(std::string stand_in = {});
   OpDecl& masks(Masking form);
   OpDecl& updates(std::initializer_list<StateUpdate> state);

@@ -81,17 +81,19 @@ void declare_gates(Registry& ops) {
     return gated(x, -to_floating(x));
   }).legacy(TransformStrict, 43);
   declare_unary(ops, "hard_swish", "x times x / 6 + 0.5, which is limited to the range from 0 to 1.",
-                [](const Expr& x) { return x * clamp(to_floating(x) * (1.0 / 6) + 0.5, 0, 1); });
-  declare_unary(ops, "mish", "x tanh(softplus(x)).", [](const Expr& x) {
-    return x * tanh(softplus(x));
-  }).legacy(TransformStrict, 57);
+                [](const Expr& x) { return x * clamp(to_floating(x) * (1.0 / 6) + 0.5, 0, 1); })
+      .not_in_nd4j();
+  declare_unary(ops, "mish", "x tanh(softplus(x)).", [](const Expr& x) { return x * tanh(softplus(x)); })
+      .legacy(TransformStrict, 57)
+      .not_in_nd4j();  // It saves this op, and cannot load it.
   declare_unary(ops, "gelu", "x sigmoid(1.702 x): ND4J's approximation of gelu_erf.", [](const Expr& x) {
     return gated(x, -1.702 * x);
   }).legacy(TransformStrict, 53);
   declare_unary(ops, "precise_gelu", "The approximation of gelu_erf by tanh.", gelu_by_tanh)
       .legacy(TransformStrict, 55);
-  declare_unary(ops, "gelu_erf", "x times the standard normal distribution function of x.",
-                [](const Expr& x) { return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2))); });
+  declare_unary(ops, "gelu_erf", "x times the standard normal distribution function of x.", [](const Expr& x) {
+    return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
+  }).not_in_nd4j();
 }
 
 }  // namespace

@@ -77,6 +77,7 @@ void declare_attention(Registry& ops) {
          "attention",
          "softmax(scale queries keys' + bias) values, over [..., time, features] arrays. The scale is 1 / "
          "sqrt(features) unless it is set. With nan_to_zero, a query whose keys are all masked by -inf gives zeros.")
+      .not_in_nd4j()
       .inputs({real("queries"), real("keys"), real("values"), optional("bias", TypeSet::Floating)})
       .attributes({attr::number("scale").optional(), attr::flag("with_weights"), attr::flag("nan_to_zero")})
       .composite(attention)

@@ -34,8 +34,8 @@ Dims without_ones(Dims shape) {
 // ND4J takes a reduction's gradient with or without the reduced axes.
 Var shaped_as(const Var& upstream, const Var& result) {
   if (upstream.rank() == 0) return broadcast_to(upstream, result.shape());
-  require(without_ones(upstream.shape()) == without_ones(result.shape()), "input 'gradient': expected the shape {}, got {}",
-          result.shape(), upstream.shape());
+  require(without_ones(upstream.shape()) == without_ones(result.shape()),
+          "input 'gradient': expected the shape {}, got {}", result.shape(), upstream.shape());
   return reshape(upstream, result.shape());
 }
 
@@ -60,9 +60,7 @@ Vars trace_backprop(const Backprop& how, const Inputs& given, const Call& call) 
   }
 
   Builder apart;
-  Vars stand_ins;
-  for (const Var& input : x) stand_ins.push_back(input ? apart.input(input.type()) : Var());
-  const Vars results = apart.call(*forward, stand_ins, attributes);
+  const Vars results = apart.call(*forward, apart.inputs_like(x), attributes);
   Vars operands = x;
   if (upstream.empty()) operands.push_back(full(builder, results[0].type(), 1));
   for (size_t i = 0; i < upstream.size(); ++i) operands.push_back(shaped_as(upstream[i], results[i]));
@@ -82,12 +80,14 @@ void bind_backprop(const Backprop& how, Nd4jCall& call) {
   Attributes flags(forward.attribute_specs);
   for (size_t i = 0; i < forward.attribute_specs.size(); ++i) {
     for (const Nd4jPosition& at : forward.attribute_specs[i].positions) {
-      if (at.list == Nd4jPosition::List::BArgs && at.first < std::ssize(call.bargs)) flags.set(i, bool{call.bargs[at.first]});
+      if (at.list == Nd4jPosition::List::BArgs && at.first < std::ssize(call.bargs))
+        flags.set(i, bool{call.bargs[at.first]});
     }
   }
   const bool axis_is_last = forward.name == "concat" && !call.bargs.empty() && call.bargs[0];
   const auto count = static_cast<ptrdiff_t>(how.upstream_count(flags));
-  const ptrdiff_t first = how.upstream_at != kLast ? how.upstream_at : std::ssize(call.inputs) - count - (axis_is_last ? 1 : 0);
+  const ptrdiff_t first =
+      how.upstream_at != kLast ? how.upstream_at : std::ssize(call.inputs) - count - (axis_is_last ? 1 : 0);
   require(first >= 0 && first + count <= std::ssize(call.inputs), "input 'gradient' is missing");
   const SmallVector<int> upstream(call.inputs.begin() + first, call.inputs.begin() + first + count);
   call.inputs.erase(call.inputs.begin() + first, call.inputs.begin() + first + count);
@@ -110,7 +110,8 @@ void spell_backprop(const Backprop& how, Nd4jSpelling& call, Node node) {
   call = spell_nd4j(node);
   const ptrdiff_t size = std::ssize(call.inputs);
   const ptrdiff_t last = how.forward->name == "concat" ? std::ssize(node.inputs) : size;
-  call.inputs.insert(call.inputs.begin() + std::min(how.upstream_at != kLast ? how.upstream_at : last, size), upstream.begin(), upstream.end());
+  call.inputs.insert(call.inputs.begin() + std::min(how.upstream_at != kLast ? how.upstream_at : last, size),
+                     upstream.begin(), upstream.end());
 }
 
 class Declarer {
@@ -118,14 +119,18 @@ class Declarer {
   explicit Declarer(Registry& ops) : ops_(ops) {}
 
   const OpDecl* find(std::string_view name) const {
-    return &*std::ranges::find_if(ops_.all(), [&](const OpDecl& op) { return op.name == name || std::ranges::count(op.aliases, name) > 0; });
+    return &*std::ranges::find_if(
+        ops_.all(), [&](const OpDecl& op) { return op.name == name || std::ranges::count(op.aliases, name) > 0; });
   }
 
   OpDecl& declare(const std::string& name, const Backprop& how) {
     const OpDecl& forward = *how.forward;
     const bool has_upstream = how.upstream_count(Attributes(forward.attribute_specs)) > 0;
-    OpDecl& op = ops_.declare(name, fmt::format(has_upstream ? fmt::runtime("The gradients of the inputs of {}. The last input is the gradient of its result, or one number for all of that.")
-                                                             : fmt::runtime("The gradients of the sum of {}."), forward.name));
+    OpDecl& op = ops_.declare(
+        name, fmt::format(has_upstream ? fmt::runtime("The gradients of the inputs of {}. The last input is the "
+                                                      "gradient of its result, or one number for all of that.")
+                                       : fmt::runtime("The gradients of the sum of {}."),
+                          forward.name));
     op.input_specs = forward.input_specs;
     if (op.input_specs[0].types != TypeSet::Integer) op.input_specs[0].types = TypeSet::Floating;
     if (has_upstream && !op.is_variadic()) {
@@ -144,12 +149,15 @@ class Declarer {
         .composite([how](const Inputs& x, const Call& call) { return trace_backprop(how, x, call); });
   }
 
-  OpDecl& backprop(const std::string& forward, int upstream_at = kLast) { return declare(forward + "_bp", {find(forward), upstream_at}); }
+  OpDecl& backprop(const std::string& forward, int upstream_at = kLast) {
+    return declare(forward + "_bp", {find(forward), upstream_at});
+  }
 
   void loss_gradient(const std::string& forward, std::optional<size_t> only_input = {}) {
-    declare(forward + "_grad", {.forward = find(forward),
-                                .upstream_count = [](const Attributes&) { return 0; },
-                                .is_wanted = [only_input](size_t input) { return input == only_input.value_or(input); }});
+    declare(forward + "_grad",
+            {.forward = find(forward),
+             .upstream_count = [](const Attributes&) { return 0; },
+             .is_wanted = [only_input](size_t input) { return input == only_input.value_or(input); }});
   }
 
  private:
@@ -162,7 +170,8 @@ void declare_input_gradient(Registry& ops, const OpDecl& convolution) {
   op.saving = convolution.saving;
   op.inputs({{"weights", TypeSet::Floating}, {"gradient", TypeSet::Floating}})
       .attributes({attr::integers("input_shape").or_input(0)})
-      .composite([how = Backprop{.forward = &convolution, .is_wanted = [](size_t input) { return input == 0; }}](const Inputs& x, const Call& call) {
+      .composite([how = Backprop{.forward = &convolution, .is_wanted = [](size_t input) { return input == 0; }}](
+                     const Inputs& x, const Call& call) {
         const Var image = full(x.builder, {x[1].dtype(), call.sizes("input_shape")}, 0);
         return trace_backprop(how, {x.builder, {image, x[0], x[1]}}, call);
       })
@@ -173,11 +182,52 @@ void declare_input_gradient(Registry& ops, const OpDecl& convolution) {
 
 void declare_backprop(Registry& ops) {
   Declarer declarer(ops);
-  for (const char* name : {"Pow", "add", "avgpool2d", "avgpool3dnew", "batchnorm", "clipbyavgnorm", "clipbynorm", "concat", "conv2d",
-        "conv3dnew", "cube", "cumsum", "depthwise_conv2d", "divide", "dropout", "elu", "floordiv", "floormod", "hardsigmoid",
-        "hardtanh", "layer_norm", "log_softmax", "lrelu", "matmul", "maximum", "maxpool3dnew", "mergeadd", "mergeavg",
-        "mergemax", "minimum", "mod", "multiply", "realdiv", "relu6", "reverse", "reversedivide", "reversesubtract", "selu",
-        "sigmoid", "slice", "softmax", "squaredsubtract", "standardize", "subtract", "thresholdedrelu", "tile"})
+  for (const char* name : {"Pow",
+                           "add",
+                           "avgpool2d",
+                           "avgpool3dnew",
+                           "batchnorm",
+                           "clipbyavgnorm",
+                           "clipbynorm",
+                           "concat",
+                           "conv2d",
+                           "conv3dnew",
+                           "cube",
+                           "cumsum",
+                           "depthwise_conv2d",
+                           "divide",
+                           "dropout",
+                           "elu",
+                           "floordiv",
+                           "floormod",
+                           "hardsigmoid",
+                           "hardtanh",
+                           "layer_norm",
+                           "log_softmax",
+                           "lrelu",
+                           "matmul",
+                           "maximum",
+                           "maxpool3dnew",
+                           "mergeadd",
+                           "mergeavg",
+                           "mergemax",
+                           "minimum",
+                           "mod",
+                           "multiply",
+                           "realdiv",
+                           "relu6",
+                           "reverse",
+                           "reversedivide",
+                           "reversesubtract",
+                           "selu",
+                           "sigmoid",
+                           "slice",
+                           "softmax",
+                           "squaredsubtract",
+                           "standardize",
+                           "subtract",
+                           "thresholdedrelu",
+                           "tile"})
     declarer.backprop(name);
   declarer.backprop("biasadd").also({"BiasAddGrad"});
   declarer.backprop("identity").also({"LinearGrad"});
@@ -186,29 +236,34 @@ void declare_backprop(Registry& ops) {
   declarer.backprop("softplus").also({"SoftplusGrad"});
   declarer.backprop("softsign").also({"SoftsignGrad"});
   declarer.backprop("tanh").also({"TanhGrad"});
-  for (const char* name : {"reduce_max", "reduce_mean", "reduce_min", "reduce_norm1", "reduce_norm2", "reduce_prod", "reduce_sqnorm",
-                           "reduce_stdev", "reduce_sum", "reduce_variance", "strided_slice"})
+  for (const char* name : {"reduce_max", "reduce_mean", "reduce_min", "reduce_norm1", "reduce_norm2", "reduce_prod",
+                           "reduce_sqnorm", "reduce_stdev", "reduce_sum", "reduce_variance", "strided_slice"})
     declarer.backprop(name, 1);
 
   OpDecl& alpha_dropout = declarer.backprop("alpha_dropout").not_in_nd4j();
-  std::ranges::find(alpha_dropout.attribute_specs, "seed", &AttributeSpec::name)->positions = {{Nd4jPosition::List::IArgs, 0}};
+  std::ranges::find(alpha_dropout.attribute_specs, "seed", &AttributeSpec::name)->positions = {
+      {Nd4jPosition::List::IArgs, 0}};
 
-  for (const auto& [name, arrays] : {std::pair("dot_product_attention", 3), std::pair("multi_head_dot_product_attention", 7)}) {
-    declarer.declare(fmt::format("{}_bp", name), {.forward = declarer.find(name),
-                                                  .upstream_at = arrays,
-                                                  .is_wanted = [arrays](size_t input) { return std::cmp_less(input, arrays); }});
+  for (const auto& [name, arrays] :
+       {std::pair("dot_product_attention", 3), std::pair("multi_head_dot_product_attention", 7)}) {
+    declarer.declare(fmt::format("{}_bp", name),
+                     {.forward = declarer.find(name), .upstream_at = arrays, .is_wanted = [arrays](size_t input) {
+                        return std::cmp_less(input, arrays);
+                      }});
   }
   const auto count_results = [](const Attributes& attributes) {
     return std::ranges::count_if(std::array{"return_sequence", "return_last_output", "return_last_cell"},
                                  [&](const char* flag) { return attributes.flag(flag); });
   };
-  OpDecl& lstm = declarer.declare("lstmLayer_bp", {.forward = declarer.find("lstmLayer"), .upstream_count = count_results});
-  for (const char* input : {"second_gradient", "third_gradient"}) lstm.input_specs.push_back(optional(input, TypeSet::Floating));
+  OpDecl& lstm =
+      declarer.declare("lstmLayer_bp", {.forward = declarer.find("lstmLayer"), .upstream_count = count_results});
+  for (const char* input : {"second_gradient", "third_gradient"})
+    lstm.input_specs.push_back(optional(input, TypeSet::Floating));
   declare_input_gradient(ops, *declarer.find("conv2d"));
 
-  for (const char* name : {"absolute_difference_loss", "cosine_distance_loss", "hinge_loss", "huber_loss", "log_loss", "log_poisson_loss",
-        "mean_pairwssqerr_loss", "mean_sqerr_loss", "sigm_cross_entropy_loss", "softmax_cross_entropy_loss",
-        "softmax_cross_entropy_loss_with_logits"})
+  for (const char* name : {"absolute_difference_loss", "cosine_distance_loss", "hinge_loss", "huber_loss", "log_loss",
+                           "log_poisson_loss", "mean_pairwssqerr_loss", "mean_sqerr_loss", "sigm_cross_entropy_loss",
+                           "softmax_cross_entropy_loss", "softmax_cross_entropy_loss_with_logits"})
     declarer.loss_gradient(name);
   declarer.loss_gradient("sparse_softmax_cross_entropy_loss_with_logits", 1);
   declarer.loss_gradient("ctc_loss", 1);

@@ -19,7 +19,8 @@ void declare_by_rows(Registry& ops, const char* name, const char* doc, bool aver
       .expression([averages](Terms& x, const Call& call) {
         x.reduce_over(chosen_axes(call, x.rank()));
         const Expr value = cast(x[0], compute_type(x[0].dtype()));
-        const Expr limit = Expr::parameter(checked_limit(call) * static_cast<double>(averages ? x.row_length().current() : 1));
+        const Expr limit =
+            Expr::parameter(checked_limit(call) * static_cast<double>(averages ? x.row_length().current() : 1));
         const Expr norm = sqrt(row_sum(value * value));
         return cast(value * select(norm <= limit, 1, limit / norm), x[0].dtype());
       })
@@ -30,7 +31,8 @@ void declare_by_rows(Registry& ops, const char* name, const char* doc, bool aver
 Vars clip_by_global_norm(const Inputs& x, const Call& call) {
   const double limit = checked_limit(call);
   Vars squares;
-  for (const Var& each : x.all) squares.push_back(invoke("reduce_sqnorm", {cast(each, compute_type(call.common_dtype()))}));
+  for (const Var& each : x.all)
+    squares.push_back(invoke("reduce_sqnorm", {cast(each, compute_type(call.common_dtype()))}));
   const Var norm = invoke("sqrt", {invoke("mergeadd", squares)});
   const Var is_within = invoke("lessthanorequal_scalar", {norm}, {{"scalar", limit}});
   const Var one = number_like(norm, 1);

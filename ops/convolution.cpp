@@ -90,6 +90,7 @@ void declare_general(Registry& ops) {
       ops.declare(
           "convolution",
           "The cross-correlation of [batch, channels, spatial...] with [filters, channels / groups, window...]."))
+      .not_in_nd4j()
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes({attr::integer("groups", 1)})
       .kernel({.infer = convolution_type, .run = run_convolution, .keeps_layout = true})
@@ -102,6 +103,7 @@ void declare_general(Registry& ops) {
   const auto declare_pool = [&](const char* name, const char* doc, TypeSet types,
                                 helpers::PoolKind (*kind)(const Call&)) -> OpDecl& {
     return with_window_attributes(ops.declare(name, doc).attributes({attr::integers("window")}))
+        .not_in_nd4j()
         .inputs({{"x", types}})
         .kernel(pool_kernel(kind))
         .sample({SampleInput{{2, 4, 9, 8}}}, with(uneven, "window", 3))

@@ -1,8 +1,8 @@
 // Arrays that are made from attributes and shapes alone.
 #include <cmath>
 
-#include "loops/loops.h"
 #include "ir/nd4j_spelling.h"
+#include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -109,6 +109,7 @@ void declare_creation(Registry& ops) {
   declare_filled_like(ops, "ones_as", {}, 1);
 
   ops.declare("iota", "0, 1, ..., count - 1.")
+      .not_in_nd4j()
       .attributes({attr::integer("count"), attr::dtype("dtype", DType::Int64)})
       .expression([](Terms& x, const Call& call) {
         x.stretch_to({call.size("count")});
@@ -135,6 +136,7 @@ void declare_creation(Registry& ops) {
       .sample({}, {{"start", -1}, {"stop", 2.5}, {"count", 37}});
 
   ops.declare("integer_list", "A vector of the given integers. It is made on the host, where shapes are read.")
+      .not_in_nd4j()
       .attributes({attr::integers("values"), attr::dtype("dtype", DType::Int64)})
       .kernel(
           {.infer = [](const Call& call) { return Types{{call.dtype("dtype"), {std::ssize(call.sizes("values"))}}}; },

@@ -25,26 +25,32 @@ Var ctc_loss(const Inputs& x, const Call& call) {
   require(blank >= 0 && blank < x[1].size(2), "attribute 'blank': expected 0 to {}, got {}", x[1].size(2) - 1, blank);
 
   // Looking a length up checks it.
-  const auto lengths = [&](size_t input, const Dim& most) { return expand(take(count_to(builder, most + 1), x[input], 0), 1); };
+  const auto lengths = [&](size_t input, const Dim& most) {
+    return expand(take(count_to(builder, most + 1), x[input], 0), 1);
+  };
   const Var label_counts = lengths(2, longest);
   const Var blanks = broadcast_to(size_value(builder, blank), x[0].shape());
-  const Var labels = select(invoke("less", {count_to(builder, longest), label_counts}), cast(x[0], DType::Int64), blanks);
+  const Var labels =
+      select(invoke("less", {count_to(builder, longest), label_counts}), cast(x[0], DType::Int64), blanks);
   const Var classes = pad_axis(reshape(invoke("stack", {blanks, labels}, {{"axis", 2}}), {batch, longest * 2}), 1, 0, 1,
                                size_value(builder, blank));
 
   const Var chances = invoke("log_softmax", {cast(x[1], compute_type(x[1].dtype()))});
   const Var never = number_like(chances, kNever);
-  const Var emitted = invoke("take_along_axis", {chances, broadcast_to(expand(classes, 1), {batch, frames, states})}, {{"axis", 2}});
+  const Var emitted =
+      invoke("take_along_axis", {chances, broadcast_to(expand(classes, 1), {batch, frames, states})}, {{"axis", 2}});
   const auto shifted = [&](const Var& row, int64_t by, const Var& filler) { return pad_axis(row, 1, by, -by, filler); };
   const Var may_skip = invoke("not_equals", {classes, shifted(classes, 2, size_value(builder, blank))});
   const Var is_live = invoke("less", {along_axis(count_to(builder, frames), 0, 3), lengths(3, frames)});
 
   const Var numbers = count_to(builder, states);
   const Var start = broadcast_to(select(numbers, never, number_like(never, 0)), {batch, states});
-  const Var end = builder.scan({start}, {move_axis(invoke("maximum", {emitted, never}), 1, 0), is_live}, [&](const Vars& now) {
-    const Var ways = invoke("stack", {now[0], shifted(now[0], 1, never), select(may_skip, shifted(now[0], 2, never), never)});
-    return Vars{select(now[2], log_sum(ways, 0) + now[1], now[0])};
-  })[0];
+  const Var end =
+      builder.scan({start}, {move_axis(invoke("maximum", {emitted, never}), 1, 0), is_live}, [&](const Vars& now) {
+        const Var ways =
+            invoke("stack", {now[0], shifted(now[0], 1, never), select(may_skip, shifted(now[0], 2, never), never)});
+        return Vars{select(now[2], log_sum(ways, 0) + now[1], now[0])};
+      })[0];
   const Var is_final = invoke("boolean_and", {invoke("less_equal", {numbers, label_counts * 2}),
                                               invoke("greater_equal", {numbers, label_counts * 2 + -1})});
   const Var loss = 0 - log_sum(select(is_final, end, never), 1);

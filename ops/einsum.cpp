@@ -141,6 +141,7 @@ Var einsum(const Inputs& x, const Call& call) {
 
 void declare_einsum(Registry& ops) {
   ops.declare("einsum", "The sums of products that an equation describes, as in NumPy.")
+      .not_in_nd4j()
       .inputs({variadic("arrays")})
       .attributes({attr::text("equation")})
       .composite(einsum)

@@ -36,6 +36,34 @@ void declare_updaters(Registry& ops);
 void declare_views(Registry& ops);
 
 // The last is made from the others.
-inline constexpr std::array kFamilies = {declare_activations, declare_arithmetic, declare_attention, declare_bits, declare_clipping, declare_convolution, declare_creation, declare_ctc, declare_einsum, declare_indexing, declare_logic, declare_losses, declare_math, declare_merges, declare_normalization, declare_products, declare_random_sampling, declare_random_transforms, declare_recurrent, declare_reductions, declare_resampling, declare_scatter, declare_slicing, declare_sorting, declare_training_layers, declare_transposed_convolution, declare_updaters, declare_views, declare_backprop};
+inline constexpr std::array kFamilies = {declare_activations,
+                                         declare_arithmetic,
+                                         declare_attention,
+                                         declare_bits,
+                                         declare_clipping,
+                                         declare_convolution,
+                                         declare_creation,
+                                         declare_ctc,
+                                         declare_einsum,
+                                         declare_indexing,
+                                         declare_logic,
+                                         declare_losses,
+                                         declare_math,
+                                         declare_merges,
+                                         declare_normalization,
+                                         declare_products,
+                                         declare_random_sampling,
+                                         declare_random_transforms,
+                                         declare_recurrent,
+                                         declare_reductions,
+                                         declare_resampling,
+                                         declare_scatter,
+                                         declare_slicing,
+                                         declare_sorting,
+                                         declare_training_layers,
+                                         declare_transposed_convolution,
+                                         declare_updaters,
+                                         declare_views,
+                                         declare_backprop};
 
 }  // namespace ndg::core

@@ -1,8 +1,8 @@
 // Looking elements up, joining and splitting arrays, and running totals.
 #include "helpers/indexing.h"
 
-#include "loops/loops.h"
 #include "ir/nd4j_spelling.h"
+#include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
@@ -131,6 +131,7 @@ void declare_lookups(Registry& ops) {
   ops.declare("take",
               "The slices of x at some indices along an axis. A negative index counts from the end; one out of range "
               "is an error.")
+      .not_in_nd4j()
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("axis", 0)})
       .kernel({.infer = gathered_type,
@@ -151,6 +152,7 @@ void declare_lookups(Registry& ops) {
 
   ops.declare("searchsorted",
               "For each value, how many elements of its sorted row are at or below it. Rows are along the last axis.")
+      .not_in_nd4j()
       .inputs({"sorted", "values"})
       .kernel({.infer = search_type,
                .run = [](const Operands& on,
@@ -158,6 +160,7 @@ void declare_lookups(Registry& ops) {
       .sample({SampleInput{{3, 5}, 1, 1}, SampleInput{{3, 12}}});
 
   ops.declare("nonzero", "The indices of the non-zero elements, in C order, as [count, rank].")
+      .not_in_nd4j()
       .inputs({"x"})
       .kernel({.infer = {}, .run = find_nonzero})
       .sample({SampleInput{{3, 5, 12}, 0, 2, DType::Int32}})
@@ -216,6 +219,7 @@ void declare_indexing(Registry& ops) {
 
   ops.declare("running_sum",
               "For each element, the sum of those before it along an axis, and of itself unless exclusive.")
+      .not_in_nd4j()
       .inputs({"x"})
       .attributes({attr::integer("axis", -1), attr::flag("exclusive")})
       .kernel({.infer =

@@ -51,6 +51,7 @@ void declare_logic(Registry& ops) {
   }).legacy(TransformBool, 3);
 
   ops.declare("where_broadcast", "x where the condition is non-zero, and y elsewhere. All three broadcast.")
+      .not_in_nd4j()
       .inputs({"condition", "x", "y"})
       .expression([](Terms& x, const Call&) { return select(x[0], x[1], x[2]); })
       .sample({SampleInput{{5, 1}, 0, 2, DType::Bool}, SampleInput{{3, 5, 12}}, SampleInput{{12}}});

@@ -100,14 +100,16 @@ Var pairwise_squared_error(const Var& predictions, const Var& labels, const Call
   axes.erase(axes.begin());
   const bool has_pairs = product(slice(predictions.shape(), 1, predictions.rank())) > 1;
   return invoke("reduce_variance", {predictions - labels},
-                {{"axes", axes}, {"keep_dims", true}, {"bias_corrected", has_pairs}}) * 2;
+                {{"axes", axes}, {"keep_dims", true}, {"bias_corrected", has_pairs}}) *
+         2;
 }
 
 // A class that is ruled out by a logit of -inf, and is not the label, costs nothing.
 Var cross_entropy_along(int64_t axis, const Var& logits, const Var& targets) {
   const Var logarithms = invoke("log_softmax", {logits}, {{"axis", axis}});
   const Var is_free = invoke("boolean_and", {invoke("isinf", {logarithms}), invoke("boolean_not", {targets})});
-  return invoke("reduce_sum", {0 - targets * select(is_free, number_like(logarithms, 0), logarithms)}, {{"axes", axis}});
+  return invoke("reduce_sum", {0 - targets * select(is_free, number_like(logarithms, 0), logarithms)},
+                {{"axes", axis}});
 }
 
 Var softmax_cross_entropy(const Var& logits, const Var& labels, const Call& call) {
@@ -180,16 +182,20 @@ void declare_losses(Registry& ops) {
       .attributes({attr::number("label_smoothing", 0).targ(0)});
   declare_loss(ops, "sigm_cross_entropy_loss", "The binary cross-entropy of logits.", sigmoid_cross_entropy, {5, 1})
       .attributes({attr::number("label_smoothing", 0).targ(0)});
-  declare_loss(ops, "hinge_loss", "max(0, 1 - y predictions), where y is -1 for a label of 0 and 1 for one of 1.", hinge, {5, 1});
+  declare_loss(ops, "hinge_loss", "max(0, 1 - y predictions), where y is -1 for a label of 0 and 1 for one of 1.",
+               hinge, {5, 1});
   declare_loss(ops, "huber_loss", "Half the squared error up to delta, and linear beyond.", huber, {5, 1})
       .attributes({attr::number("delta", 1).targ(0)});
   declare_loss(ops, "log_poisson_loss",
-               "e^predictions - labels predictions. If full, Stirling's approximation of log(labels!) is added.", log_poisson, {5, 1})
+               "e^predictions - labels predictions. If full, Stirling's approximation of log(labels!) is added.",
+               log_poisson, {5, 1})
       .attributes({attr::flag("full").iarg(1)});
-  declare_loss(ops, "cosine_distance_loss", "1 less the dot product of unit vectors along an axis, which is kept.", cosine_distance, {5, 1})
+  declare_loss(ops, "cosine_distance_loss", "1 less the dot product of unit vectors along an axis, which is kept.",
+               cosine_distance, {5, 1})
       .attributes({attr::integer("axis", -1).iarg(1)});
   declare_loss(ops, "mean_pairwssqerr_loss",
-               "For each example, the mean over pairs of its elements of the squared difference between their errors.", pairwise_squared_error, {5, 1});
+               "For each example, the mean over pairs of its elements of the squared difference between their errors.",
+               pairwise_squared_error, {5, 1});
   declare_unweighted(ops);
 }
 

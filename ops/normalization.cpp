@@ -52,6 +52,7 @@ Expr normalize_trailing(Terms& x, const Call& call, bool centres) {
 
 void declare_trailing_norm(Registry& ops, const char* name, const char* formula, bool centres) {
   ops.declare(name, fmt::format("{}, over the axes from axis on.", formula))
+      .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, optional("gain", TypeSet::Floating), optional("bias", TypeSet::Floating)})
       .attributes({attr::integer("axis", -1), attr::number("epsilon", 1e-5)})
       .expression([centres](Terms& x, const Call& call) { return normalize_trailing(x, call, centres); })
@@ -114,6 +115,7 @@ void declare_normalization(Registry& ops) {
               "(x - mean) / sqrt(variance + epsilon) over some axes, or 0 where the divisor is. ND4J's name for it has "
               "no epsilon.")
       .also({"standardize"})
+      .saved_as("standardize")
       .inputs({"x"})
       .attributes({attr::integers("axes").iargs().or_input(1).optional(), attr::number("epsilon", 0.0)})
       .expression(normalize)

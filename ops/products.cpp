@@ -35,6 +35,7 @@ Var nd4j_matmul(const Inputs& x, const Call& call) {
 
 void declare_products(Registry& ops) {
   ops.declare("matrix_product", "The products of the matrices in the last two axes. The axes before them broadcast.")
+      .not_in_nd4j()
       .inputs({"a", "b"})
       .kernel({.infer = product_type,
                .run = [](const Operands& on,

@@ -152,6 +152,7 @@ void declare_random_sampling(Registry& ops) {
       .sample({SampleInput{{5, 12}}}, {{"samples", 7}});
 
   ops.declare("random_permutation", "0, 1, ..., count - 1 in a random order.")
+      .not_in_nd4j()
       .behaves(Behaviour::Random)
       .attributes({attr::integer("count")})
       .expression([](Terms& x, const Call& call) {

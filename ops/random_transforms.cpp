@@ -142,11 +142,13 @@ Masking alpha_masking() {
   return {.draw =
               [](const Inputs& x, const Call& call) {
                 const Var ones = full(x.builder, x[0].type(), 1);
-                return cast(invoke("dropout_unscaled", {ones}, {{"p", call.get("p")}, {"seed", call.get("seed")}}), DType::Bool);
+                return cast(invoke("dropout_unscaled", {ones}, {{"p", call.get("p")}, {"seed", call.get("seed")}}),
+                            DType::Bool);
               },
           .apply =
               [](const Inputs& x, const Var& keeps, const Call& call) {
-                return Vars{select(keeps, x[0], number_like(x[0], call.scalar("alpha"))) * call.scalar("a") + call.scalar("b")};
+                return Vars{select(keeps, x[0], number_like(x[0], call.scalar("alpha"))) * call.scalar("a") +
+                            call.scalar("b")};
               }};
 }
 

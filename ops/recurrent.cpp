@@ -165,7 +165,8 @@ std::vector<std::string> parameters_of(size_t role, int64_t activation) {
   std::vector<std::string> names;
   if ((activation >= Affine && activation <= ScaledTanh) || activation == Elu)
     names.push_back(fmt::format("{}_alpha", kActivationRoles.at(role)));
-  if (activation == Affine || activation == ScaledTanh) names.push_back(fmt::format("{}_beta", kActivationRoles.at(role)));
+  if (activation == Affine || activation == ScaledTanh)
+    names.push_back(fmt::format("{}_beta", kActivationRoles.at(role)));
   return names;
 }
 

@@ -75,11 +75,13 @@ void declare_statistics(Registry& ops) {
   declare_reduction(ops, "reduce_variance", "The variance, divided by n - 1 if bias_corrected.", Result::Floating,
                     variance)
       .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
-      .legacy(SummaryStats, 0);
+      .legacy(SummaryStats, 0)
+      .saved_as("reduce_variance");
   declare_reduction(ops, "reduce_stdev", "The square root of reduce_variance.", Result::Floating,
                     [](const Terms& x, const Call& call) { return sqrt(variance(x, call)); })
       .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
-      .legacy(SummaryStats, 1);
+      .legacy(SummaryStats, 1)
+      .saved_as("reduce_stdev");
   declare_reduction(ops, "reduce_norm1", "The sum of magnitudes.", Result::Floating, [](const Expr& x) {
     return row_sum(abs(widened(x)));
   }).legacy(ReduceFloat, 2);

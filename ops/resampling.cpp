@@ -49,6 +49,7 @@ void declare_resampling(Registry& ops) {
   ops.declare("resample",
               "x at fractional places along an axis, by a linear or cubic filter that is stretched by width. Beyond "
               "the ends it repeats the last element, or with exclude_outside gives that no weight.")
+      .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, "places"})
       .attributes({attr::integer("axis", -1), attr::text("filter", "linear"), attr::number("width", 1),
                    attr::number("cubic_coefficient", -0.75), attr::flag("exclude_outside")})

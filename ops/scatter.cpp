@@ -89,6 +89,7 @@ OpDecl& declare_put(Registry& ops, const char* name, const char* inverse) {
       .declare(name, fmt::format("A copy of x, with updates at the elements that {} would read. combine is replace, "
                                  "add, multiply, max or min, and the updates of one element are applied in order.",
                                  inverse))
+      .not_in_nd4j()
       .inputs({"x", {"indices", TypeSet::Integer}, "updates"})
       .attributes({attr::text("combine", "replace")});
 }
@@ -103,6 +104,7 @@ void declare_scatter(Registry& ops) {
   ops.declare("take_along_axis",
               "For each index, the element of x at the index's own place, but for one axis along which it is at the "
               "index.")
+      .not_in_nd4j()
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("axis", 0)})
       .composite([](const Inputs& x, const Call& call) { return take(flat(x[0]), places_along_axis(x, call), 0); })

@@ -29,6 +29,7 @@ void declare_sorting(Registry& ops) {
   ops.declare("argsort",
               "The places that would sort each row along the last axis, or the first count of them. Equal elements "
               "keep their order, and NaN is the largest.")
+      .not_in_nd4j()
       .inputs({"x"})
       .attributes({attr::flag("descending"), attr::integer("count").optional()})
       .kernel({.infer = ranking_type,

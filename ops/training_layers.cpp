@@ -9,7 +9,8 @@ Var draw_kept(const Inputs& x, const Call& call) {
   const double rate = call.number("rate");
   require(rate >= 0 && rate < 1, "attribute 'rate': expected 0 up to 1, got {}", rate);
   if (!call.flag("training_mode")) return full(x.builder, {DType::Bool, {}}, 1);
-  return invoke_all(x.builder, "distribution_bernoulli", {}, {{"shape", x[0].shape()}, {"p", 1 - rate}, {"dtype", DType::Bool}})
+  return invoke_all(x.builder, "distribution_bernoulli", {},
+                    {{"shape", x[0].shape()}, {"p", 1 - rate}, {"dtype", DType::Bool}})
       .front();
 }
 
@@ -20,7 +21,8 @@ Vars drop_others(const Inputs& x, const Var& kept, const Call& call) {
 
 Vars batch_normalization(const Inputs& x, const Call& call) {
   const auto normalized = [&](const Var& mean, const Var& variance) {
-    return invoke("batchnorm", {x[0], mean, variance, x[3], x[4]}, {{"axes", call.get("axes")}, {"epsilon", call.get("epsilon")}});
+    return invoke("batchnorm", {x[0], mean, variance, x[3], x[4]},
+                  {{"axes", call.get("axes")}, {"epsilon", call.get("epsilon")}});
   };
   const Var by_running_statistics = normalized(x[1], x[2]);
   if (!call.flag("training_mode")) return {by_running_statistics};
@@ -30,7 +32,8 @@ Vars batch_normalization(const Inputs& x, const Call& call) {
   others.erase(std::remove_if(others.begin(), others.end(), [&](int64_t axis) { return kept[axis]; }), others.end());
   const Var wide = cast(x[0], compute_type(x[0].dtype()));
   const Var mean = invoke("reduce_mean", {wide}, {{"axes", others}, {"keep_dims", true}});
-  const Var variance = invoke("reduce_mean", {invoke("squaredsubtract", {wide, mean})}, {{"axes", others}, {"keep_dims", true}});
+  const Var variance =
+      invoke("reduce_mean", {invoke("squaredsubtract", {wide, mean})}, {{"axes", others}, {"keep_dims", true}});
   const auto moved = [&](const Var& old, const Var& now) {
     return cast(old * call.scalar("momentum") + reshape(now, old.shape()) * (1 - call.number("momentum")), old.dtype());
   };

@@ -27,7 +27,9 @@ class Update {
     require(weight > 0, "attribute '{}': expected 0 up to 1, got {}", decay, call_.number(decay));
     return weight;
   }
-  Expr corrected_rate(double factor = 1) const { return Expr::parameter(call_.number("rate") * factor / weight_of("beta1")); }
+  Expr corrected_rate(double factor = 1) const {
+    return Expr::parameter(call_.number("rate") * factor / weight_of("beta1"));
+  }
   Expr first_moment() const { return average("beta1", (*this)[2], (*this)[0]); }
   Expr second_moment() const { return average("beta2", (*this)[1], (*this)[0] * (*this)[0]); }
   Expr adam_step(const Expr& first, const Expr& second) const {
@@ -97,14 +99,16 @@ Exprs nadam(const Update& x) {
 OpDecl& declare_updater(Registry& ops, const char* name, const char* doc, Exprs (*rule)(const Update&),
                         std::initializer_list<const char*> state,
                         std::initializer_list<std::pair<const char*, double>> settings) {
-  OpDecl& op = ops.declare(name, fmt::format("{} It gives the step to subtract{}.", doc, state.size() > 0 ? ", and then the next state" : ""));
+  OpDecl& op = ops.declare(name, fmt::format("{} It gives the step to subtract{}.", doc,
+                                             state.size() > 0 ? ", and then the next state" : ""));
   op.inputs({{"gradient", TypeSet::Floating}}).sample({SampleInput{{5, 12}}});
   for (const char* input : state) {
     op.input_specs.emplace_back(input, TypeSet::Floating);
     op.samples[0].inputs.emplace_back(SampleInput{{5, 12}, 0.5, 2});
   }
   for (int position = 0; const auto& [setting, usual] : settings) {
-    op.attributes({attr::number(setting, usual).targ(position).or_input(static_cast<int>(op.input_specs.size()) + position)});
+    op.attributes(
+        {attr::number(setting, usual).targ(position).or_input(static_cast<int>(op.input_specs.size()) + position)});
     ++position;
   }
   return op.expression([rule](Terms& x, const Call& call) {
@@ -118,20 +122,26 @@ OpDecl& declare_updater(Registry& ops, const char* name, const char* doc, Exprs 
 
 void declare_updaters(Registry& ops) {
   declare_updater(ops, "sgd_updater", "Plain gradient descent.", sgd, {}, {{"rate", 1e-3}});
-  declare_updater(ops, "nesterovs_updater", "Nesterov's momentum.", nesterovs, {"velocity"}, {{"rate", 0.1}, {"momentum", 0.9}});
+  declare_updater(ops, "nesterovs_updater", "Nesterov's momentum.", nesterovs, {"velocity"},
+                  {{"rate", 0.1}, {"momentum", 0.9}});
   declare_updater(ops, "ada_grad_updater", "AdaGrad.", ada_grad, {"squares"}, {{"rate", 0.1}, {"epsilon", 1e-6}});
-  declare_updater(ops, "rms_prop_updater", "RMSProp.", rms_prop, {"squares"}, {{"rate", 0.1}, {"decay", 0.95}, {"epsilon", 1e-8}});
-  declare_updater(ops, "ada_delta_updater", "AdaDelta.", ada_delta, {"squares", "squared_steps"}, {{"rho", 0.95}, {"epsilon", 1e-6}});
+  declare_updater(ops, "rms_prop_updater", "RMSProp.", rms_prop, {"squares"},
+                  {{"rate", 0.1}, {"decay", 0.95}, {"epsilon", 1e-8}});
+  declare_updater(ops, "ada_delta_updater", "AdaDelta.", ada_delta, {"squares", "squared_steps"},
+                  {{"rho", 0.95}, {"epsilon", 1e-6}});
 
   const auto declare_like_adam = [&](const char* name, const char* doc, Exprs (*rule)(const Update&),
-                                     std::initializer_list<const char*> state = {"second_moment", "first_moment"}, double epsilon = 1e-8) {
-    declare_updater(ops, name, doc, rule, state, {{"rate", 1e-3}, {"beta1", 0.9}, {"beta2", 0.999}, {"epsilon", epsilon}})
+                                     std::initializer_list<const char*> state = {"second_moment", "first_moment"},
+                                     double epsilon = 1e-8) {
+    declare_updater(ops, name, doc, rule, state,
+                    {{"rate", 1e-3}, {"beta1", 0.9}, {"beta2", 0.999}, {"epsilon", epsilon}})
         .attributes({attr::integer("iteration", 0).iarg(0)});
   };
   declare_like_adam("adam_updater", "Adam.", adam);
   declare_like_adam("ada_max_updater", "AdaMax, which has no use for epsilon.", ada_max);
   declare_like_adam("nadam_updater", "Nadam. As in ND4J, the second moment gets no bias correction.", nadam);
-  declare_like_adam("ams_grad_updater", "AMSGrad.", ams_grad, {"second_moment", "first_moment", "largest_second_moment"});
+  declare_like_adam("ams_grad_updater", "AMSGrad.", ams_grad,
+                    {"second_moment", "first_moment", "largest_second_moment"});
   declare_like_adam("adabelief_updater", "AdaBelief.", ada_belief, {"second_moment", "first_moment"}, 1e-14);
 
   ops.declare("apply_sgd", "x - rate gradient.")

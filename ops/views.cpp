@@ -1,6 +1,6 @@
 // Ops that show the same elements under another shape, and the one that copies them.
-#include "loops/loops.h"
 #include "ir/nd4j_spelling.h"
+#include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
@@ -129,6 +129,7 @@ void declare_primitive_views(Registry& ops) {
       .sample({SampleInput{{5, 1}}}, {{"shape", Axes{3, 5, 12}}});
 
   ops.declare("narrow", "count elements along an axis, from start, in steps that may be negative.")
+      .not_in_nd4j()
       .inputs({any_array()})
       .attributes({attr::integer("axis"), attr::integer("start"), attr::integer("count"), attr::integer("step", 1)})
       .view({.infer = narrowed_type, .look = narrowed})
@@ -184,6 +185,7 @@ void declare_views(Registry& ops) {
       .sample({block}, {{"axes", Axes{0, -1}}});
 
   ops.declare("contiguous", "A copy of x in C order.")
+      .not_in_nd4j()
       .inputs({any_array()})
       .kernel({.infer = same_type,
                .run = [](const Operands& on, const Call&) { copy(on.device, on.inputs[0], on.outputs[0]); }})

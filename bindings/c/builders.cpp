@@ -31,12 +31,14 @@ ndg_status add_symbols(ndg_symbol* first, size_t* count, const Add& add) {
   });
 }
 
-ndg_status add_weight(ndg_builder* builder, const char* name, const ndg_value* value, ValueInfo::Role role, ndg_symbol* symbol) {
+ndg_status add_weight(ndg_builder* builder, const char* name, const ndg_value* value, ValueInfo::Role role,
+                      ndg_symbol* symbol) {
   return add_symbols(symbol, nullptr, [&] {
     const NDArray& given = array_of(value);
-    require(role == ValueInfo::Role::Constant || is_floating(given.dtype()), "variable: expected a floating type, got {}", given.dtype());
-    return Symbols{author_of(builder).add_leaf({name != nullptr ? name : "", role, given.dtype(), to_dims(given.shape()),
-                                                copy_of(given, given.dtype(), Device::cpu())})};
+    require(role == ValueInfo::Role::Constant || is_floating(given.dtype()),
+            "variable: expected a floating type, got {}", given.dtype());
+    return Symbols{author_of(builder).add_leaf({name != nullptr ? name : "", role, given.dtype(),
+                                                to_dims(given.shape()), copy_of(given, given.dtype(), Device::cpu())})};
   });
 }
 
@@ -46,14 +48,15 @@ ndg_status ndg_builder_create(const ndg_graph* start, ndg_builder** builder) {
   return produce(builder, [&] { return Author(start != nullptr ? start->model.graph() : Graph()); });
 }
 
-ndg_status ndg_builder_placeholder(ndg_builder* builder, const char* name, ndg_dtype dtype, int32_t rank, const int64_t* shape,
-                                   ndg_symbol* symbol) {
+ndg_status ndg_builder_placeholder(ndg_builder* builder, const char* name, ndg_dtype dtype, int32_t rank,
+                                   const int64_t* shape, ndg_symbol* symbol) {
   return add_symbols(symbol, nullptr, [&] {
     ValueInfo input{.name = non_null(name, "name"), .role = ValueInfo::Role::Input, .dtype = dtype_of(dtype)};
     require(rank >= -1 && rank <= kMaxRank, "rank: expected -1 to {}, got {}", kMaxRank, rank);
     if (rank >= 0) {
       const std::span sizes = span_of(shape, rank, "shape");
-      require(std::ranges::all_of(sizes, [](int64_t size) { return size >= kAnySize; }), "shape: expected no size below -1, got {}", sizes);
+      require(std::ranges::all_of(sizes, [](int64_t size) { return size >= kAnySize; }),
+              "shape: expected no size below -1, got {}", sizes);
       input.shape.emplace(sizes.begin(), sizes.end());
     }
     return Symbols{author_of(builder).add_leaf(std::move(input))};
@@ -71,19 +74,23 @@ ndg_status ndg_builder_variable(ndg_builder* builder, const char* name, const nd
 ndg_status ndg_builder_call(ndg_builder* builder, const ndg_call* call, const ndg_symbol* inputs, size_t input_count,
                             ndg_symbol* first, size_t* count) {
   return add_symbols(first, count, [&] {
-    require(non_null(call, "call")->inputs.empty() && call->outputs.empty(), "argument 'call': expected attributes alone, got arrays too");
-    return with_context([&] { return call->op->name; }, [&] {
-      return author_of(builder).call(*call->op, call->bind(input_count), symbols_of(inputs, input_count, "inputs"));
-    });
+    require(non_null(call, "call")->inputs.empty() && call->outputs.empty(),
+            "argument 'call': expected attributes alone, got arrays too");
+    return with_context([&] { return call->op->name; },
+                        [&] {
+                          return author_of(builder).call(*call->op, call->bind(input_count),
+                                                         symbols_of(inputs, input_count, "inputs"));
+                        });
   });
 }
 
-ndg_status ndg_builder_gradients(ndg_builder* builder, const ndg_symbol* results, const ndg_symbol* upstream, size_t result_count,
-                                 const ndg_symbol* wrt, size_t wrt_count, ndg_symbol* first) {
+ndg_status ndg_builder_gradients(ndg_builder* builder, const ndg_symbol* results, const ndg_symbol* upstream,
+                                 size_t result_count, const ndg_symbol* wrt, size_t wrt_count, ndg_symbol* first) {
   return add_symbols(first, nullptr, [&] {
-    return author_of(builder).gradients(symbols_of(results, result_count, "results"),
-                                        upstream != nullptr ? symbols_of(upstream, result_count, "upstream") : Symbols(result_count, NDG_NO_SYMBOL),
-                                        symbols_of(wrt, wrt_count, "wrt"));
+    return author_of(builder).gradients(
+        symbols_of(results, result_count, "results"),
+        upstream != nullptr ? symbols_of(upstream, result_count, "upstream") : Symbols(result_count, NDG_NO_SYMBOL),
+        symbols_of(wrt, wrt_count, "wrt"));
   });
 }
 
@@ -98,13 +105,15 @@ ndg_status ndg_builder_end_region(ndg_builder* builder, const ndg_symbol* result
   });
 }
 
-ndg_status ndg_builder_if(ndg_builder* builder, ndg_symbol condition, ndg_region if_true, ndg_region if_false, ndg_symbol* first) {
+ndg_status ndg_builder_if(ndg_builder* builder, ndg_symbol condition, ndg_region if_true, ndg_region if_false,
+                          ndg_symbol* first) {
   return add_symbols(first, nullptr, [&] { return author_of(builder).branch(condition, if_true, if_false); });
 }
 
-ndg_status ndg_builder_while(ndg_builder* builder, const ndg_symbol* initial, size_t count, ndg_region condition, ndg_region body,
-                             ndg_symbol* first) {
-  return add_symbols(first, nullptr, [&] { return author_of(builder).loop(symbols_of(initial, count, "initial"), condition, body); });
+ndg_status ndg_builder_while(ndg_builder* builder, const ndg_symbol* initial, size_t count, ndg_region condition,
+                             ndg_region body, ndg_symbol* first) {
+  return add_symbols(first, nullptr,
+                     [&] { return author_of(builder).loop(symbols_of(initial, count, "initial"), condition, body); });
 }
 
 ndg_status ndg_builder_find(ndg_builder* builder, const char* name, ndg_symbol* symbol) {
@@ -122,10 +131,12 @@ ndg_status ndg_builder_describe(ndg_builder* builder, ndg_symbol symbol, const c
   });
 }
 
-ndg_status ndg_builder_finish(ndg_builder* builder, const ndg_symbol* outputs, size_t output_count, const ndg_symbol* losses,
-                              size_t loss_count, const ndg_load_options* options, ndg_graph** graph) {
+ndg_status ndg_builder_finish(ndg_builder* builder, const ndg_symbol* outputs, size_t output_count,
+                              const ndg_symbol* losses, size_t loss_count, const ndg_load_options* options,
+                              ndg_graph** graph) {
   return produce(graph, [&] {
-    return Model(author_of(builder).finish(symbols_of(outputs, output_count, "outputs"), symbols_of(losses, loss_count, "losses")),
+    return Model(author_of(builder).finish(symbols_of(outputs, output_count, "outputs"),
+                                           symbols_of(losses, loss_count, "losses")),
                  model_options(options));
   });
 }

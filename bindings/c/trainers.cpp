@@ -8,7 +8,8 @@ struct ndg_trainer {  // NOLINT(readability-identifier-naming): C names it.
 };
 
 ndg_status ndg_trainer_create(const ndg_graph* graph, const char* configuration, ndg_trainer** trainer) {
-  return produce(trainer, [&] { return Trainer(non_null(graph, "graph")->model, configuration != nullptr ? configuration : ""); });
+  return produce(
+      trainer, [&] { return Trainer(non_null(graph, "graph")->model, configuration != nullptr ? configuration : ""); });
 }
 
 ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double* loss) {

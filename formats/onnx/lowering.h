@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "graph/draft.h"
 #include "formats/onnx/node.h"
+#include "graph/draft.h"
 
 namespace ndg::core::onnx {
 

@@ -12,7 +12,8 @@ namespace {
 
 bool is_setting(const Node& node, size_t input) {
   static const std::map<std::string_view, size_t> first_settings = {
-      {"BatchNormalization", 3}, {"Clip", 1}, {"DequantizeLinear", 1}, {"Dropout", 1}, {"Pow", 1}, {"QuantizeLinear", 1}};
+      {"BatchNormalization", 3}, {"Clip", 1}, {"DequantizeLinear", 1}, {"Dropout", 1}, {"Pow", 1},
+      {"QuantizeLinear", 1}};
   const auto found = first_settings.find(node.op_name());
   return found != first_settings.end() && input >= found->second;
 }
@@ -47,7 +48,8 @@ void mark_trainables(Graph& graph, const ValueIds& initializers) {
   for (const ValueId id : initializers) {
     if (id == kAbsent) continue;
     ValueInfo& value = graph.values[id];
-    if (value.contents.is_present() && is_floating(value.contents.dense().dtype()) && !settings[id] && !is_extreme(value.contents.dense()))
+    if (value.contents.is_present() && is_floating(value.contents.dense().dtype()) && !settings[id] &&
+        !is_extreme(value.contents.dense()))
       value.role = ValueInfo::Role::Trainable;
   }
 }

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "formats/raw_array.h"
-#include "libnd4j/files.h"
 #include "libnd4j/error.h"
+#include "libnd4j/files.h"
 
 namespace ndg::core::samediff {
 namespace {

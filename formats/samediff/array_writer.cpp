@@ -29,15 +29,20 @@ flatbuffers::Offset<FlatArray> ArrayWriter::write(const NDArray& array) {
 
   ArrayGuard elements = ArrayGuard::read(in_c_order(array.with_home(Device::cpu())));
   const bool is_text = array.dtype() == DType::Utf8;
-  const std::string text = is_text ? joined_strings({elements.as<std::string>(), static_cast<size_t>(array.count())}) : "";
-  const std::string_view bytes = is_text ? text : std::string_view(elements.as<char>(), array.count() * size_of(array.dtype()));
+  const std::string text =
+      is_text ? joined_strings({elements.as<std::string>(), static_cast<size_t>(array.count())}) : "";
+  const std::string_view bytes =
+      is_text ? text : std::string_view(elements.as<char>(), array.count() * size_of(array.dtype()));
   if (appends_ && !is_text && bytes.size() >= kFewestAppendedBytes) {
     guards_.push_back(std::move(elements));
     appended_.push_back(bytes);
-    return CreateFlatArray(out_, shape, 0, dtype, ByteOrder::Little, std::exchange(appended_bytes_, appended_bytes_ + std::ssize(bytes)));
+    return CreateFlatArray(out_, shape, 0, dtype, ByteOrder::Little,
+                           std::exchange(appended_bytes_, appended_bytes_ + std::ssize(bytes)));
   }
-  if (out_.GetSize() + bytes.size() > kMostInlineBytes) fail(Status::Unsupported, "the graph's text and small arrays are past 2 GiB");
-  return CreateFlatArray(out_, shape, out_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()), dtype);
+  if (out_.GetSize() + bytes.size() > kMostInlineBytes)
+    fail(Status::Unsupported, "the graph's text and small arrays are past 2 GiB");
+  return CreateFlatArray(out_, shape, out_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()),
+                         dtype);
 }
 
 }  // namespace ndg::core::samediff

@@ -30,8 +30,10 @@ Contexts::Contexts(FramedGraph& framed) : framed_(framed), contexts_(framed.grap
     const std::optional<Logic> logic = logic_of(node);
     if (!logic) continue;
     const size_t inputs = node.op->input_specs.size();
-    expect_form(node.inputs.size() == inputs && std::ranges::count(node.inputs, kAbsent) == 0, node, inputs == 1 ? "one input" : "two inputs");
-    expect_form(node.outputs.size() == (logic == Logic::Switch ? 2 : 1), node, logic == Logic::Switch ? "two outputs" : "one output");
+    expect_form(node.inputs.size() == inputs && std::ranges::count(node.inputs, kAbsent) == 0, node,
+                inputs == 1 ? "one input" : "two inputs");
+    expect_form(node.outputs.size() == (logic == Logic::Switch ? 2 : 1), node,
+                logic == Logic::Switch ? "two outputs" : "one output");
   }
   index_producers();
   cut_back_edges();
@@ -91,8 +93,8 @@ void Contexts::find_frames() {
     frame.exits.push_back(&node);
     if (!is(node.inputs[0], Logic::Switch)) continue;
     const Node& test = *producers_[node.inputs[0]];
-    expect_form(node.inputs[0] == test.outputs[0] && (frame.condition == kAbsent || frame.condition == test.inputs[1]), node,
-                "the false side of its loop's one condition");
+    expect_form(node.inputs[0] == test.outputs[0] && (frame.condition == kAbsent || frame.condition == test.inputs[1]),
+                node, "the false side of its loop's one condition");
     loop_conditions_.insert(frame.condition = test.inputs[1]);
   }
 }
@@ -118,7 +120,8 @@ Context Contexts::context_of_outputs(const Node& node) {
   const std::optional<Token> first = parting_of(of(node.inputs[0]), of(node.inputs[1]));
   if (!first) return {};
   const bool is_true_first = (*first & 1) != 0;
-  junctions[&node] = {static_cast<ValueId>(*first / 2), node.inputs[is_true_first ? 0 : 1], node.inputs[is_true_first ? 1 : 0], &node};
+  junctions[&node] = {static_cast<ValueId>(*first / 2), node.inputs[is_true_first ? 0 : 1],
+                      node.inputs[is_true_first ? 1 : 0], &node};
   context.erase(*first);
   context.erase(*first ^ 1);
   return context;
@@ -128,7 +131,8 @@ Context Contexts::context_of_outputs(const Node& node) {
 bool Contexts::settle() {
   bool is_settled = true;
   const auto set = [&](ValueId value, Context context) {
-    for (auto [wait, end] = framed_.waits.equal_range(value); wait != end; ++wait) context.insert(of(wait->second).begin(), of(wait->second).end());
+    for (auto [wait, end] = framed_.waits.equal_range(value); wait != end; ++wait)
+      context.insert(of(wait->second).begin(), of(wait->second).end());
     require(std::ssize(context) <= kDeepestRegion, "branches and loops nest more than {} deep", kDeepestRegion);
     is_settled = is_settled && context == contexts_[value];
     contexts_[value] = std::move(context);
@@ -140,7 +144,8 @@ bool Contexts::settle() {
     const Context shared = context_of_outputs(node);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       Context own = shared;
-      if (logic_of(node) == Logic::Switch && !is_loop_condition(node.inputs[1])) own.insert(side_token(node.inputs[1], i == 1));
+      if (logic_of(node) == Logic::Switch && !is_loop_condition(node.inputs[1]))
+        own.insert(side_token(node.inputs[1], i == 1));
       set(node.outputs[i], std::move(own));
     }
   }
@@ -160,9 +165,12 @@ void Contexts::group_junctions() {
         const ValueId value = pending.back();
         pending.pop_back();
         const Node* node = producers_[value];
-        if (node == nullptr || !of(value).contains(token) || (is(value, Logic::Switch) && node->inputs[1] == junction.condition)) continue;
+        if (node == nullptr || !of(value).contains(token) ||
+            (is(value, Logic::Switch) && node->inputs[1] == junction.condition))
+          continue;
         const auto [owner, is_new] = owners.try_emplace({node, token}, merge);
-        if (!is_new && of(owner->second->outputs[0]) == of(merge->outputs[0])) junctions.at(leader_of(merge)).leader = leader_of(owner->second);
+        if (!is_new && of(owner->second->outputs[0]) == of(merge->outputs[0]))
+          junctions.at(leader_of(merge)).leader = leader_of(owner->second);
         if (!is_new) continue;
         std::ranges::copy(node->uses(), std::back_inserter(pending));
         if (back_edges_.contains(value)) pending.push_back(back_edges_.at(value));

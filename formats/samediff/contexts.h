@@ -49,7 +49,9 @@ class Contexts {
   std::map<const Node*, Junction> junctions;
 
  private:
-  bool is(ValueId value, Logic logic) const { return producers_[value] != nullptr && logic_of(*producers_[value]) == logic; }
+  bool is(ValueId value, Logic logic) const {
+    return producers_[value] != nullptr && logic_of(*producers_[value]) == logic;
+  }
   void index_producers();
   void cut_back_edges();
   void find_frames();

@@ -10,7 +10,8 @@ const Registry& logic_ops() {
     ops->declare("merge", "").inputs({"first", "second"});
     ops->declare("enter", "").inputs({"value"}).attributes({frame, attr::flag("is_constant")});
     for (const char* name : {"exit", "next_iteration", "loop_cond"}) ops->declare(name, "").inputs({"value"});
-    for (const char* name : {"enter slices", "exit stack"}) ops->declare(name, "").inputs({"value"}).attributes({frame}).not_in_nd4j();
+    for (const char* name : {"enter slices", "exit stack"})
+      ops->declare(name, "").inputs({"value"}).attributes({frame}).not_in_nd4j();
     ops->build_indexes();
     return ops;
   }();

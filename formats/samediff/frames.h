@@ -20,7 +20,7 @@ std::optional<Logic> logic_of(const Node& node);
 int64_t number_of(Logic logic);
 
 struct FramedGraph {
-  Graph graph;  // Its nodes are in no order, and may form cycles.
+  Graph graph;                              // Its nodes are in no order, and may form cycles.
   std::multimap<ValueId, ValueId> waits{};  // The first of each pair exists only once the second does.
 };
 

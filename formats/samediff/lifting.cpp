@@ -9,7 +9,11 @@ namespace ndg::core::samediff {
 namespace {
 
 struct Scope {
-  Scope(Scope* around, Token own) : outer(around), token(own), depth(around != nullptr ? around->depth + 1 : 0), draft(around != nullptr ? &around->draft : nullptr) {
+  Scope(Scope* around, Token own)
+      : outer(around),
+        token(own),
+        depth(around != nullptr ? around->depth + 1 : 0),
+        draft(around != nullptr ? &around->draft : nullptr) {
     require(depth <= kDeepestRegion, "branches and loops nest more than {} deep", kDeepestRegion);
   }
 
@@ -26,7 +30,8 @@ struct Scope {
 
 class Lifting {
  public:
-  explicit Lifting(FramedGraph& framed) : flat_(framed.graph), contexts_(framed), nodes_left_(kDeepestRegion * (flat_.nodes.size() + 1)) {
+  explicit Lifting(FramedGraph& framed)
+      : flat_(framed.graph), contexts_(framed), nodes_left_(kDeepestRegion * (flat_.nodes.size() + 1)) {
     for (const auto& [merge, junction] : contexts_.junctions) groups_[junction.leader].push_back(merge);
   }
 
@@ -41,7 +46,8 @@ class Lifting {
       if (contexts_.of(node.outputs.at(0)).empty()) top.pending.push_back(&node);
     }
     for (const ValueIds& named : {graph.outputs, graph.losses}) {
-      for (const ValueId id : named) require(contexts_.of(id).empty(), "'{}' exists only inside a branch or a loop", flat_.values[id].name);
+      for (const ValueId id : named)
+        require(contexts_.of(id).empty(), "'{}' exists only inside a branch or a loop", flat_.values[id].name);
     }
     add_pending(top);
     graph.sort_nodes();
@@ -60,9 +66,11 @@ class Lifting {
     while (value != kAbsent && scope.outer != nullptr) {
       if (const auto known = scope.ids.find(value); known != scope.ids.end()) return known->second;
       const Node* node = contexts_.producer(value);
-      if (node == nullptr || !contexts_.of(value).contains(scope.token)) return scope.draft.capture(find(*scope.outer, value));
+      if (node == nullptr || !contexts_.of(value).contains(scope.token))
+        return scope.draft.capture(find(*scope.outer, value));
       const std::optional<Logic> logic = logic_of(*node);
-      if (const Frame* frame = contexts_.frame_of(*node); frame != nullptr && logic != Logic::Exit && logic != Logic::ExitStack)
+      if (const Frame* frame = contexts_.frame_of(*node);
+          frame != nullptr && logic != Logic::Exit && logic != Logic::ExitStack)
         return scope.draft.capture(find(*scope.outer, frame->token == scope.token ? node->inputs[0] : value));
       if (logic != Logic::Switch && logic != Logic::LoopCondition) {
         scope.pending.push_back(node);
@@ -70,11 +78,14 @@ class Lifting {
       }
       if (logic == Logic::Switch) {
         const bool side = value == node->outputs[1];
-        expect_reachable(contexts_.is_loop_condition(node->inputs[1]) ? side : scope.is_within(side_token(node->inputs[1], side)), *node);
+        expect_reachable(
+            contexts_.is_loop_condition(node->inputs[1]) ? side : scope.is_within(side_token(node->inputs[1], side)),
+            *node);
       }
       value = node->inputs[0];
     }
-    if (value != kAbsent && contexts_.producer(value) != nullptr) expect_reachable(contexts_.of(value).empty(), *contexts_.producer(value));
+    if (value != kAbsent && contexts_.producer(value) != nullptr)
+      expect_reachable(contexts_.of(value).empty(), *contexts_.producer(value));
     return value;
   }
 
@@ -97,7 +108,8 @@ class Lifting {
     for (const Node* merge : merges) node.outputs.push_back(own_id(scope, merge->outputs[0]));
     for (const bool side : {true, false}) {
       ValueIds results;
-      for (const Node* merge : merges) results.push_back(side ? contexts_.junctions.at(merge).if_true : contexts_.junctions.at(merge).if_false);
+      for (const Node* merge : merges)
+        results.push_back(side ? contexts_.junctions.at(merge).if_true : contexts_.junctions.at(merge).if_false);
       Scope region(&scope, side_token(junction.condition, side));
       node.regions.push_back(finish(region, results));
     }
@@ -107,7 +119,8 @@ class Lifting {
   void add_loop(Scope& scope, const Frame& frame, const Node& exit) {
     if (frame.slices.empty() == (frame.condition == kAbsent) || frame.enters.empty())
       fail(Status::Unsupported, "{}: expected a loop with a condition", exit.describe());
-    Node node{.kind = Node::Kind::While, .name = frame.enters[0]->attributes.text("frame"), .carried = frame.merges.size()};
+    Node node{
+        .kind = Node::Kind::While, .name = frame.enters[0]->attributes.text("frame"), .carried = frame.merges.size()};
     ValueIds arguments;
     ValueIds results;
     for (const Node* merge : frame.merges) {
@@ -121,7 +134,8 @@ class Lifting {
     }
     node.outputs.assign(node.carried, kAbsent);
     for (const Node* each : frame.exits) {
-      ValueId& output = node.outputs[std::ranges::find(frame.merges, contexts_.merge_before(*each)) - frame.merges.begin()];
+      ValueId& output =
+          node.outputs[std::ranges::find(frame.merges, contexts_.merge_before(*each)) - frame.merges.begin()];
       const ValueId id = own_id(scope, each->outputs[0]);
       output == kAbsent ? void(output = id) : void(scope.draft.call("identity", {output}, {}, id));
     }
@@ -133,7 +147,8 @@ class Lifting {
     for (const ValueIds& given : {results, ValueIds{frame.condition}}) {
       if (given == ValueIds{kAbsent}) continue;
       Scope region(&scope, frame.token);
-      for (const ValueId argument : arguments) region.ids[argument] = region.draft.add_input(flat_.values[argument].name);
+      for (const ValueId argument : arguments)
+        region.ids[argument] = region.draft.add_input(flat_.values[argument].name);
       node.regions.push_back(finish(region, given));
     }
     scope.draft.graph.nodes.push_back(std::move(node));
@@ -173,7 +188,8 @@ class Lifting {
 }  // namespace
 
 Graph lift_frames(FramedGraph framed) {
-  if (std::ranges::any_of(framed.graph.nodes, [](const Node& node) { return logic_of(node).has_value(); })) return Lifting(framed).lift();
+  if (std::ranges::any_of(framed.graph.nodes, [](const Node& node) { return logic_of(node).has_value(); }))
+    return Lifting(framed).lift();
   framed.graph.sort_nodes();
   return std::move(framed.graph);
 }

@@ -32,7 +32,11 @@ class Lowering {
 
   void add_logic(Logic logic, const ValueIds& inputs, const ValueIds& outputs, const NamedAttributes& attributes = {}) {
     const OpDecl& op = op_of(logic);
-    flat_.graph.nodes.push_back({.name = op.name, .inputs = inputs, .outputs = outputs, .op = &op, .attributes = Attributes(op.attribute_specs, attributes)});
+    flat_.graph.nodes.push_back({.name = op.name,
+                                 .inputs = inputs,
+                                 .outputs = outputs,
+                                 .op = &op,
+                                 .attributes = Attributes(op.attribute_specs, attributes)});
   }
 
   ValueId pass(Logic logic, ValueId value, const NamedAttributes& attributes = {}) {
@@ -87,7 +91,8 @@ class Lowering {
     };
     const ValueIds if_true = add_side(true);
     const ValueIds if_false = add_side(false);
-    for (size_t i = 0; i < node.outputs.size(); ++i) add_logic(Logic::Merge, {if_true[i], if_false[i]}, {node.outputs[i]});
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      add_logic(Logic::Merge, {if_true[i], if_false[i]}, {node.outputs[i]});
   }
 
   void add_loop(const Node& node, const Scope& outer) {
@@ -101,7 +106,8 @@ class Lowering {
         continue;
       }
       next.push_back(value_like(input));
-      add_logic(Logic::Merge, {pass(Logic::Enter, input, frame), next.back()}, {arguments.emplace_back(value_like(input))});
+      add_logic(Logic::Merge, {pass(Logic::Enter, input, frame), next.back()},
+                {arguments.emplace_back(value_like(input))});
     }
     const Scope scope{&outer, gate, [&] { return arguments.at(0); }};
     ValueIds last = arguments;
@@ -120,7 +126,8 @@ class Lowering {
       add_logic(Logic::NextIteration, {goes_on != kAbsent ? switched(results[i], goes_on)[1] : results[i]}, {next[i]});
       add_logic(Logic::Exit, {last[i]}, {i < node.outputs.size() ? node.outputs[i] : value_like(last[i])});
     }
-    for (size_t i = node.carried; i < node.outputs.size(); ++i) add_logic(Logic::ExitStack, {results[i]}, {node.outputs[i]}, frame);
+    for (size_t i = node.carried; i < node.outputs.size(); ++i)
+      add_logic(Logic::ExitStack, {results[i]}, {node.outputs[i]}, frame);
   }
 
   void add(const Node& node, const Scope& scope) {

@@ -44,8 +44,10 @@ Scalar read_scalar(const FlatArray& flat) {
 
 std::string frame_name(const FlatNode& node) {
   const FlatProperty* found = property(node, "frameName");
-  const auto* names = found != nullptr && flatbuffers::VectorLength(found->strings()) > 0 ? found->strings() : node.sargs();
-  return flatbuffers::VectorLength(names) > 0 ? names->Get(0)->str() : fmt::format("{}", elements<int64_t>(node.iargs()));
+  const auto* names =
+      found != nullptr && flatbuffers::VectorLength(found->strings()) > 0 ? found->strings() : node.sargs();
+  return flatbuffers::VectorLength(names) > 0 ? names->Get(0)->str()
+                                              : fmt::format("{}", elements<int64_t>(node.iargs()));
 }
 
 AttributeValue value_of(const FlatProperty& saved, AttributeType type) {
@@ -74,7 +76,8 @@ Binding read_binding(const OwnNode& own, const OpDecl& op, size_t input_count) {
       if (list == own.attributes()) {
         binding.attributes.set(index, value_of(saved, op.attribute_specs[index].type));
       } else {
-        for (const int64_t place : elements<int64_t>(saved.longs())) binding.attribute_inputs.push_back({index, checked(place, 0)});
+        for (const int64_t place : elements<int64_t>(saved.longs()))
+          binding.attribute_inputs.push_back({index, checked(place, 0)});
       }
     }
   }

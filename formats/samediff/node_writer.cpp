@@ -9,18 +9,23 @@
 namespace ndg::core::samediff {
 namespace {
 
-NodeFields custom_fields(const std::string& name, const std::string& java_name) {
-  return {.op_type = kCustomOp, .op_number = nd4j_hash(name), .op_name = java_name.empty() ? name : java_name};
+NodeFields custom_fields(const std::string& name) {
+  return {.op_type = kCustomOp, .op_number = nd4j_hash(name), .op_name = name};
 }
 
 NDArray exactly(const Scalar& number) {
-  return array_of_scalars({number}, number.is_floating() ? DType::Float64 : number.fits(DType::Int64) ? DType::Int64 : DType::UInt64, {});
+  return array_of_scalars({number},
+                          number.is_floating()        ? DType::Float64
+                          : number.fits(DType::Int64) ? DType::Int64
+                                                      : DType::UInt64,
+                          {});
 }
 
 Node stand_in_for(const Node& node) {
   const OpDecl& op = Registry::get().at(node.op->saving.stand_in);
   Node other{.inputs = node.inputs, .op = &op, .attributes = Attributes(op.attribute_specs)};
-  for (size_t i = 0; i < op.attribute_specs.size(); ++i) other.attributes.set(i, node.attributes.get(op.attribute_specs[i].name));
+  for (size_t i = 0; i < op.attribute_specs.size(); ++i)
+    other.attributes.set(i, node.attributes.get(op.attribute_specs[i].name));
   return other;
 }
 
@@ -71,7 +76,8 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelli
     fields.scalar = arrays_.write(takes_dtype ? array_of_scalars({operand}, dtype, {}) : exactly(operand));
   } else if (type == LegacyType::Random) {
     if (!call.iargs.empty()) fields.properties.push_back(property("shape", Axes(call.iargs.begin(), call.iargs.end())));
-    const DType dtype = !call.dargs.empty() ? call.dargs[0] : graph_.values[node.outputs[0]].dtype.value_or(DType::Bool);
+    const DType dtype =
+        !call.dargs.empty() ? call.dargs[0] : graph_.values[node.outputs[0]].dtype.value_or(DType::Bool);
     const auto* name = std::ranges::find(kFloatingNames, dtype, &std::pair<std::string_view, DType>::second);
     if (name == kFloatingNames.end()) return std::nullopt;
     fields.properties.push_back(property("dataType", std::string(name->first)));
@@ -98,7 +104,7 @@ std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
   Nd4jSpelling call = spell_nd4j(node);
   if (!call.is_whole()) return std::nullopt;
   if (!op.legacy_ids.empty() && op.saving.name.empty()) return legacy_fields(node, std::move(call));
-  NodeFields fields = custom_fields(op.name, op.saving.name);
+  NodeFields fields = custom_fields(op.saving.name.empty() ? op.name : op.saving.name);
   fields.call = std::move(call);
   return fields;
 }
@@ -111,22 +117,25 @@ flatbuffers::Offset<OwnNode> NodeWriter::by_name(const Node& node, int id, const
   std::ranges::transform(node.inputs, std::back_inserter(operands), place_of);
   std::vector<flatbuffers::Offset<FlatProperty>> attributes;
   for (const AttributeSpec& spec : node.op->attribute_specs) {
-    if (node.attributes.has(spec.name)) attributes.push_back(property(spec.name.c_str(), node.attributes.get(spec.name)));
+    if (node.attributes.has(spec.name))
+      attributes.push_back(property(spec.name.c_str(), node.attributes.get(spec.name)));
   }
   std::vector<flatbuffers::Offset<FlatProperty>> fed;
   for (const auto& [attribute, input] : node.attribute_inputs)
     fed.push_back(property(node.op->attribute_specs[attribute].name.c_str(), place_of(input)));
   std::vector<flatbuffers::Offset<flatbuffers::String>> derivations;
   const OpDecl* op = node.op;
-  for (; op->source != nullptr; op = op->source) derivations.insert(derivations.begin(), out_.CreateSharedString(op->derivation));
-  return CreateOwnNodeDirect(out_, id, std::string(dialect_of(*op)).c_str(), op->name.c_str(), &derivations, &operands, &attributes, &fed);
+  for (; op->source != nullptr; op = op->source)
+    derivations.insert(derivations.begin(), out_.CreateSharedString(op->derivation));
+  return CreateOwnNodeDirect(out_, id, std::string(dialect_of(*op)).c_str(), op->name.c_str(), &derivations, &operands,
+                             &attributes, &fed);
 }
 
 NodeFields NodeWriter::write(const Node& node, int id) {
   std::optional<NodeFields> fields = for_nd4j(node);
   if (fields && node.op->saving.stand_in.empty()) return *std::move(fields);
   if (!fields) {
-    fields = custom_fields("ndgraph." + node.op->name, {});
+    fields = custom_fields("ndgraph." + node.op->name);
     fields->call.inputs = node.uses();
     fields->is_for_nd4j = false;
   }

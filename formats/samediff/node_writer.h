@@ -24,7 +24,8 @@ struct NodeFields {
 
 class NodeWriter {
  public:
-  NodeWriter(flatbuffers::FlatBufferBuilder& out, ArrayWriter& arrays, const Graph& graph) : out_(out), arrays_(arrays), graph_(graph) {}
+  NodeWriter(flatbuffers::FlatBufferBuilder& out, ArrayWriter& arrays, const Graph& graph)
+      : out_(out), arrays_(arrays), graph_(graph) {}
 
   NodeFields write(const Node& node, int id);
 

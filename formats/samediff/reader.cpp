@@ -25,7 +25,8 @@ void expect_sound(bool condition, fmt::format_string<Args...> format, Args&&... 
 
 template <typename T>
 auto each(const flatbuffers::Vector<flatbuffers::Offset<T>>* list) {
-  return std::views::iota(0U, static_cast<unsigned>(VectorLength(list))) | std::views::transform([list](unsigned i) { return list->Get(i); });
+  return std::views::iota(0U, static_cast<unsigned>(VectorLength(list))) |
+         std::views::transform([list](unsigned i) { return list->Get(i); });
 }
 
 class Reader {
@@ -48,7 +49,8 @@ class Reader {
       with_context([&] { return node.describe(); }, [&] { fill_node(node, *saved); });
     }
     for (const FlatVariable* variable : *flat_.variables()) {
-      for (const ValueId awaited : known_values(variable->control_deps())) waits_.emplace(by_name_.at(variable->name()->str()), awaited);
+      for (const ValueId awaited : known_values(variable->control_deps()))
+        waits_.emplace(by_name_.at(variable->name()->str()), awaited);
     }
     read_training();
     if (flat_.extension() != nullptr) read_declarations(*flat_.extension());
@@ -105,7 +107,8 @@ class Reader {
       UpdaterState& state = graph_.updater_states.emplace_back(UpdaterState{text_of(saved->parameter_name()), {}});
       with_context([&] { return fmt::format("the updater's state for '{}'", state.weight); },
                    [&] {
-                     expect_sound(VectorLength(saved->keys()) == VectorLength(saved->values()), "its keys and arrays differ in number");
+                     expect_sound(VectorLength(saved->keys()) == VectorLength(saved->values()),
+                                  "its keys and arrays differ in number");
                      for (size_t i = 0; i < VectorLength(saved->keys()); ++i)
                        state.arrays.emplace_back(text_of(saved->keys()->Get(i)), array_of(*saved->values()->Get(i)));
                    });
@@ -123,7 +126,8 @@ class Reader {
     graph_.outputs = known_values(extension.outputs());
     for (const DeclaredShape* declared : each(extension.shapes())) {
       const auto found = by_name_.find(text_of(declared->variable()));
-      expect_sound(found != by_name_.end() && !graph_.values[found->second].contents.is_present(), "a shape is declared for no input or result");
+      expect_sound(found != by_name_.end() && !graph_.values[found->second].contents.is_present(),
+                   "a shape is declared for no input or result");
       ValueInfo& value = graph_.values[found->second];
       value.shape = shape_of(declared->sizes());
       for (const flatbuffers::String* name : each(declared->size_names())) value.size_names.push_back(text_of(name));

@@ -51,7 +51,8 @@ class Writer {
       ++last_id_;
       for (int i = 0; i < std::ssize(node.outputs); ++i) add_variable(node.outputs[i], {last_id_, i});
     }
-    for (int id = first_node; const Node& node : graph_.nodes) with_context([&] { return node.describe(); }, [&] { add_node(node, id++); });
+    for (int id = first_node; const Node& node : graph_.nodes)
+      with_context([&] { return node.describe(); }, [&] { add_node(node, id++); });
     finish();
     std::vector<std::string_view> pieces = arrays_.appended();
     pieces.emplace(pieces.begin(), reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize());
@@ -69,21 +70,25 @@ class Writer {
     for (const ValueInfo& value : graph_.values) keeps.push_back(!value.name.empty() && names_.claim(value.name));
     for (Node& node : graph_.nodes) {
       const std::string stem = node.name.empty() ? node.op->name : node.name;
-      const bool shares_name = !node.outputs.empty() && keeps[node.outputs[0]] && graph_.values[node.outputs[0]].name == stem;
+      const bool shares_name =
+          !node.outputs.empty() && keeps[node.outputs[0]] && graph_.values[node.outputs[0]].name == stem;
       node.name = shares_name ? stem : names_.make(stem);
       for (size_t i = 0; i < node.outputs.size(); ++i) {
-        if (!keeps[node.outputs[i]]) graph_.values[node.outputs[i]].name = i == 0 ? node.name : names_.make(fmt::format("{}:{}", node.name, i));
+        if (!keeps[node.outputs[i]])
+          graph_.values[node.outputs[i]].name = i == 0 ? node.name : names_.make(fmt::format("{}:{}", node.name, i));
         keeps[node.outputs[i]] = true;
       }
     }
     for (size_t id = 0; id < keeps.size(); ++id) {
       ValueInfo& value = graph_.values[id];
-      if (!keeps[id] && value.role != Role::Computed) value.name = names_.make(value.name.empty() ? "constant" : value.name);
+      if (!keeps[id] && value.role != Role::Computed)
+        value.name = names_.make(value.name.empty() ? "constant" : value.name);
     }
   }
 
   void add_variable(ValueId id, std::pair<int, int> own_id) {
-    constexpr std::array kTypes = {VariableType::Placeholder, VariableType::Constant, VariableType::Trainable, VariableType::Computed};
+    constexpr std::array kTypes = {VariableType::Placeholder, VariableType::Constant, VariableType::Trainable,
+                                   VariableType::Computed};
     const ValueInfo& value = graph_.values[id];
     ids_[id] = own_id;
     positions_[id] = static_cast<int32_t>(variables_.size());
@@ -91,11 +96,13 @@ class Writer {
     const Shape sizes = to_shape(value.shape.value_or(Dims()));
     const std::vector<int64_t> shape(sizes.begin(), sizes.end());
     const auto array = has_contents ? arrays_.write(value.contents.dense()) : 0;
-    variables_.push_back(CreateFlatVariableDirect(out_, pair_of(id), value.name.c_str(), value.dtype ? static_cast<int8_t>(*value.dtype) : int8_t{0},
-                                                  value.shape && value.role != Role::Computed ? &shape : nullptr, array, kNoDevice,
-                                                  kTypes.at(static_cast<size_t>(value.role))));
+    variables_.push_back(CreateFlatVariableDirect(out_, pair_of(id), value.name.c_str(),
+                                                  value.dtype ? static_cast<int8_t>(*value.dtype) : int8_t{0},
+                                                  value.shape && value.role != Role::Computed ? &shape : nullptr, array,
+                                                  kNoDevice, kTypes.at(static_cast<size_t>(value.role))));
     if (value.shape && !has_contents)
-      shapes_.push_back(CreateDeclaredShape(out_, out_.CreateString(value.name), out_.CreateVector(shape), out_.CreateVectorOfStrings(value.size_names)));
+      shapes_.push_back(CreateDeclaredShape(out_, out_.CreateString(value.name), out_.CreateVector(shape),
+                                            out_.CreateVectorOfStrings(value.size_names)));
     if (has_contents && (value.dtype == DType::UInt32 || value.dtype == DType::UInt64))
       obstacles_.push_back(fmt::format("variable '{}' ({})", value.name, *value.dtype));
   }
@@ -109,7 +116,8 @@ class Writer {
   }
 
   ValueId add_constant(const std::string& name, const NDArray& contents) {
-    const ValueId id = graph_.add_value({names_.make(name), Role::Constant, contents.dtype(), to_dims(contents.shape()), contents});
+    const ValueId id =
+        graph_.add_value({names_.make(name), Role::Constant, contents.dtype(), to_dims(contents.shape()), contents});
     ids_.emplace_back();
     positions_.emplace_back();
     add_variable(id, {++last_id_, 0});
@@ -121,7 +129,9 @@ class Writer {
     const Nd4jSpelling& call = fields.call;
     std::vector<Offset<IntPair>> inputs;
     for (const int input : call.inputs)
-      inputs.push_back(pair_of(input >= 0 ? input : add_constant(node.name + "/argument", call.constants.at(Nd4jSpelling::kFirstConstant - input))));
+      inputs.push_back(pair_of(
+          input >= 0 ? input
+                     : add_constant(node.name + "/argument", call.constants.at(Nd4jSpelling::kFirstConstant - input))));
     std::vector<int32_t> positions;
     std::vector<int8_t> dtypes;
     ValueIds awaited;
@@ -135,11 +145,13 @@ class Writer {
     std::ranges::transform(call.targs, std::back_inserter(targs), &Scalar::to_double);
     std::vector<int8_t> dargs;
     for (const DType dtype : call.dargs) dargs.push_back(static_cast<int8_t>(dtype));
-    nodes_.push_back(CreateFlatNode(out_, id, out_.CreateString(node.name), fields.op_type, fields.op_number, out_.CreateVector(fields.properties), 0,
-                                    out_.CreateVector(inputs), out_.CreateVector(positions), out_.CreateVector(targs), out_.CreateVector(call.iargs),
-                                    out_.CreateVector(call.bargs), out_.CreateVector(fields.dimensions), kNoDevice, 0, 0, names_of(node.outputs),
-                                    out_.CreateSharedString(fields.op_name), out_.CreateVector(dtypes), fields.scalar,
-                                    awaited.empty() ? 0 : names_of(awaited), 0, 0, out_.CreateVector(dargs), out_.CreateVectorOfStrings(fields.sargs)));
+    nodes_.push_back(CreateFlatNode(
+        out_, id, out_.CreateString(node.name), fields.op_type, fields.op_number, out_.CreateVector(fields.properties),
+        0, out_.CreateVector(inputs), out_.CreateVector(positions), out_.CreateVector(targs),
+        out_.CreateVector(call.iargs), out_.CreateVector(call.bargs), out_.CreateVector(fields.dimensions), kNoDevice,
+        0, 0, names_of(node.outputs), out_.CreateSharedString(fields.op_name), out_.CreateVector(dtypes), fields.scalar,
+        awaited.empty() ? 0 : names_of(awaited), 0, 0, out_.CreateVector(dargs),
+        out_.CreateVectorOfStrings(fields.sargs)));
     if (!fields.own.IsNull()) own_nodes_.push_back(fields.own);
     if (!fields.is_for_nd4j) {
       obstacles_.push_back(node.describe());
@@ -166,11 +178,15 @@ class Writer {
     constexpr int8_t kVariableSpace = 3;
     const std::vector<Offset<SavedUpdaterState>> states = write_updater_states();
     const std::string& training = graph_.training_configuration;
-    const auto extension = CreateExtension(out_, kFormatVersion, 1, names_of(graph_.outputs), out_.CreateVector(shapes_), out_.CreateVector(own_nodes_));
-    out_.Finish(CreateFlatGraph(out_, 0, out_.CreateVector(variables_), out_.CreateVector(nodes_), out_.CreateVector(std::vector<Offset<IntPair>>()),
-                                CreateFlatConfiguration(out_, 0, 0, 0, kVariableSpace, true), names_of(graph_.inputs), names_of(graph_.losses),
-                                training.empty() ? 0 : out_.CreateString(training), states.empty() ? 0 : out_.CreateVector(states), extension));
-    auto* table = reinterpret_cast<flatbuffers::Table*>(const_cast<Extension*>(GetFlatGraph(out_.GetBufferPointer())->extension()));
+    const auto extension = CreateExtension(out_, kFormatVersion, 1, names_of(graph_.outputs),
+                                           out_.CreateVector(shapes_), out_.CreateVector(own_nodes_));
+    out_.Finish(CreateFlatGraph(out_, 0, out_.CreateVector(variables_), out_.CreateVector(nodes_),
+                                out_.CreateVector(std::vector<Offset<IntPair>>()),
+                                CreateFlatConfiguration(out_, 0, 0, 0, kVariableSpace, true), names_of(graph_.inputs),
+                                names_of(graph_.losses), training.empty() ? 0 : out_.CreateString(training),
+                                states.empty() ? 0 : out_.CreateVector(states), extension));
+    auto* table = reinterpret_cast<flatbuffers::Table*>(
+        const_cast<Extension*>(GetFlatGraph(out_.GetBufferPointer())->extension()));
     table->SetField<uint32_t>(Extension::VT_GRAPH_BYTES, out_.GetSize());
   }
 

@@ -186,7 +186,7 @@ void match_layer(Rewriter& graph, const Node& node) {
   const int64_t rank = graph.type(node.outputs[0]).rank();
   if (is_op(node, "matrix_product")) return Chain(graph, node, all_axes(rank)).replace(layers::dense());
   constexpr int64_t kMostAxes = 5;
-  if (graph.constant(node.inputs[1]) == nullptr || rank > kMostAxes) return;
+  if (rank > kMostAxes) return;
   Chain(graph, node, channels_last(rank)).replace(layers::convolution());
 }
 

@@ -1,5 +1,7 @@
 #include "graph/passes/layers.h"
 
+#include "ops/axes.h"
+#include "ops/gradients/rules.h"
 #include "ops/registry.h"
 
 namespace ndg::core::layers {
@@ -37,6 +39,15 @@ const OpDecl& attention() {
 const OpDecl& norm() {
   static const OpDecl& op = declare("norm_layer", "layer_normalization", {attr::flag("centres")});
   return op;
+}
+
+bool has_kernel_for(const Call& call) {
+  constexpr int64_t kMostAxes = 5;
+  constexpr int64_t kMostTaps = 1 << 16;
+  if (&call.op() != &rules::max_pool_gradient()) return false;
+  const Type& x = call.input(0);
+  return x.dtype == DType::Float32 && x.rank() <= kMostAxes && product(x.shape) > 0 &&
+         product(per_axis(call, "window", x.rank() - 2, 1)) <= kMostTaps;
 }
 
 }  // namespace ndg::core::layers

@@ -16,4 +16,7 @@ const OpDecl& attention();
 // x, gain, bias.
 const OpDecl& norm();
 
+// Whether a composite has a kernel of its own, to which its inputs go as they are.
+bool has_kernel_for(const Call& call);
+
 }  // namespace ndg::core::layers

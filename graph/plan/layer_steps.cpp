@@ -4,6 +4,8 @@
 #include "helpers/cpu/bfloat16_layers.h"
 #include "helpers/cpu/layers/layers.h"
 #include "libnd4j/threads.h"
+#include "ops/axes.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -53,6 +55,31 @@ class WithEpilogue {
 
   Attributes attributes;
   Values operands;
+};
+
+// Constant weights are packed once. Others are packed by a step of their own, whose result takes their place.
+class Panels {
+ public:
+  Panels(Planner& planner, const NDArray& weights, WithEpilogue& step) : shape(weights.shape()) {
+    if (planner.is_constant(weights)) {
+      constant_ = planner.constants().packed<PackedWeights>(weights, "panels");
+      return;
+    }
+    step.operands[layers::Weights] = planner.temporary(DType::Float32, PackedWeights::packed_shape(shape));
+    planner.add_step(
+        "packing", {weights, step.operands[layers::Weights]}, [layout = layout_of(weights)](std::byte* const* at) {
+          PackedWeights(layout.shape, floats(at[1])).pack({at[0], layout.dtype, layout.shape, layout.strides});
+        });
+  }
+
+  PackedWeights at(std::byte* const* operands) const {
+    return {shape, constant_ ? const_cast<float*>(constant_->panel(0, 0)) : floats(operands[layers::Weights])};
+  }
+
+  Shape shape;
+
+ private:
+  std::shared_ptr<const PackedWeights> constant_;
 };
 
 bool uses_bfloat16(const Planner& planner) { return planner.options().allows_bfloat16 && has_bfloat16_arithmetic(); }
@@ -107,12 +134,15 @@ void plan_dense(Planner& planner) {
   const NDArray b = step.operands[layers::Weights].dense();
   const int64_t columns = b.shape().back();
   const int64_t depth = b.shape()[b.rank() - 2];
-  if (!planner.is_constant(b) || b.count() != depth * columns) return plan_batch_of_products(planner, step);
-
+  if (b.count() != depth * columns) return plan_batch_of_products(planner, step);
   const NDArray weights = b.view({1, depth, columns}, {0, b.strides()[b.rank() - 2], b.strides().back()});
   const NDArray a = as_rows(planner, step.operands[layers::X].dense());
   const int64_t rows = a.shape()[0];
   step.operands[layers::X] = a;
+  if (!planner.is_constant(b)) {
+    step.operands[layers::Weights] = weights;
+    return plan_batch_of_products(planner, step);
+  }
   step.operands[layers::Weights] = {};
   if (uses_bfloat16(planner)) {
     const NDArray narrow = planner.temporary(DType::BFloat16, a.shape());
@@ -177,7 +207,7 @@ void plan_convolution(Planner& planner) {
   const helpers::Window window = window_of(step.attributes, {sizes.begin() + 2, sizes.end()});
   const NDArray given = step.operands[layers::X].dense();
   const Shape shape = result_shape(window, given.shape(), sizes[0]);
-  if (uses_bfloat16(planner) && groups == 1) {
+  if (uses_bfloat16(planner) && groups == 1 && planner.is_constant(weights)) {
     const NDArray narrow = planner.temporary(DType::BFloat16, given.shape(), channels_last(given.rank()));
     planner.add_copy(given, narrow);
     step.operands[layers::X] = narrow;
@@ -194,14 +224,14 @@ void plan_convolution(Planner& planner) {
   step.operands[layers::X] = with_adjacent_channels(planner, given);
   const Images images(window, layout_of(step.operands[layers::X]), shape);
   const bool is_depthwise = groups > 1 && groups == sizes[0] && sizes[1] == 1;
-  const auto packed =
-      planner.constants().packed<PackedWeights>(by_groups(weights, is_depthwise ? 1 : groups), "panels");
-  const auto [label, run] = is_depthwise                      ? std::pair("depthwise", &run_depthwise)
-                            : suits_winograd(images, *packed) ? std::pair("winograd", &run_winograd)
-                                                              : std::pair("direct", &run_convolution);
-  if (run != &run_convolution || packed->depth() <= kDeepestChunk) step.overwrite_residual(planner);
-  planner.add_step(label, step.operands, [run, images, packed, epilogue = step.epilogue()](std::byte* const* at) {
-    run({images, floats(at[layers::X]), *packed, floats(at[WithEpilogue::kResult]), epilogue(at)});
+  const Panels panels(planner, by_groups(weights, is_depthwise ? 1 : groups), step);
+  const PackedWeights form(panels.shape, nullptr);
+  const auto [label, run] = is_depthwise                   ? std::pair("depthwise", &run_depthwise)
+                            : suits_winograd(images, form) ? std::pair("winograd", &run_winograd)
+                                                           : std::pair("direct", &run_convolution);
+  if (run != &run_convolution || form.depth() <= kDeepestChunk) step.overwrite_residual(planner);
+  planner.add_step(label, step.operands, [run, images, panels, epilogue = step.epilogue()](std::byte* const* at) {
+    run({images, floats(at[layers::X]), panels.at(at), floats(at[WithEpilogue::kResult]), epilogue(at)});
   });
 }
 
@@ -227,6 +257,20 @@ bool plan_pool(Planner& planner) {
                    [kind, images = Images(window_of(call, size), layout_of(input), result.shape())](
                        std::byte* const* at) { run_pool(kind, images, floats(at[0]), floats(at[1])); });
   return true;
+}
+
+void plan_max_pool_gradient(Planner& planner) {
+  const Call call = planner.call();
+  const Axes order = channels_last(call.input(0).rank());
+  Values operands = planner.arrays(planner.node().inputs);
+  for (Value& operand : operands) operand = planner.in_order(operand.dense(), order);
+  const NDArray gradient = planner.make_output(0, order);
+  const Images images(window_of(call, to_shape(per_axis(call, "window", order.size() - 2, 1))), layout_of(gradient),
+                      operands[1].dense().shape());
+  operands.emplace_back(gradient);
+  planner.add_step("pool gradient", operands, [images](std::byte* const* at) {
+    run_max_pool_gradient(images, floats(at[0]), floats(at[1]), floats(at[2]));
+  });
 }
 
 // The heads lie side by side in the result, as the next product will want them.
@@ -291,7 +335,8 @@ bool plan_layer(Planner& planner) {
   const OpDecl* op = planner.node().op;
   const std::array plans = {std::pair(&layers::dense(), &plan_dense),
                             std::pair(&layers::convolution(), &plan_convolution),
-                            std::pair(&layers::attention(), &plan_attention), std::pair(&layers::norm(), &plan_norm)};
+                            std::pair(&layers::attention(), &plan_attention), std::pair(&layers::norm(), &plan_norm),
+                            std::pair(&rules::max_pool_gradient(), &plan_max_pool_gradient)};
   for (const auto& [layer, plan] : plans) {
     if (op != layer) continue;
     plan(planner);

@@ -16,18 +16,17 @@ struct UpdaterClass {
 };
 
 const std::vector<UpdaterClass>& updater_classes() {
-  static const auto* const classes = new std::vector<UpdaterClass>{
-      {"Sgd", "sgd_updater", {}},
-      {"NoOp", "sgd_updater", {}},
-      {"Nesterovs", "nesterovs_updater", {"V"}},
-      {"AdaGrad", "ada_grad_updater", {"grad"}},
-      {"RmsProp", "rms_prop_updater", {"G"}},
-      {"AdaDelta", "ada_delta_updater", {"msg", "msdx"}},
-      {"Adam", "adam_updater", {"V", "M"}},
-      {"AdaMax", "ada_max_updater", {"V", "M"}},
-      {"Nadam", "nadam_updater", {"V", "M"}},
-      {"AMSGrad", "ams_grad_updater", {"V", "M", "V_HAT"}},
-      {"AdaBelief", "adabelief_updater", {"S", "M"}}};
+  static const auto* const classes = new std::vector<UpdaterClass>{{"Sgd", "sgd_updater", {}},
+                                                                   {"NoOp", "sgd_updater", {}},
+                                                                   {"Nesterovs", "nesterovs_updater", {"V"}},
+                                                                   {"AdaGrad", "ada_grad_updater", {"grad"}},
+                                                                   {"RmsProp", "rms_prop_updater", {"G"}},
+                                                                   {"AdaDelta", "ada_delta_updater", {"msg", "msdx"}},
+                                                                   {"Adam", "adam_updater", {"V", "M"}},
+                                                                   {"AdaMax", "ada_max_updater", {"V", "M"}},
+                                                                   {"Nadam", "nadam_updater", {"V", "M"}},
+                                                                   {"AMSGrad", "ams_grad_updater", {"V", "M", "V_HAT"}},
+                                                                   {"AdaBelief", "adabelief_updater", {"S", "M"}}};
   return *classes;
 }
 
@@ -50,7 +49,8 @@ Schedule read_setting(Json& json, Fields& fields, const AttributeSpec& spec) {
   const double usual = spec.default_value.as<Scalar>().to_double();
   if (spec.name != "rate" && spec.name != "momentum") {
     const double value = fields.number(key, usual);
-    require(value >= 0 && (value < 1 || key == "epsilon"), "{}: expected {}, got {}", key, key == "epsilon" ? "0 or more" : "0 up to 1", value);
+    require(value >= 0 && (value < 1 || key == "epsilon"), "{}: expected {}, got {}", key,
+            key == "epsilon" ? "0 or more" : "0 up to 1", value);
     return fixed_schedule(value);
   }
   const std::string schedule = spec.name == "rate" ? "learningRateSchedule" : "momentumISchedule";
@@ -71,7 +71,8 @@ Updater read_updater(Json& json) {
   Updater updater{.op = &Registry::get().at(chosen.op), .state_keys = chosen.state_keys, .settings = {}};
   for (const AttributeSpec& spec : updater.op->attribute_specs) {
     if (spec.type == AttributeType::Number)
-      updater.settings.emplace_back(spec.name, chosen.name == "NoOp" ? fixed_schedule(1) : read_setting(json, fields, spec));
+      updater.settings.emplace_back(spec.name,
+                                    chosen.name == "NoOp" ? fixed_schedule(1) : read_setting(json, fields, spec));
   }
   if (chosen.name == "AdaGrad") updater.initial_state = 1e-6;
   if (chosen.name == "RmsProp") updater.initial_state = fields.number("epsilon");
@@ -86,14 +87,17 @@ Penalty read_penalty(Json& json) {
   const size_t kind = fields.choose_class("learning.regularization", kClasses);
   Json& coefficient = fields.at(kKeys.at(kind));
   Penalty penalty{static_cast<Penalty::Kind>(kind), within(kKeys.at(kind), [&] { return read_schedule(coefficient); })};
-  if (penalty.kind == Penalty::Kind::Decay && fields.flag("applyLR", true)) penalty.kind = Penalty::Kind::DecayTimesRate;
+  if (penalty.kind == Penalty::Kind::Decay && fields.flag("applyLR", true))
+    penalty.kind = Penalty::Kind::DecayTimesRate;
   fields.refuse_unread();
   return penalty;
 }
 
 Clipping read_clipping(Json& json) {
   Fields fields(json);
-  const auto limit = [&](const char* key) { return fields.has(key) ? std::optional(fields.positive(key)) : std::nullopt; };
+  const auto limit = [&](const char* key) {
+    return fields.has(key) ? std::optional(fields.positive(key)) : std::nullopt;
+  };
   const Clipping clipping{limit("value"), limit("norm"), limit("globalNorm")};
   fields.refuse_unread();
   return clipping;
@@ -102,9 +106,9 @@ Clipping read_clipping(Json& json) {
 void refuse_unknown_keys(Json changes) {
   Fields fields(changes);
   for (const char* key : {"updater", "regularization", "minimize", "dataSetFeatureMapping", "dataSetLabelMapping",
-        "dataSetFeatureMaskMapping", "dataSetLabelMaskMapping", "lossVariables", "iterationCount", "epochCount",
-        "initialLossDataType", "trainEvaluations", "trainEvaluationLabels", "validationEvaluations",
-        "validationEvaluationLabels", "gradientClipping", "frozen", "seed"})
+                          "dataSetFeatureMaskMapping", "dataSetLabelMaskMapping", "lossVariables", "iterationCount",
+                          "epochCount", "initialLossDataType", "trainEvaluations", "trainEvaluationLabels",
+                          "validationEvaluations", "validationEvaluationLabels", "gradientClipping", "frozen", "seed"})
     fields.has(key);
   fields.refuse_unread();
 }
@@ -126,7 +130,8 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
   Fields fields(json);
   require(fields.has("updater"), "it names no updater, and the graph has none of its own");
   updater = within("updater", [&] { return read_updater(json["updater"]); });
-  keeps_updater = !changed.contains("updater") || (old_updater.contains("@class") && old_updater["@class"] == json["updater"]["@class"]);
+  keeps_updater = !changed.contains("updater") ||
+                  (old_updater.contains("@class") && old_updater["@class"] == json["updater"]["@class"]);
   for (const char* count : {"iterationCount", "epochCount"}) {
     if (!keeps_updater && !changed.contains(count)) json[count] = 0;
   }
@@ -136,7 +141,8 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
     require(json["regularization"].is_array(), "expected a list, got {}", excerpt(json["regularization"]));
     for (Json& each : json["regularization"]) penalties.push_back(read_penalty(each));
   });
-  if (fields.has("gradientClipping")) clipping = within("gradientClipping", [&] { return read_clipping(json["gradientClipping"]); });
+  if (fields.has("gradientClipping"))
+    clipping = within("gradientClipping", [&] { return read_clipping(json["gradientClipping"]); });
   minimizes = fields.flag("minimize", true);
   losses = fields.names("lossVariables");
   frozen = fields.names("frozen");

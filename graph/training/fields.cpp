@@ -8,11 +8,16 @@
 
 namespace ndg::core {
 
-std::string excerpt(const Json& value) { return fmt::format("{:.60}", value.dump(-1, ' ', true, Json::error_handler_t::replace)); }
+std::string excerpt(const Json& value) {
+  return fmt::format("{:.60}", value.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
 
-Fields::Fields(Json& object) : object_(object) { require(object.is_object(), "expected an object, got {}", excerpt(object)); }
+Fields::Fields(Json& object) : object_(object) {
+  require(object.is_object(), "expected an object, got {}", excerpt(object));
+}
 
-size_t Fields::choose_class(std::string_view package, std::span<const std::string_view> names, std::string_view suffix) {
+size_t Fields::choose_class(std::string_view package, std::span<const std::string_view> names,
+                            std::string_view suffix) {
   Json& given = at("@class");
   for (size_t i = 0; i < names.size(); ++i) {
     const std::string with_suffix = fmt::format("{}{}", names[i], suffix);
@@ -49,7 +54,8 @@ double Fields::positive(const std::string& key, std::optional<double> otherwise)
 int64_t Fields::count(const std::string& key, std::optional<int64_t> otherwise) {
   if (!has(key) && otherwise) object_[key] = *otherwise;
   const Scalar value = number(key);
-  require(value.fits(DType::Int32) && value.to_int64() >= 0, "{}: expected a whole number from 0 up to 2^31, got {}", key, value);
+  require(value.fits(DType::Int32) && value.to_int64() >= 0, "{}: expected a whole number from 0 up to 2^31, got {}",
+          key, value);
   return object_[key] = value.to_int64();
 }
 

@@ -13,30 +13,32 @@ namespace {
 using Curve = std::function<double(double)>;
 
 Curve exponential(Fields& fields) {
-  return [first = fields.number("initialValue"), gamma = fields.number("gamma")](double n) { return first * std::pow(gamma, n); };
+  return [first = fields.number("initialValue"), gamma = fields.number("gamma")](double n) {
+    return first * std::pow(gamma, n);
+  };
 }
 
 Curve inverse(Fields& fields) {
-  return [first = fields.number("initialValue"), gamma = fields.number("gamma"), power = fields.number("power")](double n) {
-    return first / std::pow(1 + gamma * n, power);
-  };
+  return [first = fields.number("initialValue"), gamma = fields.number("gamma"),
+          power = fields.number("power")](double n) { return first / std::pow(1 + gamma * n, power); };
 }
 
 Curve step(Fields& fields) {
-  return [first = fields.number("initialValue"), decay = fields.number("decayRate"), length = fields.positive("step")](double n) {
-    return first * std::pow(decay, std::floor(n / length));
-  };
+  return [first = fields.number("initialValue"), decay = fields.number("decayRate"),
+          length = fields.positive("step")](double n) { return first * std::pow(decay, std::floor(n / length)); };
 }
 
 Curve sigmoid(Fields& fields) {
-  return [top = fields.number("initialValue"), gamma = fields.number("gamma"), middle = static_cast<double>(fields.count("stepSize"))](double n) {
+  return [top = fields.number("initialValue"), gamma = fields.number("gamma"),
+          middle = static_cast<double>(fields.count("stepSize"))](double n) {
     return top / (1 + std::exp(-gamma * (n - middle)));
   };
 }
 
 // It grows, as ND4J's does.
 Curve poly(Fields& fields) {
-  return [first = fields.number("initialValue"), power = fields.number("power"), end = static_cast<double>(fields.count("maxIter"))](double n) {
+  return [first = fields.number("initialValue"), power = fields.number("power"),
+          end = static_cast<double>(fields.count("maxIter"))](double n) {
     return n < end ? first * std::pow(1 + n / end, power) : 0;
   };
 }
@@ -94,13 +96,14 @@ Schedule fixed_schedule(double value) {
 }
 
 Schedule read_schedule(Json& json) {
-  constexpr std::array<std::string_view, 9> kClasses = {"Exponential", "Inverse", "Step", "Sigmoid", "Poly", "Map", "Cycle", "Ramp", "Fixed"};
+  constexpr std::array<std::string_view, 9> kClasses = {"Exponential", "Inverse", "Step", "Sigmoid", "Poly",
+                                                        "Map",         "Cycle",   "Ramp", "Fixed"};
   constexpr std::array kCurves = {exponential, inverse, step, sigmoid, poly, map, cycle};
   if (json.is_number()) json = {{"@class", "Fixed"}, {"value", json}};
   Fields fields(json);
   const size_t kind = fields.choose_class("schedule", kClasses, "Schedule");
   if (kind < kCurves.size() && !fields.has("scheduleType")) json["scheduleType"] = "ITERATION";
-  Schedule schedule = kind < kCurves.size()          ? over_time(fields, kCurves.at(kind)(fields))
+  Schedule schedule = kind < kCurves.size()         ? over_time(fields, kCurves.at(kind)(fields))
                       : kClasses.at(kind) == "Ramp" ? ramp(fields)
                                                     : fixed_schedule(fields.number("value"));
   fields.refuse_unread();

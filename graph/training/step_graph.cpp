@@ -20,7 +20,9 @@ void set_training_mode(Node& node) {
                               node.attribute_inputs.end());
 }
 
-bool has_state(const OpDecl& op) { return !op.state_updates.empty() || (op.source != nullptr && has_state(*op.source)); }
+bool has_state(const OpDecl& op) {
+  return !op.state_updates.empty() || (op.source != nullptr && has_state(*op.source));
+}
 
 void switch_stateless_ops(Graph& graph) {
   for (Node& node : graph.nodes) {
@@ -41,7 +43,8 @@ ValueIds switch_ops_with_state(Graph& graph, const ValueIds& frozen, ValueIds& s
       const ValueId id = update.input < node.inputs.size() ? node.inputs[update.input] : kAbsent;
       return id != kAbsent && graph.values[id].contents.is_present() && !holds(frozen, id);
     };
-    if (node.op == nullptr || node.op->state_updates.empty() || !std::ranges::all_of(node.op->state_updates, is_kept)) continue;
+    if (node.op == nullptr || node.op->state_updates.empty() || !std::ranges::all_of(node.op->state_updates, is_kept))
+      continue;
     set_training_mode(node);
     for (const auto& [input, output] : node.op->state_updates) {
       while (node.outputs.size() <= output) node.outputs.push_back(graph.add_value({}));
@@ -62,10 +65,12 @@ ValueIds add_node(Graph& graph, std::string_view op, const ValueIds& inputs, con
 
 void clip_outputs(Graph& graph, const Clipping& clipping) {
   for (ValueId& gradient : graph.outputs) {
-    if (clipping.value) gradient = add_node(graph, "clipbyvalue", {gradient}, {{"low", -*clipping.value}, {"high", *clipping.value}})[0];
+    if (clipping.value)
+      gradient = add_node(graph, "clipbyvalue", {gradient}, {{"low", -*clipping.value}, {"high", *clipping.value}})[0];
     if (clipping.norm) gradient = add_node(graph, "clipbynorm", {gradient}, {{"limit", *clipping.norm}})[0];
   }
-  if (clipping.global_norm) graph.outputs = add_node(graph, "clip_by_global_norm", graph.outputs, {{"limit", *clipping.global_norm}});
+  if (clipping.global_norm)
+    graph.outputs = add_node(graph, "clip_by_global_norm", graph.outputs, {{"limit", *clipping.global_norm}});
 }
 
 }  // namespace
@@ -80,7 +85,8 @@ StepGraph::StepGraph(Graph source, const ValueIds& frozen, const Clipping& clipp
   for (ValueId id = 0; id < std::ssize(source.values); ++id) {
     const ValueInfo& value = source.values[id];
     const bool is_read = value.contents.is_present();
-    if (value.role == ValueInfo::Role::Trainable && is_read && is_floating(value.contents.dense().dtype()) && !holds(frozen, id) && !holds(statistics, id))
+    if (value.role == ValueInfo::Role::Trainable && is_read && is_floating(value.contents.dense().dtype()) &&
+        !holds(frozen, id) && !holds(statistics, id))
       weights.push_back(id);
   }
   require(!weights.empty(), "the loss depends on no trainable value");

@@ -34,8 +34,9 @@ NDArray on_device(const NDArray& array, Device device) {
 }  // namespace
 
 Trainer::Trainer(const Model& model, std::string_view changes)
-    : Trainer(model, with_context([] { return "training configuration"; },
-                                  [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
+    : Trainer(model,
+              with_context([] { return "training configuration"; },
+                           [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
 
 Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
     : Trainer(model, configuration,
@@ -65,15 +66,18 @@ Values Trainer::initial_state(const ValueInfo& weight) const {
   Values state;
   for (const std::string& key : configuration_.updater.state_keys) {
     if (saved == graph_.updater_states.end()) {
-      state.emplace_back(generated("fill", {{"shape", contents.shape()}, {"value", configuration_.updater.initial_state}, {"dtype", dtype}}, step_.device()));
+      state.emplace_back(generated(
+          "fill", {{"shape", contents.shape()}, {"value", configuration_.updater.initial_state}, {"dtype", dtype}},
+          step_.device()));
       continue;
     }
     const auto found = std::ranges::find_if(saved->arrays, [&](const auto& each) { return each.first == key; });
     require(found != saved->arrays.end(), "the updater's state for '{}' lacks '{}'", weight.name, key);
     const NDArray& array = found->second;
-    require(array.count() == contents.count() && is_floating(array.dtype()), "the updater's '{}' for '{}': expected {}, got {}", key,
-            weight.name, type_of(contents), type_of(array));
-    const NDArray placed = array.dtype() == dtype ? on_device(array, step_.device()) : copy_of(array, dtype, step_.device());
+    require(array.count() == contents.count() && is_floating(array.dtype()),
+            "the updater's '{}' for '{}': expected {}, got {}", key, weight.name, type_of(contents), type_of(array));
+    const NDArray placed =
+        array.dtype() == dtype ? on_device(array, step_.device()) : copy_of(array, dtype, step_.device());
     state.emplace_back(placed.view(contents.shape(), c_strides(contents.shape())));
   }
   return state;
@@ -95,7 +99,8 @@ double Trainer::step(const NamedValues& feeds) {
   }
   // Reading the loss also raises any error that a device has met.
   double loss = 0;
-  for (size_t i = weights_.size() + statistics_.size(); i < results.size(); ++i) loss += scalars_of(results[i].dense()).front().to_double();
+  for (size_t i = weights_.size() + statistics_.size(); i < results.size(); ++i)
+    loss += scalars_of(results[i].dense()).front().to_double();
 
   for (size_t i = 0; i < weights_.size(); ++i) {
     Value& weight = graph_.values[weights_[i]].contents;
@@ -126,7 +131,8 @@ NamedValues Trainer::variables() const {
   NamedValues trainables;
   for (const ValueInfo& value : graph_.values) {
     if (value.role != ValueInfo::Role::Trainable) continue;
-    trainables.emplace_back(value.name, copy_of(value.contents.dense(), value.contents.dense().dtype(), step_.device()));
+    trainables.emplace_back(value.name,
+                            copy_of(value.contents.dense(), value.contents.dense().dtype(), step_.device()));
   }
   return trainables;
 }
@@ -141,7 +147,8 @@ Graph Trainer::snapshot() const {
   Graph graph = graph_;
   graph.training_configuration = configuration_.to_json();
   for (ValueInfo& value : graph.values) {
-    if (value.contents.is_present() && value.contents.dense().home().is_cuda()) value.contents = on_device(value.contents.dense(), Device::cpu());
+    if (value.contents.is_present() && value.contents.dense().home().is_cuda())
+      value.contents = on_device(value.contents.dense(), Device::cpu());
   }
   for (size_t i = 0; i < weights_.size(); ++i) {
     UpdaterState& state = graph.updater_states.emplace_back(UpdaterState{graph.values[weights_[i]].name, {}});

@@ -7,7 +7,8 @@ namespace ndg::core {
 Update::Update(const TrainingConfiguration& configuration)
     : op_(*configuration.updater.op), attributes_(op_.attribute_specs), minimizes_(configuration.minimizes) {
   const Progress& now = configuration.progress;
-  for (const auto& [name, schedule] : configuration.updater.settings) attributes_.set(attributes_.index_of(name), schedule(now));
+  for (const auto& [name, schedule] : configuration.updater.settings)
+    attributes_.set(attributes_.index_of(name), schedule(now));
   if (op_.has_attribute("iteration")) attributes_.set(attributes_.index_of("iteration"), now.iterations);
   const double rate = op_.has_attribute("rate") ? attributes_.number("rate") : 1;
   for (const auto& [kind, coefficient] : configuration.penalties) {
@@ -24,7 +25,9 @@ Values Update::apply(const NDArray& gradient, const Values& held, Device device)
   const DType real = compute_type(gradient.dtype());
   const Expr weight = cast(input(0), real);
   Expr slope = cast(input(held.size()), real);
-  if (l1_) slope = slope + select(weight == 0, weight, select(weight > 0, Expr::parameter(*l1_), formula.convert(Expr::parameter(-*l1_), real)));
+  if (l1_)
+    slope = slope + select(weight == 0, weight,
+                           select(weight > 0, Expr::parameter(*l1_), formula.convert(Expr::parameter(-*l1_), real)));
   if (l2_) slope = slope + weight * Expr::parameter(*l2_);
 
   InputTypes types;

@@ -190,8 +190,8 @@ NDG_API ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* fee
 NDG_API ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
                                        size_t wrt_count, const ndg_list* upstream, ndg_list** gradients);
 
-/* Writes a SameDiff file, which replaces another only once it is whole. Unless `obstacles` is NULL, it gets a string for
- * each node or other cause that would keep ND4J from loading the file. */
+/* Writes a SameDiff file, which replaces another only once it is whole. Unless `obstacles` is NULL, it gets a string
+ * for each node or other cause that would keep ND4J from loading the file. */
 NDG_API ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles);
 
 /* ---- Building graphs ---- */
@@ -208,28 +208,34 @@ NDG_API ndg_status ndg_builder_create(const ndg_graph* start, ndg_builder** buil
 NDG_API ndg_status ndg_builder_placeholder(ndg_builder* builder, const char* name, ndg_dtype dtype, int32_t rank,
                                            const int64_t* shape, ndg_symbol* symbol);
 /* These two copy the array. A variable is trainable. A NULL name is made up. */
-NDG_API ndg_status ndg_builder_constant(ndg_builder* builder, const char* name, const ndg_value* value, ndg_symbol* symbol);
-NDG_API ndg_status ndg_builder_variable(ndg_builder* builder, const char* name, const ndg_value* value, ndg_symbol* symbol);
+NDG_API ndg_status ndg_builder_constant(ndg_builder* builder, const char* name, const ndg_value* value,
+                                        ndg_symbol* symbol);
+NDG_API ndg_status ndg_builder_variable(ndg_builder* builder, const char* name, const ndg_value* value,
+                                        ndg_symbol* symbol);
 /* Adds a node with the op and attributes of `call`. NDG_NO_SYMBOL leaves an input out. `count` may be NULL. */
 NDG_API ndg_status ndg_builder_call(ndg_builder* builder, const ndg_call* call, const ndg_symbol* inputs,
                                     size_t input_count, ndg_symbol* first, size_t* count);
 /* Adds the gradient of each of `wrt`. `upstream` has the gradient that arrives at each result; NULL or NDG_NO_SYMBOL
  * stands for ones. */
 NDG_API ndg_status ndg_builder_gradients(ndg_builder* builder, const ndg_symbol* results, const ndg_symbol* upstream,
-                                         size_t result_count, const ndg_symbol* wrt, size_t wrt_count, ndg_symbol* first);
+                                         size_t result_count, const ndg_symbol* wrt, size_t wrt_count,
+                                         ndg_symbol* first);
 /* Nodes go into the region until it ends, and may read any symbol from around it. It has an argument like each of
  * `like`: a loop's initial values, or none for a branch. Ending it with a NULL `region` discards it. */
-NDG_API ndg_status ndg_builder_begin_region(ndg_builder* builder, const ndg_symbol* like, size_t count, ndg_symbol* first);
-NDG_API ndg_status ndg_builder_end_region(ndg_builder* builder, const ndg_symbol* results, size_t count, ndg_region* region);
+NDG_API ndg_status ndg_builder_begin_region(ndg_builder* builder, const ndg_symbol* like, size_t count,
+                                            ndg_symbol* first);
+NDG_API ndg_status ndg_builder_end_region(ndg_builder* builder, const ndg_symbol* results, size_t count,
+                                          ndg_region* region);
 /* It has the results of one of the branches. */
 NDG_API ndg_status ndg_builder_if(ndg_builder* builder, ndg_symbol condition, ndg_region if_true, ndg_region if_false,
                                   ndg_symbol* first);
 /* While `condition` gives true, `body` gives the next values. The results are the last. */
-NDG_API ndg_status ndg_builder_while(ndg_builder* builder, const ndg_symbol* initial, size_t count, ndg_region condition,
-                                     ndg_region body, ndg_symbol* first);
+NDG_API ndg_status ndg_builder_while(ndg_builder* builder, const ndg_symbol* initial, size_t count,
+                                     ndg_region condition, ndg_region body, ndg_symbol* first);
 NDG_API ndg_status ndg_builder_find(ndg_builder* builder, const char* name, ndg_symbol* symbol);
 NDG_API ndg_status ndg_builder_rename(ndg_builder* builder, ndg_symbol symbol, const char* name);
-/* A JSON object of the name, and the dtype and shape as far as they are known. It lasts until the builder's next use. */
+/* A JSON object of the name, and the dtype and shape as far as they are known. It lasts until the builder's next use.
+ */
 NDG_API ndg_status ndg_builder_describe(ndg_builder* builder, ndg_symbol symbol, const char** json);
 /* An empty list keeps the starting graph's. With no outputs, they are the values that no node reads. The builder may be
  * used again. */

@@ -259,13 +259,19 @@ using Symbols = std::vector<ndg_symbol>;
 class Builder {
  public:
   Builder() : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, nullptr)) {}
-  explicit Builder(const Graph& start) : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, start.handle_.get())) {}
+  explicit Builder(const Graph& start)
+      : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, start.handle_.get())) {}
 
   ndg_symbol placeholder(const std::string& name, ndg_dtype dtype, const std::optional<std::vector<int64_t>>& shape) {
-    return added(ndg_builder_placeholder, name.c_str(), dtype, shape ? static_cast<int32_t>(shape->size()) : -1, shape ? shape->data() : nullptr);
+    return added(ndg_builder_placeholder, name.c_str(), dtype, shape ? static_cast<int32_t>(shape->size()) : -1,
+                 shape ? shape->data() : nullptr);
   }
-  ndg_symbol constant(const OptionalText& name, const Array& value) { return added(ndg_builder_constant, detail::or_null(name), value.handle()); }
-  ndg_symbol variable(const OptionalText& name, const Array& value) { return added(ndg_builder_variable, detail::or_null(name), value.handle()); }
+  ndg_symbol constant(const OptionalText& name, const Array& value) {
+    return added(ndg_builder_constant, detail::or_null(name), value.handle());
+  }
+  ndg_symbol variable(const OptionalText& name, const Array& value) {
+    return added(ndg_builder_variable, detail::or_null(name), value.handle());
+  }
 
   Symbols call(const Call& op, const Symbols& inputs) {
     ndg_symbol first = 0;
@@ -276,7 +282,9 @@ class Builder {
   // Where `upstream` is short, the gradients that arrive are ones.
   Symbols gradients(const Symbols& results, const Symbols& wrt, Symbols upstream = {}) {
     upstream.resize(results.size(), NDG_NO_SYMBOL);
-    return counted_from(added(ndg_builder_gradients, results.data(), upstream.data(), results.size(), wrt.data(), wrt.size()), wrt.size());
+    return counted_from(
+        added(ndg_builder_gradients, results.data(), upstream.data(), results.size(), wrt.data(), wrt.size()),
+        wrt.size());
   }
 
   // A body is called once, to add its nodes. A branch's has no arguments.
@@ -287,11 +295,14 @@ class Builder {
   }
   Symbols loop(const Symbols& initial, const Body& condition, const Body& body) {
     const ndg_region test = region(initial, condition).first;
-    return counted_from(added(ndg_builder_while, initial.data(), initial.size(), test, region(initial, body).first), initial.size());
+    return counted_from(added(ndg_builder_while, initial.data(), initial.size(), test, region(initial, body).first),
+                        initial.size());
   }
 
   ndg_symbol find(const std::string& name) { return added(ndg_builder_find, name.c_str()); }
-  void rename(ndg_symbol symbol, const std::string& name) { check(ndg_builder_rename(handle_.get(), symbol, name.c_str())); }
+  void rename(ndg_symbol symbol, const std::string& name) {
+    check(ndg_builder_rename(handle_.get(), symbol, name.c_str()));
+  }
   std::string describe(ndg_symbol symbol) {
     const char* json = nullptr;
     check(ndg_builder_describe(handle_.get(), symbol, &json));
@@ -299,7 +310,8 @@ class Builder {
   }
 
   Graph finish(const Symbols& outputs = {}, const Symbols& losses = {}, const LoadOptions& options = {}) {
-    return Graph::from(options, ndg_builder_finish, handle_.get(), outputs.data(), outputs.size(), losses.data(), losses.size());
+    return Graph::from(options, ndg_builder_finish, handle_.get(), outputs.data(), outputs.size(), losses.data(),
+                       losses.size());
   }
 
  private:
@@ -334,7 +346,8 @@ class Builder {
 class Trainer {
  public:
   explicit Trainer(const Graph& graph, const OptionalText& configuration = {})
-      : handle_(detail::acquire(ndg_trainer_release, ndg_trainer_create, graph.handle_.get(), detail::or_null(configuration))) {}
+      : handle_(detail::acquire(ndg_trainer_release, ndg_trainer_create, graph.handle_.get(),
+                                detail::or_null(configuration))) {}
 
   double step(const NamedArrays& feeds) {
     double loss = 0;
@@ -345,7 +358,9 @@ class Trainer {
   Array shuffle(int64_t count) const { return Array::from(ndg_trainer_shuffle, handle_.get(), count); }
 
   NamedArrays variables() const { return detail::arrays_from(ndg_trainer_variables, handle_.get()); }
-  std::string configuration() const { return std::string(Array::from(ndg_trainer_configuration, handle_.get()).text(0)); }
+  std::string configuration() const {
+    return std::string(Array::from(ndg_trainer_configuration, handle_.get()).text(0));
+  }
   Graph graph() const {
     Graph trained;
     trained.handle_ = detail::acquire(ndg_graph_release, ndg_trainer_graph, handle_.get());

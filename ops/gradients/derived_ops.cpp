@@ -11,7 +11,8 @@ const OpDecl& derived_op(const OpDecl& source, const std::string& derivation, si
   static auto* const made = new std::map<std::pair<const OpDecl*, std::string>, OpDecl>;
   const std::scoped_lock lock(mutex);
   if (const auto found = made->find({&source, derivation}); found != made->end()) return found->second;
-  OpDecl op{.name = {}, .doc = {}, .attribute_specs = source.attribute_specs, .source = &source, .derivation = derivation};
+  OpDecl op{
+      .name = {}, .doc = {}, .attribute_specs = source.attribute_specs, .source = &source, .derivation = derivation};
   op.input_specs.assign(inputs, optional("x", TypeSet::Any));
   define(op.not_in_nd4j());
   return made->emplace(std::pair(&source, derivation), std::move(op)).first->second;

@@ -17,18 +17,19 @@ Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
 
 // The expression for one input's gradient, at each index of an expression's loop.
 const OpDecl& derivative_of(const OpDecl& op, size_t input, size_t inputs, size_t outputs) {
-  return derived_op(op, fmt::format("derivative {} {} {}", input, inputs, outputs), inputs + outputs, [&](OpDecl& derived) {
-    derived.name = fmt::format("{}'{}", op.name, input);
-    derived.expression([&op, input, inputs](Terms& x, const Call& call) {
-      const Loop forward = trace_expression(forward_call(op, call, inputs));
-      std::vector<Upstream> upstream;
-      for (size_t i = inputs; i < call.input_count(); ++i) {
-        if (call.has_input(i)) upstream.push_back({i - inputs, i, call.input(i).dtype});
-      }
-      x.stretch_to(forward.shape);
-      return x.evaluate(derivative(forward.program, input, upstream).value());
-    });
-  });
+  return derived_op(op, fmt::format("derivative {} {} {}", input, inputs, outputs), inputs + outputs,
+                    [&](OpDecl& derived) {
+                      derived.name = fmt::format("{}'{}", op.name, input);
+                      derived.expression([&op, input, inputs](Terms& x, const Call& call) {
+                        const Loop forward = trace_expression(forward_call(op, call, inputs));
+                        std::vector<Upstream> upstream;
+                        for (size_t i = inputs; i < call.input_count(); ++i) {
+                          if (call.has_input(i)) upstream.push_back({i - inputs, i, call.input(i).dtype});
+                        }
+                        x.stretch_to(forward.shape);
+                        return x.evaluate(derivative(forward.program, input, upstream).value());
+                      });
+                    });
 }
 
 Var expression_gradient(const Backward& at, size_t input) {
@@ -84,14 +85,8 @@ Vars primitive_gradients(Builder& builder, const Call& call, const Vars& x, cons
 Vars composite_gradients(Builder& builder, const Call& call, const Vars& x, const std::vector<size_t>& wanted,
                          const Vars& dy) {
   Builder apart;
-  Vars operands;
-  const auto stand_ins = [&](const Vars& vars) {
-    Vars inside;
-    for (const Var& var : vars) inside.push_back(var ? apart.input(operands.emplace_back(var).type()) : Var());
-    return inside;
-  };
-  const Vars inputs = stand_ins(x);
-  const Vars upstream = stand_ins(dy);
+  const Vars inputs = apart.inputs_like(x);
+  const Vars upstream = apart.inputs_like(dy);
   Graph graph = apart.finish(apart.call(call.op(), inputs, call));
 
   ValueIds sources;
@@ -100,13 +95,15 @@ Vars composite_gradients(Builder& builder, const Call& call, const Vars& x, cons
     sources.push_back(inputs[input].id());
   }
   ReverseMode reverse(graph, sources);
-  for (size_t i = 0; i < std::min(upstream.size(), graph.outputs.size()); ++i) reverse.seed(graph.outputs[i], upstream[i].id());
+  for (size_t i = 0; i < std::min(upstream.size(), graph.outputs.size()); ++i)
+    reverse.seed(graph.outputs[i], upstream[i].id());
   reverse.run();
   graph.outputs.clear();
-  for (const ValueId source : sources)
-    graph.outputs.push_back(reverse.gradient(source));
+  for (const ValueId source : sources) graph.outputs.push_back(reverse.gradient(source));
   if (std::ranges::any_of(graph.nodes_leading_to(graph.outputs), &Node::is_random))
     fail(Status::Unsupported, "it has no gradient, as it is random");
+  Vars operands;
+  for (const Vars* given : {&x, &dy}) std::ranges::copy_if(*given, std::back_inserter(operands), &Var::operator bool);
   return replay(builder, graph, operands);
 }
 

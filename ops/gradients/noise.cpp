@@ -61,7 +61,9 @@ void split_branch(Graph& graph, Node pure) {
   for (size_t side = 0; side < 2; ++side) {
     Graph& own = splits.at(side).drawing;
     const ValueIds& draws = splits.at(side).draws;
-    const ValueId unused = own.add_value({.role = ValueInfo::Role::Constant, .dtype = DType::Bool, .shape = Dims(),
+    const ValueId unused = own.add_value({.role = ValueInfo::Role::Constant,
+                                          .dtype = DType::Bool,
+                                          .shape = Dims(),
                                           .contents = array_of_scalars({0}, DType::Bool, {})});
     own.outputs.assign(splits.at(1 - side).draws.size(), unused);
     own.outputs.insert(side == 0 ? own.outputs.begin() : own.outputs.end(), draws.begin(), draws.end());
@@ -84,7 +86,8 @@ void split_loop(Graph& graph, Node pure) {
     // Only the condition is random, so any stack will do to count the steps.
     const OpDecl& count = Registry::get().at("iota");
     body.draws = {body.drawing.add_value({})};
-    body.drawing.nodes.push_back({.outputs = body.draws, .op = &count, .attributes = Attributes(count.attribute_specs, {{"count", 1}})});
+    body.drawing.nodes.push_back(
+        {.outputs = body.draws, .op = &count, .attributes = Attributes(count.attribute_specs, {{"count", 1}})});
     body.pure.add_value({.role = ValueInfo::Role::Input});
   }
   Node drawing = pure;
@@ -94,7 +97,8 @@ void split_loop(Graph& graph, Node pure) {
   drawing.regions[0].graph = std::make_shared<Graph>(std::move(body.drawing));
 
   body.pure.inputs.insert(body.pure.inputs.begin() + std::ssize(pure.inputs), body.draws.begin(), body.draws.end());
-  pure.inputs.insert(pure.inputs.end(), drawing.outputs.begin() + static_cast<ptrdiff_t>(pure.carried), drawing.outputs.end());
+  pure.inputs.insert(pure.inputs.end(), drawing.outputs.begin() + static_cast<ptrdiff_t>(pure.carried),
+                     drawing.outputs.end());
   pure.regions = {{std::make_shared<Graph>(std::move(body.pure)), pure.regions[0].captures}};
   graph.nodes.insert(graph.nodes.end(), {std::move(drawing), std::move(pure)});
 }
@@ -131,7 +135,8 @@ const OpDecl& with_mask(const OpDecl& op, size_t inputs) {
       const Inputs own{x.builder, {x.all.begin(), x.all.begin() + static_cast<ptrdiff_t>(inputs)}};
       const Call forward = forward_call(op, call, inputs);
       Vars results = op.masking.value().apply(own, x[inputs], forward);
-      if (op.has_attribute("dtype") && op.is_expression()) results[0] = cast(results[0], call.dtype_or("dtype", x[0].dtype()));
+      if (op.has_attribute("dtype") && op.is_expression())
+        results[0] = cast(results[0], call.dtype_or("dtype", x[0].dtype()));
       return results;
     });
   });

@@ -73,8 +73,7 @@ ValueIds captures_of(const Node& node, size_t regions) {
 
 }  // namespace
 
-ReverseMode::ReverseMode(Graph& graph, const ValueIds& sources)
-    : graph_(graph) {
+ReverseMode::ReverseMode(Graph& graph, const ValueIds& sources) : graph_(graph) {
   separate_noise(graph);
   varies_.resize(graph.values.size());
   parts_.resize(graph.values.size());

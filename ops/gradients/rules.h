@@ -24,4 +24,7 @@ Var convolution(const Backward& at, size_t input);
 Var max_pool(const Backward& at, size_t input);
 Var average_pool(const Backward& at, size_t input);
 
+// What the rule for max_pool calls, on its input and its result's gradient.
+const OpDecl& max_pool_gradient();
+
 }  // namespace ndg::core::rules

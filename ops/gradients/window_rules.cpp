@@ -2,7 +2,9 @@
 
 #include "ops/axes.h"
 #include "ops/compose.h"
+#include "ops/gradients/derived_ops.h"
 #include "ops/gradients/rules.h"
+#include "ops/registry.h"
 
 namespace ndg::core::rules {
 namespace {
@@ -95,6 +97,23 @@ class Windows {
   Vars places_;
 };
 
+// The first of equal maxima gets it all, as in ND4J and PyTorch.
+Var route_to_maxima(const Inputs& x, const Call& call) {
+  const Backward at{call, {x[0]}, {x[1]}, {x[1]}};
+  const Windows windows(at);
+  Axes tap_axes;
+  Dims tap_shape;
+  for (const Dim& size : windows.size) {
+    tap_axes.push_back(std::ssize(tap_shape) + 3);
+    tap_shape = joined(tap_shape, {1, size});
+  }
+  const Var elements = windows.of(at.x[0], number_like(at.x[0], -std::numeric_limits<double>::infinity()));
+  const Var chosen = invoke("argmax", {elements}, {{"axes", tap_axes}, {"keep_dims", true}});
+  const Var taps = core::reshape(count_to(chosen.builder(), product(tap_shape)), tap_shape);
+  return windows.added_back(select(invoke("equals", {chosen, taps}), core::reshape(at.dy[0], windows.result_shape),
+                                   number_like(at.dy[0], 0)));
+}
+
 }  // namespace
 
 Var convolution(const Backward& at, size_t input) {
@@ -113,20 +132,16 @@ Var convolution(const Backward& at, size_t input) {
                  {"pads_after", overhang(at, spatial_sizes(at.x[1]))}});
 }
 
-// The first of equal maxima gets it all, as in ND4J and PyTorch.
+const OpDecl& max_pool_gradient() {
+  static const OpDecl& op = derived_op(Registry::get().at("max_pool"), "routing", 2, [](OpDecl& derived) {
+    derived.name = "max_pool_gradient";
+    derived.composite(route_to_maxima);
+  });
+  return op;
+}
+
 Var max_pool(const Backward& at, size_t /*input*/) {
-  const Windows windows(at);
-  Axes tap_axes;
-  Dims tap_shape;
-  for (const Dim& size : windows.size) {
-    tap_axes.push_back(std::ssize(tap_shape) + 3);
-    tap_shape = joined(tap_shape, {1, size});
-  }
-  const Var elements = windows.of(at.x[0], number_like(at.x[0], -std::numeric_limits<double>::infinity()));
-  const Var chosen = invoke("argmax", {elements}, {{"axes", tap_axes}, {"keep_dims", true}});
-  const Var taps = core::reshape(count_to(chosen.builder(), product(tap_shape)), tap_shape);
-  return windows.added_back(select(invoke("equals", {chosen, taps}), core::reshape(at.dy[0], windows.result_shape),
-                                   number_like(at.dy[0], 0)));
+  return at.x[0].builder().call(max_pool_gradient(), {at.x[0], at.dy[0]}, at.call).front();
 }
 
 Var average_pool(const Backward& at, size_t /*input*/) {

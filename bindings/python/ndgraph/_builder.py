@@ -78,7 +78,11 @@ class Builder:
 
     def placeholder(self, name: str, shape: Sequence[int | None] | None = None, dtype: Any = np.float32) -> Symbol:
         """An input. A size of None or -1 may vary, and with no shape so may the rank."""
-        sizes = None if shape is None else [-1 if size is None else checked_integer(size, "shape") for size in checked_list(shape, "shape")]
+        sizes = (
+            None
+            if shape is None
+            else [-1 if size is None else checked_integer(size, "shape") for size in checked_list(shape, "shape")]
+        )
         return Symbol(self, self._builder.placeholder(checked_text(name, "name"), dtype_number(dtype), sizes))
 
     def variable(self, name: str, value: Any, dtype: Any = None) -> Symbol:
@@ -86,7 +90,10 @@ class Builder:
         return Symbol(self, self._builder.variable(checked_text(name, "name"), self._contents(value, dtype)))
 
     def constant(self, value: Any, dtype: Any = None, name: str | None = None) -> Symbol:
-        return Symbol(self, self._builder.constant(None if name is None else checked_text(name, "name"), self._contents(value, dtype)))
+        return Symbol(
+            self,
+            self._builder.constant(None if name is None else checked_text(name, "name"), self._contents(value, dtype)),
+        )
 
     @staticmethod
     def _contents(value: Any, dtype: Any) -> _native.Array:
@@ -116,17 +123,25 @@ class Builder:
         if declaration is None:
             raise Error(f"unknown op '{op}'")
         call = _calls.with_attributes(declaration, attributes)
-        operands = [each if each is None or isinstance(each, Symbol) or _calls.is_plain_number(each) else asarray(each) for each in inputs]
+        operands = [
+            each if each is None or isinstance(each, Symbol) or _calls.is_plain_number(each) else asarray(each)
+            for each in inputs
+        ]
         dtypes = [each.dtype for each in operands if isinstance(each, Symbol | NDArray) and each.dtype is not None]
         operands = _calls.with_numbers_typed(declaration, operands, dtypes or [np.dtype(np.float32)])
-        results = self._symbols(self._builder.call(call, [NO_SYMBOL if each is None else self._number(each) for each in operands]))
+        results = self._symbols(
+            self._builder.call(call, [NO_SYMBOL if each is None else self._number(each) for each in operands])
+        )
         if name is not None:
             results[0].named(name)
         return _one_or_all(results)
 
     def gradients(self, of: Any, wrt: Any, upstream: Any = None) -> Any:
         """Add the gradients of the sum of `of`, or with `upstream` its vector-Jacobian product. Each may be a list."""
-        results, arriving = self._numbers(of), [NO_SYMBOL if each is None else self._number(each) for each in _as_list(upstream)]
+        results, arriving = (
+            self._numbers(of),
+            [NO_SYMBOL if each is None else self._number(each) for each in _as_list(upstream)],
+        )
         if upstream is not None and len(arriving) != len(results):
             raise Error(f"upstream: expected {len(results)} gradients, got {len(arriving)}")
         found = self._symbols(self._builder.gradients(results, self._numbers(wrt), arriving))
@@ -160,16 +175,22 @@ class Builder:
         return Graph(self._builder.finish(self._numbers(outputs), self._numbers(losses), chosen), chosen)
 
 
-def vjp(function: Callable[..., Any], inputs: Sequence[Any], upstream: Any = None, **attributes: Any) -> list[NDArray | None]:
+def vjp(
+    function: Callable[..., Any], inputs: Sequence[Any], upstream: Any = None, **attributes: Any
+) -> list[NDArray | None]:
     """The gradient of each input of an op, or of a function made of ops; None for one that is not floating.
 
     `upstream` is the gradient of the result, or a list of those. By default they are ones.
     """
     builder = Builder()
     arrays = [None if each is None else asarray(each) for each in checked_list(inputs, "inputs")]
-    feeds = {f"input {place}": each for place, each in enumerate(arrays) if each is not None and is_floating(each.dtype)}
+    feeds = {
+        f"input {place}": each for place, each in enumerate(arrays) if each is not None and is_floating(each.dtype)
+    }
     symbols = [
-        builder.placeholder(f"input {place}", each.shape, each.dtype) if each is not None and f"input {place}" in feeds else each
+        builder.placeholder(f"input {place}", each.shape, each.dtype)
+        if each is not None and f"input {place}" in feeds
+        else each
         for place, each in enumerate(arrays)
     ]
     if not feeds:

@@ -54,7 +54,9 @@ def with_numbers_typed(op: Declaration, inputs: Sequence[Any], dtypes: Sequence[
 def _with_arrays(call: _native.Call, name: str, inputs: Sequence[Any], outputs: Any) -> _native.Call:
     if any(map(is_plain_number, inputs)):
         inputs = [each if each is None or is_plain_number(each) else NDArray(to_native(each)) for each in inputs]
-        inputs = with_numbers_typed(declarations()[name], inputs, [each.dtype for each in inputs if isinstance(each, NDArray)])
+        inputs = with_numbers_typed(
+            declarations()[name], inputs, [each.dtype for each in inputs if isinstance(each, NDArray)]
+        )
     for each in inputs:
         call.input(None if each is None else to_native(each))
     for output in () if outputs is None else outputs if isinstance(outputs, list | tuple) else [outputs]:

@@ -141,7 +141,9 @@ def native_graph(graph: Any, argument: str) -> _native.Graph:
     return graph._graph
 
 
-def load_options(device: Any = "cpu", threads: int | None = None, optimize: bool = True, precision: str | None = None) -> _native.LoadOptions:
+def load_options(
+    device: Any = "cpu", threads: int | None = None, optimize: bool = True, precision: str | None = None
+) -> _native.LoadOptions:
     count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
     narrowest = "float32" if precision is None else checked_text(precision, "precision")
     return _native.LoadOptions(checked_device(device) or "cpu", count, bool(optimize), narrowest)

@@ -29,7 +29,9 @@ def _checked(entry: Any) -> Any:
         return int(entry)
     if isinstance(entry, list | tuple | range):
         entry = np.asarray(entry, None if len(entry) else np.int64)
-    if isinstance(entry, bool) or (_is_array(entry) and getattr(getattr(entry, "dtype", None), "kind", "?") not in "biu"):
+    if isinstance(entry, bool) or (
+        _is_array(entry) and getattr(getattr(entry, "dtype", None), "kind", "?") not in "biu"
+    ):
         raise Error(f"index: expected integers, slices, None, ... or arrays of integers or booleans, got {entry!r}")
     return entry
 
@@ -47,12 +49,16 @@ def _slice(array: Any, entries: list[Any], call: Call) -> Any:
     bounds = []
     for place, entry in enumerate(entries):
         parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else (entry, None, None)
-        start, stop, step = (None if each is None or each is Ellipsis else checked_integer(each, "index") for each in parts)
+        start, stop, step = (
+            None if each is None or each is Ellipsis else checked_integer(each, "index") for each in parts
+        )
         if isinstance(entry, slice):
             masks["begin_mask"] |= (start is None) << place
             masks["end_mask"] |= (stop is None) << place
         else:
-            masks["new_axis_mask" if entry is None else "ellipsis_mask" if entry is Ellipsis else "shrink_axis_mask"] |= 1 << place
+            masks[
+                "new_axis_mask" if entry is None else "ellipsis_mask" if entry is Ellipsis else "shrink_axis_mask"
+            ] |= 1 << place
             stop = (start or 0) + 1
         bounds.append((start or 0, stop or 0, 1 if step is None else step))
     begin, end, strides = zip(*bounds, strict=True)
@@ -76,11 +82,15 @@ def _look_up(array: Any, lookups: dict[int, Any], rank: int, are_adjacent: bool,
     columns = [call("cast", indices, dtype=np.int64) for indices, _ in lookups.values()]
     zeros = functools.reduce(operator.add, columns) * 0
     others = [axis for axis in range(rank) if axis not in axes]
-    found = call("gather_nd", array.transpose(axes + others), call("stack", *(each + zeros for each in columns), axis=-1))
+    found = call(
+        "gather_nd", array.transpose(axes + others), call("stack", *(each + zeros for each in columns), axis=-1)
+    )
     if not are_adjacent or axes[0] == 0:
         return found
     count = max(index_rank for _, index_rank in lookups.values())
-    return found.transpose([*range(count, count + axes[0]), *range(count), *range(count + axes[0], count + len(others))])
+    return found.transpose(
+        [*range(count, count + axes[0]), *range(count), *range(count + axes[0], count + len(others))]
+    )
 
 
 def index(array: Any, key: Any, call: Call) -> Any:
@@ -89,7 +99,9 @@ def index(array: Any, key: Any, call: Call) -> Any:
     if sum(entry is Ellipsis for entry in entries) > 1:
         raise Error("index: expected at most one ...")
     if array.shape is not None and taken > len(array.shape):
-        raise Error(f"index: expected at most {len(array.shape)} indices for the shape {list(array.shape)}, got {taken}")
+        raise Error(
+            f"index: expected at most {len(array.shape)} indices for the shape {list(array.shape)}, got {taken}"
+        )
     if not any(map(_is_array, entries)):
         return _slice(array, entries, call)
 

@@ -22,7 +22,9 @@ class ProgressBar:
         self._line = title
 
     def show(self, done: int, loss: float) -> None:
-        count = f"[{'#' * (WIDTH * done // self._total):.<{WIDTH}}] {done}/{self._total}" if self._total else f"step {done}"
+        count = (
+            f"[{'#' * (WIDTH * done // self._total):.<{WIDTH}}] {done}/{self._total}" if self._total else f"step {done}"
+        )
         self._line = f"{self._title} {count}, loss {loss:<11.6g}"
         if self._redraws and time.monotonic() >= self._next_drawing:
             self._next_drawing = time.monotonic() + SECONDS_BETWEEN_DRAWINGS

@@ -86,11 +86,17 @@ class Trainer:
         seed: int | None = None,
         configuration: Mapping[str, Any] | None = None,
     ) -> None:
-        penalties = [("L1Regularization", "l1", l1), ("L2Regularization", "l2", l2), ("WeightDecay", "coeff", weight_decay)]
+        penalties = [
+            ("L1Regularization", "l1", l1),
+            ("L2Regularization", "l2", l2),
+            ("WeightDecay", "coeff", weight_decay),
+        ]
         changes = {
             "updater": updater,
-            "regularization": [{"@class": kind, key: value} for kind, key, value in penalties if value is not None] or None,
-            "gradientClipping": _without_unset({"value": clip_value, "norm": clip_norm, "globalNorm": clip_global_norm}) or None,
+            "regularization": [{"@class": kind, key: value} for kind, key, value in penalties if value is not None]
+            or None,
+            "gradientClipping": _without_unset({"value": clip_value, "norm": clip_norm, "globalNorm": clip_global_norm})
+            or None,
             "lossVariables": _listed(losses),
             "frozen": _listed(frozen),
             "seed": seed,
@@ -112,7 +118,14 @@ class Trainer:
         self._trainer.end_epoch()
 
     def fit(
-        self, data: Any, labels: Any = None, *, epochs: int = 1, batch_size: int = 32, shuffle: bool = True, progress: bool | None = None
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        epochs: int = 1,
+        batch_size: int = 32,
+        shuffle: bool = True,
+        progress: bool | None = None,
     ) -> list[float]:
         """Train for some epochs, and return the mean loss of each one's steps.
 
@@ -141,7 +154,12 @@ class Trainer:
 
     def _by_name(self, features: Any, labels: Any) -> Feeds:
         """The configuration says which inputs they are, and else they are in the order of the graph's."""
-        arrays = [array for each in (features, labels) if each is not None for array in (each if isinstance(each, tuple) else [each])]
+        arrays = [
+            array
+            for each in (features, labels)
+            if each is not None
+            for array in (each if isinstance(each, tuple) else [each])
+        ]
         mappings = (self.configuration.get(key) or [] for key in ("dataSetFeatureMapping", "dataSetLabelMapping"))
         names = [name for mapping in mappings for name in mapping] or self._inputs
         if len(arrays) != len(names):
@@ -152,7 +170,10 @@ class Trainer:
         count = _count_examples(data)
         order = NDArray(self._trainer.shuffle(count)).numpy() if shuffle else np.arange(count)
         for start in range(0, count, size):
-            yield {name: ops.take(array, order[start : start + size]) if array.shape else array for name, array in data.items()}
+            yield {
+                name: ops.take(array, order[start : start + size]) if array.shape else array
+                for name, array in data.items()
+            }
 
     def _run_epoch(self, batches: Iterable[Feeds], bar: ProgressBar | None) -> float:
         total, done = 0.0, 0

@@ -36,21 +36,24 @@ size_t list_taps(const Images& images, const WindowWalk& walk, Tap* taps) {
   return count;
 }
 
-// Calls visit(pixel, corner, taps) for each pixel of the result. `corner` is an offset into the input.
+// Calls visit(pixel, corner, taps) for some pixels of the result. `corner` is an offset into the input.
+template <typename Visit>
+void walk_windows(const Images& images, int64_t begin, int64_t end, const Visit& visit) {
+  Tap* taps = reinterpret_cast<Tap*>(thread_workspace(WorkspaceUse::Tiles, images.taps() * sizeof(Tap)));
+  size_t count = 0;
+  bool was_inside = false;
+  WindowWalk walk(images, begin);
+  for (int64_t pixel = begin; pixel < end; ++pixel, walk.advance()) {
+    if (!walk.is_inside() || !was_inside) count = list_taps(images, walk, taps);
+    was_inside = walk.is_inside();
+    visit(pixel, walk.corner(), std::span<const Tap>(taps, count));
+  }
+}
+
 template <typename Visit>
 void for_each_window(const Images& images, const Visit& visit) {
   parallel_for(images.pixels(), ceil_divide(kElementsPerThread, images.taps() * images.channels),
-               [&](int64_t begin, int64_t end) HWY_ATTR {
-                 Tap* taps = reinterpret_cast<Tap*>(thread_workspace(WorkspaceUse::Tiles, images.taps() * sizeof(Tap)));
-                 size_t count = 0;
-                 bool was_inside = false;
-                 WindowWalk walk(images, begin);
-                 for (int64_t pixel = begin; pixel < end; ++pixel, walk.advance()) {
-                   if (!walk.is_inside() || !was_inside) count = list_taps(images, walk, taps);
-                   was_inside = walk.is_inside();
-                   visit(pixel, walk.corner(), std::span<const Tap>(taps, count));
-                 }
-               });
+               [&](int64_t begin, int64_t end) HWY_ATTR { walk_windows(images, begin, end, visit); });
 }
 
 // Folds each channel of a window from `start` by step(total, element, tap, channel), and hands the totals to
@@ -100,6 +103,35 @@ void pool_channels(PoolKind kind, const Images& images, const float* input, floa
       });
 }
 
+// Windows may overlap, so each thread has whole examples.
+void route_to_maxima(const Images& images, const float* input, const float* upstream, float* gradient) {
+  const int64_t channels = images.channels;
+  const int64_t pixels = images.pixels() / images.batch;
+  const int64_t example_size = images.input_size[0] * images.input_size[1] * images.input_size[2] * channels;
+  const auto route = [=](int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      const int64_t left = channels - channel;
+      const auto element = [&](const Tap& tap) HWY_ATTR { return load(input + (corner + tap.offset + channel), left); };
+      Vector largest = splat(-std::numeric_limits<float>::infinity());
+      for (const Tap& tap : taps)
+        largest = hn::IfThenElse(hn::IsNaN(element(tap)), element(tap), at_least(largest, element(tap)));
+      Vector unclaimed = load(upstream + pixel * channels + channel, left);
+      for (const Tap& tap : taps) {
+        const auto claims = hn::Or(hn::Eq(element(tap), largest), hn::IsNaN(element(tap)));
+        float* to = gradient + (corner + tap.offset + channel);
+        store(hn::Add(load(to, left), hn::IfThenElseZero(claims, unclaimed)), to, left);
+        unclaimed = hn::IfThenZeroElse(claims, unclaimed);
+      }
+    }
+  };
+  parallel_for(images.batch, ceil_divide(kElementsPerThread, example_size), [&](int64_t begin, int64_t end) HWY_ATTR {
+    for (int64_t example = begin; example < end; ++example) {
+      std::fill_n(gradient + example * example_size, example_size, 0.0F);
+      walk_windows(images, example * pixels, (example + 1) * pixels, route);
+    }
+  });
+}
+
 void convolve_channels(const ConvolutionLayer& layer) {
   const int64_t channels = layer.images.channels;
   const float* input = layer.input;
@@ -130,11 +162,16 @@ HWY_AFTER_NAMESPACE();
 namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(pool_channels);
+HWY_EXPORT(route_to_maxima);
 HWY_EXPORT(convolve_channels);
 
 void run_pool(PoolKind kind, const Images& images, const float* input, float* result) {
   HWY_DYNAMIC_DISPATCH(pool_channels)(kind, images, input, result);
 }
+void run_max_pool_gradient(const Images& images, const float* input, const float* upstream, float* gradient) {
+  HWY_DYNAMIC_DISPATCH(route_to_maxima)(images, input, upstream, gradient);
+}
+
 void run_depthwise(const ConvolutionLayer& layer) { HWY_DYNAMIC_DISPATCH(convolve_channels)(layer); }
 
 }  // namespace ndg::core::helpers::cpu

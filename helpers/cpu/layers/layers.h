@@ -66,6 +66,9 @@ void run_winograd(const ConvolutionLayer& layer);
 void run_depthwise(const ConvolutionLayer& layer);
 void run_pool(PoolKind kind, const Images& images, const float* input, float* result);
 
+// The input is dense, and its gradient is laid out as it is. The first of a window's maxima gets it all.
+void run_max_pool_gradient(const Images& images, const float* input, const float* upstream, float* gradient);
+
 // Arrays of one matrix for each index of `batch`.
 struct AttentionLayer {
   struct Operand {

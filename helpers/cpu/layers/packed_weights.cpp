@@ -39,19 +39,30 @@ void PackedWeights::pack_rows_of(const FileTable& table) {
   });
 }
 
-PackedWeights::PackedWeights(const NDArray& weights)
-    : groups_(weights.shape().front()),
-      columns_(weights.shape().back()),
-      depth_(weights.count() / groups_ / columns_),
+Shape PackedWeights::packed_shape(const Shape& shape) {
+  return {shape.front(), ceil_divide(shape.back(), panel_width()), element_count(shape) / shape.front() / shape.back(),
+          panel_width()};
+}
+
+PackedWeights::PackedWeights(const Shape& shape, float* memory)
+    : groups_(shape.front()),
+      columns_(shape.back()),
+      depth_(element_count(shape) / groups_ / columns_),
       width_(panel_width()),
       panels_(ceil_divide(columns_, width_)),
-      memory_(Device::cpu(), element_count({groups_, panels_, depth_, width_}) * sizeof(float)) {
+      first_(memory) {}
+
+void PackedWeights::pack(const View& weights) const { for_each_block(weights, pack_panel); }
+
+PackedWeights::PackedWeights(const NDArray& weights) : PackedWeights(weights.shape(), nullptr) {
+  first_ = reinterpret_cast<float*>(
+      memory_.emplace(Device::cpu(), element_count(packed_shape(weights.shape())) * sizeof(float)).data());
   const std::shared_ptr<FileTable>& table = weights.buffer()->table();
   if (table && weights.shape() == Shape{1, table->row_bytes() / size_of(DType::Float32), table->rows()} &&
       weights.strides()[1] == 1 && weights.strides()[2] == depth_) {
     pack_rows_of(*table);
   } else {
-    for_each_block(ArrayGuard::read(weights), pack_panel);
+    pack(ArrayGuard::read(weights));
   }
 }
 

@@ -10,6 +10,10 @@ class PackedWeights {
  public:
   // From float32 [groups, depth..., columns], of any strides.
   explicit PackedWeights(const NDArray& weights);
+  // Lies in the caller's memory, which must have room for element_count(packed_shape(shape)).
+  PackedWeights(const Shape& shape, float* memory);
+  static Shape packed_shape(const Shape& shape);
+  void pack(const View& weights) const;
   // Writes the weights back, into a view of the shape that they had.
   void unpack(const View& weights) const;
 
@@ -21,7 +25,7 @@ class PackedWeights {
 
  private:
   float* mutable_panel(int64_t group, int64_t number) const {
-    return reinterpret_cast<float*>(memory_.data()) + (group * panels_ + number) * depth_ * width_;
+    return first_ + (group * panels_ + number) * depth_ * width_;
   }
   void pack_rows_of(const FileTable& table);
   template <typename Visit>
@@ -32,7 +36,8 @@ class PackedWeights {
   int64_t depth_;
   int64_t width_;
   int64_t panels_;
-  Memory memory_;
+  std::optional<Memory> memory_;
+  float* first_;
 };
 
 // For this CPU's instruction set.
