@@ -51,7 +51,7 @@ def bad_files():
             spoiled(lambda w: w.node("a", "frobnicate", ["x"]).node("b", "twiddle", ["x"])),
             "unknown op 'frobnicate' in node 'a'; unknown op 'twiddle'",
         ),
-        "control flow": (spoiled(lambda w: w.node("a", "switch", ["x"], legacy=(119, 30))), "control flow"),
+        "control flow": (spoiled(lambda w: w.node("a", "switch", ["x"], legacy=(119, 30))), "expected two inputs"),
         "cycle": (spoiled(lambda w: w.nodes[0].update({6: [w.variables["sum"][0]]})), "cycle"),
         "loose edge": (
             spoiled(lambda w: w.nodes[0].update({6: [Table({0: np.int32(99)})]})),

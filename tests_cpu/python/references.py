@@ -5,6 +5,8 @@ import itertools
 import numpy as np
 from scipy import signal, special
 
+import training_references
+
 random = np.random.default_rng(0)
 
 
@@ -355,4 +357,4 @@ def layer_cases():
     yield "softmax_cross_entropy_loss", [p, weights[:, 0], labels], {"reduction": 0, "label_smoothing": 0.3}, expected
 
 
-CASES = [*elementwise_cases(), *reduction_cases(), *shape_cases(), *indexing_cases(), *window_cases(), *layer_cases()]
+CASES = [*elementwise_cases(), *reduction_cases(), *shape_cases(), *indexing_cases(), *window_cases(), *layer_cases(), *training_references.CASES]

@@ -1,9 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Lists the jars of ND4J that samediff.py times. -->
+<!-- Lists the jars of ND4J that the tests and benchmarks compare with. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>org.ndgraph</groupId>
-  <artifactId>benchmark-peer</artifactId>
+  <artifactId>nd4j-peer</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
   <dependencies>

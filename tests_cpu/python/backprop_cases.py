@@ -1,0 +1,38 @@
+"""A call of each of ND4J's gradient ops, made from the cases of its forward op."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndgraph import _calls
+from references import CASES
+
+random = np.random.default_rng(2)
+
+
+class BackpropCase(NamedTuple):
+    op: str
+    forward: str
+    inputs: list
+    attributes: dict[str, Any]
+    upstream: list  # A loss's gradient op takes none.
+
+
+def forward_of(op):
+    found = re.fullmatch("(.*)_(bp|grad)", op)
+    return found and _calls.declarations().get(found[1], {}).get("name")
+
+
+def cases():
+    for op in sorted({each["name"] for each in _calls.declarations().values()}):
+        for forward, inputs, attributes, expected in CASES:
+            is_real = any(np.asarray(each).dtype == np.float64 for each in inputs[:2])
+            if forward != forward_of(op) or not is_real or attributes.get("with_weights"):
+                continue
+            results = expected if isinstance(expected, list) else [expected]
+            upstream = [random.standard_normal(np.shape(each)) for each in results] if op.endswith("_bp") else []
+            yield BackpropCase(op, forward, inputs, attributes, upstream)
+
+
+BACKPROP_CASES = list(cases())
