@@ -15,6 +15,8 @@ import numpy as np
 Feeds = dict[str, Any]
 # A loaded model takes feeds, and gives the call that is timed.
 Loaded = Callable[[Feeds], Callable[[], Any]]
+# It imports an engine, and gives the call that loads the model.
+Starter = Callable[["Setup"], Callable[[], Loaded]]
 ENGINES = ("ndgraph", "onnxruntime")
 # Every engine's threads spin for a while after a run, and would slow the other's turn.
 PAUSE_SECONDS = 0.15
@@ -66,21 +68,32 @@ def _onnxruntime(setup: Setup) -> Callable[[], Loaded]:
     return load
 
 
-def _nd4j(setup: Setup) -> Callable[[], Loaded]:
-    """Its feeds become its own arrays before the clock starts."""
+def start_nd4j(setup: Setup) -> Callable[[str], Any]:
+    """It returns the function that finds a Java class."""
     import jpype
 
     os.environ["OMP_NUM_THREADS"] = str(setup.threads)
     jpype.startJVM(classpath=[f"{setup.jars}/*"])
-    nd4j, same_diff = map(jpype.JClass, ["org.nd4j.linalg.factory.Nd4j", "org.nd4j.autodiff.samediff.SameDiff"])
+    jpype.JClass("org.nd4j.linalg.factory.Nd4j")
+    return lambda name: jpype.JClass(name)
+
+
+def nd4j_array(array: Any) -> Any:
+    import jpype
+
+    flat = jpype.JClass("org.nd4j.linalg.factory.Nd4j").createFromArray(jpype.JArray.of(array.ravel()))
+    return flat.reshape(jpype.JLong[:](array.shape))
+
+
+def _nd4j(setup: Setup) -> Callable[[], Loaded]:
+    """Its feeds become its own arrays before the clock starts."""
+    java = start_nd4j(setup)
 
     def load() -> Loaded:
-        graph = same_diff.fromFlatFile(jpype.JClass("java.io.File")(str(setup.path)))
+        graph = java("org.nd4j.autodiff.samediff.SameDiff").fromFlatFile(java("java.io.File")(str(setup.path)))
 
         def bind(feeds: Feeds) -> Callable[[], Any]:
-            arrays = jpype.JClass("java.util.HashMap")()
-            for name, array in feeds.items():
-                arrays[name] = nd4j.create(jpype.JArray.of(array.ravel()), jpype.JLong[:](array.shape))
+            arrays = java("java.util.HashMap")({name: nd4j_array(array) for name, array in feeds.items()})
             return lambda: graph.outputSingle(arrays, setup.output).data().asFloat()
 
         return bind
@@ -100,9 +113,11 @@ def _seconds_of(call: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def _serve(pipe: Connection, engine: str, setup: Setup) -> None:
-    load = {"ndgraph": _ndgraph, "onnxruntime": _onnxruntime, "nd4j": _nd4j}[engine](setup)
+def _serve(pipe: Connection, engine: str | Starter, setup: Setup) -> None:
+    starters = {"ndgraph": _ndgraph, "onnxruntime": _onnxruntime, "nd4j": _nd4j}
+    load = (starters[engine] if isinstance(engine, str) else engine)(setup)
     feeds = pipe.recv()
+    pipe.send(_peak_bytes())
     start = time.perf_counter()
     bind = load()
     result = np.asarray(bind(feeds)())
@@ -116,7 +131,7 @@ def _serve(pipe: Connection, engine: str, setup: Setup) -> None:
 class Engine:
     """Loads a model, and runs it once."""
 
-    def __init__(self, name: str, setup: Setup, feeds: Feeds) -> None:
+    def __init__(self, name: str | Starter, setup: Setup, feeds: Feeds) -> None:
         for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
             os.environ.pop(variable, None)
         context = multiprocessing.get_context("spawn")
@@ -125,6 +140,7 @@ class Engine:
         self._process.start()
         theirs.close()
         self._pipe.send(feeds)
+        self.idle_bytes: int = self._pipe.recv()
         self.first_seconds, self._size, self._sample = self._pipe.recv()
         self.peak_bytes = 0
         time.sleep(PAUSE_SECONDS)

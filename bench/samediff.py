@@ -1,4 +1,4 @@
-"""SameDiff graphs against ND4J 1.0.0-M2.1 on the CPU. pom.xml lists its jars."""
+"""SameDiff graphs against ND4J 1.0.0-M2.1 on the CPU. tools/nd4j-pom.xml lists its jars."""
 
 import argparse
 import os

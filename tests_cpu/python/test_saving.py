@@ -101,7 +101,7 @@ def test_an_interrupted_save_leaves_the_old_file_whole(is_killed, tmp_path):
         assert result.returncode == -signal.SIGXFSZ
     else:
         assert f"ndgraph.Error: cannot write {path}" in result.stderr
-    assert os.listdir(tmp_path) == ["model.fb"]
+        assert os.listdir(tmp_path) == ["model.fb"]
 
 
 def test_a_full_device_is_an_error():
