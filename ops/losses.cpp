@@ -101,7 +101,7 @@ Var pairwise_squared_error(const Var& predictions, const Var& labels, const Call
   const bool has_pairs = product(slice(predictions.shape(), 1, predictions.rank())) > 1;
   return invoke("reduce_variance", {predictions - labels},
                 {{"axes", axes}, {"keep_dims", true}, {"bias_corrected", has_pairs}}) *
-         2;
+         4;
 }
 
 // A class that is ruled out by a logit of -inf, and is not the label, costs nothing.
@@ -194,7 +194,7 @@ void declare_losses(Registry& ops) {
                cosine_distance, {5, 1})
       .attributes({attr::integer("axis", -1).iarg(1)});
   declare_loss(ops, "mean_pairwssqerr_loss",
-               "For each example, the mean over pairs of its elements of the squared difference between their errors.",
+               "For each example, twice the mean over pairs of its elements of the squared difference between their errors.",
                pairwise_squared_error, {5, 1});
   declare_unweighted(ops);
 }

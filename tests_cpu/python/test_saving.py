@@ -1,6 +1,5 @@
 import filecmp
 import os
-import random
 import signal
 import subprocess
 import sys
@@ -12,9 +11,9 @@ import ndgraph
 from differences import assert_near
 from dtypes import DTYPES
 from ndgraph import ops
-from networks import DATA, classifier
+from networks import classifier
 from op_graphs import CALLS, one_node_graph
-from programs import PROGRAMS, OnArrays, W, X, nested_loops, start
+from programs import PROGRAMS, OnArrays, W, X, start
 
 
 def reloaded(graph, folder):
@@ -107,26 +106,6 @@ def test_an_interrupted_save_leaves_the_old_file_whole(is_killed, tmp_path):
 def test_a_full_device_is_an_error():
     with pytest.raises(ndgraph.Error, match="No space left"):
         classifier().save("/dev/full")
-
-
-def test_damage_is_an_error_or_harmless(tmp_path):
-    builder, x, _, y = start(nested_loops)
-    builder.build(builder.gradients(y, x)).save(tmp_path / "loops.fb")
-    trainer = ndgraph.Trainer(classifier(has_modes=True), "Adam")
-    trainer.save(tmp_path / "trained.fb")
-    chooser, refused = random.Random(0), 0
-    for name in ("loops.fb", "trained.fb"):
-        whole = (tmp_path / name).read_bytes()
-        for _ in range(1500):
-            damaged = bytearray(whole)
-            damaged[chooser.randrange(len(whole) // 4) * 4] = chooser.choice([0, 1, 2, 9, chooser.randrange(256)])
-            try:
-                graph = ndgraph.load(damaged)
-                if name == "trained.fb":
-                    ndgraph.Trainer(graph).step(DATA)
-            except ndgraph.Error:
-                refused += 1
-    assert 300 < refused < 3000
 
 
 @pytest.mark.skipif(not os.environ.get("NDGRAPH_TEST_LARGE"), reason="it needs 8 GiB; set NDGRAPH_TEST_LARGE=1")

@@ -84,7 +84,7 @@ def loss_cases():
         ("log_poisson_loss", counts, {}, -stats.poisson.logpmf(0, np.exp(x)) - counts * x),
         ("log_poisson_loss", counts, {"full": True}, np.exp(x) - counts * x + stirling),
         ("cosine_distance_loss", labels, {"axis": 1}, 1 - (x * labels).sum(1, keepdims=True)),
-        ("mean_pairwssqerr_loss", labels, {}, pairs),
+        ("mean_pairwssqerr_loss", labels, {}, 2 * pairs),
         ("sigm_cross_entropy_loss", labels, {"label_smoothing": 0.2},
          -smoothed * special.log_expit(x) - (1 - smoothed) * special.log_expit(-x)),
     ]:  # fmt: skip
