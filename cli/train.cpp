@@ -49,7 +49,7 @@ Json read_changes(const TrainArguments& arguments) {
         return true;
       });
     } catch (const Json::exception& error) {
-      require(false, "{}: expected JSON in UTF-8: {}", *arguments.configuration, error.what());
+      require(false, "{}: expected JSON in UTF-8: {:?}", *arguments.configuration, error.what());
     }
     require(changes.is_object(), "{}: expected a JSON object, got {}", *arguments.configuration, changes.type_name());
   }

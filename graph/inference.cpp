@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/runner.h"
 #include "ir/builder.h"
 #include "ir/op_decl.h"
 
@@ -93,6 +94,22 @@ std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& in
   return {};
 }
 
+// For an op that cannot be traced. One zero in each input shows the results' dtypes and ranks.
+std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes, bool has_ranks) {
+  std::vector<ValueInfo> results;
+  try {
+    Values zeros;
+    for (const std::optional<Type>& type : inputs) zeros.push_back(type ? array_of_scalars({0}, type->dtype, Shape(type->rank(), 1)) : Value());
+    for (const Value& result : run_op(op, zeros, attributes, {Device::cpu()})) {
+      results.push_back({.dtype = result.dense().dtype()});
+      if (has_ranks) results.back().shape.emplace(result.dense().rank(), kAnySize);
+    }
+  } catch (const Error&) {
+    return {};
+  }
+  return results;
+}
+
 }  // namespace
 
 std::vector<ValueInfo> infer_results(const Graph& graph, const Node& node) {
@@ -117,9 +134,12 @@ std::vector<ValueInfo> infer_results(const Graph& graph, const Node& node) {
     const bool decides_dtype = inputs.empty() && op.attribute_specs[attribute].type == AttributeType::Number;
     has_dtypes = has_dtypes && (contents.is_present() || !decides_dtype);
   }
-  if (op.sizes_depend_on_data()) return {};
   std::vector<ValueInfo> results;
-  if (has_shapes && has_dtypes) results = infer_from_shapes(op, inputs, attributes);
+  if (op.sizes_depend_on_data()) {
+    results = infer_by_running(op, inputs, attributes, has_shapes);
+  } else if (has_shapes && has_dtypes) {
+    results = infer_from_shapes(op, inputs, attributes);
+  }
   if (results.empty()) results = infer_from_samples(op, inputs, attributes);
   if (!has_dtypes) std::ranges::fill(results, ValueInfo());
   return results;

@@ -46,13 +46,24 @@ bool put(Nd4jSpelling& call, const AttributeSpec& spec, const Nd4jPosition& at, 
   return is_exact;
 }
 
-// ND4J's Java and its kernels may look for a dtype in different lists, so that goes to all its positions.
+// ND4J's Java and its kernels may look in different lists, so all but a number go to all their positions.
 bool put_in_lists(Nd4jSpelling& call, const AttributeSpec& spec, const AttributeValue& value) {
   bool is_placed = false;
   for (const Nd4jPosition& position : spec.positions) {
-    if (!is_placed || spec.type == AttributeType::DType) is_placed = put(call, spec, position, value) || is_placed;
+    if (!is_placed || spec.type != AttributeType::Number) is_placed = put(call, spec, position, value) || is_placed;
   }
   return is_placed;
+}
+
+// An attribute that is unset cannot be left out from before one that is set. A dtype is then that of the result.
+void fill_gaps(Nd4jSpelling& call, const Node& node) {
+  const std::array lengths = {call.iargs.size(), call.targs.size(), call.bargs.size(), call.dargs.size()};
+  const auto is_gap = [&](const Nd4jPosition& at) { return std::cmp_less(at.first, lengths.at(static_cast<size_t>(at.list))); };
+  for (const AttributeSpec& spec : node.op->attribute_specs) {
+    if (node.attributes.has(spec.name) || std::ranges::none_of(spec.positions, is_gap)) continue;
+    const std::optional<DType> dtype = call.graph->values[node.outputs.at(0)].dtype;
+    if (spec.type != AttributeType::DType || !dtype || !put_in_lists(call, spec, *dtype)) call.named.emplace_back(spec.name, AttributeValue());
+  }
 }
 
 void place_declared_inputs(Nd4jSpelling& call, const OpDecl& op) {
@@ -96,9 +107,10 @@ std::vector<bool> Nd4jSpelling::drop_absent(size_t first, size_t count) {
   return is_given;
 }
 
-Nd4jSpelling spell_nd4j(const Node& node) {
+Nd4jSpelling spell_nd4j(const Graph& graph, const Node& node) {
   const OpDecl& op = *node.op;
   Nd4jSpelling call;
+  call.graph = &graph;
   call.inputs = node.inputs;
   while (!call.inputs.empty() && call.inputs.back() == kAbsent) call.inputs.pop_back();
   for (const auto& [attribute, input] : node.attribute_inputs)
@@ -117,6 +129,7 @@ Nd4jSpelling spell_nd4j(const Node& node) {
       call.named.emplace_back(spec.name, value);
     }
   }
+  fill_gaps(call, node);
   if (op.saving.respell) op.saving.respell(call, node);
   place_declared_inputs(call, op);
   return call;

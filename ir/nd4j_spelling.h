@@ -10,6 +10,7 @@ struct Nd4jSpelling : Nd4jCall {
   // For the attributes that ND4J takes only as inputs. Constant i is the input kFirstConstant - i.
   static constexpr int kFirstConstant = kAbsent - 1;
   std::vector<NDArray> constants{};
+  const Graph* graph = nullptr;
 
   // Whether it says all that the node does.
   bool is_whole() const;
@@ -21,6 +22,6 @@ struct Nd4jSpelling : Nd4jCall {
   std::vector<bool> drop_absent(size_t first, size_t count);
 };
 
-Nd4jSpelling spell_nd4j(const Node& node);
+Nd4jSpelling spell_nd4j(const Graph& graph, const Node& node);
 
 }  // namespace ndg::core

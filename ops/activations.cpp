@@ -84,8 +84,7 @@ void declare_gates(Registry& ops) {
                 [](const Expr& x) { return x * clamp(to_floating(x) * (1.0 / 6) + 0.5, 0, 1); })
       .not_in_nd4j();
   declare_unary(ops, "mish", "x tanh(softplus(x)).", [](const Expr& x) { return x * tanh(softplus(x)); })
-      .legacy(TransformStrict, 57)
-      .not_in_nd4j();  // It saves this op, and cannot load it.
+      .legacy(TransformStrict, 57);
   declare_unary(ops, "gelu", "x sigmoid(1.702 x): ND4J's approximation of gelu_erf.", [](const Expr& x) {
     return gated(x, -1.702 * x);
   }).legacy(TransformStrict, 53);

@@ -107,7 +107,7 @@ void spell_backprop(const Backprop& how, Nd4jSpelling& call, Node node) {
   }
   node.op = how.forward;
   node.attributes = how.forward_attributes(node.attributes);
-  call = spell_nd4j(node);
+  call = spell_nd4j(*call.graph, node);
   const ptrdiff_t size = std::ssize(call.inputs);
   const ptrdiff_t last = how.forward->name == "concat" ? std::ssize(node.inputs) : size;
   call.inputs.insert(call.inputs.begin() + std::min(how.upstream_at != kLast ? how.upstream_at : last, size),
@@ -240,7 +240,7 @@ void declare_backprop(Registry& ops) {
                            "reduce_sqnorm", "reduce_stdev", "reduce_sum", "reduce_variance", "strided_slice"})
     declarer.backprop(name, 1);
 
-  OpDecl& alpha_dropout = declarer.backprop("alpha_dropout").not_in_nd4j();
+  OpDecl& alpha_dropout = declarer.backprop("alpha_dropout");
   std::ranges::find(alpha_dropout.attribute_specs, "seed", &AttributeSpec::name)->positions = {
       {Nd4jPosition::List::IArgs, 0}};
 

@@ -176,6 +176,17 @@ Var convolve_as_nd4j(const Inputs& x, const Call& call, int64_t axes, bool depth
   return slide_as_nd4j("convolution", {x[0], weights, bias}, window, {{"groups", groups}}, call);
 }
 
+// ND4J needs the window stated. Where the weights do not show it either, it is -1.
+void spell_window(Nd4jSpelling& call, const Node& node, int axes) {
+  if (node.attributes.has("window")) return;
+  std::erase_if(call.named, [](const auto& each) { return each.first == "window"; });
+  const ValueId weights = node.inputs.size() > 1 ? node.inputs[node.op->name == "conv2d_input_bp" ? 0 : 1] : kAbsent;
+  const Dims shape = weights != kAbsent ? call.graph->values[weights].shape.value_or(Dims()) : Dims();
+  const int64_t format = node.attributes.integer("weights_format");
+  const int first = format == 0 ? 0 : format == 1 ? 2 : 1;
+  for (int axis = 0; axis < axes; ++axis) call.iargs[axis] = std::ssize(shape) == axes + 2 ? shape[first + axis].value() : -1;
+}
+
 OpDecl& declare_nd4j_window(Registry& ops, const char* name, const std::string& doc, int axes) {
   return ops
       .declare(name,
@@ -183,10 +194,7 @@ OpDecl& declare_nd4j_window(Registry& ops, const char* name, const std::string& 
       .attributes({attr::integers("window").iargs(0, axes).optional(), attr::integers("strides", 1).iargs(axes, axes),
                    attr::integers("padding", 0).iargs(2 * axes, axes),
                    attr::integers("dilations", 1).iargs(3 * axes, axes),
-                   attr::integer("padding_mode", 0).iarg(4 * axes)})
-      .irregular_saving([axes](Nd4jSpelling& call, const Node& node) {
-        if (!node.attributes.has("window")) std::fill_n(call.iargs.begin(), axes, -1);
-      });
+                   attr::integer("padding_mode", 0).iarg(4 * axes)});
 }
 
 OpDecl& declare_nd4j_convolution(Registry& ops, const char* name, const char* doc, int axes, bool depthwise) {
@@ -206,6 +214,7 @@ OpDecl& declare_nd4j_convolution(Registry& ops, const char* name, const char* do
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes(
           {attr::flag("channels_last").iarg(4 * axes + 1), attr::integer("weights_format", 0).iarg(4 * axes + 2)})
+      .irregular_saving([axes](Nd4jSpelling& call, const Node& node) { spell_window(call, node, axes); })
       .composite([=](const Inputs& x, const Call& call) { return convolve_as_nd4j(x, call, axes, depthwise); })
       .sample({around({2, 4}, 7, {}), around({}, 3, {4, 5}), SampleInput{{depthwise ? 20 : 5}}}, {{"padding", 1}})
       .sample({around({2}, 6, {4}), around({5}, 3, {4})},

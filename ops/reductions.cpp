@@ -56,6 +56,9 @@ OpDecl& declare_reduction(Registry& ops, const char* name, const char* doc, Resu
   return declare_reduction(ops, name, doc, result, [formula](const Terms& x, const Call&) { return formula(x[0]); });
 }
 
+// Its gradient at 0 is 0, as is usual for a norm.
+Expr root(const Expr& squares) { return select(squares == 0, 0, sqrt(squares)); }
+
 Expr sum_of_squares(const Expr& x) {
   const Expr wide = widened(x);
   return row_sum(wide * wide);
@@ -75,18 +78,16 @@ void declare_statistics(Registry& ops) {
   declare_reduction(ops, "reduce_variance", "The variance, divided by n - 1 if bias_corrected.", Result::Floating,
                     variance)
       .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
-      .legacy(SummaryStats, 0)
-      .saved_as("reduce_variance");
+      .legacy(SummaryStats, 0);
   declare_reduction(ops, "reduce_stdev", "The square root of reduce_variance.", Result::Floating,
-                    [](const Terms& x, const Call& call) { return sqrt(variance(x, call)); })
+                    [](const Terms& x, const Call& call) { return root(variance(x, call)); })
       .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
-      .legacy(SummaryStats, 1)
-      .saved_as("reduce_stdev");
+      .legacy(SummaryStats, 1);
   declare_reduction(ops, "reduce_norm1", "The sum of magnitudes.", Result::Floating, [](const Expr& x) {
     return row_sum(abs(widened(x)));
   }).legacy(ReduceFloat, 2);
   declare_reduction(ops, "reduce_norm2", "The Euclidean norm.", Result::Floating, [](const Expr& x) {
-    return sqrt(sum_of_squares(x));
+    return root(sum_of_squares(x));
   }).legacy(ReduceFloat, 3);
   declare_reduction(ops, "reduce_sqnorm", "The sum of squares.", Result::Floating, sum_of_squares)
       .legacy(ReduceFloat, 7);

@@ -97,6 +97,14 @@ void Contexts::find_frames() {
                 node, "the false side of its loop's one condition");
     loop_conditions_.insert(frame.condition = test.inputs[1]);
   }
+  for (auto& [name, frame] : frames_) {
+    std::set<const Node*> leaving;
+    for (const Node* exit : frame.exits) leaving.insert(merge_before(*exit));
+    std::erase_if(frame.merges, [&](const Node* merge) {
+      const ValueId next = next_of(*merge);
+      return !leaving.contains(merge) && is(next, Logic::Switch) && producers_[next]->inputs[0] == merge->outputs[0];
+    });
+  }
 }
 
 const Frame* Contexts::frame_of(const Node& node) const {

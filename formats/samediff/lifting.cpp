@@ -71,7 +71,10 @@ class Lifting {
       const std::optional<Logic> logic = logic_of(*node);
       if (const Frame* frame = contexts_.frame_of(*node);
           frame != nullptr && logic != Logic::Exit && logic != Logic::ExitStack)
-        return scope.draft.capture(find(*scope.outer, frame->token == scope.token ? node->inputs[0] : value));
+      {
+        const Node* enter = logic == Logic::Merge ? contexts_.producer(node->inputs[0]) : node;
+        return scope.draft.capture(find(*scope.outer, frame->token == scope.token ? enter->inputs[0] : value));
+      }
       if (logic != Logic::Switch && logic != Logic::LoopCondition) {
         scope.pending.push_back(node);
         return own_id(scope, value);

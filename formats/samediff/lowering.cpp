@@ -15,6 +15,11 @@ struct Scope {
   ValueId admit(ValueId outermost) const { return outer == nullptr ? outermost : gate(outer->admit(outermost)); }
 };
 
+struct Carried {
+  ValueId now;
+  ValueId next;
+};
+
 class Lowering {
  public:
   explicit Lowering(const Graph& source) : flat_{source} {
@@ -45,11 +50,26 @@ class Lowering {
     return passed;
   }
 
-  // The value if the condition is false, and if it is true.
+  ValueId alias_of(ValueId value) {
+    const OpDecl& op = Registry::get().at("identity");
+    const ValueId alias = value_like(value);
+    flat_.graph.nodes.push_back({.inputs = {value}, .outputs = {alias}, .op = &op});
+    return alias;
+  }
+
+  // The value if the condition is false, and if it is true. ND4J cannot switch a condition on itself.
   ValueIds switched(ValueId value, ValueId condition) {
     ValueIds sides = {value_like(value), value_like(value)};
-    add_logic(Logic::Switch, {value, condition}, sides);
+    add_logic(Logic::Switch, {value == condition ? alias_of(value) : value, condition}, sides);
     return sides;
+  }
+
+  // ND4J cuts a name that enters a loop short at a colon.
+  Carried carry(ValueId initial, const NamedAttributes& frame) {
+    const bool has_colon = flat_.graph.values[initial].name.find(':') != std::string::npos;
+    const Carried carried{value_like(initial), value_like(initial)};
+    add_logic(Logic::Merge, {pass(Logic::Enter, has_colon ? alias_of(initial) : initial, frame), carried.next}, {carried.now});
+    return carried;
   }
 
   ValueIds add_region(const Region& region, ValueIds arguments, const Scope& scope) {
@@ -95,45 +115,54 @@ class Lowering {
       add_logic(Logic::Merge, {if_true[i], if_false[i]}, {node.outputs[i]});
   }
 
-  void add_loop(const Node& node, const Scope& outer) {
-    const NamedAttributes frame = {{"frame", frames_.make(node.name.empty() ? "while" : node.name)}};
-    const auto gate = [&](ValueId value) { return pass(Logic::Enter, value, {frame[0], {"is_constant", true}}); };
+  // What it captures is carried around unchanged, since ND4J loses a constant Enter's value after the first step.
+  void add_loop(const Node& node, const NamedAttributes& frame, const Scope& outer) {
+    std::vector<Carried> carried;
     ValueIds arguments;
-    ValueIds next;
-    for (const ValueId input : node.inputs) {
-      if (arguments.size() >= node.carried) {
-        arguments.push_back(pass(Logic::EnterSlices, input, frame));
-        continue;
-      }
-      next.push_back(value_like(input));
-      add_logic(Logic::Merge, {pass(Logic::Enter, input, frame), next.back()},
-                {arguments.emplace_back(value_like(input))});
+    for (const ValueId input : node.inputs) arguments.push_back(carried.emplace_back(carry(input, frame)).now);
+    std::map<ValueId, Carried> captured;
+    const auto to_condition = [&](ValueId value) {
+      if (!captured.contains(value)) captured.emplace(value, carry(value, frame));
+      return captured.at(value).now;
+    };
+    const auto anchor = [&] { return arguments.at(0); };
+    const ValueId goes_on = pass(Logic::LoopCondition, add_region(node.regions[1], arguments, {&outer, to_condition, anchor})[0]);
+
+    for (size_t i = 0; i < carried.size(); ++i) {
+      const ValueIds sides = switched(arguments[i], goes_on);
+      add_logic(Logic::Exit, {sides[0]}, {i < node.outputs.size() ? node.outputs[i] : value_like(sides[0])});
+      arguments[i] = sides[1];
     }
-    const Scope scope{&outer, gate, [&] { return arguments.at(0); }};
-    ValueIds last = arguments;
-    ValueId goes_on = kAbsent;
-    if (node.regions.size() > 1) {
-      goes_on = pass(Logic::LoopCondition, add_region(node.regions[1], arguments, scope)[0]);
-      for (size_t i = 0; i < node.carried; ++i) {
-        const ValueIds sides = switched(arguments[i], goes_on);
-        last[i] = sides[0];
-        arguments[i] = sides[1];
-      }
+    std::map<ValueId, ValueId> in_body;
+    const auto to_body = [&](ValueId value) {
+      if (!in_body.contains(value)) in_body[value] = switched(to_condition(value), goes_on)[1];
+      return in_body[value];
+    };
+    close_loop(node, frame, carried, add_region(node.regions[0], arguments, {&outer, to_body, anchor}));
+    for (const auto& [value, each] : captured) add_logic(Logic::NextIteration, {to_body(value)}, {each.next});
+  }
+
+  void add_scan(const Node& node, const NamedAttributes& frame, const Scope& outer) {
+    std::vector<Carried> carried;
+    ValueIds arguments;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      arguments.push_back(i < node.carried ? carried.emplace_back(carry(node.inputs[i], frame)).now : pass(Logic::EnterSlices, node.inputs[i], frame));
+      if (i < node.carried) add_logic(Logic::Exit, {arguments[i]}, {i < node.outputs.size() ? node.outputs[i] : value_like(arguments[i])});
     }
-    const ValueIds results = add_region(node.regions[0], arguments, scope);
-    for (size_t i = 0; i < node.carried; ++i) {
-      // A result that does not depend on the carried values would start another step after the last.
-      add_logic(Logic::NextIteration, {goes_on != kAbsent ? switched(results[i], goes_on)[1] : results[i]}, {next[i]});
-      add_logic(Logic::Exit, {last[i]}, {i < node.outputs.size() ? node.outputs[i] : value_like(last[i])});
-    }
-    for (size_t i = node.carried; i < node.outputs.size(); ++i)
-      add_logic(Logic::ExitStack, {results[i]}, {node.outputs[i]}, frame);
+    const auto gate = [&](ValueId value) { return pass(Logic::Enter, value, {frame[0], {"is_constant", true}}); };
+    close_loop(node, frame, carried, add_region(node.regions[0], arguments, {&outer, gate, [&] { return arguments[0]; }}));
+  }
+
+  void close_loop(const Node& node, const NamedAttributes& frame, const std::vector<Carried>& carried, const ValueIds& results) {
+    for (size_t i = 0; i < carried.size(); ++i) add_logic(Logic::NextIteration, {results[i]}, {carried[i].next});
+    for (size_t i = carried.size(); i < node.outputs.size(); ++i) add_logic(Logic::ExitStack, {results[i]}, {node.outputs[i]}, frame);
   }
 
   void add(const Node& node, const Scope& scope) {
     if (node.kind == Node::Kind::If) return add_branch(node, scope);
-    if (node.kind == Node::Kind::While) return add_loop(node, scope);
-    flat_.graph.nodes.push_back(node);
+    if (node.kind != Node::Kind::While) return flat_.graph.nodes.push_back(node);
+    const NamedAttributes frame = {{"frame", frames_.make(node.name.empty() || node.name == "main" ? "while" : node.name)}};
+    node.regions.size() > 1 ? add_loop(node, frame, scope) : add_scan(node, frame, scope);
   }
 
   FramedGraph flat_;

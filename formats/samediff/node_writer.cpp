@@ -4,13 +4,14 @@
 
 #include "formats/samediff/dialects.h"
 #include "formats/samediff/frames.h"
+#include "formats/samediff/java_names.h"
 #include "formats/samediff/node.h"
 
 namespace ndg::core::samediff {
 namespace {
 
 NodeFields custom_fields(const std::string& name) {
-  return {.op_type = kCustomOp, .op_number = nd4j_hash(name), .op_name = name};
+  return {.op_type = kCustomOp, .op_number = nd4j_hash(name), .op_name = std::string(java_name(name))};
 }
 
 NDArray exactly(const Scalar& number) {
@@ -21,9 +22,19 @@ NDArray exactly(const Scalar& number) {
                           {});
 }
 
-Node stand_in_for(const Node& node) {
-  const OpDecl& op = Registry::get().at(node.op->saving.stand_in);
-  Node other{.inputs = node.inputs, .op = &op, .attributes = Attributes(op.attribute_specs)};
+// ND4J can load it only as the numbered op that does the same.
+bool is_plain_dropout(const Node& node) {
+  return node.op == Registry::get().find("dropout") && node.attribute_inputs.empty() && !node.attributes.has("noise_shape") &&
+         node.attributes.integer("seed") == 0;
+}
+
+// ND4J would load it as the corrected one.
+bool is_biased_variance(const Node& node) { return node.op->name == "reduce_variance" && !node.attributes.flag("bias_corrected"); }
+
+// The same call of another op, which has some of its attributes.
+Node recast(const Node& node, std::string_view name) {
+  const OpDecl& op = Registry::get().at(name);
+  Node other{.inputs = node.inputs, .outputs = node.outputs, .op = &op, .attributes = Attributes(op.attribute_specs)};
   for (size_t i = 0; i < op.attribute_specs.size(); ++i)
     other.attributes.set(i, node.attributes.get(op.attribute_specs[i].name));
   return other;
@@ -70,12 +81,14 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelli
   const auto [type, number] = node.op->legacy_ids.front();
   NodeFields fields{.op_type = static_cast<int8_t>(type), .op_number = number, .op_name = node.op->name};
   if (type == LegacyType::Scalar || type == LegacyType::ScalarBool) {
+    if (call.inputs.size() > 1 && call.inputs[1] >= 0 && !graph_.values[call.inputs[1]].contents.is_present()) return std::nullopt;
     const Scalar operand = call.targs.empty() ? 0 : call.targs[0];
     const DType dtype = graph_.values[call.inputs.at(0)].dtype.value_or(DType::Float64);
     const bool takes_dtype = is_floating(dtype) ? !is_half(dtype) : !operand.is_floating() && operand.fits(dtype);
     fields.scalar = arrays_.write(takes_dtype ? array_of_scalars({operand}, dtype, {}) : exactly(operand));
   } else if (type == LegacyType::Random) {
-    if (!call.iargs.empty()) fields.properties.push_back(property("shape", Axes(call.iargs.begin(), call.iargs.end())));
+    const Dims shape = !call.iargs.empty() ? Dims(call.iargs.begin(), call.iargs.end()) : graph_.values[node.outputs[0]].shape.value_or(Dims());
+    if (!shape.empty()) fields.properties.push_back(property("shape", shape));
     const DType dtype =
         !call.dargs.empty() ? call.dargs[0] : graph_.values[node.outputs[0]].dtype.value_or(DType::Bool);
     const auto* name = std::ranges::find(kFloatingNames, dtype, &std::pair<std::string_view, DType>::second);
@@ -83,12 +96,17 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelli
     fields.properties.push_back(property("dataType", std::string(name->first)));
     call.iargs.clear();
     call.dargs.clear();
-  } else if (type >= LegacyType::ReduceFloat && type <= LegacyType::IndexReduce) {
+  } else if ((type >= LegacyType::ReduceFloat && type <= LegacyType::IndexReduce) || type == LegacyType::SummaryStats) {
+    // With keepDims, ND4J takes an axis of -1 for all of them.
+    const std::optional<Dims>& shape = graph_.values[call.inputs.at(0)].shape;
+    for (int64_t& axis : call.iargs) axis += axis < 0 && shape && axis >= -std::ssize(*shape) ? std::ssize(*shape) : 0;
     fields.dimensions.assign(call.iargs.begin(), call.iargs.end());
     if (!std::ranges::equal(fields.dimensions, call.iargs)) return std::nullopt;
     if (call.iargs.empty()) fields.dimensions = {std::numeric_limits<int32_t>::max()};
     fields.properties = {property("keepDims", bool{call.bargs.at(0)})};
-    call.bargs.push_back(true);
+    if (type == LegacyType::SummaryStats) fields.properties.push_back(property("biasCorrected", bool{call.bargs.at(1)}));
+    call.bargs = {call.bargs[0], true};
+    call.targs.clear();
     call.iargs.clear();
   }
   fields.call = std::move(call);
@@ -97,11 +115,12 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelli
 
 std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
   const OpDecl& op = *node.op;
-  if (!op.saving.stand_in.empty() && !node.attributes.flag("training_mode")) return for_nd4j(stand_in_for(node));
+  if (!op.saving.stand_in.empty() && !node.attributes.flag("training_mode")) return for_nd4j(recast(node, op.saving.stand_in));
+  if (is_plain_dropout(node)) return for_nd4j(recast(node, "dropout_inverted"));
   if (!op.saving.is_known) return std::nullopt;
   if (logic_of(node)) return logic_fields(node);
   if (Registry::get().find(op.name) != &op) return std::nullopt;
-  Nd4jSpelling call = spell_nd4j(node);
+  Nd4jSpelling call = spell_nd4j(graph_, node);
   if (!call.is_whole()) return std::nullopt;
   if (!op.legacy_ids.empty() && op.saving.name.empty()) return legacy_fields(node, std::move(call));
   NodeFields fields = custom_fields(op.saving.name.empty() ? op.name : op.saving.name);
@@ -133,6 +152,7 @@ flatbuffers::Offset<OwnNode> NodeWriter::by_name(const Node& node, int id, const
 
 NodeFields NodeWriter::write(const Node& node, int id) {
   std::optional<NodeFields> fields = for_nd4j(node);
+  if (fields) fields->is_for_nd4j = java_loads(fields->op_name) && !is_biased_variance(node);
   if (fields && node.op->saving.stand_in.empty()) return *std::move(fields);
   if (!fields) {
     fields = custom_fields("ndgraph." + node.op->name);

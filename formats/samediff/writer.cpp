@@ -75,7 +75,7 @@ class Writer {
       node.name = shares_name ? stem : names_.make(stem);
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (!keeps[node.outputs[i]])
-          graph_.values[node.outputs[i]].name = i == 0 ? node.name : names_.make(fmt::format("{}:{}", node.name, i));
+          graph_.values[node.outputs[i]].name = i == 0 ? node.name : names_.make(fmt::format("{}.{}", node.name, i));
         keeps[node.outputs[i]] = true;
       }
     }

@@ -126,9 +126,9 @@ Var seed(const Inputs& x, const Call& call) {
   return cast(x[1], x[0].dtype());
 }
 
-Var refuse_real(const Inputs& x, const Call& /*call*/) {
-  if (std::ranges::any_of(x.all, is_real)) fail(Status::Unsupported, "it has no gradient, as it is random");
-  return none(x.builder);
+Var refuse_sources(const Backward& /*at*/, size_t input) {
+  if (input > 0) fail(Status::Unsupported, "it has no gradient, as it is random");
+  return {};
 }
 
 }  // namespace
@@ -167,13 +167,10 @@ const Registry& gradient_helpers() {
     ops->declare("sum of gradients", "").inputs({variadic("gradients")}).composite(sum_of_gradients);
     ops->declare("gradient", "").inputs({"value", optional("gradient")}).composite(or_zeros);
     ops->declare("upstream gradient", "").inputs({{"value", TypeSet::Any}, optional("upstream")}).composite(seed);
-    ops->declare("gradient of a draw", "").inputs({variadic("gradients")}).composite(refuse_real);
     ops->declare("recorded draw", "")
         .inputs({variadic("values", TypeSet::Any)})
         .composite([](const Inputs& x, const Call&) { return x[0]; })
-        .gradient([](const Backward& at, size_t input) {
-          return input == 0 ? Var() : refuse_real({at.x[0].builder(), at.dy}, at.call);
-        });
+        .gradient(refuse_sources);
     ops->build_indexes();
     return ops;
   }();

@@ -22,8 +22,6 @@ inline const OpDecl& gradient_sum() { return gradient_helpers().at("sum of gradi
 inline const OpDecl& gradient_or_zeros() { return gradient_helpers().at("gradient"); }
 // From a value and a caller's gradient for it, or ones if that is absent.
 inline const OpDecl& gradient_seed() { return gradient_helpers().at("upstream gradient"); }
-// Fails if any of the gradients that it is given is not none.
-inline const OpDecl& missing_gradient() { return gradient_helpers().at("gradient of a draw"); }
 // Gives its first input. The others are those of the op that drew it, and a gradient that would reach them is an error.
 inline const OpDecl& recorded_draw() { return gradient_helpers().at("recorded draw"); }
 

@@ -79,6 +79,8 @@ ReverseMode::ReverseMode(Graph& graph, const ValueIds& sources) : graph_(graph) 
   parts_.resize(graph.values.size());
   for (const ValueId source : sources) varies_[source] = true;
   for (const Node& node : graph.nodes) {
+    // A region that is still random gives only draws, whose readers answer for them.
+    if (node.kind != Node::Kind::Op && node.is_random()) continue;
     if (varying(node.kind == Node::Kind::Op ? node.inputs : node.uses()).empty()) continue;
     for (const ValueId output : node.outputs) varies_[output] = true;
   }
@@ -200,13 +202,8 @@ void ReverseMode::run() {
     name_ = node.name;
     if (node.kind == Node::Kind::Op) {
       reverse_op(node);
-    } else if (!node.is_random()) {
-      node.kind == Node::Kind::If ? reverse_branch(node) : reverse_loop(node);
     } else {
-      ValueIds upstream;
-      for (const ValueId output : node.outputs) append(upstream, parts_[output]);
-      const ValueId refusal = add_node(missing_gradient(), upstream);
-      for (const ValueId source : sources) seed(source, refusal);
+      node.kind == Node::Kind::If ? reverse_branch(node) : reverse_loop(node);
     }
   }
 }

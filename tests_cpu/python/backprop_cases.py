@@ -28,9 +28,17 @@ def cases():
     for op in sorted({each["name"] for each in _calls.declarations().values()}):
         for forward, inputs, attributes, expected in CASES:
             is_real = any(np.asarray(each).dtype == np.float64 for each in inputs[:2])
-            if forward != forward_of(op) or not is_real or attributes.get("with_weights"):
+            if forward != forward_of(op) or not is_real:
                 continue
             results = expected if isinstance(expected, list) else [expected]
+            if not all(np.isfinite(each).all() for each in results):
+                continue
+            if attributes.get("with_weights"):
+                attributes, results = {}, results[:1]
+            # A gradient op takes these only by name.
+            named = {each["input"]: each["name"] for each in _calls.declarations()[forward]["attributes"]}
+            attributes = attributes | {named[i]: each for i, each in enumerate(inputs) if i in named}
+            inputs = [each for i, each in enumerate(inputs) if i not in named]
             upstream = [random.standard_normal(np.shape(each)) for each in results] if op.endswith("_bp") else []
             yield BackpropCase(op, forward, inputs, attributes, upstream)
 

@@ -7,7 +7,7 @@ import os
 import numpy as np
 
 DTYPES = {"FLOAT": "float32", "DOUBLE": "float64", "INT32": "int32", "INT64": "int64", "BOOL": "bool", "INT8": "int8",
-          "INT16": "int16", "UINT8": "uint8", "HALF": "float16"}  # fmt: skip
+          "INT16": "int16", "UINT8": "uint8", "UINT16": "uint16", "HALF": "float16"}  # fmt: skip
 
 
 class Nd4jError(Exception):
@@ -42,7 +42,7 @@ def guarded(function, *arguments):
     try:
         return function(*arguments)
     except java("java.lang.Throwable") as error:
-        raise Nd4jError(error.stacktrace()) from None
+        raise Nd4jError(str(error.stacktrace())) from None
 
 
 def java(name):

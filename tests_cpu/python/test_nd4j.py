@@ -16,8 +16,28 @@ from programs import PROGRAMS, OnArrays, W, X, start
 pytestmark = pytest.mark.skipif("NDGRAPH_ND4J_JARS" not in os.environ, reason="ND4J is absent; tools/dev.py installs it")
 
 UPDATERS = ["Sgd", "Nesterovs", "AdaGrad", "AdaDelta", "RmsProp", "Adam", "AdaMax", "Nadam", "AMSGrad", "AdaBelief"]
-# It loads these, and then fails or gives something else for the case. docs/semantics.md lists the differences.
-DIFFERS = set()
+ONES, SHAPE = np.ones([100, 200]), {"shape": [100, 200]}
+RANDOM_CALLS = [
+    ("dropout", [ONES], {"p": 0.7}), ("dropout_unscaled", [ONES], {"p": 0.7}), ("dropout_inverted", [ONES], {"p": 0.7}),
+    ("alpha_dropout", [ONES], {"p": 0.7}), ("probabilistic_merge", [ONES, 3 * ONES], {"threshold": 0.3}),
+    ("distribution_uniform", [], {**SHAPE, "high": 3}), ("distribution_gaussian", [], {**SHAPE, "mean": 2}),
+    ("distribution_lognormal", [], {**SHAPE, "stddev": 0.3}), ("distribution_truncated", [], SHAPE),
+    ("distribution_bernoulli", [], {**SHAPE, "p": 0.2}), ("distribution_binomial", [], {**SHAPE, "trials": 5}),
+    ("choice", [ONES[0, :4].cumsum(), ONES[0, :4] / 4], SHAPE),
+    ("randomuniform", [], {**SHAPE, "high": 3}), ("random_normal", [], {**SHAPE, "mean": 2}),
+    ("random_bernoulli", [], {**SHAPE, "p": 0.2}), ("random_exponential", [], {**SHAPE, "rate": 2}),
+    ("random_gamma", [ONES[0]], {"sample_shape": [100]}), ("random_poisson", [ONES[0]], {"sample_shape": [100]}),
+    ("random_shuffle", [ONES.cumsum(0)], {}), ("random_crop", [ONES], {"shape": [3, 4]}),
+]  # fmt: skip
+# It loads these, but some of their cases are at edges where it fails or errs, such as ties, overflow and broadcasting.
+DIFFERS = {
+    "softplus", "softplus_bp", "logsigmoid", "precise_gelu", "igamma", "igammac", "shift_bits", "rshift_bits", "fmod",
+    "boolean_and", "boolean_or", "boolean_xor", "argmax", "strided_slice", "strided_slice_bp", "range", "fill",
+    "gather_nd", "matmul", "matmul_bp", "dot_product_attention", "dot_product_attention_bp",
+    "multi_head_dot_product_attention_bp", "softmax_cross_entropy_loss", "clipbyavgnorm", "clipbynorm_bp",
+    "batchnorm_bp", "floormod_bp", "mod_bp", "maximum_bp", "mergemax_bp", "reduce_max_bp", "reduce_min_bp",
+    "reduce_prod_bp", "reduce_sum_bp",
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +57,29 @@ def test_it_runs_each_op_that_saving_does_not_report(op, inputs, attributes, nd4
     for name, result in nd4j(real_nd4j.run, tmp_path / "op.fb", feeds, list(expected) or list(feeds)[:1]).items():
         reference = np.asarray(expected.get(name, feeds.get(name)))
         np.testing.assert_allclose(result, reference, 2e-4, 2e-4, strict=True)
+
+
+@pytest.mark.parametrize(("op", "inputs", "attributes"), RANDOM_CALLS, ids=[call[0] for call in RANDOM_CALLS])
+def test_it_draws_what_we_draw(op, inputs, attributes, nd4j, tmp_path):
+    graph, feeds = one_node_graph(op, inputs, attributes)
+    assert graph.save(tmp_path / "op.fb") == []
+    ((name, ours),) = ndgraph.load(tmp_path / "op.fb").run(feeds).items()
+    theirs = nd4j(real_nd4j.run, tmp_path / "op.fb", feeds, [name])[name]
+    assert (theirs.dtype, theirs.shape) == (ours.dtype, ours.shape)
+    assert_near([theirs.mean(), theirs.std()], [ours.numpy().mean(), ours.numpy().std()], 0.1)
+
+
+def test_it_runs_pythons_operators_and_indexing(nd4j, tmp_path):
+    def results(x):
+        return [x[1, ::-1], x[..., None, 1:3], x[:, -1], x[:, [2, 0]], x[[0, 1], [3, 2]], x.T @ x, x.reshape(2, -1) ** 2,
+                ~(x > 0.5) | (x < 0.3) & (x[0] < 0.9), (1 - abs(-x) / 3 // 0.1 % 2).astype(np.int32)]  # fmt: skip
+
+    builder = ndgraph.Builder()
+    symbols = results(builder.placeholder("x", [None, 4], np.float64))
+    assert builder.build(symbols).save(tmp_path / "operators.fb") == []
+    theirs = nd4j(real_nd4j.run, tmp_path / "operators.fb", {"x": X}, [each.name for each in symbols])
+    for result, expected in zip(theirs.values(), results(X), strict=True):
+        np.testing.assert_allclose(result, expected, strict=True)
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

@@ -56,7 +56,7 @@ def test_a_draw_stays_in_its_loop_and_is_shared_by_a_branchs_results(tmp_path):
 
 
 def test_arrays_of_every_dtype_and_layout(tmp_path):
-    arrays = {np.dtype(dtype).name: np.arange(6).reshape(2, 3).astype(dtype).T for dtype in DTYPES}
+    arrays = {np.dtype(dtype).name: np.arange(6).reshape(2, 3).astype(dtype).T for dtype in DTYPES if dtype.kind != "U"}
     arrays.update(text=np.array([["", "naïve"], ["a", "日本"]]), empty=np.zeros([0, 3], np.int8), scalar=np.float16(2))
     builder = ndgraph.Builder()
     graph = builder.build([builder.constant(array, name=name) for name, array in arrays.items()])

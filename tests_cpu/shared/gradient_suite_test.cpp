@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "ops/gradients/gradient_ops.h"
+#include "ops/gradients/noise.h"
 #include "ops/registry.h"
 #include "tests_cpu/shared/samples.h"
 
@@ -70,8 +71,16 @@ TEST_P(GradientSuite, AgreesWithFiniteDifferences) {
   const OpDecl& op = Registry::get().at(GetParam());
   for (const Sample& sample : op.samples) {
     SCOPED_TRACE(fmt::format("sample {}", &sample - op.samples.data()));
-    const SampleCall call = make_call(op, sample, DType::Float64);
-    expect_right_gradients(op, call.inputs, Attributes(op.attribute_specs, call.attributes), 1);
+    Values inputs = make_call(op, sample, DType::Float64).inputs;
+    const Attributes attributes(op.attribute_specs, sample.attributes);
+    const OpDecl& pure = op.masking ? with_mask(op, inputs.size()) : op;
+    if (op.masking) {
+      // With one seed, the op itself must give what its two halves do.
+      const Values whole = SampleCall{&op, inputs, sample.attributes}.run({});
+      inputs.push_back(SampleCall{&mask_of(op), inputs, sample.attributes}.run({}).front());
+      EXPECT_TRUE(agree(run_op(pure, inputs, attributes, {}).front().dense(), whole.front().dense()));
+    }
+    expect_right_gradients(pure, inputs, attributes, 1);
   }
 }
 

@@ -2,6 +2,11 @@
 // Python tests compare that with NumPy and SciPy.
 #include <set>
 
+#include "formats/graphs.h"
+#include "formats/samediff/writer.h"
+#include "graph/executor.h"
+#include "libnd4j/files.h"
+#include "loops/random_state.h"
 #include "libnd4j/cuda_driver.h"
 #include "ops/registry.h"
 #include "tests_cpu/shared/samples.h"
@@ -110,6 +115,28 @@ TEST_P(OpSuite, TracesToTheTypesThatItGives) {
     for (const Value& result : call.run(options)) given.push_back(format_as(type_of(result.dense())));
     EXPECT_EQ(traced, given);
   }
+}
+
+// With the results' dtypes known, and without.
+TEST_P(OpSuite, ReadsBackFromAFile) {
+  const std::string path = fmt::format("{}{}-{}.fb", testing::TempDir(), op.name, getpid());
+  for (const Sample& sample : op.samples) {
+    const SampleCall call = make_call(op, sample);
+    const Values expected = call.run(kReference);
+    for (const bool is_typed : {true, false}) {
+      Graph graph;
+      Node node{.op = &op, .attributes = Attributes(op.attribute_specs, call.attributes)};
+      for (const Value& input : call.inputs) {
+        node.inputs.push_back(!input.is_present() ? kAbsent : graph.add_value({.role = ValueInfo::Role::Constant, .dtype = input.dense().dtype(), .contents = input}));
+      }
+      for (const Value& result : expected) node.outputs.push_back(graph.add_value({.dtype = is_typed ? std::optional(result.dense().dtype()) : std::nullopt}));
+      graph.outputs = graph.nodes.emplace_back(node).outputs;
+      samediff::write_graph(graph, path);
+      set_seed(2026, Generator::Philox);
+      expect_agreement(Executor(kReference).run(read_graph(read_file(path)), {}), expected);
+    }
+  }
+  std::filesystem::remove(path);
 }
 
 TEST_P(OpSuite, MayOverwriteItsInput) {

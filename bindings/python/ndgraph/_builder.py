@@ -128,7 +128,7 @@ class Builder:
             for each in inputs
         ]
         dtypes = [each.dtype for each in operands if isinstance(each, Symbol | NDArray) and each.dtype is not None]
-        operands = _calls.with_numbers_typed(declaration, operands, dtypes or [np.dtype(np.float32)])
+        operands = _calls.with_numbers_typed(declaration, operands, dtypes)
         results = self._symbols(
             self._builder.call(call, [NO_SYMBOL if each is None else self._number(each) for each in operands])
         )

@@ -41,7 +41,8 @@ def _takes_data_at(op: Declaration, position: int) -> bool:
     """False where an input is an index or stands for an attribute."""
     taken = [each["input"] for each in op["attributes"] if each["input"] is not None]
     declared = min(position - sum(each < position for each in taken), len(op["inputs"]) - 1)
-    return position not in taken and declared >= 0 and op["inputs"][declared]["types"] != "integer"
+    are_integers = [each["types"] == "integer" for each in op["inputs"]]
+    return position not in taken and declared >= 0 and (all(are_integers) or not are_integers[declared])
 
 
 def with_numbers_typed(op: Declaration, inputs: Sequence[Any], dtypes: Sequence[np.dtype[Any]]) -> list[Any]:

@@ -1,0 +1,14 @@
+// ND4J 1.0.0-M2.1 loads a node by finding a Java class for its op.
+#pragma once
+
+#include <string_view>
+
+namespace ndg::core::samediff {
+
+// The name by which it tells apart the classes that share a declarable op's hash.
+std::string_view java_name(std::string_view op);
+
+// False for an op of its own that has no class, or one that fails to load.
+bool java_loads(std::string_view op);
+
+}  // namespace ndg::core::samediff
