@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -73,6 +74,7 @@ def start_nd4j(setup: Setup) -> Callable[[str], Any]:
     import jpype
 
     os.environ["OMP_NUM_THREADS"] = str(setup.threads)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # It prints as it works.
     jpype.startJVM(classpath=[f"{setup.jars}/*"])
     jpype.JClass("org.nd4j.linalg.factory.Nd4j")
     return lambda name: jpype.JClass(name)

@@ -56,8 +56,8 @@ OpDecl& declare_reduction(Registry& ops, const char* name, const char* doc, Resu
   return declare_reduction(ops, name, doc, result, [formula](const Terms& x, const Call&) { return formula(x[0]); });
 }
 
-// Its gradient at 0 is 0, as is usual for a norm.
-Expr root(const Expr& squares) { return select(squares == 0, 0, sqrt(squares)); }
+// Its derivatives at 0 are 0, as is usual for a norm.
+Expr root(const Expr& squares) { return select(squares == 0, 0, sqrt(select(squares == 0, 1, squares))); }
 
 Expr sum_of_squares(const Expr& x) {
   const Expr wide = widened(x);

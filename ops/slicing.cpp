@@ -19,6 +19,17 @@ std::function<void(Nd4jCall&)> split_iargs(size_t skipped, const std::vector<con
   };
 }
 
+// With its bounds as inputs, ND4J's slice of one element writes past that.
+void spell_bounds(Nd4jSpelling& call, const Node& node) {
+  if (!node.attribute_inputs.empty() || !node.attributes.has("begin") || !node.attributes.has("end")) return;
+  const Axes begin = node.attributes.integers("begin");
+  const Axes end = node.attributes.integers("end");
+  const Axes strides = node.attributes.has("strides") ? node.attributes.integers("strides") : Axes(begin.size(), 1);
+  if (end.size() != begin.size() || strides.size() != begin.size()) return;
+  for (const Axes& list : {begin, end, strides}) call.iargs.insert(call.iargs.end(), list.begin(), list.end());
+  call.named_inputs.clear();
+}
+
 const Dims& list_of_length(const Call& call, const char* name, int64_t length) {
   const Dims& list = call.sizes(name);
   require(std::ssize(list) == length, "attribute '{}': expected {} values, got {}", name, length, list);
@@ -137,10 +148,7 @@ void declare_slicing(Registry& ops) {
                    attr::integer("ellipsis_mask", 0).iarg(1), attr::integer("end_mask", 0).iarg(2),
                    attr::integer("new_axis_mask", 0).iarg(3), attr::integer("shrink_axis_mask", 0).iarg(4)})
       .irregular_nd4j(split_iargs(5, {"begin", "end", "strides"}))
-      .irregular_saving([](Nd4jSpelling& call, const Node& node) {
-        if (call.named_inputs.size() == 2 && node.attributes.has("begin"))
-          call.add_constant("strides", Axes(node.attributes.sizes("begin").size(), 1));
-      })
+      .irregular_saving(spell_bounds)
       .behaves(Behaviour::View)
       .composite(strided_slice)
       .sample(

@@ -4,7 +4,7 @@
 
 #include "formats/samediff/dialects.h"
 #include "formats/samediff/frames.h"
-#include "formats/samediff/java_names.h"
+#include "formats/samediff/java_classes.h"
 #include "formats/samediff/node.h"
 
 namespace ndg::core::samediff {
@@ -62,6 +62,17 @@ flatbuffers::Offset<FlatProperty> NodeWriter::property(const char* name, const A
     default: strings = {out_.CreateString(value.as<std::string>())};
   }
   return CreateFlatPropertyDirect(out_, name, nullptr, &longs, &doubles, &arrays, &bools, &strings, &shape);
+}
+
+// A field must get the very type that its class declares.
+flatbuffers::Offset<FlatProperty> NodeWriter::java_property(const std::string& name, const AttributeValue& value) {
+  if (value.type() == AttributeType::Number) {
+    const std::vector<double> number = {value.as<Scalar>().to_double()};
+    return CreateFlatPropertyDirect(out_, name.c_str(), nullptr, nullptr, &number);
+  }
+  if (name != "concatDimension" && name != "numSplit" && name != "splitDim") return property(name.c_str(), value);
+  const std::vector<int32_t> narrow = {static_cast<int32_t>(value.as<Dim>().value())};
+  return CreateFlatPropertyDirect(out_, name.c_str(), &narrow);
 }
 
 NodeFields NodeWriter::logic_fields(const Node& node) {
@@ -123,7 +134,10 @@ std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
   Nd4jSpelling call = spell_nd4j(graph_, node);
   if (!call.is_whole()) return std::nullopt;
   if (!op.legacy_ids.empty() && op.saving.name.empty()) return legacy_fields(node, std::move(call));
-  NodeFields fields = custom_fields(op.saving.name.empty() ? op.name : op.saving.name);
+  // ND4J can differentiate it only with no axis stated.
+  if (op.name == "log_softmax" && call.iargs[0] == -1) call.iargs.clear();
+  const bool reverses_axes = op.name == "permute" && call.iargs.empty() && call.inputs.size() == 1;
+  NodeFields fields = custom_fields(reverses_axes ? "transpose" : op.saving.name.empty() ? op.name : op.saving.name);
   fields.call = std::move(call);
   return fields;
 }
@@ -152,7 +166,10 @@ flatbuffers::Offset<OwnNode> NodeWriter::by_name(const Node& node, int id, const
 
 NodeFields NodeWriter::write(const Node& node, int id) {
   std::optional<NodeFields> fields = for_nd4j(node);
-  if (fields) fields->is_for_nd4j = java_loads(fields->op_name) && !is_biased_variance(node);
+  if (fields) {
+    fields->is_for_nd4j = java_loads(fields->op_name) && !is_biased_variance(node);
+    for (const auto& [name, value] : java_fields(fields->op_name, fields->call)) fields->properties.push_back(java_property(name, value));
+  }
   if (fields && node.op->saving.stand_in.empty()) return *std::move(fields);
   if (!fields) {
     fields = custom_fields("ndgraph." + node.op->name);

@@ -35,6 +35,7 @@ class NodeWriter {
   std::optional<NodeFields> legacy_fields(const Node& node, Nd4jSpelling call);
   flatbuffers::Offset<OwnNode> by_name(const Node& node, int id, const SmallVector<int>& given);
   flatbuffers::Offset<FlatProperty> property(const char* name, const AttributeValue& value);
+  flatbuffers::Offset<FlatProperty> java_property(const std::string& name, const AttributeValue& value);
 
   flatbuffers::FlatBufferBuilder& out_;
   ArrayWriter& arrays_;

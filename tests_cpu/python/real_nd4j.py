@@ -72,6 +72,10 @@ def load(path):
     return java("autodiff.samediff.SameDiff").load(java("java.io.File")(str(path)), True)
 
 
+def names_in(path):
+    return [str(each.name()) for each in load(path).variables()]
+
+
 def run(path, feeds, outputs):
     arrays = java("java.util.HashMap")({name: to_java(array) for name, array in feeds.items()})
     results = load(path).output(arrays, *outputs)

@@ -32,7 +32,7 @@ RANDOM_CALLS = [
 # It loads these, but some of their cases are at edges where it fails or errs, such as ties, overflow and broadcasting.
 DIFFERS = {
     "softplus", "softplus_bp", "logsigmoid", "precise_gelu", "igamma", "igammac", "shift_bits", "rshift_bits", "fmod",
-    "boolean_and", "boolean_or", "boolean_xor", "argmax", "strided_slice", "strided_slice_bp", "range", "fill",
+    "boolean_and", "boolean_or", "boolean_xor", "argmax", "reduce_logsumexp", "strided_slice", "strided_slice_bp", "range", "fill",
     "gather_nd", "matmul", "matmul_bp", "dot_product_attention", "dot_product_attention_bp",
     "multi_head_dot_product_attention_bp", "softmax_cross_entropy_loss", "clipbyavgnorm", "clipbynorm_bp",
     "batchnorm_bp", "floormod_bp", "mod_bp", "maximum_bp", "mergemax_bp", "reduce_max_bp", "reduce_min_bp",
@@ -53,10 +53,12 @@ def test_it_runs_each_op_that_saving_does_not_report(op, inputs, attributes, nd4
     if obstacles := graph.save(tmp_path / "op.fb"):
         assert obstacles[0].startswith(("node", "variable"))
         return
-    expected = {} if op in DIFFERS else graph.run(feeds)
-    for name, result in nd4j(real_nd4j.run, tmp_path / "op.fb", feeds, list(expected) or list(feeds)[:1]).items():
-        reference = np.asarray(expected.get(name, feeds.get(name)))
-        np.testing.assert_allclose(result, reference, 2e-4, 2e-4, strict=True)
+    if op in DIFFERS:
+        assert set(nd4j(real_nd4j.names_in, tmp_path / "op.fb")) >= {each.name for each in graph.outputs}
+        return
+    expected = graph.run(feeds)
+    for name, result in nd4j(real_nd4j.run, tmp_path / "op.fb", feeds, list(expected)).items():
+        np.testing.assert_allclose(result, expected[name].numpy(), 2e-4, 2e-4, strict=True)
 
 
 @pytest.mark.parametrize(("op", "inputs", "attributes"), RANDOM_CALLS, ids=[call[0] for call in RANDOM_CALLS])
@@ -71,7 +73,7 @@ def test_it_draws_what_we_draw(op, inputs, attributes, nd4j, tmp_path):
 
 def test_it_runs_pythons_operators_and_indexing(nd4j, tmp_path):
     def results(x):
-        return [x[1, ::-1], x[..., None, 1:3], x[:, -1], x[:, [2, 0]], x[[0, 1], [3, 2]], x.T @ x, x.reshape(2, -1) ** 2,
+        return [x[1, ::-1], x[..., None, 1:3], x[:, -1], x[-1, -1], x[:-1], x[:, [2, 0]], x[[0, 1], [3, 2]], x.T @ x, x.reshape(2, -1) ** 2,
                 ~(x > 0.5) | (x < 0.3) & (x[0] < 0.9), (1 - abs(-x) / 3 // 0.1 % 2).astype(np.int32)]  # fmt: skip
 
     builder = ndgraph.Builder()

@@ -42,7 +42,20 @@ def _axes_taken(entry: Any) -> int:
     return _rank(entry) if _is_array(entry) and entry.dtype == np.bool_ else 1
 
 
+def _forward(array: Any, entries: list[Any], call: Call) -> tuple[Any, list[Any]]:
+    """ND4J's slices go wrong with a negative step, so such an axis is reversed first."""
+    entries, axes = list(entries), []
+    for place, entry in enumerate(entries):
+        if isinstance(entry, slice) and entry.step is not None and checked_integer(entry.step, "index") < 0:
+            bounds = (None if each is None else ~checked_integer(each, "index") for each in (entry.start, entry.stop))
+            entries[place] = slice(*bounds, -entry.step)
+            is_from_end = any(each is Ellipsis for each in entries[:place])
+            axes.append(-sum(map(_axes_taken, entries[place:])) if is_from_end else sum(map(_axes_taken, entries[:place])))
+    return call("reverse", array, axes=axes) if axes else array, entries
+
+
 def _slice(array: Any, entries: list[Any], call: Call) -> Any:
+    array, entries = _forward(array, entries, call)
     if all(entry is Ellipsis or entry == slice(None) for entry in entries):
         return array
     masks: dict[str, int] = collections.defaultdict(int)

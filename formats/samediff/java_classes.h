@@ -1,7 +1,7 @@
-// ND4J 1.0.0-M2.1 loads a node by finding a Java class for its op.
+// ND4J 1.0.0-M2.1 loads a node as an object of a Java class for its op.
 #pragma once
 
-#include <string_view>
+#include "ir/nd4j_spelling.h"
 
 namespace ndg::core::samediff {
 
@@ -10,5 +10,8 @@ std::string_view java_name(std::string_view op);
 
 // False for an op of its own that has no class, or one that fails to load.
 bool java_loads(std::string_view op);
+
+// The fields that a class needs for its gradient, and does not take from the arguments.
+NamedAttributes java_fields(std::string_view op, const Nd4jSpelling& call);
 
 }  // namespace ndg::core::samediff
