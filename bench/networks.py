@@ -26,11 +26,17 @@ def _block(number: int) -> dict[str, tuple[int, ...]]:
 
 NETWORKS = {
     "mlp": Network(128, (784,), {"first": (784, 512), "second": (512, 256), "last": (256, CLASSES)}),
-    "lenet": Network(64, (1, 28, 28), {"first": (5, 5, 1, 20), "second": (5, 5, 20, 50), "third": (800, 500), "last": (500, CLASSES)}),
+    "lenet": Network(
+        64, (1, 28, 28), {"first": (5, 5, 1, 20), "second": (5, 5, 20, 50), "third": (800, 500), "last": (500, CLASSES)}
+    ),
     "transformer": Network(
         32,
         (TOKENS,),
-        {"embedding": (VOCABULARY, WIDTH), **{key: shape for i in range(BLOCKS) for key, shape in _block(i).items()}, "last": (WIDTH, CLASSES)},
+        {
+            "embedding": (VOCABULARY, WIDTH),
+            **{key: shape for i in range(BLOCKS) for key, shape in _block(i).items()},
+            "last": (WIDTH, CLASSES),
+        },
     ),
 }
 
@@ -46,7 +52,11 @@ def weights_of(name: str) -> dict[str, Any]:
 def batch_of(name: str) -> dict[str, Any]:
     random, network = np.random.default_rng(1), NETWORKS[name]
     shape = (network.batch, *network.example)
-    examples = random.integers(VOCABULARY, size=shape, dtype=np.int32) if name == "transformer" else random.random(shape, np.float32)
+    examples = (
+        random.integers(VOCABULARY, size=shape, dtype=np.int32)
+        if name == "transformer"
+        else random.random(shape, np.float32)
+    )
     return {"in": examples, "label": np.eye(CLASSES, dtype=np.float32)[random.integers(CLASSES, size=network.batch)]}
 
 
@@ -69,7 +79,10 @@ class Layers:
     def transformer(self: Any, tokens: Any) -> Any:
         x = self.embed(tokens, "embedding").reshape(-1, WIDTH)
         for i in range(BLOCKS):
-            heads = [self.dense(x, f"{part}{i}").reshape(-1, TOKENS, HEADS, WIDTH // HEADS) for part in ("query", "key", "value")]
+            heads = [
+                self.dense(x, f"{part}{i}").reshape(-1, TOKENS, HEADS, WIDTH // HEADS)
+                for part in ("query", "key", "value")
+            ]
             x = self.norm(x + self.dense(self.attend(*heads).reshape(-1, WIDTH), f"joined{i}"), f"first_norm{i}")
             x = self.norm(x + self.dense(self.relu(self.dense(x, f"up{i}")), f"down{i}"), f"second_norm{i}")
         return self.dense(self.mean_over_tokens(x.reshape(-1, TOKENS, WIDTH)), "last")
@@ -116,7 +129,12 @@ class TorchLayers(Layers):
         def own_layout(name: str, array: Any) -> Any:
             return array.transpose(3, 2, 0, 1) if array.ndim == 4 else array if name == "embedding" else array.T
 
-        super().__init__({name: torch.tensor(own_layout(name, array).copy(), device=device, requires_grad=True) for name, array in weights.items()})
+        super().__init__(
+            {
+                name: torch.tensor(own_layout(name, array).copy(), device=device, requires_grad=True)
+                for name, array in weights.items()
+            }
+        )
         self.functions, self.relu = torch.nn.functional, torch.relu
 
     def dense(self, x: Any, layer: str) -> Any:

@@ -19,7 +19,9 @@ def save_network(path: Path) -> None:
     import ndgraph
 
     builder = ndgraph.Builder()
-    x, label = (builder.placeholder(name, [None, *each.shape[1:]], each.dtype) for name, each in batch_of(path.stem).items())
+    x, label = (
+        builder.placeholder(name, [None, *each.shape[1:]], each.dtype) for name, each in batch_of(path.stem).items()
+    )
     layers = NdgraphLayers({name: builder.variable(name, each) for name, each in weights_of(path.stem).items()})
     loss = ndgraph.ops.softmax_cross_entropy_loss(getattr(layers, path.stem)(x), 1.0, label, name="loss")
     mappings = {"dataSetFeatureMapping": ["in"], "dataSetLabelMapping": ["label"]}
@@ -64,6 +66,9 @@ def _nd4j(setup: Setup) -> Callable[[], Loaded]:
 
     def load() -> Loaded:
         graph = java("org.nd4j.autodiff.samediff.SameDiff").load(java("java.io.File")(str(setup.path)), True)
+        graph.createGradFunction()
+        # With its cache of arrays, ND4J frees one of the transformer's too early.
+        graph.getFunction("grad").setEnableCache(setup.path.stem != "transformer")
 
         def bind(feeds: Feeds) -> Callable[[], Any]:
             batch = java("org.nd4j.linalg.dataset.DataSet")(nd4j_array(feeds["in"]), nd4j_array(feeds["label"]))
@@ -103,7 +108,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     print(f"{cpu_name()}, {options.threads} threads. Each cell has ndgraph, PyTorch and ND4J in that order.\n")
-    print("| network | batch | ms | speed-up | peak MiB | of that, after the imports | error of the loss |\n" + "|---" * 7 + "|")
+    print(
+        "| network | batch | ms | speed-up | peak MiB | of that, after the imports | error of the loss |\n"
+        + "|---" * 7
+        + "|"
+    )
     with tempfile.TemporaryDirectory() as folder:
         for name in options.networks:
             compare(Path(folder, f"{name}.fb"), options)

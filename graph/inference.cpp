@@ -95,11 +95,13 @@ std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& in
 }
 
 // For an op that cannot be traced. One zero in each input shows the results' dtypes and ranks.
-std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes, bool has_ranks) {
+std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes,
+                                        bool has_ranks) {
   std::vector<ValueInfo> results;
   try {
     Values zeros;
-    for (const std::optional<Type>& type : inputs) zeros.push_back(type ? array_of_scalars({0}, type->dtype, Shape(type->rank(), 1)) : Value());
+    for (const std::optional<Type>& type : inputs)
+      zeros.push_back(type ? array_of_scalars({0}, type->dtype, Shape(type->rank(), 1)) : Value());
     for (const Value& result : run_op(op, zeros, attributes, {Device::cpu()})) {
       results.push_back({.dtype = result.dense().dtype()});
       if (has_ranks) results.back().shape.emplace(result.dense().rank(), kAnySize);

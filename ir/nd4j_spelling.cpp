@@ -58,11 +58,14 @@ bool put_in_lists(Nd4jSpelling& call, const AttributeSpec& spec, const Attribute
 // An attribute that is unset cannot be left out from before one that is set. A dtype is then that of the result.
 void fill_gaps(Nd4jSpelling& call, const Node& node) {
   const std::array lengths = {call.iargs.size(), call.targs.size(), call.bargs.size(), call.dargs.size()};
-  const auto is_gap = [&](const Nd4jPosition& at) { return std::cmp_less(at.first, lengths.at(static_cast<size_t>(at.list))); };
+  const auto is_gap = [&](const Nd4jPosition& at) {
+    return std::cmp_less(at.first, lengths.at(static_cast<size_t>(at.list)));
+  };
   for (const AttributeSpec& spec : node.op->attribute_specs) {
     if (node.attributes.has(spec.name) || std::ranges::none_of(spec.positions, is_gap)) continue;
     const std::optional<DType> dtype = call.graph->values[node.outputs.at(0)].dtype;
-    if (spec.type != AttributeType::DType || !dtype || !put_in_lists(call, spec, *dtype)) call.named.emplace_back(spec.name, AttributeValue());
+    if (spec.type != AttributeType::DType || !dtype || !put_in_lists(call, spec, *dtype))
+      call.named.emplace_back(spec.name, AttributeValue());
   }
 }
 

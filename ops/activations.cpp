@@ -60,7 +60,7 @@ void declare_rectifiers(Registry& ops) {
 }
 
 void declare_squashers(Registry& ops) {
-  declare_unary(ops, "sigmoid", "1 / (1 + e^-x).", sigmoid).legacy(TransformStrict, 26);
+  declare_unary(ops, "sigmoid", "1 / (1 + e^-x).", sigmoid).gradient(rules::sigmoid).legacy(TransformStrict, 26);
   declare_unary(ops, "logsigmoid", "log(sigmoid(x)).", [](const Expr& x) {
     return -softplus(-to_floating(x));
   }).legacy(TransformStrict, 49);
@@ -83,8 +83,9 @@ void declare_gates(Registry& ops) {
   declare_unary(ops, "hard_swish", "x times x / 6 + 0.5, which is limited to the range from 0 to 1.",
                 [](const Expr& x) { return x * clamp(to_floating(x) * (1.0 / 6) + 0.5, 0, 1); })
       .not_in_nd4j();
-  declare_unary(ops, "mish", "x tanh(softplus(x)).", [](const Expr& x) { return x * tanh(softplus(x)); })
-      .legacy(TransformStrict, 57);
+  declare_unary(ops, "mish", "x tanh(softplus(x)).", [](const Expr& x) {
+    return x * tanh(softplus(x));
+  }).legacy(TransformStrict, 57);
   declare_unary(ops, "gelu", "x sigmoid(1.702 x): ND4J's approximation of gelu_erf.", [](const Expr& x) {
     return gated(x, -1.702 * x);
   }).legacy(TransformStrict, 53);

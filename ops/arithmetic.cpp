@@ -41,7 +41,8 @@ void declare_pairwise(Registry& ops) {
   declare_binary(ops, "floordiv", "x / y, rounded down.", floor_divide, {1, 9});
   declare_binary(ops, "floormod", "The remainder of x / y, with the sign of y.", floor_modulo, {1, 9}).also({"mod"});
   declare_binary(ops, "fmod", "The remainder of x / y, with the sign of x.",
-                 [](const Expr& x, const Expr& y) { return x % y; }, {1, 9}).legacy(LegacyType::TransformSame, 15);
+                 [](const Expr& x, const Expr& y) { return x % y; }, {1, 9})
+      .legacy(LegacyType::TransformSame, 15);
   declare_binary(ops, "maximum", "The larger of x and y, or NaN if either is.",
                  [](const Expr& x, const Expr& y) { return max(x, y); });
   declare_binary(ops, "minimum", "The smaller of x and y, or NaN if either is.",

@@ -184,7 +184,8 @@ void spell_window(Nd4jSpelling& call, const Node& node, int axes) {
   const Dims shape = weights != kAbsent ? call.graph->values[weights].shape.value_or(Dims()) : Dims();
   const int64_t format = node.attributes.integer("weights_format");
   const int first = format == 0 ? 0 : format == 1 ? 2 : 1;
-  for (int axis = 0; axis < axes; ++axis) call.iargs[axis] = std::ssize(shape) == axes + 2 ? shape[first + axis].value() : -1;
+  for (int axis = 0; axis < axes; ++axis)
+    call.iargs[axis] = std::ssize(shape) == axes + 2 ? shape[first + axis].value() : -1;
 }
 
 OpDecl& declare_nd4j_window(Registry& ops, const char* name, const std::string& doc, int axes) {

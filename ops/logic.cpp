@@ -31,15 +31,18 @@ void declare_logic(Registry& ops) {
   declare_comparison<std::not_equal_to<>>(ops, "not_equals", "notequals_scalar", 6, "Whether x differs from y.");
   declare_comparison<std::less_equal<>>(ops, "less_equal", "lessthanorequal_scalar", 11, "Whether x <= y.");
 
-  declare_binary(ops, "boolean_and", "Whether x and y are both non-zero.", [](const Expr& x, const Expr& y) {
-    return truth(x) & truth(y);
-  }).legacy(PairwiseBool, 7).saved_as("boolean_and");
-  declare_binary(ops, "boolean_or", "Whether x or y is non-zero.", [](const Expr& x, const Expr& y) {
-    return truth(x) | truth(y);
-  }).legacy(PairwiseBool, 8).saved_as("boolean_or");
-  declare_binary(ops, "boolean_xor", "Whether just one of x and y is non-zero.", [](const Expr& x, const Expr& y) {
-    return truth(x) ^ truth(y);
-  }).legacy(PairwiseBool, 9).saved_as("boolean_xor");
+  declare_binary(ops, "boolean_and", "Whether x and y are both non-zero.",
+                 [](const Expr& x, const Expr& y) { return truth(x) & truth(y); })
+      .legacy(PairwiseBool, 7)
+      .saved_as("boolean_and");
+  declare_binary(ops, "boolean_or", "Whether x or y is non-zero.",
+                 [](const Expr& x, const Expr& y) { return truth(x) | truth(y); })
+      .legacy(PairwiseBool, 8)
+      .saved_as("boolean_or");
+  declare_binary(ops, "boolean_xor", "Whether just one of x and y is non-zero.",
+                 [](const Expr& x, const Expr& y) { return truth(x) ^ truth(y); })
+      .legacy(PairwiseBool, 9)
+      .saved_as("boolean_xor");
   declare_unary(ops, "boolean_not", "Whether x is zero.", [](const Expr& x) { return !x; }).legacy(TransformBool, 7);
 
   declare_unary(ops, "isinf", "Whether x is infinite.", [](const Expr& x) {

@@ -193,9 +193,10 @@ void declare_losses(Registry& ops) {
   declare_loss(ops, "cosine_distance_loss", "1 less the dot product of unit vectors along an axis, which is kept.",
                cosine_distance, {5, 1})
       .attributes({attr::integer("axis", -1).iarg(1)});
-  declare_loss(ops, "mean_pairwssqerr_loss",
-               "For each example, twice the mean over pairs of its elements of the squared difference between their errors.",
-               pairwise_squared_error, {5, 1});
+  declare_loss(
+      ops, "mean_pairwssqerr_loss",
+      "For each example, twice the mean over pairs of its elements of the squared difference between their errors.",
+      pairwise_squared_error, {5, 1});
   declare_unweighted(ops);
 }
 

@@ -1,6 +1,7 @@
 // Elementary and special functions. An integer input to one that needs fractions gives float32.
 #include "ops/elementwise.h"
 #include "ops/families.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -70,7 +71,7 @@ void declare_transcendental(Registry& ops) {
   strict("atan", "The inverse tangent.", Primitive::Atan, 32);
   strict("sinh", "The hyperbolic sine.", Primitive::Sinh, 39);
   strict("cosh", "The hyperbolic cosine.", Primitive::Cosh, 40);
-  strict("tanh", "The hyperbolic tangent.", Primitive::Tanh, 29);
+  strict("tanh", "The hyperbolic tangent.", Primitive::Tanh, 29).gradient(rules::tanh);
   strict("asinh", "The inverse hyperbolic sine.", Primitive::Asinh, 47);
   strict("acosh", "The inverse hyperbolic cosine.", Primitive::Acosh, 46, {1, 9});
   strict("atanh", "The inverse hyperbolic tangent.", Primitive::Atanh, 52, {-0.9, 0.9});

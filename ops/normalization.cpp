@@ -2,6 +2,7 @@
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -103,7 +104,7 @@ void declare_normalization(Registry& ops) {
   declare_softmax(ops, "softmax", "e^x, scaled to sum to 1 along an axis.", [](const Expr& shifted) {
     const Expr weight = exp(shifted);
     return weight * (1 / row_sum(weight));
-  });
+  }).gradient(rules::softmax);
   // The largest element's 1 is kept out of the sum, or a probability near 1 would have the logarithm 0.
   declare_softmax(ops, "log_softmax", "The logarithm of softmax.", [](const Expr& shifted) {
     const Expr is_largest = shifted == 0;

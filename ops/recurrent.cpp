@@ -188,7 +188,8 @@ void place_lstm_arguments(Nd4jCall& call) {
 }
 
 void spell_lstm_arguments(Nd4jSpelling& call, const Node& node) {
-  for (size_t flag = 0; const bool is_given : call.drop_absent(Bias, Peepholes - Bias + 1)) call.bargs[flag++] = is_given;
+  for (size_t flag = 0; const bool is_given : call.drop_absent(Bias, Peepholes - Bias + 1))
+    call.bargs[flag++] = is_given;
   for (size_t role = 0; role < kActivationRoles.size(); ++role) {
     for (const std::string& name : parameters_of(role, call.iargs[role + 2]))
       call.targs.push_back(node.attributes.scalar(name));

@@ -32,10 +32,12 @@ ndg::Graph cubic() {
     return Symbols{builder.call(Call("add_scalar").set_number("scalar", 1), {now[0]})[0],
                    builder.branch(is_below(now[0], 3)[0], times_w, [&](const Symbols&) { return Symbols{now[1]}; })[0]};
   };
-  const ndg_symbol y = builder.loop({builder.constant({}, number(0)), x}, [&](const Symbols& now) { return is_below(now[0], 4); }, step)[1];
+  const ndg_symbol y = builder.loop(
+      {builder.constant({}, number(0)), x}, [&](const Symbols& now) { return is_below(now[0], 4); }, step)[1];
   builder.rename(y, "y");
   const Symbols curvature = builder.gradients(builder.gradients({y}, {w}), {w});
-  return builder.finish({y, curvature[0]}, builder.call(Call("squaredsubtract"), {y, builder.constant({}, number(16))}));
+  return builder.finish({y, curvature[0]},
+                        builder.call(Call("squaredsubtract"), {y, builder.constant({}, number(16))}));
 }
 
 std::string saved_bytes(const ndg::Graph& graph) {

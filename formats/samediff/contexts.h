@@ -17,7 +17,8 @@ struct Frame {
   Token token = 0;
   ValueId condition = kAbsent;  // A loop over sequences has none.
   std::vector<const Node*> enters{};
-  std::vector<const Node*> merges{};  // Each has its Enter for its input. One that never changes or leaves is not listed.
+  std::vector<const Node*>
+      merges{};  // Each has its Enter for its input. One that never changes or leaves is not listed.
   std::vector<const Node*> slices{};
   std::vector<const Node*> exits{};
   std::vector<const Node*> stacks{};

@@ -20,7 +20,9 @@ NamedAttributes window_fields(std::string_view axes, const std::vector<int64_t>&
 
 }  // namespace
 
-std::string_view java_name(std::string_view op) { return op == "zeros_as" ? "zeroslike" : op == "random_normal" ? "randomnormal" : op; }
+std::string_view java_name(std::string_view op) {
+  return op == "zeros_as" ? "zeroslike" : op == "random_normal" ? "randomnormal" : op;
+}
 
 NamedAttributes java_fields(std::string_view op, const Nd4jSpelling& call) {
   if ((op == "conv2d" || op == "depthwise_conv2d") && call.iargs.at(0) > 0) return window_fields("HW", call.iargs);
@@ -33,10 +35,30 @@ NamedAttributes java_fields(std::string_view op, const Nd4jSpelling& call) {
 }
 
 bool java_loads(std::string_view op) {
-  constexpr auto kUnloadable = std::to_array<std::string_view>(
-      {"adabelief_updater", "alpha_dropout_bp", "apply_sgd", "avgpool2d_bp", "avgpool3dnew_bp", "clip_by_global_norm",
-       "clipbyavgnorm_bp", "conv2d_input_bp", "ctc_loss", "ctc_loss_grad", "distribution_exponential", "distribution_exponential_inverse", "distribution_gamma", "distribution_poisson", "dropout", "dropout_bp", "identity_bp",
-       "lstmLayer", "lstmLayer_bp", "maxpool2d_bp", "maxpool3dnew_bp", "minimum_bp", "mish", "realdiv_bp"});
+  constexpr auto kUnloadable = std::to_array<std::string_view>({"adabelief_updater",
+                                                                "alpha_dropout_bp",
+                                                                "apply_sgd",
+                                                                "avgpool2d_bp",
+                                                                "avgpool3dnew_bp",
+                                                                "clip_by_global_norm",
+                                                                "clipbyavgnorm_bp",
+                                                                "conv2d_input_bp",
+                                                                "ctc_loss",
+                                                                "ctc_loss_grad",
+                                                                "distribution_exponential",
+                                                                "distribution_exponential_inverse",
+                                                                "distribution_gamma",
+                                                                "distribution_poisson",
+                                                                "dropout",
+                                                                "dropout_bp",
+                                                                "identity_bp",
+                                                                "lstmLayer",
+                                                                "lstmLayer_bp",
+                                                                "maxpool2d_bp",
+                                                                "maxpool3dnew_bp",
+                                                                "minimum_bp",
+                                                                "mish",
+                                                                "realdiv_bp"});
   return std::ranges::find(kUnloadable, op) == kUnloadable.end();
 }
 

@@ -70,8 +70,7 @@ class Lifting {
         return scope.draft.capture(find(*scope.outer, value));
       const std::optional<Logic> logic = logic_of(*node);
       if (const Frame* frame = contexts_.frame_of(*node);
-          frame != nullptr && logic != Logic::Exit && logic != Logic::ExitStack)
-      {
+          frame != nullptr && logic != Logic::Exit && logic != Logic::ExitStack) {
         const Node* enter = logic == Logic::Merge ? contexts_.producer(node->inputs[0]) : node;
         return scope.draft.capture(find(*scope.outer, frame->token == scope.token ? enter->inputs[0] : value));
       }

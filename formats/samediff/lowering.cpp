@@ -68,7 +68,8 @@ class Lowering {
   Carried carry(ValueId initial, const NamedAttributes& frame) {
     const bool has_colon = flat_.graph.values[initial].name.find(':') != std::string::npos;
     const Carried carried{value_like(initial), value_like(initial)};
-    add_logic(Logic::Merge, {pass(Logic::Enter, has_colon ? alias_of(initial) : initial, frame), carried.next}, {carried.now});
+    add_logic(Logic::Merge, {pass(Logic::Enter, has_colon ? alias_of(initial) : initial, frame), carried.next},
+              {carried.now});
     return carried;
   }
 
@@ -126,7 +127,8 @@ class Lowering {
       return captured.at(value).now;
     };
     const auto anchor = [&] { return arguments.at(0); };
-    const ValueId goes_on = pass(Logic::LoopCondition, add_region(node.regions[1], arguments, {&outer, to_condition, anchor})[0]);
+    const ValueId goes_on =
+        pass(Logic::LoopCondition, add_region(node.regions[1], arguments, {&outer, to_condition, anchor})[0]);
 
     for (size_t i = 0; i < carried.size(); ++i) {
       const ValueIds sides = switched(arguments[i], goes_on);
@@ -146,22 +148,28 @@ class Lowering {
     std::vector<Carried> carried;
     ValueIds arguments;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      arguments.push_back(i < node.carried ? carried.emplace_back(carry(node.inputs[i], frame)).now : pass(Logic::EnterSlices, node.inputs[i], frame));
-      if (i < node.carried) add_logic(Logic::Exit, {arguments[i]}, {i < node.outputs.size() ? node.outputs[i] : value_like(arguments[i])});
+      arguments.push_back(i < node.carried ? carried.emplace_back(carry(node.inputs[i], frame)).now
+                                           : pass(Logic::EnterSlices, node.inputs[i], frame));
+      if (i < node.carried)
+        add_logic(Logic::Exit, {arguments[i]}, {i < node.outputs.size() ? node.outputs[i] : value_like(arguments[i])});
     }
     const auto gate = [&](ValueId value) { return pass(Logic::Enter, value, {frame[0], {"is_constant", true}}); };
-    close_loop(node, frame, carried, add_region(node.regions[0], arguments, {&outer, gate, [&] { return arguments[0]; }}));
+    close_loop(node, frame, carried,
+               add_region(node.regions[0], arguments, {&outer, gate, [&] { return arguments[0]; }}));
   }
 
-  void close_loop(const Node& node, const NamedAttributes& frame, const std::vector<Carried>& carried, const ValueIds& results) {
+  void close_loop(const Node& node, const NamedAttributes& frame, const std::vector<Carried>& carried,
+                  const ValueIds& results) {
     for (size_t i = 0; i < carried.size(); ++i) add_logic(Logic::NextIteration, {results[i]}, {carried[i].next});
-    for (size_t i = carried.size(); i < node.outputs.size(); ++i) add_logic(Logic::ExitStack, {results[i]}, {node.outputs[i]}, frame);
+    for (size_t i = carried.size(); i < node.outputs.size(); ++i)
+      add_logic(Logic::ExitStack, {results[i]}, {node.outputs[i]}, frame);
   }
 
   void add(const Node& node, const Scope& scope) {
     if (node.kind == Node::Kind::If) return add_branch(node, scope);
     if (node.kind != Node::Kind::While) return flat_.graph.nodes.push_back(node);
-    const NamedAttributes frame = {{"frame", frames_.make(node.name.empty() || node.name == "main" ? "while" : node.name)}};
+    const NamedAttributes frame = {
+        {"frame", frames_.make(node.name.empty() || node.name == "main" ? "while" : node.name)}};
     node.regions.size() > 1 ? add_loop(node, frame, scope) : add_scan(node, frame, scope);
   }
 

@@ -24,12 +24,14 @@ NDArray exactly(const Scalar& number) {
 
 // ND4J can load it only as the numbered op that does the same.
 bool is_plain_dropout(const Node& node) {
-  return node.op == Registry::get().find("dropout") && node.attribute_inputs.empty() && !node.attributes.has("noise_shape") &&
-         node.attributes.integer("seed") == 0;
+  return node.op == Registry::get().find("dropout") && node.attribute_inputs.empty() &&
+         !node.attributes.has("noise_shape") && node.attributes.integer("seed") == 0;
 }
 
 // ND4J would load it as the corrected one.
-bool is_biased_variance(const Node& node) { return node.op->name == "reduce_variance" && !node.attributes.flag("bias_corrected"); }
+bool is_biased_variance(const Node& node) {
+  return node.op->name == "reduce_variance" && !node.attributes.flag("bias_corrected");
+}
 
 // The same call of another op, which has some of its attributes.
 Node recast(const Node& node, std::string_view name) {
@@ -92,13 +94,15 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelli
   const auto [type, number] = node.op->legacy_ids.front();
   NodeFields fields{.op_type = static_cast<int8_t>(type), .op_number = number, .op_name = node.op->name};
   if (type == LegacyType::Scalar || type == LegacyType::ScalarBool) {
-    if (call.inputs.size() > 1 && call.inputs[1] >= 0 && !graph_.values[call.inputs[1]].contents.is_present()) return std::nullopt;
+    if (call.inputs.size() > 1 && call.inputs[1] >= 0 && !graph_.values[call.inputs[1]].contents.is_present())
+      return std::nullopt;
     const Scalar operand = call.targs.empty() ? 0 : call.targs[0];
     const DType dtype = graph_.values[call.inputs.at(0)].dtype.value_or(DType::Float64);
     const bool takes_dtype = is_floating(dtype) ? !is_half(dtype) : !operand.is_floating() && operand.fits(dtype);
     fields.scalar = arrays_.write(takes_dtype ? array_of_scalars({operand}, dtype, {}) : exactly(operand));
   } else if (type == LegacyType::Random) {
-    const Dims shape = !call.iargs.empty() ? Dims(call.iargs.begin(), call.iargs.end()) : graph_.values[node.outputs[0]].shape.value_or(Dims());
+    const Dims shape = !call.iargs.empty() ? Dims(call.iargs.begin(), call.iargs.end())
+                                           : graph_.values[node.outputs[0]].shape.value_or(Dims());
     if (!shape.empty()) fields.properties.push_back(property("shape", shape));
     const DType dtype =
         !call.dargs.empty() ? call.dargs[0] : graph_.values[node.outputs[0]].dtype.value_or(DType::Bool);
@@ -115,7 +119,8 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelli
     if (!std::ranges::equal(fields.dimensions, call.iargs)) return std::nullopt;
     if (call.iargs.empty()) fields.dimensions = {std::numeric_limits<int32_t>::max()};
     fields.properties = {property("keepDims", bool{call.bargs.at(0)})};
-    if (type == LegacyType::SummaryStats) fields.properties.push_back(property("biasCorrected", bool{call.bargs.at(1)}));
+    if (type == LegacyType::SummaryStats)
+      fields.properties.push_back(property("biasCorrected", bool{call.bargs.at(1)}));
     call.bargs = {call.bargs[0], true};
     call.targs.clear();
     call.iargs.clear();
@@ -126,7 +131,8 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelli
 
 std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
   const OpDecl& op = *node.op;
-  if (!op.saving.stand_in.empty() && !node.attributes.flag("training_mode")) return for_nd4j(recast(node, op.saving.stand_in));
+  if (!op.saving.stand_in.empty() && !node.attributes.flag("training_mode"))
+    return for_nd4j(recast(node, op.saving.stand_in));
   if (is_plain_dropout(node)) return for_nd4j(recast(node, "dropout_inverted"));
   if (!op.saving.is_known) return std::nullopt;
   if (logic_of(node)) return logic_fields(node);
@@ -168,7 +174,8 @@ NodeFields NodeWriter::write(const Node& node, int id) {
   std::optional<NodeFields> fields = for_nd4j(node);
   if (fields) {
     fields->is_for_nd4j = java_loads(fields->op_name) && !is_biased_variance(node);
-    for (const auto& [name, value] : java_fields(fields->op_name, fields->call)) fields->properties.push_back(java_property(name, value));
+    for (const auto& [name, value] : java_fields(fields->op_name, fields->call))
+      fields->properties.push_back(java_property(name, value));
   }
   if (fields && node.op->saving.stand_in.empty()) return *std::move(fields);
   if (!fields) {

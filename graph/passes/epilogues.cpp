@@ -50,7 +50,8 @@ class Chain {
     const Type result = graph_.type(node.outputs[0]);
     if (!node.op->is_expression() || result.dtype != DType::Float32 || result.shape != graph_.type(value_).shape)
       return false;
-    return takes_activation(node) || (activation_ == Activation::None && (takes_affine(node) || takes_residual(node)));
+    return takes_activation(node) || (activation_ == Activation::None &&
+                                      (takes_affine(node) || takes_changing_bias(node) || takes_residual(node)));
   }
 
   bool follows_view(const Node& node) {
@@ -106,6 +107,15 @@ class Chain {
     if (graph_.number(fold("all", {fold("isfinite", {scale})})) != 1) return false;
     scale_ = scale;
     if (bias_ != kAbsent) bias_ = fold(op, {bias_, operand});
+    return true;
+  }
+
+  // In training, a bias is no constant.
+  bool takes_changing_bias(const Node& node) {
+    if (!is_op(node, "add") || bias_ != kAbsent || order_.back() + 1 != std::ssize(order_)) return false;
+    const ValueId other = node.inputs[node.inputs[0] == value_ ? 1 : 0];
+    if (graph_.type(other).dtype != DType::Float32 || graph_.type(other).shape != Dims{channels_}) return false;
+    bias_ = other;
     return true;
   }
 

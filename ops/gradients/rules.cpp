@@ -1,6 +1,7 @@
 #include "ops/gradients/rules.h"
 
 #include "ops/compose.h"
+#include "ops/gradients/derived_ops.h"
 
 namespace ndg::core::rules {
 namespace {
@@ -94,7 +95,21 @@ Var matrix_product(const Backward& at, size_t input) {
   return matmul(transpose_matrices(as_rows(at.x[0])), as_rows(dy));
 }
 
-// By the result, so that the input has no other reader and the op can stay in a layer's epilogue.
+Var sigmoid(const Backward& at, size_t /*input*/) { return at.dy[0] * at.y[0] * (1 - at.y[0]); }
+
+Var tanh(const Backward& at, size_t /*input*/) { return at.dy[0] * (1 - invoke("square", at.y)); }
+
+Var softmax(const Backward& at, size_t /*input*/) {
+  static const OpDecl& op = derived_op(at.call.op(), "from its result", 2, [](OpDecl& derived) {
+    derived.name = "softmax'";
+    derived.expression([](Terms& x, const Call& call) {
+      x.reduce_over(AxisSet().set(checked_axis(call.integer("axis"), std::max<int64_t>(x.rank(), 1))));
+      return x[0] * (x[1] - row_sum(x[0] * x[1]));
+    });
+  });
+  return at.y[0].builder().call(op, {at.y[0], at.dy[0]}, at.call).front();
+}
+
 Var relu(const Backward& at, size_t /*input*/) {
   return select(invoke("greaterthan_scalar", {at.y[0]}, {{"scalar", at.call.get("cutoff")}}), at.dy[0],
                 number_like(at.dy[0], 0));

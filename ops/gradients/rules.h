@@ -16,6 +16,11 @@ Var put(const Backward& at, size_t input);
 Var running_sum(const Backward& at, size_t input);
 Var matrix_product(const Backward& at, size_t input);
 
+// These three work from the result, so that the input need not be kept and the op can stay in a layer's epilogue.
+Var sigmoid(const Backward& at, size_t input);
+Var tanh(const Backward& at, size_t input);
+Var softmax(const Backward& at, size_t input);
+
 // Derived, these would give half at the kink. They give 0 there, as ND4J and PyTorch do.
 Var relu(const Backward& at, size_t input);
 Var relu6(const Backward& at, size_t input);

@@ -6,7 +6,9 @@ import ndgraph
 from backprop_cases import BACKPROP_CASES
 from references import CASES
 
-CALLS = [case[:3] for case in CASES] + [(each.op, [*each.inputs, *each.upstream], each.attributes) for each in BACKPROP_CASES]
+CALLS = [case[:3] for case in CASES] + [
+    (each.op, [*each.inputs, *each.upstream], each.attributes) for each in BACKPROP_CASES
+]
 
 
 def one_node_graph(op, inputs, attributes):

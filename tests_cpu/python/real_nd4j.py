@@ -35,7 +35,9 @@ def start():
     import jpype
 
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    jpype.startJVM(f"-XX:ErrorFile={os.devnull}", "-XX:-CreateCoredumpOnCrash", classpath=[f"{os.environ['NDGRAPH_ND4J_JARS']}/*"])
+    jpype.startJVM(
+        f"-XX:ErrorFile={os.devnull}", "-XX:-CreateCoredumpOnCrash", classpath=[f"{os.environ['NDGRAPH_ND4J_JARS']}/*"]
+    )
 
 
 def guarded(function, *arguments):
@@ -90,7 +92,11 @@ def fit(graph, data, steps):
     for _ in range(steps):
         losses.append(float(from_java(graph.outputSingle(feeds, "loss"))))
         graph.fit(batch)
-    return losses, {str(each.name()): from_java(each.getArr()) for each in graph.variables() if each.getVariableType().name() == "VARIABLE"}
+    return losses, {
+        str(each.name()): from_java(each.getArr())
+        for each in graph.variables()
+        if each.getVariableType().name() == "VARIABLE"
+    }
 
 
 def resume(path, data, steps):

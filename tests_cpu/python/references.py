@@ -357,4 +357,12 @@ def layer_cases():
     yield "softmax_cross_entropy_loss", [p, weights[:, 0], labels], {"reduction": 0, "label_smoothing": 0.3}, expected
 
 
-CASES = [*elementwise_cases(), *reduction_cases(), *shape_cases(), *indexing_cases(), *window_cases(), *layer_cases(), *training_references.CASES]
+CASES = [
+    *elementwise_cases(),
+    *reduction_cases(),
+    *shape_cases(),
+    *indexing_cases(),
+    *window_cases(),
+    *layer_cases(),
+    *training_references.CASES,
+]

@@ -50,7 +50,12 @@ def test_bad_indices(key, message):
 @pytest.mark.parametrize("name", "add sub mul truediv floordiv mod pow lt le gt ge eq ne".split())  # noqa: SIM905
 def test_operators_are_numpys(name, device):
     apply, x = getattr(operator, name), np.float32([[0.5, 2, 3], [4, 1.5, 2]])
-    for function in (lambda a: apply(a, 2), lambda a: apply(2.5, a), lambda a: apply(x[0], a), lambda a: apply(a, a[::-1])):
+    for function in (
+        lambda a: apply(a, 2),
+        lambda a: apply(2.5, a),
+        lambda a: apply(x[0], a),
+        lambda a: apply(a, a[::-1]),
+    ):
         for result in both_ways(function, x, device):
             np.testing.assert_allclose(np.asarray(result), function(x), 1e-6, strict=True)
 

@@ -38,10 +38,16 @@ def test_train_follows_the_files_configuration_as_fit_does(device):
 
 def test_options_replace_parts_of_the_configuration(tmp_path):
     settings = {"regularization": [{"@class": "WeightDecay", "coeff": 0.1}], "frozen": ["gamma"]}
-    (tmp_path / "settings.json").write_bytes(codecs.BOM_UTF8 + json.dumps(settings, indent=1).replace("\n", "\r\n").encode())
+    (tmp_path / "settings.json").write_bytes(
+        codecs.BOM_UTF8 + json.dumps(settings, indent=1).replace("\n", "\r\n").encode()
+    )
     succeed(*TRAIN, "--config", "settings.json", "--updater", "Nesterovs", "--learning-rate", "0.25", "--seed", "4")
     saved = ndgraph.Trainer(ndgraph.load("trained.fb")).configuration
-    assert saved["updater"] == {"@class": "org.nd4j.linalg.learning.config.Nesterovs", "learningRate": 0.25, "momentum": 0.9}
+    assert saved["updater"] == {
+        "@class": "org.nd4j.linalg.learning.config.Nesterovs",
+        "learningRate": 0.25,
+        "momentum": 0.9,
+    }
     assert (saved["regularization"][0]["coeff"]["value"], saved["seed"], saved["iterationCount"]) == (0.1, 4, 3)
 
 
@@ -55,9 +61,13 @@ def test_a_terminal_gets_a_progress_bar():
 
 def test_convert_keeps_the_results_and_the_model_can_be_fine_tuned(tmp_path):
     writer = ModelWriter()
-    logits = writer.MatMul(writer.Tanh(writer.MatMul(writer.input("in", ["batch", 5]), HIDDEN.astype("f"))), OUTPUT.astype("f"))
+    logits = writer.MatMul(
+        writer.Tanh(writer.MatMul(writer.input("in", ["batch", 5]), HIDDEN.astype("f"))), OUTPUT.astype("f")
+    )
     (tmp_path / "model.onnx").write_bytes(writer.model(logits).SerializeToString())
-    converted = subprocess.run([PROGRAM, "convert", "model.onnx", "model.fb"], capture_output=True, text=True, check=True)
+    converted = subprocess.run(
+        [PROGRAM, "convert", "model.onnx", "model.fb"], capture_output=True, text=True, check=True
+    )
     assert f"ND4J would not, because of:\n  node '{writer.nodes[0].output[0]}' (MatMul)" in converted.stderr
     graph = ndgraph.load("model.fb")
     assert graph.inputs[0].shape == ("batch", 5)

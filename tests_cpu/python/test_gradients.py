@@ -108,7 +108,9 @@ def test_planned_float32_layers_agree_with_unplanned_float64(channels, filters, 
         x, w = builder.placeholder("x", image.shape, dtype), builder.placeholder("w", weights.shape, dtype)
         bias = builder.placeholder("b", [filters], dtype)
         y = ops.max_pool(ops.relu(ops.convolution(x, w, bias, **settings)), **pooling)
-        return builder.build(y * y, **options).gradients({"x": image, "w": weights, "b": weights.sum((1, 2, 3))}, list("xwb"))
+        return builder.build(y * y, **options).gradients(
+            {"x": image, "w": weights, "b": weights.sum((1, 2, 3))}, list("xwb")
+        )
 
     expected = gradients(np.float64, optimize=False)
     for name, gradient in gradients(np.float32, device=device).items():

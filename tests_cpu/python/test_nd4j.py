@@ -13,7 +13,9 @@ from networks import DATA, HIDDEN, OUTPUT, POINTS, classifier
 from op_graphs import CALLS, one_node_graph
 from programs import PROGRAMS, OnArrays, W, X, start
 
-pytestmark = pytest.mark.skipif("NDGRAPH_ND4J_JARS" not in os.environ, reason="ND4J is absent; tools/dev.py installs it")
+pytestmark = pytest.mark.skipif(
+    "NDGRAPH_ND4J_JARS" not in os.environ, reason="ND4J is absent; tools/dev.py installs it"
+)
 
 UPDATERS = ["Sgd", "Nesterovs", "AdaGrad", "AdaDelta", "RmsProp", "Adam", "AdaMax", "Nadam", "AMSGrad", "AdaBelief"]
 ONES, SHAPE = np.ones([100, 200]), {"shape": [100, 200]}

@@ -116,7 +116,10 @@ def test_a_graph_past_two_gibibytes(tmp_path):
     graph = builder.build({"ends": large[:: count - 1], "sum": ops.reduce_sum(builder.variable("w", np.ones(999)))})
     assert graph.save(path) == ["the file's size, which is past 2 GiB"]
     del builder, large, graph
-    assert {name: each.tolist() for name, each in ndgraph.load(path).run().items()} == {"ends": [0, count - 1], "sum": 999}
+    assert {name: each.tolist() for name, each in ndgraph.load(path).run().items()} == {
+        "ends": [0, count - 1],
+        "sum": 999,
+    }
     os.truncate(path, path.stat().st_size - 8)
     with pytest.raises(ndgraph.Error, match="truncated"):
         ndgraph.load(path)

@@ -93,7 +93,10 @@ def test_clipping_and_maximising(settings, clipped, device):
 @pytest.mark.parametrize("kind", UPDATERS)
 def test_resuming_equals_an_uninterrupted_run(kind, device, tmp_path):
     def begin():
-        settings = {"weight_decay": training.ExponentialSchedule(0.1, 0.5, schedule_type="EPOCH"), "clip_global_norm": 1}
+        settings = {
+            "weight_decay": training.ExponentialSchedule(0.1, 0.5, schedule_type="EPOCH"),
+            "clip_global_norm": 1,
+        }
         return Trainer(classifier(has_modes=True, device=device), CLASSES_OF_UPDATERS[kind], seed=5, **settings)
 
     whole, interrupted = begin(), begin()
@@ -153,7 +156,9 @@ def test_an_onnx_model_is_fine_tuned_after_conversion(device, tmp_path):
     assert (len(names), names & {scale, shift, mean, variance}) == (4, {scale, shift})
 
     builder = ndgraph.Builder(graph)
-    losses = ops.sparse_softmax_cross_entropy_loss_with_logits(builder.placeholder("class", [None], int), builder[logits])
+    losses = ops.sparse_softmax_cross_entropy_loss_with_logits(
+        builder.placeholder("class", [None], int), builder[logits]
+    )
     trainer = Trainer(builder.build(losses=ops.reduce_mean(losses)), training.Adam(0.05))
     trainer.fit({"in": POINTS, "class": CLASSES}, epochs=40)
     assert accuracy(trainer.graph(), logits) > 0.95

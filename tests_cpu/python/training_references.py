@@ -93,7 +93,12 @@ def loss_cases():
     yield "l2_loss", [x], {}, (x**2).sum() / 2
     yield "softmax_cross_entropy_loss_with_logits", [x, labels], {}, -(labels * special.log_softmax(x, 1)).sum(1)
     classes = np.array([5, 0, 2, 2], np.int32)
-    yield "sparse_softmax_cross_entropy_loss_with_logits", [classes, x], {}, -special.log_softmax(x, 1)[range(4), classes]
+    yield (
+        "sparse_softmax_cross_entropy_loss_with_logits",
+        [classes, x],
+        {},
+        -special.log_softmax(x, 1)[range(4), classes],
+    )
     expected = -counts[0] * labels * special.log_expit(x) - (1 - labels) * special.log_expit(-x)
     yield "weighted_cross_entropy_with_logits", [labels, x, counts[0]], {}, expected
 

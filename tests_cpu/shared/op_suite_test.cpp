@@ -5,9 +5,9 @@
 #include "formats/graphs.h"
 #include "formats/samediff/writer.h"
 #include "graph/executor.h"
+#include "libnd4j/cuda_driver.h"
 #include "libnd4j/files.h"
 #include "loops/random_state.h"
-#include "libnd4j/cuda_driver.h"
 #include "ops/registry.h"
 #include "tests_cpu/shared/samples.h"
 
@@ -127,9 +127,14 @@ TEST_P(OpSuite, ReadsBackFromAFile) {
       Graph graph;
       Node node{.op = &op, .attributes = Attributes(op.attribute_specs, call.attributes)};
       for (const Value& input : call.inputs) {
-        node.inputs.push_back(!input.is_present() ? kAbsent : graph.add_value({.role = ValueInfo::Role::Constant, .dtype = input.dense().dtype(), .contents = input}));
+        node.inputs.push_back(!input.is_present() ? kAbsent
+                                                  : graph.add_value({.role = ValueInfo::Role::Constant,
+                                                                     .dtype = input.dense().dtype(),
+                                                                     .contents = input}));
       }
-      for (const Value& result : expected) node.outputs.push_back(graph.add_value({.dtype = is_typed ? std::optional(result.dense().dtype()) : std::nullopt}));
+      for (const Value& result : expected)
+        node.outputs.push_back(
+            graph.add_value({.dtype = is_typed ? std::optional(result.dense().dtype()) : std::nullopt}));
       graph.outputs = graph.nodes.emplace_back(node).outputs;
       samediff::write_graph(graph, path);
       set_seed(2026, Generator::Philox);

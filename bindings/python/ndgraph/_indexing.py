@@ -50,7 +50,9 @@ def _forward(array: Any, entries: list[Any], call: Call) -> tuple[Any, list[Any]
             bounds = (None if each is None else ~checked_integer(each, "index") for each in (entry.start, entry.stop))
             entries[place] = slice(*bounds, -entry.step)
             is_from_end = any(each is Ellipsis for each in entries[:place])
-            axes.append(-sum(map(_axes_taken, entries[place:])) if is_from_end else sum(map(_axes_taken, entries[:place])))
+            axes.append(
+                -sum(map(_axes_taken, entries[place:])) if is_from_end else sum(map(_axes_taken, entries[:place]))
+            )
     return call("reverse", array, axes=axes) if axes else array, entries
 
 

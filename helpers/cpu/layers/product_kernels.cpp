@@ -50,9 +50,7 @@ class MatrixRows {
   void copy(Range rows, Range depth, float* to, int64_t stride) const {
     const float* from = matrix_.data + rows.begin * matrix_.row_stride + depth.begin * matrix_.column_stride;
     if (matrix_.column_stride == 1) return copy_runs(from, matrix_.row_stride, depth.size(), rows.size(), to, stride);
-    for (int64_t row = 0; row < rows.size(); ++row, from += matrix_.row_stride, to += stride) {
-      for (int64_t k = 0; k < depth.size(); ++k) to[k] = from[k * matrix_.column_stride];
-    }
+    copy_transposed(from, matrix_.column_stride, matrix_.row_stride, depth.size(), rows.size(), to, stride);
   }
 
  private:

@@ -182,33 +182,15 @@ void multiply_partial(const Tile& tile, int64_t rows, int64_t columns) {
          tile.epilogue != nullptr ? *tile.epilogue : Epilogue());
 }
 
-// Four columns, whose rows are adjacent in memory, in squares of four. It returns how many rows it has packed.
-int64_t pack_transposed(const float* first, int64_t column_stride, int64_t depth, float* panel) {
-#if HWY_TARGET == HWY_SCALAR
-  return 0;
-#else
-  const hn::FixedTag<float, 4> four;
-  for (int64_t k = 0; k + 4 <= depth; k += 4) {
-    const auto column = [&](int64_t number) HWY_ATTR { return hn::LoadU(four, first + number * column_stride + k); };
-    const auto low_even = hn::InterleaveLower(four, column(0), column(2));
-    const auto low_odd = hn::InterleaveLower(four, column(1), column(3));
-    const auto high_even = hn::InterleaveUpper(four, column(0), column(2));
-    const auto high_odd = hn::InterleaveUpper(four, column(1), column(3));
-    hn::StoreU(hn::InterleaveLower(four, low_even, low_odd), four, panel + k * kPanelWidth);
-    hn::StoreU(hn::InterleaveUpper(four, low_even, low_odd), four, panel + (k + 1) * kPanelWidth);
-    hn::StoreU(hn::InterleaveLower(four, high_even, high_odd), four, panel + (k + 2) * kPanelWidth);
-    hn::StoreU(hn::InterleaveUpper(four, high_even, high_odd), four, panel + (k + 3) * kPanelWidth);
-  }
-  return depth / 4 * 4;
-#endif
-}
-
 }  // namespace
 
 void copy_to_panel(const float* first, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
                    float* panel) {
   if (column_stride == 1) {
     for (int64_t k = 0; k < depth; ++k) {
+      // The hardware does not fetch ahead across rows, so the next panel's share of this one is asked for.
+      __builtin_prefetch(first + k * row_stride + kPanelWidth, 0, 2);
+      __builtin_prefetch(first + k * row_stride + 2 * kPanelWidth - 1, 0, 2);
       store(load(first + k * row_stride, columns), panel + k * kPanelWidth);
       store(columns > kLanes ? load(first + k * row_stride + kLanes, columns - kLanes) : splat(0),
             panel + k * kPanelWidth + kLanes);
@@ -216,15 +198,7 @@ void copy_to_panel(const float* first, int64_t row_stride, int64_t column_stride
     return;
   }
   if (columns < kPanelWidth) std::fill_n(panel, depth * kPanelWidth, 0);
-  for (int64_t column = 0; column < columns; column += 4) {
-    const int64_t end = std::min(columns, column + 4);
-    const bool is_square = row_stride == 1 && end - column == 4;
-    for (int64_t k = is_square ? pack_transposed(first + column * column_stride, column_stride, depth, panel + column)
-                               : 0;
-         k < depth; ++k) {
-      for (int64_t j = column; j < end; ++j) panel[k * kPanelWidth + j] = first[k * row_stride + j * column_stride];
-    }
-  }
+  copy_transposed(first, column_stride, row_stride, columns, depth, panel, kPanelWidth);
 }
 
 const TileKernels* find_tile_kernels() {

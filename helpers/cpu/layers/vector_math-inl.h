@@ -123,6 +123,42 @@ struct ColumnTerms {
   Vector bias;
 };
 
+HWY_INLINE void transpose_square(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < 16; ++i) to[i % 4 * to_stride + i / 4] = from[i / 4 * from_stride + i % 4];
+#else
+  const hn::FixedTag<float, 4> four;
+  const auto line = [&](int64_t number) HWY_ATTR { return hn::LoadU(four, from + number * from_stride); };
+  const auto low_even = hn::InterleaveLower(four, line(0), line(2));
+  const auto low_odd = hn::InterleaveLower(four, line(1), line(3));
+  const auto high_even = hn::InterleaveUpper(four, line(0), line(2));
+  const auto high_odd = hn::InterleaveUpper(four, line(1), line(3));
+  hn::StoreU(hn::InterleaveLower(four, low_even, low_odd), four, to);
+  hn::StoreU(hn::InterleaveUpper(four, low_even, low_odd), four, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(four, high_even, high_odd), four, to + 2 * to_stride);
+  hn::StoreU(hn::InterleaveUpper(four, high_even, high_odd), four, to + 3 * to_stride);
+#endif
+}
+
+// Element i of each line of the source goes to line i of the result. Where those are adjacent, it goes by squares of
+// four.
+HWY_INLINE void copy_transposed(const float* from, int64_t line_stride, int64_t step, int64_t lines, int64_t length,
+                                float* to, int64_t to_stride) {
+  constexpr int64_t kLinesAhead = 8;
+  const int64_t squared_length = step == 1 ? length / 4 * 4 : 0;
+  for (int64_t line = 0; line < lines; line += 4) {
+    const int64_t end = std::min(lines, line + 4);
+    int64_t i = 0;
+    for (; end - line == 4 && i < squared_length; i += 4) {
+      __builtin_prefetch(from + (line + kLinesAhead + i / 4 % 4) * line_stride + i, 0, 2);
+      transpose_square(from + line * line_stride + i, line_stride, to + i * to_stride + line, to_stride);
+    }
+    for (; i < length; ++i) {
+      for (int64_t j = line; j < end; ++j) to[i * to_stride + j] = from[j * line_stride + i * step];
+    }
+  }
+}
+
 }  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
