@@ -160,30 +160,36 @@ bool Contexts::settle() {
   return is_settled;
 }
 
-void Contexts::group_junctions() {
-  const auto leader_of = [&](const Node* merge) {
-    while (junctions.at(merge).leader != merge) merge = junctions.at(merge).leader;
-    return merge;
-  };
-  std::map<std::pair<const Node*, Token>, const Node*> owners;
-  for (auto& [merge, junction] : junctions) {
-    for (const bool side : {true, false}) {
-      const Token token = side_token(junction.condition, side);
-      for (ValueIds pending = {side ? junction.if_true : junction.if_false}; !pending.empty();) {
-        const ValueId value = pending.back();
-        pending.pop_back();
-        const Node* node = producers_[value];
-        if (node == nullptr || !of(value).contains(token) ||
-            (is(value, Logic::Switch) && node->inputs[1] == junction.condition))
-          continue;
-        const auto [owner, is_new] = owners.try_emplace({node, token}, merge);
-        if (!is_new && of(owner->second->outputs[0]) == of(merge->outputs[0]))
-          junctions.at(leader_of(merge)).leader = leader_of(owner->second);
-        if (!is_new) continue;
-        std::ranges::copy(node->uses(), std::back_inserter(pending));
-        if (back_edges_.contains(value)) pending.push_back(back_edges_.at(value));
-      }
+const Node* Contexts::leader_of(const Node* merge) const {
+  while (junctions.at(merge).leader != merge) merge = junctions.at(merge).leader;
+  return merge;
+}
+
+// Walks back through one of a junction's branches, and joins the junctions that got to its nodes first.
+void Contexts::claim_branch(const Node* merge, bool side, Owners& owners) {
+  const Junction junction = junctions.at(merge);
+  const Token token = side_token(junction.condition, side);
+  for (ValueIds pending = {side ? junction.if_true : junction.if_false}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    const Node* node = producers_[value];
+    if (node == nullptr || !of(value).contains(token) ||
+        (is(value, Logic::Switch) && node->inputs[1] == junction.condition))
+      continue;
+    const auto [owner, is_new] = owners.try_emplace({node, token}, merge);
+    if (is_new) {
+      std::ranges::copy(node->uses(), std::back_inserter(pending));
+      if (back_edges_.contains(value)) pending.push_back(back_edges_.at(value));
+    } else if (of(owner->second->outputs[0]) == of(merge->outputs[0])) {
+      junctions.at(leader_of(merge)).leader = leader_of(owner->second);
     }
+  }
+}
+
+void Contexts::group_junctions() {
+  Owners owners;
+  for (const auto& [merge, junction] : junctions) {
+    for (const bool side : {true, false}) claim_branch(merge, side, owners);
   }
   for (auto& [merge, junction] : junctions) junction.leader = leader_of(merge);
 }

@@ -58,6 +58,9 @@ class Contexts {
   void find_frames();
   Context context_of_outputs(const Node& node);
   bool settle();
+  using Owners = std::map<std::pair<const Node*, Token>, const Node*>;
+  const Node* leader_of(const Node* merge) const;
+  void claim_branch(const Node* merge, bool side, Owners& owners);
   void group_junctions();
 
   FramedGraph& framed_;

@@ -90,43 +90,57 @@ NodeFields NodeWriter::logic_fields(const Node& node) {
   return fields;
 }
 
-std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelling call) {
-  const auto [type, number] = node.op->legacy_ids.front();
-  NodeFields fields{.op_type = static_cast<int8_t>(type), .op_number = number, .op_name = node.op->name};
-  if (type == LegacyType::Scalar || type == LegacyType::ScalarBool) {
-    if (call.inputs.size() > 1 && call.inputs[1] >= 0 && !graph_.values[call.inputs[1]].contents.is_present())
-      return std::nullopt;
-    const Scalar operand = call.targs.empty() ? 0 : call.targs[0];
-    const DType dtype = graph_.values[call.inputs.at(0)].dtype.value_or(DType::Float64);
-    const bool takes_dtype = is_floating(dtype) ? !is_half(dtype) : !operand.is_floating() && operand.fits(dtype);
-    fields.scalar = arrays_.write(takes_dtype ? array_of_scalars({operand}, dtype, {}) : exactly(operand));
-  } else if (type == LegacyType::Random) {
-    const Dims shape = !call.iargs.empty() ? Dims(call.iargs.begin(), call.iargs.end())
-                                           : graph_.values[node.outputs[0]].shape.value_or(Dims());
-    if (!shape.empty()) fields.properties.push_back(property("shape", shape));
-    const DType dtype =
-        !call.dargs.empty() ? call.dargs[0] : graph_.values[node.outputs[0]].dtype.value_or(DType::Bool);
-    const auto* name = std::ranges::find(kFloatingNames, dtype, &std::pair<std::string_view, DType>::second);
-    if (name == kFloatingNames.end()) return std::nullopt;
-    fields.properties.push_back(property("dataType", std::string(name->first)));
-    call.iargs.clear();
-    call.dargs.clear();
-  } else if ((type >= LegacyType::ReduceFloat && type <= LegacyType::IndexReduce) || type == LegacyType::SummaryStats) {
+// ND4J cannot take a second input that is computed.
+bool NodeWriter::move_scalar(NodeFields& fields) {
+  const Nd4jSpelling& call = fields.call;
+  if (call.inputs.size() > 1 && call.inputs[1] >= 0 && !graph_.values[call.inputs[1]].contents.is_present())
+    return false;
+  const Scalar operand = call.targs.empty() ? 0 : call.targs[0];
+  const DType dtype = graph_.values[call.inputs[0]].dtype.value_or(DType::Float64);
+  const bool takes_dtype = is_floating(dtype) ? !is_half(dtype) : !operand.is_floating() && operand.fits(dtype);
+  fields.scalar = arrays_.write(takes_dtype ? array_of_scalars({operand}, dtype, {}) : exactly(operand));
+  return true;
+}
+
+bool NodeWriter::move_type(NodeFields& fields, const ValueInfo& result) {
+  const std::vector<int64_t> sizes = std::exchange(fields.call.iargs, {});
+  const std::vector<DType> dtypes = std::exchange(fields.call.dargs, {});
+  const Dims shape = !sizes.empty() ? Dims(sizes.begin(), sizes.end()) : result.shape.value_or(Dims());
+  const DType dtype = !dtypes.empty() ? dtypes[0] : result.dtype.value_or(DType::Bool);
+  const auto* name = std::ranges::find(kFloatingNames, dtype, &std::pair<std::string_view, DType>::second);
+  if (name == kFloatingNames.end()) return false;
+  if (!shape.empty()) fields.properties.push_back(property("shape", shape));
+  fields.properties.push_back(property("dataType", std::string(name->first)));
+  return true;
+}
+
+bool NodeWriter::move_axes(NodeFields& fields) {
+  Nd4jSpelling& call = fields.call;
+  const int64_t rank = std::ssize(graph_.values[call.inputs[0]].shape.value_or(Dims()));
+  for (const int64_t axis : std::exchange(call.iargs, {})) {
+    if (!std::in_range<int32_t>(axis)) return false;
     // With keepDims, ND4J takes an axis of -1 for all of them.
-    const std::optional<Dims>& shape = graph_.values[call.inputs.at(0)].shape;
-    for (int64_t& axis : call.iargs) axis += axis < 0 && shape && axis >= -std::ssize(*shape) ? std::ssize(*shape) : 0;
-    fields.dimensions.assign(call.iargs.begin(), call.iargs.end());
-    if (!std::ranges::equal(fields.dimensions, call.iargs)) return std::nullopt;
-    if (call.iargs.empty()) fields.dimensions = {std::numeric_limits<int32_t>::max()};
-    fields.properties = {property("keepDims", bool{call.bargs.at(0)})};
-    if (type == LegacyType::SummaryStats)
-      fields.properties.push_back(property("biasCorrected", bool{call.bargs.at(1)}));
-    call.bargs = {call.bargs[0], true};
-    call.targs.clear();
-    call.iargs.clear();
+    fields.dimensions.push_back(static_cast<int32_t>(axis < 0 && axis >= -rank ? axis + rank : axis));
   }
-  fields.call = std::move(call);
-  return fields;
+  if (fields.dimensions.empty()) fields.dimensions = {std::numeric_limits<int32_t>::max()};
+  fields.properties = {property("keepDims", bool{call.bargs.at(0)})};
+  if (call.bargs.size() > 1) fields.properties.push_back(property("biasCorrected", bool{call.bargs[1]}));
+  call.bargs = {call.bargs[0], true};
+  call.targs.clear();
+  return true;
+}
+
+std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelling call) {
+  using enum LegacyType;
+  const auto [type, number] = node.op->legacy_ids.front();
+  if (type != Random && node.inputs.empty()) return std::nullopt;
+  NodeFields fields{
+      .op_type = static_cast<int8_t>(type), .op_number = number, .op_name = node.op->name, .call = std::move(call)};
+  bool is_whole = true;
+  if (type == Scalar || type == ScalarBool) is_whole = move_scalar(fields);
+  if (type == Random) is_whole = move_type(fields, graph_.values[node.outputs.at(0)]);
+  if ((type >= ReduceFloat && type <= IndexReduce) || type == SummaryStats) is_whole = move_axes(fields);
+  return is_whole ? std::optional(std::move(fields)) : std::nullopt;
 }
 
 std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {

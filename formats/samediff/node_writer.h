@@ -32,6 +32,10 @@ class NodeWriter {
  private:
   std::optional<NodeFields> for_nd4j(const Node& node);
   NodeFields logic_fields(const Node& node);
+  // A numbered op keeps some arguments outside the lists. These return false for those that it cannot keep.
+  bool move_scalar(NodeFields& fields);
+  bool move_type(NodeFields& fields, const ValueInfo& result);
+  bool move_axes(NodeFields& fields);
   std::optional<NodeFields> legacy_fields(const Node& node, Nd4jSpelling call);
   flatbuffers::Offset<OwnNode> by_name(const Node& node, int id, const SmallVector<int>& given);
   flatbuffers::Offset<FlatProperty> property(const char* name, const AttributeValue& value);

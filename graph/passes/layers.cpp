@@ -44,10 +44,17 @@ const OpDecl& norm() {
 bool has_kernel_for(const Call& call) {
   constexpr int64_t kMostAxes = 5;
   constexpr int64_t kMostTaps = 1 << 16;
-  if (&call.op() != &rules::max_pool_gradient()) return false;
+  const bool is_pooling = &call.op() == &rules::max_pool_gradient();
+  if (!is_pooling && &call.op() != &rules::convolution_input_gradient()) return false;
   const Type& x = call.input(0);
-  return x.dtype == DType::Float32 && x.rank() <= kMostAxes && product(x.shape) > 0 &&
-         product(per_axis(call, "window", x.rank() - 2, 1)) <= kMostTaps;
+  if (call.common_dtype() != DType::Float32 || x.dtype != DType::Float32 || x.rank() > kMostAxes ||
+      product(x.shape) == 0)
+    return false;
+  if (is_pooling) return product(per_axis(call, "window", x.rank() - 2, 1)) <= kMostTaps;
+  // As a padded convolution, a small window with no stride wastes little, and may use Winograd's method.
+  const Dim taps = product(slice(call.input(1).shape, 2, x.rank()));
+  const bool wastes = taps > 9 || product(per_axis(call, "strides", x.rank() - 2, 1)) > 1;
+  return wastes && call.size("groups") == 1 && taps <= kMostTaps;
 }
 
 }  // namespace ndg::core::layers

@@ -60,14 +60,14 @@ class WithEpilogue {
 // Constant weights are packed once. Others are packed by a step of their own, whose result takes their place.
 class Panels {
  public:
-  Panels(Planner& planner, const NDArray& weights, WithEpilogue& step) : shape(weights.shape()) {
+  Panels(Planner& planner, const NDArray& weights, Values& operands) : shape(weights.shape()) {
     if (planner.is_constant(weights)) {
       constant_ = planner.constants().packed<PackedWeights>(weights, "panels");
       return;
     }
-    step.operands[layers::Weights] = planner.temporary(DType::Float32, PackedWeights::packed_shape(shape));
+    operands[layers::Weights] = planner.temporary(DType::Float32, PackedWeights::packed_shape(shape));
     planner.add_step(
-        "packing", {weights, step.operands[layers::Weights]}, [layout = layout_of(weights)](std::byte* const* at) {
+        "packing", {weights, operands[layers::Weights]}, [layout = layout_of(weights)](std::byte* const* at) {
           PackedWeights(layout.shape, floats(at[1])).pack({at[0], layout.dtype, layout.shape, layout.strides});
         });
   }
@@ -224,7 +224,7 @@ void plan_convolution(Planner& planner) {
   step.operands[layers::X] = with_adjacent_channels(planner, given);
   const Images images(window, layout_of(step.operands[layers::X]), shape);
   const bool is_depthwise = groups > 1 && groups == sizes[0] && sizes[1] == 1;
-  const Panels panels(planner, by_groups(weights, is_depthwise ? 1 : groups), step);
+  const Panels panels(planner, by_groups(weights, is_depthwise ? 1 : groups), step.operands);
   const PackedWeights form(panels.shape, nullptr);
   const auto [label, run] = is_depthwise                   ? std::pair("depthwise", &run_depthwise)
                             : suits_winograd(images, form) ? std::pair("winograd", &run_winograd)
@@ -270,6 +270,20 @@ void plan_max_pool_gradient(Planner& planner) {
   operands.emplace_back(gradient);
   planner.add_step("pool gradient", operands, [images](std::byte* const* at) {
     run_max_pool_gradient(images, floats(at[0]), floats(at[1]), floats(at[2]));
+  });
+}
+
+void plan_input_gradient(Planner& planner) {
+  const Values given = planner.arrays(planner.node().inputs);
+  const Shape sizes = given[1].dense().shape();
+  const Axes order = channels_last(std::ssize(sizes));
+  const Shape matrix = {1, sizes[0], element_count(sizes) / sizes[0]};
+  Values operands = {planner.in_order(given[2].dense(), order), Value(), planner.make_output(0, order)};
+  const Panels panels(planner, planner.in_order(given[1].dense(), order).view(matrix, c_strides(matrix)), operands);
+  const Images images(window_of(planner.call(), {sizes.begin() + 2, sizes.end()}), layout_of(operands[2]),
+                      given[2].dense().shape());
+  planner.add_step("input gradient", operands, [images, panels](std::byte* const* at) {
+    run_input_gradient(images, panels.at(at), floats(at[0]), floats(at[2]));
   });
 }
 
@@ -335,8 +349,10 @@ bool plan_layer(Planner& planner) {
   const OpDecl* op = planner.node().op;
   const std::array plans = {std::pair(&layers::dense(), &plan_dense),
                             std::pair(&layers::convolution(), &plan_convolution),
-                            std::pair(&layers::attention(), &plan_attention), std::pair(&layers::norm(), &plan_norm),
-                            std::pair(&rules::max_pool_gradient(), &plan_max_pool_gradient)};
+                            std::pair(&layers::attention(), &plan_attention),
+                            std::pair(&layers::norm(), &plan_norm),
+                            std::pair(&rules::max_pool_gradient(), &plan_max_pool_gradient),
+                            std::pair(&rules::convolution_input_gradient(), &plan_input_gradient)};
   for (const auto& [layer, plan] : plans) {
     if (op != layer) continue;
     plan(planner);

@@ -97,6 +97,16 @@ class Windows {
   Vars places_;
 };
 
+Var spread_back(const Inputs& x, const Call& call) {
+  const Backward at{call, {x[0], x[1]}, {x[2]}, {x[2]}};
+  return invoke("transposed_convolution", {at.dy[0], at.x[1]},
+                {{"groups", at.call.get("groups")},
+                 {"strides", at.call.get("strides")},
+                 {"dilations", at.call.get("dilations")},
+                 {"pads_before", at.call.get("pads_before")},
+                 {"pads_after", overhang(at, spatial_sizes(at.x[1]))}});
+}
+
 // The first of equal maxima gets it all, as in ND4J and PyTorch.
 Var route_to_maxima(const Inputs& x, const Call& call) {
   const Backward at{call, {x[0]}, {x[1]}, {x[1]}};
@@ -116,6 +126,14 @@ Var route_to_maxima(const Inputs& x, const Call& call) {
 
 }  // namespace
 
+const OpDecl& convolution_input_gradient() {
+  static const OpDecl& op = derived_op(Registry::get().at("convolution"), "spreading", 3, [](OpDecl& derived) {
+    derived.name = "convolution_input_gradient";
+    derived.composite(spread_back);
+  });
+  return op;
+}
+
 Var convolution(const Backward& at, size_t input) {
   if (product(at.y[0].shape()) == 0) return {};
   if (input == 1) return weights_gradient(at);
@@ -124,12 +142,7 @@ Var convolution(const Backward& at, size_t input) {
     others.erase(others.begin() + 1);
     return invoke("reduce_sum", {at.dy[0]}, {{"axes", others}});
   }
-  return invoke("transposed_convolution", {at.dy[0], at.x[1]},
-                {{"groups", at.call.get("groups")},
-                 {"strides", at.call.get("strides")},
-                 {"dilations", at.call.get("dilations")},
-                 {"pads_before", at.call.get("pads_before")},
-                 {"pads_after", overhang(at, spatial_sizes(at.x[1]))}});
+  return at.x[0].builder().call(convolution_input_gradient(), {at.x[0], at.x[1], at.dy[0]}, at.call).front();
 }
 
 const OpDecl& max_pool_gradient() {

@@ -82,8 +82,8 @@ def loop_in_branch(f, x, w):
     return f.cond(f.total(x) > 0, lambda: loop(f, x, w), lambda: x)
 
 
-PROGRAMS = [fork, branch, branch_of_two_results, nested_branches, loop, loop_of_no_steps, loop_until_small, nested_loops,
-            branch_in_loop, loop_in_branch]  # fmt: skip
+PROGRAMS = [fork, branch, branch_of_two_results, nested_branches, loop, loop_of_no_steps, loop_until_small,
+            nested_loops, branch_in_loop, loop_in_branch]  # fmt: skip
 
 
 def start(program):

@@ -22,7 +22,8 @@ def both_ways(function, array, device):
     "key",
     [1, -1, np.s_[:], np.s_[..., 2], np.s_[1, ::-1], np.s_[:, 1:, None, -3:9:2], np.s_[None, ..., None], np.s_[:, 5:],
      np.s_[0, 1, 2, np.int64(3)], np.s_[..., 3:0:-2], [1, 0, -1], np.s_[:, [[0], [2]]], np.s_[..., [4, 4], :1][:2],
-     np.s_[:, [0, 2], [[1], [3]]], np.s_[[0, 1], :, [1, 3]], np.s_[0, :, [1, 3]], np.s_[:, 1, [1, 3]], np.s_[None, [], 1:],
+     np.s_[:, [0, 2], [[1], [3]]], np.s_[[0, 1], :, [1, 3]], np.s_[0, :, [1, 3]], np.s_[:, 1, [1, 3]],
+     np.s_[None, [], 1:], np.s_[::-1, None, ..., -2::-1, 1],
      BLOCK[:, :, 0, 0] > 30, np.s_[..., BLOCK[0, 0] % 3 == 0], np.s_[:, None, [True, False, True], ..., 1]],
     ids=lambda key: " ".join(repr(key).split())[:40],
 )  # fmt: skip

@@ -96,7 +96,8 @@ def test_a_gradient_reuses_the_forward_draw(place, optimize, device):
 @pytest.mark.parametrize(
     ("channels", "filters", "settings"),
     [(1, 20, {}), (16, 24, {"pads_before": 1, "pads_after": 1}), (6, 4, {"strides": 2, "groups": 2, "pads_after": 1}),
-     (8, 8, {"groups": 8, "dilations": 2})],
+     (8, 8, {"groups": 8, "dilations": 2}), (5, 7, {"strides": [2, 1], "pads_before": 2}),
+     (3, 9, {"strides": 2, "dilations": 2})],
 )  # fmt: skip
 @pytest.mark.parametrize("pooling", [{"window": 2, "strides": 2}, {"window": 3, "pads_before": 1}])
 def test_planned_float32_layers_agree_with_unplanned_float64(channels, filters, settings, pooling, device):

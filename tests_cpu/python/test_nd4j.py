@@ -34,7 +34,8 @@ RANDOM_CALLS = [
 # It loads these, but some of their cases are at edges where it fails or errs, such as ties, overflow and broadcasting.
 DIFFERS = {
     "softplus", "softplus_bp", "logsigmoid", "precise_gelu", "igamma", "igammac", "shift_bits", "rshift_bits", "fmod",
-    "boolean_and", "boolean_or", "boolean_xor", "argmax", "reduce_logsumexp", "strided_slice", "strided_slice_bp", "range", "fill",
+    "boolean_and", "boolean_or", "boolean_xor", "argmax", "reduce_logsumexp",
+    "strided_slice", "strided_slice_bp", "range", "fill",
     "gather_nd", "matmul", "matmul_bp", "dot_product_attention", "dot_product_attention_bp",
     "multi_head_dot_product_attention_bp", "softmax_cross_entropy_loss", "clipbyavgnorm", "clipbynorm_bp",
     "batchnorm_bp", "floormod_bp", "mod_bp", "maximum_bp", "mergemax_bp", "reduce_max_bp", "reduce_min_bp",
@@ -75,7 +76,8 @@ def test_it_draws_what_we_draw(op, inputs, attributes, nd4j, tmp_path):
 
 def test_it_runs_pythons_operators_and_indexing(nd4j, tmp_path):
     def results(x):
-        return [x[1, ::-1], x[..., None, 1:3], x[:, -1], x[-1, -1], x[:-1], x[:, [2, 0]], x[[0, 1], [3, 2]], x.T @ x, x.reshape(2, -1) ** 2,
+        return [x[1, ::-1], x[..., None, 1:3], x[:, -1], x[-1, -1], x[:-1], x[:, [2, 0]], x[[0, 1], [3, 2]],
+                x.T @ x, x.reshape(2, -1) ** 2,
                 ~(x > 0.5) | (x < 0.3) & (x[0] < 0.9), (1 - abs(-x) / 3 // 0.1 % 2).astype(np.int32)]  # fmt: skip
 
     builder = ndgraph.Builder()

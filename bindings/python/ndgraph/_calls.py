@@ -10,7 +10,7 @@ import numpy as np
 from . import _native
 from ._array import NDArray, to_native
 from ._checks import checked_device, checked_integer, checked_list, checked_number, checked_text
-from ._dtypes import dtype_number, is_floating, numpy_dtype
+from ._dtypes import dtype_number, is_floating
 from ._native import Error
 
 Declaration = Mapping[str, Any]

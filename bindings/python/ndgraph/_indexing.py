@@ -47,8 +47,10 @@ def _forward(array: Any, entries: list[Any], call: Call) -> tuple[Any, list[Any]
     entries, axes = list(entries), []
     for place, entry in enumerate(entries):
         if isinstance(entry, slice) and entry.step is not None and checked_integer(entry.step, "index") < 0:
-            bounds = (None if each is None else ~checked_integer(each, "index") for each in (entry.start, entry.stop))
-            entries[place] = slice(*bounds, -entry.step)
+            start, stop = (
+                None if each is None else ~checked_integer(each, "index") for each in (entry.start, entry.stop)
+            )
+            entries[place] = slice(start, stop, -entry.step)
             is_from_end = any(each is Ellipsis for each in entries[:place])
             axes.append(
                 -sum(map(_axes_taken, entries[place:])) if is_from_end else sum(map(_axes_taken, entries[:place]))

@@ -207,4 +207,5 @@ class Trainer:
 
     def __repr__(self) -> str:
         now = self.configuration
-        return f"Trainer({now['updater']['@class'].rpartition('.')[2]}, steps={now['iterationCount']}, epochs={now['epochCount']})"
+        updater = now["updater"]["@class"].rpartition(".")[2]
+        return f"Trainer({updater}, steps={now['iterationCount']}, epochs={now['epochCount']})"

@@ -1,8 +1,9 @@
-// Pooling and depthwise convolution, in which each channel is on its own.
+// Pooling, depthwise convolution and the gradients of windows, in which each channel is on its own.
 #include <algorithm>
 #include <span>
 
 #include "helpers/cpu/layers/layers.h"
+#include "helpers/cpu/layers/tiles.h"
 #include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -56,6 +57,26 @@ void for_each_window(const Images& images, const Visit& visit) {
                [&](int64_t begin, int64_t end) HWY_ATTR { walk_windows(images, begin, end, visit); });
 }
 
+// Windows may overlap, so each thread has whole examples. It zeroes each, and calls add(begin, end) for its pixels.
+template <typename Add>
+void add_up_examples(const Images& images, float* gradient, const Add& add) {
+  const int64_t pixels = images.pixels() / images.batch;
+  const int64_t size = images.input_size[0] * images.input_size[1] * images.input_size[2] * images.channels;
+  parallel_for(images.batch, ceil_divide(kElementsPerThread, pixels * images.taps() * images.channels),
+               [&](int64_t begin, int64_t end) HWY_ATTR {
+                 for (int64_t example = begin; example < end; ++example) {
+                   std::fill_n(gradient + example * size, size, 0.0F);
+                   add(example * pixels, (example + 1) * pixels);
+                 }
+               });
+}
+
+HWY_INLINE void add_run(const float* from, int64_t count, float* to) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(hn::Add(load(to + i), load(from + i)), to + i);
+  for (; i < count; ++i) to[i] += from[i];
+}
+
 // Folds each channel of a window from `start` by step(total, element, tap, channel), and hands the totals to
 // finish(total, channel). Two vectors go at a time, as each step waits for the one before.
 template <typename Step, typename Finish>
@@ -103,11 +124,8 @@ void pool_channels(PoolKind kind, const Images& images, const float* input, floa
       });
 }
 
-// Windows may overlap, so each thread has whole examples.
 void route_to_maxima(const Images& images, const float* input, const float* upstream, float* gradient) {
   const int64_t channels = images.channels;
-  const int64_t pixels = images.pixels() / images.batch;
-  const int64_t example_size = images.input_size[0] * images.input_size[1] * images.input_size[2] * channels;
   const auto route = [=](int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
     for (int64_t channel = 0; channel < channels; channel += kLanes) {
       const int64_t left = channels - channel;
@@ -124,10 +142,39 @@ void route_to_maxima(const Images& images, const float* input, const float* upst
       }
     }
   };
-  parallel_for(images.batch, ceil_divide(kElementsPerThread, example_size), [&](int64_t begin, int64_t end) HWY_ATTR {
-    for (int64_t example = begin; example < end; ++example) {
-      std::fill_n(gradient + example * example_size, example_size, 0.0F);
-      walk_windows(images, example * pixels, (example + 1) * pixels, route);
+  add_up_examples(images, gradient,
+                  [&](int64_t begin, int64_t end) HWY_ATTR { walk_windows(images, begin, end, route); });
+}
+
+// A product gives each window's share for a block of pixels, which is added back while it is in the cache.
+void spread_back(const Images& images, const PackedWeights& weights, const float* upstream, float* gradient) {
+  constexpr int64_t kElementsInBlock = 1 << 15;
+  const int64_t channels = images.channels;
+  const int64_t columns = weights.columns();
+  const int64_t height = std::max<int64_t>(kElementsInBlock / columns, 4 * TileKernels::kMostRows);
+  add_up_examples(images, gradient, [&](int64_t begin, int64_t end) HWY_ATTR {
+    auto* shares = reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Panels, height * columns * sizeof(float)));
+    for (int64_t first = begin; first < end; first += height) {
+      const int64_t rows = std::min(height, end - first);
+      run_dense({rows,
+                 columns,
+                 weights.depth(),
+                 {upstream + first * weights.depth(), weights.depth(), 1},
+                 {},
+                 &weights,
+                 shares,
+                 {}});
+      walk_windows(images, first, first + rows, [=](int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
+        const float* row = shares + (pixel - first) * columns;
+        for (size_t start = 0, next = 1; start < taps.size(); start = next++) {
+          const auto follows = [&](const Tap& a, const Tap& b) {
+            return b.number == a.number + 1 && b.offset == a.offset + channels;
+          };
+          while (next < taps.size() && follows(taps[next - 1], taps[next])) ++next;
+          add_run(row + taps[start].number * channels, static_cast<int64_t>(next - start) * channels,
+                  gradient + (corner + taps[start].offset));
+        }
+      });
     }
   });
 }
@@ -163,6 +210,7 @@ namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(pool_channels);
 HWY_EXPORT(route_to_maxima);
+HWY_EXPORT(spread_back);
 HWY_EXPORT(convolve_channels);
 
 void run_pool(PoolKind kind, const Images& images, const float* input, float* result) {
@@ -170,6 +218,10 @@ void run_pool(PoolKind kind, const Images& images, const float* input, float* re
 }
 void run_max_pool_gradient(const Images& images, const float* input, const float* upstream, float* gradient) {
   HWY_DYNAMIC_DISPATCH(route_to_maxima)(images, input, upstream, gradient);
+}
+
+void run_input_gradient(const Images& images, const PackedWeights& weights, const float* upstream, float* gradient) {
+  HWY_DYNAMIC_DISPATCH(spread_back)(images, weights, upstream, gradient);
 }
 
 void run_depthwise(const ConvolutionLayer& layer) { HWY_DYNAMIC_DISPATCH(convolve_channels)(layer); }

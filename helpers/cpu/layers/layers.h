@@ -69,6 +69,9 @@ void run_pool(PoolKind kind, const Images& images, const float* input, float* re
 // The input is dense, and its gradient is laid out as it is. The first of a window's maxima gets it all.
 void run_max_pool_gradient(const Images& images, const float* input, const float* upstream, float* gradient);
 
+// The gradient of a convolution's input, which is dense. The weights are one group, of [filters, window... channels].
+void run_input_gradient(const Images& images, const PackedWeights& weights, const float* upstream, float* gradient);
+
 // Arrays of one matrix for each index of `batch`.
 struct AttentionLayer {
   struct Operand {
