@@ -106,7 +106,7 @@ class NdgraphLayers(Layers):
 
     def embed(self, tokens: Any, layer: str) -> Any:
         table, bias = self.of(layer)
-        return self.ops.gather(table, tokens.reshape(-1)) + bias
+        return self.ops.gather(table, tokens) + bias
 
     def attend(self, *parts: Any) -> Any:
         queries, keys, values = (each.transpose(0, 2, 1, 3) for each in parts)

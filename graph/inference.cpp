@@ -69,26 +69,36 @@ std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inp
   return {};
 }
 
+InputTypes with_shapes_of(const Sample& sample, InputTypes inputs, bool lends_sizes) {
+  for (size_t i = 0; i < inputs.size() && !sample.inputs.empty(); ++i) {
+    const std::optional<SampleInput>& model = sample.inputs[std::min(i, sample.inputs.size() - 1)];
+    std::optional<Type>& input = inputs[i];
+    if (input && model) input->shape = lends_sizes ? to_dims(model->shape) : Dims(model->shape.size(), kAnySize);
+  }
+  return inputs;
+}
+
+// The sample's, but for those that may decide the results' dtypes and number. Nothing if the sample sets such a dtype
+// and the call does not.
+std::optional<Attributes> with_attributes_of(const Sample& sample, const Attributes& own) {
+  Attributes lent(own.specs(), sample.attributes);
+  for (size_t i = 0; i < own.specs().size(); ++i) {
+    const AttributeSpec& spec = own.specs()[i];
+    if (spec.type == AttributeType::DType && !own.has(spec.name) && lent.has(spec.name)) return std::nullopt;
+    if (spec.type == AttributeType::DType || spec.type == AttributeType::Flag) lent.set(i, own.get(spec.name));
+  }
+  return lent;
+}
+
 // The op's samples lend their ranks, or else their shapes and attributes, which leaves the results' dtypes.
 std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
   for (const bool lends_all : {false, true}) {
     for (const Sample& sample : op.samples) {
-      InputTypes lent = inputs;
-      for (size_t i = 0; i < lent.size() && !sample.inputs.empty(); ++i) {
-        const std::optional<SampleInput>& model = sample.inputs[std::min(i, sample.inputs.size() - 1)];
-        if (lent[i] && model)
-          lent[i].value().shape = lends_all ? to_dims(model->shape) : Dims(model->shape.size(), kAnySize);
-      }
-      Attributes settings = lends_all ? Attributes(op.attribute_specs, sample.attributes) : attributes;
-      for (size_t i = 0; i < op.attribute_specs.size(); ++i) {
-        const AttributeSpec& spec = op.attribute_specs[i];
-        if (spec.type == AttributeType::DType && !attributes.has(spec.name) && settings.has(spec.name)) lent.clear();
-        if (spec.type == AttributeType::DType || spec.type == AttributeType::Flag)
-          settings.set(i, attributes.get(spec.name));
-      }
-      Probe probe(op, lent, settings, kUsualSize);
+      const std::optional<Attributes> settings = lends_all ? with_attributes_of(sample, attributes) : attributes;
+      if (!settings) continue;
+      Probe probe(op, with_shapes_of(sample, inputs, lends_all), *settings, kUsualSize);
       for (ValueInfo& result : probe.results) result.shape.reset();
-      if (!probe.error && lent.size() == inputs.size()) return std::move(probe.results);
+      if (!probe.error) return std::move(probe.results);
     }
   }
   return {};

@@ -77,7 +77,7 @@ class Reader {
     ValueIds initializers;
     for (const ndg_onnx_Tensor* tensor : each(ndg_onnx_Graph_initializers, saved))
       initializers.push_back(scope.find(text(ndg_onnx_Tensor_name(tensor))));
-    mark_trainables(draft.graph, initializers);
+    mark_trainables(draft.graph, std::move(initializers));
     return std::move(draft.graph);
   }
 

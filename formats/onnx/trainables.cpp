@@ -18,7 +18,25 @@ bool is_setting(const Node& node, size_t input) {
   return found != first_settings.end() && input >= found->second;
 }
 
-// Exporters pass equal initializers on through Identity nodes.
+// An exporter saves equal arrays once, and passes them on through Identity nodes. In a new network that ties the batch
+// norms' scales to their variances, so each gets its own again.
+void untie_batch_norms(Graph& graph, ValueIds& initializers) {
+  std::vector<bool> is_normalizing(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 1; node.op_name() == "BatchNormalization" && i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != kAbsent) is_normalizing[node.inputs[i]] = true;
+    }
+  }
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    if (node.op_name() != "Identity" || node.uses().size() != 1 || node.outputs.size() != 1) return false;
+    ValueInfo source = graph.values[node.uses()[0]];
+    if (!source.contents.is_present() || !is_normalizing[node.outputs[0]]) return false;
+    source.name = graph.values[node.outputs[0]].name;
+    graph.values[initializers.emplace_back(node.outputs[0])] = std::move(source);
+    return true;
+  });
+}
+
 std::vector<bool> find_settings(const Graph& graph) {
   std::vector<bool> found(graph.values.size());
   for (const Node& node : std::views::reverse(graph.nodes)) {
@@ -43,7 +61,8 @@ bool is_extreme(const NDArray& array) {
 
 }  // namespace
 
-void mark_trainables(Graph& graph, const ValueIds& initializers) {
+void mark_trainables(Graph& graph, ValueIds initializers) {
+  untie_batch_norms(graph, initializers);
   const std::vector<bool> settings = find_settings(graph);
   for (const ValueId id : initializers) {
     if (id == kAbsent) continue;

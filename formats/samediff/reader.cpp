@@ -210,6 +210,9 @@ class Reader {
 
 }  // namespace
 
-Graph read_graph(std::string bytes) { return Reader(bytes).read(); }
+Graph read_graph(std::string&& bytes) {
+  const std::string owned = std::move(bytes);
+  return Reader(owned).read();
+}
 
 }  // namespace ndg::core::samediff

@@ -67,6 +67,7 @@ class Writer {
   // The first of equal names keeps it, as it is the one that a run finds.
   void name_values() {
     std::vector<bool> keeps;
+    keeps.reserve(graph_.values.size());
     for (const ValueInfo& value : graph_.values) keeps.push_back(!value.name.empty() && names_.claim(value.name));
     for (Node& node : graph_.nodes) {
       const std::string stem = node.name.empty() ? node.op->name : node.name;
@@ -144,6 +145,7 @@ class Writer {
     std::vector<double> targs;
     std::ranges::transform(call.targs, std::back_inserter(targs), &Scalar::to_double);
     std::vector<int8_t> dargs;
+    dargs.reserve(call.dargs.size());
     for (const DType dtype : call.dargs) dargs.push_back(static_cast<int8_t>(dtype));
     nodes_.push_back(CreateFlatNode(
         out_, id, out_.CreateString(node.name), fields.op_type, fields.op_number, out_.CreateVector(fields.properties),

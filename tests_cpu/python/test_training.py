@@ -146,7 +146,8 @@ def test_fit_takes_each_form_of_data_and_shows_progress(device, capsys):
 
 def test_an_onnx_model_is_fine_tuned_after_conversion(device, tmp_path):
     writer = ModelWriter()
-    scale, shift, mean, variance = (writer.constant(np.full(8, value, "f")) for value in (1, 0, 0, 1))
+    scale, mean = writer.constant(np.ones(8, "f")), writer.constant(np.zeros(8, "f"))
+    variance, shift = writer.Identity(scale), writer.Identity(mean)  # As PyTorch exports a new network.
     hidden = writer.MatMul(writer.input("in", ["batch", 5]), HIDDEN.astype("f"))
     hidden = writer.Dropout(writer.Relu(writer.BatchNormalization(hidden, scale, shift, mean, variance)), 0.1)
     logits = writer.Gemm(hidden, np.zeros([3, 8], "f"), transB=1)
