@@ -8,7 +8,8 @@ import numpy as np
 
 Arrays = Mapping[str, Any]
 CLASSES = 10
-TOKENS, VOCABULARY, WIDTH, HEADS, BLOCKS = 64, 1000, 128, 4, 2
+# The transformer takes patches, since with a table of embeddings ND4J's step is too slow to time.
+TOKENS, PATCH, WIDTH, HEADS, BLOCKS = 64, 48, 128, 4, 2
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ NETWORKS = {
     ),
     "transformer": Network(
         32,
-        (TOKENS,),
+        (TOKENS, PATCH),
         {
-            "embedding": (VOCABULARY, WIDTH),
+            "embedding": (PATCH, WIDTH),
             **{key: shape for i in range(BLOCKS) for key, shape in _block(i).items()},
             "last": (WIDTH, CLASSES),
         },
@@ -51,12 +52,7 @@ def weights_of(name: str) -> dict[str, Any]:
 
 def batch_of(name: str) -> dict[str, Any]:
     random, network = np.random.default_rng(1), NETWORKS[name]
-    shape = (network.batch, *network.example)
-    examples = (
-        random.integers(VOCABULARY, size=shape, dtype=np.int32)
-        if name == "transformer"
-        else random.random(shape, np.float32)
-    )
+    examples = random.random((network.batch, *network.example), np.float32)
     return {"in": examples, "label": np.eye(CLASSES, dtype=np.float32)[random.integers(CLASSES, size=network.batch)]}
 
 
@@ -76,8 +72,8 @@ class Layers:
         features = self.convolve_and_pool(self.convolve_and_pool(x, "first"), "second").reshape(-1, 800)
         return self.dense(self.relu(self.dense(features, "third")), "last")
 
-    def transformer(self: Any, tokens: Any) -> Any:
-        x = self.embed(tokens, "embedding").reshape(-1, WIDTH)
+    def transformer(self: Any, patches: Any) -> Any:
+        x = self.dense(patches.reshape(-1, PATCH), "embedding")
         for i in range(BLOCKS):
             heads = [
                 self.dense(x, f"{part}{i}").reshape(-1, TOKENS, HEADS, WIDTH // HEADS)
@@ -104,10 +100,6 @@ class NdgraphLayers(Layers):
     def convolve_and_pool(self, x: Any, layer: str) -> Any:
         return self.ops.maxpool2d(self.relu(self.ops.conv2d(x, *self.of(layer), window=5)), window=2, strides=2)
 
-    def embed(self, tokens: Any, layer: str) -> Any:
-        table, bias = self.of(layer)
-        return self.ops.gather(table, tokens) + bias
-
     def attend(self, *parts: Any) -> Any:
         queries, keys, values = (each.transpose(0, 2, 1, 3) for each in parts)
         scores = self.ops.matmul(queries, keys, transpose_b=True) * (WIDTH // HEADS) ** -0.5
@@ -126,12 +118,12 @@ class TorchLayers(Layers):
     def __init__(self, weights: Arrays, device: str) -> None:
         import torch
 
-        def own_layout(name: str, array: Any) -> Any:
-            return array.transpose(3, 2, 0, 1) if array.ndim == 4 else array if name == "embedding" else array.T
+        def own_layout(array: Any) -> Any:
+            return array.transpose(3, 2, 0, 1) if array.ndim == 4 else array.T
 
         super().__init__(
             {
-                name: torch.tensor(own_layout(name, array).copy(), device=device, requires_grad=True)
+                name: torch.tensor(own_layout(array).copy(), device=device, requires_grad=True)
                 for name, array in weights.items()
             }
         )
@@ -142,10 +134,6 @@ class TorchLayers(Layers):
 
     def convolve_and_pool(self, x: Any, layer: str) -> Any:
         return self.functions.max_pool2d(self.relu(self.functions.conv2d(x, *self.of(layer))), 2)
-
-    def embed(self, tokens: Any, layer: str) -> Any:
-        table, bias = self.of(layer)
-        return self.functions.embedding(tokens, table) + bias
 
     def attend(self, *parts: Any) -> Any:
         return self.functions.scaled_dot_product_attention(*(each.transpose(1, 2) for each in parts)).transpose(1, 2)

@@ -66,9 +66,6 @@ def _nd4j(setup: Setup) -> Callable[[], Loaded]:
 
     def load() -> Loaded:
         graph = java("org.nd4j.autodiff.samediff.SameDiff").load(java("java.io.File")(str(setup.path)), True)
-        graph.createGradFunction()
-        # With its cache of arrays, ND4J frees one of the transformer's too early.
-        graph.getFunction("grad").setEnableCache(setup.path.stem != "transformer")
 
         def bind(feeds: Feeds) -> Callable[[], Any]:
             batch = java("org.nd4j.linalg.dataset.DataSet")(nd4j_array(feeds["in"]), nd4j_array(feeds["label"]))

@@ -148,7 +148,9 @@ Axes common_order(const Values& inputs, const Shape& shape) {
   std::optional<Axes> common;
   for (const Value& input : inputs) {
     if (!input.is_present() || input.dense().shape() != shape) continue;
-    const Axes order = memory_order(shape, input.dense().strides());
+    const Strides strides = input.dense().strides();
+    if (std::ranges::all_of(strides, [](int64_t stride) { return stride == 0; })) continue;
+    const Axes order = memory_order(shape, strides);
     if (common && order != *common) return {};
     common = order;
   }

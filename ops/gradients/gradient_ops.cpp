@@ -32,6 +32,12 @@ const OpDecl& derivative_of(const OpDecl& op, size_t input, size_t inputs, size_
                     });
 }
 
+bool reads(const Program& program, size_t input) {
+  return std::ranges::any_of(program.instructions, [&](const Instruction& each) {
+    return each.primitive == Primitive::Input && each.immediate == input;
+  });
+}
+
 Var expression_gradient(const Backward& at, size_t input) {
   const Loop loop = trace_expression(at.call);
   Dims row_shape = loop.shape;
@@ -46,8 +52,15 @@ Var expression_gradient(const Backward& at, size_t input) {
     if (dy) upstream.push_back({output, operands.size(), dy.dtype()});
     operands.push_back(dy && is_row_value[loop.program.outputs[output]] ? reshape(dy, row_shape) : dy);
   }
-  if (!derivative(loop.program, input, upstream)) return {};
+  const std::optional<Program> slope = derivative(loop.program, input, upstream);
+  if (!slope) return {};
   if (loop.program.uses(Domain::Random)) fail(Status::Unsupported, "it has no gradient, as it is random");
+  if (slope->instructions.size() == 1 && slope->instructions[0].primitive == Primitive::Input)
+    return broadcast_to(operands[slope->instructions[0].immediate], loop.shape);
+  // An input that is not read gives only its type, so that it need not be kept until the backward pass.
+  for (size_t i = 0; i < at.x.size(); ++i) {
+    if (at.x[i] && !reads(*slope, i)) operands[i] = broadcast_to(number_like(at.x[i], 0), at.x[i].shape());
+  }
   const OpDecl& op = derivative_of(at.call.op(), input, at.x.size(), at.dy.size());
   return broadcast_to(at.x[input].builder().call(op, operands, at.call).front(), loop.shape);
 }

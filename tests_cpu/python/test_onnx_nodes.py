@@ -54,6 +54,26 @@ def test_no_case_is_answered_wrongly(optimize, device):
     assert passed >= FEWEST_PASSES
 
 
+def test_conversion_keeps_every_result(tmp_path):
+    converted = 0
+    for case in CASES:
+        try:
+            graph = ndgraph.load(case.model.SerializeToString())
+        except ndgraph.Error:
+            continue
+        graph.save(tmp_path / "case.fb")
+        again = ndgraph.load(tmp_path / "case.fb")
+        assert (again.inputs, again.outputs) == (graph.inputs, graph.outputs), case.name
+        feeds = {each.name: as_array(value) for each, value in zip(graph.inputs, case.data_sets[0][0], strict=True)}
+        results = []
+        for each in (graph, again):
+            ndgraph.seed(1)
+            results.append([(array.dtype, array.shape, array.numpy().tobytes()) for array in each.run(feeds).values()])
+        assert results[0] == results[1], case.name
+        converted += 1
+    assert converted >= FEWEST_PASSES
+
+
 def test_the_backend_runs_one_node():
     node = onnx.helper.make_node("Clip", ["x", "", "high"], ["y"])
     results = onnx_backend.run_node(node, [np.float32([1, 5]), np.float32(3)])
