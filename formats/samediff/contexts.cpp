@@ -39,6 +39,7 @@ Contexts::Contexts(FramedGraph& framed) : framed_(framed), contexts_(framed.grap
   cut_back_edges();
   framed.graph.sort_nodes();
   index_producers();
+  unify_conditions();
   find_frames();
   // A loop's context may be known only after its exits have been seen.
   for (int pass = 0; !settle(); ++pass) require(pass < 4 * kDeepestRegion, "the graph's frames do not nest");
@@ -65,6 +66,19 @@ void Contexts::cut_back_edges() {
     if (!closes_loop(node.inputs[1])) continue;
     back_edges_[node.outputs[0]] = node.inputs[1];
     node.inputs.pop_back();
+  }
+}
+
+// TensorFlow gives some of a branch's Switches the condition itself, and the others a copy of it.
+void Contexts::unify_conditions() {
+  for (Node& node : framed_.graph.nodes) {
+    if (logic_of(node) != Logic::Switch) continue;
+    const auto is_copy = [&](ValueId value) {
+      const Node* maker = producers_[value];
+      return maker != nullptr && maker->op->name == "identity" && maker->inputs.size() == 1 &&
+             maker->inputs[0] != kAbsent && !framed_.waits.contains(value);
+    };
+    for (ValueId& condition = node.inputs[1]; is_copy(condition);) condition = producers_[condition]->inputs[0];
   }
 }
 

@@ -55,6 +55,7 @@ class Contexts {
   }
   void index_producers();
   void cut_back_edges();
+  void unify_conditions();
   void find_frames();
   Context context_of_outputs(const Node& node);
   bool settle();

@@ -104,7 +104,9 @@ Var softmax(const Backward& at, size_t /*input*/) {
     derived.name = "softmax'";
     derived.expression([](Terms& x, const Call& call) {
       x.reduce_over(AxisSet().set(checked_axis(call.integer("axis"), std::max<int64_t>(x.rank(), 1))));
-      return x[0] * (x[1] - row_sum(x[0] * x[1]));
+      // A row that is all -inf gives NaN, which attention replaces. What is not used must not spoil the gradient.
+      const Expr y = select(is_nan(x[0]) & (x[1] == 0), 0, x[0]);
+      return y * (x[1] - row_sum(y * x[1]));
     });
   });
   return at.y[0].builder().call(op, {at.y[0], at.dy[0]}, at.call).front();

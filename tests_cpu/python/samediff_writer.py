@@ -6,6 +6,7 @@ import numpy as np
 from ndgraph._dtypes import dtype_number
 
 CUSTOM = 21
+LOGIC = 119
 TRAINABLE, CONSTANT, COMPUTED, PLACEHOLDER = range(4)
 EMPTY_FLAG = 8
 
@@ -93,6 +94,12 @@ class GraphWriter:
             )
         )
         return self
+
+    def switch(self, name, data, condition):
+        """Its outputs are `name` for false, and `name:1` for true."""
+        self.node(name, "switch", [data, condition], legacy=(LOGIC, 30), slots={15: [name, f"{name}:1"]})
+        second = Table({**self.variables[name][0], 1: np.int32(1)})
+        return self._add_variable(f"{name}:1", COMPUTED, "float32", {0: second})
 
     def to_bytes(self):
         return to_bytes(Table({1: list(self.variables.values()), 2: self.nodes[::-1]}))

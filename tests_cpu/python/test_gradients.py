@@ -48,6 +48,16 @@ def test_integers_booleans_and_stop_gradient_end_a_path(device):
     assert_near(gradient, X > 0.5)
 
 
+def test_a_query_with_all_its_keys_masked_has_no_gradient(device):
+    q, k, v = (ndgraph.asarray(random.standard_normal([3, 4]), device=device) for _ in range(3))
+    bias = np.zeros([3, 3])
+    bias[2] = -np.inf
+    masked = ndgraph.vjp(lambda *x: ops.attention(*x, bias, nan_to_zero=True), [q, k, v])
+    expected = ndgraph.vjp(lambda q, k, v: ops.attention(q[:2], k, v), [q, k, v])
+    for actual, each in zip(masked, expected, strict=True):
+        assert_near(actual, each)
+
+
 def test_the_product_of_one_op_with_attributes():
     upstream = random.standard_normal([3, 2])
     gradient, no_gradient = ndgraph.vjp(ops.take, [X, np.array([1, 1])], upstream, axis=1)

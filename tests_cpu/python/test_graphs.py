@@ -6,7 +6,7 @@ import pytest
 import ndgraph
 from bad_files import BAD_FILES, EXAMPLE
 from dtypes import DTYPES
-from samediff_writer import GraphWriter, Table, flat_array
+from samediff_writer import LOGIC, GraphWriter, Table, flat_array
 
 POINTS = np.float32([[0, 1], [1, -0.5], [0.5, 0.25]])
 # From ND4J 1.0.0-M2.1, which trained and saved the example.
@@ -121,6 +121,15 @@ def test_legacy_nodes_take_their_arguments_from_fields_and_properties(device):
     assert results["none"].tolist() == x.tolist()
     assert results["variance"].tolist() == x.var(ddof=1)
     np.testing.assert_array_equal(results["declared"], (2 * x).astype(np.int16), strict=True)
+
+
+def test_switches_on_a_condition_and_on_its_copy_make_one_branch():
+    writer = GraphWriter().placeholder("x", [2]).placeholder("y", [2]).placeholder("which", [], "bool")
+    writer.node("copy", "identity", ["which"], "bool").switch("xs", "x", "which").switch("ys", "y", "copy")
+    writer.node("sum", "add", ["xs", "ys"]).node("product", "multiply", ["xs:1", "ys:1"])
+    graph = ndgraph.load(writer.node("out", "merge", ["sum", "product"], legacy=(LOGIC, 60)).to_bytes())
+    for which, expected in [(False, [5, 8]), (True, [6, 15])]:
+        assert graph.run({"x": [2, 3], "y": [3, 5], "which": which}, ["out"])["out"].tolist() == expected
 
 
 def test_a_seed_decides_a_new_graphs_random_node(device):
