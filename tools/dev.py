@@ -9,7 +9,7 @@ import tomllib
 import venv
 from pathlib import Path
 
-import nd4j
+import jvm
 import toolchain
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -111,7 +111,7 @@ def main() -> None:
         )
     elif options.command == "test":
         run_cpp_tests(BUILD)
-        nd4j.activate()
+        jvm.fetch_nd4j()
         run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python")
     elif options.command in ("lint", "format"):
         run(sys.executable, ROOT / "tools" / "lint.py", "--fix" if options.command == "format" else BUILD)
