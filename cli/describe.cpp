@@ -99,4 +99,13 @@ void list_ops(const std::optional<std::string>& name, bool as_json) {
   }
 }
 
+void report_checks(const std::string& op, const std::string& device) {
+  int failed = 0;
+  for (const auto& [check, outcome] : check_op(op, device)) {
+    fmt::print("{}: {}\n", check, outcome);
+    failed += outcome.starts_with("failed") ? 1 : 0;
+  }
+  require(failed == 0, "{} fails {} of the checks", op, failed);
+}
+
 }  // namespace ndg::cli

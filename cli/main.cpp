@@ -128,11 +128,23 @@ void add_inspect(CLI::App& app) {
 }
 
 void add_ops(CLI::App& app) {
-  CLI::App& command = *app.add_subcommand("ops", "List the ops, or describe one");
+  CLI::App& command = *app.add_subcommand("ops", "List the ops, or describe or check one");
   const auto name = std::make_shared<std::optional<std::string>>();
-  command.add_option("NAME", *name, "An op's name or alias");
-  const CLI::Option* json = command.add_flag("--json", "Print a JSON list of declarations");
-  command.callback([=] { list_ops(*name, json->count() > 0); });
+  CLI::Option* named = command.add_option("NAME", *name, "An op's name or alias");
+  CLI::Option* json = command.add_flag("--json", "Print a JSON list of declarations");
+  CLI::Option* check = command.add_flag("--check", "Run the registry suite on the op")->needs(named)->excludes(json);
+  const auto device = std::make_shared<std::string>("cpu");
+  command.add_option("--device", *device, "Where to check it")->option_text("cpu|cuda|cuda:N")->needs(check);
+  command.footer("Example: ndgraph ops my_op --check --plugin libmy_ops.so");
+  command.callback([=] { check->count() > 0 ? report_checks(**name, *device) : list_ops(*name, json->count() > 0); });
+}
+
+// Options are dealt with before any command runs.
+void add_plugin_option(CLI::App& command) {
+  const auto load = [](const std::vector<std::string>& paths) { std::ranges::for_each(paths, load_plugin); };
+  command.add_option_function<std::vector<std::string>>("--plugin", load, "Load a library of ops; may be repeated")
+      ->option_text("LIBRARY.so")
+      ->allow_extra_args(false);
 }
 
 int dispatch(int argc, char** argv) {
@@ -145,6 +157,8 @@ int dispatch(int argc, char** argv) {
   add_convert(app);
   add_inspect(app);
   add_ops(app);
+  add_plugin_option(app);
+  for (CLI::App* command : app.get_subcommands({})) add_plugin_option(*command);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

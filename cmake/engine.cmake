@@ -1,4 +1,4 @@
-# The engine: every layer from libnd4j/ to formats/, as one static library.
+# The engine: every layer from libnd4j/ to checks/, as one static library.
 find_package(dnnl CONFIG REQUIRED)
 find_package(flatbuffers CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
@@ -55,7 +55,7 @@ target_compile_definitions(ndgraph_kernels PRIVATE
 target_link_libraries(ndgraph_kernels PRIVATE ndgraph_headers hwy::hwy)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
-  libnd4j/*.cpp loops/*.cpp helpers/*.cpp ir/*.cpp ops/*.cpp graph/*.cpp formats/*.cpp)
+  libnd4j/*.cpp loops/*.cpp helpers/*.cpp ir/*.cpp ops/*.cpp graph/*.cpp formats/*.cpp checks/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "helpers/cuda/module/")
 list(REMOVE_ITEM engine_sources ${kernel_sources})
 add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}" ${onnx_sources})

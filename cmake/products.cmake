@@ -1,9 +1,9 @@
-# What users get: the shared library, the command line and the Python package. All are installed into one folder.
+# What users get: the shared library, the command line, the Python package and the native half of the jar.
 find_package(CLI11 CONFIG REQUIRED)
 
 file(GLOB c_sources CONFIGURE_DEPENDS bindings/c/*.cpp)
 add_library(ndgraph SHARED ${c_sources})
-target_include_directories(ndgraph INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(ndgraph INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(ndgraph PRIVATE ndgraph_engine nlohmann_json::nlohmann_json)
 target_link_options(ndgraph PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map" "LINKER:-z,nodelete")
 
@@ -18,6 +18,15 @@ if(NDGRAPH_CUDA)
   list(APPEND binaries ndgraph_cuda)
 endif()
 
+# A typed signature for each op of the registry, in the language of the file's name.
+function(generate_signatures target file)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_custom_command(OUTPUT "${generated}/${file}"
+    COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/tools/signatures.py" $<TARGET_FILE:ndgraph_cli> "${generated}/${file}"
+    DEPENDS ndgraph ndgraph_cli tools/signatures.py)
+  add_custom_target(${target} ALL DEPENDS "${generated}/${file}")
+endfunction()
+
 if(NDGRAPH_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
@@ -31,14 +40,18 @@ if(NDGRAPH_PYTHON)
   target_link_libraries(_native PRIVATE ndgraph dlpack::dlpack)
   list(APPEND binaries _native)
   install(DIRECTORY bindings/python/ndgraph DESTINATION . PATTERN __pycache__ EXCLUDE)
+  generate_signatures(python_stub ops.pyi)
+  install(FILES "${generated}/ops.pyi" DESTINATION ndgraph)
 endif()
 
-set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "$ORIGIN")
-install(TARGETS ${binaries} DESTINATION ndgraph)
-install(DIRECTORY include DESTINATION ndgraph)
-
-if(NDGRAPH_BUNDLE)
-  find_package(Python REQUIRED COMPONENTS Interpreter)
-  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python_EXECUTABLE}\"
-    \"${PROJECT_SOURCE_DIR}/tools/bundle.py\" \"\${CMAKE_INSTALL_PREFIX}/ndgraph\" \"${CMAKE_PREFIX_PATH}\")")
+if(NDGRAPH_JAVA)
+  find_package(JNI REQUIRED COMPONENTS JVM)
+  file(GLOB java_sources CONFIGURE_DEPENDS bindings/java/native/*.cpp)
+  add_library(ndgraph_jni MODULE ${java_sources})
+  target_include_directories(ndgraph_jni PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(ndgraph_jni PRIVATE ndgraph JNI::JNI nlohmann_json::nlohmann_json)
+  # The engine keeps its callbacks, and a missing function must fail the load, not a call.
+  target_link_options(ndgraph_jni PRIVATE "LINKER:-z,nodelete,-z,now")
+  list(APPEND binaries ndgraph_jni)
+  generate_signatures(java_ops java/org/ndgraph/Ops.java)
 endif()

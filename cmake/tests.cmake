@@ -17,3 +17,11 @@ if(NDGRAPH_CUDA)
   target_link_libraries(tests_cuda PRIVATE shared_tests)
   add_dependencies(tests_cuda ndgraph_cuda)
 endif()
+
+# Here they are only compiled and linted. The Python tests build them as a user would, and run them.
+add_library(ndgraph::ndgraph ALIAS ndgraph)
+add_subdirectory(examples)
+add_library(scaled_plugin MODULE tests_cpu/plugins/scaled.c)
+target_link_libraries(scaled_plugin PRIVATE ndgraph)
+add_dependencies(tests_cpu example_ops scaled_plugin)
+set_source_files_properties(tests_cpu/user_ops_test.cpp PROPERTIES COMPILE_DEFINITIONS NDGRAPH_PLUGINS="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")

@@ -52,7 +52,7 @@ Values Constants::compute(const Call& call, const Values& inputs, const Types& o
 }
 
 Values Constants::fold(const Call& call, const Values& inputs, const Types& outputs) {
-  std::string key = fmt::format("{} {}", call.op().name, static_cast<const Attributes&>(call));
+  std::string key = fmt::format("{} {}", fmt::ptr(&call.op()), static_cast<const Attributes&>(call));
   for (const Value& input : inputs) key += input.is_present() ? ";" + identity_of(input.dense()) : ";";
   const std::scoped_lock lock(mutex_);
   if (const auto found = folded_.find(key); found != folded_.end()) return found->second.results;

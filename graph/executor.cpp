@@ -4,6 +4,7 @@
 
 #include "graph/fusion.h"
 #include "libnd4j/deferred_error.h"
+#include "libnd4j/interruption.h"
 
 namespace ndg::core {
 namespace {
@@ -84,6 +85,7 @@ Values Executor::run_node(const Graph& graph, const Node& node, const Lookup& va
 }
 
 Values Executor::compute(const Node& node, const Lookup& values) const {
+  poll_interruption();
   Values inputs = look_up(node.inputs, values);
   switch (node.kind) {
     case Node::Kind::If: return run_region(node.regions[is_true(inputs[0]) ? 0 : 1], {}, values);
@@ -125,6 +127,7 @@ Values Executor::run_while(const Node& node, Values inputs, const Lookup& values
   std::vector<std::vector<NDArray>> slices(std::max(node.outputs.size(), node.carried) - node.carried);
   for (int64_t trip = 0; sequences.empty() ? is_true(run_region(node.regions[1], carried, values)[0]) : trip < length;
        ++trip) {
+    poll_interruption();
     for (const Value& sequence : sequences) carried.emplace_back(sequence.dense()[trip]);
     carried = run_region(node.regions[0], std::move(carried), values);
     for (size_t i = 0; i < slices.size(); ++i) slices[i].push_back(carried[node.carried + i].dense());

@@ -2,8 +2,10 @@
 
 #include <mutex>
 
+#include "graph/custom/user_ops.h"
 #include "graph/executor.h"
 #include "graph/fusion.h"
+#include "graph/model.h"
 
 namespace ndg::core {
 namespace {
@@ -54,6 +56,48 @@ std::shared_ptr<const Expansion> expand(const Call& call, bool optimize) {
   return expansion;
 }
 
+Graph graph_of_one_node(const Call& call) {
+  Graph graph;
+  Node node{.op = &call.op(), .attributes = static_cast<const Attributes&>(call)};
+  Builder builder;
+  Vars vars(call.input_count());
+  for (size_t i = 0; i < vars.size(); ++i) {
+    node.inputs.push_back(
+        call.has_input(i) ? graph.inputs.emplace_back(graph.add_value({.role = ValueInfo::Role::Input})) : kAbsent);
+    if (call.has_input(i)) vars[i] = builder.input(call.input(i));
+  }
+  for (size_t left = builder.call(call.op(), vars, call).size(); left > 0; --left)
+    node.outputs.push_back(graph.add_value({}));
+  graph.outputs = graph.nodes.emplace_back(std::move(node)).outputs;
+  return graph;
+}
+
+struct Planned {
+  Planned(std::string call_key, Graph graph, Device device)
+      : key(std::move(call_key)), model(std::move(graph), {device}) {}
+
+  std::string key;
+  Model model;
+  mutable Recent<std::vector<int64_t>, 16> sizes;  // Those known to give the model's number of results.
+};
+
+// A user's body is not written with the engine in mind, so it goes through all the passes.
+std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const std::vector<int64_t>& sizes,
+                                 Device device) {
+  static auto* const recent = new Recent<Planned, 64>;
+  const auto is_of_call = [&](const Planned& each) { return each.key == key && each.model.device() == device; };
+  const auto are_these = [&](const std::vector<int64_t>& each) { return each == sizes; };
+  if (auto found = recent->find([&](const Planned& each) { return is_of_call(each) && each.sizes.find(are_these); }))
+    return found;
+  // Tracing may call the host, and so must not hold the cache's lock.
+  Graph graph = graph_of_one_node(call);
+  std::shared_ptr<Planned> found = recent->find_or_make(
+      [&](const Planned& each) { return is_of_call(each) && each.model.graph().outputs == graph.outputs; },
+      [&] { return std::make_shared<Planned>(key, std::move(graph), device); });
+  found->sizes.find_or_make(are_these, [&] { return std::make_shared<std::vector<int64_t>>(sizes); });
+  return found;
+}
+
 }  // namespace
 
 Values run_composite(const Call& call, const Values& inputs, const RunOptions& options) {
@@ -70,6 +114,10 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
     present.push_back(inputs[i]);
   }
 
+  if (options.optimize && user_op_behind(call.op()) != nullptr) {
+    const std::shared_ptr<Planned> own = planned(call, key, sizes, options.device.value());
+    return own->model.compute(present, own->model.graph().outputs);
+  }
   for (const auto& expansion : cache->find(key)) {
     if (const auto binding = expansion->sizes.bind(sizes))
       return Executor(options, *binding).run(expansion->graph, present);

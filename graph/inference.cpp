@@ -1,7 +1,9 @@
 #include "graph/inference.h"
 
 #include <algorithm>
+#include <set>
 
+#include "graph/custom/user_ops.h"
 #include "graph/runner.h"
 #include "ir/builder.h"
 #include "ir/op_decl.h"
@@ -32,6 +34,9 @@ class Probe {
       const bool is_general = serves(2 * size);
       for (const Var& result : traced) {
         Dims shape = result.shape();
+        for (Dim& each : shape) each = each.current();
+        exact_results.push_back({.dtype = result.dtype(), .shape = shape});
+        shape = result.shape();
         for (Dim& each : shape) each = each.is_fixed() && is_general ? each.current() : kAnySize;
         results.push_back({.dtype = result.dtype(), .shape = shape});
       }
@@ -44,6 +49,7 @@ class Probe {
   bool serves(int64_t size) const { return sizes_.bind(std::vector<int64_t>(symbols_, size)).has_value(); }
 
   std::vector<ValueInfo> results;
+  std::vector<ValueInfo> exact_results;  // For this one size.
   std::optional<Error> error;
 
  private:
@@ -51,7 +57,32 @@ class Probe {
   size_t symbols_ = 0;
 };
 
+// A user's code sees only numbers, so all that can be done is to compare its answers for several sizes.
+std::vector<ValueInfo> infer_by_comparing(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
+  std::set<int64_t> sizes = {1, 2, kUsualSize};
+  for (const std::optional<Type>& type : inputs) {
+    for (const Dim& size : type ? type->shape : Dims()) sizes.insert(size.current());
+  }
+  if (sizes.erase(kAnySize) == 0) sizes = {1};
+  std::vector<std::vector<ValueInfo>> answers;
+  std::vector<Error> errors;
+  for (const int64_t size : sizes) {
+    Probe probe(op, inputs, attributes, size);
+    probe.error ? void(errors.push_back(*probe.error)) : void(answers.push_back(std::move(probe.exact_results)));
+  }
+  const auto is_as_first = [&](const Error& error) { return std::string_view(error.what()) == errors.front().what(); };
+  if (answers.empty() && std::ranges::all_of(errors, is_as_first)) throw Error(errors.front());
+  if (answers.empty()) return {};
+  std::vector<ValueInfo> results = answers.back();
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (answers.size() == 1 && sizes.size() > 1) std::ranges::fill(*results[i].shape, kAnySize);
+    for (const std::vector<ValueInfo>& other : answers) results[i] = either(results[i], i < other.size() ? other[i] : ValueInfo());
+  }
+  return results;
+}
+
 std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
+  if (user_op_behind(op) != nullptr) return infer_by_comparing(op, inputs, attributes);
   const Probe first(op, inputs, attributes, kUsualSize);
   if (!first.error) return first.results;
   std::vector<int64_t> others;

@@ -11,14 +11,18 @@ namespace ndg::core {
 template <typename Item, size_t Capacity>
 class Recent {
  public:
-  // The first item that suits, or else a new one. Threads wait for each other, so an item is made only once.
+  // The first item that suits, or else null.
+  template <typename Suits>
+  std::shared_ptr<Item> find(const Suits& suits) {
+    const std::scoped_lock lock(mutex_);
+    return bring_to_front(suits) ? items_.front() : nullptr;
+  }
+
+  // The same, or else a new one. Threads wait for each other, so an item is made only once.
   template <typename Suits, typename Make>
   std::shared_ptr<Item> find_or_make(const Suits& suits, const Make& make) {
     const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find_if(items_, [&](const std::shared_ptr<Item>& item) { return suits(*item); });
-    if (found != items_.end()) {
-      items_.splice(items_.begin(), items_, found);
-    } else {
+    if (!bring_to_front(suits)) {
       items_.push_front(make());
       if (items_.size() > Capacity) items_.pop_back();
     }
@@ -26,6 +30,14 @@ class Recent {
   }
 
  private:
+  template <typename Suits>
+  bool bring_to_front(const Suits& suits) {
+    const auto found = std::ranges::find_if(items_, [&](const std::shared_ptr<Item>& item) { return suits(*item); });
+    if (found == items_.end()) return false;
+    items_.splice(items_.begin(), items_, found);
+    return true;
+  }
+
   std::mutex mutex_;
   std::list<std::shared_ptr<Item>> items_;
 };

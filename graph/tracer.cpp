@@ -189,7 +189,7 @@ Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) 
                                                       : with_scalar_as_attribute(call, inputs, outputs[0]);
   if (simpler) return {simpler};
 
-  std::string key = fmt::format("{} {}", op.name, static_cast<const Attributes&>(call));
+  std::string key = fmt::format("{} {}", fmt::ptr(&op), static_cast<const Attributes&>(call));
   for (const Var& input : inputs) key += fmt::format(";{}", input.id());
   Vars& results = known_[key];
   if (!results.empty()) return results;

@@ -105,9 +105,10 @@ Vars Builder::call(const OpDecl& op, const Vars& inputs, Attributes attributes) 
   for (const Var& var : inputs) types.push_back(var ? std::optional(var.type()) : std::nullopt);
   const Call call(op, std::move(types), std::move(attributes));
   if (const auto* composite = std::get_if<CompositeBody>(&op.body)) {
-    if (scopes_.size() > 1 || !keeps_whole(call)) return composite->trace({*this, inputs}, call);
+    if ((scopes_.size() > 1 && !op.gradient_rule) || !keeps_whole(call)) return composite->trace({*this, inputs}, call);
     Builder apart;
-    return add_op(call, inputs, types_of(composite->trace({apart, apart.inputs_like(inputs)}, call)));
+    const Types outputs = types_of(composite->trace({apart, apart.inputs_like(inputs)}, call));
+    return scopes_.size() == 1 ? add_op(call, inputs, outputs) : Builder::add_op(call, inputs, outputs);
   }
   return scopes_.size() == 1 ? add_op(call, inputs, infer(call)) : Builder::add_op(call, inputs, infer(call));
 }

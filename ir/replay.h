@@ -4,7 +4,11 @@
 
 namespace ndg::core {
 
-// Makes a graph's calls again, on another builder. An absent output stays absent.
-Vars replay(Builder& builder, const Graph& graph, const Vars& inputs);
+// Gives the elements of a graph's computed value, which stands for an attribute.
+using SizeReader = std::function<Dims(const Graph& graph, const Vars& inputs, ValueId value)>;
+
+// Makes the calls that lead to some of a graph's values again, on another builder. An absent one stays absent.
+Vars replay(Builder& builder, const Graph& graph, const Vars& inputs, const ValueIds& wanted,
+            const SizeReader& read_sizes = {});
 
 }  // namespace ndg::core

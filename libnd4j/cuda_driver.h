@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -39,6 +40,8 @@ class CudaDriver {
   // Makes another library's stream wait for the work queued so far.
   virtual void order_before(void* stream) = 0;
   virtual ErrorWord* error_word() = 0;
+  // Calls a user's function, which queues work of its own, with this as the thread's card.
+  virtual void run_host_launches(const std::function<void()>& launch) { launch(); }
 
   // Loads a cubin, and returns its function named "kernel". `cubin` must outlive the process's last launch.
   virtual void* load_kernel(const std::string& cubin) = 0;

@@ -1,7 +1,7 @@
 #include <hwy/targets.h>
 
 #include "ops/registry.h"
-#include "tests_cpu/shared/samples.h"
+#include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {
 namespace {

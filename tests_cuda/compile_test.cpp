@@ -5,7 +5,7 @@
 #include "loops/cuda/kernel_cache.h"
 #include "ops/registry.h"
 #include "tests_cpu/shared/fake_card.h"
-#include "tests_cpu/shared/samples.h"
+#include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {
 namespace {

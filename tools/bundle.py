@@ -4,9 +4,10 @@ A system Python or JVM has already loaded another libstdc++, and PyTorch its own
 own, and so do its symbols: the loader shares some of libstdc++'s between all libraries that define them, whatever their
 names, and two versions that share their locale tables crash. NVIDIA's libraries are never copied.
 
-Usage: bundle.py FOLDER TOOLCHAIN
+Usage: bundle.py LIBRARY_FOLDER PROGRAM TOOLCHAIN
 """
 
+import os
 import platform
 import shutil
 import subprocess
@@ -43,13 +44,13 @@ def private_name(library: str) -> str:
     return library.replace(".so", f"{PRIVATE_MARK}.so", 1)
 
 
-def bundle(binaries: list[Path], libraries: Path) -> None:
+def bundle(binaries: list[Path], folder: Path, libraries: Path) -> None:
     """A binary or a library that an earlier call dealt with is left alone."""
     binaries = [binary for binary in binaries if toolchain_dependencies(binary, libraries)]
     needed = {name for binary in binaries for name in toolchain_dependencies(binary, libraries)}
     needed |= {indirect for name in needed for indirect in toolchain_dependencies(libraries / name, libraries)}
     for name in needed:
-        copy = binaries[0].with_name(private_name(name))
+        copy = folder / private_name(name)
         if not copy.exists():
             shutil.copy(libraries / name, copy)
             output_of(binutil("strip"), "--strip-unneeded", copy)
@@ -63,7 +64,7 @@ def bundle(binaries: list[Path], libraries: Path) -> None:
         renames.writelines(f"{symbol} ndgraph_{symbol}\n" for symbol in symbols)
         renames.flush()
         for binary in binaries:
-            search = ["$ORIGIN"]
+            search = [f"$ORIGIN/{os.path.relpath(folder, binary.parent)}"]
             if binary.name == CUDA_MODULE:  # NVIDIA's wheels if they are installed, and else what it was built against.
                 search += ["$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/../nvidia/cudnn/lib", str(libraries)]
             output_of("patchelf", "--rename-dynamic-symbols", renames.name, binary)
@@ -73,8 +74,6 @@ def bundle(binaries: list[Path], libraries: Path) -> None:
 
 
 if __name__ == "__main__":
-    folder, toolchain = map(Path, sys.argv[1:])
-    bundle(
-        [folder / "ndgraph", *(each for each in folder.glob("*.so") if PRIVATE_MARK not in each.name)],
-        toolchain / "lib",
-    )
+    folder, program, toolchain = map(Path, sys.argv[1:])
+    ours = [*folder.glob("libndgraph*.so"), *folder.glob("_native*.so")]
+    bundle([*ours, program], folder, toolchain / "lib")

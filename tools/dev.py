@@ -60,15 +60,25 @@ def compile_in(folder: Path, *options: str) -> None:
 
 def build() -> None:
     """Leave the package in build/site, and put it on the path of the commands that follow."""
+    jvm.activate()
     compile_in(
         BUILD,
         "-DNDGRAPH_PYTHON=ON",
+        "-DNDGRAPH_JAVA=ON",
         "-DNDGRAPH_BUNDLE=ON",
         f"-DPython_EXECUTABLE={sys.executable}",
         "-DCMAKE_INSTALL_MESSAGE=NEVER",
     )
     run("cmake", "--install", BUILD, "--prefix", SITE)
+    jvm.stage_libraries(SITE / "ndgraph", ROOT / "build" / "java-natives")
     os.environ["PYTHONPATH"] = str(SITE)
+
+
+def install(prefix: Path) -> None:
+    """For C and C++, with no Python package."""
+    folder = ROOT / "build" / "native"
+    compile_in(folder, "-DNDGRAPH_TESTS=OFF", "-DNDGRAPH_BUNDLE=ON", f"-DPython_EXECUTABLE={sys.executable}")
+    run("cmake", "--install", folder, "--prefix", prefix.resolve())
 
 
 def run_cpp_tests(folder: Path) -> None:
@@ -82,7 +92,12 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("build", help="build everything into build/site")
     commands.add_parser("example", help="build, and run an example graph")
-    commands.add_parser("test", help="build, and run the C++ and Python tests")
+    commands.add_parser("jar", help="build the jar into build/java")
+    commands.add_parser("wheel", help="build a wheel into build/wheels")
+    commands.add_parser("install", help="build, and install the library, headers and program").add_argument(
+        "prefix", type=Path
+    )
+    commands.add_parser("test", help="build, and run the C++, Java and Python tests")
     commands.add_parser("lint", help="build, and run the formatters' checks and the linters")
     commands.add_parser("format", help="format the code in place")
     commands.add_parser("sanitize", help="run the C++ tests under sanitizers").add_argument(
@@ -99,6 +114,10 @@ def main() -> None:
         compile_in(folder, f"-DNDGRAPH_SANITIZE={options.kinds}")
         run_cpp_tests(folder)
         return
+    if options.command == "install":
+        return install(options.prefix)
+    if options.command == "wheel":
+        return run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", ROOT / "build" / "wheels", ROOT)
     if options.command != "format":
         build()
     if options.command == "example":
@@ -109,8 +128,12 @@ def main() -> None:
             "--input",
             f"points={ROOT / 'examples' / 'points.npy'}",
         )
+    elif options.command == "jar":
+        jvm.on_own_project("-DskipTests", "package")
     elif options.command == "test":
         run_cpp_tests(BUILD)
+        jvm.on_own_project("package")
+        os.environ["NDGRAPH_TEST_JAR"] = str(max((ROOT / "build" / "java").glob("*.jar"), key=os.path.getmtime))
         jvm.fetch_nd4j()
         run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python")
     elif options.command in ("lint", "format"):

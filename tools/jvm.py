@@ -1,7 +1,9 @@
-"""Install a JDK and Maven, and the jars of ND4J that the tests and benchmarks compare with."""
+"""Install a JDK and Maven, build the jar, and fetch the jars that the tests and benchmarks need."""
 
 import hashlib
 import os
+import platform
+import shutil
 import ssl
 import subprocess
 from pathlib import Path
@@ -10,6 +12,7 @@ import toolchain
 
 JAVA_PACKAGES = ["openjdk 17.*", "maven 3.*"]
 TOOLS = Path(__file__).parent
+POM = TOOLS.parent / "bindings" / "java" / "pom.xml"
 
 
 def activate() -> Path:
@@ -29,6 +32,24 @@ def maven(pom: Path, *arguments: str) -> None:
         command.append(f"-Djavax.net.ssl.trustStore={store}")
     if status := subprocess.run([*command, *arguments], check=False).returncode:
         raise SystemExit(f"Maven failed with status {status}")
+
+
+def stage_libraries(package: Path, resources: Path) -> None:
+    """Lay the native libraries out as the jar holds them. Their digest names the folder that they are unpacked into."""
+    folder = resources / "org" / "ndgraph" / "native" / f"linux-{platform.machine()}"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    digest = hashlib.sha256()
+    lines = []
+    for library in sorted(package.glob("lib*.so*")):
+        digest.update(library.read_bytes())
+        shutil.copy2(library, folder)
+        lines.append(f"{library.name}={library.stat().st_size}\n")
+    (folder / "contents.properties").write_text(f"digest={digest.hexdigest()[:16]}\n{''.join(lines)}")
+
+
+def on_own_project(*arguments: str) -> None:
+    maven(POM, "-Dnatives.skip=true", *arguments)
 
 
 def fetch_nd4j() -> None:

@@ -14,6 +14,7 @@ LAYERS = [
     "ops",
     "graph",
     "formats",
+    "checks",
     "bindings",
     "cli",
     "tests_cpu",

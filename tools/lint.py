@@ -1,4 +1,4 @@
-"""Run the layering check, clang-format, clang-tidy, ruff and mypy.
+"""Run the layering check, clang-format, clang-tidy, ruff, mypy and Checkstyle.
 
 Usage: lint.py BUILD_FOLDER, or lint.py --fix to format the code.
 """
@@ -13,6 +13,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import jvm
 import layering
 import toolchain
 
@@ -70,6 +71,14 @@ def tidy(tools: Path, build: Path, sources: list[str]) -> bool:
         return all(list(pool.map(lambda entry: tidy_one(tools, build, entry), entries)))
 
 
+def checkstyle() -> bool:
+    try:
+        jvm.on_own_project("checkstyle:check")
+    except SystemExit:
+        return False
+    return True
+
+
 def main(argument: str) -> None:
     tools = toolchain.install_packages(toolchain.LINT_PACKAGES) / "bin"
     sources = cpp_sources()
@@ -85,6 +94,7 @@ def main(argument: str) -> None:
         "clang-format": succeeds(tools / "clang-format", "--dry-run", "--Werror", *sources),
         "ruff": succeeds(*ruff, "check", "--no-cache") & succeeds(*ruff, "format", "--check", "--no-cache"),
         "mypy": succeeds(sys.executable, "-m", "mypy", "--cache-dir", toolchain.cache_folder() / "mypy"),
+        "Checkstyle": checkstyle(),
         "clang-tidy": tidy(tools, Path(argument), sources),
     }
     print(", ".join(f"{name}: {'passed' if passed else 'FAILED'}" for name, passed in results.items()))

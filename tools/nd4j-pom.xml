@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Lists the jars of ND4J that the tests and benchmarks compare with. -->
+<!-- Lists the jars of ND4J that the tests and benchmarks compare with, and Spring Boot's launcher. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>org.ndgraph</groupId>
@@ -23,6 +23,11 @@
       <artifactId>openblas</artifactId>
       <version>0.3.19-1.5.7</version>
       <classifier>linux-x86_64</classifier>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-loader</artifactId>
+      <version>3.4.1</version>
     </dependency>
   </dependencies>
 </project>

@@ -8,15 +8,15 @@
 
 using namespace ndg::core;
 
-namespace {
-
 static_assert(NDG_MAX_RANK == kMaxRank);
 
-Shape list_of(const int64_t* sizes, int32_t rank) {
+Shape ndg::core::list_of(const int64_t* sizes, int32_t rank) {
   require(rank >= 0 && rank <= kMaxRank, "rank: expected 0 to {}, got {}", kMaxRank, rank);
   const std::span list = span_of(sizes, rank, "shape");
   return {list.begin(), list.end()};
 }
+
+namespace {
 
 void expect_numbers(DType dtype) { require(dtype != DType::Utf8, "expected a numeric or boolean array, got utf8"); }
 

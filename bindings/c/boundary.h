@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "graph/author.h"
 #include "graph/model.h"
 #include "ir/op_decl.h"
 #include "ndgraph/ndgraph.h"
@@ -35,12 +36,21 @@ struct ndg_graph {
   mutable std::once_flag described{};
   mutable std::string description{};
 };
+
+struct ndg_builder {
+  ndg::core::Author author;
+  std::string description{};
+  bool has_shown_shapes = false;
+};
 // NOLINTEND(readability-identifier-naming)
 
 namespace ndg::core {
 
 // Call it from a catch block.
 ndg_status record_current_exception() noexcept;
+
+// Throws what a callback of the host's has reported, unless it returns NDG_OK.
+void call_host(const std::function<ndg_status()>& callback);
 
 template <typename Action>
 ndg_status guarded(const Action& action) noexcept {
@@ -83,6 +93,7 @@ ndg_status produce(Handle** out, const Make& make) noexcept {
 
 inline const NDArray& array_of(const ndg_value* value) { return non_null(value, "array")->value.dense(); }
 inline NamedValues values_of(const ndg_list* list) { return list != nullptr ? list->values : NamedValues(); }
+Shape list_of(const int64_t* sizes, int32_t rank);
 DType dtype_of(ndg_dtype number);
 ModelOptions model_options(const ndg_load_options* given);
 

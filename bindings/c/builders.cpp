@@ -1,15 +1,9 @@
 // Building a graph in code.
 #include "bindings/c/boundary.h"
 #include "bindings/c/descriptions.h"
-#include "graph/author.h"
 #include "graph/runner.h"
 
 using namespace ndg::core;
-
-struct ndg_builder {  // NOLINT(readability-identifier-naming): C names it.
-  Author author;
-  std::string description{};
-};
 
 namespace {
 
@@ -128,6 +122,14 @@ ndg_status ndg_builder_describe(ndg_builder* builder, ndg_symbol symbol, const c
   return guarded([&] {
     const ValueInfo& value = author_of(builder).info(symbol);
     *non_null(json, "json") = (builder->description = describe_value_as_text(value)).c_str();
+    builder->has_shown_shapes = true;
+  });
+}
+
+ndg_status ndg_builder_dtype(ndg_builder* builder, ndg_symbol symbol, ndg_dtype* dtype) {
+  return guarded([&] {
+    const std::optional<DType> known = author_of(builder).info(symbol).dtype;
+    *non_null(dtype, "dtype") = known ? static_cast<ndg_dtype>(*known) : 0;
   });
 }
 

@@ -1,9 +1,9 @@
 #include "bindings/c/boundary.h"
-#include "bindings/c/descriptions.h"
+#include "graph/custom/user_ops.h"
+#include "graph/prepared_calls.h"
 #include "graph/runner.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/threads.h"
-#include "ops/registry.h"
 
 using namespace ndg::core;
 
@@ -20,17 +20,28 @@ std::vector<T> vector_of(const Given* first, size_t count, std::string_view name
   return {list.begin(), list.end()};
 }
 
-}  // namespace
+using Arguments = SmallVector<const Value*, 4>;
 
-ndg_status ndg_ops_describe(const char** json) {
-  return guarded([&] {
-    static const auto* const description = new std::string(describe_ops());
-    *non_null(json, "json") = description->c_str();
-  });
+std::optional<NDArray> run_if_prepared(const ndg_call& call, const Arguments& inputs) {
+  if (call.is_positional || !call.outputs.empty()) return std::nullopt;
+  return run_prepared(*call.op, call.arguments.named, {inputs.data(), inputs.size()});
 }
 
+Values run_as_usual(const ndg_call& call, const Values& inputs, const RunOptions& options) {
+  Binding binding = with_context([&] { return call.op->name; }, [&] { return call.bind(inputs.size()); });
+  return run_bound(*call.op, std::move(binding), inputs, options, call.outputs);
+}
+
+NamedValues unnamed(Values values) {
+  NamedValues named;
+  for (Value& value : values) named.emplace_back("", std::move(value));
+  return named;
+}
+
+}  // namespace
+
 ndg_status ndg_call_create(const char* op, ndg_call** call) {
-  return produce(call, [&] { return &Registry::get().at(non_null(op, "op")); });
+  return produce(call, [&] { return &op_named(non_null(op, "op")); });
 }
 
 ndg_status ndg_call_add_input(ndg_call* call, const ndg_value* input) {
@@ -56,6 +67,10 @@ ndg_status ndg_call_set_integers(ndg_call* call, const char* name, const int64_t
   });
 }
 
+ndg_status ndg_call_set_numbers(ndg_call* call, const char* name, const double* values, size_t count) {
+  return set_attribute(call, name, [&] { return vector_of<double>(values, count, "values"); });
+}
+
 ndg_status ndg_call_set_text(ndg_call* call, const char* name, const char* value) {
   return set_attribute(call, name, [&] { return non_null(value, "value"); });
 }
@@ -77,15 +92,38 @@ ndg_status ndg_call_set_nd4j(ndg_call* call, const int64_t* iargs, size_t iarg_c
 ndg_status ndg_call_run(const ndg_call* call, const char* device, ndg_list** results) {
   return produce(results, [&] {
     const ThreadLimit limit(0);
-    const OpDecl& op = *non_null(call, "call")->op;
     RunOptions options;
     if (device != nullptr) options.device = Device::parse(device);
-    if (options.device && options.device->is_cuda()) cuda_driver(*options.device);
-    Binding binding = with_context([&] { return op.name; }, [&] { return call->bind(call->inputs.size()); });
-    NamedValues named;
-    for (Value& result : run_bound(op, std::move(binding), call->inputs, options, call->outputs))
-      named.emplace_back("", std::move(result));
-    return named;
+    Arguments inputs;
+    for (const Value& input : non_null(call, "call")->inputs) inputs.push_back(&input);
+    if (options.device && options.device->is_cuda()) {
+      cuda_driver(*options.device);
+    } else if (std::optional<NDArray> result = run_if_prepared(*call, inputs)) {
+      return unnamed({*std::move(result)});
+    }
+    return unnamed(run_as_usual(*call, call->inputs, options));
+  });
+}
+
+ndg_status ndg_call_apply(const ndg_call* call, const ndg_value* const* inputs, size_t count, ndg_value** only,
+                          ndg_list** several) {
+  return guarded([&] {
+    const ThreadLimit limit(0);
+    require(non_null(call, "call")->inputs.empty() && call->outputs.empty(),
+            "argument 'call': expected attributes alone, got arrays too");
+    *non_null(only, "only") = nullptr;
+    *non_null(several, "several") = nullptr;
+    const Value absent;
+    Arguments given;
+    for (const ndg_value* input : span_of(inputs, count, "inputs"))
+      given.push_back(input != nullptr ? &input->value : &absent);
+    if (std::optional<NDArray> result = run_if_prepared(*call, given))
+      return void(*only = new ndg_value{*std::move(result)});
+    Values copies;
+    for (const Value* input : given) copies.push_back(*input);
+    Values results = run_as_usual(*call, copies, {});
+    if (results.size() == 1) return void(*only = new ndg_value{std::move(results.front())});
+    *several = new ndg_list{unnamed(std::move(results))};
   });
 }
 

@@ -2,8 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "checks/samples.h"
+#include "graph/custom/user_ops.h"
 #include "ops/gradients/gradient_ops.h"
-#include "ops/registry.h"
 
 namespace ndg::core {
 namespace {
@@ -35,6 +36,7 @@ Json describe_attribute_value(const AttributeValue& value) {
     case AttributeType::Integers: return list_of(value.as<Dims>(), [](const Dim& size) { return size.value(); });
     case AttributeType::DType: return format_as(value.as<DType>());
     case AttributeType::Text: return value.as<std::string>();
+    case AttributeType::Numbers: return value.as<std::vector<double>>();
     default: return nullptr;
   }
 }
@@ -61,13 +63,28 @@ Json describe_input(const InputSpec& spec) {
           {"arity", name_in({"one", "optional", "variadic"}, spec.arity)}};
 }
 
+size_t count_results(const OpDecl& op, const Sample& sample) {
+  const checks::SampleCall call = checks::make_call(op, sample);
+  const Attributes attributes(op.attribute_specs, call.attributes);
+  if (op.sizes_depend_on_data()) return run_op(op, call.inputs, attributes, {}).size();
+  Builder builder;
+  return builder.call(op, checks::inputs_on(builder, call), attributes).size();
+}
+
+bool has_one_result(const OpDecl& op) {
+  return std::ranges::all_of(op.samples, [&](const Sample& sample) { return count_results(op, sample) == 1; });
+}
+
 Json describe_op(const OpDecl* op) {
+  // A user's code may ask for its own description, so it is not traced.
+  const UserOp* user = user_op_behind(*op);
   return {{"name", op->name},
           {"aliases", op->aliases},
           {"devices", op->is_host_work() ? Json::array({"cpu"}) : Json::array({"cpu", "cuda"})},
-          {"differentiable", is_differentiable(*op)},
+          {"differentiable", user != nullptr ? user->body || user->gradient : is_differentiable(*op)},
           {"kind", name_in({"expression", "composite", "kernel", "view"}, op->body.index())},
           {"behaviour", name_in({"pure", "random", "effect", "view"}, op->behaviour)},
+          {"one_result", user != nullptr ? Json() : Json(has_one_result(*op))},
           {"doc", op->doc},
           {"inputs", list_of(op->input_specs, describe_input)},
           {"attributes", list_of(op->attribute_specs, describe_attribute)}};
@@ -88,12 +105,9 @@ Json describe_value(const ValueInfo& value) {
 
 }  // namespace
 
-std::string describe_ops() {
-  std::vector<const OpDecl*> ops;
-  for (const OpDecl& op : Registry::get().all()) ops.push_back(&op);
-  std::ranges::sort(ops, {}, &OpDecl::name);
-  return to_text(list_of(ops, describe_op));
-}
+std::string describe_ops(const std::vector<const OpDecl*>& ops) { return to_text(list_of(ops, describe_op)); }
+
+std::string describe_op_as_text(const OpDecl& op) { return to_text(describe_op(&op)); }
 
 std::string describe_value_as_text(const ValueInfo& value) { return to_text(describe_value(value)); }
 

@@ -7,7 +7,8 @@
 
 namespace ndg::core {
 
-std::string describe_ops();
+std::string describe_ops(const std::vector<const OpDecl*>& ops);
+std::string describe_op_as_text(const OpDecl& op);
 std::string describe_value_as_text(const ValueInfo& value);
 std::string describe_graph(const Graph& graph);
 std::string describe_profile(const Profile& profile);

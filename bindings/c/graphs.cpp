@@ -91,4 +91,13 @@ ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** 
   });
 }
 
+ndg_status ndg_graph_save_bytes(const ndg_graph* graph, ndg_value** bytes) {
+  return produce(bytes, [&] {
+    const ThreadLimit limit(non_null(graph, "graph")->model.options().threads);
+    const auto file = std::make_shared<std::string>(samediff::graph_to_bytes(graph->model.graph()));
+    const View contents{reinterpret_cast<std::byte*>(file->data()), DType::UInt8, {std::ssize(*file)}, {1}};
+    return NDArray::borrow(contents, Device::cpu(), file, true);
+  });
+}
+
 void ndg_graph_release(ndg_graph* graph) { delete graph; }

@@ -3,6 +3,8 @@
 
 #include "bindings/c/boundary.h"
 #include "libnd4j/cuda_driver.h"
+#include "libnd4j/host_failures.h"
+#include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 #include "loops/random_state.h"
 
@@ -11,8 +13,10 @@ namespace {
 
 thread_local std::string last_message;
 thread_local const char* last_error = "";
+thread_local uint64_t failures = 0;
 
 ndg_status record(Status status, std::string_view prefix, const char* message) noexcept {
+  ++failures;
   try {
     last_message = std::string(prefix) + message;
     last_error = last_message.c_str();
@@ -40,6 +44,15 @@ ndg_status record_current_exception() noexcept {
   }
 }
 
+void call_host(const std::function<ndg_status()>& callback) {
+  const uint64_t failures_before = failures;
+  const ndg_status status = callback();
+  if (status == NDG_OK) return;
+  const bool is_known = status > NDG_OK && status <= NDG_INTERRUPTED;
+  throw Error(is_known ? static_cast<Status>(status) : kCallbackFailed,
+              failures != failures_before ? last_error : fmt::format("its callback returned {}", status));
+}
+
 DType dtype_of(ndg_dtype number) {
   const std::optional<DType> dtype = dtype_from_number(number);
   if (!dtype) fail(Status::InvalidArgument, "{} is not the number of a dtype", number);
@@ -53,6 +66,16 @@ using namespace ndg::core;
 const char* ndg_version() { return NDGRAPH_VERSION; }
 int32_t ndg_abi_version() { return NDG_ABI_VERSION; }
 const char* ndg_last_error() { return last_error; }
+
+ndg_status ndg_fail(ndg_status status, const char* message) {
+  record(kCallbackFailed, "", message != nullptr ? message : "");
+  return status != NDG_OK ? status : NDG_CALLBACK_FAILED;
+}
+
+ndg_status ndg_watch(ndg_status (*poll)(void*), void* context) {
+  const auto call = [=] { call_host([=] { return poll(context); }); };
+  return guarded([&] { watch_runs(poll != nullptr ? call : std::function<void()>()); });
+}
 
 const char* ndg_dtype_name(ndg_dtype dtype) {
   const std::optional<DType> known = dtype_from_number(dtype);

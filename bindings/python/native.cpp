@@ -5,33 +5,15 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/python/callbacks.h"
 #include "bindings/python/exchange.h"
+#include "bindings/python/quick_calls.h"
 
 namespace ndg::python {
 namespace {
 
 namespace nb = nanobind;
 using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
-
-// Text from files need not be valid UTF-8.
-nb::object decode(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-}
-
-void bind_errors(nb::module_& module) {
-  PyObject* type = PyErr_NewExceptionWithDoc("ndgraph.Error", "Any failure of ndgraph. The message names the cause.",
-                                             nullptr, nullptr);
-  module.attr("Error") = nb::handle(type);
-  nb::register_exception_translator(
-      [](const std::exception_ptr& exception, void* python_type) {
-        try {
-          std::rethrow_exception(exception);
-        } catch (const Error& error) {
-          PyErr_SetObject(static_cast<PyObject*>(python_type), decode(error.what()).ptr());
-        }
-      },
-      type);
-}
 
 Array from_text(const std::vector<int64_t>& shape, const std::vector<nb::bytes>& elements) {
   std::vector<const char*> strings;
@@ -74,10 +56,10 @@ void bind_calls(nb::module_& module) {
       .def("set_integer", &Call::set_integer, kSelf)
       .def("set_number", &Call::set_number, kSelf)
       .def("set_integers", &Call::set_integers, kSelf)
+      .def("set_numbers", &Call::set_numbers, kSelf)
       .def("set_text", &Call::set_text, kSelf)
       .def("set_nd4j", &Call::set_nd4j, kSelf)
       .def("run", &Call::run, nb::arg().none(), ReleaseGil());
-  module.def("describe_ops", describe_ops);
 }
 
 nb::list save(const Graph& graph, const nb::bytes& path) {
@@ -97,8 +79,13 @@ void bind_graphs(nb::module_& module) {
       .def("run", &Graph::run, ReleaseGil())
       .def("gradients", &Graph::gradients, ReleaseGil())
       .def("save", save)
+      .def("save_bytes", &Graph::save_bytes, ReleaseGil())
       .def("profile", &Graph::profile, nb::arg(), nb::arg(), nb::arg().none(), ReleaseGil());
-  nb::class_<LoadOptions>(module, "LoadOptions").def(nb::init<std::string, int32_t, bool, std::string>());
+  nb::class_<LoadOptions>(module, "LoadOptions")
+      .def(nb::init<std::string, int32_t, bool, std::string>())
+      .def("settings", [](const LoadOptions& each) {
+        return nb::make_tuple(each.device, each.threads, each.optimize, each.precision);
+      });
   module.def("load", [](const nb::bytes& source, bool is_path, const LoadOptions& options) {
     const std::string_view bytes(source.c_str(), source.size());
     const nb::gil_scoped_release unlocked;
@@ -119,6 +106,7 @@ void bind_builders(nb::module_& module) {
       .def("loop", &Builder::loop)
       .def("find", &Builder::find)
       .def("rename", &Builder::rename)
+      .def("dtype", &Builder::dtype)
       .def("describe", &Builder::describe)
       .def("finish", &Builder::finish);
 }
@@ -153,6 +141,8 @@ NB_MODULE(_native, module) {
   ndg::python::bind_errors(module);
   ndg::python::bind_arrays(module);
   ndg::python::bind_calls(module);
+  ndg::python::bind_quick_calls(module);
+  ndg::python::bind_declarations(module);
   ndg::python::bind_graphs(module);
   ndg::python::bind_builders(module);
   ndg::python::bind_trainers(module);

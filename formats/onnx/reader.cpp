@@ -7,6 +7,7 @@
 #include "formats/onnx/lowering.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/trainables.h"
+#include "graph/custom/user_ops.h"
 #include "libnd4j/files.h"
 
 namespace ndg::core::onnx {
@@ -182,8 +183,9 @@ class Reader {
       fail(Status::Unsupported, "opset {} (only {} to {} are)", scope.opset, kOldestOpset, kNewestOpset);
     if (saved.is("Scan") && scope.opset == 8) fail(Status::Unsupported, "opset 8's form of Scan");
     if (lower_special_op(lowering)) return;
-    if (op == nullptr)
-      fail(Status::Unsupported, "unknown op '{}{}{}'", saved.domain, saved.domain.empty() ? "" : ".", saved.op);
+    const std::string full_name = fmt::format("{}{}{}", saved.domain, saved.domain.empty() ? "" : ".", saved.op);
+    if (op == nullptr) op = find_users_op(full_name);
+    if (op == nullptr) fail(Status::Unsupported, "unknown op '{}'", full_name);
     const auto is_text = [&](ValueId id) { return id != kAbsent && draft.graph.values[id].dtype == DType::Utf8; };
     if ((saved.is("Equal") || saved.is("Where") || saved.is("Cast")) && std::ranges::any_of(lowering.inputs, is_text))
       fail(Status::Unsupported, "computing with the type string");

@@ -61,25 +61,30 @@ AttributeValue value_of(const FlatProperty& saved, AttributeType type) {
 
 }  // namespace
 
+Attributes read_attributes(const flatbuffers::Vector<flatbuffers::Offset<FlatProperty>>* list, const OpDecl& op) {
+  require(flatbuffers::VectorLength(list) <= op.attribute_specs.size(), "it has too many attributes");
+  Attributes attributes(op.attribute_specs);
+  for (size_t i = 0; i < flatbuffers::VectorLength(list); ++i) {
+    const size_t index = attributes.index_of(flatbuffers::GetStringView(list->Get(i)->name()));
+    attributes.set(index, value_of(*list->Get(i), op.attribute_specs[index].type));
+  }
+  return attributes;
+}
+
 Binding read_binding(const OwnNode& own, const OpDecl& op, size_t input_count) {
   const auto checked = [&](int64_t place, int64_t lowest) {
     require(place >= lowest && std::cmp_less(place, input_count), "it has no input {}", place);
     return static_cast<int>(place);
   };
-  Binding binding{Attributes(op.attribute_specs), {}, {}};
+  Binding binding{read_attributes(own.attributes(), op), {}, {}};
   for (const int place : elements<int>(own.operands())) binding.operands.push_back(checked(place, kAbsent));
-  for (const auto* list : {own.attributes(), own.attribute_inputs()}) {
-    require(flatbuffers::VectorLength(list) <= op.attribute_specs.size(), "it has too many attributes");
-    for (size_t i = 0; i < flatbuffers::VectorLength(list); ++i) {
-      const FlatProperty& saved = *list->Get(i);
-      const size_t index = binding.attributes.index_of(flatbuffers::GetStringView(saved.name()));
-      if (list == own.attributes()) {
-        binding.attributes.set(index, value_of(saved, op.attribute_specs[index].type));
-      } else {
-        for (const int64_t place : elements<int64_t>(saved.longs()))
-          binding.attribute_inputs.push_back({index, checked(place, 0)});
-      }
-    }
+  const size_t fed = flatbuffers::VectorLength(own.attribute_inputs());
+  require(fed <= op.attribute_specs.size(), "it has too many attributes");
+  for (size_t i = 0; i < fed; ++i) {
+    const FlatProperty& saved = *own.attribute_inputs()->Get(i);
+    const size_t index = binding.attributes.index_of(flatbuffers::GetStringView(saved.name()));
+    for (const int64_t place : elements<int64_t>(saved.longs()))
+      binding.attribute_inputs.push_back({index, checked(place, 0)});
   }
   return binding;
 }

@@ -20,6 +20,7 @@ std::string describe_op(const FlatNode& node);
 
 // The legacy ops keep their arguments in fields and properties. They come out as the positional lists of the others.
 Nd4jArguments read_arguments(const FlatNode& node, const OpDecl& op);
+Attributes read_attributes(const flatbuffers::Vector<flatbuffers::Offset<FlatProperty>>* list, const OpDecl& op);
 Binding read_binding(const OwnNode& own, const OpDecl& op, size_t input_count);
 
 }  // namespace ndg::core::samediff

@@ -162,17 +162,21 @@ std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
   return fields;
 }
 
+std::vector<flatbuffers::Offset<FlatProperty>> NodeWriter::properties(const Attributes& attributes) {
+  std::vector<flatbuffers::Offset<FlatProperty>> written;
+  for (const AttributeSpec& spec : attributes.specs()) {
+    if (attributes.has(spec.name)) written.push_back(property(spec.name.c_str(), attributes.get(spec.name)));
+  }
+  return written;
+}
+
 flatbuffers::Offset<OwnNode> NodeWriter::by_name(const Node& node, int id, const SmallVector<int>& given) {
   const auto place_of = [&](ValueId value) {
     return value == kAbsent ? kAbsent : static_cast<int32_t>(std::ranges::find(given, value) - given.begin());
   };
   std::vector<int32_t> operands;
   std::ranges::transform(node.inputs, std::back_inserter(operands), place_of);
-  std::vector<flatbuffers::Offset<FlatProperty>> attributes;
-  for (const AttributeSpec& spec : node.op->attribute_specs) {
-    if (node.attributes.has(spec.name))
-      attributes.push_back(property(spec.name.c_str(), node.attributes.get(spec.name)));
-  }
+  const std::vector<flatbuffers::Offset<FlatProperty>> attributes = properties(node.attributes);
   std::vector<flatbuffers::Offset<FlatProperty>> fed;
   for (const auto& [attribute, input] : node.attribute_inputs)
     fed.push_back(property(node.op->attribute_specs[attribute].name.c_str(), place_of(input)));
@@ -180,8 +184,9 @@ flatbuffers::Offset<OwnNode> NodeWriter::by_name(const Node& node, int id, const
   const OpDecl* op = node.op;
   for (; op->source != nullptr; op = op->source)
     derivations.insert(derivations.begin(), out_.CreateSharedString(op->derivation));
+  const auto defined = std::ranges::find(defined_, op, &SavedOp::op);
   return CreateOwnNodeDirect(out_, id, std::string(dialect_of(*op)).c_str(), op->name.c_str(), &derivations, &operands,
-                             &attributes, &fed);
+                             &attributes, &fed, defined != defined_.end() ? defined - defined_.begin() : -1);
 }
 
 NodeFields NodeWriter::write(const Node& node, int id) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "formats/samediff/array_writer.h"
+#include "formats/samediff/definitions.h"
 #include "ir/nd4j_spelling.h"
 
 namespace ndg::core::samediff {
@@ -24,10 +25,13 @@ struct NodeFields {
 
 class NodeWriter {
  public:
-  NodeWriter(flatbuffers::FlatBufferBuilder& out, ArrayWriter& arrays, const Graph& graph)
-      : out_(out), arrays_(arrays), graph_(graph) {}
+  NodeWriter(flatbuffers::FlatBufferBuilder& out, ArrayWriter& arrays, const Graph& graph,
+             std::span<const SavedOp> defined = {})
+      : out_(out), arrays_(arrays), graph_(graph), defined_(defined) {}
 
   NodeFields write(const Node& node, int id);
+  // Those that are set.
+  std::vector<flatbuffers::Offset<FlatProperty>> properties(const Attributes& attributes);
 
  private:
   std::optional<NodeFields> for_nd4j(const Node& node);
@@ -44,6 +48,7 @@ class NodeWriter {
   flatbuffers::FlatBufferBuilder& out_;
   ArrayWriter& arrays_;
   const Graph& graph_;
+  std::span<const SavedOp> defined_;
   std::map<std::string, int64_t> frame_numbers_;
 };
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "formats/samediff/array.h"
+#include "formats/samediff/definitions.h"
 #include "formats/samediff/dialects.h"
 #include "formats/samediff/frames.h"
 #include "formats/samediff/node.h"
@@ -36,6 +37,11 @@ class Reader {
     if (flat_.extension() == nullptr) return;
     appended_ = std::string_view(bytes).substr(std::min<size_t>(flat_.extension()->graph_bytes(), bytes.size()));
     for (const OwnNode* own : each(flat_.extension()->nodes())) own_nodes_[own->id()] = own;
+    for (const NestedDefinition* nested : each(flat_.extension()->definitions())) {
+      spend(2 * VectorLength(nested->bytes()));
+      const std::vector<char> definition = elements<char>(nested->bytes());
+      defined_.push_back(&read_definition({definition.begin(), definition.end()}));
+    }
   }
 
   Graph read() {
@@ -66,13 +72,19 @@ class Reader {
 
   const OpDecl* op_in(const FlatNode& node) const {
     const auto own = own_nodes_.find(node.id());
-    return own != own_nodes_.end() ? find_op(*own->second) : find_op(node);
+    return own != own_nodes_.end() ? find_op(*own->second, defined_) : find_op(node);
+  }
+
+  std::string describe_unknown(const FlatNode& node) const {
+    const auto own = own_nodes_.find(node.id());
+    if (own == own_nodes_.end() || GetString(own->second->dialect()) != kUsersDialect) return describe_op(node);
+    return fmt::format("'{}' (a user's kernel: register it, or load its plug-in, first)", GetString(own->second->op()));
   }
 
   void check_ops_are_known() const {
     std::map<std::string, std::string> unknown;
     for (const FlatNode* node : each(flat_.nodes())) {
-      if (op_in(*node) == nullptr) unknown.emplace(describe_op(*node), GetString(node->name()));
+      if (op_in(*node) == nullptr) unknown.emplace(describe_unknown(*node), GetString(node->name()));
     }
     std::vector<std::string> lines;
     lines.reserve(unknown.size());
@@ -202,6 +214,7 @@ class Reader {
   size_t bytes_left_;
   std::string_view appended_;
   std::map<int, const OwnNode*> own_nodes_;
+  std::vector<const OpDecl*> defined_;
   std::multimap<ValueId, ValueId> waits_;
   Graph graph_;
   std::map<std::pair<int, int>, ValueId> by_id_;

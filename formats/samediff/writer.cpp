@@ -30,17 +30,19 @@ size_t bytes_of_arrays(const Graph& graph) {
 
 class Writer {
  public:
-  explicit Writer(FramedGraph framed)
-      : graph_(std::move(framed.graph)),
+  Writer(FramedGraph framed, std::vector<SavedOp> defined)
+      : defined_(std::move(defined)),
+        graph_(std::move(framed.graph)),
         waits_(std::move(framed.waits)),
         array_bytes_(bytes_of_arrays(graph_)),
         out_((appends() ? 0 : array_bytes_) + (size_t{1} << 20)),
         arrays_(out_, appends()),
-        node_writer_(out_, arrays_, graph_),
+        node_writer_(out_, arrays_, graph_, defined_),
         ids_(graph_.values.size()),
         positions_(graph_.values.size()) {}
 
-  std::vector<std::string> write(const std::filesystem::path& path) {
+  // The pieces of the file last as long as this does.
+  std::vector<std::string_view> write() {
     name_values();
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       const ValueInfo& value = graph_.values[id];
@@ -56,10 +58,11 @@ class Writer {
     finish();
     std::vector<std::string_view> pieces = arrays_.appended();
     pieces.emplace(pieces.begin(), reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize());
-    write_file(path, pieces);
     if (appends()) obstacles_.emplace_back("the file's size, which is past 2 GiB");
-    return std::move(obstacles_);
+    return pieces;
   }
+
+  const std::vector<std::string>& obstacles() const { return obstacles_; }
 
  private:
   bool appends() const { return array_bytes_ > kMostInlineBytes - (size_t{1} << 25); }
@@ -180,8 +183,14 @@ class Writer {
     constexpr int8_t kVariableSpace = 3;
     const std::vector<Offset<SavedUpdaterState>> states = write_updater_states();
     const std::string& training = graph_.training_configuration;
-    const auto extension = CreateExtension(out_, kFormatVersion, 1, names_of(graph_.outputs),
-                                           out_.CreateVector(shapes_), out_.CreateVector(own_nodes_));
+    std::vector<Offset<NestedDefinition>> definitions;
+    definitions.reserve(defined_.size());
+    for (const auto& [op, bytes] : defined_)
+      definitions.push_back(CreateNestedDefinition(
+          out_, out_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size())));
+    const auto extension =
+        CreateExtension(out_, kFormatVersion, 1, names_of(graph_.outputs), out_.CreateVector(shapes_),
+                        out_.CreateVector(own_nodes_), out_.CreateVector(definitions));
     out_.Finish(CreateFlatGraph(out_, 0, out_.CreateVector(variables_), out_.CreateVector(nodes_),
                                 out_.CreateVector(std::vector<Offset<IntPair>>()),
                                 CreateFlatConfiguration(out_, 0, 0, 0, kVariableSpace, true), names_of(graph_.inputs),
@@ -192,6 +201,7 @@ class Writer {
     table->SetField<uint32_t>(Extension::VT_GRAPH_BYTES, out_.GetSize());
   }
 
+  std::vector<SavedOp> defined_;
   Graph graph_;
   std::multimap<ValueId, ValueId> waits_;
   size_t array_bytes_;
@@ -212,7 +222,16 @@ class Writer {
 }  // namespace
 
 std::vector<std::string> write_graph(const Graph& graph, const std::filesystem::path& path) {
-  return Writer(lower_to_frames(graph)).write(path);
+  Writer writer(lower_to_frames(graph), define_users_ops(graph));
+  write_file(path, writer.write());
+  return writer.obstacles();
+}
+
+std::string graph_to_bytes(const Graph& graph) {
+  Writer writer(lower_to_frames(graph), define_users_ops(graph));
+  std::string bytes;
+  for (const std::string_view piece : writer.write()) bytes += piece;
+  return bytes;
 }
 
 }  // namespace ndg::core::samediff

@@ -2,6 +2,7 @@
 
 #include "graph/plan/planner.h"
 #include "libnd4j/deferred_error.h"
+#include "libnd4j/interruption.h"
 
 namespace ndg::core {
 
@@ -18,11 +19,13 @@ Plan::Plan(const Graph& graph, SizeBinding sizes, const std::vector<InputLayout>
 }
 
 void Plan::run_steps(std::byte* const* bases, ScratchArena* scratch, Profile* profile) const {
-  if (steps_.empty()) return;
+  constexpr int kStepsBetweenPolls = 8;
+  if (steps_.empty()) return poll_interruption();
   SmallVector<std::byte*, 16> operands(most_operands_);
   const Step* current = steps_.data();
   const auto run_step = [&](const Step& step) {
     current = &step;
+    if ((current - steps_.data()) % kStepsBetweenPolls == 0) poll_interruption();
     for (size_t i = 0; i < step.operand_count; ++i) {
       const auto [base, offset] = operands_[step.first_operand + i];
       // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -124,7 +124,8 @@ void plan_kernel(Planner& planner, const KernelBody& kernel) {
       planner, kernel.keeps_layout ? memory_order(inputs[0].dense().shape(), inputs[0].dense().strides()) : Axes());
   const Views results = layouts(outputs);
   const Operands layout{planner.options().device, layouts(inputs), {results.begin(), results.end()}, {}};
-  planner.add_step("kernel", joined(inputs, outputs),
+  const bool leaves_card = kernel.is_host_work && layout.device.is_cuda();
+  planner.add_step(leaves_card ? "host fallback" : "kernel", joined(inputs, outputs),
                    [&kernel, call = planner.call(), layout](std::byte* const* addresses) {
                      Operands operands = layout;
                      place(operands.outputs, place(operands.inputs, addresses));

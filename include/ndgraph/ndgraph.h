@@ -1,11 +1,11 @@
-/* ndgraph's C interface. It is C99, and only ever grows.
+/* ndgraph's C interface. It is C99, and only ever grows: functions at its end, and members at a struct's.
  *
  * Errors:    a function that returns a status has written its results only if that is NDG_OK. Otherwise
  *            ndg_last_error() says what went wrong. No function aborts, prints or throws.
  * Ownership: a handle that comes through an out parameter is the caller's to release. Handles keep alive whatever they
  *            need, so they may be released in any order. Releasing NULL does nothing.
- * Threads:   any number may use one graph, or read one value, at once. A list, a call or a builder is for one thread
- *            at a time. Threads that use one trainer take turns.
+ * Threads:   any number may use one graph, or read one value, at once. A list, a builder, an op being declared,
+ *            or a call that is being changed, is for one thread at a time. Threads that use one trainer take turns.
  * Structs:   each starts with its size. Zero it, and set `size` to its sizeof.
  * Devices:   "cpu", "cuda" or "cuda:N". CUDA work is queued on the legacy default stream, and waited for when the host
  *            reads a result. */
@@ -32,7 +32,9 @@ enum {
   NDG_UNSUPPORTED = 3,
   NDG_OUT_OF_MEMORY = 4,
   NDG_DEVICE_ERROR = 5,
-  NDG_INTERNAL_ERROR = 6
+  NDG_INTERNAL_ERROR = 6,
+  NDG_CALLBACK_FAILED = 7,
+  NDG_INTERRUPTED = 8
 };
 
 /* The numbers are ND4J's. */
@@ -137,8 +139,13 @@ NDG_API ndg_status ndg_npz_save(const char* path, const ndg_list* arrays);
 
 /* ---- Ops ---- */
 
-/* A JSON list of every op's declaration. It lasts as long as the process. */
+/* A JSON list of the declaration of every op so far. It lasts as long as the process. */
 NDG_API ndg_status ndg_ops_describe(const char** json);
+/* One string: the JSON object for one op, by its name or an alias. */
+NDG_API ndg_status ndg_op_describe(const char* op, ndg_value** json);
+/* Runs the registry suite on an op, and restarts the random stream. The report has a string for each check, under its
+ * name: "passed", or "skipped: " or "failed: " and the reasons. A NULL device is the CPU. */
+NDG_API ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report);
 
 NDG_API ndg_status ndg_call_create(const char* op, ndg_call** call);
 /* NULL stands for an optional input that is left out. */
@@ -150,12 +157,17 @@ NDG_API ndg_status ndg_call_set_integer(ndg_call* call, const char* name, int64_
 NDG_API ndg_status ndg_call_set_number(ndg_call* call, const char* name, double value);
 NDG_API ndg_status ndg_call_set_integers(ndg_call* call, const char* name, const int64_t* values, size_t count);
 NDG_API ndg_status ndg_call_set_text(ndg_call* call, const char* name, const char* value);
+NDG_API ndg_status ndg_call_set_numbers(ndg_call* call, const char* name, const double* values, size_t count);
 /* Attributes by position, as ND4J gives them. The inputs are then in ND4J's order too. */
 NDG_API ndg_status ndg_call_set_nd4j(ndg_call* call, const int64_t* iargs, size_t iarg_count, const double* targs,
                                      size_t targ_count, const uint8_t* bargs, size_t barg_count, const ndg_dtype* dargs,
                                      size_t darg_count);
 /* With a NULL device, the op runs on that of its first CUDA operand, or else on the CPU. */
 NDG_API ndg_status ndg_call_run(const ndg_call* call, const char* device, ndg_list** results);
+/* The quickest way to run an op: on these inputs, with the attributes of a call that has no arrays. One result goes to
+ * `only`, and any other number of them to `several`. The other becomes NULL. */
+NDG_API ndg_status ndg_call_apply(const ndg_call* call, const ndg_value* const* inputs, size_t count, ndg_value** only,
+                                  ndg_list** several);
 NDG_API void ndg_call_release(ndg_call* call);
 
 /* ---- Graphs ---- */
@@ -193,6 +205,8 @@ NDG_API ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* f
 /* Writes a SameDiff file, which replaces another only once it is whole. Unless `obstacles` is NULL, it gets a string
  * for each node or other cause that would keep ND4J from loading the file. */
 NDG_API ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles);
+/* The same file, as an array of uint8. */
+NDG_API ndg_status ndg_graph_save_bytes(const ndg_graph* graph, ndg_value** bytes);
 
 /* ---- Building graphs ---- */
 
@@ -237,6 +251,8 @@ NDG_API ndg_status ndg_builder_rename(ndg_builder* builder, ndg_symbol symbol, c
 /* A JSON object of the name, and the dtype and shape as far as they are known. It lasts until the builder's next use.
  */
 NDG_API ndg_status ndg_builder_describe(ndg_builder* builder, ndg_symbol symbol, const char** json);
+/* The dtype alone, or 0 if it is not known. */
+NDG_API ndg_status ndg_builder_dtype(ndg_builder* builder, ndg_symbol symbol, ndg_dtype* dtype);
 /* An empty list keeps the starting graph's. With no outputs, they are the values that no node reads. The builder may be
  * used again. */
 NDG_API ndg_status ndg_builder_finish(ndg_builder* builder, const ndg_symbol* outputs, size_t output_count,
@@ -262,6 +278,112 @@ NDG_API ndg_status ndg_trainer_configuration(const ndg_trainer* trainer, ndg_val
 /* The graph as trained so far, to run or to save. A trainer that is made from it goes on from here. */
 NDG_API ndg_status ndg_trainer_graph(const ndg_trainer* trainer, ndg_graph** graph);
 NDG_API void ndg_trainer_release(ndg_trainer* trainer);
+
+/* ---- The host's code ---- */
+
+/* A callback that fails returns ndg_fail(status, message). The engine's call then gives that status and message, with
+ * the node and op in front. No exception or longjmp may leave a callback. */
+NDG_API ndg_status ndg_fail(ndg_status status, const char* message);
+
+/* During this thread's runs, `poll` is called on it between steps, ten times a second at most. It stops a run by
+ * failing, as a rule with NDG_INTERRUPTED. NULL ends the watch. */
+NDG_API ndg_status ndg_watch(ndg_status (*poll)(void* context), void* context);
+
+/* ---- Users' ops ---- */
+
+typedef struct ndg_op ndg_op;                 /* A declaration, until it is registered. */
+typedef struct ndg_invocation ndg_invocation; /* One call of an op. It lasts until its callback returns. */
+
+/* It is called on whichever threads run the op, even on several at once, for as long as the process lasts. */
+typedef ndg_status (*ndg_callback)(void* context, ndg_invocation* call);
+
+/* An op has either a body, or shapes and a CPU function. */
+typedef int32_t ndg_role;
+enum {
+  /* Adds calls of other ops to a builder. Those that are element-wise become one expression. It must do the same for
+   * the same attributes, dtypes and shapes, as it is called only for new ones. */
+  NDG_BODY = 1,
+  /* The same, for the gradient of each input. Its symbols are the inputs, the results, and the results' gradients.
+   * Without it, a body's gradient is derived, and a kernel has none. */
+  NDG_GRADIENT = 2,
+  NDG_SHAPES = 3, /* Declares the outputs. */
+  NDG_CPU = 4,    /* Fills them. */
+  NDG_CUDA = 5 /* The same, by work queued on the call's stream. Without it or CUDA source, the op runs on the CPU. */
+};
+
+enum {
+  NDG_OP_REPLACES = 1,   /* It takes the name from an earlier op of a user's. Graphs that have that one keep it. */
+  NDG_OP_HAS_EFFECTS = 2 /* Its calls are never merged, nor computed ahead of a run. */
+};
+
+/* A name is an identifier, or several joined by dots. "com.example.Gate" also serves the op Gate of that ONNX domain.
+ */
+NDG_API ndg_status ndg_op_create(const char* name, const char* doc, ndg_op** op);
+/* `types` is "numeric", "floating" or "integer". `arity` is "one", "optional", or for the last "variadic". NULL is the
+ * first of each. */
+NDG_API ndg_status ndg_op_add_input(ndg_op* op, const char* name, const char* types, const char* arity);
+/* `type` is "bool", "int", "number", "list of int", "list of number", "dtype" or "text". A NULL default leaves it
+ * unset. Here and below, an attribute's value is an array of its elements, and a dtype's is its number. */
+NDG_API ndg_status ndg_op_add_attribute(ndg_op* op, const char* name, const char* type, const ndg_value* default_value,
+                                        int32_t is_required);
+/* A call for ndg_op_check, which fills arrays of these shapes from the range of their elements. Inputs are matched by
+ * name. Either list may be NULL. With no sample, each input is 4 by 4 and positive. */
+NDG_API ndg_status ndg_op_add_sample(ndg_op* op, const ndg_list* inputs, const ndg_list* attributes);
+NDG_API ndg_status ndg_op_set_callback(ndg_op* op, ndg_role role, ndg_callback callback, void* context);
+/* It defines `__device__ void run(const Call& call, long index)`, which is called for each element of the first output.
+ * `call` has each input and attribute by its name, and output0, output1 and so on. */
+NDG_API ndg_status ndg_op_set_cuda_source(ndg_op* op, const char* source);
+/* From then on it is called, described and checked as a built-in op is. A name that is taken is an error. */
+NDG_API ndg_status ndg_op_register(const ndg_op* op, int32_t flags);
+NDG_API void ndg_op_release(ndg_op* op);
+
+/* The count of inputs includes those that are left out. That of outputs is 0 for a body and for shapes. */
+NDG_API size_t ndg_invocation_input_count(const ndg_invocation* call);
+NDG_API size_t ndg_invocation_output_count(const ndg_invocation* call);
+/* `value` becomes NULL for an attribute that is unset. */
+NDG_API ndg_status ndg_invocation_attribute(const ndg_invocation* call, const char* name, ndg_value** value);
+/* The same for a bool, an int or a number, which must be set. */
+NDG_API ndg_status ndg_invocation_number(const ndg_invocation* call, const char* name, double* value);
+
+/* For a body or a gradient: a new builder, and one of its symbols for each input, or NDG_NO_SYMBOL. A gradient's go on
+ * with the results and then their gradients, so `symbols` needs room for twice the count of outputs more. */
+NDG_API ndg_status ndg_invocation_begin(ndg_invocation* call, ndg_builder** builder, ndg_symbol* symbols);
+/* A body's results; or a gradient for each input, with NDG_NO_SYMBOL for one that has none. */
+NDG_API ndg_status ndg_invocation_return(ndg_invocation* call, ndg_builder* builder, const ndg_symbol* results,
+                                         size_t count);
+
+/* For shapes and kernels. Arrays are dense, in C order, on the kernel's device, and apart from each other. An input
+ * that is left out has the dtype 0. `first` may be NULL; for shapes, it becomes NULL. */
+NDG_API ndg_status ndg_invocation_input(const ndg_invocation* call, size_t index, ndg_array_info* info,
+                                        const void** first);
+NDG_API ndg_status ndg_invocation_declare_output(ndg_invocation* call, ndg_dtype dtype, int32_t rank,
+                                                 const int64_t* shape);
+NDG_API ndg_status ndg_invocation_output(const ndg_invocation* call, size_t index, ndg_array_info* info, void** first);
+/* The cudaStream_t of a CUDA function, whose card is the thread's current one. Otherwise NULL. */
+NDG_API void* ndg_invocation_stream(const ndg_invocation* call);
+
+/* ---- Plug-ins ---- */
+
+/* A plug-in is a shared library that links to this one, and has `NDG_PLUGIN(declare);`, where `declare` registers its
+ * ops. */
+typedef struct ndg_plugin {
+  size_t size;
+  int32_t abi_version;
+  int32_t (*library)(void); /* Shows which copy of ndgraph it is bound to. */
+  ndg_status (*declare)(void);
+} ndg_plugin;
+
+#ifdef __cplusplus
+#define NDG_EXPORT extern "C" NDG_API
+#else
+#define NDG_EXPORT NDG_API
+#endif
+#define NDG_PLUGIN(declare) \
+  NDG_EXPORT const ndg_plugin ndg_plugin_entry = {sizeof(ndg_plugin), NDG_ABI_VERSION, ndg_abi_version, declare}
+
+/* Runs the library's code, and never unloads it. It gets all its ops, or on failure none. A second load does nothing.
+ */
+NDG_API ndg_status ndg_plugin_load(const char* path);
 
 #ifdef __cplusplus
 }

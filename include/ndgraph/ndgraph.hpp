@@ -2,6 +2,7 @@
 // ndgraph.h says what each call does.
 #pragma once
 
+#include <bit>
 #include <functional>
 #include <memory>
 #include <numeric>
@@ -9,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -30,6 +32,14 @@ inline void check(ndg_status status) {
 }
 
 using OptionalText = std::optional<std::string>;
+
+template <typename T>
+constexpr ndg_dtype dtype_of() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
+  if (std::is_same_v<std::remove_const_t<T>, bool>) return NDG_BOOL;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? NDG_FLOAT32 : NDG_FLOAT64;
+  return (std::is_signed_v<T> ? NDG_INT8 : NDG_UINT8) + std::countr_zero(sizeof(T));
+}
 
 namespace detail {
 
@@ -54,8 +64,20 @@ class Array {
     return Array(detail::acquire(ndg_value_release, function, arguments...));
   }
 
+  static Array adopt(ndg_value* handle) { return Array({handle, ndg_value_release}); }
+
   static Array copy_of(ndg_dtype dtype, const std::vector<int64_t>& shape, const void* elements) {
     return from(ndg_array_create, dtype, static_cast<int32_t>(shape.size()), shape.data(), elements);
+  }
+  template <typename T>
+  static Array of(const std::vector<int64_t>& shape, const std::vector<T>& elements) {
+    if (std::ssize(elements) != std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>()))
+      throw Error(NDG_INVALID_ARGUMENT, std::to_string(elements.size()) + " elements do not fill the shape");
+    return copy_of(dtype_of<T>(), shape, elements.data());
+  }
+  template <typename T>
+  static Array scalar(T number) {
+    return copy_of(dtype_of<T>(), {}, &number);
   }
   static Array load_npy(const std::string& path) { return from(ndg_npy_load, path.c_str()); }
 
@@ -156,6 +178,9 @@ class Call {
   Call& set_integers(const std::string& name, const std::vector<int64_t>& values) {
     return with(ndg_call_set_integers, name.c_str(), values.data(), values.size());
   }
+  Call& set_numbers(const std::string& name, const std::vector<double>& values) {
+    return with(ndg_call_set_numbers, name.c_str(), values.data(), values.size());
+  }
   Call& set_nd4j(const std::vector<int64_t>& iargs, const std::vector<double>& targs = {},
                  const std::vector<uint8_t>& bargs = {}, const std::vector<ndg_dtype>& dargs = {}) {
     return with(ndg_call_set_nd4j, iargs.data(), iargs.size(), targs.data(), targs.size(), bargs.data(), bargs.size(),
@@ -229,6 +254,9 @@ class Graph {
     return obstacles;
   }
 
+  // The same file, as uint8.
+  Array save_bytes() const { return Array::from(ndg_graph_save_bytes, handle_.get()); }
+
  private:
   friend class Builder;
   friend class Trainer;
@@ -256,11 +284,19 @@ class Graph {
 
 using Symbols = std::vector<ndg_symbol>;
 
+// Copies share their graph.
 class Builder {
  public:
   Builder() : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, nullptr)) {}
   explicit Builder(const Graph& start)
       : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, start.handle_.get())) {}
+  // From a C function that gives a builder.
+  template <typename Function>
+  static Builder from(Function function) {
+    return Builder(detail::acquire(ndg_builder_release, function));
+  }
+
+  ndg_builder* handle() const { return handle_.get(); }
 
   ndg_symbol placeholder(const std::string& name, ndg_dtype dtype, const std::optional<std::vector<int64_t>>& shape) {
     return added(ndg_builder_placeholder, name.c_str(), dtype, shape ? static_cast<int32_t>(shape->size()) : -1,
@@ -303,6 +339,7 @@ class Builder {
   void rename(ndg_symbol symbol, const std::string& name) {
     check(ndg_builder_rename(handle_.get(), symbol, name.c_str()));
   }
+  ndg_dtype dtype(ndg_symbol symbol) { return added(ndg_builder_dtype, symbol); }
   std::string describe(ndg_symbol symbol) {
     const char* json = nullptr;
     check(ndg_builder_describe(handle_.get(), symbol, &json));
@@ -315,6 +352,8 @@ class Builder {
   }
 
  private:
+  explicit Builder(std::shared_ptr<ndg_builder> handle) : handle_(std::move(handle)) {}
+
   template <typename Function, typename... Arguments>
   int32_t added(Function function, Arguments... arguments) {
     int32_t number = 0;
@@ -376,5 +415,20 @@ inline std::string describe_ops() {
   check(ndg_ops_describe(&json));
   return json;
 }
+
+inline std::string describe_op(const std::string& name) {
+  return std::string(Array::from(ndg_op_describe, name.c_str()).text(0));
+}
+
+// The name and the outcome of each check.
+inline std::vector<std::pair<std::string, std::string>> check_op(const std::string& name,
+                                                                 const OptionalText& device = {}) {
+  std::vector<std::pair<std::string, std::string>> report;
+  for (const auto& [check, outcome] : detail::arrays_from(ndg_op_check, name.c_str(), detail::or_null(device)))
+    report.emplace_back(check, outcome.text(0));
+  return report;
+}
+
+inline void load_plugin(const std::string& path) { check(ndg_plugin_load(path.c_str())); }
 
 }  // namespace ndg

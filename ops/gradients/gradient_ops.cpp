@@ -94,10 +94,15 @@ Vars primitive_gradients(Builder& builder, const Call& call, const Vars& x, cons
   return gradients;
 }
 
+// Expanding a composite would lose its own gradient.
+class RuleKeeper : public Builder {
+  bool keeps_whole(const Call& call) const override { return call.op().gradient_rule != nullptr; }
+};
+
 // The forward work is traced again. A plan then merges it with the first.
 Vars composite_gradients(Builder& builder, const Call& call, const Vars& x, const std::vector<size_t>& wanted,
                          const Vars& dy) {
-  Builder apart;
+  RuleKeeper apart;
   const Vars inputs = apart.inputs_like(x);
   const Vars upstream = apart.inputs_like(dy);
   Graph graph = apart.finish(apart.call(call.op(), inputs, call));
@@ -117,7 +122,7 @@ Vars composite_gradients(Builder& builder, const Call& call, const Vars& x, cons
     fail(Status::Unsupported, "it has no gradient, as it is random");
   Vars operands;
   for (const Vars* given : {&x, &dy}) std::ranges::copy_if(*given, std::back_inserter(operands), &Var::operator bool);
-  return replay(builder, graph, operands);
+  return replay(builder, graph, operands, graph.outputs);
 }
 
 Var sum_of_gradients(const Inputs& x, const Call& /*call*/) {

@@ -8,6 +8,7 @@ import numpy as np
 from ndgraph import _calls
 from references import CASES
 
+DECLARATIONS = _calls.declarations()
 random = np.random.default_rng(2)
 
 
@@ -21,11 +22,11 @@ class BackpropCase(NamedTuple):
 
 def forward_of(op):
     found = re.fullmatch("(.*)_(bp|grad)", op)
-    return found and _calls.declarations().get(found[1], {}).get("name")
+    return found and DECLARATIONS.get(found[1], {}).get("name")
 
 
 def cases():
-    for op in sorted({each["name"] for each in _calls.declarations().values()}):
+    for op in sorted({each["name"] for each in DECLARATIONS.values()}):
         for forward, inputs, attributes, expected in CASES:
             is_real = any(np.asarray(each).dtype == np.float64 for each in inputs[:2])
             if forward != forward_of(op) or not is_real:
@@ -36,7 +37,7 @@ def cases():
             if attributes.get("with_weights"):
                 attributes, results = {}, results[:1]
             # A gradient op takes these only by name.
-            named = {each["input"]: each["name"] for each in _calls.declarations()[forward]["attributes"]}
+            named = {each["input"]: each["name"] for each in DECLARATIONS[forward]["attributes"]}
             attributes = attributes | {named[i]: each for i, each in enumerate(inputs) if i in named}
             inputs = [each for i, each in enumerate(inputs) if i not in named]
             upstream = [random.standard_normal(np.shape(each)) for each in results] if op.endswith("_bp") else []

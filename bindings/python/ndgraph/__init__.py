@@ -1,19 +1,26 @@
 """Runs and trains ND4J/SameDiff graphs, ONNX models and single ops, on the CPU or an NVIDIA GPU."""
 
 import importlib
+import threading
 from types import ModuleType
 
 from . import _native, ops, training
 from ._array import NDArray, asarray
 from ._builder import Builder, Symbol, vjp
 from ._calls import execute
+from ._custom import ArrayType, check_op, kernel, load_plugin, op
 from ._graph import Graph, Step, ValueInfo, load
 from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
 from ._trainer import Trainer
 
+# Python runs signal handlers on its main thread alone.
+if threading.current_thread() is threading.main_thread():
+    _native.watch_signals()
+
 __version__ = _native.version()
 __all__ = [
+    "ArrayType",
     "Builder",
     "Error",
     "Graph",
@@ -23,9 +30,13 @@ __all__ = [
     "Trainer",
     "ValueInfo",
     "asarray",
+    "check_op",
     "execute",
     "get_threads",
+    "kernel",
     "load",
+    "load_plugin",
+    "op",
     "ops",
     "seed",
     "set_threads",
@@ -36,7 +47,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # It needs the onnx package, so it is imported only when it is asked for.
-    if name == "onnx_backend":
-        return importlib.import_module(".onnx_backend", __name__)
+    # These need other packages, so they are imported only when they are asked for.
+    if name in ("onnx_backend", "torch"):
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

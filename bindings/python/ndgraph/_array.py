@@ -119,9 +119,15 @@ class NDArray(Operators):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return asarray, (self.numpy(), None, self.device)
+
     def __repr__(self) -> str:
         elements = np.array2string(self.numpy(), separator=", ", prefix="NDArray(")
         return f"NDArray({elements}, dtype={self.dtype.name}, device={self.device!r})"
+
+
+_native.set_array_class(NDArray)
 
 
 def _from_text(source: NumpyArray[Any]) -> _native.Array:

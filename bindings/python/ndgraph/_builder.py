@@ -17,11 +17,11 @@ from ._operators import Operators
 NO_SYMBOL = -1
 
 
-def _as_list(values: Any) -> list[Any]:
+def as_list(values: Any) -> list[Any]:
     return list(values) if isinstance(values, list | tuple) else [] if values is None else [values]
 
 
-def _one_or_all(symbols: Sequence[Any]) -> Any:
+def one_or_all(symbols: Sequence[Any]) -> Any:
     return symbols[0] if len(symbols) == 1 else tuple(symbols)
 
 
@@ -44,14 +44,18 @@ class Symbol(Operators):
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
-        name = self._described("dtype")
-        return None if name is None else numpy_dtype(dtype_number(name))
+        number = self.builder._builder.dtype(self._number)
+        return numpy_dtype(number) if number else None
 
     @property
     def shape(self) -> tuple[int | None, ...] | None:
         """A size that may vary is None, and so is the whole if the rank is not known."""
         sizes = self._described("shape")
         return None if sizes is None else tuple(size if isinstance(size, int) else None for size in sizes)
+
+    @property
+    def ndim(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
 
     def named(self, name: str) -> "Symbol":
         """Give it the name that runs and files will know it by, and return it."""
@@ -75,6 +79,12 @@ class Builder:
     def __init__(self, start: Graph | None = None) -> None:
         self._builder = _native.Builder() if start is None else _native.Builder(native_graph(start, "start"))
         self._options = load_options() if start is None else start._options
+
+    @classmethod
+    def _around(cls, native: _native.Builder) -> "Builder":
+        builder = cls()
+        builder._builder = native
+        return builder
 
     def placeholder(self, name: str, shape: Sequence[int | None] | None = None, dtype: Any = np.float32) -> Symbol:
         """An input. A size of None or -1 may vary, and with no shape so may the rank."""
@@ -112,16 +122,14 @@ class Builder:
         return symbol._number
 
     def _numbers(self, values: Any) -> list[int]:
-        return [self._number(self[each] if isinstance(each, str) else each) for each in _as_list(values)]
+        return [self._number(self[each] if isinstance(each, str) else each) for each in as_list(values)]
 
     def _symbols(self, numbers: Sequence[int]) -> list[Symbol]:
         return [Symbol(self, number) for number in numbers]
 
     def call(self, op: str, /, *inputs: Any, name: str | None = None, **attributes: Any) -> Any:
         """Add a node. ndgraph.ops does this for any call that has a symbol among its inputs."""
-        declaration = _calls.declarations().get(checked_text(op, "op"))
-        if declaration is None:
-            raise Error(f"unknown op '{op}'")
+        declaration = _calls.declaration(checked_text(op, "op"))
         call = _calls.with_attributes(declaration, attributes)
         operands = [
             each if each is None or isinstance(each, Symbol) or _calls.is_plain_number(each) else asarray(each)
@@ -134,13 +142,13 @@ class Builder:
         )
         if name is not None:
             results[0].named(name)
-        return _one_or_all(results)
+        return one_or_all(results)
 
     def gradients(self, of: Any, wrt: Any, upstream: Any = None) -> Any:
         """Add the gradients of the sum of `of`, or with `upstream` its vector-Jacobian product. Each may be a list."""
         results, arriving = (
             self._numbers(of),
-            [NO_SYMBOL if each is None else self._number(each) for each in _as_list(upstream)],
+            [NO_SYMBOL if each is None else self._number(each) for each in as_list(upstream)],
         )
         if upstream is not None and len(arriving) != len(results):
             raise Error(f"upstream: expected {len(results)} gradients, got {len(arriving)}")
@@ -155,12 +163,12 @@ class Builder:
     def cond(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         """An If. Each function is called once, to add the nodes of its branch, and returns one result or several."""
         branches = self._body(if_true, "if_true"), self._body(if_false, "if_false")
-        return _one_or_all(self._symbols(self._builder.branch(self._number(condition), *branches)))
+        return one_or_all(self._symbols(self._builder.branch(self._number(condition), *branches)))
 
     def while_loop(self, condition: Callable[..., Any], body: Callable[..., Any], initial: Any) -> Any:
         """A While. Both functions take the carried values, and `body` returns the next. The results are the last."""
         regions = self._body(condition, "condition"), self._body(body, "body")
-        return _one_or_all(self._symbols(self._builder.loop(self._numbers(initial), *regions)))
+        return one_or_all(self._symbols(self._builder.loop(self._numbers(initial), *regions)))
 
     def build(self, outputs: Any = None, losses: Any = None, **options: Any) -> Graph:
         """The graph so far. Each list holds symbols or names, or `outputs` maps new names to symbols.

@@ -16,10 +16,15 @@ from ._native import Error
 Declaration = Mapping[str, Any]
 
 
-@functools.cache
 def declarations() -> dict[str, Declaration]:
     """By name and by alias."""
     return {name: op for op in json.loads(_native.describe_ops()) for name in (op["name"], *op["aliases"])}
+
+
+@functools.cache
+def declaration(name: str) -> Declaration:
+    described: Declaration = json.loads(_native.describe_op(checked_text(name, "op")))
+    return described
 
 
 def is_plain_number(value: Any) -> bool:
@@ -56,7 +61,7 @@ def _with_arrays(call: _native.Call, name: str, inputs: Sequence[Any], outputs: 
     if any(map(is_plain_number, inputs)):
         inputs = [each if each is None or is_plain_number(each) else NDArray(to_native(each)) for each in inputs]
         inputs = with_numbers_typed(
-            declarations()[name], inputs, [each.dtype for each in inputs if isinstance(each, NDArray)]
+            declaration(name), inputs, [each.dtype for each in inputs if isinstance(each, NDArray)]
         )
     for each in inputs:
         call.input(None if each is None else to_native(each))
@@ -85,6 +90,8 @@ def _set_attribute(call: _native.Call, name: str, kind: str | None, value: Any) 
         value = value.tolist()
     if isinstance(value, str):
         call.set_text(name, checked_text(value, name))
+    elif isinstance(value, Iterable) and kind == "list of number":
+        call.set_numbers(name, [checked_number(each, f"attribute '{name}'") for each in value])
     elif isinstance(value, Iterable):
         call.set_integers(name, [checked_integer(each, f"attribute '{name}'") for each in value])
     elif isinstance(value, int) and -(2**63) <= value < 2**63:

@@ -1,6 +1,7 @@
 """Checks of Python arguments, so that a wrong one is an ndgraph.Error that names it."""
 
 import operator
+import os
 from typing import Any
 
 from ._native import Error
@@ -34,6 +35,12 @@ def checked_list(value: Any, name: str) -> list[Any]:
         return list(value)
     except TypeError:
         raise Error(f"{name}: expected a list, got {value!r}") from None
+
+
+def checked_path(path: Any) -> bytes:
+    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
+        raise Error(f"path: expected a path, got {path!r}")
+    return os.fsencode(path)
 
 
 def checked_device(device: Any) -> str | None:

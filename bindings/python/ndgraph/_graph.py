@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _native
 from ._array import NDArray, to_native
-from ._checks import checked_device, checked_integer, checked_list, checked_text
+from ._checks import checked_device, checked_integer, checked_list, checked_path, checked_text
 from ._dtypes import dtype_number, numpy_dtype
 from ._native import Error
 
@@ -127,9 +127,14 @@ class Graph:
 
     def save(self, path: str | os.PathLike[str]) -> list[str]:
         """Write a SameDiff file, and return the nodes or other causes that would keep ND4J from loading it."""
-        if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
-            raise Error(f"path: expected a path, got {path!r}")
-        return self._graph.save(os.fsencode(path))
+        return self._graph.save(checked_path(path))
+
+    def to_bytes(self) -> bytes:
+        """The file that save would write."""
+        return NDArray(self._graph.save_bytes()).numpy().tobytes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (self.to_bytes(), *self._options.settings())
 
     def __repr__(self) -> str:
         return f"Graph(inputs={[each.name for each in self.inputs]}, outputs={[each.name for each in self.outputs]})"

@@ -1,25 +1,37 @@
 """Python's operators, for arrays and for the symbols of a graph that is being built."""
 
+import functools
 import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._indexing import index
 
 
-def _call(op: str, *inputs: Any, **attributes: Any) -> Any:
+@functools.cache
+def _function(op: str) -> Any:
     # The ops need the classes that are made of this module.
-    return getattr(importlib.import_module(".ops", __package__), op)(*inputs, **attributes)
+    return getattr(importlib.import_module(".ops", __package__), op)
+
+
+def _call(op: str, *inputs: Any, **attributes: Any) -> Any:
+    return _function(op)(*inputs, **attributes)
 
 
 def _binary(op: str, for_booleans: str | None = None, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    plain = _native.Call(op)
+
     def method(self: Any, other: Any) -> Any:
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        name = for_booleans if for_booleans and self.dtype == np.bool_ else op
-        return _call(name, other, self) if reflected else _call(name, self, other)
+        operands = (other, self) if reflected else (self, other)
+        if for_booleans and self.dtype == np.bool_:
+            return _call(for_booleans, *operands)
+        result = _native.apply(plain, operands)
+        if result is not None:
+            return result
+        return NotImplemented if other is None or isinstance(other, str) else _call(op, *operands)
 
     return method
 

@@ -205,6 +205,9 @@ class Trainer:
         """As Graph.save, with all that is needed to resume."""
         return self.graph().save(path)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Trainer, (self.graph(),)
+
     def __repr__(self) -> str:
         now = self.configuration
         updater = now["updater"]["@class"].rpartition(".")[2]

@@ -5,12 +5,15 @@ Inputs are positional, or keywords by their names, and None leaves out an option
 With a Symbol among the inputs, the op becomes a node of its graph instead, and `name=` names the result.
 """
 
+import functools as _functools
 import inspect as _inspect
 import typing as _typing
 
 from . import _builder, _calls, _native
 
 _Function = _typing.Callable[..., _typing.Any]
+# Not float, as a cache could not tell 0.0 from -0.0.
+_IMMUTABLE = frozenset((bool, int, str))
 
 
 class _UnknownOpError(_native.Error, AttributeError):
@@ -37,17 +40,32 @@ def _signature(op: _calls.Declaration) -> _inspect.Signature:
 
 
 def _make_function(op: _calls.Declaration) -> _Function:
-    def function(
-        *inputs: _typing.Any, out: _typing.Any = None, device: _typing.Any = None, **keywords: _typing.Any
-    ) -> _typing.Any:
+    apply, plain = _native.apply, _native.Call(op["name"])
+
+    @_functools.lru_cache(16, typed=True)
+    def with_attributes(**attributes: _typing.Any) -> _native.Call:
+        return _calls.with_attributes(op, attributes)
+
+    attribute_names = {each["name"] for each in op["attributes"]}
+
+    def in_general(inputs: tuple[_typing.Any, ...], keywords: dict[str, _typing.Any]) -> _typing.Any:
+        out, device = keywords.pop("out", None), keywords.pop("device", None)
         arrays = [*inputs, *(keywords.pop(each["name"], None) for each in op["inputs"][len(inputs) :])]
         while arrays and arrays[-1] is None:
             arrays.pop()
         for each in arrays:
             if isinstance(each, _builder.Symbol):
                 return each.builder.call(op["name"], *arrays, **keywords, out=out, device=device)
-        results = _calls.call_by_name(op, arrays, keywords, out, device)
-        return results[0] if len(results) == 1 else tuple(results)
+        return _builder.one_or_all(_calls.call_by_name(op, arrays, keywords, out, device))
+
+    def function(*inputs: _typing.Any, **keywords: _typing.Any) -> _typing.Any:
+        if not keywords:
+            result = apply(plain, inputs)
+        elif attribute_names.issuperset(keywords) and _IMMUTABLE.issuperset(map(type, keywords.values())):
+            result = apply(with_attributes(**keywords), inputs)
+        else:
+            result = None
+        return in_general(inputs, keywords) if result is None else result
 
     function.__name__ = function.__qualname__ = op["name"]
     function.__doc__ = op["doc"]
@@ -57,9 +75,11 @@ def _make_function(op: _calls.Declaration) -> _Function:
 
 # Ops such as abs and all become this module's globals, so its own code must not use the built-ins of those names.
 def __getattr__(name: str) -> _Function:
-    if name not in _calls.declarations():
-        raise _UnknownOpError(f"unknown op '{name}'")
-    function = globals()[name] = _make_function(_calls.declarations()[name])
+    try:
+        op = _calls.declaration(name)
+    except _native.Error as error:
+        raise _UnknownOpError(*error.args) from None
+    function = globals()[name] = _make_function(op)
     return function
 
 

@@ -88,6 +88,11 @@ void Card::order_before(void* stream) {
   check(cudaStreamWaitEvent(static_cast<cudaStream_t>(stream), queued));
 }
 
+void Card::run_host_launches(const std::function<void()>& launch) {
+  const Current current(*this);
+  launch();
+}
+
 void* Card::load_kernel(const std::string& cubin) {
   const Current current(*this);
   cudaLibrary_t library = nullptr;

@@ -28,6 +28,7 @@ class Card final : public Backend {
   void synchronize() override;
   void order_before(void* stream) override;
   ErrorWord* error_word() override { return error_word_; }
+  void run_host_launches(const std::function<void()>& launch) override;
   void* load_kernel(const std::string& cubin) override;
   void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) override;
 

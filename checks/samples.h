@@ -1,19 +1,23 @@
-// From an op's declared samples to calls that tests can run.
+// From an op's declared samples to calls that can be run.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "tests_cpu/shared/support.h"
+#include "checks/arrays.h"
+#include "graph/runner.h"
 
-namespace ndg::core::test {
+namespace ndg::core::checks {
+
+// So that random ops repeat.
+void restart_generator();
 
 struct SampleCall {
   const OpDecl* op;
   Values inputs;
   NamedAttributes attributes;
 
-  // The generator is seeded first, so that random ops repeat.
+  // It restarts the generator first.
   Values run(const RunOptions& options, const Values& outputs = {}) const;
   SampleCall in_layout(Layout layout) const;
 };
@@ -25,6 +29,7 @@ std::vector<DType> dtypes_of(const OpDecl& op, const Sample& sample);
 
 // In float32, if the op takes it.
 SampleCall make_call(const OpDecl& op, const Sample& sample);
-std::vector<std::string> op_names();
+// Of the call's types.
+Vars inputs_on(Builder& builder, const SampleCall& call);
 
-}  // namespace ndg::core::test
+}  // namespace ndg::core::checks

@@ -1,11 +1,11 @@
-#include "tests_cpu/shared/samples.h"
+#include "checks/samples.h"
 
-#include "ops/registry.h"
+namespace ndg::core::checks {
 
-namespace ndg::core::test {
+void restart_generator() { set_seed(2026, Generator::Philox); }
 
 Values SampleCall::run(const RunOptions& options, const Values& outputs) const {
-  set_seed(2026, Generator::Philox);
+  restart_generator();
   return run_op(*op, inputs, Attributes(op->attribute_specs, attributes), options, outputs);
 }
 
@@ -45,10 +45,11 @@ SampleCall make_call(const OpDecl& op, const Sample& sample) {
   return make_call(op, sample, std::ranges::count(dtypes, DType::Float32) > 0 ? DType::Float32 : dtypes.front());
 }
 
-std::vector<std::string> op_names() {
-  std::vector<std::string> names;
-  for (const OpDecl& op : Registry::get().all()) names.push_back(op.name);
-  return names;
+Vars inputs_on(Builder& builder, const SampleCall& call) {
+  Vars inputs;
+  for (const Value& input : call.inputs)
+    inputs.push_back(input.is_present() ? builder.input(type_of(input.dense())) : Var());
+  return inputs;
 }
 
-}  // namespace ndg::core::test
+}  // namespace ndg::core::checks

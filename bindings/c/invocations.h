@@ -1,0 +1,21 @@
+// Between the engine's bodies and the host's callbacks.
+#pragma once
+
+#include "bindings/c/boundary.h"
+#include "graph/custom/recordings.h"
+#include "graph/custom/user_kernel.h"
+
+namespace ndg::core {
+
+struct Callback {
+  ndg_callback function = nullptr;
+  void* context = nullptr;
+
+  explicit operator bool() const { return function != nullptr; }
+};
+
+Recordings::Recorder recorder_of(const Callback& callback);
+ShapeFunction shape_function_of(const Callback& callback);
+UserKernel::Function kernel_function_of(const Callback& callback);
+
+}  // namespace ndg::core

@@ -1,0 +1,88 @@
+// Describing and checking ops, and loading plug-ins.
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <set>
+
+#include "bindings/c/boundary.h"
+#include "bindings/c/descriptions.h"
+#include "checks/suite.h"
+#include "graph/custom/user_ops.h"
+#include "libnd4j/cuda_driver.h"
+#include "libnd4j/threads.h"
+
+using namespace ndg::core;
+
+namespace {
+
+std::string outcome_of(const checks::Trial& trial) {
+  constexpr size_t kMostListed = 3;
+  const std::span<const std::string> failures = trial.failures;
+  if (failures.empty()) return trial.skipped ? "skipped: " + *trial.skipped : "passed";
+  return fmt::format("failed: {}{}", fmt::join(failures.first(std::min(failures.size(), kMostListed)), "; "),
+                     failures.size() > kMostListed ? fmt::format("; and {} more", failures.size() - kMostListed) : "");
+}
+
+const ndg_plugin* open_plugin(const std::filesystem::path& path) {
+  // A bare name would be looked for on the system's paths.
+  void* library = dlopen((path.has_parent_path() ? path : "." / path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) fail(Status::BadFile, "{}", dlerror());
+  const auto* plugin = static_cast<const ndg_plugin*>(dlsym(library, "ndg_plugin_entry"));
+  if (plugin == nullptr) fail(Status::BadFile, "the library has no NDG_PLUGIN");
+  if (plugin->abi_version < 1 || plugin->abi_version > NDG_ABI_VERSION) {
+    fail(Status::Unsupported, "it was built for ABI version {}, and this ndgraph has version {}; build it again",
+         plugin->abi_version, NDG_ABI_VERSION);
+  }
+  if (sized(plugin, "plugin").library != ndg_abi_version)
+    fail(Status::Unsupported, "it is bound to another copy of ndgraph in this process");
+  return plugin;
+}
+
+}  // namespace
+
+ndg_status ndg_ops_describe(const char** json) {
+  return guarded([&] {
+    static std::mutex mutex;
+    static auto* const described = new std::map<std::vector<const OpDecl*>, std::string>;
+    const std::vector<const OpDecl*> ops = all_named_ops();
+    const std::scoped_lock lock(mutex);
+    std::string& text = (*described)[ops];
+    if (text.empty()) text = describe_ops(ops);
+    *non_null(json, "json") = text.c_str();
+  });
+}
+
+ndg_status ndg_op_describe(const char* op, ndg_value** json) {
+  return produce(json, [&] { return text_array({describe_op_as_text(op_named(non_null(op, "op")))}, {}); });
+}
+
+ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
+  return produce(report, [&] {
+    const ThreadLimit limit(0);
+    const OpDecl& checked = op_named(non_null(op, "op"));
+    const Device where = Device::parse(device != nullptr ? device : "cpu");
+    if (where.is_cuda()) cuda_driver(where);
+    NamedValues lines;
+    for (const checks::Check& check : checks::all_checks()) {
+      checks::Trial trial(checked, where);
+      check.run(trial);
+      lines.emplace_back(check.name, text_array({outcome_of(trial)}, {}));
+    }
+    return lines;
+  });
+}
+
+ndg_status ndg_plugin_load(const char* path) {
+  return guarded([&] {
+    static std::recursive_mutex mutex;
+    static auto* const loaded = new std::set<const ndg_plugin*>;
+    const std::scoped_lock lock(mutex);
+    with_context([name = non_null(path, "path")] { return fmt::format("plug-in '{}'", name); },
+                 [&] {
+                   const ndg_plugin* plugin = open_plugin(path);
+                   if (loaded->contains(plugin)) return;
+                   publish_all_or_none([&] { call_host(non_null(plugin->declare, "declare")); });
+                   loaded->insert(plugin);
+                 });
+  });
+}

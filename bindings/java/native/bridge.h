@@ -1,0 +1,218 @@
+// Makes a native method of a function in the style of the C interface: it returns a status, and its last parameter may
+// receive a result. Each C type has one Java type.
+#pragma once
+
+#include <jni.h>
+
+#include <tuple>
+
+#include "ndgraph/ops.hpp"
+
+namespace ndg::java {
+
+JNIEnv* environment();
+// As UTF-8, since JNI's own encoding is not quite that.
+std::string text_of(JNIEnv* java, jbyteArray bytes);
+jbyteArray bytes_of(JNIEnv* java, std::string_view text);
+// Lets Thread.interrupt stop this thread's runs.
+void watch_interrupts();
+void throw_failure(JNIEnv* java, jclass natives, ndg_status status);
+
+// A handle, or a 64-bit number.
+template <typename T>
+struct Parameter {
+  using Java = jlong;
+  static constexpr std::string_view kSignature = "J";
+  Parameter(JNIEnv* /*java*/, jlong given) : value(std::bit_cast<T>(given)) {}
+  T get() const { return value; }
+  T value;
+};
+
+template <typename T, char Letter>
+struct Plain {
+  using Java = T;
+  static constexpr char kLetter = Letter;
+  static constexpr std::string_view kSignature{&kLetter, 1};
+  Plain(JNIEnv* /*java*/, T given) : value(given) {}
+  T get() const { return value; }
+  T value;
+};
+template <>
+struct Parameter<int32_t> : Plain<jint, 'I'> {
+  using Plain::Plain;
+};
+template <>
+struct Parameter<double> : Plain<jdouble, 'D'> {
+  using Plain::Plain;
+};
+
+template <>
+struct Parameter<jobject> {
+  using Java = jobject;
+  static constexpr std::string_view kSignature = "Ljava/lang/Object;";
+  Parameter(JNIEnv* /*java*/, jobject given) : value(given) {}
+  jobject get() const { return value; }
+  jobject value;
+};
+
+template <>
+struct Parameter<const char*> {
+  using Java = jbyteArray;
+  static constexpr std::string_view kSignature = "[B";
+  Parameter(JNIEnv* java, jbyteArray given)
+      : text(given != nullptr ? OptionalText(text_of(java, given)) : std::nullopt) {}
+  const char* get() const { return detail::or_null(text); }
+  OptionalText text;
+};
+
+template <>
+struct Parameter<const std::vector<std::string>&> {
+  using Java = jobjectArray;
+  static constexpr std::string_view kSignature = "[[B";
+  Parameter(JNIEnv* java, jobjectArray given) : texts(java->GetArrayLength(given)) {
+    for (jsize i = 0; i < std::ssize(texts); ++i) {
+      jobject element = java->GetObjectArrayElement(given, i);
+      texts[i] = text_of(java, static_cast<jbyteArray>(element));
+      java->DeleteLocalRef(element);
+    }
+  }
+  const std::vector<std::string>& get() const { return texts; }
+  std::vector<std::string> texts;
+};
+
+template <>
+struct Parameter<const char* const*> : Parameter<const std::vector<std::string>&> {
+  Parameter(JNIEnv* java, jobjectArray given) : Parameter<const std::vector<std::string>&>(java, given) {}
+  const char* const* get() {
+    for (const std::string& text : texts) pointers.push_back(text.c_str());
+    return pointers.data();
+  }
+  std::vector<const char*> pointers;
+};
+
+template <typename T, typename Array, typename Element, auto Read, char Letter>
+struct Copied {
+  using Java = Array;
+  static constexpr std::array<char, 2> kLetters = {'[', Letter};
+  static constexpr std::string_view kSignature{kLetters.data(), 2};
+  Copied(JNIEnv* java, Array given) : elements(java->GetArrayLength(given)) {
+    (java->*Read)(given, 0, std::ssize(elements), reinterpret_cast<Element*>(elements.data()));
+  }
+  const T* get() const { return elements.data(); }
+  std::vector<T> elements;
+};
+#define NDG_COPIED(T, Array, Element, Read, letter)                               \
+  template <>                                                                     \
+  struct Parameter<T const*> : Copied<T, Array, Element, &JNIEnv::Read, letter> { \
+    using Copied::Copied;                                                         \
+  };
+NDG_COPIED(uint8_t, jbooleanArray, jboolean, GetBooleanArrayRegion, 'Z')
+NDG_COPIED(int32_t, jintArray, jint, GetIntArrayRegion, 'I')
+NDG_COPIED(int64_t, jlongArray, jlong, GetLongArrayRegion, 'J')
+NDG_COPIED(double, jdoubleArray, jdouble, GetDoubleArrayRegion, 'D')
+NDG_COPIED(const ndg_value*, jlongArray, jlong, GetLongArrayRegion, 'J')
+#undef NDG_COPIED
+
+// What a last parameter of type T* receives.
+template <typename T>
+struct Result {
+  using Java = Parameter<T>::Java;
+  static constexpr std::string_view kSignature = Parameter<T>::kSignature;
+  static Java to_java(JNIEnv* /*java*/, T value) { return std::bit_cast<Java>(value); }
+};
+
+template <>
+struct Result<std::string> {
+  using Java = jbyteArray;
+  static constexpr std::string_view kSignature = "[B";
+  static jbyteArray to_java(JNIEnv* java, std::string_view text) { return bytes_of(java, text); }
+};
+template <>
+struct Result<const char*> : Result<std::string> {};
+
+template <>
+struct Result<std::vector<int64_t>> {
+  using Java = jlongArray;
+  static constexpr std::string_view kSignature = "[J";
+  static jlongArray to_java(JNIEnv* java, const std::vector<int64_t>& numbers) {
+    jlongArray array = java->NewLongArray(std::ssize(numbers));
+    if (array != nullptr) java->SetLongArrayRegion(array, 0, std::ssize(numbers), numbers.data());
+    return array;
+  }
+};
+
+template <auto Function, typename Out, typename... In>
+struct Method {
+  // An exception of Java's that is pending already, such as for want of memory, comes first.
+  static bool succeeds(JNIEnv* java, jclass natives, typename Parameter<In>::Java... given, auto... result) {
+    watch_interrupts();
+    const ndg_status status = guarded([&] {
+      if constexpr (std::is_void_v<decltype(Function(std::declval<In>()..., result...))>) {
+        Function(Parameter<In>(java, given).get()..., result...);
+      } else {
+        check(Function(Parameter<In>(java, given).get()..., result...));
+      }
+    });
+    if (status != NDG_OK && java->ExceptionCheck() == JNI_FALSE) throw_failure(java, natives, status);
+    return status == NDG_OK;
+  }
+
+  static auto call(JNIEnv* java, jclass natives, typename Parameter<In>::Java... given) {
+    if constexpr (std::is_void_v<Out>) {
+      succeeds(java, natives, given...);
+    } else {
+      Out result{};
+      return succeeds(java, natives, given..., &result) ? Result<Out>::to_java(java, result)
+                                                        : typename Result<Out>::Java{};
+    }
+  }
+
+  static std::string signature() {
+    const std::string parameters = (std::string("(") + ... + std::string(Parameter<In>::kSignature)) + ")";
+    if constexpr (std::is_void_v<Out>) {
+      return parameters + "V";
+    } else {
+      return parameters + std::string(Result<Out>::kSignature);
+    }
+  }
+};
+
+class Natives {
+ public:
+  Natives(JNIEnv* java, jclass owner) : java_(java), owner_(owner) {}
+
+  // For a function that gives nothing.
+  template <auto Function>
+  void add_action(const char* name) {
+    [&]<typename Returned, typename... In>(Returned (*)(In...)) { add<Method<Function, void, In...>>(name); }(Function);
+  }
+
+  template <auto Function>
+  void add_query(const char* name) {
+    [&]<typename Returned, typename... All>(Returned (*)(All...)) {
+      using Types = std::tuple<All...>;
+      using Out = std::remove_pointer_t<std::tuple_element_t<sizeof...(All) - 1, Types>>;
+      [&]<size_t... Place>(std::index_sequence<Place...>) {
+        add<Method<Function, Out, std::tuple_element_t<Place, Types>...>>(name);
+      }(std::make_index_sequence<sizeof...(All) - 1>());
+    }(Function);
+  }
+
+ private:
+  // One that Java declares otherwise leaves an error pending, which fails the load.
+  template <typename Bridge>
+  void add(const char* name) {
+    std::string signature = Bridge::signature();
+    const JNINativeMethod method{const_cast<char*>(name), signature.data(), reinterpret_cast<void*>(Bridge::call)};
+    if (java_->ExceptionCheck() == JNI_FALSE) java_->RegisterNatives(owner_, &method, 1);
+  }
+
+  JNIEnv* java_;
+  jclass owner_;
+};
+
+void add_arrays(Natives& natives);
+void add_declarations(Natives& natives);
+void add_json(Natives& natives);
+
+}  // namespace ndg::java

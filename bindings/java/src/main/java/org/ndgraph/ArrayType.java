@@ -1,0 +1,21 @@
+package org.ndgraph;
+
+import java.util.Arrays;
+
+/** What a kernel's shape function takes for each input, and gives for each output. */
+public record ArrayType(DType dtype, long... shape) {
+  @Override
+  public boolean equals(Object other) {
+    return other instanceof ArrayType type && dtype == type.dtype && Arrays.equals(shape, type.shape);
+  }
+
+  @Override
+  public int hashCode() {
+    return toString().hashCode();
+  }
+
+  @Override
+  public String toString() {
+    return dtype + Arrays.toString(shape);
+  }
+}

@@ -1,0 +1,176 @@
+package org.ndgraph;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
+
+/** Builds a graph from nothing, or from a copy of another. {@link Ops} adds a node for any call on its symbols. */
+public final class Builder extends Resource {
+  private static final int NO_SYMBOL = -1;
+
+  private record Region(int number, int results) {}
+
+  private interface Change<T> {
+    T apply(Lease lease, long builder);
+  }
+
+  private final GraphOptions options;
+
+  public Builder() {
+    this(Native.builderCreate(0), GraphOptions.DEFAULT);
+  }
+
+  public Builder(Graph start) {
+    this(Lease.get(lease -> Native.builderCreate(lease.of(start))), start.options());
+  }
+
+  Builder(long handle, GraphOptions options) {
+    super(handle, Native::builderRelease);
+    this.options = options;
+  }
+
+  /** An input. A size of -1 may vary, and with a null shape so may the rank. */
+  public Symbol placeholder(String name, DType dtype, long... shape) {
+    return symbol((lease, own) -> Native.builderPlaceholder(own, Native.utf8(name), dtype.number(),
+        shape == null ? -1 : shape.length, shape == null ? new long[0] : shape));
+  }
+
+  /** A trainable weight, which starts as a copy of `value`. */
+  public Symbol variable(String name, NDArray value) {
+    return symbol((lease, own) -> Native.builderVariable(own, Native.utf8(name), lease.of(value)));
+  }
+
+  public Symbol constant(NDArray value) {
+    return symbol((lease, own) -> Native.builderConstant(own, null, lease.of(value)));
+  }
+
+  public Symbol find(String name) {
+    return symbol((lease, own) -> Native.builderFind(own, Native.utf8(name)));
+  }
+
+  /** Adds a node for any op, even one with no inputs. */
+  public List<Symbol> call(String op, List<Symbol> inputs, Map<String, ?> attributes) {
+    return add(op, inputs, Settings.of(attributes));
+  }
+
+  /** Adds the gradients of the sum of a value's elements. */
+  public List<Symbol> gradients(Symbol result, Symbol... wrt) {
+    return gradients(List.of(result), Arrays.asList((Symbol) null), List.of(wrt));
+  }
+
+  /** The same for several, each times the gradient that arrives at it. Null stands for ones. */
+  public List<Symbol> gradients(List<Symbol> results, List<Symbol> upstream, List<Symbol> wrt) {
+    int[] from = numbers(results);
+    int[] arriving = numbers(upstream);
+    int[] to = numbers(wrt);
+    if (arriving.length != from.length) {
+      throw NdgraphException.invalid("upstream: expected %d gradients, got %d", from.length, arriving.length);
+    }
+    return symbols(change((lease, own) -> Native.builderGradients(own, from, arriving, from.length, to, to.length)),
+        to.length);
+  }
+
+  /** An If. Each function is called once, to add the nodes of its branch. */
+  public synchronized List<Symbol> cond(Symbol condition, Supplier<List<Symbol>> ifTrue,
+      Supplier<List<Symbol>> ifFalse) {
+    int test = numbers(List.of(condition))[0];
+    Region first = region(new int[0], none -> ifTrue.get());
+    Region second = region(new int[0], none -> ifFalse.get());
+    return symbols(change((lease, own) -> Native.builderIf(own, test, first.number(), second.number())),
+        first.results());
+  }
+
+  /** A While. Both functions take the carried values, and `body` gives the next. The results are the last. */
+  public synchronized List<Symbol> whileLoop(List<Symbol> initial, Function<List<Symbol>, Symbol> condition,
+      UnaryOperator<List<Symbol>> body) {
+    int[] start = numbers(initial);
+    Region test = region(start, carried -> List.of(condition.apply(carried)));
+    Region step = region(start, body);
+    return symbols(change((lease, own) -> Native.builderWhile(own, start, start.length, test.number(), step.number())),
+        start.length);
+  }
+
+  /** The graph so far, with the starting graph's options. With no outputs, they are the values that no node reads. */
+  public Graph build(Symbol... outputs) {
+    return build(List.of(outputs), List.of(), options);
+  }
+
+  public Graph build(List<Symbol> outputs, List<Symbol> losses, GraphOptions chosen) {
+    int[] results = numbers(outputs);
+    int[] lowered = numbers(losses);
+    return new Graph(change((lease, own) -> Native.builderFinish(own, results, results.length, lowered, lowered.length,
+        Native.utf8(chosen.device()), chosen.threads(), chosen.optimize() ? 0 : 1,
+        Native.utf8(chosen.precision().toString()))), chosen);
+  }
+
+  List<Symbol> add(String op, List<Symbol> inputs, Settings settings) {
+    int[] given = numbers(inputs);
+    long[] added = change(
+        (lease, own) -> Native.builderCall(own, Calls.create(lease, op, settings), given, given.length));
+    return symbols((int) added[0], (int) added[1]);
+  }
+
+  ValueInfo describe(Symbol symbol) {
+    byte[] json = change((lease, own) -> Native.builderDescribe(own, symbol.number()));
+    return ValueInfo.of(Json.parse(json));
+  }
+
+  DType dtypeOf(Symbol symbol) {
+    int number = change((lease, own) -> Native.builderDtype(own, symbol.number()));
+    return number == 0 ? null : DType.of(number);
+  }
+
+  synchronized void rename(Symbol symbol, String name) {
+    try (Lease lease = new Lease()) {
+      Native.builderRename(lease.of(this), symbol.number(), Native.utf8(name));
+    }
+  }
+
+  /** Makes its graph the result of an op's callback. */
+  synchronized void finishTrace(long invocation, List<Symbol> results) {
+    int[] given = numbers(results);
+    try (Lease lease = new Lease()) {
+      Native.invocationReturn(invocation, lease.of(this), given, given.length);
+    }
+  }
+
+  private synchronized <T> T change(Change<T> change) {
+    try (Lease lease = new Lease()) {
+      return change.apply(lease, lease.of(this));
+    }
+  }
+
+  private Symbol symbol(Change<Integer> add) {
+    return new Symbol(this, change(add));
+  }
+
+  private List<Symbol> symbols(int first, int count) {
+    return IntStream.range(first, first + count).mapToObj(number -> new Symbol(this, number)).toList();
+  }
+
+  private int[] numbers(List<Symbol> symbols) {
+    return symbols.stream().mapToInt(symbol -> {
+      if (symbol != null && symbol.builder() != this) {
+        throw NdgraphException.invalid("a symbol belongs to another builder");
+      }
+      return symbol == null ? NO_SYMBOL : symbol.number();
+    }).toArray();
+  }
+
+  private Region region(int[] like, UnaryOperator<List<Symbol>> body) {
+    return change((lease, own) -> {
+      List<Symbol> arguments = symbols(Native.builderBeginRegion(own, like, like.length), like.length);
+      try {
+        int[] results = numbers(body.apply(arguments));
+        return new Region(Native.builderEndRegion(own, results, results.length), results.length);
+      } catch (RuntimeException | Error failure) {
+        Native.builderAbandonRegion(own);
+        throw failure;
+      }
+    });
+  }
+}

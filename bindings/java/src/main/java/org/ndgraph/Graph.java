@@ -1,0 +1,110 @@
+package org.ndgraph;
+
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * A SameDiff graph or an ONNX model, ready to run. Any number of threads may run it at once, and interrupting one stops
+ * its run.
+ */
+public final class Graph extends Resource {
+  /** One kernel of a run. A fused step has the name of one of its nodes. */
+  public record Step(String node, String op, String kernel, String results, double seconds) {}
+
+  private final GraphOptions options;
+
+  Graph(long handle, GraphOptions options) {
+    super(handle, Native::graphRelease);
+    this.options = options;
+  }
+
+  public static Graph load(Path path) {
+    return load(path, GraphOptions.DEFAULT);
+  }
+
+  public static Graph load(Path path, GraphOptions options) {
+    return new Graph(Native.graphLoad(Native.utf8(path), Native.utf8(options.device()), options.threads(),
+        options.optimize() ? 0 : 1, Native.utf8(options.precision().toString())), options);
+  }
+
+  public static Graph load(byte[] bytes) {
+    return load(bytes, GraphOptions.DEFAULT);
+  }
+
+  public static Graph load(byte[] bytes, GraphOptions options) {
+    return new Graph(Native.graphLoadBytes(bytes, bytes.length, Native.utf8(options.device()), options.threads(),
+        options.optimize() ? 0 : 1, Native.utf8(options.precision().toString())), options);
+  }
+
+  public GraphOptions options() {
+    return options;
+  }
+
+  public List<ValueInfo> inputs() {
+    return described("inputs").stream().map(ValueInfo::of).toList();
+  }
+
+  /** What a run gives if it is asked for nothing in particular. */
+  public List<ValueInfo> outputs() {
+    return described("outputs").stream().map(ValueInfo::of).toList();
+  }
+
+  public List<ValueInfo> trainables() {
+    return described("variables").stream().filter(each -> (Boolean) each.get("trainable")).map(ValueInfo::of).toList();
+  }
+
+  public List<String> losses() {
+    return Json.as(described("losses"));
+  }
+
+  /** Computes the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype. */
+  public Map<String, NDArray> run(Map<String, NDArray> feeds, String... outputs) {
+    byte[][] names = Native.utf8(List.of(outputs));
+    return Lease.named(lease -> Native.graphRun(lease.of(this), lease.list(feeds), names, names.length));
+  }
+
+  /** The gradients of the summed losses, or else outputs, for the named values or else the trainables. */
+  public Map<String, NDArray> gradients(Map<String, NDArray> feeds, String... wrt) {
+    return gradients(feeds, Map.of(), wrt);
+  }
+
+  /** The vector-Jacobian product with the gradients that arrive at some values, by name. */
+  public Map<String, NDArray> gradients(Map<String, NDArray> feeds, Map<String, NDArray> upstream, String... wrt) {
+    byte[][] names = Native.utf8(List.of(wrt));
+    return Lease.named(
+        lease -> Native.graphGradients(lease.of(this), lease.list(feeds), names, names.length, lease.list(upstream)));
+  }
+
+  /** Runs once, and times each step. Unless `trace` is null, that file gets the same as a Chrome trace. */
+  public List<Step> profile(Map<String, NDArray> feeds, Path trace, String... outputs) {
+    byte[][] names = Native.utf8(List.of(outputs));
+    byte[] path = trace == null ? null : Native.utf8(trace);
+    Map<String, List<Map<String, Object>>> profile = Json.parse(Lease.strings(
+        lease -> Native.graphProfile(lease.of(this), lease.list(feeds), names, names.length, path)).get(0));
+    return profile.get("traceEvents").stream().map(event -> {
+      Map<String, String> details = Json.as(event.get("args"));
+      return new Step((String) event.get("name"), details.get("op"), details.get("kernel"), details.get("results"),
+          ((Number) event.get("dur")).doubleValue() / 1e6);
+    }).toList();
+  }
+
+  /** Writes a SameDiff file, and gives the nodes or other causes that would keep ND4J from loading it. */
+  public List<String> save(Path path) {
+    return Lease.strings(lease -> Native.graphSave(lease.of(this), Native.utf8(path)));
+  }
+
+  /** The file that save would write. */
+  public byte[] toBytes() {
+    try (NDArray bytes = new NDArray(Lease.get(lease -> Native.graphSaveBytes(lease.of(this))))) {
+      return bytes.toByteArray();
+    }
+  }
+
+  private List<Map<String, Object>> described(String part) {
+    try (Lease lease = new Lease()) {
+      Map<String, List<Map<String, Object>>> description = Json.parse(Native.graphDescribe(lease.of(this)));
+      return description.get(part);
+    }
+  }
+}

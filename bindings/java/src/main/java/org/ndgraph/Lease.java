@@ -1,0 +1,97 @@
+package org.ndgraph;
+
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.LongConsumer;
+import java.util.function.ToLongFunction;
+
+/** The handles that one call of the engine needs, held until it ends. */
+final class Lease implements AutoCloseable {
+  private final List<Runnable> endings = new ArrayList<>();
+
+  /** Null gives the null handle. */
+  long of(Resource resource) {
+    if (resource == null) {
+      return 0;
+    }
+    Resource.Handle handle = resource.enter();
+    endings.add(handle::leave);
+    return handle.address();
+  }
+
+  long[] of(List<? extends Resource> resources) {
+    long[] addresses = new long[resources.size()];
+    for (int i = 0; i < addresses.length; i++) {
+      addresses[i] = of(resources.get(i));
+    }
+    return addresses;
+  }
+
+  long own(long address, LongConsumer release) {
+    endings.add(() -> release.accept(address));
+    return address;
+  }
+
+  <T extends Resource> T own(T resource) {
+    endings.add(resource::close);
+    return resource;
+  }
+
+  long list(Iterable<Map.Entry<String, NDArray>> arrays) {
+    long list = own(Native.listCreate(), Native::listRelease);
+    for (Map.Entry<String, NDArray> each : arrays) {
+      if (each.getValue() == null) {
+        throw NdgraphException.invalid("'%s': expected an array, got null", each.getKey());
+      }
+      Native.listAppend(list, Native.utf8(each.getKey()), of(each.getValue()));
+    }
+    return list;
+  }
+
+  long list(Map<String, NDArray> arrays) {
+    return list(arrays.entrySet());
+  }
+
+  List<NDArray> takeArrays(long list) {
+    own(list, Native::listRelease);
+    List<NDArray> arrays = new ArrayList<>();
+    for (long i = 0, size = Native.listSize(list); i < size; i++) {
+      arrays.add(new NDArray(Native.listValue(list, i)));
+    }
+    return arrays;
+  }
+
+  /** From a call that gives a list. */
+  static Map<String, NDArray> named(ToLongFunction<Lease> call) {
+    try (Lease lease = new Lease()) {
+      long list = call.applyAsLong(lease);
+      Map<String, NDArray> named = new LinkedHashMap<>();
+      long place = 0;
+      for (NDArray array : lease.takeArrays(list)) {
+        named.put(Native.string(Native.listName(list, place++)), array);
+      }
+      return named;
+    }
+  }
+
+  /** From a call that gives a handle or a number. */
+  static long get(ToLongFunction<Lease> call) {
+    try (Lease lease = new Lease()) {
+      return call.applyAsLong(lease);
+    }
+  }
+
+  /** From a call that gives an array of text. */
+  static List<String> strings(ToLongFunction<Lease> call) {
+    try (NDArray array = new NDArray(get(call))) {
+      return List.of(array.toStringArray());
+    }
+  }
+
+  @Override
+  public void close() {
+    endings.forEach(Runnable::run);
+  }
+}

@@ -1,0 +1,301 @@
+package org.ndgraph;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.lang.reflect.Array;
+import java.nio.Buffer;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.DoubleBuffer;
+import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
+import java.nio.LongBuffer;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.function.IntFunction;
+
+/** An array on the CPU or a GPU. Elements come and go in C order, and with no shape given they make a vector. */
+public final class NDArray extends Resource implements Value<NDArray> {
+  private static final int FIRST_SIZE = 3;
+
+  NDArray(long handle) {
+    super(handle, Native::valueRelease);
+  }
+
+  public static NDArray of(float[] elements, long... shape) {
+    return copyOf(DType.FLOAT32, elements, shape);
+  }
+
+  public static NDArray of(double[] elements, long... shape) {
+    return copyOf(DType.FLOAT64, elements, shape);
+  }
+
+  public static NDArray of(long[] elements, long... shape) {
+    return copyOf(DType.INT64, elements, shape);
+  }
+
+  public static NDArray of(int[] elements, long... shape) {
+    return copyOf(DType.INT32, elements, shape);
+  }
+
+  public static NDArray of(short[] elements, long... shape) {
+    return copyOf(DType.INT16, elements, shape);
+  }
+
+  public static NDArray of(byte[] elements, long... shape) {
+    return copyOf(DType.INT8, elements, shape);
+  }
+
+  public static NDArray of(boolean[] elements, long... shape) {
+    return copyOf(DType.BOOL, elements, shape);
+  }
+
+  public static NDArray of(String[] elements, long... shape) {
+    return copyOf(DType.UTF8, elements, shape);
+  }
+
+  public static NDArray scalar(float number) {
+    return create(DType.FLOAT32, new float[] {number});
+  }
+
+  public static NDArray scalar(double number) {
+    return create(DType.FLOAT64, new double[] {number});
+  }
+
+  public static NDArray scalar(long number) {
+    return create(DType.INT64, new long[] {number});
+  }
+
+  public static NDArray scalar(boolean flag) {
+    return create(DType.BOOL, new boolean[] {flag});
+  }
+
+  /** Uses what remains of a direct buffer in the native byte order, with no copy. The array keeps the buffer alive. */
+  public static NDArray wrap(ByteBuffer buffer, DType dtype, long... shape) {
+    if (dtype == DType.UTF8 || buffer.remaining() % dtype.bytes() != 0) {
+      throw NdgraphException.invalid("%d bytes cannot be elements of %s", buffer.remaining(), dtype);
+    }
+    ByteOrder order = dtype.bytes() == 1 ? ByteOrder.nativeOrder() : buffer.order();
+    return borrow(buffer, order, dtype, buffer.remaining() / dtype.bytes(), shape);
+  }
+
+  public static NDArray wrap(FloatBuffer buffer, long... shape) {
+    return borrow(buffer, buffer.order(), DType.FLOAT32, buffer.remaining(), shape);
+  }
+
+  public static NDArray wrap(DoubleBuffer buffer, long... shape) {
+    return borrow(buffer, buffer.order(), DType.FLOAT64, buffer.remaining(), shape);
+  }
+
+  public static NDArray wrap(IntBuffer buffer, long... shape) {
+    return borrow(buffer, buffer.order(), DType.INT32, buffer.remaining(), shape);
+  }
+
+  public static NDArray wrap(LongBuffer buffer, long... shape) {
+    return borrow(buffer, buffer.order(), DType.INT64, buffer.remaining(), shape);
+  }
+
+  public static NDArray loadNpy(Path path) {
+    return new NDArray(Native.npyLoad(Native.utf8(path)));
+  }
+
+  public static Map<String, NDArray> loadNpz(Path path) {
+    return Lease.named(lease -> Native.npzLoad(Native.utf8(path)));
+  }
+
+  public static void saveNpz(Path path, Map<String, NDArray> arrays) {
+    try (Lease lease = new Lease()) {
+      Native.npzSave(Native.utf8(path), lease.list(arrays));
+    }
+  }
+
+  public void saveNpy(Path path) {
+    try (Lease lease = new Lease()) {
+      Native.npySave(Native.utf8(path), lease.of(this));
+    }
+  }
+
+  @Override
+  public DType dtype() {
+    return DType.of(describe()[0]);
+  }
+
+  @Override
+  public long[] shape() {
+    long[] words = describe();
+    return Arrays.copyOfRange(words, FIRST_SIZE, (words.length + FIRST_SIZE) / 2);
+  }
+
+  /** In elements. */
+  public long[] strides() {
+    long[] words = describe();
+    return Arrays.copyOfRange(words, (words.length + FIRST_SIZE) / 2, words.length);
+  }
+
+  public long size() {
+    return Arrays.stream(shape()).reduce(1, (product, size) -> product * size);
+  }
+
+  /** "cpu" or "cuda:N". */
+  public String device() {
+    long card = describe()[1];
+    return card < 0 ? "cpu" : "cuda:" + card;
+  }
+
+  /** Another handle to the same elements if they have this dtype, and else a copy. */
+  public NDArray to(DType dtype) {
+    return new NDArray(Lease.get(lease -> Native.arrayConvert(lease.of(this), dtype.number(), null)));
+  }
+
+  /** The same for "cpu", "cuda" or "cuda:N". */
+  public NDArray to(String device) {
+    return new NDArray(Lease.get(lease -> Native.arrayConvert(lease.of(this), 0, Native.utf8(device))));
+  }
+
+  /** Element `index` along the first axis, as a view. */
+  public NDArray get(long index) {
+    long[] shape = shape();
+    if (shape.length == 0 || index < -shape[0] || index >= shape[0]) {
+      throw NdgraphException.invalid("the index %d is outside the shape %s", index, Arrays.toString(shape));
+    }
+    Settings range = new Settings().with("axis", 0).with("start", Math.floorMod(index, shape[0])).with("count", 1);
+    try (NDArray slice = Calls.one("narrow", List.of(this), range)) {
+      return Calls.one("squeeze", List.of(slice), new Settings().with("axes", 0));
+    }
+  }
+
+  public float[] toFloatArray() {
+    return read(DType.FLOAT32, float[]::new);
+  }
+
+  public double[] toDoubleArray() {
+    return read(DType.FLOAT64, double[]::new);
+  }
+
+  public long[] toLongArray() {
+    return read(DType.INT64, long[]::new);
+  }
+
+  public int[] toIntArray() {
+    return read(DType.INT32, int[]::new);
+  }
+
+  public byte[] toByteArray() {
+    return read(dtype() == DType.UINT8 ? DType.UINT8 : DType.INT8, byte[]::new);
+  }
+
+  public boolean[] toBooleanArray() {
+    return read(DType.BOOL, boolean[]::new);
+  }
+
+  public String[] toStringArray() {
+    try (Lease lease = new Lease()) {
+      long handle = lease.of(this);
+      String[] strings = new String[fitted(size())];
+      Arrays.setAll(strings, index -> Native.string(Native.arrayText(handle, index)));
+      return strings;
+    }
+  }
+
+  /** The same memory if that is on the CPU and in C order, and else a copy. It stays valid after the array is closed. */
+  public ByteBuffer asBuffer() {
+    try (NDArray host = to("cpu");
+        NDArray dense = host.isInOrder() ? host.to("cpu") : Ops.contiguous(host)) {
+      int bytes = fitted(size() * dtype().bytes());
+      long address = dense.address();
+      ByteBuffer buffer = (ByteBuffer) Native.bufferAt(address, bytes);
+      long owner = Lease.get(lease -> Native.valueRetain(lease.of(dense)));
+      CLEANER.register(buffer, () -> Native.valueRelease(owner));
+      return (dense.describe()[2] != 0 ? buffer.asReadOnlyBuffer() : buffer).order(ByteOrder.nativeOrder());
+    }
+  }
+
+  /** Of the first element on the array's device, for other native code. It lasts until the array is closed. */
+  public long address() {
+    return Lease.get(lease -> Native.arrayAddress(lease.of(this)));
+  }
+
+  @Override
+  public String toString() {
+    final int mostShown = 20;
+    String type = dtype() + Arrays.toString(shape()) + " on " + device();
+    if (size() > mostShown) {
+      return type;
+    }
+    return type + ": " + switch (dtype()) {
+      case UTF8 -> Arrays.toString(toStringArray());
+      case BOOL -> Arrays.toString(toBooleanArray());
+      case FLOAT64, UINT64 -> Arrays.toString(toDoubleArray());
+      case FLOAT16, BFLOAT16, FLOAT32 -> Arrays.toString(toFloatArray());
+      default -> Arrays.toString(toLongArray());
+    };
+  }
+
+  private static long[] checkedShape(long[] given, long count) {
+    long[] shape = given.length > 0 ? given.clone() : new long[] {count};
+    if (Arrays.stream(shape).asDoubleStream().reduce(1, (product, size) -> product * size) != count) {
+      throw NdgraphException.invalid("%d elements do not fill the shape %s", count, Arrays.toString(shape));
+    }
+    return shape;
+  }
+
+  private static NDArray copyOf(DType dtype, Object elements, long[] shape) {
+    return create(dtype, elements, checkedShape(shape, Array.getLength(elements)));
+  }
+
+  static NDArray create(DType dtype, Object elements, long... shape) {
+    if (elements instanceof String[] strings) {
+      byte[][] encoded = Arrays.stream(strings).map(each -> each.getBytes(UTF_8)).toArray(byte[][]::new);
+      return new NDArray(Native.arrayCreateText(shape.length, shape, encoded));
+    }
+    return new NDArray(Native.arrayCreate(dtype.number(), shape.length, shape, elements));
+  }
+
+  private static NDArray borrow(Buffer buffer, ByteOrder order, DType dtype, long count, long[] given) {
+    if (!buffer.isDirect() || order != ByteOrder.nativeOrder()) {
+      throw NdgraphException.invalid("expected a direct buffer in the order %s, got a %s one in the order %s",
+          ByteOrder.nativeOrder(), buffer.isDirect() ? "direct" : "heap", order);
+    }
+    long[] shape = checkedShape(given, count);
+    return new NDArray(
+        Native.arrayBorrow(buffer.slice(), dtype.number(), shape.length, shape, buffer.isReadOnly() ? 1 : 0));
+  }
+
+  private static int fitted(long length) {
+    if (length > Integer.MAX_VALUE) {
+      throw NdgraphException.invalid("Java's arrays and buffers cannot hold %d elements", length);
+    }
+    return (int) length;
+  }
+
+  private long[] describe() {
+    try (Lease lease = new Lease()) {
+      return Native.arrayDescribe(lease.of(this));
+    }
+  }
+
+  private boolean isInOrder() {
+    long[] shape = shape();
+    long[] strides = strides();
+    long expected = 1;
+    for (int axis = shape.length - 1; axis >= 0; expected *= shape[axis--]) {
+      if (shape[axis] != 1 && strides[axis] != expected) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private <T> T read(DType dtype, IntFunction<T> allocate) {
+    try (Lease lease = new Lease()) {
+      int count = fitted(size());
+      T elements = allocate.apply(count);
+      long host = lease.own(Native.arrayConvert(lease.of(this), dtype.number(), Native.utf8("cpu")),
+          Native::valueRelease);
+      Native.arrayRead(host, elements, (long) count * dtype.bytes());
+      return elements;
+    }
+  }
+}

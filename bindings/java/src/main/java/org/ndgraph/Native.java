@@ -1,0 +1,166 @@
+package org.ndgraph;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.nio.file.Path;
+import java.util.Collection;
+
+/** The C interface. Handles are longs, text is UTF-8, and a failure is thrown. */
+final class Native {
+  /** The exception of a callback's that is on its way through the engine. */
+  private static final ThreadLocal<Throwable> PENDING = new ThreadLocal<>();
+
+  static {
+    Libraries.load();
+  }
+
+  private Native() {}
+
+  /** Null stays null. */
+  static byte[] utf8(String text) {
+    if (text != null && text.indexOf(0) >= 0) {
+      throw NdgraphException.invalid("expected a name, got text with a NUL in it");
+    }
+    return text == null ? null : text.getBytes(UTF_8);
+  }
+
+  static byte[] utf8(Path path) {
+    return utf8(path.toString());
+  }
+
+  static byte[][] utf8(Collection<String> names) {
+    return names.stream().map(name -> utf8(name.toString())).toArray(byte[][]::new);
+  }
+
+  static String string(byte[] bytes) {
+    return new String(bytes, UTF_8);
+  }
+
+  /** Keeps a callback's exception for the call that led to it, and gives the text for the engine. */
+  static byte[] defer(Throwable thrown) {
+    if (thrown instanceof NdgraphException) {
+      return thrown.getMessage().getBytes(UTF_8);
+    }
+    PENDING.set(thrown);
+    return thrown.toString().getBytes(UTF_8);
+  }
+
+  /** The native side calls it. */
+  static void fail(int status, byte[] bytes) throws Throwable {
+    NdgraphException failure = new NdgraphException(NdgraphException.Status.values()[status - 1], string(bytes));
+    Throwable pending = PENDING.get();
+    PENDING.remove();
+    if (pending == null || !failure.getMessage().endsWith(pending.toString())) {
+      throw failure;
+    }
+    pending.addSuppressed(failure);
+    throw pending;
+  }
+
+  static native byte[] version();
+  static native void seed(long seed, byte[] generator);
+  static native void setThreads(int threads);
+  static native int threads();
+  static native void synchronize();
+  static native void jsonWalk(byte[] json, Object receiver);
+
+  static native long arrayCreate(int dtype, int rank, long[] shape, Object elements);
+  static native long arrayCreateText(int rank, long[] shape, byte[][] strings);
+  static native long arrayBorrow(Object buffer, int dtype, int rank, long[] shape, int readOnly);
+  static native long[] arrayDescribe(long array);
+  static native long arrayConvert(long array, int dtype, byte[] device);
+  static native void arrayRead(long array, Object elements, long bytes);
+  static native byte[] arrayText(long array, long index);
+  static native long arrayAddress(long array);
+  static native Object bufferAt(long address, long bytes);
+  static native long valueRetain(long value);
+  static native void valueRelease(long value);
+
+  static native long listCreate();
+  static native void listAppend(long list, byte[] name, long value);
+  static native long listSize(long list);
+  static native byte[] listName(long list, long index);
+  static native long listValue(long list, long index);
+  static native void listRelease(long list);
+  static native long npyLoad(byte[] path);
+  static native void npySave(byte[] path, long array);
+  static native long npzLoad(byte[] path);
+  static native void npzSave(byte[] path, long arrays);
+
+  static native long callCreate(byte[] op);
+  static native void callAddInput(long call, long input);
+  static native void callAddOutput(long call, long output);
+  static native void callSetInteger(long call, byte[] name, long value);
+  static native void callSetNumber(long call, byte[] name, double value);
+  static native void callSetIntegers(long call, byte[] name, long[] values, long count);
+  static native void callSetNumbers(long call, byte[] name, double[] values, long count);
+  static native void callSetText(long call, byte[] name, byte[] value);
+  static native void callSetNd4j(long call, long[] iargs, long iargCount, double[] targs, long targCount,
+      boolean[] bargs, long bargCount, int[] dargs, long dargCount);
+  static native long callRun(long call, byte[] device);
+  static native long callApply(long call, long[] inputs, long count);
+  static native void callRelease(long call);
+
+  static native long graphLoad(byte[] path, byte[] device, int threads, int noOptimize, byte[] precision);
+  static native long graphLoadBytes(byte[] bytes, long size, byte[] device, int threads, int noOptimize,
+      byte[] precision);
+  static native byte[] graphDescribe(long graph);
+  static native long graphRun(long graph, long feeds, byte[][] outputs, long count);
+  static native long graphProfile(long graph, long feeds, byte[][] outputs, long count, byte[] path);
+  static native long graphGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
+  static native long graphSave(long graph, byte[] path);
+  static native long graphSaveBytes(long graph);
+  static native void graphRelease(long graph);
+
+  static native long builderCreate(long start);
+  static native int builderPlaceholder(long builder, byte[] name, int dtype, int rank, long[] shape);
+  static native int builderConstant(long builder, byte[] name, long value);
+  static native int builderVariable(long builder, byte[] name, long value);
+  static native long[] builderCall(long builder, long call, int[] inputs, long count);
+  static native int builderGradients(long builder, int[] results, int[] upstream, long count, int[] wrt, long wrtCount);
+  static native int builderBeginRegion(long builder, int[] like, long count);
+  static native int builderEndRegion(long builder, int[] results, long count);
+  static native void builderAbandonRegion(long builder);
+  static native int builderIf(long builder, int condition, int ifTrue, int ifFalse);
+  static native int builderWhile(long builder, int[] initial, long count, int condition, int body);
+  static native int builderFind(long builder, byte[] name);
+  static native void builderRename(long builder, int symbol, byte[] name);
+  static native byte[] builderDescribe(long builder, int symbol);
+  static native int builderDtype(long builder, int symbol);
+  static native long builderFinish(long builder, int[] outputs, long outputCount, int[] losses, long lossCount,
+      byte[] device, int threads, int noOptimize, byte[] precision);
+  static native void builderRelease(long builder);
+
+  static native long trainerCreate(long graph, byte[] configuration);
+  static native double trainerStep(long trainer, long feeds);
+  static native void trainerEndEpoch(long trainer);
+  static native long trainerShuffle(long trainer, long count);
+  static native long trainerVariables(long trainer);
+  static native long trainerConfiguration(long trainer);
+  static native long trainerGraph(long trainer);
+  static native void trainerRelease(long trainer);
+
+  static native byte[] opsDescribe();
+  static native long opDescribe(byte[] op);
+  static native long opCheck(byte[] op, byte[] device);
+  static native void pluginLoad(byte[] path);
+  static native long opCreate(byte[] name, byte[] doc);
+  static native void opAddInput(long op, byte[] name, byte[] types, byte[] arity);
+  static native void opAddAttribute(long op, byte[] name, byte[] type, long defaultValue, int isRequired);
+  static native void opAddSample(long op, long inputs, long attributes);
+  static native void opSetCallback(long op, int role, Object function);
+  static native void opSetCudaSource(long op, byte[] source);
+  static native void opRegister(long op, int flags);
+  static native void opRelease(long op);
+
+  static native long invocationInputCount(long call);
+  static native long invocationOutputCount(long call);
+  static native long invocationAttribute(long call, byte[] name);
+  static native long[] invocationBegin(long call);
+  static native void invocationReturn(long call, long builder, int[] results, long count);
+  static native long[] invocationInputType(long call, long index);
+  static native void invocationDeclareOutput(long call, int dtype, int rank, long[] shape);
+  static native long[] invocationCopyInputs(long call);
+  static native void invocationCopyToOutputs(long call, long[] results, long count);
+  static native long invocationStream(long call);
+}

@@ -1,0 +1,89 @@
+package org.ndgraph;
+
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Collectors;
+
+/** The registry of ops, and the settings of the process. */
+public final class Ndgraph {
+  private Ndgraph() {}
+
+  public static String version() {
+    return Native.string(Native.version());
+  }
+
+  /** Restarts the random stream. */
+  public static void seed(long seed) {
+    seed(seed, "philox");
+  }
+
+  /** With the generator "nd4j", it is the stream that ND4J gives for this seed. */
+  public static void seed(long seed, String generator) {
+    Native.seed(seed, Native.utf8(generator));
+  }
+
+  /** For ops, and for graphs that name no count. 0 restores the default. */
+  public static void setThreads(int count) {
+    Native.setThreads(count);
+  }
+
+  public static int threads() {
+    return Native.threads();
+  }
+
+  /** Waits for all queued GPU work, and throws any error that it met. */
+  public static void synchronize() {
+    Native.synchronize();
+  }
+
+  /** An op of one result, built-in or a user's, on arrays or on symbols. */
+  @SafeVarargs
+  @SuppressWarnings("varargs")
+  public static <T extends Value<T>> T call(String op, T... inputs) {
+    return call(op, Arrays.asList(inputs), Map.of());
+  }
+
+  public static <T extends Value<T>> T call(String op, List<T> inputs, Map<String, ?> attributes) {
+    return Calls.only(op, callAll(op, inputs, attributes));
+  }
+
+  public static <T extends Value<T>> List<T> callAll(String op, List<T> inputs, Map<String, ?> attributes) {
+    return Calls.dispatch(op, inputs, Settings.of(attributes), false);
+  }
+
+  /** Each op's declaration, as {@code ndgraph ops --json} prints it. */
+  public static List<Map<String, Object>> describeOps() {
+    return Json.parse(Native.opsDescribe());
+  }
+
+  public static Map<String, Object> describeOp(String op) {
+    return Json.parse(Lease.strings(lease -> Native.opDescribe(Native.utf8(op))).get(0));
+  }
+
+  public static Map<String, String> checkOp(String op) {
+    return checkOp(op, "cpu");
+  }
+
+  /** Runs the registry suite on an op, and gives each check's outcome. If any fails, the exception lists them. */
+  public static Map<String, String> checkOp(String op, String device) {
+    Map<String, String> outcomes = new LinkedHashMap<>();
+    Lease.named(lease -> Native.opCheck(Native.utf8(op), Native.utf8(device)))
+        .forEach((check, outcome) -> outcomes.put(check, outcome.toStringArray()[0]));
+    String failed = outcomes.entrySet().stream()
+        .filter(each -> each.getValue().startsWith("failed"))
+        .map(each -> "\n  " + each.getKey() + ": " + each.getValue())
+        .collect(Collectors.joining());
+    if (!failed.isEmpty()) {
+      throw NdgraphException.invalid("%s fails some checks:%s", op, failed);
+    }
+    return outcomes;
+  }
+
+  /** Runs a shared library's code, which adds its ops. */
+  public static void loadPlugin(Path library) {
+    Native.pluginLoad(Native.utf8(library));
+  }
+}

@@ -1,0 +1,196 @@
+package org.ndgraph;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+import java.util.function.LongConsumer;
+import java.util.function.LongFunction;
+import java.util.stream.LongStream;
+
+/**
+ * Declares a user's op, which {@link Ndgraph#call} then runs. It has either a body, or shapes and a CPU function. They
+ * are called on whichever threads run it, and what they throw comes out of that run.
+ *
+ * <pre>new Op("gap").inputs("x", "y").body(call -&gt; List.of(Ops.abs(call.input(0).sub(call.input(1))))).register();</pre>
+ */
+public final class Op {
+  private static final int BODY = 1;
+  private static final int GRADIENT = 2;
+  private static final int SHAPES = 3;
+  private static final int CPU = 4;
+  private static final int CUDA = 5;
+  private static final int REPLACES = 1;
+  private static final int HAS_EFFECTS = 2;
+
+  private final String name;
+  private final String doc;
+  private final List<LongConsumer> steps = new ArrayList<>();
+  private final Map<String, AttributeType> attributes = new LinkedHashMap<>();
+  private int flags;
+
+  public Op(String name) {
+    this(name, "");
+  }
+
+  public Op(String name, String doc) {
+    this.name = name;
+    this.doc = doc;
+  }
+
+  public Op inputs(String... names) {
+    Arrays.stream(names).forEach(each -> input(each, "numeric", "one"));
+    return this;
+  }
+
+  /** `types` is "numeric", "floating" or "integer", and `arity` is "one", "optional" or "variadic". */
+  public Op input(String input, String types, String arity) {
+    return with(op -> Native.opAddInput(op, Native.utf8(input), Native.utf8(types), Native.utf8(arity)));
+  }
+
+  /** Its type is that of its default. */
+  public Op attribute(String attribute, Object defaultValue) {
+    return attribute(attribute, AttributeType.of(defaultValue), defaultValue, false);
+  }
+
+  /** One with no default. */
+  public Op attribute(String attribute, AttributeType type, boolean isRequired) {
+    return attribute(attribute, type, null, isRequired);
+  }
+
+  /** A call for {@link Ndgraph#checkOp}: arrays for the inputs, or a list for a variadic one, and attributes. */
+  public Op sample(Map<String, ?> arguments) {
+    return with(op -> {
+      try (Lease lease = new Lease()) {
+        List<Map.Entry<String, NDArray>> inputs = new ArrayList<>();
+        Map<String, NDArray> settings = new LinkedHashMap<>();
+        arguments.forEach((key, value) -> {
+          if (attributes.containsKey(key)) {
+            settings.put(key, lease.own(AttributeType.toArray(value)));
+          } else {
+            List<?> arrays = value instanceof List<?> list ? list : List.of(value);
+            arrays.forEach(array -> inputs.add(Map.entry(key, (NDArray) array)));
+          }
+        });
+        Native.opAddSample(op, lease.list(inputs), lease.list(settings));
+      }
+    });
+  }
+
+  /** Calls other ops. It gets SIMD, CUDA, fusion and a gradient, and saved graphs keep it. */
+  public Op body(Function<Invocation<Symbol>, List<Symbol>> write) {
+    return on(BODY, call -> trace(call, write));
+  }
+
+  /** Gives a gradient for each input, or null for one that has none. */
+  public Op gradient(Function<Invocation<Symbol>, List<Symbol>> write) {
+    return on(GRADIENT, call -> trace(call, write));
+  }
+
+  public Op shapes(Function<Invocation<ArrayType>, List<ArrayType>> infer) {
+    return on(SHAPES, call -> {
+      List<ArrayType> inputs = LongStream.range(0, Native.invocationInputCount(call))
+          .mapToObj(index -> Native.invocationInputType(call, index))
+          .map(words -> words[0] == 0 ? null
+              : new ArrayType(DType.of(words[0]), Arrays.copyOfRange(words, 1, words.length)))
+          .toList();
+      for (ArrayType output : infer.apply(invocation(call, inputs, 0))) {
+        Native.invocationDeclareOutput(call, output.dtype().number(), output.shape().length, output.shape());
+      }
+    });
+  }
+
+  /** Its results are copied, and are not closed. */
+  public Op cpu(Function<Invocation<NDArray>, List<NDArray>> kernel) {
+    return on(CPU, call -> compute(call, kernel));
+  }
+
+  public Op cuda(Function<Invocation<NDArray>, List<NDArray>> kernel) {
+    return on(CUDA, call -> compute(call, kernel));
+  }
+
+  /** It defines {@code __device__ void run(const Call& call, long index)}. */
+  public Op cudaSource(String source) {
+    return with(op -> Native.opSetCudaSource(op, Native.utf8(source)));
+  }
+
+  /** Its calls are then never merged, nor computed ahead of a run. */
+  public Op withEffects() {
+    flags |= HAS_EFFECTS;
+    return this;
+  }
+
+  /** Lets it take the name from an earlier op of a user's. */
+  public Op replacing() {
+    flags |= REPLACES;
+    return this;
+  }
+
+  /** The op is the whole process's, and keeps its functions for good. */
+  public void register() {
+    try (Lease lease = new Lease()) {
+      long op = lease.own(Native.opCreate(Native.utf8(name), Native.utf8(doc)), Native::opRelease);
+      steps.forEach(step -> step.accept(op));
+      Native.opRegister(op, flags);
+    }
+  }
+
+  private Op with(LongConsumer step) {
+    steps.add(step);
+    return this;
+  }
+
+  private Op attribute(String attribute, AttributeType type, Object value, boolean isRequired) {
+    attributes.put(attribute, type);
+    return with(op -> {
+      try (Lease lease = new Lease()) {
+        long initial = value == null ? 0 : lease.of(lease.own(AttributeType.toArray(value)));
+        Native.opAddAttribute(op, Native.utf8(attribute), Native.utf8(type.word()), initial, isRequired ? 1 : 0);
+      }
+    });
+  }
+
+  private Op on(int role, LongConsumer callback) {
+    LongFunction<byte[]> guarded = call -> {
+      try {
+        callback.accept(call);
+        return null;
+      } catch (Throwable thrown) {
+        return Native.defer(thrown);
+      }
+    };
+    return with(op -> Native.opSetCallback(op, role, guarded));
+  }
+
+  private <T> Invocation<T> invocation(long call, List<T> operands, int results) {
+    Map<String, Object> values = new LinkedHashMap<>();
+    try (Lease lease = new Lease()) {
+      attributes.forEach((key, type) -> {
+        long value = Native.invocationAttribute(call, Native.utf8(key));
+        values.put(key, value == 0 ? null : type.fromArray(lease.own(new NDArray(value))));
+      });
+    }
+    return new Invocation<>(operands, results, values, Native.invocationStream(call));
+  }
+
+  private void trace(long call, Function<Invocation<Symbol>, List<Symbol>> write) {
+    long[] words = Native.invocationBegin(call);
+    try (Builder builder = new Builder(words[0], GraphOptions.DEFAULT)) {
+      List<Symbol> symbols =
+          Arrays.stream(words).skip(1).mapToObj(each -> each < 0 ? null : new Symbol(builder, (int) each)).toList();
+      builder.finishTrace(call, write.apply(invocation(call, symbols, (int) Native.invocationOutputCount(call))));
+    }
+  }
+
+  private void compute(long call, Function<Invocation<NDArray>, List<NDArray>> kernel) {
+    try (Lease lease = new Lease()) {
+      List<NDArray> inputs = Arrays.stream(Native.invocationCopyInputs(call))
+          .mapToObj(handle -> handle == 0 ? null : lease.own(new NDArray(handle)))
+          .toList();
+      long[] results = lease.of(kernel.apply(invocation(call, inputs, 0)));
+      Native.invocationCopyToOutputs(call, results, results.length);
+    }
+  }
+}

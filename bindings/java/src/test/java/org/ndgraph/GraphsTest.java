@@ -1,0 +1,83 @@
+package org.ndgraph;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class GraphsTest {
+  private final Graph moons = Graph.load(Path.of("examples/moons.fb"), Expect.OPTIONS);
+  private final Map<String, NDArray> point = Map.of("points", NDArray.of(new float[] {0.5f, 0.25f}, 1, 2));
+
+  @Test
+  void threadsGetNd4jsResults() {
+    assertEquals(List.of(new ValueInfo("points", DType.FLOAT32, List.of("points_dim0", 2L))), moons.inputs());
+    IntStream.range(0, 64).parallel()
+        .forEach(turn -> Expect.elements(moons.run(point).get("probabilities"), 0.19252904, 0.80747104));
+    Expect.elements(Graph.load(moons.toBytes()).run(point, "moon").get("moon"), 1);
+    assertTrue(moons.profile(point, null).stream().anyMatch(step -> step.results().equals("int64[1]")));
+  }
+
+  @Test
+  void aFailureNamesItsCause() {
+    Expect.failure("missing input 'points'", () -> moons.run(Map.of()));
+    assertEquals(NdgraphException.Status.BAD_FILE,
+        assertThrows(NdgraphException.class, () -> Graph.load(new byte[] {1, 2, 3})).status());
+    moons.close();
+    assertEquals("the Graph is closed", assertThrows(IllegalStateException.class, () -> moons.run(point)).getMessage());
+  }
+
+  @Test
+  void branchesLoopsAndGradients() {
+    Builder builder = new Builder();
+    Symbol x = builder.placeholder("x", DType.FLOAT64);
+    Symbol grown = builder.whileLoop(List.of(x), at -> at.get(0).lessThan(20), at -> List.of(at.get(0).mul(x))).get(0);
+    Symbol y = builder.cond(x.greaterThan(2), () -> List.of(grown), () -> List.of(x.div(4))).get(0).named("y");
+    Symbol slope = builder.gradients(y, x).get(0).named("slope");
+    Graph graph = builder.build(List.of(y, slope), List.of(), Expect.OPTIONS);
+    Map<String, NDArray> three = Map.of("x", NDArray.scalar(3.0));
+    Expect.elements(graph.run(three).get("y"), 27);
+    Expect.elements(graph.run(Map.of("x", NDArray.scalar(1.5))).get("slope"), 0.25);
+    Expect.elements(graph.gradients(three, Map.of("y", NDArray.scalar(2.0)), "x").get("x"), 54);
+    Expect.failure("another builder", () -> x.add(new Builder().placeholder("x", DType.FLOAT64)));
+  }
+
+  @Test
+  void trainingFindsASlopeAndResumes(@TempDir Path folder) {
+    Builder builder = new Builder();
+    Symbol x = builder.placeholder("x", DType.FLOAT64, -1);
+    assertArrayEquals(new long[] {-1}, x.shape());
+    Symbol error = x.mul(builder.variable("w", NDArray.scalar(0.0))).sub(builder.placeholder("y", DType.FLOAT64, -1));
+    Graph graph = builder.build(List.of(), List.of(Ops.reduceSum(error.mul(error))), Expect.OPTIONS);
+    Map<String, NDArray> data = Map.of("x", Expect.vector(1, 2, 3), "y", Expect.vector(3, 6, 9));
+    Trainer trainer = new Trainer(graph, "{\"updater\": {\"@class\": \"Sgd\", \"learningRate\": 0.02}}");
+    assertEquals(126, trainer.step(data), 1e-9);
+    Expect.elements(trainer.variables().get("w"), 0.02 * 2 * 42);
+    trainer.save(folder.resolve("line.fb"));
+    Trainer resumed = new Trainer(Graph.load(folder.resolve("line.fb"), Expect.OPTIONS));
+    resumed.fit(data, 40, 2);
+    Expect.elements(resumed.variables().get("w"), 3);
+    assertEquals(81L, resumed.configuration().get("iterationCount"));
+  }
+
+  @Test
+  void anInterruptStopsAnEndlessRun() {
+    Builder builder = new Builder();
+    Symbol start = builder.placeholder("x", DType.FLOAT32);
+    Graph endless = builder.build(
+        builder.whileLoop(List.of(start), at -> at.get(0).greaterThan(0), at -> List.of(Ops.abs(at.get(0)))).get(0));
+    CompletableFuture.delayedExecutor(200, TimeUnit.MILLISECONDS).execute(Thread.currentThread()::interrupt);
+    NdgraphException stop = assertThrows(NdgraphException.class, () -> endless.run(Map.of("x", NDArray.scalar(1f))));
+    assertTrue(Thread.interrupted());
+    assertEquals(NdgraphException.Status.INTERRUPTED, stop.status());
+  }
+}

@@ -1,0 +1,129 @@
+"""Any op as a differentiable PyTorch function: ndgraph.torch.function(ndgraph.ops.mergemax)(a, b)."""
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from . import _calls, ops
+from ._array import NDArray
+from ._builder import Builder, as_list, one_or_all
+from ._graph import Graph
+from ._native import Error
+
+# From a symbol for each tensor to a list of symbols.
+Body = Callable[..., list[Any]]
+
+
+def _as_tensor(array: NDArray) -> Any:
+    tensor = torch.from_dlpack(array)
+    if tensor.is_cuda:
+        own, theirs = torch.cuda.default_stream(tensor.device), torch.cuda.current_stream(tensor.device)
+        # The engine reuses the memory on its own stream, while the caller's may still be reading it.
+        if own != theirs:
+            weakref.finalize(tensor.untyped_storage(), own.wait_stream, theirs).atexit = False
+    return tensor
+
+
+class _Program:
+    """A function of symbols, with a graph for each kind of call."""
+
+    def __init__(self, body: Body, repeats: bool) -> None:
+        self._body = body
+        self._repeats = repeats
+        self._graph = functools.lru_cache(64)(self._build)
+        self.backward = functools.lru_cache(16)(self._differentiate)
+
+    def _build(self, device: str, types: tuple[tuple[Any, int], ...]) -> Graph:
+        builder = Builder()
+        inputs = [
+            builder.placeholder(f"input {place}", [None] * rank, str(dtype).removeprefix("torch."))
+            for place, (dtype, rank) in enumerate(types)
+        ]
+        return builder.build([ops.identity(each) for each in self._body(*inputs)], device=device)
+
+    def run(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
+        device = next((str(each.device) for each in tensors if each.device.type != "cpu"), "cpu")
+        graph = self._graph(device, tuple((each.dtype, each.dim()) for each in tensors))
+        results = graph.run({f"input {place}": each.detach().resolve_neg() for place, each in enumerate(tensors)})
+        return tuple(map(_as_tensor, results.values()))
+
+    def _differentiate(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> "_Program":
+        """It takes the inputs, and then the gradients that are given for the results."""
+        if not self._repeats:
+            raise Error("the op is random and has no seed, so its gradient could not reuse its draw")
+
+        def body(*symbols: Any) -> list[Any]:
+            inputs, upstream = symbols[: len(wanted)], symbols[len(wanted) :]
+            results = [each for each, is_given in zip(self._body(*inputs), given, strict=True) if is_given]
+            sources = [each for each, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
+            return list(symbols[0].builder.gradients(results, sources, upstream))
+
+        return _Program(body, True)
+
+
+class _Function(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    @staticmethod
+    def forward(context: Any, program: _Program, *tensors: Any) -> tuple[Any, ...]:
+        context.program = program
+        context.save_for_backward(*tensors)
+        context.set_materialize_grads(False)
+        return program.run(tensors)
+
+    @staticmethod
+    def backward(context: Any, *upstream: Any) -> tuple[Any, ...]:
+        wanted, given = context.needs_input_grad[1:], [each for each in upstream if each is not None]
+        if not given:
+            return (None,) * len(context.needs_input_grad)
+        program = context.program.backward(wanted, tuple(each is not None for each in upstream))
+        gradients = iter(_Function.apply(program, *context.saved_tensors, *given))
+        return (
+            None,
+            *(
+                next(gradients).to(each.device) if is_wanted else None
+                for each, is_wanted in zip(context.saved_tensors, wanted, strict=True)
+            ),
+        )
+
+
+def _hashable(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+    if isinstance(value, list | tuple | range):
+        return tuple(map(_hashable, value))
+    return str(value).removeprefix("torch.") if isinstance(value, torch.dtype) else value
+
+
+def function(op: str | Callable[..., Any]) -> Callable[..., Any]:
+    """From an op or its name. The result takes tensors and the op's attributes, and copies none.
+
+    Its work comes after what is queued on PyTorch's current stream, and before whatever follows there.
+    """
+    call = getattr(ops, op) if isinstance(op, str) else op
+    declaration = _calls.declaration(getattr(call, "__name__", repr(call)))
+    is_random = declaration["behaviour"] == "random"
+    has_seed = any(each["name"] == "seed" for each in declaration["attributes"])
+
+    @functools.lru_cache(64, typed=True)
+    def program(*inputs: Any, **attributes: Any) -> _Program:
+        def body(*symbols: Any) -> list[Any]:
+            rest = iter(symbols)
+            return as_list(call(*(next(rest) if each is torch.Tensor else each for each in inputs), **attributes))
+
+        return _Program(body, has_seed or not is_random)
+
+    @functools.wraps(call)
+    def apply(*inputs: Any, **keywords: Any) -> Any:
+        inputs = (*inputs, *(keywords.pop(each["name"], None) for each in declaration["inputs"][len(inputs) :]))
+        inputs = tuple(torch.as_tensor(each) if hasattr(each, "__dlpack__") else each for each in inputs)
+        tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+        if not tensors:
+            raise Error(f"{declaration['name']}: expected a tensor among its inputs")
+        if is_random and has_seed and not keywords.get("seed"):
+            keywords["seed"] = int(torch.randint(1, 2**31, ()))
+        marked = (torch.Tensor if isinstance(each, torch.Tensor) else _hashable(each) for each in inputs)
+        chosen = program(*marked, **{key: _hashable(value) for key, value in keywords.items()})
+        return one_or_all(_Function.apply(chosen, *tensors))
+
+    return apply

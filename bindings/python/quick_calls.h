@@ -1,0 +1,10 @@
+// The shortest way from Python to an op, for calls whose inputs are all NDArrays.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace ndg::python {
+
+void bind_quick_calls(nanobind::module_& module);
+
+}  // namespace ndg::python

@@ -1,0 +1,50 @@
+#include "checks/suite.h"
+#include "graph/custom/user_ops.h"
+#include "libnd4j/cuda_driver.h"
+#include "libnd4j/host_failures.h"
+#include "libnd4j/interruption.h"
+
+namespace ndg::core::checks {
+
+Trial::Trial(const OpDecl& checked, Device device)
+    : op(checked), options{.device = device}, is_users(user_op_behind(checked) != nullptr) {}
+
+void Trial::expect(bool condition, std::string_view problem) {
+  if (!condition) failures.emplace_back(problem);
+}
+
+void Trial::expect_agreement(const Values& actual, const Values& expected) {
+  require(actual.size() == expected.size(), "expected {} results, got {}", expected.size(), actual.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (const std::optional<std::string> found = difference(actual[i].dense(), expected[i].dense()))
+      failures.push_back(fmt::format("result {}: {}", i, *found));
+  }
+}
+
+void Trial::attempt(const std::string& place, const std::function<void()>& action) {
+  poll_interruption();
+  const size_t before = failures.size();
+  try {
+    action();
+  } catch (const Error& error) {
+    if (error.status() == kInterrupted) throw;
+    failures.emplace_back(error.what());
+  }
+  for (size_t i = before; i < failures.size(); ++i) failures[i].insert(0, place + ": ");
+}
+
+void Trial::for_each_sample(const std::function<void(const Sample&)>& action) {
+  for (size_t i = 0; i < op.samples.size(); ++i) attempt(fmt::format("sample {}", i), [&] { action(op.samples[i]); });
+}
+
+std::optional<Values> outcome_of(const SampleCall& call, const RunOptions& options) try {
+  Values results = call.run(options);
+  synchronize_all();
+  return results;
+} catch (const Error& error) {
+  const bool is_users_own = error.status() == kCallbackFailed || error.status() == Status::Unsupported;
+  if (error.status() != Status::InvalidArgument && !(is_users_own && user_op_behind(*call.op) != nullptr)) throw;
+  return std::nullopt;
+}
+
+}  // namespace ndg::core::checks

@@ -1,0 +1,34 @@
+# The usual folders under the prefix. The Python package instead holds everything, and is itself such a prefix.
+if(NDGRAPH_PYTHON)
+  set(prefix_folder ndgraph)
+  set(program_folder ndgraph)
+  set(library_folder ndgraph)
+else()
+  set(prefix_folder .)
+  set(program_folder bin)
+  set(library_folder lib)
+endif()
+set(package_folder "${prefix_folder}/lib/cmake/ndgraph")
+
+set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "$ORIGIN/../${library_folder}")
+install(TARGETS ndgraph EXPORT ndgraph LIBRARY DESTINATION ${library_folder} INCLUDES DESTINATION ${prefix_folder}/include)
+list(REMOVE_ITEM binaries ndgraph)
+install(TARGETS ${binaries} RUNTIME DESTINATION ${program_folder} LIBRARY DESTINATION ${library_folder})
+install(DIRECTORY include DESTINATION ${prefix_folder})
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file("${generated}/ndgraphConfigVersion.cmake" COMPATIBILITY AnyNewerVersion)
+cmake_path(NORMAL_PATH package_folder)
+install(EXPORT ndgraph NAMESPACE ndgraph:: FILE ndgraphConfig.cmake DESTINATION ${package_folder})
+install(FILES "${generated}/ndgraphConfigVersion.cmake" DESTINATION ${package_folder})
+
+cmake_path(RELATIVE_PATH library_folder BASE_DIRECTORY ${prefix_folder} OUTPUT_VARIABLE libraries_in_prefix)
+configure_file(cmake/ndgraph.pc.in "${generated}/ndgraph.pc" @ONLY)
+install(FILES "${generated}/ndgraph.pc" DESTINATION ${prefix_folder}/lib/pkgconfig)
+
+if(NDGRAPH_BUNDLE)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  install(CODE "set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
+    execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/bundle.py\"
+      \"\${root}/${library_folder}\" \"\${root}/${program_folder}/ndgraph\" \"${CMAKE_PREFIX_PATH}\")")
+endif()

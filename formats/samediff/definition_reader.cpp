@@ -1,0 +1,97 @@
+#include <map>
+
+#include "formats/samediff/array.h"
+#include "formats/samediff/definitions.h"
+#include "formats/samediff/node.h"
+#include "formats/samediff/reader.h"
+#include "graph/custom/user_ops.h"
+
+namespace ndg::core::samediff {
+namespace {
+
+using flatbuffers::GetString;
+using flatbuffers::VectorLength;
+
+void expect_sound(bool condition, std::string_view problem) {
+  if (!condition) fail(Status::BadFile, "the definition of an op is damaged: {}", problem);
+}
+
+class DefinitionReader {
+ public:
+  explicit DefinitionReader(const std::string& bytes) : bytes_left_(bytes.size()) {
+    flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+    expect_sound(verifier.VerifyBuffer<Definition>(), "it fails FlatBuffers' verification");
+    saved_ = flatbuffers::GetRoot<Definition>(bytes.data());
+  }
+
+  std::unique_ptr<UserOp> read() {
+    auto op = std::make_unique<UserOp>(signature());
+    const Nesting nesting;
+    op->body = recordings(saved_->bodies(), op->declaration);
+    if (saved_->gradients() != nullptr) op->gradient = recordings(saved_->gradients(), op->declaration);
+    return op;
+  }
+
+ private:
+  // Many tables can point at one long vector, so a small file could otherwise fill the memory.
+  void spend(size_t bytes) {
+    expect_sound(bytes <= bytes_left_, "its parts add up to more than the whole");
+    bytes_left_ -= bytes;
+  }
+
+  std::string text_of(const flatbuffers::String* text) {
+    spend(VectorLength(text) + 1);
+    return GetString(text);
+  }
+
+  // Its calls were checked when they were added to the graph, and each states all its attributes.
+  OpDecl signature() {
+    constexpr size_t kMostAttributes = 256;
+    OpDecl op{.name = text_of(saved_->name()), .doc = {}};
+    for (size_t i = 0; i < VectorLength(saved_->inputs()); ++i)
+      op.input_specs.push_back(optional(text_of(saved_->inputs()->Get(i)).c_str(), TypeSet::Any));
+    if (saved_->is_variadic() && !op.input_specs.empty()) op.input_specs.back().arity = Arity::Variadic;
+    const std::vector<int> types = elements<int>(saved_->attribute_types());
+    expect_sound(types.size() == VectorLength(saved_->attributes()) && types.size() <= kMostAttributes,
+                 "it has a wrong number of attributes");
+    for (size_t i = 0; i < types.size(); ++i) {
+      expect_sound(types[i] > 0 && types[i] <= static_cast<int>(AttributeType::Numbers), "an attribute has no type");
+      op.attribute_specs.push_back(
+          AttributeSpec{text_of(saved_->attributes()->Get(i)), static_cast<AttributeType>(types[i])}.optional());
+    }
+    return op;
+  }
+
+  std::unique_ptr<Recordings> recordings(const flatbuffers::Vector<flatbuffers::Offset<SavedRecording>>* list,
+                                         const OpDecl& op) {
+    std::vector<Recording> all;
+    for (size_t i = 0; i < VectorLength(list); ++i) {
+      const SavedRecording& saved = *list->Get(i);
+      spend(VectorLength(saved.graph()) + VectorLength(saved.present()));
+      Request request{read_attributes(saved.attributes(), op), {}};
+      for (const bool is_present : elements<bool>(saved.present()))
+        request.inputs.push_back(is_present ? std::optional(ValueInfo()) : std::nullopt);
+      const std::vector<char> bytes = elements<char>(saved.graph());
+      all.push_back({request.key(), read_graph({bytes.begin(), bytes.end()})});
+      expect_sound(!all.back().graph.outputs.empty(), "it has no results");
+    }
+    return std::make_unique<Recordings>(std::move(all));
+  }
+
+  const Definition* saved_;
+  size_t bytes_left_;
+};
+
+}  // namespace
+
+const OpDecl& read_definition(const std::string& definition) {
+  static std::recursive_mutex mutex;
+  static auto* const known = new std::map<std::string_view, const OpDecl*>;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = known->find(definition); found != known->end()) return *found->second;
+  std::unique_ptr<UserOp> op = DefinitionReader(definition).read();
+  const std::string_view key = op->definition = definition;
+  return *known->emplace(key, &keep(std::move(op))).first->second;
+}
+
+}  // namespace ndg::core::samediff

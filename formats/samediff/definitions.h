@@ -1,0 +1,21 @@
+// Users' composites, as a file keeps them: for each, its signature and the recordings that the graph's calls need.
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace ndg::core::samediff {
+
+struct SavedOp {
+  const OpDecl* op;
+  std::string definition;
+};
+
+// Kernels are not among them, since a file knows those only by name.
+std::vector<SavedOp> define_users_ops(const Graph& graph);
+
+// Equal definitions give one op, so that loading a file again takes no more memory.
+const OpDecl& read_definition(const std::string& definition);
+
+}  // namespace ndg::core::samediff

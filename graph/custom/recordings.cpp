@@ -1,0 +1,105 @@
+#include "graph/custom/recordings.h"
+
+#include "graph/tracer.h"
+#include "ir/replay.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr size_t kMostRemembered = 64;
+
+thread_local int depth = 0;
+thread_local size_t nodes_so_far = 0;
+
+Vars present(const Vars& inputs) {
+  Vars found;
+  std::ranges::copy_if(inputs, std::back_inserter(found), &Var::operator bool);
+  return found;
+}
+
+// Each size that it compares becomes a guard of the trace.
+bool admits(const ValueInfo& declared, const Var& input) {
+  const auto fits = [](const Dim& assumed, const Dim& size) { return assumed.is(kAnySize) || assumed == size; };
+  return declared.dtype.value_or(input.dtype()) == input.dtype() &&
+         (!declared.shape || std::ranges::equal(*declared.shape, input.shape(), fits));
+}
+
+bool serves(const Recording& recording, const std::string& key, const Vars& inputs) {
+  const auto declared = [&](ValueId id) -> const ValueInfo& { return recording.graph.values[id]; };
+  return recording.key == key && std::ranges::equal(recording.graph.inputs, inputs, admits, declared);
+}
+
+Dims sizes_in(const Graph& graph, const Vars& inputs, ValueId value) {
+  const auto refuse = [](ValueId /*input*/ = 0) -> Dims {
+    fail(Status::Unsupported, "in an op's body, an attribute must follow from constants and shapes, not from data");
+  };
+  Constants constants;
+  Tracer apart(constants, Device::cpu(), refuse);
+  const std::optional<Dims> sizes =
+      apart.sizes_in(replay(apart, graph, apart.inputs_like(inputs), {value}, sizes_in)[0]);
+  return sizes ? *sizes : refuse();
+}
+
+}  // namespace
+
+Nesting::Nesting(size_t nodes) {
+  constexpr int kDeepest = 32;
+  constexpr size_t kMostNodes = 1 << 19;
+  nodes_so_far = (depth == 0 ? 0 : nodes_so_far) + nodes;
+  require(depth < kDeepest, "users' ops call each other more than {} deep", kDeepest);
+  require(nodes_so_far <= kMostNodes, "its body comes to more than {} nodes", kMostNodes);
+  ++depth;
+}
+
+Nesting::~Nesting() { --depth; }
+
+std::string Request::key() const {
+  std::string text;
+  for (const AttributeSpec& spec : attributes.specs()) text += attributes.get(spec.name).describe() + ",";
+  for (const std::optional<ValueInfo>& input : inputs) text += input ? '1' : '0';
+  return text;
+}
+
+Recordings::Recordings(std::vector<Recording> stored) {
+  for (Recording& recording : stored) known_.push_back(std::make_shared<Recording>(std::move(recording)));
+}
+
+Recording Recordings::record(const Request& request) const {
+  require(recorder_ != nullptr, "its file has it only for the dtypes, shapes and attributes that the graph gave it");
+  const Nesting nesting;
+  return recorder_(request);
+}
+
+// The host's code runs with no lock held, since it may wait for one of its own.
+std::shared_ptr<const Recording> Recordings::find(const Attributes& attributes, const Vars& inputs,
+                                                  size_t results) const {
+  Request request{attributes, {}, results};
+  for (const Var& input : inputs) {
+    request.inputs.emplace_back();
+    if (!input) continue;
+    Dims& shape = request.inputs.back().emplace(ValueInfo{.dtype = input.dtype()}).shape.emplace();
+    for (const Dim& size : input.shape()) shape.emplace_back(size.current());
+  }
+  const auto suits = [key = request.key(), given = present(inputs)](const std::shared_ptr<const Recording>& each) {
+    return serves(*each, key, given);
+  };
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = std::ranges::find_if(known_, suits); found != known_.end()) return *found;
+  }
+  const auto made = std::make_shared<Recording>(record(request));
+  if (!made->depends_on_shapes) {
+    for (const ValueId input : made->graph.inputs) made->graph.values[input].shape.reset();
+  }
+  suits(made);  // For its guards.
+  const std::scoped_lock lock(mutex_);
+  if (known_.size() == kMostRemembered) known_.pop_back();
+  return known_.emplace_front(made);
+}
+
+Vars play(const Recording& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted) {
+  const Nesting nesting(recording.graph.nodes.size());
+  return replay(builder, recording.graph, present(inputs), wanted, sizes_in);
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,44 @@
+"""What the README and the manual show must work as it is written."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from installed import EXAMPLES, PACKAGE, ROOT, build_flags, output_of, system_tool
+
+
+def snippets(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def python(*arguments, cwd=ROOT):
+    return subprocess.check_output([sys.executable, *arguments], cwd=cwd, text=True)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/custom-ops.md"])
+def test_python_snippets(page, tmp_path):
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    source = "\n".join(each for each in snippets(page, "python") if "import torch" not in each)
+    stated = re.findall(r"print\(.*# (.*)", source)
+    assert python("-c", source, cwd=tmp_path).splitlines() == stated != []
+
+
+def test_the_readmes_commands(tmp_path):
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    lines = [line for each in snippets("README.md", "sh") for line in each.splitlines() if line.startswith("ndgraph")]
+    output_of("sh", "-ec", "\n".join(lines), cwd=tmp_path, PATH=f"{PACKAGE}:{os.defpath}")
+    assert (tmp_path / "out.npz").exists()
+
+
+def test_the_cpp_snippet(tmp_path):
+    (tmp_path / "main.cpp").write_text(snippets("docs/c.md", "cpp")[0])
+    output_of(system_tool("c++"), "-std=c++20", tmp_path / "main.cpp", "-o", tmp_path / "main", *build_flags())
+    assert output_of(tmp_path / "main", cwd=ROOT) == "1\n"
+
+
+def test_the_python_examples():
+    assert python(EXAMPLES / "custom_op.py") == "passed\n[2.0, 18.0]\n[-2.0, 6.0]\n"
+    assert "moon" in python(EXAMPLES / "moons.py")
