@@ -56,22 +56,6 @@ std::shared_ptr<const Expansion> expand(const Call& call, bool optimize) {
   return expansion;
 }
 
-Graph graph_of_one_node(const Call& call) {
-  Graph graph;
-  Node node{.op = &call.op(), .attributes = static_cast<const Attributes&>(call)};
-  Builder builder;
-  Vars vars(call.input_count());
-  for (size_t i = 0; i < vars.size(); ++i) {
-    node.inputs.push_back(
-        call.has_input(i) ? graph.inputs.emplace_back(graph.add_value({.role = ValueInfo::Role::Input})) : kAbsent);
-    if (call.has_input(i)) vars[i] = builder.input(call.input(i));
-  }
-  for (size_t left = builder.call(call.op(), vars, call).size(); left > 0; --left)
-    node.outputs.push_back(graph.add_value({}));
-  graph.outputs = graph.nodes.emplace_back(std::move(node)).outputs;
-  return graph;
-}
-
 struct Planned {
   Planned(std::string call_key, Graph graph, Device device)
       : key(std::move(call_key)), model(std::move(graph), {device}) {}
@@ -99,6 +83,22 @@ std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const
 }
 
 }  // namespace
+
+Graph graph_of_one_node(const Call& call) {
+  Graph graph;
+  Node node{.op = &call.op(), .attributes = static_cast<const Attributes&>(call)};
+  Builder builder;
+  Vars vars(call.input_count());
+  for (size_t i = 0; i < vars.size(); ++i) {
+    node.inputs.push_back(
+        call.has_input(i) ? graph.inputs.emplace_back(graph.add_value({.role = ValueInfo::Role::Input})) : kAbsent);
+    if (call.has_input(i)) vars[i] = builder.input(call.input(i));
+  }
+  for (size_t left = builder.call(call.op(), vars, call).size(); left > 0; --left)
+    node.outputs.push_back(graph.add_value({}));
+  graph.outputs = graph.nodes.emplace_back(std::move(node)).outputs;
+  return graph;
+}
 
 Values run_composite(const Call& call, const Values& inputs, const RunOptions& options) {
   static auto* const cache = new ExpansionCache;

@@ -76,7 +76,8 @@ std::vector<ValueInfo> infer_by_comparing(const OpDecl& op, const InputTypes& in
   std::vector<ValueInfo> results = answers.back();
   for (size_t i = 0; i < results.size(); ++i) {
     if (answers.size() == 1 && sizes.size() > 1) std::ranges::fill(*results[i].shape, kAnySize);
-    for (const std::vector<ValueInfo>& other : answers) results[i] = either(results[i], i < other.size() ? other[i] : ValueInfo());
+    for (const std::vector<ValueInfo>& other : answers)
+      results[i] = either(results[i], i < other.size() ? other[i] : ValueInfo());
   }
   return results;
 }

@@ -2,7 +2,11 @@
 
 #include <boost/container_hash/hash.hpp>
 
+#include "graph/custom/user_ops.h"
+#include "graph/expansion.h"
+#include "graph/plan/plan.h"
 #include "graph/runner.h"
+#include "libnd4j/host_failures.h"
 #include "loops/cpu/engine.h"
 
 namespace ndg::core {
@@ -26,40 +30,76 @@ struct Key {
 };
 
 struct Prepared {
-  std::function<void(std::byte* const*)> loop;
+  std::function<void(std::byte* const*)> loop;  // It takes a null arena, and the first element of each array.
   ShapeInfo result;
 };
 
 struct Slot {
   Key key;
   int calls = 0;
-  std::optional<Prepared> prepared{};
+  std::shared_ptr<const Prepared> prepared{};
 };
 
 View layout_of(const NDArray& array) { return {nullptr, array.dtype(), array.shape(), array.strides()}; }
 
-std::optional<Prepared> prepare(const OpDecl& op, const NamedAttributes& named, std::span<const Value* const> given) {
-  Binding binding = bind_named(op, given.size(), named);
-  if (!binding.attribute_inputs.empty()) return std::nullopt;
-  Values inputs;
-  InputTypes types;
-  SmallVector<View, 4> views;
-  for (const Value* input : given) {
-    types.emplace_back(type_of(inputs.emplace_back(*input).dense()));
-    views.push_back(layout_of(input->dense()));
-  }
-  const Loop loop = trace_expression(Call(op, types, std::move(binding.attributes)));
-  if (loop.outputs.size() != 1 || loop.program.uses(Domain::Random)) return std::nullopt;
+std::shared_ptr<Prepared> prepare_expression(const Call& call, const Values& inputs) {
+  const Loop loop = trace_expression(call);
+  if (loop.outputs.size() != 1 || loop.program.uses(Domain::Random)) return nullptr;
   const Shape shape = to_shape(loop.shape);
-  if (element_count(shape) == 0 || element_count(shape) > kLargestCount) return std::nullopt;
+  if (element_count(shape) == 0) return nullptr;
   const Type& type = loop.outputs.front();
   const Axes order = common_order(inputs, shape);
   const NDArray result(type.dtype, to_shape(type.shape), Device::cpu(),
                        std::ssize(order) == type.rank() ? order : all_axes(type.rank()));
+  SmallVector<View, 4> views;
+  for (const Value& input : inputs) views.push_back(layout_of(input.dense()));
   View output = layout_of(result);
   restore_reduced_axes(output, loop.program.reduced_axes, static_cast<int>(shape.size()));
-  return Prepared{cpu::prepare(loop.program, {Device::cpu(), shape, {views.data(), views.size()}, {&output, 1}}),
-                  result.shape_info()};
+  auto loop_over = cpu::prepare(loop.program, {Device::cpu(), shape, {views.data(), views.size()}, {&output, 1}});
+  return std::make_shared<Prepared>([loop_over](std::byte* const* bases) { loop_over(bases + 1); },
+                                    result.shape_info());
+}
+
+// For a body that comes to kernels with no arrays between them, as one that is an expression does.
+std::shared_ptr<Prepared> prepare_users(const Call& call, const Values& inputs) {
+  struct Compiled {
+    Graph source;
+    Constants constants{};
+    std::optional<Stage> stage{};
+    std::optional<Plan> plan{};
+  };
+  const auto own = std::make_shared<Compiled>(graph_of_one_node(call));
+  const Graph& source = own->source;
+  if (source.outputs.size() != 1) return nullptr;
+  LiveValues live;
+  for (size_t i = 0; i < inputs.size(); ++i) live[source.inputs[i]] = {inputs[i]};
+  const CompileOptions options{Device::cpu()};
+  const Work work(source, {&source.nodes.front()}, source.outputs);
+  const Stage& stage = own->stage.emplace(source, work, source.outputs, live, own->constants, options);
+  const std::vector<int64_t> sizes = stage.bind(live).value();
+  if (own->plan.emplace(stage.graph, sizes, layouts_of(inputs), own->constants, options).arena_bytes() > 0)
+    return nullptr;
+  const Type type = stage.graph.values[stage.graph.outputs.front()].type();
+  const Shape shape = to_shape(bound(type.shape, sizes));
+  return std::make_shared<Prepared>([own](std::byte* const* bases) { own->plan->run_steps(bases); },
+                                    ShapeInfo(type.dtype, shape, c_strides(shape)));
+}
+
+std::shared_ptr<Prepared> prepare(const OpDecl& op, const NamedAttributes& named,
+                                  std::span<const Value* const> given) try {
+  Binding binding = bind_named(op, given.size(), named);
+  if (!binding.attribute_inputs.empty()) return nullptr;
+  Values inputs;
+  InputTypes types;
+  for (const Value* input : given) {
+    if (input->dense().count() > kLargestCount) return nullptr;
+    types.emplace_back(type_of(inputs.emplace_back(*input).dense()));
+  }
+  const Call call(op, types, std::move(binding.attributes));
+  return op.is_expression() ? prepare_expression(call, inputs) : prepare_users(call, inputs);
+} catch (const Error& error) {
+  if (error.status() == kInterrupted) throw;
+  return nullptr;
 }
 
 std::byte* first_element(const BufferGuard& guard, const NDArray& array) {
@@ -68,7 +108,7 @@ std::byte* first_element(const BufferGuard& guard, const NDArray& array) {
 
 NDArray run(const Prepared& prepared, std::span<const Value* const> inputs) {
   SmallVector<BufferGuard, 4> guards;
-  SmallVector<std::byte*, 4> addresses;
+  SmallVector<std::byte*, 6> addresses = {nullptr};
   for (const Value* input : inputs) {
     const NDArray& array = input->dense();
     addresses.push_back(first_element(guards.emplace_back(array.buffer(), Device::cpu(), Access::Read), array));
@@ -85,7 +125,8 @@ NDArray run(const Prepared& prepared, std::span<const Value* const> inputs) {
 
 std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& attributes,
                                     std::span<const Value* const> inputs) {
-  if (!op.is_expression() || op.behaviour != Behaviour::Pure) return std::nullopt;
+  const bool is_users = std::holds_alternative<CompositeBody>(op.body) && user_op_behind(op) != nullptr;
+  if (!(op.is_expression() || is_users) || op.behaviour != Behaviour::Pure) return std::nullopt;
   Key key{&op};
   for (const auto& [name, value] : attributes) key.attributes.append(name).append("=").append(value.key()).append(",");
   for (const Value* input : inputs) {
@@ -96,17 +137,12 @@ std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& att
     key.layouts.push_back(static_cast<int64_t>(input->dense().dtype()));
   }
 
-  thread_local std::vector<std::unique_ptr<Slot>> slots(kSlots);
-  std::unique_ptr<Slot>& slot = slots[key.hash() % kSlots];
-  if (!slot || slot->key != key) slot = std::make_unique<Slot>(std::move(key));
+  thread_local std::vector<std::shared_ptr<Slot>> slots(kSlots);
+  std::shared_ptr<Slot>& place = slots[key.hash() % kSlots];
+  if (!place || place->key != key) place = std::make_shared<Slot>(std::move(key));
+  const std::shared_ptr<Slot> slot = place;  // A user's code may make calls of its own.
   // The first call goes the usual way, which reports its errors, and may be the only one.
-  if (slot->calls < 2 && ++slot->calls == 2) {
-    try {
-      slot->prepared = prepare(op, attributes, inputs);
-    } catch (const Error&) {
-      return std::nullopt;
-    }
-  }
+  if (slot->calls < 2 && ++slot->calls == 2) slot->prepared = prepare(op, attributes, inputs);
   return slot->prepared ? std::optional(run(*slot->prepared, inputs)) : std::nullopt;
 }
 

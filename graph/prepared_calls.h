@@ -6,7 +6,8 @@
 
 namespace ndg::core {
 
-// The result of a pure expression of one result on the CPU, or nothing for a call that must go the usual way.
+// The result of a pure expression or user's composite of one result on the CPU, or nothing for a call that must go the
+// usual way.
 std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& attributes,
                                     std::span<const Value* const> inputs);
 

@@ -102,7 +102,7 @@ ndg_status ndg_op_create(const char* name, const char* doc, ndg_op** op) {
     const auto is_part = [](const auto& part) { return is_identifier({part.begin(), part.end()}); };
     require(!whole.empty() && std::ranges::all_of(std::views::split(whole, '.'), is_part),
             "name: expected an identifier, or several joined by dots, got {:?}", whole);
-    return OpDecl{.name = name, .doc = doc != nullptr ? doc : ""};
+    return OpDecl{.name = name, .doc = doc != nullptr && *doc != '\0' ? doc : "A user's op."};
   });
 }
 

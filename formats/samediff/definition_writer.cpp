@@ -114,7 +114,8 @@ std::vector<SavedOp> define_users_ops(const Graph& graph) {
     const Nesting nesting;
     DefinitionWriter writer(*user);
     for (const auto& [node, request] : requests)
-      with_context([&] { return node + ", traced for a file, in which a size that may vary is unknown"; }, [&] { writer.add(request); });
+      with_context([&] { return node + ", traced for a file, in which a size that may vary is unknown"; },
+                   [&] { writer.add(request); });
     op.definition = writer.finish();
   }
   return saved;

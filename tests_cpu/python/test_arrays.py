@@ -106,3 +106,21 @@ def test_a_forked_child_can_still_use_threads():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(large_product).get(timeout=120) == expected == large_product()
     ndgraph.set_threads(None)
+
+
+@pytest.mark.parametrize(
+    "layout", [lambda x: x, lambda x: x.T, lambda x: x[::-1, ::2], lambda x: x[1], lambda x: x[:0]]
+)
+def test_a_repeated_call_gives_what_the_first_did(layout):
+    """From the second call on, a small one runs what was prepared for it."""
+    for turn in range(4):
+        source = layout(np.arange(12.0).reshape(3, 4) - turn)
+        x = ndgraph.asarray(source)
+        np.testing.assert_array_equal(x * x, source * source, strict=True)
+        np.testing.assert_array_equal(turn - x, turn - source, strict=True)
+        np.testing.assert_array_equal(np.signbit(x * [0.0, -0.0][turn % 2]), np.signbit(source * [0.0, -0.0][turn % 2]))
+        for axis in (0, -1):
+            np.testing.assert_array_equal(ndgraph.ops.reduce_sum(x, axes=axis), source.sum(axis), strict=True)
+        assert (x + x).strides == ndgraph.execute("add", [x, x])[0].strides
+        with pytest.raises(ndgraph.Error, match="do not broadcast"):
+            x + ndgraph.asarray(np.ones(7))

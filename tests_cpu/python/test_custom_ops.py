@@ -66,6 +66,17 @@ def test_it_is_an_op_like_any_other(device):
     assert_near(out[::-1], (X - Y) ** 2)
 
 
+def test_repeated_calls_on_small_arrays():
+    first_of = ndgraph.op(lambda x, y: x, name="first_of")
+    noisy = ndgraph.op(lambda x: ops.dropout_inverted(x, p=0.5), name="noisy")
+    for turn in range(4):
+        x, y = ndgraph.asarray(X + turn), ndgraph.asarray(Y[0, ::-1])
+        assert_near(squared_gap(x, y), (X + turn - Y[0, ::-1]) ** 2)
+        assert_near(squared_gap(x.T, x.T), np.zeros([5, 3]))
+        assert_near(first_of(x, y), X + turn)
+    assert len({noisy(ndgraph.asarray(np.ones(99))).numpy().tobytes() for _ in range(4)}) == 4
+
+
 def test_it_fuses_with_its_neighbours():
     builder = ndgraph.Builder()
     x = builder.placeholder("x", [None, 5])

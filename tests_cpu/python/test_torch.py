@@ -20,7 +20,7 @@ def tensors(device, *shapes):
         (squared_gap, [(3, 4), (4,)], {}, lambda x, y: (x - y) ** 2),
         ("softmax", [(3, 4)], {"axis": 0}, lambda x: x.softmax(0)),
         (ops.matmul, [(3, 4), (4, 2)], {}, lambda a, b: a @ b),
-        (ops.mergemax, [(3,), (3,), ()], {}, lambda a, b, c: a.maximum(b).maximum(c)),
+        (ops.mergemax, [(3,), (3,), (3,)], {}, lambda a, b, c: a.maximum(b).maximum(c)),
         (ops.reshape, [(3, 4)], {"shape": [2, -1]}, lambda x: x.reshape(2, -1)),
         (gated_norm, [(3, 4)], {"epsilon": 0.5}, lambda x: torch.rms_norm(x, [4], eps=0.5)),
         (sorted_rows, [(3, 4)], {}, lambda x: x.sort().values),

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from . import _native
 from ._array import NDArray, to_native
 from ._checks import checked_device, checked_integer, checked_list, checked_number, checked_text
-from ._dtypes import dtype_number, is_floating
+from ._dtypes import dtype_number, is_floating, numpy_dtype
 from ._native import Error
 
 Declaration = Mapping[str, Any]
@@ -55,6 +55,30 @@ def with_numbers_typed(op: Declaration, inputs: Sequence[Any], dtypes: Sequence[
         _typed_like(each, dtypes) if is_plain_number(each) and _takes_data_at(op, position) else each
         for position, each in enumerate(inputs)
     ]
+
+
+@functools.lru_cache(64, typed=True)
+def _scalar(number: float, sign: Any, dtype: int) -> NDArray:
+    """The sign tells 0.0 from -0.0, which are equal as keys."""
+    return NDArray(to_native(_typed_like(number, [numpy_dtype(dtype)])))
+
+
+def with_one_number(op: Declaration) -> Callable[[tuple[Any, ...]], Any]:
+    """For an array and a number, in either order. It gives None for any other inputs."""
+    plain = _native.Call(op["name"])
+    takes_data = op["kind"] != "view" and _takes_data_at(op, 0) and _takes_data_at(op, 1)
+
+    def run(inputs: tuple[Any, ...]) -> Any:
+        if len(inputs) != 2 or not takes_data:
+            return None
+        first, second = inputs
+        if type(first) is NDArray and type(second) in (int, float):
+            return _native.apply(plain, (first, _scalar(second, second or str(second), first._array.dtype)))
+        if type(second) is NDArray and type(first) in (int, float):
+            return _native.apply(plain, (_scalar(first, first or str(first), second._array.dtype), second))
+        return None
+
+    return run
 
 
 def _with_arrays(call: _native.Call, name: str, inputs: Sequence[Any], outputs: Any) -> _native.Call:

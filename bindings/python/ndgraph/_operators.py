@@ -31,7 +31,7 @@ def _binary(op: str, for_booleans: str | None = None, *, reflected: bool = False
         result = _native.apply(plain, operands)
         if result is not None:
             return result
-        return NotImplemented if other is None or isinstance(other, str) else _call(op, *operands)
+        return NotImplemented if other is None or isinstance(other, str) else _function(op)(*operands)
 
     return method
 

@@ -42,11 +42,12 @@ def _signature(op: _calls.Declaration) -> _inspect.Signature:
 def _make_function(op: _calls.Declaration) -> _Function:
     apply, plain = _native.apply, _native.Call(op["name"])
 
-    @_functools.lru_cache(16, typed=True)
-    def with_attributes(**attributes: _typing.Any) -> _native.Call:
-        return _calls.with_attributes(op, attributes)
+    with_one_number = _calls.with_one_number(op)
 
-    attribute_names = {each["name"] for each in op["attributes"]}
+    @_functools.lru_cache(16, typed=True)
+    def with_attributes(**keywords: _typing.Any) -> _native.Call | None:
+        are_attributes = keywords.keys() <= {each["name"] for each in op["attributes"]}
+        return _calls.with_attributes(op, keywords) if are_attributes else None
 
     def in_general(inputs: tuple[_typing.Any, ...], keywords: dict[str, _typing.Any]) -> _typing.Any:
         out, device = keywords.pop("out", None), keywords.pop("device", None)
@@ -59,12 +60,13 @@ def _make_function(op: _calls.Declaration) -> _Function:
         return _builder.one_or_all(_calls.call_by_name(op, arrays, keywords, out, device))
 
     def function(*inputs: _typing.Any, **keywords: _typing.Any) -> _typing.Any:
+        result = None
         if not keywords:
             result = apply(plain, inputs)
-        elif attribute_names.issuperset(keywords) and _IMMUTABLE.issuperset(map(type, keywords.values())):
-            result = apply(with_attributes(**keywords), inputs)
-        else:
-            result = None
+            if result is None:
+                result = with_one_number(inputs)
+        elif _IMMUTABLE.issuperset(map(type, keywords.values())) and (call := with_attributes(**keywords)):
+            result = apply(call, inputs)
         return in_general(inputs, keywords) if result is None else result
 
     function.__name__ = function.__qualname__ = op["name"]
