@@ -86,13 +86,14 @@ def time_users_ops(device: str, rows: int, calls: int) -> None:
     print(f"| {rows} x 1024 | a user's op, µs | built-in, µs | ratio |")
     random = np.random.default_rng(0)
     x, y = (ndgraph.asarray(random.standard_normal([rows, 1024], np.float32), device=device) for _ in range(2))
-    for title, own, built_in in [
+    pairs: list[tuple[str, Callable[[], Any], Callable[[], Any]]] = [
         ("squared difference", lambda: squared_gap(x, y), lambda: ops.squaredsubtract(x, y)),
         ("swish", lambda: own_swish(x), lambda: ops.swish(x)),
         ("hard sigmoid", lambda: own_hard_sigmoid(x), lambda: ops.hardsigmoid(x)),
         ("norm of rows", lambda: own_norm(x), lambda: ops.reduce_norm2(x, axes=-1)),
         ("softmax", lambda: own_softmax(x), lambda: ops.softmax(x)),
-    ]:
+    ]
+    for title, own, built_in in pairs:
         np.testing.assert_allclose(own(), built_in(), 1e-4, 1e-6)
         report(title, *in_turns(calls, own, built_in))
 

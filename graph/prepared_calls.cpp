@@ -18,11 +18,18 @@ constexpr int64_t kLargestCount = 1 << 16;
 struct Key {
   const OpDecl* op = nullptr;
   std::string attributes{};
-  SmallVector<int64_t, 32> layouts{};
+  SmallVector<int64_t, 32> numbers{};
+
+  // Most attributes are integers, which are not worth printing.
+  void add(const std::string& name, const AttributeValue& value) {
+    const bool is_integer = value.type() == AttributeType::Integer;
+    if (is_integer) numbers.push_back(value.as<Dim>().current());
+    attributes.append(name).append(is_integer ? "," : "=" + value.key() + ",");
+  }
 
   bool operator==(const Key&) const = default;
   size_t hash() const {
-    size_t seed = boost::hash_range(layouts.begin(), layouts.end());
+    size_t seed = boost::hash_range(numbers.begin(), numbers.end());
     boost::hash_combine(seed, op);
     if (!attributes.empty()) boost::hash_combine(seed, attributes);
     return seed;
@@ -128,13 +135,13 @@ std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& att
   const bool is_users = std::holds_alternative<CompositeBody>(op.body) && user_op_behind(op) != nullptr;
   if (!(op.is_expression() || is_users) || op.behaviour != Behaviour::Pure) return std::nullopt;
   Key key{&op};
-  for (const auto& [name, value] : attributes) key.attributes.append(name).append("=").append(value.key()).append(",");
+  for (const auto& [name, value] : attributes) key.add(name, value);
   for (const Value* input : inputs) {
     if (!input->is_present() || input->dense().home().is_cuda() || input->dense().dtype() == DType::Utf8)
       return std::nullopt;
     const std::span<const int64_t> words = input->dense().shape_info().words();
-    key.layouts.insert(key.layouts.end(), words.begin(), words.end());
-    key.layouts.push_back(static_cast<int64_t>(input->dense().dtype()));
+    key.numbers.insert(key.numbers.end(), words.begin(), words.end());
+    key.numbers.push_back(static_cast<int64_t>(input->dense().dtype()));
   }
 
   thread_local std::vector<std::shared_ptr<Slot>> slots(kSlots);

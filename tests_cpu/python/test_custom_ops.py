@@ -269,7 +269,7 @@ def test_a_taken_name_is_an_error_and_a_replaced_op_stays_in_its_graphs():
         (lambda x: x, "a..b", "expected an identifier"),
         (lambda x, **more: x, "bad", r"cannot have the parameter '\*\*more'"),
         (lambda x, device: x, "bad", "cannot have the parameter 'device'"),
-        (lambda x, *, table={}: x, "bad", "'table' cannot be a dict"),  # noqa: B006
+        (lambda x, *, table={}: x, "bad", "'table' cannot be a dict"),
         (lambda é: é, "bad", "expected an identifier"),
     ],
 )

@@ -30,7 +30,8 @@ def test_op_matches_its_reference(op, inputs, attributes, expected, dtype, toler
 
 
 def test_every_op_that_is_not_random_has_a_reference():
-    declared = {op["name"] for op in json.loads(ndgraph._native.describe_ops()) if op["behaviour"] != "random"}
+    built_in = [op for op in json.loads(ndgraph._native.describe_ops()) if op["one_result"] is not None]
+    declared = {op["name"] for op in built_in if op["behaviour"] != "random"}
     assert {op for op in declared if not op.endswith(("_bp", "_grad"))} == {case[0] for case in CASES}
 
 

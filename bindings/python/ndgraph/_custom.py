@@ -80,7 +80,7 @@ def _declare(
     signature.describe_to(declaration)
     for sample in checked_list(samples, "samples"):
         declaration.sample(*signature.sample(sample))
-    adapters = {BODY: _trace, GRADIENT: _trace, SHAPES: _infer, CPU: _compute, CUDA: _compute}
+    adapters: dict[int, Function] = {BODY: _trace, GRADIENT: _trace, SHAPES: _infer, CPU: _compute, CUDA: _compute}
     for role, each in callbacks.items():
         if each is not None:
             declaration.on(role, list(signature.attributes), functools.partial(adapters[role], each, signature))
@@ -108,9 +108,9 @@ def op(
 ) -> Any:
     """Declare an op that is made of other ops, as a decorator. It is then in ndgraph.ops, and saved graphs keep it.
 
-    Parameters are inputs, and those after a * or with a default other than None are attributes. Its gradient is derived,
-    unless `gradient(upstream, result, *inputs, **attributes)` gives one for each input. Each of `samples` holds the
-    arguments of a call for check_op.
+    Parameters are inputs, and those after a * or with a default other than None are attributes. Its gradient is
+    derived, unless `gradient(upstream, result, *inputs, **attributes)` gives one for each input. Each of `samples`
+    holds the arguments of a call for check_op.
     """
     if unknown:
         raise Error(f"unknown option '{next(iter(unknown))}'; the options are name, gradient, samples and replace")

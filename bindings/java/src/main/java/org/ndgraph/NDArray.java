@@ -199,7 +199,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
     }
   }
 
-  /** The same memory if that is on the CPU and in C order, and else a copy. It stays valid after the array is closed. */
+  /** The same memory if that is on the CPU and in C order, and else a copy. It outlasts the array's closing. */
   public ByteBuffer asBuffer() {
     try (NDArray host = to("cpu");
         NDArray dense = host.isInOrder() ? host.to("cpu") : Ops.contiguous(host)) {

@@ -14,7 +14,7 @@ import java.util.stream.LongStream;
  * Declares a user's op, which {@link Ndgraph#call} then runs. It has either a body, or shapes and a CPU function. They
  * are called on whichever threads run it, and what they throw comes out of that run.
  *
- * <pre>new Op("gap").inputs("x", "y").body(call -&gt; List.of(Ops.abs(call.input(0).sub(call.input(1))))).register();</pre>
+ * <pre>new Op("twice").inputs("x").body(call -&gt; List.of(call.input(0).mul(2))).register();</pre>
  */
 public final class Op {
   private static final int BODY = 1;

@@ -27,7 +27,8 @@ class CustomOpsTest {
     Op another = new Op("scaled_gap").inputs("x").body(Invocation::inputs);
     Expect.failure("registered already", another::register);
     another.replacing().register();
-    Expect.elements(Graph.load(saved, Expect.OPTIONS).gradients(Map.of("x", Expect.vector(1, 5)), "x").get("x"), -6, 18);
+    Graph loaded = Graph.load(saved, Expect.OPTIONS);
+    Expect.elements(loaded.gradients(Map.of("x", Expect.vector(1, 5)), "x").get("x"), -6, 18);
   }
 
   @Test

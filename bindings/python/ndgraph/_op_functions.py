@@ -1,0 +1,75 @@
+"""From an op's declaration to its Python function."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from . import _builder, _calls, _native
+
+Function = Callable[..., Any]
+MOST_REMEMBERED = 64
+
+
+def _signature(op: _calls.Declaration) -> inspect.Signature:
+    parameter = inspect.Parameter
+    inputs = [
+        parameter(each["name"], parameter.VAR_POSITIONAL)
+        if each["arity"] == "variadic"
+        else parameter(
+            each["name"],
+            parameter.POSITIONAL_OR_KEYWORD,
+            default=None if each["arity"] == "optional" else parameter.empty,
+        )
+        for each in op["inputs"]
+    ]
+    keywords = {each["name"]: parameter.empty if each["required"] else each["default"] for each in op["attributes"]}
+    keywords.update(out=None, device=None)
+    return inspect.Signature(
+        inputs + [parameter(name, parameter.KEYWORD_ONLY, default=value) for name, value in keywords.items()]
+    )
+
+
+def make_function(op: _calls.Declaration) -> Function:
+    apply, plain = _native.apply, _native.Call(op["name"])
+
+    with_one_number = _calls.with_one_number(op)
+
+    # Not numbers: as keys, 2 and 2.0 are equal, and so are 0.0 and -0.0.
+    exact_attributes = {each["name"] for each in op["attributes"] if each["type"] != "number"}
+    calls: dict[tuple[Any, ...], _native.Call] = {}
+
+    def remember(keywords: dict[str, Any]) -> _native.Call | None:
+        if not (keywords.keys() <= exact_attributes and {*map(type, keywords.values())} <= {bool, int, str}):
+            return None
+        if len(calls) >= MOST_REMEMBERED:
+            calls.clear()
+        call = calls[tuple(keywords.items())] = _calls.with_attributes(op, keywords)
+        return call
+
+    def in_general(inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        out, device = keywords.pop("out", None), keywords.pop("device", None)
+        arrays = [*inputs, *(keywords.pop(each["name"], None) for each in op["inputs"][len(inputs) :])]
+        while arrays and arrays[-1] is None:
+            arrays.pop()
+        for each in arrays:
+            if isinstance(each, _builder.Symbol):
+                return each.builder.call(op["name"], *arrays, **keywords, out=out, device=device)
+        return _builder.one_or_all(_calls.call_by_name(op, arrays, keywords, out, device))
+
+    def function(*inputs: Any, **keywords: Any) -> Any:
+        if keywords:
+            try:
+                call: _native.Call | None = calls[tuple(keywords.items())]
+            except (KeyError, TypeError):
+                call = None
+            call = call or remember(keywords)
+            result = call and apply(call, inputs)
+        elif (result := apply(plain, inputs)) is None:
+            result = with_one_number(inputs)
+        return in_general(inputs, keywords) if result is None else result
+
+    function.__name__ = function.__qualname__ = op["name"]
+    function.__module__ = "ndgraph.ops"
+    function.__doc__ = op["doc"]
+    function.__dict__["__signature__"] = _signature(op)
+    return function
