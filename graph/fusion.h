@@ -7,7 +7,8 @@
 namespace ndg::core {
 
 // It fuses only nodes whose types are known, in regions too. A node joins its readers if it is pure and element-wise,
-// they are all in one group, and it has that group's shape, so that nothing is computed twice.
+// they are all in one group, and it has that group's shape, so that nothing is computed twice. So does a
+// reduction over trailing axes. A function of one reduction's result alone is computed with that reduction.
 Graph fuse_expressions(Graph graph);
 
 // The loop of a Fused node's region, whose inputs are the formula's.

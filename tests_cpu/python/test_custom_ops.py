@@ -84,6 +84,35 @@ def test_it_fuses_with_its_neighbours():
     assert [step.kernel for step in graph.profile({"x": np.float32(X)})] == ["loop"]
 
 
+def rows(reduce, x):
+    return reduce(x, axes=-1, keep_dims=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "loops"),
+    [
+        (lambda x: ops.sqrt(ops.reduce_sum(x * x, axes=0) + 1), lambda x: np.sqrt((x * x).sum(0) + 1), 1),
+        (lambda x: x / (rows(ops.reduce_max, abs(x)) + 1), lambda x: x / (abs(x).max(-1, keepdims=True) + 1), 1),
+        (
+            lambda x: (lambda y: y - ops.log(rows(ops.reduce_sum, ops.exp(y))))(x - rows(ops.reduce_max, x)),
+            lambda x: special.log_softmax(x, -1),
+            1,
+        ),
+        (lambda x: ops.reduce_min(x * rows(ops.reduce_sum, x), axes=-1) * 2, lambda x: (x.T * x.sum(1)).min(0) * 2, 1),
+        (lambda x: x - ops.reduce_sum(x, axes=0, keep_dims=True), lambda x: x - x.sum(0), 2),
+        (lambda x: ops.reduce_max(x - rows(ops.reduce_sum, x), axes=0), lambda x: (x.T - x.sum(1)).max(1), 2),
+        (lambda x: rows(ops.reduce_sum, x) * ops.ones_as(x), lambda x: x.sum(1)[:, None] + 0 * x, 1),
+    ],
+)
+def test_reductions_of_rows_stay_in_the_loop(function, reference, loops, device):
+    op = ndgraph.op(function, name="with_rows", replace=True)
+    builder = ndgraph.Builder()
+    graph = builder.build({"y": op(builder.placeholder("x", [None, None], np.float64))}, device=device)
+    assert len(graph.profile({"x": X})) == loops
+    for x in (X, X.T, X[:1], X[:, :1], random.standard_normal([2, 70_000])):
+        assert_near(graph.run({"x": x})["y"], reference(x))
+
+
 @pytest.mark.parametrize("attributes", [{}, {"epsilon": 0.5}, {"axis": 0, "centred": True}])
 @pytest.mark.parametrize("gate", [None, Y])
 def test_attributes_optional_inputs_and_several_results(attributes, gate, device):
