@@ -32,6 +32,7 @@ if(NDGRAPH_SANITIZE)
 endif()
 
 include(cmake/engine.cmake)
+include(cmake/lapack.cmake)
 if(NDGRAPH_CUDA)
   include(cmake/cuda.cmake)
 endif()

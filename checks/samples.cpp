@@ -1,12 +1,30 @@
 #include "checks/samples.h"
 
 namespace ndg::core::checks {
+namespace {
+
+NDArray drawn(const SampleInput& input, DType dtype, unsigned seed) {
+  NDArray array = random_array(dtype, input.shape, input.low, input.high, seed);
+  if (input.diagonal == 0 || array.rank() < 2) return array;
+  const int64_t columns = input.shape.back();
+  const int64_t rows = input.shape[array.rank() - 2];
+  std::vector<double> elements = elements_of(array);
+  for (int64_t i = 0; i < std::ssize(elements); ++i)
+    elements[i] += i % columns == i / columns % rows ? input.diagonal : 0;
+  return array_of(dtype, input.shape, std::move(elements));
+}
+
+}  // namespace
 
 void restart_generator() { set_seed(2026, Generator::Philox); }
 
 Values SampleCall::run(const RunOptions& options, const Values& outputs) const {
   restart_generator();
   return run_op(*op, inputs, Attributes(op->attribute_specs, attributes), options, outputs);
+}
+
+bool SampleCall::sizes_depend_on_data() const {
+  return op->sizes_depend_on_data(Attributes(op->attribute_specs, attributes), inputs.size());
 }
 
 SampleCall SampleCall::in_layout(Layout layout) const {
@@ -19,10 +37,8 @@ SampleCall SampleCall::in_layout(Layout layout) const {
 
 SampleCall make_call(const OpDecl& op, const Sample& sample, DType dtype) {
   SampleCall call{&op, {}, sample.attributes};
-  for (unsigned seed = 1; const std::optional<SampleInput>& input : sample.inputs) {
-    call.inputs.push_back(
-        input ? random_array(input->dtype.value_or(dtype), input->shape, input->low, input->high, seed++) : Value());
-  }
+  for (unsigned seed = 1; const std::optional<SampleInput>& input : sample.inputs)
+    call.inputs.push_back(input ? drawn(*input, input->dtype.value_or(dtype), seed++) : Value());
   return call;
 }
 

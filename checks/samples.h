@@ -19,6 +19,7 @@ struct SampleCall {
 
   // It restarts the generator first.
   Values run(const RunOptions& options, const Values& outputs = {}) const;
+  bool sizes_depend_on_data() const;
   SampleCall in_layout(Layout layout) const;
 };
 

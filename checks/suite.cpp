@@ -74,9 +74,9 @@ void check_dtypes_and_layouts(Trial& trial) {
 }
 
 void check_traced_types(Trial& trial) {
-  if (trial.op.sizes_depend_on_data()) return void(trial.skipped = "its sizes depend on data");
   trial.for_each_sample([&](const Sample& sample) {
     const SampleCall call = make_call(trial.op, sample);
+    if (call.sizes_depend_on_data()) return void(trial.skipped = "its sizes depend on data");
     Builder builder;
     const Vars inputs = inputs_on(builder, call);
     std::vector<std::string> traced;
@@ -202,7 +202,7 @@ void check_bad_arguments(Trial& trial) {
   };
   expect_refusal([](SampleCall& call) { call.attributes.emplace_back("no such", 1); }, "unknown attribute 'no such'");
   for (const AttributeSpec& spec : op.attribute_specs) {
-    if (trial.is_users && spec.type == AttributeType::Text) continue;
+    if ((trial.is_users || spec.name == "message") && spec.type == AttributeType::Text) continue;
     expect_refusal([&](SampleCall& call) { call.attributes.emplace_back(spec.name, "blue"); },
                    "attribute '" + spec.name + "': expected");
   }
@@ -213,7 +213,7 @@ void check_bad_arguments(Trial& trial) {
   }
   if (!op.input_specs.empty() && op.input_specs[0].arity != Arity::Optional)
     expect_refusal([](SampleCall& call) { call.inputs.clear(); }, "is missing");
-  if (!good.inputs.empty() && op.input_specs[0].types != TypeSet::Any)
+  if (!good.inputs.empty() && !accepts(op.input_specs[0].types, DType::Utf8))
     expect_refusal([](SampleCall& call) { call.inputs[0] = NDArray(DType::Utf8, {}); }, "got utf8");
   trial.attempt("sample 0", [&] {
     outputs.assign(good.run(trial.options).size(), NDArray(DType::Float32, {1, 2, 1, 2, 1, 2, 1}));

@@ -28,6 +28,7 @@ struct GraphArguments {
 struct RunArguments : GraphArguments {
   std::optional<std::string> save;
   std::optional<uint64_t> seed;
+  double timeout = std::numeric_limits<double>::infinity();
 };
 
 struct BenchArguments : GraphArguments {

@@ -95,7 +95,8 @@ void list_ops(const std::optional<std::string>& name, bool as_json) {
   for (const Json& op : ops) {
     const std::string doc = plain(op["doc"]);
     const size_t sentence = doc.find(". ");
-    fmt::print("{:<33} {}\n", plain(op["name"]), doc.substr(0, sentence == std::string::npos ? sentence : sentence + 1));
+    fmt::print("{:<33} {}\n", plain(op["name"]),
+               doc.substr(0, sentence == std::string::npos ? sentence : sentence + 1));
   }
 }
 

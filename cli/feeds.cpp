@@ -43,7 +43,7 @@ NamedArrays read_feeds(const GraphArguments& arguments) {
     require(equals != std::string::npos, "--input: expected NAME=FILE.npy, got '{}'", input);
     const std::string name = input.substr(0, equals);
     std::erase_if(feeds, [&](const auto& feed) { return feed.first == name; });
-    feeds.emplace_back(name, Array::load_npy(input.substr(equals + 1)));
+    feeds.emplace_back(name, Array::load(input.substr(equals + 1)));
   }
   return feeds;
 }

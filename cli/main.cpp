@@ -24,7 +24,8 @@ void add_graph_options(
   command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
   add_repeatable(command, "--inputs", arguments.archives, "IN.npz",
                  "Feed each array in an archive to the input of its name");
-  add_repeatable(command, "--input", arguments.inputs, "NAME=FILE.npy", "Feed one input; may be repeated");
+  add_repeatable(command, "--input", arguments.inputs, "NAME=FILE.npy",
+                 "Feed one input, from a .npy file or one of Nd4j.write; may be repeated");
   add_repeatable(command, "--output", arguments.outputs, "NAME", output_help);
   command.add_option("--device", arguments.load.device, "Where to run; by default, the CPU")
       ->option_text("cpu|cuda|cuda:N");
@@ -50,6 +51,7 @@ void add_run(CLI::App& app) {
   add_graph_options(command, *arguments);
   command.add_option("--save", arguments->save, "Write the outputs to an archive")->option_text("OUT.npz");
   command.add_option("--seed", arguments->seed, "Seed the random ops")->option_text("N");
+  command.add_option("--timeout", arguments->timeout, "Fail if the run takes longer")->option_text("SECONDS");
   command.footer("Example: ndgraph run model.fb --input in=x.npy --output out --save result.npz");
   command.callback([arguments] { run(*arguments); });
 }

@@ -45,7 +45,8 @@ void run(const RunArguments& arguments) {
   const Graph graph = Graph::load(arguments.graph, arguments.load);
   check(ndg_set_threads(arguments.load.threads));
   if (arguments.seed) check(ndg_seed(*arguments.seed, nullptr));
-  const NamedArrays results = graph.run(read_feeds(arguments), arguments.outputs);
+  const NamedArrays feeds = read_feeds(arguments);
+  const NamedArrays results = Limit(arguments.timeout).within([&] { return graph.run(feeds, arguments.outputs); });
   check(ndg_synchronize());
   if (arguments.save) save_npz(*arguments.save, results);
   for (const auto& [name, array] : results) {

@@ -28,7 +28,9 @@ install(FILES "${generated}/ndgraph.pc" DESTINATION ${prefix_folder}/lib/pkgconf
 
 if(NDGRAPH_BUNDLE)
   find_package(Python REQUIRED COMPONENTS Interpreter)
+  cmake_path(GET LAPACKE_LIBRARY PARENT_PATH lapack_folder)
   install(CODE "set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
     execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/bundle.py\"
-      \"\${root}/${library_folder}\" \"\${root}/${program_folder}/ndgraph\" \"${CMAKE_PREFIX_PATH}\")")
+      \"\${root}/${library_folder}\" \"\${root}/${program_folder}/ndgraph\" \"${CMAKE_PREFIX_PATH}/lib\"
+      \"${lapack_folder}\")")
 endif()

@@ -13,7 +13,7 @@ set_target_properties(ndgraph_cli PROPERTIES OUTPUT_NAME ndgraph)
 target_include_directories(ndgraph_cli PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(ndgraph_cli PRIVATE ndgraph CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
-set(binaries ndgraph ndgraph_cli)
+set(binaries ndgraph ndgraph_cli ndgraph_lapack)
 if(NDGRAPH_CUDA)
   list(APPEND binaries ndgraph_cuda)
 endif()

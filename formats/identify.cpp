@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/nd4j_array.h"
 #include "formats/onnx/reader.h"
 #include "formats/zip.h"
 
@@ -26,7 +27,6 @@ constexpr std::array kSignatures = {
     Signature{0, "\x1F\x8B", "a gzip file; unpack it first"},
     Signature{0, "\xAC\xED\x00\x05"sv, "a serialised Java object"},
     Signature{0, "version https://git-lfs", "a Git LFS pointer; fetch the file itself with git lfs pull"},
-    Signature{2, "MIXED_DATA_TYPES", "one array, as Nd4j.write saves it"},
     Signature{4, "TFL3", "a TensorFlow Lite model"},
 };
 
@@ -58,6 +58,7 @@ std::optional<std::string> identify(std::string_view bytes) {
   for (const auto& [offset, mark, description] : kSignatures) {
     if (bytes.size() >= offset && bytes.substr(offset).starts_with(mark)) return std::string(description);
   }
+  if (is_nd4j_array(bytes)) return "one array, as Nd4j.write saves it";
   if (onnx::is_model(bytes)) return "an ONNX model";
   if (looks_like_text(bytes)) return "text";
   return std::nullopt;

@@ -7,6 +7,7 @@
 #include "graph/runner.h"
 #include "ir/builder.h"
 #include "ir/op_decl.h"
+#include "loops/loops.h"
 
 namespace ndg::core {
 namespace {
@@ -136,14 +137,19 @@ std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& in
   return {};
 }
 
-// For an op that cannot be traced. One zero in each input shows the results' dtypes and ranks.
+// For an op that cannot be traced. Zeros of these types show the results' dtypes and ranks.
 std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes,
                                         bool has_ranks) {
   std::vector<ValueInfo> results;
   try {
     Values zeros;
-    for (const std::optional<Type>& type : inputs)
-      zeros.push_back(type ? array_of_scalars({0}, type->dtype, Shape(type->rank(), 1)) : Value());
+    for (const std::optional<Type>& type : inputs) {
+      zeros.push_back(type ? NDArray(type->dtype, to_shape(type->shape)) : Value());
+      if (!type) continue;
+      const ArrayGuard elements = ArrayGuard::write(zeros.back().dense());
+      if (type->dtype == DType::Utf8) std::fill_n(elements.as<std::string>(), elements.count(), "0");
+      if (type->dtype != DType::Utf8) fill(Device::cpu(), elements, 0);
+    }
     for (const Value& result : run_op(op, zeros, attributes, {Device::cpu()})) {
       results.push_back({.dtype = result.dense().dtype()});
       if (has_ranks) results.back().shape.emplace(result.dense().rank(), kAnySize);
@@ -152,6 +158,18 @@ std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inpu
     return {};
   }
   return results;
+}
+
+// With sizes of 1, or else with those of a sample.
+std::vector<ValueInfo> infer_without_tracing(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes,
+                                             bool has_ranks) {
+  InputTypes small = inputs;
+  for (std::optional<Type>& type : small) {
+    if (type) std::ranges::fill(type->shape, 1);
+  }
+  std::vector<ValueInfo> results = infer_by_running(op, small, attributes, has_ranks);
+  if (!results.empty() || op.samples.empty()) return results;
+  return infer_by_running(op, with_shapes_of(op.samples.front(), small, true), attributes, false);
 }
 
 }  // namespace
@@ -179,8 +197,8 @@ std::vector<ValueInfo> infer_results(const Graph& graph, const Node& node) {
     has_dtypes = has_dtypes && (contents.is_present() || !decides_dtype);
   }
   std::vector<ValueInfo> results;
-  if (op.sizes_depend_on_data()) {
-    results = infer_by_running(op, inputs, attributes, has_shapes);
+  if (op.sizes_depend_on_data(attributes, inputs.size())) {
+    results = infer_without_tracing(op, inputs, attributes, has_shapes);
   } else if (has_shapes && has_dtypes) {
     results = infer_from_shapes(op, inputs, attributes);
   }

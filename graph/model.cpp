@@ -86,6 +86,7 @@ Values Model::compute(const Values& inputs, const ValueIds& wanted, Profile* pro
   Values results = options_.optimize ? compiled_.run(inputs, wanted, profile)
                                      : Executor({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
   for (Value& result : results) {
+    if (result.is_list()) continue;
     const NDArray& array = result.dense();
     if (array.buffer().use_count() > 1 || !array.is_dense()) result = copy_of(array, array.dtype(), options_.device);
   }

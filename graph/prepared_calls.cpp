@@ -137,7 +137,7 @@ std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& att
   Key key{&op};
   for (const auto& [name, value] : attributes) key.add(name, value);
   for (const Value* input : inputs) {
-    if (!input->is_present() || input->dense().home().is_cuda() || input->dense().dtype() == DType::Utf8)
+    if (!input->is_dense() || input->dense().home().is_cuda() || input->dense().dtype() == DType::Utf8)
       return std::nullopt;
     const std::span<const int64_t> words = input->dense().shape_info().words();
     key.numbers.insert(key.numbers.end(), words.begin(), words.end());

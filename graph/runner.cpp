@@ -5,6 +5,7 @@
 #include "graph/expansion.h"
 #include "libnd4j/deferred_error.h"
 #include "loops/loops.h"
+#include "ops/gradients/derived_ops.h"
 
 namespace ndg::core {
 namespace {
@@ -14,7 +15,7 @@ using Guards = SmallVector<ArrayGuard, 4>;
 template <typename Predicate>
 const NDArray* first_array(const Values& values, const Predicate& predicate) {
   const auto found =
-      std::ranges::find_if(values, [&](const Value& value) { return value.is_present() && predicate(value.dense()); });
+      std::ranges::find_if(values, [&](const Value& value) { return value.is_dense() && predicate(value.dense()); });
   return found != values.end() ? &found->dense() : nullptr;
 }
 
@@ -32,6 +33,17 @@ bool has_text(const Values& values) {
 
 bool overlaps_any(const NDArray& array, const Values& values) {
   return first_array(values, [&](const NDArray& other) { return array.may_overlap(other); }) != nullptr;
+}
+
+void check_kinds(const Call& call, const Values& inputs) {
+  const std::vector<InputSpec>& specs = call.op().input_specs;
+  for (size_t i = 0; i < call.input_count(); ++i) {
+    const bool takes_list = specs[std::min(i, specs.size() - 1)].types == TypeSet::List;
+    if (!inputs[i].is_present() || inputs[i].is_list() == takes_list) continue;
+    if (call.op().source != nullptr) fail(Status::Unsupported, "no gradient passes through a list");
+    fail(Status::InvalidArgument, "{}: expected {}, got {}", call.input_name(i), takes_list ? "a list" : "an array",
+         takes_list ? "an array" : "a list");
+  }
 }
 
 void check_supplied(const Values& supplied, const Types& types) {
@@ -205,8 +217,15 @@ Values run_op(const OpDecl& op, const Values& inputs, Attributes attributes, con
               const Values& supplied) {
   InputTypes types;
   for (const Value& input : inputs)
-    types.push_back(input.is_present() ? std::optional(type_of(input.dense())) : std::nullopt);
+    types.push_back(input.is_dense() ? type_of(input.dense()) : input.is_list() ? std::optional(Type()) : std::nullopt);
   const Call call(op, std::move(types), std::move(attributes));
+  check_kinds(call, inputs);
+  if (op.needs_measuring(call, call.input_count())) {
+    Attributes measured = call;
+    measured.read(call.index_of(op.measure->attribute),
+                  run_op(measuring_op(op, call.input_count()), inputs, call, options).front().dense());
+    return run_op(op, inputs, std::move(measured), options, supplied);
+  }
   if (op.is_expression()) return run_loop(trace_expression(call), inputs, options, supplied);
 
   const Device device =
@@ -216,6 +235,8 @@ Values run_op(const OpDecl& op, const Values& inputs, Attributes attributes, con
     results = run_kernel(*kernel, call, inputs, device, supplied);
   } else if (const auto* view = std::get_if<ViewBody>(&op.body)) {
     results = {run_view(*view, call, inputs[0].dense(), device)};
+  } else if (const auto* on_lists = std::get_if<ListBody>(&op.body)) {
+    results = {on_lists->run(inputs, call, device)};
   } else {
     results = run_composite(call, inputs, {device, options.optimize});
     if (op.behaviour != Behaviour::View) make_fresh(results, inputs, device);

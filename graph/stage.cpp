@@ -73,6 +73,7 @@ class StageTracer {
 
   void add_input(ValueId id) {
     const auto& [value, traced_shape] = live_.at(id);
+    if (value.is_list()) return stage_.lists_.push_back(id);
     Stage::Form& form = stage_.forms_.emplace_back(id, value.dense().dtype(), value.dense().shape());
     Type type = type_of(value.dense());
     for (size_t axis = 0; axis < form.shape.size(); ++axis) {
@@ -98,7 +99,7 @@ class StageTracer {
     return symbols;
   }
 
-  // Absent for text, which plans do not hold.
+  // Absent for text and lists, which plans do not hold.
   Var var_of(Frame& frame, ValueId id) {
     if (id == kAbsent) return {};
     const Value& contents = frame.graph.values[id].contents;
@@ -135,7 +136,6 @@ class StageTracer {
   }
 
   Outcome trace_op(Frame& frame, const Node& node, Vars& results) {
-    if (node.op->sizes_depend_on_data()) return Outcome::Untraceable;
     Attributes attributes = node.attributes;
     for (const auto& [attribute, input] : node.attribute_inputs) {
       const Var var = var_of(frame, input);
@@ -147,6 +147,7 @@ class StageTracer {
         return when_unknown(var);
       }
     }
+    if (node.op->sizes_depend_on_data(attributes, node.inputs.size())) return Outcome::Untraceable;
     Vars inputs;
     for (const ValueId input : node.inputs) inputs.push_back(var_of(frame, input));
     results = tracer_.call(*node.op, inputs, std::move(attributes));
@@ -202,7 +203,9 @@ Stage::Stage(const Graph& source, const Work& work, const ValueIds& wanted, cons
 
 std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live) const {
   SmallVector<int64_t, 16> symbols;
+  if (!std::ranges::all_of(lists_, [&](ValueId id) { return live.at(id).value.is_list(); })) return std::nullopt;
   for (const Form& form : forms_) {
+    if (live.at(form.value).value.is_list()) return std::nullopt;
     const NDArray& array = live.at(form.value).value.dense();
     const Shape shape = array.shape();
     if (array.dtype() != form.dtype || shape.size() != form.shape.size()) return std::nullopt;

@@ -53,7 +53,8 @@ class Stage {
 
   SizeTrace sizes_;
   std::vector<Form> forms_;
-  ValueIds read_as_sizes_;  // Their elements are symbols, after those of the forms.
+  ValueIds read_as_sizes_;
+  ValueIds lists_;  // Their elements are symbols, after those of the forms.
 };
 
 }  // namespace ndg::core

@@ -26,9 +26,7 @@ Types infer(const Call& call) {
   const OpDecl& op = call.op();
   if (op.is_expression()) return trace_expression(call).outputs;
   if (const auto* view = std::get_if<ViewBody>(&op.body)) return view->infer(call);
-  const ShapeFunction& function = std::get<KernelBody>(op.body).infer;
-  if (!function) fail(Status::Unsupported, "its size depends on data, so a composite cannot call it");
-  return function(call);
+  return std::get<KernelBody>(op.body).infer(call);
 }
 
 }  // namespace
@@ -104,6 +102,8 @@ Vars Builder::call(const OpDecl& op, const Vars& inputs, Attributes attributes) 
   InputTypes types;
   for (const Var& var : inputs) types.push_back(var ? std::optional(var.type()) : std::nullopt);
   const Call call(op, std::move(types), std::move(attributes));
+  if (op.sizes_depend_on_data(call, call.input_count()))
+    fail(Status::Unsupported, "its size depends on data, so a composite cannot call it");
   if (const auto* composite = std::get_if<CompositeBody>(&op.body)) {
     if ((scopes_.size() > 1 && !op.gradient_rule) || !keeps_whole(call)) return composite->trace({*this, inputs}, call);
     Builder apart;

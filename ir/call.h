@@ -26,10 +26,10 @@ class Call : public Attributes {
   void expect_rank_from(size_t input, int64_t lowest) const;
   void expect_shape(size_t input, const Dims& shape) const;
   void expect_broadcast_to(size_t input, const Dims& shape) const;
-
- private:
+  // As errors give it.
   std::string input_name(size_t index) const;
 
+ private:
   const OpDecl& op_;
   InputTypes inputs_;
 };

@@ -40,7 +40,9 @@ bool put(Nd4jSpelling& call, const AttributeSpec& spec, const Nd4jPosition& at, 
     case Nd4jPosition::List::DArgs: put_at(call.dargs, at.first, value.as<DType>(), DType::Float32); return true;
     default: break;
   }
-  const Scalar number = value.converted_to(AttributeType::Number).value().as<Scalar>();
+  const Scalar number = value.type() == AttributeType::DType
+                            ? static_cast<int>(value.as<DType>())
+                            : value.converted_to(AttributeType::Number).value().as<Scalar>();
   const bool is_exact = number.is_floating() || Scalar(number.to_double()).to_int64() == number.to_int64();
   if (is_exact) put_at(call.targs, at.first, number, Scalar(0));
   return is_exact;
@@ -88,7 +90,10 @@ void Nd4jSpelling::add_constant(const std::string& attribute, const AttributeVal
   named_inputs.emplace_back(attribute, kFirstConstant - static_cast<int>(constants.size()));
   if (const std::optional<Axes> integers = as_integers(value)) {
     const Shape shape = value.type() == AttributeType::Integers ? Shape{std::ssize(*integers)} : Shape();
-    constants.push_back(array_of_scalars({integers->begin(), integers->end()}, DType::Int64, shape));
+    // Some of ND4J's ops take only int32.
+    const bool is_narrow = std::ranges::all_of(*integers, [](int64_t each) { return std::in_range<int32_t>(each); });
+    constants.push_back(
+        array_of_scalars({integers->begin(), integers->end()}, is_narrow ? DType::Int32 : DType::Int64, shape));
   } else {
     constants.push_back(array_of_scalars({value.as<Scalar>()}, DType::Float64, {}));
   }

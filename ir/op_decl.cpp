@@ -9,6 +9,7 @@ bool accepts(TypeSet set, DType dtype) {
     case TypeSet::Numeric: return dtype != DType::Utf8;
     case TypeSet::Floating: return is_floating(dtype);
     case TypeSet::Integer: return is_integer(dtype);
+    case TypeSet::Text: return dtype == DType::Utf8;
     default: return true;
   }
 }
@@ -18,6 +19,8 @@ std::string_view format_as(TypeSet set) {
     case TypeSet::Numeric: return "a numeric or boolean type";
     case TypeSet::Floating: return "a floating type";
     case TypeSet::Integer: return "an integer type";
+    case TypeSet::Text: return "utf8";
+    case TypeSet::List: return "a list";
     default: return "any type";
   }
 }
@@ -31,9 +34,14 @@ bool OpDecl::has_attribute(std::string_view attribute) const {
   return std::ranges::count(attribute_specs, attribute, &AttributeSpec::name) > 0;
 }
 
-bool OpDecl::sizes_depend_on_data() const {
+bool OpDecl::needs_measuring(const Attributes& attributes, size_t inputs) const {
+  return measure && inputs <= measure->most_inputs && !attributes.has(measure->attribute);
+}
+
+bool OpDecl::sizes_depend_on_data(const Attributes& attributes, size_t inputs) const {
   const auto* kernel_body = std::get_if<KernelBody>(&body);
-  return kernel_body != nullptr && !kernel_body->infer;
+  return (kernel_body != nullptr && !kernel_body->infer) || std::holds_alternative<ListBody>(body) ||
+         needs_measuring(attributes, inputs);
 }
 
 OpDecl& OpDecl::also(std::initializer_list<const char*> names) {
@@ -92,6 +100,16 @@ OpDecl& OpDecl::updates(std::initializer_list<StateUpdate> state) {
 OpDecl& OpDecl::behaves(Behaviour how) {
   behaviour = how;
   return *this;
+}
+
+OpDecl& OpDecl::measures(Measure how) {
+  measure = std::move(how);
+  return *this;
+}
+
+OpDecl& OpDecl::on_lists(ListBody list_body) {
+  body = std::move(list_body);
+  return behaves(Behaviour::View);
 }
 
 OpDecl& OpDecl::kernel(KernelBody kernel_body) {

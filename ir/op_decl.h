@@ -13,7 +13,8 @@
 
 namespace ndg::core {
 
-enum class TypeSet : uint8_t { Any, Numeric, Floating, Integer };  // Numeric takes booleans too.
+// Numeric takes booleans too. All but List are of arrays.
+enum class TypeSet : uint8_t { Any, Numeric, Floating, Integer, Text, List };
 bool accepts(TypeSet set, DType dtype);
 std::string_view format_as(TypeSet set);
 
@@ -39,6 +40,7 @@ enum class LegacyType : int8_t {
   TransformSame = 1,
   TransformBool = 2,
   TransformStrict = 3,
+  TransformAny = 4,
   ReduceFloat = 5,
   ReduceSame = 6,
   ReduceLong = 7,
@@ -46,7 +48,11 @@ enum class LegacyType : int8_t {
   IndexReduce = 9,
   Scalar = 10,
   ScalarBool = 11,
+  Broadcast = 12,
+  BroadcastBool = 13,
+  Pairwise = 14,
   PairwiseBool = 15,
+  ReducePair = 16,
   SummaryStats = 17,
   Random = 20,
 };
@@ -58,6 +64,7 @@ struct SampleInput {
   double low = -4;
   double high = 4;
   std::optional<DType> dtype{};
+  double diagonal = 0;  // Added along that of the last two axes, for an op that needs a well-conditioned matrix.
 };
 
 struct Sample {
@@ -96,6 +103,19 @@ struct KernelBody {
 struct ViewBody {
   ShapeFunction infer;
   std::function<std::optional<NDArray>(const NDArray&, const Shape& result, const Call&)> look;
+};
+
+// Makes or reads a list of arrays. It is never traced, and its call has no true types for the inputs that are lists.
+struct ListBody {
+  std::function<Value(const Values&, const Call&, Device)> run;
+};
+
+// Finds an attribute that decides a size from the inputs' values, if a call leaves it unset. The op can then be a
+// composite, with a gradient and both devices, though it is traced only once that is known.
+struct Measure {
+  std::string attribute;
+  std::function<Var(const Inputs&, const Call&)> trace;
+  size_t most_inputs = SIZE_MAX;  // A call with more has no use for the attribute.
 };
 
 // What a gradient rule is given: a call, its inputs and results, and the results' gradients, of which some may be
@@ -143,7 +163,8 @@ struct OpDecl {
   std::vector<AttributeSpec> attribute_specs{};
   std::function<void(Nd4jCall&)> nd4j_form{};
   Behaviour behaviour = Behaviour::Pure;
-  std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody> body{};
+  std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody, ListBody> body{};
+  std::optional<Measure> measure{};
   GradientRule gradient_rule{};  // Without one, an expression's or a composite's gradient is derived from its body.
   std::optional<Masking> masking{};
   std::vector<StateUpdate> state_updates{};
@@ -157,8 +178,9 @@ struct OpDecl {
   bool is_expression() const { return std::holds_alternative<ExpressionBody>(body); }
   bool is_host_work() const;
   bool has_attribute(std::string_view attribute) const;
-  // Whether a size of its result is known only once it has run.
-  bool sizes_depend_on_data() const;
+  bool needs_measuring(const Attributes& attributes, size_t inputs) const;
+  // Whether a size of the results of such a call is known only once it has run.
+  bool sizes_depend_on_data(const Attributes& attributes, size_t inputs) const;
 
   // A declaration is a chain of these.
   OpDecl& also(std::initializer_list<const char*> names);
@@ -172,7 +194,9 @@ struct OpDecl {
   OpDecl& masks(Masking form);
   OpDecl& updates(std::initializer_list<StateUpdate> state);
   OpDecl& behaves(Behaviour how);
+  OpDecl& measures(Measure how);
   OpDecl& kernel(KernelBody kernel_body);
+  OpDecl& on_lists(ListBody list_body);
   OpDecl& view(ViewBody view_body);
   OpDecl& gradient(GradientRule rule);
   OpDecl& sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values = {});

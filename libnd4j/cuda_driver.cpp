@@ -8,32 +8,15 @@
 
 #include "libnd4j/deferred_error.h"
 #include "libnd4j/error.h"
+#include "libnd4j/modules.h"
 
 namespace ndg::core {
 namespace {
 
 std::array<std::atomic<CudaDriver*>, Device::kMaxCards> drivers;
 
-// The module lies beside the binary that holds this code.
-std::filesystem::path module_path() {
-  Dl_info self;
-  dladdr(reinterpret_cast<void*>(&module_path), &self);
-  return std::filesystem::path(self.dli_fname).replace_filename("libndgraph_cuda.so");
-}
-
-// Found at load time, since a relative path would lose its meaning when the host changes directory.
-const std::filesystem::path& absolute_module_path() {
-  static const auto* const path = [] {
-    std::error_code ignored;
-    return new std::filesystem::path(std::filesystem::absolute(module_path(), ignored));
-  }();
-  return *path;
-}
-
-[[gnu::constructor]] void remember_module_path() { absolute_module_path(); }
-
 CudaModule* load_module() {
-  const std::filesystem::path& path = absolute_module_path();
+  const std::filesystem::path path = module_path("libndgraph_cuda.so");
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) {
     fail(Status::DeviceError,

@@ -1,4 +1,4 @@
-// The statuses of the C interface that only a host's own code gives. The engine passes them on.
+// The statuses of the C interface that come from a host's own code or limits.
 #pragma once
 
 #include "libnd4j/error.h"

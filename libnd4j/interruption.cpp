@@ -1,7 +1,12 @@
 #include "libnd4j/interruption.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <ctime>
+#include <vector>
+
+#include "libnd4j/error.h"
+#include "libnd4j/host_failures.h"
 
 namespace ndg::core {
 namespace {
@@ -11,6 +16,7 @@ constexpr int64_t kNanosecondsBetweenPolls = 100'000'000;
 struct Watch {
   std::function<void()> poll;
   int64_t due = 0;
+  std::vector<std::shared_ptr<const RunLimit>> limits;
 };
 thread_local Watch watch;
 
@@ -23,10 +29,32 @@ int64_t coarse_now() {
 
 }  // namespace
 
-void watch_runs(std::function<void()> poll) { watch = {std::move(poll)}; }
+void watch_runs(std::function<void()> poll) {
+  watch.poll = std::move(poll);
+  watch.due = 0;
+}
+
+RunLimit::RunLimit(double seconds) : seconds_(seconds), start_(coarse_now()) {
+  require(seconds >= 0, "timeout: expected 0 seconds or more, got {}", seconds);
+}
+
+void RunLimit::check() const {
+  if (is_cancelled_) fail(kInterrupted, "the run was cancelled");
+  if (static_cast<double>(coarse_now() - start_) >= seconds_ * 1e9)
+    fail(kInterrupted, "the run passed its deadline of {} s", seconds_);
+}
+
+void apply_limit(std::shared_ptr<const RunLimit> limit) { watch.limits.push_back(std::move(limit)); }
+
+void lift_limit(const std::shared_ptr<const RunLimit>& limit) {
+  const auto found = std::ranges::find(watch.limits, limit);
+  require(found != watch.limits.end(), "the limit was not applied on this thread");
+  watch.limits.erase(found);
+}
 
 void poll_interruption() {
   Watch& own = watch;
+  for (const auto& limit : own.limits) limit->check();
   if (!own.poll || coarse_now() < own.due) return;
   own.due = coarse_now() + kNanosecondsBetweenPolls;
   const std::function<void()> poll = own.poll;  // It may set another.

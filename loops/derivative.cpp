@@ -38,6 +38,12 @@ Expr gamma_density(const Expr& a, const Expr& x) {
   return exp(select(a == 1, 0, (a - 1) * log(x)) - x - Formula::apply(Primitive::LogGamma, {a}));
 }
 
+Expr beta_density(const Expr& a, const Expr& b, const Expr& x) {
+  const auto log_gamma = [](const Expr& value) { return Formula::apply(Primitive::LogGamma, {value}); };
+  return exp(select(a == 1, 0, (a - 1) * log(x)) + select(b == 1, 0, (b - 1) * log1p(-x)) + log_gamma(a + b) -
+             log_gamma(a) - log_gamma(b));
+}
+
 // For each element, the product of the others in its row.
 Expr product_of_others(const Expr& x) {
   const Expr is_zero = cast(x == 0, DType::Int64);
@@ -75,13 +81,19 @@ Expr times_slope(Primitive primitive, bool is_first, const Expr& g, const Expr& 
     case Atanh: return g / (1 - x * x);
     case Erf: return g * kErfSlope * exp(-x * x);
     case Erfc: return g * -kErfSlope * exp(-x * x);
+    case LogGamma: return g * Formula::apply(Digamma, {x});
+    case Digamma: return g * Formula::apply(Zeta, {2, x});
     case Product: return g * product_of_others(x);
     case LowerGamma:
     case UpperGamma:
       if (!is_first) return (primitive == LowerGamma ? g : -g) * gamma_density(other, x);
-      [[fallthrough]];
-    default: fail(Status::Unsupported, "it has no gradient, as {} has no derivative here", info(primitive).function);
+      break;
+    case Zeta:
+      if (!is_first) return -g * other * Formula::apply(Zeta, {other + 1, x});
+      break;
+    default: break;
   }
+  fail(Status::Unsupported, "it has no gradient, as {} has no derivative here", info(primitive).function);
 }
 
 // Equal extremes share the gradient evenly. That is right for a smooth function made of kinks, such as softplus at 0.
@@ -90,6 +102,8 @@ Adjoint pass_back(const Instruction& instruction, size_t argument, const Adjoint
   using enum Primitive;
   const Expr& x = values[instruction.sources.at(argument)];
   const Expr& other = values[instruction.sources.at(argument == 0 && instruction.arguments().size() > 1 ? 1 : 0)];
+  if (instruction.primitive == IncompleteBeta && argument == 2)
+    return g.with(g.value * beta_density(other, values[instruction.sources.at(1)], x));
   switch (instruction.primitive) {
     case Cast:
     case Add:

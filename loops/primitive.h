@@ -1,4 +1,4 @@
-// The scalar primitives that formulas are made of. A line here and a function in scalar_math.h or scalar_random.h
+// The scalar primitives that formulas are made of. A line here and a function in one of the scalar_*.h files
 // give one its CPU and CUDA forms.
 #pragma once
 
@@ -6,51 +6,54 @@
 #include <string_view>
 
 // X(enumerator, function, arity, domain)
-#define NDG_ARITHMETIC_PRIMITIVES(X)      \
-  X(Negate, negate, 1, Wrapping)          \
-  X(Absolute, absolute, 1, Wrapping)      \
-  X(Add, add, 2, Wrapping)                \
-  X(Subtract, subtract, 2, Wrapping)      \
-  X(Multiply, multiply, 2, Wrapping)      \
-  X(Divide, divide, 2, Wrapping)          \
-  X(Power, power, 2, Wrapping)            \
-  X(Modulo, modulo, 2, Number)            \
-  X(Maximum, maximum, 2, Number)          \
-  X(Minimum, minimum, 2, Number)          \
-  X(And, bit_and, 2, Integer)             \
-  X(Or, bit_or, 2, Integer)               \
-  X(Xor, bit_xor, 2, Integer)             \
-  X(ShiftLeft, shift_left, 2, Integer)    \
-  X(ShiftRight, shift_right, 2, Integer)  \
-  X(Equal, equal, 2, Comparison)          \
-  X(Less, less, 2, Comparison)            \
-  X(LessEqual, less_equal, 2, Comparison) \
-  X(Floor, floor, 1, Floating)            \
-  X(Ceil, ceil, 1, Floating)              \
-  X(Rint, rint, 1, Floating)              \
-  X(Trunc, trunc, 1, Floating)            \
-  X(Sqrt, sqrt, 1, Floating)              \
-  X(Exp, exp, 1, Floating)                \
-  X(Expm1, expm1, 1, Floating)            \
-  X(Log, log, 1, Floating)                \
-  X(Log1p, log1p, 1, Floating)            \
-  X(Sin, sin, 1, Floating)                \
-  X(Cos, cos, 1, Floating)                \
-  X(Tan, tan, 1, Floating)                \
-  X(Asin, asin, 1, Floating)              \
-  X(Acos, acos, 1, Floating)              \
-  X(Atan, atan, 1, Floating)              \
-  X(Atan2, atan2, 2, Floating)            \
-  X(Sinh, sinh, 1, Floating)              \
-  X(Cosh, cosh, 1, Floating)              \
-  X(Tanh, tanh, 1, Floating)              \
-  X(Asinh, asinh, 1, Floating)            \
-  X(Acosh, acosh, 1, Floating)            \
-  X(Atanh, atanh, 1, Floating)            \
-  X(Erf, erf, 1, Floating)                \
-  X(Erfc, erfc, 1, Floating)              \
-  X(LogGamma, log_gamma, 1, Floating)     \
-  X(LowerGamma, lower_gamma, 2, Floating) \
+#define NDG_ARITHMETIC_PRIMITIVES(X)              \
+  X(Negate, negate, 1, Wrapping)                  \
+  X(Absolute, absolute, 1, Wrapping)              \
+  X(Add, add, 2, Wrapping)                        \
+  X(Subtract, subtract, 2, Wrapping)              \
+  X(Multiply, multiply, 2, Wrapping)              \
+  X(Divide, divide, 2, Wrapping)                  \
+  X(Power, power, 2, Wrapping)                    \
+  X(Modulo, modulo, 2, Number)                    \
+  X(Maximum, maximum, 2, Number)                  \
+  X(Minimum, minimum, 2, Number)                  \
+  X(And, bit_and, 2, Integer)                     \
+  X(Or, bit_or, 2, Integer)                       \
+  X(Xor, bit_xor, 2, Integer)                     \
+  X(ShiftLeft, shift_left, 2, Integer)            \
+  X(ShiftRight, shift_right, 2, Integer)          \
+  X(Equal, equal, 2, Comparison)                  \
+  X(Less, less, 2, Comparison)                    \
+  X(LessEqual, less_equal, 2, Comparison)         \
+  X(Floor, floor, 1, Floating)                    \
+  X(Ceil, ceil, 1, Floating)                      \
+  X(Rint, rint, 1, Floating)                      \
+  X(Trunc, trunc, 1, Floating)                    \
+  X(Sqrt, sqrt, 1, Floating)                      \
+  X(Exp, exp, 1, Floating)                        \
+  X(Expm1, expm1, 1, Floating)                    \
+  X(Log, log, 1, Floating)                        \
+  X(Log1p, log1p, 1, Floating)                    \
+  X(Sin, sin, 1, Floating)                        \
+  X(Cos, cos, 1, Floating)                        \
+  X(Tan, tan, 1, Floating)                        \
+  X(Asin, asin, 1, Floating)                      \
+  X(Acos, acos, 1, Floating)                      \
+  X(Atan, atan, 1, Floating)                      \
+  X(Atan2, atan2, 2, Floating)                    \
+  X(Sinh, sinh, 1, Floating)                      \
+  X(Cosh, cosh, 1, Floating)                      \
+  X(Tanh, tanh, 1, Floating)                      \
+  X(Asinh, asinh, 1, Floating)                    \
+  X(Acosh, acosh, 1, Floating)                    \
+  X(Atanh, atanh, 1, Floating)                    \
+  X(Erf, erf, 1, Floating)                        \
+  X(Erfc, erfc, 1, Floating)                      \
+  X(LogGamma, log_gamma, 1, Floating)             \
+  X(Digamma, digamma, 1, Floating)                \
+  X(Zeta, zeta, 2, Floating)                      \
+  X(IncompleteBeta, incomplete_beta, 3, Floating) \
+  X(LowerGamma, lower_gamma, 2, Floating)         \
   X(UpperGamma, upper_gamma, 2, Floating)
 
 // The first argument is a position, and any others are float64.

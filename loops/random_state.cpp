@@ -25,6 +25,12 @@ thread_local std::optional<Draw> own_draw;
                  });
 }
 
+void start_if_unseeded() {
+  if (next_draw) return;
+  std::random_device entropy;
+  next_draw = first_draw(uint64_t{entropy()} << 32 | entropy(), Generator::Philox);
+}
+
 uint64_t advance_nd4j_node(uint64_t node, int64_t elements) {
   const auto low = static_cast<uint32_t>(node);
   const uint32_t mixed = low ^ static_cast<uint32_t>(node >> 32);
@@ -55,13 +61,16 @@ Generator current_generator() {
   return next_draw ? next_draw->generator : Generator::Philox;
 }
 
+uint64_t current_seed() {
+  const std::scoped_lock lock(mutex);
+  start_if_unseeded();
+  return next_draw->seed;
+}
+
 Draw take_draw(int64_t elements) {
   if (own_draw) return {own_draw->generator, own_draw->seed, own_draw->counter++};
   const std::scoped_lock lock(mutex);
-  if (!next_draw) {
-    std::random_device entropy;
-    next_draw = first_draw(uint64_t{entropy()} << 32 | entropy(), Generator::Philox);
-  }
+  start_if_unseeded();
   const Draw draw = *next_draw;
   next_draw->counter = draw.generator == Generator::Nd4j ? advance_nd4j_node(draw.counter, elements) : draw.counter + 1;
   return draw;

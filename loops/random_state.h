@@ -18,6 +18,7 @@ struct Draw {
 // Until this is called, the seed comes from the operating system.
 void set_seed(uint64_t seed, Generator generator);
 Generator current_generator();
+uint64_t current_seed();
 
 // The first draw after seeding with `seed`.
 Draw first_draw(uint64_t seed, Generator generator);

@@ -3,7 +3,7 @@
 #pragma once
 
 #ifndef __CUDACC_RTC__
-#include "loops/scalar_math.h"
+#include "loops/scalar_special.h"
 #endif
 
 namespace ndg::core::scalar {
@@ -166,8 +166,6 @@ class Sampler {
 };
 
 // A parameter outside its distribution's range gives NaN.
-NDG_INLINE F64 not_a_number() { return from_bits<F64>(0x7FF8UL << 48); }
-
 NDG_FUNCTION F64 gamma_sample(const RandomKey& key, I64 position, F64 shape) {
   return shape > 0 && shape < 1e300 ? Sampler(key, position).gamma(shape) : not_a_number();
 }

@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
@@ -26,6 +27,25 @@ Expr selu(const Expr& x) {
   constexpr double kScale = 1.0507009873554805;
   constexpr double kAlpha = 1.6732632423543772;
   return kScale * select(x > 0, x, kAlpha * expm1(min(x, 0)));
+}
+
+Expr rational_tanh(const Expr& x) {
+  const Expr y = to_floating(x) * (2.0 / 3);
+  const Expr tail = 1 / (1 + select(y < 0, -y, y) + y * y * (1 + 1.41645 * (y * y)));
+  return 1.7159 * select(y < 0, tail - 1, 1 - tail);
+}
+
+Var parametric_relu(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 1);
+  const AxisSet shared = checked_axes(call.integers("shared_axes"), x[0].rank(), "shared_axes");
+  Dims shape = x[0].shape();
+  for (int64_t axis = 0; axis < x[0].rank(); ++axis) {
+    if (axis == 0 || shared[axis]) shape[axis] = 1;
+  }
+  const bool fills_shape = product(shape) == product(x[1].shape());
+  if (!fills_shape) call.expect_broadcast_to(1, x[0].shape());
+  return compute("prelu", {x[0], fills_shape ? reshape(x[1], shape) : x[1]},
+                 [](Terms& t) { return select(t[0] < 0, t[0] * t[1], t[0]); });
 }
 
 void declare_rectifiers(Registry& ops) {
@@ -57,6 +77,23 @@ void declare_rectifiers(Registry& ops) {
   declare_unary(ops, "selu", "The scaled exponential linear unit of Klambauer et al.", selu)
       .legacy(TransformStrict, 42);
   declare_unary(ops, "softplus", "log(1 + e^x).", softplus).legacy(TransformStrict, 28);
+  declare_unary(ops, "step", "1 where x is above cutoff, and 0 elsewhere.",
+                [](const Expr& x, const Call& call) { return cast(x > call.parameter("cutoff"), x.dtype()); })
+      .attributes({scalar("cutoff", 0)})
+      .legacy(Scalar, 41);
+
+  ops.declare("prelu",
+              "x, times alpha where it is negative. alpha has an element for each of an example's, but is shared "
+              "along shared_axes.")
+      .inputs({{"x", TypeSet::Floating}, {"alpha", TypeSet::Floating}})
+      .attributes({attr::integers("shared_axes", Axes()).iargs()})
+      .composite(parametric_relu)
+      .sample({SampleInput{{3, 5, 12}}, SampleInput{{5}}}, {{"shared_axes", 2}});
+  ops.declare("crelu", "relu(x) and then relu(-x), along the last axis.")
+      .inputs({{"x", TypeSet::Floating}})
+      .composite(
+          [](const Inputs& x, const Call&) { return invoke("relu", {concat({x[0], invoke("neg", x.all)}, -1)}); })
+      .sample({SampleInput{{3, 12}}});
 }
 
 void declare_squashers(Registry& ops) {
@@ -74,6 +111,13 @@ void declare_squashers(Registry& ops) {
   declare_unary(ops, "softsign", "x / (1 + |x|).", [](const Expr& x) {
     return x / (1 + abs(to_floating(x)));
   }).legacy(TransformStrict, 34);
+  declare_unary(ops, "rationaltanh", "A rational approximation of 1.7159 tanh(2 x / 3).", rational_tanh)
+      .also({"rational_tanh"})
+      .legacy(TransformStrict, 37);
+  declare_unary(ops, "rectifiedtanh", "tanh(x) where it is positive, and 0 elsewhere.",
+                [](const Expr& x) { return select(x <= 0, 0, tanh(x)); })
+      .also({"rectified_tanh"})
+      .legacy(TransformStrict, 38);
 }
 
 void declare_gates(Registry& ops) {

@@ -5,6 +5,8 @@
 namespace ndg::core {
 namespace {
 
+using enum LegacyType;
+
 Expr plus(const Expr& x, const Expr& y) { return x + y; }
 Expr minus(const Expr& x, const Expr& y) { return x - y; }
 Expr times(const Expr& x, const Expr& y) { return x * y; }
@@ -25,12 +27,69 @@ Expr floor_divide(const Expr& x, const Expr& y) {
   return is_floating(quotient.dtype()) ? floor(quotient) : select(rounded_up(x % y, y), quotient - 1, quotient);
 }
 
+Expr truncated_divide(const Expr& x, const Expr& y) {
+  const Expr quotient = x / y;
+  return is_floating(quotient.dtype()) ? Formula::apply(Primitive::Trunc, {quotient}) : quotient;
+}
+
+// Half way, the multiple is the even one, which the remainder of twice y shows.
+Expr nearest_remainder(const Expr& x, const Expr& y) {
+  const Expr real = to_floating(x);
+  const Expr rest = real % y;
+  const Expr size = select(y + 0 * rest < 0, 0 * rest - y, y);
+  const Expr passes_half = (2 * abs(rest) > size) | ((2 * abs(rest) == size) & (abs(real % (2 * size)) > size));
+  return select(passes_half, select(rest < 0, rest + size, rest - size), rest);
+}
+
+Expr relative_error(const Expr& x, const Expr& y) {
+  const Expr first = to_floating(x);
+  const Expr second = to_floating(y);
+  return select(first == second, 0, abs(first - second) / (abs(first) + abs(second)));
+}
+
+void declare_errors(Registry& ops) {
+  declare_binary(ops, "RelativeError", "|x - y| / (|x| + |y|), or 0 where they are equal.", relative_error)
+      .legacy(TransformSame, 26);
+  const auto declare_test = [&](const char* name, const char* doc, int64_t number) -> OpDecl& {
+    return ops.declare(name, doc)
+        .inputs({{"x", TypeSet::Floating}, {"y", TypeSet::Floating}})
+        .attributes({attr::number("threshold", 0).targ(0)})
+        .expression([](Terms& x, const Call& call) {
+          const Expr error = relative_error(x[0], x[1]);
+          const Expr least = call.op().has_attribute("least_gap") ? call.parameter("least_gap") : 0;
+          return cast((error > call.parameter("threshold")) & (abs(x[0] - x[1]) >= least), error.dtype());
+        })
+        .legacy(TransformSame, number)
+        .sample({SampleInput{{3, 12}}, SampleInput{{12}}}, {{"threshold", 0.5}});
+  };
+  declare_test("BinaryRelativeError", "1 where RelativeError is above a threshold, and 0 elsewhere.", 27);
+  declare_test("BinaryMinimalRelativeError", "BinaryRelativeError, but 0 where |x - y| is below least_gap.", 28)
+      .attributes({attr::number("least_gap", 0).targ(1)});
+}
+
+void declare_conversions(Registry& ops) {
+  for (const auto& [name, dtype] : {std::pair("to_double", DType::Float64), std::pair("to_float16", DType::Float16),
+                                    std::pair("to_float32", DType::Float32), std::pair("to_int32", DType::Int32),
+                                    std::pair("to_int64", DType::Int64), std::pair("to_uint32", DType::UInt32),
+                                    std::pair("to_uint64", DType::UInt64)})
+    declare_unary(ops, name, fmt::format("x, cast to {}.", dtype).c_str(),
+                  [dtype](const Expr& x) { return cast(x, dtype); });
+  declare_binary(ops, "assign", "y, with the dtype of x. The two broadcast.",
+                 [](const Expr& x, const Expr& y) { return cast(y, x.dtype()); })
+      .also({"copy", "set"})
+      .legacy(TransformAny, 0)
+      .legacy(TransformAny, 1)
+      .legacy(TransformSame, 1)
+      .saved_as("assign");
+}
+
 void declare_pairwise(Registry& ops) {
   declare_binary(ops, "add", "x + y.", plus);
   declare_binary(ops, "subtract", "x - y.", minus).also({"Sub", "sub"});
   declare_binary(ops, "multiply", "x y.", times).also({"Mul"});
   declare_binary(ops, "divide", "x / y. Integers round toward zero, and give 0 for a y of 0.", over, {1, 9})
       .also({"Div"});
+  declare_binary(ops, "truncatediv", "x / y, rounded toward zero.", truncated_divide, {1, 9});
   declare_binary(ops, "realdiv", "x / y, in a floating type.",
                  [](const Expr& x, const Expr& y) { return to_floating(x) / y; }, {1, 9})
       .also({"RealDiv"});
@@ -40,22 +99,47 @@ void declare_pairwise(Registry& ops) {
   declare_binary(ops, "reversedivide", "y / x.", under, {1, 9}).also({"RDiv"});
   declare_binary(ops, "floordiv", "x / y, rounded down.", floor_divide, {1, 9});
   declare_binary(ops, "floormod", "The remainder of x / y, with the sign of y.", floor_modulo, {1, 9}).also({"mod"});
+  declare_binary(ops, "reversemod", "The remainder of y / x, with the sign of x.",
+                 [](const Expr& x, const Expr& y) { return floor_modulo(y, x); }, {1, 9});
+  declare_binary(ops, "remainder", "x less the nearest multiple of y, as IEEE 754 defines it.", nearest_remainder,
+                 {1, 9})
+      .legacy(TransformAny, 14);
   declare_binary(ops, "fmod", "The remainder of x / y, with the sign of x.",
                  [](const Expr& x, const Expr& y) { return x % y; }, {1, 9})
-      .legacy(LegacyType::TransformSame, 15);
+      .legacy(TransformSame, 15);
   declare_binary(ops, "maximum", "The larger of x and y, or NaN if either is.",
-                 [](const Expr& x, const Expr& y) { return max(x, y); });
+                 [](const Expr& x, const Expr& y) { return max(x, y); })
+      .also({"max_pairwise"})
+      .legacy(TransformSame, 7)
+      .saved_as("maximum");
   declare_binary(ops, "minimum", "The smaller of x and y, or NaN if either is.",
-                 [](const Expr& x, const Expr& y) { return min(x, y); });
-  declare_binary(ops, "Pow", "x to the power y.", [](const Expr& x, const Expr& y) { return pow(x, y); }, {0.5, 3});
+                 [](const Expr& x, const Expr& y) { return min(x, y); })
+      .also({"min_pairwise"})
+      .legacy(TransformSame, 8)
+      .saved_as("minimum");
+  declare_binary(ops, "Pow", "x to the power y.", [](const Expr& x, const Expr& y) { return pow(x, y); }, {0.5, 3})
+      .legacy(TransformAny, 4)
+      .saved_as("Pow");
   declare_binary(ops, "squaredsubtract", "(x - y)^2.", [](const Expr& x, const Expr& y) {
     const Expr difference = x - y;
     return difference * difference;
   }).also({"squareddifference"});
+  declare_binary(ops, "amax_pairwise", "Whichever of x and y has the larger magnitude.",
+                 [](const Expr& x, const Expr& y) { return select(abs(x) > abs(y), x, y); })
+      .legacy(TransformSame, 34);
+  declare_binary(ops, "amin_pairwise", "Whichever of x and y has the smaller magnitude.",
+                 [](const Expr& x, const Expr& y) { return select(abs(x) < abs(y), x, y); })
+      .legacy(TransformSame, 35);
+  ops.declare("axpy", "a x + y.")
+      .inputs({{"x", TypeSet::Floating}, {"y", TypeSet::Floating}})
+      .attributes({attr::number("a", 1).targ(0).or_input(2)})
+      .expression([](Terms& x, const Call& call) { return call.parameter("a") * x[0] + x[1]; })
+      .legacy(TransformSame, 10)
+      .saved_as("axpy")
+      .sample({SampleInput{{3, 12}}, SampleInput{{3, 12}}}, {{"a", 1.5}});
 }
 
 void declare_scalar_forms(Registry& ops) {
-  using enum LegacyType;
   declare_with_scalar(ops, "add_scalar", "x + scalar.", plus).legacy(Scalar, 0);
   declare_with_scalar(ops, "sub_scalar", "x - scalar.", minus).legacy(Scalar, 1);
   declare_with_scalar(ops, "mul_scalar", "x scalar.", times).legacy(Scalar, 2);
@@ -71,6 +155,14 @@ void declare_scalar_forms(Registry& ops) {
   declare_with_scalar(ops, "pow", "x to the power scalar.", [](const Expr& x, const Expr& y) { return pow(x, y); },
                       {0.5, 3})
       .legacy(Scalar, 31);
+  declare_with_scalar(ops, "set_scalar", "scalar, for each element of x.", [](const Expr& x, const Expr& y) {
+    return cast(select(x != x, y, y), x.dtype());
+  }).legacy(Scalar, 14);
+  declare_with_scalar(ops, "remainder_scalar", "remainder(x, scalar).", nearest_remainder).legacy(Scalar, 17);
+  declare_with_scalar(ops, "fmod_scalar", "fmod(x, scalar).", std::modulus()).legacy(Scalar, 18);
+  declare_with_scalar(ops, "replace_nans", "x, with scalar for NaN.", [](const Expr& x, const Expr& y) {
+    return select(is_nan(x), y, x);
+  }).legacy(Scalar, 37);
 }
 
 }  // namespace
@@ -78,6 +170,8 @@ void declare_scalar_forms(Registry& ops) {
 void declare_arithmetic(Registry& ops) {
   declare_pairwise(ops);
   declare_scalar_forms(ops);
+  declare_errors(ops);
+  declare_conversions(ops);
 
   ops.declare("cast",
               "x as another dtype. An integer wraps. A float that becomes an integer is cut toward zero and saturates, "

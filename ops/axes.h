@@ -16,6 +16,20 @@ inline AxisSet chosen_axes(const Attributes& attributes, int64_t rank) {
   return checked_axes(means_all ? all_axes(rank) : attributes.integers("axes"), rank);
 }
 
+inline Dims with_ones_at(Dims shape, AxisSet axes) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axes[axis]) shape[axis] = 1;
+  }
+  return shape;
+}
+
+// Each piece is a value of the graph, so their number has a limit.
+inline int64_t checked_piece_count(int64_t count) {
+  constexpr int64_t kMostPieces = 1 << 16;
+  require(count >= 0 && count <= kMostPieces, "expected at most {} pieces, got {}", kMostPieces, count);
+  return count;
+}
+
 // One value for each spatial axis. A single value serves for all.
 inline Dims per_axis(const Call& call, const char* name, size_t axes, int64_t lowest) {
   Dims values = call.sizes(name);

@@ -4,6 +4,7 @@
 #include "ir/nd4j_spelling.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/gradients/derived_ops.h"
 #include "ops/gradients/gradient_ops.h"
 #include "ops/gradients/noise.h"
 
@@ -12,12 +13,79 @@ namespace {
 
 constexpr int kLast = -1;
 
+// Their gradient ops take their inputs, and then the gradient of their result.
+constexpr std::array kPlainlyDerived = {"Pow",
+                                        "add",
+                                        "assign",
+                                        "avgpool2d",
+                                        "avgpool3dnew",
+                                        "batchnorm",
+                                        "clipbyavgnorm",
+                                        "clipbynorm",
+                                        "concat",
+                                        "conv1d",
+                                        "conv2d",
+                                        "conv3dnew",
+                                        "crelu",
+                                        "cube",
+                                        "cumprod",
+                                        "cumsum",
+                                        "deconv2d",
+                                        "deconv3d",
+                                        "depthwise_conv2d",
+                                        "divide",
+                                        "dropout",
+                                        "elu",
+                                        "floordiv",
+                                        "floormod",
+                                        "hardsigmoid",
+                                        "hardtanh",
+                                        "im2col",
+                                        "layer_norm",
+                                        "log_softmax",
+                                        "lrelu",
+                                        "lrn",
+                                        "matmul",
+                                        "maximum",
+                                        "maxpool3dnew",
+                                        "mergeadd",
+                                        "mergeavg",
+                                        "mergemax",
+                                        "minimum",
+                                        "mod",
+                                        "multiply",
+                                        "pnormpool2d",
+                                        "prelu",
+                                        "rationaltanh",
+                                        "realdiv",
+                                        "rectifiedtanh",
+                                        "relu6",
+                                        "reverse",
+                                        "reversedivide",
+                                        "reversemod",
+                                        "reversesubtract",
+
+                                        "selu",
+                                        "sigmoid",
+                                        "slice",
+                                        "softmax",
+                                        "squaredsubtract",
+                                        "standardize",
+                                        "subtract",
+                                        "tensormmul",
+                                        "thresholdedrelu",
+                                        "tile",
+                                        "tile_to_shape",
+                                        "triu",
+                                        "xw_plus_b"};
+
 struct Backprop {
   const OpDecl* forward;
   int upstream_at = kLast;  // Among the inputs, as ND4J gives them.
   // How many upstream gradients there are. With none, they are ones.
   std::function<size_t(const Attributes&)> upstream_count = [](const Attributes&) { return 1; };
   std::function<bool(size_t input)> is_wanted = [](size_t) { return true; };
+  bool gives_ids = false;  // Its second input is ids, which it gives back where others give zeros.
 
   Attributes forward_attributes(const Attributes& given) const {
     Attributes attributes(forward->attribute_specs);
@@ -63,6 +131,7 @@ Vars trace_backprop(const Backprop& how, const Inputs& given, const Call& call) 
   const Vars results = apart.call(*forward, apart.inputs_like(x), attributes);
   Vars operands = x;
   if (upstream.empty()) operands.push_back(full(builder, results[0].type(), 1));
+  require(upstream.size() <= results.size(), "expected at most {} gradients, got {}", results.size(), upstream.size());
   for (size_t i = 0; i < upstream.size(); ++i) operands.push_back(shaped_as(upstream[i], results[i]));
 
   Vars gradients = builder.call(gradient_of(*forward, wanted, operands.size() - x.size()), operands, attributes);
@@ -71,6 +140,7 @@ Vars trace_backprop(const Backprop& how, const Inputs& given, const Call& call) 
     Var& gradient = gradients[next++];
     gradient = builder.call(gradient_or_zeros(), {x[input], gradient}, {}).front();
   }
+  if (how.gives_ids) gradients.at(1) = x[1];
   return gradients;
 }
 
@@ -82,6 +152,7 @@ void bind_backprop(const Backprop& how, Nd4jCall& call) {
     for (const Nd4jPosition& at : forward.attribute_specs[i].positions) {
       if (at.list == Nd4jPosition::List::BArgs && at.first < std::ssize(call.bargs))
         flags.set(i, bool{call.bargs[at.first]});
+      if (forward.attribute_specs[i].name == "parts" && !call.iargs.empty()) flags.set(i, call.iargs[0]);
     }
   }
   const bool axis_is_last = forward.name == "concat" && !call.bargs.empty() && call.bargs[0];
@@ -134,8 +205,13 @@ class Declarer {
     op.input_specs = forward.input_specs;
     if (op.input_specs[0].types != TypeSet::Integer) op.input_specs[0].types = TypeSet::Floating;
     if (has_upstream && !op.is_variadic()) {
-      op.input_specs.emplace_back("gradient", TypeSet::Floating, op.input_specs.back().arity);
+      op.input_specs.emplace_back(
+          "gradient", TypeSet::Floating,
+          how.upstream_count(Attributes(forward.attribute_specs)) > 1 ? Arity::Variadic : op.input_specs.back().arity);
     }
+    op.measure = borrowed_measure(forward, [how](const Call& call) {
+      return call.input_count() - std::min(how.upstream_count(call), call.input_count());
+    });
     op.attribute_specs = forward.attribute_specs;
     for (AttributeSpec& spec : op.attribute_specs) spec.input = -1;
     for (Sample sample : forward.samples) {
@@ -164,8 +240,8 @@ class Declarer {
   Registry& ops_;
 };
 
-void declare_input_gradient(Registry& ops, const OpDecl& convolution) {
-  OpDecl& op = ops.declare("conv2d_input_bp", "The gradient of the input of conv2d, from that input's shape.");
+void declare_input_gradient(Registry& ops, const char* name, const OpDecl& convolution) {
+  OpDecl& op = ops.declare(name, "The gradient of the input of conv2d, from that input's shape.");
   op.attribute_specs = convolution.attribute_specs;
   op.saving = convolution.saving;
   op.inputs({{"weights", TypeSet::Floating}, {"gradient", TypeSet::Floating}})
@@ -178,57 +254,79 @@ void declare_input_gradient(Registry& ops, const OpDecl& convolution) {
       .sample({SampleInput{{3, 3, 4, 5}}, SampleInput{{2, 5, 6, 6}}}, {{"input_shape", Axes{2, 4, 8, 8}}});
 }
 
+// The factors are those by which the gradient is larger than x.
+void declare_upsampling_gradient(Registry& ops, int axes) {
+  const std::string forward = fmt::format("upsampling{}d", axes);
+  Shape larger(axes + 2, 4);
+  larger.front() = larger.back() = 2;
+  OpDecl& op =
+      ops.declare(forward + "_bp", fmt::format("The gradient of the input of {}, from that of its result.", forward));
+  if (axes == 2) op.also({"upsampling_bp"});
+  op.inputs({{"x", TypeSet::Floating}, {"gradient", TypeSet::Floating}})
+      .attributes({attr::flag("channels_first").iarg(0)})
+      .composite([=](const Inputs& x, const Call& call) {
+        for (const size_t input : {0, 1}) call.expect_rank(input, axes + 2);
+        const int first = call.flag("channels_first") ? 2 : 1;
+        Dims factors;
+        for (int axis = first; axis < first + axes; ++axis)
+          factors.push_back(max(x[1].size(axis) / max(x[0].size(axis), 1), 1));
+        const OpDecl& upsampling = Registry::get().at(forward);
+        const Attributes attributes(upsampling.attribute_specs,
+                                    {{"factors", factors}, {"channels_first", call.get("channels_first")}});
+        call.expect_shape(1, x.builder.call(upsampling, {x[0]}, attributes).front().shape());
+        return x.builder.call(gradient_of(upsampling, {true}, 1), x.all, attributes);
+      })
+      .sample({SampleInput{Shape(axes + 2, 2)}, SampleInput{larger}});
+}
+
+// ND4J gives the cells that the forward op found, the gradient of the last cell, and that of all the outputs.
+void declare_sru_gradient(Registry& ops, const OpDecl& forward, bool goes_both_ways) {
+  constexpr TypeSet kReal = TypeSet::Floating;
+  Sample sample = forward.samples.front();
+  sample.inputs.resize(4);
+  sample.inputs.insert(sample.inputs.end(), {sample.inputs[0], sample.inputs[3], sample.inputs[0]});
+  ops.declare(forward.name + "_bp",
+              fmt::format("The gradients of the first four inputs of {}. cells has no effect.", forward.name))
+      .inputs({{"x", kReal},
+               {"weights", kReal},
+               {"bias", kReal},
+               {"initial_cell", kReal},
+               {"cells", kReal},
+               {"last_cell_gradient", kReal},
+               {"outputs_gradient", kReal},
+               optional("mask", kReal)})
+      .composite([&forward, goes_both_ways](const Inputs& x, const Call& call) {
+        call.expect_rank(0, 3);
+        call.expect_shape(5, x[3].shape());
+        call.expect_shape(6, x[0].shape());
+        const int64_t time = goes_both_ways ? 0 : 2;
+        const Dim others = x[0].size(time) - 1;
+        const Var last = expand(x[5], time);
+        const Dim half = x[0].size(2) / 2;
+        const Var cells = !goes_both_ways ? pad_axis(last, time, others, 0)
+                                          : concat({pad_axis(narrow(last, 2, 0, half), time, others, 0),
+                                                    pad_axis(narrow(last, 2, half, half), time, 0, others)},
+                                                   2);
+        return x.builder.call(gradient_of(forward, {true, true, true, true, false}, 2),
+                              {x[0], x[1], x[2], x[3], x[7], x[6], cells}, {});
+      })
+      .samples = {sample};
+}
+
+void declare_recurrent_gradients(Registry& ops, Declarer& declarer) {
+  declarer.backprop("gru");
+  declarer.declare("gruCell_bp",
+                   {.forward = declarer.find("gruCell"), .upstream_count = [](const Attributes&) { return 4; }});
+  declarer.declare("lstmLayerCellBp", {declarer.find("lstmLayerCell")});
+  declare_sru_gradient(ops, *declarer.find("sru"), false);
+  declare_sru_gradient(ops, *declarer.find("sru_bi"), true);
+}
+
 }  // namespace
 
 void declare_backprop(Registry& ops) {
   Declarer declarer(ops);
-  for (const char* name : {"Pow",
-                           "add",
-                           "avgpool2d",
-                           "avgpool3dnew",
-                           "batchnorm",
-                           "clipbyavgnorm",
-                           "clipbynorm",
-                           "concat",
-                           "conv2d",
-                           "conv3dnew",
-                           "cube",
-                           "cumsum",
-                           "depthwise_conv2d",
-                           "divide",
-                           "dropout",
-                           "elu",
-                           "floordiv",
-                           "floormod",
-                           "hardsigmoid",
-                           "hardtanh",
-                           "layer_norm",
-                           "log_softmax",
-                           "lrelu",
-                           "matmul",
-                           "maximum",
-                           "maxpool3dnew",
-                           "mergeadd",
-                           "mergeavg",
-                           "mergemax",
-                           "minimum",
-                           "mod",
-                           "multiply",
-                           "realdiv",
-                           "relu6",
-                           "reverse",
-                           "reversedivide",
-                           "reversesubtract",
-                           "selu",
-                           "sigmoid",
-                           "slice",
-                           "softmax",
-                           "squaredsubtract",
-                           "standardize",
-                           "subtract",
-                           "thresholdedrelu",
-                           "tile"})
-    declarer.backprop(name);
+  for (const char* name : kPlainlyDerived) declarer.backprop(name);
   declarer.backprop("biasadd").also({"BiasAddGrad"});
   declarer.backprop("identity").also({"LinearGrad"});
   declarer.backprop("maxpool2d").also({"MaxPool2D_bp", "MaxPool_bp"});
@@ -236,8 +334,9 @@ void declare_backprop(Registry& ops) {
   declarer.backprop("softplus").also({"SoftplusGrad"});
   declarer.backprop("softsign").also({"SoftsignGrad"});
   declarer.backprop("tanh").also({"TanhGrad"});
-  for (const char* name : {"reduce_max", "reduce_mean", "reduce_min", "reduce_norm1", "reduce_norm2", "reduce_prod",
-                           "reduce_sqnorm", "reduce_stdev", "reduce_sum", "reduce_variance", "strided_slice"})
+  for (const char* name :
+       {"reduce_max", "reduce_mean", "reduce_min", "reduce_norm1", "reduce_norm2", "reduce_norm_max", "reduce_prod",
+        "reduce_sqnorm", "reduce_stdev", "reduce_sum", "reduce_variance", "strided_slice"})
     declarer.backprop(name, 1);
 
   OpDecl& alpha_dropout = declarer.backprop("alpha_dropout");
@@ -259,7 +358,22 @@ void declare_backprop(Registry& ops) {
       declarer.declare("lstmLayer_bp", {.forward = declarer.find("lstmLayer"), .upstream_count = count_results});
   for (const char* input : {"second_gradient", "third_gradient"})
     lstm.input_specs.push_back(optional(input, TypeSet::Floating));
-  declare_input_gradient(ops, *declarer.find("conv2d"));
+  for (const char* name : {"conv2d_input_bp", "deconv2d_tf"})
+    declare_input_gradient(ops, name, *declarer.find("conv2d"));
+  declare_recurrent_gradients(ops, declarer);
+  for (const int axes : {2, 3}) declare_upsampling_gradient(ops, axes);
+  declarer.declare("dynamic_partition_bp",
+                   {.forward = declarer.find("dynamic_partition"),
+                    .upstream_count = [](const Attributes& each) { return each.integer("parts"); },
+                    .gives_ids = true});
+  for (const std::string kind : {"max", "mean", "min", "prod", "sqrt_n", "sum"}) {
+    declarer.backprop("unsorted_segment_" + kind, 2);
+    if (kind != "sqrt_n")
+      declarer.declare("segment_" + kind + "_bp",
+                       {.forward = declarer.find("segment_" + kind), .gives_ids = kind != "sum"});
+  }
+  declarer.backprop("reduce_dot", 2);
+  declarer.backprop("sconv2d", 1);
 
   for (const char* name : {"absolute_difference_loss", "cosine_distance_loss", "hinge_loss", "huber_loss", "log_loss",
                            "log_poisson_loss", "mean_pairwssqerr_loss", "mean_sqerr_loss", "sigm_cross_entropy_loss",

@@ -31,9 +31,17 @@ Var full(Builder& builder, const Type& type, Scalar value) {
 
 Var number_like(const Var& like, Scalar value) { return full(like.builder(), {like.dtype(), {}}, value); }
 
-Var size_value(Builder& builder, const Dim& size) {
-  return reshape(invoke_all(builder, "integer_list", {}, {{"values", Dims{size}}}).front(), {});
+Var zeros_like(const Var& x) { return full(x.builder(), x.type(), 0); }
+
+Var numbers(Builder& builder, const std::vector<double>& values, DType dtype) {
+  return builder.constant(array_of_scalars({values.begin(), values.end()}, dtype, {std::ssize(values)}));
 }
+
+Var integer_list(Builder& builder, const Dims& values, DType dtype) {
+  return invoke_all(builder, "integer_list", {}, {{"values", values}, {"dtype", dtype}}).front();
+}
+
+Var size_value(Builder& builder, const Dim& size) { return reshape(integer_list(builder, {size}), {}); }
 
 Var count_to(Builder& builder, const Dim& count) { return invoke_all(builder, "iota", {}, {{"count", count}}).front(); }
 
@@ -47,6 +55,21 @@ Var broadcast_to(const Var& x, const Dims& shape) {
   return always_equal(x.shape(), shape) ? x : invoke("broadcast_to", {x}, {{"shape", shape}});
 }
 
+Var flat(const Var& x) { return reshape(x, {product(x.shape())}); }
+
+Var with_axis_split(const Var& x, int64_t axis, const Dims& sizes) {
+  return reshape(x, joined(joined(slice(x.shape(), 0, axis), sizes), slice(x.shape(), axis + 1, x.rank())));
+}
+
+Var with_axes_last(const Var& x, AxisSet chosen) {
+  Axes order = all_axes(x.rank());
+  const int64_t others =
+      std::stable_partition(order.begin(), order.end(), [&](int64_t axis) { return !chosen[axis]; }) - order.begin();
+  const Dims shape = permuted(x.shape(), order);
+  return reshape(permute(x, order), joined(slice(shape, 0, others), {product(slice(shape, others, x.rank()))}));
+}
+
+Var flipped(const Var& x, int64_t axis) { return invoke("reverse", {x}, {{"axes", axis}}); }
 Var permute(const Var& x, const Axes& order) { return invoke("permute", {x}, {{"axes", order}}); }
 
 Var move_axis(const Var& x, int64_t from, int64_t to) {
@@ -94,6 +117,10 @@ Var along_axis(const Var& vector, int64_t axis, int64_t rank) {
 Var concat(const Vars& parts, int64_t axis) { return invoke("concat", parts, {{"axis", axis}}); }
 Var take(const Var& x, const Var& indices, int64_t axis) { return invoke("take", {x, indices}, {{"axis", axis}}); }
 
+Var put(const Var& x, const Var& indices, const Var& updates, const char* combine, int64_t axis) {
+  return invoke("put", {x, indices, updates}, {{"combine", combine}, {"axis", axis}});
+}
+
 Var pad_axis(const Var& x, int64_t axis, const Dim& before, const Dim& after, const Var& value) {
   const auto margin = [&](const Dim& count) {
     Dims shape = x.shape();
@@ -109,6 +136,33 @@ Var pad_axis(const Var& x, int64_t axis, const Dim& before, const Dim& after, co
 }
 
 Var sum_all(const Var& x) { return invoke("reduce_sum", {x}); }
+
+Var reduce(std::string_view op, const Var& x, const Axes& axes, bool keep_dims) {
+  return invoke(op, {x}, {{"axes", axes}, {"keep_dims", keep_dims}});
+}
+
 Var matmul(const Var& a, const Var& b) { return invoke("matrix_product", {a, b}); }
+
+Var count_spanned_by(const Var& indices) {
+  return compute("span", {indices}, [](Terms& x) {
+    x.reduce_over(checked_axes(all_axes(x.rank()), x.rank()), false);
+    return clamp(row_max(cast(x[0], DType::Int64)), -1, std::numeric_limits<int64_t>::max() - 1) + 1;
+  });
+}
+
+// The k-th of them is where their running count first passes k.
+Var true_places(const Var& mask, const Dim& count) {
+  const Var counts = invoke("running_sum", {cast(flat(mask), DType::Bool)});
+  return invoke("searchsorted", {counts, count_to(mask.builder(), count)});
+}
+
+Var only_if(const Var& x, const Var& condition, const std::string& message) {
+  return invoke("after", {x, invoke("Assert", {invoke("all", {condition})}, {{"message", message}})});
+}
+
+const OpDecl* unlisted_expression(const char* name, ExpressionBody body) {
+  auto* op = new OpDecl{.name = name, .doc = {}, .input_specs = {variadic("x")}, .body = std::move(body)};
+  return &op->not_in_nd4j();
+}
 
 }  // namespace ndg::core

@@ -21,6 +21,10 @@ Var select(const Var& condition, const Var& if_true, const Var& if_false);
 Var full(Builder& builder, const Type& type, Scalar value);
 // One number, of the dtype of `like`.
 Var number_like(const Var& like, Scalar value);
+Var zeros_like(const Var& x);
+// A constant vector.
+Var numbers(Builder& builder, const std::vector<double>& values, DType dtype);
+Var integer_list(Builder& builder, const Dims& values, DType dtype = DType::Int64);
 // A size as an int64 of rank 0.
 Var size_value(Builder& builder, const Dim& size);
 // 0, 1, ..., count - 1, as int64.
@@ -31,6 +35,11 @@ Var cast(const Var& x, DType dtype);
 Var reshape(const Var& x, const Dims& shape);
 Var broadcast_to(const Var& x, const Dims& shape);
 
+Var flat(const Var& x);
+Var with_axis_split(const Var& x, int64_t axis, const Dims& sizes);
+// The axes that are not chosen, and then one that holds all those that are.
+Var with_axes_last(const Var& x, AxisSet chosen);
+Var flipped(const Var& x, int64_t axis);
 Var permute(const Var& x, const Axes& order);
 Var move_axis(const Var& x, int64_t from, int64_t to);
 // Exchanges the last two axes.
@@ -46,10 +55,33 @@ Var along_axis(const Var& vector, int64_t axis, int64_t rank);
 
 Var concat(const Vars& parts, int64_t axis);
 Var take(const Var& x, const Var& indices, int64_t axis);
+Var put(const Var& x, const Var& indices, const Var& updates, const char* combine, int64_t axis = 0);
 // Copies of a value, or else zeros, before and after one axis. A negative count cuts elements off.
 Var pad_axis(const Var& x, int64_t axis, const Dim& before, const Dim& after, const Var& value = {});
 
 Var sum_all(const Var& x);
+Var reduce(std::string_view op, const Var& x, const Axes& axes, bool keep_dims = false);
 Var matmul(const Var& a, const Var& b);
+
+// One more than the largest index, and at least 0.
+Var count_spanned_by(const Var& indices);
+// The places, in C order, of the first `count` elements that are not zero. One that is lacking is past the end.
+Var true_places(const Var& mask, const Dim& count);
+// x, once every element of the condition has been found true. If one is not, the run fails with the message.
+Var only_if(const Var& x, const Var& condition, const std::string& message);
+
+const OpDecl* unlisted_expression(const char* name, ExpressionBody body);
+
+// Calls an expression that is written in place, and so is in no registry. `write` takes the Terms and captures nothing.
+// The result is a Var for an Expr, and Vars for Exprs.
+template <typename Write>
+auto compute(const char* name, const Vars& inputs, Write /*write*/) {
+  static const OpDecl* const op = unlisted_expression(name, {[](Terms& x, const Call&) { return Exprs{Write()(x)}; }});
+  Vars results = inputs.front().builder().call(*op, inputs, {});
+  if constexpr (std::is_same_v<std::invoke_result_t<Write, Terms&>, Expr>)
+    return Var(std::move(results.front()));
+  else
+    return results;
+}
 
 }  // namespace ndg::core

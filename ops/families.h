@@ -3,67 +3,73 @@
 
 #include "ops/registry.h"
 
+// The last is made from the others.
+#define NDG_FAMILIES(X)     \
+  X(activations)            \
+  X(arithmetic)             \
+  X(attention)              \
+  X(bits)                   \
+  X(boxes)                  \
+  X(broadcasts)             \
+  X(clipping)               \
+  X(colours)                \
+  X(compression)            \
+  X(conditions)             \
+  X(convolution)            \
+  X(convolution_forms)      \
+  X(counting)               \
+  X(creation)               \
+  X(ctc)                    \
+  X(ctc_decoding)           \
+  X(distances)              \
+  X(effects)                \
+  X(einsum)                 \
+  X(factorizations)         \
+  X(gated_units)            \
+  X(indexing)               \
+  X(linear_algebra)         \
+  X(lists)                  \
+  X(logic)                  \
+  X(losses)                 \
+  X(lstm_forms)             \
+  X(math)                   \
+  X(matrices)               \
+  X(merges)                 \
+  X(normalization)          \
+  X(patches)                \
+  X(plain_recurrent)        \
+  X(products)               \
+  X(quantization)           \
+  X(random_sampling)        \
+  X(random_transforms)      \
+  X(rearranging)            \
+  X(recurrent)              \
+  X(reductions)             \
+  X(resampling)             \
+  X(resizing)               \
+  X(scatter)                \
+  X(scatter_forms)          \
+  X(segments)               \
+  X(selection)              \
+  X(shapes)                 \
+  X(slicing)                \
+  X(slopes)                 \
+  X(sorting)                \
+  X(special_functions)      \
+  X(statistics)             \
+  X(text)                   \
+  X(training_layers)        \
+  X(transposed_convolution) \
+  X(tsne)                   \
+  X(updaters)               \
+  X(views)                  \
+  X(word2vec)               \
+  X(backprop)
+
 namespace ndg::core {
 
-void declare_activations(Registry& ops);
-void declare_arithmetic(Registry& ops);
-void declare_attention(Registry& ops);
-void declare_backprop(Registry& ops);
-void declare_bits(Registry& ops);
-void declare_clipping(Registry& ops);
-void declare_convolution(Registry& ops);
-void declare_creation(Registry& ops);
-void declare_ctc(Registry& ops);
-void declare_einsum(Registry& ops);
-void declare_indexing(Registry& ops);
-void declare_logic(Registry& ops);
-void declare_losses(Registry& ops);
-void declare_math(Registry& ops);
-void declare_merges(Registry& ops);
-void declare_normalization(Registry& ops);
-void declare_products(Registry& ops);
-void declare_random_sampling(Registry& ops);
-void declare_random_transforms(Registry& ops);
-void declare_recurrent(Registry& ops);
-void declare_reductions(Registry& ops);
-void declare_resampling(Registry& ops);
-void declare_scatter(Registry& ops);
-void declare_slicing(Registry& ops);
-void declare_sorting(Registry& ops);
-void declare_training_layers(Registry& ops);
-void declare_transposed_convolution(Registry& ops);
-void declare_updaters(Registry& ops);
-void declare_views(Registry& ops);
-
-// The last is made from the others.
-inline constexpr std::array kFamilies = {declare_activations,
-                                         declare_arithmetic,
-                                         declare_attention,
-                                         declare_bits,
-                                         declare_clipping,
-                                         declare_convolution,
-                                         declare_creation,
-                                         declare_ctc,
-                                         declare_einsum,
-                                         declare_indexing,
-                                         declare_logic,
-                                         declare_losses,
-                                         declare_math,
-                                         declare_merges,
-                                         declare_normalization,
-                                         declare_products,
-                                         declare_random_sampling,
-                                         declare_random_transforms,
-                                         declare_recurrent,
-                                         declare_reductions,
-                                         declare_resampling,
-                                         declare_scatter,
-                                         declare_slicing,
-                                         declare_sorting,
-                                         declare_training_layers,
-                                         declare_transposed_convolution,
-                                         declare_updaters,
-                                         declare_views,
-                                         declare_backprop};
+#define NDG_DECLARE(family) void declare_##family(Registry& ops);
+NDG_FAMILIES(NDG_DECLARE)
+#undef NDG_DECLARE
 
 }  // namespace ndg::core

@@ -3,6 +3,7 @@
 
 #include "ir/nd4j_spelling.h"
 #include "loops/loops.h"
+#include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
@@ -20,9 +21,7 @@ Types gathered_type(const Call& call) {
 }
 
 Var gather(const Inputs& x, const Call& call) {
-  const Var indices =
-      x[1] ? x[1] : invoke_all(x.builder, "integer_list", {}, {{"values", call.sizes("index_list")}}).front();
-  return invoke("take", {x[0], indices}, {{"axis", call.get("axis")}});
+  return take(x[0], x[1] ? x[1] : integer_list(x.builder, call.sizes("index_list")), call.integer("axis"));
 }
 
 // An empty array of another shape is let through, since ND4J's graphs start their lists with one.
@@ -64,13 +63,6 @@ Var stack(const Inputs& x, const Call& call) {
   return invoke("concat", parts, {{"axis", call.get("axis")}});
 }
 
-// Each piece is a value of the graph, so their number has a limit.
-int64_t checked_piece_count(int64_t count) {
-  constexpr int64_t kMostPieces = 1 << 16;
-  require(count >= 0 && count <= kMostPieces, "expected at most {} pieces, got {}", kMostPieces, count);
-  return count;
-}
-
 Vars unstack(const Inputs& x, const Call& call) {
   Vars pieces(checked_piece_count(x[0].size(axis_of(call)).value()));
   for (int64_t i = 0; i < std::ssize(pieces); ++i) pieces[i] = pick(x[0], axis_of(call), i);
@@ -87,15 +79,58 @@ Vars split(const Inputs& x, const Call& call) {
   return pieces;
 }
 
-Var nd4j_cumsum(const Inputs& x, const Call& call) {
-  const bool is_flat = !call.has("axis");
-  const AttributeValue axis = is_flat ? 0 : call.get("axis");
-  const auto in_order = [&](const Var& line) {
-    return call.flag("reverse") ? invoke("reverse", {line}, {{"axes", axis}}) : line;
-  };
-  const Var lines = in_order(is_flat ? reshape(x[0], {product(x[0].shape())}) : x[0]);
-  return reshape(in_order(invoke("running_sum", {lines}, {{"axis", axis}, {"exclusive", call.get("exclusive")}})),
-                 x[0].shape());
+Vars split_by_sizes(const Inputs& x, const Call& call) {
+  const Dim size = x[0].size(axis_of(call));
+  Dims sizes = call.sizes("sizes");
+  Dim rest = size;
+  for (const Dim& each : sizes) rest = rest - max(each, 0);
+  if (const auto open = std::ranges::find(sizes, Dim(-1)); open != sizes.end()) *open = std::exchange(rest, 0);
+  require(rest == 0 && !sizes.empty(), "attribute 'sizes': expected a total of {}, got {}", size, call.sizes("sizes"));
+  Vars pieces;
+  Dim start = 0;
+  for (const Dim& each : sizes) pieces.push_back(narrow(x[0], axis_of(call), std::exchange(start, start + each), each));
+  return pieces;
+}
+
+Vars tear(const Inputs& x, const Call& call) {
+  const AxisSet kept = checked_axes(call.integers("axes"), x[0].rank());
+  Dims shape;
+  for (int64_t axis = 0; axis < x[0].rank(); ++axis) {
+    if (kept[axis]) shape.push_back(x[0].size(axis));
+  }
+  const Var rows = with_axes_last(x[0], kept);
+  return invoke_all(x.builder, "unstack",
+                    {reshape(rows, joined({product(slice(rows.shape(), 0, rows.rank() - 1))}, shape))});
+}
+
+Var running_sum(const Var& x, int64_t axis, bool exclusive) {
+  return invoke("running_sum", {x}, {{"axis", axis}, {"exclusive", exclusive}});
+}
+
+// Each pass doubles the reach. Nothing is divided, so the gradient holds at zeros.
+Var running_product(const Var& x, int64_t axis, bool exclusive) {
+  Var result = cast(x, x.dtype() == DType::Bool ? DType::Int64 : compute_type(x.dtype()));
+  const auto delayed = [&](int64_t steps) { return pad_axis(result, axis, steps, -steps, number_like(result, 1)); };
+  if (exclusive) result = delayed(1);
+  for (int64_t reach = 1; reach < x.size(axis); reach *= 2) result = result * delayed(reach);
+  return x.dtype() == DType::Bool ? result : cast(result, x.dtype());
+}
+
+void declare_nd4j_scan(Registry& ops, const char* name, const char* total, Var (*scan)(const Var&, int64_t, bool)) {
+  ops.declare(name, fmt::format("The running {} along an axis, or with axis unset over all the elements in C order. It "
+                                "may start from the end, and leave each element out of its own.",
+                                total))
+      .inputs({"x"})
+      .attributes({attr::integer("axis").iarg(2).or_input(1).optional(), attr::flag("exclusive").iarg(0),
+                   attr::flag("reverse").iarg(1)})
+      .composite([scan](const Inputs& x, const Call& call) {
+        const int64_t axis = call.has("axis") ? axis_of(call) : 0;
+        const auto in_order = [&](const Var& line) { return call.flag("reverse") ? flipped(line, axis) : line; };
+        const Var lines = in_order(call.has("axis") ? x[0] : flat(x[0]));
+        return reshape(in_order(scan(lines, axis, call.flag("exclusive"))), x[0].shape());
+      })
+      .sample({SampleInput{{3, 5, 12}, -2, 2}}, {{"axis", 1}, {"exclusive", true}, {"reverse", true}})
+      .sample({SampleInput{{3, 5}, -2, 2}});
 }
 
 Types search_type(const Call& call) {
@@ -103,28 +138,6 @@ Types search_type(const Call& call) {
   call.expect_rank(1, call.input(0).rank());
   call.expect_shape(1, joined(slice(call.input(0).shape, 0, call.input(0).rank() - 1), {call.input(1).size(-1)}));
   return {{DType::Int64, call.input(1).shape}};
-}
-
-// The k-th non-zero element is where the running count of them first passes k.
-void find_nonzero(const Operands& on, const Call& /*call*/) {
-  const View& x = on.inputs[0];
-  const Scratch marks(on.device, DType::Int64, x.shape);
-  const Scratch counts(on.device, DType::Int64, {x.count()});
-  evaluate(on.device, marks, {x}, [](Formula&, const Exprs& element) { return element[0] != 0; });
-  helpers::cumulative_sum(on.device, marks.reshape(counts.shape), 0, false, counts);
-  const int64_t found = x.count() > 0 ? helpers::read_integer(on.device, counts.as<int64_t>() + x.count() - 1) : 0;
-
-  const Scratch ranks(on.device, DType::Int64, {found});
-  const Scratch places(on.device, DType::Int64, {found});
-  evaluate(on.device, ranks, {}, [](Formula& formula, const Exprs&) { return formula.position(); });
-  helpers::count_up_to(on.device, counts, ranks, places);
-  const View indices = on.allocate(DType::Int64, {found, x.rank()});
-  const Strides strides = c_strides(x.shape);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    evaluate(on.device, indices.select(1, axis), {places}, [&](Formula&, const Exprs& place) {
-      return place[0] / Expr::parameter(strides[axis]) % Expr::parameter(x.shape[axis]);
-    });
-  }
 }
 
 void declare_lookups(Registry& ops) {
@@ -159,12 +172,16 @@ void declare_lookups(Registry& ops) {
                          const Call&) { helpers::count_up_to(on.device, on.inputs[0], on.inputs[1], on.outputs[0]); }})
       .sample({SampleInput{{3, 5}, 1, 1}, SampleInput{{3, 12}}});
 
-  ops.declare("nonzero", "The indices of the non-zero elements, in C order, as [count, rank].")
-      .not_in_nd4j()
-      .inputs({"x"})
-      .kernel({.infer = {}, .run = find_nonzero})
-      .sample({SampleInput{{3, 5, 12}, 0, 2, DType::Int32}})
-      .sample({SampleInput{{}}});
+  ops.declare("embedding_lookup",
+              "take along the first axis. The last input is the indices, and the others are one table, or its rows.")
+      .inputs({variadic("arrays")})
+      .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs = {0}; })
+      .composite([](const Inputs& x, const Call&) {
+        require(x.all.size() > 1, "the input of indices is missing");
+        const Vars rows(x.all.begin(), x.all.end() - 1);
+        return take(rows.size() > 1 ? invoke("stack", rows) : rows[0], x.all.back(), 0);
+      })
+      .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}});
 }
 
 void declare_joins(Registry& ops) {
@@ -209,6 +226,25 @@ void declare_joins(Registry& ops) {
       .behaves(Behaviour::View)
       .composite(split)
       .sample({block}, {{"count", 2}, {"axis", 2}});
+
+  ops.declare("split_v", "x in pieces of some sizes along an axis. One size may be -1, and is then what is left.")
+      .inputs({{"x", TypeSet::Any}})
+      .attributes({attr::integers("sizes").or_input(1), attr::integer("axis", 0).iarg(0).or_input(2)})
+      .behaves(Behaviour::View)
+      .composite(split_by_sizes)
+      .sample({block}, {{"sizes", Axes{5, -1, 3}}, {"axis", 2}});
+
+  ops.declare("tear", "Each slice of x that spans some axes, in C order.")
+      .inputs({{"x", TypeSet::Any}})
+      .attributes({attr::integers("axes").iargs()})
+      .behaves(Behaviour::View)
+      .composite(tear)
+      .sample({block}, {{"axes", Axes{0, 2}}});
+
+  ops.declare("parallel_stack", "stack along a new first axis.")
+      .inputs({variadic("arrays", TypeSet::Any)})
+      .composite([](const Inputs& x, const Call&) { return invoke("stack", x.all); })
+      .sample({block, block});
 }
 
 }  // namespace
@@ -237,14 +273,8 @@ void declare_indexing(Registry& ops) {
       .sample({SampleInput{{3, 300}}}, {{"exclusive", true}})
       .sample({SampleInput{{3, 5, 12}}}, {{"axis", 1}});
 
-  ops.declare("cumsum",
-              "running_sum, which may start from the end. With axis unset, it runs over all the elements in C order.")
-      .inputs({"x"})
-      .attributes({attr::integer("axis").iarg(2).or_input(1).optional(), attr::flag("exclusive").iarg(0),
-                   attr::flag("reverse").iarg(1)})
-      .composite(nd4j_cumsum)
-      .sample({SampleInput{{3, 5, 12}}}, {{"axis", 1}, {"exclusive", true}, {"reverse", true}})
-      .sample({SampleInput{{3, 5}}});
+  declare_nd4j_scan(ops, "cumsum", "sum", running_sum);
+  declare_nd4j_scan(ops, "cumprod", "product", running_product);
 }
 
 }  // namespace ndg::core

@@ -14,35 +14,66 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Expr truth(const Expr& x) { return cast(x, DType::Bool); }
 
+// The last name is that of ND4J's form for two single numbers.
 template <typename Compare>
-OpDecl& declare_comparison(Registry& ops, const char* name, const char* scalar_name, int64_t number, const char* doc) {
+std::array<OpDecl*, 2> declare_comparison(Registry& ops, const std::array<const char*, 3>& names, int64_t number,
+                                          const char* doc) {
   const auto formula = [](const Expr& x, const Expr& y) { return Compare()(x, y); };
-  declare_with_scalar(ops, scalar_name, doc, formula).legacy(ScalarBool, number);
-  return declare_binary(ops, name, doc, formula);
+  OpDecl& with_scalar = declare_with_scalar(ops, names[1], doc, formula).legacy(ScalarBool, number);
+  OpDecl& general = declare_binary(ops, names[0], doc, formula);
+  if constexpr (std::is_same_v<Compare, std::not_equal_to<>>) {  // ND4J's "not" of two operands is this.
+    with_scalar.legacy(ScalarBool, 10);
+    general.legacy(PairwiseBool, 10).legacy(TransformBool, 10).saved_as(names[0]);
+  }
+  return {&general, &ops.declare(names[2], fmt::format("{} of two single numbers.", names[0]))
+                         .inputs({"x", "y"})
+                         .composite([name = names[0]](const Inputs& x, const Call&) {
+                           return invoke(name, {reshape(x[0], {}), reshape(x[1], {})});
+                         })
+                         .sample({SampleInput{{}}, SampleInput{{1}}})};
 }
+
+template <typename Combine>
+void declare_connective(Registry& ops, const std::string& word, int64_t number, const char* doc) {
+  const std::string name = "boolean_" + word;
+  declare_binary(ops, name.c_str(), doc, [](const Expr& x, const Expr& y) { return Combine()(truth(x), truth(y)); })
+      .legacy(PairwiseBool, number)
+      .legacy(TransformBool, number)
+      .also({word.c_str()})
+      .saved_as(name);
+  declare_with_scalar(ops, (word + "_scalar").c_str(), doc, [](const Expr& x, const Expr& y) {
+    return Combine()(truth(x), truth(select(x != x, y, y)));
+  }).legacy(ScalarBool, number);
+}
+
+Expr are_close(const Expr& x, const Expr& y) { return (x == y) | (abs(to_floating(x) - y) <= 1e-5); }
 
 }  // namespace
 
 void declare_logic(Registry& ops) {
-  declare_comparison<std::equal_to<>>(ops, "equals", "equals_scalar", 0, "Whether x = y.").also({"equal"});
-  declare_comparison<std::greater<>>(ops, "greater", "greaterthan_scalar", 1, "Whether x > y.");
-  declare_comparison<std::less<>>(ops, "less", "lessthan_scalar", 2, "Whether x < y.");
-  declare_comparison<std::greater_equal<>>(ops, "greater_equal", "greaterthanorequal_scalar", 4, "Whether x >= y.");
-  declare_comparison<std::not_equal_to<>>(ops, "not_equals", "notequals_scalar", 6, "Whether x differs from y.");
-  declare_comparison<std::less_equal<>>(ops, "less_equal", "lessthanorequal_scalar", 11, "Whether x <= y.");
+  const auto equality =
+      declare_comparison<std::equal_to<>>(ops, {"equals", "equals_scalar", "eq_scalar"}, 0, "Whether x = y.");
+  equality[0]->also({"equal"});
+  equality[1]->also({"Equals"});
+  declare_comparison<std::greater<>>(ops, {"greater", "greaterthan_scalar", "gt_scalar"}, 1, "Whether x > y.");
+  declare_comparison<std::less<>>(ops, {"less", "lessthan_scalar", "lt_scalar"}, 2, "Whether x < y.");
+  declare_comparison<std::greater_equal<>>(ops, {"greater_equal", "greaterthanorequal_scalar", "gte_scalar"}, 4,
+                                           "Whether x >= y.")[1]
+      ->also({"GreaterOrEquals", "greaterOrEquals"});
+  declare_comparison<std::not_equal_to<>>(ops, {"not_equals", "notequals_scalar", "neq_scalar"}, 6,
+                                          "Whether x differs from y.")[1]
+      ->also({"NotEquals", "notequals"});
+  declare_comparison<std::less_equal<>>(ops, {"less_equal", "lessthanorequal_scalar", "lte_scalar"}, 11,
+                                        "Whether x <= y.")[1]
+      ->also({"LessOrEquals", "lessorequals"});
+  declare_binary(ops, "eps", "Whether x and y are within 1e-5.", are_close)
+      .legacy(PairwiseBool, 3)
+      .legacy(TransformBool, 3);
+  declare_with_scalar(ops, "eps_scalar", "Whether x and scalar are within 1e-5.", are_close).legacy(ScalarBool, 3);
 
-  declare_binary(ops, "boolean_and", "Whether x and y are both non-zero.",
-                 [](const Expr& x, const Expr& y) { return truth(x) & truth(y); })
-      .legacy(PairwiseBool, 7)
-      .saved_as("boolean_and");
-  declare_binary(ops, "boolean_or", "Whether x or y is non-zero.",
-                 [](const Expr& x, const Expr& y) { return truth(x) | truth(y); })
-      .legacy(PairwiseBool, 8)
-      .saved_as("boolean_or");
-  declare_binary(ops, "boolean_xor", "Whether just one of x and y is non-zero.",
-                 [](const Expr& x, const Expr& y) { return truth(x) ^ truth(y); })
-      .legacy(PairwiseBool, 9)
-      .saved_as("boolean_xor");
+  declare_connective<std::bit_and<>>(ops, "and", 7, "Whether x and y are both non-zero.");
+  declare_connective<std::bit_or<>>(ops, "or", 8, "Whether x or y is non-zero.");
+  declare_connective<std::bit_xor<>>(ops, "xor", 9, "Whether just one of x and y is non-zero.");
   declare_unary(ops, "boolean_not", "Whether x is zero.", [](const Expr& x) { return !x; }).legacy(TransformBool, 7);
 
   declare_unary(ops, "isinf", "Whether x is infinite.", [](const Expr& x) {

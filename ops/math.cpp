@@ -1,4 +1,6 @@
-// Elementary and special functions. An integer input to one that needs fractions gives float32.
+// Elementary functions. An integer input to one that needs fractions gives float32.
+#include <cmath>
+
 #include "ops/elementwise.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
@@ -39,6 +41,8 @@ void declare_algebraic(Registry& ops) {
       .also({"reciprocal"})
       .legacy(TransformSame, 11);
   declare_unary(ops, "square", "x^2.", [](const Expr& x) { return x * x; }).legacy(TransformSame, 12);
+  declare_unary(ops, "oneminus", "1 - x.", [](const Expr& x) { return 1 - x; }).legacy(TransformSame, 7);
+  declare_unary(ops, "timesoneminus", "x (1 - x).", [](const Expr& x) { return x * (1 - x); }).legacy(TransformSame, 5);
   declare_unary(ops, "sqrt", "The square root.", function(Primitive::Sqrt), {0, 9}).legacy(TransformFloat, 1);
   declare_unary(ops, "rsqrt", "1 / sqrt(x).", [](const Expr& x) { return 1 / sqrt(x); }, {1, 9})
       .legacy(TransformFloat, 3);
@@ -77,15 +81,13 @@ void declare_transcendental(Registry& ops) {
   strict("atanh", "The inverse hyperbolic tangent.", Primitive::Atanh, 52, {-0.9, 0.9});
   strict("erf", "The error function.", Primitive::Erf, 45);
   strict("erfc", "1 - erf(x), accurate for large x.", Primitive::Erfc, 50);
-
-  declare_unary(ops, "lgamma", "The logarithm of the gamma function's magnitude.", function(Primitive::LogGamma),
-                {0.1, 9});
+  declare_unary(ops, "log_x", "The logarithm of x to some base.",
+                [](const Expr& x, const Call& call) { return log(x) / Expr::parameter(std::log(call.number("base"))); },
+                {1, 9})
+      .attributes({attr::number("base", 10).targ(0).or_input(1)})
+      .legacy(Scalar, 38);
   declare_binary(ops, "tf_atan2", "The angle whose tangent is x / y, in the quadrant of their signs.",
                  function_of_two(Primitive::Atan2));
-  declare_binary(ops, "igamma", "The lower regularised gamma function P(x, y).", function_of_two(Primitive::LowerGamma),
-                 {0.5, 9});
-  declare_binary(ops, "igammac", "The upper regularised gamma function Q(x, y).",
-                 function_of_two(Primitive::UpperGamma), {0.5, 9});
 }
 
 }  // namespace

@@ -98,9 +98,70 @@ void place_gamma_and_beta(Nd4jCall& call) {
   if (!scales) call.inputs.insert(call.inputs.begin() + 3, kAbsent);
 }
 
+Var local_response(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 1);
+  require(call.integer("radius") >= 0, "attribute 'radius': expected 0 or more, got {}", call.size("radius"));
+  const Dim channels = x[0].size(-1);
+  const int64_t radius = min(call.size("radius"), channels).value();
+  const Var squares =
+      pad_axis(invoke("square", {cast(x[0], compute_type(x[0].dtype()))}), x[0].rank() - 1, radius, radius);
+  Vars neighbours;
+  for (int64_t start = 0; start <= 2 * radius; ++start) neighbours.push_back(narrow(squares, -1, start, channels));
+  const Var base = invoke("mergeadd", neighbours) * call.scalar("alpha") + call.scalar("bias");
+  return cast(x[0] * invoke("pow", {base}, {{"scalar", -call.number("beta")}}), x[0].dtype());
+}
+
+Vars fused_batch_norm(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 2);
+  const int64_t axis = call.flag("channels_first") ? 1 : x[0].rank() - 1;
+  Axes others = all_axes(x[0].rank());
+  others.erase(others.begin() + axis);
+  const bool is_training = call.flag("training");
+  require(is_training || (x[3] && x[4]), "input 'mean' or 'variance' is missing");
+  for (size_t input = 1; input < (is_training ? 3 : 5); ++input) call.expect_shape(input, {x[0].size(axis)});
+  const Var mean = is_training ? reduce("reduce_mean", x[0], others) : x[3];
+  const Var variance = is_training ? reduce("reduce_variance", x[0], others) : x[4];
+  const auto spread = [&](const Var& vector) { return along_axis(vector, axis, x[0].rank()); };
+  const Var scale = x[1] * invoke("rsqrt", {variance + call.scalar("epsilon")});
+  const Var y = cast((x[0] - spread(mean)) * spread(scale) + spread(x[2]), x[0].dtype());
+  if (!is_training) return {y, mean, variance};
+  const Dim count = product(with_ones_at(x[0].shape(), AxisSet().set(axis)));
+  const Var correction =
+      invoke("realdiv", {cast(size_value(x.builder, count), DType::Float64), size_value(x.builder, max(count - 1, 1))});
+  return {y, mean, variance * cast(correction, variance.dtype())};
+}
+
+void declare_tensorflow_forms(Registry& ops) {
+  constexpr TypeSet kFloating = TypeSet::Floating;
+  ops.declare("lrn", "x / (bias + alpha s)^beta, where s is the sum of squares within a radius along the last axis.")
+      .also({"local_response_normalization"})
+      .inputs({{"x", kFloating}})
+      .attributes({attr::integer("radius", 5).iarg(0), attr::number("bias", 1).targ(0),
+                   attr::number("alpha", 1).targ(1), attr::number("beta", 0.5).targ(2)})
+      .composite(local_response)
+      .sample({SampleInput{{2, 3, 4, 12}}}, {{"radius", 2}});
+
+  const SampleInput vector{{4}, 0.5, 2};
+  ops.declare(
+         "fused_batch_norm",
+         "Batch normalisation, and the mean and variance. In training those are the batch's, and the variance that "
+         "is given back is divided by n - 1.")
+      .inputs({{"x", kFloating},
+               {"scale", kFloating},
+               {"offset", kFloating},
+               optional("mean", kFloating),
+               optional("variance", kFloating)})
+      .attributes(
+          {attr::flag("channels_first").iarg(0), attr::flag("training").iarg(1), attr::number("epsilon", 1e-3).targ(0)})
+      .composite(fused_batch_norm)
+      .sample({SampleInput{{2, 4, 3, 5}}, vector, vector, vector, vector}, {{"channels_first", true}})
+      .sample({SampleInput{{2, 3, 5, 4}}, vector, vector}, {{"training", true}});
+}
+
 }  // namespace
 
 void declare_normalization(Registry& ops) {
+  declare_tensorflow_forms(ops);
   declare_softmax(ops, "softmax", "e^x, scaled to sum to 1 along an axis.", [](const Expr& shifted) {
     const Expr weight = exp(shifted);
     return weight * (1 / row_sum(weight));

@@ -1,5 +1,6 @@
 #include "helpers/matmul.h"
 #include "ops/compose.h"
+#include "ops/counted_lists.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
 
@@ -31,9 +32,105 @@ Var nd4j_matmul(const Inputs& x, const Call& call) {
   return call.number("alpha") == 1 ? result : result * call.scalar("alpha");
 }
 
+// The axes that are not summed over, and then one for those that are, in the order given.
+Var with_summed_axes_last(const Var& x, const Axes& summed, const char* name) {
+  const AxisSet chosen = checked_axes(summed, x.rank(), name);
+  require(chosen.count() == summed.size(), "attribute '{}': expected each axis once, got {}", name, summed);
+  Axes order;
+  std::ranges::copy_if(all_axes(x.rank()), std::back_inserter(order), [&](int64_t axis) { return !chosen[axis]; });
+  order.insert(order.end(), summed.begin(), summed.end());
+  return permute(x, order);
+}
+
+Var tensor_product(const Inputs& x, const Call& call) {
+  const Var a = with_summed_axes_last(x[0], call.integers("axes_a"), "axes_a");
+  const Var b = with_summed_axes_last(x[1], call.integers("axes_b"), "axes_b");
+  const Dims rows = slice(a.shape(), 0, a.rank() - std::ssize(call.sizes("axes_a")));
+  const Dims columns = slice(b.shape(), 0, b.rank() - std::ssize(call.sizes("axes_b")));
+  const Dims summed = slice(a.shape(), std::ssize(rows), a.rank());
+  require(summed == slice(b.shape(), std::ssize(columns), b.rank()), "the axes {} of {} and {} of {} differ in size",
+          call.sizes("axes_a"), x[0].shape(), call.sizes("axes_b"), x[1].shape());
+  return reshape(matmul(reshape(a, {product(rows), product(summed)}),
+                        transpose_matrices(reshape(b, {product(columns), product(summed)}))),
+                 joined(rows, columns));
+}
+
+Var dense_layer(const Inputs& x, const Call& call) {
+  call.expect_rank(1, 2);
+  const Var weights = call.flag("transpose_weights") ? transpose_matrices(x[1]) : x[1];
+  require(product(x[2].shape()) == weights.size(1), "input 'bias': expected {} elements, got the shape {}",
+          weights.size(1), x[2].shape());
+  return matmul(x[0], weights) + flat(x[2]);
+}
+
+Vars batched_products(const Inputs& x, const Call& call) {
+  const int64_t count = std::ssize(x.all) / 2 - 1;
+  require(count > 0 && x.all.size() % 2 == 0, "expected two inputs, and then pairs of matrices, got {}", x.all.size());
+  const Var scales = broadcast_to(flat(x[0]), {count});
+  Vars products;
+  for (int64_t i = 0; i < count; ++i) {
+    const Var result = invoke("matmul", {x[2 + i], x[2 + count + i]},
+                              {{"transpose_a", call.get("transpose_a")}, {"transpose_b", call.get("transpose_b")}});
+    products.push_back(result * cast(pick(scales, 0, i), result.dtype()));
+  }
+  return products;
+}
+
+Var cross_product(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 1);
+  require(x[0].size(-1) == 3, "input 'a': expected a last size of 3, got the shape {}", x[0].shape());
+  call.expect_shape(1, x[0].shape());
+  const auto turned = [](const Var& v, int64_t by) { return invoke("roll", {v}, {{"shifts", -by}, {"axes", -1}}); };
+  return compute("cross", {turned(x[0], 1), turned(x[1], 2), turned(x[0], 2), turned(x[1], 1)},
+                 [](Terms& t) { return t[0] * t[1] - t[2] * t[3]; });
+}
+
+void declare_other_products(Registry& ops) {
+  constexpr TypeSet kReal = TypeSet::Floating;
+  ops.declare("tensormmul", "The sum of products over pairs of axes. The other axes of a come before those of b.")
+      .also({"tensordot"})
+      .inputs({"a", "b"})
+      .attributes({attr::integers("axes_a", Axes()), attr::integers("axes_b", Axes())})
+      .irregular_nd4j(read_counted_lists(0, {"axes_a", "axes_b"}))
+      .irregular_saving(spell_counted_lists({"axes_a", "axes_b"}))
+      .composite(tensor_product)
+      .sample({SampleInput{{3, 5, 4}}, SampleInput{{4, 7, 3}}}, {{"axes_a", Axes{2, 0}}, {"axes_b", Axes{0, 2}}});
+
+  const SampleInput rows{{5, 12}};
+  const SampleInput weights{{12, 7}};
+  ops.declare("xw_plus_b", "x weights + bias.")
+      .inputs({{"x", kReal}, {"weights", kReal}, {"bias", kReal}})
+      .attributes({attr::flag("transpose_weights").iarg(0)})
+      .composite(dense_layer)
+      .sample({rows, weights, SampleInput{{7}}});
+  ops.declare("relu_layer", "The larger of x weights + bias and cutoff.")
+      .inputs({{"x", kReal}, {"weights", kReal}, {"bias", kReal}})
+      .attributes({attr::number("cutoff", 0).targ(0)})
+      .composite([](const Inputs& x, const Call& call) {
+        return invoke("relu", {invoke("xw_plus_b", x.all)}, {{"cutoff", call.get("cutoff")}});
+      })
+      .sample({rows, weights, SampleInput{{7}}});
+
+  ops.declare("batched_gemm",
+              "alpha a b for several pairs. The inputs are the alphas, the betas, which have no effect, each a, and "
+              "then each b.")
+      .inputs({variadic("arrays", kReal)})
+      .attributes({attr::flag("transpose_a").iarg(0), attr::flag("transpose_b").iarg(1)})
+      .irregular_nd4j([](Nd4jCall& call) { std::ranges::replace(call.iargs, 111, 0); })  // CBLAS's "no transpose".
+      .not_in_nd4j()
+      .composite(batched_products)
+      .sample({SampleInput{{2}}, SampleInput{{2}}, rows, rows, weights, weights});
+
+  ops.declare("cross", "The cross products of the vectors in the last axis.")
+      .inputs({"a", "b"})
+      .composite(cross_product)
+      .sample({SampleInput{{5, 3}}, SampleInput{{5, 3}}});
+}
+
 }  // namespace
 
 void declare_products(Registry& ops) {
+  declare_other_products(ops);
   ops.declare("matrix_product", "The products of the matrices in the last two axes. The axes before them broadcast.")
       .not_in_nd4j()
       .inputs({"a", "b"})

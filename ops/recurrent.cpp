@@ -1,6 +1,6 @@
 #include "ir/nd4j_spelling.h"
-#include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/recurrent_parts.h"
 
 namespace ndg::core {
 namespace {
@@ -74,7 +74,7 @@ class Lstm {
   }
 
  private:
-  Var part(const Var& packed, int64_t number) const { return narrow(packed, -1, units_ * number, units_); }
+  Var part(const Var& packed, int64_t number) const { return gate_of(packed, number, units_); }
 
   State step(const State& state, const Var& from_input) const {
     const Var sums = from_input + matmul(state.output, x_[RecurrentWeights]);
@@ -82,9 +82,9 @@ class Lstm {
       const Var sum = part(sums, number);
       return activate(x_[Peepholes] ? sum + cell * part(x_[Peepholes], peephole) : sum, call_, "gate");
     };
-    Var cell = gate(1, 1, state.cell) * state.cell + gate(0, 0, state.cell) * activate(part(sums, 2), call_, "cell");
-    if (const double clip = call_.number("cell_clip"); clip > 0)
-      cell = invoke("clipbyvalue", {cell}, {{"low", -clip}, {"high", clip}});
+    const Var cell =
+        clipped(gate(1, 1, state.cell) * state.cell + gate(0, 0, state.cell) * activate(part(sums, 2), call_, "cell"),
+                call_.number("cell_clip"));
     return {gate(3, 2, cell) * activate(cell, call_, "output"), cell};
   }
 
@@ -170,7 +170,25 @@ std::vector<std::string> parameters_of(size_t role, int64_t activation) {
   return names;
 }
 
-// Flags say which optional inputs there are, and only the activations that have an alpha or a beta are given one.
+// Only the activations that have an alpha or a beta are given one. They are in the iargs from `first`.
+void place_activation_parameters(Nd4jCall& call, size_t first) {
+  size_t next = 1;
+  for (size_t role = 0; role < kActivationRoles.size() && role + first < call.iargs.size(); ++role) {
+    for (const std::string& name : parameters_of(role, call.iargs[role + first])) {
+      if (next < call.targs.size()) call.named.emplace_back(name, call.targs[next++]);
+    }
+  }
+}
+
+void spell_activation_parameters(Nd4jSpelling& call, const Node& node, size_t first) {
+  for (size_t role = 0; role < kActivationRoles.size(); ++role) {
+    for (const std::string& name : parameters_of(role, call.iargs[role + first]))
+      call.targs.push_back(node.attributes.scalar(name));
+  }
+  call.named.clear();
+}
+
+// Flags say which optional inputs there are.
 void place_lstm_arguments(Nd4jCall& call) {
   for (size_t input = Bias; input <= Peepholes && input - Bias < call.bargs.size(); ++input) {
     if (!call.bargs[input - Bias]) {
@@ -179,55 +197,76 @@ void place_lstm_arguments(Nd4jCall& call) {
       require(input < call.inputs.size(), "bargs[{}] promises an input that is missing", input - Bias);
     }
   }
-  size_t next = 1;
-  for (size_t role = 0; role < kActivationRoles.size() && role + 2 < call.iargs.size(); ++role) {
-    for (const std::string& name : parameters_of(role, call.iargs[role + 2])) {
-      if (next < call.targs.size()) call.named.emplace_back(name, call.targs[next++]);
-    }
-  }
+  place_activation_parameters(call, 2);
 }
 
 void spell_lstm_arguments(Nd4jSpelling& call, const Node& node) {
   for (size_t flag = 0; const bool is_given : call.drop_absent(Bias, Peepholes - Bias + 1))
     call.bargs[flag++] = is_given;
-  for (size_t role = 0; role < kActivationRoles.size(); ++role) {
-    for (const std::string& name : parameters_of(role, call.iargs[role + 2]))
-      call.targs.push_back(node.attributes.scalar(name));
-  }
-  call.named.clear();
+  spell_activation_parameters(call, node, 2);
 }
 
-SampleInput small(const Shape& shape) { return {shape, -1, 1}; }
+Vars lstm_layer_cell(const Inputs& x, const Call& call) {
+  require(x[InitialOutput - 1] && x[InitialCell - 1], "input 'initial_output' or 'initial_cell' is missing");
+  call.expect_rank_from(Sequence, 1);
+  const auto as_batch = [&](const Var& each) { return x[Sequence].rank() == 1 ? expand(each, 0) : each; };
+  NamedAttributes attributes = {{"return_sequence", false}, {"return_last_output", true}, {"return_last_cell", true}};
+  for (const AttributeSpec& spec : call.specs()) attributes.emplace_back(spec.name, call.get(spec.name));
+  Vars results = invoke_all(x.builder, "lstmLayer",
+                            {expand(as_batch(x[0]), 0), x[1], x[2], x[3], Var(), as_batch(x[4]), as_batch(x[5]), x[6]},
+                            attributes);
+  for (Var& result : results) result = reshape(result, x[4].shape());
+  return results;
+}
+
+void place_cell_arguments(Nd4jCall& call) {
+  if (!call.bargs.empty() && !call.bargs[0] && call.inputs.size() > Bias)
+    call.inputs.insert(call.inputs.begin() + Bias, kAbsent);
+  place_activation_parameters(call, 0);
+}
+
+void spell_cell_arguments(Nd4jSpelling& call, const Node& node) {
+  const std::vector<bool> is_given = call.drop_absent(Bias, 4);
+  call.bargs = {is_given.front(), is_given.back()};
+  spell_activation_parameters(call, node, 0);
+}
+
+OpDecl& with_activation_attributes(OpDecl& op, int first) {
+  return op.attributes({attr::integer("gate_activation", int64_t{Sigmoid}).iarg(first),
+                        attr::integer("cell_activation", int64_t{Tanh}).iarg(first + 1),
+                        attr::integer("output_activation", int64_t{Tanh}).iarg(first + 2),
+                        attr::number("cell_clip", 0).targ(0), attr::number("gate_alpha", 0),
+                        attr::number("gate_beta", 0), attr::number("cell_alpha", 0), attr::number("cell_beta", 0),
+                        attr::number("output_alpha", 0), attr::number("output_beta", 0)});
+}
 
 }  // namespace
 
 void declare_recurrent(Registry& ops) {
   constexpr TypeSet kReal = TypeSet::Floating;
-  ops.declare("lstmLayer",
-              "An LSTM over a sequence, with the gates packed as input, forget, cell, output. data_format is 0 for "
-              "[time, batch, "
-              "features], 1 for [batch, time, features], 2 for [batch, features, time], and 3 for 0 with an axis for "
-              "the direction in "
-              "the result. direction is 0 for forward, 1 for backward, and 2, 3 or 4 for both, summed, joined or "
-              "stacked. The "
-              "activations 0 to 10 are tanh, relu, sigmoid, alpha x + beta, lrelu, thresholdedrelu, alpha tanh(beta "
-              "x), hardsigmoid, "
-              "elu, softsign and softplus.")
-      .inputs({{"x", kReal},
-               {"input_weights", kReal},
-               {"recurrent_weights", kReal},
-               optional("bias", kReal),
-               optional("lengths"),
-               optional("initial_output", kReal),
-               optional("initial_cell", kReal),
-               optional("peepholes", kReal)})
-      .attributes({attr::integer("data_format", 0).iarg(0), attr::integer("direction", 0).iarg(1),
-                   attr::integer("gate_activation", int64_t{Sigmoid}).iarg(2),
-                   attr::integer("cell_activation", int64_t{Tanh}).iarg(3),
-                   attr::integer("output_activation", int64_t{Tanh}).iarg(4), attr::number("cell_clip", 0).targ(0),
-                   attr::number("gate_alpha", 0), attr::number("gate_beta", 0), attr::number("cell_alpha", 0),
-                   attr::number("cell_beta", 0), attr::number("output_alpha", 0), attr::number("output_beta", 0),
-                   attr::flag("return_sequence", true).barg(5), attr::flag("return_last_output").barg(6),
+  OpDecl& layer =
+      ops.declare(
+             "lstmLayer",
+             "An LSTM over a sequence, with the gates packed as input, forget, cell, output. data_format is 0 for "
+             "[time, batch, "
+             "features], 1 for [batch, time, features], 2 for [batch, features, time], and 3 for 0 with an axis for "
+             "the direction in "
+             "the result. direction is 0 for forward, 1 for backward, and 2, 3 or 4 for both, summed, joined or "
+             "stacked. The "
+             "activations 0 to 10 are tanh, relu, sigmoid, alpha x + beta, lrelu, thresholdedrelu, alpha tanh(beta "
+             "x), hardsigmoid, "
+             "elu, softsign and softplus.")
+          .inputs({{"x", kReal},
+                   {"input_weights", kReal},
+                   {"recurrent_weights", kReal},
+                   optional("bias", kReal),
+                   optional("lengths"),
+                   optional("initial_output", kReal),
+                   optional("initial_cell", kReal),
+                   optional("peepholes", kReal)})
+          .attributes({attr::integer("data_format", 0).iarg(0), attr::integer("direction", 0).iarg(1)});
+  with_activation_attributes(layer, 2)
+      .attributes({attr::flag("return_sequence", true).barg(5), attr::flag("return_last_output").barg(6),
                    attr::flag("return_last_cell").barg(7)})
       .irregular_nd4j(place_lstm_arguments)
       .irregular_saving(spell_lstm_arguments)
@@ -240,6 +279,20 @@ void declare_recurrent(Registry& ops) {
                {"cell_clip", 0.5},
                {"return_last_output", true},
                {"return_last_cell", true}});
+
+  with_activation_attributes(
+      ops.declare("lstmLayerCell", "One step of lstmLayer, which gives the output and the cell."), 0)
+      .inputs({{"x", kReal},
+               {"input_weights", kReal},
+               {"recurrent_weights", kReal},
+               optional("bias", kReal),
+               optional("initial_output", kReal),
+               optional("initial_cell", kReal),
+               optional("peepholes", kReal)})
+      .irregular_nd4j(place_cell_arguments)
+      .irregular_saving(spell_cell_arguments)
+      .composite(lstm_layer_cell)
+      .sample({small({3, 6}), small({6, 16}), small({4, 16}), small({16}), small({3, 4}), small({3, 4}), small({12})});
 }
 
 }  // namespace ndg::core

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "ops/axes.h"
 #include "ops/families.h"
 
@@ -71,7 +73,54 @@ Expr log_sum_exp(const Expr& x) {
   return log(row_sum(exp(wide - shift))) + shift;
 }
 
-void declare_statistics(Registry& ops) {
+Expr entropy(const Expr& x) {
+  const Expr p = widened(x);
+  return -row_sum(p * log(select(p == 0, 1, p)));
+}
+
+void declare_entropies(Registry& ops) {
+  const auto declare = [&](const char* name, const char* doc, int64_t number, Expr (*formula)(const Expr&)) {
+    for (Sample& sample :
+         declare_reduction(ops, name, doc, Result::Floating, formula).legacy(ReduceFloat, number).samples)
+      sample.inputs[0] = SampleInput{sample.inputs[0]->shape, 0.1, 0.9};
+  };
+  declare("entropy", "-sum(x log(x)).", 8, entropy);
+  declare("logentropy", "The logarithm of entropy.", 9, [](const Expr& x) { return log(entropy(x)); });
+  declare("shannonentropy", "entropy, in bits.", 10, [](const Expr& x) { return entropy(x) * std::numbers::log2e; });
+}
+
+void declare_magnitudes(Registry& ops) {
+  declare_reduction(ops, "amean", "The mean magnitude.", Result::Floating, [](const Terms& x, const Call&) {
+    return mean(x, abs(widened(x[0])));
+  }).legacy(ReduceFloat, 1);
+  declare_reduction(ops, "reduce_norm_max", "The largest magnitude, in a floating type.", Result::Floating,
+                    [](const Expr& x) { return max(row_max(abs(widened(x))), 0); })
+      .also({"reduce_normmax"})
+      .legacy(ReduceFloat, 4);
+  declare_reduction(ops, "asum", "The sum of magnitudes, in the type of x.", Result::SameType, [](const Expr& x) {
+    return row_sum(abs(countable(x)));
+  }).legacy(ReduceSame, 4);
+  declare_reduction(ops, "amax", "The largest magnitude.", Result::SameType, [](const Expr& x) {
+    return max(row_max(abs(x)), 0);
+  }).legacy(ReduceSame, 5);
+  declare_reduction(ops, "amin", "The smallest magnitude.", Result::SameType, [](const Expr& x) {
+    return row_min(abs(x));
+  }).legacy(ReduceSame, 6);
+}
+
+void declare_position(Registry& ops, const char* name, const char* extreme, Expr (*key)(const Expr&),
+                      Expr (*find)(const Expr&)) {
+  declare_reduction(ops, name,
+                    fmt::format("The position of the first {}, counted in C order over the axes.", extreme).c_str(),
+                    Result::Own,
+                    [=](const Terms& x, const Call& call) {
+                      const Expr value = key(x[0]);
+                      return first_position_of(x, call, value, find(value));
+                    })
+      .attributes({attr::dtype("dtype", DType::Int64).darg(0)});
+}
+
+void declare_moments(Registry& ops) {
   declare_reduction(ops, "reduce_mean", "The mean.", Result::Floating, [](const Terms& x, const Call&) {
     return mean(x, x[0]);
   }).legacy(ReduceFloat, 0);
@@ -118,16 +167,24 @@ void declare_reductions(Registry& ops) {
   declare_reduction(ops, "countNonZero", "How many elements are non-zero.", Result::Own, [](const Expr& x) {
     return row_sum(countable(x != 0));
   }).legacy(ReduceLong, 0);
-  declare_statistics(ops);
+  declare_reduction(ops, "countZero", "How many elements are zero.", Result::Own, [](const Expr& x) {
+    return row_sum(countable(x == 0));
+  }).legacy(ReduceLong, 1);
+  declare_reduction(ops, "hasnan", "Whether any element is NaN.", Result::Own, [](const Expr& x) {
+    return row_max(is_nan(x));
+  }).legacy(ReduceBool, 4);
+  declare_reduction(ops, "hasinf", "Whether any element is infinite.", Result::Own, [](const Expr& x) {
+    return row_max(abs(x) == std::numeric_limits<double>::infinity());
+  }).legacy(ReduceBool, 5);
+  declare_moments(ops);
+  declare_magnitudes(ops);
+  declare_entropies(ops);
 
-  declare_reduction(ops, "argmax", "The position of the first largest element, counted in C order over the axes.",
-                    Result::Own,
-                    [](const Terms& x, const Call& call) { return first_position_of(x, call, x[0], row_max(x[0])); })
-      .attributes({attr::dtype("dtype", DType::Int64).darg(0)});
-  declare_reduction(ops, "argmin", "The position of the first smallest element, counted in C order over the axes.",
-                    Result::Own,
-                    [](const Terms& x, const Call& call) { return first_position_of(x, call, x[0], row_min(x[0])); })
-      .attributes({attr::dtype("dtype", DType::Int64).darg(0)});
+  const auto itself = [](const Expr& x) { return x; };
+  declare_position(ops, "argmax", "largest element", itself, row_max);
+  declare_position(ops, "argmin", "smallest element", itself, row_min);
+  declare_position(ops, "argamax", "largest magnitude", abs, row_max);
+  declare_position(ops, "argamin", "smallest magnitude", abs, row_min);
 }
 
 }  // namespace ndg::core

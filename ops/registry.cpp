@@ -19,6 +19,8 @@ constexpr std::array<uint64_t, 256> kHashTable = [] {
   return table;
 }();
 
+ptrdiff_t needed_inputs(const OpDecl& op) { return std::ranges::count(op.input_specs, Arity::One, &InputSpec::arity); }
+
 template <typename Map, typename Key>
 const OpDecl* lookup(const Map& index, const Key& key) {
   const auto found = index.find(key);
@@ -41,7 +43,9 @@ int64_t nd4j_hash(std::string_view name) {
 const Registry& Registry::get() {
   static const Registry* const built_in = [] {
     auto* ops = new Registry;
-    for (const auto declare_family : kFamilies) declare_family(*ops);
+#define NDG_DECLARE(family) declare_##family(*ops);
+    NDG_FAMILIES(NDG_DECLARE)
+#undef NDG_DECLARE
     ops->build_indexes();
     return ops;
   }();
@@ -61,7 +65,11 @@ void Registry::build_indexes() {
     add_name(op.name);
     std::ranges::for_each(op.aliases, add_name);
     for (const LegacyId& id : op.legacy_ids) {
-      require(by_legacy_id_.emplace(id, &op).second, "'{}' has another op's legacy number", op.name);
+      // Some ops of two inputs share the number of a transform of one, which is what the number alone means.
+      const auto [known, is_new] = by_legacy_id_.emplace(id, &op);
+      require(is_new || needed_inputs(*known->second) != needed_inputs(op), "'{}' has another op's legacy number",
+              op.name);
+      if (needed_inputs(op) < needed_inputs(*known->second)) known->second = &op;
     }
   }
 }

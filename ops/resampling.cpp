@@ -1,5 +1,6 @@
 // Interpolation along one axis, as a weighted sum of the elements near each place.
 #include <cmath>
+#include <numbers>
 
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -9,30 +10,58 @@ namespace {
 
 constexpr double kWidestFilter = 1 << 16;
 
-Var linear_weights(const Var& distance) { return invoke("relu", {1.0 - distance}); }
+enum Filter : size_t { Linear, Cubic, Mitchell, Gaussian, Lanczos3, Lanczos5, Box };
+constexpr std::array<double, 7> kRadii = {1, 2, 2, 1.5, 3, 5, 1};
 
-// Keys' kernel.
-Var cubic_weights(const Var& distance, double a) {
-  const Var near = (distance * (a + 2) + -(a + 3)) * distance * distance + 1.0;
-  const Var far = (((distance + -5.0) * distance + 8.0) * distance + -4.0) * a;
-  const auto is_below = [&](double limit) { return invoke("lessthan_scalar", {distance}, {{"scalar", limit}}); };
-  return select(is_below(1), near, select(is_below(2), far, number_like(far, 0)));
+// The inputs are the distance, and then the two parameters that Mitchell and Netravali call B and C.
+Expr cubic_weight(Terms& t) {
+  const Expr x = t[0];
+  const Expr near = ((12 - 9 * t[1] - 6 * t[2]) * x + (12 * t[1] + 6 * t[2] - 18)) * x * x + (6 - 2 * t[1]);
+  const Expr far = (2 - x) * (2 - x) * (t[1] * (2 - x) + 6 * t[2] * (1 - x));
+  return select(x < 1, near, select(x < 2, far, 0)) / 6;
+}
+
+Expr lanczos_weight(Terms& t) {
+  const Expr angle = std::numbers::pi * max(t[0], 1e-9);
+  return select(t[0] < t[1], t[1] * sin(angle) * sin(angle / t[1]) / (angle * angle), 0);
+}
+
+// `distance` is in elements. A box weighs each by how much of it is covered.
+Var weights_at(const Var& distance, Filter filter, double width, const Call& call) {
+  const Var x = distance * (1 / width);
+  const auto number = [&](double value) { return number_like(x, value); };
+  switch (filter) {
+    case Linear: return invoke("relu", {1.0 - x});
+    case Gaussian:
+      return compute("gaussian", {x}, [](Terms& t) { return select(t[0] < 1.5, exp(-2 * t[0] * t[0]), 0); });
+    case Box: return invoke("clipbyvalue", {(1 + width) / 2 - distance}, {{"low", 0}, {"high", std::min(width, 1.0)}});
+    case Lanczos3:
+    case Lanczos5:
+      return compute("lanczos", {x, number(kRadii.at(filter))}, [](Terms& t) { return lanczos_weight(t); });
+    default:
+      return compute("cubic",
+                     {x, number(filter == Cubic ? 0 : 1.0 / 3),
+                      number(filter == Cubic ? -call.number("cubic_coefficient") : 1.0 / 3)},
+                     [](Terms& t) { return cubic_weight(t); });
+  }
 }
 
 Var resample(const Inputs& x, const Call& call) {
   call.expect_rank(1, 1);
   const int64_t axis = checked_axis(call.integer("axis"), x[0].rank());
-  const bool is_cubic = call.choice("filter", {"linear", "cubic"}) == 1;
+  const auto filter = static_cast<Filter>(
+      call.choice("filter", {"linear", "cubic", "mitchell", "gaussian", "lanczos3", "lanczos5", "box"}));
   const double width = call.number("width");
-  require(width >= 1 && width <= kWidestFilter, "attribute 'width': expected 1 to {}, got {}", kWidestFilter, width);
-  const auto reach = static_cast<int64_t>(std::ceil(width * (is_cubic ? 2 : 1)));
+  const double narrowest = filter == Box ? 1 / kWidestFilter : 1;
+  require(width >= narrowest && width <= kWidestFilter, "attribute 'width': expected {} to {}, got {}", narrowest,
+          kWidestFilter, width);
+  const auto reach = static_cast<int64_t>(std::ceil(filter == Box ? (width + 1) / 2 : width * kRadii.at(filter)));
 
   const Var places = expand(cast(x[1], DType::Float64), 1);
   const Var taps = invoke("floor", {places}) + (count_to(x.builder, 2 * reach) + (1 - reach));
   const Var last = size_value(x.builder, x[0].size(axis) - 1);
   const Var inside = invoke("minimum", {invoke("relu", {taps}), last});
-  const Var distance = invoke("abs", {taps - places}) * (1 / width);
-  Var weights = is_cubic ? cubic_weights(distance, call.number("cubic_coefficient")) : linear_weights(distance);
+  Var weights = weights_at(invoke("abs", {taps - places}), filter, width, call);
   if (call.flag("exclude_outside"))
     weights = select(invoke("equals", {taps, inside}), weights, number_like(weights, 0));
   const Var totals = invoke("reduce_sum", {weights}, {{"axes", 1}, {"keep_dims", true}});
@@ -47,8 +76,9 @@ Var resample(const Inputs& x, const Call& call) {
 
 void declare_resampling(Registry& ops) {
   ops.declare("resample",
-              "x at fractional places along an axis, by a linear or cubic filter that is stretched by width. Beyond "
-              "the ends it repeats the last element, or with exclude_outside gives that no weight.")
+              "x at fractional places along an axis, by a filter that is stretched by width: linear, cubic, mitchell, "
+              "gaussian, lanczos3, lanczos5 or box. Beyond the ends it repeats the last element, or with "
+              "exclude_outside gives that no weight.")
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, "places"})
       .attributes({attr::integer("axis", -1), attr::text("filter", "linear"), attr::number("width", 1),

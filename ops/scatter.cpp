@@ -82,8 +82,6 @@ std::pair<Var, Var> flatten_coordinates(const Inputs& x, const Call& call, int64
   return {reshape(x[0], joined({product(slice(shape, 0, indexed))}, slice(shape, indexed, x[0].rank()))), flat.place()};
 }
 
-Var flat(const Var& x) { return reshape(x, {product(x.shape())}); }
-
 OpDecl& declare_put(Registry& ops, const char* name, const char* inverse) {
   return ops
       .declare(name, fmt::format("A copy of x, with updates at the elements that {} would read. combine is replace, "

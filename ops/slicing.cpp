@@ -126,6 +126,73 @@ Var pad(const Inputs& x, const Call& call) {
   return result;
 }
 
+// Each entry is a kind, a count, a number that has no effect, the count's values, and whether an end is included.
+Var view_by_entries(const Inputs& x, const Call& call) {
+  enum Kind { Point, Interval, All, NewAxis };
+  constexpr std::array<int64_t, 4> kLengths = {5, 7, 4, 4};
+  const Axes words = call.integers("entries");
+  Var result = x[0];
+  int64_t axis = 0;
+  for (std::span rest(words.data(), words.size()); !rest.empty(); rest = rest.subspan(kLengths.at(rest[0]))) {
+    require(rest[0] >= Point && rest[0] <= NewAxis && kLengths.at(rest[0]) <= std::ssize(rest) &&
+                (rest[0] == NewAxis || axis < result.rank()),
+            "{} is no list of indices for the shape {}", words, x[0].shape());
+    if (rest[0] == NewAxis) result = expand(result, axis);
+    if (rest[0] == Point) result = pick(result, axis, rest[3] < 0 ? result.size(axis) + rest[3] : rest[3]);
+    if (rest[0] == Interval) {
+      const Dim end = Dim(rest[4]) + (rest[6] == 0 ? 0 : rest[5] > 0 ? 1 : -1);
+      result =
+          slice_as_python(result, axis, rest[3],
+                          rest[6] != 0 && end == (rest[5] > 0 ? 0 : -1) ? std::nullopt : std::optional(end), rest[5]);
+    }
+    if (rest[0] != Point) ++axis;
+  }
+  return result;
+}
+
+Var joined_entries(const Inputs& x, const Call& /*call*/) {
+  Vars entries = {integer_list(x.builder, {})};
+  std::transform(x.all.begin() + 1, x.all.end(), std::back_inserter(entries), flat);
+  return concat(entries, 0);
+}
+
+Var tile_to_shape(const Inputs& x, const Call& call) {
+  const Dims& shape = call.sizes("shape");
+  check_shape(shape);
+  const Dims own = joined(Dims(std::max<int64_t>(std::ssize(shape) - x[0].rank(), 0), 1), x[0].shape());
+  Dims repeats;
+  for (size_t axis = 0; axis < shape.size(); ++axis) repeats.push_back(shape[axis] / max(own[axis], 1));
+  const Var result =
+      invoke("tile", {reshape(x[0], own)}, {{"repeats", joined(repeats, Dims(own.size() - shape.size(), 1))}});
+  require(result.shape() == shape, "copies of the shape {} do not make {}", x[0].shape(), shape);
+  return result;
+}
+
+Var repeat_elements(const Inputs& x, const Call& call) {
+  const int64_t axis = checked_axis(call.integer("axis"), x[0].rank());
+  const Dims& repeats = call.sizes("repeats");
+  require(std::ranges::all_of(repeats, [](const Dim& each) { return each >= 0; }) &&
+              (repeats.size() == 1 || std::ssize(repeats) == x[0].size(axis)),
+          "attribute 'repeats': expected 1 or {} values of 0 or more, got {}", x[0].size(axis), repeats);
+  Dims shape = x[0].shape();
+  if (repeats.size() == 1) {
+    Dims spread = shape;
+    spread.insert(spread.begin() + axis + 1, repeats[0]);
+    shape[axis] = shape[axis] * repeats[0];
+    return reshape(broadcast_to(expand(x[0], axis + 1), spread), shape);
+  }
+  Dims ends;
+  for (const Dim& each : repeats) ends.push_back(ends.empty() ? each : ends.back() + each);
+  const Var places = count_to(x.builder, ends.empty() ? 0 : ends.back());
+  return take(x[0], invoke("searchsorted", {integer_list(x.builder, ends), places}), axis);
+}
+
+void spell_paddings(Nd4jSpelling& call, const Node& /*node*/) {
+  for (NDArray& paddings : call.constants) {
+    if (paddings.count() % 2 == 0) paddings = paddings.view({paddings.count() / 2, 2}, {2, 1});
+  }
+}
+
 }  // namespace
 
 void declare_slicing(Registry& ops) {
@@ -167,14 +234,52 @@ void declare_slicing(Registry& ops) {
       .inputs({"x", optional("value_array")})
       .attributes(
           {attr::integers("paddings").or_input(1), attr::integer("mode", 0).iarg(0), attr::number("value", 0).targ(0)})
-      .irregular_saving([](Nd4jSpelling& call, const Node&) {
-        for (NDArray& paddings : call.constants) {
-          if (paddings.count() % 2 == 0) paddings = paddings.view({paddings.count() / 2, 2}, {2, 1});
-        }
-      })
+      .irregular_saving(spell_paddings)
       .composite(pad)
       .sample({block}, {{"paddings", Axes{0, 1, 0, 0, 2, 3}}, {"value", 1}})
       .sample({block}, {{"paddings", Axes{2, 1, 0, 4, 2, 3}}, {"mode", 1}});
+
+  ops.declare("mirror_pad", "pad with a mirror, which may include the edge.")
+      .inputs({"x"})
+      .attributes({attr::integers("paddings").or_input(1), attr::flag("includes_edge").iarg(0)})
+      .irregular_saving(spell_paddings)
+      .composite([](const Inputs& x, const Call& call) {
+        return invoke("pad", {x[0].rank() > 0 ? x[0] : flat(x[0])},
+                      {{"paddings", call.get("paddings")}, {"mode", call.flag("includes_edge") ? 2 : 1}});
+      })
+      .sample({block}, {{"paddings", Axes{2, 1, 0, 4, 2, 3}}});
+
+  ops.declare("tile_to_shape", "x, repeated until it has a shape.")
+      .inputs({{"x", TypeSet::Any}})
+      .attributes({attr::integers("shape").iargs()})
+      .composite(tile_to_shape)
+      .sample({SampleInput{{5, 3}}}, {{"shape", Axes{2, 5, 12}}});
+
+  ops.declare("repeat", "Each slice along an axis, repeated in its place. repeats has one count, or one for each.")
+      .inputs({{"x", TypeSet::Any}})
+      .attributes({attr::integers("repeats").iargs(), attr::integer("axis", 0)})
+      .irregular_nd4j([](Nd4jCall& call) {
+        if (call.iargs.size() < 2) return;
+        call.named.emplace_back("axis", call.iargs.back());
+        call.iargs.pop_back();
+      })
+      .irregular_saving([](Nd4jSpelling& call, const Node& node) {
+        call.iargs.push_back(node.attributes.integer("axis"));
+        std::erase_if(call.named, [](const auto& each) { return each.first == "axis"; });
+      })
+      .composite(repeat_elements)
+      .sample({block}, {{"repeats", 2}, {"axis", 1}})
+      .sample({block}, {{"repeats", Axes{2, 0, 3}}});
+
+  ops.declare("create_view",
+              "The first input, indexed by the others, which are as ND4J's CreateView makes them. entries, if it is "
+              "set, is those joined.")
+      .inputs({variadic("arrays")})
+      .attributes({attr::integers("entries").optional()})
+      .measures({"entries", joined_entries})
+      .behaves(Behaviour::View)
+      .composite(view_by_entries)
+      .sample({block}, {{"entries", Axes{0, 1, 1, 2, 1, 2, 0, 1, 1, 1, 2, 1, 3, 9, 2, 0}}});
 }
 
 }  // namespace ndg::core

@@ -9,10 +9,6 @@ namespace {
 
 constexpr int64_t kAnyPadding = -(int64_t{1} << 40);
 
-Var with_axis_split(const Var& x, int64_t axis, const Dims& sizes) {
-  return reshape(x, joined(joined(slice(x.shape(), 0, axis), sizes), slice(x.shape(), axis + 1, x.rank())));
-}
-
 // Puts the gaps of a dilation between the weights, as zeros.
 Var dilated(const Var& weights, int64_t axis, const Dim& dilation) {
   if (dilation == 1) return weights;
@@ -59,11 +55,17 @@ Var transposed_convolution(const Inputs& x, const Call& call) {
   const Dim filters = groups * x[1].size(1);
   if (x[2]) call.expect_shape(2, {filters});
 
-  const Var weights = weights_by_phase(x[1], groups, strides, dilations);
+  // Only an axis with several phases needs the gaps of its dilation spelled out.
+  Dims spelled = dilations;
+  Dims kept(axes, 1);
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    if (strides[axis] == 1) std::swap(spelled[axis], kept[axis]);
+  }
+  const Var weights = weights_by_phase(x[1], groups, strides, spelled);
   Dims reach;
-  for (int64_t axis = 0; axis < axes; ++axis) reach.push_back(weights.size(axis + 2) - 1);
-  const Var phases =
-      invoke("convolution", {x[0], weights}, {{"groups", groups}, {"pads_before", reach}, {"pads_after", reach}});
+  for (int64_t axis = 0; axis < axes; ++axis) reach.push_back((weights.size(axis + 2) - 1) * kept[axis]);
+  const Var phases = invoke("convolution", {x[0], weights},
+                            {{"groups", groups}, {"dilations", kept}, {"pads_before", reach}, {"pads_after", reach}});
 
   // The channels go last, where a planned convolution keeps them, so that dealing them out seldom moves anything.
   Axes order = {0};

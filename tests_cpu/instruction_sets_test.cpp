@@ -10,6 +10,7 @@ namespace {
 TEST(InstructionSets, Agree) {
   const int64_t supported = hwy::SupportedTargets();
   for (const OpDecl& op : Registry::get().all()) {
+    if (op.samples.empty()) continue;
     for (const DType dtype : dtypes_of(op, op.samples.front())) {
       const SampleCall call = make_call(op, op.samples.front(), dtype).in_layout(Layout::Fortran);
       const NDArray best = call.run({}).front().dense();

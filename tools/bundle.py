@@ -4,7 +4,7 @@ A system Python or JVM has already loaded another libstdc++, and PyTorch its own
 own, and so do its symbols: the loader shares some of libstdc++'s between all libraries that define them, whatever their
 names, and two versions that share their locale tables crash. NVIDIA's libraries are never copied.
 
-Usage: bundle.py LIBRARY_FOLDER PROGRAM TOOLCHAIN
+Usage: bundle.py LIBRARY_FOLDER PROGRAM TOOLCHAIN_LIBRARY_FOLDER...
 """
 
 import os
@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 NVIDIA_LIBRARIES = ("libcu", "libnv")
@@ -30,9 +31,20 @@ def binutil(name: str) -> str:
     return f"{platform.machine()}-conda-linux-gnu-{name}"
 
 
-def toolchain_dependencies(binary: Path, libraries: Path) -> list[str]:
+def toolchain_dependencies(binary: Path, sources: list[Path]) -> dict[str, Path]:
+    """By name, each from the first folder that has it."""
     needed = output_of("patchelf", "--print-needed", binary).split()
-    return [name for name in needed if (libraries / name).exists() and not name.startswith(NVIDIA_LIBRARIES)]
+    return {
+        name: source / name
+        for source in reversed(sources)
+        for name in needed
+        if (source / name).exists() and not name.startswith(NVIDIA_LIBRARIES)
+    }
+
+
+def all_dependencies(binaries: Iterable[Path], sources: list[Path]) -> dict[str, Path]:
+    direct = {name: path for binary in binaries for name, path in toolchain_dependencies(binary, sources).items()}
+    return direct and direct | all_dependencies(direct.values(), sources)
 
 
 def defined_symbols(library: Path) -> set[str]:
@@ -44,21 +56,20 @@ def private_name(library: str) -> str:
     return library.replace(".so", f"{PRIVATE_MARK}.so", 1)
 
 
-def bundle(binaries: list[Path], folder: Path, libraries: Path) -> None:
+def bundle(binaries: list[Path], folder: Path, sources: list[Path]) -> None:
     """A binary or a library that an earlier call dealt with is left alone."""
-    binaries = [binary for binary in binaries if toolchain_dependencies(binary, libraries)]
-    needed = {name for binary in binaries for name in toolchain_dependencies(binary, libraries)}
-    needed |= {indirect for name in needed for indirect in toolchain_dependencies(libraries / name, libraries)}
-    for name in needed:
+    binaries = [binary for binary in binaries if toolchain_dependencies(binary, sources)]
+    needed = all_dependencies(binaries, sources)
+    for name, original in needed.items():
         copy = folder / private_name(name)
         if not copy.exists():
-            shutil.copy(libraries / name, copy)
+            shutil.copy(original, copy)
             output_of(binutil("strip"), "--strip-unneeded", copy)
             output_of("patchelf", "--set-soname", copy.name, copy)
             binaries.append(copy)
 
     symbols = {
-        each for name in needed if not name.startswith(SHARED_RUNTIMES) for each in defined_symbols(libraries / name)
+        each for name, path in needed.items() if not name.startswith(SHARED_RUNTIMES) for each in defined_symbols(path)
     }
     with tempfile.NamedTemporaryFile("w") as renames:
         renames.writelines(f"{symbol} ndgraph_{symbol}\n" for symbol in symbols)
@@ -66,14 +77,14 @@ def bundle(binaries: list[Path], folder: Path, libraries: Path) -> None:
         for binary in binaries:
             search = [f"$ORIGIN/{os.path.relpath(folder, binary.parent)}"]
             if binary.name == CUDA_MODULE:  # NVIDIA's wheels if they are installed, and else what it was built against.
-                search += ["$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/../nvidia/cudnn/lib", str(libraries)]
+                search += ["$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/../nvidia/cudnn/lib", str(sources[0])]
             output_of("patchelf", "--rename-dynamic-symbols", renames.name, binary)
-            for name in toolchain_dependencies(binary, libraries):
+            for name in toolchain_dependencies(binary, sources):
                 output_of("patchelf", "--replace-needed", name, private_name(name), binary)
             output_of("patchelf", "--set-rpath", ":".join(search), binary)
 
 
 if __name__ == "__main__":
-    folder, program, toolchain = map(Path, sys.argv[1:])
+    folder, program, *sources = map(Path, sys.argv[1:])
     ours = [*folder.glob("libndgraph*.so"), *folder.glob("_native*.so")]
-    bundle([*ours, program], folder, toolchain / "lib")
+    bundle([*ours, program], folder, sources)

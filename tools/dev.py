@@ -82,9 +82,14 @@ def install(prefix: Path) -> None:
 
 
 def run_cpp_tests(folder: Path) -> None:
-    run(folder / "out" / "tests_cpu", "--gtest_brief=1")
-    if toolchain.wants_cuda():
-        run(folder / "out" / "tests_cuda", "--gtest_brief=1")
+    """In as many shards as there are cores."""
+    shards = len(os.sched_getaffinity(0))
+    for name in ["tests_cpu", *["tests_cuda"] * toolchain.wants_cuda()]:
+        command: list[str | Path] = [folder / "out" / name, "--gtest_brief=1"]
+        settings = [{"GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(index)} for index in range(shards)]
+        processes = [subprocess.Popen(command, env=os.environ | each) for each in settings]
+        if any(statuses := [each.wait() for each in processes]):
+            raise SystemExit(f"{name} failed with the statuses {statuses}")
 
 
 def main() -> None:
@@ -99,6 +104,7 @@ def main() -> None:
     )
     commands.add_parser("test", help="build, and run the C++, Java and Python tests")
     commands.add_parser("lint", help="build, and run the formatters' checks and the linters")
+    commands.add_parser("reference", help="build, and write docs/ops.md from the registry")
     commands.add_parser("format", help="format the code in place")
     commands.add_parser("sanitize", help="run the C++ tests under sanitizers").add_argument(
         "kinds", help="such as address,undefined"
@@ -128,6 +134,8 @@ def main() -> None:
             "--input",
             f"points={ROOT / 'examples' / 'points.npy'}",
         )
+    elif options.command == "reference":
+        run(sys.executable, ROOT / "tools" / "op_reference.py", SITE / "ndgraph" / "ndgraph", ROOT / "docs" / "ops.md")
     elif options.command == "jar":
         jvm.on_own_project("-DskipTests", "package")
     elif options.command == "test":

@@ -42,6 +42,8 @@ CUDA_PACKAGES = [
     "libcublas-dev",
     "libcudnn-dev >=9.14,<9.18",
 ]
+# It has a prefix of its own, since it would replace libgomp with LLVM's runtime. It runs as well on libgomp.
+LAPACK_PACKAGES = ["libopenblas 0.3.* openmp*"]
 LINT_PACKAGES = ["clang-22 22.1.*", "clang-format 22.1.*", "clang-tools 22.1.*"]
 
 
@@ -101,6 +103,7 @@ def activate(source: Path) -> list[str]:
         f"-DCMAKE_PREFIX_PATH={prefix}",
         f"-DCMAKE_BUILD_RPATH={prefix / 'lib'}",
         f"-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,{shlex.quote(str(prefix / 'lib'))}",
+        f"-DLAPACKE_LIBRARY={install_packages(LAPACK_PACKAGES) / 'lib' / 'libopenblas.so.0'}",
         "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
         f"-DNDGRAPH_CUDA={'ON' if cuda else 'OFF'}",
     ]

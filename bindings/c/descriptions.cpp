@@ -59,14 +59,14 @@ Json describe_attribute(const AttributeSpec& spec) {
 
 Json describe_input(const InputSpec& spec) {
   return {{"name", spec.name},
-          {"types", name_in({"any", "numeric", "floating", "integer"}, spec.types)},
+          {"types", name_in({"any", "numeric", "floating", "integer", "text", "list"}, spec.types)},
           {"arity", name_in({"one", "optional", "variadic"}, spec.arity)}};
 }
 
 size_t count_results(const OpDecl& op, const Sample& sample) {
   const checks::SampleCall call = checks::make_call(op, sample);
   const Attributes attributes(op.attribute_specs, call.attributes);
-  if (op.sizes_depend_on_data()) return run_op(op, call.inputs, attributes, {}).size();
+  if (call.sizes_depend_on_data()) return run_op(op, call.inputs, attributes, {}).size();
   Builder builder;
   return builder.call(op, checks::inputs_on(builder, call), attributes).size();
 }
@@ -82,7 +82,7 @@ Json describe_op(const OpDecl* op) {
           {"aliases", op->aliases},
           {"devices", op->is_host_work() ? Json::array({"cpu"}) : Json::array({"cpu", "cuda"})},
           {"differentiable", user != nullptr ? user->body || user->gradient : is_differentiable(*op)},
-          {"kind", name_in({"expression", "composite", "kernel", "view"}, op->body.index())},
+          {"kind", name_in({"expression", "composite", "kernel", "view", "list"}, op->body.index())},
           {"behaviour", name_in({"pure", "random", "effect", "view"}, op->behaviour)},
           {"one_result", user != nullptr ? Json() : Json(has_one_result(*op))},
           {"doc", op->doc},

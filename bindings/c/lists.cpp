@@ -1,5 +1,6 @@
-// Lists of named values, and NumPy's files.
+// Lists of named values, and files of arrays.
 #include "bindings/c/boundary.h"
+#include "formats/nd4j_array.h"
 #include "formats/npy.h"
 #include "libnd4j/files.h"
 #include "libnd4j/threads.h"
@@ -59,5 +60,19 @@ ndg_status ndg_npz_save(const char* path, const ndg_list* arrays) {
   return guarded([&] {
     const ThreadLimit limit(0);
     save(path, write_npz(non_null(arrays, "arrays")->values));
+  });
+}
+
+ndg_status ndg_array_load(const char* path, ndg_value** array) {
+  return produce(array, [&] {
+    return load(path,
+                [](std::string_view bytes) { return is_nd4j_array(bytes) ? read_nd4j_array(bytes) : read_npy(bytes); });
+  });
+}
+
+ndg_status ndg_bin_save(const char* path, const ndg_value* array) {
+  return guarded([&] {
+    const ThreadLimit limit(0);
+    save(path, write_nd4j_array(array_of(array)));
   });
 }

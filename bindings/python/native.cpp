@@ -41,7 +41,17 @@ void bind_arrays(nb::module_& module) {
       .def(
           "share", [](const Array& array) { return reinterpret_cast<uintptr_t>(array.share()); }, ReleaseGil())
       .def("text", [](const Array& array, int64_t index) { return decode(array.text(index)); })
-      .def("to_dlpack", to_dlpack);
+      .def("to_dlpack", to_dlpack)
+      .def("save", [](const Array& array, const nb::bytes& path, bool as_npy) {
+        const std::string name(path.c_str(), path.size());
+        const nb::gil_scoped_release unlocked;
+        as_npy ? array.save_npy(name) : array.save_bin(name);
+      });
+  module.def("load_array", [](const nb::bytes& path) {
+    const std::string name(path.c_str(), path.size());
+    const nb::gil_scoped_release unlocked;
+    return Array::load(name);
+  });
   module.def("from_buffer", from_buffer);
   module.def("from_dlpack", from_dlpack);
   module.def("from_text", from_text);
@@ -123,6 +133,11 @@ void bind_trainers(nb::module_& module) {
 }
 
 void bind_process(nb::module_& module) {
+  nb::class_<Limit>(module, "Limit")
+      .def(nb::init<double>())
+      .def("apply", &Limit::apply)
+      .def("lift", &Limit::lift)
+      .def("cancel", &Limit::cancel);
   module.def("version", ndg_version);
   module.def("seed", [](uint64_t seed, const char* generator) { check(ndg_seed(seed, generator)); });
   module.def("set_threads", [](int32_t threads) { check(ndg_set_threads(threads)); });

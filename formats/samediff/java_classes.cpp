@@ -6,6 +6,28 @@
 namespace ndg::core::samediff {
 namespace {
 
+// SameDiff has no class for these, cannot restore the one it has, or never runs them as their names say.
+// clang-format off
+constexpr auto kUnusable = std::to_array<std::string_view>({
+    "adabelief_updater", "adjust_contrast", "alpha_dropout_bp", "amax_pairwise", "amin_pairwise", "and_scalar",
+    "apply_sgd", "Assert", "assign", "assign_bp", "avgpool2d_bp", "avgpool3dnew_bp", "axpy",
+    "BinaryMinimalRelativeError", "BinaryRelativeError", "broadcastgradientargs", "cbow", "check_numerics",
+    "clip_by_global_norm", "clipbyavgnorm_bp", "compat_sparse_to_dense", "compat_string_split", "conv2d_input_bp",
+    "create_view", "ctc_beam", "ctc_loss", "ctc_loss_grad", "decode_bitmap", "decode_threshold",
+    "distribution_exponential", "distribution_exponential_inverse", "distribution_gamma", "distribution_poisson",
+    "dropout", "dropout_bp", "dynamic_bidirectional_rnn", "dynamic_rnn", "eig", "encode_bitmap", "encode_threshold",
+    "eps", "eq_scalar", "equals_with_eps", "expose", "fill_as", "firas_sparse", "get_seed", "gruCell_bp", "gt_scalar",
+    "gte_scalar", "identity_bp", "knn_mindistance", "lrelu_derivative", "lstm", "lstmLayer", "lstmLayer_bp",
+    "lstmLayerCell", "lstmLayerCellBp", "lt_scalar", "lte_scalar", "max_pool_with_argmax", "maxpool2d_bp",
+    "maxpool3dnew_bp", "min_max_datatype", "minimum_bp", "mish", "mish_derivative", "neq_scalar", "noop", "norm",
+    "or_scalar", "order", "percentile", "pnormpool2d", "pnormpool2d_bp", "pointwise_conv2d",
+    "precise_gelu_derivative", "realdiv_bp", "RelativeError", "remainder", "reshapeas", "resize_images", "reversemod",
+    "reversemod_bp", "scatter_upd", "scatter_update", "set_seed", "set_shape", "skipgram", "solve_ls", "split_string",
+    "sqrtm", "sru_bi", "sru_bi_bp", "stabilize", "static_bidirectional_rnn", "static_rnn", "tan_derivative", "tear",
+    "tensormmul_bp", "tile_to_shape", "tile_to_shape_bp", "to_double", "to_float16", "to_float32", "to_int32",
+    "to_int64", "to_uint32", "to_uint64", "truncatediv", "upsampling3d", "xor_scalar", "xw_plus_b_bp"});
+// clang-format on
+
 NamedAttributes window_fields(std::string_view axes, const std::vector<int64_t>& iargs) {
   NamedAttributes fields;
   for (const char setting : {'k', 's', 'p', 'd'}) {
@@ -34,32 +56,6 @@ NamedAttributes java_fields(std::string_view op, const Nd4jSpelling& call) {
   return {};
 }
 
-bool java_loads(std::string_view op) {
-  constexpr auto kUnloadable = std::to_array<std::string_view>({"adabelief_updater",
-                                                                "alpha_dropout_bp",
-                                                                "apply_sgd",
-                                                                "avgpool2d_bp",
-                                                                "avgpool3dnew_bp",
-                                                                "clip_by_global_norm",
-                                                                "clipbyavgnorm_bp",
-                                                                "conv2d_input_bp",
-                                                                "ctc_loss",
-                                                                "ctc_loss_grad",
-                                                                "distribution_exponential",
-                                                                "distribution_exponential_inverse",
-                                                                "distribution_gamma",
-                                                                "distribution_poisson",
-                                                                "dropout",
-                                                                "dropout_bp",
-                                                                "identity_bp",
-                                                                "lstmLayer",
-                                                                "lstmLayer_bp",
-                                                                "maxpool2d_bp",
-                                                                "maxpool3dnew_bp",
-                                                                "minimum_bp",
-                                                                "mish",
-                                                                "realdiv_bp"});
-  return std::ranges::find(kUnloadable, op) == kUnloadable.end();
-}
+bool java_loads(std::string_view op) { return std::ranges::find(kUnusable, op) == kUnusable.end(); }
 
 }  // namespace ndg::core::samediff

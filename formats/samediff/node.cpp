@@ -92,8 +92,12 @@ Binding read_binding(const OwnNode& own, const OpDecl& op, size_t input_count) {
 const OpDecl* find_op(const FlatNode& node) {
   const Registry& registry = Registry::get();
   if (node.op_type() == kLogicOp) return logic_ops().find(flatbuffers::GetStringView(node.op_name()));
-  if (node.op_type() != kCustomOp)
-    return registry.find_legacy({static_cast<LegacyType>(node.op_type()), node.op_number()});
+  if (node.op_type() != kCustomOp) {
+    // Some numbers are shared, and only the name tells their ops apart.
+    const LegacyId id = {static_cast<LegacyType>(node.op_type()), node.op_number()};
+    const OpDecl* named = registry.find(flatbuffers::GetStringView(node.op_name()));
+    return named != nullptr && std::ranges::count(named->legacy_ids, id) > 0 ? named : registry.find_legacy(id);
+  }
   const OpDecl* op = registry.find_by_hash(node.op_number());
   return op != nullptr ? op : registry.find(flatbuffers::GetStringView(node.op_name()));
 }
@@ -130,17 +134,22 @@ Nd4jArguments read_arguments(const FlatNode& node, const OpDecl& op) {
       if (std::ranges::count(arguments.iargs, kAnySize) > 0) arguments.iargs.clear();
       arguments.dargs = dtype_property(node);
       return arguments;
+    case LegacyType::Broadcast:
+    case LegacyType::BroadcastBool: return {.iargs = integers_property(node, "dimension")};
     case LegacyType::ReduceFloat:
     case LegacyType::ReduceSame:
     case LegacyType::ReduceLong:
     case LegacyType::ReduceBool:
     case LegacyType::IndexReduce:
+    case LegacyType::ReducePair:
     case LegacyType::SummaryStats:
-      return {
-          .iargs = elements<int64_t>(node.dimensions()),
-          .bargs = {flag_property(node, "keepDims", !arguments.bargs.empty() && arguments.bargs[0]),
-                    flag_property(node, "biasCorrected", true)},
-          .named = flag_property(node, "isEmptyReduce", false) ? NamedAttributes{{"axes", Axes()}} : NamedAttributes()};
+      arguments.iargs = elements<int64_t>(node.dimensions());
+      arguments.bargs = {flag_property(node, "keepDims", !arguments.bargs.empty() && arguments.bargs[0]),
+                         flag_property(node, "biasCorrected", true)};
+      if (flag_property(node, "isEmptyReduce", false)) arguments.named.emplace_back("axes", Axes());
+      if (op.has_attribute("all_pairs"))
+        arguments.named.emplace_back("all_pairs", flag_property(node, "isComplex", false));
+      return arguments;
     default: return arguments;
   }
 }

@@ -126,7 +126,6 @@ bool NodeWriter::move_axes(NodeFields& fields) {
   fields.properties = {property("keepDims", bool{call.bargs.at(0)})};
   if (call.bargs.size() > 1) fields.properties.push_back(property("biasCorrected", bool{call.bargs[1]}));
   call.bargs = {call.bargs[0], true};
-  call.targs.clear();
   return true;
 }
 
@@ -139,7 +138,10 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelli
   bool is_whole = true;
   if (type == Scalar || type == ScalarBool) is_whole = move_scalar(fields);
   if (type == Random) is_whole = move_type(fields, graph_.values[node.outputs.at(0)]);
-  if ((type >= ReduceFloat && type <= IndexReduce) || type == SummaryStats) is_whole = move_axes(fields);
+  if ((type >= ReduceFloat && type <= IndexReduce) || type == SummaryStats || type == ReducePair) {
+    is_whole = move_axes(fields);
+    if (!node.op->has_attribute("epsilon")) fields.call.targs.clear();
+  }
   return is_whole ? std::optional(std::move(fields)) : std::nullopt;
 }
 
@@ -192,7 +194,8 @@ flatbuffers::Offset<OwnNode> NodeWriter::by_name(const Node& node, int id, const
 NodeFields NodeWriter::write(const Node& node, int id) {
   std::optional<NodeFields> fields = for_nd4j(node);
   if (fields) {
-    fields->is_for_nd4j = java_loads(fields->op_name) && !is_biased_variance(node);
+    fields->is_for_nd4j =
+        java_loads(fields->op_name) && !is_biased_variance(node) && !std::holds_alternative<ListBody>(node.op->body);
     for (const auto& [name, value] : java_fields(fields->op_name, fields->call))
       fields->properties.push_back(java_property(name, value));
   }

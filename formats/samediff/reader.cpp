@@ -9,6 +9,7 @@
 #include "formats/samediff/dialects.h"
 #include "formats/samediff/frames.h"
 #include "formats/samediff/node.h"
+#include "formats/samediff/ordering.h"
 #include "formats/samediff/verify.h"
 
 namespace ndg::core::samediff {
@@ -60,7 +61,16 @@ class Reader {
     }
     read_training();
     if (flat_.extension() != nullptr) read_declarations(*flat_.extension());
-    return lift_frames({std::move(graph_), std::move(waits_)});
+    FramedGraph framed{std::move(graph_), std::move(waits_)};
+    const ValueIds lists = thread_lists(framed);
+    keep_awaited_effects(framed);
+    Graph graph = lift_frames(std::move(framed));
+    if (lists.empty() || !graph.outputs.empty()) return graph;
+    // A list that nothing reads is no result.
+    std::ranges::copy_if(graph.unread_values(), std::back_inserter(graph.outputs), [&](ValueId id) {
+      return !graph.values[id].name.empty() && !std::ranges::binary_search(lists, id);
+    });
+    return graph;
   }
 
  private:

@@ -3,32 +3,10 @@
 #include <deque>
 
 #include "libnd4j/cuda_driver.h"
-#include "libnd4j/deferred_error.h"
 #include "loops/loops.h"
 
 namespace ndg::core {
 namespace {
-
-size_t bytes_of(const View& dense) { return dense.count() * size_of(dense.dtype); }
-
-// In a plan for CUDA.
-void run_on_host(const UserKernel::Function& function, const Operands& on_card, const Call& call) {
-  CudaDriver& driver = cuda_driver(on_card.device);
-  std::deque<Scratch> copies;
-  Operands operands = on_card;
-  operands.device = Device::cpu();
-  for (size_t i = 0; i < operands.inputs.size(); ++i) {
-    if (!call.has_input(i)) continue;
-    const View& source = on_card.inputs[i];
-    operands.inputs[i] = copies.emplace_back(Device::cpu(), source.dtype, source.shape);
-    driver.download(operands.inputs[i].data, source.data, bytes_of(source));
-  }
-  raise_deferred_error(driver);
-  for (View& output : operands.outputs) output = copies.emplace_back(Device::cpu(), output.dtype, output.shape);
-  function(operands, call);
-  for (size_t i = 0; i < operands.outputs.size(); ++i)
-    driver.upload(on_card.outputs[i].data, operands.outputs[i].data, bytes_of(operands.outputs[i]));
-}
 
 void run(const UserKernel& kernel, const Operands& given, const Call& call) {
   std::deque<Staged> staged;
@@ -39,8 +17,7 @@ void run(const UserKernel& kernel, const Operands& given, const Call& call) {
   }
   if (!operands.device.is_cuda()) return kernel.cpu(operands, call);
   if (kernel.cuda) return cuda_driver(operands.device).run_host_launches([&] { kernel.cuda(operands, call); });
-  if (!kernel.cuda_source.empty()) return run_cuda_source(kernel.cuda_source, operands, call);
-  run_on_host(kernel.cpu, operands, call);
+  run_cuda_source(kernel.cuda_source, operands, call);
 }
 
 }  // namespace

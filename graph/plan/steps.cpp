@@ -1,9 +1,12 @@
 #include "graph/plan/steps.h"
 
+#include <deque>
+
 #include "graph/fusion.h"
 #include "graph/runner.h"
 #include "helpers/cpu/indexing.h"
 #include "helpers/indexing.h"
+#include "libnd4j/deferred_error.h"
 #include "libnd4j/file_table.h"
 #include "loops/cpu/engine.h"
 
@@ -118,6 +121,26 @@ void plan_take_on_cpu(Planner& planner) {
                    });
 }
 
+void run_on_host(const KernelBody& kernel, const Operands& on_card, const Call& call) {
+  const auto bytes_of = [](const View& dense) { return dense.count() * size_of(dense.dtype); };
+  CudaDriver& driver = cuda_driver(on_card.device);
+  std::deque<Staged> staged;
+  std::deque<Scratch> copies;
+  Operands operands = on_card;
+  operands.device = Device::cpu();
+  for (size_t i = 0; i < operands.inputs.size(); ++i) {
+    if (!call.has_input(i)) continue;
+    const View& source = staged.emplace_back(on_card.device, on_card.inputs[i], on_card.inputs[i].dtype);
+    operands.inputs[i] = copies.emplace_back(Device::cpu(), source.dtype, source.shape);
+    driver.download(operands.inputs[i].data, source.data, bytes_of(source));
+  }
+  raise_deferred_error(driver);
+  for (View& output : operands.outputs) output = copies.emplace_back(Device::cpu(), output.dtype, output.shape);
+  kernel.run(operands, call);
+  for (size_t i = 0; i < operands.outputs.size(); ++i)
+    driver.upload(on_card.outputs[i].data, operands.outputs[i].data, bytes_of(operands.outputs[i]));
+}
+
 void plan_kernel(Planner& planner, const KernelBody& kernel) {
   const Values inputs = planner.arrays(planner.node().inputs);
   const Values outputs = make_outputs(
@@ -126,10 +149,10 @@ void plan_kernel(Planner& planner, const KernelBody& kernel) {
   const Operands layout{planner.options().device, layouts(inputs), {results.begin(), results.end()}, {}};
   const bool leaves_card = kernel.is_host_work && layout.device.is_cuda();
   planner.add_step(leaves_card ? "host fallback" : "kernel", joined(inputs, outputs),
-                   [&kernel, call = planner.call(), layout](std::byte* const* addresses) {
+                   [&kernel, call = planner.call(), layout, leaves_card](std::byte* const* addresses) {
                      Operands operands = layout;
                      place(operands.outputs, place(operands.inputs, addresses));
-                     kernel.run(operands, call);
+                     leaves_card ? run_on_host(kernel, operands, call) : kernel.run(operands, call);
                    });
 }
 

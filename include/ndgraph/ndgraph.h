@@ -385,6 +385,27 @@ typedef struct ndg_plugin {
  */
 NDG_API ndg_status ndg_plugin_load(const char* path);
 
+/* ---- ND4J's array files ---- */
+
+/* As Nd4j.write saves an array. Text cannot be saved. */
+NDG_API ndg_status ndg_bin_save(const char* path, const ndg_value* array);
+/* It reads such a file or a .npy file, and tells them apart by their content. */
+NDG_API ndg_status ndg_array_load(const char* path, ndg_value** array);
+
+/* ---- Deadlines and cancelling ---- */
+
+typedef struct ndg_limit ndg_limit; /* Any number of threads may use one at once. */
+
+/* The seconds count from now, and may be infinite. */
+NDG_API ndg_status ndg_limit_create(double seconds, ndg_limit** limit);
+/* Between these two, this thread's runs fail with NDG_INTERRUPTED once the time is up or the limit has been cancelled.
+ * A run stops between its steps. Several limits may hold at once. */
+NDG_API ndg_status ndg_limit_apply(const ndg_limit* limit);
+NDG_API ndg_status ndg_limit_lift(const ndg_limit* limit);
+NDG_API ndg_status ndg_limit_cancel(const ndg_limit* limit);
+/* Lift it first. */
+NDG_API void ndg_limit_release(ndg_limit* limit);
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -79,6 +80,7 @@ class Array {
   static Array scalar(T number) {
     return copy_of(dtype_of<T>(), {}, &number);
   }
+  static Array load(const std::string& path) { return from(ndg_array_load, path.c_str()); }
   static Array load_npy(const std::string& path) { return from(ndg_npy_load, path.c_str()); }
 
   const ndg_value* handle() const { return handle_.get(); }
@@ -125,11 +127,34 @@ class Array {
   }
 
   void save_npy(const std::string& path) const { check(ndg_npy_save(path.c_str(), handle())); }
+  void save_bin(const std::string& path) const { check(ndg_bin_save(path.c_str(), handle())); }
 
  private:
   explicit Array(std::shared_ptr<ndg_value> handle) : handle_(std::move(handle)) {}
 
   std::shared_ptr<ndg_value> handle_;
+};
+
+// Copies are the same limit.
+class Limit {
+ public:
+  explicit Limit(double seconds = std::numeric_limits<double>::infinity())
+      : handle_(detail::acquire(ndg_limit_release, ndg_limit_create, seconds)) {}
+
+  void apply() const { check(ndg_limit_apply(handle_.get())); }
+  void lift() const { check(ndg_limit_lift(handle_.get())); }
+  void cancel() const { check(ndg_limit_cancel(handle_.get())); }
+
+  // Holds this thread's runs to the limit while it calls `work`.
+  template <typename Work>
+  auto within(const Work& work) const {
+    apply();
+    const std::unique_ptr<const ndg_limit, decltype(&ndg_limit_lift)> lifted(handle_.get(), ndg_limit_lift);
+    return work();
+  }
+
+ private:
+  std::shared_ptr<ndg_limit> handle_;
 };
 
 using NamedArrays = std::vector<std::pair<std::string, Array>>;

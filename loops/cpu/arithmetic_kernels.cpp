@@ -16,17 +16,16 @@ HWY_INLINE void map_each(int64_t count, Result* HWY_RESTRICT result, const Argum
   for (int64_t i = 0; i < count; ++i) result[i] = Function{}(arguments[i]...);
 }
 
-template <typename Function, typename T, int Arity>
+template <typename Function, typename First, typename T, int Arity>
 void map_tile(const TileCall& call) {
-  const auto* a = static_cast<const T*>(call.arguments[0]);
+  const auto* a = static_cast<const First*>(call.arguments[0]);
   const auto* b = static_cast<const T*>(call.arguments[1]);
   if constexpr (Arity == 1) {
     map_each<Function>(call.count, static_cast<decltype(Function{}(*a))*>(call.result), a);
   } else if constexpr (Arity == 2) {
     map_each<Function>(call.count, static_cast<decltype(Function{}(*a, *b))*>(call.result), a, b);
   } else {
-    map_each<Function>(call.count, static_cast<T*>(call.result), static_cast<const scalar::I32*>(call.arguments[0]), b,
-                       static_cast<const T*>(call.arguments[2]));
+    map_each<Function>(call.count, static_cast<T*>(call.result), a, b, static_cast<const T*>(call.arguments[2]));
   }
 }
 
@@ -34,8 +33,8 @@ template <typename T, int Arity, Domain Kind, typename Function>
 ComputeKernel kernel_of(Function /*function*/) {
   if constexpr (Kind == (scalar::kIsFloat<T> ? Domain::Integer : Domain::Floating))
     return nullptr;
-  else
-    return &map_tile<Function, T, Arity>;
+  else  // The first of a choice's three arguments is a condition.
+    return &map_tile<Function, std::conditional_t<Arity == 3 && Kind == Domain::Number, scalar::I32, T>, T, Arity>;
 }
 
 template <typename T>

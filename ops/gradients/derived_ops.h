@@ -12,4 +12,10 @@ const OpDecl& derived_op(const OpDecl& source, const std::string& derivation, si
 // The call of `op` on the first inputs of a derived op's call.
 Call forward_call(const OpDecl& op, const Call& call, size_t inputs);
 
+// The measure of `op`, for an op whose first inputs, as many as `count_own` gives, are those of `op`.
+std::optional<Measure> borrowed_measure(const OpDecl& op, std::function<size_t(const Call&)> count_own);
+
+// The op that gives what the measure of `op` finds, from this many inputs.
+const OpDecl& measuring_op(const OpDecl& op, size_t inputs);
+
 }  // namespace ndg::core

@@ -176,6 +176,9 @@ const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, siz
   return derived_op(op, fmt::format("gradient {} {}", outputs, flags), wanted.size() + outputs, [&](OpDecl& derived) {
     derived.name = "gradient of " + op.name;
     derived.composite(trace);
+    const size_t inputs = wanted.size();
+    if (op.measure && inputs <= op.measure->most_inputs)
+      derived.measure = borrowed_measure(op, [inputs](const Call&) { return inputs; });
   });
 }
 
@@ -212,8 +215,11 @@ const OpDecl& derive(const OpDecl& op, std::string_view derivation) {
 
 bool is_differentiable(const OpDecl& op) {
   if (op.masking) return true;
-  if (op.samples.empty() || op.sizes_depend_on_data()) return false;
-  const Sample& sample = op.samples.front();
+  const auto found = std::ranges::find_if(op.samples, [&](const Sample& each) {
+    return !op.sizes_depend_on_data(Attributes(op.attribute_specs, each.attributes), each.inputs.size());
+  });
+  if (found == op.samples.end()) return false;
+  const Sample& sample = *found;
   const Attributes attributes(op.attribute_specs, sample.attributes);
   try {
     Builder builder;

@@ -7,8 +7,6 @@ namespace ndg::core::rules {
 namespace {
 
 int64_t axis_of(const Backward& at) { return checked_axis(at.call.integer("axis"), at.x[0].rank()); }
-Var zeros_like(const Var& x) { return full(x.builder(), x.type(), 0); }
-Var flipped(const Var& x, int64_t axis) { return invoke("reverse", {x}, {{"axes", axis}}); }
 
 Var added_into_zeros(const Backward& at, const Var& indices) {
   return invoke("put", {zeros_like(at.x[0]), indices, at.dy[0]}, {{"axis", axis_of(at)}, {"combine", "add"}});
@@ -21,6 +19,19 @@ Var shared_by_extremes(const Backward& at, size_t input) {
   const Var wins = is_equal(at.x[2], at_updates(at.y[0]));
   const Var share = at.dy[0] / invoke("put", {stays, at.x[1], wins}, {{"axis", axis_of(at)}, {"combine", "add"}});
   return input == 0 ? share * stays : at_updates(share) * wins;
+}
+
+// An update's slope is the product of the element and its other updates, which may not be found by dividing by 0.
+Var through_products(const Backward& at, size_t input) {
+  const int64_t axis = axis_of(at);
+  const Var ones = full(at.x[0].builder(), at.x[0].type(), 1);
+  if (input == 0) return at.dy[0] * core::put(ones, at.x[1], at.x[2], "multiply", axis);
+  const Var is_zero = cast(invoke("boolean_not", {at.x[2]}), DType::Int64);
+  const Var factors = select(is_zero, number_like(at.x[2], 1), at.x[2]);
+  const Var zeros = core::put(cast(zeros_like(ones), DType::Int64), at.x[1], is_zero, "add", axis);
+  const Var products = at.dy[0] * core::put(at.x[0], at.x[1], factors, "multiply", axis);
+  return select(core::take(zeros, at.x[1], axis) - is_zero, number_like(products, 0),
+                core::take(products, at.x[1], axis) / factors);
 }
 
 }  // namespace
@@ -68,7 +79,7 @@ Var put(const Backward& at, size_t input) {
   const std::string& combine = at.call.text("combine");
   if (combine == "add") return input == 0 ? at.dy[0] : core::take(at.dy[0], indices, axis);
   if (combine == "max" || combine == "min") return shared_by_extremes(at, input);
-  if (combine != "replace") fail(Status::Unsupported, "it has no gradient if combine is {}", combine);
+  if (combine == "multiply") return through_products(at, input);
   if (input == 0) return invoke("put", {at.dy[0], indices, zeros_like(at.x[2])}, {{"axis", axis}});
 
   // Of the updates of one element, only the last is in the result.

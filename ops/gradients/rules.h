@@ -25,6 +25,14 @@ Var softmax(const Backward& at, size_t input);
 Var relu(const Backward& at, size_t input);
 Var relu6(const Backward& at, size_t input);
 
+Var solve(const Backward& at, size_t input);
+Var triangular_solve(const Backward& at, size_t input);
+Var cholesky(const Backward& at, size_t input);
+Var lu(const Backward& at, size_t input);
+Var qr(const Backward& at, size_t input);
+Var svd(const Backward& at, size_t input);
+Var sqrtm(const Backward& at, size_t input);
+
 Var convolution(const Backward& at, size_t input);
 Var max_pool(const Backward& at, size_t input);
 Var average_pool(const Backward& at, size_t input);

@@ -9,6 +9,8 @@ from ndgraph import _calls
 from references import CASES
 
 DECLARATIONS = _calls.declarations()
+# Their inputs are not those of their forward ops, so each has a test of its own.
+IRREGULAR = {"sru_bp", "sru_bi_bp", "upsampling2d_bp", "upsampling3d_bp"}
 random = np.random.default_rng(2)
 
 
@@ -26,7 +28,7 @@ def forward_of(op):
 
 
 def cases():
-    for op in sorted({each["name"] for each in DECLARATIONS.values()}):
+    for op in sorted({each["name"] for each in DECLARATIONS.values()} - IRREGULAR):
         for forward, inputs, attributes, expected in CASES:
             is_real = any(np.asarray(each).dtype == np.float64 for each in inputs[:2])
             if forward != forward_of(op) or not is_real:

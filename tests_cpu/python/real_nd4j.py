@@ -60,6 +60,8 @@ def data_type(dtype):
 def to_java(array):
     import jpype
 
+    if array.size == 0:
+        return java("linalg.factory.Nd4j").create(data_type(array.dtype.name), jpype.JLong[:](array.shape))
     flat = java("linalg.factory.Nd4j").createFromArray(jpype.JDouble[:](np.ravel(array).astype(float)))
     return flat.reshape(jpype.JLong[:](array.shape)).castTo(data_type(array.dtype.name))
 
@@ -72,6 +74,54 @@ def from_java(array):
 
 def load(path):
     return java("autodiff.samediff.SameDiff").load(java("java.io.File")(str(path)), True)
+
+
+def native_op(name, inputs, outputs, iargs, targs, bargs):
+    import jpype
+
+    arrays = java("linalg.api.ndarray.INDArray")
+    op = java("linalg.api.ops.DynamicCustomOp")(name, arrays[:](inputs), arrays[:](outputs))
+    op.addIArgument(jpype.JLong[:](iargs))
+    op.addTArgument(jpype.JDouble[:](targs))
+    op.addBArgument(jpype.JBoolean[:](bargs))
+    return op
+
+
+def run_by_position(path, feeds):
+    """The native op of a file's one node, on that node's positional arguments, or None if it has no such op."""
+    nd4j = java("linalg.factory.Nd4j")
+    graph = java("graph.FlatGraph").getRootAsFlatGraph(java("java.nio.ByteBuffer").wrap(path.read_bytes()))
+    node, variables = graph.nodes(0), [graph.variables(i) for i in range(graph.variablesLength())]
+    if node.opType() != java("graph.OpType").CUSTOM or str(node.opName()).startswith("ndgraph."):
+        return None
+
+    def listed(field):
+        return [getattr(node, field)(i) for i in range(getattr(node, f"{field}Length")())]
+
+    by_id = {each.id().first(): each for each in variables}
+    given = [by_id[pair.first()] for pair in listed("inputPaired")]
+    inputs = [
+        nd4j.createFromFlatArray(each.ndarray()) if each.ndarray() else to_java(feeds[each.name()]) for each in given
+    ]
+    op = native_op(node.opName(), inputs, [], *map(listed, ("extraInteger", "extraParams", "extraBools")))
+    op.addDArgument(*map(java("linalg.api.buffer.DataType").fromInt, listed("extraTypes")))
+    return [from_java(each) for each in nd4j.exec_(op)]
+
+
+def run_in_place(name, inputs, *arguments):
+    arrays = [to_java(each) for each in inputs]
+    op = native_op(name, arrays, arrays, *arguments)
+    op.setInplaceCall(True)
+    java("linalg.factory.Nd4j").exec_(op)
+    return [from_java(each) for each in arrays]
+
+
+def read_and_write_transposed(source, target):
+    nd4j, file = java("linalg.factory.Nd4j"), java("java.io.File")
+    array = nd4j.readBinary(file(str(source)))
+    turned = from_java(array).T
+    nd4j.saveBinary(to_java(turned).dup("f") if turned.size > 1 else to_java(turned), file(str(target)))
+    return from_java(array)
 
 
 def names_in(path):

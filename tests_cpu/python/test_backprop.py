@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import ndgraph
-from backprop_cases import BACKPROP_CASES, forward_of
+from backprop_cases import BACKPROP_CASES, IRREGULAR, forward_of
 from differences import assert_near
 from ndgraph import _calls, ops
+from references import CASES
 
 random = np.random.default_rng(3)
 
@@ -39,7 +40,51 @@ def test_gradients_give_the_slope_in_any_direction(case, device):
 
 def test_every_gradient_op_has_a_case():
     declared = {op["name"] for op in _calls.declarations().values() if forward_of(op["name"])}
-    assert declared - {case.op for case in BACKPROP_CASES} == {"dropout_bp", "alpha_dropout_bp"}
+    assert declared - {case.op for case in BACKPROP_CASES} == {"dropout_bp", "alpha_dropout_bp", *IRREGULAR}
+
+
+def assert_are_slopes(gradients, total, inputs):
+    for place, gradient in enumerate(gradients):
+        shift = 1e-7 * random.standard_normal(inputs[place].shape)
+        ahead, behind = (total(*inputs[:place], inputs[place] + each, *inputs[place + 1 :]) for each in (shift, -shift))
+        assert_near((gradient.numpy() * shift).sum() / 1e-7, (ahead - behind) / 2e-7, 3e-5)
+
+
+def case_of(op):
+    return next(case[1:] for case in CASES if case[0] == op)
+
+
+@pytest.mark.parametrize("op", ["sru", "sru_bi"])
+def test_an_srus_gradient_takes_those_of_the_outputs_and_the_last_cell(op, device):
+    inputs, _, (outputs, cells) = case_of(op)
+    of_outputs, of_last = random.standard_normal(outputs.shape), random.standard_normal(inputs[3].shape)
+
+    def total(*inputs):
+        outputs, cells = as_list(getattr(ops, op)(*inputs))
+        last = cells[..., -1] if op == "sru" else np.hstack([cells[-1, :, :2], cells[0, :, 2:]])
+        return (outputs * of_outputs).sum() + (last * of_last).sum()
+
+    assert_are_slopes(
+        ndgraph.execute(f"{op}_bp", [*inputs[:4], cells, of_last, of_outputs, inputs[4]], device=device), total, inputs
+    )
+
+
+def test_an_lstm_cells_gradient_takes_that_of_the_output(device):
+    inputs, attributes, (output, _) = case_of("lstmLayerCell")
+    upstream = random.standard_normal(output.shape)
+    gradients = ndgraph.execute("lstmLayerCellBp", [*inputs, upstream], [2, 0, 0], [0.8], [True, True], device=device)
+    assert len(gradients) == 7
+    assert_are_slopes(
+        gradients, lambda *inputs: (ops.lstmLayerCell(*inputs, **attributes)[0].numpy() * upstream).sum(), inputs
+    )
+
+
+@pytest.mark.parametrize("op", ["upsampling2d", "upsampling3d"])
+def test_upsamplings_gradient_finds_the_factors(op, device):
+    inputs, attributes, result = case_of(op)
+    upstream = random.standard_normal(result.shape)
+    gradients = ndgraph.execute(f"{op}_bp", [*inputs, upstream], [int("channels_first" in attributes)], device=device)
+    assert_are_slopes(gradients, lambda x: (getattr(ops, op)(x, **attributes).numpy() * upstream).sum(), inputs)
 
 
 def test_dropouts_gradient_keeps_what_its_seed_kept(device):

@@ -65,7 +65,9 @@ def test_the_product_of_one_op_with_attributes():
     assert_near(gradient, np.pad(upstream.sum(1, keepdims=True), [(0, 0), (1, 2)]))
 
 
-@pytest.mark.parametrize(("op", "cause"), [(ops.lgamma, "no derivative"), (ops.random_shuffle, "random")])
+@pytest.mark.parametrize(
+    ("op", "cause"), [(lambda a, name: ops.igamma(a, a, name=name), "no derivative"), (ops.random_shuffle, "random")]
+)
 @pytest.mark.parametrize("is_in_loop", [False, True])
 def test_an_op_with_no_gradient_is_named(op, cause, is_in_loop):
     builder = ndgraph.Builder()
@@ -78,8 +80,8 @@ def test_an_op_with_no_gradient_is_named(op, cause, is_in_loop):
 
 def test_an_op_with_no_gradient_may_lie_off_the_path():
     builder = ndgraph.Builder()
-    y = builder.variable("w", X) * ops.lgamma(builder.constant(np.full(4, 3.0)))
-    assert_near(builder.build(y).gradients()["w"], np.full(X.shape, np.log(2)))
+    y = builder.variable("w", X) * ops.igammac(builder.constant(np.ones(4)), 2.0)
+    assert_near(builder.build(y).gradients()["w"], np.full(X.shape, np.exp(-2)))
 
 
 @pytest.mark.parametrize("optimize", [True, False])

@@ -42,3 +42,10 @@ def test_the_cpp_snippet(tmp_path):
 def test_the_python_examples():
     assert python(EXAMPLES / "custom_op.py") == "passed\n[2.0, 18.0]\n[-2.0, 6.0]\n"
     assert "moon" in python(EXAMPLES / "moons.py")
+
+
+def test_the_op_reference_is_that_of_the_registry(tmp_path):
+    subprocess.run(
+        [sys.executable, ROOT / "tools" / "op_reference.py", PACKAGE / "ndgraph", tmp_path / "ops.md"], check=True
+    )
+    assert (tmp_path / "ops.md").read_text() == (ROOT / "docs" / "ops.md").read_text(), "run tools/dev.py reference"

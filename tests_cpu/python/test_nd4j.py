@@ -31,7 +31,7 @@ RANDOM_CALLS = [
     ("random_gamma", [ONES[0]], {"sample_shape": [100]}), ("random_poisson", [ONES[0]], {"sample_shape": [100]}),
     ("random_shuffle", [ONES.cumsum(0)], {}), ("random_crop", [ONES], {"shape": [3, 4]}),
 ]  # fmt: skip
-# It loads these, but some of their cases are at edges where it fails or errs, such as ties, overflow and broadcasting.
+# It fails or errs in some of the cases of these, as at ties, overflow and broadcasting. docs/semantics.md has the kinds.
 DIFFERS = {
     "softplus", "softplus_bp", "logsigmoid", "precise_gelu", "igamma", "igammac", "shift_bits", "rshift_bits", "fmod",
     "boolean_and", "boolean_or", "boolean_xor", "argmax", "reduce_logsumexp",
@@ -39,7 +39,14 @@ DIFFERS = {
     "gather_nd", "matmul", "matmul_bp", "dot_product_attention", "dot_product_attention_bp",
     "multi_head_dot_product_attention_bp", "softmax_cross_entropy_loss", "clipbyavgnorm", "clipbynorm_bp",
     "batchnorm_bp", "floormod_bp", "mod_bp", "maximum_bp", "mergemax_bp", "reduce_max_bp", "reduce_min_bp",
-    "reduce_prod_bp", "reduce_sum_bp",
+    "reduce_prod_bp", "reduce_sum_bp", "Assert", "noop", "check_numerics", "set_shape", "order", "broadcastgradientargs",
+    "create_view", "roll", "tile_to_shape", "tile_to_shape_bp", "split_v", "scatter_update", "firas_sparse", "split_string",
+    "compat_string_split", "compat_sparse_to_dense", "max_pool_with_argmax", "non_max_suppression", "qr", "lstsq", "eig",
+    "non_max_suppression_overlaps", "to_uint32", "to_uint64", "truncatediv", "reversemod", "reversemod_bp", "axpy", "norm",
+    "match_condition_transform", "argamin", "normalize_moments", "cyclic_shift_bits", "cyclic_rshift_bits", "hashcode",
+    "bits_hamming_distance", "sru_bi", "ctc_beam", "encode_threshold", "decode_threshold", "encode_bitmap", "decode_bitmap",
+    "knn_mindistance", "skipgram", "cbow", "cumprod_bp", "gruCell_bp", "gru_bp", "lrn_bp", "pnormpool2d_bp", "tensormmul_bp",
+    "clipbyavgnorm_bp", "lstmLayer_bp", "minimum_bp", "sqrtm",
 }  # fmt: skip
 
 
@@ -51,10 +58,14 @@ def nd4j():
 
 
 @pytest.mark.parametrize(("op", "inputs", "attributes"), CALLS, ids=[call[0] for call in CALLS])
-def test_it_runs_each_op_that_saving_does_not_report(op, inputs, attributes, nd4j, tmp_path):
+def test_it_runs_each_op_as_saved_or_else_its_native_op_does(op, inputs, attributes, nd4j, tmp_path):
     graph, feeds = one_node_graph(op, inputs, attributes)
     if obstacles := graph.save(tmp_path / "op.fb"):
         assert obstacles[0].startswith(("node", "variable"))
+        is_comparable = op not in DIFFERS and not obstacles[0].startswith("variable")
+        theirs = is_comparable and nd4j(real_nd4j.run_by_position, tmp_path / "op.fb", feeds)
+        for result, expected in zip(theirs or [], graph.run(feeds).values(), strict=bool(theirs)):
+            np.testing.assert_allclose(result, expected.numpy(), 2e-4, 2e-4, strict=True)
         return
     if op in DIFFERS:
         assert set(nd4j(real_nd4j.names_in, tmp_path / "op.fb")) >= {each.name for each in graph.outputs}
@@ -72,6 +83,26 @@ def test_it_draws_what_we_draw(op, inputs, attributes, nd4j, tmp_path):
     theirs = nd4j(real_nd4j.run, tmp_path / "op.fb", feeds, [name])[name]
     assert (theirs.dtype, theirs.shape) == (ours.dtype, ours.shape)
     assert_near([theirs.mean(), theirs.std()], [ours.numpy().mean(), ours.numpy().std()], 0.1)
+
+
+@pytest.mark.parametrize("dtype", real_nd4j.DTYPES.values())
+def test_array_files_pass_both_ways(dtype, nd4j, tmp_path):
+    for array in (np.arange(24).reshape(2, 3, 4).astype(dtype), np.ones([], dtype), np.ones([2, 0], dtype)):
+        ndgraph.save_array(tmp_path / "ours.bin", array.T)
+        theirs = nd4j(real_nd4j.read_and_write_transposed, tmp_path / "ours.bin", tmp_path / "theirs.bin")
+        np.testing.assert_array_equal(theirs, array.T, strict=True)
+        np.testing.assert_array_equal(ndgraph.load_array(tmp_path / "theirs.bin"), array, strict=True)
+
+
+@pytest.mark.parametrize("op", ["skipgram", "cbow"])
+def test_its_word2vec_changes_its_inputs_into_our_results(op, nd4j):
+    inputs = next(call[1] for call in CALLS if call[0] == op)
+    inputs = [each.astype("f") if each.dtype == np.float64 or each.size == 0 else each for each in inputs]
+    arguments = [1, 2], [], [op == "cbow", False]
+    for theirs, ours in zip(
+        nd4j(real_nd4j.run_in_place, op, inputs, *arguments), ndgraph.execute(op, inputs, *arguments), strict=True
+    ):
+        np.testing.assert_allclose(theirs, ours, 0, 1e-6)
 
 
 def test_it_runs_pythons_operators_and_indexing(nd4j, tmp_path):

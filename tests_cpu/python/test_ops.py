@@ -16,13 +16,14 @@ HALVES = [np.float16, ml_dtypes.bfloat16]
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.float64, 1e-11)])
 @pytest.mark.parametrize(("op", "inputs", "attributes", "expected"), CASES, ids=[case[0] for case in CASES])
 def test_op_matches_its_reference(op, inputs, attributes, expected, dtype, tolerance, device):
+    has_reals = any(np.asarray(each).dtype == np.float64 for each in inputs)
     inputs = [each.astype(dtype) if np.asarray(each).dtype == np.float64 else each for each in inputs]
     results = getattr(ops, op)(*inputs, **attributes, device=device)
     pairs = zip(results, expected, strict=True) if isinstance(expected, list) else [(results, expected)]
     for result, reference in pairs:
         reference = np.asarray(reference)
-        is_real = reference.dtype == np.float64 and bool(inputs)
-        assert (result.dtype, result.shape) == (dtype if is_real else reference.dtype, reference.shape)
+        is_real = reference.dtype == np.float64 and has_reals
+        assert (np.asarray(result).dtype, result.shape) == (dtype if is_real else reference.dtype, reference.shape)
         if reference.dtype == np.float64:
             np.testing.assert_allclose(result, reference, tolerance, tolerance * np.fmin(np.abs(reference).max(), 10))
         else:
@@ -31,8 +32,9 @@ def test_op_matches_its_reference(op, inputs, attributes, expected, dtype, toler
 
 def test_every_op_that_is_not_random_has_a_reference():
     built_in = [op for op in json.loads(ndgraph._native.describe_ops()) if op["one_result"] is not None]
-    declared = {op["name"] for op in built_in if op["behaviour"] != "random"}
-    assert {op for op in declared if not op.endswith(("_bp", "_grad"))} == {case[0] for case in CASES}
+    declared = {op["name"] for op in built_in if op["behaviour"] != "random" and op["kind"] != "list"}
+    tested_apart = {"get_seed", "set_seed"} | {op for op in declared if op.endswith(("_bp", "_grad", "Bp"))}
+    assert declared - tested_apart == {case[0] for case in CASES}
 
 
 @pytest.mark.parametrize(("dtype", "ulps"), [(np.float32, 4), (np.float64, 8)])

@@ -190,3 +190,10 @@ def test_a_transform_refuses_inputs_that_it_does_not_take():
         ops.distribution_uniform(np.ones(3))
     with pytest.raises(ndgraph.Error, match="attribute 'p': expected 0 to 1, got 2"):
         ops.dropout(np.ones(3), p=2)
+
+
+def test_the_seed_ops_restart_and_report_the_stream(device):
+    ndgraph.seed(11)
+    first = ops.random_normal(shape=[9], device=device).tolist()
+    ops.set_seed(seed=11)
+    assert (ops.get_seed().item(), ops.random_normal(shape=[9], device=device).tolist()) == (11, first)

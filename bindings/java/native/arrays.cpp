@@ -92,6 +92,8 @@ void add_arrays(Natives& natives) {
   natives.add_action<ndg_value_release>("valueRelease");
   natives.add_query<ndg_npy_load>("npyLoad");
   natives.add_action<ndg_npy_save>("npySave");
+  natives.add_query<ndg_array_load>("arrayLoad");
+  natives.add_action<ndg_bin_save>("binSave");
   natives.add_query<ndg_npz_load>("npzLoad");
   natives.add_action<ndg_npz_save>("npzSave");
 }

@@ -76,6 +76,11 @@ void add_calls(Natives& natives) {
   natives.add_action<ndg_set_threads>("setThreads");
   natives.add_query<threads>("threads");
   natives.add_action<ndg_synchronize>("synchronize");
+  natives.add_query<ndg_limit_create>("limitCreate");
+  natives.add_action<ndg_limit_apply>("limitApply");
+  natives.add_action<ndg_limit_lift>("limitLift");
+  natives.add_action<ndg_limit_cancel>("limitCancel");
+  natives.add_action<ndg_limit_release>("limitRelease");
   natives.add_query<ndg_list_create>("listCreate");
   natives.add_action<ndg_list_append>("listAppend");
   natives.add_query<list_size>("listSize");

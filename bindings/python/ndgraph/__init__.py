@@ -5,11 +5,12 @@ import threading
 from types import ModuleType
 
 from . import _native, ops, training
-from ._array import NDArray, asarray
+from ._array import NDArray, asarray, load_array, save_array
 from ._builder import Builder, Symbol, vjp
 from ._calls import execute
 from ._custom import ArrayType, check_op, kernel, load_plugin, op
 from ._graph import Graph, Step, ValueInfo, load
+from ._limit import Limit
 from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
 from ._trainer import Trainer
@@ -24,6 +25,7 @@ __all__ = [
     "Builder",
     "Error",
     "Graph",
+    "Limit",
     "NDArray",
     "Step",
     "Symbol",
@@ -35,9 +37,11 @@ __all__ = [
     "get_threads",
     "kernel",
     "load",
+    "load_array",
     "load_plugin",
     "op",
     "ops",
+    "save_array",
     "seed",
     "set_threads",
     "synchronize",

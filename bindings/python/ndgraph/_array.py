@@ -1,13 +1,14 @@
 """The array class, and its exchange with NumPy and DLPack."""
 
 import math
+import os
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from . import _native
-from ._checks import checked_device
+from ._checks import checked_device, checked_path
 from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
 from ._native import Error
 from ._operators import Operators
@@ -123,7 +124,10 @@ class NDArray(Operators):
         return asarray, (self.numpy(), None, self.device)
 
     def __repr__(self) -> str:
-        elements = np.array2string(self.numpy(), separator=", ", prefix="NDArray(")
+        try:
+            elements = np.array2string(self.numpy(), separator=", ", prefix="NDArray(")
+        except Error as error:  # The ops on lists give those in this class too.
+            return f"NDArray(<{error}>)"
         return f"NDArray({elements}, dtype={self.dtype.name}, device={self.device!r})"
 
 
@@ -172,3 +176,14 @@ def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
     It is copied if `dtype` or `device` ("cpu", "cuda" or "cuda:N") differs from its own.
     """
     return NDArray(to_native(source).convert(0 if dtype is None else dtype_number(dtype), checked_device(device)))
+
+
+def load_array(path: str | os.PathLike[str]) -> NDArray:
+    """Read a file that Nd4j.write saved, or a .npy file."""
+    return NDArray(_native.load_array(checked_path(path)))
+
+
+def save_array(path: str | os.PathLike[str], array: Any) -> None:
+    """Write a file for Nd4j.read, or a .npy file if the name ends so."""
+    name = checked_path(path)
+    to_native(array).save(name, name.lower().endswith(b".npy"))

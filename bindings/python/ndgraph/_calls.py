@@ -66,7 +66,7 @@ def _scalar(number: float, sign: Any, dtype: int) -> NDArray:
 def with_one_number(op: Declaration) -> Callable[[tuple[Any, ...]], Any]:
     """For an array and a number, in either order. It gives None for any other inputs."""
     plain = _native.Call(op["name"])
-    takes_data = op["kind"] != "view" and _takes_data_at(op, 0) and _takes_data_at(op, 1)
+    takes_data = op["kind"] not in ("view", "list") and _takes_data_at(op, 0) and _takes_data_at(op, 1)
 
     def run(inputs: tuple[Any, ...]) -> Any:
         if len(inputs) != 2 or not takes_data:
@@ -84,9 +84,9 @@ def with_one_number(op: Declaration) -> Callable[[tuple[Any, ...]], Any]:
 def _with_arrays(call: _native.Call, name: str, inputs: Sequence[Any], outputs: Any) -> _native.Call:
     if any(map(is_plain_number, inputs)):
         inputs = [each if each is None or is_plain_number(each) else NDArray(to_native(each)) for each in inputs]
-        inputs = with_numbers_typed(
-            declaration(name), inputs, [each.dtype for each in inputs if isinstance(each, NDArray)]
-        )
+        op = declaration(name)
+        arrays = [each for each in inputs[op["kind"] == "list" :] if isinstance(each, NDArray)]
+        inputs = with_numbers_typed(op, inputs, [each.dtype for each in arrays])
     for each in inputs:
         call.input(None if each is None else to_native(each))
     for output in () if outputs is None else outputs if isinstance(outputs, list | tuple) else [outputs]:

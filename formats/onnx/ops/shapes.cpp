@@ -4,10 +4,6 @@
 namespace ndg::core::onnx {
 namespace {
 
-Var integer_list(Builder& builder, const Dims& values) {
-  return invoke_all(builder, "integer_list", {}, {{"values", values}}).front();
-}
-
 Var shape(const Inputs& x, const Call& call) {
   const int64_t rank = x[0].rank();
   const auto placed = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };

@@ -97,6 +97,11 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return borrow(buffer, buffer.order(), DType.INT64, buffer.remaining(), shape);
   }
 
+  /** Reads a file that {@code Nd4j.write} saved, or a .npy file. */
+  public static NDArray load(Path path) {
+    return new NDArray(Native.arrayLoad(Native.utf8(path)));
+  }
+
   public static NDArray loadNpy(Path path) {
     return new NDArray(Native.npyLoad(Native.utf8(path)));
   }
@@ -108,6 +113,13 @@ public final class NDArray extends Resource implements Value<NDArray> {
   public static void saveNpz(Path path, Map<String, NDArray> arrays) {
     try (Lease lease = new Lease()) {
       Native.npzSave(Native.utf8(path), lease.list(arrays));
+    }
+  }
+
+  /** Writes a file for {@code Nd4j.read}. */
+  public void saveBin(Path path) {
+    try (Lease lease = new Lease()) {
+      Native.binSave(Native.utf8(path), lease.of(this));
     }
   }
 

@@ -62,6 +62,11 @@ final class Native {
   static native void setThreads(int threads);
   static native int threads();
   static native void synchronize();
+  static native long limitCreate(double seconds);
+  static native void limitApply(long limit);
+  static native void limitLift(long limit);
+  static native void limitCancel(long limit);
+  static native void limitRelease(long limit);
   static native void jsonWalk(byte[] json, Object receiver);
 
   static native long arrayCreate(int dtype, int rank, long[] shape, Object elements);
@@ -84,6 +89,8 @@ final class Native {
   static native void listRelease(long list);
   static native long npyLoad(byte[] path);
   static native void npySave(byte[] path, long array);
+  static native long arrayLoad(byte[] path);
+  static native void binSave(byte[] path, long array);
   static native long npzLoad(byte[] path);
   static native void npzSave(byte[] path, long arrays);
 

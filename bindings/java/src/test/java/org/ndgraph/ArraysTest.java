@@ -108,5 +108,7 @@ class ArraysTest {
     NDArray.saveNpz(folder.resolve("a.npz"), Map.of("é😀", Expect.vector(1, 2)));
     NDArray.loadNpz(folder.resolve("a.npz")).get("é😀").saveNpy(folder.resolve("a.npy"));
     Expect.elements(NDArray.loadNpy(folder.resolve("a.npy")), 1, 2);
+    NDArray.load(folder.resolve("a.npy")).saveBin(folder.resolve("a.bin"));
+    Expect.elements(NDArray.load(folder.resolve("a.bin")), 1, 2);
   }
 }

@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -17,6 +18,22 @@ import org.junit.jupiter.api.io.TempDir;
 class GraphsTest {
   private final Graph moons = Graph.load(Path.of("examples/moons.fb"), Expect.OPTIONS);
   private final Map<String, NDArray> point = Map.of("points", NDArray.of(new float[] {0.5f, 0.25f}, 1, 2));
+
+  @Test
+  void aLimitStopsOnlyTheRunsWithinIt() {
+    try (Limit late = new Limit(Duration.ZERO); Limit open = new Limit()) {
+      Expect.failure("deadline", () -> late.within(() -> moons.run(point)));
+      Expect.elements(open.within(() -> moons.run(point, "moon")).get("moon"), 1);
+      open.cancel();
+      Expect.failure("cancelled", () -> open.within(() -> moons.run(point)));
+      Expect.elements(moons.run(point, "moon").get("moon"), 1);
+    }
+  }
+
+  @Test
+  void listsPassBetweenOps() {
+    Expect.elements(Ops.gatherList(Ops.unstackList(Expect.vector(4, 5, 6)), NDArray.of(new long[] {2, 0})), 6, 4);
+  }
 
   @Test
   void threadsGetNd4jsResults() {

@@ -1,11 +1,9 @@
-"""What each op must compute, in NumPy and SciPy. A case is (op, inputs, attributes, expected results)."""
+"""The general ops, and the commonest of ND4J's."""
 
 import itertools
 
 import numpy as np
 from scipy import signal, special
-
-import training_references
 
 random = np.random.default_rng(0)
 
@@ -364,5 +362,4 @@ CASES = [
     *indexing_cases(),
     *window_cases(),
     *layer_cases(),
-    *training_references.CASES,
 ]

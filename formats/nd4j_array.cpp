@@ -1,0 +1,127 @@
+// Two blocks of one form, all big-endian: the shapeInfo, and then the elements.
+#include "formats/nd4j_array.h"
+
+#include <algorithm>
+
+#include "formats/raw_array.h"
+#include "graph/runner.h"
+
+namespace ndg::core {
+namespace {
+
+// The first two count their elements in 64 bits, and the older ones in 32.
+constexpr std::array<std::string_view, 5> kModes = {"MIXED_DATA_TYPES", "LONG_SHAPE", "DIRECT", "HEAP", "JAVACPP"};
+
+constexpr auto kTypeNames = std::to_array<std::pair<std::string_view, DType>>({{"BOOL", DType::Bool},
+                                                                               {"BYTE", DType::Int8},
+                                                                               {"SHORT", DType::Int16},
+                                                                               {"INT", DType::Int32},
+                                                                               {"LONG", DType::Int64},
+                                                                               {"UBYTE", DType::UInt8},
+                                                                               {"UINT16", DType::UInt16},
+                                                                               {"UINT32", DType::UInt32},
+                                                                               {"UINT64", DType::UInt64},
+                                                                               {"HALF", DType::Float16},
+                                                                               {"BFLOAT16", DType::BFloat16},
+                                                                               {"FLOAT", DType::Float32},
+                                                                               {"DOUBLE", DType::Float64}});
+
+class BlockReader {
+ public:
+  explicit BlockReader(std::string_view bytes) : rest_(bytes) {}
+
+  bool is_at_end() const { return rest_.empty(); }
+
+  // Gives its dtype and count, and leaves its elements next.
+  std::pair<DType, int64_t> header() {
+    const std::string_view mode = text();
+    const auto* known_mode = std::ranges::find(kModes, mode);
+    if (known_mode == kModes.end())
+      fail(Status::BadFile, "the array is damaged: a block starts with {:?}", mode.substr(0, 20));
+    const auto count = static_cast<int64_t>(number(known_mode < kModes.begin() + 2 ? 8 : 4));
+    const std::string_view name = text();
+    const auto* type = std::ranges::find(kTypeNames, name, &std::pair<std::string_view, DType>::first);
+    if (type == kTypeNames.end())
+      fail(Status::Unsupported, "ND4J's data type {:?} is not supported", name.substr(0, 20));
+    return {type->second, count};
+  }
+
+  NDArray elements(DType dtype, const Shape& shape, const Axes& order) {
+    NDArray array = array_from_bytes(rest_, std::endian::big, dtype, shape, order);
+    take(array.count() * size_of(dtype));
+    return array;
+  }
+
+ private:
+  std::string_view take(size_t count) {
+    if (count > rest_.size()) fail(Status::BadFile, "the array is truncated");
+    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
+  }
+
+  uint64_t number(size_t width) {
+    uint64_t value = 0;
+    for (const unsigned char byte : take(width)) value = value << 8 | byte;
+    return value;
+  }
+
+  std::string_view text() { return take(number(2)); }
+
+  std::string_view rest_;
+};
+
+void append_reversed(std::string& out, const void* element, size_t width) {
+  std::reverse_copy(static_cast<const char*>(element), static_cast<const char*>(element) + width,
+                    std::back_inserter(out));
+}
+
+void append_block(std::string& out, DType dtype, int64_t count, const void* elements) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto append_text = [&](std::string_view text) {
+    out.append({'\0', static_cast<char>(text.size())}).append(text);
+  };
+  append_text(kModes[0]);
+  append_reversed(out, &count, sizeof count);
+  append_text(std::ranges::find(kTypeNames, dtype, &std::pair<std::string_view, DType>::second)->first);
+  const int64_t width = size_of(dtype);
+  out.reserve(out.size() + count * width);
+  for (int64_t i = 0; i < count; ++i) append_reversed(out, static_cast<const char*>(elements) + i * width, width);
+}
+
+}  // namespace
+
+bool is_nd4j_array(std::string_view bytes) {
+  return std::ranges::any_of(kModes, [&](std::string_view mode) {
+    return bytes.starts_with(std::string{'\0', static_cast<char>(mode.size())}.append(mode));
+  });
+}
+
+NDArray read_nd4j_array(std::string_view bytes) {
+  BlockReader reader(bytes);
+  const auto [word_type, word_count] = reader.header();
+  if (!is_integer(word_type) || word_count < 4 || word_count > 2 * kMaxRank + 4)
+    fail(Status::BadFile, "the array is damaged: its shape is {} words of {}", word_count, word_type);
+  std::vector<int64_t> words;
+  std::ranges::transform(scalars_of(reader.elements(word_type, {word_count}, {0})), std::back_inserter(words),
+                         &Scalar::to_int64);
+
+  // An empty array of rank 0 has no second block.
+  const auto [dtype, count] = reader.is_at_end() ? std::pair(DType::Float32, int64_t{0}) : reader.header();
+  const ShapeInfo info = ShapeInfo::parse(words, dtype);
+  const Shape shape = info.shape();
+  if (element_count(shape) == 0) return {dtype, shape};
+  if (count != element_count(shape) || !is_dense(shape, info.strides()))
+    fail(Status::BadFile, "the array is damaged or truncated: it has {} elements for the shape {} and strides {}",
+         count, shape, info.strides());
+  return reader.elements(dtype, shape, memory_order(shape, info.strides()));
+}
+
+std::string write_nd4j_array(const NDArray& array) {
+  require(array.dtype() != DType::Utf8, "ND4J's array files cannot hold text");
+  const ShapeInfo layout(array.dtype(), array.shape(), c_strides(array.shape()));
+  std::string out;
+  append_block(out, DType::Int64, std::ssize(layout.words()), layout.words().data());
+  append_block(out, array.dtype(), array.count(), ArrayGuard::read(in_c_order(array.with_home(Device::cpu()))).data);
+  return out;
+}
+
+}  // namespace ndg::core

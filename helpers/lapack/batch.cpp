@@ -1,0 +1,66 @@
+#include "helpers/lapack/batch.h"
+
+#include <dlfcn.h>
+
+#include "libnd4j/error.h"
+#include "libnd4j/modules.h"
+#include "libnd4j/threads.h"
+#include "loops/loops.h"
+
+namespace ndg::core::helpers::lapack {
+namespace {
+
+// LAPACK counts its workspace, which may be several times the matrix, in 32 bits.
+constexpr int64_t kMostElements = 1 << 28;
+constexpr int64_t kProductsPerThread = 1 << 16;
+constexpr int64_t kProductsForATeam = 1 << 22;
+
+Axes columns_first(const Shape& shape) {
+  Axes order = all_axes(std::ssize(shape));
+  std::swap(order[order.size() - 1], order[order.size() - 2]);
+  return order;
+}
+
+const Shape& checked(const Shape& shape) {
+  const int64_t rows = shape[shape.size() - 2];
+  require(element_count({std::max<int64_t>(rows, 1), std::max<int64_t>(shape.back(), 1)}) <= kMostElements,
+          "expected matrices of at most {} elements, got the shape {}", kMostElements, shape);
+  return shape;
+}
+
+}  // namespace
+
+const Module& module() {
+  static const Module& loaded = *[] {
+    void* library = dlopen(module_path("libndgraph_lapack.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+    const void* table = library != nullptr ? dlsym(library, "ndg_lapack_module") : nullptr;
+    if (table == nullptr) fail(Status::Unsupported, "LAPACK is not available: {}", dlerror());
+    return static_cast<const Module*>(table);
+  }();
+  return loaded;
+}
+
+Matrices::Matrices(DType element_type, const Shape& sizes)
+    : Scratch(Device::cpu(), element_type, checked(sizes), columns_first(sizes)) {}
+
+Matrices::Matrices(DType element_type, const View& source) : Matrices(element_type, source.shape) {
+  copy(Device::cpu(), source, *this);
+}
+
+void Matrices::for_each(const std::function<void(int64_t)>& work) const {
+  if (count() == 0) return;
+  module();
+  const int64_t elements = int64_t{rows()} * columns();
+  const int64_t batch = count() / elements;
+  const int64_t products = elements * std::min(rows(), columns());
+  const bool is_large = products >= kProductsForATeam;
+  const int64_t grain = is_large && batch < ThreadLimit::current() ? batch : ceil_divide(kProductsPerThread, products);
+  parallel_for(batch, grain, [&](int64_t begin, int64_t end) {
+    const ThreadLease lease(is_large ? kMaxThreads : 1);
+    for (int64_t index = begin; index < end; ++index) work(index);
+  });
+}
+
+View transposed(const View& matrices) { return matrices.permute(columns_first(matrices.shape)); }
+
+}  // namespace ndg::core::helpers::lapack

@@ -1,0 +1,47 @@
+// What the LAPACK module gives: routines of LAPACKE and CBLAS, under their own names and arguments.
+#pragma once
+
+#include <complex>
+
+namespace ndg::core::helpers::lapack {
+
+// CBLAS's numbers.
+enum Option : int { ColumnMajor = 102, Plain = 111, Transposed, Upper = 121, Lower, NonUnit = 131, Left = 141 };
+
+using Complex = std::complex<double>;
+
+template <typename T>
+struct Routines {
+  using Getrf = int(Option, int rows, int columns, T* a, int a_step, int* pivots);
+  using Getrs = int(Option, char transpose, int size, int sides, const T* a, int a_step, const int* pivots, T* b,
+                    int b_step);
+  using Potrf = int(Option, char triangle, int size, T* a, int a_step);
+  using Geqrf = int(Option, int rows, int columns, T* a, int a_step, T* scales);
+  using Orgqr = int(Option, int rows, int columns, int reflectors, T* a, int a_step, const T* scales);
+  using Gesdd = int(Option, char job, int rows, int columns, T* a, int a_step, T* values, T* u, int u_step, T* vt,
+                    int vt_step);
+  using Geev = int(Option, char left_job, char right_job, int size, T* a, int a_step, T* real, T* imaginary, T* left,
+                   int left_step, T* right, int right_step);
+  using Trsm = void(Option, Option side, Option triangle, Option transpose, Option diagonal, int rows, int columns,
+                    T scale, const T* a, int a_step, T* b, int b_step);
+
+  Getrf* getrf;
+  Getrs* getrs;
+  Potrf* potrf;
+  Geqrf* geqrf;
+  Orgqr* orgqr;
+  Gesdd* gesdd;
+  Geev* geev;
+  Trsm* trsm;
+};
+
+struct Module {
+  using Gees = int(Option, char job, char sort, int (*select)(const Complex*), int size, Complex* a, int a_step,
+                   int* selected, Complex* values, Complex* vectors, int vectors_step);
+
+  Routines<float> single;
+  Routines<double> wide;
+  Gees* complex_gees;
+};
+
+}  // namespace ndg::core::helpers::lapack

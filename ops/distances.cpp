@@ -1,0 +1,98 @@
+// Reductions of two arrays.
+#include "ops/axes.h"
+#include "ops/compose.h"
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+using RowFormula = Expr (*)(const Expr& x, const Expr& y, const Terms&, const Call&);
+
+// One row's worth of y serves for every row of x.
+Var fitted_operand(const Inputs& x, const Call& call, AxisSet axes) {
+  const Dims row = with_ones_at(x[0].shape(), ~axes);
+  if (x[1].shape() != x[0].shape() && call.has("axes") && product(x[1].shape()) == product(row))
+    return reshape(x[1], row);
+  call.expect_shape(1, x[0].shape());
+  return x[1];
+}
+
+Var as_rows(const Var& x, const Call& call) {
+  const Var rows = with_axes_last(x, chosen_axes(call, x.rank()));
+  return reshape(rows, {product(slice(rows.shape(), 0, rows.rank() - 1)), rows.size(-1)});
+}
+
+Var reduce_pair(const OpDecl& by_rows, const Inputs& x, const Call& call) {
+  Attributes attributes = call;
+  const AxisSet axes = chosen_axes(call, x[0].rank());
+  if (!call.flag("all_pairs"))
+    return x.builder.call(by_rows, {x[0], fitted_operand(x, call, axes)}, attributes).front();
+  const Var first = as_rows(x[0], call);
+  const Var second = as_rows(x[1], call);
+  require(first.size(1) == second.size(1), "input 'y': expected rows of {}, got {}", first.size(1), second.size(1));
+  attributes.set(attributes.index_of("axes"), 2);
+  attributes.set(attributes.index_of("keep_dims"), false);
+  return x.builder.call(by_rows, {expand(first, 1), second}, attributes).front();
+}
+
+OpDecl& declare_distance(Registry& ops, const char* name, const char* doc, int64_t number, RowFormula formula,
+                         std::initializer_list<AttributeSpec> more = {}) {
+  const SampleInput block{{3, 5, 12}, 1, 4};
+  OpDecl& op =
+      ops.declare(name, fmt::format("{} It is over some axes, or with axes unset over all. With all_pairs, it is "
+                                    "a matrix for each row of x against each of y.",
+                                    doc))
+          .inputs({"x", "y"})
+          .attributes({attr::integers("axes").iargs().or_input(2).optional(), attr::flag("keep_dims").barg(0),
+                       attr::flag("all_pairs")})
+          .attributes(more);
+  const auto by_rows = std::make_shared<OpDecl>(op);
+  by_rows->not_in_nd4j().expression([formula](Terms& x, const Call& call) {
+    x.reduce_over(chosen_axes(call, x.rank()), call.flag("keep_dims"));
+    const DType dtype = floating(call.common_dtype());
+    return cast(formula(cast(x[0], compute_type(dtype)), cast(x[1], compute_type(dtype)), x, call), dtype);
+  });
+  return op.composite([by_rows](const Inputs& x, const Call& call) { return reduce_pair(*by_rows, x, call); })
+      .legacy(LegacyType::ReducePair, number)
+      .sample({block, block}, {{"axes", Axes{0, 2}}, {"keep_dims", true}})
+      .sample({block, SampleInput{{2, 2, 12}, 1, 4}}, {{"axes", 2}, {"all_pairs", true}});
+}
+
+Expr cosine(const Expr& x, const Expr& y, const Terms& /*terms*/, const Call& /*call*/) {
+  return row_sum(x * y) / (sqrt(row_sum(x * x)) * sqrt(row_sum(y * y)));
+}
+
+// Its derivatives at 0 are 0, as is usual for a norm.
+Expr euclidean(const Expr& x, const Expr& y, const Terms& /*terms*/, const Call& /*call*/) {
+  const Expr squares = row_sum((x - y) * (x - y));
+  return select(squares == 0, 0, sqrt(select(squares == 0, 1, squares)));
+}
+
+}  // namespace
+
+void declare_distances(Registry& ops) {
+  declare_distance(ops, "manhattan", "sum(|x - y|).", 0,
+                   [](const Expr& x, const Expr& y, const Terms&, const Call&) { return row_sum(abs(x - y)); });
+  declare_distance(ops, "euclidean", "The Euclidean norm of x - y.", 1, euclidean);
+  declare_distance(ops, "cosinesimilarity", "The cosine of the angle between x and y.", 2, cosine);
+  declare_distance(ops, "reduce_dot", "sum(x y).", 3,
+                   [](const Expr& x, const Expr& y, const Terms&, const Call&) { return row_sum(x * y); });
+  declare_distance(ops, "equals_with_eps", "1 if x and y are everywhere within epsilon, and else 0.", 4,
+                   [](const Expr& x, const Expr& y, const Terms&, const Call& call) {
+                     return row_min((x == y) | (abs(x - y) < call.parameter("epsilon")));
+                   },
+                   {attr::number("epsilon", 1e-5).targ(2)});
+  declare_distance(
+      ops, "cosinedistance", "1 - cosinesimilarity.", 5,
+      [](const Expr& x, const Expr& y, const Terms& terms, const Call& call) { return 1 - cosine(x, y, terms, call); });
+  declare_distance(ops, "jaccarddistance", "1 - sum(minimum(x, y)) / sum(maximum(x, y)).", 6,
+                   [](const Expr& x, const Expr& y, const Terms&, const Call&) {
+                     return 1 - row_sum(min(x, y)) / row_sum(max(x, y));
+                   });
+  declare_distance(ops, "hammingdistance", "The fraction of elements that differ.", 7,
+                   [](const Expr& x, const Expr& y, const Terms& terms, const Call&) {
+                     return row_sum(cast(x != y, x.dtype())) / Terms::number(terms.row_length());
+                   });
+}
+
+}  // namespace ndg::core

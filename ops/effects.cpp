@@ -1,0 +1,101 @@
+// Ops that are run for what they check or change, and the one that makes a value wait for them.
+#include "loops/loops.h"
+#include "ops/compose.h"
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr Device kHost = Device::cpu();
+
+Types one_flag(const Call& /*call*/) { return {{DType::Bool, {}}}; }
+
+std::string describe_first_elements(const View& array) {
+  constexpr int64_t kMostShown = 6;
+  const Staged dense(kHost, array, array.dtype == DType::Utf8 ? DType::Utf8 : DType::Float64);
+  const int64_t shown = std::min(dense.count(), kMostShown);
+  const std::string text = dense.dtype == DType::Utf8
+                               ? fmt::to_string(fmt::join(std::span(dense.as<std::string>(), shown), " "))
+                               : fmt::to_string(fmt::join(std::span(dense.as<double>(), shown), ", "));
+  return array.rank() == 0 ? text : fmt::format("[{}{}]", text, shown < dense.count() ? ", ..." : "");
+}
+
+void assert_all(const Operands& on, const Call& call) {
+  require(on.inputs[0].dtype != DType::Utf8, "the condition: expected a numeric or boolean type, got utf8");
+  const Staged flags(kHost, on.inputs[0], DType::Bool);
+  if (std::ranges::count(std::span(flags.data, flags.count()), std::byte{0}) == 0) return fill(kHost, on.outputs[0], 1);
+  std::string message = call.text("message");
+  for (size_t i = 1; i < on.inputs.size(); ++i)
+    message += (i == 1 ? ": " : " ") + describe_first_elements(on.inputs[i]);
+  fail(Status::InvalidArgument, "{}", message);
+}
+
+void copy_finite(const Operands& on, const Call& call) {
+  const Scratch flags(kHost, DType::Bool, on.inputs[0].shape);
+  evaluate(kHost, flags, {on.inputs[0]}, [](Formula&, const Exprs& x) { return x[0] - x[0] == 0; });
+  if (std::ranges::count(std::span(flags.data, flags.count()), std::byte{0}) > 0) {
+    fail(Status::InvalidArgument, "input 'x' has NaN or an infinity{}",
+         call.has_input(1) ? ": " + describe_first_elements(on.inputs[1]) : "");
+  }
+  copy(kHost, on.inputs[0], on.outputs[0]);
+}
+
+Types first_type(const Call& call) { return {call.input(0)}; }
+Var to_first_input(const Backward& at, size_t input) { return input == 0 ? at.dy[0] : Var(); }
+
+void declare_seeds(Registry& ops) {
+  ops.declare("set_seed", "Restarts the process's random stream, and gives 0.")
+      .attributes({attr::integer("seed").iarg(0).or_input(0)})
+      .behaves(Behaviour::Effect)
+      .kernel({.infer = [](const Call&) { return Types{{DType::Float32, {}}}; },
+               .run =
+                   [](const Operands& on, const Call& call) {
+                     set_seed(call.integer("seed"), current_generator());
+                     fill(kHost, on.outputs[0], 0);
+                   },
+               .is_host_work = true})
+      .sample({}, {{"seed", 5}});
+  ops.declare("get_seed", "The seed of the process's random stream.")
+      .behaves(Behaviour::Effect)
+      .kernel({.infer = [](const Call&) { return Types{{DType::Int64, {}}}; },
+               .run = [](const Operands& on,
+                         const Call&) { fill(kHost, on.outputs[0], static_cast<int64_t>(current_seed())); },
+               .is_host_work = true})
+      .sample({});
+}
+
+}  // namespace
+
+void declare_effects(Registry& ops) {
+  declare_seeds(ops);
+  const SampleInput block{{3, 12}};
+  ops.declare("Assert",
+              "True if every element of the first input is, and else an error with the message and the start of the "
+              "other inputs.")
+      .inputs({variadic("arrays", TypeSet::Any)})
+      .attributes({attr::text("message", "the assertion failed")})
+      .behaves(Behaviour::Effect)
+      .kernel({.infer = one_flag, .run = assert_all, .is_host_work = true})
+      .sample({SampleInput{{2}, 1, 2, DType::Bool}, block});
+
+  ops.declare("check_numerics", "x, or an error with the message if it has NaN or an infinity.")
+      .inputs({"x", optional("message", TypeSet::Any)})
+      .kernel({.infer = first_type, .run = copy_finite, .is_host_work = true})
+      .gradient(to_first_input)
+      .sample({block});
+
+  ops.declare("after", "A copy of the first input, which is made only once the others have been computed.")
+      .not_in_nd4j()
+      .inputs({variadic("arrays", TypeSet::Any)})
+      .kernel({.infer = first_type,
+               .run = [](const Operands& on, const Call&) { copy(on.device, on.inputs[0], on.outputs[0]); }})
+      .gradient(to_first_input)
+      .sample({block, SampleInput{{}}});
+
+  ops.declare("noop", "0. It serves as a node for others to wait for.")
+      .irregular_nd4j([](Nd4jCall& call) { call.inputs.clear(); })
+      .composite([](const Inputs& x, const Call&) { return full(x.builder, {DType::Float32, {}}, 0); })
+      .sample({});
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,180 @@
+// Images of [batch, rows, columns, channels] at another size, with TensorFlow's conventions.
+#include <cmath>
+
+#include "ops/axes.h"
+#include "ops/compose.h"
+#include "ops/families.h"
+
+namespace ndg::core {
+namespace {
+
+// In the order of ND4J's numbers.
+enum Method : int64_t { Bilinear, Nearest, Bicubic, Area, Gaussian, Lanczos3, Lanczos5, Mitchell };
+constexpr std::array kFilters = {"linear", "", "cubic", "box", "gaussian", "lanczos3", "lanczos5", "mitchell"};
+
+struct Resizing {
+  Method method;
+  bool aligns_corners = false;
+  bool has_half_pixels = false;
+  bool antialiases = false;
+  double cubic_coefficient = -0.5;
+
+  // Which pixel is nearest, or which weights a cubic gets, depends on rounding, so scales are float32 as TensorFlow's
+  // are.
+  Var along(const Var& x, int64_t axis, int64_t size) const {
+    const int64_t old_size = x.size(axis).value();
+    require(old_size > 0 || size == 0, "input 'x': expected an image with pixels, got the shape {}", x.shape());
+    const int64_t gap = aligns_corners && size > 1 ? 1 : 0;
+    const double scale = static_cast<double>(old_size - gap) / static_cast<double>(std::max<int64_t>(size - gap, 1));
+    const bool is_rounded = method == Nearest || (method == Bicubic && !antialiases);
+    const Var steps = cast(count_to(x.builder(), size), is_rounded ? DType::Float32 : DType::Float64);
+    const bool is_centred = has_half_pixels || method == Area;
+    Var places = (is_centred ? steps + 0.5 : steps) * scale;
+    if (method == Nearest) {
+      const Var nearest = cast(invoke(aligns_corners ? "round" : "floor", {places}), DType::Int64);
+      return take(x, invoke("scalar_min", {nearest}, {{"scalar", old_size - 1}}), axis);
+    }
+    if (is_centred) places = places + -0.5;
+    // TensorFlow looks a cubic's weights up in a table of this many steps.
+    if (is_rounded) places = invoke("rint", {places * 1024}) * (1.0 / 1024);
+    const double width = method == Area ? std::max(scale, 0x1p-16) : antialiases ? std::max(scale, 1.0) : 1;
+    return invoke("resample", {x, places},
+                  {{"axis", axis},
+                   {"filter", kFilters.at(method)},
+                   {"width", width},
+                   {"cubic_coefficient", cubic_coefficient},
+                   {"exclude_outside", has_half_pixels && method != Area}});
+  }
+
+  Var apply(const Var& images, const Call& call, bool keeps_aspect = false) const {
+    require(images.rank() == 3 || images.rank() == 4, "input 'x': expected rank 3 or 4, got the shape {}",
+            images.shape());
+    require(!aligns_corners || !has_half_pixels, "align_corners and half_pixel_centers may not both be set");
+    Shape size = to_shape(per_axis(call, "size", 2, 0));
+    const Shape old = to_shape(slice(images.shape(), images.rank() - 3, images.rank() - 1));
+    if (keeps_aspect && old[0] > 0 && old[1] > 0) {
+      const double factor = std::min(static_cast<double>(size[0]) / static_cast<double>(old[0]),
+                                     static_cast<double>(size[1]) / static_cast<double>(old[1]));
+      for (const size_t axis : {0, 1})
+        size[axis] = Scalar(std::rint(factor * static_cast<double>(old[axis]))).to_int64();
+    }
+    const DType dtype = method == Nearest ? images.dtype() : floating(images.dtype());
+    const Var wide = method == Nearest ? images : cast(images, compute_type(dtype));
+    return cast(along(along(wide, images.rank() - 2, size[1]), images.rank() - 3, size[0]), dtype);
+  }
+};
+
+Method method_of(const Call& call, Method last) {
+  const int64_t method = call.integer("method");
+  require(method >= 0 && method <= last, "attribute 'method': expected 0 to {}, got {}", int64_t{last}, method);
+  return static_cast<Method>(method);
+}
+
+OpDecl& declare_resize(Registry& ops, const char* name, const char* doc, AttributeSpec size) {
+  return ops.declare(name, fmt::format("Images of [batch, rows, columns, channels] at another size, {}", doc))
+      .inputs({"x"})
+      .attributes({std::move(size).or_input(1)})
+      .sample({SampleInput{{2, 4, 7, 3}}}, {{"size", Axes{6, 5}}});
+}
+
+void declare_one_method(Registry& ops, const char* name, const char* doc, Method method) {
+  const AttributeSpec size = attr::integers("size");
+  OpDecl& op = declare_resize(ops, name, doc, method == Bicubic ? size : AttributeSpec(size).iargs(0, 2));
+  op.attributes({attr::flag("align_corners").barg(0)});
+  if (method != Area) op.attributes({attr::flag("half_pixel_centers").barg(1)});
+  op.composite([method](const Inputs& x, const Call& call) {
+    const bool has_half_pixels = method != Area && call.flag("half_pixel_centers");
+    return Resizing{method, call.flag("align_corners"), has_half_pixels, false, has_half_pixels ? -0.5 : -0.75}.apply(
+        x[0], call);
+  });
+}
+
+// [boxes, size], for the edges at two columns of the boxes. One sample is taken at their middle.
+Var places_in_boxes(const Var& boxes, int64_t axis, const Dim& size, const Dim& extent) {
+  Builder& builder = boxes.builder();
+  return compute("places in boxes",
+                 {narrow(boxes, 1, axis, 1), narrow(boxes, 1, axis + 2, 1), count_to(builder, size),
+                  size_value(builder, size - 1), size_value(builder, extent - 1)},
+                 [](Terms& t) {
+                   const Expr fraction = select(t[3] > 0, cast(t[2], t[0].dtype()) / max(t[3], 1), 0.5);
+                   return (t[0] * (1 - fraction) + t[1] * fraction) * t[4];
+                 });
+}
+
+Var crop_and_resize(const Inputs& x, const Call& call) {
+  call.expect_rank(0, 4);
+  call.expect_rank(2, 1);
+  call.expect_shape(1, {x[2].size(0), 4});
+  const Dims size = per_axis(call, "size", 2, 0);
+  const bool is_nearest = method_of(call, Nearest) == Nearest;
+  const DType dtype = floating(x[0].dtype());
+  const Var boxes = cast(x[1], compute_type(dtype));
+  const Var images = expand(expand(take(count_to(x.builder, x[0].size(0)), x[2], 0), 1), 1);
+  const Var pixels = reshape(x[0], {product(slice(x[0].shape(), 0, 3)), x[0].size(3)});
+  std::array<Vars, 2> taps;  // The two neighbours, the second's weight, and whether the place is in the image.
+  for (const int64_t axis : {0, 1}) {
+    const Var places = places_in_boxes(boxes, axis, size[axis], x[0].size(axis + 1));
+    taps.at(axis) =
+        compute("neighbours", {expand(places, 2 - axis), size_value(x.builder, x[0].size(axis + 1) - 1)}, [](Terms& t) {
+          const Expr first = clamp(cast(floor(t[0]), DType::Int64), 0, t[1]);
+          return Exprs{first, min(first + 1, t[1]), t[0] - floor(t[0]), (t[0] >= 0) & (t[0] <= t[1])};
+        });
+  }
+  const auto mix = [&](const Var& first, const Var& second, const Var& weight) {
+    const Var share = expand(weight, -1);
+    return is_nearest ? select(invoke("lessthan_scalar", {share}, {{"scalar", 0.5}}), first, second)
+                      : first + (second - first) * share;
+  };
+  const auto along_row = [&](const Var& row) {
+    const Var start = (images * size_value(x.builder, x[0].size(1)) + row) * size_value(x.builder, x[0].size(2));
+    const auto at = [&](const Var& column) { return cast(take(pixels, start + column, 0), boxes.dtype()); };
+    return mix(at(taps[1][0]), at(taps[1][1]), taps[1][2]);
+  };
+  const Var mixed = mix(along_row(taps[0][0]), along_row(taps[0][1]), taps[0][2]);
+  const Var is_inside = expand(invoke("boolean_and", {taps[0][3], taps[1][3]}), -1);
+  return cast(select(is_inside, mixed, number_like(mixed, call.scalar("outside"))), dtype);
+}
+
+}  // namespace
+
+void declare_resizing(Registry& ops) {
+  declare_one_method(ops, "resize_bilinear", "by linear interpolation.", Bilinear);
+  declare_one_method(ops, "resize_nearest_neighbor", "from the nearest pixels.", Nearest);
+  declare_one_method(ops, "resize_bicubic", "by cubic interpolation.", Bicubic);
+  declare_one_method(ops, "resize_area", "as the mean of the area that each pixel covers.", Area);
+
+  declare_resize(ops, "resize_images",
+                 "as TensorFlow 1 resizes. The methods from 0 are bilinear, nearest, bicubic and area.",
+                 attr::integers("size"))
+      .attributes({attr::integer("method", 0).iarg(0).or_input(2), attr::flag("align_corners").barg(0),
+                   attr::flag("keep_aspect").barg(1)})
+      .composite([](const Inputs& x, const Call& call) {
+        return Resizing{method_of(call, Area), call.flag("align_corners"), false, false, -0.75}.apply(
+            x[0], call, call.flag("keep_aspect"));
+      });
+  declare_resize(
+      ops, "image_resize",
+      "as TensorFlow 2 resizes. The methods from 0 are bilinear, nearest, bicubic, area, Gaussian, Lanczos 3, "
+      "Lanczos 5 and Mitchell.",
+      attr::integers("size"))
+      .attributes({attr::integer("method", 0).iarg(0), attr::flag("keep_aspect").barg(0),
+                   attr::flag("antialias").barg(1), attr::number("cubic_coefficient", -0.5).targ(0)})
+      .composite([](const Inputs& x, const Call& call) {
+        return Resizing{method_of(call, Mitchell), false, true, call.flag("antialias"),
+                        call.number("cubic_coefficient")}
+            .apply(x[0], call, call.flag("keep_aspect"));
+      })
+      .sample({SampleInput{{9, 7, 3}}}, {{"size", Axes{4, 9}}, {"method", 5}, {"antialias", true}});
+
+  ops.declare("crop_and_resize",
+              "For each box of top, left, bottom and right, as fractions, that part of its image at some size. method "
+              "is 0 for bilinear and 1 for nearest.")
+      .inputs({"x", {"boxes", TypeSet::Floating}, {"images", TypeSet::Integer}})
+      .attributes(
+          {attr::integers("size").or_input(3), attr::integer("method", 0).iarg(0), attr::number("outside", 0).targ(0)})
+      .composite(crop_and_resize)
+      .sample({SampleInput{{2, 6, 7, 3}}, SampleInput{{5, 4}, -0.1, 1.1}, SampleInput{{5}, 0, 2, DType::Int32}},
+              {{"size", Axes{3, 4}}});
+}
+
+}  // namespace ndg::core

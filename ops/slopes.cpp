@@ -1,0 +1,45 @@
+// ND4J's numbered derivatives of activations, which its older gradient graphs hold.
+#include "ops/compose.h"
+#include "ops/families.h"
+#include "ops/gradients/gradient_ops.h"
+
+namespace ndg::core {
+namespace {
+
+// `parameter` is what the forward op calls this one's scalar, if there is one.
+OpDecl& declare_slope(Registry& ops, const std::string& forward, LegacyId id, const char* parameter = nullptr) {
+  return ops.declare(forward + "_derivative", fmt::format("The derivative of {} at x.", forward))
+      .inputs({{"x", TypeSet::Floating}})
+      .composite([=](const Inputs& x, const Call& call) {
+        const OpDecl& op = Registry::get().at(forward);
+        Attributes attributes(op.attribute_specs);
+        if (parameter != nullptr) attributes.set(attributes.index_of(parameter), call.get("scalar"));
+        return x.builder.call(gradient_of(op, {true}, 1), {x[0], full(x.builder, x[0].type(), 1)}, attributes);
+      })
+      .legacy(id.first, id.second)
+      .sample({SampleInput{{3, 12}, -1.4, 1.4}});
+}
+
+}  // namespace
+
+void declare_slopes(Registry& ops) {
+  for (const auto& [forward, number] : std::initializer_list<std::pair<const char*, int>>{{"tanh", 4},
+                                                                                          {"hardtanh", 5},
+                                                                                          {"sigmoid", 6},
+                                                                                          {"softsign", 7},
+                                                                                          {"tan", 8},
+                                                                                          {"selu", 9},
+                                                                                          {"hardsigmoid", 10},
+                                                                                          {"rationaltanh", 11},
+                                                                                          {"rectifiedtanh", 12},
+                                                                                          {"swish", 13},
+                                                                                          {"cube", 21},
+                                                                                          {"gelu", 54},
+                                                                                          {"precise_gelu", 56},
+                                                                                          {"mish", 58}})
+    declare_slope(ops, forward, {LegacyType::TransformStrict, number});
+  declare_slope(ops, "pow", {LegacyType::Scalar, 32}, "scalar").attributes({attr::number("scalar", 2).targ(0)});
+  declare_slope(ops, "lrelu", {LegacyType::Scalar, 36}, "alpha").attributes({attr::number("scalar", 0.01).targ(0)});
+}
+
+}  // namespace ndg::core
