@@ -32,6 +32,10 @@ def recurrent_cases(device: str) -> Iterator[Case]:
     yield "GRU, the same", lambda: ops.gru(x, first, *of_gru), lambda: gru(x)[0]
 
 
+def torch_resize(pixels: torch.Tensor, size: list[int]) -> torch.Tensor:
+    return functional.interpolate(pixels.permute(0, 3, 1, 2), size, mode="bilinear").permute(0, 2, 3, 1)
+
+
 def image_cases(device: str) -> Iterator[Case]:
     images = torch.randn(8, 128, 56, 56, device=device)
     depth, up = torch.randn(128, 1, 3, 3, device=device), torch.randn(128, 64, 4, 4, device=device) / 30
@@ -52,9 +56,7 @@ def image_cases(device: str) -> Iterator[Case]:
         yield (
             name,
             functools.partial(ops.resize_bilinear, pixels, size=size, half_pixel_centers=True),
-            lambda x=pixels, size=size: functional.interpolate(x.permute(0, 3, 1, 2), size, mode="bilinear").permute(
-                0, 2, 3, 1
-            ),
+            functools.partial(torch_resize, pixels, size),
         )
 
 
@@ -74,16 +76,18 @@ def indexing_cases(device: str) -> Iterator[Case]:
     yield "cumsum along their columns", lambda: ops.cumsum(scores, axis=0), lambda: scores.cumsum(0)
 
 
-def algebra_cases(device: str) -> Iterator[Case]:
-    for shape in ([512, 512], [256, 32, 32]):
-        a = torch.randn(shape, device=device) + shape[-1] ** 0.5 * 3 * torch.eye(shape[-1], device=device)
-        b, name = torch.randn(*shape[:-1], 16, device=device), " x ".join(map(str, shape))
-        yield (
-            f"SVD with vectors, {name}",
-            lambda a=a: ops.svd(a, with_vectors=True)[0],
-            lambda a=a: torch.linalg.svd(a, False)[1],
-        )
-        yield f"solve, {name}", functools.partial(ops.solve, a, b), functools.partial(torch.linalg.solve, a, b)
+def algebra_cases(device: str, *shape: int) -> Iterator[Case]:
+    a = torch.randn(shape, device=device) + shape[-1] ** 0.5 * 3 * torch.eye(shape[-1], device=device)
+    b, name = torch.randn(*shape[:-1], 16, device=device), " x ".join(map(str, shape))
+    yield f"SVD with vectors, {name}", lambda: ops.svd(a, with_vectors=True)[0], lambda: torch.linalg.svd(a, False)[1]
+    yield f"solve, {name}", lambda: ops.solve(a, b), lambda: torch.linalg.solve(a, b)
+
+
+def all_cases(device: str) -> Iterator[Case]:
+    for family in (recurrent_cases, image_cases, indexing_cases):
+        yield from family(device)
+    yield from algebra_cases(device, 512, 512)
+    yield from algebra_cases(device, 256, 32, 32)
 
 
 def main() -> None:
@@ -97,12 +101,11 @@ def main() -> None:
     print(f"{cpu_name()}, {ndgraph.get_threads()} threads, on {options.device}\n")
     print_row("work", "ndgraph, ms", "PyTorch, ms", "ratio")
     print_row(*["---"] * 4)
-    for family in (recurrent_cases, image_cases, indexing_cases, algebra_cases):
-        for name, ours, theirs in family(options.device):
-            if options.only in name:
-                torch.testing.assert_close(torch.from_dlpack(ours()).to(options.device), theirs(), rtol=1e-3, atol=1e-3)
-                times = time_in_turns([ours, theirs], options.device, options.rounds)
-                print_row(name, *times, times[0] / times[1])
+    for name, ours, theirs in all_cases(options.device):
+        if options.only in name:
+            torch.testing.assert_close(torch.from_dlpack(ours()).to(options.device), theirs(), rtol=1e-3, atol=1e-3)
+            times = time_in_turns([ours, theirs], options.device, options.rounds)
+            print_row(name, *times, times[0] / times[1])
 
 
 if __name__ == "__main__":

@@ -46,7 +46,8 @@ target_compile_definitions(ndgraph_headers INTERFACE NDGRAPH_VERSION="${PROJECT_
 target_link_libraries(ndgraph_headers INTERFACE fmt::fmt)
 
 # No contraction, so that every instruction set and CUDA round alike. The rest let loops with selects vectorise.
-file(GLOB kernel_sources CONFIGURE_DEPENDS loops/cpu/*_kernels.cpp helpers/cpu/gemm.cpp helpers/cpu/layers/*_kernels.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS loops/cpu/*_kernels.cpp helpers/cpu/*_kernels.cpp helpers/cpu/layers/*_kernels.cpp
+  helpers/cpu/gemm.cpp helpers/cpu/indexing.cpp helpers/cpu/ranking.cpp)
 add_library(ndgraph_kernels OBJECT ${kernel_sources})
 target_compile_options(ndgraph_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
 # This leaves AVX-512, AVX2, NEON and the baseline. The others would add build time and no speed.

@@ -65,7 +65,8 @@ struct Planned {
   mutable Recent<std::vector<int64_t>, 16> sizes;  // Those known to give the model's number of results.
 };
 
-// A user's body is not written with the engine in mind, so it goes through all the passes.
+// A user's body is not written with the engine in mind, and a loop repeats its steps many times. So both go through all
+// the passes.
 std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const std::vector<int64_t>& sizes,
                                  Device device) {
   static auto* const recent = new Recent<Planned, 64>;
@@ -114,18 +115,21 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
     present.push_back(inputs[i]);
   }
 
-  if (options.optimize && user_op_behind(call.op()) != nullptr) {
+  const auto run_planned = [&] {
     const std::shared_ptr<Planned> own = planned(call, key, sizes, options.device.value());
     return own->model.compute(present, own->model.graph().outputs);
-  }
+  };
+  const auto run = [&](const Graph& graph, const std::vector<int64_t>& binding) {
+    const bool loops = std::ranges::count(graph.nodes, Node::Kind::While, &Node::kind) > 0;
+    return options.optimize && loops ? run_planned() : Executor(options, binding).run(graph, present);
+  };
+  if (options.optimize && user_op_behind(call.op()) != nullptr) return run_planned();
   for (const auto& expansion : cache->find(key)) {
-    if (const auto binding = expansion->sizes.bind(sizes))
-      return Executor(options, *binding).run(expansion->graph, present);
+    if (const auto binding = expansion->sizes.bind(sizes)) return run(expansion->graph, *binding);
   }
   const auto expansion = expand(call, options.optimize);
   cache->add(key, expansion);
-  const std::vector<int64_t> binding = expansion->sizes.bind(sizes).value();
-  return Executor(options, binding).run(expansion->graph, present);
+  return run(expansion->graph, expansion->sizes.bind(sizes).value());
 }
 
 }  // namespace ndg::core

@@ -149,7 +149,9 @@ std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& att
   if (!place || place->key != key) place = std::make_shared<Slot>(std::move(key));
   const std::shared_ptr<Slot> slot = place;  // A user's code may make calls of its own.
   // The first call goes the usual way, which reports its errors, and may be the only one.
-  if (slot->calls < 2 && ++slot->calls == 2) slot->prepared = prepare(op, attributes, inputs);
+  const bool is_second = slot->calls == 1;
+  if (slot->calls < 2) ++slot->calls;
+  if (is_second) slot->prepared = prepare(op, attributes, inputs);
   return slot->prepared ? std::optional(run(*slot->prepared, inputs)) : std::nullopt;
 }
 

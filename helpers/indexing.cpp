@@ -42,6 +42,31 @@ void take(Device device, const View& source, const View& indices, int64_t axis, 
   device.is_cuda() ? cuda::take(device, problem) : cpu::take(problem);
 }
 
+void mix(Device device, const View& source, const View& indices, const View& weights, int64_t axis,
+         const View& output) {
+  if (output.count() == 0) return;
+  const DType dtype = compute_type(output.dtype);
+  const int64_t taps = indices.shape[1];
+  const Staged dense(device, source, dtype);
+  const Staged factors(device, weights, dtype);
+  write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& sums) {
+    const Lines lines = lines_along(source.shape, axis);
+    if (!device.is_cuda() && taps > 0) {
+      const Positions positions(device, indices);
+      return cpu::mix({dtype, dense.data, lines, positions.as<int64_t>(), positions.count(), sums.data}, taps,
+                      factors.data);
+    }
+    const Scratch slices(device, dtype, {lines.outer, indices.shape[0], taps, lines.inner});
+    take(device, dense.reshape({lines.outer, lines.length, lines.inner}), indices, 1, slices);
+    Formula formula;
+    formula.reduce_over(AxisSet().set(2));
+    const Program program = formula.finish({row_sum(formula.input(0, dtype) * formula.input(1, dtype))});
+    const std::array<View, 2> inputs = {slices, factors.reshape({indices.shape[0], taps, 1})};
+    const View totals = sums.reshape({lines.outer, indices.shape[0], 1, lines.inner});
+    run_program(program, {.device = device, .shape = slices.shape, .inputs = inputs, .outputs = {&totals, 1}});
+  });
+}
+
 void put(Device device, const View& source, const View& indices, const View& updates, int64_t axis, Combine combine,
          const View& output) {
   const DType dtype = compute_type(output.dtype);

@@ -11,6 +11,9 @@ Lines lines_along(const Shape& shape, int64_t axis);
 // which on CUDA is raised at the next host read.
 void take(Device device, const View& source, const View& indices, int64_t axis, const View& output);
 
+// For [count, taps] indices and weights, `count` weighted sums of the slices along `axis`. The output is floating.
+void mix(Device device, const View& source, const View& indices, const View& weights, int64_t axis, const View& output);
+
 // A copy of `source`, into whose slices at the indices the updates are combined, in order.
 void put(Device device, const View& source, const View& indices, const View& updates, int64_t axis, Combine combine,
          const View& output);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "helpers/cpu/depthwise.h"
 #include "helpers/cpu/onednn.h"
 #include "helpers/cuda/backend.h"
 #include "helpers/matmul.h"
@@ -105,7 +106,7 @@ bool convolve_by_vendor(Device device, Window window, int64_t groups, const View
   write_staged(device, output, dtype, order, [&](const View& dense) {
     const Convolution problem{window, groups, image, filters, dense, channels_last};
     done = device.is_cuda() ? cuda::backend(device).convolve(problem, cuda::Workspace(device).allocator())
-                            : onednn::convolve(problem);
+                            : cpu::convolve_planes(problem) || onednn::convolve(problem);
   });
   return done;
 }

@@ -27,21 +27,26 @@ void place_mask_arguments(Nd4jCall& call) {
   if (call.inputs.size() > 1 && !call.dargs.empty()) call.iargs.clear();
 }
 
+// TensorFlow's graphs give an exact length, and then weights, which may be empty.
+bool is_as_tensorflow(const Inputs& x) {
+  return !x[1] && x[2] && x[3] && (product(x[3].shape()) == 0 || (x[3].rank() > 0 && x[3].shape() == x[0].shape()));
+}
+
 Var bin_count_length(const Inputs& x, const Call& call) {
   const auto bound = [&](size_t input, const char* name) {
     const bool is_given = x[input] && product(x[input].shape()) > 0;
     return is_given ? reshape(x[input], {}) : size_value(x.builder, call.size(name));
   };
   const Var least = bound(2, "min_length");
-  const bool is_exact = x[2] && x[3] && product(x[3].shape()) == 0;  // As TensorFlow's graphs give it.
-  const Var longest = is_exact ? least : bound(3, "max_length");
+  const Var longest = is_as_tensorflow(x) ? least : bound(3, "max_length");
   return invoke("minimum", {invoke("maximum", {count_spanned_by(x[0]), least}), longest});
 }
 
 Var bin_count(const Inputs& x, const Call& call) {
   const Dim& length = call.size("length");
-  const Var weights = x[1] && product(x[1].shape()) > 0 ? x[1] : Var();
-  if (weights) call.expect_shape(1, x[0].shape());
+  const size_t place = is_as_tensorflow(x) ? 3 : 1;
+  const Var weights = x[place] && product(x[place].shape()) > 0 ? x[place] : Var();
+  if (weights) call.expect_shape(place, x[0].shape());
   const Var bins = compute("bins in range", {x[0], size_value(x.builder, length)},
                            [](Terms& t) { return select(t[0] < t[1], cast(t[0], DType::Int64), -1); });
   return count_into(bins, weights, length, call.dtype_or("dtype", weights ? weights.dtype() : DType::Int32));

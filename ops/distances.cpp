@@ -1,7 +1,7 @@
 // Reductions of two arrays.
 #include "ops/axes.h"
-#include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/rows.h"
 
 namespace ndg::core {
 namespace {
@@ -17,18 +17,13 @@ Var fitted_operand(const Inputs& x, const Call& call, AxisSet axes) {
   return x[1];
 }
 
-Var as_rows(const Var& x, const Call& call) {
-  const Var rows = with_axes_last(x, chosen_axes(call, x.rank()));
-  return reshape(rows, {product(slice(rows.shape(), 0, rows.rank() - 1)), rows.size(-1)});
-}
-
 Var reduce_pair(const OpDecl& by_rows, const Inputs& x, const Call& call) {
   Attributes attributes = call;
   const AxisSet axes = chosen_axes(call, x[0].rank());
   if (!call.flag("all_pairs"))
     return x.builder.call(by_rows, {x[0], fitted_operand(x, call, axes)}, attributes).front();
-  const Var first = as_rows(x[0], call);
-  const Var second = as_rows(x[1], call);
+  const Var first = as_rows(x[0], axes);
+  const Var second = as_rows(x[1], chosen_axes(call, x[1].rank()));
   require(first.size(1) == second.size(1), "input 'y': expected rows of {}, got {}", first.size(1), second.size(1));
   attributes.set(attributes.index_of("axes"), 2);
   attributes.set(attributes.index_of("keep_dims"), false);

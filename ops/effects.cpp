@@ -1,4 +1,6 @@
 // Ops that are run for what they check or change, and the one that makes a value wait for them.
+#include <cstdio>
+
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -10,10 +12,9 @@ constexpr Device kHost = Device::cpu();
 
 Types one_flag(const Call& /*call*/) { return {{DType::Bool, {}}}; }
 
-std::string describe_first_elements(const View& array) {
-  constexpr int64_t kMostShown = 6;
+std::string describe_first_elements(const View& array, int64_t most = 6) {
   const Staged dense(kHost, array, array.dtype == DType::Utf8 ? DType::Utf8 : DType::Float64);
-  const int64_t shown = std::min(dense.count(), kMostShown);
+  const int64_t shown = std::min(dense.count(), most);
   const std::string text = dense.dtype == DType::Utf8
                                ? fmt::to_string(fmt::join(std::span(dense.as<std::string>(), shown), " "))
                                : fmt::to_string(fmt::join(std::span(dense.as<double>(), shown), ", "));
@@ -38,6 +39,16 @@ void copy_finite(const Operands& on, const Call& call) {
          call.has_input(1) ? ": " + describe_first_elements(on.inputs[1]) : "");
   }
   copy(kHost, on.inputs[0], on.outputs[0]);
+}
+
+void print(const Operands& on, const Call& call) {
+  constexpr int64_t kMostPrinted = 1000;
+  const std::string label = call.has_input(1) ? describe_first_elements(on.inputs[1]) + " " : "";
+  std::fputs(
+      fmt::format("{}{} {}\n", label, call.input(0), describe_first_elements(on.inputs[0], kMostPrinted)).c_str(),
+      stdout);
+  std::fflush(stdout);
+  fill(kHost, on.outputs[0], 0);
 }
 
 Types first_type(const Call& call) { return {call.input(0)}; }
@@ -83,6 +94,13 @@ void declare_effects(Registry& ops) {
       .kernel({.infer = first_type, .run = copy_finite, .is_host_work = true})
       .gradient(to_first_input)
       .sample({block});
+
+  ops.declare("print_variable",
+              "Prints a message, and the type and first thousand elements of x, on standard output. It gives 0.")
+      .inputs({{"x", TypeSet::Any}, optional("message", TypeSet::Text)})
+      .behaves(Behaviour::Effect)
+      .kernel({.infer = [](const Call&) { return Types{{DType::Int32, {}}}; }, .run = print, .is_host_work = true})
+      .sample({SampleInput{{}, 0, 9, DType::Int32}});
 
   ops.declare("after", "A copy of the first input, which is made only once the others have been computed.")
       .not_in_nd4j()

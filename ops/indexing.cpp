@@ -1,12 +1,15 @@
 // Looking elements up, joining and splitting arrays, and running totals.
 #include "helpers/indexing.h"
 
+#include <bit>
+
 #include "ir/nd4j_spelling.h"
 #include "loops/loops.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
+#include "ops/rows.h"
 
 namespace ndg::core {
 namespace {
@@ -98,9 +101,8 @@ Vars tear(const Inputs& x, const Call& call) {
   for (int64_t axis = 0; axis < x[0].rank(); ++axis) {
     if (kept[axis]) shape.push_back(x[0].size(axis));
   }
-  const Var rows = with_axes_last(x[0], kept);
-  return invoke_all(x.builder, "unstack",
-                    {reshape(rows, joined({product(slice(rows.shape(), 0, rows.rank() - 1))}, shape))});
+  const Var rows = as_rows(x[0], kept);
+  return invoke_all(x.builder, "unstack", {reshape(rows, joined({rows.size(0)}, shape))});
 }
 
 Var running_sum(const Var& x, int64_t axis, bool exclusive) {
@@ -117,17 +119,21 @@ Var running_product(const Var& x, int64_t axis, bool exclusive) {
 }
 
 void declare_nd4j_scan(Registry& ops, const char* name, const char* total, Var (*scan)(const Var&, int64_t, bool)) {
-  ops.declare(name, fmt::format("The running {} along an axis, or with axis unset over all the elements in C order. It "
-                                "may start from the end, and leave each element out of its own.",
+  ops.declare(name, fmt::format("The running {} along an axis, or in C order over several, or with axis unset over "
+                                "all. It may start from the end, and leave each element out of its own.",
                                 total))
       .inputs({"x"})
-      .attributes({attr::integer("axis").iarg(2).or_input(1).optional(), attr::flag("exclusive").iarg(0),
+      .attributes({attr::integers("axis").iargs(2).or_input(1).optional(), attr::flag("exclusive").iarg(0),
                    attr::flag("reverse").iarg(1)})
       .composite([scan](const Inputs& x, const Call& call) {
-        const int64_t axis = call.has("axis") ? axis_of(call) : 0;
-        const auto in_order = [&](const Var& line) { return call.flag("reverse") ? flipped(line, axis) : line; };
-        const Var lines = in_order(call.has("axis") ? x[0] : flat(x[0]));
-        return reshape(in_order(scan(lines, axis, call.flag("exclusive"))), x[0].shape());
+        const AxisSet axes =
+            checked_axes(call.has("axis") ? call.integers("axis") : all_axes(x[0].rank()), x[0].rank(), "axis");
+        const auto along = [&](const Var& lines, int64_t axis) {
+          const auto in_order = [&](const Var& each) { return call.flag("reverse") ? flipped(each, axis) : each; };
+          return in_order(scan(in_order(lines), axis, call.flag("exclusive")));
+        };
+        return axes.count() == 1 ? along(x[0], std::countr_zero(axes.to_ullong()))
+                                 : from_rows(along(as_rows(x[0], axes), 1), x[0].shape(), axes);
       })
       .sample({SampleInput{{3, 5, 12}, -2, 2}}, {{"axis", 1}, {"exclusive", true}, {"reverse", true}})
       .sample({SampleInput{{3, 5}, -2, 2}});

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "helpers/indexing.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -67,14 +68,46 @@ Var resample(const Inputs& x, const Call& call) {
   const Var totals = invoke("reduce_sum", {weights}, {{"axes", 1}, {"keep_dims", true}});
   weights = cast(invoke("divide_no_nan", {weights, totals}), compute_type(x[0].dtype()));
 
-  const Var near = take(x[0], cast(inside, DType::Int64), axis);
-  const Var weighted = near * reshape(weights, joined(weights.shape(), Dims(x[0].rank() - axis - 1, 1)));
-  return cast(invoke("reduce_sum", {weighted}, {{"axes", axis + 1}}), x[0].dtype());
+  return invoke("weighted_take", {x[0], cast(inside, DType::Int64), weights}, {{"axis", axis}});
+}
+
+Types mixed_type(const Call& call) {
+  call.expect_rank(1, 2);
+  call.expect_shape(2, call.input(1).shape);
+  Type type = call.input(0);
+  type.shape[checked_axis(call.integer("axis"), type.rank())] = call.input(1).size(0);
+  return {type};
+}
+
+Var mixing_gradient(const Backward& at, size_t input) {
+  const int64_t axis = checked_axis(at.call.integer("axis"), at.x[0].rank());
+  const Var spread = expand(at.dy[0], axis + 1);
+  if (input == 0) {
+    const Var weights = reshape(at.x[2], joined(at.x[2].shape(), Dims(at.x[0].rank() - axis - 1, 1)));
+    return put(zeros_like(at.x[0]), at.x[1], spread * weights, "add", axis);
+  }
+  Axes others = all_axes(spread.rank());
+  others.erase(others.begin() + axis, others.begin() + axis + 2);
+  return reduce("reduce_sum", take(at.x[0], at.x[1], axis) * spread, others);
 }
 
 }  // namespace
 
 void declare_resampling(Registry& ops) {
+  ops.declare("weighted_take",
+              "For each row of indices and of weights, the weighted sum of those slices of x along an axis.")
+      .not_in_nd4j()
+      .inputs({{"x", TypeSet::Floating}, {"indices", TypeSet::Integer}, {"weights", TypeSet::Floating}})
+      .attributes({attr::integer("axis", 0)})
+      .kernel({.infer = mixed_type,
+               .run =
+                   [](const Operands& on, const Call& call) {
+                     helpers::mix(on.device, on.inputs[0], on.inputs[1], on.inputs[2],
+                                  checked_axis(call.integer("axis"), on.inputs[0].rank()), on.outputs[0]);
+                   }})
+      .gradient(mixing_gradient)
+      .sample({SampleInput{{2, 5, 3}}, SampleInput{{7, 4}, -5, 5, DType::Int32}, SampleInput{{7, 4}}}, {{"axis", 1}});
+
   ops.declare("resample",
               "x at fractional places along an axis, by a filter that is stretched by width: linear, cubic, mitchell, "
               "gaussian, lanczos3, lanczos5 or box. Beyond the ends it repeats the last element, or with "

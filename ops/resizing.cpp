@@ -60,7 +60,11 @@ struct Resizing {
     }
     const DType dtype = method == Nearest ? images.dtype() : floating(images.dtype());
     const Var wide = method == Nearest ? images : cast(images, compute_type(dtype));
-    return cast(along(along(wide, images.rank() - 2, size[1]), images.rank() - 3, size[0]), dtype);
+    // The columns are the slower axis, so they are resized while the rows are fewer.
+    const int64_t rows = images.rank() - 3;
+    return cast(size[0] < old[0] ? along(along(wide, rows, size[0]), rows + 1, size[1])
+                                 : along(along(wide, rows + 1, size[1]), rows, size[0]),
+                dtype);
   }
 };
 

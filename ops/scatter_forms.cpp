@@ -4,6 +4,7 @@
 #include "ops/compose.h"
 #include "ops/counted_lists.h"
 #include "ops/families.h"
+#include "ops/rows.h"
 
 namespace ndg::core {
 namespace {
@@ -44,14 +45,9 @@ Var update_spanning_slices(const Inputs& x, const Call& call) {
   require(code >= Add && code <= Replace, "attribute 'operation': expected 0 to 6, got {}", code);
   const AxisSet spanned = checked_axes(call.integers("axes"), x[0].rank());
   call.expect_rank(1, x[0].rank());
-  const auto as_rows = [&](const Var& array) {
-    const Var rows = with_axes_last(array, spanned);
-    return reshape(rows, {product(slice(rows.shape(), 0, rows.rank() - 1)), rows.size(-1)});
-  };
-  const Var result = update_slices(as_rows(x[0]), integer_list(x.builder, call.sizes("index_list")), as_rows(x[1]),
-                                   static_cast<Update>(code));
-  const Var places = with_axes_last(reshape(count_to(x.builder, product(x[0].shape())), x[0].shape()), spanned);
-  return reshape(put(flat(zeros_like(x[0])), flat(places), flat(result), "replace"), x[0].shape());
+  const Var result = update_slices(as_rows(x[0], spanned), integer_list(x.builder, call.sizes("index_list")),
+                                   as_rows(x[1], spanned), static_cast<Update>(code));
+  return from_rows(result, x[0].shape(), spanned);
 }
 
 Var update_at_coordinates(const Var& x, const Var& indices, const Var& updates, const char* combine) {

@@ -130,6 +130,24 @@ Var stitch(const Inputs& x, const Call& call) {
 }
 
 void declare_partitions(Registry& ops) {
+  ops.declare(
+         "Switch",
+         "x as its first result if the condition is false, and as its second if it is true. The other is empty. In "
+         "one of ND4J's files it starts a branch instead. Setting side spares reading the condition.")
+      .also({"if", "switch"})
+      .not_in_nd4j()
+      .inputs({{"x", TypeSet::Any}, "condition"})
+      .attributes({attr::integer("side").optional()})
+      .measures({"side",
+                 [](const Inputs& x, const Call&) { return cast(cast(reshape(x[1], {}), DType::Bool), DType::Int64); }})
+      .behaves(Behaviour::View)
+      .composite([](const Inputs& x, const Call& call) {
+        const Var empty = narrow(flat(x[0]), 0, 0, 0);
+        return call.integer("side") != 0 ? Vars{empty, x[0]} : Vars{x[0], empty};
+      })
+      .sample({SampleInput{{3, 12}}, SampleInput{{}, 0, 2, DType::Bool}})
+      .sample({SampleInput{{3, 12}}, SampleInput{{}, 1, 2, DType::Bool}}, {{"side", 1}});
+
   ops.declare("dynamic_partition",
               "For each part, the slices of x whose id is its number, in order. Setting sizes, to how many each has, "
               "spares counting them.")

@@ -64,10 +64,11 @@ Var transposed_convolution(const Inputs& x, const Call& call) {
   const Var weights = weights_by_phase(x[1], groups, strides, spelled);
   Dims reach;
   for (int64_t axis = 0; axis < axes; ++axis) reach.push_back((weights.size(axis + 2) - 1) * kept[axis]);
-  const Var phases = invoke("convolution", {x[0], weights},
+  // With the channels last, dealing them out moves whole runs of them.
+  const Var image = move_axis(invoke("contiguous", {move_axis(x[0], 1, -1)}), -1, 1);
+  const Var phases = invoke("convolution", {image, weights},
                             {{"groups", groups}, {"dilations", kept}, {"pads_before", reach}, {"pads_after", reach}});
 
-  // The channels go last, where a planned convolution keeps them, so that dealing them out seldom moves anything.
   Axes order = {0};
   Dims shape = {x[0].size(0)};
   for (int64_t axis = 0; axis < axes; ++axis) {

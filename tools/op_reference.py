@@ -12,12 +12,12 @@ from typing import Any
 START = """\
 # Ops
 
-`python3 tools/dev.py reference` writes this page from the registry. `ndgraph ops NAME` also gives an op's positions among
-ND4J's arguments. [Semantics](semantics.md) has the rules that all ops share.
+`python3 tools/dev.py reference` writes this page from the registry. `ndgraph ops NAME` also gives an op's positions
+among ND4J's arguments. [Semantics](semantics.md) has the rules that all ops share.
 
-An input in brackets is optional. Its dtypes are those of the last column, or those after its name: `numeric` is all but
-text, booleans included. An attribute follows the semicolon, with its default; `?` marks one that may be unset. An op that
-runs on the host gives its results there, and in a graph on CUDA it is a step that the profile shows.
+An input in brackets is optional. It takes the dtypes in that column, or those after its name: `numeric` is all but
+text, booleans included. Attributes follow the semicolon, with their defaults; `?` marks one that may be unset. An op
+that runs on the host gives its results there, and in a graph on CUDA it is a step that the profile shows.
 
 | op | arguments | meaning | dtypes | runs on | gradient |
 |---|---|---|---|---|---|

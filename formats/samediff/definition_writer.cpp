@@ -83,6 +83,7 @@ class DefinitionWriter {
     const std::string bytes = graph_to_bytes(graph);
     const std::vector<uint8_t> contents(bytes.begin(), bytes.end());
     std::vector<uint8_t> present;
+    present.reserve(request.inputs.size());
     for (const std::optional<ValueInfo>& input : request.inputs) present.push_back(input ? 1 : 0);
     const std::vector<Offset<FlatProperty>> attributes =
         NodeWriter(out_, arrays_, graph).properties(request.attributes);

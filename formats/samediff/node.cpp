@@ -99,7 +99,8 @@ const OpDecl* find_op(const FlatNode& node) {
     return named != nullptr && std::ranges::count(named->legacy_ids, id) > 0 ? named : registry.find_legacy(id);
   }
   const OpDecl* op = registry.find_by_hash(node.op_number());
-  return op != nullptr ? op : registry.find(flatbuffers::GetStringView(node.op_name()));
+  if (op == nullptr) op = registry.find(flatbuffers::GetStringView(node.op_name()));
+  return op != nullptr && op->name == "Switch" ? &op_of(Logic::Switch) : op;
 }
 
 std::string describe_op(const FlatNode& node) {

@@ -54,7 +54,7 @@ Var trace_gradient(const UserOp& op, const Backward& at, size_t input) {
   const std::shared_ptr<const Recording> recording = op.gradient->find(at.call, operands, at.y.size());
   const ValueIds& gradients = recording->graph.outputs;
   require(gradients.size() == inputs, "expected a gradient for each of {} inputs, got {}", inputs, gradients.size());
-  const Var gradient = play(*recording, builder, operands, {gradients[input]}).front();
+  Var gradient = play(*recording, builder, operands, {gradients[input]}).front();
   if (!is_floating(gradient.dtype())) return {};
   const Dims& own = at.x[input].shape();
   const auto stretches = [](const Dim& from, const Dim& to) { return from == to || from == 1; };

@@ -1,7 +1,6 @@
 #include "helpers/cpu/indexing.h"
 
 #include <algorithm>
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -40,53 +39,79 @@ void take_elements(const Take& problem) {
   });
 }
 
-template <typename T>
-T combined(Combine combine, T old, T update) {
-  switch (combine) {
-    case Combine::Add: return scalar::add(old, update);
-    case Combine::Multiply: return scalar::multiply(old, update);
-    case Combine::Max: return scalar::maximum(old, update);
-    case Combine::Min: return scalar::minimum(old, update);
-    default: return update;
-  }
-}
-
-// Threads share out the columns, so that each element meets its updates in order.
-template <typename T>
-void put_elements(const Put& problem) {
+// Each thread takes some lines, some columns of them, or if there are too few of those some of the slices. So each
+// element meets its updates in order.
+template <typename T, typename Combiner>
+void put_elements(const Put& problem, const Combiner& combine) {
+  constexpr int64_t kWidthWorthSharing = 16;
   const auto [outer, length, inner] = problem.lines;
   const int64_t strips = ceil_divide(inner, kScanWidth);
-  const int64_t grain = ceil_divide(kElementsPerThread, problem.index_count * std::min(inner, kScanWidth));
-  parallel_for(outer * strips, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t strip = begin; strip < end; ++strip) {
-      const int64_t line = strip / strips;
-      const int64_t first = strip % strips * kScanWidth;
+  const int64_t threads = ThreadLimit::current();
+  const int64_t bands = inner >= kWidthWorthSharing && outer * strips < threads ? threads : 1;
+  const int64_t band_size = ceil_divide(length, bands);
+  const int64_t grain = ceil_divide(kElementsPerThread * bands, problem.index_count * std::min(inner, kScanWidth));
+  parallel_for(outer * strips * bands, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t piece = begin; piece < end; ++piece) {
+      const int64_t line = piece / bands / strips;
+      const int64_t first = piece / bands % strips * kScanWidth;
+      const int64_t last = std::min(inner, first + kScanWidth);
+      const int64_t lowest = piece % bands * band_size;
       for (int64_t number = 0; number < problem.index_count; ++number) {
-        const int64_t index = problem.indices[number];
-        T* to = reinterpret_cast<T*>(problem.target) + (line * length + (index < 0 ? index + length : index)) * inner;
+        const int64_t index = problem.indices[number] + (problem.indices[number] < 0 ? length : 0);
+        if (index < lowest || index >= lowest + band_size) continue;
+        T* to = reinterpret_cast<T*>(problem.target) + (line * length + index) * inner;
         const T* from = reinterpret_cast<const T*>(problem.updates) + (line * problem.index_count + number) * inner;
-        for (int64_t i = first; i < std::min(inner, first + kScanWidth); ++i)
-          to[i] = combined(problem.combine, to[i], from[i]);
+        for (int64_t i = first; i < last; ++i) to[i] = combine(to[i], from[i]);
       }
     }
   });
 }
 
 template <typename T>
-void rank_rows(const Ranking& problem) {
-  parallel_for(problem.rows, ceil_divide(kElementsPerThread / 8, problem.length), [&](int64_t begin, int64_t end) {
-    auto* order = reinterpret_cast<int64_t*>(thread_workspace(WorkspaceUse::Panels, problem.length * sizeof(int64_t)));
-    for (int64_t row = begin; row < end; ++row) {
-      const T* keys = reinterpret_cast<const T*>(problem.keys) + row * problem.length;
-      const auto comes_first = [&](int64_t a, int64_t b) {
-        return scalar::comes_first(keys[a], a, keys[b], b, problem.descending);
-      };
-      std::iota(order, order + problem.length, 0);
-      std::nth_element(order, order + problem.kept - 1, order + problem.length, comes_first);
-      std::sort(order, order + problem.kept, comes_first);
-      std::copy_n(order, problem.kept, problem.output + row * problem.kept);
+void put_elements(const Put& problem) {
+  switch (problem.combine) {
+    case Combine::Add: return put_elements<T>(problem, [](T old, T update) { return scalar::add(old, update); });
+    case Combine::Multiply:
+      return put_elements<T>(problem, [](T old, T update) { return scalar::multiply(old, update); });
+    case Combine::Max: return put_elements<T>(problem, [](T old, T update) { return scalar::maximum(old, update); });
+    case Combine::Min: return put_elements<T>(problem, [](T old, T update) { return scalar::minimum(old, update); });
+    default: return put_elements<T>(problem, [](T /*old*/, T update) { return update; });
+  }
+}
+
+// A width of 0 is any. Those of pixels are known at compile time, so that their loops are unrolled.
+template <typename T, int64_t Width>
+void mix_slices(const Take& problem, int64_t taps, const T* all_weights) {
+  const auto [outer, length, any_width] = problem.lines;
+  const int64_t count = problem.index_count / taps;
+  parallel_for(outer * count, ceil_divide(kElementsPerThread, any_width * taps), [&](int64_t begin, int64_t end) {
+    const int64_t width = Width > 0 ? Width : any_width;
+    const T* line = reinterpret_cast<const T*>(problem.source) + begin / count * length * width;
+    for (int64_t slice = begin, number = begin % count; slice < end; ++slice) {
+      T* __restrict to = reinterpret_cast<T*>(problem.output) + slice * width;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const int64_t index = problem.indices[number * taps + tap];
+        const T* __restrict from = line + (index < 0 ? index + length : index) * width;
+        const T weight = all_weights[number * taps + tap];
+        for (int64_t i = 0; i < width; ++i) to[i] = tap == 0 ? weight * from[i] : to[i] + weight * from[i];
+      }
+      if (++number < count) continue;
+      number = 0;
+      line += length * width;
     }
   });
+}
+
+// Each addition waits for the last, so several rows go side by side.
+template <typename T, typename Total, int Rows>
+void scan_rows(const T* from, T* to, int64_t length, bool exclusive) {
+  std::array<Total, Rows> totals{};
+  for (int64_t step = 0; step < length; ++step) {
+    for (int row = 0; row < Rows; ++row) {
+      const Total before = std::exchange(totals[row], scalar::add<Total>(totals[row], from[row * length + step]));
+      to[row * length + step] = static_cast<T>(exclusive ? before : totals[row]);
+    }
+  }
 }
 
 template <typename T>
@@ -96,6 +121,14 @@ void scan_lines(const Scan& problem) {
   const int64_t strips = ceil_divide(inner, kScanWidth);
   const int64_t grain = ceil_divide(kElementsPerThread, length * std::min(inner, kScanWidth));
   parallel_for(outer * strips, grain, [&](int64_t begin, int64_t end) {
+    while (inner == 1 && begin < end) {
+      const int64_t rows = end - begin >= 2 ? 2 : 1;
+      (rows == 2 ? scan_rows<T, Total, 2>
+                 : scan_rows<T, Total, 1>)(reinterpret_cast<const T*>(problem.source) + begin * length,
+                                           reinterpret_cast<T*>(problem.output) + begin * length, length,
+                                           problem.exclusive);
+      begin += rows;
+    }
     std::array<Total, kScanWidth> totals;
     for (int64_t strip = begin; strip < end; ++strip) {
       const int64_t width = std::min(kScanWidth, inner - strip % strips * kScanWidth);
@@ -138,8 +171,14 @@ void put(const Put& problem) {
   with_compute_type(problem.dtype, [&]<typename T>(T) { put_elements<T>(problem); });
 }
 
-void rank(const Ranking& problem) {
-  with_compute_type(problem.dtype, [&]<typename T>(T) { rank_rows<T>(problem); });
+void mix(const Take& problem, int64_t taps, const std::byte* weights) {
+  check_indices(std::span(problem.indices, problem.index_count), problem.lines.length);
+  const auto run = [&]<typename T>(const T* typed) {
+    const int64_t width = problem.lines.inner;
+    (width == 1 ? mix_slices<T, 1> : width == 3 ? mix_slices<T, 3> : mix_slices<T, 0>)(problem, taps, typed);
+  };
+  problem.dtype == DType::Float64 ? run(reinterpret_cast<const double*>(weights))
+                                  : run(reinterpret_cast<const float*>(weights));
 }
 
 void take(const Take& problem) {

@@ -21,7 +21,7 @@ Axes columns_first(const Shape& shape) {
   return order;
 }
 
-const Shape& checked(const Shape& shape) {
+Shape checked(Shape shape) {
   const int64_t rows = shape[shape.size() - 2];
   require(element_count({std::max<int64_t>(rows, 1), std::max<int64_t>(shape.back(), 1)}) <= kMostElements,
           "expected matrices of at most {} elements, got the shape {}", kMostElements, shape);

@@ -1,6 +1,7 @@
 """ND4J itself, in a process of its own. The functions after the class run there."""
 
 import concurrent.futures
+import contextlib
 import multiprocessing
 import os
 
@@ -19,12 +20,15 @@ class Nd4j:
         self.pool = None
 
     def __call__(self, function, *arguments):
-        self.pool = self.pool or concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start)
-        try:
-            return self.pool.submit(guarded, function, *arguments).result()
-        except concurrent.futures.BrokenExecutor:
+        """Some of its ops damage its heap, so a call that crashes gets one more try, in a new process."""
+        for _ in range(2):
+            with contextlib.suppress(concurrent.futures.BrokenExecutor):
+                self.pool = self.pool or concurrent.futures.ProcessPoolExecutor(
+                    1, multiprocessing.get_context("spawn"), start
+                )
+                return self.pool.submit(guarded, function, *arguments).result()
             self.pool = None
-            raise Nd4jError("it crashed") from None
+        raise Nd4jError("it crashed")
 
     def close(self):
         if self.pool:

@@ -76,7 +76,8 @@ def test_convert_keeps_the_results_and_the_model_can_be_fine_tuned(tmp_path):
     np.savez("data.npz", labels=CLASSES, **{"in": POINTS})
     options = ["--objective", "cross_entropy", "--updater", "Adam", "--learning-rate", "0.02", "--epochs", "200"]
     subprocess.run([PROGRAM, *TRAIN, *options, "--seed", "1"], capture_output=True, check=True)
-    assert accuracy(graph, logits) < 0.5 and accuracy(ndgraph.load("trained.fb"), logits) > 0.9
+    assert accuracy(graph, logits) < 0.5
+    assert accuracy(ndgraph.load("trained.fb"), logits) > 0.9
 
 
 def test_mistakes_are_named(tmp_path):

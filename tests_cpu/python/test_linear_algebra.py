@@ -52,7 +52,8 @@ def test_a_matrix_that_is_not_finite_spoils_only_itself_and_prints_nothing(op, b
     a[0, 1, 0] = bad
     results = getattr(ops, op)(a)
     first = np.asarray(results[0] if isinstance(results, tuple) else results)
-    assert np.isnan(first[0]).all() and np.isfinite(first[1]).all()
+    assert np.isnan(first[0]).all()
+    assert np.isfinite(first[1]).all()
     assert capfd.readouterr() == ("", "")
 
 

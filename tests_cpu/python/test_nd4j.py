@@ -31,22 +31,22 @@ RANDOM_CALLS = [
     ("random_gamma", [ONES[0]], {"sample_shape": [100]}), ("random_poisson", [ONES[0]], {"sample_shape": [100]}),
     ("random_shuffle", [ONES.cumsum(0)], {}), ("random_crop", [ONES], {"shape": [3, 4]}),
 ]  # fmt: skip
-# It fails or errs in some of the cases of these, as at ties, overflow and broadcasting. docs/semantics.md has the kinds.
+# It fails or errs in some cases of these, as at ties, overflow and broadcasting. docs/semantics.md has the kinds.
 DIFFERS = {
-    "softplus", "softplus_bp", "logsigmoid", "precise_gelu", "igamma", "igammac", "shift_bits", "rshift_bits", "fmod",
-    "boolean_and", "boolean_or", "boolean_xor", "argmax", "reduce_logsumexp",
-    "strided_slice", "strided_slice_bp", "range", "fill",
-    "gather_nd", "matmul", "matmul_bp", "dot_product_attention", "dot_product_attention_bp",
-    "multi_head_dot_product_attention_bp", "softmax_cross_entropy_loss", "clipbyavgnorm", "clipbynorm_bp",
-    "batchnorm_bp", "floormod_bp", "mod_bp", "maximum_bp", "mergemax_bp", "reduce_max_bp", "reduce_min_bp",
-    "reduce_prod_bp", "reduce_sum_bp", "Assert", "noop", "check_numerics", "set_shape", "order", "broadcastgradientargs",
-    "create_view", "roll", "tile_to_shape", "tile_to_shape_bp", "split_v", "scatter_update", "firas_sparse", "split_string",
-    "compat_string_split", "compat_sparse_to_dense", "max_pool_with_argmax", "non_max_suppression", "qr", "lstsq", "eig",
-    "non_max_suppression_overlaps", "to_uint32", "to_uint64", "truncatediv", "reversemod", "reversemod_bp", "axpy", "norm",
-    "match_condition_transform", "argamin", "normalize_moments", "cyclic_shift_bits", "cyclic_rshift_bits", "hashcode",
-    "bits_hamming_distance", "sru_bi", "ctc_beam", "encode_threshold", "decode_threshold", "encode_bitmap", "decode_bitmap",
-    "knn_mindistance", "skipgram", "cbow", "cumprod_bp", "gruCell_bp", "gru_bp", "lrn_bp", "pnormpool2d_bp", "tensormmul_bp",
-    "clipbyavgnorm_bp", "lstmLayer_bp", "minimum_bp", "sqrtm",
+    "argamin", "argmax", "Assert", "axpy", "batchnorm_bp", "bits_hamming_distance", "boolean_and", "boolean_or",
+    "boolean_xor", "broadcastgradientargs", "cbow", "check_numerics", "clipbyavgnorm", "clipbyavgnorm_bp",
+    "clipbynorm_bp", "compat_sparse_to_dense", "compat_string_split", "create_view", "ctc_beam", "cumprod_bp",
+    "cyclic_rshift_bits", "cyclic_shift_bits", "decode_bitmap", "decode_threshold", "dot_product_attention",
+    "dot_product_attention_bp", "eig", "encode_bitmap", "encode_threshold", "fill", "firas_sparse", "floormod_bp",
+    "fmod", "gather_nd", "gru_bp", "gruCell_bp", "hashcode", "igamma", "igammac", "knn_mindistance", "logsigmoid",
+    "lrn_bp", "lstmLayer_bp", "lstsq", "match_condition_transform", "matmul", "matmul_bp", "max_pool_with_argmax",
+    "maximum_bp", "mergemax_bp", "minimum_bp", "mod_bp", "multi_head_dot_product_attention_bp", "non_max_suppression",
+    "non_max_suppression_overlaps", "noop", "norm", "normalize_moments", "order", "pnormpool2d_bp", "precise_gelu",
+    "qr", "range", "reduce_logsumexp", "reduce_max_bp", "reduce_min_bp", "reduce_prod_bp", "reduce_sum_bp",
+    "reversemod", "reversemod_bp", "roll", "rshift_bits", "scatter_update", "set_shape", "shift_bits", "skipgram",
+    "softmax_cross_entropy_loss", "softplus", "softplus_bp", "split_string", "split_v", "sqrtm", "sru_bi",
+    "strided_slice", "strided_slice_bp", "tensormmul_bp", "tile_to_shape", "tile_to_shape_bp", "to_uint32", "to_uint64",
+    "truncatediv",
 }  # fmt: skip
 
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import ml_dtypes
@@ -25,7 +26,9 @@ def test_op_matches_its_reference(op, inputs, attributes, expected, dtype, toler
         is_real = reference.dtype == np.float64 and has_reals
         assert (np.asarray(result).dtype, result.shape) == (dtype if is_real else reference.dtype, reference.shape)
         if reference.dtype == np.float64:
-            np.testing.assert_allclose(result, reference, tolerance, tolerance * np.fmin(np.abs(reference).max(), 10))
+            np.testing.assert_allclose(
+                result, reference, tolerance, tolerance * np.fmin(np.abs(reference).max(initial=0), 10)
+            )
         else:
             np.testing.assert_array_equal(result, reference)
 
@@ -33,7 +36,9 @@ def test_op_matches_its_reference(op, inputs, attributes, expected, dtype, toler
 def test_every_op_that_is_not_random_has_a_reference():
     built_in = [op for op in json.loads(ndgraph._native.describe_ops()) if op["one_result"] is not None]
     declared = {op["name"] for op in built_in if op["behaviour"] != "random" and op["kind"] != "list"}
-    tested_apart = {"get_seed", "set_seed"} | {op for op in declared if op.endswith(("_bp", "_grad", "Bp"))}
+    tested_apart = {"get_seed", "set_seed", "print_variable"} | {
+        op for op in declared if op.endswith(("_bp", "_grad", "Bp"))
+    }
     assert declared - tested_apart == {case[0] for case in CASES}
 
 
@@ -100,6 +105,25 @@ def test_floats_saturate_when_they_become_integers(dtype, device):
     assert ops.cast(x, dtype=dtype, device=device).tolist() == [0, limits.max, limits.min, limits.max, limits.min, 2, 0]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64, np.uint64])
+@pytest.mark.parametrize("length", [5, 100, 3000])
+def test_ranking_is_stable_for_any_count_with_nan_as_the_largest(length, dtype, device):
+    x = np.random.default_rng(length).integers(-100, 100, [3, length]).astype(dtype)
+    if x.dtype.kind == "f":
+        x[1, ::7], x[1, 1::9], x[2, 2:] = np.nan, -0.0, np.nan
+    ranks = np.unique(x, return_inverse=True)[1]
+    for count, descending in itertools.product({1, 3, length // 3, length}, [False, True]):
+        expected = np.argsort(-ranks if descending else ranks, stable=True)[:, :count]
+        np.testing.assert_array_equal(ops.argsort(x, count=count, descending=descending, device=device), expected)
+
+
+def test_wide_updates_of_one_slice_are_applied_in_order_by_many_threads(device):
+    places, updates = np.arange(6000) * 7 % 101, np.arange(6000.0).repeat(40).reshape(-1, 40)
+    expected = np.zeros([101, 40])
+    expected[places] = updates
+    np.testing.assert_array_equal(ops.scatter_upd(0 * expected, places, updates, device=device), expected)
+
+
 def test_python_numbers_take_the_arrays_type():
     assert ops.add(np.float16([1]), 2.5).dtype == np.float16
     assert ops.add(np.int8([1]), 2).dtype == np.int8
@@ -115,6 +139,11 @@ def test_text_passes_through_the_ops_that_only_move_elements():
         ops.add(words, words)
 
 
+def test_print_variable_prints(capfd, device):
+    assert ndgraph.execute("print_variable", [np.float32([[1, 2.5]]), np.array("x is")], device=device)[0].item() == 0
+    assert capfd.readouterr().out == "x is float32[1, 2] [1, 2.5]\n"
+
+
 def test_execute_takes_nd4js_positional_arguments(device):
     x, weights = np.ones([1, 3, 3, 2], "f"), np.ones([2, 2, 2, 1], "f")
     (result,) = ndgraph.execute("conv2d", [x, weights], iargs=[2, 2, 2, 2, 0, 0, 1, 1, 1, 1], device=device)
@@ -123,6 +152,7 @@ def test_execute_takes_nd4js_positional_arguments(device):
     assert ndgraph.execute("reshape", [x], iargs=[-99, 9, -1])[0].shape == (9, 2)
     assert ndgraph.execute("mergemaxindex", [x, x], iargs=[10])[0].dtype == np.int64
     assert ndgraph.execute("cast", [x], dargs=[np.uint8])[0].dtype == np.uint8
+    assert ndgraph.execute("bincount", [[0, 2, 2], 4, [1.0, 2, 3]])[0].tolist() == [1, 0, 5, 0]
     assert len(ndgraph.execute("split", [np.int32(1), x], iargs=[3])) == 3
 
 

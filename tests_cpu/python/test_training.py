@@ -7,8 +7,8 @@ import ndgraph
 from differences import assert_near
 from ndgraph import Trainer, ops, training
 from networks import CLASSES, DATA, HIDDEN, POINTS, accuracy, classifier
-from references.training import UPDATERS, updated
 from onnx_writer import ModelWriter, load
+from references.training import UPDATERS, updated
 
 START = np.array([1.0, -2.0, 0.0, 0.5])
 TARGET = np.array([0.3, 4.0, -1.0, 0.6])

@@ -118,7 +118,13 @@ template <typename T>
 struct Result {
   using Java = Parameter<T>::Java;
   static constexpr std::string_view kSignature = Parameter<T>::kSignature;
-  static Java to_java(JNIEnv* /*java*/, T value) { return std::bit_cast<Java>(value); }
+  static Java to_java(JNIEnv* /*java*/, T value) {
+    if constexpr (std::is_same_v<T, Java>) {
+      return value;
+    } else {
+      return std::bit_cast<Java>(value);
+    }
+  }
 };
 
 template <>

@@ -70,6 +70,7 @@ def moving_cases():
     for example, length in enumerate(lengths):
         turned[:, :length, example] = x[:, :length, example][:, ::-1]
     yield "reverse_sequence", [x, lengths], {"sequence_axis": 1, "batch_axis": 2}, turned
+    yield "cumsum", [x], {"axis": [0, 2]}, x.swapaxes(0, 1).reshape(4, 15).cumsum(1).reshape(4, 3, 5).swapaxes(0, 1)
     yield "cumprod", [x], {"axis": 2}, x.cumprod(2)
     yield "cumprod", [x], {"axis": 1, "exclusive": True, "reverse": True}, x[:, ::-1].cumprod(1)[:, ::-1] / x
 
@@ -113,6 +114,8 @@ def scatter_cases():
     yield "scatter_nd", [cells, values], {"shape": [5, 3]}, applied(np.add, 0 * x, tuple(cells.T), values)
     settings = {"operation": 1, "axes": [0], "index_list": [4, 0, 1]}
     yield "scatter_update", [x.T, updates[1:].T], settings, applied(np.subtract, x, [4, 0, 1], updates[1:]).T
+    taps, weights = np.int32([[3, -1], [0, 0], [2, 1]]), normal(3, 2)
+    yield "weighted_take", [x, taps, weights], {}, np.einsum("itc,it->ic", x[taps], weights)
     yield "embedding_lookup", [x, places], {}, x[places]
 
     x, ids = normal(7, 3), np.int32([2, 0, 2, 1, 0, 2, 1])
@@ -141,6 +144,7 @@ def scatter_cases():
 def choosing_cases():
     x, y = normal(2, 4, 5)
     mask = x > 0
+    yield "Switch", [x, np.True_], {}, [x[0, :0], x]
     yield "Where", [mask], {}, np.argwhere(mask)
     yield "Where", [mask, x, y], {}, np.where(mask, x, y)
     yield "where_np", [mask], {}, list(np.nonzero(mask))

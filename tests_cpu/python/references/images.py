@@ -27,6 +27,9 @@ def convolution_cases():
     mixed = np.einsum("bcyx,cf->bfyx", separate, point[0, 0]) + bias[:, None, None]
     yield "sconv2d", [image, depth, point, bias], {}, mixed
     yield "sconv2d", [image, depth], {}, separate
+    windows = sliding_window_view(np.pad(image, [(0, 0), (0, 0), (2, 2), (1, 1)]), (5, 2), (2, 3))[..., ::2, :]
+    expected = np.einsum("bcyxij,ijcm->bcmyx", windows, depth).reshape(2, 6, 6, 8)
+    yield "depthwise_conv2d", [image, depth], {"padding": [2, 1], "dilations": [2, 1]}, expected
     yield "pointwise_conv2d", [separate, point, bias], {}, mixed
 
     weights = normal(3, 4, 3, 3)

@@ -170,13 +170,15 @@ def reduction_cases():
         )
     yield "histogram", [x], {"bins": 7}, np.histogram(x, 7)[0]
     yield "histogram_fixed_width", [x, np.array([-1.0, 2])], {"bins": 5}, np.histogram(x.clip(-1, 2), 5, (-1, 2))[0]
-    yield "fused_batch_norm", [x[None], p[0, 0], p[0, 1]], {"training": True, "epsilon": 0}, [
-        stats.zscore(x.reshape(-1, 6)).reshape(1, 4, 5, 6) * p[0, 0] + p[0, 1], x.mean((0, 1)), x.var((0, 1), ddof=1)]  # fmt: skip
+    normalized = stats.zscore(x.reshape(-1, 6)).reshape(1, 4, 5, 6) * p[0, 0] + p[0, 1]
+    expected = [normalized, x.mean((0, 1)), x.var((0, 1), ddof=1)]
+    yield "fused_batch_norm", [x[None], p[0, 0], p[0, 1]], {"training": True, "epsilon": 0}, expected
 
     a, b = between(0.5, 4, 2, 4, 9).round()
     distances = {
         "manhattan": distance.cityblock, "euclidean": distance.euclidean, "cosinedistance": distance.cosine,
-        "cosinesimilarity": lambda a, b: 1 - distance.cosine(a, b), "reduce_dot": np.dot, "hammingdistance": distance.hamming,
+        "cosinesimilarity": lambda a, b: 1 - distance.cosine(a, b), "reduce_dot": np.dot,
+        "hammingdistance": distance.hamming,
         "jaccarddistance": lambda a, b: 1 - np.minimum(a, b).sum() / np.maximum(a, b).sum(),
     }  # fmt: skip
     for op, function in distances.items():

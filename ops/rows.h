@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ops/compose.h"
+
+namespace ndg::core {
+
+// A matrix, each row of which spans the chosen axes.
+inline Var as_rows(const Var& x, AxisSet chosen) {
+  const Var rows = with_axes_last(x, chosen);
+  return reshape(rows, {product(slice(rows.shape(), 0, rows.rank() - 1)), rows.size(-1)});
+}
+
+// The inverse, for an array that had this shape.
+inline Var from_rows(const Var& rows, const Dims& shape, AxisSet chosen) {
+  Axes order = all_axes(std::ssize(shape));
+  std::ranges::stable_partition(order, [&](int64_t axis) { return !chosen[axis]; });
+  Axes inverse(order.size());
+  for (int64_t place = 0; const int64_t axis : order) inverse[axis] = place++;
+  return permute(reshape(rows, permuted(shape, order)), inverse);
+}
+
+}  // namespace ndg::core
