@@ -107,6 +107,10 @@ void declare_upsampling(Registry& ops, int axes) {
   if (axes == 2) op.also({"upsampling"});
   op.inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("factors").iargs(0, axes), attr::flag("channels_first").iarg(axes)})
+      .irregular_nd4j([](Nd4jCall& call) {
+        // SameDiff's upsampling2d with one scale saves that alone, and is for images whose channels are first.
+        if (call.iargs.size() == 1) call.iargs = {call.iargs[0], call.iargs[0], 1};
+      })
       .composite([axes](const Inputs& x, const Call& call) {
         call.expect_rank(0, axes + 2);
         Dims spread = x[0].shape();

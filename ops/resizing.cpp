@@ -56,7 +56,7 @@ struct Resizing {
       const double factor = std::min(static_cast<double>(size[0]) / static_cast<double>(old[0]),
                                      static_cast<double>(size[1]) / static_cast<double>(old[1]));
       for (const size_t axis : {0, 1})
-        size[axis] = Scalar(std::rint(factor * static_cast<double>(old[axis]))).to_int64();
+        size[axis] = Scalar(std::round(factor * static_cast<double>(old[axis]))).to_int64();
     }
     const DType dtype = method == Nearest ? images.dtype() : floating(images.dtype());
     const Var wide = method == Nearest ? images : cast(images, compute_type(dtype));

@@ -97,6 +97,10 @@ void declare_sorting(Registry& ops) {
   ops.declare("top_k", "The k largest or smallest elements along an axis, in order, and their places.")
       .inputs({"x"})
       .attributes({attr::integer("k", 1).iarg(0).or_input(1), attr::integer("axis", -1), attr::flag("largest", true)})
+      .irregular_nd4j([](Nd4jCall& call) {
+        // SameDiff's topK puts whether to sort before k.
+        if (call.iargs.size() == 2) call.iargs.erase(call.iargs.begin());
+      })
       .composite(top_k)
       .sample({SampleInput{{3, 12, 5}}}, {{"k", 4}, {"axis", 1}});
 

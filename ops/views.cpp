@@ -74,8 +74,7 @@ Var squeeze(const Inputs& x, const Call& call) {
   const AxisSet axes = checked_axes(call.has("axes") ? call.integers("axes") : Axes(), x[0].rank());
   Dims shape;
   for (int64_t axis = 0; axis < x[0].rank(); ++axis) {
-    require(!axes[axis] || x[0].size(axis) == 1, "axis {} of the shape {} is not of size 1", axis, x[0].shape());
-    if (axes.any() ? !axes[axis] : x[0].size(axis) != 1) shape.push_back(x[0].size(axis));
+    if ((axes.any() && !axes[axis]) || x[0].size(axis) != 1) shape.push_back(x[0].size(axis));
   }
   return reshape(x[0], shape);
 }
@@ -168,7 +167,7 @@ void declare_views(Registry& ops) {
       .sample({block}, {{"axis", -1}})
       .sample({SampleInput{{}}});
 
-  ops.declare("squeeze", "x without some axes of size 1; with axes unset, without all of them.")
+  ops.declare("squeeze", "x without those of the axes that have size 1. With axes unset, every axis counts.")
       .inputs({any_array()})
       .attributes({attr::integers("axes").iargs().or_input(1).optional()})
       .behaves(Behaviour::View)

@@ -100,7 +100,11 @@ const OpDecl* find_op(const FlatNode& node) {
   }
   const OpDecl* op = registry.find_by_hash(node.op_number());
   if (op == nullptr) op = registry.find(flatbuffers::GetStringView(node.op_name()));
-  return op != nullptr && op->name == "Switch" ? &op_of(Logic::Switch) : op;
+  if (op == nullptr) return nullptr;
+  // SameDiff's scatterUpdate is saved under the name of another op, which takes two inputs.
+  if (op->name == "scatter_update" && flatbuffers::VectorLength(node.inputs()) == 3)
+    return registry.find("scatter_upd");
+  return op->name == "Switch" ? &op_of(Logic::Switch) : op;
 }
 
 std::string describe_op(const FlatNode& node) {

@@ -205,8 +205,10 @@ class Reader {
       given.push_back(value_with_id(saved.inputs()->Get(i)->first(), saved.inputs()->Get(i)->second()));
     }
     for (size_t i = 0; i < outputs; ++i) {
-      const ValueInfo& output = graph_.values[node.outputs.emplace_back(output_of(saved, i))];
+      ValueInfo& output = graph_.values[node.outputs.emplace_back(output_of(saved, i))];
       expect_sound(output.role == Role::Computed, "its output '{}' is not marked as one", output.name);
+      // SameDiff declares the type of this op's indices, to which its values would be cut.
+      if (node.op->name == "compat_sparse_to_dense") output.dtype.reset();
     }
 
     for (const ValueId awaited : known_values(saved.control_deps())) {

@@ -138,6 +138,15 @@ def run(path, feeds, outputs):
     return {name: from_java(results[name]) for name in outputs}
 
 
+def save_call(path, family, method, inputs, arguments):
+    """Saves one call of a SameDiff method on constants, and returns the name of its first result."""
+    graph = java("autodiff.samediff.SameDiff").create()
+    owner = getattr(graph, family)() if family else graph
+    getattr(owner, method)(*[graph.constant(to_java(each)) for each in inputs], *arguments)
+    graph.save(java("java.io.File")(str(path)), True)
+    return str(graph.getOutputsForOp(graph.ops()[0])[0])
+
+
 def fit(graph, data, steps):
     """Each step's loss, and then the weights."""
     batch = java("linalg.dataset.DataSet")(to_java(data["in"]), to_java(data["label"]))

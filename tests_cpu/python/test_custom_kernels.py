@@ -148,6 +148,15 @@ def test_the_registry_suite_finds_a_kernel_that_does_not_repeat(device):
         ndgraph.check_op(drifting, device)
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("optimize", [True, False])
 def test_ctrl_c_stops_an_endless_run(optimize, device):
     builder = ndgraph.Builder()
@@ -157,6 +166,6 @@ def test_ctrl_c_stops_an_endless_run(optimize, device):
     )
     # The timer's thread runs only if the run has released the GIL.
     threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), ndgraph.Limit(60):
         graph.run({"start": 1})
     assert float(graph.run({"start": -1})["y"]) == -1

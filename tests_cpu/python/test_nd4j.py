@@ -105,6 +105,22 @@ def test_its_word2vec_changes_its_inputs_into_our_results(op, nd4j):
         np.testing.assert_allclose(theirs, ours, 0, 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("family", "method", "inputs", "arguments", "expected"),
+    [
+        ("", "scatterUpdate", [np.zeros([2, 2]), np.int32([1]), np.array([[0.5, 2]])], [], [[0, 0], [0.5, 2]]),
+        ("", "sparseToDense", [np.int64([[0, 1]]), np.int64([2, 2]), np.array([0.5])], [], [[0, 0.5], [0, 0]]),
+        ("nn", "topK", [np.array([1.0, 3, 2])], [2.0, True], [3.0, 2]),
+        ("nn", "topK", [np.array([1.0, 3, 2])], [2.0, False], [3.0, 2]),
+        ("cnn", "upsampling2d", [np.ones([1, 3, 1, 2])], [2], np.ones([1, 3, 2, 4])),
+    ],
+)
+def test_we_run_the_calls_that_it_saves_amiss(family, method, inputs, arguments, expected, nd4j, tmp_path):
+    name = nd4j(real_nd4j.save_call, tmp_path / "call.fb", family, method, inputs, arguments)
+    result = ndgraph.load(tmp_path / "call.fb").run({}, outputs=[name])[name]
+    np.testing.assert_array_equal(result.numpy(), expected, strict=True)
+
+
 def test_it_runs_pythons_operators_and_indexing(nd4j, tmp_path):
     def results(x):
         return [x[1, ::-1], x[..., None, 1:3], x[:, -1], x[-1, -1], x[:-1], x[:, [2, 0]], x[[0, 1], [3, 2]],

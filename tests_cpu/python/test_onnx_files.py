@@ -157,6 +157,7 @@ def test_one_error_lists_every_unsupported_node():
         ),
         (lambda writer: writer.Softmax("x", axis="last", name="s"), r"node 's' \(Softmax\).*'axis'"),
         (lambda writer: writer.Softmax("x", axis=2, name="s"), r"node 's' \(Softmax\).*expected -2 to 1, got 2"),
+        (lambda writer: writer.Squeeze("x", [1], name="s"), r"node 's'.*axis 1 of the shape \[3, 4\] is not of size 1"),
         (lambda writer: writer.MatMul("x", "x", name="m"), r"node 'm' \(MatMul\).*4 columns against 3 rows"),
         (lambda writer: writer.Gather("x", writer.ArgMax("x", axis=1), name="g"), r"node 'g'.*index 3 is out of range"),
     ],

@@ -28,6 +28,14 @@ Var flatten(const Inputs& x, const Call& call) {
   return reshape(x[0], {product(slice(x[0].shape(), 0, axis)), product(slice(x[0].shape(), axis, rank))});
 }
 
+Var squeeze(const Inputs& x, const Call& call) {
+  for (const int64_t axis : call.has("axes") ? call.integers("axes") : Axes()) {
+    require(x[0].size(checked_axis(axis, x[0].rank())) == 1, "axis {} of the shape {} is not of size 1", axis,
+            x[0].shape());
+  }
+  return invoke("squeeze", {x[0]}, {{"axes", call.get("axes")}});
+}
+
 Var unsqueeze(const Inputs& x, const Call& call) {
   const int64_t rank = x[0].rank() + std::ssize(call.sizes("axes"));
   const AxisSet axes = checked_axes(call.integers("axes"), rank);
@@ -159,9 +167,7 @@ void declare_shapes(Registry& ops) {
   declare(ops, "Reshape", "data shape", {list_at("shape", 1), attr::flag("allowzero")}).composite(onnx_reshape);
   declare(ops, "Flatten", "input", {attr::integer("axis", 1)}).composite(flatten);
   declare(ops, "Unsqueeze", "data axes?", {list_at("axes", 1)}).composite(unsqueeze);
-  declare(ops, "Squeeze", "data axes?", {list_at("axes", 1).optional()})
-      .composite(
-          [](const Inputs& x, const Call& call) { return invoke("squeeze", {x[0]}, {{"axes", call.get("axes")}}); });
+  declare(ops, "Squeeze", "data axes?", {list_at("axes", 1).optional()}).composite(squeeze);
   declare(ops, "Transpose", "data", {attr::integers("perm").optional()})
       .composite(
           [](const Inputs& x, const Call& call) { return invoke("permute", {x[0]}, {{"axes", call.get("perm")}}); });

@@ -156,6 +156,7 @@ def shape_cases():
     yield "contiguous", [x.T], {}, x.T
     yield "expand_dims", [x, -1], {}, x[..., None]
     yield "squeeze", [x], {}, x.squeeze()
+    yield "squeeze", [np.ones([1, 2, 1])], {"axes": [0, 1]}, np.ones([2, 1])
     yield "reverse", [x], {"axes": [0, 2]}, x[::-1, :, ::-1]
     yield "take", [x, indices], {"axis": 2}, x.take(indices, 2)
     yield "gather", [x, np.array([2])], {}, x[[2]]

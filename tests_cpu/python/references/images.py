@@ -139,6 +139,8 @@ def resizing_cases():
     centres = ndimage.zoom(image, factors, order=1, mode="nearest", grid_mode=True)
     yield "resize_bilinear", [image], {**size, "half_pixel_centers": True}, centres
     yield "image_resize", [image], size, centres
+    # ND4J rounds the width of 4.5 up.
+    yield "image_resize", [np.ones([1, 4, 6, 1])], {"size": [3, 8], "keep_aspect": True}, np.ones([1, 3, 5, 1])
     yield "resize_nearest_neighbor", [image], size, image.repeat(2, 1)[:, :, [0, 2, 5, 7]]
     yield "resize_area", [image], size, image.repeat(2, 1).repeat(2, 2).reshape(2, 8, 4, 5, 3).mean(3)
     yield (
