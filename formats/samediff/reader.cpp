@@ -205,10 +205,8 @@ class Reader {
       given.push_back(value_with_id(saved.inputs()->Get(i)->first(), saved.inputs()->Get(i)->second()));
     }
     for (size_t i = 0; i < outputs; ++i) {
-      ValueInfo& output = graph_.values[node.outputs.emplace_back(output_of(saved, i))];
+      const ValueInfo& output = graph_.values[node.outputs.emplace_back(output_of(saved, i))];
       expect_sound(output.role == Role::Computed, "its output '{}' is not marked as one", output.name);
-      // SameDiff declares the type of this op's indices, to which its values would be cut.
-      if (node.op->name == "compat_sparse_to_dense") output.dtype.reset();
     }
 
     for (const ValueId awaited : known_values(saved.control_deps())) {
@@ -220,6 +218,9 @@ class Reader {
     node.bind(own != own_nodes_.end() ? read_binding(*own->second, *node.op, given.size())
                                       : bind_nd4j(*node.op, given.size(), read_arguments(saved, *node.op)),
               given);
+    // SameDiff gives this op's result the type of its indices, to which its values would be cut.
+    if (node.op->name == "compat_sparse_to_dense" && node.inputs.size() > 1 && node.inputs[1] != kAbsent)
+      graph_.values[node.outputs[0]].dtype = graph_.values[node.inputs[1]].dtype;
   }
 
   const FlatGraph& flat_;
