@@ -54,7 +54,9 @@ Var pack_comparisons(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 1);
   const Dim bytes = x[0].size(-1) / 8;
   require(bytes * 8 == x[0].size(-1), "input 'x': expected a last size that is a multiple of 8, got {}", x[0].shape());
-  const Var bits = x[0].dtype() == DType::Bool ? x[0] : invoke("greater", {x[0], reshape(x[1], {})});
+  // Not a conditional expression, in which GCC destroys a half-built list after its storage has ended.
+  Var bits = x[0];
+  if (bits.dtype() != DType::Bool) bits = invoke("greater", {x[0], reshape(x[1], {})});
   return compute("packed bits", {with_axis_split(bits, bits.rank() - 1, {bytes, 8})}, [](Terms& t) {
     t.reduce_over(AxisSet().set(t.rank() - 1), false);
     return cast(row_sum(shift_left(cast(t[0], DType::Int64), 7 - t.position_in_row())), DType::UInt8);
