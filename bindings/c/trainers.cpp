@@ -19,6 +19,25 @@ ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double*
   });
 }
 
+ndg_status ndg_trainer_state(const ndg_trainer* trainer, ndg_value** state) {
+  return produce(state, [&] { return non_null(trainer, "trainer")->trainer.state(); });
+}
+
+ndg_status ndg_trainer_share(const ndg_trainer* trainer, const ndg_value* state, const ndg_list* feeds, int64_t draw,
+                             double fraction, int32_t is_summed, ndg_value** share) {
+  return produce(share, [&] {
+    const BatchPart part{draw, fraction, is_summed != 0};
+    return non_null(trainer, "trainer")->trainer.share(array_of(state), values_of(feeds), part);
+  });
+}
+
+ndg_status ndg_trainer_apply(ndg_trainer* trainer, const ndg_value* summed_shares, double* loss) {
+  return guarded([&] {
+    const double total = non_null(trainer, "trainer")->trainer.apply(array_of(summed_shares));
+    if (loss != nullptr) *loss = total;
+  });
+}
+
 ndg_status ndg_trainer_end_epoch(ndg_trainer* trainer) {
   return guarded([&] { non_null(trainer, "trainer")->trainer.end_epoch(); });
 }

@@ -56,26 +56,16 @@ ValueIds switch_ops_with_state(Graph& graph, const ValueIds& frozen, ValueIds& s
   return latest;
 }
 
-ValueIds add_node(Graph& graph, std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes) {
+ValueId add_node(Graph& graph, std::string_view op, ValueId input, const NamedAttributes& attributes) {
   const OpDecl& declaration = Registry::get().at(op);
-  Node node{.inputs = inputs, .op = &declaration, .attributes = Attributes(declaration.attribute_specs, attributes)};
-  while (node.outputs.size() < inputs.size()) node.outputs.push_back(graph.add_value({}));
-  return graph.nodes.emplace_back(std::move(node)).outputs;
-}
-
-void clip_outputs(Graph& graph, const Clipping& clipping) {
-  for (ValueId& gradient : graph.outputs) {
-    if (clipping.value)
-      gradient = add_node(graph, "clipbyvalue", {gradient}, {{"low", -*clipping.value}, {"high", *clipping.value}})[0];
-    if (clipping.norm) gradient = add_node(graph, "clipbynorm", {gradient}, {{"limit", *clipping.norm}})[0];
-  }
-  if (clipping.global_norm)
-    graph.outputs = add_node(graph, "clip_by_global_norm", graph.outputs, {{"limit", *clipping.global_norm}});
+  Node node{.inputs = {input}, .op = &declaration, .attributes = Attributes(declaration.attribute_specs, attributes)};
+  node.outputs.push_back(graph.add_value({}));
+  return graph.nodes.emplace_back(std::move(node)).outputs.front();
 }
 
 }  // namespace
 
-StepGraph::StepGraph(Graph source, const ValueIds& frozen, const Clipping& clipping) {
+StepGraph::StepGraph(Graph source, const ValueIds& frozen) {
   const ValueIds losses = source.outputs = source.losses;
   require(!losses.empty(), "the graph has no loss, so lossVariables must name one");
   source.updater_states.clear();
@@ -92,13 +82,12 @@ StepGraph::StepGraph(Graph source, const ValueIds& frozen, const Clipping& clipp
   require(!weights.empty(), "the loss depends on no trainable value");
 
   graph = gradient_graph(std::move(source), {.sources = weights, .summed = losses});
-  clip_outputs(graph, clipping);
   graph.outputs.insert(graph.outputs.end(), next_statistics.begin(), next_statistics.end());
   for (const ValueId loss : losses) {
     const DType dtype = graph.values[loss].dtype.value_or(DType::Float32);
     require(is_floating(dtype), "expected floating losses, and '{}' is {}", graph.values[loss].name, dtype);
-    const ValueIds wide = add_node(graph, "cast", {loss}, {{"dtype", DType::Float64}});
-    graph.outputs.push_back(add_node(graph, "reduce_sum", wide, {})[0]);
+    const ValueId wide = add_node(graph, "cast", loss, {{"dtype", DType::Float64}});
+    graph.outputs.push_back(add_node(graph, "reduce_sum", wide, {}));
   }
   for (const ValueIds& changing : {weights, statistics}) {
     for (const ValueId id : changing) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "graph/training/configuration.h"
 #include "ir/graph.h"
 
 namespace ndg::core {
@@ -8,7 +7,7 @@ namespace ndg::core {
 // The graph of a training step, up to the gradients. After the source's own inputs it takes the weights, and then the
 // statistics. It gives the gradient of each weight, the next value of each statistic, and the sum of each loss.
 struct StepGraph {
-  StepGraph(Graph source, const ValueIds& frozen, const Clipping& clipping);
+  StepGraph(Graph source, const ValueIds& frozen);
 
   Graph graph;
   ValueIds weights;     // The floating trainables that the losses depend on.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/runner.h"
+#include "graph/training/packing.h"
 #include "graph/training/update.h"
 #include "libnd4j/threads.h"
 #include "loops/random_state.h"
@@ -26,6 +27,11 @@ Graph with_losses(const Model& model, const TrainingConfiguration& configuration
   return graph;
 }
 
+void check_vector(std::string_view name, const NDArray& vector, DType dtype, int64_t size) {
+  require(vector.dtype() == dtype && vector.shape() == Shape{size}, "{}: expected {}[{}], got {}", name, dtype, size,
+          type_of(vector));
+}
+
 // An update makes new arrays, so those of the CPU can be shared.
 NDArray on_device(const NDArray& array, Device device) {
   return array.home() == device ? in_c_order(array) : copy_of(array, array.dtype(), device);
@@ -40,7 +46,7 @@ Trainer::Trainer(const Model& model, std::string_view changes)
 
 Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
     : Trainer(model, configuration,
-              StepGraph(with_losses(model, configuration), model.find(configuration.frozen), configuration.clipping)) {}
+              StepGraph(with_losses(model, configuration), model.find(configuration.frozen))) {}
 
 Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, StepGraph step)
     : configuration_(std::move(configuration)),
@@ -83,35 +89,83 @@ Values Trainer::initial_state(const ValueInfo& weight) const {
   return state;
 }
 
-double Trainer::step(const NamedValues& feeds) {
-  const std::scoped_lock lock(mutex_);
-  const ThreadLimit limit(options().threads);
-  const Update update(configuration_);
-  Values results;
-  {
-    Values inputs = step_.bind_inputs(feeds);
-    auto input = inputs.begin() + std::ssize(graph_.inputs);
-    for (const ValueIds* changing : {&weights_, &statistics_}) {
-      for (const ValueId id : *changing) *input++ = graph_.values[id].contents;
-    }
-    const OwnDraws draws(configuration_.seed, configuration_.progress.iterations * kDrawsInStep);
-    results = step_.compute(inputs, step_.graph().outputs);
+Values Trainer::changing_values() const {
+  Values values;
+  for (const ValueIds* ids : {&weights_, &statistics_}) {
+    for (const ValueId id : *ids) values.push_back(graph_.values[id].contents);
   }
+  return values;
+}
+
+std::pair<Values, double> Trainer::evaluate(const Values& changing, const NamedValues& feeds, int64_t draw) const {
+  Values inputs = step_.bind_inputs(feeds);
+  std::ranges::copy(changing, inputs.end() - std::ssize(changing));
+  const OwnDraws draws(configuration_.seed, draw * kDrawsInStep);
+  Values results = step_.compute(inputs, step_.graph().outputs);
   // Reading the loss also raises any error that a device has met.
   double loss = 0;
-  for (size_t i = weights_.size() + statistics_.size(); i < results.size(); ++i)
-    loss += scalars_of(results[i].dense()).front().to_double();
+  for (size_t i = changing.size(); i < results.size(); ++i) loss += scalars_of(results[i].dense()).front().to_double();
+  results.resize(changing.size());
+  return {std::move(results), loss};
+}
 
+void Trainer::advance(Values changes) {
+  const Update update(configuration_);
+  const Values statistics(changes.begin() + std::ssize(weights_), changes.end());
+  changes.resize(weights_.size());
+  Values gradients = clipped(std::move(changes), configuration_.clipping, step_.device());
   for (size_t i = 0; i < weights_.size(); ++i) {
     Value& weight = graph_.values[weights_[i]].contents;
     Values held = states_[i];
     held.insert(held.begin(), weight);
-    held = update.apply(std::exchange(results[i], {}).dense(), held, step_.device());
+    held = update.apply(std::exchange(gradients[i], {}).dense(), held, step_.device());
     weight = held.front();
     states_[i].assign(held.begin() + 1, held.end());
   }
-  for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = results[weights_.size() + i];
+  for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = statistics[i];
   ++configuration_.progress.iterations;
+}
+
+double Trainer::step(const NamedValues& feeds) {
+  const std::scoped_lock lock(mutex_);
+  const ThreadLimit limit(options().threads);
+  auto [changes, loss] = evaluate(changing_values(), feeds, configuration_.progress.iterations);
+  advance(std::move(changes));
+  return loss;
+}
+
+NDArray Trainer::state() const {
+  const std::scoped_lock lock(mutex_);
+  const ThreadLimit limit(options().threads);
+  const Values changing = changing_values();
+  return pack(changing, std::vector(changing.size(), 1.0), packed_dtype(changing));
+}
+
+NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const BatchPart& part) const {
+  require(part.fraction > 0 && part.fraction <= 1, "fraction: expected above 0 and up to 1, got {}", part.fraction);
+  require(part.draw >= 0, "draw: expected 0 or more, got {}", part.draw);
+  const ThreadLimit limit(options().threads);
+  const Values own = [&] {
+    const std::scoped_lock lock(mutex_);
+    return changing_values();
+  }();
+  check_vector("state", state, packed_dtype(own), packed_size(own));
+  auto [changes, loss] = evaluate(unpack(state, own, step_.device()), feeds, part.draw);
+
+  std::vector factors(changes.size() + 1, part.is_summed ? 1 : part.fraction);
+  std::fill_n(factors.begin() + std::ssize(weights_), statistics_.size(), part.fraction);
+  changes.emplace_back(
+      generated("fill", {{"shape", Shape()}, {"value", loss}, {"dtype", DType::Float64}}, Device::cpu()));
+  return pack(changes, factors, state.dtype());
+}
+
+double Trainer::apply(const NDArray& summed_shares) {
+  const std::scoped_lock lock(mutex_);
+  const ThreadLimit limit(options().threads);
+  const Values own = changing_values();
+  check_vector("shares", summed_shares, packed_dtype(own), packed_size(own) + 1);
+  const double loss = scalars_of(summed_shares[packed_size(own)]).front().to_double();
+  advance(unpack(summed_shares, own, step_.device()));
   return loss;
 }
 

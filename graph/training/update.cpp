@@ -1,8 +1,25 @@
 #include "graph/training/update.h"
 
 #include "graph/runner.h"
+#include "ops/registry.h"
 
 namespace ndg::core {
+
+Values clipped(Values gradients, const Clipping& clipping, Device device) {
+  const auto run = [&](std::string_view name, const Values& inputs, const NamedAttributes& attributes) {
+    const OpDecl& op = Registry::get().at(name);
+    return run_op(op, inputs, Attributes(op.attribute_specs, attributes), {device});
+  };
+  for (Value& gradient : gradients) {
+    if (clipping.value)
+      gradient = run("clipbyvalue", {gradient}, {{"low", -*clipping.value}, {"high", *clipping.value}}).front();
+    if (clipping.norm) gradient = run("clipbynorm", {gradient}, {{"limit", *clipping.norm}}).front();
+  }
+  if (!clipping.global_norm) return gradients;
+  Values scaled = run("clip_by_global_norm", gradients, {{"limit", *clipping.global_norm}});
+  scaled.pop_back();  // The norm that they had.
+  return scaled;
+}
 
 Update::Update(const TrainingConfiguration& configuration)
     : op_(*configuration.updater.op), attributes_(op_.attribute_specs), minimizes_(configuration.minimizes) {

@@ -406,6 +406,19 @@ NDG_API ndg_status ndg_limit_cancel(const ndg_limit* limit);
 /* Lift it first. */
 NDG_API void ndg_limit_release(ndg_limit* limit);
 
+/* ---- A training step in parts ---- */
+
+/* What a step changes, the weights and the running statistics, as one vector on the CPU. It is float32, unless one of
+ * them is float64. */
+NDG_API ndg_status ndg_trainer_state(const ndg_trainer* trainer, ndg_value** state);
+/* The gradients, next statistics and loss of a fraction of a batch, as one such vector. It changes nothing, and `state`
+ * may come from another trainer of the same graph, losses and frozen values. `is_summed` says that the loss is a sum over
+ * the examples, rather than their mean. `draw` chooses the random numbers; a whole step's is its iteration count. */
+NDG_API ndg_status ndg_trainer_share(const ndg_trainer* trainer, const ndg_value* state, const ndg_list* feeds,
+                                     int64_t draw, double fraction, int32_t is_summed, ndg_value** share);
+/* Takes the step, from the element-wise sum of a batch's shares. `loss` is as for ndg_trainer_step. */
+NDG_API ndg_status ndg_trainer_apply(ndg_trainer* trainer, const ndg_value* summed_shares, double* loss);
+
 #ifdef __cplusplus
 }
 #endif

@@ -418,6 +418,16 @@ class Trainer {
     check(ndg_trainer_step(handle_.get(), detail::to_list(feeds).get(), &loss));
     return loss;
   }
+  Array state() const { return Array::from(ndg_trainer_state, handle_.get()); }
+  Array share(const Array& state, const NamedArrays& feeds, int64_t draw, double fraction, bool is_summed) const {
+    return Array::from(ndg_trainer_share, handle_.get(), state.handle(), detail::to_list(feeds).get(), draw, fraction,
+                       is_summed ? 1 : 0);
+  }
+  double apply(const Array& summed_shares) {
+    double loss = 0;
+    check(ndg_trainer_apply(handle_.get(), summed_shares.handle(), &loss));
+    return loss;
+  }
   void end_epoch() { check(ndg_trainer_end_epoch(handle_.get())); }
   Array shuffle(int64_t count) const { return Array::from(ndg_trainer_shuffle, handle_.get(), count); }
 

@@ -113,6 +113,9 @@ void add_graphs(Natives& natives) {
   natives.add_action<ndg_graph_release>("graphRelease");
   natives.add_query<ndg_trainer_create>("trainerCreate");
   natives.add_query<ndg_trainer_step>("trainerStep");
+  natives.add_query<ndg_trainer_state>("trainerState");
+  natives.add_query<ndg_trainer_share>("trainerShare");
+  natives.add_query<ndg_trainer_apply>("trainerApply");
   natives.add_action<ndg_trainer_end_epoch>("trainerEndEpoch");
   natives.add_query<ndg_trainer_shuffle>("trainerShuffle");
   natives.add_query<ndg_trainer_variables>("trainerVariables");

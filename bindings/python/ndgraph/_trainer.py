@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from . import _native, ops
-from ._array import NDArray, asarray
+from ._array import NDArray, asarray, to_native
 from ._builder import Symbol
-from ._checks import checked_integer
+from ._checks import checked_integer, checked_number
 from ._graph import Graph, named_arrays, native_graph
 from ._native import Error
 from ._progress import ProgressBar, is_watched
@@ -34,6 +34,13 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"expected a number, a name, an updater or a schedule, got {value!r}")
+
+
+def configuration_json(configuration: Mapping[str, Any], **changes: Any) -> str:
+    try:
+        return json.dumps({**configuration, **changes}, default=_as_json, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise Error(f"training configuration: {error}") from None
 
 
 def _listed(names: Any) -> Any:
@@ -101,10 +108,7 @@ class Trainer:
             "frozen": _listed(frozen),
             "seed": seed,
         }
-        try:
-            text = json.dumps({**(configuration or {}), **_without_unset(changes)}, default=_as_json, allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise Error(f"training configuration: {error}") from None
+        text = configuration_json(configuration or {}, **_without_unset(changes))
         self._trainer = _native.Trainer(native_graph(graph, "graph"), text)
         self._options = graph._options
         self._inputs = [each.name for each in graph.inputs]
@@ -112,6 +116,23 @@ class Trainer:
     def step(self, feeds: Feeds | None = None) -> float:
         """Update the weights once, and return the summed loss before that, without regularisation."""
         return self._trainer.step(named_arrays(feeds, "feeds"))
+
+    def state(self) -> NDArray:
+        """The weights and the running statistics as one vector, from which any trainer of the graph computes shares."""
+        return NDArray(self._trainer.state())
+
+    def share(self, state: Any, feeds: Feeds, *, fraction: float, is_summed: bool = False, draw: int = 0) -> NDArray:
+        """The gradients, next statistics and loss of a fraction of a batch, as one vector. It changes nothing.
+
+        `is_summed` says that the loss is a sum over the examples, rather than their mean. `draw` chooses the random
+        numbers; a whole step's is its iteration count.
+        """
+        part = checked_integer(draw, "draw"), checked_number(fraction, "fraction"), bool(is_summed)
+        return NDArray(self._trainer.share(to_native(state), named_arrays(feeds, "feeds"), *part))
+
+    def apply(self, summed_shares: Any) -> float:
+        """As step, from the element-wise sum of a batch's shares."""
+        return self._trainer.apply(to_native(summed_shares))
 
     def end_epoch(self) -> None:
         """Count an epoch, for the schedules. fit does this itself."""

@@ -140,6 +140,9 @@ final class Native {
 
   static native long trainerCreate(long graph, byte[] configuration);
   static native double trainerStep(long trainer, long feeds);
+  static native long trainerState(long trainer);
+  static native long trainerShare(long trainer, long state, long feeds, long draw, double fraction, int isSummed);
+  static native double trainerApply(long trainer, long summedShares);
   static native void trainerEndEpoch(long trainer);
   static native long trainerShuffle(long trainer, long count);
   static native long trainerVariables(long trainer);

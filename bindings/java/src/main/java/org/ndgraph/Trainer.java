@@ -31,6 +31,29 @@ public final class Trainer extends Resource {
     }
   }
 
+  /** The weights and the running statistics as one vector, from which any trainer of this graph computes shares. */
+  public NDArray state() {
+    return new NDArray(Lease.get(lease -> Native.trainerState(lease.of(this))));
+  }
+
+  /**
+   * The gradients, next statistics and loss of a fraction of a batch, as one vector. It changes nothing.
+   *
+   * @param draw chooses the random numbers; a whole step's is its iteration count
+   * @param isSummed whether the loss is a sum over the examples, rather than their mean
+   */
+  public NDArray share(NDArray state, Map<String, NDArray> feeds, long draw, double fraction, boolean isSummed) {
+    return new NDArray(Lease.get(lease -> Native.trainerShare(lease.of(this), lease.of(state), lease.list(feeds), draw,
+        fraction, isSummed ? 1 : 0)));
+  }
+
+  /** As {@link #step}, from the element-wise sum of a batch's shares. */
+  public double apply(NDArray summedShares) {
+    try (Lease lease = new Lease()) {
+      return Native.trainerApply(lease.of(this), lease.of(summedShares));
+    }
+  }
+
   /** Counts an epoch, for the schedules. fit does this itself. */
   public void endEpoch() {
     try (Lease lease = new Lease()) {
