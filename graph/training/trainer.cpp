@@ -45,8 +45,7 @@ Trainer::Trainer(const Model& model, std::string_view changes)
                            [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
 
 Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
-    : Trainer(model, configuration,
-              StepGraph(with_losses(model, configuration), model.find(configuration.frozen))) {}
+    : Trainer(model, configuration, StepGraph(with_losses(model, configuration), model.find(configuration.frozen))) {}
 
 Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, StepGraph step)
     : configuration_(std::move(configuration)),

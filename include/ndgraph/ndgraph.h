@@ -412,8 +412,8 @@ NDG_API void ndg_limit_release(ndg_limit* limit);
  * them is float64. */
 NDG_API ndg_status ndg_trainer_state(const ndg_trainer* trainer, ndg_value** state);
 /* The gradients, next statistics and loss of a fraction of a batch, as one such vector. It changes nothing, and `state`
- * may come from another trainer of the same graph, losses and frozen values. `is_summed` says that the loss is a sum over
- * the examples, rather than their mean. `draw` chooses the random numbers; a whole step's is its iteration count. */
+ * may come from another trainer of the same graph, losses and frozen values. `is_summed` says that the loss is a sum
+ * over the examples, rather than their mean. `draw` seeds the random numbers; a whole step's is its iteration. */
 NDG_API ndg_status ndg_trainer_share(const ndg_trainer* trainer, const ndg_value* state, const ndg_list* feeds,
                                      int64_t draw, double fraction, int32_t is_summed, ndg_value** share);
 /* Takes the step, from the element-wise sum of a batch's shares. `loss` is as for ndg_trainer_step. */
