@@ -111,7 +111,7 @@ Var sigmoid(const Backward& at, size_t /*input*/) { return at.dy[0] * at.y[0] * 
 Var tanh(const Backward& at, size_t /*input*/) { return at.dy[0] * (1 - invoke("square", at.y)); }
 
 Var softmax(const Backward& at, size_t /*input*/) {
-  static const OpDecl& op = derived_op(at.call.op(), "from its result", 2, [](OpDecl& derived) {
+  static const OpDecl* const op = &derived_op(at.call.op(), "from its result", 2, [](OpDecl& derived) {
     derived.name = "softmax'";
     derived.expression([](Terms& x, const Call& call) {
       x.reduce_over(AxisSet().set(checked_axis(call.integer("axis"), std::max<int64_t>(x.rank(), 1))));
@@ -120,7 +120,7 @@ Var softmax(const Backward& at, size_t /*input*/) {
       return y * (x[1] - row_sum(y * x[1]));
     });
   });
-  return at.y[0].builder().call(op, {at.y[0], at.dy[0]}, at.call).front();
+  return at.y[0].builder().call(*op, {at.y[0], at.dy[0]}, at.call).front();
 }
 
 Var relu(const Backward& at, size_t /*input*/) {

@@ -127,11 +127,11 @@ Var route_to_maxima(const Inputs& x, const Call& call) {
 }  // namespace
 
 const OpDecl& convolution_input_gradient() {
-  static const OpDecl& op = derived_op(Registry::get().at("convolution"), "spreading", 3, [](OpDecl& derived) {
+  static const OpDecl* const op = &derived_op(Registry::get().at("convolution"), "spreading", 3, [](OpDecl& derived) {
     derived.name = "convolution_input_gradient";
     derived.composite(spread_back);
   });
-  return op;
+  return *op;
 }
 
 Var convolution(const Backward& at, size_t input) {
@@ -146,11 +146,11 @@ Var convolution(const Backward& at, size_t input) {
 }
 
 const OpDecl& max_pool_gradient() {
-  static const OpDecl& op = derived_op(Registry::get().at("max_pool"), "routing", 2, [](OpDecl& derived) {
+  static const OpDecl* const op = &derived_op(Registry::get().at("max_pool"), "routing", 2, [](OpDecl& derived) {
     derived.name = "max_pool_gradient";
     derived.composite(route_to_maxima);
   });
-  return op;
+  return *op;
 }
 
 Var max_pool(const Backward& at, size_t /*input*/) {
