@@ -35,6 +35,13 @@ void add_graph_options(
       .add_option("--precision", arguments.load.precision,
                   "Let products and convolutions use bfloat16, where the CPU has it")
       ->option_text("float32|bfloat16");
+  command
+      .add_option_function<uint64_t>(
+          "--memory-cap",
+          [&arguments](uint64_t bytes) { set_memory_cap(static_cast<int64_t>(bytes), arguments.load.device); },
+          "Fail rather than allocate more on the device, such as 2GiB")
+      ->transform(CLI::AsSizeValue(true))
+      ->option_text("SIZE");
   command.add_flag_callback(
       "--no-optimize", [&arguments] { arguments.load.optimize = false; }, "Run node by node, with no plan");
 }

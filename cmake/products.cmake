@@ -34,7 +34,7 @@ if(NDGRAPH_PYTHON)
   find_package(nanobind CONFIG REQUIRED)
   find_package(dlpack CONFIG REQUIRED)
 
-  file(GLOB python_sources CONFIGURE_DEPENDS bindings/python/*.cpp)
+  file(GLOB python_sources CONFIGURE_DEPENDS bindings/python/*.cpp bindings/python/*.c)
   nanobind_add_module(_native NB_DOMAIN ndgraph NB_SUPPRESS_WARNINGS ${python_sources})
   target_include_directories(_native PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(_native PRIVATE ndgraph dlpack::dlpack)

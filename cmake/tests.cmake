@@ -11,6 +11,10 @@ target_link_libraries(tests_cpu PRIVATE shared_tests ndgraph hwy::hwy)
 target_compile_definitions(tests_cpu PRIVATE NDGRAPH_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 set_source_files_properties(tests_cpu/c99_client.c PROPERTIES COMPILE_OPTIONS "-std=c99;-pedantic-errors")
 
+add_executable(tests_failures tests_cpu/failures/allocation_test.cpp)
+target_link_libraries(tests_failures PRIVATE ndgraph GTest::gtest_main)
+target_compile_definitions(tests_failures PRIVATE NDGRAPH_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+
 if(NDGRAPH_CUDA)
   file(GLOB cuda_test_sources CONFIGURE_DEPENDS tests_cuda/*.cpp)
   add_executable(tests_cuda ${cuda_test_sources})

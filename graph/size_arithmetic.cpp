@@ -25,7 +25,7 @@ std::optional<Dim> remainder(const Arguments& x) {
 
 Function find_function(const std::string& op) {
   using Result = std::optional<Dim>;
-  static const std::map<std::string_view, Function> functions = {
+  static const auto& functions = *new std::map<std::string_view, Function>{
       {"abs", [](const Arguments& x) -> Result { return max(x[0], 0 - x[0]); }},
       {"add", [](const Arguments& x) -> Result { return x[0] + x[1]; }},
       {"boolean_and", [](const Arguments& x) -> Result { return truth(x[0] != 0 && x[1] != 0); }},

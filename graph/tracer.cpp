@@ -153,7 +153,7 @@ Var Tracer::simplified_view(const Call& call, const Var& x, const Type& result) 
 
 Var Tracer::with_scalar_as_attribute(const Call& call, const Vars& inputs, const Type& result) {
   // The op for a number on the left, and for one on the right.
-  static const std::map<std::string_view, std::array<std::string_view, 2>> forms = {
+  static const auto& forms = *new std::map<std::string_view, std::array<std::string_view, 2>>{
       {"add", {"add_scalar", "add_scalar"}},      {"subtract", {"rsub_scalar", "sub_scalar"}},
       {"multiply", {"mul_scalar", "mul_scalar"}}, {"divide", {"rdiv_scalar", "div_scalar"}},
       {"realdiv", {"rdiv_scalar", "div_scalar"}}, {"maximum", {"max_scalar", "max_scalar"}},

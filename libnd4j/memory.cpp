@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <atomic>
+#include <new>
 #include <utility>
 
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/error.h"
+#include "libnd4j/memory_use.h"
 #include "libnd4j/pool.h"
 
 namespace ndg::core {
@@ -53,9 +55,44 @@ Pool& device_pool(Device device) {
   return *pools[device.card()];
 }
 
-Pool* pool_for(Device device, size_t bytes) {
-  if (device.is_cuda()) return &device_pool(device);
-  return bytes >= kSmallestPooledHostBlock ? &host_pool() : nullptr;
+Pool& pool_of(Device device) { return device.is_cuda() ? device_pool(device) : host_pool(); }
+
+bool is_pooled(Device device, size_t bytes) { return device.is_cuda() || bytes >= kSmallestPooledHostBlock; }
+
+struct Account {
+  std::atomic<int64_t> cap;
+  std::atomic<int64_t> live;
+  std::atomic<int64_t> peak;
+};
+
+Account& account_of(Device device) {
+  static std::array<Account, Device::kMaxCards + 1> accounts;
+  return accounts[device.card() + 1];
+}
+
+// The bytes are counted before they are taken, so that threads cannot pass the cap together.
+void* allocate_within_cap(Device device, size_t bytes) {
+  Account& account = account_of(device);
+  const auto wanted = static_cast<int64_t>(bytes);
+  const int64_t live = account.live += wanted;
+  try {
+    if (const int64_t cap = account.cap; cap > 0) {
+      if (live > cap) {
+        fail(Status::OutOfMemory, "out of memory: {} bytes more on {} would pass its cap of {}, as {} are in use",
+             bytes, device, cap, live - wanted);
+      }
+      if (std::cmp_greater(pool_of(device).cached_bytes(), cap - live)) pool_of(device).trim();
+    }
+    void* block = is_pooled(device, bytes) ? pool_of(device).allocate(bytes)
+                                           : operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
+    if (block == nullptr) fail(Status::OutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
+    for (int64_t peak = account.peak; peak < live && !account.peak.compare_exchange_weak(peak, live);) {
+    }
+    return block;
+  } catch (...) {
+    account.live -= wanted;
+    throw;
+  }
 }
 
 }  // namespace
@@ -63,19 +100,31 @@ Pool* pool_for(Device device, size_t bytes) {
 Memory::Memory(Device device, size_t bytes) {
   bytes = (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment * kAlignment;
   ++allocations;
-  Pool* pool = pool_for(device, bytes);
-  void* block = pool != nullptr ? pool->allocate(bytes) : std::aligned_alloc(kAlignment, bytes);
-  if (block == nullptr) fail(Status::OutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
-  block_ = {static_cast<std::byte*>(block), Release{.device = device, .bytes = bytes}};
+  block_ = {static_cast<std::byte*>(allocate_within_cap(device, bytes)), Release{.device = device, .bytes = bytes}};
 }
 
 void Memory::Release::operator()(std::byte* block) const noexcept {
-  if (Pool* pool = pool_for(device, bytes)) {
-    pool->release(block, bytes);
+  if (is_pooled(device, bytes)) {
+    pool_of(device).release(block, bytes);
   } else {
-    std::free(block);
+    operator delete(block, std::align_val_t{kAlignment});
   }
+  account_of(device).live -= static_cast<int64_t>(bytes);
 }
+
+MemoryUse memory_use(Device device) {
+  const Account& account = account_of(device);
+  return {account.cap, account.live, account.peak, static_cast<int64_t>(pool_of(device).cached_bytes())};
+}
+
+void set_memory_cap(Device device, int64_t bytes) {
+  require(bytes >= 0, "cap: expected a count of bytes, or 0 for none, got {}", bytes);
+  Account& account = account_of(device);
+  account.cap = bytes;
+  account.peak = account.live.load();
+}
+
+void trim_memory(Device device) { pool_of(device).trim(); }
 
 void trim_host_memory() { host_pool().trim(); }
 

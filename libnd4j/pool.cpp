@@ -57,6 +57,11 @@ void Pool::trim() {
   shrink_to(0);
 }
 
+size_t Pool::cached_bytes() {
+  const std::scoped_lock lock(mutex_);
+  return cached_bytes_;
+}
+
 void Pool::shrink_to(size_t limit) {
   while (cached_bytes_ > limit) {
     const Block oldest = oldest_first_.front();

@@ -27,6 +27,7 @@ class Pool {
   void release(void* memory, size_t bytes) noexcept;
   // Gives every unused block back to the source.
   void trim();
+  size_t cached_bytes();
 
  private:
   struct Block {

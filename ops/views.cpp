@@ -9,7 +9,7 @@ namespace ndg::core {
 namespace {
 
 const InputSpec& any_array() {
-  static const InputSpec spec("x", TypeSet::Any);
+  static const InputSpec& spec = *new InputSpec("x", TypeSet::Any);
   return spec;
 }
 

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <random>
 #include <sstream>
+#include <thread>
 
 #include "ndgraph/ndgraph.hpp"
 
@@ -41,6 +42,50 @@ TEST(CInterface, NullAndBadArgumentsGiveAStatus) {
   EXPECT_THAT(ndg_last_error(), HasSubstr("expected a size"));
   EXPECT_TRUE(value == nullptr && graph == nullptr && list == nullptr && call == nullptr);
   ndg_value_release(nullptr);
+}
+
+TEST(CInterface, AHandleThatIsReleasedOrOfAnotherTypeGivesAStatus) {
+  ndg_list* released = nullptr;
+  ndg_list* list = nullptr;
+  ASSERT_EQ(ndg_list_create(&released), NDG_OK);
+  ndg_list_release(released);
+  ASSERT_EQ(ndg_list_create(&list), NDG_OK);  // It takes the same slot.
+  const ndg::Array one = ndg::Array::scalar(1);
+  ndg_list_release(released);
+  ndg_graph_release(reinterpret_cast<ndg_graph*>(list));
+  EXPECT_EQ(ndg_list_append(list, "one", one.handle()), NDG_OK);
+
+  for (ndg_list* stray : {released, reinterpret_cast<ndg_list*>(&list)}) {
+    EXPECT_EQ(ndg_list_append(stray, "one", one.handle()), NDG_INVALID_ARGUMENT);
+    EXPECT_THAT(ndg_last_error(), HasSubstr("'list': expected an ndg_list, got a handle that is released"));
+    EXPECT_EQ(ndg_list_size(stray), 0);
+  }
+  EXPECT_EQ(ndg_trainer_end_epoch(reinterpret_cast<ndg_trainer*>(list)), NDG_INVALID_ARGUMENT);
+  EXPECT_THAT(ndg_last_error(), HasSubstr("'trainer': expected an ndg_trainer, got an ndg_list"));
+  EXPECT_EQ(ndg_list_size(list), 1);
+  ndg_list_release(list);
+}
+
+TEST(Threads, MakeAndReleaseHandlesAndShareAGraph) {
+  const ndg::Graph graph = ndg::Graph::load(kExample);
+  const auto scores = [&](int caller) {
+    const ndg::Array point = ndg::Array::of<float>({1, 2}, {static_cast<float>(caller) / 8, 0.25F});
+    return graph.run({{"points", point}}, {"probabilities"}).front().second;
+  };
+  std::vector<std::vector<ndg::Array>> results(16);
+  {
+    std::vector<std::jthread> callers;
+    callers.reserve(results.size());
+    for (int caller = 0; caller < std::ssize(results); ++caller) {
+      callers.emplace_back([&, caller] {
+        for (int turn = 0; turn < 300; ++turn) results[caller].push_back(scores(caller));
+      });
+    }
+  }
+  for (int caller = 0; caller < std::ssize(results); ++caller) {
+    const std::vector<float> serial = scores(caller).read<float>();
+    for (const ndg::Array& result : results[caller]) ASSERT_EQ(result.read<float>(), serial);
+  }
 }
 
 TEST(CInterface, BorrowedMemoryIsReleasedOnceAfterItsLastView) {

@@ -55,7 +55,7 @@ ndg_status ndg_array_borrow(const ndg_array_info* info, void* first, void (*rele
                     list_of(layout.strides, layout.rank)};
     const Device device = layout.cuda_card < 0 ? Device::cpu() : Device::cuda(layout.cuda_card);
     ndg_value*& result = *non_null(array, "array");
-    result = new ndg_value{NDArray::borrow(view, device, owner, layout.read_only == 0)};
+    result = new_value(NDArray::borrow(view, device, owner, layout.read_only == 0));
   });
 }
 
@@ -121,7 +121,7 @@ ndg_status ndg_array_share(const ndg_value* array, void** first) {
 }
 
 ndg_status ndg_value_retain(const ndg_value* value, ndg_value** another) {
-  return produce(another, [&] { return non_null(value, "value")->value; });
+  return produce(another, [&] { return object_of(value, "value").value; });
 }
 
-void ndg_value_release(ndg_value* value) { delete value; }
+void ndg_value_release(ndg_value* value) { release_handle(value); }

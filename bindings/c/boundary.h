@@ -5,46 +5,59 @@
 #include <span>
 #include <string>
 
+#include "bindings/c/handles.h"
 #include "graph/author.h"
 #include "graph/model.h"
 #include "ir/op_decl.h"
 #include "ndgraph/ndgraph.h"
 
-// NOLINTBEGIN(readability-identifier-naming): C names them.
-struct ndg_value {
-  ndg::core::Value value;
+namespace ndg::core {
+
+template <>
+struct Object<ndg_value> {
+  static constexpr std::string_view kType = "ndg_value";
+  Value value;
 };
 
-struct ndg_list {
-  ndg::core::NamedValues values;
+template <>
+struct Object<ndg_list> {
+  static constexpr std::string_view kType = "ndg_list";
+  NamedValues values;
 };
 
-struct ndg_call {
-  const ndg::core::OpDecl* op;
-  ndg::core::Values inputs{};
-  ndg::core::Values outputs{};
-  ndg::core::Nd4jArguments arguments{};
+template <>
+struct Object<ndg_call> {
+  static constexpr std::string_view kType = "ndg_call";
+  const OpDecl* op;
+  Values inputs{};
+  Values outputs{};
+  Nd4jArguments arguments{};
   bool is_positional = false;
 
-  ndg::core::Binding bind(size_t input_count) const {
+  const Object& without_arrays() const {
+    require(inputs.empty() && outputs.empty(), "argument 'call': expected attributes alone, got arrays too");
+    return *this;
+  }
+  Binding bind(size_t input_count) const {
     return is_positional ? bind_nd4j(*op, input_count, arguments) : bind_named(*op, input_count, arguments.named);
   }
 };
 
-struct ndg_graph {
-  ndg::core::Model model;
+template <>
+struct Object<ndg_graph> {
+  static constexpr std::string_view kType = "ndg_graph";
+  Model model;
   mutable std::once_flag described{};
   mutable std::string description{};
 };
 
-struct ndg_builder {
-  ndg::core::Author author;
+template <>
+struct Object<ndg_builder> {
+  static constexpr std::string_view kType = "ndg_builder";
+  Author author;
   std::string description{};
   bool has_shown_shapes = false;
 };
-// NOLINTEND(readability-identifier-naming)
-
-namespace ndg::core {
 
 // Call it from a catch block.
 ndg_status record_current_exception() noexcept;
@@ -87,12 +100,24 @@ template <typename Handle, typename Make>
 ndg_status produce(Handle** out, const Make& make) noexcept {
   return guarded([&] {
     Handle*& result = *non_null(out, "result");
-    result = new Handle{make()};  // NOLINT(bugprone-unhandled-exception-at-new): `guarded` handles it.
+    result = new_handle<Handle>(make);
   });
 }
 
-inline const NDArray& array_of(const ndg_value* value) { return non_null(value, "array")->value.dense(); }
-inline NamedValues values_of(const ndg_list* list) { return list != nullptr ? list->values : NamedValues(); }
+// For the functions that have no status.
+template <typename Result, typename Find>
+Result found_or(Result otherwise, const Find& find) noexcept {
+  guarded([&] { otherwise = find(); });
+  return otherwise;
+}
+
+inline ndg_value* new_value(Value value) {
+  return new_handle<ndg_value>([&] { return std::move(value); });
+}
+inline const NDArray& array_of(const ndg_value* value) { return object_of(value, "array").value.dense(); }
+inline NamedValues values_of(const ndg_list* list) {
+  return list != nullptr ? object_of(list, "list").values : NamedValues();
+}
 Shape list_of(const int64_t* sizes, int32_t rank);
 DType dtype_of(ndg_dtype number);
 ModelOptions model_options(const ndg_load_options* given);

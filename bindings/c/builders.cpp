@@ -7,7 +7,7 @@ using namespace ndg::core;
 
 namespace {
 
-Author& author_of(ndg_builder* builder) { return non_null(builder, "builder")->author; }
+Author& author_of(ndg_builder* builder) { return object_of(builder, "builder").author; }
 
 Symbols symbols_of(const ndg_symbol* first, size_t count, std::string_view name) {
   const std::span list = span_of(first, count, name);
@@ -39,7 +39,7 @@ ndg_status add_weight(ndg_builder* builder, const char* name, const ndg_value* v
 }  // namespace
 
 ndg_status ndg_builder_create(const ndg_graph* start, ndg_builder** builder) {
-  return produce(builder, [&] { return Author(start != nullptr ? start->model.graph() : Graph()); });
+  return produce(builder, [&] { return Author(start != nullptr ? object_of(start, "start").model.graph() : Graph()); });
 }
 
 ndg_status ndg_builder_placeholder(ndg_builder* builder, const char* name, ndg_dtype dtype, int32_t rank,
@@ -68,11 +68,10 @@ ndg_status ndg_builder_variable(ndg_builder* builder, const char* name, const nd
 ndg_status ndg_builder_call(ndg_builder* builder, const ndg_call* call, const ndg_symbol* inputs, size_t input_count,
                             ndg_symbol* first, size_t* count) {
   return add_symbols(first, count, [&] {
-    require(non_null(call, "call")->inputs.empty() && call->outputs.empty(),
-            "argument 'call': expected attributes alone, got arrays too");
-    return with_context([&] { return call->op->name; },
+    const Object<ndg_call>& given = object_of(call, "call").without_arrays();
+    return with_context([&] { return given.op->name; },
                         [&] {
-                          return author_of(builder).call(*call->op, call->bind(input_count),
+                          return author_of(builder).call(*given.op, given.bind(input_count),
                                                          symbols_of(inputs, input_count, "inputs"));
                         });
   });
@@ -120,9 +119,10 @@ ndg_status ndg_builder_rename(ndg_builder* builder, ndg_symbol symbol, const cha
 
 ndg_status ndg_builder_describe(ndg_builder* builder, ndg_symbol symbol, const char** json) {
   return guarded([&] {
-    const ValueInfo& value = author_of(builder).info(symbol);
-    *non_null(json, "json") = (builder->description = describe_value_as_text(value)).c_str();
-    builder->has_shown_shapes = true;
+    Object<ndg_builder>& own = object_of(builder, "builder");
+    own.description = describe_value_as_text(own.author.info(symbol));
+    *non_null(json, "json") = own.description.c_str();
+    own.has_shown_shapes = true;
   });
 }
 
@@ -143,4 +143,4 @@ ndg_status ndg_builder_finish(ndg_builder* builder, const ndg_symbol* outputs, s
   });
 }
 
-void ndg_builder_release(ndg_builder* builder) { delete builder; }
+void ndg_builder_release(ndg_builder* builder) { release_handle(builder); }

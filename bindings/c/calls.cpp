@@ -11,7 +11,7 @@ namespace {
 
 template <typename Make>
 ndg_status set_attribute(ndg_call* call, const char* name, const Make& make) {
-  return guarded([&] { non_null(call, "call")->arguments.named.emplace_back(non_null(name, "name"), make()); });
+  return guarded([&] { object_of(call, "call").arguments.named.emplace_back(non_null(name, "name"), make()); });
 }
 
 template <typename T, typename Given>
@@ -22,12 +22,12 @@ std::vector<T> vector_of(const Given* first, size_t count, std::string_view name
 
 using Arguments = SmallVector<const Value*, 4>;
 
-std::optional<NDArray> run_if_prepared(const ndg_call& call, const Arguments& inputs) {
+std::optional<NDArray> run_if_prepared(const Object<ndg_call>& call, const Arguments& inputs) {
   if (call.is_positional || !call.outputs.empty()) return std::nullopt;
   return run_prepared(*call.op, call.arguments.named, {inputs.data(), inputs.size()});
 }
 
-Values run_as_usual(const ndg_call& call, const Values& inputs, const RunOptions& options) {
+Values run_as_usual(const Object<ndg_call>& call, const Values& inputs, const RunOptions& options) {
   Binding binding = with_context([&] { return call.op->name; }, [&] { return call.bind(inputs.size()); });
   return run_bound(*call.op, std::move(binding), inputs, options, call.outputs);
 }
@@ -45,11 +45,12 @@ ndg_status ndg_call_create(const char* op, ndg_call** call) {
 }
 
 ndg_status ndg_call_add_input(ndg_call* call, const ndg_value* input) {
-  return guarded([&] { non_null(call, "call")->inputs.push_back(input != nullptr ? input->value : Value()); });
+  return guarded(
+      [&] { object_of(call, "call").inputs.push_back(input != nullptr ? object_of(input, "input").value : Value()); });
 }
 
 ndg_status ndg_call_add_output(ndg_call* call, const ndg_value* output) {
-  return guarded([&] { non_null(call, "call")->outputs.push_back(non_null(output, "output")->value); });
+  return guarded([&] { object_of(call, "call").outputs.push_back(object_of(output, "output").value); });
 }
 
 ndg_status ndg_call_set_integer(ndg_call* call, const char* name, int64_t value) {
@@ -79,13 +80,14 @@ ndg_status ndg_call_set_nd4j(ndg_call* call, const int64_t* iargs, size_t iarg_c
                              size_t targ_count, const uint8_t* bargs, size_t barg_count, const ndg_dtype* dargs,
                              size_t darg_count) {
   return guarded([&] {
+    Object<ndg_call>& own = object_of(call, "call");
     Nd4jArguments arguments{.iargs = vector_of<int64_t>(iargs, iarg_count, "iargs"),
                             .targs = vector_of<Scalar>(targs, targ_count, "targs"),
                             .bargs = vector_of<bool>(bargs, barg_count, "bargs"),
-                            .named = non_null(call, "call")->arguments.named};
+                            .named = own.arguments.named};
     for (const ndg_dtype number : span_of(dargs, darg_count, "dargs")) arguments.dargs.push_back(dtype_of(number));
-    call->arguments = std::move(arguments);
-    call->is_positional = true;
+    own.arguments = std::move(arguments);
+    own.is_positional = true;
   });
 }
 
@@ -94,14 +96,15 @@ ndg_status ndg_call_run(const ndg_call* call, const char* device, ndg_list** res
     const ThreadLimit limit(0);
     RunOptions options;
     if (device != nullptr) options.device = Device::parse(device);
+    const Object<ndg_call>& own = object_of(call, "call");
     Arguments inputs;
-    for (const Value& input : non_null(call, "call")->inputs) inputs.push_back(&input);
+    for (const Value& input : own.inputs) inputs.push_back(&input);
     if (options.device && options.device->is_cuda()) {
       cuda_driver(*options.device);
-    } else if (std::optional<NDArray> result = run_if_prepared(*call, inputs)) {
+    } else if (std::optional<NDArray> result = run_if_prepared(own, inputs)) {
       return unnamed({*std::move(result)});
     }
-    return unnamed(run_as_usual(*call, call->inputs, options));
+    return unnamed(run_as_usual(own, own.inputs, options));
   });
 }
 
@@ -109,22 +112,20 @@ ndg_status ndg_call_apply(const ndg_call* call, const ndg_value* const* inputs, 
                           ndg_list** several) {
   return guarded([&] {
     const ThreadLimit limit(0);
-    require(non_null(call, "call")->inputs.empty() && call->outputs.empty(),
-            "argument 'call': expected attributes alone, got arrays too");
+    const Object<ndg_call>& own = object_of(call, "call").without_arrays();
     *non_null(only, "only") = nullptr;
     *non_null(several, "several") = nullptr;
     const Value absent;
     Arguments given;
     for (const ndg_value* input : span_of(inputs, count, "inputs"))
-      given.push_back(input != nullptr ? &input->value : &absent);
-    if (std::optional<NDArray> result = run_if_prepared(*call, given))
-      return void(*only = new ndg_value{*std::move(result)});
+      given.push_back(input != nullptr ? &object_of(input, "inputs").value : &absent);
+    if (std::optional<NDArray> result = run_if_prepared(own, given)) return void(*only = new_value(*std::move(result)));
     Values copies;
     for (const Value* input : given) copies.push_back(*input);
-    Values results = run_as_usual(*call, copies, {});
-    if (results.size() == 1) return void(*only = new ndg_value{std::move(results.front())});
-    *several = new ndg_list{unnamed(std::move(results))};
+    Values results = run_as_usual(own, copies, {});
+    if (results.size() == 1) return void(*only = new_value(std::move(results.front())));
+    *several = new_handle<ndg_list>([&] { return unnamed(std::move(results)); });
   });
 }
 
-void ndg_call_release(ndg_call* call) { delete call; }
+void ndg_call_release(ndg_call* call) { release_handle(call); }

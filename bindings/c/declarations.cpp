@@ -6,7 +6,9 @@
 
 using namespace ndg::core;
 
-struct ndg_op {  // NOLINT(readability-identifier-naming): C names it.
+template <>
+struct ndg::core::Object<ndg_op> {
+  static constexpr std::string_view kType = "ndg_op";
   OpDecl declaration;
   std::array<Callback, NDG_CUDA + 1> callbacks{};  // By role.
   std::string cuda_source{};
@@ -32,8 +34,8 @@ size_t place_among(const char* word, std::string_view argument, std::initializer
 template <typename Change>
 ndg_status change(ndg_op* op, const Change& apply) {
   return guarded([&] {
-    with_context([&] { return op != nullptr ? op->declaration.name : "op"; },
-                 [&] { apply(non_null(op, "op")->declaration); });
+    OpDecl& declaration = object_of(op, "op").declaration;
+    with_context([&] { return declaration.name; }, [&] { apply(declaration); });
   });
 }
 
@@ -76,7 +78,7 @@ Sample usual_sample(const OpDecl& op) {
   return sample;
 }
 
-std::unique_ptr<UserOp> complete(const ndg_op& op, int32_t flags) {
+std::unique_ptr<UserOp> complete(const Object<ndg_op>& op, int32_t flags) {
   const auto& [unused, body, gradient, shapes, cpu, cuda] = op.callbacks;
   const bool has_kernel = shapes || cpu || cuda || !op.cuda_source.empty();
   require(body ? !has_kernel : shapes && cpu, "expected either a body, or shapes and a CPU function");
@@ -151,20 +153,20 @@ ndg_status ndg_op_add_sample(ndg_op* op, const ndg_list* inputs, const ndg_list*
 ndg_status ndg_op_set_callback(ndg_op* op, ndg_role role, ndg_callback callback, void* context) {
   return change(op, [&](OpDecl& /*declaration*/) {
     require(role >= NDG_BODY && role <= NDG_CUDA, "{} is not the number of a role", role);
-    op->callbacks.at(role) = {callback, context};
+    object_of(op, "op").callbacks.at(role) = {callback, context};
   });
 }
 
 ndg_status ndg_op_set_cuda_source(ndg_op* op, const char* source) {
-  return change(op, [&](OpDecl& /*declaration*/) { op->cuda_source = non_null(source, "source"); });
+  return change(op, [&](OpDecl& /*declaration*/) { object_of(op, "op").cuda_source = non_null(source, "source"); });
 }
 
 ndg_status ndg_op_register(const ndg_op* op, int32_t flags) {
   return guarded([&] {
-    const std::string& name = non_null(op, "op")->declaration.name;
-    publish(keep(with_context([&] { return name; }, [&] { return complete(*op, flags); })),
+    const Object<ndg_op>& own = object_of(op, "op");
+    publish(keep(with_context([&] { return own.declaration.name; }, [&] { return complete(own, flags); })),
             (flags & NDG_OP_REPLACES) != 0);
   });
 }
 
-void ndg_op_release(ndg_op* op) { delete op; }
+void ndg_op_release(ndg_op* op) { release_handle(op); }

@@ -29,7 +29,7 @@ std::vector<std::string> names_of(std::span<const char* const> given, const char
 
 NamedValues run(const ndg_graph* graph, const ndg_list* feeds, std::span<const char* const> outputs,
                 Profile* profile = nullptr) {
-  return non_null(graph, "graph")->model.run(values_of(feeds), names_of(outputs, "outputs"), profile);
+  return object_of(graph, "graph").model.run(values_of(feeds), names_of(outputs, "outputs"), profile);
 }
 
 }  // namespace
@@ -52,9 +52,9 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
 
 ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json) {
   return guarded([&] {
-    std::call_once(non_null(graph, "graph")->described,
-                   [&] { graph->description = describe_graph(graph->model.graph()); });
-    *non_null(json, "json") = graph->description.c_str();
+    const Object<ndg_graph>& own = object_of(graph, "graph");
+    std::call_once(own.described, [&] { own.description = describe_graph(own.model.graph()); });
+    *non_null(json, "json") = own.description.c_str();
   });
 }
 
@@ -66,7 +66,7 @@ ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const ch
 ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                              size_t output_count, const char* path, ndg_value** trace) {
   return produce(trace, [&] {
-    Profile profile(non_null(graph, "graph")->model.device());
+    Profile profile(object_of(graph, "graph").model.device());
     run(graph, feeds, span_of(outputs, output_count, "outputs"), &profile);
     const NDArray text(DType::Utf8, {});
     const std::string_view json = *ArrayGuard::write(text).as<std::string>() = describe_profile(profile);
@@ -78,26 +78,28 @@ ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, cons
 ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt, size_t wrt_count,
                                const ndg_list* upstream, ndg_list** gradients) {
   return produce(gradients, [&] {
-    return non_null(graph, "graph")
-        ->model.gradients(values_of(feeds), names_of(span_of(wrt, wrt_count, "wrt"), "wrt"), values_of(upstream));
+    return object_of(graph, "graph")
+        .model.gradients(values_of(feeds), names_of(span_of(wrt, wrt_count, "wrt"), "wrt"), values_of(upstream));
   });
 }
 
 ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles) {
   return guarded([&] {
-    const ThreadLimit limit(non_null(graph, "graph")->model.options().threads);
-    const std::vector<std::string> lines = samediff::write_graph(graph->model.graph(), non_null(path, "path"));
-    if (obstacles != nullptr) *obstacles = new ndg_value{text_array(lines, {std::ssize(lines)})};
+    const Model& model = object_of(graph, "graph").model;
+    const ThreadLimit limit(model.options().threads);
+    const std::vector<std::string> lines = samediff::write_graph(model.graph(), non_null(path, "path"));
+    if (obstacles != nullptr) *obstacles = new_value(text_array(lines, {std::ssize(lines)}));
   });
 }
 
 ndg_status ndg_graph_save_bytes(const ndg_graph* graph, ndg_value** bytes) {
   return produce(bytes, [&] {
-    const ThreadLimit limit(non_null(graph, "graph")->model.options().threads);
-    const auto file = std::make_shared<std::string>(samediff::graph_to_bytes(graph->model.graph()));
+    const Model& model = object_of(graph, "graph").model;
+    const ThreadLimit limit(model.options().threads);
+    const auto file = std::make_shared<std::string>(samediff::graph_to_bytes(model.graph()));
     const View contents{reinterpret_cast<std::byte*>(file->data()), DType::UInt8, {std::ssize(*file)}, {1}};
     return NDArray::borrow(contents, Device::cpu(), file, true);
   });
 }
 
-void ndg_graph_release(ndg_graph* graph) { delete graph; }
+void ndg_graph_release(ndg_graph* graph) { release_handle(graph); }

@@ -4,7 +4,9 @@
 
 using namespace ndg::core;
 
-struct ndg_invocation {  // NOLINT(readability-identifier-naming): C names it.
+template <>
+struct ndg::core::Object<ndg_invocation> {
+  static constexpr std::string_view kType = "ndg_invocation";
   const Attributes& attributes;
   // For a body or a gradient.
   const Request* request = nullptr;
@@ -18,8 +20,11 @@ struct ndg_invocation {  // NOLINT(readability-identifier-naming): C names it.
 
 namespace {
 
-void invoke(const Callback& callback, ndg_invocation& call) {
-  call_host([&] { return callback.function(callback.context, &call); });
+using Invocation = Object<ndg_invocation>;
+
+void invoke(const Callback& callback, Invocation& call) {
+  const LentHandle handle(call);
+  call_host([&] { return callback.function(callback.context, handle.get()); });
 }
 
 template <typename T>
@@ -29,7 +34,7 @@ const T& only_for(const T* part, std::string_view callers) {
 }
 
 const Request& request_of(const ndg_invocation* call) {
-  return only_for(non_null(call, "call")->request, "a body or a gradient");
+  return only_for(object_of(call, "call").request, "a body or a gradient");
 }
 
 NDArray to_array(const AttributeValue& value, AttributeType type) {
@@ -62,7 +67,7 @@ void describe(DType dtype, const Shape& shape, const Operands* operands, bool is
 
 Recordings::Recorder ndg::core::recorder_of(const Callback& callback) {
   return [callback](const Request& request) {
-    ndg_invocation call{.attributes = request.attributes, .request = &request};
+    Invocation call{.attributes = request.attributes, .request = &request};
     invoke(callback, call);
     require(call.recording.has_value(), "its callback returned no results");
     return *std::move(call.recording);
@@ -71,7 +76,7 @@ Recordings::Recorder ndg::core::recorder_of(const Callback& callback) {
 
 ShapeFunction ndg::core::shape_function_of(const Callback& callback) {
   return [callback](const Call& typed) {
-    ndg_invocation call{.attributes = typed, .call = &typed};
+    Invocation call{.attributes = typed, .call = &typed};
     invoke(callback, call);
     require(!call.declared.empty(), "its shape function declared no output");
     return call.declared;
@@ -81,35 +86,39 @@ ShapeFunction ndg::core::shape_function_of(const Callback& callback) {
 UserKernel::Function ndg::core::kernel_function_of(const Callback& callback) {
   if (!callback) return {};
   return [callback](const Operands& operands, const Call& typed) {
-    ndg_invocation call{.attributes = typed, .call = &typed, .operands = &operands};
+    Invocation call{.attributes = typed, .call = &typed, .operands = &operands};
     invoke(callback, call);
   };
 }
 
 size_t ndg_invocation_input_count(const ndg_invocation* call) {
-  if (call == nullptr) return 0;
-  if (call->request != nullptr) return call->request->inputs.size() - 2 * call->request->results;
-  return padded_input_count(call->call->op(), call->call->input_count());
+  return found_or(size_t{0}, [&]() -> size_t {
+    const Invocation& own = object_of(call, "call");
+    if (own.request != nullptr) return own.request->inputs.size() - 2 * own.request->results;
+    return padded_input_count(own.call->op(), own.call->input_count());
+  });
 }
 
 size_t ndg_invocation_output_count(const ndg_invocation* call) {
-  if (call == nullptr) return 0;
-  if (call->request != nullptr) return call->request->results;
-  return call->operands != nullptr ? call->operands->outputs.size() : 0;
+  return found_or(size_t{0}, [&]() -> size_t {
+    const Invocation& own = object_of(call, "call");
+    if (own.request != nullptr) return own.request->results;
+    return own.operands != nullptr ? own.operands->outputs.size() : 0;
+  });
 }
 
 ndg_status ndg_invocation_attribute(const ndg_invocation* call, const char* name, ndg_value** value) {
   return guarded([&] {
-    const Attributes& attributes = non_null(call, "call")->attributes;
+    const Attributes& attributes = object_of(call, "call").attributes;
     const AttributeType type = attributes.specs()[attributes.index_of(non_null(name, "name"))].type;
     non_null(value, "value");
-    *value = attributes.has(name) ? new ndg_value{to_array(attributes.get(name), type)} : nullptr;
+    *value = attributes.has(name) ? new_value(to_array(attributes.get(name), type)) : nullptr;
   });
 }
 
 ndg_status ndg_invocation_number(const ndg_invocation* call, const char* name, double* value) {
   return guarded([&] {
-    const AttributeValue& given = non_null(call, "call")->attributes.get(non_null(name, "name"));
+    const AttributeValue& given = object_of(call, "call").attributes.get(non_null(name, "name"));
     const std::optional<AttributeValue> number = given.converted_to(AttributeType::Number);
     require(number && given.type() != AttributeType::Unset, "attribute '{}': expected a number, got {}", name,
             given.describe());
@@ -133,7 +142,8 @@ ndg_status ndg_invocation_begin(ndg_invocation* call, ndg_builder** builder, ndg
 ndg_status ndg_invocation_return(ndg_invocation* call, ndg_builder* builder, const ndg_symbol* results, size_t count) {
   return guarded([&] {
     const Request& request = request_of(call);
-    Author& author = non_null(builder, "builder")->author;
+    Object<ndg_builder>& body = object_of(builder, "builder");
+    Author& author = body.author;
     require(count > 0, "expected a result, got none");
     Symbols outputs;
     for (const ndg_symbol result : span_of(results, count, "results")) {
@@ -147,37 +157,38 @@ ndg_status ndg_invocation_return(ndg_invocation* call, ndg_builder* builder, con
     require(std::ssize(graph.inputs) == std::ranges::count(request.inputs, true, &std::optional<ValueInfo>::has_value),
             "an op's body may have no placeholders of its own");
     graph.prune();
-    call->recording = {request.key(), std::move(graph), builder->has_shown_shapes};
+    object_of(call, "call").recording = {request.key(), std::move(graph), body.has_shown_shapes};
   });
 }
 
 ndg_status ndg_invocation_input(const ndg_invocation* call, size_t index, ndg_array_info* info, const void** first) {
   return guarded([&] {
-    const Call& typed = only_for(non_null(call, "call")->call, "shapes and kernels");
+    const Invocation& own = object_of(call, "call");
+    const Call& typed = only_for(own.call, "shapes and kernels");
     const size_t count = ndg_invocation_input_count(call);
     require(index < count, "input: expected an index below {}, got {}", count, index);
     const bool is_present = typed.has_input(index);
     const Type type = is_present ? typed.input(index) : Type();
-    describe(type.dtype, to_shape(type.shape), call->operands, true, info);
+    describe(type.dtype, to_shape(type.shape), own.operands, true, info);
     if (!is_present) info->dtype = 0;
-    if (first != nullptr)
-      *first = is_present && call->operands != nullptr ? call->operands->inputs[index].data : nullptr;
+    if (first != nullptr) *first = is_present && own.operands != nullptr ? own.operands->inputs[index].data : nullptr;
   });
 }
 
 ndg_status ndg_invocation_declare_output(ndg_invocation* call, ndg_dtype dtype, int32_t rank, const int64_t* shape) {
   return guarded([&] {
-    require(non_null(call, "call")->call != nullptr && call->operands == nullptr, "the function is for shapes alone");
+    Invocation& own = object_of(call, "call");
+    require(own.call != nullptr && own.operands == nullptr, "the function is for shapes alone");
     const Type type{dtype_of(dtype), to_dims(list_of(shape, rank))};
     require(type.dtype != DType::Utf8, "output: expected a numeric or boolean type, got utf8");
     check_shape(type.shape);
-    call->declared.push_back(type);
+    own.declared.push_back(type);
   });
 }
 
 ndg_status ndg_invocation_output(const ndg_invocation* call, size_t index, ndg_array_info* info, void** first) {
   return guarded([&] {
-    const Operands& operands = only_for(non_null(call, "call")->operands, "kernels");
+    const Operands& operands = only_for(object_of(call, "call").operands, "kernels");
     require(index < operands.outputs.size(), "output: expected an index below {}, got {}", operands.outputs.size(),
             index);
     const View& output = operands.outputs[index];
@@ -188,6 +199,9 @@ ndg_status ndg_invocation_output(const ndg_invocation* call, size_t index, ndg_a
 
 void* ndg_invocation_stream(const ndg_invocation* call) {
   constexpr uintptr_t kLegacyStream = 1;
-  const bool is_on_card = call != nullptr && call->operands != nullptr && call->operands->device.is_cuda();
+  const bool is_on_card = found_or(false, [&] {
+    const Operands* operands = object_of(call, "call").operands;
+    return operands != nullptr && operands->device.is_cuda();
+  });
   return is_on_card ? reinterpret_cast<void*>(kLegacyStream) : nullptr;  // NOLINT(performance-no-int-to-ptr)
 }

@@ -3,7 +3,9 @@
 
 using namespace ndg::core;
 
-struct ndg_limit {  // NOLINT(readability-identifier-naming): C names it.
+template <>
+struct ndg::core::Object<ndg_limit> {
+  static constexpr std::string_view kType = "ndg_limit";
   std::shared_ptr<RunLimit> shared;
 };
 
@@ -12,15 +14,15 @@ ndg_status ndg_limit_create(double seconds, ndg_limit** limit) {
 }
 
 ndg_status ndg_limit_apply(const ndg_limit* limit) {
-  return guarded([&] { apply_limit(non_null(limit, "limit")->shared); });
+  return guarded([&] { apply_limit(object_of(limit, "limit").shared); });
 }
 
 ndg_status ndg_limit_lift(const ndg_limit* limit) {
-  return guarded([&] { lift_limit(non_null(limit, "limit")->shared); });
+  return guarded([&] { lift_limit(object_of(limit, "limit").shared); });
 }
 
 ndg_status ndg_limit_cancel(const ndg_limit* limit) {
-  return guarded([&] { non_null(limit, "limit")->shared->cancel(); });
+  return guarded([&] { object_of(limit, "limit").shared->cancel(); });
 }
 
-void ndg_limit_release(ndg_limit* limit) { delete limit; }
+void ndg_limit_release(ndg_limit* limit) { release_handle(limit); }

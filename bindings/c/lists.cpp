@@ -25,21 +25,23 @@ ndg_status ndg_list_create(ndg_list** list) {
 
 ndg_status ndg_list_append(ndg_list* list, const char* name, const ndg_value* value) {
   return guarded(
-      [&] { non_null(list, "list")->values.emplace_back(non_null(name, "name"), non_null(value, "value")->value); });
+      [&] { object_of(list, "list").values.emplace_back(non_null(name, "name"), object_of(value, "value").value); });
 }
 
-size_t ndg_list_size(const ndg_list* list) { return list != nullptr ? list->values.size() : 0; }
+size_t ndg_list_size(const ndg_list* list) {
+  return found_or(size_t{0}, [&] { return object_of(list, "list").values.size(); });
+}
 
 ndg_status ndg_list_get(const ndg_list* list, size_t index, const char** name, ndg_value** value) {
   return produce(value, [&] {
-    require(index < non_null(list, "list")->values.size(), "index: expected less than {}, got {}", ndg_list_size(list),
-            index);
-    if (name != nullptr) *name = list->values[index].first.c_str();
-    return list->values[index].second;
+    const NamedValues& values = object_of(list, "list").values;
+    require(index < values.size(), "index: expected less than {}, got {}", values.size(), index);
+    if (name != nullptr) *name = values[index].first.c_str();
+    return values[index].second;
   });
 }
 
-void ndg_list_release(ndg_list* list) { delete list; }
+void ndg_list_release(ndg_list* list) { release_handle(list); }
 
 ndg_status ndg_npy_load(const char* path, ndg_value** array) {
   return produce(array, [&] { return load(path, read_npy); });
@@ -59,7 +61,7 @@ ndg_status ndg_npy_save(const char* path, const ndg_value* array) {
 ndg_status ndg_npz_save(const char* path, const ndg_list* arrays) {
   return guarded([&] {
     const ThreadLimit limit(0);
-    save(path, write_npz(non_null(arrays, "arrays")->values));
+    save(path, write_npz(object_of(arrays, "arrays").values));
   });
 }
 

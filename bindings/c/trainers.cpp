@@ -3,62 +3,64 @@
 
 using namespace ndg::core;
 
-struct ndg_trainer {  // NOLINT(readability-identifier-naming): C names it.
+template <>
+struct ndg::core::Object<ndg_trainer> {
+  static constexpr std::string_view kType = "ndg_trainer";
   Trainer trainer;
 };
 
 ndg_status ndg_trainer_create(const ndg_graph* graph, const char* configuration, ndg_trainer** trainer) {
   return produce(
-      trainer, [&] { return Trainer(non_null(graph, "graph")->model, configuration != nullptr ? configuration : ""); });
+      trainer, [&] { return Trainer(object_of(graph, "graph").model, configuration != nullptr ? configuration : ""); });
 }
 
 ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double* loss) {
   return guarded([&] {
-    const double total = non_null(trainer, "trainer")->trainer.step(values_of(feeds));
+    const double total = object_of(trainer, "trainer").trainer.step(values_of(feeds));
     if (loss != nullptr) *loss = total;
   });
 }
 
 ndg_status ndg_trainer_state(const ndg_trainer* trainer, ndg_value** state) {
-  return produce(state, [&] { return non_null(trainer, "trainer")->trainer.state(); });
+  return produce(state, [&] { return object_of(trainer, "trainer").trainer.state(); });
 }
 
 ndg_status ndg_trainer_share(const ndg_trainer* trainer, const ndg_value* state, const ndg_list* feeds, int64_t draw,
                              double fraction, int32_t is_summed, ndg_value** share) {
   return produce(share, [&] {
     const BatchPart part{draw, fraction, is_summed != 0};
-    return non_null(trainer, "trainer")->trainer.share(array_of(state), values_of(feeds), part);
+    return object_of(trainer, "trainer").trainer.share(array_of(state), values_of(feeds), part);
   });
 }
 
 ndg_status ndg_trainer_apply(ndg_trainer* trainer, const ndg_value* summed_shares, double* loss) {
   return guarded([&] {
-    const double total = non_null(trainer, "trainer")->trainer.apply(array_of(summed_shares));
+    const double total = object_of(trainer, "trainer").trainer.apply(array_of(summed_shares));
     if (loss != nullptr) *loss = total;
   });
 }
 
 ndg_status ndg_trainer_end_epoch(ndg_trainer* trainer) {
-  return guarded([&] { non_null(trainer, "trainer")->trainer.end_epoch(); });
+  return guarded([&] { object_of(trainer, "trainer").trainer.end_epoch(); });
 }
 
 ndg_status ndg_trainer_shuffle(const ndg_trainer* trainer, int64_t count, ndg_value** order) {
-  return produce(order, [&] { return non_null(trainer, "trainer")->trainer.shuffle(count); });
+  return produce(order, [&] { return object_of(trainer, "trainer").trainer.shuffle(count); });
 }
 
 ndg_status ndg_trainer_variables(const ndg_trainer* trainer, ndg_list** variables) {
-  return produce(variables, [&] { return non_null(trainer, "trainer")->trainer.variables(); });
+  return produce(variables, [&] { return object_of(trainer, "trainer").trainer.variables(); });
 }
 
 ndg_status ndg_trainer_configuration(const ndg_trainer* trainer, ndg_value** json) {
-  return produce(json, [&] { return text_array({non_null(trainer, "trainer")->trainer.configuration()}, {}); });
+  return produce(json, [&] { return text_array({object_of(trainer, "trainer").trainer.configuration()}, {}); });
 }
 
 ndg_status ndg_trainer_graph(const ndg_trainer* trainer, ndg_graph** graph) {
   return produce(graph, [&] {
-    const Trainer& source = non_null(trainer, "trainer")->trainer;
+    const Trainer& source = object_of(trainer, "trainer").trainer;
     return Model(source.snapshot(), source.options());
   });
 }
 
-void ndg_trainer_release(ndg_trainer* trainer) { delete trainer; }
+void ndg_trainer_release(ndg_trainer* trainer) { release_handle(trainer); }

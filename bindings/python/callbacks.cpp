@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/python/gil.h"
 #include "ndgraph/ops.hpp"
 
 namespace ndg::python {
@@ -27,7 +28,7 @@ std::string text_of(nb::handle exception) {
 template <typename Action>
 void call_python(const Action& action) {
   if (!nb::is_alive()) throw Error(NDG_CALLBACK_FAILED, "Python has ended");
-  const nb::gil_scoped_acquire lock;
+  const WithGil lock;
   try {
     action();
   } catch (const nb::python_error& error) {
@@ -63,8 +64,9 @@ using Type = std::pair<ndg_dtype, std::vector<int64_t>>;
 
 void trace(const Invocation& call, nb::handle function, const nb::list& attributes) {
   const Trace trace(call);
-  trace.finish(nb::cast<Symbols>(
-      function(nb::cast(trace.builder(), nb::rv_policy::copy), trace.symbols(), trace.output_count(), attributes)));
+  trace.finish(
+      nb::cast<Symbols>(call_function(function, nb::make_tuple(nb::cast(trace.builder(), nb::rv_policy::copy),
+                                                               trace.symbols(), trace.output_count(), attributes))));
 }
 
 void infer(Invocation& call, nb::handle function, const nb::list& attributes) {
@@ -72,12 +74,14 @@ void infer(Invocation& call, nb::handle function, const nb::list& attributes) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (const Operand input = call.input(i)) inputs[i] = {input.info.dtype, input.shape()};
   }
-  for (const auto& [dtype, shape] : nb::cast<std::vector<Type>>(function(inputs, attributes)))
+  for (const auto& [dtype, shape] :
+       nb::cast<std::vector<Type>>(call_function(function, nb::make_tuple(inputs, attributes))))
     call.declare_output(dtype, shape);
 }
 
 void compute(const Invocation& call, nb::handle function, const nb::list& attributes) {
-  const nb::object results = function(call.copy_inputs(), reinterpret_cast<uintptr_t>(call.stream()), attributes);
+  const nb::object results = call_function(
+      function, nb::make_tuple(call.copy_inputs(), reinterpret_cast<uintptr_t>(call.stream()), attributes));
   call.copy_to_outputs(nb::cast<std::vector<Array>>(results));
 }
 
@@ -132,7 +136,7 @@ void bind_declarations(nb::module_& module) {
       "check_op",
       [](const std::string& name, const OptionalText& device) {
         const auto report = [&] {
-          const nb::gil_scoped_release unlocked;
+          const WithoutGil unlocked;
           return check_op(name, device);
         }();
         nb::dict outcomes;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "bindings/python/gil.h"
+
 namespace ndg::python {
 namespace {
 
@@ -55,8 +57,8 @@ ndg_array_info layout_of(ndg_dtype dtype, int rank, const int64_t* shape) {
 template <typename Release>
 void with_interpreter(const Release& release) {
   if (!nb::is_alive()) return;
-  const nb::gil_scoped_acquire lock;
-  release();
+  const WithGil lock;
+  enter_python(release);
 }
 
 void release_buffer(void* context) {

@@ -7,13 +7,14 @@
 
 #include "bindings/python/callbacks.h"
 #include "bindings/python/exchange.h"
+#include "bindings/python/gil.h"
 #include "bindings/python/quick_calls.h"
 
 namespace ndg::python {
 namespace {
 
 namespace nb = nanobind;
-using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
+using ReleaseGil = nb::call_guard<WithoutGil>;
 
 Array from_text(const std::vector<int64_t>& shape, const std::vector<nb::bytes>& elements) {
   std::vector<const char*> strings;
@@ -44,12 +45,12 @@ void bind_arrays(nb::module_& module) {
       .def("to_dlpack", to_dlpack)
       .def("save", [](const Array& array, const nb::bytes& path, bool as_npy) {
         const std::string name(path.c_str(), path.size());
-        const nb::gil_scoped_release unlocked;
+        const WithoutGil unlocked;
         as_npy ? array.save_npy(name) : array.save_bin(name);
       });
   module.def("load_array", [](const nb::bytes& path) {
     const std::string name(path.c_str(), path.size());
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     return Array::load(name);
   });
   module.def("from_buffer", from_buffer);
@@ -75,7 +76,7 @@ void bind_calls(nb::module_& module) {
 nb::list save(const Graph& graph, const nb::bytes& path) {
   const std::string name(path.c_str(), path.size());
   const std::vector<std::string> obstacles = [&] {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     return graph.save(name);
   }();
   nb::list lines;
@@ -98,7 +99,7 @@ void bind_graphs(nb::module_& module) {
       });
   module.def("load", [](const nb::bytes& source, bool is_path, const LoadOptions& options) {
     const std::string_view bytes(source.c_str(), source.size());
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     return is_path ? Graph::load(std::string(bytes), options) : Graph::load_bytes(bytes, options);
   });
 }
@@ -145,6 +146,12 @@ void bind_process(nb::module_& module) {
   module.def("seed", [](uint64_t seed, const char* generator) { check(ndg_seed(seed, generator)); });
   module.def("set_threads", [](int32_t threads) { check(ndg_set_threads(threads)); });
   module.def("threads", ndg_threads);
+  module.def("memory_use", [](const std::string& device) {
+    const ndg_memory_info use = memory_use(device);
+    return nb::make_tuple(use.cap, use.live, use.peak, use.cached);
+  });
+  module.def("set_memory_cap", set_memory_cap);
+  module.def("trim_memory", trim_memory, ReleaseGil());
   module.def("synchronize", [] { check(ndg_synchronize()); }, ReleaseGil());
   module.def("order_before", [](const char* device, uintptr_t stream) {
     check(ndg_order_before(device, reinterpret_cast<void*>(stream)));  // NOLINT(performance-no-int-to-ptr)

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "bindings/python/gil.h"
 #include "ndgraph/ndgraph.hpp"
 
 namespace ndg::python {
@@ -36,7 +37,7 @@ nb::object apply(const Call& call, const nb::tuple& inputs) {
   ndg_value* only = nullptr;
   ndg_list* several = nullptr;
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     check(ndg_call_apply(call.handle(), handles.data(), count, &only, &several));
   }
   if (only != nullptr) return wrapped(Array::adopt(only));

@@ -11,7 +11,7 @@ namespace ndg::core::onnx {
 namespace {
 
 bool is_setting(const Node& node, size_t input) {
-  static const std::map<std::string_view, size_t> first_settings = {
+  static const auto& first_settings = *new std::map<std::string_view, size_t>{
       {"BatchNormalization", 3}, {"Clip", 1}, {"DequantizeLinear", 1}, {"Dropout", 1}, {"Pow", 1},
       {"QuantizeLinear", 1}};
   const auto found = first_settings.find(node.op_name());

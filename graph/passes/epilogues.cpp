@@ -86,7 +86,7 @@ class Chain {
   ValueId filled(const AttributeValue& number) { return fold("fill", {}, {{"shape", channels_}, {"value", number}}); }
 
   bool takes_affine(const Node& node) {
-    static const std::map<std::string_view, std::string_view> operations = {
+    static const auto& operations = *new std::map<std::string_view, std::string_view>{
         {"add", "add"},           {"add_scalar", "add"},      {"subtract", "subtract"}, {"sub_scalar", "subtract"},
         {"multiply", "multiply"}, {"mul_scalar", "multiply"}, {"divide", "divide"},     {"div_scalar", "divide"}};
     const auto found = operations.find(node.op->name);
@@ -129,7 +129,7 @@ class Chain {
   }
 
   bool takes_activation(const Node& node) {
-    static const std::map<std::string_view, Activation> functions = {
+    static const auto& functions = *new std::map<std::string_view, Activation>{
         {"sigmoid", Activation::Sigmoid},      {"tanh", Activation::Tanh},
         {"swish", Activation::Swish},          {"lrelu", Activation::LeakyRelu},
         {"hard_swish", Activation::HardSwish}, {"gelu_erf", Activation::GeluErf},

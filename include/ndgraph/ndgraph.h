@@ -3,7 +3,9 @@
  * Errors:    a function that returns a status has written its results only if that is NDG_OK. Otherwise
  *            ndg_last_error() says what went wrong. No function aborts, prints or throws.
  * Ownership: a handle that comes through an out parameter is the caller's to release. Handles keep alive whatever they
- *            need, so they may be released in any order. Releasing NULL does nothing.
+ *            need, so they may be released in any order. A handle is not an address: one that is NULL, released or of
+ *            another type gives NDG_INVALID_ARGUMENT, and releasing it does nothing. Do not release one that another
+ *            thread is using.
  * Threads:   any number may use one graph, or read one value, at once. A list, a builder, an op being declared,
  *            or a call that is being changed, is for one thread at a time. Threads that use one trainer take turns.
  * Structs:   each starts with its size. Zero it, and set `size` to its sizeof.
@@ -418,6 +420,23 @@ NDG_API ndg_status ndg_trainer_share(const ndg_trainer* trainer, const ndg_value
                                      int64_t draw, double fraction, int32_t is_summed, ndg_value** share);
 /* Takes the step, from the element-wise sum of a batch's shares. `loss` is as for ndg_trainer_step. */
 NDG_API ndg_status ndg_trainer_apply(ndg_trainer* trainer, const ndg_value* summed_shares, double* loss);
+
+/* ---- Memory ---- */
+
+/* Bytes of the arrays, arenas and workspaces that the engine has allocated on a device. NULL means the CPU. */
+typedef struct ndg_memory_info {
+  size_t size;
+  int64_t cap; /* 0 for none. */
+  int64_t live;
+  int64_t peak;   /* Of `live`, since a cap was last set. */
+  int64_t cached; /* Free, and kept for reuse. */
+} ndg_memory_info;
+
+NDG_API ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info);
+/* A call that would take `live` past it fails with NDG_OUT_OF_MEMORY. 0 lifts it. */
+NDG_API ndg_status ndg_memory_set_cap(const char* device, int64_t bytes);
+/* Gives what is cached back to the system. */
+NDG_API ndg_status ndg_memory_trim(const char* device);
 
 #ifdef __cplusplus
 }

@@ -464,6 +464,17 @@ inline std::vector<std::pair<std::string, std::string>> check_op(const std::stri
   return report;
 }
 
+inline ndg_memory_info memory_use(const std::string& device = "cpu") {
+  ndg_memory_info info{};
+  info.size = sizeof info;
+  check(ndg_memory_describe(device.c_str(), &info));
+  return info;
+}
+inline void set_memory_cap(int64_t bytes, const std::string& device = "cpu") {
+  check(ndg_memory_set_cap(device.c_str(), bytes));
+}
+inline void trim_memory(const std::string& device = "cpu") { check(ndg_memory_trim(device.c_str())); }
+
 inline void load_plugin(const std::string& path) { check(ndg_plugin_load(path.c_str())); }
 
 }  // namespace ndg

@@ -21,6 +21,10 @@ ndg_status poll_interrupt(void* /*context*/) {
 
 void version(const char** text) { *text = ndg_version(); }
 void threads(int32_t* count) { *count = ndg_threads(); }
+void memory_figures(const char* device, std::vector<int64_t>* figures) {
+  const ndg_memory_info use = memory_use(device);
+  *figures = {use.cap, use.live, use.peak, use.cached};
+}
 void list_size(const ndg_list* list, size_t* size) { *size = ndg_list_size(list); }
 
 ndg_status list_value(const ndg_list* list, size_t index, ndg_value** value) {
@@ -73,6 +77,9 @@ ndg_status abandon_region(ndg_builder* builder) { return ndg_builder_end_region(
 void add_calls(Natives& natives) {
   natives.add_query<version>("version");
   natives.add_action<ndg_seed>("seed");
+  natives.add_query<memory_figures>("memoryFigures");
+  natives.add_action<ndg_memory_set_cap>("memorySetCap");
+  natives.add_action<ndg_memory_trim>("memoryTrim");
   natives.add_action<ndg_set_threads>("setThreads");
   natives.add_query<threads>("threads");
   natives.add_action<ndg_synchronize>("synchronize");

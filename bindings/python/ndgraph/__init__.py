@@ -11,6 +11,7 @@ from ._calls import execute
 from ._custom import ArrayType, check_op, kernel, load_plugin, op
 from ._graph import Graph, Step, ValueInfo, load
 from ._limit import Limit
+from ._memory import MemoryUse, memory_use, set_memory_cap, trim_memory
 from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
 from ._trainer import Trainer
@@ -26,6 +27,7 @@ __all__ = [
     "Error",
     "Graph",
     "Limit",
+    "MemoryUse",
     "NDArray",
     "Step",
     "Symbol",
@@ -39,19 +41,22 @@ __all__ = [
     "load",
     "load_array",
     "load_plugin",
+    "memory_use",
     "op",
     "ops",
     "save_array",
     "seed",
+    "set_memory_cap",
     "set_threads",
     "synchronize",
     "training",
+    "trim_memory",
     "vjp",
 ]
 
 
 def __getattr__(name: str) -> ModuleType:
     # These need other packages, so they are imported only when they are asked for.
-    if name in ("onnx_backend", "torch"):
+    if name in ("onnx_backend", "spark", "torch"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -61,6 +61,9 @@ final class Native {
   static native void seed(long seed, byte[] generator);
   static native void setThreads(int threads);
   static native int threads();
+  static native long[] memoryFigures(byte[] device);
+  static native void memorySetCap(byte[] device, long bytes);
+  static native void memoryTrim(byte[] device);
   static native void synchronize();
   static native long limitCreate(double seconds);
   static native void limitApply(long limit);

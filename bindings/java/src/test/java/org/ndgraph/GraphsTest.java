@@ -31,6 +31,17 @@ class GraphsTest {
   }
 
   @Test
+  void aMemoryCapStopsWhatWouldPassIt() {
+    MemoryUse.setCap("cpu", MemoryUse.of("cpu").live() + (64 << 20));
+    try (NDArray row = NDArray.of(new float[1 << 14]); NDArray column = NDArray.of(new float[1 << 14], 1 << 14, 1)) {
+      Expect.failure("would pass its cap", () -> row.add(column));
+      assertTrue(MemoryUse.of("cpu").peak() <= MemoryUse.of("cpu").cap());
+    } finally {
+      MemoryUse.setCap("cpu", 0);
+    }
+  }
+
+  @Test
   void listsPassBetweenOps() {
     Expect.elements(Ops.gatherList(Ops.unstackList(Expect.vector(4, 5, 6)), NDArray.of(new long[] {2, 0})), 6, 4);
   }

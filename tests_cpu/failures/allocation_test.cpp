@@ -1,0 +1,135 @@
+// Each allocation of a call fails in turn. This is a program of its own, since it replaces operator new.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "ndgraph/ndgraph.hpp"
+
+namespace {
+
+std::atomic<int64_t> live_blocks = 0;
+thread_local int64_t until_failure = -1;  // It is negative unless one is due.
+
+void* allocate(size_t bytes, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) noexcept {
+  if (until_failure >= 0 && until_failure-- == 0) return nullptr;
+  void* block = nullptr;
+  if (posix_memalign(&block, std::max(static_cast<size_t>(alignment), sizeof block), bytes) != 0) return nullptr;
+  ++live_blocks;
+  return block;
+}
+
+void* required(void* block) {
+  if (block == nullptr) throw std::bad_alloc();
+  return block;
+}
+
+// If it were inlined, GCC would see a `new` matched with a `free`.
+[[gnu::noinline]] void release(void* block) noexcept {
+  if (block != nullptr) --live_blocks;
+  std::free(block);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+void* operator new(size_t bytes) { return required(allocate(bytes)); }
+void* operator new(size_t bytes, std::align_val_t alignment) { return required(allocate(bytes, alignment)); }
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return allocate(bytes); }
+void* operator new(size_t bytes, std::align_val_t alignment, const std::nothrow_t& /*tag*/) noexcept {
+  return allocate(bytes, alignment);
+}
+void operator delete(void* block) noexcept { release(block); }
+void operator delete(void* block, size_t /*bytes*/) noexcept { release(block); }
+void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { release(block); }
+void operator delete(void* block, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept { release(block); }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+namespace {
+
+using ndg::Array;
+using ndg::Call;
+using ndg::Graph;
+
+constexpr const char* kMoons = NDGRAPH_EXAMPLES "/moons.fb";
+
+Array ramp(const std::vector<int64_t>& shape) {
+  std::vector<float> elements(std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies<>()));
+  for (size_t i = 0; i < elements.size(); ++i) elements[i] = static_cast<float>(i % 7) / 8 - 0.3F;
+  return Array::of(shape, elements);
+}
+
+// `prepare` makes afresh what `act` uses. Nothing may be lost by a failure, and the next try must be right.
+template <typename Prepare, typename Act>
+void fail_each_allocation(const Prepare& prepare, const Act& act) {
+  for (int turn = 0; turn < 3; ++turn) act(prepare());  // The caches of the process fill up.
+  const std::vector<float> expected = act(prepare()).template read<float>();
+  ndg_fail(NDG_OK, "A thread keeps its last message, and its first would look like a leak.");
+  int64_t errors = 0;
+  bool has_failed = true;
+  for (int64_t place = 0; has_failed; ++place) {
+    const int64_t blocks_before = live_blocks;
+    const int64_t bytes_before = ndg::memory_use().live;
+    {
+      const auto subject = prepare();
+      std::optional<Array> result;
+      until_failure = place;
+      try {
+        result = act(subject);
+      } catch (const ndg::Error& error) {
+        ASSERT_EQ(error.status(), NDG_OUT_OF_MEMORY) << "allocation " << place << ": " << error.what();
+        ++errors;
+      } catch (const std::bad_alloc&) {  // The C++ layer's own.
+        ++errors;
+      }
+      has_failed = std::exchange(until_failure, -1) < 0;
+      ASSERT_EQ(result ? result->read<float>() : expected, expected) << "allocation " << place;
+      ASSERT_EQ(act(subject).template read<float>(), expected) << "after allocation " << place;
+    }
+    ASSERT_LE(live_blocks, blocks_before) << "allocation " << place;
+    ASSERT_EQ(ndg::memory_use().live, bytes_before) << "allocation " << place;
+  }
+  EXPECT_GT(errors, 0);
+}
+
+// It has a convolution, a branch, a size that depends on the data, and attention.
+Graph staged_network() {
+  ndg::Builder builder;
+  const auto call = [&](const char* op, const ndg::Symbols& inputs) { return builder.call(Call(op), inputs)[0]; };
+  const ndg_symbol images = builder.placeholder("points", NDG_FLOAT32, std::vector<int64_t>{-1, 2, 4, 4});
+  const ndg_symbol features = call("relu", {call("convolution", {images, builder.variable("w", ramp({4, 2, 2, 2}))})});
+  const ndg_symbol is_bright = call("greater", {call("reduce_max", {features}), call("reduce_mean", {features})});
+  const auto attend = [&](const ndg::Symbols&) {
+    return ndg::Symbols{call("attention", {features, features, features})};
+  };
+  const ndg_symbol mixed =
+      builder.branch(is_bright, attend, [&](const ndg::Symbols&) { return ndg::Symbols{features}; })[0];
+  builder.rename(call("unique", {builder.call(Call("reshape").set_integers("shape", {-1}), {mixed})[0]}),
+                 "probabilities");
+  return builder.finish();
+}
+
+auto run_on(const Array& points) {
+  return [points](const Graph& graph) { return graph.run({{"points", points}}, {"probabilities"}).front().second; };
+}
+
+TEST(FailedAllocations, InLoadingAndTheFirstRun) {
+  const auto run = run_on(ramp({3, 2}));
+  fail_each_allocation([] { return kMoons; }, [&](const char* path) { return run(Graph::load(path)); });
+}
+
+TEST(FailedAllocations, InTheFirstRun) {
+  for (const bool optimize : {true, false})
+    fail_each_allocation([&] { return Graph::load(kMoons, {.optimize = optimize}); }, run_on(ramp({3, 2})));
+}
+
+TEST(FailedAllocations, InARunOfSeveralStages) { fail_each_allocation(staged_network, run_on(ramp({1, 2, 4, 4}))); }
+
+TEST(FailedAllocations, InAnOp) {
+  for (const char* op : {"add", "concat", "cosinedistance"})
+    fail_each_allocation([&] { return Call(op).input(ramp({3, 3})).input(ramp({3, 3})); },
+                         [](const Call& call) { return call.run().front(); });
+}
+
+}  // namespace
