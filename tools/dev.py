@@ -15,6 +15,7 @@ import toolchain
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "dev"
 SITE = ROOT / "build" / "site"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
 def run(*command: str | Path) -> None:
@@ -22,11 +23,14 @@ def run(*command: str | Path) -> None:
         raise SystemExit(f"{Path(command[0]).name} failed with status {status}")
 
 
+def pip_install(python: str | Path, requirements: list[str]) -> None:
+    run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements)
+
+
 def enter_virtual_environment() -> None:
     """Start this script again in a virtual environment that holds pyproject.toml's requirements."""
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     requirements = (
-        project["build-system"]["requires"] + project["project"]["dependencies"] + project["dependency-groups"]["dev"]
+        PROJECT["build-system"]["requires"] + PROJECT["project"]["dependencies"] + PROJECT["dependency-groups"]["dev"]
     )
     key = hashlib.sha256(repr((sys.version, requirements)).encode()).hexdigest()[:10]
     folder = toolchain.cache_folder() / f"venv-{key}"
@@ -35,7 +39,7 @@ def enter_virtual_environment() -> None:
     python = folder / "bin" / "python"
     if not (folder / ".complete").exists():
         venv.create(folder, with_pip=True, clear=True)
-        run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements)
+        pip_install(python, requirements)
         (folder / ".complete").touch()
     os.execv(python, [str(python), *sys.argv])
 
@@ -84,7 +88,7 @@ def install(prefix: Path) -> None:
 def run_cpp_tests(folder: Path) -> None:
     """In as many shards as there are cores."""
     shards = len(os.sched_getaffinity(0))
-    for name in ["tests_cpu", *["tests_cuda"] * toolchain.wants_cuda()]:
+    for name in ["tests_cpu", "tests_failures", *["tests_cuda"] * toolchain.wants_cuda()]:
         command: list[str | Path] = [folder / "out" / name, "--gtest_brief=1"]
         settings = [{"GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(index)} for index in range(shards)]
         processes = [subprocess.Popen(command, env=os.environ | each) for each in settings]
@@ -92,17 +96,40 @@ def run_cpp_tests(folder: Path) -> None:
             raise SystemExit(f"{name} failed with the statuses {statuses}")
 
 
+def newest_jar(module: str) -> str:
+    return str(max((ROOT / "build" / module).glob("*.jar"), key=os.path.getmtime))
+
+
+def install_spark() -> None:
+    """It is half a gigabyte, so only the commands that need it fetch it."""
+    pip_install(sys.executable, PROJECT["dependency-groups"]["spark"])
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+
+
+def run_spark_tests() -> None:
+    install_spark()
+    jvm.on_own_project("package", with_spark=True)
+    os.environ["NDGRAPH_SPARK_JARS"] = f"{newest_jar('java')},{newest_jar('spark')}"
+    run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "spark")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("build", help="build everything into build/site")
     commands.add_parser("example", help="build, and run an example graph")
-    commands.add_parser("jar", help="build the jar into build/java")
+    commands.add_parser("spark", help="build, and train and score a graph on Spark").add_argument(
+        "master", nargs="?", default="local[*]"
+    )
+    commands.add_parser("jar", help="build the jar into build/java").add_argument(
+        "--spark", action="store_true", help="and that of the Spark stages into build/spark"
+    )
     commands.add_parser("wheel", help="build a wheel into build/wheels")
     commands.add_parser("install", help="build, and install the library, headers and program").add_argument(
         "prefix", type=Path
     )
     commands.add_parser("test", help="build, and run the C++, Java and Python tests")
+    commands.add_parser("test-spark", help="build, and run the Spark tests on a local cluster")
     commands.add_parser("lint", help="build, and run the formatters' checks and the linters")
     commands.add_parser("reference", help="build, and write docs/ops.md from the registry")
     commands.add_parser("format", help="format the code in place")
@@ -137,15 +164,23 @@ def main() -> None:
     elif options.command == "reference":
         run(sys.executable, ROOT / "tools" / "op_reference.py", SITE / "ndgraph" / "ndgraph", ROOT / "docs" / "ops.md")
     elif options.command == "jar":
-        jvm.on_own_project("-DskipTests", "package")
+        jvm.on_own_project("-DskipTests", "package", with_spark=options.spark)
+    elif options.command == "spark":
+        install_spark()
+        run(sys.executable, ROOT / "examples" / "spark_moons.py", options.master)
+    elif options.command == "test-spark":
+        run_spark_tests()
     elif options.command == "test":
         run_cpp_tests(BUILD)
         jvm.on_own_project("package")
-        os.environ["NDGRAPH_TEST_JAR"] = str(max((ROOT / "build" / "java").glob("*.jar"), key=os.path.getmtime))
+        os.environ["NDGRAPH_TEST_JAR"] = newest_jar("java")
         jvm.fetch_nd4j()
         run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python")
-    elif options.command in ("lint", "format"):
-        run(sys.executable, ROOT / "tools" / "lint.py", "--fix" if options.command == "format" else BUILD)
+    elif options.command == "format":
+        run(sys.executable, ROOT / "tools" / "lint.py", "--fix")
+    elif options.command == "lint":
+        install_spark()  # mypy reads its types.
+        run(sys.executable, ROOT / "tools" / "lint.py", BUILD)
     elif options.command == "python":
         run(sys.executable, *rest)
 

@@ -12,7 +12,7 @@ import toolchain
 
 JAVA_PACKAGES = ["openjdk 17.*", "maven 3.*"]
 TOOLS = Path(__file__).parent
-POM = TOOLS.parent / "bindings" / "java" / "pom.xml"
+BINDINGS = TOOLS.parent / "bindings"
 
 
 def activate() -> Path:
@@ -48,8 +48,8 @@ def stage_libraries(package: Path, resources: Path) -> None:
     (folder / "contents.properties").write_text(f"digest={digest.hexdigest()[:16]}\n{''.join(lines)}")
 
 
-def on_own_project(*arguments: str) -> None:
-    maven(POM, "-Dnatives.skip=true", *arguments)
+def on_own_project(*arguments: str, with_spark: bool = False) -> None:
+    maven((BINDINGS if with_spark else BINDINGS / "java") / "pom.xml", "-Dnatives.skip=true", *arguments)
 
 
 def fetch_nd4j() -> None:

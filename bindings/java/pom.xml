@@ -100,6 +100,7 @@
           <sourceDirectories>
             <directory>${project.basedir}/src</directory>
             <directory>${root}/bench</directory>
+            <directory>${root}/bindings/spark/src</directory>
             <directory>${root}/examples</directory>
             <directory>${root}/tests_cpu</directory>
             <directory>${root}/tools</directory>

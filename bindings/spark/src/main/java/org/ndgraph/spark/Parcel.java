@@ -1,0 +1,50 @@
+package org.ndgraph.spark;
+
+import java.io.Serializable;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Supplier;
+import org.apache.spark.TaskContext;
+import org.apache.spark.broadcast.Broadcast;
+import org.apache.spark.resource.ResourceInformation;
+import org.ndgraph.DType;
+import org.ndgraph.Graph;
+import org.ndgraph.GraphOptions;
+import org.ndgraph.Resource;
+import org.ndgraph.Trainer;
+
+/** What a task holds in place of the graph. An executor loads that once, and its tasks share it. */
+record Parcel(String digest, Broadcast<byte[]> contents) implements Serializable {
+  private static final int MOST_KEPT = 4;
+  /** A task may still be using one that drops out, so that is left for the collector to close. */
+  private static final Map<List<Object>, Resource> KEPT = new LinkedHashMap<>();
+
+  static GraphOptions optionsFor(int cpus, Map<String, ResourceInformation> resources) {
+    String[] gpus = resources.containsKey("gpu") ? resources.get("gpu").addresses() : new String[0];
+    return GraphOptions.DEFAULT.withThreads(cpus).withDevice(gpus.length > 0 ? "cuda:" + gpus[0] : "cpu");
+  }
+
+  Graph graph(DType precision) {
+    GraphOptions options = taskOptions().withPrecision(precision);
+    return (Graph) keptOrMade(List.of(digest, options), () -> Graph.load(contents.value(), options));
+  }
+
+  Trainer trainer(String configuration) {
+    return (Trainer) keptOrMade(List.of(digest, taskOptions(), configuration),
+        () -> new Trainer(graph(DType.FLOAT32), configuration));
+  }
+
+  private static GraphOptions taskOptions() {
+    return optionsFor(TaskContext.get().cpus(), TaskContext.get().resourcesJMap());
+  }
+
+  private static synchronized Resource keptOrMade(List<Object> key, Supplier<Resource> make) {
+    Resource resource = KEPT.containsKey(key) ? KEPT.remove(key) : make.get();
+    KEPT.put(key, resource);
+    if (KEPT.size() > MOST_KEPT) {
+      KEPT.remove(KEPT.keySet().iterator().next());
+    }
+    return resource;
+  }
+}
