@@ -45,7 +45,7 @@ def inputs_of(path: Path) -> list[Any]:
     return ndgraph.load(path).inputs
 
 
-def _ndgraph(setup: Setup) -> Callable[[], Loaded]:
+def start_ndgraph(setup: Setup) -> Callable[[], Loaded]:
     import ndgraph
 
     def load() -> Loaded:
@@ -55,7 +55,7 @@ def _ndgraph(setup: Setup) -> Callable[[], Loaded]:
     return load
 
 
-def _onnxruntime(setup: Setup) -> Callable[[], Loaded]:
+def start_onnxruntime(setup: Setup) -> Callable[[], Loaded]:
     import onnxruntime
 
     def load() -> Loaded:
@@ -116,7 +116,7 @@ def _seconds_of(call: Callable[[], Any]) -> float:
 
 
 def _serve(pipe: Connection, engine: str | Starter, setup: Setup) -> None:
-    starters = {"ndgraph": _ndgraph, "onnxruntime": _onnxruntime, "nd4j": _nd4j}
+    starters = {"ndgraph": start_ndgraph, "onnxruntime": start_onnxruntime, "nd4j": _nd4j}
     load = (starters[engine] if isinstance(engine, str) else engine)(setup)
     feeds = pipe.recv()
     pipe.send(_peak_bytes())

@@ -37,7 +37,8 @@ def changed_array(random, array):
             return np.resize(array, shape)
         case 3:
             return np.broadcast_to(np.resize(array, ()), array.shape)
-    odd = np.array(pick(random, NUMBERS if array.dtype.kind == "f" else INTEGERS)).astype(array.dtype)
+    with np.errstate(all="ignore"):
+        odd = np.array(pick(random, NUMBERS if array.dtype.kind == "f" else INTEGERS)).astype(array.dtype)
     return np.where(random.random(array.shape) < 0.5, odd, array)
 
 

@@ -31,7 +31,8 @@ def pooling(tmp_path_factory):
     """An ONNX model with external data, whose two inputs have a length of one name."""
     model = onnx.parser.parse_model("""
         <ir_version: 9, opset_import: ["" : 18]>
-        pooling (int64[batch, length] ids, float[batch, length] mask) => (float[batch, 4] sums, float[batch, length, 4] each) {
+        pooling (int64[batch, length] ids, float[batch, length] mask)
+            => (float[batch, 4] sums, float[batch, length, 4] each) {
             last = Constant <value_ints = [2]> ()
             middle = Constant <value_ints = [1]> ()
             rows = Gather(table, ids)

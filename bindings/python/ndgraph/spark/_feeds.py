@@ -83,9 +83,10 @@ def _check_type(feed: Feed, element: types.DataType, whole: types.DataType) -> N
     is_text = feed.input.dtype is not None and feed.input.dtype.kind == "U"
     if not isinstance(element, types.StringType if is_text else types.NumericType | types.BooleanType):
         raise refuse(f"expected {'strings' if is_text else 'numbers'} or arrays of them, got {whole.simpleString()}")
-    if feed.row_sizes is not None and feed.depth != len(feed.row_sizes):
-        if feed.depth > 1 or sum(isinstance(size, str) for size in feed.row_sizes) > 1:
-            raise refuse(f"expected arrays that nest {len(feed.row_sizes)} deep, got {whole.simpleString()}")
+    if feed.row_sizes is None or feed.depth == len(feed.row_sizes):
+        return
+    if feed.depth > 1 or sum(isinstance(size, str) for size in feed.row_sizes) > 1:
+        raise refuse(f"expected arrays that nest {len(feed.row_sizes)} deep, got {whole.simpleString()}")
 
 
 def plan_feeds(graph: Graph, columns: Mapping[str, str], dataset: DataFrame) -> tuple[list[Feed], DataFrame]:

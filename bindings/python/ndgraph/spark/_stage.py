@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLWritable
@@ -62,7 +62,7 @@ class _Reader(DefaultParamsReader[Any]):
         stage = super().load(path)
         if not isinstance(stage, self.cls):
             raise Error(f"{path}: expected a {self.cls.__name__}, got a {type(stage).__name__}")
-        return stage.setGraph(Folder(self.sparkSession, path).read(GRAPH_FILE))
+        return cast(GraphStage, stage).setGraph(Folder(self.sparkSession, path).read(GRAPH_FILE))
 
 
 class GraphStage(Params, MLReadable[Any], MLWritable):
