@@ -1,7 +1,7 @@
 # The CUDA module. Its kernels are compiled at run time, so it needs NVIDIA's libraries but not nvcc.
 find_package(CUDAToolkit 13 REQUIRED)
-find_path(CUDNN_INCLUDE_DIR cudnn.h REQUIRED)
-find_library(CUDNN_LIBRARY cudnn REQUIRED)
+find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS "${CUDAToolkit_ROOT}/include" REQUIRED)
+find_library(CUDNN_LIBRARY cudnn HINTS "${CUDAToolkit_ROOT}/lib" REQUIRED)
 
 file(GLOB module_sources CONFIGURE_DEPENDS helpers/cuda/module/*.cpp)
 add_library(ndgraph_cuda MODULE ${module_sources})

@@ -31,6 +31,6 @@ if(NDGRAPH_BUNDLE)
   cmake_path(GET LAPACKE_LIBRARY PARENT_PATH lapack_folder)
   install(CODE "set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
     execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/bundle.py\"
-      \"\${root}/${library_folder}\" \"\${root}/${program_folder}/ndgraph\" \"${CMAKE_PREFIX_PATH}/lib\"
-      \"${lapack_folder}\")")
+      \"\${root}/${library_folder}\" \"\${root}/${program_folder}/ndgraph\" \"${CUDAToolkit_ROOT}/lib\"
+      \"${CMAKE_PREFIX_PATH}/lib\" \"${lapack_folder}\")")
 endif()

@@ -4,7 +4,7 @@ A system Python or JVM has already loaded another libstdc++, and PyTorch its own
 own, and so do its symbols: the loader shares some of libstdc++'s between all libraries that define them, whatever their
 names, and two versions that share their locale tables crash. NVIDIA's libraries are never copied.
 
-Usage: bundle.py LIBRARY_FOLDER PROGRAM TOOLCHAIN_LIBRARY_FOLDER...
+Usage: bundle.py LIBRARY_FOLDER PROGRAM NVIDIA_LIBRARY_FOLDER TOOLCHAIN_LIBRARY_FOLDER...
 """
 
 import os
@@ -56,7 +56,7 @@ def private_name(library: str) -> str:
     return library.replace(".so", f"{PRIVATE_MARK}.so", 1)
 
 
-def bundle(binaries: list[Path], folder: Path, sources: list[Path]) -> None:
+def bundle(binaries: list[Path], folder: Path, nvidia_folder: Path, sources: list[Path]) -> None:
     """A binary or a library that an earlier call dealt with is left alone."""
     binaries = [binary for binary in binaries if toolchain_dependencies(binary, sources)]
     needed = all_dependencies(binaries, sources)
@@ -77,7 +77,7 @@ def bundle(binaries: list[Path], folder: Path, sources: list[Path]) -> None:
         for binary in binaries:
             search = [f"$ORIGIN/{os.path.relpath(folder, binary.parent)}"]
             if binary.name == CUDA_MODULE:  # NVIDIA's wheels if they are installed, and else what it was built against.
-                search += ["$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/../nvidia/cudnn/lib", str(sources[0])]
+                search += ["$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/../nvidia/cudnn/lib", str(nvidia_folder)]
             output_of("patchelf", "--rename-dynamic-symbols", renames.name, binary)
             for name in toolchain_dependencies(binary, sources):
                 output_of("patchelf", "--replace-needed", name, private_name(name), binary)
@@ -85,6 +85,6 @@ def bundle(binaries: list[Path], folder: Path, sources: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    folder, program, *sources = map(Path, sys.argv[1:])
+    folder, program, nvidia_folder, *sources = map(Path, sys.argv[1:])
     ours = [*folder.glob("libndgraph*.so"), *folder.glob("_native*.so")]
-    bundle([*ours, program], folder, sources)
+    bundle([*ours, program], folder, nvidia_folder, sources)

@@ -33,6 +33,7 @@ BUILD_PACKAGES = [
     "onednn 3.* omp*",
     "patchelf >=0.18",
 ]
+# They have a prefix of their own, so that builds with and without CUDA share their compile results.
 CUDA_PACKAGES = [
     "cuda-version 13.0.*",
     f"cuda-crt-dev_linux-{ARCH}",
@@ -88,7 +89,7 @@ def install_packages(packages: list[str]) -> Path:
 def activate(source: Path) -> list[str]:
     """Put the toolchain into this process's environment, and return the arguments that point CMake at it."""
     cuda = wants_cuda()
-    prefix = install_packages(BUILD_PACKAGES + (CUDA_PACKAGES if cuda else []))
+    prefix = install_packages(BUILD_PACKAGES)
     triple = f"{platform.machine()}-conda-linux-gnu"
     os.environ.update(
         PATH=f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
@@ -108,7 +109,7 @@ def activate(source: Path) -> list[str]:
         f"-DNDGRAPH_CUDA={'ON' if cuda else 'OFF'}",
     ]
     if cuda:
-        arguments.append(f"-DCUDAToolkit_ROOT={prefix}")
+        arguments.append(f"-DCUDAToolkit_ROOT={install_packages(CUDA_PACKAGES)}")
     if not Path(sysconfig.get_path("include"), "Python.h").exists():  # Debian packages the headers apart.
         version = sysconfig.get_python_version()
         headers = install_packages([f"python {version}.*"]) / "include" / f"python{version}"
