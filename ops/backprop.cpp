@@ -303,10 +303,8 @@ void declare_sru_gradient(Registry& ops, const OpDecl& forward, bool goes_both_w
         const Dim others = x[0].size(time) - 1;
         const Var last = expand(x[5], time);
         const Dim half = x[0].size(2) / 2;
-        const Var cells = !goes_both_ways ? pad_axis(last, time, others, 0)
-                                          : concat({pad_axis(narrow(last, 2, 0, half), time, others, 0),
-                                                    pad_axis(narrow(last, 2, half, half), time, 0, others)},
-                                                   2);
+        Var cells = pad_axis(goes_both_ways ? narrow(last, 2, 0, half) : last, time, others, 0);
+        if (goes_both_ways) cells = concat({cells, pad_axis(narrow(last, 2, half, half), time, 0, others)}, 2);
         return x.builder.call(gradient_of(forward, {true, true, true, true, false}, 2),
                               {x[0], x[1], x[2], x[3], x[7], x[6], cells}, {});
       })

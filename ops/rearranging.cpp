@@ -10,7 +10,8 @@ namespace {
 Var rolled(const Var& x, int64_t axis, const Dim& shift) {
   const Dim size = x.size(axis);
   const Dim moved = shift - shift / max(size, 1) * size;
-  return size == 0 ? x : concat({narrow(x, axis, size - moved, moved), narrow(x, axis, 0, size - moved)}, axis);
+  if (size == 0) return x;
+  return concat({narrow(x, axis, size - moved, moved), narrow(x, axis, 0, size - moved)}, axis);
 }
 
 Var roll(const Inputs& x, const Call& call) {

@@ -68,7 +68,8 @@ Vars attention(const Inputs& x, const Call& call) {
 
   Vars stages = {matmul(widened(queries), transpose_matrices(widened(keys))) * scale};
   const double cap = call.number("softcap");
-  stages.push_back(cap > 0 ? invoke("tanh", {stages.back() * (1 / cap)}) * cap : stages.back());
+  stages.push_back(stages.back());
+  if (cap > 0) stages.back() = invoke("tanh", {stages.back() * (1 / cap)}) * cap;
   stages.push_back(bias ? stages.back() + bias : stages.back());
   const Var weights = invoke("softmax", {stages.back()});
   stages.push_back(bias ? select(invoke("isnan", {weights}), number_like(weights, 0), weights) : weights);

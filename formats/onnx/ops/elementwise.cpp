@@ -21,7 +21,8 @@ Var gelu(const Var& x, const Call& call) {
 }
 
 Var swish(const Var& x, const Call& call) {
-  return call.number("alpha") == 1 ? invoke("swish", {x}) : x * invoke("sigmoid", {x * call.scalar("alpha")});
+  if (call.number("alpha") == 1) return invoke("swish", {x});
+  return x * invoke("sigmoid", {x * call.scalar("alpha")});
 }
 
 void declare_renamed(Registry& ops) {

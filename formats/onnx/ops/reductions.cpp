@@ -10,8 +10,10 @@ void declare_reduction(Registry& ops, const char* name, const char* core, const 
       {attr::integers("axes", Axes()).or_input(1), attr::flag("keepdims", true), attr::flag("noop_with_empty_axes")})
       .composite([=](const Inputs& x, const Call& call) {
         const bool reduces_all = call.sizes("axes").empty() && !call.flag("noop_with_empty_axes");
+        Var terms = x[0];
+        if (before != nullptr) terms = invoke(before, {widened(terms)});
         const Var total =
-            invoke(core, {before != nullptr ? invoke(before, {widened(x[0])}) : x[0]},
+            invoke(core, {terms},
                    {{"axes", reduces_all ? AttributeValue() : call.get("axes")}, {"keep_dims", call.get("keepdims")}});
         return cast(after != nullptr ? invoke(after, {total}) : total, x[0].dtype());
       });
