@@ -36,8 +36,17 @@ struct ZipReader::Archive : OpenArchive {
 
 ZipReader::ZipReader(std::string_view bytes) : archive_(std::make_unique<Archive>()) {
   archive_->check(mz_zip_reader_init_mem(archive_.get(), bytes.data(), bytes.size(), 0), kUnreadable);
+  // Entries that share their bytes could make a small archive into any amount.
+  uint64_t bytes_left = bytes.size();
   for (size_t entry = 0; entry < mz_zip_reader_get_num_files(archive_.get()); ++entry) {
-    names_.emplace_back(archive_->describe(entry).m_filename);
+    const mz_zip_archive_file_stat description = archive_->describe(entry);
+    if (description.m_comp_size > bytes_left) fail(Status::BadFile, "{}: its entries overlap", kUnreadable);
+    if (description.m_uncomp_size / kBestDeflateRatio > description.m_comp_size) {
+      fail(Status::BadFile, "{}: an entry claims {} bytes, more than it could hold", kUnreadable,
+           description.m_uncomp_size);
+    }
+    bytes_left -= description.m_comp_size;
+    names_.emplace_back(description.m_filename);
   }
 }
 
@@ -45,9 +54,6 @@ ZipReader::~ZipReader() = default;
 
 std::string ZipReader::read(size_t entry) const {
   const uint64_t size = archive_->describe(entry).m_uncomp_size;
-  if (size / kBestDeflateRatio > archive_->m_archive_size) {
-    fail(Status::BadFile, "{}: an entry claims {} bytes, more than it could hold", kUnreadable, size);
-  }
   std::string contents(size, '\0');
   archive_->check(mz_zip_reader_extract_to_mem(archive_.get(), entry, contents.data(), size, 0), kUnreadable);
   return contents;

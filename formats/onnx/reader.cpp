@@ -15,6 +15,12 @@ namespace {
 
 // Functions that each call the next twice would otherwise make a small file into any number of nodes.
 constexpr int64_t kMostNodes = 1 << 19;
+// Or into any amount of names and constants. Their calls may come to this, and to some times the file's size.
+constexpr size_t kBytesForCalls = 64 << 20;
+constexpr size_t kFileSizesForCalls = 4;
+constexpr size_t kBytesForName = 16;
+// A subgraph is in an attribute of a node, and the innermost has values with types.
+constexpr uint16_t kDeepestMessage = 3 * kDeepestRegion + 10;
 
 // The names of one graph, subgraph or call of a function.
 struct Scope {
@@ -41,6 +47,14 @@ struct Scope {
   }
 };
 
+template <typename Message>
+size_t saved_size(char* (*serialize)(const Message*, int, upb_Arena*, size_t*), const Message* message) {
+  const upb::Arena arena;
+  size_t size = 0;
+  serialize(message, static_cast<int>(upb_EncodeOptions_MaxDepth(kDeepestMessage)), arena.ptr(), &size);
+  return size;
+}
+
 int64_t standard_opset(std::span<const ndg_onnx_Opset* const> opsets, int64_t otherwise) {
   for (const ndg_onnx_Opset* opset : opsets) {
     if (standard_as_empty(text(ndg_onnx_Opset_domain(opset))).empty()) return ndg_onnx_Opset_version(opset);
@@ -50,7 +64,8 @@ int64_t standard_opset(std::span<const ndg_onnx_Opset* const> opsets, int64_t ot
 
 class Reader {
  public:
-  Reader(const ndg_onnx_Model* model, const std::filesystem::path& path) : model_(model), path_(path) {
+  Reader(const ndg_onnx_Model* model, size_t file_size, const std::filesystem::path& path)
+      : model_(model), path_(path), most_bytes_in_calls_(kBytesForCalls + kFileSizesForCalls * file_size) {
     for (const ndg_onnx_Function* function : each(ndg_onnx_Model_functions, model)) {
       functions_[{standard_as_empty(text(ndg_onnx_Function_domain(function))), text(ndg_onnx_Function_name(function)),
                   text(ndg_onnx_Function_overload(function))}] = function;
@@ -96,6 +111,18 @@ class Reader {
     }
   }
 
+  void spend_on_calls(size_t bytes) {
+    expect_sound((bytes_in_calls_ += bytes) <= most_bytes_in_calls_,
+                 "the model's functions come to more than {} bytes once they are written out", most_bytes_in_calls_);
+  }
+
+  void spend_on_node_in_call(const ndg_onnx_Node* node, const SavedNode& saved, const Scope& scope) {
+    spend_on_calls(saved_size(ndg_onnx_Node_serialize_ex, node) + scope.prefix.size() * (saved.outputs.size() + 1));
+    // These may be the caller's.
+    for (const auto& [name, attribute] : saved.attributes)
+      spend_on_calls(saved_size(ndg_onnx_Attribute_serialize_ex, attribute));
+  }
+
   void refuse_unsupported(const ndg_onnx_Graph* saved) {
     if (!each(ndg_onnx_Graph_sparse_initializers, saved).empty()) unsupported_["sparse initializers"] = {"the graph"};
     if (unsupported_.empty()) return;
@@ -113,6 +140,7 @@ class Reader {
     }
     for (const ndg_onnx_Tensor* tensor : each(ndg_onnx_Graph_initializers, saved)) {
       const std::string_view name = text(ndg_onnx_Tensor_name(tensor));
+      spend_on_calls(scope.prefix.size());
       const ValueId id = scope.declare(name);
       if (scope.draft.graph.values[id].role == ValueInfo::Role::Input) continue;
       attempt("initializer", name,
@@ -145,6 +173,7 @@ class Reader {
     std::vector<SavedNode> computing;
     for (const ndg_onnx_Node* node : nodes) {
       SavedNode saved(node, scope.arguments);
+      if (!scope.prefix.empty()) spend_on_node_in_call(node, saved, scope);
       for (const std::string_view output : saved.outputs) {
         if (output.empty()) continue;
         const ValueId id = scope.declare(output);
@@ -211,16 +240,15 @@ class Reader {
   }
 
   void inline_function(const ndg_onnx_Function* function, const Lowering& call, const Scope& caller) {
-    Scope scope{call.draft,
-                standard_opset(each(ndg_onnx_Function_opsets, function), caller.opset),
-                caller.depth + 1,
-                nullptr,
-                call.draft.node_name + "/",
-                call.saved.attributes};
+    const auto opsets = each(ndg_onnx_Function_opsets, function);
+    Scope scope{call.draft, standard_opset(opsets, caller.opset), caller.depth + 1,
+                nullptr,    call.draft.node_name + "/",           call.saved.attributes};
     for (const ndg_onnx_Attribute* fallback : each(ndg_onnx_Function_defaults, function))
       scope.arguments.emplace(text(ndg_onnx_Attribute_name(fallback)), fallback);
     const auto inputs = each(ndg_onnx_Function_inputs, function);
     const auto outputs = each(ndg_onnx_Function_outputs, function);
+    spend_on_calls(scope.prefix.size() * (call.outputs.size() + 1) + opsets.size() +
+                   kBytesForName * (inputs.size() + scope.arguments.size()));
     expect_sound(call.inputs.size() <= inputs.size() && call.outputs.size() <= outputs.size(),
                  "expected at most {} inputs and {} outputs, got {} and {}", inputs.size(), outputs.size(),
                  call.inputs.size(), call.outputs.size());
@@ -238,6 +266,8 @@ class Reader {
   std::map<std::array<std::string_view, 3>, const ndg_onnx_Function*> functions_;  // By domain, name and overload.
   std::map<std::string, std::vector<std::string>> unsupported_;
   int64_t nodes_read_ = 0;
+  size_t most_bytes_in_calls_;
+  size_t bytes_in_calls_ = 0;
 };
 
 }  // namespace
@@ -252,10 +282,15 @@ Graph read_graph(std::string bytes, const std::filesystem::path& path) {
   expect_sound(bytes.size() < size_t{1} << 31,
                "an ONNX file may hold at most 2 GiB; save its weights as external data");
   const upb::Arena arena;
-  const ndg_onnx_Model* model =
-      ndg_onnx_Model_parse_ex(bytes.data(), bytes.size(), nullptr, kUpb_DecodeOption_AliasString, arena.ptr());
-  expect_sound(model != nullptr, "the ONNX model is truncated or damaged");
-  return Reader(model, path).read();
+  ndg_onnx_Model* model = ndg_onnx_Model_new(arena.ptr());
+  if (model == nullptr) throw std::bad_alloc();
+  const auto options = static_cast<int>(kUpb_DecodeOption_AliasString | upb_DecodeOptions_MaxDepth(kDeepestMessage));
+  const upb_DecodeStatus status = upb_Decode(bytes.data(), bytes.size(), reinterpret_cast<upb_Message*>(model),
+                                             &ndg__onnx__Model_msg_init, nullptr, options, arena.ptr());
+  if (status == kUpb_DecodeStatus_OutOfMemory) throw std::bad_alloc();
+  expect_sound(status != kUpb_DecodeStatus_MaxDepthExceeded, "subgraphs nest more than {} deep", kDeepestRegion);
+  expect_sound(status == kUpb_DecodeStatus_Ok, "the ONNX model is truncated or damaged");
+  return Reader(model, bytes.size(), path).read();
 }
 
 }  // namespace ndg::core::onnx

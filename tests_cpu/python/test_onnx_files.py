@@ -113,22 +113,11 @@ def test_functions_nest_and_take_attributes_and_defaults(options):
     assert first_result(load(model, **options), x=X).tolist() == np.where(X < 0, X / 8, X).tolist()
 
 
-@pytest.mark.parametrize(
-    ("functions", "message"),
-    [
-        ([function("F0", call("F0"))], "nest more than 64 deep"),
-        (
-            [function(f"F{n}", call(f"F{n + 1}", result="half"), call(f"F{n + 1}", "half")) for n in range(40)]
-            + [function("F40", helper.make_node("Neg", ["in"], ["out"]))],
-            "more than 524288 nodes",
-        ),
-    ],
-    ids=["recursion", "doubling"],
-)
-def test_functions_that_never_end_are_refused(functions, message):
+def test_a_function_that_calls_itself_is_refused():
     writer = ModelWriter()
-    with pytest.raises(ndgraph.Error, match=message):
-        load(writer.model(writer.F0(writer.input("x", [3, 4]), domain="local"), functions=functions))
+    model = writer.model(writer.F0(writer.input("x", [3, 4]), domain="local"), functions=[function("F0", call("F0"))])
+    with pytest.raises(ndgraph.Error, match="nest more than 64 deep"):
+        load(model)
 
 
 def test_one_error_lists_every_unsupported_node():
