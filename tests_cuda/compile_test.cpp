@@ -1,6 +1,10 @@
 // NVRTC needs no GPU, so these run anywhere: they send work to a fake card, which compiles each kernel and runs none.
+#include <sys/wait.h>
+
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <ranges>
 
 #include "loops/cuda/kernel_cache.h"
 #include "ops/registry.h"
@@ -67,26 +71,58 @@ TEST_F(Compile, EveryKindOfLoopInEveryDtype) {
   expect_kernels("reduce_sum", {NDArray(DType::Float32, {1}).view({int64_t{1} << 32}, {0})});
 }
 
-TEST_F(Compile, TheDiskCacheIsUsedAndMayBeDamaged) {
+class DiskCache : public Compile {
+ protected:
+  DiskCache() { setenv("NDGRAPH_KERNEL_CACHE", folder.c_str(), 1); }
+  ~DiskCache() override {
+    unsetenv("NDGRAPH_KERNEL_CACHE");
+    std::filesystem::remove_all(folder);
+  }
+
+  // A new signature passes by the cache in memory.
+  bool loads(int variant = 0) {
+    static int signature = 0;
+    const auto source = [&] { return fmt::format("extern \"C\" __global__ void kernel(int) {{}}  // {}", variant); };
+    const int before = card.launches;
+    cuda::Kernel(device, fmt::format("cached {}", ++signature), source).launch({}, nullptr);
+    return card.launches == before + 1;
+  }
+
   const std::filesystem::path folder =
       std::filesystem::path(testing::TempDir()) / fmt::format("ndgraph-kernels-{}", getpid());
-  setenv("NDGRAPH_KERNEL_CACHE", folder.c_str(), 1);
-  const auto load = [&](const char* signature) {
-    const int before = card.launches;
-    cuda::Kernel(device, signature, [] { return "extern \"C\" __global__ void kernel(int) {}"; }).launch({}, nullptr);
-    EXPECT_EQ(card.launches, before + 1);
-  };
-  load("first");
+};
+
+TEST_F(DiskCache, IsUsedAndMayBeDamaged) {
+  EXPECT_TRUE(loads());
   const std::filesystem::path entry = *std::filesystem::directory_iterator(folder);
   const auto written = std::filesystem::last_write_time(entry);
   const uintmax_t size = std::filesystem::file_size(entry);
-  load("second");
+  EXPECT_TRUE(loads());
   EXPECT_EQ(std::filesystem::last_write_time(entry), written);
   std::filesystem::resize_file(entry, size - 9);
-  load("third");
+  EXPECT_TRUE(loads());
   EXPECT_EQ(std::filesystem::file_size(entry), size);
-  unsetenv("NDGRAPH_KERNEL_CACHE");
-  std::filesystem::remove_all(folder);
+}
+
+// A file is in the folder's place, since permissions do not stop root.
+TEST_F(DiskCache, MayBeUnwritable) {
+  std::ofstream(folder) << "in the way";
+  EXPECT_TRUE(loads());
+  EXPECT_TRUE(std::filesystem::is_regular_file(folder));
+}
+
+TEST_F(DiskCache, MayBeSharedByTwoProcesses) {
+  constexpr int kKernels = 6;
+  const auto loads_all = [&] {
+    return std::ranges::all_of(std::views::iota(0, kKernels), [&](int i) { return loads(i); });
+  };
+  const pid_t child = fork();
+  if (child == 0) _exit(loads_all() ? 0 : 1);
+  EXPECT_TRUE(loads_all());
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(folder)), kKernels);
 }
 
 }  // namespace
