@@ -1,6 +1,11 @@
-"""How the time and the memory of a graph grow with its nodes, and whether memory grows with the runs."""
+"""How the time and the memory of a graph grow with its nodes, and whether memory grows with the runs.
+
+NDGRAPH_TEST_JAR names the jar.
+"""
 
 import multiprocessing
+import os
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -12,6 +17,7 @@ from onnx import helper, numpy_helper
 import ndgraph
 from engines import cpu_name
 
+HERE = Path(__file__).parent
 RUNS = 100_000
 
 
@@ -43,17 +49,34 @@ def measure_nodes(path: Path) -> str:
     return f"{load:.2f} | {first:.2f} | {later * 1e3:.1f} | {mebibytes('VmHWM') - idle:.0f}"
 
 
-def measure_runs() -> list[int]:
-    """Nearly every run has a shape that the caches no longer hold."""
-    builder, random = ndgraph.Builder(), np.random.default_rng(0)
+def attention() -> ndgraph.Graph:
+    builder = ndgraph.Builder()
     x = builder.placeholder("x", [None, None, 8])
     hidden = ndgraph.ops.tanh(x @ builder.variable("w", np.eye(8, dtype=np.float32)))
-    graph, resident = builder.build({"y": ndgraph.ops.attention(hidden, hidden, x)}), []
+    return builder.build({"y": ndgraph.ops.attention(hidden, hidden, x)})
+
+
+def measure_runs(path: Path) -> str:
+    """Nearly every run has a shape that the caches no longer hold. changing_shapes.c and its Java twin do the same."""
+    graph, random, resident = ndgraph.load(path), np.random.default_rng(0), []
     for _ in range(5):
         for shape in random.integers(1, 48, [RUNS // 5, 2]):
             graph.run({"x": np.ones([*shape, 8], np.float32)})
-        resident.append(round(mebibytes("VmRSS")))
-    return resident
+        resident.append(f"{mebibytes('VmRSS'):.0f}")
+    return " ".join(resident)
+
+
+def measure_runs_in_c(path: Path) -> str:
+    package, program = Path(ndgraph.__file__).parent, path.with_name("changing_shapes")
+    flags = [f"-I{package / 'include'}", f"-L{package}", f"-Wl,-rpath,{package}", "-lndgraph"]
+    subprocess.check_call(["cc", HERE / "changing_shapes.c", "-o", program, *flags])
+    return subprocess.check_output([program, path], text=True)
+
+
+def measure_runs_in_java(path: Path) -> str:
+    """The heap is touched at the start, so that only native memory can grow."""
+    java = ["java", "-Xms128m", "-Xmx128m", "-XX:+AlwaysPreTouch", "-cp", os.environ["NDGRAPH_TEST_JAR"]]
+    return subprocess.check_output([*java, HERE / "ChangingShapes.java", path], text=True)
 
 
 def main() -> None:
@@ -65,7 +88,10 @@ def main() -> None:
             ndgraph.load(model).save(model.with_suffix(".fb"))
             for path in (model, model.with_suffix(".fb")):
                 print(f"| {nodes:,} | {path.suffix} | {pool.apply(measure_nodes, [path])} |", flush=True)
-        print(f"MiB after each fifth of {RUNS:,} runs with changing shapes: {pool.apply(measure_runs)}")
+        print(f"MiB after each fifth of {RUNS:,} runs with changing shapes")
+        attention().save(model := Path(scratch, "attention.fb"))
+        for binding, measure in {"Python": measure_runs, "C": measure_runs_in_c, "Java": measure_runs_in_java}.items():
+            print(f"| {binding} | {pool.apply(measure, [model])} |", flush=True)
 
 
 if __name__ == "__main__":
