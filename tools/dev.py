@@ -96,6 +96,29 @@ def run_cpp_tests(folder: Path) -> None:
             raise SystemExit(f"{name} failed with the statuses {statuses}")
 
 
+def build_sanitized(kinds: str) -> Path:
+    """With AddressSanitizer come the Python package, for the hostile calls, and the fuzzer."""
+    folder, options = ROOT / "build" / kinds.replace(",", "-"), [f"-DNDGRAPH_SANITIZE={kinds}"]
+    if "address" in kinds:
+        libfuzzer = next(toolchain.install_packages(toolchain.FUZZ_PACKAGES).rglob("libclang_rt.fuzzer-*.a"))
+        options += [f"-DNDGRAPH_LIBFUZZER={libfuzzer}", "-DNDGRAPH_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"]
+    compile_in(folder, "-DCMAKE_INSTALL_MESSAGE=NEVER", *options)
+    return folder
+
+
+def run_hostile_calls_sanitized(folder: Path) -> None:
+    """Python itself is not sanitized, so it must be given the runtime first, and what it leaks is passed over."""
+    run("cmake", "--install", folder, "--prefix", folder / "site")
+    libraries = toolchain.install_packages(toolchain.BUILD_PACKAGES) / "lib"
+    os.environ.update(
+        PYTHONPATH=str(folder / "site"),
+        LD_PRELOAD=f"{libraries / 'libasan.so'} {libraries / 'libstdc++.so.6'}",
+        LD_LIBRARY_PATH=f"{libraries}:{toolchain.install_packages(toolchain.LAPACK_PACKAGES) / 'lib'}",
+        ASAN_OPTIONS="detect_leaks=0",
+    )
+    run(sys.executable, "-m", "pytest", "--capture=sys", ROOT / "tests_cpu" / "python" / "test_hostile_calls.py")
+
+
 def newest_jar(module: str) -> str:
     return str(max((ROOT / "build" / module).glob("*.jar"), key=os.path.getmtime))
 
@@ -136,6 +159,9 @@ def main() -> None:
     commands.add_parser("sanitize", help="run the C++ tests under sanitizers").add_argument(
         "kinds", help="such as address,undefined"
     )
+    fuzz = commands.add_parser("fuzz", help="fuzz the readers under sanitizers")
+    fuzz.add_argument("seconds", help="for each reader")
+    fuzz.add_argument("readers", nargs="*", help="of samediff, onnx, npy, npz and bin; by default all")
     commands.add_parser("python", help="build, and run Python with the remaining arguments", add_help=False)
     options, rest = parser.parse_known_args()
     if rest and options.command != "python":
@@ -143,10 +169,13 @@ def main() -> None:
     enter_virtual_environment()
 
     if options.command == "sanitize":
-        folder = ROOT / "build" / options.kinds.replace(",", "-")
-        compile_in(folder, f"-DNDGRAPH_SANITIZE={options.kinds}")
-        run_cpp_tests(folder)
+        run_cpp_tests(folder := build_sanitized(options.kinds))
+        if "address" in options.kinds:
+            run_hostile_calls_sanitized(folder)
         return
+    if options.command == "fuzz":
+        program = build_sanitized("address,undefined") / "out" / "fuzz_readers"
+        return run(sys.executable, ROOT / "tools" / "fuzz.py", program, options.seconds, *options.readers)
     if options.command == "install":
         return install(options.prefix)
     if options.command == "wheel":

@@ -45,6 +45,7 @@ CUDA_PACKAGES = [
 ]
 # It has a prefix of its own, since it would replace libgomp with LLVM's runtime. It runs as well on libgomp.
 LAPACK_PACKAGES = ["libopenblas 0.3.* openmp*"]
+FUZZ_PACKAGES = [f"compiler-rt22_linux-{ARCH} 22.1.*"]
 LINT_PACKAGES = ["clang-22 22.1.*", "clang-format 22.1.*", "clang-tools 22.1.*"]
 
 

@@ -1,0 +1,65 @@
+// libFuzzer's target for each reader; NDGRAPH_FUZZ_READER names one. Any bytes must give a result or an error that
+// blames them. A graph that loads is also run, since most of what a node says is checked only then.
+#include <cstdlib>
+#include <map>
+
+#include "formats/nd4j_array.h"
+#include "formats/npy.h"
+#include "formats/onnx/reader.h"
+#include "formats/samediff/reader.h"
+#include "graph/training/configuration.h"
+#include "libnd4j/interruption.h"
+#include "libnd4j/memory_use.h"
+
+namespace ndg::core::test {
+namespace {
+
+constexpr int64_t kMemoryCap = 4 << 20;
+constexpr double kSecondsForRun = 0.2;
+
+NDArray ones_for(const ValueInfo& input) {
+  Shape shape = to_shape(input.shape.value_or(Dims()));
+  std::ranges::replace(shape, kAnySize, 2);
+  return array_of_scalars({1}, input.dtype.value_or(DType::Float32), {}).view(shape, Strides(shape.size(), 0));
+}
+
+void run(Graph graph) {
+  if (!graph.training_configuration.empty()) TrainingConfiguration(graph.training_configuration, {}).to_json();
+  const Model model(std::move(graph), {.threads = 1});
+  NamedValues feeds;
+  for (const ValueId id : model.graph().inputs) {
+    const ValueInfo& input = model.graph().values[id];
+    feeds.emplace_back(input.name, ones_for(input));
+  }
+  model.run(feeds, {});
+}
+
+const std::map<std::string_view, void (*)(std::string_view)> readers = {
+    {"samediff", [](std::string_view bytes) { run(samediff::read_graph(std::string(bytes))); }},
+    {"onnx", [](std::string_view bytes) { run(onnx::read_graph(std::string(bytes), {})); }},
+    {"npy", [](std::string_view bytes) { write_npy(read_npy(bytes)); }},
+    {"npz", [](std::string_view bytes) { read_npz(bytes); }},
+    {"bin", [](std::string_view bytes) { write_nd4j_array(read_nd4j_array(bytes)); }},
+};
+
+void try_reading(std::string_view bytes) {
+  static const auto read = readers.at(std::getenv("NDGRAPH_FUZZ_READER"));
+  set_memory_cap(Device::cpu(), kMemoryCap);
+  const auto limit = std::make_shared<const RunLimit>(kSecondsForRun);
+  apply_limit(limit);
+  try {
+    read(bytes);
+  } catch (const Error& error) {
+    if (error.status() == Status::Internal) throw;
+  }
+  lift_limit(limit);
+}
+
+}  // namespace
+}  // namespace ndg::core::test
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer calls it by this name.
+extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
+  ndg::core::test::try_reading({bytes, size});
+  return 0;
+}

@@ -1,0 +1,96 @@
+"""Fuzz the readers with libFuzzer, starting from good files of each kind.
+
+Usage: fuzz.py PROGRAM SECONDS [READER...]
+"""
+
+import io
+import os
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend.test.loader import load_model_tests
+
+ROOT = Path(__file__).resolve().parent.parent
+MOST_BYTES = 8192
+ARRAYS = [
+    np.arange(6.0).reshape(2, 3).T,
+    np.array([1, 2], ">i2"),
+    np.array(True),
+    np.array(["a", "é"]),
+    np.zeros([0, 2]),
+]
+
+
+def samediff_files() -> Iterator[bytes]:
+    for path in [*ROOT.glob("examples/*.fb"), *ROOT.parent.glob("shared/conformance/**/graph.fb")]:
+        if path.stat().st_size <= MOST_BYTES:
+            yield path.read_bytes()
+
+
+def onnx_files() -> Iterator[bytes]:
+    """Integer inputs, which are mostly sizes and indices, go into the model, where the fuzzer can change them."""
+    with warnings.catch_warnings(action="ignore"):
+        cases = load_model_tests(kind="node")
+    for case in cases:
+        if case.model and case.data_sets:
+            for declared, value in zip(case.model.graph.input, case.data_sets[0][0], strict=False):
+                if isinstance(value, np.ndarray) and value.dtype.kind == "i":
+                    case.model.graph.initializer.append(onnx.numpy_helper.from_array(value, declared.name))
+            yield case.model.SerializeToString()
+
+
+def saved_by(*writers: Callable[..., Any]) -> Iterator[bytes]:
+    for write in writers:
+        for array in ARRAYS:
+            write(file := io.BytesIO(), array)
+            yield file.getvalue()
+
+
+def bin_files() -> Iterator[bytes]:
+    def block(mode: bytes, count_bytes: int, name: bytes, array: Any) -> bytes:
+        header = [len(mode).to_bytes(2), mode, array.size.to_bytes(count_bytes), len(name).to_bytes(2), name]
+        return b"".join([*header, array.tobytes()])
+
+    for mode, width in [(b"MIXED_DATA_TYPES", 8), (b"DIRECT", 4)]:
+        shape_info = np.array([2, 2, 3, 3, 1, 0, 1, ord("c")], f">i{width}")
+        first = block(mode, width, b"LONG" if width == 8 else b"INT", shape_info)
+        yield first + block(mode, width, b"FLOAT", np.arange(6, dtype=">f4"))
+
+
+GOOD_FILES: dict[str, Callable[[], Iterator[bytes]]] = {
+    "samediff": samediff_files,
+    "onnx": onnx_files,
+    "npy": lambda: saved_by(np.save),
+    "npz": lambda: saved_by(np.savez, np.savez_compressed),
+    "bin": bin_files,
+}
+
+
+def survives(program: Path, seconds: str, reader: str) -> bool:
+    """The folder keeps what the fuzzer has learnt for its next run, its log, and each input that failed."""
+    folder = program.parent.parent / "fuzz" / reader
+    if not (corpus := folder / "corpus").exists():
+        corpus.mkdir(parents=True)
+        for number, contents in enumerate(GOOD_FILES[reader]()):
+            (corpus / str(number)).write_bytes(contents)
+    options = [f"-max_total_time={seconds}", f"-max_len={MOST_BYTES}", "-timeout=20", "-malloc_limit_mb=1024"]
+    with (folder / "log").open("w") as log:
+        environment = os.environ | {"NDGRAPH_FUZZ_READER": reader}
+        status = subprocess.call([program, *options, corpus], cwd=folder, env=environment, stderr=log)
+    last_line = (folder / "log").read_text(errors="replace").splitlines()[-1]
+    print(f"{reader}: {f'FAILED; see {folder}' if status else last_line}", flush=True)
+    return status == 0
+
+
+if __name__ == "__main__":
+    program, seconds, *readers = sys.argv[1:]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda reader: survives(Path(program), seconds, reader), readers or GOOD_FILES))
+    sys.exit(not all(results))
