@@ -20,6 +20,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The packages disagree on this, and a second configure would then change the flags and compile again.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 # Only the kernels gain from -O3, and they ask for it.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # The engine finds its CUDA module beside the binary that holds it.

@@ -27,8 +27,8 @@ int64_t packed_size(const Values& arrays) {
 NDArray pack(const Values& arrays, std::span<const double> factors, DType dtype) {
   NDArray vector(dtype, {packed_size(arrays)});
   int64_t start = 0;
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    const NDArray& array = arrays[i].dense();
+  for (const Value& value : arrays) {
+    const NDArray& array = value.dense();
     assign(array, part_of(vector, start, array), Device::cpu());
     start += array.count();
   }

@@ -43,7 +43,8 @@ final class Stages {
   }
 
   static void setSharedDefaults(GraphStage<?> stage) {
-    Stream.of(stage.inputs(), stage.outputs(), stage.vectorCols()).forEach(each -> stage.setDefault(each, new String[0]));
+    Stream.of(stage.inputs(), stage.outputs(), stage.vectorCols())
+        .forEach(each -> stage.setDefault(each, new String[0]));
     stage.setDefault(stage.batchSize(), 32);
     stage.setDefault(stage.handleInvalid(), "error");
   }
@@ -55,7 +56,9 @@ final class Stages {
 
   /** Spark saves a list of strings, and has no parameter for a map. */
   static String[] alternating(Map<String, String> columns) {
-    return columns.entrySet().stream().flatMap(each -> Stream.of(each.getKey(), each.getValue())).toArray(String[]::new);
+    return columns.entrySet().stream()
+        .flatMap(each -> Stream.of(each.getKey(), each.getValue()))
+        .toArray(String[]::new);
   }
 
   static Map<String, String> paired(Params stage, StringArrayParam param) {
