@@ -13,7 +13,9 @@ std::atomic<int64_t> live_blocks = 0;
 thread_local int64_t until_failure = -1;  // It is negative unless one is due.
 
 void* allocate(size_t bytes, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) noexcept {
-  if (until_failure >= 0 && until_failure-- == 0) return nullptr;
+  if (until_failure >= 0) {
+    if (until_failure-- == 0) return nullptr;
+  }
   void* block = nullptr;
   if (posix_memalign(&block, std::max(static_cast<size_t>(alignment), sizeof block), bytes) != 0) return nullptr;
   ++live_blocks;
