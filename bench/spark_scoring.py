@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,9 @@ def batches_of(sentences: list[Any]) -> list[Feeds]:
     return [feeds_for(np.stack(own[at : at + BATCH_SIZE])) for own in alike for at in range(0, len(own), BATCH_SIZE)]
 
 
-def engine_timer(model: Path, batches: list[Feeds], processes: int) -> Callable[[], float]:
-    engines = [Engine("ndgraph", Setup(model, CORES // processes), batches[0]) for _ in range(processes)]
+def engine_timer(stack: ExitStack, model: Path, batches: list[Feeds], processes: int) -> Callable[[], float]:
+    setup = Setup(model, CORES // processes)
+    engines = [stack.enter_context(closing(Engine("ndgraph", setup, batches[0]))) for _ in range(processes)]
 
     def seconds() -> float:
         with ThreadPoolExecutor(processes) as pool:
@@ -78,7 +80,7 @@ def main() -> None:
     parser.add_argument("--memory", action="store_true", help="compare the peak memory at ten times the rows instead")
     options = parser.parse_args()
     print(f"{cpu_name()}, {CORES} cores")
-    with tempfile.TemporaryDirectory() as scratch, start_cluster(heap_mebibytes=512) as spark:
+    with tempfile.TemporaryDirectory() as scratch, start_cluster(heap_mebibytes=512) as spark, ExitStack() as stack:
         save_embedder(model := Path(scratch, "minilm.fb"))
         sentences = random_sentences(options.sentences)
         folder = save_sentences(Path(scratch, "sentences"), sentences)
@@ -97,9 +99,8 @@ def main() -> None:
                 print(f"{language}: the executors peak at {few} MiB, and at {many} MiB with ten times the rows")
             return
 
-        timers = {
-            f"engine, {count} processes": engine_timer(model, batches_of(sentences), count) for count in {1, CORES}
-        }
+        batches = batches_of(sentences)
+        timers = {f"engine, {count} processes": engine_timer(stack, model, batches, count) for count in {1, CORES}}
         timers |= {language: functools.partial(job, folder) for language, job in jobs.items()}
         turns = [{name: timer() for name, timer in timers.items()} for _ in range(options.turns)]
     rates = {name: options.sentences / statistics.median(turn[name] for turn in turns) for name in timers}
