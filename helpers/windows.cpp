@@ -8,6 +8,7 @@
 #include "helpers/cpu/onednn.h"
 #include "helpers/cuda/backend.h"
 #include "helpers/matmul.h"
+#include "libnd4j/interruption.h"
 #include "loops/loops.h"
 
 namespace ndg::core::helpers {
@@ -79,6 +80,7 @@ void convolve_by_matmul(Device device, const Window& window, int64_t groups, con
   const Staged filters(device, weights, output.dtype);
   write_staged(device, output, output.dtype, all_axes(output.rank()), [&](const View& dense) {
     for (int64_t example = 0; example < input.shape[0]; ++example) {
+      held_limits().check();
       const Scratch image = padded(device, window, input.slice(0, example, 1), output.dtype, 0);
       const Staged columns(device, unfolded(window, image, output.shape), output.dtype);
       matmul(device, filters.reshape({groups, output.shape[1] / groups, depth}),

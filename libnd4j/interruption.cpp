@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <ctime>
+#include <utility>
 #include <vector>
 
 #include "libnd4j/error.h"
@@ -19,6 +20,7 @@ struct Watch {
   std::vector<std::shared_ptr<const RunLimit>> limits;
 };
 thread_local Watch watch;
+thread_local HeldLimits held;
 
 // It is several times cheaper than the standard clocks.
 int64_t coarse_now() {
@@ -44,12 +46,16 @@ void RunLimit::check() const {
     fail(kInterrupted, "the run passed its deadline of {} s", seconds_);
 }
 
-void apply_limit(std::shared_ptr<const RunLimit> limit) { watch.limits.push_back(std::move(limit)); }
+void apply_limit(std::shared_ptr<const RunLimit> limit) {
+  watch.limits.push_back(std::move(limit));
+  held = {watch.limits};
+}
 
 void lift_limit(const std::shared_ptr<const RunLimit>& limit) {
   const auto found = std::ranges::find(watch.limits, limit);
   require(found != watch.limits.end(), "the limit was not applied on this thread");
   watch.limits.erase(found);
+  held = {watch.limits};
 }
 
 void poll_interruption() {
@@ -60,5 +66,9 @@ void poll_interruption() {
   const std::function<void()> poll = own.poll;  // It may set another.
   poll();
 }
+
+HeldLimits held_limits() { return held; }
+
+HeldLimits exchange_held_limits(HeldLimits limits) { return std::exchange(held, limits); }
 
 }  // namespace ndg::core

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <span>
 
 namespace ndg::core {
 
@@ -32,5 +33,19 @@ void lift_limit(const std::shared_ptr<const RunLimit>& limit);
 
 // Call it between pieces of work.
 void poll_interruption();
+
+// A thread's limits, for a kernel whose work can far outgrow its memory to check as it goes. They leave `poll` out,
+// since it may run any code of the host's.
+struct HeldLimits {
+  std::span<const std::shared_ptr<const RunLimit>> limits;
+
+  void check() const {
+    for (const auto& limit : limits) limit->check();
+  }
+};
+
+HeldLimits held_limits();
+// For a thread that does a share of another's kernel. It returns those that it replaces.
+HeldLimits exchange_held_limits(HeldLimits limits);
 
 }  // namespace ndg::core

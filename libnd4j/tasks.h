@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core {
@@ -28,6 +29,7 @@ class Tasks {
       : parts_(parts), part_(first_own), end_own_(end_own), end_(first_own + std::ssize(parts)) {}
 
   std::optional<Task> next() {
+    limits_.check();
     for (; part_ < end_own_; ++part_, number_ = 0) {
       if (parts_[part_].left-- > 0) return Task{part_, number_++};
     }
@@ -46,6 +48,7 @@ class Tasks {
   int64_t end_own_;
   int64_t end_;
   int64_t number_ = 0;
+  HeldLimits limits_ = held_limits();
 };
 
 // Calls work(tasks) on up to one thread for each part. A part has count_of(part) tasks.

@@ -13,6 +13,7 @@
 
 #include "libnd4j/cpu_quota.h"
 #include "libnd4j/error.h"
+#include "libnd4j/interruption.h"
 
 namespace ndg::core {
 namespace {
@@ -135,17 +136,20 @@ void parallel_for_ranges(int64_t count, int64_t grain, const RangeFunction& body
 
   std::mutex mutex;
   std::exception_ptr failure;
+  const HeldLimits callers_limits = held_limits();
   run_team(lease.count(), [&](int64_t member, int64_t members) {
     const int64_t parts = std::min(members, wanted);
     if (member >= parts) return;
     const auto boundary = [&](int64_t part) { return count / parts * part + std::min(part, count % parts); };
     inside_range = true;
+    const HeldLimits own_limits = exchange_held_limits(callers_limits);
     try {
       body(boundary(member), boundary(member + 1));
     } catch (...) {
       const std::scoped_lock lock(mutex);
       if (!failure) failure = std::current_exception();
     }
+    exchange_held_limits(own_limits);
     inside_range = false;
   });
   if (failure) std::rethrow_exception(failure);

@@ -1,6 +1,7 @@
 // Ops on bounding boxes, each of which is a top, a left, a bottom and a right.
 #include <numeric>
 
+#include "libnd4j/interruption.h"
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -46,6 +47,7 @@ void suppress(const Operands& on, const Call& call, bool has_overlaps) {
   const int64_t most = call.integer("most");
   for (const int64_t box : candidates) {
     if (std::ssize(kept) >= most) break;
+    held_limits().check();
     if (std::ranges::none_of(kept, [&](int64_t other) { return overlap(box, other) > threshold; })) kept.push_back(box);
   }
   const View places = on.allocate(DType::Int32, {std::ssize(kept)});

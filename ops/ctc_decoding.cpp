@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 
+#include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 #include "loops/loops.h"
 #include "ops/families.h"
@@ -107,6 +108,7 @@ void decode(const Operands& on, const Call& call) {
       double normalizer = 0;
       for (int64_t step = 0; step < length; ++step) {
         const std::span scores(logits.as<double>() + (example * time + step) * classes, classes);
+        held_limits().check();
         search.advance(scores);
         if (call.flag("normalize")) normalizer += std::accumulate(scores.begin(), scores.end(), kNever, log_sum);
       }

@@ -1,5 +1,6 @@
 // One round of word2vec training, as DL4J calls it. Each example sees the updates of those before it, so it is host
 // work.
+#include "libnd4j/interruption.h"
 #include "loops/loops.h"
 #include "ops/families.h"
 
@@ -119,6 +120,7 @@ class Round {
 
   // By the path through Huffman's tree, and then by sampled words.
   std::vector<T> errors_of(const T* word, int64_t example) {
+    held_limits().check();
     std::vector<T> errors(width_);
     const int64_t depth = per_example(layout_.codes());
     for (int64_t i = example * depth; i < (example + 1) * depth; ++i) {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "libnd4j/cpu_quota.h"
+#include "libnd4j/interruption.h"
 #include "libnd4j/tasks.h"
 #include "tests_cpu/shared/support.h"
 
@@ -46,6 +47,26 @@ TEST(ParallelFor, CarriesAnExceptionOut) {
   const ThreadLimit limit(3);
   const auto fail_late = [](int64_t begin, int64_t) { require(begin == 0, "a later range"); };
   EXPECT_THAT([&] { parallel_for(1000, 10, fail_late); }, fails_with("a later range"));
+}
+
+TEST(ParallelFor, HoldsEachThreadToTheCallersLimitsForThatLoopAlone) {
+  const ThreadLimit threads(3);
+  const auto count_stopped = [] {
+    std::atomic<int> stopped = 0;
+    parallel_for(3, 1, [&](int64_t, int64_t) {
+      try {
+        held_limits().check();
+      } catch (const Error&) {
+        ++stopped;
+      }
+    });
+    return stopped.load();
+  };
+  const auto expired = std::make_shared<const RunLimit>(0);
+  apply_limit(expired);
+  EXPECT_EQ(count_stopped(), 3);
+  lift_limit(expired);
+  EXPECT_EQ(count_stopped(), 0);
 }
 
 TEST(ParallelFor, GivesOutEachTaskOnceWhateverTheThreads) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "helpers/cpu/depthwise.h"
+#include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -59,6 +60,7 @@ bool convolve_planes(const Convolution& convolution) {
     std::vector<float> padded(padded_size + kSlack);
     std::vector<float> sums(padded_size + kSlack);
     for (int64_t plane = begin; plane < end; ++plane) {
+      held_limits().check();
       const float* source = convolution.input.as<float>() + plane / (to[1] / from[1]) * from[2] * from[3];
       for (int64_t row = 0; row < from[2]; ++row)
         std::copy_n(source + row * from[3], from[3],

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -99,7 +100,9 @@ void multiply_blocks(const Product& product, int64_t begin, int64_t end) {
   const auto multiply = product.dtype == DType::Float64 ? &multiply_block<double>
                         : product.dtype == DType::Int32 ? &multiply_block<uint32_t>
                                                         : &multiply_block<uint64_t>;
+  const HeldLimits limits = held_limits();
   for (int64_t block = begin; block < end; ++block) {
+    limits.check();
     multiply(product, block / across / down, block / across % down * kBlockRows, block % across * kBlockColumns);
   }
 }

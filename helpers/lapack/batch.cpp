@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "libnd4j/error.h"
+#include "libnd4j/interruption.h"
 #include "libnd4j/modules.h"
 #include "libnd4j/threads.h"
 #include "loops/loops.h"
@@ -57,7 +58,10 @@ void Matrices::for_each(const std::function<void(int64_t)>& work) const {
   const int64_t grain = is_large && batch < ThreadLimit::current() ? batch : ceil_divide(kProductsPerThread, products);
   parallel_for(batch, grain, [&](int64_t begin, int64_t end) {
     const ThreadLease lease(is_large ? kMaxThreads : 1);
-    for (int64_t index = begin; index < end; ++index) work(index);
+    for (int64_t index = begin; index < end; ++index) {
+      held_limits().check();
+      work(index);
+    }
   });
 }
 

@@ -401,7 +401,7 @@ typedef struct ndg_limit ndg_limit; /* Any number of threads may use one at once
 /* The seconds count from now, and may be infinite. */
 NDG_API ndg_status ndg_limit_create(double seconds, ndg_limit** limit);
 /* Between these two, this thread's runs fail with NDG_INTERRUPTED once the time is up or the limit has been cancelled.
- * A run stops between its steps. Several limits may hold at once. */
+ * A run stops between its steps, or inside a long one on the CPU. Several limits may hold at once. */
 NDG_API ndg_status ndg_limit_apply(const ndg_limit* limit);
 NDG_API ndg_status ndg_limit_lift(const ndg_limit* limit);
 NDG_API ndg_status ndg_limit_cancel(const ndg_limit* limit);

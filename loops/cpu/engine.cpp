@@ -4,6 +4,7 @@
 #include <cstring>
 #include <memory>
 
+#include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 #include "loops/cpu/tile_machine.h"
 
@@ -187,21 +188,22 @@ class Reduction {
     parallel_for(groups_.count() * chunks, recording != nullptr ? kMostRecordedTiles : grain_,
                  [&](int64_t begin, int64_t end) {
                    TileMachine machine(code_, tiling_, arrays, draw, recording);
+                   const HeldLimits limits = held_limits();
                    for (int64_t task = begin; task < end; ++task) {
-                     run_task(machine, partials, task % groups_.count(), task / groups_.count(), first, last);
+                     run_task(machine, limits, partials, task % groups_.count(), task / groups_.count(), first, last);
                    }
                  });
   }
 
-  void run_task(TileMachine& machine, const Partials& partials, int64_t group, int64_t chunk, size_t first,
-                size_t last) const {
+  void run_task(TileMachine& machine, HeldLimits limits, const Partials& partials, int64_t group, int64_t chunk,
+                size_t first, size_t last) const {
     Tile rows{Offsets(nest_.operands.size(), 0), groups_.loop(), sweeps_.loop(), 0, 1};
     rows.width = groups_.seek(group, rows.offsets);
     for (size_t number = 0; number <= last; ++number) {
       const TileCode::PassCode& pass = code_.passes[number];
       machine.run(pass.row_steps, rows);
       for (const TileCode::Total& total : pass.totals) machine.run(total.start, rows);
-      if (number >= first && !pass.element_steps.empty()) sweep(machine, pass.element_steps, rows, chunk);
+      if (number >= first && !pass.element_steps.empty()) sweep(machine, limits, pass.element_steps, rows, chunk);
       for (size_t i = 0; chunks_ > 1 && i < pass.totals.size(); ++i) {
         std::byte* totals = machine.storage(pass.totals[i].start.result);
         if (number >= first) {
@@ -214,13 +216,14 @@ class Reduction {
     if (last + 1 == code_.passes.size() && chunk == 0) machine.run(code_.row_stores, rows);
   }
 
-  void sweep(TileMachine& machine, const Steps& steps, const Tile& rows, int64_t chunk) const {
+  void sweep(TileMachine& machine, HeldLimits limits, const Steps& steps, const Tile& rows, int64_t chunk) const {
     const bool along_rows = direction_ == FoldDirection::AlongRows;
     Tile tile = rows;
     if (along_rows) tile = {{}, sweeps_.loop(), groups_.loop(), 0, rows.width};
     const int64_t per_chunk = ceil_divide(sweeps_.count(), chunks_);
     const int64_t end = std::min(sweeps_.count(), (chunk + 1) * per_chunk);
     for (int64_t piece = chunk * per_chunk; piece < end; ++piece) {
+      limits.check();
       tile.offsets = rows.offsets;
       (along_rows ? tile.width : tile.rows) = sweeps_.seek(piece, tile.offsets);
       machine.sweep(steps, tile);

@@ -74,6 +74,42 @@ def test_a_deadline_stops_a_run_and_leaves_the_graph_usable(optimize, device):
         assert [each.item() for each in graph.run({"step": [2]}).values()] == [6]
 
 
+def ones(*shape, dtype="float32"):
+    return np.broadcast_to(np.ones([], dtype), shape)
+
+
+def points(count):
+    return np.repeat(np.arange(count, dtype="float32")[:, None], 4, axis=1)
+
+
+# Each is one kernel, which would take from several seconds to days.
+LONG_KERNELS = {
+    "one row": (ops.reduce_sum, lambda: [ones(1 << 48)]),
+    "many rows": (lambda x: ops.reduce_max(x, axes=[1]), lambda: [ones(1 << 16, 1 << 32)]),
+    "product": (ops.matmul, lambda: [ones(6000, 6000, dtype="int64")] * 2),
+    "attention": (ops.attention, lambda: [ones(1, 1 << 20, 4)] * 3),
+    "pooling": (lambda x: ops.max_pool(x, window=[256, 256]), lambda: [ones(1, 8, 1500, 1500)]),
+    "convolution": (ops.convolution, lambda: [ones(1, 4, 1500, 1500), ones(4, 4, 200, 200)]),
+    "suppression": (lambda *x: ops.non_max_suppression(*x, most=1 << 20), lambda: [points(1 << 20), ones(1 << 20)]),
+    "beam search": (
+        lambda *x: ops.ctc_beam(*x, width=500)[0],
+        lambda: [ones(1, 20000, 100), np.int32([20000])],
+    ),
+}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("kind", LONG_KERNELS)
+def test_a_deadline_stops_a_long_kernel(kind, threads):
+    op, make_inputs = LONG_KERNELS[kind]
+    feeds = {f"x{number}": array for number, array in enumerate(make_inputs())}
+    builder = ndgraph.Builder()
+    inputs = [builder.placeholder(name, array.shape, array.dtype) for name, array in feeds.items()]
+    graph = builder.build(op(*inputs), threads=threads)
+    with pytest.raises(ndgraph.Error, match="the run passed its deadline"), ndgraph.Limit(0.3):
+        graph.run(feeds)
+
+
 def test_another_thread_cancels_a_run_and_not_its_own():
     graph, limit, own = endless(), ndgraph.Limit(), []
     other = threading.Timer(0.05, lambda: (limit.cancel(), own.extend(graph.run({"step": [2]}).values())))

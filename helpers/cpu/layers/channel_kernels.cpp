@@ -4,6 +4,7 @@
 
 #include "helpers/cpu/layers/layers.h"
 #include "helpers/cpu/layers/tiles.h"
+#include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -44,7 +45,9 @@ void walk_windows(const Images& images, int64_t begin, int64_t end, const Visit&
   size_t count = 0;
   bool was_inside = false;
   WindowWalk walk(images, begin);
+  const HeldLimits limits = held_limits();
   for (int64_t pixel = begin; pixel < end; ++pixel, walk.advance()) {
+    limits.check();
     if (!walk.is_inside() || !was_inside) count = list_taps(images, walk, taps);
     was_inside = walk.is_inside();
     visit(pixel, walk.corner(), std::span<const Tap>(taps, count));
