@@ -60,7 +60,7 @@ void lift_limit(const std::shared_ptr<const RunLimit>& limit) {
 
 void poll_interruption() {
   Watch& own = watch;
-  for (const auto& limit : own.limits) limit->check();
+  HeldLimits{own.limits}.check();
   if (!own.poll || coarse_now() < own.due) return;
   own.due = coarse_now() + kNanosecondsBetweenPolls;
   const std::function<void()> poll = own.poll;  // It may set another.
