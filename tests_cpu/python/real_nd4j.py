@@ -38,6 +38,7 @@ class Nd4j:
 def start():
     import jpype
 
+    os.environ["OMP_NUM_THREADS"] = "1"  # Its threads race, so that a scatter to one place twice may lose an update.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     jpype.startJVM(
         f"-XX:ErrorFile={os.devnull}", "-XX:-CreateCoredumpOnCrash", classpath=[f"{os.environ['NDGRAPH_ND4J_JARS']}/*"]
