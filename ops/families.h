@@ -12,6 +12,11 @@
   X(boxes)                  \
   X(broadcasts)             \
   X(clipping)               \
+  X(cntk_cells)             \
+  X(cntk_columns)           \
+  X(cntk_criteria)          \
+  X(cntk_optimizers)        \
+  X(cntk_windows)           \
   X(colours)                \
   X(compression)            \
   X(conditions)             \
