@@ -110,7 +110,7 @@ void check_saving(Trial& trial) {
     const SampleCall call = make_call(trial.op, sample);
     const Values expected = call.run(kReference);
     for (const bool declares_dtypes : {true, false}) {
-      const Graph loaded = read_graph(samediff::graph_to_bytes(graph_of(call, expected, declares_dtypes)));
+      const Graph loaded = read_graph(samediff::graph_to_bytes(graph_of(call, expected, declares_dtypes))).graph;
       restart_generator();
       trial.expect_agreement(Executor(kReference).run(loaded, {}), expected);
     }

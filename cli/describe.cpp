@@ -72,6 +72,10 @@ void inspect(const std::string& graph, bool as_json) {
   if (as_json) return fmt::print("{}\n", description.dump(2));
   print_values("inputs", description["inputs"]);
   print_values("outputs", description["outputs"]);
+  for (const char* kind : {"reads", "writes"}) {
+    if (!description[kind].empty()) fmt::print("{}:\n", kind);
+    for (const Json& file : description[kind]) fmt::print("  {}\n", plain(file["path"]));
+  }
   print_weights(description["variables"]);
   std::map<std::string, int> counts;
   for (const Json& node : description["nodes"]) ++counts[plain(node["op"])];

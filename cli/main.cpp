@@ -11,7 +11,7 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
-constexpr const char* kGraphHelp = "A SameDiff graph or an ONNX model";
+constexpr const char* kGraphHelp = "A SameDiff graph, an ONNX model or a SystemML plan";
 
 void add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values, const char* form,
                     const char* help) {
@@ -25,7 +25,7 @@ void add_graph_options(
   add_repeatable(command, "--inputs", arguments.archives, "IN.npz",
                  "Feed each array in an archive to the input of its name");
   add_repeatable(command, "--input", arguments.inputs, "NAME=FILE.npy",
-                 "Feed one input, from a .npy file or one of Nd4j.write; may be repeated");
+                 "Feed one input, from a .npy, CSV, MatrixMarket or ijv file, or one of Nd4j.write; may be repeated");
   add_repeatable(command, "--output", arguments.outputs, "NAME", output_help);
   command.add_option("--device", arguments.load.device, "Where to run; by default, the CPU")
       ->option_text("cpu|cuda|cuda:N");

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "cli/feeds.h"
 
@@ -46,10 +47,17 @@ void run(const RunArguments& arguments) {
   check(ndg_set_threads(arguments.load.threads));
   if (arguments.seed) check(ndg_seed(*arguments.seed, nullptr));
   const NamedArrays feeds = read_feeds(arguments);
-  const NamedArrays results = Limit(arguments.timeout).within([&] { return graph.run(feeds, arguments.outputs); });
+  const NamedArrays results =
+      Limit(arguments.timeout).within([&] { return graph.run_with_files(feeds, arguments.outputs); });
   check(ndg_synchronize());
   if (arguments.save) save_npz(*arguments.save, results);
+  const nlohmann::json description = nlohmann::json::parse(graph.describe());
   for (const auto& [name, array] : results) {
+    if (description["printed"] == name) {
+      for (int64_t line = 0; line < array.count(); ++line) fmt::print("{}\n", array.text(line));
+      continue;
+    }
+    if (arguments.outputs.empty() && !description["writes"].empty()) continue;
     fmt::print("{}: {}{}\n  {}{}\n", name, ndg_dtype_name(array.dtype()), array.shape(), first_elements(array),
                array.count() > kMostShown ? " ..." : "");
   }

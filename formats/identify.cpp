@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/matrices/cntk.h"
 #include "formats/nd4j_array.h"
 #include "formats/onnx/reader.h"
 #include "formats/zip.h"
@@ -11,6 +12,8 @@ namespace ndg::core {
 namespace {
 
 using namespace std::string_view_literals;
+
+constexpr std::string_view kText = "text";
 
 struct Signature {
   size_t offset;
@@ -46,6 +49,7 @@ std::string identify_archive(std::string_view bytes) {
 }
 
 bool looks_like_text(std::string_view bytes) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return true;
   return std::ranges::all_of(bytes.substr(0, 256),
                              [](unsigned char byte) { return byte >= ' ' || (byte >= '\t' && byte <= '\r'); });
 }
@@ -60,8 +64,11 @@ std::optional<std::string> identify(std::string_view bytes) {
   }
   if (is_nd4j_array(bytes)) return "one array, as Nd4j.write saves it";
   if (onnx::is_model(bytes)) return "an ONNX model";
-  if (looks_like_text(bytes)) return "text";
+  if (is_cntk_matrix(bytes)) return "a CNTK matrix";
+  if (looks_like_text(bytes)) return std::string(kText);
   return std::nullopt;
 }
+
+bool is_text(std::string_view bytes) { return looks_like_text(bytes) && identify(bytes) == kText; }
 
 }  // namespace ndg::core

@@ -151,7 +151,7 @@ class StageTracer {
     Vars inputs;
     for (const ValueId input : node.inputs) inputs.push_back(var_of(frame, input));
     results = tracer_.call(*node.op, inputs, std::move(attributes));
-    return Outcome::Traced;
+    return std::ranges::count(results, DType::Utf8, &Var::dtype) > 0 ? Outcome::Untraceable : Outcome::Traced;
   }
 
   // A condition that is known is a guard, and its branch is traced in its place.

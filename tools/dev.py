@@ -161,7 +161,7 @@ def main() -> None:
     )
     fuzz = commands.add_parser("fuzz", help="fuzz the readers under sanitizers")
     fuzz.add_argument("seconds", help="for each reader")
-    fuzz.add_argument("readers", nargs="*", help="of samediff, onnx, npy, npz and bin; by default all")
+    fuzz.add_argument("readers", nargs="*", help="of samediff, onnx, plan, npy, npz, bin and matrix; by default all")
     commands.add_parser("python", help="build, and run Python with the remaining arguments", add_help=False)
     options, rest = parser.parse_known_args()
     if rest and options.command != "python":
@@ -204,6 +204,7 @@ def main() -> None:
         jvm.on_own_project("package")
         os.environ["NDGRAPH_TEST_JAR"] = newest_jar("java")
         jvm.fetch_nd4j()
+        jvm.fetch_systemds()
         run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python")
     elif options.command == "format":
         run(sys.executable, ROOT / "tools" / "lint.py", "--fix")

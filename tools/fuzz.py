@@ -5,6 +5,8 @@ Usage: fuzz.py PROGRAM SECONDS [READER...]
 
 import io
 import os
+import re
+import struct
 import subprocess
 import sys
 import warnings
@@ -64,12 +66,30 @@ def bin_files() -> Iterator[bytes]:
         yield first + block(mode, width, b"FLOAT", np.arange(6, dtype=">f4"))
 
 
+def plans() -> Iterator[bytes]:
+    """Each instruction after the lines that declare the inputs, as -explain prints it and in the internal form."""
+    start, instructions = (ROOT / "tests_cpu" / "fuzz" / "plans.txt").read_text().split("\n\n")
+    for instruction in instructions.splitlines():
+        yield (plan := f"{start}\n{instruction}\n").encode()
+        yield re.sub(r"\.(?=[A-Z]|true|false)", "·", plan).replace(" ", "°").encode()
+
+
+def matrix_files() -> Iterator[bytes]:
+    yield from [b"1,2\n3,4e1\n", b'\xef\xbb\xbf"a";b\r\n1,5;"2"\r\n;\r\n', b"% ijv\n1 2 0.5\n"]
+    yield b"%%MatrixMarket matrix coordinate real symmetric\n% A note\n2 2 1\n2 1 3.5\n"
+    yield b"%%MatrixMarket matrix array integer general\n2 1\n3\n4\n"
+    begin, end = ("BMAT\0".encode("utf-16-le"), "EMAT\0".encode("utf-16-le"))
+    yield b"d" + begin + struct.pack("<QHiQQ2f", 4, 0, 0, 1, 2, 1, 2) + end
+
+
 GOOD_FILES: dict[str, Callable[[], Iterator[bytes]]] = {
     "samediff": samediff_files,
     "onnx": onnx_files,
     "npy": lambda: saved_by(np.save),
     "npz": lambda: saved_by(np.savez, np.savez_compressed),
     "bin": bin_files,
+    "plan": plans,
+    "matrix": matrix_files,
 }
 
 

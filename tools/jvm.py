@@ -6,11 +6,13 @@ import platform
 import shutil
 import ssl
 import subprocess
+import sys
 from pathlib import Path
 
 import toolchain
 
 JAVA_PACKAGES = ["openjdk 17.*", "maven 3.*"]
+SYSTEMDS_VERSION = "3.4.0"
 TOOLS = Path(__file__).parent
 BINDINGS = TOOLS.parent / "bindings"
 
@@ -63,3 +65,14 @@ def fetch_nd4j() -> None:
     if not (jars / ".complete").exists():
         maven(pom, "dependency:copy-dependencies", f"-DoutputDirectory={jars}")
         (jars / ".complete").touch()
+
+
+def fetch_systemds() -> None:
+    """Set NDGRAPH_SYSTEMDS to the folder of its jars. Its makers' wheel holds them all."""
+    activate()
+    folder = toolchain.cache_folder() / f"systemds-{SYSTEMDS_VERSION}"
+    os.environ["NDGRAPH_SYSTEMDS"] = str(folder / "systemds")
+    if not (folder / ".complete").exists():
+        options = ["--quiet", "--disable-pip-version-check", "--no-deps", "--upgrade", f"--target={folder}"]
+        subprocess.run([sys.executable, "-m", "pip", "install", *options, f"systemds=={SYSTEMDS_VERSION}"], check=True)
+        (folder / ".complete").touch()

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "bindings/c/handles.h"
+#include "formats/systemml/files.h"
 #include "graph/author.h"
 #include "graph/model.h"
 #include "ir/op_decl.h"
@@ -47,6 +48,7 @@ template <>
 struct Object<ndg_graph> {
   static constexpr std::string_view kType = "ndg_graph";
   Model model;
+  systemml::Files files{};
   mutable std::once_flag described{};
   mutable std::string description{};
 };

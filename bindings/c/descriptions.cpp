@@ -111,7 +111,7 @@ std::string describe_op_as_text(const OpDecl& op) { return to_text(describe_op(&
 
 std::string describe_value_as_text(const ValueInfo& value) { return to_text(describe_value(value)); }
 
-std::string describe_graph(const Graph& graph) {
+std::string describe_graph(const Graph& graph, const systemml::Files& files) {
   const auto value = [&](ValueId id) { return describe_value(graph.values[id]); };
   const auto name = [&](ValueId id) { return graph.values[id].name; };
   Json variables = Json::array();
@@ -125,11 +125,17 @@ std::string describe_graph(const Graph& graph) {
             {"inputs", list_of(each.uses(), name)},
             {"outputs", list_of(each.outputs, name)}};
   };
+  const auto transfer = [](const systemml::Transfer& each) -> Json {
+    return {{"name", each.value}, {"path", each.file.path.string()}};
+  };
   return to_text({{"inputs", list_of(graph.inputs, value)},
                   {"outputs", list_of(graph.outputs, value)},
                   {"losses", list_of(graph.losses, name)},
                   {"variables", variables},
-                  {"nodes", list_of(graph.nodes, node)}});
+                  {"nodes", list_of(graph.nodes, node)},
+                  {"reads", list_of(files.reads, transfer)},
+                  {"writes", list_of(files.writes, transfer)},
+                  {"printed", files.prints ? Json(systemml::kPrinted) : Json()}});
 }
 
 std::string describe_profile(const Profile& profile) {

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "formats/systemml/files.h"
 #include "graph/profile.h"
 
 namespace ndg::core {
@@ -10,7 +11,7 @@ namespace ndg::core {
 std::string describe_ops(const std::vector<const OpDecl*>& ops);
 std::string describe_op_as_text(const OpDecl& op);
 std::string describe_value_as_text(const ValueInfo& value);
-std::string describe_graph(const Graph& graph);
+std::string describe_graph(const Graph& graph, const systemml::Files& files);
 std::string describe_profile(const Profile& profile);
 
 }  // namespace ndg::core

@@ -27,6 +27,10 @@ std::vector<std::string> names_of(std::span<const char* const> given, const char
   return names;
 }
 
+Object<ndg_graph> loaded(systemml::Plan plan, const ModelOptions& options) {
+  return {Model(std::move(plan.graph), options), std::move(plan.files)};
+}
+
 NamedValues run(const ndg_graph* graph, const ndg_list* feeds, std::span<const char* const> outputs,
                 Profile* profile = nullptr) {
   return object_of(graph, "graph").model.run(values_of(feeds), names_of(outputs, "outputs"), profile);
@@ -38,7 +42,7 @@ ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     std::string bytes = read_file(non_null(path, "path"));
-    return Model(with_context([&] { return path; }, [&] { return read_graph(std::move(bytes), path); }), chosen);
+    return loaded(with_context([&] { return path; }, [&] { return read_graph(std::move(bytes), path); }), chosen);
   });
 }
 
@@ -46,14 +50,14 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     const std::span contents = span_of(static_cast<const char*>(bytes), size, "bytes");
-    return Model(read_graph({contents.begin(), contents.end()}), chosen);
+    return loaded(read_graph({contents.begin(), contents.end()}), chosen);
   });
 }
 
 ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json) {
   return guarded([&] {
     const Object<ndg_graph>& own = object_of(graph, "graph");
-    std::call_once(own.described, [&] { own.description = describe_graph(own.model.graph()); });
+    std::call_once(own.described, [&] { own.description = describe_graph(own.model.graph(), own.files); });
     *non_null(json, "json") = own.description.c_str();
   });
 }
@@ -61,6 +65,15 @@ ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json) {
 ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs, size_t output_count,
                          ndg_list** results) {
   return produce(results, [&] { return run(graph, feeds, span_of(outputs, output_count, "outputs")); });
+}
+
+ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
+                                    size_t output_count, ndg_list** results) {
+  return produce(results, [&] {
+    const Object<ndg_graph>& own = object_of(graph, "graph");
+    return systemml::run_with_files(own.model, own.files, values_of(feeds),
+                                    names_of(span_of(outputs, output_count, "outputs"), "outputs"));
+  });
 }
 
 ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,

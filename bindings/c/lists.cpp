@@ -1,5 +1,6 @@
 // Lists of named values, and files of arrays.
 #include "bindings/c/boundary.h"
+#include "formats/arrays.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
 #include "libnd4j/files.h"
@@ -66,9 +67,13 @@ ndg_status ndg_npz_save(const char* path, const ndg_list* arrays) {
 }
 
 ndg_status ndg_array_load(const char* path, ndg_value** array) {
-  return produce(array, [&] {
-    return load(path,
-                [](std::string_view bytes) { return is_nd4j_array(bytes) ? read_nd4j_array(bytes) : read_npy(bytes); });
+  return produce(array, [&] { return read_array(non_null(path, "path")); });
+}
+
+ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix) {
+  return guarded([&] {
+    const ThreadLimit limit(0);
+    write_matrix_by_extension(non_null(path, "path"), array_of(matrix));
   });
 }
 

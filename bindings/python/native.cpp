@@ -43,10 +43,10 @@ void bind_arrays(nb::module_& module) {
           "share", [](const Array& array) { return reinterpret_cast<uintptr_t>(array.share()); }, ReleaseGil())
       .def("text", [](const Array& array, int64_t index) { return decode(array.text(index)); })
       .def("to_dlpack", to_dlpack)
-      .def("save", [](const Array& array, const nb::bytes& path, bool as_npy) {
+      .def("save", [](const Array& array, const nb::bytes& path, const std::string& form) {
         const std::string name(path.c_str(), path.size());
         const WithoutGil unlocked;
-        as_npy ? array.save_npy(name) : array.save_bin(name);
+        form == "npy" ? array.save_npy(name) : form == "matrix" ? array.save_matrix(name) : array.save_bin(name);
       });
   module.def("load_array", [](const nb::bytes& path) {
     const std::string name(path.c_str(), path.size());
@@ -88,6 +88,7 @@ void bind_graphs(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def("describe", &Graph::describe)
       .def("run", &Graph::run, ReleaseGil())
+      .def("run_with_files", &Graph::run_with_files, ReleaseGil())
       .def("gradients", &Graph::gradients, ReleaseGil())
       .def("save", save)
       .def("save_bytes", &Graph::save_bytes, ReleaseGil())

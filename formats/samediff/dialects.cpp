@@ -2,14 +2,19 @@
 
 #include "formats/onnx/dialect.h"
 #include "formats/samediff/frames.h"
+#include "formats/systemml/dialect.h"
 #include "graph/custom/user_ops.h"
 #include "ops/gradients/gradient_ops.h"
 
 namespace ndg::core::samediff {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, const Registry& (*)()>, 4> kDialects = {
-    {{"ndgraph", Registry::get}, {"onnx", onnx::dialect}, {"gradients", gradient_helpers}, {"frames", logic_ops}}};
+constexpr std::array<std::pair<std::string_view, const Registry& (*)()>, 5> kDialects = {
+    {{"ndgraph", Registry::get},
+     {"onnx", onnx::dialect},
+     {"systemml", systemml::dialect},
+     {"gradients", gradient_helpers},
+     {"frames", logic_ops}}};
 
 const OpDecl* find_source(const OwnNode& own, std::span<const OpDecl* const> defined) {
   if (own.definition() >= 0) return own.definition() < std::ssize(defined) ? defined[own.definition()] : nullptr;

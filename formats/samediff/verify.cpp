@@ -55,7 +55,7 @@ bool has_2018_schema(const std::string& bytes) {
 
 const FlatGraph& verified_graph(const std::string& bytes) {
   if (const std::optional<std::string> other = identify(bytes))
-    fail(Status::BadFile, "not a SameDiff graph or an ONNX model, but {}", *other);
+    fail(Status::BadFile, "not a SameDiff graph, an ONNX model or a SystemML plan, but {}", *other);
   if (has_2018_schema(bytes)) {
     fail(Status::BadFile,
          "the graph was saved by ND4J before 2019, in the 2018 schema; re-export it with a current version");

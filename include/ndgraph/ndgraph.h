@@ -188,7 +188,8 @@ typedef struct ndg_load_options {
 NDG_API ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg_graph** graph);
 NDG_API ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_options* options,
                                         ndg_graph** graph);
-/* A JSON object of the graph's inputs, outputs, losses, variables and nodes. It lasts as long as the graph. */
+/* A JSON object of the graph's inputs, outputs, losses, variables and nodes, and a plan's reads and writes. It
+ * lasts as long as the graph. */
 NDG_API ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json);
 /* Computes the named values; with none named, the graph's outputs. `feeds` may be NULL. */
 NDG_API ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
@@ -391,7 +392,7 @@ NDG_API ndg_status ndg_plugin_load(const char* path);
 
 /* As Nd4j.write saves an array. Text cannot be saved. */
 NDG_API ndg_status ndg_bin_save(const char* path, const ndg_value* array);
-/* It reads such a file or a .npy file, and tells them apart by their content. */
+/* It reads such a file, a .npy file or one of ndg_matrix_save, and tells them apart by their content. */
 NDG_API ndg_status ndg_array_load(const char* path, ndg_value** array);
 
 /* ---- Deadlines and cancelling ---- */
@@ -437,6 +438,15 @@ NDG_API ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info
 NDG_API ndg_status ndg_memory_set_cap(const char* device, int64_t bytes);
 /* Gives what is cached back to the system. */
 NDG_API ndg_status ndg_memory_trim(const char* device);
+
+/* ---- SystemML's plans and matrix files ---- */
+
+/* Runs as ndg_graph_run does, and lets a plan read the files of the inputs that are not fed, and write its own. No
+ * other call lets it touch a file. If it prints, the results end with "printed", which has a string for each print. */
+NDG_API ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
+                                            size_t output_count, ndg_list** results);
+/* The name must end in .csv, .mtx (MatrixMarket) or .ijv, which get an .mtd file beside them, or in .bmat (CNTK). */
+NDG_API ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix);
 
 #ifdef __cplusplus
 }

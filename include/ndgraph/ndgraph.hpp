@@ -127,6 +127,7 @@ class Array {
   }
 
   void save_npy(const std::string& path) const { check(ndg_npy_save(path.c_str(), handle())); }
+  void save_matrix(const std::string& path) const { check(ndg_matrix_save(path.c_str(), handle())); }
   void save_bin(const std::string& path) const { check(ndg_bin_save(path.c_str(), handle())); }
 
  private:
@@ -254,6 +255,12 @@ class Graph {
   NamedArrays run(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}) const {
     const std::vector<const char*> names = c_strings(outputs);
     return detail::arrays_from(ndg_graph_run, handle_.get(), detail::to_list(feeds).get(), names.data(), names.size());
+  }
+
+  NamedArrays run_with_files(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}) const {
+    const std::vector<const char*> names = c_strings(outputs);
+    return detail::arrays_from(ndg_graph_run_with_files, handle_.get(), detail::to_list(feeds).get(), names.data(),
+                               names.size());
   }
 
   NamedArrays gradients(const NamedArrays& feeds, const std::vector<std::string>& wrt = {},

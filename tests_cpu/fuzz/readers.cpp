@@ -3,10 +3,13 @@
 #include <cstdlib>
 #include <map>
 
+#include "formats/matrices/cntk.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
 #include "formats/onnx/reader.h"
 #include "formats/samediff/reader.h"
+#include "formats/systemml/instructions.h"
+#include "formats/systemml/reader.h"
 #include "graph/training/configuration.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/memory_use.h"
@@ -34,12 +37,27 @@ void run(Graph graph) {
   model.run(feeds, {});
 }
 
+void read_any_matrix(std::string_view bytes) {
+  if (is_cntk_matrix(bytes)) {
+    write_cntk_matrix(read_cntk_matrix(bytes));
+  } else if (bytes.starts_with('%')) {
+    parse_matrix(bytes, {.path = {}, .format = MatrixFormat::Ijv, .rows = 2, .columns = 3});
+  } else {
+    parse_matrix(bytes, {});
+  }
+}
+
 const std::map<std::string_view, void (*)(std::string_view)> readers = {
     {"samediff", [](std::string_view bytes) { run(samediff::read_graph(std::string(bytes))); }},
     {"onnx", [](std::string_view bytes) { run(onnx::read_graph(std::string(bytes), {})); }},
     {"npy", [](std::string_view bytes) { write_npy(read_npy(bytes)); }},
     {"npz", [](std::string_view bytes) { read_npz(bytes); }},
     {"bin", [](std::string_view bytes) { write_nd4j_array(read_nd4j_array(bytes)); }},
+    {"plan",
+     [](std::string_view bytes) {
+       if (systemml::is_plan(bytes)) run(systemml::read_plan(bytes).graph);
+     }},
+    {"matrix", read_any_matrix},
 };
 
 void try_reading(std::string_view bytes) {

@@ -40,7 +40,7 @@ def test_an_old_file_in_fortran_order_is_read(tmp_path):
         (SHAPE + block("FLOAT", X[0]), "3 elements for the shape"),
         (block("LONG", np.int64([1, 2**40, 1, 8192, 1, 99])) + block("FLOAT", X), "6 elements for the shape"),
         (block("LONG", np.zeros(999, np.int64)), "its shape is 999 words"),
-        (b"1, 2, 3", "text"),
+        (b"1, 2, three", 'line 1: field 3: expected a number, got "three"'),
     ],
 )
 def test_a_bad_file_names_its_cause(contents, message, tmp_path):

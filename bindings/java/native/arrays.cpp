@@ -93,6 +93,7 @@ void add_arrays(Natives& natives) {
   natives.add_query<ndg_npy_load>("npyLoad");
   natives.add_action<ndg_npy_save>("npySave");
   natives.add_query<ndg_array_load>("arrayLoad");
+  natives.add_action<ndg_matrix_save>("matrixSave");
   natives.add_action<ndg_bin_save>("binSave");
   natives.add_query<ndg_npz_load>("npzLoad");
   natives.add_action<ndg_npz_save>("npzSave");

@@ -113,6 +113,7 @@ void add_graphs(Natives& natives) {
   natives.add_query<load_bytes>("graphLoadBytes");
   natives.add_query<ndg_graph_describe>("graphDescribe");
   natives.add_query<ndg_graph_run>("graphRun");
+  natives.add_query<ndg_graph_run_with_files>("graphRunWithFiles");
   natives.add_query<ndg_graph_profile>("graphProfile");
   natives.add_query<ndg_graph_gradients>("graphGradients");
   natives.add_query<ndg_graph_save>("graphSave");

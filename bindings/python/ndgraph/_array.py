@@ -179,11 +179,12 @@ def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
 
 
 def load_array(path: str | os.PathLike[str]) -> NDArray:
-    """Read a file that Nd4j.write saved, or a .npy file."""
+    """Read a file that Nd4j.write saved, a .npy file, or a matrix as CSV, MatrixMarket, ijv or CNTK saves it."""
     return NDArray(_native.load_array(checked_path(path)))
 
 
 def save_array(path: str | os.PathLike[str], array: Any) -> None:
-    """Write a file for Nd4j.read, or a .npy file if the name ends so."""
+    """Write a file for Nd4j.read, unless the name ends in .npy, .csv, .mtx, .ijv or .bmat (CNTK)."""
     name = checked_path(path)
-    to_native(array).save(name, name.lower().endswith(b".npy"))
+    is_matrix = name.lower().endswith((b".csv", b".mtx", b".ijv", b".bmat"))
+    to_native(array).save(name, "matrix" if is_matrix else "npy" if name.lower().endswith(b".npy") else "bin")

@@ -92,10 +92,18 @@ class Graph:
         return list(self._description["losses"])
 
     def run(
-        self, feeds: Mapping[str, Any] | None = None, outputs: Sequence[str] | str | None = None
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | str | None = None,
+        *,
+        allow_files: bool = False,
     ) -> dict[str, NDArray]:
-        """Compute the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype."""
-        return {name: NDArray(array) for name, array in self._graph.run(*_arguments(feeds, outputs))}
+        """Compute the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype.
+
+        With `allow_files`, a SystemML plan reads the inputs that are not fed from its files, and carries out its writes.
+        """
+        run = self._graph.run_with_files if allow_files else self._graph.run
+        return {name: NDArray(array) for name, array in run(*_arguments(feeds, outputs))}
 
     def gradients(
         self,
@@ -161,7 +169,7 @@ def load(
     optimize: bool = True,
     precision: str | None = None,
 ) -> Graph:
-    """Verify and read a SameDiff graph or an ONNX model, from a path or from bytes.
+    """Verify and read a SameDiff graph, an ONNX model or a SystemML plan, from a path or from bytes.
 
     `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, it runs node by node. A `precision` of "bfloat16" lets
     products and convolutions use that type, where the CPU has it.

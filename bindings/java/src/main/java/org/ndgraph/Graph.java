@@ -5,8 +5,8 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * A SameDiff graph or an ONNX model, ready to run. Any number of threads may run it at once, and interrupting one stops
- * its run.
+ * A SameDiff graph, an ONNX model or a SystemML plan, ready to run. Any number of threads may run it at once, and
+ * interrupting one stops its run.
  */
 public final class Graph extends Resource {
   /** One kernel of a run. A fused step has the name of one of its nodes. */
@@ -62,6 +62,12 @@ public final class Graph extends Resource {
   public Map<String, NDArray> run(Map<String, NDArray> feeds, String... outputs) {
     byte[][] names = Native.utf8(List.of(outputs));
     return Lease.named(lease -> Native.graphRun(lease.of(this), lease.list(feeds), names, names.length));
+  }
+
+  /** Runs, and lets a SystemML plan read the inputs that are not fed from its files, and carry out its writes. */
+  public Map<String, NDArray> runWithFiles(Map<String, NDArray> feeds, String... outputs) {
+    byte[][] names = Native.utf8(List.of(outputs));
+    return Lease.named(lease -> Native.graphRunWithFiles(lease.of(this), lease.list(feeds), names, names.length));
   }
 
   /** The gradients of the summed losses, or else outputs, for the named values or else the trainables. */

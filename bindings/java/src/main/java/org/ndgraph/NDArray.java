@@ -97,7 +97,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return borrow(buffer, buffer.order(), DType.INT64, buffer.remaining(), shape);
   }
 
-  /** Reads a file that {@code Nd4j.write} saved, or a .npy file. */
+  /** Reads a file that {@code Nd4j.write} saved, a .npy file, or one of {@link #saveMatrix}. */
   public static NDArray load(Path path) {
     return new NDArray(Native.arrayLoad(Native.utf8(path)));
   }
@@ -120,6 +120,13 @@ public final class NDArray extends Resource implements Value<NDArray> {
   public void saveBin(Path path) {
     try (Lease lease = new Lease()) {
       Native.binSave(Native.utf8(path), lease.of(this));
+    }
+  }
+
+  /** The name must end in .csv, .mtx (MatrixMarket), .ijv or .bmat (CNTK). */
+  public void saveMatrix(Path path) {
+    try (Lease lease = new Lease()) {
+      Native.matrixSave(Native.utf8(path), lease.of(this));
     }
   }
 

@@ -93,6 +93,7 @@ final class Native {
   static native long npyLoad(byte[] path);
   static native void npySave(byte[] path, long array);
   static native long arrayLoad(byte[] path);
+  static native void matrixSave(byte[] path, long array);
   static native void binSave(byte[] path, long array);
   static native long npzLoad(byte[] path);
   static native void npzSave(byte[] path, long arrays);
@@ -116,6 +117,7 @@ final class Native {
       byte[] precision);
   static native byte[] graphDescribe(long graph);
   static native long graphRun(long graph, long feeds, byte[][] outputs, long count);
+  static native long graphRunWithFiles(long graph, long feeds, byte[][] outputs, long count);
   static native long graphProfile(long graph, long feeds, byte[][] outputs, long count, byte[] path);
   static native long graphGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
   static native long graphSave(long graph, byte[] path);

@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <limits>
+
+#include "formats/matrices/layouts.h"
+
+namespace ndg::core {
+namespace {
+
+// Quotes keep a separator inside a field.
+std::vector<std::string_view> fields_of(const Line& line, std::string_view separator) {
+  std::vector<std::string_view> fields;
+  for (std::string_view rest = line.text;;) {
+    size_t from = 0;
+    while (rest.substr(from).starts_with('"')) {
+      from = rest.find('"', from + 1) + 1;
+      if (from == 0) fail_at(line, "a quote is not closed");
+    }
+    const size_t end = rest.find(separator, from);
+    fields.push_back(
+        trimmed(from > 0 && from >= std::min(end, rest.size()) ? rest.substr(1, from - 2) : rest.substr(0, end)));
+    if (end == std::string_view::npos) return fields;
+    rest.remove_prefix(end + separator.size());
+  }
+}
+
+std::string_view separator_of(const Line& line) {
+  bool is_quoted = false;
+  for (const char& letter : line.text) {
+    is_quoted = is_quoted != (letter == '"');
+    if (!is_quoted && (letter == ';' || letter == '\t')) return {&letter, 1};
+  }
+  return ",";
+}
+
+class Table {
+ public:
+  Table(std::span<const Line> lines, const MatrixFile& file) : file_(file), lines_(lines), separator_(file.separator) {
+    if (!lines_.empty() && lines_[0].text.starts_with("sep=") && lines_[0].text.size() > 4) {
+      separator_ = lines_[0].text.substr(4);
+      lines_ = lines_.subspan(1);
+    }
+    if (lines_.empty()) return;
+    if (separator_.empty()) separator_ = separator_of(lines_[0]);
+    if (file.has_header ? *file.has_header : is_header(lines_[0])) lines_ = lines_.subspan(1);
+    while (std::ssize(lines_) > file.rows.value_or(0) && is_blank(lines_.back()))
+      lines_ = lines_.first(lines_.size() - 1);
+  }
+
+  NDArray read() const {
+    if (lines_.empty() && file_.rows != 0) fail(Status::BadFile, "expected rows of numbers, got none");
+    const int64_t columns = lines_.empty() ? file_.columns.value_or(0) : std::ssize(fields_of(lines_[0], separator_));
+    std::vector<double> cells;  // It grows with what the file holds, whatever its first line promises.
+    for (const Line& line : lines_) {
+      const std::vector<std::string_view> fields = fields_of(line, separator_);
+      if (std::ssize(fields) != file_.columns.value_or(columns)) {
+        fail_at(line, "expected {} fields with {} between them, got {}: {}", file_.columns.value_or(columns),
+                excerpt(separator_), fields.size(), excerpt(line.text));
+      }
+      for (size_t column = 0; column < fields.size(); ++column) cells.push_back(cell(line, column, fields[column]));
+    }
+    const NDArray matrix(DType::Float64, {std::ssize(lines_), columns});
+    std::ranges::copy(cells, ArrayGuard::write(matrix).as<double>());
+    return matrix;
+  }
+
+ private:
+  std::optional<double> number(std::string_view field) const {
+    if (std::ranges::count(file_.missing, field) > 0) return std::numeric_limits<double>::quiet_NaN();
+    if (separator_ != ";" || field.find(',') == std::string_view::npos) return parse_number(field);
+    std::string with_point(field);  // Spreadsheets save semicolons where the comma is the decimal mark.
+    std::ranges::replace(with_point, ',', '.');
+    return parse_number(with_point);
+  }
+
+  double cell(const Line& line, size_t column, std::string_view field) const {
+    if (const std::optional<double> value = field.empty() ? file_.fill : number(field)) return *value;
+    const bool may_be_header = line.number == 1 && is_header(line);
+    fail_at(line, "field {}: expected a number, got {}{}", column + 1,
+            field.empty() ? "an empty field" : excerpt(field),
+            may_be_header ? ", and the file is said to have no header" : "");
+  }
+
+  bool is_header(const Line& line) const {
+    return !is_blank(line) && std::ranges::none_of(fields_of(line, separator_),
+                                                   [&](std::string_view each) { return number(each).has_value(); });
+  }
+
+  // Where empty fields are filled, a line of separators is a row.
+  bool is_blank(const Line& line) const {
+    if (file_.fill && !file_.rows) return trimmed(line.text).empty();
+    return std::ranges::all_of(fields_of(line, separator_), &std::string_view::empty);
+  }
+
+  const MatrixFile& file_;
+  std::span<const Line> lines_;
+  std::string_view separator_;
+};
+
+}  // namespace
+
+NDArray read_csv(std::span<const Line> lines, const MatrixFile& file) { return Table(lines, file).read(); }
+
+std::string csv_of(const View& matrix, const MatrixFile& file) {
+  std::string text;
+  const auto add_line = [&](const auto& field) {
+    for (int64_t column = 0; column < matrix.shape[1]; ++column)
+      text.append(column > 0 ? file.separator : "").append(field(column));
+    text += '\n';
+  };
+  if (file.has_header.value_or(false)) add_line([](int64_t column) { return fmt::format("C{}", column + 1); });
+  for (int64_t row = 0; row < matrix.shape[0]; ++row) {
+    add_line([&](int64_t column) -> std::string {
+      const double cell = matrix.as<double>()[row * matrix.shape[1] + column];
+      return cell != 0 ? java_number(cell) : file.omits_zeros ? "" : "0";
+    });
+  }
+  return text;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,159 @@
+#include "formats/matrices/matrix_file.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "formats/matrices/layouts.h"
+#include "ir/type.h"
+#include "libnd4j/files.h"
+#include "loops/loops.h"
+
+namespace ndg::core {
+namespace {
+
+using Json = nlohmann::json;
+using Path = std::filesystem::path;
+
+struct FormatNames {
+  MatrixFormat format;
+  std::string_view name;
+  std::string_view early_name;
+  std::string_view extension;
+};
+constexpr std::array kFormats = {FormatNames{MatrixFormat::Csv, "csv", "csv", ".csv"},
+                                 FormatNames{MatrixFormat::MatrixMarket, "mm", "matrixmarket", ".mtx"},
+                                 FormatNames{MatrixFormat::Ijv, "text", "textcell", ".ijv"}};
+
+Path metadata_path(const MatrixFile& file) { return Path(file.path) += ".mtd"; }
+
+template <typename Action>
+auto about(const Path& path, const Action& action) {
+  return with_context([&] { return path.string(); }, action);
+}
+
+void add_stated(MatrixFile& file, const Json& stated) {
+  const auto add_size = [&](std::optional<int64_t>& size, const char* key) {
+    if (const int64_t given = stated.value(key, int64_t{-1}); !size && given >= 0) size = given;
+  };
+  add_size(file.rows, "rows");
+  add_size(file.columns, "cols");
+  if (!file.format && stated.contains("format")) file.format = matrix_format_named(stated["format"].get<std::string>());
+  if (file.has_header) return;  // A plan states all the options of CSV, or none.
+  if (stated.contains("header")) file.has_header = stated["header"].get<bool>();
+  file.separator = stated.value("sep", "");
+  if (stated.value("fill", true)) file.fill = stated.value("default", 0.0);
+  file.missing = stated.value("naStrings", std::vector<std::string>());
+}
+
+void add_metadata(MatrixFile& file) {
+  std::error_code unreadable;
+  if (!exists(metadata_path(file), unreadable)) return;
+  const std::string text = read_file(metadata_path(file));
+  about(metadata_path(file), [&] {
+    try {
+      add_stated(file, Json::parse(text));
+    } catch (const Json::exception& error) {
+      fail(Status::BadFile, "expected a JSON object of metadata: {}", error.what());
+    }
+  });
+}
+
+// Hadoop keeps its own files among the parts, under names that start with a dot or an underscore.
+std::string text_at(const Path& path) {
+  std::set<Path> parts;
+  std::error_code error;
+  if (!is_directory(path, error)) return read_file(path);
+  for (std::filesystem::directory_iterator part(path, error), end; !error && part != end; part.increment(error)) {
+    if (part->path().filename().string().find_first_of("._") != 0) parts.insert(part->path());
+  }
+  if (error) fail(Status::BadFile, "cannot list {}: {}", path.string(), error.message());
+  std::string text;
+  for (const Path& part : parts) text.append(text.empty() || text.ends_with('\n') ? "" : "\n").append(read_file(part));
+  return text;
+}
+
+void write_with_metadata(const MatrixFile& file, std::string_view text, const Json& metadata) {
+  const std::string json = metadata.dump(4, ' ', false, Json::error_handler_t::replace) + '\n';
+  const std::string_view stated = json;
+  write_file(file.path, {&text, 1});
+  write_file(metadata_path(file), {&stated, 1});
+}
+
+}  // namespace
+
+MatrixFormat matrix_format_named(std::string_view name) {
+  for (const FormatNames& each : kFormats) {
+    if (name == each.name || name == each.early_name) return each.format;
+  }
+  fail(Status::Unsupported, "expected the format csv, mm or text, got {}", excerpt(name));
+}
+
+std::optional<MatrixFormat> matrix_format_of_extension(const Path& path) {
+  const std::string extension = lower_case(path.extension());
+  const auto* const found = std::ranges::find(kFormats, extension, &FormatNames::extension);
+  return found != kFormats.end() ? std::optional(found->format) : std::nullopt;
+}
+
+NDArray parse_matrix(std::string_view text, const MatrixFile& file) {
+  const std::vector<Line> lines = lines_of(text);
+  const bool has_banner = !lines.empty() && lines[0].text.starts_with(kMarketBanner);
+  const NDArray matrix = [&] {
+    if (has_banner || file.format == MatrixFormat::MatrixMarket) return read_matrix_market(lines);
+    if (file.format != MatrixFormat::Ijv) return read_csv(lines, file);
+    if (!file.rows || !file.columns)
+      fail(Status::BadFile, "an ijv file needs an .mtd file that gives its rows and cols");
+    return read_ijv(lines, *file.rows, *file.columns);
+  }();
+  const Shape stated = {file.rows.value_or(matrix.shape()[0]), file.columns.value_or(matrix.shape()[1])};
+  if (matrix.shape() != stated) {
+    fail(Status::BadFile, "expected a matrix of {} x {}, got {} x {}", stated[0], stated[1], matrix.shape()[0],
+         matrix.shape()[1]);
+  }
+  return matrix;
+}
+
+NDArray read_matrix(MatrixFile file) {
+  add_metadata(file);
+  if (!file.format) file.format = matrix_format_of_extension(file.path);
+  const std::string text = text_at(file.path);
+  return about(file.path, [&] { return parse_matrix(text, file); });
+}
+
+std::string read_scalar(const MatrixFile& file) {
+  const std::string text = text_at(file.path);
+  std::string joined;
+  for (const Line& line : about(file.path, [&] { return lines_of(text); }))
+    joined.append(line.number > 1 ? "\n" : "").append(line.text);
+  return joined;
+}
+
+void write_matrix(const MatrixFile& file, const NDArray& matrix) {
+  require(matrix.rank() == 2 && matrix.dtype() != DType::Utf8, "{}: expected a matrix of numbers, got {}",
+          file.path.string(), type_of(matrix));
+  const ArrayGuard given = ArrayGuard::read(matrix);
+  const Staged cells(Device::cpu(), given, DType::Float64);
+  const MatrixFormat format = file.format.value_or(MatrixFormat::Ijv);
+  Json metadata = {
+      {"data_type", "matrix"},         {"value_type", "double"},
+      {"rows", cells.shape[0]},        {"cols", cells.shape[1]},
+      {"nnz", count_non_zeros(cells)}, {"format", std::ranges::find(kFormats, format, &FormatNames::format)->name}};
+  if (format != MatrixFormat::Csv)
+    return write_with_metadata(file, format == MatrixFormat::Ijv ? ijv_of(cells) : matrix_market_of(cells), metadata);
+  MatrixFile complete = file;
+  if (complete.separator.empty()) complete.separator = ",";
+  metadata["header"] = complete.has_header.value_or(false);
+  metadata["sep"] = complete.separator;
+  write_with_metadata(file, csv_of(cells, complete), metadata);
+}
+
+void write_scalar(const MatrixFile& file, std::string_view text, DType dtype) {
+  const char* type = dtype == DType::Utf8   ? "string"
+                     : dtype == DType::Bool ? "boolean"
+                     : is_floating(dtype)   ? "double"
+                                            : "int";
+  write_with_metadata(file, fmt::format("{}\n", text),
+                      {{"data_type", "scalar"}, {"value_type", type}, {"format", "text"}});
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,45 @@
+// Matrices as text: CSV, MatrixMarket and ijv, each with an optional .mtd file of metadata beside it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "libnd4j/ndarray.h"
+
+namespace ndg::core {
+
+enum class MatrixFormat : uint8_t { Csv, MatrixMarket, Ijv };
+// By SystemML's names, of either era.
+MatrixFormat matrix_format_named(std::string_view name);
+std::optional<MatrixFormat> matrix_format_of_extension(const std::filesystem::path& path);
+
+// What is stated of a file. The rest comes from its .mtd, and failing that from its content.
+struct MatrixFile {
+  std::filesystem::path path;
+  std::optional<MatrixFormat> format{};
+  bool is_scalar = false;
+  std::optional<int64_t> rows{};
+  std::optional<int64_t> columns{};
+
+  // These are for CSV.
+  std::optional<bool> has_header{};
+  std::string separator{};
+  std::optional<double> fill{};        // What an empty field is read as. Without it, one is an error.
+  std::vector<std::string> missing{};  // Texts that are read as NaN.
+  bool omits_zeros = false;
+};
+
+// As float64. The path may be a folder of part files.
+NDArray read_matrix(MatrixFile file);
+// Text that is in no file, and so has no .mtd.
+NDArray parse_matrix(std::string_view text, const MatrixFile& file);
+// The text of a file of one scalar, without its last line ending.
+std::string read_scalar(const MatrixFile& file);
+
+// Both write the .mtd too.
+void write_matrix(const MatrixFile& file, const NDArray& matrix);
+void write_scalar(const MatrixFile& file, std::string_view text, DType dtype);
+
+}  // namespace ndg::core

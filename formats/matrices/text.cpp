@@ -1,0 +1,84 @@
+#include "formats/matrices/text.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace ndg::core {
+namespace {
+
+constexpr std::string_view kSpaces = " \t\r\n";
+
+template <typename Number>
+std::optional<Number> parse(std::string_view text) {
+  text = trimmed(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Line> lines_of(std::string_view text) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    fail(Status::BadFile, "line 1: expected UTF-8, got UTF-16; save the file as UTF-8");
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  std::vector<Line> lines;
+  while (!text.empty()) {
+    const size_t end =
+        std::ranges::find_if(text, [](char each) { return each == '\n' || each == '\r'; }) - text.begin();
+    lines.push_back({std::ssize(lines) + 1, text.substr(0, end)});
+    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
+  }
+  return lines;
+}
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
+  std::vector<std::string_view> pieces;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;
+       text.remove_prefix(end + separator.size()))
+    pieces.push_back(text.substr(0, end));
+  pieces.push_back(text);
+  return pieces;
+}
+
+std::vector<std::string_view> words_of(std::string_view text) {
+  std::vector<std::string_view> words;
+  for (text = trimmed(text); !text.empty(); text = trimmed(text.substr(words.back().size())))
+    words.push_back(text.substr(0, text.find_first_of(kSpaces)));
+  return words;
+}
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t kMostShown = 60;
+  return fmt::format("{:?}{}", text.substr(0, kMostShown), text.size() > kMostShown ? "..." : "");
+}
+
+std::optional<double> parse_number(std::string_view text) { return parse<double>(text); }
+std::optional<int64_t> parse_integer(std::string_view text) { return parse<int64_t>(text); }
+
+std::string java_number(double number) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number > 0 ? "Infinity" : "-Infinity";
+  const bool is_plain = number == 0 || (std::abs(number) >= 1e-3 && std::abs(number) < 1e7);
+  std::array<char, 40> buffer{};
+  const auto style = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
+  const std::string_view text(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), number, style).ptr);
+  const std::vector<std::string_view> parts = split(text, "e");
+  const std::string digits = fmt::format("{}{}", parts[0], parts[0].find('.') == std::string_view::npos ? ".0" : "");
+  return is_plain ? digits : fmt::format("{}E{}", digits, parse_integer(parts[1]).value_or(0));
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,64 @@
+// SystemML's opcodes, as composites over the core ops, in a registry of their own. A matrix is float64 of rank 2, and a
+// scalar is float64, int64, a boolean or text of rank 0.
+#pragma once
+
+#include <map>
+
+#include "ops/compose.h"
+
+namespace ndg::core::systemml {
+
+// One word of a layout, such as "a b? - #rows out !cbind". A plain name is an input; "?" after one makes it optional
+// and
+// "..." variadic. #, %, ! and $ mark an integer, a number, a flag and a text attribute. "-" is a field of no use.
+struct Slot {
+  enum class Kind : uint8_t { Input, Attribute, Ignored, Output };
+  Kind kind;
+  size_t index = 0;  // Of the op's inputs or attributes.
+  std::string name{};
+};
+using Layout = std::vector<Slot>;
+
+struct Opcode {
+  const OpDecl* op;
+  std::vector<Layout> layouts;  // They are told apart by the number of fields before the result.
+  bool is_keyed;                // Its fields are name=value, in any order.
+};
+
+// Every op has the flags `gpu`, for a line that follows the GPU's meaning, and `early`, for a plan of 2017.
+class Dialect {
+ public:
+  static const Dialect& get();
+
+  // `layouts` has "|" between them, and starts with "= " if the opcode is keyed.
+  OpDecl& declare(const char* opcode, std::string_view layouts);
+  const Opcode* find(const std::string& opcode) const;
+  const Registry& ops() const { return ops_; }
+
+ private:
+  Registry ops_;
+  std::map<std::string, Opcode> opcodes_;
+};
+
+const Registry& dialect();
+
+Var as_real(const Var& x);
+// Input `index` as float64, which must be a matrix.
+Var matrix_at(const Inputs& x, const Call& call, size_t index);
+// A column of places counted from 1, as int64 counted from 0. They are cut toward zero, and must be positive.
+Var places_of(const Var& numbers, const char* what);
+
+void declare_aggregates(Dialect& opcodes);
+void declare_algebra(Dialect& opcodes);
+void declare_arrangements(Dialect& opcodes);
+void declare_cells(Dialect& opcodes);
+void declare_generators(Dialect& opcodes);
+void declare_networks(Dialect& opcodes);
+void declare_printing(Dialect& opcodes);
+void declare_tables(Dialect& opcodes);
+
+// Any scalar, as the text that print shows.
+Var as_text(const Var& scalar);
+Var joined_text(const Var& a, const Var& b);
+
+}  // namespace ndg::core::systemml

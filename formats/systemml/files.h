@@ -1,0 +1,26 @@
+// A plan's reads and writes. They are kept apart from its graph, so that no saved graph can touch a file.
+#pragma once
+
+#include "formats/matrices/matrix_file.h"
+#include "graph/model.h"
+
+namespace ndg::core::systemml {
+
+// The output that holds what a plan prints, with one string for each print.
+inline constexpr std::string_view kPrinted = "printed";
+
+struct Transfer {
+  std::string value;  // The name of an input, or of an output.
+  MatrixFile file;
+};
+
+struct Files {
+  std::vector<Transfer> reads;
+  std::vector<Transfer> writes;
+  bool prints = false;
+};
+
+// Reads the inputs that are not fed, runs, and writes. What is printed follows the named outputs.
+NamedValues run_with_files(const Model& model, const Files& files, NamedValues feeds, std::vector<std::string> outputs);
+
+}  // namespace ndg::core::systemml

@@ -1,0 +1,37 @@
+// The text of a plan, in its internal form or as -explain prints it, cut into instructions and their fields.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/matrices/text.h"
+
+namespace ndg::core::systemml {
+
+struct Field {
+  std::string text;
+  std::string data_type{};  // Empty for a bare field.
+  std::string value_type{};
+  bool is_literal = false;
+
+  bool is_typed() const { return !data_type.empty(); }
+};
+
+struct Instruction {
+  int64_t line;
+  std::string place;  // CP, GPU or SPARK.
+  std::string opcode;
+  std::vector<Field> fields{};
+};
+
+inline constexpr int64_t kMostInstructions = 1 << 19;
+
+bool is_plan(std::string_view bytes);
+std::vector<Instruction> read_instructions(std::string_view text);
+
+// The two forms, for read_instructions.
+bool is_place(std::string_view word);
+std::vector<Instruction> read_explained(const std::vector<Line>& lines);
+
+}  // namespace ndg::core::systemml

@@ -1,0 +1,43 @@
+#include "formats/systemml/scalars.h"
+
+#include "formats/matrices/text.h"
+#include "ir/type.h"
+
+namespace ndg::core::systemml {
+
+DType dtype_named(std::string_view value_type) {
+  if (value_type == "STRING") return DType::Utf8;
+  if (value_type == "BOOLEAN") return DType::Bool;
+  return value_type.starts_with("INT") ? DType::Int64 : DType::Float64;
+}
+
+std::optional<NDArray> parse_scalar(std::string_view text, DType dtype) {
+  if (dtype == DType::Utf8) {
+    const NDArray array(dtype, {});
+    *ArrayGuard::write(array).as<std::string>() = text;
+    return array;
+  }
+  text = trimmed(text);
+  std::optional<Scalar> value;
+  if (dtype == DType::Bool) {
+    if (text == "true" || text == "TRUE" || text == "false" || text == "FALSE") value = text.size() == 4 ? 1 : 0;
+  } else if (const std::optional<int64_t> whole = parse_integer(text); whole && dtype == DType::Int64) {
+    value = *whole;
+  } else if (const std::optional<double> number = parse_number(text); number && Scalar(*number).fits(dtype)) {
+    value = *number;
+  }
+  return value ? std::optional(array_of_scalars({*value}, dtype, {})) : std::nullopt;
+}
+
+std::string text_of(const View& scalar) {
+  require(scalar.rank() == 0, "expected a scalar, got a matrix; toString makes text of one");
+  switch (scalar.dtype) {
+    case DType::Utf8: return *scalar.as<std::string>();
+    case DType::Bool: return *scalar.as<uint8_t>() != 0 ? "TRUE" : "FALSE";
+    case DType::Int64: return std::to_string(*scalar.as<int64_t>());
+    case DType::Float64: return java_number(*scalar.as<double>());
+    default: fail(Status::InvalidArgument, "expected a scalar of float64, int64, bool or text, got {}", scalar.dtype);
+  }
+}
+
+}  // namespace ndg::core::systemml

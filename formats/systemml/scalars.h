@@ -1,0 +1,19 @@
+// A plan's scalars, to and from text.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "libnd4j/ndarray.h"
+
+namespace ndg::core::systemml {
+
+// By the names of either era.
+DType dtype_named(std::string_view value_type);
+// Nothing if the text is no value of that dtype.
+std::optional<NDArray> parse_scalar(std::string_view text, DType dtype);
+// As print shows it: 19, 8.0, TRUE.
+std::string text_of(const View& scalar);
+
+}  // namespace ndg::core::systemml

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "formats/systemml/files.h"
+#include "formats/systemml/instructions.h"
+#include "graph/draft.h"
+#include "graph/unique_names.h"
+
+namespace ndg::core::systemml {
+
+// What a plan's names stand for as its instructions are read, and in the end what its graph's values are called.
+class Variables {
+ public:
+  Variables(Draft& draft, Files& files) : draft_(draft), files_(files) {}
+
+  // A variable, or a literal. A bare field that is no variable is the first of a number, a flag and text that it can
+  // be.
+  ValueId value_of(const Field& field);
+  ValueId at(const std::string& name);
+  bool has(const std::string& name) const { return live_.contains(name); }
+  ValueId constant(const NDArray& contents);
+  // Null unless the value is a literal.
+  const NDArray* known(ValueId id) const;
+
+  void set(const std::string& name, ValueId id);
+  void remove(const std::string& name) { live_.erase(name); }
+  // It is an input, whose file is read only if it is used.
+  void declare_read(const std::string& name, const MatrixFile& file, DType dtype);
+  void write(ValueId id, const MatrixFile& file);
+  void print(ValueId line) { lines_.push_back(line); }
+
+  // The outputs are what is written and printed, or if there is none, the variables that are left.
+  void finish();
+
+ private:
+  ValueId named(ValueId id, const std::string& name);
+
+  Draft& draft_;
+  Files& files_;
+  UniqueNames names_;
+  std::map<std::string, ValueId> live_;
+  std::map<ValueId, MatrixFile> unread_;
+  std::map<std::string, ValueId> last_values_;
+  std::map<std::filesystem::path, std::pair<ValueId, MatrixFile>> written_;
+  ValueIds lines_;
+};
+
+}  // namespace ndg::core::systemml
