@@ -14,7 +14,7 @@ namespace ndg::core {
 NDArray read_array(const std::filesystem::path& path) {
   std::error_code unreadable;
   const bool shows_no_kind = is_directory(path, unreadable) || file_size(path, unreadable) == 0;
-  if (shows_no_kind && exists(std::filesystem::path(path) += ".mtd", unreadable)) return read_matrix({path});
+  if (shows_no_kind && exists(metadata_path({path}), unreadable)) return read_matrix({path});
   const std::string bytes = read_file(path);
   if (is_text(bytes)) return read_matrix({path});
   return with_context([&] { return path.string(); },

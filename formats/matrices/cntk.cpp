@@ -1,7 +1,5 @@
 #include "formats/matrices/cntk.h"
 
-#include <cstring>
-
 #include "ir/type.h"
 #include "libnd4j/error.h"
 #include "loops/loops.h"
@@ -19,7 +17,7 @@ template <typename Number>
 Number take(std::string_view& bytes) {
   if (bytes.size() < sizeof(Number)) fail(Status::BadFile, "the CNTK matrix is cut short");
   Number number{};
-  std::memcpy(&number, bytes.data(), sizeof number);
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof number);
   bytes.remove_prefix(sizeof number);
   return number;
 }

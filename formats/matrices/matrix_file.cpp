@@ -25,8 +25,6 @@ constexpr std::array kFormats = {FormatNames{MatrixFormat::Csv, "csv", "csv", ".
                                  FormatNames{MatrixFormat::MatrixMarket, "mm", "matrixmarket", ".mtx"},
                                  FormatNames{MatrixFormat::Ijv, "text", "textcell", ".ijv"}};
 
-Path metadata_path(const MatrixFile& file) { return Path(file.path) += ".mtd"; }
-
 template <typename Action>
 auto about(const Path& path, const Action& action) {
   return with_context([&] { return path.string(); }, action);
@@ -94,6 +92,8 @@ std::optional<MatrixFormat> matrix_format_of_extension(const Path& path) {
   const auto* const found = std::ranges::find(kFormats, extension, &FormatNames::extension);
   return found != kFormats.end() ? std::optional(found->format) : std::nullopt;
 }
+
+Path metadata_path(const MatrixFile& file) { return Path(file.path) += ".mtd"; }
 
 NDArray parse_matrix(std::string_view text, const MatrixFile& file) {
   const std::vector<Line> lines = lines_of(text);

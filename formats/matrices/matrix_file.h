@@ -31,6 +31,8 @@ struct MatrixFile {
   bool omits_zeros = false;
 };
 
+std::filesystem::path metadata_path(const MatrixFile& file);
+
 // As float64. The path may be a folder of part files.
 NDArray read_matrix(MatrixFile file);
 // Text that is in no file, and so has no .mtd.

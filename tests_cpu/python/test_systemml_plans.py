@@ -141,6 +141,7 @@ def whole(*numbers):
     [
         (f"rightIndex A.MATRIX.FP64 {whole(1, 3, 1, 1)} B.MATRIX.FP64", "expected rows within 1 to 2, got 1 to 3"),
         ("castdts A.MATRIX.FP64 s.SCALAR.FP64", r"\[1, 1\]"),
+        (f"cov {whole(1)} A.MATRIX.FP64 s.SCALAR.FP64", "input 'x': expected"),
         ("cholesky A.MATRIX.FP64 B.MATRIX.FP64", "expected a symmetric matrix"),
         ("ctable A.MATRIX.FP64 A.MATRIX.FP64 1.SCALAR.FP64.true -1.true -1.true B.MATRIX.FP64 false", "1 or more"),
         (f"seq -1 1 1000 {whole(1, 5, -1)} B.MATRIX.FP64", "expected a step that leads from 1 to 5"),

@@ -100,7 +100,7 @@ class Graph:
     ) -> dict[str, NDArray]:
         """Compute the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype.
 
-        With `allow_files`, a SystemML plan reads the inputs that are not fed from its files, and carries out its writes.
+        With `allow_files`, a SystemML plan reads the inputs that are not fed from its files, and writes its own.
         """
         run = self._graph.run_with_files if allow_files else self._graph.run
         return {name: NDArray(array) for name, array in run(*_arguments(feeds, outputs))}

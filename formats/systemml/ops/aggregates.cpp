@@ -49,9 +49,8 @@ Var running_sum_of_products(const Var& a) {
 }
 
 Var column_at(const Inputs& x, const Call& call, size_t index) {
-  const Var column = matrix_at(x, call, index);
-  call.expect_shape(index, {x[0].size(0), 1});
-  return column;
+  call.expect_shape(index, {matrix_at(x, call, 0).size(0), 1});
+  return as_real(x[index]);
 }
 
 Var quantile(const Inputs& x, const Call& call) {

@@ -32,8 +32,8 @@ Var chain(const Inputs& x, const Call& call) {
 Var solution(const Inputs& x, const Call& call) {
   const Var a = matrix_at(x, call, 0);
   const bool is_tall = (call.flag("gpu") || call.flag("early")) && a.size(0) > a.size(1);
-  return is_tall ? invoke("lstsq", {a, matrix_at(x, call, 1)}, {{"fast", false}})
-                 : invoke("solve", {a, matrix_at(x, call, 1)});
+  const Vars system = {a, matrix_at(x, call, 1)};
+  return is_tall ? invoke("lstsq", system, {{"fast", false}}) : invoke("solve", system);
 }
 
 // Once the matrix is shifted to have no negative eigenvalue, its singular vectors are its eigenvectors. Unlike those of

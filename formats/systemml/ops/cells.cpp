@@ -28,7 +28,8 @@ Var combined(const char* op, const Vars& operands, const Call& call, bool keeps_
   for (const Var& next : std::span(operands).subspan(1)) {
     check_broadcast(result, next, call);
     const bool is_exact = keeps_integers && result.dtype() == DType::Int64 && next.dtype() == DType::Int64;
-    result = is_exact ? invoke(op, {result, next}) : invoke(op, {as_real(result), as_real(next)});
+    const auto operand = [&](const Var& each) { return is_exact ? each : as_real(each); };
+    result = invoke(op, {operand(result), operand(next)});
   }
   return as_result(result, operands, keeps_integers);
 }
