@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
@@ -39,6 +40,20 @@ class GraphsTest {
     } finally {
       MemoryUse.setCap("cpu", 0);
     }
+  }
+
+  @Test
+  void aPlanTouchesItsFilesOnlyIfAllowed(@TempDir Path folder) {
+    NDArray.of(new double[] {4, 9}, 1, 2).saveMatrix(folder.resolve("a.csv"));
+    String plan = """
+        CP createvar A %1$s/a.csv false MATRIX csv 1 2 -1 -1 copy
+        CP sqrt A.MATRIX.FP64 B.MATRIX.FP64
+        CP mvvar B %1$s/b.mtx mm
+        """.formatted(folder);
+    Graph graph = Graph.load(plan.getBytes(StandardCharsets.UTF_8), Expect.OPTIONS);
+    Expect.failure("input 'A'", () -> graph.run(Map.of()));
+    graph.runWithFiles(Map.of());
+    Expect.elements(NDArray.load(folder.resolve("b.mtx")), 2, 3);
   }
 
   @Test
