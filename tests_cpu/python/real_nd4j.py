@@ -46,7 +46,10 @@ def start():
 
 
 def guarded(function, *arguments):
+    import jpype
+
     try:
+        java("linalg.factory.Nd4j").getRandom().setSeed(jpype.JLong(2026))
         return function(*arguments)
     except java("java.lang.Throwable") as error:
         raise Nd4jError(str(error.stacktrace())) from None

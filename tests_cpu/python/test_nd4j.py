@@ -28,7 +28,9 @@ RANDOM_CALLS = [
     ("choice", [ONES[0, :4].cumsum(), ONES[0, :4] / 4], SHAPE),
     ("randomuniform", [], {**SHAPE, "high": 3}), ("random_normal", [], {**SHAPE, "mean": 2}),
     ("random_bernoulli", [], {**SHAPE, "p": 0.2}), ("random_exponential", [], {**SHAPE, "rate": 2}),
-    ("random_gamma", [ONES[0]], {"sample_shape": [100]}), ("random_poisson", [ONES[0]], {"sample_shape": [100]}),
+    # It repeats its Poisson draws for equal rates, so the sample is long and the rates are few.
+    ("random_gamma", [ONES[0, :2]], {"sample_shape": [20_000]}),
+    ("random_poisson", [ONES[0, :2]], {"sample_shape": [20_000]}),
     ("random_shuffle", [ONES.cumsum(0)], {}), ("random_crop", [ONES], {"shape": [3, 4]}),
 ]  # fmt: skip
 # It fails or errs in some cases of these, as at ties, overflow and broadcasting. docs/semantics.md has the kinds.
