@@ -16,7 +16,7 @@ NDArray read_array(const std::filesystem::path& path) {
   const bool shows_no_kind = is_directory(path, unreadable) || file_size(path, unreadable) == 0;
   if (shows_no_kind && exists(metadata_path({path}), unreadable)) return read_matrix({path});
   const std::string bytes = read_file(path);
-  if (is_text(bytes)) return read_matrix({path});
+  if (is_text(bytes)) return read_matrix({path}, bytes);
   return with_context([&] { return path.string(); },
                       [&] {
                         if (is_cntk_matrix(bytes)) return read_cntk_matrix(bytes);

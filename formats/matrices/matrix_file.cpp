@@ -113,10 +113,11 @@ NDArray parse_matrix(std::string_view text, const MatrixFile& file) {
   return matrix;
 }
 
-NDArray read_matrix(MatrixFile file) {
+NDArray read_matrix(const MatrixFile& file) { return read_matrix(file, text_at(file.path)); }
+
+NDArray read_matrix(MatrixFile file, std::string_view text) {
   add_metadata(file);
   if (!file.format) file.format = matrix_format_of_extension(file.path);
-  const std::string text = text_at(file.path);
   return about(file.path, [&] { return parse_matrix(text, file); });
 }
 

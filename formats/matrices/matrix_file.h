@@ -34,7 +34,9 @@ struct MatrixFile {
 std::filesystem::path metadata_path(const MatrixFile& file);
 
 // As float64. The path may be a folder of part files.
-NDArray read_matrix(MatrixFile file);
+NDArray read_matrix(const MatrixFile& file);
+// For a file whose text has been read already.
+NDArray read_matrix(MatrixFile file, std::string_view text);
 // Text that is in no file, and so has no .mtd.
 NDArray parse_matrix(std::string_view text, const MatrixFile& file);
 // The text of a file of one scalar, without its last line ending.

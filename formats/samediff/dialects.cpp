@@ -12,9 +12,9 @@ namespace {
 constexpr std::array<std::pair<std::string_view, const Registry& (*)()>, 5> kDialects = {
     {{"ndgraph", Registry::get},
      {"onnx", onnx::dialect},
-     {"systemml", systemml::dialect},
      {"gradients", gradient_helpers},
-     {"frames", logic_ops}}};
+     {"frames", logic_ops},
+     {"systemml", systemml::dialect}}};
 
 const OpDecl* find_source(const OwnNode& own, std::span<const OpDecl* const> defined) {
   if (own.definition() >= 0) return own.definition() < std::ssize(defined) ? defined[own.definition()] : nullptr;

@@ -6,17 +6,14 @@
 namespace ndg::core::systemml {
 namespace {
 
-Var is_below(const Var& places, const Dim& size) {
-  return invoke("less", {places, size_value(places.builder(), size)});
+// A place beyond the result is sent to a spare row or column, which is then cut off.
+Var limited(const Var& places, const Dim& size) {
+  return invoke("minimum", {places, size_value(places.builder(), size)});
 }
 
-// A place beyond the table is sent to a spare row and column, which are then cut off.
 Var tallied(const Var& rows, const Var& columns, const Var& weights, const Dims& shape) {
   check_shape(shape);
   Builder& builder = rows.builder();
-  const auto limited = [&](const Var& places, const Dim& size) {
-    return invoke("minimum", {places, size_value(builder, size)});
-  };
   const Dims room = {shape[0] + 1, shape[1] + 1};
   check_shape(room);
   const Var cells = limited(rows, shape[0]) * size_value(builder, room[1]) + limited(columns, shape[1]);
@@ -59,18 +56,19 @@ Var grouped(const Inputs& x, const Call& call) {
   const Dim count = call.size("ngroups");
   const Var given = matrix_at(x, call, 0);
   const Var rows = given.size(0) == 1 && places.size(0) > 1 ? transpose_matrices(given) : given;
-  const Var groups = select(is_below(places, count), places, size_value(x.builder, count));
+  const Var groups = limited(places, count);
   const auto gathered = [&](const Var& values, const char* combine = "add", double start = 0) {
     return put(full(x.builder, {DType::Float64, {count + 1, rows.size(1)}}, start), groups, values, combine);
   };
   const Var sizes = gathered(broadcast_to(number_like(rows, 1), rows.shape()));
-  const Var means = invoke("divide_no_nan", {gathered(rows), sizes});
+  const Var sums = gathered(rows);
+  const Var means = invoke("divide_no_nan", {sums, sizes});
   const Var squares = gathered(invoke("square", {rows - take(means, groups, 0)}));
   const auto extremes = [&](const char* combine, double start) {
     return select(sizes, gathered(rows, combine, start), sizes);
   };
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const Vars results = {gathered(rows),
+  const Vars results = {sums,
                         sizes,
                         means,
                         squares / invoke("max_scalar", {sizes + -1}, {{"scalar", 1}}),
