@@ -61,6 +61,7 @@ void inspect(const std::string& graph, bool as_json);
 void draw(const GraphArguments& arguments);
 // All of them, unless one is named.
 void list_ops(const std::optional<std::string>& name, bool as_json);
+void doctor(bool as_json);
 // It fails if any check does.
 void report_checks(const std::string& op, const std::string& device);
 

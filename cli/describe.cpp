@@ -113,4 +113,12 @@ void report_checks(const std::string& op, const std::string& device) {
   require(failed == 0, "{} fails {} of the checks", op, failed);
 }
 
+void doctor(bool as_json) {
+  if (as_json) return fmt::print("{}\n", diagnose());
+  for (const Json& finding : Json::parse(diagnose())) {
+    fmt::print("{:<16} {}\n", plain(finding["name"]), plain(finding[finding.contains("found") ? "found" : "problem"]));
+    if (finding.contains("remedy")) fmt::print("{:<16} to mend this: {}\n", "", plain(finding["remedy"]));
+  }
+}
+
 }  // namespace ndg::cli

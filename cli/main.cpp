@@ -33,8 +33,9 @@ void add_graph_options(
       ->option_text("N");
   command
       .add_option("--precision", arguments.load.precision,
-                  "Let products and convolutions use bfloat16, where the CPU has it")
-      ->option_text("float32|bfloat16");
+                  "What products and convolutions may use; float16 and tf32 need CUDA")
+      ->option_text("float32|bfloat16|float16|tf32");
+  command.add_flag("--tune", arguments.load.tune, "On CUDA, time the libraries' algorithms, and remember the fastest");
   command
       .add_option_function<uint64_t>(
           "--memory-cap",
@@ -148,6 +149,12 @@ void add_ops(CLI::App& app) {
   command.callback([=] { check->count() > 0 ? report_checks(**name, *device) : list_ops(*name, json->count() > 0); });
 }
 
+void add_doctor(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("doctor", "Show what ndgraph finds on this machine, and what to install");
+  const CLI::Option* json = command.add_flag("--json", "Print a JSON list of findings");
+  command.callback([json] { doctor(json->count() > 0); });
+}
+
 // Options are dealt with before any command runs.
 void add_plugin_option(CLI::App& command) {
   const auto load = [](const std::vector<std::string>& paths) { std::ranges::for_each(paths, load_plugin); };
@@ -166,6 +173,7 @@ int dispatch(int argc, char** argv) {
   add_convert(app);
   add_inspect(app);
   add_ops(app);
+  add_doctor(app);
   add_plugin_option(app);
   for (CLI::App* command : app.get_subcommands({})) add_plugin_option(*command);
   try {

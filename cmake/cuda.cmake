@@ -9,3 +9,9 @@ target_include_directories(ndgraph_cuda SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}")
 target_link_libraries(ndgraph_cuda PRIVATE ndgraph_headers CUDA::cudart CUDA::nvrtc CUDA::cublasLt "${CUDNN_LIBRARY}")
 target_link_options(ndgraph_cuda PRIVATE "LINKER:--no-undefined"
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+
+# cuSOLVER brings three more large libraries, so it is loaded only once a matrix is factorised.
+add_library(ndgraph_cuda_solver MODULE helpers/cuda/solver_module/module.cpp)
+target_link_libraries(ndgraph_cuda_solver PRIVATE ndgraph_headers CUDA::cusolver CUDA::cublas)
+target_link_options(ndgraph_cuda_solver PRIVATE "LINKER:--no-undefined,-z,nodelete")
+add_dependencies(ndgraph_cuda ndgraph_cuda_solver)

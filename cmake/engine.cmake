@@ -23,8 +23,14 @@ function(read_sources variable)
 endfunction()
 read_sources(SCALAR_SOURCE loops/scalar_types.h loops/scalar_math.h loops/scalar_special.h loops/scalar_random.h)
 read_sources(FORMULA_KERNEL_SOURCE loops/cuda/formula_kernel.cuh)
-read_sources(INDEXING_KERNEL_SOURCE helpers/cuda/indexing_kernels.cuh)
 configure_file(loops/cuda/embedded_sources.h.in "${generated}/loops/cuda/embedded_sources.h" @ONLY)
+file(GLOB helper_kernels CONFIGURE_DEPENDS helpers/cuda/kernels/*.cuh)
+foreach(file IN LISTS helper_kernels)
+  cmake_path(GET file STEM name)
+  read_sources(text "${file}")
+  string(APPEND HELPER_KERNEL_SOURCES "inline constexpr std::string_view ${name} = R\"source(${text})source\";\n")
+endforeach()
+configure_file(helpers/cuda/kernel_sources.h.in "${generated}/helpers/cuda/kernel_sources.h" @ONLY)
 
 set(schema_header "${generated}/formats/samediff/schema_generated.h")
 add_custom_command(OUTPUT "${schema_header}"
@@ -57,7 +63,7 @@ target_link_libraries(ndgraph_kernels PRIVATE ndgraph_headers hwy::hwy)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   libnd4j/*.cpp loops/*.cpp helpers/*.cpp ir/*.cpp ops/*.cpp graph/*.cpp formats/*.cpp checks/*.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "helpers/(cuda|lapack)/module/")
+list(FILTER engine_sources EXCLUDE REGEX "helpers/(cuda|lapack)/[a-z_]*module/")
 list(REMOVE_ITEM engine_sources ${kernel_sources})
 add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}" ${onnx_sources})
 target_link_libraries(ndgraph_engine

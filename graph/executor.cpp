@@ -78,11 +78,15 @@ Values Executor::run_node(const Graph& graph, const Node& node, const Lookup& va
                                if (declared != result.dtype()) results[i] = copy_of(result, declared, result.home());
                              }
                              if (profile_ != nullptr) {
-                               profile_->record(node, "unplanned", types, start);
+                               profile_->record(node, leaves_card(node) ? "host fallback" : "unplanned", types, start);
                                profile_->outline(graph, node);
                              }
                              return results;
                            });
+}
+
+bool Executor::leaves_card(const Node& node) const {
+  return options_.device && options_.device->is_cuda() && node.kind == Node::Kind::Op && node.op->is_host_work();
 }
 
 Values Executor::compute(const Node& node, const Lookup& values) const {

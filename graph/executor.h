@@ -25,6 +25,7 @@ class Executor {
   Values run_node(const Graph& graph, const Node& node, const Lookup& values) const;
 
  private:
+  bool leaves_card(const Node& node) const;
   Values compute(const Node& node, const Lookup& values) const;
   Values run_region(const Region& region, Values arguments, const Lookup& values) const;
   Values run_while(const Node& node, Values inputs, const Lookup& values) const;

@@ -65,8 +65,16 @@ struct Planned {
   mutable Recent<std::vector<int64_t>, 16> sizes;  // Those known to give the model's number of results.
 };
 
-// A user's body is not written with the engine in mind, and a loop repeats its steps many times. So both go through all
-// the passes.
+// A loop repeats its steps many times, and a card finishes a small node sooner than the host can queue it.
+bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
+  constexpr int kFewestNodesForCard = 3;
+  if (std::ranges::count(expansion.nodes, Node::Kind::While, &Node::kind) > 0) return true;
+  const auto computes = [](const Node& node) { return node.kind != Node::Kind::Op || node.op->behaviour != Behaviour::View; };
+  return device.is_cuda() && call.op().behaviour == Behaviour::Pure &&
+         std::ranges::count_if(expansion.nodes, computes) >= kFewestNodesForCard &&
+         std::ranges::count(expansion.values, DType::Utf8, &ValueInfo::dtype) == 0;
+}
+
 std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const std::vector<int64_t>& sizes,
                                  Device device) {
   static auto* const recent = new Recent<Planned, 64>;
@@ -120,9 +128,9 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
     return own->model.compute(present, own->model.graph().outputs);
   };
   const auto run = [&](const Graph& graph, const std::vector<int64_t>& binding) {
-    const bool loops = std::ranges::count(graph.nodes, Node::Kind::While, &Node::kind) > 0;
-    return options.optimize && loops ? run_planned() : Executor(options, binding).run(graph, present);
+    return options.optimize && gains_from_plan(call, graph, options.device.value()) ? run_planned() : Executor(options, binding).run(graph, present);
   };
+  // A user's body is not written with the engine in mind, so it goes through all the passes.
   if (options.optimize && user_op_behind(call.op()) != nullptr) return run_planned();
   for (const auto& expansion : cache->find(key)) {
     if (const auto binding = expansion->sizes.bind(sizes)) return run(expansion->graph, *binding);

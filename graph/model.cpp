@@ -27,12 +27,9 @@ void check_feed(const ValueInfo& input, const NDArray& feed) {
 Model::Model(Graph graph, const ModelOptions& options)
     : graph_(std::move(graph)),
       options_(options),
-      compiled_(graph_, constants_, {options.device, options.precision == DType::BFloat16}) {
-  const DType precision = options.precision.value_or(DType::Float32);
-  if (precision != DType::Float32 && (precision != DType::BFloat16 || options.device.is_cuda())) {
-    fail(Status::Unsupported, "precision: expected float32{} on {}, got {}",
-         options.device.is_cuda() ? "" : " or bfloat16", options.device, precision);
-  }
+      compiled_(graph_, constants_, {options.device, options.precision, options.tunes}) {
+  if (!options.device.is_cuda() && options.precision != Precision::Float32 && options.precision != Precision::BFloat16)
+    fail(Status::Unsupported, "precision: expected float32 or bfloat16 on the CPU, got {}", options.precision);
   const ThreadLimit checked(options.threads);
   if (options.device.is_cuda()) cuda_driver(options.device);
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) by_name_.emplace(graph_.values[id].name, id);
@@ -101,6 +98,8 @@ NamedValues Model::named(const ValueIds& ids, const Values& values) const {
 
 NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile) const {
   const ThreadLimit limit(options_.threads);
+  std::optional<TransferWatch> watch;
+  if (profile != nullptr) watch.emplace([&](const Transfer& transfer) { profile->record(transfer); });
   const ValueIds wanted = outputs.empty() ? graph_.outputs : find(outputs);
   return named(wanted, compute(bind_inputs(feeds), wanted, profile));
 }

@@ -13,7 +13,8 @@ struct ModelOptions {
   Device device{};
   int threads = 0;  // 0 for the default.
   bool optimize = true;
-  std::optional<DType> precision{};  // The narrowest type in which products and convolutions may be done.
+  Precision precision = Precision::Float32;
+  bool tunes = false;
 };
 
 using NamedValues = std::vector<std::pair<std::string, Value>>;

@@ -24,6 +24,12 @@ void Profile::record(const Node& node, std::string_view kernel, Types results, C
   events.push_back({node.name, op_of(node), std::string(kernel), std::move(results), start - origin_, duration});
 }
 
+void Profile::record(const Transfer& transfer) {
+  const Type bytes{DType::UInt8, {static_cast<int64_t>(transfer.bytes)}};
+  events.push_back(
+      {"", "transfer", transfer.is_upload ? "upload" : "download", {bytes}, transfer.start - origin_, now() - transfer.start});
+}
+
 void Profile::outline(const Graph& graph, const Node& node) {
   if (graphs_.empty() || graphs_.back() != &graph) graphs_.push_back(&graph);
   const auto names = [&](const ValueIds& ids) {

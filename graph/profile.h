@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "libnd4j/transfers.h"
 
 namespace ndg::core {
 
@@ -35,6 +36,7 @@ class Profile {
   // Work on a card is waited for, so that it counts toward its own event.
   Clock::time_point now() const;
   void record(const Node& node, std::string_view kernel, Types results, Clock::time_point start);
+  void record(const Transfer& transfer);
   // A value with no name is given a number.
   void outline(const Graph& graph, const Node& node);
 

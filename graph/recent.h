@@ -29,6 +29,11 @@ class Recent {
     return items_.front();
   }
 
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    items_.clear();
+  }
+
  private:
   template <typename Suits>
   bool bring_to_front(const Suits& suits) {

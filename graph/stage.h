@@ -3,13 +3,9 @@
 #pragma once
 
 #include "graph/constants.h"
+#include "graph/options.h"
 
 namespace ndg::core {
-
-struct CompileOptions {
-  Device device;
-  bool allows_bfloat16 = false;
-};
 
 // Nodes of the source graph that are still to run, and the values that they, or the caller, need from before.
 struct Work {

@@ -175,7 +175,7 @@ Var Tracer::with_scalar_as_attribute(const Call& call, const Vars& inputs, const
   return {};
 }
 
-bool Tracer::keeps_whole(const Call& call) const { return !device_.is_cuda() && layers::has_kernel_for(call); }
+bool Tracer::keeps_whole(const Call& call) const { return layers::has_kernel_for(call, device_); }
 
 Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) {
   const OpDecl& op = call.op();

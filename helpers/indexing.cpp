@@ -2,7 +2,7 @@
 
 #include "helpers/cpu/indexing.h"
 #include "helpers/cuda/indexing.h"
-#include "libnd4j/deferred_error.h"
+#include "libnd4j/transfers.h"
 #include "loops/loops.h"
 
 namespace ndg::core::helpers {
@@ -47,23 +47,14 @@ void mix(Device device, const View& source, const View& indices, const View& wei
   if (output.count() == 0) return;
   const DType dtype = compute_type(output.dtype);
   const int64_t taps = indices.shape[1];
+  if (taps == 0) return fill(device, output, 0);
   const Staged dense(device, source, dtype);
   const Staged factors(device, weights, dtype);
+  const Positions positions(device, indices);
   write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& sums) {
-    const Lines lines = lines_along(source.shape, axis);
-    if (!device.is_cuda() && taps > 0) {
-      const Positions positions(device, indices);
-      return cpu::mix({dtype, dense.data, lines, positions.as<int64_t>(), positions.count(), sums.data}, taps,
-                      factors.data);
-    }
-    const Scratch slices(device, dtype, {lines.outer, indices.shape[0], taps, lines.inner});
-    take(device, dense.reshape({lines.outer, lines.length, lines.inner}), indices, 1, slices);
-    Formula formula;
-    formula.reduce_over(AxisSet().set(2));
-    const Program program = formula.finish({row_sum(formula.input(0, dtype) * formula.input(1, dtype))});
-    const std::array<View, 2> inputs = {slices, factors.reshape({indices.shape[0], taps, 1})};
-    const View totals = sums.reshape({lines.outer, indices.shape[0], 1, lines.inner});
-    run_program(program, {.device = device, .shape = slices.shape, .inputs = inputs, .outputs = {&totals, 1}});
+    const Take problem{dtype,    dense.data, lines_along(source.shape, axis), positions.as<int64_t>(), positions.count(),
+                       sums.data};
+    device.is_cuda() ? cuda::mix(device, problem, taps, factors.data) : cpu::mix(problem, taps, factors.data);
   });
 }
 
@@ -114,8 +105,7 @@ void count_up_to(Device device, const View& sorted, const View& values, const Vi
 int64_t read_integer(Device device, const int64_t* element) {
   if (!device.is_cuda()) return *element;
   int64_t value = 0;
-  cuda_driver(device).download(&value, element, sizeof value);
-  raise_deferred_error(cuda_driver(device));
+  download(device, &value, element, sizeof value);
   return value;
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "helpers/cuda/linear_algebra.h"
 #include "helpers/lapack/batch.h"
 #include "libnd4j/error.h"
 #include "loops/loops.h"
@@ -18,37 +18,18 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // LAPACK prints a complaint about such a matrix, or never ends.
 template <typename T>
-bool is_finite(const Matrices& matrices, int64_t index) {
+bool is_finite(const Batch& matrices, int64_t index) {
   return std::all_of(matrices.at<T>(index), matrices.at<T>(index + 1), [](T x) { return std::isfinite(x); });
 }
 
 template <typename T>
-void spoil(const Matrices& matrices, int64_t index) {
+void spoil(const Batch& matrices, int64_t index) {
   std::fill(matrices.at<T>(index), matrices.at<T>(index + 1), static_cast<T>(kNan));
 }
 
 void expect_success(int status, int64_t index) {
   if (status < 0) throw std::bad_alloc();
   require(status == 0, "the iteration for matrix {} did not converge", index);
-}
-
-// How far an element is above the diagonal.
-Expr height(Formula& formula, const View& matrices) {
-  return formula.position(AxisSet().set(matrices.rank() - 1)) - formula.position(AxisSet().set(matrices.rank() - 2));
-}
-
-void fill_identity(const View& matrices) {
-  evaluate(kHost, matrices, {}, [&](Formula& formula, const Exprs&) { return height(formula, matrices) == 0; });
-}
-
-void copy_upper_triangle(const View& from, const View& to) {
-  evaluate(kHost, to, {from},
-           [&](Formula& formula, const Exprs& x) { return select(height(formula, to) < 0, 0, x[0]); });
-}
-
-Shape as_columns(Shape shape) {
-  shape.push_back(1);
-  return shape;
 }
 
 // In place, by Bjorck and Hammarling's recurrence. It returns false if there is no root.
@@ -93,35 +74,36 @@ void replace_by_root(double* matrix, int size, double precision, int64_t index) 
 
 }  // namespace
 
-void factor_lu(const View& a, const View& factors, const View& rows) {
-  const Matrices work(compute_type(a.dtype), a);
+void factor_lu(Device device, const View& a, const View& factors, const View& rows) {
+  if (device.is_cuda()) return cuda::factor_lu(device, a, factors, rows);
+  const Batch work(compute_type(a.dtype), a);
   const Scratch order(kHost, DType::Int32, rows.shape);
   const int size = work.rows();
   work.apply([&]<typename T>(const Routines<T>& routines, int64_t index) {
     std::vector<int> pivots(size);
     routines.getrf(ColumnMajor, size, size, work.at<T>(index), size, pivots.data());
-    int32_t* own = order.as<int32_t>() + index * size;
-    std::iota(own, own + size, 0);
-    for (int row = 0; row < size; ++row) std::swap(own[row], own[std::clamp(pivots[row], 1, size) - 1]);
+    follow_pivots(pivots, order.as<int32_t>() + index * size);
   });
   copy(kHost, work, factors);
   copy(kHost, order, rows);
 }
 
-void factor_cholesky(const View& a, const View& lower) {
-  const Matrices work(compute_type(a.dtype), a.shape);
-  evaluate(kHost, work, {a, transposed(a)}, [](Formula&, const Exprs& x) { return 0.5 * x[0] + 0.5 * x[1]; });
+void factor_cholesky(Device device, const View& a, const View& lower) {
+  if (device.is_cuda()) return cuda::factor_cholesky(device, a, lower);
+  const Batch work(compute_type(a.dtype), a.shape);
+  copy_symmetric_part(kHost, a, work);
   work.apply([&]<typename T>(const Routines<T>& routines, int64_t index) {
     require(routines.potrf(ColumnMajor, 'L', work.rows(), work.at<T>(index), work.step()) == 0,
             "matrix {} is not positive definite", index);
   });
-  copy_upper_triangle(transposed(work), transposed(lower));
+  copy_upper_triangle(kHost, transposed(work), transposed(lower));
 }
 
-void solve(const View& a, const View& b, bool transposes, const View& x) {
+void solve(Device device, const View& a, const View& b, bool transposes, const View& x) {
+  if (device.is_cuda()) return cuda::solve(device, a, b, transposes, x);
   // A matrix in C order is already its own transpose in LAPACK's.
-  const Matrices factors(compute_type(x.dtype), transposed(a));
-  const Matrices sides(factors.dtype, b);
+  const Batch factors(compute_type(x.dtype), transposed(a));
+  const Batch sides(factors.dtype, b);
   const int size = factors.rows();
   factors.apply([&]<typename T>(const Routines<T>& routines, int64_t index) {
     std::vector<int> pivots(size);
@@ -133,9 +115,10 @@ void solve(const View& a, const View& b, bool transposes, const View& x) {
   copy(kHost, sides, x);
 }
 
-void solve_triangular(const View& a, const View& b, bool is_lower, bool transposes, const View& x) {
-  const Matrices triangles(compute_type(x.dtype), a);
-  const Matrices sides(triangles.dtype, b);
+void solve_triangular(Device device, const View& a, const View& b, bool is_lower, bool transposes, const View& x) {
+  if (device.is_cuda()) return cuda::solve_triangular(device, a, b, is_lower, transposes, x);
+  const Batch triangles(compute_type(x.dtype), a);
+  const Batch sides(triangles.dtype, b);
   const int size = triangles.rows();
   triangles.apply([&]<typename T>(const Routines<T>& routines, int64_t index) {
     const T* triangle = triangles.at<T>(index);
@@ -146,12 +129,13 @@ void solve_triangular(const View& a, const View& b, bool is_lower, bool transpos
   copy(kHost, sides, x);
 }
 
-void factor_qr(const View& a, const View& q, const View& r) {
-  const Matrices work(compute_type(a.dtype), a);
-  const Matrices basis(work.dtype, q.shape);
+void factor_qr(Device device, const View& a, const View& q, const View& r) {
+  if (device.is_cuda()) return cuda::factor_qr(device, a, q, r);
+  const Batch work(compute_type(a.dtype), a);
+  const Batch basis(work.dtype, q.shape);
   const int rows = work.rows();
   const int reflectors = std::min(rows, work.columns());
-  fill_identity(basis);
+  fill_identity(kHost, basis);
   work.apply([&]<typename T>(const Routines<T>& routines, int64_t index) {
     std::vector<T> scales(reflectors);
     if (is_finite<T>(work, index))
@@ -162,17 +146,18 @@ void factor_qr(const View& a, const View& q, const View& r) {
         routines.orgqr(ColumnMajor, rows, basis.columns(), reflectors, basis.at<T>(index), rows, scales.data()), index);
   });
   copy(kHost, basis, q);
-  copy_upper_triangle(work.slice(a.rank() - 2, 0, basis.columns()), r);
+  copy_upper_triangle(kHost, work.slice(a.rank() - 2, 0, basis.columns()), r);
 }
 
-void factor_svd(const View& a, const View& values, std::span<const View> vectors) {
-  const Matrices work(compute_type(a.dtype), a);
-  const Matrices singular(work.dtype, as_columns(values.shape));
-  const Matrices u(work.dtype, vectors.empty() ? Shape{0, 0} : vectors[0].shape);
-  const Matrices vt(work.dtype, vectors.empty() ? Shape{0, 0} : transposed(vectors[1]).shape);
+void factor_svd(Device device, const View& a, const View& values, std::span<const View> vectors) {
+  if (device.is_cuda()) return cuda::factor_svd(device, a, values, vectors);
+  const Batch work(compute_type(a.dtype), a);
+  const Batch singular(work.dtype, as_columns(values).shape);
+  const Batch u(work.dtype, vectors.empty() ? Shape{0, 0} : vectors[0].shape);
+  const Batch vt(work.dtype, vectors.empty() ? Shape{0, 0} : transposed(vectors[1]).shape);
   const bool is_full = u.columns() == work.rows() && vt.rows() == work.columns();
   const char job = vectors.empty() ? 'N' : is_full ? 'A' : 'S';
-  if (work.count() == 0) fill_identity(u), fill_identity(vt);
+  if (work.count() == 0) fill_identity(kHost, u), fill_identity(kHost, vt);
   work.apply([&]<typename T>(const Routines<T>& routines, int64_t index) {
     if (!is_finite<T>(work, index)) return spoil<T>(singular, index), spoil<T>(u, index), spoil<T>(vt, index);
     expect_success(routines.gesdd(ColumnMajor, job, work.rows(), work.columns(), work.at<T>(index), work.step(),
@@ -180,16 +165,14 @@ void factor_svd(const View& a, const View& values, std::span<const View> vectors
                    index);
   });
   copy(kHost, singular.select(values.rank(), 0), values);
-  if (vectors.empty()) return;
-  copy(kHost, u, vectors[0]);
-  copy(kHost, transposed(vt), vectors[1]);
+  if (!vectors.empty()) copy_singular_vectors(kHost, u, transposed(vt), vectors);
 }
 
 void find_eigenvectors(const View& a, const View& values, const View& vectors) {
-  const Matrices work(compute_type(a.dtype), a);
-  const Matrices parts(work.dtype, values.shape);
-  const Matrices real(work.dtype, a.shape);
-  const Matrices imaginary(work.dtype, a.shape);
+  const Batch work(compute_type(a.dtype), a);
+  const Batch parts(work.dtype, values.shape);
+  const Batch real(work.dtype, a.shape);
+  const Batch imaginary(work.dtype, a.shape);
   const int size = work.rows();
   fill(kHost, imaginary, 0);
   work.apply([&]<typename T>(const Routines<T>& routines, int64_t index) {
@@ -214,7 +197,7 @@ void find_eigenvectors(const View& a, const View& values, const View& vectors) {
 }
 
 void find_square_root(const View& a, const View& root) {
-  const Matrices work(DType::Float64, a);
+  const Batch work(DType::Float64, a);
   const double precision = a.dtype == DType::Float64 ? 1e-14 : 1e-7;
   work.for_each([&](int64_t index) {
     if (!is_finite<double>(work, index)) return spoil<double>(work, index);

@@ -6,7 +6,7 @@
 
 #include "helpers/cpu/depthwise.h"
 #include "helpers/cpu/onednn.h"
-#include "helpers/cuda/backend.h"
+#include "helpers/cuda/windows.h"
 #include "helpers/matmul.h"
 #include "libnd4j/interruption.h"
 #include "loops/loops.h"
@@ -28,7 +28,7 @@ bool suits_vendor(const Window& window, const View& input, const View& output) {
          is_small(window.dilations) && is_small(window.pads_before) && is_small(window.pads_after);
 }
 
-// Whether every window holds an element. oneDNN and cuDNN refuse or mishandle those that are all padding.
+// Whether every window holds an element. oneDNN refuses or mishandles those that are all padding.
 bool has_no_empty_window(const Window& window) {
   for (size_t axis = 0; axis < window.axes(); ++axis) {
     const int64_t padding = std::max(window.pads_before[axis], window.pads_after[axis]);
@@ -90,27 +90,39 @@ void convolve_by_matmul(Device device, const Window& window, int64_t groups, con
   });
 }
 
-bool convolve_by_vendor(Device device, Window window, int64_t groups, const View& input, const View& weights,
-                        const View& output) {
-  const DType dtype = device.is_cuda() ? output.dtype : compute_type(output.dtype);
-  if (!suits_vendor(window, input, output) || (!device.is_cuda() && dtype != DType::Float32)) return false;
+bool convolve_by_cpu_kernel(const Window& window, int64_t groups, const View& input, const View& weights,
+                            const View& output) {
+  constexpr Device kHost = Device::cpu();
+  const DType dtype = compute_type(output.dtype);
+  if (!suits_vendor(window, input, output) || dtype != DType::Float32) return false;
   const bool channels_last = is_channels_last(output);
   const Axes order = image_order(output.rank(), channels_last);
-
-  std::optional<Scratch> with_padding;
-  if (device.is_cuda() && window.pads_before != window.pads_after) {
-    with_padding = padded(device, window, input, dtype, 0, channels_last);
-    window = without_padding(window);
-  }
-  const Staged image(device, with_padding ? *with_padding : input, dtype, order);
-  const Staged filters(device, weights, dtype, order);
+  const Staged image(kHost, input, dtype, order);
+  const Staged filters(kHost, weights, dtype, order);
   bool done = false;
-  write_staged(device, output, dtype, order, [&](const View& dense) {
+  write_staged(kHost, output, dtype, order, [&](const View& dense) {
     const Convolution problem{window, groups, image, filters, dense, channels_last};
-    done = device.is_cuda() ? cuda::backend(device).convolve(problem, cuda::Workspace(device).allocator())
-                            : cpu::convolve_planes(problem) || onednn::convolve(problem);
+    done = cpu::convolve_planes(problem) || onednn::convolve(problem);
   });
   return done;
+}
+
+bool convolve_by_card_kernel(Device device, Window window, int64_t groups, const View& input, const View& weights,
+                             const cuda::Method& method, const View& output) {
+  if (!is_floating(output.dtype) || !suits_vendor(window, input, output)) return false;
+  const bool channels_last = is_channels_last(output);
+  const Axes order = image_order(output.rank(), channels_last);
+  const bool slides = cuda::is_depthwise(groups, weights.shape) && cuda::can_slide(window, input.shape, output.shape);
+  std::optional<Scratch> with_padding;
+  if (!slides && window.pads_before != window.pads_after) {
+    with_padding = padded(device, window, input, output.dtype, 0, channels_last);
+    window = without_padding(window);
+  }
+  const Staged image(device, with_padding ? *with_padding : input, output.dtype, order);
+  if (slides) return cuda::convolve_depthwise(device, {window, groups, image, weights, output, channels_last}, method.epilogue);
+  const Staged filters(device, weights, output.dtype, order);
+  return cuda::backend(device).convolve({window, groups, image, filters, output, channels_last}, cuda::Unknown::Output,
+                                        method, cuda::Workspace(device).allocator());
 }
 
 void reduce_windows(Device device, Primitive reduction, const Window& window, const View& image, View output) {
@@ -159,35 +171,48 @@ bool is_all_finite(const View& image) {
   return std::isfinite(total);
 }
 
-bool pool_by_vendor(Device device, PoolKind kind, const Window& window, const View& input, const View& output) {
+bool pool_by_kernel(Device device, PoolKind kind, const Window& window, const View& input, const View& output) {
   const DType dtype = device.is_cuda() ? output.dtype : compute_type(output.dtype);
-  // cuDNN's maximum of -inf is finite too, and looking for that first would make the host wait.
-  const bool suits_cudnn =
-      kind != PoolKind::Max && window.pads_before == window.pads_after && std::ranges::max(window.dilations) == 1;
-  const bool suits_device = device.is_cuda() ? suits_cudnn : dtype == DType::Float32;
-  if (!suits_device || !suits_vendor(window, input, output) || !has_no_empty_window(window)) return false;
+  const bool suits_onednn = dtype == DType::Float32 && suits_vendor(window, input, output) && has_no_empty_window(window);
+  if (!device.is_cuda() && !suits_onednn) return false;
   const Axes order = image_order(output.rank(), is_channels_last(output));
   const Staged image(device, input, dtype, order);
-  if (kind == PoolKind::Max && !is_all_finite(image)) return false;
+  if (!device.is_cuda() && kind == PoolKind::Max && !is_all_finite(image)) return false;
   bool done = false;
   write_staged(device, output, dtype, order, [&](const View& dense) {
     const Pooling problem{kind, window, image, dense};
-    done = device.is_cuda() ? cuda::backend(device).average(problem) : onednn::pool(problem);
+    done = device.is_cuda() ? cuda::pool(device, problem, is_channels_last(output)) : onednn::pool(problem);
   });
   return done;
 }
 
 }  // namespace
 
+void convolve_on_card(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
+                      const cuda::Method& method, const View& output) {
+  if (convolve_by_card_kernel(device, window, groups, input, weights, method, output)) return;
+  if (method.epilogue.is_empty()) return convolve_by_matmul(device, window, groups, input, weights, output);
+  const Scratch totals(device, output.dtype, output.shape, image_order(output.rank(), is_channels_last(output)));
+  convolve_on_card(device, window, groups, input, weights, method.without_epilogue(), totals);
+  cuda::run_epilogue(device, method.epilogue, totals, 1, output);
+}
+
 void convolve(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
               const View* bias, const View& output) {
   if (output.count() == 0) return;
+  const Axes order = image_order(output.rank(), is_channels_last(output));
+  if (device.is_cuda()) {
+    std::optional<Staged> shifts;
+    const cuda::Method method{{bias != nullptr ? shifts.emplace(device, *bias, output.dtype).data : nullptr}};
+    return write_staged(device, output, output.dtype, order, [&](const View& dense) {
+      convolve_on_card(device, window, groups, input, weights, method, dense);
+    });
+  }
   // The bias is added on the way out of a temporary array, as a formula may not write what it reads.
   std::optional<Scratch> unbiased;
-  if (bias != nullptr)
-    unbiased.emplace(device, output.dtype, output.shape, image_order(output.rank(), is_channels_last(output)));
+  if (bias != nullptr) unbiased.emplace(device, output.dtype, output.shape, order);
   const View& result = unbiased ? *unbiased : output;
-  if (!convolve_by_vendor(device, window, groups, input, weights, result)) {
+  if (!convolve_by_cpu_kernel(window, groups, input, weights, result)) {
     convolve_by_matmul(device, window, groups, input, weights, result);
   }
   if (bias == nullptr) return;
@@ -199,7 +224,7 @@ void convolve(Device device, const Window& window, int64_t groups, const View& i
 
 void pool(Device device, PoolKind kind, const Window& window, const View& input, const View& output) {
   if (output.count() == 0) return;
-  if (!pool_by_vendor(device, kind, window, input, output)) pool_by_formula(device, kind, window, input, output);
+  if (!pool_by_kernel(device, kind, window, input, output)) pool_by_formula(device, kind, window, input, output);
 }
 
 }  // namespace ndg::core::helpers

@@ -2,6 +2,7 @@
 // The vendors' libraries do what they can, and formulas and matrix products do the rest.
 #pragma once
 
+#include "helpers/cuda/method.h"
 #include "helpers/problems.h"
 
 namespace ndg::core::helpers {
@@ -9,6 +10,9 @@ namespace ndg::core::helpers {
 // `bias` may be null.
 void convolve(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
               const View* bias, const View& output);
+// The output is dense, with its channels second or last.
+void convolve_on_card(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
+                      const cuda::Method& method, const View& output);
 
 void pool(Device device, PoolKind kind, const Window& window, const View& input, const View& output);
 

@@ -1,10 +1,12 @@
-// What the core asks of the CUDA module. The module keeps no pool or cache, and sees only plain data.
+// What the core asks of the CUDA module. The module keeps no pool or kernel cache, and sees only plain data.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -24,16 +26,25 @@ struct LaunchGeometry {
   std::array<uint32_t, 2> block = {1, 1};
 };
 
+// Launches that were recorded as a CUDA graph. They keep the addresses and arguments that they had.
+class RecordedLaunches {
+ public:
+  virtual ~RecordedLaunches() = default;
+  virtual void replay() const = 0;
+};
+
 // One card. All work goes in order to one stream, and only download and synchronize wait for it.
 class CudaDriver {
  public:
   virtual ~CudaDriver() = default;
 
+  virtual std::string describe() const = 0;
   virtual int architecture() const = 0;  // 90 for sm_90.
   virtual int multiprocessors() const = 0;
 
   virtual void* allocate(size_t bytes) = 0;  // Null if the card has no room.
   virtual void free(void* memory) noexcept = 0;
+  // Use those of transfers.h, which keep count.
   virtual void upload(void* to, const void* from, size_t bytes) = 0;
   virtual void download(void* to, const void* from, size_t bytes) = 0;
   virtual void synchronize() = 0;
@@ -47,11 +58,21 @@ class CudaDriver {
   virtual void* load_kernel(const std::string& cubin) = 0;
   // The kernel takes one struct by value, whose bytes are `arguments`.
   virtual void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) = 0;
+
+  // Nothing that `launch` queues is run. The result is null if that cannot be recorded.
+  virtual std::unique_ptr<RecordedLaunches> record(const std::function<void()>& /*launch*/) { return nullptr; }
+  // If another thread's run is on the card, what `launch` queues goes to a stream of its own, and is waited for, since
+  // the main stream could follow it only by making the next run wait too. So it must neither take nor free memory.
+  virtual void run_beside_others(const std::function<void()>& launch) { launch(); }
 };
 
 class CudaModule {
  public:
   virtual ~CudaModule() = default;
+
+  // The versions of NVIDIA's libraries and of the driver, by name. One that is missing is empty.
+  virtual std::map<std::string, std::string> libraries() const = 0;
+  virtual int card_count() const = 0;
 
   // Compiling needs no card and no driver.
   virtual int compiler_version() const = 0;

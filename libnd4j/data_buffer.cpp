@@ -1,9 +1,8 @@
 #include "libnd4j/data_buffer.h"
 
-#include "libnd4j/cuda_driver.h"
-#include "libnd4j/deferred_error.h"
 #include "libnd4j/error.h"
 #include "libnd4j/file_table.h"
+#include "libnd4j/transfers.h"
 
 namespace ndg::core {
 
@@ -94,13 +93,7 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
     if (device.is_cuda()) card_ = device;
   }
   if (!here.current && there.current && access != Access::Overwrite) {
-    CudaDriver& driver = cuda_driver(card_);
-    if (device.is_cuda()) {
-      driver.upload(here.data, there.data, bytes_);
-    } else {
-      driver.download(here.data, there.data, bytes_);
-      raise_deferred_error(driver);
-    }
+    (device.is_cuda() ? upload : download)(card_, here.data, there.data, bytes_);
   }
   if (access == Access::Read) {
     here.current = here.current || (there.current && !away_from_shared);

@@ -2,19 +2,23 @@
 
 #include <atomic>
 #include <mutex>
+#include <unordered_map>
 
 namespace ndg::core {
 namespace {
 
 thread_local const ErrorContext* innermost = nullptr;
 
-// The latest sites. One that has been overwritten costs an error its place, not the error itself.
+// The latest distinct sites. One that has been overwritten costs an error its place, not the error itself.
 class SiteLog {
  public:
   uint64_t add(std::string description) {
     const std::scoped_lock lock(mutex_);
-    descriptions_.at(++latest_ % kKept) = std::move(description);
-    return latest_;
+    if (const auto known = sites_.find(description); known != sites_.end()) return known->second;
+    std::string& oldest = descriptions_.at(++latest_ % kKept);
+    sites_.erase(oldest);
+    oldest = std::move(description);
+    return sites_[oldest] = latest_;
   }
 
   std::string describe(uint64_t site) {
@@ -26,6 +30,7 @@ class SiteLog {
   static constexpr uint64_t kKept = 4096;
   std::mutex mutex_;
   std::array<std::string, kKept> descriptions_;
+  std::unordered_map<std::string_view, uint64_t> sites_;
   uint64_t latest_ = 0;
 };
 

@@ -39,7 +39,7 @@ ScratchArena::Use::Use(ScratchArena& arena) : outer_(std::exchange(current_arena
 ScratchArena::Use::~Use() { current_arena = outer_; }
 
 void ScratchArena::grow() {
-  if (wanted_ <= size_) return;
+  if (!is_outgrown()) return;
   memory_ = {};
   size_ = 0;
   memory_ = Memory(device_, wanted_);

@@ -52,6 +52,7 @@ class ScratchArena {
     ScratchArena* outer_;
   };
 
+  bool is_outgrown() const { return wanted_ > size_; }
   // Both need all its arrays to be gone.
   void reset() { used_ = 0; }
   void grow();

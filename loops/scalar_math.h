@@ -103,14 +103,6 @@ NDG_INLINE T shift_right(T a, T count) {
   return U64(count) < 8 * sizeof(T) ? T(a >> count) : T(T(a >> (8 * sizeof(T) - 1)) >> 1);
 }
 
-// The order of a stable sort in which NaN is the largest.
-template <typename T>
-NDG_INLINE bool comes_first(T a, I64 place_of_a, T b, I64 place_of_b, bool descending) {
-  const bool below = a < b || (a == a && b != b);
-  const bool above = b < a || (b == b && a != a);
-  return below || above ? below != descending : place_of_a < place_of_b;
-}
-
 // NaN wins in both.
 template <typename T>
 NDG_INLINE T maximum(T a, T b) {

@@ -1,4 +1,4 @@
-// The ops that call LAPACK.
+// The ops that call LAPACK or cuSOLVER.
 #include "helpers/linear_algebra.h"
 #include "ir/nd4j_spelling.h"
 #include "ops/families.h"
@@ -10,6 +10,10 @@ namespace {
 
 Type with_matrices(const Type& model, const Dims& sizes) {
   return {model.dtype, joined(slice(model.shape, 0, model.rank() - 2), sizes)};
+}
+
+KernelBody on_either(ShapeFunction infer, void (*run)(const Operands&, const Call&)) {
+  return {.infer = std::move(infer), .run = run};
 }
 
 KernelBody on_host(ShapeFunction infer, void (*run)(const Operands&, const Call&)) {
@@ -68,9 +72,9 @@ void declare_solvers(Registry& ops) {
               "The x for which a x = b, or with adjoint that for the transpose of a. A singular a is an error.")
       .inputs(system)
       .attributes({attr::flag("adjoint").barg(0)})
-      .kernel(on_host(solution_type,
+      .kernel(on_either(solution_type,
                       [](const Operands& on, const Call& call) {
-                        helpers::solve(on.inputs[0], on.inputs[1], call.flag("adjoint"), on.outputs[0]);
+                        helpers::solve(on.device, on.inputs[0], on.inputs[1], call.flag("adjoint"), on.outputs[0]);
                       }))
       .gradient(rules::solve)
       .sample({square, sides})
@@ -78,9 +82,9 @@ void declare_solvers(Registry& ops) {
   ops.declare("triangular_solve", "solve, for the lower or the upper triangle of a.")
       .inputs(system)
       .attributes({attr::flag("lower", true).barg(0), attr::flag("adjoint").barg(1)})
-      .kernel(on_host(solution_type,
+      .kernel(on_either(solution_type,
                       [](const Operands& on, const Call& call) {
-                        helpers::solve_triangular(on.inputs[0], on.inputs[1], call.flag("lower"), call.flag("adjoint"),
+                        helpers::solve_triangular(on.device, on.inputs[0], on.inputs[1], call.flag("lower"), call.flag("adjoint"),
                                                   on.outputs[0]);
                       }))
       .gradient(rules::triangular_solve)
@@ -102,19 +106,19 @@ void declare_factorizations(Registry& ops) {
       "lu",
       "L and U in one matrix, without the diagonal of ones of L, and for each row of L U the row of a that it equals.")
       .attributes({attr::dtype("dtype", DType::Int32).iarg(0)})
-      .kernel(on_host(lu_types, [](const Operands& on,
-                                   const Call&) { helpers::factor_lu(on.inputs[0], on.outputs[0], on.outputs[1]); }))
+      .kernel(on_either(lu_types, [](const Operands& on,
+                                   const Call&) { helpers::factor_lu(on.device, on.inputs[0], on.outputs[0], on.outputs[1]); }))
       .gradient(rules::lu)
       .sample({SampleInput{{4, 4}}});
   declare("cholesky",
           "The lower triangle L for which L L' is the mean of a and its transpose, which must be positive definite.")
-      .kernel(on_host(same_square,
-                      [](const Operands& on, const Call&) { helpers::factor_cholesky(on.inputs[0], on.outputs[0]); }))
+      .kernel(on_either(same_square,
+                      [](const Operands& on, const Call&) { helpers::factor_cholesky(on.device, on.inputs[0], on.outputs[0]); }))
       .gradient(rules::cholesky);
   declare("qr", "An orthogonal Q and an upper triangle R whose product is a. If full, Q is square.")
       .attributes({attr::flag("full").barg(0)})
-      .kernel(on_host(qr_types, [](const Operands& on,
-                                   const Call&) { helpers::factor_qr(on.inputs[0], on.outputs[0], on.outputs[1]); }))
+      .kernel(on_either(qr_types, [](const Operands& on,
+                                   const Call&) { helpers::factor_qr(on.device, on.inputs[0], on.outputs[0], on.outputs[1]); }))
       .gradient(rules::qr)
       .sample({tall})
       .sample({wide}, {{"full", true}});
@@ -123,9 +127,9 @@ void declare_factorizations(Registry& ops) {
           "are square.")
       .attributes({attr::flag("full").iarg(0), attr::flag("with_vectors").iarg(1)})
       .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs.push_back(16); })  // ND4J's choice of method.
-      .kernel(on_host(svd_types,
+      .kernel(on_either(svd_types,
                       [](const Operands& on, const Call&) {
-                        helpers::factor_svd(on.inputs[0], on.outputs[0],
+                        helpers::factor_svd(on.device, on.inputs[0], on.outputs[0],
                                             {on.outputs.data() + 1, on.outputs.size() - 1});
                       }))
       .gradient(rules::svd)

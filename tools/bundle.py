@@ -19,7 +19,7 @@ from pathlib import Path
 NVIDIA_LIBRARIES = ("libcu", "libnv")
 # A process does best with one unwinder and one pool of threads, and every version of these two can serve as that.
 SHARED_RUNTIMES = ("libgcc_s", "libgomp")
-CUDA_MODULE = "libndgraph_cuda.so"
+CUDA_MODULES = "libndgraph_cuda"
 PRIVATE_MARK = "-ndgraph"
 
 
@@ -76,7 +76,8 @@ def bundle(binaries: list[Path], folder: Path, nvidia_folder: Path, sources: lis
         renames.flush()
         for binary in binaries:
             search = [f"$ORIGIN/{os.path.relpath(folder, binary.parent)}"]
-            if binary.name == CUDA_MODULE:  # NVIDIA's wheels if they are installed, and else what it was built against.
+            # NVIDIA's wheels if they are installed, and else what it was built against.
+            if binary.name.startswith(CUDA_MODULES):
                 search += ["$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/../nvidia/cudnn/lib", str(nvidia_folder)]
             output_of("patchelf", "--rename-dynamic-symbols", renames.name, binary)
             for name in toolchain_dependencies(binary, sources):

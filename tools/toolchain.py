@@ -42,6 +42,8 @@ CUDA_PACKAGES = [
     "cuda-nvrtc-dev",
     "libcublas-dev",
     "libcudnn-dev >=9.14,<9.18",
+    "libcusolver-dev",
+    "libcusparse-dev",
 ]
 # It has a prefix of its own, since it would replace libgomp with LLVM's runtime. It runs as well on libgomp.
 LAPACK_PACKAGES = ["libopenblas 0.3.* openmp*"]

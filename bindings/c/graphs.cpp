@@ -12,10 +12,9 @@ ModelOptions ndg::core::model_options(const ndg_load_options* given) {
   const ndg_load_options& options = sized(given, "options", offsetof(ndg_load_options, precision));
   ModelOptions chosen{Device::parse(options.device != nullptr ? options.device : "cpu"), options.threads,
                       options.no_optimize == 0};
-  if (options.size >= sizeof options && options.precision != nullptr) {
-    chosen.precision = dtype_from_name(options.precision);
-    require(chosen.precision.has_value(), "precision: expected 'float32' or 'bfloat16', got '{}'", options.precision);
-  }
+  if (options.size >= offsetof(ndg_load_options, tune) && options.precision != nullptr)
+    chosen.precision = parse_precision(options.precision);
+  chosen.tunes = options.size >= sizeof options && options.tune != 0;
   return chosen;
 }
 

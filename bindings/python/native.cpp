@@ -94,9 +94,9 @@ void bind_graphs(nb::module_& module) {
       .def("save_bytes", &Graph::save_bytes, ReleaseGil())
       .def("profile", &Graph::profile, nb::arg(), nb::arg(), nb::arg().none(), ReleaseGil());
   nb::class_<LoadOptions>(module, "LoadOptions")
-      .def(nb::init<std::string, int32_t, bool, std::string>())
+      .def(nb::init<std::string, int32_t, bool, std::string, bool>())
       .def("settings", [](const LoadOptions& each) {
-        return nb::make_tuple(each.device, each.threads, each.optimize, each.precision);
+        return nb::make_tuple(each.device, each.threads, each.optimize, each.precision, each.tune);
       });
   module.def("load", [](const nb::bytes& source, bool is_path, const LoadOptions& options) {
     const std::string_view bytes(source.c_str(), source.size());

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "libnd4j/cuda_driver.h"
+#include "libnd4j/transfers.h"
 #include "loops/loops.h"
 
 namespace ndg::core {
@@ -16,8 +17,9 @@ void run(const UserKernel& kernel, const Operands& given, const Call& call) {
     if (call.has_input(i)) input = staged.emplace_back(operands.device, input, input.dtype);
   }
   if (!operands.device.is_cuda()) return kernel.cpu(operands, call);
-  if (kernel.cuda) return cuda_driver(operands.device).run_host_launches([&] { kernel.cuda(operands, call); });
-  run_cuda_source(kernel.cuda_source, operands, call);
+  if (!kernel.cuda) return run_cuda_source(kernel.cuda_source, operands, call);
+  count_host_step();
+  cuda_driver(operands.device).run_host_launches([&] { kernel.cuda(operands, call); });
 }
 
 }  // namespace

@@ -1,12 +1,13 @@
 // softmax(scale queries keys + masks) values, however the scale and the masks are applied.
 #include "graph/passes/layers.h"
 #include "graph/passes/passes.h"
+#include "helpers/cuda/attention.h"
 
 namespace ndg::core {
 namespace {
 
-// A float32 score is lost in rounding when it is added to this, so replacing a score by it is adding it.
-constexpr double kOverwhelming = -1e30;
+// A score leaves no weight when it is added to this, so replacing a score by it is adding it.
+double overwhelming(DType dtype) { return dtype == DType::Float16 ? -65504 : -1e30; }
 
 struct Mask {
   ValueId array;  // What is added, or the condition that chooses between the score and `fill`.
@@ -22,7 +23,8 @@ struct Scores {
 
 std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth = 0) {
   constexpr int kMostMasks = 3;
-  if (graph.readers(value) != 1 || graph.type(value).dtype != DType::Float32 || depth > kMostMasks) return std::nullopt;
+  const DType dtype = graph.type(value).dtype;
+  if (graph.readers(value) != 1 || depth > kMostMasks) return std::nullopt;
   const auto [unscaled, scale] = graph.without_factor(value);
   if (const Node* product = graph.producer(unscaled, "matrix_product");
       product != nullptr && graph.readers(unscaled) == 1)
@@ -35,9 +37,9 @@ std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth 
     const Mask mask = sum != nullptr ? Mask{sum->inputs[1 - side]}
                                      : Mask{choice->inputs[0], graph.number(choice->inputs[2 - side]), side == 1};
     const bool is_additive =
-        sum != nullptr ? graph.type(mask.array).dtype == DType::Float32 : mask.fill && *mask.fill <= kOverwhelming;
+        sum != nullptr ? graph.type(mask.array).dtype == dtype : mask.fill && *mask.fill <= overwhelming(dtype);
     std::optional<Scores> scores = is_additive ? scores_of(graph, inner, depth + 1) : std::nullopt;
-    if (!scores || graph.type(inner).shape != graph.type(value).shape) continue;
+    if (!scores || graph.type(inner).dtype != dtype || graph.type(inner).shape != graph.type(value).shape) continue;
     scores->masks.push_back(mask);
     return scores;
   }
@@ -71,6 +73,13 @@ ValueId before_nan_guard(const Rewriter& graph, ValueId weights) {
   return guards ? test->inputs[0] : weights;
 }
 
+bool has_kernel(const CompileOptions& options, const Type& queries, const Type& result) {
+  if (!options.device.is_cuda()) return result.dtype == DType::Float32;
+  return options.uses_tensor_cores(result.dtype) &&
+         helpers::cuda::can_attend(options.device, options.working_type(result.dtype), result.rank(),
+                                   queries.size(-1).value(), result.size(-1).value());
+}
+
 }  // namespace
 
 void match_attention(Rewriter& graph, const Node& node) {
@@ -88,10 +97,11 @@ void match_attention(Rewriter& graph, const Node& node) {
   const auto [queries, query_scale] = graph.without_factor(scores->product->inputs[0]);
   const auto [keys, key_scale] = graph.without_factor(scores->product->inputs[1]);
   const ValueId values = node.inputs[1];
-  const auto suits = [&](ValueId id) {
-    return graph.type(id).dtype == DType::Float32 && product(graph.type(id).shape) > 0;
-  };
-  if (!suits(queries) || !suits(keys) || !suits(values)) return;
+  const DType dtype = graph.type(weights).dtype;
+  const auto suits = [&](ValueId id) { return graph.type(id).dtype == dtype && product(graph.type(id).shape) > 0; };
+  if (!suits(queries) || !suits(keys) || !suits(values) ||
+      !has_kernel(graph.options(), graph.type(queries), graph.type(node.outputs[0])))
+    return;
   graph.replace(node, layers::attention(), {queries, keys, values, bias_of(graph, node, scores->masks)},
                 {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}});
 }

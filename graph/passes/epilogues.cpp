@@ -12,8 +12,6 @@ namespace {
 using helpers::cpu::Activation;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool is_usable(const Type& type) { return type.dtype == DType::Float32 && product(type.shape) > 0; }
-
 class Chain {
  public:
   // `order` lists the axes of the head's result as they will lie in memory. The last is that of the channels.
@@ -21,6 +19,7 @@ class Chain {
       : graph_(graph),
         head_(head),
         value_(head.outputs[0]),
+        dtype_(graph.type(value_).dtype),
         order_(std::move(order)),
         channels_(graph.type(value_).size(order_.back())) {
     if (head.inputs.size() > 2) bias_ = head.inputs[2];
@@ -39,16 +38,30 @@ class Chain {
         {"order", kept_order}, {"activation", static_cast<int>(activation_)}, {"low", low_}, {"high", high_}};
     for (const AttributeSpec& spec : head_.op->attribute_specs)
       attributes.emplace_back(spec.name, head_.attributes.get(spec.name));
-    graph_.replace(*kept, layer, {head_.inputs[0], head_.inputs[1], scale_, bias_, residual_}, attributes);
+    ValueId weights = head_.inputs[1];
+    if (is_on_card() && scale_ != kAbsent) weights = scaled(weights, std::exchange(scale_, kAbsent));
+    graph_.replace(*kept, layer, {head_.inputs[0], weights, scale_, bias_, residual_}, attributes);
     graph_.name_after(*kept, head_);
   }
 
  private:
+  bool is_on_card() const { return graph_.options().device.is_cuda(); }
+  bool is_product() const { return is_op(head_, "matrix_product"); }
+
+  // NVIDIA's libraries take no scale, so it goes into the weights.
+  ValueId scaled(ValueId weights, ValueId scale) {
+    Dims shape(graph_.type(weights).rank(), 1);
+    (is_product() ? shape.back() : shape.front()) = channels_;
+    return fold("multiply", {weights, fold("reshape", {scale}, {{"shape", shape}})});
+  }
+
   bool takes(const Node& node) {
+    const Type weights = graph_.type(head_.inputs[1]);
+    if (is_on_card() && is_product() && product(slice(weights.shape, 0, weights.rank() - 2)) != 1) return false;
     if (node.kind != Node::Kind::Op || graph_.producer(node.outputs[0], node.op->name) == nullptr) return false;
     if (node.op->behaviour == Behaviour::View) return follows_view(node);
     const Type result = graph_.type(node.outputs[0]);
-    if (!node.op->is_expression() || result.dtype != DType::Float32 || result.shape != graph_.type(value_).shape)
+    if (!node.op->is_expression() || result.dtype != dtype_ || result.shape != graph_.type(value_).shape)
       return false;
     return takes_activation(node) || (activation_ == Activation::None &&
                                       (takes_affine(node) || takes_changing_bias(node) || takes_residual(node)));
@@ -74,7 +87,7 @@ class Chain {
   // A constant as a vector with a value for each channel, if it varies along no other axis.
   ValueId per_channel(ValueId value) {
     const NDArray* constant = graph_.constant(value);
-    if (constant == nullptr || constant->dtype() != DType::Float32 || !channels_.is_fixed()) return kAbsent;
+    if (constant == nullptr || constant->dtype() != dtype_ || !channels_.is_fixed()) return kAbsent;
     const int64_t axis = order_.back() - (std::ssize(order_) - constant->rank());
     if (constant->count() != 1 && (axis < 0 || constant->count() != constant->shape()[axis])) return kAbsent;
     return fold("broadcast_to", {fold("reshape", {value}, {{"shape", -1}})}, {{"shape", channels_}});
@@ -95,6 +108,7 @@ class Chain {
     const std::string_view op = found->second;
     const bool scales = op == "multiply" || op == "divide";
     if ((scales && residual_ != kAbsent) || (node.inputs[0] != value_ && op != "add" && op != "multiply")) return false;
+    if (scales && is_on_card() && graph_.constant(head_.inputs[1]) == nullptr) return false;
     const ValueId operand = node.inputs.size() == 1 ? filled(node.attributes.get("scalar"))
                                                     : per_channel(node.inputs[node.inputs[0] == value_ ? 1 : 0]);
     if (operand == kAbsent) return false;
@@ -114,7 +128,7 @@ class Chain {
   bool takes_changing_bias(const Node& node) {
     if (!is_op(node, "add") || bias_ != kAbsent || order_.back() + 1 != std::ssize(order_)) return false;
     const ValueId other = node.inputs[node.inputs[0] == value_ ? 1 : 0];
-    if (graph_.type(other).dtype != DType::Float32 || graph_.type(other).shape != Dims{channels_}) return false;
+    if (graph_.type(other).dtype != dtype_ || graph_.type(other).shape != Dims{channels_}) return false;
     bias_ = other;
     return true;
   }
@@ -122,7 +136,7 @@ class Chain {
   bool takes_residual(const Node& node) {
     if (!is_op(node, "add") || residual_ != kAbsent) return false;
     const ValueId other = node.inputs[node.inputs[0] == value_ ? 1 : 0];
-    if (graph_.type(other).dtype != DType::Float32 || graph_.type(other).shape != graph_.type(value_).shape)
+    if (graph_.type(other).dtype != dtype_ || graph_.type(other).shape != graph_.type(value_).shape)
       return false;
     residual_ = other;
     return true;
@@ -136,6 +150,9 @@ class Chain {
         {"precise_gelu", Activation::GeluTanh}};
     if (node.inputs.size() != 1) return false;
     const auto number = [&](const char* name) { return node.attributes.number(name); };
+    // NVIDIA's two turn NaN into 0, or are less exact, which only a lower precision excuses.
+    const bool is_nvidias = is_op(node, "relu") ? number("cutoff") == 0 : is_op(node, "precise_gelu") && is_product();
+    if (is_on_card() && !(is_nvidias && graph_.options().precision != Precision::Float32)) return false;
     if (is_op(node, "relu")) return clamps(number("cutoff"), kInfinity);
     if (is_op(node, "relu6")) return clamps(number("cutoff"), 6);
     if (is_op(node, "max_scalar")) return clamps(number("scalar"), kInfinity);
@@ -159,6 +176,7 @@ class Chain {
   Rewriter& graph_;
   const Node& head_;
   ValueId value_;
+  DType dtype_;
   Axes order_;
   Dim channels_;
   ValueId scale_ = kAbsent;
@@ -190,7 +208,13 @@ void match_norm_layer(Rewriter& graph, const Node& node) {
 void match_layer(Rewriter& graph, const Node& node) {
   const bool is_norm = is_op(node, "layer_normalization") || is_op(node, "rms_normalization");
   if (!is_norm && !is_op(node, "matrix_product") && !is_op(node, "convolution")) return;
-  if (!std::ranges::all_of(node.uses(), [&](ValueId id) { return is_usable(graph.type(id)); })) return;
+  const CompileOptions& options = graph.options();
+  const DType dtype = graph.type(node.outputs[0]).dtype;
+  // On a card, norms are generated kernels, and a convolution gains from having its channels last on tensor cores.
+  const bool suits_card = !is_norm && (options.uses_tensor_cores(dtype) || (dtype == DType::Float32 && is_op(node, "matrix_product")));
+  const auto is_usable = [&](ValueId id) { return graph.type(id).dtype == dtype && product(graph.type(id).shape) > 0; };
+  if (!(options.device.is_cuda() ? suits_card : dtype == DType::Float32) || !std::ranges::all_of(node.uses(), is_usable))
+    return;
   if (is_norm) return match_norm_layer(graph, node);
 
   const int64_t rank = graph.type(node.outputs[0]).rank();

@@ -1,11 +1,15 @@
 #include "graph/passes/layers.h"
 
+#include "helpers/cuda/windows.h"
 #include "ops/axes.h"
 #include "ops/gradients/rules.h"
 #include "ops/registry.h"
 
 namespace ndg::core::layers {
 namespace {
+
+constexpr int64_t kMostAxes = 5;
+constexpr int64_t kMostTaps = 1 << 16;
 
 // It has the attributes of the op that it stands for, and some more.
 const OpDecl& declare(const char* name, const char* original, std::initializer_list<AttributeSpec> attributes) {
@@ -17,6 +21,42 @@ const OpDecl& declare_with_epilogue(const char* name, const char* original) {
   return declare(
       name, original,
       {attr::integers("order"), attr::integer("activation", 0), attr::number("low", 0), attr::number("high", 0)});
+}
+
+Dims sizes_named(const Call& call, const char* name) {
+  return per_axis(call, name, call.input(0).rank() - 2, std::numeric_limits<int64_t>::min());
+}
+
+bool has_small_steps(const Call& call) {
+  return std::ranges::all_of(std::array{"strides", "dilations", "pads_before", "pads_after"}, [&](const char* name) {
+    const auto is_small = [](const Dim& size) { return max(size, 0 - size) < helpers::cuda::kLargestStep; };
+    return std::ranges::all_of(sizes_named(call, name), is_small);
+  });
+}
+
+bool card_routes(const Call& call) {
+  return has_small_steps(call) && product(sizes_named(call, "window")) <= helpers::cuda::kMostSlidTaps &&
+         max(product(call.input(0).shape), product(call.input(1).shape)) <= helpers::cuda::kMostElements;
+}
+
+// It pads both sides alike, so that must give as many windows as there are.
+bool cudnn_takes(const Call& call) {
+  if (!has_small_steps(call)) return false;
+  const bool is_transposed = call.op().name == "transposed_convolution";
+  const Type& weights = call.input(1);
+  const Dims& windows = call.input(is_transposed ? 0 : 2).shape;
+  Dims image = call.input(0).shape;
+  if (is_transposed) image[1] = weights.size(1) * call.size("groups");
+  for (int64_t axis = 2; axis < weights.rank(); ++axis) {
+    const auto setting = [&](const char* name) { return Dim(sizes_named(call, name)[axis - 2]); };
+    const Dim before = setting("pads_before");
+    const Dim span = (weights.size(axis) - 1) * setting("dilations") + 1;
+    const Dim covered = (windows[axis] - 1) * setting("strides") + span;
+    if (is_transposed) image[axis] = covered - before - setting("pads_after");
+    const Dim spare = image[axis] + 2 * before - covered;
+    if (before < 0 || before >= span || image[axis] < 1 || spare < 0 || spare >= setting("strides")) return false;
+  }
+  return max(product(image), product(windows)) <= helpers::cuda::kMostElements;
 }
 
 }  // namespace
@@ -41,15 +81,19 @@ const OpDecl& norm() {
   return op;
 }
 
-bool has_kernel_for(const Call& call) {
-  constexpr int64_t kMostAxes = 5;
-  constexpr int64_t kMostTaps = 1 << 16;
-  const bool is_pooling = &call.op() == &rules::max_pool_gradient();
-  if (!is_pooling && &call.op() != &rules::convolution_input_gradient()) return false;
+bool has_kernel_for(const Call& call, Device device) {
+  const OpDecl* op = &call.op();
+  const bool is_pooling = op == &rules::max_pool_gradient();
+  const bool is_convolution = device.is_cuda()
+                                  ? op == &rules::convolution_weights_gradient() || op->name == "transposed_convolution"
+                                  : op == &rules::convolution_input_gradient();
+  if (!is_pooling && !is_convolution) return false;
   const Type& x = call.input(0);
-  if (call.common_dtype() != DType::Float32 || x.dtype != DType::Float32 || x.rank() > kMostAxes ||
-      product(x.shape) == 0)
-    return false;
+  for (size_t i = 0; i < call.input_count(); ++i) {
+    if (call.has_input(i) && (call.input(i).dtype != DType::Float32 || product(call.input(i).shape) == 0)) return false;
+  }
+  if (x.rank() < 3 || x.rank() > kMostAxes || call.input(1).rank() != x.rank()) return false;
+  if (device.is_cuda()) return is_pooling ? card_routes(call) : cudnn_takes(call);
   if (is_pooling) return product(per_axis(call, "window", x.rank() - 2, 1)) <= kMostTaps;
   // As a padded convolution, a small window with no stride wastes little, and may use Winograd's method.
   const Dim taps = product(slice(call.input(1).shape, 2, x.rank()));

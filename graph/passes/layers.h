@@ -1,5 +1,5 @@
-// The ops that the passes make for the CPU's float32 kernels. They are in no registry and have no bodies: the nodes
-// that they replace are their meaning.
+// The ops that the passes make for the kernels of plans. They are in no registry and have no bodies: the nodes that
+// they replace are their meaning.
 #pragma once
 
 #include "ir/op_decl.h"
@@ -17,6 +17,6 @@ const OpDecl& attention();
 const OpDecl& norm();
 
 // Whether a composite has a kernel of its own, to which its inputs go as they are.
-bool has_kernel_for(const Call& call);
+bool has_kernel_for(const Call& call, Device device);
 
 }  // namespace ndg::core::layers

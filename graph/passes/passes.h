@@ -5,15 +5,17 @@
 
 namespace ndg::core {
 
-Graph optimized(Graph graph, Constants& constants, Device device);
+Graph optimized(Graph graph, Constants& constants, const CompileOptions& options);
 
 void widen_halves(Graph& graph, Constants& constants);
 
 // Each looks at one node, and may replace it. These two give ops of the registry:
 void match_activation(Rewriter& graph, const Node& node);  // GELU, swish and hard swish.
 void match_norm(Rewriter& graph, const Node& node);        // Softmax, and layer and RMS norm.
-// And these give layers, which only plans for the CPU can run:
+// And these give layers, which only plans can run:
 void match_attention(Rewriter& graph, const Node& node);
 void match_layer(Rewriter& graph, const Node& node);  // A product or a convolution with its epilogue, or a norm.
+
+void merge_sibling_layers(Graph& graph, Rewriter& rewriter);
 
 }  // namespace ndg::core

@@ -8,9 +8,10 @@ namespace ndg::core {
 
 bool is_near(double value, double expected) { return std::abs(value - expected) <= 1e-6 * std::abs(expected); }
 
-Rewriter::Rewriter(Graph& graph, Constants& constants)
+Rewriter::Rewriter(Graph& graph, Constants& constants, const CompileOptions& options)
     : graph_(graph),
       constants_(constants),
+      options_(options),
       producers_(graph.values.size()),
       last_readers_(graph.values.size()),
       reads_(graph.values.size()) {
@@ -31,6 +32,10 @@ void Rewriter::apply(void (*match)(Rewriter&, const Node&)) {
   for (const Node& node : graph_.nodes) {
     if (node.kind == Node::Kind::Op) match(*this, node);
   }
+  finish();
+}
+
+void Rewriter::finish() {
   if (!added_.empty()) {
     std::vector<Node> nodes;
     auto next = added_.begin();
@@ -110,21 +115,25 @@ ValueId Rewriter::add_before(const Node& node, std::string_view op_name, const V
     if (constant(input) != nullptr) contents.emplace_back(*constant(input));
   }
   const Call call(op, types, Attributes(op.attribute_specs, attributes));
-  const Types results = op.is_expression() ? trace_expression(call).outputs : std::get<ViewBody>(op.body).infer(call);
-  ValueInfo info{.dtype = results[0].dtype, .shape = results[0].shape};
-  if (contents.size() == inputs.size()) {
-    info.role = ValueInfo::Role::Constant;
-    info.contents = constants_.fold(call, contents, results).front();
-  }
-  const ValueId id = graph_.add_value(info);
-  if (!info.contents.is_present()) {
-    added_.emplace(index_of(node), Node{.name = node.name,
-                                        .inputs = inputs,
-                                        .outputs = {id},
-                                        .op = &op,
-                                        .attributes = Attributes(call),
-                                        .source_op = node.source_op});
-  }
+  const auto* kernel = std::get_if<KernelBody>(&op.body);
+  const Types results = op.is_expression()  ? trace_expression(call).outputs
+                        : kernel != nullptr ? kernel->infer(call)
+                                            : std::get<ViewBody>(op.body).infer(call);
+  if (contents.size() < inputs.size()) return add_before(node, op, inputs, attributes, results[0]);
+  ValueInfo info{.role = ValueInfo::Role::Constant, .dtype = results[0].dtype, .shape = results[0].shape};
+  info.contents = constants_.fold(call, contents, results).front();
+  return graph_.add_value(info);
+}
+
+ValueId Rewriter::add_before(const Node& node, const OpDecl& op, const ValueIds& inputs,
+                             const NamedAttributes& attributes, const Type& result) {
+  const ValueId id = graph_.add_value({.dtype = result.dtype, .shape = result.shape});
+  added_.emplace(index_of(node), Node{.name = node.name,
+                                      .inputs = inputs,
+                                      .outputs = {id},
+                                      .op = &op,
+                                      .attributes = Attributes(op.attribute_specs, attributes),
+                                      .source_op = node.source_op});
   return id;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "graph/constants.h"
+#include "graph/options.h"
 
 namespace ndg::core {
 
@@ -10,9 +11,12 @@ namespace ndg::core {
 // others go once nothing reads them.
 class Rewriter {
  public:
-  Rewriter(Graph& graph, Constants& constants);
+  Rewriter(Graph& graph, Constants& constants, const CompileOptions& options);
+  // Either ends its use. The first shows each node to `match` before that.
   void apply(void (*match)(Rewriter&, const Node&));
+  void finish();
 
+  const CompileOptions& options() const { return options_; }
   Type type(ValueId id) const { return graph_.values[id].type(); }
   // These give null, or nothing, where the value is not as asked. An op with an attribute for its second operand counts
   // only if it has no second input.
@@ -35,15 +39,19 @@ class Rewriter {
   // For a node whose work a later one has taken over. It is then no reader.
   void retire(const Node& node);
   void name_after(const Node& node, const Node& namesake);
-  // Adds a node of an expression or a view before another. With constant inputs, it gives a constant.
+  // Adds a node of an op that is no composite before another. With constant inputs, it gives a constant.
   ValueId add_before(const Node& node, std::string_view op, const ValueIds& inputs,
                      const NamedAttributes& attributes = {});
+  // For a layer, which has no shape function and is never folded.
+  ValueId add_before(const Node& node, const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes,
+                     const Type& result);
 
  private:
   size_t index_of(const Node& node) const { return &node - graph_.nodes.data(); }
 
   Graph& graph_;
   Constants& constants_;
+  CompileOptions options_;
   std::vector<const Node*> producers_;
   std::vector<const Node*> last_readers_;
   std::vector<int> reads_;

@@ -45,11 +45,11 @@ class FreeList {
   int64_t end_ = 0;
 };
 
-int64_t rounded(int64_t bytes) {
+}  // namespace
+
+int64_t rounded_for_arena(int64_t bytes) {
   return checked_multiply(std::max<int64_t>(ceil_divide(bytes, kAlignment), 1), kAlignment);
 }
-
-}  // namespace
 
 int64_t assign_offsets(std::span<Lifetime*> lifetimes) {
   FreeList free;
@@ -57,11 +57,11 @@ int64_t assign_offsets(std::span<Lifetime*> lifetimes) {
   for (Lifetime* lifetime : lifetimes) {
     for (; !by_last_step.empty() && by_last_step.begin()->first < lifetime->first_step;
          by_last_step.erase(by_last_step.begin()))
-      free.give_back(by_last_step.begin()->second->offset, rounded(by_last_step.begin()->second->bytes));
+      free.give_back(by_last_step.begin()->second->offset, rounded_for_arena(by_last_step.begin()->second->bytes));
     const auto [first, last] = by_last_step.equal_range(lifetime->first_step);
     const auto old =
         std::find_if(first, last, [&](const auto& each) { return each.second == lifetime->may_overwrite; });
-    lifetime->offset = old != last ? by_last_step.extract(old).mapped()->offset : free.take(rounded(lifetime->bytes));
+    lifetime->offset = old != last ? by_last_step.extract(old).mapped()->offset : free.take(rounded_for_arena(lifetime->bytes));
     by_last_step.emplace(lifetime->last_step, lifetime);
   }
   return free.end();
@@ -78,13 +78,14 @@ ArenaPool::Loan ArenaPool::borrow(Device device, int64_t bytes) {
     const std::scoped_lock lock(mutex_);
     if (idle_.empty()) {
       idle_.reserve(++made_);  // So that giving one back cannot fail.
-      idle_.push_back(std::make_unique<Arena>(ScratchArena(device)));
+      idle_.push_back(std::make_unique<Arena>(device));
     }
     arena.reset(idle_.back().release());
     idle_.pop_back();
   }
   if (arena->bytes < bytes) {
     arena->bytes = -1;
+    arena->replays.clear();
     arena->memory = {};
     // No other array is likely to want the old block, or those that packed weights have left.
     if (!device.is_cuda()) trim_host_memory();

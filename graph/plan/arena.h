@@ -5,7 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "libnd4j/view.h"
+#include "graph/plan/replay.h"
+#include "graph/recent.h"
 
 namespace ndg::core {
 
@@ -17,6 +18,8 @@ struct Lifetime {
   int64_t offset = 0;
 };
 
+int64_t rounded_for_arena(int64_t bytes);
+
 // Sets the offsets so that no two that are alive at once overlap, and returns the size of the whole. They come in the
 // order of their first steps.
 int64_t assign_offsets(std::span<Lifetime*> lifetimes);
@@ -25,9 +28,12 @@ int64_t assign_offsets(std::span<Lifetime*> lifetimes);
 class ArenaPool {
  public:
   struct Arena {
+    explicit Arena(Device device) : scratch(device) {}
+
     ScratchArena scratch;
-    Memory memory{};
+    Memory memory;
     int64_t bytes = -1;
+    Recent<std::pair<uint64_t, Replay>, 16> replays;  // By the plan's number. They hold addresses in both blocks.
   };
 
   struct GiveBack {

@@ -1,10 +1,30 @@
 #include "graph/plan/plan.h"
 
+#include <atomic>
+
 #include "graph/plan/planner.h"
+#include "helpers/cuda/blocks.h"
 #include "libnd4j/deferred_error.h"
 #include "libnd4j/interruption.h"
 
 namespace ndg::core {
+namespace {
+
+std::atomic<uint64_t> plans_made = 0;
+thread_local ScratchArena* running_scratch = nullptr;
+
+class RunningScratch {
+ public:
+  explicit RunningScratch(ScratchArena* scratch) : outer_(std::exchange(running_scratch, scratch)) {}
+  ~RunningScratch() { running_scratch = outer_; }
+  RunningScratch(const RunningScratch&) = delete;
+  RunningScratch& operator=(const RunningScratch&) = delete;
+
+ private:
+  ScratchArena* outer_;
+};
+
+}  // namespace
 
 std::vector<InputLayout> layouts_of(const Values& inputs) {
   std::vector<InputLayout> layouts;
@@ -14,15 +34,22 @@ std::vector<InputLayout> layouts_of(const Values& inputs) {
 
 Plan::Plan(const Graph& graph, SizeBinding sizes, const std::vector<InputLayout>& inputs, Constants& constants,
            const CompileOptions& options)
-    : device_(options.device), graph_(&graph), sizes_(sizes.begin(), sizes.end()) {
+    : number_(++plans_made), device_(options.device), graph_(&graph), sizes_(sizes.begin(), sizes.end()) {
   Planner(*this, graph, sizes_, constants, options).plan(inputs);
 }
 
 void Plan::run_steps(std::byte* const* bases, ScratchArena* scratch, Profile* profile) const {
+  const RunningScratch running(scratch);
+  run_some(steps_, bases, scratch, profile);
+}
+
+void Plan::run_inside(std::byte* const* bases) const { run_some(steps_, bases, running_scratch, nullptr); }
+
+void Plan::run_some(std::span<const Step> steps, std::byte* const* bases, ScratchArena* scratch, Profile* profile) const {
   constexpr int kStepsBetweenPolls = 8;
-  if (steps_.empty()) return poll_interruption();
+  if (steps.empty()) return poll_interruption();
   SmallVector<std::byte*, 16> operands(most_operands_);
-  const Step* current = steps_.data();
+  const Step* current = steps.data();
   const auto run_step = [&](const Step& step) {
     current = &step;
     if ((current - steps_.data()) % kStepsBetweenPolls == 0) poll_interruption();
@@ -36,8 +63,8 @@ void Plan::run_steps(std::byte* const* bases, ScratchArena* scratch, Profile* pr
   };
   ErrorContext::run([&] { return current->node->describe(); },
                     [&] {
-                      if (profile == nullptr) return void(std::ranges::for_each(steps_, run_step));
-                      for (const Step& step : steps_) {
+                      if (profile == nullptr) return void(std::ranges::for_each(steps, run_step));
+                      for (const Step& step : steps) {
                         Types results;
                         for (const ValueId id : step.node->outputs)
                           results.push_back({*graph_->values[id].dtype, bound(*graph_->values[id].shape, sizes_)});
@@ -48,9 +75,45 @@ void Plan::run_steps(std::byte* const* bases, ScratchArena* scratch, Profile* pr
                     });
 }
 
+void Plan::replay(std::span<std::byte* const> bases, ArenaPool::Arena& arena) const {
+  std::vector<std::byte*> fixed(bases.size(), arena.memory.data());
+  std::vector<helpers::cuda::BlockCopy> arriving;
+  std::vector<helpers::cuda::BlockCopy> leaving;
+  for (const auto& [base, origin, bytes, offset] : copies_in_arena_) {
+    std::byte* own = arena.memory.data() + offset;
+    fixed[base] = own + origin;
+    if (base <= std::ssize(reads_input_)) {
+      arriving.push_back({bases[base] - origin, own, bytes});
+    } else {
+      leaving.push_back({own, bases[base], bytes});
+    }
+  }
+  const auto find = [&](const std::shared_ptr<std::pair<uint64_t, Replay>>& otherwise) {
+    return arena.replays.find_or_make([&](const auto& each) { return each.first == number_; }, [&] {
+      return otherwise ? otherwise : std::make_shared<std::pair<uint64_t, Replay>>(number_, Replay());
+    });
+  };
+  const auto own = find(nullptr);
+  CudaDriver& driver = cuda_driver(device_);
+  const auto launch = [&] {
+    helpers::cuda::copy_blocks(device_, arriving);
+    own->second.run(driver, steps_.size(), [&](size_t first, size_t end) {
+      run_some(std::span(steps_).subspan(first, end - first), fixed.data(), &arena.scratch, nullptr);
+    });
+    helpers::cuda::copy_blocks(device_, leaving);
+  };
+  poll_interruption();
+  if (own->second.is_whole()) return driver.run_beside_others(launch);
+  const RunningScratch running(&arena.scratch);
+  launch();
+  if (!arena.scratch.is_outgrown()) return;
+  arena.replays.clear();
+  arena.scratch.grow();
+  if (!own->second.is_recorded()) find(own);
+}
+
 Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile) const {
-  const ArenaPool::Loan arena = arenas.borrow(device_, arena_bytes_);
-  SmallVector<std::byte*, 8> bases = {arena->memory.data()};
+  SmallVector<std::byte*, 8> bases = {nullptr};
   SmallVector<ArrayGuard, 4> guards;
   for (size_t i = 0; i < inputs.size(); ++i)
     bases.push_back(reads_input_[i] ? guards.emplace_back(ArrayGuard::read(inputs[i].dense(), device_)).data : nullptr);
@@ -59,8 +122,22 @@ Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile) cons
     const NDArray& result = results.emplace_back(NDArray(type.dtype, to_shape(type.shape), device_)).dense();
     bases.push_back(guards.emplace_back(ArrayGuard::write(result, device_)).data);
   }
+  const bool replays = replay_arena_bytes_ > 0 && profile == nullptr;
+  if (device_.is_cuda() && !replays) {
+    // A card's pool lends a block as cheaply, and other work can then have it.
+    const Memory arena(device_, arena_bytes_);
+    bases[0] = arena.data();
+    run_steps(bases.data(), nullptr, profile);
+    return results;
+  }
+  const ArenaPool::Loan arena = arenas.borrow(device_, replays ? replay_arena_bytes_ : arena_bytes_);
   arena->scratch.reset();
   const ScratchArena::Use use(arena->scratch);
+  if (replays) {
+    replay({bases.data(), bases.size()}, *arena);
+    return results;
+  }
+  bases[0] = arena->memory.data();
   run_steps(bases.data(), &arena->scratch, profile);
   arena->scratch.grow();
   return results;

@@ -1,5 +1,7 @@
 #include "graph/plan/planner.h"
 
+#include "graph/executor.h"
+#include "graph/plan/narrowing.h"
 #include "graph/plan/steps.h"
 #include "loops/loops.h"
 #include "ops/registry.h"
@@ -17,6 +19,32 @@ const Node& delivery() {
   return *node;
 }
 
+Program identity(DType dtype) {
+  Formula formula;
+  return formula.finish({formula.input(0, dtype)});
+}
+
+Program zeros(DType dtype) {
+  Formula formula;
+  return formula.finish({formula.convert(0, dtype)});
+}
+
+// The card converts it, from a copy that it does not keep.
+struct ConvertedConstant {
+  ConvertedConstant(const NDArray& source, Device card, DType dtype, const Axes& order, const Shape& shape)
+      : array(dtype, shape, card, order) {
+    const ArrayGuard on_host = ArrayGuard::read(source);
+    const ArrayGuard on_card = ArrayGuard::read(NDArray::borrow(on_host, Device::cpu(), nullptr, false), card);
+    const ArrayGuard whole = ArrayGuard::write(array, card);
+    if (shape != source.shape()) fill(card, whole, 0);
+    const View part{whole.data, dtype, source.shape(), whole.strides};
+    run_program(for_stored_types(identity(source.dtype()), {source}, {array}),
+                {card, part.shape, {static_cast<const View*>(&on_card), 1}, {&part, 1}});
+  }
+
+  NDArray array;
+};
+
 }  // namespace
 
 View layout_of(const Value& array) {
@@ -24,17 +52,33 @@ View layout_of(const Value& array) {
                             : View();
 }
 
-Values Planner::arrays(const ValueIds& ids) const {
+Values Planner::stored_arrays(const ValueIds& ids) const {
   Values found;
   for (const ValueId id : ids)
     found.push_back(id == kAbsent ? Value() : values_[id].is_present() ? values_[id] : graph_.values[id].contents);
   return found;
 }
 
+Values Planner::arrays(const ValueIds& ids) {
+  Values found = stored_arrays(ids);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (found[i].is_present()) found[i] = converted(found[i].dense(), *graph_.values[ids[i]].dtype);
+  }
+  return found;
+}
+
+DType Planner::stored_type(size_t output) const {
+  const ValueId id = node_->outputs[output];
+  return !is_narrow_.empty() && is_narrow_[id] ? options_.working_type(DType::Float32) : *graph_.values[id].dtype;
+}
+
 Call Planner::call() const {
   InputTypes types;
-  for (const Value& input : arrays(node_->inputs))
-    types.push_back(input.is_present() ? std::optional(type_of(input.dense())) : std::nullopt);
+  for (const Value& input : stored_arrays(node_->inputs)) {
+    const ValueId id = node_->inputs[types.size()];
+    types.emplace_back();
+    if (input.is_present()) types.back() = Type{*graph_.values[id].dtype, to_dims(input.dense().shape())};
+  }
   return {*node_->op, std::move(types), node_->attributes.bound(sizes_)};
 }
 
@@ -50,8 +94,8 @@ NDArray Planner::temporary(DType dtype, const Shape& shape, const Axes& order) {
   return array;
 }
 
-NDArray Planner::make_output(size_t output, const Axes& order) {
-  NDArray array = temporary(*graph_.values[node_->outputs[output]].dtype, output_shape(output), order);
+NDArray Planner::make_output(size_t output, const Axes& order, std::optional<DType> dtype) {
+  NDArray array = temporary(dtype.value_or(stored_type(output)), output_shape(output), order);
   set_output(output, array);
   return array;
 }
@@ -63,10 +107,25 @@ NDArray Planner::in_order(const NDArray& array, const Axes& order) {
   return copy;
 }
 
+NDArray Planner::converted(const NDArray& array, DType dtype, const std::optional<Axes>& order, const Shape& padded) {
+  const Shape shape = padded.empty() ? array.shape() : padded;
+  const Axes wanted = order ? or_c_order(*order, shape.size()) : memory_order(array.shape(), array.strides());
+  if (array.dtype() == dtype && shape == array.shape() && (!order || has_dense_order(layout_of(array), wanted)))
+    return array;
+  if (is_constant(array)) {
+    const auto constant = constants_.packed<ConvertedConstant>(array, fmt::format("{}{}{}", dtype, wanted, shape),
+                                                               options_.device, dtype, wanted, shape);
+    plan_.converted_constants_.push_back(constant);
+    return constant->array;
+  }
+  NDArray copy = temporary(dtype, shape, wanted);
+  if (shape != array.shape()) plan_program(*this, "fill", zeros(dtype), shape, {}, {copy});
+  add_copy(array, copy.view(array.shape(), copy.strides()));
+  return copy;
+}
+
 void Planner::add_copy(const NDArray& from, const NDArray& to) {
-  Formula formula;
-  plan_program(*this, "copy", formula.finish({cast(formula.input(0, from.dtype()), to.dtype())}), to.shape(), {from},
-               {to});
+  plan_program(*this, "copy", identity(from.dtype()), to.shape(), {from}, {to});
 }
 
 void Planner::allow_overwriting(const Value& operand, const NDArray& result, const Values& operands) {
@@ -112,12 +171,13 @@ void Planner::add_input(size_t index, const InputLayout& input) {
 
 // A result is computed where the caller will have it, if it fills memory of its own in C order.
 void Planner::add_output(size_t index) {
-  NDArray result = arrays({graph_.outputs[index]}).front().dense();
-  const bool stays = !is_constant(result) && storage_of_.at(result.buffer().get())->base == 0 &&
+  NDArray result = stored_arrays({graph_.outputs[index]}).front().dense();
+  const DType dtype = *graph_.values[graph_.outputs[index]].dtype;
+  const bool stays = result.dtype() == dtype && !is_constant(result) && storage_of_.at(result.buffer().get())->base == 0 &&
                      layout_of(result).is_c_contiguous() &&
                      std::cmp_equal(result.count() * size_of(result.dtype()), result.buffer()->bytes());
   if (!stays) {
-    const NDArray copy = temporary(result.dtype(), result.shape());
+    const NDArray copy = temporary(dtype, result.shape());
     add_copy(result, copy);
     result = copy;
   }
@@ -139,15 +199,58 @@ void Planner::assign_places() {
   }
 }
 
+// What follows from sizes alone, such as a causal mask or a table of positions, would cost a card a launch for each
+// node on every run. An error is left for the run, which may never come to it.
+bool Planner::fold_node() try {
+  constexpr int64_t kLargestCount = 1 << 20;
+  const Node& node = *node_;
+  const auto* kernel = node.kind == Node::Kind::Op ? std::get_if<KernelBody>(&node.op->body) : nullptr;
+  const bool is_pure = node.kind == Node::Kind::Fused || (node.kind == Node::Kind::Op && node.op->behaviour == Behaviour::Pure);
+  const auto is_known = [&](const Value& each) { return !each.is_present() || is_constant(each.dense()); };
+  if (!is_pure || (kernel != nullptr && !kernel->run) || !std::ranges::all_of(stored_arrays(node.uses()), is_known))
+    return false;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (element_count(output_shape(i)) > kLargestCount) return false;
+  }
+  const Values results =
+      Executor({Device::cpu()}, sizes_).run_node(graph_, node, [&](ValueId id) { return stored_arrays({id}).front(); });
+  for (size_t i = 0; i < results.size(); ++i) set_output(i, results[i].dense());
+  return true;
+} catch (const Error& error) {
+  if (error.status() != Status::InvalidArgument) throw;
+  return false;
+}
+
+// A replay needs fixed addresses, so the inputs and results go through the arena. That must cost less than it saves.
+void Planner::place_copies_for_replay() {
+  constexpr int64_t kFewestSteps = 5;
+  constexpr int64_t kMostSteps = 20'000;
+  constexpr int64_t kBytesWorthAStep = 2 << 20;
+  std::vector<Plan::CopyInArena> copies;
+  int64_t end = plan_.arena_bytes_;
+  for (const Storage* storage : by_first_use_) {
+    if (storage->base == 0) continue;
+    copies.push_back({storage->base, storage->origin, storage->lifetime.bytes, end});
+    end = checked_add(end, rounded_for_arena(storage->lifetime.bytes));
+  }
+  const int64_t steps = plan_.step_count();
+  if (steps < kFewestSteps || steps > kMostSteps || end - plan_.arena_bytes_ > steps * kBytesWorthAStep) return;
+  plan_.copies_in_arena_ = std::move(copies);
+  plan_.replay_arena_bytes_ = end;
+}
+
 void Planner::plan(const std::vector<InputLayout>& inputs) {
+  const bool is_on_card = options_.device.is_cuda();
+  if (options_.working_type(DType::Float32) != DType::Float32) is_narrow_ = find_narrow_values(graph_, sizes_);
   for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
   for (const Node& node : graph_.nodes) {
     node_ = &node;
-    with_context([&] { return node.describe(); }, [&] { plan_node(*this); });
+    if (!is_on_card || !fold_node()) with_context([&] { return node.describe(); }, [&] { plan_node(*this); });
   }
   node_ = &delivery();
   for (size_t i = 0; i < graph_.outputs.size(); ++i) add_output(i);
   assign_places();
+  if (is_on_card) place_copies_for_replay();
 }
 
 }  // namespace ndg::core

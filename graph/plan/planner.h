@@ -25,7 +25,10 @@ class Planner {
   SizeBinding sizes() const { return sizes_; }
   Constants& constants() const { return constants_; }
   const CompileOptions& options() const { return options_; }
-  Values arrays(const ValueIds& ids) const;
+  // A float32 value may be kept in a half type. The first gives it as it is kept, and the second as it is declared.
+  Values stored_arrays(const ValueIds& ids) const;
+  Values arrays(const ValueIds& ids);
+  DType stored_type(size_t output) const;
   Call call() const;
   Shape output_shape(size_t output) const {
     return to_shape(bound(*graph_.values[node_->outputs[output]].shape, sizes_));
@@ -34,16 +37,21 @@ class Planner {
 
   // `order` lists the axes from slowest to fastest. If it is not of the array's rank, it is C order.
   NDArray temporary(DType dtype, const Shape& shape, const Axes& order = {});
-  NDArray make_output(size_t output, const Axes& order = {});
+  NDArray make_output(size_t output, const Axes& order = {}, std::optional<DType> dtype = {});
   void set_output(size_t output, const NDArray& array) { values_[node_->outputs[output]] = array; }
   // The array if it is dense in this order, and else a copy that is.
   NDArray in_order(const NDArray& array, const Axes& order = {});
+  // The same, in a dtype and maybe filled up with zeros to a larger shape. With no order, any layout will do. A
+  // constant is converted once for all plans.
+  NDArray converted(const NDArray& array, DType dtype, const std::optional<Axes>& order = {}, const Shape& padded = {});
   void add_copy(const NDArray& from, const NDArray& to);
   // The step that makes `result` reads each element of `operand` before it writes the one at the same place. So the
   // two can share memory, if the operand is no other of `operands` and no later step reads it.
   void allow_overwriting(const Value& operand, const NDArray& result, const Values& operands);
   // An absent operand is null.
   void add_step(std::string_view label, const Values& operands, Kernel kernel);
+  // For the steps of a region, as often as they will run.
+  void count_inner_steps(int64_t steps) { plan_.inner_steps_ += steps; }
 
  private:
   struct Storage {
@@ -57,7 +65,9 @@ class Planner {
   Storage& add_storage(const NDArray& array);
   void add_input(size_t index, const InputLayout& input);
   void add_output(size_t index);
+  bool fold_node();
   void assign_places();
+  void place_copies_for_replay();
 
   Plan& plan_;
   const Graph& graph_;
@@ -66,6 +76,7 @@ class Planner {
   const CompileOptions& options_;
   const Node* node_ = nullptr;
   std::vector<Value> values_;
+  std::vector<bool> is_narrow_;
   std::deque<Storage> storages_;
   std::unordered_map<const DataBuffer*, Storage*> storage_of_;
   std::vector<Storage*> operand_storages_;

@@ -1,7 +1,6 @@
 // The control flow that composites make, whose types are all known. Each region is a plan inside a step.
 #include "graph/plan/steps.h"
-#include "libnd4j/cuda_driver.h"
-#include "libnd4j/deferred_error.h"
+#include "libnd4j/transfers.h"
 #include "loops/loops.h"
 
 namespace ndg::core {
@@ -27,8 +26,10 @@ class Subplan {
     bases.insert(bases.end(), arguments.begin(), arguments.end());
     bases.insert(bases.end(), operands + first_ + 1, operands + first_ + 1 + captures_);
     bases.insert(bases.end(), results.begin(), results.end());
-    plan_->run_steps(bases.data());
+    plan_->run_inside(bases.data());
   }
+
+  int64_t step_count() const { return plan_->step_count(); }
 
  private:
   size_t first_;
@@ -39,8 +40,7 @@ class Subplan {
 bool is_true(Device device, const std::byte* condition) {
   if (!device.is_cuda()) return *condition != std::byte{0};
   std::byte value{};
-  cuda_driver(device).download(&value, condition, 1);
-  raise_deferred_error(cuda_driver(device));
+  download(device, &value, condition, 1);
   return value != std::byte{0};
 }
 
@@ -130,6 +130,7 @@ void plan_while(Planner& planner) {
                   Subplan(planner, node.regions[0], arguments, operands),
                   {}};
   if (sequence_steps.empty()) loop.test.emplace(planner, node.regions[1], state, operands);
+  planner.count_inner_steps(checked_multiply(length, loop.body.step_count()));
   planner.add_step("repeat", operands, std::move(loop));
 }
 

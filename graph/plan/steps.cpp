@@ -3,11 +3,12 @@
 #include <deque>
 
 #include "graph/fusion.h"
+#include "graph/plan/narrowing.h"
 #include "graph/runner.h"
 #include "helpers/cpu/indexing.h"
 #include "helpers/indexing.h"
-#include "libnd4j/deferred_error.h"
 #include "libnd4j/file_table.h"
+#include "libnd4j/transfers.h"
 #include "loops/cpu/engine.h"
 
 namespace ndg::core {
@@ -53,7 +54,9 @@ Values borrowed(const Views& views, Device device) {
 void plan_loop(Planner& planner) {
   const Node& node = planner.node();
   const bool is_fused = node.kind == Node::Kind::Fused;
-  const Values inputs = planner.arrays(is_fused ? node.regions[0].captures : node.inputs);
+  const bool is_random = !is_fused && node.op->behaviour != Behaviour::Pure;
+  const ValueIds& uses = is_fused ? node.regions[0].captures : node.inputs;
+  const Values inputs = is_random ? planner.arrays(uses) : planner.stored_arrays(uses);
   const auto trace = [region = is_fused ? node.regions[0].graph : nullptr, sizes = planner.sizes(),
                       call = is_fused ? std::nullopt : std::optional(planner.call())] {
     return call ? trace_expression(*call) : trace_fused(*region, sizes);
@@ -70,13 +73,14 @@ void plan_loop(Planner& planner) {
                      Views own_from = from;
                      Views own_to = to;
                      place(own_to, place(own_from, operands));
+                     count_host_step();
                      run_loop(trace(), borrowed(own_from, device), {device}, borrowed(own_to, device));
                    });
 }
 
 void plan_view(Planner& planner, const ViewBody& view) {
   const Call call = planner.call();
-  const NDArray input = planner.arrays(planner.node().inputs).front().dense();
+  const NDArray input = planner.stored_arrays(planner.node().inputs).front().dense();
   const Shape shape = planner.output_shape(0);
   const std::optional<NDArray> result = view.look(input, shape, call);
   planner.set_output(0, result ? *result : view.look(planner.in_order(input), shape, call).value());
@@ -84,7 +88,7 @@ void plan_view(Planner& planner, const ViewBody& view) {
 
 // The result has the layout of the largest part, so that channels that are last stay last.
 void plan_concat(Planner& planner) {
-  const Values parts = planner.arrays(planner.node().inputs);
+  const Values parts = planner.stored_arrays(planner.node().inputs);
   const NDArray& largest =
       std::ranges::max_element(parts, {}, [](const Value& part) { return part.dense().count(); })->dense();
   const NDArray output = planner.make_output(0, memory_order(largest.shape(), largest.strides()));
@@ -123,7 +127,6 @@ void plan_take_on_cpu(Planner& planner) {
 
 void run_on_host(const KernelBody& kernel, const Operands& on_card, const Call& call) {
   const auto bytes_of = [](const View& dense) { return dense.count() * size_of(dense.dtype); };
-  CudaDriver& driver = cuda_driver(on_card.device);
   std::deque<Staged> staged;
   std::deque<Scratch> copies;
   Operands operands = on_card;
@@ -132,19 +135,19 @@ void run_on_host(const KernelBody& kernel, const Operands& on_card, const Call& 
     if (!call.has_input(i)) continue;
     const View& source = staged.emplace_back(on_card.device, on_card.inputs[i], on_card.inputs[i].dtype);
     operands.inputs[i] = copies.emplace_back(Device::cpu(), source.dtype, source.shape);
-    driver.download(operands.inputs[i].data, source.data, bytes_of(source));
+    download(on_card.device, operands.inputs[i].data, source.data, bytes_of(source));
   }
-  raise_deferred_error(driver);
   for (View& output : operands.outputs) output = copies.emplace_back(Device::cpu(), output.dtype, output.shape);
   kernel.run(operands, call);
   for (size_t i = 0; i < operands.outputs.size(); ++i)
-    driver.upload(on_card.outputs[i].data, operands.outputs[i].data, bytes_of(operands.outputs[i]));
+    upload(on_card.device, on_card.outputs[i].data, operands.outputs[i].data, bytes_of(operands.outputs[i]));
 }
 
 void plan_kernel(Planner& planner, const KernelBody& kernel) {
-  const Values inputs = planner.arrays(planner.node().inputs);
-  const Values outputs = make_outputs(
-      planner, kernel.keeps_layout ? memory_order(inputs[0].dense().shape(), inputs[0].dense().strides()) : Axes());
+  const bool keeps_type = keeps_stored_type(*planner.node().op);
+  const Values inputs = keeps_type ? planner.stored_arrays(planner.node().inputs) : planner.arrays(planner.node().inputs);
+  const Axes order = kernel.keeps_layout ? memory_order(inputs[0].dense().shape(), inputs[0].dense().strides()) : Axes();
+  const Values outputs = keeps_type ? Values{planner.make_output(0, order, inputs[0].dense().dtype())} : make_outputs(planner, order);
   const Views results = layouts(outputs);
   const Operands layout{planner.options().device, layouts(inputs), {results.begin(), results.end()}, {}};
   const bool leaves_card = kernel.is_host_work && layout.device.is_cuda();
@@ -158,9 +161,10 @@ void plan_kernel(Planner& planner, const KernelBody& kernel) {
 
 }  // namespace
 
-void plan_program(Planner& planner, std::string_view label, const Program& program, const Shape& shape,
+void plan_program(Planner& planner, std::string_view label, const Program& written, const Shape& shape,
                   const Values& inputs, const Values& outputs) {
   if (is_empty(outputs)) return;
+  const Program program = for_stored_types(written, inputs, outputs);
   const Device device = planner.options().device;
   const Views from = layouts(inputs);
   Views to = layouts(outputs);
@@ -187,11 +191,12 @@ void plan_node(Planner& planner) {
   if (node.op->name == "take" && !planner.options().device.is_cuda() && planner.call().input(1).dtype == DType::Int64)
     return plan_take_on_cpu(planner);
   if (node.op->name == "contiguous")
-    return planner.set_output(0, planner.in_order(planner.arrays(node.inputs).front().dense()));
+    return planner.set_output(0, planner.in_order(planner.stored_arrays(node.inputs).front().dense()));
   // A list of sizes is the same on every run of a plan.
   if (node.op->name == "integer_list")
     return planner.set_output(0, run_op(*node.op, {}, planner.call(), {Device::cpu()}).front().dense());
-  if (!plan_layer(planner)) plan_kernel(planner, std::get<KernelBody>(node.op->body));
+  const bool is_layer = planner.options().device.is_cuda() ? plan_card_layer(planner) : plan_cpu_layer(planner);
+  if (!is_layer) plan_kernel(planner, std::get<KernelBody>(node.op->body));
 }
 
 }  // namespace ndg::core

@@ -7,13 +7,14 @@ namespace ndg::core {
 
 void plan_node(Planner& planner);
 
-// The outputs have the shape of the loop, or lack its reduced axes.
-void plan_program(Planner& planner, std::string_view label, const Program& program, const Shape& shape,
+// The outputs have the shape of the loop, or lack its reduced axes. The arrays may be of other dtypes than the formula.
+void plan_program(Planner& planner, std::string_view label, const Program& written, const Shape& shape,
                   const Values& inputs, const Values& outputs);
 
 // A While or an If that a composite made.
 void plan_regions(Planner& planner);
-// One of the CPU's layers, or a pooling that suits them. It returns false for any other node.
-bool plan_layer(Planner& planner);
+// These return false for a node that is none of the device's layers.
+bool plan_cpu_layer(Planner& planner);
+bool plan_card_layer(Planner& planner);
 
 }  // namespace ndg::core

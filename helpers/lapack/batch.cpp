@@ -6,28 +6,12 @@
 #include "libnd4j/interruption.h"
 #include "libnd4j/modules.h"
 #include "libnd4j/threads.h"
-#include "loops/loops.h"
 
 namespace ndg::core::helpers::lapack {
 namespace {
 
-// LAPACK counts its workspace, which may be several times the matrix, in 32 bits.
-constexpr int64_t kMostElements = 1 << 28;
 constexpr int64_t kProductsPerThread = 1 << 16;
 constexpr int64_t kProductsForATeam = 1 << 22;
-
-Axes columns_first(const Shape& shape) {
-  Axes order = all_axes(std::ssize(shape));
-  std::swap(order[order.size() - 1], order[order.size() - 2]);
-  return order;
-}
-
-Shape checked(Shape shape) {
-  const int64_t rows = shape[shape.size() - 2];
-  require(element_count({std::max<int64_t>(rows, 1), std::max<int64_t>(shape.back(), 1)}) <= kMostElements,
-          "expected matrices of at most {} elements, got the shape {}", kMostElements, shape);
-  return shape;
-}
 
 }  // namespace
 
@@ -41,14 +25,7 @@ const Module& module() {
   return loaded;
 }
 
-Matrices::Matrices(DType element_type, const Shape& sizes)
-    : Scratch(Device::cpu(), element_type, checked(sizes), columns_first(sizes)) {}
-
-Matrices::Matrices(DType element_type, const View& source) : Matrices(element_type, source.shape) {
-  copy(Device::cpu(), source, *this);
-}
-
-void Matrices::for_each(const std::function<void(int64_t)>& work) const {
+void Batch::for_each(const std::function<void(int64_t)>& work) const {
   if (count() == 0) return;
   module();
   const int64_t elements = int64_t{rows()} * columns();
@@ -64,7 +41,5 @@ void Matrices::for_each(const std::function<void(int64_t)>& work) const {
     }
   });
 }
-
-View transposed(const View& matrices) { return matrices.permute(columns_first(matrices.shape)); }
 
 }  // namespace ndg::core::helpers::lapack

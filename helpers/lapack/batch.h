@@ -1,25 +1,21 @@
-// Stacks of matrices as LAPACK takes them, and the loop over them.
+// The loop over a stack of matrices on the host.
 #pragma once
 
 #include <functional>
 
 #include "helpers/lapack/routines.h"
-#include "libnd4j/view.h"
+#include "helpers/matrix_stacks.h"
 
 namespace ndg::core::helpers::lapack {
 
 // Loads the module on first use.
 const Module& module();
 
-// Each matrix is in column-major order, and of float32 or float64.
-class Matrices : public Scratch {
+class Batch : public ColumnMajorStack {
  public:
-  Matrices(DType element_type, const Shape& sizes);
-  // A copy, since LAPACK overwrites its input.
-  Matrices(DType element_type, const View& source);
+  Batch(DType element_type, const Shape& sizes) : ColumnMajorStack(Device::cpu(), element_type, sizes) {}
+  Batch(DType element_type, const View& source) : ColumnMajorStack(Device::cpu(), element_type, source) {}
 
-  int rows() const { return static_cast<int>(shape[rank() - 2]); }
-  int columns() const { return static_cast<int>(shape.back()); }
   int step() const { return std::max(rows(), 1); }
   template <typename T>
   T* at(int64_t index) const {
@@ -35,7 +31,5 @@ class Matrices : public Scratch {
         [&](int64_t index) { dtype == DType::Float64 ? work(module().wide, index) : work(module().single, index); });
   }
 };
-
-View transposed(const View& matrices);
 
 }  // namespace ndg::core::helpers::lapack

@@ -179,8 +179,9 @@ typedef struct ndg_load_options {
   const char* device; /* NULL for the CPU. */
   int32_t threads;    /* 0 for the default. */
   int32_t no_optimize;
-  /* "bfloat16" lets products and convolutions use that type, where the CPU has it. NULL or "float32" does not. */
+  /* What float32 products and convolutions may use: "float32" or NULL, "bfloat16", and on CUDA "float16" or "tf32". */
   const char* precision;
+  int32_t tune; /* On CUDA, time the libraries' algorithms for each new shape, and keep the choices on disk. */
 } ndg_load_options;
 
 /* The format is told by content. An ONNX model with external data must be loaded by its path.
@@ -447,6 +448,12 @@ NDG_API ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_li
                                             size_t output_count, ndg_list** results);
 /* The name must end in .csv, .mtx (MatrixMarket) or .ijv, which get an .mtd file beside them, or in .bmat (CNTK). */
 NDG_API ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix);
+
+/* ---- The machine ---- */
+
+/* A text array with one JSON list: for the CPU, the driver, each library and each card, its "name", and either what
+ * was "found" or the "problem" and maybe a "remedy". */
+NDG_API ndg_status ndg_diagnose(ndg_value** json);
 
 #ifdef __cplusplus
 }

@@ -235,6 +235,7 @@ struct LoadOptions {
   int32_t threads = 0;
   bool optimize = true;
   OptionalText precision{};
+  bool tune = false;
 };
 
 class Graph {
@@ -303,7 +304,7 @@ class Graph {
   template <typename Function, typename... Arguments>
   static Graph from(const LoadOptions& options, Function function, Arguments... arguments) {
     const ndg_load_options plain{sizeof(ndg_load_options), options.device.c_str(), options.threads,
-                                 options.optimize ? 0 : 1, detail::or_null(options.precision)};
+                                 options.optimize ? 0 : 1, detail::or_null(options.precision), options.tune ? 1 : 0};
     Graph graph;
     graph.handle_ = detail::acquire(ndg_graph_release, function, arguments..., &plain);
     return graph;
@@ -461,6 +462,8 @@ inline std::string describe_ops() {
 inline std::string describe_op(const std::string& name) {
   return std::string(Array::from(ndg_op_describe, name.c_str()).text(0));
 }
+
+inline std::string diagnose() { return std::string(Array::from(ndg_diagnose).text(0)); }
 
 // The name and the outcome of each check.
 inline std::vector<std::pair<std::string, std::string>> check_op(const std::string& name,

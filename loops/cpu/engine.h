@@ -13,4 +13,7 @@ std::function<void(std::byte* const* arrays)> prepare(const Program& program, co
 // No result depends on the number of threads.
 void run(const Program& program, const Launch& launch);
 
+// Highway's name for the one that the kernels use here.
+const char* instruction_set();
+
 }  // namespace ndg::core::cpu

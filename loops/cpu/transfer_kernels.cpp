@@ -123,6 +123,8 @@ StoreKernel find_store_kernel(DType stored) {
 StreamKernel find_stream_kernel() { return &stream; }
 LoadKernel find_position_kernel() { return &load_positions; }
 
+const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+
 }  // namespace ndg::core::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -131,6 +133,9 @@ namespace ndg::core::cpu {
 
 HWY_EXPORT(find_load_kernel);
 HWY_EXPORT(find_store_kernel);
+HWY_EXPORT(target_name);
+
+const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 HWY_EXPORT(find_stream_kernel);
 HWY_EXPORT(find_position_kernel);
 

@@ -2,49 +2,15 @@
 
 #include <fmt/ranges.h>
 
-#include <cstdlib>
-#include <filesystem>
 #include <mutex>
-#include <optional>
 #include <unordered_map>
 
 #include "libnd4j/error.h"
-#include "libnd4j/files.h"
+#include "loops/cuda/disk_cache.h"
 #include "loops/cuda/embedded_sources.h"
 
 namespace ndg::core::cuda {
 namespace {
-
-namespace fs = std::filesystem;
-
-std::string digest(std::string_view bytes) { return fmt::format("{:016x}", std::hash<std::string_view>()(bytes)); }
-
-std::optional<fs::path> cache_folder() {
-  if (const char* chosen = std::getenv("NDGRAPH_KERNEL_CACHE")) {
-    return *chosen == '\0' ? std::nullopt : std::optional<fs::path>(chosen);
-  }
-  if (const char* caches = std::getenv("XDG_CACHE_HOME")) return fs::path(caches) / "ndgraph/kernels";
-  if (const char* home = std::getenv("HOME")) return fs::path(home) / ".cache/ndgraph/kernels";
-  return std::nullopt;
-}
-
-// An entry holds its key, a digest of the cubin, and the cubin. One that cannot be read or written costs only time.
-std::optional<std::string> read_entry(const fs::path& path, const std::string& key) try {
-  const std::string entry = read_file(path);
-  const size_t start = key.size() + digest("").size();
-  if (entry.size() <= start) return std::nullopt;
-  std::string cubin = entry.substr(start);
-  return entry.starts_with(key + digest(cubin)) ? std::optional(std::move(cubin)) : std::nullopt;
-} catch (const Error&) {
-  return std::nullopt;
-}
-
-void write_entry(const fs::path& path, const std::string& key, const std::string& cubin) try {
-  std::error_code ignored;
-  fs::create_directories(path.parent_path(), ignored);
-  write_file(path, std::array<std::string_view, 3>{key, digest(cubin), cubin});
-} catch (const Error&) {  // NOLINT(bugprone-empty-catch): see read_entry.
-}
 
 std::string compile(const std::string& kernel_source, int architecture) {
   // Without fused multiply-adds, arithmetic rounds as it does on the CPU.
@@ -53,14 +19,7 @@ std::string compile(const std::string& kernel_source, int architecture) {
   const std::string source = fmt::format("{}\nnamespace ndg::core::scalar {{\n{}\n}}\n", kScalarSource, kernel_source);
   const std::string key = fmt::format("NVRTC {} {} {} {} {}\n", cuda_module().compiler_version(), options,
                                       source.size(), digest(source), digest(kernel_source));
-  const std::optional<fs::path> folder = cache_folder();
-  if (!folder) return cuda_module().compile(source, options);
-
-  const fs::path path = *folder / (digest(key) + ".kernel");
-  if (std::optional<std::string> cubin = read_entry(path, key)) return *std::move(cubin);
-  std::string cubin = cuda_module().compile(source, options);
-  write_entry(path, key, cubin);
-  return cubin;
+  return cached_on_disk(key, ".kernel", [&] { return cuda_module().compile(source, options); });
 }
 
 struct Entry {

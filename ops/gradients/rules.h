@@ -39,7 +39,8 @@ Var average_pool(const Backward& at, size_t input);
 
 // What the rule for max_pool calls, on its input and its result's gradient.
 const OpDecl& max_pool_gradient();
-// What the rule for convolution calls for its first input, on that, the weights and its result's gradient.
+// What the rule for convolution calls, on its first two inputs and its result's gradient.
 const OpDecl& convolution_input_gradient();
+const OpDecl& convolution_weights_gradient();
 
 }  // namespace ndg::core::rules

@@ -31,7 +31,8 @@ Dims overhang(const Backward& at, const Dims& window) {
 }
 
 // A convolution in which the examples are the channels, and the result's gradient is the window.
-Var weights_gradient(const Backward& at) {
+Var correlate_with_gradient(const Inputs& inputs, const Call& call) {
+  const Backward at{call, {inputs[0], inputs[1]}, {inputs[2]}, {inputs[2]}};
   const Var& x = at.x[0];
   const Dim& groups = at.call.size("groups");
   const Dim& channels = at.x[1].size(1);
@@ -134,15 +135,23 @@ const OpDecl& convolution_input_gradient() {
   return *op;
 }
 
+const OpDecl& convolution_weights_gradient() {
+  static const OpDecl* const op = &derived_op(Registry::get().at("convolution"), "correlating", 3, [](OpDecl& derived) {
+    derived.name = "convolution_weights_gradient";
+    derived.composite(correlate_with_gradient);
+  });
+  return *op;
+}
+
 Var convolution(const Backward& at, size_t input) {
   if (product(at.y[0].shape()) == 0) return {};
-  if (input == 1) return weights_gradient(at);
   if (input == 2) {
     Axes others = all_axes(at.y[0].rank());
     others.erase(others.begin() + 1);
     return invoke("reduce_sum", {at.dy[0]}, {{"axes", others}});
   }
-  return at.x[0].builder().call(convolution_input_gradient(), {at.x[0], at.x[1], at.dy[0]}, at.call).front();
+  const OpDecl& op = input == 0 ? convolution_input_gradient() : convolution_weights_gradient();
+  return at.x[0].builder().call(op, {at.x[0], at.x[1], at.dy[0]}, at.call).front();
 }
 
 const OpDecl& max_pool_gradient() {

@@ -18,6 +18,7 @@ class FakeCard : public helpers::cuda::Backend {
     return *card;
   }
 
+  std::string describe() const override { return "a fake card"; }
   int architecture() const override { return 90; }
   int multiprocessors() const override { return 132; }
   void* allocate(size_t bytes) override { return std::aligned_alloc(256, (bytes + 255) / 256 * 256); }
@@ -37,13 +38,17 @@ class FakeCard : public helpers::cuda::Backend {
   void launch(void* kernel, const LaunchGeometry& /*geometry*/, const void* /*arguments*/) override {
     launches += kernel == this ? 1 : 0;
   }
-  void multiply(const helpers::Product& /*product*/, const helpers::cuda::Allocator& /*workspace*/) override {
+  bool multiply(const helpers::Product& /*product*/, const helpers::cuda::Method& /*method*/,
+                const helpers::cuda::Allocator& /*workspace*/) override {
     ++launches;
+    return true;
   }
-  bool convolve(const helpers::Convolution& /*convolution*/, const helpers::cuda::Allocator& /*workspace*/) override {
-    return false;
+  // Refusing an epilogue sends that to a generated kernel.
+  bool convolve(const helpers::Convolution& /*convolution*/, helpers::cuda::Unknown /*unknown*/,
+                const helpers::cuda::Method& method, const helpers::cuda::Allocator& /*workspace*/) override {
+    launches += method.epilogue.is_empty() ? 1 : 0;
+    return method.epilogue.is_empty();
   }
-  bool average(const helpers::Pooling& /*pooling*/) override { return false; }
 
   int uploads = 0;
   int downloads = 0;

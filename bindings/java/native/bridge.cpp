@@ -40,26 +40,26 @@ void apply(const ndg_call* call, const ndg_value* const* inputs, size_t count, u
   *results = only != nullptr ? std::bit_cast<uintptr_t>(only) : std::bit_cast<uintptr_t>(several) | 1;
 }
 
-ndg_load_options options_of(const char* device, int32_t thread_count, int32_t no_optimize, const char* precision) {
-  return {sizeof(ndg_load_options), device, thread_count, no_optimize, precision};
+ndg_load_options options_of(const char* device, int32_t thread_count, int32_t no_optimize, const char* precision, int32_t tune) {
+  return {sizeof(ndg_load_options), device, thread_count, no_optimize, precision, tune};
 }
 
-ndg_status load(const char* path, const char* device, int32_t thread_count, int32_t no_optimize, const char* precision,
+ndg_status load(const char* path, const char* device, int32_t thread_count, int32_t no_optimize, const char* precision, int32_t tune,
                 ndg_graph** graph) {
-  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision);
+  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision, tune);
   return ndg_graph_load(path, &options, graph);
 }
 
 ndg_status load_bytes(const char* bytes, size_t size, const char* device, int32_t thread_count, int32_t no_optimize,
-                      const char* precision, ndg_graph** graph) {
-  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision);
+                      const char* precision, int32_t tune, ndg_graph** graph) {
+  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision, tune);
   return ndg_graph_load_bytes(bytes, size, &options, graph);
 }
 
 ndg_status finish(ndg_builder* builder, const ndg_symbol* outputs, size_t output_count, const ndg_symbol* losses,
                   size_t loss_count, const char* device, int32_t thread_count, int32_t no_optimize,
-                  const char* precision, ndg_graph** graph) {
-  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision);
+                  const char* precision, int32_t tune, ndg_graph** graph) {
+  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision, tune);
   return ndg_builder_finish(builder, outputs, output_count, losses, loss_count, &options, graph);
 }
 

@@ -177,8 +177,8 @@ class Builder:
         """
         if isinstance(outputs, Mapping):
             outputs = [Symbol(self, self._number(value)).named(name) for name, value in outputs.items()]
-        if unknown := sorted(options.keys() - {"device", "threads", "optimize", "precision"}):
-            raise Error(f"unknown option '{unknown[0]}'; the options are device, threads, optimize and precision")
+        if unknown := sorted(options.keys() - {"device", "threads", "optimize", "precision", "tune"}):
+            raise Error(f"unknown option '{unknown[0]}'; the options are device, threads, optimize, precision and tune")
         chosen = load_options(**options) if options else self._options
         return Graph(self._builder.finish(self._numbers(outputs), self._numbers(losses), chosen), chosen)
 

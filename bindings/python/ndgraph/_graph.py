@@ -155,11 +155,11 @@ def native_graph(graph: Any, argument: str) -> _native.Graph:
 
 
 def load_options(
-    device: Any = "cpu", threads: int | None = None, optimize: bool = True, precision: str | None = None
+    device: Any = "cpu", threads: int | None = None, optimize: bool = True, precision: str | None = None, tune: bool = False
 ) -> _native.LoadOptions:
     count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
     narrowest = "float32" if precision is None else checked_text(precision, "precision")
-    return _native.LoadOptions(checked_device(device) or "cpu", count, bool(optimize), narrowest)
+    return _native.LoadOptions(checked_device(device) or "cpu", count, bool(optimize), narrowest, bool(tune))
 
 
 def load(
@@ -168,16 +168,18 @@ def load(
     threads: int | None = None,
     optimize: bool = True,
     precision: str | None = None,
+    tune: bool = False,
 ) -> Graph:
     """Verify and read a SameDiff graph, an ONNX model or a SystemML plan, from a path or from bytes.
 
-    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, it runs node by node. A `precision` of "bfloat16" lets
-    products and convolutions use that type, where the CPU has it.
+    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, it runs node by node. `precision` is what float32
+    products and convolutions may use: "bfloat16", and on CUDA "float16" or "tf32". With `tune`, CUDA times its
+    libraries' algorithms for each new shape, and keeps the choices on disk.
     """
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, bytes | bytearray | memoryview):
         encoded = bytes(source)
     elif not is_path or b"\0" in (encoded := os.fsencode(source)):
         raise Error(f"source: expected a path or bytes, got {source!r}")
-    options = load_options(device, threads, optimize, precision)
+    options = load_options(device, threads, optimize, precision, tune)
     return Graph(_native.load(encoded, is_path, options), options)

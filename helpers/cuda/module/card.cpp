@@ -3,7 +3,6 @@
 #include "libnd4j/error.h"
 
 namespace ndg::core::helpers::cuda {
-namespace {
 
 void check(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -11,6 +10,8 @@ void check(cudaError_t status) {
   fail(status == cudaErrorMemoryAllocation ? Status::OutOfMemory : Status::DeviceError, "CUDA: {}",
        cudaGetErrorString(status));
 }
+
+namespace {
 
 int attribute_of(int card, cudaDeviceAttr attribute) {
   int value = 0;
@@ -48,6 +49,13 @@ Card::Card(int number) : number_(number) {
   *error_word_ = {};
 }
 
+std::string Card::describe() const {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, number_));
+  return fmt::format("{}, sm_{}, {} MiB", std::string_view(properties.name), architecture_,
+                     properties.totalGlobalMem >> 20);
+}
+
 void* Card::allocate(size_t bytes) {
   const Current current(*this);
   void* memory = nullptr;
@@ -63,29 +71,6 @@ void* Card::allocate(size_t bytes) {
 // It can fail only when the context is already lost, or the process is ending.
 void Card::free(void* memory) noexcept {
   if (cudaFree(memory) != cudaSuccess) cudaGetLastError();
-}
-
-void Card::upload(void* to, const void* from, size_t bytes) {
-  const Current current(*this);
-  check(cudaMemcpy(to, from, bytes, cudaMemcpyHostToDevice));
-}
-
-void Card::download(void* to, const void* from, size_t bytes) {
-  const Current current(*this);
-  check(cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToHost));
-}
-
-void Card::synchronize() {
-  const Current current(*this);
-  check(cudaStreamSynchronize(cudaStreamLegacy));
-}
-
-void Card::order_before(void* stream) {
-  const Current current(*this);
-  Owned<cudaEvent_t, cudaEventDestroy> queued;
-  check(cudaEventCreateWithFlags(queued.out(), cudaEventDisableTiming));
-  check(cudaEventRecord(queued, cudaStreamLegacy));
-  check(cudaStreamWaitEvent(static_cast<cudaStream_t>(stream), queued));
 }
 
 void Card::run_host_launches(const std::function<void()>& launch) {
@@ -106,7 +91,18 @@ void Card::launch(void* kernel, const LaunchGeometry& geometry, const void* argu
   const Current current(*this);
   void* argument = const_cast<void*>(arguments);
   check(cudaLaunchKernel(kernel, {geometry.grid[0], geometry.grid[1]}, {geometry.block[0], geometry.block[1]},
-                         &argument, 0, cudaStreamLegacy));
+                         &argument, 0, stream()));
+}
+
+std::optional<size_t> choose_algorithm(const Tuner& tuner, const std::string& problem, size_t count,
+                                       const std::function<bool(size_t)>& run) {
+  if (tuner && count > 1) {
+    if (const size_t fastest = tuner(problem, count, run); run(fastest)) return fastest;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (run(i)) return i;
+  }
+  return std::nullopt;
 }
 
 }  // namespace ndg::core::helpers::cuda

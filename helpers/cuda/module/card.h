@@ -1,4 +1,4 @@
-// One card, behind the CUDA runtime, cuBLASLt and cuDNN. Work goes to the legacy default stream, which is also
+// One card, behind the CUDA runtime, cuBLASLt and cuDNN. Its main stream is the legacy default one, which is also
 // PyTorch's default.
 #pragma once
 
@@ -6,37 +6,24 @@
 #include <cuda_runtime.h>
 #include <cudnn.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "helpers/cuda/backend.h"
+#include "helpers/cuda/module/owned.h"
 
 namespace ndg::core::helpers::cuda {
 
+void check(cudaError_t status);
+
+class ConvolutionEngine;
+
 class Card final : public Backend {
  public:
-  explicit Card(int number);
-
-  int architecture() const override { return architecture_; }
-  int multiprocessors() const override { return multiprocessors_; }
-  void* allocate(size_t bytes) override;
-  void free(void* memory) noexcept override;
-  void upload(void* to, const void* from, size_t bytes) override;
-  void download(void* to, const void* from, size_t bytes) override;
-  void synchronize() override;
-  void order_before(void* stream) override;
-  ErrorWord* error_word() override { return error_word_; }
-  void run_host_launches(const std::function<void()>& launch) override;
-  void* load_kernel(const std::string& cubin) override;
-  void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) override;
-
-  void multiply(const Product& product, const Allocator& workspace) override;
-  bool convolve(const Convolution& convolution, const Allocator& workspace) override;
-  bool average(const Pooling& pooling) override;
-
- private:
   // Makes this the thread's card, and then restores the host's choice.
   class Current {
    public:
@@ -49,50 +36,67 @@ class Card final : public Backend {
     int hosts_card_ = -1;  // If it is another.
   };
 
-  // The caller holds the mutex. Handles are made on first use, as each takes tens of milliseconds.
-  cudnnHandle_t cudnn();
+  explicit Card(int number);
+
+  std::string describe() const override;
+  int architecture() const override { return architecture_; }
+  int multiprocessors() const override { return multiprocessors_; }
+  void* allocate(size_t bytes) override;
+  void free(void* memory) noexcept override;
+  void upload(void* to, const void* from, size_t bytes) override;
+  void download(void* to, const void* from, size_t bytes) override;
+  void synchronize() override;
+  void order_before(void* other) override;
+  ErrorWord* error_word() override { return error_word_; }
+  void run_host_launches(const std::function<void()>& launch) override;
+  void* load_kernel(const std::string& cubin) override;
+  void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) override;
+  std::unique_ptr<RecordedLaunches> record(const std::function<void()>& launch) override;
+  void run_beside_others(const std::function<void()>& launch) override;
+
+  bool multiply(const Product& product, const Method& method, const Allocator& workspace) override;
+  bool convolve(const Convolution& convolution, Unknown unknown, const Method& method,
+                const Allocator& workspace) override;
+
+  // Where this thread's launches go.
+  static cudaStream_t stream();
+
+ private:
+  class SideStream;
+
+  // Pinned memory, through which an upload goes so that the host need not wait for earlier work.
+  struct StagingBlock {
+    void* memory = nullptr;
+    cudaEvent_t copied = nullptr;
+  };
+
+  static constexpr size_t kMostRememberedProblems = 4096;
 
   int number_;
   int architecture_ = 0;
   int multiprocessors_ = 0;
   ErrorWord* error_word_ = nullptr;
-  std::mutex handles_mutex_;
+
+  std::mutex staging_mutex_;
+  std::array<StagingBlock, 8> staging_{};
+  size_t next_staging_ = 0;
+
+  std::mutex streams_mutex_;
+  std::vector<cudaStream_t> idle_streams_;
+  std::atomic<int> runs_beside_ = 0;
+  std::atomic<std::thread::id> latest_runner_;
+
+  // Handles are made on first use, as each takes tens of milliseconds. A choice of algorithm takes up to that too.
+  std::mutex cublas_mutex_;
   cublasLtHandle_t cublas_ = nullptr;
+  std::map<std::vector<int64_t>, std::optional<cublasLtMatmulHeuristicResult_t>> product_algorithms_;
+  std::mutex cudnn_mutex_;
   cudnnHandle_t cudnn_ = nullptr;
-  // cuDNN takes milliseconds to suggest one, with the size of its workspace.
-  using Algorithm = std::pair<cudnnConvolutionFwdAlgo_t, size_t>;
-  std::map<std::vector<Shape>, Algorithm> algorithms_;
+  std::map<std::vector<Shape>, std::shared_ptr<const ConvolutionEngine>> convolution_engines_;
 };
 
-// The libraries take their scale factors as float64 for that type, and as float32 for the others.
-struct Scales {
-  explicit Scales(DType dtype) {
-    static constexpr std::array<float, 2> kFloats = {0, 1};
-    static constexpr std::array<double, 2> kDoubles = {0, 1};
-    zero = dtype == DType::Float64 ? static_cast<const void*>(kDoubles.data()) : kFloats.data();
-    one = dtype == DType::Float64 ? static_cast<const void*>(&kDoubles[1]) : &kFloats[1];
-  }
-
-  const void* zero;
-  const void* one;
-};
-
-// Owns a handle that a C library makes and destroys.
-template <typename Handle, auto Destroy>
-class Owned {
- public:
-  Owned() = default;
-  ~Owned() {
-    if (handle_ != nullptr) Destroy(handle_);
-  }
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
-
-  Handle* out() { return &handle_; }
-  operator Handle() const { return handle_; }
-
- private:
-  Handle handle_ = nullptr;
-};
+// The first that works of a library's `count` suggestions, or the fastest if there is a tuner. It has been run.
+std::optional<size_t> choose_algorithm(const Tuner& tuner, const std::string& problem, size_t count,
+                                       const std::function<bool(size_t)>& run);
 
 }  // namespace ndg::core::helpers::cuda

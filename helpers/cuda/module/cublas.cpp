@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -8,12 +10,19 @@ namespace ndg::core::helpers::cuda {
 namespace {
 
 constexpr size_t kLargestWorkspace = 32 << 20;
+constexpr int kMostSuggestions = 12;
 constexpr int64_t kLargestBatch = 65535;  // Some of its kernels put the batch on a grid's third axis.
+constexpr uintptr_t kEpilogueAlignment = 16;
 
-void check(cublasStatus_t status) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
+// False for a problem that cuBLASLt does not support.
+bool supported(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS || status == CUBLAS_STATUS_NOT_SUPPORTED) return status == CUBLAS_STATUS_SUCCESS;
   fail(status == CUBLAS_STATUS_ALLOC_FAILED ? Status::OutOfMemory : Status::DeviceError, "cuBLASLt: {}",
        cublasLtGetStatusString(status));
+}
+
+void check(cublasStatus_t status) {
+  if (!supported(status)) fail(Status::DeviceError, "cuBLASLt: {}", cublasLtGetStatusString(status));
 }
 
 std::pair<cudaDataType_t, int64_t> type_and_size(DType dtype) {
@@ -25,10 +34,19 @@ std::pair<cudaDataType_t, int64_t> type_and_size(DType dtype) {
   }
 }
 
+cublasLtEpilogue_t kind_of(const Epilogue& epilogue) {
+  const bool adds = epilogue.bias != nullptr;
+  switch (epilogue.activation) {
+    case Activation::Relu: return adds ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+    case Activation::GeluTanh: return adds ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+    default: return adds ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  }
+}
+
 // cuBLAS stores by columns, so it sees a matrix that is stored by rows as its transpose.
 class Layout {
  public:
-  Layout(const Matrices& matrices, DType dtype, int64_t first, int64_t batch, int64_t rows, int64_t columns) {
+  Layout(const Matrices& matrices, DType dtype, int64_t batch, int64_t rows, int64_t columns) {
     const auto [type, element_size] = type_and_size(dtype);
     if (!matrices.by_columns) std::swap(rows, columns);
     check(cublasLtMatrixLayoutCreate(handle_.out(), type, rows, columns, matrices.leading_stride));
@@ -36,71 +54,134 @@ class Layout {
     check(cublasLtMatrixLayoutSetAttribute(handle_, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count));
     check(cublasLtMatrixLayoutSetAttribute(handle_, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &matrices.batch_stride,
                                            sizeof(int64_t)));
-    data_ = matrices.data + first * matrices.batch_stride * element_size;
     const uint64_t steps = (matrices.leading_stride | matrices.batch_stride) * element_size;
-    alignment_ = 1U << std::countr_zero(reinterpret_cast<uintptr_t>(data_) | steps | 256);
+    alignment = 1U << std::countr_zero(reinterpret_cast<uintptr_t>(matrices.data) | steps | kEpilogueAlignment);
   }
 
   operator cublasLtMatrixLayout_t() const { return handle_; }
-  void* data() const { return data_; }
 
-  void limit(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t alignment) const {
-    check(cublasLtMatmulPreferenceSetAttribute(preference, alignment, &alignment_, sizeof alignment_));
-  }
+  uint32_t alignment;
 
  private:
   Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy> handle_;
-  std::byte* data_;
-  uint32_t alignment_;
 };
+
+// It computes the transposed result, as b' a'. Half types are summed in float32.
+class Multiplication {
+ public:
+  Multiplication(cublasLtHandle_t library, const Product& product, const Method& method)
+      : library_(library),
+        product_(product),
+        method_(method),
+        b_(product.b, product.dtype, product.batch, product.depth, product.columns),
+        a_(product.a, product.dtype, product.batch, product.rows, product.depth),
+        result_({product.result, false, product.columns, product.batch > 1 ? product.rows * product.columns : 0},
+                product.dtype, product.batch, product.rows, product.columns) {
+    const bool is_double = product.dtype == DType::Float64;
+    const bool rounds = method.allows_tf32 && product.dtype == DType::Float32;
+    const cublasComputeType_t single = rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    check(cublasLtMatmulDescCreate(operation_.out(), is_double ? CUBLAS_COMPUTE_64F : single,
+                                   is_double ? CUDA_R_64F : CUDA_R_32F));
+    set(CUBLASLT_MATMUL_DESC_TRANSA, product.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, product.a.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, kind_of(method.epilogue));
+    if (method.epilogue.bias != nullptr) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, method.epilogue.bias);
+  }
+
+  std::vector<int64_t> key() const {
+    const auto& [dtype, batch, rows, columns, depth, a, b, result] = product_;
+    std::vector<int64_t> numbers = {static_cast<int64_t>(dtype), batch, rows, columns, depth, kind_of(method_.epilogue)};
+    for (const Matrices& each : {a, b})
+      numbers.insert(numbers.end(), {int64_t{each.by_columns}, each.leading_stride, each.batch_stride});
+    for (const bool flag : {method_.epilogue.residual != nullptr, method_.allows_tf32, method_.tuner != nullptr})
+      numbers.push_back(int64_t{flag});
+    numbers.insert(numbers.end(), {a_.alignment, b_.alignment, result_.alignment});
+    return numbers;
+  }
+
+  std::vector<cublasLtMatmulHeuristicResult_t> suggestions() const {
+    Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
+    check(cublasLtMatmulPreferenceCreate(preference.out()));
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value));
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kLargestWorkspace);
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b_.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a_.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result_.alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_.alignment);
+    std::vector<cublasLtMatmulHeuristicResult_t> found(method_.tuner ? kMostSuggestions : 1);
+    int count = 0;
+    supported(cublasLtMatmulAlgoGetHeuristic(library_, operation_, b_, a_, result_, result_, preference,
+                                             static_cast<int>(found.size()), found.data(), &count));
+    found.resize(count);
+    return found;
+  }
+
+  bool run(const cublasLtMatmulHeuristicResult_t& choice, const Allocator& workspace) const {
+    static constexpr std::array<float, 2> kFloats = {0, 1};
+    static constexpr std::array<double, 2> kDoubles = {0, 1};
+    const auto factor = [&](bool is_one) {
+      return product_.dtype == DType::Float64 ? static_cast<const void*>(&kDoubles.at(is_one)) : &kFloats.at(is_one);
+    };
+    std::byte* residual = method_.epilogue.residual;
+    return supported(cublasLtMatmul(library_, operation_, factor(true), product_.b.data, b_, product_.a.data, a_,
+                                    factor(residual != nullptr), residual != nullptr ? residual : product_.result,
+                                    result_, product_.result, result_, &choice.algo, workspace(choice.workspaceSize),
+                                    choice.workspaceSize, Card::stream()));
+  }
+
+ private:
+  template <typename Setting>
+  void set(cublasLtMatmulDescAttributes_t attribute, Setting value) {
+    check(cublasLtMatmulDescSetAttribute(operation_, attribute, static_cast<const void*>(&value), sizeof(Setting)));
+  }
+
+  cublasLtHandle_t library_;
+  const Product& product_;
+  const Method& method_;
+  Layout b_;
+  Layout a_;
+  Layout result_;
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
+};
+
+Product part_of(Product product, int64_t first) {
+  const int64_t skipped = first * type_and_size(product.dtype).second;
+  product.batch = std::min(kLargestBatch, product.batch - first);
+  product.a.data += skipped * product.a.batch_stride;
+  product.b.data += skipped * product.b.batch_stride;
+  product.result += skipped * product.rows * product.columns;
+  return product;
+}
 
 }  // namespace
 
-// It computes the transposed result, as b' a'. Half types are summed in float32, and TF32 is never used.
-void Card::multiply(const Product& product, const Allocator& workspace) {
+bool Card::multiply(const Product& product, const Method& method, const Allocator& workspace) {
+  const auto addresses =
+      reinterpret_cast<uintptr_t>(method.epilogue.bias) | reinterpret_cast<uintptr_t>(method.epilogue.residual);
+  if (addresses % kEpilogueAlignment != 0 || (product.batch > 1 && !method.epilogue.is_empty())) return false;
   const Current current(*this);
-  {
-    const std::scoped_lock lock(handles_mutex_);
-    if (cublas_ == nullptr) check(cublasLtCreate(&cublas_));
-  }
-  const bool is_double = product.dtype == DType::Float64;
-  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;
-  check(cublasLtMatmulDescCreate(operation.out(), is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-                                 is_double ? CUDA_R_64F : CUDA_R_32F));
-  for (const auto& [attribute, matrices] :
-       {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, product.b), {CUBLASLT_MATMUL_DESC_TRANSB, product.a}}) {
-    const cublasOperation_t transpose = matrices.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N;
-    check(cublasLtMatmulDescSetAttribute(operation, attribute, &transpose, sizeof transpose));
-  }
-
+  const std::scoped_lock lock(cublas_mutex_);
+  if (cublas_ == nullptr) check(cublasLtCreate(&cublas_));
   for (int64_t first = 0; first < product.batch; first += kLargestBatch) {
-    const int64_t batch = std::min(kLargestBatch, product.batch - first);
-    const Layout b(product.b, product.dtype, first, batch, product.depth, product.columns);
-    const Layout a(product.a, product.dtype, first, batch, product.rows, product.depth);
-    const Layout result({product.result, false, product.columns, product.rows * product.columns}, product.dtype, first,
-                        batch, product.rows, product.columns);
-
-    Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
-    check(cublasLtMatmulPreferenceCreate(preference.out()));
-    check(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &kLargestWorkspace,
-                                               sizeof(size_t)));
-    const uint32_t splits = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    check(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &splits,
-                                               sizeof splits));
-    b.limit(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
-    a.limit(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES);
-    result.limit(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES);
-    result.limit(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
-
-    cublasLtMatmulHeuristicResult_t best{};
-    int found = 0;
-    check(cublasLtMatmulAlgoGetHeuristic(cublas_, operation, b, a, result, result, preference, 1, &best, &found));
-    if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
-    const Scales scales(product.dtype);
-    check(cublasLtMatmul(cublas_, operation, scales.one, b.data(), b, a.data(), a, scales.zero, result.data(), result,
-                         result.data(), result, &best.algo, workspace(best.workspaceSize), best.workspaceSize,
-                         cudaStreamLegacy));
+    const Product part = part_of(product, first);
+    const Multiplication multiplication(cublas_, part, method);
+    const std::vector<int64_t> key = multiplication.key();
+    if (const auto known = product_algorithms_.find(key); known != product_algorithms_.end()) {
+      if (!known->second || !multiplication.run(*known->second, workspace)) return false;
+      continue;
+    }
+    const std::vector<cublasLtMatmulHeuristicResult_t> found = multiplication.suggestions();
+    const std::optional<size_t> choice =
+        choose_algorithm(method.tuner, fmt::format("cuBLASLt {} {}", cublasLtGetVersion(), key), found.size(),
+                         [&](size_t i) { return multiplication.run(found[i], workspace); });
+    if (product_algorithms_.size() >= kMostRememberedProblems) product_algorithms_.clear();
+    product_algorithms_[key] = choice ? std::optional(found[*choice]) : std::nullopt;
+    if (!choice) return false;
   }
+  return true;
 }
 
 }  // namespace ndg::core::helpers::cuda

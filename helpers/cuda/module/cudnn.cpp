@@ -1,26 +1,23 @@
+// Convolutions and their gradients, through cuDNN's graph API.
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <vector>
+#include <deque>
 
 #include "helpers/cuda/module/card.h"
-#include "libnd4j/error.h"
+#include "helpers/cuda/module/cudnn_descriptor.h"
 
 namespace ndg::core::helpers::cuda {
 namespace {
 
-constexpr size_t kLargestWorkspace = 256 << 20;
-constexpr size_t kMostRememberedAlgorithms = 4096;
-constexpr uintptr_t kAlignment = 16;  // The algorithms that cuDNN suggests take this for granted.
+constexpr int64_t kLargestWorkspace = 256 << 20;
+constexpr int64_t kAlignment = 16;
+constexpr size_t kMostSuggestions = 64;
+constexpr size_t kMostTuned = 12;
 
-// False for a problem that cuDNN does not support.
-bool supported(cudnnStatus_t status) {
-  if (status == CUDNN_STATUS_SUCCESS) return true;
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
-  fail(Status::DeviceError, "cuDNN: {}", cudnnGetErrorString(status));
-}
-
-void check(cudnnStatus_t status) {
-  if (!supported(status)) fail(Status::DeviceError, "cuDNN: {}", cudnnGetErrorString(status));
-}
+// The numbers by which a graph knows its arrays. Those after these have no memory.
+enum Uid : uint8_t { Input = 1, Weights, Output, Bias, Residual };
+using Addresses = std::array<std::byte*, Residual>;
 
 cudnnDataType_t type_of(DType dtype) {
   switch (dtype) {
@@ -32,111 +29,247 @@ cudnnDataType_t type_of(DType dtype) {
 }
 
 // cuDNN needs two spatial axes or more, so a single one gets another after it.
-std::vector<int> integers(const Shape& list, size_t shortest, int filler) {
-  std::vector<int> result(list.begin(), list.end());
-  result.resize(std::max(result.size(), shortest), filler);
-  return result;
+Shape at_least(size_t size, Shape list, int64_t filler) {
+  if (list.size() < size) list.push_back(filler);
+  return list;
 }
 
-class Tensor {
- public:
-  explicit Tensor(const View& view) {
-    const std::vector<int> sizes = integers(view.shape, 4, 1);
-    const std::vector<int> strides = integers(view.strides, 4, static_cast<int>(view.strides.back()));
-    check(cudnnCreateTensorDescriptor(handle_.out()));
-    check(cudnnSetTensorNdDescriptor(handle_, type_of(view.dtype), static_cast<int>(sizes.size()), sizes.data(),
-                                     strides.data()));
-  }
-
-  operator cudnnTensorDescriptor_t() const { return handle_; }
-
- private:
-  Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> handle_;
+struct OperationNames {
+  cudnnBackendDescriptorType_t type;
+  Descriptor::Name input, weights, output, window, alpha, beta;
 };
 
-bool is_aligned(const View& view) { return reinterpret_cast<uintptr_t>(view.data) % kAlignment == 0; }
+// In the order of Unknown.
+constexpr std::array<OperationNames, 3> kOperations = {{
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
+}};
 
-// The transforms of Fourier and Winograd lose accuracy.
-bool is_exact(cudnnConvolutionFwdAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
-         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM || algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+// A convolution, and then the parts of its epilogue in the order for which cuDNN has ready kernels.
+class OperationGraph {
+ public:
+  OperationGraph(cudnnHandle_t library, const Convolution& problem, Unknown unknown, const Epilogue& epilogue)
+      : problem_(problem), arithmetic_(problem.output.dtype == DType::Float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT) {
+    Shape channels(problem.output.shape.size(), 1);
+    channels[1] = problem.output.shape[1];
+    std::vector<std::pair<cudnnPointwiseMode_t, const Descriptor*>> parts;
+    if (epilogue.residual != nullptr) parts.emplace_back(CUDNN_POINTWISE_ADD, &tensor(Residual, problem.output.shape));
+    if (epilogue.bias != nullptr) parts.emplace_back(CUDNN_POINTWISE_ADD, &tensor(Bias, channels));
+    if (epilogue.activation != Activation::None) {
+      const bool is_relu = epilogue.activation == Activation::Relu;
+      parts.emplace_back(is_relu ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_GELU_APPROX_TANH_FWD, nullptr);
+    }
+    const auto result_after = [&](size_t done) -> const Descriptor& {
+      return tensor(done == parts.size() ? Output : Residual + 1 + static_cast<int64_t>(done), problem.output.shape);
+    };
+    const Descriptor* value = &result_after(0);
+    add_convolution(kOperations.at(static_cast<size_t>(unknown)), *value);
+    for (size_t done = 0; const auto& [mode, operand] : parts) {
+      const Descriptor& result = result_after(++done);
+      add_pointwise(mode, *std::exchange(value, &result), operand, result);
+    }
+    whole_ = &finished(make(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+                           .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, library)
+                           .set_list(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, operations_));
+  }
+
+  // Best first.
+  std::vector<Descriptor> suggestions(cudnnBackendHeurMode_t mode) const {
+    std::vector<Descriptor> found;
+    Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    if (!is_supported_ || !heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, *whole_)
+                               .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+                               .finalize()) {
+      return found;
+    }
+    std::array<cudnnBackendDescriptor_t, kMostSuggestions> handles{};
+    for (cudnnBackendDescriptor_t& handle : handles) handle = found.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    const auto filled = heuristic.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                                                CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
+    found.erase(found.begin() + std::ssize(filled), found.end());
+    return found;
+  }
+
+ private:
+  Descriptor& make(cudnnBackendDescriptorType_t type) { return descriptors_.emplace_back(type); }
+
+  const Descriptor& finished(const Descriptor& descriptor) {
+    is_supported_ = is_supported_ && descriptor.finalize();
+    return descriptor;
+  }
+
+  // cuDNN tells the layout from the strides, even those of an axis of size 1.
+  const Descriptor& tensor(int64_t uid, const Shape& given) {
+    const Shape shape = at_least(4, given, 1);
+    Strides strides(shape.size());
+    int64_t stride = 1;
+    const auto place = [&](size_t axis) { strides[axis] = std::exchange(stride, stride * shape[axis]); };
+    if (problem_.channels_last) place(1);
+    for (size_t axis = shape.size() - 1; axis >= 2; --axis) place(axis);
+    if (!problem_.channels_last) place(1);
+    place(0);
+    const bool is_virtual = uid > Residual;
+    return finished(make(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+                        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, uid)
+                        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
+                             is_virtual ? arithmetic_ : type_of(problem_.output.dtype))
+                        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
+                        .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
+                        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, kAlignment)
+                        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual));
+  }
+
+  void add_convolution(const OperationNames& names, const Descriptor& result) {
+    const Window& window = problem_.window;
+    const Descriptor& settings =
+        finished(make(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+                     .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, arithmetic_)
+                     .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+                     .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, std::max<int64_t>(std::ssize(window.size), 2))
+                     .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, at_least(2, window.pads_before, 0))
+                     .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, at_least(2, window.pads_before, 0))
+                     .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, at_least(2, window.dilations, 1))
+                     .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, at_least(2, window.strides, 1)));
+    const Descriptor& input = tensor(Input, problem_.input.shape);
+    const Descriptor& weights = tensor(Weights, problem_.weights.shape);
+    if (!is_supported_) return;
+    Descriptor& operation = make(names.type);
+    operation.set(names.input, input).set(names.weights, weights).set(names.output, result).set(names.window, settings);
+    if (arithmetic_ == CUDNN_DATA_DOUBLE) {
+      operation.set(names.alpha, CUDNN_TYPE_DOUBLE, 1.0).set(names.beta, CUDNN_TYPE_DOUBLE, 0.0);
+    } else {
+      operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F).set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
+    }
+    operations_.push_back(finished(operation));
+  }
+
+  void add_pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descriptor* other, const Descriptor& result) {
+    const Descriptor& settings = finished(make(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+                                              .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+                                              .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, arithmetic_));
+    if (!is_supported_) return;
+    Descriptor& operation = make(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+                                .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, settings)
+                                .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
+                                .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, result);
+    if (other != nullptr) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *other);
+    operations_.push_back(finished(operation));
+  }
+
+  const Convolution& problem_;
+  cudnnDataType_t arithmetic_;
+  std::deque<Descriptor> descriptors_;
+  std::vector<cudnnBackendDescriptor_t> operations_;
+  const Descriptor* whole_ = nullptr;
+  bool is_supported_ = true;
+};
+
+// The transforms of Fourier and Winograd lose accuracy, and a kernel that is yet to be compiled takes a second.
+bool is_acceptable(const Descriptor& configuration, DType dtype, const Method& method) {
+  const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  cudnnBackendDescriptor_t handle = engine;
+  configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(&handle, 1));
+  std::array<cudnnBackendBehaviorNote_t, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT> behaviours{};
+  std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
+  const auto is_harmful = [&](cudnnBackendNumericalNote_t note) {
+    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) return dtype == DType::Float32 && !method.allows_tf32;
+    return note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+  };
+  const bool compiles = std::ranges::count(engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                                                  CUDNN_TYPE_BEHAVIOR_NOTE, behaviours),
+                                           CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
+  return !compiles && std::ranges::none_of(engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                                                   CUDNN_TYPE_NUMERICAL_NOTE, notes),
+                                           is_harmful);
 }
 
 }  // namespace
 
-cudnnHandle_t Card::cudnn() {
-  if (cudnn_ == nullptr) check(cudnnCreate(&cudnn_));
-  return cudnn_;
-}
-
-bool Card::convolve(const Convolution& convolution, const Allocator& workspace) {
-  const auto& [window, groups, input, weights, output, channels_last] = convolution;
-  if (!is_aligned(input) || !is_aligned(weights) || !is_aligned(output)) return false;
-  const Current current(*this);
-  const Tensor x(input);
-  const Tensor y(output);
-  const std::vector<int> sizes = integers(weights.shape, 4, 1);
-  Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> filters;
-  check(cudnnCreateFilterDescriptor(filters.out()));
-  check(cudnnSetFilterNdDescriptor(filters, type_of(weights.dtype),
-                                   channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
-                                   static_cast<int>(sizes.size()), sizes.data()));
-
-  Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> operation;
-  check(cudnnCreateConvolutionDescriptor(operation.out()));
-  check(cudnnSetConvolutionNdDescriptor(operation, static_cast<int>(sizes.size()) - 2,
-                                        integers(window.pads_before, 2, 0).data(),
-                                        integers(window.strides, 2, 1).data(), integers(window.dilations, 2, 1).data(),
-                                        CUDNN_CROSS_CORRELATION, type_of(compute_type(output.dtype))));
-  check(cudnnSetConvolutionGroupCount(operation, static_cast<int>(groups)));
-  // Any other choice would let float32 be rounded to TF32.
-  check(cudnnSetConvolutionMathType(operation, is_half(output.dtype) ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH));
-
-  const Scales scales(output.dtype);
-  const auto run = [&](const Algorithm& algorithm) {
-    const auto [kind, bytes] = algorithm;
-    return supported(cudnnConvolutionForward(cudnn(), scales.one, x, input.data, filters, weights.data, operation, kind,
-                                             workspace(bytes), bytes, scales.zero, y, output.data));
-  };
-  const std::vector<Shape> problem = {input.shape,    input.strides,    weights.shape,
-                                      output.shape,   output.strides,   window.pads_before,
-                                      window.strides, window.dilations, {type_of(output.dtype), channels_last, groups}};
-  const std::scoped_lock lock(handles_mutex_);
-  if (const auto known = algorithms_.find(problem); known != algorithms_.end()) return run(known->second);
-
-  std::array<cudnnConvolutionFwdAlgoPerf_t, CUDNN_CONVOLUTION_FWD_ALGO_COUNT> ranking{};
-  int found = 0;
-  if (!supported(cudnnGetConvolutionForwardAlgorithm_v7(cudnn(), x, filters, operation, y, ranking.size(), &found,
-                                                        ranking.data()))) {
-    return false;
+class ConvolutionEngine {
+ public:
+  ConvolutionEngine(cudnnHandle_t library, const Descriptor& configuration) : library_(library) {
+    plan_.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, library)
+        .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
+    if (plan_.finalize())
+      plan_.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, std::span(&workspace_bytes_, 1));
   }
-  if (algorithms_.size() >= kMostRememberedAlgorithms) algorithms_.clear();
-  return std::any_of(ranking.begin(), ranking.begin() + found, [&](const cudnnConvolutionFwdAlgoPerf_t& choice) {
-    size_t bytes = 0;
-    const bool ran =
-        choice.status == CUDNN_STATUS_SUCCESS && is_exact(choice.algo) &&
-        supported(cudnnGetConvolutionForwardWorkspaceSize(cudnn(), x, filters, operation, y, choice.algo, &bytes)) &&
-        bytes <= kLargestWorkspace && run({choice.algo, bytes});
-    if (ran) algorithms_[problem] = {choice.algo, bytes};
-    return ran;
-  });
-}
 
-bool Card::average(const Pooling& pooling) {
-  const auto& [kind, window, input, output] = pooling;
-  if (!is_aligned(input) || !is_aligned(output)) return false;
+  bool run(const Addresses& addresses, const Allocator& workspace) const {
+    if (workspace_bytes_ > kLargestWorkspace) return false;
+    std::vector<int64_t> uids;
+    std::vector<void*> present;
+    for (int64_t uid = Input; uid <= Residual; ++uid) {
+      if (addresses.at(uid - Input) == nullptr) continue;
+      uids.push_back(uid);
+      present.push_back(addresses.at(uid - Input));
+    }
+    Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    pack.set_list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, uids)
+        .set_list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, present)
+        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace(workspace_bytes_));
+    check(cudnnBackendFinalize(pack));
+    check(cudnnSetStream(library_, Card::stream()));
+    const cudnnStatus_t status = cudnnBackendExecute(library_, plan_, pack);
+    if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
+    check(status);
+    return true;
+  }
+
+ private:
+  cudnnHandle_t library_;
+  Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  int64_t workspace_bytes_ = std::numeric_limits<int64_t>::max();  // Unless the plan could be made.
+};
+
+bool Card::convolve(const Convolution& convolution, Unknown unknown, const Method& method, const Allocator& workspace) {
+  const auto& [window, groups, input, weights, output, channels_last] = convolution;
+  const Epilogue& epilogue = method.epilogue;
+  const Addresses addresses = {input.data, weights.data, output.data, epilogue.bias, epilogue.residual};
+  if (std::ranges::any_of(addresses, [](std::byte* at) { return reinterpret_cast<uintptr_t>(at) % kAlignment != 0; }))
+    return false;
+  Shape settings = {type_of(output.dtype), static_cast<int64_t>(unknown), static_cast<int64_t>(epilogue.activation)};
+  for (const bool flag : {channels_last, epilogue.bias != nullptr, epilogue.residual != nullptr, method.allows_tf32,
+                          method.tuner != nullptr})
+    settings.push_back(int64_t{flag});
+  const std::vector<Shape> key = {input.shape,    weights.shape,    output.shape, window.pads_before,
+                                  window.strides, window.dilations, settings};
+
   const Current current(*this);
-  const cudnnPoolingMode_t mode = kind == PoolKind::Average ? CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
-                                                            : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
-  const std::vector<int> size = integers(window.size, 2, 1);
-  Owned<cudnnPoolingDescriptor_t, cudnnDestroyPoolingDescriptor> operation;
-  check(cudnnCreatePoolingDescriptor(operation.out()));
-  check(cudnnSetPoolingNdDescriptor(operation, mode, CUDNN_PROPAGATE_NAN, static_cast<int>(size.size()), size.data(),
-                                    integers(window.pads_before, 2, 0).data(), integers(window.strides, 2, 1).data()));
-  const Scales scales(output.dtype);
-  const std::scoped_lock lock(handles_mutex_);
-  return supported(cudnnPoolingForward(cudnn(), operation, scales.one, Tensor(input), input.data, scales.zero,
-                                       Tensor(output), output.data));
+  const std::scoped_lock lock(cudnn_mutex_);
+  if (const auto known = convolution_engines_.find(key); known != convolution_engines_.end())
+    return known->second && known->second->run(addresses, workspace);
+  if (cudnn_ == nullptr) check(cudnnCreate(&cudnn_));
+  if (convolution_engines_.size() >= kMostRememberedProblems) convolution_engines_.clear();
+
+  const OperationGraph graph(cudnn_, convolution, unknown, epilogue);
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    // A fast convolution and a loop beat the last resort for both together.
+    if (mode == CUDNN_HEUR_MODE_FALLBACK && !epilogue.is_empty()) break;
+    std::vector<Descriptor> found = graph.suggestions(mode);
+    std::erase_if(found, [&](const Descriptor& each) { return !is_acceptable(each, convolution.output.dtype, method); });
+    std::vector<std::shared_ptr<const ConvolutionEngine>> engines(
+        method.tuner ? std::min(found.size(), kMostTuned) : found.size());
+    const std::optional<size_t> choice =
+        choose_algorithm(method.tuner, fmt::format("cuDNN {} {}", cudnnGetVersion(), key), engines.size(), [&](size_t i) {
+          if (!engines[i]) engines[i] = std::make_shared<ConvolutionEngine>(cudnn_, found[i]);
+          return engines[i]->run(addresses, workspace);
+        });
+    if (!choice) continue;
+    convolution_engines_[key] = engines[*choice];
+    return true;
+  }
+  convolution_engines_[key] = nullptr;
+  return false;
 }
 
 }  // namespace ndg::core::helpers::cuda

@@ -27,6 +27,26 @@ std::string read_product(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgr
 
 class Module final : public CudaModule {
  public:
+  std::map<std::string, std::string> libraries() const override {
+    const auto dotted = [](size_t version, size_t major, size_t minor) {
+      return version > 0 ? fmt::format("{}.{}", version / major, version % major / minor) : "";
+    };
+    int driver = 0;
+    int runtime = 0;
+    cudaDriverGetVersion(&driver);
+    cudaRuntimeGetVersion(&runtime);
+    return {{"driver for CUDA", dotted(driver, 1000, 10)},
+            {"CUDA runtime", dotted(runtime, 1000, 10)},
+            {"NVRTC", dotted(compiler_version(), 100, 1)},
+            {"cuBLASLt", dotted(cublasLtGetVersion(), 10000, 100)},
+            {"cuDNN", dotted(cudnnGetVersion(), 10000, 100)}};
+  }
+
+  int card_count() const override {
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+  }
+
   int compiler_version() const override {
     int major = 0;
     int minor = 0;

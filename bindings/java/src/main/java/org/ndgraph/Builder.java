@@ -104,7 +104,7 @@ public final class Builder extends Resource {
     int[] lowered = numbers(losses);
     return new Graph(change((lease, own) -> Native.builderFinish(own, results, results.length, lowered, lowered.length,
         Native.utf8(chosen.device()), chosen.threads(), chosen.optimize() ? 0 : 1,
-        Native.utf8(chosen.precision().toString()))), chosen);
+        chosen.precisionName(), chosen.tune() ? 1 : 0)), chosen);
   }
 
   List<Symbol> add(String op, List<Symbol> inputs, Settings settings) {

@@ -25,7 +25,7 @@ public final class Graph extends Resource {
 
   public static Graph load(Path path, GraphOptions options) {
     return new Graph(Native.graphLoad(Native.utf8(path), Native.utf8(options.device()), options.threads(),
-        options.optimize() ? 0 : 1, Native.utf8(options.precision().toString())), options);
+        options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0), options);
   }
 
   public static Graph load(byte[] bytes) {
@@ -34,7 +34,7 @@ public final class Graph extends Resource {
 
   public static Graph load(byte[] bytes, GraphOptions options) {
     return new Graph(Native.graphLoadBytes(bytes, bytes.length, Native.utf8(options.device()), options.threads(),
-        options.optimize() ? 0 : 1, Native.utf8(options.precision().toString())), options);
+        options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0), options);
   }
 
   public GraphOptions options() {

@@ -8,24 +8,39 @@ import java.io.Serializable;
  * @param device "cpu", "cuda" or "cuda:N"
  * @param threads 0 for the default
  * @param optimize without it, the graph runs node by node
- * @param precision BFLOAT16 lets products and convolutions use that type, where the CPU has it
+ * @param precision what float32 products and convolutions may use: BFLOAT16, or on CUDA also FLOAT16
+ * @param tf32 whether on CUDA they may use TF32, if the precision is FLOAT32
+ * @param tune whether CUDA times its libraries' algorithms for each new shape, and keeps the choices on disk
  */
-public record GraphOptions(String device, int threads, boolean optimize, DType precision) implements Serializable {
-  public static final GraphOptions DEFAULT = new GraphOptions("cpu", 0, true, DType.FLOAT32);
+public record GraphOptions(String device, int threads, boolean optimize, DType precision, boolean tf32, boolean tune)
+    implements Serializable {
+  public static final GraphOptions DEFAULT = new GraphOptions("cpu", 0, true, DType.FLOAT32, false, false);
 
   public GraphOptions withDevice(String value) {
-    return new GraphOptions(value, threads, optimize, precision);
+    return new GraphOptions(value, threads, optimize, precision, tf32, tune);
   }
 
   public GraphOptions withThreads(int value) {
-    return new GraphOptions(device, value, optimize, precision);
+    return new GraphOptions(device, value, optimize, precision, tf32, tune);
   }
 
   public GraphOptions withOptimize(boolean value) {
-    return new GraphOptions(device, threads, value, precision);
+    return new GraphOptions(device, threads, value, precision, tf32, tune);
   }
 
   public GraphOptions withPrecision(DType value) {
-    return new GraphOptions(device, threads, optimize, value);
+    return new GraphOptions(device, threads, optimize, value, tf32, tune);
+  }
+
+  public GraphOptions withTf32(boolean value) {
+    return new GraphOptions(device, threads, optimize, precision, value, tune);
+  }
+
+  public GraphOptions withTune(boolean value) {
+    return new GraphOptions(device, threads, optimize, precision, tf32, value);
+  }
+
+  byte[] precisionName() {
+    return Native.utf8(tf32 && precision == DType.FLOAT32 ? "tf32" : precision.toString());
   }
 }

@@ -112,9 +112,10 @@ final class Native {
   static native long callApply(long call, long[] inputs, long count);
   static native void callRelease(long call);
 
-  static native long graphLoad(byte[] path, byte[] device, int threads, int noOptimize, byte[] precision);
+  static native long graphLoad(byte[] path, byte[] device, int threads, int noOptimize, byte[] precision,
+      int tune);
   static native long graphLoadBytes(byte[] bytes, long size, byte[] device, int threads, int noOptimize,
-      byte[] precision);
+      byte[] precision, int tune);
   static native byte[] graphDescribe(long graph);
   static native long graphRun(long graph, long feeds, byte[][] outputs, long count);
   static native long graphRunWithFiles(long graph, long feeds, byte[][] outputs, long count);
@@ -140,7 +141,7 @@ final class Native {
   static native byte[] builderDescribe(long builder, int symbol);
   static native int builderDtype(long builder, int symbol);
   static native long builderFinish(long builder, int[] outputs, long outputCount, int[] losses, long lossCount,
-      byte[] device, int threads, int noOptimize, byte[] precision);
+      byte[] device, int threads, int noOptimize, byte[] precision, int tune);
   static native void builderRelease(long builder);
 
   static native long trainerCreate(long graph, byte[] configuration);

@@ -1,5 +1,6 @@
 // The steps that run the CPU's float32 kernels.
 #include "graph/passes/layers.h"
+#include "graph/plan/layer_parts.h"
 #include "graph/plan/steps.h"
 #include "helpers/cpu/bfloat16_layers.h"
 #include "helpers/cpu/layers/layers.h"
@@ -13,10 +14,6 @@ namespace {
 using namespace helpers::cpu;
 
 float* floats(std::byte* address) { return reinterpret_cast<float*>(address); }
-
-NDArray stretched(const NDArray& array, const Shape& shape) {
-  return array.view(shape, broadcast_strides(array.shape(), array.strides(), shape));
-}
 
 NDArray with_adjacent_channels(Planner& planner, const NDArray& image) {
   return image.shape()[1] == 1 || image.strides()[1] == 1 ? image
@@ -82,14 +79,7 @@ class Panels {
   std::shared_ptr<const PackedWeights> constant_;
 };
 
-bool uses_bfloat16(const Planner& planner) { return planner.options().allows_bfloat16 && has_bfloat16_arithmetic(); }
-
-// The matrices of all the leading axes as one.
-NDArray as_rows(Planner& planner, const NDArray& array) {
-  const Shape shape = {array.count() / array.shape().back(), array.shape().back()};
-  const std::optional<Strides> strides = reshaped_strides(array.shape(), array.strides(), shape);
-  return strides ? array.view(shape, *strides) : planner.in_order(array).view(shape, c_strides(shape));
-}
+bool uses_bfloat16(const Planner& planner) { return planner.options().precision == Precision::BFloat16 && has_bfloat16_arithmetic(); }
 
 Matrix matrix_of(const NDArray& array) {
   return {nullptr, array.strides()[array.rank() - 2], array.shape().back() > 1 ? array.strides().back() : 1};
@@ -170,23 +160,6 @@ void plan_dense(Planner& planner) {
                    });
 }
 
-helpers::Window window_of(const Attributes& attributes, const Shape& size) {
-  const auto per_axis = [&](const char* name) {
-    const Shape values = attributes.integers(name);
-    return values.size() == size.size() ? values : Shape(size.size(), values[0]);
-  };
-  return {size, per_axis("strides"), per_axis("dilations"), per_axis("pads_before"), per_axis("pads_after")};
-}
-
-Shape result_shape(const helpers::Window& window, Shape shape, int64_t channels) {
-  shape[1] = channels;
-  for (size_t axis = 0; axis < window.axes(); ++axis)
-    shape[axis + 2] = (shape[axis + 2] + window.pads_before[axis] + window.pads_after[axis] - window.span(axis)) /
-                          window.strides[axis] +
-                      1;
-  return shape;
-}
-
 // From [filters, channels, window...] to [groups, window..., channels, filters].
 NDArray by_groups(const NDArray& weights, int64_t groups) {
   Shape shape = weights.shape();
@@ -204,7 +177,7 @@ void plan_convolution(Planner& planner) {
   const NDArray weights = std::exchange(step.operands[layers::Weights], {}).dense();
   const Shape sizes = weights.shape();
   const int64_t groups = step.attributes.integer("groups");
-  const helpers::Window window = window_of(step.attributes, {sizes.begin() + 2, sizes.end()});
+  const helpers::Window window = window_of(step.attributes, spatial_sizes(sizes));
   const NDArray given = step.operands[layers::X].dense();
   const Shape shape = result_shape(window, given.shape(), sizes[0]);
   if (uses_bfloat16(planner) && groups == 1 && planner.is_constant(weights)) {
@@ -280,21 +253,18 @@ void plan_input_gradient(Planner& planner) {
   const Shape matrix = {1, sizes[0], element_count(sizes) / sizes[0]};
   Values operands = {planner.in_order(given[2].dense(), order), Value(), planner.make_output(0, order)};
   const Panels panels(planner, planner.in_order(given[1].dense(), order).view(matrix, c_strides(matrix)), operands);
-  const Images images(window_of(planner.call(), {sizes.begin() + 2, sizes.end()}), layout_of(operands[2]),
+  const Images images(window_of(planner.call(), spatial_sizes(sizes)), layout_of(operands[2]),
                       given[2].dense().shape());
   planner.add_step("input gradient", operands, [images, panels](std::byte* const* at) {
     run_input_gradient(images, panels.at(at), floats(at[0]), floats(at[2]));
   });
 }
 
-// The heads lie side by side in the result, as the next product will want them.
 void plan_attention(Planner& planner) {
   Values operands = planner.arrays(planner.node().inputs);
   const Shape shape = planner.output_shape(0);
   const size_t rank = shape.size();
-  Axes order = all_axes(std::ssize(shape));
-  if (rank >= 3) std::swap(order[rank - 2], order[rank - 3]);
-  operands.emplace_back(planner.make_output(0, order));
+  operands.emplace_back(planner.make_output(0, heads_side_by_side(rank)));
 
   const Attributes& attributes = planner.node().attributes;
   AttentionLayer layer{{shape.begin(), shape.end() - 2},
@@ -345,7 +315,7 @@ void plan_norm(Planner& planner) {
 
 }  // namespace
 
-bool plan_layer(Planner& planner) {
+bool plan_cpu_layer(Planner& planner) {
   const OpDecl* op = planner.node().op;
   const std::array plans = {std::pair(&layers::dense(), &plan_dense),
                             std::pair(&layers::convolution(), &plan_convolution),
@@ -358,8 +328,7 @@ bool plan_layer(Planner& planner) {
     plan(planner);
     return true;
   }
-  return !planner.options().device.is_cuda() && (op->name == "max_pool" || op->name == "average_pool") &&
-         plan_pool(planner);
+  return (op->name == "max_pool" || op->name == "average_pool") && plan_pool(planner);
 }
 
 }  // namespace ndg::core

@@ -1,0 +1,155 @@
+"""Models in float16 on a GPU, beside PyTorch's eager, CUDA-graphed and compiled forms. The weights are random."""
+
+import argparse
+import copy
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy
+import torch
+import torchvision
+import transformers
+
+import ndgraph
+from engines import cpu_name
+from gpu_timing import Work, milliseconds_in_turns, print_header, print_row, relative_error
+
+LENGTH = 128
+BATCHES = {"resnet50": (1, 64), "bert": (1, 64), "vit": (1, 32), "gpt2": (1, 32)}
+CHECKED_EXAMPLES = 2
+FIRST_RESULT = """
+import sys, time, numpy, ndgraph
+feeds = dict(numpy.load(sys.argv[2]))
+start = time.perf_counter()
+[numpy.asarray(each) for each in ndgraph.load(sys.argv[1], device="cuda", precision="float16").run(feeds).values()]
+print(time.perf_counter() - start)
+"""
+
+
+class HiddenStates(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any, *names: str) -> None:
+        super().__init__()
+        self.model, self.names = model, names
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+
+
+MODELS: dict[str, Callable[[], Any]] = {
+    "resnet50": torchvision.models.resnet50,
+    "bert": lambda: HiddenStates(transformers.BertModel(transformers.BertConfig()), "input_ids", "attention_mask"),
+    "vit": lambda: HiddenStates(transformers.ViTModel(transformers.ViTConfig()), "pixel_values"),
+    "gpt2": lambda: HiddenStates(transformers.GPT2Model(transformers.GPT2Config(use_cache=False)), "input_ids"),
+}
+
+
+def inputs_for(name: str, batch: int) -> dict[str, Any]:
+    if name in ("resnet50", "vit"):
+        return {"pixels": torch.randn(batch, 3, 224, 224)}
+    inputs = {"tokens": torch.randint(1000, 30_000, (batch, LENGTH))}
+    if name == "bert":
+        inputs["mask"] = (torch.arange(LENGTH) < torch.randint(LENGTH // 2, LENGTH, (batch, 1))).long()
+    return inputs
+
+
+def export(name: str, module: Any, path: Path) -> None:
+    inputs = inputs_for(name, 2)
+    shapes = tuple({0: "batch"} if each.is_floating_point() else {0: "batch", 1: "length"} for each in inputs.values())
+    free = (shapes,) if isinstance(module, HiddenStates) else shapes
+    torch.onnx.export(module, tuple(inputs.values()), path, input_names=list(inputs), dynamic_shapes=free, verbose=False)
+
+
+def graphed(work: Work) -> Work:
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        work()
+    with torch.cuda.graph(graph, stream=stream):
+        work()
+    return graph.replay  # type: ignore[no-any-return]
+
+
+def peers_of(module: Any, inputs: dict[str, Any], compiles: bool) -> list[Work]:
+    torch.backends.cudnn.benchmark = True
+    module = copy.deepcopy(module).cuda().half().to(memory_format=torch.channels_last)
+    given = [
+        each.cuda().half().to(memory_format=torch.channels_last) if each.is_floating_point() else each.cuda()
+        for each in inputs.values()
+    ]
+    forms = [module, *[torch.compile(module, mode="reduce-overhead") for _ in range(compiles)]]
+    eager, *compiled = (lambda form=form: form(*given) for form in forms)
+    for work in compiled:
+        work()
+    return [eager, graphed(eager), *compiled]
+
+
+def seconds_to_first_result(path: Path, inputs: dict[str, Any]) -> float:
+    """In a new process, with an empty kernel cache."""
+    numpy.savez(path.with_suffix(".npz"), **inputs)
+    command: list[str | Path] = [sys.executable, "-c", FIRST_RESULT, path, path.with_suffix(".npz")]
+    return float(subprocess.check_output(command, env=os.environ | {"NDGRAPH_KERNEL_CACHE": ""}))
+
+
+def contend(name: str, batch: int, options: argparse.Namespace, pipe: Connection) -> None:
+    """Each model is exported and compiled in a process of its own, and is timed once the others are ready."""
+    warnings.simplefilter("ignore")
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(2)
+    module, inputs, path = MODELS[name]().eval(), inputs_for(name, batch), options.folder / f"{name}-{batch}.onnx"
+    export(name, module, path)
+    expected = module(*(each[:CHECKED_EXAMPLES] for each in inputs.values()))
+    feeds = {key: ndgraph.asarray(each, device="cuda") for key, each in inputs.items()}
+    exact, half = (ndgraph.load(path, "cuda", precision=each, tune=options.tune) for each in (None, "float16"))
+    peers = peers_of(module, inputs, not options.no_compile)
+    pipe.send(None)
+    pipe.recv()
+    times = milliseconds_in_turns([lambda: half.run(feeds), *peers])
+    errors = [relative_error(next(iter(each.run(feeds).values()))[:CHECKED_EXAMPLES], expected) for each in (exact, half)]
+    pipe.send((times, errors, seconds_to_first_result(path, inputs)))
+
+
+def compare(options: argparse.Namespace) -> None:
+    context, workers = multiprocessing.get_context("spawn"), {}
+    for name in options.models:
+        for batch in BATCHES[name]:
+            workers[name, batch], far_end = context.Pipe()
+            context.Process(target=contend, args=(name, batch, options, far_end)).start()
+            far_end.close()
+    for pipe in workers.values():
+        pipe.recv()
+    print(f"{torch.cuda.get_device_name()}, {cpu_name()}, PyTorch {torch.__version__}\n")
+    print_header("model", "batch", "ndgraph, ms", "eager / graphed / compiled", "speed-up", "error, f32 / f16", "first result, s")
+    speed_ups = []
+    for (name, batch), pipe in workers.items():
+        pipe.send(None)
+        (own, *others), errors, first = pipe.recv()
+        speed_ups.append(min(others) / own)
+        peers, differences = " / ".join(f"{each:.3g}" for each in others), " / ".join(f"{each:.0e}" for each in errors)
+        print_row(name, batch, own, peers, speed_ups[-1], differences, first)
+        time.sleep(0.2)  # While that process leaves the card.
+    print(f"\nThe geometric mean of the speed-ups is {statistics.geometric_mean(speed_ups):.2f}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
+    parser.add_argument("--folder", type=Path, help="where to leave the exported models")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes a minute")
+    parser.add_argument("--tune", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        options.folder = options.folder or Path(folder)
+        compare(options)
+
+
+if __name__ == "__main__":
+    main()

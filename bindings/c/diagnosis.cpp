@@ -1,0 +1,104 @@
+// What the engine finds on this machine, and what would mend that which it lacks.
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "bindings/c/boundary.h"
+#include "helpers/cpu/bfloat16_layers.h"
+#include "helpers/cuda/solver.h"
+#include "helpers/lapack/batch.h"
+#include "libnd4j/modules.h"
+#include "libnd4j/threads.h"
+#include "loops/cpu/engine.h"
+#include "loops/cuda/disk_cache.h"
+
+namespace ndg::core {
+namespace {
+
+struct Dependency {
+  const char* name;
+  const char* file;
+  const char* remedy;
+};
+
+constexpr const char* kDriverRemedy = "install NVIDIA's driver, version 580 or later";
+constexpr std::array<Dependency, 5> kDependencies = {{
+    {"driver for CUDA", "libcuda.so.1", kDriverRemedy},
+    {"CUDA runtime", "libcudart.so.13", "pip install 'nvidia-cuda-runtime==13.*'"},
+    {"NVRTC", "libnvrtc.so.13", "pip install 'nvidia-cuda-nvrtc==13.*'"},
+    {"cuBLASLt", "libcublasLt.so.13", "pip install 'nvidia-cublas==13.*'"},
+    {"cuDNN", "libcudnn.so.9", "pip install 'nvidia-cudnn-cu13>=9.14'"},
+}};
+
+class Findings {
+ public:
+  // `find` describes what it found, or fails with what is wrong.
+  bool add(std::string_view name, const std::function<std::string()>& find, std::string_view remedy = {}) {
+    nlohmann::ordered_json& finding = list_.emplace_back(nlohmann::ordered_json{{"name", name}});
+    try {
+      finding["found"] = find();
+      return true;
+    } catch (const Error& error) {
+      finding["problem"] = error.what();
+      if (!remedy.empty()) finding["remedy"] = remedy;
+      return false;
+    }
+  }
+
+  std::string text() const { return list_.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace); }
+
+ private:
+  nlohmann::ordered_json list_ = nlohmann::ordered_json::array();
+};
+
+// For when the module does not load, which names only the first library that it lacks.
+std::string find_file(const char* file) {
+  for (const char* folder : {"../nvidia/cu13/lib", "../nvidia/cudnn/lib"}) {
+    std::error_code ignored;
+    if (std::filesystem::exists(module_path(folder) / file, ignored)) return file;
+  }
+  require(dlopen(file, RTLD_LAZY | RTLD_LOCAL) != nullptr, "{} was not found", file);
+  return file;
+}
+
+void add_cuda(Findings& findings) {
+  std::error_code ignored;
+  const bool is_built = std::filesystem::exists(module_path("libndgraph_cuda.so"), ignored);
+  const bool is_loaded = findings.add(
+      "CUDA module", [] { return cuda_module(), "loaded"; },
+      is_built ? "" : "install ndgraph again where there is a driver, or with NDGRAPH_CUDA=1");
+  for (const Dependency& each : kDependencies) {
+    const auto find = [&] {
+      if (!is_loaded) return find_file(each.file);
+      std::string version = cuda_module().libraries().at(each.name);
+      require(!version.empty(), "{} was not found", each.file);
+      return version;
+    };
+    findings.add(each.name, find, each.remedy);
+  }
+  if (!is_loaded) return;
+  findings.add("cuSOLVER", [] { return helpers::cuda::solver_module().library_version(); },
+               "pip install 'nvidia-cusolver==12.*'");
+  for (int card = 0; card < std::clamp(cuda_module().card_count(), 1, Device::kMaxCards); ++card)
+    findings.add(fmt::format("cuda:{}", card), [&] { return cuda_driver(Device::cuda(card)).describe(); });
+  findings.add("kernel cache", [] { return cuda::cache_folder().value_or("none").string(); });
+}
+
+}  // namespace
+}  // namespace ndg::core
+
+using namespace ndg::core;
+
+ndg_status ndg_diagnose(ndg_value** json) {
+  return produce(json, [] {
+    Findings findings;
+    findings.add("ndgraph", [] { return NDGRAPH_VERSION; });
+    findings.add("CPU vectors", cpu::instruction_set);
+    findings.add("CPU bfloat16", [] { return helpers::cpu::has_bfloat16_arithmetic() ? "yes" : "no"; });
+    findings.add("threads", [] { return std::to_string(default_threads()); });
+    findings.add("LAPACK", [] { return helpers::lapack::module(), "loaded"; }, "install ndgraph again");
+    add_cuda(findings);
+    return text_array({findings.text()}, {});
+  });
+}

@@ -1,0 +1,289 @@
+// The steps that run layers on CUDA. Their operands are all of the type in which the result is kept.
+#include "graph/passes/layers.h"
+#include "graph/plan/layer_parts.h"
+#include "graph/plan/steps.h"
+#include "helpers/cpu/layers/layers.h"
+#include "helpers/cuda/attention.h"
+#include "helpers/cuda/windows.h"
+#include "helpers/matmul.h"
+#include "helpers/windows.h"
+#include "loops/loops.h"
+#include "ops/axes.h"
+#include "ops/gradients/rules.h"
+#include "ops/registry.h"
+
+namespace ndg::core {
+namespace {
+
+using namespace helpers::cuda;
+
+// The tensor cores read 16 bytes at a time.
+constexpr int64_t kChannelMultiple = 8;
+
+View at(View layout, std::byte* address) {
+  layout.data = address;
+  return layout;
+}
+
+Method method_of(const Planner& planner) {
+  const CompileOptions& options = planner.options();
+  return {{}, options.precision != Precision::Float32, options.tunes ? tuner_for(options.device) : Tuner()};
+}
+
+// The operands of its step are the layer's five inputs, and then its result.
+class Layer {
+ public:
+  static constexpr size_t kResult = 5;
+
+  explicit Layer(Planner& planner)
+      : attributes(planner.node().attributes.bound(planner.sizes())),
+        dtype(planner.stored_type(0)),
+        operands(planner.stored_arrays(planner.node().inputs)),
+        planner_(planner) {
+    const Axes order = attributes.integers("order");
+    if (Value& bias = operands[layers::Bias]; bias.is_present()) bias = planner.converted(bias.dense(), dtype, Axes());
+    if (Value& residual = operands[layers::Residual]; residual.is_present())
+      residual = planner.converted(residual.dense(), dtype, order);
+    operands.emplace_back(planner.make_output(0, order));
+  }
+
+  // `run` is given the views of x, the weights and the result, which is dense in `order`.
+  template <typename Run>
+  void add_step(std::string_view label, const NDArray& x, const NDArray& weights, const Shape& shape, const Axes& order,
+                Run run) {
+    using Passed = helpers::cpu::Activation;
+    const auto passed = static_cast<Passed>(attributes.integer("activation"));
+    const Activation activation = passed == Passed::Clamp      ? Activation::Relu
+                                  : passed == Passed::GeluTanh ? Activation::GeluTanh
+                                                               : Activation::None;
+    operands[layers::X] = x;
+    operands[layers::Weights] = weights;
+    planner_.add_step(label, operands,
+                      [run, activation, method = method_of(planner_), x = layout_of(x), weights = layout_of(weights),
+                       result = View{nullptr, dtype, shape, dense_strides(shape, order)}](std::byte* const* addresses) {
+                        Method own = method;
+                        own.epilogue = {addresses[layers::Bias], addresses[layers::Residual], activation};
+                        run(at(x, addresses[layers::X]), at(weights, addresses[layers::Weights]),
+                            at(result, addresses[kResult]), own);
+                      });
+  }
+
+  void add_product(std::string_view label, const NDArray& a, const NDArray& b, const Shape& shape) {
+    add_step(label, a, b, shape, all_axes(std::ssize(shape)),
+             [device = planner_.options().device](const View& x, const View& weights, const View& result,
+                                                  const Method& how) { helpers::matmul(device, x, weights, result, how); });
+  }
+
+  Attributes attributes;
+  DType dtype;
+  Values operands;
+
+ private:
+  Planner& planner_;
+};
+
+void plan_dense(Planner& planner) {
+  Layer layer(planner);
+  const NDArray a = planner.converted(layer.operands[layers::X].dense(), layer.dtype);
+  const NDArray b = layer.operands[layers::Weights].dense();
+  const Shape matrix(b.shape().size() > 2 ? Shape{b.shape()[b.rank() - 2], b.shape().back()} : b.shape());
+  if (b.count() != element_count(matrix))
+    return layer.add_product("products", a, planner.converted(b, layer.dtype), planner.output_shape(0));
+  const NDArray rows = as_rows(planner, a);
+  const NDArray weights = b.view(matrix, {b.strides()[b.rank() - 2], b.strides().back()});
+  layer.add_product("product", rows, planner.converted(weights, layer.dtype), {rows.shape()[0], matrix[1]});
+}
+
+bool has_separate_windows(const helpers::Window& window) {
+  const auto are_all = [](const Shape& sizes, int64_t value) { return std::ranges::count(sizes, value) == std::ssize(sizes); };
+  return window.size == window.strides && are_all(window.dilations, 1) && are_all(window.pads_before, 0) &&
+         are_all(window.pads_after, 0);
+}
+
+// Windows that do not overlap are the rows of a matrix. Their elements keep the order that they have in memory.
+void plan_patches(Planner& planner, Layer& layer, const helpers::Window& window, const Shape& result) {
+  const NDArray x = layer.operands[layers::X].dense();
+  const NDArray weights = layer.operands[layers::Weights].dense();
+  const Axes order = x.strides()[1] == 1 ? channels_last(x.rank()) : all_axes(x.rank());
+  Shape shape = {x.shape()[0]};
+  Strides strides = {x.strides()[0]};
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    shape.push_back(result[axis]);
+    strides.push_back(x.strides()[axis] * window.strides[axis - 2]);
+  }
+  for (int place = 1; place < x.rank(); ++place) {
+    shape.push_back(weights.shape()[order[place]]);
+    strides.push_back(x.strides()[order[place]]);
+  }
+  const int64_t filters = result[1];
+  const int64_t depth = weights.count() / filters;
+  const int64_t rows = element_count(result) / filters;
+  layer.add_product("product of patches",
+                    planner.converted(x.view(shape, strides), layer.dtype, Axes()).view({rows, depth}, {depth, 1}),
+                    planner.converted(weights, layer.dtype, order).view({depth, filters}, {1, depth}), {rows, filters});
+}
+
+void plan_convolution(Planner& planner) {
+  Layer layer(planner);
+  const NDArray x = layer.operands[layers::X].dense();
+  const NDArray weights = layer.operands[layers::Weights].dense();
+  const int64_t groups = layer.attributes.integer("groups");
+  const helpers::Window window = window_of(layer.attributes, spatial_sizes(weights.shape()));
+  const Shape shape = result_shape(window, x.shape(), weights.shape()[0]);
+  if (groups == 1 && has_separate_windows(window)) return plan_patches(planner, layer, window, shape);
+
+  const Axes order = channels_last(x.rank());
+  const bool slides = is_depthwise(groups, weights.shape());
+  const int64_t multiple = getenv("XPAD") ? atoi(getenv("XPAD")) : kChannelMultiple;
+  const auto prepared = [&](const NDArray& array, const Axes& wanted) {
+    Shape padded = array.shape();
+    if (groups == 1) padded[1] = ceil_divide(padded[1], multiple) * multiple;
+    return planner.converted(array, layer.dtype, wanted, padded);
+  };
+  layer.add_step(slides ? "depthwise" : "convolution", prepared(x, order),
+                 prepared(weights, slides ? filters_last(x.rank()) : order), shape, order,
+                 [device = planner.options().device, window, groups](const View& input, const View& filters,
+                                                                     const View& result, const Method& how) {
+                   helpers::convolve_on_card(device, window, groups, input, filters, how, result);
+                 });
+}
+
+// Whether a constant is 0 up to `reach` places right of the diagonal, and beyond that leaves no weight.
+bool masks_beyond(const NDArray& bias, int64_t queries, int64_t keys, int64_t reach) {
+  constexpr double kOverwhelming = -65504;
+  const ArrayGuard guard = ArrayGuard::read(bias);
+  Shape shape = bias.shape();
+  shape.insert(shape.begin(), 2, 1);
+  View elements = guard.broadcast_to(shape);
+  for (int axis = 0; axis < elements.rank(); ++axis) shape[axis] = elements.shape[axis] = elements.strides[axis] != 0 ? shape[axis] : 1;
+  shape[shape.size() - 2] = queries;
+  shape.back() = keys;
+  Formula formula;
+  formula.reduce_over(AxisSet().set());
+  const Expr x = formula.input(0, bias.dtype());
+  const Expr height =
+      formula.position(AxisSet().set(shape.size() - 1)) - formula.position(AxisSet().set(shape.size() - 2));
+  const Expr agrees = select(height <= Expr::parameter(reach), x == 0, x <= kOverwhelming);
+  int32_t all = 0;
+  const View output{reinterpret_cast<std::byte*>(&all), DType::Int32, {}, {}};
+  run_program(formula.finish({row_min(cast(agrees, DType::Int32))}),
+              {.device = Device::cpu(), .shape = shape, .inputs = {&elements, 1}, .outputs = {&output, 1}});
+  return all != 0;
+}
+
+void plan_attention(Planner& planner) {
+  Values operands = planner.stored_arrays(planner.node().inputs);
+  Axes swapped = all_axes(operands[1].dense().rank());
+  std::swap(swapped[swapped.size() - 2], swapped.back());
+  operands[1] = operands[1].dense().permute(swapped);
+  for (size_t i = 0; i < 3; ++i) operands[i] = planner.converted(operands[i].dense(), planner.stored_type(0));
+  const Shape shape = planner.output_shape(0);
+  const int64_t queries = shape[shape.size() - 2];
+  const int64_t keys = operands[1].dense().shape()[swapped.size() - 2];
+  Value& bias = operands[3];
+  const auto hides = [&](int64_t reach) {
+    return bias.is_present() && planner.is_constant(bias.dense()) && masks_beyond(bias.dense(), queries, keys, reach);
+  };
+  if (hides(keys)) bias = {};
+  const bool is_causal = keys >= queries && hides(keys - queries);
+  if (is_causal) bias = {};
+  const std::optional<View> biases = bias.is_present() ? std::optional(layout_of(bias)) : std::nullopt;
+  operands.emplace_back(planner.make_output(0, heads_side_by_side(shape.size())));
+
+  const Attributes& attributes = planner.node().attributes;
+  const Attention layout{layout_of(operands[0]),
+                         layout_of(operands[1]),
+                         layout_of(operands[2]),
+                         biases,
+                         layout_of(operands[4]),
+                         is_causal,
+                         static_cast<float>(attributes.number("scale")),
+                         attributes.flag("nan_to_zero")};
+  planner.add_step(is_causal ? "causal attention"
+                   : biases  ? "masked attention"
+                             : "attention",
+                   operands, [layout, device = planner.options().device](std::byte* const* addresses) {
+                     Attention problem = layout;
+                     for (View* view : {&problem.queries, &problem.keys, &problem.values}) view->data = *addresses++;
+                     if (problem.bias) problem.bias->data = addresses[0];
+                     problem.result.data = addresses[1];
+                     attend(device, problem);
+                   });
+}
+
+bool has_channels_last(const NDArray& image) { return image.shape()[1] > 1 && image.strides()[1] == 1; }
+
+Axes order_like(const NDArray& image) { return has_channels_last(image) ? channels_last(image.rank()) : Axes(); }
+
+// The operands are a convolution's input, weights and output, of which one is found.
+void add_convolution_gradient(Planner& planner, std::string_view label, Unknown unknown, const Values& operands) {
+  const Call call = planner.call();
+  const helpers::Convolution layout{window_of(call, spatial_sizes(operands[1].dense().shape())),
+                                    call.integer("groups"),
+                                    layout_of(operands[0]),
+                                    layout_of(operands[1]),
+                                    layout_of(operands[2]),
+                                    has_channels_last(operands[2].dense())};
+  planner.add_step(label, operands,
+                   [layout, unknown, method = method_of(planner), device = planner.options().device](std::byte* const* addresses) {
+                     helpers::Convolution problem = layout;
+                     for (View* view : {&problem.input, &problem.weights, &problem.output}) view->data = *addresses++;
+                     find_convolution_gradient(device, problem, unknown, method);
+                   });
+}
+
+void plan_transposed_convolution(Planner& planner) {
+  const Values given = planner.arrays(planner.node().inputs);
+  const Axes order = order_like(given[0].dense());
+  const bool has_bias = given.size() > 2 && given[2].is_present();
+  const NDArray result = planner.make_output(0, order);
+  const NDArray totals = has_bias ? planner.temporary(result.dtype(), result.shape(), order) : result;
+  add_convolution_gradient(planner, "transposed convolution", Unknown::InputGradient,
+                           {totals, planner.converted(given[1].dense(), result.dtype(), order), given[0]});
+  if (!has_bias) return;
+  Strides per_channel(result.rank(), 0);
+  per_channel[1] = given[2].dense().strides()[0];
+  Formula formula;
+  plan_program(planner, "loop", formula.finish({formula.input(0, result.dtype()) + formula.input(1, result.dtype())}),
+               result.shape(), {totals, given[2].dense().view(result.shape(), per_channel)}, {result});
+}
+
+void plan_weights_gradient(Planner& planner) {
+  Values operands = planner.arrays(planner.node().inputs);
+  operands[1] = planner.make_output(0, order_like(operands[2].dense()));
+  add_convolution_gradient(planner, "weights gradient", Unknown::WeightsGradient, operands);
+}
+
+void plan_max_pool_gradient(Planner& planner) {
+  const Call call = planner.call();
+  Values operands = planner.arrays(planner.node().inputs);
+  const bool are_last = has_channels_last(operands[0].dense());
+  const Axes order = order_like(operands[0].dense());
+  for (Value& operand : operands) operand = planner.in_order(operand.dense(), order);
+  const helpers::Pooling layout{helpers::PoolKind::Max,
+                                window_of(call, to_shape(per_axis(call, "window", call.input(0).rank() - 2, 1))),
+                                layout_of(operands[0]), layout_of(operands[1])};
+  operands.emplace_back(planner.make_output(0, order));
+  planner.add_step("pool gradient", operands,
+                   [layout, are_last, device = planner.options().device](std::byte* const* addresses) {
+                     route_to_maxima(device,
+                                     {layout.kind, layout.window, at(layout.input, addresses[0]), at(layout.output, addresses[1])},
+                                     are_last, at(layout.input, addresses[2]));
+                   });
+}
+
+}  // namespace
+
+bool plan_card_layer(Planner& planner) {
+  const std::array plans = {std::pair(&layers::dense(), &plan_dense),
+                            std::pair(&layers::convolution(), &plan_convolution),
+                            std::pair(&layers::attention(), &plan_attention),
+                            std::pair(&Registry::get().at("transposed_convolution"), &plan_transposed_convolution),
+                            std::pair(&rules::convolution_weights_gradient(), &plan_weights_gradient),
+                            std::pair(&rules::max_pool_gradient(), &plan_max_pool_gradient)};
+  const auto* found = std::ranges::find(plans, planner.node().op, [](const auto& each) { return each.first; });
+  if (found != plans.end()) found->second(planner);
+  return found != plans.end();
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "libnd4j/device.h"
+
+namespace ndg::core::helpers::cuda {
+
+struct BlockCopy {
+  const std::byte* from;
+  std::byte* to;
+  int64_t bytes;
+};
+
+// Within one card, in few launches.
+void copy_blocks(Device device, std::span<const BlockCopy> copies);
+
+}  // namespace ndg::core::helpers::cuda

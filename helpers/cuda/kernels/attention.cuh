@@ -1,0 +1,225 @@
+// Attention in half types, which never stores its scores. A warp takes 16 queries through the keys a tile at a time,
+// and rescales its totals whenever a row's largest score grows.
+//
+// In the tensor cores' fragments, a lane holds pairs of neighbours: those at column 2 (lane % 4) of each 8 columns, in
+// row lane / 4 and the row 8 below it.
+
+constexpr int kKeysInTile = 64;
+constexpr int kQueriesInWarp = 16;
+
+enum class Masking { None, Causal, Bias, BiasInPairs };
+
+template <typename T>
+struct Operand {
+  T* data;
+  I64 batch_steps[3], row_step;
+
+  NDG_INLINE T* matrix(const U32 (&batch)[3]) const {
+    return data + batch[0] * batch_steps[0] + batch[1] * batch_steps[1] + batch[2] * batch_steps[2];
+  }
+};
+
+template <typename T>
+NDG_INLINE U32 pair_of(F32 low, F32 high) {
+  U32 pair;
+  if constexpr (kIsSame<T, F16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+
+// totals[16, 8] += a[16, 16] b[16, 8]
+template <typename T>
+NDG_INLINE void multiply_add(F32 (&totals)[4], const U32 (&a)[4], U32 b0, U32 b1) {
+#define MULTIPLY_ADD(type)                                                                       \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                     \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                     \
+      : "+f"(totals[0]), "+f"(totals[1]), "+f"(totals[2]), "+f"(totals[3])                       \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (kIsSame<T, F16>) {
+    MULTIPLY_ADD("f16");
+  } else {
+    MULTIPLY_ADD("bf16");
+  }
+}
+
+NDG_INLINE U32 shared_address(const void* pointer) { return U32(__cvta_generic_to_shared(pointer)); }
+
+// Four squares of 8, whose rows the lanes point at.
+template <bool Transposes>
+NDG_INLINE void load_squares(U32 (&to)[4], const void* row) {
+#define LOAD_SQUARES(form)                                                             \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                    \
+               : "r"(shared_address(row))                                              \
+               : "memory")
+  if constexpr (Transposes) {
+    LOAD_SQUARES(".trans");
+  } else {
+    LOAD_SQUARES("");
+  }
+}
+
+NDG_INLINE F32 exponential(F32 x) {
+  constexpr F32 kLog2OfE = 1.44269504F;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2OfE));
+  return x;
+}
+
+// Rows of keys or values in shared memory. They are filled up with zeros, and spaced so that their banks differ.
+template <typename T, int Features, int Threads>
+struct alignas(16) Tile {
+  static constexpr int kSteps = (Features + 15) / 16;
+  T rows[kKeysInTile][kSteps * 16 + 8];
+
+  NDG_INLINE void start_loading(const T* first, I64 row_step, int count) {
+    UNROLLED for (int turn = 0; turn < kKeysInTile * kSteps * 2; turn += Threads) {
+      const int row = (turn + threadIdx.x) / (kSteps * 2), column = (turn + threadIdx.x) % (kSteps * 2) * 8;
+      const bool exists = row < count && column < Features;
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(&rows[row][column])),
+                   "l"(exists ? first + row * row_step + column : first), "r"(exists ? 16 : 0)
+                   : "memory");
+    }
+  }
+};
+
+NDG_INLINE void finish_loading() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  __syncthreads();
+}
+
+template <typename T, int Features, int ValueFeatures, Masking Mask, typename Bias, int Threads>
+struct Attend {
+  Operand<const T> queries, keys, values;
+  Operand<const Bias> bias;
+  Operand<T> result;
+  I64 batch_sizes[3], query_count, key_count, bias_column_step, zeroes_nan;
+  U64 scale_bits;
+
+  using KeyTile = Tile<T, Features, Threads>;
+  using ValueTile = Tile<T, ValueFeatures, Threads>;
+  using Scores = F32[kKeysInTile / 8][4];
+  using Totals = F32[ValueTile::kSteps * 2][4];
+  static constexpr int kQueriesInBlock = Threads / kWarp * kQueriesInWarp;
+
+  static NDG_INLINE int lane() { return threadIdx.x % kWarp; }
+  static NDG_INLINE int own_column() { return lane() % 4 * 2; }
+  static NDG_INLINE F32 lowest() { return from_bits<F32>(0xFF800000U); }
+
+  static NDG_INLINE void score(Scores& scores, const U32 (&own)[KeyTile::kSteps][4], const KeyTile& tile) {
+    UNROLLED for (int step = 0; step < KeyTile::kSteps; ++step) {
+      UNROLLED for (int group = 0; group < kKeysInTile / 16; ++group) {
+        U32 b[4];
+        load_squares<false>(b, &tile.rows[group * 16 + lane() / 16 * 8 + lane() % 8][step * 16 + lane() / 8 % 2 * 8]);
+        multiply_add<T>(scores[2 * group], own[step], b[0], b[1]);
+        multiply_add<T>(scores[2 * group + 1], own[step], b[2], b[3]);
+      }
+    }
+  }
+
+  NDG_INLINE void scale_and_mask(Scores& scores, const Bias* biases, int first_row, int first_key) const {
+    UNROLLED for (int half = 0; half < 2; ++half) {
+      const int row = min(first_row + 8 * half, int(query_count) - 1);
+      const int end = Mask == Masking::Causal ? row + int(key_count - query_count) + 1 : int(key_count);
+      const Bias* line = biases + row * bias.row_step;
+      UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
+        const int key = first_key + group * 8 + own_column();
+        Pack<Bias, 2> shifts{};
+        if (Mask == Masking::BiasInPairs && key < end) shifts = *reinterpret_cast<const Pack<Bias, 2>*>(line + key);
+        UNROLLED for (int i = 0; i < 2; ++i) {
+          if (Mask == Masking::Bias && key + i < end) shifts.lane[i] = line[(key + i) * bias_column_step];
+          F32& x = scores[group][2 * half + i];
+          x = key + i < end ? fmaf(x, from_bits<F32>(U32(scale_bits)), widen(shifts.lane[i])) : lowest();
+        }
+      }
+    }
+  }
+
+  // The scores become weights. A lane's sums cover only its own columns.
+  static NDG_INLINE void exponentiate(Scores& scores, Totals& totals, F32 (&largest)[2], F32 (&sums)[2]) {
+    UNROLLED for (int half = 0; half < 2; ++half) {
+      F32 top = largest[half];
+      UNROLLED for (const auto& group : scores) top = fmaxf(top, fmaxf(group[2 * half], group[2 * half + 1]));
+      UNROLLED for (int bit = 1; bit < 4; bit *= 2) top = fmaxf(top, __shfl_xor_sync(kWholeWarp, top, bit));
+      const F32 shift = top == lowest() ? 0 : top;
+      const F32 fading = exponential(largest[half] - shift);
+      largest[half] = top;
+      sums[half] *= fading;
+      UNROLLED for (int i = 2 * half; i < 2 * half + 2; ++i) {
+        UNROLLED for (auto& group : totals) group[i] *= fading;
+        UNROLLED for (auto& group : scores) sums[half] += group[i] = exponential(group[i] - shift);
+      }
+    }
+  }
+
+  static NDG_INLINE void weigh(Totals& totals, const Scores& weights, const ValueTile& tile) {
+    UNROLLED for (int step = 0; step < kKeysInTile / 16; ++step) {
+      U32 a[4];
+      UNROLLED for (int i = 0; i < 4; ++i)
+        a[i] = pair_of<T>(weights[2 * step + i / 2][i % 2 * 2], weights[2 * step + i / 2][i % 2 * 2 + 1]);
+      UNROLLED for (int group = 0; group < ValueTile::kSteps; ++group) {
+        U32 b[4];
+        load_squares<true>(b, &tile.rows[step * 16 + lane() % 16][group * 16 + lane() / 16 * 8]);
+        multiply_add<T>(totals[2 * group], a, b[0], b[1]);
+        multiply_add<T>(totals[2 * group + 1], a, b[2], b[3]);
+      }
+    }
+  }
+
+  NDG_INLINE void store(const Totals& totals, F32 (&sums)[2], T* matrix, int first_row) const {
+    UNROLLED for (int half = 0; half < 2; ++half) {
+      UNROLLED for (int bit = 1; bit < 4; bit *= 2) sums[half] += __shfl_xor_sync(kWholeWarp, sums[half], bit);
+      const int row = first_row + 8 * half;
+      const F32 factor = 1 / sums[half];
+      const bool is_zero = zeroes_nan != 0 && !(sums[half] > 0);
+      U32* pairs = reinterpret_cast<U32*>(matrix + row * result.row_step + own_column());
+      UNROLLED for (int group = 0; group < ValueFeatures / 8; ++group) {
+        const U32 pair = pair_of<T>(totals[group][2 * half] * factor, totals[group][2 * half + 1] * factor);
+        if (row < query_count) pairs[group * 4] = is_zero ? 0 : pair;
+      }
+    }
+  }
+
+  __device__ void run() const {
+    __shared__ KeyTile key_tile;
+    __shared__ ValueTile value_tile;
+    const U32 blocks_in_matrix = (U32(query_count) + kQueriesInBlock - 1) / kQueriesInBlock;
+    const U32 matrix = blockIdx.x / blocks_in_matrix;
+    const U32 batch[3] = {matrix / U32(batch_sizes[2]) / U32(batch_sizes[1]),
+                          matrix / U32(batch_sizes[2]) % U32(batch_sizes[1]), matrix % U32(batch_sizes[2])};
+    const int block_start = blockIdx.x % blocks_in_matrix * kQueriesInBlock;
+    const int first_row = block_start + threadIdx.x / kWarp * kQueriesInWarp + lane() / 4;
+    const int count = int(key_count);
+    const int end =
+        Mask == Masking::Causal ? min(count, block_start + kQueriesInBlock + count - int(query_count)) : count;
+    key_tile.start_loading(keys.matrix(batch), keys.row_step, count);
+
+    U32 own[KeyTile::kSteps][4];
+    UNROLLED for (int step = 0; step < KeyTile::kSteps; ++step) {
+      UNROLLED for (int i = 0; i < 4; ++i) {
+        const int row = first_row + i % 2 * 8, column = step * 16 + i / 2 * 8 + own_column();
+        const T* pair = queries.matrix(batch) + row * queries.row_step + column;
+        own[step][i] = row < query_count && column < Features ? *reinterpret_cast<const U32*>(pair) : 0;
+      }
+    }
+
+    Totals totals = {};
+    F32 largest[2] = {lowest(), lowest()};
+    F32 sums[2] = {};
+    for (int first = 0; first < end; first += kKeysInTile) {
+      finish_loading();
+      value_tile.start_loading(values.matrix(batch) + first * values.row_step, values.row_step, count - first);
+      Scores scores = {};
+      score(scores, own, key_tile);
+      scale_and_mask(scores, bias.matrix(batch), first_row, first);
+      finish_loading();
+      if (const int next = first + kKeysInTile; next < end)
+        key_tile.start_loading(keys.matrix(batch) + next * keys.row_step, keys.row_step, count - next);
+      exponentiate(scores, totals, largest, sums);
+      weigh(totals, scores, value_tile);
+    }
+    store(totals, sums, result.matrix(batch), first_row);
+  }
+};

@@ -1,0 +1,37 @@
+// NVRTC compiles this after the scalar headers, and before each of the other files here.
+
+constexpr int kBlock = 256;
+constexpr int kWarp = 32;
+constexpr unsigned kWholeWarp = ~0U;
+
+#define UNROLLED _Pragma("unroll")
+#define EACH_ITEM(Index, i, count) \
+  for (Index i = Index(blockIdx.x) * kBlock + threadIdx.x; i < Index(count); i += Index(gridDim.x) * kBlock)
+
+// Neighbouring elements that one instruction moves.
+template <typename T, int Lanes>
+struct alignas(sizeof(T) * Lanes) Pack {
+  T lane[Lanes];
+};
+
+struct ErrorWord {
+  unsigned long long site;
+  I64 index;
+  I64 size;
+
+  __device__ void report(U64 own_site, I64 bad_index, I64 axis_size) {
+    if (atomicCAS(&site, 0, own_site) != 0) return;
+    index = bad_index;
+    size = axis_size;
+  }
+};
+
+// The sum of the values of this lane and those before it.
+template <typename T>
+NDG_INLINE T sum_through_lane(T value) {
+  UNROLLED for (int distance = 1; distance < kWarp; distance *= 2) {
+    const T earlier = __shfl_up_sync(kWholeWarp, value, distance);
+    if (threadIdx.x % kWarp >= distance) value = add(earlier, value);
+  }
+  return value;
+}

@@ -1,0 +1,173 @@
+// Each of these sees an array as [outer, length, inner], with `inner` counted in what one thread moves.
+
+template <typename Word, typename Index>
+struct Take {
+  const Word* source;
+  const I64* indices;
+  Word* output;
+  I64 outer, length, inner, index_count;
+  ErrorWord* error;
+  U64 site;
+
+  __device__ void run() const {
+    EACH_ITEM(Index, i, outer * index_count * inner) {
+      const Index slice = i / Index(inner);
+      const Index within = i % Index(inner);
+      const I64 index = indices[slice % Index(index_count)];
+      if (index >= -length && index < length) {
+        output[i] = source[(slice / Index(index_count) * length + (index < 0 ? index + length : index)) * inner + within];
+        continue;
+      }
+      output[i] = Word{};
+      // The word is across the bus, so only the first line reports.
+      if (within == 0 && slice < index_count) error->report(site, index, length);
+    }
+  }
+};
+
+template <typename T, int Lanes, typename Index>
+struct Mix {
+  const Pack<T, Lanes>* source;
+  const I64* indices;
+  const T* weights;
+  Pack<T, Lanes>* output;
+  I64 outer, length, inner, count, taps;
+  ErrorWord* error;
+  U64 site;
+
+  __device__ void run() const {
+    EACH_ITEM(Index, i, outer * count * inner) {
+      const Index slice = i / Index(inner);
+      const Index within = i % Index(inner);
+      const Pack<T, Lanes>* line = source + slice / Index(count) * length * inner + within;
+      const I64 first = slice % Index(count) * taps;
+      Pack<T, Lanes> sum{};
+      for (I64 tap = first; tap < first + taps; ++tap) {
+        const I64 index = indices[tap];
+        if (index < -length || index >= length) {
+          if (within == 0 && slice < count) error->report(site, index, length);
+          continue;
+        }
+        const Pack<T, Lanes> x = line[(index < 0 ? index + length : index) * inner];
+        UNROLLED for (int l = 0; l < Lanes; ++l) sum.lane[l] += weights[tap] * x.lane[l];
+      }
+      output[i] = sum;
+    }
+  }
+};
+
+// `order` sorts `places`, in which a bad index is `length`.
+template <typename T, int Lanes, typename Index>
+struct Put {
+  Pack<T, Lanes>* target;
+  const I64* indices;
+  const I64* places;
+  const I64* order;
+  const Pack<T, Lanes>* updates;
+  I64 outer, length, inner, count, combine;
+  ErrorWord* error;
+  U64 site;
+
+  // `combine` is a Combine.
+  __device__ T combined(T old, T update) const {
+    switch (combine) {
+      case 1: return add(old, update);
+      case 2: return multiply(old, update);
+      case 3: return maximum(old, update);
+      case 4: return minimum(old, update);
+      default: return update;
+    }
+  }
+
+  __device__ void run() const {
+    EACH_ITEM(Index, i, outer * count * inner) {
+      const Index within = i % Index(inner);
+      const Index line = i / Index(inner) / Index(count);
+      const Index first = i / Index(inner) % Index(count);
+      const I64 place = places[order[first]];
+      if (first > 0 && places[order[first - 1]] == place) continue;
+      if (place == length) {
+        if (line == 0 && within == 0) error->report(site, indices[order[first]], length);
+        continue;
+      }
+      Pack<T, Lanes>& element = target[(line * length + place) * inner + within];
+      Pack<T, Lanes> value = element;
+      for (I64 next = first; next < count && places[order[next]] == place; ++next) {
+        const Pack<T, Lanes> update = updates[(line * count + order[next]) * inner + within];
+        UNROLLED for (int l = 0; l < Lanes; ++l) value.lane[l] = combined(value.lane[l], update.lane[l]);
+      }
+      element = value;
+    }
+  }
+};
+
+template <typename T, typename Total>
+struct Scan {
+  const T* source;
+  T* output;
+  I64 outer, length, inner, exclusive, block_per_line;
+
+  __device__ void run() const {
+    if (block_per_line == 0) {
+      EACH_ITEM(I64, line, outer * inner) scan_alone(start_of(line));
+    } else {
+      for (I64 line = blockIdx.x; line < outer * inner; line += gridDim.x) scan_together(start_of(line));
+    }
+  }
+
+  __device__ I64 start_of(I64 line) const { return line / inner * length * inner + line % inner; }
+
+  __device__ void scan_alone(I64 start) const {
+    Total total = 0;
+    for (I64 at = start; at < start + length * inner; at += inner) {
+      const Total next = add<Total>(total, source[at]);
+      output[at] = T(exclusive != 0 ? total : next);
+      total = next;
+    }
+  }
+
+  __device__ void scan_together(I64 start) const {
+    __shared__ Total of_warps[kBlock / kWarp];
+    const int lane = threadIdx.x % kWarp;
+    Total carried = 0;
+    for (I64 step = threadIdx.x; step - threadIdx.x < length; step += kBlock) {
+      const Total through = sum_through_lane(step < length ? Total(source[start + step * inner]) : Total(0));
+      const Total previous = __shfl_up_sync(kWholeWarp, through, 1);
+      __syncthreads();
+      if (lane == kWarp - 1) of_warps[threadIdx.x / kWarp] = through;
+      __syncthreads();
+      Total before_warp = carried;
+      for (int warp = 0; warp < kBlock / kWarp; ++warp) {
+        if (warp == threadIdx.x / kWarp) before_warp = carried;
+        carried = add(carried, of_warps[warp]);
+      }
+      const Total in_warp = exclusive == 0 ? through : lane > 0 ? previous : Total(0);
+      if (step < length) output[start + step * inner] = T(add(before_warp, in_warp));
+    }
+  }
+};
+
+template <typename T>
+struct Search {
+  const T* sorted;
+  const T* values;
+  I64* output;
+  I64 sorted_per_row, values_per_row, value_count;
+
+  __device__ void run() const {
+    EACH_ITEM(I64, i, value_count) {
+      const T* row = sorted + i / values_per_row * sorted_per_row;
+      I64 low = 0;
+      I64 high = sorted_per_row;
+      while (low < high) {
+        const I64 middle = low + (high - low) / 2;
+        if (values[i] < row[middle]) {
+          high = middle;
+        } else {
+          low = middle + 1;
+        }
+      }
+      output[i] = low;
+    }
+  }
+};

@@ -1,0 +1,156 @@
+// Windows that slide over each channel by itself, along three axes. A thread finds one element of a dense result, or
+// `Lanes` neighbouring channels.
+
+enum class Combining { Max, Average, AverageWithPadding, Weighted };
+
+struct WindowAxis {
+  I64 inputs, outputs, size, stride, dilation, padding, step;  // `step` is the input's stride in memory.
+};
+
+struct Place {
+  int example, channel, along[3];
+};
+
+// A size that is not 0 is that axis's, so that the loops unroll.
+template <int Lanes, bool ChannelsLast, int Depth, int Height, int Width>
+struct Images {
+  I64 batch, channels, example_step, channel_step;
+  WindowAxis axes[3];
+
+  template <I64 WindowAxis::* Count>
+  NDG_INLINE I64 items() const {
+    return batch * channels / Lanes * (axes[0].*Count) * (axes[1].*Count) * (axes[2].*Count);
+  }
+
+  template <I64 WindowAxis::* Count>
+  NDG_INLINE Place place_of(U32 item) const {
+    const auto take = [&](U32 count) {
+      const U32 low = item % count;
+      item /= count;
+      return int(low);
+    };
+    Place place;
+    if constexpr (ChannelsLast) place.channel = take(U32(channels) / Lanes) * Lanes;
+    UNROLLED for (int axis = 2; axis >= 0; --axis)
+      place.along[axis] = axes[axis].*Count > 1 ? take(U32(axes[axis].*Count)) : 0;
+    if constexpr (!ChannelsLast) place.channel = take(U32(channels));
+    place.example = int(item);
+    return place;
+  }
+
+  NDG_INLINE I64 start_of(const Place& place) const {
+    return place.example * example_step + place.channel * channel_step;
+  }
+
+  // Calls visit(tap, offset, is_inside) for each place in a window, with the offset from the channel's start.
+  template <typename Visit>
+  NDG_INLINE void for_each_tap(const int (&window)[3], const Visit& visit) const {
+    const auto at = [&](int axis, int tap) {
+      return window[axis] * int(axes[axis].stride) + tap * int(axes[axis].dilation) - int(axes[axis].padding);
+    };
+    const auto holds = [&](int axis, int index) { return U32(index) < U32(axes[axis].inputs); };
+    int tap = 0;
+    UNROLLED for (int d = 0; d < (Depth > 0 ? Depth : int(axes[0].size)); ++d) {
+      UNROLLED for (int h = 0; h < (Height > 0 ? Height : int(axes[1].size)); ++h) {
+        UNROLLED for (int w = 0; w < (Width > 0 ? Width : int(axes[2].size)); ++w) {
+          const int z = at(0, d), y = at(1, h), x = at(2, w);
+          const U32 offset = z * U32(axes[0].step) + y * U32(axes[1].step) + x * U32(axes[2].step);
+          visit(tap++, int(offset), holds(0, z) && holds(1, y) && holds(2, x));
+        }
+      }
+    }
+  }
+};
+
+template <typename T, Combining How, int Lanes, bool ChannelsLast, int Depth, int Height, int Width>
+struct Slide {
+  using Elements = Pack<T, Lanes>;
+  using Real = decltype(widen(T{}));
+
+  Images<Lanes, ChannelsLast, Depth, Height, Width> images;
+  const T* input;
+  Elements* output;
+  const T* weights;
+  I64 tap_step, filter_step;
+  const T* bias;
+  I64 rectifies;
+
+  static NDG_INLINE Elements load(const T* first) { return *reinterpret_cast<const Elements*>(first); }
+
+  __device__ void run() const {
+    EACH_ITEM(U32, i, images.template items<&WindowAxis::outputs>()) {
+      const Place place = images.template place_of<&WindowAxis::outputs>(i);
+      const T* plane = input + images.start_of(place);
+      const T* filter = weights + place.channel * filter_step;
+      Real totals[Lanes];
+      UNROLLED for (int l = 0; l < Lanes; ++l) totals[l] = How == Combining::Max ? from_bits<F32>(0xFF800000U) : 0;
+      int count = 0;
+      images.for_each_tap(place.along, [&](int tap, int offset, bool is_inside) {
+        const Elements x = is_inside ? load(plane + offset) : Elements{};
+        const Elements factors = How == Combining::Weighted ? load(filter + tap * int(tap_step)) : Elements{};
+        count += is_inside || How == Combining::AverageWithPadding ? 1 : 0;
+        UNROLLED for (int l = 0; l < Lanes; ++l) {
+          const Real element = widen(x.lane[l]);
+          if (How == Combining::Max) {
+            if (is_inside) totals[l] = maximum(totals[l], element);
+          } else {
+            totals[l] = How == Combining::Weighted ? fma(element, widen(factors.lane[l]), totals[l]) : totals[l] + element;
+          }
+        }
+      });
+      const Elements shifts = bias != nullptr ? load(bias + place.channel) : Elements{};
+      Elements result;
+      UNROLLED for (int l = 0; l < Lanes; ++l) {
+        if (How == Combining::Average || How == Combining::AverageWithPadding) totals[l] /= count;
+        if (How == Combining::Weighted) totals[l] += widen(shifts.lane[l]);
+        result.lane[l] = narrow<T>(rectifies != 0 ? maximum<Real>(totals[l], 0) : totals[l]);
+      }
+      output[i] = result;
+    }
+  }
+};
+
+// An element gets the gradient of each window whose first maximum it is. The gradients are dense.
+template <typename T, bool ChannelsLast, int Depth, int Height, int Width>
+struct RouteToMaxima {
+  Images<1, ChannelsLast, Depth, Height, Width> images;
+  const T* input;
+  const T* arriving;
+  T* gradient;
+
+  NDG_INLINE int first_maximum(const T* plane, const int (&window)[3]) const {
+    int best = -1;
+    T largest = 0;
+    images.for_each_tap(window, [&](int /*tap*/, int offset, bool is_inside) {
+      const T x = is_inside ? plane[offset] : T(0);
+      if (is_inside && (best < 0 || (largest == largest && !(x <= largest)))) best = offset, largest = x;
+    });
+    return best;
+  }
+
+  __device__ void run() const {
+    const auto& axes = images.axes;
+    EACH_ITEM(U32, i, images.template items<&WindowAxis::inputs>()) {
+      const Place place = images.template place_of<&WindowAxis::inputs>(i);
+      int first[3], last[3], own = 0;
+      UNROLLED for (int axis = 0; axis < 3; ++axis) {
+        const int padded = place.along[axis] + int(axes[axis].padding), stride = int(axes[axis].stride);
+        first[axis] = max(padded - int((axes[axis].size - 1) * axes[axis].dilation) + stride - 1, 0) / stride;
+        last[axis] = min(padded / stride, int(axes[axis].outputs) - 1);
+        own += place.along[axis] * int(axes[axis].step);
+      }
+      T total = 0;
+      for (int z = first[0]; z <= last[0]; ++z) {
+        for (int y = first[1]; y <= last[1]; ++y) {
+          for (int x = first[2]; x <= last[2]; ++x) {
+            if (first_maximum(input + images.start_of(place), {z, y, x}) != own) continue;
+            I64 at = ChannelsLast ? place.example : place.example * images.channels + place.channel;
+            at = ((at * axes[0].outputs + z) * axes[1].outputs + y) * axes[2].outputs + x;
+            total += arriving[ChannelsLast ? at * images.channels + place.channel : at];
+          }
+        }
+      }
+      gradient[i] = total;
+    }
+  }
+};

@@ -1,0 +1,58 @@
+// Launches the kernels in kernels/, which NVRTC compiles. Each is a struct of 64-bit fields with a run() method.
+#pragma once
+
+#include <algorithm>
+#include <ranges>
+#include <string>
+
+#include "helpers/cuda/kernel_sources.h"
+#include "libnd4j/view.h"
+
+namespace ndg::core::helpers::cuda {
+
+struct Grid {
+  static constexpr int64_t kBlock = 256;
+
+  // For a kernel that loops with EACH_ITEM.
+  static Grid of_items(int64_t items);
+
+  int64_t blocks;
+  int64_t threads = kBlock;
+};
+
+using Words = SmallVector<uint64_t, 48>;
+
+template <typename Field>
+void append(Words& words, const Field& field) {
+  if constexpr (std::ranges::range<Field>) {
+    for (const auto& each : field) append(words, each);
+  } else if constexpr (std::is_pointer_v<Field>) {
+    words.push_back(reinterpret_cast<uintptr_t>(field));
+  } else {
+    words.push_back(static_cast<uint64_t>(field));
+  }
+}
+
+void launch_words(Device device, std::string_view source, const std::string& type, Grid grid, const Words& words);
+
+template <typename... Fields>
+void launch(Device device, std::string_view source, const std::string& type, Grid grid, const Fields&... fields) {
+  Words words;
+  (append(words, fields), ...);
+  launch_words(device, source, type, grid, words);
+}
+
+// How many elements a thread can move at once, if all these addresses and counts of bytes are to stay aligned.
+template <typename... Places>
+int64_t lanes_for(DType dtype, const Places&... places) {
+  constexpr int64_t kVectorBytes = 16;
+  Words words;
+  (append(words, places), ...);
+  const bool is_aligned = std::ranges::all_of(words, [](uint64_t word) { return word % kVectorBytes == 0; });
+  return is_aligned ? kVectorBytes / size_of(dtype) : 1;
+}
+
+// Division is several times faster in 32 bits.
+inline std::string_view index_type(int64_t count) { return count < int64_t{1} << 30 ? "U32" : "U64"; }
+
+}  // namespace ndg::core::helpers::cuda

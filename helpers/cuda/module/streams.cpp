@@ -1,0 +1,147 @@
+// The order of a card's work: transfers, waits, recordings, and the streams of concurrent runs.
+#include <cstring>
+
+#include "helpers/cuda/module/card.h"
+#include "libnd4j/error.h"
+
+namespace ndg::core::helpers::cuda {
+namespace {
+
+constexpr size_t kStagingBytes = 2 << 20;
+
+thread_local cudaStream_t side_stream = nullptr;
+
+// Such a call would not be in its place among recorded launches. A signal handler can make one.
+void expect_main_stream() {
+  if (side_stream != nullptr) fail(Status::DeviceError, "the host cannot use the card while a run is being recorded");
+}
+
+class Graph final : public RecordedLaunches {
+ public:
+  explicit Graph(const Card& card) : card_(card) {}
+
+  bool instantiate(cudaGraph_t graph) { return cudaGraphInstantiate(executable_.out(), graph) == cudaSuccess; }
+
+  void replay() const override {
+    const Card::Current current(card_);
+    check(cudaGraphLaunch(executable_, Card::stream()));
+  }
+
+ private:
+  const Card& card_;
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
+};
+
+}  // namespace
+
+// Takes this thread's launches while it lives. The main stream neither waits for it nor is waited for.
+class Card::SideStream {
+ public:
+  explicit SideStream(Card& card) : card_(card) {
+    expect_main_stream();
+    const std::scoped_lock lock(card.streams_mutex_);
+    if (card.idle_streams_.empty()) {
+      card.idle_streams_.reserve(card.idle_streams_.capacity() + 1);  // So that giving it back cannot fail.
+      check(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking));
+    } else {
+      side_stream = card.idle_streams_.back();
+      card.idle_streams_.pop_back();
+    }
+  }
+
+  ~SideStream() {
+    const std::scoped_lock lock(card_.streams_mutex_);
+    card_.idle_streams_.push_back(std::exchange(side_stream, nullptr));
+  }
+
+  SideStream(const SideStream&) = delete;
+  SideStream& operator=(const SideStream&) = delete;
+
+ private:
+  Card& card_;
+};
+
+cudaStream_t Card::stream() { return side_stream != nullptr ? side_stream : cudaStreamLegacy; }
+
+void Card::upload(void* to, const void* from, size_t bytes) {
+  expect_main_stream();
+  const Current current(*this);
+  const std::scoped_lock lock(staging_mutex_);
+  for (size_t done = 0; done < bytes; done += kStagingBytes) {
+    auto& [memory, copied] = staging_.at(next_staging_++ % staging_.size());
+    if (memory == nullptr) check(cudaHostAlloc(&memory, kStagingBytes, cudaHostAllocDefault));
+    if (copied == nullptr) check(cudaEventCreateWithFlags(&copied, cudaEventDisableTiming));
+    check(cudaEventSynchronize(copied));
+    const size_t size = std::min(kStagingBytes, bytes - done);
+    std::memcpy(memory, static_cast<const std::byte*>(from) + done, size);
+    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + done, memory, size, cudaMemcpyHostToDevice, cudaStreamLegacy));
+    check(cudaEventRecord(copied, cudaStreamLegacy));
+  }
+}
+
+void Card::download(void* to, const void* from, size_t bytes) {
+  expect_main_stream();
+  const Current current(*this);
+  check(cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToHost));
+}
+
+void Card::synchronize() {
+  const Current current(*this);
+  check(cudaStreamSynchronize(cudaStreamLegacy));
+}
+
+void Card::order_before(void* other) {
+  const Current current(*this);
+  Owned<cudaEvent_t, cudaEventDestroy> queued;
+  check(cudaEventCreateWithFlags(queued.out(), cudaEventDisableTiming));
+  check(cudaEventRecord(queued, cudaStreamLegacy));
+  check(cudaStreamWaitEvent(static_cast<cudaStream_t>(other), queued));
+}
+
+// Another library's wait for the whole card, on any thread, spoils a recording, and then makes launches fail.
+std::unique_ptr<RecordedLaunches> Card::record(const std::function<void()>& launch) {
+  const Current current(*this);
+  const SideStream side(*this);
+  Owned<cudaGraph_t, cudaGraphDestroy> graph;
+  const auto end = [&] {
+    const bool is_whole = cudaStreamEndCapture(side_stream, graph.out()) == cudaSuccess;
+    cudaGetLastError();
+    return is_whole;
+  };
+  check(cudaStreamBeginCapture(side_stream, cudaStreamCaptureModeRelaxed));
+  try {
+    launch();
+  } catch (...) {
+    if (end()) throw;
+    return nullptr;
+  }
+  if (!end()) return nullptr;
+  auto recorded = std::make_unique<Graph>(*this);
+  if (recorded->instantiate(graph)) return recorded;
+  cudaGetLastError();
+  return nullptr;
+}
+
+void Card::run_beside_others(const std::function<void()>& launch) {
+  const Current current(*this);
+  const bool follows_another = latest_runner_.exchange(std::this_thread::get_id()) != std::this_thread::get_id();
+  if (runs_beside_ == 0 && !(follows_another && cudaStreamQuery(cudaStreamLegacy) == cudaErrorNotReady))
+    return launch();
+  const SideStream side(*this);
+  order_before(side_stream);
+  const auto wait = [&] {
+    const cudaError_t status = cudaStreamSynchronize(side_stream);
+    --runs_beside_;
+    return status;
+  };
+  ++runs_beside_;
+  try {
+    launch();
+  } catch (...) {
+    wait();
+    throw;
+  }
+  check(wait());
+}
+
+}  // namespace ndg::core::helpers::cuda

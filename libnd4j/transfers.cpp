@@ -1,0 +1,38 @@
+#include "libnd4j/transfers.h"
+
+#include <utility>
+
+#include "libnd4j/deferred_error.h"
+
+namespace ndg::core {
+namespace {
+
+thread_local std::function<void(const Transfer&)> watcher;
+thread_local int64_t steps = 0;
+
+void transfer(Device card, bool is_upload, void* to, const void* from, size_t bytes) {
+  const auto start = std::chrono::steady_clock::now();
+  count_host_step();
+  CudaDriver& driver = cuda_driver(card);
+  is_upload ? driver.upload(to, from, bytes) : driver.download(to, from, bytes);
+  if (watcher) watcher({is_upload, bytes, start});
+}
+
+}  // namespace
+
+void upload(Device card, void* to, const void* from, size_t bytes) { transfer(card, true, to, from, bytes); }
+
+void download(Device card, void* to, const void* from, size_t bytes) {
+  transfer(card, false, to, from, bytes);
+  raise_deferred_error(cuda_driver(card));
+}
+
+TransferWatch::TransferWatch(std::function<void(const Transfer&)> tell)
+    : outer_(std::exchange(watcher, std::move(tell))) {}
+
+TransferWatch::~TransferWatch() { watcher = std::move(outer_); }
+
+void count_host_step() { ++steps; }
+int64_t host_steps() { return steps; }
+
+}  // namespace ndg::core

@@ -1,0 +1,40 @@
+// Copies between the host and a card, and the other steps of a card's work in which the host takes part.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "libnd4j/device.h"
+
+namespace ndg::core {
+
+// The source may change as soon as it returns.
+void upload(Device card, void* to, const void* from, size_t bytes);
+// It waits for the card, and so raises any error that a kernel left.
+void download(Device card, void* to, const void* from, size_t bytes);
+
+struct Transfer {
+  bool is_upload;
+  size_t bytes;
+  std::chrono::steady_clock::time_point start;
+};
+
+// While it lives, it is told of each of this thread's transfers as that ends.
+class TransferWatch {
+ public:
+  explicit TransferWatch(std::function<void(const Transfer&)> tell);
+  ~TransferWatch();
+  TransferWatch(const TransferWatch&) = delete;
+  TransferWatch& operator=(const TransferWatch&) = delete;
+
+ private:
+  std::function<void(const Transfer&)> outer_;
+};
+
+// A replay of recorded launches would leave out what the host did between them: a transfer, a draw or a user's code.
+void count_host_step();
+int64_t host_steps();  // This thread's so far.
+
+}  // namespace ndg::core

@@ -1,0 +1,54 @@
+#include "loops/cuda/disk_cache.h"
+
+#include <cstdlib>
+
+#include "libnd4j/error.h"
+#include "libnd4j/files.h"
+
+namespace ndg::core::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+// An entry holds its key, a digest of its contents, and those.
+std::optional<std::string> read_entry(const fs::path& path, const std::string& key) try {
+  const std::string entry = read_file(path);
+  const size_t start = key.size() + digest("").size();
+  if (entry.size() <= start) return std::nullopt;
+  std::string contents = entry.substr(start);
+  return entry.starts_with(key + digest(contents)) ? std::optional(std::move(contents)) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+void write_entry(const fs::path& path, const std::string& key, const std::string& contents) try {
+  std::error_code ignored;
+  fs::create_directories(path.parent_path(), ignored);
+  write_file(path, std::array<std::string_view, 3>{key, digest(contents), contents});
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): it will be made again.
+}
+
+}  // namespace
+
+std::string digest(std::string_view bytes) { return fmt::format("{:016x}", std::hash<std::string_view>()(bytes)); }
+
+std::optional<fs::path> cache_folder() {
+  if (const char* chosen = std::getenv("NDGRAPH_KERNEL_CACHE")) {
+    return *chosen == '\0' ? std::nullopt : std::optional<fs::path>(chosen);
+  }
+  if (const char* caches = std::getenv("XDG_CACHE_HOME")) return fs::path(caches) / "ndgraph/kernels";
+  if (const char* home = std::getenv("HOME")) return fs::path(home) / ".cache/ndgraph/kernels";
+  return std::nullopt;
+}
+
+std::string cached_on_disk(const std::string& key, const char* extension, const std::function<std::string()>& make) {
+  const std::optional<fs::path> folder = cache_folder();
+  if (!folder) return make();
+  const fs::path path = *folder / (digest(key) + extension);
+  if (std::optional<std::string> kept = read_entry(path, key)) return *std::move(kept);
+  std::string contents = make();
+  write_entry(path, key, contents);
+  return contents;
+}
+
+}  // namespace ndg::core::cuda
