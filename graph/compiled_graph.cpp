@@ -4,6 +4,7 @@
 
 #include "graph/executor.h"
 #include "graph/recent.h"
+#include "loops/cuda/kernel_cache.h"
 
 namespace ndg::core {
 namespace {
@@ -94,6 +95,7 @@ void CompiledGraph::run_plan(Variant& variant, const std::vector<int64_t>& sizes
     const Strides strides = inputs.emplace_back(live.at(id).value).dense().strides();
     key.insert(key.end(), strides.begin(), strides.end());
   }
+  const cuda::CompilingAhead ahead;
   const std::shared_ptr<KeyedPlan> keyed = variant.plans.find_or_make(
       [&](const KeyedPlan& each) { return each.key == key; },
       [&] {

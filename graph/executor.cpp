@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/fusion.h"
+#include "graph/fusion/fusion.h"
 #include "libnd4j/deferred_error.h"
 #include "libnd4j/interruption.h"
 

@@ -4,7 +4,7 @@
 
 #include "graph/custom/user_ops.h"
 #include "graph/executor.h"
-#include "graph/fusion.h"
+#include "graph/fusion/fusion.h"
 #include "graph/model.h"
 
 namespace ndg::core {

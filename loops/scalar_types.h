@@ -69,8 +69,13 @@ NDG_INLINE F64 widen(F64 x) { return x; }
 NDG_INLINE F32 widen(BF16 x) { return from_bits<F32>(U32{x.bits} << 16); }
 
 NDG_INLINE BF16 round_to_bf16(F32 x) {
-  const U32 bits = from_bits<U32>(x);
-  return {static_cast<U16>((x != x ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
+  U32 bits = from_bits<U32>(x);
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(x), "f"(0.0F));
+#else
+  bits = x != x ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1);
+#endif
+  return {static_cast<U16>(bits >> 16)};
 }
 
 #ifdef __CUDACC_RTC__

@@ -205,7 +205,7 @@ def main() -> None:
         os.environ["NDGRAPH_TEST_JAR"] = newest_jar("java")
         jvm.fetch_nd4j()
         jvm.fetch_systemds()
-        run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python")
+        run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python", ROOT / "tests_cuda")
     elif options.command == "format":
         run(sys.executable, ROOT / "tools" / "lint.py", "--fix")
     elif options.command == "lint":

@@ -1,6 +1,6 @@
 #include "graph/passes/passes.h"
 
-#include "graph/fusion.h"
+#include "graph/fusion/fusion.h"
 
 namespace ndg::core {
 namespace {
@@ -20,6 +20,7 @@ void match_patterns(Graph& graph, Constants& constants, const CompileOptions& op
     Rewriter rewriter(graph, constants, options);
     merge_sibling_layers(graph, rewriter);
   }
+  if (options.device.is_cuda() || getenv("XWIDE")) clear_views_away(graph);
 }
 
 }  // namespace
@@ -27,7 +28,7 @@ void match_patterns(Graph& graph, Constants& constants, const CompileOptions& op
 Graph optimized(Graph graph, Constants& constants, const CompileOptions& options) {
   if (!options.device.is_cuda()) widen_halves(graph, constants);
   match_patterns(graph, constants, options);
-  return fuse_expressions(std::move(graph));
+  return fuse_expressions(std::move(graph), options.device.is_cuda() || getenv("XWIDE") ? Fusing::Widely : Fusing::Chains);
 }
 
 }  // namespace ndg::core

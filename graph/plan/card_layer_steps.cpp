@@ -199,6 +199,7 @@ void plan_attention(Planner& planner) {
                          is_causal,
                          static_cast<float>(attributes.number("scale")),
                          attributes.flag("nan_to_zero")};
+  announce(planner.options().device, layout);
   planner.add_step(is_causal ? "causal attention"
                    : biases  ? "masked attention"
                              : "attention",

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "graph/fusion.h"
+#include "graph/fusion/fusion.h"
 #include "graph/plan/narrowing.h"
 #include "graph/runner.h"
 #include "helpers/cpu/indexing.h"
@@ -10,6 +10,7 @@
 #include "libnd4j/file_table.h"
 #include "libnd4j/transfers.h"
 #include "loops/cpu/engine.h"
+#include "loops/cuda/engine.h"
 
 namespace ndg::core {
 namespace {
@@ -174,6 +175,7 @@ void plan_program(Planner& planner, std::string_view label, const Program& writt
   };
   if (!device.is_cuda())
     return planner.add_step(label, joined(inputs, outputs), cpu::prepare(program, launch(from, to)));
+  cuda::announce(program, launch(from, to));
   planner.add_step(label, joined(inputs, outputs), [=](std::byte* const* operands) {
     Views own_from = from;
     Views own_to = to;

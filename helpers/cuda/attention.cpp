@@ -34,6 +34,14 @@ void append_operand(Words& words, const View& view) {
   append(words, std::span(view.strides.data(), kBatchAxes + 1));
 }
 
+std::string kernel_for(const Attention& problem) {
+  const View bias = problem.bias.value_or(View());
+  const bool has_pairs = bias.rank() > 0 && has_aligned_rows(bias, 2);
+  const char* masking = !problem.bias ? (problem.is_causal ? "Causal" : "None") : has_pairs ? "BiasInPairs" : "Bias";
+  return fmt::format("Attend<{}, {}, {}, Masking::{}, {}, {}>", core::cuda::type_name(problem.result.dtype),
+                     problem.keys.shape.back(), problem.result.shape.back(), masking, core::cuda::type_name(bias.dtype), kThreads);
+}
+
 }  // namespace
 
 bool can_attend(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features) {
@@ -41,6 +49,10 @@ bool can_attend(Device device, DType dtype, int64_t rank, int64_t features, int6
   constexpr int64_t kMostFeatures = 128;
   return is_half(dtype) && rank <= kBatchAxes + 2 && std::max(features, value_features) <= kMostFeatures &&
          features % 8 == 0 && value_features % 8 == 0 && cuda_driver(device).architecture() >= kAmpere;
+}
+
+void announce(Device device, const Attention& problem) {
+  announce(device, sources::attention, kernel_for(problem), kThreads);
 }
 
 void attend(Device device, const Attention& problem) {
@@ -67,12 +79,7 @@ void attend(Device device, const Attention& problem) {
   append(words, std::array{whole[0], whole[1], whole[2], queries, keys, bias.strides.back()});
   append(words, problem.zeroes_nan);
   append(words, std::bit_cast<uint32_t>(problem.scale));
-  const char* biased = has_aligned_rows(bias, 2) ? "BiasInPairs" : "Bias";
-  const char* unbiased = problem.is_causal ? "Causal" : "None";
-  launch_words(device, sources::attention,
-               fmt::format("Attend<{}, {}, {}, Masking::{}, {}, {}>", core::cuda::type_name(problem.result.dtype),
-                           problem.keys.shape.back(), whole.back(), problem.bias ? biased : unbiased,
-                           core::cuda::type_name(bias.dtype), kThreads),
+  launch_words(device, sources::attention, kernel_for(problem),
                {whole[0] * whole[1] * whole[2] * ceil_divide(queries, kQueriesInBlock), kThreads}, words);
 }
 

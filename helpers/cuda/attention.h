@@ -19,6 +19,8 @@ struct Attention {
 };
 
 bool can_attend(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features);
+// See CompilingAhead.
+void announce(Device device, const Attention& problem);
 void attend(Device device, const Attention& problem);
 
 }  // namespace ndg::core::helpers::cuda

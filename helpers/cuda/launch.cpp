@@ -6,19 +6,29 @@
 #include "loops/cuda/kernel_cache.h"
 
 namespace ndg::core::helpers::cuda {
+namespace {
+
+std::string whole_source(std::string_view source, const std::string& type, int64_t threads) {
+  return fmt::format(
+      "{}\n{}\nextern \"C\" __global__ void __launch_bounds__({}) kernel(const __grid_constant__ {} job) {{ job.run(); }}",
+      sources::common, source, threads, type);
+}
+
+}  // namespace
 
 Grid Grid::of_items(int64_t items) {
   constexpr int64_t kMostBlocks = 1 << 20;
   return {std::min(ceil_divide(items, kBlock), kMostBlocks)};
 }
 
+void announce(Device device, std::string_view source, const std::string& type, int64_t threads) {
+  core::cuda::CompilingAhead::announce(device, type, [&] { return whole_source(source, type, threads); });
+}
+
 void launch_words(Device device, std::string_view source, const std::string& type, Grid grid, const Words& words) {
   require(grid.blocks <= std::numeric_limits<int32_t>::max(), "the work is too large for one CUDA launch");
   const core::cuda::Kernel kernel(device, type, [&] {
-    return fmt::format(
-        "{0}\n{1}\nstatic_assert(sizeof({2}) == {3});\n"
-        "extern \"C\" __global__ void __launch_bounds__({4}) kernel(const __grid_constant__ {2} job) {{ job.run(); }}",
-        sources::common, source, type, words.size() * sizeof(uint64_t), grid.threads);
+    return whole_source(source, type, grid.threads);
   });
   kernel.launch({.grid = {static_cast<uint32_t>(grid.blocks), 1}, .block = {static_cast<uint32_t>(grid.threads), 1}},
                 words.data());

@@ -150,6 +150,13 @@ class MapInParts {
 
 }  // namespace
 
+void announce(const Program& program, const Launch& launch) {
+  if (std::ssize(launch.inputs) > kMostInputsPerKernel) return;
+  LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);
+  const KernelPlan plan(program, nest, cuda_driver(launch.device).multiprocessors());
+  CompilingAhead::announce(launch.device, plan.signature(program), [&] { return kernel_source(program, nest, plan); });
+}
+
 void run(const Program& program, const Launch& launch) {
   if (std::ssize(launch.inputs) > kMostInputsPerKernel && !program.uses(Domain::Reduction)) {
     MapInParts(program, launch).run();

@@ -2,10 +2,12 @@
 
 #include <fmt/ranges.h>
 
+#include <atomic>
 #include <mutex>
 #include <unordered_map>
 
 #include "libnd4j/error.h"
+#include "libnd4j/threads.h"
 #include "loops/cuda/disk_cache.h"
 #include "loops/cuda/embedded_sources.h"
 
@@ -24,6 +26,7 @@ std::string compile(const std::string& kernel_source, int architecture) {
 
 struct Entry {
   std::mutex loading;
+  std::atomic<bool> is_announced = false;
   std::string cubin;
   void* handle = nullptr;
 };
@@ -37,17 +40,36 @@ Entry& entry_for(const CudaDriver& driver, const std::string& signature) {
   return (*entries)[&driver][signature];
 }
 
+thread_local CompilingAhead* compiling_ahead = nullptr;
+
 }  // namespace
 
-Kernel::Kernel(Device device, const std::string& signature, const std::function<std::string()>& write_source)
+Kernel::Kernel(Device device, const std::string& signature, const WriteSource& write_source)
     : driver_(cuda_driver(device)) {
   Entry& entry = entry_for(driver_, signature);
   const std::scoped_lock lock(entry.loading);
   if (entry.handle == nullptr) {
-    entry.cubin = compile(write_source(), driver_.architecture());
+    entry.is_announced = true;
+    if (entry.cubin.empty()) entry.cubin = compile(write_source(), driver_.architecture());
     entry.handle = driver_.load_kernel(entry.cubin);
   }
   handle_ = entry.handle;
+}
+
+CompilingAhead::CompilingAhead() : outer_(std::exchange(compiling_ahead, this)) {}
+CompilingAhead::~CompilingAhead() { compiling_ahead = outer_; }
+
+void CompilingAhead::announce(Device device, const std::string& signature, const WriteSource& write_source) {
+  if (compiling_ahead == nullptr) return;
+  const CudaDriver& driver = cuda_driver(device);
+  Entry& entry = entry_for(driver, signature);
+  if (entry.is_announced.exchange(true)) return;
+  std::vector<std::future<void>>& running = compiling_ahead->running_;
+  if (std::ssize(running) >= default_threads()) running.erase(running.begin());  // This waits for it.
+  running.push_back(std::async(std::launch::async, [&entry, source = write_source(), architecture = driver.architecture()] {
+    const std::scoped_lock lock(entry.loading);
+    if (entry.cubin.empty()) entry.cubin = compile(source, architecture);
+  }));
 }
 
 std::string_view type_name(DType dtype) {

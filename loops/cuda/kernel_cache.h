@@ -2,19 +2,23 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/dtype.h"
 
 namespace ndg::core::cuda {
 
+using WriteSource = std::function<std::string()>;
+
 class Kernel {
  public:
   // `write_source` is called only for a new signature, which must therefore decide the source. The source follows
   // the scalar headers, and defines `extern "C" __global__ void kernel`, of one struct.
-  Kernel(Device device, const std::string& signature, const std::function<std::string()>& write_source);
+  Kernel(Device device, const std::string& signature, const WriteSource& write_source);
 
   void launch(const LaunchGeometry& geometry, const void* arguments) const {
     driver_.launch(handle_, geometry, arguments);
@@ -23,6 +27,22 @@ class Kernel {
  private:
   CudaDriver& driver_;
   void* handle_;
+};
+
+// While it lives, other threads compile the kernels that this one announces. They have all ended when it has.
+class CompilingAhead {
+ public:
+  CompilingAhead();
+  ~CompilingAhead();
+  CompilingAhead(const CompilingAhead&) = delete;
+  CompilingAhead& operator=(const CompilingAhead&) = delete;
+
+  // For a kernel that will soon be wanted. Any error is left for then.
+  static void announce(Device device, const std::string& signature, const WriteSource& write_source);
+
+ private:
+  CompilingAhead* outer_;
+  std::vector<std::future<void>> running_;
 };
 
 // A dtype's name in the scalar headers.

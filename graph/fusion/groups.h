@@ -1,0 +1,40 @@
+// Nodes that are to be one loop, and how they become that.
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+#include "ir/terms.h"
+
+namespace ndg::core::fusion {
+
+// What a node's loop runs over.
+struct Extent {
+  Dims shape;
+  AxisSet reduced{};
+};
+
+struct Group {
+  Extent extent;
+  std::vector<size_t> nodes;  // Last first.
+  ValueIds outputs{};
+  size_t position = 0;  // The node in whose place it runs.
+};
+
+using Loops = std::vector<std::optional<Loop>>;
+
+// Nothing for a node that cannot be fused.
+Loops loops_of(const Graph& graph);
+bool maps_one_value(const Graph& graph, const Node& node);
+bool are_trailing(AxisSet axes, size_t rank);
+
+Node fused_node(const Graph& graph, const Group& group);
+// With no binding, sizes stay symbols.
+Loop trace_region(const Graph& region, std::optional<SizeBinding> sizes);
+// A result that reads no element, as in mean(x) * ones_like(x), would come out with one value for each row.
+bool keeps_shapes(const Loop& loop);
+
+// Joins groups that read each other's arrays or the same ones, into loops with several results.
+std::vector<Group> merge_groups(const Graph& graph, const Loops& loops, std::vector<Group> groups);
+
+}  // namespace ndg::core::fusion

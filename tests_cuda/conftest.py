@@ -1,0 +1,11 @@
+import pytest
+
+import ndgraph
+
+
+@pytest.fixture(autouse=True)
+def card():
+    try:
+        ndgraph.asarray([0], device="cuda")
+    except ndgraph.Error as error:
+        pytest.skip(str(error))
