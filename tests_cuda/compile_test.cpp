@@ -18,6 +18,8 @@ namespace {
 class BlankCard : public FakeCard {
  public:
   void download(void* to, const void* /*from*/, size_t bytes) override { std::memset(to, 0, bytes); }
+  // cuSOLVER would need a real card.
+  void run_host_launches(const std::function<void()>& /*launch*/) override {}
 };
 
 class Compile : public testing::Test {

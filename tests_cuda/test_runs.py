@@ -43,7 +43,7 @@ def test_a_replay_takes_views():
 
 
 def test_a_replay_draws_afresh():
-    graph = graph_of(lambda x: network(x, ops.tanh, lambda y: y + ops.randomuniform(shape=[8, 96])))
+    graph = graph_of(lambda x: network(x, ops.tanh, lambda y: ops.dropout(y, p=0.5)))
     results = [np.asarray(graph.run({"x": np.ones((8, 96), np.float32)})["y"]) for _ in range(5)]
     assert len({each.tobytes() for each in results}) == len(results)
 

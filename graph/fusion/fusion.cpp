@@ -21,8 +21,7 @@ class Grouper {
  public:
   // With `joins_rows`, a reduction's result may be used in the same loop.
   Grouper(const Graph& graph, const Loops& loops, bool joins_rows, Fusing fusing)
-      : graph_(graph), loops_(loops), joins_rows_(joins_rows), row_tails_(graph.nodes.size()) {
-    if (fusing == Fusing::Widely) mark_loop_results();
+      : graph_(graph), loops_(loops), joins_rows_(joins_rows), fusing_(fusing), row_tails_(graph.nodes.size()) {
     if (joins_rows) find_row_tails();
   }
 
@@ -58,17 +57,10 @@ class Grouper {
     return row_tails_[index].value_or(Extent{loops_[index]->shape, loops_[index]->program.reduced_axes});
   }
 
-  void mark_loop_results() {
-    is_from_loop_.resize(graph_.values.size());
-    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
-      for (const ValueId output : graph_.nodes[index].outputs) is_from_loop_[output] = loops_[index].has_value();
-    }
-  }
-
-  // A sum over rows is never merged with the loops before it, so those had better leave it one array than two.
-  bool is_better_with_producers(const Node& node, const Group& group) const {
-    const auto is_whole = [&](ValueId id) { return is_from_loop_[id] && always_equal(*graph_.values[id].shape, group.extent.shape); };
-    return !is_from_loop_.empty() && !are_trailing(group.extent.reduced, group.extent.shape.size()) &&
+  // A sum over rows is never merged with a loop along them, so that had better leave it one array to read than two.
+  bool is_better_merged(const Node& node, const Group& group) const {
+    const auto is_whole = [&](ValueId id) { return *graph_.values[id].shape == group.extent.shape; };
+    return fusing_ == Fusing::Widely && !are_trailing(group.extent.reduced, group.extent.shape.size()) &&
            std::ranges::count_if(node.uses(), is_whole) > 1;
   }
 
@@ -101,7 +93,7 @@ class Grouper {
     const Node& node = graph_.nodes[index];
     const Extent own = extent_of(index);
     // Inside a formula, a fill would be a constant.
-    if (node.inputs.empty() || group.nodes.size() >= kMostNodesInGroup || is_better_with_producers(node, group))
+    if (node.inputs.empty() || group.nodes.size() >= kMostNodesInGroup || is_better_merged(node, group))
       return false;
     if (!reduces(index) && !row_tails_[index])
       return !loops_[index]->program.uses(Primitive::Position) && group.extent.shape == own.shape;
@@ -117,7 +109,7 @@ class Grouper {
   const Graph& graph_;
   const Loops& loops_;
   bool joins_rows_;
-  std::vector<bool> is_from_loop_;
+  Fusing fusing_;
   std::vector<std::optional<Extent>> row_tails_;
 };
 

@@ -88,7 +88,7 @@ class Merger {
     };
     for (const ValueId input : inputs_of(own)) {
       add(producer_[input]);
-      if (readers_[input].size() <= kMostReaders && always_equal(shape_of(input), groups_[own].extent.shape))
+      if (readers_[input].size() <= kMostReaders && shape_of(input) == groups_[own].extent.shape)
         std::ranges::for_each(readers_[input], add);
     }
     std::ranges::sort(found, std::greater());

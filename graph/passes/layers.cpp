@@ -81,6 +81,11 @@ const OpDecl& norm() {
   return op;
 }
 
+const OpDecl& resampling() {
+  static const OpDecl& op = declare("resampling_layer", "weighted_take", {});
+  return op;
+}
+
 bool has_kernel_for(const Call& call, Device device) {
   const OpDecl* op = &call.op();
   const bool is_pooling = op == &rules::max_pool_gradient();

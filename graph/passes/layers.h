@@ -16,6 +16,9 @@ const OpDecl& attention();
 // x, gain, bias.
 const OpDecl& norm();
 
+// x, and then the indices and the weights of two weighted_takes: along `axis`, and along the next.
+const OpDecl& resampling();
+
 // Whether a composite has a kernel of its own, to which its inputs go as they are.
 bool has_kernel_for(const Call& call, Device device);
 

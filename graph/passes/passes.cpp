@@ -17,6 +17,7 @@ void match_patterns(Graph& graph, Constants& constants, const CompileOptions& op
   }
   for (const auto match : {match_attention, match_layer}) Rewriter(graph, constants, options).apply(match);
   if (options.device.is_cuda()) {
+    Rewriter(graph, constants, options).apply(match_resampling);
     Rewriter rewriter(graph, constants, options);
     merge_sibling_layers(graph, rewriter);
   }

@@ -16,7 +16,8 @@ void match_norm(Rewriter& graph, const Node& node);        // Softmax, and layer
 void match_attention(Rewriter& graph, const Node& node);
 void match_layer(Rewriter& graph, const Node& node);  // A product or a convolution with its epilogue, or a norm.
 
-// These two are for a card.
+// These are for a card.
+void match_resampling(Rewriter& graph, const Node& node);
 void clear_views_away(Graph& graph);
 void merge_sibling_layers(Graph& graph, Rewriter& rewriter);
 

@@ -4,7 +4,9 @@
 #include "graph/plan/steps.h"
 #include "helpers/cpu/layers/layers.h"
 #include "helpers/cuda/attention.h"
+#include "helpers/cuda/indexing.h"
 #include "helpers/cuda/windows.h"
+#include "helpers/indexing.h"
 #include "helpers/matmul.h"
 #include "helpers/windows.h"
 #include "loops/loops.h"
@@ -17,7 +19,7 @@ namespace {
 
 using namespace helpers::cuda;
 
-// The tensor cores read 16 bytes at a time.
+// The tensor cores read 16 bytes at a time, or 8 in cuDNN's kernels for colour images.
 constexpr int64_t kChannelMultiple = 8;
 
 View at(View layout, std::byte* address) {
@@ -134,7 +136,7 @@ void plan_convolution(Planner& planner) {
 
   const Axes order = channels_last(x.rank());
   const bool slides = is_depthwise(groups, weights.shape());
-  const int64_t multiple = getenv("XPAD") ? atoi(getenv("XPAD")) : kChannelMultiple;
+  const int64_t multiple = x.shape()[1] <= kChannelMultiple / 2 ? kChannelMultiple / 2 : kChannelMultiple;
   const auto prepared = [&](const NDArray& array, const Axes& wanted) {
     Shape padded = array.shape();
     if (groups == 1) padded[1] = ceil_divide(padded[1], multiple) * multiple;
@@ -212,6 +214,24 @@ void plan_attention(Planner& planner) {
                    });
 }
 
+void plan_resampling(Planner& planner) {
+  Values operands = planner.arrays(planner.node().inputs);
+  for (Value& operand : operands) operand = planner.in_order(operand.dense());
+  const Shape shape = operands[0].dense().shape();
+  const int64_t axis = planner.node().attributes.integer("axis");
+  const std::array taps = {operands[1].dense().shape(), operands[3].dense().shape()};
+  operands.emplace_back(planner.make_output(0));
+  planner.add_step("resampling", operands,
+                   [taps, device = planner.options().device, dtype = operands[0].dense().dtype(),
+                    slow = helpers::lines_along(shape, axis), fast = helpers::lines_along(shape, axis + 1)](std::byte* const* addresses) {
+                     const auto along = [&](size_t i, int64_t length) {
+                       return Taps{reinterpret_cast<const int64_t*>(addresses[1 + 2 * i]), addresses[2 + 2 * i], length,
+                                   taps.at(i)[0], taps.at(i)[1]};
+                     };
+                     mix(device, {dtype, addresses[0], slow.outer, {along(0, slow.length), along(1, fast.length)}, fast.inner, addresses[5]});
+                   });
+}
+
 bool has_channels_last(const NDArray& image) { return image.shape()[1] > 1 && image.strides()[1] == 1; }
 
 Axes order_like(const NDArray& image) { return has_channels_last(image) ? channels_last(image.rank()) : Axes(); }
@@ -279,6 +299,7 @@ bool plan_card_layer(Planner& planner) {
   const std::array plans = {std::pair(&layers::dense(), &plan_dense),
                             std::pair(&layers::convolution(), &plan_convolution),
                             std::pair(&layers::attention(), &plan_attention),
+                            std::pair(&layers::resampling(), &plan_resampling),
                             std::pair(&Registry::get().at("transposed_convolution"), &plan_transposed_convolution),
                             std::pair(&rules::convolution_weights_gradient(), &plan_weights_gradient),
                             std::pair(&rules::max_pool_gradient(), &plan_max_pool_gradient)};

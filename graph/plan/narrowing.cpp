@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "graph/passes/layers.h"
+#include "graph/plan/planner.h"
 
 namespace ndg::core {
 namespace {
@@ -47,11 +48,9 @@ std::vector<bool> find_narrow_values(const Graph& graph, SizeBinding sizes) {
       continue;
     }
     const bool joins = is_op && node.op->name == "concat";
-    const bool is_loop =
-        node.kind == Node::Kind::Fused || (is_op && node.op->is_expression() && node.op->behaviour == Behaviour::Pure);
     for (const ValueId output : node.outputs) {
       if (!is_wanted[output]) continue;
-      is_narrow[output] = is_loop || joins;
+      is_narrow[output] = is_pure_loop(node) || joins;
       if (joins || (is_op && keeps_stored_type(*node.op))) mark(is_wanted, node.inputs);
     }
   }

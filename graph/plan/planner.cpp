@@ -1,6 +1,6 @@
 #include "graph/plan/planner.h"
 
-#include "graph/executor.h"
+#include "graph/plan/folding.h"
 #include "graph/plan/narrowing.h"
 #include "graph/plan/steps.h"
 #include "loops/loops.h"
@@ -47,6 +47,11 @@ struct ConvertedConstant {
 
 }  // namespace
 
+bool is_pure_loop(const Node& node) {
+  return node.kind == Node::Kind::Fused ||
+         (node.kind == Node::Kind::Op && node.op->is_expression() && node.op->behaviour == Behaviour::Pure);
+}
+
 View layout_of(const Value& array) {
   return array.is_present() ? View{nullptr, array.dense().dtype(), array.dense().shape(), array.dense().strides()}
                             : View();
@@ -72,14 +77,29 @@ DType Planner::stored_type(size_t output) const {
   return !is_narrow_.empty() && is_narrow_[id] ? options_.working_type(DType::Float32) : *graph_.values[id].dtype;
 }
 
-Call Planner::call() const {
+Call Planner::call(const Node& node) const {
   InputTypes types;
-  for (const Value& input : stored_arrays(node_->inputs)) {
-    const ValueId id = node_->inputs[types.size()];
+  for (const ValueId id : node.inputs) {
     types.emplace_back();
-    if (input.is_present()) types.back() = Type{*graph_.values[id].dtype, to_dims(input.dense().shape())};
+    if (id != kAbsent) types.back() = Type{*graph_.values[id].dtype, bound(*graph_.values[id].shape, sizes_)};
   }
-  return {*node_->op, std::move(types), node_->attributes.bound(sizes_)};
+  return {*node.op, std::move(types), node.attributes.bound(sizes_)};
+}
+
+const Node* Planner::only_reader(ValueId id) {
+  if (only_readers_.empty()) {
+    for (const ValueId output : graph_.outputs) only_readers_[output] = nullptr;
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId used : node.uses()) {
+        if (!only_readers_.emplace(used, &node).second) only_readers_[used] = nullptr;
+      }
+    }
+  }
+  return only_readers_[id];
+}
+
+bool Planner::holds_partial_sums(ValueId id) const {
+  return id != kAbsent && stored_arrays({id}).front().dense().shape() != to_shape(bound(*graph_.values[id].shape, sizes_));
 }
 
 Planner::Storage& Planner::add_storage(const NDArray& array) {
@@ -98,6 +118,12 @@ NDArray Planner::make_output(size_t output, const Axes& order, std::optional<DTy
   NDArray array = temporary(dtype.value_or(stored_type(output)), output_shape(output), order);
   set_output(output, array);
   return array;
+}
+
+Values Planner::make_outputs(const Axes& order) {
+  Values outputs;
+  for (size_t i = 0; i < node_->outputs.size(); ++i) outputs.emplace_back(make_output(i, order));
+  return outputs;
 }
 
 NDArray Planner::in_order(const NDArray& array, const Axes& order) {
@@ -199,28 +225,6 @@ void Planner::assign_places() {
   }
 }
 
-// What follows from sizes alone, such as a causal mask or a table of positions, would cost a card a launch for each
-// node on every run. An error is left for the run, which may never come to it.
-bool Planner::fold_node() try {
-  constexpr int64_t kLargestCount = 1 << 20;
-  const Node& node = *node_;
-  const auto* kernel = node.kind == Node::Kind::Op ? std::get_if<KernelBody>(&node.op->body) : nullptr;
-  const bool is_pure = node.kind == Node::Kind::Fused || (node.kind == Node::Kind::Op && node.op->behaviour == Behaviour::Pure);
-  const auto is_known = [&](const Value& each) { return !each.is_present() || is_constant(each.dense()); };
-  if (!is_pure || (kernel != nullptr && !kernel->run) || !std::ranges::all_of(stored_arrays(node.uses()), is_known))
-    return false;
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (element_count(output_shape(i)) > kLargestCount) return false;
-  }
-  const Values results =
-      Executor({Device::cpu()}, sizes_).run_node(graph_, node, [&](ValueId id) { return stored_arrays({id}).front(); });
-  for (size_t i = 0; i < results.size(); ++i) set_output(i, results[i].dense());
-  return true;
-} catch (const Error& error) {
-  if (error.status() != Status::InvalidArgument) throw;
-  return false;
-}
-
 // A replay needs fixed addresses, so the inputs and results go through the arena. That must cost less than it saves.
 void Planner::place_copies_for_replay() {
   constexpr int64_t kFewestSteps = 5;
@@ -245,7 +249,7 @@ void Planner::plan(const std::vector<InputLayout>& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
   for (const Node& node : graph_.nodes) {
     node_ = &node;
-    if (!is_on_card || !fold_node()) with_context([&] { return node.describe(); }, [&] { plan_node(*this); });
+    if (!is_on_card || !fold_node(*this)) with_context([&] { return node.describe(); }, [&] { plan_node(*this); });
   }
   node_ = &delivery();
   for (size_t i = 0; i < graph_.outputs.size(); ++i) add_output(i);

@@ -21,6 +21,7 @@ class Planner {
   void plan(const std::vector<InputLayout>& inputs);
 
   // The rest is for the functions that plan the current node.
+  const Graph& graph() const { return graph_; }
   const Node& node() const { return *node_; }
   SizeBinding sizes() const { return sizes_; }
   Constants& constants() const { return constants_; }
@@ -29,7 +30,12 @@ class Planner {
   Values stored_arrays(const ValueIds& ids) const;
   Values arrays(const ValueIds& ids);
   DType stored_type(size_t output) const;
-  Call call() const;
+  Call call(const Node& node) const;
+  Call call() const { return call(*node_); }
+  // Null if it has several, or is a result.
+  const Node* only_reader(ValueId id);
+  // Whether a value that is only to be summed has fewer rows than it is declared with.
+  bool holds_partial_sums(ValueId id) const;
   Shape output_shape(size_t output) const {
     return to_shape(bound(*graph_.values[node_->outputs[output]].shape, sizes_));
   }
@@ -38,6 +44,7 @@ class Planner {
   // `order` lists the axes from slowest to fastest. If it is not of the array's rank, it is C order.
   NDArray temporary(DType dtype, const Shape& shape, const Axes& order = {});
   NDArray make_output(size_t output, const Axes& order = {}, std::optional<DType> dtype = {});
+  Values make_outputs(const Axes& order);
   void set_output(size_t output, const NDArray& array) { values_[node_->outputs[output]] = array; }
   // The array if it is dense in this order, and else a copy that is.
   NDArray in_order(const NDArray& array, const Axes& order = {});
@@ -65,7 +72,6 @@ class Planner {
   Storage& add_storage(const NDArray& array);
   void add_input(size_t index, const InputLayout& input);
   void add_output(size_t index);
-  bool fold_node();
   void assign_places();
   void place_copies_for_replay();
 
@@ -77,12 +83,14 @@ class Planner {
   const Node* node_ = nullptr;
   std::vector<Value> values_;
   std::vector<bool> is_narrow_;
+  std::unordered_map<ValueId, const Node*> only_readers_;  // Filled on first use.
   std::deque<Storage> storages_;
   std::unordered_map<const DataBuffer*, Storage*> storage_of_;
   std::vector<Storage*> operand_storages_;
   std::vector<Storage*> by_first_use_;
 };
 
+bool is_pure_loop(const Node& node);
 // An array's layout, with no address.
 View layout_of(const Value& array);
 

@@ -2,82 +2,16 @@
 
 #include <deque>
 
-#include "graph/fusion/fusion.h"
 #include "graph/plan/narrowing.h"
+#include "graph/plan/operand_views.h"
 #include "graph/runner.h"
 #include "helpers/cpu/indexing.h"
 #include "helpers/indexing.h"
 #include "libnd4j/file_table.h"
 #include "libnd4j/transfers.h"
-#include "loops/cpu/engine.h"
-#include "loops/cuda/engine.h"
 
 namespace ndg::core {
 namespace {
-
-using Views = SmallVector<View, 4>;
-
-Views layouts(const Values& arrays) {
-  Views views;
-  for (const Value& array : arrays) views.push_back(layout_of(array));
-  return views;
-}
-
-template <typename List>
-std::byte* const* place(List& views, std::byte* const* addresses) {
-  for (View& view : views) view.data = *addresses++;
-  return addresses;
-}
-
-Values joined(Values first, const Values& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-bool is_empty(const Values& arrays) {
-  return std::ranges::all_of(arrays, [](const Value& array) { return array.dense().count() == 0; });
-}
-
-Values make_outputs(Planner& planner, const Axes& order) {
-  Values outputs;
-  for (size_t i = 0; i < planner.node().outputs.size(); ++i) outputs.emplace_back(planner.make_output(i, order));
-  return outputs;
-}
-
-Values borrowed(const Views& views, Device device) {
-  Values arrays;
-  for (const View& view : views)
-    arrays.push_back(view.data != nullptr || view.count() == 0 ? NDArray::borrow(view, device, nullptr, true)
-                                                               : Value());
-  return arrays;
-}
-
-void plan_loop(Planner& planner) {
-  const Node& node = planner.node();
-  const bool is_fused = node.kind == Node::Kind::Fused;
-  const bool is_random = !is_fused && node.op->behaviour != Behaviour::Pure;
-  const ValueIds& uses = is_fused ? node.regions[0].captures : node.inputs;
-  const Values inputs = is_random ? planner.arrays(uses) : planner.stored_arrays(uses);
-  const auto trace = [region = is_fused ? node.regions[0].graph : nullptr, sizes = planner.sizes(),
-                      call = is_fused ? std::nullopt : std::optional(planner.call())] {
-    return call ? trace_expression(*call) : trace_fused(*region, sizes);
-  };
-  const Loop loop = trace();
-  const Shape shape = to_shape(loop.shape);
-  const Values outputs = make_outputs(planner, common_order(inputs, shape));
-  if (!loop.program.uses(Domain::Random)) return plan_program(planner, "loop", loop.program, shape, inputs, outputs);
-
-  // The formula depends on which generator is in use, so it is written for each run.
-  planner.add_step("random loop", joined(inputs, outputs),
-                   [trace, device = planner.options().device, from = layouts(inputs),
-                    to = layouts(outputs)](std::byte* const* operands) {
-                     Views own_from = from;
-                     Views own_to = to;
-                     place(own_to, place(own_from, operands));
-                     count_host_step();
-                     run_loop(trace(), borrowed(own_from, device), {device}, borrowed(own_to, device));
-                   });
-}
 
 void plan_view(Planner& planner, const ViewBody& view) {
   const Call call = planner.call();
@@ -148,7 +82,7 @@ void plan_kernel(Planner& planner, const KernelBody& kernel) {
   const bool keeps_type = keeps_stored_type(*planner.node().op);
   const Values inputs = keeps_type ? planner.stored_arrays(planner.node().inputs) : planner.arrays(planner.node().inputs);
   const Axes order = kernel.keeps_layout ? memory_order(inputs[0].dense().shape(), inputs[0].dense().strides()) : Axes();
-  const Values outputs = keeps_type ? Values{planner.make_output(0, order, inputs[0].dense().dtype())} : make_outputs(planner, order);
+  const Values outputs = keeps_type ? Values{planner.make_output(0, order, inputs[0].dense().dtype())} : planner.make_outputs(order);
   const Views results = layouts(outputs);
   const Operands layout{planner.options().device, layouts(inputs), {results.begin(), results.end()}, {}};
   const bool leaves_card = kernel.is_host_work && layout.device.is_cuda();
@@ -161,28 +95,6 @@ void plan_kernel(Planner& planner, const KernelBody& kernel) {
 }
 
 }  // namespace
-
-void plan_program(Planner& planner, std::string_view label, const Program& written, const Shape& shape,
-                  const Values& inputs, const Values& outputs) {
-  if (is_empty(outputs)) return;
-  const Program program = for_stored_types(written, inputs, outputs);
-  const Device device = planner.options().device;
-  const Views from = layouts(inputs);
-  Views to = layouts(outputs);
-  for (View& view : to) restore_reduced_axes(view, program.reduced_axes, static_cast<int>(shape.size()));
-  const auto launch = [device, shape](const Views& read, const Views& written) -> Launch {
-    return {device, shape, {read.data(), read.size()}, {written.data(), written.size()}};
-  };
-  if (!device.is_cuda())
-    return planner.add_step(label, joined(inputs, outputs), cpu::prepare(program, launch(from, to)));
-  cuda::announce(program, launch(from, to));
-  planner.add_step(label, joined(inputs, outputs), [=](std::byte* const* operands) {
-    Views own_from = from;
-    Views own_to = to;
-    place(own_to, place(own_from, operands));
-    run_program(program, launch(own_from, own_to));
-  });
-}
 
 void plan_node(Planner& planner) {
   const Node& node = planner.node();

@@ -7,6 +7,7 @@ namespace ndg::core {
 
 void plan_node(Planner& planner);
 
+void plan_loop(Planner& planner);
 // The outputs have the shape of the loop, or lack its reduced axes. The arrays may be of other dtypes than the formula.
 void plan_program(Planner& planner, std::string_view label, const Program& written, const Shape& shape,
                   const Values& inputs, const Values& outputs);

@@ -1,5 +1,7 @@
 #include "helpers/cuda/indexing.h"
 
+#include <fmt/ranges.h>
+
 #include <bit>
 
 #include "helpers/cuda/launch.h"
@@ -24,14 +26,23 @@ void take(Device device, const Take& problem) {
          ErrorContext::register_site("indices"));
 }
 
-void mix(Device device, const Take& problem, int64_t taps, const std::byte* weights) {
-  const auto [outer, length, inner] = problem.lines;
-  const int64_t lanes = lanes_for(problem.dtype, problem.source, problem.output, inner * size_of(problem.dtype));
-  const int64_t count = problem.index_count / taps;
-  const int64_t items = outer * count * inner / lanes;
-  launch(device, sources::indexing, fmt::format("Mix<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)),
-         Grid::of_items(items), problem.source, problem.indices, weights, problem.output, outer, length, inner / lanes,
-         count, taps, cuda_driver(device).error_word(), ErrorContext::register_site("indices"));
+void mix(Device device, const Mix& problem) {
+  constexpr int64_t kMostUnrolledTaps = 4;
+  const int64_t lanes = lanes_for(problem.dtype, problem.source, problem.output, problem.inner * size_of(problem.dtype));
+  int64_t items = problem.outer * problem.inner / lanes;
+  Words axes;
+  Shape unrolled;
+  for (const Taps& axis : problem.axes) {
+    items *= axis.count;
+    append(axes, axis.indices);
+    append(axes, axis.weights);
+    append(axes, std::array{axis.length, axis.count, axis.taps});
+    unrolled.push_back(axis.taps <= kMostUnrolledTaps ? axis.taps : 0);
+  }
+  launch(device, sources::indexing,
+         fmt::format("Mix<{}, {}, {}, {}>", type_name(problem.dtype), lanes, index_type(items), fmt::join(unrolled, ", ")),
+         Grid::of_items(items), problem.source, problem.output, items, problem.inner / lanes, axes,
+         cuda_driver(device).error_word(), ErrorContext::register_site("indices"));
 }
 
 // Sorted indices bring each element's updates together, so one thread can apply them in order.

@@ -4,8 +4,27 @@
 
 namespace ndg::core::helpers::cuda {
 
+// For each of `count` places along an axis of this length, the indices and weights of some slices.
+struct Taps {
+  const int64_t* indices;
+  const std::byte* weights;
+  int64_t length;
+  int64_t count;
+  int64_t taps;
+};
+
+// Weighted sums along one axis, or two neighbours, between `outer` and `inner`.
+struct Mix {
+  DType dtype;
+  const std::byte* source;
+  int64_t outer;
+  SmallVector<Taps, 2> axes;
+  int64_t inner;
+  std::byte* output;
+};
+
 void take(Device device, const Take& problem);
-void mix(Device device, const Take& problem, int64_t taps, const std::byte* weights);
+void mix(Device device, const Mix& problem);
 void put(Device device, const Put& problem);
 // Integer keys that are not negative may be known to need fewer bits.
 void rank(Device device, const Ranking& problem, int64_t key_bits = 64);

@@ -150,6 +150,30 @@ class MapInParts {
 
 }  // namespace
 
+int64_t count_partial_sums(const Program& program, const Launch& launch, OutputSet summed) {
+  constexpr int64_t kThreadsPerMultiprocessor = 1024;
+  constexpr int64_t kLeastSaving = 2;
+  if (std::ssize(launch.inputs) > kMostInputsPerKernel) return 0;
+  LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);
+  const int multiprocessors = cuda_driver(launch.device).multiprocessors();
+  const KernelPlan plan(program, nest, multiprocessors, summed);
+  const int64_t count = multiprocessors * kThreadsPerMultiprocessor / plan.layout.members();
+  // Misaligned addresses would leave each thread one lane.
+  const bool always_fits = trip_count(loops_from(nest.reduced, 0)) <= KernelPlan::kLongestResidentRow;
+  return plan.layout.resident != 0 && always_fits && plan.layout.kept_loops == 1 && plan.kept_trips >= kLeastSaving * count
+             ? count
+             : 0;
+}
+
+void run_with_partial_sums(const Program& program, const Launch& launch, OutputSet summed, int64_t count) {
+  LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);
+  const KernelPlan plan(program, nest, cuda_driver(launch.device).multiprocessors(), summed);
+  const Kernel kernel(launch.device, plan.signature(program), [&] { return kernel_source(program, nest, plan); });
+  const int64_t blocks = ceil_divide(count, plan.layout.block / plan.layout.members());
+  kernel.launch({.grid = {static_cast<uint32_t>(blocks), 1}, .block = {static_cast<uint32_t>(plan.layout.block), 1}},
+                Arguments(program, nest, plan, launch.draw, nullptr).for_pass(count));
+}
+
 void announce(const Program& program, const Launch& launch) {
   if (std::ssize(launch.inputs) > kMostInputsPerKernel) return;
   LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);

@@ -25,6 +25,30 @@ struct Arguments {
 
 enum class Access { Uniform, Vector, Strided };
 
+// As it would be after a store of that type.
+template <typename Stored, typename T>
+NDG_INLINE auto rounded(T x) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kIsSame<Stored, BF16> && kIsSame<T, F32>) {
+    U32 bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(x), "f"(0.0F));
+    return from_bits<F32>(bits);
+  }
+#endif
+  return widen(narrow<Stored>(x));
+}
+
+NDG_INLINE F32 quick_divide(F32 a, F32 b) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+  return a * b;
+}
+
+NDG_INLINE F32 quick_exp(F32 x) {
+  constexpr F32 kLog2OfE = 1.44269504F;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2OfE));
+  return x;
+}
+
 // A thread's place in the loops.
 struct Place {
   Index offset[kOperands] = {};
@@ -169,7 +193,16 @@ NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
     UNROLLED for (int bit = kTeamLow; bit < kTeamHigh && bit < 32; bit *= 2) {
       totals[l] = Combine(totals[l], __shfl_xor_sync(~0U, totals[l], bit));
     }
-    if constexpr (kTeamHigh > 32) {
+    if constexpr (kTeamHigh > 32 && kTeamLow == 1) {
+      constexpr int kWarps = kTeamHigh / 32;
+      __shared__ Total of_warps[kBlock / 32];
+      __syncthreads();
+      if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = totals[l];
+      __syncthreads();
+      totals[l] = of_warps[threadIdx.x / kTeamHigh * kWarps + threadIdx.x % kWarps];
+      UNROLLED for (int bit = 1; bit < kWarps; bit *= 2)
+        totals[l] = Combine(totals[l], __shfl_xor_sync(~0U, totals[l], bit));
+    } else if constexpr (kTeamHigh > 32) {
       __shared__ Total of_threads[kBlock];
       __syncthreads();
       of_threads[threadIdx.x] = totals[l];

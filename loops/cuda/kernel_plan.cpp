@@ -13,6 +13,7 @@ constexpr int64_t kWarp = 32;
 constexpr int64_t kSharedBytes = 40 << 10;
 constexpr int64_t kTripsPerMember = 4;
 constexpr int64_t kMostResidentValues = 32;      // Of one kind, in one thread.
+constexpr int kValuesOfHeavyFormula = 8;
 constexpr int64_t kBlocksPerMultiprocessor = 4;  // So many fit at once, so no chunk waits for another to end.
 
 int power_of_two_from(int64_t count, int64_t most) {
@@ -39,7 +40,8 @@ void append_bytes(std::string& text, const T& value) {
 
 }  // namespace
 
-KernelPlan::KernelPlan(const Program& program, LoopNest& nest, int multiprocessors) {
+KernelPlan::KernelPlan(const Program& program, LoopNest& nest, int multiprocessors, OutputSet summed) {
+  layout.summed = summed.to_ulong();
   const bool reduces = program.uses(Domain::Reduction);
   const bool tiled = !reduces && nest.pair_transposed_loop();
   for (const Dimension& loop : nest.kept) {
@@ -72,7 +74,8 @@ void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
   const Dimension& along = *loops[layout.lane_loop];
   int64_t widest = 2;
   for (size_t i = 0; i < nest.operands.size(); ++i) {
-    if (along.strides[i] == 1 && !nest.operands[i].is_position)
+    const bool is_summed = i >= nest.first_output && i - nest.first_output < OutputSet().size() && OutputSet(layout.summed)[i - nest.first_output];
+    if (along.strides[i] == 1 && !nest.operands[i].is_position && !is_summed)
       widest = std::max(widest, size_of(nest.operands[i].dtype));
   }
   const int64_t lanes = std::max<int64_t>(kVectorBytes / widest, program.uses(Domain::Random) ? 4 : 1);
@@ -124,7 +127,9 @@ void KernelPlan::plan_teams(const Program& program, int multiprocessors) {
     const bool reads_row_again = schedule.passes.size() > 2 || schedule.has_element_outputs;
     const int64_t most_items = kMostResidentValues / std::max(layout.lanes, 4);
     if (reads_row_again && reduced_trips <= 1024 * most_items) {
-      layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, most_items), 1024));
+      // A formula with several outputs keeps many values for each element, and so leaves a thread few of those.
+      const int64_t items = program.outputs.size() > 2 ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : most_items;
+      layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
       layout.block = std::max(layout.block, layout.team_high);
       layout.resident = 1;
       layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.team_high), most_items);

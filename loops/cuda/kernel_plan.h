@@ -7,6 +7,8 @@
 
 namespace ndg::core::cuda {
 
+using OutputSet = std::bitset<32>;
+
 // How a thread reaches its lanes' elements of an operand.
 enum class Access : uint8_t {
   Uniform,  // They are all the same one.
@@ -30,6 +32,7 @@ struct KernelLayout {
   int items = 1;     // Trips that a thread takes at a time.
   int resident = 0;  // Whether those cover the row, which then stays in registers from pass to pass.
   int chunked = 0;
+  uint32_t summed = 0;  // Outputs of which a team stores only the sum over its rows.
 
   int row_lanes() const { return lane_loop == 0 ? lanes : 1; }
   int members() const { return team_high / team_low; }
@@ -37,7 +40,9 @@ struct KernelLayout {
 
 // How one launch is spread over threads.
 struct KernelPlan {
-  KernelPlan(const Program& program, LoopNest& nest, int multiprocessors);
+  static constexpr int64_t kLongestResidentRow = 8192;  // In any layout.
+
+  KernelPlan(const Program& program, LoopNest& nest, int multiprocessors, OutputSet summed = {});
 
   // Equal for launches that can share a kernel.
   std::string signature(const Program& program) const;

@@ -12,21 +12,51 @@
 namespace ndg::core::cuda {
 namespace {
 
+bool has_half_output(const Program& program) {
+  return std::ranges::any_of(program.outputs, [&](int output) { return is_half(program.instructions[output].dtype); });
+}
+
+// A row in registers is short, and is summed as a tree, so float32 is enough for the totals of a half type.
+Program with_narrow_totals(Program program, const KernelLayout& layout) {
+  if (layout.resident == 0 || !has_half_output(program)) return program;
+  for (Instruction& each : program.instructions) {
+    if (each.primitive == Primitive::Sum && compute_type(program.instructions[each.sources[0]].dtype) == DType::Float32)
+      each.dtype = DType::Float32;
+  }
+  return program;
+}
+
+// A float32's last bits are lost anyway in a formula that is inexact and ends in a half type, unless it then rounds to
+// whole numbers.
+bool may_approximate(const Program& program) {
+  using enum Primitive;
+  const auto is_stepped = [&](const Instruction& each) {
+    const bool truncates = each.primitive == Cast && !is_floating(each.dtype) && is_floating(program.instructions[each.sources[0]].dtype);
+    return truncates || std::ranges::count(std::array{Floor, Ceil, Rint, Trunc}, each.primitive) > 0;
+  };
+  return program.uses(Exp) && std::ranges::none_of(program.instructions, is_stepped) && has_half_output(program);
+}
+
 // Instruction i is `r<i>[lane]` as a value of rows, and `v<i>[item][lane]` as a value of elements.
 class Printer {
  public:
   Printer(const Program& program, const LoopNest& nest, const KernelPlan& plan)
-      : program_(program), nest_(nest), plan_(plan), layout_(plan.layout), schedule_(program, layout_.resident != 0) {}
+      : program_(program), nest_(nest), plan_(plan), layout_(plan.layout), schedule_(program, layout_.resident != 0), may_approximate_(may_approximate(program)) {}
 
   std::string print() {
     print_constants();
     line("{}", kFormulaKernelSource);
-    line("extern \"C\" __global__ void __launch_bounds__(kBlock) kernel(const __grid_constant__ Arguments a) {{");
+    // A team that takes several rows is one of as many as fit on the card at once.
+    line("extern \"C\" __global__ void __launch_bounds__(kBlock{}) kernel(const __grid_constant__ Arguments a) {{",
+         layout_.summed != 0 ? ", 1024 / kBlock" : "");
     for (int i = 0; i < std::ssize(program_.instructions); ++i) {
       line("{0} r{1}[kRowLanes], v{1}[kItems][kLanes];", type_of(i), i);
     }
     line("constexpr int item = 0;");
-    if (layout_.reduced_loops > 0) {
+    if (layout_.summed != 0) {
+      print_rows_with_sums();
+    } else if (layout_.reduced_loops > 0) {
+      line("const Place row = Place().seek_kept(a, team_number());");
       print_reduction();
     } else if (layout_.tile > 0) {
       print_tiled_map();
@@ -50,6 +80,8 @@ class Printer {
   const Instruction& instruction(int index) const { return program_.instructions[index]; }
   std::string_view type_of(int index) const { return type_name(compute_type(instruction(index).dtype)); }
   std::string_view stored_type(size_t operand) const { return type_name(nest_.operands[operand].dtype); }
+
+  bool is_summed(size_t output) const { return output < OutputSet().size() && OutputSet(layout_.summed)[output]; }
 
   std::string_view access_of(size_t operand) const {
     if (plan_.access[operand] == Access::Uniform) return "Access::Uniform";
@@ -78,7 +110,11 @@ class Printer {
     switch (step.primitive) {
       case Primitive::Literal: return from_word(index, fmt::format("{:#x}UL", step.immediate));
       case Primitive::Parameter: return from_word(index, fmt::format("a.parameter[{}]", parameters_before(index)));
-      case Primitive::Cast: return fmt::format("widen(narrow<{}>({}))", type_name(step.dtype), arguments[0]);
+      case Primitive::Cast: return fmt::format("rounded<{}>({})", type_name(step.dtype), arguments[0]);
+      case Primitive::Divide:
+      case Primitive::Exp:
+        if (!may_approximate_ || compute_type(step.dtype) != DType::Float32) break;
+        return fmt::format("quick_{}({})", info(step.primitive).function, fmt::join(arguments, ", "));
       default: break;
     }
     if (step.domain() == Domain::Random)
@@ -130,6 +166,10 @@ class Printer {
     for (size_t output = 0; output < program_.outputs.size(); ++output) {
       const int index = program_.outputs[output];
       if (schedule_.is_row_value[index] != of_row) continue;
+      if (is_summed(output)) {
+        line("EACH_LANE if (at.has_lane(l)) sum{}[item][l] += v{}[item][l];", output, index);
+        continue;
+      }
       const size_t operand = nest_.output_operand(output);
       line("store<{}, {}>({}, {});", access_of(operand), stored_type(operand),
            of_row ? fmt::format("r{}, a, row", index) : fmt::format("v{}[item], a, at", index), operand);
@@ -217,7 +257,6 @@ class Printer {
   }
 
   void print_reduction() {
-    line("const Place row = Place().seek_kept(a, team_number());");
     int partials = 0;
     for (size_t number = 0; const Pass& pass : schedule_.passes) {
       for (int index : pass.row_steps) line("EACH_ROW_LANE {} = {};", name(index, true), expression(index, true));
@@ -225,8 +264,30 @@ class Printer {
       partials += static_cast<int>(pass.reductions.size());
     }
     if (schedule_.has_element_outputs) print_sweep(schedule_.passes.back());
-    line("if (team_member() != 0 || blockIdx.y != 0) return;");
+    line("if (team_member() == 0 && blockIdx.y == 0) {{");
     print_stores(true);
+    line("}}");
+  }
+
+  // `a.pass` is the count of teams. The whole block goes round together, as its teams share barriers.
+  void print_rows_with_sums() {
+    const auto for_each_sum = [&](const auto& print) {
+      for (size_t output = 0; output < program_.outputs.size(); ++output) {
+        if (is_summed(output)) print(output, nest_.output_operand(output));
+      }
+    };
+    for_each_sum([&](size_t output, size_t) { line("F32 sum{}[kItems][kLanes] = {{}};", output); });
+    line("const Unsigned team = team_number() < Unsigned(a.pass) ? team_number() : Unsigned(a.kept_trips);");
+    line("for (Unsigned done = 0; done < Unsigned(a.kept_trips); done += Unsigned(a.pass)) {{");
+    line("const Place row = Place().seek_kept(a, done + team);");
+    print_reduction();
+    line("}}");
+    line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
+    line("const Place at = Place().seek_kept(a, team).seek_reduced(a, item * kMembers + team_member());");
+    for_each_sum([&](size_t output, size_t operand) {
+      line("store<{}, F32>(sum{}[item], a, at, {});", access_of(operand), output, operand);
+    });
+    line("}}");
   }
 
   const Program& program_;
@@ -234,13 +295,14 @@ class Printer {
   const KernelPlan& plan_;
   const KernelLayout& layout_;
   Schedule schedule_;
+  bool may_approximate_;
   std::string source_;
 };
 
 }  // namespace
 
 std::string kernel_source(const Program& program, const LoopNest& nest, const KernelPlan& plan) {
-  return Printer(program, nest, plan).print();
+  return Printer(with_narrow_totals(program, plan.layout), nest, plan).print();
 }
 
 }  // namespace ndg::core::cuda

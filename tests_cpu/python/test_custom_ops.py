@@ -108,7 +108,7 @@ def test_reductions_of_rows_stay_in_the_loop(function, reference, loops, device)
     op = ndgraph.op(function, name="with_rows", replace=True)
     builder = ndgraph.Builder()
     graph = builder.build({"y": op(builder.placeholder("x", [None, None], np.float64))}, device=device)
-    assert len(graph.profile({"x": X})) == loops
+    assert [step.kernel for step in graph.profile({"x": X}) if step.op != "transfer"] == ["loop"] * loops
     for x in (X, X.T, X[:1], X[:, :1], random.standard_normal([2, 70_000])):
         assert_near(graph.run({"x": x})["y"], reference(x))
 

@@ -39,7 +39,6 @@ class Plans : public DeviceTest {
 TEST_F(Plans, AllocateNothingButTheirOutputs) {
   const NDArray expected = Executor({Device::cpu(), false}).run(graph, {images}).front().dense();
   for (int warm = 0; warm < 2; ++warm) EXPECT_TRUE(agree(run_compiled(), expected));
-  if (tested_device().is_cuda()) GTEST_SKIP() << "cuDNN and cuBLASLt take their workspaces from the pool";
   const int64_t before = blocks_allocated();
   const NDArray result = run_compiled();
   EXPECT_EQ(blocks_allocated() - before, 1);

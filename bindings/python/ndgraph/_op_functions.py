@@ -29,6 +29,10 @@ def _signature(op: _calls.Declaration) -> inspect.Signature:
     )
 
 
+def _is_exact(value: Any) -> bool:
+    return {*map(type, value)} == {int} if type(value) in (list, tuple) else type(value) in (bool, int, str)
+
+
 def make_function(op: _calls.Declaration) -> Function:
     apply, plain = _native.apply, _native.Call(op["name"])
 
@@ -39,11 +43,14 @@ def make_function(op: _calls.Declaration) -> Function:
     calls: dict[tuple[Any, ...], _native.Call] = {}
 
     def remember(keywords: dict[str, Any]) -> _native.Call | None:
-        if not (keywords.keys() <= exact_attributes and {*map(type, keywords.values())} <= {bool, int, str}):
+        if not (keywords.keys() <= exact_attributes and all(map(_is_exact, keywords.values()))):
             return None
+        key = tuple((name, tuple(value) if type(value) is list else value) for name, value in keywords.items())
+        if key in calls:
+            return calls[key]
         if len(calls) >= MOST_REMEMBERED:
             calls.clear()
-        call = calls[tuple(keywords.items())] = _calls.with_attributes(op, keywords)
+        call = calls[key] = _calls.with_attributes(op, keywords)
         return call
 
     def in_general(inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

@@ -6,25 +6,31 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack, to_dlpack
 
-from . import _calls, ops
-from ._array import NDArray
+from . import _calls, _native, ops
 from ._builder import Builder, as_list, one_or_all
-from ._graph import Graph
+from ._graph import Graph, native_graph
 from ._native import Error
 
 # From a symbol for each tensor to a list of symbols.
 Body = Callable[..., list[Any]]
 
 
-def _as_tensor(array: NDArray) -> Any:
-    tensor = torch.from_dlpack(array)
-    if tensor.is_cuda:
-        own, theirs = torch.cuda.default_stream(tensor.device), torch.cuda.current_stream(tensor.device)
-        # The engine reuses the memory on its own stream, while the caller's may still be reading it.
-        if own != theirs:
-            weakref.finalize(tensor.untyped_storage(), own.wait_stream, theirs).atexit = False
-    return tensor
+def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[Any, ...]:
+    """The streams are ordered once, since DLPack's protocol takes longer for each tensor than a kernel's launch does."""
+    theirs = torch.cuda.current_stream(device) if device.type == "cuda" else None
+    own = torch.cuda.default_stream(device) if theirs is not None and theirs.cuda_stream != 0 else None
+    capsules = [to_dlpack(each.resolve_neg()) for each in tensors]
+    if own is not None:
+        own.wait_stream(theirs)
+    feeds = [(f"input {place}", _native.from_dlpack(each)) for place, each in enumerate(capsules)]
+    results = tuple(from_dlpack(array.to_dlpack(False)) for _, array in native_graph(graph, "graph").run(feeds, []))
+    if own is not None and theirs is not None:
+        theirs.wait_stream(own)
+        for each in results:  # The engine reuses the memory on its own stream, while the caller's may still read it.
+            weakref.finalize(each.untyped_storage(), own.wait_stream, theirs).atexit = False
+    return results
 
 
 class _Program:
@@ -36,19 +42,17 @@ class _Program:
         self._graph = functools.lru_cache(64)(self._build)
         self.backward = functools.lru_cache(16)(self._differentiate)
 
-    def _build(self, device: str, types: tuple[tuple[Any, int], ...]) -> Graph:
+    def _build(self, device: Any, types: tuple[tuple[Any, int], ...]) -> Graph:
         builder = Builder()
         inputs = [
             builder.placeholder(f"input {place}", [None] * rank, str(dtype).removeprefix("torch."))
             for place, (dtype, rank) in enumerate(types)
         ]
-        return builder.build([ops.identity(each) for each in self._body(*inputs)], device=device)
+        return builder.build([ops.identity(each) for each in self._body(*inputs)], device=str(device))
 
     def run(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
-        device = next((str(each.device) for each in tensors if each.device.type != "cpu"), "cpu")
-        graph = self._graph(device, tuple((each.dtype, each.dim()) for each in tensors))
-        results = graph.run({f"input {place}": each.detach().resolve_neg() for place, each in enumerate(tensors)})
-        return tuple(map(_as_tensor, results.values()))
+        device = next((each for each in tensors if not each.is_cpu), tensors[0]).device
+        return _run_on_tensors(self._graph(device, tuple((each.dtype, each.ndim) for each in tensors)), device, tensors)
 
     def _differentiate(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> "_Program":
         """It takes the inputs, and then the gradients that are given for the results."""
@@ -78,14 +82,20 @@ class _Function(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
         if not given:
             return (None,) * len(context.needs_input_grad)
         program = context.program.backward(wanted, tuple(each is not None for each in upstream))
-        gradients = iter(_Function.apply(program, *context.saved_tensors, *given))
+        inputs = context.saved_tensors
+        tensors = (*inputs, *given)
+        gradients = iter(_Function.apply(program, *tensors) if torch.is_grad_enabled() else program.run(tensors))
         return (
             None,
             *(
                 next(gradients).to(each.device) if is_wanted else None
-                for each, is_wanted in zip(context.saved_tensors, wanted, strict=True)
+                for each, is_wanted in zip(inputs, wanted, strict=True)
             ),
         )
+
+
+def _is_foreign_array(value: Any) -> bool:
+    return not isinstance(value, torch.Tensor) and hasattr(value, "__dlpack__")
 
 
 def _hashable(value: Any) -> Any:
@@ -116,7 +126,7 @@ def function(op: str | Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(call)
     def apply(*inputs: Any, **keywords: Any) -> Any:
         inputs = (*inputs, *(keywords.pop(each["name"], None) for each in declaration["inputs"][len(inputs) :]))
-        inputs = tuple(torch.as_tensor(each) if hasattr(each, "__dlpack__") else each for each in inputs)
+        inputs = tuple(torch.as_tensor(each) if _is_foreign_array(each) else each for each in inputs)
         tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
         if not tensors:
             raise Error(f"{declaration['name']}: expected a tensor among its inputs")

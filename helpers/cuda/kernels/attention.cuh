@@ -119,19 +119,19 @@ struct Attend {
     }
   }
 
-  NDG_INLINE void scale_and_mask(Scores& scores, const Bias* biases, int first_row, int first_key) const {
+  // What is added to each score. It is fetched first, so that it arrives while those are found.
+  NDG_INLINE void find_shifts(Scores& shifts, const Bias* biases, int first_row, int first_key) const {
     UNROLLED for (int half = 0; half < 2; ++half) {
       const int row = min(first_row + 8 * half, int(query_count) - 1);
       const int end = Mask == Masking::Causal ? row + int(key_count - query_count) + 1 : int(key_count);
       const Bias* line = biases + row * bias.row_step;
       UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
         const int key = first_key + group * 8 + own_column();
-        Pack<Bias, 2> shifts{};
-        if (Mask == Masking::BiasInPairs && key < end) shifts = *reinterpret_cast<const Pack<Bias, 2>*>(line + key);
+        Pack<Bias, 2> pair{};
+        if (Mask == Masking::BiasInPairs) pair = *reinterpret_cast<const Pack<Bias, 2>*>(line + min(key, end - 2));
         UNROLLED for (int i = 0; i < 2; ++i) {
-          if (Mask == Masking::Bias && key + i < end) shifts.lane[i] = line[(key + i) * bias_column_step];
-          F32& x = scores[group][2 * half + i];
-          x = key + i < end ? fmaf(x, from_bits<F32>(U32(scale_bits)), widen(shifts.lane[i])) : lowest();
+          if (Mask == Masking::Bias) pair.lane[i] = line[min(key + i, end - 1) * bias_column_step];
+          shifts[group][2 * half + i] = key + i < end ? widen(pair.lane[i]) : lowest();
         }
       }
     }
@@ -209,11 +209,16 @@ struct Attend {
     F32 largest[2] = {lowest(), lowest()};
     F32 sums[2] = {};
     for (int first = 0; first < end; first += kKeysInTile) {
+      Scores shifts;
+      find_shifts(shifts, bias.matrix(batch), first_row, first);
       finish_loading();
       value_tile.start_loading(values.matrix(batch) + first * values.row_step, values.row_step, count - first);
       Scores scores = {};
       score(scores, own, key_tile);
-      scale_and_mask(scores, bias.matrix(batch), first_row, first);
+      UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
+        UNROLLED for (int i = 0; i < 4; ++i)
+          scores[group][i] = fmaf(scores[group][i], from_bits<F32>(U32(scale_bits)), shifts[group][i]);
+      }
       finish_loading();
       if (const int next = first + kKeysInTile; next < end)
         key_tile.start_loading(keys.matrix(batch) + next * keys.row_step, keys.row_step, count - next);

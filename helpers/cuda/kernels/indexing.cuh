@@ -25,33 +25,56 @@ struct Take {
   }
 };
 
-template <typename T, int Lanes, typename Index>
+// There is an axis for each of `Taps`. One that is not 0 is that axis's count, so that its loop unrolls.
+template <typename T, int Lanes, typename Index, int... Taps>
 struct Mix {
+  static constexpr int kAxes = sizeof...(Taps);
+
   const Pack<T, Lanes>* source;
-  const I64* indices;
-  const T* weights;
   Pack<T, Lanes>* output;
-  I64 outer, length, inner, count, taps;
+  I64 items, inner;
+  struct {
+    const I64* indices;
+    const T* weights;
+    I64 length, count, taps;
+  } axes[kAxes];
   ErrorWord* error;
   U64 site;
 
-  __device__ void run() const {
-    EACH_ITEM(Index, i, outer * count * inner) {
-      const Index slice = i / Index(inner);
-      const Index within = i % Index(inner);
-      const Pack<T, Lanes>* line = source + slice / Index(count) * length * inner + within;
-      const I64 first = slice % Index(count) * taps;
+  // `slice` counts along the source's axes before this one.
+  template <int Axis>
+  NDG_INLINE Pack<T, Lanes> sum_from(I64 slice, const Index (&places)[kAxes], Index within, I64 (&bad)[2]) const {
+    if constexpr (Axis == kAxes) {
+      return source[slice * inner + within];
+    } else {
+      constexpr int kUnrolled[] = {Taps...};
+      const auto& axis = axes[Axis];
+      const I64 taps = kUnrolled[Axis] > 0 ? kUnrolled[Axis] : axis.taps;
       Pack<T, Lanes> sum{};
-      for (I64 tap = first; tap < first + taps; ++tap) {
-        const I64 index = indices[tap];
-        if (index < -length || index >= length) {
-          if (within == 0 && slice < count) error->report(site, index, length);
-          continue;
-        }
-        const Pack<T, Lanes> x = line[(index < 0 ? index + length : index) * inner];
-        UNROLLED for (int l = 0; l < Lanes; ++l) sum.lane[l] += weights[tap] * x.lane[l];
+      UNROLLED for (I64 tap = 0; tap < taps; ++tap) {
+        const I64 index = axis.indices[places[Axis] * taps + tap];
+        const U64 place = index < 0 ? index + axis.length : index;
+        const bool is_good = place < U64(axis.length);
+        if (!is_good) bad[0] = index, bad[1] = axis.length;
+        const T weight = axis.weights[places[Axis] * taps + tap];
+        const auto x = is_good ? sum_from<Axis + 1>(slice * axis.length + place, places, within, bad) : Pack<T, Lanes>{};
+        UNROLLED for (int l = 0; l < Lanes; ++l) sum.lane[l] += weight * x.lane[l];
       }
-      output[i] = sum;
+      return sum;
+    }
+  }
+
+  __device__ void run() const {
+    EACH_ITEM(Index, i, items) {
+      const Index within = i % Index(inner);
+      Index rest = i / Index(inner), places[kAxes];
+      UNROLLED for (int axis = kAxes - 1; axis >= 0; --axis) {
+        places[axis] = rest % Index(axes[axis].count);
+        rest /= Index(axes[axis].count);
+      }
+      I64 bad[2] = {0, -1};
+      output[i] = sum_from<0>(rest, places, within, bad);
+      if (bad[1] >= 0 && within == 0 && rest == 0) error->report(site, bad[0], bad[1]);
     }
   }
 };

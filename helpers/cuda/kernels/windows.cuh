@@ -38,8 +38,15 @@ struct Images {
     return place;
   }
 
-  NDG_INLINE I64 start_of(const Place& place) const {
-    return place.example * example_step + place.channel * channel_step;
+  NDG_INLINE int start_of(const Place& place) const {
+    return place.example * int(example_step) + place.channel * int(channel_step);
+  }
+
+  // In a dense array of this many rows, with the example and the channel of `place`.
+  NDG_INLINE int output_index(const Place& place, int z, int y, int x, int rows) const {
+    const int plane = ChannelsLast ? place.example : place.example * int(channels) + place.channel;
+    const int pixel = ((plane * int(axes[0].outputs) + z) * rows + y) * int(axes[2].outputs) + x;
+    return ChannelsLast ? pixel * (int(channels) / Lanes) + place.channel / Lanes : pixel;
   }
 
   // Calls visit(tap, offset, is_inside) for each place in a window, with the offset from the channel's start.
@@ -62,12 +69,14 @@ struct Images {
   }
 };
 
-template <typename T, Combining How, int Lanes, bool ChannelsLast, int Depth, int Height, int Width>
+// A thread takes `Rows` windows, one below the other, which share its divisions and its weights.
+template <typename T, Combining How, int Rows, int Lanes, bool ChannelsLast, int Depth, int Height, int Width>
 struct Slide {
   using Elements = Pack<T, Lanes>;
   using Real = decltype(widen(T{}));
 
-  Images<Lanes, ChannelsLast, Depth, Height, Width> images;
+  Images<Lanes, ChannelsLast, Depth, Height, Width> images;  // Their outputs down are counted in threads.
+  I64 output_rows;
   const T* input;
   Elements* output;
   const T* weights;
@@ -77,35 +86,44 @@ struct Slide {
 
   static NDG_INLINE Elements load(const T* first) { return *reinterpret_cast<const Elements*>(first); }
 
+  NDG_INLINE Elements combine(const Place& place, int row) const {
+    const T* plane = input + images.start_of(place);
+    const T* filter = weights + place.channel * int(filter_step);
+    Real totals[Lanes];
+    UNROLLED for (int l = 0; l < Lanes; ++l) totals[l] = How == Combining::Max ? from_bits<F32>(0xFF800000U) : 0;
+    int count = 0;
+    images.for_each_tap({place.along[0], row, place.along[2]}, [&](int tap, int offset, bool is_inside) {
+      const Elements x = is_inside ? load(plane + offset) : Elements{};
+      const Elements factors = How == Combining::Weighted ? load(filter + tap * (ChannelsLast ? int(tap_step) : 1)) : Elements{};
+      count += is_inside || How == Combining::AverageWithPadding ? 1 : 0;
+      UNROLLED for (int l = 0; l < Lanes; ++l) {
+        const Real element = widen(x.lane[l]);
+        if (How == Combining::Max) {
+          if (is_inside) totals[l] = maximum(totals[l], element);
+        } else {
+          totals[l] = How == Combining::Weighted ? fma(element, widen(factors.lane[l]), totals[l]) : totals[l] + element;
+        }
+      }
+    });
+    const Elements shifts = bias != nullptr ? load(bias + place.channel) : Elements{};
+    Elements result;
+    UNROLLED for (int l = 0; l < Lanes; ++l) {
+      if (How == Combining::Average || How == Combining::AverageWithPadding) totals[l] /= count;
+      if (How == Combining::Weighted) totals[l] += widen(shifts.lane[l]);
+      result.lane[l] = narrow<T>(rectifies != 0 ? maximum<Real>(totals[l], 0) : totals[l]);
+    }
+    return result;
+  }
+
   __device__ void run() const {
     EACH_ITEM(U32, i, images.template items<&WindowAxis::outputs>()) {
       const Place place = images.template place_of<&WindowAxis::outputs>(i);
-      const T* plane = input + images.start_of(place);
-      const T* filter = weights + place.channel * filter_step;
-      Real totals[Lanes];
-      UNROLLED for (int l = 0; l < Lanes; ++l) totals[l] = How == Combining::Max ? from_bits<F32>(0xFF800000U) : 0;
-      int count = 0;
-      images.for_each_tap(place.along, [&](int tap, int offset, bool is_inside) {
-        const Elements x = is_inside ? load(plane + offset) : Elements{};
-        const Elements factors = How == Combining::Weighted ? load(filter + tap * int(tap_step)) : Elements{};
-        count += is_inside || How == Combining::AverageWithPadding ? 1 : 0;
-        UNROLLED for (int l = 0; l < Lanes; ++l) {
-          const Real element = widen(x.lane[l]);
-          if (How == Combining::Max) {
-            if (is_inside) totals[l] = maximum(totals[l], element);
-          } else {
-            totals[l] = How == Combining::Weighted ? fma(element, widen(factors.lane[l]), totals[l]) : totals[l] + element;
-          }
-        }
-      });
-      const Elements shifts = bias != nullptr ? load(bias + place.channel) : Elements{};
-      Elements result;
-      UNROLLED for (int l = 0; l < Lanes; ++l) {
-        if (How == Combining::Average || How == Combining::AverageWithPadding) totals[l] /= count;
-        if (How == Combining::Weighted) totals[l] += widen(shifts.lane[l]);
-        result.lane[l] = narrow<T>(rectifies != 0 ? maximum<Real>(totals[l], 0) : totals[l]);
+      Elements results[Rows];
+      UNROLLED for (int row = 0; row < Rows; ++row) results[row] = combine(place, place.along[1] * Rows + row);
+      UNROLLED for (int row = 0; row < Rows; ++row) {
+        const int down = place.along[1] * Rows + row;
+        if (down < output_rows) output[images.output_index(place, place.along[0], down, place.along[2], int(output_rows))] = results[row];
       }
-      output[i] = result;
     }
   }
 };
@@ -144,9 +162,7 @@ struct RouteToMaxima {
         for (int y = first[1]; y <= last[1]; ++y) {
           for (int x = first[2]; x <= last[2]; ++x) {
             if (first_maximum(input + images.start_of(place), {z, y, x}) != own) continue;
-            I64 at = ChannelsLast ? place.example : place.example * images.channels + place.channel;
-            at = ((at * axes[0].outputs + z) * axes[1].outputs + y) * axes[2].outputs + x;
-            total += arriving[ChannelsLast ? at * images.channels + place.channel : at];
+            total += arriving[images.output_index(place, z, y, x, int(axes[1].outputs))];
           }
         }
       }

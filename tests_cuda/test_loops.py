@@ -1,0 +1,43 @@
+"""Loops that only a card's plans make."""
+
+import numpy as np
+import pytest
+
+import ndgraph
+from ndgraph import ops
+
+random = np.random.default_rng(0)
+
+
+def kernels_of(graph, feeds):
+    return [step.kernel for step in graph.profile(feeds) if step.op != "transfer"]
+
+
+@pytest.mark.parametrize("shape", [(5000, 1024), (7, 3001, 77), (300, 8192), (40_000, 8)], ids=str)
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_norm_sums_the_gradient_of_its_gain_on_the_way(shape, offset):
+    builder = ndgraph.Builder()
+    x, upstream = (builder.placeholder(name, [None] * len(shape), "float32") for name in ("x", "upstream"))
+    gain = builder.placeholder("gain", [None], "float32")
+    y = x * ops.rsqrt(ops.reduce_mean(x * x, axes=-1, keep_dims=True) + 0.5) * gain
+    graph = builder.build(list(builder.gradients([y], [x, gain], [upstream])), device="cuda")
+
+    x, upstream = random.standard_normal((2, *shape), np.float32)
+    gain = random.standard_normal(shape[-1], np.float32)
+    misaligned = ndgraph.asarray(np.concatenate([np.zeros(offset, "f"), x.ravel()]), device="cuda")[offset:]
+    feeds = {"x": misaligned.reshape(shape), "upstream": upstream, "gain": gain}
+    of_x, of_gain = map(np.asarray, graph.run(feeds).values())
+    scale = ((x.astype(float) ** 2).mean(-1, keepdims=True) + 0.5) ** -0.5
+    weighted = upstream * gain
+    np.testing.assert_allclose(of_x, scale * (weighted - x * scale**2 * (weighted * x).mean(-1, keepdims=True)), atol=1e-5)
+    np.testing.assert_allclose(of_gain, (upstream * x * scale).reshape(-1, shape[-1]).sum(0), atol=2e-3)
+    if shape == (5000, 1024):
+        assert kernels_of(graph, feeds) == ["loop with partial sums", "loop"]
+
+
+def test_a_map_of_stretched_arrays_is_stretched_afterwards():
+    builder = ndgraph.Builder()
+    row, whole = builder.placeholder("row", [1, 50], "float32"), builder.placeholder("whole", [50, 3], "float32")
+    graph = builder.build({"y": ops.exp(ops.broadcast_to(row, shape=[40, 50])) @ whole}, device="cuda")
+    feeds = {"row": random.random((1, 50), np.float32), "whole": random.random((50, 3), np.float32)}
+    np.testing.assert_allclose(graph.run(feeds)["y"], np.tile(np.exp(feeds["row"]) @ feeds["whole"], (40, 1)), 1e-5)
