@@ -53,6 +53,15 @@ MODELS: dict[str, Callable[[], Any]] = {
 }
 
 
+def random_model(name: str) -> Any:
+    """Biases start as zeros, which the exporter would leave out."""
+    model = MODELS[name]().eval()
+    for key, parameter in model.named_parameters():
+        if key.endswith("bias"):
+            parameter.data.normal_(0, 0.02)
+    return model
+
+
 def inputs_for(name: str, batch: int) -> dict[str, Any]:
     if name in ("resnet50", "vit"):
         return {"pixels": torch.randn(batch, 3, 224, 224)}
@@ -104,7 +113,7 @@ def contend(name: str, batch: int, options: argparse.Namespace, pipe: Connection
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
     torch.set_num_threads(2)
-    module, inputs, path = MODELS[name]().eval(), inputs_for(name, batch), options.folder / f"{name}-{batch}.onnx"
+    module, inputs, path = random_model(name), inputs_for(name, batch), options.folder / f"{name}-{batch}.onnx"
     export(name, module, path)
     expected = module(*(each[:CHECKED_EXAMPLES] for each in inputs.values()))
     feeds = {key: ndgraph.asarray(each, device="cuda") for key, each in inputs.items()}

@@ -136,7 +136,7 @@ def test_attention_in_a_float16_graph():
 
 def test_a_constant_beyond_float16_saturates():
     x, bias = normal(4, 16), np.where(np.arange(16) < 8, 0, LOWEST).astype(np.float32)
-    model = model_of(lambda w, x: w.Add(w.MatMul(x, normal(16, 16)), bias), {"x": x})
+    model = model_of(lambda w, x: w.Add(w.MatMul(x, normal(16, 16) / 8), bias), {"x": x})
     (result,) = load(model, device="cuda", precision="float16").run({"x": x}).values()
     np.testing.assert_allclose(np.asarray(result)[:, 8:], -65504, 1e-3)
 

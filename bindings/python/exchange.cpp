@@ -72,10 +72,9 @@ void release_tensor(void* context) {
   if (managed->deleter != nullptr) with_interpreter([&] { managed->deleter(managed); });
 }
 
-template <typename Managed>
-Array consume(PyObject* capsule) {
-  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
-  if (managed == nullptr) throw nb::python_error();
+// `hand_over` is called once the tensor is sure to be released by the engine.
+template <typename Managed, typename HandOver>
+Array adopt(Managed* managed, const HandOver& hand_over) {
   const DLTensor& tensor = managed->dl_tensor;
   const auto* type = std::ranges::find_if(
       kTypes, [&](const TypePair& each) { return each.code == tensor.dtype.code && each.bits == tensor.dtype.bits; });
@@ -90,9 +89,24 @@ Array consume(PyObject* capsule) {
   if (tensor.strides != nullptr) std::copy_n(tensor.strides, tensor.ndim, info.strides);
   if (device == kDLCUDA) info.cuda_card = tensor.device.device_id;
   if constexpr (kIsVersioned<Managed>) info.read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0 ? 1 : 0;
-  PyCapsule_SetName(capsule, kUsedCapsuleName<Managed>);
+  hand_over();
   return Array::from(ndg_array_borrow, &info, static_cast<char*>(tensor.data) + tensor.byte_offset,
                      release_tensor<Managed>, managed);
+}
+
+template <typename Managed>
+Array consume(PyObject* capsule) {
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+  if (managed == nullptr) throw nb::python_error();
+  return adopt(managed, [&] { PyCapsule_SetName(capsule, kUsedCapsuleName<Managed>); });
+}
+
+const DLPackExchangeAPI* exchange_of(nb::handle object) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(object.type(), "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  const auto* exchange = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  return exchange->header.version.major == DLPACK_MAJOR_VERSION ? exchange : nullptr;
 }
 
 template <typename Managed>
@@ -146,6 +160,21 @@ Array from_buffer(nb::handle object, ndg_dtype dtype) {
 Array from_dlpack(nb::handle capsule) {
   const bool is_versioned = PyCapsule_IsValid(capsule.ptr(), kCapsuleName<DLManagedTensorVersioned>) != 0;
   return is_versioned ? consume<DLManagedTensorVersioned>(capsule.ptr()) : consume<DLManagedTensor>(capsule.ptr());
+}
+
+std::optional<Array> from_default_stream(nb::handle object) {
+  const DLPackExchangeAPI* exchange = exchange_of(object);
+  // PyTorch refuses such a tensor only in its Python method.
+  if (exchange == nullptr || nb::getattr(object, "requires_grad", nb::none()).is(Py_True)) return std::nullopt;
+  DLManagedTensorVersioned* managed = nullptr;
+  if (exchange->managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0) return PyErr_Clear(), std::nullopt;
+  std::unique_ptr<void, void (*)(void*)> owner(managed, release_tensor<DLManagedTensorVersioned>);
+  const DLDevice device = managed->dl_tensor.device;
+  void* stream = nullptr;
+  if (device.device_type != kDLCUDA) return std::nullopt;
+  if (exchange->current_work_stream(kDLCUDA, device.device_id, &stream) != 0) return PyErr_Clear(), std::nullopt;
+  if (stream != nullptr) return std::nullopt;
+  return adopt(managed, [&] { std::ignore = owner.release(); });
 }
 
 nb::object to_dlpack(const Array& array, bool versioned) {

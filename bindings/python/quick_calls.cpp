@@ -1,7 +1,10 @@
 #include "bindings/python/quick_calls.h"
 
+#include <nanobind/stl/optional.h>
+
 #include <array>
 
+#include "bindings/python/exchange.h"
 #include "bindings/python/gil.h"
 #include "ndgraph/ndgraph.hpp"
 
@@ -29,8 +32,13 @@ nb::object apply(const Call& call, const nb::tuple& inputs) {
   std::array<nb::object, kMostInputs> owners;
   std::array<const ndg_value*, kMostInputs> handles{};
   for (size_t i = 0; const nb::handle input : inputs) {
-    if (!input.type().is(array_class)) return nb::none();
-    owners[i] = nb::getattr(input, slot);
+    if (input.type().is(array_class)) {
+      owners[i] = nb::getattr(input, slot);
+    } else if (std::optional<Array> foreign = from_default_stream(input)) {
+      owners[i] = nb::cast(*std::move(foreign));
+    } else {
+      return nb::none();
+    }
     handles[i] = nb::cast<const Array&>(owners[i]).handle();
     ++i;
   }
@@ -55,6 +63,7 @@ void bind_quick_calls(nb::module_& module) {
     slot = PyUnicode_InternFromString("_array");
   });
   module.def("apply", apply);
+  module.def("from_default_stream", from_default_stream);
 }
 
 }  // namespace ndg::python

@@ -40,6 +40,8 @@ class Chain {
       attributes.emplace_back(spec.name, head_.attributes.get(spec.name));
     ValueId weights = head_.inputs[1];
     if (is_on_card() && scale_ != kAbsent) weights = scaled(weights, std::exchange(scale_, kAbsent));
+    // cuDNN has ready kernels only for an epilogue with a bias.
+    if (is_on_card() && !is_product() && bias_ == kAbsent && kept != &head_ && channels_.is_fixed()) bias_ = filled(0);
     graph_.replace(*kept, layer, {head_.inputs[0], weights, scale_, bias_, residual_}, attributes);
     graph_.name_after(*kept, head_);
   }

@@ -24,12 +24,12 @@ const OpDecl& declare_with_epilogue(const char* name, const char* original) {
 }
 
 Dims sizes_named(const Call& call, const char* name) {
-  return per_axis(call, name, call.input(0).rank() - 2, std::numeric_limits<int64_t>::min());
+  return per_axis(call, name, call.input(0).rank() - 2, 0);
 }
 
 bool has_small_steps(const Call& call) {
   return std::ranges::all_of(std::array{"strides", "dilations", "pads_before", "pads_after"}, [&](const char* name) {
-    const auto is_small = [](const Dim& size) { return max(size, 0 - size) < helpers::cuda::kLargestStep; };
+    const auto is_small = [](const Dim& size) { return size < helpers::cuda::kLargestStep; };
     return std::ranges::all_of(sizes_named(call, name), is_small);
   });
 }
@@ -42,19 +42,16 @@ bool card_routes(const Call& call) {
 // It pads both sides alike, so that must give as many windows as there are.
 bool cudnn_takes(const Call& call) {
   if (!has_small_steps(call)) return false;
-  const bool is_transposed = call.op().name == "transposed_convolution";
+  const Dims& image = call.input(0).shape;
   const Type& weights = call.input(1);
-  const Dims& windows = call.input(is_transposed ? 0 : 2).shape;
-  Dims image = call.input(0).shape;
-  if (is_transposed) image[1] = weights.size(1) * call.size("groups");
+  const Dims& windows = call.input(2).shape;
   for (int64_t axis = 2; axis < weights.rank(); ++axis) {
     const auto setting = [&](const char* name) { return Dim(sizes_named(call, name)[axis - 2]); };
     const Dim before = setting("pads_before");
     const Dim span = (weights.size(axis) - 1) * setting("dilations") + 1;
     const Dim covered = (windows[axis] - 1) * setting("strides") + span;
-    if (is_transposed) image[axis] = covered - before - setting("pads_after");
     const Dim spare = image[axis] + 2 * before - covered;
-    if (before < 0 || before >= span || image[axis] < 1 || spare < 0 || spare >= setting("strides")) return false;
+    if (before >= span || spare < 0 || spare >= setting("strides")) return false;
   }
   return max(product(image), product(windows)) <= helpers::cuda::kMostElements;
 }
@@ -89,15 +86,14 @@ const OpDecl& resampling() {
 bool has_kernel_for(const Call& call, Device device) {
   const OpDecl* op = &call.op();
   const bool is_pooling = op == &rules::max_pool_gradient();
-  const bool is_convolution = device.is_cuda()
-                                  ? op == &rules::convolution_weights_gradient() || op->name == "transposed_convolution"
-                                  : op == &rules::convolution_input_gradient();
+  const bool is_convolution =
+      op == &(device.is_cuda() ? rules::convolution_weights_gradient() : rules::convolution_input_gradient());
   if (!is_pooling && !is_convolution) return false;
   const Type& x = call.input(0);
   for (size_t i = 0; i < call.input_count(); ++i) {
-    if (call.has_input(i) && (call.input(i).dtype != DType::Float32 || product(call.input(i).shape) == 0)) return false;
+    if (call.input(i).dtype != DType::Float32 || product(call.input(i).shape) == 0) return false;
   }
-  if (x.rank() < 3 || x.rank() > kMostAxes || call.input(1).rank() != x.rank()) return false;
+  if (x.rank() > kMostAxes) return false;
   if (device.is_cuda()) return is_pooling ? card_routes(call) : cudnn_takes(call);
   if (is_pooling) return product(per_axis(call, "window", x.rank() - 2, 1)) <= kMostTaps;
   // As a padded convolution, a small window with no stride wastes little, and may use Winograd's method.

@@ -20,8 +20,8 @@ void match_patterns(Graph& graph, Constants& constants, const CompileOptions& op
     Rewriter(graph, constants, options).apply(match_resampling);
     Rewriter rewriter(graph, constants, options);
     merge_sibling_layers(graph, rewriter);
+    clear_views_away(graph);
   }
-  if (options.device.is_cuda() || getenv("XWIDE")) clear_views_away(graph);
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ void match_patterns(Graph& graph, Constants& constants, const CompileOptions& op
 Graph optimized(Graph graph, Constants& constants, const CompileOptions& options) {
   if (!options.device.is_cuda()) widen_halves(graph, constants);
   match_patterns(graph, constants, options);
-  return fuse_expressions(std::move(graph), options.device.is_cuda() || getenv("XWIDE") ? Fusing::Widely : Fusing::Chains);
+  return fuse_expressions(std::move(graph), options.device.is_cuda() ? Fusing::Widely : Fusing::Chains);
 }
 
 }  // namespace ndg::core

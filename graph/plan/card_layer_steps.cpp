@@ -12,7 +12,6 @@
 #include "loops/loops.h"
 #include "ops/axes.h"
 #include "ops/gradients/rules.h"
-#include "ops/registry.h"
 
 namespace ndg::core {
 namespace {
@@ -236,8 +235,9 @@ bool has_channels_last(const NDArray& image) { return image.shape()[1] > 1 && im
 
 Axes order_like(const NDArray& image) { return has_channels_last(image) ? channels_last(image.rank()) : Axes(); }
 
-// The operands are a convolution's input, weights and output, of which one is found.
-void add_convolution_gradient(Planner& planner, std::string_view label, Unknown unknown, const Values& operands) {
+void plan_weights_gradient(Planner& planner) {
+  Values operands = planner.arrays(planner.node().inputs);
+  operands[1] = planner.make_output(0, order_like(operands[2].dense()));
   const Call call = planner.call();
   const helpers::Convolution layout{window_of(call, spatial_sizes(operands[1].dense().shape())),
                                     call.integer("groups"),
@@ -245,34 +245,12 @@ void add_convolution_gradient(Planner& planner, std::string_view label, Unknown 
                                     layout_of(operands[1]),
                                     layout_of(operands[2]),
                                     has_channels_last(operands[2].dense())};
-  planner.add_step(label, operands,
-                   [layout, unknown, method = method_of(planner), device = planner.options().device](std::byte* const* addresses) {
+  planner.add_step("weights gradient", operands,
+                   [layout, method = method_of(planner), device = planner.options().device](std::byte* const* addresses) {
                      helpers::Convolution problem = layout;
                      for (View* view : {&problem.input, &problem.weights, &problem.output}) view->data = *addresses++;
-                     find_convolution_gradient(device, problem, unknown, method);
+                     find_weights_gradient(device, problem, method);
                    });
-}
-
-void plan_transposed_convolution(Planner& planner) {
-  const Values given = planner.arrays(planner.node().inputs);
-  const Axes order = order_like(given[0].dense());
-  const bool has_bias = given.size() > 2 && given[2].is_present();
-  const NDArray result = planner.make_output(0, order);
-  const NDArray totals = has_bias ? planner.temporary(result.dtype(), result.shape(), order) : result;
-  add_convolution_gradient(planner, "transposed convolution", Unknown::InputGradient,
-                           {totals, planner.converted(given[1].dense(), result.dtype(), order), given[0]});
-  if (!has_bias) return;
-  Strides per_channel(result.rank(), 0);
-  per_channel[1] = given[2].dense().strides()[0];
-  Formula formula;
-  plan_program(planner, "loop", formula.finish({formula.input(0, result.dtype()) + formula.input(1, result.dtype())}),
-               result.shape(), {totals, given[2].dense().view(result.shape(), per_channel)}, {result});
-}
-
-void plan_weights_gradient(Planner& planner) {
-  Values operands = planner.arrays(planner.node().inputs);
-  operands[1] = planner.make_output(0, order_like(operands[2].dense()));
-  add_convolution_gradient(planner, "weights gradient", Unknown::WeightsGradient, operands);
 }
 
 void plan_max_pool_gradient(Planner& planner) {
@@ -300,7 +278,6 @@ bool plan_card_layer(Planner& planner) {
                             std::pair(&layers::convolution(), &plan_convolution),
                             std::pair(&layers::attention(), &plan_attention),
                             std::pair(&layers::resampling(), &plan_resampling),
-                            std::pair(&Registry::get().at("transposed_convolution"), &plan_transposed_convolution),
                             std::pair(&rules::convolution_weights_gradient(), &plan_weights_gradient),
                             std::pair(&rules::max_pool_gradient(), &plan_max_pool_gradient)};
   const auto* found = std::ranges::find(plans, planner.node().op, [](const auto& each) { return each.first; });

@@ -13,8 +13,8 @@ namespace ndg::core::helpers::cuda {
 // Lends one block of device memory until it is called again, or the call that was given it returns.
 using Allocator = std::function<void*(size_t bytes)>;
 
-// Which of a convolution's arrays is found from the other two. The output then holds its own gradient.
-enum class Unknown : uint8_t { Output, InputGradient, WeightsGradient };
+// Which of a convolution's arrays is found from the other two. For the weights, the output holds its own gradient.
+enum class Unknown : uint8_t { Output, WeightsGradient };
 
 // Both return false if they have found no algorithm for the problem, and done nothing.
 class Backend : public CudaDriver {

@@ -28,7 +28,8 @@ void take(Device device, const Take& problem) {
 
 void mix(Device device, const Mix& problem) {
   constexpr int64_t kMostUnrolledTaps = 4;
-  const int64_t lanes = lanes_for(problem.dtype, problem.source, problem.output, problem.inner * size_of(problem.dtype));
+  constexpr int64_t kColours = 3;
+  const int64_t lanes = problem.inner == kColours ? kColours : lanes_for(problem.dtype, problem.source, problem.output, problem.inner * size_of(problem.dtype));
   int64_t items = problem.outer * problem.inner / lanes;
   Words axes;
   Shape unrolled;

@@ -100,21 +100,19 @@ bool convolve_depthwise(Device device, const Convolution& problem, const Epilogu
   return true;
 }
 
-void find_convolution_gradient(Device device, const Convolution& problem, Unknown unknown, const Method& method) {
+void find_weights_gradient(Device device, const Convolution& problem, const Method& method) {
   Convolution dense = problem;
   const Axes order = problem.channels_last ? channels_last(problem.input.rank()) : all_axes(problem.input.rank());
-  const View& wanted = unknown == Unknown::InputGradient ? problem.input : problem.weights;
-  const View* found = unknown == Unknown::InputGradient ? &dense.input : &dense.weights;
   std::vector<Scratch> copies;
   for (View* view : {&dense.input, &dense.weights, &dense.output}) {
     if (has_dense_order(*view, order) && lanes_for(view->dtype, view->data) > 1) continue;
     const View& aligned = copies.emplace_back(device, view->dtype, view->shape, order);
-    if (view != found) copy(device, *view, aligned);
+    if (view != &dense.weights) copy(device, *view, aligned);
     *view = aligned;
   }
-  if (!backend(device).convolve(dense, unknown, method, Workspace(device).allocator()))
+  if (!backend(device).convolve(dense, Unknown::WeightsGradient, method, Workspace(device).allocator()))
     fail(Status::Unsupported, "cuDNN has no algorithm for these shapes; with optimize off it is not needed");
-  if (found->data != wanted.data) copy(device, *found, wanted);
+  if (dense.weights.data != problem.weights.data) copy(device, dense.weights, problem.weights);
 }
 
 }  // namespace ndg::core::helpers::cuda

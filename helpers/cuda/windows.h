@@ -24,7 +24,7 @@ inline bool is_depthwise(int64_t groups, const Shape& weights) {
 Axes filters_last(int rank);
 bool convolve_depthwise(Device device, const Convolution& problem, const Epilogue& epilogue);
 
-// The views may have any strides, but for the one that is found, which is dense with its channels second or last.
-void find_convolution_gradient(Device device, const Convolution& problem, Unknown unknown, const Method& method);
+// It is written to `problem.weights`. The views may have any strides.
+void find_weights_gradient(Device device, const Convolution& problem, const Method& method);
 
 }  // namespace ndg::core::helpers::cuda

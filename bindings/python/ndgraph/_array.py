@@ -152,6 +152,8 @@ def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
 
 
 def _from_dlpack(source: Any) -> _native.Array:
+    if (array := _native.from_default_stream(source)) is not None:
+        return array
     stream = DLPACK_DEFAULT_STREAM if source.__dlpack_device__()[0] == DLPACK_CUDA else None
     try:
         return _native.from_dlpack(source.__dlpack__(stream=stream, max_version=(1, 0)))

@@ -8,9 +8,9 @@ constexpr unsigned kWholeWarp = ~0U;
 #define EACH_ITEM(Index, i, count) \
   for (Index i = Index(blockIdx.x) * kBlock + threadIdx.x; i < Index(count); i += Index(gridDim.x) * kBlock)
 
-// Neighbouring elements that one instruction moves.
+// Neighbouring elements, which one instruction moves if their count is a power of two.
 template <typename T, int Lanes>
-struct alignas(sizeof(T) * Lanes) Pack {
+struct alignas(sizeof(T) * (Lanes & -Lanes)) Pack {
   T lane[Lanes];
 };
 

@@ -1,4 +1,4 @@
-// Convolutions and their gradients, through cuDNN's graph API.
+// Convolutions and their weights' gradients, through cuDNN's graph API.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -40,15 +40,11 @@ struct OperationNames {
 };
 
 // In the order of Unknown.
-constexpr std::array<OperationNames, 3> kOperations = {{
+constexpr std::array<OperationNames, 2> kOperations = {{
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
-    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
@@ -252,9 +248,10 @@ bool Card::convolve(const Convolution& convolution, Unknown unknown, const Metho
   if (convolution_engines_.size() >= kMostRememberedProblems) convolution_engines_.clear();
 
   const OperationGraph graph(cudnn_, convolution, unknown, epilogue);
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+  // For plain float32, the quicker heuristic may suggest only engines that round or do not repeat.
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
     // A fast convolution and a loop beat the last resort for both together.
-    if (mode == CUDNN_HEUR_MODE_FALLBACK && !epilogue.is_empty()) break;
+    if (mode != CUDNN_HEUR_MODE_A && !epilogue.is_empty()) break;
     std::vector<Descriptor> found = graph.suggestions(mode);
     std::erase_if(found, [&](const Descriptor& each) { return !is_acceptable(each, convolution.output.dtype, method); });
     std::vector<std::shared_ptr<const ConvolutionEngine>> engines(
