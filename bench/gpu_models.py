@@ -8,7 +8,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -22,7 +21,7 @@ import transformers
 
 import ndgraph
 from engines import cpu_name
-from gpu_timing import Work, milliseconds_in_turns, print_header, print_row, relative_error
+from gpu_timing import WARMING_CALLS, Work, milliseconds_in_turns, print_header, print_row, relative_error
 
 LENGTH = 128
 BATCHES = {"resnet50": (1, 64), "bert": (1, 64), "vit": (1, 32), "gpt2": (1, 32)}
@@ -75,7 +74,9 @@ def export(name: str, module: Any, path: Path) -> None:
     inputs = inputs_for(name, 2)
     shapes = tuple({0: "batch"} if each.is_floating_point() else {0: "batch", 1: "length"} for each in inputs.values())
     free = (shapes,) if isinstance(module, HiddenStates) else shapes
-    torch.onnx.export(module, tuple(inputs.values()), path, input_names=list(inputs), dynamic_shapes=free, verbose=False)
+    torch.onnx.export(
+        module, tuple(inputs.values()), path, input_names=list(inputs), dynamic_shapes=free, verbose=False
+    )
 
 
 def graphed(work: Work) -> Work:
@@ -96,7 +97,8 @@ def peers_of(module: Any, inputs: dict[str, Any], compiles: bool) -> list[Work]:
     ]
     forms = [module, *[torch.compile(module, mode="reduce-overhead") for _ in range(compiles)]]
     eager, *compiled = (lambda form=form: form(*given) for form in forms)
-    for work in compiled:
+    # As it records, torch.compile frees cuBLAS's workspaces, which a graph from before then would still use.
+    for work in compiled * WARMING_CALLS:
         work()
     return [eager, graphed(eager), *compiled]
 
@@ -122,8 +124,11 @@ def contend(name: str, batch: int, options: argparse.Namespace, pipe: Connection
     pipe.send(None)
     pipe.recv()
     times = milliseconds_in_turns([lambda: half.run(feeds), *peers])
-    errors = [relative_error(next(iter(each.run(feeds).values()))[:CHECKED_EXAMPLES], expected) for each in (exact, half)]
+    errors = [
+        relative_error(next(iter(each.run(feeds).values()))[:CHECKED_EXAMPLES], expected) for each in (exact, half)
+    ]
     pipe.send((times, errors, seconds_to_first_result(path, inputs)))
+    pipe.recv()  # Leaving the card would disturb the next one's timing.
 
 
 def compare(options: argparse.Namespace) -> None:
@@ -133,10 +138,20 @@ def compare(options: argparse.Namespace) -> None:
             workers[name, batch], far_end = context.Pipe()
             context.Process(target=contend, args=(name, batch, options, far_end)).start()
             far_end.close()
+    try:
+        report(workers)
+    finally:
+        for process in multiprocessing.active_children():
+            process.kill()
+
+
+def report(workers: dict[tuple[str, int], Any]) -> None:
     for pipe in workers.values():
         pipe.recv()
     print(f"{torch.cuda.get_device_name()}, {cpu_name()}, PyTorch {torch.__version__}\n")
-    print_header("model", "batch", "ndgraph, ms", "eager / graphed / compiled", "speed-up", "error, f32 / f16", "first result, s")
+    print_header(
+        "model", "batch", "ndgraph, ms", "eager / graphed / compiled", "speed-up", "error, f32 / f16", "first result, s"
+    )
     speed_ups = []
     for (name, batch), pipe in workers.items():
         pipe.send(None)
@@ -144,7 +159,6 @@ def compare(options: argparse.Namespace) -> None:
         speed_ups.append(min(others) / own)
         peers, differences = " / ".join(f"{each:.3g}" for each in others), " / ".join(f"{each:.0e}" for each in errors)
         print_row(name, batch, own, peers, speed_ups[-1], differences, first)
-        time.sleep(0.2)  # While that process leaves the card.
     print(f"\nThe geometric mean of the speed-ups is {statistics.geometric_mean(speed_ups):.2f}.")
 
 

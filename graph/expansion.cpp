@@ -69,7 +69,9 @@ struct Planned {
 bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
   constexpr int kFewestNodesForCard = 3;
   if (std::ranges::count(expansion.nodes, Node::Kind::While, &Node::kind) > 0) return true;
-  const auto computes = [](const Node& node) { return node.kind != Node::Kind::Op || node.op->behaviour != Behaviour::View; };
+  const auto computes = [](const Node& node) {
+    return node.kind != Node::Kind::Op || node.op->behaviour != Behaviour::View;
+  };
   return device.is_cuda() && call.op().behaviour == Behaviour::Pure &&
          std::ranges::count_if(expansion.nodes, computes) >= kFewestNodesForCard &&
          std::ranges::count(expansion.values, DType::Utf8, &ValueInfo::dtype) == 0;
@@ -128,7 +130,9 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
     return own->model.compute(present, own->model.graph().outputs);
   };
   const auto run = [&](const Graph& graph, const std::vector<int64_t>& binding) {
-    return options.optimize && gains_from_plan(call, graph, options.device.value()) ? run_planned() : Executor(options, binding).run(graph, present);
+    return options.optimize && gains_from_plan(call, graph, options.device.value())
+               ? run_planned()
+               : Executor(options, binding).run(graph, present);
   };
   // A user's body is not written with the engine in mind, so it goes through all the passes.
   if (options.optimize && user_op_behind(call.op()) != nullptr) return run_planned();

@@ -22,7 +22,9 @@ std::string_view format_as(Precision precision) { return kNames.at(static_cast<s
 
 DType CompileOptions::working_type(DType declared) const {
   if (!device.is_cuda() || declared != DType::Float32) return declared;
-  return precision == Precision::Float16 ? DType::Float16 : precision == Precision::BFloat16 ? DType::BFloat16 : declared;
+  return precision == Precision::Float16    ? DType::Float16
+         : precision == Precision::BFloat16 ? DType::BFloat16
+                                            : declared;
 }
 
 bool CompileOptions::uses_tensor_cores(DType declared) const {

@@ -26,8 +26,12 @@ void Profile::record(const Node& node, std::string_view kernel, Types results, C
 
 void Profile::record(const Transfer& transfer) {
   const Type bytes{DType::UInt8, {static_cast<int64_t>(transfer.bytes)}};
-  events.push_back(
-      {"", "transfer", transfer.is_upload ? "upload" : "download", {bytes}, transfer.start - origin_, now() - transfer.start});
+  events.push_back({"",
+                    "transfer",
+                    transfer.is_upload ? "upload" : "download",
+                    {bytes},
+                    transfer.start - origin_,
+                    now() - transfer.start});
 }
 
 void Profile::outline(const Graph& graph, const Node& node) {

@@ -197,7 +197,8 @@ class StageTracer {
 
 Stage::Stage(const Graph& source, const Work& work, const ValueIds& wanted, const LiveValues& live,
              Constants& constants, const CompileOptions& options) {
-  graph = optimized(StageTracer(*this, source, live, constants, options.device).trace(work, wanted), constants, options);
+  graph =
+      optimized(StageTracer(*this, source, live, constants, options.device).trace(work, wanted), constants, options);
 }
 
 std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live) const {

@@ -54,7 +54,8 @@ void mix(Device device, const View& source, const View& indices, const View& wei
   write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& sums) {
     const Lines lines = lines_along(source.shape, axis);
     if (!device.is_cuda())
-      return cpu::mix({dtype, dense.data, lines, positions.as<int64_t>(), positions.count(), sums.data}, taps, factors.data);
+      return cpu::mix({dtype, dense.data, lines, positions.as<int64_t>(), positions.count(), sums.data}, taps,
+                      factors.data);
     const cuda::Taps along{positions.as<int64_t>(), factors.data, lines.length, indices.shape[0], taps};
     cuda::mix(device, {dtype, dense.data, lines.outer, {along}, lines.inner, sums.data});
   });

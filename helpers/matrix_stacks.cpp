@@ -51,7 +51,8 @@ void fill_identity(Device device, const View& matrices) {
 }
 
 void copy_upper_triangle(Device device, const View& from, const View& to) {
-  evaluate(device, to, {from}, [&](Formula& formula, const Exprs& x) { return select(height(formula, to) < 0, 0, x[0]); });
+  evaluate(device, to, {from},
+           [&](Formula& formula, const Exprs& x) { return select(height(formula, to) < 0, 0, x[0]); });
 }
 
 void copy_symmetric_part(Device device, const View& from, const View& to) {
@@ -75,7 +76,10 @@ void copy_singular_vectors(Device device, const View& u, const View& v, std::spa
   formula.reduce_over(AxisSet().set(last - 1));
   const Expr element = formula.input(0, v.dtype);
   run_program(formula.finish({cast(select(row_max(element) + row_min(element) < 0, -1, 1), v.dtype)}),
-              {.device = device, .shape = paired.shape, .inputs = {&paired, 1}, .outputs = {static_cast<const View*>(&signs), 1}});
+              {.device = device,
+               .shape = paired.shape,
+               .inputs = {&paired, 1},
+               .outputs = {static_cast<const View*>(&signs), 1}});
   for (const auto& [from, target] : {std::pair(u, to[0]), std::pair(v, to[1])}) {
     evaluate(device, target.slice(last, 0, pairs), {from.slice(last, 0, pairs), signs},
              [](Formula&, const Exprs& x) { return x[0] * x[1]; });

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <span>
 
-#include "loops/formula.h"
 #include "libnd4j/view.h"
+#include "loops/formula.h"
 
 namespace ndg::core::helpers {
 

@@ -119,7 +119,8 @@ bool convolve_by_card_kernel(Device device, Window window, int64_t groups, const
     window = without_padding(window);
   }
   const Staged image(device, with_padding ? *with_padding : input, output.dtype, order);
-  if (slides) return cuda::convolve_depthwise(device, {window, groups, image, weights, output, channels_last}, method.epilogue);
+  if (slides)
+    return cuda::convolve_depthwise(device, {window, groups, image, weights, output, channels_last}, method.epilogue);
   const Staged filters(device, weights, output.dtype, order);
   return cuda::backend(device).convolve({window, groups, image, filters, output, channels_last}, cuda::Unknown::Output,
                                         method, cuda::Workspace(device).allocator());
@@ -173,7 +174,8 @@ bool is_all_finite(const View& image) {
 
 bool pool_by_kernel(Device device, PoolKind kind, const Window& window, const View& input, const View& output) {
   const DType dtype = device.is_cuda() ? output.dtype : compute_type(output.dtype);
-  const bool suits_onednn = dtype == DType::Float32 && suits_vendor(window, input, output) && has_no_empty_window(window);
+  const bool suits_onednn =
+      dtype == DType::Float32 && suits_vendor(window, input, output) && has_no_empty_window(window);
   if (!device.is_cuda() && !suits_onednn) return false;
   const Axes order = image_order(output.rank(), is_channels_last(output));
   const Staged image(device, input, dtype, order);

@@ -73,9 +73,9 @@ void declare_solvers(Registry& ops) {
       .inputs(system)
       .attributes({attr::flag("adjoint").barg(0)})
       .kernel(on_either(solution_type,
-                      [](const Operands& on, const Call& call) {
-                        helpers::solve(on.device, on.inputs[0], on.inputs[1], call.flag("adjoint"), on.outputs[0]);
-                      }))
+                        [](const Operands& on, const Call& call) {
+                          helpers::solve(on.device, on.inputs[0], on.inputs[1], call.flag("adjoint"), on.outputs[0]);
+                        }))
       .gradient(rules::solve)
       .sample({square, sides})
       .sample({square, sides}, {{"adjoint", true}});
@@ -83,10 +83,10 @@ void declare_solvers(Registry& ops) {
       .inputs(system)
       .attributes({attr::flag("lower", true).barg(0), attr::flag("adjoint").barg(1)})
       .kernel(on_either(solution_type,
-                      [](const Operands& on, const Call& call) {
-                        helpers::solve_triangular(on.device, on.inputs[0], on.inputs[1], call.flag("lower"), call.flag("adjoint"),
-                                                  on.outputs[0]);
-                      }))
+                        [](const Operands& on, const Call& call) {
+                          helpers::solve_triangular(on.device, on.inputs[0], on.inputs[1], call.flag("lower"),
+                                                    call.flag("adjoint"), on.outputs[0]);
+                        }))
       .gradient(rules::triangular_solve)
       .sample({square, sides})
       .sample({square, sides}, {{"lower", false}, {"adjoint", true}});
@@ -106,19 +106,24 @@ void declare_factorizations(Registry& ops) {
       "lu",
       "L and U in one matrix, without the diagonal of ones of L, and for each row of L U the row of a that it equals.")
       .attributes({attr::dtype("dtype", DType::Int32).iarg(0)})
-      .kernel(on_either(lu_types, [](const Operands& on,
-                                   const Call&) { helpers::factor_lu(on.device, on.inputs[0], on.outputs[0], on.outputs[1]); }))
+      .kernel(on_either(lu_types,
+                        [](const Operands& on, const Call&) {
+                          helpers::factor_lu(on.device, on.inputs[0], on.outputs[0], on.outputs[1]);
+                        }))
       .gradient(rules::lu)
       .sample({SampleInput{{4, 4}}});
   declare("cholesky",
           "The lower triangle L for which L L' is the mean of a and its transpose, which must be positive definite.")
-      .kernel(on_either(same_square,
-                      [](const Operands& on, const Call&) { helpers::factor_cholesky(on.device, on.inputs[0], on.outputs[0]); }))
+      .kernel(on_either(
+          same_square,
+          [](const Operands& on, const Call&) { helpers::factor_cholesky(on.device, on.inputs[0], on.outputs[0]); }))
       .gradient(rules::cholesky);
   declare("qr", "An orthogonal Q and an upper triangle R whose product is a. If full, Q is square.")
       .attributes({attr::flag("full").barg(0)})
-      .kernel(on_either(qr_types, [](const Operands& on,
-                                   const Call&) { helpers::factor_qr(on.device, on.inputs[0], on.outputs[0], on.outputs[1]); }))
+      .kernel(on_either(qr_types,
+                        [](const Operands& on, const Call&) {
+                          helpers::factor_qr(on.device, on.inputs[0], on.outputs[0], on.outputs[1]);
+                        }))
       .gradient(rules::qr)
       .sample({tall})
       .sample({wide}, {{"full", true}});
@@ -128,10 +133,10 @@ void declare_factorizations(Registry& ops) {
       .attributes({attr::flag("full").iarg(0), attr::flag("with_vectors").iarg(1)})
       .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs.push_back(16); })  // ND4J's choice of method.
       .kernel(on_either(svd_types,
-                      [](const Operands& on, const Call&) {
-                        helpers::factor_svd(on.device, on.inputs[0], on.outputs[0],
-                                            {on.outputs.data() + 1, on.outputs.size() - 1});
-                      }))
+                        [](const Operands& on, const Call&) {
+                          helpers::factor_svd(on.device, on.inputs[0], on.outputs[0],
+                                              {on.outputs.data() + 1, on.outputs.size() - 1});
+                        }))
       .gradient(rules::svd)
       .sample({tall}, {{"with_vectors", true}})
       .sample({wide}, {{"with_vectors", true}});

@@ -69,6 +69,9 @@ TEST_F(Compile, EveryKindOfLoopInEveryDtype) {
     expect_kernels("softmax", {x});
     expect_kernels("softmax", {x}, {{"axis", 0}});
   }
+  for (const DType dtype : {DType::Float32, DType::Int64}) {
+    for (const int count : {10, 5000}) expect_kernels("argsort", {NDArray(dtype, {2, 5000})}, {{"count", count}});
+  }
   expect_kernels("mergemaxindex", Values(70, NDArray(DType::Float32, {9})));
   expect_kernels("reduce_sum", {NDArray(DType::Float32, {1}).view({int64_t{1} << 32}, {0})});
 }

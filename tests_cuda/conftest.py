@@ -8,4 +8,6 @@ def card():
     try:
         ndgraph.asarray([0], device="cuda")
     except ndgraph.Error as error:
+        if "not available" not in str(error):
+            raise
         pytest.skip(str(error))

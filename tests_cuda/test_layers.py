@@ -111,7 +111,9 @@ MASKS = {
 
 @pytest.mark.parametrize("precision", ["float16", "bfloat16"])
 @pytest.mark.parametrize("mask", MASKS)
-@pytest.mark.parametrize("sizes", [(128, 128, 64, 64), (197, 197, 64, 64), (2, 70, 128, 128), (67, 300, 40, 24)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [(128, 128, 64, 64), (197, 197, 64, 64), (2, 70, 128, 128), (67, 300, 40, 24)], ids=str
+)
 def test_attention_is_one_step(sizes, mask, precision):
     queries, keys, features, value_features = sizes
     apply_mask, kernel = MASKS[mask]

@@ -29,7 +29,9 @@ def test_a_norm_sums_the_gradient_of_its_gain_on_the_way(shape, offset):
     of_x, of_gain = map(np.asarray, graph.run(feeds).values())
     scale = ((x.astype(float) ** 2).mean(-1, keepdims=True) + 0.5) ** -0.5
     weighted = upstream * gain
-    np.testing.assert_allclose(of_x, scale * (weighted - x * scale**2 * (weighted * x).mean(-1, keepdims=True)), atol=1e-5)
+    np.testing.assert_allclose(
+        of_x, scale * (weighted - x * scale**2 * (weighted * x).mean(-1, keepdims=True)), atol=1e-5
+    )
     np.testing.assert_allclose(of_gain, (upstream * x * scale).reshape(-1, shape[-1]).sum(0), atol=2e-3)
     if shape == (5000, 1024):
         assert kernels_of(graph, feeds) == ["loop with partial sums", "loop"]

@@ -78,8 +78,9 @@ void add_cuda(Findings& findings) {
     findings.add(each.name, find, each.remedy);
   }
   if (!is_loaded) return;
-  findings.add("cuSOLVER", [] { return helpers::cuda::solver_module().library_version(); },
-               "pip install 'nvidia-cusolver==12.*'");
+  findings.add(
+      "cuSOLVER", [] { return helpers::cuda::solver_module().library_version(); },
+      "pip install 'nvidia-cusolver==12.*'");
   for (int card = 0; card < std::clamp(cuda_module().card_count(), 1, Device::kMaxCards); ++card)
     findings.add(fmt::format("cuda:{}", card), [&] { return cuda_driver(Device::cuda(card)).describe(); });
   findings.add("kernel cache", [] { return cuda::cache_folder().value_or("none").string(); });

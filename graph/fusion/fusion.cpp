@@ -93,8 +93,7 @@ class Grouper {
     const Node& node = graph_.nodes[index];
     const Extent own = extent_of(index);
     // Inside a formula, a fill would be a constant.
-    if (node.inputs.empty() || group.nodes.size() >= kMostNodesInGroup || is_better_merged(node, group))
-      return false;
+    if (node.inputs.empty() || group.nodes.size() >= kMostNodesInGroup || is_better_merged(node, group)) return false;
     if (!reduces(index) && !row_tails_[index])
       return !loops_[index]->program.uses(Primitive::Position) && group.extent.shape == own.shape;
     const bool keeps_axes = graph_.values[node.outputs[0]].shape->size() == own.shape.size();

@@ -97,7 +97,9 @@ class Merger {
 
   // The later group's place if the earlier can wait for it, or the earlier's if the later's inputs are ready by then.
   std::optional<size_t> common_position(int earlier, int later) const {
-    const auto is_outside = [&](int node) { return node != kNone && group_of_[node] != earlier && group_of_[node] != later; };
+    const auto is_outside = [&](int node) {
+      return node != kNone && group_of_[node] != earlier && group_of_[node] != later;
+    };
     const auto can_wait = [&](ValueId output) {
       return readers_[output].size() <= kMostReaders && std::ranges::none_of(readers_[output], [&](int reader) {
                return is_outside(reader) && position_of(reader) < groups_[later].position;
@@ -124,7 +126,8 @@ class Merger {
   }
 
   bool absorb(int own, int other) {
-    const auto [earlier, later] = std::minmax(own, other, [&](int a, int b) { return groups_[a].position < groups_[b].position; });
+    const auto [earlier, later] =
+        std::minmax(own, other, [&](int a, int b) { return groups_[a].position < groups_[b].position; });
     const Group& first = groups_[earlier];
     const Group& second = groups_[later];
     if (first.nodes.size() + second.nodes.size() > kMostNodes) return false;
@@ -139,7 +142,8 @@ class Merger {
     for (const Group* group : {&first, &second}) {
       for (const ValueId output : group->outputs) {
         // A reduction that dropped its axes is broadcast along others than its rows.
-        if (shape_of(output).size() != extent->shape.size() && std::ranges::any_of(readers_[output], is_inside)) return false;
+        if (shape_of(output).size() != extent->shape.size() && std::ranges::any_of(readers_[output], is_inside))
+          return false;
         if (is_result_[output] || !std::ranges::all_of(readers_[output], is_inside)) merged.outputs.push_back(output);
       }
     }

@@ -1,7 +1,7 @@
 // softmax(scale queries keys + masks) values, however the scale and the masks are applied.
+#include "helpers/cuda/attention.h"
 #include "graph/passes/layers.h"
 #include "graph/passes/passes.h"
-#include "helpers/cuda/attention.h"
 
 namespace ndg::core {
 namespace {

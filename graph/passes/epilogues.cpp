@@ -63,8 +63,7 @@ class Chain {
     if (node.kind != Node::Kind::Op || graph_.producer(node.outputs[0], node.op->name) == nullptr) return false;
     if (node.op->behaviour == Behaviour::View) return follows_view(node);
     const Type result = graph_.type(node.outputs[0]);
-    if (!node.op->is_expression() || result.dtype != dtype_ || result.shape != graph_.type(value_).shape)
-      return false;
+    if (!node.op->is_expression() || result.dtype != dtype_ || result.shape != graph_.type(value_).shape) return false;
     return takes_activation(node) || (activation_ == Activation::None &&
                                       (takes_affine(node) || takes_changing_bias(node) || takes_residual(node)));
   }
@@ -138,8 +137,7 @@ class Chain {
   bool takes_residual(const Node& node) {
     if (!is_op(node, "add") || residual_ != kAbsent) return false;
     const ValueId other = node.inputs[node.inputs[0] == value_ ? 1 : 0];
-    if (graph_.type(other).dtype != dtype_ || graph_.type(other).shape != graph_.type(value_).shape)
-      return false;
+    if (graph_.type(other).dtype != dtype_ || graph_.type(other).shape != graph_.type(value_).shape) return false;
     residual_ = other;
     return true;
   }
@@ -213,9 +211,11 @@ void match_layer(Rewriter& graph, const Node& node) {
   const CompileOptions& options = graph.options();
   const DType dtype = graph.type(node.outputs[0]).dtype;
   // On a card, norms are generated kernels, and a convolution gains from having its channels last on tensor cores.
-  const bool suits_card = !is_norm && (options.uses_tensor_cores(dtype) || (dtype == DType::Float32 && is_op(node, "matrix_product")));
+  const bool suits_card =
+      !is_norm && (options.uses_tensor_cores(dtype) || (dtype == DType::Float32 && is_op(node, "matrix_product")));
   const auto is_usable = [&](ValueId id) { return graph.type(id).dtype == dtype && product(graph.type(id).shape) > 0; };
-  if (!(options.device.is_cuda() ? suits_card : dtype == DType::Float32) || !std::ranges::all_of(node.uses(), is_usable))
+  if (!(options.device.is_cuda() ? suits_card : dtype == DType::Float32) ||
+      !std::ranges::all_of(node.uses(), is_usable))
     return;
   if (is_norm) return match_norm_layer(graph, node);
 

@@ -23,9 +23,7 @@ const OpDecl& declare_with_epilogue(const char* name, const char* original) {
       {attr::integers("order"), attr::integer("activation", 0), attr::number("low", 0), attr::number("high", 0)});
 }
 
-Dims sizes_named(const Call& call, const char* name) {
-  return per_axis(call, name, call.input(0).rank() - 2, 0);
-}
+Dims sizes_named(const Call& call, const char* name) { return per_axis(call, name, call.input(0).rank() - 2, 0); }
 
 bool has_small_steps(const Call& call) {
   return std::ranges::all_of(std::array{"strides", "dilations", "pads_before", "pads_after"}, [&](const char* name) {

@@ -1,4 +1,5 @@
-// Dense layers that read one value, as attention's three projections do, become one wider layer and views of its result.
+// Dense layers that read one value, as attention's three projections do, become one wider layer and views of its
+// result.
 #include <ranges>
 
 #include "graph/passes/layers.h"

@@ -61,7 +61,8 @@ int64_t assign_offsets(std::span<Lifetime*> lifetimes) {
     const auto [first, last] = by_last_step.equal_range(lifetime->first_step);
     const auto old =
         std::find_if(first, last, [&](const auto& each) { return each.second == lifetime->may_overwrite; });
-    lifetime->offset = old != last ? by_last_step.extract(old).mapped()->offset : free.take(rounded_for_arena(lifetime->bytes));
+    lifetime->offset =
+        old != last ? by_last_step.extract(old).mapped()->offset : free.take(rounded_for_arena(lifetime->bytes));
     by_last_step.emplace(lifetime->last_step, lifetime);
   }
   return free.end();

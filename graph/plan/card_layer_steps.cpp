@@ -70,9 +70,10 @@ class Layer {
   }
 
   void add_product(std::string_view label, const NDArray& a, const NDArray& b, const Shape& shape) {
-    add_step(label, a, b, shape, all_axes(std::ssize(shape)),
-             [device = planner_.options().device](const View& x, const View& weights, const View& result,
-                                                  const Method& how) { helpers::matmul(device, x, weights, result, how); });
+    add_step(
+        label, a, b, shape, all_axes(std::ssize(shape)),
+        [device = planner_.options().device](const View& x, const View& weights, const View& result,
+                                             const Method& how) { helpers::matmul(device, x, weights, result, how); });
   }
 
   Attributes attributes;
@@ -96,7 +97,9 @@ void plan_dense(Planner& planner) {
 }
 
 bool has_separate_windows(const helpers::Window& window) {
-  const auto are_all = [](const Shape& sizes, int64_t value) { return std::ranges::count(sizes, value) == std::ssize(sizes); };
+  const auto are_all = [](const Shape& sizes, int64_t value) {
+    return std::ranges::count(sizes, value) == std::ssize(sizes);
+  };
   return window.size == window.strides && are_all(window.dilations, 1) && are_all(window.pads_before, 0) &&
          are_all(window.pads_after, 0);
 }
@@ -156,7 +159,8 @@ bool masks_beyond(const NDArray& bias, int64_t queries, int64_t keys, int64_t re
   Shape shape = bias.shape();
   shape.insert(shape.begin(), 2, 1);
   View elements = guard.broadcast_to(shape);
-  for (int axis = 0; axis < elements.rank(); ++axis) shape[axis] = elements.shape[axis] = elements.strides[axis] != 0 ? shape[axis] : 1;
+  for (int axis = 0; axis < elements.rank(); ++axis)
+    shape[axis] = elements.shape[axis] = elements.strides[axis] != 0 ? shape[axis] : 1;
   shape[shape.size() - 2] = queries;
   shape.back() = keys;
   Formula formula;
@@ -222,12 +226,18 @@ void plan_resampling(Planner& planner) {
   operands.emplace_back(planner.make_output(0));
   planner.add_step("resampling", operands,
                    [taps, device = planner.options().device, dtype = operands[0].dense().dtype(),
-                    slow = helpers::lines_along(shape, axis), fast = helpers::lines_along(shape, axis + 1)](std::byte* const* addresses) {
+                    slow = helpers::lines_along(shape, axis),
+                    fast = helpers::lines_along(shape, axis + 1)](std::byte* const* addresses) {
                      const auto along = [&](size_t i, int64_t length) {
                        return Taps{reinterpret_cast<const int64_t*>(addresses[1 + 2 * i]), addresses[2 + 2 * i], length,
                                    taps.at(i)[0], taps.at(i)[1]};
                      };
-                     mix(device, {dtype, addresses[0], slow.outer, {along(0, slow.length), along(1, fast.length)}, fast.inner, addresses[5]});
+                     mix(device, {dtype,
+                                  addresses[0],
+                                  slow.outer,
+                                  {along(0, slow.length), along(1, fast.length)},
+                                  fast.inner,
+                                  addresses[5]});
                    });
 }
 
@@ -245,12 +255,13 @@ void plan_weights_gradient(Planner& planner) {
                                     layout_of(operands[1]),
                                     layout_of(operands[2]),
                                     has_channels_last(operands[2].dense())};
-  planner.add_step("weights gradient", operands,
-                   [layout, method = method_of(planner), device = planner.options().device](std::byte* const* addresses) {
-                     helpers::Convolution problem = layout;
-                     for (View* view : {&problem.input, &problem.weights, &problem.output}) view->data = *addresses++;
-                     find_weights_gradient(device, problem, method);
-                   });
+  planner.add_step(
+      "weights gradient", operands,
+      [layout, method = method_of(planner), device = planner.options().device](std::byte* const* addresses) {
+        helpers::Convolution problem = layout;
+        for (View* view : {&problem.input, &problem.weights, &problem.output}) view->data = *addresses++;
+        find_weights_gradient(device, problem, method);
+      });
 }
 
 void plan_max_pool_gradient(Planner& planner) {
@@ -263,12 +274,12 @@ void plan_max_pool_gradient(Planner& planner) {
                                 window_of(call, to_shape(per_axis(call, "window", call.input(0).rank() - 2, 1))),
                                 layout_of(operands[0]), layout_of(operands[1])};
   operands.emplace_back(planner.make_output(0, order));
-  planner.add_step("pool gradient", operands,
-                   [layout, are_last, device = planner.options().device](std::byte* const* addresses) {
-                     route_to_maxima(device,
-                                     {layout.kind, layout.window, at(layout.input, addresses[0]), at(layout.output, addresses[1])},
-                                     are_last, at(layout.input, addresses[2]));
-                   });
+  planner.add_step(
+      "pool gradient", operands, [layout, are_last, device = planner.options().device](std::byte* const* addresses) {
+        route_to_maxima(device,
+                        {layout.kind, layout.window, at(layout.input, addresses[0]), at(layout.output, addresses[1])},
+                        are_last, at(layout.input, addresses[2]));
+      });
 }
 
 }  // namespace

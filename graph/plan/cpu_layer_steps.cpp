@@ -79,7 +79,9 @@ class Panels {
   std::shared_ptr<const PackedWeights> constant_;
 };
 
-bool uses_bfloat16(const Planner& planner) { return planner.options().precision == Precision::BFloat16 && has_bfloat16_arithmetic(); }
+bool uses_bfloat16(const Planner& planner) {
+  return planner.options().precision == Precision::BFloat16 && has_bfloat16_arithmetic();
+}
 
 Matrix matrix_of(const NDArray& array) {
   return {nullptr, array.strides()[array.rank() - 2], array.shape().back() > 1 ? array.strides().back() : 1};

@@ -11,7 +11,9 @@
 namespace ndg::core {
 namespace {
 
-ValueIds loop_inputs(const Node& node) { return node.kind == Node::Kind::Fused ? node.regions[0].captures : node.inputs; }
+ValueIds loop_inputs(const Node& node) {
+  return node.kind == Node::Kind::Fused ? node.regions[0].captures : node.inputs;
+}
 
 // It outlives the planner.
 auto tracer_of(const Planner& planner, const Node& node) {
@@ -57,7 +59,8 @@ Shape varying_part(const Program& program, const Shape& shape, const Values& inp
 }
 
 // Exporters stretch a mask to its full size before they are done with it.
-void plan_stretched_map(Planner& planner, const Program& program, const Shape& shape, const Shape& part, Values inputs) {
+void plan_stretched_map(Planner& planner, const Program& program, const Shape& shape, const Shape& part,
+                        Values inputs) {
   for (Value& input : inputs) {
     if (input.is_present())
       input = input.dense().view(part, broadcast_strides(input.dense().shape(), input.dense().strides(), shape));
@@ -149,7 +152,8 @@ void plan_program(Planner& planner, std::string_view label, const Program& writt
   Views to = layouts(outputs);
   for (View& view : to) restore_reduced_axes(view, program.reduced_axes, static_cast<int>(shape.size()));
   if (!device.is_cuda())
-    return planner.add_step(label, joined(inputs, outputs), cpu::prepare(program, launch_over(device, shape, from, to)));
+    return planner.add_step(label, joined(inputs, outputs),
+                            cpu::prepare(program, launch_over(device, shape, from, to)));
   cuda::announce(program, launch_over(device, shape, from, to));
   planner.add_step(label, joined(inputs, outputs), [=](std::byte* const* operands) {
     Views own_from = from;

@@ -15,8 +15,9 @@ constexpr int64_t kLeastDepth = 8;
 ValueIds narrow_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   const ValueIds& inputs = node.inputs;
   if (node.op == &layers::attention()) return {inputs[0], inputs[1], inputs[2]};
-  const bool gains = node.op == &layers::convolution() ||
-                     (node.op == &layers::dense() && bound(*graph.values[inputs[0]].shape, sizes).back() >= kLeastDepth);
+  const bool gains =
+      node.op == &layers::convolution() ||
+      (node.op == &layers::dense() && bound(*graph.values[inputs[0]].shape, sizes).back() >= kLeastDepth);
   return gains ? ValueIds{inputs[layers::X], inputs[layers::Weights], inputs[layers::Residual]} : ValueIds();
 }
 
@@ -63,7 +64,8 @@ Program for_stored_types(const Program& program, const Values& inputs, const Val
   };
   const auto written = [&](int output) { return program.instructions[output].dtype; };
   const auto stored = [](const Value& array) { return array.dense().dtype(); };
-  if (std::ranges::none_of(program.instructions, differs) && std::ranges::equal(program.outputs, outputs, {}, written, stored))
+  if (std::ranges::none_of(program.instructions, differs) &&
+      std::ranges::equal(program.outputs, outputs, {}, written, stored))
     return program;
   Formula formula;
   formula.reduce_over(program.reduced_axes);

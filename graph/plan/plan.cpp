@@ -45,7 +45,8 @@ void Plan::run_steps(std::byte* const* bases, ScratchArena* scratch, Profile* pr
 
 void Plan::run_inside(std::byte* const* bases) const { run_some(steps_, bases, running_scratch, nullptr); }
 
-void Plan::run_some(std::span<const Step> steps, std::byte* const* bases, ScratchArena* scratch, Profile* profile) const {
+void Plan::run_some(std::span<const Step> steps, std::byte* const* bases, ScratchArena* scratch,
+                    Profile* profile) const {
   constexpr int kStepsBetweenPolls = 8;
   if (steps.empty()) return poll_interruption();
   SmallVector<std::byte*, 16> operands(most_operands_);
@@ -89,9 +90,9 @@ void Plan::replay(std::span<std::byte* const> bases, ArenaPool::Arena& arena) co
     }
   }
   const auto find = [&](const std::shared_ptr<std::pair<uint64_t, Replay>>& otherwise) {
-    return arena.replays.find_or_make([&](const auto& each) { return each.first == number_; }, [&] {
-      return otherwise ? otherwise : std::make_shared<std::pair<uint64_t, Replay>>(number_, Replay());
-    });
+    return arena.replays.find_or_make(
+        [&](const auto& each) { return each.first == number_; },
+        [&] { return otherwise ? otherwise : std::make_shared<std::pair<uint64_t, Replay>>(number_, Replay()); });
   };
   const auto own = find(nullptr);
   CudaDriver& driver = cuda_driver(device_);

@@ -99,7 +99,8 @@ const Node* Planner::only_reader(ValueId id) {
 }
 
 bool Planner::holds_partial_sums(ValueId id) const {
-  return id != kAbsent && stored_arrays({id}).front().dense().shape() != to_shape(bound(*graph_.values[id].shape, sizes_));
+  return id != kAbsent &&
+         stored_arrays({id}).front().dense().shape() != to_shape(bound(*graph_.values[id].shape, sizes_));
 }
 
 Planner::Storage& Planner::add_storage(const NDArray& array) {
@@ -199,8 +200,8 @@ void Planner::add_input(size_t index, const InputLayout& input) {
 void Planner::add_output(size_t index) {
   NDArray result = stored_arrays({graph_.outputs[index]}).front().dense();
   const DType dtype = *graph_.values[graph_.outputs[index]].dtype;
-  const bool stays = result.dtype() == dtype && !is_constant(result) && storage_of_.at(result.buffer().get())->base == 0 &&
-                     layout_of(result).is_c_contiguous() &&
+  const bool stays = result.dtype() == dtype && !is_constant(result) &&
+                     storage_of_.at(result.buffer().get())->base == 0 && layout_of(result).is_c_contiguous() &&
                      std::cmp_equal(result.count() * size_of(result.dtype()), result.buffer()->bytes());
   if (!stays) {
     const NDArray copy = temporary(dtype, result.shape());

@@ -80,9 +80,12 @@ void run_on_host(const KernelBody& kernel, const Operands& on_card, const Call& 
 
 void plan_kernel(Planner& planner, const KernelBody& kernel) {
   const bool keeps_type = keeps_stored_type(*planner.node().op);
-  const Values inputs = keeps_type ? planner.stored_arrays(planner.node().inputs) : planner.arrays(planner.node().inputs);
-  const Axes order = kernel.keeps_layout ? memory_order(inputs[0].dense().shape(), inputs[0].dense().strides()) : Axes();
-  const Values outputs = keeps_type ? Values{planner.make_output(0, order, inputs[0].dense().dtype())} : planner.make_outputs(order);
+  const Values inputs =
+      keeps_type ? planner.stored_arrays(planner.node().inputs) : planner.arrays(planner.node().inputs);
+  const Axes order =
+      kernel.keeps_layout ? memory_order(inputs[0].dense().shape(), inputs[0].dense().strides()) : Axes();
+  const Values outputs =
+      keeps_type ? Values{planner.make_output(0, order, inputs[0].dense().dtype())} : planner.make_outputs(order);
   const Views results = layouts(outputs);
   const Operands layout{planner.options().device, layouts(inputs), {results.begin(), results.end()}, {}};
   const bool leaves_card = kernel.is_host_work && layout.device.is_cuda();

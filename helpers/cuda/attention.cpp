@@ -39,7 +39,8 @@ std::string kernel_for(const Attention& problem) {
   const bool has_pairs = bias.rank() > 0 && has_aligned_rows(bias, 2);
   const char* masking = !problem.bias ? (problem.is_causal ? "Causal" : "None") : has_pairs ? "BiasInPairs" : "Bias";
   return fmt::format("Attend<{}, {}, {}, Masking::{}, {}, {}>", core::cuda::type_name(problem.result.dtype),
-                     problem.keys.shape.back(), problem.result.shape.back(), masking, core::cuda::type_name(bias.dtype), kThreads);
+                     problem.keys.shape.back(), problem.result.shape.back(), masking, core::cuda::type_name(bias.dtype),
+                     kThreads);
 }
 
 }  // namespace

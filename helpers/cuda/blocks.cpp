@@ -21,7 +21,8 @@ void copy_blocks(Device device, std::span<const BlockCopy> copies) {
       blocks += ceil_divide(bytes, kBytesPerBlock);
     }
     if (blocks > 0)
-      launch_words(device, sources::blocks, fmt::format("CopyBlocks<{}, {}>", capacity, kBytesPerBlock), {blocks}, words);
+      launch_words(device, sources::blocks, fmt::format("CopyBlocks<{}, {}>", capacity, kBytesPerBlock), {blocks},
+                   words);
   }
 }
 

@@ -29,7 +29,9 @@ void take(Device device, const Take& problem) {
 void mix(Device device, const Mix& problem) {
   constexpr int64_t kMostUnrolledTaps = 4;
   constexpr int64_t kColours = 3;
-  const int64_t lanes = problem.inner == kColours ? kColours : lanes_for(problem.dtype, problem.source, problem.output, problem.inner * size_of(problem.dtype));
+  const int64_t lanes = problem.inner == kColours ? kColours
+                                                  : lanes_for(problem.dtype, problem.source, problem.output,
+                                                              problem.inner * size_of(problem.dtype));
   int64_t items = problem.outer * problem.inner / lanes;
   Words axes;
   Shape unrolled;
@@ -40,10 +42,11 @@ void mix(Device device, const Mix& problem) {
     append(axes, std::array{axis.length, axis.count, axis.taps});
     unrolled.push_back(axis.taps <= kMostUnrolledTaps ? axis.taps : 0);
   }
-  launch(device, sources::indexing,
-         fmt::format("Mix<{}, {}, {}, {}>", type_name(problem.dtype), lanes, index_type(items), fmt::join(unrolled, ", ")),
-         Grid::of_items(items), problem.source, problem.output, items, problem.inner / lanes, axes,
-         cuda_driver(device).error_word(), ErrorContext::register_site("indices"));
+  launch(
+      device, sources::indexing,
+      fmt::format("Mix<{}, {}, {}, {}>", type_name(problem.dtype), lanes, index_type(items), fmt::join(unrolled, ", ")),
+      Grid::of_items(items), problem.source, problem.output, items, problem.inner / lanes, axes,
+      cuda_driver(device).error_word(), ErrorContext::register_site("indices"));
 }
 
 // Sorted indices bring each element's updates together, so one thread can apply them in order.
@@ -63,8 +66,8 @@ void put(Device device, const Put& problem) {
   const int64_t lanes = lanes_for(problem.dtype, problem.target, problem.updates, inner * size_of(problem.dtype));
   const int64_t items = outer * problem.index_count * inner / lanes;
   launch(device, sources::indexing, fmt::format("Put<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)),
-         Grid::of_items(items), problem.target, problem.indices, places.data, order.data, problem.updates, outer, length,
-         inner / lanes, problem.index_count, problem.combine, cuda_driver(device).error_word(),
+         Grid::of_items(items), problem.target, problem.indices, places.data, order.data, problem.updates, outer,
+         length, inner / lanes, problem.index_count, problem.combine, cuda_driver(device).error_word(),
          ErrorContext::register_site("indices"));
 }
 

@@ -10,7 +10,8 @@ namespace {
 
 std::string whole_source(std::string_view source, const std::string& type, int64_t threads) {
   return fmt::format(
-      "{}\n{}\nextern \"C\" __global__ void __launch_bounds__({}) kernel(const __grid_constant__ {} job) {{ job.run(); }}",
+      "{}\n{}\nextern \"C\" __global__ void __launch_bounds__({}) kernel(const __grid_constant__ {} job) {{ job.run(); "
+      "}}",
       sources::common, source, threads, type);
 }
 
@@ -27,9 +28,7 @@ void announce(Device device, std::string_view source, const std::string& type, i
 
 void launch_words(Device device, std::string_view source, const std::string& type, Grid grid, const Words& words) {
   require(grid.blocks <= std::numeric_limits<int32_t>::max(), "the work is too large for one CUDA launch");
-  const core::cuda::Kernel kernel(device, type, [&] {
-    return whole_source(source, type, grid.threads);
-  });
+  const core::cuda::Kernel kernel(device, type, [&] { return whole_source(source, type, grid.threads); });
   kernel.launch({.grid = {static_cast<uint32_t>(grid.blocks), 1}, .block = {static_cast<uint32_t>(grid.threads), 1}},
                 words.data());
 }

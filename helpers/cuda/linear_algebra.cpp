@@ -34,7 +34,9 @@ int64_t count_of(const View& matrices) {
 class Stack : public MatrixStack {
  public:
   Stack(Device device, const ColumnMajorStack& matrices)
-      : MatrixStack{matrices.dtype, static_cast<int>(count_of(matrices)), matrices.rows(), matrices.columns(), matrices.data, nullptr} {
+      : MatrixStack{matrices.dtype,  static_cast<int>(count_of(matrices)),
+                    matrices.rows(), matrices.columns(),
+                    matrices.data,   nullptr} {
     if (count == 1) return;
     addresses = list_.emplace(device, DType::Int64, Shape{count}).data;
     evaluate(device, *list_, {}, [&](Formula& formula, const Exprs&) {
@@ -110,8 +112,9 @@ class Normalized : public ColumnMajorStack {
 
   // Of a factor of these matrices, for which the original ones have this one or its multiple.
   void restore(const View& from, const View& to, bool scales) const {
-    evaluate(device_, to, {from, scales_},
-             [&](Formula&, const Exprs& x) { return core::select(x[1] < kInfinity, scales ? x[0] * x[1] : x[0], kNan); });
+    evaluate(device_, to, {from, scales_}, [&](Formula&, const Exprs& x) {
+      return core::select(x[1] < kInfinity, scales ? x[0] * x[1] : x[0], kNan);
+    });
   }
 
  private:
@@ -155,7 +158,8 @@ std::optional<int64_t> try_svd(Device device, DType dtype, double tolerance, con
 const SolverModule& solver_module() {
   static const SolverModule& loaded = *[] {
     void* library = dlopen(module_path("libndgraph_cuda_solver.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-    const auto* table = static_cast<const SolverModule*>(library != nullptr ? dlsym(library, "ndg_solver_module") : nullptr);
+    const auto* table =
+        static_cast<const SolverModule*>(library != nullptr ? dlsym(library, "ndg_solver_module") : nullptr);
     if (table == nullptr) fail(Status::DeviceError, "cuSOLVER is not available: {}", dlerror());
     if (table->version != std::string_view(NDGRAPH_VERSION))
       fail(Status::DeviceError, "cuSOLVER is not available: its module is of ndgraph {}", table->version);

@@ -45,14 +45,16 @@ void slide(Device device, std::string_view combining, const Window& window, cons
            bool channels_last, const View& weights, const Epilogue& epilogue) {
   const int64_t lanes = channels_per_thread(input, output, channels_last, weights.data, epilogue.bias);
   const int64_t rows = window.axes() > 1 ? output.shape[output.rank() - 2] : 1;
-  const int64_t rows_per_thread = lanes == 1 && rows >= kRowsPerThread && element_count(window.size) <= kMostUnrolledTaps ? kRowsPerThread : 1;
+  const int64_t rows_per_thread =
+      lanes == 1 && rows >= kRowsPerThread && element_count(window.size) <= kMostUnrolledTaps ? kRowsPerThread : 1;
   Shape threads = output.shape;
   threads[threads.size() - 2] = ceil_divide(threads[threads.size() - 2], rows_per_thread);
   launch(device, sources::windows,
-         fmt::format("Slide<{}, Combining::{}, {}, {}, {}, {}>", type_name(input.dtype), combining, rows_per_thread, lanes,
-                     channels_last, unrolled_sizes(window)),
-         Grid::of_items(element_count(threads) / lanes), images_of(window, input, threads), rows, input.data, output.data,
-         weights.data, weights.strides[1], weights.strides[0], epilogue.bias, epilogue.activation == Activation::Relu);
+         fmt::format("Slide<{}, Combining::{}, {}, {}, {}, {}>", type_name(input.dtype), combining, rows_per_thread,
+                     lanes, channels_last, unrolled_sizes(window)),
+         Grid::of_items(element_count(threads) / lanes), images_of(window, input, threads), rows, input.data,
+         output.data, weights.data, weights.strides[1], weights.strides[0], epilogue.bias,
+         epilogue.activation == Activation::Relu);
 }
 
 }  // namespace

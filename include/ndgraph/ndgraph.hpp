@@ -303,8 +303,9 @@ class Graph {
 
   template <typename Function, typename... Arguments>
   static Graph from(const LoadOptions& options, Function function, Arguments... arguments) {
-    const ndg_load_options plain{sizeof(ndg_load_options), options.device.c_str(), options.threads,
-                                 options.optimize ? 0 : 1, detail::or_null(options.precision), options.tune ? 1 : 0};
+    const ndg_load_options plain{
+        sizeof(ndg_load_options),           options.device.c_str(), options.threads, options.optimize ? 0 : 1,
+        detail::or_null(options.precision), options.tune ? 1 : 0};
     Graph graph;
     graph.handle_ = detail::acquire(ndg_graph_release, function, arguments..., &plain);
     return graph;

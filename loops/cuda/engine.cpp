@@ -160,7 +160,8 @@ int64_t count_partial_sums(const Program& program, const Launch& launch, OutputS
   const int64_t count = multiprocessors * kThreadsPerMultiprocessor / plan.layout.members();
   // Misaligned addresses would leave each thread one lane.
   const bool always_fits = trip_count(loops_from(nest.reduced, 0)) <= KernelPlan::kLongestResidentRow;
-  return plan.layout.resident != 0 && always_fits && plan.layout.kept_loops == 1 && plan.kept_trips >= kLeastSaving * count
+  return plan.layout.resident != 0 && always_fits && plan.layout.kept_loops == 1 &&
+                 plan.kept_trips >= kLeastSaving * count
              ? count
              : 0;
 }

@@ -206,8 +206,8 @@ NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
       if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = totals[l];
       __syncthreads();
       totals[l] = of_warps[threadIdx.x / kTeamHigh * kWarps + threadIdx.x % kWarps];
-      UNROLLED for (int bit = 1; bit < kWarps; bit *= 2)
-        totals[l] = Combine(totals[l], __shfl_xor_sync(~0U, totals[l], bit));
+      UNROLLED for (int bit = 1; bit < kWarps; bit *= 2) totals[l] =
+          Combine(totals[l], __shfl_xor_sync(~0U, totals[l], bit));
     } else if constexpr (kTeamHigh > 32) {
       __shared__ Total of_threads[kBlock];
       __syncthreads();

@@ -66,10 +66,11 @@ void CompilingAhead::announce(Device device, const std::string& signature, const
   if (entry.is_announced.exchange(true)) return;
   std::vector<std::future<void>>& running = compiling_ahead->running_;
   if (std::ssize(running) >= default_threads()) running.erase(running.begin());  // This waits for it.
-  running.push_back(std::async(std::launch::async, [&entry, source = write_source(), architecture = driver.architecture()] {
-    const std::scoped_lock lock(entry.loading);
-    if (entry.cubin.empty()) entry.cubin = compile(source, architecture);
-  }));
+  running.push_back(
+      std::async(std::launch::async, [&entry, source = write_source(), architecture = driver.architecture()] {
+        const std::scoped_lock lock(entry.loading);
+        if (entry.cubin.empty()) entry.cubin = compile(source, architecture);
+      }));
 }
 
 std::string_view type_name(DType dtype) {

@@ -12,7 +12,7 @@ constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kWarp = 32;
 constexpr int64_t kSharedBytes = 40 << 10;
 constexpr int64_t kTripsPerMember = 4;
-constexpr int64_t kMostResidentValues = 32;      // Of one kind, in one thread.
+constexpr int64_t kMostResidentValues = 32;  // Of one kind, in one thread.
 constexpr int kValuesOfHeavyFormula = 8;
 constexpr int64_t kBlocksPerMultiprocessor = 4;  // So many fit at once, so no chunk waits for another to end.
 
@@ -74,7 +74,8 @@ void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
   const Dimension& along = *loops[layout.lane_loop];
   int64_t widest = 2;
   for (size_t i = 0; i < nest.operands.size(); ++i) {
-    const bool is_summed = i >= nest.first_output && i - nest.first_output < OutputSet().size() && OutputSet(layout.summed)[i - nest.first_output];
+    const bool is_summed = i >= nest.first_output && i - nest.first_output < OutputSet().size() &&
+                           OutputSet(layout.summed)[i - nest.first_output];
     if (along.strides[i] == 1 && !nest.operands[i].is_position && !is_summed)
       widest = std::max(widest, size_of(nest.operands[i].dtype));
   }

@@ -31,7 +31,8 @@ Program with_narrow_totals(Program program, const KernelLayout& layout) {
 bool may_approximate(const Program& program) {
   using enum Primitive;
   const auto is_stepped = [&](const Instruction& each) {
-    const bool truncates = each.primitive == Cast && !is_floating(each.dtype) && is_floating(program.instructions[each.sources[0]].dtype);
+    const bool truncates =
+        each.primitive == Cast && !is_floating(each.dtype) && is_floating(program.instructions[each.sources[0]].dtype);
     return truncates || std::ranges::count(std::array{Floor, Ceil, Rint, Trunc}, each.primitive) > 0;
   };
   return program.uses(Exp) && std::ranges::none_of(program.instructions, is_stepped) && has_half_output(program);
@@ -41,7 +42,12 @@ bool may_approximate(const Program& program) {
 class Printer {
  public:
   Printer(const Program& program, const LoopNest& nest, const KernelPlan& plan)
-      : program_(program), nest_(nest), plan_(plan), layout_(plan.layout), schedule_(program, layout_.resident != 0), may_approximate_(may_approximate(program)) {}
+      : program_(program),
+        nest_(nest),
+        plan_(plan),
+        layout_(plan.layout),
+        schedule_(program, layout_.resident != 0),
+        may_approximate_(may_approximate(program)) {}
 
   std::string print() {
     print_constants();
@@ -281,7 +287,9 @@ class Printer {
     line("for (Unsigned done = 0; done < Unsigned(a.kept_trips); done += Unsigned(a.pass)) {{");
     line("const Place row = Place().seek_kept(a, done + team);");
     line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
-    line("const Place at = Place().seek_kept(a, done + a.pass + team).seek_reduced(a, item * kMembers + team_member());");
+    line(
+        "const Place at = Place().seek_kept(a, done + a.pass + team).seek_reduced(a, item * kMembers + "
+        "team_member());");
     for (size_t operand = 0; operand < nest_.first_output; ++operand) {
       if (plan_.access[operand] == Access::Vector) line("prefetch<{}>(a, at, {});", stored_type(operand), operand);
     }

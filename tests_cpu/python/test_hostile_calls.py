@@ -55,6 +55,7 @@ def outcome_of(op, inputs, attributes, device):
     try:
         with ndgraph.Limit(timeout=5):
             results = getattr(ndgraph.ops, op)(*inputs, **attributes, device=device)
+        ndgraph.synchronize()  # Reading an empty result would not wait for a card.
         return [np.asarray(each) for each in (results if isinstance(results, tuple) else [results])]
     except ndgraph.Error as error:
         message = str(error)

@@ -20,7 +20,9 @@ def keys_of(kind, shape):
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize("kind", ["float32", "float64", "int64", "uint64", "ties"])
 @pytest.mark.parametrize(
-    ("shape", "count"), [((5, 700), 700), ((3, 5000), 5000), ((3, 5000), 1024), ((2, 4096), 1), ((1, 200_003), 90)], ids=str
+    ("shape", "count"),
+    [((5, 700), 700), ((3, 5000), 5000), ((3, 5000), 1024), ((2, 4096), 1), ((1, 200_003), 90)],
+    ids=str,
 )
 def test_long_rows_are_ranked_stably(shape, count, kind, descending, device):
     keys = keys_of(kind, shape)

@@ -40,12 +40,13 @@ void apply(const ndg_call* call, const ndg_value* const* inputs, size_t count, u
   *results = only != nullptr ? std::bit_cast<uintptr_t>(only) : std::bit_cast<uintptr_t>(several) | 1;
 }
 
-ndg_load_options options_of(const char* device, int32_t thread_count, int32_t no_optimize, const char* precision, int32_t tune) {
+ndg_load_options options_of(const char* device, int32_t thread_count, int32_t no_optimize, const char* precision,
+                            int32_t tune) {
   return {sizeof(ndg_load_options), device, thread_count, no_optimize, precision, tune};
 }
 
-ndg_status load(const char* path, const char* device, int32_t thread_count, int32_t no_optimize, const char* precision, int32_t tune,
-                ndg_graph** graph) {
+ndg_status load(const char* path, const char* device, int32_t thread_count, int32_t no_optimize, const char* precision,
+                int32_t tune, ndg_graph** graph) {
   const ndg_load_options options = options_of(device, thread_count, no_optimize, precision, tune);
   return ndg_graph_load(path, &options, graph);
 }

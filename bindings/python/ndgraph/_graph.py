@@ -155,7 +155,11 @@ def native_graph(graph: Any, argument: str) -> _native.Graph:
 
 
 def load_options(
-    device: Any = "cpu", threads: int | None = None, optimize: bool = True, precision: str | None = None, tune: bool = False
+    device: Any = "cpu",
+    threads: int | None = None,
+    optimize: bool = True,
+    precision: str | None = None,
+    tune: bool = False,
 ) -> _native.LoadOptions:
     count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
     narrowest = "float32" if precision is None else checked_text(precision, "precision")

@@ -33,10 +33,10 @@ NDG_INLINE U32 pair_of(F32 low, F32 high) {
 // totals[16, 8] += a[16, 16] b[16, 8]
 template <typename T>
 NDG_INLINE void multiply_add(F32 (&totals)[4], const U32 (&a)[4], U32 b0, U32 b1) {
-#define MULTIPLY_ADD(type)                                                                       \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                     \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                     \
-      : "+f"(totals[0]), "+f"(totals[1]), "+f"(totals[2]), "+f"(totals[3])                       \
+#define MULTIPLY_ADD(type)                                                   \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(totals[0]), "+f"(totals[1]), "+f"(totals[2]), "+f"(totals[3])   \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (kIsSame<T, F16>) {
     MULTIPLY_ADD("f16");
@@ -50,10 +50,10 @@ NDG_INLINE U32 shared_address(const void* pointer) { return U32(__cvta_generic_t
 // Four squares of 8, whose rows the lanes point at.
 template <bool Transposes>
 NDG_INLINE void load_squares(U32 (&to)[4], const void* row) {
-#define LOAD_SQUARES(form)                                                             \
+#define LOAD_SQUARES(form)                                                                \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                    \
-               : "r"(shared_address(row))                                              \
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                       \
+               : "r"(shared_address(row))                                                 \
                : "memory")
   if constexpr (Transposes) {
     LOAD_SQUARES(".trans");
@@ -157,8 +157,8 @@ struct Attend {
   static NDG_INLINE void weigh(Totals& totals, const Scores& weights, const ValueTile& tile) {
     UNROLLED for (int step = 0; step < kKeysInTile / 16; ++step) {
       U32 a[4];
-      UNROLLED for (int i = 0; i < 4; ++i)
-        a[i] = pair_of<T>(weights[2 * step + i / 2][i % 2 * 2], weights[2 * step + i / 2][i % 2 * 2 + 1]);
+      UNROLLED for (int i = 0; i < 4; ++i) a[i] =
+          pair_of<T>(weights[2 * step + i / 2][i % 2 * 2], weights[2 * step + i / 2][i % 2 * 2 + 1]);
       UNROLLED for (int group = 0; group < ValueTile::kSteps; ++group) {
         U32 b[4];
         load_squares<true>(b, &tile.rows[step * 16 + lane() % 16][group * 16 + lane() / 16 * 8]);
@@ -216,8 +216,8 @@ struct Attend {
       Scores scores = {};
       score(scores, own, key_tile);
       UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
-        UNROLLED for (int i = 0; i < 4; ++i)
-          scores[group][i] = fmaf(scores[group][i], from_bits<F32>(U32(scale_bits)), shifts[group][i]);
+        UNROLLED for (int i = 0; i < 4; ++i) scores[group][i] =
+            fmaf(scores[group][i], from_bits<F32>(U32(scale_bits)), shifts[group][i]);
       }
       finish_loading();
       if (const int next = first + kKeysInTile; next < end)

@@ -15,7 +15,8 @@ struct Take {
       const Index within = i % Index(inner);
       const I64 index = indices[slice % Index(index_count)];
       if (index >= -length && index < length) {
-        output[i] = source[(slice / Index(index_count) * length + (index < 0 ? index + length : index)) * inner + within];
+        output[i] =
+            source[(slice / Index(index_count) * length + (index < 0 ? index + length : index)) * inner + within];
         continue;
       }
       output[i] = Word{};
@@ -57,7 +58,8 @@ struct Mix {
         const bool is_good = place < U64(axis.length);
         if (!is_good) bad[0] = index, bad[1] = axis.length;
         const T weight = axis.weights[places[Axis] * taps + tap];
-        const auto x = is_good ? sum_from<Axis + 1>(slice * axis.length + place, places, within, bad) : Pack<T, Lanes>{};
+        const auto x =
+            is_good ? sum_from<Axis + 1>(slice * axis.length + place, places, within, bad) : Pack<T, Lanes>{};
         UNROLLED for (int l = 0; l < Lanes; ++l) sum.lane[l] += weight * x.lane[l];
       }
       return sum;

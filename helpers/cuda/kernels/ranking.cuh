@@ -204,7 +204,8 @@ struct RadixPass {
     int in_tile = 0;
     UNROLLED for (int warp = 0; warp < kWarps; ++warp) in_tile += of_warps[warp][threadIdx.x];
     const I32* sums = counts + row * tiles * kDigits + threadIdx.x;
-    const int in_row = sum_before_thread(sums[(tiles - 1) * kDigits]) + (tile > 0 ? sums[(tile - 1) * I64{kDigits}] : 0);
+    const int in_row =
+        sum_before_thread(sums[(tiles - 1) * kDigits]) + (tile > 0 ? sums[(tile - 1) * I64{kDigits}] : 0);
     int start = sum_before_thread(in_tile);
     shifts[threadIdx.x] = in_row - start;
     UNROLLED for (int warp = 0; warp < kWarps; ++warp) {

@@ -31,8 +31,8 @@ struct Images {
     };
     Place place;
     if constexpr (ChannelsLast) place.channel = take(U32(channels) / Lanes) * Lanes;
-    UNROLLED for (int axis = 2; axis >= 0; --axis)
-      place.along[axis] = axes[axis].*Count > 1 ? take(U32(axes[axis].*Count)) : 0;
+    UNROLLED for (int axis = 2; axis >= 0; --axis) place.along[axis] =
+        axes[axis].*Count > 1 ? take(U32(axes[axis].*Count)) : 0;
     if constexpr (!ChannelsLast) place.channel = take(U32(channels));
     place.example = int(item);
     return place;
@@ -94,14 +94,16 @@ struct Slide {
     int count = 0;
     images.for_each_tap({place.along[0], row, place.along[2]}, [&](int tap, int offset, bool is_inside) {
       const Elements x = is_inside ? load(plane + offset) : Elements{};
-      const Elements factors = How == Combining::Weighted ? load(filter + tap * (ChannelsLast ? int(tap_step) : 1)) : Elements{};
+      const Elements factors =
+          How == Combining::Weighted ? load(filter + tap * (ChannelsLast ? int(tap_step) : 1)) : Elements{};
       count += is_inside || How == Combining::AverageWithPadding ? 1 : 0;
       UNROLLED for (int l = 0; l < Lanes; ++l) {
         const Real element = widen(x.lane[l]);
         if (How == Combining::Max) {
           if (is_inside) totals[l] = maximum(totals[l], element);
         } else {
-          totals[l] = How == Combining::Weighted ? fma(element, widen(factors.lane[l]), totals[l]) : totals[l] + element;
+          totals[l] =
+              How == Combining::Weighted ? fma(element, widen(factors.lane[l]), totals[l]) : totals[l] + element;
         }
       }
     });
@@ -122,7 +124,8 @@ struct Slide {
       UNROLLED for (int row = 0; row < Rows; ++row) results[row] = combine(place, place.along[1] * Rows + row);
       UNROLLED for (int row = 0; row < Rows; ++row) {
         const int down = place.along[1] * Rows + row;
-        if (down < output_rows) output[images.output_index(place, place.along[0], down, place.along[2], int(output_rows))] = results[row];
+        if (down < output_rows)
+          output[images.output_index(place, place.along[0], down, place.along[2], int(output_rows))] = results[row];
       }
     }
   }

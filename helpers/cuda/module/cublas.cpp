@@ -90,7 +90,8 @@ class Multiplication {
 
   std::vector<int64_t> key() const {
     const auto& [dtype, batch, rows, columns, depth, a, b, result] = product_;
-    std::vector<int64_t> numbers = {static_cast<int64_t>(dtype), batch, rows, columns, depth, kind_of(method_.epilogue)};
+    std::vector<int64_t> numbers = {static_cast<int64_t>(dtype), batch, rows, columns, depth,
+                                    kind_of(method_.epilogue)};
     for (const Matrices& each : {a, b})
       numbers.insert(numbers.end(), {int64_t{each.by_columns}, each.leading_stride, each.batch_stride});
     for (const bool flag : {method_.epilogue.residual != nullptr, method_.allows_tf32, method_.tuner != nullptr})

@@ -90,8 +90,8 @@ class OperationGraph {
     }
     std::array<cudnnBackendDescriptor_t, kMostSuggestions> handles{};
     for (cudnnBackendDescriptor_t& handle : handles) handle = found.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-    const auto filled = heuristic.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                                                CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
+    const auto filled =
+        heuristic.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
     found.erase(found.begin() + std::ssize(filled), found.end());
     return found;
   }
@@ -149,7 +149,8 @@ class OperationGraph {
     operations_.push_back(finished(operation));
   }
 
-  void add_pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descriptor* other, const Descriptor& result) {
+  void add_pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descriptor* other,
+                     const Descriptor& result) {
     const Descriptor& settings = finished(make(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
                                               .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
                                               .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, arithmetic_));
@@ -253,11 +254,12 @@ bool Card::convolve(const Convolution& convolution, Unknown unknown, const Metho
     // A fast convolution and a loop beat the last resort for both together.
     if (mode != CUDNN_HEUR_MODE_A && !epilogue.is_empty()) break;
     std::vector<Descriptor> found = graph.suggestions(mode);
-    std::erase_if(found, [&](const Descriptor& each) { return !is_acceptable(each, convolution.output.dtype, method); });
-    std::vector<std::shared_ptr<const ConvolutionEngine>> engines(
-        method.tuner ? std::min(found.size(), kMostTuned) : found.size());
-    const std::optional<size_t> choice =
-        choose_algorithm(method.tuner, fmt::format("cuDNN {} {}", cudnnGetVersion(), key), engines.size(), [&](size_t i) {
+    std::erase_if(found,
+                  [&](const Descriptor& each) { return !is_acceptable(each, convolution.output.dtype, method); });
+    std::vector<std::shared_ptr<const ConvolutionEngine>> engines(method.tuner ? std::min(found.size(), kMostTuned)
+                                                                               : found.size());
+    const std::optional<size_t> choice = choose_algorithm(
+        method.tuner, fmt::format("cuDNN {} {}", cudnnGetVersion(), key), engines.size(), [&](size_t i) {
           if (!engines[i]) engines[i] = std::make_shared<ConvolutionEngine>(cudnn_, found[i]);
           return engines[i]->run(addresses, workspace);
         });

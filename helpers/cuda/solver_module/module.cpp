@@ -66,8 +66,8 @@ class CardSolver final : public Solver {
       int size = 0;
       check(NDG_TYPED(cusolverDn, getrf_bufferSize)(solver_, n, n, matrix<T>(a), n, &size));
       for (int64_t i = 0; i < a.count; ++i) {
-        check(NDG_TYPED(cusolverDn, getrf)(solver_, n, n, matrix<T>(a, i), n, borrow<T>(workspace, size), pivots + i * n,
-                                           statuses + i));
+        check(NDG_TYPED(cusolverDn, getrf)(solver_, n, n, matrix<T>(a, i), n, borrow<T>(workspace, size),
+                                           pivots + i * n, statuses + i));
       }
     });
   }
@@ -78,8 +78,8 @@ class CardSolver final : public Solver {
       const int n = b.rows;
       int status = 0;
       if (is_batched(factors)) {
-        return check(NDG_TYPED(cublas, getrsBatched)(blas_, operation(transposes), n, b.columns, addresses<T>(factors), n,
-                                                     pivots, addresses<T>(b), n, &status, b.count));
+        return check(NDG_TYPED(cublas, getrsBatched)(blas_, operation(transposes), n, b.columns, addresses<T>(factors),
+                                                     n, pivots, addresses<T>(b), n, &status, b.count));
       }
       for (int64_t i = 0; i < b.count; ++i) {
         check(NDG_TYPED(cusolverDn, getrs)(solver_, operation(transposes), n, b.columns, matrix<T>(factors, i), n,
@@ -96,7 +96,8 @@ class CardSolver final : public Solver {
         return check(NDG_TYPED(cusolverDn, potrfBatched)(solver_, kLower, n, addresses<T>(a), n, statuses, a.count));
       int size = 0;
       check(NDG_TYPED(cusolverDn, potrf_bufferSize)(solver_, kLower, n, matrix<T>(a), n, &size));
-      check(NDG_TYPED(cusolverDn, potrf)(solver_, kLower, n, matrix<T>(a), n, borrow<T>(workspace, size), size, statuses));
+      check(NDG_TYPED(cusolverDn, potrf)(solver_, kLower, n, matrix<T>(a), n, borrow<T>(workspace, size), size,
+                                         statuses));
     });
   }
 
@@ -105,12 +106,12 @@ class CardSolver final : public Solver {
       const cublasFillMode_t half = is_lower ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER;
       const T one = 1;
       const int n = a.rows;
-      check(a.count > 1 ? NDG_TYPED(cublas, trsmBatched)(blas_, CUBLAS_SIDE_LEFT, half, operation(transposes),
-                                                         CUBLAS_DIAG_NON_UNIT, n, b.columns, &one, addresses<T>(a), n,
-                                                         addresses<T>(b), n, a.count)
-                        : NDG_TYPED(cublas, trsm_v2)(blas_, CUBLAS_SIDE_LEFT, half, operation(transposes),
-                                                     CUBLAS_DIAG_NON_UNIT, n, b.columns, &one, matrix<T>(a), n,
-                                                     matrix<T>(b), n));
+      check(a.count > 1
+                ? NDG_TYPED(cublas, trsmBatched)(blas_, CUBLAS_SIDE_LEFT, half, operation(transposes),
+                                                 CUBLAS_DIAG_NON_UNIT, n, b.columns, &one, addresses<T>(a), n,
+                                                 addresses<T>(b), n, a.count)
+                : NDG_TYPED(cublas, trsm_v2)(blas_, CUBLAS_SIDE_LEFT, half, operation(transposes), CUBLAS_DIAG_NON_UNIT,
+                                             n, b.columns, &one, matrix<T>(a), n, matrix<T>(b), n));
     });
   }
 
@@ -122,7 +123,8 @@ class CardSolver final : public Solver {
       int to_factor = 0;
       int to_expand = 0;
       check(NDG_TYPED(cusolverDn, geqrf_bufferSize)(solver_, m, a.columns, matrix<T>(a), m, &to_factor));
-      check(NDG_TYPED(cusolverDn, orgqr_bufferSize)(solver_, m, q.columns, reflectors, matrix<T>(q), m, nullptr, &to_expand));
+      check(NDG_TYPED(cusolverDn, orgqr_bufferSize)(solver_, m, q.columns, reflectors, matrix<T>(q), m, nullptr,
+                                                    &to_expand));
       const int size = (std::max(to_factor, to_expand) / kAlignment + 1) * kAlignment;
       T* work = borrow<T>(workspace, int64_t{size} + reflectors + 1);
       T* scales = work + size;
@@ -130,7 +132,8 @@ class CardSolver final : public Solver {
       for (int64_t i = 0; i < a.count; ++i) {
         check(NDG_TYPED(cusolverDn, geqrf)(solver_, m, a.columns, matrix<T>(a, i), m, scales, work, size, status));
         check(NDG_TYPED(cublas, copy_v2)(blas_, m * reflectors, matrix<T>(a, i), 1, matrix<T>(q, i), 1));
-        check(NDG_TYPED(cusolverDn, orgqr)(solver_, m, q.columns, reflectors, matrix<T>(q, i), m, scales, work, size, status));
+        check(NDG_TYPED(cusolverDn, orgqr)(solver_, m, q.columns, reflectors, matrix<T>(q, i), m, scales, work, size,
+                                           status));
       }
     });
   }

@@ -1,0 +1,100 @@
+// What a card's plans are made of, and when they are replayed. A fake card compiles each kernel and runs none.
+#include "graph/model.h"
+#include "ops/compose.h"
+#include "tests_cpu/shared/fake_card.h"
+#include "tests_cpu/shared/support.h"
+
+namespace ndg::core::test {
+namespace {
+
+class RecordingCard : public FakeCard {
+ public:
+  struct Recorded : RecordedLaunches {
+    explicit Recorded(int& counter) : count(counter) {}
+    void replay() const override { ++count; }
+    int& count;
+  };
+
+  std::unique_ptr<RecordedLaunches> record(const std::function<void()>& launch) override {
+    launch();
+    return std::make_unique<Recorded>(replays);
+  }
+
+  int replays = 0;
+};
+
+class CardPlans : public testing::Test {
+ protected:
+  Var weights(const Shape& shape) { return builder.constant(random_array(DType::Float32, shape, -1, 1, ++seed)); }
+
+  void compile(const Var& result, Precision precision) {
+    model.emplace(builder.finish({result}), ModelOptions{.device = device, .precision = precision});
+  }
+
+  void run(const Shape& shape, Profile* profile = nullptr) const {
+    model.value().compute({NDArray(DType::Float32, shape, device)}, model.value().graph().outputs, profile);
+  }
+
+  std::vector<std::string> kernels_for(const Shape& shape) const {
+    Profile profile(device);
+    run(shape, &profile);
+    std::vector<std::string> kernels;
+    for (const Profile::Event& event : profile.events) kernels.push_back(event.kernel);
+    return kernels;
+  }
+
+  Var dense_layers(Var x) {
+    for (int layer = 0; layer < 3; ++layer) x = invoke("tanh", {matmul(x, weights({16, 16}))});
+    return x;
+  }
+
+  const Device device = Device::cuda(60);
+  RecordingCard& card = FakeCard::install<RecordingCard>(device);
+  Builder builder;
+  unsigned seed = 0;
+  std::optional<Model> model;
+};
+
+TEST_F(CardPlans, MergeProjectionsAndFuseAttention) {
+  const Var x = builder.input({DType::Float32, {2, 5, 32}});
+  const Var mixed =
+      invoke("attention", {matmul(x, weights({32, 32})), matmul(x, weights({32, 32})), matmul(x, weights({32, 32}))});
+  compile(invoke("layer_normalization", {matmul(mixed, weights({32, 32})) + weights({32}) + x}), Precision::Float16);
+  EXPECT_THAT(kernels_for({2, 5, 32}), testing::ElementsAre("copy", "product", "attention", "copy", "product", "loop"));
+}
+
+TEST_F(CardPlans, KeepChannelsLastFromLayerToLayer) {
+  const auto layer = [&](const Var& x, const Shape& filters, int64_t groups) {
+    return invoke("relu", {invoke("convolution", {x, weights(filters)}, {{"groups", groups}})});
+  };
+  const Var features = layer(builder.input({DType::Float32, {1, 8, 12, 12}}), {16, 8, 3, 3}, 1);
+  compile(layer(layer(invoke("max_pool", {features}, {{"window", 2}}), {16, 1, 3, 3}, 16), {8, 16, 1, 1}, 1),
+          Precision::BFloat16);
+  EXPECT_THAT(kernels_for({1, 8, 12, 12}),
+              testing::ElementsAre("copy", "convolution", "kernel", "depthwise", "product of patches", "copy"));
+}
+
+TEST_F(CardPlans, AreReplayedFromTheirSecondRun) {
+  compile(dense_layers(builder.input({DType::Float32, {4, 16}})), Precision::Float32);
+  card.replays = 0;
+  run({4, 16});
+  EXPECT_EQ(card.replays, 0);
+  run({4, 16});
+  card.launches = 0;
+  run({4, 16});
+  EXPECT_EQ(card.replays, 2);
+  EXPECT_EQ(card.launches, 2);  // The copies into the arena, and out of it.
+}
+
+TEST_F(CardPlans, LeaveADrawOutOfTheirRecordings) {
+  const Var x = dense_layers(builder.input({DType::Float32, {4, 16}}));
+  compile(dense_layers(invoke("dropout", {x}, {{"p", 0.5}})), Precision::Float32);
+  for (int warm = 0; warm < 2; ++warm) run({4, 16});
+  card.replays = card.launches = 0;
+  run({4, 16});
+  EXPECT_EQ(card.replays, 2);
+  EXPECT_EQ(card.launches, 3);
+}
+
+}  // namespace
+}  // namespace ndg::core::test
