@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import functools
 import multiprocessing
 import os
 import statistics
@@ -96,7 +97,7 @@ def peers_of(module: Any, inputs: dict[str, Any], compiles: bool) -> list[Work]:
         for each in inputs.values()
     ]
     forms = [module, *[torch.compile(module, mode="reduce-overhead") for _ in range(compiles)]]
-    eager, *compiled = (lambda form=form: form(*given) for form in forms)
+    eager, *compiled = (functools.partial(form, *given) for form in forms)
     # As it records, torch.compile frees cuBLAS's workspaces, which a graph from before then would still use.
     for work in compiled * WARMING_CALLS:
         work()

@@ -36,7 +36,9 @@ def kernels_of(build, precision, tolerance=None, **feeds):
 
 @pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize(("depth", "width"), [(64, 64), (37, 37)])
-@pytest.mark.parametrize("activation", [lambda w, x: w.Relu(x), lambda w, x: w.Gelu(x, approximate="tanh")])
+@pytest.mark.parametrize(
+    "activation", [lambda w, x: w.Relu(x), lambda w, x: w.Gelu(x), lambda w, x: w.Gelu(x, approximate="tanh")]
+)
 def test_a_product_takes_its_scale_bias_residual_and_activation(precision, depth, width, activation):
     def build(w, x):
         return activation(w, w.Add(x, w.Add(w.Mul(w.MatMul(x, normal(depth, width)), normal(width)), normal(width))))

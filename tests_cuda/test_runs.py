@@ -52,7 +52,7 @@ def test_a_replay_reports_a_bad_index():
     graph = graph_of(lambda x: network(ops.gather(WEIGHTS[0], x, name="rows"), ops.tanh), "int64", [3])
     for _ in range(4):
         assert_network(graph.run({"x": np.array([1, 2, 3])})["y"], WEIGHTS[0][1:4])
-    with pytest.raises(ndgraph.Error, match="'rows'.*index 96"):
+    with pytest.raises(ndgraph.Error, match=r"'rows'.*index 96"):
         np.asarray(graph.run({"x": np.array([1, 96, 3])})["y"])
     assert_network(graph.run({"x": np.array([4, 5, 6])})["y"], WEIGHTS[0][4:7])
 

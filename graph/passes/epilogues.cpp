@@ -150,8 +150,9 @@ class Chain {
         {"precise_gelu", Activation::GeluTanh}};
     if (node.inputs.size() != 1) return false;
     const auto number = [&](const char* name) { return node.attributes.number(name); };
-    // NVIDIA's two turn NaN into 0, or are less exact, which only a lower precision excuses.
-    const bool is_nvidias = is_op(node, "relu") ? number("cutoff") == 0 : is_op(node, "precise_gelu") && is_product();
+    // NVIDIA's ReLU may turn NaN into 0, and its GELU is by tanh, which only a lower precision excuses.
+    const bool is_gelu = is_op(node, "precise_gelu") || is_op(node, "gelu_erf");
+    const bool is_nvidias = is_op(node, "relu") ? number("cutoff") == 0 : is_gelu && is_product();
     if (is_on_card() && !(is_nvidias && graph_.options().precision != Precision::Float32)) return false;
     if (is_op(node, "relu")) return clamps(number("cutoff"), kInfinity);
     if (is_op(node, "relu6")) return clamps(number("cutoff"), 6);

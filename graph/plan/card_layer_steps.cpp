@@ -51,12 +51,12 @@ class Layer {
   // `run` is given the views of x, the weights and the result, which is dense in `order`.
   template <typename Run>
   void add_step(std::string_view label, const NDArray& x, const NDArray& weights, const Shape& shape, const Axes& order,
-                Run run) {
+                const Run& run) {
     using Passed = helpers::cpu::Activation;
     const auto passed = static_cast<Passed>(attributes.integer("activation"));
-    const Activation activation = passed == Passed::Clamp      ? Activation::Relu
-                                  : passed == Passed::GeluTanh ? Activation::GeluTanh
-                                                               : Activation::None;
+    const Activation activation = passed == Passed::None    ? Activation::None
+                                  : passed == Passed::Clamp ? Activation::Relu
+                                                            : Activation::GeluTanh;
     operands[layers::X] = x;
     operands[layers::Weights] = weights;
     planner_.add_step(label, operands,

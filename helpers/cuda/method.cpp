@@ -35,8 +35,8 @@ Clock::duration time_of(CudaDriver& driver, const std::function<bool()>& run) {
 }
 
 size_t fastest(CudaDriver& driver, size_t count, const std::function<bool(size_t)>& run) {
-  std::vector<Clock::duration> times;
-  for (size_t i = 0; i < count; ++i) times.push_back(time_of(driver, [&] { return run(i); }));
+  std::vector<Clock::duration> times(count);
+  for (size_t i = 0; i < count; ++i) times[i] = time_of(driver, [&] { return run(i); });
   return std::ranges::min_element(times) - times.begin();
 }
 

@@ -141,12 +141,6 @@ NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Place& at, int o
   EACH_LANE to[l] = at.has_lane(How == Access::Uniform ? 0 : l) ? widen(from[l * stride]) : T(0);
 }
 
-template <typename Stored>
-NDG_INLINE void prefetch(const Arguments& a, const Place& at, int operand) {
-  const Stored* from = reinterpret_cast<const Stored*>(a.data[operand]) + at.offset[operand];
-  if (at.has_lane(0)) asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
-}
-
 template <Access How, typename Stored, typename T, int Lanes>
 NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Place& at, int operand) {
   Stored* to = reinterpret_cast<Stored*>(a.data[operand]) + at.offset[operand];

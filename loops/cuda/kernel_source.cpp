@@ -286,14 +286,6 @@ class Printer {
     line("const Unsigned team = team_number() < Unsigned(a.pass) ? team_number() : Unsigned(a.kept_trips);");
     line("for (Unsigned done = 0; done < Unsigned(a.kept_trips); done += Unsigned(a.pass)) {{");
     line("const Place row = Place().seek_kept(a, done + team);");
-    line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
-    line(
-        "const Place at = Place().seek_kept(a, done + a.pass + team).seek_reduced(a, item * kMembers + "
-        "team_member());");
-    for (size_t operand = 0; operand < nest_.first_output; ++operand) {
-      if (plan_.access[operand] == Access::Vector) line("prefetch<{}>(a, at, {});", stored_type(operand), operand);
-    }
-    line("}}");
     print_reduction();
     line("}}");
     line("UNROLLED for (int item = 0; item < kItems; ++item) {{");

@@ -205,3 +205,13 @@ def test_help_and_version():
         subprocess.check_output([sys.executable, "-m", "ndgraph", "--version"], text=True)
         == f"ndgraph {ndgraph.__version__}\n"
     )
+
+
+def test_doctor_says_what_it_found_or_how_to_mend_it():
+    findings = {each["name"]: each for each in json.loads(succeed("doctor", "--json"))}
+    assert findings["threads"]["found"] == str(ndgraph.get_threads())
+    assert findings["LAPACK"]["found"] == "loaded"
+    for name in ("driver for CUDA", "CUDA runtime", "NVRTC", "cuBLASLt", "cuDNN"):
+        assert findings[name].keys() in ({"name", "found"}, {"name", "problem", "remedy"})
+    text = succeed("doctor")
+    assert all(name in text and each.get("remedy", "") in text for name, each in findings.items())

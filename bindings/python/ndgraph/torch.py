@@ -18,7 +18,7 @@ Body = Callable[..., list[Any]]
 
 
 def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[Any, ...]:
-    """The streams are ordered once, since DLPack's protocol takes longer for each tensor than a kernel's launch does."""
+    """The streams are ordered once, as DLPack's protocol takes longer for each tensor than a launch does."""
     theirs = torch.cuda.current_stream(device) if device.type == "cuda" else None
     own = torch.cuda.default_stream(device) if theirs is not None and theirs.cuda_stream != 0 else None
     capsules = [to_dlpack(each.resolve_neg()) for each in tensors]

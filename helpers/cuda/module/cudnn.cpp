@@ -99,7 +99,7 @@ class OperationGraph {
  private:
   Descriptor& make(cudnnBackendDescriptorType_t type) { return descriptors_.emplace_back(type); }
 
-  const Descriptor& finished(const Descriptor& descriptor) {
+  const Descriptor& finished(Descriptor& descriptor) {
     is_supported_ = is_supported_ && descriptor.finalize();
     return descriptor;
   }
@@ -171,7 +171,7 @@ class OperationGraph {
   bool is_supported_ = true;
 };
 
-// The transforms of Fourier and Winograd lose accuracy, and a kernel that is yet to be compiled takes a second.
+// cuDNN notes the engines that lose accuracy or do not repeat. A kernel that is yet to be compiled takes a second.
 bool is_acceptable(const Descriptor& configuration, DType dtype, const Method& method) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine;
