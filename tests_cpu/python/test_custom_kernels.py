@@ -53,7 +53,7 @@ def test_it_runs_alone_and_among_other_nodes(optimize, device):
     for rows in (X, X[:1]):
         assert_near(graph.run({"x": rows})["y"], np.sort(rows * 2) * np.arange(5))
         assert_near(graph.gradients({"x": rows}, "x")["x"], 2 * rows.argsort().argsort())
-    assert ("host fallback" in [step.kernel for step in graph.profile({"x": X})]) == (optimize and device != "cpu")
+    assert ("host fallback" in [step.kernel for step in graph.profile({"x": X})]) == (device != "cpu")
 
 
 @pytest.mark.parametrize("dtype", [each for each in DTYPES if np.dtype(each).kind not in "bU"])
