@@ -154,3 +154,21 @@ def test_a_failing_instruction_names_its_line(instruction, message, optimize, de
     graph = ndgraph.load(f"{READ}CP {instruction}".encode(), device, optimize=optimize)
     with pytest.raises(ndgraph.Error, match=f"node 'line 2'.*{message}"):
         graph.run({"A": [[1, 0], [3, 4]]})
+
+
+def test_a_checkpoint_and_the_older_name_for_a_slice():
+    corners = " ".join(f"{each}.SCALAR.INT64.true" for each in (2, 3, 1, 2))
+    plan = (
+        f"{READ}CP chkpoint A.MATRIX.FP64 B.MATRIX.FP64 MEMORY_AND_DISK\n"
+        f"CP rangeReIndex B.MATRIX.FP64 {corners} C.MATRIX.FP64"
+    )
+    a = np.arange(12.0).reshape(4, 3)
+    np.testing.assert_array_equal(ndgraph.load(plan.encode()).run({"A": a}, "C")["C"], a[1:3, :2])
+
+
+def test_scalars_are_appended_as_lines():
+    plan = (
+        "CP append total.SCALAR.STRING.true 2.5.SCALAR.FP64.true -1.SCALAR.INT64.true T.SCALAR.STRING true\n"
+        "CP print T.SCALAR.STRING.false U.SCALAR.STRING"
+    )
+    assert ndgraph.load(plan.encode()).run()["printed"].tolist() == ["total\n2.5"]

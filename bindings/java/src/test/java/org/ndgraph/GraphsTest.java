@@ -123,4 +123,14 @@ class GraphsTest {
     assertTrue(Thread.interrupted());
     assertEquals(NdgraphException.Status.INTERRUPTED, stop.status());
   }
+
+  @Test
+  void optionsForACardReachTheEngine() {
+    Builder builder = new Builder();
+    Symbol x = builder.placeholder("x", DType.FLOAT64, -1);
+    byte[] saved = builder.build(x.mul(2)).toBytes();
+    Expect.failure("got tf32", () -> Graph.load(saved, GraphOptions.DEFAULT.withTf32(true)));
+    Graph tuned = Graph.load(saved, Expect.OPTIONS.withTune(true));
+    Expect.elements(tuned.run(Map.of("x", Expect.vector(1, 5))).values().iterator().next(), 2, 10);
+  }
 }
