@@ -40,9 +40,14 @@ void add_graph_options(
       .add_option_function<uint64_t>(
           "--memory-cap",
           [&arguments](uint64_t bytes) { set_memory_cap(static_cast<int64_t>(bytes), arguments.load.device); },
-          "Fail rather than allocate more on the device, such as 2GiB")
+          "Allocate no more on the device, such as 2GiB; a GPU then moves arrays to the host")
       ->transform(CLI::AsSizeValue(true))
       ->option_text("SIZE");
+  command
+      .add_option_function<std::string>(
+          "--eviction", [&arguments](const std::string& policy) { set_eviction_policy(policy, arguments.load.device); },
+          "Which arrays leave a full GPU first")
+      ->option_text("lru|lfu|fewest_evictions");
   command.add_flag_callback(
       "--no-optimize", [&arguments] { arguments.load.optimize = false; }, "Run node by node, with no plan");
 }
@@ -194,7 +199,9 @@ int dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return ndg::cli::dispatch(argc, argv);
+    const int status = ndg::cli::dispatch(argc, argv);
+    while (const char* warning = ndg_take_warning()) std::fprintf(stderr, "ndgraph: warning: %s\n", warning);
+    return status;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "ndgraph: error: %s\n", error.what());
     return ndg::cli::kFailure;

@@ -58,8 +58,11 @@ void run(const RunArguments& arguments) {
       continue;
     }
     if (arguments.outputs.empty() && !description["writes"].empty()) continue;
-    fmt::print("{}: {}{}\n  {}{}\n", name, ndg_dtype_name(array.dtype()), array.shape(), first_elements(array),
-               array.count() > kMostShown ? " ..." : "");
+    const bool is_dense = array.format() == "dense";
+    fmt::print("{}: {}{}{}\n  {}{}\n", name, ndg_dtype_name(array.dtype()), array.shape(),
+               is_dense ? "" : fmt::format(" as {}, with {} stored", array.format(), array.stored()),
+               first_elements(is_dense ? array : sparse_parts(array).front().second),
+               array.stored() > kMostShown ? " ..." : "");
   }
 }
 

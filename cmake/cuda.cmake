@@ -14,4 +14,8 @@ target_link_options(ndgraph_cuda PRIVATE "LINKER:--no-undefined"
 add_library(ndgraph_cuda_solver MODULE helpers/cuda/solver_module/module.cpp)
 target_link_libraries(ndgraph_cuda_solver PRIVATE ndgraph_headers CUDA::cusolver CUDA::cublas)
 target_link_options(ndgraph_cuda_solver PRIVATE "LINKER:--no-undefined,-z,nodelete")
-add_dependencies(ndgraph_cuda ndgraph_cuda_solver)
+
+add_library(ndgraph_cuda_sparse MODULE helpers/cuda/sparse_module/module.cpp)
+target_link_libraries(ndgraph_cuda_sparse PRIVATE ndgraph_headers CUDA::cusparse)
+target_link_options(ndgraph_cuda_sparse PRIVATE "LINKER:--no-undefined,-z,nodelete")
+add_dependencies(ndgraph_cuda ndgraph_cuda_solver ndgraph_cuda_sparse)

@@ -15,7 +15,7 @@ target_link_libraries(ndgraph_cli PRIVATE ndgraph CLI11::CLI11 fmt::fmt nlohmann
 
 set(binaries ndgraph ndgraph_cli ndgraph_lapack)
 if(NDGRAPH_CUDA)
-  list(APPEND binaries ndgraph_cuda ndgraph_cuda_solver)
+  list(APPEND binaries ndgraph_cuda ndgraph_cuda_solver ndgraph_cuda_sparse)
 endif()
 
 # A typed signature for each op of the registry, in the language of the file's name.

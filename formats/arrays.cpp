@@ -11,20 +11,21 @@
 
 namespace ndg::core {
 
-NDArray read_array(const std::filesystem::path& path) {
+Value read_array(const std::filesystem::path& path, bool wants_sparse) {
+  const MatrixFile file{.path = path, .wants_sparse = wants_sparse};
   std::error_code unreadable;
   const bool shows_no_kind = is_directory(path, unreadable) || file_size(path, unreadable) == 0;
-  if (shows_no_kind && exists(metadata_path({path}), unreadable)) return read_matrix({path});
+  if (shows_no_kind && exists(metadata_path(file), unreadable)) return read_matrix(file);
   const std::string bytes = read_file(path);
-  if (is_text(bytes)) return read_matrix({path}, bytes);
+  if (is_text(bytes)) return read_matrix(file, bytes);
   return with_context([&] { return path.string(); },
-                      [&] {
+                      [&]() -> Value {
                         if (is_cntk_matrix(bytes)) return read_cntk_matrix(bytes);
                         return is_nd4j_array(bytes) ? read_nd4j_array(bytes) : read_npy(bytes);
                       });
 }
 
-void write_matrix_by_extension(const std::filesystem::path& path, const NDArray& matrix) {
+void write_matrix_by_extension(const std::filesystem::path& path, const Value& matrix) {
   if (lower_case(path.extension().string()) == ".bmat") {
     const std::string bytes = write_cntk_matrix(matrix);
     const std::string_view whole = bytes;

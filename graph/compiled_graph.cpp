@@ -3,6 +3,7 @@
 #include <map>
 
 #include "graph/executor.h"
+#include "graph/plan/evictable_plan.h"
 #include "graph/recent.h"
 #include "loops/cuda/kernel_cache.h"
 
@@ -13,10 +14,16 @@ constexpr size_t kMostTasks = 256;
 constexpr size_t kMostVariants = 24;
 constexpr size_t kMostPlans = 8;
 
-struct KeyedPlan {
-  std::vector<int64_t> key;  // The bound sizes, and the inputs' strides.
-  Plan plan;
-};
+// Nothing if a card has no room for the work, though it has evicted all that it can.
+template <typename Work>
+auto if_it_fits(Device device, const Work& work) -> std::optional<decltype(work())> {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (error.status() != Status::OutOfMemory || !device.is_cuda()) throw;
+    return std::nullopt;
+  }
+}
 
 // A constant that it captures is its own, so that its plans can fold and pack that.
 struct CompiledRegion {
@@ -37,7 +44,7 @@ struct CompiledGraph::Variant {
   explicit Variant(Arguments&&... arguments) : stage(std::forward<Arguments>(arguments)...) {}
 
   Stage stage;
-  Recent<KeyedPlan, kMostPlans> plans;
+  Recent<EvictablePlan, kMostPlans> plans;
 };
 
 struct CompiledGraph::Task {
@@ -53,6 +60,8 @@ struct CompiledGraph::Task {
 };
 
 struct CompiledGraph::Caches {
+  explicit Caches(Device device) : arenas(device) {}
+
   Recent<Task, kMostTasks> tasks;
   ArenaPool arenas;
   std::mutex regions_mutex;
@@ -60,7 +69,7 @@ struct CompiledGraph::Caches {
 };
 
 CompiledGraph::CompiledGraph(const Graph& source, Constants& constants, const CompileOptions& options)
-    : source_(source), constants_(constants), options_(options), caches_(std::make_unique<Caches>()) {}
+    : source_(source), constants_(constants), options_(options), caches_(std::make_unique<Caches>(options.device)) {}
 
 CompiledGraph::~CompiledGraph() = default;
 
@@ -85,23 +94,40 @@ std::pair<std::shared_ptr<CompiledGraph::Variant>, std::vector<int64_t>> Compile
   return {std::move(variant), std::move(sizes).value()};
 }
 
+// A plan needs its constants and its arena on the card at once. Node by node, all but one node's arrays can be evicted.
+Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& sizes, const Values& inputs,
+                                Profile* profile) const {
+  const Graph& graph = variant.stage.graph;
+  const Device device = options_.device;
+  std::vector<int64_t> key = sizes;
+  for (const Value& input : inputs) std::ranges::copy(input.dense().strides(), std::back_inserter(key));
+  const cuda::CompilingAhead ahead;
+  std::optional<std::shared_ptr<const Plan>> plan;
+  const auto make = [&] {
+    return std::make_shared<const Plan>(graph, sizes, layouts_of(inputs), constants_, options_);
+  };
+  const std::shared_ptr<EvictablePlan> entry =
+      variant.plans.find_or_make([&](EvictablePlan& each) { return (plan = each.claim(key)).has_value(); },
+                                 [&] {
+                                   plan = if_it_fits(device, make).value_or(nullptr);
+                                   return std::make_shared<EvictablePlan>(key, *plan, device);
+                                 });
+  if (plan.value() != nullptr) {
+    if (auto results = if_it_fits(device, [&] { return (*plan)->run(inputs, caches_->arenas, profile); }))
+      return *std::move(results);
+    entry->mark_too_large();
+    plan.reset();
+  }
+  return Executor({device, false}, sizes, profile).run(variant.stage.before_passes, inputs);
+}
+
 void CompiledGraph::run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live,
                              Profile* profile) const {
   const Stage& stage = variant.stage;
   if (stage.outputs.empty()) return;
   Values inputs;
-  std::vector<int64_t> key = sizes;
-  for (const ValueId id : stage.inputs) {
-    const Strides strides = inputs.emplace_back(live.at(id).value).dense().strides();
-    key.insert(key.end(), strides.begin(), strides.end());
-  }
-  const cuda::CompilingAhead ahead;
-  const std::shared_ptr<KeyedPlan> keyed = variant.plans.find_or_make(
-      [&](const KeyedPlan& each) { return each.key == key; },
-      [&] {
-        return std::make_shared<KeyedPlan>(key, Plan(stage.graph, sizes, layouts_of(inputs), constants_, options_));
-      });
-  const Values results = keyed->plan.run(inputs, caches_->arenas, profile);
+  for (const ValueId id : stage.inputs) inputs.push_back(live.at(id).value);
+  const Values results = run_stage(variant, sizes, inputs, profile);
   for (size_t i = 0; i < results.size(); ++i)
     live[stage.outputs[i]] = {results[i], &*stage.graph.values[stage.graph.outputs[i]].shape};
   for (size_t i = 0; profile != nullptr && i < stage.graph.nodes.size(); ++i)

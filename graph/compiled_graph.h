@@ -24,6 +24,7 @@ class CompiledGraph {
   std::shared_ptr<Task> task_for(const ValueIds& wanted, const std::vector<const Node*>* nodes) const;
   std::pair<std::shared_ptr<Variant>, std::vector<int64_t>> variant_for(Task& task, const ValueIds& wanted,
                                                                         const LiveValues& live) const;
+  Values run_stage(Variant& variant, const std::vector<int64_t>& sizes, const Values& inputs, Profile* profile) const;
   void run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live, Profile* profile) const;
   void run_untraceable(const Node& node, LiveValues& live, Profile* profile) const;
   Value find(ValueId id, const LiveValues& live) const;

@@ -72,7 +72,7 @@ Values Executor::run_node(const Graph& graph, const Node& node, const Lookup& va
                              Types types;
                              for (size_t i = 0; i < results.size(); ++i) {
                                if (results[i].is_list()) continue;
-                               const NDArray& result = results[i].dense();
+                               const Value& result = results[i];
                                const DType declared = graph.values[node.outputs[i]].dtype.value_or(result.dtype());
                                if (profile_ != nullptr) types.push_back({declared, to_dims(result.shape())});
                                if (declared != result.dtype()) results[i] = copy_of(result, declared, result.home());

@@ -41,9 +41,13 @@ class ExpansionCache {
   std::unordered_map<std::string, Expansions> by_key_;
 };
 
-std::shared_ptr<const Expansion> expand(const Call& call, bool optimize) {
+// Expanding a composite would lose its sparse rule.
+class SparseRuleKeeper : public Builder {
+  bool keeps_whole(const Call& call) const override { return call.op().sparse_rule != nullptr; }
+};
+
+std::shared_ptr<const Expansion> expand(const Call& call, bool optimize, Builder&& builder) {
   auto expansion = std::make_shared<Expansion>();
-  Builder builder;
   Vars inputs(call.input_count());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!call.has_input(i)) continue;
@@ -113,8 +117,9 @@ Graph graph_of_one_node(const Call& call) {
 
 Values run_composite(const Call& call, const Values& inputs, const RunOptions& options) {
   static auto* const cache = new ExpansionCache;
-  std::string key =
-      fmt::format("{} {} {}", fmt::ptr(&call.op()), options.optimize, static_cast<const Attributes&>(call));
+  const bool has_sparse = std::ranges::any_of(inputs, &Value::is_sparse);
+  std::string key = fmt::format("{} {} {} {}", fmt::ptr(&call.op()), options.optimize, has_sparse,
+                                static_cast<const Attributes&>(call));
   std::vector<int64_t> sizes;
   Values present;
   for (size_t i = 0; i < call.input_count(); ++i) {
@@ -139,7 +144,8 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
   for (const auto& expansion : cache->find(key)) {
     if (const auto binding = expansion->sizes.bind(sizes)) return run(expansion->graph, *binding);
   }
-  const auto expansion = expand(call, options.optimize);
+  const auto expansion =
+      has_sparse ? expand(call, false, SparseRuleKeeper()) : expand(call, options.optimize, Builder());
   cache->add(key, expansion);
   return run(expansion->graph, expansion->sizes.bind(sizes).value());
 }

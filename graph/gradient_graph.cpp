@@ -6,7 +6,7 @@
 namespace ndg::core {
 
 Graph gradient_graph(Graph graph, const GradientRequest& request) {
-  ReverseMode reverse(graph, request.sources);
+  ReverseMode reverse(graph, request.sources, request.in_blocks);
   const auto seed = [&](ValueId value, ValueId upstream) {
     reverse.name_nodes(graph.values[value].name);
     reverse.seed(value, reverse.add_node(gradient_seed(), {value, upstream}));

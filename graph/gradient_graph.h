@@ -6,8 +6,9 @@ namespace ndg::core {
 
 struct GradientRequest {
   ValueIds sources;
-  ValueIds summed{};  // The gradient that arrives at each of these is ones.
-  ValueIds fed{};     // For each of these it is one more input.
+  ValueIds summed{};     // The gradient that arrives at each of these is ones.
+  ValueIds fed{};        // For each of these it is one more input.
+  ValueIds in_blocks{};  // Sources whose gradients are block-sparse where they can be.
 
   bool operator==(const GradientRequest&) const = default;
 };

@@ -151,8 +151,8 @@ std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inpu
       if (type->dtype != DType::Utf8) fill(Device::cpu(), elements, 0);
     }
     for (const Value& result : run_op(op, zeros, attributes, {Device::cpu()})) {
-      results.push_back({.dtype = result.dense().dtype()});
-      if (has_ranks) results.back().shape.emplace(result.dense().rank(), kAnySize);
+      results.push_back({.dtype = result.dtype()});
+      if (has_ranks) results.back().shape.emplace(result.shape().size(), kAnySize);
     }
   } catch (const Error&) {
     return {};

@@ -10,7 +10,7 @@
 namespace ndg::core {
 namespace {
 
-void check_feed(const ValueInfo& input, const NDArray& feed) {
+void check_feed(const ValueInfo& input, const Value& feed) {
   const auto fits = [](const Dim& declared, int64_t size) { return declared == kAnySize || declared == size; };
   if (input.shape && !std::ranges::equal(*input.shape, feed.shape(), fits)) {
     const bool has_free_size = std::ranges::count(*input.shape, Dim(kAnySize)) > 0;
@@ -56,12 +56,12 @@ Values Model::bind_inputs(const NamedValues& feeds) const {
       fail(Status::InvalidArgument, "the graph has no input '{}'; its inputs are {}", name, list_names(graph_.inputs));
     }
     if (!value.is_present()) continue;
-    const NDArray& feed = value.dense();
-    check_feed(graph_.values[*input], feed);
-    const DType dtype = graph_.values[*input].dtype.value_or(feed.dtype());
+    check_feed(graph_.values[*input], value);
+    const DType dtype = graph_.values[*input].dtype.value_or(value.dtype());
     // Another library's memory would otherwise cross the bus for each node that reads it.
-    const bool is_ready = dtype == feed.dtype() && feed.buffer()->accepts_writes_on(options_.device);
-    inputs[input - graph_.inputs.begin()] = is_ready ? feed : copy_of(feed, dtype, options_.device);
+    const bool is_ready =
+        value.is_dense() && dtype == value.dtype() && value.dense().buffer()->accepts_writes_on(options_.device);
+    inputs[input - graph_.inputs.begin()] = is_ready ? value : copy_of(value, dtype, options_.device);
   }
   return inputs;
 }
@@ -83,7 +83,8 @@ Values Model::compute(const Values& inputs, const ValueIds& wanted, Profile* pro
   Values results = options_.optimize ? compiled_.run(inputs, wanted, profile)
                                      : Executor({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
   for (Value& result : results) {
-    if (result.is_list()) continue;
+    if (result.is_sparse()) result = copy_of(result, result.dtype(), options_.device);
+    if (!result.is_dense()) continue;
     const NDArray& array = result.dense();
     if (array.buffer().use_count() > 1 || !array.is_dense()) result = copy_of(array, array.dtype(), options_.device);
   }
@@ -112,11 +113,12 @@ struct Model::Derived {
   Model model;
 };
 
-NamedValues Model::gradients(const NamedValues& feeds, const std::vector<std::string>& wrt,
-                             const NamedValues& upstream) const {
+NamedValues Model::gradients(const NamedValues& feeds, const std::vector<std::string>& wrt, const NamedValues& upstream,
+                             bool keeps_blocks) const {
   const ThreadLimit limit(options_.threads);
   GradientRequest request{.sources = wrt.empty() ? floating_trainables(graph_) : find(wrt)};
   require(!request.sources.empty(), "the graph has no trainable values, so wrt must name some");
+  if (keeps_blocks) request.in_blocks = request.sources;
   Values inputs = bind_inputs(feeds);
   for (const auto& [name, gradient] : upstream) {
     (gradient.is_present() ? request.fed : request.summed).push_back(find({name}).front());
@@ -128,8 +130,7 @@ NamedValues Model::gradients(const NamedValues& feeds, const std::vector<std::st
                             [&] { return std::make_shared<Derived>(request, *this); });
   NamedValues results = named(request.sources, derived->model.compute(inputs, derived->model.graph_.outputs, nullptr));
   for (const auto& [name, gradient] : results) {
-    require(is_floating(gradient.dense().dtype()), "wrt: expected floating values, and '{}' is {}", name,
-            gradient.dense().dtype());
+    require(is_floating(gradient.dtype()), "wrt: expected floating values, and '{}' is {}", name, gradient.dtype());
   }
   return results;
 }

@@ -31,8 +31,9 @@ class Model {
   NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr) const;
   // The gradients of the named values; with none named, of the floating trainables. `upstream` gives the gradients that
   // arrive at some values, and ones where one is absent. If it is empty, those are the losses, or else the outputs.
-  NamedValues gradients(const NamedValues& feeds, const std::vector<std::string>& wrt,
-                        const NamedValues& upstream) const;
+  // With `keeps_blocks`, an embedding's gradient is block-sparse.
+  NamedValues gradients(const NamedValues& feeds, const std::vector<std::string>& wrt, const NamedValues& upstream,
+                        bool keeps_blocks = false) const;
   Device device() const { return options_.device; }
   const ModelOptions& options() const { return options_; }
 

@@ -29,9 +29,9 @@ class Recent {
     return items_.front();
   }
 
-  void clear() {
+  void clear(const Item* spared = nullptr) {
     const std::scoped_lock lock(mutex_);
-    items_.clear();
+    items_.remove_if([&](const std::shared_ptr<Item>& item) { return item.get() != spared; });
   }
 
  private:

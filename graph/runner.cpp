@@ -6,6 +6,8 @@
 #include "libnd4j/deferred_error.h"
 #include "loops/loops.h"
 #include "ops/gradients/derived_ops.h"
+#include "ops/sparse/rules.h"
+#include "ops/sparse/support.h"
 
 namespace ndg::core {
 namespace {
@@ -21,10 +23,12 @@ const NDArray* first_array(const Values& values, const Predicate& predicate) {
 
 Device choose_device(const Values& inputs, const Values& supplied, const RunOptions& options) {
   if (options.device) return *options.device;
-  const auto is_on_cuda = [](const NDArray& array) { return array.home().is_cuda(); };
-  const NDArray* on_cuda = first_array(inputs, is_on_cuda);
-  if (on_cuda == nullptr) on_cuda = first_array(supplied, is_on_cuda);
-  return on_cuda != nullptr ? on_cuda->home() : Device::cpu();
+  for (const Values* values : {&inputs, &supplied}) {
+    for (const Value& value : *values) {
+      if ((value.is_dense() || value.is_sparse()) && value.home().is_cuda()) return value.home();
+    }
+  }
+  return Device::cpu();
 }
 
 bool has_text(const Values& values) {
@@ -147,11 +151,36 @@ Value run_view(const ViewBody& view, const Call& call, const NDArray& input, Dev
 void make_fresh(Values& results, const Values& inputs, Device device) {
   Values taken = inputs;
   for (Value& result : results) {
+    if (result.is_sparse()) continue;
     const NDArray& array = result.dense();
     if (!array.is_dense() || !array.is_writable() || overlaps_any(array, taken))
       result = copy_of(array, array.dtype(), device);
     taken.push_back(result);
   }
+}
+
+// A gradient has the kind of its value, and so is an array if an input of its shape is one.
+void restore_dense_gradients(Values& gradients, const Values& inputs, Device device) {
+  for (Value& gradient : gradients) {
+    const auto is_like = [&](const NDArray& input) { return input.shape() == gradient.shape(); };
+    if (gradient.is_sparse() && first_array(inputs, is_like) != nullptr)
+      gradient = as_dense(ArrayMath(device), gradient);
+  }
+}
+
+Values run_sparse(const Call& call, const Values& inputs, Device device) {
+  const OpDecl& op = call.op();
+  const SparseCall at{call, inputs, device,
+                      [&](const OpDecl& other, const Values& operands, const Attributes& attributes) {
+                        return run_op(other, operands, attributes, {device});
+                      }};
+  if (op.sparse_rule != nullptr) return op.sparse_rule(at);
+  if (op.is_expression()) return sparse_rules::expression(at);
+  if (!std::holds_alternative<CompositeBody>(op.body)) refuse_sparse(at, "the op has no sparse form");
+  Values results = run_composite(call, inputs, {device, false});
+  if (op.derivation.starts_with("gradient")) restore_dense_gradients(results, inputs, device);
+  if (op.behaviour != Behaviour::View) make_fresh(results, inputs, device);
+  return results;
 }
 
 }  // namespace
@@ -190,6 +219,13 @@ NDArray copy_of(const NDArray& array, DType dtype, Device device) {
   return result;
 }
 
+// A sparse matrix never changes, so its copies share what they can.
+Value copy_of(const Value& value, DType dtype, Device device) {
+  if (!value.is_sparse()) return copy_of(value.dense(), dtype, device);
+  require(dtype != DType::Utf8, "a sparse matrix cannot hold text");
+  return value.sparse().with_values(ArrayMath(device).packed(value.sparse().values, dtype));
+}
+
 NDArray in_c_order(const NDArray& array) {
   return is_c_contiguous(array.shape(), array.strides()) ? array : copy_of(array, array.dtype(), array.home());
 }
@@ -217,7 +253,7 @@ Values run_op(const OpDecl& op, const Values& inputs, Attributes attributes, con
               const Values& supplied) {
   InputTypes types;
   for (const Value& input : inputs)
-    types.push_back(input.is_dense() ? type_of(input.dense()) : input.is_list() ? std::optional(Type()) : std::nullopt);
+    types.push_back(input.is_list() ? Type() : input.is_present() ? std::optional(type_of(input)) : std::nullopt);
   const Call call(op, std::move(types), std::move(attributes));
   check_kinds(call, inputs);
   if (op.needs_measuring(call, call.input_count())) {
@@ -225,6 +261,10 @@ Values run_op(const OpDecl& op, const Values& inputs, Attributes attributes, con
     measured.read(call.index_of(op.measure->attribute),
                   run_op(measuring_op(op, call.input_count()), inputs, call, options).front().dense());
     return run_op(op, inputs, std::move(measured), options, supplied);
+  }
+  if (std::holds_alternative<SparseBody>(op.body) || std::ranges::any_of(inputs, &Value::is_sparse)) {
+    const Device device = choose_device(inputs, supplied, options);
+    return deliver(run_sparse(call, inputs, device), supplied, device);
   }
   if (op.is_expression()) return run_loop(trace_expression(call), inputs, options, supplied);
 

@@ -31,6 +31,8 @@ void restore_reduced_axes(View& view, AxisSet reduced, int rank);
 
 // A fresh copy in C order, whose home is `device`.
 NDArray copy_of(const NDArray& array, DType dtype, Device device);
+// The same for an array or a sparse matrix, which stays one.
+Value copy_of(const Value& value, DType dtype, Device device);
 // The array itself if it is C-contiguous, and else a copy that is.
 NDArray in_c_order(const NDArray& array);
 // The two must not overlap.

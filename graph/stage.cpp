@@ -73,7 +73,7 @@ class StageTracer {
 
   void add_input(ValueId id) {
     const auto& [value, traced_shape] = live_.at(id);
-    if (value.is_list()) return stage_.lists_.push_back(id);
+    if (!value.is_dense()) return stage_.not_arrays_.push_back(id);
     Stage::Form& form = stage_.forms_.emplace_back(id, value.dense().dtype(), value.dense().shape());
     Type type = type_of(value.dense());
     for (size_t axis = 0; axis < form.shape.size(); ++axis) {
@@ -99,11 +99,11 @@ class StageTracer {
     return symbols;
   }
 
-  // Absent for text and lists, which plans do not hold.
+  // Absent for text, lists and sparse matrices, which plans do not hold.
   Var var_of(Frame& frame, ValueId id) {
     if (id == kAbsent) return {};
     const Value& contents = frame.graph.values[id].contents;
-    if (!frame.vars[id] && contents.is_present() && contents.dense().dtype() != DType::Utf8)
+    if (!frame.vars[id] && contents.is_dense() && contents.dense().dtype() != DType::Utf8)
       frame.vars[id] = tracer_.shared_constant(contents.dense());
     return frame.vars[id];
   }
@@ -197,15 +197,16 @@ class StageTracer {
 
 Stage::Stage(const Graph& source, const Work& work, const ValueIds& wanted, const LiveValues& live,
              Constants& constants, const CompileOptions& options) {
-  graph =
-      optimized(StageTracer(*this, source, live, constants, options.device).trace(work, wanted), constants, options);
+  Graph traced = StageTracer(*this, source, live, constants, options.device).trace(work, wanted);
+  if (options.device.is_cuda()) before_passes = traced;
+  graph = optimized(std::move(traced), constants, options);
 }
 
 std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live) const {
   SmallVector<int64_t, 16> symbols;
-  if (!std::ranges::all_of(lists_, [&](ValueId id) { return live.at(id).value.is_list(); })) return std::nullopt;
+  if (std::ranges::any_of(not_arrays_, [&](ValueId id) { return live.at(id).value.is_dense(); })) return std::nullopt;
   for (const Form& form : forms_) {
-    if (live.at(form.value).value.is_list()) return std::nullopt;
+    if (!live.at(form.value).value.is_dense()) return std::nullopt;
     const NDArray& array = live.at(form.value).value.dense();
     const Shape shape = array.shape();
     if (array.dtype() != form.dtype || shape.size() != form.shape.size()) return std::nullopt;

@@ -31,6 +31,7 @@ class Stage {
   std::optional<std::vector<int64_t>> bind(const LiveValues& live) const;
 
   Graph graph;
+  Graph before_passes;  // Only for a card, which may have to run it node by node.
   // The source's values that the graph's inputs and outputs are.
   ValueIds inputs;
   ValueIds outputs;
@@ -49,8 +50,8 @@ class Stage {
 
   SizeTrace sizes_;
   std::vector<Form> forms_;
-  ValueIds read_as_sizes_;
-  ValueIds lists_;  // Their elements are symbols, after those of the forms.
+  ValueIds read_as_sizes_;  // Their elements are symbols, after those of the forms.
+  ValueIds not_arrays_;
 };
 
 }  // namespace ndg::core

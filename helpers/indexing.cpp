@@ -67,7 +67,7 @@ void put(Device device, const View& source, const View& indices, const View& upd
   const Positions positions(device, indices);
   const Staged dense(device, updates, dtype);
   write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& target) {
-    copy(device, source, target);
+    if (source.data != target.data) copy(device, source, target);
     if (updates.count() == 0) return;
     const Put problem{
         dtype,      target.data, lines_along(source.shape, axis), positions.as<int64_t>(), indices.count(),

@@ -40,8 +40,7 @@ bool OpDecl::needs_measuring(const Attributes& attributes, size_t inputs) const 
 
 bool OpDecl::sizes_depend_on_data(const Attributes& attributes, size_t inputs) const {
   const auto* kernel_body = std::get_if<KernelBody>(&body);
-  return (kernel_body != nullptr && !kernel_body->infer) || std::holds_alternative<ListBody>(body) ||
-         needs_measuring(attributes, inputs);
+  return (kernel_body != nullptr && !kernel_body->infer) || is_beyond_arrays() || needs_measuring(attributes, inputs);
 }
 
 OpDecl& OpDecl::also(std::initializer_list<const char*> names) {
@@ -110,6 +109,16 @@ OpDecl& OpDecl::measures(Measure how) {
 OpDecl& OpDecl::on_lists(ListBody list_body) {
   body = std::move(list_body);
   return behaves(Behaviour::View);
+}
+
+OpDecl& OpDecl::on_sparse(SparseRule rule) {
+  sparse_rule = rule;
+  return *this;
+}
+
+OpDecl& OpDecl::only_sparse(SparseRule rule) {
+  body = SparseBody();
+  return not_in_nd4j().on_sparse(rule);
 }
 
 OpDecl& OpDecl::kernel(KernelBody kernel_body) {

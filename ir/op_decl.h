@@ -110,6 +110,14 @@ struct ListBody {
   std::function<Value(const Values&, const Call&, Device)> run;
 };
 
+// Makes or takes apart a sparse matrix. It is never traced, and its sparse rule serves all its calls.
+struct SparseBody {};
+
+// Runs a call that has a sparse input. Without one, an expression works on the stored entries, a composite passes the
+// matrix on to its calls, and any other op refuses it.
+struct SparseCall;
+using SparseRule = Values (*)(const SparseCall&);
+
 // Finds an attribute that decides a size from the inputs' values, if a call leaves it unset. The op can then be a
 // composite, with a gradient and both devices, though it is traced only once that is known.
 struct Measure {
@@ -163,7 +171,8 @@ struct OpDecl {
   std::vector<AttributeSpec> attribute_specs{};
   std::function<void(Nd4jCall&)> nd4j_form{};
   Behaviour behaviour = Behaviour::Pure;
-  std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody, ListBody> body{};
+  std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody, ListBody, SparseBody> body{};
+  SparseRule sparse_rule = nullptr;
   std::optional<Measure> measure{};
   GradientRule gradient_rule{};  // Without one, an expression's or a composite's gradient is derived from its body.
   std::optional<Masking> masking{};
@@ -177,6 +186,10 @@ struct OpDecl {
   bool is_variadic() const { return !input_specs.empty() && input_specs.back().arity == Arity::Variadic; }
   bool is_expression() const { return std::holds_alternative<ExpressionBody>(body); }
   bool is_host_work() const;
+  // Whether it works on lists or sparse matrices, which samples and plans do not hold.
+  bool is_beyond_arrays() const {
+    return std::holds_alternative<ListBody>(body) || std::holds_alternative<SparseBody>(body);
+  }
   bool has_attribute(std::string_view attribute) const;
   bool needs_measuring(const Attributes& attributes, size_t inputs) const;
   // Whether a size of the results of such a call is known only once it has run.
@@ -197,6 +210,8 @@ struct OpDecl {
   OpDecl& measures(Measure how);
   OpDecl& kernel(KernelBody kernel_body);
   OpDecl& on_lists(ListBody list_body);
+  OpDecl& on_sparse(SparseRule rule);
+  OpDecl& only_sparse(SparseRule rule);
   OpDecl& view(ViewBody view_body);
   OpDecl& gradient(GradientRule rule);
   OpDecl& sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values = {});

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "libnd4j/error.h"
+#include "ir/value.h"
 #include "loops/loops.h"
 
 namespace ndg::core {
@@ -10,6 +10,7 @@ namespace ndg::core {
 std::string format_as(const Type& type) { return fmt::format("{}{}", type.dtype, type.shape); }
 
 Type type_of(const NDArray& array) { return {array.dtype(), to_dims(array.shape())}; }
+Type type_of(const Value& array_or_matrix) { return {array_or_matrix.dtype(), to_dims(array_or_matrix.shape())}; }
 
 std::vector<Scalar> scalars_of(const NDArray& array) {
   const DType wide = is_floating(array.dtype())       ? DType::Float64

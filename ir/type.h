@@ -11,6 +11,8 @@
 
 namespace ndg::core {
 
+class Value;
+
 struct Type {
   DType dtype = DType::Float32;
   Dims shape;
@@ -23,6 +25,7 @@ using Types = SmallVector<Type, 1>;
 
 std::string format_as(const Type& type);
 Type type_of(const NDArray& array);
+Type type_of(const Value& array_or_matrix);
 // In C order. It waits for the array's device.
 std::vector<Scalar> scalars_of(const NDArray& array);
 

@@ -3,8 +3,14 @@
 #include "libnd4j/error.h"
 #include "libnd4j/file_table.h"
 #include "libnd4j/transfers.h"
+#include "libnd4j/warnings.h"
 
 namespace ndg::core {
+namespace {
+
+constexpr int kCrossingsForWarning = 20;
+
+}  // namespace
 
 DataBuffer::DataBuffer(std::vector<std::string> strings) : bytes_(strings.size() * sizeof(std::string)) {
   auto elements = std::make_shared<std::vector<std::string>>(std::move(strings));
@@ -25,10 +31,7 @@ Residence DataBuffer::residence() const {
   return card_side_.current ? Residence::Device : Residence::Nowhere;
 }
 
-bool DataBuffer::is_pinned() const {
-  const std::scoped_lock lock(mutex_);
-  return pins_ > 0;
-}
+bool DataBuffer::is_pinned() const { return pins_ > 0; }
 
 std::byte* DataBuffer::share(Device device) {
   const std::scoped_lock lock(mutex_);
@@ -67,6 +70,31 @@ void DataBuffer::drop() {
   if (!recipe_ || pins_ > 0 || shared_on_) return;
   host_side_ = {};
   card_side_ = {};
+  resident_.leave();
+}
+
+// Only what the host lacks is written back.
+bool DataBuffer::evict() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || pins_ > 0 || shared_on_ == card_) return false;
+  if (card_side_.current && !host_side_.current) {
+    if (host_side_.data == nullptr) host_side_.owned = Memory(Device::cpu(), bytes_);
+    host_side_.data = host_side_.owned.data();
+    download(card_, host_side_.data, card_side_.data, bytes_);
+    host_side_.current = true;
+  }
+  card_side_ = {};
+  return true;
+}
+
+void DataBuffer::count_crossing(Device to) {
+  if (std::exchange(was_uploaded_last_, to.is_cuda()) == to.is_cuda() && crossings_ > 0) return;
+  if (crossings_ < kCrossingsForWarning && ++crossings_ == kCrossingsForWarning) {
+    warn(
+        fmt::format("an array of {} bytes has gone back and forth between the host and {} {} times; run the ops that "
+                    "write it on one device",
+                    bytes_, card_, kCrossingsForWarning));
+  }
 }
 
 std::byte* DataBuffer::make_current(Device device, Access access) {
@@ -88,12 +116,15 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
   Side& here = side(device);
   Side& there = device.is_cuda() ? host_side_ : card_side_;
   if (here.data == nullptr) {
-    here.owned = Memory(device, bytes_);
-    here.data = here.owned.data();
-    if (device.is_cuda()) card_ = device;
+    Memory memory(device, bytes_);
+    if (device.is_cuda()) resident_.enter(card_ = device);
+    here.data = memory.data();
+    here.owned = std::move(memory);
   }
+  if (device.is_cuda()) resident_.count_use();
   if (!here.current && there.current && access != Access::Overwrite) {
     (device.is_cuda() ? upload : download)(card_, here.data, there.data, bytes_);
+    count_crossing(device);
   }
   if (access == Access::Read) {
     here.current = here.current || (there.current && !away_from_shared);
@@ -112,9 +143,7 @@ BufferGuard::BufferGuard(std::shared_ptr<DataBuffer> buffer, Device device, Acce
 }
 
 BufferGuard::~BufferGuard() {
-  if (buffer_ == nullptr) return;
-  const std::scoped_lock lock(buffer_->mutex_);
-  --buffer_->pins_;
+  if (buffer_ != nullptr) --buffer_->pins_;
 }
 
 BufferGuard& BufferGuard::operator=(BufferGuard&& other) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -9,6 +10,7 @@
 
 #include "libnd4j/device.h"
 #include "libnd4j/memory.h"
+#include "libnd4j/resident.h"
 
 namespace ndg::core {
 
@@ -23,6 +25,7 @@ enum class Access {
 enum class Residence { Nowhere, Host, Device, Both };
 
 // Bytes that may be current on the host, on one card, on both or nowhere. Each side is allocated on first use.
+// The card's may be evicted whenever no guard holds it.
 class DataBuffer {
  public:
   explicit DataBuffer(size_t bytes) : bytes_(bytes) {}
@@ -65,6 +68,8 @@ class DataBuffer {
   Side& side(Device device) { return device.is_cuda() ? card_side_ : host_side_; }
   // The caller holds the mutex.
   std::byte* make_current(Device device, Access access);
+  void count_crossing(Device to);
+  bool evict();
 
   const size_t bytes_;
   const bool writable_ = true;
@@ -73,10 +78,13 @@ class DataBuffer {
   Side card_side_;
   Device card_;
   std::optional<Device> shared_on_;
-  int pins_ = 0;
+  std::atomic<int> pins_ = 0;
+  int crossings_ = 0;  // Those that turned back from the one before, up to the warning.
+  bool was_uploaded_last_ = false;
   std::shared_ptr<void> owner_;
   std::function<void(std::byte*)> recipe_;
   std::shared_ptr<FileTable> table_;
+  Resident resident_{Resident::Kind::Contents, [this] { return evict(); }};
 };
 
 // The only way to a buffer's bytes. It copies them to `device` if need be, and pins them while it lives.

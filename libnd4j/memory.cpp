@@ -13,6 +13,7 @@
 #include "libnd4j/error.h"
 #include "libnd4j/memory_use.h"
 #include "libnd4j/pool.h"
+#include "libnd4j/resident.h"
 
 namespace ndg::core {
 namespace {
@@ -70,29 +71,43 @@ Account& account_of(Device device) {
   return accounts[device.card() + 1];
 }
 
-// The bytes are counted before they are taken, so that threads cannot pass the cap together.
-void* allocate_within_cap(Device device, size_t bytes) {
+std::atomic<int64_t> epoch = 0;
+
+// The bytes are counted before they are taken, so that threads cannot pass the cap together. Null if there is no room.
+void* try_to_allocate(Device device, size_t bytes) {
   Account& account = account_of(device);
   const auto wanted = static_cast<int64_t>(bytes);
+  const int64_t cap = account.cap;
   const int64_t live = account.live += wanted;
+  void* block = nullptr;
   try {
-    if (const int64_t cap = account.cap; cap > 0) {
-      if (live > cap) {
-        fail(Status::OutOfMemory, "out of memory: {} bytes more on {} would pass its cap of {}, as {} are in use",
-             bytes, device, cap, live - wanted);
-      }
-      if (std::cmp_greater(pool_of(device).cached_bytes(), cap - live)) pool_of(device).trim();
+    if (cap == 0 || live <= cap) {
+      block = is_pooled(device, bytes) ? pool_of(device).allocate(bytes, cap > 0 ? cap - live : SIZE_MAX)
+                                       : operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
     }
-    void* block = is_pooled(device, bytes) ? pool_of(device).allocate(bytes)
-                                           : operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
-    if (block == nullptr) fail(Status::OutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
-    for (int64_t peak = account.peak; peak < live && !account.peak.compare_exchange_weak(peak, live);) {
-    }
-    return block;
   } catch (...) {
     account.live -= wanted;
     throw;
   }
+  if (block == nullptr) account.live -= wanted;
+  for (int64_t peak = account.peak;
+       block != nullptr && peak < live && !account.peak.compare_exchange_weak(peak, live);) {
+  }
+  return block;
+}
+
+void* allocate(Device device, size_t bytes) {
+  const Account& account = account_of(device);
+  const int64_t cap = account.cap;
+  const bool could_fit = cap == 0 || std::cmp_less_equal(bytes, cap);
+  do {
+    if (void* block = try_to_allocate(device, bytes)) return block;
+  } while (could_fit && Resident::evict_one(device));
+  const int64_t live = account.live;
+  if (cap == 0 || std::cmp_less_equal(bytes, cap - live))
+    fail(Status::OutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
+  fail(Status::OutOfMemory, "out of memory: {} bytes more on {} would pass its cap of {}, as {} are in use", bytes,
+       device, cap, live);
 }
 
 }  // namespace
@@ -100,7 +115,7 @@ void* allocate_within_cap(Device device, size_t bytes) {
 Memory::Memory(Device device, size_t bytes) {
   bytes = (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment * kAlignment;
   ++allocations;
-  block_ = {static_cast<std::byte*>(allocate_within_cap(device, bytes)), Release{.device = device, .bytes = bytes}};
+  block_ = {static_cast<std::byte*>(allocate(device, bytes)), Release{.device = device, .bytes = bytes}};
 }
 
 void Memory::Release::operator()(std::byte* block) const noexcept {
@@ -120,11 +135,20 @@ MemoryUse memory_use(Device device) {
 void set_memory_cap(Device device, int64_t bytes) {
   require(bytes >= 0, "cap: expected a count of bytes, or 0 for none, got {}", bytes);
   Account& account = account_of(device);
+  while (bytes > 0 && account.live > bytes && Resident::evict_one(device)) continue;
   account.cap = bytes;
+  ++epoch;
+  if (bytes > 0) pool_of(device).trim();
   account.peak = account.live.load();
 }
 
-void trim_memory(Device device) { pool_of(device).trim(); }
+void trim_memory(Device device) {
+  Resident::evict_spares(device);
+  pool_of(device).trim();
+  ++epoch;
+}
+
+int64_t memory_epoch() { return epoch; }
 
 void trim_host_memory() { host_pool().trim(); }
 

@@ -22,4 +22,11 @@ const std::filesystem::path& own_path() {
 
 std::filesystem::path module_path(const char* file_name) { return own_path().parent_path() / file_name; }
 
+const void* module_export(const char* file_name, const char* symbol, Status status, std::string_view trouble) {
+  void* library = dlopen(module_path(file_name).c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* found = library != nullptr ? dlsym(library, symbol) : nullptr;
+  if (found == nullptr) fail(status, "{}: {}", trouble, dlerror());
+  return found;
+}
+
 }  // namespace ndg::core

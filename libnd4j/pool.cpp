@@ -14,7 +14,7 @@ size_t size_class(size_t bytes) {
 
 }  // namespace
 
-void* Pool::allocate(size_t bytes) {
+void* Pool::allocate(size_t bytes, size_t spare) {
   bytes = size_class(bytes);
   {
     const std::scoped_lock lock(mutex_);
@@ -28,6 +28,7 @@ void* Pool::allocate(size_t bytes) {
       cached_bytes_ -= bytes;
       return memory;
     }
+    shrink_to(spare);
   }
   if (void* memory = source_.allocate(bytes)) return memory;
   trim();

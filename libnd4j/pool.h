@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <map>
@@ -22,8 +23,9 @@ class Pool {
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
 
-  // Null if the source has no room, even after a trim.
-  void* allocate(size_t bytes);
+  // Before it asks the source, it keeps at most `spare` bytes unused. Null if the source has no room, even after a
+  // trim.
+  void* allocate(size_t bytes, size_t spare = SIZE_MAX);
   void release(void* memory, size_t bytes) noexcept;
   // Gives every unused block back to the source.
   void trim();

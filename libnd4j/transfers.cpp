@@ -1,5 +1,7 @@
 #include "libnd4j/transfers.h"
 
+#include <array>
+#include <atomic>
 #include <utility>
 
 #include "libnd4j/deferred_error.h"
@@ -10,11 +12,24 @@ namespace {
 thread_local std::function<void(const Transfer&)> watcher;
 thread_local int64_t steps = 0;
 
+struct Traffic {
+  std::atomic<int64_t> transfers;
+  std::atomic<int64_t> bytes;
+};
+
+Traffic& traffic_of(Device card, bool is_upload) {
+  static std::array<std::array<Traffic, 2>, Device::kMaxCards + 1> all;
+  return all[card.card() + 1][is_upload ? 1 : 0];
+}
+
 void transfer(Device card, bool is_upload, void* to, const void* from, size_t bytes) {
   const auto start = std::chrono::steady_clock::now();
   count_host_step();
   CudaDriver& driver = cuda_driver(card);
   is_upload ? driver.upload(to, from, bytes) : driver.download(to, from, bytes);
+  Traffic& traffic = traffic_of(card, is_upload);
+  ++traffic.transfers;
+  traffic.bytes += static_cast<int64_t>(bytes);
   if (watcher) watcher({is_upload, bytes, start});
 }
 
@@ -25,6 +40,12 @@ void upload(Device card, void* to, const void* from, size_t bytes) { transfer(ca
 void download(Device card, void* to, const void* from, size_t bytes) {
   transfer(card, false, to, from, bytes);
   raise_deferred_error(cuda_driver(card));
+}
+
+TransferTotals transfer_totals(Device card) {
+  const Traffic& up = traffic_of(card, true);
+  const Traffic& down = traffic_of(card, false);
+  return {up.transfers, up.bytes, down.transfers, down.bytes};
 }
 
 TransferWatch::TransferWatch(std::function<void(const Transfer&)> tell)

@@ -15,6 +15,15 @@ void upload(Device card, void* to, const void* from, size_t bytes);
 // It waits for the card, and so raises any error that a kernel left.
 void download(Device card, void* to, const void* from, size_t bytes);
 
+// Since the process began.
+struct TransferTotals {
+  int64_t uploads;
+  int64_t uploaded_bytes;
+  int64_t downloads;
+  int64_t downloaded_bytes;
+};
+TransferTotals transfer_totals(Device card);
+
 struct Transfer {
   bool is_upload;
   size_t bytes;

@@ -99,6 +99,8 @@ inline Expr cast(const Expr& x, DType dtype) { return Formula::cast(x, dtype); }
 inline Expr to_floating(const Expr& x) { return cast(x, floating(x.dtype())); }
 inline Expr select(const Expr& condition, const Expr& a, const Expr& b) { return Formula::select(condition, a, b); }
 inline Expr is_nan(const Expr& x) { return x != x; }
+// -1, 0 or 1, in the type of x. NaN gives 0.
+inline Expr sign_of(const Expr& x) { return cast(x > 0, x.dtype()) - cast(x < 0, x.dtype()); }
 inline Expr abs(const Expr& x) { return Formula::apply(Primitive::Absolute, {x}); }
 inline Expr max(const Expr& a, const Expr& b) { return Formula::apply(Primitive::Maximum, {a, b}); }
 inline Expr min(const Expr& a, const Expr& b) { return Formula::apply(Primitive::Minimum, {a, b}); }

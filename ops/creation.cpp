@@ -5,6 +5,7 @@
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -60,8 +61,8 @@ void keep_bounds_together(Nd4jSpelling& call, const Node& node) {
   call.targs = {node.attributes.scalar("start"), node.attributes.scalar("limit"), node.attributes.scalar("step")};
 }
 
-void declare_filled_like(Registry& ops, const char* name, std::initializer_list<const char*> aliases, int value) {
-  ops.declare(name, fmt::format("An array of {}s with the shape of x, and its dtype unless one is set.", value))
+OpDecl& declare_filled_like(Registry& ops, const char* name, std::initializer_list<const char*> aliases, int value) {
+  return ops.declare(name, fmt::format("An array of {}s with the shape of x, and its dtype unless one is set.", value))
       .also(aliases)
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::dtype("dtype").darg(0).optional()})
@@ -105,7 +106,7 @@ void declare_creation(Registry& ops) {
       .expression(fill_value)
       .sample({}, {{"shape", Axes{3, 12}}, {"value", 2.5}})
       .sample({SampleInput{{}}}, {{"shape", Axes{3, 12}}});
-  declare_filled_like(ops, "zeros_as", {"zeros_like", "zeroslike"}, 0);
+  declare_filled_like(ops, "zeros_as", {"zeros_like", "zeroslike"}, 0).on_sparse(sparse_rules::zeros_like);
   declare_filled_like(ops, "ones_as", {}, 1);
 
   ops.declare("iota", "0, 1, ..., count - 1.")

@@ -60,6 +60,7 @@
   X(slicing)                \
   X(slopes)                 \
   X(sorting)                \
+  X(sparse)                 \
   X(special_functions)      \
   X(statistics)             \
   X(text)                   \

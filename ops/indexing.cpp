@@ -10,6 +10,7 @@
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
 #include "ops/rows.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -159,6 +160,7 @@ void declare_lookups(Registry& ops) {
                      helpers::take(on.device, on.inputs[0], on.inputs[1], axis_of(call), on.outputs[0]);
                    }})
       .gradient(rules::take)
+      .on_sparse(sparse_rules::take)
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{2, 7}, -5, 5, DType::Int32}}, {{"axis", 1}})
       .sample({SampleInput{{3, 5}}, SampleInput{{}, 0, 5, DType::UInt8}}, {{"axis", -1}});
 
@@ -204,6 +206,7 @@ void declare_joins(Registry& ops) {
       })
       .kernel({.infer = concatenated_type, .run = concatenate})
       .gradient(rules::concat)
+      .on_sparse(sparse_rules::concat)
       .sample({block, SampleInput{{3, 2, 12}}, block}, {{"axis", -2}});
 
   ops.declare("stack", "The arrays, side by side along a new axis.")

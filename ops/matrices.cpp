@@ -1,6 +1,7 @@
 // The diagonals and triangles of the matrices in the last two axes.
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -107,7 +108,11 @@ void declare_matrices(Registry& ops) {
       .inputs({"x"})
       .composite(from_diagonals)
       .sample({SampleInput{{3, 5}}});
-  ops.declare("matrix_diag_part", "The diagonal of each matrix.").inputs({"x"}).composite(diagonals).sample({matrices});
+  ops.declare("matrix_diag_part", "The diagonal of each matrix.")
+      .inputs({"x"})
+      .composite(diagonals)
+      .on_sparse(sparse_rules::diagonal)
+      .sample({matrices});
   ops.declare("matrix_set_diag", "x, with other diagonals.")
       .also({"MatrixSetDiag"})
       .inputs({"x", "diagonals"})
@@ -115,7 +120,10 @@ void declare_matrices(Registry& ops) {
       .sample({matrices, SampleInput{{3, 5}}});
   ops.declare("trace", "The sum of each matrix's diagonal.")
       .inputs({"x"})
-      .composite([](const Inputs& x, const Call& call) { return reduce("reduce_sum", diagonals(x, call), {-1}); })
+      .composite([](const Inputs& x, const Call& call) {
+        call.expect_rank_from(0, 2);
+        return reduce("reduce_sum", invoke("matrix_diag_part", {x[0]}), {-1});
+      })
       .sample({matrices});
 
   ops.declare("diag", "An array of twice the rank, which has x[i] at [i, i] and zeros elsewhere.")

@@ -3,6 +3,7 @@
 #include "ops/counted_lists.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -138,6 +139,7 @@ void declare_products(Registry& ops) {
                .run = [](const Operands& on,
                          const Call&) { helpers::matmul(on.device, on.inputs[0], on.inputs[1], on.outputs[0]); }})
       .gradient(rules::matrix_product)
+      .on_sparse(sparse_rules::matrix_product)
       .sample({SampleInput{{5, 12}}, SampleInput{{12, 7}}})
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{12, 20}}})
       .sample({SampleInput{{3, 1, 5, 12}}, SampleInput{{2, 12, 7}}});

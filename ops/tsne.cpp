@@ -63,8 +63,6 @@ void symmetrize(const Operands& on, const Call& call) {
   copy(kHost, new_values, on.allocate(on.inputs[2].dtype, new_values.shape));
 }
 
-Expr sign_of(const Expr& x) { return cast(x > 0, DType::Int32) - cast(x < 0, DType::Int32); }
-
 void reduce_all(Terms& x) { x.reduce_over(checked_axes(all_axes(x.rank()), x.rank()), false); }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/families.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -101,7 +102,7 @@ OpDecl& declare_updater(Registry& ops, const char* name, const char* doc, Exprs 
                         std::initializer_list<std::pair<const char*, double>> settings) {
   OpDecl& op = ops.declare(name, fmt::format("{} It gives the step to subtract{}.", doc,
                                              state.size() > 0 ? ", and then the next state" : ""));
-  op.inputs({{"gradient", TypeSet::Floating}}).sample({SampleInput{{5, 12}}});
+  op.inputs({{"gradient", TypeSet::Floating}}).on_sparse(sparse_rules::update).sample({SampleInput{{5, 12}}});
   for (const char* input : state) {
     op.input_specs.emplace_back(input, TypeSet::Floating);
     op.samples[0].inputs.emplace_back(SampleInput{{5, 12}, 0.5, 2});

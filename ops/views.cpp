@@ -4,6 +4,7 @@
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -98,6 +99,7 @@ void declare_primitive_views(Registry& ops) {
       .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs.insert(call.iargs.begin(), -'c'); })
       .view({.infer = reshaped_type, .look = reshaped})
       .gradient(rules::reshape)
+      .on_sparse(sparse_rules::reshape)
       .sample({block}, {{"shape", Axes{-1, 4}}})
       .sample({SampleInput{{}}}, {{"shape", Axes{1, 1}}});
 
@@ -111,6 +113,7 @@ void declare_primitive_views(Registry& ops) {
                  },
              .look = [](const NDArray& x, const Shape&, const Call& call) { return x.permute(permutation(call)); }})
       .gradient(rules::permute)
+      .on_sparse(sparse_rules::permute)
       .sample({block}, {{"axes", Axes{1, -1, 0}}})
       .sample({SampleInput{{}}});
 
@@ -125,6 +128,7 @@ void declare_primitive_views(Registry& ops) {
              .look = [](const NDArray& x, const Shape& shape,
                         const Call&) { return x.view(shape, broadcast_strides(x.shape(), x.strides(), shape)); }})
       .gradient(rules::unchanged)
+      .on_sparse(sparse_rules::unchanged)
       .sample({SampleInput{{5, 1}}}, {{"shape", Axes{3, 5, 12}}});
 
   ops.declare("narrow", "count elements along an axis, from start, in steps that may be negative.")
@@ -133,6 +137,7 @@ void declare_primitive_views(Registry& ops) {
       .attributes({attr::integer("axis"), attr::integer("start"), attr::integer("count"), attr::integer("step", 1)})
       .view({.infer = narrowed_type, .look = narrowed})
       .gradient(rules::narrow)
+      .on_sparse(sparse_rules::narrow)
       .sample({block}, {{"axis", -1}, {"start", 9}, {"count", 4}, {"step", -2}});
 }
 
@@ -147,6 +152,7 @@ void declare_views(Registry& ops) {
       .inputs({any_array()})
       .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
       .gradient(rules::unchanged)
+      .on_sparse(sparse_rules::unchanged)
       .sample({block});
 
   ops.declare("stop_gradient", "x itself, which no gradient passes back through.")
@@ -154,6 +160,7 @@ void declare_views(Registry& ops) {
       .inputs({any_array()})
       .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
       .gradient([](const Backward&, size_t) { return Var(); })
+      .on_sparse(sparse_rules::unchanged)
       .sample({block});
   ops.declare("expand_dims", "x with a new axis of size 1.")
       .inputs({any_array()})
@@ -189,6 +196,7 @@ void declare_views(Registry& ops) {
       .kernel({.infer = same_type,
                .run = [](const Operands& on, const Call&) { copy(on.device, on.inputs[0], on.outputs[0]); }})
       .gradient(rules::unchanged)
+      .on_sparse(sparse_rules::unchanged)
       .sample({SampleInput{{3, 40, 36}}})
       .sample({SampleInput{{}}});
 }

@@ -1,5 +1,6 @@
 // What a card's plans are made of, and when they are replayed. A fake card compiles each kernel and runs none.
 #include "graph/model.h"
+#include "libnd4j/memory_use.h"
 #include "ops/compose.h"
 #include "tests_cpu/shared/fake_card.h"
 #include "tests_cpu/shared/support.h"
@@ -96,6 +97,19 @@ TEST_F(CardPlans, LeaveADrawOutOfTheirRecordings) {
   run({4, 16});
   EXPECT_EQ(card.replays, 2);
   EXPECT_EQ(card.launches, 3);
+}
+
+TEST_F(CardPlans, GiveWayToNodesUnderACapThatTheirWeightsPass) {
+  Var x = builder.input({DType::Float32, {4, 256}});
+  for (int layer = 0; layer < 8; ++layer) x = invoke("tanh", {matmul(x, weights({256, 256}))});
+  compile(x, Precision::Float32);
+  EXPECT_THAT(kernels_for({4, 256}), testing::Not(testing::Contains("unplanned")));
+  const int64_t cap = memory_use(device).live / 4;
+  set_memory_cap(device, cap);
+  EXPECT_THAT(kernels_for({4, 256}), testing::Each("unplanned"));
+  EXPECT_LE(memory_use(device).peak, cap);
+  set_memory_cap(device, 0);
+  EXPECT_THAT(kernels_for({4, 256}), testing::Not(testing::Contains("unplanned")));
 }
 
 }  // namespace

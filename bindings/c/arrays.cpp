@@ -61,24 +61,25 @@ ndg_status ndg_array_borrow(const ndg_array_info* info, void* first, void (*rele
 
 ndg_status ndg_array_describe(const ndg_value* array, ndg_array_info* info) {
   return guarded([&] {
-    const NDArray& source = array_of(array);
+    const Value& source = value_of(array);
     ndg_array_info& layout = sized(info, "info");
     layout.dtype = static_cast<ndg_dtype>(source.dtype());
     layout.cuda_card = source.home().card();
-    layout.read_only = source.is_writable() ? 0 : 1;
-    layout.rank = source.rank();
-    std::ranges::copy(source.shape(), layout.shape);
-    std::ranges::copy(source.strides(), layout.strides);
+    layout.read_only = source.is_dense() && source.dense().is_writable() ? 0 : 1;
+    layout.rank = static_cast<int32_t>(std::ranges::copy(source.shape(), layout.shape).out - layout.shape);
+    std::ranges::copy(source.is_dense() ? source.dense().strides() : Strides{0, 0}, layout.strides);
   });
 }
 
 ndg_status ndg_array_convert(const ndg_value* array, ndg_dtype dtype, const char* device, ndg_value** converted) {
-  return produce(converted, [&] {
+  return produce(converted, [&]() -> Value {
     const ThreadLimit limit(0);
-    const NDArray& source = array_of(array);
-    const DType wanted = dtype != 0 ? dtype_of(dtype) : source.dtype();
-    const Device target = device != nullptr ? Device::parse(device) : source.home();
+    const Value& given = value_of(array);
+    const DType wanted = dtype != 0 ? dtype_of(dtype) : given.dtype();
+    const Device target = device != nullptr ? Device::parse(device) : given.home();
     if (target.is_cuda()) cuda_driver(target);
+    if (given.is_sparse()) return copy_of(given, wanted, target);
+    const NDArray& source = given.dense();
     if (wanted == source.dtype() && target == source.home()) return source;
     if (target == source.home()) return copy_of(source, wanted, target);
     // Packed first, so that only a view's own elements cross the bus.

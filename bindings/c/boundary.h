@@ -116,7 +116,8 @@ Result found_or(Result otherwise, const Find& find) noexcept {
 inline ndg_value* new_value(Value value) {
   return new_handle<ndg_value>([&] { return std::move(value); });
 }
-inline const NDArray& array_of(const ndg_value* value) { return object_of(value, "array").value.dense(); }
+inline const Value& value_of(const ndg_value* value) { return object_of(value, "array").value; }
+inline const NDArray& array_of(const ndg_value* value) { return value_of(value).dense(); }
 inline NamedValues values_of(const ndg_list* list) {
   return list != nullptr ? object_of(list, "list").values : NamedValues();
 }

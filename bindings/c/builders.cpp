@@ -28,7 +28,9 @@ ndg_status add_symbols(ndg_symbol* first, size_t* count, const Add& add) {
 ndg_status add_weight(ndg_builder* builder, const char* name, const ndg_value* value, ValueInfo::Role role,
                       ndg_symbol* symbol) {
   return add_symbols(symbol, nullptr, [&] {
-    const NDArray& given = array_of(value);
+    const Value& given = value_of(value);
+    require(role == ValueInfo::Role::Constant || !given.is_sparse(),
+            "variable: expected an array, got a sparse matrix");
     require(role == ValueInfo::Role::Constant || is_floating(given.dtype()),
             "variable: expected a floating type, got {}", given.dtype());
     return Symbols{author_of(builder).add_leaf({name != nullptr ? name : "", role, given.dtype(),

@@ -82,7 +82,7 @@ Json describe_op(const OpDecl* op) {
           {"aliases", op->aliases},
           {"devices", op->is_host_work() ? Json::array({"cpu"}) : Json::array({"cpu", "cuda"})},
           {"differentiable", user != nullptr ? user->body || user->gradient : is_differentiable(*op)},
-          {"kind", name_in({"expression", "composite", "kernel", "view", "list"}, op->body.index())},
+          {"kind", name_in({"expression", "composite", "kernel", "view", "list", "sparse"}, op->body.index())},
           {"behaviour", name_in({"pure", "random", "effect", "view"}, op->behaviour)},
           {"one_result", user != nullptr ? Json() : Json(has_one_result(*op))},
           {"doc", op->doc},

@@ -7,6 +7,7 @@
 #include "bindings/c/boundary.h"
 #include "helpers/cpu/bfloat16_layers.h"
 #include "helpers/cuda/solver.h"
+#include "helpers/cuda/sparse.h"
 #include "helpers/lapack/batch.h"
 #include "libnd4j/modules.h"
 #include "libnd4j/threads.h"
@@ -81,6 +82,9 @@ void add_cuda(Findings& findings) {
   findings.add(
       "cuSOLVER", [] { return helpers::cuda::solver_module().library_version(); },
       "pip install 'nvidia-cusolver==12.*'");
+  findings.add(
+      "cuSPARSE", [] { return helpers::cuda::sparse_module().library_version(); },
+      "pip install 'nvidia-cusparse==12.*'");
   for (int card = 0; card < std::clamp(cuda_module().card_count(), 1, Device::kMaxCards); ++card)
     findings.add(fmt::format("cuda:{}", card), [&] { return cuda_driver(Device::cuda(card)).describe(); });
   findings.add("kernel cache", [] { return cuda::cache_folder().value_or("none").string(); });

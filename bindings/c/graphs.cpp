@@ -95,6 +95,14 @@ ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, co
   });
 }
 
+ndg_status ndg_graph_sparse_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
+                                      size_t wrt_count, const ndg_list* upstream, ndg_list** gradients) {
+  return produce(gradients, [&] {
+    return object_of(graph, "graph")
+        .model.gradients(values_of(feeds), names_of(span_of(wrt, wrt_count, "wrt"), "wrt"), values_of(upstream), true);
+  });
+}
+
 ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles) {
   return guarded([&] {
     const Model& model = object_of(graph, "graph").model;

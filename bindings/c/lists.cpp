@@ -73,7 +73,7 @@ ndg_status ndg_array_load(const char* path, ndg_value** array) {
 ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix) {
   return guarded([&] {
     const ThreadLimit limit(0);
-    write_matrix_by_extension(non_null(path, "path"), array_of(matrix));
+    write_matrix_by_extension(non_null(path, "path"), value_of(matrix));
   });
 }
 

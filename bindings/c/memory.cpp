@@ -1,5 +1,7 @@
 #include "bindings/c/boundary.h"
 #include "libnd4j/memory_use.h"
+#include "libnd4j/transfers.h"
+#include "libnd4j/warnings.h"
 
 using namespace ndg::core;
 
@@ -11,12 +13,20 @@ Device device_named(const char* name) { return Device::parse(name != nullptr ? n
 
 ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info) {
   return guarded([&] {
-    const MemoryUse use = memory_use(device_named(device));
-    ndg_memory_info& figures = sized(info, "info");
+    const Device named = device_named(device);
+    const MemoryUse use = memory_use(named);
+    ndg_memory_info& figures = sized(info, "info", offsetof(ndg_memory_info, evictions));
     figures.cap = use.cap;
     figures.live = use.live;
     figures.peak = use.peak;
     figures.cached = use.cached;
+    if (figures.size < sizeof figures) return;
+    const TransferTotals totals = transfer_totals(named);
+    figures.evictions = evictions_from(named);
+    figures.uploads = totals.uploads;
+    figures.uploaded_bytes = totals.uploaded_bytes;
+    figures.downloads = totals.downloads;
+    figures.downloaded_bytes = totals.downloaded_bytes;
   });
 }
 
@@ -26,4 +36,17 @@ ndg_status ndg_memory_set_cap(const char* device, int64_t bytes) {
 
 ndg_status ndg_memory_trim(const char* device) {
   return guarded([&] { trim_memory(device_named(device)); });
+}
+
+ndg_status ndg_memory_set_eviction(const char* device, const char* policy) {
+  return guarded([&] { set_eviction_policy(device_named(device), non_null(policy, "policy")); });
+}
+
+const char* ndg_take_warning() {
+  return found_or<const char*>(nullptr, []() -> const char* {
+    std::optional<std::string> warning = take_warning();
+    if (!warning) return nullptr;
+    thread_local std::string taken;
+    return (taken = *std::move(warning)).c_str();
+  });
 }

@@ -65,7 +65,11 @@ ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
     NamedValues lines;
     for (const checks::Check& check : checks::all_checks()) {
       checks::Trial trial(checked, where);
-      check.run(trial);
+      if (checked.is_beyond_arrays()) {
+        trial.skipped = "it works on lists or sparse matrices, and samples are arrays";
+      } else {
+        check.run(trial);
+      }
       lines.emplace_back(check.name, text_array({outcome_of(trial)}, {}));
     }
     return lines;

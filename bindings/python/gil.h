@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include "bindings/python/thread_end.h"
+#include "ndgraph/ndgraph.h"
 
 namespace ndg::python {
 
@@ -14,11 +15,18 @@ void enter_python(Action action) {
   call_or_sleep_if_ended([](void* own) { (*static_cast<Action*>(own))(); }, &action);
 }
 
+// At its end, it hands the engine's warnings to Python.
 class WithoutGil {
  public:
   WithoutGil() = default;
   ~WithoutGil() {
-    enter_python([this] { PyEval_RestoreThread(state_); });
+    enter_python([this] {
+      PyEval_RestoreThread(state_);
+      // A destructor cannot pass on a warning that a filter has made an error.
+      while (const char* warning = ndg_take_warning()) {
+        if (PyErr_WarnEx(PyExc_RuntimeWarning, warning, 1) < 0) PyErr_WriteUnraisable(nullptr);
+      }
+    });
   }
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;

@@ -38,6 +38,10 @@ void bind_arrays(nb::module_& module) {
                    })
       .def_prop_ro("cuda_card", [](const Array& array) { return array.info().cuda_card; })
       .def_prop_ro("read_only", [](const Array& array) { return array.info().read_only != 0; })
+      .def_prop_ro("format", &Array::format)
+      .def_prop_ro("stored", &Array::stored)
+      .def("reformat", &Array::reformat, ReleaseGil())
+      .def("parts", sparse_parts, ReleaseGil())
       .def("convert", &Array::convert, nb::arg(), nb::arg().none(), ReleaseGil())
       .def(
           "share", [](const Array& array) { return reinterpret_cast<uintptr_t>(array.share()); }, ReleaseGil())
@@ -48,11 +52,13 @@ void bind_arrays(nb::module_& module) {
         const WithoutGil unlocked;
         form == "npy" ? array.save_npy(name) : form == "matrix" ? array.save_matrix(name) : array.save_bin(name);
       });
-  module.def("load_array", [](const nb::bytes& path) {
+  module.def("load_array", [](const nb::bytes& path, bool sparse) {
     const std::string name(path.c_str(), path.size());
     const WithoutGil unlocked;
-    return Array::load(name);
+    return sparse ? Array::load_sparse(name) : Array::load(name);
   });
+  module.def("from_parts", Array::sparse, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             ReleaseGil());
   module.def("from_buffer", from_buffer);
   module.def("from_dlpack", from_dlpack);
   module.def("from_text", from_text);
@@ -149,9 +155,11 @@ void bind_process(nb::module_& module) {
   module.def("threads", ndg_threads);
   module.def("memory_use", [](const std::string& device) {
     const ndg_memory_info use = memory_use(device);
-    return nb::make_tuple(use.cap, use.live, use.peak, use.cached);
+    return nb::make_tuple(use.cap, use.live, use.peak, use.cached, use.evictions, use.uploads, use.uploaded_bytes,
+                          use.downloads, use.downloaded_bytes);
   });
-  module.def("set_memory_cap", set_memory_cap);
+  module.def("set_memory_cap", set_memory_cap, ReleaseGil());
+  module.def("set_eviction_policy", set_eviction_policy);
   module.def("trim_memory", trim_memory, ReleaseGil());
   module.def("synchronize", [] { check(ndg_synchronize()); }, ReleaseGil());
   module.def("order_before", [](const char* device, uintptr_t stream) {

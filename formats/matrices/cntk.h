@@ -4,12 +4,13 @@
 #include <string>
 #include <string_view>
 
-#include "libnd4j/ndarray.h"
+#include "ir/value.h"
 
 namespace ndg::core {
 
 bool is_cntk_matrix(std::string_view bytes);
-NDArray read_cntk_matrix(std::string_view bytes);
-std::string write_cntk_matrix(const NDArray& matrix);
+Value read_cntk_matrix(std::string_view bytes);
+// CNTK has no form for blocks, so they are written as CSR or CSC.
+std::string write_cntk_matrix(const Value& matrix);
 
 }  // namespace ndg::core

@@ -3,24 +3,51 @@
 #include <iterator>
 
 #include "formats/matrices/layouts.h"
+#include "helpers/sparse/conversion.h"
 
 namespace ndg::core {
 namespace {
 
-// A few lines can declare any size, and the matrix is dense.
-constexpr int64_t kMostCells = 1 << 28;
+namespace sparse = helpers::sparse;
+
+// A few lines can declare any size.
+constexpr int64_t kMostDenseCells = 1 << 28;
+constexpr int64_t kMostSparseRows = 1 << 25;
+
+template <typename Number>
+NDArray vector_of(DType dtype, const std::vector<Number>& numbers) {
+  NDArray array(dtype, {std::ssize(numbers)});
+  std::ranges::copy(numbers, ArrayGuard::write(array).as<Number>());
+  return array;
+}
 
 class Cells {
  public:
   // `mirror` is the factor with which a cell also stands across the diagonal.
-  Cells(int64_t rows, int64_t columns, double mirror)
-      : matrix(DType::Float64, checked(rows, columns)), cells_(ArrayGuard::write(matrix)), mirror_(mirror) {
-    std::fill_n(cells_.as<double>(), cells_.count(), 0);
+  Cells(const Shape& sizes, double mirror, bool wants_sparse)
+      : shape(checked(sizes)), mirror_(mirror), is_sparse_(wants_sparse || shape[0] * shape[1] > kMostDenseCells) {
+    if (is_sparse_ && shape[0] > kMostSparseRows)
+      fail(Status::BadFile, "expected a sparse matrix of at most {} rows, got {} x {}", kMostSparseRows, shape[0],
+           shape[1]);
   }
 
   void add(int64_t row, int64_t column, double value) {
-    cells_.as<double>()[row * cells_.shape[1] + column] += value;
-    if (mirror_ != 0 && row != column) cells_.as<double>()[column * cells_.shape[1] + row] += mirror_ * value;
+    places_.push_back(row * shape[1] + column);
+    values_.push_back(value);
+    if (mirror_ == 0 || row == column) return;
+    places_.push_back(column * shape[1] + row);
+    values_.push_back(mirror_ * value);
+  }
+
+  Value matrix() const {
+    const sparse::ArrayMath host(Device::cpu());
+    const NDArray places = vector_of(DType::Int64, places_);
+    const NDArray values = vector_of(DType::Float64, values_);
+    if (is_sparse_)
+      return sparse::without_zeros(host, sparse::from_keys(host, SparseFormat::csr(), shape, places, values));
+    const NDArray cells = host.full(DType::Float64, shape, 0);
+    host.put(sparse::shaped(cells, {cells.count()}), places, values, helpers::Combine::Add);
+    return cells;
   }
 
   // It returns how many lines were entries.
@@ -43,25 +70,26 @@ class Cells {
     fail_at(line, "expected a number, got {}", excerpt(word));
   }
 
-  const NDArray matrix;
+  const Shape shape;
 
  private:
-  static Shape checked(int64_t rows, int64_t columns) {
-    if (rows < 0 || columns < 0 || rows > kMostCells || columns > kMostCells || rows * columns > kMostCells)
-      fail(Status::BadFile, "expected a matrix of at most {} cells, got {} x {}", kMostCells, rows, columns);
-    return {rows, columns};
+  static Shape checked(const Shape& sizes) {
+    if (std::ranges::min(sizes) < 0 || std::ranges::max(sizes) > kMostDenseCells)
+      fail(Status::BadFile, "expected sizes from 0 to {}, got {} x {}", kMostDenseCells, sizes[0], sizes[1]);
+    return sizes;
   }
 
   int64_t index(const Line& line, std::string_view word, int axis) const {
     const int64_t number = parse_integer(word).value_or(0);
-    if (number < 1 || number > cells_.shape[axis])
-      fail_at(line, "expected a {} from 1 to {}, got {}", axis == 0 ? "row" : "column", cells_.shape[axis],
-              excerpt(word));
+    if (number < 1 || number > shape[axis])
+      fail_at(line, "expected a {} from 1 to {}, got {}", axis == 0 ? "row" : "column", shape[axis], excerpt(word));
     return number - 1;
   }
 
-  ArrayGuard cells_;
   double mirror_;
+  bool is_sparse_;
+  std::vector<int64_t> places_;
+  std::vector<double> values_;
 };
 
 std::vector<Line> without_comments(std::span<const Line> lines) {
@@ -95,7 +123,7 @@ Banner read_banner(const Line& line) {
 
 // Down each column in turn, from the diagonal if the other triangle mirrors it.
 void add_array(Cells& cells, std::span<const Line> lines, const Banner& banner) {
-  const Shape shape = cells.matrix.shape();
+  const Shape& shape = cells.shape;
   auto line = lines.begin();
   for (int64_t column = 0; column < shape[1] && shape[0] > 0; ++column) {
     for (int64_t row = banner.mirror == 0 ? 0 : column + (banner.mirror < 0 ? 1 : 0); row < shape[0]; ++row, ++line) {
@@ -106,18 +134,20 @@ void add_array(Cells& cells, std::span<const Line> lines, const Banner& banner) 
   if (line != lines.end()) fail_at(*line, "expected no more values for {} x {}", shape[0], shape[1]);
 }
 
-std::string entries_of(const View& matrix) {
+std::string entries_of(const SparseMatrix& matrix) {
+  const ArrayGuard places = ArrayGuard::read(sparse::keys_of(sparse::ArrayMath(Device::cpu()), matrix));
+  const ArrayGuard values = ArrayGuard::read(matrix.values);
   std::string text;
-  for (int64_t place = 0; place < matrix.count(); ++place) {
-    if (const double cell = matrix.as<double>()[place]; cell != 0)
-      text += fmt::format("{} {} {}\n", place / matrix.shape[1] + 1, place % matrix.shape[1] + 1, java_number(cell));
+  for (int64_t entry = 0; entry < values.count(); ++entry) {
+    const auto [row, column] = std::div(places.as<int64_t>()[entry], matrix.shape[1]);
+    text += fmt::format("{} {} {}\n", row + 1, column + 1, java_number(values.as<double>()[entry]));
   }
   return text;
 }
 
 }  // namespace
 
-NDArray read_matrix_market(std::span<const Line> lines) {
+Value read_matrix_market(std::span<const Line> lines, bool wants_sparse) {
   const std::vector<Line> rest = without_comments(lines);
   if (rest.empty()) fail(Status::BadFile, "expected a MatrixMarket banner and then the sizes, got no sizes");
   const Banner banner = read_banner(lines.front());
@@ -129,32 +159,28 @@ NDArray read_matrix_market(std::span<const Line> lines) {
   if (banner.mirror != 0 && sizes[0] != sizes[1])
     fail_at(rest[0], "expected a square matrix, got {} x {}", sizes[0], sizes[1]);
 
-  Cells cells(sizes[0], sizes[1], banner.mirror);
+  Cells cells({sizes[0], sizes[1]}, banner.mirror, wants_sparse);
   if (banner.is_array)
     add_array(cells, std::span(rest).subspan(1), banner);
   else if (const int64_t count = cells.add_lines(std::span(rest).subspan(1), banner.has_values); count != sizes[2])
     fail_at(rest[0], "it declares {} entries, and the file has {}", sizes[2], count);
-  return cells.matrix;
+  return cells.matrix();
 }
 
-NDArray read_ijv(std::span<const Line> lines, int64_t rows, int64_t columns) {
-  Cells cells(rows, columns, 0);
+Value read_ijv(std::span<const Line> lines, const Shape& shape, bool wants_sparse) {
+  Cells cells(shape, 0, wants_sparse);
   cells.add_lines(without_comments(lines), true);
-  return cells.matrix;
+  return cells.matrix();
 }
 
-std::string matrix_market_of(const View& matrix) {
+std::string matrix_market_of(const SparseMatrix& matrix) {
   return fmt::format("{} matrix coordinate real general\n{} {} {}\n{}", kMarketBanner, matrix.shape[0], matrix.shape[1],
-                     count_non_zeros(matrix), entries_of(matrix));
+                     matrix.values.count(), entries_of(matrix));
 }
 
 // SystemML reads no empty file.
-std::string ijv_of(const View& matrix) {
-  return count_non_zeros(matrix) > 0 ? entries_of(matrix) : matrix.count() > 0 ? "1 1 0\n" : "0 0 0\n";
-}
-
-int64_t count_non_zeros(const View& matrix) {
-  return matrix.count() - std::count(matrix.as<double>(), matrix.as<double>() + matrix.count(), 0);
+std::string ijv_of(const SparseMatrix& matrix) {
+  return matrix.values.count() > 0 ? entries_of(matrix) : element_count(matrix.shape) > 0 ? "1 1 0\n" : "0 0 0\n";
 }
 
 }  // namespace ndg::core

@@ -1,23 +1,23 @@
-// The readers and writers behind matrix_file.h. A matrix is a dense float64 array in C order.
+// The readers and writers behind matrix_file.h. A matrix is of float64: an array in C order, or CSR with no stored
+// zeros.
 #pragma once
 
 #include <span>
 
 #include "formats/matrices/matrix_file.h"
 #include "formats/matrices/text.h"
+#include "libnd4j/sparse_matrix.h"
 
 namespace ndg::core {
 
 inline constexpr std::string_view kMarketBanner = "%%MatrixMarket";
 
 NDArray read_csv(std::span<const Line> lines, const MatrixFile& file);
-NDArray read_matrix_market(std::span<const Line> lines);
-NDArray read_ijv(std::span<const Line> lines, int64_t rows, int64_t columns);
+Value read_matrix_market(std::span<const Line> lines, bool wants_sparse);
+Value read_ijv(std::span<const Line> lines, const Shape& shape, bool wants_sparse);
 
 std::string csv_of(const View& matrix, const MatrixFile& file);
-std::string matrix_market_of(const View& matrix);
-std::string ijv_of(const View& matrix);
-
-int64_t count_non_zeros(const View& matrix);
+std::string matrix_market_of(const SparseMatrix& matrix);
+std::string ijv_of(const SparseMatrix& matrix);
 
 }  // namespace ndg::core

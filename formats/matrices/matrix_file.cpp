@@ -7,7 +7,7 @@
 #include "formats/matrices/layouts.h"
 #include "ir/type.h"
 #include "libnd4j/files.h"
-#include "loops/loops.h"
+#include "ops/sparse/support.h"
 
 namespace ndg::core {
 namespace {
@@ -95,15 +95,15 @@ std::optional<MatrixFormat> matrix_format_of_extension(const Path& path) {
 
 Path metadata_path(const MatrixFile& file) { return Path(file.path) += ".mtd"; }
 
-NDArray parse_matrix(std::string_view text, const MatrixFile& file) {
+Value parse_matrix(std::string_view text, const MatrixFile& file) {
   const std::vector<Line> lines = lines_of(text);
   const bool has_banner = !lines.empty() && lines[0].text.starts_with(kMarketBanner);
-  const NDArray matrix = [&] {
-    if (has_banner || file.format == MatrixFormat::MatrixMarket) return read_matrix_market(lines);
+  Value matrix = [&]() -> Value {
+    if (has_banner || file.format == MatrixFormat::MatrixMarket) return read_matrix_market(lines, file.wants_sparse);
     if (file.format != MatrixFormat::Ijv) return read_csv(lines, file);
     if (!file.rows || !file.columns)
       fail(Status::BadFile, "an ijv file needs an .mtd file that gives its rows and cols");
-    return read_ijv(lines, *file.rows, *file.columns);
+    return read_ijv(lines, {*file.rows, *file.columns}, file.wants_sparse);
   }();
   const Shape stated = {file.rows.value_or(matrix.shape()[0]), file.columns.value_or(matrix.shape()[1])};
   if (matrix.shape() != stated) {
@@ -113,9 +113,9 @@ NDArray parse_matrix(std::string_view text, const MatrixFile& file) {
   return matrix;
 }
 
-NDArray read_matrix(const MatrixFile& file) { return read_matrix(file, text_at(file.path)); }
+Value read_matrix(const MatrixFile& file) { return read_matrix(file, text_at(file.path)); }
 
-NDArray read_matrix(MatrixFile file, std::string_view text) {
+Value read_matrix(MatrixFile file, std::string_view text) {
   add_metadata(file);
   if (!file.format) file.format = matrix_format_of_extension(file.path);
   return about(file.path, [&] { return parse_matrix(text, file); });
@@ -129,23 +129,25 @@ std::string read_scalar(const MatrixFile& file) {
   return joined;
 }
 
-void write_matrix(const MatrixFile& file, const NDArray& matrix) {
-  require(matrix.rank() == 2 && matrix.dtype() != DType::Utf8, "{}: expected a matrix of numbers, got {}",
+void write_matrix(const MatrixFile& file, const Value& matrix) {
+  require(matrix.shape().size() == 2 && matrix.dtype() != DType::Utf8, "{}: expected a matrix of numbers, got {}",
           file.path.string(), type_of(matrix));
-  const ArrayGuard given = ArrayGuard::read(matrix);
-  const Staged cells(Device::cpu(), given, DType::Float64);
+  const ArrayMath host(Device::cpu());
+  SparseMatrix entries = sparse::without_zeros(host, as_sparse(host, matrix, SparseFormat::csr()));
+  entries.values = host.packed(entries.values, DType::Float64);
   const MatrixFormat format = file.format.value_or(MatrixFormat::Ijv);
   Json metadata = {
       {"data_type", "matrix"},         {"value_type", "double"},
-      {"rows", cells.shape[0]},        {"cols", cells.shape[1]},
-      {"nnz", count_non_zeros(cells)}, {"format", std::ranges::find(kFormats, format, &FormatNames::format)->name}};
+      {"rows", entries.shape[0]},      {"cols", entries.shape[1]},
+      {"nnz", entries.values.count()}, {"format", std::ranges::find(kFormats, format, &FormatNames::format)->name}};
   if (format != MatrixFormat::Csv)
-    return write_with_metadata(file, format == MatrixFormat::Ijv ? ijv_of(cells) : matrix_market_of(cells), metadata);
+    return write_with_metadata(file, format == MatrixFormat::Ijv ? ijv_of(entries) : matrix_market_of(entries),
+                               metadata);
   MatrixFile complete = file;
   if (complete.separator.empty()) complete.separator = ",";
   metadata["header"] = complete.has_header.value_or(false);
   metadata["sep"] = complete.separator;
-  write_with_metadata(file, csv_of(cells, complete), metadata);
+  write_with_metadata(file, csv_of(ArrayGuard::read(sparse::to_dense(host, entries)), complete), metadata);
 }
 
 void write_scalar(const MatrixFile& file, std::string_view text, DType dtype) {

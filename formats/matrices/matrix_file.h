@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "libnd4j/ndarray.h"
+#include "ir/value.h"
 
 namespace ndg::core {
 
@@ -29,21 +29,24 @@ struct MatrixFile {
   std::optional<double> fill{};        // What an empty field is read as. Without it, one is an error.
   std::vector<std::string> missing{};  // Texts that are read as NaN.
   bool omits_zeros = false;
+
+  bool wants_sparse = false;
 };
 
 std::filesystem::path metadata_path(const MatrixFile& file);
 
-// As float64. The path may be a folder of part files.
-NDArray read_matrix(const MatrixFile& file);
+// As float64. Coordinates give a CSR matrix if that is wanted, or an array would be huge. The path may be a folder of
+// part files.
+Value read_matrix(const MatrixFile& file);
 // For a file whose text has been read already.
-NDArray read_matrix(MatrixFile file, std::string_view text);
+Value read_matrix(MatrixFile file, std::string_view text);
 // Text that is in no file, and so has no .mtd.
-NDArray parse_matrix(std::string_view text, const MatrixFile& file);
+Value parse_matrix(std::string_view text, const MatrixFile& file);
 // The text of a file of one scalar, without its last line ending.
 std::string read_scalar(const MatrixFile& file);
 
 // Both write the .mtd too.
-void write_matrix(const MatrixFile& file, const NDArray& matrix);
+void write_matrix(const MatrixFile& file, const Value& matrix);
 void write_scalar(const MatrixFile& file, std::string_view text, DType dtype);
 
 }  // namespace ndg::core

@@ -10,6 +10,7 @@
 #include "formats/samediff/frames.h"
 #include "formats/samediff/node.h"
 #include "formats/samediff/ordering.h"
+#include "formats/samediff/sparse_constants.h"
 #include "formats/samediff/verify.h"
 
 namespace ndg::core::samediff {
@@ -238,7 +239,7 @@ class Reader {
 
 Graph read_graph(std::string&& bytes) {
   const std::string owned = std::move(bytes);
-  return Reader(owned).read();
+  return with_sparse_constants_joined(Reader(owned).read());
 }
 
 }  // namespace ndg::core::samediff

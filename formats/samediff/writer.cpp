@@ -6,6 +6,7 @@
 #include "formats/samediff/dialects.h"
 #include "formats/samediff/frames.h"
 #include "formats/samediff/node_writer.h"
+#include "formats/samediff/sparse_constants.h"
 #include "graph/unique_names.h"
 #include "libnd4j/files.h"
 
@@ -26,6 +27,13 @@ size_t bytes_of_arrays(const Graph& graph) {
   }
   for (const UpdaterState& state : graph.updater_states) std::ranges::for_each(std::views::values(state.arrays), add);
   return bytes;
+}
+
+// Regions' constants are among the graph's once they are frames.
+FramedGraph framed(const Graph& graph) {
+  FramedGraph flat = lower_to_frames(graph);
+  flat.graph = with_sparse_constants_in_parts(std::move(flat.graph));
+  return flat;
 }
 
 class Writer {
@@ -222,13 +230,13 @@ class Writer {
 }  // namespace
 
 std::vector<std::string> write_graph(const Graph& graph, const std::filesystem::path& path) {
-  Writer writer(lower_to_frames(graph), define_users_ops(graph));
+  Writer writer(framed(graph), define_users_ops(graph));
   write_file(path, writer.write());
   return writer.obstacles();
 }
 
 std::string graph_to_bytes(const Graph& graph) {
-  Writer writer(lower_to_frames(graph), define_users_ops(graph));
+  Writer writer(framed(graph), define_users_ops(graph));
   std::string bytes;
   for (const std::string_view piece : writer.write()) bytes += piece;
   return bytes;

@@ -9,7 +9,7 @@
 namespace ndg::core::systemml {
 namespace {
 
-NDArray read(const Model& model, const Transfer& transfer) {
+Value read(const Model& model, const Transfer& transfer) {
   if (!transfer.file.is_scalar) return read_matrix(transfer.file);
   const DType dtype = model.graph().values[model.find({transfer.value})[0]].dtype.value_or(DType::Float64);
   const std::string text = read_scalar(transfer.file);
@@ -17,11 +17,11 @@ NDArray read(const Model& model, const Transfer& transfer) {
   fail(Status::BadFile, "{}: expected one {}, got {}", transfer.file.path.string(), dtype, excerpt(text));
 }
 
-void write(const MatrixFile& file, const NDArray& array) {
+void write(const MatrixFile& file, const Value& array) {
   std::error_code left_to_writing;
   create_directories(file.path.parent_path(), left_to_writing);
-  if (array.rank() > 0) return write_matrix(file, array);
-  write_scalar(file, text_of(ArrayGuard::read(array)), array.dtype());
+  if (!array.shape().empty()) return write_matrix(file, array);
+  write_scalar(file, text_of(ArrayGuard::read(array.dense())), array.dtype());
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ NamedValues run_with_files(const Model& model, const Files& files, NamedValues f
 
   NamedValues results = model.run(feeds, outputs);
   for (const Transfer& transfer : files.writes)
-    write(transfer.file, std::ranges::find(results, transfer.value, &NamedValues::value_type::first)->second.dense());
+    write(transfer.file, std::ranges::find(results, transfer.value, &NamedValues::value_type::first)->second);
   results.erase(results.begin() + static_cast<ptrdiff_t>(given), results.end());
   return results;
 }

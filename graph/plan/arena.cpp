@@ -73,13 +73,21 @@ void ArenaPool::GiveBack::operator()(Arena* arena) const noexcept {
   pool->idle_.emplace_back(arena);
 }
 
-ArenaPool::Loan ArenaPool::borrow(Device device, int64_t bytes) {
+bool ArenaPool::free_idle() {
+  const std::scoped_lock lock(mutex_);
+  const size_t count = idle_.size();
+  made_ -= count;
+  idle_.clear();
+  return count > 0;
+}
+
+ArenaPool::Loan ArenaPool::borrow(int64_t bytes) {
   Loan arena(nullptr, {this});
   {
     const std::scoped_lock lock(mutex_);
     if (idle_.empty()) {
       idle_.reserve(++made_);  // So that giving one back cannot fail.
-      idle_.push_back(std::make_unique<Arena>(device));
+      idle_.push_back(std::make_unique<Arena>(device_));
     }
     arena.reset(idle_.back().release());
     idle_.pop_back();
@@ -89,8 +97,8 @@ ArenaPool::Loan ArenaPool::borrow(Device device, int64_t bytes) {
     arena->replays.clear();
     arena->memory = {};
     // No other array is likely to want the old block, or those that packed weights have left.
-    if (!device.is_cuda()) trim_host_memory();
-    arena->memory = Memory(device, bytes);
+    if (!device_.is_cuda()) trim_host_memory();
+    arena->memory = Memory(device_, bytes);
     arena->bytes = bytes;
   }
   return arena;

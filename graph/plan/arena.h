@@ -7,6 +7,7 @@
 
 #include "graph/plan/replay.h"
 #include "graph/recent.h"
+#include "libnd4j/resident.h"
 
 namespace ndg::core {
 
@@ -24,7 +25,8 @@ int64_t rounded_for_arena(int64_t bytes);
 // order of their first steps.
 int64_t assign_offsets(std::span<Lifetime*> lifetimes);
 
-// Each concurrent run borrows an arena, which grows to the largest plan that it has served.
+// Each concurrent run borrows an arena, which grows to the largest plan that it has served. The idle ones are
+// freed by a trim, and when memory runs short.
 class ArenaPool {
  public:
   struct Arena {
@@ -42,12 +44,18 @@ class ArenaPool {
   };
   using Loan = std::unique_ptr<Arena, GiveBack>;
 
-  Loan borrow(Device device, int64_t bytes);
+  explicit ArenaPool(Device device) : device_(device) { resident_.enter(device); }
+
+  Loan borrow(int64_t bytes);
 
  private:
+  bool free_idle();
+
+  Device device_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Arena>> idle_;
   size_t made_ = 0;
+  Resident resident_{Resident::Kind::Spare, [this] { return free_idle(); }};
 };
 
 }  // namespace ndg::core

@@ -77,7 +77,7 @@ void Plan::run_some(std::span<const Step> steps, std::byte* const* bases, Scratc
 }
 
 void Plan::replay(std::span<std::byte* const> bases, ArenaPool::Arena& arena) const {
-  std::vector<std::byte*> fixed(bases.size(), arena.memory.data());
+  SmallVector<std::byte*, 8> fixed(bases.size(), arena.memory.data());
   std::vector<helpers::cuda::BlockCopy> arriving;
   std::vector<helpers::cuda::BlockCopy> leaving;
   for (const auto& [base, origin, bytes, offset] : copies_in_arena_) {
@@ -89,12 +89,9 @@ void Plan::replay(std::span<std::byte* const> bases, ArenaPool::Arena& arena) co
       leaving.push_back({own, bases[base], bytes});
     }
   }
-  const auto find = [&](const std::shared_ptr<std::pair<uint64_t, Replay>>& otherwise) {
-    return arena.replays.find_or_make(
-        [&](const auto& each) { return each.first == number_; },
-        [&] { return otherwise ? otherwise : std::make_shared<std::pair<uint64_t, Replay>>(number_, Replay()); });
-  };
-  const auto own = find(nullptr);
+  const auto own =
+      arena.replays.find_or_make([&](const auto& each) { return each.first == number_; },
+                                 [&] { return std::make_shared<std::pair<uint64_t, Replay>>(number_, Replay()); });
   CudaDriver& driver = cuda_driver(device_);
   const auto launch = [&] {
     helpers::cuda::copy_blocks(device_, arriving);
@@ -108,9 +105,8 @@ void Plan::replay(std::span<std::byte* const> bases, ArenaPool::Arena& arena) co
   const RunningScratch running(&arena.scratch);
   launch();
   if (!arena.scratch.is_outgrown()) return;
-  arena.replays.clear();
+  arena.replays.clear(own->second.is_recorded() ? nullptr : own.get());
   arena.scratch.grow();
-  if (!own->second.is_recorded()) find(own);
 }
 
 Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile) const {
@@ -131,7 +127,7 @@ Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile) cons
     run_steps(bases.data(), nullptr, profile);
     return results;
   }
-  const ArenaPool::Loan arena = arenas.borrow(device_, replays ? replay_arena_bytes_ : arena_bytes_);
+  const ArenaPool::Loan arena = arenas.borrow(replays ? replay_arena_bytes_ : arena_bytes_);
   arena->scratch.reset();
   const ScratchArena::Use use(arena->scratch);
   if (replays) {

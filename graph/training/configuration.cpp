@@ -105,10 +105,11 @@ Clipping read_clipping(Json& json) {
 
 void refuse_unknown_keys(Json changes) {
   Fields fields(changes);
-  for (const char* key : {"updater", "regularization", "minimize", "dataSetFeatureMapping", "dataSetLabelMapping",
-                          "dataSetFeatureMaskMapping", "dataSetLabelMaskMapping", "lossVariables", "iterationCount",
-                          "epochCount", "initialLossDataType", "trainEvaluations", "trainEvaluationLabels",
-                          "validationEvaluations", "validationEvaluationLabels", "gradientClipping", "frozen", "seed"})
+  for (const char* key :
+       {"updater", "regularization", "minimize", "dataSetFeatureMapping", "dataSetLabelMapping",
+        "dataSetFeatureMaskMapping", "dataSetLabelMaskMapping", "lossVariables", "iterationCount", "epochCount",
+        "initialLossDataType", "trainEvaluations", "trainEvaluationLabels", "validationEvaluations",
+        "validationEvaluationLabels", "gradientClipping", "frozen", "sparse", "seed"})
     fields.has(key);
   fields.refuse_unread();
 }
@@ -146,6 +147,7 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
   minimizes = fields.flag("minimize", true);
   losses = fields.names("lossVariables");
   frozen = fields.names("frozen");
+  sparse = fields.names("sparse");
   for (const char* mapping : {"dataSetFeatureMapping", "dataSetLabelMapping"}) fields.names(mapping);
   seed = fields.count("seed", fields.has("seed") ? 0 : fresh_seed());
   progress = {fields.count("iterationCount", 0), fields.count("epochCount", 0)};

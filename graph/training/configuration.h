@@ -40,6 +40,7 @@ class TrainingConfiguration {
   bool minimizes = true;
   std::vector<std::string> losses;  // If empty, the graph's.
   std::vector<std::string> frozen;
+  std::vector<std::string> sparse;  // Weights that change only where their gradients have entries.
   uint64_t seed = 0;
   Progress progress;
 

@@ -65,7 +65,7 @@ ValueId add_node(Graph& graph, std::string_view op, ValueId input, const NamedAt
 
 }  // namespace
 
-StepGraph::StepGraph(Graph source, const ValueIds& frozen) {
+StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse) {
   const ValueIds losses = source.outputs = source.losses;
   require(!losses.empty(), "the graph has no loss, so lossVariables must name one");
   source.updater_states.clear();
@@ -81,7 +81,9 @@ StepGraph::StepGraph(Graph source, const ValueIds& frozen) {
   }
   require(!weights.empty(), "the loss depends on no trainable value");
 
-  graph = gradient_graph(std::move(source), {.sources = weights, .summed = losses});
+  ValueIds in_blocks;
+  std::ranges::copy_if(weights, std::back_inserter(in_blocks), [&](ValueId id) { return holds(sparse, id); });
+  graph = gradient_graph(std::move(source), {.sources = weights, .summed = losses, .in_blocks = in_blocks});
   graph.outputs.insert(graph.outputs.end(), next_statistics.begin(), next_statistics.end());
   for (const ValueId loss : losses) {
     const DType dtype = graph.values[loss].dtype.value_or(DType::Float32);

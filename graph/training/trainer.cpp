@@ -8,6 +8,7 @@
 #include "libnd4j/threads.h"
 #include "loops/random_state.h"
 #include "ops/registry.h"
+#include "ops/sparse/support.h"
 
 namespace ndg::core {
 namespace {
@@ -32,7 +33,14 @@ void check_vector(std::string_view name, const NDArray& vector, DType dtype, int
           type_of(vector));
 }
 
-// An update makes new arrays, so those of the CPU can be shared.
+// For writing in place.
+Value unshared(const Value& value, Device device) {
+  const NDArray& array = value.dense();
+  const bool is_own = array.buffer().use_count() == 1 && is_c_contiguous(array.shape(), array.strides());
+  return is_own ? value : copy_of(value, array.dtype(), device);
+}
+
+// An update writes to no array that has another holder, so those of the CPU can be shared.
 NDArray on_device(const NDArray& array, Device device) {
   return array.home() == device ? in_c_order(array) : copy_of(array, array.dtype(), device);
 }
@@ -45,7 +53,9 @@ Trainer::Trainer(const Model& model, std::string_view changes)
                            [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
 
 Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
-    : Trainer(model, configuration, StepGraph(with_losses(model, configuration), model.find(configuration.frozen))) {}
+    : Trainer(model, configuration,
+              StepGraph(with_losses(model, configuration), model.find(configuration.frozen),
+                        model.find(configuration.sparse))) {}
 
 Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, StepGraph step)
     : configuration_(std::move(configuration)),
@@ -108,19 +118,24 @@ std::pair<Values, double> Trainer::evaluate(const Values& changing, const NamedV
   return {std::move(results), loss};
 }
 
+// Nothing changes until all the next values have been found, so running out of memory leaves the trainer as it was.
 void Trainer::advance(Values changes) {
+  const Device device = step_.device();
   const Update update(configuration_);
   const Values statistics(changes.begin() + std::ssize(weights_), changes.end());
   changes.resize(weights_.size());
-  Values gradients = clipped(std::move(changes), configuration_.clipping, step_.device());
+  Values gradients = clipped(std::move(changes), configuration_.clipping, device);
+  std::vector<std::pair<Value*, Value>> replacements;
   for (size_t i = 0; i < weights_.size(); ++i) {
-    Value& weight = graph_.values[weights_[i]].contents;
-    Values held = states_[i];
-    held.insert(held.begin(), weight);
-    held = update.apply(std::exchange(gradients[i], {}).dense(), held, step_.device());
-    weight = held.front();
-    states_[i].assign(held.begin() + 1, held.end());
+    SmallVector<Value*> places = {&graph_.values[weights_[i]].contents};
+    for (Value& state : states_[i]) places.push_back(&state);
+    Values held;
+    for (Value* place : places) held.push_back(gradients[i].is_sparse() ? * place = unshared(*place, device) : *place);
+    held = update.apply(std::exchange(gradients[i], {}), held, device);
+    for (size_t k = 0; k < places.size(); ++k) replacements.emplace_back(places[k], held[k]);
   }
+  for (const auto& [place, next] : replacements)
+    next.is_sparse() ? sparse::write_entries(ArrayMath(device), next.sparse(), place->dense()) : void(*place = next);
   for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = statistics[i];
   ++configuration_.progress.iterations;
 }
@@ -150,6 +165,7 @@ NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const Bat
   }();
   check_vector("state", state, packed_dtype(own), packed_size(own));
   auto [changes, loss] = evaluate(unpack(state, own, step_.device()), feeds, part.draw);
+  for (Value& change : changes) change = as_dense(ArrayMath(step_.device()), change);
 
   std::vector factors(changes.size() + 1, part.is_summed ? 1 : part.fraction);
   std::fill_n(factors.begin() + std::ssize(weights_), statistics_.size(), part.fraction);
@@ -200,7 +216,7 @@ Graph Trainer::snapshot() const {
   Graph graph = graph_;
   graph.training_configuration = configuration_.to_json();
   for (ValueInfo& value : graph.values) {
-    if (value.contents.is_present() && value.contents.dense().home().is_cuda())
+    if (value.contents.is_dense() && value.contents.home().is_cuda())
       value.contents = on_device(value.contents.dense(), Device::cpu());
   }
   for (size_t i = 0; i < weights_.size(); ++i) {

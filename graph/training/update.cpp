@@ -2,6 +2,7 @@
 
 #include "graph/runner.h"
 #include "ops/registry.h"
+#include "ops/sparse/support.h"
 
 namespace ndg::core {
 
@@ -34,7 +35,18 @@ Update::Update(const TrainingConfiguration& configuration)
   }
 }
 
-Values Update::apply(const NDArray& gradient, const Values& held, Device device) const {
+Values Update::apply(const Value& gradient, const Values& held, Device device) const {
+  if (!gradient.is_sparse()) return apply_to_all(gradient.dense(), held, device);
+  const ArrayMath on(device);
+  const SparseMatrix& entries = gradient.sparse();
+  Values touched;
+  for (const Value& each : held) touched.emplace_back(sparse::whole_at_entries(on, each.dense(), entries));
+  Values results = apply_to_all(entries.values, touched, device);
+  for (Value& result : results) result = entries.with_values(on.packed(result.dense(), result.dtype()));
+  return results;
+}
+
+Values Update::apply_to_all(const NDArray& gradient, const Values& held, Device device) const {
   Values inputs = held;
   inputs.emplace_back(gradient);
   Formula formula;

@@ -13,9 +13,12 @@ class Update {
   explicit Update(const TrainingConfiguration& configuration);
 
   // `held` is a weight and then its updater's state. It returns the next of each, and changes none.
-  Values apply(const NDArray& gradient, const Values& held, Device device) const;
+  // For a sparse gradient, those are sparse too, and hold only the elements that change.
+  Values apply(const Value& gradient, const Values& held, Device device) const;
 
  private:
+  Values apply_to_all(const NDArray& gradient, const Values& held, Device device) const;
+
   const OpDecl& op_;
   Attributes attributes_;
   bool minimizes_;

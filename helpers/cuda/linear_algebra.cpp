@@ -1,13 +1,9 @@
 #include "helpers/cuda/linear_algebra.h"
 
-#include <dlfcn.h>
-
 #include <limits>
-#include <mutex>
 
 #include "helpers/matrix_stacks.h"
 #include "libnd4j/error.h"
-#include "libnd4j/modules.h"
 #include "libnd4j/transfers.h"
 #include "loops/loops.h"
 
@@ -49,17 +45,10 @@ class Stack : public MatrixStack {
   std::optional<Scratch> list_;
 };
 
-// Calls work(solver, workspace). A library's handle serves one thread at a time.
+// Calls work(solver, workspace).
 template <typename Work>
 void with_solver(Device device, const Work& work) {
-  static std::array<std::pair<std::mutex, Solver*>, Device::kMaxCards> solvers;
-  auto& entry = solvers.at(device.card());
-  count_host_step();
-  cuda_driver(device).run_host_launches([&] {
-    const std::scoped_lock lock(entry.first);
-    if (entry.second == nullptr) entry.second = solver_module().open();
-    work(*entry.second, Workspace(device).allocator());
-  });
+  solver_module().use(device, [&](Solver& solver) { work(solver, Workspace(device).allocator()); });
 }
 
 class Integers : public Scratch {
@@ -155,16 +144,8 @@ std::optional<int64_t> try_svd(Device device, DType dtype, double tolerance, con
 
 }  // namespace
 
-const SolverModule& solver_module() {
-  static const SolverModule& loaded = *[] {
-    void* library = dlopen(module_path("libndgraph_cuda_solver.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-    const auto* table =
-        static_cast<const SolverModule*>(library != nullptr ? dlsym(library, "ndg_solver_module") : nullptr);
-    if (table == nullptr) fail(Status::DeviceError, "cuSOLVER is not available: {}", dlerror());
-    if (table->version != std::string_view(NDGRAPH_VERSION))
-      fail(Status::DeviceError, "cuSOLVER is not available: its module is of ndgraph {}", table->version);
-    return table;
-  }();
+const LibraryModule<Solver>& solver_module() {
+  static const auto& loaded = LibraryModule<Solver>::load("cuSOLVER", "libndgraph_cuda_solver.so", "ndg_solver_module");
   return loaded;
 }
 

@@ -1,7 +1,7 @@
 // What the solver module offers: cuSOLVER's and cuBLAS's factorisations, on the thread's card and its main stream.
 #pragma once
 
-#include "helpers/cuda/backend.h"
+#include "helpers/cuda/library_module.h"
 
 namespace ndg::core::helpers::cuda {
 
@@ -34,13 +34,6 @@ class Solver {
                           bool finds_vectors, double tolerance, int* statuses, const Allocator& workspace) = 0;
 };
 
-struct SolverModule {
-  const char* version;  // ndgraph's.
-  Solver* (*open)();
-  std::string (*library_version)();
-};
-
-// It is loaded on first use, as its libraries are large.
-const SolverModule& solver_module();
+const LibraryModule<Solver>& solver_module();
 
 }  // namespace ndg::core::helpers::cuda

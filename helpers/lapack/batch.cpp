@@ -1,7 +1,5 @@
 #include "helpers/lapack/batch.h"
 
-#include <dlfcn.h>
-
 #include "libnd4j/error.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/modules.h"
@@ -16,12 +14,8 @@ constexpr int64_t kProductsForATeam = 1 << 22;
 }  // namespace
 
 const Module& module() {
-  static const Module& loaded = *[] {
-    void* library = dlopen(module_path("libndgraph_lapack.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-    const void* table = library != nullptr ? dlsym(library, "ndg_lapack_module") : nullptr;
-    if (table == nullptr) fail(Status::Unsupported, "LAPACK is not available: {}", dlerror());
-    return static_cast<const Module*>(table);
-  }();
+  static const Module& loaded = *static_cast<const Module*>(
+      module_export("libndgraph_lapack.so", "ndg_lapack_module", Status::Unsupported, "LAPACK is not available"));
   return loaded;
 }
 

@@ -58,7 +58,7 @@ enum {
   NDG_UTF8 = 50
 };
 
-typedef struct ndg_value ndg_value; /* An array. */
+typedef struct ndg_value ndg_value; /* An array, or a sparse matrix. */
 typedef struct ndg_list ndg_list;   /* Values in order, each with a name that may be empty. */
 typedef struct ndg_call ndg_call;   /* An op and its arguments. */
 typedef struct ndg_graph ndg_graph;
@@ -432,12 +432,19 @@ typedef struct ndg_memory_info {
   int64_t live;
   int64_t peak;   /* Of `live`, since a cap was last set. */
   int64_t cached; /* Free, and kept for reuse. */
+  /* The rest are for a card, and count from the start of the process. */
+  int64_t evictions;
+  int64_t uploads;
+  int64_t uploaded_bytes;
+  int64_t downloads;
+  int64_t downloaded_bytes;
 } ndg_memory_info;
 
 NDG_API ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info);
-/* A call that would take `live` past it fails with NDG_OUT_OF_MEMORY. 0 lifts it. */
+/* To stay under it, a card moves arrays to the host. A call that still cannot fails with NDG_OUT_OF_MEMORY. 0 lifts it.
+ */
 NDG_API ndg_status ndg_memory_set_cap(const char* device, int64_t bytes);
-/* Gives what is cached back to the system. */
+/* Gives what is cached, and the arenas of idle graphs, back to the system. */
 NDG_API ndg_status ndg_memory_trim(const char* device);
 
 /* ---- SystemML's plans and matrix files ---- */
@@ -454,6 +461,35 @@ NDG_API ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix);
 /* A text array with one JSON list: for the CPU, the driver, each library and each card, its "name", and either what
  * was "found" or the "problem" and maybe a "remedy". */
 NDG_API ndg_status ndg_diagnose(ndg_value** json);
+
+/* ---- Eviction and warnings ---- */
+
+/* What leaves a card first: "lru", which is the default, "lfu" or "fewest_evictions". */
+NDG_API ndg_status ndg_memory_set_eviction(const char* device, const char* policy);
+/* The oldest warning that no thread has taken, or NULL. The text lasts until this thread takes another. */
+NDG_API const char* ndg_take_warning(void);
+
+/* ---- Sparse matrices ---- */
+
+/* A sparse matrix never changes. It goes wherever a value does, and ndg_array_describe and ndg_array_convert take it.
+ * Its format is "csr" or "csc", whose lines are its rows or its columns, or "block_row" or "block_column".
+ *
+ * For the first two, line i has the values and indices from offsets[i] up to offsets[i + 1]. For blocks, `values` has a
+ * row for each line in `indices`, and `offsets` is NULL. All are checked and copied. Indices may come in any order, and
+ * the values of repeated ones are added. */
+NDG_API ndg_status ndg_sparse_create(const char* format, int64_t rows, int64_t columns, const ndg_value* values,
+                                     const ndg_value* indices, const ndg_value* offsets, ndg_value** matrix);
+/* Copies of the "values", the "indices" and, unless it is of blocks, the "offsets". */
+NDG_API ndg_status ndg_sparse_parts(const ndg_value* matrix, ndg_list** parts);
+/* As ndg_array_load, but it gives a sparse matrix, and a file of coordinates is never made dense. */
+NDG_API ndg_status ndg_sparse_load(const char* path, ndg_value** matrix);
+/* The format, which for an array is "dense", and how many elements are stored. Either may be NULL. */
+NDG_API ndg_status ndg_array_format(const ndg_value* array, const char** format, int64_t* stored);
+/* The same matrix in a sparse format, or in "dense". */
+NDG_API ndg_status ndg_array_reformat(const ndg_value* array, const char* format, ndg_value** converted);
+/* As ndg_graph_gradients, but that of a matrix that is only looked up, or multiplied with sparse ones, has blocks. */
+NDG_API ndg_status ndg_graph_sparse_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
+                                              size_t wrt_count, const ndg_list* upstream, ndg_list** gradients);
 
 #ifdef __cplusplus
 }

@@ -82,6 +82,12 @@ class Array {
   }
   static Array load(const std::string& path) { return from(ndg_array_load, path.c_str()); }
   static Array load_npy(const std::string& path) { return from(ndg_npy_load, path.c_str()); }
+  static Array load_sparse(const std::string& path) { return from(ndg_sparse_load, path.c_str()); }
+  static Array sparse(const std::string& format, int64_t rows, int64_t columns, const Array& values,
+                      const Array& indices, const std::optional<Array>& offsets = {}) {
+    return from(ndg_sparse_create, format.c_str(), rows, columns, values.handle(), indices.handle(),
+                offsets ? offsets->handle() : nullptr);
+  }
 
   const ndg_value* handle() const { return handle_.get(); }
 
@@ -101,6 +107,18 @@ class Array {
     return std::accumulate(described.shape, described.shape + described.rank, int64_t{1}, std::multiplies<>());
   }
 
+  std::string format() const {
+    const char* name = nullptr;
+    check(ndg_array_format(handle(), &name, nullptr));
+    return name;
+  }
+  int64_t stored() const {
+    int64_t elements = 0;
+    check(ndg_array_format(handle(), nullptr, &elements));
+    return elements;
+  }
+
+  Array reformat(const std::string& format) const { return from(ndg_array_reformat, handle(), format.c_str()); }
   Array convert(ndg_dtype dtype, const OptionalText& device = {}) const {
     return from(ndg_array_convert, handle(), dtype, detail::or_null(device));
   }
@@ -182,6 +200,7 @@ NamedArrays arrays_from(Function function, Arguments... arguments) {
 
 }  // namespace detail
 
+inline NamedArrays sparse_parts(const Array& matrix) { return detail::arrays_from(ndg_sparse_parts, matrix.handle()); }
 inline NamedArrays load_npz(const std::string& path) { return detail::arrays_from(ndg_npz_load, path.c_str()); }
 inline void save_npz(const std::string& path, const NamedArrays& arrays) {
   check(ndg_npz_save(path.c_str(), detail::to_list(arrays).get()));
@@ -265,10 +284,11 @@ class Graph {
   }
 
   NamedArrays gradients(const NamedArrays& feeds, const std::vector<std::string>& wrt = {},
-                        const NamedArrays& upstream = {}) const {
+                        const NamedArrays& upstream = {}, bool sparse = false) const {
     const std::vector<const char*> names = c_strings(wrt);
-    return detail::arrays_from(ndg_graph_gradients, handle_.get(), detail::to_list(feeds).get(), names.data(),
-                               names.size(), detail::to_list(upstream).get());
+    return detail::arrays_from(sparse ? ndg_graph_sparse_gradients : ndg_graph_gradients, handle_.get(),
+                               detail::to_list(feeds).get(), names.data(), names.size(),
+                               detail::to_list(upstream).get());
   }
 
   std::string profile(const NamedArrays& feeds, const std::vector<std::string>& outputs = {},
@@ -483,6 +503,9 @@ inline ndg_memory_info memory_use(const std::string& device = "cpu") {
 }
 inline void set_memory_cap(int64_t bytes, const std::string& device = "cpu") {
   check(ndg_memory_set_cap(device.c_str(), bytes));
+}
+inline void set_eviction_policy(const std::string& policy, const std::string& device = "cuda") {
+  check(ndg_memory_set_eviction(device.c_str(), policy.c_str()));
 }
 inline void trim_memory(const std::string& device = "cpu") { check(ndg_memory_trim(device.c_str())); }
 

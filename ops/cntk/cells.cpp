@@ -18,7 +18,6 @@ constexpr double kLeastLogged = 1e-37;
 // The guards are too small for a half type.
 Expr widened(const Expr& x) { return cast(x, compute_type(x.dtype())); }
 Expr flag_as(const Expr& truth, const Expr& model) { return cast(truth, model.dtype()); }
-Expr sign_of(const Expr& x) { return flag_as(x > 0, x) - flag_as(x < 0, x); }
 
 Expr guarded_divisor(const Expr& x) { return select(x < 0, min(x, -kLeastDivisor), max(x, kLeastDivisor)); }
 Expr guarded_sqrt(const Expr& x) { return select(x <= 0, 0, sqrt(select(x <= 0, 1, x))); }

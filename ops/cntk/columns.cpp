@@ -1,6 +1,7 @@
 // CNTK's ops on whole columns: Khatri-Rao products, products with shifted columns, masks and rearrangements.
 #include "ops/cntk/cntk.h"
 #include "ops/families.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -169,6 +170,7 @@ void declare_cntk_columns(Registry& ops) {
                {real("x")})
       .attributes({attr::integers("sizes"), attr::number("scale", 1.0)})
       .composite(tensor_shuffle)
+      .on_sparse(sparse_rules::tensor_shuffle)
       .sample({matrix}, {{"sizes", Axes{1, 2, 1, 3, 5}}});
   declare_cntk(ops, "count_differences",
                "How many elements of a and b differ. With search, how many columns of b lack the first of a's.",

@@ -3,6 +3,7 @@
 
 #include "ops/cntk/cntk.h"
 #include "ops/families.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -81,7 +82,7 @@ Vars rms_prop(const Inputs& inputs, const Call& call) {
     const auto [gradient, decay, increase, largest, decrease, smallest] =
         std::tuple(x[0], x[4], x[5], x[6], x[7], x[8]);
     const Expr squares = x[1] * decay + gradient * gradient * (1 - decay);
-    const Expr sign = cast(gradient > 0, gradient.dtype()) - cast(gradient < 0, gradient.dtype());
+    const Expr sign = sign_of(gradient);
     const Expr step_size = select(x[2] * sign > 0, min(x[3] * increase, largest), max(x[3] * decrease, smallest));
     const Expr multiplier = step_size / sqrt(squares + 1e-6);
     return Exprs{gradient * multiplier, squares, sign, step_size, multiplier};
@@ -101,10 +102,12 @@ void declare_cntk_optimizers(Registry& ops) {
                {real("gradient"), real("velocity")})
       .attributes({attr::number("rate"), attr::number("momentum", 0.9), attr::flag("nesterov")})
       .expression(momentum_step)
+      .on_sparse(sparse_rules::cntk_momentum)
       .sample({gradient, state}, {{"rate", 0.1}, {"nesterov", true}});
   declare_cntk(ops, "cntk_adagrad", "CNTK's Adagrad: the scaled gradient, the next squares, and the mean multiplier.",
                {real("gradient"), real("squares")})
       .composite(adagrad)
+      .on_sparse(sparse_rules::update)
       .sample({gradient, state});
   declare_cntk(ops, "cntk_fs_adagrad",
                "CNTK's FSAdagrad for a batch of some samples: the step to subtract, and then the next state. frames is "
@@ -112,6 +115,7 @@ void declare_cntk_optimizers(Registry& ops) {
                {real("gradient"), real("squares"), real("velocity"), real("frames")})
       .attributes({attr::integer("samples"), attr::number("rate"), attr::number("momentum", 0.0)})
       .composite(fs_adagrad)
+      .on_sparse(sparse_rules::update)
       .sample({gradient, state, state, SampleInput{{}, 1, 4}}, {{"samples", 256}, {"rate", 0.1}, {"momentum", 0.5}});
   declare_cntk(ops, "cntk_rms_prop",
                "CNTK's RmsProp: the scaled gradient, the next state, and the mean multiplier. The first call has no "
@@ -121,6 +125,7 @@ void declare_cntk_optimizers(Registry& ops) {
       .attributes({attr::number("decay", 0.99), attr::number("increase", 1.2), attr::number("largest", 10.0),
                    attr::number("decrease", 0.75), attr::number("smallest", 0.1)})
       .composite(rms_prop)
+      .on_sparse(sparse_rules::update)
       .sample({gradient, state, gradient, state})
       .sample({state});
 }

@@ -1,6 +1,7 @@
 // CNTK's convolution and pooling. Each column is an image whose channel runs fastest, then its row, then its column.
 #include "ops/cntk/cntk.h"
 #include "ops/families.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -148,6 +149,7 @@ void declare_cntk_windows(Registry& ops) {
       .attributes(
           {attr::integer("channels", 1), attr::integer("stride", 1), attr::flag("padded"), attr::flag("channelwise")})
       .composite(column_convolution)
+      .on_sparse(sparse_rules::column_convolution)
       .sample({SampleInput{{3, 4}}, SampleInput{{10, 2}}}, {{"channels", 2}, {"padded", true}, {"channelwise", true}});
 }
 

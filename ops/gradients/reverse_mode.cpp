@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "ops/gradients/block_gradients.h"
 #include "ops/gradients/gradient_ops.h"
 #include "ops/gradients/noise.h"
 #include "ops/registry.h"
@@ -73,7 +74,8 @@ ValueIds captures_of(const Node& node, size_t regions) {
 
 }  // namespace
 
-ReverseMode::ReverseMode(Graph& graph, const ValueIds& sources) : graph_(graph) {
+ReverseMode::ReverseMode(Graph& graph, const ValueIds& sources, ValueIds in_blocks)
+    : graph_(graph), in_blocks_(std::move(in_blocks)) {
   separate_noise(graph);
   varies_.resize(graph.values.size());
   parts_.resize(graph.values.size());
@@ -117,15 +119,32 @@ ValueId ReverseMode::gradient_or_zeros(ValueId value) {
   return add_node(core::gradient_or_zeros(), {value, gradient(value)});
 }
 
-void ReverseMode::reverse_op(const Node& node) {
-  std::vector<bool> wanted;
-  for (const ValueId input : node.inputs) wanted.push_back(input != kAbsent && varies_[input]);
+void ReverseMode::add_gradient_node(const Node& node, const std::vector<bool>& wanted, bool gives_blocks) {
+  ValueIds sources;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i]) sources.push_back(node.inputs[i]);
+  }
+  if (sources.empty()) return;
   Node backward = node;
   backward.op = &gradient_of(*node.op, wanted, node.outputs.size());
+  if (gives_blocks) backward.op = &in_blocks(*backward.op);
   for (const ValueId output : node.outputs) backward.inputs.push_back(gradient(output));
-  const ValueIds sources = varying(node.inputs);
   const ValueIds gradients = add_node(std::move(backward), sources.size());
   for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], gradients[i]);
+}
+
+void ReverseMode::reverse_op(const Node& node) {
+  std::vector<bool> wanted;
+  for (const ValueId input : node.inputs) {
+    const bool gives_blocks = std::ranges::count(in_blocks_, input) > 0;
+    if (gives_blocks) {
+      std::vector<bool> alone(node.inputs.size());
+      alone[wanted.size()] = true;
+      add_gradient_node(node, alone, true);
+    }
+    wanted.push_back(input != kAbsent && varies_[input] && !gives_blocks);
+  }
+  add_gradient_node(node, wanted, false);
 }
 
 // The branch that was taken runs again, and then backward.

@@ -8,7 +8,8 @@ namespace ndg::core {
 // optimised and differentiated like any other node.
 class ReverseMode {
  public:
-  ReverseMode(Graph& graph, const ValueIds& sources);
+  // The gradients of the sources in `in_blocks` are block-sparse where they can be.
+  ReverseMode(Graph& graph, const ValueIds& sources, ValueIds in_blocks = {});
 
   // Adds to the gradient at a value. An absent one adds nothing.
   void seed(ValueId value, ValueId gradient);
@@ -23,12 +24,14 @@ class ReverseMode {
 
  private:
   void reverse_op(const Node& node);
+  void add_gradient_node(const Node& node, const std::vector<bool>& wanted, bool gives_blocks);
   void reverse_branch(const Node& node);
   void reverse_loop(const Node& node);
   ValueIds add_node(Node node, size_t outputs);
   ValueIds varying(const ValueIds& values) const;
 
   Graph& graph_;
+  ValueIds in_blocks_;
   std::vector<bool> varies_;
   std::vector<ValueIds> parts_;
   std::string name_;

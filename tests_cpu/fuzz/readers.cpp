@@ -42,6 +42,7 @@ void read_any_matrix(std::string_view bytes) {
     write_cntk_matrix(read_cntk_matrix(bytes));
   } else if (bytes.starts_with('%')) {
     parse_matrix(bytes, {.path = {}, .format = MatrixFormat::Ijv, .rows = 2, .columns = 3});
+    parse_matrix(bytes, {.path = {}, .format = MatrixFormat::Ijv, .rows = 2, .columns = 3, .wants_sparse = true});
   } else {
     parse_matrix(bytes, {});
   }

@@ -18,7 +18,7 @@ def python(*arguments, cwd=ROOT):
     return subprocess.check_output([sys.executable, *arguments], cwd=cwd, text=True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/custom-ops.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/custom-ops.md", "docs/sparse.md"])
 def test_python_snippets(page, tmp_path):
     (tmp_path / "examples").symlink_to(EXAMPLES)
     source = "\n".join(each for each in snippets(page, "python") if "import torch" not in each)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -50,8 +51,8 @@ class FakeCard : public helpers::cuda::Backend {
     return method.epilogue.is_empty();
   }
 
-  int uploads = 0;
-  int downloads = 0;
+  std::atomic<int> uploads = 0;
+  std::atomic<int> downloads = 0;
   int launches = 0;
 
  private:

@@ -11,7 +11,7 @@ class OpSuite : public DeviceTest, public testing::WithParamInterface<std::strin
 TEST_P(OpSuite, PassesEveryCheck) {
   const OpDecl& op = Registry::get().at(GetParam());
   EXPECT_THAT(op.doc, testing::EndsWith("."));
-  if (std::holds_alternative<ListBody>(op.body)) GTEST_SKIP() << "samples are arrays, so test_lists.py checks it";
+  if (op.is_beyond_arrays()) GTEST_SKIP() << "samples are arrays, so test_lists.py or test_sparse.py checks it";
   ASSERT_FALSE(op.samples.empty());
   for (const Check& check : all_checks()) {
     Trial trial(op, tested_device());

@@ -76,6 +76,9 @@ void describe(const ndg_value* array, std::vector<int64_t>* words) {
   words->insert(words->end(), info.strides, info.strides + info.rank);
 }
 
+ndg_status format(const ndg_value* array, const char** name) { return ndg_array_format(array, name, nullptr); }
+ndg_status stored(const ndg_value* array, int64_t* count) { return ndg_array_format(array, nullptr, count); }
+
 }  // namespace
 
 void add_arrays(Natives& natives) {
@@ -88,6 +91,11 @@ void add_arrays(Natives& natives) {
   natives.add_query<text>("arrayText");
   natives.add_query<address>("arrayAddress");
   natives.add_query<buffer_at>("bufferAt");
+  natives.add_query<format>("arrayFormat");
+  natives.add_query<stored>("arrayStored");
+  natives.add_query<ndg_array_reformat>("arrayReformat");
+  natives.add_query<ndg_sparse_parts>("sparseParts");
+  natives.add_query<ndg_sparse_load>("sparseLoad");
   natives.add_query<ndg_value_retain>("valueRetain");
   natives.add_action<ndg_value_release>("valueRelease");
   natives.add_query<ndg_npy_load>("npyLoad");

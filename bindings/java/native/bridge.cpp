@@ -23,7 +23,8 @@ void version(const char** text) { *text = ndg_version(); }
 void threads(int32_t* count) { *count = ndg_threads(); }
 void memory_figures(const char* device, std::vector<int64_t>* figures) {
   const ndg_memory_info use = memory_use(device);
-  *figures = {use.cap, use.live, use.peak, use.cached};
+  *figures = {use.cap,     use.live,           use.peak,      use.cached,          use.evictions,
+              use.uploads, use.uploaded_bytes, use.downloads, use.downloaded_bytes};
 }
 void list_size(const ndg_list* list, size_t* size) { *size = ndg_list_size(list); }
 
@@ -80,6 +81,7 @@ void add_calls(Natives& natives) {
   natives.add_action<ndg_seed>("seed");
   natives.add_query<memory_figures>("memoryFigures");
   natives.add_action<ndg_memory_set_cap>("memorySetCap");
+  natives.add_action<ndg_memory_set_eviction>("memorySetEviction");
   natives.add_action<ndg_memory_trim>("memoryTrim");
   natives.add_action<ndg_set_threads>("setThreads");
   natives.add_query<threads>("threads");
@@ -117,6 +119,7 @@ void add_graphs(Natives& natives) {
   natives.add_query<ndg_graph_run_with_files>("graphRunWithFiles");
   natives.add_query<ndg_graph_profile>("graphProfile");
   natives.add_query<ndg_graph_gradients>("graphGradients");
+  natives.add_query<ndg_graph_sparse_gradients>("graphSparseGradients");
   natives.add_query<ndg_graph_save>("graphSave");
   natives.add_query<ndg_graph_save_bytes>("graphSaveBytes");
   natives.add_action<ndg_graph_release>("graphRelease");
@@ -180,6 +183,13 @@ void watch_interrupts() { [[maybe_unused]] thread_local const ndg_status once = 
 void throw_failure(JNIEnv* java, jclass natives, ndg_status status) {
   if (jbyteArray message = bytes_of(java, ndg_last_error()))
     java->CallStaticVoidMethod(natives, java->GetStaticMethodID(natives, "fail", "(I[B)V"), status, message);
+}
+
+void pass_on_warnings(JNIEnv* java, jclass natives) {
+  while (const char* warning = java->ExceptionCheck() == JNI_FALSE ? ndg_take_warning() : nullptr) {
+    if (jbyteArray message = bytes_of(java, warning))
+      java->CallStaticVoidMethod(natives, java->GetStaticMethodID(natives, "warn", "([B)V"), message);
+  }
 }
 
 }  // namespace ndg::java

@@ -17,6 +17,7 @@ jbyteArray bytes_of(JNIEnv* java, std::string_view text);
 // Lets Thread.interrupt stop this thread's runs.
 void watch_interrupts();
 void throw_failure(JNIEnv* java, jclass natives, ndg_status status);
+void pass_on_warnings(JNIEnv* java, jclass natives);
 
 // A handle, or a 64-bit number.
 template <typename T>
@@ -159,6 +160,7 @@ struct Method {
         check(Function(Parameter<In>(java, given).get()..., result...));
       }
     });
+    if (status == NDG_OK) pass_on_warnings(java, natives);
     if (status != NDG_OK && java->ExceptionCheck() == JNI_FALSE) throw_failure(java, natives, status);
     return status == NDG_OK;
   }

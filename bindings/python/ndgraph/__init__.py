@@ -11,7 +11,7 @@ from ._calls import execute
 from ._custom import ArrayType, check_op, kernel, load_plugin, op
 from ._graph import Graph, Step, ValueInfo, load
 from ._limit import Limit
-from ._memory import MemoryUse, memory_use, set_memory_cap, trim_memory
+from ._memory import MemoryUse, memory_use, set_eviction_policy, set_memory_cap, trim_memory
 from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
 from ._trainer import Trainer
@@ -46,6 +46,7 @@ __all__ = [
     "ops",
     "save_array",
     "seed",
+    "set_eviction_policy",
     "set_memory_cap",
     "set_threads",
     "synchronize",

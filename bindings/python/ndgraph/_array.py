@@ -2,13 +2,14 @@
 
 import math
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
-from . import _native
-from ._checks import checked_device, checked_path
+from . import _native, _scipy
+from ._checks import checked_device, checked_path, checked_text
 from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
 from ._native import Error
 from ._operators import Operators
@@ -35,7 +36,7 @@ class _HostMemory:
 
 
 class NDArray(Operators):
-    """An array on the CPU or a GPU. Make one with asarray; numpy.asarray and torch.from_dlpack take one."""
+    """An array or a sparse matrix, on the CPU or a GPU. asarray makes one; NumPy and torch.from_dlpack take one."""
 
     __slots__ = ("__weakref__", "_array")
 
@@ -68,11 +69,40 @@ class NDArray(Operators):
         card = self._array.cuda_card
         return "cpu" if card < 0 else f"cuda:{card}"
 
+    @property
+    def format(self) -> str:
+        """One of "dense", "csr", "csc", "block_row" and "block_column"."""
+        return self._array.format
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.format != "dense"
+
+    @property
+    def nnz(self) -> int:
+        """How many elements are stored, as in SciPy."""
+        return self._array.stored
+
+    def to_dense(self) -> "NDArray":
+        return NDArray(self._array.reformat("dense"))
+
+    def to_sparse(self, format: str = "csr") -> "NDArray":
+        return NDArray(self._array.reformat(checked_text(format, "format")))
+
+    def sparse_parts(self) -> dict[str, "NDArray"]:
+        """Copies of the values, indices and offsets, as ops.sparse_matrix takes them."""
+        return {name: NDArray(part) for name, part in self._array.parts()}
+
+    def to_scipy(self) -> Any:
+        """A copy as a csr_array, or a csc_array if it is kept by columns."""
+        matrix = self.to_sparse("csc" if self.format in ("csc", "block_column") else "csr")
+        return _scipy.from_parts(matrix.format, self.shape, [part.numpy() for part in matrix.sparse_parts().values()])
+
     def numpy(self) -> NumpyArray[Any]:
-        """The same memory if that is on the CPU and holds no text, and else a copy."""
+        """The same memory if that is dense, on the CPU and holds no text, and else a copy."""
         if self._array.dtype == UTF8:
             return np.array([self._array.text(index) for index in range(self.size)], str).reshape(self.shape)
-        return np.asarray(_HostMemory(self._array.convert(0, "cpu"))).view(self.dtype)
+        return np.asarray(_HostMemory(self._array.convert(0, "cpu").reformat("dense"))).view(self.dtype)
 
     def tolist(self) -> Any:
         return self.numpy().tolist()
@@ -82,8 +112,13 @@ class NDArray(Operators):
             raise Error(f"expected an array of one element, got the shape {list(self.shape)}")
         return self.numpy().item()
 
+    @property
+    def __array_priority__(self) -> float:
+        """NumPy's operators would otherwise make a sparse operand dense."""
+        return 100.0 if self.is_sparse else 0.0
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NumpyArray[Any]:
-        if copy is False and (self.device != "cpu" or self._array.dtype == UTF8):
+        if copy is False and (self.device != "cpu" or self._array.dtype == UTF8 or self.is_sparse):
             raise ValueError("NumPy can have this array only as a copy")
         return np.array(self.numpy(), dtype, copy=copy)
 
@@ -121,11 +156,15 @@ class NDArray(Operators):
         return float(self.item())
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.is_sparse:
+            parts = [part.numpy() for part in self.sparse_parts().values()]
+            return _sparse_on, (self.device, self.format, self.shape, parts)
         return asarray, (self.numpy(), None, self.device)
 
     def __repr__(self) -> str:
         try:
-            elements = np.array2string(self.numpy(), separator=", ", prefix="NDArray(")
+            shown = f"<{self.format} of shape {self.shape}, {self.nnz} stored>" if self.is_sparse else None
+            elements = shown or np.array2string(self.numpy(), separator=", ", prefix="NDArray(")
         except Error as error:  # The ops on lists give those in this class too.
             return f"NDArray(<{error}>)"
         return f"NDArray({elements}, dtype={self.dtype.name}, device={self.device!r})"
@@ -161,12 +200,24 @@ def _from_dlpack(source: Any) -> _native.Array:
         return _native.from_dlpack(source.__dlpack__(stream=stream))
 
 
+def _from_parts(format: str, shape: tuple[int, ...], parts: Sequence[NumpyArray[Any]]) -> _native.Array:
+    values, indices, *offsets = map(_from_numpy, parts)
+    return _native.from_parts(format, shape[0], shape[1], values, indices, offsets[0] if offsets else None)
+
+
+def _sparse_on(device: str, *matrix: Any) -> NDArray:
+    return NDArray(_from_parts(*matrix).convert(0, device))
+
+
 def to_native(source: Any) -> _native.Array:
     if isinstance(source, NDArray):
         return source._array
     try:
-        if hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
-            return _from_dlpack(source)
+        if not isinstance(source, np.ndarray):
+            if hasattr(source, "__dlpack__"):
+                return _from_dlpack(source)
+            if _scipy.is_sparse(source):
+                return _from_parts(*_scipy.parts_of(source))
         return _from_numpy(np.asarray(source))
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise Error(f"cannot use a {type(source).__name__} as an array: {error}") from error
@@ -175,14 +226,18 @@ def to_native(source: Any) -> _native.Array:
 def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
     """Wrap a NumPy or DLPack array, at any strides and with no copy, or convert anything else that NumPy takes.
 
-    It is copied if `dtype` or `device` ("cpu", "cuda" or "cuda:N") differs from its own.
+    It is copied if `dtype` or `device` ("cpu", "cuda" or "cuda:N") differs from its own. A SciPy sparse matrix is
+    always copied, and stays sparse.
     """
     return NDArray(to_native(source).convert(0 if dtype is None else dtype_number(dtype), checked_device(device)))
 
 
-def load_array(path: str | os.PathLike[str]) -> NDArray:
-    """Read a file that Nd4j.write saved, a .npy file, or a matrix as CSV, MatrixMarket, ijv or CNTK saves it."""
-    return NDArray(_native.load_array(checked_path(path)))
+def load_array(path: str | os.PathLike[str], *, sparse: bool = False) -> NDArray:
+    """Read a file that Nd4j.write saved, a .npy file, or a matrix as CSV, MatrixMarket, ijv or CNTK saves it.
+
+    With `sparse` it gives a sparse matrix, and a file of coordinates is never made dense on the way.
+    """
+    return NDArray(_native.load_array(checked_path(path), bool(sparse)))
 
 
 def save_array(path: str | os.PathLike[str], array: Any) -> None:

@@ -110,12 +110,17 @@ class Graph:
         feeds: Mapping[str, Any] | None = None,
         wrt: Sequence[str] | str | None = None,
         upstream: Mapping[str, Any] | None = None,
+        *,
+        sparse: bool = False,
     ) -> dict[str, NDArray]:
         """The gradients of the summed losses, or else outputs, for the trainables or the values that `wrt` names.
 
         With `upstream`, the gradients that arrive at some values by name, it is their vector-Jacobian product instead.
+        With `sparse`, that of a matrix that is only looked up, or multiplied with sparse ones, is block-sparse.
         """
-        results = self._graph.gradients(*_arguments(feeds, wrt, "wrt"), named_arrays(upstream, "upstream"))
+        results = self._graph.gradients(
+            *_arguments(feeds, wrt, "wrt"), named_arrays(upstream, "upstream"), bool(sparse)
+        )
         return {name: NDArray(array) for name, array in results}
 
     def profile(

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from . import _native
-from ._checks import checked_device, checked_integer
+from ._checks import checked_device, checked_integer, checked_text
 
 
 class MemoryUse(NamedTuple):
@@ -13,6 +13,12 @@ class MemoryUse(NamedTuple):
     live: int
     peak: int  # Of live, since a cap was last set.
     cached: int  # Free, and kept for reuse.
+    # The rest are for a GPU, and count from the start of the process.
+    evictions: int
+    uploads: int
+    uploaded_bytes: int
+    downloads: int
+    downloaded_bytes: int
 
 
 def memory_use(device: Any = "cpu") -> MemoryUse:
@@ -21,10 +27,15 @@ def memory_use(device: Any = "cpu") -> MemoryUse:
 
 
 def set_memory_cap(size: int | None, device: Any = "cpu") -> None:
-    """Make a call fail if it would take the live bytes past this size. None or 0 lifts the cap."""
+    """Keep the live bytes to this size, or else fail. A GPU moves arrays to the host first. None or 0 lifts the cap."""
     _native.set_memory_cap(0 if size is None else checked_integer(size, "size"), checked_device(device) or "cpu")
 
 
+def set_eviction_policy(policy: str, device: Any = "cuda") -> None:
+    """Choose what leaves a full GPU first: "lru", which is the default, "lfu" or "fewest_evictions"."""
+    _native.set_eviction_policy(checked_text(policy, "policy"), checked_device(device) or "cuda")
+
+
 def trim_memory(device: Any = "cpu") -> None:
-    """Give what is cached back to the system."""
+    """Give what is cached, and the arenas of idle graphs, back to the system."""
     _native.trim_memory(checked_device(device) or "cpu")

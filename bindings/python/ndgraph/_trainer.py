@@ -60,7 +60,7 @@ def _count_examples(data: Mapping[str, NDArray]) -> int:
 
 def _in_c_order(array: NDArray) -> NDArray:
     """Taking each batch would otherwise copy the whole."""
-    return asarray(array.reshape(-1).reshape(array.shape))
+    return array.to_sparse() if array.is_sparse else asarray(array.reshape(-1).reshape(array.shape))
 
 
 def _at_least_one(value: Any, name: str) -> int:
@@ -90,6 +90,7 @@ class Trainer:
         clip_global_norm: float | None = None,
         losses: Any = None,
         frozen: Any = None,
+        sparse: Any = None,
         seed: int | None = None,
         configuration: Mapping[str, Any] | None = None,
     ) -> None:
@@ -106,6 +107,7 @@ class Trainer:
             or None,
             "lossVariables": _listed(losses),
             "frozen": _listed(frozen),
+            "sparse": _listed(sparse),
             "seed": seed,
         }
         text = configuration_json(configuration or {}, **_without_unset(changes))

@@ -181,8 +181,8 @@ std::string library_version() {
 }
 
 }  // namespace
-}  // namespace ndg::core::helpers::cuda
 
-extern "C" [[gnu::visibility("default")]] const ndg::core::helpers::cuda::SolverModule ndg_solver_module = {
-    NDGRAPH_VERSION, []() -> ndg::core::helpers::cuda::Solver* { return new ndg::core::helpers::cuda::CardSolver; },
-    ndg::core::helpers::cuda::library_version};
+extern "C" [[gnu::visibility("default")]] const LibraryModule<Solver> ndg_solver_module = {
+    NDGRAPH_VERSION, []() -> Solver* { return new CardSolver; }, library_version};
+
+}  // namespace ndg::core::helpers::cuda

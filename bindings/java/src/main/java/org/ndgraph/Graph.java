@@ -82,6 +82,12 @@ public final class Graph extends Resource {
         lease -> Native.graphGradients(lease.of(this), lease.list(feeds), names, names.length, lease.list(upstream)));
   }
 
+  /** The gradient of a matrix that is only looked up, or multiplied with sparse ones, is block-sparse. */
+  public Map<String, NDArray> sparseGradients(Map<String, NDArray> feeds, String... wrt) {
+    byte[][] names = Native.utf8(List.of(wrt));
+    return Lease.named(lease -> Native.graphSparseGradients(lease.of(this), lease.list(feeds), names, names.length, 0));
+  }
+
   /** Runs once, and times each step. Unless `trace` is null, that file gets the same as a Chrome trace. */
   public List<Step> profile(Map<String, NDArray> feeds, Path trace, String... outputs) {
     byte[][] names = Native.utf8(List.of(outputs));

@@ -8,19 +8,27 @@ import java.util.Objects;
  * @param cap 0 for none
  * @param peak of {@code live}, since a cap was last set
  * @param cached free, and kept for reuse
+ * @param evictions this and the rest are for a GPU, and count from the start of the process
  */
-public record MemoryUse(long cap, long live, long peak, long cached) {
+public record MemoryUse(long cap, long live, long peak, long cached, long evictions, long uploads, long uploadedBytes,
+    long downloads, long downloadedBytes) {
   public static MemoryUse of(String device) {
     long[] figures = Native.memoryFigures(Native.utf8(Objects.requireNonNull(device, "device")));
-    return new MemoryUse(figures[0], figures[1], figures[2], figures[3]);
+    return new MemoryUse(figures[0], figures[1], figures[2], figures[3], figures[4], figures[5], figures[6],
+        figures[7], figures[8]);
   }
 
-  /** A call that would take the live bytes past it fails. 0 lifts it. */
+  /** To stay under it, a GPU moves arrays to the host. A call that still cannot fails. 0 lifts it. */
   public static void setCap(String device, long bytes) {
     Native.memorySetCap(Native.utf8(device), bytes);
   }
 
-  /** Gives what is cached back to the system. */
+  /** What leaves a full GPU first: "lru", which is the default, "lfu" or "fewest_evictions". */
+  public static void setEvictionPolicy(String device, String policy) {
+    Native.memorySetEviction(Native.utf8(device), Native.utf8(policy));
+  }
+
+  /** Gives what is cached, and the arenas of idle graphs, back to the system. */
   public static void trim(String device) {
     Native.memoryTrim(Native.utf8(device));
   }

@@ -15,8 +15,12 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.function.IntFunction;
+import java.util.function.LongFunction;
 
-/** An array on the CPU or a GPU. Elements come and go in C order, and with no shape given they make a vector. */
+/**
+ * An array, or a {@link Sparse} matrix, on the CPU or a GPU. Elements come and go in C order, and with no shape given
+ * they make a vector.
+ */
 public final class NDArray extends Resource implements Value<NDArray> {
   private static final int FIRST_SIZE = 3;
 
@@ -173,6 +177,21 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return new NDArray(Lease.get(lease -> Native.arrayConvert(lease.of(this), 0, Native.utf8(device))));
   }
 
+  /** "dense", "csr", "csc", "block_row" or "block_column". */
+  public String format() {
+    return Native.string(withHandle(Native::arrayFormat));
+  }
+
+  /** How many elements are stored. */
+  public long stored() {
+    return withHandle(Native::arrayStored);
+  }
+
+  /** The same matrix in a format. */
+  public NDArray reformat(String format) {
+    return new NDArray(withHandle(handle -> Native.arrayReformat(handle, Native.utf8(format))));
+  }
+
   /** Element `index` along the first axis, as a view. */
   public NDArray get(long index) {
     long[] shape = shape();
@@ -240,6 +259,9 @@ public final class NDArray extends Resource implements Value<NDArray> {
   public String toString() {
     final int mostShown = 20;
     String type = dtype() + Arrays.toString(shape()) + " on " + device();
+    if (!format().equals("dense")) {
+      return type + " as " + format() + ", with " + stored() + " stored";
+    }
     if (size() > mostShown) {
       return type;
     }
@@ -289,10 +311,14 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return (int) length;
   }
 
-  private long[] describe() {
+  private <T> T withHandle(LongFunction<T> use) {
     try (Lease lease = new Lease()) {
-      return Native.arrayDescribe(lease.of(this));
+      return use.apply(lease.of(this));
     }
+  }
+
+  private long[] describe() {
+    return withHandle(Native::arrayDescribe);
   }
 
   private boolean isInOrder() {

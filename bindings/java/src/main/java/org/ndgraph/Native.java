@@ -57,12 +57,18 @@ final class Native {
     throw pending;
   }
 
+  /** The native side calls it. */
+  static void warn(byte[] message) {
+    System.getLogger("org.ndgraph").log(System.Logger.Level.WARNING, string(message));
+  }
+
   static native byte[] version();
   static native void seed(long seed, byte[] generator);
   static native void setThreads(int threads);
   static native int threads();
   static native long[] memoryFigures(byte[] device);
   static native void memorySetCap(byte[] device, long bytes);
+  static native void memorySetEviction(byte[] device, byte[] policy);
   static native void memoryTrim(byte[] device);
   static native void synchronize();
   static native long limitCreate(double seconds);
@@ -80,6 +86,11 @@ final class Native {
   static native void arrayRead(long array, Object elements, long bytes);
   static native byte[] arrayText(long array, long index);
   static native long arrayAddress(long array);
+  static native byte[] arrayFormat(long array);
+  static native long arrayStored(long array);
+  static native long arrayReformat(long array, byte[] format);
+  static native long sparseParts(long matrix);
+  static native long sparseLoad(byte[] path);
   static native Object bufferAt(long address, long bytes);
   static native long valueRetain(long value);
   static native void valueRelease(long value);
@@ -121,6 +132,7 @@ final class Native {
   static native long graphRunWithFiles(long graph, long feeds, byte[][] outputs, long count);
   static native long graphProfile(long graph, long feeds, byte[][] outputs, long count, byte[] path);
   static native long graphGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
+  static native long graphSparseGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
   static native long graphSave(long graph, byte[] path);
   static native long graphSaveBytes(long graph);
   static native void graphRelease(long graph);

@@ -1,0 +1,42 @@
+// One of NVIDIA's larger libraries, behind a module that is loaded on first use.
+#pragma once
+
+#include <array>
+#include <mutex>
+
+#include "helpers/cuda/backend.h"
+#include "libnd4j/modules.h"
+#include "libnd4j/transfers.h"
+
+namespace ndg::core::helpers::cuda {
+
+// What the module exports.
+template <typename Library>
+struct LibraryModule {
+  const char* version;  // ndgraph's.
+  Library* (*open)();   // For the thread's card.
+  std::string (*library_version)();
+
+  static const LibraryModule& load(std::string_view name, const char* file_name, const char* symbol) {
+    const std::string trouble = fmt::format("{} is not available", name);
+    const auto& found =
+        *static_cast<const LibraryModule*>(module_export(file_name, symbol, Status::DeviceError, trouble));
+    if (found.version != std::string_view(NDGRAPH_VERSION))
+      fail(Status::DeviceError, "{}: its module is of ndgraph {}", trouble, found.version);
+    return found;
+  }
+
+  // Calls work(library). A card's handle serves one thread at a time.
+  void use(Device device, const std::function<void(Library&)>& work) const {
+    static std::array<std::pair<std::mutex, Library*>, Device::kMaxCards> opened;
+    auto& entry = opened.at(device.card());
+    count_host_step();
+    cuda_driver(device).run_host_launches([&] {
+      const std::scoped_lock lock(entry.first);
+      if (entry.second == nullptr) entry.second = open();
+      work(*entry.second);
+    });
+  }
+};
+
+}  // namespace ndg::core::helpers::cuda

@@ -1,0 +1,28 @@
+// cuSPARSE's products. They are in a module that is loaded on first use, as the library is large.
+#pragma once
+
+#include "helpers/cuda/library_module.h"
+#include "helpers/sparse/problems.h"
+
+namespace ndg::core::helpers::cuda {
+
+// Both views are C-contiguous.
+void multiply_sparse(Device device, const sparse::Compressed& a, const View& b, const View& product);
+// All three are by rows. If the work is too large to do at once, it allocates nothing.
+void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::Compressed& b,
+                     sparse::Compressed& product, const sparse::AllocateEntries& allocate);
+
+// The same, on the thread's card and its main stream. An allocator gives null if it has no room.
+class SparseLibrary {
+ public:
+  virtual ~SparseLibrary() = default;
+
+  virtual void multiply(const sparse::Compressed& a, const View& b, const View& product,
+                        const Allocator& workspace) = 0;
+  virtual void multiply(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& product,
+                        const sparse::AllocateEntries& allocate, const Allocator& first, const Allocator& second) = 0;
+};
+
+const LibraryModule<SparseLibrary>& sparse_module();
+
+}  // namespace ndg::core::helpers::cuda

@@ -1,0 +1,119 @@
+#include "helpers/sparse/array_math.h"
+
+#include "helpers/indexing.h"
+
+namespace ndg::core::helpers::sparse {
+
+NDArray part_of(const NDArray& x, int64_t start, int64_t count) {
+  Shape shape = x.shape();
+  shape[0] = count;
+  return x.view(shape, x.strides(), count > 0 ? start * x.strides()[0] : 0);
+}
+
+NDArray shaped(const NDArray& x, const Shape& shape) { return x.view(shape, c_strides(shape)); }
+
+std::vector<NDArray> ArrayMath::run(const Program& program, const Shape& shape,
+                                    const std::vector<NDArray>& inputs) const {
+  Shape row_shape = shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (program.reduced_axes[axis]) row_shape[axis] = 1;
+  }
+  const std::vector<bool> is_row_value = program.row_values();
+  std::vector<ArrayGuard> guards;
+  std::vector<NDArray> results;
+  guards.reserve(inputs.size() + program.outputs.size());
+  for (const NDArray& input : inputs) guards.push_back(ArrayGuard::read(input, device_));
+  for (const int output : program.outputs) {
+    results.emplace_back(program.instructions[output].dtype, is_row_value[output] ? row_shape : shape, device_);
+    guards.push_back(ArrayGuard::write(results.back(), device_));
+  }
+  const std::vector<View> views(guards.begin(), guards.end());
+  run_program(program, {device_, shape, std::span(views).first(inputs.size()), std::span(views).last(results.size())});
+  return results;
+}
+
+NDArray ArrayMath::copy(const NDArray& x, DType dtype) const {
+  NDArray result(dtype, x.shape(), device_);
+  core::copy(device_, ArrayGuard::read(x, device_), ArrayGuard::write(result, device_));
+  return result;
+}
+
+NDArray ArrayMath::packed(const NDArray& x, DType dtype) const {
+  return x.dtype() == dtype && is_c_contiguous(x.shape(), x.strides()) ? x.with_home(device_) : copy(x, dtype);
+}
+
+NDArray ArrayMath::flat(const NDArray& x) const { return shaped(packed(x, x.dtype()), {x.count()}); }
+
+NDArray ArrayMath::full(DType dtype, const Shape& shape, Scalar value) const {
+  NDArray result(dtype, shape, device_);
+  fill(device_, ArrayGuard::write(result, device_), value);
+  return result;
+}
+
+NDArray ArrayMath::sequence(int64_t count, int64_t first, int64_t step) const {
+  return integers(count, {}, [&](const Exprs&, const Expr& place) {
+    return place * Expr::parameter(step) + Expr::parameter(first);
+  });
+}
+
+NDArray ArrayMath::join(const std::vector<NDArray>& parts, DType dtype) const {
+  Shape shape = parts.front().shape();
+  shape[0] = 0;
+  for (const NDArray& part : parts) shape[0] += part.shape()[0];
+  NDArray result(dtype, shape, device_);
+  const ArrayGuard whole = ArrayGuard::write(result, device_);
+  for (int64_t start = 0; const NDArray& part : parts) {
+    const int64_t size = part.shape()[0];
+    core::copy(device_, ArrayGuard::read(part, device_), whole.slice(0, std::exchange(start, start + size), size));
+  }
+  return result;
+}
+
+NDArray ArrayMath::take(const NDArray& x, const NDArray& indices, int64_t axis) const {
+  Shape shape = x.shape();
+  shape[axis] = indices.count();
+  NDArray result(x.dtype(), shape, device_);
+  helpers::take(device_, ArrayGuard::read(x, device_), ArrayGuard::read(indices, device_), axis,
+                ArrayGuard::write(result, device_));
+  return result;
+}
+
+void ArrayMath::put(const NDArray& target, const NDArray& indices, const NDArray& updates, Combine combine,
+                    int64_t axis) const {
+  const ArrayGuard before = ArrayGuard::read(target, device_);
+  helpers::put(device_, before, ArrayGuard::read(indices, device_), ArrayGuard::read(updates, device_), axis, combine,
+               ArrayGuard::write(target, device_));
+}
+
+NDArray ArrayMath::stable_order(const NDArray& keys) const {
+  NDArray order(DType::Int64, keys.shape(), device_);
+  rank_rows(device_, ArrayGuard::read(keys, device_), false, ArrayGuard::write(order, device_));
+  return order;
+}
+
+NDArray ArrayMath::totals(const NDArray& counts) const {
+  NDArray result(DType::Int64, {counts.count() + 1}, device_);
+  const ArrayGuard sums = ArrayGuard::write(result, device_);
+  fill(device_, sums.slice(0, 0, 1), 0);
+  cumulative_sum(device_, ArrayGuard::read(counts, device_), 0, false, sums.slice(0, 1, counts.count()));
+  return result;
+}
+
+NDArray ArrayMath::count_up_to(const NDArray& sorted, const NDArray& values) const {
+  NDArray counts(DType::Int64, values.shape(), device_);
+  helpers::count_up_to(device_, ArrayGuard::read(sorted, device_), ArrayGuard::read(values, device_),
+                       ArrayGuard::write(counts, device_));
+  return counts;
+}
+
+NDArray ArrayMath::true_places(const NDArray& mask) const {
+  const NDArray found = totals(mask);
+  return count_up_to(part_of(found, 1, mask.count()), sequence(read(found, mask.count())));
+}
+
+int64_t ArrayMath::read(const NDArray& integers, int64_t index) const {
+  const ArrayGuard element = ArrayGuard::read(packed(integers[index], DType::Int64), device_);
+  return read_integer(device_, element.as<int64_t>());
+}
+
+}  // namespace ndg::core::helpers::sparse

@@ -1,0 +1,15 @@
+// Matrix products whose left operand is sparse. For one on the right, transpose all three.
+#pragma once
+
+#include "helpers/sparse/array_math.h"
+#include "libnd4j/sparse_matrix.h"
+
+namespace ndg::core::helpers::sparse {
+
+NDArray multiply(const ArrayMath& on, const SparseMatrix& a, const NDArray& b);
+// The same, with a block for each row of `a` that has entries.
+SparseMatrix multiply_into_blocks(const ArrayMath& on, const SparseMatrix& a, const NDArray& b);
+// The result is CSC if both are by columns, and else CSR.
+SparseMatrix multiply(const ArrayMath& on, const SparseMatrix& a, const SparseMatrix& b);
+
+}  // namespace ndg::core::helpers::sparse

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/op_decl.h"
+#include "libnd4j/sparse_matrix.h"
+
+namespace ndg::core {
+
+// What an op's sparse rule is given. Unlike a composite it sees data, since that decides the count of entries.
+struct SparseCall {
+  const Call& call;
+  const Values& inputs;
+  Device device;
+  // Runs any op, on the same device.
+  std::function<Values(const OpDecl&, const Values&, const Attributes&)> run;
+
+  Value operator[](size_t index) const { return index < inputs.size() ? inputs[index] : Value(); }
+};
+
+}  // namespace ndg::core

@@ -1,0 +1,30 @@
+// How ops work on sparse matrices, where their bodies do not say.
+#pragma once
+
+#include "ir/op_decl.h"
+
+namespace ndg::core::sparse_rules {
+
+// For an op that gives its input, if the shape is to stay.
+Values unchanged(const SparseCall& at);
+Values reshape(const SparseCall& at);
+Values permute(const SparseCall& at);
+Values narrow(const SparseCall& at);
+Values take(const SparseCall& at);
+Values concat(const SparseCall& at);
+Values diagonal(const SparseCall& at);
+Values zeros_like(const SparseCall& at);
+
+Values matrix_product(const SparseCall& at);
+
+// For an op that takes a gradient and then its state. Only the state at the gradient's entries changes.
+Values update(const SparseCall& at);
+
+// Any expression that keeps zeros, or reduces.
+Values expression(const SparseCall& at);
+
+Values cntk_momentum(const SparseCall& at);
+Values column_convolution(const SparseCall& at);
+Values tensor_shuffle(const SparseCall& at);
+
+}  // namespace ndg::core::sparse_rules
