@@ -6,6 +6,7 @@
 #include "graph/executor.h"
 #include "graph/fusion/fusion.h"
 #include "graph/model.h"
+#include "ops/compose.h"
 
 namespace ndg::core {
 namespace {
@@ -41,9 +42,16 @@ class ExpansionCache {
   std::unordered_map<std::string, Expansions> by_key_;
 };
 
-// Expanding a composite would lose its sparse rule.
-class SparseRuleKeeper : public Builder {
+class SparseBuilder : public Builder {
+  // Expanding a composite would lose its sparse rule.
   bool keeps_whole(const Call& call) const override { return call.op().sparse_rule != nullptr; }
+
+  // A filled matrix would pass for an array of the caller's, beside which a result may be dense.
+  Vars add_op(const Call& call, const Vars& inputs, const Types& outputs) override {
+    if (call.op().name != "fill" || call.input_count() > 0 || outputs.front().rank() != 2)
+      return Builder::add_op(call, inputs, outputs);
+    return {broadcast_to(full(*this, {outputs.front().dtype, {}}, call.scalar("value")), outputs.front().shape)};
+  }
 };
 
 std::shared_ptr<const Expansion> expand(const Call& call, bool optimize, Builder&& builder) {
@@ -145,7 +153,7 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
     if (const auto binding = expansion->sizes.bind(sizes)) return run(expansion->graph, *binding);
   }
   const auto expansion =
-      has_sparse ? expand(call, false, SparseRuleKeeper()) : expand(call, options.optimize, Builder());
+      has_sparse ? expand(call, false, SparseBuilder()) : expand(call, options.optimize, Builder());
   cache->add(key, expansion);
   return run(expansion->graph, expansion->sizes.bind(sizes).value());
 }

@@ -27,8 +27,10 @@ Var nd4j_matmul(const Inputs& x, const Call& call) {
     return call.flag(transpose) ? transpose_matrices(operand) : operand;
   };
   Var result = matmul(as_matrix(x[0], "transpose_a", 0), as_matrix(x[1], "transpose_b", 1));
-  if (x[0].rank() == 1) result = pick(result, -2, 0);
-  if (x[1].rank() == 1) result = pick(result, -1, 0);
+  Dims shape = slice(result.shape(), 0, result.rank() - 2);
+  if (x[0].rank() > 1) shape.push_back(result.size(-2));
+  if (x[1].rank() > 1) shape.push_back(result.size(-1));
+  result = reshape(result, shape);
   if (call.flag("transpose_result") && x[0].rank() > 1 && x[1].rank() > 1) result = transpose_matrices(result);
   return call.number("alpha") == 1 ? result : result * call.scalar("alpha");
 }

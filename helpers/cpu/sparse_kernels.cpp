@@ -65,27 +65,37 @@ void multiply_row(const Compressed& a, int64_t row, const T* b, int64_t width, T
   hn::StoreN(totals, d, sums + at, width - at);
 }
 
-// Two totals halve the chain of additions.
+// The terms are found a tile at a time, whatever their rows. A short row's sum is then one masked load, with no branch
+// on its length to mispredict.
 template <typename T>
-T dot_with_row(const Compressed& a, int64_t row, const T* b) {
-  const auto term = [&](int64_t entry) { return reinterpret_cast<const T*>(a.values)[entry] * b[a.indices[entry]]; };
-  T even = 0;
-  T odd = 0;
-  int64_t entry = a.offsets[row];
-  for (; entry + 1 < a.offsets[row + 1]; entry += 2) {
-    even += term(entry);
-    odd += term(entry + 1);
+void multiply_vector(const Compressed& a, const T* b, T* sums, int64_t begin, int64_t end) {
+  constexpr int64_t kTile = 1024;
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const T* values = reinterpret_cast<const T*>(a.values);
+  std::array<T, kTile> terms;
+  int64_t tile_start = 0;
+  int64_t tile_end = 0;
+  for (int64_t row = begin; row < end; ++row) {
+    auto totals = hn::Zero(d);
+    for (int64_t entry = a.offsets[row], last = a.offsets[row + 1]; entry < last; entry += lanes) {
+      const int64_t count = std::min(lanes, last - entry);
+      if (entry + count > tile_end) {
+        tile_start = entry;
+        tile_end = std::min<int64_t>(entry + kTile, a.offsets[end]);
+        for (int64_t i = tile_start; i < tile_end; ++i) terms[i - tile_start] = values[i] * b[a.indices[i]];
+      }
+      totals = hn::Add(totals, hn::LoadN(d, &terms[entry - tile_start], count));
+    }
+    sums[row] = hn::ReduceSum(d, totals);
   }
-  return entry < a.offsets[row + 1] ? even + term(entry) + odd : even + odd;
 }
 
 void multiply_rows(const Compressed& a, const View& b, const View& product, int64_t begin, int64_t end) {
   const int64_t width = b.shape[1];
   with_number(a.dtype, [&]<typename T>(T) {
-    for (int64_t row = begin; row < end; ++row) {
-      T* sums = product.as<T>() + row * width;
-      width == 1 ? void(*sums = dot_with_row(a, row, b.as<T>())) : multiply_row(a, row, b.as<T>(), width, sums);
-    }
+    if (width == 1) return multiply_vector(a, b.as<T>(), product.as<T>(), begin, end);
+    for (int64_t row = begin; row < end; ++row) multiply_row(a, row, b.as<T>(), width, product.as<T>() + row * width);
   });
 }
 
