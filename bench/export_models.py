@@ -12,17 +12,7 @@ import timm
 import torch
 import transformers
 
-
-class FirstOutput(torch.nn.Module):  # type: ignore[misc]
-    """Takes a transformers model's inputs by position, and gives its main result."""
-
-    def __init__(self, model: Any, names: list[str]) -> None:
-        super().__init__()
-        self.model = model
-        self.names = names
-
-    def forward(self, *inputs: Any) -> Any:
-        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+from first_output import FirstOutput
 
 
 @dataclass
@@ -38,7 +28,7 @@ def image_model(name: str) -> Source:
 
 def transformer(model: Any, inputs: dict[str, Any], free_axes: dict[int, str]) -> Source:
     model.config.use_cache = False
-    return Source(FirstOutput(model, list(inputs)), inputs, free_axes)
+    return Source(FirstOutput(model, *inputs), inputs, free_axes)
 
 
 def text_model(name: str, kind: Any = transformers.AutoModel) -> Source:

@@ -22,7 +22,9 @@ import transformers
 
 import ndgraph
 from engines import cpu_name
-from gpu_timing import WARMING_CALLS, Work, milliseconds_in_turns, print_header, print_row, relative_error
+from gpu_timing import WARMING_CALLS, milliseconds_in_turns, print_header, relative_error
+from loops import Work, print_row
+from first_output import FirstOutput
 
 LENGTH = 128
 BATCHES = {"resnet50": (1, 64), "bert": (1, 64), "vit": (1, 32), "gpt2": (1, 32)}
@@ -36,20 +38,11 @@ print(time.perf_counter() - start)
 """
 
 
-class HiddenStates(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, model: Any, *names: str) -> None:
-        super().__init__()
-        self.model, self.names = model, names
-
-    def forward(self, *inputs: Any) -> Any:
-        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
-
-
 MODELS: dict[str, Callable[[], Any]] = {
     "resnet50": torchvision.models.resnet50,
-    "bert": lambda: HiddenStates(transformers.BertModel(transformers.BertConfig()), "input_ids", "attention_mask"),
-    "vit": lambda: HiddenStates(transformers.ViTModel(transformers.ViTConfig()), "pixel_values"),
-    "gpt2": lambda: HiddenStates(transformers.GPT2Model(transformers.GPT2Config(use_cache=False)), "input_ids"),
+    "bert": lambda: FirstOutput(transformers.BertModel(transformers.BertConfig()), "input_ids", "attention_mask"),
+    "vit": lambda: FirstOutput(transformers.ViTModel(transformers.ViTConfig()), "pixel_values"),
+    "gpt2": lambda: FirstOutput(transformers.GPT2Model(transformers.GPT2Config(use_cache=False)), "input_ids"),
 }
 
 
@@ -74,7 +67,7 @@ def inputs_for(name: str, batch: int) -> dict[str, Any]:
 def export(name: str, module: Any, path: Path) -> None:
     inputs = inputs_for(name, 2)
     shapes = tuple({0: "batch"} if each.is_floating_point() else {0: "batch", 1: "length"} for each in inputs.values())
-    free = (shapes,) if isinstance(module, HiddenStates) else shapes
+    free = (shapes,) if isinstance(module, FirstOutput) else shapes
     torch.onnx.export(
         module, tuple(inputs.values()), path, input_names=list(inputs), dynamic_shapes=free, verbose=False
     )

@@ -2,12 +2,13 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-Work = Callable[[], Any]
+from loops import Work, print_row
+
 WARMING_CALLS = 5
 
 
@@ -31,10 +32,6 @@ def milliseconds_in_turns(contenders: Sequence[Work], rounds: int = 5, calls: in
 def relative_error(actual: Any, expected: Any) -> float:
     actual, expected = (torch.from_dlpack(each).cpu().double() for each in (actual, expected))
     return float((actual - expected).norm() / expected.norm())
-
-
-def print_row(*cells: Any) -> None:
-    print("|", " | ".join(f"{each:.3g}" if isinstance(each, float) else str(each) for each in cells), "|", flush=True)
 
 
 def print_header(*names: str) -> None:

@@ -10,7 +10,8 @@ import torch
 import ndgraph
 import ndgraph.torch
 from engines import cpu_name
-from gpu_timing import Work, milliseconds_in_turns, print_header, print_row, relative_error
+from gpu_timing import milliseconds_in_turns, print_header, relative_error
+from loops import Work, print_row
 from ndgraph import ops
 from networks import NETWORKS, TorchLayers, batch_of, weights_of
 from training import RATE, save_network

@@ -6,10 +6,26 @@
 #include "formats/matrices/text.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
+#include "formats/zip.h"
 #include "libnd4j/error.h"
 #include "libnd4j/files.h"
 
 namespace ndg::core {
+namespace {
+
+bool is_scipy_matrix(std::string_view bytes) {
+  return is_zip(bytes) && std::ranges::count(ZipReader(bytes).names(), "format.npy") > 0;
+}
+
+Value read_scipy_matrix(std::string_view bytes) {
+  const NamedValues entries = read_npz(bytes);
+  if (entries.size() != 1 || !entries.front().second.is_sparse())
+    fail(Status::BadFile, "expected one array, or one of SciPy's sparse matrices, got an .npz archive of {} arrays",
+         entries.size());
+  return entries.front().second;
+}
+
+}  // namespace
 
 Value read_array(const std::filesystem::path& path, bool wants_sparse) {
   const MatrixFile file{.path = path, .wants_sparse = wants_sparse};
@@ -21,18 +37,22 @@ Value read_array(const std::filesystem::path& path, bool wants_sparse) {
   return with_context([&] { return path.string(); },
                       [&]() -> Value {
                         if (is_cntk_matrix(bytes)) return read_cntk_matrix(bytes);
+                        if (is_scipy_matrix(bytes)) return read_scipy_matrix(bytes);
                         return is_nd4j_array(bytes) ? read_nd4j_array(bytes) : read_npy(bytes);
                       });
 }
 
 void write_matrix_by_extension(const std::filesystem::path& path, const Value& matrix) {
-  if (lower_case(path.extension().string()) == ".bmat") {
-    const std::string bytes = write_cntk_matrix(matrix);
+  const std::string extension = lower_case(path.extension().string());
+  if (extension == ".bmat" || (extension == ".npz" && matrix.is_sparse())) {
+    const std::string bytes = extension == ".npz" ? write_npz({{"", matrix}}) : write_cntk_matrix(matrix);
     const std::string_view whole = bytes;
     return write_file(path, {&whole, 1});
   }
   const std::optional<MatrixFormat> format = matrix_format_of_extension(path);
-  require(format.has_value(), "path: expected a name that ends in .csv, .mtx, .ijv or .bmat, got '{}'", path.string());
+  require(format.has_value(),
+          "path: expected a name that ends in .csv, .mtx, .ijv or .bmat, or for a sparse matrix .npz, got '{}'",
+          path.string());
   write_matrix({path, format}, matrix);
 }
 

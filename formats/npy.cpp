@@ -5,6 +5,7 @@
 
 #include "formats/identify.h"
 #include "formats/raw_array.h"
+#include "formats/scipy_npz.h"
 #include "formats/zip.h"
 #include "graph/runner.h"
 
@@ -125,7 +126,7 @@ NamedValues read_npz(std::string_view bytes) {
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
     arrays.emplace_back(std::move(name), array);
   }
-  return arrays;
+  return with_sparse_matrices_joined(std::move(arrays));
 }
 
 std::string write_npy(const NDArray& array) {
@@ -147,7 +148,8 @@ std::string write_npy(const NDArray& array) {
 
 std::string write_npz(const NamedValues& arrays) {
   std::vector<std::pair<std::string, std::string>> entries;
-  for (const auto& [name, value] : arrays) entries.emplace_back(name + ".npy", write_npy(value.dense()));
+  for (const auto& [name, value] : with_sparse_matrices_in_parts(arrays))
+    entries.emplace_back(name + ".npy", write_npy(value.dense()));
   return make_zip(entries);
 }
 

@@ -81,11 +81,8 @@ struct Planned {
 bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
   constexpr int kFewestNodesForCard = 3;
   if (std::ranges::count(expansion.nodes, Node::Kind::While, &Node::kind) > 0) return true;
-  const auto computes = [](const Node& node) {
-    return node.kind != Node::Kind::Op || node.op->behaviour != Behaviour::View;
-  };
   return device.is_cuda() && call.op().behaviour == Behaviour::Pure &&
-         std::ranges::count_if(expansion.nodes, computes) >= kFewestNodesForCard &&
+         std::ranges::count_if(expansion.nodes, std::not_fn(&Node::is_view)) >= kFewestNodesForCard &&
          std::ranges::count(expansion.values, DType::Utf8, &ValueInfo::dtype) == 0;
 }
 
@@ -152,8 +149,7 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
   for (const auto& expansion : cache->find(key)) {
     if (const auto binding = expansion->sizes.bind(sizes)) return run(expansion->graph, *binding);
   }
-  const auto expansion =
-      has_sparse ? expand(call, false, SparseBuilder()) : expand(call, options.optimize, Builder());
+  const auto expansion = has_sparse ? expand(call, false, SparseBuilder()) : expand(call, options.optimize, Builder());
   cache->add(key, expansion);
   return run(expansion->graph, expansion->sizes.bind(sizes).value());
 }

@@ -11,12 +11,6 @@ namespace {
 // The libraries count their workspace, which may be several times the matrix, in 32 bits.
 constexpr int64_t kMostElements = 1 << 28;
 
-Axes columns_first(const Shape& shape) {
-  Axes order = all_axes(std::ssize(shape));
-  std::swap(order[order.size() - 1], order[order.size() - 2]);
-  return order;
-}
-
 Shape checked(Shape shape) {
   const int64_t rows = shape[shape.size() - 2];
   require(element_count({std::max<int64_t>(rows, 1), std::max<int64_t>(shape.back(), 1)}) <= kMostElements,
@@ -27,14 +21,14 @@ Shape checked(Shape shape) {
 }  // namespace
 
 ColumnMajorStack::ColumnMajorStack(Device device, DType element_type, const Shape& sizes)
-    : Scratch(device, element_type, checked(sizes), columns_first(sizes)) {}
+    : Scratch(device, element_type, checked(sizes), last_two_swapped(std::ssize(sizes))) {}
 
 ColumnMajorStack::ColumnMajorStack(Device device, DType element_type, const View& source)
     : ColumnMajorStack(device, element_type, source.shape) {
   copy(device, source, *this);
 }
 
-View transposed(const View& matrices) { return matrices.permute(columns_first(matrices.shape)); }
+View transposed(const View& matrices) { return matrices.permute(last_two_swapped(matrices.rank())); }
 
 View as_columns(View vectors) {
   vectors.shape.push_back(1);

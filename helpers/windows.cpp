@@ -16,10 +16,6 @@ namespace {
 
 constexpr size_t kMostVendorAxes = 3;
 
-bool is_channels_last(const View& view) { return view.shape[1] > 1 && view.strides[1] == 1; }
-
-Axes image_order(int rank, bool are_last) { return are_last ? channels_last(rank) : all_axes(rank); }
-
 // The vendors count in 32 bits.
 bool suits_vendor(const Window& window, const View& input, const View& output) {
   const auto is_small = [](const Shape& sizes) { return std::ranges::max(sizes) < 1 << 20; };

@@ -7,6 +7,9 @@
 
 namespace ndg::core::helpers {
 
+inline bool is_channels_last(const View& view) { return view.shape[1] > 1 && view.strides[1] == 1; }
+inline Axes image_order(int rank, bool are_last) { return are_last ? channels_last(rank) : all_axes(rank); }
+
 // `bias` may be null.
 void convolve(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
               const View* bias, const View& output);

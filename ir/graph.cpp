@@ -15,6 +15,8 @@ void Node::bind(Binding binding, const ValueIds& given) {
   }
 }
 
+bool Node::is_view() const { return kind == Kind::Op && op->behaviour == Behaviour::View; }
+
 bool Node::is_random() const {
   const auto draws = [](const Region& region) { return std::ranges::any_of(region.graph->nodes, &Node::is_random); };
   return (op != nullptr && op->behaviour == Behaviour::Random) || std::ranges::any_of(regions, draws);

@@ -73,6 +73,7 @@ struct Node {
   // Takes the inputs and attributes of a call, whose arguments are `given`.
   void bind(Binding binding, const ValueIds& given);
   bool is_random() const;
+  bool is_view() const;
   // Every value that it reads, with repeats.
   ValueIds uses() const;
   std::string_view op_name() const;

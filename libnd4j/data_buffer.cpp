@@ -131,6 +131,8 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
   } else {
     here.current = true;
     there.current = false;
+    recipe_ = {};
+    table_ = {};
   }
   return here.data;
 }

@@ -79,6 +79,10 @@ NDArray NDArray::view(const Shape& shape, const Strides& strides, int64_t shift)
 
 NDArray NDArray::permute(const Axes& order) const { return view(permuted(shape(), order), permuted(strides(), order)); }
 
+NDArray NDArray::broadcast_to(const Shape& target) const {
+  return view(target, broadcast_strides(shape(), strides(), target));
+}
+
 NDArray NDArray::operator[](int64_t index) const {
   const Shape sizes = shape();
   const Strides steps = strides();

@@ -40,6 +40,8 @@ class NDArray {
   // Other elements of the same buffer, starting `shift` elements from this array's first. Fails outside the buffer.
   NDArray view(const Shape& shape, const Strides& strides, int64_t shift = 0) const;
   NDArray permute(const Axes& order) const;
+  // By NumPy's rule. The shapes must be compatible.
+  NDArray broadcast_to(const Shape& target) const;
   // Element `index` along the first axis, which is dropped.
   NDArray operator[](int64_t index) const;
   // The same elements with another home. Text stays on the CPU.

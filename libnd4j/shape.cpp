@@ -57,6 +57,12 @@ Axes all_axes(int64_t rank) {
   return axes;
 }
 
+Axes last_two_swapped(int64_t rank) {
+  Axes order = all_axes(rank);
+  std::swap(order.at(rank - 1), order.at(rank - 2));
+  return order;
+}
+
 Axes channels_last(int64_t rank) {
   Axes order = all_axes(rank);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());

@@ -28,6 +28,8 @@ int64_t element_count(const Shape& shape);
 Axes all_axes(int64_t rank);
 // 0, 2, ..., rank - 1, 1: the axes of [batch, channels, spatial...] with the channels moved to the end.
 Axes channels_last(int64_t rank);
+// The order that transposes each matrix of a batch.
+Axes last_two_swapped(int64_t rank);
 
 // Dense strides under which order.front() varies slowest and order.back() fastest.
 Strides dense_strides(const Shape& shape, const Axes& order);

@@ -80,11 +80,7 @@ Var move_axis(const Var& x, int64_t from, int64_t to) {
   return permute(x, order);
 }
 
-Var transpose_matrices(const Var& x) {
-  Axes order = all_axes(x.rank());
-  std::swap(order.at(order.size() - 1), order.at(order.size() - 2));
-  return permute(x, order);
-}
+Var transpose_matrices(const Var& x) { return permute(x, last_two_swapped(x.rank())); }
 
 Var narrow(const Var& x, int64_t axis, const Dim& start, const Dim& count, int64_t step) {
   return invoke("narrow", {x}, {{"axis", axis}, {"start", start}, {"count", count}, {"step", step}});

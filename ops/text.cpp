@@ -1,4 +1,5 @@
 // Splitting text, and the dense form of the sparse array that results.
+#include "libnd4j/text.h"
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -15,17 +16,14 @@ std::vector<std::vector<std::string>> split_all(const Operands& on, const Call& 
   const std::string& delimiter = *on.inputs[1].as<std::string>();
   const Staged strings(kHost, on.inputs[0], DType::Utf8);
   std::vector<std::vector<std::string>> all;
-  for (std::string_view rest : std::span(strings.as<std::string>(), strings.count())) {
-    std::vector<std::string>& pieces = all.emplace_back();
-    for (size_t end = 0; (end = rest.find(delimiter)) != std::string_view::npos;
-         rest.remove_prefix(end + delimiter.size()))
-      pieces.emplace_back(rest.substr(0, end));
-    pieces.emplace_back(rest);
+  for (const std::string& text : std::span(strings.as<std::string>(), strings.count())) {
+    const std::vector<std::string_view> pieces = split(text, delimiter);
+    all.emplace_back(pieces.begin(), pieces.end());
   }
   return all;
 }
 
-void split(const Operands& on, const Call& call, bool gives_coordinates) {
+void split_strings(const Operands& on, const Call& call, bool gives_coordinates) {
   const std::vector<std::vector<std::string>> all = split_all(on, call);
   const View& source = on.inputs[0];
   const Strides strides = c_strides(source.shape);
@@ -65,7 +63,7 @@ void declare_text(Registry& ops) {
     ops.declare(name, doc)
         .inputs({{"x", TypeSet::Text}, {"delimiter", TypeSet::Text}})
         .kernel({.infer = {},
-                 .run = [=](const Operands& on, const Call& call) { split(on, call, gives_coordinates); },
+                 .run = [=](const Operands& on, const Call& call) { split_strings(on, call, gives_coordinates); },
                  .is_host_work = true})
         .sample({SampleInput{{3, 2}, 0, 3, DType::Utf8}, SampleInput{{}, 0, 3, DType::Utf8}});
   };

@@ -125,8 +125,7 @@ void declare_primitive_views(Registry& ops) {
                    call.expect_broadcast_to(0, call.sizes("shape"));
                    return Types{{call.input(0).dtype, call.sizes("shape")}};
                  },
-             .look = [](const NDArray& x, const Shape& shape,
-                        const Call&) { return x.view(shape, broadcast_strides(x.shape(), x.strides(), shape)); }})
+             .look = [](const NDArray& x, const Shape& shape, const Call&) { return x.broadcast_to(shape); }})
       .gradient(rules::unchanged)
       .on_sparse(sparse_rules::unchanged)
       .sample({SampleInput{{5, 1}}}, {{"shape", Axes{3, 5, 12}}});

@@ -80,6 +80,14 @@ TEST_F(Buffers, NoCopyOfSharedMemoryIsTrusted) {
   EXPECT_THAT([&] { ArrayGuard::write(x, device); }, fails_with("shared with another library"));
 }
 
+TEST_F(Buffers, AWriteOutdatesTheRecipe) {
+  const NDArray x(DType::Int8, {2});
+  x.buffer()->set_recipe([](std::byte* memory) { std::fill_n(memory, 2, std::byte{1}); });
+  *ArrayGuard::write(x[1]).as<int8_t>() = 5;
+  x.buffer()->drop();
+  EXPECT_THAT(elements_of(x), ElementsAre(1, 5));
+}
+
 TEST_F(Buffers, AGuardPins) {
   const NDArray x(DType::Int32, {2});
   std::optional guard = ArrayGuard::write(x, device);

@@ -78,6 +78,13 @@ def test_training():
     np.testing.assert_allclose(*in_a_quarter(job, "lru"), atol=1e-5)
 
 
+def test_a_sparse_product_goes_in_pieces_if_its_workspace_does_not_fit():
+    a = sparse.random_array((2000, 2000), density=0.05, format="csr", rng=0)
+    matrix = ndgraph.asarray(a, device="cuda")
+    ndgraph.set_memory_cap(ndgraph.memory_use("cuda").live + (160 << 20), "cuda")
+    assert abs((matrix @ matrix).to_scipy() - a @ a).max() < 1e-12
+
+
 def test_a_trim_frees_an_idle_graphs_arena():
     graph, feeds = deep_network()
     graph.run(feeds)

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import scipy.sparse
 from onnx.backend.test.loader import load_model_tests
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -80,13 +81,21 @@ def matrix_files() -> Iterator[bytes]:
     yield b"%%MatrixMarket matrix array integer general\n2 1\n3\n4\n"
     begin, end = ("BMAT\0".encode("utf-16-le"), "EMAT\0".encode("utf-16-le"))
     yield b"d" + begin + struct.pack("<QHiQQ2f", 4, 0, 0, 1, 2, 1, 2) + end
+    yield b"s" + begin + struct.pack("<QHiQQQ2f5Q", 4, 0, 7, 2, 3, 2, 1, 2, 2, 0, 0, 1, 2) + end
+
+
+def npz_files() -> Iterator[bytes]:
+    yield from saved_by(np.savez, np.savez_compressed)
+    for matrix in (scipy.sparse.csr_array(ARRAYS[0]), scipy.sparse.coo_array(ARRAYS[0])):
+        scipy.sparse.save_npz(file := io.BytesIO(), matrix, compressed=False)
+        yield file.getvalue()
 
 
 GOOD_FILES: dict[str, Callable[[], Iterator[bytes]]] = {
     "samediff": samediff_files,
     "onnx": onnx_files,
     "npy": lambda: saved_by(np.save),
-    "npz": lambda: saved_by(np.savez, np.savez_compressed),
+    "npz": npz_files,
     "bin": bin_files,
     "plan": plans,
     "matrix": matrix_files,

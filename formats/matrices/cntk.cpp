@@ -14,8 +14,6 @@ namespace sparse = helpers::sparse;
 constexpr int32_t kDense = 0;
 constexpr int32_t kCsc = 6;
 constexpr int32_t kCsr = 7;
-// The file has no offsets then, so a few bytes could declare any number.
-constexpr int64_t kMostEmptyLines = 1 << 25;
 
 // Its strings are UTF-16, and end in a zero.
 constexpr std::string_view kBegin = "B\0M\0A\0T\0\0\0"sv;
@@ -64,8 +62,9 @@ SparseMatrix take_sparse(std::string_view& bytes, DType dtype, int32_t code) {
   const Shape shape = {take<int64_t>(bytes), columns};
   check_sparse_shape(shape);
   const int64_t lines = shape[format.axis];
-  if (entries == 0 && lines > kMostEmptyLines)
-    fail(Status::BadFile, "expected an empty matrix of at most {} lines, got {}", kMostEmptyLines, lines);
+  if (entries == 0 && lines > SparseMatrix::kMostDeclaredLines)
+    fail(Status::BadFile, "expected an empty matrix of at most {} lines, got {}", SparseMatrix::kMostDeclaredLines,
+         lines);
   const NDArray values = take_array(bytes, dtype, {entries});
   const NDArray indices = take_array(bytes, DType::Int64, {entries});
   return sparse::from_parts(format, shape, values, indices,

@@ -12,7 +12,6 @@ namespace sparse = helpers::sparse;
 
 // A few lines can declare any size.
 constexpr int64_t kMostDenseCells = 1 << 28;
-constexpr int64_t kMostSparseRows = 1 << 25;
 
 template <typename Number>
 NDArray vector_of(DType dtype, const std::vector<Number>& numbers) {
@@ -26,9 +25,9 @@ class Cells {
   // `mirror` is the factor with which a cell also stands across the diagonal.
   Cells(const Shape& sizes, double mirror, bool wants_sparse)
       : shape(checked(sizes)), mirror_(mirror), is_sparse_(wants_sparse || shape[0] * shape[1] > kMostDenseCells) {
-    if (is_sparse_ && shape[0] > kMostSparseRows)
-      fail(Status::BadFile, "expected a sparse matrix of at most {} rows, got {} x {}", kMostSparseRows, shape[0],
-           shape[1]);
+    if (is_sparse_ && shape[0] > SparseMatrix::kMostDeclaredLines)
+      fail(Status::BadFile, "expected a sparse matrix of at most {} rows, got {} x {}",
+           SparseMatrix::kMostDeclaredLines, shape[0], shape[1]);
   }
 
   void add(int64_t row, int64_t column, double value) {

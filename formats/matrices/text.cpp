@@ -35,15 +35,6 @@ std::vector<Line> lines_of(std::string_view text) {
   return lines;
 }
 
-std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
-  std::vector<std::string_view> pieces;
-  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;
-       text.remove_prefix(end + separator.size()))
-    pieces.push_back(text.substr(0, end));
-  pieces.push_back(text);
-  return pieces;
-}
-
 std::vector<std::string_view> words_of(std::string_view text) {
   std::vector<std::string_view> words;
   for (text = trimmed(text); !text.empty(); text = trimmed(text.substr(words.back().size())))
@@ -54,11 +45,6 @@ std::vector<std::string_view> words_of(std::string_view text) {
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
   return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return text;
 }
 
 std::string excerpt(std::string_view text) {

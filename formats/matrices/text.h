@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "libnd4j/error.h"
+#include "libnd4j/text.h"
 
 namespace ndg::core {
 
@@ -17,10 +18,8 @@ struct Line {
 
 // Without a byte order mark and the line endings, which may be any system's. It fails for UTF-16.
 std::vector<Line> lines_of(std::string_view text);
-std::vector<std::string_view> split(std::string_view text, std::string_view separator);
 std::vector<std::string_view> words_of(std::string_view text);
 std::string_view trimmed(std::string_view text);
-std::string lower_case(std::string text);
 // A user's text, escaped and cut short, for an error.
 std::string excerpt(std::string_view text);
 

@@ -77,7 +77,7 @@ int64_t SavedNode::integer_at(std::string_view attribute, size_t index) const {
   return index < list.size() ? list[index] : 0;
 }
 
-NDArray read_constant(const SavedNode& saved, const std::filesystem::path& model) {
+NDArray read_constant(const SavedNode& saved, ModelFiles& model) {
   expect_sound(saved.attributes.size() == 1 && saved.outputs.size() == 1, "expected one attribute and one output");
   const auto [name, attribute] = *saved.attributes.begin();
   if (const ndg_onnx_Tensor* tensor = ndg_onnx_Attribute_tensor(attribute)) return read_tensor(tensor, model);
@@ -92,8 +92,7 @@ NDArray read_constant(const SavedNode& saved, const std::filesystem::path& model
   fail(Status::Unsupported, "the attribute '{}'", name);
 }
 
-Node bind_node(const SavedNode& saved, const OpDecl& op, const ValueIds& inputs, int64_t opset,
-               const std::filesystem::path& model) {
+Node bind_node(const SavedNode& saved, const OpDecl& op, const ValueIds& inputs, int64_t opset, ModelFiles& model) {
   Node node{.inputs = inputs, .op = &op, .attributes = Attributes(op.attribute_specs)};
   const auto find = [&](std::string_view name) {
     return static_cast<size_t>(std::ranges::find(op.attribute_specs, name, &AttributeSpec::name) -

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "formats/onnx/messages.h"
+#include "formats/onnx/tensors.h"
 #include "ir/graph.h"
 
 namespace ndg::core::onnx {
@@ -33,10 +34,9 @@ struct SavedNode {
 std::string_view standard_as_empty(std::string_view domain);
 
 // The value of a Constant node.
-NDArray read_constant(const SavedNode& saved, const std::filesystem::path& model);
+NDArray read_constant(const SavedNode& saved, ModelFiles& model);
 
 // A node of the dialect. Inputs that stand for attributes are operands too, so all keep ONNX's positions.
-Node bind_node(const SavedNode& saved, const OpDecl& op, const ValueIds& inputs, int64_t opset,
-               const std::filesystem::path& model);
+Node bind_node(const SavedNode& saved, const OpDecl& op, const ValueIds& inputs, int64_t opset, ModelFiles& model);
 
 }  // namespace ndg::core::onnx

@@ -65,7 +65,7 @@ int64_t standard_opset(std::span<const ndg_onnx_Opset* const> opsets, int64_t ot
 class Reader {
  public:
   Reader(const ndg_onnx_Model* model, size_t file_size, const std::filesystem::path& path)
-      : model_(model), path_(path), most_bytes_in_calls_(kBytesForCalls + kFileSizesForCalls * file_size) {
+      : model_(model), files_{path}, most_bytes_in_calls_(kBytesForCalls + kFileSizesForCalls * file_size) {
     for (const ndg_onnx_Function* function : each(ndg_onnx_Model_functions, model)) {
       functions_[{standard_as_empty(text(ndg_onnx_Function_domain(function))), text(ndg_onnx_Function_name(function)),
                   text(ndg_onnx_Function_overload(function))}] = function;
@@ -144,7 +144,7 @@ class Reader {
       const ValueId id = scope.declare(name);
       if (scope.draft.graph.values[id].role == ValueInfo::Role::Input) continue;
       attempt("initializer", name,
-              [&] { scope.draft.make_constant(id, read_tensor(tensor, path_, tables.contains(name))); });
+              [&] { scope.draft.make_constant(id, read_tensor(tensor, files_, tables.contains(name))); });
       // A function's may be read again.
       if (scope.prefix.empty()) discard_pages(text(ndg_onnx_Tensor_raw(tensor)));
     }
@@ -181,7 +181,7 @@ class Reader {
                      "node '{}' gives '{}', which has a value already", saved.name, output);
       }
       const auto read = [&] {
-        const NDArray contents = read_constant(saved, path_);
+        const NDArray contents = read_constant(saved, files_);
         scope.draft.make_constant(scope.find(saved.outputs[0]), contents);
       };
       if (saved.is("Constant")) {
@@ -218,7 +218,7 @@ class Reader {
     const auto is_text = [&](ValueId id) { return id != kAbsent && draft.graph.values[id].dtype == DType::Utf8; };
     if ((saved.is("Equal") || saved.is("Where") || saved.is("Cast")) && std::ranges::any_of(lowering.inputs, is_text))
       fail(Status::Unsupported, "computing with the type string");
-    Node& node = draft.graph.nodes.emplace_back(bind_node(saved, *op, lowering.inputs, scope.opset, path_));
+    Node& node = draft.graph.nodes.emplace_back(bind_node(saved, *op, lowering.inputs, scope.opset, files_));
     node.name = draft.node_name;
     node.outputs = lowering.outputs;
   }
@@ -262,7 +262,7 @@ class Reader {
   }
 
   const ndg_onnx_Model* model_;
-  const std::filesystem::path& path_;
+  ModelFiles files_;
   std::map<std::array<std::string_view, 3>, const ndg_onnx_Function*> functions_;  // By domain, name and overload.
   std::map<std::string, std::vector<std::string>> unsupported_;
   int64_t nodes_read_ = 0;

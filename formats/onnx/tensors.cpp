@@ -37,10 +37,13 @@ fs::path find_external(std::string_view location, const fs::path& model) {
   fail(Status::BadFile, "its data file {:?} is not in {}", location, folders[0].string());
 }
 
-NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& shape, const fs::path& model,
+NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& shape, ModelFiles& model,
                       bool is_table) {
   constexpr int64_t kSmallestTableInFile = 16 << 20;
   constexpr int64_t kShortestRowInFile = 512;
+  // Tied weights name the same bytes, and a small model could name them without end.
+  constexpr uintmax_t kSharedBytes = 64 << 20;
+  constexpr uintmax_t kSharedFileSizes = 4;
   std::map<std::string_view, std::string_view> entries;
   for (const ndg_onnx_Entry* entry : each(ndg_onnx_Tensor_external, tensor))
     entries[text(ndg_onnx_Entry_key(entry))] = text(ndg_onnx_Entry_value(entry));
@@ -51,14 +54,17 @@ NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& s
     expect_sound(error == std::errc() && end == digits.end() && value >= 0, "its {} is {:?}", key, digits);
     return value;
   };
-  const fs::path file = find_external(entries["location"], model);
+  const fs::path file = find_external(entries["location"], model.path);
   const int64_t bytes = element_count(shape) * size_of(dtype);
   const int64_t offset = number("offset", 0);
   expect_sound(number("length", bytes) == bytes, "{}{} needs {} bytes, and its length is {}", dtype, shape, bytes,
                entries["length"]);
   std::error_code error;
-  expect_sound(std::cmp_less_equal(checked_add(offset, bytes), fs::file_size(file, error)),
-               "{} is truncated: it ends before byte {}", file.string(), offset + bytes);
+  const uintmax_t size = fs::file_size(file, error);
+  expect_sound(std::cmp_less_equal(checked_add(offset, bytes), size), "{} is truncated: it ends before byte {}",
+               file.string(), offset + bytes);
+  expect_sound((model.bytes_read[file] += bytes) <= kSharedBytes + kSharedFileSizes * size,
+               "the tensors that share {} come to more than {} times its size", file.string(), kSharedFileSizes);
   const NDArray array(dtype, shape);
   if (is_table && bytes >= kSmallestTableInFile && bytes / shape[0] >= kShortestRowInFile) {
     array.buffer()->set_table(std::make_shared<FileTable>(file, offset, shape[0], bytes / shape[0]));
@@ -124,7 +130,7 @@ void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
   }
 }
 
-NDArray read_tensor(const ndg_onnx_Tensor* tensor, const fs::path& model, bool is_table) {
+NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_table) {
   const DType dtype = dtype_of(ndg_onnx_Tensor_dtype(tensor));
   const auto sizes = each(ndg_onnx_Tensor_shape, tensor);
   const Shape shape(sizes.begin(), sizes.end());

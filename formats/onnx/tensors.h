@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 
 #include "formats/onnx/messages.h"
 #include "ir/graph.h"
@@ -14,7 +15,13 @@ DType dtype_of(int64_t number);
 // Sets the dtype, shape and size names that a graph declares for an input or output.
 void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info);
 
+// The model's path, which is empty if it came as bytes, and how much has been read of each of its data files.
+struct ModelFiles {
+  std::filesystem::path path;
+  std::map<std::filesystem::path, uintmax_t> bytes_read{};
+};
+
 // A table is a tensor that the model takes rows of. A large one with external data stays in its file.
-NDArray read_tensor(const ndg_onnx_Tensor* tensor, const std::filesystem::path& model, bool is_table = false);
+NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_table = false);
 
 }  // namespace ndg::core::onnx

@@ -10,9 +10,6 @@ namespace {
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kTextLiteral = ".SCALAR.STRING.true";
 
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
 bool is_flag(std::string_view word) { return is_among(word, {"true", "false"}); }
 bool is_data_type(std::string_view word) { return is_among(word, {"MATRIX", "SCALAR", "FRAME", "TENSOR", "LIST"}); }
 

@@ -116,12 +116,10 @@ class Operation {
 // function of one integer gives an integer.
 ValueId as_declared(ValueId result, const Instruction& instruction, const Field& field, Draft& draft) {
   if (field.data_type != "SCALAR") return result;
-  const auto is_among = [&](std::initializer_list<std::string_view> opcodes) {
-    return std::ranges::count(opcodes, instruction.opcode) > 0;
-  };
-  if (is_among({"rightIndex", "rangeReIndex"})) return draft.call("reshape", {result}, {{"shape", Dims()}});
-  const bool is_whole =
-      is_among({"abs", "round", "floor", "ceil", "sign"}) && dtype_named(field.value_type) == DType::Int64;
+  if (is_among(instruction.opcode, {"rightIndex", "rangeReIndex"}))
+    return draft.call("reshape", {result}, {{"shape", Dims()}});
+  const bool is_whole = is_among(instruction.opcode, {"abs", "round", "floor", "ceil", "sign"}) &&
+                        dtype_named(field.value_type) == DType::Int64;
   return is_whole ? draft.call("cast", {result}, {{"dtype", DType::Int64}}) : result;
 }
 

@@ -6,8 +6,6 @@
 namespace ndg::core {
 namespace {
 
-bool is_view(const Node& node) { return node.kind == Node::Kind::Op && node.op->behaviour == Behaviour::View; }
-
 // Two inputs have symbols of their own for a size that they share. A guard is recorded only where they are equal.
 bool changes_nothing(const Graph& graph, const Node& node) {
   if (!is_op(node, "reshape") && !is_op(node, "broadcast_to")) return false;
@@ -34,7 +32,7 @@ void clear_views_away(Graph& graph) {
       source[node.outputs[0]] = node.inputs[0];
       continue;
     }
-    const size_t place = is_view(node) && node.inputs.size() == 1 ? place_of[node.inputs[0]] : placed.size() + 1;
+    const size_t place = node.is_view() && node.inputs.size() == 1 ? place_of[node.inputs[0]] : placed.size() + 1;
     for (const ValueId output : node.outputs) place_of[output] = place;
     placed.emplace_back(place, std::move(node));
   }

@@ -8,6 +8,7 @@
 #include "helpers/cuda/windows.h"
 #include "helpers/indexing.h"
 #include "helpers/matmul.h"
+#include "helpers/matrix_stacks.h"
 #include "helpers/windows.h"
 #include "loops/loops.h"
 #include "ops/axes.h"
@@ -166,9 +167,7 @@ bool masks_beyond(const NDArray& bias, int64_t queries, int64_t keys, int64_t re
   Formula formula;
   formula.reduce_over(AxisSet().set());
   const Expr x = formula.input(0, bias.dtype());
-  const Expr height =
-      formula.position(AxisSet().set(shape.size() - 1)) - formula.position(AxisSet().set(shape.size() - 2));
-  const Expr agrees = select(height <= Expr::parameter(reach), x == 0, x <= kOverwhelming);
+  const Expr agrees = select(helpers::height(formula, elements) <= Expr::parameter(reach), x == 0, x <= kOverwhelming);
   int32_t all = 0;
   const View output{reinterpret_cast<std::byte*>(&all), DType::Int32, {}, {}};
   run_program(formula.finish({row_min(cast(agrees, DType::Int32))}),
@@ -178,13 +177,11 @@ bool masks_beyond(const NDArray& bias, int64_t queries, int64_t keys, int64_t re
 
 void plan_attention(Planner& planner) {
   Values operands = planner.stored_arrays(planner.node().inputs);
-  Axes swapped = all_axes(operands[1].dense().rank());
-  std::swap(swapped[swapped.size() - 2], swapped.back());
-  operands[1] = operands[1].dense().permute(swapped);
+  const int64_t keys = operands[1].shape().back();
+  operands[1] = operands[1].dense().permute(last_two_swapped(operands[1].dense().rank()));
   for (size_t i = 0; i < 3; ++i) operands[i] = planner.converted(operands[i].dense(), planner.stored_type(0));
   const Shape shape = planner.output_shape(0);
   const int64_t queries = shape[shape.size() - 2];
-  const int64_t keys = operands[1].dense().shape()[swapped.size() - 2];
   Value& bias = operands[3];
   const auto hides = [&](int64_t reach) {
     return bias.is_present() && planner.is_constant(bias.dense()) && masks_beyond(bias.dense(), queries, keys, reach);
@@ -241,20 +238,18 @@ void plan_resampling(Planner& planner) {
                    });
 }
 
-bool has_channels_last(const NDArray& image) { return image.shape()[1] > 1 && image.strides()[1] == 1; }
-
-Axes order_like(const NDArray& image) { return has_channels_last(image) ? channels_last(image.rank()) : Axes(); }
-
 void plan_weights_gradient(Planner& planner) {
   Values operands = planner.arrays(planner.node().inputs);
-  operands[1] = planner.make_output(0, order_like(operands[2].dense()));
+  const View arriving = layout_of(operands[2]);
+  const bool are_last = helpers::is_channels_last(arriving);
+  operands[1] = planner.make_output(0, helpers::image_order(arriving.rank(), are_last));
   const Call call = planner.call();
   const helpers::Convolution layout{window_of(call, spatial_sizes(operands[1].dense().shape())),
                                     call.integer("groups"),
                                     layout_of(operands[0]),
                                     layout_of(operands[1]),
-                                    layout_of(operands[2]),
-                                    has_channels_last(operands[2].dense())};
+                                    arriving,
+                                    are_last};
   planner.add_step(
       "weights gradient", operands,
       [layout, method = method_of(planner), device = planner.options().device](std::byte* const* addresses) {
@@ -267,8 +262,8 @@ void plan_weights_gradient(Planner& planner) {
 void plan_max_pool_gradient(Planner& planner) {
   const Call call = planner.call();
   Values operands = planner.arrays(planner.node().inputs);
-  const bool are_last = has_channels_last(operands[0].dense());
-  const Axes order = order_like(operands[0].dense());
+  const bool are_last = helpers::is_channels_last(layout_of(operands[0]));
+  const Axes order = helpers::image_order(operands[0].dense().rank(), are_last);
   for (Value& operand : operands) operand = planner.in_order(operand.dense(), order);
   const helpers::Pooling layout{helpers::PoolKind::Max,
                                 window_of(call, to_shape(per_axis(call, "window", call.input(0).rank() - 2, 1))),
@@ -285,15 +280,12 @@ void plan_max_pool_gradient(Planner& planner) {
 }  // namespace
 
 bool plan_card_layer(Planner& planner) {
-  const std::array plans = {std::pair(&layers::dense(), &plan_dense),
-                            std::pair(&layers::convolution(), &plan_convolution),
-                            std::pair(&layers::attention(), &plan_attention),
-                            std::pair(&layers::resampling(), &plan_resampling),
-                            std::pair(&rules::convolution_weights_gradient(), &plan_weights_gradient),
-                            std::pair(&rules::max_pool_gradient(), &plan_max_pool_gradient)};
-  const auto* found = std::ranges::find(plans, planner.node().op, [](const auto& each) { return each.first; });
-  if (found != plans.end()) found->second(planner);
-  return found != plans.end();
+  return plan_listed(planner, {{&layers::dense(), plan_dense},
+                               {&layers::convolution(), plan_convolution},
+                               {&layers::attention(), plan_attention},
+                               {&layers::resampling(), plan_resampling},
+                               {&rules::convolution_weights_gradient(), plan_weights_gradient},
+                               {&rules::max_pool_gradient(), plan_max_pool_gradient}});
 }
 
 }  // namespace ndg::core

@@ -286,13 +286,13 @@ void plan_attention(Planner& planner) {
       (bias.dense().rank() == 0 || bias.dense().shape().back() != layer.keys || bias.dense().strides().back() != 1)) {
     Shape rows = bias.dense().rank() > 0 ? bias.dense().shape() : Shape{1};
     rows.back() = layer.keys;
-    bias = planner.in_order(stretched(bias.dense(), rows));
+    bias = planner.in_order(bias.dense().broadcast_to(rows));
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i].is_present()) continue;
     Shape whole = layer.batch;
     whole.insert(whole.end(), matrices.at(i).begin(), matrices.at(i).end());
-    const Strides strides = stretched(operands[i].dense(), whole).strides();
+    const Strides strides = operands[i].dense().broadcast_to(whole).strides();
     layer.operands.at(i) = {{strides.begin(), strides.end() - 2}, strides[rank - 2], strides.back()};
   }
   planner.add_step("attention", operands, [layer](std::byte* const* at) { run_attention(layer, at); });
@@ -307,7 +307,7 @@ void plan_norm(Planner& planner) {
                         static_cast<float>(attributes.number("epsilon")), attributes.flag("centres")};
   for (size_t i = 0; i < operands.size(); ++i) {
     if (operands[i].is_present())
-      operands[i] = planner.in_order(i > 0 ? stretched(operands[i].dense(), row) : operands[i].dense());
+      operands[i] = planner.in_order(i > 0 ? operands[i].dense().broadcast_to(row) : operands[i].dense());
   }
   operands.emplace_back(planner.make_output(0));
   planner.add_step("norm", operands, [layer](std::byte* const* at) {
@@ -319,17 +319,13 @@ void plan_norm(Planner& planner) {
 
 bool plan_cpu_layer(Planner& planner) {
   const OpDecl* op = planner.node().op;
-  const std::array plans = {std::pair(&layers::dense(), &plan_dense),
-                            std::pair(&layers::convolution(), &plan_convolution),
-                            std::pair(&layers::attention(), &plan_attention),
-                            std::pair(&layers::norm(), &plan_norm),
-                            std::pair(&rules::max_pool_gradient(), &plan_max_pool_gradient),
-                            std::pair(&rules::convolution_input_gradient(), &plan_input_gradient)};
-  for (const auto& [layer, plan] : plans) {
-    if (op != layer) continue;
-    plan(planner);
+  if (plan_listed(planner, {{&layers::dense(), plan_dense},
+                            {&layers::convolution(), plan_convolution},
+                            {&layers::attention(), plan_attention},
+                            {&layers::norm(), plan_norm},
+                            {&rules::max_pool_gradient(), plan_max_pool_gradient},
+                            {&rules::convolution_input_gradient(), plan_input_gradient}}))
     return true;
-  }
   return (op->name == "max_pool" || op->name == "average_pool") && plan_pool(planner);
 }
 

@@ -6,8 +6,11 @@
 
 namespace ndg::core {
 
-inline NDArray stretched(const NDArray& array, const Shape& shape) {
-  return array.view(shape, broadcast_strides(array.shape(), array.strides(), shape));
+// False if the node's op is not in the list.
+inline bool plan_listed(Planner& planner, std::initializer_list<std::pair<const OpDecl*, void (*)(Planner&)>> plans) {
+  const auto* found = std::ranges::find(plans, planner.node().op, [](const auto& each) { return each.first; });
+  if (found != plans.end()) found->second(planner);
+  return found != plans.end();
 }
 
 // The matrices of all the leading axes as one.

@@ -1,5 +1,6 @@
 #include "graph/plan/replay.h"
 
+#include "libnd4j/error.h"
 #include "libnd4j/transfers.h"
 
 namespace ndg::core {
@@ -20,9 +21,14 @@ void Replay::record(CudaDriver& driver, const RunSteps& run_steps) {
   for (Part& part : parts_) {
     if (part.needs_host) continue;
     const int64_t blocks = blocks_allocated();
-    std::unique_ptr<RecordedLaunches> launches = driver.record([&] { run_steps(part.first, part.end); });
-    // A block from the pool would be another array's by the next run.
-    if (blocks_allocated() == blocks) part.launches = std::move(launches);
+    // A block from the pool would be another array's by the next run, and nothing can be evicted for one in a
+    // recording.
+    try {
+      std::unique_ptr<RecordedLaunches> launches = driver.record([&] { run_steps(part.first, part.end); });
+      if (blocks_allocated() == blocks) part.launches = std::move(launches);
+    } catch (const Error& error) {
+      if (blocks_allocated() == blocks || error.status() != Status::DeviceError) throw;
+    }
   }
   is_recorded_ = true;
 }

@@ -91,10 +91,7 @@ Axes filters_last(int rank) {
 
 bool convolve_depthwise(Device device, const Convolution& problem, const Epilogue& epilogue) {
   const auto& [window, groups, input, given, output, channels_last] = problem;
-  if (epilogue.residual != nullptr || epilogue.activation == Activation::GeluTanh ||
-      !can_slide(window, input.shape, output.shape)) {
-    return false;
-  }
+  if (epilogue.residual != nullptr || epilogue.activation == Activation::GeluTanh) return false;
   const Staged weights(device, given, input.dtype, channels_last ? filters_last(given.rank()) : all_axes(given.rank()));
   const int64_t taps = element_count(window.size);
   slide(device, "Weighted", window, input, output, channels_last,

@@ -22,6 +22,7 @@ inline bool is_depthwise(int64_t groups, const Shape& weights) {
 }
 // The order in which the weights of such a convolution are best kept, if the channels are last.
 Axes filters_last(int rank);
+// It needs can_slide(), and returns false for an epilogue that it lacks.
 bool convolve_depthwise(Device device, const Convolution& problem, const Epilogue& epilogue);
 
 // It is written to `problem.weights`. The views may have any strides.

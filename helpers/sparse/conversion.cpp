@@ -7,10 +7,6 @@ namespace {
 
 NDArray with_axis_first(const NDArray& matrix, int64_t axis) { return matrix.permute({axis, 1 - axis}); }
 
-NDArray stretched(const NDArray& array, const Shape& shape) {
-  return array.view(shape, broadcast_strides(array.shape(), array.strides(), shape));
-}
-
 SparseMatrix compress_lines(const ArrayMath& on, const NDArray& lines, SparseFormat format, const Shape& shape,
                             const NDArray& line_numbers) {
   const NDArray cells = on.flat(lines);
@@ -86,7 +82,7 @@ NDArray unstretched(const NDArray& array) {
 }
 
 NDArray at_entries(const ArrayMath& on, const NDArray& array, const SparseMatrix& pattern) {
-  const NDArray own = unstretched(stretched(array, pattern.shape));
+  const NDArray own = unstretched(array.broadcast_to(pattern.shape));
   if (own.count() == 1) return own.view({}, {});
   if (!pattern.format.is_block) return on.take(on.flat(own), places_in(on, own.shape(), pattern));
   const int64_t axis = pattern.format.axis;
@@ -94,7 +90,7 @@ NDArray at_entries(const ArrayMath& on, const NDArray& array, const SparseMatrix
 }
 
 NDArray whole_at_entries(const ArrayMath& on, const NDArray& array, const SparseMatrix& pattern) {
-  return stretched(at_entries(on, array, pattern), pattern.values.shape());
+  return at_entries(on, array, pattern).broadcast_to(pattern.values.shape());
 }
 
 void write_entries(const ArrayMath& on, const SparseMatrix& matrix, const NDArray& target) {

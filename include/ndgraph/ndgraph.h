@@ -453,7 +453,8 @@ NDG_API ndg_status ndg_memory_trim(const char* device);
  * other call lets it touch a file. If it prints, the results end with "printed", which has a string for each print. */
 NDG_API ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                                             size_t output_count, ndg_list** results);
-/* The name must end in .csv, .mtx (MatrixMarket) or .ijv, which get an .mtd file beside them, or in .bmat (CNTK). */
+/* The name must end in .csv, .mtx (MatrixMarket) or .ijv, which get an .mtd file beside them, in .bmat (CNTK), or for a
+ * sparse matrix in .npz (SciPy). */
 NDG_API ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix);
 
 /* ---- The machine ---- */

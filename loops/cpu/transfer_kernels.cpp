@@ -134,11 +134,10 @@ namespace ndg::core::cpu {
 HWY_EXPORT(find_load_kernel);
 HWY_EXPORT(find_store_kernel);
 HWY_EXPORT(target_name);
-
-const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 HWY_EXPORT(find_stream_kernel);
 HWY_EXPORT(find_position_kernel);
 
+const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 LoadKernel load_kernel(DType stored) { return HWY_DYNAMIC_DISPATCH(find_load_kernel)(stored); }
 StoreKernel store_kernel(DType stored) { return HWY_DYNAMIC_DISPATCH(find_store_kernel)(stored); }
 StreamKernel stream_kernel() { return HWY_DYNAMIC_DISPATCH(find_stream_kernel)(); }

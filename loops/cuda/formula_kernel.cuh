@@ -19,7 +19,10 @@ struct Arguments {
   U64 draw;
   U64* partials;
   I64 chunks;
-  I64 pass;
+  union {
+    I64 pass;
+    I64 teams;  // For a kernel that leaves partial sums, which has one pass.
+  };
   U64 parameter[kParameters + 1];
 };
 
@@ -36,17 +39,6 @@ NDG_INLINE auto rounded(T x) {
   }
 #endif
   return widen(narrow<Stored>(x));
-}
-
-NDG_INLINE F32 quick_divide(F32 a, F32 b) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
-  return a * b;
-}
-
-NDG_INLINE F32 quick_exp(F32 x) {
-  constexpr F32 kLog2OfE = 1.44269504F;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2OfE));
-  return x;
 }
 
 // A thread's place in the loops.

@@ -275,7 +275,7 @@ class Printer {
     line("}}");
   }
 
-  // `a.pass` is the count of teams. The whole block goes round together, as its teams share barriers.
+  // The whole block goes round together, as its teams share barriers.
   void print_rows_with_sums() {
     const auto for_each_sum = [&](const auto& print) {
       for (size_t output = 0; output < program_.outputs.size(); ++output) {
@@ -283,8 +283,8 @@ class Printer {
       }
     };
     for_each_sum([&](size_t output, size_t) { line("F32 sum{}[kItems][kLanes] = {{}};", output); });
-    line("const Unsigned team = team_number() < Unsigned(a.pass) ? team_number() : Unsigned(a.kept_trips);");
-    line("for (Unsigned done = 0; done < Unsigned(a.kept_trips); done += Unsigned(a.pass)) {{");
+    line("const Unsigned team = team_number() < Unsigned(a.teams) ? team_number() : Unsigned(a.kept_trips);");
+    line("for (Unsigned done = 0; done < Unsigned(a.kept_trips); done += Unsigned(a.teams)) {{");
     line("const Place row = Place().seek_kept(a, done + team);");
     print_reduction();
     line("}}");

@@ -34,8 +34,6 @@ inline Var unfolded_columns(const Var& x, const Dims& sizes) {
   return reshape(transpose_matrices(x), joined({x.size(1)}, sizes));
 }
 
-inline Var folded_into_columns(const Var& x) {
-  return transpose_matrices(reshape(x, {x.size(0), product(slice(x.shape(), 1, x.rank()))}));
-}
+inline Var folded_into_columns(const Var& x) { return transpose_matrices(invoke("flatten_2d", {x})); }
 
 }  // namespace ndg::core

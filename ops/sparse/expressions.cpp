@@ -2,6 +2,7 @@
 // for all the others.
 #include <algorithm>
 
+#include "helpers/sparse/row_totals.h"
 #include "ops/sparse/rules.h"
 #include "ops/sparse/support.h"
 
@@ -99,58 +100,6 @@ Program giving(Program program, std::vector<int> outputs) {
   return pruned(program);
 }
 
-// What a reduction makes of each row's stored terms, and of `absent` for each of its other elements.
-class RowTotals {
- public:
-  RowTotals(const ArrayMath& on, const SparseMatrix& pattern, AxisSet axes, const Shape& row_shape)
-      : on_(on),
-        shape_(row_shape),
-        length_((axes[0] ? pattern.shape[0] : 1) * (axes[1] ? pattern.shape[1] : 1)),
-        rows_(axes[0] && axes[1] ? std::nullopt
-                                 : std::optional(sparse::coordinates_along(on_, pattern, axes[0] ? 1 : 0))),
-        stored_(combine(Primitive::Sum, on_.full(DType::Int64, pattern.values.shape(), 1))) {}
-
-  NDArray of(const Instruction& reduction, const NDArray& terms, const NDArray& absent) const {
-    const DType wide = is_floating(reduction.dtype) ? DType::Float64 : compute_type(reduction.dtype);
-    return on_.map(reduction.dtype, shape_, {combine(reduction.primitive, on_.packed(terms, wide)), absent, stored_},
-                   [&](const Exprs& x, const Expr&) {
-                     const Expr count = Expr::parameter(length_) - x[2];
-                     const Expr each = cast(x[1], wide);
-                     const Expr times = cast(count, wide);
-                     return select(count == 0, x[0],
-                                   reduction.primitive == Primitive::Sum       ? x[0] + each * times
-                                   : reduction.primitive == Primitive::Product ? x[0] * pow(each, times)
-                                   : reduction.primitive == Primitive::Largest ? max(x[0], each)
-                                                                               : min(x[0], each));
-                   });
-  }
-
- private:
-  NDArray combine(Primitive reduction, const NDArray& terms) const {
-    const auto total_of = [&](const NDArray& vector) {
-      Formula formula;
-      formula.reduce_over(AxisSet().set(0));
-      const Program program = formula.finish({Formula::reduce(reduction, formula.input(0, terms.dtype()))});
-      return on_.run(program, vector.shape(), {vector}).front();
-    };
-    if (!rows_) return sparse::shaped(total_of(terms), shape_);
-    const NDArray identity = total_of(sparse::part_of(terms, 0, 0));
-    const NDArray totals = on_.copy(identity.view({element_count(shape_)}, {0}), terms.dtype());
-    on_.put(totals, *rows_, terms,
-            reduction == Primitive::Sum       ? helpers::Combine::Add
-            : reduction == Primitive::Product ? helpers::Combine::Multiply
-            : reduction == Primitive::Largest ? helpers::Combine::Max
-                                              : helpers::Combine::Min);
-    return sparse::shaped(totals, shape_);
-  }
-
-  ArrayMath on_;
-  Shape shape_;
-  int64_t length_;
-  std::optional<NDArray> rows_;
-  NDArray stored_;
-};
-
 // Each reduction is worked out, and becomes one more input. Nothing if a result that is not a row's would be dense.
 std::optional<Values> reduce_rows(const SparseCall& at, const Loop& loop, const Values& inputs) {
   const ArrayMath on(at.device);
@@ -164,7 +113,7 @@ std::optional<Values> reduce_rows(const SparseCall& at, const Loop& loop, const 
   if (!(axes[0] || axes[1]) || !std::ranges::all_of(inputs, is_even_along_rows)) return std::nullopt;
 
   Aligned operands(on, inputs, false);
-  const RowTotals totals(on, operands.pattern(), axes, row_shape);
+  const sparse::RowTotals totals(on, operands.pattern(), axes);
   Program program = loop.program;
   for (Instruction& each : program.instructions) {
     if (each.domain() != Domain::Reduction) continue;

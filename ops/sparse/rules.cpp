@@ -23,11 +23,7 @@ NDArray multiply_batch(const ArrayMath& on, const SparseMatrix& a, const NDArray
   return sparse::shaped(product, shape).permute(depth_first);
 }
 
-NDArray transposed(const NDArray& matrices) {
-  Axes order = all_axes(matrices.rank());
-  std::swap(order[order.size() - 2], order.back());
-  return matrices.permute(order);
-}
+NDArray transposed(const NDArray& matrices) { return matrices.permute(last_two_swapped(matrices.rank())); }
 
 }  // namespace
 

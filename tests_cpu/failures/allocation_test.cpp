@@ -71,8 +71,8 @@ void fail_each_allocation(const Prepare& prepare, const Act& act) {
   int64_t errors = 0;
   bool has_failed = true;
   for (int64_t place = 0; has_failed; ++place) {
-    const int64_t blocks_before = live_blocks;
     const int64_t bytes_before = ndg::memory_use().live;
+    const int64_t blocks_before = live_blocks;
     {
       const auto subject = prepare();
       std::optional<Array> result;
@@ -127,6 +127,30 @@ TEST(FailedAllocations, InTheFirstRun) {
 }
 
 TEST(FailedAllocations, InARunOfSeveralStages) { fail_each_allocation(staged_network, run_on(ramp({1, 2, 4, 4}))); }
+
+// A step that had changed some weights before it failed would change them again.
+TEST(FailedAllocations, InATrainingStep) {
+  ndg::Builder builder;
+  const ndg_symbol product =
+      builder.call(Call("matmul"), {builder.variable("a", ramp({2, 3})), builder.variable("b", ramp({3, 2}))})[0];
+  const Graph graph = builder.finish({}, {product});
+  struct Training {
+    mutable ndg::Trainer trainer;
+    mutable std::optional<double> loss{};
+  };
+  fail_each_allocation([&] { return Training{ndg::Trainer(graph, R"({"updater": "Adam", "seed": 1})")}; },
+                       [](const Training& training) {
+                         if (!training.loss) training.loss = training.trainer.step({});
+                         return training.trainer.state();
+                       });
+}
+
+TEST(FailedAllocations, InAnOpOnSparseMatrices) {
+  for (const char* op : {"add", "matmul"})
+    fail_each_allocation(
+        [&] { return Call(op).input(ramp({3, 3}).reformat("csr")).input(ramp({3, 3}).reformat("csc")); },
+        [](const Call& call) { return call.run().front().reformat("dense"); });
+}
 
 TEST(FailedAllocations, InAnOp) {
   for (const char* op : {"add", "concat", "cosinedistance"})

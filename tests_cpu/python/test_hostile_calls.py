@@ -9,6 +9,7 @@ import pytest
 
 import ndgraph
 from op_graphs import CALLS
+from sparse_cases import SPARSE, holey
 
 TRIES = int(os.environ.get("NDGRAPH_TEST_TRIES", "12"))
 DTYPES = [np.bool_, np.int8, np.uint8, np.int32, np.int64, np.uint64, np.float16, np.float32, np.float64]
@@ -91,3 +92,47 @@ def test_a_call_is_refused_or_answered_whatever_the_layout(op, device):
             assert (one.dtype, one.shape) == (other.dtype, other.shape), (inputs, attributes)
             if one.dtype.kind != "f":
                 np.testing.assert_array_equal(one, other, str((inputs, attributes)))
+
+
+SPARSE_CALLS = [
+    *[(op, 1, {"axes": [0]}) for op in ("reduce_sum", "reduce_max", "reduce_variance", "reverse", "squeeze")],
+    *[(op, 1, {}) for op in ("tanh", "to_sparse", "sparse_values", "zeros_as", "matrix_diag_part", "permute")],
+    *[(op, 2, {}) for op in ("matmul", "multiply", "add", "concat", "take", "scale_and_add", "with_sparse_values")],
+    *[(op, 3, {}) for op in ("multiply_and_add", "adam_updater", "select")],
+    *[(op, 3, {"shape": [4, 4]}) for op in ("sparse_matrix", "sparse_from_coordinates")],
+    ("narrow", 1, {"axis": 1, "start": 1, "count": 2}),
+    ("reshape", 1, {"shape": [-1, 2]}),
+    ("tensor_shuffle", 1, {"sizes": [1, 2, 1, 2, 4]}),
+    ("column_convolution", 2, {"padded": True}),
+    ("cntk_momentum", 2, {"rate": 0.1}),
+]
+
+
+@pytest.mark.parametrize(("op", "count", "usual"), SPARSE_CALLS, ids=[call[0] for call in SPARSE_CALLS])
+def test_a_call_on_sparse_matrices_is_refused_or_answered_as_for_arrays(op, count, usual, device):
+    random = np.random.default_rng(zlib.crc32(op.encode()))
+    for seed in range(TRIES * 4):
+        inputs, attributes = [holey([4, 4], seed + place, density=0.7) for place in range(count)], dict(usual)
+        if op == "take" or op.startswith("sparse_"):
+            inputs = [each if op == "take" and place == 0 else each[0].astype(int) for place, each in enumerate(inputs)]
+        for _ in range(random.integers(3)):
+            if ATTRIBUTES[op] and random.random() < 0.4:
+                spec = pick(random, ATTRIBUTES[op])
+                attributes[spec["name"]] = changed_attribute(random, spec["type"], attributes.get(spec["name"]))
+            else:
+                place = random.integers(count)
+                inputs[place] = changed_array(random, inputs[place])
+        chosen = [each.ndim == 2 and random.random() < 0.7 for each in inputs]
+        matrices = [
+            ndgraph.asarray(each).to_sparse(pick(random, SPARSE)) if is_chosen else each
+            for each, is_chosen in zip(inputs, chosen, strict=True)
+        ]
+        first, second = (outcome_of(op, each, attributes, device) for each in (matrices, inputs))
+        if first and "sparse_values" not in op:
+            assert second, (inputs, attributes)
+            assert (first[0].dtype, first[0].shape) == (second[0].dtype, second[0].shape), (inputs, attributes)
+            is_tame = all((abs(each.astype(float)) < 100).all() for each in [*inputs, second[0]])
+            if is_tame and op not in ("adam_updater", "cntk_momentum"):
+                np.testing.assert_allclose(
+                    first[0].astype(float), second[0].astype(float), 1e-2, 1e-2, err_msg=str((inputs, attributes))
+                )

@@ -119,9 +119,10 @@ def test_cntks_form(dtype, tmp_path):
         ("m.ijv", "1 3 1\n", {"rows": 2, "cols": 2}, 'line 1: expected a column from 1 to 2, got "3"'),
         ("m.mtx", f"{BANNER}2 2 2\n1 1 1\n", {}, "line 2: it declares 2 entries, and the file has 1"),
         ("m.mtx", f"{BANNER}2 2 1\n1 1\n", {}, "line 3: expected a row, a column and a value"),
-        ("m.mtx", f"{BANNER}1000000 1000000 0\n", {}, "expected a matrix of at most 268435456 cells"),
+        ("m.mtx", f"{BANNER}100000000 1000 0\n", {}, "expected a sparse matrix of at most 33554432 rows"),
+        ("m.mtx", f"{BANNER}1 1000000000 0\n", {}, "expected sizes from 0 to 268435456"),
         ("m.mtx", BANNER.replace("real", "complex") + "1 1 0\n", {}, "line 1: expected a banner"),
-        ("m.bmat", cntk_bytes(MATRIX)[:-12], {}, "expected 48 bytes for 2 x 3"),
+        ("m.bmat", cntk_bytes(MATRIX)[:-12], {}, "expected 48 bytes for the shape"),
     ],
 )
 def test_a_bad_file_names_its_line_and_cause(name, contents, stated, message, tmp_path):

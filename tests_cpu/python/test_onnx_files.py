@@ -248,6 +248,17 @@ def test_bad_external_data_names_its_cause(saved, entries, message):
         ndgraph.load(saved)
 
 
+def test_tensors_cannot_share_their_external_data_without_end(saved):
+    model = onnx.load(saved, load_external_data=False)
+    weights = next(each for each in model.graph.initializer if each.external_data)
+    for number in range(30_000):
+        model.graph.initializer.add().CopyFrom(weights)
+        model.graph.initializer[-1].name = f"again{number}"
+    saved.write_bytes(model.SerializeToString())
+    with pytest.raises(ndgraph.Error, match="come to more than 4 times its size"):
+        ndgraph.load(saved)
+
+
 @pytest.fixture
 def embedding(tmp_path):
     """The path of a model that looks up rows of a large table and scores them against it, and the table."""

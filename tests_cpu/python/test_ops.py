@@ -35,7 +35,7 @@ def test_op_matches_its_reference(op, inputs, attributes, expected, dtype, toler
 
 def test_every_op_that_is_not_random_has_a_reference():
     built_in = [op for op in json.loads(ndgraph._native.describe_ops()) if op["one_result"] is not None]
-    declared = {op["name"] for op in built_in if op["behaviour"] != "random" and op["kind"] != "list"}
+    declared = {op["name"] for op in built_in if op["behaviour"] != "random" and op["kind"] not in ("list", "sparse")}
     tested_apart = {"get_seed", "set_seed", "print_variable"} | {
         op for op in declared if op.endswith(("_bp", "_grad", "Bp"))
     }

@@ -137,6 +137,9 @@ def test_products_with_vectors_batches_and_nothing(form, device):
         a, b = map(np.zeros, shapes)
         for other in FORMS:
             expect(in_form(a, form, device) @ in_form(b, other, device), a @ b)
+    corner = in_form(np.eye(3, k=2), form, device)
+    expect(corner @ corner, np.zeros([3, 3]))
+    expect(corner @ np.ones([3, 5_000_000]), np.broadcast_to([[1.0], [0], [0]], [3, 5_000_000]))
     with pytest.raises(ndgraph.Error, match="9 columns against 7 rows"):
         x @ x
 

@@ -11,6 +11,7 @@ from scipy import sparse
 import ndgraph
 from installed import PACKAGE
 from ndgraph import ops, training
+from plan_writer import OUT, PlanWriter
 from sparse_cases import FORMS, SPARSE, expect, holey, in_form
 
 X, W = holey([7, 9]), np.random.default_rng(0).normal(size=[9, 4])
@@ -64,6 +65,17 @@ def test_a_sparse_constant_is_saved_as_one(form, device):
         expect(results["a"], square, form)
         expect(each.gradients({"h": W}, "h", {"y": np.ones([9, 4])})["h"], (square @ square).T @ np.ones([9, 4]))
     assert "sparse_matrix" not in [step.op for step in again.profile({"h": W})]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [(["ba+*", X, W, OUT], X @ W), (["tsmm", X, OUT, "LEFT"], X.T @ X), (["r'", X, OUT], X.T),
+     (["*", X, 2.0, OUT], 2 * X), (["uark+", X, OUT], X.sum(1, keepdims=True))],
+)  # fmt: skip
+def test_a_systemml_plan_takes_one(fields, expected, device):
+    plan = PlanWriter().add("CP", *fields)
+    feeds = plan.feeds | {"m0": sparse.csr_array(X)}
+    expect(ndgraph.load(plan.to_bytes(), device=device).run(feeds)["out"], expected)
 
 
 def test_a_users_op_passes_a_matrix_on(device):
@@ -148,7 +160,7 @@ def test_fitting_sparse_features_matches_dense_ones(settings, device):
     expect(trainers[0].variables()["w"], trainers[1].variables()["w"].numpy())
 
 
-@pytest.mark.parametrize("suffix", ["mtx", "ijv", "bmat", "csv"])
+@pytest.mark.parametrize("suffix", ["mtx", "ijv", "bmat", "csv", "npz"])
 @pytest.mark.parametrize("form", SPARSE)
 def test_matrix_files_keep_a_matrix_sparse(form, suffix, tmp_path, device):
     for array in (X, X * 0):
@@ -156,6 +168,24 @@ def test_matrix_files_keep_a_matrix_sparse(form, suffix, tmp_path, device):
         loaded = ndgraph.load_array(tmp_path / f"x.{suffix}", sparse=True)
         expect(loaded, array)
         assert loaded.is_sparse
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_scipys_files(kind, tmp_path):
+    sparse.save_npz(tmp_path / "x.npz", kind(X))
+    expect(ndgraph.load_array(tmp_path / "x.npz"), X)
+    ndgraph.save_array(tmp_path / "x.npz", kind(X))
+    np.testing.assert_array_equal(sparse.load_npz(tmp_path / "x.npz").toarray(), X)
+    layer("cpu").save(tmp_path / "graph.fb")
+    subprocess.run(
+        [PACKAGE / "ndgraph", "run", "graph.fb", "--input", "x=x.npz", "--save", "out.npz"], check=True, cwd=tmp_path
+    )
+    saved = np.load(tmp_path / "out.npz")
+    np.testing.assert_allclose(saved["y"], np.tanh(2 * X @ W + 1))
+    parts = saved["x3.data"], saved["x3.indices"], saved["x3.indptr"]
+    np.testing.assert_array_equal(
+        getattr(sparse, f"{saved['x3.format']}_array")(parts, saved["x3.shape"]).toarray(), X * 3
+    )
 
 
 def test_cntks_sparse_file(tmp_path):

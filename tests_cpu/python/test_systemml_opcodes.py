@@ -176,3 +176,12 @@ def test_rand_repeats_only_for_a_seed(seed, repeats, device):
     writer = PlanWriter().add("CP", "rand", 4, 4, "1000", "0", "1", "0.9", seed, "uniform", "1.0", "2", OUT)
     graph = ndgraph.load(writer.to_bytes(), device)
     assert (graph.run()["out"].tolist() == graph.run()["out"].tolist()) == repeats
+
+
+@pytest.mark.parametrize(("sizes", "shape"), [(["3.true", "-1.true"], [2, 3]), (["3.true", "2.true"], [3, 2])])
+def test_a_table_has_its_stated_size_only_if_both_are_known(sizes, shape, device):
+    rows, columns = np.array([[1.0], [2], [2]]), np.array([[1.0], [3], [3]])
+    plan = PlanWriter(is_explained=True).add("CP", "ctable", rows, columns, 1.0, *sizes, OUT, "false")
+    counts = np.array([[1, 0, 0], [0, 0, 2], [0, 0, 0]])
+    table = ndgraph.load(plan.to_bytes(), device=device).run(plan.feeds)["out"]
+    np.testing.assert_array_equal(table, counts[: shape[0], : shape[1]])

@@ -233,7 +233,7 @@ def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
 
 
 def load_array(path: str | os.PathLike[str], *, sparse: bool = False) -> NDArray:
-    """Read a file that Nd4j.write saved, a .npy file, or a matrix as CSV, MatrixMarket, ijv or CNTK saves it.
+    """Read a file that Nd4j.write saved, a .npy file, or a matrix as CSV, MatrixMarket, ijv, SciPy or CNTK saves it.
 
     With `sparse` it gives a sparse matrix, and a file of coordinates is never made dense on the way.
     """
@@ -241,7 +241,7 @@ def load_array(path: str | os.PathLike[str], *, sparse: bool = False) -> NDArray
 
 
 def save_array(path: str | os.PathLike[str], array: Any) -> None:
-    """Write a file for Nd4j.read, unless the name ends in .npy, .csv, .mtx, .ijv or .bmat (CNTK)."""
+    """Write a file for Nd4j.read, unless the name ends in .npy, .csv, .mtx, .ijv, .bmat (CNTK) or .npz (sparse)."""
     name = checked_path(path)
-    is_matrix = name.lower().endswith((b".csv", b".mtx", b".ijv", b".bmat"))
+    is_matrix = name.lower().endswith((b".csv", b".mtx", b".ijv", b".bmat", b".npz"))
     to_native(array).save(name, "matrix" if is_matrix else "npy" if name.lower().endswith(b".npy") else "bin")

@@ -1,7 +1,7 @@
 // RNN, GRU and LSTM, as scans over time.
-#include <ranges>
 
 #include "formats/onnx/dialect.h"
+#include "libnd4j/text.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -35,11 +35,8 @@ std::vector<Activation> activations_of(const Call& call, std::string_view usual)
     return [=](const Var& x) { return invoke("clipbyvalue", {x * alpha + beta}, {{"low", 0}, {"high", 1}}); };
   };
   std::vector<Activation> activations;
-  for (const auto word : std::views::split(names, ',')) {
-    std::string name;
-    for (const unsigned char letter : word) name += static_cast<char>(std::tolower(letter));
-    activations.push_back(make(name));
-  }
+  for (const std::string_view word : names.empty() ? std::vector<std::string_view>() : split(names, ","))
+    activations.push_back(make(lower_case(std::string(word))));
   return activations;
 }
 

@@ -62,12 +62,6 @@ NDG_INLINE void load_squares(U32 (&to)[4], const void* row) {
   }
 }
 
-NDG_INLINE F32 exponential(F32 x) {
-  constexpr F32 kLog2OfE = 1.44269504F;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2OfE));
-  return x;
-}
-
 // Rows of keys or values in shared memory. They are filled up with zeros, and spaced so that their banks differ.
 template <typename T, int Features, int Threads>
 struct alignas(16) Tile {
@@ -144,12 +138,12 @@ struct Attend {
       UNROLLED for (const auto& group : scores) top = fmaxf(top, fmaxf(group[2 * half], group[2 * half + 1]));
       UNROLLED for (int bit = 1; bit < 4; bit *= 2) top = fmaxf(top, __shfl_xor_sync(kWholeWarp, top, bit));
       const F32 shift = top == lowest() ? 0 : top;
-      const F32 fading = exponential(largest[half] - shift);
+      const F32 fading = quick_exp(largest[half] - shift);
       largest[half] = top;
       sums[half] *= fading;
       UNROLLED for (int i = 2 * half; i < 2 * half + 2; ++i) {
         UNROLLED for (auto& group : totals) group[i] *= fading;
-        UNROLLED for (auto& group : scores) sums[half] += group[i] = exponential(group[i] - shift);
+        UNROLLED for (auto& group : scores) sums[half] += group[i] = quick_exp(group[i] - shift);
       }
     }
   }

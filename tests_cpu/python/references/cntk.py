@@ -207,6 +207,13 @@ def window_cases():
         yield "column_convolution", [filters, signals], settings, expected
 
 
+def product_cases():
+    a, b, c = normal(3, 4), normal(5, 4), normal(3, 5)
+    yield "multiply_and_add", [a, b, c], {"transpose_b": True, "alpha": 2, "beta": -1}, 2 * a @ b.T - c
+    yield "scale_and_add", [c[:1], c], {"alpha": 2, "beta": 3}, 2 * c[:1] + 3 * c
+    yield "to_dense", [c], {}, c
+
+
 def shared_cases():
     """The families that ND4J's ops serve."""
     x = np.array([[1.0, 7, 0], [4, 7, -2], [4, 3, -1]])
@@ -216,5 +223,5 @@ def shared_cases():
 
 def cases():
     families = [cell_cases, tensor_cases, optimizer_cases, column_cases, nce_cases, crf_cases, window_cases]
-    for family in [*families, shared_cases]:
+    for family in [*families, product_cases, shared_cases]:
         yield from family()

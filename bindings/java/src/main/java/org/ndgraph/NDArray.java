@@ -127,7 +127,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
     }
   }
 
-  /** The name must end in .csv, .mtx (MatrixMarket), .ijv or .bmat (CNTK). */
+  /** The name must end in .csv, .mtx (MatrixMarket), .ijv, .bmat (CNTK) or, if it is sparse, .npz (SciPy). */
   public void saveMatrix(Path path) {
     try (Lease lease = new Lease()) {
       Native.matrixSave(Native.utf8(path), lease.of(this));
