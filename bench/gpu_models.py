@@ -22,9 +22,9 @@ import transformers
 
 import ndgraph
 from engines import cpu_name
+from first_output import FirstOutput
 from gpu_timing import WARMING_CALLS, milliseconds_in_turns, print_header, relative_error
 from loops import Work, print_row
-from first_output import FirstOutput
 
 LENGTH = 128
 BATCHES = {"resnet50": (1, 64), "bert": (1, 64), "vit": (1, 32), "gpt2": (1, 32)}

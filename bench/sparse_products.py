@@ -1,7 +1,7 @@
-"""Time sparse products beside PyTorch and SciPy, in turns. Prints a Markdown table, and a huge product's peak memory."""
+"""Time sparse products beside PyTorch and SciPy, in turns. Prints a Markdown table, and a huge one's peak memory."""
 
 # First, as it clears the settings that slow the peers.
-from loops import print_row, time_in_turns  # isort: skip
+from loops import Work, print_row, time_in_turns  # isort: skip
 
 import argparse
 import functools
@@ -21,7 +21,8 @@ from engines import cpu_name
 HUGE_PRODUCT = """
 import re, numpy as np, scipy.sparse, ndgraph
 size, random = 10**6, np.random.default_rng(0)
-parts = random.random(10 * size), random.integers(size, size=10 * size, dtype=np.int32), np.arange(size + 1, dtype=np.int32) * 10
+columns = random.integers(size, size=10 * size, dtype=np.int32)
+parts = random.random(10 * size), columns, np.arange(size + 1, dtype=np.int32) * 10
 matrix, vector = scipy.sparse.csr_array(parts, (size, size)), random.random(size)
 np.testing.assert_allclose(ndgraph.asarray(matrix) @ vector, matrix @ vector)
 print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 // 10**6)
@@ -40,7 +41,7 @@ def compare(name: str, a: Any, b: Any, device: str, rounds: int) -> None:
         [to_torch(each, device) for each in (a, b)],
         [a, b],
     ]
-    contenders = [functools.partial(operator.matmul, *pair) for pair in pairs]
+    contenders: list[Work] = [functools.partial(operator.matmul, *pair) for pair in pairs]
     ours, expected = contenders[0](), a @ b
     assert abs((ours.to_scipy() if ours.is_sparse else ours.numpy()) - expected).max() < 1e-3
     del ours, expected

@@ -88,8 +88,9 @@ bool DataBuffer::evict() {
 }
 
 void DataBuffer::count_crossing(Device to) {
-  if (std::exchange(was_uploaded_last_, to.is_cuda()) == to.is_cuda() && crossings_ > 0) return;
-  if (crossings_ < kCrossingsForWarning && ++crossings_ == kCrossingsForWarning) {
+  const bool turns_back = std::exchange(was_uploaded_last_, to.is_cuda()) != to.is_cuda() || crossings_ == 0;
+  if (!turns_back || crossings_ == kCrossingsForWarning) return;
+  if (++crossings_ == kCrossingsForWarning) {
     warn(
         fmt::format("an array of {} bytes has gone back and forth between the host and {} {} times; run the ops that "
                     "write it on one device",

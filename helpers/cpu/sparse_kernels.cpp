@@ -132,39 +132,50 @@ void count_entries(const Compressed& a, const Compressed& b, int64_t begin, int6
   }
 }
 
-// Gustavson's method. A bit marks each column that a row touches, and another each word of those, so that the columns
-// come out in order with no sort. All three arrays begin and end as zeros.
+// One row of a product, by Gustavson's method. A bit marks each column that it touches, and another each word of those,
+// so that the columns come out in order with no sort. All three arrays begin and end as zeros.
+template <typename T>
+struct RowSums {
+  // A row with many entries marks no words, and reads them all.
+  void add(T factor, const Compressed& b, int64_t row, bool is_full) const {
+    for (int64_t entry = b.offsets[row], last = b.offsets[row + 1]; entry < last; ++entry) {
+      const auto column = static_cast<uint32_t>(b.indices[entry]);
+      sums[column] += factor * reinterpret_cast<const T*>(b.values)[entry];
+      columns[column / 64] |= uint64_t{1} << column % 64;
+      if (!is_full) words[column / 4096] |= uint64_t{1} << column / 64 % 64;
+    }
+  }
+
+  void move_to(int32_t* indices, T* values, bool is_full) const {
+    for (size_t group = 0; group < words.size(); ++group) {
+      for (uint64_t used = is_full ? ~uint64_t{0} : std::exchange(words[group], 0); used != 0; used &= used - 1) {
+        const size_t word = group * 64 + std::countr_zero(used);
+        for (uint64_t bits = std::exchange(columns[word], 0); bits != 0; bits &= bits - 1) {
+          *indices = static_cast<int32_t>(word * 64 + std::countr_zero(bits));
+          *values++ = std::exchange(sums[*indices++], 0);
+        }
+      }
+    }
+  }
+
+  std::span<uint64_t> words;
+  uint64_t* columns;
+  T* sums;
+};
+
+// The other two arrays follow the words in memory.
 void fill_entries(const Compressed& a, const Compressed& b, const Compressed& product, int64_t begin, int64_t end,
-                  std::byte* totals, uint64_t* columns, std::span<uint64_t> words) {
+                  std::span<uint64_t> words) {
+  uint64_t* columns = words.data() + words.size();
   with_number(a.dtype, [&]<typename T>(T) {
-    T* __restrict sums = reinterpret_cast<T*>(totals);
-    const T* __restrict right = reinterpret_cast<const T*>(b.values);
-    int32_t* indices = product.indices + product.offsets[begin];
-    T* values = reinterpret_cast<T*>(product.values) + product.offsets[begin];
+    const RowSums<T> totals{words, columns, reinterpret_cast<T*>(columns + 64 * words.size())};
     for (int64_t row = begin; row < end; ++row) {
-      const int64_t count = product.offsets[row + 1] - product.offsets[row];
-      const bool marks_all_words = count > b.columns / 32;
-      if (count == 0) continue;
-      for (int64_t entry = a.offsets[row]; entry < a.offsets[row + 1]; ++entry) {
-        const T factor = reinterpret_cast<const T*>(a.values)[entry];
-        for (int64_t other = b.offsets[a.indices[entry]], last = b.offsets[a.indices[entry] + 1]; other < last;
-             ++other) {
-          const auto column = static_cast<uint32_t>(b.indices[other]);
-          sums[column] += factor * right[other];
-          columns[column / 64] |= uint64_t{1} << column % 64;
-          if (!marks_all_words) words[column / 4096] |= uint64_t{1} << column / 64 % 64;
-        }
-      }
-      for (size_t group = 0; group < words.size(); ++group) {
-        for (uint64_t used = marks_all_words ? ~uint64_t{0} : std::exchange(words[group], 0); used != 0;
-             used &= used - 1) {
-          const size_t word = group * 64 + std::countr_zero(used);
-          for (uint64_t bits = std::exchange(columns[word], 0); bits != 0; bits &= bits - 1) {
-            *indices = static_cast<int32_t>(word * 64 + std::countr_zero(bits));
-            *values++ = std::exchange(sums[*indices++], 0);
-          }
-        }
-      }
+      const int64_t start = product.offsets[row];
+      const bool is_full = product.offsets[row + 1] - start > b.columns / 32;
+      if (product.offsets[row + 1] == start) continue;
+      for (int64_t entry = a.offsets[row]; entry < a.offsets[row + 1]; ++entry)
+        totals.add(reinterpret_cast<const T*>(a.values)[entry], b, a.indices[entry], is_full);
+      totals.move_to(product.indices + start, reinterpret_cast<T*>(product.values) + start, is_full);
     }
   });
 }
@@ -231,10 +242,7 @@ void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, s
   const int64_t groups = ceil_divide(b.columns, 4096);
   for_rows(a, work, [&] {
     return [&, zeros = std::make_shared<uint64_t[]>(65 * groups + b.columns)](int64_t begin, int64_t end) {
-      const std::span words(zeros.get(), groups);
-      uint64_t* columns = zeros.get() + groups;
-      HWY_DYNAMIC_DISPATCH(fill_entries)
-      (a, b, product, begin, end, reinterpret_cast<std::byte*>(columns + 64 * groups), columns, words);
+      HWY_DYNAMIC_DISPATCH(fill_entries)(a, b, product, begin, end, std::span(zeros.get(), groups));
     };
   });
 }

@@ -1,20 +1,6 @@
 #include "helpers/cuda/sparse.h"
 
 namespace ndg::core::helpers::cuda {
-namespace {
-
-Allocator null_without_room(Workspace& workspace) {
-  return [allocate = workspace.allocator()](size_t bytes) -> void* {
-    try {
-      return allocate(std::max<size_t>(bytes, 1));
-    } catch (const Error& error) {
-      if (error.status() != Status::OutOfMemory) throw;
-      return nullptr;
-    }
-  };
-}
-
-}  // namespace
 
 const LibraryModule<SparseLibrary>& sparse_module() {
   static const auto& loaded =
@@ -32,7 +18,7 @@ void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::C
   Workspace first(device);
   Workspace second(device);
   sparse_module().use(device, [&](SparseLibrary& library) {
-    library.multiply(a, b, product, allocate, null_without_room(first), null_without_room(second));
+    library.multiply(a, b, product, allocate, first.allocator(), second.allocator());
   });
 }
 

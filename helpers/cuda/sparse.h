@@ -8,11 +8,11 @@ namespace ndg::core::helpers::cuda {
 
 // Both views are C-contiguous.
 void multiply_sparse(Device device, const sparse::Compressed& a, const View& b, const View& product);
-// All three are by rows. If the work is too large to do at once, it allocates nothing.
+// All three are by rows. It runs out of memory if there are too many terms to hold at once.
 void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::Compressed& b,
                      sparse::Compressed& product, const sparse::AllocateEntries& allocate);
 
-// The same, on the thread's card and its main stream. An allocator gives null if it has no room.
+// The same, on the thread's card and its main stream.
 class SparseLibrary {
  public:
   virtual ~SparseLibrary() = default;

@@ -62,9 +62,7 @@ SparseMatrix multiply_by_terms(const ArrayMath& on, const SparseMatrix& a, const
                    times(on, on.take(a.values, terms.owners), on.take(b.values, terms.numbers), dtype));
 }
 
-// Nothing if cuSPARSE lacks the room.
-std::optional<SparseMatrix> multiply_in_kernel(const ArrayMath& on, const SparseMatrix& a, const SparseMatrix& b,
-                                               DType dtype) {
+SparseMatrix multiply_in_kernel(const ArrayMath& on, const SparseMatrix& a, const SparseMatrix& b, DType dtype) {
   const Device device = on.device();
   const Shape shape = {a.shape[0], b.shape[1]};
   check_sparse_shape(shape);
@@ -85,15 +83,19 @@ std::optional<SparseMatrix> multiply_in_kernel(const ArrayMath& on, const Sparse
   const Operand right(on, b, dtype);
   device.is_cuda() ? cuda::multiply_sparse(device, left, right, product, allocate)
                    : cpu::multiply_sparse(left, right, product, allocate);
-  return result;
+  return result.value();
 }
 
 SparseMatrix multiply_rows(const ArrayMath& on, const SparseMatrix& a, const SparseMatrix& b, DType dtype) {
   const bool has_kernel = on.device().is_cuda() ? is_floating(dtype) : b.shape[1] <= kMostColumnsInKernel;
   if (!has_kernel || a.values.count() == 0 || b.values.count() == 0) return multiply_by_terms(on, a, b, dtype);
-  if (std::optional<SparseMatrix> product = multiply_in_kernel(on, a, b, dtype)) return *product;
   const int64_t half = a.shape[0] / 2;
-  if (half == 0) return multiply_by_terms(on, a, b, dtype);
+  try {
+    return multiply_in_kernel(on, a, b, dtype);
+  } catch (const Error& error) {
+    // cuSPARSE holds every term at once, so fewer rows need less room.
+    if (error.status() != Status::OutOfMemory || !on.device().is_cuda() || half == 0) throw;
+  }
   const auto rows = [&](int64_t count, int64_t first) {
     return multiply_rows(on, take(on, a, on.sequence(count, first), 0), b, dtype);
   };

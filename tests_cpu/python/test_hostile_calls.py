@@ -1,5 +1,6 @@
 """Every op gets seeded, well-formed arguments that make little sense. NDGRAPH_TEST_TRIES sets how many."""
 
+import contextlib
 import json
 import os
 import zlib
@@ -60,6 +61,8 @@ def outcome_of(op, inputs, attributes, device):
         return [np.asarray(each) for each in (results if isinstance(results, tuple) else [results])]
     except ndgraph.Error as error:
         message = str(error)
+    with contextlib.suppress(ndgraph.Error):
+        ndgraph.synchronize()  # A card may have met a second error, which the next call would get.
     assert "internal error" not in message
     return None
 

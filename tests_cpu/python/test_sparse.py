@@ -187,8 +187,9 @@ def test_what_keeps_zeros_stays_sparse(form, device):
 
 @pytest.mark.parametrize(
     "action",
-    [ops.exp, ops.sigmoid, ops.gelu_derivative, ops.softmax, ops.argmax, ops.cumsum, ops.svd, lambda x: x + 1, lambda x: x == 0,
-     lambda x: x / x, lambda x: x + np.ones(9), lambda x: x.reshape(-1), lambda x: x + ops.broadcast_to(1.0, shape=[7, 9])],
+    [ops.exp, ops.sigmoid, ops.gelu_derivative, ops.softmax, ops.argmax, ops.cumsum, ops.svd, lambda x: x + 1,
+     lambda x: x == 0, lambda x: x / x, lambda x: x + np.ones(9), lambda x: x.reshape(-1),
+     lambda x: x + ops.broadcast_to(1.0, shape=[7, 9])],
 )  # fmt: skip
 def test_nothing_turns_dense_silently(action, device):
     with pytest.raises(ndgraph.Error, match=r"got a sparse matrix.*to_dense"):

@@ -11,16 +11,13 @@ using SparseHandle = Owned<cusparseSpMatDescr_t, cusparseDestroySpMat>;
 
 constexpr cusparseOperation_t kAsItIs = CUSPARSE_OPERATION_NON_TRANSPOSE;
 constexpr cusparseIndexType_t kIndex = CUSPARSE_INDEX_32I;
+// For millions of columns, cuSPARSE reports success and gives zeros.
+constexpr int64_t kWidestPanel = 1 << 15;
 
 void check(cusparseStatus_t status) {
   if (status == CUSPARSE_STATUS_SUCCESS) return;
-  fail(status == CUSPARSE_STATUS_ALLOC_FAILED ? Status::OutOfMemory : Status::DeviceError, "cuSPARSE: {}",
-       cusparseGetErrorString(status));
-}
-
-bool has_room(cusparseStatus_t status) {
-  if (status != CUSPARSE_STATUS_INSUFFICIENT_RESOURCES) check(status);
-  return status == CUSPARSE_STATUS_SUCCESS;
+  const bool lacks_room = status == CUSPARSE_STATUS_ALLOC_FAILED || status == CUSPARSE_STATUS_INSUFFICIENT_RESOURCES;
+  fail(lacks_room ? Status::OutOfMemory : Status::DeviceError, "cuSPARSE: {}", cusparseGetErrorString(status));
 }
 
 struct Numbers {
@@ -44,30 +41,44 @@ SparseHandle describe(const Compressed& matrix, cudaDataType type) {
   return handle;
 }
 
+auto describe_vector(const View& column, cudaDataType type) {
+  Owned<cusparseDnVecDescr_t, cusparseDestroyDnVec> handle;
+  check(cusparseCreateDnVec(handle.out(), column.shape[0], column.data, type));
+  return handle;
+}
+
+auto describe_panel(const View& matrix, int64_t first, cudaDataType type) {
+  Owned<cusparseDnMatDescr_t, cusparseDestroyDnMat> handle;
+  const int64_t width = matrix.shape[1];
+  check(cusparseCreateDnMat(handle.out(), matrix.shape[0], std::min(width - first, kWidestPanel), width,
+                            matrix.data + first * (type == CUDA_R_64F ? sizeof(double) : sizeof(float)), type,
+                            CUSPARSE_ORDER_ROW));
+  return handle;
+}
+
 class CardLibrary final : public SparseLibrary {
  public:
   CardLibrary() { check(cusparseCreate(handle_.out())); }
 
   void multiply(const Compressed& a, const View& b, const View& product, const Allocator& workspace) override {
-    const auto [type, zero, one] = numbers_of(a.dtype);
-    const SparseHandle left = describe(a, type);
-    size_t bytes = 0;
-    if (b.shape[1] == 1) {
-      Owned<cusparseDnVecDescr_t, cusparseDestroyDnVec> right;
-      Owned<cusparseDnVecDescr_t, cusparseDestroyDnVec> result;
-      check(cusparseCreateDnVec(right.out(), a.columns, b.data, type));
-      check(cusparseCreateDnVec(result.out(), a.rows, product.data, type));
-      constexpr cusparseSpMVAlg_t kMethod = CUSPARSE_SPMV_ALG_DEFAULT;
-      check(cusparseSpMV_bufferSize(handle_, kAsItIs, one, left, right, zero, result, type, kMethod, &bytes));
-      return check(cusparseSpMV(handle_, kAsItIs, one, left, right, zero, result, type, kMethod, workspace(bytes)));
+    const Numbers numbers = numbers_of(a.dtype);
+    const SparseHandle left = describe(a, numbers.type);
+    const auto run = [&](auto measure, auto compute, auto method, const auto& right, const auto& result,
+                         auto... forms) {
+      size_t bytes = 0;
+      check(measure(handle_, forms..., numbers.one, left, right, numbers.zero, result, numbers.type, method, &bytes));
+      check(compute(handle_, forms..., numbers.one, left, right, numbers.zero, result, numbers.type, method,
+                    workspace(bytes)));
+    };
+    const int64_t width = b.shape[1];
+    if (width == 1) {
+      return run(cusparseSpMV_bufferSize, cusparseSpMV, CUSPARSE_SPMV_ALG_DEFAULT, describe_vector(b, numbers.type),
+                 describe_vector(product, numbers.type), kAsItIs);
     }
-    Owned<cusparseDnMatDescr_t, cusparseDestroyDnMat> right;
-    Owned<cusparseDnMatDescr_t, cusparseDestroyDnMat> result;
-    check(cusparseCreateDnMat(right.out(), a.columns, b.shape[1], b.shape[1], b.data, type, CUSPARSE_ORDER_ROW));
-    check(cusparseCreateDnMat(result.out(), a.rows, b.shape[1], b.shape[1], product.data, type, CUSPARSE_ORDER_ROW));
-    constexpr cusparseSpMMAlg_t kMethod = CUSPARSE_SPMM_CSR_ALG2;
-    check(cusparseSpMM_bufferSize(handle_, kAsItIs, kAsItIs, one, left, right, zero, result, type, kMethod, &bytes));
-    check(cusparseSpMM(handle_, kAsItIs, kAsItIs, one, left, right, zero, result, type, kMethod, workspace(bytes)));
+    for (int64_t first = 0; first < width; first += kWidestPanel) {
+      run(cusparseSpMM_bufferSize, cusparseSpMM, CUSPARSE_SPMM_CSR_ALG2, describe_panel(b, first, numbers.type),
+          describe_panel(product, first, numbers.type), kAsItIs, kAsItIs);
+    }
   }
 
   void multiply(const Compressed& a, const Compressed& b, Compressed& product, const sparse::AllocateEntries& allocate,
@@ -86,10 +97,11 @@ class CardLibrary final : public SparseLibrary {
     // Each phase is asked for its size, and then run.
     const auto run = [&](auto phase, const Allocator& workspace) {
       size_t bytes = 0;
-      void* memory = has_room(call(phase, &bytes, nullptr)) ? workspace(bytes) : nullptr;
-      return memory != nullptr && has_room(call(phase, &bytes, memory));
+      check(call(phase, &bytes, nullptr));
+      check(call(phase, &bytes, workspace(std::max<size_t>(bytes, 1))));
     };
-    if (!run(cusparseSpGEMM_workEstimation, first) || !run(cusparseSpGEMM_compute, second)) return;
+    run(cusparseSpGEMM_workEstimation, first);
+    run(cusparseSpGEMM_compute, second);
     int64_t entries = 0;
     check(cusparseSpMatGetSize(result, &product.rows, &product.columns, &entries));
     allocate(product, entries);
