@@ -188,6 +188,26 @@ def test_scipys_files(kind, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"indices": [0, 9]}, "'indices': expected 0 to 2, got 9"),
+        ({"indices": [0.0, 1]}, "entry 'indices': expected integers, got float64"),
+        ({"data": ["a", "b"]}, "entry 'data': expected numbers"),
+        ({"indptr": None}, "the entry 'indptr' is missing"),
+        ({"shape": [2]}, "expected a matrix"),
+        ({"shape": [-2, 3]}, "a sparse matrix has two sizes"),
+        ({"format": "bsr"}, "expected the format csr, csc or coo"),
+        ({"format": "coo", "shape": [2**30, 3]}, "expected at most 33554432 rows"),
+    ],
+)
+def test_a_bad_scipy_file_names_its_cause(changes, message, tmp_path):
+    entries = {"format": "csr", "shape": [2, 3], "data": [1, 2], "indices": [0, 1], "indptr": [0, 1, 2]} | changes
+    np.savez(tmp_path / "x.npz", **{name: each for name, each in entries.items() if each is not None})
+    with pytest.raises(ndgraph.Error, match=rf"x\.npz.*{message}"):
+        ndgraph.load_array(tmp_path / "x.npz")
+
+
 def test_cntks_sparse_file(tmp_path):
     matrix = sparse.csc_array(X)
     head = b"s" + "BMAT\0".encode("utf-16-le") + struct.pack("<QHiQQQ", 8, 0, 6, matrix.nnz, 9, 7)
