@@ -1,6 +1,7 @@
 // Lists of arrays, which ND4J and TensorFlow call TensorArrays. An op that writes gives a new list.
 #include <numeric>
 
+#include "helpers/sparse/array_math.h"
 #include "ir/array_list.h"
 #include "loops/loops.h"
 #include "ops/families.h"
@@ -25,12 +26,6 @@ int64_t count_slices(const NDArray& x) {
   require(x.rank() > 0 && x.shape()[0] <= ArrayList::kLongest, "input 'x': expected a first size of at most {}, got {}",
           ArrayList::kLongest, type_of(x));
   return x.shape()[0];
-}
-
-NDArray rows_of(const NDArray& x, int64_t start, int64_t count) {
-  Shape shape = x.shape();
-  shape[0] = count;
-  return x.view(shape, x.strides(), count > 0 ? start * x.strides()[0] : 0);
 }
 
 Value create(const Values& /*x*/, const Call& call, Device /*device*/) {
@@ -64,7 +59,7 @@ Value split(const Values& x, const Call& /*call*/, Device /*device*/) {
     const int64_t length = each.to_int64();
     require(length >= 0 && length <= total - start, "input 'lengths': they add up to more than {}, or one is negative",
             total);
-    list.set(index++, rows_of(whole, std::exchange(start, start + length), length));
+    list.set(index++, helpers::sparse::part_of(whole, std::exchange(start, start + length), length));
   }
   require(start == total, "input 'lengths': expected a total of {}, got {}", total, start);
   return value_of(std::move(list));

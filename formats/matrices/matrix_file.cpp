@@ -133,21 +133,26 @@ void write_matrix(const MatrixFile& file, const Value& matrix) {
   require(matrix.shape().size() == 2 && matrix.dtype() != DType::Utf8, "{}: expected a matrix of numbers, got {}",
           file.path.string(), type_of(matrix));
   const ArrayMath host(Device::cpu());
-  SparseMatrix entries = sparse::without_zeros(host, as_sparse(host, matrix, SparseFormat::csr()));
-  entries.values = host.packed(entries.values, DType::Float64);
   const MatrixFormat format = file.format.value_or(MatrixFormat::Ijv);
-  Json metadata = {
-      {"data_type", "matrix"},         {"value_type", "double"},
-      {"rows", entries.shape[0]},      {"cols", entries.shape[1]},
-      {"nnz", entries.values.count()}, {"format", std::ranges::find(kFormats, format, &FormatNames::format)->name}};
-  if (format != MatrixFormat::Csv)
+  Json metadata = {{"data_type", "matrix"},
+                   {"value_type", "double"},
+                   {"rows", matrix.shape()[0]},
+                   {"cols", matrix.shape()[1]},
+                   {"format", std::ranges::find(kFormats, format, &FormatNames::format)->name}};
+  if (format != MatrixFormat::Csv) {
+    SparseMatrix entries = sparse::without_zeros(host, as_sparse(host, matrix, SparseFormat::csr()));
+    entries.values = host.packed(entries.values, DType::Float64);
+    metadata["nnz"] = entries.values.count();
     return write_with_metadata(file, format == MatrixFormat::Ijv ? ijv_of(entries) : matrix_market_of(entries),
                                metadata);
+  }
+  const ArrayGuard cells = ArrayGuard::read(host.packed(as_dense(host, matrix), DType::Float64));
+  metadata["nnz"] = cells.count() - std::count(cells.as<double>(), cells.as<double>() + cells.count(), 0);
   MatrixFile complete = file;
   if (complete.separator.empty()) complete.separator = ",";
   metadata["header"] = complete.has_header.value_or(false);
   metadata["sep"] = complete.separator;
-  write_with_metadata(file, csv_of(ArrayGuard::read(sparse::to_dense(host, entries)), complete), metadata);
+  write_with_metadata(file, csv_of(cells, complete), metadata);
 }
 
 void write_scalar(const MatrixFile& file, std::string_view text, DType dtype) {
