@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "helpers/cpu/onednn_convolution.h"
 #include "helpers/cpu/onednn_job.h"
 
 namespace ndg::core::helpers::cpu {
@@ -43,17 +44,13 @@ dnnl::convolution_forward::primitive_desc describe_convolution(const Bfloat16Con
     return Description(sizes_of(shape), type, sizes_of(dense_strides(shape, order)));
   };
   const Window& window = problem.window;
-  return {engine(),
-          kInference,
-          dnnl::algorithm::convolution_direct,
-          image(problem.input, kBfloat16),
-          weights,
-          image(problem.result, kFloat),
-          sizes_of(window.strides),
-          gaps_of(window),
-          sizes_of(window.pads_before),
-          sizes_of(window.pads_after),
-          own_scratchpad()};
+  dnnl::convolution_forward::primitive_desc descriptor(
+      engine(), kInference, dnnl::algorithm::convolution_direct, image(problem.input, kBfloat16), weights,
+      image(problem.result, kFloat), sizes_of(window.strides), gaps_of(window), sizes_of(window.pads_before),
+      sizes_of(window.pads_after), own_scratchpad());
+  if (!pass_over_inner_products(descriptor))
+    fail(Status::Unsupported, "oneDNN has no bfloat16 kernel for this convolution");
+  return descriptor;
 }
 
 // oneDNN's choice depends on the threads.

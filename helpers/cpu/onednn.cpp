@@ -1,5 +1,6 @@
 #include "helpers/cpu/onednn.h"
 
+#include "helpers/cpu/onednn_convolution.h"
 #include "helpers/cpu/onednn_job.h"
 
 namespace ndg::core::helpers::onednn {
@@ -48,11 +49,11 @@ bool convolve(const Convolution& convolution) {
   return translating_errors([&] {
     const int64_t depth = weights.count() / weights.shape[0];
     Job job(static_cast<double>(output.count()) * static_cast<double>(depth));
-    const dnnl::convolution_forward::primitive_desc descriptor(
+    dnnl::convolution_forward::primitive_desc descriptor(
         engine(), kInference, dnnl::algorithm::convolution_direct, any_layout(describe(input)),
         any_layout(describe(filters)), any_layout(describe(output)), sizes_of(window.strides), gaps_of(window),
         sizes_of(window.pads_before), sizes_of(window.pads_after), own_scratchpad(), kAllowEmpty);
-    if (!descriptor) return false;
+    if (!descriptor || !pass_over_inner_products(descriptor)) return false;
     const dnnl::memory plain = Job::wrap(describe(output), output.data);
     const bool is_plain = descriptor.dst_desc() == plain.get_desc();
     const dnnl::memory result = is_plain ? plain : job.temporary(descriptor.dst_desc());
