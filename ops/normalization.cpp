@@ -3,6 +3,7 @@
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/gradients/rules.h"
+#include "ops/row_mean.h"
 
 namespace ndg::core {
 namespace {
@@ -31,7 +32,7 @@ Expr normalize(Terms& x, const Call& call) {
   x.reduce_over(chosen_axes(call, x.rank()));
   const Expr value = to_floating(x[0]);
   const Expr count = Terms::number(x.row_length());
-  const Expr deviation = value - row_sum(value) / count;
+  const Expr deviation = value - row_mean(x, value);
   const Expr spread = row_sum(deviation * deviation) / count + call.parameter("epsilon");
   return cast(deviation * select(spread == 0, 0, 1 / sqrt(spread)), value.dtype());
 }
@@ -44,7 +45,7 @@ Expr normalize_trailing(Terms& x, const Call& call, bool centres) {
                                                                  << checked_axis(call.integer("axis"), x.rank()));
   const Expr value = cast(x[0], compute_type(x[0].dtype()));
   const Expr count = Terms::number(x.row_length());
-  const Expr deviation = centres ? value - row_sum(value) / count : value;
+  const Expr deviation = centres ? value - row_mean(x, value) : value;
   Expr result = deviation * (1 / sqrt(row_sum(deviation * deviation) / count + call.parameter("epsilon")));
   if (call.has_input(1)) result = result * x[1];
   if (call.has_input(2)) result = result + x[2];
