@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <mutex>
 
-#include "libnd4j/deferred_error.h"
 #include "libnd4j/error.h"
 #include "libnd4j/modules.h"
 
@@ -54,9 +53,7 @@ CudaDriver& cuda_driver(Device device) {
 
 void synchronize_all() {
   for (CudaDriver* driver : drivers) {
-    if (driver == nullptr) continue;
-    driver->synchronize();
-    raise_deferred_error(*driver);
+    if (driver != nullptr) driver->synchronize();
   }
 }
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "libnd4j/device.h"
 
@@ -50,11 +51,16 @@ class CudaDriver {
   virtual void synchronize() = 0;
   // Makes another library's stream wait for the work queued so far.
   virtual void order_before(void* stream) = 0;
-  virtual ErrorWord* error_word() = 0;
+  // Makes the later work of every stream wait for the work queued so far.
+  virtual void order_before_all() noexcept {}
+  // Makes our later work wait for what every stream has queued so far. It cannot while a stream is being captured.
+  virtual bool order_after_all() noexcept { return true; }
+  // They are clear, and last as long as the process.
+  virtual std::span<ErrorWord> allocate_error_words(size_t count) = 0;
   // Calls a user's function, which queues work of its own, with this as the thread's card.
   virtual void run_host_launches(const std::function<void()>& launch) { launch(); }
 
-  // Loads a cubin, and returns its function named "kernel". `cubin` must outlive the process's last launch.
+  // Loads a cubin or PTX, and returns its function named "kernel". `cubin` must outlive the process's last launch.
   virtual void* load_kernel(const std::string& cubin) = 0;
   // The kernel takes one struct by value, whose bytes are `arguments`.
   virtual void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) = 0;
@@ -76,6 +82,9 @@ class CudaModule {
 
   // Compiling needs no card and no driver.
   virtual int compiler_version() const = 0;
+  // Those that the compiler knows, in ascending order.
+  virtual std::vector<int> architectures() const = 0;
+  // It gives PTX if the options name a virtual architecture, and else a cubin.
   virtual std::string compile(const std::string& source, std::span<const std::string> options) = 0;
 
   // The driver lasts as long as the process.
@@ -89,7 +98,7 @@ using CudaModuleEntry = CudaModule*(const char* version);
 CudaModule& cuda_module();
 CudaDriver& cuda_driver(Device device);
 
-// Waits for the work on every card opened so far, and raises any error that a kernel left.
+// Waits for the work on every card opened so far.
 void synchronize_all();
 
 // Replaces a card's driver, so that the handling of device memory can be tested without a GPU.

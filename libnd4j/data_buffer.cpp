@@ -2,6 +2,7 @@
 
 #include "libnd4j/error.h"
 #include "libnd4j/file_table.h"
+#include "libnd4j/sharing.h"
 #include "libnd4j/transfers.h"
 #include "libnd4j/warnings.h"
 
@@ -40,6 +41,7 @@ std::byte* DataBuffer::share(Device device) {
     return side(device).data;
   }
   std::byte* memory = make_current(device, Access::Write);
+  if (device.is_cuda()) owner_ = lent_on(device, std::move(card_side_.owned));
   shared_on_ = device;
   return memory;
 }

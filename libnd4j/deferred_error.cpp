@@ -1,6 +1,6 @@
 #include "libnd4j/deferred_error.h"
 
-#include <atomic>
+#include <array>
 #include <mutex>
 #include <unordered_map>
 
@@ -55,16 +55,10 @@ uint64_t ErrorContext::register_site(std::string_view argument) {
   return site_log().add(std::move(description));
 }
 
+std::string ErrorContext::describe_site(uint64_t site) { return site_log().describe(site); }
+
 std::string describe_bad_index(int64_t index, int64_t size) {
   return fmt::format("index {} is out of range for an axis of size {}", index, size);
-}
-
-void raise_deferred_error(CudaDriver& driver) {
-  ErrorWord& word = *driver.error_word();
-  if (std::atomic_ref(word.site).load() == 0) return;
-  const std::string problem = describe_bad_index(word.index, word.size);
-  const uint64_t site = std::atomic_ref(word.site).exchange(0);
-  if (site != 0) fail(Status::InvalidArgument, "{}: {}", site_log().describe(site), problem);
 }
 
 }  // namespace ndg::core

@@ -1,11 +1,9 @@
-// A kernel that meets a bad index skips it and sets its card's error word, since a device assert would kill the
-// host's CUDA context. The error is raised at the next host read, long after the call that caused it has returned.
+// The words for an error that a GPU kernel finds, which is raised after the launch that caused it has returned.
 #pragma once
 
 #include <functional>
 #include <string>
 
-#include "libnd4j/cuda_driver.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core {
@@ -22,6 +20,7 @@ class ErrorContext {
 
   // Remembers this thread's contexts and `argument`. A kernel stores the returned number in the error word.
   static uint64_t register_site(std::string_view argument);
+  static std::string describe_site(uint64_t site);
 
   ErrorContext(const ErrorContext&) = delete;
   ErrorContext& operator=(const ErrorContext&) = delete;
@@ -36,8 +35,5 @@ class ErrorContext {
 
 // The message for a bad index, which is the same on both devices.
 std::string describe_bad_index(int64_t index, int64_t size);
-
-// Call after waiting for the card. Clears its error word, and fails if it was set.
-void raise_deferred_error(CudaDriver& driver);
 
 }  // namespace ndg::core

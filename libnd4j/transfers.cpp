@@ -4,7 +4,7 @@
 #include <atomic>
 #include <utility>
 
-#include "libnd4j/deferred_error.h"
+#include "libnd4j/index_checks.h"
 
 namespace ndg::core {
 namespace {
@@ -39,7 +39,7 @@ void upload(Device card, void* to, const void* from, size_t bytes) { transfer(ca
 
 void download(Device card, void* to, const void* from, size_t bytes) {
   transfer(card, false, to, from, bytes);
-  raise_deferred_error(cuda_driver(card));
+  IndexChecks::raise_error_so_far();
 }
 
 TransferTotals transfer_totals(Device card) {

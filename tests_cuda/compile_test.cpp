@@ -1,9 +1,11 @@
 // NVRTC needs no GPU, so these run anywhere: they send work to a fake card, which compiles each kernel and runs none.
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <ranges>
 
 #include "loops/cuda/kernel_cache.h"
@@ -52,6 +54,49 @@ TEST_P(CompileOp, Samples) {
 
 INSTANTIATE_TEST_SUITE_P(Registry, CompileOp, testing::ValuesIn(op_names()),
                          [](const auto& each) { return each.param; });
+
+// A GPU of a later generation than NVRTC knows.
+class FutureCard : public BlankCard {
+ public:
+  int architecture() const override { return 990; }
+  void* load_kernel(const std::string& image) override { return loaded = image, this; }
+
+  std::string loaded;
+};
+
+TEST(Architectures, OneThatIsNewerThanTheCompilerGetsPtx) {
+  const Device device = Device::cuda(54);
+  const FutureCard& card = FakeCard::install<FutureCard>(device);
+  const OpDecl& op = Registry::get().at("tanh");
+  make_call(op, op.samples.front(), DType::Float32).run({device});
+  EXPECT_THAT(card.loaded, testing::HasSubstr(fmt::format(".target sm_{}", cuda_module().architectures().back())));
+}
+
+TEST(Architectures, TheDriverCompilesPtx) {
+  if (cuda_module().card_count() == 0) GTEST_SKIP() << "there is no GPU";
+  static const std::string ptx = cuda_module().compile("extern \"C\" __global__ void kernel(long* x) { *x = 7; }",
+                                                       std::vector<std::string>{"--gpu-architecture=compute_75"});
+  const Device device = Device::cuda(0);
+  const NDArray result(DType::Int64, {}, device);
+  const ArrayGuard guard = ArrayGuard::write(result, device);
+  cuda_driver(device).launch(cuda_driver(device).load_kernel(ptx), {}, static_cast<const void*>(&guard.data));
+  EXPECT_EQ(*ArrayGuard::read(result).as<int64_t>(), 7);
+}
+
+bool compiling_leaves_signals_alone() {
+  auto compiled = std::async(std::launch::async, [] { cuda_module().compile("__global__ void kernel() {}", {}); });
+  struct sigaction action{};
+  while (compiled.wait_for(std::chrono::microseconds(100)) != std::future_status::ready && action.sa_handler == SIG_DFL)
+    sigaction(SIGTERM, nullptr, &action);
+  compiled.get();
+  return action.sa_handler == SIG_DFL;
+}
+
+// Only the first compilation of a process could fail this, so it gets a new one.
+TEST(Nvrtc, NeverTakesTheHostsSignals) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(_exit(compiling_leaves_signals_alone() ? 0 : 1), testing::ExitedWithCode(0), "");
+}
 
 TEST_F(Compile, EveryKindOfLoopInEveryDtype) {
   const auto expect_kernels = [&](const char* name, const Values& inputs, const NamedAttributes& attributes = {}) {

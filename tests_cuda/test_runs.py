@@ -57,6 +57,22 @@ def test_a_replay_reports_a_bad_index():
     assert_network(graph.run({"x": np.array([4, 5, 6])})["y"], WEIGHTS[0][4:7])
 
 
+def test_a_bad_index_fails_its_own_call_and_no_other():
+    graph = graph_of(lambda x: network(ops.gather(WEIGHTS[0], x), ops.tanh), "int64", [1])
+    table = ndgraph.asarray(WEIGHTS[0], device="cuda")
+
+    def outcome(index):
+        try:
+            graph.run({"x": np.array([index])}) if index % 2 else ops.gather(table, np.array([index]))
+        except ndgraph.Error as error:
+            return str(error).partition("index ")[2].split()[0]
+        return "fine"
+
+    indices = random.integers(0, 128, 2000).tolist()
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(outcome, indices)) == ["fine" if index < 96 else str(index) for index in indices]
+
+
 def test_threads_get_the_serial_results():
     graph = graph_of(lambda x: network(x, ops.tanh))
     inputs = random.standard_normal((400, 512, 96), np.float32)

@@ -4,6 +4,7 @@
 #include "bindings/c/boundary.h"
 #include "graph/runner.h"
 #include "libnd4j/cuda_driver.h"
+#include "libnd4j/sharing.h"
 #include "libnd4j/threads.h"
 
 using namespace ndg::core;
@@ -55,7 +56,8 @@ ndg_status ndg_array_borrow(const ndg_array_info* info, void* first, void (*rele
                     list_of(layout.strides, layout.rank)};
     const Device device = layout.cuda_card < 0 ? Device::cpu() : Device::cuda(layout.cuda_card);
     ndg_value*& result = *non_null(array, "array");
-    result = new_value(NDArray::borrow(view, device, owner, layout.read_only == 0));
+    result = new_value(
+        NDArray::borrow(view, device, device.is_cuda() ? borrowed_on(device, owner) : owner, layout.read_only == 0));
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "graph/plan/replay.h"
 #include "graph/recent.h"
+#include "libnd4j/index_checks.h"
 #include "libnd4j/resident.h"
 
 namespace ndg::core {
@@ -30,9 +31,10 @@ int64_t assign_offsets(std::span<Lifetime*> lifetimes);
 class ArenaPool {
  public:
   struct Arena {
-    explicit Arena(Device device) : scratch(device) {}
+    explicit Arena(Device device) : scratch(device), index_checks(device) {}
 
     ScratchArena scratch;
+    IndexChecks index_checks;
     Memory memory;
     int64_t bytes = -1;
     Recent<std::pair<uint64_t, Replay>, 16> replays;  // By the plan's number. They hold addresses in both blocks.

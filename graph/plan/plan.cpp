@@ -124,14 +124,14 @@ Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile) cons
     // A card's pool lends a block as cheaply, and other work can then have it.
     const Memory arena(device_, arena_bytes_);
     bases[0] = arena.data();
-    run_steps(bases.data(), nullptr, profile);
+    IndexChecks(device_).run([&] { run_steps(bases.data(), nullptr, profile); });
     return results;
   }
   const ArenaPool::Loan arena = arenas.borrow(replays ? replay_arena_bytes_ : arena_bytes_);
   arena->scratch.reset();
   const ScratchArena::Use use(arena->scratch);
   if (replays) {
-    replay({bases.data(), bases.size()}, *arena);
+    arena->index_checks.run([&] { replay({bases.data(), bases.size()}, *arena); });
     return results;
   }
   bases[0] = arena->memory.data();

@@ -6,12 +6,26 @@
 
 #include "helpers/cuda/launch.h"
 #include "libnd4j/deferred_error.h"
+#include "libnd4j/index_checks.h"
 #include "loops/cuda/kernel_cache.h"
 #include "loops/loops.h"
 
 namespace ndg::core::helpers::cuda {
 
 using core::cuda::type_name;
+
+namespace {
+
+// The kernel's last two arguments say where and how to report a bad index.
+template <typename... Arguments>
+void launch_checked(Device device, const std::string& kernel, int64_t items, const Arguments&... arguments) {
+  IndexChecks::launch(device, [&](ErrorWord* word) {
+    launch(device, sources::indexing, kernel, Grid::of_items(items), arguments..., word,
+           ErrorContext::register_site("indices"));
+  });
+}
+
+}  // namespace
 
 void take(Device device, const Take& problem) {
   constexpr std::array<std::string_view, 5> kWords = {"U8", "U16", "U32", "U64", "uint4"};
@@ -20,10 +34,9 @@ void take(Device device, const Take& problem) {
                                          reinterpret_cast<uintptr_t>(problem.output) | slice_bytes | 16);
   const int64_t inner = slice_bytes >> alignment;
   const int64_t items = problem.lines.outer * problem.index_count * inner;
-  launch(device, sources::indexing, fmt::format("Take<{}, {}>", kWords.at(alignment), index_type(items)),
-         Grid::of_items(items), problem.source, problem.indices, problem.output, problem.lines.outer,
-         problem.lines.length, inner, problem.index_count, cuda_driver(device).error_word(),
-         ErrorContext::register_site("indices"));
+  launch_checked(device, fmt::format("Take<{}, {}>", kWords.at(alignment), index_type(items)), items, problem.source,
+                 problem.indices, problem.output, problem.lines.outer, problem.lines.length, inner,
+                 problem.index_count);
 }
 
 void mix(Device device, const Mix& problem) {
@@ -42,11 +55,10 @@ void mix(Device device, const Mix& problem) {
     append(axes, std::array{axis.length, axis.count, axis.taps});
     unrolled.push_back(axis.taps <= kMostUnrolledTaps ? axis.taps : 0);
   }
-  launch(
-      device, sources::indexing,
+  launch_checked(
+      device,
       fmt::format("Mix<{}, {}, {}, {}>", type_name(problem.dtype), lanes, index_type(items), fmt::join(unrolled, ", ")),
-      Grid::of_items(items), problem.source, problem.output, items, problem.inner / lanes, axes,
-      cuda_driver(device).error_word(), ErrorContext::register_site("indices"));
+      items, problem.source, problem.output, items, problem.inner / lanes, axes);
 }
 
 // Sorted indices bring each element's updates together, so one thread can apply them in order.
@@ -65,10 +77,9 @@ void put(Device device, const Put& problem) {
        std::bit_width(static_cast<uint64_t>(length)));
   const int64_t lanes = lanes_for(problem.dtype, problem.target, problem.updates, inner * size_of(problem.dtype));
   const int64_t items = outer * problem.index_count * inner / lanes;
-  launch(device, sources::indexing, fmt::format("Put<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)),
-         Grid::of_items(items), problem.target, problem.indices, places.data, order.data, problem.updates, outer,
-         length, inner / lanes, problem.index_count, problem.combine, cuda_driver(device).error_word(),
-         ErrorContext::register_site("indices"));
+  launch_checked(device, fmt::format("Put<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)), items,
+                 problem.target, problem.indices, places.data, order.data, problem.updates, outer, length,
+                 inner / lanes, problem.index_count, problem.combine);
 }
 
 void scan(Device device, const Scan& problem) {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <unordered_map>
@@ -14,10 +15,19 @@
 namespace ndg::core::cuda {
 namespace {
 
+// A GPU that is newer than NVRTC gets PTX for the latest one before it, which the driver then compiles.
+std::string target_for(int architecture) {
+  const std::vector<int> known = cuda_module().architectures();
+  const auto later = std::ranges::upper_bound(known, architecture);
+  if (later == known.begin())
+    fail(Status::DeviceError, "NVRTC cannot compile for sm_{}: expected sm_{} or later", architecture, known.front());
+  return fmt::format("{}_{}", later[-1] == architecture ? "sm" : "compute", later[-1]);
+}
+
 std::string compile(const std::string& kernel_source, int architecture) {
   // Without fused multiply-adds, arithmetic rounds as it does on the CPU.
-  const std::array<std::string, 3> options = {fmt::format("--gpu-architecture=sm_{}", architecture), "--std=c++20",
-                                              "--fmad=false"};
+  const std::array<std::string, 3> options = {fmt::format("--gpu-architecture={}", target_for(architecture)),
+                                              "--std=c++20", "--fmad=false"};
   const std::string source = fmt::format("{}\nnamespace ndg::core::scalar {{\n{}\n}}\n", kScalarSource, kernel_source);
   const std::string key = fmt::format("NVRTC {} {} {} {} {}\n", cuda_module().compiler_version(), options,
                                       source.size(), digest(source), digest(kernel_source));

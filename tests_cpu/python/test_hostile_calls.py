@@ -1,6 +1,5 @@
 """Every op gets seeded, well-formed arguments that make little sense. NDGRAPH_TEST_TRIES sets how many."""
 
-import contextlib
 import json
 import os
 import zlib
@@ -57,12 +56,9 @@ def outcome_of(op, inputs, attributes, device):
     try:
         with ndgraph.Limit(timeout=5):
             results = getattr(ndgraph.ops, op)(*inputs, **attributes, device=device)
-        ndgraph.synchronize()  # Reading an empty result would not wait for a card.
         return [np.asarray(each) for each in (results if isinstance(results, tuple) else [results])]
     except ndgraph.Error as error:
         message = str(error)
-    with contextlib.suppress(ndgraph.Error):
-        ndgraph.synchronize()  # A card may have met a second error, which the next call would get.
     assert "internal error" not in message
     return None
 

@@ -34,7 +34,9 @@ class FakeCard : public helpers::cuda::Backend {
   }
   void synchronize() override {}
   void order_before(void* /*stream*/) override {}
-  ErrorWord* error_word() override { return &word_; }
+  void order_before_all() noexcept override { ++orderings; }
+  bool order_after_all() noexcept override { return ++orderings, !is_capturing; }
+  std::span<ErrorWord> allocate_error_words(size_t count) override { return words_.emplace_back(count); }
   void* load_kernel(const std::string& cubin) override { return cubin.starts_with("\177ELF") ? this : nullptr; }
   void launch(void* kernel, const LaunchGeometry& /*geometry*/, const void* /*arguments*/) override {
     launches += kernel == this ? 1 : 0;
@@ -54,9 +56,11 @@ class FakeCard : public helpers::cuda::Backend {
   std::atomic<int> uploads = 0;
   std::atomic<int> downloads = 0;
   int launches = 0;
+  int orderings = 0;
+  bool is_capturing = false;
 
  private:
-  ErrorWord word_;
+  std::vector<std::vector<ErrorWord>> words_;
 };
 
 }  // namespace ndg::core::test

@@ -1,5 +1,6 @@
 #include "helpers/cuda/module/card.h"
 
+#include "helpers/cuda/module/contexts.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core::helpers::cuda {
@@ -13,6 +14,8 @@ void check(cudaError_t status) {
 
 namespace {
 
+constexpr int kOldestArchitecture = 75;
+
 int attribute_of(int card, cudaDeviceAttr attribute) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, attribute, card));
@@ -22,15 +25,15 @@ int attribute_of(int card, cudaDeviceAttr attribute) {
 }  // namespace
 
 Card::Current::Current(const Card& card) {
-  int current = 0;
-  check(cudaGetDevice(&current));
-  if (current == card.number_) return;
-  check(cudaSetDevice(card.number_));
-  hosts_card_ = current;
+  CUcontext current = nullptr;
+  check(context_calls().get_current(&current));
+  if (current == card.context_) return;
+  check(context_calls().set_current(card.context_));
+  hosts_context_ = current;
 }
 
 Card::Current::~Current() {
-  if (hosts_card_ >= 0) cudaSetDevice(hosts_card_);
+  if (hosts_context_) context_calls().set_current(*hosts_context_);
 }
 
 Card::Card(int number) : number_(number) {
@@ -41,12 +44,26 @@ Card::Card(int number) : number_(number) {
   }
   if (number >= count)
     fail(Status::DeviceError, "there is no device cuda:{}; this machine has {} GPU(s)", number, count);
-  const Current current(*this);
   architecture_ = 10 * attribute_of(number, cudaDevAttrComputeCapabilityMajor) +
                   attribute_of(number, cudaDevAttrComputeCapabilityMinor);
   multiprocessors_ = attribute_of(number, cudaDevAttrMultiProcessorCount);
-  check(cudaHostAlloc(&error_word_, sizeof(ErrorWord), cudaHostAllocMapped | cudaHostAllocPortable));
-  *error_word_ = {};
+  if (architecture_ < kOldestArchitecture) {
+    fail(Status::DeviceError, "cuda:{} ({}) is too old for CUDA 13: expected sm_{} or later", number, Card::describe(),
+         kOldestArchitecture);
+  }
+  CUdevice device = 0;
+  check(context_calls().get_device(&device, number));
+  check(context_calls().retain_primary(&context_, device));
+  const Current current(*this);
+  check(cudaEventCreateWithFlags(&ordering_, cudaEventDisableTiming));
+}
+
+std::span<ErrorWord> Card::allocate_error_words(size_t count) {
+  const Current current(*this);
+  ErrorWord* words = nullptr;
+  check(cudaHostAlloc(&words, count * sizeof(ErrorWord), cudaHostAllocMapped | cudaHostAllocPortable));
+  std::uninitialized_value_construct_n(words, count);
+  return {words, count};
 }
 
 std::string Card::describe() const {
@@ -68,9 +85,18 @@ void* Card::allocate(size_t bytes) {
   return memory;
 }
 
-// It can fail only when the context is already lost, or the process is ending.
 void Card::free(void* memory) noexcept {
-  if (cudaFree(memory) != cudaSuccess) cudaGetLastError();
+  succeeds([&] { check(cudaFree(memory)); });
+}
+
+bool Card::succeeds(const std::function<void()>& calls) const noexcept {
+  try {
+    const Current current(*this);
+    calls();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 void Card::run_host_launches(const std::function<void()>& launch) {

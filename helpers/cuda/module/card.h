@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cublasLt.h>
+#include <cuda.h>
 #include <cuda_runtime.h>
 #include <cudnn.h>
 
@@ -24,7 +25,8 @@ class ConvolutionEngine;
 
 class Card final : public Backend {
  public:
-  // Makes this the thread's card, and then restores the host's choice.
+  // Makes this GPU's context the thread's, and then restores the host's, which may be none. cudaSetDevice would create
+  // one on the GPU that it goes back to.
   class Current {
    public:
     explicit Current(const Card& card);
@@ -33,7 +35,7 @@ class Card final : public Backend {
     Current& operator=(const Current&) = delete;
 
    private:
-    int hosts_card_ = -1;  // If it is another.
+    std::optional<CUcontext> hosts_context_;  // If it is another.
   };
 
   explicit Card(int number);
@@ -47,7 +49,9 @@ class Card final : public Backend {
   void download(void* to, const void* from, size_t bytes) override;
   void synchronize() override;
   void order_before(void* other) override;
-  ErrorWord* error_word() override { return error_word_; }
+  void order_before_all() noexcept override;
+  bool order_after_all() noexcept override;
+  std::span<ErrorWord> allocate_error_words(size_t count) override;
   void run_host_launches(const std::function<void()>& launch) override;
   void* load_kernel(const std::string& cubin) override;
   void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) override;
@@ -64,6 +68,9 @@ class Card final : public Backend {
  private:
   class SideStream;
 
+  // For calls that a destructor makes. Most can fail only when the context is already lost, or the process is ending.
+  bool succeeds(const std::function<void()>& calls) const noexcept;
+
   // Pinned memory, through which an upload goes so that the host need not wait for earlier work.
   struct StagingBlock {
     void* memory = nullptr;
@@ -75,7 +82,11 @@ class Card final : public Backend {
   int number_;
   int architecture_ = 0;
   int multiprocessors_ = 0;
-  ErrorWord* error_word_ = nullptr;
+  CUcontext context_ = nullptr;
+
+  // Ordering all streams would spoil a capture, so it waits for ours. A signal handler may do it inside one.
+  std::recursive_mutex capture_mutex_;
+  cudaEvent_t ordering_ = nullptr;
 
   std::mutex staging_mutex_;
   std::array<StagingBlock, 8> staging_{};

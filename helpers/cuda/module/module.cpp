@@ -1,10 +1,12 @@
 // The CUDA module's entry point, and its compiler.
 #include <nvrtc.h>
 
+#include <mutex>
 #include <string_view>
 #include <vector>
 
 #include "helpers/cuda/module/card.h"
+#include "helpers/cuda/module/signals.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core::helpers::cuda {
@@ -21,8 +23,16 @@ std::string read_product(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgr
   size_t size = 0;
   check(measure(program, &size));
   std::string bytes(size, '\0');
-  check(read(program, bytes.data()));
+  if (size > 0) check(read(program, bytes.data()));
   return bytes;
+}
+
+// During a process's first compilation, NVRTC has handlers on SIGINT and SIGTERM that exit, so a host would get no
+// chance to save its work. An empty program takes that turn, where the host's signals do not go.
+void compile_nothing() {
+  Owned<nvrtcProgram, destroy_program> program;
+  if (nvrtcCreateProgram(program.out(), "", "empty.cu", 0, nullptr, nullptr) == NVRTC_SUCCESS)
+    nvrtcCompileProgram(program, 0, nullptr);
 }
 
 class Module final : public CudaModule {
@@ -54,7 +64,16 @@ class Module final : public CudaModule {
     return 100 * major + minor;
   }
 
+  std::vector<int> architectures() const override {
+    int count = 0;
+    check(nvrtcGetNumSupportedArchs(&count));
+    std::vector<int> known(count);
+    check(nvrtcGetSupportedArchs(known.data()));
+    return known;
+  }
+
   std::string compile(const std::string& source, std::span<const std::string> options) override {
+    std::call_once(first_compilation_, run_with_own_signal_handlers, compile_nothing);
     Owned<nvrtcProgram, destroy_program> program;
     check(nvrtcCreateProgram(program.out(), source.c_str(), "kernel.cu", 0, nullptr, nullptr));
     std::vector<const char*> words;
@@ -63,10 +82,14 @@ class Module final : public CudaModule {
       fail(Status::DeviceError, "NVRTC could not compile a kernel: {}",
            read_product(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
     }
-    return read_product(program, nvrtcGetCUBINSize, nvrtcGetCUBIN);
+    std::string cubin = read_product(program, nvrtcGetCUBINSize, nvrtcGetCUBIN);
+    return cubin.empty() ? read_product(program, nvrtcGetPTXSize, nvrtcGetPTX) : cubin;
   }
 
   CudaDriver* open(int card) override { return new Card(card); }
+
+ private:
+  std::once_flag first_compilation_;
 };
 
 }  // namespace

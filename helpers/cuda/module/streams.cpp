@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "helpers/cuda/module/card.h"
+#include "helpers/cuda/module/contexts.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core::helpers::cuda {
@@ -98,10 +99,29 @@ void Card::order_before(void* other) {
   check(cudaStreamWaitEvent(static_cast<cudaStream_t>(other), queued));
 }
 
+// While another library captures a stream, the host waits instead.
+void Card::order_before_all() noexcept {
+  succeeds([&] {
+    if (cudaStreamQuery(cudaStreamLegacy) == cudaSuccess) return;
+    const std::scoped_lock lock(capture_mutex_);
+    check(cudaEventRecord(ordering_, cudaStreamLegacy));
+    if (context_calls().wait_event(context_, ordering_) != CUDA_SUCCESS) synchronize();
+  });
+}
+
+bool Card::order_after_all() noexcept {
+  return succeeds([&] {
+    const std::scoped_lock lock(capture_mutex_);
+    check(context_calls().record_event(context_, ordering_));
+    check(cudaStreamWaitEvent(cudaStreamLegacy, ordering_));
+  });
+}
+
 // Another library's wait for the whole card, on any thread, spoils a recording, and then makes launches fail.
 std::unique_ptr<RecordedLaunches> Card::record(const std::function<void()>& launch) {
   const Current current(*this);
   const SideStream side(*this);
+  const std::scoped_lock lock(capture_mutex_);
   Owned<cudaGraph_t, cudaGraphDestroy> graph;
   const auto end = [&] {
     const bool is_whole = cudaStreamEndCapture(side_stream, graph.out()) == cudaSuccess;

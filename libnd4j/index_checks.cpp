@@ -1,0 +1,84 @@
+#include "libnd4j/index_checks.h"
+
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "libnd4j/deferred_error.h"
+
+namespace ndg::core {
+namespace {
+
+thread_local IndexChecks* running = nullptr;
+
+// Pinned memory is slow to allocate, so words are made in blocks and reused.
+class WordPool {
+ public:
+  ErrorWord* take(CudaDriver& driver) {
+    constexpr size_t kWordsInBlock = 128;
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) {
+      idle_.reserve(idle_.capacity() + kWordsInBlock);  // Giving one back then cannot fail.
+      for (ErrorWord& word : driver.allocate_error_words(kWordsInBlock)) idle_.push_back(&word);
+    }
+    ErrorWord* word = idle_.back();
+    idle_.pop_back();
+    return word;
+  }
+
+  void give_back(ErrorWord* word) {
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(word);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<ErrorWord*> idle_;
+};
+
+WordPool& words_of(Device device) {
+  static auto* const pools = new std::array<WordPool, Device::kMaxCards>;
+  return pools->at(device.card());
+}
+
+}  // namespace
+
+IndexChecks::~IndexChecks() {
+  if (word_ != nullptr) words_of(device_).give_back(word_);
+}
+
+void IndexChecks::run(const std::function<void()>& queue) {
+  IndexChecks* const outer = std::exchange(running, this);
+  const auto finish = [&] {
+    running = outer;
+    if (word_ != nullptr) cuda_driver(device_).synchronize();
+  };
+  try {
+    queue();
+  } catch (...) {
+    // The word must be clear, and out of every kernel's hands, before the next run has it.
+    finish();
+    if (word_ != nullptr) *word_ = {};
+    throw;
+  }
+  finish();
+  raise_error();
+}
+
+void IndexChecks::launch(Device device, const std::function<void(ErrorWord*)>& kernel) {
+  if (running == nullptr || running->device_ != device) return IndexChecks(device).run([&] { launch(device, kernel); });
+  if (running->word_ == nullptr) running->word_ = words_of(device).take(cuda_driver(device));
+  kernel(running->word_);
+}
+
+void IndexChecks::raise_error_so_far() {
+  if (running != nullptr) running->raise_error();
+}
+
+void IndexChecks::raise_error() {
+  if (word_ == nullptr || word_->site == 0) return;
+  const auto [site, index, size] = std::exchange(*word_, {});
+  fail(Status::InvalidArgument, "{}: {}", ErrorContext::describe_site(site), describe_bad_index(index, size));
+}
+
+}  // namespace ndg::core
