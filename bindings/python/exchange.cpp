@@ -75,6 +75,12 @@ void release_tensor(void* context) {
 // `hand_over` is called once the tensor is sure to be released by the engine.
 template <typename Managed, typename HandOver>
 Array adopt(Managed* managed, const HandOver& hand_over) {
+  if constexpr (kIsVersioned<Managed>) {
+    // Another major version may lay out all the other fields differently.
+    expect(managed->version.major == DLPACK_MAJOR_VERSION, "expected DLPack of major version " +
+                                                               std::to_string(DLPACK_MAJOR_VERSION) + ", got " +
+                                                               std::to_string(managed->version.major));
+  }
   const DLTensor& tensor = managed->dl_tensor;
   const auto* type = std::ranges::find_if(
       kTypes, [&](const TypePair& each) { return each.code == tensor.dtype.code && each.bits == tensor.dtype.bits; });
@@ -117,7 +123,7 @@ struct Export {
 };
 
 template <typename Managed>
-nb::object produce(const Array& array) {
+nb::object produce(const Array& array, bool is_copy) {
   auto owner = std::make_unique<Export<Managed>>(array, array.info());
   auto& [_, info, managed] = *owner;
   const auto* type = std::ranges::find(kTypes, info.dtype, &TypePair::ours);
@@ -133,7 +139,8 @@ nb::object produce(const Array& array) {
   managed.deleter = [](Managed* self) { delete static_cast<Export<Managed>*>(self->manager_ctx); };
   if constexpr (kIsVersioned<Managed>) {
     managed.version = {1, 0};
-    managed.flags = info.read_only != 0 ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
+    managed.flags =
+        (info.read_only != 0 ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) | (is_copy ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
   }
   PyObject* capsule = PyCapsule_New(&managed, kCapsuleName<Managed>, [](PyObject* self) {
     if (PyCapsule_IsValid(self, kCapsuleName<Managed>) == 0) return;  // A consumer has taken it over.
@@ -177,8 +184,8 @@ std::optional<Array> from_default_stream(nb::handle object) {
   return adopt(managed, [&] { std::ignore = owner.release(); });
 }
 
-nb::object to_dlpack(const Array& array, bool versioned) {
-  return versioned ? produce<DLManagedTensorVersioned>(array) : produce<DLManagedTensor>(array);
+nb::object to_dlpack(const Array& array, bool versioned, bool is_copy) {
+  return versioned ? produce<DLManagedTensorVersioned>(array, is_copy) : produce<DLManagedTensor>(array, is_copy);
 }
 
 }  // namespace ndg::python

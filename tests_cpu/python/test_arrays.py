@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import inspect
 import multiprocessing
@@ -56,6 +57,57 @@ def test_dlpack_shares_memory_both_ways():
     assert np.shares_memory(np.from_dlpack(Producer(array)), source)
     assert not np.shares_memory(np.from_dlpack(array, copy=True), source)
     assert np.from_dlpack(ndgraph.asarray(source[::-1])).tolist() == source[::-1].tolist()
+
+
+def flags_and_version_of(capsule):
+    """The fields of a DLManagedTensorVersioned, in place."""
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return ctypes.c_uint64.from_address(address + 24), ctypes.c_uint32.from_address(address)
+
+
+def test_dlpack_says_what_is_read_only_and_what_is_a_copy():
+    frozen = np.frombuffer(bytes(8), np.float32)
+    array = ndgraph.asarray(frozen)
+    for copy in (None, True):
+        ours, numpys = (each.__dlpack__(max_version=(1, 0), copy=copy) for each in (array, frozen))
+        assert flags_and_version_of(ours)[0].value == flags_and_version_of(numpys)[0].value
+    assert not np.shares_memory(np.from_dlpack(Producer(array)), frozen)
+    with pytest.raises(BufferError, match="read-only"):
+        array.__dlpack__(copy=False)
+
+
+def test_what_dlpack_cannot_hold_is_a_buffer_error():
+    for array in (ndgraph.asarray(["a"]), ndgraph.asarray(np.eye(2)).to_sparse()):
+        with pytest.raises(BufferError, match="cannot hold"):
+            array.__dlpack__()
+
+
+def test_a_later_major_version_of_dlpack_is_refused():
+    class Later(Producer):
+        def __dlpack__(self, **options):
+            capsule = self.array.__dlpack__(**options)
+            flags_and_version_of(capsule)[1].value = 2
+            return capsule
+
+    with pytest.raises(ndgraph.Error, match="major version 1, got 2"):
+        ndgraph.asarray(Later(np.ones(2)))
+
+
+def test_what_a_producer_cannot_give_by_dlpack_goes_through_numpy():
+    class Bits(Producer):
+        def __dlpack__(self, **options):
+            raise BufferError("the elements are bits")
+
+        def __array__(self, dtype=None, copy=None):
+            return np.unpackbits(self.array)
+
+    assert ndgraph.asarray(Bits(np.uint8([5]))).tolist() == [0, 0, 0, 0, 0, 1, 0, 1]
+
+
+def test_a_negated_view_of_pytorchs_keeps_its_sign():
+    torch = pytest.importorskip("torch")
+    assert ndgraph.asarray(torch.tensor([1 + 2j]).conj().imag).tolist() == [-2]
 
 
 def test_memory_lives_as_long_as_its_last_view_and_no_longer():

@@ -135,16 +135,24 @@ class NDArray(Operators):
         copy: bool | None = None,
     ) -> object:
         array = self._array
-        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            if copy is False or dl_device[0] != DLPACK_CPU:
-                raise BufferError(f"the array is on {self.device}")
+        if array.dtype == UTF8 or self.is_sparse:
+            raise BufferError(f"DLPack cannot hold {'a sparse matrix' if self.is_sparse else 'text'}")
+        is_versioned = max_version is not None and max_version[0] >= 1
+        moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
+        if dl_device is not None and moves and (copy is False or dl_device[0] != DLPACK_CPU):
+            raise BufferError(f"the array is on {self.device}")
+        would_lose_flag = array.read_only and not is_versioned
+        if would_lose_flag and copy is False:
+            raise BufferError("the array is read-only, which only DLPack 1.0 and later can say")
+        # PyTorch ends the process if it is given a negative stride.
+        is_copy = moves or bool(copy) or would_lose_flag or (copy is None and min(self.strides, default=0) < 0)
+        if moves:
             array = array.convert(0, "cpu")
-        elif copy or (copy is None and min(self.strides, default=0) < 0):
-            # PyTorch ends the process if it is given a negative stride.
+        elif is_copy:
             (array,) = _native.Call("contiguous").input(array).run(None)
         if array.cuda_card >= 0 and stream is not None and stream not in (DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT):
             _native.order_before(self.device, stream)
-        return array.to_dlpack(max_version is not None and max_version[0] >= 1)
+        return array.to_dlpack(is_versioned, is_copy)
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -191,6 +199,8 @@ def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
 
 
 def _from_dlpack(source: Any) -> _native.Array:
+    if hasattr(source, "resolve_neg"):  # PyTorch negates some views by a flag, which DLPack drops.
+        source = source.resolve_neg()
     if (array := _native.from_default_stream(source)) is not None:
         return array
     stream = DLPACK_DEFAULT_STREAM if source.__dlpack_device__()[0] == DLPACK_CUDA else None
@@ -215,7 +225,11 @@ def to_native(source: Any) -> _native.Array:
     try:
         if not isinstance(source, np.ndarray):
             if hasattr(source, "__dlpack__"):
-                return _from_dlpack(source)
+                try:
+                    return _from_dlpack(source)
+                except (TypeError, BufferError):  # Arrow's booleans, for one, are bits that only NumPy unpacks.
+                    if not hasattr(source, "__array__"):
+                        raise
             if _scipy.is_sparse(source):
                 return _from_parts(*_scipy.parts_of(source))
         return _from_numpy(np.asarray(source))

@@ -1,7 +1,6 @@
 """Any op as a differentiable PyTorch function: ndgraph.torch.function(ndgraph.ops.mergemax)(a, b)."""
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,11 +24,11 @@ def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[
     if own is not None:
         own.wait_stream(theirs)
     feeds = [(f"input {place}", _native.from_dlpack(each)) for place, each in enumerate(capsules)]
-    results = tuple(from_dlpack(array.to_dlpack(False)) for _, array in native_graph(graph, "graph").run(feeds, []))
+    results = tuple(
+        from_dlpack(array.to_dlpack(False, False)) for _, array in native_graph(graph, "graph").run(feeds, [])
+    )
     if own is not None and theirs is not None:
         theirs.wait_stream(own)
-        for each in results:  # The engine reuses the memory on its own stream, while the caller's may still read it.
-            weakref.finalize(each.untyped_storage(), own.wait_stream, theirs).atexit = False
     return results
 
 
