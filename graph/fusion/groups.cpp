@@ -4,6 +4,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "graph/exactness.h"
 #include "ir/op_decl.h"
 
 namespace ndg::core::fusion {
@@ -28,6 +29,20 @@ std::optional<Loop> fusable_loop(const Graph& graph, const Node& node) {
   }
   return trace_expression(call_of(graph, node, node.attributes, std::identity()));
 }
+
+// A loop holds half types as float32. It rounds those that it compares, and those that it also stores, so that the
+// readers inside it and outside see one number.
+std::vector<bool> find_rounded_values(const Graph& region) {
+  if (!has_half_values(region)) return std::vector<bool>(region.values.size());
+  std::vector<bool> is_rounded = find_sensitive_values(region, Sensitivity::Jumps);
+  for (const Node& node : region.nodes) {
+    for (const ValueId used : node.uses())
+      is_rounded[used] = is_rounded[used] || std::ranges::count(region.outputs, used) > 0;
+  }
+  return is_rounded;
+}
+
+Expr rounded(const Expr& x) { return is_half(x.dtype()) ? cast(cast(x, DType::Float32), x.dtype()) : x; }
 
 }  // namespace
 
@@ -79,6 +94,7 @@ Loop trace_region(const Graph& region, std::optional<SizeBinding> sizes) {
   Formula formula;
   Loop loop;
   std::vector<std::optional<Expr>> computed(region.values.size());
+  const std::vector<bool> is_rounded = find_rounded_values(region);
   const auto shape_of = [&](const Dims& shape) { return sizes ? bound(shape, *sizes) : shape; };
   for (const Node& node : region.nodes) {
     const Call call = call_of(region, node, sizes ? node.attributes.bound(*sizes) : node.attributes, shape_of);
@@ -91,7 +107,8 @@ Loop trace_region(const Graph& region, std::optional<SizeBinding> sizes) {
     // A function of a reduction's result is computed in that reduction's loop, though it may lack some of its axes.
     const bool follows = maps_one_value(region, node) && computed[node.inputs[0]];
     if (!follows) loop.shape = broadcast(loop.shape, terms.shape());
-    for (size_t i = 0; i < node.outputs.size(); ++i) computed[node.outputs[i]] = results[i];
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      computed[node.outputs[i]] = is_rounded[node.outputs[i]] ? rounded(results[i]) : results[i];
   }
   Exprs outputs;
   for (const ValueId output : region.outputs) {

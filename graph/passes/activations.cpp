@@ -20,23 +20,26 @@ std::optional<Cubic> times(const Cubic& a, const Cubic& b) {
   return result;
 }
 
-// A value as a polynomial in x.
+// A value as a polynomial in x. Terms of one degree are not collected, since they may cancel as they are written.
 std::optional<Cubic> as_cubic(const Rewriter& graph, ValueId value, ValueId x, int depth = 0) {
   constexpr int kDeepest = 8;
   if (value == x) return Cubic{0, 1};
   if (depth > kDeepest) return std::nullopt;
-  for (const std::string_view op : {"mul_scalar", "div_scalar", "add_scalar", "square", "cube", "multiply", "add"}) {
+  if (const auto [inner, factor] = graph.without_factor(value, x); inner != value) {
+    const std::optional<Cubic> a = as_cubic(graph, inner, x, depth + 1);
+    return a ? times(*a, {factor}) : std::nullopt;
+  }
+  for (const std::string_view op : {"add_scalar", "square", "cube", "multiply", "add"}) {
     const Node* node = graph.producer(value, op);
     std::optional<Cubic> a = node != nullptr ? as_cubic(graph, node->inputs[0], x, depth + 1) : std::nullopt;
     if (!a) continue;
-    if (op == "mul_scalar") return times(*a, {node->attributes.number("scalar")});
-    if (op == "div_scalar") return times(*a, {1 / node->attributes.number("scalar")});
     if (op == "square") return times(*a, *a);
     const std::optional<Cubic> b = op == "add_scalar" ? Cubic{node->attributes.number("scalar")}
                                    : op == "cube"     ? times(*a, *a)
                                                       : as_cubic(graph, node->inputs[1], x, depth + 1);
     if (!b) return std::nullopt;
     if (op == "cube" || op == "multiply") return times(*a, *b);
+    if (!std::ranges::equal(*a, *b, [](double left, double right) { return left == 0 || right == 0; })) break;
     std::ranges::transform(*a, *b, a->begin(), std::plus<>());
     return a;
   }
@@ -50,10 +53,11 @@ struct Gate {
 
 std::optional<Gate> recognise_gate(const Rewriter& graph, ValueId gate, ValueId x) {
   constexpr double kTanhScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const auto agree = [&](double value, double expected) { return is_near(value, expected, graph.type(x).dtype); };
   const auto is_function = [&](ValueId value, std::string_view op, const Cubic& expected) {
     const Node* node = graph.producer(value, op);
     const std::optional<Cubic> argument = node != nullptr ? as_cubic(graph, node->inputs[0], x) : std::nullopt;
-    return argument && std::ranges::equal(*argument, expected, is_near);
+    return argument && std::ranges::equal(*argument, expected, agree);
   };
   if (is_function(gate, "sigmoid", {0, 1})) return Gate{"swish", 1};
   if (is_function(gate, "clipbyvalue", {0.5, 1.0 / 6})) {
@@ -64,7 +68,7 @@ std::optional<Gate> recognise_gate(const Rewriter& graph, ValueId gate, ValueId 
   const Node* shift = graph.producer(gate, "add_scalar");
   if (shift == nullptr) return std::nullopt;
   const auto [function, height] = graph.without_factor(shift->inputs[0]);
-  if (!is_near(shift->attributes.number("scalar"), height)) return std::nullopt;
+  if (!agree(shift->attributes.number("scalar"), height)) return std::nullopt;
   if (is_function(function, "erf", {0, 1 / std::numbers::sqrt2})) return Gate{"gelu_erf", 0.5 / height};
   if (is_function(function, "tanh", {0, kTanhScale, 0, kTanhScale * 0.044715}))
     return Gate{"precise_gelu", 0.5 / height};
@@ -74,16 +78,19 @@ std::optional<Gate> recognise_gate(const Rewriter& graph, ValueId gate, ValueId 
 // x may itself be a multiple of something, so each step down its side is tried.
 bool match_gated(Rewriter& graph, const Node& node, ValueId x, ValueId gated_by, double factor) {
   const auto [gate, gate_factor] = graph.without_factor(gated_by);
-  for (factor *= gate_factor; graph.type(x).dtype == graph.type(node.outputs[0]).dtype;) {
-    if (const std::optional<Gate> found = recognise_gate(graph, gate, x); found && is_near(factor, found->factor)) {
-      graph.replace(node, found->op, {x});
+  const DType dtype = graph.type(node.outputs[0]).dtype;
+  for (ValueId base = x; graph.type(base).dtype == dtype;) {
+    const auto [reached, own_factor] = graph.without_factor(x, base);
+    if (reached != base) break;
+    if (const std::optional<Gate> found = recognise_gate(graph, gate, base);
+        found && is_near(factor * gate_factor * own_factor, found->factor, dtype)) {
+      graph.replace(node, found->op, {base});
       return true;
     }
-    const Node* step =
-        graph.producer(x, "mul_scalar") != nullptr ? graph.producer(x, "mul_scalar") : graph.producer(x, "div_scalar");
+    const Node* step = graph.producer(base, "mul_scalar");
+    if (step == nullptr) step = graph.producer(base, "div_scalar");
     if (step == nullptr) break;
-    factor *= graph.without_factor(x).factor / graph.without_factor(step->inputs[0]).factor;
-    x = step->inputs[0];
+    base = step->inputs[0];
   }
   return false;
 }

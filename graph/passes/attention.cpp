@@ -6,9 +6,6 @@
 namespace ndg::core {
 namespace {
 
-// A score leaves no weight when it is added to this, so replacing a score by it is adding it.
-double overwhelming(DType dtype) { return dtype == DType::Float16 ? -65504 : -1e30; }
-
 struct Mask {
   ValueId array;  // What is added, or the condition that chooses between the score and `fill`.
   std::optional<double> fill{};
@@ -36,32 +33,42 @@ std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth 
     const ValueId inner = sum != nullptr ? sum->inputs[side] : choice->inputs[1 + side];
     const Mask mask = sum != nullptr ? Mask{sum->inputs[1 - side]}
                                      : Mask{choice->inputs[0], graph.number(choice->inputs[2 - side]), side == 1};
-    const bool is_additive =
-        sum != nullptr ? graph.type(mask.array).dtype == dtype : mask.fill && *mask.fill <= overwhelming(dtype);
-    std::optional<Scores> scores = is_additive ? scores_of(graph, inner, depth + 1) : std::nullopt;
+    const bool suits = sum != nullptr ? graph.type(mask.array).dtype == dtype : mask.fill.has_value();
+    std::optional<Scores> scores = suits ? scores_of(graph, inner, depth + 1) : std::nullopt;
     if (!scores || graph.type(inner).dtype != dtype || graph.type(inner).shape != graph.type(value).shape) continue;
+    if (!mask.fill && graph.number(mask.array) == 0) return scores;
+    // Two terms would be added to each other first, and not to the score in turn.
+    if (!mask.fill && std::ranges::any_of(scores->masks, [](const Mask& each) { return !each.fill; })) continue;
     scores->masks.push_back(mask);
     return scores;
   }
   return std::nullopt;
 }
 
-ValueId bias_of(Rewriter& graph, const Node& node, const std::vector<Mask>& masks) {
-  const auto number = [&](double value) {
-    return graph.add_before(node, "fill", {}, {{"shape", Axes()}, {"value", value}});
-  };
+// A score becomes `bias` where `kept` is false, and else has that added. Either may be absent.
+struct Masking {
   ValueId bias = kAbsent;
-  for (const auto& [array, fill, fills_where_true] : masks) {
-    if (fill) {
-      const ValueId kept = bias != kAbsent ? bias : number(0);
-      bias = graph.add_before(
-          node, "where_broadcast",
-          fills_where_true ? ValueIds{array, number(*fill), kept} : ValueIds{array, kept, number(*fill)});
-    } else if (graph.number(array) != 0) {
-      bias = bias != kAbsent ? graph.add_before(node, "add", {bias, array}) : array;
+  ValueId kept = kAbsent;
+};
+
+Masking masking_of(Rewriter& graph, const Node& node, const std::vector<Mask>& masks) {
+  Masking masking;
+  for (const Mask& mask : masks) {
+    if (!mask.fill) {
+      masking.bias = masking.bias != kAbsent ? graph.add_before(node, "add", {masking.bias, mask.array}) : mask.array;
+      continue;
     }
+    const auto choose = [&](ValueId so_far, double unmasked, double masked, DType dtype) {
+      const auto number = [&](double value) {
+        return graph.add_before(node, "fill", {}, {{"shape", Axes()}, {"value", value}, {"dtype", dtype}});
+      };
+      ValueIds inputs = {mask.array, so_far != kAbsent ? so_far : number(unmasked), number(masked)};
+      if (mask.fills_where_true) std::swap(inputs[1], inputs[2]);
+      return graph.add_before(node, "where_broadcast", inputs);
+    };
+    masking = {choose(masking.bias, 0, *mask.fill, DType::Float32), choose(masking.kept, 1, 0, DType::Bool)};
   }
-  return bias;
+  return masking;
 }
 
 // The weights before their NaNs are made zeros, if they are.
@@ -102,7 +109,8 @@ void match_attention(Rewriter& graph, const Node& node) {
   if (!suits(queries) || !suits(keys) || !suits(values) ||
       !has_kernel(graph.options(), graph.type(queries), graph.type(node.outputs[0])))
     return;
-  graph.replace(node, layers::attention(), {queries, keys, values, bias_of(graph, node, scores->masks)},
+  const auto [bias, kept] = masking_of(graph, node, scores->masks);
+  graph.replace(node, layers::attention(), {queries, keys, values, bias, kept},
                 {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}});
 }
 

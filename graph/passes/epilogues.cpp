@@ -1,5 +1,6 @@
-// A product or a convolution takes over what follows it: arithmetic with constants for each channel, such as a batch
-// norm, then a residual, and then an activation.
+// A product or a convolution takes over what follows it: a bias, a scale and a shift for each channel, then a
+// residual, and then an activation. They are applied in the order written. Only a batch norm's constants are regrouped,
+// or any on a GPU whose `precision` allows more rounding.
 #include <limits>
 
 #include "graph/passes/layers.h"
@@ -15,8 +16,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 class Chain {
  public:
   // `order` lists the axes of the head's result as they will lie in memory. The last is that of the channels.
-  Chain(Rewriter& graph, const Node& head, Axes order)
+  Chain(Rewriter& graph, const Node& head, Axes order, const std::vector<bool>& is_sensitive)
       : graph_(graph),
+        is_sensitive_(is_sensitive),
         head_(head),
         value_(head.outputs[0]),
         dtype_(graph.type(value_).dtype),
@@ -34,15 +36,18 @@ class Chain {
       value_ = next->outputs[0];
       if (next->op->behaviour != Behaviour::View) std::tie(kept, kept_order) = std::pair(next, order_);
     }
-    NamedAttributes attributes = {
-        {"order", kept_order}, {"activation", static_cast<int>(activation_)}, {"low", low_}, {"high", high_}};
+    NamedAttributes attributes = {{"order", kept_order},
+                                  {"activation", static_cast<int>(activation_)},
+                                  {"low", low_},
+                                  {"high", high_},
+                                  {"is_sensitive", static_cast<bool>(is_sensitive_[head_.outputs[0]])}};
     for (const AttributeSpec& spec : head_.op->attribute_specs)
       attributes.emplace_back(spec.name, head_.attributes.get(spec.name));
     ValueId weights = head_.inputs[1];
-    if (is_on_card() && scale_ != kAbsent) weights = scaled(weights, std::exchange(scale_, kAbsent));
+    if (is_on_card()) weights = fold_scale_and_shift(weights);
     // cuDNN has ready kernels only for an epilogue with a bias.
     if (is_on_card() && !is_product() && bias_ == kAbsent && kept != &head_ && channels_.is_fixed()) bias_ = filled(0);
-    graph_.replace(*kept, layer, {head_.inputs[0], weights, scale_, bias_, residual_}, attributes);
+    graph_.replace(*kept, layer, {head_.inputs[0], weights, bias_, scale_, shift_, residual_}, attributes);
     graph_.name_after(*kept, head_);
   }
 
@@ -50,11 +55,23 @@ class Chain {
   bool is_on_card() const { return graph_.options().device.is_cuda(); }
   bool is_product() const { return is_op(head_, "matrix_product"); }
 
-  // NVIDIA's libraries take no scale, so it goes into the weights.
-  ValueId scaled(ValueId weights, ValueId scale) {
-    Dims shape(graph_.type(weights).rank(), 1);
-    (is_product() ? shape.back() : shape.front()) = channels_;
-    return fold("multiply", {weights, fold("reshape", {scale}, {{"shape", shape}})});
+  bool may_round_more() const { return is_on_card() && graph_.options().precision != Precision::Float32; }
+  bool may_regroup(const Node& node) const {
+    constexpr std::array<std::string_view, 4> kBatchNorms = {"BatchNormalization", "batch_normalization", "batchnorm",
+                                                             "fused_batch_norm"};
+    return may_round_more() || std::ranges::count(kBatchNorms, node.source_op) > 0;
+  }
+
+  // NVIDIA's libraries take neither, so they go into the bias and the weights, which this returns.
+  ValueId fold_scale_and_shift(ValueId weights) {
+    if (const ValueId scale = std::exchange(scale_, kAbsent); scale != kAbsent) {
+      Dims shape(graph_.type(weights).rank(), 1);
+      (is_product() ? shape.back() : shape.front()) = channels_;
+      weights = fold("multiply", {weights, fold("reshape", {scale}, {{"shape", shape}})});
+      if (bias_ != kAbsent) bias_ = fold("multiply", {bias_, scale});
+    }
+    if (const ValueId shift = std::exchange(shift_, kAbsent); shift != kAbsent) bias_ = combined("add", bias_, shift);
+    return weights;
   }
 
   bool takes(const Node& node) {
@@ -64,8 +81,9 @@ class Chain {
     if (node.op->behaviour == Behaviour::View) return follows_view(node);
     const Type result = graph_.type(node.outputs[0]);
     if (!node.op->is_expression() || result.dtype != dtype_ || result.shape != graph_.type(value_).shape) return false;
-    return takes_activation(node) || (activation_ == Activation::None &&
-                                      (takes_affine(node) || takes_changing_bias(node) || takes_residual(node)));
+    if (takes_activation(node)) return true;
+    return activation_ == Activation::None && residual_ == kAbsent &&
+           (takes_affine(node) || takes_changing_bias(node) || takes_residual(node));
   }
 
   bool follows_view(const Node& node) {
@@ -104,30 +122,44 @@ class Chain {
         {"add", "add"},           {"add_scalar", "add"},      {"subtract", "subtract"}, {"sub_scalar", "subtract"},
         {"multiply", "multiply"}, {"mul_scalar", "multiply"}, {"divide", "divide"},     {"div_scalar", "divide"}};
     const auto found = operations.find(node.op->name);
-    if (found == operations.end() || !channels_.is_fixed() || (bias_ != kAbsent && graph_.constant(bias_) == nullptr))
-      return false;
+    if (found == operations.end() || !channels_.is_fixed()) return false;
     const std::string_view op = found->second;
-    const bool scales = op == "multiply" || op == "divide";
-    if ((scales && residual_ != kAbsent) || (node.inputs[0] != value_ && op != "add" && op != "multiply")) return false;
-    if (scales && is_on_card() && graph_.constant(head_.inputs[1]) == nullptr) return false;
+    if (node.inputs[0] != value_ && op != "add" && op != "multiply") return false;
     const ValueId operand = node.inputs.size() == 1 ? filled(node.attributes.get("scalar"))
                                                     : per_channel(node.inputs[node.inputs[0] == value_ ? 1 : 0]);
     if (operand == kAbsent) return false;
-    if (!scales) {
-      bias_ = fold(op, {bias_ != kAbsent ? bias_ : filled(0), operand});
-      return true;
-    }
-    // An infinite factor would not distribute over the sum.
-    const ValueId scale = fold(op, {scale_ != kAbsent ? scale_ : filled(1), operand});
-    if (graph_.number(fold("all", {fold("isfinite", {scale})})) != 1) return false;
+    const bool regroups = may_regroup(node) && (bias_ == kAbsent || graph_.constant(bias_) != nullptr);
+    return op == "add" || op == "subtract" ? takes_term(op, operand, regroups) : takes_factor(op, operand, regroups);
+  }
+
+  // `so_far`, which may be absent, with one more term or factor. Adding to -0 changes no number, not even a zero.
+  ValueId combined(std::string_view op, ValueId so_far, ValueId operand) {
+    return fold(op, {so_far != kAbsent ? so_far : filled(op == "add" || op == "subtract" ? -0.0 : 1.0), operand});
+  }
+
+  bool takes_term(std::string_view op, ValueId operand, bool regroups) {
+    const bool is_bias = scale_ == kAbsent && shift_ == kAbsent && (bias_ == kAbsent || regroups);
+    if (!is_bias && !regroups && (shift_ != kAbsent || is_on_card())) return false;
+    ValueId& term = is_bias ? bias_ : shift_;
+    term = combined(op, term, operand);
+    return true;
+  }
+
+  bool takes_factor(std::string_view op, ValueId operand, bool regroups) {
+    const bool is_in_order = op == "multiply" && scale_ == kAbsent && shift_ == kAbsent && !is_on_card();
+    if (!is_in_order && (!regroups || (is_on_card() && graph_.constant(head_.inputs[1]) == nullptr))) return false;
+    const ValueId scale = combined(op, scale_, operand);
+    // An infinite factor would not distribute over a sum.
+    if (!is_in_order && graph_.number(fold("all", {fold("isfinite", {scale})})) != 1) return false;
     scale_ = scale;
-    if (bias_ != kAbsent) bias_ = fold(op, {bias_, operand});
+    if (shift_ != kAbsent) shift_ = fold(op, {shift_, operand});
     return true;
   }
 
   // In training, a bias is no constant.
   bool takes_changing_bias(const Node& node) {
-    if (!is_op(node, "add") || bias_ != kAbsent || order_.back() + 1 != std::ssize(order_)) return false;
+    const bool comes_first = bias_ == kAbsent && scale_ == kAbsent && shift_ == kAbsent;
+    if (!is_op(node, "add") || !comes_first || order_.back() + 1 != std::ssize(order_)) return false;
     const ValueId other = node.inputs[node.inputs[0] == value_ ? 1 : 0];
     if (graph_.type(other).dtype != dtype_ || graph_.type(other).shape != Dims{channels_}) return false;
     bias_ = other;
@@ -135,7 +167,9 @@ class Chain {
   }
 
   bool takes_residual(const Node& node) {
-    if (!is_op(node, "add") || residual_ != kAbsent) return false;
+    // cuBLASLt adds the residual before the bias. Its float32 totals hide that only from a half type.
+    const bool would_reorder = is_on_card() && dtype_ == DType::Float32 && (bias_ != kAbsent || shift_ != kAbsent);
+    if (!is_op(node, "add") || (would_reorder && !may_round_more())) return false;
     const ValueId other = node.inputs[node.inputs[0] == value_ ? 1 : 0];
     if (graph_.type(other).dtype != dtype_ || graph_.type(other).shape != graph_.type(value_).shape) return false;
     residual_ = other;
@@ -153,7 +187,7 @@ class Chain {
     // NVIDIA's ReLU may turn NaN into 0, and its GELU is by tanh, which only a lower precision excuses.
     const bool is_gelu = is_op(node, "precise_gelu") || is_op(node, "gelu_erf");
     const bool is_nvidias = is_op(node, "relu") ? number("cutoff") == 0 : is_gelu && is_product();
-    if (is_on_card() && !(is_nvidias && graph_.options().precision != Precision::Float32)) return false;
+    if (is_on_card() && !(is_nvidias && may_round_more())) return false;
     if (is_op(node, "relu")) return clamps(number("cutoff"), kInfinity);
     if (is_op(node, "relu6")) return clamps(number("cutoff"), 6);
     if (is_op(node, "max_scalar")) return clamps(number("scalar"), kInfinity);
@@ -175,13 +209,15 @@ class Chain {
   }
 
   Rewriter& graph_;
+  const std::vector<bool>& is_sensitive_;
   const Node& head_;
   ValueId value_;
   DType dtype_;
   Axes order_;
   Dim channels_;
-  ValueId scale_ = kAbsent;
   ValueId bias_ = kAbsent;
+  ValueId scale_ = kAbsent;
+  ValueId shift_ = kAbsent;
   ValueId residual_ = kAbsent;
   Activation activation_ = Activation::None;
   double low_ = -kInfinity;
@@ -206,7 +242,7 @@ void match_norm_layer(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void match_layer(Rewriter& graph, const Node& node) {
+void match_layer(Rewriter& graph, const Node& node, const std::vector<bool>& is_sensitive) {
   const bool is_norm = is_op(node, "layer_normalization") || is_op(node, "rms_normalization");
   if (!is_norm && !is_op(node, "matrix_product") && !is_op(node, "convolution")) return;
   const CompileOptions& options = graph.options();
@@ -221,10 +257,10 @@ void match_layer(Rewriter& graph, const Node& node) {
   if (is_norm) return match_norm_layer(graph, node);
 
   const int64_t rank = graph.type(node.outputs[0]).rank();
-  if (is_op(node, "matrix_product")) return Chain(graph, node, all_axes(rank)).replace(layers::dense());
+  if (is_op(node, "matrix_product")) return Chain(graph, node, all_axes(rank), is_sensitive).replace(layers::dense());
   constexpr int64_t kMostAxes = 5;
   if (rank > kMostAxes) return;
-  Chain(graph, node, channels_last(rank)).replace(layers::convolution());
+  Chain(graph, node, channels_last(rank), is_sensitive).replace(layers::convolution());
 }
 
 }  // namespace ndg::core

@@ -1,4 +1,7 @@
-// The CPU computes half types as float32. So a plan keeps them that way from node to node, and its layers apply.
+// The CPU computes half types as float32. So a plan keeps them that way from node to node, and its layers apply. A
+// value is still rounded where that shows: on its way to a comparison, or if one of its readers would round it and
+// another not.
+#include "graph/exactness.h"
 #include "graph/passes/passes.h"
 #include "ops/registry.h"
 
@@ -11,14 +14,16 @@ class Widener {
 
   // Each widened result is also rounded to what it was, for any reader that is left as it is.
   void run() {
+    const std::vector<bool> is_rounded = find_rounded_values();
     for (Node& node : std::exchange(graph_.nodes, {})) {
-      if (!gains(node)) {
+      if (!can_widen(node) || (only_moves(node) && !wide_.contains(node.inputs[0]))) {
         graph_.nodes.push_back(std::move(node));
         continue;
       }
       for (ValueId& input : node.inputs) input = is_half_value(input) ? widened(input, node) : input;
       const ValueId narrow = node.outputs[0];
-      node.outputs[0] = wide_[narrow] = add_wide_value(narrow);
+      node.outputs[0] = add_wide_value(narrow);
+      if (!is_rounded[narrow]) wide_[narrow] = node.outputs[0];
       graph_.nodes.push_back(node);
       add_cast(node.outputs[0], narrow, node);
     }
@@ -27,10 +32,30 @@ class Widener {
  private:
   bool is_half_value(ValueId id) const { return id != kAbsent && is_half(*graph_.values[id].dtype); }
 
-  bool gains(const Node& node) const {
+  static bool only_moves(const Node& node) { return node.is_view() || is_op(node, "concat"); }
+
+  std::vector<bool> find_rounded_values() const {
+    std::vector<bool> ends_narrow(graph_.values.size());
+    std::vector<int> reads(graph_.values.size());
+    const auto count_read = [&](ValueId id, bool is_narrow) {
+      ++reads[id];
+      if (is_narrow && is_half_value(id)) ends_narrow[id] = true;
+    };
+    for (const ValueId output : graph_.outputs) count_read(output, true);
+    for (const Node& node : graph_.nodes) {
+      // A concat stays narrow if its first part is.
+      for (const ValueId used : node.uses()) count_read(used, !can_widen(node) || is_op(node, "concat"));
+    }
+    ends_narrow = with_sources(graph_, std::move(ends_narrow));
+    std::vector<bool> is_rounded = find_sensitive_values(graph_, Sensitivity::Jumps);
+    for (size_t id = 0; id < reads.size(); ++id) is_rounded[id] = is_rounded[id] || (ends_narrow[id] && reads[id] > 1);
+    return is_rounded;
+  }
+
+  bool can_widen(const Node& node) const {
     if (node.kind != Node::Kind::Op || node.outputs.size() != 1 || !is_half_value(node.outputs[0])) return false;
     const OpDecl& op = *node.op;
-    if (op.behaviour == Behaviour::View || op.name == "concat") return wide_.contains(node.inputs[0]);
+    if (only_moves(node)) return true;
     const bool names_its_type = std::ranges::count(op.attribute_specs, "dtype", &AttributeSpec::name) > 0;
     const bool computes =
         op.is_expression() || op.name == "matrix_product" || op.name == "convolution" || op.name.ends_with("_pool");
@@ -78,6 +103,8 @@ class Widener {
 
 }  // namespace
 
-void widen_halves(Graph& graph, Constants& constants) { Widener(graph, constants).run(); }
+void widen_halves(Graph& graph, Constants& constants) {
+  if (has_half_values(graph)) Widener(graph, constants).run();
+}
 
 }  // namespace ndg::core

@@ -18,9 +18,9 @@ const OpDecl& declare(const char* name, const char* original, std::initializer_l
 }
 
 const OpDecl& declare_with_epilogue(const char* name, const char* original) {
-  return declare(
-      name, original,
-      {attr::integers("order"), attr::integer("activation", 0), attr::number("low", 0), attr::number("high", 0)});
+  return declare(name, original,
+                 {attr::integers("order"), attr::integer("activation", 0), attr::number("low", 0),
+                  attr::number("high", 0), attr::flag("is_sensitive")});
 }
 
 Dims sizes_named(const Call& call, const char* name) { return per_axis(call, name, call.input(0).rank() - 2, 0); }

@@ -6,12 +6,13 @@
 
 namespace ndg::core::layers {
 
-// x, weights, scale, bias, residual. The attribute `order` lists the result's axes as they lie in memory.
+// activation(((total + bias) scale + shift) + residual), where the total is that of x and the weights. The attribute
+// `order` lists the result's axes as they lie in memory, and `is_sensitive` says that an exact total must stay exact.
 const OpDecl& dense();
 const OpDecl& convolution();
-enum Input : uint8_t { X, Weights, Scale, Bias, Residual };
+enum Input : uint8_t { X, Weights, Bias, Scale, Shift, Residual, InputCount };
 
-// queries, transposed keys, values, bias.
+// queries, transposed keys, values, bias, kept. Where `kept` is false, the bias replaces the score.
 const OpDecl& attention();
 // x, gain, bias.
 const OpDecl& norm();

@@ -124,7 +124,7 @@ void match_normalize(Rewriter& graph, const Node& node) {
   const double epsilon = node.attributes.number("epsilon");
   if (!axis || type.dtype != DType::Float32 || epsilon < 0) return;
   graph.replace(node, "layer_normalization", node.inputs,
-                {{"axis", *axis}, {"epsilon", std::max<double>(epsilon, std::numeric_limits<float>::min())}});
+                {{"axis", *axis}, {"epsilon", std::max<double>(epsilon, std::numeric_limits<float>::denorm_min())}});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "graph/passes/passes.h"
 
+#include "graph/exactness.h"
 #include "graph/fusion/fusion.h"
 
 namespace ndg::core {
@@ -7,7 +8,13 @@ namespace {
 
 void match_patterns(Graph& graph, Constants& constants, const CompileOptions& options) {
   graph.prune();
-  for (const auto match : {match_activation, match_norm}) Rewriter(graph, constants, options).apply(match);
+  // A pattern's op rounds otherwise than its nodes do, for instance by multiplying where they divide.
+  const std::vector<bool> meets_jump = find_sensitive_values(graph, Sensitivity::Jumps);
+  for (const auto match : {match_activation, match_norm, match_attention}) {
+    Rewriter(graph, constants, options).apply([&](Rewriter& rewriter, const Node& node) {
+      if (node.outputs.size() == 1 && !meets_jump[node.outputs[0]]) match(rewriter, node);
+    });
+  }
   for (Node& node : graph.nodes) {
     for (Region& region : node.regions) {
       auto body = std::make_shared<Graph>(*region.graph);
@@ -15,7 +22,10 @@ void match_patterns(Graph& graph, Constants& constants, const CompileOptions& op
       region.graph = std::move(body);
     }
   }
-  for (const auto match : {match_attention, match_layer}) Rewriter(graph, constants, options).apply(match);
+  const std::vector<bool> is_sensitive = find_sensitive_values(graph, Sensitivity::JumpsAndPoles);
+  Rewriter(graph, constants, options).apply([&](Rewriter& rewriter, const Node& node) {
+    match_layer(rewriter, node, is_sensitive);
+  });
   if (options.device.is_cuda()) {
     Rewriter(graph, constants, options).apply(match_resampling);
     Rewriter rewriter(graph, constants, options);

@@ -14,7 +14,8 @@ void match_activation(Rewriter& graph, const Node& node);  // GELU, swish and ha
 void match_norm(Rewriter& graph, const Node& node);        // Softmax, and layer and RMS norm.
 // And these give layers, which only plans can run:
 void match_attention(Rewriter& graph, const Node& node);
-void match_layer(Rewriter& graph, const Node& node);  // A product or a convolution with its epilogue, or a norm.
+// A product or a convolution with its epilogue, or a norm. `is_sensitive` marks the values that must stay exact.
+void match_layer(Rewriter& graph, const Node& node, const std::vector<bool>& is_sensitive);
 
 // These are for a card.
 void match_resampling(Rewriter& graph, const Node& node);

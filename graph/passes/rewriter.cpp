@@ -1,12 +1,17 @@
 #include "graph/passes/rewriter.h"
 
 #include <cmath>
+#include <limits>
 
 #include "ops/registry.h"
 
 namespace ndg::core {
 
-bool is_near(double value, double expected) { return std::abs(value - expected) <= 1e-6 * std::abs(expected); }
+bool is_near(double value, double expected, DType dtype) {
+  const double tolerance =
+      dtype == DType::Float64 ? 4 * std::numeric_limits<double>::epsilon() : 2 * std::numeric_limits<float>::epsilon();
+  return std::abs(value - expected) <= tolerance * std::abs(expected);
+}
 
 Rewriter::Rewriter(Graph& graph, Constants& constants, const CompileOptions& options)
     : graph_(graph),
@@ -28,7 +33,7 @@ Rewriter::Rewriter(Graph& graph, Constants& constants, const CompileOptions& opt
   }
 }
 
-void Rewriter::apply(void (*match)(Rewriter&, const Node&)) {
+void Rewriter::apply(const std::function<void(Rewriter&, const Node&)>& match) {
   for (const Node& node : graph_.nodes) {
     if (node.kind == Node::Kind::Op) match(*this, node);
   }
@@ -71,15 +76,19 @@ std::optional<double> Rewriter::number(ValueId id) const {
                                         : std::nullopt;
 }
 
-Rewriter::Multiple Rewriter::without_factor(ValueId id) const {
+Rewriter::Multiple Rewriter::without_factor(ValueId id, ValueId no_further_than) const {
+  constexpr double kLargest = 1024;
   Multiple multiple{id};
-  while (true) {
+  while (multiple.x != no_further_than) {
     const Node* times = producer(multiple.x, "mul_scalar");
     const Node* node = times != nullptr ? times : producer(multiple.x, "div_scalar");
     if (node == nullptr || type(node->inputs[0]).dtype != type(id).dtype) return multiple;
     const double scalar = node->attributes.number("scalar");
-    multiple = {node->inputs[0], times != nullptr ? multiple.factor * scalar : multiple.factor / scalar};
+    const double factor = times != nullptr ? multiple.factor * scalar : multiple.factor / scalar;
+    if (!(std::abs(factor) <= kLargest && std::abs(factor) >= 1 / kLargest)) return multiple;
+    multiple = {node->inputs[0], factor};
   }
+  return multiple;
 }
 
 void Rewriter::replace(const Node& node, const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes) {

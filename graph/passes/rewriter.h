@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "graph/constants.h"
@@ -13,7 +14,7 @@ class Rewriter {
  public:
   Rewriter(Graph& graph, Constants& constants, const CompileOptions& options);
   // Either ends its use. The first shows each node to `match` before that.
-  void apply(void (*match)(Rewriter&, const Node&));
+  void apply(const std::function<void(Rewriter&, const Node&)>& match);
   void finish();
 
   const CompileOptions& options() const { return options_; }
@@ -27,12 +28,13 @@ class Rewriter {
   std::optional<double> number(ValueId id) const;
   int readers(ValueId id) const { return static_cast<size_t>(id) < reads_.size() ? reads_[id] : 1; }
 
-  // value = factor x, through any multiplications and divisions by numbers.
+  // value = factor x, through multiplications and divisions by numbers of moderate size. Regrouping larger or smaller
+  // ones would change where a result overflows.
   struct Multiple {
     ValueId x;
     double factor = 1;
   };
-  Multiple without_factor(ValueId id) const;
+  Multiple without_factor(ValueId id, ValueId no_further_than = kAbsent) const;
 
   void replace(const Node& node, const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes = {});
   void replace(const Node& node, std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes = {});
@@ -60,7 +62,7 @@ class Rewriter {
 
 inline bool is_op(const Node& node, std::string_view op) { return node.kind == Node::Kind::Op && node.op->name == op; }
 
-// To about the precision with which exporters write float32 constants.
-bool is_near(double value, double expected);
+// Whether they differ by no more than a few roundings in a dtype's compute type.
+bool is_near(double value, double expected, DType dtype);
 
 }  // namespace ndg::core

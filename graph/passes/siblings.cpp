@@ -33,8 +33,9 @@ void merge(Rewriter& graph, const std::vector<const Node*>& siblings) {
   const ValueId joined_biases = graph.add_before(first, "concat", biases, {{"axis", 0}});
   Type whole = graph.type(x);
   whole.shape.back() = graph.type(joined_weights).size(1);
-  const ValueId result = graph.add_before(first, layers::dense(), {x, joined_weights, kAbsent, joined_biases, kAbsent},
-                                          {{"order", all_axes(whole.rank())}}, whole);
+  const ValueId result =
+      graph.add_before(first, layers::dense(), {x, joined_weights, joined_biases, kAbsent, kAbsent, kAbsent},
+                       {{"order", all_axes(whole.rank())}}, whole);
   Dim start = 0;
   for (const Node* node : siblings) {
     const ValueId part =

@@ -32,10 +32,10 @@ Method method_of(const Planner& planner) {
   return {{}, options.precision != Precision::Float32, options.tunes ? tuner_for(options.device) : Tuner()};
 }
 
-// The operands of its step are the layer's five inputs, and then its result.
+// The operands of its step are the layer's inputs, and then its result.
 class Layer {
  public:
-  static constexpr size_t kResult = 5;
+  static constexpr size_t kResult = layers::InputCount;
 
   explicit Layer(Planner& planner)
       : attributes(planner.node().attributes.bound(planner.sizes())),
@@ -153,11 +153,10 @@ void plan_convolution(Planner& planner) {
                  });
 }
 
-// Whether a constant is 0 up to `reach` places right of the diagonal, and beyond that leaves no weight.
-bool masks_beyond(const NDArray& bias, int64_t queries, int64_t keys, int64_t reach) {
-  constexpr double kOverwhelming = -65504;
-  const ArrayGuard guard = ArrayGuard::read(bias);
-  Shape shape = bias.shape();
+// Whether a constant is `visible` up to `reach` places right of the diagonal, and at most `hidden` beyond that.
+bool masks_beyond(const NDArray& mask, int64_t queries, int64_t keys, int64_t reach, double visible, double hidden) {
+  const ArrayGuard guard = ArrayGuard::read(mask);
+  Shape shape = mask.shape();
   shape.insert(shape.begin(), 2, 1);
   View elements = guard.broadcast_to(shape);
   for (int axis = 0; axis < elements.rank(); ++axis)
@@ -166,8 +165,8 @@ bool masks_beyond(const NDArray& bias, int64_t queries, int64_t keys, int64_t re
   shape.back() = keys;
   Formula formula;
   formula.reduce_over(AxisSet().set());
-  const Expr x = formula.input(0, bias.dtype());
-  const Expr agrees = select(helpers::height(formula, elements) <= Expr::parameter(reach), x == 0, x <= kOverwhelming);
+  const Expr x = cast(formula.input(0, mask.dtype()), DType::Float32);
+  const Expr agrees = select(helpers::height(formula, elements) <= Expr::parameter(reach), x == visible, x <= hidden);
   int32_t all = 0;
   const View output{reinterpret_cast<std::byte*>(&all), DType::Int32, {}, {}};
   run_program(formula.finish({row_min(cast(agrees, DType::Int32))}),
@@ -183,33 +182,43 @@ void plan_attention(Planner& planner) {
   const Shape shape = planner.output_shape(0);
   const int64_t queries = shape[shape.size() - 2];
   Value& bias = operands[3];
+  Value& kept = operands[4];
+  // A bias as small as this leaves a key no weight, whatever its score. float16's lowest does so for all but huge ones.
+  const double overwhelming = planner.options().precision == Precision::Float32 ? -1e30 : -65504;
   const auto hides = [&](int64_t reach) {
-    return bias.is_present() && planner.is_constant(bias.dense()) && masks_beyond(bias.dense(), queries, keys, reach);
+    const auto is_mask = [&](const Value& mask, double visible, double hidden) {
+      return planner.is_constant(mask.dense()) && masks_beyond(mask.dense(), queries, keys, reach, visible, hidden);
+    };
+    return bias.is_present() && is_mask(bias, 0, overwhelming) && (!kept.is_present() || is_mask(kept, 1, 0));
   };
-  if (hides(keys)) bias = {};
+  if (hides(keys)) bias = kept = {};
   const bool is_causal = keys >= queries && hides(keys - queries);
-  if (is_causal) bias = {};
-  const std::optional<View> biases = bias.is_present() ? std::optional(layout_of(bias)) : std::nullopt;
+  if (is_causal) bias = kept = {};
+  const auto layout_if_present = [](const Value& mask) {
+    return mask.is_present() ? std::optional(layout_of(mask)) : std::nullopt;
+  };
   operands.emplace_back(planner.make_output(0, heads_side_by_side(shape.size())));
 
   const Attributes& attributes = planner.node().attributes;
   const Attention layout{layout_of(operands[0]),
                          layout_of(operands[1]),
                          layout_of(operands[2]),
-                         biases,
-                         layout_of(operands[4]),
+                         layout_if_present(bias),
+                         layout_if_present(kept),
+                         layout_of(operands[5]),
                          is_causal,
                          static_cast<float>(attributes.number("scale")),
                          attributes.flag("nan_to_zero")};
   announce(planner.options().device, layout);
-  planner.add_step(is_causal ? "causal attention"
-                   : biases  ? "masked attention"
-                             : "attention",
+  planner.add_step(is_causal     ? "causal attention"
+                   : layout.bias ? "masked attention"
+                                 : "attention",
                    operands, [layout, device = planner.options().device](std::byte* const* addresses) {
                      Attention problem = layout;
                      for (View* view : {&problem.queries, &problem.keys, &problem.values}) view->data = *addresses++;
                      if (problem.bias) problem.bias->data = addresses[0];
-                     problem.result.data = addresses[1];
+                     if (problem.kept) problem.kept->data = addresses[1];
+                     problem.result.data = addresses[2];
                      attend(device, problem);
                    });
 }

@@ -20,15 +20,15 @@ NDArray with_adjacent_channels(Planner& planner, const NDArray& image) {
                                                           : planner.in_order(image, channels_last(image.rank()));
 }
 
-// The operands of a step with an epilogue are the layer's five inputs, and then its result.
+// The operands of a step with an epilogue are the layer's inputs, and then its result.
 class WithEpilogue {
  public:
-  static constexpr size_t kResult = 5;
+  static constexpr size_t kResult = layers::InputCount;
 
   explicit WithEpilogue(Planner& planner)
       : attributes(planner.node().attributes.bound(planner.sizes())), operands(planner.arrays(planner.node().inputs)) {
     const Axes order = attributes.integers("order");
-    for (const size_t input : {layers::Scale, layers::Bias, layers::Residual}) {
+    for (const size_t input : {layers::Bias, layers::Scale, layers::Shift, layers::Residual}) {
       if (operands[input].is_present())
         operands[input] = planner.in_order(operands[input].dense(), input == layers::Residual ? order : Axes());
     }
@@ -40,8 +40,13 @@ class WithEpilogue {
     return [activation = static_cast<Activation>(attributes.integer("activation")),
             low = static_cast<float>(attributes.number("low")),
             high = static_cast<float>(attributes.number("high"))](std::byte* const* at) {
-      return Epilogue{
-          floats(at[layers::Scale]), floats(at[layers::Bias]), floats(at[layers::Residual]), activation, low, high};
+      return Epilogue{floats(at[layers::Bias]),
+                      floats(at[layers::Scale]),
+                      floats(at[layers::Shift]),
+                      floats(at[layers::Residual]),
+                      activation,
+                      low,
+                      high};
     };
   }
 
@@ -72,6 +77,9 @@ class Panels {
   PackedWeights at(std::byte* const* operands) const {
     return {shape, constant_ ? const_cast<float*>(constant_->panel(0, 0)) : floats(operands[layers::Weights])};
   }
+
+  // Null unless the weights are constant.
+  const PackedWeights* constant() const { return constant_.get(); }
 
   Shape shape;
 
@@ -201,9 +209,12 @@ void plan_convolution(Planner& planner) {
   const bool is_depthwise = groups > 1 && groups == sizes[0] && sizes[1] == 1;
   const Panels panels(planner, by_groups(weights, is_depthwise ? 1 : groups), step.operands);
   const PackedWeights form(panels.shape, nullptr);
-  const auto [label, run] = is_depthwise                   ? std::pair("depthwise", &run_depthwise)
-                            : suits_winograd(images, form) ? std::pair("winograd", &run_winograd)
-                                                           : std::pair("direct", &run_convolution);
+  const bool must_be_exact =
+      step.attributes.flag("is_sensitive") || (panels.constant() != nullptr && gives_exact_totals(*panels.constant()));
+  const bool uses_winograd = !must_be_exact && suits_winograd(images, form);
+  const auto [label, run] = is_depthwise    ? std::pair("depthwise", &run_depthwise)
+                            : uses_winograd ? std::pair("winograd", &run_winograd)
+                                            : std::pair("direct", &run_convolution);
   if (run != &run_convolution || form.depth() <= kDeepestChunk) step.overwrite_residual(planner);
   planner.add_step(label, step.operands, [run, images, panels, epilogue = step.epilogue()](std::byte* const* at) {
     run({images, floats(at[layers::X]), panels.at(at), floats(at[WithEpilogue::kResult]), epilogue(at)});
@@ -277,16 +288,20 @@ void plan_attention(Planner& planner) {
                        static_cast<float>(attributes.number("scale")),
                        attributes.flag("nan_to_zero"),
                        {}};
-  const std::array<Shape, 5> matrices = {Shape{layer.queries, layer.features}, Shape{layer.features, layer.keys},
-                                         Shape{layer.keys, layer.value_features}, Shape{layer.queries, layer.keys},
-                                         Shape{layer.queries, layer.value_features}};
-  constexpr size_t kBias = 3;
-  if (Value& bias = operands[kBias];
-      bias.is_present() &&
-      (bias.dense().rank() == 0 || bias.dense().shape().back() != layer.keys || bias.dense().strides().back() != 1)) {
-    Shape rows = bias.dense().rank() > 0 ? bias.dense().shape() : Shape{1};
+  const Shape scores = {layer.queries, layer.keys};
+  const std::array<Shape, AttentionLayer::OperandCount> matrices = {Shape{layer.queries, layer.features},
+                                                                    Shape{layer.features, layer.keys},
+                                                                    Shape{layer.keys, layer.value_features},
+                                                                    scores,
+                                                                    scores,
+                                                                    Shape{layer.queries, layer.value_features}};
+  for (const size_t input : {AttentionLayer::Bias, AttentionLayer::Kept}) {
+    if (!operands[input].is_present()) continue;
+    const NDArray mask = operands[input].dense();
+    if (mask.rank() > 0 && mask.shape().back() == layer.keys && mask.strides().back() == 1) continue;
+    Shape rows = mask.rank() > 0 ? mask.shape() : Shape{1};
     rows.back() = layer.keys;
-    bias = planner.in_order(bias.dense().broadcast_to(rows));
+    operands[input] = planner.in_order(mask.broadcast_to(rows));
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i].is_present()) continue;

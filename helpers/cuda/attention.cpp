@@ -38,9 +38,9 @@ std::string kernel_for(const Attention& problem) {
   const View bias = problem.bias.value_or(View());
   const bool has_pairs = bias.rank() > 0 && has_aligned_rows(bias, 2);
   const char* masking = !problem.bias ? (problem.is_causal ? "Causal" : "None") : has_pairs ? "BiasInPairs" : "Bias";
-  return fmt::format("Attend<{}, {}, {}, Masking::{}, {}, {}>", core::cuda::type_name(problem.result.dtype),
+  return fmt::format("Attend<{}, {}, {}, Masking::{}, {}, {}, {}>", core::cuda::type_name(problem.result.dtype),
                      problem.keys.shape.back(), problem.result.shape.back(), masking, core::cuda::type_name(bias.dtype),
-                     kThreads);
+                     problem.kept.has_value(), kThreads);
 }
 
 }  // namespace
@@ -75,9 +75,11 @@ void attend(Device device, const Attention& problem) {
     append_operand(words, stretched(view, view.shape[view.rank() - 2], view.shape.back()));
   }
   const View bias = stretched(problem.bias.value_or(View()), queries, keys);
+  const View kept = stretched(problem.kept.value_or(View()), queries, keys);
   append_operand(words, bias);
+  append_operand(words, kept);
   append_operand(words, problem.result.broadcast_to(whole));
-  append(words, std::array{whole[0], whole[1], whole[2], queries, keys, bias.strides.back()});
+  append(words, std::array{whole[0], whole[1], whole[2], queries, keys, bias.strides.back(), kept.strides.back()});
   append(words, problem.zeroes_nan);
   append(words, std::bit_cast<uint32_t>(problem.scale));
   launch_words(device, sources::attention, kernel_for(problem),

@@ -12,6 +12,7 @@ struct Attention {
   View keys;  // Each is a row.
   View values;
   std::optional<View> bias;  // Of any floating dtype but float64.
+  std::optional<View> kept;  // Booleans. Where one is false, the bias replaces the score.
   View result;
   bool is_causal;  // The last query sees every key, and each one before it a key less.
   float scale;

@@ -2,6 +2,7 @@
 // has that lane redone by the scalar function, so no element's result depends on its neighbours.
 #include <limits>
 
+#include "loops/cpu/erfc_fit.h"
 #include "loops/cpu/tile_kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -25,18 +26,34 @@ HWY_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, const std::array<float, Term
   return total;
 }
 
-// Least-squares fits: erf(x) / x against x^2 below 1, and log erfc(x) against x - 1 from there to 4.
+// Below 1, by a least-squares fit of erf(x) / x against x^2.
 template <typename D>
-HWY_INLINE hn::Vec<D> erf_float32(D d, hn::Vec<D> x) {
+HWY_INLINE hn::Vec<D> small_erf_float32(D d, hn::Vec<D> x) {
   constexpr std::array kNear = {1.1283792F,    -0.37612629F,    0.11283626F,   -0.026855398F,
                                 0.0051912167F, -0.00080348278F, 7.9334226e-05F};
+  return hn::Mul(x, polynomial(d, hn::Mul(x, x), kNear));
+}
+
+// From 1 to 4, by a least-squares fit of log erfc(x) against x - 1.
+template <typename D>
+HWY_INLINE hn::Vec<D> erf_float32(D d, hn::Vec<D> x) {
   constexpr std::array kFar = {-1.8496056F,   -2.6389627F,    -0.84316945F,  -0.041295841F,
                                0.0095553389F, -0.0015962123F, 0.00013195966F};
   const auto one = hn::Set(d, 1.0F);
-  const auto near = hn::Mul(x, polynomial(d, hn::Mul(x, x), kNear));
   const auto beyond_one = hn::Sub(hn::Min(hn::Abs(x), hn::Set(d, 4.0F)), one);
   const auto far = hn::CopySignToAbs(hn::Sub(one, hn::Exp(d, polynomial(d, beyond_one, kFar))), x);
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), one), near, far);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), one), small_erf_float32(d, x), far);
+}
+
+// Near 0 it is 1 - erf(x), which is exactly 1 there.
+template <typename D>
+HWY_INLINE hn::Vec<D> erfc_float32(D d, hn::Vec<D> x) {
+  const auto two = hn::Set(d, 2.0F);
+  const auto size = hn::Min(hn::Abs(x), hn::Set(d, 11.0F));
+  const auto t = hn::Div(two, hn::Add(two, size));
+  const auto tail = hn::Mul(t, hn::Exp(d, hn::NegMulAdd(size, size, polynomial(d, t, kErfcExponent))));
+  const auto far = hn::IfThenElse(hn::IsNegative(x), hn::Sub(two, tail), tail);
+  return hn::IfThenElse(hn::Lt(size, hn::Set(d, 0.5F)), hn::Sub(hn::Set(d, 1.0F), small_erf_float32(d, x)), far);
 }
 
 template <Primitive Function, typename D>
@@ -49,6 +66,7 @@ HWY_INLINE hn::Vec<D> apply_to_vector(D d, hn::Vec<D> x) {
   if constexpr (Function == Primitive::Sin) return hn::Sin(d, x);
   if constexpr (Function == Primitive::Cos) return hn::Cos(d, x);
   if constexpr (Function == Primitive::Erf) return erf_float32(d, x);
+  if constexpr (Function == Primitive::Erfc) return erfc_float32(d, x);
 }
 
 template <typename T>
@@ -109,6 +127,8 @@ ComputeKernel kernel_for_type(Primitive primitive) {
 
 ComputeKernel find_vector_math_kernel(Primitive primitive, DType dtype) {
   if (dtype == DType::Float32 && primitive == Primitive::Erf) return &map_vectors<float, Primitive::Erf, scalar::erf>;
+  if (dtype == DType::Float32 && primitive == Primitive::Erfc)
+    return &map_vectors<float, Primitive::Erfc, scalar::erfc>;
   if (dtype == DType::Float32) return kernel_for_type<float>(primitive);
   return dtype == DType::Float64 ? kernel_for_type<double>(primitive) : nullptr;
 }

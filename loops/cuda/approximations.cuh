@@ -3,8 +3,8 @@
 namespace ndg::core::scalar {
 
 NDG_INLINE F32 quick_divide(F32 a, F32 b) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
-  return a * b;
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
 }
 
 NDG_INLINE F32 quick_exp(F32 x) {

@@ -7,6 +7,7 @@
 
 #include "loops/cuda/embedded_sources.h"
 #include "loops/cuda/kernel_cache.h"
+#include "loops/jumps.h"
 #include "loops/schedule.h"
 
 namespace ndg::core::cuda {
@@ -26,16 +27,11 @@ Program with_narrow_totals(Program program, const KernelLayout& layout) {
   return program;
 }
 
-// A float32's last bits are lost anyway in a formula that is inexact and ends in a half type, unless it then rounds to
-// whole numbers.
+// A float32's last bits are lost anyway in a formula that is inexact and ends in half types alone, unless it then
+// compares or rounds to whole numbers.
 bool may_approximate(const Program& program) {
-  using enum Primitive;
-  const auto is_stepped = [&](const Instruction& each) {
-    const bool truncates =
-        each.primitive == Cast && !is_floating(each.dtype) && is_floating(program.instructions[each.sources[0]].dtype);
-    return truncates || std::ranges::count(std::array{Floor, Ceil, Rint, Trunc}, each.primitive) > 0;
-  };
-  return program.uses(Exp) && std::ranges::none_of(program.instructions, is_stepped) && has_half_output(program);
+  const auto is_narrow = [&](int output) { return is_half(program.instructions[output].dtype); };
+  return program.uses(Primitive::Exp) && std::ranges::all_of(program.outputs, is_narrow) && !jumps(program);
 }
 
 // Instruction i is `r<i>[lane]` as a value of rows, and `v<i>[item][lane]` as a value of elements.

@@ -137,14 +137,14 @@ def test_constants_shapes_twins_and_unread_nodes_cost_no_step():
     assert [step.kernel for step in steps] == ["packed product", "loop"]
 
 
-def test_a_half_model_is_rounded_only_where_it_says_so():
+def test_a_half_model_stays_in_float32_from_layer_to_layer():
     writer, x, weights = ModelWriter(), normal(9, 40).astype(np.float16), normal(40, 40).astype(np.float16)
-    hidden = writer.Relu(writer.MatMul(writer.input("x", x.shape, x.dtype), weights))
-    rounded = writer.Cast(writer.Cast(hidden, to=1), to=10)
-    graph = load(writer.model(writer.Sub(writer.MatMul(hidden, weights), writer.MatMul(rounded, weights))))
-    exact = (x.astype("d") @ weights).clip(0)
-    assert_close(*graph.run({"x": x}).values(), ((exact - exact.astype(np.float16)) @ weights).astype(np.float16), 1e-2)
-    assert [step.kernel for step in graph.profile({"x": x})].count("packed product") == 3
+    hidden = writer.Relu(writer.MatMul(writer.input("x", x.shape, x.dtype), weights * 2**13))
+    graph = load(writer.model(writer.MatMul(hidden, weights / 2**10)))
+    exact = (x.astype("d") @ (weights * 2**13)).clip(0)
+    assert exact.max() > np.finfo(np.float16).max
+    assert_close(*graph.run({"x": x}).values(), (exact @ (weights / 2**10)).astype(np.float16), 1e-3)
+    assert [step.kernel for step in graph.profile({"x": x})].count("packed product") == 2
 
 
 def test_a_packed_weight_can_still_be_read():

@@ -140,3 +140,62 @@ def test_optimising_changes_no_result(seed, device):
         if batch == 1 and seed % 10 == 0:
             for result, reference in zip(expected, ReferenceEvaluator(made.model).run(None, feeds), strict=True):
                 assert_close(result, reference.astype(np.float32), 3e-4)
+
+
+def hostile_input(made, special):
+    """Random numbers with a block of zeros, and one element that is not like the others."""
+    x = made.normal(2, *made.example)
+    x[(0, slice(None), *(slice(size // 3, size) for size in made.example[1:]))] = 0
+    x[tuple(made.random.integers(x.shape))] = special
+    return {"x": x}
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf, 1e12, 0])
+@pytest.mark.parametrize("seed", range(1000, 1100))
+def test_a_special_value_reaches_the_same_elements(seed, special, device):
+    made = RandomGraph(seed)
+    feeds = hostile_input(made, special)
+    optimised, plain = load(made.model, device=device), load(made.model, optimize=False)
+    # A huge value may cancel, so the oracle is believed only as far as it agrees with itself on slightly other inputs.
+    nudged = [plain.run({"x": feeds["x"] * (1 + 1e-5 * made.normal(*feeds["x"].shape))}) for _ in range(6)]
+    results = optimised.run(feeds)
+    for name, expected in plain.run(feeds).items():
+        actual, expected = np.asarray(results[name]), np.asarray(expected)
+        is_finite = np.isfinite(expected)
+        np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite])
+        with np.errstate(invalid="ignore"):
+            doubt = np.max([np.abs(np.asarray(each[name]) - expected) for each in nudged], 0)
+            assert (np.abs(actual - expected) <= 1e-3 * (1 + np.abs(expected)) + 10 * doubt)[is_finite].all()
+
+
+class ExactGraph(RandomGraph):
+    """Its numbers are small and whole, so it has one right answer, which its comparisons and floors would show."""
+
+    step_gate = step_batch_norm = step_layer_norm = step_centre = step_softmax = step_attention = lambda *_: None
+
+    def normal(self, *shape, terms=1):
+        density = min(3 / terms, 0.7)
+        return np.float32(self.random.integers(-2, 3, shape) * (self.random.random(shape) < density))
+
+    def step_activation(self, x, shape):
+        return getattr(self.w, self.pick("Relu", "Abs", "Neg", "Sign"))(x), shape
+
+    def step_pool(self, x, shape):
+        return self.w.Clip(x, -20.0, 20.0), shape
+
+    def step_divide(self, x, shape):
+        divisor = self.pick(3.0, 7.0, 41.0, 121.0)
+        return self.w.Floor(self.w.Div(self.w.Mul(x, divisor), divisor)), shape
+
+    def step_compare(self, x, shape):
+        truths = self.pick(self.w.Equal, self.w.Greater, self.w.LessOrEqual)(x, self.pick(0.0, 1.0, self.twin(shape)))
+        return self.w.Where(truths, self.twin(shape), 1.0), shape
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_what_is_exact_stays_exact(seed, device):
+    made = ExactGraph(seed)
+    feeds = {"x": made.normal(3, *made.example)}
+    results = load(made.model, device=device).run(feeds).values()
+    for result, expected in zip(results, ReferenceEvaluator(made.model).run(None, feeds), strict=True):
+        np.testing.assert_array_equal(result, expected)

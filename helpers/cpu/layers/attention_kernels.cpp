@@ -15,11 +15,16 @@ HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
-enum Operand : uint8_t { Queries, Keys, Values, Bias, Result };
+using enum AttentionLayer::Role;
 
 constexpr int64_t kProductsPerThread = 1 << 16;
 constexpr int64_t kStripsInBlock = 2;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// A product that is masked out may be anything, NaN included, so it is cleared before the bias is added.
+void clear_masked(float* row, int64_t keys, const uint8_t* kept) {
+  for (int64_t key = 0; key < keys; ++key) row[key] = kept[key] != 0 ? row[key] : 0;
+}
 
 // Turns a row of products into weights that are not yet divided by their sum, and returns the sum. The row is padded
 // to whole panels.
@@ -42,8 +47,7 @@ float exponentiate(float* row, int64_t keys, float scale, const float* bias) {
   Vector total = splat(0);
   for (int64_t key = 0; key < keys; key += kLanes) {
     const Vector exponent = hn::Mul(hn::Sub(load(row + key), shift), splat(std::numbers::log2e_v<float>));
-    // Weights that are all but 0 are 0, since arithmetic on subnormal numbers is slow.
-    const Vector weight = hn::IfThenZeroElse(hn::Lt(exponent, splat(-80)), power_of_two(exponent));
+    const Vector weight = normal_power_of_two(exponent);
     store(weight, row + key);
     total = hn::Add(total, weight);
   }
@@ -69,23 +73,23 @@ class Heads {
     if (head != head_) start(head);
     const AttentionLayer::Operand& queries = layer_.operands[Queries];
     for (int64_t row = 0; row < rows; ++row) {
-      const float* from = starts_[Queries] + (first + row) * queries.row_stride;
+      const float* from = row_of(Queries, first + row);
       for (int64_t k = 0; k < layer_.features; ++k)
         queries_[row * layer_.features + k] = from[k * queries.column_stride];
     }
     multiply(queries_, layer_.features, rows, keys_, layer_.features, padded_keys_, scores_, score_stride_);
     std::array<float, kStripsInBlock * TileKernels::kMostRows> factors{};
     for (int64_t row = 0; row < rows; ++row) {
-      const float* bias =
-          arrays_[Bias] != nullptr ? starts_[Bias] + (first + row) * layer_.operands[Bias].row_stride : nullptr;
-      const float sum = exponentiate(scores_ + row * score_stride_, layer_.keys, layer_.scale, bias);
+      float* scores = scores_ + row * score_stride_;
+      if (const auto* kept = row_of<uint8_t>(Kept, first + row)) clear_masked(scores, layer_.keys, kept);
+      const float sum = exponentiate(scores, layer_.keys, layer_.scale, row_of(Bias, first + row));
       const bool is_dropped = layer_.nan_to_zero && std::isnan(sum);
-      if (is_dropped) std::fill_n(scores_ + row * score_stride_, layer_.keys, 0);
+      if (is_dropped) std::fill_n(scores, layer_.keys, 0);
       factors[row] = is_dropped ? 1 : 1 / sum;
     }
     multiply(scores_, score_stride_, rows, values_, layer_.keys, padded_features_, totals_, padded_features_);
     for (int64_t row = 0; row < rows; ++row) {
-      float* to = starts_[Result] + (first + row) * layer_.operands[Result].row_stride;
+      float* to = row_of(Result, first + row);
       for (int64_t k = 0; k < layer_.value_features; k += kLanes)
         store(hn::Mul(load(totals_ + row * padded_features_ + k), splat(factors[row])), to + k,
               layer_.value_features - k);
@@ -97,10 +101,17 @@ class Heads {
     return reinterpret_cast<float*>(thread_workspace(use, count * sizeof(float)));
   }
 
+  // Null for an operand that is absent.
+  template <typename T = float>
+  T* row_of(AttentionLayer::Role operand, int64_t row) const {
+    if (arrays_[operand] == nullptr) return nullptr;
+    return reinterpret_cast<T*>(arrays_[operand]) + starts_[operand] + row * layer_.operands[operand].row_stride;
+  }
+
   void start(int64_t head) {
     head_ = head;
     for (size_t operand = 0; operand < starts_.size(); ++operand) {
-      starts_[operand] = reinterpret_cast<float*>(arrays_[operand]);
+      starts_[operand] = 0;
       for (int64_t axis = std::ssize(layer_.batch) - 1, rest = head; axis >= 0 && arrays_[operand] != nullptr;
            rest /= layer_.batch[axis--])
         starts_[operand] += rest % layer_.batch[axis] * layer_.operands[operand].batch_strides[axis];
@@ -109,10 +120,10 @@ class Heads {
     pack(Values, layer_.keys, layer_.value_features, values_);
   }
 
-  void pack(Operand operand, int64_t depth, int64_t columns, float* panels) const {
+  void pack(AttentionLayer::Role operand, int64_t depth, int64_t columns, float* panels) const {
     const AttentionLayer::Operand& layout = layer_.operands[operand];
     for (int64_t column = 0; column < columns; column += kPanelWidth) {
-      pack_panel(starts_[operand] + column * layout.column_stride, layout.row_stride, layout.column_stride, depth,
+      pack_panel(row_of(operand, 0) + column * layout.column_stride, layout.row_stride, layout.column_stride, depth,
                  std::min(kPanelWidth, columns - column), panels + column * depth);
     }
   }
@@ -140,7 +151,7 @@ class Heads {
   float* totals_;
   float* queries_;
   int64_t head_ = -1;
-  std::array<float*, 5> starts_{};
+  std::array<int64_t, OperandCount> starts_{};  // Of the head's matrices, in elements.
 };
 
 }  // namespace

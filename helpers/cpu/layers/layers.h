@@ -12,10 +12,11 @@ namespace ndg::core::helpers::cpu {
 
 enum class Activation : uint8_t { None, Clamp, LeakyRelu, Sigmoid, Tanh, Swish, HardSwish, GeluErf, GeluTanh };
 
-// result = activation(total scale + bias + residual). Any of the three may be null.
+// result = activation(((total + bias) scale + shift) + residual), each step rounded. Any of the four may be null.
 struct Epilogue {
-  const float* scale = nullptr;     // For each column,
-  const float* bias = nullptr;      // and so is this.
+  const float* bias = nullptr;  // These three have a value for each column.
+  const float* scale = nullptr;
+  const float* shift = nullptr;
   const float* residual = nullptr;  // Laid out as the result is.
   Activation activation = Activation::None;
   float low = 0;  // Clamp's lower limit, or LeakyRelu's slope.
@@ -24,7 +25,13 @@ struct Epilogue {
   // For the part of the result that starts at a column, `offset` elements in.
   Epilogue from(int64_t column, int64_t offset) const {
     const auto moved = [](const float* array, int64_t by) { return array != nullptr ? array + by : nullptr; };
-    return {moved(scale, column), moved(bias, column), moved(residual, offset), activation, low, high};
+    return {moved(bias, column),
+            moved(scale, column),
+            moved(shift, column),
+            moved(residual, offset),
+            activation,
+            low,
+            high};
   }
 };
 
@@ -61,6 +68,9 @@ struct ConvolutionLayer {
 void run_convolution(const ConvolutionLayer& layer);
 // Whether Winograd's F(4x4, 3x3) takes this convolution, and is the faster.
 bool suits_winograd(const Images& images, const PackedWeights& weights);
+// Whether all the weights are short binary fractions, as those that count or filter are. A direct convolution is then
+// often exact, which Winograd's never is.
+bool gives_exact_totals(const PackedWeights& weights);
 void run_winograd(const ConvolutionLayer& layer);
 // Each channel has one filter. The weights are one group, of [window..., channels].
 void run_depthwise(const ConvolutionLayer& layer);
@@ -74,6 +84,9 @@ void run_input_gradient(const Images& images, const PackedWeights& weights, cons
 
 // Arrays of one matrix for each index of `batch`.
 struct AttentionLayer {
+  // The keys are transposed. Kept holds booleans, and where it is false the bias replaces the score.
+  enum Role : uint8_t { Queries, Keys, Values, Bias, Kept, Result, OperandCount };
+
   struct Operand {
     Strides batch_strides;
     int64_t row_stride;
@@ -87,10 +100,9 @@ struct AttentionLayer {
   int64_t value_features;
   float scale;
   bool nan_to_zero;
-  // The queries, the transposed keys, the values, the bias and the result. The columns of the last two are adjacent.
-  std::array<Operand, 5> operands;
+  std::array<Operand, OperandCount> operands;  // The columns of the last three are adjacent.
 };
-// The bias may be null.
+// Bias and Kept may be null.
 void run_attention(const AttentionLayer& layer, std::byte* const* arrays);
 
 // Layer or RMS norm over dense rows. The gain and bias may be null.

@@ -48,7 +48,7 @@ void normalize_rows(const NormLayer& layer, const float* input, const float* gai
     const Vector factor = splat(1 / std::sqrt(variance + layer.epsilon));
     for (int64_t i = 0; i < length; i += kLanes) {
       const Vector standard = hn::Mul(hn::Sub(load(input + i, length - i), mean), factor);
-      store(ColumnTerms({gain, bias}, i, length - i).apply(standard), result + i, length - i);
+      store(ColumnTerms({.scale = gain, .shift = bias}, i, length - i).apply(standard), result + i, length - i);
     }
   }
 }

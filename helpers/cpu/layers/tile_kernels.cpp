@@ -112,10 +112,9 @@ class Totals {
   }
 
   HWY_INLINE void apply_all_but_costly_activations(const Epilogue& epilogue) {
-    if (epilogue.scale != nullptr || epilogue.bias != nullptr) {
-      const std::array terms = {ColumnTerms(epilogue, 0, kLanes), ColumnTerms(epilogue, kLanes, kLanes)};
-      for_each([&](Vector& total, int side, int64_t) HWY_ATTR { total = terms[side].apply(total); });
-    }
+    apply_to_columns(epilogue.bias, [](Vector total, Vector bias) HWY_ATTR { return hn::Add(total, bias); });
+    apply_to_columns(epilogue.scale, [](Vector total, Vector scale) HWY_ATTR { return hn::Mul(total, scale); });
+    apply_to_columns(epilogue.shift, [](Vector total, Vector shift) HWY_ATTR { return hn::Add(total, shift); });
     if (epilogue.residual != nullptr) add(epilogue.residual);
     if (epilogue.activation != Activation::Clamp) return;
     const Vector low = splat(epilogue.low);
@@ -129,6 +128,13 @@ class Totals {
   }
 
  private:
+  template <typename Combine>
+  HWY_INLINE void apply_to_columns(const float* operand, const Combine& combine) {
+    if (operand == nullptr) return;
+    const std::array sides = {load(operand), load(operand + kLanes)};
+    for_each([&](Vector& total, int side, int64_t) HWY_ATTR { total = combine(total, sides[side]); });
+  }
+
   template <typename Visit>
   HWY_INLINE void for_each(const Visit& visit) {
     const int64_t stride = tile_.result_stride;

@@ -1,4 +1,4 @@
-// Activations on float32 vectors. They are accurate to about 1e-7 of the larger of 1 and their input.
+// Activations on float32 vectors. They keep their relative accuracy in their tails, as far as normal numbers go.
 #if defined(NDGRAPH_LAYERS_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NDGRAPH_LAYERS_VECTOR_MATH_INL_H
 #undef NDGRAPH_LAYERS_VECTOR_MATH_INL_H
@@ -11,6 +11,7 @@
 #include <numbers>
 
 #include "helpers/cpu/layers/layers.h"
+#include "loops/cpu/erfc_fit.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
@@ -34,8 +35,8 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
 }
 
 // Both keep a NaN.
-HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
-HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::IfThenElse(hn::Le(x, low), low, x); }
+HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::IfThenElse(hn::Ge(x, high), high, x); }
 
 template <size_t Terms>
 HWY_INLINE Vector polynomial(Vector x, const std::array<float, Terms>& coefficients) {
@@ -45,30 +46,36 @@ HWY_INLINE Vector polynomial(Vector x, const std::array<float, Terms>& coefficie
   return total;
 }
 
-// For x from -126 to 127. Adding 1.5 times 2^23 rounds x, and leaves the power's exponent in the low bits.
+// 2^(x + Offset), for a sum from -126 to 127. Adding 1.5 times 2^23 rounds x, and leaves the power's exponent in the
+// low bits.
+template <int Offset = 0>
 HWY_INLINE Vector power_of_two(Vector x) {
   constexpr std::array kMinimax = {1.0F, 0.693146977F, 0.240222419F, 0.0555073384F, 0.00967152347F, 0.00132647289F};
-  const Vector shift = splat(0x1.8p23F + 127);
+  const Vector shift = splat(0x1.8p23F + 127 + Offset);
   const Vector rounded = hn::Add(x, shift);
   const Vector whole_power =
       hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
   return hn::Mul(polynomial(hn::Sub(x, hn::Sub(rounded, shift)), kMinimax), whole_power);
 }
 
-// numerator / (1 + 2^x). Where that is all but 0 it is 0, since arithmetic on subnormal numbers is slow.
+// For x up to 127. A result that would be subnormal is 0.
+HWY_INLINE Vector normal_power_of_two(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, splat(-126)), power_of_two(x)); }
+
+// numerator / (1 + 2^x). The power is doubled last, so that it overflows where the exact one does.
 HWY_INLINE Vector over_one_plus_power(Vector numerator, Vector x) {
-  const Vector limit = splat(100);
-  const Vector quotient =
-      hn::Div(numerator, hn::Add(splat(1), power_of_two(at_most(at_least(x, hn::Neg(limit)), limit))));
-  return hn::IfThenZeroElse(hn::Gt(x, limit), quotient);
+  const Vector half_power = power_of_two<-1>(at_most(at_least(x, splat(-100)), splat(128)));
+  return hn::Div(numerator, hn::MulAdd(half_power, splat(2), splat(1)));
 }
 
-// The polynomial is a minimax fit to the logarithm of the normal distribution's tail.
+// erfc(z) = t exp(-z^2 + p(t)), where t = 2 / (2 + z). Halved, and at z = |x| / sqrt(2), it is the normal
+// distribution's tail.
 HWY_INLINE Vector gelu_erf(Vector x) {
-  constexpr std::array kLogTail = {-0.9999991F,    -1.15114491F,     -0.458934934F,  -0.0532049662F,
-                                   0.00795369622F, -0.000732297019F, 2.90396077e-05F};
-  const Vector size = hn::Min(hn::Abs(x), splat(6));
-  return hn::NegMulAdd(size, power_of_two(polynomial(size, kLogTail)), at_least(x, splat(0)));
+  constexpr float kTwiceRootTwo = 2 * std::numbers::sqrt2_v<float>;
+  const Vector t = hn::Div(splat(kTwiceRootTwo), hn::Add(hn::Abs(x), splat(kTwiceRootTwo)));
+  const Vector exponent = hn::NegMulAdd(hn::Mul(x, splat(0.5F)), x, polynomial(t, core::cpu::kErfcExponent));
+  const Vector tail =
+      hn::Mul(t, normal_power_of_two(hn::MulAdd(exponent, splat(std::numbers::log2e_v<float>), splat(-1))));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
 }
 
 // The rational function is the continued fraction's, which keeps small results accurate.
@@ -102,7 +109,7 @@ HWY_INLINE void with_activation(const Epilogue& epilogue, const Use& use) {
       return use([](Vector x) HWY_ATTR { return over_one_plus_power(x, hn::Mul(x, splat(-kLog2E))); });
     case Activation::HardSwish:
       return use([](Vector x) HWY_ATTR {
-        return hn::Mul(x, at_most(at_least(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0)), splat(1)));
+        return hn::Mul(x, at_most(at_least(hn::Add(hn::Mul(x, splat(1.0F / 6)), splat(0.5F)), splat(0)), splat(1)));
       });
     case Activation::GeluErf: return use([](Vector x) HWY_ATTR { return gelu_erf(x); });
     case Activation::GeluTanh:
@@ -112,15 +119,22 @@ HWY_INLINE void with_activation(const Epilogue& epilogue, const Use& use) {
   }
 }
 
-// An epilogue's scale and bias, for the vector of columns from `column`, of which `count` are left.
+// An epilogue's bias, scale and shift, for the vector of columns from `column`, of which `count` are left.
 struct ColumnTerms {
   HWY_INLINE ColumnTerms(const Epilogue& epilogue, int64_t column, int64_t count)
-      : scale(epilogue.scale != nullptr ? load(epilogue.scale + column, count) : splat(1)),
-        bias(epilogue.bias != nullptr ? load(epilogue.bias + column, count) : splat(0)) {}
-  HWY_INLINE Vector apply(Vector total) const { return hn::MulAdd(total, scale, bias); }
+      : bias(epilogue.bias != nullptr ? load(epilogue.bias + column, count) : splat(-0.0F)),
+        scale(epilogue.scale != nullptr ? load(epilogue.scale + column, count) : splat(1)),
+        shift(epilogue.shift != nullptr ? load(epilogue.shift + column, count) : splat(-0.0F)),
+        is_only_bias(epilogue.scale == nullptr && epilogue.shift == nullptr) {}
+  HWY_INLINE Vector apply(Vector total) const {
+    const Vector biased = hn::Add(total, bias);
+    return is_only_bias ? biased : hn::Add(hn::Mul(biased, scale), shift);
+  }
 
-  Vector scale;
   Vector bias;
+  Vector scale;
+  Vector shift;
+  bool is_only_bias;
 };
 
 HWY_INLINE void transpose_square(const float* from, int64_t from_stride, float* to, int64_t to_stride) {

@@ -1,7 +1,11 @@
 // Winograd's F(4x4, 3x3): a 4 x 4 square of the result costs 36 multiplications for each channel and filter, not 144.
 // The weights are transformed as they are used. That costs less than reading transformed ones, which are four times
 // the size, and lets them stay in the layout of the direct kernel.
+//
+// The method mixes all of a square's 6 x 6 inputs, so its rounding errors follow the largest of them, and an infinity
+// or a NaN spreads. Each square is therefore checked, and is computed directly if that could show in a result.
 #include <algorithm>
+#include <cmath>
 
 #include "helpers/cpu/layers/grid.h"
 #include "helpers/cpu/layers/tiles.h"
@@ -125,14 +129,17 @@ class Block {
     return {square / across_ / down_, square / across_ % down_ * 4, square % across_ * 4};
   }
 
+  const float* pixel_at(int64_t example, int64_t y, int64_t x) const {
+    return layer_.input + example * images_.batch_stride + y * images_.input_stride[1] + x * images_.input_stride[2];
+  }
+
   HWY_FLATTEN void read_square(const Corner& corner, float* to) const {
     std::array<const float*, kPoints> pixels{};
     for (int64_t point = 0; point < kPoints; ++point) {
       const int64_t y = corner.y + point / 6 - images_.padding[1];
       const int64_t x = corner.x + point % 6 - images_.padding[2];
       if (y >= 0 && y < images_.input_size[1] && x >= 0 && x < images_.input_size[2])
-        pixels[point] = layer_.input + corner.example * images_.batch_stride + y * images_.input_stride[1] +
-                        x * images_.input_stride[2];
+        pixels[point] = pixel_at(corner.example, y, x);
     }
     const int64_t plane = input_plane_;
     for (int64_t channel = 0; channel < images_.channels; channel += kLanes) {
@@ -184,24 +191,71 @@ class Block {
     }
   }
 
-  HWY_FLATTEN void transform_totals(const float* from, float* square) const {
+  // Returns whether the first rows and columns of the square can be trusted. A result's error is about 1e-7 of the
+  // largest total that it is made from, and by chance one in 25 is under 1/2048 of that. Many more than that, at one
+  // pixel or of one filter, mean that some windows hold far less than the rest of the square.
+  HWY_FLATTEN bool transform_totals(const float* from, int64_t rows, int64_t columns, float* square) const {
+    std::array<int64_t, 16> small_at_pixel{};
+    int64_t filters_in_use = 0;
+    bool is_trusted = true;
     for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes) {
+      std::array<Vector, 6> largest;
       transform_square(
           transform_result,
-          [&](size_t row, size_t column) HWY_ATTR { return load(from + (row * 6 + column) * kTotalPlane + lane); },
+          [&](size_t row, size_t column) HWY_ATTR {
+            const Vector total = load(from + (row * 6 + column) * kTotalPlane + lane);
+            largest[row] = column == 0 ? hn::Abs(total) : hn::Max(largest[row], hn::Abs(total));
+            return total;
+          },
           [&](size_t row, size_t column, Vector value)
               HWY_ATTR { store(value, square + (row * 4 + column) * kPanelWidth + lane); });
+      for (size_t row = 1; row < largest.size(); ++row) largest[0] = hn::Max(largest[0], largest[row]);
+      // Totals that are near overflowing make this infinite, and then no result passes. Nor does a NaN.
+      const Vector bar = hn::Mul(largest[0], splat(1 << 10));
+      filters_in_use += kLanes - static_cast<int64_t>(hn::CountTrue(Floats(), hn::Eq(bar, splat(0))));
+      Vector small_in_filter = splat(0);
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t pixel = row * 4; pixel < row * 4 + columns; ++pixel) {
+          const Vector margin = hn::MulSub(hn::Abs(load(square + pixel * kPanelWidth + lane)), splat(1 << 21), bar);
+          const auto is_small = hn::Not(hn::Ge(margin, splat(0)));
+          small_at_pixel[pixel] += static_cast<int64_t>(hn::CountTrue(Floats(), is_small));
+          small_in_filter = hn::MaskedAddOr(small_in_filter, is_small, small_in_filter, splat(1));
+        }
+      }
+      const int64_t too_many = rows * columns / 4 + 2;
+      is_trusted = is_trusted && hn::AllTrue(Floats(), hn::Lt(small_in_filter, splat(static_cast<float>(too_many))));
+    }
+    return is_trusted && std::ranges::max(small_at_pixel) <= filters_in_use / 2;
+  }
+
+  void convolve_directly(const Corner& corner, int64_t panel, int64_t rows, int64_t columns, float* square) const {
+    std::fill_n(square, 16 * kPanelWidth, 0);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        const int64_t y = corner.y + row + tap / 3 - images_.padding[1];
+        const int64_t x = corner.x + tap % 3 - images_.padding[2];
+        const Range inside = {std::max<int64_t>(-x, 0), std::min(columns, images_.input_size[2] - x)};
+        if (y < 0 || y >= images_.input_size[1] || inside.size() <= 0) continue;
+        kernels_.whole[inside.size()]({.a = pixel_at(corner.example, y, x + inside.begin),
+                                       .a_stride = images_.input_stride[2],
+                                       .panel = layer_.weights.panel(0, panel) + tap * images_.channels * kPanelWidth,
+                                       .depth = images_.channels,
+                                       .result = square + (row * 4 + inside.begin) * kPanelWidth,
+                                       .result_stride = kPanelWidth,
+                                       .adds = true});
+      }
     }
   }
 
   void write_square(const Corner& corner, int64_t panel, const float* from) const {
-    HWY_ALIGN std::array<float, 16 * kPanelWidth> square;
-    transform_totals(from, square.data());
     const Epilogue epilogue = layer_.epilogue;
     const int64_t filters = layer_.weights.columns();
     const auto [_, height, width] = images_.result_size;
     const int64_t rows = std::min<int64_t>(4, height - corner.y);
     const int64_t columns = std::min<int64_t>(4, width - corner.x);
+    HWY_ALIGN std::array<float, 16 * kPanelWidth> square;
+    if (!transform_totals(from, rows, columns, square.data()))
+      convolve_directly(corner, panel, rows, columns, square.data());
     const int64_t first = ((corner.example * height + corner.y) * width + corner.x) * filters;
     float* result = layer_.result;
     with_activation(epilogue, [&](const auto& function) HWY_ATTR {
@@ -258,6 +312,12 @@ namespace ndg::core::helpers::cpu {
 HWY_EXPORT(convolve_squares);
 
 void run_winograd(const ConvolutionLayer& layer) { HWY_DYNAMIC_DISPATCH(convolve_squares)(layer); }
+
+bool gives_exact_totals(const PackedWeights& weights) {
+  const int64_t panels = weights.groups() * ceil_divide(weights.columns(), panel_width());
+  return std::all_of(weights.panel(0, 0), weights.panel(0, panels),
+                     [](float weight) { return weight * 256 == std::rint(weight * 256); });
+}
 
 // In multiplications for each channel and filter. Transforming the weights costs as much as 10 more squares do.
 bool suits_winograd(const Images& images, const PackedWeights& weights) {

@@ -84,12 +84,13 @@ NDG_INLINE void finish_loading() {
   __syncthreads();
 }
 
-template <typename T, int Features, int ValueFeatures, Masking Mask, typename Bias, int Threads>
+template <typename T, int Features, int ValueFeatures, Masking Mask, typename Bias, bool Selects, int Threads>
 struct Attend {
   Operand<const T> queries, keys, values;
   Operand<const Bias> bias;
+  Operand<const U8> kept;
   Operand<T> result;
-  I64 batch_sizes[3], query_count, key_count, bias_column_step, zeroes_nan;
+  I64 batch_sizes[3], query_count, key_count, bias_column_step, kept_column_step, zeroes_nan;
   U64 scale_bits;
 
   using KeyTile = Tile<T, Features, Threads>;
@@ -129,6 +130,19 @@ struct Attend {
         }
       }
     }
+  }
+
+  // A bit for each score, which is set unless a mask replaces that. Adding -inf would not hide a NaN.
+  NDG_INLINE U32 find_kept(const U8* flags, int first_row, int first_key) const {
+    U32 bits = 0;
+    UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
+      UNROLLED for (int i = 0; i < 4; ++i) {
+        const int row = min(first_row + i / 2 * 8, int(query_count) - 1);
+        const int key = min(first_key + group * 8 + own_column() + i % 2, int(key_count) - 1);
+        bits |= U32(flags[row * kept.row_step + key * kept_column_step] != 0) << (group * 4 + i);
+      }
+    }
+    return bits;
   }
 
   // The scores become weights. A lane's sums cover only its own columns.
@@ -205,13 +219,17 @@ struct Attend {
     for (int first = 0; first < end; first += kKeysInTile) {
       Scores shifts;
       find_shifts(shifts, bias.matrix(batch), first_row, first);
+      const U32 kept_bits = Selects ? find_kept(kept.matrix(batch), first_row, first) : ~0U;
       finish_loading();
       value_tile.start_loading(values.matrix(batch) + first * values.row_step, values.row_step, count - first);
       Scores scores = {};
       score(scores, own, key_tile);
       UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
-        UNROLLED for (int i = 0; i < 4; ++i) scores[group][i] =
-            fmaf(scores[group][i], from_bits<F32>(U32(scale_bits)), shifts[group][i]);
+        UNROLLED for (int i = 0; i < 4; ++i) {
+          const F32 shift = shifts[group][i];
+          const bool is_kept = Mask == Masking::Causal ? shift == 0 : (kept_bits >> (group * 4 + i) & 1) != 0;
+          scores[group][i] = is_kept ? fmaf(scores[group][i], from_bits<F32>(U32(scale_bits)), shift) : shift;
+        }
       }
       finish_loading();
       if (const int next = first + kKeysInTile; next < end)
