@@ -1,5 +1,6 @@
 // Between arrays of any stored type and strides, and tiles.
 #include <cstdlib>
+#include <string_view>
 
 #include "loops/cpu/tile_kernels.h"
 #include "loops/dispatch.h"
@@ -136,6 +137,19 @@ HWY_EXPORT(find_store_kernel);
 HWY_EXPORT(target_name);
 HWY_EXPORT(find_stream_kernel);
 HWY_EXPORT(find_position_kernel);
+
+namespace {
+
+// Highway gives better instruction sets lower bits. Weights are packed for one, so it is chosen once, as the library
+// loads.
+[[gnu::constructor]] void limit_instruction_set() {
+  const char* setting = std::getenv("NDGRAPH_CPU_VECTORS");
+  const std::string_view limit = setting != nullptr ? setting : "";
+  if (limit == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
+  if (limit == "baseline") hwy::DisableTargets(HWY_STATIC_TARGET - 1);
+}
+
+}  // namespace
 
 const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 LoadKernel load_kernel(DType stored) { return HWY_DYNAMIC_DISPATCH(find_load_kernel)(stored); }
