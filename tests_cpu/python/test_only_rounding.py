@@ -1,4 +1,4 @@
-"""Under default settings, an optimisation changes a result only by rounding. Expected values are NumPy's and SciPy's."""
+"""By default, an optimisation changes a result only by rounding. Expected values come from NumPy and SciPy."""
 
 import ml_dtypes
 import numpy as np
