@@ -9,12 +9,12 @@ using namespace ndg::core;
 
 ModelOptions ndg::core::model_options(const ndg_load_options* given) {
   if (given == nullptr) return {};
-  const ndg_load_options& options = sized(given, "options", offsetof(ndg_load_options, precision));
+  const ndg_load_options& options = sized(given, "options");
   ModelOptions chosen{Device::parse(options.device != nullptr ? options.device : "cpu"), options.threads,
                       options.no_optimize == 0};
-  if (options.size >= offsetof(ndg_load_options, tune) && options.precision != nullptr)
+  if (has_member(options, &ndg_load_options::precision) && options.precision != nullptr)
     chosen.precision = parse_precision(options.precision);
-  chosen.tunes = options.size >= sizeof options && options.tune != 0;
+  chosen.tunes = has_member(options, &ndg_load_options::tune) && options.tune != 0;
   return chosen;
 }
 

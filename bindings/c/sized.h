@@ -1,0 +1,26 @@
+// The structs of the C interface start with their size, since a client may have been built when they had fewer members.
+// Compare that size with where a member ends, and never with `sizeof`, which grows.
+#pragma once
+
+#include <cstddef>
+
+#include "ndgraph/ndgraph.h"
+
+#define NDG_END_OF(Struct, member) (offsetof(Struct, member) + sizeof(Struct::member))
+
+namespace ndg::core {
+
+// The size of each struct's first version, which is the least that a client can have.
+constexpr size_t first_size_of(const ndg_array_info* /*kind*/) { return NDG_END_OF(ndg_array_info, strides); }
+constexpr size_t first_size_of(const ndg_load_options* /*kind*/) { return NDG_END_OF(ndg_load_options, no_optimize); }
+constexpr size_t first_size_of(const ndg_memory_info* /*kind*/) { return NDG_END_OF(ndg_memory_info, cached); }
+constexpr size_t first_size_of(const ndg_plugin* /*kind*/) { return NDG_END_OF(ndg_plugin, declare); }
+
+// Whether the client's version has a member that came after the first.
+template <typename Struct, typename Member>
+bool has_member(const Struct& given, Member Struct::* member) {
+  const auto* end = reinterpret_cast<const std::byte*>(&(given.*member) + 1);
+  return static_cast<size_t>(end - reinterpret_cast<const std::byte*>(&given)) <= given.size;
+}
+
+}  // namespace ndg::core
