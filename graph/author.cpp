@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "graph/inference.h"
+#include "graph/plain_inputs.h"
 #include "ops/gradients/gradient_ops.h"
 #include "ops/gradients/reverse_mode.h"
+#include "ops/plain_numbers.h"
+#include "ops/registry.h"
 
 namespace ndg::core {
 namespace {
@@ -66,7 +69,12 @@ void Author::complete_nodes() {
 const Author::Place& Author::place_of(Symbol symbol) const {
   require(symbol >= 0 && symbol < std::ssize(places_), "expected one of the builder's {} symbols, got {}",
           places_.size(), symbol);
+  require(!places_[symbol].number, "a plain number can only be an op's input; make it a constant");
   return places_[symbol];
+}
+
+std::optional<Scalar> Author::number_of(Symbol symbol) const {
+  return symbol >= 0 && symbol < std::ssize(places_) ? places_[symbol].number : std::nullopt;
 }
 
 Symbol Author::symbol_for(size_t scope, ValueId id) {
@@ -75,12 +83,12 @@ Symbol Author::symbol_for(size_t scope, ValueId id) {
 }
 
 const ValueInfo& Author::info(Symbol symbol) const {
-  const auto [scope, id] = place_of(symbol);
+  const auto& [scope, id, _] = place_of(symbol);
   return scopes_[scope].draft.graph.values[id];
 }
 
 ValueId Author::id_here(Symbol symbol) {
-  auto [scope, id] = place_of(symbol);
+  auto [scope, id, _] = place_of(symbol);
   auto inner = std::ranges::find(open_, scope);
   require(inner != open_.end(), "'{}' is used outside the branch or loop that made it", info(symbol).name);
   while (++inner != open_.end()) id = scopes_[*inner].draft.capture(id);
@@ -103,6 +111,42 @@ Symbol Author::add_leaf(ValueInfo info) {
   return symbol_for(0, id);
 }
 
+Symbol Author::add_number(const Scalar& number) {
+  places_.push_back({0, kAbsent, number});
+  return static_cast<Symbol>(places_.size()) - 1;
+}
+
+Symbol Author::constant_of(const Scalar& number, DType dtype) {
+  return add_leaf({"", ValueInfo::Role::Constant, dtype, Dims(), array_of_scalars({number}, dtype, {})});
+}
+
+// If some of the dtypes are not known yet, a node applies the rule once they are.
+Symbol Author::number_beside(const Scalar& number, const Symbols& others) {
+  std::vector<DType> dtypes;
+  for (const Symbol other : others) {
+    if (const std::optional<DType> known = info(other).dtype) dtypes.push_back(*known);
+  }
+  if (dtypes.size() == others.size()) return constant_of(number, dtype_beside(number, dtypes));
+  const OpDecl& op = Registry::get().at("number_beside");
+  Symbols inputs = {constant_of(number, number.is_floating() ? DType::Float64 : dtype_beside(number, {}))};
+  inputs.insert(inputs.end(), others.begin(), others.end());
+  return call(op, bind_named(op, inputs.size(), {}), inputs).front();
+}
+
+Symbols Author::with_numbers_typed(const OpDecl& op, const Binding& binding, Symbols given) {
+  Symbols arrays;
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i] == kAbsent || number_of(given[i])) continue;
+    const InputSpec* spec = spec_of(op, binding, i);
+    if (spec == nullptr || spec->types != TypeSet::List) arrays.push_back(given[i]);
+  }
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (const std::optional<Scalar> number = number_of(given[i]))
+      given[i] = number_beside(*number, takes_data(op, binding, i) ? arrays : Symbols());
+  }
+  return given;
+}
+
 Symbols Author::add_node(Node node, std::vector<ValueInfo> results) {
   node.name = names_.make(std::string(node.op_name()));
   Symbols symbols;
@@ -116,7 +160,8 @@ Symbols Author::add_node(Node node, std::vector<ValueInfo> results) {
 
 Symbols Author::call(const OpDecl& op, Binding binding, const Symbols& given) {
   Node node{.op = &op};
-  node.bind(std::move(binding), ids_here(given, true));
+  const ValueIds inputs = ids_here(with_numbers_typed(op, binding, given), true);
+  node.bind(std::move(binding), inputs);
   std::vector<ValueInfo> results = infer_results(graph(), node);
   if (results.empty()) results.resize(1);
   return add_node(std::move(node), std::move(results));
@@ -223,7 +268,7 @@ Symbol Author::find(const std::string& name) {
 }
 
 void Author::rename(Symbol symbol, const std::string& name) {
-  const auto [scope, id] = place_of(symbol);
+  const auto& [scope, id, _] = place_of(symbol);
   Graph& own = scopes_[scope].draft.graph;
   std::string& old = own.values[id].name;
   if (old == name) return;

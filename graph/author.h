@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 
 #include "graph/draft.h"
 #include "graph/unique_names.h"
@@ -19,6 +20,8 @@ class Author {
 
   // Inputs and weights belong to the whole graph, wherever they are made. An empty name is made up.
   Symbol add_leaf(ValueInfo info);
+  // A plain number. It is only an input of calls, and each of those gets a value of the dtype that it takes there.
+  Symbol add_number(const Scalar& number);
   Symbols call(const OpDecl& op, Binding binding, const Symbols& given);
   // The gradients of the sum of some values' elements, each times its upstream gradient unless that is absent.
   Symbols gradients(const Symbols& results, const Symbols& upstream, const Symbols& sources);
@@ -46,10 +49,15 @@ class Author {
   struct Place {
     size_t scope;
     ValueId id;
+    std::optional<Scalar> number{};  // A plain one is in no scope.
   };
 
   Graph& graph() { return scopes_[open_.back()].draft.graph; }
   const Place& place_of(Symbol symbol) const;
+  std::optional<Scalar> number_of(Symbol symbol) const;
+  Symbol constant_of(const Scalar& number, DType dtype);
+  Symbol number_beside(const Scalar& number, const Symbols& others);
+  Symbols with_numbers_typed(const OpDecl& op, const Binding& binding, Symbols given);
   Symbol symbol_for(size_t scope, ValueId id);
   ValueId id_here(Symbol symbol);
   ValueIds ids_here(const Symbols& symbols, bool may_be_absent = false);

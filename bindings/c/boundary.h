@@ -6,6 +6,7 @@
 #include <string>
 
 #include "bindings/c/handles.h"
+#include "bindings/c/sized.h"
 #include "formats/systemml/files.h"
 #include "graph/author.h"
 #include "graph/model.h"
@@ -18,6 +19,7 @@ template <>
 struct Object<ndg_value> {
   static constexpr std::string_view kType = "ndg_value";
   Value value;
+  std::optional<Scalar> number{};  // If it is a plain one.
 };
 
 template <>
@@ -30,7 +32,7 @@ template <>
 struct Object<ndg_call> {
   static constexpr std::string_view kType = "ndg_call";
   const OpDecl* op;
-  Values inputs{};
+  SmallVector<Object<ndg_value>, 2> inputs{};
   Values outputs{};
   Nd4jArguments arguments{};
   bool is_positional = false;
@@ -88,10 +90,10 @@ std::span<const T> span_of(const T* first, size_t count, std::string_view name) 
   return {count > 0 ? non_null(first, name) : first, count};
 }
 
-// The first version of each struct is the smallest that a caller can have. Members past that are there only if its size
-// says so.
+// Members past those of its first version are there only if has_member says so.
 template <typename Struct>
-Struct& sized(Struct* pointer, std::string_view name, size_t first_size = sizeof(Struct)) {
+Struct& sized(Struct* pointer, std::string_view name,
+              size_t first_size = first_size_of(static_cast<Struct*>(nullptr))) {
   require(non_null(pointer, name)->size >= first_size, "argument '{}': expected a size of {} or more, got {}", name,
           first_size, pointer->size);
   return *pointer;

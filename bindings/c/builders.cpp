@@ -67,6 +67,14 @@ ndg_status ndg_builder_variable(ndg_builder* builder, const char* name, const nd
   return add_weight(builder, name, value, ValueInfo::Role::Trainable, symbol);
 }
 
+ndg_status ndg_builder_number(ndg_builder* builder, const ndg_value* number, ndg_symbol* symbol) {
+  return add_symbols(symbol, nullptr, [&] {
+    const std::optional<Scalar>& plain = object_of(number, "number").number;
+    if (!plain) fail(Status::InvalidArgument, "argument 'number': expected one of ndg_number_create, got an array");
+    return Symbols{author_of(builder).add_number(*plain)};
+  });
+}
+
 ndg_status ndg_builder_call(ndg_builder* builder, const ndg_call* call, const ndg_symbol* inputs, size_t input_count,
                             ndg_symbol* first, size_t* count) {
   return add_symbols(first, count, [&] {

@@ -1,9 +1,11 @@
 #include "bindings/c/boundary.h"
 #include "graph/custom/user_ops.h"
+#include "graph/plain_inputs.h"
 #include "graph/prepared_calls.h"
 #include "graph/runner.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/threads.h"
+#include "ops/plain_numbers.h"
 
 using namespace ndg::core;
 
@@ -20,17 +22,55 @@ std::vector<T> vector_of(const Given* first, size_t count, std::string_view name
   return {list.begin(), list.end()};
 }
 
-using Arguments = SmallVector<const Value*, 4>;
+using Given = SmallVector<const Object<ndg_value>*, 4>;
 
-std::optional<NDArray> run_if_prepared(const Object<ndg_call>& call, const Arguments& inputs) {
-  if (call.is_positional || !call.outputs.empty()) return std::nullopt;
-  return run_prepared(*call.op, call.arguments.named, {inputs.data(), inputs.size()});
+Binding binding_of(const Object<ndg_call>& call, size_t input_count) {
+  return with_context([&] { return call.op->name; }, [&] { return call.bind(input_count); });
 }
 
-Values run_as_usual(const Object<ndg_call>& call, const Values& inputs, const RunOptions& options) {
-  Binding binding = with_context([&] { return call.op->name; }, [&] { return call.bind(inputs.size()); });
-  return run_bound(*call.op, std::move(binding), inputs, options, call.outputs);
-}
+// The inputs of one run, with each plain number in the dtype that it takes there.
+class Arguments {
+ public:
+  Arguments(const Object<ndg_call>& call, const Given& given) : call_(call) {
+    for (const Object<ndg_value>* input : given) inputs_.push_back(&input->value);
+    if (std::ranges::any_of(given, [](const auto* input) { return input->number.has_value(); })) type_numbers(given);
+  }
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
+
+  std::optional<NDArray> run_if_prepared() const {
+    if (call_.is_positional || !call_.outputs.empty()) return std::nullopt;
+    return run_prepared(*call_.op, call_.arguments.named, {inputs_.data(), inputs_.size()});
+  }
+
+  Values run_as_usual(const RunOptions& options) const {
+    Values copies;
+    for (const Value* input : inputs_) copies.push_back(*input);
+    return run_bound(*call_.op, binding_of(call_, copies.size()), copies, options, call_.outputs);
+  }
+
+ private:
+  void type_numbers(const Given& given) {
+    SmallVector<DType> dtypes;
+    for (const Object<ndg_value>* input : given) {
+      if (!input->number && (input->value.is_dense() || input->value.is_sparse()))
+        dtypes.push_back(input->value.dtype());
+    }
+    if (dtypes.empty()) return;
+    const Binding binding = binding_of(call_, given.size());
+    typed_.resize(given.size());
+    for (size_t i = 0; i < given.size(); ++i) {
+      const std::optional<Scalar>& number = given[i]->number;
+      if (!number || !takes_data(*call_.op, binding, i)) continue;
+      typed_[i] = scalar_for(*call_.op, *number, dtype_beside(*number, {dtypes.data(), dtypes.size()}));
+      inputs_[i] = &typed_[i];
+    }
+  }
+
+  const Object<ndg_call>& call_;
+  SmallVector<const Value*, 4> inputs_;
+  Values typed_;
+};
 
 NamedValues unnamed(Values values) {
   NamedValues named;
@@ -45,8 +85,9 @@ ndg_status ndg_call_create(const char* op, ndg_call** call) {
 }
 
 ndg_status ndg_call_add_input(ndg_call* call, const ndg_value* input) {
-  return guarded(
-      [&] { object_of(call, "call").inputs.push_back(input != nullptr ? object_of(input, "input").value : Value()); });
+  return guarded([&] {
+    object_of(call, "call").inputs.push_back(input != nullptr ? object_of(input, "input") : Object<ndg_value>());
+  });
 }
 
 ndg_status ndg_call_add_output(ndg_call* call, const ndg_value* output) {
@@ -97,14 +138,15 @@ ndg_status ndg_call_run(const ndg_call* call, const char* device, ndg_list** res
     RunOptions options;
     if (device != nullptr) options.device = Device::parse(device);
     const Object<ndg_call>& own = object_of(call, "call");
-    Arguments inputs;
-    for (const Value& input : own.inputs) inputs.push_back(&input);
+    Given given;
+    for (const Object<ndg_value>& input : own.inputs) given.push_back(&input);
+    const Arguments arguments(own, given);
     if (options.device && options.device->is_cuda()) {
       cuda_driver(*options.device);
-    } else if (std::optional<NDArray> result = run_if_prepared(own, inputs)) {
+    } else if (std::optional<NDArray> result = arguments.run_if_prepared()) {
       return unnamed({*std::move(result)});
     }
-    return unnamed(run_as_usual(own, own.inputs, options));
+    return unnamed(arguments.run_as_usual(options));
   });
 }
 
@@ -115,14 +157,13 @@ ndg_status ndg_call_apply(const ndg_call* call, const ndg_value* const* inputs, 
     const Object<ndg_call>& own = object_of(call, "call").without_arrays();
     *non_null(only, "only") = nullptr;
     *non_null(several, "several") = nullptr;
-    const Value absent;
-    Arguments given;
+    const Object<ndg_value> absent{};
+    Given given;
     for (const ndg_value* input : span_of(inputs, count, "inputs"))
-      given.push_back(input != nullptr ? &object_of(input, "inputs").value : &absent);
-    if (std::optional<NDArray> result = run_if_prepared(own, given)) return void(*only = new_value(*std::move(result)));
-    Values copies;
-    for (const Value* input : given) copies.push_back(*input);
-    Values results = run_as_usual(own, copies, {});
+      given.push_back(input != nullptr ? &object_of(input, "inputs") : &absent);
+    const Arguments arguments(own, given);
+    if (std::optional<NDArray> result = arguments.run_if_prepared()) return void(*only = new_value(*std::move(result)));
+    Values results = arguments.run_as_usual({});
     if (results.size() == 1) return void(*only = new_value(std::move(results.front())));
     *several = new_handle<ndg_list>([&] { return unnamed(std::move(results)); });
   });

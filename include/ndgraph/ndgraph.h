@@ -492,6 +492,22 @@ NDG_API ndg_status ndg_array_reformat(const ndg_value* array, const char* format
 NDG_API ndg_status ndg_graph_sparse_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
                                               size_t wrt_count, const ndg_list* upstream, ndg_list** gradients);
 
+/* ---- Plain numbers, and exact casts ---- */
+
+/* A scalar for a number that has no dtype of its own, such as the 2 of `x * 2`. `dtype` is that of `element`, and is
+ * NDG_INT64, NDG_UINT64 or NDG_FLOAT64.
+ *
+ * As an op's input, it takes the first floating dtype among the arrays beside it, or if it is an integer the first
+ * integer dtype that holds it. Otherwise an integer keeps its 64 bits, and any other number is float32. One that would
+ * overflow a floating dtype takes a wider one. As an index or an attribute, with no array beside it, and in any other
+ * use, it is an array of `dtype`. */
+NDG_API ndg_status ndg_number_create(ndg_dtype dtype, const void* element, ndg_value** number);
+/* Such a number as a symbol, which is only for the inputs of ndg_builder_call. One that is not an integer and follows
+ * no other input is float32 here. */
+NDG_API ndg_status ndg_builder_number(ndg_builder* builder, const ndg_value* number, ndg_symbol* symbol);
+/* As ndg_array_convert, but as a feed is cast: an element that an integer dtype does not hold is an error. */
+NDG_API ndg_status ndg_array_convert_checked(const ndg_value* array, ndg_dtype dtype, ndg_value** converted);
+
 #ifdef __cplusplus
 }
 #endif

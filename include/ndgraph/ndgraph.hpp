@@ -80,6 +80,14 @@ class Array {
   static Array scalar(T number) {
     return copy_of(dtype_of<T>(), {}, &number);
   }
+  // A plain number, which as an op's input takes its dtype from the arrays beside it.
+  template <typename T>
+    requires std::is_arithmetic_v<T>
+  static Array number(T number) {
+    using Whole = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+    const std::conditional_t<std::is_floating_point_v<T>, double, Whole> wide = +number;
+    return from(ndg_number_create, dtype_of<decltype(wide)>(), &wide);
+  }
   static Array load(const std::string& path) { return from(ndg_array_load, path.c_str()); }
   static Array load_npy(const std::string& path) { return from(ndg_npy_load, path.c_str()); }
   static Array load_sparse(const std::string& path) { return from(ndg_sparse_load, path.c_str()); }
@@ -122,6 +130,7 @@ class Array {
   Array convert(ndg_dtype dtype, const OptionalText& device = {}) const {
     return from(ndg_array_convert, handle(), dtype, detail::or_null(device));
   }
+  Array convert_checked(ndg_dtype dtype) const { return from(ndg_array_convert_checked, handle(), dtype); }
 
   // T must have the size of the array's dtype.
   template <typename T>
@@ -362,6 +371,8 @@ class Builder {
   ndg_symbol variable(const OptionalText& name, const Array& value) {
     return added(ndg_builder_variable, detail::or_null(name), value.handle());
   }
+  // It takes one of Array::number.
+  ndg_symbol number(const Array& plain) { return added(ndg_builder_number, plain.handle()); }
 
   Symbols call(const Call& op, const Symbols& inputs) {
     ndg_symbol first = 0;

@@ -41,13 +41,10 @@ class Term {
     return *builder_;
   }
 
-  // A number of its dtype if that is floating, or if the number is whole. Otherwise it is float32.
+  // A plain number of the same body. As an op's input, it takes its dtype from the values beside it.
   template <typename Number>
   Term like(Number number) const {
-    const ndg_dtype own = builder().dtype(symbol_);
-    const bool is_floating = own == NDG_FLOAT16 || own == NDG_BFLOAT16 || own == NDG_FLOAT32 || own == NDG_FLOAT64;
-    const bool keeps_dtype = is_floating || (std::integral<Number> && own != 0 && own != NDG_BOOL);
-    return {builder(), builder().constant({}, Array::scalar(number).convert(keeps_dtype ? own : NDG_FLOAT32))};
+    return {builder(), builder().number(Array::number(number))};
   }
 
  private:
@@ -146,7 +143,7 @@ class Invocation {
     check(ndg_invocation_declare_output(handle_, dtype, static_cast<int32_t>(shape.size()), shape.data()));
   }
 
-  // These two are for a kernel in a language that may keep what it is given. Results are cast to the outputs' dtypes.
+  // These two are for a kernel in a language that may keep what it is given. Results are cast as feeds are.
   std::vector<std::optional<Array>> copy_inputs() const {
     std::vector<std::optional<Array>> copies(input_count());
     for (size_t i = 0; i < copies.size(); ++i) {
@@ -160,11 +157,11 @@ class Invocation {
                   "expected " + std::to_string(output_count()) + " results, got " + std::to_string(results.size()));
     for (size_t i = 0; i < results.size(); ++i) {
       const Operand operand = output(i);
-      if (results[i].shape() != operand.shape()) {
-        throw Error(NDG_INVALID_ARGUMENT, "result " + std::to_string(i) + ": expected the shape " +
-                                              spelled(operand.shape()) + ", got " + spelled(results[i].shape()));
+      try {
+        copy_to(operand, results[i]);
+      } catch (const Error& error) {
+        throw Error(error.status(), "result " + std::to_string(i) + ": " + error.what());
       }
-      Call("cast").input(results[i]).set_integer("dtype", operand.info.dtype).output(operand.borrowed()).run();
     }
   }
 
@@ -177,6 +174,15 @@ class Invocation {
     std::string text;
     for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
     return "[" + text + "]";
+  }
+
+  static void copy_to(const Operand& output, const Array& result) {
+    if (result.shape() != output.shape()) {
+      throw Error(NDG_INVALID_ARGUMENT,
+                  "expected the shape " + spelled(output.shape()) + ", got " + spelled(result.shape()));
+    }
+    const ndg_dtype dtype = output.info.dtype;
+    Call("cast").input(result.convert_checked(dtype)).set_integer("dtype", dtype).output(output.borrowed()).run();
   }
 
   static Operand blank() {
