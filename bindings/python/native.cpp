@@ -43,6 +43,7 @@ void bind_arrays(nb::module_& module) {
       .def("reformat", &Array::reformat, ReleaseGil())
       .def("parts", sparse_parts, ReleaseGil())
       .def("convert", &Array::convert, nb::arg(), nb::arg().none(), ReleaseGil())
+      .def("convert_checked", &Array::convert_checked, ReleaseGil())
       .def(
           "share", [](const Array& array) { return reinterpret_cast<uintptr_t>(array.share()); }, ReleaseGil())
       .def("text", [](const Array& array, int64_t index) { return decode(array.text(index)); })
@@ -118,6 +119,7 @@ void bind_builders(nb::module_& module) {
       .def("placeholder", &Builder::placeholder, nb::arg(), nb::arg(), nb::arg().none())
       .def("constant", &Builder::constant, nb::arg().none(), nb::arg())
       .def("variable", &Builder::variable, nb::arg().none(), nb::arg())
+      .def("number", &Builder::number)
       .def("call", &Builder::call)
       .def("gradients", &Builder::gradients)
       .def("branch", &Builder::branch)

@@ -26,20 +26,33 @@ nb::object wrapped(Array array) {
   return wrapper;
 }
 
+// Python's integers have no limit, and one past 64 bits is taken as a float.
+Array plain_number(nb::handle number) {
+  if (PyFloat_Check(number.ptr())) return Array::number(PyFloat_AS_DOUBLE(number.ptr()));
+  if (int64_t integer = 0; nb::try_cast(number, integer)) return Array::number(integer);
+  if (uint64_t large = 0; nb::try_cast(number, large)) return Array::number(large);
+  const double rounded = PyLong_AsDouble(number.ptr());
+  if (PyErr_Occurred() == nullptr) return Array::number(rounded);
+  PyErr_Clear();
+  throw Error(NDG_INVALID_ARGUMENT, "expected a number in the range of float64, got an integer past it");
+}
+
 nb::object apply(const Call& call, const nb::tuple& inputs) {
   const size_t count = inputs.size();
   if (count > kMostInputs) return nb::none();
   std::array<nb::object, kMostInputs> owners;
+  std::array<std::optional<Array>, kMostInputs> made;
   std::array<const ndg_value*, kMostInputs> handles{};
   for (size_t i = 0; const nb::handle input : inputs) {
     if (input.type().is(array_class)) {
       owners[i] = nb::getattr(input, slot);
-    } else if (std::optional<Array> foreign = from_default_stream(input)) {
-      owners[i] = nb::cast(*std::move(foreign));
+      handles[i] = nb::cast<const Array&>(owners[i]).handle();
     } else {
-      return nb::none();
+      const bool is_plain = PyFloat_CheckExact(input.ptr()) || PyLong_CheckExact(input.ptr());
+      const std::optional<Array>& array = made[i] = is_plain ? plain_number(input) : from_default_stream(input);
+      if (!array) return nb::none();
+      handles[i] = array->handle();
     }
-    handles[i] = nb::cast<const Array&>(owners[i]).handle();
     ++i;
   }
   ndg_value* only = nullptr;
@@ -63,6 +76,7 @@ void bind_quick_calls(nb::module_& module) {
     slot = PyUnicode_InternFromString("_array");
   });
   module.def("apply", apply);
+  module.def("plain_number", plain_number);
   module.def("from_default_stream", from_default_stream);
 }
 

@@ -107,10 +107,14 @@ class Builder:
 
     @staticmethod
     def _contents(value: Any, dtype: Any) -> _native.Array:
-        """Python's own floats become float32, as a placeholder is."""
-        array = asarray(value, dtype)
-        narrows = dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64
-        return to_native(asarray(array, np.float32) if narrows else array)
+        """It is cast as a feed is. Python's own floats become float32, as a placeholder is."""
+        array = asarray(value)
+        if dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64:
+            dtype = np.float32
+        try:
+            return to_native(array) if dtype is None else to_native(array).convert_checked(dtype_number(dtype))
+        except Error as error:
+            raise Error(f"value: {error}") from None
 
     def __getitem__(self, name: str) -> Symbol:
         return Symbol(self, self._builder.find(checked_text(name, "name")))
@@ -120,6 +124,13 @@ class Builder:
         if symbol.builder is not self:
             raise Error(f"'{symbol.name}' belongs to another builder")
         return symbol._number
+
+    def _operand(self, value: Any) -> int:
+        if value is None:
+            return NO_SYMBOL
+        if _calls.is_plain_number(value):
+            return self._builder.number(_native.plain_number(value))
+        return self._number(value if isinstance(value, Symbol) else asarray(value))
 
     def _numbers(self, values: Any) -> list[int]:
         return [self._number(self[each] if isinstance(each, str) else each) for each in as_list(values)]
@@ -131,15 +142,8 @@ class Builder:
         """Add a node. ndgraph.ops does this for any call that has a symbol among its inputs."""
         declaration = _calls.declaration(checked_text(op, "op"))
         call = _calls.with_attributes(declaration, attributes)
-        operands = [
-            each if each is None or isinstance(each, Symbol) or _calls.is_plain_number(each) else asarray(each)
-            for each in inputs
-        ]
-        dtypes = [each.dtype for each in operands if isinstance(each, Symbol | NDArray) and each.dtype is not None]
-        operands = _calls.with_numbers_typed(declaration, operands, dtypes)
-        results = self._symbols(
-            self._builder.call(call, [NO_SYMBOL if each is None else self._number(each) for each in operands])
-        )
+        operands = [self._operand(each) for each in _calls.with_lists_spread(declaration, inputs)]
+        results = self._symbols(self._builder.call(call, operands))
         if name is not None:
             results[0].named(name)
         return one_or_all(results)
@@ -191,7 +195,10 @@ def vjp(
     `upstream` is the gradient of the result, or a list of those. By default they are ones.
     """
     builder = Builder()
-    arrays = [None if each is None else asarray(each) for each in checked_list(inputs, "inputs")]
+    inputs = checked_list(inputs, "inputs")
+    if getattr(function, "__module__", None) == "ndgraph.ops":
+        inputs = _calls.with_lists_spread(_calls.declaration(function.__name__), inputs)
+    arrays = [None if each is None else asarray(each) for each in inputs]
     feeds = {
         f"input {place}": each for place, each in enumerate(arrays) if each is not None and is_floating(each.dtype)
     }

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from . import _native
 from ._array import NDArray, to_native
 from ._checks import checked_device, checked_integer, checked_list, checked_number, checked_text
-from ._dtypes import dtype_number, is_floating, numpy_dtype
+from ._dtypes import dtype_number
 from ._native import Error
 
 Declaration = Mapping[str, Any]
@@ -31,64 +31,30 @@ def is_plain_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
-def _typed_like(number: float, dtypes: Sequence[np.dtype[Any]]) -> Any:
-    """A Python number takes the type of the arrays beside it if it fits, so that it does not widen the result."""
-    for dtype in dtypes:
-        if is_floating(dtype):
-            return np.array(checked_number(number, "input"), dtype)
-    for dtype in dtypes:
-        if dtype.kind in "iu" and isinstance(number, int) and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
-            return np.array(number, dtype)
-    return np.array(number, np.float32) if dtypes and isinstance(number, float) else number
+def _is_array(value: Any) -> bool:
+    is_shaped = hasattr(type(value), "shape") and not isinstance(value, np.generic)
+    return is_shaped or hasattr(type(value), "__dlpack__")
 
 
-def _takes_data_at(op: Declaration, position: int) -> bool:
-    """False where an input is an index or stands for an attribute."""
-    taken = [each["input"] for each in op["attributes"] if each["input"] is not None]
-    declared = min(position - sum(each < position for each in taken), len(op["inputs"]) - 1)
-    are_integers = [each["types"] == "integer" for each in op["inputs"]]
-    return position not in taken and declared >= 0 and (all(are_integers) or not are_integers[declared])
+def _holds_arrays(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(map(_is_array, value))
 
 
-def with_numbers_typed(op: Declaration, inputs: Sequence[Any], dtypes: Sequence[np.dtype[Any]]) -> list[Any]:
-    return [
-        _typed_like(each, dtypes) if is_plain_number(each) and _takes_data_at(op, position) else each
-        for position, each in enumerate(inputs)
-    ]
+def with_lists_spread(op: Declaration, inputs: Sequence[Any]) -> list[Any]:
+    """For a variadic input, a list of arrays is those inputs. Lists of nothing but numbers are one array."""
+    if not op["inputs"] or op["inputs"][-1]["arity"] != "variadic":
+        return list(inputs)
+    taken = {each["input"] for each in op["attributes"]}
+    variadic = [position for position in range(len(inputs)) if position not in taken][len(op["inputs"]) - 1 :]
+    lists = {position for position in variadic if _holds_arrays(inputs[position])}
+    if lists and is_plain_number(inputs[-1]):
+        raise Error(f"{op['name']}: expected no number after a list of arrays, got {inputs[-1]}; attributes go by name")
+    return [each for position, given in enumerate(inputs) for each in (given if position in lists else [given])]
 
 
-@functools.lru_cache(64, typed=True)
-def _scalar(number: float, sign: Any, dtype: int) -> NDArray:
-    """The sign tells 0.0 from -0.0, which are equal as keys."""
-    return NDArray(to_native(_typed_like(number, [numpy_dtype(dtype)])))
-
-
-def with_one_number(op: Declaration) -> Callable[[tuple[Any, ...]], Any]:
-    """For an array and a number, in either order. It gives None for any other inputs."""
-    plain = _native.Call(op["name"])
-    takes_data = op["kind"] not in ("view", "list") and _takes_data_at(op, 0) and _takes_data_at(op, 1)
-
-    def run(inputs: tuple[Any, ...]) -> Any:
-        if len(inputs) != 2 or not takes_data:
-            return None
-        first, second = inputs
-        if type(first) is NDArray and type(second) in (int, float):
-            return _native.apply(plain, (first, _scalar(second, second or str(second), first._array.dtype)))
-        if type(second) is NDArray and type(first) in (int, float):
-            return _native.apply(plain, (_scalar(first, first or str(first), second._array.dtype), second))
-        return None
-
-    return run
-
-
-def _with_arrays(call: _native.Call, name: str, inputs: Sequence[Any], outputs: Any) -> _native.Call:
-    if any(map(is_plain_number, inputs)):
-        inputs = [each if each is None or is_plain_number(each) else NDArray(to_native(each)) for each in inputs]
-        op = declaration(name)
-        arrays = [each for each in inputs[op["kind"] == "list" :] if isinstance(each, NDArray)]
-        inputs = with_numbers_typed(op, inputs, [each.dtype for each in arrays])
+def _with_arrays(call: _native.Call, inputs: Sequence[Any], outputs: Any) -> _native.Call:
     for each in inputs:
-        call.input(None if each is None else to_native(each))
+        call.input(None if each is None else _native.plain_number(each) if is_plain_number(each) else to_native(each))
     for output in () if outputs is None else outputs if isinstance(outputs, list | tuple) else [outputs]:
         call.output(_writable(output))
     return call
@@ -141,7 +107,7 @@ def call_by_name(
 ) -> list[NDArray]:
     call = with_attributes(op, attributes)
     try:
-        _with_arrays(call, op["name"], inputs, out)
+        _with_arrays(call, inputs, out)
     except Error as error:
         raise Error(f"{op['name']}: {error}") from None
     return [NDArray(result) for result in call.run(checked_device(device))]
@@ -161,7 +127,7 @@ def execute(
     """Run an op with its arguments in ND4J's four positional lists, and return all its results."""
     if not isinstance(inputs, list | tuple):
         raise Error(f"inputs: expected a list of arrays, got {type(inputs).__name__}")
-    call = _with_arrays(_native.Call(checked_text(name, "name")), name, inputs, out)
+    call = _with_arrays(_native.Call(checked_text(name, "name")), with_lists_spread(declaration(name), inputs), out)
     call.set_nd4j(
         [checked_integer(each, "iargs") for each in checked_list(iargs, "iargs")],
         [checked_number(each, "targs") for each in checked_list(targs, "targs")],

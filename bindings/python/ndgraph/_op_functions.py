@@ -36,8 +36,6 @@ def _is_exact(value: Any) -> bool:
 def make_function(op: _calls.Declaration) -> Function:
     apply, plain = _native.apply, _native.Call(op["name"])
 
-    with_one_number = _calls.with_one_number(op)
-
     # Not numbers: as keys, 2 and 2.0 are equal, and so are 0.0 and -0.0.
     exact_attributes = {each["name"] for each in op["attributes"] if each["type"] != "number"}
     calls: dict[tuple[Any, ...], _native.Call] = {}
@@ -58,6 +56,7 @@ def make_function(op: _calls.Declaration) -> Function:
         arrays = [*inputs, *(keywords.pop(each["name"], None) for each in op["inputs"][len(inputs) :])]
         while arrays and arrays[-1] is None:
             arrays.pop()
+        arrays = _calls.with_lists_spread(op, arrays)
         for each in arrays:
             if isinstance(each, _builder.Symbol):
                 return each.builder.call(op["name"], *arrays, **keywords, out=out, device=device)
@@ -71,8 +70,8 @@ def make_function(op: _calls.Declaration) -> Function:
                 call = None
             call = call or remember(keywords)
             result = call and apply(call, inputs)
-        elif (result := apply(plain, inputs)) is None:
-            result = with_one_number(inputs)
+        else:
+            result = apply(plain, inputs)
         return in_general(inputs, keywords) if result is None else result
 
     function.__name__ = function.__qualname__ = op["name"]
