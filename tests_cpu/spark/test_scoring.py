@@ -110,6 +110,24 @@ def test_kinds_of_columns_and_a_fixed_batch_size(spark, stages):
             assert row[7:] == (twice, flat, big + i + 1, [1.25], i != 1, f"é{i}", int(i == 1))
 
 
+def test_decimals_reach_integer_inputs_whole_or_not_at_all(spark, stages):
+    builder = ndgraph.Builder()
+    signed, unsigned = builder.placeholder("a", [None], np.int64), builder.placeholder("b", [None, 1], np.uint64)
+    graph = builder.build({"same": ops.identity(signed), "low": (unsigned % 10).astype(np.int32)})
+    stage = stages.transformer(
+        graph, inputs={"a": "a", "b": "b"}, outputs={"same": "same", "low": "low"}, handleInvalid="skip"
+    )
+
+    def scored(*rows):
+        data = spark.createDataFrame(rows, "a decimal(38, 18), b array<decimal(20, 0)>").coalesce(1)
+        return [row[2:] for row in stage.transform(data).collect()]
+
+    assert scored((Decimal(2**53 + 1), [Decimal(2**64 - 1)]), (None, [None])) == [(2**53 + 1, [5])]
+    for lost in ("1.000000000000000001", str(2**63)):
+        with pytest.raises(Exception, match=f"column 'a', for input 'a': .* int64 holds, got {lost}"):
+            scored((Decimal(lost), [Decimal(0)]))
+
+
 def test_the_type_of_a_loops_result_is_found_by_running_it(spark, stages, tmp_path):
     model = onnx.parser.parse_model("""
         <ir_version: 9, opset_import: ["" : 18]>

@@ -74,6 +74,11 @@ def numbered_name(position: int) -> str:
     return f"c{position}"
 
 
+def _takes_integers(declared: ValueInfo) -> bool:
+    """A double would round a decimal, and the engine would then not know that it was no such integer."""
+    return declared.dtype is not None and declared.dtype.kind in "biu"
+
+
 def _check_type(feed: Feed, element: types.DataType, whole: types.DataType) -> None:
     def refuse(problem: str) -> Error:
         return Error(str(feed.invalid(problem)))
@@ -107,7 +112,7 @@ def plan_feeds(graph: Graph, columns: Mapping[str, str], dataset: DataFrame) -> 
             element, depth = element.elementType, depth + 1
         if isinstance(whole, VectorUDT):
             element, depth, conversion = types.DoubleType(), 1, sql.when(cells.isNotNull(), vector_to_array(cells))
-        elif isinstance(element, types.DecimalType):
+        elif isinstance(element, types.DecimalType) and not _takes_integers(inputs[name]):
             conversion = cells.cast("array<" * depth + "double" + ">" * depth)
         position = dataset.columns.index(column) if conversion is None else len(dataset.columns) + len(converted)
         if conversion is not None:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from .._native import Error
 from ._feeds import Feed, InvalidRowError, Shape, shapes_for
 
 Indices = NDArray[np.int64]
@@ -26,10 +27,24 @@ def _any_between(flags: Any, starts: Indices, ends: Indices) -> Any:
     return np.searchsorted(places, starts) < np.searchsorted(places, ends)
 
 
+def _zero(kind: pa.DataType) -> pa.Scalar:
+    return pa.scalar(0, kind) if pa.types.is_decimal(kind) else pa.scalar(0).cast(kind)
+
+
+def _as_integers(decimals: NDArray[Any], feed: Feed) -> NDArray[Any]:
+    limits = np.iinfo(np.uint64 if feed.input.dtype == np.uint64 else np.int64)
+    integers = np.frompyfunc(int, 1, 1)(decimals)
+    if (lost := decimals[(integers != decimals) | (integers < limits.min) | (integers > limits.max)]).size:
+        raise Error(str(feed.invalid(f"expected a whole number that {limits.dtype} holds, got {lost[0]:f}")))
+    exact: NDArray[Any] = integers.astype(limits.dtype)
+    return exact
+
+
 class _Cells:
     """One column. Each row's elements are a run of `elements`."""
 
-    def __init__(self, array: pa.Array, depth: int) -> None:
+    def __init__(self, array: pa.Array, feed: Feed) -> None:
+        self._feed, depth = feed, feed.depth
         self.faults = np.full(len(array), SOUND)
         self.sizes: list[Indices] = []
         starts = np.arange(len(array))
@@ -45,12 +60,15 @@ class _Cells:
                 self.faults = np.maximum(self.faults, _any_between(np.diff(lengths), starts, ends - 1) * RAGGED)
                 starts, ends, array = offsets[starts], offsets[ends], array.values
         self._starts = starts
+        self._holds_decimals = pa.types.is_decimal(array.type)
         # With nulls left in, integers would become floats.
-        filled = array.fill_null(pa.scalar(0).cast(array.type)) if array.null_count else array
+        filled = array.fill_null(_zero(array.type)) if array.null_count else array
         self._elements = filled.to_numpy(zero_copy_only=False)
 
     def take(self, rows: Indices, shape: Shape) -> NDArray[Any]:
         taken = sliding_window_view(self._elements, math.prod(shape))[self._starts[rows]].reshape(len(rows), *shape)
+        if self._holds_decimals:
+            return _as_integers(taken, self._feed)
         return taken.astype(str) if taken.dtype == object else taken
 
 
@@ -59,7 +77,7 @@ class Rows:
 
     def __init__(self, feeds: Sequence[Feed], batch: pa.RecordBatch, handle_invalid: str) -> None:
         self._feeds = feeds
-        self._columns = [_Cells(batch.column(feed.position), feed.depth) for feed in feeds]
+        self._columns = [_Cells(batch.column(feed.position), feed) for feed in feeds]
         traits = np.stack([each for cells in self._columns for each in (cells.faults, *cells.sizes)], axis=1)
         _, examples, kinds = np.unique(traits, axis=0, return_index=True, return_inverse=True)
         self.kinds: Indices = kinds.reshape(-1)

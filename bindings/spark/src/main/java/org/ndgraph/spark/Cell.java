@@ -2,10 +2,13 @@ package org.ndgraph.spark;
 
 import java.io.Serializable;
 import java.lang.reflect.Array;
+import java.math.BigDecimal;
+import java.math.BigInteger;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import org.apache.spark.ml.linalg.Vector;
+import org.ndgraph.DType;
 import org.ndgraph.NDArray;
 import scala.collection.Iterator;
 import scala.collection.Seq;
@@ -27,7 +30,7 @@ record Cell(long[] shape, Object elements) implements Serializable {
   }
 
   /** They must have one shape. */
-  static NDArray stack(List<Cell> cells) {
+  static NDArray stack(List<Cell> cells, DType dtype) {
     Cell first = cells.get(0);
     int length = Array.getLength(first.elements);
     Object all = Array.newInstance(first.elements.getClass().componentType(), Math.multiplyExact(length, cells.size()));
@@ -41,7 +44,9 @@ record Cell(long[] shape, Object elements) implements Serializable {
     } else if (all instanceof double[] doubles) {
       return NDArray.of(doubles, shape);
     } else if (all instanceof long[] integers) {
-      return NDArray.of(integers, shape);
+      try (NDArray signed = NDArray.of(integers, shape)) {
+        return signed.to(dtype);
+      }
     }
     return all instanceof boolean[] flags ? NDArray.of(flags, shape) : NDArray.of((String[]) all, shape);
   }
@@ -64,12 +69,26 @@ record Cell(long[] shape, Object elements) implements Serializable {
     }
   }
 
+  /** An unsigned integer has the same 64 bits. */
+  private static long exact(Feed feed, BigDecimal decimal) {
+    BigInteger whole = decimal.toBigInteger();
+    boolean fits = feed.element() == DType.UINT64 ? whole.signum() >= 0 && whole.bitLength() <= Long.SIZE
+        : whole.bitLength() < Long.SIZE;
+    if (!fits || decimal.compareTo(new BigDecimal(whole)) != 0) {
+      throw Problems.invalid("column '%s', for input '%s': expected a whole number that %s holds, got %s",
+          feed.column(), feed.input(), feed.element(), decimal.toPlainString());
+    }
+    return whole.longValue();
+  }
+
   private static Object unboxed(Feed feed, List<Object> leaves) {
     switch (feed.element()) {
       case UTF8:
         return leaves.toArray(String[]::new);
-      case INT64:
-        return leaves.stream().mapToLong(each -> ((Number) each).longValue()).toArray();
+      case INT64, UINT64:
+        return leaves.stream()
+            .mapToLong(each -> each instanceof BigDecimal decimal ? exact(feed, decimal) : ((Number) each).longValue())
+            .toArray();
       case FLOAT64:
         return leaves.stream().mapToDouble(each -> ((Number) each).doubleValue()).toArray();
       case FLOAT32:

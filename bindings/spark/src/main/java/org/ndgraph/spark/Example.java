@@ -55,7 +55,8 @@ record Example(List<Cell> cells) implements Serializable {
     try {
       for (Feed feed : feeds) {
         int index = batch.size();
-        batch.put(feed.input(), Cell.stack(examples.stream().map(each -> each.cells.get(index)).toList()));
+        List<Cell> column = examples.stream().map(each -> each.cells.get(index)).toList();
+        batch.put(feed.input(), Cell.stack(column, feed.element()));
       }
       return action.apply(batch);
     } finally {

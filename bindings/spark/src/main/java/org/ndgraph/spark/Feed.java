@@ -9,6 +9,7 @@ import org.apache.spark.ml.linalg.SQLDataTypes;
 import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.DecimalType;
 import org.apache.spark.sql.types.IntegralType;
 import org.apache.spark.sql.types.NumericType;
 import org.apache.spark.sql.types.StringType;
@@ -91,7 +92,8 @@ record Feed(String input, List<Object> sizes, String column, int position, int d
     for (; element instanceof ArrayType array; depth++) {
       element = array.elementType();
     }
-    Feed feed = new Feed(input.name(), input.shape(), column, schema.fieldIndex(column), depth, gatheredAs(element));
+    Feed feed = new Feed(input.name(), input.shape(), column, schema.fieldIndex(column), depth,
+        gatheredAs(element, input.dtype()));
     boolean isText = input.dtype() == DType.UTF8;
     if (feed.element == null || isText != (feed.element == DType.UTF8)) {
       throw feed.invalid("expected %s or arrays of them, got %s", isText ? "strings" : "numbers", whole.simpleString());
@@ -100,7 +102,11 @@ record Feed(String input, List<Object> sizes, String column, int position, int d
     return feed;
   }
 
-  private static DType gatheredAs(DataType element) {
+  private static DType gatheredAs(DataType element, DType input) {
+    // A double would round a decimal, and the engine would then not know that it was no such integer.
+    if (element instanceof DecimalType && input != null && input != DType.UTF8 && !input.isFloating()) {
+      return input == DType.UINT64 ? DType.UINT64 : DType.INT64;
+    }
     if (element instanceof IntegralType) {
       return DType.INT64;
     }
