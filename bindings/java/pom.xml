@@ -79,7 +79,7 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.2</version>
         <configuration>
-          <argLine>-Xcheck:jni</argLine>
+          <argLine>-Xcheck:jni --enable-native-access=ALL-UNNAMED</argLine>
           <workingDirectory>${root}</workingDirectory>
         </configuration>
       </plugin>
@@ -88,7 +88,11 @@
         <version>3.4.2</version>
         <configuration>
           <archive>
-            <manifestEntries><Automatic-Module-Name>org.ndgraph</Automatic-Module-Name></manifestEntries>
+            <manifestEntries>
+              <Automatic-Module-Name>org.ndgraph</Automatic-Module-Name>
+              <!-- The JVM reads it only from the jar that it runs, as when a program's classes are added to this one. -->
+              <Enable-Native-Access>ALL-UNNAMED</Enable-Native-Access>
+            </manifestEntries>
           </archive>
         </configuration>
       </plugin>

@@ -2,10 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 from installed import EXAMPLES, MOONS, ROOT, output_of
@@ -65,9 +68,29 @@ def test_nested_in_a_spring_boot_jar(classes, tmp_path):
     assert output_of(JAVA, "-jar", tmp_path / "app.jar", MOONS) == "moon 1\n"
 
 
+def test_a_model_in_a_zip_comes_with_its_external_data(tmp_path):
+    weights = [onnx.numpy_helper.from_array(np.float32([1, 2]), name) for name in ("a", "b" * 200)]
+    node = onnx.helper.make_node("Add", [each.name for each in weights], ["y"])
+    result = onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [2])
+    model = onnx.helper.make_model(onnx.helper.make_graph([node], "", [], [result], weights))
+    (folder := tmp_path / "model").mkdir()
+    onnx.save(model, folder / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0)
+    archive = shutil.make_archive(tmp_path / "model", "zip", tmp_path, "model")
+    printed = output_of(JAVA, "-cp", JAR, PROGRAMS / "RunFromZip.java", archive, "model/m.onnx")
+    assert printed == "{y=float32[2] on cpu: [2.0, 4.0]}\n"
+
+
+def test_native_access_is_granted_by_the_modules_name_or_by_the_manifest(classes):
+    options = ["--module-path", JAR, "--add-modules", "org.ndgraph", "--enable-native-access=org.ndgraph"]
+    done = subprocess.run([JAVA, *options, "-cp", classes, "Moons", MOONS], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("moon 1\n", "")
+    with zipfile.ZipFile(JAR) as jar:
+        assert b"Enable-Native-Access: ALL-UNNAMED" in jar.read("META-INF/MANIFEST.MF")
+
+
 @pytest.mark.parametrize("first", ["ndgraph", "nd4j"])
 def test_the_adapter_beside_nd4j(first):
-    assert output_of(JAVA, "-cp", f"{JAR}:{PEERS}/*", PROGRAMS / "BesideNd4j.java", MOONS, first) == "true\n" * 12
+    assert output_of(JAVA, "-cp", f"{JAR}:{PEERS}/*", PROGRAMS / "BesideNd4j.java", MOONS, first) == "true\n" * 13
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/java.md", "docs/custom-ops.md"])

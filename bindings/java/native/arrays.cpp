@@ -21,6 +21,11 @@ ndg_status create(ndg_dtype dtype, int32_t rank, const int64_t* shape, jobject e
   return with_elements(elements, [&](void* first) { return ndg_array_create(dtype, rank, shape, first, array); });
 }
 
+template <typename T>
+ndg_status plain_number(T value, ndg_value** number) {
+  return ndg_number_create(dtype_of<T>(), &value, number);
+}
+
 ndg_status read(const ndg_value* array, jobject elements, size_t bytes) {
   return with_elements(elements, [&](void* first) { return ndg_array_read(array, first, bytes); });
 }
@@ -84,6 +89,8 @@ ndg_status stored(const ndg_value* array, int64_t* count) { return ndg_array_for
 void add_arrays(Natives& natives) {
   natives.add_query<create>("arrayCreate");
   natives.add_query<create_text>("arrayCreateText");
+  natives.add_query<plain_number<int64_t>>("plainInteger");
+  natives.add_query<plain_number<double>>("plainNumber");
   natives.add_query<borrow>("arrayBorrow");
   natives.add_query<describe>("arrayDescribe");
   natives.add_query<ndg_array_convert>("arrayConvert");

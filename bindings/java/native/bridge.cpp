@@ -21,11 +21,6 @@ ndg_status poll_interrupt(void* /*context*/) {
 
 void version(const char** text) { *text = ndg_version(); }
 void threads(int32_t* count) { *count = ndg_threads(); }
-void memory_figures(const char* device, std::vector<int64_t>* figures) {
-  const ndg_memory_info use = memory_use(device);
-  *figures = {use.cap,     use.live,           use.peak,      use.cached,          use.evictions,
-              use.uploads, use.uploaded_bytes, use.downloads, use.downloaded_bytes};
-}
 void list_size(const ndg_list* list, size_t* size) { *size = ndg_list_size(list); }
 
 ndg_status list_value(const ndg_list* list, size_t index, ndg_value** value) {
@@ -58,6 +53,12 @@ ndg_status load_bytes(const char* bytes, size_t size, const char* device, int32_
   return ndg_graph_load_bytes(bytes, size, &options, graph);
 }
 
+ndg_status run_with_files(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs, size_t count,
+                          ndg_list** results) {
+  note_effect();
+  return ndg_graph_run_with_files(graph, feeds, outputs, count, results);
+}
+
 ndg_status finish(ndg_builder* builder, const ndg_symbol* outputs, size_t output_count, const ndg_symbol* losses,
                   size_t loss_count, const char* device, int32_t thread_count, int32_t no_optimize,
                   const char* precision, int32_t tune, ndg_graph** graph) {
@@ -79,10 +80,6 @@ ndg_status abandon_region(ndg_builder* builder) { return ndg_builder_end_region(
 void add_calls(Natives& natives) {
   natives.add_query<version>("version");
   natives.add_action<ndg_seed>("seed");
-  natives.add_query<memory_figures>("memoryFigures");
-  natives.add_action<ndg_memory_set_cap>("memorySetCap");
-  natives.add_action<ndg_memory_set_eviction>("memorySetEviction");
-  natives.add_action<ndg_memory_trim>("memoryTrim");
   natives.add_action<ndg_set_threads>("setThreads");
   natives.add_query<threads>("threads");
   natives.add_action<ndg_synchronize>("synchronize");
@@ -116,7 +113,7 @@ void add_graphs(Natives& natives) {
   natives.add_query<load_bytes>("graphLoadBytes");
   natives.add_query<ndg_graph_describe>("graphDescribe");
   natives.add_query<ndg_graph_run>("graphRun");
-  natives.add_query<ndg_graph_run_with_files>("graphRunWithFiles");
+  natives.add_query<run_with_files>("graphRunWithFiles");
   natives.add_query<ndg_graph_profile>("graphProfile");
   natives.add_query<ndg_graph_gradients>("graphGradients");
   natives.add_query<ndg_graph_sparse_gradients>("graphSparseGradients");
@@ -141,6 +138,7 @@ void add_builders(Natives& natives) {
   natives.add_query<ndg_builder_placeholder>("builderPlaceholder");
   natives.add_query<ndg_builder_constant>("builderConstant");
   natives.add_query<ndg_builder_variable>("builderVariable");
+  natives.add_query<ndg_builder_number>("builderNumber");
   natives.add_query<add_node>("builderCall");
   natives.add_query<ndg_builder_gradients>("builderGradients");
   natives.add_query<ndg_builder_begin_region>("builderBeginRegion");
@@ -200,6 +198,7 @@ extern "C" JNIEXPORT jint JNI_OnLoad(JavaVM* machine, void* /*reserved*/) {
   ndg::java::machine = machine;
   JNIEnv* java = environment();
   Natives natives(java, java->FindClass("org/ndgraph/Native"));
-  for (const auto add : {add_arrays, add_calls, add_graphs, add_builders, add_declarations, add_json}) add(natives);
+  for (const auto add : {add_arrays, add_calls, add_graphs, add_builders, add_declarations, add_json, add_memory})
+    add(natives);
   return JNI_VERSION_10;
 }

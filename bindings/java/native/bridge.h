@@ -19,6 +19,20 @@ void watch_interrupts();
 void throw_failure(JNIEnv* java, jclass natives, ndg_status status);
 void pass_on_warnings(JNIEnv* java, jclass natives);
 
+// A call that runs out of memory is made again, once the collector has freed the arrays that are unreachable.
+class Retries {
+ public:
+  Retries();
+  // Whether to try again.
+  bool make_room(JNIEnv* java, jclass natives);
+
+ private:
+  int64_t effects_before_;
+  int count_ = 0;
+};
+// Keeps this thread's calls in progress from being made again, since they have done what must not be done twice.
+void note_effect();
+
 // A handle, or a 64-bit number.
 template <typename T>
 struct Parameter {
@@ -153,13 +167,16 @@ struct Method {
   // An exception of Java's that is pending already, such as for want of memory, comes first.
   static bool succeeds(JNIEnv* java, jclass natives, typename Parameter<In>::Java... given, auto... result) {
     watch_interrupts();
-    const ndg_status status = guarded([&] {
+    const auto attempt = [&] {
       if constexpr (std::is_void_v<decltype(Function(std::declval<In>()..., result...))>) {
         Function(Parameter<In>(java, given).get()..., result...);
       } else {
         check(Function(Parameter<In>(java, given).get()..., result...));
       }
-    });
+    };
+    Retries retries;
+    ndg_status status = guarded(attempt);
+    while (status == NDG_OUT_OF_MEMORY && retries.make_room(java, natives)) status = guarded(attempt);
     if (status == NDG_OK) pass_on_warnings(java, natives);
     if (status != NDG_OK && java->ExceptionCheck() == JNI_FALSE) throw_failure(java, natives, status);
     return status == NDG_OK;
@@ -222,5 +239,6 @@ class Natives {
 void add_arrays(Natives& natives);
 void add_declarations(Natives& natives);
 void add_json(Natives& natives);
+void add_memory(Natives& natives);
 
 }  // namespace ndg::java

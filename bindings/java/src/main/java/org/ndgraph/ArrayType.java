@@ -1,9 +1,16 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.util.Arrays;
 
 /** What a kernel's shape function takes for each input, and gives for each output. */
 public record ArrayType(DType dtype, long... shape) {
+  public ArrayType {
+    nonNull(dtype, "dtype");
+    nonNull(shape, "shape");
+  }
+
   @Override
   public boolean equals(Object other) {
     return other instanceof ArrayType type && dtype == type.dtype && Arrays.equals(shape, type.shape);

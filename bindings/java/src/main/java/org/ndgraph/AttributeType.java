@@ -1,7 +1,5 @@
 package org.ndgraph;
 
-import java.util.Arrays;
-
 /** The type of an attribute of a user's op. */
 public enum AttributeType {
   BOOL("bool"), INT("int"), NUMBER("number"), INTS("list of int"), NUMBERS("list of number"), DTYPE("dtype"),
@@ -13,17 +11,15 @@ public enum AttributeType {
     this.word = word;
   }
 
+  /** Of one of {@link AttributeValues#plain}. */
   static AttributeType of(Object value) {
     if (value instanceof Number) {
-      return value instanceof Double || value instanceof Float ? NUMBER : INT;
+      return value instanceof Double ? NUMBER : INT;
     }
     if (value instanceof long[] || value instanceof double[]) {
       return value instanceof long[] ? INTS : NUMBERS;
     }
-    if (value instanceof Boolean || value instanceof DType || value instanceof String) {
-      return value instanceof Boolean ? BOOL : value instanceof DType ? DTYPE : TEXT;
-    }
-    throw NdgraphException.invalid("expected a value of one of the types %s, got %s", Arrays.toString(values()), value);
+    return value instanceof Boolean ? BOOL : value instanceof DType ? DTYPE : TEXT;
   }
 
   /** The engine takes and gives a value as an array of its elements. */

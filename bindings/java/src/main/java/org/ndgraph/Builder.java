@@ -1,5 +1,7 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -25,17 +27,18 @@ public final class Builder extends Resource {
   }
 
   public Builder(Graph start) {
-    this(Lease.get(lease -> Native.builderCreate(lease.of(start))), start.options());
+    this(Lease.get(lease -> Native.builderCreate(lease.of(nonNull(start, "start")))), start.options());
   }
 
   Builder(long handle, GraphOptions options) {
     super(handle, Native::builderRelease);
     this.options = options;
+    MemoryPressure.check(0);
   }
 
   /** An input. A size of -1 may vary, and with a null shape so may the rank. */
   public Symbol placeholder(String name, DType dtype, long... shape) {
-    return symbol((lease, own) -> Native.builderPlaceholder(own, Native.utf8(name), dtype.number(),
+    return symbol((lease, own) -> Native.builderPlaceholder(own, Native.utf8(name), nonNull(dtype, "dtype").number(),
         shape == null ? -1 : shape.length, shape == null ? new long[0] : shape));
   }
 
@@ -59,14 +62,14 @@ public final class Builder extends Resource {
 
   /** Adds the gradients of the sum of a value's elements. */
   public List<Symbol> gradients(Symbol result, Symbol... wrt) {
-    return gradients(List.of(result), Arrays.asList((Symbol) null), List.of(wrt));
+    return gradients(Arrays.asList(result), Arrays.asList((Symbol) null), Arrays.asList(nonNull(wrt, "wrt")));
   }
 
   /** The same for several, each times the gradient that arrives at it. Null stands for ones. */
   public List<Symbol> gradients(List<Symbol> results, List<Symbol> upstream, List<Symbol> wrt) {
-    int[] from = numbers(results);
-    int[] arriving = numbers(upstream);
-    int[] to = numbers(wrt);
+    int[] from = numbers(results, "results");
+    int[] arriving = optionalNumbers(upstream, "upstream");
+    int[] to = numbers(wrt, "wrt");
     if (arriving.length != from.length) {
       throw NdgraphException.invalid("upstream: expected %d gradients, got %d", from.length, arriving.length);
     }
@@ -77,9 +80,9 @@ public final class Builder extends Resource {
   /** An If. Each function is called once, to add the nodes of its branch. */
   public synchronized List<Symbol> cond(Symbol condition, Supplier<List<Symbol>> ifTrue,
       Supplier<List<Symbol>> ifFalse) {
-    int test = numbers(List.of(condition))[0];
-    Region first = region(new int[0], none -> ifTrue.get());
-    Region second = region(new int[0], none -> ifFalse.get());
+    int test = numbers(Arrays.asList(condition), "condition")[0];
+    Region first = region(new int[0], "ifTrue", none -> nonNull(ifTrue, "ifTrue").get());
+    Region second = region(new int[0], "ifFalse", none -> nonNull(ifFalse, "ifFalse").get());
     return symbols(change((lease, own) -> Native.builderIf(own, test, first.number(), second.number())),
         first.results());
   }
@@ -87,28 +90,34 @@ public final class Builder extends Resource {
   /** A While. Both functions take the carried values, and `body` gives the next. The results are the last. */
   public synchronized List<Symbol> whileLoop(List<Symbol> initial, Function<List<Symbol>, Symbol> condition,
       UnaryOperator<List<Symbol>> body) {
-    int[] start = numbers(initial);
-    Region test = region(start, carried -> List.of(condition.apply(carried)));
-    Region step = region(start, body);
+    int[] start = numbers(initial, "initial");
+    Region test = region(start, "condition", carried -> Arrays.asList(nonNull(condition, "condition").apply(carried)));
+    Region step = region(start, "body", nonNull(body, "body"));
     return symbols(change((lease, own) -> Native.builderWhile(own, start, start.length, test.number(), step.number())),
         start.length);
   }
 
   /** The graph so far, with the starting graph's options. With no outputs, they are the values that no node reads. */
   public Graph build(Symbol... outputs) {
-    return build(List.of(outputs), List.of(), options);
+    return build(Arrays.asList(nonNull(outputs, "outputs")), List.of(), options);
   }
 
   public Graph build(List<Symbol> outputs, List<Symbol> losses, GraphOptions chosen) {
-    int[] results = numbers(outputs);
-    int[] lowered = numbers(losses);
+    int[] results = numbers(outputs, "outputs");
+    int[] lowered = numbers(losses, "losses");
+    nonNull(chosen, "options");
     return new Graph(change((lease, own) -> Native.builderFinish(own, results, results.length, lowered, lowered.length,
         Native.utf8(chosen.device()), chosen.threads(), chosen.optimize() ? 0 : 1,
         chosen.precisionName(), chosen.tune() ? 1 : 0)), chosen);
   }
 
+  /** For a plain number, which is only for the inputs of ops. */
+  Symbol number(NDArray plain) {
+    return symbol((lease, own) -> Native.builderNumber(own, lease.of(plain)));
+  }
+
   List<Symbol> add(String op, List<Symbol> inputs, Settings settings) {
-    int[] given = numbers(inputs);
+    int[] given = optionalNumbers(inputs, "inputs");
     long[] added = change(
         (lease, own) -> Native.builderCall(own, Calls.create(lease, op, settings), given, given.length));
     return symbols((int) added[0], (int) added[1]);
@@ -132,7 +141,7 @@ public final class Builder extends Resource {
 
   /** Makes its graph the result of an op's callback. */
   synchronized void finishTrace(long invocation, List<Symbol> results) {
-    int[] given = numbers(results);
+    int[] given = optionalNumbers(results, "results");
     try (Lease lease = new Lease()) {
       Native.invocationReturn(invocation, lease.of(this), given, given.length);
     }
@@ -152,8 +161,13 @@ public final class Builder extends Resource {
     return IntStream.range(first, first + count).mapToObj(number -> new Symbol(this, number)).toList();
   }
 
-  private int[] numbers(List<Symbol> symbols) {
-    return symbols.stream().mapToInt(symbol -> {
+  private int[] numbers(List<Symbol> symbols, String argument) {
+    nonNull(symbols, argument).forEach(symbol -> nonNull(symbol, argument));
+    return optionalNumbers(symbols, argument);
+  }
+
+  private int[] optionalNumbers(List<Symbol> symbols, String argument) {
+    return nonNull(symbols, argument).stream().mapToInt(symbol -> {
       if (symbol != null && symbol.builder() != this) {
         throw NdgraphException.invalid("a symbol belongs to another builder");
       }
@@ -161,11 +175,11 @@ public final class Builder extends Resource {
     }).toArray();
   }
 
-  private Region region(int[] like, UnaryOperator<List<Symbol>> body) {
+  private Region region(int[] like, String name, UnaryOperator<List<Symbol>> body) {
     return change((lease, own) -> {
       List<Symbol> arguments = symbols(Native.builderBeginRegion(own, like, like.length), like.length);
       try {
-        int[] results = numbers(body.apply(arguments));
+        int[] results = numbers(body.apply(arguments), "the result of " + name);
         return new Region(Native.builderEndRegion(own, results, results.length), results.length);
       } catch (RuntimeException | Error failure) {
         Native.builderAbandonRegion(own);

@@ -1,5 +1,7 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -20,7 +22,7 @@ public final class Call {
     this.op = op;
   }
 
-  /** A boolean, a number, a long[] or double[], a string or a dtype. */
+  /** A boolean, a number, an array or a collection of numbers, a string or a dtype. */
   public Call set(String attribute, Object value) {
     settings.with(attribute, value);
     return this;
@@ -28,28 +30,28 @@ public final class Call {
 
   /** With any of ND4J's four lists, the inputs are in ND4J's order too. */
   public Call iargs(long... values) {
-    iargs = values;
+    iargs = nonNull(values, "iargs");
     return positional();
   }
 
   public Call targs(double... values) {
-    targs = values;
+    targs = nonNull(values, "targs");
     return positional();
   }
 
   public Call bargs(boolean... values) {
-    bargs = values;
+    bargs = nonNull(values, "bargs");
     return positional();
   }
 
   public Call dargs(DType... values) {
-    dargs = Arrays.stream(values).mapToInt(DType::number).toArray();
+    dargs = Arrays.stream(nonNull(values, "dargs")).mapToInt(each -> nonNull(each, "dargs").number()).toArray();
     return positional();
   }
 
   /** The results go into these arrays, which may overlap the inputs. */
   public Call into(NDArray... arrays) {
-    outputs.addAll(List.of(arrays));
+    Arrays.stream(nonNull(arrays, "outputs")).forEach(each -> outputs.add(nonNull(each, "outputs")));
     return this;
   }
 
@@ -62,7 +64,7 @@ public final class Call {
   public List<NDArray> run(NDArray... inputs) {
     try (Lease lease = new Lease()) {
       long call = Calls.create(lease, op, settings);
-      Arrays.stream(inputs).forEach(input -> Native.callAddInput(call, lease.of(input)));
+      Arrays.stream(nonNull(inputs, "inputs")).forEach(input -> Native.callAddInput(call, lease.of(input)));
       outputs.forEach(output -> Native.callAddOutput(call, lease.of(output)));
       if (isPositional) {
         Native.callSetNd4j(call, iargs, iargs.length, targs, targs.length, bargs, bargs.length, dargs, dargs.length);

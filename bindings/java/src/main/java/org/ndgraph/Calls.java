@@ -1,5 +1,7 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -20,7 +22,7 @@ final class Calls {
 
   static <T> List<T> joined(List<T> first, List<T> rest) {
     List<T> all = new ArrayList<>(first);
-    all.addAll(rest);
+    all.addAll(nonNull(rest, "inputs"));
     return all;
   }
 
@@ -40,7 +42,7 @@ final class Calls {
   }
 
   static <T extends Value<T>> List<T> dispatch(String op, List<T> inputs, Settings settings, boolean isPlain) {
-    for (T input : inputs) {
+    for (T input : nonNull(inputs, "inputs")) {
       if (input instanceof Symbol symbol) {
         return Json.as(symbol.builder().add(op, Json.as(inputs), settings));
       }

@@ -1,8 +1,11 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 
 /**
  * A SameDiff graph, an ONNX model or a SystemML plan, ready to run. Any number of threads may run it at once, and
@@ -17,6 +20,7 @@ public final class Graph extends Resource {
   Graph(long handle, GraphOptions options) {
     super(handle, Native::graphRelease);
     this.options = options;
+    MemoryPressure.check(0);
   }
 
   public static Graph load(Path path) {
@@ -24,8 +28,9 @@ public final class Graph extends Resource {
   }
 
   public static Graph load(Path path, GraphOptions options) {
-    return new Graph(Native.graphLoad(Native.utf8(path), Native.utf8(options.device()), options.threads(),
-        options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0), options);
+    nonNull(options, "options");
+    return NativeFiles.readGraph(path, name -> new Graph(Native.graphLoad(name, Native.utf8(options.device()),
+        options.threads(), options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0), options));
   }
 
   public static Graph load(byte[] bytes) {
@@ -33,6 +38,8 @@ public final class Graph extends Resource {
   }
 
   public static Graph load(byte[] bytes, GraphOptions options) {
+    nonNull(bytes, "bytes");
+    nonNull(options, "options");
     return new Graph(Native.graphLoadBytes(bytes, bytes.length, Native.utf8(options.device()), options.threads(),
         options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0), options);
   }
@@ -60,13 +67,13 @@ public final class Graph extends Resource {
 
   /** Computes the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype. */
   public Map<String, NDArray> run(Map<String, NDArray> feeds, String... outputs) {
-    byte[][] names = Native.utf8(List.of(outputs));
+    byte[][] names = Native.utf8(outputs, "outputs");
     return Lease.named(lease -> Native.graphRun(lease.of(this), lease.list(feeds), names, names.length));
   }
 
   /** Runs, and lets a SystemML plan read the inputs that are not fed from its files, and carry out its writes. */
   public Map<String, NDArray> runWithFiles(Map<String, NDArray> feeds, String... outputs) {
-    byte[][] names = Native.utf8(List.of(outputs));
+    byte[][] names = Native.utf8(outputs, "outputs");
     return Lease.named(lease -> Native.graphRunWithFiles(lease.of(this), lease.list(feeds), names, names.length));
   }
 
@@ -77,23 +84,24 @@ public final class Graph extends Resource {
 
   /** The vector-Jacobian product with the gradients that arrive at some values, by name. */
   public Map<String, NDArray> gradients(Map<String, NDArray> feeds, Map<String, NDArray> upstream, String... wrt) {
-    byte[][] names = Native.utf8(List.of(wrt));
+    byte[][] names = Native.utf8(wrt, "wrt");
     return Lease.named(
         lease -> Native.graphGradients(lease.of(this), lease.list(feeds), names, names.length, lease.list(upstream)));
   }
 
   /** The gradient of a matrix that is only looked up, or multiplied with sparse ones, is block-sparse. */
   public Map<String, NDArray> sparseGradients(Map<String, NDArray> feeds, String... wrt) {
-    byte[][] names = Native.utf8(List.of(wrt));
+    byte[][] names = Native.utf8(wrt, "wrt");
     return Lease.named(lease -> Native.graphSparseGradients(lease.of(this), lease.list(feeds), names, names.length, 0));
   }
 
   /** Runs once, and times each step. Unless `trace` is null, that file gets the same as a Chrome trace. */
   public List<Step> profile(Map<String, NDArray> feeds, Path trace, String... outputs) {
-    byte[][] names = Native.utf8(List.of(outputs));
-    byte[] path = trace == null ? null : Native.utf8(trace);
-    Map<String, List<Map<String, Object>>> profile = Json.parse(Lease.strings(
-        lease -> Native.graphProfile(lease.of(this), lease.list(feeds), names, names.length, path)).get(0));
+    byte[][] names = Native.utf8(outputs, "outputs");
+    Function<byte[], String> run = path -> Lease.strings(
+        lease -> Native.graphProfile(lease.of(this), lease.list(feeds), names, names.length, path)).get(0);
+    Map<String, List<Map<String, Object>>> profile =
+        Json.parse(trace == null ? run.apply(null) : NativeFiles.write(trace, run));
     return profile.get("traceEvents").stream().map(event -> {
       Map<String, String> details = Json.as(event.get("args"));
       return new Step((String) event.get("name"), details.get("op"), details.get("kernel"), details.get("results"),
@@ -103,7 +111,7 @@ public final class Graph extends Resource {
 
   /** Writes a SameDiff file, and gives the nodes or other causes that would keep ND4J from loading it. */
   public List<String> save(Path path) {
-    return Lease.strings(lease -> Native.graphSave(lease.of(this), Native.utf8(path)));
+    return NativeFiles.write(path, name -> Lease.strings(lease -> Native.graphSave(lease.of(this), name)));
   }
 
   /** The file that save would write. */

@@ -1,5 +1,7 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.io.Serializable;
 
 /**
@@ -15,6 +17,10 @@ import java.io.Serializable;
 public record GraphOptions(String device, int threads, boolean optimize, DType precision, boolean tf32, boolean tune)
     implements Serializable {
   public static final GraphOptions DEFAULT = new GraphOptions("cpu", 0, true, DType.FLOAT32, false, false);
+
+  public GraphOptions {
+    nonNull(precision, "precision");
+  }
 
   public GraphOptions withDevice(String value) {
     return new GraphOptions(value, threads, optimize, precision, tf32, tune);

@@ -28,41 +28,62 @@ public final class Invocation<T> {
   }
 
   public T input(int index) {
-    return inputs().get(index);
+    return element(inputs(), index, "input");
   }
 
   /** In a gradient, one of the op's results. */
   public T result(int index) {
-    return operands.subList(operands.size() - 2 * results, operands.size() - results).get(index);
+    return element(operands.subList(operands.size() - 2 * results, operands.size() - results), index, "result");
   }
 
   /** In a gradient, the gradient that arrives at a result. */
   public T upstream(int index) {
-    return operands.subList(operands.size() - results, operands.size()).get(index);
+    return element(operands.subList(operands.size() - results, operands.size()), index, "upstream");
   }
 
-  /** A Boolean, Long, Double, long[], double[], DType or String; or null if it is unset. */
-  public <V> V attribute(String name) {
+  /**
+   * A Boolean, Long, Double, long[], double[], DType or String; or null if it is unset. It may also be assigned to any
+   * int, long, float or double, or an array of them, that holds its value.
+   *
+   * @param wanted leave it out; the compiler then shows with it which type the caller wants
+   */
+  @SafeVarargs
+  @SuppressWarnings("varargs")
+  public final <V> V attribute(String name, V... wanted) {
     if (!attributes.containsKey(name)) {
       throw NdgraphException.invalid("unknown attribute '%s'; the attributes are %s", name, attributes.keySet());
     }
-    return Json.as(attributes.get(name));
+    return Json.as(AttributeValues.converted(name, attributes.get(name), wanted.getClass().componentType()));
   }
 
   public double number(String name) {
-    return this.<Number>attribute(name).doubleValue();
+    return whenSet(name, this.<Double>attribute(name));
   }
 
   public long integer(String name) {
-    return this.<Long>attribute(name);
+    return whenSet(name, this.<Long>attribute(name));
   }
 
   public boolean flag(String name) {
-    return this.<Boolean>attribute(name);
+    return whenSet(name, this.<Boolean>attribute(name));
   }
 
   /** In a CUDA function, the cudaStream_t for its work. */
   public long stream() {
     return stream;
+  }
+
+  private static <V> V whenSet(String name, V value) {
+    if (value == null) {
+      throw NdgraphException.invalid("attribute '%s' is unset, and has no default", name);
+    }
+    return value;
+  }
+
+  private T element(List<T> list, int index, String kind) {
+    if (index < 0 || index >= list.size()) {
+      throw NdgraphException.invalid("%s: expected an index below %d, got %d", kind, list.size(), index);
+    }
+    return list.get(index);
   }
 }

@@ -1,5 +1,7 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -16,7 +18,7 @@ final class Lease implements AutoCloseable {
     if (resource == null) {
       return 0;
     }
-    Resource.Handle handle = resource.enter();
+    Handle handle = resource.enter();
     endings.add(handle::leave);
     return handle.address();
   }
@@ -45,13 +47,13 @@ final class Lease implements AutoCloseable {
       if (each.getValue() == null) {
         throw NdgraphException.invalid("'%s': expected an array, got null", each.getKey());
       }
-      Native.listAppend(list, Native.utf8(each.getKey()), of(each.getValue()));
+      Native.listAppend(list, Native.utf8(nonNull(each.getKey(), "the name of an array")), of(each.getValue()));
     }
     return list;
   }
 
   long list(Map<String, NDArray> arrays) {
-    return list(arrays.entrySet());
+    return list(nonNull(arrays, "the map of arrays").entrySet());
   }
 
   List<NDArray> takeArrays(long list) {

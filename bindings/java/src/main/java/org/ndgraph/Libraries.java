@@ -82,6 +82,10 @@ final class Libraries {
       System.load(bridge.toString());
     } catch (UnsatisfiedLinkError cause) {
       throw failure("cannot load", cause);
+    } catch (IllegalCallerException cause) {
+      Module own = Libraries.class.getModule();
+      throw new UnsatisfiedLinkError("this JVM denies ndgraph native access; start it with --enable-native-access="
+          + (own.isNamed() ? own.getName() : "ALL-UNNAMED"));
     } finally {
       Files.delete(bridge);
     }

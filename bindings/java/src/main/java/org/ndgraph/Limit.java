@@ -1,5 +1,7 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.time.Duration;
 import java.util.function.Supplier;
 
@@ -12,7 +14,8 @@ public final class Limit extends Resource {
 
   /** The time counts from now. */
   public Limit(Duration timeout) {
-    super(Native.limitCreate(timeout.getSeconds() + timeout.getNano() / 1e9), Native::limitRelease);
+    super(Native.limitCreate(nonNull(timeout, "timeout").getSeconds() + timeout.getNano() / 1e9),
+        Native::limitRelease);
   }
 
   /** Does some work on this thread, whose runs are held to the limit. Several threads may share one. */
@@ -21,7 +24,7 @@ public final class Limit extends Resource {
       long handle = lease.of(this);
       Native.limitApply(handle);
       try {
-        return work.get();
+        return nonNull(work, "work").get();
       } finally {
         Native.limitLift(handle);
       }

@@ -1,6 +1,6 @@
 package org.ndgraph;
 
-import java.util.Objects;
+import static org.ndgraph.NdgraphException.nonNull;
 
 /**
  * Bytes of the arrays, arenas and workspaces that the engine has allocated on a device.
@@ -13,7 +13,7 @@ import java.util.Objects;
 public record MemoryUse(long cap, long live, long peak, long cached, long evictions, long uploads, long uploadedBytes,
     long downloads, long downloadedBytes) {
   public static MemoryUse of(String device) {
-    long[] figures = Native.memoryFigures(Native.utf8(Objects.requireNonNull(device, "device")));
+    long[] figures = Native.memoryFigures(Native.utf8(nonNull(device, "device")));
     return new MemoryUse(figures[0], figures[1], figures[2], figures[3], figures[4], figures[5], figures[6],
         figures[7], figures[8]);
   }
@@ -21,6 +21,7 @@ public record MemoryUse(long cap, long live, long peak, long cached, long evicti
   /** To stay under it, a GPU moves arrays to the host. A call that still cannot fails. 0 lifts it. */
   public static void setCap(String device, long bytes) {
     Native.memorySetCap(Native.utf8(device), bytes);
+    MemoryPressure.noteNewCap();
   }
 
   /** What leaves a full GPU first: "lru", which is the default, "lfu" or "fewest_evictions". */
@@ -28,8 +29,9 @@ public record MemoryUse(long cap, long live, long peak, long cached, long evicti
     Native.memorySetEviction(Native.utf8(device), Native.utf8(policy));
   }
 
-  /** Gives what is cached, and the arenas of idle graphs, back to the system. */
+  /** Gives unreachable arrays, what is cached, and the arenas of idle graphs back to the system. */
   public static void trim(String device) {
+    MemoryPressure.collect();
     Native.memoryTrim(Native.utf8(device));
   }
 }

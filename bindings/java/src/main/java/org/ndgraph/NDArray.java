@@ -1,6 +1,7 @@
 package org.ndgraph;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.ndgraph.NdgraphException.nonNull;
 
 import java.lang.reflect.Array;
 import java.nio.Buffer;
@@ -16,6 +17,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.IntFunction;
 import java.util.function.LongFunction;
+import java.util.function.ObjLongConsumer;
 
 /**
  * An array, or a {@link Sparse} matrix, on the CPU or a GPU. Elements come and go in C order, and with no shape given
@@ -26,6 +28,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   NDArray(long handle) {
     super(handle, Native::valueRelease);
+    MemoryPressure.check(handle);
   }
 
   public static NDArray of(float[] elements, long... shape) {
@@ -78,7 +81,8 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   /** Uses what remains of a direct buffer in the native byte order, with no copy. The array keeps the buffer alive. */
   public static NDArray wrap(ByteBuffer buffer, DType dtype, long... shape) {
-    if (dtype == DType.UTF8 || buffer.remaining() % dtype.bytes() != 0) {
+    nonNull(buffer, "buffer");
+    if (nonNull(dtype, "dtype") == DType.UTF8 || buffer.remaining() % dtype.bytes() != 0) {
       throw NdgraphException.invalid("%d bytes cannot be elements of %s", buffer.remaining(), dtype);
     }
     ByteOrder order = dtype.bytes() == 1 ? ByteOrder.nativeOrder() : buffer.order();
@@ -86,58 +90,52 @@ public final class NDArray extends Resource implements Value<NDArray> {
   }
 
   public static NDArray wrap(FloatBuffer buffer, long... shape) {
-    return borrow(buffer, buffer.order(), DType.FLOAT32, buffer.remaining(), shape);
+    return borrow(buffer, nonNull(buffer, "buffer").order(), DType.FLOAT32, buffer.remaining(), shape);
   }
 
   public static NDArray wrap(DoubleBuffer buffer, long... shape) {
-    return borrow(buffer, buffer.order(), DType.FLOAT64, buffer.remaining(), shape);
+    return borrow(buffer, nonNull(buffer, "buffer").order(), DType.FLOAT64, buffer.remaining(), shape);
   }
 
   public static NDArray wrap(IntBuffer buffer, long... shape) {
-    return borrow(buffer, buffer.order(), DType.INT32, buffer.remaining(), shape);
+    return borrow(buffer, nonNull(buffer, "buffer").order(), DType.INT32, buffer.remaining(), shape);
   }
 
   public static NDArray wrap(LongBuffer buffer, long... shape) {
-    return borrow(buffer, buffer.order(), DType.INT64, buffer.remaining(), shape);
+    return borrow(buffer, nonNull(buffer, "buffer").order(), DType.INT64, buffer.remaining(), shape);
   }
 
   /** Reads a file that {@code Nd4j.write} saved, a .npy file, or one of {@link #saveMatrix}. */
   public static NDArray load(Path path) {
-    return new NDArray(Native.arrayLoad(Native.utf8(path)));
+    return NativeFiles.read(path, name -> new NDArray(Native.arrayLoad(name)));
   }
 
   public static NDArray loadNpy(Path path) {
-    return new NDArray(Native.npyLoad(Native.utf8(path)));
+    return NativeFiles.read(path, name -> new NDArray(Native.npyLoad(name)));
   }
 
   public static Map<String, NDArray> loadNpz(Path path) {
-    return Lease.named(lease -> Native.npzLoad(Native.utf8(path)));
+    return NativeFiles.read(path, name -> Lease.named(lease -> Native.npzLoad(name)));
   }
 
   public static void saveNpz(Path path, Map<String, NDArray> arrays) {
     try (Lease lease = new Lease()) {
-      Native.npzSave(Native.utf8(path), lease.list(arrays));
+      NativeFiles.save(path, name -> Native.npzSave(name, lease.list(arrays)));
     }
   }
 
   /** Writes a file for {@code Nd4j.read}. */
   public void saveBin(Path path) {
-    try (Lease lease = new Lease()) {
-      Native.binSave(Native.utf8(path), lease.of(this));
-    }
+    save(path, Native::binSave);
   }
 
   /** The name must end in .csv, .mtx (MatrixMarket), .ijv, .bmat (CNTK) or, if it is sparse, .npz (SciPy). */
   public void saveMatrix(Path path) {
-    try (Lease lease = new Lease()) {
-      Native.matrixSave(Native.utf8(path), lease.of(this));
-    }
+    save(path, Native::matrixSave);
   }
 
   public void saveNpy(Path path) {
-    try (Lease lease = new Lease()) {
-      Native.npySave(Native.utf8(path), lease.of(this));
-    }
+    save(path, Native::npySave);
   }
 
   @Override
@@ -169,7 +167,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   /** Another handle to the same elements if they have this dtype, and else a copy. */
   public NDArray to(DType dtype) {
-    return new NDArray(Lease.get(lease -> Native.arrayConvert(lease.of(this), dtype.number(), null)));
+    return new NDArray(withHandle(handle -> Native.arrayConvert(handle, nonNull(dtype, "dtype").number(), null)));
   }
 
   /** The same for "cpu", "cuda" or "cuda:N". */
@@ -245,7 +243,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
       long address = dense.address();
       ByteBuffer buffer = (ByteBuffer) Native.bufferAt(address, bytes);
       long owner = Lease.get(lease -> Native.valueRetain(lease.of(dense)));
-      CLEANER.register(buffer, () -> Native.valueRelease(owner));
+      new Handle(buffer, owner, Native::valueRelease);
       return (dense.describe()[2] != 0 ? buffer.asReadOnlyBuffer() : buffer).order(ByteOrder.nativeOrder());
     }
   }
@@ -257,6 +255,10 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   @Override
   public String toString() {
+    return textOrReason("NDArray", this::text);
+  }
+
+  private String text() {
     final int mostShown = 20;
     String type = dtype() + Arrays.toString(shape()) + " on " + device();
     if (!format().equals("dense")) {
@@ -268,14 +270,15 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return type + ": " + switch (dtype()) {
       case UTF8 -> Arrays.toString(toStringArray());
       case BOOL -> Arrays.toString(toBooleanArray());
-      case FLOAT64, UINT64 -> Arrays.toString(toDoubleArray());
+      case FLOAT64 -> Arrays.toString(toDoubleArray());
+      case UINT64 -> Arrays.stream(toLongArray()).mapToObj(Long::toUnsignedString).toList();
       case FLOAT16, BFLOAT16, FLOAT32 -> Arrays.toString(toFloatArray());
       default -> Arrays.toString(toLongArray());
     };
   }
 
   private static long[] checkedShape(long[] given, long count) {
-    long[] shape = given.length > 0 ? given.clone() : new long[] {count};
+    long[] shape = nonNull(given, "shape").length > 0 ? given.clone() : new long[] {count};
     if (Arrays.stream(shape).asDoubleStream().reduce(1, (product, size) -> product * size) != count) {
       throw NdgraphException.invalid("%d elements do not fill the shape %s", count, Arrays.toString(shape));
     }
@@ -283,12 +286,13 @@ public final class NDArray extends Resource implements Value<NDArray> {
   }
 
   private static NDArray copyOf(DType dtype, Object elements, long[] shape) {
-    return create(dtype, elements, checkedShape(shape, Array.getLength(elements)));
+    return create(dtype, elements, checkedShape(shape, Array.getLength(nonNull(elements, "elements"))));
   }
 
   static NDArray create(DType dtype, Object elements, long... shape) {
     if (elements instanceof String[] strings) {
-      byte[][] encoded = Arrays.stream(strings).map(each -> each.getBytes(UTF_8)).toArray(byte[][]::new);
+      byte[][] encoded =
+          Arrays.stream(strings).map(each -> nonNull(each, "elements").getBytes(UTF_8)).toArray(byte[][]::new);
       return new NDArray(Native.arrayCreateText(shape.length, shape, encoded));
     }
     return new NDArray(Native.arrayCreate(dtype.number(), shape.length, shape, elements));
@@ -314,6 +318,12 @@ public final class NDArray extends Resource implements Value<NDArray> {
   private <T> T withHandle(LongFunction<T> use) {
     try (Lease lease = new Lease()) {
       return use.apply(lease.of(this));
+    }
+  }
+
+  private void save(Path path, ObjLongConsumer<byte[]> writer) {
+    try (Lease lease = new Lease()) {
+      NativeFiles.save(path, name -> writer.accept(name, lease.of(this)));
     }
   }
 

@@ -1,9 +1,9 @@
 package org.ndgraph;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.ndgraph.NdgraphException.nonNull;
 
-import java.nio.file.Path;
-import java.util.Collection;
+import java.util.Arrays;
 
 /** The C interface. Handles are longs, text is UTF-8, and a failure is thrown. */
 final class Native {
@@ -24,12 +24,8 @@ final class Native {
     return text == null ? null : text.getBytes(UTF_8);
   }
 
-  static byte[] utf8(Path path) {
-    return utf8(path.toString());
-  }
-
-  static byte[][] utf8(Collection<String> names) {
-    return names.stream().map(name -> utf8(name.toString())).toArray(byte[][]::new);
+  static byte[][] utf8(String[] names, String argument) {
+    return Arrays.stream(nonNull(names, argument)).map(name -> utf8(nonNull(name, argument))).toArray(byte[][]::new);
   }
 
   static String string(byte[] bytes) {
@@ -47,7 +43,11 @@ final class Native {
 
   /** The native side calls it. */
   static void fail(int status, byte[] bytes) throws Throwable {
-    NdgraphException failure = new NdgraphException(NdgraphException.Status.values()[status - 1], string(bytes));
+    // A plug-in's callback may fail with any number.
+    NdgraphException.Status[] known = NdgraphException.Status.values();
+    NdgraphException failure = new NdgraphException(
+        status >= 1 && status <= known.length ? known[status - 1] : NdgraphException.Status.CALLBACK_FAILED,
+        string(bytes));
     Throwable pending = PENDING.get();
     PENDING.remove();
     if (pending == null || !failure.getMessage().endsWith(pending.toString())) {
@@ -62,11 +62,18 @@ final class Native {
     System.getLogger("org.ndgraph").log(System.Logger.Level.WARNING, string(message));
   }
 
+  /** The native side calls it, when the engine is out of memory. */
+  static boolean collect() {
+    return MemoryPressure.collect();
+  }
+
   static native byte[] version();
   static native void seed(long seed, byte[] generator);
   static native void setThreads(int threads);
   static native int threads();
   static native long[] memoryFigures(byte[] device);
+  static native long liveBytes(long array);
+  static native void noteEffect();
   static native void memorySetCap(byte[] device, long bytes);
   static native void memorySetEviction(byte[] device, byte[] policy);
   static native void memoryTrim(byte[] device);
@@ -80,6 +87,8 @@ final class Native {
 
   static native long arrayCreate(int dtype, int rank, long[] shape, Object elements);
   static native long arrayCreateText(int rank, long[] shape, byte[][] strings);
+  static native long plainInteger(long number);
+  static native long plainNumber(double number);
   static native long arrayBorrow(Object buffer, int dtype, int rank, long[] shape, int readOnly);
   static native long[] arrayDescribe(long array);
   static native long arrayConvert(long array, int dtype, byte[] device);
@@ -141,6 +150,7 @@ final class Native {
   static native int builderPlaceholder(long builder, byte[] name, int dtype, int rank, long[] shape);
   static native int builderConstant(long builder, byte[] name, long value);
   static native int builderVariable(long builder, byte[] name, long value);
+  static native int builderNumber(long builder, long number);
   static native long[] builderCall(long builder, long call, int[] inputs, long count);
   static native int builderGradients(long builder, int[] results, int[] upstream, long count, int[] wrt, long wrtCount);
   static native int builderBeginRegion(long builder, int[] like, long count);

@@ -1,14 +1,22 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
+import java.net.URI;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.stream.Collectors;
 
 /** The registry of ops, and the settings of the process. */
 public final class Ndgraph {
+  /** A second load does nothing, but the engine would take a second copy from a zip for another plug-in. */
+  private static final Set<URI> PLUGINS = new HashSet<>();
+
   private Ndgraph() {}
 
   public static String version() {
@@ -43,7 +51,7 @@ public final class Ndgraph {
   @SafeVarargs
   @SuppressWarnings("varargs")
   public static <T extends Value<T>> T call(String op, T... inputs) {
-    return call(op, Arrays.asList(inputs), Map.of());
+    return call(op, Arrays.asList(nonNull(inputs, "inputs")), Map.of());
   }
 
   public static <T extends Value<T>> T call(String op, List<T> inputs, Map<String, ?> attributes) {
@@ -84,6 +92,13 @@ public final class Ndgraph {
 
   /** Runs a shared library's code, which adds its ops. */
   public static void loadPlugin(Path library) {
-    Native.pluginLoad(Native.utf8(library));
+    synchronized (PLUGINS) {
+      if (NativeFiles.isLocal(library) || !PLUGINS.contains(library.toUri())) {
+        PLUGINS.add(NativeFiles.read(library, name -> {
+          Native.pluginLoad(name);
+          return library.toUri();
+        }));
+      }
+    }
   }
 }

@@ -11,13 +11,26 @@ public final class NdgraphException extends RuntimeException {
 
   private final Status status;
 
-  NdgraphException(Status status, String message) {
+  public NdgraphException(Status status, String message) {
     super(message);
     this.status = status;
   }
 
   static NdgraphException invalid(String format, Object... arguments) {
     return new NdgraphException(Status.INVALID_ARGUMENT, String.format(format, arguments));
+  }
+
+  static NdgraphException badFile(Throwable cause, String format, Object... arguments) {
+    NdgraphException failure = new NdgraphException(Status.BAD_FILE, String.format(format, arguments));
+    failure.initCause(cause);
+    return failure;
+  }
+
+  static <T> T nonNull(T value, String name) {
+    if (value == null) {
+      throw invalid("%s: expected a value, got null", name);
+    }
+    return value;
   }
 
   public Status status() {

@@ -1,10 +1,13 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
 import java.util.function.LongFunction;
@@ -41,7 +44,7 @@ public final class Op {
   }
 
   public Op inputs(String... names) {
-    Arrays.stream(names).forEach(each -> input(each, "numeric", "one"));
+    Arrays.stream(nonNull(names, "names")).forEach(each -> input(each, "numeric", "one"));
     return this;
   }
 
@@ -52,12 +55,13 @@ public final class Op {
 
   /** Its type is that of its default. */
   public Op attribute(String attribute, Object defaultValue) {
-    return attribute(attribute, AttributeType.of(defaultValue), defaultValue, false);
+    Object plain = AttributeValues.plain(attribute, defaultValue);
+    return attribute(attribute, AttributeType.of(plain), plain, false);
   }
 
   /** One with no default. */
   public Op attribute(String attribute, AttributeType type, boolean isRequired) {
-    return attribute(attribute, type, null, isRequired);
+    return attribute(attribute, nonNull(type, "type"), null, isRequired);
   }
 
   /** A call for {@link Ndgraph#checkOp}: arrays for the inputs, or a list for a variadic one, and attributes. */
@@ -66,12 +70,12 @@ public final class Op {
       try (Lease lease = new Lease()) {
         List<Map.Entry<String, NDArray>> inputs = new ArrayList<>();
         Map<String, NDArray> settings = new LinkedHashMap<>();
-        arguments.forEach((key, value) -> {
+        nonNull(arguments, "sample").forEach((key, value) -> {
           if (attributes.containsKey(key)) {
-            settings.put(key, lease.own(AttributeType.toArray(value)));
+            settings.put(key, lease.own(AttributeType.toArray(AttributeValues.plain(key, value))));
           } else {
-            List<?> arrays = value instanceof List<?> list ? list : List.of(value);
-            arrays.forEach(array -> inputs.add(Map.entry(key, (NDArray) array)));
+            List<?> arrays = value instanceof List<?> list ? list : Arrays.asList(value);
+            arrays.forEach(array -> inputs.add(Map.entry(key, sampleInput(key, array))));
           }
         });
         Native.opAddSample(op, lease.list(inputs), lease.list(settings));
@@ -81,22 +85,22 @@ public final class Op {
 
   /** Calls other ops. It gets SIMD, CUDA, fusion and a gradient, and saved graphs keep it. */
   public Op body(Function<Invocation<Symbol>, List<Symbol>> write) {
-    return on(BODY, call -> trace(call, write));
+    return on(BODY, write, call -> trace(call, write, true));
   }
 
   /** Gives a gradient for each input, or null for one that has none. */
   public Op gradient(Function<Invocation<Symbol>, List<Symbol>> write) {
-    return on(GRADIENT, call -> trace(call, write));
+    return on(GRADIENT, write, call -> trace(call, write, false));
   }
 
   public Op shapes(Function<Invocation<ArrayType>, List<ArrayType>> infer) {
-    return on(SHAPES, call -> {
+    return on(SHAPES, infer, call -> {
       List<ArrayType> inputs = LongStream.range(0, Native.invocationInputCount(call))
           .mapToObj(index -> Native.invocationInputType(call, index))
           .map(words -> words[0] == 0 ? null
               : new ArrayType(DType.of(words[0]), Arrays.copyOfRange(words, 1, words.length)))
           .toList();
-      for (ArrayType output : infer.apply(invocation(call, inputs, 0))) {
+      for (ArrayType output : returned(infer.apply(invocation(call, inputs, 0)), "shape function", true)) {
         Native.invocationDeclareOutput(call, output.dtype().number(), output.shape().length, output.shape());
       }
     });
@@ -104,11 +108,11 @@ public final class Op {
 
   /** Its results are copied, and are not closed. */
   public Op cpu(Function<Invocation<NDArray>, List<NDArray>> kernel) {
-    return on(CPU, call -> compute(call, kernel));
+    return on(CPU, kernel, call -> compute(call, kernel));
   }
 
   public Op cuda(Function<Invocation<NDArray>, List<NDArray>> kernel) {
-    return on(CUDA, call -> compute(call, kernel));
+    return on(CUDA, kernel, call -> compute(call, kernel));
   }
 
   /** It defines {@code __device__ void run(const Call& call, long index)}. */
@@ -137,6 +141,20 @@ public final class Op {
     }
   }
 
+  private static NDArray sampleInput(String input, Object given) {
+    if (given instanceof NDArray array) {
+      return array;
+    }
+    throw NdgraphException.invalid("sample: '%s' is no attribute, so expected an NDArray, got %s", input, given);
+  }
+
+  private static <T> List<T> returned(List<T> results, String function, boolean needsEach) {
+    if (results == null || needsEach && results.stream().anyMatch(Objects::isNull)) {
+      throw NdgraphException.invalid("expected its %s to return a list of results, got %s", function, results);
+    }
+    return results;
+  }
+
   private Op with(LongConsumer step) {
     steps.add(step);
     return this;
@@ -152,7 +170,8 @@ public final class Op {
     });
   }
 
-  private Op on(int role, LongConsumer callback) {
+  private Op on(int role, Object function, LongConsumer callback) {
+    nonNull(function, "function");
     LongFunction<byte[]> guarded = call -> {
       try {
         callback.accept(call);
@@ -175,12 +194,13 @@ public final class Op {
     return new Invocation<>(operands, results, values, Native.invocationStream(call));
   }
 
-  private void trace(long call, Function<Invocation<Symbol>, List<Symbol>> write) {
+  private void trace(long call, Function<Invocation<Symbol>, List<Symbol>> write, boolean isBody) {
     long[] words = Native.invocationBegin(call);
     try (Builder builder = new Builder(words[0], GraphOptions.DEFAULT)) {
       List<Symbol> symbols =
           Arrays.stream(words).skip(1).mapToObj(each -> each < 0 ? null : new Symbol(builder, (int) each)).toList();
-      builder.finishTrace(call, write.apply(invocation(call, symbols, (int) Native.invocationOutputCount(call))));
+      List<Symbol> results = write.apply(invocation(call, symbols, (int) Native.invocationOutputCount(call)));
+      builder.finishTrace(call, returned(results, isBody ? "body" : "gradient", isBody));
     }
   }
 
@@ -189,7 +209,10 @@ public final class Op {
       List<NDArray> inputs = Arrays.stream(Native.invocationCopyInputs(call))
           .mapToObj(handle -> handle == 0 ? null : lease.own(new NDArray(handle)))
           .toList();
-      long[] results = lease.of(kernel.apply(invocation(call, inputs, 0)));
+      if ((flags & HAS_EFFECTS) != 0) {
+        Native.noteEffect();
+      }
+      long[] results = lease.of(returned(kernel.apply(invocation(call, inputs, 0)), "kernel", true));
       Native.invocationCopyToOutputs(call, results, results.length);
     }
   }

@@ -1,69 +1,41 @@
 package org.ndgraph;
 
-import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongConsumer;
+import java.util.function.Supplier;
 
 /**
  * Owns something of the engine's, until it is closed or collected. Any use after that throws an
  * {@link IllegalStateException}. If another thread is using it, closing takes effect once that call ends.
  */
 public abstract class Resource implements AutoCloseable {
-  static final Cleaner CLEANER = Cleaner.create();
-
-  /** It must not refer to its owner, which could then never be collected. */
-  static final class Handle implements Runnable {
-    private final long address;
-    private final LongConsumer release;
-    /** Twice the number of calls in progress, and 1 more until it is closed. */
-    private final AtomicInteger state = new AtomicInteger(1);
-
-    private Handle(long address, LongConsumer release) {
-      this.address = address;
-      this.release = release;
-    }
-
-    long address() {
-      return address;
-    }
-
-    void leave() {
-      drop(2);
-    }
-
-    @Override
-    public void run() {
-      drop(1);
-    }
-
-    private void drop(int amount) {
-      if (state.addAndGet(-amount) == 0) {
-        release.accept(address);
-      }
-    }
-  }
-
   private final Handle handle;
-  private final Cleaner.Cleanable cleanable;
 
   Resource(long address, LongConsumer release) {
-    handle = new Handle(address, release);
-    cleanable = CLEANER.register(this, handle);
+    handle = new Handle(this, address, release);
   }
 
   /** The handle stays valid until it is left. */
   final Handle enter() {
-    int before = handle.state.getAndUpdate(state -> state % 2 == 1 ? state + 2 : state);
+    boolean isOpen = handle.enter();
     Reference.reachabilityFence(this);
-    if (before % 2 == 0) {
+    if (!isOpen) {
       throw new IllegalStateException("the " + getClass().getSimpleName() + " is closed");
     }
     return handle;
   }
 
+  /** Debuggers and logs call toString on anything, so it gives the reason for a failure in place of throwing it. */
+  static String textOrReason(String kind, Supplier<String> text) {
+    try {
+      return text.get();
+    } catch (IllegalStateException | NdgraphException failure) {
+      return kind + "(" + failure.getMessage() + ")";
+    }
+  }
+
   @Override
   public final void close() {
-    cleanable.clean();
+    handle.close();
   }
 }

@@ -1,6 +1,7 @@
 package org.ndgraph;
 
-import java.util.Arrays;
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.function.Consumer;
@@ -13,12 +14,12 @@ public class Settings {
 
   static Settings of(Map<String, ?> attributes) {
     Settings settings = new Settings();
-    attributes.forEach(settings::with);
+    nonNull(attributes, "attributes").forEach(settings::with);
     return settings;
   }
 
   static <S extends Settings> Settings chosen(S settings, Consumer<S> choose) {
-    choose.accept(settings);
+    nonNull(choose, "options").accept(settings);
     return settings;
   }
 
@@ -26,7 +27,7 @@ public class Settings {
   final Settings with(String name, Object value) {
     if (value != null) {
       values = values.isEmpty() ? new LinkedHashMap<>() : values;
-      values.put(name, value instanceof int[] list ? Arrays.stream(list).asLongStream().toArray() : value);
+      values.put(name, AttributeValues.plain(name, value));
     }
     return this;
   }
@@ -40,18 +41,16 @@ public class Settings {
       byte[] name = Native.utf8(key);
       if (value instanceof Boolean flag) {
         Native.callSetInteger(call, name, flag ? 1 : 0);
-      } else if (value instanceof Double || value instanceof Float) {
-        Native.callSetNumber(call, name, ((Number) value).doubleValue());
-      } else if (value instanceof Long || value instanceof Integer || value instanceof Short) {
-        Native.callSetInteger(call, name, ((Number) value).longValue());
+      } else if (value instanceof Double number) {
+        Native.callSetNumber(call, name, number);
+      } else if (value instanceof Long integer) {
+        Native.callSetInteger(call, name, integer);
       } else if (value instanceof long[] list) {
         Native.callSetIntegers(call, name, list, list.length);
       } else if (value instanceof double[] list) {
         Native.callSetNumbers(call, name, list, list.length);
-      } else if (value instanceof String || value instanceof DType) {
-        Native.callSetText(call, name, Native.utf8(value.toString()));
       } else {
-        throw NdgraphException.invalid("attribute '%s' cannot be a %s", key, value.getClass().getSimpleName());
+        Native.callSetText(call, name, Native.utf8(value.toString()));
       }
     });
   }

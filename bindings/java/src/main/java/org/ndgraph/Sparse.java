@@ -33,7 +33,7 @@ public final class Sparse {
 
   /** As {@link NDArray#load}, but a file of coordinates is never made dense. */
   public static NDArray load(Path path) {
-    return new NDArray(Native.sparseLoad(Native.utf8(path)));
+    return NativeFiles.read(path, name -> new NDArray(Native.sparseLoad(name)));
   }
 
   /** Copies of the "values", the "indices" and, unless it is of blocks, the "offsets". */

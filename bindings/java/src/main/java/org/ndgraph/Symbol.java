@@ -43,6 +43,6 @@ public final class Symbol implements Value<Symbol> {
 
   @Override
   public String toString() {
-    return builder.describe(this).toString();
+    return Resource.textOrReason("Symbol", () -> builder.describe(this).toString());
   }
 }

@@ -1,5 +1,7 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -22,6 +24,7 @@ public final class Trainer extends Resource {
     super(Lease.get(lease -> Native.trainerCreate(lease.of(graph), Native.utf8(configuration))),
         Native::trainerRelease);
     options = graph.options();
+    MemoryPressure.check(0);
   }
 
   /** Updates the weights once, and gives the summed loss before that, without regularisation. */
@@ -63,6 +66,7 @@ public final class Trainer extends Resource {
 
   /** Trains on shuffled batches of arrays whose first axes count the examples. It gives each epoch's mean loss. */
   public double[] fit(Map<String, NDArray> data, int epochs, int batchSize) {
+    nonNull(data, "data").forEach((name, array) -> nonNull(array, "'" + name + "'"));
     long[] counts = data.values().stream().map(NDArray::shape).filter(shape -> shape.length > 0)
         .mapToLong(shape -> shape[0]).distinct().toArray();
     if (counts.length != 1 || counts[0] == 0) {

@@ -1,9 +1,14 @@
 package org.ndgraph;
 
+import static org.ndgraph.NdgraphException.nonNull;
+
 import java.util.List;
 import java.util.function.BinaryOperator;
 
-/** What an op takes: an array, on which it runs, or a symbol, for which it adds a node. {@link Ops} has every op. */
+/**
+ * What an op takes: an array, on which it runs, or a symbol, for which it adds a node. {@link Ops} has every op. A
+ * number takes this value's dtype if it fits, and a double beside integers is float32.
+ */
 public sealed interface Value<T extends Value<T>> permits NDArray, Symbol {
   /** For a symbol, null if it is not known. */
   DType dtype();
@@ -15,40 +20,64 @@ public sealed interface Value<T extends Value<T>> permits NDArray, Symbol {
     return Ops.add(self(), other);
   }
 
+  default T add(long number) {
+    return with(Native.plainInteger(number), Ops::add);
+  }
+
   default T add(double number) {
-    return with(number, Ops::add);
+    return with(Native.plainNumber(number), Ops::add);
   }
 
   default T sub(T other) {
     return Ops.subtract(self(), other);
   }
 
+  default T sub(long number) {
+    return with(Native.plainInteger(number), Ops::subtract);
+  }
+
   default T sub(double number) {
-    return with(number, Ops::subtract);
+    return with(Native.plainNumber(number), Ops::subtract);
   }
 
   default T mul(T other) {
     return Ops.multiply(self(), other);
   }
 
+  default T mul(long number) {
+    return with(Native.plainInteger(number), Ops::multiply);
+  }
+
   default T mul(double number) {
-    return with(number, Ops::multiply);
+    return with(Native.plainNumber(number), Ops::multiply);
   }
 
   default T div(T other) {
     return Ops.realdiv(self(), other);
   }
 
+  default T div(long number) {
+    return with(Native.plainInteger(number), Ops::realdiv);
+  }
+
   default T div(double number) {
-    return with(number, Ops::realdiv);
+    return with(Native.plainNumber(number), Ops::realdiv);
+  }
+
+  default T lessThan(long number) {
+    return with(Native.plainInteger(number), Ops::less);
   }
 
   default T lessThan(double number) {
-    return with(number, Ops::less);
+    return with(Native.plainNumber(number), Ops::less);
+  }
+
+  default T greaterThan(long number) {
+    return with(Native.plainInteger(number), Ops::greater);
   }
 
   default T greaterThan(double number) {
-    return with(number, Ops::greater);
+    return with(Native.plainNumber(number), Ops::greater);
   }
 
   default T matmul(T other) {
@@ -62,7 +91,8 @@ public sealed interface Value<T extends Value<T>> permits NDArray, Symbol {
 
   /** With no axes, it reverses them all. */
   default T transpose(long... axes) {
-    return Calls.one("permute", List.of(self()), new Settings().with("axes", axes.length > 0 ? axes : null));
+    long[] order = nonNull(axes, "axes").length > 0 ? axes : null;
+    return Calls.one("permute", List.of(self()), new Settings().with("axes", order));
   }
 
   default T cast(DType dtype) {
@@ -73,14 +103,9 @@ public sealed interface Value<T extends Value<T>> permits NDArray, Symbol {
     return Json.as(this);
   }
 
-  /** A number takes this value's dtype where it can, so that it does not widen the result. */
-  private T with(double number, BinaryOperator<T> op) {
-    DType own = dtype();
-    try (NDArray exact = NDArray.scalar(number);
-        NDArray typed = exact.to(own == null ? DType.FLOAT32 : own);
-        NDArray single = exact.to(DType.FLOAT32)) {
-      NDArray operand = typed.dtype().isFloating() || typed.toDoubleArray()[0] == number ? typed : single;
-      return op.apply(self(), Json.as(this instanceof Symbol symbol ? symbol.builder().constant(operand) : operand));
+  private T with(long handle, BinaryOperator<T> op) {
+    try (NDArray number = new NDArray(handle)) {
+      return op.apply(self(), Json.as(this instanceof Symbol symbol ? symbol.builder().number(number) : number));
     }
   }
 }

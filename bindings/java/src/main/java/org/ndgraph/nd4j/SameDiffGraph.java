@@ -5,6 +5,7 @@ import java.nio.ByteBuffer;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.function.UnaryOperator;
 import org.nd4j.autodiff.samediff.SameDiff;
 import org.nd4j.linalg.api.ndarray.INDArray;
@@ -77,14 +78,14 @@ public final class SameDiffGraph implements AutoCloseable {
     Map<String, NDArray> results = Map.of();
     try {
       if (placeholders != null) {
-        placeholders.forEach((name, array) -> feeds.put(name, Nd4jArrays.fromNd4j(array)));
+        placeholders.forEach((name, array) -> feeds.put(name, array == null ? null : Nd4jArrays.fromNd4j(array)));
       }
       results = run.apply(feeds);
       Map<String, INDArray> theirs = new LinkedHashMap<>();
       results.forEach((name, array) -> theirs.put(name, Nd4jArrays.toNd4j(array)));
       return theirs;
     } finally {
-      feeds.values().forEach(NDArray::close);
+      feeds.values().stream().filter(Objects::nonNull).forEach(NDArray::close);
       results.values().forEach(NDArray::close);
     }
   }

@@ -1,0 +1,157 @@
+package org.ndgraph;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.nio.file.StandardCopyOption.ATOMIC_MOVE;
+import static java.nio.file.StandardCopyOption.REPLACE_EXISTING;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.net.URLDecoder;
+import java.nio.file.AtomicMoveNotSupportedException;
+import java.nio.file.FileSystems;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFileAttributeView;
+import java.nio.file.attribute.PosixFileAttributes;
+import java.util.Comparator;
+import java.util.List;
+import java.util.UUID;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.stream.Stream;
+
+/**
+ * Gives the engine a name for a path. It knows only the operating system's files, so one of another file system, such
+ * as a zip's, passes through a temporary folder.
+ */
+final class NativeFiles {
+  /** What a matrix's metadata adds to its name. */
+  private static final String METADATA = ".mtd";
+
+  private interface Transfer<T> {
+    T through(Path copy) throws IOException;
+  }
+
+  private NativeFiles() {}
+
+  static boolean isLocal(Path path) {
+    return NdgraphException.nonNull(path, "path").getFileSystem() == FileSystems.getDefault();
+  }
+
+  static <T> T read(Path path, Function<byte[], T> load) {
+    return isLocal(path) ? load.apply(nameOf(path)) : withCopy(path, "read", copy -> {
+      fetch(path, copy);
+      fetchBeside(path, copy, List.of(path.getFileName() + METADATA));
+      return load.apply(nameOf(copy));
+    });
+  }
+
+  /** As {@link #read}, with the files that hold an ONNX model's weights. */
+  static <T> T readGraph(Path path, Function<byte[], T> load) {
+    return isLocal(path) ? load.apply(nameOf(path)) : withCopy(path, "read", copy -> {
+      fetch(path, copy);
+      fetchBeside(path, copy, ExternalData.namedIn(copy));
+      return load.apply(nameOf(copy));
+    });
+  }
+
+  static <T> T write(Path path, Function<byte[], T> save) {
+    return isLocal(path) ? save.apply(nameOf(path)) : withCopy(path, "write", copy -> {
+      T result = save.apply(nameOf(copy));
+      try (Stream<Path> written = Files.list(copy.getParent())) {
+        for (Path file : written.sorted().toList()) {
+          replace(path.resolveSibling(file.getFileName().toString()), file);
+        }
+      }
+      return result;
+    });
+  }
+
+  static void save(Path path, Consumer<byte[]> save) {
+    write(path, name -> {
+      save.accept(name);
+      return null;
+    });
+  }
+
+  /** Only a path's URI shows its bytes, which outside ASCII need not be the UTF-8 of its text. */
+  private static byte[] nameOf(Path path) {
+    if (path.toString().chars().allMatch(letter -> letter < 128)) {
+      return path.toString().getBytes(UTF_8);
+    }
+    return URLDecoder.decode(path.toUri().getRawPath().replace("+", "%2B"), ISO_8859_1).getBytes(ISO_8859_1);
+  }
+
+  private static <T> T withCopy(Path path, String verb, Transfer<T> transfer) {
+    if (path.getFileName() == null || Files.isDirectory(path)) {
+      throw NdgraphException.badFile(null, "cannot %s %s: it is a folder", verb, path.toUri());
+    }
+    try {
+      Path folder = Files.createTempDirectory("ndgraph");
+      Path copy = folder.resolve(path.getFileName().toString());
+      try {
+        return transfer.through(copy);
+      } catch (NdgraphException failure) {
+        throw new NdgraphException(failure.status(),
+            failure.getMessage().replace(copy.toString(), path.toUri().toString()));
+      } finally {
+        delete(folder);
+      }
+    } catch (IOException | UnsupportedOperationException cause) {
+      throw NdgraphException.badFile(cause, "cannot %s %s: %s", verb, path.toUri(), cause);
+    }
+  }
+
+  private static void fetch(Path source, Path copy) throws IOException {
+    Files.createDirectories(copy.getParent());
+    try (InputStream contents = Files.newInputStream(source)) {
+      Files.copy(contents, copy, REPLACE_EXISTING);
+    }
+  }
+
+  /** A file that is missing, or outside the folder, is left for the engine to report. */
+  private static void fetchBeside(Path source, Path copy, Iterable<String> names) throws IOException {
+    for (String name : names) {
+      Path target = copy.resolveSibling(name).normalize();
+      if (target.startsWith(copy.getParent().normalize()) && Files.isRegularFile(source.resolveSibling(name))) {
+        fetch(source.resolveSibling(name), target);
+      }
+    }
+  }
+
+  /** As on the disk, a file is replaced only once the new one is whole, and a link is followed. */
+  private static void replace(Path path, Path contents) throws IOException {
+    Path target = Files.exists(path) ? path.toRealPath() : path;
+    Path partial = target.resolveSibling(target.getFileName() + "." + UUID.randomUUID() + ".partial");
+    try (InputStream bytes = Files.newInputStream(contents)) {
+      Files.copy(bytes, partial);
+      keepAccess(target, partial);
+      try {
+        Files.move(partial, target, REPLACE_EXISTING, ATOMIC_MOVE);
+      } catch (AtomicMoveNotSupportedException | UnsupportedOperationException unsupported) {
+        Files.move(partial, target, REPLACE_EXISTING);
+      }
+    } finally {
+      Files.deleteIfExists(partial);
+    }
+  }
+
+  private static void keepAccess(Path old, Path fresh) throws IOException {
+    PosixFileAttributeView view = Files.getFileAttributeView(fresh, PosixFileAttributeView.class);
+    if (view != null && Files.exists(old)) {
+      PosixFileAttributes before = Files.readAttributes(old, PosixFileAttributes.class);
+      view.setPermissions(before.permissions());
+      view.setGroup(before.group());
+      view.setOwner(before.owner());
+    }
+  }
+
+  private static void delete(Path folder) throws IOException {
+    try (Stream<Path> files = Files.walk(folder)) {
+      for (Path file : files.sorted(Comparator.reverseOrder()).toList()) {
+        Files.delete(file);
+      }
+    }
+  }
+}
