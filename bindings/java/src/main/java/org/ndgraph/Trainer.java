@@ -64,7 +64,10 @@ public final class Trainer extends Resource {
     }
   }
 
-  /** Trains on shuffled batches of arrays whose first axes count the examples. It gives each epoch's mean loss. */
+  /**
+   * Trains on shuffled batches of arrays whose first axes count the examples. It gives each epoch's mean loss. An epoch
+   * that was stopped is finished first, and counts as one.
+   */
   public double[] fit(Map<String, NDArray> data, int epochs, int batchSize) {
     nonNull(data, "data").forEach((name, array) -> nonNull(array, "'" + name + "'"));
     long[] counts = data.values().stream().map(NDArray::shape).filter(shape -> shape.length > 0)
@@ -108,9 +111,10 @@ public final class Trainer extends Resource {
     try (NDArray shuffled = new NDArray(Lease.get(lease -> Native.trainerShuffle(lease.of(this), count)))) {
       order = shuffled.toLongArray();
     }
-    double total = 0;
-    int steps = 0;
-    for (long start = 0; start < count; start += batchSize, steps++) {
+    Map<String, Number> done = Json.as(configuration().get("epochProgress"));
+    double total = done.get("loss").doubleValue();
+    long steps = done.get("steps").longValue();
+    for (long start = done.get("examples").longValue(); start < count; start += batchSize, steps++) {
       try (Lease lease = new Lease()) {
         int end = (int) Math.min(start + batchSize, count);
         NDArray rows = lease.own(NDArray.of(Arrays.copyOfRange(order, (int) start, end)));
