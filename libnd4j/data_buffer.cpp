@@ -2,6 +2,7 @@
 
 #include "libnd4j/error.h"
 #include "libnd4j/file_table.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/sharing.h"
 #include "libnd4j/transfers.h"
 #include "libnd4j/warnings.h"
@@ -21,7 +22,7 @@ DataBuffer::DataBuffer(std::vector<std::string> strings) : bytes_(strings.size()
 }
 
 DataBuffer::DataBuffer(std::byte* memory, size_t bytes, Device device, std::shared_ptr<void> owner, bool writable)
-    : bytes_(bytes), writable_(writable), card_(device), shared_on_(device), owner_(std::move(owner)) {
+    : bytes_(bytes), writable_(writable), card_(device), shared_on_(device), owner_(dropped_outside(std::move(owner))) {
   side(device).data = memory;
   side(device).current = true;
 }
@@ -111,6 +112,7 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
     require(!card_.is_cuda() || card_ == device, "the array is on {}, and cannot also be used on {}", card_, device);
   }
   if (recipe_ && !host_side_.current && !card_side_.current) {
+    const Unpaused unpaused;
     Memory memory(Device::cpu(), bytes_);
     std::byte* data = memory.data();
     recipe_(data);

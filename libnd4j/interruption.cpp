@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "libnd4j/error.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/host_failures.h"
 
 namespace ndg::core {
@@ -61,7 +62,7 @@ void lift_limit(const std::shared_ptr<const RunLimit>& limit) {
 void poll_interruption() {
   Watch& own = watch;
   HeldLimits{own.limits}.check();
-  if (!own.poll || coarse_now() < own.due) return;
+  if (!pause_if_asked() || !own.poll || coarse_now() < own.due) return;
   own.due = coarse_now() + kNanosecondsBetweenPolls;
   const std::function<void()> poll = own.poll;  // It may set another.
   poll();

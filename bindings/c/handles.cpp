@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "libnd4j/error.h"
+#include "libnd4j/gate.h"
 
 namespace ndg::core {
 namespace {
@@ -90,6 +91,14 @@ void* close_slot(const void* handle, const std::string_view& type) noexcept {
     slot->next_free.store(below, std::memory_order_relaxed);
   } while (!first_free.compare_exchange_weak(below, token));
   return object;
+}
+
+void destroy_object(const std::function<void()>& destroy) noexcept {
+  try {
+    inside_engine(destroy);
+  } catch (const std::bad_alloc&) {
+    destroy();
+  }
 }
 
 }  // namespace ndg::core

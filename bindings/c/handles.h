@@ -2,6 +2,7 @@
 // another type can be refused without touching freed memory.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <tuple>
@@ -18,6 +19,8 @@ void* open_slot(void* object, const std::string_view& type);
 void* object_in_slot(const void* handle, const std::string_view& type, std::string_view argument);
 // Gives the object, or null unless the handle is open and of this type.
 void* close_slot(const void* handle, const std::string_view& type) noexcept;
+// Calls `destroy` inside the engine's gate, unless there is no memory for the stack that this takes.
+void destroy_object(const std::function<void()>& destroy) noexcept;
 
 template <typename Handle>
 auto& object_of(Handle* handle, std::string_view argument) {
@@ -37,7 +40,8 @@ Handle* new_handle(const Make& make) {
 
 template <typename Handle>
 void release_handle(Handle* handle) noexcept {
-  delete static_cast<Object<Handle>*>(close_slot(handle, Object<Handle>::kType));
+  if (auto* object = static_cast<Object<Handle>*>(close_slot(handle, Object<Handle>::kType)))
+    destroy_object([object] { delete object; });
 }
 
 // A handle to an object that the engine keeps, which lasts for a scope.

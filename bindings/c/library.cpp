@@ -3,6 +3,7 @@
 
 #include "bindings/c/boundary.h"
 #include "libnd4j/cuda_driver.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/host_failures.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
@@ -46,7 +47,8 @@ ndg_status record_current_exception() noexcept {
 
 void call_host(const std::function<ndg_status()>& callback) {
   const uint64_t failures_before = failures;
-  const ndg_status status = callback();
+  ndg_status status = NDG_OK;
+  outside_engine([&] { status = callback(); });
   if (status == NDG_OK) return;
   const bool is_known = status > NDG_OK && status <= NDG_INTERRUPTED;
   throw Error(is_known ? static_cast<Status>(status) : kCallbackFailed,
@@ -94,7 +96,7 @@ ndg_status ndg_set_threads(int32_t threads) {
   return guarded([&] { set_default_threads(threads); });
 }
 
-int32_t ndg_threads() { return default_threads(); }
+int32_t ndg_threads() { return found_or(1, default_threads); }
 
 ndg_status ndg_synchronize() { return guarded(synchronize_all); }
 

@@ -10,6 +10,7 @@
 #include "graph/custom/user_ops.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/threads.h"
+#include "libnd4j/turn.h"
 
 using namespace ndg::core;
 
@@ -42,13 +43,9 @@ const ndg_plugin* open_plugin(const std::filesystem::path& path) {
 
 ndg_status ndg_ops_describe(const char** json) {
   return guarded([&] {
-    static std::mutex mutex;
-    static auto* const described = new std::map<std::vector<const OpDecl*>, std::string>;
-    const std::vector<const OpDecl*> ops = all_named_ops();
-    const std::scoped_lock lock(mutex);
-    std::string& text = (*described)[ops];
-    if (text.empty()) text = describe_ops(ops);
-    *non_null(json, "json") = text.c_str();
+    static auto* const described = new std::set<std::string>;
+    const Turn turn(described);
+    *non_null(json, "json") = described->insert(describe_ops(all_named_ops())).first->c_str();
   });
 }
 
@@ -78,9 +75,8 @@ ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
 
 ndg_status ndg_plugin_load(const char* path) {
   return guarded([&] {
-    static std::recursive_mutex mutex;
     static auto* const loaded = new std::set<const ndg_plugin*>;
-    const std::scoped_lock lock(mutex);
+    const Turn turn(loaded);
     with_context([name = non_null(path, "path")] { return fmt::format("plug-in '{}'", name); },
                  [&] {
                    const ndg_plugin* plugin = open_plugin(path);
