@@ -1,9 +1,11 @@
 #include "bindings/c/descriptions.h"
 
-#include <nlohmann/json.hpp>
+#include <map>
 
 #include "checks/samples.h"
 #include "graph/custom/user_ops.h"
+#include "libnd4j/json.h"
+#include "libnd4j/turn.h"
 #include "ops/gradients/gradient_ops.h"
 
 namespace ndg::core {
@@ -105,7 +107,18 @@ Json describe_value(const ValueInfo& value) {
 
 }  // namespace
 
-std::string describe_ops(const std::vector<const OpDecl*>& ops) { return to_text(list_of(ops, describe_op)); }
+// A built-in op's samples are traced to describe it, so its text is kept.
+std::string describe_ops(const std::vector<const OpDecl*>& ops) {
+  static auto* const built_in = new std::map<const OpDecl*, std::string>;
+  const Turn turn(built_in);
+  std::vector<std::string> texts;
+  for (const OpDecl* op : ops) {
+    const auto known = built_in->find(op);
+    texts.push_back(known != built_in->end() ? known->second : describe_op_as_text(*op));
+    if (user_op_behind(*op) == nullptr) built_in->try_emplace(op, texts.back());
+  }
+  return fmt::format("[{}]", fmt::join(texts, ","));
+}
 
 std::string describe_op_as_text(const OpDecl& op) { return to_text(describe_op(&op)); }
 

@@ -145,6 +145,23 @@ TEST(FailedAllocations, InATrainingStep) {
                        });
 }
 
+Array length_of(const std::string& text) { return Array::of<float>({}, {static_cast<float>(text.size())}); }
+
+// JSON values are freed as the failure unwinds, and after it.
+TEST(FailedAllocations, InDescriptions) {
+  fail_each_allocation([] { return Graph::load(kMoons); },
+                       [](const Graph& graph) { return length_of(std::string(graph.describe())); });
+  fail_each_allocation([] { return "add"; }, [](const char* op) { return length_of(ndg::describe_op(op)); });
+}
+
+TEST(FailedAllocations, InATrainingConfiguration) {
+  constexpr const char* kConfiguration = R"({"updater": {"@class": "Adam", "learningRate": 0.5}, "seed": 1})";
+  ndg::Builder builder;
+  const Graph graph = builder.finish({}, {builder.variable("w", ramp({2}))});
+  fail_each_allocation([] { return kConfiguration; },
+                       [&](const char* text) { return length_of(ndg::Trainer(graph, text).configuration()); });
+}
+
 TEST(FailedAllocations, InAnOpOnSparseMatrices) {
   for (const char* op : {"add", "matmul"})
     fail_each_allocation(
