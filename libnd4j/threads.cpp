@@ -8,12 +8,11 @@
 #include <cstdlib>
 #include <exception>
 #include <mutex>
-#include <thread>
-#include <vector>
 
 #include "libnd4j/cpu_quota.h"
 #include "libnd4j/error.h"
 #include "libnd4j/interruption.h"
+#include "libnd4j/team.h"
 
 namespace ndg::core {
 namespace {
@@ -23,62 +22,14 @@ std::atomic<int> busy_threads = 0;
 thread_local int run_threads = 0;  // 0 outside a run.
 thread_local bool inside_range = false;
 
-// libgomp keeps a team of threads for every thread that ever started one. So only the first few callers keep
-// theirs, and the others disband theirs at the end of each run.
-class Team {
- public:
-  Team() = default;
-  Team(const Team&) = delete;
-  Team& operator=(const Team&) = delete;
-  ~Team() {
-    if (keeps_) --keepers;
-  }
-
-  void mark_started() { started_ = true; }
-
-  void end_run() {
-    if (!started_ || keeps_) return;
-    keeps_ = ++keepers <= kMaxKeepers;
-    if (keeps_) return;
-    --keepers;
-    disband();
-  }
-
-  void disband() {
-    if (started_) omp_pause_resource_all(omp_pause_soft);
-    started_ = false;
-  }
-
- private:
-  static constexpr int kMaxKeepers = 2;
-  static inline std::atomic<int> keepers = 0;
-  bool started_ = false;
-  bool keeps_ = false;
-};
-thread_local Team team;
-
-// A child has none of its parent's threads, and libgomp would wait for the forking thread's team for ever.
+// A child has none of its parent's other threads.
 [[gnu::constructor]] void prepare_for_fork() {
-  pthread_atfork([] { team.disband(); }, nullptr, [] { busy_threads = 0; });
+  pthread_atfork(nullptr, nullptr, [] { busy_threads = 0; });
 }
 
 void check_count(int threads) {
   require(threads >= 0 && threads <= kMaxThreads, "threads: expected 1 to {}, or 0 for the default, got {}",
           kMaxThreads, threads);
-}
-
-// Calls work(member, members) on each thread of a team, which may be smaller than asked for.
-template <typename Work>
-void run_team(int threads, const Work& work) {
-#ifdef __SANITIZE_THREAD__
-  // ThreadSanitizer cannot see libgomp's barriers.
-  std::vector<std::jthread> members;
-  for (int member = 1; member < threads; ++member) members.emplace_back(work, member, threads);
-  work(0, threads);
-#else
-#pragma omp parallel num_threads(threads)
-  work(omp_get_thread_num(), omp_get_num_threads());
-#endif
 }
 
 }  // namespace
@@ -106,20 +57,19 @@ ThreadLimit::ThreadLimit(int threads) : outer_(run_threads) {
 
 ThreadLimit::~ThreadLimit() {
   run_threads = outer_;
-  if (outer_ == 0) team.end_run();
+  if (outer_ == 0) team::end_run();
 }
 
 int ThreadLimit::current() { return run_threads > 0 ? run_threads : default_threads(); }
 
 ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(omp_get_max_threads()) {
   const int limit = ThreadLimit::current();
-  const int most = inside_range || wanted <= 1 ? 1 : limit;
+  const int most = inside_range || wanted <= 1 ? 1 : team::reserve(limit);
   const int budget = std::max(limit, default_threads());
   int busy = busy_threads;
   do {
     count_ = std::clamp(budget - busy, 1, most);
   } while (!busy_threads.compare_exchange_weak(busy, busy + count_));
-  if (count_ > 1) team.mark_started();
   omp_set_num_threads(count_);
 }
 
@@ -137,7 +87,7 @@ void parallel_for_ranges(int64_t count, int64_t grain, const RangeFunction& body
   std::mutex mutex;
   std::exception_ptr failure;
   const HeldLimits callers_limits = held_limits();
-  run_team(lease.count(), [&](int64_t member, int64_t members) {
+  const auto do_share = [&](int64_t member, int64_t members) {
     const int64_t parts = std::min(members, wanted);
     if (member >= parts) return;
     const auto boundary = [&](int64_t part) { return count / parts * part + std::min(part, count % parts); };
@@ -151,7 +101,8 @@ void parallel_for_ranges(int64_t count, int64_t grain, const RangeFunction& body
     }
     exchange_held_limits(own_limits);
     inside_range = false;
-  });
+  };
+  team::run(lease.count(), std::cref(do_share));
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -2,7 +2,6 @@
 
 #include "libnd4j/error.h"
 #include "libnd4j/interruption.h"
-#include "libnd4j/modules.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core::helpers::lapack {
@@ -13,22 +12,17 @@ constexpr int64_t kProductsForATeam = 1 << 22;
 
 }  // namespace
 
-const Module& module() {
-  static const Module& loaded = *static_cast<const Module*>(
-      module_export("libndgraph_lapack.so", "ndg_lapack_module", Status::Unsupported, "LAPACK is not available"));
-  return loaded;
-}
-
 void Batch::for_each(const std::function<void(int64_t)>& work) const {
   if (count() == 0) return;
-  module();
   const int64_t elements = int64_t{rows()} * columns();
   const int64_t batch = count() / elements;
   const int64_t products = elements * std::min(rows(), columns());
   const bool is_large = products >= kProductsForATeam;
+  const Room room(elements, batch, is_large);
+  const ThreadLimit limit(room.threads());
   const int64_t grain = is_large && batch < ThreadLimit::current() ? batch : ceil_divide(kProductsPerThread, products);
   parallel_for(batch, grain, [&](int64_t begin, int64_t end) {
-    const ThreadLease lease(is_large ? kMaxThreads : 1);
+    const Threads threads(is_large ? kMaxThreads : 1);
     for (int64_t index = begin; index < end; ++index) {
       held_limits().check();
       work(index);

@@ -3,13 +3,10 @@
 
 #include <functional>
 
-#include "helpers/lapack/routines.h"
+#include "helpers/lapack/library.h"
 #include "helpers/matrix_stacks.h"
 
 namespace ndg::core::helpers::lapack {
-
-// Loads the module on first use.
-const Module& module();
 
 class Batch : public ColumnMajorStack {
  public:

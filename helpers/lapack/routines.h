@@ -2,6 +2,7 @@
 #pragma once
 
 #include <complex>
+#include <cstddef>
 
 namespace ndg::core::helpers::lapack {
 
@@ -35,6 +36,22 @@ struct Routines {
   Trsm* trsm;
 };
 
+// What decides the threads and the memory that OpenBLAS uses.
+struct Controls {
+  using Job = void(int thread, void* data, int shared);
+  using RunJobs = void(int waits, Job* job, int count, size_t step, void* data, int shared);
+
+  void (*set_job_runner)(RunJobs*);
+  // The OpenMP count of this thread, in the runtime that OpenBLAS is bound to. If PyTorch was loaded after the engine
+  // and before the module, that is PyTorch's.
+  int (*threads)();
+  void (*set_threads)(int);
+  // A buffer is mapped when none is free, and never unmapped. OpenBLAS holds one for each thread of its latest team.
+  void* (*take_buffer)(int);
+  void (*give_buffer_back)(void*);
+  void (*set_team_size)(int);
+};
+
 struct Module {
   using Gees = int(Option, char job, char sort, int (*select)(const Complex*), int size, Complex* a, int a_step,
                    int* selected, Complex* values, Complex* vectors, int vectors_step);
@@ -42,6 +59,7 @@ struct Module {
   Routines<float> single;
   Routines<double> wide;
   Gees* complex_gees;
+  Controls controls;
 };
 
 }  // namespace ndg::core::helpers::lapack
