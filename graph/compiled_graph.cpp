@@ -1,16 +1,19 @@
 #include "graph/compiled_graph.h"
 
+#include <atomic>
+#include <boost/container_hash/hash.hpp>
 #include <map>
 
 #include "graph/executor.h"
 #include "graph/plan/evictable_plan.h"
 #include "graph/recent.h"
+#include "libnd4j/caches.h"
 #include "loops/cuda/kernel_cache.h"
 
 namespace ndg::core {
 namespace {
 
-constexpr size_t kMostTasks = 256;
+constexpr size_t kSpareTasks = 256;
 constexpr size_t kMostVariants = 24;
 constexpr size_t kMostPlans = 8;
 
@@ -45,6 +48,7 @@ struct CompiledGraph::Variant {
 
   Stage stage;
   Recent<EvictablePlan, kMostPlans> plans;
+  std::atomic<std::weak_ptr<Task>> next;  // It saves a search among all the tasks at each stage of each run.
 };
 
 struct CompiledGraph::Task {
@@ -60,16 +64,25 @@ struct CompiledGraph::Task {
 };
 
 struct CompiledGraph::Caches {
-  explicit Caches(Device device) : arenas(device) {}
+  // One run has a task for each stage, and every node may end up to two stages.
+  Caches(const Graph& source, Constants& constants, Device device)
+      : tasks(kSpareTasks + 2 * source.nodes.size()), arenas(device), trimmable(device, [this, &constants] {
+          tasks.clear();
+          constants.forget_folded();
+        }) {}
 
-  Recent<Task, kMostTasks> tasks;
+  Recent<Task, kSpareTasks> tasks;
   ArenaPool arenas;
   std::mutex regions_mutex;
   std::map<const Region*, CompiledRegion> regions;
+  Trimmable trimmable;
 };
 
 CompiledGraph::CompiledGraph(const Graph& source, Constants& constants, const CompileOptions& options)
-    : source_(source), constants_(constants), options_(options), caches_(std::make_unique<Caches>(options.device)) {}
+    : source_(source),
+      constants_(constants),
+      options_(options),
+      caches_(std::make_unique<Caches>(source, constants, options.device)) {}
 
 CompiledGraph::~CompiledGraph() = default;
 
@@ -82,6 +95,12 @@ std::shared_ptr<CompiledGraph::Task> CompiledGraph::task_for(const ValueIds& wan
                (nodes == nullptr ? task.is_first : !task.is_first && task.work.nodes == *nodes);
       },
       [&] { return std::make_shared<Task>(source_, wanted, nodes); });
+}
+
+std::shared_ptr<CompiledGraph::Task> CompiledGraph::task_after(Variant& variant, const ValueIds& wanted) const {
+  std::shared_ptr<Task> task = variant.next.load().lock();
+  if (task == nullptr) variant.next = task = task_for(wanted, &variant.stage.remaining);
+  return task;
 }
 
 std::pair<std::shared_ptr<CompiledGraph::Variant>, std::vector<int64_t>> CompiledGraph::variant_for(
@@ -111,7 +130,8 @@ Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& si
                                  [&] {
                                    plan = if_it_fits(device, make).value_or(nullptr);
                                    return std::make_shared<EvictablePlan>(key, *plan, device);
-                                 });
+                                 },
+                                 boost::hash_value(key));
   if (plan.value() != nullptr) {
     if (auto results = if_it_fits(device, [&] { return (*plan)->run(inputs, caches_->arenas, profile); }))
       return *std::move(results);
@@ -172,7 +192,7 @@ Values CompiledGraph::run(const Values& inputs, const ValueIds& wanted, Profile*
     run_plan(*variant, sizes, live, profile);
     for (const Node* node : variant->stage.untraceable) run_untraceable(*node, live, profile);
     if (variant->stage.remaining.empty()) break;
-    task = task_for(wanted, &variants.emplace_back(variant)->stage.remaining);
+    task = task_after(*variants.emplace_back(variant), wanted);
     LiveValues kept;
     for (const ValueId id : task->work.needed) kept.insert(live.extract(id));
     live = std::move(kept);

@@ -22,6 +22,7 @@ class CompiledGraph {
   struct Caches;
 
   std::shared_ptr<Task> task_for(const ValueIds& wanted, const std::vector<const Node*>* nodes) const;
+  std::shared_ptr<Task> task_after(Variant& variant, const ValueIds& wanted) const;
   std::pair<std::shared_ptr<Variant>, std::vector<int64_t>> variant_for(Task& task, const ValueIds& wanted,
                                                                         const LiveValues& live) const;
   Values run_stage(Variant& variant, const std::vector<int64_t>& sizes, const Values& inputs, Profile* profile) const;

@@ -1,5 +1,6 @@
 #include "graph/constants.h"
 
+#include "graph/custom/user_ops.h"
 #include "graph/runner.h"
 
 namespace ndg::core {
@@ -26,19 +27,18 @@ std::string identity_of(const NDArray& constant) {
   return identity.append(elements.as<char>(), constant.count() * size_of(constant.dtype()));
 }
 
-Values Constants::compute(const Call& call, const Values& inputs, const Types& outputs) {
+std::optional<NDArray> Constants::deferred(const Call& call, const Values& inputs, const Types& outputs) {
   int depth = 1;
   for (const Value& input : inputs) {
     const auto found = input.is_present() ? deferred_depth_.find(input.dense().buffer().get()) : deferred_depth_.end();
     if (found != deferred_depth_.end()) depth = std::max(depth, found->second + 1);
   }
   const Shape shape = to_shape(outputs.front().shape);
-  const bool is_view = call.op().behaviour == Behaviour::View;
-  if (is_view || outputs.size() > 1 || element_count(shape) <= kLargestEagerCount || depth > kDeepestDeferral) {
-    if (!is_view) folded_bytes_ += element_count(shape) * size_of(outputs.front().dtype);
-    return run_op(call.op(), inputs, call, kOnHost);
-  }
-  const NDArray result(outputs.front().dtype, shape);
+  // A recipe runs under its buffer's lock, where a user's code must not.
+  if (call.op().behaviour == Behaviour::View || outputs.size() > 1 || element_count(shape) <= kLargestEagerCount ||
+      depth > kDeepestDeferral || user_op_behind(call.op()) != nullptr)
+    return std::nullopt;
+  NDArray result(outputs.front().dtype, shape);
   deferred_depth_[result.buffer().get()] = depth;
   result.buffer()->set_recipe(
       [op = &call.op(), attributes = Attributes(call), inputs, dtype = result.dtype(), shape](std::byte* memory) {
@@ -48,23 +48,36 @@ Values Constants::compute(const Call& call, const Values& inputs, const Types& o
           if (input.is_present()) input.dense().buffer()->drop();
         }
       });
-  return {result};
+  return result;
+}
+
+void Constants::forget() {
+  folded_.clear();
+  folded_bytes_ = 0;
+  std::erase_if(packed_, [](const auto& entry) { return entry.second.packed.expired(); });
+}
+
+void Constants::forget_folded() {
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) forget();
 }
 
 Values Constants::fold(const Call& call, const Values& inputs, const Types& outputs) {
   std::string key = fmt::format("{} {}", fmt::ptr(&call.op()), static_cast<const Attributes&>(call));
   for (const Value& input : inputs) key += input.is_present() ? ";" + identity_of(input.dense()) : ";";
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (const auto found = folded_.find(key); found != folded_.end()) return found->second.results;
   folded_bytes_ += kBytesOfAnEntry;
-  if (folded_bytes_ > kMostRememberedBytes) {
-    folded_.clear();
-    folded_bytes_ = 0;
-    std::erase_if(packed_, [](const auto& entry) { return entry.second.packed.expired(); });
+  if (folded_bytes_ > kMostRememberedBytes) forget();
+  Values results;
+  if (const std::optional<NDArray> result = deferred(call, inputs, outputs)) {
+    results = {*result};
+  } else {
+    lock.unlock();  // The op may be a user's.
+    results = run_op(call.op(), inputs, call, kOnHost);
+    lock.lock();
+    if (call.op().behaviour != Behaviour::View) folded_bytes_ += results.front().dense().buffer()->bytes();
   }
-  Values results = compute(call, inputs, outputs);
-  folded_[key] = {inputs, results};
-  return results;
+  return folded_.try_emplace(key, inputs, std::move(results)).first->second.results;
 }
 
 std::shared_ptr<const void> Constants::find_or_pack(const NDArray& weights, std::string_view form,

@@ -18,6 +18,8 @@ class Constants {
  public:
   // For a pure op or a view, of fixed sizes.
   Values fold(const Call& call, const Values& inputs, const Types& outputs);
+  // Plans keep the results that they use. It does nothing while another thread packs.
+  void forget_folded();
 
   // A Packed is made from an array, and can unpack(view) again. `form` tells apart its ways of packing one array.
   template <typename Packed, typename... Arguments>
@@ -49,7 +51,9 @@ class Constants {
 
   std::shared_ptr<const void> find_or_pack(const NDArray& weights, std::string_view form,
                                            const std::function<Packing()>& pack);
-  Values compute(const Call& call, const Values& inputs, const Types& outputs);
+  // Nothing if the result is better computed now.
+  std::optional<NDArray> deferred(const Call& call, const Values& inputs, const Types& outputs);
+  void forget();  // For both, the caller holds the mutex.
 
   std::mutex mutex_;
   std::unordered_map<std::string, Folded> folded_;

@@ -6,6 +6,7 @@
 #include "graph/executor.h"
 #include "graph/fusion/fusion.h"
 #include "graph/model.h"
+#include "libnd4j/caches.h"
 #include "ops/compose.h"
 
 namespace ndg::core {
@@ -40,6 +41,10 @@ class ExpansionCache {
 
   std::mutex mutex_;
   std::unordered_map<std::string, Expansions> by_key_;
+  Trimmable trimmable_{Device::cpu(), [this] {
+                         const std::scoped_lock lock(mutex_);
+                         by_key_.clear();
+                       }};
 };
 
 class SparseBuilder : public Builder {
@@ -77,6 +82,10 @@ struct Planned {
   mutable Recent<std::vector<int64_t>, 16> sizes;  // Those known to give the model's number of results.
 };
 
+struct PlannedCalls : Recent<Planned, 64> {
+  Trimmable trimmable{std::nullopt, [this] { clear(); }};
+};
+
 // A loop repeats its steps many times, and a card finishes a small node sooner than the host can queue it.
 bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
   constexpr int kFewestNodesForCard = 3;
@@ -88,12 +97,11 @@ bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
 
 std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const std::vector<int64_t>& sizes,
                                  Device device) {
-  static auto* const recent = new Recent<Planned, 64>;
+  static auto* const recent = new PlannedCalls;
   const auto is_of_call = [&](const Planned& each) { return each.key == key && each.model.device() == device; };
   const auto are_these = [&](const std::vector<int64_t>& each) { return each == sizes; };
   if (auto found = recent->find([&](const Planned& each) { return is_of_call(each) && each.sizes.find(are_these); }))
     return found;
-  // Tracing may call the host, and so must not hold the cache's lock.
   Graph graph = graph_of_one_node(call);
   std::shared_ptr<Planned> found = recent->find_or_make(
       [&](const Planned& each) { return is_of_call(each) && each.model.graph().outputs == graph.outputs; },

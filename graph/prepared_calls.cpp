@@ -6,6 +6,7 @@
 #include "graph/expansion.h"
 #include "graph/plan/plan.h"
 #include "graph/runner.h"
+#include "libnd4j/caches.h"
 #include "libnd4j/host_failures.h"
 #include "loops/cpu/engine.h"
 
@@ -46,6 +47,8 @@ struct Slot {
   int calls = 0;
   std::shared_ptr<const Prepared> prepared{};
 };
+
+using Slots = std::array<std::shared_ptr<Slot>, kSlots>;
 
 View layout_of(const NDArray& array) { return {nullptr, array.dtype(), array.shape(), array.strides()}; }
 
@@ -144,8 +147,7 @@ std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& att
     key.numbers.push_back(static_cast<int64_t>(input->dense().dtype()));
   }
 
-  thread_local std::vector<std::shared_ptr<Slot>> slots(kSlots);
-  std::shared_ptr<Slot>& place = slots[key.hash() % kSlots];
+  std::shared_ptr<Slot>& place = thread_cache<Slots>()[key.hash() % kSlots];
   if (!place || place->key != key) place = std::make_shared<Slot>(std::move(key));
   const std::shared_ptr<Slot> slot = place;  // A user's code may make calls of its own.
   // The first call goes the usual way, which reports its errors, and may be the only one.

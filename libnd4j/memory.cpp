@@ -1,5 +1,6 @@
 #include "libnd4j/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <new>
 #include <utility>
 
+#include "libnd4j/caches.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/error.h"
 #include "libnd4j/memory_use.h"
@@ -25,6 +27,10 @@ constexpr size_t kLargestHostCache = size_t{1} << 30;
 constexpr size_t kLargestDeviceCache = size_t{8} << 30;
 
 thread_local int64_t allocations = 0;
+
+struct Workspaces {
+  std::array<std::pair<Memory, size_t>, 2> by_use;
+};
 
 void* map_pages(size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -143,8 +149,12 @@ void set_memory_cap(Device device, int64_t bytes) {
 }
 
 void trim_memory(Device device) {
+  Trimmable::empty_all(device);
+  if (!device.is_cuda()) empty_thread_caches();
   Resident::evict_spares(device);
   pool_of(device).trim();
+  // Small arrays, traces and plans came from malloc, which keeps their pages until it is asked.
+  if (!device.is_cuda()) malloc_trim(0);
   ++epoch;
 }
 
@@ -155,8 +165,7 @@ void trim_host_memory() { host_pool().trim(); }
 int64_t blocks_allocated() { return allocations; }
 
 std::byte* thread_workspace(WorkspaceUse use, size_t bytes) {
-  thread_local std::array<std::pair<Memory, size_t>, 2> workspaces;
-  auto& [memory, size] = workspaces.at(static_cast<size_t>(use));
+  auto& [memory, size] = thread_cache<Workspaces>().by_use.at(static_cast<size_t>(use));
   if (bytes > size) {
     memory = Memory(Device::cpu(), bytes);
     // Every thread outgrows the same sizes, so nothing would take the old block.

@@ -17,12 +17,8 @@ using Sizes = dnnl::memory::dims;
 inline constexpr auto kFloat = dnnl::memory::data_type::f32;
 inline constexpr auto kInference = dnnl::prop_kind::forward_inference;
 inline constexpr bool kAllowEmpty = true;
-inline constexpr double kOperationsPerThread = 1 << 17;
 
-inline const dnnl::engine& engine() {
-  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return *cpu;
-}
+const dnnl::engine& engine();
 
 // The library's own scratchpad would be shared by concurrent runs.
 inline dnnl::primitive_attr own_scratchpad() {
@@ -44,8 +40,10 @@ inline Sizes gaps_of(const Window& window) {
 // of threads; oneDNN caches them.
 class Job {
  public:
-  explicit Job(double operations)
-      : lease_(static_cast<int64_t>(std::min<double>(operations / kOperationsPerThread, kMaxThreads))) {}
+  explicit Job(double operations);
+  ~Job();
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
 
   static dnnl::memory wrap(const Description& description, void* data) { return {description, engine(), data}; }
 
@@ -59,6 +57,8 @@ class Job {
   template <typename Primitive>
   void execute(const typename Primitive::primitive_desc& descriptor, std::unordered_map<int, dnnl::memory> arguments) {
     arguments[DNNL_ARG_SCRATCHPAD] = temporary(descriptor.scratchpad_desc());
+    if constexpr (std::is_same_v<Primitive, dnnl::matmul>) count_product(descriptor);
+    expect_room();
     Primitive(descriptor).execute(stream_, arguments);
     stream_.wait();
   }
@@ -75,8 +75,12 @@ class Job {
   }
 
  private:
+  static void count_product(const dnnl::primitive_desc& descriptor);
+  void expect_room() const;
+
+  bool is_memory_limited_;
   ThreadLease lease_;
-  dnnl::stream stream_{engine()};
+  dnnl::stream stream_;
   std::vector<Scratch> temporaries_;
 };
 

@@ -37,5 +37,5 @@ def set_eviction_policy(policy: str, device: Any = "cuda") -> None:
 
 
 def trim_memory(device: Any = "cpu") -> None:
-    """Give what is cached, and the arenas of idle graphs, back to the system."""
+    """Give all that is kept only to save time back to the system. A graph's next run compiles it again."""
     _native.trim_memory(checked_device(device) or "cpu")
