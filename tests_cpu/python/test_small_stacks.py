@@ -29,7 +29,7 @@ WORK = {
     """,
     "nested branches": """
         def nested(depth):
-            return x * 3 if depth == 0 else builder.cond(ops.reduce_sum(x) > -depth, lambda: nested(depth - 1), lambda: x)
+            return builder.cond(ops.reduce_sum(x) > -depth, lambda: nested(depth - 1), lambda: x) if depth else x * 3
         y = nested(16)
         work = lambda: check(y, 3, 3)
     """,
