@@ -14,6 +14,9 @@ class Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
+  // False if this thread had the turn already.
+  bool is_outermost() const { return is_outermost_; }
+
  private:
   const void* subject_;
   size_t key_;
