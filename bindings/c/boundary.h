@@ -11,6 +11,7 @@
 #include "graph/author.h"
 #include "graph/model.h"
 #include "ir/op_decl.h"
+#include "libnd4j/gate.h"
 #include "ndgraph/ndgraph.h"
 
 namespace ndg::core {
@@ -72,7 +73,7 @@ void call_host(const std::function<ndg_status()>& callback);
 template <typename Action>
 ndg_status guarded(const Action& action) noexcept {
   try {
-    action();
+    inside_engine(std::cref(action));
     return NDG_OK;
   } catch (...) {
     return record_current_exception();

@@ -2,13 +2,13 @@
 #include <dlfcn.h>
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "bindings/c/boundary.h"
 #include "helpers/cpu/bfloat16_layers.h"
 #include "helpers/cuda/solver.h"
 #include "helpers/cuda/sparse.h"
 #include "helpers/lapack/batch.h"
+#include "libnd4j/json.h"
 #include "libnd4j/modules.h"
 #include "libnd4j/threads.h"
 #include "loops/cpu/engine.h"

@@ -1,12 +1,12 @@
 #include "formats/matrices/matrix_file.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "formats/matrices/layouts.h"
 #include "ir/type.h"
 #include "libnd4j/files.h"
+#include "libnd4j/json.h"
 #include "ops/sparse/support.h"
 
 namespace ndg::core {

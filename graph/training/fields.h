@@ -1,10 +1,10 @@
 // Reading the objects of a training configuration, which are in ND4J's JSON.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "libnd4j/error.h"
+#include "libnd4j/json.h"
 
 namespace ndg::core {
 
