@@ -7,7 +7,9 @@
 #include "ops/compose.h"
 #include "ops/gradients/derived_ops.h"
 #include "ops/gradients/noise.h"
+#include "ops/gradients/pieces.h"
 #include "ops/gradients/reverse_mode.h"
+#include "ops/gradients/variadic_rules.h"
 
 namespace ndg::core {
 namespace {
@@ -86,18 +88,16 @@ Vars primitive_gradients(Builder& builder, const Call& call, const Vars& x, cons
   Vars gradients(wanted.size());
   if (std::ranges::none_of(dy, is_real)) return gradients;
   const Backward at{call, x, y, dy};
+  const Vars of_all = rules::for_all_inputs(at);
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (!is_real(x[wanted[i]])) continue;
-    const Var gradient = op.gradient_rule ? op.gradient_rule(at, wanted[i]) : expression_gradient(at, wanted[i]);
+    const Var gradient = !of_all.empty()    ? of_all[wanted[i]]
+                         : op.gradient_rule ? op.gradient_rule(at, wanted[i])
+                                            : expression_gradient(at, wanted[i]);
     if (gradient) gradients[i] = fitted_to(gradient, x[wanted[i]]);
   }
   return gradients;
 }
-
-// Expanding a composite would lose its own gradient.
-class RuleKeeper : public Builder {
-  bool keeps_whole(const Call& call) const override { return call.op().gradient_rule != nullptr; }
-};
 
 // The forward work is traced again. A plan then merges it with the first.
 Vars composite_gradients(Builder& builder, const Call& call, const Vars& x, const std::vector<size_t>& wanted,
@@ -182,10 +182,15 @@ const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, siz
   });
 }
 
+size_t forward_input_count(const OpDecl& gradient) {
+  return gradient.derivation.size() - gradient.derivation.rfind(' ') - 1;
+}
+
 const Registry& gradient_helpers() {
   static const Registry* const all = [] {
     auto* ops = new Registry;
     ops->declare("sum of gradients", "").inputs({variadic("gradients")}).composite(sum_of_gradients);
+    ops->declare("gradient from pieces", "").inputs({variadic("values")}).composite(scatter_pieces);
     ops->declare("gradient", "").inputs({"value", optional("gradient")}).composite(or_zeros);
     ops->declare("upstream gradient", "").inputs({{"value", TypeSet::Any}, optional("upstream")}).composite(seed);
     ops->declare("recorded draw", "")
@@ -207,6 +212,7 @@ const OpDecl& derive(const OpDecl& op, std::string_view derivation) {
   words >> kind >> count >> flags;
   if (kind == "mask" && op.masking) return mask_of(op);
   if (kind == "masked" && op.masking && count <= op.input_specs.size()) return with_mask(op, count);
+  if (kind == "pieces" && op.derivation.starts_with("gradient")) return in_pieces(op);
   require(kind == "gradient" && count <= kMostOutputs, "no op is derived from {} by {:?}", op.name, derivation);
   std::vector<bool> wanted;
   for (const char flag : flags) wanted.push_back(flag == '1');

@@ -12,12 +12,22 @@ namespace ndg::core {
 // the op's outputs, which may be absent. It gives the gradient of each wanted input.
 const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, size_t outputs);
 
+// How many inputs of such an op are those of the forward call.
+size_t forward_input_count(const OpDecl& gradient);
+
+// Traces for a gradient. Expanding a composite would lose its own rule.
+class RuleKeeper : public Builder {
+  bool keeps_whole(const Call& call) const override { return call.op().gradient_rule != nullptr; }
+};
+
 // The op whose `derivation` is this text.
 const OpDecl& derive(const OpDecl& op, std::string_view derivation);
 
 const Registry& gradient_helpers();
 // Of any number of gradients.
 inline const OpDecl& gradient_sum() { return gradient_helpers().at("sum of gradients"); }
+// From a value and then the places and the gradients of some pieces of it, as in_pieces gives them.
+inline const OpDecl& gradient_from_pieces() { return gradient_helpers().at("gradient from pieces"); }
 // From a value and its gradient, which may be absent or none.
 inline const OpDecl& gradient_or_zeros() { return gradient_helpers().at("gradient"); }
 // From a value and a caller's gradient for it, or ones if that is absent.

@@ -142,6 +142,21 @@ const OpDecl& with_mask(const OpDecl& op, size_t inputs) {
   });
 }
 
+void separate_masks(Graph& graph) {
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    if (node.kind == Node::Kind::Op && node.op->masking) {
+      split_mask(graph, std::move(node));
+      continue;
+    }
+    for (size_t i = 0; node.kind != Node::Kind::Op && i < node.regions.size(); ++i) {
+      auto body = std::make_shared<Graph>(*node.regions[i].graph);
+      separate_masks(*body);
+      node.regions[i].graph = std::move(body);
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+}
+
 void separate_noise(Graph& graph) { separate(graph, false); }
 
 }  // namespace ndg::core

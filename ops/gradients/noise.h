@@ -10,6 +10,8 @@ namespace ndg::core {
 const OpDecl& mask_of(const OpDecl& op);
 const OpDecl& with_mask(const OpDecl& op, size_t inputs);
 
+// Splits only the ops that mask, also in regions.
+void separate_masks(Graph& graph);
 // Splits the ops that mask, and the Ifs and Whiles that hold any random node. The graph's values keep their ids.
 void separate_noise(Graph& graph);
 

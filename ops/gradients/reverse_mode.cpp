@@ -4,11 +4,19 @@
 
 #include "ops/gradients/block_gradients.h"
 #include "ops/gradients/gradient_ops.h"
+#include "ops/gradients/invariants.h"
 #include "ops/gradients/noise.h"
+#include "ops/gradients/pieces.h"
 #include "ops/registry.h"
 
 namespace ndg::core {
 namespace {
+
+// A value with this many readers, as a sequence has in an unrolled recurrence, gets its gradient in pieces.
+constexpr size_t kManyReaders = 16;
+// Those are scattered a batch at a time, so that neither the pieces that wait nor the whole arrays come to much.
+constexpr size_t kSmallestBatch = 64;
+constexpr size_t kMostBatches = 16;
 
 ValueIds part_of(const ValueIds& ids, size_t begin, size_t end) { return {ids.begin() + begin, ids.begin() + end}; }
 void append(ValueIds& to, const ValueIds& more) { to.insert(to.end(), more.begin(), more.end()); }
@@ -79,11 +87,14 @@ ReverseMode::ReverseMode(Graph& graph, const ValueIds& sources, ValueIds in_bloc
   separate_noise(graph);
   varies_.resize(graph.values.size());
   parts_.resize(graph.values.size());
+  readers_.resize(graph.values.size());
   for (const ValueId source : sources) varies_[source] = true;
   for (const Node& node : graph.nodes) {
     // A region that is still random gives only draws, whose readers answer for them.
     if (node.kind != Node::Kind::Op && node.is_random()) continue;
-    if (varying(node.kind == Node::Kind::Op ? node.inputs : node.uses()).empty()) continue;
+    const ValueIds read = varying(node.kind == Node::Kind::Op ? node.inputs : node.uses());
+    if (read.empty()) continue;
+    for (const ValueId used : read) ++readers_[used];
     for (const ValueId output : node.outputs) varies_[output] = true;
   }
 }
@@ -95,7 +106,11 @@ ValueIds ReverseMode::varying(const ValueIds& values) const {
 }
 
 void ReverseMode::seed(ValueId value, ValueId gradient) {
-  if (gradient != kAbsent && varies_[value]) parts_[value].push_back(gradient);
+  if (gradient == kAbsent || !varies_[value]) return;
+  ValueIds& parts = parts_[value];
+  parts.push_back(gradient);
+  // Otherwise all of them would be in memory at once.
+  if (parts.size() > 1 && readers_[value] >= kManyReaders) parts = {add_node(gradient_sum(), parts)};
 }
 
 ValueIds ReverseMode::add_node(Node node, size_t outputs) {
@@ -109,7 +124,26 @@ ValueId ReverseMode::add_node(const OpDecl& op, const ValueIds& inputs, const Na
   return add_node({.inputs = inputs, .op = &op, .attributes = Attributes(op.attribute_specs, attributes)}, 1).front();
 }
 
+void ReverseMode::add_piece(const ValueIds& sources, Node backward) {
+  backward.op = &in_pieces(*backward.op);
+  const ValueIds results = add_node(std::move(backward), sources.size() + 2);
+  for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], results[i]);
+  const ValueId value = sources.front();
+  ValueIds& pieces = pieces_[value];
+  append(pieces, part_of(results, sources.size(), results.size()));
+  if (pieces.size() / 2 >= std::max(kSmallestBatch, readers_[value] / kMostBatches)) scatter_pieces(value);
+}
+
+void ReverseMode::scatter_pieces(ValueId value) {
+  const auto pieces = pieces_.extract(value);
+  if (!pieces) return;
+  ValueIds inputs = {value};
+  append(inputs, pieces.mapped());
+  seed(value, add_node(gradient_from_pieces(), inputs));
+}
+
 ValueId ReverseMode::gradient(ValueId value) {
+  scatter_pieces(value);
   ValueIds& parts = parts_[value];
   if (parts.size() > 1) parts = {add_node(gradient_sum(), parts)};
   return parts.empty() ? kAbsent : parts.front();
@@ -129,6 +163,8 @@ void ReverseMode::add_gradient_node(const Node& node, const std::vector<bool>& w
   backward.op = &gradient_of(*node.op, wanted, node.outputs.size());
   if (gives_blocks) backward.op = &in_blocks(*backward.op);
   for (const ValueId output : node.outputs) backward.inputs.push_back(gradient(output));
+  const bool may_select = wanted[0] && !node.op->is_expression() && !node.op->measure && !gives_blocks;
+  if (may_select && readers_[sources[0]] >= kManyReaders) return add_piece(sources, std::move(backward));
   const ValueIds gradients = add_node(std::move(backward), sources.size());
   for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], gradients[i]);
 }
@@ -166,6 +202,16 @@ void ReverseMode::reverse_branch(const Node& node) {
   }
   const ValueIds gradients = add_node(std::move(backward), sources.size());
   for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], gradients[i]);
+}
+
+// Its gradient would otherwise stack a copy of such a value for each step. One stays, by which the steps are counted.
+Node ReverseMode::without_invariants(Node loop) {
+  for (const size_t place : invariants_of(loop)) {
+    if (loop.carried == 1) break;
+    if (place < loop.outputs.size()) seed(loop.inputs[place], gradient(loop.outputs[place]));
+    capture_invariant(loop, place);
+  }
+  return loop;
 }
 
 // The loop runs again to stack the carried values that each step began with. A second loop goes over those from last to
@@ -222,7 +268,7 @@ void ReverseMode::run() {
     if (node.kind == Node::Kind::Op) {
       reverse_op(node);
     } else {
-      node.kind == Node::Kind::If ? reverse_branch(node) : reverse_loop(node);
+      node.kind == Node::Kind::If ? reverse_branch(node) : reverse_loop(without_invariants(node));
     }
   }
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "ir/graph.h"
 
 namespace ndg::core {
@@ -25,7 +27,10 @@ class ReverseMode {
  private:
   void reverse_op(const Node& node);
   void add_gradient_node(const Node& node, const std::vector<bool>& wanted, bool gives_blocks);
+  void add_piece(const ValueIds& sources, Node backward);
+  void scatter_pieces(ValueId value);
   void reverse_branch(const Node& node);
+  Node without_invariants(Node loop);
   void reverse_loop(const Node& node);
   ValueIds add_node(Node node, size_t outputs);
   ValueIds varying(const ValueIds& values) const;
@@ -34,6 +39,8 @@ class ReverseMode {
   ValueIds in_blocks_;
   std::vector<bool> varies_;
   std::vector<ValueIds> parts_;
+  std::vector<size_t> readers_;
+  std::map<ValueId, ValueIds> pieces_;  // The places and the gradients of those that are not yet among the parts.
   std::string name_;
 };
 

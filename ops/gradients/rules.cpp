@@ -2,6 +2,7 @@
 
 #include "ops/compose.h"
 #include "ops/gradients/derived_ops.h"
+#include "ops/gradients/variadic_rules.h"
 
 namespace ndg::core::rules {
 namespace {
@@ -61,15 +62,7 @@ Var narrow(const Backward& at, size_t /*input*/) {
   return pad_axis(step == 1 ? at.dy[0] : flipped(at.dy[0], axis), axis, before, at.x[0].size(axis) - before - count);
 }
 
-Var concat(const Backward& at, size_t input) {
-  const int64_t axis = checked_axis(at.call.integer("axis"), at.y[0].rank());
-  if (product(at.x[input].shape()) == 0) return {};
-  Dim start = 0;
-  for (size_t i = 0; i < input; ++i) {
-    if (product(at.x[i].shape()) > 0) start = start + at.x[i].size(axis);
-  }
-  return core::narrow(at.dy[0], axis, start, at.x[input].size(axis));
-}
+Var concat(const Backward& at, size_t input) { return for_all_inputs(at).at(input); }
 
 Var take(const Backward& at, size_t /*input*/) { return added_into_zeros(at, at.x[1]); }
 
