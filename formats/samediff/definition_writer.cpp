@@ -4,6 +4,8 @@
 #include "formats/samediff/node_writer.h"
 #include "formats/samediff/writer.h"
 #include "graph/author.h"
+#include "graph/custom/digest.h"
+#include "graph/custom/general_recording.h"
 #include "graph/custom/user_ops.h"
 
 namespace ndg::core::samediff {
@@ -19,25 +21,22 @@ void find_calls(const Graph& graph, Calls& calls) {
   for (const Node& node : graph.nodes) {
     for (const Region& region : node.regions) find_calls(*region.graph, calls);
     const UserOp* user = node.op != nullptr ? user_op_behind(*node.op) : nullptr;
-    if (user == nullptr || !user->body) continue;
+    if (user == nullptr) continue;
+    if (!user->body) {
+      require(find_users_op(user->declaration.name) == &user->declaration,
+              "{}: a file knows a kernel only by its name, and another op has replaced this one", node.describe());
+      continue;
+    }
     auto own = std::ranges::find(calls, user, &Calls::value_type::first);
     if (own == calls.end()) own = calls.insert(own, {user, {}});
     // A derived op needs only what the node that it was derived from does.
-    if (node.op != &user->declaration) continue;
-    Request request{node.attributes, {}};
-    for (const ValueId id : node.inputs)
-      request.inputs.push_back(id != kAbsent ? std::optional(type_only(graph.values[id])) : std::nullopt);
-    request.inputs.resize(padded_input_count(*node.op, request.inputs.size()));
-    own->second.emplace_back(node.describe(), std::move(request));
+    if (node.op == &user->declaration) own->second.emplace_back(node.describe(), request_of(graph, node));
   }
 }
 
 std::string identity_of(const Request& request) {
   std::string text = request.key();
-  for (const std::optional<ValueInfo>& input : request.inputs) {
-    if (input && input->dtype) text += format_as(*input->dtype);
-    text += input && input->shape ? fmt::to_string(*input->shape) : ";";
-  }
+  for (const std::optional<ValueInfo>& input : request.inputs) text += input ? type_text(*input) : ";";
   return text;
 }
 
@@ -55,11 +54,11 @@ class DefinitionWriter {
 
   void add(const Request& request) {
     if (!seen_.insert(identity_of(request)).second) return;
-    const Graph body = op_.body->record(request).graph;
+    const Graph body = general_recording(*op_.body, request);
     bodies_.push_back(write(request, body));
     if (!op_.gradient) return;
     const Request backward = for_gradient(request, body);
-    gradients_.push_back(write(backward, op_.gradient->record(backward).graph));
+    gradients_.push_back(write(backward, general_recording(*op_.gradient, backward)));
   }
 
   std::string finish() {

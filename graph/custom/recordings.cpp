@@ -1,5 +1,6 @@
 #include "graph/custom/recordings.h"
 
+#include "graph/custom/digest.h"
 #include "graph/tracer.h"
 #include "ir/replay.h"
 
@@ -7,6 +8,7 @@ namespace ndg::core {
 namespace {
 
 constexpr size_t kMostRemembered = 64;
+constexpr size_t kMostDigests = 1 << 14;
 
 thread_local int depth = 0;
 thread_local size_t nodes_so_far = 0;
@@ -27,6 +29,19 @@ bool admits(const ValueInfo& declared, const Var& input) {
 bool serves(const Recording& recording, const std::string& key, const Vars& inputs) {
   const auto declared = [&](ValueId id) -> const ValueInfo& { return recording.graph.values[id]; };
   return recording.key == key && std::ranges::equal(recording.graph.inputs, inputs, admits, declared);
+}
+
+// What either leaves unknown may be the same.
+bool may_agree(const ValueInfo& a, const ValueInfo& b) {
+  const auto fits = [](const Dim& x, const Dim& y) { return x.is(kAnySize) || y.is(kAnySize) || x.is(y); };
+  return (!a.dtype || !b.dtype || a.dtype == b.dtype) &&
+         (!a.shape || !b.shape || std::ranges::equal(*a.shape, *b.shape, fits));
+}
+
+size_t digest_of_call(const Recording& recording) {
+  std::string text = recording.key;
+  for (const ValueId input : recording.graph.inputs) text += type_text(recording.graph.values[input]);
+  return std::hash<std::string>()(text);
 }
 
 Dims sizes_in(const Graph& graph, const Vars& inputs, ValueId value) {
@@ -60,6 +75,17 @@ std::string Request::key() const {
   return text;
 }
 
+Request request_of(const Attributes& attributes, const Vars& inputs, size_t results) {
+  Request request{attributes, {}, results};
+  for (const Var& input : inputs) {
+    request.inputs.emplace_back();
+    if (!input) continue;
+    Dims& shape = request.inputs.back().emplace(ValueInfo{.dtype = input.dtype()}).shape.emplace();
+    for (const Dim& size : input.shape()) shape.emplace_back(size.current());
+  }
+  return request;
+}
+
 Recordings::Recordings(std::vector<Recording> stored) {
   for (Recording& recording : stored) known_.push_back(std::make_shared<Recording>(std::move(recording)));
 }
@@ -73,13 +99,7 @@ Recording Recordings::record(const Request& request) const {
 // The host's code runs with no lock held, since it may wait for one of its own.
 std::shared_ptr<const Recording> Recordings::find(const Attributes& attributes, const Vars& inputs,
                                                   size_t results) const {
-  Request request{attributes, {}, results};
-  for (const Var& input : inputs) {
-    request.inputs.emplace_back();
-    if (!input) continue;
-    Dims& shape = request.inputs.back().emplace(ValueInfo{.dtype = input.dtype()}).shape.emplace();
-    for (const Dim& size : input.shape()) shape.emplace_back(size.current());
-  }
+  const Request request = request_of(attributes, inputs, results);
   const auto suits = [key = request.key(), given = present(inputs)](const std::shared_ptr<const Recording>& each) {
     return serves(*each, key, given);
   };
@@ -87,14 +107,52 @@ std::shared_ptr<const Recording> Recordings::find(const Attributes& attributes, 
     const std::scoped_lock lock(mutex_);
     if (const auto found = std::ranges::find_if(known_, suits); found != known_.end()) return *found;
   }
-  const auto made = std::make_shared<Recording>(record(request));
-  if (!made->depends_on_shapes) {
-    for (const ValueId input : made->graph.inputs) made->graph.values[input].shape.reset();
-  }
+  const std::shared_ptr<const Recording> made = remember(record(request));
   suits(made);  // For its guards.
+  return made;
+}
+
+std::vector<std::shared_ptr<const Recording>> Recordings::known_for(const Request& request) const {
+  std::vector<ValueInfo> inputs;
+  for (const std::optional<ValueInfo>& input : request.inputs) {
+    if (input) inputs.push_back(*input);
+  }
+  const auto may_serve = [&, key = request.key()](const std::shared_ptr<const Recording>& each) {
+    const auto declared = [&](ValueId id) -> const ValueInfo& { return each->graph.values[id]; };
+    return each->key == key && std::ranges::equal(each->graph.inputs, inputs, may_agree, declared);
+  };
+  std::vector<std::shared_ptr<const Recording>> found;
   const std::scoped_lock lock(mutex_);
-  if (known_.size() == kMostRemembered) known_.pop_back();
+  std::ranges::copy_if(known_, std::back_inserter(found), may_serve);
+  return found;
+}
+
+std::shared_ptr<const Recording> Recordings::remember(Recording recording) const {
+  if (!recording.depends_on_shapes) {
+    for (const ValueId input : recording.graph.inputs) recording.graph.values[input].shape.reset();
+  }
+  const auto made = std::make_shared<const Recording>(std::move(recording));
+  const std::scoped_lock lock(mutex_);
+  if (known_.size() == kMostRemembered) {
+    const Recording& oldest = *known_.back();
+    if (forgotten_.size() < kMostDigests) forgotten_.try_emplace(digest_of_call(oldest), digest_of(oldest.graph));
+    known_.pop_back();
+  }
   return known_.emplace_front(made);
+}
+
+bool Recordings::replaces_another(const Recording& recording) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = forgotten_.find(digest_of_call(recording));
+  return found != forgotten_.end() && found->second != digest_of(recording.graph);
+}
+
+// Freeing a recording may free the ops that it calls, so that is done with no lock held.
+void Recordings::forget_all() {
+  std::list<std::shared_ptr<const Recording>> freed;
+  const std::scoped_lock lock(mutex_);
+  freed.swap(known_);
+  forgotten_.clear();
 }
 
 Vars play(const Recording& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <mutex>
 
 #include "ir/builder.h"
@@ -19,6 +20,8 @@ struct Request {
   std::string key() const;
 };
 
+Request request_of(const Attributes& attributes, const Vars& inputs, size_t results = 0);
+
 struct Recording {
   std::string key;
   Graph graph;  // It has an input for each present one of the call, which declares what the call must have.
@@ -32,14 +35,23 @@ class Recordings {
   // These are all that there will be.
   explicit Recordings(std::vector<Recording> stored);
 
+  // It calls the host's code, and remembers nothing.
   Recording record(const Request& request) const;
   // One that serves the call. It is recorded if there is none yet.
   std::shared_ptr<const Recording> find(const Attributes& attributes, const Vars& inputs, size_t results = 0) const;
+  // Those that serve some call that fits the request, the one that `find` prefers first.
+  std::vector<std::shared_ptr<const Recording>> known_for(const Request& request) const;
+  // Later calls that it serves will use it.
+  std::shared_ptr<const Recording> remember(Recording recording) const;
+  // Whether the same call once had another recording, which is forgotten but may still be in a plan.
+  bool replaces_another(const Recording& recording) const;
+  void forget_all();
 
  private:
   Recorder recorder_;
   mutable std::mutex mutex_;
   mutable std::list<std::shared_ptr<const Recording>> known_;
+  mutable std::map<size_t, size_t> forgotten_;  // From the digest of a call to that of its recording.
 };
 
 // Held while an op's body is worked on. Ops that call each other could otherwise overflow the stack, or make a small

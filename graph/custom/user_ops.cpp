@@ -9,10 +9,15 @@
 namespace ndg::core {
 namespace {
 
+struct Kept {
+  std::unique_ptr<UserOp> op;
+  std::weak_ptr<const UserOp> hold{};
+};
+
 struct Table {
   std::shared_mutex mutex;
-  std::map<const OpDecl*, std::unique_ptr<UserOp>> kept;
-  std::map<std::string, const OpDecl*, std::less<>> published;
+  std::map<const OpDecl*, Kept> kept;
+  std::map<std::string, OpHold, std::less<>> published;
 };
 
 // It is never destroyed, like the registry.
@@ -22,7 +27,7 @@ Table& table() {
 }
 
 // Each name, with what it led to before.
-using Changes = std::vector<std::pair<std::string, const OpDecl*>>;
+using Changes = std::vector<std::pair<std::string, OpHold>>;
 thread_local Changes* changes = nullptr;
 
 Vars padded(const OpDecl& op, Vars inputs) {
@@ -36,15 +41,24 @@ Vars trace_body(const UserOp& op, const Inputs& x, const Call& call) {
   return play(*recording, x.builder, inputs, recording->graph.outputs);
 }
 
-// The gradient is given the results of a second call, which must therefore be those of the first.
-bool may_differ_between_calls(const Call& call, const Vars& inputs) {
-  Builder apart;
-  const Graph graph = apart.finish(apart.call(call.op(), apart.inputs_like(inputs), call));
-  return std::ranges::any_of(graph.nodes, &Node::is_random);
+// No graph has the op any more. Those that users declare can record themselves again.
+void release(UserOp* op) {
+  for (Recordings* recordings : {op->body.get(), op->gradient.get()}) {
+    if (recordings != nullptr) recordings->forget_all();
+  }
+  if (!op->definition.empty()) std::string().swap(op->definition);
 }
 
-Var trace_gradient(const UserOp& op, const Backward& at, size_t input) {
-  if (may_differ_between_calls(at.call, at.x)) fail(Status::Unsupported, "it has no gradient, as it is random");
+}  // namespace
+
+void expect_repeatable(const Call& call, const Vars& inputs) {
+  Builder apart;
+  const Graph graph = apart.finish(apart.call(call.op(), apart.inputs_like(inputs), call));
+  if (std::ranges::any_of(graph.nodes, &Node::is_random))
+    fail(Status::Unsupported, "it has no gradient, as it is random");
+}
+
+Var trace_own_gradient(const UserOp& op, const Backward& at, size_t input) {
   Builder& builder = at.x[input].builder();
   Vars operands = padded(op.declaration, at.x);
   const size_t inputs = operands.size();
@@ -65,7 +79,16 @@ Var trace_gradient(const UserOp& op, const Backward& at, size_t input) {
   return gradient;
 }
 
-}  // namespace
+Request request_of(const Graph& graph, const Node& node) {
+  Request request{node.attributes, {}};
+  for (const ValueId id : node.inputs) {
+    request.inputs.emplace_back();
+    if (id != kAbsent)
+      request.inputs.back() = ValueInfo{.dtype = graph.values[id].dtype, .shape = graph.values[id].shape};
+  }
+  request.inputs.resize(padded_input_count(*node.op, request.inputs.size()));
+  return request;
+}
 
 size_t padded_input_count(const OpDecl& op, size_t given) { return op.is_variadic() ? given : op.input_specs.size(); }
 
@@ -73,10 +96,14 @@ const OpDecl& keep(std::unique_ptr<UserOp> op) {
   OpDecl& declaration = op->declaration.not_in_nd4j();
   const UserOp& own = *op;
   if (own.body) declaration.composite([&own](const Inputs& x, const Call& call) { return trace_body(own, x, call); });
-  if (own.gradient)
-    declaration.gradient([&own](const Backward& at, size_t input) { return trace_gradient(own, at, input); });
+  if (own.gradient) {
+    declaration.gradient([&own](const Backward& at, size_t input) {
+      expect_repeatable(at.call, at.x);
+      return trace_own_gradient(own, at, input);
+    });
+  }
   const std::scoped_lock lock(table().mutex);
-  table().kept.emplace(&declaration, std::move(op));
+  table().kept.emplace(&declaration, Kept{std::move(op)});
   return declaration;
 }
 
@@ -84,16 +111,33 @@ const UserOp* user_op_behind(const OpDecl& op) {
   if (op.source != nullptr) return user_op_behind(*op.source);
   const std::shared_lock lock(table().mutex);
   const auto found = table().kept.find(&op);
-  return found != table().kept.end() ? found->second.get() : nullptr;
+  return found != table().kept.end() ? found->second.op.get() : nullptr;
+}
+
+OpHold hold(const OpDecl& op) {
+  const UserOp* user = user_op_behind(op);
+  if (user == nullptr) return nullptr;
+  const std::scoped_lock lock(table().mutex);
+  Kept& kept = table().kept.at(&user->declaration);
+  OpHold held = kept.hold.lock();
+  if (!held) kept.hold = held = OpHold(kept.op.get(), release);
+  return held;
+}
+
+// A region is the one part of a node that its copies share. An op's node has no other, and this one is empty.
+void hold_op_of(Node& node) {
+  static const Graph* const empty = new Graph;
+  if (const OpHold held = hold(*node.op)) node.regions = {{std::shared_ptr<const Graph>(held, empty), {}}};
 }
 
 void publish(const OpDecl& op, bool replaces) {
   require(Registry::get().find(op.name) == nullptr, "a built-in op is named '{}'", op.name);
+  OpHold held = hold(op);
   const std::scoped_lock lock(table().mutex);
-  const OpDecl*& entry = table().published[op.name];
+  OpHold& entry = table().published[op.name];
   require(entry == nullptr || replaces, "an op named '{}' is registered already", op.name);
   if (changes != nullptr) changes->emplace_back(op.name, entry);
-  entry = &op;
+  entry.swap(held);
 }
 
 void publish_all_or_none(const std::function<void()>& declare) {
@@ -113,7 +157,7 @@ void publish_all_or_none(const std::function<void()>& declare) {
 const OpDecl* find_users_op(std::string_view name) {
   const std::shared_lock lock(table().mutex);
   const auto found = table().published.find(name);
-  return found != table().published.end() ? found->second : nullptr;
+  return found != table().published.end() && found->second ? &found->second->declaration : nullptr;
 }
 
 const OpDecl& op_named(std::string_view name) {
@@ -127,7 +171,9 @@ std::vector<const OpDecl*> all_named_ops() {
   std::vector<const OpDecl*> ops;
   for (const OpDecl& op : Registry::get().all()) ops.push_back(&op);
   const std::shared_lock lock(table().mutex);
-  std::ranges::remove_copy(std::views::values(table().published), std::back_inserter(ops), nullptr);
+  for (const auto& [name, held] : table().published) {
+    if (held) ops.push_back(&held->declaration);
+  }
   std::ranges::sort(ops, {}, &OpDecl::name);
   return ops;
 }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ndg::core {
+
+// As much of a dtype and a shape as is known.
+std::string type_text(const ValueInfo& value);
+
+// A hash of what a graph computes: its ops, their attributes and its constants, but no names or declared types.
+size_t digest_of(const Graph& graph);
+
+}  // namespace ndg::core
