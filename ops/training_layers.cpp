@@ -26,6 +26,8 @@ Vars batch_normalization(const Inputs& x, const Call& call) {
   };
   const Var by_running_statistics = normalized(x[1], x[2]);
   if (!call.flag("training_mode")) return {by_running_statistics};
+  // There is nothing to learn from, as in a branch that none of a batch's examples takes.
+  if (product(x[0].shape()) == 0) return {by_running_statistics, x[1], x[2]};
 
   const AxisSet kept = checked_axes(call.integers("axes"), x[0].rank());
   Axes others = all_axes(x[0].rank());

@@ -37,7 +37,7 @@ Json parse(std::string_view text) {
       require(depth <= kDeepestJson, "it nests more than {} deep", kDeepestJson);
       return true;
     });
-    const Fields checked(json);
+    const Fields checked(json, Origin::File);
     return json;
   } catch (const Json::exception& error) {
     fail(Status::InvalidArgument, "expected JSON: {}", error.what());
@@ -54,17 +54,22 @@ Schedule read_setting(Json& json, Fields& fields, const AttributeSpec& spec) {
     return fixed_schedule(value);
   }
   const std::string schedule = spec.name == "rate" ? "learningRateSchedule" : "momentumISchedule";
-  if (fields.has(key) && fields.at(key).is_object()) {
+  if (!fields.has(schedule) && fields.has(key) && fields.at(key).is_object()) {
     const Json moved = std::exchange(json[key], usual);
     json[schedule] = moved;
   }
   if (!fields.has(schedule)) return fixed_schedule(fields.number(key, usual));
-  return within(schedule, [&] { return read_schedule(fields.at(schedule)); });
+  // ND4J writes the default beside a schedule.
+  if (fields.has(key) && json[key] != usual) {
+    require(fields.origin() == Origin::File, "expected either {} or {}, got both", key, schedule);
+    json[key] = usual;
+  }
+  return within(schedule, [&] { return read_schedule(fields.at(schedule), fields.origin()); });
 }
 
-Updater read_updater(Json& json) {
+Updater read_updater(Json& json, Origin origin) {
   if (json.is_string()) json = {{"@class", json}};
-  Fields fields(json);
+  Fields fields(json, origin);
   std::vector<std::string_view> names;
   for (const UpdaterClass& each : updater_classes()) names.push_back(each.name);
   const UpdaterClass& chosen = updater_classes()[fields.choose_class("learning.config", names)];
@@ -80,21 +85,22 @@ Updater read_updater(Json& json) {
   return updater;
 }
 
-Penalty read_penalty(Json& json) {
+Penalty read_penalty(Json& json, Origin origin) {
   constexpr std::array<std::string_view, 3> kClasses = {"L1Regularization", "L2Regularization", "WeightDecay"};
   constexpr std::array kKeys = {"l1", "l2", "coeff"};
-  Fields fields(json);
+  Fields fields(json, origin);
   const size_t kind = fields.choose_class("learning.regularization", kClasses);
   Json& coefficient = fields.at(kKeys.at(kind));
-  Penalty penalty{static_cast<Penalty::Kind>(kind), within(kKeys.at(kind), [&] { return read_schedule(coefficient); })};
+  Penalty penalty{static_cast<Penalty::Kind>(kind),
+                  within(kKeys.at(kind), [&] { return read_schedule(coefficient, origin); })};
   if (penalty.kind == Penalty::Kind::Decay && fields.flag("applyLR", true))
     penalty.kind = Penalty::Kind::DecayTimesRate;
   fields.refuse_unread();
   return penalty;
 }
 
-Clipping read_clipping(Json& json) {
-  Fields fields(json);
+Clipping read_clipping(Json& json, Origin origin) {
+  Fields fields(json, origin);
   const auto limit = [&](const char* key) {
     return fields.has(key) ? std::optional(fields.positive(key)) : std::nullopt;
   };
@@ -103,13 +109,44 @@ Clipping read_clipping(Json& json) {
   return clipping;
 }
 
+EpochProgress read_epoch(Json& json, Origin origin) {
+  Fields fields(json, origin);
+  const EpochProgress epoch{fields.count("size"), fields.count("steps"), fields.count("examples"),
+                            fields.number("loss")};
+  fields.refuse_unread();
+  return epoch;
+}
+
+std::map<std::string, int64_t> read_counts(Json& json, Origin origin) {
+  Fields fields(json, origin);
+  std::map<std::string, int64_t> counts;
+  for (const auto& [name, count] : json.items()) counts[name] = fields.count(name);
+  return counts;
+}
+
 void refuse_unknown_keys(Json changes) {
-  Fields fields(changes);
-  for (const char* key :
-       {"updater", "regularization", "minimize", "dataSetFeatureMapping", "dataSetLabelMapping",
-        "dataSetFeatureMaskMapping", "dataSetLabelMaskMapping", "lossVariables", "iterationCount", "epochCount",
-        "initialLossDataType", "trainEvaluations", "trainEvaluationLabels", "validationEvaluations",
-        "validationEvaluationLabels", "gradientClipping", "frozen", "sparse", "seed"})
+  Fields fields(changes, Origin::User);
+  for (const char* key : {"updater",
+                          "regularization",
+                          "minimize",
+                          "dataSetFeatureMapping",
+                          "dataSetLabelMapping",
+                          "dataSetFeatureMaskMapping",
+                          "dataSetLabelMaskMapping",
+                          "lossVariables",
+                          "iterationCount",
+                          "epochCount",
+                          "initialLossDataType",
+                          "trainEvaluations",
+                          "trainEvaluationLabels",
+                          "validationEvaluations",
+                          "validationEvaluationLabels",
+                          "gradientClipping",
+                          "frozen",
+                          "sparse",
+                          "seed",
+                          "epochProgress",
+                          "weightSteps"})
     fields.has(key);
   fields.refuse_unread();
 }
@@ -126,24 +163,35 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
   Json json = parse(saved);
   const Json changed = parse(changes);
   refuse_unknown_keys(changed);
-  const Json old_updater = json.value("updater", Json());
+  const Json old = json;
   json.update(changed);
-  Fields fields(json);
+  Fields fields(json, Origin::File);
+  const auto read = [&](const char* key, const auto& reader) {
+    const bool is_new = !old.contains(key) || old[key] != json[key];
+    return within(key, [&] { return reader(json[key], is_new ? Origin::User : Origin::File); });
+  };
   require(fields.has("updater"), "it names no updater, and the graph has none of its own");
-  updater = within("updater", [&] { return read_updater(json["updater"]); });
+  updater = read("updater", read_updater);
+  const Json old_updater = old.value("updater", Json());
   keeps_updater = !changed.contains("updater") ||
                   (old_updater.contains("@class") && old_updater["@class"] == json["updater"]["@class"]);
   for (const char* count : {"iterationCount", "epochCount"}) {
     if (!keeps_updater && !changed.contains(count)) json[count] = 0;
   }
+  if (!keeps_updater) json.erase("weightSteps");
+  // The order of an epoch follows from these two.
+  const auto stays = [&](const char* key) { return json.value(key, Json()) == old.value(key, Json()); };
+  if (!changed.contains("epochProgress") && !(keeps_updater && stays("seed") && stays("epochCount")))
+    json.erase("epochProgress");
 
   if (!fields.has("regularization")) json["regularization"] = Json::array();
-  within("regularization", [&] {
-    require(json["regularization"].is_array(), "expected a list, got {}", excerpt(json["regularization"]));
-    for (Json& each : json["regularization"]) penalties.push_back(read_penalty(each));
+  read("regularization", [&](Json& list, Origin origin) {
+    require(list.is_array(), "expected a list, got {}", excerpt(list));
+    for (Json& each : list) penalties.push_back(read_penalty(each, origin));
   });
-  if (fields.has("gradientClipping"))
-    clipping = within("gradientClipping", [&] { return read_clipping(json["gradientClipping"]); });
+  if (fields.has("gradientClipping")) clipping = read("gradientClipping", read_clipping);
+  if (fields.has("epochProgress")) epoch = read("epochProgress", read_epoch);
+  if (fields.has("weightSteps")) weight_steps = read("weightSteps", read_counts);
   minimizes = fields.flag("minimize", true);
   losses = fields.names("lossVariables");
   frozen = fields.names("frozen");
@@ -151,6 +199,8 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
   for (const char* mapping : {"dataSetFeatureMapping", "dataSetLabelMapping"}) fields.names(mapping);
   seed = fields.count("seed", fields.has("seed") ? 0 : fresh_seed());
   progress = {fields.count("iterationCount", 0), fields.count("epochCount", 0)};
+  names_anew = changed.contains("frozen") || changed.contains("sparse");
+  for (const char* key : {"epochProgress", "weightSteps"}) json.erase(key);
   json_ = json.dump();
 }
 
@@ -158,7 +208,14 @@ std::string TrainingConfiguration::to_json() const {
   Json json = Json::parse(json_);
   json["iterationCount"] = progress.iterations;
   json["epochCount"] = progress.epochs;
-  return json.dump(2);
+  if (epoch) {
+    json["epochProgress"] = {
+        {"size", epoch->size}, {"steps", epoch->steps}, {"examples", epoch->examples}, {"loss", epoch->loss}};
+  }
+  for (const auto& [weight, steps] : weight_steps) {
+    if (steps != progress.iterations) json["weightSteps"][weight] = steps;
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace ndg::core

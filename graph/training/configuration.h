@@ -1,6 +1,8 @@
 // How to train: what ND4J's TrainingConfig says, and our own keys beside its.
 #pragma once
 
+#include <map>
+
 #include "graph/training/schedule.h"
 #include "ir/op_decl.h"
 
@@ -25,6 +27,14 @@ struct Clipping {
   std::optional<double> global_norm;
 };
 
+// What has been done of an epoch that a shuffle began, so that it can be finished after a stop.
+struct EpochProgress {
+  int64_t size = 0;  // Of the shuffle.
+  int64_t steps = 0;
+  int64_t examples = 0;
+  double loss = 0;  // The sum of the steps'.
+};
+
 class TrainingConfiguration {
  public:
   // Each key of `changes` replaces that of `saved`. Either may be empty.
@@ -41,8 +51,12 @@ class TrainingConfiguration {
   std::vector<std::string> losses;  // If empty, the graph's.
   std::vector<std::string> frozen;
   std::vector<std::string> sparse;  // Weights that change only where their gradients have entries.
+  bool names_anew = false;          // Whether a user gave either of those lists, and not the file.
   uint64_t seed = 0;
   Progress progress;
+  std::optional<EpochProgress> epoch;
+  // How often each weight has been updated, which is less than the iteration count if it has been frozen.
+  std::map<std::string, int64_t> weight_steps;
 
  private:
   std::string json_;

@@ -12,7 +12,7 @@ std::string excerpt(const Json& value) {
   return fmt::format("{:.60}", value.dump(-1, ' ', true, Json::error_handler_t::replace));
 }
 
-Fields::Fields(Json& object) : object_(object) {
+Fields::Fields(Json& object, Origin origin) : object_(object), origin_(origin) {
   require(object.is_object(), "expected an object, got {}", excerpt(object));
 }
 
@@ -23,7 +23,7 @@ size_t Fields::choose_class(std::string_view package, std::span<const std::strin
     const std::string with_suffix = fmt::format("{}{}", names[i], suffix);
     const std::string whole = fmt::format("org.nd4j.linalg.{}.{}", package, with_suffix);
     if (given != names[i] && given != with_suffix && given != whole) continue;
-    is_from_nd4j_ = std::exchange(given, whole) == whole;
+    given = whole;
     return i;
   }
   fail(Status::InvalidArgument, "@class: expected one of {}, got {}", fmt::join(names, ", "), excerpt(given));
@@ -34,13 +34,17 @@ bool Fields::has(const std::string& key) {
   return object_.contains(key) && !object_[key].is_null() && object_[key] != "NaN";
 }
 
+bool Fields::takes_default(const std::string& key) {
+  return !has(key) && (origin_ == Origin::File || !object_.contains(key));
+}
+
 Json& Fields::at(const std::string& key) {
-  require(has(key), "{} is missing", key);
+  require(has(key) || object_.contains(key), "{} is missing", key);
   return object_[key];
 }
 
 double Fields::number(const std::string& key, std::optional<double> otherwise) {
-  if (!has(key) && otherwise) object_[key] = *otherwise;
+  if (takes_default(key) && otherwise) object_[key] = *otherwise;
   require(at(key).is_number(), "{}: expected a number, got {}", key, excerpt(at(key)));
   return at(key);
 }
@@ -60,7 +64,7 @@ int64_t Fields::count(const std::string& key, std::optional<int64_t> otherwise) 
 }
 
 bool Fields::flag(const std::string& key, bool otherwise) {
-  if (!has(key)) object_[key] = otherwise;
+  if (takes_default(key)) object_[key] = otherwise;
   require(at(key).is_boolean(), "{}: expected true or false, got {}", key, excerpt(at(key)));
   return at(key);
 }
@@ -74,8 +78,10 @@ std::vector<std::string> Fields::names(const std::string& key) {
 }
 
 void Fields::refuse_unread() const {
-  for (const auto& [key, value] : object_.items())
-    require(is_from_nd4j_ || read_.contains(key), "unknown key {:?}; the keys are {}", key, fmt::join(read_, ", "));
+  if (origin_ == Origin::File) return;
+  for (const auto& [key, value] : object_.items()) {
+    require(read_.contains(key) || value.is_null(), "unknown key {:?}; the keys are {}", key, fmt::join(read_, ", "));
+  }
 }
 
 }  // namespace ndg::core

@@ -10,10 +10,15 @@ namespace ndg::core {
 
 using Json = nlohmann::ordered_json;
 
+// A file may come from any version of ND4J, and so hold more than is read. All that a user gives must take effect.
+enum class Origin : uint8_t { File, User };
+
 // It also completes the object: a default is written into it, and so is the whole name of its class.
 class Fields {
  public:
-  explicit Fields(Json& object);
+  Fields(Json& object, Origin origin);
+
+  Origin origin() const { return origin_; }
 
   // The place of the object's class among some in a Java package. Each may be named without the package and suffix.
   size_t choose_class(std::string_view package, std::span<const std::string_view> names, std::string_view suffix = {});
@@ -27,13 +32,16 @@ class Fields {
   bool flag(const std::string& key, bool otherwise);
   std::vector<std::string> names(const std::string& key);
 
-  // A misspelt key would otherwise be silently ignored. What ND4J itself wrote may have more keys than are read.
+  // A misspelt key would otherwise be silently ignored.
   void refuse_unread() const;
 
  private:
+  // A user's null is no way to ask for the default.
+  bool takes_default(const std::string& key);
+
   Json& object_;
+  Origin origin_;
   std::set<std::string> read_;
-  bool is_from_nd4j_ = false;
 };
 
 template <typename Read>

@@ -47,7 +47,7 @@ Curve map(Fields& fields) {
   std::map<double, double> values;
   within("values", [&] {
     Json& object = fields.at("values");
-    Fields entries(object);
+    Fields entries(object, fields.origin());
     for (const auto& [key, value] : object.items()) {
       int32_t from = 0;
       const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), from);
@@ -66,6 +66,12 @@ Curve cycle(Fields& fields) {
   fields.positive("cycleLength");
   const int64_t annealing = fields.count("annealingLength", length / 10);
   const auto half = static_cast<double>(fields.count("stepSize", (length - annealing) / 2));
+  // ND4J writes this too, though it follows from the others.
+  const double increment = (high - low) / half;
+  if (fields.has("increment") && fields.origin() == Origin::User) {
+    require(std::abs(fields.number("increment") - increment) <= 1e-6 * std::abs(increment),
+            "increment: expected {}, as the rates and stepSize give, got {}", increment, fields.number("increment"));
+  }
   return [=, decay = fields.number("annealingDecay", 0.1)](double n) {
     const double place = std::fmod(n, length);
     if (place >= 2 * half) return low * std::pow(decay, place - static_cast<double>(length - annealing));
@@ -75,7 +81,7 @@ Curve cycle(Fields& fields) {
 
 Schedule ramp(Fields& fields) {
   fields.count("numIter");
-  return [base = within("baseSchedule", [&] { return read_schedule(fields.at("baseSchedule")); }),
+  return [base = within("baseSchedule", [&] { return read_schedule(fields.at("baseSchedule"), fields.origin()); }),
           length = fields.positive("numIter")](const Progress& now) {
     return base(now) * std::min(1.0, static_cast<double>(now.iterations + 1) / length);
   };
@@ -95,12 +101,12 @@ Schedule fixed_schedule(double value) {
   return [value](const Progress&) { return value; };
 }
 
-Schedule read_schedule(Json& json) {
+Schedule read_schedule(Json& json, Origin origin) {
   constexpr std::array<std::string_view, 9> kClasses = {"Exponential", "Inverse", "Step", "Sigmoid", "Poly",
                                                         "Map",         "Cycle",   "Ramp", "Fixed"};
   constexpr std::array kCurves = {exponential, inverse, step, sigmoid, poly, map, cycle};
   if (json.is_number()) json = {{"@class", "Fixed"}, {"value", json}};
-  Fields fields(json);
+  Fields fields(json, origin);
   const size_t kind = fields.choose_class("schedule", kClasses, "Schedule");
   if (kind < kCurves.size() && !fields.has("scheduleType")) json["scheduleType"] = "ITERATION";
   Schedule schedule = kind < kCurves.size()         ? over_time(fields, kCurves.at(kind)(fields))

@@ -6,6 +6,8 @@
 
 namespace ndg::core {
 
+enum class Origin : uint8_t;
+
 // How many of each have been done.
 struct Progress {
   int64_t iterations = 0;
@@ -17,6 +19,6 @@ using Schedule = std::function<double(const Progress&)>;
 Schedule fixed_schedule(double value);
 
 // One of ND4J's schedules. A plain number is rewritten as a fixed one.
-Schedule read_schedule(nlohmann::ordered_json& json);
+Schedule read_schedule(nlohmann::ordered_json& json, Origin origin);
 
 }  // namespace ndg::core

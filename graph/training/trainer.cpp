@@ -1,8 +1,11 @@
 #include "graph/training/trainer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/runner.h"
+#include "graph/training/finite.h"
+#include "graph/training/modes.h"
 #include "graph/training/packing.h"
 #include "graph/training/update.h"
 #include "libnd4j/threads.h"
@@ -22,10 +25,75 @@ NDArray generated(std::string_view op, const NamedAttributes& attributes, Device
   return run_op(declaration, {}, Attributes(declaration.attribute_specs, attributes), {device}).front().dense();
 }
 
-Graph with_losses(const Model& model, const TrainingConfiguration& configuration) {
+Graph graph_to_train(const Model& model, const TrainingConfiguration& configuration) {
   Graph graph = model.graph();
   if (!configuration.losses.empty()) graph.losses = model.find(configuration.losses);
+  hoist_statistics(graph);
   return graph;
+}
+
+template <typename Suits>
+ValueIds find_listed(const Graph& graph, const std::vector<std::string>& names, std::string_view key,
+                     std::string_view expected, const Suits& suits) {
+  ValueIds ids;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(graph.values, name, &ValueInfo::name);
+    require(!name.empty() && found != graph.values.end(), "{}: the graph has no value '{}'", key, name);
+    require(suits(ids.emplace_back(found - graph.values.begin())), "{}: expected {}, and '{}' is not one", key,
+            expected, name);
+  }
+  return ids;
+}
+
+StepGraph step_of(const Graph& graph, const TrainingConfiguration& configuration) {
+  const auto is_weight = [&](ValueId id) { return graph.values[id].role == ValueInfo::Role::Trainable; };
+  std::optional<ValueIds> statistics;
+  const auto can_freeze = [&](ValueId id) {
+    if (!configuration.names_anew || is_weight(id)) return true;
+    if (!statistics) statistics = running_statistics(graph);
+    return std::ranges::count(*statistics, id) > 0;
+  };
+  const auto has_blocks = [&](ValueId id) {
+    return !configuration.names_anew || (is_weight(id) && graph.values[id].contents.shape().size() == 2);
+  };
+  return {graph, find_listed(graph, configuration.frozen, "frozen", "a weight or a running statistic", can_freeze),
+          find_listed(graph, configuration.sparse, "sparse", "a weight of rank 2", has_blocks)};
+}
+
+// The size of the first axis, of the first feed that has one.
+int64_t count_examples(const NamedValues& feeds) {
+  for (const auto& [name, feed] : feeds) {
+    if ((feed.is_dense() || feed.is_sparse()) && !feed.shape().empty()) return feed.shape()[0];
+  }
+  return 0;
+}
+
+// Its loss may well be 0, and yet momentum and penalties would move the weights. One input may be empty beside others,
+// as a list of boxes is for an image that has none.
+void refuse_empty_batch(const Graph& graph, const Values& inputs) {
+  const ValueInfo* empty = nullptr;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ValueInfo& input = graph.values[graph.inputs[i]];
+    if (!(inputs[i].is_dense() || inputs[i].is_sparse()) || inputs[i].shape().empty()) continue;
+    if (input.shape && std::ranges::count(*input.shape, Dim(kAnySize)) == 0) continue;
+    if (element_count(inputs[i].shape()) > 0) return;
+    if (empty == nullptr) empty = &input;
+  }
+  if (empty != nullptr) fail(Status::InvalidArgument, "the batch has no examples: input '{}' is empty", empty->name);
+}
+
+// Reading a loss also raises any error that a device has met.
+double total_of(const Values& losses) {
+  double total = 0;
+  for (const Value& loss : losses) total += scalars_of(loss.dense()).front().to_double();
+  return total;
+}
+
+// Takes the values from a place on out of a list.
+Values split_off(Values& values, size_t place) {
+  Values rest(values.begin() + static_cast<ptrdiff_t>(place), values.end());
+  values.resize(place);
+  return rest;
 }
 
 void check_vector(std::string_view name, const NDArray& vector, DType dtype, int64_t size) {
@@ -47,28 +115,53 @@ NDArray on_device(const NDArray& array, Device device) {
 
 }  // namespace
 
+// Held for the whole of a step, in which signal handlers and users' ops run.
+class Trainer::Stepping {
+ public:
+  explicit Stepping(Trainer& trainer) : trainer_(trainer), lock_(trainer.turn_mutex_, std::defer_lock) {
+    require(trainer.stepping_thread_.load() != std::this_thread::get_id(),
+            "a step cannot begin inside another step of the same trainer");
+    lock_.lock();
+    trainer.stepping_thread_ = std::this_thread::get_id();
+  }
+  ~Stepping() { trainer_.stepping_thread_ = std::thread::id(); }
+  Stepping(const Stepping&) = delete;
+  Stepping& operator=(const Stepping&) = delete;
+
+ private:
+  Trainer& trainer_;
+  std::unique_lock<std::mutex> lock_;
+};
+
 Trainer::Trainer(const Model& model, std::string_view changes)
     : Trainer(model,
               with_context([] { return "training configuration"; },
                            [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
 
 Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
-    : Trainer(model, configuration,
-              StepGraph(with_losses(model, configuration), model.find(configuration.frozen),
-                        model.find(configuration.sparse))) {}
+    : Trainer(model, configuration, graph_to_train(model, configuration)) {}
 
-Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, StepGraph step)
+Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, Graph graph)
+    : Trainer(model, configuration, graph, step_of(graph, configuration)) {}
+
+Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, Graph& graph, StepGraph step)
     : configuration_(std::move(configuration)),
-      graph_(with_losses(model, configuration_)),
+      graph_(std::move(graph)),
       weights_(step.weights),
       statistics_(step.statistics),
       step_(std::move(step.graph), model.options()) {
   const ThreadLimit limit(options().threads);
   if (!configuration_.keeps_updater) graph_.updater_states.clear();
+  // A weight with no state has not been updated yet. If none has any, the count holds for all, as it does in ND4J.
+  const int64_t iterations = configuration_.progress.iterations;
+  const int64_t steps_of_others = graph_.updater_states.empty() ? iterations : 0;
+  for (const UpdaterState& state : graph_.updater_states)
+    configuration_.weight_steps.try_emplace(state.weight, iterations);
   for (const ValueId id : weights_) {
     ValueInfo& weight = graph_.values[id];
     weight.contents = on_device(weight.contents.dense(), step_.device());
     states_.push_back(initial_state(weight));
+    configuration_.weight_steps.try_emplace(weight.name, steps_of_others);
     std::erase_if(graph_.updater_states, [&](const UpdaterState& state) { return state.weight == weight.name; });
   }
 }
@@ -98,7 +191,16 @@ Values Trainer::initial_state(const ValueInfo& weight) const {
   return state;
 }
 
+// Undoing may run out of memory too, and is then tried again, so nothing ever sees half a step.
+std::unique_lock<std::mutex> Trainer::lock_state() const {
+  std::unique_lock lock(state_mutex_);
+  for (; !undos_.empty(); undos_.pop_back())
+    sparse::write_entries(ArrayMath(step_.device()), undos_.back().blocks.sparse(), undos_.back().target);
+  return lock;
+}
+
 Values Trainer::changing_values() const {
+  const std::unique_lock lock = lock_state();
   Values values;
   for (const ValueIds* ids : {&weights_, &statistics_}) {
     for (const ValueId id : *ids) values.push_back(graph_.values[id].contents);
@@ -106,50 +208,106 @@ Values Trainer::changing_values() const {
   return values;
 }
 
-std::pair<Values, double> Trainer::evaluate(const Values& changing, const NamedValues& feeds, int64_t draw) const {
+Values Trainer::evaluate(const Values& changing, const NamedValues& feeds, int64_t draw) const {
   Values inputs = step_.bind_inputs(feeds);
+  refuse_empty_batch(step_.graph(), inputs);
   std::ranges::copy(changing, inputs.end() - std::ssize(changing));
   const OwnDraws draws(configuration_.seed, draw * kDrawsInStep);
-  Values results = step_.compute(inputs, step_.graph().outputs);
-  // Reading the loss also raises any error that a device has met.
-  double loss = 0;
-  for (size_t i = changing.size(); i < results.size(); ++i) loss += scalars_of(results[i].dense()).front().to_double();
-  results.resize(changing.size());
-  return {std::move(results), loss};
+  return step_.compute(inputs, step_.graph().outputs);
 }
 
-// Nothing changes until all the next values have been found, so running out of memory leaves the trainer as it was.
-void Trainer::advance(Values changes) {
-  const Device device = step_.device();
-  const Update update(configuration_);
-  const Values statistics(changes.begin() + std::ssize(weights_), changes.end());
-  changes.resize(weights_.size());
-  Values gradients = clipped(std::move(changes), configuration_.clipping, device);
-  std::vector<std::pair<Value*, Value>> replacements;
+std::vector<Values> Trainer::propose(const Values& gradients) const {
+  const Update update = [&] {
+    const std::unique_lock lock = lock_state();
+    return Update(configuration_);
+  }();
+  Values limited = clipped(gradients, configuration_.clipping, step_.device());
+  std::vector<Values> next;
   for (size_t i = 0; i < weights_.size(); ++i) {
-    SmallVector<Value*> places = {&graph_.values[weights_[i]].contents};
-    for (Value& state : states_[i]) places.push_back(&state);
-    Values held;
-    for (Value* place : places) held.push_back(gradients[i].is_sparse() ? * place = unshared(*place, device) : *place);
-    held = update.apply(std::exchange(gradients[i], {}), held, device);
-    for (size_t k = 0; k < places.size(); ++k) replacements.emplace_back(places[k], held[k]);
+    const ValueInfo& weight = graph_.values[weights_[i]];
+    Values held = states_[i];
+    held.insert(held.begin(), weight.contents);
+    const int64_t steps = configuration_.weight_steps.at(weight.name);
+    next.push_back(update.apply(std::exchange(limited[i], {}), held, steps, step_.device()));
   }
-  for (const auto& [place, next] : replacements)
-    next.is_sparse() ? sparse::write_entries(ArrayMath(device), next.sparse(), place->dense()) : void(*place = next);
-  for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = statistics[i];
-  ++configuration_.progress.iterations;
+  return next;
 }
 
-double Trainer::step(const NamedValues& feeds) {
-  const std::scoped_lock lock(mutex_);
-  const ThreadLimit limit(options().threads);
-  auto [changes, loss] = evaluate(changing_values(), feeds, configuration_.progress.iterations);
-  advance(std::move(changes));
+// One quick look at all the results nearly always settles it. Only otherwise is the cause sought.
+void Trainer::check_finite(const Values& gradients, const std::vector<Values>& next, const Values& statistics) const {
+  const Device device = step_.device();
+  Values results = statistics;
+  for (const Values& each : next) results.push_back(each.front());
+  // Clipping makes an infinite element finite.
+  if (configuration_.clipping.value) results.insert(results.end(), gradients.begin(), gradients.end());
+  if (are_finite(results, device)) return;
+
+  const auto expect = [&](bool holds, std::string_view what, ValueId id) {
+    require(holds, "step {}: {} '{}' is not finite, so nothing has changed", configuration_.progress.iterations + 1,
+            what, graph_.values[id].name);
+  };
+  const auto expect_next = [&](const Value& value, ValueId id) {
+    expect(stays_finite(graph_.values[id].contents.dense(), value, device), "the next value of", id);
+  };
+  for (size_t i = 0; i < weights_.size(); ++i)
+    expect(are_finite({gradients[i]}, device), "the gradient of", weights_[i]);
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    expect(are_finite({next[i].begin() + 1, next[i].end()}, device), "the updater's next state for", weights_[i]);
+    expect_next(next[i].front(), weights_[i]);
+  }
+  for (size_t i = 0; i < statistics_.size(); ++i) expect_next(statistics[i], statistics_[i]);
+}
+
+// Only the writing of blocks can fail, so that comes first, and can be undone.
+void Trainer::commit(const std::vector<Values>& next, const Values& statistics, double loss, int64_t examples) {
+  const std::unique_lock lock = lock_state();
+  const ArrayMath on(step_.device());
+  const auto for_each_place = [&](const auto& change) {
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      change(graph_.values[weights_[i]].contents, next[i].front());
+      for (size_t k = 0; k < states_[i].size(); ++k) change(states_[i][k], next[i][k + 1]);
+    }
+  };
+  for_each_place([&](Value& place, const Value& value) {
+    if (!value.is_sparse()) return;
+    place = unshared(place, on.device());
+    const NDArray old = on.copy(sparse::whole_at_entries(on, place.dense(), value.sparse()), place.dtype());
+    undos_.push_back({place.dense(), value.sparse().with_values(old)});
+    sparse::write_entries(on, value.sparse(), place.dense());
+  });
+  undos_.clear();
+  for_each_place([](Value& place, const Value& value) {
+    if (value.is_dense()) place = value;
+  });
+  for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = statistics[i];
+  for (const ValueId id : weights_) ++configuration_.weight_steps.at(graph_.values[id].name);
+  ++configuration_.progress.iterations;
+  if (std::optional<EpochProgress>& epoch = configuration_.epoch)
+    epoch = {epoch->size, epoch->steps + 1, std::min(epoch->examples + examples, epoch->size), epoch->loss + loss};
+}
+
+// The updates are queued before the loss is read, so a GPU is not left idle in between.
+double Trainer::advance(Values results, int64_t examples) {
+  const Values losses = split_off(results, weights_.size() + statistics_.size());
+  const Values statistics = split_off(results, weights_.size());
+  const std::vector<Values> next = propose(results);
+  const double loss = total_of(losses);
+  require(std::isfinite(loss), "step {}: the loss is {}, which is not finite, so nothing has changed",
+          configuration_.progress.iterations + 1, loss);
+  check_finite(results, next, statistics);
+  commit(next, statistics, loss, examples);
   return loss;
 }
 
+double Trainer::step(const NamedValues& feeds) {
+  const Stepping stepping(*this);
+  const ThreadLimit limit(options().threads);
+  // The old weights are let go before the update, which writes in place only what nothing else holds.
+  Values results = evaluate(changing_values(), feeds, configuration_.progress.iterations);
+  return advance(std::move(results), count_examples(feeds));
+}
+
 NDArray Trainer::state() const {
-  const std::scoped_lock lock(mutex_);
   const ThreadLimit limit(options().threads);
   const Values changing = changing_values();
   return pack(changing, std::vector(changing.size(), 1.0), packed_dtype(changing));
@@ -159,12 +317,10 @@ NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const Bat
   require(part.fraction > 0 && part.fraction <= 1, "fraction: expected above 0 and up to 1, got {}", part.fraction);
   require(part.draw >= 0, "draw: expected 0 or more, got {}", part.draw);
   const ThreadLimit limit(options().threads);
-  const Values own = [&] {
-    const std::scoped_lock lock(mutex_);
-    return changing_values();
-  }();
+  const Values own = changing_values();
   check_vector("state", state, packed_dtype(own), packed_size(own));
-  auto [changes, loss] = evaluate(unpack(state, own, step_.device()), feeds, part.draw);
+  Values changes = evaluate(unpack(state, own, step_.device()), feeds, part.draw);
+  const double loss = total_of(split_off(changes, own.size()));
   for (Value& change : changes) change = as_dense(ArrayMath(step_.device()), change);
 
   std::vector factors(changes.size() + 1, part.is_summed ? 1 : part.fraction);
@@ -175,54 +331,63 @@ NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const Bat
 }
 
 double Trainer::apply(const NDArray& summed_shares) {
-  const std::scoped_lock lock(mutex_);
+  const Stepping stepping(*this);
   const ThreadLimit limit(options().threads);
   const Values own = changing_values();
   check_vector("shares", summed_shares, packed_dtype(own), packed_size(own) + 1);
-  const double loss = scalars_of(summed_shares[packed_size(own)]).front().to_double();
-  advance(unpack(summed_shares, own, step_.device()));
-  return loss;
+  Values results = unpack(summed_shares, own, step_.device());
+  results.emplace_back(summed_shares[packed_size(own)]);
+  return advance(std::move(results), 0);
 }
 
 void Trainer::end_epoch() {
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock = lock_state();
   ++configuration_.progress.epochs;
+  configuration_.epoch.reset();
 }
 
-NDArray Trainer::shuffle(int64_t count) const {
-  const std::scoped_lock lock(mutex_);
-  const OwnDraws draws(configuration_.seed, kFirstShuffle + configuration_.progress.epochs);
-  return generated("random_permutation", {{"count", count}}, Device::cpu());
+NDArray Trainer::shuffle(int64_t count) {
+  const int64_t epochs = [&] {
+    const std::unique_lock lock = lock_state();
+    return configuration_.progress.epochs;
+  }();
+  const OwnDraws draws(configuration_.seed, kFirstShuffle + epochs);
+  NDArray order = generated("random_permutation", {{"count", count}}, Device::cpu());
+  const std::unique_lock lock = lock_state();
+  if (!configuration_.epoch || configuration_.epoch->size != count) configuration_.epoch = EpochProgress{count};
+  return order;
 }
 
 NamedValues Trainer::variables() const {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock = lock_state();
   NamedValues trainables;
   for (const ValueInfo& value : graph_.values) {
-    if (value.role != ValueInfo::Role::Trainable) continue;
-    trainables.emplace_back(value.name,
-                            copy_of(value.contents.dense(), value.contents.dense().dtype(), step_.device()));
+    if (value.role == ValueInfo::Role::Trainable) trainables.emplace_back(value.name, value.contents);
   }
+  lock.unlock();
+  for (auto& [name, value] : trainables) value = copy_of(value.dense(), value.dtype(), step_.device());
   return trainables;
 }
 
 std::string Trainer::configuration() const {
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock = lock_state();
   return configuration_.to_json();
 }
 
 Graph Trainer::snapshot() const {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock = lock_state();
   Graph graph = graph_;
   graph.training_configuration = configuration_.to_json();
+  const std::vector<Values> states = states_;
+  lock.unlock();
   for (ValueInfo& value : graph.values) {
     if (value.contents.is_dense() && value.contents.home().is_cuda())
       value.contents = on_device(value.contents.dense(), Device::cpu());
   }
   for (size_t i = 0; i < weights_.size(); ++i) {
     UpdaterState& state = graph.updater_states.emplace_back(UpdaterState{graph.values[weights_[i]].name, {}});
-    for (size_t k = 0; k < states_[i].size(); ++k)
-      state.arrays.emplace_back(configuration_.updater.state_keys[k], on_device(states_[i][k].dense(), Device::cpu()));
+    for (size_t k = 0; k < states[i].size(); ++k)
+      state.arrays.emplace_back(configuration_.updater.state_keys[k], on_device(states[i][k].dense(), Device::cpu()));
   }
   return graph;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
+#include <thread>
 
 #include "graph/model.h"
 #include "graph/training/configuration.h"
@@ -15,13 +17,15 @@ struct BatchPart {
   bool is_summed = false;  // Whether the loss is a sum over the examples, rather than their mean.
 };
 
-// Trains a model's weights, and leaves the model as it is. Threads take turns.
+// Trains a model's weights, and leaves the model as it is. Threads take turns at steps. A reader waits for no step, and
+// sees the last whole one, so a signal handler or a user's op may save the trainer that is running it.
 class Trainer {
  public:
   // `changes` is JSON, whose keys replace those of the graph's own training configuration.
   Trainer(const Model& model, std::string_view changes);
 
-  // Returns the summed loss before the update. If the feeds are at fault, nothing has changed.
+  // Returns the summed loss before the update. If it fails, as it does for a batch with no examples and for
+  // numbers that are not finite, nothing has changed.
   double step(const NamedValues& feeds);
 
   // A step in parts. The state is the weights and the statistics as one vector. A share is one part's gradients, next
@@ -31,8 +35,9 @@ class Trainer {
   double apply(const NDArray& summed_shares);
 
   void end_epoch();
-  // A random order of some examples, which the seed and the epoch decide.
-  NDArray shuffle(int64_t count) const;
+  // A random order of some examples, which the seed and the epoch decide. From then on the configuration says how much
+  // of the epoch is done. That starts at nothing, unless an epoch of this size is under way.
+  NDArray shuffle(int64_t count);
 
   // Copies of the trainables.
   NamedValues variables() const;
@@ -42,21 +47,41 @@ class Trainer {
   const ModelOptions& options() const { return step_.options(); }
 
  private:
+  class Stepping;
+
+  // The blocks of an array, as they were before a step began to write them.
+  struct Undo {
+    NDArray target;
+    Value blocks;
+  };
+
   Trainer(const Model& model, TrainingConfiguration configuration);
-  Trainer(const Model& model, TrainingConfiguration& configuration, StepGraph step);
+  Trainer(const Model& model, TrainingConfiguration& configuration, Graph graph);
+  Trainer(const Model& model, TrainingConfiguration& configuration, Graph& graph, StepGraph step);
   Values initial_state(const ValueInfo& weight) const;
+
+  // Hold it to use what a step changes. None of the host's code may run meanwhile.
+  std::unique_lock<std::mutex> lock_state() const;
   // The weights, and then the statistics.
   Values changing_values() const;
-  // Gives the gradients and then the next statistics, and the loss.
-  std::pair<Values, double> evaluate(const Values& changing, const NamedValues& feeds, int64_t draw) const;
-  void advance(Values changes);
+  // Gives the gradients, the next statistics and the sum of each loss.
+  Values evaluate(const Values& changing, const NamedValues& feeds, int64_t draw) const;
+  // Takes a step with what `evaluate` gives, and returns the loss.
+  double advance(Values results, int64_t examples);
+  // The next of each weight and of its updater's state.
+  std::vector<Values> propose(const Values& gradients) const;
+  void check_finite(const Values& gradients, const std::vector<Values>& next, const Values& statistics) const;
+  void commit(const std::vector<Values>& next, const Values& statistics, double loss, int64_t examples);
 
-  mutable std::mutex mutex_;
+  std::mutex turn_mutex_;
+  std::atomic<std::thread::id> stepping_thread_;
+  mutable std::mutex state_mutex_;
   TrainingConfiguration configuration_;
   Graph graph_;  // Its contents are those of the last step.
   ValueIds weights_;
   ValueIds statistics_;
-  std::vector<Values> states_;  // The updater's, for each weight.
+  std::vector<Values> states_;       // The updater's, for each weight.
+  mutable std::vector<Undo> undos_;  // Left by a step that failed as it wrote in place.
   Model step_;
 };
 

@@ -27,7 +27,6 @@ Update::Update(const TrainingConfiguration& configuration)
   const Progress& now = configuration.progress;
   for (const auto& [name, schedule] : configuration.updater.settings)
     attributes_.set(attributes_.index_of(name), schedule(now));
-  if (op_.has_attribute("iteration")) attributes_.set(attributes_.index_of("iteration"), now.iterations);
   const double rate = op_.has_attribute("rate") ? attributes_.number("rate") : 1;
   for (const auto& [kind, coefficient] : configuration.penalties) {
     std::optional<double>& total = kind == Penalty::Kind::L1 ? l1_ : kind == Penalty::Kind::L2 ? l2_ : decay_;
@@ -35,18 +34,18 @@ Update::Update(const TrainingConfiguration& configuration)
   }
 }
 
-Values Update::apply(const Value& gradient, const Values& held, Device device) const {
-  if (!gradient.is_sparse()) return apply_to_all(gradient.dense(), held, device);
+Values Update::apply(const Value& gradient, const Values& held, int64_t steps, Device device) const {
+  if (!gradient.is_sparse()) return apply_to_all(gradient.dense(), held, steps, device);
   const ArrayMath on(device);
   const SparseMatrix& entries = gradient.sparse();
   Values touched;
   for (const Value& each : held) touched.emplace_back(sparse::whole_at_entries(on, each.dense(), entries));
-  Values results = apply_to_all(entries.values, touched, device);
+  Values results = apply_to_all(entries.values, touched, steps, device);
   for (Value& result : results) result = entries.with_values(on.packed(result.dense(), result.dtype()));
   return results;
 }
 
-Values Update::apply_to_all(const NDArray& gradient, const Values& held, Device device) const {
+Values Update::apply_to_all(const NDArray& gradient, const Values& held, int64_t steps, Device device) const {
   Values inputs = held;
   inputs.emplace_back(gradient);
   Formula formula;
@@ -62,11 +61,16 @@ Values Update::apply_to_all(const NDArray& gradient, const Values& held, Device 
   InputTypes types;
   for (const Value& each : held) types.emplace_back(type_of(each.dense()));
   types.front().value().dtype = real;
-  const Call call(op_, types, attributes_);
+  Attributes attributes = attributes_;
+  if (op_.has_attribute("iteration")) attributes.set(attributes.index_of("iteration"), steps);
+  const Call call(op_, types, std::move(attributes));
   Terms terms(formula, call, [&](size_t index) { return index == 0 ? slope : input(index); });
   Exprs results = std::get<ExpressionBody>(op_.body).write(terms, call);
   const Expr step = decay_ ? results[0] + weight * Expr::parameter(*decay_) : results[0];
-  results[0] = cast(minimizes_ ? weight - step : weight + step, gradient.dtype());
+  Expr next = minimizes_ ? weight - step : weight + step;
+  // An infinite second moment would otherwise only stop the weight for good.
+  for (size_t i = 1; i < results.size(); ++i) next = next + results[i] * 0;
+  results[0] = cast(next, gradient.dtype());
   return run_loop(terms.finish(results), inputs, {device});
 }
 

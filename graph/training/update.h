@@ -13,11 +13,12 @@ class Update {
   explicit Update(const TrainingConfiguration& configuration);
 
   // `held` is a weight and then its updater's state. It returns the next of each, and changes none.
-  // For a sparse gradient, those are sparse too, and hold only the elements that change.
-  Values apply(const Value& gradient, const Values& held, Device device) const;
+  // For a sparse gradient, those are sparse too, and hold only the elements that change. The weight is not finite
+  // wherever the gradient or the state is not, so it is all that needs checking. `steps` counts its updates so far.
+  Values apply(const Value& gradient, const Values& held, int64_t steps, Device device) const;
 
  private:
-  Values apply_to_all(const NDArray& gradient, const Values& held, Device device) const;
+  Values apply_to_all(const NDArray& gradient, const Values& held, int64_t steps, Device device) const;
 
   const OpDecl& op_;
   Attributes attributes_;

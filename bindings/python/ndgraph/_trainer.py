@@ -1,6 +1,8 @@
 """Training a graph."""
 
 import dataclasses
+import functools
+import itertools
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
@@ -19,6 +21,8 @@ from .training import Rate, Updater
 
 Feeds = Mapping[str, Any]
 
+USUAL_BATCH_SIZE = 32
+
 
 def _camel_case(name: str) -> str:
     first, *others = name.split("_")
@@ -27,7 +31,7 @@ def _camel_case(name: str) -> str:
 
 def _as_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        settings = {_camel_case(name): each for name, each in vars(value).items() if each is not None}
+        settings = {_camel_case(name): each for name, each in vars(value).items()}
         return {"@class": type(value).__name__, **settings}
     if isinstance(value, Symbol):
         return value.name
@@ -68,6 +72,16 @@ def _at_least_one(value: Any, name: str) -> int:
     if count < 1:
         raise Error(f"{name}: expected 1 or more, got {count}")
     return count
+
+
+@dataclasses.dataclass(frozen=True)
+class _Epoch:
+    """The batches that are left of an epoch, its count of steps, and the count and summed loss of those done."""
+
+    batches: Iterable[Feeds]
+    steps: int | None
+    done: int = 0
+    loss: float = 0.0
 
 
 class Trainer:
@@ -116,7 +130,10 @@ class Trainer:
         self._inputs = [each.name for each in graph.inputs]
 
     def step(self, feeds: Feeds | None = None) -> float:
-        """Update the weights once, and return the summed loss before that, without regularisation."""
+        """Update the weights once, and return the summed loss before that, without regularisation.
+
+        An empty batch, or a loss, a gradient or a new weight that is not finite, is an error and changes nothing.
+        """
         return self._trainer.step(named_arrays(feeds, "feeds"))
 
     def state(self) -> NDArray:
@@ -146,32 +163,32 @@ class Trainer:
         labels: Any = None,
         *,
         epochs: int = 1,
-        batch_size: int = 32,
-        shuffle: bool = True,
+        batch_size: int | None = None,
+        shuffle: bool | None = None,
         progress: bool | None = None,
     ) -> list[float]:
         """Train for some epochs, and return the mean loss of each one's steps.
 
         `data` is a dict of arrays whose first axes count the examples, or such arrays for the features with `labels`
-        beside them, or else an iterable of dicts that are whole batches. By default, progress shows on a terminal.
+        beside them. Those are shuffled and cut into batches of 32, by default. Or else it is an iterable of dicts that
+        are whole batches. An epoch that was stopped is finished first, and counts as one. By default, progress shows on
+        a terminal.
         """
-        batch_size = _at_least_one(batch_size, "batch_size")
         if labels is not None or hasattr(data, "shape"):
             data = self._by_name(data, labels)
         if isinstance(data, Mapping):
-            data = {name: NDArray(array) for name, array in named_arrays(data, "data")}
-            steps: int | None = -(-_count_examples(data) // batch_size)
-            data = {name: _in_c_order(array) for name, array in data.items()}
+            size = _at_least_one(USUAL_BATCH_SIZE if batch_size is None else batch_size, "batch_size")
+            arrays = {name: _in_c_order(NDArray(array)) for name, array in named_arrays(data, "data")}
+            begin = functools.partial(self._begin_with_arrays, arrays, size, shuffle is None or bool(shuffle))
         elif isinstance(data, Iterable):
-            steps = len(data) if isinstance(data, Sized) else None
+            if batch_size is not None or shuffle:
+                raise Error("batch_size and shuffle are for arrays, and data is an iterable of whole batches")
+            begin = functools.partial(self._begin_with_batches, data)
         else:
             raise Error(f"data: expected a dict of arrays or an iterable of batches, got {type(data).__name__}")
         shows_progress = is_watched() if progress is None else progress
         return [
-            self._run_epoch(
-                self._batches(data, batch_size, shuffle) if isinstance(data, Mapping) else data,
-                ProgressBar(f"epoch {epoch + 1}/{epochs}", steps) if shows_progress else None,
-            )
+            self._finish_epoch(begin(), f"epoch {epoch + 1}/{epochs}" if shows_progress else None)
             for epoch in range(_at_least_one(epochs, "epochs"))
         ]
 
@@ -189,18 +206,35 @@ class Trainer:
             raise Error(f"data: expected arrays for {names}, got {len(arrays)}; a dict can name them")
         return dict(zip(names, arrays, strict=True))
 
-    def _batches(self, data: Mapping[str, NDArray], size: int, shuffle: bool) -> Iterator[Feeds]:
+    def _begin_with_arrays(self, data: Mapping[str, NDArray], size: int, shuffle: bool) -> _Epoch:
         count = _count_examples(data)
-        order = NDArray(self._trainer.shuffle(count)).numpy() if shuffle else np.arange(count)
-        for start in range(0, count, size):
-            yield {
+        shuffled = NDArray(self._trainer.shuffle(count)).numpy()
+        order, done = shuffled if shuffle else np.arange(count), self.configuration["epochProgress"]
+        starts = range(done["examples"], count, size)
+        batches = (
+            {
                 name: ops.take(array, order[start : start + size]) if array.shape else array
                 for name, array in data.items()
             }
+            for start in starts
+        )
+        return _Epoch(batches, done["steps"] + len(starts), done["steps"], done["loss"])
 
-    def _run_epoch(self, batches: Iterable[Feeds], bar: ProgressBar | None) -> float:
-        total, done = 0.0, 0
-        for batch in batches:
+    def _begin_with_batches(self, batches: Iterable[Feeds]) -> _Epoch:
+        """A stream goes on from wherever its owner has put it."""
+        if not isinstance(batches, Sized):
+            return _Epoch(batches, None)
+        steps = len(batches)
+        if isinstance(batches, Iterator):
+            return _Epoch(batches, steps)
+        self._trainer.shuffle(steps)
+        done = self.configuration["epochProgress"]
+        return _Epoch(itertools.islice(batches, done["steps"], None), steps, done["steps"], done["loss"])
+
+    def _finish_epoch(self, epoch: _Epoch, title: str | None) -> float:
+        bar = None if title is None else ProgressBar(title, epoch.steps)
+        total, done = epoch.loss, epoch.done
+        for batch in epoch.batches:
             total, done = total + self.step(batch), done + 1
             if bar is not None:
                 bar.show(done, total / done)
