@@ -1,21 +1,29 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cli/feeds.h"
 #include "cli/progress.h"
+#include "cli/stop_signals.h"
 
 namespace ndg::cli {
 namespace {
 
 using Json = nlohmann::json;
 
-// Integer labels are the numbers of classes.
+bool is_column(const Array& array) { return array.shape().size() == 2 && array.shape()[1] == 1; }
+
+bool is_integer(const Array& array) { return array.dtype() >= NDG_INT8 && array.dtype() <= NDG_UINT64; }
+
+Array flat(const Array& array) { return Call("reshape").input(array).set_integers("shape", {-1}).run()[0]; }
+
+// Labels with no axis of classes are the numbers of classes. A text file gives them as a column of floats.
 Graph with_objective(const Graph& graph, const TrainArguments& arguments, const NamedArrays& data) {
-  const auto labels = std::ranges::find(data, arguments.labels, &NamedArrays::value_type::first);
-  require(labels != data.end(), "--labels: no array is named '{}'", arguments.labels);
+  const auto named = std::ranges::find(data, arguments.labels, &NamedArrays::value_type::first);
+  require(named != data.end(), "--labels: no array is named '{}'", arguments.labels);
   const Json description = Json::parse(graph.describe());
   require(description["losses"].empty(), "--objective: the graph has a loss already");
   require(arguments.outputs.size() == 1 || (arguments.outputs.empty() && description["outputs"].size() == 1),
@@ -23,21 +31,47 @@ Graph with_objective(const Graph& graph, const TrainArguments& arguments, const 
   Builder builder(graph);
   const ndg_symbol output = builder.find(
       arguments.outputs.empty() ? description["outputs"][0]["name"].get<std::string>() : arguments.outputs[0]);
-  const ndg_dtype dtype = labels->second.dtype();
-  const ndg_symbol wanted =
-      builder.placeholder(arguments.labels, dtype, std::vector<int64_t>(labels->second.shape().size(), -1));
+  const Json output_shape = Json::parse(builder.describe(output))["shape"];
+  const size_t output_rank = output_shape.is_array() ? output_shape.size() : 2;
+
+  const Array& labels = named->second;
+  const bool is_squared = arguments.objective == "squared_error";
+  const size_t rank = is_column(labels) && output_rank == (is_squared ? 1 : 2) ? 1 : labels.shape().size();
+  const bool are_classes =
+      !is_squared && (output_shape.is_array() ? rank < output_rank : is_integer(labels) || rank == 1);
+  const ndg_dtype dtype = are_classes && !is_integer(labels) ? NDG_INT64 : labels.dtype();
+  const ndg_symbol wanted = builder.placeholder(arguments.labels, dtype, std::vector<int64_t>(rank, -1));
   Symbols losses;
-  if (arguments.objective == "squared_error") {
+  if (is_squared) {
     const float one = 1;
     losses = builder.call(Call("mean_sqerr_loss"),
                           {output, builder.constant({}, Array::copy_of(NDG_FLOAT32, {}, &one)), wanted});
   } else {
-    losses = dtype >= NDG_INT8 && dtype <= NDG_UINT64
-                 ? builder.call(Call("sparse_softmax_cross_entropy_loss_with_logits"), {wanted, output})
-                 : builder.call(Call("softmax_cross_entropy_loss_with_logits"), {output, wanted});
+    losses = are_classes ? builder.call(Call("sparse_softmax_cross_entropy_loss_with_logits"), {wanted, output})
+                         : builder.call(Call("softmax_cross_entropy_loss_with_logits"), {output, wanted});
     losses = builder.call(Call("reduce_mean"), losses);
   }
   return builder.finish({}, losses, arguments.load);
+}
+
+// A text file always holds a matrix.
+void flatten_columns(NamedArrays& data, const Json& description) {
+  for (const Json& input : description["inputs"]) {
+    const auto named = std::ranges::find(data, input["name"].get<std::string>(), &NamedArrays::value_type::first);
+    if (named != data.end() && input["shape"].size() == 1 && is_column(named->second))
+      named->second = flat(named->second);
+  }
+}
+
+// Other frameworks mark the examples to leave out with a negative label.
+void check_classes(const NamedArrays& data, const Json& description) {
+  for (const Json& node : description["nodes"]) {
+    if (node["op"] != "sparse_softmax_cross_entropy_loss_with_logits") continue;
+    const auto named = std::ranges::find(data, node["inputs"][0].get<std::string>(), &NamedArrays::value_type::first);
+    if (named == data.end()) continue;
+    const double lowest = Call("reduce_min").input(named->second).run()[0].convert(NDG_FLOAT64).read<double>()[0];
+    require(!(lowest < 0), "input '{}': expected the numbers of classes, from 0, got {}", named->first, lowest);
+  }
 }
 
 Json read_changes(const TrainArguments& arguments) {
@@ -99,33 +133,59 @@ NamedArrays batch_of(NamedArrays data, const Array& order, int64_t start, int64_
   return data;
 }
 
+// It goes on from wherever the epoch was stopped, and gives its mean loss. Nothing if a signal stops it again.
+std::optional<double> finish_epoch(Trainer& trainer, const NamedArrays& data, const TrainArguments& arguments,
+                                   std::string_view title) {
+  const int64_t examples = count_examples(data);
+  const Array shuffled = trainer.shuffle(examples);
+  const Array order = arguments.keeps_order ? Call("iota").set_integer("count", examples).run()[0] : shuffled;
+  const Json done = Json::parse(trainer.configuration())["epochProgress"];
+  int64_t start = done["examples"];
+  int64_t step = done["steps"];
+  double total = done["loss"];
+  const int64_t steps = step + (examples - start + arguments.batch_size - 1) / arguments.batch_size;
+  for (ProgressBar bar; start < examples; start += arguments.batch_size) {
+    total += trainer.step(batch_of(data, order, start, std::min(arguments.batch_size, examples - start)));
+    ++step;
+    if (!StopSignals::caught()) {
+      bar.show(title, step, steps, total / static_cast<double>(step));
+    } else if (step < steps) {
+      return std::nullopt;
+    }
+  }
+  trainer.end_epoch();
+  return total / static_cast<double>(steps);
+}
+
+// Training is worth more than its log, so it goes on if nothing reads that any more.
+void report(const std::string& line) {
+  std::fputs(line.c_str(), stdout);
+  std::fflush(stdout);
+}
+
 }  // namespace
 
 void train(const TrainArguments& arguments) {
   NamedArrays data = read_feeds(arguments);
-  const int64_t examples = count_examples(data);
+  count_examples(data);
   for (auto& [name, array] : data) array = Call("contiguous").input(array).run()[0];
-  const Graph graph = Graph::load(arguments.graph, arguments.load);
-  Trainer trainer = make_trainer(arguments.objective ? with_objective(graph, arguments, data) : graph, arguments);
-  const int64_t steps = (examples + arguments.batch_size - 1) / arguments.batch_size;
-  for (int epoch = 1; epoch <= arguments.epochs; ++epoch) {
+  const Graph loaded = Graph::load(arguments.graph, arguments.load);
+  const Graph graph = arguments.objective ? with_objective(loaded, arguments, data) : loaded;
+  const Json description = Json::parse(graph.describe());
+  flatten_columns(data, description);
+  check_classes(data, description);
+  Trainer trainer = make_trainer(graph, arguments);
+
+  std::signal(SIGPIPE, SIG_IGN);
+  const StopSignals signals;
+  for (int epoch = 1; epoch <= arguments.epochs && !StopSignals::caught(); ++epoch) {
     const std::string title = fmt::format("epoch {}/{}", epoch, arguments.epochs);
-    const Array order =
-        arguments.keeps_order ? Call("iota").set_integer("count", examples).run()[0] : trainer.shuffle(examples);
-    double total = 0;
-    {
-      ProgressBar bar;
-      for (int64_t step = 0; step < steps; ++step) {
-        const int64_t start = step * arguments.batch_size;
-        total += trainer.step(batch_of(data, order, start, std::min(arguments.batch_size, examples - start)));
-        bar.show(title, step + 1, steps, total / static_cast<double>(step + 1));
-      }
-    }
-    trainer.end_epoch();
-    fmt::print("{}: loss {:.6g}\n", title, total / static_cast<double>(steps));
-    std::fflush(stdout);
-    epoch < arguments.epochs ? void(trainer.graph().save(arguments.save)) : save(trainer.graph(), arguments.save);
+    const std::optional<double> loss = finish_epoch(trainer, data, arguments, title);
+    if (loss) report(fmt::format("{}: loss {:.6g}\n", title, *loss));
+    const bool is_last = loss && epoch == arguments.epochs;
+    is_last ? save(trainer.graph(), arguments.save) : void(trainer.graph().save(arguments.save));
   }
+  StopSignals::pass_on();
 }
 
 }  // namespace ndg::cli

@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 
@@ -89,6 +90,68 @@ def test_mistakes_are_named(tmp_path):
     assert "no examples" in fail("train", "model.fb", "--save", "trained.fb")
     assert "only SameDiff files are written" in fail("convert", "model.fb", "model.onnx")
     assert not (tmp_path / "trained.fb").exists()
+
+
+def test_a_step_that_is_not_finite_leaves_the_file_alone(tmp_path):
+    before = (tmp_path / "model.fb").read_bytes()
+    np.save("bad.npy", np.where(np.arange(96)[:, None] == 50, np.nan, POINTS))
+    assert "not finite" in fail(
+        "train", "model.fb", "--inputs", "data.npz", "--input", "in=bad.npy", "--save", "model.fb"
+    )
+    assert (tmp_path / "model.fb").read_bytes() == before
+
+
+def test_training_outlives_the_reader_of_its_log():
+    reading, writing = os.pipe()
+    os.close(reading)
+    subprocess.run([PROGRAM, *TRAIN, "--epochs", "3"], stdout=writing, check=True)
+    os.close(writing)
+    assert ndgraph.Trainer(ndgraph.load("trained.fb")).configuration["epochCount"] == 3
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_run_is_saved_and_goes_on_from_there(number):
+    np.savez("data.npz", **{name: np.tile(array, [10, 1]) for name, array in DATA.items()})
+    command = [PROGRAM, *TRAIN, "--batch-size", "1", "--epochs", "100000"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    ) as run:
+        run.stdout.readline()
+        run.send_signal(number)
+        assert run.wait() == -number
+    epochs = ndgraph.Trainer(ndgraph.load("trained.fb")).configuration["epochCount"] + 1
+    succeed("train", "trained.fb", "--inputs", "data.npz", "--batch-size", "1", "--save", "resumed.fb")
+    succeed(*TRAIN, "--batch-size", "1", "--epochs", str(epochs))
+    resumed, whole = (ndgraph.Trainer(ndgraph.load(name)) for name in ("resumed.fb", "trained.fb"))
+    assert resumed.state().tolist() == whole.state().tolist()
+
+
+def test_an_epoch_that_fit_began_is_finished():
+    def batches():
+        yield from ({name: array[start : start + 32] for name, array in DATA.items()} for start in (0, 32, 64))
+
+    whole, stopped = (ndgraph.Trainer(ndgraph.load("model.fb")) for _ in range(2))
+    losses = whole.fit(batches())
+    loss = stopped.step(next(batches()))
+    progress = {"size": 96, "steps": 1, "examples": 32, "loss": loss}
+    ndgraph.Trainer(stopped.graph(), configuration={"epochProgress": progress}).save("model.fb")
+    assert succeed(*TRAIN, "--no-shuffle") == f"epoch 1/1: loss {losses[0]:.6g}\n"
+    assert ndgraph.Trainer(ndgraph.load("trained.fb")).state().tolist() == whole.state().tolist()
+
+
+def test_the_numbers_of_classes_may_come_from_a_text_file():
+    builder = ndgraph.Builder()
+    logits = builder.placeholder("in", [None, 5]) @ builder.variable("w", np.zeros([5, 3], "f"))
+    builder.build({"logits": logits + builder.variable("bias", np.zeros(3, "f"))}).save("model.fb")
+    np.save("in.npy", POINTS)
+    np.savetxt("labels.csv", CLASSES, "%d")
+    data = ["--input", "in=in.npy", "--input", "labels=labels.csv", "--epochs", "30", "--save", "trained.fb"]
+    first = ["train", "model.fb", *data, "--objective", "cross_entropy", "--updater", "Adam", "--learning-rate", "0.1"]
+    for command in (first, ["train", "trained.fb", *data]):
+        subprocess.run([PROGRAM, *command], capture_output=True, check=True)
+        assert accuracy(ndgraph.load("trained.fb")) > 0.7
+    np.savetxt("labels.csv", [*CLASSES[1:], -100], "%d")
+    assert "input 'labels': expected the numbers of classes, from 0, got -100" in fail(*first)
 
 
 def test_the_digits_example_reaches_97_percent(device):

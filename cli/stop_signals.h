@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <csignal>
+
+namespace ndg::cli {
+
+// Puts off the signals that ask a program to end, so that it can save its work first. A second one ends it at once.
+class StopSignals {
+ public:
+  StopSignals() {
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+      struct sigaction action{};
+      sigaction(number, nullptr, &action);
+      // One that is ignored, as under nohup, stays so.
+      if (action.sa_handler == SIG_IGN) continue;
+      action.sa_handler = [](int which) { arrived = which; };
+      action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+      sigaction(number, &action, nullptr);
+    }
+  }
+
+  static bool caught() { return arrived != 0; }
+
+  // Ends the program by the signal that was caught, if one was, so that its parent learns the cause.
+  static void pass_on() {
+    if (caught()) std::raise(arrived);
+  }
+
+ private:
+  static inline std::atomic<int> arrived = 0;
+};
+
+}  // namespace ndg::cli
