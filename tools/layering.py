@@ -24,13 +24,15 @@ LAYERS = [
 ]
 # These reach the engine through the C interface alone.
 CLIENTS = ["bindings/python/", "bindings/java/", "cli/", "examples/"]
+# This only mends a library that the clients use too.
+FOR_ALL = "libnd4j/json.h"
 
 
 def may_include(source: str, header: str) -> bool:
     layer = header.split("/")[0]
     for client in CLIENTS:
         if source.startswith(client):
-            return layer == "ndgraph" or header.startswith(client)
+            return layer == "ndgraph" or header == FOR_ALL or header.startswith(client)
     own = source.removeprefix("include/").split("/")[0]
     return layer in LAYERS and LAYERS.index(layer) <= LAYERS.index(own)
 

@@ -8,7 +8,9 @@
 #include "graph/training/modes.h"
 #include "graph/training/packing.h"
 #include "graph/training/update.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/threads.h"
+#include "libnd4j/turn.h"
 #include "loops/random_state.h"
 #include "ops/registry.h"
 #include "ops/sparse/support.h"
@@ -82,7 +84,6 @@ void refuse_empty_batch(const Graph& graph, const Values& inputs) {
   if (empty != nullptr) fail(Status::InvalidArgument, "the batch has no examples: input '{}' is empty", empty->name);
 }
 
-// Reading a loss also raises any error that a device has met.
 double total_of(const Values& losses) {
   double total = 0;
   for (const Value& loss : losses) total += scalars_of(loss.dense()).front().to_double();
@@ -113,25 +114,14 @@ NDArray on_device(const NDArray& array, Device device) {
   return array.home() == device ? in_c_order(array) : copy_of(array, array.dtype(), device);
 }
 
-}  // namespace
-
 // Held for the whole of a step, in which signal handlers and users' ops run.
-class Trainer::Stepping {
- public:
-  explicit Stepping(Trainer& trainer) : trainer_(trainer), lock_(trainer.turn_mutex_, std::defer_lock) {
-    require(trainer.stepping_thread_.load() != std::this_thread::get_id(),
-            "a step cannot begin inside another step of the same trainer");
-    lock_.lock();
-    trainer.stepping_thread_ = std::this_thread::get_id();
+struct Stepping : Turn {
+  explicit Stepping(const Trainer* trainer) : Turn(trainer) {
+    require(is_outermost(), "a step cannot begin inside another step of the same trainer");
   }
-  ~Stepping() { trainer_.stepping_thread_ = std::thread::id(); }
-  Stepping(const Stepping&) = delete;
-  Stepping& operator=(const Stepping&) = delete;
-
- private:
-  Trainer& trainer_;
-  std::unique_lock<std::mutex> lock_;
 };
+
+}  // namespace
 
 Trainer::Trainer(const Model& model, std::string_view changes)
     : Trainer(model,
@@ -193,6 +183,7 @@ Values Trainer::initial_state(const ValueInfo& weight) const {
 
 // Undoing may run out of memory too, and is then tried again, so nothing ever sees half a step.
 std::unique_lock<std::mutex> Trainer::lock_state() const {
+  const Unpaused unpaused;
   std::unique_lock lock(state_mutex_);
   for (; !undos_.empty(); undos_.pop_back())
     sparse::write_entries(ArrayMath(step_.device()), undos_.back().blocks.sparse(), undos_.back().target);
@@ -260,6 +251,7 @@ void Trainer::check_finite(const Values& gradients, const std::vector<Values>& n
 
 // Only the writing of blocks can fail, so that comes first, and can be undone.
 void Trainer::commit(const std::vector<Values>& next, const Values& statistics, double loss, int64_t examples) {
+  const Unpaused unpaused;
   const std::unique_lock lock = lock_state();
   const ArrayMath on(step_.device());
   const auto for_each_place = [&](const auto& change) {
@@ -300,7 +292,7 @@ double Trainer::advance(Values results, int64_t examples) {
 }
 
 double Trainer::step(const NamedValues& feeds) {
-  const Stepping stepping(*this);
+  const Stepping stepping(this);
   const ThreadLimit limit(options().threads);
   // The old weights are let go before the update, which writes in place only what nothing else holds.
   Values results = evaluate(changing_values(), feeds, configuration_.progress.iterations);
@@ -331,7 +323,7 @@ NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const Bat
 }
 
 double Trainer::apply(const NDArray& summed_shares) {
-  const Stepping stepping(*this);
+  const Stepping stepping(this);
   const ThreadLimit limit(options().threads);
   const Values own = changing_values();
   check_vector("shares", summed_shares, packed_dtype(own), packed_size(own) + 1);

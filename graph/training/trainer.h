@@ -1,8 +1,6 @@
 #pragma once
 
-#include <atomic>
 #include <mutex>
-#include <thread>
 
 #include "graph/model.h"
 #include "graph/training/configuration.h"
@@ -47,8 +45,6 @@ class Trainer {
   const ModelOptions& options() const { return step_.options(); }
 
  private:
-  class Stepping;
-
   // The blocks of an array, as they were before a step began to write them.
   struct Undo {
     NDArray target;
@@ -73,8 +69,6 @@ class Trainer {
   void check_finite(const Values& gradients, const std::vector<Values>& next, const Values& statistics) const;
   void commit(const std::vector<Values>& next, const Values& statistics, double loss, int64_t examples);
 
-  std::mutex turn_mutex_;
-  std::atomic<std::thread::id> stepping_thread_;
   mutable std::mutex state_mutex_;
   TrainingConfiguration configuration_;
   Graph graph_;  // Its contents are those of the last step.

@@ -1,6 +1,5 @@
 """Loading, running and saving graphs."""
 
-import functools
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -70,10 +69,14 @@ class Graph:
         self._graph = graph
         self._options = options
         self._has_lost_files = False
+        self._described: Any = None
 
-    @functools.cached_property
+    @property
     def _description(self) -> Any:
-        return json.loads(self._graph.describe())
+        # Python 3.11's cached_property holds a lock that a forked child could inherit.
+        if self._described is None:
+            self._described = json.loads(self._graph.describe())
+        return self._described
 
     @property
     def inputs(self) -> list[ValueInfo]:
