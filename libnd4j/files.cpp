@@ -6,26 +6,18 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <random>
 #include <vector>
 
 #include "libnd4j/error.h"
+#include "libnd4j/replacement.h"
 
 namespace ndg::core {
 namespace {
 
 using File = std::unique_ptr<std::FILE, CloseFile>;
 
-void check(bool succeeded, std::string_view verb, const std::filesystem::path& path) {
-  if (!succeeded)
-    fail(Status::BadFile, "cannot {} {}: {}", verb, path.string(), std::generic_category().message(errno));
-}
-
-void write_pieces(std::FILE* file, std::span<const std::string_view> pieces, const std::filesystem::path& path) {
-  for (std::string_view piece : pieces) {
-    check(piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file) == piece.size(), "write", path);
-  }
-  check(std::fflush(file) == 0, "write", path);
+void check_read(bool succeeded, const std::filesystem::path& path) {
+  if (!succeeded) fail(Status::BadFile, "cannot read {}: {}", path.string(), std::generic_category().message(errno));
 }
 
 }  // namespace
@@ -42,7 +34,7 @@ OpenFile::OpenFile(std::filesystem::path path)
 
 OpenFile::Version OpenFile::version() const {
   struct stat status{};
-  check(file_ != nullptr && fstat(fileno(file_.get()), &status) == 0, "read", path_);
+  check_read(file_ != nullptr && fstat(fileno(file_.get()), &status) == 0, path_);
   return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
 }
 
@@ -51,7 +43,7 @@ void OpenFile::read(int64_t offset, std::span<std::byte> destination) const {
     const ssize_t count = pread(fileno(file_.get()), destination.data(), destination.size(), offset);
     if (count == 0) break;
     if (count < 0 && errno == EINTR) continue;
-    check(count > 0, "read", path_);
+    check_read(count > 0, path_);
     destination = destination.subspan(count);
     offset += count;
   }
@@ -66,7 +58,7 @@ void OpenFile::read_ahead(int64_t offset, int64_t bytes) const {
 
 std::string read_file(const std::filesystem::path& path) {
   const File file(std::fopen(path.c_str(), "rbe"));
-  check(file != nullptr, "read", path);
+  check_read(file != nullptr, path);
   std::string contents;
   std::error_code has_no_size;  // A pipe has none.
   const uintmax_t size = std::filesystem::file_size(path, has_no_size);
@@ -74,29 +66,12 @@ std::string read_file(const std::filesystem::path& path) {
   std::vector<char> chunk(1 << 17);
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
     contents.append(chunk.data(), count);
-  check(std::ferror(file.get()) == 0, "read", path);
+  check_read(std::ferror(file.get()) == 0, path);
   return contents;
 }
 
 void write_file(const std::filesystem::path& path, std::span<const std::string_view> pieces) {
-  std::error_code ignored;
-  if (std::filesystem::is_other(path, ignored)) {
-    // A pipe or a device is written to, since renaming onto it would replace it.
-    const File stream(std::fopen(path.c_str(), "wbe"));
-    check(stream != nullptr, "write", path);
-    return write_pieces(stream.get(), pieces, path);
-  }
-  const std::filesystem::path target = std::filesystem::exists(path, ignored) ? std::filesystem::canonical(path) : path;
-  const std::string partial = fmt::format("{}.{:08x}.partial", target.string(), std::random_device()());
-  const File file(std::fopen(partial.c_str(), "wbxe"));
-  check(file != nullptr, "write", path);
-  try {
-    write_pieces(file.get(), pieces, path);
-    check(fsync(fileno(file.get())) == 0 && std::rename(partial.c_str(), target.c_str()) == 0, "write", path);
-  } catch (...) {
-    std::remove(partial.c_str());
-    throw;
-  }
+  Replacement(path, pieces).commit();
 }
 
 }  // namespace ndg::core
