@@ -15,10 +15,6 @@ void save(const Graph& graph, const std::string& path) {
   if (obstacles.size() > kMostListed) fmt::print(stderr, "  and {} more\n", obstacles.size() - kMostListed);
 }
 
-void convert(const std::string& source, const std::string& target) {
-  require(!target.ends_with(".onnx"),
-          "OUT: only SameDiff files are written, so expected a name such as model.fb, got '{}'", target);
-  save(Graph::load(source), target);
-}
+void convert(const std::string& source, const std::string& target) { save(Graph::load(source), target); }
 
 }  // namespace ndg::cli

@@ -1,5 +1,6 @@
 #include "formats/arrays.h"
 
+#include "formats/endings.h"
 #include "formats/identify.h"
 #include "formats/matrices/cntk.h"
 #include "formats/matrices/matrix_file.h"
@@ -28,7 +29,7 @@ Value read_scipy_matrix(std::string_view bytes) {
 }  // namespace
 
 Value read_array(const std::filesystem::path& path, bool wants_sparse) {
-  const MatrixFile file{.path = path, .wants_sparse = wants_sparse};
+  const MatrixFile file{.path = path, .wants_sparse = wants_sparse, .keeps_integers = true};
   std::error_code unreadable;
   const bool shows_no_kind = is_directory(path, unreadable) || file_size(path, unreadable) == 0;
   if (shows_no_kind && exists(metadata_path(file), unreadable)) return read_matrix(file);
@@ -44,16 +45,15 @@ Value read_array(const std::filesystem::path& path, bool wants_sparse) {
 
 void write_matrix_by_extension(const std::filesystem::path& path, const Value& matrix) {
   const std::string extension = lower_case(path.extension().string());
-  if (extension == ".bmat" || (extension == ".npz" && matrix.is_sparse())) {
-    const std::string bytes = extension == ".npz" ? write_npz({{"", matrix}}) : write_cntk_matrix(matrix);
-    const std::string_view whole = bytes;
-    return write_file(path, {&whole, 1});
-  }
   const std::optional<MatrixFormat> format = matrix_format_of_extension(path);
-  require(format.has_value(),
+  require(format || extension == ".bmat" || (extension == ".npz" && matrix.is_sparse()),
           "path: expected a name that ends in .csv, .mtx, .ijv or .bmat, or for a sparse matrix .npz, got '{}'",
           path.string());
-  write_matrix({path, format}, matrix);
+  check_ending(path, extension);
+  if (format) return write_matrix({path, format}, matrix);
+  const std::string bytes = extension == ".npz" ? write_npz({{"", matrix}}) : write_cntk_matrix(matrix);
+  const std::string_view whole = bytes;
+  write_file(path, {&whole, 1});
 }
 
 }  // namespace ndg::core

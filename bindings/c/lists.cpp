@@ -1,6 +1,7 @@
 // Lists of named values, and files of arrays.
 #include "bindings/c/boundary.h"
 #include "formats/arrays.h"
+#include "formats/endings.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
 #include "libnd4j/files.h"
@@ -16,7 +17,10 @@ auto load(const char* path, const Parse& parse) {
   return with_context([&] { return path; }, [&] { return parse(bytes); });
 }
 
-void save(const char* path, std::string_view bytes) { write_file(non_null(path, "path"), {&bytes, 1}); }
+void save(const char* path, std::string_view ending, std::string_view bytes) {
+  check_ending(non_null(path, "path"), ending);
+  write_file(path, {&bytes, 1});
+}
 
 }  // namespace
 
@@ -55,14 +59,14 @@ ndg_status ndg_npz_load(const char* path, ndg_list** arrays) {
 ndg_status ndg_npy_save(const char* path, const ndg_value* array) {
   return guarded([&] {
     const ThreadLimit limit(0);
-    save(path, write_npy(array_of(array)));
+    save(path, ".npy", write_npy(array_of(array)));
   });
 }
 
 ndg_status ndg_npz_save(const char* path, const ndg_list* arrays) {
   return guarded([&] {
     const ThreadLimit limit(0);
-    save(path, write_npz(object_of(arrays, "arrays").values));
+    save(path, ".npz", write_npz(object_of(arrays, "arrays").values));
   });
 }
 
@@ -80,6 +84,6 @@ ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix) {
 ndg_status ndg_bin_save(const char* path, const ndg_value* array) {
   return guarded([&] {
     const ThreadLimit limit(0);
-    save(path, write_nd4j_array(array_of(array)));
+    save(path, ".bin", write_nd4j_array(array_of(array)));
   });
 }

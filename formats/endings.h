@@ -1,0 +1,13 @@
+// What the ending of a file's name says that it holds.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace ndg::core {
+
+// Fails if the name, or that of the file which it links to, ends as another format's names do. `own` is the usual
+// ending of the format that is to be written, such as ".npy". An ending that says nothing, as ".bin" does, suits all.
+void check_ending(const std::filesystem::path& path, std::string_view own);
+
+}  // namespace ndg::core
