@@ -12,8 +12,6 @@
 namespace ndg::core {
 namespace {
 
-using boost::locale::conv::utf_to_utf;
-
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
 
@@ -47,6 +45,19 @@ Shape parse_sizes(std::string_view text) {
   return sizes;
 }
 
+// Between UTF-8 and UTF-32. What is neither would otherwise be left out.
+template <typename To, typename From>
+std::basic_string<To> recoded(const std::basic_string<From>& text, size_t element) {
+  namespace conv = boost::locale::conv;
+  try {
+    return conv::utf_to_utf<To>(text, conv::stop);
+  } catch (const conv::conversion_error&) {
+    if constexpr (sizeof(From) == 1)
+      fail(Status::Unsupported, "element {}: expected text in UTF-8, got {:?}", element, text);
+    fail(Status::Unsupported, "element {}: expected Unicode text, got a surrogate or a code past U+10FFFF", element);
+  }
+}
+
 // Each element is `length` characters of type Character, padded with zeros.
 template <typename Character>
 NDArray read_text(std::string_view data, std::endian byte_order, int64_t length, const Shape& shape,
@@ -61,7 +72,7 @@ NDArray read_text(std::string_view data, std::endian byte_order, int64_t length,
   for (int64_t i = 0; i < count; ++i) {
     std::basic_string<Character> element(from.as<Character>() + i * length, length);
     element.erase(element.find_last_not_of(Character{0}) + 1);
-    to.as<std::string>()[i] = utf_to_utf<char>(element);
+    to.as<std::string>()[i] = recoded<char>(element, i);
   }
   return array;
 }
@@ -138,7 +149,9 @@ std::string write_npy(const NDArray& array) {
   std::vector<std::u32string> elements;
   size_t length = 1;
   for (const std::string& text : std::span(dense.as<std::string>(), dense.count())) {
-    length = std::max(length, elements.emplace_back(utf_to_utf<char32_t>(text)).size());
+    require(!text.ends_with('\0'), "element {}: NumPy would take the last byte of {:?} for padding", elements.size(),
+            text);
+    length = std::max(length, elements.emplace_back(recoded<char32_t>(text, elements.size())).size());
   }
   std::u32string padded;
   for (const std::u32string& element : elements) padded.append(element).append(length - element.size(), 0);

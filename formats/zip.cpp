@@ -2,6 +2,9 @@
 
 #include <miniz.h>
 
+#include <optional>
+#include <set>
+
 #include "libnd4j/error.h"
 
 namespace ndg::core {
@@ -24,6 +27,29 @@ struct OpenArchive : mz_zip_archive {
 
 constexpr std::string_view kUnreadable = "the ZIP archive is truncated or damaged";
 
+// miniz refuses a name that starts with a slash, which NumPy takes and PyTorch gives its values. Such an entry is added
+// under a stand-in, and mended here in its own header and in the directory. No checksum covers a name.
+struct Slashes {
+  static constexpr size_t kNameInHeader = 30;
+  static constexpr size_t kNameInDirectory = 46;
+  static constexpr size_t kLengthsInDirectory = 28;  // Of the name, the extra fields and the comment.
+
+  static std::string stand_in(const std::string& name) { return name.starts_with('/') ? "_" + name.substr(1) : name; }
+
+  void restore(std::string& archive, size_t directory) const {
+    const auto length_at = [&](size_t at) -> size_t {
+      return static_cast<uint8_t>(archive[at]) | static_cast<uint8_t>(archive[at + 1]) << 8;
+    };
+    for (const std::optional<size_t>& header : headers) {
+      if (header) archive[*header + kNameInHeader] = archive[directory + kNameInDirectory] = '/';
+      const size_t lengths = directory + kLengthsInDirectory;
+      directory += kNameInDirectory + length_at(lengths) + length_at(lengths + 2) + length_at(lengths + 4);
+    }
+  }
+
+  std::vector<std::optional<size_t>> headers;  // For each entry, where it starts if it has a stand-in.
+};
+
 }  // namespace
 
 struct ZipReader::Archive : OpenArchive {
@@ -31,6 +57,13 @@ struct ZipReader::Archive : OpenArchive {
     mz_zip_archive_file_stat description;
     check(mz_zip_reader_file_stat(this, entry, &description), kUnreadable);
     return description;
+  }
+
+  // A description holds only the start of a long name.
+  std::string name_of(size_t entry) {
+    std::vector<char> name(mz_zip_reader_get_filename(this, entry, nullptr, 0) + 1);
+    mz_zip_reader_get_filename(this, entry, name.data(), name.size());
+    return name.data();
   }
 };
 
@@ -46,7 +79,7 @@ ZipReader::ZipReader(std::string_view bytes) : archive_(std::make_unique<Archive
            description.m_uncomp_size);
     }
     bytes_left -= description.m_comp_size;
-    names_.emplace_back(description.m_filename);
+    names_.push_back(archive_->name_of(entry));
   }
 }
 
@@ -63,15 +96,25 @@ std::string make_zip(const std::vector<std::pair<std::string, std::string>>& ent
   constexpr std::string_view kUnwritable = "cannot make a ZIP archive";
   OpenArchive archive;
   archive.check(mz_zip_writer_init_heap_v2(&archive, 0, 0, MZ_ZIP_FLAG_WRITE_ZIP64), kUnwritable);
+  Slashes slashes;
+  std::set<std::string_view> names;
   for (const auto& [name, contents] : entries) {
-    archive.check(mz_zip_writer_add_mem(&archive, name.c_str(), contents.data(), contents.size(), MZ_NO_COMPRESSION),
+    require(names.insert(name).second, "{}: two entries are named '{}'", kUnwritable, name);
+    require(name.size() <= UINT16_MAX && name.find('\0') == std::string::npos, "{} with the entry {:?}", kUnwritable,
+            name);
+    slashes.headers.push_back(name.starts_with('/') ? std::optional<size_t>(archive.m_archive_size) : std::nullopt);
+    archive.check(mz_zip_writer_add_mem(&archive, Slashes::stand_in(name).c_str(), contents.data(), contents.size(),
+                                        MZ_NO_COMPRESSION),
                   fmt::format("{} with the entry '{}'", kUnwritable, name));
   }
+  const size_t directory = archive.m_archive_size;
   void* bytes = nullptr;
   size_t size = 0;
   archive.check(mz_zip_writer_finalize_heap_archive(&archive, &bytes, &size), kUnwritable);
   const std::unique_ptr<void, decltype(&mz_free)> owner(bytes, mz_free);
-  return {static_cast<const char*>(bytes), size};
+  std::string whole(static_cast<const char*>(bytes), size);
+  slashes.restore(whole, directory);
+  return whole;
 }
 
 }  // namespace ndg::core

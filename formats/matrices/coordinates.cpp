@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include "formats/matrices/layouts.h"
+#include "formats/matrices/numbers.h"
 #include "helpers/sparse/conversion.h"
 
 namespace ndg::core {
@@ -13,38 +14,37 @@ namespace sparse = helpers::sparse;
 // A few lines can declare any size.
 constexpr int64_t kMostDenseCells = 1 << 28;
 
-template <typename Number>
-NDArray vector_of(DType dtype, const std::vector<Number>& numbers) {
-  NDArray array(dtype, {std::ssize(numbers)});
-  std::ranges::copy(numbers, ArrayGuard::write(array).as<Number>());
-  return array;
-}
-
 class Cells {
  public:
   // `mirror` is the factor with which a cell also stands across the diagonal.
-  Cells(const Shape& sizes, double mirror, bool wants_sparse)
-      : shape(checked(sizes)), mirror_(mirror), is_sparse_(wants_sparse || shape[0] * shape[1] > kMostDenseCells) {
+  Cells(const Shape& sizes, double mirror, bool wants_sparse, bool keeps_integers)
+      : shape(checked(sizes)),
+        mirror_(mirror),
+        is_sparse_(wants_sparse || shape[0] * shape[1] > kMostDenseCells),
+        values_(keeps_integers) {
     if (is_sparse_ && shape[0] > SparseMatrix::kMostDeclaredLines)
       fail(Status::BadFile, "expected a sparse matrix of at most {} rows, got {} x {}",
            SparseMatrix::kMostDeclaredLines, shape[0], shape[1]);
   }
 
-  void add(int64_t row, int64_t column, double value) {
+  void add(int64_t row, int64_t column, const Line& line, std::string_view word) {
+    const std::optional<double> value = parse_number(word);
+    if (!value) fail_at(line, "expected a number, got {}", excerpt(word));
     places_.push_back(row * shape[1] + column);
-    values_.push_back(value);
+    values_.add(line, word, *value);
     if (mirror_ == 0 || row == column) return;
     places_.push_back(column * shape[1] + row);
-    values_.push_back(mirror_ * value);
+    values_.add(line, word, *value, mirror_ < 0);
   }
 
   Value matrix() const {
     const sparse::ArrayMath host(Device::cpu());
-    const NDArray places = vector_of(DType::Int64, places_);
-    const NDArray values = vector_of(DType::Float64, values_);
+    const NDArray places(DType::Int64, {std::ssize(places_)});
+    std::ranges::copy(places_, ArrayGuard::write(places).as<int64_t>());
+    const NDArray values = values_.array(places.shape());
     if (is_sparse_)
       return sparse::without_zeros(host, sparse::from_keys(host, SparseFormat::csr(), shape, places, values));
-    const NDArray cells = host.full(DType::Float64, shape, 0);
+    const NDArray cells = host.full(values.dtype(), shape, 0);
     host.put(sparse::shaped(cells, {cells.count()}), places, values, helpers::Combine::Add);
     return cells;
   }
@@ -56,17 +56,13 @@ class Cells {
       const std::vector<std::string_view> words = words_of(line.text);
       if (words.size() != (has_values ? 3 : 2))
         fail_at(line, "expected a row, a column{}, got {}", has_values ? " and a value" : "", excerpt(line.text));
-      const double value = has_values ? number_at(line, words[2]) : 1;
-      if (words[0] == "0" && words[1] == "0" && value == 0) continue;  // SystemDS writes it for a matrix of zeros.
-      add(index(line, words[0], 0), index(line, words[1], 1), value);
+      const std::string_view value = has_values ? words[2] : "1";
+      // SystemDS writes this for a matrix of zeros.
+      if (words[0] == "0" && words[1] == "0" && parse_number(value) == 0) continue;
+      add(index(line, words[0], 0), index(line, words[1], 1), line, value);
       ++count;
     }
     return count;
-  }
-
-  static double number_at(const Line& line, std::string_view word) {
-    if (const std::optional<double> number = parse_number(word)) return *number;
-    fail_at(line, "expected a number, got {}", excerpt(word));
   }
 
   const Shape shape;
@@ -88,7 +84,7 @@ class Cells {
   double mirror_;
   bool is_sparse_;
   std::vector<int64_t> places_;
-  std::vector<double> values_;
+  NumberList values_;
 };
 
 std::vector<Line> without_comments(std::span<const Line> lines) {
@@ -101,6 +97,7 @@ std::vector<Line> without_comments(std::span<const Line> lines) {
 struct Banner {
   bool is_array;
   bool has_values;
+  bool is_real;
   double mirror;
 };
 
@@ -116,8 +113,11 @@ Banner read_banner(const Line& line) {
     return found - allowed.begin();
   };
   choice(1, {"matrix"});
-  return {choice(2, {"coordinate", "array"}) == 1, choice(3, {"pattern", "real", "double", "integer"}) > 0,
-          static_cast<double>(choice(4, {"skew-symmetric", "general", "symmetric"}) - 1)};
+  const bool is_array = choice(2, {"coordinate", "array"}) == 1;
+  const ptrdiff_t field = choice(3, {"pattern", "integer", "unsigned-integer", "real", "double"});
+  // Among real numbers, Hermitian is symmetric.
+  const ptrdiff_t symmetry = choice(4, {"skew-symmetric", "general", "symmetric", "hermitian"});
+  return {is_array, field > 0, field > 2, std::min(static_cast<double>(symmetry - 1), 1.0)};
 }
 
 // Down each column in turn, from the diagonal if the other triangle mirrors it.
@@ -127,7 +127,7 @@ void add_array(Cells& cells, std::span<const Line> lines, const Banner& banner) 
   for (int64_t column = 0; column < shape[1] && shape[0] > 0; ++column) {
     for (int64_t row = banner.mirror == 0 ? 0 : column + (banner.mirror < 0 ? 1 : 0); row < shape[0]; ++row, ++line) {
       if (line == lines.end()) fail(Status::BadFile, "the file ends before row {} of column {}", row + 1, column + 1);
-      cells.add(row, column, Cells::number_at(*line, line->text));
+      cells.add(row, column, *line, line->text);
     }
   }
   if (line != lines.end()) fail_at(*line, "expected no more values for {} x {}", shape[0], shape[1]);
@@ -139,14 +139,14 @@ std::string entries_of(const SparseMatrix& matrix) {
   std::string text;
   for (int64_t entry = 0; entry < values.count(); ++entry) {
     const auto [row, column] = std::div(places.as<int64_t>()[entry], matrix.shape[1]);
-    text += fmt::format("{} {} {}\n", row + 1, column + 1, java_number(values.as<double>()[entry]));
+    text += fmt::format("{} {} {}\n", row + 1, column + 1, text_of_element(values, entry));
   }
   return text;
 }
 
 }  // namespace
 
-Value read_matrix_market(std::span<const Line> lines, bool wants_sparse) {
+Value read_matrix_market(std::span<const Line> lines, const MatrixFile& file) {
   const std::vector<Line> rest = without_comments(lines);
   if (rest.empty()) fail(Status::BadFile, "expected a MatrixMarket banner and then the sizes, got no sizes");
   const Banner banner = read_banner(lines.front());
@@ -158,7 +158,7 @@ Value read_matrix_market(std::span<const Line> lines, bool wants_sparse) {
   if (banner.mirror != 0 && sizes[0] != sizes[1])
     fail_at(rest[0], "expected a square matrix, got {} x {}", sizes[0], sizes[1]);
 
-  Cells cells({sizes[0], sizes[1]}, banner.mirror, wants_sparse);
+  Cells cells({sizes[0], sizes[1]}, banner.mirror, file.wants_sparse, file.keeps_integers && !banner.is_real);
   if (banner.is_array)
     add_array(cells, std::span(rest).subspan(1), banner);
   else if (const int64_t count = cells.add_lines(std::span(rest).subspan(1), banner.has_values); count != sizes[2])
@@ -166,15 +166,21 @@ Value read_matrix_market(std::span<const Line> lines, bool wants_sparse) {
   return cells.matrix();
 }
 
-Value read_ijv(std::span<const Line> lines, const Shape& shape, bool wants_sparse) {
-  Cells cells(shape, 0, wants_sparse);
-  cells.add_lines(without_comments(lines), true);
+Value read_ijv(std::span<const Line> lines, const MatrixFile& file) {
+  if (!file.rows || !file.columns) fail(Status::BadFile, "an ijv file needs an .mtd file that gives its rows and cols");
+  Cells cells({*file.rows, *file.columns}, 0, file.wants_sparse, file.keeps_integers);
+  // Zeros and repeats may make more lines than that, but only a loss makes fewer.
+  if (const int64_t count = cells.add_lines(without_comments(lines), true); count < file.nonzeros.value_or(0))
+    fail(Status::BadFile, "it is truncated: its .mtd file gives an nnz of {}, and it has {} entries", *file.nonzeros,
+         count);
   return cells.matrix();
 }
 
 std::string matrix_market_of(const SparseMatrix& matrix) {
-  return fmt::format("{} matrix coordinate real general\n{} {} {}\n{}", kMarketBanner, matrix.shape[0], matrix.shape[1],
-                     matrix.values.count(), entries_of(matrix));
+  const DType dtype = matrix.values.dtype();
+  const char* field = dtype == DType::Int64 ? "integer" : dtype == DType::UInt64 ? "unsigned-integer" : "real";
+  return fmt::format("{} matrix coordinate {} general\n{} {} {}\n{}", kMarketBanner, field, matrix.shape[0],
+                     matrix.shape[1], matrix.values.count(), entries_of(matrix));
 }
 
 // SystemML reads no empty file.

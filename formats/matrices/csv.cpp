@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "formats/matrices/layouts.h"
+#include "formats/matrices/numbers.h"
 
 namespace ndg::core {
 namespace {
@@ -32,6 +34,24 @@ std::string_view separator_of(const Line& line) {
   return ",";
 }
 
+// Past ASCII, all but the bytes with which UTF-8 starts its signs, spaces and wide digits.
+bool starts_letter(unsigned char byte) {
+  constexpr unsigned char kLowerCase = 0x20;
+  if (byte < 0x80) return (byte | kLowerCase) >= 'a' && (byte | kLowerCase) <= 'z';
+  return byte >= 0xC0 && byte != 0xC2 && byte != 0xE2 && byte != 0xEF;
+}
+
+// Whether a field that is no number names a column. A missing value does not, nor a spreadsheet's error, nor a number
+// in a form that is not read. To take one of those for a header would lose its row.
+bool is_name(std::string_view field) {
+  const bool stands_for_value =
+      is_among(lower_case(std::string(field)), {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nat", "\\n", "null",
+                                                "none", "nil", "missing", "undefined", "true", "false", "yes", "no"}) ||
+      (field.starts_with('#') && (field.ends_with('!') || field.ends_with('?')));
+  const std::string_view before_digits = field.substr(0, field.find_first_of("0123456789"));
+  return !stands_for_value && std::ranges::any_of(before_digits, starts_letter);
+}
+
 class Table {
  public:
   Table(std::span<const Line> lines, const MatrixFile& file) : file_(file), lines_(lines), separator_(file.separator) {
@@ -41,7 +61,10 @@ class Table {
     }
     if (lines_.empty()) return;
     if (separator_.empty()) separator_ = separator_of(lines_[0]);
-    if (file.has_header ? *file.has_header : is_header(lines_[0])) lines_ = lines_.subspan(1);
+    if (file.has_header ? *file.has_header : is_header(lines_[0])) {
+      header_ = &lines_.front();
+      lines_ = lines_.subspan(1);
+    }
     while (std::ssize(lines_) > file.rows.value_or(0) && is_blank(lines_.back()))
       lines_ = lines_.first(lines_.size() - 1);
   }
@@ -49,21 +72,49 @@ class Table {
   NDArray read() const {
     if (lines_.empty() && file_.rows != 0) fail(Status::BadFile, "expected rows of numbers, got none");
     const int64_t columns = lines_.empty() ? file_.columns.value_or(0) : std::ssize(fields_of(lines_[0], separator_));
-    std::vector<double> cells;  // It grows with what the file holds, whatever its first line promises.
+    check_header_spans(columns);
+    check_decimal_marks();
+    NumberList cells(file_.keeps_integers);  // It grows with what the file holds, whatever its first line promises.
     for (const Line& line : lines_) {
       const std::vector<std::string_view> fields = fields_of(line, separator_);
       if (std::ssize(fields) != file_.columns.value_or(columns)) {
         fail_at(line, "expected {} fields with {} between them, got {}: {}", file_.columns.value_or(columns),
                 excerpt(separator_), fields.size(), excerpt(line.text));
       }
-      for (size_t column = 0; column < fields.size(); ++column) cells.push_back(cell(line, column, fields[column]));
+      for (size_t column = 0; column < fields.size(); ++column)
+        cells.add(line, fields[column], cell(line, column, fields[column]));
     }
-    const NDArray matrix(DType::Float64, {std::ssize(lines_), columns});
-    std::ranges::copy(cells, ArrayGuard::write(matrix).as<double>());
-    return matrix;
+    return cells.array({std::ssize(lines_), columns});
   }
 
  private:
+  // One name above "1,5" shows a decimal comma, and not two columns. NumPy writes a comment there.
+  void check_header_spans(int64_t columns) const {
+    if (header_ == nullptr || lines_.empty() || file_.has_header || header_->text.starts_with('#')) return;
+    if (const int64_t names = std::ssize(fields_of(*header_, separator_)); names < columns)
+      fail_at(*header_, "expected a header of {} fields, as in {}, got {}", columns, excerpt(lines_[0].text),
+              excerpt(header_->text));
+  }
+
+  // Where a comma is the decimal mark, the point in 1.234 may group thousands.
+  void check_decimal_marks() const {
+    if (separator_ != ";") return;
+    const auto first_with_only = [&](char mark, char other) -> std::optional<Line> {
+      for (const Line& line : lines_) {
+        for (const std::string_view field : fields_of(line, separator_)) {
+          if (field.find(mark) != std::string_view::npos && field.find(other) == std::string_view::npos &&
+              number(field))
+            return Line{line.number, field};
+        }
+      }
+      return std::nullopt;
+    };
+    const std::optional<Line> comma = first_with_only(',', '.');
+    if (const std::optional<Line> point = comma ? first_with_only('.', ',') : std::nullopt)
+      fail_at(*point, "expected one decimal mark and no grouping of digits, got {}, and {} in line {}",
+              excerpt(point->text), excerpt(comma->text), comma->number);
+  }
+
   std::optional<double> number(std::string_view field) const {
     if (std::ranges::count(file_.missing, field) > 0) return std::numeric_limits<double>::quiet_NaN();
     if (separator_ != ";" || field.find(',') == std::string_view::npos) return parse_number(field);
@@ -81,12 +132,14 @@ class Table {
   }
 
   bool is_header(const Line& line) const {
-    return !is_blank(line) && std::ranges::none_of(fields_of(line, separator_),
-                                                   [&](std::string_view each) { return number(each).has_value(); });
+    const std::vector<std::string_view> fields = fields_of(line, separator_);
+    return std::ranges::any_of(fields, is_name) &&
+           std::ranges::none_of(fields, [&](std::string_view each) { return number(each).has_value(); });
   }
 
-  // Where empty fields are filled, a line of separators is a row.
+  // Where empty fields are filled, a line of separators is a row. So is "", which is how a lone missing value is saved.
   bool is_blank(const Line& line) const {
+    if (line.text == R"("")") return false;
     if (file_.fill && !file_.rows) return trimmed(line.text).empty();
     return std::ranges::all_of(fields_of(line, separator_), &std::string_view::empty);
   }
@@ -94,6 +147,7 @@ class Table {
   const MatrixFile& file_;
   std::span<const Line> lines_;
   std::string_view separator_;
+  const Line* header_ = nullptr;
 };
 
 }  // namespace
@@ -110,8 +164,10 @@ std::string csv_of(const View& matrix, const MatrixFile& file) {
   if (file.has_header.value_or(false)) add_line([](int64_t column) { return fmt::format("C{}", column + 1); });
   for (int64_t row = 0; row < matrix.shape[0]; ++row) {
     add_line([&](int64_t column) -> std::string {
-      const double cell = matrix.as<double>()[row * matrix.shape[1] + column];
-      return cell != 0 ? java_number(cell) : file.omits_zeros ? "" : "0";
+      const int64_t place = row * matrix.shape[1] + column;
+      if (!is_zero_at(matrix, place)) return text_of_element(matrix, place);
+      const bool has_sign = matrix.dtype == DType::Float64 && std::signbit(matrix.as<double>()[place]);
+      return file.omits_zeros ? "" : has_sign ? "-0.0" : "0";
     });
   }
   return text;

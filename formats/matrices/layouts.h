@@ -1,5 +1,5 @@
-// The readers and writers behind matrix_file.h. A matrix is of float64: an array in C order, or CSR with no stored
-// zeros.
+// The readers and writers behind matrix_file.h. A matrix is of float64, int64 or uint64: an array in C order, or CSR
+// with no stored zeros.
 #pragma once
 
 #include <span>
@@ -13,8 +13,8 @@ namespace ndg::core {
 inline constexpr std::string_view kMarketBanner = "%%MatrixMarket";
 
 NDArray read_csv(std::span<const Line> lines, const MatrixFile& file);
-Value read_matrix_market(std::span<const Line> lines, bool wants_sparse);
-Value read_ijv(std::span<const Line> lines, const Shape& shape, bool wants_sparse);
+Value read_matrix_market(std::span<const Line> lines, const MatrixFile& file);
+Value read_ijv(std::span<const Line> lines, const MatrixFile& file);
 
 std::string csv_of(const View& matrix, const MatrixFile& file);
 std::string matrix_market_of(const SparseMatrix& matrix);

@@ -4,9 +4,11 @@
 #include <set>
 
 #include "formats/matrices/layouts.h"
+#include "formats/matrices/numbers.h"
 #include "ir/type.h"
 #include "libnd4j/files.h"
 #include "libnd4j/json.h"
+#include "libnd4j/replacement.h"
 #include "ops/sparse/support.h"
 
 namespace ndg::core {
@@ -36,6 +38,7 @@ void add_stated(MatrixFile& file, const Json& stated) {
   };
   add_size(file.rows, "rows");
   add_size(file.columns, "cols");
+  add_size(file.nonzeros, "nnz");
   if (!file.format && stated.contains("format")) file.format = matrix_format_named(stated["format"].get<std::string>());
   if (file.has_header) return;  // A plan states all the options of CSV, or none.
   if (stated.contains("header")) file.has_header = stated["header"].get<bool>();
@@ -74,8 +77,11 @@ std::string text_at(const Path& path) {
 void write_with_metadata(const MatrixFile& file, std::string_view text, const Json& metadata) {
   const std::string json = metadata.dump(4, ' ', false, Json::error_handler_t::replace) + '\n';
   const std::string_view stated = json;
-  write_file(file.path, {&text, 1});
-  write_file(metadata_path(file), {&stated, 1});
+  // Both are written before either takes its place, so that a failure leaves the old pair.
+  Replacement cells(file.path, {&text, 1});
+  Replacement description(metadata_path(file), {&stated, 1});
+  cells.commit();
+  description.commit();
 }
 
 }  // namespace
@@ -99,11 +105,8 @@ Value parse_matrix(std::string_view text, const MatrixFile& file) {
   const std::vector<Line> lines = lines_of(text);
   const bool has_banner = !lines.empty() && lines[0].text.starts_with(kMarketBanner);
   Value matrix = [&]() -> Value {
-    if (has_banner || file.format == MatrixFormat::MatrixMarket) return read_matrix_market(lines, file.wants_sparse);
-    if (file.format != MatrixFormat::Ijv) return read_csv(lines, file);
-    if (!file.rows || !file.columns)
-      fail(Status::BadFile, "an ijv file needs an .mtd file that gives its rows and cols");
-    return read_ijv(lines, {*file.rows, *file.columns}, file.wants_sparse);
+    if (has_banner || file.format == MatrixFormat::MatrixMarket) return read_matrix_market(lines, file);
+    return file.format == MatrixFormat::Ijv ? read_ijv(lines, file) : read_csv(lines, file);
   }();
   const Shape stated = {file.rows.value_or(matrix.shape()[0]), file.columns.value_or(matrix.shape()[1])};
   if (matrix.shape() != stated) {
@@ -133,6 +136,7 @@ void write_matrix(const MatrixFile& file, const Value& matrix) {
   require(matrix.shape().size() == 2 && matrix.dtype() != DType::Utf8, "{}: expected a matrix of numbers, got {}",
           file.path.string(), type_of(matrix));
   const ArrayMath host(Device::cpu());
+  const DType dtype = written_type(matrix.dtype());
   const MatrixFormat format = file.format.value_or(MatrixFormat::Ijv);
   Json metadata = {{"data_type", "matrix"},
                    {"value_type", "double"},
@@ -141,13 +145,15 @@ void write_matrix(const MatrixFile& file, const Value& matrix) {
                    {"format", std::ranges::find(kFormats, format, &FormatNames::format)->name}};
   if (format != MatrixFormat::Csv) {
     SparseMatrix entries = sparse::without_zeros(host, as_sparse(host, matrix, SparseFormat::csr()));
-    entries.values = host.packed(entries.values, DType::Float64);
+    entries.values = host.packed(entries.values, dtype);
     metadata["nnz"] = entries.values.count();
     return write_with_metadata(file, format == MatrixFormat::Ijv ? ijv_of(entries) : matrix_market_of(entries),
                                metadata);
   }
-  const ArrayGuard cells = ArrayGuard::read(host.packed(as_dense(host, matrix), DType::Float64));
-  metadata["nnz"] = cells.count() - std::count(cells.as<double>(), cells.as<double>() + cells.count(), 0);
+  const ArrayGuard cells = ArrayGuard::read(host.packed(as_dense(host, matrix), dtype));
+  int64_t nonzeros = 0;
+  for (int64_t place = 0; place < cells.count(); ++place) nonzeros += is_zero_at(cells, place) ? 0 : 1;
+  metadata["nnz"] = nonzeros;
   MatrixFile complete = file;
   if (complete.separator.empty()) complete.separator = ",";
   metadata["header"] = complete.has_header.value_or(false);

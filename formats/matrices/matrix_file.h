@@ -22,6 +22,7 @@ struct MatrixFile {
   bool is_scalar = false;
   std::optional<int64_t> rows{};
   std::optional<int64_t> columns{};
+  std::optional<int64_t> nonzeros{};
 
   // These are for CSV.
   std::optional<bool> has_header{};
@@ -31,12 +32,13 @@ struct MatrixFile {
   bool omits_zeros = false;
 
   bool wants_sparse = false;
+  bool keeps_integers = false;  // If float64 would round one, the matrix is of an integer type.
 };
 
 std::filesystem::path metadata_path(const MatrixFile& file);
 
-// As float64. Coordinates give a CSR matrix if that is wanted, or an array would be huge. The path may be a folder of
-// part files.
+// As float64, but see keeps_integers. Coordinates give a CSR matrix if that is wanted, or an array would be huge. The
+// path may be a folder of part files.
 Value read_matrix(const MatrixFile& file);
 // For a file whose text has been read already.
 Value read_matrix(MatrixFile file, std::string_view text);

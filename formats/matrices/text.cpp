@@ -52,8 +52,14 @@ std::string excerpt(std::string_view text) {
   return fmt::format("{:?}{}", text.substr(0, kMostShown), text.size() > kMostShown ? "..." : "");
 }
 
-std::optional<double> parse_number(std::string_view text) { return parse<double>(text); }
+std::optional<double> parse_number(std::string_view text) {
+  if (const std::optional<double> number = parse<double>(text)) return number;
+  const std::optional<long double> wide = parse<long double>(text);
+  return wide && std::abs(*wide) < 1 ? std::optional(static_cast<double>(*wide)) : std::nullopt;
+}
+
 std::optional<int64_t> parse_integer(std::string_view text) { return parse<int64_t>(text); }
+std::optional<uint64_t> parse_unsigned(std::string_view text) { return parse<uint64_t>(text); }
 
 std::string java_number(double number) {
   if (std::isnan(number)) return "NaN";

@@ -23,9 +23,11 @@ std::string_view trimmed(std::string_view text);
 // A user's text, escaped and cut short, for an error.
 std::string excerpt(std::string_view text);
 
-// Nothing unless the whole of it is one, bar spaces around it. NaN and Infinity are numbers.
+// Nothing unless the whole of it is one, bar spaces around it. NaN and Infinity are numbers, and one too small for
+// float64 is 0.
 std::optional<double> parse_number(std::string_view text);
 std::optional<int64_t> parse_integer(std::string_view text);
+std::optional<uint64_t> parse_unsigned(std::string_view text);
 // The shortest text that reads back the same, in Java's style: 8.0, 1.8E-8, NaN, -Infinity.
 std::string java_number(double number);
 

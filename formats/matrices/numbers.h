@@ -1,0 +1,40 @@
+// The numbers of a matrix as text, in which whole ones keep every digit.
+#pragma once
+
+#include <vector>
+
+#include "formats/matrices/text.h"
+#include "libnd4j/ndarray.h"
+#include "libnd4j/scalar.h"
+
+namespace ndg::core {
+
+class NumberList {
+ public:
+  explicit NumberList(bool keeps_integers) : keeps_integers_(keeps_integers) {}
+
+  // `value` is what `word` was read as.
+  void add(const Line& line, std::string_view word, double value, bool negates = false);
+  // Of float64, unless that would round an integer that is to be kept. Then it is of int64 or uint64, and it is an
+  // error if neither holds every number.
+  NDArray array(const Shape& shape) const;
+
+ private:
+  struct LargeInteger {
+    size_t place;
+    Scalar value;
+    int64_t line;
+  };
+
+  bool keeps_integers_;
+  std::vector<double> values_;
+  std::vector<LargeInteger> large_;
+};
+
+// float64, int64 or uint64: the one in which elements of a dtype are written.
+DType written_type(DType dtype);
+// These are for an element of a C-contiguous array of one of those.
+bool is_zero_at(const View& array, int64_t place);
+std::string text_of_element(const View& array, int64_t place);
+
+}  // namespace ndg::core
