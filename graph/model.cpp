@@ -1,28 +1,16 @@
 #include "graph/model.h"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/executor.h"
+#include "graph/feeds.h"
 #include "graph/gradient_graph.h"
+#include "graph/optional_inputs.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core {
-namespace {
-
-void check_feed(const ValueInfo& input, const Value& feed) {
-  const auto fits = [](const Dim& declared, int64_t size) { return declared == kAnySize || declared == size; };
-  if (input.shape && !std::ranges::equal(*input.shape, feed.shape(), fits)) {
-    const bool has_free_size = std::ranges::count(*input.shape, Dim(kAnySize)) > 0;
-    fail(Status::InvalidArgument, "input '{}': expected the shape {}{}, got {}", input.name, *input.shape,
-         has_free_size ? " (-1 is any size)" : "", feed.shape());
-  }
-  const DType declared = input.dtype.value_or(feed.dtype());
-  require((declared == DType::Utf8) == (feed.dtype() == DType::Utf8), "input '{}': expected {}, got {}", input.name,
-          declared, feed.dtype());
-}
-
-}  // namespace
 
 Model::Model(Graph graph, const ModelOptions& options)
     : graph_(std::move(graph)),
@@ -34,6 +22,7 @@ Model::Model(Graph graph, const ModelOptions& options)
   if (options.device.is_cuda()) cuda_driver(options.device);
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) by_name_.emplace(graph_.values[id].name, id);
   by_name_.erase("");
+  for (const auto& [id, shape] : optional_inputs(graph_)) optional_inputs_.emplace(graph_.values[id].name, id);
   if (graph_.outputs.empty()) graph_.outputs = graph_.unread_values();
 }
 
@@ -55,13 +44,8 @@ Values Model::bind_inputs(const NamedValues& feeds) const {
     if (input == graph_.inputs.end()) {
       fail(Status::InvalidArgument, "the graph has no input '{}'; its inputs are {}", name, list_names(graph_.inputs));
     }
-    if (!value.is_present()) continue;
-    check_feed(graph_.values[*input], value);
-    const DType dtype = graph_.values[*input].dtype.value_or(value.dtype());
-    // Another library's memory would otherwise cross the bus for each node that reads it.
-    const bool is_ready =
-        value.is_dense() && dtype == value.dtype() && value.dense().buffer()->accepts_writes_on(options_.device);
-    inputs[input - graph_.inputs.begin()] = is_ready ? value : copy_of(value, dtype, options_.device);
+    if (value.is_present())
+      inputs[input - graph_.inputs.begin()] = admit_feed(graph_.values[*input], value, options_.device);
   }
   return inputs;
 }
@@ -97,7 +81,28 @@ NamedValues Model::named(const ValueIds& ids, const Values& values) const {
   return pairs;
 }
 
+struct Model::Overridden {
+  Overridden(const ValueIds& ids, const Model& source)
+      : fed(ids), model(with_inputs_required(source.graph_, ids), source.options_) {}
+
+  ValueIds fed;
+  Model model;
+};
+
+std::shared_ptr<Model::Overridden> Model::overridden_by(const NamedValues& feeds) const {
+  if (optional_inputs_.empty()) return nullptr;
+  std::set<ValueId> found;
+  for (const auto& [name, value] : feeds) {
+    if (const auto input = optional_inputs_.find(name); input != optional_inputs_.end()) found.insert(input->second);
+  }
+  if (found.empty()) return nullptr;
+  const ValueIds fed(found.begin(), found.end());
+  return overridden_.find_or_make([&](const Overridden& each) { return each.fed == fed; },
+                                  [&] { return std::make_shared<Overridden>(fed, *this); });
+}
+
 NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile) const {
+  if (const auto other = overridden_by(feeds)) return other->model.run(feeds, outputs, profile);
   const ThreadLimit limit(options_.threads);
   std::optional<TransferWatch> watch;
   if (profile != nullptr) watch.emplace([&](const Transfer& transfer) { profile->record(transfer); });
@@ -115,9 +120,16 @@ struct Model::Derived {
 
 NamedValues Model::gradients(const NamedValues& feeds, const std::vector<std::string>& wrt, const NamedValues& upstream,
                              bool keeps_blocks) const {
+  const ValueIds sources = wrt.empty() ? floating_trainables(graph_) : find(wrt);
+  require(!sources.empty(), "the graph has no trainable values, so wrt must name some");
+  const auto other = overridden_by(feeds);
+  return (other ? other->model : *this).gradients_of(sources, feeds, upstream, keeps_blocks);
+}
+
+NamedValues Model::gradients_of(const ValueIds& sources, const NamedValues& feeds, const NamedValues& upstream,
+                                bool keeps_blocks) const {
   const ThreadLimit limit(options_.threads);
-  GradientRequest request{.sources = wrt.empty() ? floating_trainables(graph_) : find(wrt)};
-  require(!request.sources.empty(), "the graph has no trainable values, so wrt must name some");
+  GradientRequest request{.sources = sources};
   if (keeps_blocks) request.in_blocks = request.sources;
   Values inputs = bind_inputs(feeds);
   for (const auto& [name, gradient] : upstream) {

@@ -26,8 +26,8 @@ class Model {
 
   const Graph& graph() const { return graph_; }
 
-  // Feeds are cast to their declared dtypes. With no output named, the results are the graph's outputs. They share no
-  // memory with the feeds, the weights or each other.
+  // Feeds are taken as admit_feed says, and may name optional inputs. With no output named, the results are the graph's
+  // outputs. They share no memory with the feeds, the weights or each other.
   NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr) const;
   // The gradients of the named values; with none named, of the floating trainables. `upstream` gives the gradients that
   // arrive at some values, and ones where one is absent. If it is empty, those are the losses, or else the outputs.
@@ -45,16 +45,23 @@ class Model {
 
  private:
   struct Derived;
+  struct Overridden;
 
+  // The model in which the weights that the feeds replace are inputs. Null if they replace none.
+  std::shared_ptr<Overridden> overridden_by(const NamedValues& feeds) const;
+  NamedValues gradients_of(const ValueIds& sources, const NamedValues& feeds, const NamedValues& upstream,
+                           bool keeps_blocks) const;
   NamedValues named(const ValueIds& ids, const Values& values) const;
   std::string list_names(ValueIds ids) const;
 
   Graph graph_;
   ModelOptions options_;
   std::unordered_map<std::string, ValueId> by_name_;
+  std::unordered_map<std::string, ValueId> optional_inputs_;
   Constants constants_;
   CompiledGraph compiled_;
   mutable Recent<Derived, 4> derived_;
+  mutable Recent<Overridden, 4> overridden_;
 };
 
 }  // namespace ndg::core
