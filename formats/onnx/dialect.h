@@ -15,9 +15,13 @@ const Registry& dialect();
 OpDecl& declare(Registry& ops, const char* name, std::string_view inputs,
                 std::initializer_list<AttributeSpec> attributes = {});
 
+// As invoke, for an op of the dialect.
+Var invoke_onnx(Builder& builder, std::string_view op, const Vars& inputs, const NamedAttributes& attributes = {});
+
 // In the type that arithmetic is done in, so that a half type is rounded once.
 inline Var widened(const Var& x) { return x ? cast(x, compute_type(x.dtype())) : x; }
 
+void declare_activations(Registry& ops);
 void declare_attention(Registry& ops);
 void declare_elementwise(Registry& ops);
 void declare_generators(Registry& ops);

@@ -66,11 +66,7 @@ void lower_loop(const Lowering& at) {
 }
 
 ValueId with_axis_moved(Draft& draft, ValueId x, int64_t from, int64_t to, ValueId output) {
-  draft.call("identity", {x}, {}, output);
-  Node& node = draft.graph.nodes.back();
-  node.op = &dialect().at("(move axis)");
-  node.attributes = Attributes(node.op->attribute_specs, {{"from", from}, {"to", to}});
-  return output;
+  return call_dialect(draft, "(move axis)", {x}, {{"from", from}, {"to", to}}, output);
 }
 
 void lower_scan(const Lowering& at) {
@@ -126,6 +122,15 @@ void lower_compress(const Lowering& at) {
 }
 
 }  // namespace
+
+ValueId call_dialect(Draft& draft, std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes,
+                     ValueId output) {
+  output = draft.call("identity", inputs, {}, output);
+  Node& node = draft.graph.nodes.back();
+  node.op = &dialect().at(op);
+  node.attributes = Attributes(node.op->attribute_specs, attributes);
+  return output;
+}
 
 bool lower_special_op(const Lowering& lowering) {
   constexpr std::array<std::pair<std::string_view, void (*)(const Lowering&)>, 5> kOps = {

@@ -17,6 +17,10 @@ struct Lowering {
   std::function<ValueIds(const ndg_onnx_Graph*, Draft& region)> read_body;
 };
 
+// As Draft::call, for an op of the dialect.
+ValueId call_dialect(Draft& draft, std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes,
+                     ValueId output = kAbsent);
+
 // Adds the nodes, unless the op is none of these.
 bool lower_special_op(const Lowering& lowering);
 

@@ -17,11 +17,27 @@ NDArray array_of(std::span<const T> elements, DType dtype, const Shape& shape) {
                           dtype, shape, all_axes(std::ssize(shape)));
 }
 
+// The first IR version does not state it.
+int kind_of(const ndg_onnx_Attribute* attribute) {
+  if (ndg_onnx_Attribute_kind(attribute) != 0) return ndg_onnx_Attribute_kind(attribute);
+  if (ndg_onnx_Attribute_has_number(attribute)) return Number;
+  if (ndg_onnx_Attribute_has_integer(attribute)) return Integer;
+  if (ndg_onnx_Attribute_has_text(attribute)) return Text;
+  if (!each(ndg_onnx_Attribute_numbers, attribute).empty()) return Numbers;
+  return each(ndg_onnx_Attribute_texts, attribute).empty() ? Integers : Texts;
+}
+
+NDArray array_of_texts(std::span<const upb_StringView> texts, const Shape& shape) {
+  const NDArray array(DType::Utf8, shape);
+  std::ranges::transform(texts, ArrayGuard::write(array).as<std::string>(), text);
+  return array;
+}
+
 AttributeValue value_of(const ndg_onnx_Attribute* attribute, const AttributeSpec& spec) {
   const auto numbers = each(ndg_onnx_Attribute_numbers, attribute);
   const auto integers = each(ndg_onnx_Attribute_integers, attribute);
   const int64_t integer = ndg_onnx_Attribute_integer(attribute);
-  switch (ndg_onnx_Attribute_kind(attribute)) {
+  switch (kind_of(attribute)) {
     case Number: return static_cast<double>(ndg_onnx_Attribute_number(attribute));
     case Integer:
       if (spec.type != AttributeType::DType) return integer;
@@ -89,6 +105,9 @@ NDArray read_constant(const SavedNode& saved, ModelFiles& model) {
   if (name == "value_int") return array_of<int64_t>(integer, DType::Int64, {});
   if (name == "value_floats") return array_of(numbers, DType::Float32, {std::ssize(numbers)});
   if (name == "value_ints") return array_of(integers, DType::Int64, {std::ssize(integers)});
+  const auto texts = each(ndg_onnx_Attribute_texts, attribute);
+  if (name == "value_string") return array_of_texts(std::array{ndg_onnx_Attribute_text(attribute)}, {});
+  if (name == "value_strings") return array_of_texts(texts, {std::ssize(texts)});
   fail(Status::Unsupported, "the attribute '{}'", name);
 }
 

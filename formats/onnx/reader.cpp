@@ -5,9 +5,12 @@
 
 #include "formats/onnx/dialect.h"
 #include "formats/onnx/lowering.h"
+#include "formats/onnx/old_opsets.h"
+#include "formats/onnx/seeded_draws.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/trainables.h"
 #include "graph/custom/user_ops.h"
+#include "graph/optional_inputs.h"
 #include "libnd4j/files.h"
 
 namespace ndg::core::onnx {
@@ -21,6 +24,7 @@ constexpr size_t kFileSizesForCalls = 4;
 constexpr size_t kBytesForName = 16;
 // A subgraph is in an attribute of a node, and the innermost has values with types.
 constexpr uint16_t kDeepestMessage = 3 * kDeepestRegion + 10;
+constexpr int64_t kFirstIrWithOpsets = 3;
 
 // The names of one graph, subgraph or call of a function.
 struct Scope {
@@ -55,11 +59,14 @@ size_t saved_size(char* (*serialize)(const Message*, int, upb_Arena*, size_t*), 
   return size;
 }
 
+// The domain has two names, and may be imported more than once.
 int64_t standard_opset(std::span<const ndg_onnx_Opset* const> opsets, int64_t otherwise) {
+  std::optional<int64_t> highest;
   for (const ndg_onnx_Opset* opset : opsets) {
-    if (standard_as_empty(text(ndg_onnx_Opset_domain(opset))).empty()) return ndg_onnx_Opset_version(opset);
+    if (standard_as_empty(text(ndg_onnx_Opset_domain(opset))).empty())
+      highest = std::max(highest, std::optional(ndg_onnx_Opset_version(opset)));
   }
-  return otherwise;
+  return highest.value_or(otherwise);
 }
 
 class Reader {
@@ -75,21 +82,18 @@ class Reader {
   Graph read() {
     const ndg_onnx_Graph* saved = ndg_onnx_Model_graph(model_);
     const auto opsets = each(ndg_onnx_Model_opsets, model_);
-    expect_sound(saved != nullptr && !opsets.empty(), "the ONNX model is truncated: it has no {}",
+    const bool predates_opsets = ndg_onnx_Model_ir_version(model_) < kFirstIrWithOpsets;
+    expect_sound(saved != nullptr && (predates_opsets || !opsets.empty()), "the ONNX model is truncated: it has no {}",
                  saved == nullptr ? "graph" : "opset");
     Draft draft;
-    Scope scope{draft, standard_opset(opsets, 0)};
+    Scope scope{draft, standard_opset(opsets, predates_opsets ? kOldestOpset : 0)};
     read_initializers(saved, scope);
-    // An input that has an initializer is a weight, as older exporters list them all.
-    for (const ndg_onnx_Value* input : each(ndg_onnx_Graph_inputs, saved)) {
-      const std::string_view name = text(ndg_onnx_Value_name(input));
-      if (scope.values.contains(name)) continue;
-      const ValueId id = scope.values[name] = draft.add_input(std::string(name));
-      attempt("input", name, [&] { read_declared_type(input, draft.graph.values[id]); });
-    }
+    const OptionalInputs optional = read_inputs(saved, scope);
     draft.graph.outputs = read_nodes_and_outputs(saved, scope);
     refuse_unsupported(saved);
+    add_optional_inputs(draft.graph, optional, dialect().at(kOptionalInputsOp));
     draft.graph.sort_nodes();
+    number_trips_for_seeded_draws(draft.graph);
     ValueIds initializers;
     for (const ndg_onnx_Tensor* tensor : each(ndg_onnx_Graph_initializers, saved))
       initializers.push_back(scope.find(text(ndg_onnx_Tensor_name(tensor))));
@@ -148,6 +152,21 @@ class Reader {
       // A function's may be read again.
       if (scope.prefix.empty()) discard_pages(text(ndg_onnx_Tensor_raw(tensor)));
     }
+  }
+
+  // It returns those that have an initializer. They stay weights, since older exporters list every weight as an input.
+  OptionalInputs read_inputs(const ndg_onnx_Graph* saved, Scope& scope) {
+    OptionalInputs optional;
+    for (const ndg_onnx_Value* input : each(ndg_onnx_Graph_inputs, saved)) {
+      const std::string_view name = text(ndg_onnx_Value_name(input));
+      const auto [known, is_new] = scope.values.try_emplace(name);
+      const ValueId id = is_new ? known->second = scope.draft.add_input(std::string(name)) : known->second;
+      ValueInfo& value = scope.draft.graph.values[id];
+      ValueInfo declared;
+      attempt("input", name, [&] { read_declared_type(input, is_new ? value : declared); });
+      if (value.contents.is_present()) optional[id] = declared.shape;
+    }
+    return optional;
   }
 
   ValueIds read_nodes_and_outputs(const ndg_onnx_Graph* saved, Scope& scope) {
@@ -218,7 +237,9 @@ class Reader {
     const auto is_text = [&](ValueId id) { return id != kAbsent && draft.graph.values[id].dtype == DType::Utf8; };
     if ((saved.is("Equal") || saved.is("Where") || saved.is("Cast")) && std::ranges::any_of(lowering.inputs, is_text))
       fail(Status::Unsupported, "computing with the type string");
-    Node& node = draft.graph.nodes.emplace_back(bind_node(saved, *op, lowering.inputs, scope.opset, files_));
+    const OldForm form(lowering, scope.opset);
+    Node& node = draft.graph.nodes.emplace_back(bind_node(form.saved, *op, form.inputs, scope.opset, files_));
+    for (const auto& [name, value] : form.attributes) node.attributes.set(node.attributes.index_of(name), value);
     node.name = draft.node_name;
     node.outputs = lowering.outputs;
   }

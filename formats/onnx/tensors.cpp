@@ -57,8 +57,10 @@ NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& s
   const fs::path file = find_external(entries["location"], model.path);
   const int64_t bytes = element_count(shape) * size_of(dtype);
   const int64_t offset = number("offset", 0);
-  expect_sound(number("length", bytes) == bytes, "{}{} needs {} bytes, and its length is {}", dtype, shape, bytes,
-               entries["length"]);
+  // Some writers leave it out, and some give 0 for that.
+  const int64_t length = number("length", 0);
+  expect_sound(length == 0 || length == bytes, "{}{} needs {} bytes, and its length is {}", dtype, shape, bytes,
+               length);
   std::error_code error;
   const uintmax_t size = fs::file_size(file, error);
   expect_sound(std::cmp_less_equal(checked_add(offset, bytes), size), "{} is truncated: it ends before byte {}",
@@ -136,9 +138,11 @@ NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_ta
   const Shape shape(sizes.begin(), sizes.end());
   if (dtype == DType::Utf8) return from_list(each(ndg_onnx_Tensor_texts, tensor), dtype, shape);
   if (ndg_onnx_Tensor_is_external(tensor) != 0) return read_external(tensor, dtype, shape, model, is_table);
-  if (ndg_onnx_Tensor_has_raw(tensor))
-    return array_from_bytes(text(ndg_onnx_Tensor_raw(tensor)), std::endian::little, dtype, shape,
-                            all_axes(std::ssize(shape)));
+  if (const std::string_view raw = text(ndg_onnx_Tensor_raw(tensor)); !raw.empty()) {
+    const int64_t bytes = element_count(shape) * size_of(dtype);
+    expect_sound(std::ssize(raw) <= bytes, "{}{} needs {} bytes, and there are {}", dtype, shape, bytes, raw.size());
+    return array_from_bytes(raw, std::endian::little, dtype, shape, all_axes(std::ssize(shape)));
+  }
   switch (dtype) {
     case DType::Float32: return from_list(each(ndg_onnx_Tensor_floats, tensor), dtype, shape);
     case DType::Float64: return from_list(each(ndg_onnx_Tensor_doubles, tensor), dtype, shape);

@@ -5,6 +5,7 @@
 #include <map>
 #include <ranges>
 
+#include "graph/optional_inputs.h"
 #include "ir/op_decl.h"
 
 namespace ndg::core::onnx {
@@ -19,7 +20,7 @@ bool is_setting(const Node& node, size_t input) {
 }
 
 // An exporter saves equal arrays once, and passes them on through Identity nodes. In a new network that ties the batch
-// norms' scales to their variances, so each gets its own again.
+// norms' scales to their variances, so each gets its own again, unless a feed has to reach them all.
 void untie_batch_norms(Graph& graph, ValueIds& initializers) {
   std::vector<bool> is_normalizing(graph.values.size());
   for (const Node& node : graph.nodes) {
@@ -27,10 +28,11 @@ void untie_batch_norms(Graph& graph, ValueIds& initializers) {
       if (node.inputs[i] != kAbsent) is_normalizing[node.inputs[i]] = true;
     }
   }
+  const OptionalInputs fed = optional_inputs(graph);
   std::erase_if(graph.nodes, [&](const Node& node) {
     if (node.op_name() != "Identity" || node.uses().size() != 1 || node.outputs.size() != 1) return false;
     ValueInfo source = graph.values[node.uses()[0]];
-    if (!source.contents.is_present() || !is_normalizing[node.outputs[0]]) return false;
+    if (!source.contents.is_present() || !is_normalizing[node.outputs[0]] || fed.contains(node.uses()[0])) return false;
     source.name = graph.values[node.outputs[0]].name;
     graph.values[initializers.emplace_back(node.outputs[0])] = std::move(source);
     return true;

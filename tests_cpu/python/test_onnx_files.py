@@ -28,10 +28,66 @@ def first_result(graph, **feeds):
     return np.asarray(next(iter(graph.run(feeds).values())))
 
 
-def test_sizes_keep_their_names_and_an_initializer_is_no_input():
+def test_sizes_keep_their_names_and_an_initializer_is_no_required_input():
     model = product_model()
     model.graph.input.append(helper.make_tensor_value_info(model.graph.initializer[0].name, 1, [4, 200]))
     assert load(model).inputs == [ndgraph.ValueInfo("x", np.dtype("float32"), ("batch", 4))]
+
+
+def test_an_input_with_an_initializer_may_be_fed(options):
+    writer, branch = ModelWriter(), ModelWriter()
+    weights, shift, private = (writer.constant(each) for each in (WEIGHTS, np.float32([1, 2]), 2.0))
+    product = writer.Mul(writer.MatMul(writer.input("x", [3, 4]), writer.input(weights, [4, 200])), private)
+    summed = branch.graph(branch.ReduceSum(writer.input(shift, ["n"]), keepdims=0))
+    first = load(writer.model(writer.Add(product, writer.If(True, then_branch=summed, else_branch=summed))), **options)
+    for graph in (first, ndgraph.load(first.to_bytes(), **options)):
+        for fed in ({}, {weights: -WEIGHTS}, {shift: [1, 2, 3]}, {shift: [5], weights: WEIGHTS + 1}, {}):
+            expected = 2 * X @ fed.get(weights, WEIGHTS) + sum(fed.get(shift, [1, 2]))
+            assert first_result(graph, x=X, **fed).tolist() == expected.tolist()
+        gradients = graph.gradients({"x": X, weights: np.ones([4, 200])})
+        assert (gradients[private].item(), gradients[weights].shape) == (200 * X.sum(), (4, 200))
+        with pytest.raises(ndgraph.Error, match=rf"input '{weights}': expected the shape \[4, 200\], got \[4, 1\]"):
+            first_result(graph, x=X, **{weights: np.ones([4, 1])})
+        with pytest.raises(ndgraph.Error, match=f"no input '{private}'"):
+            first_result(graph, x=X, **{private: 3})
+
+
+def test_a_weight_that_is_not_fed_is_still_folded(device):
+    writer = ModelWriter()
+    weights = writer.input(writer.constant(WEIGHTS), [4, 200])
+    graph = load(writer.model(writer.MatMul(writer.input("x", [3, 4]), writer.Sqrt(weights))), device=device)
+    assert len(graph.profile({"x": X})) < len(graph.profile({"x": X, weights: WEIGHTS}))
+
+
+@pytest.mark.parametrize("op", ["RandomUniform", "RandomNormal", "Bernoulli", "Dropout"])
+def test_a_seeded_draw_differs_between_trips_and_not_between_runs(op, options):
+    writer, loop, scan, branch = (ModelWriter() for _ in range(4))
+    halves = np.full(500, 0.5, np.float32)
+    arguments = {"Bernoulli": [halves], "Dropout": [halves, 0.5, True]}.get(op, [])
+    drawn = branch.graph(getattr(branch, op)(*arguments, seed=3.0, shape=None if arguments else [500]))
+    inner = scan.graph(scan.If(scan.input("step", [], bool), then_branch=drawn, else_branch=drawn))
+    loop.input("trip", [], np.int64)
+    body = loop.graph(loop.input("goes on", [], bool), loop.Scan([True, False, True], body=inner, num_scan_inputs=1))
+    graph = load(writer.model(writer.Loop(4, True, body=body)), **options)
+    draws = first_result(graph).reshape(12, 500)
+    assert np.abs(np.corrcoef(draws) - np.eye(12)).max() < 0.2
+    expected = {"RandomUniform": [0.5, 12**-0.5], "RandomNormal": [0, 1]}.get(op, [0.5, 0.5])
+    np.testing.assert_allclose([draws.mean(), draws.std()], expected, atol=0.05)
+    for again in (graph, ndgraph.load(graph.to_bytes(), **options)):
+        np.testing.assert_array_equal(first_result(again).reshape(12, 500), draws)
+
+
+def test_a_constant_may_be_text():
+    writer = ModelWriter()
+    model = writer.model(writer.Constant(value_string="é"), writer.Constant(value_strings=["a,b", ""]))
+    assert [each.tolist() for each in load(model).run().values()] == ["é", ["a,b", ""]]
+
+
+def test_a_tensor_with_bytes_to_spare_is_refused():
+    model = product_model()
+    model.graph.initializer[0].dims[1] = 100
+    with pytest.raises(ndgraph.Error, match="needs 1600 bytes, and there are 3200"):
+        load(model)
 
 
 def test_one_graph_serves_every_size(options):
@@ -203,6 +259,16 @@ def test_external_data_is_read_from_the_models_folder(saved, monkeypatch):
     point_at(saved, location="./data/größe.bin")
     monkeypatch.chdir(saved.parent)
     assert_loads(saved.name)
+
+
+@pytest.mark.parametrize("keys", [{"location"}, {"location", "offset"}, {"location", "length"}])
+def test_external_data_needs_only_its_location(saved, keys):
+    model = onnx.load(saved, load_external_data=False)
+    entries = model.graph.initializer[0].external_data
+    for entry in [each for each in entries if each.key not in keys]:
+        entries.remove(entry)
+    saved.write_bytes(model.SerializeToString())
+    assert_loads(saved)
 
 
 def test_external_data_is_read_from_hugging_faces_cache(saved, tmp_path):

@@ -28,16 +28,22 @@ Var with_heads_repeated(const Var& x, const Dim& heads) {
                  {x.size(0), heads, x.size(2), x.size(3)});
 }
 
-// What is added to the scores, if anything.
-Var bias_of(const Inputs& x, const Call& call, const Dim& queries, const Dim& keys) {
-  const Var zero = number_like(widened(x[Queries]), 0);
-  const Var masked = number_like(zero, kMasked);
-  Var bias;
-  const auto allow_only = [&](const Var& allowed) { bias = select(allowed, bias ? bias : zero, masked); };
+struct Masks {
+  Var bias;     // What is added to the scores, if anything.
+  Var allowed;  // Which keys each query may see, unless it is all of them.
+};
+
+Masks masks_of(const Inputs& x, const Call& call, const Dim& queries, const Dim& keys) {
+  Masks masks;
+  const auto allow_only = [&](const Var& allowed) {
+    masks.allowed = masks.allowed ? invoke("boolean_and", {masks.allowed, allowed}) : allowed;
+  };
   if (x[Mask]) {
     call.expect_rank_from(Mask, 1);
-    bias = x[Mask].dtype() == DType::Bool ? select(x[Mask], zero, masked) : cast(x[Mask], zero.dtype());
-    bias = pad_axis(bias, bias.rank() - 1, 0, max(keys - bias.size(-1), 0), masked);
+    const bool is_choice = x[Mask].dtype() == DType::Bool;
+    const Var mask = is_choice ? x[Mask] : cast(x[Mask], compute_type(x[Queries].dtype()));
+    (is_choice ? masks.allowed : masks.bias) =
+        pad_axis(mask, mask.rank() - 1, 0, max(keys - mask.size(-1), 0), number_like(mask, is_choice ? 0 : kMasked));
   }
   const Var key_places = count_to(x.builder, keys);
   const Var lengths = x[Lengths] ? along_axis(x[Lengths], 0, 4) : Var();
@@ -49,7 +55,22 @@ Var bias_of(const Inputs& x, const Call& call, const Dim& queries, const Dim& ke
   if (ahead >= 0) allow_only(invoke("less_equal", {key_places, query_places + ahead}));
   if (behind >= 0) allow_only(invoke("greater_equal", {key_places, query_places + -behind}));
   if (lengths) allow_only(invoke("less", {key_places, lengths}));
-  return bias;
+  return masks;
+}
+
+// Which queries see any key. The others get zeros, where softmax would give NaN. Absent if all do.
+Var seeing_queries(const Masks& masks) {
+  Var seen = masks.bias ? invoke("notequals_scalar", {masks.bias}, {{"scalar", kMasked}}) : masks.allowed;
+  if (masks.bias && masks.allowed) seen = invoke("boolean_and", {seen, masks.allowed});
+  return seen ? reduce("any", seen, {-1}, true) : seen;
+}
+
+// A key that is not allowed is left out, whatever its score. Only the queries that are `affected` are masked.
+Var masked(Var scores, const Masks& masks, const Var& affected) {
+  if (masks.bias) scores = scores + select(affected, masks.bias, number_like(masks.bias, 0));
+  if (!masks.allowed) return scores;
+  return select(invoke("boolean_or", {masks.allowed, invoke("boolean_not", {affected})}), scores,
+                number_like(scores, kMasked));
 }
 
 Vars attention(const Inputs& x, const Call& call) {
@@ -62,7 +83,9 @@ Vars attention(const Inputs& x, const Call& call) {
   const Var all_values = with_past(Values, PastValues);
   const Var keys = with_heads_repeated(all_keys, queries.size(1));
   const Var values = with_heads_repeated(all_values, queries.size(1));
-  const Var bias = bias_of(x, call, queries.size(2), keys.size(2));
+  const Masks masks = masks_of(x, call, queries.size(2), keys.size(2));
+  const Var sees = seeing_queries(masks);
+  const auto where_seeing = [&](const Var& rows) { return sees ? select(sees, rows, number_like(rows, 0)) : rows; };
   const double scale =
       call.has("scale") ? call.number("scale") : 1 / std::sqrt(static_cast<double>(queries.size(3).value()));
 
@@ -70,10 +93,10 @@ Vars attention(const Inputs& x, const Call& call) {
   const double cap = call.number("softcap");
   stages.push_back(stages.back());
   if (cap > 0) stages.back() = invoke("tanh", {stages.back() * (1 / cap)}) * cap;
-  stages.push_back(bias ? stages.back() + bias : stages.back());
-  const Var weights = invoke("softmax", {stages.back()});
-  stages.push_back(bias ? select(invoke("isnan", {weights}), number_like(weights, 0), weights) : weights);
-  const Var result = cast(matmul(stages.back(), widened(values)), queries.dtype());
+  const Var weights = invoke("softmax", {masked(stages.back(), masks, sees)});
+  stages.push_back(masked(stages.back(), masks, full(x.builder, {DType::Bool, {}}, 1)));
+  stages.push_back(where_seeing(weights));
+  const Var result = cast(where_seeing(matmul(weights, widened(values))), queries.dtype());
 
   const int64_t shown = call.integer("qk_matmul_output_mode");
   require(shown >= 0 && shown <= 3, "attribute 'qk_matmul_output_mode': expected 0 to 3, got {}", shown);

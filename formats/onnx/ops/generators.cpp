@@ -68,16 +68,45 @@ void declare_cosine_windows(Registry& ops) {
       });
 }
 
-Var draw(const Inputs& x, const Call& call, const char* op, const Type& type, NamedAttributes attributes) {
-  attributes.insert(attributes.end(), {{"shape", type.shape}, {"dtype", type.dtype}});
-  // A seed of 0 would mean none.
-  if (call.has("seed"))
-    attributes.emplace_back("seed", static_cast<int64_t>(std::bit_cast<uint64_t>(call.number("seed")) >> 1 | 1));
-  return invoke_all(x.builder, op, {}, attributes).front();
+// The last input of a random op. See number_trips_for_seeded_draws.
+Var trip_of(const Inputs& x, const Call& call) { return x[call.op().input_specs.size() - 1]; }
+
+// A seed of 0 would mean none.
+int64_t seed_of(const Call& call) {
+  return static_cast<int64_t>(std::bit_cast<uint64_t>(call.number("seed")) >> 1 | 1);
+}
+
+// Each trip starts at a place of its own in the seed's stream.
+Expr draw_on_trip(Terms& x, const Call& call) {
+  constexpr int64_t kScatter = 0x1E3779B97F4A7C15;
+  constexpr int64_t kStarts = (int64_t{1} << 57) - 4;
+  x.stretch_to(call.sizes("shape"));
+  x.use_draw(first_draw(call.integer("seed"), Generator::Philox));
+  const Expr place = (cast(x[0], DType::Int64) * kScatter & kStarts) + x.position();
+  const bool is_normal = call.flag("is_normal");
+  const DType dtype = call.dtype("dtype");
+  const Expr standard = Formula::draw(is_normal ? Primitive::Normal : Primitive::Uniform, DType::Float32, {place});
+  const Expr start = x.typed(call.parameter("start"), compute_type(floating(dtype)));
+  const Expr value = cast(start + cast(standard, start.dtype()) * call.parameter("scale"), dtype);
+  // Rounding may reach the upper end.
+  return is_normal ? value : select(value == cast(start + call.parameter("scale"), dtype), cast(start, dtype), value);
+}
+
+// The two numbers are the mean and deviation of a normal distribution, or the ends of a uniform one.
+Var draw(const Inputs& x, const Call& call, const Type& type, bool is_normal, double first, double second) {
+  NamedAttributes attributes = {{"shape", type.shape}, {"dtype", type.dtype}};
+  if (call.has("seed")) attributes.emplace_back("seed", seed_of(call));
+  if (const Var trip = trip_of(x, call)) {
+    attributes.insert(attributes.end(),
+                      {{"is_normal", is_normal}, {"start", first}, {"scale", is_normal ? second : second - first}});
+    return invoke_onnx(x.builder, "(draw on trip)", {trip}, attributes);
+  }
+  attributes.insert(attributes.end(), {{is_normal ? "mean" : "low", first}, {is_normal ? "stddev" : "high", second}});
+  return invoke_all(x.builder, is_normal ? "distribution_gaussian" : "randomuniform", {}, attributes).front();
 }
 
 Var uniform_below(const Inputs& x, const Call& call, const Var& probability) {
-  return invoke("less", {draw(x, call, "randomuniform", {DType::Float32, x[0].shape()}, {}), probability});
+  return invoke("less", {draw(x, call, {DType::Float32, x[0].shape()}, false, 0, 1), probability});
 }
 
 Var kept_share(const Inputs& x, const Call& call) {
@@ -89,9 +118,11 @@ Var draw_dropout(const Inputs& x, const Call& call) {
                                     : full(x.builder, {DType::Bool, x[0].shape()}, 1);
 }
 
+// Before opset 10 the mask had the data's type.
 Vars apply_dropout(const Inputs& x, const Var& mask, const Call& call) {
-  if (!call.flag("training_mode")) return {x[0], mask};
-  return {select(mask, cast(x[0] / kept_share(x, call), x[0].dtype()), number_like(x[0], 0)), mask};
+  const Var shown = call.integer("opset") < 10 ? cast(mask, x[0].dtype()) : mask;
+  if (!call.flag("training_mode")) return {x[0], shown};
+  return {select(mask, cast(x[0] / kept_share(x, call), x[0].dtype()), number_like(x[0], 0)), shown};
 }
 
 void declare_random(Registry& ops) {
@@ -103,25 +134,30 @@ void declare_random(Registry& ops) {
     return {call.dtype_or("dtype", x[0] ? x[0].dtype() : DType::Float32), x[0] ? x[0].shape() : call.sizes("shape")};
   };
   for (const bool is_like : {false, true}) {
-    random(is_like ? "RandomNormalLike" : "RandomNormal", is_like ? "input" : "")
+    random(is_like ? "RandomNormalLike" : "RandomNormal", is_like ? "input trip?" : "input? trip?")
         .attributes({attr::integers("shape").optional(), attr::number("mean", 0), attr::number("scale", 1)})
         .composite([type](const Inputs& x, const Call& call) {
-          return draw(x, call, "distribution_gaussian", type(x, call),
-                      {{"mean", call.get("mean")}, {"stddev", call.get("scale")}});
+          return draw(x, call, type(x, call), true, call.number("mean"), call.number("scale"));
         });
-    random(is_like ? "RandomUniformLike" : "RandomUniform", is_like ? "input" : "")
+    random(is_like ? "RandomUniformLike" : "RandomUniform", is_like ? "input trip?" : "input? trip?")
         .attributes({attr::integers("shape").optional(), attr::number("low", 0), attr::number("high", 1)})
         .composite([type](const Inputs& x, const Call& call) {
-          return draw(x, call, "randomuniform", type(x, call), {{"low", call.get("low")}, {"high", call.get("high")}});
+          return draw(x, call, type(x, call), false, call.number("low"), call.number("high"));
         });
   }
-  random("Bernoulli", "input").composite([type](const Inputs& x, const Call& call) {
+  random("Bernoulli", "input trip?").composite([type](const Inputs& x, const Call& call) {
     return cast(uniform_below(x, call, x[0]), type(x, call).dtype);
   });
-  random("Dropout", "data ratio? training_mode?")
-      .attributes({attr::number("ratio", 0.5), attr::flag("training_mode").or_input(2)})
+  random("Dropout", "data ratio? training_mode? trip?")
+      .attributes(
+          {attr::number("ratio", 0.5), attr::flag("training_mode").or_input(2), attr::integer("opset", kNewestOpset)})
       .composite([](const Inputs& x, const Call& call) { return apply_dropout(x, draw_dropout(x, call), call); })
       .masks({draw_dropout, apply_dropout});
+  declare(ops, "(draw on trip)", "trip",
+          {attr::integers("shape"), attr::dtype("dtype"), attr::integer("seed"), attr::flag("is_normal"),
+           attr::number("start"), attr::number("scale")})
+      .behaves(Behaviour::Random)
+      .expression(draw_on_trip);
 }
 
 }  // namespace

@@ -15,15 +15,29 @@ Var variance_over(const Var& x, const Axes& axes) {
   return invoke("reduce_variance", {x}, {{"axes", axes}, {"keep_dims", true}});
 }
 
+// As [batch, channels, ...]. A vector has one channel, and without `spatial` each element of an example may be one.
+Var by_channels(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 1);
+  const bool is_usual = x[0].rank() > 1 && (call.flag("spatial") || x[1].shape() == Dims{x[0].size(1)});
+  return is_usual ? x[0] : reshape(x[0], {x[0].size(0), product(slice(x[0].shape(), 1, x[0].rank()))});
+}
+
 Vars batch_norm(const Inputs& x, const Call& call) {
-  call.expect_rank_from(0, 2);
-  require(call.flag("spatial"), "attribute 'spatial': expected 1, got 0");
-  Vars results = invoke_all(x.builder, "batch_normalization", {x[0], x[3], x[4], x[1], x[2]},
+  const Var input = by_channels(x, call);
+  Vars results = invoke_all(x.builder, "batch_normalization", {input, flat(x[3]), flat(x[4]), flat(x[1]), flat(x[2])},
                             {{"axes", 1},
                              {"epsilon", call.get("epsilon")},
                              {"momentum", call.get("momentum")},
                              {"training_mode", call.get("training_mode")}});
   results[0] = cast(results[0], x[0].dtype());
+  // Before opset 14 it could also give the batch's own statistics.
+  if (results.size() > 1 && call.integer("output_count") > 3) {
+    Axes others = axes_from(1, input.rank());
+    others.front() = 0;
+    results.push_back(mean_over(input, others));
+    results.push_back(variance_over(input, others));
+  }
+  for (size_t i = 0; i < results.size(); ++i) results[i] = reshape(results[i], x[i == 0 ? 0 : 3].shape());
   return results;
 }
 
@@ -73,7 +87,8 @@ void declare_norms(Registry& ops) {
   const AttributeSpec stash = attr::dtype("stash_type", DType::Float32);
   const AttributeSpec axis = attr::integer("axis", -1);
   declare(ops, "BatchNormalization", "X scale B input_mean input_var",
-          {epsilon, attr::number("momentum", 0.9), attr::flag("training_mode"), attr::flag("spatial", true)})
+          {epsilon, attr::number("momentum", 0.9), attr::flag("training_mode"), attr::flag("spatial", true),
+           attr::integer("output_count", 1)})
       .updates({{3, 1}, {4, 2}})
       .composite(batch_norm);
   declare(ops, "LayerNormalization", "X Scale B?", {axis, epsilon, stash, attr::integer("output_count")})

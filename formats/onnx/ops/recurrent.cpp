@@ -10,6 +10,12 @@ enum Input : size_t { Sequence, InputWeights, RecurrentWeights, Bias, Lengths, I
 
 using Activation = std::function<Var(const Var&)>;
 
+// Its slope at a bound is 0, as Clip's is. Clip's own rule would be lost inside a scan.
+Var clipped(const Var& x, double low, double high) {
+  return compute("clip", {x, number_like(x, low), number_like(x, high)},
+                 [](Terms& t) { return select(t[0] <= t[1], t[1], select(t[0] >= t[2], t[2], t[0])); });
+}
+
 // The activations that have parameters take them from the lists in turn.
 std::vector<Activation> activations_of(const Call& call, std::string_view usual) {
   const std::string names = call.has("activations") ? call.text("activations") : fmt::format("{0},{0}", usual);
@@ -18,21 +24,21 @@ std::vector<Activation> activations_of(const Call& call, std::string_view usual)
     const std::vector<double>& list = call.numbers(which == 0 ? "activation_alpha" : "activation_beta");
     return taken.at(which) < list.size() ? list[taken.at(which)++] : otherwise;
   };
-  const auto plain = [](const char* op, const NamedAttributes& attributes = {}) -> Activation {
-    return [=](const Var& x) { return invoke(op, {x}, attributes); };
+  const auto with_alpha = [](const char* op, double alpha) -> Activation {
+    return [=](const Var& x) { return invoke_onnx(x.builder(), op, {x}, {{"alpha", alpha}}); };
   };
   const auto make = [&](const std::string& name) -> Activation {
     if (name == "tanh" || name == "sigmoid" || name == "relu" || name == "softsign" || name == "softplus")
       return [name](const Var& x) { return invoke(name, {x}); };
-    if (name == "leakyrelu") return plain("lrelu", {{"alpha", next(0, 0.01)}});
-    if (name == "thresholdedrelu") return plain("thresholdedrelu", {{"cutoff", next(0, 1)}});
-    if (name == "elu") return plain("elu", {{"alpha", next(0, 1)}});
+    if (name == "leakyrelu") return with_alpha("LeakyRelu", next(0, 0.01));
+    if (name == "thresholdedrelu") return with_alpha("ThresholdedRelu", next(0, 1));
+    if (name == "elu") return with_alpha("Elu", next(0, 1));
     const double alpha = next(0, name == "hardsigmoid" ? 0.2 : 1);
     const double beta = next(1, name == "hardsigmoid" ? 0.5 : name == "affine" ? 0 : 1);
     if (name == "affine") return [=](const Var& x) { return x * alpha + beta; };
     if (name == "scaledtanh") return [=](const Var& x) { return invoke("tanh", {x * beta}) * alpha; };
     require(name == "hardsigmoid", "attribute 'activations': unknown function '{}'", name);
-    return [=](const Var& x) { return invoke("clipbyvalue", {x * alpha + beta}, {{"low", 0}, {"high", 1}}); };
+    return [=](const Var& x) { return clipped(x * alpha + beta, 0, 1); };
   };
   std::vector<Activation> activations;
   for (const std::string_view word : names.empty() ? std::vector<std::string_view>() : split(names, ","))
@@ -56,9 +62,7 @@ struct Cell {
     return matmul(output, part(recurrent, first, count)) + part(recurrent_bias, first, count);
   }
   Var activate(size_t which, const Var& sum) const {
-    if (!call.has("clip")) return activations[which](sum);
-    return activations[which](
-        invoke("clipbyvalue", {sum}, {{"low", -call.number("clip")}, {"high", call.get("clip")}}));
+    return activations[which](call.has("clip") ? clipped(sum, -call.number("clip"), call.number("clip")) : sum);
   }
 };
 

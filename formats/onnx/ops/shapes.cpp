@@ -1,5 +1,6 @@
 // Ops that measure, reshape, join, cut and pad.
 #include "formats/onnx/dialect.h"
+#include "graph/optional_inputs.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -43,6 +44,15 @@ Var unsqueeze(const Inputs& x, const Call& call) {
   Dims sizes;
   for (int64_t axis = 0, next = 0; axis < rank; ++axis) sizes.push_back(axes[axis] ? 1 : x[0].size(next++));
   return reshape(x[0], sizes);
+}
+
+// Before opset 6 it repeated along one axis.
+Var tile(const Inputs& x, const Call& call) {
+  if (!call.has("axis")) return invoke("tile", {x[0]}, {{"repeats", call.get("repeats")}});
+  require(call.sizes("repeats").size() == 1, "input 'tiles': expected one number, got {}", call.sizes("repeats"));
+  Dims repeats(x[0].rank(), 1);
+  repeats[checked_axis(call.integer("axis"), x[0].rank())] = call.sizes("repeats").front();
+  return invoke("tile", {x[0]}, {{"repeats", repeats}});
 }
 
 Vars split(const Inputs& x, const Call& call) {
@@ -160,11 +170,13 @@ AttributeSpec list_at(const char* name, int input) { return attr::integers(name)
 
 void declare_shapes(Registry& ops) {
   declare(ops, "Identity", "input").composite([](const Inputs& x, const Call&) { return x[0]; });
+  declare(ops, kOptionalInputsOp, "weights...", {attr::flag("keeps_shapes"), attr::integers("shape").optional()})
+      .composite([](const Inputs& x, const Call&) { return x[0]; });
   declare(ops, "Shape", "data", {attr::integer("start", 0), attr::integer("end", kMaxRank)}).composite(shape);
   declare(ops, "Size", "data").composite([](const Inputs& x, const Call&) {
     return size_value(x.builder, product(x[0].shape()));
   });
-  declare(ops, "Reshape", "data shape", {list_at("shape", 1), attr::flag("allowzero")}).composite(onnx_reshape);
+  declare(ops, "Reshape", "data shape?", {list_at("shape", 1), attr::flag("allowzero")}).composite(onnx_reshape);
   declare(ops, "Flatten", "input", {attr::integer("axis", 1)}).composite(flatten);
   declare(ops, "Unsqueeze", "data axes?", {list_at("axes", 1)}).composite(unsqueeze);
   declare(ops, "Squeeze", "data axes?", {list_at("axes", 1).optional()}).composite(squeeze);
@@ -177,9 +189,8 @@ void declare_shapes(Registry& ops) {
   declare(ops, "Expand", "input shape", {list_at("shape", 1)}).composite([](const Inputs& x, const Call& call) {
     return broadcast_to(x[0], broadcast(x[0].shape(), call.sizes("shape")));
   });
-  declare(ops, "Tile", "input repeats", {list_at("repeats", 1)}).composite([](const Inputs& x, const Call& call) {
-    return invoke("tile", {x[0]}, {{"repeats", call.get("repeats")}});
-  });
+  declare(ops, "Tile", "input repeats axis?", {list_at("repeats", 1), attr::integer("axis").or_input(2).optional()})
+      .composite(tile);
   declare(ops, "Concat", "inputs...", {attr::integer("axis")}).composite([](const Inputs& x, const Call& call) {
     return concat(x.all, call.integer("axis"));
   });

@@ -126,8 +126,8 @@ Var places_of_maxima(const Var& x, const Var& maxima, const Geometry& geometry, 
       return array;
     };
     const Var place = at_tap(places);
-    const Var wins =
-        invoke("boolean_and", {invoke("equals", {at_tap(values), maxima}), invoke("greater", {place, nowhere})});
+    const Var wins = compute("is maximum", {at_tap(values), maxima, place},
+                             [](Terms& t) { return ((t[0] == t[1]) | is_nan(t[0])) & (t[2] >= 0); });
     result = select(wins, place, result);
   }
   return result;
