@@ -49,7 +49,9 @@ bool is_name(std::string_view field) {
                                                 "none", "nil", "missing", "undefined", "true", "false", "yes", "no"}) ||
       (field.starts_with('#') && (field.ends_with('!') || field.ends_with('?')));
   const std::string_view before_digits = field.substr(0, field.find_first_of("0123456789"));
-  return !stands_for_value && std::ranges::any_of(before_digits, starts_letter);
+  const std::string_view last_word = field.substr(field.rfind(' ') + 1);
+  const bool is_amount = last_word.find('.') != std::string_view::npos && parse_number(last_word);
+  return !stands_for_value && !is_amount && std::ranges::any_of(before_digits, starts_letter);
 }
 
 class Table {

@@ -14,7 +14,23 @@ LARGE = [np.array([[2**53 + 1, 0], [-(2**63), 2**63 - 1]]), np.array([[2**64 - 1
 
 @pytest.mark.parametrize(
     "first",
-    ["NA", "#N/A", "#REF!", "null", "?", "-", '"1,234.5"', "\u22121.5", "€5", "5%", "1.5kg", "TRUE", "1e400", "NA,NA"],
+    [
+        "NA",
+        "#N/A",
+        "#REF!",
+        "null",
+        "?",
+        "-",
+        '"1,234.5"',
+        "\u22121.5",
+        "€5",
+        "5%",
+        "1.5kg",
+        "USD 1.5",
+        "TRUE",
+        "1e400",
+        "NA,NA",
+    ],
 )
 def test_a_bad_first_row_is_not_taken_for_a_header(first, tmp_path):
     row = "2,2\n" if first == "NA,NA" else "2\n"
