@@ -7,7 +7,7 @@ namespace ndg::core {
 namespace {
 
 // `parameter` is what the forward op calls this one's scalar, if there is one.
-OpDecl& declare_slope(Registry& ops, const std::string& forward, LegacyId id, const char* parameter = nullptr) {
+OpDecl& declare_slope(Registry& ops, const std::string& forward, const char* parameter = nullptr) {
   return ops.declare(forward + "_derivative", fmt::format("The derivative of {} at x.", forward))
       .inputs({{"x", TypeSet::Floating}})
       .composite([=](const Inputs& x, const Call& call) {
@@ -16,7 +16,6 @@ OpDecl& declare_slope(Registry& ops, const std::string& forward, LegacyId id, co
         if (parameter != nullptr) attributes.set(attributes.index_of(parameter), call.get("scalar"));
         return x.builder.call(gradient_of(op, {true}, 1), {x[0], full(x.builder, x[0].type(), 1)}, attributes);
       })
-      .legacy(id.first, id.second)
       .sample({SampleInput{{3, 12}, -1.4, 1.4}});
 }
 
@@ -35,11 +34,14 @@ void declare_slopes(Registry& ops) {
                                                                                           {"swish", 13},
                                                                                           {"cube", 21},
                                                                                           {"gelu", 54},
-                                                                                          {"precise_gelu", 56},
+                                                                                          {"nd4j_precise_gelu", 56},
                                                                                           {"mish", 58}})
-    declare_slope(ops, forward, {LegacyType::TransformStrict, number});
-  declare_slope(ops, "pow", {LegacyType::Scalar, 32}, "scalar").attributes({attr::number("scalar", 2).targ(0)});
-  declare_slope(ops, "lrelu", {LegacyType::Scalar, 36}, "alpha").attributes({attr::number("scalar", 0.01).targ(0)});
+    declare_slope(ops, forward).legacy(LegacyType::TransformStrict, number);
+  declare_slope(ops, "precise_gelu").not_in_nd4j();
+  declare_slope(ops, "pow", "scalar").legacy(LegacyType::Scalar, 32).attributes({attr::number("scalar", 2).targ(0)});
+  declare_slope(ops, "lrelu", "alpha")
+      .legacy(LegacyType::Scalar, 36)
+      .attributes({attr::number("scalar", 0.01).targ(0)});
 }
 
 }  // namespace ndg::core

@@ -21,7 +21,7 @@ constexpr auto kUnusable = std::to_array<std::string_view>({
     "lstmLayerCell", "lstmLayerCellBp", "lt_scalar", "lte_scalar", "max_pool_with_argmax", "maxpool2d_bp",
     "maxpool3dnew_bp", "min_max_datatype", "minimum_bp", "mish", "mish_derivative", "neq_scalar", "noop", "norm",
     "or_scalar", "order", "percentile", "pnormpool2d", "pnormpool2d_bp", "pointwise_conv2d",
-    "precise_gelu_derivative", "realdiv_bp", "RelativeError", "remainder", "reshapeas", "resize_images", "reversemod",
+    "nd4j_precise_gelu_derivative", "realdiv_bp", "RelativeError", "remainder", "reshapeas", "resize_images", "reversemod",
     "reversemod_bp", "scatter_upd", "scatter_update", "set_seed", "set_shape", "skipgram", "solve_ls", "split_string",
     "sqrtm", "sru_bi", "sru_bi_bp", "stabilize", "static_bidirectional_rnn", "static_rnn", "tan_derivative", "tear",
     "tensormmul_bp", "tile_to_shape", "tile_to_shape_bp", "to_double", "to_float16", "to_float32", "to_int32",

@@ -8,6 +8,7 @@
 
 #include "ops/cntk/cntk.h"
 #include "ops/families.h"
+#include "ops/kinks.h"
 
 namespace ndg::core {
 namespace {
@@ -19,9 +20,9 @@ constexpr double kLeastLogged = 1e-37;
 Expr widened(const Expr& x) { return cast(x, compute_type(x.dtype())); }
 Expr flag_as(const Expr& truth, const Expr& model) { return cast(truth, model.dtype()); }
 
-Expr guarded_divisor(const Expr& x) { return select(x < 0, min(x, -kLeastDivisor), max(x, kLeastDivisor)); }
+Expr guarded_divisor(const Expr& x) { return select(x < 0, at_most(x, -kLeastDivisor), at_least(x, kLeastDivisor)); }
 Expr guarded_sqrt(const Expr& x) { return select(x <= 0, 0, sqrt(select(x <= 0, 1, x))); }
-Expr guarded_log(const Expr& x) { return select(x < kLeastLogged, -85.1, log(max(x, kLeastLogged))); }
+Expr guarded_log(const Expr& x) { return select(x < kLeastLogged, -85.1, log(x)); }
 
 Expr log_add(const Expr& a, const Expr& b) {
   const Expr high = max(a, b);
@@ -55,7 +56,7 @@ const std::map<std::string_view, TensorFunction>& tensor_functions() {
       NDG_FUNCTION("sqrt", 1, guarded_sqrt(a)),
       NDG_FUNCTION("log", 1, guarded_log(a)),
       NDG_FUNCTION("exp", 1, exp(a)),
-      NDG_FUNCTION("relu", 1, max(a, 0)),
+      NDG_FUNCTION("relu", 1, at_least(a, 0)),
       NDG_FUNCTION("cos", 1, cos(a)),
       NDG_FUNCTION("add", 2, a + b),
       NDG_FUNCTION("subtract", 2, a - b),
@@ -82,7 +83,7 @@ const std::map<std::string_view, TensorFunction>& tensor_functions() {
       NDG_FUNCTION("times_cos_slope", 2, -a * sin(b)),
       NDG_FUNCTION("times_abs_slope", 2, sign_of(b) * a),
       NDG_FUNCTION("select", 3, select(a != 0, b, c)),
-      NDG_FUNCTION("clip", 3, select(a < b, b, min(a, c))),
+      NDG_FUNCTION("clip", 3, select(a < b, b, select(a > c, c, a))),
   };
   return *all;
 }
@@ -116,14 +117,15 @@ Expr truncated(const Expr& x, const Call& call) {
   const size_t side = call.choice("side", {"both", "bottom", "top"});
   const double threshold = call.number("threshold");
   if (!std::isfinite(threshold)) return x;
-  if (side == 0) return clamp(x, Expr::parameter(-std::abs(threshold)), Expr::parameter(std::abs(threshold)));
-  return side == 1 ? max(x, Expr::parameter(threshold)) : min(x, Expr::parameter(threshold));
+  if (side == 0) return within(x, Expr::parameter(-std::abs(threshold)), Expr::parameter(std::abs(threshold)));
+  const Expr limit = Expr::parameter(threshold);
+  return select(side == 1 ? x < limit : x > limit, limit, x);
 }
 
 Expr soft_threshold(const Expr& x, const Call& call) {
   const double threshold = call.number("threshold");
   require(threshold >= 0, "attribute 'threshold': expected 0 or more, got {}", threshold);
-  return x - clamp(x, Expr::parameter(-threshold), Expr::parameter(threshold));
+  return x - within(x, Expr::parameter(-threshold), Expr::parameter(threshold));
 }
 
 void declare_guarded(Registry& ops) {
@@ -140,7 +142,7 @@ void declare_guarded(Registry& ops) {
                {real("x")})
       .composite([](const Inputs& x, const Call&) {
         const Var logarithms = compute("log10", {x[0]}, [](Terms& each) {
-          return cast(log(max(widened(each[0]), kLeastLogged)) / std::numbers::ln10, each[0].dtype());
+          return cast(log(at_least(widened(each[0]), kLeastLogged)) / std::numbers::ln10, each[0].dtype());
         });
         return only_if(logarithms, invoke("greaterthan_scalar", {x[0]}, {{"scalar", 0}}),
                        "input 'x': expected positive numbers");

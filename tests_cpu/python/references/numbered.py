@@ -55,6 +55,9 @@ def unary_cases():
     for name, function in functions.items():
         at = x / 3 if name == "tan" else x
         yield f"{name}_derivative", [at], {}, slope(function, at)
+    angle = 0.797885 * x + (0.0356774 * x) ** 3
+    bump = (0.398942 * x + (0.0535161 * x) ** 3) / np.cosh(angle) ** 2
+    yield "nd4j_precise_gelu_derivative", [x], {}, (1 + np.tanh(angle)) / 2 + bump
     yield "pow_derivative", [x], {"scalar": 3}, 3 * x**2
     yield "lrelu_derivative", [x], {"scalar": 0.25}, np.where(x < 0, 0.25, 1)
 
