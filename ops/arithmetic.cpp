@@ -1,6 +1,8 @@
 #include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
+#include "ops/integers.h"
+#include "ops/kinks.h"
 
 namespace ndg::core {
 namespace {
@@ -32,8 +34,20 @@ Expr truncated_divide(const Expr& x, const Expr& y) {
   return is_floating(quotient.dtype()) ? Formula::apply(Primitive::Trunc, {quotient}) : quotient;
 }
 
+// The division is done in integers, and only its remainder becomes a float.
+Expr nearest_whole_remainder(const Expr& x, const Expr& y) {
+  const Expr rest = x % y;
+  const Expr divisor = select(rest == 0, y, y);
+  const Expr near = gap_between(rest, rest - rest);
+  const Expr far = gap_between(select((rest < 0) ^ (divisor < 0), -rest, rest), divisor);
+  const Expr size = select((near > far) | ((near == far) & (x / y % 2 != 0)), -far, near);
+  return cast(select(divisor == 0, std::numeric_limits<double>::quiet_NaN(), select(rest < 0, -size, size)),
+              DType::Float32);
+}
+
 // Half way, the multiple is the even one, which the remainder of twice y shows.
 Expr nearest_remainder(const Expr& x, const Expr& y) {
+  if (!is_floating((x % y).dtype())) return nearest_whole_remainder(x, y);
   const Expr real = to_floating(x);
   const Expr rest = real % y;
   const Expr size = select(y + 0 * rest < 0, 0 * rest - y, y);
@@ -41,10 +55,33 @@ Expr nearest_remainder(const Expr& x, const Expr& y) {
   return select(passes_half, select(rest < 0, rest + size, rest - size), rest);
 }
 
+// As in ND4J and TensorFlow, the exponent gets nothing from a negative base, which has no logarithm.
+Var power_gradient(const Backward& at, size_t input) {
+  const Var base = cast(at.x[0], at.y[0].dtype());
+  if (input == 0) {
+    return compute("Pow'0", {base, cast(at.x[1], base.dtype()), at.dy[0]},
+                   [](Terms& t) { return t[2] * select(t[1] == 0, 0, t[1] * pow(t[0], t[1] - 1)); });
+  }
+  return compute("Pow'1", {base, at.y[0], at.dy[0]},
+                 [](Terms& t) { return select(t[0] <= 0, 0, t[2] * (t[1] * log(t[0]))); });
+}
+
 Expr relative_error(const Expr& x, const Expr& y) {
-  const Expr first = to_floating(x);
-  const Expr second = to_floating(y);
-  return select(first == second, 0, abs(first - second) / (abs(first) + abs(second)));
+  const Expr error = select(x == y, 0, gap_between(x, y) / (abs(in_wide_type(x)) + abs(in_wide_type(y))));
+  return cast(error, promote(floating(x.dtype()), floating(y.dtype())));
+}
+
+// A bound that no integer of the type can pass, such as an infinity, must not turn the result into floats.
+Expr clip(Terms& x, const Call& call) {
+  const DType dtype = x[0].dtype();
+  const auto bound = [&](size_t input, const char* name, core::Scalar extreme, double outward) {
+    if (call.has_input(input)) return x[input];
+    const bool is_idle = !is_floating(dtype) && !call.scalar(name).fits(dtype) &&
+                         outward * call.number(name) >= outward * extreme.to_double();
+    return Expr::parameter(is_idle ? extreme : call.scalar(name));
+  };
+  return at_most(at_least(x[0], bound(1, "low", core::Scalar::lowest(dtype), -1)),
+                 bound(2, "high", core::Scalar::highest(dtype), 1));
 }
 
 void declare_errors(Registry& ops) {
@@ -118,6 +155,7 @@ void declare_pairwise(Registry& ops) {
       .legacy(TransformSame, 8)
       .saved_as("minimum");
   declare_binary(ops, "Pow", "x to the power y.", [](const Expr& x, const Expr& y) { return pow(x, y); }, {0.5, 3})
+      .gradient(power_gradient)
       .legacy(TransformAny, 4)
       .saved_as("Pow");
   declare_binary(ops, "squaredsubtract", "(x - y)^2.", [](const Expr& x, const Expr& y) {
@@ -147,10 +185,10 @@ void declare_scalar_forms(Registry& ops) {
   declare_with_scalar(ops, "rdiv_scalar", "scalar / x.", under, {1, 9}).legacy(Scalar, 4);
   declare_with_scalar(ops, "rsub_scalar", "scalar - x.", taken_from).legacy(Scalar, 5);
   declare_with_scalar(ops, "max_scalar", "The larger of x and scalar.", [](const Expr& x, const Expr& y) {
-    return max(x, y);
+    return at_least(x, y);
   }).legacy(Scalar, 6);
   declare_with_scalar(ops, "scalar_min", "The smaller of x and scalar.", [](const Expr& x, const Expr& y) {
-    return min(x, y);
+    return at_most(x, y);
   }).legacy(Scalar, 13);
   declare_with_scalar(ops, "pow", "x to the power scalar.", [](const Expr& x, const Expr& y) { return pow(x, y); },
                       {0.5, 3})
@@ -188,10 +226,7 @@ void declare_arithmetic(Registry& ops) {
       .also({"ClipByValue"})
       .inputs({"x", optional("low_array"), optional("high_array")})
       .attributes({attr::number("low").targ(0).optional(), attr::number("high").targ(1).optional()})
-      .expression([](Terms& x, const Call& call) {
-        return clamp(x[0], call.has_input(1) ? x[1] : call.parameter("low"),
-                     call.has_input(2) ? x[2] : call.parameter("high"));
-      })
+      .expression(clip)
       .sample({SampleInput{{3, 12}}}, {{"low", 0}, {"high", 1}})
       .sample({SampleInput{{3, 12}}, SampleInput{{}, -2, 0}, SampleInput{{12}, 1, 3}});
 

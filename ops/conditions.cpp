@@ -5,13 +5,16 @@
 #include "ir/nd4j_spelling.h"
 #include "ops/axes.h"
 #include "ops/families.h"
+#include "ops/integers.h"
+#include "ops/kinks.h"
 
 namespace ndg::core {
 namespace {
 
+// x and other are of types that compare exactly.
 Expr meets(const Expr& x, const Expr& other, const Call& call) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const auto is_near = [&] { return (x == other) | (abs(to_floating(x) - other) <= call.parameter("epsilon")); };
+  const auto is_near = [&] { return (x == other) | (gap_between(x, other) <= call.parameter("epsilon")); };
   switch (const int64_t mode = call.integer("mode")) {
     case 0: return is_near();
     case 1: return !is_near();
@@ -33,7 +36,25 @@ Expr meets(const Expr& x, const Expr& other, const Call& call) {
   }
 }
 
-Expr meets(const Expr& x, const Call& call) { return meets(x, call.parameter("compare"), call); }
+Expr meets(const Terms& x, size_t input, const Call& call) {
+  const Expr value = comparable(x[input], call.scalar("compare"));
+  return meets(value, x.typed(call.parameter("compare"), value.dtype()), call);
+}
+
+Expr mark_matches(Terms& x, const Call& call) {
+  if (!call.has_input(1)) return meets(x, 0, call);
+  const auto [value, other] = comparable(x[0], x[1]);
+  return meets(value, other, call);
+}
+
+// What replaces an element is cast first, so that the elements that stay pass through no other type.
+Expr replace_matches(Terms& x, const Call& call) {
+  const DType dtype = x[0].dtype();
+  if (call.has_input(1)) return select(meets(x, 1, call), cast(x[1], dtype), x[0]);
+  const bool fits = call.scalar("replacement").fits(dtype);
+  const Expr replacement = x.typed(call.parameter("replacement"), fits ? dtype : DType::Float64);
+  return select(meets(x, 0, call), cast(replacement, dtype), x[0]);
+}
 
 // The ops that replace have a number between the first two.
 OpDecl& declare_conditional(Registry& ops, const char* name, const char* doc, bool replaces = false) {
@@ -52,7 +73,7 @@ void declare_search(Registry& ops, const char* name, const char* doc, LegacyId i
       .attributes({attr::integers("axes").iargs().or_input(1).optional(), attr::flag("keep_dims").barg(0)})
       .expression([find](Terms& x, const Call& call) {
         x.reduce_over(chosen_axes(call, x.rank()), call.flag("keep_dims"));
-        return find(x, meets(x[0], call));
+        return find(x, meets(x, 0, call));
       })
       .legacy(id.first, id.second)
       .sample({SampleInput{{3, 5, 12}}}, {{"compare", 2}, {"mode", 7}, {"axes", 1}});
@@ -82,8 +103,7 @@ void declare_conditions(Registry& ops) {
                       "within it, <, >, <=, >=, magnitude <, magnitude >, infinite, NaN, magnitude equal, not equal, "
                       "magnitude >=, magnitude <=, finite, and not finite.")
       .inputs({"x", optional("compare_array")})
-      .expression(
-          [](Terms& x, const Call& call) { return call.has_input(1) ? meets(x[0], x[1], call) : meets(x[0], call); })
+      .expression(mark_matches)
       .legacy(TransformBool, 5)
       .sample({block}, above_one());
 
@@ -96,15 +116,12 @@ void declare_conditions(Registry& ops) {
       .irregular_saving([](Nd4jSpelling& call, const Node&) {
         if (call.inputs.size() > 1) call.named.emplace_back("y", true);  // ND4J would load it as car.
       })
-      .expression([](Terms& x, const Call& call) {
-        const Expr other = call.has_input(1) ? x[1] : call.parameter("replacement");
-        return cast(select(meets(call.has_input(1) ? x[1] : x[0], call), other, x[0]), x[0].dtype());
-      })
+      .expression(replace_matches)
       .legacy(TransformSame, 13)
       .sample({block}, above_one());
   declare_conditional(ops, "car", "x, with y where x meets the condition of match_condition_transform.", true)
       .inputs({"x", "y"})
-      .expression([](Terms& x, const Call& call) { return cast(select(meets(x[0], call), x[1], x[0]), x[0].dtype()); })
+      .expression([](Terms& x, const Call& call) { return select(meets(x, 0, call), cast(x[1], x[0].dtype()), x[0]); })
       .legacy(TransformSame, 13)
       .sample({block, block}, above_one());
 
@@ -131,7 +148,7 @@ void declare_conditions(Registry& ops) {
       .attributes({attr::number("k", 1).targ(2)})
       .expression([](Terms& x, const Call& call) {
         const double limit = std::abs(std::log(double{FLT_MIN}) / call.number("k"));
-        return clamp(x[0], Expr::parameter(-limit), Expr::parameter(limit));
+        return within(x[0], Expr::parameter(-limit), Expr::parameter(limit));
       })
       .legacy(TransformStrict, 19)
       .sample({block}, {{"k", 40}});

@@ -1,11 +1,13 @@
 // Reductions of two arrays.
 #include "ops/axes.h"
 #include "ops/families.h"
+#include "ops/integers.h"
 #include "ops/rows.h"
 
 namespace ndg::core {
 namespace {
 
+// Integers reach it as they are, so that their differences are exact.
 using RowFormula = Expr (*)(const Expr& x, const Expr& y, const Terms&, const Call&);
 
 // One row's worth of y serves for every row of x.
@@ -44,8 +46,10 @@ OpDecl& declare_distance(Registry& ops, const char* name, const char* doc, int64
   const auto by_rows = std::make_shared<OpDecl>(op);
   by_rows->not_in_nd4j().expression([formula](Terms& x, const Call& call) {
     x.reduce_over(chosen_axes(call, x.rank()), call.flag("keep_dims"));
-    const DType dtype = floating(call.common_dtype());
-    return cast(formula(cast(x[0], compute_type(dtype)), cast(x[1], compute_type(dtype)), x, call), dtype);
+    const auto operand = [&](size_t input) {
+      return is_floating(call.common_dtype()) ? in_wide_type(x[input]) : x[input];
+    };
+    return cast(formula(operand(0), operand(1), x, call), floating(call.common_dtype()));
   });
   return op.composite([by_rows](const Inputs& x, const Call& call) { return reduce_pair(*by_rows, x, call); })
       .legacy(LegacyType::ReducePair, number)
@@ -53,13 +57,16 @@ OpDecl& declare_distance(Registry& ops, const char* name, const char* doc, int64
       .sample({block, SampleInput{{2, 2, 12}, 1, 4}}, {{"axes", 2}, {"all_pairs", true}});
 }
 
+Expr dot(const Expr& x, const Expr& y) { return row_sum(in_wide_type(x) * in_wide_type(y)); }
+
 Expr cosine(const Expr& x, const Expr& y, const Terms& /*terms*/, const Call& /*call*/) {
-  return row_sum(x * y) / (sqrt(row_sum(x * x)) * sqrt(row_sum(y * y)));
+  return dot(x, y) / (sqrt(dot(x, x)) * sqrt(dot(y, y)));
 }
 
 // Its derivatives at 0 are 0, as is usual for a norm.
 Expr euclidean(const Expr& x, const Expr& y, const Terms& /*terms*/, const Call& /*call*/) {
-  const Expr squares = row_sum((x - y) * (x - y));
+  const Expr gap = is_floating(x.dtype()) ? x - y : gap_between(x, y);
+  const Expr squares = dot(gap, gap);
   return select(squares == 0, 0, sqrt(select(squares == 0, 1, squares)));
 }
 
@@ -67,14 +74,14 @@ Expr euclidean(const Expr& x, const Expr& y, const Terms& /*terms*/, const Call&
 
 void declare_distances(Registry& ops) {
   declare_distance(ops, "manhattan", "sum(|x - y|).", 0,
-                   [](const Expr& x, const Expr& y, const Terms&, const Call&) { return row_sum(abs(x - y)); });
+                   [](const Expr& x, const Expr& y, const Terms&, const Call&) { return row_sum(gap_between(x, y)); });
   declare_distance(ops, "euclidean", "The Euclidean norm of x - y.", 1, euclidean);
   declare_distance(ops, "cosinesimilarity", "The cosine of the angle between x and y.", 2, cosine);
   declare_distance(ops, "reduce_dot", "sum(x y).", 3,
-                   [](const Expr& x, const Expr& y, const Terms&, const Call&) { return row_sum(x * y); });
+                   [](const Expr& x, const Expr& y, const Terms&, const Call&) { return dot(x, y); });
   declare_distance(ops, "equals_with_eps", "1 if x and y are everywhere within epsilon, and else 0.", 4,
                    [](const Expr& x, const Expr& y, const Terms&, const Call& call) {
-                     return row_min((x == y) | (abs(x - y) < call.parameter("epsilon")));
+                     return row_min((x == y) | (gap_between(x, y) < call.parameter("epsilon")));
                    },
                    {attr::number("epsilon", 1e-5).targ(2)});
   declare_distance(
@@ -82,11 +89,11 @@ void declare_distances(Registry& ops) {
       [](const Expr& x, const Expr& y, const Terms& terms, const Call& call) { return 1 - cosine(x, y, terms, call); });
   declare_distance(ops, "jaccarddistance", "1 - sum(minimum(x, y)) / sum(maximum(x, y)).", 6,
                    [](const Expr& x, const Expr& y, const Terms&, const Call&) {
-                     return 1 - row_sum(min(x, y)) / row_sum(max(x, y));
+                     return 1 - row_sum(in_wide_type(min(x, y))) / row_sum(in_wide_type(max(x, y)));
                    });
   declare_distance(ops, "hammingdistance", "The fraction of elements that differ.", 7,
                    [](const Expr& x, const Expr& y, const Terms& terms, const Call&) {
-                     return row_sum(cast(x != y, x.dtype())) / Terms::number(terms.row_length());
+                     return row_sum(cast(x != y, wide_type(x.dtype()))) / Terms::number(terms.row_length());
                    });
 }
 

@@ -13,11 +13,16 @@ constexpr Device kHost = Device::cpu();
 Types one_flag(const Call& /*call*/) { return {{DType::Bool, {}}}; }
 
 std::string describe_first_elements(const View& array, int64_t most = 6) {
-  const Staged dense(kHost, array, array.dtype == DType::Utf8 ? DType::Utf8 : DType::Float64);
+  const bool is_kept = array.dtype == DType::Utf8 || array.dtype == DType::Int64 || array.dtype == DType::UInt64;
+  const Staged dense(kHost, array, is_kept ? array.dtype : DType::Float64);
   const int64_t shown = std::min(dense.count(), most);
-  const std::string text = dense.dtype == DType::Utf8
-                               ? fmt::to_string(fmt::join(std::span(dense.as<std::string>(), shown), " "))
-                               : fmt::to_string(fmt::join(std::span(dense.as<double>(), shown), ", "));
+  const auto list = [&](const auto* first, const char* separator) {
+    return fmt::to_string(fmt::join(std::span(first, shown), separator));
+  };
+  const std::string text = dense.dtype == DType::Utf8     ? list(dense.as<std::string>(), " ")
+                           : dense.dtype == DType::Int64  ? list(dense.as<int64_t>(), ", ")
+                           : dense.dtype == DType::UInt64 ? list(dense.as<uint64_t>(), ", ")
+                                                          : list(dense.as<double>(), ", ");
   return array.rank() == 0 ? text : fmt::format("[{}{}]", text, shown < dense.count() ? ", ..." : "");
 }
 
@@ -57,6 +62,9 @@ Var to_first_input(const Backward& at, size_t input) { return input == 0 ? at.dy
 void declare_seeds(Registry& ops) {
   ops.declare("set_seed", "Restarts the process's random stream, and gives 0.")
       .attributes({attr::integer("seed").iarg(0).or_input(0)})
+      .irregular_nd4j([](Nd4jCall& call) {
+        if (!call.iargs.empty()) call.inputs.clear();
+      })
       .behaves(Behaviour::Effect)
       .kernel({.infer = [](const Call&) { return Types{{DType::Float32, {}}}; },
                .run =

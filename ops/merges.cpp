@@ -1,5 +1,7 @@
 // Folds over any number of arrays of one shape, in one pass over memory.
 #include "ops/families.h"
+#include "ops/integers.h"
+#include "ops/kinks.h"
 
 namespace ndg::core {
 namespace {
@@ -60,14 +62,16 @@ void declare_merges(Registry& ops) {
 
   declare_merge(ops, "mergeavg", "The mean of the arrays, in a floating type.")
       .expression([](Terms& x, const Call& call) {
-        const Expr total = fold(x, call, [](const Expr& sum, const Expr& next) { return to_floating(sum) + next; });
-        return to_floating(total) / x.size();
+        const Expr total =
+            fold(x, call, [](const Expr& sum, const Expr& next) { return in_wide_type(sum) + in_wide_type(next); });
+        return cast(in_wide_type(total) / x.size(), floating(call.common_dtype()));
       });
 
   declare_merge(ops, "mergemax", "The largest of the arrays, element by element. NaN is the largest of all.")
       .also({"MergeMax"})
       .expression([](Terms& x, const Call& call) {
-        return fold(x, call, [](const Expr& a, const Expr& b) { return max(a, b); });
+        // As in ND4J, the first of equal elements gets the whole gradient.
+        return fold(x, call, [](const Expr& largest, const Expr& next) { return at_least(next, largest); });
       });
 
   declare_merge(ops, "mergemaxindex", "For each element, the number of the first array that holds mergemax's result.")

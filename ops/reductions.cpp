@@ -2,6 +2,7 @@
 
 #include "ops/axes.h"
 #include "ops/families.h"
+#include "ops/integers.h"
 
 namespace ndg::core {
 namespace {
@@ -10,13 +11,13 @@ using enum LegacyType;
 
 Expr countable(const Expr& x) { return x.dtype() == DType::Bool ? cast(x, DType::Int64) : x; }
 
-// Integers are summed in float64, which holds far more of them exactly.
-Expr widened(const Expr& x) { return cast(x, is_floating(x.dtype()) ? compute_type(x.dtype()) : DType::Float64); }
-
-Expr mean(const Terms& x, const Expr& value) { return row_sum(widened(value)) / Terms::number(x.row_length()); }
+// The sum is divided before it is rounded, so that equal float32 values are their own mean and have no variance.
+Expr mean(const Terms& x, const Expr& value) {
+  return cast(row_sum(cast(value, DType::Float64)) / Terms::number(x.row_length()), wide_type(value.dtype()));
+}
 
 Expr variance(const Terms& x, const Call& call) {
-  const Expr deviation = widened(x[0]) - mean(x, x[0]);
+  const Expr deviation = in_wide_type(x[0]) - mean(x, x[0]);
   const Dim freedom = max(x.row_length() - (call.flag("bias_corrected") ? 1 : 0), 0);
   return row_sum(deviation * deviation) / Terms::number(freedom);
 }
@@ -62,19 +63,19 @@ OpDecl& declare_reduction(Registry& ops, const char* name, const char* doc, Resu
 Expr root(const Expr& squares) { return select(squares == 0, 0, sqrt(select(squares == 0, 1, squares))); }
 
 Expr sum_of_squares(const Expr& x) {
-  const Expr wide = widened(x);
+  const Expr wide = in_wide_type(x);
   return row_sum(wide * wide);
 }
 
 Expr log_sum_exp(const Expr& x) {
-  const Expr wide = widened(x);
+  const Expr wide = in_wide_type(x);
   const Expr largest = row_max(wide);
   const Expr shift = select(abs(largest) < std::numeric_limits<double>::infinity(), largest, 0);
   return log(row_sum(exp(wide - shift))) + shift;
 }
 
 Expr entropy(const Expr& x) {
-  const Expr p = widened(x);
+  const Expr p = in_wide_type(x);
   return -row_sum(p * log(select(p == 0, 1, p)));
 }
 
@@ -91,10 +92,10 @@ void declare_entropies(Registry& ops) {
 
 void declare_magnitudes(Registry& ops) {
   declare_reduction(ops, "amean", "The mean magnitude.", Result::Floating, [](const Terms& x, const Call&) {
-    return mean(x, abs(widened(x[0])));
+    return mean(x, abs(in_wide_type(x[0])));
   }).legacy(ReduceFloat, 1);
   declare_reduction(ops, "reduce_norm_max", "The largest magnitude, in a floating type.", Result::Floating,
-                    [](const Expr& x) { return max(row_max(abs(widened(x))), 0); })
+                    [](const Expr& x) { return max(row_max(abs(in_wide_type(x))), 0); })
       .also({"reduce_normmax"})
       .legacy(ReduceFloat, 4);
   declare_reduction(ops, "asum", "The sum of magnitudes, in the type of x.", Result::SameType, [](const Expr& x) {
@@ -133,7 +134,7 @@ void declare_moments(Registry& ops) {
       .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
       .legacy(SummaryStats, 1);
   declare_reduction(ops, "reduce_norm1", "The sum of magnitudes.", Result::Floating, [](const Expr& x) {
-    return row_sum(abs(widened(x)));
+    return row_sum(abs(in_wide_type(x)));
   }).legacy(ReduceFloat, 2);
   declare_reduction(ops, "reduce_norm2", "The Euclidean norm.", Result::Floating, [](const Expr& x) {
     return root(sum_of_squares(x));

@@ -1,6 +1,7 @@
 // Reductions of the slices that share an id.
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/integers.h"
 #include "ops/limits.h"
 
 namespace ndg::core {
@@ -45,7 +46,7 @@ Var extreme(const Segments& segments, const Var& x, bool is_largest, bool empty_
 
 Var scaled_sum(const Segments& segments, const Var& x, double power) {
   const DType dtype = floating(x.dtype());
-  const Var sums = segments.combine(cast(x, compute_type(dtype)), "add", 0);
+  const Var sums = segments.combine(cast(x, wide_type(x.dtype())), "add", 0);
   const Var sizes = cast(invoke("max_scalar", {segments.sizes()}, {{"scalar", 1}}), sums.dtype());
   return cast(sums / (power == 1 ? sizes : invoke("sqrt", {sizes})), dtype);
 }

@@ -2,6 +2,7 @@
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/integers.h"
 
 namespace ndg::core {
 namespace {
@@ -11,11 +12,12 @@ Var reduce_as_called(std::string_view op, const Var& x, const Call& call) {
 }
 
 Vars sufficient_statistics(const Inputs& x, const Call& call) {
-  const Var real = cast(x[0], floating(x[0].dtype()));
+  const Var real = cast(x[0], wide_type(x[0].dtype()));
   const Var shifted = x[1] ? real - cast(x[1], real.dtype()) : real;
   const Dim count = product(with_ones_at(real.shape(), ~chosen_axes(call, real.rank())));
   Vars results = {cast(size_value(x.builder, count), real.dtype()), reduce_as_called("reduce_sum", shifted, call),
                   reduce_as_called("reduce_sqnorm", shifted, call)};
+  for (Var& result : results) result = cast(result, floating(x[0].dtype()));
   if (x[1]) results.push_back(x[1]);
   return results;
 }
@@ -29,13 +31,14 @@ Var norm(const Inputs& x, const Call& call) {
   constexpr std::array kOps = {"reduce_norm2", "reduce_norm2", "reduce_norm1", "reduce_norm2", "reduce_norm_max"};
   const int64_t mode = call.integer("mode");
   if (mode >= 0 && mode < std::ssize(kOps)) return reduce_as_called(kOps.at(mode), x[0], call);
-  const Var powers = invoke("pow", {invoke("abs", {cast(x[0], floating(x[0].dtype()))})}, {{"scalar", call.get("p")}});
-  return invoke("pow", {reduce_as_called("reduce_sum", powers, call)}, {{"scalar", 1 / call.number("p")}});
+  const Var powers = invoke("pow", {invoke("abs", {cast(x[0], wide_type(x[0].dtype()))})}, {{"scalar", call.get("p")}});
+  return cast(invoke("pow", {reduce_as_called("reduce_sum", powers, call)}, {{"scalar", 1 / call.number("p")}}),
+              floating(x[0].dtype()));
 }
 
 // NaN counts as the largest, as it does for argmax.
 Expr marks_first_largest(Terms& x, const Call& call) {
-  x.reduce_over(chosen_axes(call, x.rank()));
+  x.reduce_over(x.rank() > 0 ? chosen_axes(call, x.rank()) : AxisSet());
   const Expr matches = (x[0] == row_max(x[0])) | is_nan(x[0]);
   const Expr first = row_min(select(matches, x.position_in_row(), std::numeric_limits<int64_t>::max()));
   return cast(x.position_in_row() == first, x[0].dtype());
