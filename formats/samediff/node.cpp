@@ -125,6 +125,8 @@ Nd4jArguments read_arguments(const FlatNode& node, const OpDecl& op) {
     for (const int64_t number : reads_dtypes ? elements<int64_t>(node.dargs()) : std::vector<int64_t>()) {
       arguments.dargs.push_back(checked_dtype(number));
     }
+    // SameDiff's topK puts whether to sort before k, where its kernel does not look for it.
+    if (op.name == "top_k" && arguments.iargs.size() == 2) arguments.iargs.erase(arguments.iargs.begin());
     return arguments;
   }
   switch (static_cast<LegacyType>(node.op_type())) {

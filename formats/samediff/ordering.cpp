@@ -101,6 +101,25 @@ std::vector<bool> values_after_effects(const FramedGraph& framed) {
 
 }  // namespace
 
+ValueIds misdeclared_entries(const Graph& graph) {
+  if (std::ranges::none_of(graph.nodes, is_list_op)) return {};
+  const std::vector<ValueId> origins = origins_of_lists(graph);
+  std::map<ValueId, std::set<std::optional<DType>>> written;
+  for (const Node& node : graph.nodes) {
+    const auto array = std::ranges::find(node.op->input_specs, "x", &InputSpec::name) - node.op->input_specs.begin();
+    if (gives_list(node) && array < std::ssize(node.op->input_specs) && array < std::ssize(node.inputs) &&
+        node.inputs[array] != kAbsent)
+      written[origins[node.outputs[0]]].insert(graph.values[node.inputs[array]].dtype);
+  }
+  ValueIds wrong;
+  for (const Node& node : graph.nodes) {
+    if (!takes_list(node) || gives_list(node) || node.op->name == "size_list") continue;
+    if (written[origins[node.inputs[0]]] != std::set{graph.values[node.outputs[0]].dtype})
+      wrong.push_back(node.outputs[0]);
+  }
+  return wrong;
+}
+
 ValueIds thread_lists(FramedGraph& framed) {
   Graph& graph = framed.graph;
   if (std::ranges::none_of(graph.nodes, is_list_op)) return {};
@@ -114,8 +133,6 @@ ValueIds thread_lists(FramedGraph& framed) {
     if (node.op->name == "identity" && origins[node.outputs[0]] != kAbsent)
       node = node_of("clone_list", node.name, node.inputs, node.outputs[0]);
     if (!is_list_op(node)) continue;
-    // ND4J may declare an entry to have the dtype of its handle.
-    if (std::optional<DType>& declared = graph.values[node.outputs[0]].dtype; declared == DType::Bool) declared.reset();
     for (; gives_list(node) && node.outputs.size() > 1; node.outputs.pop_back())
       added.push_back(node_of("clone_list", node.name, {node.outputs[0]}, node.outputs.back()));
     if (!takes_list(node) || node.op->is_variadic()) continue;

@@ -9,6 +9,10 @@ namespace ndg::core::samediff {
 // the list as it then is, and has each op on a list take its flow in the place of the handle. It gives those values.
 ValueIds thread_lists(FramedGraph& framed);
 
+// The values that are read from lists, and declared with another dtype than was written. ND4J often gives them that of
+// the handle.
+ValueIds misdeclared_entries(const Graph& graph);
+
 // Makes a value that waits for an assertion, or for what follows from one, depend on it.
 void keep_awaited_effects(FramedGraph& framed);
 

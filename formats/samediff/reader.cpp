@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "formats/samediff/array.h"
+#include "formats/samediff/declared_dtypes.h"
 #include "formats/samediff/definitions.h"
 #include "formats/samediff/dialects.h"
 #include "formats/samediff/frames.h"
@@ -64,6 +65,7 @@ class Reader {
     if (flat_.extension() != nullptr) read_declarations(*flat_.extension());
     FramedGraph framed{std::move(graph_), std::move(waits_)};
     const ValueIds lists = thread_lists(framed);
+    if (!is_own_file()) forget_wrong_dtypes(framed.graph, misdeclared_entries(framed.graph), custom_results_);
     keep_awaited_effects(framed);
     Graph graph = lift_frames(std::move(framed));
     if (lists.empty() || !graph.outputs.empty()) return graph;
@@ -75,6 +77,8 @@ class Reader {
   }
 
  private:
+  bool is_own_file() const { return flat_.extension() != nullptr; }
+
   // Many tables can point at one long vector, so a small file could otherwise fill the memory.
   void spend(size_t bytes) {
     expect_sound(bytes <= bytes_left_, "its parts add up to more than the whole");
@@ -83,7 +87,11 @@ class Reader {
 
   const OpDecl* op_in(const FlatNode& node) const {
     const auto own = own_nodes_.find(node.id());
-    return own != own_nodes_.end() ? find_op(*own->second, defined_) : find_op(node);
+    if (own != own_nodes_.end()) return find_op(*own->second, defined_);
+    // We save ND4J's op under its longer name, so in our files these are the approximation by tanh and its derivative.
+    const std::string name = GetString(node.op_name());
+    if (is_own_file() && name.starts_with("precise_gelu")) return Registry::get().find(name);
+    return find_op(node);
   }
 
   std::string describe_unknown(const FlatNode& node) const {
@@ -217,11 +225,38 @@ class Reader {
     const auto own = own_nodes_.find(saved.id());
     if (own != own_nodes_.end()) spend(VectorLength(own->second->operands()));
     node.bind(own != own_nodes_.end() ? read_binding(*own->second, *node.op, given.size())
-                                      : bind_nd4j(*node.op, given.size(), read_arguments(saved, *node.op)),
+                                      : bind_nd4j(*node.op, given.size(), arguments_of(saved, node)),
               given);
+    if (saved.op_type() == kCustomOp) custom_results_.insert(node.outputs[0]);
+    if (own != own_nodes_.end()) return;
     // SameDiff gives this op's result the type of its indices, to which its values would be cut.
     if (node.op->name == "compat_sparse_to_dense" && node.inputs.size() > 1 && node.inputs[1] != kAbsent)
       graph_.values[node.outputs[0]].dtype = graph_.values[node.inputs[1]].dtype;
+    // ND4J takes the axis before or after the array.
+    if (node.op->name == "split" && given.size() == 2 && !is_one_number(given[0]) && is_one_number(given[1]) &&
+        !is_own_file())
+      std::swap(node.inputs.at(0), node.attribute_inputs.at(0).input);
+  }
+
+  bool is_one_number(ValueId id) const {
+    const Value& contents = graph_.values[id].contents;
+    return contents.is_present() && contents.dense().rank() == 0;
+  }
+
+  Nd4jArguments arguments_of(const FlatNode& saved, const Node& node) const {
+    Nd4jArguments arguments = read_arguments(saved, *node.op);
+    // An op that makes numbers from nothing makes them in the declared dtype, or they would pass through float32.
+    const std::optional<DType> declared = graph_.values[node.outputs[0]].dtype;
+    const bool is_filled = node.op->name == "fill" && VectorLength(saved.inputs()) < 2 && !arguments.targs.empty();
+    if (declared && declared != DType::Utf8 && arguments.dargs.empty() &&
+        (is_filled ? arguments.targs[0].fits(*declared) : node.op->name == "range" || node.op->name == "lin_space"))
+      arguments.dargs = {*declared};
+    // In our files a list of one index keeps its axis, since we save a lone index as an input.
+    if (is_own_file() && node.op->name == "gather" && arguments.iargs.size() == 2) {
+      arguments.named.emplace_back("index_list", arguments.iargs.back());
+      arguments.iargs.pop_back();
+    }
+    return arguments;
   }
 
   const FlatGraph& flat_;
@@ -230,6 +265,7 @@ class Reader {
   std::map<int, const OwnNode*> own_nodes_;
   std::vector<const OpDecl*> defined_;
   std::multimap<ValueId, ValueId> waits_;
+  std::set<ValueId> custom_results_;
   Graph graph_;
   std::map<std::pair<int, int>, ValueId> by_id_;
   std::unordered_map<std::string, ValueId> by_name_;

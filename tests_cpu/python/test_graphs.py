@@ -111,7 +111,7 @@ def test_legacy_nodes_take_their_arguments_from_fields_and_properties(device):
     writer.node("all", "reduce_sum", ["x"], legacy=(6, 0), slots={11: np.int32([2**31 - 1])})
     writer.node("none", "reduce_sum", ["x", "no axes"], legacy=(6, 0))
     writer.node("variance", "var", ["x"], legacy=(17, 0))
-    writer.node("declared", "add", ["x", "x"], "int16")
+    writer.node("declared", "add", ["x", "x"], "float16")
     results = {
         name: each.numpy() for name, each in ndgraph.load(writer.to_bytes(), device=device).run({"x": x}).items()
     }
@@ -120,7 +120,7 @@ def test_legacy_nodes_take_their_arguments_from_fields_and_properties(device):
     assert results["all"].tolist() == 15
     assert results["none"].tolist() == x.tolist()
     assert results["variance"].tolist() == x.var(ddof=1)
-    np.testing.assert_array_equal(results["declared"], (2 * x).astype(np.int16), strict=True)
+    np.testing.assert_array_equal(results["declared"], (2 * x).astype(np.float16), strict=True)
 
 
 def test_switches_on_a_condition_and_on_its_copy_make_one_branch():
