@@ -85,7 +85,8 @@ struct Backprop {
   // How many upstream gradients there are. With none, they are ones.
   std::function<size_t(const Attributes&)> upstream_count = [](const Attributes&) { return 1; };
   std::function<bool(size_t input)> is_wanted = [](size_t) { return true; };
-  bool gives_ids = false;  // Its second input is ids, which it gives back where others give zeros.
+  bool widens_integers = false;  // A loss's labels and weights have gradients even if they are given as integers.
+  bool gives_ids = false;        // Its second input is ids, which it gives back where others give zeros.
 
   Attributes forward_attributes(const Attributes& given) const {
     Attributes attributes(forward->attribute_specs);
@@ -116,6 +117,9 @@ Vars trace_backprop(const Backprop& how, const Inputs& given, const Call& call) 
     require(x.size() > 1, "input 'gradient' is missing");
     upstream.insert(upstream.begin(), x.back());
     x.pop_back();
+  }
+  for (Var& input : x) {
+    if (how.widens_integers && input && !is_floating(input.dtype())) input = cast(input, given[0].dtype());
   }
   const Attributes attributes = how.forward_attributes(call);
   std::vector<bool> wanted;
@@ -230,10 +234,10 @@ class Declarer {
   }
 
   void loss_gradient(const std::string& forward, std::optional<size_t> only_input = {}) {
-    declare(forward + "_grad",
-            {.forward = find(forward),
-             .upstream_count = [](const Attributes&) { return 0; },
-             .is_wanted = [only_input](size_t input) { return input == only_input.value_or(input); }});
+    declare(forward + "_grad", {.forward = find(forward),
+                                .upstream_count = [](const Attributes&) { return 0; },
+                                .is_wanted = [only_input](size_t input) { return input == only_input.value_or(input); },
+                                .widens_integers = !only_input});
   }
 
  private:
@@ -280,13 +284,12 @@ void declare_upsampling_gradient(Registry& ops, int axes) {
 }
 
 // ND4J gives the cells that the forward op found, the gradient of the last cell, and that of all the outputs.
-void declare_sru_gradient(Registry& ops, const OpDecl& forward, bool goes_both_ways) {
+void declare_bidirectional_sru_gradient(Registry& ops, const OpDecl& forward) {
   constexpr TypeSet kReal = TypeSet::Floating;
   Sample sample = forward.samples.front();
   sample.inputs.resize(4);
   sample.inputs.insert(sample.inputs.end(), {sample.inputs[0], sample.inputs[3], sample.inputs[0]});
-  ops.declare(forward.name + "_bp",
-              fmt::format("The gradients of the first four inputs of {}. cells has no effect.", forward.name))
+  ops.declare("sru_bi_bp", "The gradients of the first four inputs of sru_bi. cells has no effect.")
       .inputs({{"x", kReal},
                {"weights", kReal},
                {"bias", kReal},
@@ -295,16 +298,15 @@ void declare_sru_gradient(Registry& ops, const OpDecl& forward, bool goes_both_w
                {"last_cell_gradient", kReal},
                {"outputs_gradient", kReal},
                optional("mask", kReal)})
-      .composite([&forward, goes_both_ways](const Inputs& x, const Call& call) {
+      .composite([&forward](const Inputs& x, const Call& call) {
         call.expect_rank(0, 3);
         call.expect_shape(5, x[3].shape());
         call.expect_shape(6, x[0].shape());
-        const int64_t time = goes_both_ways ? 0 : 2;
-        const Dim others = x[0].size(time) - 1;
-        const Var last = expand(x[5], time);
+        const Dim others = x[0].size(0) - 1;
+        const Var last = expand(x[5], 0);
         const Dim half = x[0].size(2) / 2;
-        Var cells = pad_axis(goes_both_ways ? narrow(last, 2, 0, half) : last, time, others, 0);
-        if (goes_both_ways) cells = concat({cells, pad_axis(narrow(last, 2, half, half), time, 0, others)}, 2);
+        const Var cells = concat(
+            {pad_axis(narrow(last, 2, 0, half), 0, others, 0), pad_axis(narrow(last, 2, half, half), 0, 0, others)}, 2);
         return x.builder.call(gradient_of(forward, {true, true, true, true, false}, 2),
                               {x[0], x[1], x[2], x[3], x[7], x[6], cells}, {});
       })
@@ -316,8 +318,7 @@ void declare_recurrent_gradients(Registry& ops, Declarer& declarer) {
   declarer.declare("gruCell_bp",
                    {.forward = declarer.find("gruCell"), .upstream_count = [](const Attributes&) { return 4; }});
   declarer.declare("lstmLayerCellBp", {declarer.find("lstmLayerCell")});
-  declare_sru_gradient(ops, *declarer.find("sru"), false);
-  declare_sru_gradient(ops, *declarer.find("sru_bi"), true);
+  declare_bidirectional_sru_gradient(ops, *declarer.find("sru_bi"));
 }
 
 }  // namespace

@@ -143,9 +143,13 @@ void declare_bits(Registry& ops) {
       .inputs({{"x", TypeSet::Integer}, {"y", TypeSet::Integer}})
       .composite(hamming_distance)
       .sample({SampleInput{{3, 12}, -100, 100}, SampleInput{{3, 12}, -100, 100}});
-  ops.declare("toggle_bits", "x with every bit inverted.")
-      .inputs({{"x", TypeSet::Integer}})
-      .expression([](Terms& x, const Call&) { return -x[0] - 1; })
+  ops.declare("toggle_bits", "Each array, with every bit inverted.")
+      .inputs({variadic("arrays", TypeSet::Integer)})
+      .composite([](const Inputs& x, const Call&) {
+        Vars results;
+        for (const Var& each : x.all) results.push_back(compute("toggled", {each}, [](Terms& t) { return -t[0] - 1; }));
+        return results;
+      })
       .sample({SampleInput{{3, 5, 12}, -100, 100}});
 }
 

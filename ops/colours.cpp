@@ -1,6 +1,7 @@
 // Colour spaces, and adjustments of colour. Each value is nominally from 0 to 1.
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/integers.h"
 
 namespace ndg::core {
 namespace {
@@ -74,7 +75,7 @@ OpDecl& declare_conversion(Registry& ops, const char* name, const char* doc, con
         require(x[0].size(axis) == 3, "input 'x': expected 3 channels along axis {}, got the shape {}", axis,
                 x[0].shape());
         const Vars channels =
-            invoke_all(x.builder, "split", {cast(x[0], compute_type(x[0].dtype()))}, {{"count", 3}, {"axis", axis}});
+            invoke_all(x.builder, "split", {cast(x[0], wide_type(x[0].dtype()))}, {{"count", 3}, {"axis", axis}});
         return cast(concat(convert(channels, x, call), axis), x[0].dtype());
       })
       .sample({SampleInput{{4, 5, 3}, 0, 1}});
@@ -111,10 +112,12 @@ void declare_colours(Registry& ops) {
                      [](const Vars& rgb, const Inputs&, const Call&) { return to_hsv(rgb); });
   declare_conversion(ops, "hsv_to_rgb", "The inverse of rgb_to_hsv.",
                      [](const Vars& hsv, const Inputs&, const Call&) { return to_rgb(hsv); });
-  declare_conversion(ops, "rgb_to_grs", "One channel of grey.", by_matrix({0.2989, 0.587, 0.114}));
+  declare_conversion(ops, "rgb_to_grs", "One channel of grey, which for integers is cut toward zero.",
+                     by_matrix({0.2989, 0.587, 0.114}))
+      .inputs({"x"});
   declare_conversion(
       ops, "rgb_to_yiq", "NTSC's luma and two chroma channels.",
-      by_matrix({0.299, 0.587, 0.114, 0.59590059, -0.27455667, -0.32134392, 0.21153661, -0.52273617, 0.31119955}));
+      by_matrix({0.299, 0.587, 0.114, 0.59590059, -0.27455667, -0.32134392, 0.2115, -0.52273617, 0.31119955}));
   declare_conversion(ops, "yiq_to_rgb", "The inverse of rgb_to_yiq.",
                      by_matrix({1, 0.95598634, 0.6208248, 1, -0.27201283, -0.64720424, 1, -1.10674021, 1.70423049}));
   declare_conversion(

@@ -72,13 +72,14 @@ Var confusion_matrix(const Inputs& x, const Call& call) {
                 {{"shape", Dims{classes, classes}}});
 }
 
-Var count_listed(const Inputs& x, const Call& call) {
+Var sum_listed(const Inputs& x, const Call& call) {
   call.expect_rank(0, 2);
-  const Var has_ended = invoke("running_sum", {invoke("lessthan_scalar", x.all, {{"scalar", 0}})});
-  const Var matches =
-      compute("listed values", {expand(x[0], 2), expand(has_ended, 2), integer_list(x.builder, call.sizes("values"))},
-              [](Terms& t) { return (cast(t[0], DType::Int64) == t[2]) & (t[1] == 0); });
-  return cast(reduce("reduce_sum", matches, {1}), x[0].dtype());
+  const Var read = slice_as_python(x[0], 1, {}, {}, 2);
+  const Var has_ended = invoke("running_sum", {invoke("lessthanorequal_scalar", {read}, {{"scalar", -1}})});
+  const Var terms =
+      compute("listed values", {expand(read, 2), expand(has_ended, 2), integer_list(x.builder, call.sizes("values"))},
+              [](Terms& t) { return select((cast(t[0], DType::Int64) == t[2]) & (t[1] == 0), t[0], 0); });
+  return cast(reduce("reduce_sum", terms, {1}), x[0].dtype());
 }
 
 }  // namespace
@@ -135,8 +136,8 @@ void declare_counting(Registry& ops) {
       .inputs({"x", "limits"})
       .attributes({attr::integer("bins", 100).iarg(0).or_input(2)})
       .composite([](const Inputs& x, const Call& call) {
-        call.expect_shape(1, {2});
-        return count_evenly(x[0], pick(x[1], 0, 0), pick(x[1], 0, 1), call.size("bins"));
+        require(product(x[1].shape()) == 2, "input 'limits': expected 2 elements, got the shape {}", x[1].shape());
+        return count_evenly(x[0], pick(flat(x[1]), 0, 0), pick(flat(x[1]), 0, 1), call.size("bins"));
       })
       .sample({weights, SampleInput{{2}}}, {{"bins", 5}});
 
@@ -154,10 +155,12 @@ void declare_counting(Registry& ops) {
       .sample({indices, indices})
       .sample({indices, indices, weights}, {{"classes", 6}});
 
-  ops.declare("firas_sparse", "For each row, how often each of some values occurs before its first negative element.")
+  ops.declare("firas_sparse",
+              "For each row and each of some values, the sum of the elements whose whole part is that value. Only the "
+              "even columns count, up to the first whose whole part is negative.")
       .inputs({"x"})
       .attributes({attr::integers("values").iargs()})
-      .composite(count_listed)
+      .composite(sum_listed)
       .sample({SampleInput{{3, 7}, -1, 5}}, {{"values", Axes{3, 1}}});
 }
 

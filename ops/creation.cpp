@@ -25,7 +25,7 @@ Expr even_spacing(Terms& x, const Call& call) {
   const double step = (stop - start) / static_cast<double>(std::max<int64_t>(count.current() - 1, 1));
   const Expr value = cast(x.position(), DType::Float64) * Expr::parameter(step) + Expr::parameter(start);
   return cast(select(x.position() == Terms::number(max(count - 1, 1)), Expr::parameter(stop), value),
-              call.dtype("dtype"));
+              call.dtype_or("dtype", DType::Float32));
 }
 
 // Whole numbers are counted in integers, which stay exact past 2^53.
@@ -130,9 +130,9 @@ void declare_creation(Registry& ops) {
       .sample({}, {{"limit", 37}})
       .sample({}, {{"start", 2.5}, {"limit", -9}, {"step", -0.25}});
 
-  ops.declare("lin_space", "count evenly spaced numbers, from start to stop.")
+  ops.declare("lin_space", "count evenly spaced numbers, from start to stop. Unless dtype is set, it is float32.")
       .attributes({attr::number("start").targ(0).or_input(0), attr::number("stop").targ(1).or_input(1),
-                   attr::integer("count").iarg(0).or_input(2), attr::dtype("dtype", DType::Float32).darg(0)})
+                   attr::integer("count").iarg(0).or_input(2), attr::dtype("dtype").darg(0).optional()})
       .expression(even_spacing)
       .sample({}, {{"start", -1}, {"stop", 2.5}, {"count", 37}});
 

@@ -89,6 +89,41 @@ Vars sru(const Inputs& given, const Call& call) {
   return {move_axis(blend(gates.reset, tanh_of(cells), sequence), 0, 2), move_axis(cells, 0, 2)};
 }
 
+// It goes back through the cells that it is given, as ND4J's does, and does not find them again.
+Vars sru_gradients(const Inputs& given, const Call& call) {
+  enum Input : size_t { X, Weights, Bias, InitialCell, Cells, LastCellGradient, OutputsGradient, Mask };
+  const Inputs x = in_one_dtype(given);
+  call.expect_rank(X, 3);
+  const Dim units = x[X].size(1);
+  call.expect_shape(Weights, {units * 3, units});
+  call.expect_shape(Bias, x[Bias].rank() == 2 ? Dims{1, units * 2} : Dims{units * 2});
+  for (const Input input : {Cells, OutputsGradient}) call.expect_shape(input, x[X].shape());
+  for (const Input input : {InitialCell, LastCellGradient, Mask}) {
+    if (x[input]) call.expect_shape(input, slice(x[X].shape(), 0, 2));
+  }
+  const auto by_time = [&](Input input) { return move_axis(x[input], 2, 0); };
+  const auto masked = [&](const Var& steps) { return x[Mask] ? steps * x[Mask] : steps; };
+  const Var sequence = masked(by_time(X));
+  const Var upstream = by_time(OutputsGradient);
+  const Var squashed = tanh_of(by_time(Cells));
+  const Var earlier = narrow(concat({expand(x[InitialCell], 0), by_time(Cells)}, 0), 0, 0, sequence.size(0));
+  const auto [candidate, forget, reset] = sru_gates(matmul(sequence, transpose_matrices(x[Weights])), flat(x[Bias]));
+
+  const Var from_outputs = upstream * reset * (1 - squashed * squashed);
+  const Vars scanned =
+      x.builder.scan({x[LastCellGradient]}, {flipped(from_outputs, 0), flipped(forget, 0)}, [](const Vars& now) {
+        const Var total = now[0] + now[1];
+        return Vars{total * now[2], total};
+      });
+  const Var of_candidate = flipped(scanned[1], 0) * (1 - forget);
+  const Var of_sums = concat({of_candidate, of_candidate * forget * (earlier - candidate),
+                              upstream * (squashed - sequence) * reset * (1 - reset)},
+                             2);
+  return {move_axis(masked(matmul(of_sums, x[Weights]) + upstream * (1 - reset)), 0, 2),
+          matmul(permute(of_sums, {1, 2, 0}), permute(sequence, {1, 0, 2})),
+          expand(reduce("reduce_sum", narrow(of_sums, 2, units, units * 2), {0, 1}), 0), scanned[0]};
+}
+
 // The second half of the units goes backward, and each unit's three columns of weights are side by side.
 Vars bidirectional_sru(const Inputs& given, const Call& call) {
   const Inputs x = in_one_dtype(given);
@@ -139,6 +174,16 @@ void declare_gated_units(Registry& ops) {
                 "sruCell over [batch, units, time], with its weights transposed. The mask multiplies each step of x.")
       .composite(sru)
       .sample({small({3, 4, 5}), small({12, 4}), small({8}), small({3, 4}), small({3, 4})});
+  OpDecl& gradients = with_real_inputs(
+      ops.declare(
+          "sru_bp",
+          "The gradients of the first four inputs of sru, from the cells that it gave. The weights have one for "
+          "each example, and that of the bias is a row."),
+      {"x", "weights", "bias", "initial_cell", "cells", "last_cell_gradient", "outputs_gradient"});
+  gradients.input_specs.push_back(optional("mask", TypeSet::Floating));
+  gradients.composite(sru_gradients)
+      .sample({small({3, 4, 5}), small({12, 4}), small({8}), small({3, 4}), small({3, 4, 5}), small({3, 4}),
+               small({3, 4, 5})});
   declare_layer("sru_bi",
                 "An SRU over [time, batch, units], whose second half of units goes backward. Each unit's three columns "
                 "of weights are side by side, and the mask multiplies both x and the cell's tanh.")

@@ -25,22 +25,44 @@ Types gathered_type(const Call& call) {
 }
 
 Var gather(const Inputs& x, const Call& call) {
-  return take(x[0], x[1] ? x[1] : integer_list(x.builder, call.sizes("index_list")), call.integer("axis"));
+  const int64_t axis = call.integer("axis");
+  if (x[1]) return take(x[0], x[1], axis);
+  if (call.has("index")) return take(x[0], size_value(x.builder, call.size("index")), axis);
+  return take(x[0], integer_list(x.builder, call.sizes("index_list")), axis);
 }
+
+// For ND4J, one index after the axis is a scalar, which drops that axis.
+void place_lone_index(Nd4jCall& call) {
+  if (call.iargs.size() != 2) return;
+  call.named.emplace_back("index", call.iargs.back());
+  call.iargs.pop_back();
+}
+
+// So one index is saved as an input, whose rank says whether the axis stays.
+void spell_lone_index(Nd4jSpelling& call, const Node& node) {
+  const char* name = node.attributes.has("index") ? "index" : "index_list";
+  if (call.inputs.size() > 1 || (!node.attributes.has("index") && call.iargs.size() != 2)) return;
+  call.iargs.resize(std::min<size_t>(call.iargs.size(), 1));
+  call.named.clear();
+  call.add_constant(name, node.attributes.get(name));
+  call.place_input(name, 1);
+}
+
+// A scalar is joined as a vector of one element.
+Dims shape_as_part(const Type& part) { return part.rank() > 0 ? part.shape : Dims{1}; }
 
 // An empty array of another shape is let through, since ND4J's graphs start their lists with one.
 Types concatenated_type(const Call& call) {
   size_t model = 0;
   while (model + 1 < call.input_count() && product(call.input(model).shape) == 0) ++model;
-  call.expect_rank_from(model, 1);
-  const int64_t axis = checked_axis(call.integer("axis"), call.input(model).rank());
-  Dims shape = call.input(model).shape;
+  Dims shape = shape_as_part(call.input(model));
+  const int64_t axis = checked_axis(call.integer("axis"), std::ssize(shape));
   Dim total = 0;
   for (size_t i = 0; i < call.input_count(); ++i) {
-    const Type& part = call.input(i);
-    shape[axis] = part.rank() == std::ssize(shape) ? part.shape[axis] : 0;
-    if (part.shape != shape && product(part.shape) == 0) continue;
-    call.expect_shape(i, shape);
+    const Dims part = shape_as_part(call.input(i));
+    shape[axis] = part.size() == shape.size() ? part[axis] : 0;
+    if (part != shape && product(part) == 0) continue;
+    if (part != shape) call.expect_shape(i, shape);
     total = total + shape[axis];
   }
   shape[axis] = total;
@@ -51,11 +73,19 @@ void concatenate(const Operands& on, const Call& call) {
   const View& output = on.outputs[0];
   const int64_t axis = checked_axis(call.integer("axis"), output.rank());
   int64_t start = 0;
-  for (const View& part : on.inputs) {
-    if (part.count() == 0) continue;
+  for (const View& given : on.inputs) {
+    if (given.count() == 0) continue;
+    const View part = given.rank() > 0 ? given : View{given.data, given.dtype, {1}, {1}};
     copy(on.device, part, output.slice(axis, start, part.shape[axis]));
     start += part.shape[axis];
   }
+}
+
+Var concat_gradient(const Backward& at, size_t input) {
+  if (at.y[0].rank() > 1) return rules::concat(at, input);
+  Backward of_vectors = at;
+  for (Var& part : of_vectors.x) part = part.rank() > 0 ? part : flat(part);
+  return rules::concat(of_vectors, input);
 }
 
 Var stack(const Inputs& x, const Call& call) {
@@ -164,9 +194,12 @@ void declare_lookups(Registry& ops) {
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{2, 7}, -5, 5, DType::Int32}}, {{"axis", 1}})
       .sample({SampleInput{{3, 5}}, SampleInput{{}, 0, 5, DType::UInt8}}, {{"axis", -1}});
 
-  ops.declare("gather", "take, with the indices as an input or as index_list.")
+  ops.declare("gather", "take, with the indices as an input, as index_list, or as one index that drops the axis.")
       .inputs({{"x", TypeSet::Any}, optional("indices", TypeSet::Integer)})
-      .attributes({attr::integer("axis", 0).iarg(0).or_input(2), attr::integers("index_list").iargs(1).optional()})
+      .attributes({attr::integer("axis", 0).iarg(0).or_input(2), attr::integers("index_list").iargs(1).optional(),
+                   attr::integer("index").optional()})
+      .irregular_nd4j(place_lone_index)
+      .irregular_saving(spell_lone_index)
       .composite(gather)
       .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}})
       .sample({SampleInput{{5, 12}}}, {{"axis", 1}, {"index_list", Axes{3, 0}}});
@@ -181,20 +214,21 @@ void declare_lookups(Registry& ops) {
       .sample({SampleInput{{3, 5}, 1, 1}, SampleInput{{3, 12}}});
 
   ops.declare("embedding_lookup",
-              "take along the first axis. The last input is the indices, and the others are one table, or its rows.")
+              "take along the first axis. The last input is the indices, and the others are one table. Or they are "
+              "its rows, and the indices are then flattened.")
       .inputs({variadic("arrays")})
       .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs = {0}; })
       .composite([](const Inputs& x, const Call&) {
         require(x.all.size() > 1, "the input of indices is missing");
         const Vars rows(x.all.begin(), x.all.end() - 1);
-        return take(rows.size() > 1 ? invoke("stack", rows) : rows[0], x.all.back(), 0);
+        return rows.size() > 1 ? take(invoke("stack", rows), flat(x.all.back()), 0) : take(rows[0], x.all.back(), 0);
       })
       .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}});
 }
 
 void declare_joins(Registry& ops) {
   const SampleInput block{{3, 4, 12}};
-  ops.declare("concat", "The arrays, one after another along an axis.")
+  ops.declare("concat", "The arrays, one after another along an axis. A scalar counts as a vector of one element.")
       .also({"ParallelConcat", "concat_v2", "concatv2"})
       .inputs({variadic("arrays", TypeSet::Any)})
       .attributes({attr::integer("axis", 0).iarg(0)})
@@ -205,7 +239,7 @@ void declare_joins(Registry& ops) {
         if (call.place_input("axis", call.inputs.size())) call.bargs = {true};
       })
       .kernel({.infer = concatenated_type, .run = concatenate})
-      .gradient(rules::concat)
+      .gradient(concat_gradient)
       .on_sparse(sparse_rules::concat)
       .sample({block, SampleInput{{3, 2, 12}}, block}, {{"axis", -2}});
 

@@ -1,9 +1,11 @@
 // Comparisons, boolean algebra and selection.
 #include <limits>
 
+#include "ir/nd4j_spelling.h"
 #include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
+#include "ops/integers.h"
 
 namespace ndg::core {
 namespace {
@@ -18,8 +20,12 @@ Expr truth(const Expr& x) { return cast(x, DType::Bool); }
 template <typename Compare>
 std::array<OpDecl*, 2> declare_comparison(Registry& ops, const std::array<const char*, 3>& names, int64_t number,
                                           const char* doc) {
-  const auto formula = [](const Expr& x, const Expr& y) { return Compare()(x, y); };
+  const auto formula = [](const Expr& x, const Expr& y) { return std::apply(Compare(), comparable(x, y)); };
   OpDecl& with_scalar = declare_with_scalar(ops, names[1], doc, formula).legacy(ScalarBool, number);
+  with_scalar.expression([formula](Terms& x, const Call& call) {
+    return call.has_input(1) ? formula(x[0], x[1])
+                             : Compare()(comparable(x[0], call.scalar("scalar")), call.parameter("scalar"));
+  });
   OpDecl& general = declare_binary(ops, names[0], doc, formula);
   if constexpr (std::is_same_v<Compare, std::not_equal_to<>>) {  // ND4J's "not" of two operands is this.
     with_scalar.legacy(ScalarBool, 10);
@@ -33,20 +39,46 @@ std::array<OpDecl*, 2> declare_comparison(Registry& ops, const std::array<const 
                          .sample({SampleInput{{}}, SampleInput{{1}}})};
 }
 
+// The op that it is saved as gives booleans only for booleans.
+void spell_only_booleans(Nd4jSpelling& call, const Node& node) {
+  const auto is_boolean = [&](ValueId id) { return id != kAbsent && call.graph->values[id].dtype == DType::Bool; };
+  if (!std::ranges::all_of(node.inputs, is_boolean)) call.named.emplace_back("gives_booleans", true);
+}
+
 template <typename Combine>
 void declare_connective(Registry& ops, const std::string& word, int64_t number, const char* doc) {
   const std::string name = "boolean_" + word;
-  declare_binary(ops, name.c_str(), doc, [](const Expr& x, const Expr& y) { return Combine()(truth(x), truth(y)); })
+  const auto formula = [](const Expr& x, const Expr& y) { return Combine()(truth(x), truth(y)); };
+  declare_binary(ops, ("logical_" + word).c_str(), doc, formula)
       .legacy(PairwiseBool, number)
       .legacy(TransformBool, number)
       .also({word.c_str()})
-      .saved_as(name);
+      .saved_as(name)
+      .irregular_saving(spell_only_booleans);
+  declare_binary(
+      ops, name.c_str(), fmt::format("logical_{}, in the type of x and y.", word).c_str(),
+      [formula](const Expr& x, const Expr& y) { return cast(formula(x, y), promote(x.dtype(), y.dtype())); });
   declare_with_scalar(ops, (word + "_scalar").c_str(), doc, [](const Expr& x, const Expr& y) {
     return Combine()(truth(x), truth(select(x != x, y, y)));
   }).legacy(ScalarBool, number);
 }
 
-Expr are_close(const Expr& x, const Expr& y) { return (x == y) | (abs(to_floating(x) - y) <= 1e-5); }
+Expr are_close(const Expr& x, const Expr& y) {
+  const auto [first, second] = comparable(x, y);
+  return (first == second) | (gap_between(first, second) <= 1e-5);
+}
+
+bool picks_slices(const Inputs& x) {
+  if (x[0].rank() == 0 || x[1].rank() == 0) return false;
+  if (x[0].rank() == 1) return x[1].rank() > 1;
+  return x[0].shape() != x[1].shape() && x[1].shape() == x[2].shape() && product(x[0].shape()) == x[1].size(0);
+}
+
+Expr is_close_to_scalar(Terms& x, const Call& call) {
+  if (call.has_input(1)) return are_close(x[0], x[1]);
+  const Expr value = comparable(x[0], call.scalar("scalar"));
+  return are_close(value, x.typed(call.parameter("scalar"), value.dtype()));
+}
 
 }  // namespace
 
@@ -69,7 +101,9 @@ void declare_logic(Registry& ops) {
   declare_binary(ops, "eps", "Whether x and y are within 1e-5.", are_close)
       .legacy(PairwiseBool, 3)
       .legacy(TransformBool, 3);
-  declare_with_scalar(ops, "eps_scalar", "Whether x and scalar are within 1e-5.", are_close).legacy(ScalarBool, 3);
+  declare_with_scalar(ops, "eps_scalar", "Whether x and scalar are within 1e-5.", are_close)
+      .expression(is_close_to_scalar)
+      .legacy(ScalarBool, 3);
 
   declare_connective<std::bit_and<>>(ops, "and", 7, "Whether x and y are both non-zero.");
   declare_connective<std::bit_or<>>(ops, "or", 8, "Whether x or y is non-zero.");
@@ -90,11 +124,12 @@ void declare_logic(Registry& ops) {
       .expression([](Terms& x, const Call&) { return select(x[0], x[1], x[2]); })
       .sample({SampleInput{{5, 1}, 0, 2, DType::Bool}, SampleInput{{3, 5, 12}}, SampleInput{{12}}});
 
-  ops.declare("select", "As where_broadcast, except that a condition of rank 1 runs along the first axis.")
+  ops.declare("select",
+              "As where_broadcast, except that a condition picks whole slices along the first axis if it is a vector, "
+              "or has an element for each slice of an x and a y of one shape.")
       .inputs({"condition", "x", "y"})
       .composite([](const Inputs& x, const Call&) {
-        const bool picks_rows = x[0].rank() == 1 && x[1].rank() > 1;
-        return select(picks_rows ? along_axis(x[0], 0, x[1].rank()) : x[0], x[1], x[2]);
+        return select(picks_slices(x) ? along_axis(x[0], 0, x[1].rank()) : x[0], x[1], x[2]);
       })
       .sample({SampleInput{{3}, 0, 2, DType::Bool}, SampleInput{{3, 12}}, SampleInput{{3, 12}}});
 }

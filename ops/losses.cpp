@@ -2,19 +2,31 @@
 
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/kinks.h"
 
 namespace ndg::core {
 namespace {
 
 enum LossReduction { None, Sum, MeanByWeight, MeanByNonzeroWeightCount };
 
-Var reduce_loss(const Var& losses, const Var& weights, const Call& call) {
+// ND4J takes one weight in any shape, and a row or a column of them for a vector of losses.
+Var fitted_weights(const Var& losses, const Var& weights, const Call& call) {
+  if (weights.rank() > losses.rank() && product(weights.shape()) == 1) return reshape(weights, {});
+  const bool is_line = weights.rank() == 2 && (weights.size(1) == 1 || weights.size(0) == 1);
+  if (losses.rank() == 1 && is_line && product(weights.shape()) == losses.size(0)) return flat(weights);
+  call.expect_broadcast_to(1, losses.shape());
+  return weights;
+}
+
+Var reduce_loss(const Var& losses, const Var& given_weights, const Call& call) {
   const int64_t reduction = call.integer("reduction");
   require(reduction >= None && reduction <= MeanByNonzeroWeightCount, "attribute 'reduction': expected 0 to 3, got {}",
           reduction);
-  call.expect_broadcast_to(1, losses.shape());
+  const Var weights = fitted_weights(losses, given_weights, call);
   Var weighted = losses * weights;
-  if (reduction == None) return weighted;
+  // The losses of the rows of a matrix are a column in ND4J, which takes no vector of weights for them.
+  const bool is_column = losses.rank() == 1 && call.input(0).rank() == 2 && given_weights.rank() != 1;
+  if (reduction == None) return is_column ? expand(weighted, 1) : weighted;
   if (reduction == Sum) return sum_all(weighted);
   const Var all_weights = broadcast_to(weights, losses.shape());
   const Var divisor = reduction == MeanByWeight ? sum_all(all_weights) : invoke("countNonZero", {all_weights});
@@ -86,7 +98,10 @@ Var log_poisson(const Var& log_rates, const Var& counts, const Call& call) {
 
 Var sigmoid_cross_entropy(const Var& logits, const Var& labels, const Call& call) {
   const double smoothing = call.number("label_smoothing");
-  return invoke("softplus", {logits}) - logits * (smoothing == 0 ? labels : labels * (1 - smoothing) + smoothing / 2);
+  const Var targets = smoothing == 0 ? labels : labels * (1 - smoothing) + smoothing / 2;
+  // The two linear terms are combined first, or they would swallow the small loss of a confident answer.
+  return compute("binary cross-entropy", {logits, targets},
+                 [](Terms& t) { return t[0] * select(t[0] > 0, 1 - t[1], -t[1]) + log1p(exp(folded(t[0]))); });
 }
 
 Var cosine_distance(const Var& predictions, const Var& labels, const Call& call) {
@@ -115,9 +130,9 @@ Var cross_entropy_along(int64_t axis, const Var& logits, const Var& targets) {
 Var softmax_cross_entropy(const Var& logits, const Var& labels, const Call& call) {
   call.expect_rank_from(0, 1);
   const double smoothing = call.number("label_smoothing");
-  const Var targets =
-      smoothing == 0 ? labels : labels * (1 - smoothing) + smoothing / static_cast<double>(logits.size(-1).value());
-  return cross_entropy_along(-1, logits, targets);
+  if (smoothing == 0) return cross_entropy_along(-1, logits, labels);
+  const auto shares = static_cast<double>(logits.size(logits.rank() > 1 ? 1 : 0).value());
+  return cross_entropy_along(-1, logits, labels * (1 - smoothing) + smoothing / shares);
 }
 
 Var sparse_cross_entropy(const Inputs& x, const Call& call) {
@@ -177,7 +192,9 @@ void declare_losses(Registry& ops) {
   declare_loss(ops, "log_loss", "The binary cross-entropy of probabilities, with epsilon added inside each logarithm.",
                binary_cross_entropy, {5, 1})
       .attributes({attr::number("epsilon", 1e-7).targ(0)});
-  declare_loss(ops, "softmax_cross_entropy_loss", "The cross-entropy of logits along the last axis.",
+  declare_loss(ops, "softmax_cross_entropy_loss",
+               "The cross-entropy of logits along the last axis. As in ND4J, label_smoothing is divided by the size "
+               "of axis 1, and the losses of a matrix are a column unless the weights are a vector.",
                softmax_cross_entropy, {5})
       .attributes({attr::number("label_smoothing", 0).targ(0)});
   declare_loss(ops, "sigm_cross_entropy_loss", "The binary cross-entropy of logits.", sigmoid_cross_entropy, {5, 1})

@@ -126,11 +126,15 @@ void declare_matrices(Registry& ops) {
       })
       .sample({matrices});
 
-  ops.declare("diag", "An array of twice the rank, which has x[i] at [i, i] and zeros elsewhere.")
+  ops.declare("diag",
+              "An array of twice the rank, which has x[i] at [i, i] and zeros elsewhere. A scalar, a row and a column "
+              "count as vectors.")
       .also({"MatrixDiag"})
       .inputs({"x"})
       .composite([](const Inputs& x, const Call&) {
-        return reshape(invoke("matrix_diag", {flat(x[0])}), joined(x[0].shape(), x[0].shape()));
+        const Var square = invoke("matrix_diag", {flat(x[0])});
+        const bool is_vector = x[0].rank() < 2 || (x[0].rank() == 2 && (x[0].size(0) == 1 || x[0].size(1) == 1));
+        return is_vector ? square : reshape(square, joined(x[0].shape(), x[0].shape()));
       })
       .sample({SampleInput{{3, 2}}});
   ops.declare("diag_part", "The inverse of diag.")

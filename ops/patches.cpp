@@ -29,15 +29,26 @@ Sliding sliding_over(const Var& image, int64_t first, const Call& call) {
   return {call, slice(image.shape(), first, first + 2), per_axis(call, "window", 2, 1)};
 }
 
+// In the mode that keeps the size, ND4J's im2col and col2im still start at the padding that they are given.
+Sliding from_given_padding(Sliding sliding, const Call& call) {
+  if (call.integer("padding_mode") != 1) return sliding;
+  const Dims given = per_axis(call, "padding", 2, 0);
+  for (const size_t axis : {0, 1}) {
+    sliding.after[axis] = sliding.after[axis] + sliding.before[axis] - given[axis];
+    sliding.before[axis] = given[axis];
+  }
+  return sliding;
+}
+
 Var image_to_columns(const Inputs& x, const Call& call) {
-  const Sliding sliding = sliding_over(x[0], 2, call);
+  const Sliding sliding = from_given_padding(sliding_over(x[0], 2, call), call);
   return permute(patches(x[0], 2, sliding, number_like(x[0], call.scalar("margin"))), {0, 1, 2, 4, 3, 5});
 }
 
 Var columns_to_image(const Inputs& x, const Call& call) {
   call.expect_rank(0, 6);
   const Dims size = per_axis(call, "size", 2, 0);
-  const Sliding sliding(call, size, slice(x[0].shape(), 2, 4));
+  const Sliding sliding = from_given_padding({call, size, slice(x[0].shape(), 2, 4)}, call);
   Var result = permute(x[0], {0, 1, 2, 4, 3, 5});
   for (int64_t axis = 0; axis < 2; ++axis) {
     const Dim count = result.size(axis + 3);
@@ -134,7 +145,7 @@ void declare_patches(Registry& ops) {
   const SampleInput image{{2, 5, 7, 6}};
   declare_nd4j_window(ops, "im2col",
                       "The windows of [batch, channels, rows, columns], as [batch, channels, window rows, window "
-                      "columns, rows, columns].",
+                      "columns, rows, columns]. In mode 1 too, the margin before each axis is the padding given.",
                       2)
       .inputs({"x"})
       .attributes({attr::number("margin", 0).targ(0)})

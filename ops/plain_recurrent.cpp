@@ -11,7 +11,7 @@ struct Direction {
   bool is_backward;
 };
 
-// The outputs, which are 0 past a sequence's length, and the last state.
+// The outputs, which are 0 past a sequence's length, and the last state, which for no steps is the initial one.
 Vars run_direction(const Var& sequence, const Var& lengths, const Direction& own, const Inputs& x, const Call& call) {
   call.expect_rank(own.weights, 2);
   const Dim units = x[own.weights].size(1);
@@ -30,7 +30,7 @@ Vars run_direction(const Var& sequence, const Var& lengths, const Direction& own
                        const Var state = tanh_of(now[1] + matmul(now[0], x[own.weights + 1]));
                        return Vars{select(now[2], state, now[0]), select(now[2], state, zeros)};
                      });
-  return {in_order(results[1]), select(expand(lengths, 1), results[0], zeros)};
+  return {in_order(results[1]), results[0]};
 }
 
 Vars run_network(const Inputs& given, const Call& call, size_t directions, bool is_dynamic) {

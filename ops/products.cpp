@@ -1,4 +1,5 @@
 #include "helpers/matmul.h"
+#include "ir/nd4j_spelling.h"
 #include "ops/compose.h"
 #include "ops/counted_lists.h"
 #include "ops/families.h"
@@ -32,7 +33,10 @@ Var nd4j_matmul(const Inputs& x, const Call& call) {
   if (x[1].rank() > 1) shape.push_back(result.size(-1));
   result = reshape(result, shape);
   if (call.flag("transpose_result") && x[0].rank() > 1 && x[1].rank() > 1) result = transpose_matrices(result);
-  return call.number("alpha") == 1 ? result : result * call.scalar("alpha");
+  if (call.number("alpha") != 1) result = result * call.scalar("alpha");
+  if (!x[2] || call.number("beta") == 0) return result;
+  call.expect_broadcast_to(2, result.shape());
+  return result + x[2] * call.scalar("beta");
 }
 
 // The axes that are not summed over, and then one for those that are, in the order given.
@@ -67,14 +71,20 @@ Var dense_layer(const Inputs& x, const Call& call) {
 }
 
 Vars batched_products(const Inputs& x, const Call& call) {
-  const int64_t count = std::ssize(x.all) / 2 - 1;
-  require(count > 0 && x.all.size() % 2 == 0, "expected two inputs, and then pairs of matrices, got {}", x.all.size());
+  const int64_t group = call.flag("with_addends") ? 3 : 2;
+  const int64_t count = (std::ssize(x.all) - 2) / group;
+  require(count > 0 && std::ssize(x.all) == 2 + count * group,
+          "expected two inputs, and then {} matrices for each product, got {}", group, x.all.size());
   const Var scales = broadcast_to(flat(x[0]), {count});
   Vars products;
   for (int64_t i = 0; i < count; ++i) {
     const Var result = invoke("matmul", {x[2 + i], x[2 + count + i]},
                               {{"transpose_a", call.get("transpose_a")}, {"transpose_b", call.get("transpose_b")}});
     products.push_back(result * cast(pick(scales, 0, i), result.dtype()));
+    if (!call.flag("with_addends")) continue;
+    call.expect_shape(2 + 2 * count + i, result.shape());
+    const Var beta = cast(pick(broadcast_to(flat(x[1]), {count}), 0, i), result.dtype());
+    products.back() = select(beta, products.back() + x[2 + 2 * count + i] * beta, products.back());
   }
   return products;
 }
@@ -115,10 +125,10 @@ void declare_other_products(Registry& ops) {
       .sample({rows, weights, SampleInput{{7}}});
 
   ops.declare("batched_gemm",
-              "alpha a b for several pairs. The inputs are the alphas, the betas, which have no effect, each a, and "
-              "then each b.")
+              "alpha a b + beta c for several pairs. The inputs are the alphas, the betas, each a, each b, and "
+              "with_addends each c. Without that, c is as in matmul.")
       .inputs({variadic("arrays", kReal)})
-      .attributes({attr::flag("transpose_a").iarg(0), attr::flag("transpose_b").iarg(1)})
+      .attributes({attr::flag("transpose_a").iarg(0), attr::flag("transpose_b").iarg(1), attr::flag("with_addends")})
       .irregular_nd4j([](Nd4jCall& call) { std::ranges::replace(call.iargs, 111, 0); })  // CBLAS's "no transpose".
       .not_in_nd4j()
       .composite(batched_products)
@@ -147,16 +157,21 @@ void declare_products(Registry& ops) {
       .sample({SampleInput{{3, 1, 5, 12}}, SampleInput{{2, 12, 7}}});
 
   ops.declare("matmul",
-              "alpha a b, where each of the three may be transposed. A vector is a row on the left and a column on the "
-              "right.")
+              "alpha a b + beta c, where a, b and their product may be transposed. A vector is a row on the left and a "
+              "column on the right. With no c, it is what the output holds if the caller gives one, and else 0.")
       .also({"dot", "gemm", "gemv", "mMul", "mmul"})
-      .inputs({"a", "b"})
+      .inputs({"a", "b", optional("c")})
       .attributes({attr::flag("transpose_a").iarg(0), attr::flag("transpose_b").iarg(1),
-                   attr::flag("transpose_result").iarg(2), attr::number("alpha", 1).targ(0)})
+                   attr::flag("transpose_result").iarg(2), attr::number("alpha", 1).targ(0),
+                   attr::number("beta", 0).targ(1)})
+      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+        if (call.inputs.size() > 2) call.named.emplace_back("c", true);  // ND4J would pass over it.
+      })
       .composite(nd4j_matmul)
       .sample({SampleInput{{12, 5}}, SampleInput{{7, 12}}},
               {{"transpose_a", true}, {"transpose_b", true}, {"transpose_result", true}})
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{12}}}, {{"alpha", 2}})
+      .sample({SampleInput{{5, 12}}, SampleInput{{12, 7}}, SampleInput{{7}}}, {{"beta", 2}})
       .sample({SampleInput{{12}}, SampleInput{{12}}});
 }
 

@@ -2,6 +2,7 @@
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/integers.h"
 
 namespace ndg::core {
 namespace {
@@ -81,15 +82,21 @@ Var is_unlisted(const Inputs& x, const Call& call) {
 }
 
 Var is_chosen(const Inputs& x, const Call& call) {
-  if (x[1]) call.expect_broadcast_to(1, x[0].shape());
-  return invoke("match_condition_transform", x.all, {{"mode", call.get("mode")}, {"compare", call.get("compare")}});
+  Vars operands = x.all;
+  // ND4J pairs the elements in C order, whatever the shapes, until those of x run out.
+  if (x[1] && product(x[1].shape()) >= product(x[0].shape())) {
+    operands[1] = reshape(narrow(flat(x[1]), 0, 0, product(x[0].shape())), x[0].shape());
+  } else if (x[1]) {
+    call.expect_broadcast_to(1, x[0].shape());
+  }
+  return invoke("match_condition_transform", operands, {{"mode", call.get("mode")}, {"compare", call.get("compare")}});
 }
 
 Var checked_parts(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, x[1].rank());
   call.expect_shape(1, slice(x[0].shape(), 0, x[1].rank()));
   require(call.integer("parts") > 0, "attribute 'parts': expected 1 or more, got {}", call.size("parts"));
-  return take(count_to(x.builder, checked_piece_count(call.integer("parts"))), flat(x[1]), 0);
+  return take(count_to(x.builder, checked_piece_count(call.integer("parts"))), flat(as_indices(x[1], "ids")), 0);
 }
 
 Var part_sizes(const Inputs& x, const Call& call) {
@@ -151,7 +158,7 @@ void declare_partitions(Registry& ops) {
   ops.declare("dynamic_partition",
               "For each part, the slices of x whose id is its number, in order. Setting sizes, to how many each has, "
               "spares counting them.")
-      .inputs({{"x", TypeSet::Any}, {"ids", TypeSet::Integer}})
+      .inputs({{"x", TypeSet::Any}, "ids"})
       .attributes({attr::integer("parts", 2).iarg(0), attr::integers("sizes").optional()})
       .measures({"sizes", part_sizes})
       .composite(partition)

@@ -67,6 +67,9 @@ Var strided_slice(const Inputs& x, const Call& call) {
       result = expand(result, axis++);
       continue;
     }
+    // As in ND4J, an empty range may be taken even from a scalar.
+    const bool is_bounded = !marks("begin_mask", entry) && !marks("end_mask", entry);
+    if (x[0].rank() == 0 && entries == 1 && is_bounded && begin[0] == end[0]) return narrow(flat(x[0]), 0, 0, 0);
     require(axis < result.rank(), "attribute 'begin': {} has too many values for the shape {}", begin, x[0].shape());
     if (marks("shrink_axis_mask", entry)) {
       result = pick(result, axis, begin[entry] < 0 ? begin[entry] + result.size(axis) : begin[entry]);

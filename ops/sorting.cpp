@@ -23,7 +23,8 @@ Types ranking_type(const Call& call) {
 Vars top_k(const Inputs& x, const Call& call) {
   const int64_t axis = call.integer("axis");
   const Var rows = move_axis(x[0], axis, -1);
-  const Var places = invoke("argsort", {rows}, {{"count", call.get("k")}, {"descending", call.get("largest")}});
+  Var places = invoke("argsort", {rows}, {{"count", call.get("k")}, {"descending", call.get("largest")}});
+  if (!call.flag("sorted")) places = invoke("take_along_axis", {places, invoke("argsort", {places})}, {{"axis", -1}});
   return {move_axis(invoke("take_along_axis", {rows, places}, {{"axis", -1}}), -1, axis), move_axis(places, -1, axis)};
 }
 
@@ -59,11 +60,11 @@ Var percentile(const Inputs& x, const Call& call) {
   return call.flag("keep_dims") ? reshape(result, with_ones_at(x[0].shape(), axes)) : result;
 }
 
-Var invert_permutation(const Inputs& x, const Call& call) {
-  call.expect_rank(0, 1);
-  const Var places = invoke("argsort", x.all);
-  const Var is_met = invoke("equals", {take(x[0], places, 0), count_to(x.builder, x[0].size(0))});
-  return only_if(cast(places, x[0].dtype()), is_met, "input 'x': expected each place once");
+Var invert_permutation(const Inputs& x, const Call& /*call*/) {
+  const Var all = flat(x[0]);
+  const Var places = invoke("argsort", {all});
+  const Var is_met = invoke("equals", {take(all, places, 0), count_to(x.builder, all.size(0))});
+  return only_if(reshape(cast(places, x[0].dtype()), x[0].shape()), is_met, "input 'x': expected each place once");
 }
 
 void declare_order_test(Registry& ops, const char* name, const char* doc, const char* comparison) {
@@ -94,13 +95,12 @@ void declare_sorting(Registry& ops) {
       .sample({SampleInput{{3, 37}}})
       .sample({SampleInput{{2, 3, 12}}}, {{"descending", true}, {"count", 5}});
 
-  ops.declare("top_k", "The k largest or smallest elements along an axis, in order, and their places.")
+  ops.declare("top_k",
+              "The k largest or smallest elements along an axis, and their places. Unless sorted, they keep the order "
+              "that they have in x.")
       .inputs({"x"})
-      .attributes({attr::integer("k", 1).iarg(0).or_input(1), attr::integer("axis", -1), attr::flag("largest", true)})
-      .irregular_nd4j([](Nd4jCall& call) {
-        // SameDiff's topK puts whether to sort before k.
-        if (call.iargs.size() == 2) call.iargs.erase(call.iargs.begin());
-      })
+      .attributes({attr::integer("k", 1).iarg(0).or_input(1), attr::integer("axis", -1), attr::flag("largest", true),
+                   attr::flag("sorted", true).barg(0)})
       .composite(top_k)
       .sample({SampleInput{{3, 12, 5}}}, {{"k", 4}, {"axis", 1}});
 
@@ -126,11 +126,11 @@ void declare_sorting(Registry& ops) {
       .composite(percentile)
       .sample({SampleInput{{3, 5, 12}}}, {{"q", 40}, {"axes", Axes{0, 2}}, {"keep_dims", true}});
 
-  ops.declare("invert_permutation", "For each number, its place in x.")
+  ops.declare("invert_permutation", "For each number, its place in x, in C order.")
       .also({"InvertPermutation"})
-      .inputs({{"x", TypeSet::Integer}})
+      .inputs({"x"})
       .composite(invert_permutation)
-      .sample({SampleInput{{1}, 0, 1}});
+      .sample({SampleInput{{1}, 0, 1, DType::Int32}});
 
   declare_order_test(ops, "is_non_decreasing", "Whether no element is below the one before it, in C order.",
                      "less_equal");

@@ -16,6 +16,12 @@ const InputSpec& any_array() {
 
 Types same_type(const Call& call) { return {call.input(0)}; }
 
+// ND4J and TensorFlow work a size out from the other sizes that are not 0.
+Dim product_without_zeros(Dims shape) {
+  for (Dim& size : shape) size = max(size, 1);
+  return product(shape);
+}
+
 Types reshaped_type(const Call& call) {
   const Dims& wanted = call.sizes("shape");
   const Dim count = product(call.input(0).shape);
@@ -23,7 +29,7 @@ Types reshaped_type(const Call& call) {
   if (const auto unknown = std::ranges::find(shape, Dim(-1)); unknown != shape.end()) {
     *unknown = 1;
     const Dim others = product(shape);
-    *unknown = others > 0 ? count / others : 0;
+    *unknown = others > 0 ? count / others : product_without_zeros(call.input(0).shape) / product_without_zeros(shape);
   }
   require(std::ranges::all_of(shape, [](const Dim& size) { return size >= 0; }) && product(shape) == count,
           "the shape {} has {} elements, which the shape {} cannot hold exactly", call.input(0).shape, count, wanted);

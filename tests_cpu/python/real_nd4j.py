@@ -116,6 +116,11 @@ def run_by_position(path, feeds):
     return [from_java(each) for each in nd4j.exec_(op)]
 
 
+def execute(name, inputs, iargs=(), targs=(), bargs=()):
+    op = native_op(name, [to_java(np.asarray(each)) for each in inputs], [], iargs, targs, bargs)
+    return [from_java(each) for each in java("linalg.factory.Nd4j").exec_(op)]
+
+
 def run_in_place(name, inputs, *arguments):
     arrays = [to_java(each) for each in inputs]
     op = native_op(name, arrays, arrays, *arguments)

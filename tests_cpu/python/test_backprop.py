@@ -64,9 +64,11 @@ def test_an_srus_gradient_takes_those_of_the_outputs_and_the_last_cell(op, devic
         last = cells[..., -1] if op == "sru" else np.hstack([cells[-1, :, :2], cells[0, :, 2:]])
         return (outputs * of_outputs).sum() + (last * of_last).sum()
 
-    assert_are_slopes(
-        ndgraph.execute(f"{op}_bp", [*inputs[:4], cells, of_last, of_outputs, inputs[4]], device=device), total, inputs
-    )
+    gradients = list(ndgraph.execute(f"{op}_bp", [*inputs[:4], cells, of_last, of_outputs, inputs[4]], device=device))
+    if op == "sru":
+        assert (gradients[1].shape, gradients[2].shape) == ((len(outputs), *inputs[1].shape), (1, *inputs[2].shape))
+        gradients[1:3] = (ops.reduce_sum(each, axes=[0]) for each in gradients[1:3])
+    assert_are_slopes(gradients, total, inputs)
 
 
 def test_an_lstm_cells_gradient_takes_that_of_the_output(device):

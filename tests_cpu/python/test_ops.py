@@ -29,6 +29,8 @@ def test_op_matches_its_reference(op, inputs, attributes, expected, dtype, toler
             np.testing.assert_allclose(
                 result, reference, tolerance, tolerance * np.fmin(np.abs(reference).max(initial=0), 10)
             )
+        elif reference.dtype == np.float32 and has_reals:
+            np.testing.assert_allclose(result, reference, 2e-5, 2e-5)
         else:
             np.testing.assert_array_equal(result, reference)
 

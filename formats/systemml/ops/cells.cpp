@@ -38,7 +38,7 @@ Var combined(const char* op, const Vars& operands, const Call& call, bool keeps_
 bool floors(const Call& call) { return call.flag("gpu") || call.flag("early"); }
 
 Var quotient(const Var& a, const Var& b, const Call& call) {
-  return floors(call) ? invoke("Floor", {a / b}) : invoke("truncatediv", {a, b});
+  return invoke(floors(call) ? "floordiv" : "truncatediv", {a, b});
 }
 Var remainder(const Var& a, const Var& b, const Call& call) {
   return floors(call) ? a - quotient(a, b, call) * b : invoke("fmod", {a, b});
@@ -93,7 +93,7 @@ void declare_binary(Dialect& opcodes) {
     declare(opcode, op, true);
   }
   for (const auto& [opcode, op] :
-       Names{{"/", "divide"}, {"^", "Pow"}, {"&&", "boolean_and"}, {"||", "boolean_or"}, {"xor", "boolean_xor"}})
+       Names{{"/", "divide"}, {"^", "Pow"}, {"&&", "logical_and"}, {"||", "logical_or"}, {"xor", "logical_xor"}})
     declare(opcode, op, false);
   for (const auto& [opcode, op] : Names{{"n+", "add"}, {"n*", "multiply"}, {"nmin", "minimum"}, {"nmax", "maximum"}})
     declare(opcode, op, true, "operands... out");
@@ -105,7 +105,8 @@ void declare_binary(Dialect& opcodes) {
   const auto declare_formula = [&](const char* opcode, Binary formula) {
     opcodes.declare(opcode, "a b out").composite([formula](const Inputs& x, const Call& call) {
       check_broadcast(x[0], x[1], call);
-      return as_result(formula(as_real(x[0]), as_real(x[1]), call), x.all, true);
+      const bool is_exact = x[0].dtype() == DType::Int64 && x[1].dtype() == DType::Int64;
+      return as_result(is_exact ? formula(x[0], x[1], call) : formula(as_real(x[0]), as_real(x[1]), call), x.all, true);
     });
   };
   declare_formula("%/%", quotient);

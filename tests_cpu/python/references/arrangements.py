@@ -176,7 +176,7 @@ def counting_cases():
     yield "bincount", [labels], {"min_length": 6}, np.bincount(labels, minlength=6).astype(np.int32)
     yield "bincount", [labels, weights], {"max_length": 2}, np.bincount(labels, weights)[:2]
     yield "confusion_matrix", [labels, guesses], {}, applied(np.add, np.zeros([4, 4], int), (labels, guesses), 1)
-    yield "firas_sparse", [np.array([[1.0, 3, 3, -1, 1]])], {"values": [3, 1, 2]}, np.array([[2.0, 1, 0]])
+    yield "firas_sparse", [np.array([[3.5, 2, 1, 2, 3, 2, -1, 2, 1]])], {"values": [3, 1]}, np.array([[6.5, 1]])
 
 
 def text_cases():

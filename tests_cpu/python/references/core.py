@@ -40,6 +40,7 @@ def elementwise_cases():
         "swish": (wide, lambda x: x * special.expit(x)), "mish": (wide, lambda x: x * np.tanh(np.logaddexp(0, x))),
         "gelu": (wide, lambda x: x * special.expit(1.702 * x)), "gelu_erf": (wide, lambda x: x * special.ndtr(x)),
         "precise_gelu": (wide, lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))),
+        "nd4j_precise_gelu": (wide, lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + (0.044715 * x) ** 3)))),
         "hard_swish": (wide, lambda x: x * (x + 3).clip(0, 6) / 6),
         "boolean_not": (halves, np.logical_not), "isinf": (special_values, np.isinf),
         "isnan": (special_values, np.isnan), "isfinite": (special_values, np.isfinite),
@@ -55,15 +56,18 @@ def elementwise_cases():
         ("floordiv",): np.floor_divide, ("floormod",): np.mod, ("squaredsubtract",): lambda x, y: (x - y) ** 2,
         ("tf_atan2",): np.arctan2, ("equals", "equals_scalar"): np.equal, ("less", "lessthan_scalar"): np.less,
         ("not_equals", "notequals_scalar"): np.not_equal, ("greater", "greaterthan_scalar"): np.greater,
-        ("less_equal", "lessthanorequal_scalar"): np.less_equal, ("boolean_and",): np.logical_and,
-        ("greater_equal", "greaterthanorequal_scalar"): np.greater_equal, ("boolean_or",): np.logical_or,
-        ("boolean_xor",): np.logical_xor, ("fmod",): np.fmod,
+        ("less_equal", "lessthanorequal_scalar"): np.less_equal, ("logical_and",): np.logical_and,
+        ("greater_equal", "greaterthanorequal_scalar"): np.greater_equal, ("logical_or",): np.logical_or,
+        ("logical_xor",): np.logical_xor, ("fmod",): np.fmod,
     }  # fmt: skip
     for names, function in binary.items():
         for op in names:
             yield op, [x, y], {}, function(x, y)
             if "scalar" in op:
                 yield op, [x], {"scalar": 1.25}, function(x, 1.25)
+    truths = np.array([0.0, 1])
+    for word in ("and", "or", "xor"):
+        yield f"boolean_{word}", [truths[:, None], truths], {}, 1.0 * getattr(np, f"logical_{word}")([[0], [1]], [0, 1])
     yield "reversedivide", [y, x], {}, x / y
     yield "rdiv_scalar", [y], {"scalar": 3}, 3 / y
     yield "divide_no_nan", [y, 0 * y], {}, 0 * y

@@ -105,10 +105,10 @@ def colour_cases():
     for op, axes in {"adjust_contrast": (0, 1, 2), "adjust_contrast_v2": (1, 2)}.items():
         yield op, [rgb], {"factor": 1.5}, 1.5 * rgb - 0.5 * rgb.mean(axes, keepdims=True)
     yield "rgb_to_grs", [rgb], {}, rgb @ [[0.2989], [0.587], [0.114]]
-    # TensorFlow's matrices.
+    # TensorFlow's matrices, of which ND4J shortens one element.
     luma = [0.299, 0.587, 0.114]
     matrices = {
-        "rgb_to_yiq": [luma, [0.59590059, -0.27455667, -0.32134392], [0.21153661, -0.52273617, 0.31119955]],
+        "rgb_to_yiq": [luma, [0.59590059, -0.27455667, -0.32134392], [0.2115, -0.52273617, 0.31119955]],
         "rgb_to_yuv": [luma, [-0.14714119, -0.28886916, 0.43601035], [0.61497538, -0.51496512, -0.10001026]],
         "yiq_to_rgb": [[1, 0.95598634, 0.6208248], [1, -0.27201283, -0.64720424], [1, -1.10674021, 1.70423049]],
         "yuv_to_rgb": [[1, 0, 1.13988303], [1, -0.394642334, -0.58062185], [1, 2.03206185, 0]],
@@ -135,19 +135,19 @@ def resizing_cases():
     factors = [1, 2, 0.4, 1]
     corners = ndimage.zoom(image, factors, order=1)
     yield "resize_bilinear", [image], {**size, "align_corners": True}, corners
-    yield "resize_images", [image], {**size, "align_corners": True}, corners
+    yield "resize_images", [image], {**size, "align_corners": True}, np.float32(corners)
     centres = ndimage.zoom(image, factors, order=1, mode="nearest", grid_mode=True)
     yield "resize_bilinear", [image], {**size, "half_pixel_centers": True}, centres
-    yield "image_resize", [image], size, centres
+    yield "image_resize", [image], size, np.float32(centres)
     # ND4J rounds the width of 4.5 up.
-    yield "image_resize", [np.ones([1, 4, 6, 1])], {"size": [3, 8], "keep_aspect": True}, np.ones([1, 3, 5, 1])
+    yield "image_resize", [np.ones([1, 4, 6, 1])], {"size": [3, 8], "keep_aspect": True}, np.ones([1, 3, 5, 1], "f")
     yield "resize_nearest_neighbor", [image], size, image.repeat(2, 1)[:, :, [0, 2, 5, 7]]
-    yield "resize_area", [image], size, image.repeat(2, 1).repeat(2, 2).reshape(2, 8, 4, 5, 3).mean(3)
+    yield "resize_area", [image], size, np.float32(image.repeat(2, 1).repeat(2, 2).reshape(2, 8, 4, 5, 3).mean(3))
     yield (
         "resize_bicubic",
         [image],
         {**size, "half_pixel_centers": True},
-        filtered(image, size["size"], lambda x: keys(x, -0.5)),
+        np.float32(filtered(image, size["size"], lambda x: keys(x, -0.5))),
     )
     kernels = {
         0: lambda x: (1 - x).clip(0), 2: lambda x: keys(x, -0.5), 4: lambda x: np.exp(-2 * x * x) * (x < 1.5),
@@ -159,7 +159,7 @@ def resizing_cases():
             "image_resize",
             [image],
             {"size": [7, 4], "method": method, "antialias": True},
-            filtered(image, [7, 4], kernel, True),
+            np.float32(filtered(image, [7, 4], kernel, True)),
         )
 
     boxes, owners = np.array([[0.1, 0.2, 0.9, 0.7], [0.8, -0.3, 0.2, 0.6]]), np.int32([1, 0])
