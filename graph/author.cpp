@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/custom/user_ops.h"
 #include "graph/inference.h"
 #include "graph/plain_inputs.h"
 #include "ops/gradients/gradient_ops.h"
@@ -160,6 +161,7 @@ Symbols Author::add_node(Node node, std::vector<ValueInfo> results) {
 
 Symbols Author::call(const OpDecl& op, Binding binding, const Symbols& given) {
   Node node{.op = &op};
+  hold_op_of(node);
   const ValueIds inputs = ids_here(with_numbers_typed(op, binding, given), true);
   node.bind(std::move(binding), inputs);
   std::vector<ValueInfo> results = infer_results(graph(), node);

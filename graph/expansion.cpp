@@ -158,7 +158,9 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
     if (const auto binding = expansion->sizes.bind(sizes)) return run(expansion->graph, *binding);
   }
   const auto expansion = has_sparse ? expand(call, false, SparseBuilder()) : expand(call, options.optimize, Builder());
-  cache->add(key, expansion);
+  // The cache would keep the constants of an op that a file brought for longer than its graphs last.
+  const UserOp* user = user_op_behind(call.op());
+  if (user == nullptr || user->definition.empty()) cache->add(key, expansion);
   return run(expansion->graph, expansion->sizes.bind(sizes).value());
 }
 

@@ -45,7 +45,7 @@ Expr is_lost(const Expr& element, DType to) {
 }
 
 // The search runs where the elements lie, so only its answer crosses the bus.
-void check_elements(const ValueInfo& input, const NDArray& elements, DType to) {
+void check_elements(const NDArray& elements, DType to) {
   constexpr int64_t kNowhere = std::numeric_limits<int64_t>::max();
   if (elements.count() == 0) return;
   const helpers::sparse::ArrayMath math(elements.home());
@@ -58,17 +58,21 @@ void check_elements(const ValueInfo& input, const NDArray& elements, DType to) {
 
   const Scalar lost = scalars_of(helpers::sparse::part_of(flat, place, 1)).front();
   const bool is_single = compute_type(flat.dtype()) == DType::Float32;
-  fail(Status::InvalidArgument, "input '{}': expected values that {} holds, got {} in element {} of {}", input.name, to,
+  fail(Status::InvalidArgument, "expected values that {} holds, got {} in element {} of {}", to,
        is_single ? fmt::to_string(static_cast<float>(lost.to_double())) : format_as(lost), place, type_of(elements));
 }
 
 }  // namespace
 
+void check_cast(const Value& value, DType to) {
+  require((value.dtype() == DType::Utf8) == (to == DType::Utf8), "expected {}, got {}", to, value.dtype());
+  if (can_lose(value.dtype(), to)) check_elements(value.is_sparse() ? value.sparse().values : value.dense(), to);
+}
+
 Value admit_feed(const ValueInfo& input, const Value& feed, Device device) {
   check_shape_and_kind(input, feed);
   const DType dtype = input.dtype.value_or(feed.dtype());
-  if (can_lose(feed.dtype(), dtype))
-    check_elements(input, feed.is_sparse() ? feed.sparse().values : feed.dense(), dtype);
+  with_context([&] { return fmt::format("input '{}'", input.name); }, [&] { check_cast(feed, dtype); });
   // Another library's memory would otherwise cross the bus for each node that reads it.
   const bool is_ready = feed.is_dense() && dtype == feed.dtype() && feed.dense().buffer()->accepts_writes_on(device);
   return is_ready ? feed : copy_of(feed, dtype, device);

@@ -1,6 +1,7 @@
 #include "ops/registry.h"
 
 #include "ops/families.h"
+#include "ops/plain_numbers.h"
 
 namespace ndg::core {
 namespace {
@@ -46,6 +47,7 @@ const Registry& Registry::get() {
 #define NDG_DECLARE(family) declare_##family(*ops);
     NDG_FAMILIES(NDG_DECLARE)
 #undef NDG_DECLARE
+    declare_plain_numbers(*ops);
     ops->build_indexes();
     return ops;
   }();

@@ -93,8 +93,8 @@ std::span<const T> span_of(const T* first, size_t count, std::string_view name) 
 
 // Members past those of its first version are there only if has_member says so.
 template <typename Struct>
-Struct& sized(Struct* pointer, std::string_view name,
-              size_t first_size = first_size_of(static_cast<Struct*>(nullptr))) {
+Struct& sized(Struct* pointer, std::string_view name) {
+  const size_t first_size = first_size_of(pointer);
   require(non_null(pointer, name)->size >= first_size, "argument '{}': expected a size of {} or more, got {}", name,
           first_size, pointer->size);
   return *pointer;

@@ -1,6 +1,7 @@
 #include "formats/graphs.h"
 #include "bindings/c/boundary.h"
 #include "bindings/c/descriptions.h"
+#include "formats/endings.h"
 #include "formats/samediff/writer.h"
 #include "libnd4j/files.h"
 #include "libnd4j/threads.h"
@@ -78,6 +79,7 @@ ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_list* feed
 ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                              size_t output_count, const char* path, ndg_value** trace) {
   return produce(trace, [&] {
+    if (path != nullptr) check_ending(path, ".json");
     Profile profile(object_of(graph, "graph").model.device());
     run(graph, feeds, span_of(outputs, output_count, "outputs"), &profile);
     const NDArray text(DType::Utf8, {});

@@ -15,12 +15,12 @@ ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info) {
   return guarded([&] {
     const Device named = device_named(device);
     const MemoryUse use = memory_use(named);
-    ndg_memory_info& figures = sized(info, "info", offsetof(ndg_memory_info, evictions));
+    ndg_memory_info& figures = sized(info, "info");
     figures.cap = use.cap;
     figures.live = use.live;
     figures.peak = use.peak;
     figures.cached = use.cached;
-    if (figures.size < sizeof figures) return;
+    if (!has_member(figures, &ndg_memory_info::downloaded_bytes)) return;
     const TransferTotals totals = transfer_totals(named);
     figures.evictions = evictions_from(named);
     figures.uploads = totals.uploads;

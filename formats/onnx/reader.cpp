@@ -242,6 +242,7 @@ class Reader {
     for (const auto& [name, value] : form.attributes) node.attributes.set(node.attributes.index_of(name), value);
     node.name = draft.node_name;
     node.outputs = lowering.outputs;
+    hold_op_of(node);
   }
 
   ValueIds read_body(const ndg_onnx_Graph* body, Draft& region, Scope& outer) {

@@ -19,15 +19,26 @@ bool is_setting(const Node& node, size_t input) {
   return found != first_settings.end() && input >= found->second;
 }
 
+// The values that batch norms take after their data, in this graph or in its regions.
+std::vector<bool> find_normalizing(const Graph& graph) {
+  std::vector<bool> found(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 1; node.op_name() == "BatchNormalization" && i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != kAbsent) found[node.inputs[i]] = true;
+    }
+    for (const Region& region : node.regions) {
+      const std::vector<bool> inner = find_normalizing(*region.graph);
+      auto input = region.graph->inputs.end() - std::ssize(region.captures);
+      for (const ValueId captured : region.captures) found[captured] = inner[*input++] || found[captured];
+    }
+  }
+  return found;
+}
+
 // An exporter saves equal arrays once, and passes them on through Identity nodes. In a new network that ties the batch
 // norms' scales to their variances, so each gets its own again, unless a feed has to reach them all.
 void untie_batch_norms(Graph& graph, ValueIds& initializers) {
-  std::vector<bool> is_normalizing(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    for (size_t i = 1; node.op_name() == "BatchNormalization" && i < node.inputs.size(); ++i) {
-      if (node.inputs[i] != kAbsent) is_normalizing[node.inputs[i]] = true;
-    }
-  }
+  const std::vector<bool> is_normalizing = find_normalizing(graph);
   const OptionalInputs fed = optional_inputs(graph);
   std::erase_if(graph.nodes, [&](const Node& node) {
     if (node.op_name() != "Identity" || node.uses().size() != 1 || node.outputs.size() != 1) return false;

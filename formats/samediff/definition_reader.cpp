@@ -1,10 +1,7 @@
-#include <map>
-
 #include "formats/samediff/array.h"
 #include "formats/samediff/definitions.h"
 #include "formats/samediff/node.h"
 #include "formats/samediff/reader.h"
-#include "graph/custom/user_ops.h"
 
 namespace ndg::core::samediff {
 namespace {
@@ -84,14 +81,19 @@ class DefinitionReader {
 
 }  // namespace
 
-const OpDecl& read_definition(const std::string& definition) {
+OpHold read_definition(const std::string& definition) {
   static std::recursive_mutex mutex;
-  static auto* const known = new std::map<std::string_view, const OpDecl*>;
+  static auto* const known = new std::vector<std::weak_ptr<const UserOp>>;
   const std::scoped_lock lock(mutex);
-  if (const auto found = known->find(definition); found != known->end()) return *found->second;
+  std::erase_if(*known, [](const std::weak_ptr<const UserOp>& each) { return each.expired(); });
+  for (const std::weak_ptr<const UserOp>& each : *known) {
+    if (OpHold held = each.lock(); held && held->definition == definition) return held;
+  }
   std::unique_ptr<UserOp> op = DefinitionReader(definition).read();
-  const std::string_view key = op->definition = definition;
-  return *known->emplace(key, &keep(std::move(op))).first->second;
+  op->definition = definition;
+  OpHold held = hold(keep(std::move(op)));
+  known->push_back(held);
+  return held;
 }
 
 }  // namespace ndg::core::samediff

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ir/graph.h"
+#include "graph/custom/user_ops.h"
 
 namespace ndg::core::samediff {
 
@@ -15,7 +15,7 @@ struct SavedOp {
 // Kernels are not among them, since a file knows those only by name.
 std::vector<SavedOp> define_users_ops(const Graph& graph);
 
-// Equal definitions give one op, so that loading a file again takes no more memory.
-const OpDecl& read_definition(const std::string& definition);
+// Equal definitions give one op while that is held, so that loading a file again takes no more memory.
+OpHold read_definition(const std::string& definition);
 
 }  // namespace ndg::core::samediff

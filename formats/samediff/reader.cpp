@@ -43,7 +43,7 @@ class Reader {
     for (const NestedDefinition* nested : each(flat_.extension()->definitions())) {
       spend(2 * VectorLength(nested->bytes()));
       const std::vector<char> definition = elements<char>(nested->bytes());
-      defined_.push_back(&read_definition({definition.begin(), definition.end()}));
+      defined_.push_back(&held_.emplace_back(read_definition({definition.begin(), definition.end()}))->declaration);
     }
   }
 
@@ -55,6 +55,7 @@ class Reader {
     }
     for (const FlatNode* saved : each(flat_.nodes())) {
       Node& node = graph_.nodes.emplace_back(Node{.name = GetString(saved->name()), .op = op_in(*saved)});
+      hold_op_of(node);
       with_context([&] { return node.describe(); }, [&] { fill_node(node, *saved); });
     }
     for (const FlatVariable* variable : *flat_.variables()) {
@@ -264,6 +265,7 @@ class Reader {
   std::string_view appended_;
   std::map<int, const OwnNode*> own_nodes_;
   std::vector<const OpDecl*> defined_;
+  std::vector<OpHold> held_;
   std::multimap<ValueId, ValueId> waits_;
   std::set<ValueId> custom_results_;
   Graph graph_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "formats/endings.h"
 #include "formats/samediff/dialects.h"
 #include "formats/samediff/frames.h"
 #include "formats/samediff/node_writer.h"
@@ -230,6 +231,7 @@ class Writer {
 }  // namespace
 
 std::vector<std::string> write_graph(const Graph& graph, const std::filesystem::path& path) {
+  check_ending(path, ".fb");
   Writer writer(framed(graph), define_users_ops(graph));
   write_file(path, writer.write());
   return writer.obstacles();

@@ -13,6 +13,7 @@ from ._checks import checked_device, checked_path, checked_text
 from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
 from ._native import Error
 from ._operators import Operators
+from ._sequences import as_numpy
 
 DLPACK_CPU = 1
 DLPACK_CUDA = 2
@@ -232,7 +233,7 @@ def to_native(source: Any) -> _native.Array:
                         raise
             if _scipy.is_sparse(source):
                 return _from_parts(*_scipy.parts_of(source))
-        return _from_numpy(np.asarray(source))
+        return _from_numpy(as_numpy(source))
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise Error(f"cannot use a {type(source).__name__} as an array: {error}") from error
 

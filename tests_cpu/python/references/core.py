@@ -173,6 +173,7 @@ def shape_cases():
     yield "fill", [], {"shape": [2, 3], "value": 2**60 + 1, "dtype": "int64"}, np.full([2, 3], 2**60 + 1)
     yield "zeros_as", [x], {}, np.zeros_like(x)
     yield "ones_as", [x], {"dtype": "uint8"}, np.ones_like(x, np.uint8)
+    yield "number_beside", [np.uint8([1]), np.int16([1])], {"value": 300}, np.int16(300)
     yield "iota", [], {"count": 2000}, np.arange(2000)
     yield "integer_list", [], {"values": [3, -4]}, np.array([3, -4])
     yield "shape_of", [x], {}, np.array(x.shape)
