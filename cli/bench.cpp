@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "cli/feeds.h"
+#include "libnd4j/json.h"
 
 namespace ndg::cli {
 namespace {

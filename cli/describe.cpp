@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "libnd4j/json.h"
 
 namespace ndg::cli {
 namespace {

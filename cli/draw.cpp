@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "cli/feeds.h"
+#include "libnd4j/json.h"
 
 namespace ndg::cli {
 namespace {

@@ -1,11 +1,11 @@
 #include "cli/feeds.h"
+#include "libnd4j/json.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <set>
 
 namespace ndg::cli {

@@ -1,9 +1,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "cli/feeds.h"
+#include "libnd4j/json.h"
 
 namespace ndg::cli {
 namespace {

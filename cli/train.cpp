@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <csignal>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "cli/feeds.h"
 #include "cli/progress.h"
 #include "cli/stop_signals.h"
+#include "libnd4j/json.h"
 
 namespace ndg::cli {
 namespace {
@@ -60,17 +60,6 @@ void flatten_columns(NamedArrays& data, const Json& description) {
     const auto named = std::ranges::find(data, input["name"].get<std::string>(), &NamedArrays::value_type::first);
     if (named != data.end() && input["shape"].size() == 1 && is_column(named->second))
       named->second = flat(named->second);
-  }
-}
-
-// Other frameworks mark the examples to leave out with a negative label.
-void check_classes(const NamedArrays& data, const Json& description) {
-  for (const Json& node : description["nodes"]) {
-    if (node["op"] != "sparse_softmax_cross_entropy_loss_with_logits") continue;
-    const auto named = std::ranges::find(data, node["inputs"][0].get<std::string>(), &NamedArrays::value_type::first);
-    if (named == data.end()) continue;
-    const double lowest = Call("reduce_min").input(named->second).run()[0].convert(NDG_FLOAT64).read<double>()[0];
-    require(!(lowest < 0), "input '{}': expected the numbers of classes, from 0, got {}", named->first, lowest);
   }
 }
 
@@ -171,9 +160,7 @@ void train(const TrainArguments& arguments) {
   for (auto& [name, array] : data) array = Call("contiguous").input(array).run()[0];
   const Graph loaded = Graph::load(arguments.graph, arguments.load);
   const Graph graph = arguments.objective ? with_objective(loaded, arguments, data) : loaded;
-  const Json description = Json::parse(graph.describe());
-  flatten_columns(data, description);
-  check_classes(data, description);
+  flatten_columns(data, Json::parse(graph.describe()));
   Trainer trainer = make_trainer(graph, arguments);
 
   std::signal(SIGPIPE, SIG_IGN);

@@ -2,6 +2,7 @@
 
 #include "helpers/cpu/indexing.h"
 #include "helpers/cuda/indexing.h"
+#include "libnd4j/deferred_error.h"
 #include "libnd4j/transfers.h"
 #include "loops/loops.h"
 
@@ -40,6 +41,15 @@ void take(Device device, const View& source, const View& indices, int64_t axis, 
   const Take problem{source.dtype,      dense.data, lines_along(source.shape, axis), positions.as<int64_t>(),
                      positions.count(), output.data};
   device.is_cuda() ? cuda::take(device, problem) : cpu::take(problem);
+}
+
+void check_labels(Device device, const View& labels, int64_t classes, const View& output) {
+  if (output.count() == 0) return;
+  copy(device, labels, output);
+  const std::span<int64_t> numbers(output.as<int64_t>(), output.count());
+  if (device.is_cuda()) return cuda::check_labels(device, numbers, classes);
+  for (const int64_t label : numbers)
+    require(label >= 0 && label < classes, "indices: {}", describe_bad_index(label, classes));
 }
 
 void mix(Device device, const View& source, const View& indices, const View& weights, int64_t axis,

@@ -11,6 +11,9 @@ Lines lines_along(const Shape& shape, int64_t axis);
 // which on CUDA is raised at the next host read.
 void take(Device device, const View& source, const View& indices, int64_t axis, const View& output);
 
+// Copies the labels to a dense int64 output, and fails unless each is from 0 to classes - 1.
+void check_labels(Device device, const View& labels, int64_t classes, const View& output);
+
 // For [count, taps] indices and weights, `count` weighted sums of the slices along `axis`. The output is floating.
 void mix(Device device, const View& source, const View& indices, const View& weights, int64_t axis, const View& output);
 

@@ -10,6 +10,16 @@ bool jumps(const Program& program) {
   const auto counts_truths = [&](const Instruction& each) {
     return each.primitive == Cast && source(each, 0).dtype == DType::Bool;
   };
+  const auto is_own_number = [&](const Instruction& number) {
+    const auto is_it = [&](const Instruction& other) {
+      return other.primitive == Parameter && other.immediate == number.immediate;
+    };
+    const auto chooses_it = [&](const Instruction& each) {
+      return each.primitive == Choose && (is_it(source(each, 1)) || is_it(source(each, 2)));
+    };
+    return number.primitive == Literal ||
+           (number.primitive == Parameter && std::ranges::any_of(program.instructions, chooses_it));
+  };
   const bool shows_comparisons =
       std::ranges::any_of(program.instructions, counts_truths) || std::ranges::any_of(program.outputs, [&](int output) {
         return !is_floating(program.instructions[output].dtype);
@@ -20,8 +30,7 @@ bool jumps(const Program& program) {
     if (each.domain() != Domain::Comparison)
       return std::ranges::count(std::array{Floor, Ceil, Rint, Trunc, Modulo}, each.primitive) > 0;
     const bool tests_for_nan = each.sources[0] == each.sources[1];
-    const bool has_literal = source(each, 0).primitive == Literal || source(each, 1).primitive == Literal;
-    return !tests_for_nan && (shows_comparisons || !has_literal);
+    return !tests_for_nan && (shows_comparisons || !(is_own_number(source(each, 0)) || is_own_number(source(each, 1))));
   });
 }
 

@@ -3,6 +3,7 @@
 #include "ops/axes.h"
 #include "ops/families.h"
 #include "ops/integers.h"
+#include "ops/row_mean.h"
 
 namespace ndg::core {
 namespace {
@@ -11,13 +12,8 @@ using enum LegacyType;
 
 Expr countable(const Expr& x) { return x.dtype() == DType::Bool ? cast(x, DType::Int64) : x; }
 
-// The sum is divided before it is rounded, so that equal float32 values are their own mean and have no variance.
-Expr mean(const Terms& x, const Expr& value) {
-  return cast(row_sum(cast(value, DType::Float64)) / Terms::number(x.row_length()), wide_type(value.dtype()));
-}
-
 Expr variance(const Terms& x, const Call& call) {
-  const Expr deviation = in_wide_type(x[0]) - mean(x, x[0]);
+  const Expr deviation = in_wide_type(x[0]) - row_mean(x, in_wide_type(x[0]));
   const Dim freedom = max(x.row_length() - (call.flag("bias_corrected") ? 1 : 0), 0);
   return row_sum(deviation * deviation) / Terms::number(freedom);
 }
@@ -92,7 +88,7 @@ void declare_entropies(Registry& ops) {
 
 void declare_magnitudes(Registry& ops) {
   declare_reduction(ops, "amean", "The mean magnitude.", Result::Floating, [](const Terms& x, const Call&) {
-    return mean(x, abs(in_wide_type(x[0])));
+    return row_mean(x, abs(in_wide_type(x[0])));
   }).legacy(ReduceFloat, 1);
   declare_reduction(ops, "reduce_norm_max", "The largest magnitude, in a floating type.", Result::Floating,
                     [](const Expr& x) { return max(row_max(abs(in_wide_type(x))), 0); })
@@ -123,7 +119,7 @@ void declare_position(Registry& ops, const char* name, const char* extreme, Expr
 
 void declare_moments(Registry& ops) {
   declare_reduction(ops, "reduce_mean", "The mean.", Result::Floating, [](const Terms& x, const Call&) {
-    return mean(x, x[0]);
+    return row_mean(x, in_wide_type(x[0]));
   }).legacy(ReduceFloat, 0);
   declare_reduction(ops, "reduce_variance", "The variance, divided by n - 1 if bias_corrected.", Result::Floating,
                     variance)

@@ -2,6 +2,7 @@
 #include "formats/samediff/definitions.h"
 #include "formats/samediff/node.h"
 #include "formats/samediff/reader.h"
+#include "libnd4j/turn.h"
 
 namespace ndg::core::samediff {
 namespace {
@@ -82,9 +83,8 @@ class DefinitionReader {
 }  // namespace
 
 OpHold read_definition(const std::string& definition) {
-  static std::recursive_mutex mutex;
   static auto* const known = new std::vector<std::weak_ptr<const UserOp>>;
-  const std::scoped_lock lock(mutex);
+  const Turn turn(known);
   std::erase_if(*known, [](const std::weak_ptr<const UserOp>& each) { return each.expired(); });
   for (const std::weak_ptr<const UserOp>& each : *known) {
     if (OpHold held = each.lock(); held && held->definition == definition) return held;

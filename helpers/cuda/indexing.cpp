@@ -27,6 +27,10 @@ void launch_checked(Device device, const std::string& kernel, int64_t items, con
 
 }  // namespace
 
+void check_labels(Device device, std::span<int64_t> labels, int64_t classes) {
+  launch_checked(device, "CheckLabels", std::ssize(labels), labels.data(), std::ssize(labels), classes);
+}
+
 void take(Device device, const Take& problem) {
   constexpr std::array<std::string_view, 5> kWords = {"U8", "U16", "U32", "U64", "uint4"};
   const int64_t slice_bytes = problem.lines.inner * size_of(problem.dtype);

@@ -23,6 +23,8 @@ struct Mix {
   std::byte* output;
 };
 
+// It makes a bad label 0, so that no later kernel reports it again.
+void check_labels(Device device, std::span<int64_t> labels, int64_t classes);
 void take(Device device, const Take& problem);
 void mix(Device device, const Mix& problem);
 void put(Device device, const Put& problem);

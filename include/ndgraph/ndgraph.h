@@ -273,7 +273,8 @@ NDG_API ndg_status ndg_trainer_create(const ndg_graph* graph, const char* config
 NDG_API ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double* loss);
 /* Counts an epoch, for the schedules and the shuffle. */
 NDG_API ndg_status ndg_trainer_end_epoch(ndg_trainer* trainer);
-/* 0 to count - 1 as int64, in a random order that is the same throughout an epoch. */
+/* 0 to count - 1 as int64, in a random order that is the same throughout an epoch. It begins that epoch, whose
+ * progress the configuration then holds. */
 NDG_API ndg_status ndg_trainer_shuffle(const ndg_trainer* trainer, int64_t count, ndg_value** order);
 /* Copies of the trainables. */
 NDG_API ndg_status ndg_trainer_variables(const ndg_trainer* trainer, ndg_list** variables);

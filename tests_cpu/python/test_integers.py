@@ -92,3 +92,9 @@ def test_the_nearest_remainder_of_integers(device):
 def test_every_digit_is_printed(capfd):
     ops.print_variable(np.int64([PAST_FLOAT64]))
     assert str(PAST_FLOAT64) in capfd.readouterr().out
+
+
+@pytest.mark.parametrize("label", [-100, -1, 1000])
+def test_a_label_that_is_no_class_is_named(label, device):
+    with pytest.raises(ndgraph.Error, match=f"labels.* {label} is out of range for an axis of size 1000"):
+        ops.sparse_softmax_cross_entropy_loss_with_logits([3, label], np.zeros([2, 1000]), device=device)

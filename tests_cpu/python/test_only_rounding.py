@@ -84,7 +84,7 @@ READERS = {
 @pytest.mark.parametrize("reader", READERS)
 def test_winograd_is_not_used_where_exactness_shows(reader):
     x, weights = normal(1, 32, 34, 34), normal(32, 32, 3, 3)
-    assert "winograd" in cpu_kernels(lambda w, x: w.LeakyRelu(w.Conv(x, weights)), x=x)
+    assert "winograd" in cpu_kernels(lambda w, x: w.Clip(w.LeakyRelu(w.Conv(x, weights)), -1.0, 6.0), x=x)
     assert "winograd" not in cpu_kernels(lambda w, x: READERS[reader](w, w.Conv(x, weights)), x=x)
 
 

@@ -1,6 +1,6 @@
 // Java has no JSON parser of its own, and the jar depends on nothing. So this one builds Java's maps and lists.
-#include <nlohmann/json.hpp>
 
+#include "libnd4j/json.h"
 #include "bindings/java/native/bridge.h"
 
 namespace ndg::java {

@@ -109,7 +109,8 @@ HWY_INLINE void with_activation(const Epilogue& epilogue, const Use& use) {
       return use([](Vector x) HWY_ATTR { return over_one_plus_power(x, hn::Mul(x, splat(-kLog2E))); });
     case Activation::HardSwish:
       return use([](Vector x) HWY_ATTR {
-        return hn::Mul(x, at_most(at_least(hn::Add(hn::Mul(x, splat(1.0F / 6)), splat(0.5F)), splat(0)), splat(1)));
+        const Vector gate = hn::Mul(at_least(hn::Add(x, splat(3)), splat(0)), splat(1.0F / 6));
+        return hn::Mul(x, at_most(gate, splat(1)));
       });
     case Activation::GeluErf: return use([](Vector x) HWY_ATTR { return gelu_erf(x); });
     case Activation::GeluTanh:

@@ -26,6 +26,21 @@ struct Take {
   }
 };
 
+struct CheckLabels {
+  I64* labels;
+  I64 count, classes;
+  ErrorWord* error;
+  U64 site;
+
+  __device__ void run() const {
+    EACH_ITEM(I64, i, count) {
+      if (labels[i] >= 0 && labels[i] < classes) continue;
+      error->report(site, labels[i], classes);
+      labels[i] = 0;
+    }
+  }
+};
+
 // There is an axis for each of `Taps`. One that is not 0 is that axis's count, so that its loop unrolls.
 template <typename T, int Lanes, typename Index, int... Taps>
 struct Mix {
