@@ -81,13 +81,6 @@ void concatenate(const Operands& on, const Call& call) {
   }
 }
 
-Var concat_gradient(const Backward& at, size_t input) {
-  if (at.y[0].rank() > 1) return rules::concat(at, input);
-  Backward of_vectors = at;
-  for (Var& part : of_vectors.x) part = part.rank() > 0 ? part : flat(part);
-  return rules::concat(of_vectors, input);
-}
-
 Var stack(const Inputs& x, const Call& call) {
   Vars parts;
   for (const Var& part : x.all) {
@@ -239,7 +232,7 @@ void declare_joins(Registry& ops) {
         if (call.place_input("axis", call.inputs.size())) call.bargs = {true};
       })
       .kernel({.infer = concatenated_type, .run = concatenate})
-      .gradient(concat_gradient)
+      .gradient(rules::concat)
       .on_sparse(sparse_rules::concat)
       .sample({block, SampleInput{{3, 2, 12}}, block}, {{"axis", -2}});
 

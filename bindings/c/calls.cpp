@@ -5,6 +5,7 @@
 #include "graph/runner.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/threads.h"
+#include "ops/given_arrays.h"
 #include "ops/plain_numbers.h"
 
 using namespace ndg::core;
@@ -46,7 +47,10 @@ class Arguments {
   Values run_as_usual(const RunOptions& options) const {
     Values copies;
     for (const Value* input : inputs_) copies.push_back(*input);
-    return run_bound(*call_.op, binding_of(call_, copies.size()), copies, options, call_.outputs);
+    Binding binding = binding_of(call_, copies.size());
+    if (call_.is_positional) follow_nd4j_arrays(*call_.op, binding, copies);
+    read_outputs_as_addends(*call_.op, binding, copies, call_.outputs);
+    return run_bound(*call_.op, std::move(binding), copies, options, call_.outputs);
   }
 
  private:

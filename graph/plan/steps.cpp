@@ -23,7 +23,10 @@ void plan_view(Planner& planner, const ViewBody& view) {
 
 // The result has the layout of the largest part, so that channels that are last stay last.
 void plan_concat(Planner& planner) {
-  const Values parts = planner.stored_arrays(planner.node().inputs);
+  Values parts = planner.stored_arrays(planner.node().inputs);
+  for (Value& part : parts) {
+    if (part.dense().rank() == 0) part = part.dense().view({1}, {1});
+  }
   const NDArray& largest =
       std::ranges::max_element(parts, {}, [](const Value& part) { return part.dense().count(); })->dense();
   const NDArray output = planner.make_output(0, memory_order(largest.shape(), largest.strides()));

@@ -12,8 +12,9 @@ Vars of_concat(const Backward& at) {
   for (const Var& part : at.x) {
     Var& gradient = gradients.emplace_back();
     if (product(part.shape()) == 0) continue;
-    gradient = narrow(at.dy[0], axis, start, part.size(axis));
-    start = start + part.size(axis);
+    const Dim size = part.rank() > 0 ? part.size(axis) : 1;
+    gradient = narrow(at.dy[0], axis, start, size);
+    start = start + size;
   }
   return gradients;
 }
@@ -22,15 +23,17 @@ Vars of_sum(const Backward& at) { return {at.x.size(), at.dy[0]}; }
 
 Vars of_mean(const Backward& at) { return {at.x.size(), invoke("div_scalar", at.dy, {{"scalar", std::ssize(at.x)}})}; }
 
+// As in ND4J, the first of equal elements gets it all.
 Vars of_max(const Backward& at) {
-  Vars wins;
-  for (const Var& x : at.x) wins.push_back(invoke("equals", {x, at.y[0]}));
-  Var count = cast(wins[0], compute_type(at.y[0].dtype()));
-  for (size_t i = 1; i < wins.size(); ++i) count = count + cast(wins[i], count.dtype());
-  const Var share = at.dy[0] / count;
-  const Var zero = number_like(share, 0);
-  for (Var& each : wins) each = select(each, share, zero);
-  return wins;
+  const Var zero = number_like(at.dy[0], 0);
+  Var unclaimed = at.dy[0];
+  Vars gradients;
+  for (const Var& x : at.x) {
+    const Var wins = invoke("equals", {x, at.y[0]});
+    gradients.push_back(select(wins, unclaimed, zero));
+    unclaimed = select(wins, zero, unclaimed);
+  }
+  return gradients;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ import operator
 import numpy as np
 import pytest
 
+import ndgraph
 from ndgraph import ops
 
 PAST_FLOAT32, PAST_FLOAT64 = 2**24 + 1, 2**60 + 1
