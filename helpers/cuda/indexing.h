@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "helpers/problems.h"
 
 namespace ndg::core::helpers::cuda {
