@@ -49,7 +49,7 @@ void check_labels(Device device, const View& labels, int64_t classes, const View
   const std::span<int64_t> numbers(output.as<int64_t>(), output.count());
   if (device.is_cuda()) return cuda::check_labels(device, numbers, classes);
   for (const int64_t label : numbers)
-    require(label >= 0 && label < classes, "indices: {}", describe_bad_index(label, classes));
+    require(label >= 0 && label < classes, "labels: {}", describe_bad_index(label, classes));
 }
 
 void mix(Device device, const View& source, const View& indices, const View& weights, int64_t axis,

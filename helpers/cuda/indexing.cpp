@@ -18,17 +18,18 @@ namespace {
 
 // The kernel's last two arguments say where and how to report a bad index.
 template <typename... Arguments>
-void launch_checked(Device device, const std::string& kernel, int64_t items, const Arguments&... arguments) {
+void launch_checked(Device device, std::string_view input, const std::string& kernel, int64_t items,
+                    const Arguments&... arguments) {
   IndexChecks::launch(device, [&](ErrorWord* word) {
     launch(device, sources::indexing, kernel, Grid::of_items(items), arguments..., word,
-           ErrorContext::register_site("indices"));
+           ErrorContext::register_site(input));
   });
 }
 
 }  // namespace
 
 void check_labels(Device device, std::span<int64_t> labels, int64_t classes) {
-  launch_checked(device, "CheckLabels", std::ssize(labels), labels.data(), std::ssize(labels), classes);
+  launch_checked(device, "labels", "CheckLabels", std::ssize(labels), labels.data(), std::ssize(labels), classes);
 }
 
 void take(Device device, const Take& problem) {
@@ -38,8 +39,8 @@ void take(Device device, const Take& problem) {
                                          reinterpret_cast<uintptr_t>(problem.output) | slice_bytes | 16);
   const int64_t inner = slice_bytes >> alignment;
   const int64_t items = problem.lines.outer * problem.index_count * inner;
-  launch_checked(device, fmt::format("Take<{}, {}>", kWords.at(alignment), index_type(items)), items, problem.source,
-                 problem.indices, problem.output, problem.lines.outer, problem.lines.length, inner,
+  launch_checked(device, "indices", fmt::format("Take<{}, {}>", kWords.at(alignment), index_type(items)), items,
+                 problem.source, problem.indices, problem.output, problem.lines.outer, problem.lines.length, inner,
                  problem.index_count);
 }
 
@@ -60,7 +61,7 @@ void mix(Device device, const Mix& problem) {
     unrolled.push_back(axis.taps <= kMostUnrolledTaps ? axis.taps : 0);
   }
   launch_checked(
-      device,
+      device, "indices",
       fmt::format("Mix<{}, {}, {}, {}>", type_name(problem.dtype), lanes, index_type(items), fmt::join(unrolled, ", ")),
       items, problem.source, problem.output, items, problem.inner / lanes, axes);
 }
@@ -81,8 +82,8 @@ void put(Device device, const Put& problem) {
        std::bit_width(static_cast<uint64_t>(length)));
   const int64_t lanes = lanes_for(problem.dtype, problem.target, problem.updates, inner * size_of(problem.dtype));
   const int64_t items = outer * problem.index_count * inner / lanes;
-  launch_checked(device, fmt::format("Put<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)), items,
-                 problem.target, problem.indices, places.data, order.data, problem.updates, outer, length,
+  launch_checked(device, "indices", fmt::format("Put<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)),
+                 items, problem.target, problem.indices, places.data, order.data, problem.updates, outer, length,
                  inner / lanes, problem.index_count, problem.combine);
 }
 

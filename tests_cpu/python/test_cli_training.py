@@ -151,7 +151,7 @@ def test_the_numbers_of_classes_may_come_from_a_text_file():
         subprocess.run([PROGRAM, *command], capture_output=True, check=True)
         assert accuracy(ndgraph.load("trained.fb")) > 0.7
     np.savetxt("labels.csv", [*CLASSES[1:], -100], "%d")
-    assert "labels: indices: index -100 is out of range" in fail(*first)
+    assert "labels: index -100 is out of range" in fail(*first)
 
 
 def test_the_digits_example_reaches_97_percent(device):

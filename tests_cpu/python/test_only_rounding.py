@@ -156,6 +156,18 @@ def test_a_masked_key_may_hold_anything(hidden, is_causal, dtype, device):
     np.testing.assert_allclose(y[:40], expected[:40], atol=1e-2 if dtype == np.float16 else 1e-5)
 
 
+def test_a_mean_of_huge_values_stays_finite(device):
+    feeds = {"q": np.zeros((1, 2), f32), "k": np.zeros((2, 8), f32), "v": np.full((8, 1), 3e38, f32)}
+    (y,) = run(lambda w, q, k, v: w.MatMul(w.Softmax(w.MatMul(q, k)), v), device, **feeds)
+    np.testing.assert_allclose(y, 3e38, 1e-6)
+
+
+def test_a_norm_keeps_small_elements_beside_huge_ones_that_cancel(device):
+    x = f32([[1e6, 1e-3, -1e-3, 2e-3, -1e6]])
+    (y,) = run(lambda w, x: w.LayerNormalization(x, np.ones(5, f32)), device, x=x)
+    np.testing.assert_allclose(y, (x - x.mean(dtype="d")) / x.std(dtype="d"), 1e-5)
+
+
 def test_two_masks_are_added_in_turn(device):
     def build(w, q, k, v):
         return w.MatMul(w.Softmax(w.Add(w.Add(w.MatMul(q, k), f32([1e9, 1e9])), f32([-1e9, -1e9]))), v)

@@ -95,6 +95,6 @@ def test_many_products_with_one_sparse_matrix(device):
 
 def test_merges_of_many_arrays(device):
     arrays = [ndgraph.asarray(each, device=device) for each in X[:40, :9].round()]
-    is_largest = X[:40, :9].round() == X[:40, :9].round().max(0)
-    for op, expected in [(ops.mergeadd, 1), (ops.mergeavg, 1 / 40), (ops.mergemax, is_largest / is_largest.sum(0))]:
+    is_first_largest = np.arange(40)[:, None] == X[:40, :9].round().argmax(0)
+    for op, expected in [(ops.mergeadd, 1), (ops.mergeavg, 1 / 40), (ops.mergemax, 1.0 * is_first_largest)]:
         assert_near([each.numpy() for each in ndgraph.vjp(op, arrays)], np.broadcast_to(expected, [40, 9]))

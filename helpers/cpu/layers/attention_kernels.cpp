@@ -54,6 +54,15 @@ float exponentiate(float* row, int64_t keys, float scale, const float* bias) {
   return hn::ReduceSum(Floats(), total);
 }
 
+// Unlike dividing the results afterwards, this keeps a mean of huge values from overflowing. Weights that would be
+// subnormal are 0, since arithmetic on those is slow.
+void normalize(float* row, int64_t keys, float sum) {
+  const Vector least = splat(sum * std::numeric_limits<float>::min());
+  const Vector factor = splat(1 / sum);
+  for (int64_t key = 0; key < keys; key += kLanes)
+    store(hn::Mul(hn::IfThenZeroElse(hn::Lt(load(row + key), least), load(row + key)), factor), row + key);
+}
+
 // One thread's work.
 class Heads {
  public:
@@ -78,21 +87,21 @@ class Heads {
         queries_[row * layer_.features + k] = from[k * queries.column_stride];
     }
     multiply(queries_, layer_.features, rows, keys_, layer_.features, padded_keys_, scores_, score_stride_);
-    std::array<float, kStripsInBlock * TileKernels::kMostRows> factors{};
     for (int64_t row = 0; row < rows; ++row) {
       float* scores = scores_ + row * score_stride_;
       if (const auto* kept = row_of<uint8_t>(Kept, first + row)) clear_masked(scores, layer_.keys, kept);
       const float sum = exponentiate(scores, layer_.keys, layer_.scale, row_of(Bias, first + row));
-      const bool is_dropped = layer_.nan_to_zero && std::isnan(sum);
-      if (is_dropped) std::fill_n(scores, layer_.keys, 0);
-      factors[row] = is_dropped ? 1 : 1 / sum;
+      if (layer_.nan_to_zero && std::isnan(sum)) {
+        std::fill_n(scores, layer_.keys, 0);
+      } else {
+        normalize(scores, layer_.keys, sum);
+      }
     }
     multiply(scores_, score_stride_, rows, values_, layer_.keys, padded_features_, totals_, padded_features_);
     for (int64_t row = 0; row < rows; ++row) {
       float* to = row_of(Result, first + row);
       for (int64_t k = 0; k < layer_.value_features; k += kLanes)
-        store(hn::Mul(load(totals_ + row * padded_features_ + k), splat(factors[row])), to + k,
-              layer_.value_features - k);
+        store(load(totals_ + row * padded_features_ + k), to + k, layer_.value_features - k);
     }
   }
 

@@ -13,10 +13,27 @@ HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
-// The mean of term(x) over a row. Partial sums go into float64, so that long rows lose nothing.
-template <typename Term>
-HWY_INLINE float mean_of(const float* row, int64_t length, const Term& term) {
+// It is summed in float64, as the op's own formula is, which makes that of equal elements exact.
+float mean_of(const float* row, int64_t length) {
+  const hn::ScalableTag<double> doubles;
+  const hn::Rebind<float, decltype(doubles)> as_many;
+  constexpr int64_t kStep = hn::MaxLanes(doubles);
+  std::array sums = {hn::Zero(doubles), hn::Zero(doubles), hn::Zero(doubles), hn::Zero(doubles)};
+  int64_t i = 0;
+  for (; i + 4 * kStep <= length; i += 4 * kStep) {
+    for (int64_t part = 0; part < 4; ++part)
+      sums[part] = hn::Add(sums[part], hn::PromoteTo(doubles, hn::LoadU(as_many, row + i + part * kStep)));
+  }
+  for (; i < length; i += kStep)
+    sums[0] = hn::Add(sums[0], hn::PromoteTo(doubles, hn::LoadN(as_many, row + i, length - i)));
+  const double total = hn::ReduceSum(doubles, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
+  return static_cast<float>(total / static_cast<double>(length));
+}
+
+// Partial sums go into float64, so that long rows lose nothing.
+float mean_square_about(Vector centre, const float* row, int64_t length) {
   constexpr int64_t kPiece = 4096;
+  const auto term = [&](Vector x) HWY_ATTR { return hn::Mul(hn::Sub(x, centre), hn::Sub(x, centre)); };
   double total = 0;
   for (int64_t start = 0; start < length; start += kPiece) {
     const int64_t end = std::min(length, start + kPiece);
@@ -35,16 +52,12 @@ HWY_INLINE float mean_of(const float* row, int64_t length, const Term& term) {
 
 }  // namespace
 
-// The mean is found relative to the first element, which makes that of a row of equal elements exact.
 void normalize_rows(const NormLayer& layer, const float* input, const float* gain, const float* bias, float* result,
                     int64_t rows) {
   const int64_t length = layer.length;
   for (; rows > 0; --rows, input += length, result += length) {
-    const Vector first = splat(input[0]);
-    const Vector mean = splat(
-        layer.centres ? input[0] + mean_of(input, length, [&](Vector x) HWY_ATTR { return hn::Sub(x, first); }) : 0);
-    const float variance =
-        mean_of(input, length, [&](Vector x) HWY_ATTR { return hn::Mul(hn::Sub(x, mean), hn::Sub(x, mean)); });
+    const Vector mean = splat(layer.centres ? mean_of(input, length) : 0);
+    const float variance = mean_square_about(mean, input, length);
     const Vector factor = splat(1 / std::sqrt(variance + layer.epsilon));
     for (int64_t i = 0; i < length; i += kLanes) {
       const Vector standard = hn::Mul(hn::Sub(load(input + i, length - i), mean), factor);
