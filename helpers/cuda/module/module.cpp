@@ -30,9 +30,11 @@ std::string read_product(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgr
 // During a process's first compilation, NVRTC has handlers on SIGINT and SIGTERM that exit, so a host would get no
 // chance to save its work. An empty program takes that turn, where the host's signals do not go.
 void compile_nothing() {
+  // NVRTC's cache is the driver's, which would take the other process id for a fork and refuse all later work.
+  const char* const option = "--no-cache";
   Owned<nvrtcProgram, destroy_program> program;
   if (nvrtcCreateProgram(program.out(), "", "empty.cu", 0, nullptr, nullptr) == NVRTC_SUCCESS)
-    nvrtcCompileProgram(program, 0, nullptr);
+    nvrtcCompileProgram(program, 1, &option);
 }
 
 class Module final : public CudaModule {
