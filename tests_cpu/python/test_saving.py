@@ -124,3 +124,13 @@ def test_a_graph_past_two_gibibytes(tmp_path):
     with pytest.raises(ndgraph.Error, match="truncated"):
         ndgraph.load(path)
     path.unlink()
+
+
+def test_a_precise_gelu_that_the_first_release_saved_is_still_the_tanh_form():
+    """That release wrote it as ND4J's numbered op, under ND4J's name."""
+    builder, x = ndgraph.Builder(), np.array([-2.0, 0.5])
+    saved = builder.build({"y": ops.nd4j_precise_gelu(builder.placeholder("x", [2], x.dtype))}).to_bytes()
+    now, then = b"\x11\0\0\0nd4j_precise_gelu", b"\x0c\0\0\0precise_gelu\0\0\0\0\0"
+    assert now in saved
+    expected = x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2
+    assert_near(ndgraph.load(saved.replace(now, then)).run({"x": x})["y"], expected)
