@@ -47,11 +47,14 @@ void run(const RunArguments& arguments) {
   check(ndg_set_threads(arguments.load.threads));
   if (arguments.seed) check(ndg_seed(*arguments.seed, nullptr));
   const NamedArrays feeds = read_feeds(arguments);
-  const NamedArrays results =
-      Limit(arguments.timeout).within([&] { return graph.run_with_files(feeds, arguments.outputs); });
+  const nlohmann::json description = nlohmann::json::parse(graph.describe());
+  const bool has_files =
+      !description["reads"].empty() || !description["writes"].empty() || !description["printed"].is_null();
+  const NamedArrays results = Limit(arguments.timeout).within([&] {
+    return has_files ? graph.run_with_files(feeds, arguments.outputs) : graph.run(feeds, arguments.outputs);
+  });
   check(ndg_synchronize());
   if (arguments.save) save_npz(*arguments.save, results);
-  const nlohmann::json description = nlohmann::json::parse(graph.describe());
   for (const auto& [name, array] : results) {
     if (description["printed"] == name) {
       for (int64_t line = 0; line < array.count(); ++line) fmt::print("{}\n", array.text(line));

@@ -95,6 +95,8 @@ struct Graph {
   ValueIds losses;                     // Training lowers the sum of their elements.
   std::string training_configuration;  // As ND4J's JSON, or empty.
   std::vector<UpdaterState> updater_states;
+  // It comes from a SystemML plan that reads, writes or prints. The files are never part of the graph.
+  bool needs_files = false;
 
   ValueId add_value(ValueInfo info);
   // Puts the nodes in order, keeping the present one where it can. Fails for a cycle, or a value that nothing gives.

@@ -156,6 +156,7 @@ class Reader {
 
   void read_declarations(const Extension& extension) {
     graph_.outputs = known_values(extension.outputs());
+    graph_.needs_files = extension.needs_files();
     for (const DeclaredShape* declared : each(extension.shapes())) {
       const auto found = by_name_.find(text_of(declared->variable()));
       expect_sound(found != by_name_.end() && !graph_.values[found->second].contents.is_present(),

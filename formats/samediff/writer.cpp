@@ -199,7 +199,7 @@ class Writer {
           out_, out_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size())));
     const auto extension =
         CreateExtension(out_, kFormatVersion, 1, names_of(graph_.outputs), out_.CreateVector(shapes_),
-                        out_.CreateVector(own_nodes_), out_.CreateVector(definitions));
+                        out_.CreateVector(own_nodes_), out_.CreateVector(definitions), graph_.needs_files);
     out_.Finish(CreateFlatGraph(out_, 0, out_.CreateVector(variables_), out_.CreateVector(nodes_),
                                 out_.CreateVector(std::vector<Offset<IntPair>>()),
                                 CreateFlatConfiguration(out_, 0, 0, 0, kVariableSpace, true), names_of(graph_.inputs),

@@ -28,6 +28,9 @@ void write(const MatrixFile& file, const Value& array) {
 
 NamedValues run_with_files(const Model& model, const Files& files, NamedValues feeds,
                            std::vector<std::string> outputs) {
+  require(!model.graph().needs_files || !files.empty(),
+          "expected a plan with its files, got a copy of its graph, which has none; load the plan itself, or run this "
+          "graph without files");
   const ThreadLimit limit(model.options().threads);
   for (const Transfer& transfer : files.reads) {
     if (std::ranges::count(feeds, transfer.value, &NamedValues::value_type::first) == 0)

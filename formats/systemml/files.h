@@ -18,6 +18,8 @@ struct Files {
   std::vector<Transfer> reads;
   std::vector<Transfer> writes;
   bool prints = false;
+
+  bool empty() const { return reads.empty() && writes.empty() && !prints; }
 };
 
 // Reads the inputs that are not fed, runs, and writes. What is printed follows the named outputs.

@@ -41,6 +41,7 @@ class Reader {
 
   Plan finish() {
     variables_.finish();
+    draft_.graph.needs_files = !files_.empty();
     return {std::move(draft_.graph), std::move(files_)};
   }
 

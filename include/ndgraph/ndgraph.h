@@ -451,7 +451,8 @@ NDG_API ndg_status ndg_memory_trim(const char* device);
 /* ---- SystemML's plans and matrix files ---- */
 
 /* Runs as ndg_graph_run does, and lets a plan read the files of the inputs that are not fed, and write its own. No
- * other call lets it touch a file. If it prints, the results end with "printed", which has a string for each print. */
+ * other call lets it touch a file. If it prints, the results end with "printed", which has a string for each print.
+ * A plan that was saved as a graph has lost its files, so this call refuses it. */
 NDG_API ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                                             size_t output_count, ndg_list** results);
 /* The name must end in .csv, .mtx (MatrixMarket) or .ijv, which get an .mtd file beside them, in .bmat (CNTK), or for a

@@ -7,7 +7,6 @@ import pytest
 
 import ndgraph
 from differences import assert_near
-from installed import EXAMPLES
 from ndgraph import ops
 
 X = np.arange(12.0).reshape(4, 3)
@@ -125,10 +124,3 @@ def test_a_replaced_op_keeps_its_body_in_its_graphs():
     declared(lambda x, z: x)
     scale[0] = 3
     assert_near(result(graph), 2 * X)
-
-
-def test_a_pickled_plan_says_that_it_has_no_files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    copy = pickle.loads(pickle.dumps(ndgraph.load(EXAMPLES / "fit_line.txt")))
-    with pytest.raises(ndgraph.Error, match="a pickled plan has no files"):
-        copy.run(allow_files=True)

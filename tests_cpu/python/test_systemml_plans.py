@@ -1,6 +1,7 @@
 """A plan's text, its variables, and who may touch its files."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -75,6 +76,24 @@ def test_a_saved_plan_touches_no_file(folder):
     ndgraph.load("plan.txt").save("plan.fb")
     assert "input 'A'" in fail("run", "plan.fb")
     assert "new/B.csv: float64[2, 2]" in succeed("run", "plan.fb", "--input", "A=my data.csv")
+    assert not (folder / "new").exists()
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda graph: ndgraph.load(graph.to_bytes()),
+        lambda graph: pickle.loads(pickle.dumps(graph)),
+        lambda graph: ndgraph.load(ndgraph.load(graph.to_bytes()).to_bytes()),
+    ],
+    ids=["saved", "pickled", "saved twice"],
+)
+def test_a_copy_of_a_plan_does_not_pretend_to_write_its_files(folder, copy):
+    graph = copy(ndgraph.load("plan.txt"))
+    feeds = {"A": 4 * np.eye(2)}
+    with pytest.raises(ndgraph.Error, match="expected a plan with its files"):
+        graph.run(feeds, allow_files=True)
+    assert graph.run(feeds)["new/B.csv"].tolist() == [[2, 0], [0, 2]]
     assert not (folder / "new").exists()
 
 

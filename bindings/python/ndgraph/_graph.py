@@ -68,7 +68,6 @@ class Graph:
     def __init__(self, graph: _native.Graph, options: _native.LoadOptions) -> None:
         self._graph = graph
         self._options = options
-        self._has_lost_files = False
         self._described: Any = None
 
     @property
@@ -106,8 +105,6 @@ class Graph:
 
         With `allow_files`, a SystemML plan reads the inputs that are not fed from its files, and writes its own.
         """
-        if allow_files and self._has_lost_files:
-            raise Error("allow_files: a pickled plan has no files; load the plan itself")
         run = self._graph.run_with_files if allow_files else self._graph.run
         return {name: NDArray(array) for name, array in run(*_arguments(feeds, outputs))}
 
@@ -153,9 +150,7 @@ class Graph:
         return NDArray(self._graph.save_bytes()).numpy().tobytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        has_files = any(self._description[key] for key in ("reads", "writes", "printed"))
-        state = {"_has_lost_files": True} if has_files or self._has_lost_files else None
-        return load, (self.to_bytes(), *self._options.settings()), state
+        return load, (self.to_bytes(), *self._options.settings())
 
     def __repr__(self) -> str:
         return f"Graph(inputs={[each.name for each in self.inputs]}, outputs={[each.name for each in self.outputs]})"
