@@ -88,6 +88,29 @@ TEST(Threads, MakeAndReleaseHandlesAndShareAGraph) {
   }
 }
 
+TEST(Threads, PlanNewShapesWhileAnotherTrimsTheCaches) {
+  const ndg::Graph graph = ndg::Graph::load(kExample);
+  const auto last_scores = [&](int64_t rows) {
+    const std::vector<float> points(2 * rows, 0.25F);
+    const ndg::Array batch = ndg::Array::copy_of(NDG_FLOAT32, {rows, 2}, points.data());
+    const ndg::Array scores = graph.run({{"points", batch}}, {"probabilities"}).front().second;
+    return ndg::Call("softmax").input(scores).run()[0].read<float>().back();
+  };
+  const float expected = last_scores(1);
+  const std::jthread trimmer([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      EXPECT_EQ(ndg_memory_trim("cpu"), NDG_OK);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  });
+  std::vector<std::jthread> callers(4);
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([&] {
+      for (int64_t rows = 1; rows <= 60; ++rows) EXPECT_NEAR(last_scores(rows), expected, 1e-6);
+    });
+  }
+}
+
 TEST(CInterface, BorrowedMemoryIsReleasedOnceAfterItsLastView) {
   std::array<int32_t, 3> memory = {1, 2, 3};
   int releases = 0;
