@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/fusion/groups.h"
 #include "graph/passes/layers.h"
 #include "loops/jumps.h"
 
@@ -11,18 +12,6 @@ namespace {
 
 bool holds_floats(const Graph& graph, ValueId id) {
   return id != kAbsent && is_floating(graph.values[id].dtype.value_or(DType::Float32));
-}
-
-std::optional<Program> program_of(const Graph& graph, const Node& node) {
-  const auto is_typed = [&](ValueId id) { return graph.values[id].is_typed(); };
-  if (node.kind != Node::Kind::Op || !node.op->is_expression() || node.op->behaviour != Behaviour::Pure ||
-      !node.attribute_inputs.empty() || !std::ranges::all_of(node.uses(), is_typed)) {
-    return std::nullopt;
-  }
-  InputTypes types;
-  for (const ValueId input : node.inputs)
-    types.push_back(input != kAbsent ? std::optional(graph.values[input].type()) : std::nullopt);
-  return trace_expression(Call(*node.op, types, node.attributes)).program;
 }
 
 void mark_poles(const Program& program, const Node& node, std::vector<bool>& marks) {
@@ -38,8 +27,8 @@ bool accumulates(const Graph& graph, const Node& node) {
   if (node.kind != Node::Kind::Op) return false;
   if (node.op->name == "matrix_product" || node.op->name == "convolution" || node.op == &layers::attention())
     return true;
-  const std::optional<Program> program = program_of(graph, node);
-  return program && program->uses(Primitive::Sum);
+  const std::optional<Loop> loop = fusion::fusable_loop(graph, node);
+  return loop && loop->program.uses(Primitive::Sum);
 }
 
 }  // namespace
@@ -49,9 +38,9 @@ std::vector<bool> find_sensitive_values(const Graph& graph, Sensitivity sensitiv
   const auto is_float = [&](ValueId id) { return holds_floats(graph, id); };
   for (const Node& node : graph.nodes) {
     if (node.kind != Node::Kind::Op || std::ranges::none_of(node.inputs, is_float)) continue;
-    const std::optional<Program> program = program_of(graph, node);
-    if (program && sensitivity == Sensitivity::JumpsAndPoles) mark_poles(*program, node, marks);
-    if (program ? !jumps(*program) : std::ranges::all_of(node.outputs, is_float)) continue;
+    const std::optional<Loop> loop = fusion::fusable_loop(graph, node);
+    if (loop && sensitivity == Sensitivity::JumpsAndPoles) mark_poles(loop->program, node, marks);
+    if (loop ? !jumps(loop->program) : std::ranges::all_of(node.outputs, is_float)) continue;
     for (const ValueId input : node.inputs | std::views::filter(is_float)) marks[input] = true;
   }
   return with_sources(graph, std::move(marks));

@@ -9,16 +9,13 @@
 namespace ndg::core {
 namespace {
 
-void check_shape_and_kind(const ValueInfo& input, const Value& feed) {
+void check_shape(const ValueInfo& input, const Value& feed) {
   const auto fits = [](const Dim& declared, int64_t size) { return declared == kAnySize || declared == size; };
   if (input.shape && !std::ranges::equal(*input.shape, feed.shape(), fits)) {
     const bool has_free_size = std::ranges::count(*input.shape, Dim(kAnySize)) > 0;
     fail(Status::InvalidArgument, "input '{}': expected the shape {}{}, got {}", input.name, *input.shape,
          has_free_size ? " (-1 is any size)" : "", feed.shape());
   }
-  const DType declared = input.dtype.value_or(feed.dtype());
-  require((declared == DType::Utf8) == (feed.dtype() == DType::Utf8), "input '{}': expected {}, got {}", input.name,
-          declared, feed.dtype());
 }
 
 bool can_lose(DType from, DType to) {
@@ -70,7 +67,7 @@ void check_cast(const Value& value, DType to) {
 }
 
 Value admit_feed(const ValueInfo& input, const Value& feed, Device device) {
-  check_shape_and_kind(input, feed);
+  check_shape(input, feed);
   const DType dtype = input.dtype.value_or(feed.dtype());
   with_context([&] { return fmt::format("input '{}'", input.name); }, [&] { check_cast(feed, dtype); });
   // Another library's memory would otherwise cross the bus for each node that reads it.

@@ -7,10 +7,6 @@
 namespace ndg::core {
 namespace {
 
-bool is_built_in(const OpDecl& op, std::string_view name) {
-  return op.name == name && Registry::get().find(name) == &op;
-}
-
 bool is_one_number(const Value& value) { return value.is_dense() && value.dense().count() == 1; }
 
 }  // namespace

@@ -34,6 +34,11 @@ class Registry {
   std::map<LegacyId, const OpDecl*> by_legacy_id_;
 };
 
+// Whether it is the built-in op of that name, and not a dialect's or a user's.
+inline bool is_built_in(const OpDecl& op, std::string_view name) {
+  return op.name == name && Registry::get().find(name) == &op;
+}
+
 // The number by which ND4J's files name a declarable op.
 int64_t nd4j_hash(std::string_view name);
 

@@ -21,6 +21,8 @@ Var invoke_onnx(Builder& builder, std::string_view op, const Vars& inputs, const
 // In the type that arithmetic is done in, so that a half type is rounded once.
 inline Var widened(const Var& x) { return x ? cast(x, compute_type(x.dtype())) : x; }
 
+inline Var with_scalar(const char* op, const Var& x, Scalar scalar) { return invoke(op, {x}, {{"scalar", scalar}}); }
+
 void declare_activations(Registry& ops);
 void declare_attention(Registry& ops);
 void declare_elementwise(Registry& ops);

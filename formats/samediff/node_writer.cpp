@@ -152,7 +152,7 @@ std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
   if (is_plain_dropout(node)) return for_nd4j(recast(node, "dropout_inverted"));
   if (!op.saving.is_known) return std::nullopt;
   if (logic_of(node)) return logic_fields(node);
-  if (Registry::get().find(op.name) != &op) return std::nullopt;
+  if (!is_built_in(op, op.name)) return std::nullopt;
   Nd4jSpelling call = spell_nd4j(graph_, node);
   if (!call.is_whole()) return std::nullopt;
   if (!op.legacy_ids.empty() && op.saving.name.empty()) return legacy_fields(node, std::move(call));

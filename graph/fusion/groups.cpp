@@ -21,15 +21,6 @@ Call call_of(const Graph& graph, const Node& node, Attributes attributes, const 
   return {*node.op, std::move(types), std::move(attributes)};
 }
 
-std::optional<Loop> fusable_loop(const Graph& graph, const Node& node) {
-  const auto is_typed = [&](ValueId id) { return graph.values[id].is_typed(); };
-  if (node.kind != Node::Kind::Op || !node.op->is_expression() || node.op->behaviour != Behaviour::Pure ||
-      !node.attribute_inputs.empty() || !std::ranges::all_of(node.uses(), is_typed)) {
-    return std::nullopt;
-  }
-  return trace_expression(call_of(graph, node, node.attributes, std::identity()));
-}
-
 // A loop holds half types as float32. It rounds those that it compares, and those that it also stores, so that the
 // readers inside it and outside see one number.
 std::vector<bool> find_rounded_values(const Graph& region) {
@@ -45,6 +36,15 @@ std::vector<bool> find_rounded_values(const Graph& region) {
 Expr rounded(const Expr& x) { return is_half(x.dtype()) ? cast(cast(x, DType::Float32), x.dtype()) : x; }
 
 }  // namespace
+
+std::optional<Loop> fusable_loop(const Graph& graph, const Node& node) {
+  const auto is_typed = [&](ValueId id) { return graph.values[id].is_typed(); };
+  if (node.kind != Node::Kind::Op || !node.op->is_expression() || node.op->behaviour != Behaviour::Pure ||
+      !node.attribute_inputs.empty() || !std::ranges::all_of(node.uses(), is_typed)) {
+    return std::nullopt;
+  }
+  return trace_expression(call_of(graph, node, node.attributes, std::identity()));
+}
 
 Loops loops_of(const Graph& graph) {
   Loops loops;

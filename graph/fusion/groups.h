@@ -24,6 +24,7 @@ struct Group {
 using Loops = std::vector<std::optional<Loop>>;
 
 // Nothing for a node that cannot be fused.
+std::optional<Loop> fusable_loop(const Graph& graph, const Node& node);
 Loops loops_of(const Graph& graph);
 bool maps_one_value(const Graph& graph, const Node& node);
 bool are_trailing(AxisSet axes, size_t rank);

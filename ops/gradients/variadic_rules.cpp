@@ -42,7 +42,7 @@ Vars for_all_inputs(const Backward& at) {
   constexpr std::array<std::pair<std::string_view, Vars (*)(const Backward&)>, 4> kRules = {
       {{"concat", of_concat}, {"mergeadd", of_sum}, {"mergeavg", of_mean}, {"mergemax", of_max}}};
   for (const auto& [name, rule] : kRules) {
-    if (at.call.op().name == name && Registry::get().find(name) == &at.call.op()) return rule(at);
+    if (is_built_in(at.call.op(), name)) return rule(at);
   }
   return {};
 }

@@ -24,8 +24,6 @@ void declare_expression(Registry& ops, const char* name, std::initializer_list<A
   });
 }
 
-Var with_scalar(const char* op, const Var& x, Scalar scalar) { return invoke(op, {x}, {{"scalar", scalar}}); }
-
 Var gradient_where(const Var& condition, const Var& dy) { return select(condition, dy, number_like(dy, 0)); }
 
 Expr exponential_below_zero(const Expr& x, const Expr& alpha, const Expr& width) {

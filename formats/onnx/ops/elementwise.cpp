@@ -5,8 +5,6 @@ namespace {
 
 using Names = std::initializer_list<std::pair<const char*, const char*>>;
 
-Var with_scalar(const char* op, const Var& x, Scalar scalar) { return invoke(op, {x}, {{"scalar", scalar}}); }
-
 void declare_renamed(Registry& ops) {
   for (const auto& [name, core] : Names{{"Abs", "abs"},
                                         {"Acos", "acos"},

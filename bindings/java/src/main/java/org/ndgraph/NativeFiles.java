@@ -40,18 +40,18 @@ final class NativeFiles {
   }
 
   static <T> T read(Path path, Function<byte[], T> load) {
-    return isLocal(path) ? load.apply(nameOf(path)) : withCopy(path, "read", copy -> {
-      fetch(path, copy);
-      fetchBeside(path, copy, List.of(path.getFileName() + METADATA));
-      return load.apply(nameOf(copy));
-    });
+    return readWith(path, copy -> List.of(path.getFileName() + METADATA), load);
   }
 
   /** As {@link #read}, with the files that hold an ONNX model's weights. */
   static <T> T readGraph(Path path, Function<byte[], T> load) {
+    return readWith(path, ExternalData::namedIn, load);
+  }
+
+  private static <T> T readWith(Path path, Transfer<Iterable<String>> companions, Function<byte[], T> load) {
     return isLocal(path) ? load.apply(nameOf(path)) : withCopy(path, "read", copy -> {
       fetch(path, copy);
-      fetchBeside(path, copy, ExternalData.namedIn(copy));
+      fetchBeside(path, copy, companions.through(copy));
       return load.apply(nameOf(copy));
     });
   }
