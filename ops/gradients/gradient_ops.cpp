@@ -190,6 +190,7 @@ const Registry& gradient_helpers() {
   static const Registry* const all = [] {
     auto* ops = new Registry;
     ops->declare("sum of gradients", "").inputs({variadic("gradients")}).composite(sum_of_gradients);
+    ops->declare("own places", "").inputs({{"value", TypeSet::Any}}).composite(number_places);
     ops->declare("gradient from pieces", "").inputs({variadic("values")}).composite(scatter_pieces);
     ops->declare("gradient", "").inputs({"value", optional("gradient")}).composite(or_zeros);
     ops->declare("upstream gradient", "").inputs({{"value", TypeSet::Any}, optional("upstream")}).composite(seed);

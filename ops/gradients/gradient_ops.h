@@ -26,6 +26,8 @@ const OpDecl& derive(const OpDecl& op, std::string_view derivation);
 const Registry& gradient_helpers();
 // Of any number of gradients.
 inline const OpDecl& gradient_sum() { return gradient_helpers().at("sum of gradients"); }
+// An array of a value's shape that holds each element's place in C order.
+inline const OpDecl& own_places() { return gradient_helpers().at("own places"); }
 // From a value and then the places and the gradients of some pieces of it, as in_pieces gives them.
 inline const OpDecl& gradient_from_pieces() { return gradient_helpers().at("gradient from pieces"); }
 // From a value and its gradient, which may be absent or none.

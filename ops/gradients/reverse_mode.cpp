@@ -43,7 +43,9 @@ struct ReversedRegion {
       : region(source),
         graph(*source.graph),
         upstream(add_inputs(graph, graph.outputs.size())),
-        reverse(graph, sources(outer, arguments)) {
+        reverse(graph, sources(outer, arguments)) {}
+
+  void run() {
     for (size_t i = 0; i < upstream.size(); ++i) reverse.seed(graph.outputs[i], upstream[i]);
     reverse.run();
     graph.outputs.clear();
@@ -70,6 +72,29 @@ struct ReversedRegion {
   Graph graph;
   ValueIds upstream;
   ReverseMode reverse;
+};
+
+// The pieces that a loop's body reads of its captured values. The reversed loop stacks them, and they are scattered
+// after its last step.
+struct StackedPieces {
+  // `outer` adds nodes around the loop, and `captured` are the values that need gradients.
+  StackedPieces(const Node& loop, const ValueIds& captured, ReverseMode& outer, ReversedRegion& body) {
+    std::map<ValueId, ValueId> inner_places;
+    for (const auto& [output, capture] : lookups_in(loop)) {
+      const ValueId source = body.region.captures[capture];
+      if (std::ranges::count(captured, source) == 0) continue;
+      if (!inner_places.contains(source)) {
+        captures.push_back(outer.add_node(own_places(), {source}));
+        inner_places[source] = inputs.emplace_back(add_inputs(body.graph, 1).front());
+      }
+      lookups.emplace_back(source, &body.reverse.add_lookup(output, inner_places[source]));
+    }
+  }
+
+  // The own_places of those values, outside the body and inside it.
+  ValueIds captures;
+  ValueIds inputs;
+  std::vector<std::pair<ValueId, const ReverseMode::Lookup*>> lookups;
 };
 
 ValueIds captures_of(const Node& node, size_t regions) {
@@ -124,13 +149,18 @@ ValueId ReverseMode::add_node(const OpDecl& op, const ValueIds& inputs, const Na
   return add_node({.inputs = inputs, .op = &op, .attributes = Attributes(op.attribute_specs, attributes)}, 1).front();
 }
 
-void ReverseMode::add_piece(const ValueIds& sources, Node backward) {
+// Gives the places and the gradients of the piece.
+ValueIds ReverseMode::add_node_in_pieces(const ValueIds& sources, Node backward, ValueId own_places) {
   backward.op = &in_pieces(*backward.op);
+  backward.inputs.push_back(own_places);
   const ValueIds results = add_node(std::move(backward), sources.size() + 2);
   for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], results[i]);
-  const ValueId value = sources.front();
+  return part_of(results, sources.size(), results.size());
+}
+
+void ReverseMode::add_piece(ValueId value, const ValueIds& piece) {
   ValueIds& pieces = pieces_[value];
-  append(pieces, part_of(results, sources.size(), results.size()));
+  append(pieces, piece);
   if (pieces.size() / 2 >= std::max(kSmallestBatch, readers_[value] / kMostBatches)) scatter_pieces(value);
 }
 
@@ -164,7 +194,12 @@ void ReverseMode::add_gradient_node(const Node& node, const std::vector<bool>& w
   if (gives_blocks) backward.op = &in_blocks(*backward.op);
   for (const ValueId output : node.outputs) backward.inputs.push_back(gradient(output));
   const bool may_select = wanted[0] && !node.op->is_expression() && !node.op->measure && !gives_blocks;
-  if (may_select && readers_[sources[0]] >= kManyReaders) return add_piece(sources, std::move(backward));
+  if (const auto lookup = lookups_.find(node.outputs[0]); may_select && lookup != lookups_.end()) {
+    lookup->second.piece = add_node_in_pieces(sources, std::move(backward), lookup->second.own_places);
+    return;
+  }
+  if (may_select && readers_[sources[0]] >= kManyReaders)
+    return add_piece(sources[0], add_node_in_pieces(sources, std::move(backward), kAbsent));
   const ValueIds gradients = add_node(std::move(backward), sources.size());
   for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], gradients[i]);
 }
@@ -192,6 +227,7 @@ void ReverseMode::reverse_branch(const Node& node) {
   Node backward{.kind = Node::Kind::If, .inputs = node.inputs};
   for (const Region& region : node.regions) {
     ReversedRegion reversed(region, sources, 0);
+    reversed.run();
     const ValueIds zeros = add_inputs(reversed.graph, sources.size());
     for (size_t i = 0; i < sources.size(); ++i) reversed.give_sum(zeros[i], sources[i]);
     append(reversed.graph.inputs, reversed.upstream);
@@ -238,23 +274,34 @@ void ReverseMode::reverse_loop(const Node& node) {
   for (const ValueId sequence : sequences) backward.inputs.push_back(flipped(sequence));
 
   ReversedRegion reversed(body, captured, arguments);
+  const StackedPieces pieces(node, captured, *this, reversed);
+  reversed.run();
   const ValueIds& own = body.graph->inputs;
   const ValueIds totals = add_inputs(reversed.graph, captured.size());
   for (size_t i = 0; i < carried; ++i) reversed.graph.outputs.push_back(reversed.reverse.gradient_or_zeros(own[i]));
   for (size_t i = 0; i < captured.size(); ++i) reversed.give_sum(totals[i], captured[i]);
   for (size_t i = carried; i < arguments; ++i)
     reversed.graph.outputs.push_back(reversed.reverse.gradient_or_zeros(own[i]));
+  for (const auto& [source, lookup] : pieces.lookups) append(reversed.graph.outputs, lookup->piece);
+  const size_t results = reversed.graph.outputs.size();
   reversed.graph.inputs = part_of(reversed.upstream, 0, carried);
   for (const ValueIds& next :
        {totals, part_of(own, 0, arguments), part_of(reversed.upstream, carried, reversed.upstream.size()),
-        part_of(own, arguments, own.size())})
+        part_of(own, arguments, own.size()), pieces.inputs})
     append(reversed.graph.inputs, next);
-  backward.regions.push_back(reversed.finish(body.captures));
+  ValueIds captures = body.captures;
+  append(captures, pieces.captures);
+  backward.regions.push_back(reversed.finish(captures));
 
-  const ValueIds gradients = add_node(std::move(backward), arguments + captured.size());
+  const ValueIds gradients = add_node(std::move(backward), results);
   for (size_t i = 0; i < captured.size(); ++i) seed(captured[i], gradients[carried + i]);
   for (size_t i = 0; i < arguments; ++i)
     seed(node.inputs[i], i < carried ? gradients[i] : flipped(gradients[captured.size() + i]));
+  for (size_t next = arguments + captured.size(); const auto& [source, lookup] : pieces.lookups) {
+    if (lookup->piece.empty()) continue;
+    add_piece(source, part_of(gradients, next, next + 2));
+    next += 2;
+  }
 }
 
 void ReverseMode::run() {

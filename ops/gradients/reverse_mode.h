@@ -13,6 +13,15 @@ class ReverseMode {
   // The gradients of the sources in `in_blocks` are block-sparse where they can be.
   ReverseMode(Graph& graph, const ValueIds& sources, ValueIds in_blocks = {});
 
+  // For a node of a loop's body that may select from its first input: the own_places of that input, and after the run
+  // the places and the gradients of the piece, if a gradient reached the node. Those are for the loop to stack.
+  struct Lookup {
+    ValueId own_places;
+    ValueIds piece{};
+  };
+  // The node is named by its first output.
+  Lookup& add_lookup(ValueId output, ValueId own_places) { return lookups_[output] = {own_places}; }
+
   // Adds to the gradient at a value. An absent one adds nothing.
   void seed(ValueId value, ValueId gradient);
   void run();
@@ -27,7 +36,8 @@ class ReverseMode {
  private:
   void reverse_op(const Node& node);
   void add_gradient_node(const Node& node, const std::vector<bool>& wanted, bool gives_blocks);
-  void add_piece(const ValueIds& sources, Node backward);
+  ValueIds add_node_in_pieces(const ValueIds& sources, Node backward, ValueId own_places);
+  void add_piece(ValueId value, const ValueIds& piece);
   void scatter_pieces(ValueId value);
   void reverse_branch(const Node& node);
   Node without_invariants(Node loop);
@@ -41,6 +51,7 @@ class ReverseMode {
   std::vector<ValueIds> parts_;
   std::vector<size_t> readers_;
   std::map<ValueId, ValueIds> pieces_;  // The places and the gradients of those that are not yet among the parts.
+  std::map<ValueId, Lookup> lookups_;
   std::string name_;
 };
 

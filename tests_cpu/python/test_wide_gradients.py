@@ -72,6 +72,69 @@ def test_a_loop_that_carries_its_sequence_does_not_stack_it(device):
     assert_near(gradient_in_little_memory(cut, device, True), expected)
 
 
+LOOKUPS = {
+    "rows": lambda x, i: x[i],
+    "columns": lambda x, i: x[:, i % 7],
+    "repeats": lambda x, i: x[i * np.array([0, 1, 1])],
+    "cells": lambda x, i: x[i, i % 5],
+    "two rows": lambda x, i: x[i] * x[i // 2],
+    "a row beside the whole": lambda x, i: x[i] * x,
+    "most rows": lambda x, i: x[(i + np.arange(30)) % 40],
+    "a product": lambda x, i: x @ x[i],
+}
+
+
+def sum_in_a_loop(x, steps, read):
+    def step(i, total):
+        return i + 1, total + ops.reduce_sum(ops.sin(read(x, i)))
+
+    return x.builder.while_loop(lambda i, _: i < steps, step, [np.int64(0), np.float64(0)])[1]
+
+
+def complex_step(function, x):
+    """NumPy's derivative for each element, exact to rounding."""
+    return (
+        np.array([function(x + 1e-30j * unit.reshape(x.shape)).imag for unit in np.eye(x.size)]).reshape(x.shape) * 1e30
+    )
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("kind", LOOKUPS)
+def test_a_loop_that_looks_up_a_piece_at_each_step(kind, optimize, device):
+    builder, read, points = ndgraph.Builder(), LOOKUPS[kind], X[:40, :9]
+    x, steps = builder.placeholder("x", [None, 9], np.float64), builder.placeholder("steps", [], np.int64)
+    graph = builder.build(losses=[sum_in_a_loop(x, steps, read)], device=device, optimize=optimize)
+    for count in (12, 0, 1):
+        expected = complex_step(lambda x, count=count: sum(np.sin(read(x, i)).sum() for i in range(count)), points)
+        assert_near(graph.gradients({"x": points, "steps": count}, "x")["x"], expected)
+
+
+def test_a_loop_whose_pieces_change_their_shape(device):
+    builder = ndgraph.Builder()
+    x = builder.placeholder("x", [40, 9], np.float64)
+    loss = sum_in_a_loop(x, 4, lambda x, i: x[builder.constant(np.arange(40)) <= i])
+    expected = np.cos(X[:40, :9]) * np.maximum(4 - np.arange(40), 0)[:, None]
+    assert_near(builder.build(losses=[loss], device=device).gradients({"x": X[:40, :9]}, "x")["x"], expected)
+
+
+def test_the_pieces_of_a_loop_are_saved_and_differentiated_again(device):
+    builder = ndgraph.Builder()
+    x = builder.placeholder("x", [None, 9], np.float64)
+    slope = builder.gradients(sum_in_a_loop(x, 12, LOOKUPS["rows"]), x)
+    graph = ndgraph.load(builder.build({"slope": slope, "bend": builder.gradients(slope, x)}).to_bytes(), device)
+    results, is_read = graph.run({"x": X[:40, :9]}), np.arange(40)[:, None] < 12
+    assert_near(results["slope"], np.cos(X[:40, :9]) * is_read)
+    assert_near(results["bend"], -np.sin(X[:40, :9]) * is_read)
+
+
+def test_a_long_loop_over_the_rows_of_a_large_array(device):
+    """A whole gradient at each step would come to 300 GB of zeros."""
+    builder, points = ndgraph.Builder(), np.tile(X, [40, 1])
+    x = builder.placeholder("x", [None, 256], np.float64)
+    graph = builder.build(losses=[sum_in_a_loop(x, len(points), LOOKUPS["rows"])], device=device)
+    assert_near(graph.gradients({"x": points}, "x")["x"], np.cos(points))
+
+
 def test_pieces_are_saved_and_differentiated_again_and_stop_where_gradients_do(device):
     builder = ndgraph.Builder()
     x = builder.placeholder("x", [None, 4], np.float64)
