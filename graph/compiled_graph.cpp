@@ -52,13 +52,8 @@ struct CompiledGraph::Variant {
 };
 
 struct CompiledGraph::Task {
-  Task(const Graph& source, const ValueIds& outputs, const std::vector<const Node*>* nodes)
-      : wanted(outputs),
-        is_first(nodes == nullptr),
-        work(source, is_first ? source.nodes_leading_to(wanted) : *nodes, wanted) {}
+  explicit Task(Work remaining) : work(std::move(remaining)) {}
 
-  ValueIds wanted;
-  bool is_first;
   Work work;
   Recent<Variant, kMostVariants> variants;
 };
@@ -86,29 +81,27 @@ CompiledGraph::CompiledGraph(const Graph& source, Constants& constants, const Co
 
 CompiledGraph::~CompiledGraph() = default;
 
-// With no nodes, it is the whole of the work.
-std::shared_ptr<CompiledGraph::Task> CompiledGraph::task_for(const ValueIds& wanted,
-                                                             const std::vector<const Node*>* nodes) const {
+std::shared_ptr<CompiledGraph::Task> CompiledGraph::first_task(const ValueIds& wanted) const {
   return caches_->tasks.find_or_make(
-      [&](const Task& task) {
-        return task.wanted == wanted &&
-               (nodes == nullptr ? task.is_first : !task.is_first && task.work.nodes == *nodes);
-      },
-      [&] { return std::make_shared<Task>(source_, wanted, nodes); });
+      [&](const Task& task) { return task.work.is_whole() && task.work.wanted() == wanted; },
+      [&] { return std::make_shared<Task>(Work(source_, wanted)); });
 }
 
-std::shared_ptr<CompiledGraph::Task> CompiledGraph::task_after(Variant& variant, const ValueIds& wanted) const {
-  std::shared_ptr<Task> task = variant.next.load().lock();
-  if (task == nullptr) variant.next = task = task_for(wanted, &variant.stage.remaining);
+std::shared_ptr<CompiledGraph::Task> CompiledGraph::task_after(Variant& variant) const {
+  if (std::shared_ptr<Task> known = variant.next.load().lock()) return known;
+  const Work& rest = variant.stage.rest;
+  std::shared_ptr<Task> task = caches_->tasks.find_or_make([&](const Task& each) { return each.work == rest; },
+                                                           [&] { return std::make_shared<Task>(rest); });
+  variant.next = task;
   return task;
 }
 
 std::pair<std::shared_ptr<CompiledGraph::Variant>, std::vector<int64_t>> CompiledGraph::variant_for(
-    Task& task, const ValueIds& wanted, const LiveValues& live) const {
+    Task& task, const LiveValues& live) const {
   std::optional<std::vector<int64_t>> sizes;
   std::shared_ptr<Variant> variant = task.variants.find_or_make(
       [&](const Variant& each) { return (sizes = each.stage.bind(live)).has_value(); },
-      [&] { return std::make_shared<Variant>(source_, task.work, wanted, live, constants_, options_); });
+      [&] { return std::make_shared<Variant>(source_, task.work, live, constants_, options_); });
   if (!sizes) sizes = variant->stage.bind(live);
   return {std::move(variant), std::move(sizes).value()};
 }
@@ -173,7 +166,7 @@ void CompiledGraph::run_untraceable(const Node& node, LiveValues& live, Profile*
 }
 
 Values CompiledGraph::run(const Values& inputs, const ValueIds& wanted, Profile* profile) const {
-  std::shared_ptr<Task> task = task_for(wanted, nullptr);
+  std::shared_ptr<Task> task = first_task(wanted);
   LiveValues live;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Dims>& declared = source_.values[source_.inputs[i]].shape;
@@ -181,20 +174,20 @@ Values CompiledGraph::run(const Values& inputs, const ValueIds& wanted, Profile*
   }
   std::vector<std::string> missing;
   for (const ValueId id : source_.inputs) {
-    if (!live.contains(id) && std::ranges::count(task->work.needed, id) > 0)
+    if (!live.contains(id) && std::ranges::count(task->work.needed(), id) > 0)
       missing.push_back(fmt::format("'{}'", source_.values[id].name));
   }
   require(missing.empty(), "missing input {}", fmt::join(missing, ", "));
 
   std::vector<std::shared_ptr<Variant>> variants;  // The live values point at their shapes.
   while (true) {
-    auto [variant, sizes] = variant_for(*task, wanted, live);
+    auto [variant, sizes] = variant_for(*task, live);
     run_plan(*variant, sizes, live, profile);
     for (const Node* node : variant->stage.untraceable) run_untraceable(*node, live, profile);
-    if (variant->stage.remaining.empty()) break;
-    task = task_after(*variants.emplace_back(variant), wanted);
+    if (variant->stage.rest.empty()) break;
+    task = task_after(*variants.emplace_back(variant));
     LiveValues kept;
-    for (const ValueId id : task->work.needed) kept.insert(live.extract(id));
+    for (const ValueId id : task->work.needed()) kept.insert(live.extract(id));
     live = std::move(kept);
   }
   Values results;

@@ -21,10 +21,9 @@ class CompiledGraph {
   struct Variant;
   struct Caches;
 
-  std::shared_ptr<Task> task_for(const ValueIds& wanted, const std::vector<const Node*>* nodes) const;
-  std::shared_ptr<Task> task_after(Variant& variant, const ValueIds& wanted) const;
-  std::pair<std::shared_ptr<Variant>, std::vector<int64_t>> variant_for(Task& task, const ValueIds& wanted,
-                                                                        const LiveValues& live) const;
+  std::shared_ptr<Task> first_task(const ValueIds& wanted) const;
+  std::shared_ptr<Task> task_after(Variant& variant) const;
+  std::pair<std::shared_ptr<Variant>, std::vector<int64_t>> variant_for(Task& task, const LiveValues& live) const;
   Values run_stage(Variant& variant, const std::vector<int64_t>& sizes, const Values& inputs, Profile* profile) const;
   void run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live, Profile* profile) const;
   void run_untraceable(const Node& node, LiveValues& live, Profile* profile) const;

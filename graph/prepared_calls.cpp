@@ -84,8 +84,8 @@ std::shared_ptr<Prepared> prepare_users(const Call& call, const Values& inputs) 
   LiveValues live;
   for (size_t i = 0; i < inputs.size(); ++i) live[source.inputs[i]] = {inputs[i]};
   const CompileOptions options{Device::cpu()};
-  const Work work(source, {&source.nodes.front()}, source.outputs);
-  const Stage& stage = own->stage.emplace(source, work, source.outputs, live, own->constants, options);
+  const Work work(source, source.outputs);
+  const Stage& stage = own->stage.emplace(source, work, live, own->constants, options);
   const std::vector<int64_t> sizes = stage.bind(live).value();
   if (own->plan.emplace(stage.graph, sizes, layouts_of(inputs), own->constants, options).arena_bytes() > 0)
     return nullptr;

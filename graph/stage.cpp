@@ -1,6 +1,7 @@
 #include "graph/stage.h"
 
 #include <ranges>
+#include <unordered_set>
 
 #include "graph/passes/passes.h"
 #include "graph/size_arithmetic.h"
@@ -10,19 +11,9 @@
 
 namespace ndg::core {
 
-Work::Work(const Graph& source, std::vector<const Node*> remaining, const ValueIds& wanted)
-    : nodes(std::move(remaining)) {
-  std::vector<bool> is_covered(source.values.size());
-  const auto need = [&](ValueId id) {
-    if (!is_covered[id] && !source.values[id].contents.is_present()) needed.push_back(id);
-    is_covered[id] = true;
-  };
-  for (const Node* node : nodes) {
-    std::ranges::for_each(node->uses(), need);
-    for (const ValueId output : node->outputs) is_covered[output] = true;
-  }
-  std::ranges::for_each(wanted, need);
-}
+// A stage looks no further once this many nodes wait for later ones. A long chain of branches would otherwise be gone
+// through again for each branch.
+constexpr size_t kMostWaiting = 256;
 
 class StageTracer {
  public:
@@ -32,29 +23,22 @@ class StageTracer {
         tracer_(constants, device, [this](ValueId input) { return read_as_sizes(input); }),
         top_{source} {}
 
-  Graph trace(const Work& work, const ValueIds& wanted) {
-    for (const ValueId id : work.needed) add_input(id);
-    std::vector<bool> is_deferred(top_.graph.values.size());
-    for (const Node* node : work.nodes) {
-      const bool waits = std::ranges::any_of(node->uses(), [&](ValueId used) { return is_deferred[used]; });
-      const Outcome outcome = waits ? Outcome::Waits : trace_node(top_, *node);
-      if (outcome == Outcome::Traced) continue;
-      (outcome == Outcome::Waits ? stage_.remaining : stage_.untraceable).push_back(node);
-      for (const ValueId output : node->outputs) is_deferred[output] = true;
-    }
-    repeat_constant_nodes(work);
+  Graph trace(const Work& work) {
+    for (const ValueId id : work.needed()) add_input(id);
+    for (const Node* node : work.passed_over()) visit(*node);
+    size_t reached = 0;
+    while (reached < work.unreached().size() && waiting_.size() < kMostWaiting) visit(*work.unreached()[reached++]);
+    stage_.rest = work.after(reached, nodes_for_later(work, reached));
 
     Vars results;
-    std::vector<bool> is_given(top_.graph.values.size());
-    for (const ValueId id : work.needed) is_given[id] = true;
+    std::unordered_set<ValueId> given(work.needed().begin(), work.needed().end());
     const auto give = [&](ValueId id) {
-      if (is_deferred[id] || is_given[id] || top_.graph.values[id].contents.is_present()) return;
-      is_given[id] = true;
+      if (deferred_.contains(id) || top_.graph.values[id].contents.is_present() || !given.insert(id).second) return;
       stage_.outputs.push_back(id);
       results.push_back(top_.vars[id]);
     };
     for (const Node* node : stage_.untraceable) std::ranges::for_each(node->uses(), give);
-    std::ranges::for_each(Work(top_.graph, stage_.remaining, wanted).needed, give);
+    std::ranges::for_each(stage_.rest.needed(), give);
     Graph traced = tracer_.finish(results);
     for (size_t i = 0; i < traced.outputs.size(); ++i)
       traced.values[traced.outputs[i]].name = top_.graph.values[stage_.outputs[i]].name;
@@ -68,8 +52,17 @@ class StageTracer {
 
   struct Frame {
     const Graph& graph;
-    Vars vars = Vars(graph.values.size());
+    std::unordered_map<ValueId, Var> vars{};
   };
+
+  void visit(const Node& node) {
+    visited_.push_back(&node);
+    const bool waits = std::ranges::any_of(node.uses(), [&](ValueId used) { return deferred_.contains(used); });
+    const Outcome outcome = waits ? Outcome::Waits : trace_node(top_, node);
+    if (outcome == Outcome::Traced) return;
+    (outcome == Outcome::Waits ? waiting_ : stage_.untraceable).push_back(&node);
+    deferred_.insert(node.outputs.begin(), node.outputs.end());
+  }
 
   void add_input(ValueId id) {
     const auto& [value, traced_shape] = live_.at(id);
@@ -170,22 +163,24 @@ class StageTracer {
     return std::ranges::all_of(results, &Var::operator bool) ? Outcome::Traced : Outcome::Untraceable;
   }
 
-  // A later stage folds its constants for itself, since it would otherwise take them for inputs.
-  void repeat_constant_nodes(const Work& work) {
-    std::vector<bool> is_read(top_.graph.values.size());
+  // Those that wait, and those that compute their constants. A later stage folds these for itself, since it would
+  // otherwise take them for inputs.
+  std::vector<const Node*> nodes_for_later(const Work& work, size_t reached) {
+    std::unordered_set<ValueId> read_later;
     std::vector<const Node*> later;
+    const auto is_read = [&](ValueId id) { return read_later.contains(id) || work.is_read_after(reached, id); };
     const auto is_constant = [&](ValueId id) { return top_.vars[id] && tracer_.contents_of(top_.vars[id]) != nullptr; };
-    for (const Node* node : std::views::reverse(work.nodes)) {
-      const bool remains = !stage_.remaining.empty() && stage_.remaining.back() == node;
-      if (remains) stage_.remaining.pop_back();
-      if (!remains && std::ranges::none_of(node->outputs, [&](ValueId output) { return is_read[output]; })) continue;
-      if (!remains &&
-          !(std::ranges::all_of(node->outputs, is_constant) && std::ranges::all_of(node->uses(), is_constant)))
-        continue;
+    for (const Node* node : std::views::reverse(visited_)) {
+      const bool waits = !waiting_.empty() && waiting_.back() == node;
+      if (waits) waiting_.pop_back();
+      const bool is_repeated = !waits && std::ranges::any_of(node->outputs, is_read) &&
+                               std::ranges::all_of(node->outputs, is_constant) &&
+                               std::ranges::all_of(node->uses(), is_constant);
+      if (!waits && !is_repeated) continue;
       later.push_back(node);
-      for (const ValueId used : node->uses()) is_read[used] = true;
+      for (const ValueId used : node->uses()) read_later.insert(used);
     }
-    stage_.remaining.assign(later.rbegin(), later.rend());
+    return {later.rbegin(), later.rend()};
   }
 
   Stage& stage_;
@@ -193,11 +188,15 @@ class StageTracer {
   Tracer tracer_;
   Frame top_;
   std::unordered_map<ValueId, ValueId> source_of_input_;
+  std::vector<const Node*> visited_;
+  std::vector<const Node*> waiting_;
+  std::unordered_set<ValueId> deferred_;  // The outputs of the nodes that wait or cannot be traced.
 };
 
-Stage::Stage(const Graph& source, const Work& work, const ValueIds& wanted, const LiveValues& live,
-             Constants& constants, const CompileOptions& options) {
-  Graph traced = StageTracer(*this, source, live, constants, options.device).trace(work, wanted);
+Stage::Stage(const Graph& source, const Work& work, const LiveValues& live, Constants& constants,
+             const CompileOptions& options)
+    : rest(work) {
+  Graph traced = StageTracer(*this, source, live, constants, options.device).trace(work);
   if (options.device.is_cuda()) before_passes = traced;
   graph = optimized(std::move(traced), constants, options);
 }

@@ -4,16 +4,9 @@
 
 #include "graph/constants.h"
 #include "graph/options.h"
+#include "graph/work.h"
 
 namespace ndg::core {
-
-// Nodes of the source graph that are still to run, and the values that they, or the caller, need from before.
-struct Work {
-  Work(const Graph& source, std::vector<const Node*> remaining, const ValueIds& wanted);
-
-  std::vector<const Node*> nodes;
-  ValueIds needed;
-};
 
 struct LiveValue {
   Value value;
@@ -24,7 +17,7 @@ using LiveValues = std::unordered_map<ValueId, LiveValue>;
 // It never changes, and serves all the values that meet its guards.
 class Stage {
  public:
-  Stage(const Graph& source, const Work& work, const ValueIds& wanted, const LiveValues& live, Constants& constants,
+  Stage(const Graph& source, const Work& work, const LiveValues& live, Constants& constants,
         const CompileOptions& options);
 
   // Nothing if the values need another stage.
@@ -36,7 +29,7 @@ class Stage {
   ValueIds inputs;
   ValueIds outputs;
   std::vector<const Node*> untraceable;  // These run one by one after the graph,
-  std::vector<const Node*> remaining;    // and these in later stages.
+  Work rest;                             // and these in later stages.
 
  private:
   friend class StageTracer;

@@ -96,6 +96,26 @@ def test_trims_while_other_threads_run(device):
             server.result()
 
 
+def test_a_long_chain_of_branches_keeps_what_its_last_nodes_and_its_caller_need(device):
+    """A stage sees only the next few hundred nodes."""
+    builder = ndgraph.Builder()
+    x, late = builder.placeholder("x", [2], np.float64), builder.placeholder("late", [2], np.float64)
+    early, folded = x * 3, builder.constant(np.array([1.0, 2.0])) * 5
+    y, links = x, []
+    for _ in range(400):
+        y = builder.cond(ops.reduce_sum(y) > 0, lambda y=y: y - 2.5, lambda y=y: y + 3)
+        links.append(y)
+    outputs = {"y": y + links[7] * early + folded * late, "link": links[200], "folded": folded, "aside": late + 1}
+    graph = builder.build(outputs, device=device)
+    for start in np.array([[1.0, 2], [-40, 7]]):
+        steps = [start]
+        for _ in range(400):
+            steps.append(steps[-1] + (-2.5 if steps[-1].sum() > 0 else 3))
+        results = {name: array.tolist() for name, array in graph.run({"x": start, "late": [2, 4]}).items()}
+        last = steps[-1] + steps[8] * 3 * start + [10, 40]
+        assert results == {"y": last.tolist(), "link": steps[201].tolist(), "folded": [5, 10], "aside": [3, 5]}
+
+
 def test_hundreds_of_stages_are_traced_only_once(device):
     traces = []
 
