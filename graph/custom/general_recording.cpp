@@ -72,6 +72,8 @@ std::vector<Request> trials_of(const Request& request) {
   constexpr int64_t kSmallSizes = 64;
   constexpr int64_t kHighestRank = 4;
   std::set<int64_t> sizes = {96, 100, 128, 200, 224, 256, 384, 500, 512, 768, 1000, 1024, 2048, 4096};
+  // These lie past any likely threshold.
+  sizes.insert({10'007, 100'003, 10'000'019});
   for (int64_t size = 0; size <= kSmallSizes; ++size) sizes.insert(size);
   for (const std::optional<ValueInfo>& input : request.inputs) {
     for (const Dim& size : input && input->shape ? *input->shape : Dims()) sizes.insert(size.value());

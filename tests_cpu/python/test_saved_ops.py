@@ -63,6 +63,7 @@ def test_a_body_that_is_no_longer_known_is_not_replaced_in_silence():
         lambda x, z: x if x.shape[0] == 1 else -x,
         lambda x, z: x if x.shape[0] in (7, 9) else -x,
         lambda x, z: x if x.shape[0] == 137 else -x,
+        lambda x, z: x if (x.shape[0] or 0) > 50_000 else -x,
         lambda x, z: x / (x.shape[0] or 1),
         lambda x, z: x if x.shape == z.shape else -x,
     ],
@@ -100,7 +101,8 @@ def heavy_graph(number):
 
 @pytest.mark.parametrize("optimize", [True, False])
 def test_ops_that_were_loaded_or_replaced_are_freed_with_their_graphs(optimize):
-    heavy_graph(0)
+    # The first run also makes this thread's scratch memory.
+    result(ndgraph.load(heavy_graph(0).to_bytes(), optimize=optimize))
     before = ndgraph.memory_use().live
     for number in range(12):
         assert_near(result(ndgraph.load(heavy_graph(number).to_bytes(), optimize=optimize)), X[:, 0] * number)
