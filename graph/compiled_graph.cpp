@@ -137,6 +137,7 @@ Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& si
 void CompiledGraph::run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live,
                              Profile* profile) const {
   const Stage& stage = variant.stage;
+  for (const auto& [alias, input] : stage.aliases) live.insert_or_assign(alias, LiveValue(live.at(input)));
   if (stage.outputs.empty()) return;
   Values inputs;
   for (const ValueId id : stage.inputs) inputs.push_back(live.at(id).value);

@@ -86,6 +86,7 @@ std::shared_ptr<Prepared> prepare_users(const Call& call, const Values& inputs) 
   const CompileOptions options{Device::cpu()};
   const Work work(source, source.outputs);
   const Stage& stage = own->stage.emplace(source, work, live, own->constants, options);
+  if (stage.outputs.empty()) return nullptr;
   const std::vector<int64_t> sizes = stage.bind(live).value();
   if (own->plan.emplace(stage.graph, sizes, layouts_of(inputs), own->constants, options).arena_bytes() > 0)
     return nullptr;

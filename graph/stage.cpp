@@ -34,6 +34,10 @@ class StageTracer {
     std::unordered_set<ValueId> given(work.needed().begin(), work.needed().end());
     const auto give = [&](ValueId id) {
       if (deferred_.contains(id) || top_.graph.values[id].contents.is_present() || !given.insert(id).second) return;
+      if (const auto input = source_of_input_.find(top_.vars[id].id()); input != source_of_input_.end()) {
+        stage_.aliases.emplace_back(id, input->second);
+        return;
+      }
       stage_.outputs.push_back(id);
       results.push_back(top_.vars[id]);
     };

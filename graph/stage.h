@@ -28,6 +28,8 @@ class Stage {
   // The source's values that the graph's inputs and outputs are.
   ValueIds inputs;
   ValueIds outputs;
+  // Values that turn out to be one of those inputs, each with that input. No plan copies them.
+  std::vector<std::pair<ValueId, ValueId>> aliases;
   std::vector<const Node*> untraceable;  // These run one by one after the graph,
   Work rest;                             // and these in later stages.
 
