@@ -80,9 +80,12 @@ bool has_one_result(const OpDecl& op) {
 Json describe_op(const OpDecl* op) {
   // A user's code may ask for its own description, so it is not traced.
   const UserOp* user = user_op_behind(*op);
+  // This stands apart since GCC, as it unwinds, destroys a conditional's braced list after that list's scope has ended.
+  Json devices = Json::array({"cpu"});
+  if (!op->is_host_work()) devices.push_back("cuda");
   return {{"name", op->name},
           {"aliases", op->aliases},
-          {"devices", op->is_host_work() ? Json::array({"cpu"}) : Json::array({"cpu", "cuda"})},
+          {"devices", devices},
           {"differentiable", user != nullptr ? user->body || user->gradient : is_differentiable(*op)},
           {"kind", name_in({"expression", "composite", "kernel", "view", "list", "sparse"}, op->body.index())},
           {"behaviour", name_in({"pure", "random", "effect", "view"}, op->behaviour)},
