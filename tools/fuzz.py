@@ -78,6 +78,7 @@ def plans() -> Iterator[bytes]:
 def matrix_files() -> Iterator[bytes]:
     yield from [b"1,2\n3,4e1\n", b'\xef\xbb\xbf"a";b\r\n1,5;"2"\r\n;\r\n', b"% ijv\n1 2 0.5\n"]
     yield b"%%MatrixMarket matrix coordinate real symmetric\n% A note\n2 2 1\n2 1 3.5\n"
+    yield b"index,number\n1,1e-400\ninf,nan"
     yield b"%%MatrixMarket matrix array integer general\n2 1\n3\n4\n"
     begin, end = ("BMAT\0".encode("utf-16-le"), "EMAT\0".encode("utf-16-le"))
     yield b"d" + begin + struct.pack("<QHiQQ2f", 4, 0, 0, 1, 2, 1, 2) + end

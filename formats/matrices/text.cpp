@@ -54,7 +54,8 @@ std::string excerpt(std::string_view text) {
 
 std::optional<double> parse_number(std::string_view text) {
   if (const std::optional<double> number = parse<double>(text)) return number;
-  const std::optional<long double> wide = parse<long double>(text);
+  // For this type, libstdc++ reads a word that starts like "inf" up to a NUL, so it is given a copy that ends in one.
+  const std::optional<long double> wide = parse<long double>(std::string(text));
   return wide && std::abs(*wide) < 1 ? std::optional(static_cast<double>(*wide)) : std::nullopt;
 }
 
