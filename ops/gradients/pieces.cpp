@@ -90,16 +90,16 @@ const OpDecl& in_pieces(const OpDecl& gradient) {
 }
 
 // A loop that has a gradient stacks what it carries, so those values keep their shapes.
-std::map<ValueId, size_t> lookups_in(const Node& loop) {
-  const Graph& body = *loop.regions.front().graph;
+std::map<ValueId, ValueId> lookups_in(const Node& loop) {
+  const Region& region = loop.regions.front();
+  const Graph& body = *region.graph;
   const ValueIds sources = sources_of(body);
   std::vector<Change> changes(body.values.size());
-  std::map<ValueId, size_t> captures;
-  for (size_t i = 0; i < body.inputs.size(); ++i) {
-    if (i < loop.inputs.size()) changes[body.inputs[i]] = Change::Elements;
-    if (i >= loop.inputs.size()) captures[body.inputs[i]] = i - loop.inputs.size();
-  }
-  std::map<ValueId, size_t> lookups;
+  std::map<ValueId, ValueId> captures;
+  auto input = body.inputs.begin();
+  for (size_t i = 0; i < loop.inputs.size(); ++i) changes[*input++] = Change::Elements;
+  for (const ValueId outer : region.captures) captures[*input++] = outer;
+  std::map<ValueId, ValueId> lookups;
   for (const Node& node : body.nodes) {
     const Change change = change_in_results(node, changes);
     for (const ValueId output : node.outputs) changes[output] = change;

@@ -16,8 +16,8 @@ namespace ndg::core {
 const OpDecl& in_pieces(const OpDecl& gradient);
 
 // The nodes of a loop's body that may select another piece of a captured value at each step, always of one shape. For
-// the first output of each, it gives the place of that value among the body's captures.
-std::map<ValueId, size_t> lookups_in(const Node& loop);
+// the first output of each, it gives that value as the outer graph names it.
+std::map<ValueId, ValueId> lookups_in(const Node& loop);
 
 // The bodies of own_places and gradient_from_pieces.
 Var number_places(const Inputs& x, const Call& call);

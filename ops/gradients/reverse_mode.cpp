@@ -80,8 +80,7 @@ struct StackedPieces {
   // `outer` adds nodes around the loop, and `captured` are the values that need gradients.
   StackedPieces(const Node& loop, const ValueIds& captured, ReverseMode& outer, ReversedRegion& body) {
     std::map<ValueId, ValueId> inner_places;
-    for (const auto& [output, capture] : lookups_in(loop)) {
-      const ValueId source = body.region.captures[capture];
+    for (const auto& [output, source] : lookups_in(loop)) {
       if (std::ranges::count(captured, source) == 0) continue;
       if (!inner_places.contains(source)) {
         captures.push_back(outer.add_node(own_places(), {source}));
