@@ -91,8 +91,7 @@ TEST(Threads, MakeAndReleaseHandlesAndShareAGraph) {
 TEST(Threads, PlanNewShapesWhileAnotherTrimsTheCaches) {
   const ndg::Graph graph = ndg::Graph::load(kExample);
   const auto last_scores = [&](int64_t rows) {
-    const std::vector<float> points(2 * rows, 0.25F);
-    const ndg::Array batch = ndg::Array::copy_of(NDG_FLOAT32, {rows, 2}, points.data());
+    const ndg::Array batch = ndg::Array::of({rows, 2}, std::vector<float>(2 * rows, 0.25F));
     const ndg::Array scores = graph.run({{"points", batch}}, {"probabilities"}).front().second;
     return ndg::Call("softmax").input(scores).run()[0].read<float>().back();
   };

@@ -7,6 +7,7 @@ import scipy.sparse
 import ndgraph
 from differences import assert_near
 from ndgraph import ops
+from references import numbered
 
 COUNT = 300
 X = np.random.default_rng(3).standard_normal([COUNT, 256])
@@ -91,11 +92,9 @@ def sum_in_a_loop(x, steps, read):
     return x.builder.while_loop(lambda i, _: i < steps, step, [np.int64(0), np.float64(0)])[1]
 
 
-def complex_step(function, x):
-    """NumPy's derivative for each element, exact to rounding."""
-    return (
-        np.array([function(x + 1e-30j * unit.reshape(x.shape)).imag for unit in np.eye(x.size)]).reshape(x.shape) * 1e30
-    )
+def exact_gradient(function, x):
+    units = np.eye(x.size).reshape(-1, *x.shape)
+    return np.reshape([numbered.slope(lambda t, unit=unit: function(x + t * unit), 0) for unit in units], x.shape)
 
 
 @pytest.mark.parametrize("optimize", [True, False])
@@ -105,7 +104,7 @@ def test_a_loop_that_looks_up_a_piece_at_each_step(kind, optimize, device):
     x, steps = builder.placeholder("x", [None, 9], np.float64), builder.placeholder("steps", [], np.int64)
     graph = builder.build(losses=[sum_in_a_loop(x, steps, read)], device=device, optimize=optimize)
     for count in (12, 0, 1):
-        expected = complex_step(lambda x, count=count: sum(np.sin(read(x, i)).sum() for i in range(count)), points)
+        expected = exact_gradient(lambda x, count=count: sum(np.sin(read(x, i)).sum() for i in range(count)), points)
         assert_near(graph.gradients({"x": points, "steps": count}, "x")["x"], expected)
 
 
