@@ -4,7 +4,7 @@
 #include <cstring>
 #include <random>
 
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 #include "loops/loops.h"
 
 namespace ndg::core::checks {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "libnd4j/ndarray.h"
+#include "libnd4j/array/ndarray.h"
 
 namespace ndg::core::checks {
 

@@ -2,8 +2,8 @@
 #include <numeric>
 
 #include "checks/suite.h"
-#include "ops/gradients/gradient_ops.h"
-#include "ops/gradients/noise.h"
+#include "ops/autodiff/gradient_ops.h"
+#include "ops/autodiff/noise.h"
 
 namespace ndg::core::checks {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "checks/arrays.h"
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 
 namespace ndg::core::checks {
 

@@ -4,7 +4,7 @@
 
 #include "formats/graphs.h"
 #include "formats/samediff/writer.h"
-#include "graph/executor.h"
+#include "graph/runtime/interpreter.h"
 
 namespace ndg::core::checks {
 namespace {

@@ -11,11 +11,11 @@ target_link_options(ndgraph_cuda PRIVATE "LINKER:--no-undefined"
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
 
 # cuSOLVER brings three more large libraries, so it is loaded only once a matrix is factorised.
-add_library(ndgraph_cuda_solver MODULE helpers/cuda/solver_module/module.cpp)
+add_library(ndgraph_cuda_solver MODULE helpers/cuda/linalg/module/module.cpp)
 target_link_libraries(ndgraph_cuda_solver PRIVATE ndgraph_headers CUDA::cusolver CUDA::cublas)
 target_link_options(ndgraph_cuda_solver PRIVATE "LINKER:--no-undefined,-z,nodelete")
 
-add_library(ndgraph_cuda_sparse MODULE helpers/cuda/sparse_module/module.cpp)
+add_library(ndgraph_cuda_sparse MODULE helpers/cuda/sparse/module/module.cpp)
 target_link_libraries(ndgraph_cuda_sparse PRIVATE ndgraph_headers CUDA::cusparse)
 target_link_options(ndgraph_cuda_sparse PRIVATE "LINKER:--no-undefined,-z,nodelete")
 add_dependencies(ndgraph_cuda ndgraph_cuda_solver ndgraph_cuda_sparse)

@@ -25,7 +25,7 @@ read_sources(SCALAR_SOURCE loops/scalar_types.h loops/scalar_math.h loops/scalar
   loops/cuda/approximations.cuh)
 read_sources(FORMULA_KERNEL_SOURCE loops/cuda/formula_kernel.cuh)
 configure_file(loops/cuda/embedded_sources.h.in "${generated}/loops/cuda/embedded_sources.h" @ONLY)
-file(GLOB helper_kernels CONFIGURE_DEPENDS helpers/cuda/kernels/*.cuh)
+file(GLOB_RECURSE helper_kernels CONFIGURE_DEPENDS helpers/cuda/*.cuh)
 foreach(file IN LISTS helper_kernels)
   cmake_path(GET file STEM name)
   read_sources(text "${file}")
@@ -53,8 +53,7 @@ target_compile_definitions(ndgraph_headers INTERFACE NDGRAPH_VERSION="${PROJECT_
 target_link_libraries(ndgraph_headers INTERFACE fmt::fmt)
 
 # No contraction, so that every instruction set and CUDA round alike. The rest let loops with selects vectorise.
-file(GLOB kernel_sources CONFIGURE_DEPENDS loops/cpu/*_kernels.cpp helpers/cpu/*_kernels.cpp helpers/cpu/layers/*_kernels.cpp
-  helpers/cpu/gemm.cpp helpers/cpu/indexing.cpp helpers/cpu/ranking.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS loops/cpu/*_kernels.cpp helpers/cpu/*_kernels.cpp)
 add_library(ndgraph_kernels OBJECT ${kernel_sources})
 target_compile_options(ndgraph_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
 # This leaves AVX-512, AVX2, NEON and the baseline. The others would add build time and no speed.
@@ -64,7 +63,7 @@ target_link_libraries(ndgraph_kernels PRIVATE ndgraph_headers hwy::hwy)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   libnd4j/*.cpp loops/*.cpp helpers/*.cpp ir/*.cpp ops/*.cpp graph/*.cpp formats/*.cpp checks/*.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "helpers/(cuda|lapack)/[a-z_]*module/")
+list(FILTER engine_sources EXCLUDE REGEX "helpers/[a-z/]+/module/")
 list(REMOVE_ITEM engine_sources ${kernel_sources})
 add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}" ${onnx_sources})
 target_link_libraries(ndgraph_engine

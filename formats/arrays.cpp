@@ -9,7 +9,7 @@
 #include "formats/npy.h"
 #include "formats/zip.h"
 #include "libnd4j/error.h"
-#include "libnd4j/files.h"
+#include "libnd4j/platform/files.h"
 
 namespace ndg::core {
 namespace {

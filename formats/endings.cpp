@@ -1,7 +1,7 @@
 #include "formats/endings.h"
 
 #include "libnd4j/error.h"
-#include "libnd4j/replacement.h"
+#include "libnd4j/platform/replacement.h"
 #include "libnd4j/text.h"
 
 namespace ndg::core {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "formats/raw_array.h"
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 
 namespace ndg::core {
 namespace {

@@ -7,7 +7,7 @@
 #include "formats/raw_array.h"
 #include "formats/scipy_npz.h"
 #include "formats/zip.h"
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 
 namespace ndg::core {
 namespace {

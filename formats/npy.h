@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/model.h"
+#include "graph/runtime/model.h"
 
 namespace ndg::core {
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <string_view>
 
-#include "libnd4j/ndarray.h"
+#include "libnd4j/array/ndarray.h"
 
 namespace ndg::core {
 

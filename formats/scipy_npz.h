@@ -2,7 +2,7 @@
 // dot, unless its own is empty.
 #pragma once
 
-#include "graph/model.h"
+#include "graph/runtime/model.h"
 
 namespace ndg::core {
 

@@ -1,9 +1,9 @@
 #include "helpers/indexing.h"
 
-#include "helpers/cpu/indexing.h"
-#include "helpers/cuda/indexing.h"
+#include "helpers/cpu/indexing/indexing.h"
+#include "helpers/cuda/indexing/indexing.h"
 #include "libnd4j/deferred_error.h"
-#include "libnd4j/transfers.h"
+#include "libnd4j/memory/transfers.h"
 #include "loops/loops.h"
 
 namespace ndg::core::helpers {

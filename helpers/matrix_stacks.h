@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <span>
 
-#include "libnd4j/view.h"
+#include "libnd4j/array/view.h"
 #include "loops/formula.h"
 
 namespace ndg::core::helpers {

@@ -1,7 +1,7 @@
 // The plain forms to which work is brought before one device's kernel, or a vendor's library, sees it.
 #pragma once
 
-#include "libnd4j/view.h"
+#include "libnd4j/array/view.h"
 
 namespace ndg::core::helpers {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/type.h"
-#include "libnd4j/scalar.h"
+#include "libnd4j/array/scalar.h"
 #include "loops/formula.h"
 
 namespace ndg::core {

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "libnd4j/shape.h"
+#include "libnd4j/array/shape.h"
 
 namespace ndg::core {
 

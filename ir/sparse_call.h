@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/op_decl.h"
-#include "libnd4j/sparse_matrix.h"
+#include "libnd4j/array/sparse_matrix.h"
 
 namespace ndg::core {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "ir/dim.h"
-#include "libnd4j/ndarray.h"
-#include "libnd4j/scalar.h"
+#include "libnd4j/array/ndarray.h"
+#include "libnd4j/array/scalar.h"
 #include "loops/program.h"
 
 namespace ndg::core {

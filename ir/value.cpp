@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "libnd4j/sparse_matrix.h"
+#include "libnd4j/array/sparse_matrix.h"
 
 namespace ndg::core {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <variant>
 
+#include "libnd4j/array/ndarray.h"
 #include "libnd4j/error.h"
-#include "libnd4j/ndarray.h"
 
 namespace ndg::core {
 

@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "libnd4j/error.h"
-#include "libnd4j/modules.h"
+#include "libnd4j/platform/modules.h"
 
 namespace ndg::core {
 namespace {

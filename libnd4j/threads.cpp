@@ -9,10 +9,10 @@
 #include <exception>
 #include <mutex>
 
-#include "libnd4j/cpu_quota.h"
 #include "libnd4j/error.h"
 #include "libnd4j/interruption.h"
-#include "libnd4j/team.h"
+#include "libnd4j/platform/cpu_quota.h"
+#include "libnd4j/platform/team.h"
 
 namespace ndg::core {
 namespace {

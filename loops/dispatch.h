@@ -1,7 +1,7 @@
 // From a DType to the C++ type that stores it.
 #pragma once
 
-#include "libnd4j/dtype.h"
+#include "libnd4j/array/dtype.h"
 #include "libnd4j/error.h"
 #include "loops/scalar_types.h"
 

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <unordered_map>
 
-#include "libnd4j/scalar.h"
+#include "libnd4j/array/scalar.h"
 #include "loops/program.h"
 
 namespace ndg::core {

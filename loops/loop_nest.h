@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "libnd4j/view.h"
+#include "libnd4j/array/view.h"
 #include "loops/program.h"
 
 namespace ndg::core {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "libnd4j/view.h"
+#include "libnd4j/array/view.h"
 #include "loops/formula.h"
 #include "loops/random_state.h"
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "libnd4j/dtype.h"
-#include "libnd4j/shape.h"
+#include "libnd4j/array/dtype.h"
+#include "libnd4j/array/shape.h"
 #include "loops/primitive.h"
 
 namespace ndg::core {

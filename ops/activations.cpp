@@ -1,9 +1,9 @@
 #include <numbers>
 
+#include "ops/autodiff/rules.h"
 #include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 #include "ops/kinks.h"
 
 namespace ndg::core {

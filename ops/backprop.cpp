@@ -1,12 +1,12 @@
 // ND4J's *_bp and *_grad ops: the gradients of other ops, under its names and with its order of inputs.
 #include <algorithm>
 
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
+#include "ops/autodiff/derived_ops.h"
+#include "ops/autodiff/gradient_ops.h"
+#include "ops/autodiff/noise.h"
 #include "ops/compose.h"
 #include "ops/families.h"
-#include "ops/gradients/derived_ops.h"
-#include "ops/gradients/gradient_ops.h"
-#include "ops/gradients/noise.h"
 
 namespace ndg::core {
 namespace {

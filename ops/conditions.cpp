@@ -2,7 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "ops/axes.h"
 #include "ops/families.h"
 #include "ops/integers.h"

@@ -1,8 +1,8 @@
 // Convolution and pooling over [batch, channels, spatial...].
-#include "helpers/windows.h"
+#include "helpers/conv.h"
+#include "ops/autodiff/rules.h"
 #include "ops/axes.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {

@@ -1,5 +1,5 @@
 // ND4J's forms of convolution and pooling, with its padding modes and layouts.
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"

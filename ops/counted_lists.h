@@ -1,7 +1,7 @@
 // Attributes that ND4J keeps in its iargs as one list after another, each following its length.
 #pragma once
 
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 
 namespace ndg::core {
 

@@ -1,7 +1,7 @@
 // Arrays that are made from attributes and shapes alone.
 #include <cmath>
 
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"

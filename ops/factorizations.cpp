@@ -1,8 +1,8 @@
 // The ops that call LAPACK or cuSOLVER.
-#include "helpers/linear_algebra.h"
-#include "ir/nd4j_spelling.h"
+#include "helpers/linalg.h"
+#include "ir/nd4j_encoding.h"
+#include "ops/autodiff/rules.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 #include "ops/matrix_algebra.h"
 
 namespace ndg::core {

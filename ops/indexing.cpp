@@ -3,12 +3,12 @@
 
 #include <bit>
 
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "loops/loops.h"
+#include "ops/autodiff/rules.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 #include "ops/rows.h"
 #include "ops/sparse/rules.h"
 

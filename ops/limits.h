@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-#include "libnd4j/scalar.h"
+#include "libnd4j/array/scalar.h"
 
 namespace ndg::core {
 

@@ -1,7 +1,7 @@
 // Comparisons, boolean algebra and selection.
 #include <limits>
 
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"

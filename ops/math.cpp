@@ -1,9 +1,9 @@
 // Elementary functions. An integer input to one that needs fractions gives float32.
 #include <cmath>
 
+#include "ops/autodiff/rules.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {

@@ -1,8 +1,8 @@
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
+#include "ops/autodiff/rules.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 #include "ops/row_mean.h"
 
 namespace ndg::core {

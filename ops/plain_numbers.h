@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "libnd4j/scalar.h"
+#include "libnd4j/array/scalar.h"
 
 namespace ndg::core {
 

@@ -1,9 +1,9 @@
-#include "helpers/matmul.h"
-#include "ir/nd4j_spelling.h"
+#include "helpers/gemm.h"
+#include "ir/nd4j_encoding.h"
+#include "ops/autodiff/rules.h"
 #include "ops/compose.h"
 #include "ops/counted_lists.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 #include "ops/sparse/rules.h"
 
 namespace ndg::core {

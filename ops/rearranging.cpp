@@ -1,5 +1,5 @@
 // Ops that move the elements of an array to other places.
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"

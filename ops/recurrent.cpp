@@ -1,4 +1,4 @@
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "ops/families.h"
 #include "ops/recurrent_parts.h"
 

@@ -1,8 +1,8 @@
 // Writing elements at indices, and the lookups by element and by coordinates that mirror it.
 #include "helpers/indexing.h"
+#include "ops/autodiff/rules.h"
 #include "ops/compose.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 
 namespace ndg::core {
 namespace {

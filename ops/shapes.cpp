@@ -1,7 +1,7 @@
 // Ops that report or work out shapes, and ND4J's other forms of reshape and identity.
 #include <cfloat>
 
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"

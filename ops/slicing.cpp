@@ -1,5 +1,5 @@
 // Blocks cut out of an array, and arrays grown by repeating or padding.
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 

@@ -1,7 +1,7 @@
 // ND4J's numbered derivatives of activations, which its older gradient graphs hold.
+#include "ops/autodiff/gradient_ops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
-#include "ops/gradients/gradient_ops.h"
 
 namespace ndg::core {
 namespace {

@@ -2,7 +2,7 @@
 // values.
 #include <map>
 
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"

@@ -1,9 +1,9 @@
 // Ops that show the same elements under another shape, and the one that copies them.
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 #include "loops/loops.h"
+#include "ops/autodiff/rules.h"
 #include "ops/compose.h"
 #include "ops/families.h"
-#include "ops/gradients/rules.h"
 #include "ops/sparse/rules.h"
 
 namespace ndg::core {

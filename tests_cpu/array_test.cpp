@@ -1,6 +1,6 @@
 // Shapes, views, buffers and pools.
-#include "libnd4j/pool.h"
-#include "tests_cpu/shared/fake_card.h"
+#include "libnd4j/memory/pool.h"
+#include "tests_cpu/shared/fake_gpu.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {

@@ -1,10 +1,10 @@
 // What leaves a full card, and what that costs. A fake card's memory is the host's.
 #include <thread>
 
-#include "libnd4j/memory_use.h"
-#include "libnd4j/transfers.h"
+#include "libnd4j/memory/memory_use.h"
+#include "libnd4j/memory/transfers.h"
 #include "libnd4j/warnings.h"
-#include "tests_cpu/shared/fake_card.h"
+#include "tests_cpu/shared/fake_gpu.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {

@@ -1,8 +1,8 @@
 // GPU memory that changes hands is let go only after the streams have been ordered.
-#include "libnd4j/sharing.h"
+#include "libnd4j/array/sharing.h"
 
-#include "libnd4j/memory_use.h"
-#include "tests_cpu/shared/fake_card.h"
+#include "libnd4j/memory/memory_use.h"
+#include "tests_cpu/shared/fake_gpu.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {

@@ -8,8 +8,8 @@
 #include <map>
 #include <thread>
 
-#include "libnd4j/cpu_quota.h"
 #include "libnd4j/interruption.h"
+#include "libnd4j/platform/cpu_quota.h"
 #include "libnd4j/tasks.h"
 #include "tests_cpu/shared/support.h"
 

@@ -10,7 +10,7 @@
 
 #include "loops/cuda/kernel_cache.h"
 #include "ops/registry.h"
-#include "tests_cpu/shared/fake_card.h"
+#include "tests_cpu/shared/fake_gpu.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {

@@ -1,8 +1,8 @@
 // What a card's plans are made of, and when they are replayed. A fake card compiles each kernel and runs none.
-#include "graph/model.h"
-#include "libnd4j/memory_use.h"
+#include "graph/runtime/model.h"
+#include "libnd4j/memory/memory_use.h"
 #include "ops/compose.h"
-#include "tests_cpu/shared/fake_card.h"
+#include "tests_cpu/shared/fake_gpu.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {

@@ -2,9 +2,9 @@
 #include <cstring>
 
 #include "bindings/c/boundary.h"
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
+#include "libnd4j/array/sharing.h"
 #include "libnd4j/cuda_driver.h"
-#include "libnd4j/sharing.h"
 #include "libnd4j/threads.h"
 
 using namespace ndg::core;

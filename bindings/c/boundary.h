@@ -8,10 +8,10 @@
 #include "bindings/c/handles.h"
 #include "bindings/c/sized.h"
 #include "formats/systemml/files.h"
-#include "graph/author.h"
-#include "graph/model.h"
+#include "graph/build/graph_builder.h"
+#include "graph/runtime/model.h"
 #include "ir/op_decl.h"
-#include "libnd4j/gate.h"
+#include "libnd4j/platform/gate.h"
 #include "ndgraph/ndgraph.h"
 
 namespace ndg::core {

@@ -1,7 +1,7 @@
 // Building a graph in code.
 #include "bindings/c/boundary.h"
 #include "bindings/c/descriptions.h"
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 
 using namespace ndg::core;
 

@@ -6,7 +6,7 @@
 #include "graph/custom/user_ops.h"
 #include "libnd4j/json.h"
 #include "libnd4j/turn.h"
-#include "ops/gradients/gradient_ops.h"
+#include "ops/autodiff/gradient_ops.h"
 
 namespace ndg::core {
 namespace {

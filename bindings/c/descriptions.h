@@ -4,7 +4,7 @@
 #include <string>
 
 #include "formats/systemml/files.h"
-#include "graph/profile.h"
+#include "graph/runtime/profile.h"
 
 namespace ndg::core {
 

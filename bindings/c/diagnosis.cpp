@@ -4,12 +4,12 @@
 #include <filesystem>
 
 #include "bindings/c/boundary.h"
-#include "helpers/cpu/bfloat16_layers.h"
-#include "helpers/cuda/solver.h"
-#include "helpers/cuda/sparse.h"
-#include "helpers/lapack/batch.h"
+#include "helpers/cpu/linalg/batch.h"
+#include "helpers/cpu/onednn/bfloat16.h"
+#include "helpers/cuda/linalg/solver.h"
+#include "helpers/cuda/sparse/sparse.h"
 #include "libnd4j/json.h"
-#include "libnd4j/modules.h"
+#include "libnd4j/platform/modules.h"
 #include "libnd4j/threads.h"
 #include "loops/cpu/engine.h"
 #include "loops/cuda/disk_cache.h"

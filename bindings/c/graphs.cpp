@@ -3,7 +3,7 @@
 #include "bindings/c/descriptions.h"
 #include "formats/endings.h"
 #include "formats/samediff/writer.h"
-#include "libnd4j/files.h"
+#include "libnd4j/platform/files.h"
 #include "libnd4j/threads.h"
 
 using namespace ndg::core;

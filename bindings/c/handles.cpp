@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "libnd4j/error.h"
-#include "libnd4j/gate.h"
+#include "libnd4j/platform/gate.h"
 
 namespace ndg::core {
 namespace {

@@ -4,7 +4,7 @@
 #include "formats/endings.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
-#include "libnd4j/files.h"
+#include "libnd4j/platform/files.h"
 #include "libnd4j/threads.h"
 
 using namespace ndg::core;

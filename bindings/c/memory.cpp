@@ -1,6 +1,6 @@
 #include "bindings/c/boundary.h"
-#include "libnd4j/memory_use.h"
-#include "libnd4j/transfers.h"
+#include "libnd4j/memory/memory_use.h"
+#include "libnd4j/memory/transfers.h"
 #include "libnd4j/warnings.h"
 
 using namespace ndg::core;

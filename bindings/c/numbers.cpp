@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "bindings/c/boundary.h"
-#include "graph/feeds.h"
+#include "graph/runtime/feeds.h"
 #include "libnd4j/threads.h"
 
 using namespace ndg::core;

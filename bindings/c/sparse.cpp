@@ -1,8 +1,8 @@
 // Sparse matrices, and conversion to and from them.
 #include "bindings/c/boundary.h"
 #include "formats/arrays.h"
-#include "graph/runner.h"
-#include "libnd4j/sparse_matrix.h"
+#include "graph/eager/dispatch.h"
+#include "libnd4j/array/sparse_matrix.h"
 #include "libnd4j/threads.h"
 #include "ops/registry.h"
 

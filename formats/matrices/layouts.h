@@ -6,7 +6,7 @@
 
 #include "formats/matrices/matrix_file.h"
 #include "formats/matrices/text.h"
-#include "libnd4j/sparse_matrix.h"
+#include "libnd4j/array/sparse_matrix.h"
 
 namespace ndg::core {
 

@@ -6,9 +6,9 @@
 #include "formats/matrices/layouts.h"
 #include "formats/matrices/numbers.h"
 #include "ir/type.h"
-#include "libnd4j/files.h"
 #include "libnd4j/json.h"
-#include "libnd4j/replacement.h"
+#include "libnd4j/platform/files.h"
+#include "libnd4j/platform/replacement.h"
 #include "ops/sparse/support.h"
 
 namespace ndg::core {

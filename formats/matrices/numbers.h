@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "formats/matrices/text.h"
-#include "libnd4j/ndarray.h"
-#include "libnd4j/scalar.h"
+#include "libnd4j/array/ndarray.h"
+#include "libnd4j/array/scalar.h"
 
 namespace ndg::core {
 

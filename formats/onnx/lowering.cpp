@@ -1,6 +1,6 @@
 #include "formats/onnx/lowering.h"
 
-#include "formats/onnx/dialect.h"
+#include "ops/onnx/dialect.h"
 
 namespace ndg::core::onnx {
 namespace {

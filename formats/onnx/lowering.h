@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "formats/onnx/node.h"
-#include "graph/draft.h"
+#include "graph/build/region_builder.h"
 
 namespace ndg::core::onnx {
 

@@ -1,7 +1,7 @@
 #include "formats/onnx/old_opsets.h"
 
-#include "formats/onnx/dialect.h"
 #include "libnd4j/text.h"
+#include "ops/onnx/dialect.h"
 
 namespace ndg::core::onnx {
 namespace {

@@ -3,15 +3,15 @@
 #include <unordered_set>
 #include <upb/mem/arena.hpp>
 
-#include "formats/onnx/dialect.h"
 #include "formats/onnx/lowering.h"
 #include "formats/onnx/old_opsets.h"
 #include "formats/onnx/seeded_draws.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/trainables.h"
+#include "graph/build/optional_inputs.h"
 #include "graph/custom/user_ops.h"
-#include "graph/optional_inputs.h"
-#include "libnd4j/files.h"
+#include "libnd4j/platform/files.h"
+#include "ops/onnx/dialect.h"
 
 namespace ndg::core::onnx {
 namespace {

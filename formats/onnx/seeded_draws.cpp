@@ -1,7 +1,7 @@
 #include "formats/onnx/seeded_draws.h"
 
-#include "formats/onnx/dialect.h"
-#include "graph/draft.h"
+#include "graph/build/region_builder.h"
+#include "ops/onnx/dialect.h"
 
 namespace ndg::core::onnx {
 namespace {

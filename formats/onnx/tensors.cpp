@@ -5,7 +5,7 @@
 #include <map>
 
 #include "formats/raw_array.h"
-#include "libnd4j/file_table.h"
+#include "libnd4j/array/file_table.h"
 
 namespace ndg::core::onnx {
 namespace {

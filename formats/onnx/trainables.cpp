@@ -5,7 +5,7 @@
 #include <map>
 #include <ranges>
 
-#include "graph/optional_inputs.h"
+#include "graph/build/optional_inputs.h"
 #include "ir/op_decl.h"
 
 namespace ndg::core::onnx {

@@ -4,7 +4,7 @@
 
 #include "formats/raw_array.h"
 #include "libnd4j/error.h"
-#include "libnd4j/files.h"
+#include "libnd4j/platform/files.h"
 
 namespace ndg::core::samediff {
 namespace {

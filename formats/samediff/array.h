@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "formats/samediff/schema_generated.h"
-#include "libnd4j/ndarray.h"
+#include "libnd4j/array/ndarray.h"
 
 namespace ndg::core::samediff {
 

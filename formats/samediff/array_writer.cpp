@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 
 namespace ndg::core::samediff {
 namespace {

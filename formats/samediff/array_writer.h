@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "formats/samediff/schema_generated.h"
-#include "libnd4j/ndarray.h"
+#include "libnd4j/array/ndarray.h"
 
 namespace ndg::core::samediff {
 

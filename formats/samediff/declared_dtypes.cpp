@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "formats/samediff/frames.h"
-#include "graph/inference.h"
+#include "graph/build/shape_inference.h"
 
 namespace ndg::core::samediff {
 namespace {

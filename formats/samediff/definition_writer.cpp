@@ -3,7 +3,7 @@
 #include "formats/samediff/definitions.h"
 #include "formats/samediff/node_writer.h"
 #include "formats/samediff/writer.h"
-#include "graph/author.h"
+#include "graph/build/graph_builder.h"
 #include "graph/custom/digest.h"
 #include "graph/custom/general_recording.h"
 #include "graph/custom/user_ops.h"

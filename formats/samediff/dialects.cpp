@@ -1,10 +1,10 @@
 #include "formats/samediff/dialects.h"
 
-#include "formats/onnx/dialect.h"
 #include "formats/samediff/frames.h"
-#include "formats/systemml/dialect.h"
 #include "graph/custom/user_ops.h"
-#include "ops/gradients/gradient_ops.h"
+#include "ops/autodiff/gradient_ops.h"
+#include "ops/onnx/dialect.h"
+#include "ops/systemml/dialect.h"
 
 namespace ndg::core::samediff {
 namespace {

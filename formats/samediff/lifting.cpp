@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "formats/samediff/contexts.h"
-#include "graph/draft.h"
+#include "graph/build/region_builder.h"
 
 namespace ndg::core::samediff {
 namespace {

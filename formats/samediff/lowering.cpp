@@ -2,7 +2,7 @@
 #include <functional>
 
 #include "formats/samediff/frames.h"
-#include "graph/unique_names.h"
+#include "graph/build/unique_names.h"
 
 namespace ndg::core::samediff {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "formats/samediff/array_writer.h"
 #include "formats/samediff/definitions.h"
-#include "ir/nd4j_spelling.h"
+#include "ir/nd4j_encoding.h"
 
 namespace ndg::core::samediff {
 

@@ -1,7 +1,7 @@
 #include "formats/samediff/sparse_constants.h"
 
-#include "graph/executor.h"
-#include "libnd4j/sparse_matrix.h"
+#include "graph/runtime/interpreter.h"
+#include "libnd4j/array/sparse_matrix.h"
 #include "ops/registry.h"
 
 namespace ndg::core::samediff {

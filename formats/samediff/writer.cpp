@@ -8,8 +8,8 @@
 #include "formats/samediff/frames.h"
 #include "formats/samediff/node_writer.h"
 #include "formats/samediff/sparse_constants.h"
-#include "graph/unique_names.h"
-#include "libnd4j/files.h"
+#include "graph/build/unique_names.h"
+#include "libnd4j/platform/files.h"
 
 namespace ndg::core::samediff {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/matrices/matrix_file.h"
-#include "graph/model.h"
+#include "graph/runtime/model.h"
 
 namespace ndg::core::systemml {
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "formats/systemml/dialect.h"
 #include "formats/systemml/scalars.h"
+#include "ops/systemml/dialect.h"
 
 namespace ndg::core::systemml {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "libnd4j/ndarray.h"
+#include "libnd4j/array/ndarray.h"
 
 namespace ndg::core::systemml {
 

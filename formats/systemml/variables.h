@@ -4,8 +4,8 @@
 
 #include "formats/systemml/files.h"
 #include "formats/systemml/instructions.h"
-#include "graph/draft.h"
-#include "graph/unique_names.h"
+#include "graph/build/region_builder.h"
+#include "graph/build/unique_names.h"
 
 namespace ndg::core::systemml {
 

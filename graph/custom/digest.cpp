@@ -1,7 +1,7 @@
 #include "graph/custom/digest.h"
 
-#include "graph/runner.h"
-#include "libnd4j/sparse_matrix.h"
+#include "graph/eager/dispatch.h"
+#include "libnd4j/array/sparse_matrix.h"
 
 namespace ndg::core {
 namespace {

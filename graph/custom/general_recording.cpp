@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "graph/build/shape_inference.h"
+#include "graph/compiler/tracer.h"
 #include "graph/custom/digest.h"
-#include "graph/inference.h"
-#include "graph/tracer.h"
 #include "libnd4j/host_failures.h"
 
 namespace ndg::core {

@@ -1,8 +1,8 @@
 #include "graph/custom/recordings.h"
 
+#include "graph/compiler/tracer.h"
 #include "graph/custom/digest.h"
-#include "graph/tracer.h"
-#include "ir/replay.h"
+#include "ir/retrace.h"
 
 namespace ndg::core {
 namespace {

@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "libnd4j/cuda_driver.h"
-#include "libnd4j/transfers.h"
+#include "libnd4j/memory/transfers.h"
 #include "loops/loops.h"
 
 namespace ndg::core {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "libnd4j/scalar.h"
+#include "libnd4j/array/scalar.h"
 
 namespace ndg::core {
 

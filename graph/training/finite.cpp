@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 #include "ops/sparse/support.h"
 
 namespace ndg::core {

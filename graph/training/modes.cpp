@@ -5,7 +5,7 @@
 
 #include "graph/custom/user_ops.h"
 #include "graph/training/users_op_in_training.h"
-#include "ops/gradients/invariants.h"
+#include "ops/autodiff/invariants.h"
 
 namespace ndg::core {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 
 namespace ndg::core {
 namespace {

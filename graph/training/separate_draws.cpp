@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/replay.h"
+#include "ir/retrace.h"
 #include "ops/compose.h"
 
 namespace ndg::core {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/gradient_graph.h"
+#include "graph/build/gradient_graph.h"
 #include "graph/training/modes.h"
 #include "ops/registry.h"
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 #include "graph/training/finite.h"
 #include "graph/training/modes.h"
 #include "graph/training/packing.h"
 #include "graph/training/update.h"
-#include "libnd4j/gate.h"
+#include "libnd4j/platform/gate.h"
 #include "libnd4j/threads.h"
 #include "libnd4j/turn.h"
 #include "loops/random_state.h"

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "graph/model.h"
+#include "graph/runtime/model.h"
 #include "graph/training/configuration.h"
 #include "graph/training/step_graph.h"
 

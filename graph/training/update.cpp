@@ -1,6 +1,6 @@
 #include "graph/training/update.h"
 
-#include "graph/runner.h"
+#include "graph/eager/dispatch.h"
 #include "ops/registry.h"
 #include "ops/sparse/support.h"
 

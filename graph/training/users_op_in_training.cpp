@@ -3,12 +3,12 @@
 #include <map>
 #include <set>
 
-#include "graph/inference.h"
+#include "graph/build/shape_inference.h"
 #include "graph/training/separate_draws.h"
 #include "libnd4j/host_failures.h"
-#include "ops/gradients/derived_ops.h"
-#include "ops/gradients/gradient_ops.h"
-#include "ops/gradients/noise.h"
+#include "ops/autodiff/derived_ops.h"
+#include "ops/autodiff/gradient_ops.h"
+#include "ops/autodiff/noise.h"
 
 namespace ndg::core {
 namespace {

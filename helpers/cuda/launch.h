@@ -1,4 +1,4 @@
-// Launches the kernels in kernels/, which NVRTC compiles. Each is a struct of 64-bit fields with a run() method.
+// Launches the kernels of the .cuh files, which NVRTC compiles. Each is a struct of 64-bit fields with a run() method.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 #include <string>
 
 #include "helpers/cuda/kernel_sources.h"
-#include "libnd4j/view.h"
+#include "libnd4j/array/view.h"
 
 namespace ndg::core::helpers::cuda {
 

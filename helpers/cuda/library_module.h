@@ -4,9 +4,9 @@
 #include <array>
 #include <mutex>
 
-#include "helpers/cuda/backend.h"
-#include "libnd4j/modules.h"
-#include "libnd4j/transfers.h"
+#include "helpers/cuda/libraries.h"
+#include "libnd4j/memory/transfers.h"
+#include "libnd4j/platform/modules.h"
 
 namespace ndg::core::helpers::cuda {
 

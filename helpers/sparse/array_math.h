@@ -2,7 +2,7 @@
 #pragma once
 
 #include "helpers/problems.h"
-#include "libnd4j/ndarray.h"
+#include "libnd4j/array/ndarray.h"
 #include "loops/loops.h"
 
 namespace ndg::core::helpers::sparse {

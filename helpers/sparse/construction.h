@@ -2,7 +2,7 @@
 #pragma once
 
 #include "helpers/sparse/array_math.h"
-#include "libnd4j/sparse_matrix.h"
+#include "libnd4j/array/sparse_matrix.h"
 
 namespace ndg::core::helpers::sparse {
 

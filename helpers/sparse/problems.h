@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "libnd4j/view.h"
+#include "libnd4j/array/view.h"
 
 namespace ndg::core::helpers::sparse {
 

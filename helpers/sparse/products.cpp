@@ -1,8 +1,8 @@
 #include "helpers/sparse/products.h"
 
-#include "helpers/cpu/sparse.h"
-#include "helpers/cuda/sparse.h"
-#include "helpers/matmul.h"
+#include "helpers/cpu/sparse/sparse.h"
+#include "helpers/cuda/sparse/sparse.h"
+#include "helpers/gemm.h"
 #include "helpers/sparse/conversion.h"
 #include "helpers/sparse/selection.h"
 

@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "libnd4j/memory.h"
+#include "libnd4j/memory/memory.h"
 #include "loops/cpu/tile_code.h"
 #include "loops/random_state.h"
 

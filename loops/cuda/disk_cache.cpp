@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "libnd4j/error.h"
-#include "libnd4j/files.h"
+#include "libnd4j/platform/files.h"
 
 namespace ndg::core::cuda {
 namespace {

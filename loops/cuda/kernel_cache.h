@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "libnd4j/array/dtype.h"
 #include "libnd4j/cuda_driver.h"
-#include "libnd4j/dtype.h"
 
 namespace ndg::core::cuda {
 

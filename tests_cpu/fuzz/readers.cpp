@@ -12,7 +12,7 @@
 #include "formats/systemml/reader.h"
 #include "graph/training/configuration.h"
 #include "libnd4j/interruption.h"
-#include "libnd4j/memory_use.h"
+#include "libnd4j/memory/memory_use.h"
 
 namespace ndg::core::test {
 namespace {

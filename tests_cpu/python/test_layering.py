@@ -13,8 +13,8 @@ may_include = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "layering
         ("loops/formula.h", "ops/registry.h", False),
         ("include/ndgraph/ndgraph.hpp", "libnd4j/error.h", False),
         ("ops/math.cpp", "../graph/runner.h", False),
-        ("bindings/c/calls.cpp", "graph/runner.h", True),
-        ("bindings/python/native.cpp", "graph/runner.h", False),
+        ("bindings/c/calls.cpp", "graph/eager/dispatch.h", True),
+        ("bindings/python/native.cpp", "graph/eager/dispatch.h", False),
         ("cli/run.cpp", "ndgraph/ndgraph.hpp", True),
     ],
 )

@@ -1,6 +1,6 @@
 // Tracing, control flow, fusion and the executor.
-#include "graph/executor.h"
-#include "graph/fusion/fusion.h"
+#include "graph/compiler/fusion/fusion.h"
+#include "graph/runtime/interpreter.h"
 #include "ops/compose.h"
 #include "tests_cpu/shared/support.h"
 

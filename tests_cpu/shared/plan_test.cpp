@@ -1,8 +1,8 @@
 // Compiled graphs: their memory, and their sharing between threads.
 #include <thread>
 
-#include "graph/compiled_graph.h"
-#include "graph/executor.h"
+#include "graph/compiler/compiled_graph.h"
+#include "graph/runtime/interpreter.h"
 #include "libnd4j/threads.h"
 #include "ops/compose.h"
 #include "tests_cpu/shared/support.h"

@@ -1,6 +1,6 @@
 #include "helpers/cuda/module/contexts.h"
 
-#include "helpers/cuda/module/card.h"
+#include "helpers/cuda/module/gpu.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core::helpers::cuda {

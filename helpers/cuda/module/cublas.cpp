@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "helpers/cuda/module/card.h"
+#include "helpers/cuda/module/gpu.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core::helpers::cuda {

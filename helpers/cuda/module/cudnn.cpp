@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "helpers/cuda/module/card.h"
 #include "helpers/cuda/module/cudnn_descriptor.h"
+#include "helpers/cuda/module/gpu.h"
 
 namespace ndg::core::helpers::cuda {
 namespace {

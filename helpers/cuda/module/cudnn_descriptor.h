@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "helpers/cuda/module/owned.h"
+#include "libnd4j/array/shape.h"
 #include "libnd4j/error.h"
-#include "libnd4j/shape.h"
 
 namespace ndg::core::helpers::cuda {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "helpers/cuda/module/card.h"
+#include "helpers/cuda/module/gpu.h"
 #include "helpers/cuda/module/signals.h"
 #include "libnd4j/error.h"
 

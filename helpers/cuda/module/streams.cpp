@@ -1,8 +1,8 @@
 // The order of a card's work: transfers, waits, recordings, and the streams of concurrent runs.
 #include <cstring>
 
-#include "helpers/cuda/module/card.h"
 #include "helpers/cuda/module/contexts.h"
+#include "helpers/cuda/module/gpu.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core::helpers::cuda {

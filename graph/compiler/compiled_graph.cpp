@@ -1,0 +1,199 @@
+#include "graph/compiler/compiled_graph.h"
+
+#include <atomic>
+#include <boost/container_hash/hash.hpp>
+#include <map>
+
+#include "graph/compiler/plan/evictable_plan.h"
+#include "graph/runtime/interpreter.h"
+#include "libnd4j/memory/caches.h"
+#include "libnd4j/memory/lru_cache.h"
+#include "loops/cuda/kernel_cache.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr size_t kSpareTasks = 256;
+constexpr size_t kMostVariants = 24;
+constexpr size_t kMostPlans = 8;
+
+// Nothing if a card has no room for the work, though it has evicted all that it can.
+template <typename Work>
+auto if_it_fits(Device device, const Work& work) -> std::optional<decltype(work())> {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (error.status() != Status::OutOfMemory || !device.is_cuda()) throw;
+    return std::nullopt;
+  }
+}
+
+// A constant that it captures is its own, so that its plans can fold and pack that.
+struct CompiledRegion {
+  CompiledRegion(const Region& region, const Graph& outer, Constants& constants, const CompileOptions& options)
+      : graph(*region.graph), compiled(graph, constants, options) {
+    auto input = graph.inputs.end() - std::ssize(region.captures);
+    for (const ValueId captured : region.captures) graph.values[*input++].contents = outer.values[captured].contents;
+  }
+
+  Graph graph;
+  CompiledGraph compiled;
+};
+
+}  // namespace
+
+struct CompiledGraph::Variant {
+  template <typename... Arguments>
+  explicit Variant(Arguments&&... arguments) : stage(std::forward<Arguments>(arguments)...) {}
+
+  Stage stage;
+  Recent<EvictablePlan, kMostPlans> plans;
+  std::atomic<std::weak_ptr<Task>> next;  // It saves a search among all the tasks at each stage of each run.
+};
+
+struct CompiledGraph::Task {
+  explicit Task(Work remaining) : work(std::move(remaining)) {}
+
+  Work work;
+  Recent<Variant, kMostVariants> variants;
+};
+
+struct CompiledGraph::Caches {
+  // One run has a task for each stage, and every node may end up to two stages.
+  Caches(const Graph& source, Constants& constants, Device device)
+      : tasks(kSpareTasks + 2 * source.nodes.size()), arenas(device), trimmable(device, [this, &constants] {
+          tasks.clear();
+          constants.forget_folded();
+        }) {}
+
+  Recent<Task, kSpareTasks> tasks;
+  ArenaPool arenas;
+  std::mutex regions_mutex;
+  std::map<const Region*, CompiledRegion> regions;
+  Trimmable trimmable;
+};
+
+CompiledGraph::CompiledGraph(const Graph& source, Constants& constants, const CompileOptions& options)
+    : source_(source),
+      constants_(constants),
+      options_(options),
+      caches_(std::make_unique<Caches>(source, constants, options.device)) {}
+
+CompiledGraph::~CompiledGraph() = default;
+
+std::shared_ptr<CompiledGraph::Task> CompiledGraph::first_task(const ValueIds& wanted) const {
+  return caches_->tasks.find_or_make(
+      [&](const Task& task) { return task.work.is_whole() && task.work.wanted() == wanted; },
+      [&] { return std::make_shared<Task>(Work(source_, wanted)); });
+}
+
+std::shared_ptr<CompiledGraph::Task> CompiledGraph::task_after(Variant& variant) const {
+  if (std::shared_ptr<Task> known = variant.next.load().lock()) return known;
+  const Work& rest = variant.stage.rest;
+  std::shared_ptr<Task> task = caches_->tasks.find_or_make([&](const Task& each) { return each.work == rest; },
+                                                           [&] { return std::make_shared<Task>(rest); });
+  variant.next = task;
+  return task;
+}
+
+std::pair<std::shared_ptr<CompiledGraph::Variant>, std::vector<int64_t>> CompiledGraph::variant_for(
+    Task& task, const LiveValues& live) const {
+  std::optional<std::vector<int64_t>> sizes;
+  std::shared_ptr<Variant> variant = task.variants.find_or_make(
+      [&](const Variant& each) { return (sizes = each.stage.bind(live)).has_value(); },
+      [&] { return std::make_shared<Variant>(source_, task.work, live, constants_, options_); });
+  if (!sizes) sizes = variant->stage.bind(live);
+  return {std::move(variant), std::move(sizes).value()};
+}
+
+// A plan needs its constants and its arena on the card at once. Node by node, all but one node's arrays can be evicted.
+Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& sizes, const Values& inputs,
+                                Profile* profile) const {
+  const Graph& graph = variant.stage.graph;
+  const Device device = options_.device;
+  std::vector<int64_t> key = sizes;
+  for (const Value& input : inputs) std::ranges::copy(input.dense().strides(), std::back_inserter(key));
+  const cuda::CompilingAhead ahead;
+  std::optional<std::shared_ptr<const Plan>> plan;
+  const auto make = [&] {
+    return std::make_shared<const Plan>(graph, sizes, layouts_of(inputs), constants_, options_);
+  };
+  const std::shared_ptr<EvictablePlan> entry =
+      variant.plans.find_or_make([&](EvictablePlan& each) { return (plan = each.claim(key)).has_value(); },
+                                 [&] {
+                                   plan = if_it_fits(device, make).value_or(nullptr);
+                                   return std::make_shared<EvictablePlan>(key, *plan, device);
+                                 },
+                                 boost::hash_value(key));
+  if (plan.value() != nullptr) {
+    if (auto results = if_it_fits(device, [&] { return (*plan)->run(inputs, caches_->arenas, profile); }))
+      return *std::move(results);
+    entry->mark_too_large();
+    plan.reset();
+  }
+  return Executor({device, false}, sizes, profile).run(variant.stage.before_passes, inputs);
+}
+
+void CompiledGraph::run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live,
+                             Profile* profile) const {
+  const Stage& stage = variant.stage;
+  for (const auto& [alias, input] : stage.aliases) live.insert_or_assign(alias, LiveValue(live.at(input)));
+  if (stage.outputs.empty()) return;
+  Values inputs;
+  for (const ValueId id : stage.inputs) inputs.push_back(live.at(id).value);
+  const Values results = run_stage(variant, sizes, inputs, profile);
+  for (size_t i = 0; i < results.size(); ++i)
+    live[stage.outputs[i]] = {results[i], &*stage.graph.values[stage.graph.outputs[i]].shape};
+  for (size_t i = 0; profile != nullptr && i < stage.graph.nodes.size(); ++i)
+    profile->outline(stage.graph, stage.graph.nodes[i]);
+}
+
+const CompiledGraph& CompiledGraph::compiled(const Region& region) const {
+  const std::scoped_lock lock(caches_->regions_mutex);
+  return caches_->regions.try_emplace(&region, region, source_, constants_, options_).first->second.compiled;
+}
+
+Value CompiledGraph::find(ValueId id, const LiveValues& live) const {
+  const auto found = live.find(id);
+  return found != live.end() ? found->second.value : source_.values[id].contents;
+}
+
+void CompiledGraph::run_untraceable(const Node& node, LiveValues& live, Profile* profile) const {
+  const Executor executor({options_.device}, {}, profile, [&](const Region& region, const Values& arguments) {
+    return compiled(region).run(arguments, region.graph->outputs);
+  });
+  const Values results = executor.run_node(source_, node, [&](ValueId id) { return find(id, live); });
+  for (size_t i = 0; i < node.outputs.size(); ++i) live[node.outputs[i]] = {results[i]};
+}
+
+Values CompiledGraph::run(const Values& inputs, const ValueIds& wanted, Profile* profile) const {
+  std::shared_ptr<Task> task = first_task(wanted);
+  LiveValues live;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<Dims>& declared = source_.values[source_.inputs[i]].shape;
+    if (inputs[i].is_present()) live[source_.inputs[i]] = {inputs[i], declared ? &*declared : nullptr};
+  }
+  std::vector<std::string> missing;
+  for (const ValueId id : source_.inputs) {
+    if (!live.contains(id) && std::ranges::count(task->work.needed(), id) > 0)
+      missing.push_back(fmt::format("'{}'", source_.values[id].name));
+  }
+  require(missing.empty(), "missing input {}", fmt::join(missing, ", "));
+
+  std::vector<std::shared_ptr<Variant>> variants;  // The live values point at their shapes.
+  while (true) {
+    auto [variant, sizes] = variant_for(*task, live);
+    run_plan(*variant, sizes, live, profile);
+    for (const Node* node : variant->stage.untraceable) run_untraceable(*node, live, profile);
+    if (variant->stage.rest.empty()) break;
+    task = task_after(*variants.emplace_back(variant));
+    LiveValues kept;
+    for (const ValueId id : task->work.needed()) kept.insert(live.extract(id));
+    live = std::move(kept);
+  }
+  Values results;
+  for (const ValueId id : wanted) results.push_back(find(id, live));
+  return results;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,108 @@
+#include "graph/compiler/constants.h"
+
+#include "graph/custom/user_ops.h"
+#include "graph/eager/dispatch.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr RunOptions kOnHost = {.device = Device::cpu()};
+constexpr int64_t kLargestEagerCount = 1 << 14;
+// A deferred value computes those that it needs by recursion.
+constexpr int kDeepestDeferral = 32;
+// Plans for ever new shapes can bring ever new constants.
+constexpr size_t kMostRememberedBytes = 64 << 20;
+constexpr size_t kLargeWeightBytes = 32 << 20;
+constexpr size_t kBytesOfAnEntry = 1024;
+
+}  // namespace
+
+std::string identity_of(const NDArray& constant) {
+  constexpr int64_t kMostCompared = 8;
+  std::string identity = fmt::format("{}{}", constant.dtype(), constant.shape());
+  if (constant.count() > kMostCompared) {
+    return identity + fmt::format("{}+{}{}", fmt::ptr(constant.buffer().get()), constant.offset(), constant.strides());
+  }
+  const ArrayGuard elements = ArrayGuard::read(in_c_order(constant));
+  return identity.append(elements.as<char>(), constant.count() * size_of(constant.dtype()));
+}
+
+std::optional<NDArray> Constants::deferred(const Call& call, const Values& inputs, const Types& outputs) {
+  int depth = 1;
+  for (const Value& input : inputs) {
+    const auto found = input.is_present() ? deferred_depth_.find(input.dense().buffer().get()) : deferred_depth_.end();
+    if (found != deferred_depth_.end()) depth = std::max(depth, found->second + 1);
+  }
+  const Shape shape = to_shape(outputs.front().shape);
+  // A recipe runs under its buffer's lock, where a user's code must not.
+  if (call.op().behaviour == Behaviour::View || outputs.size() > 1 || element_count(shape) <= kLargestEagerCount ||
+      depth > kDeepestDeferral || user_op_behind(call.op()) != nullptr)
+    return std::nullopt;
+  NDArray result(outputs.front().dtype, shape);
+  deferred_depth_[result.buffer().get()] = depth;
+  result.buffer()->set_recipe(
+      [op = &call.op(), attributes = Attributes(call), inputs, dtype = result.dtype(), shape](std::byte* memory) {
+        run_op(*op, inputs, attributes, kOnHost,
+               {NDArray::borrow({memory, dtype, shape, c_strides(shape)}, Device::cpu(), nullptr, true)});
+        for (const Value& input : inputs) {
+          if (input.is_present()) input.dense().buffer()->drop();
+        }
+      });
+  return result;
+}
+
+void Constants::forget() {
+  folded_.clear();
+  folded_bytes_ = 0;
+  std::erase_if(packed_, [](const auto& entry) { return entry.second.packed.expired(); });
+}
+
+void Constants::forget_folded() {
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) forget();
+}
+
+Values Constants::fold(const Call& call, const Values& inputs, const Types& outputs) {
+  std::string key = fmt::format("{} {}", fmt::ptr(&call.op()), static_cast<const Attributes&>(call));
+  for (const Value& input : inputs) key += input.is_present() ? ";" + identity_of(input.dense()) : ";";
+  std::unique_lock lock(mutex_);
+  if (const auto found = folded_.find(key); found != folded_.end()) return found->second.results;
+  folded_bytes_ += kBytesOfAnEntry;
+  if (folded_bytes_ > kMostRememberedBytes) forget();
+  Values results;
+  if (const std::optional<NDArray> result = deferred(call, inputs, outputs)) {
+    results = {*result};
+  } else {
+    lock.unlock();  // The op may be a user's.
+    results = run_op(call.op(), inputs, call, kOnHost);
+    lock.lock();
+    if (call.op().behaviour != Behaviour::View) folded_bytes_ += results.front().dense().buffer()->bytes();
+  }
+  return folded_.try_emplace(key, inputs, std::move(results)).first->second.results;
+}
+
+std::shared_ptr<const void> Constants::find_or_pack(const NDArray& weights, std::string_view form,
+                                                    const std::function<Packing()>& pack) {
+  const std::shared_ptr<DataBuffer>& buffer = weights.buffer();
+  const std::string key =
+      fmt::format("{} {}+{}{}{}", form, fmt::ptr(buffer.get()), weights.offset(), weights.shape(), weights.strides());
+  const std::scoped_lock lock(mutex_);
+  PackedEntry& entry = packed_[key];
+  if (auto known = entry.packed.lock(); known && !entry.source.expired()) return known;
+
+  // A large weight is about to be in memory twice, which is often the process's peak.
+  if (buffer->bytes() >= kLargeWeightBytes) trim_host_memory();
+  const Packing packing = pack();
+  entry = {buffer, packing.packed};
+  if (packing.unpack && weights.is_dense() &&
+      std::cmp_equal(weights.count() * size_of(weights.dtype()), buffer->bytes())) {
+    buffer->set_recipe([unpack = packing.unpack,
+                        layout = View{nullptr, weights.dtype(), weights.shape(), weights.strides()},
+                        offset = weights.offset()](std::byte* memory) {
+      unpack({memory + offset * size_of(layout.dtype), layout.dtype, layout.shape, layout.strides});
+    });
+  }
+  buffer->drop();
+  return packing.packed;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,149 @@
+#include "graph/compiler/passes/rewriter.h"
+
+#include <cmath>
+#include <limits>
+
+#include "ops/registry.h"
+
+namespace ndg::core {
+
+bool is_near(double value, double expected, DType dtype) {
+  const double tolerance =
+      dtype == DType::Float64 ? 4 * std::numeric_limits<double>::epsilon() : 2 * std::numeric_limits<float>::epsilon();
+  return std::abs(value - expected) <= tolerance * std::abs(expected);
+}
+
+Rewriter::Rewriter(Graph& graph, Constants& constants, const CompileOptions& options)
+    : graph_(graph),
+      constants_(constants),
+      options_(options),
+      producers_(graph.values.size()),
+      last_readers_(graph.values.size()),
+      reads_(graph.values.size()) {
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) producers_[output] = &node;
+    for (const ValueId used : node.uses()) {
+      ++reads_[used];
+      last_readers_[used] = &node;
+    }
+  }
+  for (const ValueId output : graph.outputs) {
+    ++reads_[output];
+    last_readers_[output] = nullptr;
+  }
+}
+
+void Rewriter::apply(const std::function<void(Rewriter&, const Node&)>& match) {
+  for (const Node& node : graph_.nodes) {
+    if (node.kind == Node::Kind::Op) match(*this, node);
+  }
+  finish();
+}
+
+void Rewriter::finish() {
+  if (!added_.empty()) {
+    std::vector<Node> nodes;
+    auto next = added_.begin();
+    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      for (; next != added_.end() && next->first == index; ++next) nodes.push_back(std::move(next->second));
+      nodes.push_back(std::move(graph_.nodes[index]));
+    }
+    graph_.nodes = std::move(nodes);
+  }
+  graph_.prune();
+}
+
+const Node* Rewriter::producer(ValueId id, std::string_view op) const {
+  const Node* node = static_cast<size_t>(id) < producers_.size() ? producers_[id] : nullptr;
+  if (node == nullptr || !is_op(*node, op)) return nullptr;
+  const std::vector<InputSpec>& specs = node->op->input_specs;
+  const bool has_scalar_as_input = specs.size() == 2 && specs[1].arity == Arity::Optional && node->inputs.size() > 1;
+  return has_scalar_as_input ? nullptr : node;
+}
+
+const Node* Rewriter::only_reader(ValueId id) const { return reads_[id] == 1 ? last_readers_[id] : nullptr; }
+
+const NDArray* Rewriter::constant(ValueId id) const {
+  return id != kAbsent && graph_.values[id].contents.is_present() ? &graph_.values[id].contents.dense() : nullptr;
+}
+
+std::optional<double> Rewriter::number(ValueId id) const {
+  if (const Node* stretch = producer(id, "broadcast_to")) id = stretch->inputs[0];
+  const NDArray* array = constant(id);
+  if (array == nullptr) return std::nullopt;
+  const Extent extent = extent_of(array->shape(), array->strides());
+  return extent.end - extent.begin == 1 ? std::optional(scalars_of(array->view({}, {})).front().to_double())
+                                        : std::nullopt;
+}
+
+Rewriter::Multiple Rewriter::without_factor(ValueId id, ValueId no_further_than) const {
+  constexpr double kLargest = 1024;
+  Multiple multiple{id};
+  while (multiple.x != no_further_than) {
+    const Node* times = producer(multiple.x, "mul_scalar");
+    const Node* node = times != nullptr ? times : producer(multiple.x, "div_scalar");
+    if (node == nullptr || type(node->inputs[0]).dtype != type(id).dtype) return multiple;
+    const double scalar = node->attributes.number("scalar");
+    const double factor = times != nullptr ? multiple.factor * scalar : multiple.factor / scalar;
+    if (!(std::abs(factor) <= kLargest && std::abs(factor) >= 1 / kLargest)) return multiple;
+    multiple = {node->inputs[0], factor};
+  }
+  return multiple;
+}
+
+void Rewriter::replace(const Node& node, const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes) {
+  Node& changed = graph_.nodes[index_of(node)];
+  changed.attributes = Attributes(op.attribute_specs, attributes);
+  changed.inputs = ValueIds(inputs);
+  changed.op = &op;
+}
+
+void Rewriter::replace(const Node& node, std::string_view op, const ValueIds& inputs,
+                       const NamedAttributes& attributes) {
+  replace(node, Registry::get().at(op), inputs, attributes);
+}
+
+void Rewriter::retire(const Node& node) {
+  for (const ValueId used : node.uses()) {
+    if (static_cast<size_t>(used) < last_readers_.size() && last_readers_[used] == &node) last_readers_[used] = nullptr;
+  }
+}
+
+void Rewriter::name_after(const Node& node, const Node& namesake) {
+  graph_.nodes[index_of(node)].name = namesake.name;
+  graph_.nodes[index_of(node)].source_op = namesake.source_op;
+}
+
+ValueId Rewriter::add_before(const Node& node, std::string_view op_name, const ValueIds& inputs,
+                             const NamedAttributes& attributes) {
+  const OpDecl& op = Registry::get().at(op_name);
+  InputTypes types;
+  Values contents;
+  for (const ValueId input : inputs) {
+    types.emplace_back(type(input));
+    if (constant(input) != nullptr) contents.emplace_back(*constant(input));
+  }
+  const Call call(op, types, Attributes(op.attribute_specs, attributes));
+  const auto* kernel = std::get_if<KernelBody>(&op.body);
+  const Types results = op.is_expression()  ? trace_expression(call).outputs
+                        : kernel != nullptr ? kernel->infer(call)
+                                            : std::get<ViewBody>(op.body).infer(call);
+  if (contents.size() < inputs.size()) return add_before(node, op, inputs, attributes, results[0]);
+  ValueInfo info{.role = ValueInfo::Role::Constant, .dtype = results[0].dtype, .shape = results[0].shape};
+  info.contents = constants_.fold(call, contents, results).front();
+  return graph_.add_value(info);
+}
+
+ValueId Rewriter::add_before(const Node& node, const OpDecl& op, const ValueIds& inputs,
+                             const NamedAttributes& attributes, const Type& result) {
+  const ValueId id = graph_.add_value({.dtype = result.dtype, .shape = result.shape});
+  added_.emplace(index_of(node), Node{.name = node.name,
+                                      .inputs = inputs,
+                                      .outputs = {id},
+                                      .op = &op,
+                                      .attributes = Attributes(op.attribute_specs, attributes),
+                                      .source_op = node.source_op});
+  return id;
+}
+
+}  // namespace ndg::core

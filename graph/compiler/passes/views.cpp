@@ -1,0 +1,43 @@
+// A view between two loops keeps them from being one.
+#include <numeric>
+
+#include "graph/compiler/passes/passes.h"
+
+namespace ndg::core {
+namespace {
+
+// Two inputs have symbols of their own for a size that they share. A guard is recorded only where they are equal.
+bool changes_nothing(const Graph& graph, const Node& node) {
+  if (!is_op(node, "reshape") && !is_op(node, "broadcast_to")) return false;
+  const Dims& before = *graph.values[node.inputs[0]].shape;
+  const Dims& after = *graph.values[node.outputs[0]].shape;
+  return std::ranges::equal(before, after, {}, &Dim::current, &Dim::current) && before == after;
+}
+
+}  // namespace
+
+void clear_views_away(Graph& graph) {
+  std::vector<ValueId> source(graph.values.size());
+  std::iota(source.begin(), source.end(), 0);
+  const auto rename = [&](ValueIds& ids) {
+    for (ValueId& id : ids) id = id != kAbsent ? source[id] : id;
+  };
+  // A view takes the place of its input, and so comes right after that is made.
+  std::vector<size_t> place_of(graph.values.size());
+  std::vector<std::pair<size_t, Node>> placed;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    rename(node.inputs);
+    for (Region& region : node.regions) rename(region.captures);
+    if (changes_nothing(graph, node) && std::ranges::count(graph.outputs, node.outputs[0]) == 0) {
+      source[node.outputs[0]] = node.inputs[0];
+      continue;
+    }
+    const size_t place = node.is_view() && node.inputs.size() == 1 ? place_of[node.inputs[0]] : placed.size() + 1;
+    for (const ValueId output : node.outputs) place_of[output] = place;
+    placed.emplace_back(place, std::move(node));
+  }
+  std::ranges::stable_sort(placed, {}, [](const auto& each) { return each.first; });
+  for (auto& [place, node] : placed) graph.nodes.push_back(std::move(node));
+}
+
+}  // namespace ndg::core

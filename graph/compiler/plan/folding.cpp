@@ -1,0 +1,52 @@
+#include "graph/compiler/plan/folding.h"
+
+#include <cstring>
+
+#include "graph/runtime/interpreter.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr int64_t kLargestCount = 1 << 22;
+
+// With a stride of 0 on each of the first axes along which it does not vary, so that its readers can do less.
+NDArray without_repeats(const NDArray& array) {
+  const Shape shape = array.shape();
+  if (array.count() == 0 || !is_c_contiguous(shape, array.strides())) return array;
+  const ArrayGuard guard = ArrayGuard::read(array);
+  Shape part = shape;
+  int64_t bytes = array.count() * size_of(array.dtype());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t slice = bytes / shape[axis];
+    if (std::memcmp(guard.data, guard.data + slice, bytes - slice) != 0) break;
+    bytes = slice;
+    part[axis] = 1;
+  }
+  if (part == shape) return array;
+  const NDArray compact = copy_of(array.view(part, array.strides()), array.dtype(), Device::cpu());
+  return compact.view(shape, broadcast_strides(part, compact.strides(), shape));
+}
+
+}  // namespace
+
+// An error is left for the run, which may never come to it.
+bool fold_node(Planner& planner) try {
+  const Node& node = planner.node();
+  const auto* kernel = node.kind == Node::Kind::Op ? std::get_if<KernelBody>(&node.op->body) : nullptr;
+  const bool can_run = kernel != nullptr ? kernel->run && node.op->behaviour == Behaviour::Pure : is_pure_loop(node);
+  const auto is_known = [&](const Value& each) { return planner.is_constant(each.dense()); };
+  if (!can_run || !std::ranges::all_of(planner.stored_arrays(node.uses()), is_known)) return false;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (element_count(planner.output_shape(i)) > kLargestCount) return false;
+  }
+  const Values results = Executor({Device::cpu()}, planner.sizes()).run_node(planner.graph(), node, [&](ValueId id) {
+    return planner.stored_arrays({id}).front();
+  });
+  for (size_t i = 0; i < results.size(); ++i) planner.set_output(i, without_repeats(results[i].dense()));
+  return true;
+} catch (const Error& error) {
+  if (error.status() != Status::InvalidArgument) throw;
+  return false;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,52 @@
+// A graph is compiled in stages. A stage holds all that can be traced from the values at hand, and ends where a size or
+// a branch depends on data that the stage computes.
+#pragma once
+
+#include "graph/compiler/constants.h"
+#include "graph/compiler/options.h"
+#include "graph/compiler/work.h"
+
+namespace ndg::core {
+
+struct LiveValue {
+  Value value;
+  const Dims* traced_shape = nullptr;  // Its fixed sizes are unlikely to differ on another run.
+};
+using LiveValues = std::unordered_map<ValueId, LiveValue>;
+
+// It never changes, and serves all the values that meet its guards.
+class Stage {
+ public:
+  Stage(const Graph& source, const Work& work, const LiveValues& live, Constants& constants,
+        const CompileOptions& options);
+
+  // Nothing if the values need another stage.
+  std::optional<std::vector<int64_t>> bind(const LiveValues& live) const;
+
+  Graph graph;
+  Graph before_passes;  // Only for a card, which may have to run it node by node.
+  // The source's values that the graph's inputs and outputs are.
+  ValueIds inputs;
+  ValueIds outputs;
+  // Values that turn out to be one of those inputs, each with that input. No plan copies them.
+  std::vector<std::pair<ValueId, ValueId>> aliases;
+  std::vector<const Node*> untraceable;  // These run one by one after the graph,
+  Work rest;                             // and these in later stages.
+
+ private:
+  friend class StageTracer;
+
+  struct Form {
+    ValueId value;
+    DType dtype;
+    Shape shape;  // kAnySize stands for a symbol.
+    std::optional<int64_t> required_count{};
+  };
+
+  SizeTrace sizes_;
+  std::vector<Form> forms_;
+  ValueIds read_as_sizes_;  // Their elements are symbols, after those of the forms.
+  ValueIds not_arrays_;
+};
+
+}  // namespace ndg::core

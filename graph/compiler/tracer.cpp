@@ -1,0 +1,203 @@
+#include "graph/compiler/tracer.h"
+
+#include <map>
+
+#include "graph/compiler/shape_arithmetic.h"
+#include "ops/compose.h"
+#include "ops/core/fused.h"
+
+namespace ndg::core {
+namespace {
+
+bool is_fixed(const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_fixed); }
+
+bool has_fixed_attributes(const Call& call) {
+  return std::ranges::all_of(call.specs(), [&](const AttributeSpec& spec) {
+    const AttributeValue& value = call.get(spec.name);
+    return value.type() == AttributeType::Integer
+               ? value.as<Dim>().is_fixed()
+               : value.type() != AttributeType::Integers || is_fixed(value.as<Dims>());
+  });
+}
+
+Axes permutation_of(const Attributes& attributes, int64_t rank) {
+  Axes order = all_axes(rank);
+  std::ranges::reverse(order);
+  if (attributes.has("axes")) order = attributes.integers("axes");
+  for (int64_t& axis : order) axis = checked_axis(axis, rank);
+  return order;
+}
+
+Dims with_last_two_swapped(Dims dims) {
+  if (dims.size() >= 2) std::swap(dims[dims.size() - 1], dims[dims.size() - 2]);
+  return dims;
+}
+
+}  // namespace
+
+Var Tracer::shared_constant(const NDArray& array) {
+  Vars& known = known_[identity_of(array)];
+  if (known.empty()) known = {constant(array)};
+  return known.front();
+}
+
+const NDArray* Tracer::contents_of(const Var& var) {
+  const Value& contents = graph().values[var.id()].contents;
+  return contents.is_present() ? &contents.dense() : nullptr;
+}
+
+const Node* Tracer::producer(const Var& var, std::string_view op) {
+  const auto found = producers_.find(var.id());
+  return found != producers_.end() && graph().nodes[found->second].op->name == op ? &graph().nodes[found->second]
+                                                                                  : nullptr;
+}
+
+void Tracer::name_new_nodes(const Node& source) {
+  for (; named_ < graph().nodes.size(); ++named_) {
+    graph().nodes[named_].name = source.name;
+    graph().nodes[named_].source_op = source.op_name();
+  }
+}
+
+std::optional<Vars> Tracer::folded(const Call& call, const Vars& inputs, const Types& outputs) {
+  // A result far larger than its inputs is better made on each run than kept.
+  int64_t allowance = 1 << 22;
+  Values contents;
+  for (const Var& input : inputs) {
+    if (input && contents_of(input) == nullptr) return std::nullopt;
+    contents.push_back(input ? *contents_of(input) : Value());
+    if (input) allowance += 4 * static_cast<int64_t>(contents.back().dense().buffer()->bytes());
+  }
+  const auto suits = [&](const Type& type) {
+    return is_fixed(type.shape) && (call.op().behaviour == Behaviour::View || product(type.shape) <= allowance);
+  };
+  if (!has_fixed_attributes(call) || !std::ranges::all_of(outputs, suits)) return std::nullopt;
+  Vars results;
+  for (const Value& result : constants_.fold(call, contents, outputs))
+    results.push_back(shared_constant(result.dense()));
+  return results;
+}
+
+std::optional<Dims> Tracer::evaluate(const Call& call, const ValueIds& inputs, const Type& result, int depth) {
+  std::vector<Dims> elements;
+  for (const ValueId input : inputs) {
+    std::optional<Dims> known = input != kAbsent ? sizes_in(input, depth + 1) : std::nullopt;
+    if (!known) return std::nullopt;
+    elements.push_back(*std::move(known));
+  }
+  return evaluate_sizes(call, elements, result);
+}
+
+std::optional<Dims> Tracer::sizes_in(ValueId id, int depth) {
+  constexpr int kDeepest = 64;
+  if (const auto found = sizes_.find(id); found != sizes_.end()) return found->second;
+  const ValueInfo& info = graph().values[id];
+  if (!may_hold_sizes(info.type()) || depth > kDeepest) return std::nullopt;
+  std::optional<Dims> elements;
+  if (info.contents.is_present()) {
+    elements.emplace();
+    for (const Scalar& element : scalars_of(info.contents.dense())) elements->emplace_back(element.to_int64());
+  } else if (info.role == ValueInfo::Role::Input) {
+    elements = read_input_(id);
+  } else if (const auto found = producers_.find(id); found != producers_.end()) {
+    const Node& node = graph().nodes[found->second];
+    InputTypes types;
+    for (const ValueId input : node.inputs)
+      types.push_back(input != kAbsent ? std::optional(graph().values[input].type()) : std::nullopt);
+    elements = evaluate(Call(*node.op, types, node.attributes), node.inputs, info.type(), depth);
+  }
+  return sizes_[id] = elements;
+}
+
+// What follows from shapes alone is evaluated at once, since a size that turns out fixed lets more be folded.
+std::optional<Vars> Tracer::folded_sizes(const Call& call, const Vars& inputs, const Types& outputs) {
+  const Type& type = outputs.front();
+  const auto is_known = [&](const Var& input) {
+    return input && (from_shapes_.contains(input.id()) || contents_of(input) != nullptr);
+  };
+  if (inputs.empty() || outputs.size() > 1 || !is_fixed(type.shape) || !may_hold_sizes(type) ||
+      !std::ranges::all_of(inputs, is_known))
+    return std::nullopt;
+  const bool is_final_form = call.op().name == "reshape" && producer(inputs[0], "integer_list") != nullptr;
+  if (is_final_form) return std::nullopt;
+  ValueIds ids;
+  for (const Var& input : inputs) ids.push_back(input.id());
+  const std::optional<Dims> elements = evaluate(call, ids, type, 0);
+  if (!elements) return std::nullopt;
+  return Vars{reshape(invoke_all(*this, "integer_list", {}, {{"values", *elements}, {"dtype", type.dtype}}).front(),
+                      type.shape)};
+}
+
+Var Tracer::simplified_view(const Call& call, const Var& x, const Type& result) {
+  const std::string& op = call.op().name;
+  const auto source_of = [&](const Node* node) { return var_of(node->inputs[0]); };
+  if (op == "permute") {
+    const Axes order = permutation_of(call, x.rank());
+    if (const Node* inner = producer(x, "permute"))
+      return permute(source_of(inner), permuted(permutation_of(inner->attributes, x.rank()), order));
+    return order == all_axes(x.rank()) ? x : Var();
+  }
+  if (always_equal(x.shape(), result.shape) && (op != "narrow" || call.size("step").is(1))) return x;
+  if (op != "reshape") return {};
+  if (const Node* inner = producer(x, "reshape")) return reshape(source_of(inner), result.shape);
+
+  // Exporters transpose a batch of matrices by flattening the batch, which could force a copy.
+  const Node* swap = producer(x, "permute");
+  const Node* flatten = swap != nullptr ? producer(source_of(swap), "reshape") : nullptr;
+  if (flatten == nullptr || x.rank() != 3 || permutation_of(swap->attributes, 3) != Axes{0, 2, 1}) return {};
+  const Var matrices = source_of(flatten);
+  const bool restores_batch = matrices.rank() >= 2 && with_last_two_swapped(matrices.shape()) == result.shape &&
+                              matrices.size(-1) == x.size(1) && matrices.size(-2) == x.size(2);
+  return restores_batch ? transpose_matrices(matrices) : Var();
+}
+
+Var Tracer::with_scalar_as_attribute(const Call& call, const Vars& inputs, const Type& result) {
+  // The op for a number on the left, and for one on the right.
+  static const auto& forms = *new std::map<std::string_view, std::array<std::string_view, 2>>{
+      {"add", {"add_scalar", "add_scalar"}},      {"subtract", {"rsub_scalar", "sub_scalar"}},
+      {"multiply", {"mul_scalar", "mul_scalar"}}, {"divide", {"rdiv_scalar", "div_scalar"}},
+      {"realdiv", {"rdiv_scalar", "div_scalar"}}, {"maximum", {"max_scalar", "max_scalar"}},
+      {"minimum", {"scalar_min", "scalar_min"}},  {"Pow", {"", "pow"}}};
+  if (!is_floating(result.dtype) || inputs.empty() || !inputs[0]) return {};
+  if (call.op().name == "pow" && !call.has_input(1) && inputs[0].dtype() == result.dtype) {
+    const double exponent = call.number("scalar");
+    return exponent == 2 || exponent == 3 ? invoke(exponent == 2 ? "square" : "cube", {inputs[0]}) : Var();
+  }
+  const auto form = forms.find(call.op().name);
+  for (size_t side = 0; side < 2 && form != forms.end(); ++side) {
+    const NDArray* number = contents_of(inputs[side]);
+    const Var& other = inputs[1 - side];
+    if (number == nullptr || number->count() != 1 || form->second.at(side).empty()) continue;
+    if (number->dtype() != result.dtype || other.dtype() != result.dtype || other.rank() != result.rank()) continue;
+    const Scalar value = scalars_of(*number).front();
+    return invoke(form->second.at(side), {other}, {{"scalar", value}});
+  }
+  return {};
+}
+
+bool Tracer::keeps_whole(const Call& call) const { return layers::has_kernel_for(call, device_); }
+
+Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) {
+  const OpDecl& op = call.op();
+  if (op.behaviour != Behaviour::Pure && op.behaviour != Behaviour::View) return Builder::add_op(call, inputs, outputs);
+  if (op.name == "fill" && outputs[0].rank() > 0 && !call.has_input(0))
+    return {broadcast_to(full(*this, {outputs[0].dtype, {}}, call.scalar("value")), outputs[0].shape)};
+  if (op.name == "cast" && inputs[0].dtype() == outputs[0].dtype) return {inputs[0]};
+  if (std::optional<Vars> results = folded(call, inputs, outputs)) return *results;
+  if (std::optional<Vars> results = folded_sizes(call, inputs, outputs)) return *results;
+  const Var simpler = op.behaviour == Behaviour::View ? simplified_view(call, inputs[0], outputs[0])
+                                                      : with_scalar_as_attribute(call, inputs, outputs[0]);
+  if (simpler) return {simpler};
+
+  std::string key = fmt::format("{} {}", fmt::ptr(&op), static_cast<const Attributes&>(call));
+  for (const Var& input : inputs) key += fmt::format(";{}", input.id());
+  Vars& results = known_[key];
+  if (!results.empty()) return results;
+  results = Builder::add_op(call, inputs, outputs);
+  for (const Var& result : results) producers_[result.id()] = graph().nodes.size() - 1;
+  if (op.name == "integer_list" || (op.name == "reshape" && from_shapes_.contains(inputs[0].id())))
+    from_shapes_.insert(results[0].id());
+  return results;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "graph/compiler/constants.h"
+
+namespace ndg::core {
+
+// A Builder that folds constants and shape arithmetic, merges common subexpressions, and brings ops to the forms that
+// the passes look for, all as the nodes are added.
+class Tracer : public Builder {
+ public:
+  // Gives the elements of one of the graph's inputs as symbols.
+  using ReadInput = std::function<Dims(ValueId)>;
+  Tracer(Constants& constants, Device device, ReadInput read_input)
+      : constants_(constants), device_(device), read_input_(std::move(read_input)) {}
+
+  // Equal constants are one value.
+  Var shared_constant(const NDArray& array);
+  // Null unless it is a constant.
+  const NDArray* contents_of(const Var& var);
+  // The elements, if they follow from sizes, constants and the elements of small inputs.
+  std::optional<Dims> sizes_in(const Var& var) { return sizes_in(var.id(), 0); }
+
+  // Names the nodes that have been added since the last call.
+  void name_new_nodes(const Node& source);
+
+ protected:
+  Vars add_op(const Call& call, const Vars& inputs, const Types& outputs) override;
+  bool keeps_whole(const Call& call) const override;
+
+ private:
+  std::optional<Vars> folded(const Call& call, const Vars& inputs, const Types& outputs);
+  std::optional<Vars> folded_sizes(const Call& call, const Vars& inputs, const Types& outputs);
+  std::optional<Dims> sizes_in(ValueId id, int depth);
+  std::optional<Dims> evaluate(const Call& call, const ValueIds& inputs, const Type& result, int depth);
+  Var simplified_view(const Call& call, const Var& x, const Type& result);
+  Var with_scalar_as_attribute(const Call& call, const Vars& inputs, const Type& result);
+  // Null unless a node of this op gives it.
+  const Node* producer(const Var& var, std::string_view op);
+
+  Constants& constants_;
+  Device device_;
+  ReadInput read_input_;
+  std::unordered_map<std::string, Vars> known_;
+  std::unordered_map<ValueId, size_t> producers_;
+  std::unordered_map<ValueId, std::optional<Dims>> sizes_;
+  std::unordered_set<ValueId> from_shapes_;
+  size_t named_ = 0;
+};
+
+}  // namespace ndg::core

@@ -1,0 +1,167 @@
+#include "graph/eager/composites.h"
+
+#include <mutex>
+
+#include "graph/compiler/fusion/fusion.h"
+#include "graph/custom/user_ops.h"
+#include "graph/runtime/interpreter.h"
+#include "graph/runtime/model.h"
+#include "libnd4j/memory/caches.h"
+#include "ops/compose.h"
+
+namespace ndg::core {
+namespace {
+
+struct Expansion {
+  SizeTrace sizes;
+  Graph graph;
+};
+using Expansions = std::vector<std::shared_ptr<const Expansion>>;
+
+// Tracing is cheap, so when the cache is full it simply starts again.
+class ExpansionCache {
+ public:
+  Expansions find(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = by_key_.find(key);
+    return found != by_key_.end() ? found->second : Expansions();
+  }
+
+  void add(const std::string& key, std::shared_ptr<const Expansion> expansion) {
+    const std::scoped_lock lock(mutex_);
+    if (by_key_.size() >= kMostKeys) by_key_.clear();
+    Expansions& variants = by_key_[key];
+    if (variants.size() >= kMostVariants) variants.pop_back();
+    variants.insert(variants.begin(), std::move(expansion));
+  }
+
+ private:
+  static constexpr size_t kMostKeys = 512;
+  static constexpr size_t kMostVariants = 8;
+
+  std::mutex mutex_;
+  std::unordered_map<std::string, Expansions> by_key_;
+  Trimmable trimmable_{Device::cpu(), [this] {
+                         const std::scoped_lock lock(mutex_);
+                         by_key_.clear();
+                       }};
+};
+
+class SparseBuilder : public Builder {
+  // Expanding a composite would lose its sparse rule.
+  bool keeps_whole(const Call& call) const override { return call.op().sparse_rule != nullptr; }
+
+  // A filled matrix would pass for an array of the caller's, beside which a result may be dense.
+  Vars add_op(const Call& call, const Vars& inputs, const Types& outputs) override {
+    if (call.op().name != "fill" || call.input_count() > 0 || outputs.front().rank() != 2)
+      return Builder::add_op(call, inputs, outputs);
+    return {broadcast_to(full(*this, {outputs.front().dtype, {}}, call.scalar("value")), outputs.front().shape)};
+  }
+};
+
+std::shared_ptr<const Expansion> expand(const Call& call, bool optimize, Builder&& builder) {
+  auto expansion = std::make_shared<Expansion>();
+  Vars inputs(call.input_count());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!call.has_input(i)) continue;
+    Type type = call.input(i);
+    for (Dim& size : type.shape) size = expansion->sizes.new_symbol(size.value());
+    inputs[i] = builder.input(type);
+  }
+  expansion->graph = builder.finish(builder.call(call.op(), inputs, call));
+  if (optimize) expansion->graph = fuse_expressions(std::move(expansion->graph));
+  return expansion;
+}
+
+struct Planned {
+  Planned(std::string call_key, Graph graph, Device device)
+      : key(std::move(call_key)), model(std::move(graph), {device}) {}
+
+  std::string key;
+  Model model;
+  mutable Recent<std::vector<int64_t>, 16> sizes;  // Those known to give the model's number of results.
+};
+
+struct PlannedCalls : Recent<Planned, 64> {
+  Trimmable trimmable{std::nullopt, [this] { clear(); }};
+};
+
+// A loop repeats its steps many times, and a card finishes a small node sooner than the host can queue it.
+bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
+  constexpr int kFewestNodesForCard = 3;
+  if (std::ranges::count(expansion.nodes, Node::Kind::While, &Node::kind) > 0) return true;
+  return device.is_cuda() && call.op().behaviour == Behaviour::Pure &&
+         std::ranges::count_if(expansion.nodes, std::not_fn(&Node::is_view)) >= kFewestNodesForCard &&
+         std::ranges::count(expansion.values, DType::Utf8, &ValueInfo::dtype) == 0;
+}
+
+std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const std::vector<int64_t>& sizes,
+                                 Device device) {
+  static auto* const recent = new PlannedCalls;
+  const auto is_of_call = [&](const Planned& each) { return each.key == key && each.model.device() == device; };
+  const auto are_these = [&](const std::vector<int64_t>& each) { return each == sizes; };
+  if (auto found = recent->find([&](const Planned& each) { return is_of_call(each) && each.sizes.find(are_these); }))
+    return found;
+  Graph graph = graph_of_one_node(call);
+  std::shared_ptr<Planned> found = recent->find_or_make(
+      [&](const Planned& each) { return is_of_call(each) && each.model.graph().outputs == graph.outputs; },
+      [&] { return std::make_shared<Planned>(key, std::move(graph), device); });
+  found->sizes.find_or_make(are_these, [&] { return std::make_shared<std::vector<int64_t>>(sizes); });
+  return found;
+}
+
+}  // namespace
+
+Graph graph_of_one_node(const Call& call) {
+  Graph graph;
+  Node node{.op = &call.op(), .attributes = static_cast<const Attributes&>(call)};
+  Builder builder;
+  Vars vars(call.input_count());
+  for (size_t i = 0; i < vars.size(); ++i) {
+    node.inputs.push_back(
+        call.has_input(i) ? graph.inputs.emplace_back(graph.add_value({.role = ValueInfo::Role::Input})) : kAbsent);
+    if (call.has_input(i)) vars[i] = builder.input(call.input(i));
+  }
+  for (size_t left = builder.call(call.op(), vars, call).size(); left > 0; --left)
+    node.outputs.push_back(graph.add_value({}));
+  graph.outputs = graph.nodes.emplace_back(std::move(node)).outputs;
+  return graph;
+}
+
+Values run_composite(const Call& call, const Values& inputs, const RunOptions& options) {
+  static auto* const cache = new ExpansionCache;
+  const bool has_sparse = std::ranges::any_of(inputs, &Value::is_sparse);
+  std::string key = fmt::format("{} {} {} {}", fmt::ptr(&call.op()), options.optimize, has_sparse,
+                                static_cast<const Attributes&>(call));
+  std::vector<int64_t> sizes;
+  Values present;
+  for (size_t i = 0; i < call.input_count(); ++i) {
+    key += ';';
+    if (!call.has_input(i)) continue;
+    key += {static_cast<char>(call.input(i).dtype), static_cast<char>(call.input(i).rank())};
+    for (const Dim& size : call.input(i).shape) sizes.push_back(size.value());
+    present.push_back(inputs[i]);
+  }
+
+  const auto run_planned = [&] {
+    const std::shared_ptr<Planned> own = planned(call, key, sizes, options.device.value());
+    return own->model.compute(present, own->model.graph().outputs);
+  };
+  const auto run = [&](const Graph& graph, const std::vector<int64_t>& binding) {
+    return options.optimize && gains_from_plan(call, graph, options.device.value())
+               ? run_planned()
+               : Executor(options, binding).run(graph, present);
+  };
+  // A user's body is not written with the engine in mind, so it goes through all the passes.
+  if (options.optimize && user_op_behind(call.op()) != nullptr) return run_planned();
+  for (const auto& expansion : cache->find(key)) {
+    if (const auto binding = expansion->sizes.bind(sizes)) return run(expansion->graph, *binding);
+  }
+  const auto expansion = has_sparse ? expand(call, false, SparseBuilder()) : expand(call, options.optimize, Builder());
+  // The cache would keep the constants of an op that a file brought for longer than its graphs last.
+  const UserOp* user = user_op_behind(call.op());
+  if (user == nullptr || user->definition.empty()) cache->add(key, expansion);
+  return run(expansion->graph, expansion->sizes.bind(sizes).value());
+}
+
+}  // namespace ndg::core

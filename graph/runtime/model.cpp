@@ -1,0 +1,150 @@
+#include "graph/runtime/model.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/build/gradient_graph.h"
+#include "graph/build/optional_inputs.h"
+#include "graph/runtime/feeds.h"
+#include "graph/runtime/interpreter.h"
+#include "libnd4j/cuda_driver.h"
+#include "libnd4j/threads.h"
+
+namespace ndg::core {
+
+Model::Model(Graph graph, const ModelOptions& options)
+    : graph_(std::move(graph)),
+      options_(options),
+      compiled_(graph_, constants_, {options.device, options.precision, options.tunes}) {
+  if (!options.device.is_cuda() && options.precision != Precision::Float32 && options.precision != Precision::BFloat16)
+    fail(Status::Unsupported, "precision: expected float32 or bfloat16 on the CPU, got {}", options.precision);
+  const ThreadLimit checked(options.threads);
+  if (options.device.is_cuda()) cuda_driver(options.device);
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) by_name_.emplace(graph_.values[id].name, id);
+  by_name_.erase("");
+  for (const auto& [id, shape] : optional_inputs(graph_)) optional_inputs_.emplace(graph_.values[id].name, id);
+  if (graph_.outputs.empty()) graph_.outputs = graph_.unread_values();
+}
+
+std::string Model::list_names(ValueIds ids) const {
+  ids.erase(std::remove_if(ids.begin(), ids.end(), [&](ValueId id) { return graph_.values[id].name.empty(); }),
+            ids.end());
+  constexpr size_t kMostListed = 20;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(ids.size(), kMostListed); ++i)
+    names.push_back(fmt::format("'{}'", graph_.values[ids[i]].name));
+  return fmt::format("[{}{}]", fmt::join(names, ", "), ids.size() > kMostListed ? ", ..." : "");
+}
+
+Values Model::bind_inputs(const NamedValues& feeds) const {
+  Values inputs(graph_.inputs.size());
+  for (const auto& [name, value] : feeds) {
+    const auto named = by_name_.find(name);
+    const auto input = std::ranges::find(graph_.inputs, named != by_name_.end() ? named->second : kAbsent);
+    if (input == graph_.inputs.end()) {
+      fail(Status::InvalidArgument, "the graph has no input '{}'; its inputs are {}", name, list_names(graph_.inputs));
+    }
+    if (value.is_present())
+      inputs[input - graph_.inputs.begin()] = admit_feed(graph_.values[*input], value, options_.device);
+  }
+  return inputs;
+}
+
+ValueIds Model::find(const std::vector<std::string>& names) const {
+  ValueIds ids;
+  for (const std::string& name : names) {
+    const auto named = by_name_.find(name);
+    if (named == by_name_.end()) {
+      fail(Status::InvalidArgument, "the graph has no value '{}'; its outputs are {}", name,
+           list_names(graph_.outputs));
+    }
+    if (std::ranges::count(ids, named->second) == 0) ids.push_back(named->second);
+  }
+  return ids;
+}
+
+Values Model::compute(const Values& inputs, const ValueIds& wanted, Profile* profile) const {
+  Values results = options_.optimize ? compiled_.run(inputs, wanted, profile)
+                                     : Executor({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
+  for (Value& result : results) {
+    if (result.is_sparse()) result = copy_of(result, result.dtype(), options_.device);
+    if (!result.is_dense()) continue;
+    const NDArray& array = result.dense();
+    if (array.buffer().use_count() > 1 || !array.is_dense()) result = copy_of(array, array.dtype(), options_.device);
+  }
+  return results;
+}
+
+NamedValues Model::named(const ValueIds& ids, const Values& values) const {
+  NamedValues pairs;
+  for (size_t i = 0; i < ids.size(); ++i) pairs.emplace_back(graph_.values[ids[i]].name, values[i]);
+  return pairs;
+}
+
+struct Model::Overridden {
+  Overridden(const ValueIds& ids, const Model& source)
+      : fed(ids), model(with_inputs_required(source.graph_, ids), source.options_) {}
+
+  ValueIds fed;
+  Model model;
+};
+
+std::shared_ptr<Model::Overridden> Model::overridden_by(const NamedValues& feeds) const {
+  if (optional_inputs_.empty()) return nullptr;
+  std::set<ValueId> found;
+  for (const auto& [name, value] : feeds) {
+    if (const auto input = optional_inputs_.find(name); input != optional_inputs_.end()) found.insert(input->second);
+  }
+  if (found.empty()) return nullptr;
+  const ValueIds fed(found.begin(), found.end());
+  return overridden_.find_or_make([&](const Overridden& each) { return each.fed == fed; },
+                                  [&] { return std::make_shared<Overridden>(fed, *this); });
+}
+
+NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile) const {
+  if (const auto other = overridden_by(feeds)) return other->model.run(feeds, outputs, profile);
+  const ThreadLimit limit(options_.threads);
+  std::optional<TransferWatch> watch;
+  if (profile != nullptr) watch.emplace([&](const Transfer& transfer) { profile->record(transfer); });
+  const ValueIds wanted = outputs.empty() ? graph_.outputs : find(outputs);
+  return named(wanted, compute(bind_inputs(feeds), wanted, profile));
+}
+
+struct Model::Derived {
+  Derived(const GradientRequest& wanted, const Model& source)
+      : request(wanted), model(gradient_graph(source.graph_, wanted), source.options_) {}
+
+  GradientRequest request;
+  Model model;
+};
+
+NamedValues Model::gradients(const NamedValues& feeds, const std::vector<std::string>& wrt, const NamedValues& upstream,
+                             bool keeps_blocks) const {
+  const ValueIds sources = wrt.empty() ? floating_trainables(graph_) : find(wrt);
+  require(!sources.empty(), "the graph has no trainable values, so wrt must name some");
+  const auto other = overridden_by(feeds);
+  return (other ? other->model : *this).gradients_of(sources, feeds, upstream, keeps_blocks);
+}
+
+NamedValues Model::gradients_of(const ValueIds& sources, const NamedValues& feeds, const NamedValues& upstream,
+                                bool keeps_blocks) const {
+  const ThreadLimit limit(options_.threads);
+  GradientRequest request{.sources = sources};
+  if (keeps_blocks) request.in_blocks = request.sources;
+  Values inputs = bind_inputs(feeds);
+  for (const auto& [name, gradient] : upstream) {
+    (gradient.is_present() ? request.fed : request.summed).push_back(find({name}).front());
+    if (gradient.is_present()) inputs.push_back(gradient);
+  }
+  if (upstream.empty()) request.summed = graph_.losses.empty() ? graph_.outputs : graph_.losses;
+  const std::shared_ptr<Derived> derived =
+      derived_.find_or_make([&](const Derived& each) { return each.request == request; },
+                            [&] { return std::make_shared<Derived>(request, *this); });
+  NamedValues results = named(request.sources, derived->model.compute(inputs, derived->model.graph_.outputs, nullptr));
+  for (const auto& [name, gradient] : results) {
+    require(is_floating(gradient.dtype()), "wrt: expected floating values, and '{}' is {}", name, gradient.dtype());
+  }
+  return results;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/compiler/compiled_graph.h"
+#include "libnd4j/memory/lru_cache.h"
+
+namespace ndg::core {
+
+struct ModelOptions {
+  Device device{};
+  int threads = 0;  // 0 for the default.
+  bool optimize = true;
+  Precision precision = Precision::Float32;
+  bool tunes = false;
+};
+
+using NamedValues = std::vector<std::pair<std::string, Value>>;
+
+// A loaded graph, which is run by the names of its values. It never changes, so any number of threads may run it.
+class Model {
+ public:
+  Model(Graph graph, const ModelOptions& options);
+
+  const Graph& graph() const { return graph_; }
+
+  // Feeds are taken as admit_feed says, and may name optional inputs. With no output named, the results are the graph's
+  // outputs. They share no memory with the feeds, the weights or each other.
+  NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr) const;
+  // The gradients of the named values; with none named, of the floating trainables. `upstream` gives the gradients that
+  // arrive at some values, and ones where one is absent. If it is empty, those are the losses, or else the outputs.
+  // With `keeps_blocks`, an embedding's gradient is block-sparse.
+  NamedValues gradients(const NamedValues& feeds, const std::vector<std::string>& wrt, const NamedValues& upstream,
+                        bool keeps_blocks = false) const;
+  Device device() const { return options_.device; }
+  const ModelOptions& options() const { return options_; }
+
+  // The two halves of a run. The values run parallel to the graph's inputs.
+  Values bind_inputs(const NamedValues& feeds) const;
+  Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr) const;
+  // Without repeats.
+  ValueIds find(const std::vector<std::string>& names) const;
+
+ private:
+  struct Derived;
+  struct Overridden;
+
+  // The model in which the weights that the feeds replace are inputs. Null if they replace none.
+  std::shared_ptr<Overridden> overridden_by(const NamedValues& feeds) const;
+  NamedValues gradients_of(const ValueIds& sources, const NamedValues& feeds, const NamedValues& upstream,
+                           bool keeps_blocks) const;
+  NamedValues named(const ValueIds& ids, const Values& values) const;
+  std::string list_names(ValueIds ids) const;
+
+  Graph graph_;
+  ModelOptions options_;
+  std::unordered_map<std::string, ValueId> by_name_;
+  std::unordered_map<std::string, ValueId> optional_inputs_;
+  Constants constants_;
+  CompiledGraph compiled_;
+  mutable Recent<Derived, 4> derived_;
+  mutable Recent<Overridden, 4> overridden_;
+};
+
+}  // namespace ndg::core

@@ -1,0 +1,200 @@
+// Attention, a few queries at a time, so that their scores never leave the cache.
+#include <algorithm>
+#include <cmath>
+
+#include "helpers/cpu/gemm/grid.h"
+#include "helpers/cpu/gemm/micro_kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "helpers/cpu/attention/attention_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "helpers/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
+namespace {
+
+using enum AttentionLayer::Role;
+
+constexpr int64_t kProductsPerThread = 1 << 16;
+constexpr int64_t kStripsInBlock = 2;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// A product that is masked out may be anything, NaN included, so it is cleared before the bias is added.
+void clear_masked(float* row, int64_t keys, const uint8_t* kept) {
+  for (int64_t key = 0; key < keys; ++key) row[key] = kept[key] != 0 ? row[key] : 0;
+}
+
+// Turns a row of products into weights that are not yet divided by their sum, and returns the sum. The row is padded
+// to whole panels.
+float exponentiate(float* row, int64_t keys, float scale, const float* bias) {
+  const int64_t whole = keys / kPanelWidth * kPanelWidth;
+  const auto score = [&](int64_t key, int64_t left) HWY_ATTR {
+    Vector value = hn::MulAdd(load(row + key), splat(scale), bias != nullptr ? load(bias + key, left) : splat(0));
+    if (left < kLanes) value = hn::IfThenElse(hn::FirstN(Floats(), left), value, splat(-kInfinity));
+    store(value, row + key);
+    return value;
+  };
+  std::array largest = {splat(-kInfinity), splat(-kInfinity)};
+  for (int64_t key = 0; key < whole; key += kPanelWidth) {
+    largest[0] = hn::Max(largest[0], score(key, kLanes));
+    largest[1] = hn::Max(largest[1], score(key + kLanes, kLanes));
+  }
+  for (int64_t key = whole; key < keys; key += kLanes) largest[0] = hn::Max(largest[0], score(key, keys - key));
+  const Vector shift = hn::MaxOfLanes(Floats(), hn::Max(largest[0], largest[1]));
+
+  Vector total = splat(0);
+  for (int64_t key = 0; key < keys; key += kLanes) {
+    const Vector exponent = hn::Mul(hn::Sub(load(row + key), shift), splat(std::numbers::log2e_v<float>));
+    const Vector weight = normal_power_of_two(exponent);
+    store(weight, row + key);
+    total = hn::Add(total, weight);
+  }
+  return hn::ReduceSum(Floats(), total);
+}
+
+// Unlike dividing the results afterwards, this keeps a mean of huge values from overflowing. Weights that would be
+// subnormal are 0, since arithmetic on those is slow.
+void normalize(float* row, int64_t keys, float sum) {
+  const Vector least = splat(sum * std::numeric_limits<float>::min());
+  const Vector factor = splat(1 / sum);
+  for (int64_t key = 0; key < keys; key += kLanes)
+    store(hn::Mul(hn::IfThenZeroElse(hn::Lt(load(row + key), least), load(row + key)), factor), row + key);
+}
+
+// One thread's work.
+class Heads {
+ public:
+  Heads(const AttentionLayer& layer, std::byte* const* arrays, int64_t block_rows)
+      : layer_(layer),
+        arrays_(arrays),
+        padded_keys_(ceil_divide(layer.keys, kPanelWidth) * kPanelWidth),
+        padded_features_(ceil_divide(layer.value_features, kPanelWidth) * kPanelWidth),
+        score_stride_(spread_stride(padded_keys_)),
+        keys_(workspace(WorkspaceUse::Panels, padded_keys_ * layer.features + padded_features_ * layer.keys)),
+        values_(keys_ + padded_keys_ * layer.features),
+        scores_(workspace(WorkspaceUse::Tiles, block_rows * (score_stride_ + padded_features_ + layer.features))),
+        totals_(scores_ + block_rows * score_stride_),
+        queries_(totals_ + block_rows * padded_features_) {}
+
+  void run(int64_t head, int64_t first, int64_t rows) {
+    if (head != head_) start(head);
+    const AttentionLayer::Operand& queries = layer_.operands[Queries];
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* from = row_of(Queries, first + row);
+      for (int64_t k = 0; k < layer_.features; ++k)
+        queries_[row * layer_.features + k] = from[k * queries.column_stride];
+    }
+    multiply(queries_, layer_.features, rows, keys_, layer_.features, padded_keys_, scores_, score_stride_);
+    for (int64_t row = 0; row < rows; ++row) {
+      float* scores = scores_ + row * score_stride_;
+      if (const auto* kept = row_of<uint8_t>(Kept, first + row)) clear_masked(scores, layer_.keys, kept);
+      const float sum = exponentiate(scores, layer_.keys, layer_.scale, row_of(Bias, first + row));
+      if (layer_.nan_to_zero && std::isnan(sum)) {
+        std::fill_n(scores, layer_.keys, 0);
+      } else {
+        normalize(scores, layer_.keys, sum);
+      }
+    }
+    multiply(scores_, score_stride_, rows, values_, layer_.keys, padded_features_, totals_, padded_features_);
+    for (int64_t row = 0; row < rows; ++row) {
+      float* to = row_of(Result, first + row);
+      for (int64_t k = 0; k < layer_.value_features; k += kLanes)
+        store(load(totals_ + row * padded_features_ + k), to + k, layer_.value_features - k);
+    }
+  }
+
+ private:
+  static float* workspace(WorkspaceUse use, int64_t count) {
+    return reinterpret_cast<float*>(thread_workspace(use, count * sizeof(float)));
+  }
+
+  // Null for an operand that is absent.
+  template <typename T = float>
+  T* row_of(AttentionLayer::Role operand, int64_t row) const {
+    if (arrays_[operand] == nullptr) return nullptr;
+    return reinterpret_cast<T*>(arrays_[operand]) + starts_[operand] + row * layer_.operands[operand].row_stride;
+  }
+
+  void start(int64_t head) {
+    head_ = head;
+    for (size_t operand = 0; operand < starts_.size(); ++operand) {
+      starts_[operand] = 0;
+      for (int64_t axis = std::ssize(layer_.batch) - 1, rest = head; axis >= 0 && arrays_[operand] != nullptr;
+           rest /= layer_.batch[axis--])
+        starts_[operand] += rest % layer_.batch[axis] * layer_.operands[operand].batch_strides[axis];
+    }
+    pack(Keys, layer_.features, layer_.keys, keys_);
+    pack(Values, layer_.keys, layer_.value_features, values_);
+  }
+
+  void pack(AttentionLayer::Role operand, int64_t depth, int64_t columns, float* panels) const {
+    const AttentionLayer::Operand& layout = layer_.operands[operand];
+    for (int64_t column = 0; column < columns; column += kPanelWidth) {
+      pack_panel(row_of(operand, 0) + column * layout.column_stride, layout.row_stride, layout.column_stride, depth,
+                 std::min(kPanelWidth, columns - column), panels + column * depth);
+    }
+  }
+
+  void multiply(const float* a, int64_t a_stride, int64_t rows, const float* panels, int64_t depth, int64_t columns,
+                float* result, int64_t result_stride) const {
+    const int64_t height = kernels_.strip_height(rows);
+    for (int64_t column = 0; column < columns; column += kPanelWidth) {
+      for (int64_t row = 0; row < rows; row += height) {
+        kernels_.whole[std::min(height, rows - row)]({a + row * a_stride, a_stride, panels + column * depth, depth,
+                                                      result + row * result_stride + column, result_stride});
+      }
+    }
+  }
+
+  const TileKernels& kernels_ = tile_kernels();
+  const AttentionLayer& layer_;
+  std::byte* const* arrays_;
+  int64_t padded_keys_;
+  int64_t padded_features_;
+  int64_t score_stride_;
+  float* keys_;
+  float* values_;
+  float* scores_;
+  float* totals_;
+  float* queries_;
+  int64_t head_ = -1;
+  std::array<int64_t, OperandCount> starts_{};  // Of the head's matrices, in elements.
+};
+
+}  // namespace
+
+void attend(const AttentionLayer& layer, std::byte* const* arrays) {
+  const int64_t height = kStripsInBlock * tile_kernels().most_rows;
+  const int64_t blocks = ceil_divide(layer.queries, height);
+  const int64_t per_block = std::min(height, layer.queries + 4) * layer.keys * (layer.features + layer.value_features);
+  const int64_t count = element_count(layer.batch) * blocks;
+  const int64_t parts =
+      std::clamp<int64_t>(count / ceil_divide(kProductsPerThread, per_block), 1, ThreadLimit::current());
+  parallel_tasks(
+      parts, [&](int64_t part) { return share(count, part, parts).size(); },
+      [&](Tasks& tasks) {
+        Heads heads(layer, arrays, height);
+        while (const std::optional<Tasks::Task> task = tasks.next()) {
+          const int64_t block = share(count, task->part, parts).begin + task->number;
+          const int64_t first = block % blocks * height;
+          heads.run(block / blocks, first, std::min(height, layer.queries - first));
+        }
+      });
+}
+
+}  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ndg::core::helpers::cpu {
+
+HWY_EXPORT(attend);
+
+void run_attention(const AttentionLayer& layer, std::byte* const* arrays) {
+  HWY_DYNAMIC_DISPATCH(attend)(layer, arrays);
+}
+
+}  // namespace ndg::core::helpers::cpu
+#endif

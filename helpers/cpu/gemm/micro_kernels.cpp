@@ -1,0 +1,238 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "helpers/cpu/gemm/micro_kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "helpers/cpu/gemm/micro_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "helpers/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
+namespace {
+
+// Two vectors of totals for each row must fit in the registers.
+constexpr int kMostRows = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 6;
+
+void activate(float* result, int64_t stride, int64_t rows, const Epilogue& epilogue) {
+  with_activation(epilogue, [&](const auto& function) HWY_ATTR {
+    for (float* row = result; row < result + rows * stride; row += stride) {
+      const Vector left = function(load(row));
+      const Vector right = function(load(row + kLanes));
+      store(left, row);
+      store(right, row + kLanes);
+    }
+  });
+}
+
+// The totals may be the result.
+void finish(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows, int64_t columns,
+            const Epilogue& epilogue) {
+  with_activation(epilogue, [&](const auto& function) HWY_ATTR {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; column += kLanes) {
+        const int64_t left = columns - column;
+        const int64_t place = row * stride + column;
+        Vector value = ColumnTerms(epilogue, column, left).apply(load(totals + row * totals_stride + column, left));
+        if (epilogue.residual != nullptr) value = hn::Add(value, load(epilogue.residual + place, left));
+        store(function(value), result + place, left);
+      }
+    }
+  });
+}
+
+template <typename T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// Where an instruction may overwrite any of its operands, GCC would put a total in a factor's register, and then spend
+// instructions on moving it back.
+HWY_INLINE void keep_register([[maybe_unused]] Vector factor) {
+#if HWY_TARGET <= HWY_AVX2
+  asm volatile("" : : "v"(factor.raw));
+#endif
+}
+
+template <int Rows>
+class Totals {
+ public:
+  HWY_INLINE explicit Totals(const Tile& tile) : tile_(tile) {
+    for_each([&](Vector& total, int, int64_t) HWY_ATTR { total = splat(0); });
+  }
+
+  // Three rows share a pointer, which is hidden from the optimiser: it would give each row a register, and run out.
+  HWY_INLINE void accumulate() {
+    const int64_t stride = tile_.a_stride;
+    const float* first = tile_.a;
+    const float* second = first + 3 * stride;
+    const float* third = first + 6 * stride;
+    const float* fourth = first + 9 * stride;
+    const float* panel = tile_.panel;
+    const auto step = [&](int k) HWY_ATTR {
+      const Vector left = load(panel + k * kPanelWidth);
+      const Vector right = load(panel + k * kPanelWidth + kLanes);
+#pragma GCC unroll 12
+      for (int row = 0; row < Rows; ++row) {
+        const float* rows = row < 3 ? first : row < 6 ? second : row < 9 ? third : fourth;
+        const Vector factor = splat(rows[row % 3 * stride + k]);
+        totals_[2 * row] = hn::MulAdd(factor, left, totals_[2 * row]);
+        totals_[2 * row + 1] = hn::MulAdd(factor, right, totals_[2 * row + 1]);
+        keep_register(factor);
+      }
+    };
+    const char* fetch = tile_.fetch != nullptr ? tile_.fetch : reinterpret_cast<const char*>(panel);
+    const int64_t fetch_step = tile_.fetch_step;
+    for (const float* end = panel + tile_.depth / 2 * 2 * kPanelWidth; panel != end; panel += 2 * kPanelWidth) {
+      __builtin_prefetch(fetch, 0, 2);
+      fetch += fetch_step;
+      step(0);
+      step(1);
+      first = opaque(first + 2);
+      if constexpr (Rows > 3) second = opaque(second + 2);
+      if constexpr (Rows > 6) third = opaque(third + 2);
+      if constexpr (Rows > 9) fourth = opaque(fourth + 2);
+    }
+    if (tile_.depth % 2 != 0) step(0);
+  }
+
+  HWY_INLINE void fetch_results() {
+    for_each([&](Vector&, int, int64_t place) HWY_ATTR { __builtin_prefetch(tile_.result + place, 1, 3); });
+    const float* residual = tile_.epilogue != nullptr ? tile_.epilogue->residual : nullptr;
+    if (residual != nullptr)
+      for_each([&](Vector&, int, int64_t place) HWY_ATTR { __builtin_prefetch(residual + place, 0, 3); });
+  }
+
+  HWY_INLINE void add(const float* array) {
+    for_each([&](Vector& total, int, int64_t place) HWY_ATTR { total = hn::Add(total, load(array + place)); });
+  }
+
+  HWY_INLINE void apply_all_but_costly_activations(const Epilogue& epilogue) {
+    apply_to_columns(epilogue.bias, [](Vector total, Vector bias) HWY_ATTR { return hn::Add(total, bias); });
+    apply_to_columns(epilogue.scale, [](Vector total, Vector scale) HWY_ATTR { return hn::Mul(total, scale); });
+    apply_to_columns(epilogue.shift, [](Vector total, Vector shift) HWY_ATTR { return hn::Add(total, shift); });
+    if (epilogue.residual != nullptr) add(epilogue.residual);
+    if (epilogue.activation != Activation::Clamp) return;
+    const Vector low = splat(epilogue.low);
+    const Vector high = splat(epilogue.high);
+    for_each([&](Vector& total, int, int64_t) HWY_ATTR { total = at_most(at_least(total, low), high); });
+  }
+
+  HWY_INLINE void write() {
+    float* result = tile_.result;
+    for_each([&](Vector& total, int, int64_t place) HWY_ATTR { store(total, result + place); });
+  }
+
+ private:
+  template <typename Combine>
+  HWY_INLINE void apply_to_columns(const float* operand, const Combine& combine) {
+    if (operand == nullptr) return;
+    const std::array sides = {load(operand), load(operand + kLanes)};
+    for_each([&](Vector& total, int side, int64_t) HWY_ATTR { total = combine(total, sides[side]); });
+  }
+
+  template <typename Visit>
+  HWY_INLINE void for_each(const Visit& visit) {
+    const int64_t stride = tile_.result_stride;
+    int64_t place = 0;
+#pragma GCC unroll 12
+    for (int row = 0; row < Rows; ++row) {
+      visit(totals_[2 * row], 0, place);
+      visit(totals_[2 * row + 1], 1, place + kLanes);
+      place = opaque(place + stride);
+    }
+  }
+
+  const Tile& tile_;
+  std::array<Vector, 2 * Rows> totals_;
+};
+
+template <int Rows>
+HWY_FLATTEN void multiply_linear(const Tile& tile) {
+  Totals<Rows> totals(tile);
+  totals.fetch_results();
+  totals.accumulate();
+  if (tile.adds) totals.add(tile.result);
+  if (tile.epilogue != nullptr) totals.apply_all_but_costly_activations(*tile.epilogue);
+  totals.write();
+}
+
+template <int Rows>
+void multiply_whole(const Tile& tile) {
+  multiply_linear<Rows>(tile);
+  if (tile.epilogue != nullptr && tile.epilogue->activation > Activation::Clamp)
+    activate(tile.result, tile.result_stride, Rows, *tile.epilogue);
+}
+
+template <int... Rows>
+constexpr auto whole_kernels(std::integer_sequence<int, Rows...> /*rows*/) {
+  return decltype(TileKernels::whole){nullptr, &multiply_whole<Rows + 1>...};
+}
+constexpr auto kWhole = whole_kernels(std::make_integer_sequence<int, kMostRows>());
+
+void multiply_partial(const Tile& tile, int64_t rows, int64_t columns) {
+  HWY_ALIGN std::array<float, kMostRows * kPanelWidth> totals;
+  kWhole[rows]({tile.a, tile.a_stride, tile.panel, tile.depth, totals.data(), kPanelWidth, false, nullptr, tile.fetch,
+                tile.fetch_step});
+  if (tile.adds) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column)
+        totals[row * kPanelWidth + column] += tile.result[row * tile.result_stride + column];
+    }
+  }
+  finish(totals.data(), kPanelWidth, tile.result, tile.result_stride, rows, columns,
+         tile.epilogue != nullptr ? *tile.epilogue : Epilogue());
+}
+
+}  // namespace
+
+void copy_to_panel(const float* first, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
+                   float* panel) {
+  if (column_stride == 1) {
+    for (int64_t k = 0; k < depth; ++k) {
+      // The hardware does not fetch ahead across rows, so the next panel's share of this one is asked for.
+      __builtin_prefetch(first + k * row_stride + kPanelWidth, 0, 2);
+      __builtin_prefetch(first + k * row_stride + 2 * kPanelWidth - 1, 0, 2);
+      store(load(first + k * row_stride, columns), panel + k * kPanelWidth);
+      store(columns > kLanes ? load(first + k * row_stride + kLanes, columns - kLanes) : splat(0),
+            panel + k * kPanelWidth + kLanes);
+    }
+    return;
+  }
+  if (columns < kPanelWidth) std::fill_n(panel, depth * kPanelWidth, 0);
+  copy_transposed(first, column_stride, row_stride, columns, depth, panel, kPanelWidth);
+}
+
+const TileKernels* find_tile_kernels() {
+  static constexpr TileKernels kKernels{kPanelWidth, kMostRows, kWhole, multiply_partial, finish};
+  return &kKernels;
+}
+
+}  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ndg::core::helpers::cpu {
+
+HWY_EXPORT(find_tile_kernels);
+HWY_EXPORT(copy_to_panel);
+
+const TileKernels& tile_kernels() { return *HWY_DYNAMIC_DISPATCH(find_tile_kernels)(); }
+int64_t panel_width() { return tile_kernels().width; }
+
+void pack_panel(const float* first, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
+                float* panel) {
+  HWY_DYNAMIC_DISPATCH(copy_to_panel)(first, row_stride, column_stride, depth, columns, panel);
+}
+
+int64_t second_level_cache_bytes() {
+  static const int64_t bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
+  return bytes;
+}
+
+}  // namespace ndg::core::helpers::cpu
+#endif

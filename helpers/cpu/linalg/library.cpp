@@ -1,0 +1,95 @@
+#include "helpers/cpu/linalg/library.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "libnd4j/platform/gate.h"
+#include "libnd4j/platform/modules.h"
+#include "libnd4j/platform/system_limits.h"
+#include "libnd4j/platform/team.h"
+
+namespace ndg::core::helpers::lapack {
+namespace {
+
+constexpr size_t kBufferBytes = (128 << 20) + (64 << 10);
+constexpr size_t kLibraryBytes = 64 << 20;
+// A threaded routine allocates a table of its jobs after LAPACKE has taken the workspace, and exits if it cannot.
+constexpr size_t kJobTableBytes = 32 << 20;
+// Some kernels do not check their small allocations.
+constexpr size_t kFewestSpareBytes = 4 << 20;
+constexpr size_t kWorkspaceBytesPerElement = 8 * sizeof(double);
+// OpenBLAS has a table of 256 buffers, and complains when that is full.
+constexpr int kMostThreads = 120;
+// One is held for a team of one, and another is the caller's.
+constexpr int kFewestBuffers = 2;
+
+std::shared_mutex buffers_mutex;
+int buffers_mapped = 1;  // At least so many are.
+// OpenBLAS has one set of buffers for a team, and would free some while another caller's larger team used them.
+std::mutex team_mutex;
+thread_local int leased_threads = 1;
+
+// The jobs wait for each other, so each needs a thread.
+void run_on_our_team(int /*waits*/, Controls::Job* job, int count, size_t step, void* data, int shared) {
+  const auto do_share = [&](int member, int members) {
+    for (int i = member; i < count; i += members) job(member, static_cast<std::byte*>(data) + i * step, shared);
+  };
+  count > 1 ? team::run(leased_threads, std::cref(do_share)) : do_share(0, 1);
+}
+
+// OpenBLAS must hold just one, and no other thread may be in it.
+void map_buffers(const Controls& controls, int count) {
+  if (count <= buffers_mapped) return;
+  std::vector<void*> taken(count - 1);
+  for (void*& buffer : taken) buffer = controls.take_buffer(1);
+  std::ranges::for_each(taken, controls.give_buffer_back);
+  buffers_mapped = count;
+}
+
+const Module& load() {
+  require_room(kLibraryBytes + kFewestBuffers * kBufferBytes, "LAPACK");
+  const Module& loaded = *static_cast<const Module*>(
+      module_export("libndgraph_lapack.so", "ndg_lapack_module", Status::Unsupported, "LAPACK is not available"));
+  shut_gate_first_at_fork();
+  loaded.controls.set_job_runner(run_on_our_team);
+  map_buffers(loaded.controls, kFewestBuffers);
+  return loaded;
+}
+
+}  // namespace
+
+const Module& module() {
+  static const Module& loaded = load();
+  return loaded;
+}
+
+Room::Room(int64_t elements, int64_t batch, bool needs_team)
+    : threads_(std::min(ThreadLimit::current(), kMostThreads)) {
+  const Controls& controls = module().controls;
+  if (!is_memory_limited()) {
+    shared_ = std::shared_lock(buffers_mutex);
+    return;
+  }
+  alone_ = std::unique_lock(buffers_mutex);
+  require_room(kFewestSpareBytes, "LAPACK");
+  if (!needs_team) threads_ = static_cast<int>(std::min<int64_t>(threads_, batch));
+  // Each thread may also need a stack, and an arena of malloc's that is half a buffer's size.
+  const auto bytes_for = [&](int threads) {
+    return std::max(threads + 1 - buffers_mapped, 0) * kBufferBytes + kJobTableBytes +
+           std::min<int64_t>(threads, batch) * elements * kWorkspaceBytesPerElement +
+           (threads - 1) * (team::stack_bytes() + kBufferBytes / 2);
+  };
+  while (threads_ > 1 && !can_map(bytes_for(threads_))) threads_ /= 2;
+  controls.set_team_size(1);
+  map_buffers(controls, threads_ + 1);
+}
+
+Threads::Threads(int64_t wanted) : hosts_count_(module().controls.threads()), lease_(wanted) {
+  if (lease_.count() > 1) team_ = std::unique_lock(team_mutex, std::try_to_lock);
+  leased_threads = team_ ? lease_.count() : 1;
+  module().controls.set_threads(leased_threads);
+}
+
+Threads::~Threads() { module().controls.set_threads(hosts_count_); }
+
+}  // namespace ndg::core::helpers::lapack

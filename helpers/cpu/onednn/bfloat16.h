@@ -1,0 +1,46 @@
+// Products and convolutions of bfloat16 factors into float32 totals, by oneDNN, which can use AMX.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "helpers/problems.h"
+#include "libnd4j/array/ndarray.h"
+
+namespace ndg::core::helpers::cpu {
+
+bool has_bfloat16_arithmetic();
+
+struct Bfloat16Weights;
+
+class Bfloat16Matrix {
+ public:
+  // From float32 [1, depth, columns].
+  explicit Bfloat16Matrix(const NDArray& weights);
+  // Both are dense.
+  void multiply(std::byte* a, int64_t rows, std::byte* result) const;
+
+ private:
+  std::shared_ptr<const Bfloat16Weights> weights_;
+};
+
+class Bfloat16Convolution {
+ public:
+  // The input and the result are dense, with their channels last.
+  struct Problem {
+    Window window;
+    Shape input;
+    Shape result;
+  };
+
+  // Equal for problems that want their weights in one layout.
+  static std::string layout_for(const Problem& problem, const Shape& weights);
+
+  Bfloat16Convolution(const NDArray& weights, const Problem& problem);
+  void convolve(const Problem& problem, std::byte* input, std::byte* result) const;
+
+ private:
+  std::shared_ptr<const Bfloat16Weights> weights_;
+};
+
+}  // namespace ndg::core::helpers::cpu

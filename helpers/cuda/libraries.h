@@ -1,0 +1,47 @@
+// What the CUDA module offers beyond the driver: the work that NVIDIA's libraries do.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "helpers/cuda/library_options.h"
+#include "helpers/problems.h"
+#include "libnd4j/cuda_driver.h"
+
+namespace ndg::core::helpers::cuda {
+
+// Lends one block of device memory until it is called again, or the call that was given it returns.
+using Allocator = std::function<void*(size_t bytes)>;
+
+// Which of a convolution's arrays is found from the other two. For the weights, the output holds its own gradient.
+enum class Unknown : uint8_t { Output, WeightsGradient };
+
+// Both return false if they have found no algorithm for the problem, and done nothing.
+class Backend : public CudaDriver {
+ public:
+  virtual bool multiply(const Product& product, const Method& method, const Allocator& workspace) = 0;
+  // The padding is the same on both sides.
+  virtual bool convolve(const Convolution& convolution, Unknown unknown, const Method& method,
+                        const Allocator& workspace) = 0;
+};
+
+inline Backend& backend(Device device) { return static_cast<Backend&>(cuda_driver(device)); }
+
+class Workspace {
+ public:
+  explicit Workspace(Device device) : device_(device) {}
+
+  Allocator allocator() {
+    return [this](size_t bytes) -> void* {
+      const auto size = static_cast<int64_t>(bytes);
+      if (size > (memory_ ? memory_->count() : 0)) memory_.emplace(device_, DType::UInt8, Shape{size});
+      return memory_ ? memory_->data : nullptr;
+    };
+  }
+
+ private:
+  Device device_;
+  std::optional<Scratch> memory_;
+};
+
+}  // namespace ndg::core::helpers::cuda

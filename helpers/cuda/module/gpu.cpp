@@ -1,0 +1,134 @@
+#include "helpers/cuda/module/gpu.h"
+
+#include "helpers/cuda/module/contexts.h"
+#include "libnd4j/error.h"
+
+namespace ndg::core::helpers::cuda {
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Otherwise the host would find our error as its own.
+  fail(status == cudaErrorMemoryAllocation ? Status::OutOfMemory : Status::DeviceError, "CUDA: {}",
+       cudaGetErrorString(status));
+}
+
+namespace {
+
+constexpr int kOldestArchitecture = 75;
+
+int attribute_of(int card, cudaDeviceAttr attribute) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, card));
+  return value;
+}
+
+}  // namespace
+
+Card::Current::Current(const Card& card) {
+  CUcontext current = nullptr;
+  check(context_calls().get_current(&current));
+  if (current == card.context_) return;
+  check(context_calls().set_current(card.context_));
+  hosts_context_ = current;
+}
+
+Card::Current::~Current() {
+  if (hosts_context_) context_calls().set_current(*hosts_context_);
+}
+
+Card::Card(int number) : number_(number) {
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    fail(Status::DeviceError, "CUDA is not available: found no NVIDIA GPU with a driver for CUDA 13 ({})",
+         cudaGetErrorString(status));
+  }
+  if (number >= count)
+    fail(Status::DeviceError, "there is no device cuda:{}; this machine has {} GPU(s)", number, count);
+  architecture_ = 10 * attribute_of(number, cudaDevAttrComputeCapabilityMajor) +
+                  attribute_of(number, cudaDevAttrComputeCapabilityMinor);
+  multiprocessors_ = attribute_of(number, cudaDevAttrMultiProcessorCount);
+  if (architecture_ < kOldestArchitecture) {
+    fail(Status::DeviceError, "cuda:{} ({}) is too old for CUDA 13: expected sm_{} or later", number, Card::describe(),
+         kOldestArchitecture);
+  }
+  CUdevice device = 0;
+  check(context_calls().get_device(&device, number));
+  check(context_calls().retain_primary(&context_, device));
+  const Current current(*this);
+  check(cudaEventCreateWithFlags(&ordering_, cudaEventDisableTiming));
+}
+
+std::span<ErrorWord> Card::allocate_error_words(size_t count) {
+  const Current current(*this);
+  ErrorWord* words = nullptr;
+  check(cudaHostAlloc(&words, count * sizeof(ErrorWord), cudaHostAllocMapped | cudaHostAllocPortable));
+  std::uninitialized_value_construct_n(words, count);
+  return {words, count};
+}
+
+std::string Card::describe() const {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, number_));
+  return fmt::format("{}, sm_{}, {} MiB", std::string_view(properties.name), architecture_,
+                     properties.totalGlobalMem >> 20);
+}
+
+void* Card::allocate(size_t bytes) {
+  const Current current(*this);
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return nullptr;
+  }
+  check(status);
+  return memory;
+}
+
+void Card::free(void* memory) noexcept {
+  succeeds([&] { check(cudaFree(memory)); });
+}
+
+bool Card::succeeds(const std::function<void()>& calls) const noexcept {
+  try {
+    const Current current(*this);
+    calls();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+void Card::run_host_launches(const std::function<void()>& launch) {
+  const Current current(*this);
+  launch();
+}
+
+void* Card::load_kernel(const std::string& cubin) {
+  const Current current(*this);
+  cudaLibrary_t library = nullptr;
+  cudaKernel_t kernel = nullptr;
+  check(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  check(cudaLibraryGetKernel(&kernel, library, "kernel"));
+  return kernel;
+}
+
+void Card::launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) {
+  const Current current(*this);
+  void* argument = const_cast<void*>(arguments);
+  check(cudaLaunchKernel(kernel, {geometry.grid[0], geometry.grid[1]}, {geometry.block[0], geometry.block[1]},
+                         &argument, 0, stream()));
+}
+
+std::optional<size_t> choose_algorithm(const Tuner& tuner, const std::string& problem, size_t count,
+                                       const std::function<bool(size_t)>& run) {
+  if (tuner && count > 1) {
+    if (const size_t fastest = tuner(problem, count, run); run(fastest)) return fastest;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (run(i)) return i;
+  }
+  return std::nullopt;
+}
+
+}  // namespace ndg::core::helpers::cuda

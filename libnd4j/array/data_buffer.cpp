@@ -1,0 +1,162 @@
+#include "libnd4j/array/data_buffer.h"
+
+#include "libnd4j/array/file_table.h"
+#include "libnd4j/array/sharing.h"
+#include "libnd4j/error.h"
+#include "libnd4j/memory/transfers.h"
+#include "libnd4j/platform/gate.h"
+#include "libnd4j/warnings.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr int kCrossingsForWarning = 20;
+
+}  // namespace
+
+DataBuffer::DataBuffer(std::vector<std::string> strings) : bytes_(strings.size() * sizeof(std::string)) {
+  auto elements = std::make_shared<std::vector<std::string>>(std::move(strings));
+  host_side_.data = reinterpret_cast<std::byte*>(elements->data());
+  host_side_.current = true;
+  owner_ = std::move(elements);
+}
+
+DataBuffer::DataBuffer(std::byte* memory, size_t bytes, Device device, std::shared_ptr<void> owner, bool writable)
+    : bytes_(bytes), writable_(writable), card_(device), shared_on_(device), owner_(dropped_outside(std::move(owner))) {
+  side(device).data = memory;
+  side(device).current = true;
+}
+
+Residence DataBuffer::residence() const {
+  const std::scoped_lock lock(mutex_);
+  if (host_side_.current) return card_side_.current ? Residence::Both : Residence::Host;
+  return card_side_.current ? Residence::Device : Residence::Nowhere;
+}
+
+bool DataBuffer::is_pinned() const { return pins_ > 0; }
+
+std::byte* DataBuffer::share(Device device) {
+  const std::scoped_lock lock(mutex_);
+  if (shared_on_) {
+    require(*shared_on_ == device, "the array's memory is already shared on {}, not on {}", *shared_on_, device);
+    return side(device).data;
+  }
+  std::byte* memory = make_current(device, Access::Write);
+  if (device.is_cuda()) owner_ = lent_on(device, std::move(card_side_.owned));
+  shared_on_ = device;
+  return memory;
+}
+
+bool DataBuffer::accepts_writes_on(Device device) const {
+  const std::scoped_lock lock(mutex_);
+  return shared_on_.value_or(device) == device;
+}
+
+const std::byte* DataBuffer::shared_memory() const {
+  const std::scoped_lock lock(mutex_);
+  if (!shared_on_) return nullptr;
+  return shared_on_->is_cuda() ? card_side_.data : host_side_.data;
+}
+
+void DataBuffer::set_recipe(std::function<void(std::byte*)> recipe) {
+  const std::scoped_lock lock(mutex_);
+  recipe_ = std::move(recipe);
+}
+
+void DataBuffer::set_table(std::shared_ptr<FileTable> table) {
+  table_ = std::move(table);
+  set_recipe([this](std::byte* memory) { table_->read(0, table_->rows(), memory); });
+}
+
+void DataBuffer::drop() {
+  const std::scoped_lock lock(mutex_);
+  if (!recipe_ || pins_ > 0 || shared_on_) return;
+  host_side_ = {};
+  card_side_ = {};
+  resident_.leave();
+}
+
+// Only what the host lacks is written back.
+bool DataBuffer::evict() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || pins_ > 0 || shared_on_ == card_) return false;
+  if (card_side_.current && !host_side_.current) {
+    if (host_side_.data == nullptr) host_side_.owned = Memory(Device::cpu(), bytes_);
+    host_side_.data = host_side_.owned.data();
+    download(card_, host_side_.data, card_side_.data, bytes_);
+    host_side_.current = true;
+  }
+  card_side_ = {};
+  return true;
+}
+
+void DataBuffer::count_crossing(Device to) {
+  const bool turns_back = std::exchange(was_uploaded_last_, to.is_cuda()) != to.is_cuda() || crossings_ == 0;
+  if (!turns_back || crossings_ == kCrossingsForWarning) return;
+  if (++crossings_ == kCrossingsForWarning) {
+    warn(
+        fmt::format("an array of {} bytes has gone back and forth between the host and {} {} times; run the ops that "
+                    "write it on one device",
+                    bytes_, card_, kCrossingsForWarning));
+  }
+}
+
+std::byte* DataBuffer::make_current(Device device, Access access) {
+  const bool away_from_shared = shared_on_ && *shared_on_ != device;
+  if (access != Access::Read) {
+    require(writable_, "the array is read-only");
+    require(!away_from_shared, "the array's memory is shared with another library, so it cannot be written on {}",
+            device);
+  }
+  if (device.is_cuda()) {
+    require(!card_.is_cuda() || card_ == device, "the array is on {}, and cannot also be used on {}", card_, device);
+  }
+  if (recipe_ && !host_side_.current && !card_side_.current) {
+    const Unpaused unpaused;
+    Memory memory(Device::cpu(), bytes_);
+    std::byte* data = memory.data();
+    recipe_(data);
+    host_side_ = {.owned = std::move(memory), .data = data, .current = true};
+  }
+  Side& here = side(device);
+  Side& there = device.is_cuda() ? host_side_ : card_side_;
+  if (here.data == nullptr) {
+    Memory memory(device, bytes_);
+    if (device.is_cuda()) resident_.enter(card_ = device);
+    here.data = memory.data();
+    here.owned = std::move(memory);
+  }
+  if (device.is_cuda()) resident_.count_use();
+  if (!here.current && there.current && access != Access::Overwrite) {
+    (device.is_cuda() ? upload : download)(card_, here.data, there.data, bytes_);
+    count_crossing(device);
+  }
+  if (access == Access::Read) {
+    here.current = here.current || (there.current && !away_from_shared);
+  } else {
+    here.current = true;
+    there.current = false;
+    recipe_ = {};
+    table_ = {};
+  }
+  return here.data;
+}
+
+BufferGuard::BufferGuard(std::shared_ptr<DataBuffer> buffer, Device device, Access access)
+    : buffer_(std::move(buffer)) {
+  const std::scoped_lock lock(buffer_->mutex_);
+  data_ = buffer_->make_current(device, access);
+  ++buffer_->pins_;
+}
+
+BufferGuard::~BufferGuard() {
+  if (buffer_ != nullptr) --buffer_->pins_;
+}
+
+BufferGuard& BufferGuard::operator=(BufferGuard&& other) noexcept {
+  std::swap(buffer_, other.buffer_);
+  std::swap(data_, other.data_);
+  return *this;
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "libnd4j/memory/memory.h"
+#include "libnd4j/platform/files.h"
+
+namespace ndg::core {
+
+// The rows of a table in a file, each read when it is first wanted. Most of an embedding's never are.
+class FileTable {
+ public:
+  FileTable(const std::filesystem::path& path, int64_t offset, int64_t rows, int64_t row_bytes)
+      : file_(path), offset_(offset), row_bytes_(row_bytes), places_(rows, kUnread) {
+    file_.read_ahead(offset, rows * row_bytes);
+  }
+
+  int64_t rows() const { return std::ssize(places_); }
+  int64_t row_bytes() const { return row_bytes_; }
+
+  void read(int64_t first_row, int64_t count, std::byte* destination) const;
+  // Gives the rows that have been read, these among them, and the place there of each of these. A negative row counts
+  // from the end.
+  const std::byte* fetch(std::span<const int64_t> wanted, int64_t* places);
+
+ private:
+  static constexpr int64_t kUnread = -1;
+
+  OpenFile file_;
+  int64_t offset_;
+  int64_t row_bytes_;
+  std::mutex mutex_;
+  std::vector<int64_t> places_;
+  Memory memory_;  // It has room for every row, but pages cost nothing until they are written.
+  int64_t rows_read_ = 0;
+};
+
+}  // namespace ndg::core

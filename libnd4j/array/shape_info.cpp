@@ -1,0 +1,53 @@
+#include "libnd4j/array/shape_info.h"
+
+#include "libnd4j/error.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr int64_t kEmptyFlag = 1 << 3;
+constexpr int64_t kUnsignedFlag = 1 << 23;
+
+int64_t type_flags(DType dtype) {
+  switch (dtype) {
+    case DType::BFloat16: return 1 << 11;
+    case DType::Float16: return 1 << 12;
+    case DType::Float32: return 1 << 13;
+    case DType::Float64: return 1 << 14;
+    case DType::Bool: return 1 << 19;
+    case DType::Utf8: return 1 << 20;
+    default: return (size_of(dtype) << 15) | (is_unsigned_integer(dtype) ? kUnsignedFlag : 0);
+  }
+}
+
+}  // namespace
+
+ShapeInfo::ShapeInfo(DType dtype, const Shape& shape, const Strides& strides) : dtype_(dtype) {
+  const bool empty = element_count(shape) == 0;
+  require(shape.size() == strides.size(), "expected {} strides for the shape {}, got {}", shape.size(), shape, strides);
+  const bool c_order = is_c_contiguous(shape, strides);
+  const bool f_order = !c_order && strides == f_strides(shape);
+  words_.push_back(std::ssize(shape));
+  words_.insert(words_.end(), shape.begin(), shape.end());
+  words_.insert(words_.end(), strides.begin(), strides.end());
+  words_.push_back(type_flags(dtype) | (empty ? kEmptyFlag : 0));
+  words_.push_back(!empty && (c_order || f_order) ? 1 : 0);
+  words_.push_back(f_order ? 'f' : 'c');
+}
+
+ShapeInfo ShapeInfo::parse(std::span<const int64_t> words, DType dtype) {
+  require(!words.empty(), "the shapeInfo record is empty");
+  const int64_t rank = words[0];
+  require(rank >= 0 && rank <= kMaxRank, "expected a rank from 0 to {}, got {}", kMaxRank, rank);
+  require(std::ssize(words) >= 2 * rank + 4, "expected a shapeInfo record of {} words for rank {}, got {}",
+          2 * rank + 4, rank, words.size());
+  const Shape shape(words.begin() + 1, words.begin() + 1 + rank);
+  if (element_count(shape) == 0) return {dtype, shape, c_strides(shape)};
+  if ((words[2 * rank + 1] & kEmptyFlag) != 0) {
+    require(rank == 0, "the array is marked empty, but has the shape {}", shape);
+    return {dtype, {0}, {1}};
+  }
+  return {dtype, shape, Strides(words.begin() + 1 + rank, words.begin() + 1 + 2 * rank)};
+}
+
+}  // namespace ndg::core

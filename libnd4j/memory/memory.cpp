@@ -1,0 +1,177 @@
+#include "libnd4j/memory/memory.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <new>
+#include <utility>
+
+#include "libnd4j/cuda_driver.h"
+#include "libnd4j/error.h"
+#include "libnd4j/memory/caches.h"
+#include "libnd4j/memory/memory_use.h"
+#include "libnd4j/memory/pool.h"
+#include "libnd4j/memory/resident.h"
+
+namespace ndg::core {
+namespace {
+
+constexpr size_t kAlignment = 64;
+constexpr size_t kSmallestPooledHostBlock = 64 << 10;  // Below this, malloc reuses memory well.
+constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kLargestHostCache = size_t{1} << 30;
+constexpr size_t kLargestDeviceCache = size_t{8} << 30;
+
+thread_local int64_t allocations = 0;
+
+struct Workspaces {
+  std::array<std::pair<Memory, size_t>, 2> by_use;
+};
+
+void* map_pages(size_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  if (bytes >= 2 * kHugePage) madvise(pages, bytes, MADV_HUGEPAGE);
+  return pages;
+}
+
+// Pools are never destroyed, since a host's other threads may drop arrays while the process exits.
+Pool& host_pool() {
+  static auto* const pool = [] {
+    const auto physical_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    return new Pool({.allocate = map_pages, .free = munmap}, std::min(physical_bytes / 16, kLargestHostCache));
+  }();
+  return *pool;
+}
+
+Pool& device_pool(Device device) {
+  static const auto pools = [] {
+    std::array<Pool*, Device::kMaxCards> all{};
+    for (int card = 0; card < Device::kMaxCards; ++card) {
+      const Device owner = Device::cuda(card);
+      all.at(card) = new Pool({.allocate = [owner](size_t bytes) { return cuda_driver(owner).allocate(bytes); },
+                               .free = [owner](void* block, size_t) { cuda_driver(owner).free(block); }},
+                              kLargestDeviceCache);
+    }
+    return all;
+  }();
+  return *pools[device.card()];
+}
+
+Pool& pool_of(Device device) { return device.is_cuda() ? device_pool(device) : host_pool(); }
+
+bool is_pooled(Device device, size_t bytes) { return device.is_cuda() || bytes >= kSmallestPooledHostBlock; }
+
+struct Account {
+  std::atomic<int64_t> cap;
+  std::atomic<int64_t> live;
+  std::atomic<int64_t> peak;
+};
+
+Account& account_of(Device device) {
+  static std::array<Account, Device::kMaxCards + 1> accounts;
+  return accounts[device.card() + 1];
+}
+
+std::atomic<int64_t> epoch = 0;
+
+// The bytes are counted before they are taken, so that threads cannot pass the cap together. Null if there is no room.
+void* try_to_allocate(Device device, size_t bytes) {
+  Account& account = account_of(device);
+  const auto wanted = static_cast<int64_t>(bytes);
+  const int64_t cap = account.cap;
+  const int64_t live = account.live += wanted;
+  void* block = nullptr;
+  try {
+    if (cap == 0 || live <= cap) {
+      block = is_pooled(device, bytes) ? pool_of(device).allocate(bytes, cap > 0 ? cap - live : SIZE_MAX)
+                                       : operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
+    }
+  } catch (...) {
+    account.live -= wanted;
+    throw;
+  }
+  if (block == nullptr) account.live -= wanted;
+  for (int64_t peak = account.peak;
+       block != nullptr && peak < live && !account.peak.compare_exchange_weak(peak, live);) {
+  }
+  return block;
+}
+
+void* allocate(Device device, size_t bytes) {
+  const Account& account = account_of(device);
+  const int64_t cap = account.cap;
+  const bool could_fit = cap == 0 || std::cmp_less_equal(bytes, cap);
+  do {
+    if (void* block = try_to_allocate(device, bytes)) return block;
+  } while (could_fit && Resident::evict_one(device));
+  const int64_t live = account.live;
+  if (cap == 0 || std::cmp_less_equal(bytes, cap - live))
+    fail(Status::OutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
+  fail(Status::OutOfMemory, "out of memory: {} bytes more on {} would pass its cap of {}, as {} are in use", bytes,
+       device, cap, live);
+}
+
+}  // namespace
+
+Memory::Memory(Device device, size_t bytes) {
+  bytes = (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment * kAlignment;
+  ++allocations;
+  block_ = {static_cast<std::byte*>(allocate(device, bytes)), Release{.device = device, .bytes = bytes}};
+}
+
+void Memory::Release::operator()(std::byte* block) const noexcept {
+  if (is_pooled(device, bytes)) {
+    pool_of(device).release(block, bytes);
+  } else {
+    operator delete(block, std::align_val_t{kAlignment});
+  }
+  account_of(device).live -= static_cast<int64_t>(bytes);
+}
+
+MemoryUse memory_use(Device device) {
+  const Account& account = account_of(device);
+  return {account.cap, account.live, account.peak, static_cast<int64_t>(pool_of(device).cached_bytes())};
+}
+
+void set_memory_cap(Device device, int64_t bytes) {
+  require(bytes >= 0, "cap: expected a count of bytes, or 0 for none, got {}", bytes);
+  Account& account = account_of(device);
+  while (bytes > 0 && account.live > bytes && Resident::evict_one(device)) continue;
+  account.cap = bytes;
+  ++epoch;
+  if (bytes > 0) pool_of(device).trim();
+  account.peak = account.live.load();
+}
+
+void trim_memory(Device device) {
+  Trimmable::empty_all(device);
+  if (!device.is_cuda()) empty_thread_caches();
+  Resident::evict_spares(device);
+  pool_of(device).trim();
+  // Small arrays, traces and plans came from malloc, which keeps their pages until it is asked.
+  if (!device.is_cuda()) malloc_trim(0);
+  ++epoch;
+}
+
+int64_t memory_epoch() { return epoch; }
+
+void trim_host_memory() { host_pool().trim(); }
+
+int64_t blocks_allocated() { return allocations; }
+
+std::byte* thread_workspace(WorkspaceUse use, size_t bytes) {
+  auto& [memory, size] = thread_cache<Workspaces>().by_use.at(static_cast<size_t>(use));
+  if (bytes > size) {
+    memory = Memory(Device::cpu(), bytes);
+    // Every thread outgrows the same sizes, so nothing would take the old block.
+    if (std::exchange(size, bytes) >= kSmallestPooledHostBlock) trim_host_memory();
+  }
+  return memory.data();
+}
+
+}  // namespace ndg::core

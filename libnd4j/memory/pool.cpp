@@ -1,0 +1,77 @@
+#include "libnd4j/memory/pool.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace ndg::core {
+namespace {
+
+// Eight classes to each doubling, so that changing shapes share blocks and waste an eighth at most.
+size_t size_class(size_t bytes) {
+  const size_t step = std::max<size_t>(std::bit_floor(bytes) / 8, 512);
+  return (bytes + step - 1) / step * step;
+}
+
+}  // namespace
+
+void* Pool::allocate(size_t bytes, size_t spare) {
+  bytes = size_class(bytes);
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto [first, last] = by_size_.equal_range(bytes);
+    if (first != last) {
+      // The latest is the likeliest to be in a cache.
+      const auto entry = std::prev(last);
+      void* memory = entry->second->memory;
+      oldest_first_.erase(entry->second);
+      by_size_.erase(entry);
+      cached_bytes_ -= bytes;
+      return memory;
+    }
+    shrink_to(spare);
+  }
+  if (void* memory = source_.allocate(bytes)) return memory;
+  trim();
+  return source_.allocate(bytes);
+}
+
+void Pool::release(void* memory, size_t bytes) noexcept {
+  bytes = size_class(bytes);
+  if (bytes <= cache_limit_) {
+    try {
+      // The list node is made aside, so that a failure to allocate leaves both indices as they were.
+      std::list<Block> node{{.memory = memory, .bytes = bytes}};
+      const std::scoped_lock lock(mutex_);
+      shrink_to(cache_limit_ - bytes);
+      by_size_.emplace(bytes, node.begin());
+      oldest_first_.splice(oldest_first_.end(), node);
+      cached_bytes_ += bytes;
+      return;
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the block is freed instead of kept.
+    }
+  }
+  source_.free(memory, bytes);
+}
+
+void Pool::trim() {
+  const std::scoped_lock lock(mutex_);
+  shrink_to(0);
+}
+
+size_t Pool::cached_bytes() {
+  const std::scoped_lock lock(mutex_);
+  return cached_bytes_;
+}
+
+void Pool::shrink_to(size_t limit) {
+  while (cached_bytes_ > limit) {
+    const Block oldest = oldest_first_.front();
+    // A multimap keeps equal keys in order of insertion, so the oldest block is the first of its size.
+    by_size_.erase(by_size_.lower_bound(oldest.bytes));
+    oldest_first_.pop_front();
+    cached_bytes_ -= oldest.bytes;
+    source_.free(oldest.memory, oldest.bytes);
+  }
+}
+
+}  // namespace ndg::core

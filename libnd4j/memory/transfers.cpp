@@ -1,0 +1,59 @@
+#include "libnd4j/memory/transfers.h"
+
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "libnd4j/index_checks.h"
+
+namespace ndg::core {
+namespace {
+
+thread_local std::function<void(const Transfer&)> watcher;
+thread_local int64_t steps = 0;
+
+struct Traffic {
+  std::atomic<int64_t> transfers;
+  std::atomic<int64_t> bytes;
+};
+
+Traffic& traffic_of(Device card, bool is_upload) {
+  static std::array<std::array<Traffic, 2>, Device::kMaxCards + 1> all;
+  return all[card.card() + 1][is_upload ? 1 : 0];
+}
+
+void transfer(Device card, bool is_upload, void* to, const void* from, size_t bytes) {
+  const auto start = std::chrono::steady_clock::now();
+  count_host_step();
+  CudaDriver& driver = cuda_driver(card);
+  is_upload ? driver.upload(to, from, bytes) : driver.download(to, from, bytes);
+  Traffic& traffic = traffic_of(card, is_upload);
+  ++traffic.transfers;
+  traffic.bytes += static_cast<int64_t>(bytes);
+  if (watcher) watcher({is_upload, bytes, start});
+}
+
+}  // namespace
+
+void upload(Device card, void* to, const void* from, size_t bytes) { transfer(card, true, to, from, bytes); }
+
+void download(Device card, void* to, const void* from, size_t bytes) {
+  transfer(card, false, to, from, bytes);
+  IndexChecks::raise_error_so_far();
+}
+
+TransferTotals transfer_totals(Device card) {
+  const Traffic& up = traffic_of(card, true);
+  const Traffic& down = traffic_of(card, false);
+  return {up.transfers, up.bytes, down.transfers, down.bytes};
+}
+
+TransferWatch::TransferWatch(std::function<void(const Transfer&)> tell)
+    : outer_(std::exchange(watcher, std::move(tell))) {}
+
+TransferWatch::~TransferWatch() { watcher = std::move(outer_); }
+
+void count_host_step() { ++steps; }
+int64_t host_steps() { return steps; }
+
+}  // namespace ndg::core

@@ -1,0 +1,149 @@
+#include "libnd4j/platform/stacks.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <new>
+#include <utility>
+
+// Calls function(context, left_at) with the stack pointer at `top`. Its frame tells the unwinder where the first stack
+// is, so exceptions pass through it. swapcontext would cost a system call each way.
+extern "C" void ndgraph_call_on_stack(const void* context, void (*function)(const void*, uintptr_t), uintptr_t top);
+
+asm(R"(
+  .pushsection .text
+  .p2align 4
+  .globl ndgraph_call_on_stack
+  .hidden ndgraph_call_on_stack
+  .type ndgraph_call_on_stack, %function
+ndgraph_call_on_stack:
+  .cfi_startproc
+)"
+#if defined(__x86_64__)
+    R"(
+  pushq %rbp
+  .cfi_def_cfa_offset 16
+  .cfi_offset %rbp, -16
+  movq %rsp, %rbp
+  .cfi_def_cfa_register %rbp
+  movq %rsi, %rax
+  movq %rsp, %rsi
+  movq %rdx, %rsp
+  call *%rax
+  leave
+  .cfi_def_cfa %rsp, 8
+)"
+#elif defined(__aarch64__)
+    R"(
+  stp x29, x30, [sp, -16]!
+  .cfi_def_cfa_offset 16
+  .cfi_offset x29, -16
+  .cfi_offset x30, -8
+  mov x29, sp
+  .cfi_def_cfa_register x29
+  mov x3, x1
+  mov x1, sp
+  mov sp, x2
+  blr x3
+  mov sp, x29
+  ldp x29, x30, [sp], 16
+  .cfi_def_cfa sp, 0
+  .cfi_restore x29
+  .cfi_restore x30
+)"
+#else
+#error "ndgraph_call_on_stack is written for x86-64 and AArch64"
+#endif
+    R"(
+  ret
+  .cfi_endproc
+  .size ndgraph_call_on_stack, . - ndgraph_call_on_stack
+  .popsection
+)");
+
+namespace ndg::core {
+namespace {
+
+constexpr size_t kStackBytes = 8 << 20;
+constexpr size_t kGuardBytes = 256 << 10;
+constexpr size_t kEnoughBytes = 4 << 20;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kMaySwitch = false;  // A sanitizer keeps its own account of each thread's stack.
+#else
+constexpr bool kMaySwitch = true;
+#endif
+
+struct Position {
+  bool is_on_second = false;
+  uintptr_t other_top = 0;  // Where the free part of the other stack starts, or 0 if no call has switched.
+};
+
+struct Bounds {
+  bool is_known = false;
+  uintptr_t low = 0;
+  uintptr_t high = 0;
+};
+
+thread_local Position position;
+thread_local Bounds hosts_bounds;
+
+bool hosts_stack_is_large() {
+  Bounds& bounds = hosts_bounds;
+  if (pthread_attr_t attributes;
+      !std::exchange(bounds.is_known, true) && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    void* low = nullptr;
+    size_t bytes = 0;
+    pthread_attr_getstack(&attributes, &low, &bytes);
+    pthread_attr_destroy(&attributes);
+    bounds.low = reinterpret_cast<uintptr_t>(low);
+    bounds.high = bounds.low + bytes;
+  }
+  // A coroutine's stack lies outside those bounds, and its size is unknown.
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  return here < bounds.high && here >= bounds.low + kEnoughBytes;
+}
+
+void unmap_stack(void* stack) { munmap(stack, kStackBytes); }
+
+// Unlike a thread_local's destructor, a key's is called again if another one makes a call after it.
+pthread_key_t stack_key;
+[[gnu::constructor]] void make_stack_key() { pthread_key_create(&stack_key, unmap_stack); }
+
+uintptr_t top_of_second_stack() {
+  void* stack = pthread_getspecific(stack_key);
+  if (stack == nullptr) {
+    stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (stack == MAP_FAILED) throw std::bad_alloc();
+    if (mprotect(stack, kGuardBytes, PROT_NONE) != 0 || pthread_setspecific(stack_key, stack) != 0) {
+      unmap_stack(stack);
+      throw std::bad_alloc();
+    }
+  }
+  return reinterpret_cast<uintptr_t>(stack) + kStackBytes;
+}
+
+void run_switched(const void* action, uintptr_t left_at) {
+  struct Restore {
+    Position outer;
+    ~Restore() { position = outer; }
+  };
+  const Restore restore{std::exchange(position, {!position.is_on_second, left_at})};
+  (*static_cast<const std::function<void()>*>(action))();
+}
+
+}  // namespace
+
+void on_large_stack(const std::function<void()>& action) {
+  const auto [is_on_second, other_top] = position;
+  if (!kMaySwitch || is_on_second || (other_top == 0 && hosts_stack_is_large())) return action();
+  ndgraph_call_on_stack(&action, run_switched, other_top != 0 ? other_top : top_of_second_stack());
+}
+
+void on_hosts_stack(const std::function<void()>& action) {
+  if (!position.is_on_second) return action();
+  ndgraph_call_on_stack(&action, run_switched, position.other_top);
+}
+
+}  // namespace ndg::core

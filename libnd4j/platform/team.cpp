@@ -1,0 +1,174 @@
+#include "libnd4j/platform/team.h"
+
+#include <dlfcn.h>
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cctype>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <exception>
+#include <mutex>
+#include <string_view>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#include "libnd4j/platform/system_limits.h"
+
+namespace ndg::core::team {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kLifeOfATrial = std::chrono::seconds(1);
+// libgomp keeps a team for every thread that ever started one. So only the first few callers keep theirs, and the
+// others disband theirs at the end of each run.
+constexpr int kMostKeepers = 2;
+// malloc reserves this much for each thread that uses it.
+constexpr size_t kArenaBytes = 64 << 20;
+
+std::atomic<int> keepers = 0;
+// One thread's trial could take the room that another's has just found.
+std::mutex trial_mutex;
+
+struct Trial {
+  int size = 0;
+  SystemLimits limits{};
+  Clock::time_point expiry{};
+  int ample_size = 1;  // A team of this size could start twice over. It is 1 if a thread was refused.
+};
+
+struct Team {
+  int size = 1;  // At least so many members exist.
+  bool is_started = false;
+  bool is_kept = false;
+  bool is_lost = false;  // Its members were left behind in the parent process, and libgomp would wait for them.
+  Trial trial{};
+};
+thread_local Team own;
+
+// Its destructor is called for a thread that keeps its team.
+pthread_key_t keeper_key;
+
+// A host may bring its own libgomp, which then serves us too. If that is too old to pause, the call reaches ours.
+bool can_disband() {
+  static const bool is_one_runtime = [] {
+    Dl_info pausing{};
+    Dl_info running{};
+    dladdr(reinterpret_cast<void*>(&omp_pause_resource_all), &pausing);
+    dladdr(reinterpret_cast<void*>(&omp_get_num_threads), &running);
+    return pausing.dli_fbase == running.dli_fbase;
+  }();
+  return is_one_runtime;
+}
+
+bool disband() {
+  if (own.is_lost || !can_disband() || omp_pause_resource_all(omp_pause_soft) < 0) return false;
+  own.size = 1;
+  own.is_started = false;
+  return true;
+}
+
+// The forking thread may have a team that we never used, since PyTorch can share the runtime.
+[[gnu::constructor]] void prepare_for_fork() {
+  pthread_key_create(&keeper_key, [](void*) { --keepers; });
+  can_disband();
+  thread_local bool was_disbanded = false;
+  pthread_atfork([] { was_disbanded = disband(); }, nullptr,
+                 [] {
+                   keepers = own.is_kept ? 1 : 0;
+                   own.is_lost = !was_disbanded;
+                   own.trial = {};
+                 });
+}
+
+// A thread's variables are allocated when it first uses them, and the loader aborts if memory has run out by then.
+void settle_in(int /*member*/, int /*members*/) {
+  own.is_started = true;
+  std::ignore = std::current_exception();
+}
+
+// A team takes half of the memory that is left, at most. If a thread is refused, one with no team takes half of those
+// that started.
+void hold_trial(int size, const SystemLimits& limits) {
+  const std::scoped_lock lock(trial_mutex);
+  int workers = size - 1;
+  while (workers > 0 && is_memory_limited() && !can_map(2 * (workers * (stack_bytes() + kArenaBytes)))) workers /= 2;
+  const int spare = count_startable_threads(2 * workers, stack_bytes()) / 2;
+  own.trial = {size, limits, Clock::now() + kLifeOfATrial, spare == workers ? 1 + workers : 1};
+  if (1 + spare > own.size && (spare == workers || own.size == 1)) run(1 + spare, settle_in);
+}
+
+// It may be larger than `size`.
+int ample_size(int size) {
+  const SystemLimits limits = SystemLimits::current();
+  if (size > own.trial.size || limits != own.trial.limits || Clock::now() > own.trial.expiry) hold_trial(size, limits);
+  return !is_memory_limited() || can_map(own.trial.ample_size * stack_bytes()) ? own.trial.ample_size : 1;
+}
+
+// OpenMP's spelling of a size: a number, in kilobytes unless a letter follows.
+size_t parse_size(const char* text) {
+  char* end = nullptr;
+  const size_t number = std::strtoull(text, &end, 10);
+  const size_t unit = std::string_view("BKMG").find(static_cast<char>(std::toupper(end[std::strspn(end, " ")])));
+  return number << 10 * (unit != std::string_view::npos ? unit : 1);
+}
+
+}  // namespace
+
+int reserve(int wanted) {
+  if (own.is_lost) return 1;
+  if (wanted <= own.size) return wanted;
+  const int ample = ample_size(wanted);
+  return std::min(wanted, std::max(ample, own.size));
+}
+
+void run(int size, const std::function<void(int, int)>& work) {
+#ifdef __SANITIZE_THREAD__
+  // ThreadSanitizer cannot see libgomp's barriers.
+  std::vector<std::jthread> members;
+  for (int member = 1; member < size; ++member) members.emplace_back(work, member, size);
+  work(0, size);
+#else
+#pragma omp parallel num_threads(size)
+  work(omp_get_thread_num(), omp_get_num_threads());
+#endif
+  own.size = size;
+  own.is_started = true;
+}
+
+bool can_lend(int size) { return size > 1 && !own.is_lost && omp_in_parallel() == 0 && ample_size(size) > 1; }
+
+void take_back() {
+  own.size = 1;
+  own.is_started = true;
+}
+
+void end_run() {
+  if (!own.is_started || own.is_kept) return;
+  own.is_kept = ++keepers <= kMostKeepers && pthread_setspecific(keeper_key, &own) == 0;
+  if (own.is_kept) return;
+  --keepers;
+  disband();
+}
+
+size_t stack_bytes() {
+  static const size_t bytes = [] {
+    for (const char* name : {"OMP_STACKSIZE", "GOMP_STACKSIZE"}) {
+      if (const char* text = std::getenv(name); text != nullptr && parse_size(text) > 0) return parse_size(text);
+    }
+    pthread_attr_t attributes;
+    size_t usual = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &usual);
+    pthread_attr_destroy(&attributes);
+    return usual;
+  }();
+  return bytes;
+}
+
+}  // namespace ndg::core::team

@@ -1,0 +1,50 @@
+#include "ops/autodiff/invariants.h"
+
+#include <numeric>
+
+namespace ndg::core {
+namespace {
+
+ValueId remove_at(ValueIds& ids, size_t place) {
+  const ValueId removed = ids[place];
+  ids.erase(ids.begin() + static_cast<ptrdiff_t>(place));
+  return removed;
+}
+
+}  // namespace
+
+ValueIds sources_of(const Graph& graph) {
+  ValueIds sources(graph.values.size());
+  std::iota(sources.begin(), sources.end(), 0);
+  for (const Node& node : graph.nodes) {
+    const bool passes_on = node.op_name() == "identity" || node.op_name() == "Identity";
+    if (passes_on && !node.inputs.empty() && node.inputs[0] != kAbsent && !node.outputs.empty())
+      sources[node.outputs[0]] = sources[node.inputs[0]];
+  }
+  return sources;
+}
+
+std::vector<size_t> invariants_of(const Node& loop) {
+  const Graph& body = *loop.regions.front().graph;
+  const ValueIds sources = sources_of(body);
+  std::vector<size_t> places;
+  for (size_t place = loop.carried; place-- > 0;) {
+    if (sources[body.outputs[place]] == body.inputs[place]) places.push_back(place);
+  }
+  return places;
+}
+
+void capture_invariant(Node& loop, size_t place) {
+  const ValueId value = remove_at(loop.inputs, place);
+  if (place < loop.outputs.size()) remove_at(loop.outputs, place);
+  --loop.carried;
+  for (Region& region : loop.regions) {
+    auto graph = std::make_shared<Graph>(*region.graph);
+    graph->inputs.push_back(remove_at(graph->inputs, place));
+    if (&region == &loop.regions.front()) remove_at(graph->outputs, place);
+    region.captures.push_back(value);
+    region.graph = std::move(graph);
+  }
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,182 @@
+#include <limits>
+
+#include "ops/autodiff/derived_ops.h"
+#include "ops/autodiff/rules.h"
+#include "ops/axes.h"
+#include "ops/compose.h"
+#include "ops/registry.h"
+
+namespace ndg::core::rules {
+namespace {
+
+Dims spatial_sizes(const Var& x) { return slice(x.shape(), 2, x.rank()); }
+Dims sizes_named(const Backward& at, const char* name) { return per_axis(at.call, name, at.x[0].rank() - 2, 0); }
+
+// How much of the padded input the windows cover, along each axis.
+Dims covered(const Backward& at, const Dims& window) {
+  const Dims strides = sizes_named(at, "strides");
+  const Dims dilations = sizes_named(at, "dilations");
+  Dims sizes = spatial_sizes(at.y[0]);
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    sizes[axis] = (sizes[axis] - 1) * strides[axis] + (window[axis] - 1) * dilations[axis] + 1;
+  return sizes;
+}
+
+// What they cover past the input's end. It is negative if they stop short.
+Dims overhang(const Backward& at, const Dims& window) {
+  const Dims before = sizes_named(at, "pads_before");
+  Dims sizes = covered(at, window);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) sizes[axis] = sizes[axis] - before[axis] - at.x[0].size(axis + 2);
+  return sizes;
+}
+
+// A convolution in which the examples are the channels, and the result's gradient is the window.
+Var correlate_with_gradient(const Inputs& inputs, const Call& call) {
+  const Backward at{call, {inputs[0], inputs[1]}, {inputs[2]}, {inputs[2]}};
+  const Var& x = at.x[0];
+  const Dim& groups = at.call.size("groups");
+  const Dim& channels = at.x[1].size(1);
+  const Var by_group = core::reshape(x, joined({x.size(0), groups, channels}, spatial_sizes(x)));
+  const Var images = core::reshape(move_axis(move_axis(by_group, 0, 1), 2, 0),
+                                   joined({channels, groups * x.size(0)}, spatial_sizes(x)));
+  Dims after = overhang(at, spatial_sizes(at.x[1]));
+  for (Dim& size : after) size = max(size, 0);
+  Var result = invoke("convolution", {images, move_axis(at.dy[0], 0, 1)},
+                      {{"groups", groups},
+                       {"strides", sizes_named(at, "dilations")},
+                       {"dilations", sizes_named(at, "strides")},
+                       {"pads_before", sizes_named(at, "pads_before")},
+                       {"pads_after", after}});
+  for (int64_t axis = 2; axis < x.rank(); ++axis) result = core::narrow(result, axis, 0, at.x[1].size(axis));
+  return move_axis(result, 0, 1);
+}
+
+// A pooling's windows, as [batch, channels, windows, taps, windows, taps...].
+class Windows {
+ public:
+  explicit Windows(const Backward& at)
+      : size(sizes_named(at, "window")),
+        before_(sizes_named(at, "pads_before")),
+        after_(overhang(at, size)),
+        covered_(covered(at, size)) {
+    Builder& builder = at.x[0].builder();
+    shape = result_shape = slice(at.y[0].shape(), 0, 2);
+    for (size_t axis = 0; axis < size.size(); ++axis) {
+      const Dim& count = at.y[0].size(axis + 2);
+      places_.push_back(expand(count_to(builder, count), 1) * sizes_named(at, "strides")[axis].value() +
+                        count_to(builder, size[axis]) * sizes_named(at, "dilations")[axis].value());
+      shape = joined(shape, {count, size[axis]});
+      result_shape = joined(result_shape, {count, 1});
+    }
+  }
+
+  Var of(Var x, const Var& padding) const {
+    for (int64_t axis = std::ssize(size) - 1; axis >= 0; --axis)
+      x = core::take(pad_axis(x, axis + 2, before_[axis], after_[axis], padding), places_[axis], axis + 2);
+    return x;
+  }
+
+  Var added_back(Var windows) const {
+    for (int64_t axis = 0; axis < std::ssize(size); ++axis) {
+      const Dims sizes = joined(joined(slice(windows.shape(), 0, axis + 2), {covered_[axis]}),
+                                slice(windows.shape(), axis + 4, windows.rank()));
+      windows = invoke("put", {full(windows.builder(), {windows.dtype(), sizes}, 0), places_[axis], windows},
+                       {{"axis", axis + 2}, {"combine", "add"}});
+      windows = pad_axis(windows, axis + 2, 0 - before_[axis], 0 - after_[axis]);
+    }
+    return windows;
+  }
+
+  Dims size;
+  Dims shape;
+  Dims result_shape;  // With one tap.
+
+ private:
+  Dims before_;
+  Dims after_;
+  Dims covered_;
+  Vars places_;
+};
+
+Var spread_back(const Inputs& x, const Call& call) {
+  const Backward at{call, {x[0], x[1]}, {x[2]}, {x[2]}};
+  return invoke("transposed_convolution", {at.dy[0], at.x[1]},
+                {{"groups", at.call.get("groups")},
+                 {"strides", at.call.get("strides")},
+                 {"dilations", at.call.get("dilations")},
+                 {"pads_before", at.call.get("pads_before")},
+                 {"pads_after", overhang(at, spatial_sizes(at.x[1]))}});
+}
+
+// The first of equal maxima gets it all, as in ND4J and PyTorch.
+Var route_to_maxima(const Inputs& x, const Call& call) {
+  const Backward at{call, {x[0]}, {x[1]}, {x[1]}};
+  const Windows windows(at);
+  Axes tap_axes;
+  Dims tap_shape;
+  for (const Dim& size : windows.size) {
+    tap_axes.push_back(std::ssize(tap_shape) + 3);
+    tap_shape = joined(tap_shape, {1, size});
+  }
+  const Var elements = windows.of(at.x[0], number_like(at.x[0], -std::numeric_limits<double>::infinity()));
+  const Var chosen = invoke("argmax", {elements}, {{"axes", tap_axes}, {"keep_dims", true}});
+  const Var taps = core::reshape(count_to(chosen.builder(), product(tap_shape)), tap_shape);
+  return windows.added_back(select(invoke("equals", {chosen, taps}), core::reshape(at.dy[0], windows.result_shape),
+                                   number_like(at.dy[0], 0)));
+}
+
+}  // namespace
+
+const OpDecl& convolution_input_gradient() {
+  static const OpDecl* const op = &derived_op(Registry::get().at("convolution"), "spreading", 3, [](OpDecl& derived) {
+    derived.name = "convolution_input_gradient";
+    derived.composite(spread_back);
+  });
+  return *op;
+}
+
+const OpDecl& convolution_weights_gradient() {
+  static const OpDecl* const op = &derived_op(Registry::get().at("convolution"), "correlating", 3, [](OpDecl& derived) {
+    derived.name = "convolution_weights_gradient";
+    derived.composite(correlate_with_gradient);
+  });
+  return *op;
+}
+
+Var convolution(const Backward& at, size_t input) {
+  if (product(at.y[0].shape()) == 0) return {};
+  if (input == 2) {
+    Axes others = all_axes(at.y[0].rank());
+    others.erase(others.begin() + 1);
+    return invoke("reduce_sum", {at.dy[0]}, {{"axes", others}});
+  }
+  const OpDecl& op = input == 0 ? convolution_input_gradient() : convolution_weights_gradient();
+  return at.x[0].builder().call(op, {at.x[0], at.x[1], at.dy[0]}, at.call).front();
+}
+
+const OpDecl& max_pool_gradient() {
+  static const OpDecl* const op = &derived_op(Registry::get().at("max_pool"), "routing", 2, [](OpDecl& derived) {
+    derived.name = "max_pool_gradient";
+    derived.composite(route_to_maxima);
+  });
+  return *op;
+}
+
+Var max_pool(const Backward& at, size_t /*input*/) {
+  return at.x[0].builder().call(max_pool_gradient(), {at.x[0], at.dy[0]}, at.call).front();
+}
+
+Var average_pool(const Backward& at, size_t /*input*/) {
+  const Windows windows(at);
+  Var share = at.dy[0] * (1.0 / static_cast<double>(product(windows.size).value()));
+  if (!at.call.flag("count_padding")) {
+    Attributes counting = at.call;
+    counting.set(counting.index_of("count_padding"), true);
+    Builder& builder = share.builder();
+    const Var ones = full(builder, {share.dtype(), joined({1, 1}, spatial_sizes(at.x[0]))}, 1);
+    share = invoke("divide_no_nan", {share, builder.call(at.call.op(), {ones}, counting).front()});
+  }
+  return windows.added_back(broadcast_to(core::reshape(share, windows.result_shape), windows.shape));
+}
+
+}  // namespace ndg::core::rules

@@ -1,0 +1,141 @@
+// Attention, and the rotary embedding of its queries and keys.
+#include <cmath>
+
+#include "ops/onnx/dialect.h"
+
+namespace ndg::core::onnx {
+namespace {
+
+enum Input : size_t { Queries, Keys, Values, Mask, PastKeys, PastValues, Lengths };
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
+
+// As [batch, heads, time, features].
+Var by_heads(const Inputs& x, size_t input, const Call& call, const char* heads_attribute) {
+  if (x[input].rank() == 4) return x[input];
+  call.expect_rank(input, 3);
+  const Dim& heads = call.size(heads_attribute);
+  return permute(reshape(x[input], {x[input].size(0), x[input].size(1), heads, x[input].size(2) / heads}),
+                 {0, 2, 1, 3});
+}
+
+Var with_heads_joined(const Var& x) {
+  return reshape(permute(x, {0, 2, 1, 3}), {x.size(0), x.size(2), x.size(1) * x.size(3)});
+}
+
+Var with_heads_repeated(const Var& x, const Dim& heads) {
+  if (x.size(1) == heads) return x;
+  return reshape(broadcast_to(expand(x, 2), {x.size(0), x.size(1), heads / x.size(1), x.size(2), x.size(3)}),
+                 {x.size(0), heads, x.size(2), x.size(3)});
+}
+
+struct Masks {
+  Var bias;     // What is added to the scores, if anything.
+  Var allowed;  // Which keys each query may see, unless it is all of them.
+};
+
+Masks masks_of(const Inputs& x, const Call& call, const Dim& queries, const Dim& keys) {
+  Masks masks;
+  const auto allow_only = [&](const Var& allowed) {
+    masks.allowed = masks.allowed ? invoke("boolean_and", {masks.allowed, allowed}) : allowed;
+  };
+  if (x[Mask]) {
+    call.expect_rank_from(Mask, 1);
+    const bool is_choice = x[Mask].dtype() == DType::Bool;
+    const Var mask = is_choice ? x[Mask] : cast(x[Mask], compute_type(x[Queries].dtype()));
+    (is_choice ? masks.allowed : masks.bias) =
+        pad_axis(mask, mask.rank() - 1, 0, max(keys - mask.size(-1), 0), number_like(mask, is_choice ? 0 : kMasked));
+  }
+  const Var key_places = count_to(x.builder, keys);
+  const Var lengths = x[Lengths] ? along_axis(x[Lengths], 0, 4) : Var();
+  const Var first_query =
+      lengths ? lengths - size_value(x.builder, queries) : size_value(x.builder, x[PastKeys] ? x[PastKeys].size(2) : 0);
+  const Var query_places = expand(count_to(x.builder, queries), 1) + first_query;
+  const int64_t ahead = call.flag("is_causal") ? 0 : call.integer("right_window_size");
+  const int64_t behind = call.integer("left_window_size");
+  if (ahead >= 0) allow_only(invoke("less_equal", {key_places, query_places + ahead}));
+  if (behind >= 0) allow_only(invoke("greater_equal", {key_places, query_places + -behind}));
+  if (lengths) allow_only(invoke("less", {key_places, lengths}));
+  return masks;
+}
+
+// Which queries see any key. The others get zeros, where softmax would give NaN. Absent if all do.
+Var seeing_queries(const Masks& masks) {
+  Var seen = masks.bias ? invoke("notequals_scalar", {masks.bias}, {{"scalar", kMasked}}) : masks.allowed;
+  if (masks.bias && masks.allowed) seen = invoke("boolean_and", {seen, masks.allowed});
+  return seen ? reduce("any", seen, {-1}, true) : seen;
+}
+
+// A key that is not allowed is left out, whatever its score. Only the queries that are `affected` are masked.
+Var masked(Var scores, const Masks& masks, const Var& affected) {
+  if (masks.bias) scores = scores + select(affected, masks.bias, number_like(masks.bias, 0));
+  if (!masks.allowed) return scores;
+  return select(invoke("boolean_or", {masks.allowed, invoke("boolean_not", {affected})}), scores,
+                number_like(scores, kMasked));
+}
+
+Vars attention(const Inputs& x, const Call& call) {
+  const Var queries = by_heads(x, Queries, call, "q_num_heads");
+  const auto with_past = [&](Input now, Input past) {
+    const Var own = by_heads(x, now, call, "kv_num_heads");
+    return x[past] ? concat({x[past], own}, 2) : own;
+  };
+  const Var all_keys = with_past(Keys, PastKeys);
+  const Var all_values = with_past(Values, PastValues);
+  const Var keys = with_heads_repeated(all_keys, queries.size(1));
+  const Var values = with_heads_repeated(all_values, queries.size(1));
+  const Masks masks = masks_of(x, call, queries.size(2), keys.size(2));
+  const Var sees = seeing_queries(masks);
+  const auto where_seeing = [&](const Var& rows) { return sees ? select(sees, rows, number_like(rows, 0)) : rows; };
+  const double scale =
+      call.has("scale") ? call.number("scale") : 1 / std::sqrt(static_cast<double>(queries.size(3).value()));
+
+  Vars stages = {matmul(widened(queries), transpose_matrices(widened(keys))) * scale};
+  const double cap = call.number("softcap");
+  stages.push_back(stages.back());
+  if (cap > 0) stages.back() = invoke("tanh", {stages.back() * (1 / cap)}) * cap;
+  const Var weights = invoke("softmax", {masked(stages.back(), masks, sees)});
+  stages.push_back(masked(stages.back(), masks, full(x.builder, {DType::Bool, {}}, 1)));
+  stages.push_back(where_seeing(weights));
+  const Var result = cast(where_seeing(matmul(weights, widened(values))), queries.dtype());
+
+  const int64_t shown = call.integer("qk_matmul_output_mode");
+  require(shown >= 0 && shown <= 3, "attribute 'qk_matmul_output_mode': expected 0 to 3, got {}", shown);
+  Vars results = {x[Queries].rank() == 3 ? with_heads_joined(result) : result, all_keys, all_values,
+                  cast(stages[shown], queries.dtype())};
+  results.resize(std::min<size_t>(results.size(), call.integer("output_count")));
+  return results;
+}
+
+Var rotary_embedding(const Inputs& x, const Call& call) {
+  const Var heads = by_heads(x, 0, call, "num_heads");
+  const Dim features = heads.size(3);
+  const Dim rotated = call.size("rotary_embedding_dim") > 0 ? call.size("rotary_embedding_dim") : features;
+  const Dim half = rotated / 2;
+  const auto table = [&](size_t input) {
+    return expand(narrow(x[3] ? take(x[input], x[3], 0) : x[input], -1, 0, half), 1);
+  };
+  const bool interleaves = call.flag("interleaved");
+  const Var first = narrow(heads, 3, 0, half, interleaves ? 2 : 1);
+  const Var second = narrow(heads, 3, interleaves ? 1 : half, half, interleaves ? 2 : 1);
+  const Var pairs = invoke("stack", {table(1) * first - table(2) * second, table(2) * first + table(1) * second},
+                           {{"axis", interleaves ? 4 : 3}});
+  Var result = reshape(pairs, joined(slice(heads.shape(), 0, 3), {rotated}));
+  if (rotated != features) result = concat({result, narrow(heads, 3, rotated, features - rotated)}, 3);
+  return x[0].rank() == 3 ? with_heads_joined(result) : result;
+}
+
+}  // namespace
+
+void declare_attention(Registry& ops) {
+  declare(ops, "Attention", "Q K V attn_mask? past_key? past_value? nonpad_kv_seqlen?",
+          {attr::flag("is_causal"), attr::integer("q_num_heads").optional(), attr::integer("kv_num_heads").optional(),
+           attr::number("scale").optional(), attr::number("softcap", 0), attr::integer("qk_matmul_output_mode", 0),
+           attr::integer("left_window_size", -1), attr::integer("right_window_size", -1),
+           attr::dtype("softmax_precision").optional(), attr::integer("output_count")})
+      .composite(attention);
+  declare(ops, "RotaryEmbedding", "X cos_cache sin_cache position_ids?",
+          {attr::flag("interleaved"), attr::integer("num_heads").optional(), attr::integer("rotary_embedding_dim", 0)})
+      .composite(rotary_embedding);
+}
+
+}  // namespace ndg::core::onnx

@@ -1,0 +1,39 @@
+#include "ops/onnx/dialect.h"
+
+#include <ranges>
+
+namespace ndg::core::onnx {
+
+// It is never destroyed, like the registry of core ops.
+const Registry& dialect() {
+  static const Registry* const all = [] {
+    auto* ops = new Registry;
+    for (const auto declare_family :
+         {declare_activations, declare_attention, declare_elementwise, declare_generators, declare_indexing,
+          declare_losses, declare_norms, declare_products, declare_quantization, declare_recurrent, declare_reductions,
+          declare_resize, declare_shapes, declare_windows}) {
+      declare_family(*ops);
+    }
+    ops->build_indexes();
+    return ops;
+  }();
+  return *all;
+}
+
+OpDecl& declare(Registry& ops, const char* name, std::string_view inputs,
+                std::initializer_list<AttributeSpec> attributes) {
+  OpDecl& op = ops.declare(name, "");
+  for (const auto word : std::views::split(inputs, ' ')) {
+    const std::string input(word.begin(), word.end());
+    const Arity arity = input.ends_with('?') ? Arity::Optional : input.ends_with('.') ? Arity::Variadic : Arity::One;
+    op.input_specs.emplace_back(input.substr(0, input.find_first_of("?.")).c_str(), TypeSet::Any, arity);
+  }
+  return op.attributes(attributes);
+}
+
+Var invoke_onnx(Builder& builder, std::string_view op, const Vars& inputs, const NamedAttributes& attributes) {
+  const OpDecl& declaration = dialect().at(op);
+  return builder.call(declaration, inputs, Attributes(declaration.attribute_specs, attributes)).front();
+}
+
+}  // namespace ndg::core::onnx

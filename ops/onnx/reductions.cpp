@@ -1,0 +1,121 @@
+#include "ops/onnx/dialect.h"
+
+namespace ndg::core::onnx {
+namespace {
+
+// The axes of one call, to be reduced by any core op.
+struct Over {
+  const Call& call;
+
+  Var operator()(const char* core, const Var& x) const {
+    const bool reduces_all = call.sizes("axes").empty() && !call.flag("noop_with_empty_axes");
+    return invoke(core, {x},
+                  {{"axes", reduces_all ? AttributeValue() : call.get("axes")}, {"keep_dims", call.get("keepdims")}});
+  }
+};
+
+Var as_64_bits(const Var& integers) {
+  return cast(integers, integers.dtype() == DType::UInt64 ? DType::UInt64 : DType::Int64);
+}
+Var as_real(const Var& x) { return is_floating(x.dtype()) ? widened(x) : cast(x, DType::Float64); }
+
+// Quotients and remainders are summed apart, so that nothing overflows. The mean is cut toward zero.
+Var mean(const Var& x, Over over) {
+  if (is_floating(x.dtype())) return over("reduce_mean", x);
+  const Var terms = as_64_bits(x);
+  const Dim rows = product(over("reduce_sum", terms).shape());
+  const Var count = cast(size_value(x.builder(), product(x.shape()) / max(rows, 1)), terms.dtype());
+  return compute(
+      "integer mean", {over("reduce_sum", terms / count), over("reduce_sum", invoke("fmod", {terms, count})), count},
+      [](Terms& t) {
+        const Expr whole = t[0] + t[1] / t[2];
+        const Expr rest = t[1] % t[2];
+        return select((whole > 0) & (rest < 0), whole - 1, select((whole < 0) & (rest > 0), whole + 1, whole));
+      });
+}
+
+// For integers, a step of Newton's method corrects float64's root. Squares may wrap, as their difference is small.
+Var norm(const Var& x, Over over) {
+  if (is_floating(x.dtype())) return over("reduce_norm2", x);
+  const Var terms = as_64_bits(x);
+  const Var estimate = cast(over("reduce_norm2", as_real(x)), terms.dtype());
+  return compute("integer root", {estimate, over("reduce_sum", terms * terms)}, [](Terms& t) {
+    constexpr int64_t kLargestCorrected = int64_t{1} << 56;
+    const auto excess = [&](const Expr& root) { return cast(t[1], DType::Int64) - root * root; };
+    const Expr first = cast(t[0], DType::Int64);
+    const Expr step = excess(first) / (2 * first);
+    const Expr second = first + select(excess(first) % (2 * first) < 0, step - 1, step);
+    return select(t[0] < kLargestCorrected, cast(select(excess(second) < 0, second - 1, second), t[0].dtype()), t[0]);
+  });
+}
+
+void declare_reduction(Registry& ops, const char* name, Var (*reduce)(const Var&, Over)) {
+  declare(
+      ops, name, "data axes?",
+      {attr::integers("axes", Axes()).or_input(1), attr::flag("keepdims", true), attr::flag("noop_with_empty_axes")})
+      .composite([reduce](const Inputs& x, const Call& call) { return cast(reduce(x[0], {call}), x[0].dtype()); });
+}
+
+void declare_search(Registry& ops, const char* name, const char* core) {
+  declare(ops, name, "data", {attr::integer("axis", 0), attr::flag("keepdims", true), attr::flag("select_last_index")})
+      .composite([core](const Inputs& x, const Call& call) {
+        const int64_t axis = checked_axis(call.integer("axis"), x[0].rank());
+        const NamedAttributes attributes = {{"axes", axis}, {"keep_dims", call.get("keepdims")}};
+        if (!call.flag("select_last_index")) return invoke(core, {x[0]}, attributes);
+        return size_value(x.builder, x[0].size(axis) - 1) -
+               invoke(core, {invoke("reverse", {x[0]}, {{"axes", axis}})}, attributes);
+      });
+}
+
+// Before opset 13, a row was all the axes from `axis` on.
+void declare_row_function(Registry& ops, const char* name, Var (*function)(const Var&, int64_t axis)) {
+  declare(ops, name, "input", {attr::integer("axis").optional(), attr::integer("opset")})
+      .composite([function](const Inputs& x, const Call& call) {
+        const bool is_old = call.integer("opset") < 13;
+        const int64_t rank = x[0].rank();
+        const int64_t axis = checked_axis(call.has("axis") ? call.integer("axis") : is_old ? 1 : -1, rank);
+        if (!is_old) return function(x[0], axis);
+        const Dims shape = x[0].shape();
+        return reshape(
+            function(reshape(x[0], joined(slice(shape, 0, axis), {product(slice(shape, axis, rank))})), axis), shape);
+      });
+}
+
+Var hardmax(const Var& x, int64_t axis) {
+  const Var winners = invoke("argmax", {x}, {{"axes", axis}, {"keep_dims", true}});
+  return cast(invoke("equals", {winners, along_axis(count_to(x.builder(), x.size(axis)), axis, x.rank())}), x.dtype());
+}
+
+}  // namespace
+
+void declare_reductions(Registry& ops) {
+  declare_reduction(ops, "ReduceL1",
+                    [](const Var& x, Over over) { return over("reduce_sum", invoke("abs", {widened(x)})); });
+  declare_reduction(ops, "ReduceL2", norm);
+  declare_reduction(ops, "ReduceLogSum",
+                    [](const Var& x, Over over) { return invoke("log", {over("reduce_sum", as_real(x))}); });
+  declare_reduction(ops, "ReduceLogSumExp",
+                    [](const Var& x, Over over) { return over("reduce_logsumexp", as_real(x)); });
+  declare_reduction(ops, "ReduceMax", [](const Var& x, Over over) { return over("reduce_max", x); });
+  declare_reduction(ops, "ReduceMean", mean);
+  declare_reduction(ops, "ReduceMin", [](const Var& x, Over over) { return over("reduce_min", x); });
+  declare_reduction(ops, "ReduceProd", [](const Var& x, Over over) { return over("reduce_prod", x); });
+  declare_reduction(ops, "ReduceSum", [](const Var& x, Over over) { return over("reduce_sum", x); });
+  declare_reduction(ops, "ReduceSumSquare",
+                    [](const Var& x, Over over) { return over("reduce_sum", invoke("square", {widened(x)})); });
+  declare_search(ops, "ArgMax", "argmax");
+  declare_search(ops, "ArgMin", "argmin");
+  declare_row_function(ops, "Softmax",
+                       [](const Var& x, int64_t axis) { return invoke("softmax", {x}, {{"axis", axis}}); });
+  declare_row_function(ops, "LogSoftmax",
+                       [](const Var& x, int64_t axis) { return invoke("log_softmax", {x}, {{"axis", axis}}); });
+  declare_row_function(ops, "Hardmax", hardmax);
+  declare(ops, "CumSum", "x axis", {attr::integer("axis").or_input(1), attr::flag("exclusive"), attr::flag("reverse")})
+      .composite([](const Inputs& x, const Call& call) {
+        return invoke(
+            "cumsum", {x[0]},
+            {{"axis", call.get("axis")}, {"exclusive", call.get("exclusive")}, {"reverse", call.get("reverse")}});
+      });
+}
+
+}  // namespace ndg::core::onnx
