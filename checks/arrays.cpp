@@ -22,8 +22,8 @@ double tolerance_of(DType dtype) {
 NDArray packed(const NDArray& array, DType dtype) { return copy_of(array, dtype, Device::cpu()); }
 
 bool are_identical(const NDArray& actual, const NDArray& expected) {
-  const ArrayGuard left = ArrayGuard::read(packed(actual, actual.dtype()));
-  const ArrayGuard right = ArrayGuard::read(packed(expected, expected.dtype()));
+  const ArrayAccess left = ArrayAccess::read(packed(actual, actual.dtype()));
+  const ArrayAccess right = ArrayAccess::read(packed(expected, expected.dtype()));
   if (left.dtype == DType::Utf8)
     return std::equal(left.as<std::string>(), left.as<std::string>() + left.count(), right.as<std::string>());
   return std::memcmp(left.data, right.data, left.count() * size_of(left.dtype)) == 0;
@@ -39,7 +39,7 @@ std::string_view format_as(Layout layout) {
 NDArray array_of(DType dtype, const Shape& shape, std::vector<double> elements) {
   require(std::ssize(elements) == element_count(shape), "{} elements do not fill {}", elements.size(), shape);
   NDArray array(dtype, shape);
-  const ArrayGuard guard = ArrayGuard::write(array);
+  const ArrayAccess guard = ArrayAccess::write(array);
   if (dtype == DType::Utf8) {
     std::ranges::transform(elements, guard.as<std::string>(),
                            [](double number) { return fmt::format("the number {:20}", number); });
@@ -84,14 +84,14 @@ NDArray laid_out(const NDArray& array, Layout layout) {
 }
 
 NDArray whole_buffer(const NDArray& array) {
-  const auto* start = BufferGuard(array.buffer(), Device::cpu(), Access::Read).data();
+  const auto* start = BufferAccess(array.buffer(), Device::cpu(), Access::Read).data();
   const int64_t width = size_of(array.dtype());
   return array.view({static_cast<int64_t>(array.buffer()->bytes()) / width}, {1},
-                    (start - ArrayGuard::read(array).data) / width);
+                    (start - ArrayAccess::read(array).data) / width);
 }
 
 std::vector<double> elements_of(const NDArray& array) {
-  const ArrayGuard guard = ArrayGuard::read(packed(array, DType::Float64));
+  const ArrayAccess guard = ArrayAccess::read(packed(array, DType::Float64));
   return {guard.as<double>(), guard.as<double>() + guard.count()};
 }
 

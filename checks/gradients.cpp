@@ -38,7 +38,7 @@ NDArray moved(const Value& from, const Value& direction, double distance) {
 }
 
 struct Differences {
-  Trial& trial;
+  OpTest& test;
   const Attributes& attributes;
   Precision precision;
 
@@ -72,7 +72,7 @@ struct Differences {
       size += dot(result, result);
     }
     const OpDecl& backward = gradient_of(op, wanted, results.size());
-    const Values gradients = run_op(backward, operands, attributes, trial.options);
+    const Values gradients = run_op(backward, operands, attributes, test.options);
 
     for (size_t i = 0, given = 0; i < inputs.size(); ++i) {
       if (!wanted[i]) continue;
@@ -86,9 +86,9 @@ struct Differences {
       const double actual = dot(gradient, direction);
       const double allowed =
           precision.relative_error * std::abs(expected) + precision.absolute_error * (1 + std::sqrt(size));
-      trial.expect(std::abs(actual - expected) <= allowed,
-                   fmt::format("derivative {} for input {}: finite differences give {}, and the gradient {}", order, i,
-                               expected, actual));
+      test.expect(std::abs(actual - expected) <= allowed,
+                  fmt::format("derivative {} for input {}: finite differences give {}, and the gradient {}", order, i,
+                              expected, actual));
     }
     if (order == 1) compare_again(backward, operands);
   }
@@ -97,18 +97,17 @@ struct Differences {
   void compare_again(const OpDecl& backward, const Values& operands) const try {
     compare(backward, operands, 2);
   } catch (const Error& error) {
-    if (!trial.is_users || error.status() != Status::Unsupported) throw;
+    if (!test.is_users || error.status() != Status::Unsupported) throw;
   }
 };
 
 }  // namespace
 
-void check_gradients(Trial& trial) {
-  const OpDecl& op = trial.op;
-  if (!(trial.is_users && op.gradient_rule) && !is_differentiable(op))
-    return void(trial.skipped = "it has no gradient");
-  trial.for_each_sample([&](const Sample& sample) {
-    const bool is_fine = !trial.is_users || outcome_of(make_call(op, sample, kFine.dtype), kReference);
+void check_gradients(OpTest& test) {
+  const OpDecl& op = test.op;
+  if (!(test.is_users && op.gradient_rule) && !is_differentiable(op)) return void(test.skipped = "it has no gradient");
+  test.for_each_sample([&](const Sample& sample) {
+    const bool is_fine = !test.is_users || outcome_of(make_call(op, sample, kFine.dtype), kReference);
     const Precision precision = is_fine ? kFine : kCoarse;
     Values inputs = make_call(op, sample, precision.dtype).inputs;
     const Attributes attributes(op.attribute_specs, sample.attributes);
@@ -117,9 +116,9 @@ void check_gradients(Trial& trial) {
       // With one seed, the op itself must give what its two halves do.
       const Values whole = SampleCall{&op, inputs, sample.attributes}.run({});
       inputs.push_back(SampleCall{&mask_of(op), inputs, sample.attributes}.run({}).front());
-      trial.expect_agreement({run_op(pure, inputs, attributes, {}).front()}, {whole.front()});
+      test.expect_agreement({run_op(pure, inputs, attributes, {}).front()}, {whole.front()});
     }
-    Differences{trial, attributes, precision}.compare(pure, inputs, 1);
+    Differences{test, attributes, precision}.compare(pure, inputs, 1);
   });
 }
 

@@ -9,81 +9,81 @@
 namespace ndg::core::checks {
 namespace {
 
-void expect_fresh(Trial& trial, const Values& results, Values others) {
+void expect_fresh(OpTest& test, const Values& results, Values others) {
   for (const Value& result : results) {
-    trial.expect(result.dense().is_dense() && result.dense().is_writable(), "a result is not dense and writable");
+    test.expect(result.dense().is_dense() && result.dense().is_writable(), "a result is not dense and writable");
     for (const Value& other : others)
-      trial.expect(!other.is_present() || !result.dense().may_overlap(other.dense()), "a result shares its memory");
+      test.expect(!other.is_present() || !result.dense().may_overlap(other.dense()), "a result shares its memory");
     others.push_back(result);
   }
 }
 
-void expect_unchanged(Trial& trial, const Values& inputs, const Values& originals) {
+void expect_unchanged(OpTest& test, const Values& inputs, const Values& originals) {
   for (size_t i = 0; i < inputs.size(); ++i)
-    trial.expect(!inputs[i].is_present() || !difference(inputs[i].dense(), originals[i].dense()),
-                 "an input was changed");
+    test.expect(!inputs[i].is_present() || !difference(inputs[i].dense(), originals[i].dense()),
+                "an input was changed");
 }
 
-void expect_written_into(Trial& trial, const SampleCall& call, Layout layout, const Values& expected) {
+void expect_written_into(OpTest& test, const SampleCall& call, Layout layout, const Values& expected) {
   Values outputs;
   for (const Value& each : expected)
     outputs.emplace_back(laid_out(random_array(each.dense().dtype(), each.dense().shape(), 0, 9, 0), layout));
-  call.run(trial.options, outputs);
-  trial.expect_agreement(outputs, expected);
+  call.run(test.options, outputs);
+  test.expect_agreement(outputs, expected);
   for (const Value& output : outputs) {
     if (layout != Layout::Sliced || output.dense().count() == 0) continue;
-    trial.expect(!difference(whole_buffer(output.dense()), whole_buffer(laid_out(output.dense(), layout))),
-                 "what lies between an output's elements was changed");
+    test.expect(!difference(whole_buffer(output.dense()), whole_buffer(laid_out(output.dense(), layout))),
+                "what lies between an output's elements was changed");
   }
 }
 
 // For a call that may be wrong: either both runs refuse it, or they agree.
-void expect_same_outcome(Trial& trial, const Sample& sample) {
-  const SampleCall call = make_call(trial.op, sample, DType::Float32);
+void expect_same_outcome(OpTest& test, const Sample& sample) {
+  const SampleCall call = make_call(test.op, sample, DType::Float32);
   const std::optional<Values> expected = outcome_of(call, kReference);
-  const std::optional<Values> actual = outcome_of(call.in_layout(Layout::Fortran), trial.options);
-  trial.expect(actual.has_value() == expected.has_value(), "one run refuses it, and the other does not");
-  if (actual && expected) trial.expect_agreement(*actual, *expected);
+  const std::optional<Values> actual = outcome_of(call.in_layout(Layout::Fortran), test.options);
+  test.expect(actual.has_value() == expected.has_value(), "one run refuses it, and the other does not");
+  if (actual && expected) test.expect_agreement(*actual, *expected);
 }
 
-void compare_in_layout(Trial& trial, const Sample& sample, DType dtype, Layout layout, const Values& expected) {
-  const SampleCall call = make_call(trial.op, sample, dtype);
+void compare_in_layout(OpTest& test, const Sample& sample, DType dtype, Layout layout, const Values& expected) {
+  const SampleCall call = make_call(test.op, sample, dtype);
   const SampleCall moved = call.in_layout(layout);
-  const Values results = moved.run(trial.options);
-  trial.expect_agreement(results, expected);
-  if (trial.op.behaviour != Behaviour::View) expect_fresh(trial, results, moved.inputs);
-  expect_unchanged(trial, moved.inputs, call.inputs);
-  if (dtype == DType::Float32) expect_written_into(trial, call, layout, expected);
+  const Values results = moved.run(test.options);
+  test.expect_agreement(results, expected);
+  if (test.op.behaviour != Behaviour::View) expect_fresh(test, results, moved.inputs);
+  expect_unchanged(test, moved.inputs, call.inputs);
+  if (dtype == DType::Float32) expect_written_into(test, call, layout, expected);
 }
 
 // float32 meets every layout, and the other dtypes take turns.
-void check_dtypes_and_layouts(Trial& trial) {
+void check_dtypes_and_layouts(OpTest& test) {
   size_t turn = 0;
-  trial.for_each_sample([&](const Sample& sample) {
-    for (const DType dtype : dtypes_of(trial.op, sample)) {
-      const SampleCall call = make_call(trial.op, sample, dtype);
-      const std::optional<Values> expected = trial.is_users ? outcome_of(call, kReference) : call.run(kReference);
+  test.for_each_sample([&](const Sample& sample) {
+    for (const DType dtype : dtypes_of(test.op, sample)) {
+      const SampleCall call = make_call(test.op, sample, dtype);
+      const std::optional<Values> expected = test.is_users ? outcome_of(call, kReference) : call.run(kReference);
       ++turn;
       for (const Layout layout : kLayouts) {
         if (!expected || (dtype != DType::Float32 && layout != kLayouts.at(turn % kLayouts.size()))) continue;
-        trial.attempt(fmt::format("{}, {}", dtype, layout),
-                      [&] { compare_in_layout(trial, sample, dtype, layout, *expected); });
+        test.attempt(fmt::format("{}, {}", dtype, layout),
+                     [&] { compare_in_layout(test, sample, dtype, layout, *expected); });
       }
     }
   });
 }
 
-void check_traced_types(Trial& trial) {
-  trial.for_each_sample([&](const Sample& sample) {
-    const SampleCall call = make_call(trial.op, sample);
-    if (call.sizes_depend_on_data()) return void(trial.skipped = "its sizes depend on data");
+void check_traced_types(OpTest& test) {
+  test.for_each_sample([&](const Sample& sample) {
+    const SampleCall call = make_call(test.op, sample);
+    if (call.sizes_depend_on_data()) return void(test.skipped = "its sizes depend on data");
     Builder builder;
     const Vars inputs = inputs_on(builder, call);
     std::vector<std::string> traced;
     std::vector<std::string> given;
-    for (const Var& result : builder.call(trial.op, inputs, Attributes(trial.op.attribute_specs, call.attributes)))
+    for (const Var& result : builder.call(test.op, inputs, Attributes(test.op.attribute_specs, call.attributes)))
       traced.push_back(format_as(result.type()));
-    for (const Value& result : call.run(trial.options)) given.push_back(format_as(type_of(result.dense())));
+    for (const Value& result : call.run(test.options)) given.push_back(format_as(type_of(result.dense())));
     require(traced == given, "it traces to {}, and gives {}", traced, given);
   });
 }
@@ -105,21 +105,21 @@ Graph graph_of(const SampleCall& call, const Values& results, bool declares_dtyp
   return graph;
 }
 
-void check_saving(Trial& trial) {
-  trial.for_each_sample([&](const Sample& sample) {
-    const SampleCall call = make_call(trial.op, sample);
+void check_saving(OpTest& test) {
+  test.for_each_sample([&](const Sample& sample) {
+    const SampleCall call = make_call(test.op, sample);
     const Values expected = call.run(kReference);
     for (const bool declares_dtypes : {true, false}) {
       const Graph loaded = read_graph(samediff::graph_to_bytes(graph_of(call, expected, declares_dtypes))).graph;
       restart_generator();
-      trial.expect_agreement(Executor(kReference).run(loaded, {}), expected);
+      test.expect_agreement(Interpreter(kReference).run(loaded, {}), expected);
     }
   });
 }
 
-void check_overwriting(Trial& trial) {
-  trial.for_each_sample([&](const Sample& sample) {
-    const SampleCall call = make_call(trial.op, sample);
+void check_overwriting(OpTest& test) {
+  test.for_each_sample([&](const Sample& sample) {
+    const SampleCall call = make_call(test.op, sample);
     Values outputs = call.run(kReference);
     Values expected;
     for (Value& output : outputs) {
@@ -133,7 +133,7 @@ void check_overwriting(Trial& trial) {
       for (int64_t& stride : strides) stride = -stride;
       outputs[0] = input->view(input->shape(), strides, input->count() - 1);
     }
-    trial.expect_agreement(call.run(trial.options, outputs), expected);
+    test.expect_agreement(call.run(test.options, outputs), expected);
   });
 }
 
@@ -151,41 +151,41 @@ Sample with_sizes(Sample sample, const std::function<int64_t(int64_t)>& change) 
   return sample;
 }
 
-void check_small_sizes(Trial& trial) {
-  trial.for_each_sample([&](const Sample& sample) {
+void check_small_sizes(OpTest& test) {
+  test.for_each_sample([&](const Sample& sample) {
     std::set<int64_t> sizes;
     with_sizes(sample, [&](int64_t size) { return *sizes.insert(size).first; });
     for (const int64_t from : sizes) {
       for (const int64_t to : {0, 1}) {
         const Sample changed = with_sizes(sample, [&](int64_t size) { return size == from ? to : size; });
-        trial.attempt(fmt::format("with {} for {}", to, from), [&] { expect_same_outcome(trial, changed); });
+        test.attempt(fmt::format("with {} for {}", to, from), [&] { expect_same_outcome(test, changed); });
       }
     }
   });
 }
 
-void check_other_ranks_and_attributes(Trial& trial) {
-  const Sample& sample = trial.op.samples.front();
+void check_other_ranks_and_attributes(OpTest& test) {
+  const Sample& sample = test.op.samples.front();
   for (size_t i = 0; i < sample.inputs.size(); ++i) {
     for (const Shape& shape : {Shape{}, Shape{2}, Shape{2, 1, 3, 1, 2, 1}}) {
       Sample changed = sample;
       if (std::optional<SampleInput>& input = changed.inputs[i]) input->shape = shape;
-      trial.attempt(fmt::format("input {} of shape {}", i, shape), [&] { expect_same_outcome(trial, changed); });
+      test.attempt(fmt::format("input {} of shape {}", i, shape), [&] { expect_same_outcome(test, changed); });
     }
   }
-  for (const AttributeSpec& spec : trial.op.attribute_specs) {
+  for (const AttributeSpec& spec : test.op.attribute_specs) {
     for (const int64_t far : {-70, 0, 70}) {
       // A large factor would only magnify the devices' differences in rounding.
-      const int64_t value = spec.type == AttributeType::Number || trial.is_users ? far / 35 : far;
+      const int64_t value = spec.type == AttributeType::Number || test.is_users ? far / 35 : far;
       Sample changed = sample;
       changed.attributes.emplace_back(spec.name, value);
-      trial.attempt(fmt::format("{} = {}", spec.name, value), [&] { expect_same_outcome(trial, changed); });
+      test.attempt(fmt::format("{} = {}", spec.name, value), [&] { expect_same_outcome(test, changed); });
     }
   }
 }
 
-void check_bad_arguments(Trial& trial) {
-  const OpDecl& op = trial.op;
+void check_bad_arguments(OpTest& test) {
+  const OpDecl& op = test.op;
   const SampleCall good = make_call(op, op.samples.front());
   Values outputs;
   const auto expect_refusal = [&](const std::function<void(SampleCall&)>& spoil, const std::string& message) {
@@ -193,16 +193,16 @@ void check_bad_arguments(Trial& trial) {
     spoil(call);
     std::string actual = "none";
     try {
-      call.run(trial.options, outputs);
+      call.run(test.options, outputs);
     } catch (const Error& error) {
       actual = error.what();
     }
-    trial.expect(actual.find(message) != std::string::npos,
-                 fmt::format("expected an error with {:?}, got {}", message, actual));
+    test.expect(actual.find(message) != std::string::npos,
+                fmt::format("expected an error with {:?}, got {}", message, actual));
   };
   expect_refusal([](SampleCall& call) { call.attributes.emplace_back("no such", 1); }, "unknown attribute 'no such'");
   for (const AttributeSpec& spec : op.attribute_specs) {
-    if ((trial.is_users || spec.name == "message") && spec.type == AttributeType::Text) continue;
+    if ((test.is_users || spec.name == "message") && spec.type == AttributeType::Text) continue;
     expect_refusal([&](SampleCall& call) { call.attributes.emplace_back(spec.name, "blue"); },
                    "attribute '" + spec.name + "': expected");
   }
@@ -215,8 +215,8 @@ void check_bad_arguments(Trial& trial) {
     expect_refusal([](SampleCall& call) { call.inputs.clear(); }, "is missing");
   if (!good.inputs.empty() && !accepts(op.input_specs[0].types, DType::Utf8))
     expect_refusal([](SampleCall& call) { call.inputs[0] = NDArray(DType::Utf8, {}); }, "got utf8");
-  trial.attempt("sample 0", [&] {
-    outputs.assign(good.run(trial.options).size(), NDArray(DType::Float32, {1, 2, 1, 2, 1, 2, 1}));
+  test.attempt("sample 0", [&] {
+    outputs.assign(good.run(test.options).size(), NDArray(DType::Float32, {1, 2, 1, 2, 1, 2, 1}));
     expect_refusal([](SampleCall&) {}, "output 0: expected");
   });
 }

@@ -7,9 +7,9 @@
 namespace ndg::core::checks {
 
 // An op on a device, and what has been found so far.
-class Trial {
+class OpTest {
  public:
-  Trial(const OpDecl& checked, Device device);
+  OpTest(const OpDecl& checked, Device device);
 
   const OpDecl& op;
   const RunOptions options;
@@ -32,10 +32,10 @@ std::optional<Values> outcome_of(const SampleCall& call, const RunOptions& optio
 
 struct Check {
   std::string_view name;
-  void (*run)(Trial&);
+  void (*run)(OpTest&);
 };
 std::span<const Check> all_checks();
 
-void check_gradients(Trial& trial);
+void check_gradients(OpTest& test);
 
 }  // namespace ndg::core::checks

@@ -7,12 +7,12 @@
 namespace ndg::cli {
 
 void save(const Graph& graph, const std::string& path) {
-  constexpr size_t kMostListed = 10;
+  constexpr size_t kMaxListed = 10;
   const std::vector<std::string> obstacles = graph.save(path);
   if (obstacles.empty()) return;
   fmt::print(stderr, "ndgraph: note: ndgraph loads {}, but ND4J would not, because of:\n", path);
-  for (size_t i = 0; i < std::min(obstacles.size(), kMostListed); ++i) fmt::print(stderr, "  {}\n", obstacles[i]);
-  if (obstacles.size() > kMostListed) fmt::print(stderr, "  and {} more\n", obstacles.size() - kMostListed);
+  for (size_t i = 0; i < std::min(obstacles.size(), kMaxListed); ++i) fmt::print(stderr, "  {}\n", obstacles[i]);
+  if (obstacles.size() > kMaxListed) fmt::print(stderr, "  and {} more\n", obstacles.size() - kMaxListed);
 }
 
 void convert(const std::string& source, const std::string& target) { save(Graph::load(source), target); }

@@ -8,7 +8,7 @@
 namespace ndg::cli {
 namespace {
 
-constexpr int64_t kMostShown = 10;
+constexpr int64_t kMaxShown = 10;
 
 template <typename T>
 std::string join_as(const Array& array, ndg_dtype dtype, fmt::format_string<fmt::join_view<T*, T*>> format) {
@@ -17,7 +17,7 @@ std::string join_as(const Array& array, ndg_dtype dtype, fmt::format_string<fmt:
 }
 
 std::string first_elements(const Array& array) {
-  const int64_t count = std::min(array.count(), kMostShown);
+  const int64_t count = std::min(array.count(), kMaxShown);
   const Array flat = Call("reshape").input(array).set_integer("shape", array.count()).run().front();
   const Array first = Call("narrow")
                           .input(flat)
@@ -65,7 +65,7 @@ void run(const RunArguments& arguments) {
     fmt::print("{}: {}{}{}\n  {}{}\n", name, ndg_dtype_name(array.dtype()), array.shape(),
                is_dense ? "" : fmt::format(" as {}, with {} stored", array.format(), array.stored()),
                first_elements(is_dense ? array : sparse_parts(array).front().second),
-               array.stored() > kMostShown ? " ..." : "");
+               array.stored() > kMaxShown ? " ..." : "");
   }
 }
 

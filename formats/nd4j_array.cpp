@@ -120,7 +120,7 @@ std::string write_nd4j_array(const NDArray& array) {
   const ShapeInfo layout(array.dtype(), array.shape(), c_strides(array.shape()));
   std::string out;
   append_block(out, DType::Int64, std::ssize(layout.words()), layout.words().data());
-  append_block(out, array.dtype(), array.count(), ArrayGuard::read(in_c_order(array.with_home(Device::cpu()))).data);
+  append_block(out, array.dtype(), array.count(), ArrayAccess::read(in_c_order(array.with_home(Device::cpu()))).data);
   return out;
 }
 

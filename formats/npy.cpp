@@ -67,8 +67,8 @@ NDArray read_text(std::string_view data, std::endian byte_order, int64_t length,
   const NDArray characters = array_from_bytes(data, byte_order, sizeof(Character) == 1 ? DType::UInt8 : DType::UInt32,
                                               {count, length}, {0, 1});
   NDArray array(DType::Utf8, shape, Device::cpu(), order);
-  const ArrayGuard from = ArrayGuard::read(characters);
-  const ArrayGuard to = ArrayGuard::write(array);
+  const ArrayAccess from = ArrayAccess::read(characters);
+  const ArrayAccess to = ArrayAccess::write(array);
   for (int64_t i = 0; i < count; ++i) {
     std::basic_string<Character> element(from.as<Character>() + i * length, length);
     element.erase(element.find_last_not_of(Character{0}) + 1);
@@ -141,7 +141,7 @@ NamedValues read_npz(std::string_view bytes) {
 }
 
 std::string write_npy(const NDArray& array) {
-  const ArrayGuard dense = ArrayGuard::read(in_c_order(array));
+  const ArrayAccess dense = ArrayAccess::read(in_c_order(array));
   if (array.dtype() != DType::Utf8) {
     return with_header(type_code(array.dtype()), dense.shape,
                        {dense.as<char>(), static_cast<size_t>(dense.count() * size_of(dense.dtype))});

@@ -16,7 +16,7 @@ NDArray array_from_bytes(std::string_view bytes, std::endian byte_order, DType d
          bytes.size());
   }
   NDArray array(dtype, shape, Device::cpu(), order);
-  const ArrayGuard elements = ArrayGuard::write(array);
+  const ArrayAccess elements = ArrayAccess::write(array);
   if (needed > 0) std::memcpy(elements.data, bytes.data(), needed);
   for (int64_t at = 0; byte_order != std::endian::native && at < needed; at += width) {
     std::reverse(elements.data + at, elements.data + at + width);

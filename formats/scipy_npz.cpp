@@ -17,7 +17,7 @@ constexpr std::string_view kFormat = "format";
 std::optional<std::string> format_in(const std::string& name, const NDArray& array) {
   if (!(name == kFormat || name.ends_with(".format")) || array.dtype() != DType::Utf8 || array.rank() > 0)
     return std::nullopt;
-  std::string format = *ArrayGuard::read(array).as<std::string>();
+  std::string format = *ArrayAccess::read(array).as<std::string>();
   return is_among(format, {"csr", "csc", "coo", "bsr", "dia"}) ? std::optional(format) : std::nullopt;
 }
 
@@ -32,8 +32,8 @@ SparseMatrix join(const std::string& format, const Take& take) {
   const NDArray values = take("data", false);
   if (format != "coo")
     return sparse::from_parts(SparseFormat::parse(format), shape, values, take("indices", true), take("indptr", true));
-  require(shape[0] <= SparseMatrix::kMostDeclaredLines, "expected at most {} rows, got {}",
-          SparseMatrix::kMostDeclaredLines, shape[0]);
+  require(shape[0] <= SparseMatrix::kMaxDeclaredLines, "expected at most {} rows, got {}",
+          SparseMatrix::kMaxDeclaredLines, shape[0]);
   return sparse::from_coordinates(sparse::ArrayMath(Device::cpu()), SparseFormat::csr(), shape, values,
                                   take("row", true), take("col", true));
 }
@@ -49,7 +49,7 @@ NamedValues with_sparse_matrices_in_parts(const NamedValues& values) {
     }
     const SparseMatrix matrix = sparse::compressed(sparse::ArrayMath(Device::cpu()), value.sparse());
     const NDArray format(DType::Utf8, {});
-    *ArrayGuard::write(format).as<std::string>() = format_as(matrix.format);
+    *ArrayAccess::write(format).as<std::string>() = format_as(matrix.format);
     const NDArray shape = array_of_scalars({matrix.shape[0], matrix.shape[1]}, DType::Int64, {2});
     const NamedValues parts = {{"format", format},
                                {"shape", shape},

@@ -14,12 +14,12 @@
 namespace ndg::core::helpers {
 namespace {
 
-constexpr size_t kMostVendorAxes = 3;
+constexpr size_t kMaxVendorAxes = 3;
 
 // The vendors count in 32 bits.
 bool suits_vendor(const Window& window, const View& input, const View& output) {
   const auto is_small = [](const Shape& sizes) { return std::ranges::max(sizes) < 1 << 20; };
-  return window.axes() <= kMostVendorAxes && input.count() > 0 &&
+  return window.axes() <= kMaxVendorAxes && input.count() > 0 &&
          std::max(input.count(), output.count()) < int64_t{1} << 31 && is_small(window.strides) &&
          is_small(window.dilations) && is_small(window.pads_before) && is_small(window.pads_after);
 }
@@ -73,12 +73,12 @@ void convolve_by_matmul(Device device, const Window& window, int64_t groups, con
                         const View& output) {
   const int64_t depth = weights.count() / weights.shape[0];
   const int64_t places = output.count() / output.shape[0] / output.shape[1];
-  const Staged filters(device, weights, output.dtype);
-  write_staged(device, output, output.dtype, all_axes(output.rank()), [&](const View& dense) {
+  const DenseInput filters(device, weights, output.dtype);
+  write_dense(device, output, output.dtype, all_axes(output.rank()), [&](const View& dense) {
     for (int64_t example = 0; example < input.shape[0]; ++example) {
       held_limits().check();
       const Scratch image = padded(device, window, input.slice(0, example, 1), output.dtype, 0);
-      const Staged columns(device, unfolded(window, image, output.shape), output.dtype);
+      const DenseInput columns(device, unfolded(window, image, output.shape), output.dtype);
       matmul(device, filters.reshape({groups, output.shape[1] / groups, depth}),
              columns.reshape({groups, depth, places}),
              dense.select(0, example).reshape({groups, output.shape[1] / groups, places}));
@@ -93,33 +93,34 @@ bool convolve_by_cpu_kernel(const Window& window, int64_t groups, const View& in
   if (!suits_vendor(window, input, output) || dtype != DType::Float32) return false;
   const bool channels_last = is_channels_last(output);
   const Axes order = image_order(output.rank(), channels_last);
-  const Staged image(kHost, input, dtype, order);
-  const Staged filters(kHost, weights, dtype, order);
+  const DenseInput image(kHost, input, dtype, order);
+  const DenseInput filters(kHost, weights, dtype, order);
   bool done = false;
-  write_staged(kHost, output, dtype, order, [&](const View& dense) {
+  write_dense(kHost, output, dtype, order, [&](const View& dense) {
     const Convolution problem{window, groups, image, filters, dense, channels_last};
     done = cpu::convolve_planes(problem) || onednn::convolve(problem);
   });
   return done;
 }
 
-bool convolve_by_card_kernel(Device device, Window window, int64_t groups, const View& input, const View& weights,
-                             const cuda::Method& method, const View& output) {
+bool convolve_by_gpu_kernel(Device device, Window window, int64_t groups, const View& input, const View& weights,
+                            const cuda::LibraryOptions& method, const View& output) {
   if (!is_floating(output.dtype) || !suits_vendor(window, input, output)) return false;
   const bool channels_last = is_channels_last(output);
   const Axes order = image_order(output.rank(), channels_last);
-  const bool slides = cuda::is_depthwise(groups, weights.shape) && cuda::can_slide(window, input.shape, output.shape);
+  const bool slides =
+      cuda::is_depthwise(groups, weights.shape) && cuda::fits_sliding_window(window, input.shape, output.shape);
   std::optional<Scratch> with_padding;
   if (!slides && window.pads_before != window.pads_after) {
     with_padding = padded(device, window, input, output.dtype, 0, channels_last);
     window = without_padding(window);
   }
-  const Staged image(device, with_padding ? *with_padding : input, output.dtype, order);
+  const DenseInput image(device, with_padding ? *with_padding : input, output.dtype, order);
   if (slides)
     return cuda::convolve_depthwise(device, {window, groups, image, weights, output, channels_last}, method.epilogue);
-  const Staged filters(device, weights, output.dtype, order);
-  return cuda::backend(device).convolve({window, groups, image, filters, output, channels_last}, cuda::Unknown::Output,
-                                        method, cuda::Workspace(device).allocator());
+  const DenseInput filters(device, weights, output.dtype, order);
+  return cuda::libraries(device).convolve({window, groups, image, filters, output, channels_last},
+                                          cuda::ConvDirection::Forward, method, cuda::Workspace(device).allocator());
 }
 
 void reduce_windows(Device device, Primitive reduction, const Window& window, const View& image, View output) {
@@ -174,10 +175,10 @@ bool pool_by_kernel(Device device, PoolKind kind, const Window& window, const Vi
       dtype == DType::Float32 && suits_vendor(window, input, output) && has_no_empty_window(window);
   if (!device.is_cuda() && !suits_onednn) return false;
   const Axes order = image_order(output.rank(), is_channels_last(output));
-  const Staged image(device, input, dtype, order);
+  const DenseInput image(device, input, dtype, order);
   if (!device.is_cuda() && kind == PoolKind::Max && !is_all_finite(image)) return false;
   bool done = false;
-  write_staged(device, output, dtype, order, [&](const View& dense) {
+  write_dense(device, output, dtype, order, [&](const View& dense) {
     const Pooling problem{kind, window, image, dense};
     done = device.is_cuda() ? cuda::pool(device, problem, is_channels_last(output)) : onednn::pool(problem);
   });
@@ -186,12 +187,12 @@ bool pool_by_kernel(Device device, PoolKind kind, const Window& window, const Vi
 
 }  // namespace
 
-void convolve_on_card(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
-                      const cuda::Method& method, const View& output) {
-  if (convolve_by_card_kernel(device, window, groups, input, weights, method, output)) return;
+void convolve_on_gpu(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
+                     const cuda::LibraryOptions& method, const View& output) {
+  if (convolve_by_gpu_kernel(device, window, groups, input, weights, method, output)) return;
   if (method.epilogue.is_empty()) return convolve_by_matmul(device, window, groups, input, weights, output);
   const Scratch totals(device, output.dtype, output.shape, image_order(output.rank(), is_channels_last(output)));
-  convolve_on_card(device, window, groups, input, weights, method.without_epilogue(), totals);
+  convolve_on_gpu(device, window, groups, input, weights, method.without_epilogue(), totals);
   cuda::run_epilogue(device, method.epilogue, totals, 1, output);
 }
 
@@ -200,10 +201,10 @@ void convolve(Device device, const Window& window, int64_t groups, const View& i
   if (output.count() == 0) return;
   const Axes order = image_order(output.rank(), is_channels_last(output));
   if (device.is_cuda()) {
-    std::optional<Staged> shifts;
-    const cuda::Method method{{bias != nullptr ? shifts.emplace(device, *bias, output.dtype).data : nullptr}};
-    return write_staged(device, output, output.dtype, order, [&](const View& dense) {
-      convolve_on_card(device, window, groups, input, weights, method, dense);
+    std::optional<DenseInput> shifts;
+    const cuda::LibraryOptions method{{bias != nullptr ? shifts.emplace(device, *bias, output.dtype).data : nullptr}};
+    return write_dense(device, output, output.dtype, order, [&](const View& dense) {
+      convolve_on_gpu(device, window, groups, input, weights, method, dense);
     });
   }
   // The bias is added on the way out of a temporary array, as a formula may not write what it reads.

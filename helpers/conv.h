@@ -14,8 +14,8 @@ inline Axes image_order(int rank, bool are_last) { return are_last ? channels_la
 void convolve(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
               const View* bias, const View& output);
 // The output is dense, with its channels second or last.
-void convolve_on_card(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
-                      const cuda::Method& method, const View& output);
+void convolve_on_gpu(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
+                     const cuda::LibraryOptions& method, const View& output);
 
 void pool(Device device, PoolKind kind, const Window& window, const View& input, const View& output);
 

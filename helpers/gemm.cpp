@@ -51,7 +51,7 @@ class Factor {
   const Matrices& matrices() const { return matrices_.value(); }
 
  private:
-  std::optional<Staged> copy_;
+  std::optional<DenseInput> copy_;
   std::optional<Matrices> matrices_;
 };
 
@@ -75,23 +75,23 @@ void multiply_by_formula(Device device, const View& a, const View& b, const View
   run_program(formula.finish({total}), {.device = device, .shape = shape, .inputs = inputs, .outputs = {&output, 1}});
 }
 
-void run_on_card(Device device, Product product, const cuda::Method& method) {
-  if (cuda::backend(device).multiply(product, method, cuda::Workspace(device).allocator())) return;
+void run_on_gpu(Device device, Gemm product, const cuda::LibraryOptions& method) {
+  if (cuda::libraries(device).multiply(product, method, cuda::Workspace(device).allocator())) return;
   if (method.epilogue.is_empty()) fail(Status::DeviceError, "cuBLASLt has no algorithm for this product");
   const Scratch totals(device, product.dtype, {product.rows, product.columns});
   const View result{std::exchange(product.result, totals.data), totals.dtype, totals.shape, totals.strides};
-  run_on_card(device, product, method.without_epilogue());
+  run_on_gpu(device, product, method.without_epilogue());
   cuda::run_epilogue(device, method.epilogue, totals, 1, result);
 }
 
-void run(Device device, Product product, const cuda::Method& method) {
+void run(Device device, Gemm product, const cuda::LibraryOptions& method) {
   const bool stacks_rows = !product.a.by_columns && product.a.batch_stride == product.rows * product.a.leading_stride;
   if (product.b.batch_stride == 0 && stacks_rows) {
     product.rows *= std::exchange(product.batch, 1);
     product.a.batch_stride = 0;
   }
   if (device.is_cuda()) {
-    run_on_card(device, product, method);
+    run_on_gpu(device, product, method);
   } else if (product.dtype == DType::Float32) {
     onednn::multiply(product);
   } else {
@@ -101,7 +101,7 @@ void run(Device device, Product product, const cuda::Method& method) {
 
 }  // namespace
 
-void matmul(Device device, const View& a, const View& b, const View& result, const cuda::Method& method) {
+void matmul(Device device, const View& a, const View& b, const View& result, const cuda::LibraryOptions& method) {
   if (result.count() == 0) return;
   if (a.shape.back() == 0) return fill(device, result, 0);
   if (device.is_cuda() && !is_floating(result.dtype)) return multiply_by_formula(device, a, b, result);
@@ -112,7 +112,7 @@ void matmul(Device device, const View& a, const View& b, const View& result, con
   const int64_t batch = result.count() / rows / columns;
   const Factor left(device, a, dtype, result.shape, batch);
   const Factor right(device, b, dtype, result.shape, batch);
-  write_staged(device, result, dtype, all_axes(result.rank()), [&](const View& dense) {
+  write_dense(device, result, dtype, all_axes(result.rank()), [&](const View& dense) {
     run(device, {dtype, batch, rows, columns, a.shape.back(), left.matrices(), right.matrices(), dense.data}, method);
   });
 }

@@ -28,7 +28,7 @@ class Positions : public View {
 
 }  // namespace
 
-Lines lines_along(const Shape& shape, int64_t axis) {
+AxisSplit split_at_axis(const Shape& shape, int64_t axis) {
   return {.outer = element_count({shape.begin(), shape.begin() + axis}),
           .length = shape[axis],
           .inner = element_count({shape.begin() + axis + 1, shape.end()})};
@@ -36,9 +36,9 @@ Lines lines_along(const Shape& shape, int64_t axis) {
 
 void take(Device device, const View& source, const View& indices, int64_t axis, const View& output) {
   if (output.count() == 0) return;
-  const Staged dense(device, source, source.dtype);
+  const DenseInput dense(device, source, source.dtype);
   const Positions positions(device, indices);
-  const Take problem{source.dtype,      dense.data, lines_along(source.shape, axis), positions.as<int64_t>(),
+  const Take problem{source.dtype,      dense.data, split_at_axis(source.shape, axis), positions.as<int64_t>(),
                      positions.count(), output.data};
   device.is_cuda() ? cuda::take(device, problem) : cpu::take(problem);
 }
@@ -52,22 +52,22 @@ void check_labels(Device device, const View& labels, int64_t classes, const View
     require(label >= 0 && label < classes, "labels: {}", describe_bad_index(label, classes));
 }
 
-void mix(Device device, const View& source, const View& indices, const View& weights, int64_t axis,
-         const View& output) {
+void interpolate(Device device, const View& source, const View& indices, const View& weights, int64_t axis,
+                 const View& output) {
   if (output.count() == 0) return;
   const DType dtype = compute_type(output.dtype);
   const int64_t taps = indices.shape[1];
   if (taps == 0) return fill(device, output, 0);
-  const Staged dense(device, source, dtype);
-  const Staged factors(device, weights, dtype);
+  const DenseInput dense(device, source, dtype);
+  const DenseInput factors(device, weights, dtype);
   const Positions positions(device, indices);
-  write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& sums) {
-    const Lines lines = lines_along(source.shape, axis);
+  write_dense(device, output, dtype, all_axes(output.rank()), [&](const View& sums) {
+    const AxisSplit lines = split_at_axis(source.shape, axis);
     if (!device.is_cuda())
-      return cpu::mix({dtype, dense.data, lines, positions.as<int64_t>(), positions.count(), sums.data}, taps,
-                      factors.data);
+      return cpu::interpolate({dtype, dense.data, lines, positions.as<int64_t>(), positions.count(), sums.data}, taps,
+                              factors.data);
     const cuda::Taps along{positions.as<int64_t>(), factors.data, lines.length, indices.shape[0], taps};
-    cuda::mix(device, {dtype, dense.data, lines.outer, {along}, lines.inner, sums.data});
+    cuda::interpolate(device, {dtype, dense.data, lines.outer, {along}, lines.inner, sums.data});
   });
 }
 
@@ -75,22 +75,22 @@ void put(Device device, const View& source, const View& indices, const View& upd
          const View& output) {
   const DType dtype = compute_type(output.dtype);
   const Positions positions(device, indices);
-  const Staged dense(device, updates, dtype);
-  write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& target) {
+  const DenseInput dense(device, updates, dtype);
+  write_dense(device, output, dtype, all_axes(output.rank()), [&](const View& target) {
     if (source.data != target.data) copy(device, source, target);
     if (updates.count() == 0) return;
     const Put problem{
-        dtype,      target.data, lines_along(source.shape, axis), positions.as<int64_t>(), indices.count(),
+        dtype,      target.data, split_at_axis(source.shape, axis), positions.as<int64_t>(), indices.count(),
         dense.data, combine};
     device.is_cuda() ? cuda::put(device, problem) : cpu::put(problem);
   });
 }
 
-void rank_rows(Device device, const View& keys, bool descending, const View& output) {
+void argsort_rows(Device device, const View& keys, bool descending, const View& output) {
   if (output.count() == 0) return;
-  const Staged dense(device, keys, compute_type(keys.dtype));
+  const DenseInput dense(device, keys, compute_type(keys.dtype));
   const int64_t length = keys.shape.back();
-  const Ranking problem{dense.dtype,         dense.data, keys.count() / length, length,
+  const Argsort problem{dense.dtype,         dense.data, keys.count() / length, length,
                         output.shape.back(), descending, output.as<int64_t>()};
   device.is_cuda() ? cuda::rank(device, problem) : cpu::rank(problem);
 }
@@ -98,9 +98,9 @@ void rank_rows(Device device, const View& keys, bool descending, const View& out
 void cumulative_sum(Device device, const View& source, int64_t axis, bool exclusive, const View& output) {
   if (output.count() == 0) return;
   const DType dtype = compute_type(output.dtype);
-  const Staged dense(device, source, dtype);
-  write_staged(device, output, dtype, all_axes(output.rank()), [&](const View& totals) {
-    const Scan problem{dtype, dense.data, lines_along(source.shape, axis), exclusive, totals.data};
+  const DenseInput dense(device, source, dtype);
+  write_dense(device, output, dtype, all_axes(output.rank()), [&](const View& totals) {
+    const Scan problem{dtype, dense.data, split_at_axis(source.shape, axis), exclusive, totals.data};
     device.is_cuda() ? cuda::scan(device, problem) : cpu::scan(problem);
   });
 }
@@ -108,8 +108,8 @@ void cumulative_sum(Device device, const View& source, int64_t axis, bool exclus
 void count_up_to(Device device, const View& sorted, const View& values, const View& output) {
   if (output.count() == 0) return;
   const DType dtype = compute_type(promote(sorted.dtype, values.dtype));
-  const Staged table(device, sorted, dtype);
-  const Staged keys(device, values, dtype);
+  const DenseInput table(device, sorted, dtype);
+  const DenseInput keys(device, values, dtype);
   const Search problem{dtype,          table.data,          sorted.shape.back(), keys.data, values.shape.back(),
                        values.count(), output.as<int64_t>()};
   device.is_cuda() ? cuda::search(device, problem) : cpu::search(problem);

@@ -5,7 +5,7 @@
 
 namespace ndg::core::helpers {
 
-Lines lines_along(const Shape& shape, int64_t axis);
+AxisSplit split_at_axis(const Shape& shape, int64_t axis);
 
 // Replaces `axis` by the axes of `indices`. A negative index counts from the end, and one out of range is an error,
 // which on CUDA is raised at the next host read.
@@ -15,7 +15,8 @@ void take(Device device, const View& source, const View& indices, int64_t axis, 
 void check_labels(Device device, const View& labels, int64_t classes, const View& output);
 
 // For [count, taps] indices and weights, `count` weighted sums of the slices along `axis`. The output is floating.
-void mix(Device device, const View& source, const View& indices, const View& weights, int64_t axis, const View& output);
+void interpolate(Device device, const View& source, const View& indices, const View& weights, int64_t axis,
+                 const View& output);
 
 // A copy of `source`, into whose slices at the indices the updates are combined, in order.
 void put(Device device, const View& source, const View& indices, const View& updates, int64_t axis, Combine combine,
@@ -23,7 +24,7 @@ void put(Device device, const View& source, const View& indices, const View& upd
 
 // The places that would sort each row along the last axis, as many as the output has room for. Equal elements keep
 // their order, and NaN is the largest.
-void rank_rows(Device device, const View& keys, bool descending, const View& output);
+void argsort_rows(Device device, const View& keys, bool descending, const View& output);
 
 // Floating totals are kept in float64.
 void cumulative_sum(Device device, const View& source, int64_t axis, bool exclusive, const View& output);

@@ -9,12 +9,12 @@ namespace ndg::core::helpers {
 namespace {
 
 // The libraries count their workspace, which may be several times the matrix, in 32 bits.
-constexpr int64_t kMostElements = 1 << 28;
+constexpr int64_t kMaxElements = 1 << 28;
 
 Shape checked(Shape shape) {
   const int64_t rows = shape[shape.size() - 2];
-  require(element_count({std::max<int64_t>(rows, 1), std::max<int64_t>(shape.back(), 1)}) <= kMostElements,
-          "expected matrices of at most {} elements, got the shape {}", kMostElements, shape);
+  require(element_count({std::max<int64_t>(rows, 1), std::max<int64_t>(shape.back(), 1)}) <= kMaxElements,
+          "expected matrices of at most {} elements, got the shape {}", kMaxElements, shape);
   return shape;
 }
 

@@ -17,7 +17,7 @@ struct Matrices {
 };
 
 // result[batch, rows, columns] = a[batch, rows, depth] b[batch, depth, columns]. No size is 0, and the result is dense.
-struct Product {
+struct Gemm {
   DType dtype;
   int64_t batch;
   int64_t rows;
@@ -61,7 +61,7 @@ struct Pooling {
 };
 
 // A dense array as [outer, length, inner].
-struct Lines {
+struct AxisSplit {
   int64_t outer;
   int64_t length;
   int64_t inner;
@@ -70,7 +70,7 @@ struct Lines {
 struct Take {
   DType dtype;
   const std::byte* source;
-  Lines lines;
+  AxisSplit lines;
   const int64_t* indices;
   int64_t index_count;
   std::byte* output;
@@ -82,7 +82,7 @@ enum class Combine : uint8_t { Replace, Add, Multiply, Max, Min };
 struct Put {
   DType dtype;
   std::byte* target;
-  Lines lines;
+  AxisSplit lines;
   const int64_t* indices;
   int64_t index_count;
   const std::byte* updates;
@@ -90,7 +90,7 @@ struct Put {
 };
 
 // For each row of keys, the places of its first `kept` in a stable order.
-struct Ranking {
+struct Argsort {
   DType dtype;
   const std::byte* keys;
   int64_t rows;
@@ -103,7 +103,7 @@ struct Ranking {
 struct Scan {
   DType dtype;
   const std::byte* source;
-  Lines lines;
+  AxisSplit lines;
   bool exclusive;
   std::byte* output;
 };

@@ -15,13 +15,13 @@ const NDArray& ArrayList::at(int64_t index) const {
 }
 
 void ArrayList::grow_to(int64_t size) {
-  require(size >= 0 && size <= kLongest, "a list has 0 to {} entries, not {}", kLongest, size);
+  require(size >= 0 && size <= kMaxLength, "a list has 0 to {} entries, not {}", kMaxLength, size);
   size_ = std::max(size_, size);
   blocks_.resize((size_ + kBlockSize - 1) / kBlockSize);
 }
 
 void ArrayList::set(int64_t index, const NDArray& array) {
-  require(index >= 0 && index < kLongest, "index: expected 0 to {}, got {}", kLongest - 1, index);
+  require(index >= 0 && index < kMaxLength, "index: expected 0 to {}, got {}", kMaxLength - 1, index);
   grow_to(index + 1);
   std::shared_ptr<Block>& block = blocks_[index / kBlockSize];
   if (block.use_count() != 1) block = block ? std::make_shared<Block>(*block) : std::make_shared<Block>(kBlockSize);

@@ -11,7 +11,7 @@ namespace ndg::core {
 // that a loop that makes a new list on each step does not copy the whole of it each time.
 class ArrayList {
  public:
-  static constexpr int64_t kLongest = 1 << 24;
+  static constexpr int64_t kMaxLength = 1 << 24;
 
   int64_t size() const { return size_; }
   // Null if the entry is unset.

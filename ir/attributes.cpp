@@ -9,7 +9,7 @@ namespace ndg::core {
 namespace {
 
 // Lists of axes, sizes and paddings are short. A longer input is data in the wrong place.
-constexpr int64_t kLongestList = 1 << 16;
+constexpr int64_t kMaxListLength = 1 << 16;
 
 std::optional<Dim> as_integer(const AttributeValue& value) {
   switch (value.type()) {
@@ -111,7 +111,7 @@ void Attributes::set(size_t index, const AttributeValue& value) {
 void Attributes::read(size_t index, const NDArray& input) {
   const AttributeSpec& spec = specs_[index];
   const bool is_list = spec.type == AttributeType::Integers || spec.type == AttributeType::Numbers;
-  require(input.dtype() != DType::Utf8 && (is_list ? input.count() <= kLongestList : input.count() == 1),
+  require(input.dtype() != DType::Utf8 && (is_list ? input.count() <= kMaxListLength : input.count() == 1),
           "input '{}': expected {}, got {}", spec.name, spec.type, type_of(input));
   const std::vector<Scalar> elements = scalars_of(input);
   if (!is_list) return set(index, elements[0]);

@@ -62,9 +62,9 @@ Dim SizeTrace::record(Operation operation, const Dim& a, const Dim& b) {
   return dim_of(intern({operation, expression_of(a), expression_of(b), compute(operation, a.number_, b.number_)}));
 }
 
-SizeTrace::Product SizeTrace::product_of(const Dim& dim) const {
+SizeTrace::Monomial SizeTrace::monomial_of(const Dim& dim) const {
   if (dim.is_fixed()) return {dim.number_};
-  Product product;
+  Monomial product;
   for (int64_t rest = dim.expression_; rest >= 0;) {
     const Expression& whole = expressions_[rest];
     const int64_t last = whole.operation == Multiply ? whole.b : rest;
@@ -78,7 +78,7 @@ SizeTrace::Product SizeTrace::product_of(const Dim& dim) const {
   return product;
 }
 
-Dim SizeTrace::dim_of(const Product& product) {
+Dim SizeTrace::dim_of(const Monomial& product) {
   if (product.factors.empty() || product.coefficient == 0) return product.coefficient;
   Dim result = dim_of(product.factors.front());
   for (size_t i = 1; i < product.factors.size(); ++i) result = record(Multiply, result, dim_of(product.factors[i]));
@@ -87,9 +87,9 @@ Dim SizeTrace::dim_of(const Product& product) {
 
 std::optional<Dim> SizeTrace::simplified(Operation operation, const Dim& a, const Dim& b) {
   if (operation == Multiply || operation == Divide) {
-    const Product left = product_of(a);
-    const Product right = product_of(b);
-    Product result;
+    const Monomial left = monomial_of(a);
+    const Monomial right = monomial_of(b);
+    Monomial result;
     if (operation == Multiply) {
       result.coefficient = checked_multiply(left.coefficient, right.coefficient);
       std::ranges::merge(left.factors, right.factors, std::back_inserter(result.factors));

@@ -81,7 +81,7 @@ class SizeTrace {
   };
 
   // Products are kept in one form, so that a reshape's -1 comes out as a number where it always is one.
-  struct Product {
+  struct Monomial {
     int64_t coefficient = 1;
     SmallVector<int> factors{};  // Sorted.
   };
@@ -90,8 +90,8 @@ class SizeTrace {
   int expression_of(const Dim& dim);
   Dim dim_of(int expression);
   Dim record(Operation operation, const Dim& a, const Dim& b);
-  Product product_of(const Dim& dim) const;
-  Dim dim_of(const Product& product);
+  Monomial monomial_of(const Dim& dim) const;
+  Dim dim_of(const Monomial& product);
   std::optional<Dim> simplified(Operation operation, const Dim& a, const Dim& b);
 
   std::vector<Expression> expressions_;

@@ -18,7 +18,7 @@ using ValueIds = SmallVector<ValueId>;
 inline constexpr int64_t kAnySize = -1;
 
 // Work on regions is recursive.
-inline constexpr int kDeepestRegion = 64;
+inline constexpr int kMaxRegionDepth = 64;
 
 struct ValueInfo {
   enum class Role : uint8_t { Input, Constant, Trainable, Computed };

@@ -20,7 +20,7 @@ std::optional<Axes> as_integers(const AttributeValue& value) {
   return list ? std::optional(to_shape(list->as<Dims>())) : std::nullopt;
 }
 
-bool put_integers(Nd4jSpelling& call, const AttributeSpec& spec, const Nd4jPosition& at, const AttributeValue& value) {
+bool put_integers(Nd4jEncoding& call, const AttributeSpec& spec, const Nd4jPosition& at, const AttributeValue& value) {
   std::optional<Axes> integers = as_integers(value);
   if (!integers) return false;
   if (at.count != Nd4jPosition::kRest) {
@@ -33,7 +33,7 @@ bool put_integers(Nd4jSpelling& call, const AttributeSpec& spec, const Nd4jPosit
   return true;
 }
 
-bool put(Nd4jSpelling& call, const AttributeSpec& spec, const Nd4jPosition& at, const AttributeValue& value) {
+bool put(Nd4jEncoding& call, const AttributeSpec& spec, const Nd4jPosition& at, const AttributeValue& value) {
   switch (at.list) {
     case Nd4jPosition::List::IArgs: return put_integers(call, spec, at, value);
     case Nd4jPosition::List::BArgs: put_at(call.bargs, at.first, value.as<bool>(), false); return true;
@@ -49,7 +49,7 @@ bool put(Nd4jSpelling& call, const AttributeSpec& spec, const Nd4jPosition& at, 
 }
 
 // ND4J's Java and its kernels may look in different lists, so all but a number go to all their positions.
-bool put_in_lists(Nd4jSpelling& call, const AttributeSpec& spec, const AttributeValue& value) {
+bool put_in_lists(Nd4jEncoding& call, const AttributeSpec& spec, const AttributeValue& value) {
   bool is_placed = false;
   for (const Nd4jPosition& position : spec.positions) {
     if (!is_placed || spec.type != AttributeType::Number) is_placed = put(call, spec, position, value) || is_placed;
@@ -58,7 +58,7 @@ bool put_in_lists(Nd4jSpelling& call, const AttributeSpec& spec, const Attribute
 }
 
 // An attribute that is unset cannot be left out from before one that is set. A dtype is then that of the result.
-void fill_gaps(Nd4jSpelling& call, const Node& node) {
+void fill_gaps(Nd4jEncoding& call, const Node& node) {
   const std::array lengths = {call.iargs.size(), call.targs.size(), call.bargs.size(), call.dargs.size()};
   const auto is_gap = [&](const Nd4jPosition& at) {
     return std::cmp_less(at.first, lengths.at(static_cast<size_t>(at.list)));
@@ -71,7 +71,7 @@ void fill_gaps(Nd4jSpelling& call, const Node& node) {
   }
 }
 
-void place_declared_inputs(Nd4jSpelling& call, const OpDecl& op) {
+void place_declared_inputs(Nd4jEncoding& call, const OpDecl& op) {
   std::vector<const AttributeSpec*> specs;
   for (const AttributeSpec& spec : op.attribute_specs) {
     if (spec.input >= 0) specs.push_back(&spec);
@@ -82,11 +82,11 @@ void place_declared_inputs(Nd4jSpelling& call, const OpDecl& op) {
 
 }  // namespace
 
-bool Nd4jSpelling::is_whole() const {
+bool Nd4jEncoding::is_whole() const {
   return named.empty() && named_inputs.empty() && std::ranges::count(inputs, kAbsent) == 0;
 }
 
-void Nd4jSpelling::add_constant(const std::string& attribute, const AttributeValue& value) {
+void Nd4jEncoding::add_constant(const std::string& attribute, const AttributeValue& value) {
   named_inputs.emplace_back(attribute, kFirstConstant - static_cast<int>(constants.size()));
   if (const std::optional<Axes> integers = as_integers(value)) {
     const Shape shape = value.type() == AttributeType::Integers ? Shape{std::ssize(*integers)} : Shape();
@@ -99,7 +99,7 @@ void Nd4jSpelling::add_constant(const std::string& attribute, const AttributeVal
   }
 }
 
-bool Nd4jSpelling::place_input(std::string_view attribute, size_t position) {
+bool Nd4jEncoding::place_input(std::string_view attribute, size_t position) {
   const auto found = std::ranges::find_if(named_inputs, [&](const auto& each) { return each.first == attribute; });
   if (found == named_inputs.end()) return false;
   if (inputs.size() < position) inputs.resize(position, kAbsent);
@@ -108,16 +108,16 @@ bool Nd4jSpelling::place_input(std::string_view attribute, size_t position) {
   return true;
 }
 
-std::vector<bool> Nd4jSpelling::drop_absent(size_t first, size_t count) {
+std::vector<bool> Nd4jEncoding::drop_absent(size_t first, size_t count) {
   std::vector<bool> is_given;
   for (size_t i = first; i < first + count; ++i) is_given.push_back(i < inputs.size() && inputs[i] != kAbsent);
   inputs.erase(std::remove(inputs.begin(), inputs.end(), kAbsent), inputs.end());
   return is_given;
 }
 
-Nd4jSpelling spell_nd4j(const Graph& graph, const Node& node) {
+Nd4jEncoding encode_nd4j(const Graph& graph, const Node& node) {
   const OpDecl& op = *node.op;
-  Nd4jSpelling call;
+  Nd4jEncoding call;
   call.graph = &graph;
   call.inputs = node.inputs;
   while (!call.inputs.empty() && call.inputs.back() == kAbsent) call.inputs.pop_back();
@@ -138,7 +138,7 @@ Nd4jSpelling spell_nd4j(const Graph& graph, const Node& node) {
     }
   }
   fill_gaps(call, node);
-  if (op.saving.respell) op.saving.respell(call, node);
+  if (op.saving.edit) op.saving.edit(call, node);
   place_declared_inputs(call, op);
   return call;
 }

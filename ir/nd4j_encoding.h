@@ -6,7 +6,7 @@
 namespace ndg::core {
 
 // Its inputs are the node's values. `named` and `named_inputs` hold what has found no place.
-struct Nd4jSpelling : Nd4jCall {
+struct Nd4jEncoding : Nd4jCall {
   // For the attributes that ND4J takes only as inputs. Constant i is the input kFirstConstant - i.
   static constexpr int kFirstConstant = kAbsent - 1;
   std::vector<NDArray> constants{};
@@ -22,6 +22,6 @@ struct Nd4jSpelling : Nd4jCall {
   std::vector<bool> drop_absent(size_t first, size_t count);
 };
 
-Nd4jSpelling spell_nd4j(const Graph& graph, const Node& node);
+Nd4jEncoding encode_nd4j(const Graph& graph, const Node& node);
 
 }  // namespace ndg::core

@@ -34,13 +34,14 @@ bool OpDecl::has_attribute(std::string_view attribute) const {
   return std::ranges::count(attribute_specs, attribute, &AttributeSpec::name) > 0;
 }
 
-bool OpDecl::needs_measuring(const Attributes& attributes, size_t inputs) const {
-  return measure && inputs <= measure->most_inputs && !attributes.has(measure->attribute);
+bool OpDecl::needs_size_from_data(const Attributes& attributes, size_t inputs) const {
+  return size_from_data && inputs <= size_from_data->max_inputs && !attributes.has(size_from_data->attribute);
 }
 
 bool OpDecl::sizes_depend_on_data(const Attributes& attributes, size_t inputs) const {
   const auto* kernel_body = std::get_if<KernelBody>(&body);
-  return (kernel_body != nullptr && !kernel_body->infer) || is_beyond_arrays() || needs_measuring(attributes, inputs);
+  return (kernel_body != nullptr && !kernel_body->infer) || is_beyond_arrays() ||
+         needs_size_from_data(attributes, inputs);
 }
 
 OpDecl& OpDecl::also(std::initializer_list<const char*> names) {
@@ -71,8 +72,8 @@ OpDecl& OpDecl::irregular_nd4j(std::function<void(Nd4jCall&)> edit) {
   return *this;
 }
 
-OpDecl& OpDecl::irregular_saving(std::function<void(Nd4jSpelling&, const Node&)> edit) {
-  saving.respell = std::move(edit);
+OpDecl& OpDecl::irregular_saving(std::function<void(Nd4jEncoding&, const Node&)> edit) {
+  saving.edit = std::move(edit);
   return *this;
 }
 
@@ -101,8 +102,8 @@ OpDecl& OpDecl::behaves(Behaviour how) {
   return *this;
 }
 
-OpDecl& OpDecl::measures(Measure how) {
-  measure = std::move(how);
+OpDecl& OpDecl::sized_by_data(DataDependentSize how) {
+  size_from_data = std::move(how);
   return *this;
 }
 

@@ -120,10 +120,10 @@ using SparseRule = Values (*)(const SparseCall&);
 
 // Finds an attribute that decides a size from the inputs' values, if a call leaves it unset. The op can then be a
 // composite, with a gradient and both devices, though it is traced only once that is known.
-struct Measure {
+struct DataDependentSize {
   std::string attribute;
   std::function<Var(const Inputs&, const Call&)> trace;
-  size_t most_inputs = SIZE_MAX;  // A call with more has no use for the attribute.
+  size_t max_inputs = SIZE_MAX;  // A call with more has no use for the attribute.
 };
 
 // What a gradient rule is given: a call, its inputs and results, and the results' gradients, of which some may be
@@ -151,7 +151,7 @@ struct StateUpdate {
   size_t output;
 };
 
-struct Nd4jSpelling;
+struct Nd4jEncoding;
 struct Node;
 
 // How an op is saved for ND4J, where its declared positions do not say it all.
@@ -159,7 +159,7 @@ struct Nd4jSaving {
   bool is_known = true;
   std::string name{};      // If set, it is saved as the declarable op of this name, and never by number.
   std::string stand_in{};  // An op of the same inputs and attributes, which does the same outside training.
-  std::function<void(Nd4jSpelling&, const Node&)> respell{};
+  std::function<void(Nd4jEncoding&, const Node&)> edit{};
 };
 
 struct OpDecl {
@@ -173,7 +173,7 @@ struct OpDecl {
   Behaviour behaviour = Behaviour::Pure;
   std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody, ListBody, SparseBody> body{};
   SparseRule sparse_rule = nullptr;
-  std::optional<Measure> measure{};
+  std::optional<DataDependentSize> size_from_data{};
   GradientRule gradient_rule{};  // Without one, an expression's or a composite's gradient is derived from its body.
   std::optional<Masking> masking{};
   std::vector<StateUpdate> state_updates{};
@@ -191,7 +191,7 @@ struct OpDecl {
     return std::holds_alternative<ListBody>(body) || std::holds_alternative<SparseBody>(body);
   }
   bool has_attribute(std::string_view attribute) const;
-  bool needs_measuring(const Attributes& attributes, size_t inputs) const;
+  bool needs_size_from_data(const Attributes& attributes, size_t inputs) const;
   // Whether a size of the results of such a call is known only once it has run.
   bool sizes_depend_on_data(const Attributes& attributes, size_t inputs) const;
 
@@ -201,13 +201,13 @@ struct OpDecl {
   OpDecl& inputs(std::initializer_list<InputSpec> specs);
   OpDecl& attributes(std::initializer_list<AttributeSpec> specs);
   OpDecl& irregular_nd4j(std::function<void(Nd4jCall&)> edit);
-  OpDecl& irregular_saving(std::function<void(Nd4jSpelling&, const Node&)> edit);
+  OpDecl& irregular_saving(std::function<void(Nd4jEncoding&, const Node&)> edit);
   OpDecl& saved_as(std::string nd4j_name);
   OpDecl& not_in_nd4j(std::string stand_in = {});
   OpDecl& masks(Masking form);
   OpDecl& updates(std::initializer_list<StateUpdate> state);
   OpDecl& behaves(Behaviour how);
-  OpDecl& measures(Measure how);
+  OpDecl& sized_by_data(DataDependentSize how);
   OpDecl& kernel(KernelBody kernel_body);
   OpDecl& on_lists(ListBody list_body);
   OpDecl& on_sparse(SparseRule rule);

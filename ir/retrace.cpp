@@ -5,9 +5,9 @@
 namespace ndg::core {
 namespace {
 
-class Replay {
+class Retracer {
  public:
-  Replay(Builder& builder, const Graph& graph, const Vars& inputs, const SizeReader& read_sizes)
+  Retracer(Builder& builder, const Graph& graph, const Vars& inputs, const SizeReader& read_sizes)
       : builder_(builder), graph_(graph), inputs_(inputs), read_sizes_(read_sizes), vars_(graph.values.size()) {}
 
   Vars run(const ValueIds& wanted) {
@@ -36,7 +36,7 @@ class Replay {
   Builder::Body body_of(const Region& region) {
     return [this, &region, captured = find(region.captures)](Vars arguments) {
       arguments.insert(arguments.end(), captured.begin(), captured.end());
-      return replay(builder_, *region.graph, arguments, region.graph->outputs, read_sizes_);
+      return retrace(builder_, *region.graph, arguments, region.graph->outputs, read_sizes_);
     };
   }
 
@@ -72,9 +72,9 @@ class Replay {
 
 }  // namespace
 
-Vars replay(Builder& builder, const Graph& graph, const Vars& inputs, const ValueIds& wanted,
-            const SizeReader& read_sizes) {
-  return Replay(builder, graph, inputs, read_sizes).run(wanted);
+Vars retrace(Builder& builder, const Graph& graph, const Vars& inputs, const ValueIds& wanted,
+             const SizeReader& read_sizes) {
+  return Retracer(builder, graph, inputs, read_sizes).run(wanted);
 }
 
 }  // namespace ndg::core

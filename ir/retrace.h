@@ -8,7 +8,7 @@ namespace ndg::core {
 using SizeReader = std::function<Dims(const Graph& graph, const Vars& inputs, ValueId value)>;
 
 // Makes the calls that lead to some of a graph's values again, on another builder. An absent one stays absent.
-Vars replay(Builder& builder, const Graph& graph, const Vars& inputs, const ValueIds& wanted,
-            const SizeReader& read_sizes = {});
+Vars retrace(Builder& builder, const Graph& graph, const Vars& inputs, const ValueIds& wanted,
+             const SizeReader& read_sizes = {});
 
 }  // namespace ndg::core

@@ -16,8 +16,8 @@ std::vector<Scalar> scalars_of(const NDArray& array) {
   const DType wide = is_floating(array.dtype())       ? DType::Float64
                      : array.dtype() == DType::UInt64 ? DType::UInt64
                                                       : DType::Int64;
-  const ArrayGuard guard = ArrayGuard::read(array);
-  const Staged staged(Device::cpu(), guard, wide);
+  const ArrayAccess guard = ArrayAccess::read(array);
+  const DenseInput staged(Device::cpu(), guard, wide);
   const int64_t count = array.count();
   if (wide == DType::Float64) return {staged.as<double>(), staged.as<double>() + count};
   if (wide == DType::UInt64) return {staged.as<uint64_t>(), staged.as<uint64_t>() + count};
@@ -26,7 +26,7 @@ std::vector<Scalar> scalars_of(const NDArray& array) {
 
 NDArray array_of_scalars(const std::vector<Scalar>& elements, DType dtype, const Shape& shape) {
   NDArray array(dtype, shape);
-  const ArrayGuard written = ArrayGuard::write(array);
+  const ArrayAccess written = ArrayAccess::write(array);
   const View line = written.reshape({written.count()});
   for (int64_t i = 0; i < std::ssize(elements); ++i) fill(Device::cpu(), line.select(0, i), elements[i]);
   return array;

@@ -12,7 +12,7 @@
 namespace ndg::core {
 namespace {
 
-std::array<std::atomic<CudaDriver*>, Device::kMaxCards> drivers;
+std::array<std::atomic<CudaDriver*>, Device::kMaxGpus> drivers;
 
 CudaModule* load_module() {
   const std::filesystem::path path = module_path("libndgraph_cuda.so");
@@ -42,11 +42,11 @@ CudaModule& cuda_module() {
 }
 
 CudaDriver& cuda_driver(Device device) {
-  std::atomic<CudaDriver*>& driver = drivers.at(device.card());
+  std::atomic<CudaDriver*>& driver = drivers.at(device.index());
   if (driver.load() == nullptr) {
     static std::mutex opening;
     const std::scoped_lock lock(opening);
-    if (driver.load() == nullptr) driver = cuda_module().open(device.card());
+    if (driver.load() == nullptr) driver = cuda_module().open(device.index());
   }
   return *driver.load();
 }
@@ -57,6 +57,6 @@ void synchronize_all() {
   }
 }
 
-void install_cuda_driver(Device device, CudaDriver* driver) { drivers.at(device.card()) = driver; }
+void install_cuda_driver(Device device, CudaDriver* driver) { drivers.at(device.index()) = driver; }
 
 }  // namespace ndg::core

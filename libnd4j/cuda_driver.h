@@ -28,13 +28,13 @@ struct LaunchGeometry {
 };
 
 // Launches that were recorded as a CUDA graph. They keep the addresses and arguments that they had.
-class RecordedLaunches {
+class CudaGraph {
  public:
-  virtual ~RecordedLaunches() = default;
+  virtual ~CudaGraph() = default;
   virtual void replay() const = 0;
 };
 
-// One card. All work goes in order to one stream, and only download and synchronize wait for it.
+// One GPU. All work goes in order to one stream, and only download and synchronize wait for it.
 class CudaDriver {
  public:
   virtual ~CudaDriver() = default;
@@ -43,7 +43,7 @@ class CudaDriver {
   virtual int architecture() const = 0;  // 90 for sm_90.
   virtual int multiprocessors() const = 0;
 
-  virtual void* allocate(size_t bytes) = 0;  // Null if the card has no room.
+  virtual void* allocate(size_t bytes) = 0;  // Null if the GPU has no room.
   virtual void free(void* memory) noexcept = 0;
   // Use those of transfers.h, which keep count.
   virtual void upload(void* to, const void* from, size_t bytes) = 0;
@@ -57,7 +57,7 @@ class CudaDriver {
   virtual bool order_after_all() noexcept { return true; }
   // They are clear, and last as long as the process.
   virtual std::span<ErrorWord> allocate_error_words(size_t count) = 0;
-  // Calls a user's function, which queues work of its own, with this as the thread's card.
+  // Calls a user's function, which queues work of its own, with this as the thread's GPU.
   virtual void run_host_launches(const std::function<void()>& launch) { launch(); }
 
   // Loads a cubin or PTX, and returns its function named "kernel". `cubin` must outlive the process's last launch.
@@ -66,8 +66,8 @@ class CudaDriver {
   virtual void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) = 0;
 
   // Nothing that `launch` queues is run. The result is null if that cannot be recorded.
-  virtual std::unique_ptr<RecordedLaunches> record(const std::function<void()>& /*launch*/) { return nullptr; }
-  // If another thread's run is on the card, what `launch` queues goes to a stream of its own, and is waited for, since
+  virtual std::unique_ptr<CudaGraph> record(const std::function<void()>& /*launch*/) { return nullptr; }
+  // If another thread's run is on the GPU, what `launch` queues goes to a stream of its own, and is waited for, since
   // the main stream could follow it only by making the next run wait too. So it must neither take nor free memory.
   virtual void run_beside_others(const std::function<void()>& launch) { launch(); }
 };
@@ -78,9 +78,9 @@ class CudaModule {
 
   // The versions of NVIDIA's libraries and of the driver, by name. One that is missing is empty.
   virtual std::map<std::string, std::string> libraries() const = 0;
-  virtual int card_count() const = 0;
+  virtual int gpu_count() const = 0;
 
-  // Compiling needs no card and no driver.
+  // Compiling needs no GPU and no driver.
   virtual int compiler_version() const = 0;
   // Those that the compiler knows, in ascending order.
   virtual std::vector<int> architectures() const = 0;
@@ -88,20 +88,20 @@ class CudaModule {
   virtual std::string compile(const std::string& source, std::span<const std::string> options) = 0;
 
   // The driver lasts as long as the process.
-  virtual CudaDriver* open(int card) = 0;
+  virtual CudaDriver* open(int gpu) = 0;
 };
 
 // The module's one exported function. It returns null if `version` is not its own.
 using CudaModuleEntry = CudaModule*(const char* version);
 
-// These load the module, and open the card, on first use. They fail with the reason if that is impossible.
+// These load the module, and open the GPU, on first use. They fail with the reason if that is impossible.
 CudaModule& cuda_module();
 CudaDriver& cuda_driver(Device device);
 
-// Waits for the work on every card opened so far.
+// Waits for the work on every GPU opened so far.
 void synchronize_all();
 
-// Replaces a card's driver, so that the handling of device memory can be tested without a GPU.
+// Replaces a GPU's driver, so that the handling of device memory can be tested without a GPU.
 void install_cuda_driver(Device device, CudaDriver* driver);
 
 }  // namespace ndg::core

@@ -6,10 +6,10 @@
 
 namespace ndg::core {
 
-Device Device::cuda(int card) {
-  require(card >= 0 && card < kMaxCards, "expected a CUDA card from 0 to {}, got {}", kMaxCards - 1, card);
+Device Device::cuda(int gpu) {
+  require(gpu >= 0 && gpu < kMaxGpus, "expected a GPU from 0 to {}, got {}", kMaxGpus - 1, gpu);
   Device device;
-  device.card_ = card;
+  device.index_ = gpu;
   return device;
 }
 
@@ -18,16 +18,16 @@ Device Device::parse(std::string_view text) {
   if (text == "cuda") return cuda();
   if (text.starts_with("cuda:")) {
     const std::string_view digits = text.substr(5);
-    int card = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), card);
-    if (error == std::errc() && end == digits.end()) return cuda(card);
+    int gpu = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), gpu);
+    if (error == std::errc() && end == digits.end()) return cuda(gpu);
   }
   fail(Status::InvalidArgument, "expected the device 'cpu', 'cuda' or 'cuda:N', got '{}'", text);
 }
 
 std::string format_as(Device device) {
   if (!device.is_cuda()) return "cpu";
-  return device.card_ == 0 ? "cuda" : fmt::format("cuda:{}", device.card_);
+  return device.index_ == 0 ? "cuda" : fmt::format("cuda:{}", device.index_);
 }
 
 }  // namespace ndg::core

@@ -5,25 +5,25 @@
 
 namespace ndg::core {
 
-// The CPU, or one CUDA card.
+// The CPU, or one GPU.
 class Device {
  public:
-  static constexpr int kMaxCards = 64;
+  static constexpr int kMaxGpus = 64;
 
   constexpr Device() = default;
   static constexpr Device cpu() { return {}; }
-  static Device cuda(int card = 0);
+  static Device cuda(int gpu = 0);
   // Reads "cpu", "cuda" or "cuda:N".
   static Device parse(std::string_view text);
 
-  constexpr bool is_cuda() const { return card_ >= 0; }
-  constexpr int card() const { return card_; }
+  constexpr bool is_cuda() const { return index_ >= 0; }
+  constexpr int index() const { return index_; }
 
   friend constexpr bool operator==(Device, Device) = default;
   friend std::string format_as(Device device);
 
  private:
-  int card_ = -1;
+  int index_ = -1;
 };
 
 }  // namespace ndg::core

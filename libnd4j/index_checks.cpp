@@ -37,8 +37,8 @@ class WordPool {
 };
 
 WordPool& words_of(Device device) {
-  static auto* const pools = new std::array<WordPool, Device::kMaxCards>;
-  return pools->at(device.card());
+  static auto* const pools = new std::array<WordPool, Device::kMaxGpus>;
+  return pools->at(device.index());
 }
 
 }  // namespace

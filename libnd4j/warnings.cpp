@@ -7,7 +7,7 @@
 namespace ndg::core {
 namespace {
 
-constexpr size_t kMostWaiting = 16;
+constexpr size_t kMaxWaiting = 16;
 
 std::mutex mutex;
 std::atomic<bool> any_waits = false;
@@ -21,7 +21,7 @@ std::deque<std::string>& waiting() {
 
 void warn(std::string message) {
   const std::scoped_lock lock(mutex);
-  if (waiting().size() < kMostWaiting) waiting().push_back(std::move(message));
+  if (waiting().size() < kMaxWaiting) waiting().push_back(std::move(message));
   any_waits = true;
 }
 

@@ -7,7 +7,7 @@ namespace ndg::core {
 namespace {
 
 // Shorter loops than this gain nothing from blocking: their lines stay in the cache anyway.
-constexpr int64_t kShortestBlockedLoop = 8;
+constexpr int64_t kMinBlockedLoopLength = 8;
 
 Strides position_strides(const Shape& shape, AxisSet axes) {
   Strides strides(shape.size(), 0);
@@ -93,7 +93,7 @@ bool LoopNest::is_transposed(size_t operand) const {
 
 bool LoopNest::pair_transposed_loop() {
   for (size_t loop = 1; loop < kept.size(); ++loop) {
-    if (std::min(kept[0].size, kept[loop].size) < kShortestBlockedLoop) continue;
+    if (std::min(kept[0].size, kept[loop].size) < kMinBlockedLoopLength) continue;
     std::swap(kept[1], kept[loop]);
     for (size_t operand = 0; operand < first_output; ++operand) {
       if (is_transposed(operand)) return true;

@@ -37,11 +37,11 @@ void copy(Device device, const View& from, const View& to);
 void fill(Device device, const View& to, Scalar value);
 
 // An input as a kernel needs it: dense, in this order and of this type. It is copied only if it is not so already.
-class Staged : public View {
+class DenseInput : public View {
  public:
-  Staged(Device device, const View& source, DType wanted_type, const Axes& order);
-  Staged(Device device, const View& source, DType wanted_type)
-      : Staged(device, source, wanted_type, all_axes(source.rank())) {}
+  DenseInput(Device device, const View& source, DType wanted_type, const Axes& order);
+  DenseInput(Device device, const View& source, DType wanted_type)
+      : DenseInput(device, source, wanted_type, all_axes(source.rank())) {}
 
  private:
   std::optional<Scratch> copy_;
@@ -51,7 +51,7 @@ bool has_dense_order(const View& view, const Axes& order);
 
 // Calls write(result) with a dense view in this order and of this type, whose contents end up in `output`.
 template <typename Write>
-void write_staged(Device device, const View& output, DType dtype, const Axes& order, const Write& write) {
+void write_dense(Device device, const View& output, DType dtype, const Axes& order, const Write& write) {
   if (output.dtype == dtype && has_dense_order(output, order)) {
     return write(View{output.data, dtype, output.shape, dense_strides(output.shape, order)});
   }

@@ -22,7 +22,7 @@ NDG_FUNCTION T log_gamma(T x) {
 
 // P(a, x) or Q(a, x): a power series gives P below the mode, and a continued fraction gives Q above it.
 NDG_FUNCTION F64 regularised_gamma(F64 a, F64 x, bool upper) {
-  constexpr int kMostTerms = 1 << 20;
+  constexpr int kMaxTerms = 1 << 20;
   constexpr F64 kTolerance = 1e-16;
   if (!(a >= 0 && x >= 0) || (a == 0 && x == 0) || a - a != 0) return not_a_number();
   if (x == 0) return upper ? 1 : 0;
@@ -31,7 +31,7 @@ NDG_FUNCTION F64 regularised_gamma(F64 a, F64 x, bool upper) {
   if (x < a + 1) {
     F64 term = 1 / a;
     F64 total = term;
-    for (int n = 1; n < kMostTerms && term > total * kTolerance; ++n) {
+    for (int n = 1; n < kMaxTerms && term > total * kTolerance; ++n) {
       term *= x / (a + n);
       total += term;
     }
@@ -40,7 +40,7 @@ NDG_FUNCTION F64 regularised_gamma(F64 a, F64 x, bool upper) {
   F64 numerator_ratio = 1e300;
   F64 denominator_ratio = 1 / (x + 1 - a);
   F64 fraction = denominator_ratio;
-  for (int n = 1; n < kMostTerms; ++n) {
+  for (int n = 1; n < kMaxTerms; ++n) {
     const F64 above = n * (a - n);
     const F64 beside = x + 1 - a + 2.0 * n;
     numerator_ratio = beside + above / numerator_ratio;
@@ -90,9 +90,9 @@ NDG_INLINE T digamma(T x) {
 
 // Hurwitz's sum of (q + k)^-s. The first terms are added, and Euler and Maclaurin's formula gives the rest.
 NDG_FUNCTION F64 hurwitz_zeta(F64 s, F64 q) {
-  constexpr F64 kLowest = -(1 << 16);
+  constexpr F64 kMin = -(1 << 16);
   if (s == 1 || (s > 1 && q <= 0 && q == floor(q))) return infinity();
-  if (!(s > 1 && q > kLowest) || (q < 0 && s != floor(s))) return not_a_number();
+  if (!(s > 1 && q > kMin) || (q < 0 && s != floor(s))) return not_a_number();
   F64 total = 0;
   for (int k = 0; k < 12 || q < 20; ++k) total += pow(q++, -s);
   const F64 next = pow(q, -s);
@@ -112,12 +112,12 @@ NDG_INLINE T zeta(T s, T q) {
 
 // I(x; a, b) by its continued fraction, which converges quickly for an x below the mean.
 NDG_FUNCTION F64 beta_below_mean(F64 a, F64 b, F64 x) {
-  constexpr int kMostTerms = 1 << 20;
+  constexpr int kMaxTerms = 1 << 20;
   constexpr F64 kTiny = 1e-300;
   F64 numerator_ratio = 1;
   F64 denominator_ratio = 0;
   F64 fraction = 1;
-  for (int n = 1; n < kMostTerms; ++n) {
+  for (int n = 1; n < kMaxTerms; ++n) {
     const F64 m = floor(n / 2.0);
     const F64 above = (n % 2 == 0 ? m * (b - m) : -(a + m) * (a + b + m)) * x / ((a + n - 1) * (a + n));
     numerator_ratio = 1 + above / numerator_ratio + kTiny;

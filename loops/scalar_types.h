@@ -134,12 +134,12 @@ NDG_INLINE Stored narrow(From x) {
   } else if constexpr (kIsSame<Stored, BF16>) {
     return round_to_bf16(round_to_odd(x));
   } else if constexpr (kIsFloat<From> && !kIsFloat<Stored>) {
-    constexpr auto kHighest = static_cast<Stored>(~U64{0} >> (64 - 8 * sizeof(Stored) + (kIsSigned<Stored> ? 1 : 0)));
-    constexpr auto kLowest = static_cast<Stored>(~kHighest);
-    const bool too_high = x >= static_cast<From>(kHighest);
-    const bool too_low = x <= static_cast<From>(kLowest);
+    constexpr auto kMax = static_cast<Stored>(~U64{0} >> (64 - 8 * sizeof(Stored) + (kIsSigned<Stored> ? 1 : 0)));
+    constexpr auto kMin = static_cast<Stored>(~kMax);
+    const bool too_high = x >= static_cast<From>(kMax);
+    const bool too_low = x <= static_cast<From>(kMin);
     const auto inside = static_cast<Stored>(too_high || too_low || x != x ? 0 : x);
-    return too_high ? kHighest : too_low ? kLowest : inside;
+    return too_high ? kMax : too_low ? kMin : inside;
   } else {
     return static_cast<Stored>(x);
   }

@@ -84,110 +84,111 @@ Var parametric_relu(const Inputs& x, const Call& call) {
                  [](Terms& t) { return select(t[0] < 0, t[0] * t[1], t[0]); });
 }
 
-void declare_rectifiers(Registry& ops) {
+void declare_rectifiers(Registry& registry) {
   const auto scalar = [](const char* name, double value) { return attr::number(name, value).targ(0).or_input(1); };
 
-  declare_unary(ops, "relu", "The larger of x and cutoff.",
+  declare_unary(registry, "relu", "The larger of x and cutoff.",
                 [](const Expr& x, const Call& call) { return max(x, call.parameter("cutoff")); })
       .attributes({scalar("cutoff", 0)})
       .gradient(rules::relu)
       .legacy(Scalar, 39);
-  declare_unary(ops, "relu6", "x, limited to the range from cutoff to 6.",
+  declare_unary(registry, "relu6", "x, limited to the range from cutoff to 6.",
                 [](const Expr& x, const Call& call) { return clamp(x, call.parameter("cutoff"), 6); })
       .attributes({scalar("cutoff", 0)})
       .gradient(rules::relu6)
       .legacy(Scalar, 40);
   declare_unary(
-      ops, "lrelu", "x, times alpha where it is negative.",
+      registry, "lrelu", "x, times alpha where it is negative.",
       [](const Expr& x, const Call& call) { return select(x < 0, to_floating(x) * call.parameter("alpha"), x); })
       .attributes({scalar("alpha", 0.01)})
       .also({"leakyrelu"})
       .legacy(Scalar, 35);
-  declare_unary(ops, "thresholdedrelu", "x where it is above cutoff, and 0 elsewhere.",
+  declare_unary(registry, "thresholdedrelu", "x where it is above cutoff, and 0 elsewhere.",
                 [](const Expr& x, const Call& call) { return select(x <= call.parameter("cutoff"), 0, x); })
       .attributes({scalar("cutoff", 0)});
   declare_unary(
-      ops, "elu", "x where it is positive, and alpha (e^x - 1) elsewhere.",
+      registry, "elu", "x where it is positive, and alpha (e^x - 1) elsewhere.",
       [](const Expr& x, const Call& call) { return select(x < 0, call.parameter("alpha") * expm1(min(x, 0)), x); })
       .attributes({scalar("alpha", 1)});
-  declare_unary(ops, "selu", "The scaled exponential linear unit of Klambauer et al.", selu)
+  declare_unary(registry, "selu", "The scaled exponential linear unit of Klambauer et al.", selu)
       .legacy(TransformStrict, 42);
-  declare_unary(ops, "softplus", "log(1 + e^x).", softplus).legacy(TransformStrict, 28);
-  declare_unary(ops, "step", "1 where x is above cutoff, and 0 elsewhere.",
+  declare_unary(registry, "softplus", "log(1 + e^x).", softplus).legacy(TransformStrict, 28);
+  declare_unary(registry, "step", "1 where x is above cutoff, and 0 elsewhere.",
                 [](const Expr& x, const Call& call) { return cast(x > call.parameter("cutoff"), x.dtype()); })
       .attributes({scalar("cutoff", 0)})
       .legacy(Scalar, 41);
 
-  ops.declare("prelu",
-              "x, times alpha where it is negative. alpha has an element for each of an example's, but is shared "
-              "along shared_axes. As in ND4J, 0 there is the last axis, and -1 the one before it.")
+  registry
+      .declare("prelu",
+               "x, times alpha where it is negative. alpha has an element for each of an example's, but is shared "
+               "along shared_axes. As in ND4J, 0 there is the last axis, and -1 the one before it.")
       .inputs({{"x", TypeSet::Floating}, {"alpha", TypeSet::Floating}})
       .attributes({attr::integers("shared_axes", Axes()).iargs()})
       .composite(parametric_relu)
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{5}}}, {{"shared_axes", 2}});
-  ops.declare("crelu", "relu(x) and then relu(-x), along the last axis.")
+  registry.declare("crelu", "relu(x) and then relu(-x), along the last axis.")
       .inputs({{"x", TypeSet::Floating}})
       .composite(
           [](const Inputs& x, const Call&) { return invoke("relu", {concat({x[0], invoke("neg", x.all)}, -1)}); })
       .sample({SampleInput{{3, 12}}});
 }
 
-void declare_squashers(Registry& ops) {
-  declare_unary(ops, "sigmoid", "1 / (1 + e^-x).", sigmoid).gradient(rules::sigmoid).legacy(TransformStrict, 26);
-  declare_unary(ops, "logsigmoid", "log(sigmoid(x)).", [](const Expr& x) {
+void declare_squashers(Registry& registry) {
+  declare_unary(registry, "sigmoid", "1 / (1 + e^-x).", sigmoid).gradient(rules::sigmoid).legacy(TransformStrict, 26);
+  declare_unary(registry, "logsigmoid", "log(sigmoid(x)).", [](const Expr& x) {
     return -softplus(-to_floating(x));
   }).legacy(TransformStrict, 49);
-  declare_unary(ops, "hardsigmoid", "0.2 x + 0.5, limited to the range from 0 to 1.", hard_sigmoid)
+  declare_unary(registry, "hardsigmoid", "0.2 x + 0.5, limited to the range from 0 to 1.", hard_sigmoid)
       .also({"hard_sigmoid"})
       .legacy(TransformStrict, 36);
-  declare_unary(ops, "hardtanh", "x, limited to the range from -1 to 1.", [](const Expr& x) {
+  declare_unary(registry, "hardtanh", "x, limited to the range from -1 to 1.", [](const Expr& x) {
     return within(to_floating(x), -1, 1);
   }).legacy(TransformStrict, 33);
-  declare_unary(ops, "softsign", "x / (1 + |x|).", [](const Expr& x) {
+  declare_unary(registry, "softsign", "x / (1 + |x|).", [](const Expr& x) {
     return x / (1 + abs(to_floating(x)));
   }).legacy(TransformStrict, 34);
-  declare_unary(ops, "rationaltanh", "A rational approximation of 1.7159 tanh(2 x / 3).", rational_tanh)
+  declare_unary(registry, "rationaltanh", "A rational approximation of 1.7159 tanh(2 x / 3).", rational_tanh)
       .also({"rational_tanh"})
       .legacy(TransformStrict, 37);
-  declare_unary(ops, "rectifiedtanh", "tanh(x) where it is positive, and 0 elsewhere.",
+  declare_unary(registry, "rectifiedtanh", "tanh(x) where it is positive, and 0 elsewhere.",
                 [](const Expr& x) { return select(x <= 0, 0, tanh(x)); })
       .also({"rectified_tanh"})
       .legacy(TransformStrict, 38);
 }
 
-void declare_gates(Registry& ops) {
-  declare_unary(ops, "swish", "x sigmoid(x).", [](const Expr& x) {
+void declare_gates(Registry& registry) {
+  declare_unary(registry, "swish", "x sigmoid(x).", [](const Expr& x) {
     return gated(x, to_floating(x));
   }).legacy(TransformStrict, 43);
-  declare_unary(ops, "hard_swish", "x times x / 6 + 0.5, which is limited to the range from 0 to 1.", hard_swish)
+  declare_unary(registry, "hard_swish", "x times x / 6 + 0.5, which is limited to the range from 0 to 1.", hard_swish)
       .not_in_nd4j();
-  declare_unary(ops, "mish", "x tanh(softplus(x)).", [](const Expr& x) {
+  declare_unary(registry, "mish", "x tanh(softplus(x)).", [](const Expr& x) {
     return x * tanh(softplus(x));
   }).legacy(TransformStrict, 57);
-  declare_unary(ops, "gelu", "x sigmoid(1.702 x): ND4J's approximation of gelu_erf.", [](const Expr& x) {
+  declare_unary(registry, "gelu", "x sigmoid(1.702 x): ND4J's approximation of gelu_erf.", [](const Expr& x) {
     return gated(x, 1.702 * x);
   }).legacy(TransformStrict, 53);
-  declare_unary(ops, "precise_gelu", "The approximation of gelu_erf by tanh.", [](const Expr& x) {
+  declare_unary(registry, "precise_gelu", "The approximation of gelu_erf by tanh.", [](const Expr& x) {
     return gelu_by_tanh(x, kGeluCubic);
   }).not_in_nd4j();
   // The samples stay near 0, where ND4J's slope is the derivative to the precision of the generic tests.
   declare_unary(
-      ops, "nd4j_precise_gelu",
+      registry, "nd4j_precise_gelu",
       "ND4J's preciseGelu, with the slope that it trains by: precise_gelu with (0.044715 x)^3 for 0.044715 x^3.",
       [](const Expr& x) { return gelu_by_tanh(x, kGeluCubic * kGeluCubic * kGeluCubic); }, {0, 0.05})
       .gradient(nd4j_gelu_gradient)
       .legacy(TransformStrict, 55);
-  declare_unary(ops, "gelu_erf", "x times the standard normal distribution function of x.", [](const Expr& x) {
+  declare_unary(registry, "gelu_erf", "x times the standard normal distribution function of x.", [](const Expr& x) {
     return 0.5 * x * Formula::apply(Primitive::Erfc, {x * (-1 / std::numbers::sqrt2)});
   }).not_in_nd4j();
 }
 
 }  // namespace
 
-void declare_activations(Registry& ops) {
-  declare_rectifiers(ops);
-  declare_squashers(ops);
-  declare_gates(ops);
+void declare_activations(Registry& registry) {
+  declare_rectifiers(registry);
+  declare_squashers(registry);
+  declare_gates(registry);
 }
 
 }  // namespace ndg::core

@@ -84,11 +84,11 @@ Expr clip(Terms& x, const Call& call) {
                  bound(2, "high", core::Scalar::highest(dtype), 1));
 }
 
-void declare_errors(Registry& ops) {
-  declare_binary(ops, "RelativeError", "|x - y| / (|x| + |y|), or 0 where they are equal.", relative_error)
+void declare_errors(Registry& registry) {
+  declare_binary(registry, "RelativeError", "|x - y| / (|x| + |y|), or 0 where they are equal.", relative_error)
       .legacy(TransformSame, 26);
   const auto declare_test = [&](const char* name, const char* doc, int64_t number) -> OpDecl& {
-    return ops.declare(name, doc)
+    return registry.declare(name, doc)
         .inputs({{"x", TypeSet::Floating}, {"y", TypeSet::Floating}})
         .attributes({attr::number("threshold", 0).targ(0)})
         .expression([](Terms& x, const Call& call) {
@@ -104,14 +104,14 @@ void declare_errors(Registry& ops) {
       .attributes({attr::number("least_gap", 0).targ(1)});
 }
 
-void declare_conversions(Registry& ops) {
+void declare_conversions(Registry& registry) {
   for (const auto& [name, dtype] : {std::pair("to_double", DType::Float64), std::pair("to_float16", DType::Float16),
                                     std::pair("to_float32", DType::Float32), std::pair("to_int32", DType::Int32),
                                     std::pair("to_int64", DType::Int64), std::pair("to_uint32", DType::UInt32),
                                     std::pair("to_uint64", DType::UInt64)})
-    declare_unary(ops, name, fmt::format("x, cast to {}.", dtype).c_str(),
+    declare_unary(registry, name, fmt::format("x, cast to {}.", dtype).c_str(),
                   [dtype](const Expr& x) { return cast(x, dtype); });
-  declare_binary(ops, "assign", "y, with the dtype of x. The two broadcast.",
+  declare_binary(registry, "assign", "y, with the dtype of x. The two broadcast.",
                  [](const Expr& x, const Expr& y) { return cast(y, x.dtype()); })
       .also({"copy", "set"})
       .legacy(TransformAny, 0)
@@ -120,55 +120,56 @@ void declare_conversions(Registry& ops) {
       .saved_as("assign");
 }
 
-void declare_pairwise(Registry& ops) {
-  declare_binary(ops, "add", "x + y.", plus);
-  declare_binary(ops, "subtract", "x - y.", minus).also({"Sub", "sub"});
-  declare_binary(ops, "multiply", "x y.", times).also({"Mul"});
-  declare_binary(ops, "divide", "x / y. Integers round toward zero, and give 0 for a y of 0.", over, {1, 9})
+void declare_pairwise(Registry& registry) {
+  declare_binary(registry, "add", "x + y.", plus);
+  declare_binary(registry, "subtract", "x - y.", minus).also({"Sub", "sub"});
+  declare_binary(registry, "multiply", "x y.", times).also({"Mul"});
+  declare_binary(registry, "divide", "x / y. Integers round toward zero, and give 0 for a y of 0.", over, {1, 9})
       .also({"Div"});
-  declare_binary(ops, "truncatediv", "x / y, rounded toward zero.", truncated_divide, {1, 9});
-  declare_binary(ops, "realdiv", "x / y, in a floating type.",
+  declare_binary(registry, "truncatediv", "x / y, rounded toward zero.", truncated_divide, {1, 9});
+  declare_binary(registry, "realdiv", "x / y, in a floating type.",
                  [](const Expr& x, const Expr& y) { return to_floating(x) / y; }, {1, 9})
       .also({"RealDiv"});
-  declare_binary(ops, "divide_no_nan", "x / y, or 0 where y is 0.",
+  declare_binary(registry, "divide_no_nan", "x / y, or 0 where y is 0.",
                  [](const Expr& x, const Expr& y) { return select(y == 0, 0, x / y); });
-  declare_binary(ops, "reversesubtract", "y - x.", taken_from).also({"RSub"});
-  declare_binary(ops, "reversedivide", "y / x.", under, {1, 9}).also({"RDiv"});
-  declare_binary(ops, "floordiv", "x / y, rounded down.", floor_divide, {1, 9});
-  declare_binary(ops, "floormod", "The remainder of x / y, with the sign of y.", floor_modulo, {1, 9}).also({"mod"});
-  declare_binary(ops, "reversemod", "The remainder of y / x, with the sign of x.",
+  declare_binary(registry, "reversesubtract", "y - x.", taken_from).also({"RSub"});
+  declare_binary(registry, "reversedivide", "y / x.", under, {1, 9}).also({"RDiv"});
+  declare_binary(registry, "floordiv", "x / y, rounded down.", floor_divide, {1, 9});
+  declare_binary(registry, "floormod", "The remainder of x / y, with the sign of y.", floor_modulo, {1, 9})
+      .also({"mod"});
+  declare_binary(registry, "reversemod", "The remainder of y / x, with the sign of x.",
                  [](const Expr& x, const Expr& y) { return floor_modulo(y, x); }, {1, 9});
-  declare_binary(ops, "remainder", "x less the nearest multiple of y, as IEEE 754 defines it.", nearest_remainder,
+  declare_binary(registry, "remainder", "x less the nearest multiple of y, as IEEE 754 defines it.", nearest_remainder,
                  {1, 9})
       .legacy(TransformAny, 14);
-  declare_binary(ops, "fmod", "The remainder of x / y, with the sign of x.",
+  declare_binary(registry, "fmod", "The remainder of x / y, with the sign of x.",
                  [](const Expr& x, const Expr& y) { return x % y; }, {1, 9})
       .legacy(TransformSame, 15);
-  declare_binary(ops, "maximum", "The larger of x and y, or NaN if either is.",
+  declare_binary(registry, "maximum", "The larger of x and y, or NaN if either is.",
                  [](const Expr& x, const Expr& y) { return max(x, y); })
       .also({"max_pairwise"})
       .legacy(TransformSame, 7)
       .saved_as("maximum");
-  declare_binary(ops, "minimum", "The smaller of x and y, or NaN if either is.",
+  declare_binary(registry, "minimum", "The smaller of x and y, or NaN if either is.",
                  [](const Expr& x, const Expr& y) { return min(x, y); })
       .also({"min_pairwise"})
       .legacy(TransformSame, 8)
       .saved_as("minimum");
-  declare_binary(ops, "Pow", "x to the power y.", [](const Expr& x, const Expr& y) { return pow(x, y); }, {0.5, 3})
+  declare_binary(registry, "Pow", "x to the power y.", [](const Expr& x, const Expr& y) { return pow(x, y); }, {0.5, 3})
       .gradient(power_gradient)
       .legacy(TransformAny, 4)
       .saved_as("Pow");
-  declare_binary(ops, "squaredsubtract", "(x - y)^2.", [](const Expr& x, const Expr& y) {
+  declare_binary(registry, "squaredsubtract", "(x - y)^2.", [](const Expr& x, const Expr& y) {
     const Expr difference = x - y;
     return difference * difference;
   }).also({"squareddifference"});
-  declare_binary(ops, "amax_pairwise", "Whichever of x and y has the larger magnitude.",
+  declare_binary(registry, "amax_pairwise", "Whichever of x and y has the larger magnitude.",
                  [](const Expr& x, const Expr& y) { return select(abs(x) > abs(y), x, y); })
       .legacy(TransformSame, 34);
-  declare_binary(ops, "amin_pairwise", "Whichever of x and y has the smaller magnitude.",
+  declare_binary(registry, "amin_pairwise", "Whichever of x and y has the smaller magnitude.",
                  [](const Expr& x, const Expr& y) { return select(abs(x) < abs(y), x, y); })
       .legacy(TransformSame, 35);
-  ops.declare("axpy", "a x + y.")
+  registry.declare("axpy", "a x + y.")
       .inputs({{"x", TypeSet::Floating}, {"y", TypeSet::Floating}})
       .attributes({attr::number("a", 1).targ(0).or_input(2)})
       .expression([](Terms& x, const Call& call) { return call.parameter("a") * x[0] + x[1]; })
@@ -177,43 +178,45 @@ void declare_pairwise(Registry& ops) {
       .sample({SampleInput{{3, 12}}, SampleInput{{3, 12}}}, {{"a", 1.5}});
 }
 
-void declare_scalar_forms(Registry& ops) {
-  declare_with_scalar(ops, "add_scalar", "x + scalar.", plus).legacy(Scalar, 0);
-  declare_with_scalar(ops, "sub_scalar", "x - scalar.", minus).legacy(Scalar, 1);
-  declare_with_scalar(ops, "mul_scalar", "x scalar.", times).legacy(Scalar, 2);
-  declare_with_scalar(ops, "div_scalar", "x / scalar.", over).legacy(Scalar, 3);
-  declare_with_scalar(ops, "rdiv_scalar", "scalar / x.", under, {1, 9}).legacy(Scalar, 4);
-  declare_with_scalar(ops, "rsub_scalar", "scalar - x.", taken_from).legacy(Scalar, 5);
-  declare_with_scalar(ops, "max_scalar", "The larger of x and scalar.", [](const Expr& x, const Expr& y) {
+void declare_scalar_forms(Registry& registry) {
+  declare_with_scalar(registry, "add_scalar", "x + scalar.", plus).legacy(Scalar, 0);
+  declare_with_scalar(registry, "sub_scalar", "x - scalar.", minus).legacy(Scalar, 1);
+  declare_with_scalar(registry, "mul_scalar", "x scalar.", times).legacy(Scalar, 2);
+  declare_with_scalar(registry, "div_scalar", "x / scalar.", over).legacy(Scalar, 3);
+  declare_with_scalar(registry, "rdiv_scalar", "scalar / x.", under, {1, 9}).legacy(Scalar, 4);
+  declare_with_scalar(registry, "rsub_scalar", "scalar - x.", taken_from).legacy(Scalar, 5);
+  declare_with_scalar(registry, "max_scalar", "The larger of x and scalar.", [](const Expr& x, const Expr& y) {
     return at_least(x, y);
   }).legacy(Scalar, 6);
-  declare_with_scalar(ops, "scalar_min", "The smaller of x and scalar.", [](const Expr& x, const Expr& y) {
+  declare_with_scalar(registry, "scalar_min", "The smaller of x and scalar.", [](const Expr& x, const Expr& y) {
     return at_most(x, y);
   }).legacy(Scalar, 13);
-  declare_with_scalar(ops, "pow", "x to the power scalar.", [](const Expr& x, const Expr& y) { return pow(x, y); },
+  declare_with_scalar(registry, "pow", "x to the power scalar.", [](const Expr& x, const Expr& y) { return pow(x, y); },
                       {0.5, 3})
       .legacy(Scalar, 31);
-  declare_with_scalar(ops, "set_scalar", "scalar, for each element of x.", [](const Expr& x, const Expr& y) {
+  declare_with_scalar(registry, "set_scalar", "scalar, for each element of x.", [](const Expr& x, const Expr& y) {
     return cast(select(x != x, y, y), x.dtype());
   }).legacy(Scalar, 14);
-  declare_with_scalar(ops, "remainder_scalar", "remainder(x, scalar).", nearest_remainder).legacy(Scalar, 17);
-  declare_with_scalar(ops, "fmod_scalar", "fmod(x, scalar).", std::modulus()).legacy(Scalar, 18);
-  declare_with_scalar(ops, "replace_nans", "x, with scalar for NaN.", [](const Expr& x, const Expr& y) {
+  declare_with_scalar(registry, "remainder_scalar", "remainder(x, scalar).", nearest_remainder).legacy(Scalar, 17);
+  declare_with_scalar(registry, "fmod_scalar", "fmod(x, scalar).", std::modulus()).legacy(Scalar, 18);
+  declare_with_scalar(registry, "replace_nans", "x, with scalar for NaN.", [](const Expr& x, const Expr& y) {
     return select(is_nan(x), y, x);
   }).legacy(Scalar, 37);
 }
 
 }  // namespace
 
-void declare_arithmetic(Registry& ops) {
-  declare_pairwise(ops);
-  declare_scalar_forms(ops);
-  declare_errors(ops);
-  declare_conversions(ops);
+void declare_arithmetic(Registry& registry) {
+  declare_pairwise(registry);
+  declare_scalar_forms(registry);
+  declare_errors(registry);
+  declare_conversions(registry);
 
-  ops.declare("cast",
-              "x as another dtype. An integer wraps. A float that becomes an integer is cut toward zero and saturates, "
-              "and NaN gives 0.")
+  registry
+      .declare(
+          "cast",
+          "x as another dtype. An integer wraps. A float that becomes an integer is cut toward zero and saturates, "
+          "and NaN gives 0.")
       .also({"Cast"})
       .inputs({"x"})
       .attributes({attr::dtype("dtype").darg(0).iarg(0)})
@@ -222,7 +225,7 @@ void declare_arithmetic(Registry& ops) {
       .sample({SampleInput{{3, 5, 12}}}, {{"dtype", DType::BFloat16}})
       .sample({SampleInput{{}}}, {{"dtype", DType::Bool}});
 
-  ops.declare("clipbyvalue", "x, limited to the range from low to high.")
+  registry.declare("clipbyvalue", "x, limited to the range from low to high.")
       .also({"ClipByValue"})
       .inputs({"x", optional("low_array"), optional("high_array")})
       .attributes({attr::number("low").targ(0).optional(), attr::number("high").targ(1).optional()})
@@ -230,7 +233,7 @@ void declare_arithmetic(Registry& ops) {
       .sample({SampleInput{{3, 12}}}, {{"low", 0}, {"high", 1}})
       .sample({SampleInput{{3, 12}}, SampleInput{{}, -2, 0}, SampleInput{{12}, 1, 3}});
 
-  ops.declare("biasadd", "Adds a vector along the last axis of x, or along axis 1 if channels_first.")
+  registry.declare("biasadd", "Adds a vector along the last axis of x, or along axis 1 if channels_first.")
       .also({"bias_add"})
       .inputs({"x", "bias"})
       .attributes({attr::flag("channels_first").barg(0)})

@@ -72,11 +72,12 @@ SampleInput small(const Shape& shape) { return {shape, -1, 1}; }
 
 }  // namespace
 
-void declare_attention(Registry& ops) {
-  ops.declare(
-         "attention",
-         "softmax(scale queries keys' + bias) values, over [..., time, features] arrays. The scale is 1 / "
-         "sqrt(features) unless it is set. With nan_to_zero, a query whose keys are all masked by -inf gives zeros.")
+void declare_attention(Registry& registry) {
+  registry
+      .declare(
+          "attention",
+          "softmax(scale queries keys' + bias) values, over [..., time, features] arrays. The scale is 1 / "
+          "sqrt(features) unless it is set. With nan_to_zero, a query whose keys are all masked by -inf gives zeros.")
       .not_in_nd4j()
       .inputs({real("queries"), real("keys"), real("values"), optional("bias", TypeSet::Floating)})
       .attributes({attr::number("scale").optional(), attr::flag("with_weights"), attr::flag("nan_to_zero")})
@@ -84,19 +85,21 @@ void declare_attention(Registry& ops) {
       .sample({small({2, 3, 5, 8}), small({2, 3, 7, 8}), small({2, 3, 7, 4}), small({5, 7})}, {{"with_weights", true}});
 
   const SampleInput mask{{2, 7}, 0.5, 9, DType::Bool};
-  ops.declare("dot_product_attention",
-              "attention over [batch, features, time] or [batch, heads, features, time] arrays. The mask is [batch, "
-              "key time], and the "
-              "weights are [..., key time, query time].")
+  registry
+      .declare("dot_product_attention",
+               "attention over [batch, features, time] or [batch, heads, features, time] arrays. The mask is [batch, "
+               "key time], and the "
+               "weights are [..., key time, query time].")
       .inputs({real("queries"), real("keys"), real("values"), optional("mask")})
       .attributes({attr::flag("scaled", true).iarg(0), attr::flag("with_weights").iarg(1)})
       .composite(single_head)
       .sample({small({2, 8, 5}), small({2, 8, 7}), small({2, 4, 7}), mask}, {{"with_weights", true}});
 
-  ops.declare("multi_head_dot_product_attention",
-              "Projects [batch, features, time] arrays by [heads, width, features] weights, applies "
-              "dot_product_attention, and "
-              "projects the joined heads by [heads width, outputs] weights.")
+  registry
+      .declare("multi_head_dot_product_attention",
+               "Projects [batch, features, time] arrays by [heads, width, features] weights, applies "
+               "dot_product_attention, and "
+               "projects the joined heads by [heads width, outputs] weights.")
       .inputs({real("queries"), real("keys"), real("values"), real("query_weights"), real("key_weights"),
                real("value_weights"), real("output_weights"), optional("mask")})
       .attributes({attr::flag("scaled", true).iarg(0), attr::flag("with_weights").iarg(1)})

@@ -25,8 +25,8 @@ inline Dims with_ones_at(Dims shape, AxisSet axes) {
 
 // Each piece is a value of the graph, so their number has a limit.
 inline int64_t checked_piece_count(int64_t count) {
-  constexpr int64_t kMostPieces = 1 << 16;
-  require(count >= 0 && count <= kMostPieces, "expected at most {} pieces, got {}", kMostPieces, count);
+  constexpr int64_t kMaxPieces = 1 << 16;
+  require(count >= 0 && count <= kMaxPieces, "expected at most {} pieces, got {}", kMaxPieces, count);
   return count;
 }
 

@@ -174,7 +174,7 @@ void bind_backprop(const Backprop& how, Nd4jCall& call) {
   call.inputs.insert(call.inputs.end(), upstream.begin(), upstream.end());
 }
 
-void spell_backprop(const Backprop& how, Nd4jSpelling& call, Node node) {
+void spell_backprop(const Backprop& how, Nd4jEncoding& call, Node node) {
   SmallVector<int> upstream;
   while (upstream.size() < how.upstream_count(node.attributes) && !node.inputs.empty()) {
     if (node.inputs.back() != kAbsent) upstream.insert(upstream.begin(), node.inputs.back());
@@ -182,7 +182,7 @@ void spell_backprop(const Backprop& how, Nd4jSpelling& call, Node node) {
   }
   node.op = how.forward;
   node.attributes = how.forward_attributes(node.attributes);
-  call = spell_nd4j(*call.graph, node);
+  call = encode_nd4j(*call.graph, node);
   const ptrdiff_t size = std::ssize(call.inputs);
   const ptrdiff_t last = how.forward->name == "concat" ? std::ssize(node.inputs) : size;
   call.inputs.insert(call.inputs.begin() + std::min(how.upstream_at != kLast ? how.upstream_at : last, size),
@@ -191,7 +191,7 @@ void spell_backprop(const Backprop& how, Nd4jSpelling& call, Node node) {
 
 class Declarer {
  public:
-  explicit Declarer(Registry& ops) : ops_(ops) {}
+  explicit Declarer(Registry& registry) : ops_(registry) {}
 
   const OpDecl* find(std::string_view name) const {
     return &*std::ranges::find_if(
@@ -213,7 +213,7 @@ class Declarer {
           "gradient", TypeSet::Floating,
           how.upstream_count(Attributes(forward.attribute_specs)) > 1 ? Arity::Variadic : op.input_specs.back().arity);
     }
-    op.measure = borrowed_measure(forward, [how](const Call& call) {
+    op.size_from_data = borrowed_size_rule(forward, [how](const Call& call) {
       return call.input_count() - std::min(how.upstream_count(call), call.input_count());
     });
     op.attribute_specs = forward.attribute_specs;
@@ -225,7 +225,7 @@ class Declarer {
     }
     return op.behaves(forward.masking ? Behaviour::Random : Behaviour::Pure)
         .irregular_nd4j([how](Nd4jCall& call) { bind_backprop(how, call); })
-        .irregular_saving([how](Nd4jSpelling& call, const Node& node) { spell_backprop(how, call, node); })
+        .irregular_saving([how](Nd4jEncoding& call, const Node& node) { spell_backprop(how, call, node); })
         .composite([how](const Inputs& x, const Call& call) { return trace_backprop(how, x, call); });
   }
 
@@ -244,8 +244,8 @@ class Declarer {
   Registry& ops_;
 };
 
-void declare_input_gradient(Registry& ops, const char* name, const OpDecl& convolution) {
-  OpDecl& op = ops.declare(name, "The gradient of the input of conv2d, from that input's shape.");
+void declare_input_gradient(Registry& registry, const char* name, const OpDecl& convolution) {
+  OpDecl& op = registry.declare(name, "The gradient of the input of conv2d, from that input's shape.");
   op.attribute_specs = convolution.attribute_specs;
   op.saving = convolution.saving;
   op.inputs({{"weights", TypeSet::Floating}, {"gradient", TypeSet::Floating}})
@@ -259,12 +259,12 @@ void declare_input_gradient(Registry& ops, const char* name, const OpDecl& convo
 }
 
 // The factors are those by which the gradient is larger than x.
-void declare_upsampling_gradient(Registry& ops, int axes) {
+void declare_upsampling_gradient(Registry& registry, int axes) {
   const std::string forward = fmt::format("upsampling{}d", axes);
   Shape larger(axes + 2, 4);
   larger.front() = larger.back() = 2;
-  OpDecl& op =
-      ops.declare(forward + "_bp", fmt::format("The gradient of the input of {}, from that of its result.", forward));
+  OpDecl& op = registry.declare(forward + "_bp",
+                                fmt::format("The gradient of the input of {}, from that of its result.", forward));
   if (axes == 2) op.also({"upsampling_bp"});
   op.inputs({{"x", TypeSet::Floating}, {"gradient", TypeSet::Floating}})
       .attributes({attr::flag("channels_first").iarg(0)})
@@ -284,12 +284,12 @@ void declare_upsampling_gradient(Registry& ops, int axes) {
 }
 
 // ND4J gives the cells that the forward op found, the gradient of the last cell, and that of all the outputs.
-void declare_bidirectional_sru_gradient(Registry& ops, const OpDecl& forward) {
+void declare_bidirectional_sru_gradient(Registry& registry, const OpDecl& forward) {
   constexpr TypeSet kReal = TypeSet::Floating;
   Sample sample = forward.samples.front();
   sample.inputs.resize(4);
   sample.inputs.insert(sample.inputs.end(), {sample.inputs[0], sample.inputs[3], sample.inputs[0]});
-  ops.declare("sru_bi_bp", "The gradients of the first four inputs of sru_bi. cells has no effect.")
+  registry.declare("sru_bi_bp", "The gradients of the first four inputs of sru_bi. cells has no effect.")
       .inputs({{"x", kReal},
                {"weights", kReal},
                {"bias", kReal},
@@ -313,18 +313,18 @@ void declare_bidirectional_sru_gradient(Registry& ops, const OpDecl& forward) {
       .samples = {sample};
 }
 
-void declare_recurrent_gradients(Registry& ops, Declarer& declarer) {
+void declare_recurrent_gradients(Registry& registry, Declarer& declarer) {
   declarer.backprop("gru");
   declarer.declare("gruCell_bp",
                    {.forward = declarer.find("gruCell"), .upstream_count = [](const Attributes&) { return 4; }});
   declarer.declare("lstmLayerCellBp", {declarer.find("lstmLayerCell")});
-  declare_bidirectional_sru_gradient(ops, *declarer.find("sru_bi"));
+  declare_bidirectional_sru_gradient(registry, *declarer.find("sru_bi"));
 }
 
 }  // namespace
 
-void declare_backprop(Registry& ops) {
-  Declarer declarer(ops);
+void declare_backprop(Registry& registry) {
+  Declarer declarer(registry);
   for (const char* name : kPlainlyDerived) declarer.backprop(name);
   declarer.backprop("biasadd").also({"BiasAddGrad"});
   declarer.backprop("identity").also({"LinearGrad"});
@@ -358,9 +358,9 @@ void declare_backprop(Registry& ops) {
   for (const char* input : {"second_gradient", "third_gradient"})
     lstm.input_specs.push_back(optional(input, TypeSet::Floating));
   for (const char* name : {"conv2d_input_bp", "deconv2d_tf"})
-    declare_input_gradient(ops, name, *declarer.find("conv2d"));
-  declare_recurrent_gradients(ops, declarer);
-  for (const int axes : {2, 3}) declare_upsampling_gradient(ops, axes);
+    declare_input_gradient(registry, name, *declarer.find("conv2d"));
+  declare_recurrent_gradients(registry, declarer);
+  for (const int axes : {2, 3}) declare_upsampling_gradient(registry, axes);
   declarer.declare("dynamic_partition_bp",
                    {.forward = declarer.find("dynamic_partition"),
                     .upstream_count = [](const Attributes& each) { return each.integer("parts"); },

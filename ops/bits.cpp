@@ -6,8 +6,8 @@
 namespace ndg::core {
 namespace {
 
-void declare_pairwise(Registry& ops, const char* name, const char* doc, Primitive primitive) {
-  ops.declare(name, doc)
+void declare_pairwise(Registry& registry, const char* name, const char* doc, Primitive primitive) {
+  registry.declare(name, doc)
       .inputs({{"x", TypeSet::Integer}, {"y", TypeSet::Integer}})
       .expression([primitive](Terms& x, const Call& call) {
         const DType dtype = call.common_dtype();
@@ -23,8 +23,8 @@ Expr shift_right(const Expr& x, const Expr& count) { return Formula::apply(Primi
 // The bits of an integer's own width, with none above them.
 Expr own_bits(const Expr& x) { return cast(x, DType::UInt64) & ~uint64_t{0} >> (64 - 8 * size_of(x.dtype())); }
 
-void declare_rotation(Registry& ops, const char* name, const char* doc, bool goes_left) {
-  ops.declare(name, doc)
+void declare_rotation(Registry& registry, const char* name, const char* doc, bool goes_left) {
+  registry.declare(name, doc)
       .inputs({{"x", TypeSet::Integer}, {"y", TypeSet::Integer}})
       .expression([goes_left](Terms& x, const Call&) {
         const auto width = static_cast<uint64_t>(8 * size_of(x[0].dtype()));
@@ -103,22 +103,24 @@ Var hash_code(const Inputs& x, const Call& /*call*/) {
   return reshape(level, {});
 }
 
-void declare_packings(Registry& ops) {
-  ops.declare("bitcast",
-              "The bytes of x, read as another dtype. A narrower one adds a last axis, and a wider one uses it up.")
+void declare_packings(Registry& registry) {
+  registry
+      .declare("bitcast",
+               "The bytes of x, read as another dtype. A narrower one adds a last axis, and a wider one uses it up.")
       .also({"BitCast"})
       .inputs({"x"})
       .attributes({attr::dtype("dtype").darg(0).iarg(0)})
       .kernel({.infer = reinterpreted_type, .run = reinterpret})
       .sample({SampleInput{{3, 12}}}, {{"dtype", DType::UInt8}})
       .sample({SampleInput{{3, 4}, -99, 99, DType::Int16}}, {{"dtype", DType::Int64}});
-  ops.declare("compare_and_bitpack",
-              "Whether each element is above a threshold, or is true, with eight of the last axis to a byte and the "
-              "first as its highest bit.")
+  registry
+      .declare("compare_and_bitpack",
+               "Whether each element is above a threshold, or is true, with eight of the last axis to a byte and the "
+               "first as its highest bit.")
       .inputs({"x", "threshold"})
       .composite(pack_comparisons)
       .sample({SampleInput{{3, 16}}, SampleInput{{}}});
-  ops.declare("hashcode", "ND4J's 64-bit hash of the elements of x.")
+  registry.declare("hashcode", "ND4J's 64-bit hash of the elements of x.")
       .inputs({"x"})
       .composite(hash_code)
       .sample({SampleInput{{3, 25}}});
@@ -126,24 +128,24 @@ void declare_packings(Registry& ops) {
 
 }  // namespace
 
-void declare_bits(Registry& ops) {
-  declare_pairwise(ops, "bitwise_and", "The bits that are set in both x and y.", Primitive::And);
-  declare_pairwise(ops, "bitwise_or", "The bits that are set in x or y.", Primitive::Or);
-  declare_pairwise(ops, "bitwise_xor", "The bits that are set in just one of x and y.", Primitive::Xor);
-  declare_pairwise(ops, "shift_bits", "x shifted left by y bits. A y that is negative or past the width gives 0.",
+void declare_bits(Registry& registry) {
+  declare_pairwise(registry, "bitwise_and", "The bits that are set in both x and y.", Primitive::And);
+  declare_pairwise(registry, "bitwise_or", "The bits that are set in x or y.", Primitive::Or);
+  declare_pairwise(registry, "bitwise_xor", "The bits that are set in just one of x and y.", Primitive::Xor);
+  declare_pairwise(registry, "shift_bits", "x shifted left by y bits. A y that is negative or past the width gives 0.",
                    Primitive::ShiftLeft);
-  declare_pairwise(ops, "rshift_bits",
+  declare_pairwise(registry, "rshift_bits",
                    "x shifted right by y bits, keeping its sign. A y that is negative or past the width gives 0 or -1.",
                    Primitive::ShiftRight);
-  declare_rotation(ops, "cyclic_shift_bits", "x rotated left by y bits.", true);
-  declare_rotation(ops, "cyclic_rshift_bits", "x rotated right by y bits.", false);
-  declare_packings(ops);
+  declare_rotation(registry, "cyclic_shift_bits", "x rotated left by y bits.", true);
+  declare_rotation(registry, "cyclic_rshift_bits", "x rotated right by y bits.", false);
+  declare_packings(registry);
 
-  ops.declare("bits_hamming_distance", "How many bits differ between x and y.")
+  registry.declare("bits_hamming_distance", "How many bits differ between x and y.")
       .inputs({{"x", TypeSet::Integer}, {"y", TypeSet::Integer}})
       .composite(hamming_distance)
       .sample({SampleInput{{3, 12}, -100, 100}, SampleInput{{3, 12}, -100, 100}});
-  ops.declare("toggle_bits", "Each array, with every bit inverted.")
+  registry.declare("toggle_bits", "Each array, with every bit inverted.")
       .inputs({variadic("arrays", TypeSet::Integer)})
       .composite([](const Inputs& x, const Call&) {
         Vars results;

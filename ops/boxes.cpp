@@ -27,8 +27,8 @@ void suppress(const Operands& on, const Call& call, bool has_overlaps) {
   call.expect_rank(1, 1);
   const int64_t count = on.inputs[1].count();
   call.expect_shape(0, {count, has_overlaps ? count : 4});
-  const Staged boxes(kHost, on.inputs[0], DType::Float64);
-  const Staged dense_scores(kHost, on.inputs[1], DType::Float64);
+  const DenseInput boxes(kHost, on.inputs[0], DType::Float64);
+  const DenseInput dense_scores(kHost, on.inputs[1], DType::Float64);
   const double* scores = dense_scores.as<double>();
   const double threshold = call.number("overlap_threshold");
   const auto overlap = [&](int64_t a, int64_t b) {
@@ -54,8 +54,8 @@ void suppress(const Operands& on, const Call& call, bool has_overlaps) {
   std::ranges::copy(kept, places.as<int32_t>());
 }
 
-void declare_suppression(Registry& ops, const char* name, const char* doc, bool has_overlaps) {
-  ops.declare(name, doc)
+void declare_suppression(Registry& registry, const char* name, const char* doc, bool has_overlaps) {
+  registry.declare(name, doc)
       .inputs({has_overlaps ? "overlaps" : "boxes", "scores"})
       .attributes({attr::integer("most").iarg(0).or_input(2),
                    attr::number("overlap_threshold", 0.5).targ(0).or_input(3),
@@ -101,17 +101,19 @@ Var draw_boxes(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_boxes(Registry& ops) {
-  declare_suppression(ops, "non_max_suppression",
+void declare_boxes(Registry& registry) {
+  declare_suppression(registry, "non_max_suppression",
                       "The places of at most some boxes, from the highest score down, without those whose score is not "
                       "above a threshold, or whose intersection over union with one already kept is above another.",
                       false);
-  declare_suppression(ops, "non_max_suppression_v3", "non_max_suppression under another name.", false);
-  declare_suppression(ops, "non_max_suppression_overlaps", "non_max_suppression, from the matrix of overlaps.", true);
+  declare_suppression(registry, "non_max_suppression_v3", "non_max_suppression under another name.", false);
+  declare_suppression(registry, "non_max_suppression_overlaps", "non_max_suppression, from the matrix of overlaps.",
+                      true);
 
-  ops.declare("draw_bounding_boxes",
-              "Images of [batch, rows, columns, channels], with the outlines of [batch, count, 4] boxes, whose edges "
-              "are fractions. The boxes take the colours in turn.")
+  registry
+      .declare("draw_bounding_boxes",
+               "Images of [batch, rows, columns, channels], with the outlines of [batch, count, 4] boxes, whose edges "
+               "are fractions. The boxes take the colours in turn.")
       .inputs({{"x", TypeSet::Floating}, {"boxes", TypeSet::Floating}, optional("colours")})
       .composite(draw_boxes)
       .sample({SampleInput{{2, 6, 7, 3}}, SampleInput{{2, 5, 4}, 0, 1}, SampleInput{{2, 3}}});

@@ -23,7 +23,7 @@ Var stretched_operand(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_broadcasts(Registry& ops) {
+void declare_broadcasts(Registry& registry) {
   using enum LegacyType;
   for (const Form& form :
        std::initializer_list<Form>{{"broadcastadd", "add", Broadcast, 0},
@@ -43,7 +43,7 @@ void declare_broadcasts(Registry& ops) {
                                    {"broadcast_greaterthanorequal", "greater_equal", BroadcastBool, 4},
                                    {"broadcast_notequal", "not_equals", BroadcastBool, 6},
                                    {"broadcast_lessthanorequal", "less_equal", BroadcastBool, 11}}) {
-    ops.declare(form.name, fmt::format("{}, with y along some axes of x.", form.general))
+    registry.declare(form.name, fmt::format("{}, with y along some axes of x.", form.general))
         .inputs({"x", "y"})
         .attributes({attr::integers("axes").iargs().optional()})
         .composite([general = form.general](const Inputs& x, const Call& call) {

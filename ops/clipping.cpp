@@ -12,8 +12,9 @@ double checked_limit(const Call& call) {
   return limit;
 }
 
-void declare_by_rows(Registry& ops, const char* name, const char* doc, bool averages) {
-  ops.declare(name, fmt::format("x, scaled down so that {} is at most limit. With axes unset, over all of them.", doc))
+void declare_by_rows(Registry& registry, const char* name, const char* doc, bool averages) {
+  registry
+      .declare(name, fmt::format("x, scaled down so that {} is at most limit. With axes unset, over all of them.", doc))
       .inputs({{"x", TypeSet::Floating}})
       .attributes({attr::number("limit").targ(0), attr::integers("axes").iargs().optional()})
       .expression([averages](Terms& x, const Call& call) {
@@ -45,12 +46,14 @@ Vars clip_by_global_norm(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_clipping(Registry& ops) {
-  declare_by_rows(ops, "clipbynorm", "its Euclidean norm over some axes", false);
-  declare_by_rows(ops, "clipbyavgnorm", "its Euclidean norm over some axes, divided by the count of elements,", true);
-  ops.declare("clip_by_global_norm",
-              "The arrays, scaled down together so that the Euclidean norm of them all is at most limit, and then the "
-              "norm that they had.")
+void declare_clipping(Registry& registry) {
+  declare_by_rows(registry, "clipbynorm", "its Euclidean norm over some axes", false);
+  declare_by_rows(registry, "clipbyavgnorm", "its Euclidean norm over some axes, divided by the count of elements,",
+                  true);
+  registry
+      .declare("clip_by_global_norm",
+               "The arrays, scaled down together so that the Euclidean norm of them all is at most limit, and then the "
+               "norm that they had.")
       .inputs({variadic("arrays", TypeSet::Floating)})
       .attributes({attr::number("limit").targ(0)})
       .composite(clip_by_global_norm)

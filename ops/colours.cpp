@@ -66,8 +66,8 @@ Var amount(const Inputs& x, const Call& call, const char* name, DType dtype) {
   return x[1] ? reshape(cast(x[1], dtype), {}) : full(x.builder, {dtype, {}}, call.scalar(name));
 }
 
-OpDecl& declare_conversion(Registry& ops, const char* name, const char* doc, const Conversion& convert) {
-  return ops.declare(name, fmt::format("{} The three channels are along an axis.", doc))
+OpDecl& declare_conversion(Registry& registry, const char* name, const char* doc, const Conversion& convert) {
+  return registry.declare(name, fmt::format("{} The three channels are along an axis.", doc))
       .inputs({{"x", TypeSet::Floating}})
       .attributes({attr::integer("axis", -1).iarg(0)})
       .composite([convert](const Inputs& x, const Call& call) {
@@ -81,9 +81,9 @@ OpDecl& declare_conversion(Registry& ops, const char* name, const char* doc, con
       .sample({SampleInput{{4, 5, 3}, 0, 1}});
 }
 
-void declare_adjustment(Registry& ops, const char* name, const char* doc, const char* parameter, double neutral,
+void declare_adjustment(Registry& registry, const char* name, const char* doc, const char* parameter, double neutral,
                         Vars (*adjust)(const Vars& rgb, const Var& by)) {
-  declare_conversion(ops, name, doc,
+  declare_conversion(registry, name, doc,
                      [=](const Vars& rgb, const Inputs& x, const Call& call) {
                        return adjust(rgb, amount(x, call, parameter, rgb[0].dtype()));
                      })
@@ -92,9 +92,10 @@ void declare_adjustment(Registry& ops, const char* name, const char* doc, const 
       .samples = {{{SampleInput{{3, 4, 5}, 0, 1}}, {{"axis", 0}, {parameter, 0.3}}}};
 }
 
-void declare_contrast(Registry& ops, const char* name, const char* over, bool spans_batch) {
-  ops.declare(name,
-              fmt::format("Each channel, in the last axis, with its distance from its mean over {} scaled.", over))
+void declare_contrast(Registry& registry, const char* name, const char* over, bool spans_batch) {
+  registry
+      .declare(name,
+               fmt::format("Each channel, in the last axis, with its distance from its mean over {} scaled.", over))
       .inputs({{"x", TypeSet::Floating}, optional("amount_array")})
       .attributes({attr::number("factor", 1).targ(0)})
       .composite([spans_batch](const Inputs& x, const Call& call) {
@@ -107,31 +108,31 @@ void declare_contrast(Registry& ops, const char* name, const char* over, bool sp
 
 }  // namespace
 
-void declare_colours(Registry& ops) {
-  declare_conversion(ops, "rgb_to_hsv", "Hue, saturation and value.",
+void declare_colours(Registry& registry) {
+  declare_conversion(registry, "rgb_to_hsv", "Hue, saturation and value.",
                      [](const Vars& rgb, const Inputs&, const Call&) { return to_hsv(rgb); });
-  declare_conversion(ops, "hsv_to_rgb", "The inverse of rgb_to_hsv.",
+  declare_conversion(registry, "hsv_to_rgb", "The inverse of rgb_to_hsv.",
                      [](const Vars& hsv, const Inputs&, const Call&) { return to_rgb(hsv); });
-  declare_conversion(ops, "rgb_to_grs", "One channel of grey, which for integers is cut toward zero.",
+  declare_conversion(registry, "rgb_to_grs", "One channel of grey, which for integers is cut toward zero.",
                      by_matrix({0.2989, 0.587, 0.114}))
       .inputs({"x"});
   declare_conversion(
-      ops, "rgb_to_yiq", "NTSC's luma and two chroma channels.",
+      registry, "rgb_to_yiq", "NTSC's luma and two chroma channels.",
       by_matrix({0.299, 0.587, 0.114, 0.59590059, -0.27455667, -0.32134392, 0.2115, -0.52273617, 0.31119955}));
-  declare_conversion(ops, "yiq_to_rgb", "The inverse of rgb_to_yiq.",
+  declare_conversion(registry, "yiq_to_rgb", "The inverse of rgb_to_yiq.",
                      by_matrix({1, 0.95598634, 0.6208248, 1, -0.27201283, -0.64720424, 1, -1.10674021, 1.70423049}));
   declare_conversion(
-      ops, "rgb_to_yuv", "PAL's luma and two chroma channels.",
+      registry, "rgb_to_yuv", "PAL's luma and two chroma channels.",
       by_matrix({0.299, 0.587, 0.114, -0.14714119, -0.28886916, 0.43601035, 0.61497538, -0.51496512, -0.10001026}));
-  declare_conversion(ops, "yuv_to_rgb", "The inverse of rgb_to_yuv.",
+  declare_conversion(registry, "yuv_to_rgb", "The inverse of rgb_to_yuv.",
                      by_matrix({1, 0, 1.13988303, 1, -0.394642334, -0.58062185, 1, 2.03206185, 0}));
 
-  declare_adjustment(ops, "adjust_hue", "An RGB image, with its hue turned by a fraction of the circle.", "delta", 0,
-                     with_hue_turned);
-  declare_adjustment(ops, "adjust_saturation", "An RGB image, with its saturation scaled, up to 1.", "factor", 1,
+  declare_adjustment(registry, "adjust_hue", "An RGB image, with its hue turned by a fraction of the circle.", "delta",
+                     0, with_hue_turned);
+  declare_adjustment(registry, "adjust_saturation", "An RGB image, with its saturation scaled, up to 1.", "factor", 1,
                      with_saturation_scaled);
-  declare_contrast(ops, "adjust_contrast", "all the other axes", true);
-  declare_contrast(ops, "adjust_contrast_v2", "each image", false);
+  declare_contrast(registry, "adjust_contrast", "all the other axes", true);
+  declare_contrast(registry, "adjust_contrast_v2", "each image", false);
 }
 
 }  // namespace ndg::core

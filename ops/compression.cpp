@@ -80,33 +80,35 @@ Var decode_bits(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_compression(Registry& ops) {
+void declare_compression(Registry& registry) {
   const InputSpec real("x", TypeSet::Floating);
   const SampleInput block{{3, 12}};
-  ops.declare("encode_threshold",
-              "Takes a step of threshold out of the first elements, up to some most, whose magnitude reaches it. It "
-              "gives what is left, and a header followed by each one's place from 1, with its sign. Setting count "
-              "spares counting them.")
+  registry
+      .declare("encode_threshold",
+               "Takes a step of threshold out of the first elements, up to some most, whose magnitude reaches it. It "
+               "gives what is left, and a header followed by each one's place from 1, with its sign. Setting count "
+               "spares counting them.")
       .inputs({real})
       .attributes({attr::number("threshold").targ(0),
                    attr::integer("most", std::numeric_limits<int32_t>::max()).iarg(0),
                    attr::integer("count").optional()})
-      .measures({"count", count_steps})
+      .sized_by_data({"count", count_steps})
       .composite(encode_places)
       .sample({block}, {{"threshold", 2}});
-  ops.declare("decode_threshold", "x, plus the steps that encode_threshold took.")
+  registry.declare("decode_threshold", "x, plus the steps that encode_threshold took.")
       .inputs({real, {"encoded", TypeSet::Integer}})
       .composite(decode_places)
       .sample({block, SampleInput{{9}, 1, 36, DType::Int32}});
-  ops.declare("encode_bitmap",
-              "Takes a step of threshold out of each element whose magnitude reaches it, and half a step out of a "
-              "negative one that reaches half. It gives what is left, a header followed by two bits for each element, "
-              "and the number of steps.")
+  registry
+      .declare("encode_bitmap",
+               "Takes a step of threshold out of each element whose magnitude reaches it, and half a step out of a "
+               "negative one that reaches half. It gives what is left, a header followed by two bits for each element, "
+               "and the number of steps.")
       .inputs({real})
       .attributes({attr::number("threshold").targ(0)})
       .composite(encode_bits)
       .sample({block}, {{"threshold", 2}});
-  ops.declare("decode_bitmap", "x, plus the steps that encode_bitmap took.")
+  registry.declare("decode_bitmap", "x, plus the steps that encode_bitmap took.")
       .inputs({real, {"encoded", TypeSet::Integer}})
       .composite(decode_bits)
       .sample({block, SampleInput{{7}, 1e9, 1.07e9, DType::Int32}});

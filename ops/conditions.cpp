@@ -57,18 +57,18 @@ Expr replace_matches(Terms& x, const Call& call) {
 }
 
 // The ops that replace have a number between the first two.
-OpDecl& declare_conditional(Registry& ops, const char* name, const char* doc, bool replaces = false) {
+OpDecl& declare_conditional(Registry& registry, const char* name, const char* doc, bool replaces = false) {
   const int gap = replaces ? 1 : 0;
-  return ops.declare(name, doc).attributes({attr::number("compare", 0).targ(0),
-                                            attr::number("epsilon", 1e-5).targ(1 + gap),
-                                            attr::integer("mode", 0).targ(2 + gap)});
+  return registry.declare(name, doc).attributes({attr::number("compare", 0).targ(0),
+                                                 attr::number("epsilon", 1e-5).targ(1 + gap),
+                                                 attr::integer("mode", 0).targ(2 + gap)});
 }
 
 NamedAttributes above_one() { return {{"compare", 1}, {"mode", 3}}; }
 
-void declare_search(Registry& ops, const char* name, const char* doc, LegacyId id,
+void declare_search(Registry& registry, const char* name, const char* doc, LegacyId id,
                     Expr (*find)(const Terms&, const Expr&)) {
-  declare_conditional(ops, name, doc)
+  declare_conditional(registry, name, doc)
       .inputs({"x"})
       .attributes({attr::integers("axes").iargs().or_input(1).optional(), attr::flag("keep_dims").barg(0)})
       .expression([find](Terms& x, const Call& call) {
@@ -95,10 +95,10 @@ Expr squeeze_into_range(Terms& x, const Call& call) {
 
 }  // namespace
 
-void declare_conditions(Registry& ops) {
+void declare_conditions(Registry& registry) {
   using enum LegacyType;
   const SampleInput block{{3, 12}};
-  declare_conditional(ops, "match_condition_transform",
+  declare_conditional(registry, "match_condition_transform",
                       "Whether each element meets a condition on compare. The modes from 0 are: within epsilon, not "
                       "within it, <, >, <=, >=, magnitude <, magnitude >, infinite, NaN, magnitude equal, not equal, "
                       "magnitude >=, magnitude <=, finite, and not finite.")
@@ -107,43 +107,45 @@ void declare_conditions(Registry& ops) {
       .legacy(TransformBool, 5)
       .sample({block}, above_one());
 
-  declare_conditional(ops, "cas",
+  declare_conditional(registry, "cas",
                       "x, with replacement where it meets the condition of match_condition_transform. With y, it is y "
                       "where that meets it.",
                       true)
       .inputs({"x", optional("y")})
       .attributes({attr::number("replacement", 0).targ(1)})
-      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+      .irregular_saving([](Nd4jEncoding& call, const Node&) {
         if (call.inputs.size() > 1) call.named.emplace_back("y", true);  // ND4J would load it as car.
       })
       .expression(replace_matches)
       .legacy(TransformSame, 13)
       .sample({block}, above_one());
-  declare_conditional(ops, "car", "x, with y where x meets the condition of match_condition_transform.", true)
+  declare_conditional(registry, "car", "x, with y where x meets the condition of match_condition_transform.", true)
       .inputs({"x", "y"})
       .expression([](Terms& x, const Call& call) { return select(meets(x, 0, call), cast(x[1], x[0].dtype()), x[0]); })
       .legacy(TransformSame, 13)
       .sample({block, block}, above_one());
 
-  declare_search(ops, "match_condition", "How many elements meet the condition of match_condition_transform.",
+  declare_search(registry, "match_condition", "How many elements meet the condition of match_condition_transform.",
                  {ReduceLong, 2},
                  [](const Terms&, const Expr& matches) { return row_sum(cast(matches, DType::Int64)); });
-  declare_search(ops, "first_index", "The first position that meets the condition of match_condition_transform, or -1.",
-                 {IndexReduce, 4}, first_match);
-  declare_search(ops, "last_index", "The last position that meets the condition of match_condition_transform, or -1.",
-                 {IndexReduce, 5}, [](const Terms& x, const Expr& matches) {
-                   return max(row_max(select(matches, x.position_in_row(), -1)), -1);
-                 });
+  declare_search(registry, "first_index",
+                 "The first position that meets the condition of match_condition_transform, or -1.", {IndexReduce, 4},
+                 first_match);
+  declare_search(
+      registry, "last_index", "The last position that meets the condition of match_condition_transform, or -1.",
+      {IndexReduce, 5},
+      [](const Terms& x, const Expr& matches) { return max(row_max(select(matches, x.position_in_row(), -1)), -1); });
 
-  ops.declare("setrange",
-              "x where it lies from low to high, and elsewhere low + floor(x (high - low)). For 0 and 1, that is "
-              "floor(sigmoid(x)).")
+  registry
+      .declare("setrange",
+               "x where it lies from low to high, and elsewhere low + floor(x (high - low)). For 0 and 1, that is "
+               "floor(sigmoid(x)).")
       .inputs({{"x", TypeSet::Floating}})
       .attributes({attr::number("low", 0).targ(0), attr::number("high", 1).targ(1)})
       .expression(squeeze_into_range)
       .legacy(TransformStrict, 25)
       .sample({block}, {{"low", -1}});
-  ops.declare("stabilize", "x, limited so that e^(k x) and its reciprocal are normal float32 numbers.")
+  registry.declare("stabilize", "x, limited so that e^(k x) and its reciprocal are normal float32 numbers.")
       .inputs({{"x", TypeSet::Floating}})
       .attributes({attr::number("k", 1).targ(2)})
       .expression([](Terms& x, const Call& call) {

@@ -78,7 +78,7 @@ OpDecl& with_window_attributes(OpDecl& op) {
 
 }  // namespace
 
-void declare_convolution(Registry& ops) {
+void declare_convolution(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
   const NamedAttributes uneven = {{"strides", Axes{2, 1}}, {"pads_before", Axes{0, 1}}, {"pads_after", 1}};
   const auto with = [](NamedAttributes attributes, const char* name, const AttributeValue& value) {
@@ -87,7 +87,7 @@ void declare_convolution(Registry& ops) {
   };
 
   with_window_attributes(
-      ops.declare(
+      registry.declare(
           "convolution",
           "The cross-correlation of [batch, channels, spatial...] with [filters, channels / groups, window...]."))
       .not_in_nd4j()
@@ -102,7 +102,7 @@ void declare_convolution(Registry& ops) {
 
   const auto declare_pool = [&](const char* name, const char* doc, TypeSet types,
                                 helpers::PoolKind (*kind)(const Call&)) -> OpDecl& {
-    return with_window_attributes(ops.declare(name, doc).attributes({attr::integers("window")}))
+    return with_window_attributes(registry.declare(name, doc).attributes({attr::integers("window")}))
         .not_in_nd4j()
         .inputs({{"x", types}})
         .kernel(pool_kernel(kind))

@@ -58,7 +58,7 @@ Var convolve_as_nd4j(const Inputs& x, const Call& call, int64_t axes, bool depth
 }
 
 // ND4J needs the window stated. Where the weights do not show it either, it is -1.
-void spell_window(Nd4jSpelling& call, const Node& node, int axes) {
+void spell_window(Nd4jEncoding& call, const Node& node, int axes) {
   if (node.attributes.has("window")) return;
   std::erase_if(call.named, [](const auto& each) { return each.first == "window"; });
   const ValueId weights = node.inputs.size() > 1 ? node.inputs[node.op->has_attribute("input_shape") ? 0 : 1] : kAbsent;
@@ -75,7 +75,8 @@ struct SampleSizes {
   int64_t side = 7;
 };
 
-OpDecl& declare_nd4j_convolution(Registry& ops, const char* name, const char* doc, int axes, const SampleSizes& sizes) {
+OpDecl& declare_nd4j_convolution(Registry& registry, const char* name, const char* doc, int axes,
+                                 const SampleSizes& sizes) {
   const auto around = [&](const Shape& before, int64_t size, const Shape& after) {
     Shape shape = before;
     shape.insert(shape.end(), axes, size);
@@ -83,7 +84,7 @@ OpDecl& declare_nd4j_convolution(Registry& ops, const char* name, const char* do
     return SampleInput{shape};
   };
   return declare_nd4j_window(
-             ops, name,
+             registry, name,
              fmt::format("{} weights_format is 0 for [window..., channels, filters], 1 for [filters, channels, "
                          "window...] and 2 for [filters, window..., channels].",
                          doc),
@@ -91,18 +92,18 @@ OpDecl& declare_nd4j_convolution(Registry& ops, const char* name, const char* do
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes(
           {attr::flag("channels_last").iarg(4 * axes + 1), attr::integer("weights_format", 0).iarg(4 * axes + 2)})
-      .irregular_saving([axes](Nd4jSpelling& call, const Node& node) { spell_window(call, node, axes); })
+      .irregular_saving([axes](Nd4jEncoding& call, const Node& node) { spell_window(call, node, axes); })
       .sample({around({2, sizes.channels}, sizes.side, {}), around({}, 3, {4, 5}), SampleInput{{sizes.biases}}},
               {{"padding", 1}})
       .sample({around({2}, 6, {sizes.channels}), around({5}, 3, {4})},
               {{"strides", 2}, {"padding_mode", 1}, {"channels_last", true}, {"weights_format", 2}});
 }
 
-OpDecl& declare_nd4j_pool(Registry& ops, const char* name, int axes, bool averages) {
+OpDecl& declare_nd4j_pool(Registry& registry, const char* name, int axes, bool averages) {
   const char* general = averages ? "average_pool" : "max_pool";
   Shape shape(axes + 2, 7);
   shape[0] = 2;
-  OpDecl& op = declare_nd4j_window(ops, name, fmt::format("{} in {} dimensions.", general, axes), axes);
+  OpDecl& op = declare_nd4j_window(registry, name, fmt::format("{} in {} dimensions.", general, axes), axes);
   if (averages) op.attributes({attr::flag("count_padding").iarg(4 * axes + 1)});
   return op.inputs({{"x", averages ? TypeSet::Floating : TypeSet::Numeric}})
       .attributes({attr::flag("channels_last").iarg(4 * axes + 2)})
@@ -169,29 +170,29 @@ Var norm_pool(const Inputs& x, const Call& call) {
   return cast(norms, x[0].dtype());
 }
 
-void declare_convolutions(Registry& ops) {
+void declare_convolutions(Registry& registry) {
   const auto plain = [](int64_t axes, bool depthwise) {
     return [=](const Inputs& x, const Call& call) { return convolve_as_nd4j(x, call, axes, depthwise); };
   };
-  declare_nd4j_convolution(ops, "conv1d", "convolution in 1 dimension.", 1, {}).composite(plain(1, false));
-  declare_nd4j_convolution(ops, "conv2d", "convolution in 2 dimensions.", 2, {}).composite(plain(2, false));
-  declare_nd4j_convolution(ops, "conv3dnew", "convolution in 3 dimensions.", 3, {}).composite(plain(3, false));
-  declare_nd4j_convolution(ops, "depthwise_conv2d", "conv2d in which each channel has filters of its own.", 2,
+  declare_nd4j_convolution(registry, "conv1d", "convolution in 1 dimension.", 1, {}).composite(plain(1, false));
+  declare_nd4j_convolution(registry, "conv2d", "convolution in 2 dimensions.", 2, {}).composite(plain(2, false));
+  declare_nd4j_convolution(registry, "conv3dnew", "convolution in 3 dimensions.", 3, {}).composite(plain(3, false));
+  declare_nd4j_convolution(registry, "depthwise_conv2d", "conv2d in which each channel has filters of its own.", 2,
                            {.biases = 20})
       .composite(plain(2, true));
-  declare_nd4j_convolution(ops, "sconv2d", "depthwise_conv2d, and then pointwise_conv2d if it has weights.", 2,
+  declare_nd4j_convolution(registry, "sconv2d", "depthwise_conv2d, and then pointwise_conv2d if it has weights.", 2,
                            {.biases = 20})
       .inputs({{"x", kReal}, {"weights", kReal}, optional("point_weights", kReal), optional("bias", kReal)})
       .composite(separable)
       .sample({SampleInput{{2, 4, 6, 5}}, SampleInput{{3, 2, 4, 2}}, SampleInput{{1, 1, 8, 3}}, SampleInput{{3}}});
   for (const int axes : {2, 3}) {
     OpDecl& op = declare_nd4j_convolution(
-        ops, axes == 2 ? "deconv2d" : "deconv3d",
+        registry, axes == 2 ? "deconv2d" : "deconv3d",
         "The adjoint of the convolution that has these weights, so their filters are its input's channels.", axes,
         {.biases = 4, .channels = 5, .side = 2});
     op.composite([axes](const Inputs& x, const Call& call) { return deconvolve(x, call, axes); });
   }
-  ops.declare("pointwise_conv2d", "conv2d with a window of 1.")
+  registry.declare("pointwise_conv2d", "conv2d with a window of 1.")
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes({attr::flag("channels_last").iarg(0), attr::integer("weights_format", 0).iarg(1)})
       .composite([](const Inputs& x, const Call& call) { return pointwise(x[0], x[1], x[2], call); })
@@ -200,13 +201,13 @@ void declare_convolutions(Registry& ops) {
 
 }  // namespace
 
-void declare_convolution_forms(Registry& ops) {
-  declare_convolutions(ops);
-  declare_nd4j_pool(ops, "maxpool2d", 2, false).also({"MaxPool", "MaxPool2D", "maxpool"});
-  declare_nd4j_pool(ops, "avgpool2d", 2, true).also({"AvgPool", "AvgPool2D", "avgpool"});
-  declare_nd4j_pool(ops, "maxpool3dnew", 3, false);
-  declare_nd4j_pool(ops, "avgpool3dnew", 3, true);
-  declare_nd4j_window(ops, "pnormpool2d", "The p-norm of each window in 2 dimensions.", 2)
+void declare_convolution_forms(Registry& registry) {
+  declare_convolutions(registry);
+  declare_nd4j_pool(registry, "maxpool2d", 2, false).also({"MaxPool", "MaxPool2D", "maxpool"});
+  declare_nd4j_pool(registry, "avgpool2d", 2, true).also({"AvgPool", "AvgPool2D", "avgpool"});
+  declare_nd4j_pool(registry, "maxpool3dnew", 3, false);
+  declare_nd4j_pool(registry, "avgpool3dnew", 3, true);
+  declare_nd4j_window(registry, "pnormpool2d", "The p-norm of each window in 2 dimensions.", 2)
       .also({"PnormPool", "PnormPool2D", "pnormpool"})
       .inputs({{"x", kReal}})
       .attributes({attr::integer("p", 2).iarg(9), attr::flag("channels_last").iarg(10)})

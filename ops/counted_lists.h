@@ -20,7 +20,7 @@ inline auto read_counted_lists(size_t first, const std::vector<const char*>& nam
 }
 
 inline auto spell_counted_lists(const std::vector<const char*>& names) {
-  return [=](Nd4jSpelling& call, const Node& node) {
+  return [=](Nd4jEncoding& call, const Node& node) {
     for (const char* name : names) {
       const Axes list = node.attributes.integers(name);
       call.iargs.push_back(std::ssize(list));

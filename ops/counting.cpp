@@ -84,10 +84,10 @@ Var sum_listed(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_counting(Registry& ops) {
+void declare_counting(Registry& registry) {
   const SampleInput indices{{3, 7}, 0, 5, DType::Int32};
   const SampleInput weights{{3, 7}};
-  ops.declare("onehot", "For each index, a new axis of some depth that is on at the index and off elsewhere.")
+  registry.declare("onehot", "For each index, a new axis of some depth that is on at the index and off elsewhere.")
       .inputs({"indices", optional("on_array"), optional("off_array")})
       .attributes({attr::integer("axis", -1).iarg(0), attr::integer("depth").iarg(1).or_input(1),
                    attr::number("on", 1).targ(0), attr::number("off", 0).targ(1),
@@ -95,22 +95,25 @@ void declare_counting(Registry& ops) {
       .composite(one_hot)
       .sample({SampleInput{{3, 7}, 0, 5}}, {{"depth", 4}, {"axis", 1}});
 
-  ops.declare("sequence_mask",
-              "For each length, a row that is true for that many places. width, if unset, is the longest.")
+  registry
+      .declare("sequence_mask",
+               "For each length, a row that is true for that many places. width, if unset, is the longest.")
       .inputs({"lengths"})
       .attributes(
           {attr::integer("width").iarg(0).or_input(1).optional(), attr::dtype("dtype", DType::Bool).darg(0).iarg(1)})
       .irregular_nd4j(place_mask_arguments)
-      .measures({"width", [](const Inputs& x, const Call&) { return count_spanned_by(cast(x[0], DType::Int64) + -1); }})
+      .sized_by_data(
+          {"width", [](const Inputs& x, const Call&) { return count_spanned_by(cast(x[0], DType::Int64) + -1); }})
       .composite([](const Inputs& x, const Call& call) {
         return cast(invoke("less", {count_to(x.builder, call.size("width")), expand(x[0], -1)}), call.dtype("dtype"));
       })
       .sample({indices})
       .sample({indices}, {{"width", 6}, {"dtype", DType::Float32}});
 
-  ops.declare("bincount",
-              "How often each number from 0 occurs, or the sum of its weights. length, if unset, is one more than the "
-              "largest, within the two bounds. Other numbers are left out.")
+  registry
+      .declare("bincount",
+               "How often each number from 0 occurs, or the sum of its weights. length, if unset, is one more than the "
+               "largest, within the two bounds. Other numbers are left out.")
       .inputs(
           {{"x", TypeSet::Integer}, optional("weights"), optional("min_length_array"), optional("max_length_array")})
       .attributes({attr::integer("min_length", 0).iarg(0),
@@ -119,20 +122,21 @@ void declare_counting(Registry& ops) {
       .irregular_nd4j([](Nd4jCall& call) {
         if (call.inputs.size() == 3) call.inputs.insert(call.inputs.begin() + 1, kAbsent);
       })
-      .measures({"length", bin_count_length})
+      .sized_by_data({"length", bin_count_length})
       .composite(bin_count)
       .sample({indices}, {{"min_length", 7}})
       .sample({indices, weights}, {{"length", 4}});
 
-  ops.declare("histogram", "How many elements lie in each of some equal bins, from the smallest to the largest.")
+  registry.declare("histogram", "How many elements lie in each of some equal bins, from the smallest to the largest.")
       .inputs({"x"})
       .attributes({attr::integer("bins").iarg(0)})
       .composite([](const Inputs& x, const Call& call) {
         return count_evenly(x[0], invoke("reduce_min", x.all), invoke("reduce_max", x.all), call.size("bins"));
       })
       .sample({weights}, {{"bins", 5}});
-  ops.declare("histogram_fixed_width",
-              "histogram, between two limits. Elements beyond those go to the first or last bin.")
+  registry
+      .declare("histogram_fixed_width",
+               "histogram, between two limits. Elements beyond those go to the first or last bin.")
       .inputs({"x", "limits"})
       .attributes({attr::integer("bins", 100).iarg(0).or_input(2)})
       .composite([](const Inputs& x, const Call& call) {
@@ -141,23 +145,25 @@ void declare_counting(Registry& ops) {
       })
       .sample({weights, SampleInput{{2}}}, {{"bins", 5}});
 
-  ops.declare("confusion_matrix",
-              "How often each label, by row, met each prediction, or the sum of those weights. classes, if unset, is "
-              "one more than the largest of them.")
+  registry
+      .declare("confusion_matrix",
+               "How often each label, by row, met each prediction, or the sum of those weights. classes, if unset, is "
+               "one more than the largest of them.")
       .inputs({"labels", "predictions", optional("weights")})
       .attributes({attr::integer("classes").iarg(0).optional(), attr::dtype("dtype").darg(0).optional()})
       .irregular_nd4j([](Nd4jCall& call) {
         if (!call.iargs.empty() && call.iargs[0] <= 0) call.iargs.clear();
       })
-      .measures(
+      .sized_by_data(
           {"classes", [](const Inputs& x, const Call&) { return count_spanned_by(invoke("maximum", {x[0], x[1]})); }})
       .composite(confusion_matrix)
       .sample({indices, indices})
       .sample({indices, indices, weights}, {{"classes", 6}});
 
-  ops.declare("firas_sparse",
-              "For each row and each of some values, the sum of the elements whose whole part is that value. Only the "
-              "even columns count, up to the first whose whole part is negative.")
+  registry
+      .declare("firas_sparse",
+               "For each row and each of some values, the sum of the elements whose whole part is that value. Only the "
+               "even columns count, up to the first whose whole part is negative.")
       .inputs({"x"})
       .attributes({attr::integers("values").iargs()})
       .composite(sum_listed)

@@ -55,14 +55,16 @@ void place_lone_limit(Nd4jCall& call) {
 }
 
 // ND4J reads all three from one list.
-void keep_bounds_together(Nd4jSpelling& call, const Node& node) {
+void keep_bounds_together(Nd4jEncoding& call, const Node& node) {
   if (call.targs.empty()) return;
   call.iargs.clear();
   call.targs = {node.attributes.scalar("start"), node.attributes.scalar("limit"), node.attributes.scalar("step")};
 }
 
-OpDecl& declare_filled_like(Registry& ops, const char* name, std::initializer_list<const char*> aliases, int value) {
-  return ops.declare(name, fmt::format("An array of {}s with the shape of x, and its dtype unless one is set.", value))
+OpDecl& declare_filled_like(Registry& registry, const char* name, std::initializer_list<const char*> aliases,
+                            int value) {
+  return registry
+      .declare(name, fmt::format("An array of {}s with the shape of x, and its dtype unless one is set.", value))
       .also(aliases)
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::dtype("dtype").darg(0).optional()})
@@ -73,9 +75,9 @@ OpDecl& declare_filled_like(Registry& ops, const char* name, std::initializer_li
       .sample({SampleInput{{}}}, {{"dtype", DType::Float16}});
 }
 
-void declare_measure(Registry& ops, const char* name, const char* doc, DType dtype, Dims (*measure)(const Var&),
+void declare_measure(Registry& registry, const char* name, const char* doc, DType dtype, Dims (*measure)(const Var&),
                      bool is_list) {
-  OpDecl& op = ops.declare(name, doc);
+  OpDecl& op = registry.declare(name, doc);
   if (is_list) op.also({"shape"});
   op.inputs({{"x", TypeSet::Any}})
       .attributes({attr::dtype("dtype", dtype).darg(0)})
@@ -98,18 +100,18 @@ void write_integer_list(const Operands& on, const Call& call) {
 
 }  // namespace
 
-void declare_creation(Registry& ops) {
-  ops.declare("fill", "An array of one value, which is float32 unless an input or dtype says otherwise.")
+void declare_creation(Registry& registry) {
+  registry.declare("fill", "An array of one value, which is float32 unless an input or dtype says otherwise.")
       .inputs({optional("value_array")})
       .attributes({attr::integers("shape").or_input(0), attr::number("value").targ(0).iarg(0).optional(),
                    attr::dtype("dtype").darg(0).optional()})
       .expression(fill_value)
       .sample({}, {{"shape", Axes{3, 12}}, {"value", 2.5}})
       .sample({SampleInput{{}}}, {{"shape", Axes{3, 12}}});
-  declare_filled_like(ops, "zeros_as", {"zeros_like", "zeroslike"}, 0).on_sparse(sparse_rules::zeros_like);
-  declare_filled_like(ops, "ones_as", {}, 1);
+  declare_filled_like(registry, "zeros_as", {"zeros_like", "zeroslike"}, 0).on_sparse(sparse_rules::zeros_like);
+  declare_filled_like(registry, "ones_as", {}, 1);
 
-  ops.declare("iota", "0, 1, ..., count - 1.")
+  registry.declare("iota", "0, 1, ..., count - 1.")
       .not_in_nd4j()
       .attributes({attr::integer("count"), attr::dtype("dtype", DType::Int64)})
       .expression([](Terms& x, const Call& call) {
@@ -118,9 +120,11 @@ void declare_creation(Registry& ops) {
       })
       .sample({}, {{"count", 37}});
 
-  ops.declare("range",
-              "start, start + step, ..., short of limit. Unless dtype is set, it is int32 for integers and float32 for "
-              "others.")
+  registry
+      .declare(
+          "range",
+          "start, start + step, ..., short of limit. Unless dtype is set, it is int32 for integers and float32 for "
+          "others.")
       .attributes({attr::number("start", 0).iarg(0).targ(0).or_input(0),
                    attr::number("limit").iarg(1).targ(1).or_input(1),
                    attr::number("step", 1).iarg(2).targ(2).or_input(2), attr::dtype("dtype").darg(0).optional()})
@@ -130,13 +134,13 @@ void declare_creation(Registry& ops) {
       .sample({}, {{"limit", 37}})
       .sample({}, {{"start", 2.5}, {"limit", -9}, {"step", -0.25}});
 
-  ops.declare("lin_space", "count evenly spaced numbers, from start to stop. Unless dtype is set, it is float32.")
+  registry.declare("lin_space", "count evenly spaced numbers, from start to stop. Unless dtype is set, it is float32.")
       .attributes({attr::number("start").targ(0).or_input(0), attr::number("stop").targ(1).or_input(1),
                    attr::integer("count").iarg(0).or_input(2), attr::dtype("dtype").darg(0).optional()})
       .expression(even_spacing)
       .sample({}, {{"start", -1}, {"stop", 2.5}, {"count", 37}});
 
-  ops.declare("integer_list", "A vector of the given integers. It is made on the host, where shapes are read.")
+  registry.declare("integer_list", "A vector of the given integers. It is made on the host, where shapes are read.")
       .not_in_nd4j()
       .attributes({attr::integers("values"), attr::dtype("dtype", DType::Int64)})
       .kernel(
@@ -144,12 +148,12 @@ void declare_creation(Registry& ops) {
            .run = write_integer_list,
            .is_host_work = true})
       .sample({}, {{"values", Axes{3, -1, 7}}});
-  declare_measure(ops, "shape_of", "The sizes of x.", DType::Int64, [](const Var& x) { return x.shape(); }, true);
+  declare_measure(registry, "shape_of", "The sizes of x.", DType::Int64, [](const Var& x) { return x.shape(); }, true);
   declare_measure(
-      ops, "size", "The number of elements of x.", DType::Int64, [](const Var& x) { return Dims{product(x.shape())}; },
-      false);
+      registry, "size", "The number of elements of x.", DType::Int64,
+      [](const Var& x) { return Dims{product(x.shape())}; }, false);
   declare_measure(
-      ops, "rank", "The number of axes of x.", DType::Int32, [](const Var& x) { return Dims{x.rank()}; }, false);
+      registry, "rank", "The number of axes of x.", DType::Int32, [](const Var& x) { return Dims{x.rank()}; }, false);
 }
 
 }  // namespace ndg::core

@@ -60,11 +60,13 @@ Var ctc_loss(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_ctc(Registry& ops) {
+void declare_ctc(Registry& registry) {
   constexpr TypeSet kWhole = TypeSet::Integer;
-  ops.declare("ctc_loss",
-              "Each example's negative log-likelihood under connectionist temporal classification, for [batch, labels] "
-              "labels and [batch, frames, classes] logits. It is infinite if the frames are too few.")
+  registry
+      .declare(
+          "ctc_loss",
+          "Each example's negative log-likelihood under connectionist temporal classification, for [batch, labels] "
+          "labels and [batch, frames, classes] logits. It is infinite if the frames are too few.")
       .inputs({{"labels", kWhole}, {"logits", TypeSet::Floating}, {"label_lengths", kWhole}, {"logit_lengths", kWhole}})
       .attributes({attr::integer("blank", 0).iarg(0)})
       .composite(ctc_loss)

@@ -92,8 +92,8 @@ Types result_types(const Call& call) {
 }
 
 void decode(const Operands& on, const Call& call) {
-  const Staged logits(kHost, on.inputs[0], DType::Float64);
-  const Staged lengths(kHost, on.inputs[1], DType::Int64);
+  const DenseInput logits(kHost, on.inputs[0], DType::Float64);
+  const DenseInput lengths(kHost, on.inputs[1], DType::Int64);
   const Scratch totals(kHost, DType::Float64, on.outputs[1].shape);
   const int64_t time = logits.shape[1];
   const int64_t classes = logits.shape[2];
@@ -126,11 +126,12 @@ void decode(const Operands& on, const Call& call) {
 
 }  // namespace
 
-void declare_ctc_decoding(Registry& ops) {
-  ops.declare(
-         "ctc_beam",
-         "The count likeliest labellings of [batch, time, classes] log probabilities, or of logits if normalize, by "
-         "a beam search of some width. It gives them padded with 0, their log probabilities and their lengths.")
+void declare_ctc_decoding(Registry& registry) {
+  registry
+      .declare(
+          "ctc_beam",
+          "The count likeliest labellings of [batch, time, classes] log probabilities, or of logits if normalize, by "
+          "a beam search of some width. It gives them padded with 0, their log probabilities and their lengths.")
       .inputs({{"logits", TypeSet::Floating}, {"lengths", TypeSet::Integer}})
       .attributes({attr::integer("blank", -1).iarg(0), attr::integer("width", 25).iarg(1),
                    attr::integer("count", 1).iarg(2), attr::flag("normalize").barg(0)})

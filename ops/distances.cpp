@@ -32,13 +32,14 @@ Var reduce_pair(const OpDecl& by_rows, const Inputs& x, const Call& call) {
   return x.builder.call(by_rows, {expand(first, 1), second}, attributes).front();
 }
 
-OpDecl& declare_distance(Registry& ops, const char* name, const char* doc, int64_t number, RowFormula formula,
+OpDecl& declare_distance(Registry& registry, const char* name, const char* doc, int64_t number, RowFormula formula,
                          std::initializer_list<AttributeSpec> more = {}) {
   const SampleInput block{{3, 5, 12}, 1, 4};
   OpDecl& op =
-      ops.declare(name, fmt::format("{} It is over some axes, or with axes unset over all. With all_pairs, it is "
-                                    "a matrix for each row of x against each of y.",
-                                    doc))
+      registry
+          .declare(name, fmt::format("{} It is over some axes, or with axes unset over all. With all_pairs, it is "
+                                     "a matrix for each row of x against each of y.",
+                                     doc))
           .inputs({"x", "y"})
           .attributes({attr::integers("axes").iargs().or_input(2).optional(), attr::flag("keep_dims").barg(0),
                        attr::flag("all_pairs")})
@@ -72,26 +73,26 @@ Expr euclidean(const Expr& x, const Expr& y, const Terms& /*terms*/, const Call&
 
 }  // namespace
 
-void declare_distances(Registry& ops) {
-  declare_distance(ops, "manhattan", "sum(|x - y|).", 0,
+void declare_distances(Registry& registry) {
+  declare_distance(registry, "manhattan", "sum(|x - y|).", 0,
                    [](const Expr& x, const Expr& y, const Terms&, const Call&) { return row_sum(gap_between(x, y)); });
-  declare_distance(ops, "euclidean", "The Euclidean norm of x - y.", 1, euclidean);
-  declare_distance(ops, "cosinesimilarity", "The cosine of the angle between x and y.", 2, cosine);
-  declare_distance(ops, "reduce_dot", "sum(x y).", 3,
+  declare_distance(registry, "euclidean", "The Euclidean norm of x - y.", 1, euclidean);
+  declare_distance(registry, "cosinesimilarity", "The cosine of the angle between x and y.", 2, cosine);
+  declare_distance(registry, "reduce_dot", "sum(x y).", 3,
                    [](const Expr& x, const Expr& y, const Terms&, const Call&) { return dot(x, y); });
-  declare_distance(ops, "equals_with_eps", "1 if x and y are everywhere within epsilon, and else 0.", 4,
+  declare_distance(registry, "equals_with_eps", "1 if x and y are everywhere within epsilon, and else 0.", 4,
                    [](const Expr& x, const Expr& y, const Terms&, const Call& call) {
                      return row_min((x == y) | (gap_between(x, y) < call.parameter("epsilon")));
                    },
                    {attr::number("epsilon", 1e-5).targ(2)});
   declare_distance(
-      ops, "cosinedistance", "1 - cosinesimilarity.", 5,
+      registry, "cosinedistance", "1 - cosinesimilarity.", 5,
       [](const Expr& x, const Expr& y, const Terms& terms, const Call& call) { return 1 - cosine(x, y, terms, call); });
-  declare_distance(ops, "jaccarddistance", "1 - sum(minimum(x, y)) / sum(maximum(x, y)).", 6,
+  declare_distance(registry, "jaccarddistance", "1 - sum(minimum(x, y)) / sum(maximum(x, y)).", 6,
                    [](const Expr& x, const Expr& y, const Terms&, const Call&) {
                      return 1 - row_sum(in_wide_type(min(x, y))) / row_sum(in_wide_type(max(x, y)));
                    });
-  declare_distance(ops, "hammingdistance", "The fraction of elements that differ.", 7,
+  declare_distance(registry, "hammingdistance", "The fraction of elements that differ.", 7,
                    [](const Expr& x, const Expr& y, const Terms& terms, const Call&) {
                      return row_sum(cast(x != y, wide_type(x.dtype()))) / Terms::number(terms.row_length());
                    });

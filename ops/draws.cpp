@@ -89,8 +89,8 @@ Masking dropout_masking(bool rescales) {
               }};
 }
 
-OpDecl& declare_random(Registry& ops, const char* name, const char* doc) {
-  return ops.declare(name, doc).behaves(Behaviour::Random).attributes({attr::dtype("dtype").darg(0).optional()});
+OpDecl& declare_random(Registry& registry, const char* name, const char* doc) {
+  return registry.declare(name, doc).behaves(Behaviour::Random).attributes({attr::dtype("dtype").darg(0).optional()});
 }
 
 }  // namespace ndg::core

@@ -47,6 +47,6 @@ Expr probability(const Call& call, const char* name);
 Masking dropout_masking(bool rescales);
 
 // A random op, with the attribute "dtype".
-OpDecl& declare_random(Registry& ops, const char* name, const char* doc);
+OpDecl& declare_random(Registry& registry, const char* name, const char* doc);
 
 }  // namespace ndg::core

@@ -14,7 +14,7 @@ Types one_flag(const Call& /*call*/) { return {{DType::Bool, {}}}; }
 
 std::string describe_first_elements(const View& array, int64_t most = 6) {
   const bool is_kept = array.dtype == DType::Utf8 || array.dtype == DType::Int64 || array.dtype == DType::UInt64;
-  const Staged dense(kHost, array, is_kept ? array.dtype : DType::Float64);
+  const DenseInput dense(kHost, array, is_kept ? array.dtype : DType::Float64);
   const int64_t shown = std::min(dense.count(), most);
   const auto list = [&](const auto* first, const char* separator) {
     return fmt::to_string(fmt::join(std::span(first, shown), separator));
@@ -28,7 +28,7 @@ std::string describe_first_elements(const View& array, int64_t most = 6) {
 
 void assert_all(const Operands& on, const Call& call) {
   require(on.inputs[0].dtype != DType::Utf8, "the condition: expected a numeric or boolean type, got utf8");
-  const Staged flags(kHost, on.inputs[0], DType::Bool);
+  const DenseInput flags(kHost, on.inputs[0], DType::Bool);
   if (std::ranges::count(std::span(flags.data, flags.count()), std::byte{0}) == 0) return fill(kHost, on.outputs[0], 1);
   std::string message = call.text("message");
   for (size_t i = 1; i < on.inputs.size(); ++i)
@@ -47,11 +47,10 @@ void copy_finite(const Operands& on, const Call& call) {
 }
 
 void print(const Operands& on, const Call& call) {
-  constexpr int64_t kMostPrinted = 1000;
+  constexpr int64_t kMaxPrinted = 1000;
   const std::string label = call.has_input(1) ? describe_first_elements(on.inputs[1]) + " " : "";
-  std::fputs(
-      fmt::format("{}{} {}\n", label, call.input(0), describe_first_elements(on.inputs[0], kMostPrinted)).c_str(),
-      stdout);
+  std::fputs(fmt::format("{}{} {}\n", label, call.input(0), describe_first_elements(on.inputs[0], kMaxPrinted)).c_str(),
+             stdout);
   std::fflush(stdout);
   fill(kHost, on.outputs[0], 0);
 }
@@ -59,8 +58,8 @@ void print(const Operands& on, const Call& call) {
 Types first_type(const Call& call) { return {call.input(0)}; }
 Var to_first_input(const Backward& at, size_t input) { return input == 0 ? at.dy[0] : Var(); }
 
-void declare_seeds(Registry& ops) {
-  ops.declare("set_seed", "Restarts the process's random stream, and gives 0.")
+void declare_seeds(Registry& registry) {
+  registry.declare("set_seed", "Restarts the process's random stream, and gives 0.")
       .attributes({attr::integer("seed").iarg(0).or_input(0)})
       .irregular_nd4j([](Nd4jCall& call) {
         if (!call.iargs.empty()) call.inputs.clear();
@@ -74,7 +73,7 @@ void declare_seeds(Registry& ops) {
                    },
                .is_host_work = true})
       .sample({}, {{"seed", 5}});
-  ops.declare("get_seed", "The seed of the process's random stream.")
+  registry.declare("get_seed", "The seed of the process's random stream.")
       .behaves(Behaviour::Effect)
       .kernel({.infer = [](const Call&) { return Types{{DType::Int64, {}}}; },
                .run = [](const Operands& on,
@@ -85,32 +84,34 @@ void declare_seeds(Registry& ops) {
 
 }  // namespace
 
-void declare_effects(Registry& ops) {
-  declare_seeds(ops);
+void declare_effects(Registry& registry) {
+  declare_seeds(registry);
   const SampleInput block{{3, 12}};
-  ops.declare("Assert",
-              "True if every element of the first input is, and else an error with the message and the start of the "
-              "other inputs.")
+  registry
+      .declare("Assert",
+               "True if every element of the first input is, and else an error with the message and the start of the "
+               "other inputs.")
       .inputs({variadic("arrays", TypeSet::Any)})
       .attributes({attr::text("message", "the assertion failed")})
       .behaves(Behaviour::Effect)
       .kernel({.infer = one_flag, .run = assert_all, .is_host_work = true})
       .sample({SampleInput{{2}, 1, 2, DType::Bool}, block});
 
-  ops.declare("check_numerics", "x, or an error with the message if it has NaN or an infinity.")
+  registry.declare("check_numerics", "x, or an error with the message if it has NaN or an infinity.")
       .inputs({"x", optional("message", TypeSet::Any)})
       .kernel({.infer = first_type, .run = copy_finite, .is_host_work = true})
       .gradient(to_first_input)
       .sample({block});
 
-  ops.declare("print_variable",
-              "Prints a message, and the type and first thousand elements of x, on standard output. It gives 0.")
+  registry
+      .declare("print_variable",
+               "Prints a message, and the type and first thousand elements of x, on standard output. It gives 0.")
       .inputs({{"x", TypeSet::Any}, optional("message", TypeSet::Text)})
       .behaves(Behaviour::Effect)
       .kernel({.infer = [](const Call&) { return Types{{DType::Int32, {}}}; }, .run = print, .is_host_work = true})
       .sample({SampleInput{{}, 0, 9, DType::Int32}});
 
-  ops.declare("after", "A copy of the first input, which is made only once the others have been computed.")
+  registry.declare("after", "A copy of the first input, which is made only once the others have been computed.")
       .not_in_nd4j()
       .inputs({variadic("arrays", TypeSet::Any)})
       .kernel({.infer = first_type,
@@ -118,7 +119,7 @@ void declare_effects(Registry& ops) {
       .gradient(to_first_input)
       .sample({block, SampleInput{{}}});
 
-  ops.declare("noop", "0. It serves as a node for others to wait for.")
+  registry.declare("noop", "0. It serves as a node for others to wait for.")
       .irregular_nd4j([](Nd4jCall& call) { call.inputs.clear(); })
       .composite([](const Inputs& x, const Call&) { return full(x.builder, {DType::Float32, {}}, 0); })
       .sample({});

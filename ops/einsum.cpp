@@ -139,8 +139,8 @@ Var einsum(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_einsum(Registry& ops) {
-  ops.declare("einsum", "The sums of products that an equation describes, as in NumPy.")
+void declare_einsum(Registry& registry) {
+  registry.declare("einsum", "The sums of products that an equation describes, as in NumPy.")
       .not_in_nd4j()
       .inputs({variadic("arrays")})
       .attributes({attr::text("equation")})

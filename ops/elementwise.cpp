@@ -2,24 +2,24 @@
 
 namespace ndg::core {
 
-OpDecl& declare_unary(Registry& ops, const char* name, const char* doc, const UnaryFormula& formula,
+OpDecl& declare_unary(Registry& registry, const char* name, const char* doc, const UnaryFormula& formula,
                       SampleRange range) {
-  return declare_unary(ops, name, doc, [formula](const Expr& x, const Call&) { return formula(x); }, range);
+  return declare_unary(registry, name, doc, [formula](const Expr& x, const Call&) { return formula(x); }, range);
 }
 
-OpDecl& declare_unary(Registry& ops, const char* name, const char* doc, const TunedFormula& formula,
+OpDecl& declare_unary(Registry& registry, const char* name, const char* doc, const TunedFormula& formula,
                       SampleRange range) {
-  return ops.declare(name, doc)
+  return registry.declare(name, doc)
       .inputs({"x"})
       .expression([formula](Terms& x, const Call& call) { return formula(x[0], call); })
       .sample({SampleInput{{3, 5, 12}, range.low, range.high}})
       .sample({SampleInput{{}, range.low, range.high}});
 }
 
-OpDecl& declare_binary(Registry& ops, const char* name, const char* doc, const BinaryFormula& formula,
+OpDecl& declare_binary(Registry& registry, const char* name, const char* doc, const BinaryFormula& formula,
                        SampleRange range) {
   const auto input = [&](const Shape& shape) { return SampleInput{shape, range.low, range.high}; };
-  return ops.declare(name, doc)
+  return registry.declare(name, doc)
       .inputs({"x", "y"})
       .expression([formula](Terms& x, const Call&) { return formula(x[0], x[1]); })
       .sample({input({3, 5, 12}), input({3, 5, 12})})
@@ -27,9 +27,9 @@ OpDecl& declare_binary(Registry& ops, const char* name, const char* doc, const B
       .sample({input({}), input({})});
 }
 
-OpDecl& declare_with_scalar(Registry& ops, const char* name, const char* doc, const BinaryFormula& formula,
+OpDecl& declare_with_scalar(Registry& registry, const char* name, const char* doc, const BinaryFormula& formula,
                             SampleRange range) {
-  return ops.declare(name, doc)
+  return registry.declare(name, doc)
       .inputs({"x", optional("y")})
       .attributes({attr::number("scalar").targ(0).optional()})
       .expression([formula](Terms& x, const Call& call) {

@@ -15,16 +15,16 @@ using UnaryFormula = std::function<Expr(const Expr& x)>;
 using TunedFormula = std::function<Expr(const Expr& x, const Call&)>;
 using BinaryFormula = std::function<Expr(const Expr& x, const Expr& y)>;
 
-OpDecl& declare_unary(Registry& ops, const char* name, const char* doc, const UnaryFormula& formula,
+OpDecl& declare_unary(Registry& registry, const char* name, const char* doc, const UnaryFormula& formula,
                       SampleRange range = {});
 // For one with attributes.
-OpDecl& declare_unary(Registry& ops, const char* name, const char* doc, const TunedFormula& formula,
+OpDecl& declare_unary(Registry& registry, const char* name, const char* doc, const TunedFormula& formula,
                       SampleRange range = {});
 // The inputs broadcast.
-OpDecl& declare_binary(Registry& ops, const char* name, const char* doc, const BinaryFormula& formula,
+OpDecl& declare_binary(Registry& registry, const char* name, const char* doc, const BinaryFormula& formula,
                        SampleRange range = {});
 // ND4J's form of a binary op in which y is the attribute `scalar`, unless there is a second input.
-OpDecl& declare_with_scalar(Registry& ops, const char* name, const char* doc, const BinaryFormula& formula,
+OpDecl& declare_with_scalar(Registry& registry, const char* name, const char* doc, const BinaryFormula& formula,
                             SampleRange range = {});
 
 }  // namespace ndg::core

@@ -64,12 +64,13 @@ Types eigen_types(const Call& call) {
   return {with_matrices(a, {a.size(-1), 2}), with_matrices(a, {a.size(-1), a.size(-1), 2})};
 }
 
-void declare_solvers(Registry& ops) {
+void declare_solvers(Registry& registry) {
   const SampleInput square = well_conditioned({2, 4, 4});
   const SampleInput sides{{2, 4, 3}};
   const std::initializer_list<InputSpec> system = {{"a", TypeSet::Floating}, {"b", TypeSet::Floating}};
-  ops.declare("solve",
-              "The x for which a x = b, or with adjoint that for the transpose of a. A singular a is an error.")
+  registry
+      .declare("solve",
+               "The x for which a x = b, or with adjoint that for the transpose of a. A singular a is an error.")
       .inputs(system)
       .attributes({attr::flag("adjoint").barg(0)})
       .kernel(on_either(solution_type,
@@ -79,7 +80,7 @@ void declare_solvers(Registry& ops) {
       .gradient(rules::solve)
       .sample({square, sides})
       .sample({square, sides}, {{"adjoint", true}});
-  ops.declare("triangular_solve", "solve, for the lower or the upper triangle of a.")
+  registry.declare("triangular_solve", "solve, for the lower or the upper triangle of a.")
       .inputs(system)
       .attributes({attr::flag("lower", true).barg(0), attr::flag("adjoint").barg(1)})
       .kernel(on_either(solution_type,
@@ -94,10 +95,10 @@ void declare_solvers(Registry& ops) {
 
 }  // namespace
 
-void declare_factorizations(Registry& ops) {
-  declare_solvers(ops);
+void declare_factorizations(Registry& registry) {
+  declare_solvers(registry);
   const auto declare = [&](const char* name, const char* doc) -> OpDecl& {
-    return ops.declare(name, doc).inputs({{"a", TypeSet::Floating}}).sample({well_conditioned({2, 4, 4})});
+    return registry.declare(name, doc).inputs({{"a", TypeSet::Floating}}).sample({well_conditioned({2, 4, 4})});
   };
   const SampleInput tall{{2, 5, 3}};
   const SampleInput wide{{3, 5}};
@@ -131,7 +132,7 @@ void declare_factorizations(Registry& ops) {
           "The singular values, from the largest, and with_vectors U and V, for which a is U diag(s) V'. If full, both "
           "are square.")
       .attributes({attr::flag("full").iarg(0), attr::flag("with_vectors").iarg(1)})
-      .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs.push_back(16); })  // ND4J's choice of method.
+      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.iargs.push_back(16); })  // ND4J's choice of method.
       .kernel(on_either(svd_types,
                         [](const Operands& on, const Call&) {
                           helpers::factor_svd(on.device, on.inputs[0], on.outputs[0],

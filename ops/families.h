@@ -74,7 +74,7 @@
 
 namespace ndg::core {
 
-#define NDG_DECLARE(family) void declare_##family(Registry& ops);
+#define NDG_DECLARE(family) void declare_##family(Registry& registry);
 NDG_FAMILIES(NDG_DECLARE)
 #undef NDG_DECLARE
 

@@ -143,30 +143,31 @@ Vars bidirectional_sru(const Inputs& given, const Call& call) {
 
 }  // namespace
 
-void declare_gated_units(Registry& ops) {
-  with_real_inputs(ops.declare("gruCell",
-                               "One step of a GRU, whose reset gate acts before the recurrent product. Each matrix has "
-                               "the rows for x and then those for the state. It gives the reset gate, the update gate, "
-                               "the candidate and the state."),
-                   {"x", "state", "gate_weights", "candidate_weights", "gate_bias", "candidate_bias"})
+void declare_gated_units(Registry& registry) {
+  with_real_inputs(
+      registry.declare("gruCell",
+                       "One step of a GRU, whose reset gate acts before the recurrent product. Each matrix has "
+                       "the rows for x and then those for the state. It gives the reset gate, the update gate, "
+                       "the candidate and the state."),
+      {"x", "state", "gate_weights", "candidate_weights", "gate_bias", "candidate_bias"})
       .composite(gru_cell)
       .sample({small({3, 6}), small({3, 4}), small({10, 8}), small({10, 4}), small({8}), small({4})});
-  with_real_inputs(ops.declare("gru",
-                               "The states of a GRU over [time, batch, features], with the gates packed as reset, "
-                               "update, candidate. The reset gate acts after the recurrent product."),
+  with_real_inputs(registry.declare("gru",
+                                    "The states of a GRU over [time, batch, features], with the gates packed as reset, "
+                                    "update, candidate. The reset gate acts after the recurrent product."),
                    {"x", "initial_state", "input_weights", "recurrent_weights", "bias"})
       .composite(gru)
       .sample({small({5, 3, 6}), small({3, 4}), small({6, 12}), small({4, 12}), small({12})});
 
   with_real_inputs(
-      ops.declare("sruCell",
-                  "One step of an SRU, with the weights packed as candidate, forget, reset, and a bias for "
-                  "the last two. It gives the output and the cell."),
+      registry.declare("sruCell",
+                       "One step of an SRU, with the weights packed as candidate, forget, reset, and a bias for "
+                       "the last two. It gives the output and the cell."),
       {"x", "cell", "weights", "bias"})
       .composite(sru_cell)
       .sample({small({3, 4}), small({3, 4}), small({4, 12}), small({8})});
   const auto declare_layer = [&](const char* name, const char* doc) -> OpDecl& {
-    OpDecl& op = with_real_inputs(ops.declare(name, doc), {"x", "weights", "bias", "initial_cell"});
+    OpDecl& op = with_real_inputs(registry.declare(name, doc), {"x", "weights", "bias", "initial_cell"});
     op.input_specs.push_back(optional("mask", TypeSet::Floating));
     return op;
   };
@@ -175,7 +176,7 @@ void declare_gated_units(Registry& ops) {
       .composite(sru)
       .sample({small({3, 4, 5}), small({12, 4}), small({8}), small({3, 4}), small({3, 4})});
   OpDecl& gradients = with_real_inputs(
-      ops.declare(
+      registry.declare(
           "sru_bp",
           "The gradients of the first four inputs of sru, from the cells that it gave. The weights have one for "
           "each example, and that of the bias is a row."),

@@ -39,7 +39,7 @@ void place_lone_index(Nd4jCall& call) {
 }
 
 // So one index is saved as an input, whose rank says whether the axis stays.
-void spell_lone_index(Nd4jSpelling& call, const Node& node) {
+void spell_lone_index(Nd4jEncoding& call, const Node& node) {
   const char* name = node.attributes.has("index") ? "index" : "index_list";
   if (call.inputs.size() > 1 || (!node.attributes.has("index") && call.iargs.size() != 2)) return;
   call.iargs.resize(std::min<size_t>(call.iargs.size(), 1));
@@ -142,10 +142,12 @@ Var running_product(const Var& x, int64_t axis, bool exclusive) {
   return x.dtype() == DType::Bool ? result : cast(result, x.dtype());
 }
 
-void declare_nd4j_scan(Registry& ops, const char* name, const char* total, Var (*scan)(const Var&, int64_t, bool)) {
-  ops.declare(name, fmt::format("The running {} along an axis, or in C order over several, or with axis unset over "
-                                "all. It may start from the end, and leave each element out of its own.",
-                                total))
+void declare_nd4j_scan(Registry& registry, const char* name, const char* total,
+                       Var (*scan)(const Var&, int64_t, bool)) {
+  registry
+      .declare(name, fmt::format("The running {} along an axis, or in C order over several, or with axis unset over "
+                                 "all. It may start from the end, and leave each element out of its own.",
+                                 total))
       .inputs({"x"})
       .attributes({attr::integers("axis").iargs(2).or_input(1).optional(), attr::flag("exclusive").iarg(0),
                    attr::flag("reverse").iarg(1)})
@@ -170,10 +172,11 @@ Types search_type(const Call& call) {
   return {{DType::Int64, call.input(1).shape}};
 }
 
-void declare_lookups(Registry& ops) {
-  ops.declare("take",
-              "The slices of x at some indices along an axis. A negative index counts from the end; one out of range "
-              "is an error.")
+void declare_lookups(Registry& registry) {
+  registry
+      .declare("take",
+               "The slices of x at some indices along an axis. A negative index counts from the end; one out of range "
+               "is an error.")
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("axis", 0)})
@@ -187,7 +190,7 @@ void declare_lookups(Registry& ops) {
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{2, 7}, -5, 5, DType::Int32}}, {{"axis", 1}})
       .sample({SampleInput{{3, 5}}, SampleInput{{}, 0, 5, DType::UInt8}}, {{"axis", -1}});
 
-  ops.declare("gather", "take, with the indices as an input, as index_list, or as one index that drops the axis.")
+  registry.declare("gather", "take, with the indices as an input, as index_list, or as one index that drops the axis.")
       .inputs({{"x", TypeSet::Any}, optional("indices", TypeSet::Integer)})
       .attributes({attr::integer("axis", 0).iarg(0).or_input(2), attr::integers("index_list").iargs(1).optional(),
                    attr::integer("index").optional()})
@@ -197,8 +200,9 @@ void declare_lookups(Registry& ops) {
       .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}})
       .sample({SampleInput{{5, 12}}}, {{"axis", 1}, {"index_list", Axes{3, 0}}});
 
-  ops.declare("searchsorted",
-              "For each value, how many elements of its sorted row are at or below it. Rows are along the last axis.")
+  registry
+      .declare("searchsorted",
+               "For each value, how many elements of its sorted row are at or below it. Rows are along the last axis.")
       .not_in_nd4j()
       .inputs({"sorted", "values"})
       .kernel({.infer = search_type,
@@ -206,11 +210,12 @@ void declare_lookups(Registry& ops) {
                          const Call&) { helpers::count_up_to(on.device, on.inputs[0], on.inputs[1], on.outputs[0]); }})
       .sample({SampleInput{{3, 5}, 1, 1}, SampleInput{{3, 12}}});
 
-  ops.declare("embedding_lookup",
-              "take along the first axis. The last input is the indices, and the others are one table. Or they are "
-              "its rows, and the indices are then flattened.")
+  registry
+      .declare("embedding_lookup",
+               "take along the first axis. The last input is the indices, and the others are one table. Or they are "
+               "its rows, and the indices are then flattened.")
       .inputs({variadic("arrays")})
-      .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs = {0}; })
+      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.iargs = {0}; })
       .composite([](const Inputs& x, const Call&) {
         require(x.all.size() > 1, "the input of indices is missing");
         const Vars rows(x.all.begin(), x.all.end() - 1);
@@ -219,16 +224,16 @@ void declare_lookups(Registry& ops) {
       .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}});
 }
 
-void declare_joins(Registry& ops) {
+void declare_joins(Registry& registry) {
   const SampleInput block{{3, 4, 12}};
-  ops.declare("concat", "The arrays, one after another along an axis. A scalar counts as a vector of one element.")
+  registry.declare("concat", "The arrays, one after another along an axis. A scalar counts as a vector of one element.")
       .also({"ParallelConcat", "concat_v2", "concatv2"})
       .inputs({variadic("arrays", TypeSet::Any)})
       .attributes({attr::integer("axis", 0).iarg(0)})
       .irregular_nd4j([](Nd4jCall& call) {
         if (!call.bargs.empty() && call.bargs[0]) call.take_input(call.inputs.size() - 1, "axis");
       })
-      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+      .irregular_saving([](Nd4jEncoding& call, const Node&) {
         if (call.place_input("axis", call.inputs.size())) call.bargs = {true};
       })
       .kernel({.infer = concatenated_type, .run = concatenate})
@@ -236,7 +241,7 @@ void declare_joins(Registry& ops) {
       .on_sparse(sparse_rules::concat)
       .sample({block, SampleInput{{3, 2, 12}}, block}, {{"axis", -2}});
 
-  ops.declare("stack", "The arrays, side by side along a new axis.")
+  registry.declare("stack", "The arrays, side by side along a new axis.")
       .also({"Pack", "pack"})
       .inputs({variadic("arrays", TypeSet::Any)})
       .attributes({attr::integer("axis", 0).iarg(0)})
@@ -244,7 +249,7 @@ void declare_joins(Registry& ops) {
       .sample({block, block}, {{"axis", -1}})
       .sample({SampleInput{{}}, SampleInput{{}}});
 
-  ops.declare("unstack", "Each slice of x along an axis, which is dropped.")
+  registry.declare("unstack", "Each slice of x along an axis, which is dropped.")
       .also({"unpack"})
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integer("axis", 0).iarg(0)})
@@ -252,32 +257,32 @@ void declare_joins(Registry& ops) {
       .composite(unstack)
       .sample({block}, {{"axis", 1}});
 
-  ops.declare("split", "x in count equal pieces along an axis.")
+  registry.declare("split", "x in count equal pieces along an axis.")
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integer("count").iarg(0), attr::integer("axis", 0).iarg(1)})
       .irregular_nd4j([](Nd4jCall& call) {
         if (call.inputs.size() == 2) call.take_input(0, "axis");
       })
-      .irregular_saving([](Nd4jSpelling& call, const Node&) { call.place_input("axis", 0); })
+      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.place_input("axis", 0); })
       .behaves(Behaviour::View)
       .composite(split)
       .sample({block}, {{"count", 2}, {"axis", 2}});
 
-  ops.declare("split_v", "x in pieces of some sizes along an axis. One size may be -1, and is then what is left.")
+  registry.declare("split_v", "x in pieces of some sizes along an axis. One size may be -1, and is then what is left.")
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("sizes").or_input(1), attr::integer("axis", 0).iarg(0).or_input(2)})
       .behaves(Behaviour::View)
       .composite(split_by_sizes)
       .sample({block}, {{"sizes", Axes{5, -1, 3}}, {"axis", 2}});
 
-  ops.declare("tear", "Each slice of x that spans some axes, in C order.")
+  registry.declare("tear", "Each slice of x that spans some axes, in C order.")
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("axes").iargs()})
       .behaves(Behaviour::View)
       .composite(tear)
       .sample({block}, {{"axes", Axes{0, 2}}});
 
-  ops.declare("parallel_stack", "stack along a new first axis.")
+  registry.declare("parallel_stack", "stack along a new first axis.")
       .inputs({variadic("arrays", TypeSet::Any)})
       .composite([](const Inputs& x, const Call&) { return invoke("stack", x.all); })
       .sample({block, block});
@@ -285,12 +290,13 @@ void declare_joins(Registry& ops) {
 
 }  // namespace
 
-void declare_indexing(Registry& ops) {
-  declare_lookups(ops);
-  declare_joins(ops);
+void declare_indexing(Registry& registry) {
+  declare_lookups(registry);
+  declare_joins(registry);
 
-  ops.declare("running_sum",
-              "For each element, the sum of those before it along an axis, and of itself unless exclusive.")
+  registry
+      .declare("running_sum",
+               "For each element, the sum of those before it along an axis, and of itself unless exclusive.")
       .not_in_nd4j()
       .inputs({"x"})
       .attributes({attr::integer("axis", -1), attr::flag("exclusive")})
@@ -309,8 +315,8 @@ void declare_indexing(Registry& ops) {
       .sample({SampleInput{{3, 300}}}, {{"exclusive", true}})
       .sample({SampleInput{{3, 5, 12}}}, {{"axis", 1}});
 
-  declare_nd4j_scan(ops, "cumsum", "sum", running_sum);
-  declare_nd4j_scan(ops, "cumprod", "product", running_product);
+  declare_nd4j_scan(registry, "cumsum", "sum", running_sum);
+  declare_nd4j_scan(registry, "cumprod", "product", running_product);
 }
 
 }  // namespace ndg::core

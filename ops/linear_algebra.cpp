@@ -65,9 +65,9 @@ Var least_squares(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_linear_algebra(Registry& ops) {
+void declare_linear_algebra(Registry& registry) {
   const auto declare = [&](const char* name, const char* doc) -> OpDecl& {
-    return ops.declare(name, doc).inputs({{"a", TypeSet::Floating}}).sample({well_conditioned({2, 4, 4})});
+    return registry.declare(name, doc).inputs({{"a", TypeSet::Floating}}).sample({well_conditioned({2, 4, 4})});
   };
   declare("matrix_inverse",
           "The inverse of each matrix, or with adjoint that of its transpose. A singular one is an error.")
@@ -87,9 +87,10 @@ void declare_linear_algebra(Registry& ops) {
       });
 
   for (const bool is_main : {true, false}) {
-    OpDecl& op = ops.declare(is_main ? "lstsq" : "solve_ls",
-                             "The shortest x that makes |a x - b|^2 + l2 |x|^2 least. If fast, a needs full rank or an "
-                             "l2; if not, it may have any rank, and l2 has no effect.");
+    OpDecl& op =
+        registry.declare(is_main ? "lstsq" : "solve_ls",
+                         "The shortest x that makes |a x - b|^2 + l2 |x|^2 least. If fast, a needs full rank or an "
+                         "l2; if not, it may have any rank, and l2 has no effect.");
     if (is_main) op.also({"MatrixSolveLs"});
     op.inputs({{"a", TypeSet::Floating}, {"b", TypeSet::Floating}})
         .attributes({attr::number("l2", 0).targ(0), attr::flag("fast", true).barg(0)})

@@ -23,8 +23,8 @@ Axes indices_of(const Value& indices, int64_t all) {
 }
 
 int64_t count_slices(const NDArray& x) {
-  require(x.rank() > 0 && x.shape()[0] <= ArrayList::kLongest, "input 'x': expected a first size of at most {}, got {}",
-          ArrayList::kLongest, type_of(x));
+  require(x.rank() > 0 && x.shape()[0] <= ArrayList::kMaxLength,
+          "input 'x': expected a first size of at most {}, got {}", ArrayList::kMaxLength, type_of(x));
   return x.shape()[0];
 }
 
@@ -95,10 +95,10 @@ NDArray collect(const ArrayList& list, const Axes& indices, bool joins, Device d
   }
   if (dtype == DType::Utf8) device = Device::cpu();
   NDArray result(dtype, shape, device);
-  const ArrayGuard target = ArrayGuard::write(result, device);
+  const ArrayAccess target = ArrayAccess::write(result, device);
   for (int64_t start = 0; const int64_t index : indices) {
     const int64_t rows = as_rows(list.at(index).shape())[0];
-    copy(device, ArrayGuard::read(list.at(index), device), target.slice(0, std::exchange(start, start + rows), rows));
+    copy(device, ArrayAccess::read(list.at(index), device), target.slice(0, std::exchange(start, start + rows), rows));
   }
   return result;
 }
@@ -113,65 +113,67 @@ void drop_entry_shape(Nd4jCall& call) { call.inputs.resize(std::min<size_t>(call
 
 }  // namespace
 
-void declare_lists(Registry& ops) {
+void declare_lists(Registry& registry) {
   const InputSpec list("list", TypeSet::List);
   const InputSpec array("x", TypeSet::Any);
   const InputSpec indices("indices", TypeSet::Integer);
   const AttributeSpec index = attr::integer("index").iarg(0).or_input(1);
 
-  ops.declare("create_list", "A list of some unset entries. It grows as it is written.")
+  registry.declare("create_list", "A list of some unset entries. It grows as it is written.")
       .also({"TensorArrayCreateV3", "TensorArrayV3", "tensorarraycreatev3", "tensorarrayv3"})
       .attributes({attr::integer("size", 0).iarg(0).or_input(0), attr::dtype("dtype", DType::Float32).darg(0)})
       .irregular_nd4j(drop_entry_shape)
       .on_lists({create});
-  ops.declare("write_list", "The list, with x at an index.")
+  registry.declare("write_list", "The list, with x at an index.")
       .also({"TensorArrayWriteV3", "tensorarraywritev3"})
       .inputs({list, array})
       .attributes({index})
       .on_lists({write});
-  ops.declare("scatter_list",
-              "The list, with each slice along the first axis of x at its index. A lone -1 is 0, 1, and so on.")
+  registry
+      .declare("scatter_list",
+               "The list, with each slice along the first axis of x at its index. A lone -1 is 0, 1, and so on.")
       .also({"TensorArrayScatterV3", "tensorarrayscatterv3"})
       .inputs({list, indices, array})
       .on_lists({[](const Values& x, const Call&, Device) { return scatter(x[0].list(), x[1], x[2].dense()); }});
-  ops.declare("unstack_list", "A list of the slices along the first axis of x.")
+  registry.declare("unstack_list", "A list of the slices along the first axis of x.")
       .inputs({array})
       .on_lists({[](const Values& x, const Call&, Device) { return scatter({}, {}, x[0].dense()); }});
-  ops.declare("split_list", "The list, with pieces of some lengths along the first axis of x at 0, 1, and so on.")
+  registry.declare("split_list", "The list, with pieces of some lengths along the first axis of x at 0, 1, and so on.")
       .also({"TensorArraySplitV3", "tensorarraysplitv3"})
       .inputs({list, array, {"lengths", TypeSet::Integer}})
       .on_lists({split});
-  ops.declare("clone_list", "A list of the entries of some lists. Where several have one, the last prevails.")
+  registry.declare("clone_list", "A list of the entries of some lists. Where several have one, the last prevails.")
       .also({"TensorArrayIdentityV3", "tensorarrayidentityv3"})
       .inputs({variadic("lists", TypeSet::List)})
       .on_lists({unite});
-  ops.declare("delete_list", "An empty list, in the place of one that is no longer needed.")
+  registry.declare("delete_list", "An empty list, in the place of one that is no longer needed.")
       .inputs({optional("list", TypeSet::List)})
       .on_lists({[](const Values&, const Call&, Device) { return value_of({}); }});
 
-  ops.declare("read_list", "The entry at an index.")
+  registry.declare("read_list", "The entry at an index.")
       .also({"TensorArrayReadV3", "tensorarrayreadv3"})
       .inputs({list})
       .attributes({index})
       .on_lists({[](const Values& x, const Call& call, Device) { return x[0].list().at(call.integer("index")); }});
-  ops.declare("size_list", "The length of the list, as int32.")
+  registry.declare("size_list", "The length of the list, as int32.")
       .also({"TensorArraySizeV3", "tensorarraysizev3"})
       .inputs({list})
       .on_lists({[](const Values& x, const Call&, Device) {
         return array_of_scalars({x[0].list().size()}, DType::Int32, {});
       }});
-  ops.declare("gather_list", "The entries at some indices, stacked. With no indices, or a lone -1, it is all of them.")
+  registry
+      .declare("gather_list", "The entries at some indices, stacked. With no indices, or a lone -1, it is all of them.")
       .also({"TensorArrayGatherV3", "tensorarraygatherv3"})
       .inputs({list, optional("indices", TypeSet::Integer)})
       .on_lists({gather});
-  ops.declare("pick_list", "gather_list, with the indices as an input or as index_list.")
+  registry.declare("pick_list", "gather_list, with the indices as an input or as index_list.")
       .inputs({list, optional("indices", TypeSet::Integer)})
       .attributes({attr::integers("index_list").iargs().optional()})
       .on_lists({[](const Values& x, const Call& call, Device device) {
         return call.has("index_list") ? collect(x[0].list(), call.integers("index_list"), false, device)
                                       : gather(x, call, device);
       }});
-  ops.declare("stack_list", "All the entries, joined along their first axis.")
+  registry.declare("stack_list", "All the entries, joined along their first axis.")
       .also({"TensorArrayConcatV3", "tensorarrayconcatv3"})
       .inputs({list})
       .on_lists({[](const Values& x, const Call&, Device device) {

@@ -37,10 +37,10 @@ Var reduce_loss(const Var& losses, const Var& given_weights, const Call& call) {
 using LossFormula = Var (*)(const Var& predictions, const Var& labels, const Call&);
 
 // Half types are widened first, so that a mean survives a sum past their range.
-OpDecl& declare_loss(Registry& ops, const char* name, const char* doc, LossFormula formula,
+OpDecl& declare_loss(Registry& registry, const char* name, const char* doc, LossFormula formula,
                      const Shape& weights_shape) {
   const SampleInput probabilities{{5, 12}, 0.1, 0.9};
-  return ops
+  return registry
       .declare(
           name,
           fmt::format(
@@ -159,17 +159,17 @@ Var sparse_cross_entropy(const Inputs& x, const Call& call) {
   return invoke("neg", {reshape(chosen, x[0].shape())});
 }
 
-void declare_unweighted(Registry& ops) {
+void declare_unweighted(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
   const SampleInput logits{{5, 12}};
   const SampleInput probabilities{{5, 12}, 0.1, 0.9};
-  ops.declare("l2_loss", "Half the sum of squares.")
+  registry.declare("l2_loss", "Half the sum of squares.")
       .inputs({{"x", kReal}})
       .composite([](const Inputs& x, const Call&) {
         return cast(invoke("reduce_sqnorm", {cast(x[0], compute_type(x[0].dtype()))}) * 0.5, x[0].dtype());
       })
       .sample({logits});
-  ops.declare("softmax_cross_entropy_loss_with_logits", "The cross-entropy of logits along an axis.")
+  registry.declare("softmax_cross_entropy_loss_with_logits", "The cross-entropy of logits along an axis.")
       .inputs({{"logits", kReal}, "labels"})
       .attributes({attr::integer("axis", -1).iarg(0)})
       .composite([](const Inputs& x, const Call& call) {
@@ -179,13 +179,15 @@ void declare_unweighted(Registry& ops) {
       })
       .sample({logits, probabilities})
       .sample({logits, probabilities}, {{"axis", 0}});
-  ops.declare("sparse_softmax_cross_entropy_loss_with_logits",
-              "The cross-entropy of logits along the last axis, for labels that are the numbers of classes.")
+  registry
+      .declare("sparse_softmax_cross_entropy_loss_with_logits",
+               "The cross-entropy of logits along the last axis, for labels that are the numbers of classes.")
       .inputs({{"labels", TypeSet::Integer}, {"logits", kReal}})
       .composite(sparse_cross_entropy)
       .sample({SampleInput{{5}, 0, 12, DType::Int32}, logits});
-  ops.declare("weighted_cross_entropy_with_logits",
-              "The binary cross-entropy of logits, in which the term for a positive target is multiplied by a weight.")
+  registry
+      .declare("weighted_cross_entropy_with_logits",
+               "The binary cross-entropy of logits, in which the term for a positive target is multiplied by a weight.")
       .inputs({"targets", {"logits", kReal}, "weights"})
       .composite([](const Inputs& x, const Call& call) {
         call.expect_shape(0, x[1].shape());
@@ -199,35 +201,37 @@ void declare_unweighted(Registry& ops) {
 
 }  // namespace
 
-void declare_losses(Registry& ops) {
-  declare_loss(ops, "mean_sqerr_loss", "(predictions - labels)^2.", squared_error, {5, 1});
-  declare_loss(ops, "absolute_difference_loss", "|predictions - labels|.", absolute_error, {5, 1});
-  declare_loss(ops, "log_loss", "The binary cross-entropy of probabilities, with epsilon added inside each logarithm.",
+void declare_losses(Registry& registry) {
+  declare_loss(registry, "mean_sqerr_loss", "(predictions - labels)^2.", squared_error, {5, 1});
+  declare_loss(registry, "absolute_difference_loss", "|predictions - labels|.", absolute_error, {5, 1});
+  declare_loss(registry, "log_loss",
+               "The binary cross-entropy of probabilities, with epsilon added inside each logarithm.",
                binary_cross_entropy, {5, 1})
       .attributes({attr::number("epsilon", 1e-7).targ(0)});
-  declare_loss(ops, "softmax_cross_entropy_loss",
+  declare_loss(registry, "softmax_cross_entropy_loss",
                "The cross-entropy of logits along the last axis. As in ND4J, label_smoothing is divided by the size "
                "of axis 1, and the losses of a matrix are a column unless the weights are a vector.",
                softmax_cross_entropy, {5})
       .attributes({attr::number("label_smoothing", 0).targ(0)});
-  declare_loss(ops, "sigm_cross_entropy_loss", "The binary cross-entropy of logits.", sigmoid_cross_entropy, {5, 1})
+  declare_loss(registry, "sigm_cross_entropy_loss", "The binary cross-entropy of logits.", sigmoid_cross_entropy,
+               {5, 1})
       .attributes({attr::number("label_smoothing", 0).targ(0)});
-  declare_loss(ops, "hinge_loss", "max(0, 1 - y predictions), where y is -1 for a label of 0 and 1 for one of 1.",
+  declare_loss(registry, "hinge_loss", "max(0, 1 - y predictions), where y is -1 for a label of 0 and 1 for one of 1.",
                hinge, {5, 1});
-  declare_loss(ops, "huber_loss", "Half the squared error up to delta, and linear beyond.", huber, {5, 1})
+  declare_loss(registry, "huber_loss", "Half the squared error up to delta, and linear beyond.", huber, {5, 1})
       .attributes({attr::number("delta", 1).targ(0)});
-  declare_loss(ops, "log_poisson_loss",
+  declare_loss(registry, "log_poisson_loss",
                "e^predictions - labels predictions. If full, Stirling's approximation of log(labels!) is added.",
                log_poisson, {5, 1})
       .attributes({attr::flag("full").iarg(1)});
-  declare_loss(ops, "cosine_distance_loss", "1 less the dot product of unit vectors along an axis, which is kept.",
+  declare_loss(registry, "cosine_distance_loss", "1 less the dot product of unit vectors along an axis, which is kept.",
                cosine_distance, {5, 1})
       .attributes({attr::integer("axis", -1).iarg(1)});
   declare_loss(
-      ops, "mean_pairwssqerr_loss",
+      registry, "mean_pairwssqerr_loss",
       "For each example, twice the mean over pairs of its elements of the squared difference between their errors.",
       pairwise_squared_error, {5, 1});
-  declare_unweighted(ops);
+  declare_unweighted(registry);
 }
 
 }  // namespace ndg::core

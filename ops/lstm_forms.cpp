@@ -110,9 +110,9 @@ Vars run(const Inputs& given, const Call& call, bool is_sequence) {
   return {results[2], results[3]};
 }
 
-void declare(Registry& ops, const char* name, const char* doc, bool is_sequence) {
-  with_real_inputs(ops.declare(name, doc), {"x", "initial_output", "initial_cell", "input_weights", "recurrent_weights",
-                                            "peephole_weights", "projection_weights", "bias"})
+void declare(Registry& registry, const char* name, const char* doc, bool is_sequence) {
+  with_real_inputs(registry.declare(name, doc), {"x", "initial_output", "initial_cell", "input_weights",
+                                                 "recurrent_weights", "peephole_weights", "projection_weights", "bias"})
       .attributes({attr::flag("peepholes").iarg(0), attr::flag("projection").iarg(1),
                    attr::number("cell_clip", 0).targ(0), attr::number("projection_clip", 0).targ(1),
                    attr::number("forget_bias", 0).targ(2)})
@@ -125,18 +125,18 @@ void declare(Registry& ops, const char* name, const char* doc, bool is_sequence)
 }  // namespace projected
 }  // namespace
 
-void declare_lstm_forms(Registry& ops) {
-  projected::declare(ops, "lstmCell",
+void declare_lstm_forms(Registry& registry) {
+  projected::declare(registry, "lstmCell",
                      "One step of an LSTM whose output may be projected, with the gates packed as input, forget, cell, "
                      "output. It gives the output and the cell.",
                      false);
-  projected::declare(ops, "lstm", "lstmCell over [time, batch, features], with the results of every step.", true);
+  projected::declare(registry, "lstm", "lstmCell over [time, batch, features], with the results of every step.", true);
 
   const auto declare_block = [&](const char* name, const char* doc, std::initializer_list<InputSpec> first,
                                  Sample sample) -> OpDecl& {
     sample.inputs.insert(sample.inputs.end(), {small({3, 4}), small({3, 4}), small({10, 16}), small({4}), small({4}),
                                                small({4}), small({16})});
-    OpDecl& op = ops.declare(name, doc).inputs(first);
+    OpDecl& op = registry.declare(name, doc).inputs(first);
     op.samples = {std::move(sample)};
     return with_real_inputs(op, {"x", "initial_cell", "initial_output", "weights", "input_peepholes",
                                  "forget_peepholes", "output_peepholes", "bias"})

@@ -32,36 +32,38 @@ Expr round_half_away(const Expr& x) {
   return select(abs(x - whole) >= 0.5, whole + sign(x), whole);
 }
 
-void declare_algebraic(Registry& ops) {
-  declare_unary(ops, "abs", "The magnitude of x.", function(Primitive::Absolute)).legacy(TransformSame, 0);
-  declare_unary(ops, "sign", "-1, 0 or 1, as x is below, at or above zero.", sign).legacy(TransformSame, 1);
-  declare_unary(ops, "neg", "-x.", function(Primitive::Negate)).legacy(TransformSame, 3);
-  declare_unary(ops, "cube", "x^3.", [](const Expr& x) { return x * x * x; }).legacy(TransformSame, 6);
-  declare_unary(ops, "Reciprocal", "1 / x.", [](const Expr& x) { return 1 / x; }, {0.5, 4})
+void declare_algebraic(Registry& registry) {
+  declare_unary(registry, "abs", "The magnitude of x.", function(Primitive::Absolute)).legacy(TransformSame, 0);
+  declare_unary(registry, "sign", "-1, 0 or 1, as x is below, at or above zero.", sign).legacy(TransformSame, 1);
+  declare_unary(registry, "neg", "-x.", function(Primitive::Negate)).legacy(TransformSame, 3);
+  declare_unary(registry, "cube", "x^3.", [](const Expr& x) { return x * x * x; }).legacy(TransformSame, 6);
+  declare_unary(registry, "Reciprocal", "1 / x.", [](const Expr& x) { return 1 / x; }, {0.5, 4})
       .also({"reciprocal"})
       .legacy(TransformSame, 11);
-  declare_unary(ops, "square", "x^2.", [](const Expr& x) { return x * x; }).legacy(TransformSame, 12);
-  declare_unary(ops, "oneminus", "1 - x.", [](const Expr& x) { return 1 - x; }).legacy(TransformSame, 7);
-  declare_unary(ops, "timesoneminus", "x (1 - x).", [](const Expr& x) { return x * (1 - x); }).legacy(TransformSame, 5);
-  declare_unary(ops, "sqrt", "The square root.", function(Primitive::Sqrt), {0, 9}).legacy(TransformFloat, 1);
-  declare_unary(ops, "rsqrt", "1 / sqrt(x).", [](const Expr& x) { return 1 / sqrt(x); }, {1, 9})
+  declare_unary(registry, "square", "x^2.", [](const Expr& x) { return x * x; }).legacy(TransformSame, 12);
+  declare_unary(registry, "oneminus", "1 - x.", [](const Expr& x) { return 1 - x; }).legacy(TransformSame, 7);
+  declare_unary(registry, "timesoneminus", "x (1 - x).", [](const Expr& x) {
+    return x * (1 - x);
+  }).legacy(TransformSame, 5);
+  declare_unary(registry, "sqrt", "The square root.", function(Primitive::Sqrt), {0, 9}).legacy(TransformFloat, 1);
+  declare_unary(registry, "rsqrt", "1 / sqrt(x).", [](const Expr& x) { return 1 / sqrt(x); }, {1, 9})
       .legacy(TransformFloat, 3);
 
-  declare_unary(ops, "round", "The nearest whole number; a half goes away from zero.", rounding(round_half_away))
+  declare_unary(registry, "round", "The nearest whole number; a half goes away from zero.", rounding(round_half_away))
       .legacy(TransformSame, 4);
-  declare_unary(ops, "rint", "The nearest whole number; a half goes to the even one.",
+  declare_unary(registry, "rint", "The nearest whole number; a half goes to the even one.",
                 rounding(function(Primitive::Rint)))
       .legacy(TransformStrict, 48);
-  declare_unary(ops, "ceil", "x, rounded up.", rounding(function(Primitive::Ceil))).legacy(TransformSame, 17);
-  declare_unary(ops, "Floor", "x, rounded down.", rounding(function(Primitive::Floor)))
+  declare_unary(registry, "ceil", "x, rounded up.", rounding(function(Primitive::Ceil))).legacy(TransformSame, 17);
+  declare_unary(registry, "Floor", "x, rounded down.", rounding(function(Primitive::Floor)))
       .also({"floor"})
       .legacy(TransformSame, 18);
 }
 
-void declare_transcendental(Registry& ops) {
+void declare_transcendental(Registry& registry) {
   const auto strict = [&](const char* name, const char* doc, Primitive primitive, int64_t number,
                           SampleRange range = {}) -> OpDecl& {
-    return declare_unary(ops, name, doc, function(primitive), range).legacy(TransformStrict, number);
+    return declare_unary(registry, name, doc, function(primitive), range).legacy(TransformStrict, number);
   };
   strict("exp", "e^x.", Primitive::Exp, 23);
   strict("expm1", "e^x - 1, accurate near 0.", Primitive::Expm1, 51);
@@ -81,20 +83,20 @@ void declare_transcendental(Registry& ops) {
   strict("atanh", "The inverse hyperbolic tangent.", Primitive::Atanh, 52, {-0.9, 0.9});
   strict("erf", "The error function.", Primitive::Erf, 45);
   strict("erfc", "1 - erf(x), accurate for large x.", Primitive::Erfc, 50);
-  declare_unary(ops, "log_x", "The logarithm of x to some base.",
+  declare_unary(registry, "log_x", "The logarithm of x to some base.",
                 [](const Expr& x, const Call& call) { return log(x) / Expr::parameter(std::log(call.number("base"))); },
                 {1, 9})
       .attributes({attr::number("base", 10).targ(0).or_input(1)})
       .legacy(Scalar, 38);
-  declare_binary(ops, "tf_atan2", "The angle whose tangent is x / y, in the quadrant of their signs.",
+  declare_binary(registry, "tf_atan2", "The angle whose tangent is x / y, in the quadrant of their signs.",
                  function_of_two(Primitive::Atan2));
 }
 
 }  // namespace
 
-void declare_math(Registry& ops) {
-  declare_algebraic(ops);
-  declare_transcendental(ops);
+void declare_math(Registry& registry) {
+  declare_algebraic(registry);
+  declare_transcendental(registry);
 }
 
 }  // namespace ndg::core

@@ -72,21 +72,22 @@ void drop_order_mark(Nd4jCall& call) {
 
 }  // namespace
 
-void declare_matrices(Registry& ops) {
+void declare_matrices(Registry& registry) {
   const SampleInput matrices{{3, 5, 7}};
-  ops.declare("matrix_band_part",
-              "x, with zeros beyond some diagonals below and above the main one. A negative count keeps all.")
+  registry
+      .declare("matrix_band_part",
+               "x, with zeros beyond some diagonals below and above the main one. A negative count keeps all.")
       .also({"band_part"})
       .inputs({"x"})
       .attributes({attr::integer("below").iarg(0).or_input(1), attr::integer("above").iarg(1).or_input(2)})
       .composite(band_part)
       .sample({matrices}, {{"below", 1}, {"above", -1}});
-  ops.declare("triu", "x, with zeros below a diagonal. A vector stands for each row of a square.")
+  registry.declare("triu", "x, with zeros below a diagonal. A vector stands for each row of a square.")
       .inputs({"x"})
       .attributes({attr::integer("diagonal", 0).iarg(0)})
       .composite(upper_triangle)
       .sample({matrices}, {{"diagonal", -1}});
-  ops.declare("tri", "Ones on and below a diagonal, and zeros above it. With columns unset, it is square.")
+  registry.declare("tri", "Ones on and below a diagonal, and zeros above it. With columns unset, it is square.")
       .attributes({attr::integer("rows").iarg(0), attr::integer("columns").iarg(1).optional(),
                    attr::integer("diagonal", 0).iarg(2), attr::dtype("dtype", DType::Float32).darg(0)})
       .composite([](const Inputs& x, const Call& call) {
@@ -96,7 +97,7 @@ void declare_matrices(Registry& ops) {
             call.dtype("dtype"));
       })
       .sample({}, {{"rows", 3}, {"columns", 5}, {"diagonal", 1}});
-  ops.declare("eye", "Identity matrices, for each place in a batch. With columns unset, they are square.")
+  registry.declare("eye", "Identity matrices, for each place in a batch. With columns unset, they are square.")
       .attributes({attr::integer("rows").iarg(0).or_input(0), attr::integer("columns").iarg(1).or_input(1).optional(),
                    attr::integers("batch", Axes()).iargs(2).or_input(2),
                    attr::dtype("dtype", DType::Float32).darg(0).targ(0)})
@@ -104,21 +105,21 @@ void declare_matrices(Registry& ops) {
       .composite(identities)
       .sample({}, {{"rows", 3}, {"columns", 5}, {"batch", 2}});
 
-  ops.declare("matrix_diag", "Square matrices, with the last axis of x on their diagonals.")
+  registry.declare("matrix_diag", "Square matrices, with the last axis of x on their diagonals.")
       .inputs({"x"})
       .composite(from_diagonals)
       .sample({SampleInput{{3, 5}}});
-  ops.declare("matrix_diag_part", "The diagonal of each matrix.")
+  registry.declare("matrix_diag_part", "The diagonal of each matrix.")
       .inputs({"x"})
       .composite(diagonals)
       .on_sparse(sparse_rules::diagonal)
       .sample({matrices});
-  ops.declare("matrix_set_diag", "x, with other diagonals.")
+  registry.declare("matrix_set_diag", "x, with other diagonals.")
       .also({"MatrixSetDiag"})
       .inputs({"x", "diagonals"})
       .composite(set_diagonals)
       .sample({matrices, SampleInput{{3, 5}}});
-  ops.declare("trace", "The sum of each matrix's diagonal.")
+  registry.declare("trace", "The sum of each matrix's diagonal.")
       .inputs({"x"})
       .composite([](const Inputs& x, const Call& call) {
         call.expect_rank_from(0, 2);
@@ -126,9 +127,10 @@ void declare_matrices(Registry& ops) {
       })
       .sample({matrices});
 
-  ops.declare("diag",
-              "An array of twice the rank, which has x[i] at [i, i] and zeros elsewhere. A scalar, a row and a column "
-              "count as vectors.")
+  registry
+      .declare("diag",
+               "An array of twice the rank, which has x[i] at [i, i] and zeros elsewhere. A scalar, a row and a column "
+               "count as vectors.")
       .also({"MatrixDiag"})
       .inputs({"x"})
       .composite([](const Inputs& x, const Call&) {
@@ -137,7 +139,7 @@ void declare_matrices(Registry& ops) {
         return is_vector ? square : reshape(square, joined(x[0].shape(), x[0].shape()));
       })
       .sample({SampleInput{{3, 2}}});
-  ops.declare("diag_part", "The inverse of diag.")
+  registry.declare("diag_part", "The inverse of diag.")
       .also({"DiagPart"})
       .inputs({"x"})
       .composite(general_diagonal)

@@ -44,9 +44,9 @@ Expr index_of_largest(Terms& x, const Call& call) {
   return index;
 }
 
-OpDecl& declare_merge(Registry& ops, const char* name, const char* doc) {
+OpDecl& declare_merge(Registry& registry, const char* name, const char* doc) {
   const SampleInput block{{3, 5, 12}};
-  return ops.declare(name, doc)
+  return registry.declare(name, doc)
       .inputs({variadic("arrays")})
       .sample({block, block, block})
       .sample({block})
@@ -55,26 +55,27 @@ OpDecl& declare_merge(Registry& ops, const char* name, const char* doc) {
 
 }  // namespace
 
-void declare_merges(Registry& ops) {
-  declare_merge(ops, "mergeadd", "The sum of the arrays.")
+void declare_merges(Registry& registry) {
+  declare_merge(registry, "mergeadd", "The sum of the arrays.")
       .also({"accumulate_n", "accumulaten", "add_n", "addn", "mergesum"})
       .expression([](Terms& x, const Call& call) { return fold(x, call, std::plus<>()); });
 
-  declare_merge(ops, "mergeavg", "The mean of the arrays, in a floating type.")
+  declare_merge(registry, "mergeavg", "The mean of the arrays, in a floating type.")
       .expression([](Terms& x, const Call& call) {
         const Expr total =
             fold(x, call, [](const Expr& sum, const Expr& next) { return in_wide_type(sum) + in_wide_type(next); });
         return cast(in_wide_type(total) / x.size(), floating(call.common_dtype()));
       });
 
-  declare_merge(ops, "mergemax", "The largest of the arrays, element by element. NaN is the largest of all.")
+  declare_merge(registry, "mergemax", "The largest of the arrays, element by element. NaN is the largest of all.")
       .also({"MergeMax"})
       .expression([](Terms& x, const Call& call) {
         // As in ND4J, the first of equal elements gets the whole gradient.
         return fold(x, call, [](const Expr& largest, const Expr& next) { return at_least(next, largest); });
       });
 
-  declare_merge(ops, "mergemaxindex", "For each element, the number of the first array that holds mergemax's result.")
+  declare_merge(registry, "mergemaxindex",
+                "For each element, the number of the first array that holds mergemax's result.")
       .also({"MergeMaxIndex"})
       .attributes({attr::dtype("dtype", DType::Int32).iarg(0).darg(0)})
       .expression(index_of_largest)

@@ -6,8 +6,8 @@
 
 namespace ndg::core {
 
-inline OpDecl& declare_nd4j_window(Registry& ops, const char* name, const std::string& doc, int axes) {
-  return ops
+inline OpDecl& declare_nd4j_window(Registry& registry, const char* name, const std::string& doc, int axes) {
+  return registry
       .declare(name,
                doc + " padding_mode is 0 for the padding given, 1 for as much as keeps the size, and 2 for causal.")
       .attributes({attr::integers("window").iargs(0, axes).optional(), attr::integers("strides", 1).iargs(axes, axes),

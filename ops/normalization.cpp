@@ -16,8 +16,8 @@ Expr shifted_logits(Terms& x, const Call& call) {
   return logits - row_max(logits);
 }
 
-OpDecl& declare_softmax(Registry& ops, const char* name, const char* doc, Expr (*formula)(const Expr& shifted)) {
-  return ops.declare(name, doc)
+OpDecl& declare_softmax(Registry& registry, const char* name, const char* doc, Expr (*formula)(const Expr& shifted)) {
+  return registry.declare(name, doc)
       .inputs({"x"})
       .attributes({attr::integer("axis", -1).iarg(0)})
       .expression([formula](Terms& x, const Call& call) {
@@ -52,8 +52,8 @@ Expr normalize_trailing(Terms& x, const Call& call, bool centres) {
   return cast(result, call.common_dtype());
 }
 
-void declare_trailing_norm(Registry& ops, const char* name, const char* formula, bool centres) {
-  ops.declare(name, fmt::format("{}, over the axes from axis on.", formula))
+void declare_trailing_norm(Registry& registry, const char* name, const char* formula, bool centres) {
+  registry.declare(name, fmt::format("{}, over the axes from axis on.", formula))
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, optional("gain", TypeSet::Floating), optional("bias", TypeSet::Floating)})
       .attributes({attr::integer("axis", -1), attr::number("epsilon", 1e-5)})
@@ -132,9 +132,10 @@ Vars fused_batch_norm(const Inputs& x, const Call& call) {
   return {y, mean, variance * cast(correction, variance.dtype())};
 }
 
-void declare_tensorflow_forms(Registry& ops) {
+void declare_tensorflow_forms(Registry& registry) {
   constexpr TypeSet kFloating = TypeSet::Floating;
-  ops.declare("lrn", "x / (bias + alpha s)^beta, where s is the sum of squares within a radius along the last axis.")
+  registry
+      .declare("lrn", "x / (bias + alpha s)^beta, where s is the sum of squares within a radius along the last axis.")
       .also({"local_response_normalization"})
       .inputs({{"x", kFloating}})
       .attributes({attr::integer("radius", 5).iarg(0), attr::number("bias", 1).targ(0),
@@ -143,10 +144,11 @@ void declare_tensorflow_forms(Registry& ops) {
       .sample({SampleInput{{2, 3, 4, 12}}}, {{"radius", 2}});
 
   const SampleInput vector{{4}, 0.5, 2};
-  ops.declare(
-         "fused_batch_norm",
-         "Batch normalisation, and the mean and variance. In training those are the batch's, and the variance that "
-         "is given back is divided by n - 1.")
+  registry
+      .declare(
+          "fused_batch_norm",
+          "Batch normalisation, and the mean and variance. In training those are the batch's, and the variance that "
+          "is given back is divided by n - 1.")
       .inputs({{"x", kFloating},
                {"scale", kFloating},
                {"offset", kFloating},
@@ -161,22 +163,24 @@ void declare_tensorflow_forms(Registry& ops) {
 
 }  // namespace
 
-void declare_normalization(Registry& ops) {
-  declare_tensorflow_forms(ops);
-  declare_softmax(ops, "softmax", "e^x, scaled to sum to 1 along an axis.", [](const Expr& shifted) {
+void declare_normalization(Registry& registry) {
+  declare_tensorflow_forms(registry);
+  declare_softmax(registry, "softmax", "e^x, scaled to sum to 1 along an axis.", [](const Expr& shifted) {
     const Expr weight = exp(shifted);
     return weight * (1 / row_sum(weight));
   }).gradient(rules::softmax);
   // The largest element's 1 is kept out of the sum, or a probability near 1 would have the logarithm 0.
-  declare_softmax(ops, "log_softmax", "The logarithm of softmax.", [](const Expr& shifted) {
+  declare_softmax(registry, "log_softmax", "The logarithm of softmax.", [](const Expr& shifted) {
     const Expr is_largest = shifted == 0;
     const Expr ties = row_sum(cast(is_largest, compute_type(shifted.dtype()))) - 1;
     return shifted - log1p(row_sum(select(is_largest, 0, exp(shifted))) + ties);
   });
 
-  ops.declare("normalize",
-              "(x - mean) / sqrt(variance + epsilon) over some axes, or 0 where the divisor is. ND4J's name for it has "
-              "no epsilon.")
+  registry
+      .declare(
+          "normalize",
+          "(x - mean) / sqrt(variance + epsilon) over some axes, or 0 where the divisor is. ND4J's name for it has "
+          "no epsilon.")
       .also({"standardize"})
       .saved_as("standardize")
       .inputs({"x"})
@@ -185,11 +189,12 @@ void declare_normalization(Registry& ops) {
       .sample({SampleInput{{3, 5, 20}}}, {{"axes", Axes{2}}, {"epsilon", 1e-3}})
       .sample({SampleInput{{3, 5, 20}}}, {{"axes", Axes{0, 1}}});
 
-  declare_trailing_norm(ops, "layer_normalization", "gain (x - mean) / sqrt(variance + epsilon) + bias", true);
-  declare_trailing_norm(ops, "rms_normalization", "gain x / sqrt(mean(x^2) + epsilon) + bias", false);
+  declare_trailing_norm(registry, "layer_normalization", "gain (x - mean) / sqrt(variance + epsilon) + bias", true);
+  declare_trailing_norm(registry, "rms_normalization", "gain x / sqrt(mean(x^2) + epsilon) + bias", false);
 
-  ops.declare("layer_norm",
-              "standardize over some axes, then a gain and a bias for each channel. As in ND4J, there is no epsilon.")
+  registry
+      .declare("layer_norm",
+               "standardize over some axes, then a gain and a bias for each channel. As in ND4J, there is no epsilon.")
       .inputs({{"x", TypeSet::Floating}, {"gain", TypeSet::Floating}, optional("bias", TypeSet::Floating)})
       .attributes({attr::integers("axes").iargs().optional(), attr::flag("channels_first", true).barg(0)})
       .composite(layer_norm)
@@ -197,9 +202,10 @@ void declare_normalization(Registry& ops) {
               {{"axes", Axes{2}}, {"channels_first", false}})
       .sample({SampleInput{{3, 5, 20}}, SampleInput{{5}}}, {{"axes", Axes{1, 2}}});
 
-  ops.declare("batchnorm",
-              "gamma (x - mean) / sqrt(variance + epsilon) + beta, where the four have a value for each place along "
-              "the axes.")
+  registry
+      .declare("batchnorm",
+               "gamma (x - mean) / sqrt(variance + epsilon) + beta, where the four have a value for each place along "
+               "the axes.")
       .inputs({{"x", TypeSet::Floating},
                {"mean", TypeSet::Floating},
                {"variance", TypeSet::Floating},
@@ -207,7 +213,7 @@ void declare_normalization(Registry& ops) {
                optional("beta", TypeSet::Floating)})
       .attributes({attr::integers("axes", -1).iargs(2), attr::number("epsilon", 1e-5).targ(0)})
       .irregular_nd4j(place_gamma_and_beta)
-      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+      .irregular_saving([](Nd4jEncoding& call, const Node&) {
         const std::vector<bool> is_given = call.drop_absent(3, 2);
         call.iargs.resize(std::max<size_t>(call.iargs.size(), 2));
         std::ranges::copy(is_given, call.iargs.begin());

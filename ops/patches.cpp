@@ -112,9 +112,9 @@ Vars max_pool_with_places(const Inputs& x, const Call& call) {
   return {reshape(largest, found.shape()), cast(found, call.dtype("dtype"))};
 }
 
-void declare_upsampling(Registry& ops, int axes) {
-  OpDecl& op =
-      ops.declare(fmt::format("upsampling{}d", axes), fmt::format("Each pixel, repeated along {} spatial axes.", axes));
+void declare_upsampling(Registry& registry, int axes) {
+  OpDecl& op = registry.declare(fmt::format("upsampling{}d", axes),
+                                fmt::format("Each pixel, repeated along {} spatial axes.", axes));
   if (axes == 2) op.also({"upsampling"});
   op.inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("factors").iargs(0, axes), attr::flag("channels_first").iarg(axes)})
@@ -141,9 +141,9 @@ void declare_upsampling(Registry& ops, int axes) {
 
 }  // namespace
 
-void declare_patches(Registry& ops) {
+void declare_patches(Registry& registry) {
   const SampleInput image{{2, 5, 7, 6}};
-  declare_nd4j_window(ops, "im2col",
+  declare_nd4j_window(registry, "im2col",
                       "The windows of [batch, channels, rows, columns], as [batch, channels, window rows, window "
                       "columns, rows, columns]. In mode 1 too, the margin before each axis is the padding given.",
                       2)
@@ -152,7 +152,7 @@ void declare_patches(Registry& ops) {
       .composite(image_to_columns)
       .sample({image}, {{"window", Axes{2, 3}}, {"strides", 2}, {"padding", 1}});
 
-  ops.declare("col2im", "The adjoint of im2col: an image of some size, in which overlapping windows are added.")
+  registry.declare("col2im", "The adjoint of im2col: an image of some size, in which overlapping windows are added.")
       .inputs({"x"})
       .attributes({attr::integers("strides", 1).iargs(0, 2), attr::integers("padding", 0).iargs(2, 2),
                    attr::integers("size").iargs(4, 2), attr::integers("dilations", 1).iargs(6, 2),
@@ -160,19 +160,22 @@ void declare_patches(Registry& ops) {
       .composite(columns_to_image)
       .sample({SampleInput{{2, 5, 3, 2, 4, 6}}}, {{"size", Axes{4, 7}}, {"padding", Axes{1, 0}}});
 
-  ops.declare("extract_image_patches",
-              "The windows of [batch, rows, columns, channels], each flattened into the last axis. padding_mode is 0 "
-              "for none, and 1 for as much as keeps the size.")
+  registry
+      .declare("extract_image_patches",
+               "The windows of [batch, rows, columns, channels], each flattened into the last axis. padding_mode is 0 "
+               "for none, and 1 for as much as keeps the size.")
       .inputs({"x"})
       .attributes({attr::integers("window").iargs(0, 2), attr::integers("strides", 1).iargs(2, 2),
                    attr::integers("dilations", 1).iargs(4, 2), attr::integer("padding_mode", 0).iarg(6)})
       .composite(extract_patches)
       .sample({image}, {{"window", Axes{2, 3}}, {"dilations", 2}, {"padding_mode", 1}});
 
-  ops.declare("dilation2d",
-              "The largest sum of a pixel and its weight in each window of [batch, rows, columns, channels]. The "
-              "strides and dilations are for all four axes. padding_mode is 0 for none, and 1 for as much as keeps the "
-              "size.")
+  registry
+      .declare(
+          "dilation2d",
+          "The largest sum of a pixel and its weight in each window of [batch, rows, columns, channels]. The "
+          "strides and dilations are for all four axes. padding_mode is 0 for none, and 1 for as much as keeps the "
+          "size.")
       .inputs({{"x", TypeSet::Floating}, {"weights", TypeSet::Floating}})
       .attributes({attr::integer("padding_mode", 0).iarg(0), attr::integers("all_dilations", 1).iargs(1, 4),
                    attr::integers("all_strides", 1).iargs(5, 4)})
@@ -181,14 +184,14 @@ void declare_patches(Registry& ops) {
       .sample({image, SampleInput{{2, 3, 6}}}, {{"padding_mode", 1}, {"all_strides", Axes{1, 2, 1, 1}}});
 
   declare_nd4j_window(
-      ops, "max_pool_with_argmax",
+      registry, "max_pool_with_argmax",
       "maxpool2d, and the place in its example, in C order, of the first largest element of each window.", 2)
       .inputs({"x"})
       .attributes({attr::flag("channels_last").iarg(10), attr::dtype("dtype", DType::Int64).darg(0)})
       .composite(max_pool_with_places)
       .sample({image}, {{"window", 2}, {"strides", 2}, {"padding_mode", 1}, {"channels_last", true}});
 
-  for (const int axes : {2, 3}) declare_upsampling(ops, axes);
+  for (const int axes : {2, 3}) declare_upsampling(registry, axes);
 }
 
 }  // namespace ndg::core

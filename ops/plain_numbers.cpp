@@ -35,8 +35,9 @@ DType dtype_beside(const Scalar& number, std::span<const DType> dtypes) {
   return holder != dtypes.end() ? *holder : number.fits(DType::Int64) ? DType::Int64 : DType::UInt64;
 }
 
-void declare_plain_numbers(Registry& ops) {
-  ops.declare("number_beside", "The value as a scalar, of the dtype that a plain number takes beside these arrays.")
+void declare_plain_numbers(Registry& registry) {
+  registry
+      .declare("number_beside", "The value as a scalar, of the dtype that a plain number takes beside these arrays.")
       .not_in_nd4j()
       .inputs({variadic("arrays")})
       .attributes({attr::number("value").or_input(0)})

@@ -15,6 +15,6 @@ class Registry;
 DType dtype_beside(const Scalar& number, std::span<const DType> dtypes);
 
 // The op that applies the rule in a graph, where some of the dtypes are known only once it runs.
-void declare_plain_numbers(Registry& ops);
+void declare_plain_numbers(Registry& registry);
 
 }  // namespace ndg::core

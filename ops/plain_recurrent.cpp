@@ -60,8 +60,8 @@ Vars run_network(const Inputs& given, const Call& call, size_t directions, bool 
   return outputs;
 }
 
-void declare_network(Registry& ops, const char* name, const char* doc, size_t directions, bool is_dynamic) {
-  OpDecl& op = with_real_inputs(ops.declare(name, doc), {"x", "input_weights", "recurrent_weights", "bias"});
+void declare_network(Registry& registry, const char* name, const char* doc, size_t directions, bool is_dynamic) {
+  OpDecl& op = with_real_inputs(registry.declare(name, doc), {"x", "input_weights", "recurrent_weights", "bias"});
   if (directions == 2) with_real_inputs(op, {"backward_input_weights", "backward_recurrent_weights", "backward_bias"});
   op.input_specs.push_back(optional("initial_state"));
   if (directions == 2) op.input_specs.push_back(optional("backward_initial_state"));
@@ -77,15 +77,15 @@ void declare_network(Registry& ops, const char* name, const char* doc, size_t di
 
 }  // namespace
 
-void declare_plain_recurrent(Registry& ops) {
-  declare_network(ops, "static_rnn",
+void declare_plain_recurrent(Registry& registry) {
+  declare_network(registry, "static_rnn",
                   "tanh(x input_weights + state recurrent_weights + both halves of bias) over [time, batch, features]. "
                   "It gives every step's state, which is 0 past a sequence's length, and the last.",
                   1, false);
-  declare_network(ops, "dynamic_rnn", "static_rnn, over [batch, time, features] unless time_major.", 1, true);
-  declare_network(ops, "static_bidirectional_rnn",
+  declare_network(registry, "dynamic_rnn", "static_rnn, over [batch, time, features] unless time_major.", 1, true);
+  declare_network(registry, "static_bidirectional_rnn",
                   "static_rnn in both directions: their states side by side, and the last of each.", 2, false);
-  declare_network(ops, "dynamic_bidirectional_rnn",
+  declare_network(registry, "dynamic_bidirectional_rnn",
                   "dynamic_rnn in both directions: the states of each, and the last of each.", 2, true);
 }
 

@@ -98,9 +98,9 @@ Var cross_product(const Inputs& x, const Call& call) {
                  [](Terms& t) { return t[0] * t[1] - t[2] * t[3]; });
 }
 
-void declare_other_products(Registry& ops) {
+void declare_other_products(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
-  ops.declare("tensormmul", "The sum of products over pairs of axes. The other axes of a come before those of b.")
+  registry.declare("tensormmul", "The sum of products over pairs of axes. The other axes of a come before those of b.")
       .also({"tensordot"})
       .inputs({"a", "b"})
       .attributes({attr::integers("axes_a", Axes()), attr::integers("axes_b", Axes())})
@@ -111,12 +111,12 @@ void declare_other_products(Registry& ops) {
 
   const SampleInput rows{{5, 12}};
   const SampleInput weights{{12, 7}};
-  ops.declare("xw_plus_b", "x weights + bias.")
+  registry.declare("xw_plus_b", "x weights + bias.")
       .inputs({{"x", kReal}, {"weights", kReal}, {"bias", kReal}})
       .attributes({attr::flag("transpose_weights").iarg(0)})
       .composite(dense_layer)
       .sample({rows, weights, SampleInput{{7}}});
-  ops.declare("relu_layer", "The larger of x weights + bias and cutoff.")
+  registry.declare("relu_layer", "The larger of x weights + bias and cutoff.")
       .inputs({{"x", kReal}, {"weights", kReal}, {"bias", kReal}})
       .attributes({attr::number("cutoff", 0).targ(0)})
       .composite([](const Inputs& x, const Call& call) {
@@ -124,9 +124,10 @@ void declare_other_products(Registry& ops) {
       })
       .sample({rows, weights, SampleInput{{7}}});
 
-  ops.declare("batched_gemm",
-              "alpha a b + beta c for several pairs. The inputs are the alphas, the betas, each a, each b, and "
-              "with_addends each c. Without that, c is as in matmul.")
+  registry
+      .declare("batched_gemm",
+               "alpha a b + beta c for several pairs. The inputs are the alphas, the betas, each a, each b, and "
+               "with_addends each c. Without that, c is as in matmul.")
       .inputs({variadic("arrays", kReal)})
       .attributes({attr::flag("transpose_a").iarg(0), attr::flag("transpose_b").iarg(1), attr::flag("with_addends")})
       .irregular_nd4j([](Nd4jCall& call) { std::ranges::replace(call.iargs, 111, 0); })  // CBLAS's "no transpose".
@@ -134,7 +135,7 @@ void declare_other_products(Registry& ops) {
       .composite(batched_products)
       .sample({SampleInput{{2}}, SampleInput{{2}}, rows, rows, weights, weights});
 
-  ops.declare("cross", "The cross products of the vectors in the last axis.")
+  registry.declare("cross", "The cross products of the vectors in the last axis.")
       .inputs({"a", "b"})
       .composite(cross_product)
       .sample({SampleInput{{5, 3}}, SampleInput{{5, 3}}});
@@ -142,9 +143,10 @@ void declare_other_products(Registry& ops) {
 
 }  // namespace
 
-void declare_products(Registry& ops) {
-  declare_other_products(ops);
-  ops.declare("matrix_product", "The products of the matrices in the last two axes. The axes before them broadcast.")
+void declare_products(Registry& registry) {
+  declare_other_products(registry);
+  registry
+      .declare("matrix_product", "The products of the matrices in the last two axes. The axes before them broadcast.")
       .not_in_nd4j()
       .inputs({"a", "b"})
       .kernel({.infer = product_type,
@@ -156,15 +158,17 @@ void declare_products(Registry& ops) {
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{12, 20}}})
       .sample({SampleInput{{3, 1, 5, 12}}, SampleInput{{2, 12, 7}}});
 
-  ops.declare("matmul",
-              "alpha a b + beta c, where a, b and their product may be transposed. A vector is a row on the left and a "
-              "column on the right. With no c, it is what the output holds if the caller gives one, and else 0.")
+  registry
+      .declare(
+          "matmul",
+          "alpha a b + beta c, where a, b and their product may be transposed. A vector is a row on the left and a "
+          "column on the right. With no c, it is what the output holds if the caller gives one, and else 0.")
       .also({"dot", "gemm", "gemv", "mMul", "mmul"})
       .inputs({"a", "b", optional("c")})
       .attributes({attr::flag("transpose_a").iarg(0), attr::flag("transpose_b").iarg(1),
                    attr::flag("transpose_result").iarg(2), attr::number("alpha", 1).targ(0),
                    attr::number("beta", 0).targ(1)})
-      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+      .irregular_saving([](Nd4jEncoding& call, const Node&) {
         if (call.inputs.size() > 2) call.named.emplace_back("c", true);  // ND4J would pass over it.
       })
       .composite(nd4j_matmul)

@@ -24,12 +24,13 @@ Expr fake_quantize(Terms& x, const Call& call) {
 
 }  // namespace
 
-void declare_quantization(Registry& ops) {
+void declare_quantization(Registry& registry) {
   for (const std::string ending : {"", "_per_channel"}) {
     const Shape limits = ending.empty() ? Shape() : Shape{12};
-    ops.declare("fake_quant_with_min_max_vars" + ending,
-                "x, rounded to the nearest of 2^bits even levels from about low to high, or one fewer if narrow. The "
-                "limits broadcast along the last axis.")
+    registry
+        .declare("fake_quant_with_min_max_vars" + ending,
+                 "x, rounded to the nearest of 2^bits even levels from about low to high, or one fewer if narrow. The "
+                 "limits broadcast along the last axis.")
         .also({("fake_quant_with_min_max_args" + ending).c_str()})
         .inputs({{"x", TypeSet::Floating}, optional("low_array"), optional("high_array")})
         .attributes({attr::number("low", -6).targ(0), attr::number("high", 6).targ(1), attr::integer("bits", 8).iarg(0),

@@ -10,9 +10,10 @@ AttributeSpec shape_input() { return attr::integers("shape").or_input(0); }
 AttributeSpec seed_at(int position) { return attr::integer("seed", 0).iarg(position); }
 
 // A declarable name for a numbered transform, whose attributes it shares.
-OpDecl& declare_alias(Registry& ops, const char* name, const char* transform,
+OpDecl& declare_alias(Registry& registry, const char* name, const char* transform,
                       std::initializer_list<AttributeSpec> parameters) {
-  return declare_random(ops, name, fmt::format("{}, with the shape as an input or an attribute.", transform).c_str())
+  return declare_random(registry, name,
+                        fmt::format("{}, with the shape as an input or an attribute.", transform).c_str())
       .attributes({shape_input()})
       .attributes(parameters)
       .composite([transform](const Inputs& x, const Call& call) {
@@ -81,10 +82,11 @@ Var crop(const Inputs& x, const Call& call) {
   return result;
 }
 
-void declare_distributions(Registry& ops) {
-  ops.declare("randomuniform",
-              "Uniform values from low up to, but not including, high. The bounds may be inputs, and the dtype an "
-              "integer type.")
+void declare_distributions(Registry& registry) {
+  registry
+      .declare("randomuniform",
+               "Uniform values from low up to, but not including, high. The bounds may be inputs, and the dtype an "
+               "integer type.")
       .behaves(Behaviour::Random)
       .inputs({optional("low_array"), optional("high_array")})
       .attributes({shape_input(), attr::number("low", 0).targ(0), attr::number("high", 1).targ(1),
@@ -97,13 +99,13 @@ void declare_distributions(Registry& ops) {
       .sample({}, {{"shape", Axes{37}}, {"low", -5}, {"high", 5}, {"dtype", DType::Int32}, {"seed", 7}})
       .sample({SampleInput{{}, 0, 1}, SampleInput{{}, 2, 3}}, {{"shape", Axes{37}}});
 
-  declare_alias(ops, "random_normal", "distribution_gaussian",
+  declare_alias(registry, "random_normal", "distribution_gaussian",
                 {attr::number("mean", 0).targ(0), attr::number("stddev", 1).targ(1)})
       .also({"randomnormal"});
-  declare_alias(ops, "random_bernoulli", "distribution_bernoulli", {attr::number("p", 0.5).targ(0)});
-  declare_alias(ops, "random_exponential", "distribution_exponential", {attr::number("rate", 1).targ(0)});
+  declare_alias(registry, "random_bernoulli", "distribution_bernoulli", {attr::number("p", 0.5).targ(0)});
+  declare_alias(registry, "random_exponential", "distribution_exponential", {attr::number("rate", 1).targ(0)});
 
-  declare_random(ops, "random_gamma",
+  declare_random(registry, "random_gamma",
                  "Gamma values of shape alpha and rate beta, as [sample_shape..., their shape...]. An alpha of 0 or "
                  "less gives NaN.")
       .inputs({"alpha", optional("beta")})
@@ -115,7 +117,7 @@ void declare_distributions(Registry& ops) {
       })
       .sample({SampleInput{{5, 1}, 1, 9}, SampleInput{{12}, 1, 3}}, {{"sample_shape", Axes{3}}});
 
-  declare_random(ops, "random_poisson",
+  declare_random(registry, "random_poisson",
                  "Poisson counts, as [sample_shape..., the rates' shape...]. A negative rate gives NaN.")
       .inputs({"rates"})
       .attributes({attr::integers("sample_shape").or_input(0), seed_at(0)})
@@ -128,11 +130,11 @@ void declare_distributions(Registry& ops) {
 
 }  // namespace
 
-void declare_random_sampling(Registry& ops) {
-  declare_distributions(ops);
+void declare_random_sampling(Registry& registry) {
+  declare_distributions(registry);
 
   declare_random(
-      ops, "dropout",
+      registry, "dropout",
       "x / p with probability p, and else 0. Elements share their fate along the axes where noise_shape is 1.")
       .inputs({{"x", TypeSet::Floating}})
       .attributes({attr::number("p").targ(0), attr::integers("noise_shape").or_input(1).optional(), seed_at(0)})
@@ -141,8 +143,9 @@ void declare_random_sampling(Registry& ops) {
       .sample({SampleInput{{3, 5, 12}}}, {{"p", 0.6}})
       .sample({SampleInput{{3, 5, 12}}}, {{"p", 0.6}, {"noise_shape", Axes{5, 1}}});
 
-  ops.declare("random_multinomial",
-              "Class numbers drawn from each example's logits. They take the place of the classes' axis.")
+  registry
+      .declare("random_multinomial",
+               "Class numbers drawn from each example's logits. They take the place of the classes' axis.")
       .behaves(Behaviour::Random)
       .inputs({{"logits", TypeSet::Floating}})
       .attributes({attr::integer("samples").or_input(1), attr::integer("batch_axis", -1).iarg(0),
@@ -151,7 +154,7 @@ void declare_random_sampling(Registry& ops) {
       .sample({SampleInput{{5, 12}}}, {{"samples", 7}, {"batch_axis", 0}})
       .sample({SampleInput{{5, 12}}}, {{"samples", 7}});
 
-  ops.declare("random_permutation", "0, 1, ..., count - 1 in a random order.")
+  registry.declare("random_permutation", "0, 1, ..., count - 1 in a random order.")
       .not_in_nd4j()
       .behaves(Behaviour::Random)
       .attributes({attr::integer("count")})
@@ -161,7 +164,7 @@ void declare_random_sampling(Registry& ops) {
       })
       .sample({}, {{"count", 300}});
 
-  ops.declare("random_shuffle", "x in a random order along its first axis.")
+  registry.declare("random_shuffle", "x in a random order along its first axis.")
       .behaves(Behaviour::Random)
       .inputs({{"x", TypeSet::Any}})
       .composite([](const Inputs& x, const Call&) {
@@ -172,7 +175,7 @@ void declare_random_sampling(Registry& ops) {
       .sample({SampleInput{{12, 5}}})
       .sample({SampleInput{{}}});
 
-  ops.declare("random_crop", "A block of x of the given shape, from a random place.")
+  registry.declare("random_crop", "A block of x of the given shape, from a random place.")
       .behaves(Behaviour::Random)
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("shape").or_input(1), seed_at(0)})

@@ -8,9 +8,9 @@ namespace {
 
 using Transform = std::function<Expr(const Draws&, Terms&, const Call&)>;
 
-OpDecl& declare_transform(Registry& ops, int64_t number, const char* name, const char* doc,
+OpDecl& declare_transform(Registry& registry, int64_t number, const char* name, const char* doc,
                           const Transform& transform) {
-  return declare_random(ops, name, doc)
+  return declare_random(registry, name, doc)
       .legacy(LegacyType::Random, number)
       .expression([transform](Terms& x, const Call& call) {
         const Draws draws(x, call);
@@ -19,9 +19,9 @@ OpDecl& declare_transform(Registry& ops, int64_t number, const char* name, const
 }
 
 // `input` names the optional array, and is null if there is none.
-OpDecl& declare_distribution(Registry& ops, int64_t number, const char* name, const char* doc, const char* input,
+OpDecl& declare_distribution(Registry& registry, int64_t number, const char* name, const char* doc, const char* input,
                              const Transform& transform) {
-  OpDecl& op = declare_transform(ops, number, name, doc, transform)
+  OpDecl& op = declare_transform(registry, number, name, doc, transform)
                    .attributes({attr::integers("shape").iargs().optional()})
                    .sample({}, {{"shape", Axes{3, 5, 12}}})
                    .sample({}, {{"shape", Axes{7}}, {"dtype", DType::Float64}})
@@ -43,10 +43,10 @@ Expr trials(const Call& call) {
   return Expr::parameter(call.integer("trials"));
 }
 
-void declare_gaussians(Registry& ops) {
+void declare_gaussians(Registry& registry) {
   const auto declare = [&](int64_t number, const char* name, const char* doc, Expr (*standard)(const Draws&),
                            Expr (*finish)(const Expr&)) {
-    declare_distribution(ops, number, name, doc, "means", [=](const Draws& draws, Terms& x, const Call& call) {
+    declare_distribution(registry, number, name, doc, "means", [=](const Draws& draws, Terms& x, const Call& call) {
       return finish(standard(draws) * call.parameter("stddev") + input_or(x, call, "mean"));
     }).attributes({attr::number("mean", 0).targ(0), attr::number("stddev", 1).targ(1), attr::integer("seed", 0)});
   };
@@ -77,15 +77,16 @@ Var binomial_by_trial(const Inputs& x, const Call& call) {
   return cast(invoke("reduce_sum", {successes}, {{"axes", -1}}), dtype);
 }
 
-void declare_counts(Registry& ops) {
-  declare_distribution(ops, 7, "distribution_bernoulli",
+void declare_counts(Registry& registry) {
+  declare_distribution(registry, 7, "distribution_bernoulli",
                        "1 with probability p, and else 0. An input gives each element's p.", "probabilities",
                        [](const Draws& draws, Terms& x, const Call& call) {
                          return draws.bernoulli(call.has_input(0) ? x[0] : probability(call, "p"));
                        })
       .attributes({attr::number("p", 0.5).targ(0)});
 
-  declare_random(ops, "distribution_binomial", "The count of successes in some trials. An input gives each trial's p.")
+  declare_random(registry, "distribution_binomial",
+                 "The count of successes in some trials. An input gives each trial's p.")
       .legacy(LegacyType::Random, 8)
       .inputs({optional("probabilities")})
       .attributes({attr::integers("shape", Axes()).iargs(), attr::integer("trials").targ(0).optional(),
@@ -94,7 +95,7 @@ void declare_counts(Registry& ops) {
       .sample({}, {{"shape", Axes{5, 12}}, {"trials", 40}})
       .sample({SampleInput{{7}, 0.1, 0.9}}, {{"shape", Axes{5, 12}}});
 
-  declare_distribution(ops, 9, "distribution_binomial_ex",
+  declare_distribution(registry, 9, "distribution_binomial_ex",
                        "The count of successes in some trials. An input gives each element's p.", "probabilities",
                        [](const Draws& draws, Terms& x, const Call& call) {
                          return draws.sample(Primitive::BinomialSample, trials(call),
@@ -102,7 +103,7 @@ void declare_counts(Registry& ops) {
                        })
       .attributes({attr::integer("trials", 1).targ(0), attr::number("p", 0.5).targ(1)});
 
-  declare_distribution(ops, 15, "distribution_poisson",
+  declare_distribution(registry, 15, "distribution_poisson",
                        "Poisson counts. With an input, no draw but Q(floor(x), rate), or 0 where x <= 0.", "x",
                        [](const Draws& draws, Terms& x, const Call& call) {
                          if (!call.has_input(0)) return draws.sample(Primitive::PoissonSample, positive(call, "rate"));
@@ -112,23 +113,24 @@ void declare_counts(Registry& ops) {
       .attributes({attr::number("rate", 1).targ(0)});
 }
 
-void declare_waiting_times(Registry& ops) {
+void declare_waiting_times(Registry& registry) {
   declare_distribution(
-      ops, 13, "distribution_exponential", "-log(u) / rate. With an input, no draw but max(x, 0) / rate.", "x",
+      registry, 13, "distribution_exponential", "-log(u) / rate. With an input, no draw but max(x, 0) / rate.", "x",
       [](const Draws& draws, Terms& x, const Call& call) {
         return (call.has_input(0) ? max(to_floating(x[0]), 0) : draws.exponential()) / positive(call, "rate");
       })
       .attributes({attr::number("rate", 1).targ(0)});
 
-  declare_distribution(
-      ops, 14, "distribution_exponential_inverse", "-log(1 - u) / rate. An input stands for the uniform draw u.", "u",
-      [](const Draws& draws, Terms& x, const Call& call) {
-        return -log1p(-(call.has_input(0) ? to_floating(x[0]) : draws.unit())) / positive(call, "rate");
-      })
+  declare_distribution(registry, 14, "distribution_exponential_inverse",
+                       "-log(1 - u) / rate. An input stands for the uniform draw u.", "u",
+                       [](const Draws& draws, Terms& x, const Call& call) {
+                         return -log1p(-(call.has_input(0) ? to_floating(x[0]) : draws.unit())) /
+                                positive(call, "rate");
+                       })
       .attributes({attr::number("rate", 1).targ(0)});
 
   declare_distribution(
-      ops, 16, "distribution_gamma",
+      registry, 16, "distribution_gamma",
       "Gamma values of shape alpha and rate beta. With an input, no draw but P(alpha, beta x), or 0 where x <= 0.", "x",
       [](const Draws& draws, Terms& x, const Call& call) {
         const Expr alpha = positive(call, "alpha");
@@ -161,11 +163,11 @@ Masking merge_masking() {
           .apply = [](const Inputs& x, const Var& takes_y, const Call&) { return Vars{select(takes_y, x[1], x[0])}; }};
 }
 
-void declare_masks(Registry& ops) {
+void declare_masks(Registry& registry) {
   const SampleInput block{{3, 5, 12}};
   const auto declare = [&](int64_t number, const char* name, const char* doc,
                            Expr (*apply)(const Expr& keeps, const Expr& x, const Call&)) -> OpDecl& {
-    return declare_transform(ops, number, name, doc,
+    return declare_transform(registry, number, name, doc,
                              [apply](const Draws& draws, Terms& x, const Call& call) {
                                return apply(draws.unit() < probability(call, "p"), x[0], call);
                              })
@@ -186,7 +188,7 @@ void declare_masks(Registry& ops) {
       .attributes({attr::number("a", 1).targ(1), attr::number("b", 0).targ(2),
                    attr::number("alpha", -1.7580993408473766).targ(3)})
       .masks(alpha_masking());
-  declare_transform(ops, 3, "probabilistic_merge", "y with probability threshold, and else x.",
+  declare_transform(registry, 3, "probabilistic_merge", "y with probability threshold, and else x.",
                     [](const Draws& draws, Terms& x, const Call& call) {
                       return select(draws.bernoulli(call.parameter("threshold")), x[1], x[0]);
                     })
@@ -218,28 +220,30 @@ Var choice(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_random_transforms(Registry& ops) {
-  declare_distribution(ops, 0, "distribution_uniform", "Uniform values from low up to, but not including, high.",
+void declare_random_transforms(Registry& registry) {
+  declare_distribution(registry, 0, "distribution_uniform", "Uniform values from low up to, but not including, high.",
                        nullptr,
                        [](const Draws& draws, Terms&, const Call& call) {
                          return draws.uniform(call.parameter("low"), call.parameter("high"));
                        })
       .attributes({attr::number("low", 0).targ(0), attr::number("high", 1).targ(1)});
-  declare_gaussians(ops);
-  declare_counts(ops);
-  declare_waiting_times(ops);
-  declare_masks(ops);
+  declare_gaussians(registry);
+  declare_counts(registry);
+  declare_waiting_times(registry);
+  declare_masks(registry);
 
-  ops.declare("linspace_random",
-              "low + i step, in C order. With a step of 0, even spacing from low to high. Despite ND4J's name, nothing "
-              "is drawn.")
+  registry
+      .declare(
+          "linspace_random",
+          "low + i step, in C order. With a step of 0, even spacing from low to high. Despite ND4J's name, nothing "
+          "is drawn.")
       .legacy(LegacyType::Random, 4)
       .attributes({attr::integers("shape").iargs(), attr::number("low").targ(0), attr::number("high", 0).targ(1),
                    attr::number("step", 0).targ(2), attr::dtype("dtype", DType::Float32).darg(0)})
       .expression(linspace)
       .sample({}, {{"shape", Axes{3, 12}}, {"low", -1}, {"high", 2}});
 
-  declare_random(ops, "choice",
+  declare_random(registry, "choice",
                  "Values picked with the given probabilities, of which the last takes what is left over. The shape is "
                  "theirs unless set.")
       .legacy(LegacyType::Random, 5)

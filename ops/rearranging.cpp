@@ -27,7 +27,7 @@ Var roll(const Inputs& x, const Call& call) {
 }
 
 // Its iargs have room for one shift only.
-void spell_shifts(Nd4jSpelling& call, const Node& node) {
+void spell_shifts(Nd4jEncoding& call, const Node& node) {
   if (!node.attribute_inputs.empty() || call.named_inputs.empty()) return;
   call.iargs.clear();
   if (node.attributes.has("axes") && call.named_inputs.size() == 1)
@@ -106,19 +106,19 @@ Var batch_to_space(const Inputs& x, const Call& call) {
   return result;
 }
 
-void spell_margins(Nd4jSpelling& call, const Node& /*node*/) {
+void spell_margins(Nd4jEncoding& call, const Node& /*node*/) {
   for (const auto& [name, input] : call.named_inputs) {
-    if (name == "block" || input > Nd4jSpelling::kFirstConstant) continue;
-    NDArray& margins = call.constants[Nd4jSpelling::kFirstConstant - input];
+    if (name == "block" || input > Nd4jEncoding::kFirstConstant) continue;
+    NDArray& margins = call.constants[Nd4jEncoding::kFirstConstant - input];
     if (margins.count() % 2 == 0) margins = margins.view({margins.count() / 2, 2}, {2, 1});
   }
 }
 
-void declare_block_moves(Registry& ops, const std::string& name, const char* doc, const char* margins,
+void declare_block_moves(Registry& registry, const std::string& name, const char* doc, const char* margins,
                          Var (*move)(const Inputs&, const Call&)) {
   const auto declare = [&](const std::string& own, const std::string& text,
                            std::initializer_list<AttributeSpec> specs) {
-    ops.declare(own, text)
+    registry.declare(own, text)
         .inputs({"x"})
         .attributes(specs)
         .irregular_saving(spell_margins)
@@ -160,11 +160,13 @@ Vars meshgrid(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_rearranging(Registry& ops) {
+void declare_rearranging(Registry& registry) {
   const SampleInput block{{3, 5, 12}};
-  ops.declare("roll",
-              "x, shifted along some axes, with what leaves one end entering the other. With axes unset, it is shifted "
-              "in C order.")
+  registry
+      .declare(
+          "roll",
+          "x, shifted along some axes, with what leaves one end entering the other. With axes unset, it is shifted "
+          "in C order.")
       .inputs({{"x", TypeSet::Any}})
       .attributes(
           {attr::integers("shifts").iarg(0).or_input(1), attr::integers("axes").iargs(1).or_input(2).optional()})
@@ -176,30 +178,33 @@ void declare_rearranging(Registry& ops) {
       .sample({block}, {{"shifts", Axes{-1, 14}}, {"axes", Axes{0, 2}}})
       .sample({block}, {{"shifts", 7}});
 
-  ops.declare("reverse_sequence", "x, in which the first steps of each sequence, as many as its length, are reversed.")
+  registry
+      .declare("reverse_sequence", "x, in which the first steps of each sequence, as many as its length, are reversed.")
       .inputs({{"x", TypeSet::Any}, "lengths"})
       .attributes({attr::integer("sequence_axis", 1).iarg(0), attr::integer("batch_axis", 0).iarg(1)})
       .composite(reverse_sequence)
       .sample({block, SampleInput{{12}, 0, 6, DType::Int32}}, {{"batch_axis", 2}});
 
-  declare_block_moves(ops, "space_to_batch",
+  declare_block_moves(registry, "space_to_batch",
                       "Pads the axes after the batch, and makes each place in a block a batch of its own.", "paddings",
                       space_to_batch);
-  declare_block_moves(ops, "batch_to_space",
+  declare_block_moves(registry, "batch_to_space",
                       "The inverse of space_to_batch_nd, which then crops the axes after the batch.", "crops",
                       batch_to_space);
   for (const bool to_depth : {true, false}) {
-    ops.declare(to_depth ? "space_to_depth" : "depth_to_space",
-                to_depth ? "Moves each square block of an image into the channels, where its place varies slowest."
-                         : "The inverse of space_to_depth.")
+    registry
+        .declare(to_depth ? "space_to_depth" : "depth_to_space",
+                 to_depth ? "Moves each square block of an image into the channels, where its place varies slowest."
+                          : "The inverse of space_to_depth.")
         .inputs({{"x", TypeSet::Any}})
         .attributes({attr::integers("block").iarg(0), attr::flag("channels_last").iarg(1)})
         .composite([to_depth](const Inputs& x, const Call& call) { return move_depth(x, call, to_depth); })
         .sample({SampleInput{{3, 8, 6, 4}}}, {{"block", 2}});
   }
 
-  ops.declare("meshgrid",
-              "Each vector, stretched over the grid of them all. If cartesian, the first two axes are exchanged.")
+  registry
+      .declare("meshgrid",
+               "Each vector, stretched over the grid of them all. If cartesian, the first two axes are exchanged.")
       .inputs({variadic("vectors", TypeSet::Any)})
       .attributes({attr::flag("cartesian", true).iarg(0)})
       .composite(meshgrid)

@@ -180,7 +180,7 @@ void place_activation_parameters(Nd4jCall& call, size_t first) {
   }
 }
 
-void spell_activation_parameters(Nd4jSpelling& call, const Node& node, size_t first) {
+void spell_activation_parameters(Nd4jEncoding& call, const Node& node, size_t first) {
   for (size_t role = 0; role < kActivationRoles.size(); ++role) {
     for (const std::string& name : parameters_of(role, call.iargs[role + first]))
       call.targs.push_back(node.attributes.scalar(name));
@@ -200,7 +200,7 @@ void place_lstm_arguments(Nd4jCall& call) {
   place_activation_parameters(call, 2);
 }
 
-void spell_lstm_arguments(Nd4jSpelling& call, const Node& node) {
+void spell_lstm_arguments(Nd4jEncoding& call, const Node& node) {
   for (size_t flag = 0; const bool is_given : call.drop_absent(Bias, Peepholes - Bias + 1))
     call.bargs[flag++] = is_given;
   spell_activation_parameters(call, node, 2);
@@ -225,7 +225,7 @@ void place_cell_arguments(Nd4jCall& call) {
   place_activation_parameters(call, 0);
 }
 
-void spell_cell_arguments(Nd4jSpelling& call, const Node& node) {
+void spell_cell_arguments(Nd4jEncoding& call, const Node& node) {
   const std::vector<bool> is_given = call.drop_absent(Bias, 4);
   call.bargs = {is_given.front(), is_given.back()};
   spell_activation_parameters(call, node, 0);
@@ -242,20 +242,21 @@ OpDecl& with_activation_attributes(OpDecl& op, int first) {
 
 }  // namespace
 
-void declare_recurrent(Registry& ops) {
+void declare_recurrent(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
   OpDecl& layer =
-      ops.declare(
-             "lstmLayer",
-             "An LSTM over a sequence, with the gates packed as input, forget, cell, output. data_format is 0 for "
-             "[time, batch, "
-             "features], 1 for [batch, time, features], 2 for [batch, features, time], and 3 for 0 with an axis for "
-             "the direction in "
-             "the result. direction is 0 for forward, 1 for backward, and 2, 3 or 4 for both, summed, joined or "
-             "stacked. The "
-             "activations 0 to 10 are tanh, relu, sigmoid, alpha x + beta, lrelu, thresholdedrelu, alpha tanh(beta "
-             "x), hardsigmoid, "
-             "elu, softsign and softplus.")
+      registry
+          .declare(
+              "lstmLayer",
+              "An LSTM over a sequence, with the gates packed as input, forget, cell, output. data_format is 0 for "
+              "[time, batch, "
+              "features], 1 for [batch, time, features], 2 for [batch, features, time], and 3 for 0 with an axis for "
+              "the direction in "
+              "the result. direction is 0 for forward, 1 for backward, and 2, 3 or 4 for both, summed, joined or "
+              "stacked. The "
+              "activations 0 to 10 are tanh, relu, sigmoid, alpha x + beta, lrelu, thresholdedrelu, alpha tanh(beta "
+              "x), hardsigmoid, "
+              "elu, softsign and softplus.")
           .inputs({{"x", kReal},
                    {"input_weights", kReal},
                    {"recurrent_weights", kReal},
@@ -281,7 +282,7 @@ void declare_recurrent(Registry& ops) {
                {"return_last_cell", true}});
 
   with_activation_attributes(
-      ops.declare("lstmLayerCell", "One step of lstmLayer, which gives the output and the cell."), 0)
+      registry.declare("lstmLayerCell", "One step of lstmLayer, which gives the output and the cell."), 0)
       .inputs({{"x", kReal},
                {"input_weights", kReal},
                {"recurrent_weights", kReal},

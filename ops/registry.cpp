@@ -43,13 +43,13 @@ int64_t nd4j_hash(std::string_view name) {
 // It is never destroyed, since a host's other threads may run ops while the process exits.
 const Registry& Registry::get() {
   static const Registry* const built_in = [] {
-    auto* ops = new Registry;
-#define NDG_DECLARE(family) declare_##family(*ops);
+    auto* registry = new Registry;
+#define NDG_DECLARE(family) declare_##family(*registry);
     NDG_FAMILIES(NDG_DECLARE)
 #undef NDG_DECLARE
-    declare_plain_numbers(*ops);
-    ops->build_indexes();
-    return ops;
+    declare_plain_numbers(*registry);
+    registry->build_indexes();
+    return registry;
   }();
   return *built_in;
 }

@@ -9,7 +9,7 @@
 namespace ndg::core {
 namespace {
 
-constexpr double kWidestFilter = 1 << 16;
+constexpr double kMaxFilterWidth = 1 << 16;
 
 enum Filter : size_t { Linear, Cubic, Mitchell, Gaussian, Lanczos3, Lanczos5, Box };
 constexpr std::array<double, 7> kRadii = {1, 2, 2, 1.5, 3, 5, 1};
@@ -53,9 +53,9 @@ Var resample(const Inputs& x, const Call& call) {
   const auto filter = static_cast<Filter>(
       call.choice("filter", {"linear", "cubic", "mitchell", "gaussian", "lanczos3", "lanczos5", "box"}));
   const double width = call.number("width");
-  const double narrowest = filter == Box ? 1 / kWidestFilter : 1;
-  require(width >= narrowest && width <= kWidestFilter, "attribute 'width': expected {} to {}, got {}", narrowest,
-          kWidestFilter, width);
+  const double narrowest = filter == Box ? 1 / kMaxFilterWidth : 1;
+  require(width >= narrowest && width <= kMaxFilterWidth, "attribute 'width': expected {} to {}, got {}", narrowest,
+          kMaxFilterWidth, width);
   const auto reach = static_cast<int64_t>(std::ceil(filter == Box ? (width + 1) / 2 : width * kRadii.at(filter)));
 
   const Var places = expand(cast(x[1], DType::Float64), 1);
@@ -93,25 +93,27 @@ Var mixing_gradient(const Backward& at, size_t input) {
 
 }  // namespace
 
-void declare_resampling(Registry& ops) {
-  ops.declare("weighted_take",
-              "For each row of indices and of weights, the weighted sum of those slices of x along an axis.")
+void declare_resampling(Registry& registry) {
+  registry
+      .declare("weighted_take",
+               "For each row of indices and of weights, the weighted sum of those slices of x along an axis.")
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, {"indices", TypeSet::Integer}, {"weights", TypeSet::Floating}})
       .attributes({attr::integer("axis", 0)})
       .kernel({.infer = mixed_type,
                .run =
                    [](const Operands& on, const Call& call) {
-                     helpers::mix(on.device, on.inputs[0], on.inputs[1], on.inputs[2],
-                                  checked_axis(call.integer("axis"), on.inputs[0].rank()), on.outputs[0]);
+                     helpers::interpolate(on.device, on.inputs[0], on.inputs[1], on.inputs[2],
+                                          checked_axis(call.integer("axis"), on.inputs[0].rank()), on.outputs[0]);
                    }})
       .gradient(mixing_gradient)
       .sample({SampleInput{{2, 5, 3}}, SampleInput{{7, 4}, -5, 5, DType::Int32}, SampleInput{{7, 4}}}, {{"axis", 1}});
 
-  ops.declare("resample",
-              "x at fractional places along an axis, by a filter that is stretched by width: linear, cubic, mitchell, "
-              "gaussian, lanczos3, lanczos5 or box. Beyond the ends it repeats the last element, or with "
-              "exclude_outside gives that no weight.")
+  registry
+      .declare("resample",
+               "x at fractional places along an axis, by a filter that is stretched by width: linear, cubic, mitchell, "
+               "gaussian, lanczos3, lanczos5 or box. Beyond the ends it repeats the last element, or with "
+               "exclude_outside gives that no weight.")
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, "places"})
       .attributes({attr::integer("axis", -1), attr::text("filter", "linear"), attr::number("width", 1),

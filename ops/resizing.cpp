@@ -124,16 +124,16 @@ void place_size(Nd4jCall& call) {
   call.iargs.erase(call.iargs.begin(), call.iargs.begin() + 2);
 }
 
-OpDecl& declare_resize(Registry& ops, const char* name, const char* doc, AttributeSpec size) {
-  return ops.declare(name, fmt::format("Images of [batch, rows, columns, channels] at another size, {}", doc))
+OpDecl& declare_resize(Registry& registry, const char* name, const char* doc, AttributeSpec size) {
+  return registry.declare(name, fmt::format("Images of [batch, rows, columns, channels] at another size, {}", doc))
       .inputs({"x"})
       .attributes({std::move(size).or_input(1)})
       .sample({SampleInput{{2, 4, 7, 3}}}, {{"size", Axes{6, 5}}});
 }
 
-void declare_one_method(Registry& ops, const char* name, const char* doc, Method method) {
+void declare_one_method(Registry& registry, const char* name, const char* doc, Method method) {
   const AttributeSpec size = attr::integers("size");
-  OpDecl& op = declare_resize(ops, name, doc, method == Bicubic ? size : AttributeSpec(size).iargs(0, 2));
+  OpDecl& op = declare_resize(registry, name, doc, method == Bicubic ? size : AttributeSpec(size).iargs(0, 2));
   op.attributes({attr::flag("align_corners").barg(0)});
   if (method != Area) op.attributes({attr::flag("half_pixel_centers").barg(1)});
   op.composite([method](const Inputs& x, const Call& call) {
@@ -192,13 +192,13 @@ Var crop_and_resize(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_resizing(Registry& ops) {
-  declare_one_method(ops, "resize_bilinear", "by linear interpolation.", Bilinear);
-  declare_one_method(ops, "resize_nearest_neighbor", "from the nearest pixels.", Nearest);
-  declare_one_method(ops, "resize_bicubic", "by cubic interpolation, as float32.", Bicubic);
-  declare_one_method(ops, "resize_area", "as the mean of the area that each pixel covers, in float32.", Area);
+void declare_resizing(Registry& registry) {
+  declare_one_method(registry, "resize_bilinear", "by linear interpolation.", Bilinear);
+  declare_one_method(registry, "resize_nearest_neighbor", "from the nearest pixels.", Nearest);
+  declare_one_method(registry, "resize_bicubic", "by cubic interpolation, as float32.", Bicubic);
+  declare_one_method(registry, "resize_area", "as the mean of the area that each pixel covers, in float32.", Area);
 
-  declare_resize(ops, "resize_images",
+  declare_resize(registry, "resize_images",
                  "as TensorFlow 1 resizes. The methods from 0 are bilinear, nearest, bicubic and area. All but nearest "
                  "give float32. With keep_aspect, the columns follow from the rows.",
                  attr::integers("size"))
@@ -210,7 +210,7 @@ void declare_resizing(Registry& ops) {
             .apply(x[0], call, call.flag("keep_aspect") ? Aspect::KeptByRows : Aspect::Free);
       });
   declare_resize(
-      ops, "image_resize",
+      registry, "image_resize",
       "as TensorFlow 2 resizes. The methods from 0 are bilinear, nearest, bicubic, area, Gaussian, Lanczos 3, "
       "Lanczos 5 and Mitchell. All but nearest give float32. With keep_aspect, the size is a bound. For a scale s, "
       "coordinates from 0 put pixel i at i s, (i + 0.5) s - 0.5 and (i + 0.5) s. The roundings of nearest from 0 are "
@@ -226,9 +226,10 @@ void declare_resizing(Registry& ops) {
       })
       .sample({SampleInput{{9, 7, 3}}}, {{"size", Axes{4, 9}}, {"method", 5}, {"antialias", true}});
 
-  ops.declare("crop_and_resize",
-              "For each box of top, left, bottom and right, as fractions, that part of its image at some size. method "
-              "is 0 for bilinear and 1 for nearest.")
+  registry
+      .declare("crop_and_resize",
+               "For each box of top, left, bottom and right, as fractions, that part of its image at some size. method "
+               "is 0 for bilinear and 1 for nearest.")
       .inputs({"x", {"boxes", TypeSet::Floating}, {"images", TypeSet::Integer}})
       .attributes(
           {attr::integers("size").or_input(3), attr::integer("method", 0).iarg(0), attr::number("outside", 0).targ(0)})

@@ -82,8 +82,8 @@ std::pair<Var, Var> flatten_coordinates(const Inputs& x, const Call& call, int64
   return {reshape(x[0], joined({product(slice(shape, 0, indexed))}, slice(shape, indexed, x[0].rank()))), flat.place()};
 }
 
-OpDecl& declare_put(Registry& ops, const char* name, const char* inverse) {
-  return ops
+OpDecl& declare_put(Registry& registry, const char* name, const char* inverse) {
+  return registry
       .declare(name, fmt::format("A copy of x, with updates at the elements that {} would read. combine is replace, "
                                  "add, multiply, max or min, and the updates of one element are applied in order.",
                                  inverse))
@@ -94,23 +94,25 @@ OpDecl& declare_put(Registry& ops, const char* name, const char* inverse) {
 
 }  // namespace
 
-void declare_scatter(Registry& ops) {
+void declare_scatter(Registry& registry) {
   const SampleInput block{{3, 5, 12}};
   const SampleInput elements{{3, 7, 4}, -5, 5, DType::Int32};
   const SampleInput coordinates{{3, 7, 2}, -3, 3, DType::Int64};
 
-  ops.declare("take_along_axis",
-              "For each index, the element of x at the index's own place, but for one axis along which it is at the "
-              "index.")
+  registry
+      .declare("take_along_axis",
+               "For each index, the element of x at the index's own place, but for one axis along which it is at the "
+               "index.")
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("axis", 0)})
       .composite([](const Inputs& x, const Call& call) { return take(flat(x[0]), places_along_axis(x, call), 0); })
       .sample({block, elements}, {{"axis", 1}});
 
-  ops.declare("gather_nd",
-              "The slices of x at the coordinates in the last axis of indices. The two share their first batch_axes "
-              "axes.")
+  registry
+      .declare("gather_nd",
+               "The slices of x at the coordinates in the last axis of indices. The two share their first batch_axes "
+               "axes.")
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("batch_axes", 0)})
       .composite([](const Inputs& x, const Call& call) {
@@ -120,14 +122,14 @@ void declare_scatter(Registry& ops) {
       .sample({block, coordinates})
       .sample({block, coordinates}, {{"batch_axes", 1}});
 
-  declare_put(ops, "put", "take")
+  declare_put(registry, "put", "take")
       .attributes({attr::integer("axis", 0)})
       .kernel({.infer = put_type, .run = run_put})
       .gradient(rules::put)
       .sample({block, SampleInput{{7}, -5, 5, DType::Int32}, SampleInput{{3, 7, 12}}}, {{"axis", 1}})
       .sample({SampleInput{{5}}, SampleInput{{2, 9}, 0, 5, DType::UInt8}, SampleInput{{2, 9}}}, {{"combine", "add"}});
 
-  declare_put(ops, "put_along_axis", "take_along_axis")
+  declare_put(registry, "put_along_axis", "take_along_axis")
       .attributes({attr::integer("axis", 0)})
       .composite([](const Inputs& x, const Call& call) {
         const Var places = places_along_axis(x, call);
@@ -135,7 +137,7 @@ void declare_scatter(Registry& ops) {
       })
       .sample({block, elements, SampleInput{{3, 7, 4}}}, {{"axis", 1}, {"combine", "max"}});
 
-  declare_put(ops, "put_nd", "gather_nd")
+  declare_put(registry, "put_nd", "gather_nd")
       .composite([](const Inputs& x, const Call& call) {
         const auto [slices, places] = flatten_coordinates(x, call, 0);
         return reshape(invoke("put", {slices, places, x[2]}, {{"combine", call.get("combine")}}), x[0].shape());

@@ -29,8 +29,8 @@ Var update_slices(const Var& x, const Var& indices, const Var& given, Update how
   }
 }
 
-void declare_slice_update(Registry& ops, const char* name, const char* alias, const char* effect, Update how) {
-  ops.declare(name, fmt::format("A copy of x, whose slices at some indices along the first axis {}.", effect))
+void declare_slice_update(Registry& registry, const char* name, const char* alias, const char* effect, Update how) {
+  registry.declare(name, fmt::format("A copy of x, whose slices at some indices along the first axis {}.", effect))
       .also({alias})
       .inputs({"x", {"indices", TypeSet::Integer}, "updates"})
       .composite([how](const Inputs& x, const Call& call) {
@@ -54,8 +54,10 @@ Var update_at_coordinates(const Var& x, const Var& indices, const Var& updates, 
   return invoke("put_nd", {x, indices, cast(updates, x.dtype())}, {{"combine", combine}});
 }
 
-void declare_coordinate_update(Registry& ops, const char* name, const char* effect, Update how) {
-  ops.declare(name, fmt::format("A copy of x, whose slices at the coordinates in the last axis of indices {}.", effect))
+void declare_coordinate_update(Registry& registry, const char* name, const char* effect, Update how) {
+  registry
+      .declare(name,
+               fmt::format("A copy of x, whose slices at the coordinates in the last axis of indices {}.", effect))
       .inputs({"x", {"indices", TypeSet::Integer}, "updates"})
       .composite([how](const Inputs& x, const Call&) {
         return update_at_coordinates(x[0], x[1], how == Subtract ? invoke("neg", {x[2]}) : x[2],
@@ -66,19 +68,19 @@ void declare_coordinate_update(Registry& ops, const char* name, const char* effe
 
 }  // namespace
 
-void declare_scatter_forms(Registry& ops) {
-  declare_slice_update(ops, "scatter_add", "ScatterAdd", "have the updates added", Add);
-  declare_slice_update(ops, "scatter_sub", "ScatterSub", "have the updates subtracted", Subtract);
-  declare_slice_update(ops, "scatter_mul", "ScatterMul", "are multiplied by the updates", Multiply);
-  declare_slice_update(ops, "scatter_div", "ScatterDiv", "are divided by the product of their updates", Divide);
-  declare_slice_update(ops, "scatter_max", "ScatterMax", "are raised to the updates", Max);
-  declare_slice_update(ops, "scatter_min", "ScatterMin", "are lowered to the updates", Min);
-  declare_slice_update(ops, "scatter_upd", "ScatterUpdate", "are replaced by their last updates", Replace);
-  declare_coordinate_update(ops, "scatter_nd_add", "have the updates added", Add);
-  declare_coordinate_update(ops, "scatter_nd_sub", "have the updates subtracted", Subtract);
-  declare_coordinate_update(ops, "scatter_nd_update", "are replaced by their last updates", Replace);
+void declare_scatter_forms(Registry& registry) {
+  declare_slice_update(registry, "scatter_add", "ScatterAdd", "have the updates added", Add);
+  declare_slice_update(registry, "scatter_sub", "ScatterSub", "have the updates subtracted", Subtract);
+  declare_slice_update(registry, "scatter_mul", "ScatterMul", "are multiplied by the updates", Multiply);
+  declare_slice_update(registry, "scatter_div", "ScatterDiv", "are divided by the product of their updates", Divide);
+  declare_slice_update(registry, "scatter_max", "ScatterMax", "are raised to the updates", Max);
+  declare_slice_update(registry, "scatter_min", "ScatterMin", "are lowered to the updates", Min);
+  declare_slice_update(registry, "scatter_upd", "ScatterUpdate", "are replaced by their last updates", Replace);
+  declare_coordinate_update(registry, "scatter_nd_add", "have the updates added", Add);
+  declare_coordinate_update(registry, "scatter_nd_sub", "have the updates subtracted", Subtract);
+  declare_coordinate_update(registry, "scatter_nd_update", "are replaced by their last updates", Replace);
 
-  ops.declare("scatter_nd", "scatter_nd_add into zeros of some shape.")
+  registry.declare("scatter_nd", "scatter_nd_add into zeros of some shape.")
       .inputs({{"indices", TypeSet::Integer}, "updates"})
       .attributes({attr::integers("shape").or_input(2)})
       .composite([](const Inputs& x, const Call& call) {
@@ -86,9 +88,10 @@ void declare_scatter_forms(Registry& ops) {
       })
       .sample({SampleInput{{7, 2}, 0, 3, DType::Int64}, SampleInput{{7, 12}}}, {{"shape", Axes{3, 5, 12}}});
 
-  ops.declare("scatter_update",
-              "A copy of x, in which some of the slices that span the axes are updated. For a slice s and its update "
-              "u, the operations from 0 are s + u, s - u, s u, s / u, u - s, u / s and u.")
+  registry
+      .declare("scatter_update",
+               "A copy of x, in which some of the slices that span the axes are updated. For a slice s and its update "
+               "u, the operations from 0 are s + u, s - u, s u, s / u, u - s, u / s and u.")
       .also({"scatterupdate"})
       .inputs({"x", "updates"})
       .attributes(

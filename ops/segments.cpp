@@ -53,26 +53,27 @@ Var scaled_sum(const Segments& segments, const Var& x, double power) {
 
 using Reduction = Var (*)(const Segments&, const Var& x, bool is_sorted);
 
-void declare_form(Registry& ops, const std::string& name, const std::string& doc, Reduction reduction, bool is_sorted) {
+void declare_form(Registry& registry, const std::string& name, const std::string& doc, Reduction reduction,
+                  bool is_sorted) {
   AttributeSpec count = attr::integer("count").optional();
-  ops.declare(name, doc)
+  registry.declare(name, doc)
       .inputs({"x", {"ids", TypeSet::Integer}})
       .attributes({is_sorted ? count : std::move(count).iarg(0).or_input(2)})
-      .measures({"count", [](const Inputs& x, const Call&) { return count_spanned_by(x[1]); }})
+      .sized_by_data({"count", [](const Inputs& x, const Call&) { return count_spanned_by(x[1]); }})
       .composite([=](const Inputs& x, const Call& call) { return reduction(Segments(x, call), x[0], is_sorted); })
       .sample({SampleInput{{7, 12}, -2, 2}, SampleInput{{7}, 0, 3, DType::Int32}})
       .sample({SampleInput{{3, 4, 5}, -2, 2}, SampleInput{{3, 4}, -1, 3, DType::Int64}}, {{"count", 3}});
 }
 
-void declare_both_forms(Registry& ops, const std::string& kind, const char* what, Reduction reduction,
+void declare_both_forms(Registry& registry, const std::string& kind, const char* what, Reduction reduction,
                         const char* if_empty = "") {
-  declare_form(ops, "unsorted_segment_" + kind,
+  declare_form(registry, "unsorted_segment_" + kind,
                fmt::format("The {} of the slices of x for each id below count, which if unset is one more than the "
                            "largest. A slice whose id is negative is left out.{}",
                            what, if_empty),
                reduction, false);
   if (kind == "sqrt_n") return;
-  declare_form(ops, "segment_" + kind,
+  declare_form(registry, "segment_" + kind,
                fmt::format("unsorted_segment_{}{}.", kind,
                            *if_empty != 0 ? ", with 0 for an id that has no slice" : " under another name"),
                reduction, true);
@@ -80,21 +81,21 @@ void declare_both_forms(Registry& ops, const std::string& kind, const char* what
 
 }  // namespace
 
-void declare_segments(Registry& ops) {
-  declare_both_forms(ops, "sum", "sum",
+void declare_segments(Registry& registry) {
+  declare_both_forms(registry, "sum", "sum",
                      [](const Segments& segments, const Var& x, bool) { return segments.combine(x, "add", 0); });
-  declare_both_forms(ops, "prod", "product",
+  declare_both_forms(registry, "prod", "product",
                      [](const Segments& segments, const Var& x, bool) { return segments.combine(x, "multiply", 1); });
-  declare_both_forms(ops, "mean", "mean",
+  declare_both_forms(registry, "mean", "mean",
                      [](const Segments& segments, const Var& x, bool) { return scaled_sum(segments, x, 1); });
-  declare_both_forms(ops, "sqrt_n", "sum, over the root of the number,",
+  declare_both_forms(registry, "sqrt_n", "sum, over the root of the number,",
                      [](const Segments& segments, const Var& x, bool) { return scaled_sum(segments, x, 0.5); });
   declare_both_forms(
-      ops, "max", "largest",
+      registry, "max", "largest",
       [](const Segments& segments, const Var& x, bool is_sorted) { return extreme(segments, x, true, is_sorted); },
       " An id with none gets the lowest finite number.");
   declare_both_forms(
-      ops, "min", "smallest",
+      registry, "min", "smallest",
       [](const Segments& segments, const Var& x, bool is_sorted) { return extreme(segments, x, false, is_sorted); },
       " An id with none gets the highest finite number.");
 }

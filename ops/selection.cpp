@@ -10,11 +10,13 @@ namespace {
 using Mask = Var (*)(const Inputs&, const Call&);
 
 // Its results have an entry for each true element of the mask.
-OpDecl& declare_filter(Registry& ops, const char* name, const char* doc, Mask mask, size_t most_inputs = SIZE_MAX) {
-  return ops.declare(name, fmt::format("{} Setting count, to how many there are or fewer, spares counting them.", doc))
+OpDecl& declare_filter(Registry& registry, const char* name, const char* doc, Mask mask, size_t max_inputs = SIZE_MAX) {
+  return registry
+      .declare(name, fmt::format("{} Setting count, to how many there are or fewer, spares counting them.", doc))
       .attributes({attr::integer("count").optional()})
-      .measures({"count", [mask](const Inputs& x, const Call& call) { return invoke("countNonZero", {mask(x, call)}); },
-                 most_inputs});
+      .sized_by_data({"count",
+                      [mask](const Inputs& x, const Call& call) { return invoke("countNonZero", {mask(x, call)}); },
+                      max_inputs});
 }
 
 Var first_input(const Inputs& x, const Call& /*call*/) { return x[0]; }
@@ -136,17 +138,18 @@ Var stitch(const Inputs& x, const Call& call) {
   return put(full(x.builder, {data.dtype(), shape}, 0), indices, data, "replace");
 }
 
-void declare_partitions(Registry& ops) {
-  ops.declare(
-         "Switch",
-         "x as its first result if the condition is false, and as its second if it is true. The other is empty. In "
-         "one of ND4J's files it starts a branch instead. Setting side spares reading the condition.")
+void declare_partitions(Registry& registry) {
+  registry
+      .declare(
+          "Switch",
+          "x as its first result if the condition is false, and as its second if it is true. The other is empty. In "
+          "one of ND4J's files it starts a branch instead. Setting side spares reading the condition.")
       .also({"if", "switch"})
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Any}, "condition"})
       .attributes({attr::integer("side").optional()})
-      .measures({"side",
-                 [](const Inputs& x, const Call&) { return cast(cast(reshape(x[1], {}), DType::Bool), DType::Int64); }})
+      .sized_by_data({"side", [](const Inputs& x,
+                                 const Call&) { return cast(cast(reshape(x[1], {}), DType::Bool), DType::Int64); }})
       .behaves(Behaviour::View)
       .composite([](const Inputs& x, const Call& call) {
         const Var empty = narrow(flat(x[0]), 0, 0, 0);
@@ -155,24 +158,26 @@ void declare_partitions(Registry& ops) {
       .sample({SampleInput{{3, 12}}, SampleInput{{}, 0, 2, DType::Bool}})
       .sample({SampleInput{{3, 12}}, SampleInput{{}, 1, 2, DType::Bool}}, {{"side", 1}});
 
-  ops.declare("dynamic_partition",
-              "For each part, the slices of x whose id is its number, in order. Setting sizes, to how many each has, "
-              "spares counting them.")
+  registry
+      .declare("dynamic_partition",
+               "For each part, the slices of x whose id is its number, in order. Setting sizes, to how many each has, "
+               "spares counting them.")
       .inputs({{"x", TypeSet::Any}, "ids"})
       .attributes({attr::integer("parts", 2).iarg(0), attr::integers("sizes").optional()})
-      .measures({"sizes", part_sizes})
+      .sized_by_data({"sizes", part_sizes})
       .composite(partition)
       .sample({SampleInput{{7, 12}}, SampleInput{{7}, 0, 3, DType::Int32}}, {{"parts", 3}})
       .sample({SampleInput{{7, 12}}, SampleInput{{7}, 1, 2, DType::Int32}}, {{"sizes", Axes{0, 7}}});
 
   const SampleInput indices{{4}, 0, 6, DType::Int32};
   const SampleInput data{{4, 12}};
-  ops.declare("dynamic_stitch",
-              "The slices of the second half of the inputs, each at its index in the first half, where the last "
-              "prevails. count, if unset, is one more than the largest index.")
+  registry
+      .declare("dynamic_stitch",
+               "The slices of the second half of the inputs, each at its index in the first half, where the last "
+               "prevails. count, if unset, is one more than the largest index.")
       .inputs({variadic("arrays")})
       .attributes({attr::integer("count").optional()})
-      .measures(
+      .sized_by_data(
           {"count", [](const Inputs& x, const Call& call) { return count_spanned_by(stitched_indices(x, call)); }})
       .composite(stitch)
       .sample({indices, indices, data, data})
@@ -181,25 +186,26 @@ void declare_partitions(Registry& ops) {
 
 }  // namespace
 
-void declare_selection(Registry& ops) {
-  declare_partitions(ops);
+void declare_selection(Registry& registry) {
+  declare_partitions(registry);
   const SampleInput mask{{3, 12}, 0, 2, DType::Bool};
   const SampleInput block{{3, 12}};
   const SampleInput line{{12}};
 
-  declare_filter(ops, "nonzero", "The indices of the non-zero elements, in C order, as [count, rank].", first_input)
+  declare_filter(registry, "nonzero", "The indices of the non-zero elements, in C order, as [count, rank].",
+                 first_input)
       .not_in_nd4j()
       .inputs({"x"})
       .composite(nonzero)
       .sample({SampleInput{{3, 5, 12}, 0, 2, DType::Int32}})
       .sample({SampleInput{{}}});
-  declare_filter(ops, "Where", "With three inputs, select. With one, nonzero.", first_input, 1)
+  declare_filter(registry, "Where", "With three inputs, select. With one, nonzero.", first_input, 1)
       .inputs({"condition", optional("x"), optional("y")})
       .composite(
           [](const Inputs& x, const Call& call) { return x[1] || x[2] ? invoke("select", x.all) : nonzero(x, call); })
       .sample({mask, block, block})
       .sample({mask});
-  declare_filter(ops, "where_np",
+  declare_filter(registry, "where_np",
                  "With three inputs, x, in which those that meet the condition are replaced by the elements of y in "
                  "turn. With one, the columns of nonzero.",
                  first_input, 1)
@@ -210,7 +216,7 @@ void declare_selection(Registry& ops) {
 
   for (const bool gives_counts : {false, true}) {
     declare_filter(
-        ops, gives_counts ? "unique_with_counts" : "unique",
+        registry, gives_counts ? "unique_with_counts" : "unique",
         gives_counts
             ? "unique, and how often each value occurs."
             : "The distinct values in the order of their first occurrence, and each element's place among them.",
@@ -221,7 +227,7 @@ void declare_selection(Registry& ops) {
         .sample({line}, {{"count", 1}});
   }
 
-  declare_filter(ops, "listdiff", "The elements of x that are not in y, and their places.", is_unlisted)
+  declare_filter(registry, "listdiff", "The elements of x that are not in y, and their places.", is_unlisted)
       .inputs({"x", "y"})
       .composite([](const Inputs& x, const Call& call) {
         const Var places = true_places(is_unlisted(x, call), call.size("count"));
@@ -230,8 +236,8 @@ void declare_selection(Registry& ops) {
       .sample({line, SampleInput{{3}}})
       .sample({line, SampleInput{{3}}}, {{"count", 0}});
 
-  declare_filter(ops, "choose", "The elements that meet the condition of match_condition_transform, and their number.",
-                 is_chosen)
+  declare_filter(registry, "choose",
+                 "The elements that meet the condition of match_condition_transform, and their number.", is_chosen)
       .inputs({"x", optional("compare_array")})
       .attributes({attr::integer("mode", 0).iarg(0), attr::number("compare", 0).targ(0)})
       .composite([](const Inputs& x, const Call& call) {

@@ -73,9 +73,9 @@ Var limit_of_dtype(const Inputs& x, const Call& call) {
   return full(x.builder, {dtype, {}}, is_largest ? largest_finite(dtype) : smallest);
 }
 
-void declare_reports(Registry& ops) {
+void declare_reports(Registry& registry) {
   const SampleInput block{{3, 5, 12}};
-  ops.declare("shapes_of", "The sizes of each input.")
+  registry.declare("shapes_of", "The sizes of each input.")
       .also({"shape_n"})
       .inputs({variadic("arrays", TypeSet::Any)})
       .composite([](const Inputs& x, const Call&) {
@@ -84,36 +84,39 @@ void declare_reports(Registry& ops) {
         return shapes;
       })
       .sample({block, SampleInput{{}}});
-  ops.declare("size_at", "The size of one axis of x.")
+  registry.declare("size_at", "The size of one axis of x.")
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integer("axis", 0).iarg(0)})
       .composite([](const Inputs& x, const Call& call) {
         return size_value(x.builder, x[0].size(checked_axis(call.integer("axis"), x[0].rank())));
       })
       .sample({block}, {{"axis", -1}});
-  ops.declare("is_numeric_tensor", "Whether x holds numbers, and not booleans or text.")
+  registry.declare("is_numeric_tensor", "Whether x holds numbers, and not booleans or text.")
       .inputs({{"x", TypeSet::Any}})
       .composite([](const Inputs& x, const Call&) {
         return full(x.builder, {DType::Bool, {}}, is_floating(x[0].dtype()) || is_integer(x[0].dtype()) ? 1 : 0);
       })
       .sample({block});
-  ops.declare("min_max_datatype",
-              "The largest finite value of a dtype, or its smallest: for a float, the smallest positive normal one.")
+  registry
+      .declare("min_max_datatype",
+               "The largest finite value of a dtype, or its smallest: for a float, the smallest positive normal one.")
       .attributes({attr::dtype("dtype").iarg(0), attr::flag("largest").iarg(1)})
       .composite(limit_of_dtype)
       .sample({}, {{"dtype", DType::Float16}});
 
-  ops.declare("broadcast_dynamic_shape", "The shape to which two shapes broadcast.")
+  registry.declare("broadcast_dynamic_shape", "The shape to which two shapes broadcast.")
       .inputs({{"first_shape", TypeSet::Integer}, {"second_shape", TypeSet::Integer}})
       .composite(broadcast_shapes)
       .sample({SampleInput{{2}, 1, 2}, SampleInput{{3}, 1, 9}});
-  ops.declare("broadcastgradientargs",
-              "For each of two shapes that differ, the axes of their broadcast along which it has a size of 1.")
+  registry
+      .declare("broadcastgradientargs",
+               "For each of two shapes that differ, the axes of their broadcast along which it has a size of 1.")
       .also({"BroadcastGradientArgs"})
       .attributes({attr::integers("first_shape").or_input(0), attr::integers("second_shape").or_input(1)})
       .composite(broadcast_axes)
       .sample({}, {{"first_shape", Axes{2, 1, 3}}, {"second_shape", Axes{4, 1}}});
-  ops.declare("evaluate_reduction_shape", "The shape that reducing some axes leaves. With no axes, all are reduced.")
+  registry
+      .declare("evaluate_reduction_shape", "The shape that reducing some axes leaves. With no axes, all are reduced.")
       .attributes({attr::integers("shape").or_input(0), attr::integers("axes").or_input(1),
                    attr::flag("keep_dims").barg(0), attr::flag("at_least_matrix").barg(1)})
       .composite(reduced_shape)
@@ -122,12 +125,12 @@ void declare_reports(Registry& ops) {
 
 }  // namespace
 
-void declare_shapes(Registry& ops) {
-  declare_reports(ops);
+void declare_shapes(Registry& registry) {
+  declare_reports(registry);
   const SampleInput block{{3, 5, 12}};
   const InputSpec array("x", TypeSet::Any);
   const auto declare_identities = [&](const char* name) -> OpDecl& {
-    return ops.declare(name, "The inputs themselves.")
+    return registry.declare(name, "The inputs themselves.")
         .inputs({variadic("arrays", TypeSet::Any)})
         .behaves(Behaviour::View)
         .composite([](const Inputs& x, const Call&) { return x.all; })
@@ -136,31 +139,32 @@ void declare_shapes(Registry& ops) {
   declare_identities("identity_n");
   declare_identities("expose").also({"Enter", "enter"});
 
-  ops.declare("reshapeas", "x with the shape of another array.")
+  registry.declare("reshapeas", "x with the shape of another array.")
       .also({"reshape_as"})
       .inputs({array, {"model", TypeSet::Any}})
       .behaves(Behaviour::View)
       .composite([](const Inputs& x, const Call&) { return reshape(x[0], x[1].shape()); })
       .sample({block, SampleInput{{12, 5, 3}}});
-  ops.declare("set_shape", "reshape, with the shape as an input.")
+  registry.declare("set_shape", "reshape, with the shape as an input.")
       .inputs({array})
       .attributes({attr::integers("shape").or_input(1)})
       .behaves(Behaviour::View)
       .composite([](const Inputs& x, const Call& call) { return reshape(x[0], call.sizes("shape")); })
       .sample({block}, {{"shape", Axes{12, -1}}});
-  ops.declare("flatten_2d", "x as a matrix, whose rows span the axes from one onward.")
+  registry.declare("flatten_2d", "x as a matrix, whose rows span the axes from one onward.")
       .inputs({array})
       .attributes({attr::integer("axis", 1).iarg(0)})
       .behaves(Behaviour::View)
       .composite(flatten_to_matrix)
       .sample({block}, {{"axis", 2}});
-  ops.declare("flatten",
-              "The elements of all the inputs, as one vector. order is 99 for C order, and 102 for Fortran's.")
+  registry
+      .declare("flatten",
+               "The elements of all the inputs, as one vector. order is 99 for C order, and 102 for Fortran's.")
       .inputs({variadic("arrays", TypeSet::Any)})
       .attributes({attr::integer("order", int64_t{'c'}).iarg(0)})
       .composite(flatten_all)
       .sample({block, SampleInput{{3, 4}}}, {{"order", int64_t{'f'}}});
-  ops.declare("order", "A copy of x, which is in C order in memory, or in Fortran's.")
+  registry.declare("order", "A copy of x, which is in C order in memory, or in Fortran's.")
       .inputs({array})
       .attributes({attr::flag("fortran").iarg(0)})
       .composite([](const Inputs& x, const Call& call) {
@@ -169,15 +173,15 @@ void declare_shapes(Registry& ops) {
       })
       .sample({block}, {{"fortran", true}});
 
-  ops.declare("fill_as", "An array of one value, with the shape and dtype of x.")
+  registry.declare("fill_as", "An array of one value, with the shape and dtype of x.")
       .also({"fill_like", "filllike"})
       .inputs({"x"})
       .attributes({attr::number("value", 0).targ(0).iarg(0)})
       .composite([](const Inputs& x, const Call& call) { return full(x.builder, x[0].type(), call.scalar("value")); })
       .sample({block}, {{"value", 1}});
-  ops.declare("create", "An array of zeros.")
+  registry.declare("create", "An array of zeros.")
       .attributes({attr::integers("shape").or_input(0), attr::dtype("dtype", DType::Float32).iarg(1).darg(0)})
-      .irregular_saving([](Nd4jSpelling& call, const Node&) {
+      .irregular_saving([](Nd4jEncoding& call, const Node&) {
         call.iargs[0] = 'c';
         call.bargs = {true};
       })

@@ -20,7 +20,7 @@ std::function<void(Nd4jCall&)> split_iargs(size_t skipped, const std::vector<con
 }
 
 // With its bounds as inputs, ND4J's slice of one element writes past that.
-void spell_bounds(Nd4jSpelling& call, const Node& node) {
+void spell_bounds(Nd4jEncoding& call, const Node& node) {
   if (!node.attribute_inputs.empty() || !node.attributes.has("begin") || !node.attributes.has("end")) return;
   const Axes begin = node.attributes.integers("begin");
   const Axes end = node.attributes.integers("end");
@@ -190,7 +190,7 @@ Var repeat_elements(const Inputs& x, const Call& call) {
   return take(x[0], invoke("searchsorted", {integer_list(x.builder, ends), places}), axis);
 }
 
-void spell_paddings(Nd4jSpelling& call, const Node& /*node*/) {
+void spell_paddings(Nd4jEncoding& call, const Node& /*node*/) {
   for (NDArray& paddings : call.constants) {
     if (paddings.count() % 2 == 0) paddings = paddings.view({paddings.count() / 2, 2}, {2, 1});
   }
@@ -198,9 +198,9 @@ void spell_paddings(Nd4jSpelling& call, const Node& /*node*/) {
 
 }  // namespace
 
-void declare_slicing(Registry& ops) {
+void declare_slicing(Registry& registry) {
   const SampleInput block{{3, 5, 12}};
-  ops.declare("slice", "The block of some size that starts at begin. A size of -1 reaches the end of its axis.")
+  registry.declare("slice", "The block of some size that starts at begin. A size of -1 reaches the end of its axis.")
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("begin").or_input(1), attr::integers("size").or_input(2)})
       .irregular_nd4j(split_iargs(0, {"begin", "size"}))
@@ -208,9 +208,10 @@ void declare_slicing(Registry& ops) {
       .composite(slice_block)
       .sample({block}, {{"begin", Axes{1, 0, 2}}, {"size", Axes{2, -1, 7}}});
 
-  ops.declare("strided_slice",
-              "x[begin:end:strides, ...], as in TensorFlow. Bit i of a mask leaves out entry i's begin or end, or "
-              "makes it an ellipsis, a new axis or a single index.")
+  registry
+      .declare("strided_slice",
+               "x[begin:end:strides, ...], as in TensorFlow. Bit i of a mask leaves out entry i's begin or end, or "
+               "makes it an ellipsis, a new axis or a single index.")
       .also({"stridedslice"})
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("begin").or_input(1), attr::integers("end").or_input(2),
@@ -225,15 +226,16 @@ void declare_slicing(Registry& ops) {
           {block},
           {{"begin", Axes{1, -1, 0}}, {"end", Axes{2, 0, 9}}, {"strides", Axes{1, -2, 3}}, {"shrink_axis_mask", 1}});
 
-  ops.declare("tile", "x, repeated along each axis.")
+  registry.declare("tile", "x, repeated along each axis.")
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("repeats").iargs().or_input(1)})
       .composite(tile)
       .sample({block}, {{"repeats", Axes{2, 1, 3}}});
 
-  ops.declare("pad",
-              "x with margins, whose sizes are a before and an after for each axis. mode is 0 for a value, 1 for a "
-              "mirror without the edge, and 2 for one with it.")
+  registry
+      .declare("pad",
+               "x with margins, whose sizes are a before and an after for each axis. mode is 0 for a value, 1 for a "
+               "mirror without the edge, and 2 for one with it.")
       .inputs({"x", optional("value_array")})
       .attributes(
           {attr::integers("paddings").or_input(1), attr::integer("mode", 0).iarg(0), attr::number("value", 0).targ(0)})
@@ -242,7 +244,7 @@ void declare_slicing(Registry& ops) {
       .sample({block}, {{"paddings", Axes{0, 1, 0, 0, 2, 3}}, {"value", 1}})
       .sample({block}, {{"paddings", Axes{2, 1, 0, 4, 2, 3}}, {"mode", 1}});
 
-  ops.declare("mirror_pad", "pad with a mirror, which may include the edge.")
+  registry.declare("mirror_pad", "pad with a mirror, which may include the edge.")
       .inputs({"x"})
       .attributes({attr::integers("paddings").or_input(1), attr::flag("includes_edge").iarg(0)})
       .irregular_saving(spell_paddings)
@@ -252,13 +254,13 @@ void declare_slicing(Registry& ops) {
       })
       .sample({block}, {{"paddings", Axes{2, 1, 0, 4, 2, 3}}});
 
-  ops.declare("tile_to_shape", "x, repeated until it has a shape.")
+  registry.declare("tile_to_shape", "x, repeated until it has a shape.")
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("shape").iargs()})
       .composite(tile_to_shape)
       .sample({SampleInput{{5, 3}}}, {{"shape", Axes{2, 5, 12}}});
 
-  ops.declare("repeat", "Each slice along an axis, repeated in its place. repeats has one count, or one for each.")
+  registry.declare("repeat", "Each slice along an axis, repeated in its place. repeats has one count, or one for each.")
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("repeats").iargs(), attr::integer("axis", 0)})
       .irregular_nd4j([](Nd4jCall& call) {
@@ -266,7 +268,7 @@ void declare_slicing(Registry& ops) {
         call.named.emplace_back("axis", call.iargs.back());
         call.iargs.pop_back();
       })
-      .irregular_saving([](Nd4jSpelling& call, const Node& node) {
+      .irregular_saving([](Nd4jEncoding& call, const Node& node) {
         call.iargs.push_back(node.attributes.integer("axis"));
         std::erase_if(call.named, [](const auto& each) { return each.first == "axis"; });
       })
@@ -274,12 +276,13 @@ void declare_slicing(Registry& ops) {
       .sample({block}, {{"repeats", 2}, {"axis", 1}})
       .sample({block}, {{"repeats", Axes{2, 0, 3}}});
 
-  ops.declare("create_view",
-              "The first input, indexed by the others, which are as ND4J's CreateView makes them. entries, if it is "
-              "set, is those joined.")
+  registry
+      .declare("create_view",
+               "The first input, indexed by the others, which are as ND4J's CreateView makes them. entries, if it is "
+               "set, is those joined.")
       .inputs({variadic("arrays")})
       .attributes({attr::integers("entries").optional()})
-      .measures({"entries", joined_entries})
+      .sized_by_data({"entries", joined_entries})
       .behaves(Behaviour::View)
       .composite(view_by_entries)
       .sample({block}, {{"entries", Axes{0, 1, 1, 2, 1, 2, 0, 1, 1, 1, 2, 1, 3, 9, 2, 0}}});

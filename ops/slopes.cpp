@@ -7,8 +7,8 @@ namespace ndg::core {
 namespace {
 
 // `parameter` is what the forward op calls this one's scalar, if there is one.
-OpDecl& declare_slope(Registry& ops, const std::string& forward, const char* parameter = nullptr) {
-  return ops.declare(forward + "_derivative", fmt::format("The derivative of {} at x.", forward))
+OpDecl& declare_slope(Registry& registry, const std::string& forward, const char* parameter = nullptr) {
+  return registry.declare(forward + "_derivative", fmt::format("The derivative of {} at x.", forward))
       .inputs({{"x", TypeSet::Floating}})
       .composite([=](const Inputs& x, const Call& call) {
         const OpDecl& op = Registry::get().at(forward);
@@ -21,7 +21,7 @@ OpDecl& declare_slope(Registry& ops, const std::string& forward, const char* par
 
 }  // namespace
 
-void declare_slopes(Registry& ops) {
+void declare_slopes(Registry& registry) {
   for (const auto& [forward, number] : std::initializer_list<std::pair<const char*, int>>{{"tanh", 4},
                                                                                           {"hardtanh", 5},
                                                                                           {"sigmoid", 6},
@@ -36,10 +36,12 @@ void declare_slopes(Registry& ops) {
                                                                                           {"gelu", 54},
                                                                                           {"nd4j_precise_gelu", 56},
                                                                                           {"mish", 58}})
-    declare_slope(ops, forward).legacy(LegacyType::TransformStrict, number);
-  declare_slope(ops, "precise_gelu").not_in_nd4j();
-  declare_slope(ops, "pow", "scalar").legacy(LegacyType::Scalar, 32).attributes({attr::number("scalar", 2).targ(0)});
-  declare_slope(ops, "lrelu", "alpha")
+    declare_slope(registry, forward).legacy(LegacyType::TransformStrict, number);
+  declare_slope(registry, "precise_gelu").not_in_nd4j();
+  declare_slope(registry, "pow", "scalar")
+      .legacy(LegacyType::Scalar, 32)
+      .attributes({attr::number("scalar", 2).targ(0)});
+  declare_slope(registry, "lrelu", "alpha")
       .legacy(LegacyType::Scalar, 36)
       .attributes({attr::number("scalar", 0.01).targ(0)});
 }

@@ -67,8 +67,8 @@ Var invert_permutation(const Inputs& x, const Call& /*call*/) {
   return only_if(reshape(cast(places, x[0].dtype()), x[0].shape()), is_met, "input 'x': expected each place once");
 }
 
-void declare_order_test(Registry& ops, const char* name, const char* doc, const char* comparison) {
-  ops.declare(name, doc)
+void declare_order_test(Registry& registry, const char* name, const char* doc, const char* comparison) {
+  registry.declare(name, doc)
       .inputs({"x"})
       .composite([comparison](const Inputs& x, const Call&) {
         const Var all = flat(x[0]);
@@ -80,61 +80,66 @@ void declare_order_test(Registry& ops, const char* name, const char* doc, const 
 
 }  // namespace
 
-void declare_sorting(Registry& ops) {
-  ops.declare("argsort",
-              "The places that would sort each row along the last axis, or the first count of them. Equal elements "
-              "keep their order, and NaN is the largest.")
+void declare_sorting(Registry& registry) {
+  registry
+      .declare("argsort",
+               "The places that would sort each row along the last axis, or the first count of them. Equal elements "
+               "keep their order, and NaN is the largest.")
       .not_in_nd4j()
       .inputs({"x"})
       .attributes({attr::flag("descending"), attr::integer("count").optional()})
       .kernel({.infer = ranking_type,
                .run =
                    [](const Operands& on, const Call& call) {
-                     helpers::rank_rows(on.device, on.inputs[0], call.flag("descending"), on.outputs[0]);
+                     helpers::argsort_rows(on.device, on.inputs[0], call.flag("descending"), on.outputs[0]);
                    }})
       .sample({SampleInput{{3, 37}}})
       .sample({SampleInput{{2, 3, 12}}}, {{"descending", true}, {"count", 5}});
 
-  ops.declare("top_k",
-              "The k largest or smallest elements along an axis, and their places. Unless sorted, they keep the order "
-              "that they have in x.")
+  registry
+      .declare("top_k",
+               "The k largest or smallest elements along an axis, and their places. Unless sorted, they keep the order "
+               "that they have in x.")
       .inputs({"x"})
       .attributes({attr::integer("k", 1).iarg(0).or_input(1), attr::integer("axis", -1), attr::flag("largest", true),
                    attr::flag("sorted", true).barg(0)})
       .composite(top_k)
       .sample({SampleInput{{3, 12, 5}}}, {{"k", 4}, {"axis", 1}});
 
-  ops.declare("nth_element",
-              "The element that would be at place n of each row along the last axis, if that were sorted.")
+  registry
+      .declare("nth_element",
+               "The element that would be at place n of each row along the last axis, if that were sorted.")
       .inputs({"x"})
       .attributes({attr::integer("n").or_input(1), attr::flag("descending").iarg(0)})
       .composite(nth_element)
       .sample({SampleInput{{3, 12}}}, {{"n", 4}});
 
-  ops.declare("in_top_k", "Whether each row's target is finite, and fewer than k of its scores are above that one.")
+  registry
+      .declare("in_top_k", "Whether each row's target is finite, and fewer than k of its scores are above that one.")
       .inputs({"scores", {"targets", TypeSet::Integer}})
       .attributes({attr::integer("k", 1).iarg(0).or_input(2)})
       .composite(in_top_k)
       .sample({SampleInput{{7, 5}}, SampleInput{{7}, 0, 5, DType::Int32}}, {{"k", 2}});
 
-  ops.declare("percentile",
-              "The element that is q percent of the way through the sorted axes, or with axes unset through all. "
-              "Between two, interpolation is 0 for the lower, 1 for the higher and 2 for the nearer.")
+  registry
+      .declare("percentile",
+               "The element that is q percent of the way through the sorted axes, or with axes unset through all. "
+               "Between two, interpolation is 0 for the lower, 1 for the higher and 2 for the nearer.")
       .inputs({"x"})
       .attributes({attr::integers("axes").iargs().optional(), attr::number("q").targ(0),
                    attr::number("interpolation", 2).targ(1), attr::flag("keep_dims").targ(2)})
       .composite(percentile)
       .sample({SampleInput{{3, 5, 12}}}, {{"q", 40}, {"axes", Axes{0, 2}}, {"keep_dims", true}});
 
-  ops.declare("invert_permutation", "For each number, its place in x, in C order.")
+  registry.declare("invert_permutation", "For each number, its place in x, in C order.")
       .also({"InvertPermutation"})
       .inputs({"x"})
       .composite(invert_permutation)
       .sample({SampleInput{{1}, 0, 1, DType::Int32}});
 
-  declare_order_test(ops, "is_non_decreasing", "Whether no element is below the one before it, in C order.",
+  declare_order_test(registry, "is_non_decreasing", "Whether no element is below the one before it, in C order.",
                      "less_equal");
-  declare_order_test(ops, "is_strictly_increasing", "Whether each element is above the one before it, in C order.",
+  declare_order_test(registry, "is_strictly_increasing", "Whether each element is above the one before it, in C order.",
                      "less");
 }
 

@@ -22,23 +22,24 @@ Expr polygamma(const Expr& order, const Expr& input) {
 
 }  // namespace
 
-void declare_special_functions(Registry& ops) {
-  declare_unary(ops, "lgamma", "The logarithm of the gamma function's magnitude.",
+void declare_special_functions(Registry& registry) {
+  declare_unary(registry, "lgamma", "The logarithm of the gamma function's magnitude.",
                 [](const Expr& x) { return Formula::apply(LogGamma, {x}); }, {0.1, 9});
-  declare_unary(ops, "digamma", "The derivative of lgamma.", [](const Expr& x) { return Formula::apply(Digamma, {x}); },
-                {0.5, 9});
-  declare_binary(ops, "polygamma", "Derivative number x of digamma, at y. It is NaN unless x is a whole number.",
+  declare_unary(registry, "digamma", "The derivative of lgamma.",
+                [](const Expr& x) { return Formula::apply(Digamma, {x}); }, {0.5, 9});
+  declare_binary(registry, "polygamma", "Derivative number x of digamma, at y. It is NaN unless x is a whole number.",
                  polygamma, {1, 4})
       .also({"PolyGamma", "polyGamma"})
       .samples = {{{SampleInput{{12}, 0, 4, DType::Int32}, SampleInput{{3, 12}, 1, 4}}}};
-  declare_binary(ops, "zeta", "Hurwitz's zeta function: the sum of (y + k)^-x over k from 0.", function_of_two(Zeta),
-                 {2, 5})
+  declare_binary(registry, "zeta", "Hurwitz's zeta function: the sum of (y + k)^-x over k from 0.",
+                 function_of_two(Zeta), {2, 5})
       .also({"Zeta"});
-  declare_binary(ops, "igamma", "The lower regularised gamma function P(x, y).", function_of_two(LowerGamma), {0.5, 9});
-  declare_binary(ops, "igammac", "The upper regularised gamma function Q(x, y).", function_of_two(UpperGamma),
+  declare_binary(registry, "igamma", "The lower regularised gamma function P(x, y).", function_of_two(LowerGamma),
+                 {0.5, 9});
+  declare_binary(registry, "igammac", "The upper regularised gamma function Q(x, y).", function_of_two(UpperGamma),
                  {0.5, 9});
 
-  ops.declare("betainc", "The regularised incomplete beta function I(x; a, b).")
+  registry.declare("betainc", "The regularised incomplete beta function I(x; a, b).")
       .also({"BetaInc", "betaInc"})
       .inputs({"a", "b", "x"})
       .expression([](Terms& x, const Call&) { return Formula::apply(IncompleteBeta, {x[0], x[1], x[2]}); })

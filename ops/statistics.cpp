@@ -44,8 +44,8 @@ Expr marks_first_largest(Terms& x, const Call& call) {
   return cast(x.position_in_row() == first, x[0].dtype());
 }
 
-OpDecl& declare_over_axes(Registry& ops, const char* name, const char* doc) {
-  return ops.declare(name, fmt::format("{} With axes unset, it is over all of them.", doc))
+OpDecl& declare_over_axes(Registry& registry, const char* name, const char* doc) {
+  return registry.declare(name, fmt::format("{} With axes unset, it is over all of them.", doc))
       .inputs({"x"})
       .attributes({attr::integers("axes").iargs().or_input(1).optional()})
       .sample({SampleInput{{3, 5, 12}}}, {{"axes", Axes{0, 2}}});
@@ -53,35 +53,35 @@ OpDecl& declare_over_axes(Registry& ops, const char* name, const char* doc) {
 
 }  // namespace
 
-void declare_statistics(Registry& ops) {
-  declare_over_axes(ops, "moments", "The mean and the variance, which is divided by the count.")
+void declare_statistics(Registry& registry) {
+  declare_over_axes(registry, "moments", "The mean and the variance, which is divided by the count.")
       .attributes({attr::flag("keep_dims").barg(0).targ(0)})
       .composite([](const Inputs& x, const Call& call) {
         return Vars{reduce_as_called("reduce_mean", x[0], call), reduce_as_called("reduce_variance", x[0], call)};
       });
   OpDecl& sums =
-      declare_over_axes(ops, "sufficient_statistics",
+      declare_over_axes(registry, "sufficient_statistics",
                         "The count, and the sum and the sum of squares of x - shift, and then shift if it is given.")
           .inputs({"x", optional("shift")})
           .attributes({attr::flag("keep_dims").barg(0)})
           .composite(sufficient_statistics);
   sums.attribute_specs[0].positions.clear();
   declare_over_axes(
-      ops, "norm",
+      registry, "norm",
       "For a mode of 0, 1 or 3 the Euclidean norm, for 2 reduce_norm1, for 4 reduce_norm_max, and else the p-norm.")
       .attributes({attr::integer("mode", 1).targ(0), attr::number("p", 2).targ(1), attr::flag("keep_dims")})
       .composite(norm)
       .sample({SampleInput{{3, 12}}}, {{"mode", 5}, {"p", 3}});
-  declare_over_axes(ops, "ismax", "1 at the first largest element, and 0 elsewhere.")
+  declare_over_axes(registry, "ismax", "1 at the first largest element, and 0 elsewhere.")
       .also({"IsMax"})
       .expression(marks_first_largest);
 
-  ops.declare("normalize_moments", "The mean and the variance, from the results of sufficient_statistics.")
+  registry.declare("normalize_moments", "The mean and the variance, from the results of sufficient_statistics.")
       .inputs({"count", {"sums", TypeSet::Floating}, {"sums_of_squares", TypeSet::Floating}})
       .attributes({attr::number("shift", 0).targ(0)})
       .expression(normalize_moments)
       .sample({SampleInput{{}, 2, 9}, SampleInput{{12}}, SampleInput{{12}, 9, 20}}, {{"shift", 0.5}});
-  ops.declare("zero_fraction", "The fraction of the elements that are zero, as float64.")
+  registry.declare("zero_fraction", "The fraction of the elements that are zero, as float64.")
       .inputs({"x"})
       .composite([](const Inputs& x, const Call&) {
         return invoke("reduce_mean", {cast(invoke("boolean_not", x.all), DType::Float64)});

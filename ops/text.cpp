@@ -14,7 +14,7 @@ std::vector<std::vector<std::string>> split_all(const Operands& on, const Call& 
   require(on.inputs[1].count() == 1 && !on.inputs[1].as<std::string>()->empty(),
           "input 'delimiter': expected one string that is not empty, got {}", call.input(1));
   const std::string& delimiter = *on.inputs[1].as<std::string>();
-  const Staged strings(kHost, on.inputs[0], DType::Utf8);
+  const DenseInput strings(kHost, on.inputs[0], DType::Utf8);
   std::vector<std::vector<std::string>> all;
   for (const std::string& text : std::span(strings.as<std::string>(), strings.count())) {
     const std::vector<std::string_view> pieces = split(text, delimiter);
@@ -58,9 +58,9 @@ Var sparse_to_dense(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_text(Registry& ops) {
+void declare_text(Registry& registry) {
   const auto declare_split = [&](const char* name, const char* doc, bool gives_coordinates) {
-    ops.declare(name, doc)
+    registry.declare(name, doc)
         .inputs({{"x", TypeSet::Text}, {"delimiter", TypeSet::Text}})
         .kernel({.infer = {},
                  .run = [=](const Operands& on, const Call& call) { split_strings(on, call, gives_coordinates); },
@@ -74,8 +74,9 @@ void declare_text(Registry& ops) {
                 "is its place in its string.",
                 true);
 
-  ops.declare("compat_sparse_to_dense",
-              "An array of some shape, with values at their coordinates, and elsewhere a default, 0 or empty text.")
+  registry
+      .declare("compat_sparse_to_dense",
+               "An array of some shape, with values at their coordinates, and elsewhere a default, 0 or empty text.")
       .inputs({{"coordinates", TypeSet::Integer}, {"values", TypeSet::Any}, optional("default", TypeSet::Any)})
       .attributes({attr::integers("shape").or_input(1)})
       .composite(sparse_to_dense)

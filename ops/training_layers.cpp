@@ -44,11 +44,12 @@ Vars batch_normalization(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_training_layers(Registry& ops) {
+void declare_training_layers(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
   const SampleInput block{{3, 5, 12}};
-  ops.declare("dropout_layer",
-              "x itself, outside training. In training, 0 with probability rate, and else x / (1 - rate).")
+  registry
+      .declare("dropout_layer",
+               "x itself, outside training. In training, 0 with probability rate, and else x / (1 - rate).")
       .not_in_nd4j("identity")
       .inputs({{"x", kReal}})
       .attributes({attr::number("rate", 0.5), attr::flag("training_mode")})
@@ -59,9 +60,10 @@ void declare_training_layers(Registry& ops) {
 
   const SampleInput channels{{5}};
   const SampleInput positive{{5}, 0.5, 2};
-  ops.declare("batch_normalization",
-              "batchnorm, outside training. In training it uses the batch's own mean and biased variance, and also "
-              "gives each running statistic as momentum old + (1 - momentum) new.")
+  registry
+      .declare("batch_normalization",
+               "batchnorm, outside training. In training it uses the batch's own mean and biased variance, and also "
+               "gives each running statistic as momentum old + (1 - momentum) new.")
       .not_in_nd4j("batchnorm")
       .inputs({{"x", kReal}, {"mean", kReal}, {"variance", kReal}, optional("gamma", kReal), optional("beta", kReal)})
       .attributes({attr::integers("axes", 1), attr::number("epsilon", 1e-5), attr::number("momentum", 0.9),

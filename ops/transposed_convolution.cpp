@@ -169,11 +169,12 @@ Var transposed_convolution(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_transposed_convolution(Registry& ops) {
+void declare_transposed_convolution(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
-  ops.declare("transposed_convolution",
-              "The adjoint of convolution, with [channels, filters / groups, window...] weights. The padding is cut "
-              "from the result, and adds to it where it is negative.")
+  registry
+      .declare("transposed_convolution",
+               "The adjoint of convolution, with [channels, filters / groups, window...] weights. The padding is cut "
+               "from the result, and adds to it where it is negative.")
       .not_in_nd4j()
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes({attr::integers("strides", 1), attr::integers("dilations", 1), attr::integers("pads_before", 0),

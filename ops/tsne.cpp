@@ -28,9 +28,9 @@ Var edge_forces(const Inputs& x, const Call& call) {
 // A row's entries come in the order in which the matrix first mentions them, from either end.
 void symmetrize(const Operands& on, const Call& call) {
   call.expect_shape(2, call.input(1).shape);
-  const Staged starts(kHost, on.inputs[0], DType::Int64);
-  const Staged columns(kHost, on.inputs[1], DType::Int64);
-  const Staged values(kHost, on.inputs[2], DType::Float64);
+  const DenseInput starts(kHost, on.inputs[0], DType::Int64);
+  const DenseInput columns(kHost, on.inputs[1], DType::Int64);
+  const DenseInput values(kHost, on.inputs[2], DType::Float64);
   const int64_t size = starts.count() - 1;
   require(size >= 0 && std::is_sorted(starts.as<int64_t>(), starts.as<int64_t>() + size + 1) &&
               *starts.as<int64_t>() >= 0 && starts.as<int64_t>()[size] <= columns.count(),
@@ -67,36 +67,40 @@ void reduce_all(Terms& x) { x.reduce_over(checked_axes(all_axes(x.rank()), x.ran
 
 }  // namespace
 
-void declare_tsne(Registry& ops) {
+void declare_tsne(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
   const SampleInput point{{5}};
   const SampleInput columns{{6}, 0, 1, DType::Int32};
-  ops.declare(
-         "barnes_gains",
-         "Each gain, plus 0.2 where the gradient and the last step differ in sign, and else times 0.8; at least 0.01.")
+  registry
+      .declare(
+          "barnes_gains",
+          "Each gain, plus 0.2 where the gradient and the last step differ in sign, and else times 0.8; at least 0.01.")
       .inputs({{"gains", kReal}, {"gradient", kReal}, {"last_step", kReal}})
       .expression([](Terms& x, const Call&) {
         return max(select(sign_of(x[1]) != sign_of(x[2]), x[0] + 0.2, x[0] * 0.8), 0.01);
       })
       .sample({point, point, point});
-  ops.declare("barnes_edge_forces",
-              "For each point, the sum of p d / (1 + |d|^2) over its row of the sparse matrix p, where d is its offset "
-              "from the other point.")
+  registry
+      .declare(
+          "barnes_edge_forces",
+          "For each point, the sum of p d / (1 + |d|^2) over its row of the sparse matrix p, where d is its offset "
+          "from the other point.")
       .inputs({{"starts", TypeSet::Integer}, {"columns", TypeSet::Integer}, {"values", kReal}, {"points", kReal}})
-      .irregular_saving([](Nd4jSpelling& call, const Node& node) {
+      .irregular_saving([](Nd4jEncoding& call, const Node& node) {
         const std::optional<Dims>& shape = call.graph->values[node.inputs.back()].shape;
         call.iargs = {shape && !shape->empty() ? shape->front().value() : 0};
       })
       .composite(edge_forces)
       .sample({SampleInput{{4}, 3, 4, DType::Int32}, columns, SampleInput{{6}}, SampleInput{{3, 2}}});
-  ops.declare("barnes_symmetrized",
-              "The mean of a sparse matrix and its transpose, with each of its three arrays as one row.")
+  registry
+      .declare("barnes_symmetrized",
+               "The mean of a sparse matrix and its transpose, with each of its three arrays as one row.")
       .inputs({{"starts", TypeSet::Integer}, {"columns", TypeSet::Integer}, {"values", kReal}})
       .not_in_nd4j()
       .kernel({.infer = {}, .run = symmetrize, .is_host_work = true})
       .sample({SampleInput{{4}, 3, 4, DType::Int32}, columns, SampleInput{{6}}});
 
-  ops.declare("cell_contains", "Whether a point is within the widths of a centre.")
+  registry.declare("cell_contains", "Whether a point is within the widths of a centre.")
       .inputs({{"centre", kReal}, {"widths", kReal}, {"point", kReal}})
       .not_in_nd4j()
       .expression([](Terms& x, const Call&) {
@@ -104,7 +108,7 @@ void declare_tsne(Registry& ops) {
         return row_min((x[0] - x[1] <= x[2]) & (x[2] <= x[0] + x[1]));
       })
       .sample({point, point, point});
-  ops.declare("knn_mindistance", "The distance from a point to a box.")
+  registry.declare("knn_mindistance", "The distance from a point to a box.")
       .inputs({{"point", kReal}, {"lowest", kReal}, {"highest", kReal}})
       .expression([](Terms& x, const Call&) {
         reduce_all(x);

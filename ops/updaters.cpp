@@ -97,11 +97,11 @@ Exprs nadam(const Update& x) {
 }
 
 // The settings are ND4J's tArgs, or else inputs after the state.
-OpDecl& declare_updater(Registry& ops, const char* name, const char* doc, Exprs (*rule)(const Update&),
+OpDecl& declare_updater(Registry& registry, const char* name, const char* doc, Exprs (*rule)(const Update&),
                         std::initializer_list<const char*> state,
                         std::initializer_list<std::pair<const char*, double>> settings) {
-  OpDecl& op = ops.declare(name, fmt::format("{} It gives the step to subtract{}.", doc,
-                                             state.size() > 0 ? ", and then the next state" : ""));
+  OpDecl& op = registry.declare(name, fmt::format("{} It gives the step to subtract{}.", doc,
+                                                  state.size() > 0 ? ", and then the next state" : ""));
   op.inputs({{"gradient", TypeSet::Floating}}).on_sparse(sparse_rules::update).sample({SampleInput{{5, 12}}});
   for (const char* input : state) {
     op.input_specs.emplace_back(input, TypeSet::Floating);
@@ -121,20 +121,20 @@ OpDecl& declare_updater(Registry& ops, const char* name, const char* doc, Exprs 
 
 }  // namespace
 
-void declare_updaters(Registry& ops) {
-  declare_updater(ops, "sgd_updater", "Plain gradient descent.", sgd, {}, {{"rate", 1e-3}});
-  declare_updater(ops, "nesterovs_updater", "Nesterov's momentum.", nesterovs, {"velocity"},
+void declare_updaters(Registry& registry) {
+  declare_updater(registry, "sgd_updater", "Plain gradient descent.", sgd, {}, {{"rate", 1e-3}});
+  declare_updater(registry, "nesterovs_updater", "Nesterov's momentum.", nesterovs, {"velocity"},
                   {{"rate", 0.1}, {"momentum", 0.9}});
-  declare_updater(ops, "ada_grad_updater", "AdaGrad.", ada_grad, {"squares"}, {{"rate", 0.1}, {"epsilon", 1e-6}});
-  declare_updater(ops, "rms_prop_updater", "RMSProp.", rms_prop, {"squares"},
+  declare_updater(registry, "ada_grad_updater", "AdaGrad.", ada_grad, {"squares"}, {{"rate", 0.1}, {"epsilon", 1e-6}});
+  declare_updater(registry, "rms_prop_updater", "RMSProp.", rms_prop, {"squares"},
                   {{"rate", 0.1}, {"decay", 0.95}, {"epsilon", 1e-8}});
-  declare_updater(ops, "ada_delta_updater", "AdaDelta.", ada_delta, {"squares", "squared_steps"},
+  declare_updater(registry, "ada_delta_updater", "AdaDelta.", ada_delta, {"squares", "squared_steps"},
                   {{"rho", 0.95}, {"epsilon", 1e-6}});
 
   const auto declare_like_adam = [&](const char* name, const char* doc, Exprs (*rule)(const Update&),
                                      std::initializer_list<const char*> state = {"second_moment", "first_moment"},
                                      double epsilon = 1e-8) {
-    declare_updater(ops, name, doc, rule, state,
+    declare_updater(registry, name, doc, rule, state,
                     {{"rate", 1e-3}, {"beta1", 0.9}, {"beta2", 0.999}, {"epsilon", epsilon}})
         .attributes({attr::integer("iteration", 0).iarg(0)});
   };
@@ -145,7 +145,7 @@ void declare_updaters(Registry& ops) {
                     {"second_moment", "first_moment", "largest_second_moment"});
   declare_like_adam("adabelief_updater", "AdaBelief.", ada_belief, {"second_moment", "first_moment"}, 1e-14);
 
-  ops.declare("apply_sgd", "x - rate gradient.")
+  registry.declare("apply_sgd", "x - rate gradient.")
       .also({"ApplyGradientDescent"})
       .inputs({{"x", TypeSet::Floating}, {"gradient", TypeSet::Floating}})
       .attributes({attr::number("rate").targ(0).or_input(2)})

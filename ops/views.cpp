@@ -95,21 +95,22 @@ Var reverse(const Inputs& x, const Call& call) {
   return result;
 }
 
-void declare_primitive_views(Registry& ops) {
+void declare_primitive_views(Registry& registry) {
   const SampleInput block{{3, 5, 12}};
-  ops.declare("reshape",
-              "The same elements, in C order, under another shape. One size may be -1, and is then worked out.")
+  registry
+      .declare("reshape",
+               "The same elements, in C order, under another shape. One size may be -1, and is then worked out.")
       .inputs({any_array()})
       .attributes({attr::integers("shape", Axes()).iargs().or_input(1)})
       .irregular_nd4j(drop_order_mark)
-      .irregular_saving([](Nd4jSpelling& call, const Node&) { call.iargs.insert(call.iargs.begin(), -'c'); })
+      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.iargs.insert(call.iargs.begin(), -'c'); })
       .view({.infer = reshaped_type, .look = reshaped})
       .gradient(rules::reshape)
       .on_sparse(sparse_rules::reshape)
       .sample({block}, {{"shape", Axes{-1, 4}}})
       .sample({SampleInput{{}}}, {{"shape", Axes{1, 1}}});
 
-  ops.declare("permute", "The axes in another order; with axes unset, reversed.")
+  registry.declare("permute", "The axes in another order; with axes unset, reversed.")
       .also({"transpose"})
       .inputs({any_array()})
       .attributes({attr::integers("axes").iargs().or_input(1).optional()})
@@ -123,7 +124,7 @@ void declare_primitive_views(Registry& ops) {
       .sample({block}, {{"axes", Axes{1, -1, 0}}})
       .sample({SampleInput{{}}});
 
-  ops.declare("broadcast_to", "x, stretched to a shape by NumPy's rule.")
+  registry.declare("broadcast_to", "x, stretched to a shape by NumPy's rule.")
       .inputs({any_array()})
       .attributes({attr::integers("shape").or_input(1)})
       .view({.infer =
@@ -136,7 +137,7 @@ void declare_primitive_views(Registry& ops) {
       .on_sparse(sparse_rules::unchanged)
       .sample({SampleInput{{5, 1}}}, {{"shape", Axes{3, 5, 12}}});
 
-  ops.declare("narrow", "count elements along an axis, from start, in steps that may be negative.")
+  registry.declare("narrow", "count elements along an axis, from start, in steps that may be negative.")
       .not_in_nd4j()
       .inputs({any_array()})
       .attributes({attr::integer("axis"), attr::integer("start"), attr::integer("count"), attr::integer("step", 1)})
@@ -148,11 +149,11 @@ void declare_primitive_views(Registry& ops) {
 
 }  // namespace
 
-void declare_views(Registry& ops) {
-  declare_primitive_views(ops);
+void declare_views(Registry& registry) {
+  declare_primitive_views(registry);
   const SampleInput block{{3, 1, 12}};
 
-  ops.declare("identity", "x itself.")
+  registry.declare("identity", "x itself.")
       .also({"linear"})
       .inputs({any_array()})
       .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
@@ -160,14 +161,14 @@ void declare_views(Registry& ops) {
       .on_sparse(sparse_rules::unchanged)
       .sample({block});
 
-  ops.declare("stop_gradient", "x itself, which no gradient passes back through.")
+  registry.declare("stop_gradient", "x itself, which no gradient passes back through.")
       .also({"StopGradient"})
       .inputs({any_array()})
       .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
       .gradient([](const Backward&, size_t) { return Var(); })
       .on_sparse(sparse_rules::unchanged)
       .sample({block});
-  ops.declare("expand_dims", "x with a new axis of size 1.")
+  registry.declare("expand_dims", "x with a new axis of size 1.")
       .inputs({any_array()})
       .attributes({attr::integer("axis", 0).iarg(0).or_input(1)})
       .behaves(Behaviour::View)
@@ -179,7 +180,7 @@ void declare_views(Registry& ops) {
       .sample({block}, {{"axis", -1}})
       .sample({SampleInput{{}}});
 
-  ops.declare("squeeze", "x without those of the axes that have size 1. With axes unset, every axis counts.")
+  registry.declare("squeeze", "x without those of the axes that have size 1. With axes unset, every axis counts.")
       .inputs({any_array()})
       .attributes({attr::integers("axes").iargs().or_input(1).optional()})
       .behaves(Behaviour::View)
@@ -187,7 +188,7 @@ void declare_views(Registry& ops) {
       .sample({block}, {{"axes", 1}})
       .sample({block});
 
-  ops.declare("reverse", "x, backward along some axes.")
+  registry.declare("reverse", "x, backward along some axes.")
       .also({"reverse_v2"})
       .inputs({any_array()})
       .attributes({attr::integers("axes", Axes()).iargs().or_input(1)})
@@ -195,7 +196,7 @@ void declare_views(Registry& ops) {
       .composite(reverse)
       .sample({block}, {{"axes", Axes{0, -1}}});
 
-  ops.declare("contiguous", "A copy of x in C order.")
+  registry.declare("contiguous", "A copy of x in C order.")
       .not_in_nd4j()
       .inputs({any_array()})
       .kernel({.infer = same_type,

@@ -41,8 +41,8 @@ class Round {
               "{}: expected {} rows of {}, got {}", call.input_name(table), dtype, width_, call.input(table));
     }
     examples_ = std::max(on.inputs[0].count(), on.inputs[1].count());
-    require(call.integer("negatives") <= kMostNegatives, "attribute 'negatives': expected at most {}, got {}",
-            kMostNegatives, call.size("negatives"));
+    require(call.integer("negatives") <= kMaxNegatives, "attribute 'negatives': expected at most {}, got {}",
+            kMaxNegatives, call.size("negatives"));
   }
 
   void skip_gram() {
@@ -79,7 +79,7 @@ class Round {
   }
 
  private:
-  static constexpr int64_t kMostNegatives = 1 << 16;
+  static constexpr int64_t kMaxNegatives = 1 << 16;
 
   bool has(size_t input) const { return on_.inputs[input].count() > 0; }
   bool is_inferring() const { return has(layout_.inference); }
@@ -149,7 +149,7 @@ class Round {
   Layout layout_;
   int64_t width_ = 0;
   int64_t examples_ = 0;
-  std::array<std::optional<Staged>, kBagOfWords.inference + 1> staged_;
+  std::array<std::optional<DenseInput>, kBagOfWords.inference + 1> staged_;
 };
 
 KernelBody training_kernel(const Layout& layout) {
@@ -172,15 +172,16 @@ KernelBody training_kernel(const Layout& layout) {
 
 }  // namespace
 
-void declare_word2vec(Registry& ops) {
+void declare_word2vec(Registry& registry) {
   const auto integers = [](const Shape& shape, double limit) { return SampleInput{shape, 0, limit, DType::Int32}; };
   const auto reals = [](const Shape& shape) { return SampleInput{shape, 0, 0.5, DType::Float32}; };
   const SampleInput words = integers({3}, 7);
   const SampleInput table = reals({7, 12});
-  ops.declare("skipgram",
-              "All its inputs, after a round of skip-gram training of each target by a path of indices and codes, and "
-              "by some negatives against a positive word. An input that is not used is empty. With an inference "
-              "vector, that alone is trained, in the target's place.")
+  registry
+      .declare("skipgram",
+               "All its inputs, after a round of skip-gram training of each target by a path of indices and codes, and "
+               "by some negatives against a positive word. An input that is not used is empty. With an inference "
+               "vector, that alone is trained, in the target's place.")
       .inputs({"targets", "positives", "indices", "codes", "syn0", "syn1", "syn1_negative", "exp_table",
                "negative_table", "rates", "seeds", "inference_vector"})
       .attributes({attr::integer("negatives", 0).iarg(1)})
@@ -188,9 +189,11 @@ void declare_word2vec(Registry& ops) {
       .sample({words, words, integers({3, 2}, 7), integers({3, 2}, 2), table, table, table, reals({20}),
                integers({9}, 7), reals({3}), words, reals({0})},
               {{"negatives", 2}});
-  ops.declare("cbow",
-              "skipgram, for the mean of each context, in which a negative word is none. A locked word is not trained, "
-              "and unless train_words only the last labels of a context are.")
+  registry
+      .declare(
+          "cbow",
+          "skipgram, for the mean of each context, in which a negative word is none. A locked word is not trained, "
+          "and unless train_words only the last labels of a context are.")
       .inputs({"targets", "positives", "contexts", "indices", "codes", "syn0", "syn1", "syn1_negative", "exp_table",
                "negative_table", "rates", "seeds", "labels", "locked", "inference_vector"})
       .attributes({attr::integer("negatives", 0).iarg(1), attr::flag("train_words", true).barg(0)})

@@ -23,7 +23,7 @@ TEST(NDArray, RefusesImpossibleShapesAndViews) {
   EXPECT_THROW(NDArray(DType::Float32, {int64_t{1} << 40, int64_t{1} << 40}), Error);
   EXPECT_THROW(NDArray(DType::Float32, Shape(33, 1)), Error);
   EXPECT_THAT([] { NDArray(DType::Float32, {4}).view({3}, {2}); }, fails_with("reaches outside"));
-  EXPECT_THAT([] { ArrayGuard::write(NDArray(DType::Int8, {int64_t{1} << 55})); }, fails_with("out of memory"));
+  EXPECT_THAT([] { ArrayAccess::write(NDArray(DType::Int8, {int64_t{1} << 55})); }, fails_with("out of memory"));
 }
 
 TEST(NDArray, ViewsShareTheirElements) {
@@ -31,7 +31,7 @@ TEST(NDArray, ViewsShareTheirElements) {
   EXPECT_THAT(elements_of(x.view({3}, {-2}, 5)), ElementsAre(5, 3, 1));
   EXPECT_THAT(elements_of(x.view({2, 2}, {0, 3})), ElementsAre(0, 3, 0, 3));
   EXPECT_FALSE(x.view({2, 2}, {0, 3}).is_writable());
-  *ArrayGuard::write(x[1][0]).as<int32_t>() = 9;
+  *ArrayAccess::write(x[1][0]).as<int32_t>() = 9;
   EXPECT_THAT(elements_of(x.permute({1, 0})), ElementsAre(0, 9, 1, 4, 2, 5));
 }
 
@@ -45,52 +45,52 @@ TEST(Promotion, NeverTakesIntegersThroughFloats) {
 
 class Buffers : public testing::Test {
  protected:
-  void SetUp() override { card.uploads = card.downloads = 0; }
+  void SetUp() override { gpu.uploads = gpu.downloads = 0; }
 
   const Device device = Device::cuda(60);
-  FakeCard& card = FakeCard::install(device);
+  FakeGpu& gpu = FakeGpu::install(device);
 };
 
 TEST_F(Buffers, CopyOnlyWhenASideIsStale) {
   const NDArray x = array_of(DType::Int32, {2}, {1, 2});
   EXPECT_EQ(NDArray(DType::Int32, {2}).buffer()->residence(), Residence::Nowhere);
-  for (int read = 0; read < 2; ++read) EXPECT_EQ(*ArrayGuard::read(x, device).as<int32_t>(), 1);
+  for (int read = 0; read < 2; ++read) EXPECT_EQ(*ArrayAccess::read(x, device).as<int32_t>(), 1);
   EXPECT_EQ(x.buffer()->residence(), Residence::Both);
-  std::fill_n(ArrayGuard::write(x, device).as<int32_t>(), 2, 7);
+  std::fill_n(ArrayAccess::write(x, device).as<int32_t>(), 2, 7);
   EXPECT_EQ(x.buffer()->residence(), Residence::Device);
   EXPECT_THAT(elements_of(x), ElementsAre(7, 7));
-  EXPECT_EQ(card.uploads, 1);
-  EXPECT_EQ(card.downloads, 1);
+  EXPECT_EQ(gpu.uploads, 1);
+  EXPECT_EQ(gpu.downloads, 1);
 }
 
 TEST_F(Buffers, APartialWriteFetchesTheRestAndAWholeOneDoesNot) {
   const NDArray x = array_of(DType::Int32, {2}, {1, 2});
-  *ArrayGuard::write(x[1], device).as<int32_t>() = 5;
+  *ArrayAccess::write(x[1], device).as<int32_t>() = 5;
   EXPECT_THAT(elements_of(x), ElementsAre(1, 5));
-  ArrayGuard::write(array_of(DType::Int32, {2}, {1, 2}), device);
-  EXPECT_EQ(card.uploads, 1);
+  ArrayAccess::write(array_of(DType::Int32, {2}, {1, 2}), device);
+  EXPECT_EQ(gpu.uploads, 1);
 }
 
 TEST_F(Buffers, NoCopyOfSharedMemoryIsTrusted) {
   const NDArray x = array_of(DType::Int32, {}, {1});
   auto* shared = x.share(Device::cpu()).as<int32_t>();
-  EXPECT_EQ(*ArrayGuard::read(x, device).as<int32_t>(), 1);
+  EXPECT_EQ(*ArrayAccess::read(x, device).as<int32_t>(), 1);
   *shared = 2;
-  EXPECT_EQ(*ArrayGuard::read(x, device).as<int32_t>(), 2);
-  EXPECT_THAT([&] { ArrayGuard::write(x, device); }, fails_with("shared with another library"));
+  EXPECT_EQ(*ArrayAccess::read(x, device).as<int32_t>(), 2);
+  EXPECT_THAT([&] { ArrayAccess::write(x, device); }, fails_with("shared with another library"));
 }
 
 TEST_F(Buffers, AWriteOutdatesTheRecipe) {
   const NDArray x(DType::Int8, {2});
-  x.buffer()->set_recipe([](std::byte* memory) { std::fill_n(memory, 2, std::byte{1}); });
-  *ArrayGuard::write(x[1]).as<int8_t>() = 5;
+  x.buffer()->set_lazy_contents([](std::byte* memory) { std::fill_n(memory, 2, std::byte{1}); });
+  *ArrayAccess::write(x[1]).as<int8_t>() = 5;
   x.buffer()->drop();
   EXPECT_THAT(elements_of(x), ElementsAre(1, 5));
 }
 
 TEST_F(Buffers, AGuardPins) {
   const NDArray x(DType::Int32, {2});
-  std::optional guard = ArrayGuard::write(x, device);
+  std::optional guard = ArrayAccess::write(x, device);
   EXPECT_TRUE(x.buffer()->is_pinned());
   guard.reset();
   EXPECT_FALSE(x.buffer()->is_pinned());

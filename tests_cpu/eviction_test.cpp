@@ -1,4 +1,4 @@
-// What leaves a full card, and what that costs. A fake card's memory is the host's.
+// What leaves a full GPU, and what that costs. A fake GPU's memory is the host's.
 #include <thread>
 
 #include "libnd4j/memory/memory_use.h"
@@ -14,12 +14,12 @@ using testing::ElementsAre;
 
 constexpr int64_t kBytes = 4096;
 
-class SmallCard : public FakeCard {
+class SmallGpu : public FakeGpu {
  public:
-  void* allocate(size_t bytes) override { return blocks < most_blocks ? ++blocks, FakeCard::allocate(bytes) : nullptr; }
+  void* allocate(size_t bytes) override { return blocks < most_blocks ? ++blocks, FakeGpu::allocate(bytes) : nullptr; }
   void free(void* memory) noexcept override {
     --blocks;
-    FakeCard::free(memory);
+    FakeGpu::free(memory);
   }
 
   std::atomic<int> blocks = 0;
@@ -29,21 +29,21 @@ class SmallCard : public FakeCard {
 class Eviction : public testing::Test {
  protected:
   void SetUp() override {
-    card.most_blocks = std::numeric_limits<int>::max();
+    gpu.most_blocks = std::numeric_limits<int>::max();
     set_eviction_policy(device, "lru");
     set_memory_cap(device, 3 * kBytes);
-    card.uploads = card.downloads = 0;
+    gpu.uploads = gpu.downloads = 0;
     for (int32_t number = 0; number < 6; ++number) {
       arrays.emplace_back(DType::Int32, Shape{kBytes / 4});
-      std::fill_n(ArrayGuard::write(arrays.back()).as<int32_t>(), kBytes / 4, number);
+      std::fill_n(ArrayAccess::write(arrays.back()).as<int32_t>(), kBytes / 4, number);
     }
   }
 
   void read(std::initializer_list<int> numbers) {
-    for (const int number : numbers) EXPECT_EQ(*ArrayGuard::read(arrays[number], device).as<int32_t>(), number);
+    for (const int number : numbers) EXPECT_EQ(*ArrayAccess::read(arrays[number], device).as<int32_t>(), number);
   }
 
-  std::vector<int> on_card() const {
+  std::vector<int> on_gpu() const {
     std::vector<int> numbers;
     for (int number = 0; number < std::ssize(arrays); ++number) {
       if (arrays[number].buffer()->residence() != Residence::Host) numbers.push_back(number);
@@ -52,27 +52,27 @@ class Eviction : public testing::Test {
   }
 
   const Device device = Device::cuda(59);
-  SmallCard& card = FakeCard::install<SmallCard>(device);
+  SmallGpu& gpu = FakeGpu::install<SmallGpu>(device);
   std::vector<NDArray> arrays;
 };
 
 TEST_F(Eviction, LruTakesWhatWasUsedLongestAgo) {
   read({0, 0, 0, 1, 2, 1, 3});
-  EXPECT_THAT(on_card(), ElementsAre(1, 2, 3));
+  EXPECT_THAT(on_gpu(), ElementsAre(1, 2, 3));
   read({4});
-  EXPECT_THAT(on_card(), ElementsAre(1, 3, 4));
+  EXPECT_THAT(on_gpu(), ElementsAre(1, 3, 4));
 }
 
 TEST_F(Eviction, LfuTakesWhatWasUsedLeast) {
   set_eviction_policy(device, "lfu");
   read({0, 0, 0, 1, 1, 2, 3});
-  EXPECT_THAT(on_card(), ElementsAre(0, 1, 3));
+  EXPECT_THAT(on_gpu(), ElementsAre(0, 1, 3));
 }
 
 TEST_F(Eviction, FewestEvictionsSparesWhatHasLeftBefore) {
   set_eviction_policy(device, "fewest_evictions");
   read({0, 1, 2, 3, 0, 2, 3, 4});
-  EXPECT_THAT(on_card(), ElementsAre(0, 3, 4));
+  EXPECT_THAT(on_gpu(), ElementsAre(0, 3, 4));
   EXPECT_THAT([&] { set_eviction_policy(device, "mru"); }, fails_with("expected lru, lfu or fewest_evictions"));
 }
 
@@ -80,52 +80,52 @@ TEST_F(Eviction, WritesBackOnlyWhatIsDirty) {
   const TransferTotals before = transfer_totals(device);
   const int64_t evictions = evictions_from(device);
   read({0});
-  *ArrayGuard::write(arrays[1][0], device).as<int32_t>() = 9;
+  *ArrayAccess::write(arrays[1][0], device).as<int32_t>() = 9;
   read({2, 3, 4, 5});
-  EXPECT_EQ(card.downloads, 1);
+  EXPECT_EQ(gpu.downloads, 1);
   EXPECT_EQ(evictions_from(device) - evictions, 3);
   EXPECT_EQ(transfer_totals(device).downloaded_bytes - before.downloaded_bytes, kBytes);
   EXPECT_EQ(transfer_totals(device).uploads - before.uploads, 6);
-  EXPECT_EQ(ArrayGuard::read(arrays[1], device).as<int32_t>()[0], 9);
-  EXPECT_EQ(ArrayGuard::read(arrays[1], device).as<int32_t>()[1], 1);
+  EXPECT_EQ(ArrayAccess::read(arrays[1], device).as<int32_t>()[0], 9);
+  EXPECT_EQ(ArrayAccess::read(arrays[1], device).as<int32_t>()[1], 1);
   EXPECT_EQ(memory_use(device).peak, 3 * kBytes);
 }
 
 TEST_F(Eviction, LeavesWhatIsPinnedOrShared) {
-  const ArrayGuard pinned = ArrayGuard::read(arrays[0], device);
+  const ArrayAccess pinned = ArrayAccess::read(arrays[0], device);
   arrays[1].share(device);
   read({2, 3, 4});
-  EXPECT_THAT(on_card(), ElementsAre(0, 1, 4));
-  const ArrayGuard last = ArrayGuard::read(arrays[4], device);
+  EXPECT_THAT(on_gpu(), ElementsAre(0, 1, 4));
+  const ArrayAccess last = ArrayAccess::read(arrays[4], device);
   EXPECT_THAT([&] { read({5}); }, fails_with("would pass its cap of 12288, as 12288 are in use"));
 }
 
 TEST_F(Eviction, MakesNoRoomForWhatCouldNeverFit) {
   read({0, 1});
   EXPECT_THAT([&] { Memory(device, 4 * kBytes); }, fails_with("would pass its cap"));
-  EXPECT_THAT(on_card(), ElementsAre(0, 1));
+  EXPECT_THAT(on_gpu(), ElementsAre(0, 1));
 }
 
 TEST_F(Eviction, ALowerCapEvictsAtOnce) {
   read({0, 1, 2});
   set_memory_cap(device, kBytes);
-  EXPECT_THAT(on_card(), ElementsAre(2));
+  EXPECT_THAT(on_gpu(), ElementsAre(2));
 }
 
-TEST_F(Eviction, AFullCardNeedsNoCap) {
+TEST_F(Eviction, AFullGpuNeedsNoCap) {
   set_memory_cap(device, 0);
-  card.most_blocks = 2;
+  gpu.most_blocks = 2;
   read({0, 1, 2, 3});
-  EXPECT_THAT(on_card(), ElementsAre(2, 3));
+  EXPECT_THAT(on_gpu(), ElementsAre(2, 3));
 }
 
 TEST_F(Eviction, OneWarningTellsOfAnArrayThatBounces) {
   while (take_warning()) continue;
   const auto bounce = [&](int times) {
-    for (int turn = 0; turn < times; ++turn) ArrayGuard::write(arrays[0][0], turn % 2 == 0 ? device : Device::cpu());
+    for (int turn = 0; turn < times; ++turn) ArrayAccess::write(arrays[0][0], turn % 2 == 0 ? device : Device::cpu());
   };
   for (int turn = 0; turn < 30; ++turn) {
-    for (const NDArray& array : std::span(arrays).subspan(1)) ArrayGuard::write(array[0], device);
+    for (const NDArray& array : std::span(arrays).subspan(1)) ArrayAccess::write(array[0], device);
   }
   bounce(18);
   EXPECT_EQ(take_warning(), std::nullopt);
@@ -139,9 +139,10 @@ TEST_F(Eviction, ThreadsEvictEachOthersArrays) {
   set_memory_cap(device, 8 * kBytes);
   const auto count_up = [&] {
     std::vector<NDArray> own;
-    for (int i = 0; i < 6; ++i) *ArrayGuard::write(own.emplace_back(DType::Int32, Shape{kBytes / 4})).as<int32_t>() = 0;
-    for (int turn = 0; turn < 600; ++turn) ++*ArrayGuard::write(own[turn % 6][0], device).as<int32_t>();
-    for (const NDArray& array : own) EXPECT_EQ(*ArrayGuard::read(array).as<int32_t>(), 100);
+    for (int i = 0; i < 6; ++i)
+      *ArrayAccess::write(own.emplace_back(DType::Int32, Shape{kBytes / 4})).as<int32_t>() = 0;
+    for (int turn = 0; turn < 600; ++turn) ++*ArrayAccess::write(own[turn % 6][0], device).as<int32_t>();
+    for (const NDArray& array : own) EXPECT_EQ(*ArrayAccess::read(array).as<int32_t>(), 100);
   };
   const std::array threads = {std::jthread(count_up), std::jthread(count_up), std::jthread(count_up)};
 }

@@ -38,7 +38,7 @@ class Sketch {
 void expect_layer(std::string_view kernel, const std::function<Var(Sketch&)>& network) {
   Sketch wide(DType::Float64);
   const Graph oracle = wide.builder.finish({cast(network(wide), DType::Float32)});
-  const NDArray expected = Executor({Device::cpu(), false}).run(oracle, wide.inputs).front().dense();
+  const NDArray expected = Interpreter({Device::cpu(), false}).run(oracle, wide.inputs).front().dense();
 
   Sketch narrow(DType::Float32);
   const Graph graph = narrow.builder.finish({network(narrow)});

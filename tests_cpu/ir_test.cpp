@@ -38,12 +38,12 @@ TEST(Graph, SortsItsNodesAndRefusesACycle) {
 
 // The hashes are those in files that ND4J saved.
 TEST(Registry, FindsOpsAsNd4jsFilesNameThem) {
-  const Registry& ops = Registry::get();
-  EXPECT_EQ(ops.find_by_hash(-5176033361941572836)->name, "add");
-  EXPECT_EQ(ops.find_by_hash(7325441780195652299)->name, "conv2d");
-  EXPECT_EQ(ops.find_by_hash(-273014250715117663), ops.find("mmul"));
-  EXPECT_EQ(ops.find_legacy({LegacyType::TransformStrict, 53})->name, "gelu");
-  for (int number = 0; number < 17; ++number) EXPECT_NE(ops.find_legacy({LegacyType::Random, number}), nullptr);
+  const Registry& registry = Registry::get();
+  EXPECT_EQ(registry.find_by_hash(-5176033361941572836)->name, "add");
+  EXPECT_EQ(registry.find_by_hash(7325441780195652299)->name, "conv2d");
+  EXPECT_EQ(registry.find_by_hash(-273014250715117663), registry.find("mmul"));
+  EXPECT_EQ(registry.find_legacy({LegacyType::TransformStrict, 53})->name, "gelu");
+  for (int number = 0; number < 17; ++number) EXPECT_NE(registry.find_legacy({LegacyType::Random, number}), nullptr);
   EXPECT_THAT([&] { ops.at("no_such_op"); }, fails_with("unknown op 'no_such_op'"));
 }
 

@@ -8,28 +8,28 @@
 namespace ndg::core::test {
 namespace {
 
-class SharedCard : public FakeCard {};
+class SharedGpu : public FakeGpu {};
 
 class Sharing : public testing::Test {
  protected:
   void lend_and_drop() const { NDArray(DType::Int32, {1024}, device).share(device); }
 
   const Device device = Device::cuda(55);
-  SharedCard& card = FakeCard::install<SharedCard>(device);
+  SharedGpu& gpu = FakeGpu::install<SharedGpu>(device);
 };
 
 TEST_F(Sharing, ALendersStreamsWaitBeforeItGetsItsMemoryBack) {
-  const int before = card.orderings;
+  const int before = gpu.orderings;
   int at_release = 0;
-  borrowed_on(device, std::shared_ptr<void>(&card, [&](void*) { at_release = card.orderings; }));
+  borrowed_on(device, std::shared_ptr<void>(&gpu, [&](void*) { at_release = gpu.orderings; }));
   EXPECT_EQ(at_release, before + 1);
 }
 
 TEST_F(Sharing, OurMemoryIsKeptUntilTheStreamsCanBeOrdered) {
-  card.is_capturing = true;
+  gpu.is_capturing = true;
   lend_and_drop();
   EXPECT_EQ(memory_use(device).live, 4096);
-  card.is_capturing = false;
+  gpu.is_capturing = false;
   lend_and_drop();
   EXPECT_EQ(memory_use(device).live, 0);
 }

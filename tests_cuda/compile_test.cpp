@@ -1,4 +1,4 @@
-// NVRTC needs no GPU, so these run anywhere: they send work to a fake card, which compiles each kernel and runs none.
+// NVRTC needs no GPU, so these run anywhere: they send work to a fake GPU, which compiles each kernel and runs none.
 #include <sys/wait.h>
 
 #include <csignal>
@@ -17,17 +17,17 @@ namespace ndg::core::test {
 namespace {
 
 // Nothing was computed, so a count that is read back must not be garbage.
-class BlankCard : public FakeCard {
+class BlankGpu : public FakeGpu {
  public:
   void download(void* to, const void* /*from*/, size_t bytes) override { std::memset(to, 0, bytes); }
-  // cuSOLVER would need a real card.
+  // cuSOLVER would need a real GPU.
   void run_host_launches(const std::function<void()>& /*launch*/) override {}
 };
 
 class Compile : public testing::Test {
  protected:
   const Device device = Device::cuda(61);
-  BlankCard& card = FakeCard::install<BlankCard>(device);
+  BlankGpu& gpu = FakeGpu::install<BlankGpu>(device);
 };
 
 class CompileOp : public Compile, public testing::WithParamInterface<std::string> {};
@@ -56,7 +56,7 @@ INSTANTIATE_TEST_SUITE_P(Registry, CompileOp, testing::ValuesIn(op_names()),
                          [](const auto& each) { return each.param; });
 
 // A GPU of a later generation than NVRTC knows.
-class FutureCard : public BlankCard {
+class FutureGpu : public BlankGpu {
  public:
   int architecture() const override { return 990; }
   void* load_kernel(const std::string& image) override { return loaded = image, this; }
@@ -66,21 +66,21 @@ class FutureCard : public BlankCard {
 
 TEST(Architectures, OneThatIsNewerThanTheCompilerGetsPtx) {
   const Device device = Device::cuda(54);
-  const FutureCard& card = FakeCard::install<FutureCard>(device);
+  const FutureGpu& gpu = FakeGpu::install<FutureGpu>(device);
   const OpDecl& op = Registry::get().at("tanh");
   make_call(op, op.samples.front(), DType::Float32).run({device});
-  EXPECT_THAT(card.loaded, testing::HasSubstr(fmt::format(".target sm_{}", cuda_module().architectures().back())));
+  EXPECT_THAT(gpu.loaded, testing::HasSubstr(fmt::format(".target sm_{}", cuda_module().architectures().back())));
 }
 
 TEST(Architectures, TheDriverCompilesPtx) {
-  if (cuda_module().card_count() == 0) GTEST_SKIP() << "there is no GPU";
+  if (cuda_module().gpu_count() == 0) GTEST_SKIP() << "there is no GPU";
   static const std::string ptx = cuda_module().compile("extern \"C\" __global__ void kernel(long* x) { *x = 7; }",
                                                        std::vector<std::string>{"--gpu-architecture=compute_75"});
   const Device device = Device::cuda(0);
   const NDArray result(DType::Int64, {}, device);
-  const ArrayGuard guard = ArrayGuard::write(result, device);
+  const ArrayAccess guard = ArrayAccess::write(result, device);
   cuda_driver(device).launch(cuda_driver(device).load_kernel(ptx), {}, static_cast<const void*>(&guard.data));
-  EXPECT_EQ(*ArrayGuard::read(result).as<int64_t>(), 7);
+  EXPECT_EQ(*ArrayAccess::read(result).as<int64_t>(), 7);
 }
 
 bool compiling_leaves_signals_alone() {
@@ -100,10 +100,10 @@ TEST(Nvrtc, NeverTakesTheHostsSignals) {
 
 TEST_F(Compile, EveryKindOfLoopInEveryDtype) {
   const auto expect_kernels = [&](const char* name, const Values& inputs, const NamedAttributes& attributes = {}) {
-    const int before = card.launches;
+    const int before = gpu.launches;
     const OpDecl& op = Registry::get().at(name);
     run_op(op, inputs, Attributes(op.attribute_specs, attributes), {device});
-    EXPECT_GT(card.launches, before) << name;
+    EXPECT_GT(gpu.launches, before) << name;
   };
   for (const DType dtype : kAllDTypes) {
     if (dtype == DType::Utf8) continue;
@@ -133,9 +133,9 @@ class DiskCache : public Compile {
   bool loads(int variant = 0) {
     static int signature = 0;
     const auto source = [&] { return fmt::format("extern \"C\" __global__ void kernel(int) {{}}  // {}", variant); };
-    const int before = card.launches;
+    const int before = gpu.launches;
     cuda::Kernel(device, fmt::format("cached {}", ++signature), source).launch({}, nullptr);
-    return card.launches == before + 1;
+    return gpu.launches == before + 1;
   }
 
   const std::filesystem::path folder =

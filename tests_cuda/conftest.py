@@ -4,7 +4,7 @@ import ndgraph
 
 
 @pytest.fixture(autouse=True)
-def card():
+def gpu():
     try:
         ndgraph.asarray([0], device="cuda")
     except ndgraph.Error as error:

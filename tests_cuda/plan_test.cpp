@@ -1,4 +1,4 @@
-// What a card's plans are made of, and when they are replayed. A fake card compiles each kernel and runs none.
+// What a GPU's plans are made of, and when they are replayed. A fake GPU compiles each kernel and runs none.
 #include "graph/runtime/model.h"
 #include "libnd4j/memory/memory_use.h"
 #include "ops/compose.h"
@@ -8,15 +8,15 @@
 namespace ndg::core::test {
 namespace {
 
-class RecordingCard : public FakeCard {
+class RecordingGpu : public FakeGpu {
  public:
-  struct Recorded : RecordedLaunches {
+  struct Recorded : CudaGraph {
     explicit Recorded(int& counter) : count(counter) {}
     void replay() const override { ++count; }
     int& count;
   };
 
-  std::unique_ptr<RecordedLaunches> record(const std::function<void()>& launch) override {
+  std::unique_ptr<CudaGraph> record(const std::function<void()>& launch) override {
     launch();
     return std::make_unique<Recorded>(replays);
   }
@@ -24,7 +24,7 @@ class RecordingCard : public FakeCard {
   int replays = 0;
 };
 
-class CardPlans : public testing::Test {
+class GpuPlans : public testing::Test {
  protected:
   Var weights(const Shape& shape) { return builder.constant(random_array(DType::Float32, shape, -1, 1, ++seed)); }
 
@@ -50,13 +50,13 @@ class CardPlans : public testing::Test {
   }
 
   const Device device = Device::cuda(60);
-  RecordingCard& card = FakeCard::install<RecordingCard>(device);
+  RecordingGpu& gpu = FakeGpu::install<RecordingGpu>(device);
   Builder builder;
   unsigned seed = 0;
   std::optional<Model> model;
 };
 
-TEST_F(CardPlans, MergeProjectionsAndFuseAttention) {
+TEST_F(GpuPlans, MergeProjectionsAndFuseAttention) {
   const Var x = builder.input({DType::Float32, {2, 5, 32}});
   const Var mixed =
       invoke("attention", {matmul(x, weights({32, 32})), matmul(x, weights({32, 32})), matmul(x, weights({32, 32}))});
@@ -66,7 +66,7 @@ TEST_F(CardPlans, MergeProjectionsAndFuseAttention) {
   EXPECT_THAT(kernels, testing::ElementsAre("product", "attention", "product", "loop"));
 }
 
-TEST_F(CardPlans, KeepChannelsLastFromLayerToLayer) {
+TEST_F(GpuPlans, KeepChannelsLastFromLayerToLayer) {
   const auto layer = [&](const Var& x, const Shape& filters, int64_t groups) {
     return invoke("relu", {invoke("convolution", {x, weights(filters)}, {{"groups", groups}})});
   };
@@ -77,29 +77,29 @@ TEST_F(CardPlans, KeepChannelsLastFromLayerToLayer) {
               testing::ElementsAre("copy", "convolution", "kernel", "depthwise", "product of patches", "copy"));
 }
 
-TEST_F(CardPlans, AreReplayedFromTheirSecondRun) {
+TEST_F(GpuPlans, AreReplayedFromTheirSecondRun) {
   compile(dense_layers(builder.input({DType::Float32, {4, 16}})), Precision::Float32);
-  card.replays = 0;
+  gpu.replays = 0;
   run({4, 16});
-  EXPECT_EQ(card.replays, 0);
+  EXPECT_EQ(gpu.replays, 0);
   run({4, 16});
-  card.launches = 0;
+  gpu.launches = 0;
   run({4, 16});
-  EXPECT_EQ(card.replays, 2);
-  EXPECT_EQ(card.launches, 2);  // The copies into the arena, and out of it.
+  EXPECT_EQ(gpu.replays, 2);
+  EXPECT_EQ(gpu.launches, 2);  // The copies into the arena, and out of it.
 }
 
-TEST_F(CardPlans, LeaveADrawOutOfTheirRecordings) {
+TEST_F(GpuPlans, LeaveADrawOutOfTheirRecordings) {
   const Var x = dense_layers(builder.input({DType::Float32, {4, 16}}));
   compile(dense_layers(invoke("dropout", {x}, {{"p", 0.5}})), Precision::Float32);
   for (int warm = 0; warm < 2; ++warm) run({4, 16});
-  card.replays = card.launches = 0;
+  gpu.replays = gpu.launches = 0;
   run({4, 16});
-  EXPECT_EQ(card.replays, 2);
-  EXPECT_EQ(card.launches, 3);
+  EXPECT_EQ(gpu.replays, 2);
+  EXPECT_EQ(gpu.launches, 3);
 }
 
-TEST_F(CardPlans, GiveWayToNodesUnderACapThatTheirWeightsPass) {
+TEST_F(GpuPlans, GiveWayToNodesUnderACapThatTheirWeightsPass) {
   Var x = builder.input({DType::Float32, {4, 256}});
   for (int layer = 0; layer < 8; ++layer) x = invoke("tanh", {matmul(x, weights({256, 256}))});
   compile(x, Precision::Float32);

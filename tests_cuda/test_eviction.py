@@ -1,4 +1,4 @@
-"""Jobs that are larger than the card's cap."""
+"""Jobs that are larger than the GPU's cap."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""A card's layers, in each precision, give what ONNX's reference evaluator does in float32."""
+"""A GPU's layers, in each precision, give what ONNX's reference evaluator does in float32."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Loops that only a card's plans make."""
+"""Loops that only a GPU's plans make."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Runs that are replayed, run side by side, or share the card with other libraries."""
+"""Runs that are replayed, run side by side, or share the GPU with other libraries."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,10 +36,10 @@ def test_each_replay_reads_its_own_input_and_keeps_earlier_results():
 
 def test_a_replay_takes_views():
     graph, whole = graph_of(lambda x: network(x, ops.tanh)), random.standard_normal((30, 200), np.float32)
-    on_card = ndgraph.asarray(whole, device="cuda")
+    on_gpu = ndgraph.asarray(whole, device="cuda")
     for start in range(5):
         view = np.s_[start + 8 : start : -1, start : start + 192 : 2]
-        assert_network(graph.run({"x": on_card[view]})["y"], whole[view])
+        assert_network(graph.run({"x": on_gpu[view]})["y"], whole[view])
 
 
 def test_a_replay_draws_afresh():
@@ -92,7 +92,7 @@ def test_the_profile_shows_transfers_and_host_work():
     assert kernels == ["upload", "loop", "download", "upload", "host fallback", "loop"]
 
 
-def test_the_engine_works_after_the_card_is_full():
+def test_the_engine_works_after_the_gpu_is_full():
     graph = graph_of(lambda x: network(x, ops.tanh))
     x = random.standard_normal((8, 96), np.float32)
     with pytest.raises(ndgraph.Error, match="out of memory"):

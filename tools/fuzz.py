@@ -21,7 +21,7 @@ import scipy.sparse
 from onnx.backend.test.loader import load_model_tests
 
 ROOT = Path(__file__).resolve().parent.parent
-MOST_BYTES = 8192
+MAX_BYTES = 8192
 ARRAYS = [
     np.arange(6.0).reshape(2, 3).T,
     np.array([1, 2], ">i2"),
@@ -33,7 +33,7 @@ ARRAYS = [
 
 def samediff_files() -> Iterator[bytes]:
     for path in [*ROOT.glob("examples/*.fb"), *ROOT.parent.glob("shared/conformance/**/graph.fb")]:
-        if path.stat().st_size <= MOST_BYTES:
+        if path.stat().st_size <= MAX_BYTES:
             yield path.read_bytes()
 
 
@@ -110,7 +110,7 @@ def survives(program: Path, seconds: str, reader: str) -> bool:
         corpus.mkdir(parents=True)
         for number, contents in enumerate(GOOD_FILES[reader]()):
             (corpus / str(number)).write_bytes(contents)
-    options = [f"-max_total_time={seconds}", f"-max_len={MOST_BYTES}", "-timeout=20", "-malloc_limit_mb=1024"]
+    options = [f"-max_total_time={seconds}", f"-max_len={MAX_BYTES}", "-timeout=20", "-malloc_limit_mb=1024"]
     with (folder / "log").open("w") as log:
         environment = os.environ | {"NDGRAPH_FUZZ_READER": reader}
         status = subprocess.call([program, *options, corpus], cwd=folder, env=environment, stderr=log)

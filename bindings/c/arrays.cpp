@@ -29,7 +29,7 @@ ndg_status ndg_array_create(ndg_dtype dtype, int32_t rank, const int64_t* shape,
     expect_numbers(dtype_of(dtype));
     NDArray result(dtype_of(dtype), list_of(shape, rank));
     if (result.count() > 0)
-      std::memcpy(ArrayGuard::write(result).data, non_null(elements, "elements"), result.buffer()->bytes());
+      std::memcpy(ArrayAccess::write(result).data, non_null(elements, "elements"), result.buffer()->bytes());
     return result;
   });
 }
@@ -38,7 +38,7 @@ ndg_status ndg_array_create_text(int32_t rank, const int64_t* shape, const char*
                                  ndg_value** array) {
   return produce(array, [&] {
     NDArray result(DType::Utf8, list_of(shape, rank));
-    const ArrayGuard elements = ArrayGuard::write(result);
+    const ArrayAccess elements = ArrayAccess::write(result);
     for (int64_t i = 0; i < result.count(); ++i) {
       const std::span text = span_of(non_null(strings, "strings")[i], non_null(lengths, "lengths")[i], "strings");
       elements.as<std::string>()[i].assign(text.begin(), text.end());
@@ -66,7 +66,7 @@ ndg_status ndg_array_describe(const ndg_value* array, ndg_array_info* info) {
     const Value& source = value_of(array);
     ndg_array_info& layout = sized(info, "info");
     layout.dtype = static_cast<ndg_dtype>(source.dtype());
-    layout.cuda_card = source.home().card();
+    layout.cuda_card = source.home().index();
     layout.read_only = source.is_dense() && source.dense().is_writable() ? 0 : 1;
     layout.rank = static_cast<int32_t>(std::ranges::copy(source.shape(), layout.shape).out - layout.shape);
     std::ranges::copy(source.is_dense() ? source.dense().strides() : Strides{0, 0}, layout.strides);
@@ -99,14 +99,14 @@ ndg_status ndg_array_read(const ndg_value* array, void* elements, size_t bytes) 
     expect_numbers(source.dtype());
     const int64_t needed = source.count() * size_of(source.dtype());
     require(std::cmp_equal(bytes, needed), "bytes: expected {} for {}, got {}", needed, type_of(source), bytes);
-    const ArrayGuard dense = ArrayGuard::read(in_c_order(source));
+    const ArrayAccess dense = ArrayAccess::read(in_c_order(source));
     if (bytes > 0) std::memcpy(non_null(elements, "elements"), dense.data, bytes);
   });
 }
 
 ndg_status ndg_array_text(const ndg_value* array, int64_t index, const char** string, size_t* length) {
   return guarded([&] {
-    const ArrayGuard source = ArrayGuard::read(array_of(array));
+    const ArrayAccess source = ArrayAccess::read(array_of(array));
     require(source.dtype == DType::Utf8, "expected a utf8 array, got {}", source.dtype);
     require(index >= 0 && index < source.count(), "index: expected 0 to {}, got {}", source.count() - 1, index);
     const std::string* element = source.as<std::string>();

@@ -59,7 +59,7 @@ struct Object<ndg_graph> {
 template <>
 struct Object<ndg_builder> {
   static constexpr std::string_view kType = "ndg_builder";
-  Author author;
+  GraphBuilder author;
   std::string description{};
   bool has_shown_shapes = false;
 };
@@ -130,7 +130,7 @@ ModelOptions model_options(const ndg_load_options* given);
 
 inline NDArray text_array(std::vector<std::string> strings, const Shape& shape) {
   NDArray array(DType::Utf8, shape);
-  std::ranges::move(strings, ArrayGuard::write(array).as<std::string>());
+  std::ranges::move(strings, ArrayAccess::write(array).as<std::string>());
   return array;
 }
 

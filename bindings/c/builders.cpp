@@ -7,7 +7,7 @@ using namespace ndg::core;
 
 namespace {
 
-Author& author_of(ndg_builder* builder) { return object_of(builder, "builder").author; }
+GraphBuilder& author_of(ndg_builder* builder) { return object_of(builder, "builder").author; }
 
 Symbols symbols_of(const ndg_symbol* first, size_t count, std::string_view name) {
   const std::span list = span_of(first, count, name);
@@ -41,7 +41,8 @@ ndg_status add_weight(ndg_builder* builder, const char* name, const ndg_value* v
 }  // namespace
 
 ndg_status ndg_builder_create(const ndg_graph* start, ndg_builder** builder) {
-  return produce(builder, [&] { return Author(start != nullptr ? object_of(start, "start").model.graph() : Graph()); });
+  return produce(builder,
+                 [&] { return GraphBuilder(start != nullptr ? object_of(start, "start").model.graph() : Graph()); });
 }
 
 ndg_status ndg_builder_placeholder(ndg_builder* builder, const char* name, ndg_dtype dtype, int32_t rank,

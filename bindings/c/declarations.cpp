@@ -49,7 +49,7 @@ const char* new_parameter(const OpDecl& op, const char* name) {
 AttributeValue value_for(const AttributeSpec& spec, const NDArray& array) {
   Attributes holder({&spec, 1});
   if (array.dtype() == DType::Utf8 && array.count() == 1) {
-    holder.set(0, *ArrayGuard::read(array).as<std::string>());
+    holder.set(0, *ArrayAccess::read(array).as<std::string>());
   } else {
     holder.read(0, array);
   }
@@ -86,8 +86,8 @@ std::unique_ptr<UserOp> complete(const Object<ndg_op>& op, int32_t flags) {
   require((flags & ~(NDG_OP_REPLACES | NDG_OP_HAS_EFFECTS)) == 0, "flags: {} has an unknown one", flags);
   auto user = std::make_unique<UserOp>(op.declaration);
   OpDecl& declaration = user->declaration;
-  if (body) user->body = std::make_unique<Recordings>(recorder_of(body));
-  if (gradient) user->gradient = std::make_unique<Recordings>(recorder_of(gradient));
+  if (body) user->body = std::make_unique<TracedBodies>(recorder_of(body));
+  if (gradient) user->gradient = std::make_unique<TracedBodies>(recorder_of(gradient));
   if (has_kernel)
     declaration.kernel(
         kernel_body({shape_function_of(shapes), kernel_function_of(cpu), kernel_function_of(cuda), op.cuda_source}));
@@ -121,8 +121,8 @@ ndg_status ndg_op_add_input(ndg_op* op, const char* name, const char* types, con
 ndg_status ndg_op_add_attribute(ndg_op* op, const char* name, const char* type, const ndg_value* default_value,
                                 int32_t is_required) {
   return change(op, [&](OpDecl& declaration) {
-    constexpr size_t kMostAttributes = 256;
-    require(declaration.attribute_specs.size() < kMostAttributes, "it may have at most {} attributes", kMostAttributes);
+    constexpr size_t kMaxAttributes = 256;
+    require(declaration.attribute_specs.size() < kMaxAttributes, "it may have at most {} attributes", kMaxAttributes);
     const size_t place = place_among(non_null(type, "type"), "type",
                                      {"bool", "int", "number", "list of int", "dtype", "text", "list of number"});
     AttributeSpec spec{new_parameter(declaration, name), static_cast<AttributeType>(place + 1), {}, is_required == 0};

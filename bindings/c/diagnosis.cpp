@@ -85,8 +85,8 @@ void add_cuda(Findings& findings) {
   findings.add(
       "cuSPARSE", [] { return helpers::cuda::sparse_module().library_version(); },
       "pip install 'nvidia-cusparse==12.*'");
-  for (int card = 0; card < std::clamp(cuda_module().card_count(), 1, Device::kMaxCards); ++card)
-    findings.add(fmt::format("cuda:{}", card), [&] { return cuda_driver(Device::cuda(card)).describe(); });
+  for (int gpu = 0; gpu < std::clamp(cuda_module().gpu_count(), 1, Device::kMaxGpus); ++gpu)
+    findings.add(fmt::format("cuda:{}", gpu), [&] { return cuda_driver(Device::cuda(gpu)).describe(); });
   findings.add("kernel cache", [] { return cuda::cache_folder().value_or("none").string(); });
 }
 

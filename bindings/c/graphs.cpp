@@ -83,7 +83,7 @@ ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, cons
     Profile profile(object_of(graph, "graph").model.device());
     run(graph, feeds, span_of(outputs, output_count, "outputs"), &profile);
     const NDArray text(DType::Utf8, {});
-    const std::string_view json = *ArrayGuard::write(text).as<std::string>() = describe_profile(profile);
+    const std::string_view json = *ArrayAccess::write(text).as<std::string>() = describe_profile(profile);
     if (path != nullptr) write_file(path, {&json, 1});
     return text;
   });

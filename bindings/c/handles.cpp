@@ -26,10 +26,10 @@ struct Slot {
 };
 
 constexpr size_t kSlotsInPage = 1 << 12;
-constexpr size_t kMostPages = kOneUse / kOneSlot / kSlotsInPage;
+constexpr size_t kMaxPages = kOneUse / kOneSlot / kSlotsInPage;
 using Page = std::array<Slot, kSlotsInPage>;
 
-std::array<std::atomic<Page*>, kMostPages> pages;
+std::array<std::atomic<Page*>, kMaxPages> pages;
 std::atomic<uint64_t> slots_made = 0;
 // A stack of the tokens that were closed. None is pushed twice, so a pop cannot be misled by one that comes back.
 std::atomic<Token> first_free = 0;
@@ -53,7 +53,7 @@ Token unused_token() {
   if (closed != 0) return kMark | ((closed + kOneUse) % kMark);
 
   const uint64_t index = slots_made++;
-  if (index >= kSlotsInPage * kMostPages) fail(Status::OutOfMemory, "{} handles are open", kSlotsInPage * kMostPages);
+  if (index >= kSlotsInPage * kMaxPages) fail(Status::OutOfMemory, "{} handles are open", kSlotsInPage * kMaxPages);
   if (pages[index / kSlotsInPage] == nullptr) {
     auto page = std::make_unique<Page>();
     Page* none = nullptr;

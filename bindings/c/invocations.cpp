@@ -10,7 +10,7 @@ struct ndg::core::Object<ndg_invocation> {
   const Attributes& attributes;
   // For a body or a gradient.
   const Request* request = nullptr;
-  std::optional<Recording> recording{};
+  std::optional<TracedBody> recording{};
   // For shapes or a kernel.
   const Call* call = nullptr;
   Types declared{};
@@ -56,7 +56,7 @@ NDArray to_array(const AttributeValue& value, AttributeType type) {
 void describe(DType dtype, const Shape& shape, const Operands* operands, bool is_input, ndg_array_info* info) {
   ndg_array_info& layout = sized(info, "info");
   layout.dtype = static_cast<ndg_dtype>(dtype);
-  layout.cuda_card = operands != nullptr ? operands->device.card() : -1;
+  layout.cuda_card = operands != nullptr ? operands->device.index() : -1;
   layout.read_only = is_input ? 1 : 0;
   layout.rank = static_cast<int32_t>(shape.size());
   std::ranges::copy(shape, layout.shape);
@@ -65,7 +65,7 @@ void describe(DType dtype, const Shape& shape, const Operands* operands, bool is
 
 }  // namespace
 
-Recordings::Recorder ndg::core::recorder_of(const Callback& callback) {
+TracedBodies::Recorder ndg::core::recorder_of(const Callback& callback) {
   return [callback](const Request& request) {
     Invocation call{.attributes = request.attributes, .request = &request};
     invoke(callback, call);
@@ -130,7 +130,7 @@ ndg_status ndg_invocation_number(const ndg_invocation* call, const char* name, d
 
 ndg_status ndg_invocation_begin(ndg_invocation* call, ndg_builder** builder, ndg_symbol* symbols) {
   return produce(builder, [&] {
-    Author author;
+    GraphBuilder author;
     for (size_t i = 0; std::optional<ValueInfo> input : request_of(call).inputs) {
       if (input) input->role = ValueInfo::Role::Input;
       non_null(symbols, "symbols")[i++] = input ? author.add_leaf(*std::move(input)) : NDG_NO_SYMBOL;
@@ -143,7 +143,7 @@ ndg_status ndg_invocation_return(ndg_invocation* call, ndg_builder* builder, con
   return guarded([&] {
     const Request& request = request_of(call);
     Object<ndg_builder>& body = object_of(builder, "builder");
-    Author& author = body.author;
+    GraphBuilder& author = body.author;
     require(count > 0, "expected a result, got none");
     Symbols outputs;
     for (const ndg_symbol result : span_of(results, count, "results")) {
@@ -199,9 +199,9 @@ ndg_status ndg_invocation_output(const ndg_invocation* call, size_t index, ndg_a
 
 void* ndg_invocation_stream(const ndg_invocation* call) {
   constexpr uintptr_t kLegacyStream = 1;
-  const bool is_on_card = found_or(false, [&] {
+  const bool is_on_gpu = found_or(false, [&] {
     const Operands* operands = object_of(call, "call").operands;
     return operands != nullptr && operands->device.is_cuda();
   });
-  return is_on_card ? reinterpret_cast<void*>(kLegacyStream) : nullptr;  // NOLINT(performance-no-int-to-ptr)
+  return is_on_gpu ? reinterpret_cast<void*>(kLegacyStream) : nullptr;  // NOLINT(performance-no-int-to-ptr)
 }

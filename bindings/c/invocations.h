@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/c/boundary.h"
-#include "graph/custom/recordings.h"
+#include "graph/custom/traced_bodies.h"
 #include "graph/custom/user_kernel.h"
 
 namespace ndg::core {
@@ -14,7 +14,7 @@ struct Callback {
   explicit operator bool() const { return function != nullptr; }
 };
 
-Recordings::Recorder recorder_of(const Callback& callback);
+TracedBodies::Recorder recorder_of(const Callback& callback);
 ShapeFunction shape_function_of(const Callback& callback);
 UserKernel::Function kernel_function_of(const Callback& callback);
 

@@ -102,7 +102,7 @@ ndg_status ndg_synchronize() { return guarded(synchronize_all); }
 
 ndg_status ndg_order_before(const char* device, void* stream) {
   return guarded([&] {
-    const Device card = Device::parse(non_null(device, "device"));
-    if (card.is_cuda()) cuda_driver(card).order_before(stream);
+    const Device gpu = Device::parse(non_null(device, "device"));
+    if (gpu.is_cuda()) cuda_driver(gpu).order_before(stream);
   });
 }

@@ -14,7 +14,7 @@ Object<ndg_value> plain_number(DType dtype, const void* element) {
   T number{};
   std::memcpy(&number, non_null(element, "element"), sizeof number);
   NDArray array(dtype, {});
-  *ArrayGuard::write(array).as<T>() = number;
+  *ArrayAccess::write(array).as<T>() = number;
   return {std::move(array), number};
 }
 

@@ -16,12 +16,12 @@ using namespace ndg::core;
 
 namespace {
 
-std::string outcome_of(const checks::Trial& trial) {
-  constexpr size_t kMostListed = 3;
-  const std::span<const std::string> failures = trial.failures;
-  if (failures.empty()) return trial.skipped ? "skipped: " + *trial.skipped : "passed";
-  return fmt::format("failed: {}{}", fmt::join(failures.first(std::min(failures.size(), kMostListed)), "; "),
-                     failures.size() > kMostListed ? fmt::format("; and {} more", failures.size() - kMostListed) : "");
+std::string outcome_of(const checks::OpTest& test) {
+  constexpr size_t kMaxListed = 3;
+  const std::span<const std::string> failures = test.failures;
+  if (failures.empty()) return test.skipped ? "skipped: " + *test.skipped : "passed";
+  return fmt::format("failed: {}{}", fmt::join(failures.first(std::min(failures.size(), kMaxListed)), "; "),
+                     failures.size() > kMaxListed ? fmt::format("; and {} more", failures.size() - kMaxListed) : "");
 }
 
 const ndg_plugin* open_plugin(const std::filesystem::path& path) {
@@ -61,13 +61,13 @@ ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
     if (where.is_cuda()) cuda_driver(where);
     NamedValues lines;
     for (const checks::Check& check : checks::all_checks()) {
-      checks::Trial trial(checked, where);
+      checks::OpTest test(checked, where);
       if (checked.is_beyond_arrays()) {
-        trial.skipped = "it works on lists or sparse matrices, and samples are arrays";
+        test.skipped = "it works on lists or sparse matrices, and samples are arrays";
       } else {
-        check.run(trial);
+        check.run(test);
       }
-      lines.emplace_back(check.name, text_array({outcome_of(trial)}, {}));
+      lines.emplace_back(check.name, text_array({outcome_of(test)}, {}));
     }
     return lines;
   });

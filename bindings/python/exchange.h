@@ -9,7 +9,7 @@ namespace ndg::python {
 
 // From an object with the buffer protocol, whose strides are whole numbers of elements.
 Array from_buffer(nanobind::handle object, ndg_dtype dtype);
-// A tensor on a card, through DLPack's C interface, which is ten times quicker than its Python one but orders no
+// A tensor on a GPU, through DLPack's C interface, which is ten times quicker than its Python one but orders no
 // streams. Nothing unless the object has that interface, and its library is working on the default stream.
 std::optional<Array> from_default_stream(nanobind::handle object);
 // From a capsule of either version of DLPack, which it consumes.

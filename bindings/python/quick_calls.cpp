@@ -13,7 +13,7 @@ namespace {
 
 namespace nb = nanobind;
 
-constexpr size_t kMostInputs = 8;
+constexpr size_t kMaxInputs = 8;
 
 // The package's NDArray, and its slot for the native array.
 nb::handle array_class;
@@ -39,10 +39,10 @@ Array plain_number(nb::handle number) {
 
 nb::object apply(const Call& call, const nb::tuple& inputs) {
   const size_t count = inputs.size();
-  if (count > kMostInputs) return nb::none();
-  std::array<nb::object, kMostInputs> owners;
-  std::array<std::optional<Array>, kMostInputs> made;
-  std::array<const ndg_value*, kMostInputs> handles{};
+  if (count > kMaxInputs) return nb::none();
+  std::array<nb::object, kMaxInputs> owners;
+  std::array<std::optional<Array>, kMaxInputs> made;
+  std::array<const ndg_value*, kMaxInputs> handles{};
   for (size_t i = 0; const nb::handle input : inputs) {
     if (input.type().is(array_class)) {
       owners[i] = nb::getattr(input, slot);

@@ -39,13 +39,13 @@ NDArray take_array(std::string_view& bytes, DType dtype, const Shape& shape, con
     fail(Status::BadFile, "the CNTK matrix is cut short: expected {} bytes for the shape {}, got {}", size, shape,
          bytes.size());
   NDArray array(dtype, shape, Device::cpu(), order);
-  bytes.remove_prefix(bytes.copy(ArrayGuard::write(array).as<char>(), size));
+  bytes.remove_prefix(bytes.copy(ArrayAccess::write(array).as<char>(), size));
   return array;
 }
 
 void append_array(std::string& bytes, const NDArray& array, DType dtype, const Axes& order = {0}) {
-  const ArrayGuard given = ArrayGuard::read(array);
-  const Staged elements(Device::cpu(), given, dtype, order);
+  const ArrayAccess given = ArrayAccess::read(array);
+  const DenseInput elements(Device::cpu(), given, dtype, order);
   bytes.append(elements.as<char>(), elements.count() * size_of(dtype));
 }
 
@@ -62,8 +62,8 @@ SparseMatrix take_sparse(std::string_view& bytes, DType dtype, int32_t code) {
   const Shape shape = {take<int64_t>(bytes), columns};
   check_sparse_shape(shape);
   const int64_t lines = shape[format.axis];
-  if (entries == 0 && lines > SparseMatrix::kMostDeclaredLines)
-    fail(Status::BadFile, "expected an empty matrix of at most {} lines, got {}", SparseMatrix::kMostDeclaredLines,
+  if (entries == 0 && lines > SparseMatrix::kMaxDeclaredLines)
+    fail(Status::BadFile, "expected an empty matrix of at most {} lines, got {}", SparseMatrix::kMaxDeclaredLines,
          lines);
   const NDArray values = take_array(bytes, dtype, {entries});
   const NDArray indices = take_array(bytes, DType::Int64, {entries});

@@ -12,7 +12,7 @@ namespace {
 namespace sparse = helpers::sparse;
 
 // A few lines can declare any size.
-constexpr int64_t kMostDenseCells = 1 << 28;
+constexpr int64_t kMaxDenseCells = 1 << 28;
 
 class Cells {
  public:
@@ -20,11 +20,11 @@ class Cells {
   Cells(const Shape& sizes, double mirror, bool wants_sparse, bool keeps_integers)
       : shape(checked(sizes)),
         mirror_(mirror),
-        is_sparse_(wants_sparse || shape[0] * shape[1] > kMostDenseCells),
+        is_sparse_(wants_sparse || shape[0] * shape[1] > kMaxDenseCells),
         values_(keeps_integers) {
-    if (is_sparse_ && shape[0] > SparseMatrix::kMostDeclaredLines)
-      fail(Status::BadFile, "expected a sparse matrix of at most {} rows, got {} x {}",
-           SparseMatrix::kMostDeclaredLines, shape[0], shape[1]);
+    if (is_sparse_ && shape[0] > SparseMatrix::kMaxDeclaredLines)
+      fail(Status::BadFile, "expected a sparse matrix of at most {} rows, got {} x {}", SparseMatrix::kMaxDeclaredLines,
+           shape[0], shape[1]);
   }
 
   void add(int64_t row, int64_t column, const Line& line, std::string_view word) {
@@ -40,7 +40,7 @@ class Cells {
   Value matrix() const {
     const sparse::ArrayMath host(Device::cpu());
     const NDArray places(DType::Int64, {std::ssize(places_)});
-    std::ranges::copy(places_, ArrayGuard::write(places).as<int64_t>());
+    std::ranges::copy(places_, ArrayAccess::write(places).as<int64_t>());
     const NDArray values = values_.array(places.shape());
     if (is_sparse_)
       return sparse::without_zeros(host, sparse::from_keys(host, SparseFormat::csr(), shape, places, values));
@@ -69,8 +69,8 @@ class Cells {
 
  private:
   static Shape checked(const Shape& sizes) {
-    if (std::ranges::min(sizes) < 0 || std::ranges::max(sizes) > kMostDenseCells)
-      fail(Status::BadFile, "expected sizes from 0 to {}, got {} x {}", kMostDenseCells, sizes[0], sizes[1]);
+    if (std::ranges::min(sizes) < 0 || std::ranges::max(sizes) > kMaxDenseCells)
+      fail(Status::BadFile, "expected sizes from 0 to {}, got {} x {}", kMaxDenseCells, sizes[0], sizes[1]);
     return sizes;
   }
 
@@ -134,8 +134,8 @@ void add_array(Cells& cells, std::span<const Line> lines, const Banner& banner) 
 }
 
 std::string entries_of(const SparseMatrix& matrix) {
-  const ArrayGuard places = ArrayGuard::read(sparse::keys_of(sparse::ArrayMath(Device::cpu()), matrix));
-  const ArrayGuard values = ArrayGuard::read(matrix.values);
+  const ArrayAccess places = ArrayAccess::read(sparse::keys_of(sparse::ArrayMath(Device::cpu()), matrix));
+  const ArrayAccess values = ArrayAccess::read(matrix.values);
   std::string text;
   for (int64_t entry = 0; entry < values.count(); ++entry) {
     const auto [row, column] = std::div(places.as<int64_t>()[entry], matrix.shape[1]);

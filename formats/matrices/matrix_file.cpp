@@ -150,7 +150,7 @@ void write_matrix(const MatrixFile& file, const Value& matrix) {
     return write_with_metadata(file, format == MatrixFormat::Ijv ? ijv_of(entries) : matrix_market_of(entries),
                                metadata);
   }
-  const ArrayGuard cells = ArrayGuard::read(host.packed(as_dense(host, matrix), dtype));
+  const ArrayAccess cells = ArrayAccess::read(host.packed(as_dense(host, matrix), dtype));
   int64_t nonzeros = 0;
   for (int64_t place = 0; place < cells.count(); ++place) nonzeros += is_zero_at(cells, place) ? 0 : 1;
   metadata["nnz"] = nonzeros;

@@ -23,7 +23,7 @@ void NumberList::add(const Line& line, std::string_view word, double value, bool
 NDArray NumberList::array(const Shape& shape) const {
   if (large_.empty()) {
     const NDArray numbers(DType::Float64, shape);
-    std::ranges::copy(values_, ArrayGuard::write(numbers).as<double>());
+    std::ranges::copy(values_, ArrayAccess::write(numbers).as<double>());
     return numbers;
   }
   std::vector<Scalar> exact(values_.begin(), values_.end());

@@ -48,8 +48,8 @@ std::string_view trimmed(std::string_view text) {
 }
 
 std::string excerpt(std::string_view text) {
-  constexpr size_t kMostShown = 60;
-  return fmt::format("{:?}{}", text.substr(0, kMostShown), text.size() > kMostShown ? "..." : "");
+  constexpr size_t kMaxShown = 60;
+  return fmt::format("{:?}{}", text.substr(0, kMaxShown), text.size() > kMaxShown ? "..." : "");
 }
 
 std::optional<double> parse_number(std::string_view text) {

@@ -6,16 +6,16 @@ namespace ndg::core::onnx {
 namespace {
 
 void expect_count(std::string_view what, size_t expected, size_t actual) {
-  expect_sound(actual == expected, "expected {} {}, got {}", expected, what, actual);
+  check_file(actual == expected, "expected {} {}, got {}", expected, what, actual);
 }
 
 void expect_present(const ValueIds& inputs, size_t first) {
-  expect_sound(
+  check_file(
       inputs.size() >= first && std::count(inputs.begin() + static_cast<ptrdiff_t>(first), inputs.end(), kAbsent) == 0,
       "an input is missing");
 }
 
-void add_inputs(Draft& region, size_t count) {
+void add_inputs(RegionBuilder& region, size_t count) {
   for (size_t i = 0; i < count; ++i) region.add_input();
 }
 
@@ -24,7 +24,7 @@ void lower_if(const Lowering& at) {
   expect_present(at.inputs, 0);
   Node node{.kind = Node::Kind::If, .name = at.draft.node_name, .inputs = at.inputs, .outputs = at.outputs};
   for (const char* branch : {"then_branch", "else_branch"}) {
-    Draft region(&at.draft);
+    RegionBuilder region(&at.draft);
     region.graph.outputs = at.read_body(at.saved.graph(branch), region);
     expect_count("outputs of a branch", at.outputs.size(), region.graph.outputs.size());
     node.regions.push_back(region.finish_region());
@@ -35,7 +35,7 @@ void lower_if(const Lowering& at) {
 // The trip's number and the condition are carried before the loop's own values.
 void lower_loop(const Lowering& at) {
   expect_present(at.inputs, 2);
-  Draft& outer = at.draft;
+  RegionBuilder& outer = at.draft;
   const ValueId most_trips = at.inputs[0];
   const ValueId condition = at.inputs[1];
   const auto scalar = [&](DType dtype, int value) {
@@ -47,14 +47,14 @@ void lower_loop(const Lowering& at) {
   node.outputs = {outer.add_computed(), outer.add_computed()};
   node.outputs.insert(node.outputs.end(), at.outputs.begin(), at.outputs.end());
 
-  Draft body(&outer);
+  RegionBuilder body(&outer);
   add_inputs(body, node.carried);
   ValueIds results = at.read_body(at.saved.graph("body"), body);
-  expect_sound(results.size() + 1 >= std::max(node.carried, node.outputs.size()), "its body has too few outputs");
+  check_file(results.size() + 1 >= std::max(node.carried, node.outputs.size()), "its body has too few outputs");
   results.insert(results.begin(), body.call("add_scalar", {body.graph.inputs[0]}, {{"scalar", 1}}));
   body.graph.outputs = results;
 
-  Draft test(&outer);
+  RegionBuilder test(&outer);
   add_inputs(test, node.carried);
   ValueId goes_on = test.graph.inputs[1];
   if (most_trips != kAbsent)
@@ -65,16 +65,16 @@ void lower_loop(const Lowering& at) {
   outer.graph.nodes.push_back(std::move(node));
 }
 
-ValueId with_axis_moved(Draft& draft, ValueId x, int64_t from, int64_t to, ValueId output) {
+ValueId with_axis_moved(RegionBuilder& draft, ValueId x, int64_t from, int64_t to, ValueId output) {
   return call_dialect(draft, "(move axis)", {x}, {{"from", from}, {"to", to}}, output);
 }
 
 void lower_scan(const Lowering& at) {
   expect_present(at.inputs, 0);
-  Draft& outer = at.draft;
+  RegionBuilder& outer = at.draft;
   const int64_t sequences = at.saved.integer("num_scan_inputs", 0);
-  expect_sound(sequences >= 1 && sequences <= std::ssize(at.inputs),
-               "attribute 'num_scan_inputs': expected 1 to {}, got {}", at.inputs.size(), sequences);
+  check_file(sequences >= 1 && sequences <= std::ssize(at.inputs),
+             "attribute 'num_scan_inputs': expected 1 to {}, got {}", at.inputs.size(), sequences);
   const auto in_order = [&](ValueId steps, const char* directions, size_t index) {
     return at.saved.integer_at(directions, index) != 0 ? outer.call("reverse", {steps}, {{"axes", 0}}) : steps;
   };
@@ -93,11 +93,10 @@ void lower_scan(const Lowering& at) {
     with_axis_moved(outer, in_order(stack, "scan_output_directions", i), 0, at.saved.integer_at("scan_output_axes", i),
                     at.outputs[node.carried + i]);
   }
-  Draft body(&outer);
+  RegionBuilder body(&outer);
   add_inputs(body, at.inputs.size());
   body.graph.outputs = at.read_body(at.saved.graph("body"), body);
-  expect_sound(body.graph.outputs.size() >= std::max(node.carried, node.outputs.size()),
-               "its body has too few outputs");
+  check_file(body.graph.outputs.size() >= std::max(node.carried, node.outputs.size()), "its body has too few outputs");
   node.regions = {body.finish_region()};
   outer.graph.nodes.push_back(std::move(node));
 }
@@ -123,8 +122,8 @@ void lower_compress(const Lowering& at) {
 
 }  // namespace
 
-ValueId call_dialect(Draft& draft, std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes,
-                     ValueId output) {
+ValueId call_dialect(RegionBuilder& draft, std::string_view op, const ValueIds& inputs,
+                     const NamedAttributes& attributes, ValueId output) {
   output = draft.call("identity", inputs, {}, output);
   Node& node = draft.graph.nodes.back();
   node.op = &dialect().at(op);

@@ -10,16 +10,16 @@ namespace ndg::core::onnx {
 
 struct Lowering {
   const SavedNode& saved;
-  Draft& draft;
+  RegionBuilder& draft;
   ValueIds inputs;
   ValueIds outputs;
   // Reads a subgraph into a region of `draft`, whose inputs so far it takes as its own. It returns the outputs.
-  std::function<ValueIds(const ndg_onnx_Graph*, Draft& region)> read_body;
+  std::function<ValueIds(const ndg_onnx_Graph*, RegionBuilder& region)> read_body;
 };
 
-// As Draft::call, for an op of the dialect.
-ValueId call_dialect(Draft& draft, std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes,
-                     ValueId output = kAbsent);
+// As RegionBuilder::call, for an op of the dialect.
+ValueId call_dialect(RegionBuilder& draft, std::string_view op, const ValueIds& inputs,
+                     const NamedAttributes& attributes, ValueId output = kAbsent);
 
 // Adds the nodes, unless the op is none of these.
 bool lower_special_op(const Lowering& lowering);

@@ -20,7 +20,7 @@ std::span<const Element> each(const Element* (*field)(const Message*, size_t*), 
 }
 
 template <typename... Args>
-void expect_sound(bool condition, fmt::format_string<Args...> format, Args&&... args) {
+void check_file(bool condition, fmt::format_string<Args...> format, Args&&... args) {
   if (!condition) fail(Status::BadFile, format, std::forward<Args>(args)...);
 }
 

@@ -29,7 +29,7 @@ int kind_of(const ndg_onnx_Attribute* attribute) {
 
 NDArray array_of_texts(std::span<const upb_StringView> texts, const Shape& shape) {
   const NDArray array(DType::Utf8, shape);
-  std::ranges::transform(texts, ArrayGuard::write(array).as<std::string>(), text);
+  std::ranges::transform(texts, ArrayAccess::write(array).as<std::string>(), text);
   return array;
 }
 
@@ -79,7 +79,7 @@ SavedNode::SavedNode(const ndg_onnx_Node* node, const SavedAttributes& arguments
 const ndg_onnx_Graph* SavedNode::graph(std::string_view attribute) const {
   const ndg_onnx_Graph* found =
       attributes.contains(attribute) ? ndg_onnx_Attribute_graph(attributes.at(attribute)) : nullptr;
-  expect_sound(found != nullptr, "attribute '{}': expected a graph", attribute);
+  check_file(found != nullptr, "attribute '{}': expected a graph", attribute);
   return found;
 }
 
@@ -94,7 +94,7 @@ int64_t SavedNode::integer_at(std::string_view attribute, size_t index) const {
 }
 
 NDArray read_constant(const SavedNode& saved, ModelFiles& model) {
-  expect_sound(saved.attributes.size() == 1 && saved.outputs.size() == 1, "expected one attribute and one output");
+  check_file(saved.attributes.size() == 1 && saved.outputs.size() == 1, "expected one attribute and one output");
   const auto [name, attribute] = *saved.attributes.begin();
   if (const ndg_onnx_Tensor* tensor = ndg_onnx_Attribute_tensor(attribute)) return read_tensor(tensor, model);
   const std::array number = {ndg_onnx_Attribute_number(attribute)};

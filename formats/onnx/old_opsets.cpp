@@ -49,7 +49,7 @@ void OldForm::restate_first_forms(int64_t opset) {
   if (saved.is("Upsample") && !saved.attributes.contains("scales")) {
     std::vector<double> scales = {1, 1};
     for (const char* name : {"height_scale", "width_scale"}) {
-      expect_sound(saved.attributes.contains(name), "attribute '{}' is required", name);
+      check_file(saved.attributes.contains(name), "attribute '{}' is required", name);
       scales.push_back(ndg_onnx_Attribute_number(take(name)));
     }
     attributes.emplace_back("scales", scales);
@@ -57,7 +57,7 @@ void OldForm::restate_first_forms(int64_t opset) {
 }
 
 // The second input's axes matched the first's from `axis` on, or else from the end, as they do now.
-void OldForm::restate_broadcast(Draft& draft) {
+void OldForm::restate_broadcast(RegionBuilder& draft) {
   const bool broadcasts = saved.integer("broadcast", 0) != 0;
   take("broadcast");
   if (!is_among(saved.op, {"Add", "And", "Div", "Equal", "Greater", "Less", "Mul", "Or", "Pow", "Sub", "Xor"})) return;

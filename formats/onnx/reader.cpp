@@ -17,18 +17,18 @@ namespace ndg::core::onnx {
 namespace {
 
 // Functions that each call the next twice would otherwise make a small file into any number of nodes.
-constexpr int64_t kMostNodes = 1 << 19;
+constexpr int64_t kMaxNodes = 1 << 19;
 // Or into any amount of names and constants. Their calls may come to this, and to some times the file's size.
 constexpr size_t kBytesForCalls = 64 << 20;
 constexpr size_t kFileSizesForCalls = 4;
 constexpr size_t kBytesForName = 16;
 // A subgraph is in an attribute of a node, and the innermost has values with types.
-constexpr uint16_t kDeepestMessage = 3 * kDeepestRegion + 10;
+constexpr uint16_t kMaxMessageDepth = 3 * kMaxRegionDepth + 10;
 constexpr int64_t kFirstIrWithOpsets = 3;
 
 // The names of one graph, subgraph or call of a function.
 struct Scope {
-  Draft& draft;
+  RegionBuilder& draft;
   int64_t opset;
   int depth = 0;
   Scope* outer = nullptr;  // A function sees none.
@@ -39,7 +39,7 @@ struct Scope {
   ValueId find(std::string_view name) {
     if (name.empty()) return kAbsent;
     if (const auto found = values.find(name); found != values.end()) return found->second;
-    expect_sound(outer != nullptr, "nothing gives the value '{}'", name);
+    check_file(outer != nullptr, "nothing gives the value '{}'", name);
     const ValueId id = outer->find(name);
     return id == kAbsent ? id : draft.capture(id);
   }
@@ -55,7 +55,7 @@ template <typename Message>
 size_t saved_size(char* (*serialize)(const Message*, int, upb_Arena*, size_t*), const Message* message) {
   const upb::Arena arena;
   size_t size = 0;
-  serialize(message, static_cast<int>(upb_EncodeOptions_MaxDepth(kDeepestMessage)), arena.ptr(), &size);
+  serialize(message, static_cast<int>(upb_EncodeOptions_MaxDepth(kMaxMessageDepth)), arena.ptr(), &size);
   return size;
 }
 
@@ -83,9 +83,9 @@ class Reader {
     const ndg_onnx_Graph* saved = ndg_onnx_Model_graph(model_);
     const auto opsets = each(ndg_onnx_Model_opsets, model_);
     const bool predates_opsets = ndg_onnx_Model_ir_version(model_) < kFirstIrWithOpsets;
-    expect_sound(saved != nullptr && (predates_opsets || !opsets.empty()), "the ONNX model is truncated: it has no {}",
-                 saved == nullptr ? "graph" : "opset");
-    Draft draft;
+    check_file(saved != nullptr && (predates_opsets || !opsets.empty()), "the ONNX model is truncated: it has no {}",
+               saved == nullptr ? "graph" : "opset");
+    RegionBuilder draft;
     Scope scope{draft, standard_opset(opsets, predates_opsets ? kOldestOpset : 0)};
     read_initializers(saved, scope);
     const OptionalInputs optional = read_inputs(saved, scope);
@@ -116,8 +116,8 @@ class Reader {
   }
 
   void spend_on_calls(size_t bytes) {
-    expect_sound((bytes_in_calls_ += bytes) <= most_bytes_in_calls_,
-                 "the model's functions come to more than {} bytes once they are written out", most_bytes_in_calls_);
+    check_file((bytes_in_calls_ += bytes) <= most_bytes_in_calls_,
+               "the model's functions come to more than {} bytes once they are written out", most_bytes_in_calls_);
   }
 
   void spend_on_node_in_call(const ndg_onnx_Node* node, const SavedNode& saved, const Scope& scope) {
@@ -176,7 +176,7 @@ class Reader {
       const std::string_view name = text(ndg_onnx_Value_name(output));
       attempt("output", name, [&] {
         const ValueId id = outputs.emplace_back(scope.find(name));
-        expect_sound(id != kAbsent, "it has no value");
+        check_file(id != kAbsent, "it has no value");
         if (ValueInfo& info = scope.draft.graph.values[id]; info.role == ValueInfo::Role::Computed)
           read_declared_type(output, info);
       });
@@ -187,8 +187,8 @@ class Reader {
   // Every output is declared first, since not all files have their nodes in order.
   void read_nodes(std::span<const ndg_onnx_Node* const> nodes, Scope& scope) {
     nodes_read_ += std::ssize(nodes) + 1;
-    expect_sound(nodes_read_ <= kMostNodes, "the model has more than {} nodes", kMostNodes);
-    expect_sound(scope.depth <= kDeepestRegion, "functions and subgraphs nest more than {} deep", kDeepestRegion);
+    check_file(nodes_read_ <= kMaxNodes, "the model has more than {} nodes", kMaxNodes);
+    check_file(scope.depth <= kMaxRegionDepth, "functions and subgraphs nest more than {} deep", kMaxRegionDepth);
     std::vector<SavedNode> computing;
     for (const ndg_onnx_Node* node : nodes) {
       SavedNode saved(node, scope.arguments);
@@ -196,8 +196,8 @@ class Reader {
       for (const std::string_view output : saved.outputs) {
         if (output.empty()) continue;
         const ValueId id = scope.declare(output);
-        expect_sound(id != kAbsent && scope.draft.graph.values[id].role == ValueInfo::Role::Computed,
-                     "node '{}' gives '{}', which has a value already", saved.name, output);
+        check_file(id != kAbsent && scope.draft.graph.values[id].role == ValueInfo::Role::Computed,
+                   "node '{}' gives '{}', which has a value already", saved.name, output);
       }
       const auto read = [&] {
         const NDArray contents = read_constant(saved, files_);
@@ -214,8 +214,8 @@ class Reader {
   }
 
   void read_node(const SavedNode& saved, Scope& scope) {
-    Draft& draft = scope.draft;
-    Lowering lowering{saved, draft, {}, {}, [&](const ndg_onnx_Graph* body, Draft& region) {
+    RegionBuilder& draft = scope.draft;
+    Lowering lowering{saved, draft, {}, {}, [&](const ndg_onnx_Graph* body, RegionBuilder& region) {
                         return read_body(body, region, scope);
                       }};
     for (const std::string_view name : saved.inputs) lowering.inputs.push_back(scope.find(name));
@@ -245,11 +245,11 @@ class Reader {
     hold_op_of(node);
   }
 
-  ValueIds read_body(const ndg_onnx_Graph* body, Draft& region, Scope& outer) {
+  ValueIds read_body(const ndg_onnx_Graph* body, RegionBuilder& region, Scope& outer) {
     Scope scope{region, outer.opset, outer.depth + 1, &outer, outer.prefix, outer.arguments};
     const auto inputs = each(ndg_onnx_Graph_inputs, body);
-    expect_sound(inputs.size() == region.graph.inputs.size(), "expected a subgraph with {} inputs, got {}",
-                 region.graph.inputs.size(), inputs.size());
+    check_file(inputs.size() == region.graph.inputs.size(), "expected a subgraph with {} inputs, got {}",
+               region.graph.inputs.size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       const std::string_view name = text(ndg_onnx_Value_name(inputs[i]));
       region.graph.values[scope.values[name] = region.graph.inputs[i]].name = name;
@@ -271,9 +271,9 @@ class Reader {
     const auto outputs = each(ndg_onnx_Function_outputs, function);
     spend_on_calls(scope.prefix.size() * (call.outputs.size() + 1) + opsets.size() +
                    kBytesForName * (inputs.size() + scope.arguments.size()));
-    expect_sound(call.inputs.size() <= inputs.size() && call.outputs.size() <= outputs.size(),
-                 "expected at most {} inputs and {} outputs, got {} and {}", inputs.size(), outputs.size(),
-                 call.inputs.size(), call.outputs.size());
+    check_file(call.inputs.size() <= inputs.size() && call.outputs.size() <= outputs.size(),
+               "expected at most {} inputs and {} outputs, got {} and {}", inputs.size(), outputs.size(),
+               call.inputs.size(), call.outputs.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       scope.values[text(inputs[i])] = i < call.inputs.size() ? call.inputs[i] : kAbsent;
     const std::string name = call.draft.node_name;
@@ -301,17 +301,16 @@ bool is_model(std::string_view bytes) {
 }
 
 Graph read_graph(std::string bytes, const std::filesystem::path& path) {
-  expect_sound(bytes.size() < size_t{1} << 31,
-               "an ONNX file may hold at most 2 GiB; save its weights as external data");
+  check_file(bytes.size() < size_t{1} << 31, "an ONNX file may hold at most 2 GiB; save its weights as external data");
   const upb::Arena arena;
   ndg_onnx_Model* model = ndg_onnx_Model_new(arena.ptr());
   if (model == nullptr) throw std::bad_alloc();
-  const auto options = static_cast<int>(kUpb_DecodeOption_AliasString | upb_DecodeOptions_MaxDepth(kDeepestMessage));
+  const auto options = static_cast<int>(kUpb_DecodeOption_AliasString | upb_DecodeOptions_MaxDepth(kMaxMessageDepth));
   const upb_DecodeStatus status = upb_Decode(bytes.data(), bytes.size(), reinterpret_cast<upb_Message*>(model),
                                              &ndg__onnx__Model_msg_init, nullptr, options, arena.ptr());
   if (status == kUpb_DecodeStatus_OutOfMemory) throw std::bad_alloc();
-  expect_sound(status != kUpb_DecodeStatus_MaxDepthExceeded, "subgraphs nest more than {} deep", kDeepestRegion);
-  expect_sound(status == kUpb_DecodeStatus_Ok, "the ONNX model is truncated or damaged");
+  check_file(status != kUpb_DecodeStatus_MaxDepthExceeded, "subgraphs nest more than {} deep", kMaxRegionDepth);
+  check_file(status == kUpb_DecodeStatus_Ok, "the ONNX model is truncated or damaged");
   return Reader(model, bytes.size(), path).read();
 }
 

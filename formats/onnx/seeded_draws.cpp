@@ -16,10 +16,10 @@ bool has_seeded_draw(const Node& node) {
       node.regions, [](const Region& region) { return std::ranges::any_of(region.graph->nodes, has_seeded_draw); });
 }
 
-void pass_on(Draft& draft, ValueId trip);
+void pass_on(RegionBuilder& draft, ValueId trip);
 
 // The count is the first of the carried values.
-void count_trips(Draft& outer, Node& loop, ValueId outer_trip) {
+void count_trips(RegionBuilder& outer, Node& loop, ValueId outer_trip) {
   loop.inputs.insert(loop.inputs.begin(),
                      outer_trip == kAbsent
                          ? outer.call("fill", {}, {{"shape", Axes()}, {"dtype", DType::Int64}, {"value", 0}})
@@ -27,7 +27,7 @@ void count_trips(Draft& outer, Node& loop, ValueId outer_trip) {
   loop.outputs.insert(loop.outputs.begin(), outer.add_computed());
   ++loop.carried;
   for (Region& region : loop.regions) {
-    Draft inner;
+    RegionBuilder inner;
     Graph& graph = inner.graph = *region.graph;
     inner.node_name = loop.name;
     const ValueId trip = *graph.inputs.insert(graph.inputs.begin(), graph.add_value({.role = ValueInfo::Role::Input}));
@@ -39,7 +39,7 @@ void count_trips(Draft& outer, Node& loop, ValueId outer_trip) {
 }
 
 void enter_branch(Region& region, ValueId trip) {
-  Draft inner;
+  RegionBuilder inner;
   inner.graph = *region.graph;
   if (trip != kAbsent) region.captures.push_back(trip);
   pass_on(inner, trip != kAbsent ? inner.add_input() : kAbsent);
@@ -47,7 +47,7 @@ void enter_branch(Region& region, ValueId trip) {
 }
 
 // `trip` is absent outside all loops.
-void pass_on(Draft& draft, ValueId trip) {
+void pass_on(RegionBuilder& draft, ValueId trip) {
   for (Node& node : std::exchange(draft.graph.nodes, {})) {
     if (has_seeded_draw(node)) {
       draft.node_name = node.name;
@@ -67,7 +67,7 @@ void pass_on(Draft& draft, ValueId trip) {
 }  // namespace
 
 void number_trips_for_seeded_draws(Graph& graph) {
-  Draft draft;
+  RegionBuilder draft;
   draft.graph = std::move(graph);
   pass_on(draft, kAbsent);
   graph = std::move(draft.graph);

@@ -19,7 +19,7 @@ bool is_within(const fs::path& file, const fs::path& folder) {
 // A model can name any file, so only those in its own folder are read. If the model is a link, as in Hugging Face's
 // cache, the folder of the file that it links to counts too.
 fs::path find_external(std::string_view location, const fs::path& model) {
-  expect_sound(!model.empty(), "its data is in the file {:?}, so the model must be loaded by its path", location);
+  check_file(!model.empty(), "its data is in the file {:?}, so the model must be loaded by its path", location);
   std::error_code error;
   const std::array folders = {fs::canonical(fs::absolute(model, error).parent_path(), error),
                               fs::canonical(model, error).parent_path()};
@@ -31,7 +31,7 @@ fs::path find_external(std::string_view location, const fs::path& model) {
     if (error || folder.empty()) continue;
     if (std::ranges::none_of(folders, [&](const fs::path& each) { return !each.empty() && is_within(file, each); }))
       refuse();
-    expect_sound(fs::is_regular_file(file, error), "its data file {:?} is not a regular file", location);
+    check_file(fs::is_regular_file(file, error), "its data file {:?} is not a regular file", location);
     return file;
   }
   fail(Status::BadFile, "its data file {:?} is not in {}", location, folders[0].string());
@@ -39,8 +39,8 @@ fs::path find_external(std::string_view location, const fs::path& model) {
 
 NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& shape, ModelFiles& model,
                       bool is_table) {
-  constexpr int64_t kSmallestTableInFile = 16 << 20;
-  constexpr int64_t kShortestRowInFile = 512;
+  constexpr int64_t kMinTableInFile = 16 << 20;
+  constexpr int64_t kMinRowBytesInFile = 512;
   // Tied weights name the same bytes, and a small model could name them without end.
   constexpr uintmax_t kSharedBytes = 64 << 20;
   constexpr uintmax_t kSharedFileSizes = 4;
@@ -51,7 +51,7 @@ NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& s
     if (!entries.contains(key)) return value;
     const std::string_view digits = entries[key];
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-    expect_sound(error == std::errc() && end == digits.end() && value >= 0, "its {} is {:?}", key, digits);
+    check_file(error == std::errc() && end == digits.end() && value >= 0, "its {} is {:?}", key, digits);
     return value;
   };
   const fs::path file = find_external(entries["location"], model.path);
@@ -59,29 +59,28 @@ NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& s
   const int64_t offset = number("offset", 0);
   // Some writers leave it out, and some give 0 for that.
   const int64_t length = number("length", 0);
-  expect_sound(length == 0 || length == bytes, "{}{} needs {} bytes, and its length is {}", dtype, shape, bytes,
-               length);
+  check_file(length == 0 || length == bytes, "{}{} needs {} bytes, and its length is {}", dtype, shape, bytes, length);
   std::error_code error;
   const uintmax_t size = fs::file_size(file, error);
-  expect_sound(std::cmp_less_equal(checked_add(offset, bytes), size), "{} is truncated: it ends before byte {}",
-               file.string(), offset + bytes);
-  expect_sound((model.bytes_read[file] += bytes) <= kSharedBytes + kSharedFileSizes * size,
-               "the tensors that share {} come to more than {} times its size", file.string(), kSharedFileSizes);
+  check_file(std::cmp_less_equal(checked_add(offset, bytes), size), "{} is truncated: it ends before byte {}",
+             file.string(), offset + bytes);
+  check_file((model.bytes_read[file] += bytes) <= kSharedBytes + kSharedFileSizes * size,
+             "the tensors that share {} come to more than {} times its size", file.string(), kSharedFileSizes);
   const NDArray array(dtype, shape);
-  if (is_table && bytes >= kSmallestTableInFile && bytes / shape[0] >= kShortestRowInFile) {
+  if (is_table && bytes >= kMinTableInFile && bytes / shape[0] >= kMinRowBytesInFile) {
     array.buffer()->set_table(std::make_shared<FileTable>(file, offset, shape[0], bytes / shape[0]));
   } else {
-    OpenFile(file).read(offset, std::span(ArrayGuard::write(array).data, bytes));
+    OpenFile(file).read(offset, std::span(ArrayAccess::write(array).data, bytes));
   }
   return array;
 }
 
 template <typename T>
 NDArray from_list(std::span<const T> list, DType dtype, const Shape& shape) {
-  expect_sound(std::ssize(list) == element_count(shape), "the shape {} needs {} elements, and there are {}", shape,
-               element_count(shape), list.size());
+  check_file(std::ssize(list) == element_count(shape), "the shape {} needs {} elements, and there are {}", shape,
+             element_count(shape), list.size());
   const NDArray array(dtype, shape);
-  const ArrayGuard elements = ArrayGuard::write(array);
+  const ArrayAccess elements = ArrayAccess::write(array);
   if constexpr (std::is_same_v<T, upb_StringView>) {
     std::ranges::transform(list, elements.as<std::string>(), text);
   } else {
@@ -122,7 +121,7 @@ void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
   if (ndg_onnx_TensorType_dtype(tensor) != 0) info.dtype = dtype_of(ndg_onnx_TensorType_dtype(tensor));
   if (ndg_onnx_TensorType_shape(tensor) == nullptr) return;
   const auto sizes = each(ndg_onnx_Shape_sizes, ndg_onnx_TensorType_shape(tensor));
-  expect_sound(sizes.size() <= kMaxRank, "its rank is {}, past the limit of {}", sizes.size(), kMaxRank);
+  check_file(sizes.size() <= kMaxRank, "its rank is {}, past the limit of {}", sizes.size(), kMaxRank);
   info.shape.emplace();
   info.size_names.clear();
   for (const ndg_onnx_Size* size : sizes) {
@@ -140,7 +139,7 @@ NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_ta
   if (ndg_onnx_Tensor_is_external(tensor) != 0) return read_external(tensor, dtype, shape, model, is_table);
   if (const std::string_view raw = text(ndg_onnx_Tensor_raw(tensor)); !raw.empty()) {
     const int64_t bytes = element_count(shape) * size_of(dtype);
-    expect_sound(std::ssize(raw) <= bytes, "{}{} needs {} bytes, and there are {}", dtype, shape, bytes, raw.size());
+    check_file(std::ssize(raw) <= bytes, "{}{} needs {} bytes, and there are {}", dtype, shape, bytes, raw.size());
     return array_from_bytes(raw, std::endian::little, dtype, shape, all_axes(std::ssize(shape)));
   }
   switch (dtype) {

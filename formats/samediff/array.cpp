@@ -17,12 +17,12 @@ NDArray read_strings(std::string_view bytes, const Shape& shape, const Axes& ord
   const int64_t count = element_count(shape);
   const bool starts_with_count = bytes.substr(0, kOffsetBytes).find_first_not_of('\0') != std::string_view::npos;
   if (starts_with_count) bytes.remove_prefix(std::min(kOffsetBytes, bytes.size()));
-  const ArrayGuard offsets = ArrayGuard::read(array_from_bytes(
+  const ArrayAccess offsets = ArrayAccess::read(array_from_bytes(
       bytes, starts_with_count ? std::endian::big : std::endian::little, DType::UInt64, {count + 1}, {0}));
   bytes.remove_prefix((count + 1) * kOffsetBytes);
 
   NDArray array(DType::Utf8, shape, Device::cpu(), order);
-  const ArrayGuard strings = ArrayGuard::write(array);
+  const ArrayAccess strings = ArrayAccess::write(array);
   for (int64_t i = 0; i < count; ++i) {
     const uint64_t begin = offsets.as<uint64_t>()[i];
     const uint64_t end = offsets.as<uint64_t>()[i + 1];

@@ -8,7 +8,7 @@
 namespace ndg::core::samediff {
 
 // A FlatBuffer ends at 2 GiB, and the nodes need some of that.
-inline constexpr size_t kMostInlineBytes = (size_t{1} << 31) - (size_t{1} << 25);
+inline constexpr size_t kMaxInlineBytes = (size_t{1} << 31) - (size_t{1} << 25);
 
 // Writes arrays little-endian and in C order, the one form that ND4J reads rightly for every dtype.
 class ArrayWriter {
@@ -23,7 +23,7 @@ class ArrayWriter {
  private:
   flatbuffers::FlatBufferBuilder& out_;
   bool appends_;
-  std::deque<ArrayGuard> guards_;
+  std::deque<ArrayAccess> guards_;
   std::vector<std::string_view> appended_;
   int64_t appended_bytes_ = 0;
 };

@@ -42,7 +42,7 @@ Contexts::Contexts(FramedGraph& framed) : framed_(framed), contexts_(framed.grap
   unify_conditions();
   find_frames();
   // A loop's context may be known only after its exits have been seen.
-  for (int pass = 0; !settle(); ++pass) require(pass < 4 * kDeepestRegion, "the graph's frames do not nest");
+  for (int pass = 0; !settle(); ++pass) require(pass < 4 * kMaxRegionDepth, "the graph's frames do not nest");
   for (const Node& node : framed.graph.nodes) {
     const bool is_junction = logic_of(node) == Logic::Merge && !back_edges_.contains(node.outputs[0]);
     expect_form(!is_junction || junctions.contains(&node), node, "inputs from the two sides of one condition");
@@ -155,7 +155,7 @@ bool Contexts::settle() {
   const auto set = [&](ValueId value, Context context) {
     for (auto [wait, end] = framed_.waits.equal_range(value); wait != end; ++wait)
       context.insert(of(wait->second).begin(), of(wait->second).end());
-    require(std::ssize(context) <= kDeepestRegion, "branches and loops nest more than {} deep", kDeepestRegion);
+    require(std::ssize(context) <= kMaxRegionDepth, "branches and loops nest more than {} deep", kMaxRegionDepth);
     is_settled = is_settled && context == contexts_[value];
     contexts_[value] = std::move(context);
   };

@@ -10,7 +10,7 @@ namespace {
 using flatbuffers::GetString;
 using flatbuffers::VectorLength;
 
-void expect_sound(bool condition, std::string_view problem) {
+void check_file(bool condition, std::string_view problem) {
   if (!condition) fail(Status::BadFile, "the definition of an op is damaged: {}", problem);
 }
 
@@ -18,7 +18,7 @@ class DefinitionReader {
  public:
   explicit DefinitionReader(const std::string& bytes) : bytes_left_(bytes.size()) {
     flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-    expect_sound(verifier.VerifyBuffer<Definition>(), "it fails FlatBuffers' verification");
+    check_file(verifier.VerifyBuffer<Definition>(), "it fails FlatBuffers' verification");
     saved_ = flatbuffers::GetRoot<Definition>(bytes.data());
   }
 
@@ -33,7 +33,7 @@ class DefinitionReader {
  private:
   // Many tables can point at one long vector, so a small file could otherwise fill the memory.
   void spend(size_t bytes) {
-    expect_sound(bytes <= bytes_left_, "its parts add up to more than the whole");
+    check_file(bytes <= bytes_left_, "its parts add up to more than the whole");
     bytes_left_ -= bytes;
   }
 
@@ -44,25 +44,25 @@ class DefinitionReader {
 
   // Its calls were checked when they were added to the graph, and each states all its attributes.
   OpDecl signature() {
-    constexpr size_t kMostAttributes = 256;
+    constexpr size_t kMaxAttributes = 256;
     OpDecl op{.name = text_of(saved_->name()), .doc = {}};
     for (size_t i = 0; i < VectorLength(saved_->inputs()); ++i)
       op.input_specs.push_back(optional(text_of(saved_->inputs()->Get(i)).c_str(), TypeSet::Any));
     if (saved_->is_variadic() && !op.input_specs.empty()) op.input_specs.back().arity = Arity::Variadic;
     const std::vector<int> types = elements<int>(saved_->attribute_types());
-    expect_sound(types.size() == VectorLength(saved_->attributes()) && types.size() <= kMostAttributes,
-                 "it has a wrong number of attributes");
+    check_file(types.size() == VectorLength(saved_->attributes()) && types.size() <= kMaxAttributes,
+               "it has a wrong number of attributes");
     for (size_t i = 0; i < types.size(); ++i) {
-      expect_sound(types[i] > 0 && types[i] <= static_cast<int>(AttributeType::Numbers), "an attribute has no type");
+      check_file(types[i] > 0 && types[i] <= static_cast<int>(AttributeType::Numbers), "an attribute has no type");
       op.attribute_specs.push_back(
           AttributeSpec{text_of(saved_->attributes()->Get(i)), static_cast<AttributeType>(types[i])}.optional());
     }
     return op;
   }
 
-  std::unique_ptr<Recordings> recordings(const flatbuffers::Vector<flatbuffers::Offset<SavedRecording>>* list,
-                                         const OpDecl& op) {
-    std::vector<Recording> all;
+  std::unique_ptr<TracedBodies> recordings(const flatbuffers::Vector<flatbuffers::Offset<SavedRecording>>* list,
+                                           const OpDecl& op) {
+    std::vector<TracedBody> all;
     for (size_t i = 0; i < VectorLength(list); ++i) {
       const SavedRecording& saved = *list->Get(i);
       spend(VectorLength(saved.graph()) + VectorLength(saved.present()));
@@ -71,9 +71,9 @@ class DefinitionReader {
         request.inputs.push_back(is_present ? std::optional(ValueInfo()) : std::nullopt);
       const std::vector<char> bytes = elements<char>(saved.graph());
       all.push_back({request.key(), read_graph({bytes.begin(), bytes.end()})});
-      expect_sound(!all.back().graph.outputs.empty(), "it has no results");
+      check_file(!all.back().graph.outputs.empty(), "it has no results");
     }
-    return std::make_unique<Recordings>(std::move(all));
+    return std::make_unique<TracedBodies>(std::move(all));
   }
 
   const Definition* saved_;

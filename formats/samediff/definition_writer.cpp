@@ -5,7 +5,7 @@
 #include "formats/samediff/writer.h"
 #include "graph/build/graph_builder.h"
 #include "graph/custom/digest.h"
-#include "graph/custom/general_recording.h"
+#include "graph/custom/general_trace.h"
 #include "graph/custom/user_ops.h"
 
 namespace ndg::core::samediff {
@@ -54,11 +54,11 @@ class DefinitionWriter {
 
   void add(const Request& request) {
     if (!seen_.insert(identity_of(request)).second) return;
-    const Graph body = general_recording(*op_.body, request);
+    const Graph body = general_trace(*op_.body, request);
     bodies_.push_back(write(request, body));
     if (!op_.gradient) return;
     const Request backward = for_gradient(request, body);
-    gradients_.push_back(write(backward, general_recording(*op_.gradient, backward)));
+    gradients_.push_back(write(backward, general_trace(*op_.gradient, backward)));
   }
 
   std::string finish() {
@@ -105,7 +105,7 @@ std::vector<SavedOp> define_users_ops(const Graph& graph) {
   if (calls.empty()) return {};
   // An ONNX model says little about its values, and a body may ask.
   calls.clear();
-  find_calls(Author(graph).finish({}, {}), calls);
+  find_calls(GraphBuilder(graph).finish({}, {}), calls);
 
   std::vector<SavedOp> saved;
   for (const auto& [user, requests] : calls) {

@@ -37,10 +37,10 @@ std::string_view dialect_of(const OpDecl& op) {
 }
 
 const OpDecl* find_op(const OwnNode& own, std::span<const OpDecl* const> defined) {
-  constexpr size_t kMostDerivations = 16;
+  constexpr size_t kMaxDerivations = 16;
   const OpDecl* op = find_source(own, defined);
   const size_t count = flatbuffers::VectorLength(own.derivations());
-  require(count <= kMostDerivations, "expected at most {} derivations of an op, got {}", kMostDerivations, count);
+  require(count <= kMaxDerivations, "expected at most {} derivations of an op, got {}", kMaxDerivations, count);
   const bool runs = op != nullptr && logic_ops().find(op->name) != op;
   for (size_t i = 0; runs && i < count; ++i) op = &derive(*op, own.derivations()->Get(i)->string_view());
   return op;

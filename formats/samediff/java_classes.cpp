@@ -46,7 +46,7 @@ std::string_view java_name(std::string_view op) {
   return op == "zeros_as" ? "zeroslike" : op == "random_normal" ? "randomnormal" : op;
 }
 
-NamedAttributes java_fields(std::string_view op, const Nd4jSpelling& call) {
+NamedAttributes java_fields(std::string_view op, const Nd4jEncoding& call) {
   if ((op == "conv2d" || op == "depthwise_conv2d") && call.iargs.at(0) > 0) return window_fields("HW", call.iargs);
   if (op == "conv3dnew" && call.iargs.at(0) > 0) return window_fields("DHW", call.iargs);
   if (op == "layer_norm") return {{"noBias", call.inputs.size() < 3}};

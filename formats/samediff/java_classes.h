@@ -12,6 +12,6 @@ std::string_view java_name(std::string_view op);
 bool java_loads(std::string_view op);
 
 // The fields that a class needs for its gradient, and does not take from the arguments.
-NamedAttributes java_fields(std::string_view op, const Nd4jSpelling& call);
+NamedAttributes java_fields(std::string_view op, const Nd4jEncoding& call);
 
 }  // namespace ndg::core::samediff

@@ -14,7 +14,7 @@ struct Scope {
         token(own),
         depth(around != nullptr ? around->depth + 1 : 0),
         draft(around != nullptr ? &around->draft : nullptr) {
-    require(depth <= kDeepestRegion, "branches and loops nest more than {} deep", kDeepestRegion);
+    require(depth <= kMaxRegionDepth, "branches and loops nest more than {} deep", kMaxRegionDepth);
   }
 
   bool is_within(Token other) const { return outer != nullptr && (token == other || outer->is_within(other)); }
@@ -22,7 +22,7 @@ struct Scope {
   Scope* outer;
   Token token;
   int depth;
-  Draft draft;
+  RegionBuilder draft;
   std::map<ValueId, ValueId> ids;
   std::vector<const Node*> pending;
   std::set<const void*> added;  // Nodes and frames.
@@ -31,7 +31,7 @@ struct Scope {
 class Lifting {
  public:
   explicit Lifting(FramedGraph& framed)
-      : flat_(framed.graph), contexts_(framed), nodes_left_(kDeepestRegion * (flat_.nodes.size() + 1)) {
+      : flat_(framed.graph), contexts_(framed), nodes_left_(kMaxRegionDepth * (flat_.nodes.size() + 1)) {
     for (const auto& [merge, junction] : contexts_.junctions) groups_[junction.leader].push_back(merge);
   }
 

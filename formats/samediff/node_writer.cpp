@@ -92,7 +92,7 @@ NodeFields NodeWriter::logic_fields(const Node& node) {
 
 // ND4J cannot take a second input that is computed.
 bool NodeWriter::move_scalar(NodeFields& fields) {
-  const Nd4jSpelling& call = fields.call;
+  const Nd4jEncoding& call = fields.call;
   if (call.inputs.size() > 1 && call.inputs[1] >= 0 && !graph_.values[call.inputs[1]].contents.is_present())
     return false;
   const Scalar operand = call.targs.empty() ? 0 : call.targs[0];
@@ -115,7 +115,7 @@ bool NodeWriter::move_type(NodeFields& fields, const ValueInfo& result) {
 }
 
 bool NodeWriter::move_axes(NodeFields& fields) {
-  Nd4jSpelling& call = fields.call;
+  Nd4jEncoding& call = fields.call;
   const int64_t rank = std::ssize(graph_.values[call.inputs[0]].shape.value_or(Dims()));
   for (const int64_t axis : std::exchange(call.iargs, {})) {
     if (!std::in_range<int32_t>(axis)) return false;
@@ -129,7 +129,7 @@ bool NodeWriter::move_axes(NodeFields& fields) {
   return true;
 }
 
-std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jSpelling call) {
+std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jEncoding call) {
   using enum LegacyType;
   const auto [type, number] = node.op->legacy_ids.front();
   if (type != Random && node.inputs.empty()) return std::nullopt;
@@ -153,7 +153,7 @@ std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
   if (!op.saving.is_known) return std::nullopt;
   if (logic_of(node)) return logic_fields(node);
   if (!is_built_in(op, op.name)) return std::nullopt;
-  Nd4jSpelling call = spell_nd4j(graph_, node);
+  Nd4jEncoding call = encode_nd4j(graph_, node);
   if (!call.is_whole()) return std::nullopt;
   if (!op.legacy_ids.empty() && op.saving.name.empty()) return legacy_fields(node, std::move(call));
   // ND4J can differentiate it only with no axis stated.

@@ -14,7 +14,7 @@ struct NodeFields {
   int8_t op_type;
   int64_t op_number;
   std::string op_name;
-  Nd4jSpelling call{};
+  Nd4jEncoding call{};
   std::vector<flatbuffers::Offset<FlatProperty>> properties{};
   std::vector<int32_t> dimensions{};
   std::vector<std::string> sargs{};
@@ -40,7 +40,7 @@ class NodeWriter {
   bool move_scalar(NodeFields& fields);
   bool move_type(NodeFields& fields, const ValueInfo& result);
   bool move_axes(NodeFields& fields);
-  std::optional<NodeFields> legacy_fields(const Node& node, Nd4jSpelling call);
+  std::optional<NodeFields> legacy_fields(const Node& node, Nd4jEncoding call);
   flatbuffers::Offset<OwnNode> by_name(const Node& node, int id, const SmallVector<int>& given);
   flatbuffers::Offset<FlatProperty> property(const char* name, const AttributeValue& value);
   flatbuffers::Offset<FlatProperty> java_property(const std::string& name, const AttributeValue& value);

@@ -22,7 +22,7 @@ using flatbuffers::VectorLength;
 using Role = ValueInfo::Role;
 
 template <typename... Args>
-void expect_sound(bool condition, fmt::format_string<Args...> format, Args&&... args) {
+void check_file(bool condition, fmt::format_string<Args...> format, Args&&... args) {
   if (!condition)
     fail(Status::BadFile, "the SameDiff graph is damaged: {}", fmt::format(format, std::forward<Args>(args)...));
 }
@@ -82,7 +82,7 @@ class Reader {
 
   // Many tables can point at one long vector, so a small file could otherwise fill the memory.
   void spend(size_t bytes) {
-    expect_sound(bytes <= bytes_left_, "its parts add up to more than the whole");
+    check_file(bytes <= bytes_left_, "its parts add up to more than the whole");
     bytes_left_ -= bytes;
   }
 
@@ -139,8 +139,8 @@ class Reader {
       UpdaterState& state = graph_.updater_states.emplace_back(UpdaterState{text_of(saved->parameter_name()), {}});
       with_context([&] { return fmt::format("the updater's state for '{}'", state.weight); },
                    [&] {
-                     expect_sound(VectorLength(saved->keys()) == VectorLength(saved->values()),
-                                  "its keys and arrays differ in number");
+                     check_file(VectorLength(saved->keys()) == VectorLength(saved->values()),
+                                "its keys and arrays differ in number");
                      for (size_t i = 0; i < VectorLength(saved->keys()); ++i)
                        state.arrays.emplace_back(text_of(saved->keys()->Get(i)), array_of(*saved->values()->Get(i)));
                    });
@@ -148,7 +148,7 @@ class Reader {
   }
 
   Dims shape_of(const flatbuffers::Vector<int64_t>* sizes) const {
-    expect_sound(VectorLength(sizes) <= kMaxRank, "a rank is {}", VectorLength(sizes));
+    check_file(VectorLength(sizes) <= kMaxRank, "a rank is {}", VectorLength(sizes));
     Dims shape;
     for (const int64_t size : elements<int64_t>(sizes)) shape.emplace_back(std::max(size, kAnySize));
     return shape;
@@ -159,8 +159,8 @@ class Reader {
     graph_.needs_files = extension.needs_files();
     for (const DeclaredShape* declared : each(extension.shapes())) {
       const auto found = by_name_.find(text_of(declared->variable()));
-      expect_sound(found != by_name_.end() && !graph_.values[found->second].contents.is_present(),
-                   "a shape is declared for no input or result");
+      check_file(found != by_name_.end() && !graph_.values[found->second].contents.is_present(),
+                 "a shape is declared for no input or result");
       ValueInfo& value = graph_.values[found->second];
       value.shape = shape_of(declared->sizes());
       for (const flatbuffers::String* name : each(declared->size_names())) value.size_names.push_back(text_of(name));
@@ -172,7 +172,7 @@ class Reader {
     const auto type = static_cast<size_t>(variable.variable_type());
     if (type >= kRoles.size())
       fail(Status::Unsupported, "the variable type {} is not supported", static_cast<int>(variable.variable_type()));
-    expect_sound(variable.id() != nullptr && variable.name() != nullptr, "it has no id or no name");
+    check_file(variable.id() != nullptr && variable.name() != nullptr, "it has no id or no name");
     spend(variable.name()->size());
 
     ValueInfo info{.name = variable.name()->str(), .role = kRoles.at(type)};
@@ -180,29 +180,28 @@ class Reader {
     // An empty list is how ND4J saves both a scalar's shape and no shape.
     if (info.role == Role::Input && VectorLength(variable.shape()) > 0) info.shape = shape_of(variable.shape());
     if (info.role == Role::Trainable || info.role == Role::Constant) {
-      expect_sound(variable.array() != nullptr, "it has no array");
+      check_file(variable.array() != nullptr, "it has no array");
       const NDArray array = array_of(*variable.array(), info.dtype);
       info = {info.name, info.role, array.dtype(), to_dims(array.shape()), array};
     }
 
     const ValueId id = graph_.add_value(info);
     if (info.role == Role::Input) graph_.inputs.push_back(id);
-    expect_sound(by_name_.emplace(info.name, id).second, "another variable has its name");
-    expect_sound(by_id_.emplace(std::pair(variable.id()->first(), variable.id()->second()), id).second,
-                 "another variable has its id");
+    check_file(by_name_.emplace(info.name, id).second, "another variable has its name");
+    check_file(by_id_.emplace(std::pair(variable.id()->first(), variable.id()->second()), id).second,
+               "another variable has its id");
   }
 
   ValueId value_with_id(int node, int output) const {
     const auto found = by_id_.find({node, output});
-    expect_sound(found != by_id_.end(), "no variable has the id ({}, {})", node, output);
+    check_file(found != by_id_.end(), "no variable has the id ({}, {})", node, output);
     return found->second;
   }
 
   ValueId output_of(const FlatNode& saved, size_t output) const {
     if (output >= VectorLength(saved.output_names())) return value_with_id(saved.id(), static_cast<int>(output));
     const auto found = by_name_.find(saved.output_names()->Get(output)->str());
-    expect_sound(found != by_name_.end(), "no variable is named '{}'",
-                 saved.output_names()->Get(output)->string_view());
+    check_file(found != by_name_.end(), "no variable is named '{}'", saved.output_names()->Get(output)->string_view());
     return found->second;
   }
 
@@ -217,7 +216,7 @@ class Reader {
     }
     for (size_t i = 0; i < outputs; ++i) {
       const ValueInfo& output = graph_.values[node.outputs.emplace_back(output_of(saved, i))];
-      expect_sound(output.role == Role::Computed, "its output '{}' is not marked as one", output.name);
+      check_file(output.role == Role::Computed, "its output '{}' is not marked as one", output.name);
     }
 
     for (const ValueId awaited : known_values(saved.control_deps())) {

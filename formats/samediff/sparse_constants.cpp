@@ -38,8 +38,9 @@ Graph with_sparse_constants_joined(Graph graph) {
   ValueIds parts;
   std::erase_if(graph.nodes, [&, op = &joining_op()](const Node& node) {
     if (node.op != op || node.outputs.size() != 1 || !std::ranges::all_of(node.uses(), is_constant)) return false;
-    const Value matrix =
-        Executor({Device::cpu()}).run_node(graph, node, [&](ValueId id) { return graph.values[id].contents; }).front();
+    const Value matrix = Interpreter({Device::cpu()})
+                             .run_node(graph, node, [&](ValueId id) { return graph.values[id].contents; })
+                             .front();
     ValueInfo& result = graph.values[node.outputs.front()];
     result = {result.name, Role::Constant, matrix.dtype(), to_dims(matrix.shape()), matrix};
     std::ranges::copy(node.uses(), std::back_inserter(parts));

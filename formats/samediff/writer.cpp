@@ -74,7 +74,7 @@ class Writer {
   const std::vector<std::string>& obstacles() const { return obstacles_; }
 
  private:
-  bool appends() const { return array_bytes_ > kMostInlineBytes - (size_t{1} << 25); }
+  bool appends() const { return array_bytes_ > kMaxInlineBytes - (size_t{1} << 25); }
 
   // The first of equal names keeps it, as it is the one that a run finds.
   void name_values() {
@@ -139,12 +139,12 @@ class Writer {
 
   void add_node(const Node& node, int id) {
     const NodeFields fields = node_writer_.write(node, id);
-    const Nd4jSpelling& call = fields.call;
+    const Nd4jEncoding& call = fields.call;
     std::vector<Offset<IntPair>> inputs;
     for (const int input : call.inputs)
       inputs.push_back(pair_of(
           input >= 0 ? input
-                     : add_constant(node.name + "/argument", call.constants.at(Nd4jSpelling::kFirstConstant - input))));
+                     : add_constant(node.name + "/argument", call.constants.at(Nd4jEncoding::kFirstConstant - input))));
     std::vector<int32_t> positions;
     std::vector<int8_t> dtypes;
     ValueIds awaited;

@@ -21,7 +21,7 @@ void write(const MatrixFile& file, const Value& array) {
   std::error_code left_to_writing;
   create_directories(file.path.parent_path(), left_to_writing);
   if (!array.shape().empty()) return write_matrix(file, array);
-  write_scalar(file, text_of(ArrayGuard::read(array.dense())), array.dtype());
+  write_scalar(file, text_of(ArrayAccess::read(array.dense())), array.dtype());
 }
 
 }  // namespace

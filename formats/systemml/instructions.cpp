@@ -91,8 +91,8 @@ std::vector<Instruction> read_instructions(std::string_view text) {
   }
   const bool is_internal = std::ranges::any_of(lines, starts_instruction, &Line::text);
   std::vector<Instruction> all = is_internal ? read_internal(lines) : read_explained(lines);
-  if (all.empty() || std::ssize(all) > kMostInstructions)
-    fail(Status::BadFile, "expected a plan of 1 to {} instructions, got {}", kMostInstructions, all.size());
+  if (all.empty() || std::ssize(all) > kMaxInstructions)
+    fail(Status::BadFile, "expected a plan of 1 to {} instructions, got {}", kMaxInstructions, all.size());
   return all;
 }
 

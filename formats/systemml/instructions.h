@@ -25,7 +25,7 @@ struct Instruction {
   std::vector<Field> fields{};
 };
 
-inline constexpr int64_t kMostInstructions = 1 << 19;
+inline constexpr int64_t kMaxInstructions = 1 << 19;
 
 bool is_plan(std::string_view bytes);
 std::vector<Instruction> read_instructions(std::string_view text);

@@ -15,7 +15,7 @@ size_t first_output(const Layout& layout) {
 // One instruction's fields, as they are given to the slots of its opcode.
 class Operation {
  public:
-  Operation(const Opcode& opcode, Draft& draft, Variables& variables)
+  Operation(const Opcode& opcode, RegionBuilder& draft, Variables& variables)
       : opcode_(opcode),
         draft_(draft),
         variables_(variables),
@@ -98,7 +98,7 @@ class Operation {
       if (spec.type == AttributeType::Integer) value = draft_.call("cast", {value}, {{"dtype", DType::Int64}});
       node_.attribute_inputs.push_back({index, value});
     } else if (literal->dtype() == DType::Utf8) {
-      node_.attributes.set(index, text_of(ArrayGuard::read(*literal)));
+      node_.attributes.set(index, text_of(ArrayAccess::read(*literal)));
     } else if (spec.type == AttributeType::Integer && literal->count() == 1 && is_floating(literal->dtype())) {
       node_.attributes.set(index, std::trunc(scalars_of(*literal)[0].to_double()));
     } else {
@@ -107,14 +107,14 @@ class Operation {
   }
 
   const Opcode& opcode_;
-  Draft& draft_;
+  RegionBuilder& draft_;
   Variables& variables_;
   Node node_;
 };
 
 // The type of a scalar result is not to be trusted, but it alone says that a cell is wanted as a scalar, or that a
 // function of one integer gives an integer.
-ValueId as_declared(ValueId result, const Instruction& instruction, const Field& field, Draft& draft) {
+ValueId as_declared(ValueId result, const Instruction& instruction, const Field& field, RegionBuilder& draft) {
   if (field.data_type != "SCALAR") return result;
   if (is_among(instruction.opcode, {"rightIndex", "rangeReIndex"}))
     return draft.call("reshape", {result}, {{"shape", Dims()}});
@@ -125,7 +125,7 @@ ValueId as_declared(ValueId result, const Instruction& instruction, const Field&
 
 }  // namespace
 
-void add_operation(const Instruction& instruction, bool is_early, Draft& draft, Variables& variables) {
+void add_operation(const Instruction& instruction, bool is_early, RegionBuilder& draft, Variables& variables) {
   const Opcode* opcode = Dialect::get().find(instruction.opcode);
   if (opcode == nullptr) fail(Status::Unsupported, "the opcode is unknown");
   Operation operation(*opcode, draft, variables);

@@ -57,7 +57,7 @@ class Reader {
     const NDArray* literal = variables_.known(variables_.value_of(field(index)));
     if (literal == nullptr)
       fail(Status::Unsupported, "expected a literal file name or format, got the variable {}", excerpt(text(index)));
-    return text_of(ArrayGuard::read(*literal));
+    return text_of(ArrayAccess::read(*literal));
   }
 
   // The options of CSV follow the sizes, of which 2017 has one more, and the kind of update.
@@ -134,7 +134,7 @@ class Reader {
   void pass_over() { variables_.remove(text(std::max<size_t>(fields_.size(), 1) - 1)); }
 
   bool is_early_;
-  Draft draft_;
+  RegionBuilder draft_;
   Files files_;
   Variables variables_{draft_, files_};
   std::span<const Field> fields_;

@@ -14,7 +14,7 @@ DType dtype_named(std::string_view value_type) {
 std::optional<NDArray> parse_scalar(std::string_view text, DType dtype) {
   if (dtype == DType::Utf8) {
     NDArray array(dtype, {});
-    *ArrayGuard::write(array).as<std::string>() = text;
+    *ArrayAccess::write(array).as<std::string>() = text;
     return array;
   }
   text = trimmed(text);

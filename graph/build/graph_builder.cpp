@@ -40,15 +40,15 @@ std::vector<ValueInfo> joined(std::vector<ValueInfo> first, const std::vector<Va
 
 }  // namespace
 
-Author::Author(Graph start) : open_{0} {
-  scopes_.push_back({Draft(), 0});
+GraphBuilder::GraphBuilder(Graph start) : open_{0} {
+  scopes_.push_back({RegionBuilder(), 0});
   graph() = std::move(start);
   for (const ValueInfo& value : graph().values) names_.claim(value.name);
   complete_nodes();
 }
 
 // What is wrong with a node that the user did not write is left for a run to report.
-void Author::complete_nodes() {
+void GraphBuilder::complete_nodes() {
   for (const Node& node : graph().nodes) {
     if (std::ranges::all_of(node.outputs, [&](ValueId id) { return graph().values[id].is_typed(); })) continue;
     std::vector<ValueInfo> results;
@@ -67,28 +67,28 @@ void Author::complete_nodes() {
   }
 }
 
-const Author::Place& Author::place_of(Symbol symbol) const {
+const GraphBuilder::Place& GraphBuilder::place_of(Symbol symbol) const {
   require(symbol >= 0 && symbol < std::ssize(places_), "expected one of the builder's {} symbols, got {}",
           places_.size(), symbol);
   require(!places_[symbol].number, "a plain number can only be an op's input; make it a constant");
   return places_[symbol];
 }
 
-std::optional<Scalar> Author::number_of(Symbol symbol) const {
+std::optional<Scalar> GraphBuilder::number_of(Symbol symbol) const {
   return symbol >= 0 && symbol < std::ssize(places_) ? places_[symbol].number : std::nullopt;
 }
 
-Symbol Author::symbol_for(size_t scope, ValueId id) {
+Symbol GraphBuilder::symbol_for(size_t scope, ValueId id) {
   places_.push_back({scope, id});
   return static_cast<Symbol>(places_.size()) - 1;
 }
 
-const ValueInfo& Author::info(Symbol symbol) const {
+const ValueInfo& GraphBuilder::info(Symbol symbol) const {
   const auto& [scope, id, _] = place_of(symbol);
   return scopes_[scope].draft.graph.values[id];
 }
 
-ValueId Author::id_here(Symbol symbol) {
+ValueId GraphBuilder::id_here(Symbol symbol) {
   auto [scope, id, _] = place_of(symbol);
   auto inner = std::ranges::find(open_, scope);
   require(inner != open_.end(), "'{}' is used outside the branch or loop that made it", info(symbol).name);
@@ -96,13 +96,13 @@ ValueId Author::id_here(Symbol symbol) {
   return id;
 }
 
-ValueIds Author::ids_here(const Symbols& symbols, bool may_be_absent) {
+ValueIds GraphBuilder::ids_here(const Symbols& symbols, bool may_be_absent) {
   ValueIds ids;
   for (const Symbol symbol : symbols) ids.push_back(may_be_absent && symbol == kAbsent ? kAbsent : id_here(symbol));
   return ids;
 }
 
-Symbol Author::add_leaf(ValueInfo info) {
+Symbol GraphBuilder::add_leaf(ValueInfo info) {
   constexpr std::array kStems = {"input", "constant", "variable"};
   require(info.name.empty() || names_.claim(info.name), "another value is named '{}'", info.name);
   if (info.name.empty()) info.name = names_.make(kStems.at(static_cast<size_t>(info.role)));
@@ -112,17 +112,17 @@ Symbol Author::add_leaf(ValueInfo info) {
   return symbol_for(0, id);
 }
 
-Symbol Author::add_number(const Scalar& number) {
+Symbol GraphBuilder::add_number(const Scalar& number) {
   places_.push_back({0, kAbsent, number});
   return static_cast<Symbol>(places_.size()) - 1;
 }
 
-Symbol Author::constant_of(const Scalar& number, DType dtype) {
+Symbol GraphBuilder::constant_of(const Scalar& number, DType dtype) {
   return add_leaf({"", ValueInfo::Role::Constant, dtype, Dims(), array_of_scalars({number}, dtype, {})});
 }
 
 // If some of the dtypes are not known yet, a node applies the rule once they are.
-Symbol Author::number_beside(const Scalar& number, const Symbols& others) {
+Symbol GraphBuilder::number_beside(const Scalar& number, const Symbols& others) {
   std::vector<DType> dtypes;
   for (const Symbol other : others) {
     if (const std::optional<DType> known = info(other).dtype) dtypes.push_back(*known);
@@ -134,7 +134,7 @@ Symbol Author::number_beside(const Scalar& number, const Symbols& others) {
   return call(op, bind_named(op, inputs.size(), {}), inputs).front();
 }
 
-Symbols Author::with_numbers_typed(const OpDecl& op, const Binding& binding, Symbols given) {
+Symbols GraphBuilder::with_numbers_typed(const OpDecl& op, const Binding& binding, Symbols given) {
   Symbols arrays;
   for (size_t i = 0; i < given.size(); ++i) {
     if (given[i] == kAbsent || number_of(given[i])) continue;
@@ -148,7 +148,7 @@ Symbols Author::with_numbers_typed(const OpDecl& op, const Binding& binding, Sym
   return given;
 }
 
-Symbols Author::add_node(Node node, std::vector<ValueInfo> results) {
+Symbols GraphBuilder::add_node(Node node, std::vector<ValueInfo> results) {
   node.name = names_.make(std::string(node.op_name()));
   Symbols symbols;
   for (ValueInfo& result : results) {
@@ -159,7 +159,7 @@ Symbols Author::add_node(Node node, std::vector<ValueInfo> results) {
   return symbols;
 }
 
-Symbols Author::call(const OpDecl& op, Binding binding, const Symbols& given) {
+Symbols GraphBuilder::call(const OpDecl& op, Binding binding, const Symbols& given) {
   Node node{.op = &op};
   hold_op_of(node);
   const ValueIds inputs = ids_here(with_numbers_typed(op, binding, given), true);
@@ -169,7 +169,7 @@ Symbols Author::call(const OpDecl& op, Binding binding, const Symbols& given) {
   return add_node(std::move(node), std::move(results));
 }
 
-Symbols Author::gradients(const Symbols& results, const Symbols& upstream, const Symbols& sources) {
+Symbols GraphBuilder::gradients(const Symbols& results, const Symbols& upstream, const Symbols& sources) {
   require(open_.size() == 1, "gradients cannot be taken inside a branch or a loop");
   const ValueIds from = ids_here(results);
   const ValueIds arriving = ids_here(upstream, true);
@@ -198,11 +198,11 @@ Symbols Author::gradients(const Symbols& results, const Symbols& upstream, const
   return symbols;
 }
 
-Symbols Author::begin_region(const Symbols& like) {
-  require(open_.size() <= kDeepestRegion, "branches and loops may nest at most {} deep", kDeepestRegion);
+Symbols GraphBuilder::begin_region(const Symbols& like) {
+  require(open_.size() <= kMaxRegionDepth, "branches and loops may nest at most {} deep", kMaxRegionDepth);
   std::vector<ValueInfo> arguments;
   for (const Symbol symbol : like) arguments.push_back(either(info(symbol), info(symbol)));
-  scopes_.push_back({Draft(&scopes_[open_.back()].draft), open_.back()});
+  scopes_.push_back({RegionBuilder(&scopes_[open_.back()].draft), open_.back()});
   open_.push_back(scopes_.size() - 1);
   Symbols symbols;
   for (ValueInfo& argument : arguments) {
@@ -213,7 +213,7 @@ Symbols Author::begin_region(const Symbols& like) {
   return symbols;
 }
 
-int32_t Author::end_region(const Symbols& results) {
+int32_t GraphBuilder::end_region(const Symbols& results) {
   require(open_.size() > 1, "no region has begun");
   graph().outputs = ids_here(results);
   const size_t number = open_.back();
@@ -222,12 +222,12 @@ int32_t Author::end_region(const Symbols& results) {
   return static_cast<int32_t>(number);
 }
 
-void Author::abandon_region() {
+void GraphBuilder::abandon_region() {
   require(open_.size() > 1, "no region has begun");
   open_.pop_back();
 }
 
-const Region& Author::region_at(int32_t number, size_t arguments) const {
+const Region& GraphBuilder::region_at(int32_t number, size_t arguments) const {
   const Scope* scope = number >= 0 && number < std::ssize(scopes_) ? &scopes_[number] : nullptr;
   if (scope == nullptr || !scope->region || scope->parent != open_.back())
     fail(Status::InvalidArgument, "expected a region that has ended in this graph or region, got {}", number);
@@ -236,7 +236,7 @@ const Region& Author::region_at(int32_t number, size_t arguments) const {
   return *scope->region;
 }
 
-Symbols Author::branch(Symbol condition, int32_t if_true, int32_t if_false) {
+Symbols GraphBuilder::branch(Symbol condition, int32_t if_true, int32_t if_false) {
   expect_condition(info(condition));
   Node node{.kind = Node::Kind::If,
             .inputs = ids_here({condition}),
@@ -247,7 +247,7 @@ Symbols Author::branch(Symbol condition, int32_t if_true, int32_t if_false) {
   return add_node(std::move(node), std::move(results));
 }
 
-Symbols Author::loop(const Symbols& initial, int32_t condition, int32_t body) {
+Symbols GraphBuilder::loop(const Symbols& initial, int32_t condition, int32_t body) {
   require(!initial.empty(), "a loop needs a value to carry");
   Node node{.kind = Node::Kind::While,
             .inputs = ids_here(initial),
@@ -262,14 +262,14 @@ Symbols Author::loop(const Symbols& initial, int32_t condition, int32_t body) {
   return add_node(std::move(node), std::move(results));
 }
 
-Symbol Author::find(const std::string& name) {
+Symbol GraphBuilder::find(const std::string& name) {
   const std::vector<ValueInfo>& values = scopes_.front().draft.graph.values;
   const auto found = std::ranges::find(values, name, &ValueInfo::name);
   require(found != values.end(), "the graph has no value '{}'", name);
   return symbol_for(0, static_cast<ValueId>(found - values.begin()));
 }
 
-void Author::rename(Symbol symbol, const std::string& name) {
+void GraphBuilder::rename(Symbol symbol, const std::string& name) {
   const auto& [scope, id, _] = place_of(symbol);
   Graph& own = scopes_[scope].draft.graph;
   std::string& old = own.values[id].name;
@@ -285,7 +285,7 @@ void Author::rename(Symbol symbol, const std::string& name) {
   names_.release(std::exchange(old, name));
 }
 
-Graph Author::finish(const Symbols& outputs, const Symbols& losses) {
+Graph GraphBuilder::finish(const Symbols& outputs, const Symbols& losses) {
   require(open_.size() == 1, "a region has not ended");
   Graph finished = graph();
   if (!outputs.empty()) finished.outputs = ids_here(outputs);

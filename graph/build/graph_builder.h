@@ -14,9 +14,9 @@ using Symbols = std::vector<Symbol>;
 
 // Writes a graph as a user's code asks. Each call is one node, and each value has a name of its own. A call that fails
 // leaves the graph as it was.
-class Author {
+class GraphBuilder {
  public:
-  explicit Author(Graph start = {});
+  explicit GraphBuilder(Graph start = {});
 
   // Inputs and weights belong to the whole graph, wherever they are made. An empty name is made up.
   Symbol add_leaf(ValueInfo info);
@@ -42,7 +42,7 @@ class Author {
 
  private:
   struct Scope {
-    Draft draft;
+    RegionBuilder draft;
     size_t parent;
     std::optional<Region> region{};
   };

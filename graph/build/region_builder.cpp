@@ -4,16 +4,17 @@
 
 namespace ndg::core {
 
-ValueId Draft::add_input(std::string name) {
+ValueId RegionBuilder::add_input(std::string name) {
   return graph.inputs.emplace_back(graph.add_value({.name = std::move(name), .role = ValueInfo::Role::Input}));
 }
 
-void Draft::make_constant(ValueId id, const NDArray& contents) {
+void RegionBuilder::make_constant(ValueId id, const NDArray& contents) {
   ValueInfo& info = graph.values[id];
   info = {info.name, ValueInfo::Role::Constant, contents.dtype(), to_dims(contents.shape()), contents};
 }
 
-ValueId Draft::call(std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes, ValueId output) {
+ValueId RegionBuilder::call(std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes,
+                            ValueId output) {
   const OpDecl& declaration = Registry::get().at(op);
   if (output == kAbsent) output = add_computed();
   graph.nodes.push_back({.name = node_name,
@@ -24,7 +25,7 @@ ValueId Draft::call(std::string_view op, const ValueIds& inputs, const NamedAttr
   return output;
 }
 
-ValueId Draft::capture(ValueId outer_value) {
+ValueId RegionBuilder::capture(ValueId outer_value) {
   const auto [known, is_new] = captured_.try_emplace(outer_value);
   if (!is_new) return known->second;
   const ValueInfo& outer = outer_->graph.values[outer_value];
@@ -35,7 +36,7 @@ ValueId Draft::capture(ValueId outer_value) {
   return known->second;
 }
 
-Region Draft::finish_region() {
+Region RegionBuilder::finish_region() {
   graph.sort_nodes();
   auto finished = std::make_shared<Graph>(std::move(graph));
   graph = {};

@@ -7,9 +7,9 @@
 namespace ndg::core {
 
 // A graph or a region that is being read or written. Unlike the Builder, it knows no types.
-class Draft {
+class RegionBuilder {
  public:
-  explicit Draft(Draft* outer = nullptr) : outer_(outer) {}
+  explicit RegionBuilder(RegionBuilder* outer = nullptr) : outer_(outer) {}
 
   ValueId add_input(std::string name = {});
   ValueId add_computed(std::string name = {}) { return graph.add_value({.name = std::move(name)}); }
@@ -26,7 +26,7 @@ class Draft {
   std::string node_name;  // Of those that `call` adds.
 
  private:
-  Draft* outer_;
+  RegionBuilder* outer_;
   ValueIds captures_;
   std::unordered_map<ValueId, ValueId> captured_;
 };

@@ -14,7 +14,7 @@ namespace {
 
 // It is past any window, and has many divisors.
 constexpr int64_t kUsualSize = 5040;
-constexpr int kMostRetries = 4;
+constexpr int kMaxRetries = 4;
 
 // One trace of a call, with one number for all the sizes that may vary.
 class Probe {
@@ -96,7 +96,7 @@ std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inp
   for (const int64_t size : others) {
     if (first.serves(size)) continue;
     if (const Probe retry(op, inputs, attributes, size); !retry.error) return retry.results;
-    if (++retries == kMostRetries) break;
+    if (++retries == kMaxRetries) break;
   }
   if (retries == 0) throw Error(*first.error);
   return {};
@@ -146,7 +146,7 @@ std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inpu
     for (const std::optional<Type>& type : inputs) {
       zeros.push_back(type ? NDArray(type->dtype, to_shape(type->shape)) : Value());
       if (!type) continue;
-      const ArrayGuard elements = ArrayGuard::write(zeros.back().dense());
+      const ArrayAccess elements = ArrayAccess::write(zeros.back().dense());
       if (type->dtype == DType::Utf8) std::fill_n(elements.as<std::string>(), elements.count(), "0");
       if (type->dtype != DType::Utf8) fill(Device::cpu(), elements, 0);
     }

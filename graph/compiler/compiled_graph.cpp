@@ -14,10 +14,10 @@ namespace ndg::core {
 namespace {
 
 constexpr size_t kSpareTasks = 256;
-constexpr size_t kMostVariants = 24;
-constexpr size_t kMostPlans = 8;
+constexpr size_t kMaxVariants = 24;
+constexpr size_t kMaxPlans = 8;
 
-// Nothing if a card has no room for the work, though it has evicted all that it can.
+// Nothing if a GPU has no room for the work, though it has evicted all that it can.
 template <typename Work>
 auto if_it_fits(Device device, const Work& work) -> std::optional<decltype(work())> {
   try {
@@ -47,7 +47,7 @@ struct CompiledGraph::Variant {
   explicit Variant(Arguments&&... arguments) : stage(std::forward<Arguments>(arguments)...) {}
 
   Stage stage;
-  Recent<EvictablePlan, kMostPlans> plans;
+  LruCache<EvictablePlan, kMaxPlans> plans;
   std::atomic<std::weak_ptr<Task>> next;  // It saves a search among all the tasks at each stage of each run.
 };
 
@@ -55,7 +55,7 @@ struct CompiledGraph::Task {
   explicit Task(Work remaining) : work(std::move(remaining)) {}
 
   Work work;
-  Recent<Variant, kMostVariants> variants;
+  LruCache<Variant, kMaxVariants> variants;
 };
 
 struct CompiledGraph::Caches {
@@ -66,7 +66,7 @@ struct CompiledGraph::Caches {
           constants.forget_folded();
         }) {}
 
-  Recent<Task, kSpareTasks> tasks;
+  LruCache<Task, kSpareTasks> tasks;
   ArenaPool arenas;
   std::mutex regions_mutex;
   std::map<const Region*, CompiledRegion> regions;
@@ -106,14 +106,14 @@ std::pair<std::shared_ptr<CompiledGraph::Variant>, std::vector<int64_t>> Compile
   return {std::move(variant), std::move(sizes).value()};
 }
 
-// A plan needs its constants and its arena on the card at once. Node by node, all but one node's arrays can be evicted.
+// A plan needs its constants and its arena on the GPU at once. Node by node, all but one node's arrays can be evicted.
 Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& sizes, const Values& inputs,
                                 Profile* profile) const {
   const Graph& graph = variant.stage.graph;
   const Device device = options_.device;
   std::vector<int64_t> key = sizes;
   for (const Value& input : inputs) std::ranges::copy(input.dense().strides(), std::back_inserter(key));
-  const cuda::CompilingAhead ahead;
+  const cuda::ParallelJit ahead;
   std::optional<std::shared_ptr<const Plan>> plan;
   const auto make = [&] {
     return std::make_shared<const Plan>(graph, sizes, layouts_of(inputs), constants_, options_);
@@ -131,7 +131,7 @@ Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& si
     entry->mark_too_large();
     plan.reset();
   }
-  return Executor({device, false}, sizes, profile).run(variant.stage.before_passes, inputs);
+  return Interpreter({device, false}, sizes, profile).run(variant.stage.before_passes, inputs);
 }
 
 void CompiledGraph::run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live,
@@ -159,10 +159,10 @@ Value CompiledGraph::find(ValueId id, const LiveValues& live) const {
 }
 
 void CompiledGraph::run_untraceable(const Node& node, LiveValues& live, Profile* profile) const {
-  const Executor executor({options_.device}, {}, profile, [&](const Region& region, const Values& arguments) {
+  const Interpreter interpreter({options_.device}, {}, profile, [&](const Region& region, const Values& arguments) {
     return compiled(region).run(arguments, region.graph->outputs);
   });
-  const Values results = executor.run_node(source_, node, [&](ValueId id) { return find(id, live); });
+  const Values results = interpreter.run_node(source_, node, [&](ValueId id) { return find(id, live); });
   for (size_t i = 0; i < node.outputs.size(); ++i) live[node.outputs[i]] = {results[i]};
 }
 

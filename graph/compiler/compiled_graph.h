@@ -13,7 +13,7 @@ class CompiledGraph {
   CompiledGraph(const Graph& source, Constants& constants, const CompileOptions& options);
   ~CompiledGraph();
 
-  // As Executor::run.
+  // As Interpreter::run.
   Values run(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr) const;
 
  private:

@@ -7,23 +7,23 @@ namespace ndg::core {
 namespace {
 
 constexpr RunOptions kOnHost = {.device = Device::cpu()};
-constexpr int64_t kLargestEagerCount = 1 << 14;
+constexpr int64_t kMaxEagerCount = 1 << 14;
 // A deferred value computes those that it needs by recursion.
-constexpr int kDeepestDeferral = 32;
+constexpr int kMaxDeferralDepth = 32;
 // Plans for ever new shapes can bring ever new constants.
-constexpr size_t kMostRememberedBytes = 64 << 20;
+constexpr size_t kMaxRememberedBytes = 64 << 20;
 constexpr size_t kLargeWeightBytes = 32 << 20;
 constexpr size_t kBytesOfAnEntry = 1024;
 
 }  // namespace
 
 std::string identity_of(const NDArray& constant) {
-  constexpr int64_t kMostCompared = 8;
+  constexpr int64_t kMaxCompared = 8;
   std::string identity = fmt::format("{}{}", constant.dtype(), constant.shape());
-  if (constant.count() > kMostCompared) {
+  if (constant.count() > kMaxCompared) {
     return identity + fmt::format("{}+{}{}", fmt::ptr(constant.buffer().get()), constant.offset(), constant.strides());
   }
-  const ArrayGuard elements = ArrayGuard::read(in_c_order(constant));
+  const ArrayAccess elements = ArrayAccess::read(in_c_order(constant));
   return identity.append(elements.as<char>(), constant.count() * size_of(constant.dtype()));
 }
 
@@ -35,12 +35,12 @@ std::optional<NDArray> Constants::deferred(const Call& call, const Values& input
   }
   const Shape shape = to_shape(outputs.front().shape);
   // A recipe runs under its buffer's lock, where a user's code must not.
-  if (call.op().behaviour == Behaviour::View || outputs.size() > 1 || element_count(shape) <= kLargestEagerCount ||
-      depth > kDeepestDeferral || user_op_behind(call.op()) != nullptr)
+  if (call.op().behaviour == Behaviour::View || outputs.size() > 1 || element_count(shape) <= kMaxEagerCount ||
+      depth > kMaxDeferralDepth || user_op_behind(call.op()) != nullptr)
     return std::nullopt;
   NDArray result(outputs.front().dtype, shape);
   deferred_depth_[result.buffer().get()] = depth;
-  result.buffer()->set_recipe(
+  result.buffer()->set_lazy_contents(
       [op = &call.op(), attributes = Attributes(call), inputs, dtype = result.dtype(), shape](std::byte* memory) {
         run_op(*op, inputs, attributes, kOnHost,
                {NDArray::borrow({memory, dtype, shape, c_strides(shape)}, Device::cpu(), nullptr, true)});
@@ -67,7 +67,7 @@ Values Constants::fold(const Call& call, const Values& inputs, const Types& outp
   std::unique_lock lock(mutex_);
   if (const auto found = folded_.find(key); found != folded_.end()) return found->second.results;
   folded_bytes_ += kBytesOfAnEntry;
-  if (folded_bytes_ > kMostRememberedBytes) forget();
+  if (folded_bytes_ > kMaxRememberedBytes) forget();
   Values results;
   if (const std::optional<NDArray> result = deferred(call, inputs, outputs)) {
     results = {*result};
@@ -95,9 +95,9 @@ std::shared_ptr<const void> Constants::find_or_pack(const NDArray& weights, std:
   entry = {buffer, packing.packed};
   if (packing.unpack && weights.is_dense() &&
       std::cmp_equal(weights.count() * size_of(weights.dtype()), buffer->bytes())) {
-    buffer->set_recipe([unpack = packing.unpack,
-                        layout = View{nullptr, weights.dtype(), weights.shape(), weights.strides()},
-                        offset = weights.offset()](std::byte* memory) {
+    buffer->set_lazy_contents([unpack = packing.unpack,
+                               layout = View{nullptr, weights.dtype(), weights.shape(), weights.strides()},
+                               offset = weights.offset()](std::byte* memory) {
       unpack({memory + offset * size_of(layout.dtype), layout.dtype, layout.shape, layout.strides});
     });
   }

@@ -17,7 +17,7 @@ struct CompileOptions {
   Precision precision = Precision::Float32;
   bool tunes = false;
 
-  // In which a card keeps the operands of a product of this dtype.
+  // In which a GPU keeps the operands of a product of this dtype.
   DType working_type(DType declared) const;
   bool uses_tensor_cores(DType declared) const;
 };

@@ -54,7 +54,7 @@ Function find_function(const std::string& op) {
 
 NDArray array_of(const Shape& numbers, const Dims& shape) {
   const NDArray array(DType::Int64, to_shape(shape));
-  std::ranges::copy(numbers, ArrayGuard::write(array).as<int64_t>());
+  std::ranges::copy(numbers, ArrayAccess::write(array).as<int64_t>());
   return array;
 }
 
@@ -121,11 +121,11 @@ std::optional<Dims> unchecked(const Call& call, const std::vector<Dims>& inputs,
 }  // namespace
 
 bool may_hold_sizes(const Type& type) {
-  constexpr int64_t kMostElements = 2 * kMaxRank;
+  constexpr int64_t kMaxElements = 2 * kMaxRank;
   Shape shape;
   for (const Dim& size : type.shape) shape.push_back(size.current());
   return (type.dtype == DType::Int64 || type.dtype == DType::Int32 || type.dtype == DType::Bool) &&
-         element_count(shape) <= kMostElements;
+         element_count(shape) <= kMaxElements;
 }
 
 std::optional<Dims> evaluate_sizes(const Call& call, const std::vector<Dims>& inputs, const Type& result) {

@@ -13,7 +13,7 @@ namespace ndg::core {
 
 // A stage looks no further once this many nodes wait for later ones. A long chain of branches would otherwise be gone
 // through again for each branch.
-constexpr size_t kMostWaiting = 256;
+constexpr size_t kMaxWaiting = 256;
 
 class StageTracer {
  public:
@@ -27,7 +27,7 @@ class StageTracer {
     for (const ValueId id : work.needed()) add_input(id);
     for (const Node* node : work.passed_over()) visit(*node);
     size_t reached = 0;
-    while (reached < work.unreached().size() && waiting_.size() < kMostWaiting) visit(*work.unreached()[reached++]);
+    while (reached < work.unreached().size() && waiting_.size() < kMaxWaiting) visit(*work.unreached()[reached++]);
     stage_.rest = work.after(reached, nodes_for_later(work, reached));
 
     Vars results;

@@ -24,7 +24,7 @@ class Stage {
   std::optional<std::vector<int64_t>> bind(const LiveValues& live) const;
 
   Graph graph;
-  Graph before_passes;  // Only for a card, which may have to run it node by node.
+  Graph before_passes;  // Only for a GPU, which may have to run it node by node.
   // The source's values that the graph's inputs and outputs are.
   ValueIds inputs;
   ValueIds outputs;

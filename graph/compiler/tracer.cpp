@@ -89,10 +89,10 @@ std::optional<Dims> Tracer::evaluate(const Call& call, const ValueIds& inputs, c
 }
 
 std::optional<Dims> Tracer::sizes_in(ValueId id, int depth) {
-  constexpr int kDeepest = 64;
+  constexpr int kMaxDepth = 64;
   if (const auto found = sizes_.find(id); found != sizes_.end()) return found->second;
   const ValueInfo& info = graph().values[id];
-  if (!may_hold_sizes(info.type()) || depth > kDeepest) return std::nullopt;
+  if (!may_hold_sizes(info.type()) || depth > kMaxDepth) return std::nullopt;
   std::optional<Dims> elements;
   if (info.contents.is_present()) {
     elements.emplace();

@@ -9,7 +9,7 @@ namespace {
 size_t hash(std::string_view text) { return std::hash<std::string_view>()(text); }
 
 size_t digest_of(const NDArray& array) {
-  const ArrayGuard elements = ArrayGuard::read(in_c_order(array));
+  const ArrayAccess elements = ArrayAccess::read(in_c_order(array));
   const auto count = static_cast<size_t>(array.count());
   const size_t contents = array.dtype() == DType::Utf8
                               ? hash(fmt::to_string(std::span(elements.as<std::string>(), count)))

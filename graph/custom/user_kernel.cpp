@@ -10,7 +10,7 @@ namespace ndg::core {
 namespace {
 
 void run(const UserKernel& kernel, const Operands& given, const Call& call) {
-  std::deque<Staged> staged;
+  std::deque<DenseInput> staged;
   Operands operands = given;
   for (size_t i = 0; i < operands.inputs.size(); ++i) {
     View& input = operands.inputs[i];

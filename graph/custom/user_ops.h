@@ -2,15 +2,15 @@
 // caches and derived ops point at it. The recordings, which may hold weights, last only while something holds the op.
 #pragma once
 
-#include "graph/custom/recordings.h"
+#include "graph/custom/traced_bodies.h"
 #include "ir/op_decl.h"
 
 namespace ndg::core {
 
 struct UserOp {
   OpDecl declaration;
-  std::unique_ptr<Recordings> body{};  // A kernel has none.
-  std::unique_ptr<Recordings> gradient{};
+  std::unique_ptr<TracedBodies> body{};  // A kernel has none.
+  std::unique_ptr<TracedBodies> gradient{};
   std::string definition{};  // As its file had it, if it is from one.
 };
 

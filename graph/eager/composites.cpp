@@ -29,15 +29,15 @@ class ExpansionCache {
 
   void add(const std::string& key, std::shared_ptr<const Expansion> expansion) {
     const std::scoped_lock lock(mutex_);
-    if (by_key_.size() >= kMostKeys) by_key_.clear();
+    if (by_key_.size() >= kMaxKeys) by_key_.clear();
     Expansions& variants = by_key_[key];
-    if (variants.size() >= kMostVariants) variants.pop_back();
+    if (variants.size() >= kMaxVariants) variants.pop_back();
     variants.insert(variants.begin(), std::move(expansion));
   }
 
  private:
-  static constexpr size_t kMostKeys = 512;
-  static constexpr size_t kMostVariants = 8;
+  static constexpr size_t kMaxKeys = 512;
+  static constexpr size_t kMaxVariants = 8;
 
   std::mutex mutex_;
   std::unordered_map<std::string, Expansions> by_key_;
@@ -79,19 +79,19 @@ struct Planned {
 
   std::string key;
   Model model;
-  mutable Recent<std::vector<int64_t>, 16> sizes;  // Those known to give the model's number of results.
+  mutable LruCache<std::vector<int64_t>, 16> sizes;  // Those known to give the model's number of results.
 };
 
-struct PlannedCalls : Recent<Planned, 64> {
+struct PlannedCalls : LruCache<Planned, 64> {
   Trimmable trimmable{std::nullopt, [this] { clear(); }};
 };
 
-// A loop repeats its steps many times, and a card finishes a small node sooner than the host can queue it.
+// A loop repeats its steps many times, and a GPU finishes a small node sooner than the host can queue it.
 bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
-  constexpr int kFewestNodesForCard = 3;
+  constexpr int kMinNodesForGpu = 3;
   if (std::ranges::count(expansion.nodes, Node::Kind::While, &Node::kind) > 0) return true;
   return device.is_cuda() && call.op().behaviour == Behaviour::Pure &&
-         std::ranges::count_if(expansion.nodes, std::not_fn(&Node::is_view)) >= kFewestNodesForCard &&
+         std::ranges::count_if(expansion.nodes, std::not_fn(&Node::is_view)) >= kMinNodesForGpu &&
          std::ranges::count(expansion.values, DType::Utf8, &ValueInfo::dtype) == 0;
 }
 
@@ -150,7 +150,7 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
   const auto run = [&](const Graph& graph, const std::vector<int64_t>& binding) {
     return options.optimize && gains_from_plan(call, graph, options.device.value())
                ? run_planned()
-               : Executor(options, binding).run(graph, present);
+               : Interpreter(options, binding).run(graph, present);
   };
   // A user's body is not written with the engine in mind, so it goes through all the passes.
   if (options.optimize && user_op_behind(call.op()) != nullptr) return run_planned();

@@ -12,7 +12,7 @@
 namespace ndg::core {
 namespace {
 
-using Guards = SmallVector<ArrayGuard, 4>;
+using Guards = SmallVector<ArrayAccess, 4>;
 
 template <typename Predicate>
 const NDArray* first_array(const Values& values, const Predicate& predicate) {
@@ -106,14 +106,14 @@ class Guarded {
   Guarded(const Values& inputs, const Values& outputs, Device device)
       : operands{.device = device, .inputs = {}, .outputs = {}, .allocate = {}} {
     for (const Value& input : inputs) {
-      operands.inputs.push_back(input.is_present() ? View(guards_.emplace_back(ArrayGuard::read(input.dense(), device)))
-                                                   : View());
+      operands.inputs.push_back(
+          input.is_present() ? View(guards_.emplace_back(ArrayAccess::read(input.dense(), device))) : View());
     }
     for (const Value& output : outputs) add_output(output.dense());
   }
 
   View add_output(const NDArray& output) {
-    return operands.outputs.emplace_back(guards_.emplace_back(ArrayGuard::write(output, operands.device)));
+    return operands.outputs.emplace_back(guards_.emplace_back(ArrayAccess::write(output, operands.device)));
   }
 
   Operands operands;
@@ -209,8 +209,8 @@ void restore_reduced_axes(View& view, AxisSet reduced, int rank) {
 void assign(const NDArray& from, const NDArray& to, Device device) {
   if (!to.buffer()->accepts_writes_on(device)) device = to.home();
   if (to.dtype() == DType::Utf8) device = Device::cpu();
-  const ArrayGuard source = ArrayGuard::read(from, device);
-  copy(device, source, ArrayGuard::write(to, device));
+  const ArrayAccess source = ArrayAccess::read(from, device);
+  copy(device, source, ArrayAccess::write(to, device));
 }
 
 NDArray copy_of(const NDArray& array, DType dtype, Device device) {
@@ -256,10 +256,10 @@ Values run_op(const OpDecl& op, const Values& inputs, Attributes attributes, con
     types.push_back(input.is_list() ? Type() : input.is_present() ? std::optional(type_of(input)) : std::nullopt);
   const Call call(op, std::move(types), std::move(attributes));
   check_kinds(call, inputs);
-  if (op.needs_measuring(call, call.input_count())) {
+  if (op.needs_size_from_data(call, call.input_count())) {
     Attributes measured = call;
-    measured.read(call.index_of(op.measure->attribute),
-                  run_op(measuring_op(op, call.input_count()), inputs, call, options).front().dense());
+    measured.read(call.index_of(op.size_from_data->attribute),
+                  run_op(size_finding_op(op, call.input_count()), inputs, call, options).front().dense());
     return run_op(op, inputs, std::move(measured), options, supplied);
   }
   if (std::holds_alternative<SparseBody>(op.body) || std::ranges::any_of(inputs, &Value::is_sparse)) {

@@ -14,7 +14,7 @@ namespace ndg::core {
 namespace {
 
 constexpr size_t kSlots = 256;
-constexpr int64_t kLargestCount = 1 << 16;
+constexpr int64_t kMaxCount = 1 << 16;
 
 struct Key {
   const OpDecl* op = nullptr;
@@ -103,7 +103,7 @@ std::shared_ptr<Prepared> prepare(const OpDecl& op, const NamedAttributes& named
   Values inputs;
   InputTypes types;
   for (const Value* input : given) {
-    if (input->dense().count() > kLargestCount) return nullptr;
+    if (input->dense().count() > kMaxCount) return nullptr;
     types.emplace_back(type_of(inputs.emplace_back(*input).dense()));
   }
   const Call call(op, types, std::move(binding.attributes));
@@ -113,12 +113,12 @@ std::shared_ptr<Prepared> prepare(const OpDecl& op, const NamedAttributes& named
   return nullptr;
 }
 
-std::byte* first_element(const BufferGuard& guard, const NDArray& array) {
+std::byte* first_element(const BufferAccess& guard, const NDArray& array) {
   return guard.data() + array.offset() * size_of(array.dtype());
 }
 
 NDArray run(const Prepared& prepared, std::span<const Value* const> inputs) {
-  SmallVector<BufferGuard, 4> guards;
+  SmallVector<BufferAccess, 4> guards;
   SmallVector<std::byte*, 6> addresses = {nullptr};
   for (const Value* input : inputs) {
     const NDArray& array = input->dense();

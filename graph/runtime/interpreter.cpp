@@ -9,7 +9,7 @@
 namespace ndg::core {
 namespace {
 
-Values look_up(const ValueIds& ids, const Executor::Lookup& values) {
+Values look_up(const ValueIds& ids, const Interpreter::Lookup& values) {
   Values found;
   for (ValueId id : ids) found.push_back(id == kAbsent ? Value() : values(id));
   return found;
@@ -18,7 +18,7 @@ Values look_up(const ValueIds& ids, const Executor::Lookup& values) {
 bool is_true(const Value& condition) {
   const NDArray& array = condition.dense();
   require(array.dtype() == DType::Bool && array.count() == 1, "condition: expected one bool, got {}", type_of(array));
-  return *ArrayGuard::read(array).data != std::byte{0};
+  return *ArrayAccess::read(array).data != std::byte{0};
 }
 
 int64_t common_length(const Values& sequences) {
@@ -32,7 +32,7 @@ int64_t common_length(const Values& sequences) {
 
 }  // namespace
 
-Values Executor::run(const Graph& graph, const Values& inputs, const ValueIds& wanted) const {
+Values Interpreter::run(const Graph& graph, const Values& inputs, const ValueIds& wanted) const {
   const std::vector<const Node*> nodes = graph.nodes_leading_to(wanted);
   std::vector<int> reads(graph.values.size());
   for (ValueId id : wanted) ++reads[id];
@@ -61,7 +61,7 @@ Values Executor::run(const Graph& graph, const Values& inputs, const ValueIds& w
   return look_up(wanted, find);
 }
 
-Values Executor::run_node(const Graph& graph, const Node& node, const Lookup& values) const {
+Values Interpreter::run_node(const Graph& graph, const Node& node, const Lookup& values) const {
   return ErrorContext::run([&] { return node.describe(); },
                            [&] {
                              const auto start = profile_ != nullptr ? profile_->now() : Profile::Clock::time_point();
@@ -78,18 +78,18 @@ Values Executor::run_node(const Graph& graph, const Node& node, const Lookup& va
                                if (declared != result.dtype()) results[i] = copy_of(result, declared, result.home());
                              }
                              if (profile_ != nullptr) {
-                               profile_->record(node, leaves_card(node) ? "host fallback" : "unplanned", types, start);
+                               profile_->record(node, leaves_gpu(node) ? "host fallback" : "unplanned", types, start);
                                profile_->outline(graph, node);
                              }
                              return results;
                            });
 }
 
-bool Executor::leaves_card(const Node& node) const {
+bool Interpreter::leaves_gpu(const Node& node) const {
   return options_.device && options_.device->is_cuda() && node.kind == Node::Kind::Op && node.op->is_host_work();
 }
 
-Values Executor::compute(const Node& node, const Lookup& values) const {
+Values Interpreter::compute(const Node& node, const Lookup& values) const {
   poll_interruption();
   Values inputs = look_up(node.inputs, values);
   switch (node.kind) {
@@ -104,13 +104,13 @@ Values Executor::compute(const Node& node, const Lookup& values) const {
   return run_op(*node.op, inputs, std::move(attributes), options_);
 }
 
-Values Executor::run_region(const Region& region, Values arguments, const Lookup& values) const {
+Values Interpreter::run_region(const Region& region, Values arguments, const Lookup& values) const {
   for (ValueId captured : region.captures) arguments.push_back(values(captured));
-  return run_region_ ? run_region_(region, arguments) : Executor(options_, sizes_).run(*region.graph, arguments);
+  return run_region_ ? run_region_(region, arguments) : Interpreter(options_, sizes_).run(*region.graph, arguments);
 }
 
 // With no slices, only what is known or declared about one can give the type.
-NDArray Executor::stacked(const std::vector<NDArray>& slices, const ValueInfo& slice) const {
+NDArray Interpreter::stacked(const std::vector<NDArray>& slices, const ValueInfo& slice) const {
   Type type = slices.empty() ? Type{slice.dtype.value_or(DType::Float32), bound(slice.shape.value_or(Dims()), sizes_)}
                              : type_of(slices[0]);
   std::ranges::replace(type.shape, Dim(kAnySize), Dim(0));
@@ -124,7 +124,7 @@ NDArray Executor::stacked(const std::vector<NDArray>& slices, const ValueInfo& s
   return stack;
 }
 
-Values Executor::run_while(const Node& node, Values inputs, const Lookup& values) const {
+Values Interpreter::run_while(const Node& node, Values inputs, const Lookup& values) const {
   const Values sequences(inputs.begin() + static_cast<ptrdiff_t>(node.carried), inputs.end());
   const int64_t length = sequences.empty() ? 0 : common_length(sequences);
   Values carried = std::move(inputs);

@@ -7,15 +7,15 @@ namespace ndg::core {
 
 // Runs a graph node by node. Only the nodes that lead to the wanted values run, and each value is dropped after its
 // last use. It is the oracle for every pass.
-class Executor {
+class Interpreter {
  public:
   using Lookup = std::function<Value(ValueId)>;
   using RunRegion = std::function<Values(const Region&, const Values& inputs)>;
 
   // `sizes` binds the Dims of a traced graph, and must outlive this. Regions run node by node too, unless there is
   // another way.
-  explicit Executor(const RunOptions& options, SizeBinding sizes = {}, Profile* profile = nullptr,
-                    RunRegion run_region = {})
+  explicit Interpreter(const RunOptions& options, SizeBinding sizes = {}, Profile* profile = nullptr,
+                       RunRegion run_region = {})
       : options_(options), sizes_(sizes), profile_(profile), run_region_(std::move(run_region)) {}
 
   // `inputs` runs parallel to the graph's. One that the wanted values do not depend on may be absent.
@@ -25,7 +25,7 @@ class Executor {
   Values run_node(const Graph& graph, const Node& node, const Lookup& values) const;
 
  private:
-  bool leaves_card(const Node& node) const;
+  bool leaves_gpu(const Node& node) const;
   Values compute(const Node& node, const Lookup& values) const;
   Values run_region(const Region& region, Values arguments, const Lookup& values) const;
   Values run_while(const Node& node, Values inputs, const Lookup& values) const;

@@ -29,11 +29,11 @@ Model::Model(Graph graph, const ModelOptions& options)
 std::string Model::list_names(ValueIds ids) const {
   ids.erase(std::remove_if(ids.begin(), ids.end(), [&](ValueId id) { return graph_.values[id].name.empty(); }),
             ids.end());
-  constexpr size_t kMostListed = 20;
+  constexpr size_t kMaxListed = 20;
   std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(ids.size(), kMostListed); ++i)
+  for (size_t i = 0; i < std::min(ids.size(), kMaxListed); ++i)
     names.push_back(fmt::format("'{}'", graph_.values[ids[i]].name));
-  return fmt::format("[{}{}]", fmt::join(names, ", "), ids.size() > kMostListed ? ", ..." : "");
+  return fmt::format("[{}{}]", fmt::join(names, ", "), ids.size() > kMaxListed ? ", ..." : "");
 }
 
 Values Model::bind_inputs(const NamedValues& feeds) const {
@@ -65,7 +65,7 @@ ValueIds Model::find(const std::vector<std::string>& names) const {
 
 Values Model::compute(const Values& inputs, const ValueIds& wanted, Profile* profile) const {
   Values results = options_.optimize ? compiled_.run(inputs, wanted, profile)
-                                     : Executor({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
+                                     : Interpreter({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
   for (Value& result : results) {
     if (result.is_sparse()) result = copy_of(result, result.dtype(), options_.device);
     if (!result.is_dense()) continue;

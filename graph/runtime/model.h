@@ -60,8 +60,8 @@ class Model {
   std::unordered_map<std::string, ValueId> optional_inputs_;
   Constants constants_;
   CompiledGraph compiled_;
-  mutable Recent<Derived, 4> derived_;
-  mutable Recent<Overridden, 4> overridden_;
+  mutable LruCache<Derived, 4> derived_;
+  mutable LruCache<Overridden, 4> overridden_;
 };
 
 }  // namespace ndg::core

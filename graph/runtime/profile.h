@@ -33,7 +33,7 @@ class Profile {
 
   explicit Profile(Device device) : device_(device) {}
 
-  // Work on a card is waited for, so that it counts toward its own event.
+  // Work on a GPU is waited for, so that it counts toward its own event.
   Clock::time_point now() const;
   void record(const Node& node, std::string_view kernel, Types results, Clock::time_point start);
   void record(const Transfer& transfer);

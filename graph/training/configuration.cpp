@@ -7,7 +7,7 @@
 namespace ndg::core {
 namespace {
 
-constexpr int kDeepestJson = 32;
+constexpr int kMaxJsonDepth = 32;
 
 struct UpdaterClass {
   std::string_view name;
@@ -34,7 +34,7 @@ Json parse(std::string_view text) {
   if (text.empty()) return Json::object();
   try {
     Json json = Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-      require(depth <= kDeepestJson, "it nests more than {} deep", kDeepestJson);
+      require(depth <= kMaxJsonDepth, "it nests more than {} deep", kMaxJsonDepth);
       return true;
     });
     const Fields checked(json, Origin::File);

@@ -9,7 +9,7 @@ namespace ndg::core {
 namespace {
 
 // Arrays of one type share a loop, since launches would otherwise cost a GPU more than the reading does.
-constexpr size_t kMostArraysInLoop = 16;
+constexpr size_t kMaxArraysInLoop = 16;
 
 NDArray elements_of(const Value& value) { return value.is_sparse() ? value.sparse().values : value.dense(); }
 
@@ -41,7 +41,7 @@ bool are_finite(const Values& values, Device device) {
     const NDArray elements = ArrayMath(device).flat(elements_of(value));
     if (elements.count() == 0) continue;
     size_t& group = open_groups.try_emplace({elements.dtype(), elements.count()}, groups.size()).first->second;
-    if (group < groups.size() && groups[group].size() == kMostArraysInLoop) group = groups.size();
+    if (group < groups.size() && groups[group].size() == kMaxArraysInLoop) group = groups.size();
     (group < groups.size() ? groups[group] : groups.emplace_back()).emplace_back(elements);
   }
   const auto flaw_in_any = [](const Exprs& x) {

@@ -39,7 +39,7 @@ NDArray pack(const Values& arrays, std::span<const double> factors, DType dtype)
     }
   };
   {
-    const ArrayGuard elements = ArrayGuard::write(vector);
+    const ArrayAccess elements = ArrayAccess::write(vector);
     dtype == DType::Float64 ? scale(elements.as<double>()) : scale(elements.as<float>());
   }
   return vector;

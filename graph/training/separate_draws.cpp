@@ -63,13 +63,13 @@ Graph with_draws_outside_branches(Graph graph) {
 
 Var make_draws(Builder& builder, Graph graph, const Vars& inputs) {
   graph = with_draws_outside_branches(std::move(graph));
-  Vars draws = replay(builder, graph, inputs, find_draws(graph));
+  Vars draws = retrace(builder, graph, inputs, find_draws(graph));
   for (Var& draw : draws) draw = flat(draw);
   return draws.empty() ? full(builder, {DType::Bool, {0}}, 0) : draws.size() == 1 ? draws[0] : concat(draws, 0);
 }
 
 Vars run_with_draws(Builder& builder, Graph graph, Vars inputs, const Var& draws) {
-  if (!draws) return replay(builder, graph, inputs, graph.outputs);
+  if (!draws) return retrace(builder, graph, inputs, graph.outputs);
   graph = with_draws_outside_branches(std::move(graph));
   const ValueIds drawn = find_draws(graph);
   const Var all = invoke("stop_gradient", {draws});
@@ -80,7 +80,7 @@ Vars run_with_draws(Builder& builder, Graph graph, Vars inputs, const Var& draws
     inputs.push_back(cast(reshape(narrow(all, 0, std::exchange(start, start + count), count), type.shape), type.dtype));
   }
   make_inputs(graph, drawn);
-  return replay(builder, graph, inputs, graph.outputs);
+  return retrace(builder, graph, inputs, graph.outputs);
 }
 
 }  // namespace ndg::core

@@ -15,7 +15,7 @@ namespace {
 
 // One of the op's bodies, in training mode.
 struct SwitchedBody {
-  SwitchedBody(Recording recorded, const Request& request, const std::vector<Storage>& of_inputs)
+  SwitchedBody(TracedBody recorded, const Request& request, const std::vector<Storage>& of_inputs)
       : recording(std::move(recorded)) {
     const Nesting nesting(recording.graph.nodes.size());
     Graph& graph = recording.graph;
@@ -32,14 +32,14 @@ struct SwitchedBody {
     for (const auto& [statistic, value] : switch_to_training(graph, storage)) next[places.at(statistic)] = value;
   }
 
-  Recording recording;
+  TracedBody recording;
   std::map<size_t, ValueId> next;  // By the place of the statistic among the inputs.
 };
 
 // What the bodies that are known so far say of a call's.
 struct Forecast {
   Forecast(const UserOp& op, const Request& request, const std::vector<Storage>& storage) {
-    for (const std::shared_ptr<const Recording>& known : op.body->known_for(request)) {
+    for (const std::shared_ptr<const TracedBody>& known : op.body->known_for(request)) {
       const SwitchedBody body(*known, request, storage);
       for (const auto& [place, value] : body.next) updated.insert(place);
       draws = draws.value_or(false) || std::ranges::any_of(body.recording.graph.nodes, &Node::is_random);

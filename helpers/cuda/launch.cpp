@@ -18,12 +18,12 @@ std::string whole_source(std::string_view source, const std::string& type, int64
 }  // namespace
 
 Grid Grid::of_items(int64_t items) {
-  constexpr int64_t kMostBlocks = 1 << 20;
-  return {std::min(ceil_divide(items, kBlock), kMostBlocks)};
+  constexpr int64_t kMaxBlocks = 1 << 20;
+  return {std::min(ceil_divide(items, kBlock), kMaxBlocks)};
 }
 
-void announce(Device device, std::string_view source, const std::string& type, int64_t threads) {
-  core::cuda::CompilingAhead::announce(device, type, [&] { return whole_source(source, type, threads); });
+void precompile(Device device, std::string_view source, const std::string& type, int64_t threads) {
+  core::cuda::ParallelJit::precompile(device, type, [&] { return whole_source(source, type, threads); });
 }
 
 void launch_words(Device device, std::string_view source, const std::string& type, Grid grid, const Words& words) {

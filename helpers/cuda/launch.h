@@ -33,8 +33,8 @@ void append(Words& words, const Field& field) {
   }
 }
 
-// See CompilingAhead.
-void announce(Device device, std::string_view source, const std::string& type, int64_t threads = Grid::kBlock);
+// See ParallelJit.
+void precompile(Device device, std::string_view source, const std::string& type, int64_t threads = Grid::kBlock);
 void launch_words(Device device, std::string_view source, const std::string& type, Grid grid, const Words& words);
 
 template <typename... Fields>

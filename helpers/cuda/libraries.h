@@ -14,18 +14,18 @@ namespace ndg::core::helpers::cuda {
 using Allocator = std::function<void*(size_t bytes)>;
 
 // Which of a convolution's arrays is found from the other two. For the weights, the output holds its own gradient.
-enum class Unknown : uint8_t { Output, WeightsGradient };
+enum class ConvDirection : uint8_t { Forward, WeightsGradient };
 
 // Both return false if they have found no algorithm for the problem, and done nothing.
-class Backend : public CudaDriver {
+class Libraries : public CudaDriver {
  public:
-  virtual bool multiply(const Product& product, const Method& method, const Allocator& workspace) = 0;
+  virtual bool multiply(const Gemm& product, const LibraryOptions& method, const Allocator& workspace) = 0;
   // The padding is the same on both sides.
-  virtual bool convolve(const Convolution& convolution, Unknown unknown, const Method& method,
+  virtual bool convolve(const Convolution& convolution, ConvDirection unknown, const LibraryOptions& method,
                         const Allocator& workspace) = 0;
 };
 
-inline Backend& backend(Device device) { return static_cast<Backend&>(cuda_driver(device)); }
+inline Libraries& libraries(Device device) { return static_cast<Libraries&>(cuda_driver(device)); }
 
 class Workspace {
  public:

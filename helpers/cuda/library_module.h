@@ -14,7 +14,7 @@ namespace ndg::core::helpers::cuda {
 template <typename Library>
 struct LibraryModule {
   const char* version;  // ndgraph's.
-  Library* (*open)();   // For the thread's card.
+  Library* (*open)();   // For the thread's GPU.
   std::string (*library_version)();
 
   static const LibraryModule& load(std::string_view name, const char* file_name, const char* symbol) {
@@ -26,10 +26,10 @@ struct LibraryModule {
     return found;
   }
 
-  // Calls work(library). A card's handle serves one thread at a time.
+  // Calls work(library). A GPU's handle serves one thread at a time.
   void use(Device device, const std::function<void(Library&)>& work) const {
-    static std::array<std::pair<std::mutex, Library*>, Device::kMaxCards> opened;
-    auto& entry = opened.at(device.card());
+    static std::array<std::pair<std::mutex, Library*>, Device::kMaxGpus> opened;
+    auto& entry = opened.at(device.index());
     count_host_step();
     cuda_driver(device).run_host_launches([&] {
       const std::scoped_lock lock(entry.first);

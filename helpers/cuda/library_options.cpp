@@ -21,7 +21,7 @@ Clock::duration time_of(CudaDriver& driver, const std::function<bool()>& run) {
   constexpr int kRounds = 3;
   Clock::duration least = Clock::duration::max();
   if (!run()) return least;
-  const std::unique_ptr<RecordedLaunches> recorded = driver.record([&] {
+  const std::unique_ptr<CudaGraph> recorded = driver.record([&] {
     for (int i = 0; i < kLaunches; ++i) run();
   });
   for (int round = 0; recorded && round < kRounds; ++round) {

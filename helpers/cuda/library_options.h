@@ -22,12 +22,12 @@ struct Epilogue {
 // Gives the fastest of `count` algorithms for a problem. run(i) queues one, or returns false if it does not work.
 using Tuner = std::function<size_t(const std::string& problem, size_t count, const std::function<bool(size_t)>& run)>;
 
-struct Method {
+struct LibraryOptions {
   Epilogue epilogue{};
   bool allows_tf32 = false;
   Tuner tuner{};  // Without one, the library's first suggestion is taken.
 
-  Method without_epilogue() const { return {{}, allows_tf32, tuner}; }
+  LibraryOptions without_epilogue() const { return {{}, allows_tf32, tuner}; }
 };
 
 // It times each algorithm, and keeps its choice in the kernel cache.

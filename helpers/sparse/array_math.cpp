@@ -19,13 +19,13 @@ std::vector<NDArray> ArrayMath::run(const Program& program, const Shape& shape,
     if (program.reduced_axes[axis]) row_shape[axis] = 1;
   }
   const std::vector<bool> is_row_value = program.row_values();
-  std::vector<ArrayGuard> guards;
+  std::vector<ArrayAccess> guards;
   std::vector<NDArray> results;
   guards.reserve(inputs.size() + program.outputs.size());
-  for (const NDArray& input : inputs) guards.push_back(ArrayGuard::read(input, device_));
+  for (const NDArray& input : inputs) guards.push_back(ArrayAccess::read(input, device_));
   for (const int output : program.outputs) {
     results.emplace_back(program.instructions[output].dtype, is_row_value[output] ? row_shape : shape, device_);
-    guards.push_back(ArrayGuard::write(results.back(), device_));
+    guards.push_back(ArrayAccess::write(results.back(), device_));
   }
   const std::vector<View> views(guards.begin(), guards.end());
   run_program(program, {device_, shape, std::span(views).first(inputs.size()), std::span(views).last(results.size())});
@@ -34,7 +34,7 @@ std::vector<NDArray> ArrayMath::run(const Program& program, const Shape& shape,
 
 NDArray ArrayMath::copy(const NDArray& x, DType dtype) const {
   NDArray result(dtype, x.shape(), device_);
-  core::copy(device_, ArrayGuard::read(x, device_), ArrayGuard::write(result, device_));
+  core::copy(device_, ArrayAccess::read(x, device_), ArrayAccess::write(result, device_));
   return result;
 }
 
@@ -46,7 +46,7 @@ NDArray ArrayMath::flat(const NDArray& x) const { return shaped(packed(x, x.dtyp
 
 NDArray ArrayMath::full(DType dtype, const Shape& shape, Scalar value) const {
   NDArray result(dtype, shape, device_);
-  fill(device_, ArrayGuard::write(result, device_), value);
+  fill(device_, ArrayAccess::write(result, device_), value);
   return result;
 }
 
@@ -61,10 +61,10 @@ NDArray ArrayMath::join(const std::vector<NDArray>& parts, DType dtype) const {
   shape[0] = 0;
   for (const NDArray& part : parts) shape[0] += part.shape()[0];
   NDArray result(dtype, shape, device_);
-  const ArrayGuard whole = ArrayGuard::write(result, device_);
+  const ArrayAccess whole = ArrayAccess::write(result, device_);
   for (int64_t start = 0; const NDArray& part : parts) {
     const int64_t size = part.shape()[0];
-    core::copy(device_, ArrayGuard::read(part, device_), whole.slice(0, std::exchange(start, start + size), size));
+    core::copy(device_, ArrayAccess::read(part, device_), whole.slice(0, std::exchange(start, start + size), size));
   }
   return result;
 }
@@ -73,36 +73,36 @@ NDArray ArrayMath::take(const NDArray& x, const NDArray& indices, int64_t axis) 
   Shape shape = x.shape();
   shape[axis] = indices.count();
   NDArray result(x.dtype(), shape, device_);
-  helpers::take(device_, ArrayGuard::read(x, device_), ArrayGuard::read(indices, device_), axis,
-                ArrayGuard::write(result, device_));
+  helpers::take(device_, ArrayAccess::read(x, device_), ArrayAccess::read(indices, device_), axis,
+                ArrayAccess::write(result, device_));
   return result;
 }
 
 void ArrayMath::put(const NDArray& target, const NDArray& indices, const NDArray& updates, Combine combine,
                     int64_t axis) const {
-  const ArrayGuard before = ArrayGuard::read(target, device_);
-  helpers::put(device_, before, ArrayGuard::read(indices, device_), ArrayGuard::read(updates, device_), axis, combine,
-               ArrayGuard::write(target, device_));
+  const ArrayAccess before = ArrayAccess::read(target, device_);
+  helpers::put(device_, before, ArrayAccess::read(indices, device_), ArrayAccess::read(updates, device_), axis, combine,
+               ArrayAccess::write(target, device_));
 }
 
 NDArray ArrayMath::stable_order(const NDArray& keys) const {
   NDArray order(DType::Int64, keys.shape(), device_);
-  rank_rows(device_, ArrayGuard::read(keys, device_), false, ArrayGuard::write(order, device_));
+  argsort_rows(device_, ArrayAccess::read(keys, device_), false, ArrayAccess::write(order, device_));
   return order;
 }
 
 NDArray ArrayMath::totals(const NDArray& counts) const {
   NDArray result(DType::Int64, {counts.count() + 1}, device_);
-  const ArrayGuard sums = ArrayGuard::write(result, device_);
+  const ArrayAccess sums = ArrayAccess::write(result, device_);
   fill(device_, sums.slice(0, 0, 1), 0);
-  cumulative_sum(device_, ArrayGuard::read(counts, device_), 0, false, sums.slice(0, 1, counts.count()));
+  cumulative_sum(device_, ArrayAccess::read(counts, device_), 0, false, sums.slice(0, 1, counts.count()));
   return result;
 }
 
 NDArray ArrayMath::count_up_to(const NDArray& sorted, const NDArray& values) const {
   NDArray counts(DType::Int64, values.shape(), device_);
-  helpers::count_up_to(device_, ArrayGuard::read(sorted, device_), ArrayGuard::read(values, device_),
-                       ArrayGuard::write(counts, device_));
+  helpers::count_up_to(device_, ArrayAccess::read(sorted, device_), ArrayAccess::read(values, device_),
+                       ArrayAccess::write(counts, device_));
   return counts;
 }
 
@@ -112,7 +112,7 @@ NDArray ArrayMath::true_places(const NDArray& mask) const {
 }
 
 int64_t ArrayMath::read(const NDArray& integers, int64_t index) const {
-  const ArrayGuard element = ArrayGuard::read(packed(integers[index], DType::Int64), device_);
+  const ArrayAccess element = ArrayAccess::read(packed(integers[index], DType::Int64), device_);
   return read_integer(device_, element.as<int64_t>());
 }
 

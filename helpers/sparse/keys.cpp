@@ -27,8 +27,8 @@ NDArray spread(const ArrayMath& on, const NDArray& all, const NDArray& keys, con
 }  // namespace
 
 void check_entry_count(int64_t count) {
-  require(count <= SparseMatrix::kLargestSize, "a sparse matrix has at most {} entries, not {}",
-          SparseMatrix::kLargestSize, count);
+  require(count <= SparseMatrix::kMaxSize, "a sparse matrix has at most {} entries, not {}", SparseMatrix::kMaxSize,
+          count);
 }
 
 NDArray line_of_each(const ArrayMath& on, const SparseMatrix& matrix) {

@@ -10,32 +10,32 @@ namespace ndg::core::helpers::sparse {
 namespace {
 
 // The CPU's kernel has a total for each column, on each thread.
-constexpr int64_t kMostColumnsInKernel = 1 << 22;
+constexpr int64_t kMaxColumnsInKernel = 1 << 22;
 
 DType working_type(DType dtype) { return is_floating(dtype) ? compute_type(dtype) : DType::Int64; }
 
 class Operand {
  public:
   Operand(const ArrayMath& on, const SparseMatrix& matrix, DType dtype)
-      : offsets_(ArrayGuard::read(matrix.offsets.value(), on.device())),
-        indices_(ArrayGuard::read(matrix.indices, on.device())),
-        values_(ArrayGuard::read(on.packed(matrix.values, dtype), on.device())),
+      : offsets_(ArrayAccess::read(matrix.offsets.value(), on.device())),
+        indices_(ArrayAccess::read(matrix.indices, on.device())),
+        values_(ArrayAccess::read(on.packed(matrix.values, dtype), on.device())),
         plain_{dtype,           matrix.format.axis == 1, matrix.shape[0],        matrix.shape[1],
                values_.count(), offsets_.as<int32_t>(),  indices_.as<int32_t>(), values_.data} {}
 
   operator const Compressed&() const { return plain_; }
 
  private:
-  ArrayGuard offsets_;
-  ArrayGuard indices_;
-  ArrayGuard values_;
+  ArrayAccess offsets_;
+  ArrayAccess indices_;
+  ArrayAccess values_;
   Compressed plain_;
 };
 
 NDArray dense_product(const ArrayMath& on, const NDArray& a, const NDArray& b, DType dtype) {
   NDArray result(dtype, {a.shape()[0], b.shape()[1]}, on.device());
-  matmul(on.device(), ArrayGuard::read(a, on.device()), ArrayGuard::read(b, on.device()),
-         ArrayGuard::write(result, on.device()));
+  matmul(on.device(), ArrayAccess::read(a, on.device()), ArrayAccess::read(b, on.device()),
+         ArrayAccess::write(result, on.device()));
   return result;
 }
 
@@ -68,8 +68,10 @@ SparseMatrix multiply_in_kernel(const ArrayMath& on, const SparseMatrix& a, cons
   check_sparse_shape(shape);
   const NDArray offsets(DType::Int32, {shape[0] + 1}, device);
   std::optional<SparseMatrix> result;
-  std::vector<ArrayGuard> guards;
-  const auto written = [&](const NDArray& array) { return guards.emplace_back(ArrayGuard::write(array, device)).data; };
+  std::vector<ArrayAccess> guards;
+  const auto written = [&](const NDArray& array) {
+    return guards.emplace_back(ArrayAccess::write(array, device)).data;
+  };
   const AllocateEntries allocate = [&](Compressed& product, int64_t entries) {
     check_entry_count(product.entries = entries);
     result = {SparseFormat::csr(), shape, NDArray(dtype, {entries}, device), NDArray(DType::Int32, {entries}, device),
@@ -87,7 +89,7 @@ SparseMatrix multiply_in_kernel(const ArrayMath& on, const SparseMatrix& a, cons
 }
 
 SparseMatrix multiply_rows(const ArrayMath& on, const SparseMatrix& a, const SparseMatrix& b, DType dtype) {
-  const bool has_kernel = on.device().is_cuda() ? is_floating(dtype) : b.shape[1] <= kMostColumnsInKernel;
+  const bool has_kernel = on.device().is_cuda() ? is_floating(dtype) : b.shape[1] <= kMaxColumnsInKernel;
   if (!has_kernel || a.values.count() == 0 || b.values.count() == 0) return multiply_by_terms(on, a, b, dtype);
   const int64_t half = a.shape[0] / 2;
   try {
@@ -116,9 +118,9 @@ NDArray multiply(const ArrayMath& on, const SparseMatrix& a, const NDArray& b) {
   }
   if (device.is_cuda() && !is_floating(work)) return on.packed(multiply_by_terms(on, a, b, work), dtype);
   const Operand left(on, a, work);
-  const ArrayGuard right = ArrayGuard::read(on.packed(b, work), device);
+  const ArrayAccess right = ArrayAccess::read(on.packed(b, work), device);
   const NDArray result(work, shape, device);
-  const ArrayGuard product = ArrayGuard::write(result, device);
+  const ArrayAccess product = ArrayAccess::write(result, device);
   device.is_cuda() ? cuda::multiply_sparse(device, left, right, product) : cpu::multiply_sparse(left, right, product);
   return on.packed(result, dtype);
 }

@@ -364,7 +364,7 @@ NDG_API ndg_status ndg_invocation_input(const ndg_invocation* call, size_t index
 NDG_API ndg_status ndg_invocation_declare_output(ndg_invocation* call, ndg_dtype dtype, int32_t rank,
                                                  const int64_t* shape);
 NDG_API ndg_status ndg_invocation_output(const ndg_invocation* call, size_t index, ndg_array_info* info, void** first);
-/* The cudaStream_t of a CUDA function, whose card is the thread's current one. Otherwise NULL. */
+/* The cudaStream_t of a CUDA function, whose GPU is the thread's current one. Otherwise NULL. */
 NDG_API void* ndg_invocation_stream(const ndg_invocation* call);
 
 /* ---- Plug-ins ---- */
@@ -433,7 +433,7 @@ typedef struct ndg_memory_info {
   int64_t live;
   int64_t peak;   /* Of `live`, since a cap was last set. */
   int64_t cached; /* Free, and kept for reuse. */
-  /* The rest are for a card, and count from the start of the process. */
+  /* The rest are for a GPU, and count from the start of the process. */
   int64_t evictions;
   int64_t uploads;
   int64_t uploaded_bytes;
@@ -442,7 +442,7 @@ typedef struct ndg_memory_info {
 } ndg_memory_info;
 
 NDG_API ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info);
-/* To stay under it, a card moves arrays to the host. A call that still cannot fails with NDG_OUT_OF_MEMORY. 0 lifts it.
+/* To stay under it, a GPU moves arrays to the host. A call that still cannot fails with NDG_OUT_OF_MEMORY. 0 lifts it.
  */
 NDG_API ndg_status ndg_memory_set_cap(const char* device, int64_t bytes);
 /* Gives what is cached, and the arenas of idle graphs, back to the system. */
@@ -461,13 +461,13 @@ NDG_API ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix);
 
 /* ---- The machine ---- */
 
-/* A text array with one JSON list: for the CPU, the driver, each library and each card, its "name", and either what
+/* A text array with one JSON list: for the CPU, the driver, each library and each GPU, its "name", and either what
  * was "found" or the "problem" and maybe a "remedy". */
 NDG_API ndg_status ndg_diagnose(ndg_value** json);
 
 /* ---- Eviction and warnings ---- */
 
-/* What leaves a card first: "lru", which is the default, "lfu" or "fewest_evictions". */
+/* What leaves a GPU first: "lru", which is the default, "lfu" or "fewest_evictions". */
 NDG_API ndg_status ndg_memory_set_eviction(const char* device, const char* policy);
 /* The oldest warning that no thread has taken, or NULL. The text lasts until this thread takes another. */
 NDG_API const char* ndg_take_warning(void);

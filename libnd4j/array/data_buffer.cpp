@@ -22,15 +22,15 @@ DataBuffer::DataBuffer(std::vector<std::string> strings) : bytes_(strings.size()
 }
 
 DataBuffer::DataBuffer(std::byte* memory, size_t bytes, Device device, std::shared_ptr<void> owner, bool writable)
-    : bytes_(bytes), writable_(writable), card_(device), shared_on_(device), owner_(dropped_outside(std::move(owner))) {
+    : bytes_(bytes), writable_(writable), gpu_(device), shared_on_(device), owner_(dropped_outside(std::move(owner))) {
   side(device).data = memory;
   side(device).current = true;
 }
 
 Residence DataBuffer::residence() const {
   const std::scoped_lock lock(mutex_);
-  if (host_side_.current) return card_side_.current ? Residence::Both : Residence::Host;
-  return card_side_.current ? Residence::Device : Residence::Nowhere;
+  if (host_side_.current) return gpu_side_.current ? Residence::Both : Residence::Host;
+  return gpu_side_.current ? Residence::Device : Residence::Nowhere;
 }
 
 bool DataBuffer::is_pinned() const { return pins_ > 0; }
@@ -42,7 +42,7 @@ std::byte* DataBuffer::share(Device device) {
     return side(device).data;
   }
   std::byte* memory = make_current(device, Access::Write);
-  if (device.is_cuda()) owner_ = lent_on(device, std::move(card_side_.owned));
+  if (device.is_cuda()) owner_ = lent_on(device, std::move(gpu_side_.owned));
   shared_on_ = device;
   return memory;
 }
@@ -55,38 +55,38 @@ bool DataBuffer::accepts_writes_on(Device device) const {
 const std::byte* DataBuffer::shared_memory() const {
   const std::scoped_lock lock(mutex_);
   if (!shared_on_) return nullptr;
-  return shared_on_->is_cuda() ? card_side_.data : host_side_.data;
+  return shared_on_->is_cuda() ? gpu_side_.data : host_side_.data;
 }
 
-void DataBuffer::set_recipe(std::function<void(std::byte*)> recipe) {
+void DataBuffer::set_lazy_contents(std::function<void(std::byte*)> recipe) {
   const std::scoped_lock lock(mutex_);
-  recipe_ = std::move(recipe);
+  make_contents_ = std::move(recipe);
 }
 
 void DataBuffer::set_table(std::shared_ptr<FileTable> table) {
   table_ = std::move(table);
-  set_recipe([this](std::byte* memory) { table_->read(0, table_->rows(), memory); });
+  set_lazy_contents([this](std::byte* memory) { table_->read(0, table_->rows(), memory); });
 }
 
 void DataBuffer::drop() {
   const std::scoped_lock lock(mutex_);
-  if (!recipe_ || pins_ > 0 || shared_on_) return;
+  if (!make_contents_ || pins_ > 0 || shared_on_) return;
   host_side_ = {};
-  card_side_ = {};
+  gpu_side_ = {};
   resident_.leave();
 }
 
 // Only what the host lacks is written back.
 bool DataBuffer::evict() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock || pins_ > 0 || shared_on_ == card_) return false;
-  if (card_side_.current && !host_side_.current) {
+  if (!lock || pins_ > 0 || shared_on_ == gpu_) return false;
+  if (gpu_side_.current && !host_side_.current) {
     if (host_side_.data == nullptr) host_side_.owned = Memory(Device::cpu(), bytes_);
     host_side_.data = host_side_.owned.data();
-    download(card_, host_side_.data, card_side_.data, bytes_);
+    download(gpu_, host_side_.data, gpu_side_.data, bytes_);
     host_side_.current = true;
   }
-  card_side_ = {};
+  gpu_side_ = {};
   return true;
 }
 
@@ -97,7 +97,7 @@ void DataBuffer::count_crossing(Device to) {
     warn(
         fmt::format("an array of {} bytes has gone back and forth between the host and {} {} times; run the ops that "
                     "write it on one device",
-                    bytes_, card_, kCrossingsForWarning));
+                    bytes_, gpu_, kCrossingsForWarning));
   }
 }
 
@@ -109,26 +109,26 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
             device);
   }
   if (device.is_cuda()) {
-    require(!card_.is_cuda() || card_ == device, "the array is on {}, and cannot also be used on {}", card_, device);
+    require(!gpu_.is_cuda() || gpu_ == device, "the array is on {}, and cannot also be used on {}", gpu_, device);
   }
-  if (recipe_ && !host_side_.current && !card_side_.current) {
+  if (make_contents_ && !host_side_.current && !gpu_side_.current) {
     const Unpaused unpaused;
     Memory memory(Device::cpu(), bytes_);
     std::byte* data = memory.data();
-    recipe_(data);
+    make_contents_(data);
     host_side_ = {.owned = std::move(memory), .data = data, .current = true};
   }
   Side& here = side(device);
-  Side& there = device.is_cuda() ? host_side_ : card_side_;
+  Side& there = device.is_cuda() ? host_side_ : gpu_side_;
   if (here.data == nullptr) {
     Memory memory(device, bytes_);
-    if (device.is_cuda()) resident_.enter(card_ = device);
+    if (device.is_cuda()) resident_.enter(gpu_ = device);
     here.data = memory.data();
     here.owned = std::move(memory);
   }
   if (device.is_cuda()) resident_.count_use();
   if (!here.current && there.current && access != Access::Overwrite) {
-    (device.is_cuda() ? upload : download)(card_, here.data, there.data, bytes_);
+    (device.is_cuda() ? upload : download)(gpu_, here.data, there.data, bytes_);
     count_crossing(device);
   }
   if (access == Access::Read) {
@@ -136,24 +136,24 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
   } else {
     here.current = true;
     there.current = false;
-    recipe_ = {};
+    make_contents_ = {};
     table_ = {};
   }
   return here.data;
 }
 
-BufferGuard::BufferGuard(std::shared_ptr<DataBuffer> buffer, Device device, Access access)
+BufferAccess::BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access)
     : buffer_(std::move(buffer)) {
   const std::scoped_lock lock(buffer_->mutex_);
   data_ = buffer_->make_current(device, access);
   ++buffer_->pins_;
 }
 
-BufferGuard::~BufferGuard() {
+BufferAccess::~BufferAccess() {
   if (buffer_ != nullptr) --buffer_->pins_;
 }
 
-BufferGuard& BufferGuard::operator=(BufferGuard&& other) noexcept {
+BufferAccess& BufferAccess::operator=(BufferAccess&& other) noexcept {
   std::swap(buffer_, other.buffer_);
   std::swap(data_, other.data_);
   return *this;

@@ -24,8 +24,8 @@ enum class Access {
 
 enum class Residence { Nowhere, Host, Device, Both };
 
-// Bytes that may be current on the host, on one card, on both or nowhere. Each side is allocated on first use.
-// The card's may be evicted whenever no guard holds it.
+// Bytes that may be current on the host, on one GPU, on both or nowhere. Each side is allocated on first use.
+// The GPU's may be evicted whenever no guard holds it.
 class DataBuffer {
  public:
   explicit DataBuffer(size_t bytes) : bytes_(bytes) {}
@@ -49,7 +49,7 @@ class DataBuffer {
 
   // For contents that never change: `recipe` writes them to host memory, and is called whenever they are needed and are
   // nowhere.
-  void set_recipe(std::function<void(std::byte*)> recipe);
+  void set_lazy_contents(std::function<void(std::byte*)> recipe);
   // Frees the memory, if there is a recipe and no guard holds it.
   void drop();
   // Makes the table the recipe. Call it before the buffer is shared between threads.
@@ -57,7 +57,7 @@ class DataBuffer {
   const std::shared_ptr<FileTable>& table() const { return table_; }
 
  private:
-  friend class BufferGuard;
+  friend class BufferAccess;
 
   struct Side {
     Memory owned;
@@ -65,7 +65,7 @@ class DataBuffer {
     bool current = false;
   };
 
-  Side& side(Device device) { return device.is_cuda() ? card_side_ : host_side_; }
+  Side& side(Device device) { return device.is_cuda() ? gpu_side_ : host_side_; }
   // The caller holds the mutex.
   std::byte* make_current(Device device, Access access);
   void count_crossing(Device to);
@@ -75,25 +75,25 @@ class DataBuffer {
   const bool writable_ = true;
   mutable std::mutex mutex_;
   Side host_side_;
-  Side card_side_;
-  Device card_;
+  Side gpu_side_;
+  Device gpu_;
   std::optional<Device> shared_on_;
   std::atomic<int> pins_ = 0;
   int crossings_ = 0;  // Those that turned back from the one before, up to the warning.
   bool was_uploaded_last_ = false;
   std::shared_ptr<void> owner_;
-  std::function<void(std::byte*)> recipe_;
+  std::function<void(std::byte*)> make_contents_;
   std::shared_ptr<FileTable> table_;
   Resident resident_{Resident::Kind::Contents, [this] { return evict(); }};
 };
 
 // The only way to a buffer's bytes. It copies them to `device` if need be, and pins them while it lives.
-class BufferGuard {
+class BufferAccess {
  public:
-  BufferGuard(std::shared_ptr<DataBuffer> buffer, Device device, Access access);
-  ~BufferGuard();
-  BufferGuard(BufferGuard&&) noexcept = default;
-  BufferGuard& operator=(BufferGuard&& other) noexcept;
+  BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access);
+  ~BufferAccess();
+  BufferAccess(BufferAccess&&) noexcept = default;
+  BufferAccess& operator=(BufferAccess&& other) noexcept;
 
   std::byte* data() const { return data_; }
 

@@ -100,16 +100,16 @@ View NDArray::share(Device device) const {
   return view_at(buffer_->share(device));
 }
 
-ArrayGuard ArrayGuard::read(const NDArray& array, Device device) { return {array, device, Access::Read}; }
+ArrayAccess ArrayAccess::read(const NDArray& array, Device device) { return {array, device, Access::Read}; }
 
-ArrayGuard ArrayGuard::write(const NDArray& array, Device device) {
+ArrayAccess ArrayAccess::write(const NDArray& array, Device device) {
   const bool covers_buffer =
       std::cmp_equal(array.count() * size_of(array.dtype()), array.buffer()->bytes()) && array.is_dense();
   return {array, device, covers_buffer ? Access::Overwrite : Access::Write};
 }
 
 // Text is only ever on the host. An op that has text among its operands is routed there before it gets this far.
-ArrayGuard::ArrayGuard(const NDArray& array, Device device, Access access)
+ArrayAccess::ArrayAccess(const NDArray& array, Device device, Access access)
     : guard_(array.buffer(), array.dtype() == DType::Utf8 ? Device::cpu() : device, access) {
   static_cast<View&>(*this) = array.view_at(guard_.data());
 }

@@ -51,7 +51,7 @@ class NDArray {
   View share(Device device) const;
 
  private:
-  friend class ArrayGuard;
+  friend class ArrayAccess;
 
   NDArray(std::shared_ptr<DataBuffer> buffer, int64_t offset, ShapeInfo info, Device home);
   View view_at(std::byte* buffer_start) const;
@@ -66,16 +66,16 @@ class NDArray {
 };
 
 // A view of an array on one device, which is valid while the guard lives.
-class ArrayGuard : public View {
+class ArrayAccess : public View {
  public:
-  static ArrayGuard read(const NDArray& array, Device device = Device::cpu());
+  static ArrayAccess read(const NDArray& array, Device device = Device::cpu());
   // For a holder that writes every element of the array.
-  static ArrayGuard write(const NDArray& array, Device device = Device::cpu());
+  static ArrayAccess write(const NDArray& array, Device device = Device::cpu());
 
  private:
-  ArrayGuard(const NDArray& array, Device device, Access access);
+  ArrayAccess(const NDArray& array, Device device, Access access);
 
-  BufferGuard guard_;
+  BufferAccess guard_;
 };
 
 }  // namespace ndg::core

@@ -25,8 +25,8 @@ struct Quarantine {
 };
 
 Quarantine& quarantine_of(Device device) {
-  static auto* const all = new std::array<Quarantine, Device::kMaxCards>;
-  return all->at(device.card());
+  static auto* const all = new std::array<Quarantine, Device::kMaxGpus>;
+  return all->at(device.index());
 }
 
 struct Lent {

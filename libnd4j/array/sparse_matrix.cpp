@@ -35,9 +35,9 @@ SparseMatrix SparseMatrix::with_home(Device device) const {
 }
 
 void check_sparse_shape(const Shape& shape) {
-  const auto fits = [](int64_t size) { return size >= 0 && size <= SparseMatrix::kLargestSize; };
+  const auto fits = [](int64_t size) { return size >= 0 && size <= SparseMatrix::kMaxSize; };
   require(shape.size() == 2 && std::ranges::all_of(shape, fits),
-          "a sparse matrix has two sizes, each from 0 to {}, and not the shape {}", SparseMatrix::kLargestSize, shape);
+          "a sparse matrix has two sizes, each from 0 to {}, and not the shape {}", SparseMatrix::kMaxSize, shape);
   element_count(shape);
 }
 

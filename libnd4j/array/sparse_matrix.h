@@ -24,9 +24,9 @@ std::string_view format_as(SparseFormat format);
 // Its arrays are C-contiguous, have one home, and never change, so no kernel checks them again. The indices and offsets
 // are int32.
 struct SparseMatrix {
-  static constexpr int64_t kLargestSize = (int64_t{1} << 31) - (1 << 16);  // And the most entries.
+  static constexpr int64_t kMaxSize = (int64_t{1} << 31) - (1 << 16);  // And the most entries.
   // For a file that has no offsets, in which a few bytes could declare any number.
-  static constexpr int64_t kMostDeclaredLines = 1 << 25;
+  static constexpr int64_t kMaxDeclaredLines = 1 << 25;
 
   SparseFormat format;
   Shape shape;

@@ -49,8 +49,8 @@ void ScratchArena::grow() {
 // A kernel that makes arrays in a loop would use ever more of it, hence the limit.
 std::byte* ScratchArena::take(Device device, size_t bytes) {
   constexpr size_t kAlignment = 256;
-  constexpr size_t kLargest = size_t{256} << 20;
-  if (device != device_ || bytes > kLargest - used_) return nullptr;
+  constexpr size_t kMax = size_t{256} << 20;
+  if (device != device_ || bytes > kMax - used_) return nullptr;
   const size_t start = std::exchange(used_, used_ + (bytes + kAlignment - 1) / kAlignment * kAlignment);
   wanted_ = std::max(wanted_, used_);
   return used_ <= size_ && size_ > 0 ? memory_.data() + start : nullptr;

@@ -11,10 +11,10 @@ namespace ndg::core {
 
 // A small, thread-safe cache that forgets what was used longest ago.
 template <typename Item, size_t Capacity>
-class Recent {
+class LruCache {
  public:
-  Recent() = default;
-  explicit Recent(size_t capacity) : capacity_(capacity) {}
+  LruCache() = default;
+  explicit LruCache(size_t capacity) : capacity_(capacity) {}
 
   // The first item that suits, or else null.
   template <typename Suits>

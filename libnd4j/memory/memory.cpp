@@ -21,10 +21,10 @@ namespace ndg::core {
 namespace {
 
 constexpr size_t kAlignment = 64;
-constexpr size_t kSmallestPooledHostBlock = 64 << 10;  // Below this, malloc reuses memory well.
+constexpr size_t kMinPooledHostBlock = 64 << 10;  // Below this, malloc reuses memory well.
 constexpr size_t kHugePage = 2 << 20;
-constexpr size_t kLargestHostCache = size_t{1} << 30;
-constexpr size_t kLargestDeviceCache = size_t{8} << 30;
+constexpr size_t kMaxHostCache = size_t{1} << 30;
+constexpr size_t kMaxDeviceCache = size_t{8} << 30;
 
 thread_local int64_t allocations = 0;
 
@@ -43,28 +43,28 @@ void* map_pages(size_t bytes) {
 Pool& host_pool() {
   static auto* const pool = [] {
     const auto physical_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    return new Pool({.allocate = map_pages, .free = munmap}, std::min(physical_bytes / 16, kLargestHostCache));
+    return new Pool({.allocate = map_pages, .free = munmap}, std::min(physical_bytes / 16, kMaxHostCache));
   }();
   return *pool;
 }
 
 Pool& device_pool(Device device) {
   static const auto pools = [] {
-    std::array<Pool*, Device::kMaxCards> all{};
-    for (int card = 0; card < Device::kMaxCards; ++card) {
-      const Device owner = Device::cuda(card);
-      all.at(card) = new Pool({.allocate = [owner](size_t bytes) { return cuda_driver(owner).allocate(bytes); },
-                               .free = [owner](void* block, size_t) { cuda_driver(owner).free(block); }},
-                              kLargestDeviceCache);
+    std::array<Pool*, Device::kMaxGpus> all{};
+    for (int gpu = 0; gpu < Device::kMaxGpus; ++gpu) {
+      const Device owner = Device::cuda(gpu);
+      all.at(gpu) = new Pool({.allocate = [owner](size_t bytes) { return cuda_driver(owner).allocate(bytes); },
+                              .free = [owner](void* block, size_t) { cuda_driver(owner).free(block); }},
+                             kMaxDeviceCache);
     }
     return all;
   }();
-  return *pools[device.card()];
+  return *pools[device.index()];
 }
 
 Pool& pool_of(Device device) { return device.is_cuda() ? device_pool(device) : host_pool(); }
 
-bool is_pooled(Device device, size_t bytes) { return device.is_cuda() || bytes >= kSmallestPooledHostBlock; }
+bool is_pooled(Device device, size_t bytes) { return device.is_cuda() || bytes >= kMinPooledHostBlock; }
 
 struct Account {
   std::atomic<int64_t> cap;
@@ -73,8 +73,8 @@ struct Account {
 };
 
 Account& account_of(Device device) {
-  static std::array<Account, Device::kMaxCards + 1> accounts;
-  return accounts[device.card() + 1];
+  static std::array<Account, Device::kMaxGpus + 1> accounts;
+  return accounts[device.index() + 1];
 }
 
 std::atomic<int64_t> epoch = 0;
@@ -169,7 +169,7 @@ std::byte* thread_workspace(WorkspaceUse use, size_t bytes) {
   if (bytes > size) {
     memory = Memory(Device::cpu(), bytes);
     // Every thread outgrows the same sizes, so nothing would take the old block.
-    if (std::exchange(size, bytes) >= kSmallestPooledHostBlock) trim_host_memory();
+    if (std::exchange(size, bytes) >= kMinPooledHostBlock) trim_host_memory();
   }
   return memory.data();
 }

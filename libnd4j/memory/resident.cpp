@@ -24,8 +24,8 @@ struct Roll {
 
 // They are never destroyed, since a host's other threads may drop arrays while the process exits.
 Roll& roll_of(Device device) {
-  static auto* const rolls = new std::array<Roll, Device::kMaxCards + 1>;
-  return (*rolls)[device.card() + 1];
+  static auto* const rolls = new std::array<Roll, Device::kMaxGpus + 1>;
+  return (*rolls)[device.index() + 1];
 }
 
 std::atomic<int64_t> uses_so_far = 0;

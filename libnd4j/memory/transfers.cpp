@@ -17,17 +17,17 @@ struct Traffic {
   std::atomic<int64_t> bytes;
 };
 
-Traffic& traffic_of(Device card, bool is_upload) {
-  static std::array<std::array<Traffic, 2>, Device::kMaxCards + 1> all;
-  return all[card.card() + 1][is_upload ? 1 : 0];
+Traffic& traffic_of(Device gpu, bool is_upload) {
+  static std::array<std::array<Traffic, 2>, Device::kMaxGpus + 1> all;
+  return all[gpu.index() + 1][is_upload ? 1 : 0];
 }
 
-void transfer(Device card, bool is_upload, void* to, const void* from, size_t bytes) {
+void transfer(Device gpu, bool is_upload, void* to, const void* from, size_t bytes) {
   const auto start = std::chrono::steady_clock::now();
   count_host_step();
-  CudaDriver& driver = cuda_driver(card);
+  CudaDriver& driver = cuda_driver(gpu);
   is_upload ? driver.upload(to, from, bytes) : driver.download(to, from, bytes);
-  Traffic& traffic = traffic_of(card, is_upload);
+  Traffic& traffic = traffic_of(gpu, is_upload);
   ++traffic.transfers;
   traffic.bytes += static_cast<int64_t>(bytes);
   if (watcher) watcher({is_upload, bytes, start});
@@ -35,16 +35,16 @@ void transfer(Device card, bool is_upload, void* to, const void* from, size_t by
 
 }  // namespace
 
-void upload(Device card, void* to, const void* from, size_t bytes) { transfer(card, true, to, from, bytes); }
+void upload(Device gpu, void* to, const void* from, size_t bytes) { transfer(gpu, true, to, from, bytes); }
 
-void download(Device card, void* to, const void* from, size_t bytes) {
-  transfer(card, false, to, from, bytes);
+void download(Device gpu, void* to, const void* from, size_t bytes) {
+  transfer(gpu, false, to, from, bytes);
   IndexChecks::raise_error_so_far();
 }
 
-TransferTotals transfer_totals(Device card) {
-  const Traffic& up = traffic_of(card, true);
-  const Traffic& down = traffic_of(card, false);
+TransferTotals transfer_totals(Device gpu) {
+  const Traffic& up = traffic_of(gpu, true);
+  const Traffic& down = traffic_of(gpu, false);
   return {up.transfers, up.bytes, down.transfers, down.bytes};
 }
 

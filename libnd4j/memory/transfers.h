@@ -1,4 +1,4 @@
-// Copies between the host and a card, and the other steps of a card's work in which the host takes part.
+// Copies between the host and a GPU, and the other steps of a GPU's work in which the host takes part.
 #pragma once
 
 #include <chrono>
@@ -11,9 +11,9 @@
 namespace ndg::core {
 
 // The source may change as soon as it returns.
-void upload(Device card, void* to, const void* from, size_t bytes);
-// It waits for the card, and so raises any error that a kernel left.
-void download(Device card, void* to, const void* from, size_t bytes);
+void upload(Device gpu, void* to, const void* from, size_t bytes);
+// It waits for the GPU, and so raises any error that a kernel left.
+void download(Device gpu, void* to, const void* from, size_t bytes);
 
 // Since the process began.
 struct TransferTotals {
@@ -22,7 +22,7 @@ struct TransferTotals {
   int64_t downloads;
   int64_t downloaded_bytes;
 };
-TransferTotals transfer_totals(Device card);
+TransferTotals transfer_totals(Device gpu);
 
 struct Transfer {
   bool is_upload;

@@ -51,9 +51,9 @@ bool make_alike(int old_file, int new_file) {
 }  // namespace
 
 std::filesystem::path behind_links(std::filesystem::path path) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   std::error_code is_no_link;
-  for (int followed = 0; followed < kMostLinks; ++followed) {
+  for (int followed = 0; followed < kMaxLinks; ++followed) {
     const std::filesystem::path next = read_symlink(path, is_no_link);
     if (is_no_link) break;
     path = path.parent_path() / next;

@@ -27,7 +27,7 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kLifeOfATrial = std::chrono::seconds(1);
 // libgomp keeps a team for every thread that ever started one. So only the first few callers keep theirs, and the
 // others disband theirs at the end of each run.
-constexpr int kMostKeepers = 2;
+constexpr int kMaxKeepers = 2;
 // malloc reserves this much for each thread that uses it.
 constexpr size_t kArenaBytes = 64 << 20;
 
@@ -150,7 +150,7 @@ void take_back() {
 
 void end_run() {
   if (!own.is_started || own.is_kept) return;
-  own.is_kept = ++keepers <= kMostKeepers && pthread_setspecific(keeper_key, &own) == 0;
+  own.is_kept = ++keepers <= kMaxKeepers && pthread_setspecific(keeper_key, &own) == 0;
   if (own.is_kept) return;
   --keepers;
   disband();

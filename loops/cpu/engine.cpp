@@ -17,10 +17,10 @@ constexpr int64_t kTransposedTileWidth = 32;
 constexpr int64_t kWorkPerThread = 1 << 17;
 // Rows are cut into chunks until there are this many tasks. It is fixed, as it decides the order of additions.
 constexpr int64_t kEnoughTasks = 64;
-constexpr int64_t kFewestElementsPerChunk = 1 << 15;
+constexpr int64_t kMinElementsPerChunk = 1 << 15;
 constexpr int64_t kBareTileCapacity = 1 << 14;
-constexpr int64_t kShortestFoldedRow = 16;
-constexpr int64_t kMostRecordedTiles = 2;  // Too few to be cut into chunks, prefetched or streamed.
+constexpr int64_t kMinFoldedRowLength = 16;
+constexpr int64_t kMaxRecordedTiles = 2;  // Too few to be cut into chunks, prefetched or streamed.
 
 int64_t grain_for(const Program& program, int64_t elements_per_task) {
   const int64_t cost = program.uses(Domain::Random) ? 16 : std::ssize(program.instructions) + 1;
@@ -72,9 +72,9 @@ class Map {
 
   int64_t tiles() const { return columns_.count() * rows_.count(); }
 
-  void run(std::byte* const* arrays, const Draw& draw, Recording* recording = nullptr) const {
+  void run(std::byte* const* arrays, const Draw& draw, TileProgram* recording = nullptr) const {
     const int64_t across = columns_.count();
-    parallel_for(tiles(), recording != nullptr ? kMostRecordedTiles : grain_, [&](int64_t begin, int64_t end) {
+    parallel_for(tiles(), recording != nullptr ? kMaxRecordedTiles : grain_, [&](int64_t begin, int64_t end) {
       TileMachine machine(code_, tiling_, arrays, draw, recording);
       Tile tile{.across = columns_.loop(), .down = rows_.loop()};
       for (int64_t number = begin; number < end; ++number) {
@@ -101,7 +101,7 @@ class Map {
 FoldDirection choose_direction(const LoopNest& nest) {
   const Dimension& kept = nest.kept[0];
   const Dimension& reduced = nest.reduced[0];
-  if (std::min(kept.size, reduced.size) < kShortestFoldedRow) {
+  if (std::min(kept.size, reduced.size) < kMinFoldedRowLength) {
     return reduced.size >= kept.size ? FoldDirection::AlongRows : FoldDirection::DownColumns;
   }
   return nest.is_faster(kept, reduced) ? FoldDirection::DownColumns : FoldDirection::AlongRows;
@@ -133,7 +133,7 @@ class Reduction {
         groups_(loops_from(nest_.kept, 0), longest_piece(FoldDirection::DownColumns, nest_.reduced[0])),
         sweeps_(loops_from(nest_.reduced, 0), longest_piece(FoldDirection::AlongRows, nest_.kept[0])),
         chunks_(std::max<int64_t>(
-            1, std::min(kEnoughTasks / groups_.count(), sweeps_.count() * capacity_ / kFewestElementsPerChunk))),
+            1, std::min(kEnoughTasks / groups_.count(), sweeps_.count() * capacity_ / kMinElementsPerChunk))),
         code_(compile(program, Schedule(program, sweeps_.count() == 1), nest_, direction_)),
         tiling_(nest_, groups_.length() * sweeps_.length(), direction_,
                 direction_ == FoldDirection::DownColumns || sweeps_.count() == 1),
@@ -141,7 +141,7 @@ class Reduction {
 
   int64_t tiles() const { return groups_.count() * std::max<int64_t>(sweeps_.count(), 1); }
 
-  void run(std::byte* const* arrays, const Draw& draw, Recording* recording = nullptr) const {
+  void run(std::byte* const* arrays, const Draw& draw, TileProgram* recording = nullptr) const {
     const size_t last = code_.passes.size() - 1;
     if (chunks_ == 1) return run_tasks(arrays, draw, {}, 0, last, recording);
     Partials partials;
@@ -183,9 +183,9 @@ class Reduction {
 
   // Sweeps the passes from `first` to `last`. Those before them have left partial totals.
   void run_tasks(std::byte* const* arrays, const Draw& draw, const Partials& partials, size_t first, size_t last,
-                 Recording* recording = nullptr) const {
+                 TileProgram* recording = nullptr) const {
     const int64_t chunks = code_.passes[first].element_steps.empty() ? 1 : chunks_;
-    parallel_for(groups_.count() * chunks, recording != nullptr ? kMostRecordedTiles : grain_,
+    parallel_for(groups_.count() * chunks, recording != nullptr ? kMaxRecordedTiles : grain_,
                  [&](int64_t begin, int64_t end) {
                    TileMachine machine(code_, tiling_, arrays, draw, recording);
                    const HeldLimits limits = held_limits();
@@ -244,8 +244,8 @@ class Reduction {
 template <typename Loop>
 std::function<void(std::byte* const*)> prepared(const Program& program, const Launch& launch) {
   const auto loop = std::make_shared<const Loop>(program, launch);
-  if (loop->tiles() > kMostRecordedTiles) return [loop](std::byte* const* arrays) { loop->run(arrays, {}); };
-  Recording recording;
+  if (loop->tiles() > kMaxRecordedTiles) return [loop](std::byte* const* arrays) { loop->run(arrays, {}); };
+  TileProgram recording;
   loop->run(nullptr, {}, &recording);
   return [recording](std::byte* const* arrays) { recording.run(arrays, {}); };
 }

@@ -12,7 +12,7 @@ class Prefetcher {
   void add(uintptr_t first, Block block, int64_t element_size) {
     if (block.is_packed()) block = {block.width * block.rows, 1, 1, 0};
     if (block.row_step == 1 && block.step > 1) block = {block.rows, block.width, 1, block.step};
-    if (count_ == kMostArrays || block.step != 1) return;
+    if (count_ == kMaxArrays || block.step != 1) return;
     const int64_t row_lines = ceil_divide(block.width * element_size, kCacheLine);
     const auto lines = static_cast<int>(row_lines * (block.row_step != 0 ? block.rows : 1));
     arrays_[count_++] = {first, 0, row_lines * kCacheLine, block.row_step * element_size, lines};
@@ -35,7 +35,7 @@ class Prefetcher {
   }
 
  private:
-  static constexpr int kMostArrays = 12;
+  static constexpr int kMaxArrays = 12;
   static constexpr int kToSecondLevel = 2;
 
   struct Lines {
@@ -46,7 +46,7 @@ class Prefetcher {
     int left;
   };
 
-  std::array<Lines, kMostArrays> arrays_;
+  std::array<Lines, kMaxArrays> arrays_;
   int count_ = 0;
 };
 

@@ -6,7 +6,7 @@ namespace ndg::core::cpu {
 namespace {
 
 // Further constants are filled in again for each tile, sooner than crowd the cache.
-constexpr size_t kMostResidentConstants = 12;
+constexpr size_t kMaxResidentConstants = 12;
 
 // First gives every result a name of its own, and then maps the names onto registers.
 class Compiler {
@@ -54,7 +54,7 @@ class Compiler {
   }
 
   void add_constant(int index, bool of_row, Steps& steps) {
-    const bool lasting = of_row || code_.constants.size() < kMostResidentConstants;
+    const bool lasting = of_row || code_.constants.size() < kMaxResidentConstants;
     if (for_row_[index] >= 0) {
       for_element_[index] = for_row_[index];
       return;

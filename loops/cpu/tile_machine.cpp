@@ -11,8 +11,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "a 32-bit constant is read from the start of its word");
 
-constexpr int64_t kFewestPrefetchedElements = 1 << 19;
-constexpr int64_t kSmallestStreamedBytes = 32 << 20;
+constexpr int64_t kMinPrefetchedElements = 1 << 19;
+constexpr int64_t kMinStreamedBytes = 32 << 20;
 
 // The extra line keeps registers out of each other's cache sets.
 int64_t register_size(int64_t capacity) { return (ceil_divide(capacity * 8, kCacheLine) + 1) * kCacheLine; }
@@ -51,7 +51,7 @@ std::byte* locate(const KernelCall::Address& address, std::byte* const* arrays, 
 
 }  // namespace
 
-void Recording::run(std::byte* const* arrays, const Draw& draw) const {
+void TileProgram::run(std::byte* const* arrays, const Draw& draw) const {
   std::byte* registers = thread_workspace(WorkspaceUse::Tiles, register_bytes);
   for (const KernelCall& call : calls) make(call, arrays, registers, draw);
 }
@@ -59,18 +59,18 @@ void Recording::run(std::byte* const* arrays, const Draw& draw) const {
 Tiling::Tiling(const LoopNest& nest, int64_t tile_capacity, FoldDirection fold_direction, bool tiles_go_down)
     : capacity(tile_capacity), direction(fold_direction), goes_down(tiles_go_down) {
   const int64_t elements = trip_count(loops_from(nest.kept, 0)) * trip_count(loops_from(nest.reduced, 0));
-  prefetches = elements >= kFewestPrefetchedElements && capacity <= kTileCapacity;
+  prefetches = elements >= kMinPrefetchedElements && capacity <= kTileCapacity;
   for (const Operand& operand : nest.operands) {
     const bool is_plain = !operand.is_position && operand.dtype == compute_type(operand.dtype);
     const bool is_output = operands.size() >= nest.first_output;
-    const bool streams = is_plain && is_output && elements * size_of(operand.dtype) >= kSmallestStreamedBytes;
+    const bool streams = is_plain && is_output && elements * size_of(operand.dtype) >= kMinStreamedBytes;
     operands.push_back({operand.number, operand.is_position ? 0 : size_of(operand.dtype), is_plain, streams});
     if (streams) stream = stream_kernel();
   }
 }
 
 TileMachine::TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw,
-                         Recording* recording)
+                         TileProgram* recording)
     : tiling_(tiling),
       arrays_(arrays),
       draw_(draw),

@@ -72,10 +72,10 @@ HWY_INLINE hn::Vec<D> apply_to_vector(D d, hn::Vec<D> x) {
 template <typename T>
 constexpr std::pair<T, T> valid_range(Primitive function) {
   using Limits = std::numeric_limits<T>;
-  constexpr T kLargestExponent = sizeof(T) == 4 ? 88 : 706;
+  constexpr T kMaxExponent = sizeof(T) == 4 ? 88 : 706;
   switch (function) {
-    case Primitive::Exp: return {-Limits::infinity(), kLargestExponent};
-    case Primitive::Expm1: return {-kLargestExponent, kLargestExponent};
+    case Primitive::Exp: return {-Limits::infinity(), kMaxExponent};
+    case Primitive::Expm1: return {-kMaxExponent, kMaxExponent};
     case Primitive::Log: return {Limits::min(), Limits::max()};
     case Primitive::Log1p: return {Limits::epsilon() - 1, Limits::max() / 4};
     case Primitive::Sin:

@@ -1,4 +1,4 @@
-// The card's own quick functions, which are good to about 1e-6. NVRTC compiles this before every kernel.
+// The GPU's own quick functions, which are good to about 1e-6. NVRTC compiles this before every kernel.
 
 namespace ndg::core::scalar {
 

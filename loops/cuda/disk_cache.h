@@ -1,4 +1,4 @@
-// What takes long to find for a card, kept from one process to the next.
+// What takes long to find for a GPU, kept from one process to the next.
 #pragma once
 
 #include <filesystem>

@@ -12,7 +12,7 @@ namespace ndg::core::cuda {
 namespace {
 
 // A kernel's arguments, registers and time to compile all grow with its inputs.
-constexpr int64_t kMostInputsPerKernel = 32;
+constexpr int64_t kMaxInputsPerKernel = 32;
 
 // The words of formula_kernel.cuh's Arguments.
 class Arguments {
@@ -86,7 +86,7 @@ class MapInParts {
     size_t begin = 0;
     int64_t inputs = 0;
     for (size_t end = 0; end < last_use_.size(); ++end) {
-      if (program_.instructions[end].primitive != Primitive::Input || ++inputs <= kMostInputsPerKernel) continue;
+      if (program_.instructions[end].primitive != Primitive::Input || ++inputs <= kMaxInputsPerKernel) continue;
       run_part(std::exchange(begin, end), end);
       inputs = 1;
     }
@@ -152,16 +152,16 @@ class MapInParts {
 
 int64_t count_partial_sums(const Program& program, const Launch& launch, OutputSet summed) {
   constexpr int64_t kThreadsPerMultiprocessor = 1024;
-  constexpr int64_t kLeastSaving = 2;
-  if (std::ssize(launch.inputs) > kMostInputsPerKernel) return 0;
+  constexpr int64_t kMinSaving = 2;
+  if (std::ssize(launch.inputs) > kMaxInputsPerKernel) return 0;
   LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);
   const int multiprocessors = cuda_driver(launch.device).multiprocessors();
   const KernelPlan plan(program, nest, multiprocessors, summed);
   const int64_t count = multiprocessors * kThreadsPerMultiprocessor / plan.layout.members();
   // Misaligned addresses would leave each thread one lane.
-  const bool always_fits = trip_count(loops_from(nest.reduced, 0)) <= KernelPlan::kLongestResidentRow;
+  const bool always_fits = trip_count(loops_from(nest.reduced, 0)) <= KernelPlan::kMaxResidentRowLength;
   return plan.layout.resident != 0 && always_fits && plan.layout.kept_loops == 1 &&
-                 plan.kept_trips >= kLeastSaving * count
+                 plan.kept_trips >= kMinSaving * count
              ? count
              : 0;
 }
@@ -175,15 +175,15 @@ void run_with_partial_sums(const Program& program, const Launch& launch, OutputS
                 Arguments(program, nest, plan, launch.draw, nullptr).for_pass(count));
 }
 
-void announce(const Program& program, const Launch& launch) {
-  if (std::ssize(launch.inputs) > kMostInputsPerKernel) return;
+void precompile(const Program& program, const Launch& launch) {
+  if (std::ssize(launch.inputs) > kMaxInputsPerKernel) return;
   LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);
   const KernelPlan plan(program, nest, cuda_driver(launch.device).multiprocessors());
-  CompilingAhead::announce(launch.device, plan.signature(program), [&] { return kernel_source(program, nest, plan); });
+  ParallelJit::precompile(launch.device, plan.signature(program), [&] { return kernel_source(program, nest, plan); });
 }
 
 void run(const Program& program, const Launch& launch) {
-  if (std::ssize(launch.inputs) > kMostInputsPerKernel && !program.uses(Domain::Reduction)) {
+  if (std::ssize(launch.inputs) > kMaxInputsPerKernel && !program.uses(Domain::Reduction)) {
     MapInParts(program, launch).run();
   } else {
     run_as_one_kernel(program, launch);

@@ -36,7 +36,7 @@ std::string compile(const std::string& kernel_source, int architecture) {
 
 struct Entry {
   std::mutex loading;
-  std::atomic<bool> is_announced = false;
+  std::atomic<bool> is_precompiling = false;
   std::string cubin;
   void* handle = nullptr;
 };
@@ -50,7 +50,7 @@ Entry& entry_for(const CudaDriver& driver, const std::string& signature) {
   return (*entries)[&driver][signature];
 }
 
-thread_local CompilingAhead* compiling_ahead = nullptr;
+thread_local ParallelJit* compiling_ahead = nullptr;
 
 }  // namespace
 
@@ -59,21 +59,21 @@ Kernel::Kernel(Device device, const std::string& signature, const WriteSource& w
   Entry& entry = entry_for(driver_, signature);
   const std::scoped_lock lock(entry.loading);
   if (entry.handle == nullptr) {
-    entry.is_announced = true;
+    entry.is_precompiling = true;
     if (entry.cubin.empty()) entry.cubin = compile(write_source(), driver_.architecture());
     entry.handle = driver_.load_kernel(entry.cubin);
   }
   handle_ = entry.handle;
 }
 
-CompilingAhead::CompilingAhead() : outer_(std::exchange(compiling_ahead, this)) {}
-CompilingAhead::~CompilingAhead() { compiling_ahead = outer_; }
+ParallelJit::ParallelJit() : outer_(std::exchange(compiling_ahead, this)) {}
+ParallelJit::~ParallelJit() { compiling_ahead = outer_; }
 
-void CompilingAhead::announce(Device device, const std::string& signature, const WriteSource& write_source) {
+void ParallelJit::precompile(Device device, const std::string& signature, const WriteSource& write_source) {
   if (compiling_ahead == nullptr) return;
   const CudaDriver& driver = cuda_driver(device);
   Entry& entry = entry_for(driver, signature);
-  if (entry.is_announced.exchange(true)) return;
+  if (entry.is_precompiling.exchange(true)) return;
   std::vector<std::future<void>>& running = compiling_ahead->running_;
   if (std::ssize(running) >= default_threads()) running.erase(running.begin());  // This waits for it.
   running.push_back(

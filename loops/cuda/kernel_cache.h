@@ -30,18 +30,18 @@ class Kernel {
 };
 
 // While it lives, other threads compile the kernels that this one announces. They have all ended when it has.
-class CompilingAhead {
+class ParallelJit {
  public:
-  CompilingAhead();
-  ~CompilingAhead();
-  CompilingAhead(const CompilingAhead&) = delete;
-  CompilingAhead& operator=(const CompilingAhead&) = delete;
+  ParallelJit();
+  ~ParallelJit();
+  ParallelJit(const ParallelJit&) = delete;
+  ParallelJit& operator=(const ParallelJit&) = delete;
 
   // For a kernel that will soon be wanted. Any error is left for then.
-  static void announce(Device device, const std::string& signature, const WriteSource& write_source);
+  static void precompile(Device device, const std::string& signature, const WriteSource& write_source);
 
  private:
-  CompilingAhead* outer_;
+  ParallelJit* outer_;
   std::vector<std::future<void>> running_;
 };
 

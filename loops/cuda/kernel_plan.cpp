@@ -12,7 +12,7 @@ constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kWarp = 32;
 constexpr int64_t kSharedBytes = 40 << 10;
 constexpr int64_t kTripsPerMember = 4;
-constexpr int64_t kMostResidentValues = 32;  // Of one kind, in one thread.
+constexpr int64_t kMaxResidentValues = 32;  // Of one kind, in one thread.
 constexpr int kValuesOfHeavyFormula = 8;
 constexpr int64_t kBlocksPerMultiprocessor = 4;  // So many fit at once, so no chunk waits for another to end.
 
@@ -126,7 +126,7 @@ void KernelPlan::plan_teams(const Program& program, int multiprocessors) {
     layout.team_high = std::max(power_of_two_from(reduced_trips, 8), power_of_two_from(wanted_members, layout.block));
     const Schedule schedule(program, false);
     const bool reads_row_again = schedule.passes.size() > 2 || schedule.has_element_outputs;
-    const int64_t most_items = kMostResidentValues / std::max(layout.lanes, 4);
+    const int64_t most_items = kMaxResidentValues / std::max(layout.lanes, 4);
     if (reads_row_again && reduced_trips <= 1024 * most_items) {
       // A formula with several outputs keeps many values for each element, and so leaves a thread few of those.
       const int64_t items = program.outputs.size() > 2 ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : most_items;

@@ -40,7 +40,7 @@ struct KernelLayout {
 
 // How one launch is spread over threads.
 struct KernelPlan {
-  static constexpr int64_t kLongestResidentRow = 8192;  // In any layout.
+  static constexpr int64_t kMaxResidentRowLength = 8192;  // In any layout.
 
   KernelPlan(const Program& program, LoopNest& nest, int multiprocessors, OutputSet summed = {});
 

@@ -48,7 +48,7 @@ class Printer {
   std::string print() {
     print_constants();
     line("{}", kFormulaKernelSource);
-    // A team that takes several rows is one of as many as fit on the card at once.
+    // A team that takes several rows is one of as many as fit on the GPU at once.
     line("extern \"C\" __global__ void __launch_bounds__(kBlock{}) kernel(const __grid_constant__ Arguments a) {{",
          layout_.summed != 0 ? ", 1024 / kBlock" : "");
     for (int i = 0; i < std::ssize(program_.instructions); ++i) {

@@ -76,7 +76,7 @@ class BlockEvaluator {
 
 Values run_in_blocks(const SparseCall& at) {
   const OpDecl& gradient = *at.call.op().source;
-  if (gradient.needs_measuring(at.call, at.inputs.size())) return at.run(gradient, at.inputs, at.call);
+  if (gradient.needs_size_from_data(at.call, at.inputs.size())) return at.run(gradient, at.inputs, at.call);
   Builder builder;
   Vars inputs;
   for (const Value& input : at.inputs) inputs.push_back(input.is_present() ? builder.input(type_of(input)) : Var());

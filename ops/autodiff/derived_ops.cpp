@@ -24,19 +24,20 @@ Call forward_call(const OpDecl& op, const Call& call, size_t inputs) {
   return {op, types, static_cast<const Attributes&>(call)};
 }
 
-std::optional<Measure> borrowed_measure(const OpDecl& op, std::function<size_t(const Call&)> count_own) {
-  if (!op.measure) return std::nullopt;
-  return Measure{op.measure->attribute, [&op, count_own = std::move(count_own)](Inputs x, const Call& call) {
-                   x.all.resize(count_own(call));
-                   return op.measure->trace(x, forward_call(op, call, x.all.size()));
-                 }};
+std::optional<DataDependentSize> borrowed_size_rule(const OpDecl& op, std::function<size_t(const Call&)> count_own) {
+  if (!op.size_from_data) return std::nullopt;
+  return DataDependentSize{op.size_from_data->attribute,
+                           [&op, count_own = std::move(count_own)](Inputs x, const Call& call) {
+                             x.all.resize(count_own(call));
+                             return op.size_from_data->trace(x, forward_call(op, call, x.all.size()));
+                           }};
 }
 
-const OpDecl& measuring_op(const OpDecl& op, size_t inputs) {
+const OpDecl& size_finding_op(const OpDecl& op, size_t inputs) {
   return derived_op(op, fmt::format("measure {}", inputs), inputs, [&](OpDecl& derived) {
     derived.name = op.name;
     derived.input_specs = op.input_specs;
-    derived.composite(op.measure->trace);
+    derived.composite(op.size_from_data->trace);
   });
 }
 

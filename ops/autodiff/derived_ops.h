@@ -13,9 +13,9 @@ const OpDecl& derived_op(const OpDecl& source, const std::string& derivation, si
 Call forward_call(const OpDecl& op, const Call& call, size_t inputs);
 
 // The measure of `op`, for an op whose first inputs, as many as `count_own` gives, are those of `op`.
-std::optional<Measure> borrowed_measure(const OpDecl& op, std::function<size_t(const Call&)> count_own);
+std::optional<DataDependentSize> borrowed_size_rule(const OpDecl& op, std::function<size_t(const Call&)> count_own);
 
 // The op that gives what the measure of `op` finds, from this many inputs.
-const OpDecl& measuring_op(const OpDecl& op, size_t inputs);
+const OpDecl& size_finding_op(const OpDecl& op, size_t inputs);
 
 }  // namespace ndg::core

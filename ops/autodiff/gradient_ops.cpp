@@ -122,7 +122,7 @@ Vars composite_gradients(Builder& builder, const Call& call, const Vars& x, cons
     fail(Status::Unsupported, "it has no gradient, as it is random");
   Vars operands;
   for (const Vars* given : {&x, &dy}) std::ranges::copy_if(*given, std::back_inserter(operands), &Var::operator bool);
-  return replay(builder, graph, operands, graph.outputs);
+  return retrace(builder, graph, operands, graph.outputs);
 }
 
 Var sum_of_gradients(const Inputs& x, const Call& /*call*/) {
@@ -177,8 +177,8 @@ const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, siz
     derived.name = "gradient of " + op.name;
     derived.composite(trace);
     const size_t inputs = wanted.size();
-    if (op.measure && inputs <= op.measure->most_inputs)
-      derived.measure = borrowed_measure(op, [inputs](const Call&) { return inputs; });
+    if (op.size_from_data && inputs <= op.size_from_data->max_inputs)
+      derived.size_from_data = borrowed_size_rule(op, [inputs](const Call&) { return inputs; });
   });
 }
 
@@ -188,24 +188,24 @@ size_t forward_input_count(const OpDecl& gradient) {
 
 const Registry& gradient_helpers() {
   static const Registry* const all = [] {
-    auto* ops = new Registry;
-    ops->declare("sum of gradients", "").inputs({variadic("gradients")}).composite(sum_of_gradients);
-    ops->declare("own places", "").inputs({{"value", TypeSet::Any}}).composite(number_places);
-    ops->declare("gradient from pieces", "").inputs({variadic("values")}).composite(scatter_pieces);
-    ops->declare("gradient", "").inputs({"value", optional("gradient")}).composite(or_zeros);
-    ops->declare("upstream gradient", "").inputs({{"value", TypeSet::Any}, optional("upstream")}).composite(seed);
-    ops->declare("recorded draw", "")
+    auto* registry = new Registry;
+    registry->declare("sum of gradients", "").inputs({variadic("gradients")}).composite(sum_of_gradients);
+    registry->declare("own places", "").inputs({{"value", TypeSet::Any}}).composite(number_places);
+    registry->declare("gradient from pieces", "").inputs({variadic("values")}).composite(scatter_pieces);
+    registry->declare("gradient", "").inputs({"value", optional("gradient")}).composite(or_zeros);
+    registry->declare("upstream gradient", "").inputs({{"value", TypeSet::Any}, optional("upstream")}).composite(seed);
+    registry->declare("recorded draw", "")
         .inputs({variadic("values", TypeSet::Any)})
         .composite([](const Inputs& x, const Call&) { return x[0]; })
         .gradient(refuse_sources);
-    ops->build_indexes();
-    return ops;
+    registry->build_indexes();
+    return registry;
   }();
   return *all;
 }
 
 const OpDecl& derive(const OpDecl& op, std::string_view derivation) {
-  constexpr size_t kMostOutputs = 1 << 16;
+  constexpr size_t kMaxOutputs = 1 << 16;
   std::istringstream words{std::string(derivation)};
   std::string kind;
   std::string flags;
@@ -214,7 +214,7 @@ const OpDecl& derive(const OpDecl& op, std::string_view derivation) {
   if (kind == "mask" && op.masking) return mask_of(op);
   if (kind == "masked" && op.masking && count <= op.input_specs.size()) return with_mask(op, count);
   if (kind == "pieces" && op.derivation.starts_with("gradient")) return in_pieces(op);
-  require(kind == "gradient" && count <= kMostOutputs, "no op is derived from {} by {:?}", op.name, derivation);
+  require(kind == "gradient" && count <= kMaxOutputs, "no op is derived from {} by {:?}", op.name, derivation);
   std::vector<bool> wanted;
   for (const char flag : flags) wanted.push_back(flag == '1');
   return gradient_of(op, wanted, count);

@@ -11,7 +11,7 @@ namespace ndg::core {
 namespace {
 
 // Scattering costs several times as much as adding, for each element.
-constexpr int64_t kSmallestShare = 8;
+constexpr int64_t kMinShare = 8;
 
 Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
 
@@ -37,10 +37,10 @@ Var places_read(const OpDecl& op, Vars x, const Var& own_places, const Call& cal
   RuleKeeper apart;
   const Graph graph = apart.finish(apart.call(op, apart.inputs_like(x), call));
   const Dim count = product(x[0].shape());
-  if (!only_selects(graph) || product(*graph.values[graph.outputs.front()].shape) * kSmallestShare > count) return {};
+  if (!only_selects(graph) || product(*graph.values[graph.outputs.front()].shape) * kMinShare > count) return {};
   x[0] = own_places ? own_places : places_of(x[0]);
   std::erase_if(x, [](const Var& input) { return !input; });
-  return replay(x[0].builder(), graph, x, graph.outputs).front();
+  return retrace(x[0].builder(), graph, x, graph.outputs).front();
 }
 
 Vars trace_in_pieces(const Inputs& x, const Call& call) {

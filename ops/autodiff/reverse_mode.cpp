@@ -15,8 +15,8 @@ namespace {
 // A value with this many readers, as a sequence has in an unrolled recurrence, gets its gradient in pieces.
 constexpr size_t kManyReaders = 16;
 // Those are scattered a batch at a time, so that neither the pieces that wait nor the whole arrays come to much.
-constexpr size_t kSmallestBatch = 64;
-constexpr size_t kMostBatches = 16;
+constexpr size_t kMinBatch = 64;
+constexpr size_t kMaxBatches = 16;
 
 ValueIds part_of(const ValueIds& ids, size_t begin, size_t end) { return {ids.begin() + begin, ids.begin() + end}; }
 void append(ValueIds& to, const ValueIds& more) { to.insert(to.end(), more.begin(), more.end()); }
@@ -160,7 +160,7 @@ ValueIds ReverseMode::add_node_in_pieces(const ValueIds& sources, Node backward,
 void ReverseMode::add_piece(ValueId value, const ValueIds& piece) {
   ValueIds& pieces = pieces_[value];
   append(pieces, piece);
-  if (pieces.size() / 2 >= std::max(kSmallestBatch, readers_[value] / kMostBatches)) scatter_pieces(value);
+  if (pieces.size() / 2 >= std::max(kMinBatch, readers_[value] / kMaxBatches)) scatter_pieces(value);
 }
 
 void ReverseMode::scatter_pieces(ValueId value) {
@@ -192,7 +192,7 @@ void ReverseMode::add_gradient_node(const Node& node, const std::vector<bool>& w
   backward.op = &gradient_of(*node.op, wanted, node.outputs.size());
   if (gives_blocks) backward.op = &in_blocks(*backward.op);
   for (const ValueId output : node.outputs) backward.inputs.push_back(gradient(output));
-  const bool may_select = wanted[0] && !node.op->is_expression() && !node.op->measure && !gives_blocks;
+  const bool may_select = wanted[0] && !node.op->is_expression() && !node.op->size_from_data && !gives_blocks;
   if (const auto lookup = lookups_.find(node.outputs[0]); may_select && lookup != lookups_.end()) {
     lookup->second.piece = add_node_in_pieces(sources, std::move(backward), lookup->second.own_places);
     return;

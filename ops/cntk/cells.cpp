@@ -13,16 +13,16 @@
 namespace ndg::core {
 namespace {
 
-constexpr double kLeastDivisor = 1e-30;
-constexpr double kLeastLogged = 1e-37;
+constexpr double kMinDivisor = 1e-30;
+constexpr double kMinLogged = 1e-37;
 
 // The guards are too small for a half type.
 Expr widened(const Expr& x) { return cast(x, compute_type(x.dtype())); }
 Expr flag_as(const Expr& truth, const Expr& model) { return cast(truth, model.dtype()); }
 
-Expr guarded_divisor(const Expr& x) { return select(x < 0, at_most(x, -kLeastDivisor), at_least(x, kLeastDivisor)); }
+Expr guarded_divisor(const Expr& x) { return select(x < 0, at_most(x, -kMinDivisor), at_least(x, kMinDivisor)); }
 Expr guarded_sqrt(const Expr& x) { return select(x <= 0, 0, sqrt(select(x <= 0, 1, x))); }
-Expr guarded_log(const Expr& x) { return select(x < kLeastLogged, -85.1, log(x)); }
+Expr guarded_log(const Expr& x) { return select(x < kMinLogged, -85.1, log(x)); }
 
 Expr log_add(const Expr& a, const Expr& b) {
   const Expr high = max(a, b);
@@ -128,21 +128,21 @@ Expr soft_threshold(const Expr& x, const Call& call) {
   return x - within(x, Expr::parameter(-threshold), Expr::parameter(threshold));
 }
 
-void declare_guarded(Registry& ops) {
+void declare_guarded(Registry& registry) {
   const SampleInput positive{{5, 12}, 0.5, 4};
   const auto unary = [&](const char* name, const char* doc, Expr (*formula)(const Expr&)) {
-    declare_cntk(ops, name, doc, {real("x")})
+    declare_cntk(registry, name, doc, {real("x")})
         .expression([formula](Terms& x, const Call&) { return cast(formula(widened(x[0])), x[0].dtype()); })
         .sample({positive});
   };
   unary("guarded_reciprocal", "guarded_divide of 1 by x.", [](const Expr& x) { return 1 / guarded_divisor(x); });
   unary("guarded_sqrt", "The square root of x, or 0 if x is negative.", guarded_sqrt);
   unary("guarded_log", "The natural logarithm of x, or -85.1 if x is under 1e-37.", guarded_log);
-  declare_cntk(ops, "guarded_log10", "The logarithm of x to base 10, and at least -37. x must be positive.",
+  declare_cntk(registry, "guarded_log10", "The logarithm of x to base 10, and at least -37. x must be positive.",
                {real("x")})
       .composite([](const Inputs& x, const Call&) {
         const Var logarithms = compute("log10", {x[0]}, [](Terms& each) {
-          return cast(log(at_least(widened(each[0]), kLeastLogged)) / std::numbers::ln10, each[0].dtype());
+          return cast(log(at_least(widened(each[0]), kMinLogged)) / std::numbers::ln10, each[0].dtype());
         });
         return only_if(logarithms, invoke("greaterthan_scalar", {x[0]}, {{"scalar", 0}}),
                        "input 'x': expected positive numbers");
@@ -150,7 +150,7 @@ void declare_guarded(Registry& ops) {
       .sample({positive});
 
   const auto binary = [&](const char* name, const char* doc, Expr (*formula)(const Expr&, const Expr&)) {
-    declare_cntk(ops, name, doc, {real("x"), real("y")})
+    declare_cntk(registry, name, doc, {real("x"), real("y")})
         .expression([formula](Terms& x, const Call& call) {
           return cast(formula(widened(x[0]), widened(x[1])), call.common_dtype());
         })
@@ -160,14 +160,15 @@ void declare_guarded(Registry& ops) {
          [](const Expr& x, const Expr& y) { return x / guarded_divisor(y); });
   binary("log_add", "log(exp(x) + exp(y)), without a term that is under 1e-4 of the other. -1e11 stands for log 0.",
          log_add);
-  declare_cntk(ops, "log_add_sum", "log_add folded over a matrix, down each column in turn, from -1e11.", {real("x")})
+  declare_cntk(registry, "log_add_sum", "log_add folded over a matrix, down each column in turn, from -1e11.",
+               {real("x")})
       .composite(log_add_sum)
       .sample({SampleInput{{3, 4}, -1, 1}});
 }
 
-void declare_thresholds(Registry& ops) {
+void declare_thresholds(Registry& registry) {
   const auto declare = [&](const char* name, const char* doc, Expr (*formula)(const Expr&, const Call&)) -> OpDecl& {
-    return declare_cntk(ops, name, doc, {real("x")})
+    return declare_cntk(registry, name, doc, {real("x")})
         .attributes({attr::number("threshold")})
         .expression([formula](Terms& x, const Call& call) { return formula(x[0], call); })
         .sample({SampleInput{{5, 12}}}, {{"threshold", 1.5}});
@@ -184,11 +185,11 @@ void declare_thresholds(Registry& ops) {
 
 }  // namespace
 
-void declare_cntk_cells(Registry& ops) {
-  declare_guarded(ops);
-  declare_thresholds(ops);
+void declare_cntk_cells(Registry& registry) {
+  declare_guarded(registry);
+  declare_thresholds(registry);
 
-  declare_cntk(ops, "tensor_op",
+  declare_cntk(registry, "tensor_op",
                "alpha times the sum over some axes of a function of one to three arrays, which broadcast. The manual's "
                "page on CNTK lists the functions.",
                {variadic("arrays", TypeSet::Floating)})
@@ -197,7 +198,7 @@ void declare_cntk_cells(Registry& ops) {
       .expression(tensor_sum)
       .sample({SampleInput{{3, 1, 6}}, SampleInput{{5, 1}}}, {{"function", "multiply"}, {"axes", 2}, {"alpha", 0.5}});
 
-  declare_cntk(ops, "sequence_error", "error - alpha (labels - (1 - smoothing) outputs - smoothing posteriors).",
+  declare_cntk(registry, "sequence_error", "error - alpha (labels - (1 - smoothing) outputs - smoothing posteriors).",
                {real("error"), real("labels"), real("outputs"), real("posteriors")})
       .attributes({attr::number("alpha", 1.0), attr::number("smoothing")})
       .expression([](Terms& x, const Call& call) {

@@ -10,8 +10,9 @@ inline constexpr double kLogZero = -1e11;
 
 inline InputSpec real(const char* name) { return {name, TypeSet::Floating}; }
 
-inline OpDecl& declare_cntk(Registry& ops, const char* name, const char* doc, std::initializer_list<InputSpec> inputs) {
-  return ops.declare(name, doc).inputs(inputs).not_in_nd4j();
+inline OpDecl& declare_cntk(Registry& registry, const char* name, const char* doc,
+                            std::initializer_list<InputSpec> inputs) {
+  return registry.declare(name, doc).inputs(inputs).not_in_nd4j();
 }
 
 // Every input that is given is a matrix with as many columns as the first.

@@ -106,16 +106,16 @@ Var drop_frames(const Inputs& x, const Call& call) {
   return select(reduce("any", drops, {0}), number_like(x[0], 0), x[0]);
 }
 
-void declare_shifts(Registry& ops) {
+void declare_shifts(Registry& registry) {
   const SampleInput matrix{{6, 5}};
-  declare_cntk(ops, "shifted_inner_products",
+  declare_cntk(registry, "shifted_inner_products",
                "In row 0, each column of a times that of b. In the rows after it, each times the columns of b that lie "
                "shift, shift + 1, ... further on, counted round the end.",
                {real("a"), real("b")})
       .attributes({attr::integer("shift"), attr::integer("negatives")})
       .composite(shifted_inner_products)
       .sample({matrix, matrix}, {{"shift", 2}, {"negatives", 3}});
-  declare_cntk(ops, "shifted_product",
+  declare_cntk(registry, "shifted_product",
                "A [1, columns] row times x, where x, or else the row, is read shift columns further on, counted round "
                "the end.",
                {real("row"), real("x")})
@@ -123,7 +123,7 @@ void declare_shifts(Registry& ops) {
       .composite(shifted_product)
       .sample({SampleInput{{1, 5}}, matrix}, {{"shift", 2}});
   const auto declare_stacking = [&](const char* name, const char* doc, Var (*trace)(const Inputs&, const Call&)) {
-    declare_cntk(ops, name, doc, {real("x")})
+    declare_cntk(registry, name, doc, {real("x")})
         .attributes({attr::integer("shift"), attr::integer("positives", 1), attr::integer("negatives")})
         .composite(trace)
         .sample({matrix}, {{"shift", 1}, {"negatives", 2}});
@@ -133,8 +133,8 @@ void declare_shifts(Registry& ops) {
                    "columns further on, counted round the end.",
                    stack_shifted);
   declare_stacking("fold_shifted", "The adjoint of stack_shifted.", fold_shifted);
-  declare_cntk(ops, "shift_columns", "The columns moved right by shift, or left if it is negative, with zeros behind.",
-               {real("x")})
+  declare_cntk(registry, "shift_columns",
+               "The columns moved right by shift, or left if it is negative, with zeros behind.", {real("x")})
       .attributes({attr::integer("shift")})
       .composite(shift_columns)
       .sample({matrix}, {{"shift", -2}});
@@ -142,15 +142,15 @@ void declare_shifts(Registry& ops) {
 
 }  // namespace
 
-void declare_cntk_columns(Registry& ops) {
-  declare_shifts(ops);
+void declare_cntk_columns(Registry& registry) {
+  declare_shifts(registry);
   const SampleInput matrix{{6, 5}};
-  declare_cntk(ops, "khatri_rao",
+  declare_cntk(registry, "khatri_rao",
                "For each column, all products of an element of a and one of b. a's index runs fastest.",
                {real("a"), real("b")})
       .composite(khatri_rao)
       .sample({matrix, SampleInput{{2, 5}}});
-  declare_cntk(ops, "column_reshape_product",
+  declare_cntk(registry, "column_reshape_product",
                "Each column of x as a column-major matrix, or its transpose, times that column of y. These are the "
                "gradients of khatri_rao for a and for b.",
                {real("x"), real("y")})
@@ -158,33 +158,34 @@ void declare_cntk_columns(Registry& ops) {
       .composite(column_reshape_product)
       .sample({matrix, SampleInput{{2, 5}}})
       .sample({matrix, SampleInput{{2, 5}}}, {{"transpose", true}});
-  declare_cntk(ops, "fold_rows", "The sum of the equal blocks of rows that x has, some repeats of them.", {real("x")})
+  declare_cntk(registry, "fold_rows", "The sum of the equal blocks of rows that x has, some repeats of them.",
+               {real("x")})
       .attributes({attr::integer("repeats")})
       .composite([](const Inputs& x, const Call& call) {
         call.expect_rank(0, 2);
         return reduce("reduce_sum", in_blocks(x[0], call.size("repeats"), true), {0});
       })
       .sample({matrix}, {{"repeats", 3}});
-  declare_cntk(ops, "tensor_shuffle",
+  declare_cntk(registry, "tensor_shuffle",
                "A matrix read in column-major order as five sizes, with the second and fourth exchanged, times scale.",
                {real("x")})
       .attributes({attr::integers("sizes"), attr::number("scale", 1.0)})
       .composite(tensor_shuffle)
       .on_sparse(sparse_rules::tensor_shuffle)
       .sample({matrix}, {{"sizes", Axes{1, 2, 1, 3, 5}}});
-  declare_cntk(ops, "count_differences",
+  declare_cntk(registry, "count_differences",
                "How many elements of a and b differ. With search, how many columns of b lack the first of a's.",
                {"a", "b"})
       .attributes({attr::flag("search")})
       .composite(count_differences)
       .sample({matrix, matrix})
       .sample({matrix, matrix}, {{"search", true}});
-  declare_cntk(ops, "mask_columns", "x, with a value in each column where a [1, columns] mask is not 1.",
+  declare_cntk(registry, "mask_columns", "x, with a value in each column where a [1, columns] mask is not 1.",
                {real("x"), {"mask", TypeSet::Integer}})
       .attributes({attr::number("value", 0.0)})
       .composite(mask_columns)
       .sample({matrix, SampleInput{{1, 5}, 0, 3, DType::Int8}});
-  declare_cntk(ops, "drop_frames",
+  declare_cntk(registry, "drop_frames",
                "x, with zeros in each column whose first label, within 0.1 of 1, has a posterior under the threshold.",
                {real("x"), "labels", real("posteriors")})
       .attributes({attr::number("threshold")})

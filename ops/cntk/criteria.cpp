@@ -111,41 +111,41 @@ Var crf_transition_gradient(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_cntk_criteria(Registry& ops) {
+void declare_cntk_criteria(Registry& registry) {
   const SampleInput hidden{{3, 4}, -1, 1};
   const SampleInput embedding{{3, 7}, -1, 1};
   const SampleInput bias{{7}, -1, 1};
   const SampleInput samples{{6, 4}, 0, 7, DType::Int32};
-  declare_cntk(ops, "nce_loss",
+  declare_cntk(registry, "nce_loss",
                "The loss of noise-contrastive estimation, and the residuals for nce_gradients. Row 2 i of the samples "
                "holds words, the true ones first, and row 2 i + 1 their log-probabilities as noise, negated for i > 0.",
                {real("hidden"), real("embedding"), real("bias"), "samples"})
       .composite(nce_loss)
       .sample({hidden, embedding, bias, samples});
-  declare_cntk(ops, "nce_gradients", "The gradients of nce_loss for hidden, the embedding and the bias.",
+  declare_cntk(registry, "nce_gradients", "The gradients of nce_loss for hidden, the embedding and the bias.",
                {real("hidden"), real("embedding"), real("residuals"), "samples"})
       .composite(nce_gradients)
       .sample({hidden, embedding, hidden, samples});
-  declare_cntk(ops, "nce_evaluation",
+  declare_cntk(registry, "nce_evaluation",
                "Minus the sum of the scores of the words, which row 0 of the samples holds negated.",
                {real("hidden"), real("embedding"), real("bias"), "samples"})
       .composite(nce_evaluation)
       .sample({hidden, embedding, bias, SampleInput{{1, 4}, -6, 1, DType::Int32}});
-  declare_cntk(ops, "softmax_sum",
+  declare_cntk(registry, "softmax_sum",
                "Minus the sum of [steps, words] log-probabilities at the words in row 0 of the samples.",
                {real("log_probabilities"), "samples"})
       .composite(softmax_sum)
       .sample({SampleInput{{4, 7}}, samples});
 
   const SampleInput transitions{{3, 3}, -1, 1};
-  declare_cntk(ops, "crf_posteriors",
+  declare_cntk(registry, "crf_posteriors",
                "The log posterior of each label of a linear chain, from its [labels, steps] forward scores. "
                "transitions[j, i] is the score of going from i to j.",
                {real("forward"), real("transitions")})
       .composite(crf_posteriors)
       .sample({hidden, transitions});
   declare_cntk(
-      ops, "crf_transition_gradient",
+      registry, "crf_transition_gradient",
       "The expected count of each transition, less its count in the one-hot labels. The label before the first "
       "step is start, or else the first label.",
       {real("forward"), real("transitions"), real("posteriors"), "labels"})

@@ -93,10 +93,10 @@ Vars rms_prop(const Inputs& inputs, const Call& call) {
 
 }  // namespace
 
-void declare_cntk_optimizers(Registry& ops) {
+void declare_cntk_optimizers(Registry& registry) {
   const SampleInput gradient{{5, 12}};
   const SampleInput state{{5, 12}, 0.5, 2};
-  declare_cntk(ops, "cntk_momentum",
+  declare_cntk(registry, "cntk_momentum",
                "CNTK's NormalGrad, whose velocity takes 1 - momentum of each step. It gives the step to subtract, and "
                "the next velocity.",
                {real("gradient"), real("velocity")})
@@ -104,12 +104,13 @@ void declare_cntk_optimizers(Registry& ops) {
       .expression(momentum_step)
       .on_sparse(sparse_rules::cntk_momentum)
       .sample({gradient, state}, {{"rate", 0.1}, {"nesterov", true}});
-  declare_cntk(ops, "cntk_adagrad", "CNTK's Adagrad: the scaled gradient, the next squares, and the mean multiplier.",
+  declare_cntk(registry, "cntk_adagrad",
+               "CNTK's Adagrad: the scaled gradient, the next squares, and the mean multiplier.",
                {real("gradient"), real("squares")})
       .composite(adagrad)
       .on_sparse(sparse_rules::update)
       .sample({gradient, state});
-  declare_cntk(ops, "cntk_fs_adagrad",
+  declare_cntk(registry, "cntk_fs_adagrad",
                "CNTK's FSAdagrad for a batch of some samples: the step to subtract, and then the next state. frames is "
                "one number, which each weight keeps for itself.",
                {real("gradient"), real("squares"), real("velocity"), real("frames")})
@@ -117,7 +118,7 @@ void declare_cntk_optimizers(Registry& ops) {
       .composite(fs_adagrad)
       .on_sparse(sparse_rules::update)
       .sample({gradient, state, state, SampleInput{{}, 1, 4}}, {{"samples", 256}, {"rate", 0.1}, {"momentum", 0.5}});
-  declare_cntk(ops, "cntk_rms_prop",
+  declare_cntk(registry, "cntk_rms_prop",
                "CNTK's RmsProp: the scaled gradient, the next state, and the mean multiplier. The first call has no "
                "state.",
                {real("gradient"), optional("squares", TypeSet::Floating), optional("signs", TypeSet::Floating),

@@ -100,11 +100,11 @@ Var column_convolution(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_cntk_windows(Registry& ops) {
+void declare_cntk_windows(Registry& registry) {
   const NamedAttributes geometry = {{"image", Axes{2, 3, 4}}, {"window", Axes{2, 2}}, {"strides", Axes{1, 2}}};
   const SampleInput images{{24, 3}};
   const auto declare = [&](const char* name, const char* doc, std::initializer_list<InputSpec> inputs) -> OpDecl& {
-    return declare_cntk(ops, name, doc, inputs)
+    return declare_cntk(registry, name, doc, inputs)
         .attributes({attr::integers("image"), attr::integers("window"), attr::integers("strides", Axes{1, 1})});
   };
   declare("pack_windows",
@@ -142,7 +142,7 @@ void declare_cntk_windows(Registry& ops) {
       .sample({images, SampleInput{{8, 3}}}, geometry);
 
   declare_cntk(
-      ops, "column_convolution",
+      registry, "column_convolution",
       "Each row of the filters, stepped down each column of x by stride times channels; the filter runs fastest "
       "in the result. If padded, zeros follow the end. If channelwise, a filter holds one channel after another.",
       {real("filters"), real("x")})

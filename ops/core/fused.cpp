@@ -8,8 +8,8 @@
 namespace ndg::core::layers {
 namespace {
 
-constexpr int64_t kMostAxes = 5;
-constexpr int64_t kMostTaps = 1 << 16;
+constexpr int64_t kMaxAxes = 5;
+constexpr int64_t kMaxTaps = 1 << 16;
 
 // It has the attributes of the op that it stands for, and some more.
 const OpDecl& declare(const char* name, const char* original, std::initializer_list<AttributeSpec> attributes) {
@@ -27,14 +27,14 @@ Dims sizes_named(const Call& call, const char* name) { return per_axis(call, nam
 
 bool has_small_steps(const Call& call) {
   return std::ranges::all_of(std::array{"strides", "dilations", "pads_before", "pads_after"}, [&](const char* name) {
-    const auto is_small = [](const Dim& size) { return size < helpers::cuda::kLargestStep; };
+    const auto is_small = [](const Dim& size) { return size < helpers::cuda::kMaxStep; };
     return std::ranges::all_of(sizes_named(call, name), is_small);
   });
 }
 
-bool card_routes(const Call& call) {
-  return has_small_steps(call) && product(sizes_named(call, "window")) <= helpers::cuda::kMostSlidTaps &&
-         max(product(call.input(0).shape), product(call.input(1).shape)) <= helpers::cuda::kMostElements;
+bool gpu_routes(const Call& call) {
+  return has_small_steps(call) && product(sizes_named(call, "window")) <= helpers::cuda::kMaxWindowTaps &&
+         max(product(call.input(0).shape), product(call.input(1).shape)) <= helpers::cuda::kMaxElements;
 }
 
 // It pads both sides alike, so that must give as many windows as there are.
@@ -51,7 +51,7 @@ bool cudnn_takes(const Call& call) {
     const Dim spare = image[axis] + 2 * before - covered;
     if (before >= span || spare < 0 || spare >= setting("strides")) return false;
   }
-  return max(product(image), product(windows)) <= helpers::cuda::kMostElements;
+  return max(product(image), product(windows)) <= helpers::cuda::kMaxElements;
 }
 
 }  // namespace
@@ -91,13 +91,13 @@ bool has_kernel_for(const Call& call, Device device) {
   for (size_t i = 0; i < call.input_count(); ++i) {
     if (call.input(i).dtype != DType::Float32 || product(call.input(i).shape) == 0) return false;
   }
-  if (x.rank() > kMostAxes) return false;
-  if (device.is_cuda()) return is_pooling ? card_routes(call) : cudnn_takes(call);
-  if (is_pooling) return product(per_axis(call, "window", x.rank() - 2, 1)) <= kMostTaps;
+  if (x.rank() > kMaxAxes) return false;
+  if (device.is_cuda()) return is_pooling ? gpu_routes(call) : cudnn_takes(call);
+  if (is_pooling) return product(per_axis(call, "window", x.rank() - 2, 1)) <= kMaxTaps;
   // As a padded convolution, a small window with no stride wastes little, and may use Winograd's method.
   const Dim taps = product(slice(call.input(1).shape, 2, x.rank()));
   const bool wastes = taps > 9 || product(per_axis(call, "strides", x.rank() - 2, 1)) > 1;
-  return wastes && call.size("groups") == 1 && taps <= kMostTaps;
+  return wastes && call.size("groups") == 1 && taps <= kMaxTaps;
 }
 
 }  // namespace ndg::core::layers

@@ -8,18 +8,18 @@ namespace {
 
 // The result has the input's type.
 template <typename Formula>
-OpDecl& declare_activation(Registry& ops, const char* name, std::initializer_list<AttributeSpec> attributes,
+OpDecl& declare_activation(Registry& registry, const char* name, std::initializer_list<AttributeSpec> attributes,
                            Formula formula) {
-  return declare(ops, name, "X", attributes).composite([formula](const Inputs& x, const Call& call) {
+  return declare(registry, name, "X", attributes).composite([formula](const Inputs& x, const Call& call) {
     return cast(formula(widened(x[0]), call), x[0].dtype());
   });
 }
 
 // For one that no pass looks for.
 template <typename Formula>
-void declare_expression(Registry& ops, const char* name, std::initializer_list<AttributeSpec> attributes,
+void declare_expression(Registry& registry, const char* name, std::initializer_list<AttributeSpec> attributes,
                         Formula formula) {
-  declare(ops, name, "X", attributes).expression([formula](Terms& x, const Call& call) {
+  declare(registry, name, "X", attributes).expression([formula](Terms& x, const Call& call) {
     return cast(formula(cast(x[0], compute_type(x[0].dtype())), call), x[0].dtype());
   });
 }
@@ -116,38 +116,39 @@ Var clip_gradient(const Backward& at, size_t input) {
 
 AttributeSpec alpha(double value) { return attr::number("alpha", value); }
 
-void declare_rectifiers(Registry& ops) {
-  declare_expression(ops, "Celu", {alpha(1)}, [](const Expr& x, const Call& call) {
+void declare_rectifiers(Registry& registry) {
+  declare_expression(registry, "Celu", {alpha(1)}, [](const Expr& x, const Call& call) {
     return exponential_below_zero(x, call.parameter("alpha"), call.parameter("alpha"));
   });
-  declare_expression(ops, "Elu", {alpha(1)}, [](const Expr& x, const Call& call) {
+  declare_expression(registry, "Elu", {alpha(1)}, [](const Expr& x, const Call& call) {
     return exponential_below_zero(x, call.parameter("alpha"), 1);
   });
-  declare_expression(ops, "Selu", {alpha(1.6732632423543772), attr::number("gamma", 1.0507009873554805)},
+  declare_expression(registry, "Selu", {alpha(1.6732632423543772), attr::number("gamma", 1.0507009873554805)},
                      [](const Expr& x, const Call& call) {
                        return exponential_below_zero(x, call.parameter("alpha"), 1) * call.parameter("gamma");
                      });
-  declare_expression(ops, "Shrink", {attr::number("bias", 0.0), attr::number("lambd", 0.5)}, shrink);
-  declare_expression(ops, "ThresholdedRelu", {alpha(1)},
+  declare_expression(registry, "Shrink", {attr::number("bias", 0.0), attr::number("lambd", 0.5)}, shrink);
+  declare_expression(registry, "ThresholdedRelu", {alpha(1)},
                      [](const Expr& x, const Call& call) { return select(x > call.parameter("alpha"), x, 0); });
-  declare_activation(ops, "LeakyRelu", {alpha(0.01)}, [](const Var& x, const Call& call) {
+  declare_activation(registry, "LeakyRelu", {alpha(0.01)}, [](const Var& x, const Call& call) {
     return invoke("lrelu", {x}, {{"alpha", call.get("alpha")}});
   }).gradient(leaky_relu_gradient);
-  declare(ops, "PRelu", "X slope", {attr::integer("opset", kNewestOpset)}).composite(parametric_relu);
-  declare(ops, "Clip", "input min? max?", {attr::number("min").optional(), attr::number("max").optional()})
+  declare(registry, "PRelu", "X slope", {attr::integer("opset", kNewestOpset)}).composite(parametric_relu);
+  declare(registry, "Clip", "input min? max?", {attr::number("min").optional(), attr::number("max").optional()})
       .composite(clip)
       .gradient(clip_gradient);
 }
 
-void declare_gates(Registry& ops) {
-  declare_activation(ops, "Gelu", {attr::text("approximate", "none")}, gelu);
-  declare_activation(ops, "HardSigmoid", {alpha(0.2), attr::number("beta", 0.5)}, [](const Var& x, const Call& call) {
-    return invoke("clipbyvalue", {ramp(x, call)}, {{"low", 0}, {"high", 1}});
-  }).gradient(hard_sigmoid_gradient);
-  declare(ops, "HardSwish", "X")
+void declare_gates(Registry& registry) {
+  declare_activation(registry, "Gelu", {attr::text("approximate", "none")}, gelu);
+  declare_activation(
+      registry, "HardSigmoid", {alpha(0.2), attr::number("beta", 0.5)},
+      [](const Var& x, const Call& call) { return invoke("clipbyvalue", {ramp(x, call)}, {{"low", 0}, {"high", 1}}); })
+      .gradient(hard_sigmoid_gradient);
+  declare(registry, "HardSwish", "X")
       .composite([](const Inputs& x, const Call&) { return cast(invoke("hard_swish", x.all), x[0].dtype()); })
       .gradient(hard_swish_gradient);
-  declare_activation(ops, "Swish", {alpha(1)}, swish);
+  declare_activation(registry, "Swish", {alpha(1)}, swish);
 
   const auto gated = [](Var (*gate)(const Var&, const Call&)) {
     return [gate](const Inputs& x, const Call& call) {
@@ -155,15 +156,15 @@ void declare_gates(Registry& ops) {
       return cast(gate(widened(x[0]), call) * x[1], x[0].dtype());
     };
   };
-  declare(ops, "GeGLU", "A B", {attr::text("approximate", "none")}).composite(gated(gelu));
-  declare(ops, "SwiGLU", "A B", {alpha(1)}).composite(gated(swish));
+  declare(registry, "GeGLU", "A B", {attr::text("approximate", "none")}).composite(gated(gelu));
+  declare(registry, "SwiGLU", "A B", {alpha(1)}).composite(gated(swish));
 }
 
 }  // namespace
 
-void declare_activations(Registry& ops) {
-  declare_rectifiers(ops);
-  declare_gates(ops);
+void declare_activations(Registry& registry) {
+  declare_rectifiers(registry);
+  declare_gates(registry);
 }
 
 }  // namespace ndg::core::onnx

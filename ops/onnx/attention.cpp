@@ -126,14 +126,14 @@ Var rotary_embedding(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_attention(Registry& ops) {
-  declare(ops, "Attention", "Q K V attn_mask? past_key? past_value? nonpad_kv_seqlen?",
+void declare_attention(Registry& registry) {
+  declare(registry, "Attention", "Q K V attn_mask? past_key? past_value? nonpad_kv_seqlen?",
           {attr::flag("is_causal"), attr::integer("q_num_heads").optional(), attr::integer("kv_num_heads").optional(),
            attr::number("scale").optional(), attr::number("softcap", 0), attr::integer("qk_matmul_output_mode", 0),
            attr::integer("left_window_size", -1), attr::integer("right_window_size", -1),
            attr::dtype("softmax_precision").optional(), attr::integer("output_count")})
       .composite(attention);
-  declare(ops, "RotaryEmbedding", "X cos_cache sin_cache position_ids?",
+  declare(registry, "RotaryEmbedding", "X cos_cache sin_cache position_ids?",
           {attr::flag("interleaved"), attr::integer("num_heads").optional(), attr::integer("rotary_embedding_dim", 0)})
       .composite(rotary_embedding);
 }

@@ -7,22 +7,22 @@ namespace ndg::core::onnx {
 // It is never destroyed, like the registry of core ops.
 const Registry& dialect() {
   static const Registry* const all = [] {
-    auto* ops = new Registry;
+    auto* registry = new Registry;
     for (const auto declare_family :
          {declare_activations, declare_attention, declare_elementwise, declare_generators, declare_indexing,
           declare_losses, declare_norms, declare_products, declare_quantization, declare_recurrent, declare_reductions,
           declare_resize, declare_shapes, declare_windows}) {
-      declare_family(*ops);
+      declare_family(*registry);
     }
-    ops->build_indexes();
-    return ops;
+    registry->build_indexes();
+    return registry;
   }();
   return *all;
 }
 
-OpDecl& declare(Registry& ops, const char* name, std::string_view inputs,
+OpDecl& declare(Registry& registry, const char* name, std::string_view inputs,
                 std::initializer_list<AttributeSpec> attributes) {
-  OpDecl& op = ops.declare(name, "");
+  OpDecl& op = registry.declare(name, "");
   for (const auto word : std::views::split(inputs, ' ')) {
     const std::string input(word.begin(), word.end());
     const Arity arity = input.ends_with('?') ? Arity::Optional : input.ends_with('.') ? Arity::Variadic : Arity::One;

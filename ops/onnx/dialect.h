@@ -12,7 +12,7 @@ inline constexpr int64_t kNewestOpset = 29;
 const Registry& dialect();
 
 // `inputs` lists their names, with "?" after one that is optional and "..." after one that is variadic.
-OpDecl& declare(Registry& ops, const char* name, std::string_view inputs,
+OpDecl& declare(Registry& registry, const char* name, std::string_view inputs,
                 std::initializer_list<AttributeSpec> attributes = {});
 
 // As invoke, for an op of the dialect.
@@ -23,19 +23,19 @@ inline Var widened(const Var& x) { return x ? cast(x, compute_type(x.dtype())) :
 
 inline Var with_scalar(const char* op, const Var& x, Scalar scalar) { return invoke(op, {x}, {{"scalar", scalar}}); }
 
-void declare_activations(Registry& ops);
-void declare_attention(Registry& ops);
-void declare_elementwise(Registry& ops);
-void declare_generators(Registry& ops);
-void declare_indexing(Registry& ops);
-void declare_losses(Registry& ops);
-void declare_norms(Registry& ops);
-void declare_products(Registry& ops);
-void declare_quantization(Registry& ops);
-void declare_recurrent(Registry& ops);
-void declare_reductions(Registry& ops);
-void declare_resize(Registry& ops);
-void declare_shapes(Registry& ops);
-void declare_windows(Registry& ops);
+void declare_activations(Registry& registry);
+void declare_attention(Registry& registry);
+void declare_elementwise(Registry& registry);
+void declare_generators(Registry& registry);
+void declare_indexing(Registry& registry);
+void declare_losses(Registry& registry);
+void declare_norms(Registry& registry);
+void declare_products(Registry& registry);
+void declare_quantization(Registry& registry);
+void declare_recurrent(Registry& registry);
+void declare_reductions(Registry& registry);
+void declare_resize(Registry& registry);
+void declare_shapes(Registry& registry);
+void declare_windows(Registry& registry);
 
 }  // namespace ndg::core::onnx

@@ -5,7 +5,7 @@ namespace {
 
 using Names = std::initializer_list<std::pair<const char*, const char*>>;
 
-void declare_renamed(Registry& ops) {
+void declare_renamed(Registry& registry) {
   for (const auto& [name, core] : Names{{"Abs", "abs"},
                                         {"Acos", "acos"},
                                         {"Acosh", "acosh"},
@@ -38,7 +38,7 @@ void declare_renamed(Registry& ops) {
                                         {"Sqrt", "sqrt"},
                                         {"Tan", "tan"},
                                         {"Tanh", "tanh"}}) {
-    declare(ops, name, "X").composite([core](const Inputs& x, const Call&) {
+    declare(registry, name, "X").composite([core](const Inputs& x, const Call&) {
       return cast(invoke(core, x.all), x[0].dtype());
     });
   }
@@ -57,11 +57,11 @@ void declare_renamed(Registry& ops) {
                                         {"Or", "boolean_or"},
                                         {"Sub", "subtract"},
                                         {"Xor", "boolean_xor"}}) {
-    declare(ops, name, "A B").composite([core](const Inputs& x, const Call&) { return invoke(core, x.all); });
+    declare(registry, name, "A B").composite([core](const Inputs& x, const Call&) { return invoke(core, x.all); });
   }
   for (const auto& [name, core] : Names{{"Max", "maximum"}, {"Min", "minimum"}, {"Sum", "add"}, {"Mean", "add"}}) {
     const bool averages = std::string_view(name) == "Mean";
-    declare(ops, name, "data...").composite([core, averages](const Inputs& x, const Call&) {
+    declare(registry, name, "data...").composite([core, averages](const Inputs& x, const Call&) {
       Var result = x[0];
       for (size_t i = 1; i < x.all.size(); ++i) result = invoke(core, {result, x[i]});
       return averages ? with_scalar("div_scalar", result, x.all.size()) : result;
@@ -100,29 +100,29 @@ Var is_infinite(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_elementwise(Registry& ops) {
-  declare_renamed(ops);
-  declare(ops, "(align)", "A B", {attr::integer("axis")}).composite(align);
-  declare(ops, "IsInf", "X", {attr::flag("detect_negative", true), attr::flag("detect_positive", true)})
+void declare_elementwise(Registry& registry) {
+  declare_renamed(registry);
+  declare(registry, "(align)", "A B", {attr::integer("axis")}).composite(align);
+  declare(registry, "IsInf", "X", {attr::flag("detect_negative", true), attr::flag("detect_positive", true)})
       .composite(is_infinite);
-  declare(ops, "IsNaN", "X").composite([](const Inputs& x, const Call&) { return invoke("isnan", x.all); });
-  declare(ops, "Where", "condition X Y").composite([](const Inputs& x, const Call&) {
+  declare(registry, "IsNaN", "X").composite([](const Inputs& x, const Call&) { return invoke("isnan", x.all); });
+  declare(registry, "Where", "condition X Y").composite([](const Inputs& x, const Call&) {
     return select(x[0], x[1], x[2]);
   });
-  declare(ops, "Pow", "X Y").composite(power);
-  declare(ops, "Mod", "A B", {attr::flag("fmod")}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "Pow", "X Y").composite(power);
+  declare(registry, "Mod", "A B", {attr::flag("fmod")}).composite([](const Inputs& x, const Call& call) {
     return invoke(call.flag("fmod") ? "fmod" : "floormod", x.all);
   });
-  declare(ops, "BitShift", "X Y", {attr::text("direction")}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "BitShift", "X Y", {attr::text("direction")}).composite([](const Inputs& x, const Call& call) {
     return invoke(call.choice("direction", {"LEFT", "RIGHT"}) == 0 ? "shift_bits" : "rshift_bits", x.all);
   });
 
   // The two concern only the 8-bit floating types.
   const std::initializer_list<AttributeSpec> rounding = {attr::flag("saturate", true), attr::text("round_mode", "up")};
-  declare(ops, "Cast", "input", rounding)
+  declare(registry, "Cast", "input", rounding)
       .attributes({attr::dtype("to")})
       .composite([](const Inputs& x, const Call& call) { return cast(x[0], call.dtype("to")); });
-  declare(ops, "CastLike", "input target_type", rounding).composite([](const Inputs& x, const Call&) {
+  declare(registry, "CastLike", "input target_type", rounding).composite([](const Inputs& x, const Call&) {
     return cast(x[0], x[1].dtype());
   });
 }

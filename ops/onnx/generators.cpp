@@ -48,9 +48,9 @@ Var cosine_window(const Inputs& x, const Call& call, std::initializer_list<doubl
   return cast(total, call.dtype("output_datatype"));
 }
 
-void declare_cosine_windows(Registry& ops) {
+void declare_cosine_windows(Registry& registry) {
   const auto window = [&](const char* name) -> OpDecl& {
-    return declare(ops, name, "size",
+    return declare(registry, name, "size",
                    {attr::integer("size").or_input(0), attr::flag("periodic", true),
                     attr::dtype("output_datatype", DType::Float32)});
   };
@@ -125,9 +125,9 @@ Vars apply_dropout(const Inputs& x, const Var& mask, const Call& call) {
   return {select(mask, cast(x[0] / kept_share(x, call), x[0].dtype()), number_like(x[0], 0)), shown};
 }
 
-void declare_random(Registry& ops) {
+void declare_random(Registry& registry) {
   const auto random = [&](const char* name, std::string_view inputs) -> OpDecl& {
-    return declare(ops, name, inputs, {attr::number("seed").optional(), attr::dtype("dtype").optional()})
+    return declare(registry, name, inputs, {attr::number("seed").optional(), attr::dtype("dtype").optional()})
         .behaves(Behaviour::Random);
   };
   const auto type = [](const Inputs& x, const Call& call) -> Type {
@@ -153,7 +153,7 @@ void declare_random(Registry& ops) {
           {attr::number("ratio", 0.5), attr::flag("training_mode").or_input(2), attr::integer("opset", kNewestOpset)})
       .composite([](const Inputs& x, const Call& call) { return apply_dropout(x, draw_dropout(x, call), call); })
       .masks({draw_dropout, apply_dropout});
-  declare(ops, "(draw on trip)", "trip",
+  declare(registry, "(draw on trip)", "trip",
           {attr::integers("shape"), attr::dtype("dtype"), attr::integer("seed"), attr::flag("is_normal"),
            attr::number("start"), attr::number("scale")})
       .behaves(Behaviour::Random)
@@ -162,19 +162,19 @@ void declare_random(Registry& ops) {
 
 }  // namespace
 
-void declare_generators(Registry& ops) {
-  declare_cosine_windows(ops);
-  declare_random(ops);
-  declare(ops, "ConstantOfShape", "input",
+void declare_generators(Registry& registry) {
+  declare_cosine_windows(registry);
+  declare_random(registry);
+  declare(registry, "ConstantOfShape", "input",
           {attr::integers("shape").or_input(0), attr::number("value", 0), attr::dtype("value_dtype", DType::Float32)})
       .composite([](const Inputs& x, const Call& call) {
         return full(x.builder, {call.dtype("value_dtype"), call.sizes("shape")}, call.scalar("value"));
       });
-  declare(ops, "Range", "start limit delta",
+  declare(registry, "Range", "start limit delta",
           {attr::number("start").or_input(0), attr::number("limit").or_input(1), attr::number("delta").or_input(2),
            attr::dtype("stash_type").optional()})
       .composite(range);
-  declare(ops, "EyeLike", "input", {attr::integer("k", 0), attr::dtype("dtype").optional()}).composite(eye_like);
+  declare(registry, "EyeLike", "input", {attr::integer("k", 0), attr::dtype("dtype").optional()}).composite(eye_like);
 }
 
 }  // namespace ndg::core::onnx

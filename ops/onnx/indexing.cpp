@@ -60,41 +60,41 @@ Var tensor_scatter(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_indexing(Registry& ops) {
+void declare_indexing(Registry& registry) {
   const AttributeSpec axis = attr::integer("axis", 0);
   const AttributeSpec reduction = attr::text("reduction", "none");
-  declare(ops, "Gather", "data indices", {axis}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "Gather", "data indices", {axis}).composite([](const Inputs& x, const Call& call) {
     return take(x[0], x[1], call.integer("axis"));
   });
-  declare(ops, "GatherElements", "data indices", {axis}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "GatherElements", "data indices", {axis}).composite([](const Inputs& x, const Call& call) {
     return invoke("take_along_axis", x.all, {{"axis", call.get("axis")}});
   });
-  declare(ops, "GatherND", "data indices", {attr::integer("batch_dims", 0)})
+  declare(registry, "GatherND", "data indices", {attr::integer("batch_dims", 0)})
       .composite([](const Inputs& x, const Call& call) {
         return invoke("gather_nd", x.all, {{"batch_axes", call.get("batch_dims")}});
       });
   for (const char* name : {"Scatter", "ScatterElements"}) {
-    declare(ops, name, "data indices updates", {axis, reduction}).composite([](const Inputs& x, const Call& call) {
+    declare(registry, name, "data indices updates", {axis, reduction}).composite([](const Inputs& x, const Call& call) {
       return scatter("put_along_axis", x, call, {{"axis", call.get("axis")}});
     });
   }
-  declare(ops, "ScatterND", "data indices updates", {reduction}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "ScatterND", "data indices updates", {reduction}).composite([](const Inputs& x, const Call& call) {
     return scatter("put_nd", x, call);
   });
-  declare(ops, "TopK", "X K?",
+  declare(registry, "TopK", "X K?",
           {attr::integer("k").or_input(1), attr::integer("axis", -1), attr::flag("largest", true),
            attr::flag("sorted", true)})
       .composite([](const Inputs& x, const Call& call) {
         return invoke_all(x.builder, "top_k", {x[0]},
                           {{"k", call.get("k")}, {"axis", call.get("axis")}, {"largest", call.get("largest")}});
       });
-  declare(ops, "OneHot", "indices depth values", {attr::number("depth").or_input(1), attr::integer("axis", -1)})
+  declare(registry, "OneHot", "indices depth values", {attr::number("depth").or_input(1), attr::integer("axis", -1)})
       .composite(one_hot);
-  declare(ops, "Trilu", "input k?", {attr::flag("upper", true)}).composite(triangle);
-  declare(ops, "ReverseSequence", "input sequence_lens",
+  declare(registry, "Trilu", "input k?", {attr::flag("upper", true)}).composite(triangle);
+  declare(registry, "ReverseSequence", "input sequence_lens",
           {attr::integer("batch_axis", 1), attr::integer("time_axis", 0)})
       .composite(reverse_sequence);
-  declare(ops, "TensorScatter", "past_cache update write_indices?",
+  declare(registry, "TensorScatter", "past_cache update write_indices?",
           {attr::integer("axis", -2), attr::text("mode", "linear")})
       .composite(tensor_scatter);
 }

@@ -23,12 +23,12 @@ Var negative_log_likelihood(const Var& log_probabilities, const Inputs& x, const
 
 }  // namespace
 
-void declare_losses(Registry& ops) {
+void declare_losses(Registry& registry) {
   const std::initializer_list<AttributeSpec> attributes = {attr::integer("ignore_index").optional(),
                                                            attr::text("reduction", "mean")};
-  declare(ops, "NegativeLogLikelihoodLoss", "input target weight?", attributes)
+  declare(registry, "NegativeLogLikelihoodLoss", "input target weight?", attributes)
       .composite([](const Inputs& x, const Call& call) { return negative_log_likelihood(x[0], x, call); });
-  declare(ops, "SoftmaxCrossEntropyLoss", "scores labels weights?", attributes)
+  declare(registry, "SoftmaxCrossEntropyLoss", "scores labels weights?", attributes)
       .composite([](const Inputs& x, const Call& call) {
         const Var log_probabilities = invoke("log_softmax", {x[0]}, {{"axis", 1}});
         return Vars{negative_log_likelihood(log_probabilities, x, call), log_probabilities};

@@ -82,31 +82,34 @@ Var local_response_norm(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_norms(Registry& ops) {
+void declare_norms(Registry& registry) {
   const AttributeSpec epsilon = attr::number("epsilon", 1e-5);
   const AttributeSpec stash = attr::dtype("stash_type", DType::Float32);
   const AttributeSpec axis = attr::integer("axis", -1);
-  declare(ops, "BatchNormalization", "X scale B input_mean input_var",
+  declare(registry, "BatchNormalization", "X scale B input_mean input_var",
           {epsilon, attr::number("momentum", 0.9), attr::flag("training_mode"), attr::flag("spatial", true),
            attr::integer("output_count", 1)})
       .updates({{3, 1}, {4, 2}})
       .composite(batch_norm);
-  declare(ops, "LayerNormalization", "X Scale B?", {axis, epsilon, stash, attr::integer("output_count")})
+  declare(registry, "LayerNormalization", "X Scale B?", {axis, epsilon, stash, attr::integer("output_count")})
       .composite(layer_norm);
-  declare(ops, "RMSNormalization", "X scale", {axis, epsilon, stash}).composite([](const Inputs& x, const Call& call) {
-    return cast(invoke("rms_normalization", x.all, {{"axis", call.get("axis")}, {"epsilon", call.get("epsilon")}}),
-                x[1].dtype());
-  });
-  declare(ops, "InstanceNormalization", "input scale B", {epsilon}).composite([](const Inputs& x, const Call& call) {
-    call.expect_rank_from(0, 2);
-    return normalize_groups(x, call, x[0].size(1));
-  });
-  declare(ops, "GroupNormalization", "X scale bias", {epsilon, stash, attr::integer("num_groups")})
+  declare(registry, "RMSNormalization", "X scale", {axis, epsilon, stash})
+      .composite([](const Inputs& x, const Call& call) {
+        return cast(invoke("rms_normalization", x.all, {{"axis", call.get("axis")}, {"epsilon", call.get("epsilon")}}),
+                    x[1].dtype());
+      });
+  declare(registry, "InstanceNormalization", "input scale B", {epsilon})
+      .composite([](const Inputs& x, const Call& call) {
+        call.expect_rank_from(0, 2);
+        return normalize_groups(x, call, x[0].size(1));
+      });
+  declare(registry, "GroupNormalization", "X scale bias", {epsilon, stash, attr::integer("num_groups")})
       .composite([](const Inputs& x, const Call& call) {
         call.expect_rank_from(0, 2);
         return normalize_groups(x, call, call.size("num_groups"));
       });
-  declare(ops, "MeanVarianceNormalization", "X", {attr::integers("axes", Axes{0, 2, 3}), attr::number("epsilon", 1e-9)})
+  declare(registry, "MeanVarianceNormalization", "X",
+          {attr::integers("axes", Axes{0, 2, 3}), attr::number("epsilon", 1e-9)})
       .composite([](const Inputs& x, const Call& call) {
         const Axes axes = call.sizes("axes").empty() ? all_axes(x[0].rank()) : call.integers("axes");
         const Var wide = widened(x[0]);
@@ -114,7 +117,7 @@ void declare_norms(Registry& ops) {
             (wide - mean_over(wide, axes)) / (invoke("sqrt", {variance_over(wide, axes)}) + call.scalar("epsilon")),
             x[0].dtype());
       });
-  declare(ops, "LpNormalization", "input", {axis, attr::integer("p", 2)})
+  declare(registry, "LpNormalization", "input", {axis, attr::integer("p", 2)})
       .composite([](const Inputs& x, const Call& call) {
         const int64_t p = call.integer("p");
         require(p == 1 || p == 2, "attribute 'p': expected 1 or 2, got {}", p);
@@ -122,7 +125,7 @@ void declare_norms(Registry& ops) {
             invoke(p == 1 ? "reduce_norm1" : "reduce_norm2", {x[0]}, {{"axes", call.get("axis")}, {"keep_dims", true}});
         return invoke("divide_no_nan", {x[0], norms});
       });
-  declare(ops, "LRN", "X",
+  declare(registry, "LRN", "X",
           {attr::integer("size"), attr::number("alpha", 1e-4), attr::number("beta", 0.75), attr::number("bias", 1)})
       .composite(local_response_norm);
 }

@@ -28,12 +28,12 @@ Var gemm(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_products(Registry& ops) {
-  declare(ops, "MatMul", "A B").composite([](const Inputs& x, const Call&) { return invoke("matmul", x.all); });
-  declare(ops, "Gemm", "A B C?",
+void declare_products(Registry& registry) {
+  declare(registry, "MatMul", "A B").composite([](const Inputs& x, const Call&) { return invoke("matmul", x.all); });
+  declare(registry, "Gemm", "A B C?",
           {attr::number("alpha", 1), attr::number("beta", 1), attr::flag("transA"), attr::flag("transB")})
       .composite(gemm);
-  declare(ops, "Einsum", "Inputs...", {attr::text("equation")}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "Einsum", "Inputs...", {attr::text("equation")}).composite([](const Inputs& x, const Call& call) {
     return invoke("einsum", x.all, {{"equation", call.get("equation")}});
   });
 }

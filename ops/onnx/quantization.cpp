@@ -67,25 +67,25 @@ Var requantize(const Var& totals, const Var& scale, const Var& result_scale, con
 
 }  // namespace
 
-void declare_quantization(Registry& ops) {
+void declare_quantization(Registry& registry) {
   const std::initializer_list<AttributeSpec> layout = {attr::integer("axis", 1), attr::integer("block_size", 0),
                                                        attr::dtype("output_dtype").optional()};
-  declare(ops, "QuantizeLinear", "x y_scale y_zero_point?", layout)
+  declare(registry, "QuantizeLinear", "x y_scale y_zero_point?", layout)
       .attributes({attr::flag("saturate", true), attr::dtype("precision").optional()})
       .composite(quantize);
-  declare(ops, "DequantizeLinear", "x x_scale x_zero_point?", layout).composite(dequantize);
-  declare(ops, "DynamicQuantizeLinear", "x").composite(quantize_dynamically);
+  declare(registry, "DequantizeLinear", "x x_scale x_zero_point?", layout).composite(dequantize);
+  declare(registry, "DynamicQuantizeLinear", "x").composite(quantize_dynamically);
 
-  declare(ops, "MatMulInteger", "A B a_zero_point? b_zero_point?").composite([](const Inputs& x, const Call&) {
+  declare(registry, "MatMulInteger", "A B a_zero_point? b_zero_point?").composite([](const Inputs& x, const Call&) {
     return integer_product(x[0], x[2], x[1], x[3]);
   });
-  declare(ops, "QLinearMatMul", "a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point")
+  declare(registry, "QLinearMatMul", "a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point")
       .composite([](const Inputs& x, const Call&) {
         return requantize(integer_product(x[0], x[2], x[3], x[5]), by_rows(x[1]) * x[4], x[6], x[7]);
       });
-  declare_convolution(ops, "ConvInteger", "x w x_zero_point? w_zero_point?")
+  declare_convolution(registry, "ConvInteger", "x w x_zero_point? w_zero_point?")
       .composite([](const Inputs& x, const Call& call) { return integer_convolution(x[0], x[2], x[1], x[3], call); });
-  declare_convolution(ops, "QLinearConv", "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B?")
+  declare_convolution(registry, "QLinearConv", "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B?")
       .composite([](const Inputs& x, const Call& call) {
         Var totals = integer_convolution(x[0], x[2], x[3], x[5], call);
         if (x[8]) totals = totals + along_axis(x[8], 1, totals.rank());

@@ -165,8 +165,8 @@ Vars recurrent(const Kind& kind, const Inputs& x, const Call& call) {
   return results;
 }
 
-OpDecl& declare_kind(Registry& ops, const char* name, std::string_view inputs, const Kind& kind) {
-  return declare(ops, name, inputs,
+OpDecl& declare_kind(Registry& registry, const char* name, std::string_view inputs, const Kind& kind) {
+  return declare(registry, name, inputs,
                  {attr::text("direction", "forward"), attr::integer("hidden_size").optional(), attr::flag("layout"),
                   attr::number("clip").optional(), attr::text("activations").optional(),
                   attr::numbers("activation_alpha", std::vector<double>()),
@@ -176,11 +176,12 @@ OpDecl& declare_kind(Registry& ops, const char* name, std::string_view inputs, c
 
 }  // namespace
 
-void declare_recurrent(Registry& ops) {
-  declare_kind(ops, "RNN", "X W R B? sequence_lens? initial_h?", {1, 1, "tanh", rnn_step});
-  declare_kind(ops, "GRU", "X W R B? sequence_lens? initial_h?", {3, 1, "sigmoid,tanh", gru_step})
+void declare_recurrent(Registry& registry) {
+  declare_kind(registry, "RNN", "X W R B? sequence_lens? initial_h?", {1, 1, "tanh", rnn_step});
+  declare_kind(registry, "GRU", "X W R B? sequence_lens? initial_h?", {3, 1, "sigmoid,tanh", gru_step})
       .attributes({attr::flag("linear_before_reset")});
-  declare_kind(ops, "LSTM", "X W R B? sequence_lens? initial_h? initial_c? P?", {4, 2, "sigmoid,tanh,tanh", lstm_step})
+  declare_kind(registry, "LSTM", "X W R B? sequence_lens? initial_h? initial_c? P?",
+               {4, 2, "sigmoid,tanh,tanh", lstm_step})
       .attributes({attr::flag("input_forget")});
 }
 

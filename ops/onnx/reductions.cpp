@@ -40,24 +40,25 @@ Var norm(const Var& x, Over over) {
   const Var terms = as_64_bits(x);
   const Var estimate = cast(over("reduce_norm2", as_real(x)), terms.dtype());
   return compute("integer root", {estimate, over("reduce_sum", terms * terms)}, [](Terms& t) {
-    constexpr int64_t kLargestCorrected = int64_t{1} << 56;
+    constexpr int64_t kMaxCorrected = int64_t{1} << 56;
     const auto excess = [&](const Expr& root) { return cast(t[1], DType::Int64) - root * root; };
     const Expr first = cast(t[0], DType::Int64);
     const Expr step = excess(first) / (2 * first);
     const Expr second = first + select(excess(first) % (2 * first) < 0, step - 1, step);
-    return select(t[0] < kLargestCorrected, cast(select(excess(second) < 0, second - 1, second), t[0].dtype()), t[0]);
+    return select(t[0] < kMaxCorrected, cast(select(excess(second) < 0, second - 1, second), t[0].dtype()), t[0]);
   });
 }
 
-void declare_reduction(Registry& ops, const char* name, Var (*reduce)(const Var&, Over)) {
+void declare_reduction(Registry& registry, const char* name, Var (*reduce)(const Var&, Over)) {
   declare(
-      ops, name, "data axes?",
+      registry, name, "data axes?",
       {attr::integers("axes", Axes()).or_input(1), attr::flag("keepdims", true), attr::flag("noop_with_empty_axes")})
       .composite([reduce](const Inputs& x, const Call& call) { return cast(reduce(x[0], {call}), x[0].dtype()); });
 }
 
-void declare_search(Registry& ops, const char* name, const char* core) {
-  declare(ops, name, "data", {attr::integer("axis", 0), attr::flag("keepdims", true), attr::flag("select_last_index")})
+void declare_search(Registry& registry, const char* name, const char* core) {
+  declare(registry, name, "data",
+          {attr::integer("axis", 0), attr::flag("keepdims", true), attr::flag("select_last_index")})
       .composite([core](const Inputs& x, const Call& call) {
         const int64_t axis = checked_axis(call.integer("axis"), x[0].rank());
         const NamedAttributes attributes = {{"axes", axis}, {"keep_dims", call.get("keepdims")}};
@@ -68,8 +69,8 @@ void declare_search(Registry& ops, const char* name, const char* core) {
 }
 
 // Before opset 13, a row was all the axes from `axis` on.
-void declare_row_function(Registry& ops, const char* name, Var (*function)(const Var&, int64_t axis)) {
-  declare(ops, name, "input", {attr::integer("axis").optional(), attr::integer("opset")})
+void declare_row_function(Registry& registry, const char* name, Var (*function)(const Var&, int64_t axis)) {
+  declare(registry, name, "input", {attr::integer("axis").optional(), attr::integer("opset")})
       .composite([function](const Inputs& x, const Call& call) {
         const bool is_old = call.integer("opset") < 13;
         const int64_t rank = x[0].rank();
@@ -88,29 +89,30 @@ Var hardmax(const Var& x, int64_t axis) {
 
 }  // namespace
 
-void declare_reductions(Registry& ops) {
-  declare_reduction(ops, "ReduceL1",
+void declare_reductions(Registry& registry) {
+  declare_reduction(registry, "ReduceL1",
                     [](const Var& x, Over over) { return over("reduce_sum", invoke("abs", {widened(x)})); });
-  declare_reduction(ops, "ReduceL2", norm);
-  declare_reduction(ops, "ReduceLogSum",
+  declare_reduction(registry, "ReduceL2", norm);
+  declare_reduction(registry, "ReduceLogSum",
                     [](const Var& x, Over over) { return invoke("log", {over("reduce_sum", as_real(x))}); });
-  declare_reduction(ops, "ReduceLogSumExp",
+  declare_reduction(registry, "ReduceLogSumExp",
                     [](const Var& x, Over over) { return over("reduce_logsumexp", as_real(x)); });
-  declare_reduction(ops, "ReduceMax", [](const Var& x, Over over) { return over("reduce_max", x); });
-  declare_reduction(ops, "ReduceMean", mean);
-  declare_reduction(ops, "ReduceMin", [](const Var& x, Over over) { return over("reduce_min", x); });
-  declare_reduction(ops, "ReduceProd", [](const Var& x, Over over) { return over("reduce_prod", x); });
-  declare_reduction(ops, "ReduceSum", [](const Var& x, Over over) { return over("reduce_sum", x); });
-  declare_reduction(ops, "ReduceSumSquare",
+  declare_reduction(registry, "ReduceMax", [](const Var& x, Over over) { return over("reduce_max", x); });
+  declare_reduction(registry, "ReduceMean", mean);
+  declare_reduction(registry, "ReduceMin", [](const Var& x, Over over) { return over("reduce_min", x); });
+  declare_reduction(registry, "ReduceProd", [](const Var& x, Over over) { return over("reduce_prod", x); });
+  declare_reduction(registry, "ReduceSum", [](const Var& x, Over over) { return over("reduce_sum", x); });
+  declare_reduction(registry, "ReduceSumSquare",
                     [](const Var& x, Over over) { return over("reduce_sum", invoke("square", {widened(x)})); });
-  declare_search(ops, "ArgMax", "argmax");
-  declare_search(ops, "ArgMin", "argmin");
-  declare_row_function(ops, "Softmax",
+  declare_search(registry, "ArgMax", "argmax");
+  declare_search(registry, "ArgMin", "argmin");
+  declare_row_function(registry, "Softmax",
                        [](const Var& x, int64_t axis) { return invoke("softmax", {x}, {{"axis", axis}}); });
-  declare_row_function(ops, "LogSoftmax",
+  declare_row_function(registry, "LogSoftmax",
                        [](const Var& x, int64_t axis) { return invoke("log_softmax", {x}, {{"axis", axis}}); });
-  declare_row_function(ops, "Hardmax", hardmax);
-  declare(ops, "CumSum", "x axis", {attr::integer("axis").or_input(1), attr::flag("exclusive"), attr::flag("reverse")})
+  declare_row_function(registry, "Hardmax", hardmax);
+  declare(registry, "CumSum", "x axis",
+          {attr::integer("axis").or_input(1), attr::flag("exclusive"), attr::flag("reverse")})
       .composite([](const Inputs& x, const Call& call) {
         return invoke(
             "cumsum", {x[0]},

@@ -151,11 +151,11 @@ Var resize(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_resize(Registry& ops) {
+void declare_resize(Registry& registry) {
   const std::vector<double> none;
   for (const char* name : {"Resize", "Upsample"}) {
     declare(
-        ops, name, "X roi? scales? sizes?",
+        registry, name, "X roi? scales? sizes?",
         {attr::numbers("roi", none).or_input(1), attr::numbers("scales", none).or_input(2),
          attr::integers("sizes", Axes()).or_input(3), attr::integers("axes").optional(), attr::text("mode", "nearest"),
          attr::text("coordinate_transformation_mode", "half_pixel"), attr::text("nearest_mode", "round_prefer_floor"),

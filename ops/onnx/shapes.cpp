@@ -87,12 +87,12 @@ Var onnx_slice(const Inputs& x, const Call& call) {
   require(ends.size() == starts.size() && steps.size() == starts.size(),
           "expected as many ends and steps as the starts {}, got {} and {}", starts, ends, steps);
   const Axes axes = axes_or_first(call, std::ssize(starts), x[0].rank());
-  constexpr int64_t kLongestStep = int64_t{1} << 60;
+  constexpr int64_t kMaxStepLength = int64_t{1} << 60;
   Var result = x[0];
   for (size_t i = 0; i < starts.size(); ++i) {
     // Unlike Python's, a backward slice that starts before the first element starts at it.
     const Dim start = steps[i] < 0 && starts[i] < 0 ? max(starts[i] + result.size(axes[i]), 0) : starts[i];
-    result = slice_as_python(result, axes[i], start, ends[i], std::clamp(steps[i], -kLongestStep, kLongestStep));
+    result = slice_as_python(result, axes[i], start, ends[i], std::clamp(steps[i], -kMaxStepLength, kMaxStepLength));
   }
   return result;
 }
@@ -168,47 +168,48 @@ AttributeSpec list_at(const char* name, int input) { return attr::integers(name)
 
 }  // namespace
 
-void declare_shapes(Registry& ops) {
-  declare(ops, "Identity", "input").composite([](const Inputs& x, const Call&) { return x[0]; });
-  declare(ops, kOptionalInputsOp, "weights...", {attr::flag("keeps_shapes"), attr::integers("shape").optional()})
+void declare_shapes(Registry& registry) {
+  declare(registry, "Identity", "input").composite([](const Inputs& x, const Call&) { return x[0]; });
+  declare(registry, kOptionalInputsOp, "weights...", {attr::flag("keeps_shapes"), attr::integers("shape").optional()})
       .composite([](const Inputs& x, const Call&) { return x[0]; });
-  declare(ops, "Shape", "data", {attr::integer("start", 0), attr::integer("end", kMaxRank)}).composite(shape);
-  declare(ops, "Size", "data").composite([](const Inputs& x, const Call&) {
+  declare(registry, "Shape", "data", {attr::integer("start", 0), attr::integer("end", kMaxRank)}).composite(shape);
+  declare(registry, "Size", "data").composite([](const Inputs& x, const Call&) {
     return size_value(x.builder, product(x[0].shape()));
   });
-  declare(ops, "Reshape", "data shape?", {list_at("shape", 1), attr::flag("allowzero")}).composite(onnx_reshape);
-  declare(ops, "Flatten", "input", {attr::integer("axis", 1)}).composite(flatten);
-  declare(ops, "Unsqueeze", "data axes?", {list_at("axes", 1)}).composite(unsqueeze);
-  declare(ops, "Squeeze", "data axes?", {list_at("axes", 1).optional()}).composite(squeeze);
-  declare(ops, "Transpose", "data", {attr::integers("perm").optional()})
+  declare(registry, "Reshape", "data shape?", {list_at("shape", 1), attr::flag("allowzero")}).composite(onnx_reshape);
+  declare(registry, "Flatten", "input", {attr::integer("axis", 1)}).composite(flatten);
+  declare(registry, "Unsqueeze", "data axes?", {list_at("axes", 1)}).composite(unsqueeze);
+  declare(registry, "Squeeze", "data axes?", {list_at("axes", 1).optional()}).composite(squeeze);
+  declare(registry, "Transpose", "data", {attr::integers("perm").optional()})
       .composite(
           [](const Inputs& x, const Call& call) { return invoke("permute", {x[0]}, {{"axes", call.get("perm")}}); });
-  declare(ops, "(move axis)", "data", {attr::integer("from"), attr::integer("to")})
+  declare(registry, "(move axis)", "data", {attr::integer("from"), attr::integer("to")})
       .composite(
           [](const Inputs& x, const Call& call) { return move_axis(x[0], call.integer("from"), call.integer("to")); });
-  declare(ops, "Expand", "input shape", {list_at("shape", 1)}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "Expand", "input shape", {list_at("shape", 1)}).composite([](const Inputs& x, const Call& call) {
     return broadcast_to(x[0], broadcast(x[0].shape(), call.sizes("shape")));
   });
-  declare(ops, "Tile", "input repeats axis?", {list_at("repeats", 1), attr::integer("axis").or_input(2).optional()})
+  declare(registry, "Tile", "input repeats axis?",
+          {list_at("repeats", 1), attr::integer("axis").or_input(2).optional()})
       .composite(tile);
-  declare(ops, "Concat", "inputs...", {attr::integer("axis")}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "Concat", "inputs...", {attr::integer("axis")}).composite([](const Inputs& x, const Call& call) {
     return concat(x.all, call.integer("axis"));
   });
-  declare(ops, "Split", "input split?",
+  declare(registry, "Split", "input split?",
           {list_at("split", 1).optional(), attr::integer("axis", 0), attr::integer("num_outputs").optional(),
            attr::integer("output_count")})
       .composite(split);
-  declare(ops, "Slice", "data starts? ends? axes? steps?",
+  declare(registry, "Slice", "data starts? ends? axes? steps?",
           {list_at("starts", 1), list_at("ends", 2), list_at("axes", 3).optional(), list_at("steps", 4).optional()})
       .composite(onnx_slice);
-  declare(ops, "Pad", "data pads? constant_value? axes?",
+  declare(registry, "Pad", "data pads? constant_value? axes?",
           {list_at("pads", 1), list_at("axes", 3).optional(), attr::text("mode", "constant"), attr::number("value", 0)})
       .composite(pad);
-  declare(ops, "CenterCropPad", "input shape", {list_at("shape", 1), attr::integers("axes").optional()})
+  declare(registry, "CenterCropPad", "input shape", {list_at("shape", 1), attr::integers("axes").optional()})
       .composite(center_crop_pad);
-  declare(ops, "DepthToSpace", "input", {attr::integer("blocksize"), attr::text("mode", "DCR")})
+  declare(registry, "DepthToSpace", "input", {attr::integer("blocksize"), attr::text("mode", "DCR")})
       .composite(depth_to_space);
-  declare(ops, "SpaceToDepth", "input", {attr::integer("blocksize"), attr::text("mode", "DCR")})
+  declare(registry, "SpaceToDepth", "input", {attr::integer("blocksize"), attr::text("mode", "DCR")})
       .composite(space_to_depth);
 }
 

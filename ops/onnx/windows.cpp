@@ -102,9 +102,9 @@ Var sum_pool(const Var& x, const Geometry& geometry, const Dims& overhang) {
 
 // The flat place of each window's first largest element.
 Var places_of_maxima(const Var& x, const Var& maxima, const Geometry& geometry, const Call& call) {
-  constexpr int64_t kMostTaps = 1 << 12;
+  constexpr int64_t kMaxTaps = 1 << 12;
   const int64_t taps = product(geometry.window).value();
-  require(taps <= kMostTaps, "output 'Indices': expected a window of at most {} elements, got {}", kMostTaps, taps);
+  require(taps <= kMaxTaps, "output 'Indices': expected a window of at most {} elements, got {}", kMaxTaps, taps);
   const Dims overhang = geometry.overhang(x, call);
   Axes order = all_axes(x.rank());
   if (call.flag("storage_order")) std::reverse(order.begin() + 2, order.end());
@@ -170,16 +170,16 @@ Var over_image(const char* reduction, const Var& x) {
   return invoke(reduction, {x}, {{"axes", Axes(all.begin() + 2, all.end())}, {"keep_dims", true}});
 }
 
-OpDecl& declare_window(Registry& ops, const char* name, std::string_view inputs) {
-  return declare(ops, name, inputs,
+OpDecl& declare_window(Registry& registry, const char* name, std::string_view inputs) {
+  return declare(registry, name, inputs,
                  {attr::text("auto_pad", "NOTSET"), attr::integers("kernel_shape").optional(),
                   attr::integers("strides", 1), attr::integers("dilations", 1), attr::integers("pads", 0)});
 }
 
 }  // namespace
 
-OpDecl& declare_convolution(Registry& ops, const char* name, std::string_view inputs) {
-  return declare_window(ops, name, inputs).attributes({attr::integer("group", 1)});
+OpDecl& declare_convolution(Registry& registry, const char* name, std::string_view inputs) {
+  return declare_window(registry, name, inputs).attributes({attr::integer("group", 1)});
 }
 
 Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call) {
@@ -188,34 +188,34 @@ Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call
       Geometry(x, window_of(weights), call).keep_sizes_if_asked(x).attributes({{"groups", call.get("group")}}));
 }
 
-void declare_windows(Registry& ops) {
-  declare_convolution(ops, "Conv", "X W B?").composite([](const Inputs& x, const Call& call) {
+void declare_windows(Registry& registry) {
+  declare_convolution(registry, "Conv", "X W B?").composite([](const Inputs& x, const Call& call) {
     return convolve(x[0], x[1], x[2], call);
   });
-  declare_convolution(ops, "ConvTranspose", "X W B?")
+  declare_convolution(registry, "ConvTranspose", "X W B?")
       .attributes({attr::integers("output_padding", 0), attr::integers("output_shape").optional()})
       .composite(conv_transpose);
 
   const AttributeSpec ceil_mode = attr::flag("ceil_mode");
   const AttributeSpec p = attr::number("p", 2);
-  declare_window(ops, "MaxPool", "X")
+  declare_window(registry, "MaxPool", "X")
       .attributes({ceil_mode, attr::flag("storage_order"), attr::integer("output_count")})
       .composite(max_pool);
-  declare_window(ops, "AveragePool", "X")
+  declare_window(registry, "AveragePool", "X")
       .attributes({ceil_mode, attr::flag("count_include_pad")})
       .composite(average_pool);
-  declare_window(ops, "LpPool", "X").attributes({ceil_mode, p}).composite([](const Inputs& x, const Call& call) {
+  declare_window(registry, "LpPool", "X").attributes({ceil_mode, p}).composite([](const Inputs& x, const Call& call) {
     const Geometry geometry = pool_geometry(x[0], call);
     return p_norm(x[0], call,
                   [&](const Var& powers) { return sum_pool(powers, geometry, geometry.overhang(x[0], call)); });
   });
-  declare(ops, "GlobalAveragePool", "X").composite([](const Inputs& x, const Call&) {
+  declare(registry, "GlobalAveragePool", "X").composite([](const Inputs& x, const Call&) {
     return over_image("reduce_mean", x[0]);
   });
-  declare(ops, "GlobalMaxPool", "X").composite([](const Inputs& x, const Call&) {
+  declare(registry, "GlobalMaxPool", "X").composite([](const Inputs& x, const Call&) {
     return over_image("reduce_max", x[0]);
   });
-  declare(ops, "GlobalLpPool", "X", {p}).composite([](const Inputs& x, const Call& call) {
+  declare(registry, "GlobalLpPool", "X", {p}).composite([](const Inputs& x, const Call& call) {
     return p_norm(x[0], call, [](const Var& powers) { return over_image("reduce_sum", powers); });
   });
 }

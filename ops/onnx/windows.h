@@ -5,7 +5,7 @@
 
 namespace ndg::core::onnx {
 
-OpDecl& declare_convolution(Registry& ops, const char* name, std::string_view inputs);
+OpDecl& declare_convolution(Registry& registry, const char* name, std::string_view inputs);
 Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call);
 
 }  // namespace ndg::core::onnx

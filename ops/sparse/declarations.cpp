@@ -69,55 +69,59 @@ Values multiply_and_add(const SparseCall& at) {
   return {run_named(at, "scale_and_add", {product, at[2]}, factors_of(at.call))};
 }
 
-void declare_conversions(Registry& ops) {
+void declare_conversions(Registry& registry) {
   const AttributeSpec format = attr::text("format", "csr");
   constexpr TypeSet kInteger = TypeSet::Integer;
-  ops.declare("sparse_matrix",
-              "A sparse matrix from copies of its parts. The format is csr or csc, with offsets; or block_row or "
-              "block_column, whose values have a row for each of the indices.")
+  registry
+      .declare("sparse_matrix",
+               "A sparse matrix from copies of its parts. The format is csr or csc, with offsets; or block_row or "
+               "block_column, whose values have a row for each of the indices.")
       .inputs({"values", {"indices", kInteger}, optional("offsets", kInteger)})
       .attributes({attr::integers("shape"), format})
       .only_sparse(from_parts);
-  ops.declare("sparse_from_coordinates", "A sparse matrix of some entries. Those at one place are added.")
+  registry.declare("sparse_from_coordinates", "A sparse matrix of some entries. Those at one place are added.")
       .inputs({"values", {"rows", kInteger}, {"columns", kInteger}})
       .attributes({attr::integers("shape"), format})
       .only_sparse(from_coordinates);
-  ops.declare("to_sparse", "A matrix of any kind, in a sparse format.")
+  registry.declare("to_sparse", "A matrix of any kind, in a sparse format.")
       .inputs({"x"})
       .attributes({format})
       .only_sparse([](const SparseCall& at) { return Values{as_sparse(ArrayMath(at.device), at[0], format_of(at))}; });
-  ops.declare("to_dense", "A copy of x as an array, though it be a sparse matrix.")
+  registry.declare("to_dense", "A copy of x as an array, though it be a sparse matrix.")
       .not_in_nd4j()
       .inputs({"x"})
       .expression([](Terms& x, const Call&) { return x[0]; })
       .on_sparse([](const SparseCall& at) { return Values{as_dense(ArrayMath(at.device), at[0])}; })
       .sample({SampleInput{{5, 12}}});
-  ops.declare("sparse_values", "A copy of the values that a sparse matrix stores.")
+  registry.declare("sparse_values", "A copy of the values that a sparse matrix stores.")
       .inputs({"x"})
       .only_sparse([](const SparseCall& at) {
         return Values{ArrayMath(at.device).copy(first_matrix(at).values, at[0].dtype())};
       });
-  ops.declare("with_sparse_values",
-              "A sparse matrix with other values, of any dtype, in the places of those it stores.")
+  registry
+      .declare("with_sparse_values",
+               "A sparse matrix with other values, of any dtype, in the places of those it stores.")
       .inputs({"x", "values"})
       .only_sparse(with_values);
 }
 
 }  // namespace
 
-void declare_sparse(Registry& ops) {
-  declare_conversions(ops);
+void declare_sparse(Registry& registry) {
+  declare_conversions(registry);
   const SampleInput sums{{5, 7}};
-  ops.declare(
-         "scale_and_add",
-         "alpha a + beta c, dense or in a sparse format as c is. a broadcasts to c, which is not read if beta is 0.")
+  registry
+      .declare(
+          "scale_and_add",
+          "alpha a + beta c, dense or in a sparse format as c is. a broadcasts to c, which is not read if beta is 0.")
       .not_in_nd4j()
       .inputs({"a", "c"})
       .attributes({attr::number("alpha", 1), attr::number("beta", 1)})
       .expression(scaled_sum)
       .on_sparse(scale_and_add)
       .sample({SampleInput{{5, 1}}, sums}, {{"alpha", 2}, {"beta", 3}});
-  ops.declare("multiply_and_add", "scale_and_add of the product of two matrices, either of which may be transposed.")
+  registry
+      .declare("multiply_and_add", "scale_and_add of the product of two matrices, either of which may be transposed.")
       .not_in_nd4j()
       .inputs({"a", "b", "c"})
       .attributes(

@@ -47,7 +47,7 @@ Var bound(const Inputs& x, const Call& call, int64_t axis) {
 Var appended(const Inputs& x, const Call& call) {
   if (x[0].rank() > 0) return bound(x, call, call.flag("cbind") ? 1 : 0);
   const NDArray line_break(DType::Utf8, {});
-  *ArrayGuard::write(line_break).as<std::string>() = "\n";
+  *ArrayAccess::write(line_break).as<std::string>() = "\n";
   return joined_text(joined_text(x[0], x.builder.constant(line_break)), x[1]);
 }
 
@@ -131,7 +131,8 @@ void declare_arrangements(Dialect& opcodes) {
   opcodes.declare("rsort", "a by !decreasing !index_return out").composite(sorted_rows);
   opcodes.declare("rmempty", "= target select? $margin !empty.return !bRmEmptyBC out")
       .attributes({attr::integer("count").optional()})
-      .measures({"count", [](const Inputs& x, const Call& call) { return invoke("countNonZero", {kept_of(x, call)}); }})
+      .sized_by_data(
+          {"count", [](const Inputs& x, const Call& call) { return invoke("countNonZero", {kept_of(x, call)}); }})
       .composite(without_empty);
 }
 

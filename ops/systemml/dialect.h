@@ -33,7 +33,7 @@ class Dialect {
   // `layouts` has "|" between them, and starts with "= " if the opcode is keyed.
   OpDecl& declare(const char* opcode, std::string_view layouts);
   const Opcode* find(const std::string& opcode) const;
-  const Registry& ops() const { return ops_; }
+  const Registry& registry() const { return ops_; }
 
  private:
   Registry ops_;

@@ -44,12 +44,12 @@ Var random_matrix(const Inputs& x, const Call& call) {
 }
 
 Var sequence(const Inputs& x, const Call& call) {
-  constexpr double kMostSteps = 1e15;
+  constexpr double kMaxSteps = 1e15;
   const double from = call.number("from");
   const double distance = call.number("to") - from;
   const double step = call.number("step") == 1 && distance < 0 ? -1 : call.number("step");  // 1 is also the default.
   const double steps = std::floor(distance / step * (1 + 1e-15));
-  require(steps >= 0 && steps < kMostSteps, "expected a step that leads from {} to {}, got {}", from, call.number("to"),
+  require(steps >= 0 && steps < kMaxSteps, "expected a step that leads from {} to {}, got {}", from, call.number("to"),
           step);
   return expand(as_real(count_to(x.builder, static_cast<int64_t>(steps) + 1)) * step + from, 1);
 }

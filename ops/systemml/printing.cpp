@@ -25,12 +25,12 @@ std::string joined_scalars(const Operands& on, const Call& /*call*/) {
 
 std::string matrix_as_text(const Operands& on, const Call& call) {
   constexpr int64_t kUsualSize = 100;
-  constexpr int64_t kMostDecimals = 340;
+  constexpr int64_t kMaxDecimals = 340;
   call.expect_rank(0, 2);
   require(call.input(0).dtype != DType::Utf8, "input 'target': expected numbers, got text");
   const auto setting = [&](const char* name, int64_t usual) { return call.has(name) ? call.integer(name) : usual; };
-  const Staged cells(Device::cpu(), on.inputs[0], DType::Float64);
-  const int64_t decimals = std::clamp<int64_t>(setting("decimal", 3), 0, kMostDecimals);
+  const DenseInput cells(Device::cpu(), on.inputs[0], DType::Float64);
+  const int64_t decimals = std::clamp<int64_t>(setting("decimal", 3), 0, kMaxDecimals);
   std::string text;
   for (int64_t row = 0; row < std::min(cells.shape[0], setting("rows", kUsualSize)); ++row) {
     for (int64_t column = 0; column < std::min(cells.shape[1], setting("cols", kUsualSize)); ++column) {
@@ -58,7 +58,7 @@ std::string converted(const std::string& conversion, const View& scalar) {
 
 // Java's conversions, as far as they are also C's.
 std::string formatted(const Operands& on, const Call& /*call*/) {
-  constexpr size_t kLongestConversion = 8;
+  constexpr size_t kMaxConversionLength = 8;
   const std::string format = text_of(on.inputs[0]);
   std::string text;
   size_t next = 1;
@@ -73,7 +73,7 @@ std::string formatted(const Operands& on, const Call& /*call*/) {
       continue;
     }
     require(next < on.inputs.size(), "the format has more conversions than the {} values given", next - 1);
-    require(conversion.size() <= kLongestConversion, "the conversion {} is too wide", excerpt(conversion));
+    require(conversion.size() <= kMaxConversionLength, "the conversion {} is too wide", excerpt(conversion));
     try {
       text += converted(conversion, on.inputs[next++]);
     } catch (const fmt::format_error& error) {

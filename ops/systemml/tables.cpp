@@ -26,10 +26,11 @@ Var tallied(const Var& rows, const Var& columns, const Var& weights, const Dims&
 void declare_table(Dialect& opcodes, const char* opcode, Var (*rows_of)(const Inputs&)) {
   opcodes.declare(opcode, "a b weights #rows #cols out !ignore_zeros")
       .attributes({attr::integers("spanned").optional()})
-      .measures({"spanned",
-                 [rows_of](const Inputs& x, const Call&) {
-                   return invoke("stack", {count_spanned_by(rows_of(x)), count_spanned_by(places_of(x[1], "indices"))});
-                 }})
+      .sized_by_data({"spanned",
+                      [rows_of](const Inputs& x, const Call&) {
+                        return invoke("stack",
+                                      {count_spanned_by(rows_of(x)), count_spanned_by(places_of(x[1], "indices"))});
+                      }})
       .composite([rows_of](const Inputs& x, const Call& call) {
         Dims shape = call.sizes("spanned");
         require(shape.size() == 2 && !call.flag("ignore_zeros"), "a table that passes over zeros is not supported");
@@ -84,7 +85,8 @@ void declare_tables(Dialect& opcodes) {
   declare_table(opcodes, "ctableexpand", [](const Inputs& x) { return count_to(x.builder, product(x[1].shape())); });
   opcodes.declare("rexpand", "= target #max $dir !cast !ignore out").composite(one_hot);
   opcodes.declare("groupedagg", "= target groups $fn #ngroups? out")
-      .measures({"ngroups", [](const Inputs& x, const Call&) { return count_spanned_by(places_of(x[1], "groups")); }})
+      .sized_by_data(
+          {"ngroups", [](const Inputs& x, const Call&) { return count_spanned_by(places_of(x[1], "groups")); }})
       .composite(grouped);
 }
 

@@ -102,11 +102,11 @@ Graph staged_network() {
   const ndg_symbol images = builder.placeholder("points", NDG_FLOAT32, std::vector<int64_t>{-1, 2, 4, 4});
   const ndg_symbol features = call("relu", {call("convolution", {images, builder.variable("w", ramp({4, 2, 2, 2}))})});
   const ndg_symbol is_bright = call("greater", {call("reduce_max", {features}), call("reduce_mean", {features})});
-  const auto attend = [&](const ndg::Symbols&) {
+  const auto flash_attention = [&](const ndg::Symbols&) {
     return ndg::Symbols{call("attention", {features, features, features})};
   };
   const ndg_symbol mixed =
-      builder.branch(is_bright, attend, [&](const ndg::Symbols&) { return ndg::Symbols{features}; })[0];
+      builder.branch(is_bright, flash_attention, [&](const ndg::Symbols&) { return ndg::Symbols{features}; })[0];
   builder.rename(call("unique", {builder.call(Call("reshape").set_integers("shape", {-1}), {mixed})[0]}),
                  "probabilities");
   return builder.finish();

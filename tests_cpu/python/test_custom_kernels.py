@@ -65,12 +65,12 @@ def test_cuda_source_sees_arrays_and_attributes_by_name(dtype, device):
         np.testing.assert_array_equal(result, expected.astype(dtype), strict=True)
 
 
-def test_a_cuda_function_gets_arrays_on_the_card_and_the_stream(device):
-    def on_card(x, *, stream):
+def test_a_cuda_function_gets_arrays_on_the_gpu_and_the_stream(device):
+    def on_gpu(x, *, stream):
         assert (x.device, stream) == ("cuda:0", 1)
         return x * 3
 
-    tripled = ndgraph.kernel(shapes=same, cuda=on_card, name="tripled")(lambda x: x * 3)
+    tripled = ndgraph.kernel(shapes=same, cuda=on_gpu, name="tripled")(lambda x: x * 3)
     assert_near(tripled(X, device=device), X * 3)
 
 

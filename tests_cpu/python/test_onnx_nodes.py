@@ -19,7 +19,7 @@ with warnings.catch_warnings():
 NEEDS_NUMPYS_STREAM = re.compile("training_dropout|bernoulli")
 # Written out and rounded at each node, these miss their tolerances. The CPU's plans keep half types wide.
 NEEDS_FEW_ROUNDINGS = re.compile("(small_log_probability|small_loss|causal_fp16).*expanded")
-FEWEST_PASSES = 1700
+MIN_PASSES = 1700
 
 
 def as_array(value):
@@ -51,7 +51,7 @@ def test_no_case_is_answered_wrongly(optimize, device):
         except (AssertionError, ndgraph.Error) as error:
             wrong[case.name] = " ".join(str(error).split())[:300]
     assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
-    assert passed >= FEWEST_PASSES
+    assert passed >= MIN_PASSES
 
 
 def test_conversion_keeps_every_result(tmp_path):
@@ -71,7 +71,7 @@ def test_conversion_keeps_every_result(tmp_path):
             results.append([(array.dtype, array.shape, array.numpy().tobytes()) for array in each.run(feeds).values()])
         assert results[0] == results[1], case.name
         converted += 1
-    assert converted >= FEWEST_PASSES
+    assert converted >= MIN_PASSES
 
 
 def test_the_backend_runs_one_node():

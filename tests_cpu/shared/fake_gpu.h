@@ -8,18 +8,18 @@
 
 namespace ndg::core::test {
 
-// A card whose memory is the host's. It counts what it is asked to do, and runs no kernel.
-class FakeCard : public helpers::cuda::Backend {
+// A GPU whose memory is the host's. It counts what it is asked to do, and runs no kernel.
+class FakeGpu : public helpers::cuda::Libraries {
  public:
   // A fake is never destroyed, since the pool keeps its memory.
-  template <typename Card = FakeCard>
-  static Card& install(Device device) {
-    static auto* const card = new Card;
-    install_cuda_driver(device, card);
-    return *card;
+  template <typename Gpu = FakeGpu>
+  static Gpu& install(Device device) {
+    static auto* const gpu = new Gpu;
+    install_cuda_driver(device, gpu);
+    return *gpu;
   }
 
-  std::string describe() const override { return "a fake card"; }
+  std::string describe() const override { return "a fake GPU"; }
   int architecture() const override { return 90; }
   int multiprocessors() const override { return 132; }
   void* allocate(size_t bytes) override { return std::aligned_alloc(256, (bytes + 255) / 256 * 256); }
@@ -41,14 +41,14 @@ class FakeCard : public helpers::cuda::Backend {
   void launch(void* kernel, const LaunchGeometry& /*geometry*/, const void* /*arguments*/) override {
     launches += kernel == this ? 1 : 0;
   }
-  bool multiply(const helpers::Product& /*product*/, const helpers::cuda::Method& /*method*/,
+  bool multiply(const helpers::Gemm& /*product*/, const helpers::cuda::LibraryOptions& /*method*/,
                 const helpers::cuda::Allocator& /*workspace*/) override {
     ++launches;
     return true;
   }
   // Refusing an epilogue sends that to a generated kernel.
-  bool convolve(const helpers::Convolution& /*convolution*/, helpers::cuda::Unknown /*unknown*/,
-                const helpers::cuda::Method& method, const helpers::cuda::Allocator& /*workspace*/) override {
+  bool convolve(const helpers::Convolution& /*convolution*/, helpers::cuda::ConvDirection /*unknown*/,
+                const helpers::cuda::LibraryOptions& method, const helpers::cuda::Allocator& /*workspace*/) override {
     launches += method.epilogue.is_empty() ? 1 : 0;
     return method.epilogue.is_empty();
   }

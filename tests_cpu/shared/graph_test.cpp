@@ -1,4 +1,4 @@
-// Tracing, control flow, fusion and the executor.
+// Tracing, control flow, fusion and the interpreter.
 #include "graph/compiler/fusion/fusion.h"
 #include "graph/runtime/interpreter.h"
 #include "ops/compose.h"
@@ -15,7 +15,7 @@ NDArray floats(const std::vector<double>& elements) {
 }
 
 std::vector<double> first_result(const Graph& graph, const Values& inputs, SizeBinding sizes = {}) {
-  return elements_of(Executor({tested_device()}, sizes).run(graph, inputs).front().dense());
+  return elements_of(Interpreter({tested_device()}, sizes).run(graph, inputs).front().dense());
 }
 
 TEST_F(Graphs, AnIfRunsOneBranchAndSeesOuterValues) {

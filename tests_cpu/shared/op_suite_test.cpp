@@ -14,9 +14,9 @@ TEST_P(OpSuite, PassesEveryCheck) {
   if (op.is_beyond_arrays()) GTEST_SKIP() << "samples are arrays, so test_lists.py or test_sparse.py checks it";
   ASSERT_FALSE(op.samples.empty());
   for (const Check& check : all_checks()) {
-    Trial trial(op, tested_device());
-    check.run(trial);
-    EXPECT_THAT(trial.failures, testing::IsEmpty()) << check.name;
+    OpTest test(op, tested_device());
+    check.run(test);
+    EXPECT_THAT(test.failures, testing::IsEmpty()) << check.name;
   }
 }
 

@@ -37,7 +37,7 @@ class Plans : public DeviceTest {
 };
 
 TEST_F(Plans, AllocateNothingButTheirOutputs) {
-  const NDArray expected = Executor({Device::cpu(), false}).run(graph, {images}).front().dense();
+  const NDArray expected = Interpreter({Device::cpu(), false}).run(graph, {images}).front().dense();
   for (int warm = 0; warm < 2; ++warm) EXPECT_TRUE(agree(run_compiled(), expected));
   const int64_t before = blocks_allocated();
   const NDArray result = run_compiled();

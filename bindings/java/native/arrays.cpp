@@ -73,7 +73,7 @@ void buffer_at(void* first, int64_t bytes, jobject* buffer) {
   *buffer = environment()->NewDirectByteBuffer(first, bytes);
 }
 
-// The dtype, the card, whether it is read-only, the sizes and the strides.
+// The dtype, the GPU, whether it is read-only, the sizes and the strides.
 void describe(const ndg_value* array, std::vector<int64_t>* words) {
   const ndg_array_info info = Array::from(ndg_value_retain, array).info();
   *words = {info.dtype, info.cuda_card, info.read_only};

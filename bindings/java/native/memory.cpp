@@ -14,12 +14,12 @@ void figures(const char* device, std::vector<int64_t>* numbers) {
 
 // On the host, and on each GPU that has had one of these arrays. Asking about any other GPU would start it.
 void live_bytes(const ndg_value* array, int64_t* bytes) {
-  constexpr int kMostGpus = 64;
+  constexpr int kMaxGpus = 64;
   static std::atomic<uint64_t> gpus = 0;
   ndg_array_info info{};
   info.size = sizeof info;
   if (array != nullptr && ndg_array_describe(array, &info) == NDG_OK && info.cuda_card >= 0)
-    gpus |= uint64_t{info.cuda_card < kMostGpus} << info.cuda_card % kMostGpus;
+    gpus |= uint64_t{info.cuda_card < kMaxGpus} << info.cuda_card % kMaxGpus;
   *bytes = memory_use().live;
   for (uint64_t rest = gpus; rest != 0; rest &= rest - 1)
     *bytes += memory_use("cuda:" + std::to_string(std::countr_zero(rest))).live;
@@ -34,8 +34,8 @@ void note_effect() { ++effects; }
 Retries::Retries() : effects_before_(effects) {}
 
 bool Retries::make_room(JNIEnv* java, jclass natives) {
-  constexpr int kMostRetries = 8;
-  if (effects != effects_before_ || count_ == kMostRetries || java->ExceptionCheck() == JNI_TRUE) return false;
+  constexpr int kMaxRetries = 8;
+  if (effects != effects_before_ || count_ == kMaxRetries || java->ExceptionCheck() == JNI_TRUE) return false;
   const bool has_freed =
       java->CallStaticBooleanMethod(natives, java->GetStaticMethodID(natives, "collect", "()Z")) == JNI_TRUE;
   // Another thread may have freed the memory since the call failed, so the first retry is always made.

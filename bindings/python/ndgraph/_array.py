@@ -67,8 +67,8 @@ class NDArray(Operators):
 
     @property
     def device(self) -> str:
-        card = self._array.cuda_card
-        return "cpu" if card < 0 else f"cuda:{card}"
+        gpu = self._array.cuda_card
+        return "cpu" if gpu < 0 else f"cuda:{gpu}"
 
     @property
     def format(self) -> str:
@@ -124,8 +124,8 @@ class NDArray(Operators):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        card = self._array.cuda_card
-        return (DLPACK_CPU, 0) if card < 0 else (DLPACK_CUDA, card)
+        gpu = self._array.cuda_card
+        return (DLPACK_CPU, 0) if gpu < 0 else (DLPACK_CUDA, gpu)
 
     def __dlpack__(
         self,

@@ -135,7 +135,7 @@ def kernel(
     """Declare an op whose function computes on NumPy arrays, as a decorator. The other options are as for op.
 
     `shapes` takes the same arguments with an ArrayType for each input, and returns one for each output. `cuda` takes
-    NDArrays on the card and the keyword `stream`, and returns DLPack arrays.
+    NDArrays on the gpu and the keyword `stream`, and returns DLPack arrays.
     """
     flags = (REPLACES if replace else 0) | (HAS_EFFECTS if has_effects else 0)
     return lambda cpu: _declare(

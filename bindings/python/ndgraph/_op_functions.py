@@ -7,7 +7,7 @@ from typing import Any
 from . import _builder, _calls, _native
 
 Function = Callable[..., Any]
-MOST_REMEMBERED = 64
+MAX_REMEMBERED = 64
 
 
 def _signature(op: _calls.Declaration) -> inspect.Signature:
@@ -46,7 +46,7 @@ def make_function(op: _calls.Declaration) -> Function:
         key = tuple((name, tuple(value) if type(value) is list else value) for name, value in keywords.items())
         if key in calls:
             return calls[key]
-        if len(calls) >= MOST_REMEMBERED:
+        if len(calls) >= MAX_REMEMBERED:
             calls.clear()
         call = calls[key] = _calls.with_attributes(op, keywords)
         return call

@@ -156,7 +156,7 @@ void plan_dense(Planner& planner) {
                             });
   }
   const auto packed = planner.constants().packed<PackedWeights>(weights, "panels");
-  if (depth <= kDeepestChunk) step.overwrite_residual(planner);
+  if (depth <= kMaxChunkDepth) step.overwrite_residual(planner);
   planner.add_step("packed product", step.operands,
                    [packed, rows, columns, depth, a = matrix_of(a), epilogue = step.epilogue()](std::byte* const* at) {
                      run_dense({rows,
@@ -205,7 +205,7 @@ void plan_convolution(Planner& planner) {
         });
   }
   step.operands[layers::X] = with_adjacent_channels(planner, given);
-  const Images images(window, layout_of(step.operands[layers::X]), shape);
+  const ConvGeometry images(window, layout_of(step.operands[layers::X]), shape);
   const bool is_depthwise = groups > 1 && groups == sizes[0] && sizes[1] == 1;
   const Panels panels(planner, by_groups(weights, is_depthwise ? 1 : groups), step.operands);
   const PackedWeights form(panels.shape, nullptr);
@@ -215,7 +215,7 @@ void plan_convolution(Planner& planner) {
   const auto [label, run] = is_depthwise    ? std::pair("depthwise", &run_depthwise)
                             : uses_winograd ? std::pair("winograd", &run_winograd)
                                             : std::pair("direct", &run_convolution);
-  if (run != &run_convolution || form.depth() <= kDeepestChunk) step.overwrite_residual(planner);
+  if (run != &run_convolution || form.depth() <= kMaxChunkDepth) step.overwrite_residual(planner);
   planner.add_step(label, step.operands, [run, images, panels, epilogue = step.epilogue()](std::byte* const* at) {
     run({images, floats(at[layers::X]), panels.at(at), floats(at[WithEpilogue::kResult]), epilogue(at)});
   });
@@ -223,14 +223,14 @@ void plan_convolution(Planner& planner) {
 
 // An image with its channels first is left so, unless they fill a vector.
 bool plan_pool(Planner& planner) {
-  constexpr int64_t kFewestChannels = 8;
-  constexpr int64_t kMostTaps = 1 << 16;
+  constexpr int64_t kMinChannels = 8;
+  constexpr int64_t kMaxTaps = 1 << 16;
   const Call call = planner.call();
   const NDArray given = planner.arrays(planner.node().inputs).front().dense();
   Shape size = call.integers("window");
   size.resize(given.rank() - 2, Shape::value_type(size[0]));
-  if (given.dtype() != DType::Float32 || given.count() == 0 || size.size() > 3 || element_count(size) > kMostTaps ||
-      (given.strides()[1] != 1 && given.shape()[1] < kFewestChannels)) {
+  if (given.dtype() != DType::Float32 || given.count() == 0 || size.size() > 3 || element_count(size) > kMaxTaps ||
+      (given.strides()[1] != 1 && given.shape()[1] < kMinChannels)) {
     return false;
   }
   using enum helpers::PoolKind;
@@ -240,7 +240,7 @@ bool plan_pool(Planner& planner) {
   const NDArray input = with_adjacent_channels(planner, given);
   const NDArray result = planner.make_output(0, channels_last(input.rank()));
   planner.add_step("pool", {input, result},
-                   [kind, images = Images(window_of(call, size), layout_of(input), result.shape())](
+                   [kind, images = ConvGeometry(window_of(call, size), layout_of(input), result.shape())](
                        std::byte* const* at) { run_pool(kind, images, floats(at[0]), floats(at[1])); });
   return true;
 }
@@ -251,8 +251,8 @@ void plan_max_pool_gradient(Planner& planner) {
   Values operands = planner.arrays(planner.node().inputs);
   for (Value& operand : operands) operand = planner.in_order(operand.dense(), order);
   const NDArray gradient = planner.make_output(0, order);
-  const Images images(window_of(call, to_shape(per_axis(call, "window", order.size() - 2, 1))), layout_of(gradient),
-                      operands[1].dense().shape());
+  const ConvGeometry images(window_of(call, to_shape(per_axis(call, "window", order.size() - 2, 1))),
+                            layout_of(gradient), operands[1].dense().shape());
   operands.emplace_back(gradient);
   planner.add_step("pool gradient", operands, [images](std::byte* const* at) {
     run_max_pool_gradient(images, floats(at[0]), floats(at[1]), floats(at[2]));
@@ -266,8 +266,8 @@ void plan_input_gradient(Planner& planner) {
   const Shape matrix = {1, sizes[0], element_count(sizes) / sizes[0]};
   Values operands = {planner.in_order(given[2].dense(), order), Value(), planner.make_output(0, order)};
   const Panels panels(planner, planner.in_order(given[1].dense(), order).view(matrix, c_strides(matrix)), operands);
-  const Images images(window_of(planner.call(), spatial_sizes(sizes)), layout_of(operands[2]),
-                      given[2].dense().shape());
+  const ConvGeometry images(window_of(planner.call(), spatial_sizes(sizes)), layout_of(operands[2]),
+                            given[2].dense().shape());
   planner.add_step("input gradient", operands, [images, panels](std::byte* const* at) {
     run_input_gradient(images, panels.at(at), floats(at[0]), floats(at[2]));
   });

@@ -24,7 +24,7 @@ void Replay::record(CudaDriver& driver, const RunSteps& run_steps) {
     // A block from the pool would be another array's by the next run, and nothing can be evicted for one in a
     // recording.
     try {
-      std::unique_ptr<RecordedLaunches> launches = driver.record([&] { run_steps(part.first, part.end); });
+      std::unique_ptr<CudaGraph> launches = driver.record([&] { run_steps(part.first, part.end); });
       if (blocks_allocated() == blocks) part.launches = std::move(launches);
     } catch (const Error& error) {
       if (blocks_allocated() == blocks || error.status() != Status::DeviceError) throw;

@@ -8,7 +8,7 @@
 
 namespace ndg::core {
 
-// A plan's steps on a card, over addresses that never change. The first run compiles kernels and shows which steps
+// A plan's steps on a GPU, over addresses that never change. The first run compiles kernels and shows which steps
 // need the host, the second records those between them as CUDA graphs, and later runs replay these.
 class Replay {
  public:
@@ -24,7 +24,7 @@ class Replay {
     size_t first;
     size_t end;
     bool needs_host;
-    std::unique_ptr<RecordedLaunches> launches{};
+    std::unique_ptr<CudaGraph> launches{};
   };
 
   void observe(size_t steps, const RunSteps& run_steps);

@@ -27,7 +27,7 @@ View at(View layout, std::byte* address) {
   return layout;
 }
 
-Method method_of(const Planner& planner) {
+LibraryOptions method_of(const Planner& planner) {
   const CompileOptions& options = planner.options();
   return {{}, options.precision != Precision::Float32, options.tunes ? tuner_for(options.device) : Tuner()};
 }
@@ -63,7 +63,7 @@ class Layer {
     planner_.add_step(label, operands,
                       [run, activation, method = method_of(planner_), x = layout_of(x), weights = layout_of(weights),
                        result = View{nullptr, dtype, shape, dense_strides(shape, order)}](std::byte* const* addresses) {
-                        Method own = method;
+                        LibraryOptions own = method;
                         own.epilogue = {addresses[layers::Bias], addresses[layers::Residual], activation};
                         run(at(x, addresses[layers::X]), at(weights, addresses[layers::Weights]),
                             at(result, addresses[kResult]), own);
@@ -71,10 +71,11 @@ class Layer {
   }
 
   void add_product(std::string_view label, const NDArray& a, const NDArray& b, const Shape& shape) {
-    add_step(
-        label, a, b, shape, all_axes(std::ssize(shape)),
-        [device = planner_.options().device](const View& x, const View& weights, const View& result,
-                                             const Method& how) { helpers::matmul(device, x, weights, result, how); });
+    add_step(label, a, b, shape, all_axes(std::ssize(shape)),
+             [device = planner_.options().device](const View& x, const View& weights, const View& result,
+                                                  const LibraryOptions& how) {
+               helpers::matmul(device, x, weights, result, how);
+             });
   }
 
   Attributes attributes;
@@ -148,14 +149,14 @@ void plan_convolution(Planner& planner) {
   layer.add_step(slides ? "depthwise" : "convolution", prepared(x, order),
                  prepared(weights, slides ? filters_last(x.rank()) : order), shape, order,
                  [device = planner.options().device, window, groups](const View& input, const View& filters,
-                                                                     const View& result, const Method& how) {
-                   helpers::convolve_on_card(device, window, groups, input, filters, how, result);
+                                                                     const View& result, const LibraryOptions& how) {
+                   helpers::convolve_on_gpu(device, window, groups, input, filters, how, result);
                  });
 }
 
 // Whether a constant is `visible` up to `reach` places right of the diagonal, and at most `hidden` beyond that.
 bool masks_beyond(const NDArray& mask, int64_t queries, int64_t keys, int64_t reach, double visible, double hidden) {
-  const ArrayGuard guard = ArrayGuard::read(mask);
+  const ArrayAccess guard = ArrayAccess::read(mask);
   Shape shape = mask.shape();
   shape.insert(shape.begin(), 2, 1);
   View elements = guard.broadcast_to(shape);
@@ -209,7 +210,7 @@ void plan_attention(Planner& planner) {
                          is_causal,
                          static_cast<float>(attributes.number("scale")),
                          attributes.flag("nan_to_zero")};
-  announce(planner.options().device, layout);
+  precompile(planner.options().device, layout);
   planner.add_step(is_causal     ? "causal attention"
                    : layout.bias ? "masked attention"
                                  : "attention",
@@ -219,7 +220,7 @@ void plan_attention(Planner& planner) {
                      if (problem.bias) problem.bias->data = addresses[0];
                      if (problem.kept) problem.kept->data = addresses[1];
                      problem.result.data = addresses[2];
-                     attend(device, problem);
+                     flash_attention(device, problem);
                    });
 }
 
@@ -232,18 +233,18 @@ void plan_resampling(Planner& planner) {
   operands.emplace_back(planner.make_output(0));
   planner.add_step("resampling", operands,
                    [taps, device = planner.options().device, dtype = operands[0].dense().dtype(),
-                    slow = helpers::lines_along(shape, axis),
-                    fast = helpers::lines_along(shape, axis + 1)](std::byte* const* addresses) {
+                    slow = helpers::split_at_axis(shape, axis),
+                    fast = helpers::split_at_axis(shape, axis + 1)](std::byte* const* addresses) {
                      const auto along = [&](size_t i, int64_t length) {
                        return Taps{reinterpret_cast<const int64_t*>(addresses[1 + 2 * i]), addresses[2 + 2 * i], length,
                                    taps.at(i)[0], taps.at(i)[1]};
                      };
-                     mix(device, {dtype,
-                                  addresses[0],
-                                  slow.outer,
-                                  {along(0, slow.length), along(1, fast.length)},
-                                  fast.inner,
-                                  addresses[5]});
+                     interpolate(device, {dtype,
+                                          addresses[0],
+                                          slow.outer,
+                                          {along(0, slow.length), along(1, fast.length)},
+                                          fast.inner,
+                                          addresses[5]});
                    });
 }
 
@@ -288,7 +289,7 @@ void plan_max_pool_gradient(Planner& planner) {
 
 }  // namespace
 
-bool plan_card_layer(Planner& planner) {
+bool plan_gpu_layer(Planner& planner) {
   return plan_listed(planner, {{&layers::dense(), plan_dense},
                                {&layers::convolution(), plan_convolution},
                                {&layers::attention(), plan_attention},

@@ -5,7 +5,7 @@
 namespace ndg::core {
 
 void match_resampling(Rewriter& graph, const Node& node) {
-  constexpr int64_t kMostTaps = 16;
+  constexpr int64_t kMaxTaps = 16;
   const Node* first = is_op(node, "weighted_take") ? graph.producer(node.inputs[0], "weighted_take") : nullptr;
   if (first == nullptr || graph.readers(node.inputs[0]) != 1) return;
   const Type result = graph.type(node.outputs[0]);
@@ -16,7 +16,7 @@ void match_resampling(Rewriter& graph, const Node& node) {
   };
   const Dim taps = graph.type(slow->inputs[1]).size(1) * graph.type(fast->inputs[1]).size(1);
   if (axis_of(slow) + 1 != axis_of(fast) || is_half(result.dtype) || !suits(slow) || !suits(fast) || taps < 1 ||
-      taps > kMostTaps || product(result.shape) == 0) {
+      taps > kMaxTaps || product(result.shape) == 0) {
     return;
   }
   graph.replace(node, layers::resampling(),

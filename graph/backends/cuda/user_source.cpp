@@ -7,10 +7,10 @@
 namespace ndg::core {
 namespace {
 
-constexpr int kMostAxes = 8;
-constexpr size_t kMostWords = 512;  // What any card takes as a kernel's arguments.
+constexpr int kMaxAxes = 8;
+constexpr size_t kMaxWords = 512;  // What any GPU takes as a kernel's arguments.
 constexpr int64_t kBlock = 256;
-constexpr int64_t kMostBlocks = 1 << 20;
+constexpr int64_t kMaxBlocks = 1 << 20;
 
 // The half types are read and written as float.
 constexpr std::string_view kPrelude = R"(
@@ -51,11 +51,10 @@ class Arguments {
     for (const View& array : arrays) {
       require(array.dtype == arrays.front().dtype, "input '{}': CUDA source needs one dtype, got {} and {}", name,
               arrays.front().dtype, array.dtype);
-      require(array.rank() <= kMostAxes, "'{}': CUDA source takes ranks up to {}, got {}", name, kMostAxes,
-              array.rank());
+      require(array.rank() <= kMaxAxes, "'{}': CUDA source takes ranks up to {}, got {}", name, kMaxAxes, array.rank());
       words.insert(words.end(), {std::bit_cast<int64_t>(array.data), array.count(), array.rank()});
       words.insert(words.end(), array.shape.begin(), array.shape.end());
-      words.resize(words.size() + kMostAxes - array.rank());
+      words.resize(words.size() + kMaxAxes - array.rank());
     }
   }
 
@@ -108,14 +107,14 @@ void run_cuda_source(const std::string& source, const Operands& operands, const 
   for (size_t i = 0; i < operands.outputs.size(); ++i)
     arguments.add_arrays(fmt::format("output{}", i), {&operands.outputs[i], 1}, false);
   for (const AttributeSpec& spec : call.specs()) arguments.add_attribute(spec, call);
-  require(arguments.words.size() <= kMostWords, "its arrays and attributes are too many for a CUDA kernel's arguments");
+  require(arguments.words.size() <= kMaxWords, "its arrays and attributes are too many for a CUDA kernel's arguments");
 
   const auto write = [&] {
     return fmt::format("namespace user {{{}struct Call {{ {}}};\n#line 1 \"source\"\n{}\n{}}}", kPrelude,
                        arguments.members, source, kEntry);
   };
   const cuda::Kernel kernel(operands.device, fmt::format("{} {}", fmt::ptr(&call.op()), arguments.members), write);
-  const auto blocks = static_cast<uint32_t>(std::min(ceil_divide(count, kBlock), kMostBlocks));
+  const auto blocks = static_cast<uint32_t>(std::min(ceil_divide(count, kBlock), kMaxBlocks));
   kernel.launch({.grid = {blocks, 1}, .block = {kBlock, 1}}, arguments.words.data());
 }
 

@@ -13,7 +13,7 @@ namespace {
 using namespace fusion;
 using fusion::Extent;
 
-constexpr size_t kMostNodesInGroup = 64;
+constexpr size_t kMaxNodesInGroup = 64;
 constexpr int kUnread = -1;
 constexpr int kReadOutsideOneGroup = -2;
 
@@ -81,7 +81,7 @@ class Grouper {
       }
       const ValueId input = node.inputs[0];
       const auto source = row_values.find(input);
-      if (source == row_values.end() || source->second.second == kMostNodesInGroup ||
+      if (source == row_values.end() || source->second.second == kMaxNodesInGroup ||
           program.uses(Primitive::Position) || reads[input] != node.inputs.size() || !maps_one_value(graph_, node))
         continue;
       row_tails_[index] = source->second.first;
@@ -93,7 +93,7 @@ class Grouper {
     const Node& node = graph_.nodes[index];
     const Extent own = extent_of(index);
     // Inside a formula, a fill would be a constant.
-    if (node.inputs.empty() || group.nodes.size() >= kMostNodesInGroup || is_better_merged(node, group)) return false;
+    if (node.inputs.empty() || group.nodes.size() >= kMaxNodesInGroup || is_better_merged(node, group)) return false;
     if (!reduces(index) && !row_tails_[index])
       return !loops_[index]->program.uses(Primitive::Position) && group.extent.shape == own.shape;
     const bool keeps_axes = graph_.values[node.outputs[0]].shape->size() == own.shape.size();

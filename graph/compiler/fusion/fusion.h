@@ -6,7 +6,7 @@
 
 namespace ndg::core {
 
-// A card also gains from loops with several results, as each loop is a launch and each array a trip to memory.
+// A GPU also gains from loops with several results, as each loop is a launch and each array a trip to memory.
 enum class Fusing : uint8_t { Chains, Widely };
 
 // It fuses only nodes whose types are known, in regions too. A node joins its readers if it is pure and element-wise,

@@ -7,10 +7,10 @@ namespace ndg::core::fusion {
 namespace {
 
 // A kernel's registers and time to compile grow with these.
-constexpr size_t kMostNodes = 96;
-constexpr size_t kMostArrays = 16;
+constexpr size_t kMaxNodes = 96;
+constexpr size_t kMaxArrays = 16;
 // A value that is read all over a graph must not make this quadratic.
-constexpr size_t kMostReaders = 32;
+constexpr size_t kMaxReaders = 32;
 constexpr int kNone = -1;
 
 Dims row_shape(Extent extent) {
@@ -88,7 +88,7 @@ class Merger {
     };
     for (const ValueId input : inputs_of(own)) {
       add(producer_[input]);
-      if (readers_[input].size() <= kMostReaders && shape_of(input) == groups_[own].extent.shape)
+      if (readers_[input].size() <= kMaxReaders && shape_of(input) == groups_[own].extent.shape)
         std::ranges::for_each(readers_[input], add);
     }
     std::ranges::sort(found, std::greater());
@@ -101,7 +101,7 @@ class Merger {
       return node != kNone && group_of_[node] != earlier && group_of_[node] != later;
     };
     const auto can_wait = [&](ValueId output) {
-      return readers_[output].size() <= kMostReaders && std::ranges::none_of(readers_[output], [&](int reader) {
+      return readers_[output].size() <= kMaxReaders && std::ranges::none_of(readers_[output], [&](int reader) {
                return is_outside(reader) && position_of(reader) < groups_[later].position;
              });
     };
@@ -117,7 +117,7 @@ class Merger {
     const Node node = fused_node(graph_, group);
     const Loop loop = trace_region(*node.regions[0].graph, std::nullopt);
     const size_t inputs = std::ranges::count(loop.program.instructions, Primitive::Input, &Instruction::primitive);
-    if (inputs + node.outputs.size() > kMostArrays) return false;
+    if (inputs + node.outputs.size() > kMaxArrays) return false;
     const auto& [shape, reduced] = group.extent;
     const std::vector<bool> is_row_value = loop.program.row_values();
     const bool has_rows = reduced.none() || (are_trailing(reduced, shape.size()) && reduced.count() < shape.size());
@@ -130,7 +130,7 @@ class Merger {
         std::minmax(own, other, [&](int a, int b) { return groups_[a].position < groups_[b].position; });
     const Group& first = groups_[earlier];
     const Group& second = groups_[later];
-    if (first.nodes.size() + second.nodes.size() > kMostNodes) return false;
+    if (first.nodes.size() + second.nodes.size() > kMaxNodes) return false;
     std::optional<Extent> extent = covering(first.extent, second.extent);
     if (!extent) extent = covering(second.extent, first.extent);
     const std::optional<size_t> position = extent ? common_position(earlier, later) : std::nullopt;

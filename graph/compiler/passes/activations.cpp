@@ -22,9 +22,9 @@ std::optional<Cubic> times(const Cubic& a, const Cubic& b) {
 
 // A value as a polynomial in x. Terms of one degree are not collected, since they may cancel as they are written.
 std::optional<Cubic> as_cubic(const Rewriter& graph, ValueId value, ValueId x, int depth = 0) {
-  constexpr int kDeepest = 8;
+  constexpr int kMaxDepth = 8;
   if (value == x) return Cubic{0, 1};
-  if (depth > kDeepest) return std::nullopt;
+  if (depth > kMaxDepth) return std::nullopt;
   if (const auto [inner, factor] = graph.without_factor(value, x); inner != value) {
     const std::optional<Cubic> a = as_cubic(graph, inner, x, depth + 1);
     return a ? times(*a, {factor}) : std::nullopt;

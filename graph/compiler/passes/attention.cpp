@@ -19,9 +19,9 @@ struct Scores {
 };
 
 std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth = 0) {
-  constexpr int kMostMasks = 3;
+  constexpr int kMaxMasks = 3;
   const DType dtype = graph.type(value).dtype;
-  if (graph.readers(value) != 1 || depth > kMostMasks) return std::nullopt;
+  if (graph.readers(value) != 1 || depth > kMaxMasks) return std::nullopt;
   const auto [unscaled, scale] = graph.without_factor(value);
   if (const Node* product = graph.producer(unscaled, "matrix_product");
       product != nullptr && graph.readers(unscaled) == 1)
@@ -83,8 +83,8 @@ ValueId before_nan_guard(const Rewriter& graph, ValueId weights) {
 bool has_kernel(const CompileOptions& options, const Type& queries, const Type& result) {
   if (!options.device.is_cuda()) return result.dtype == DType::Float32;
   return options.uses_tensor_cores(result.dtype) &&
-         helpers::cuda::can_attend(options.device, options.working_type(result.dtype), result.rank(),
-                                   queries.size(-1).value(), result.size(-1).value());
+         helpers::cuda::supports_flash_attention(options.device, options.working_type(result.dtype), result.rank(),
+                                                 queries.size(-1).value(), result.size(-1).value());
 }
 
 }  // namespace

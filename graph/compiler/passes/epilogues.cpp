@@ -44,18 +44,18 @@ class Chain {
     for (const AttributeSpec& spec : head_.op->attribute_specs)
       attributes.emplace_back(spec.name, head_.attributes.get(spec.name));
     ValueId weights = head_.inputs[1];
-    if (is_on_card()) weights = fold_scale_and_shift(weights);
+    if (is_on_gpu()) weights = fold_scale_and_shift(weights);
     // cuDNN has ready kernels only for an epilogue with a bias.
-    if (is_on_card() && !is_product() && bias_ == kAbsent && kept != &head_ && channels_.is_fixed()) bias_ = filled(0);
+    if (is_on_gpu() && !is_product() && bias_ == kAbsent && kept != &head_ && channels_.is_fixed()) bias_ = filled(0);
     graph_.replace(*kept, layer, {head_.inputs[0], weights, bias_, scale_, shift_, residual_}, attributes);
     graph_.name_after(*kept, head_);
   }
 
  private:
-  bool is_on_card() const { return graph_.options().device.is_cuda(); }
+  bool is_on_gpu() const { return graph_.options().device.is_cuda(); }
   bool is_product() const { return is_op(head_, "matrix_product"); }
 
-  bool may_round_more() const { return is_on_card() && graph_.options().precision != Precision::Float32; }
+  bool may_round_more() const { return is_on_gpu() && graph_.options().precision != Precision::Float32; }
   bool may_regroup(const Node& node) const {
     constexpr std::array<std::string_view, 4> kBatchNorms = {"BatchNormalization", "batch_normalization", "batchnorm",
                                                              "fused_batch_norm"};
@@ -76,7 +76,7 @@ class Chain {
 
   bool takes(const Node& node) {
     const Type weights = graph_.type(head_.inputs[1]);
-    if (is_on_card() && is_product() && product(slice(weights.shape, 0, weights.rank() - 2)) != 1) return false;
+    if (is_on_gpu() && is_product() && product(slice(weights.shape, 0, weights.rank() - 2)) != 1) return false;
     if (node.kind != Node::Kind::Op || graph_.producer(node.outputs[0], node.op->name) == nullptr) return false;
     if (node.op->behaviour == Behaviour::View) return follows_view(node);
     const Type result = graph_.type(node.outputs[0]);
@@ -139,15 +139,15 @@ class Chain {
 
   bool takes_term(std::string_view op, ValueId operand, bool regroups) {
     const bool is_bias = scale_ == kAbsent && shift_ == kAbsent && (bias_ == kAbsent || regroups);
-    if (!is_bias && !regroups && (shift_ != kAbsent || is_on_card())) return false;
+    if (!is_bias && !regroups && (shift_ != kAbsent || is_on_gpu())) return false;
     ValueId& term = is_bias ? bias_ : shift_;
     term = combined(op, term, operand);
     return true;
   }
 
   bool takes_factor(std::string_view op, ValueId operand, bool regroups) {
-    const bool is_in_order = op == "multiply" && scale_ == kAbsent && shift_ == kAbsent && !is_on_card();
-    if (!is_in_order && (!regroups || (is_on_card() && graph_.constant(head_.inputs[1]) == nullptr))) return false;
+    const bool is_in_order = op == "multiply" && scale_ == kAbsent && shift_ == kAbsent && !is_on_gpu();
+    if (!is_in_order && (!regroups || (is_on_gpu() && graph_.constant(head_.inputs[1]) == nullptr))) return false;
     const ValueId scale = combined(op, scale_, operand);
     // An infinite factor would not distribute over a sum.
     if (!is_in_order && graph_.number(fold("all", {fold("isfinite", {scale})})) != 1) return false;
@@ -168,7 +168,7 @@ class Chain {
 
   bool takes_residual(const Node& node) {
     // cuBLASLt adds the residual before the bias. Its float32 totals hide that only from a half type.
-    const bool would_reorder = is_on_card() && dtype_ == DType::Float32 && (bias_ != kAbsent || shift_ != kAbsent);
+    const bool would_reorder = is_on_gpu() && dtype_ == DType::Float32 && (bias_ != kAbsent || shift_ != kAbsent);
     if (!is_op(node, "add") || (would_reorder && !may_round_more())) return false;
     const ValueId other = node.inputs[node.inputs[0] == value_ ? 1 : 0];
     if (graph_.type(other).dtype != dtype_ || graph_.type(other).shape != graph_.type(value_).shape) return false;
@@ -187,7 +187,7 @@ class Chain {
     // NVIDIA's ReLU may turn NaN into 0, and its GELU is by tanh, which only a lower precision excuses.
     const bool is_gelu = is_op(node, "precise_gelu") || is_op(node, "gelu_erf");
     const bool is_nvidias = is_op(node, "relu") ? number("cutoff") == 0 : is_gelu && is_product();
-    if (is_on_card() && !(is_nvidias && may_round_more())) return false;
+    if (is_on_gpu() && !(is_nvidias && may_round_more())) return false;
     if (is_op(node, "relu")) return clamps(number("cutoff"), kInfinity);
     if (is_op(node, "relu6")) return clamps(number("cutoff"), 6);
     if (is_op(node, "max_scalar")) return clamps(number("scalar"), kInfinity);
@@ -247,19 +247,18 @@ void match_layer(Rewriter& graph, const Node& node, const std::vector<bool>& is_
   if (!is_norm && !is_op(node, "matrix_product") && !is_op(node, "convolution")) return;
   const CompileOptions& options = graph.options();
   const DType dtype = graph.type(node.outputs[0]).dtype;
-  // On a card, norms are generated kernels, and a convolution gains from having its channels last on tensor cores.
-  const bool suits_card =
+  // On a GPU, norms are generated kernels, and a convolution gains from having its channels last on tensor cores.
+  const bool suits_gpu =
       !is_norm && (options.uses_tensor_cores(dtype) || (dtype == DType::Float32 && is_op(node, "matrix_product")));
   const auto is_usable = [&](ValueId id) { return graph.type(id).dtype == dtype && product(graph.type(id).shape) > 0; };
-  if (!(options.device.is_cuda() ? suits_card : dtype == DType::Float32) ||
-      !std::ranges::all_of(node.uses(), is_usable))
+  if (!(options.device.is_cuda() ? suits_gpu : dtype == DType::Float32) || !std::ranges::all_of(node.uses(), is_usable))
     return;
   if (is_norm) return match_norm_layer(graph, node);
 
   const int64_t rank = graph.type(node.outputs[0]).rank();
   if (is_op(node, "matrix_product")) return Chain(graph, node, all_axes(rank), is_sensitive).replace(layers::dense());
-  constexpr int64_t kMostAxes = 5;
-  if (rank > kMostAxes) return;
+  constexpr int64_t kMaxAxes = 5;
+  if (rank > kMaxAxes) return;
   Chain(graph, node, channels_last(rank), is_sensitive).replace(layers::convolution());
 }
 

@@ -17,7 +17,7 @@ void match_attention(Rewriter& graph, const Node& node);
 // A product or a convolution with its epilogue, or a norm. `is_sensitive` marks the values that must stay exact.
 void match_layer(Rewriter& graph, const Node& node, const std::vector<bool>& is_sensitive);
 
-// These are for a card.
+// These are for a GPU.
 void match_resampling(Rewriter& graph, const Node& node);
 void clear_views_away(Graph& graph);
 void merge_sibling_layers(Graph& graph, Rewriter& rewriter);

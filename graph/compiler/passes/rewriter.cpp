@@ -77,7 +77,7 @@ std::optional<double> Rewriter::number(ValueId id) const {
 }
 
 Rewriter::Multiple Rewriter::without_factor(ValueId id, ValueId no_further_than) const {
-  constexpr double kLargest = 1024;
+  constexpr double kMax = 1024;
   Multiple multiple{id};
   while (multiple.x != no_further_than) {
     const Node* times = producer(multiple.x, "mul_scalar");
@@ -85,7 +85,7 @@ Rewriter::Multiple Rewriter::without_factor(ValueId id, ValueId no_further_than)
     if (node == nullptr || type(node->inputs[0]).dtype != type(id).dtype) return multiple;
     const double scalar = node->attributes.number("scalar");
     const double factor = times != nullptr ? multiple.factor * scalar : multiple.factor / scalar;
-    if (!(std::abs(factor) <= kLargest && std::abs(factor) >= 1 / kLargest)) return multiple;
+    if (!(std::abs(factor) <= kMax && std::abs(factor) >= 1 / kMax)) return multiple;
     multiple = {node->inputs[0], factor};
   }
   return multiple;

@@ -37,7 +37,7 @@ class ArenaPool {
     IndexChecks index_checks;
     Memory memory;
     int64_t bytes = -1;
-    Recent<std::pair<uint64_t, Replay>, 16> replays;  // By the plan's number. They hold addresses in both blocks.
+    LruCache<std::pair<uint64_t, Replay>, 16> replays;  // By the plan's number. They hold addresses in both blocks.
   };
 
   struct GiveBack {

@@ -5,7 +5,7 @@
 
 namespace ndg::core {
 
-// A plan pins its constants. So when a card runs short, one that no run is using is dropped, to be made again.
+// A plan pins its constants. So when a GPU runs short, one that no run is using is dropped, to be made again.
 class EvictablePlan {
  public:
   // The plan is null if there was no room to make it.

@@ -7,13 +7,13 @@
 namespace ndg::core {
 namespace {
 
-constexpr int64_t kLargestCount = 1 << 22;
+constexpr int64_t kMaxCount = 1 << 22;
 
 // With a stride of 0 on each of the first axes along which it does not vary, so that its readers can do less.
 NDArray without_repeats(const NDArray& array) {
   const Shape shape = array.shape();
   if (array.count() == 0 || !is_c_contiguous(shape, array.strides())) return array;
-  const ArrayGuard guard = ArrayGuard::read(array);
+  const ArrayAccess guard = ArrayAccess::read(array);
   Shape part = shape;
   int64_t bytes = array.count() * size_of(array.dtype());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -37,9 +37,9 @@ bool fold_node(Planner& planner) try {
   const auto is_known = [&](const Value& each) { return planner.is_constant(each.dense()); };
   if (!can_run || !std::ranges::all_of(planner.stored_arrays(node.uses()), is_known)) return false;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (element_count(planner.output_shape(i)) > kLargestCount) return false;
+    if (element_count(planner.output_shape(i)) > kMaxCount) return false;
   }
-  const Values results = Executor({Device::cpu()}, planner.sizes()).run_node(planner.graph(), node, [&](ValueId id) {
+  const Values results = Interpreter({Device::cpu()}, planner.sizes()).run_node(planner.graph(), node, [&](ValueId id) {
     return planner.stored_arrays({id}).front();
   });
   for (size_t i = 0; i < results.size(); ++i) planner.set_output(i, without_repeats(results[i].dense()));

@@ -1,4 +1,4 @@
-// What follows from sizes alone, such as a causal mask or a table of positions, would cost a card a launch for each
+// What follows from sizes alone, such as a causal mask or a table of positions, would cost a GPU a launch for each
 // node on every run. So the host computes it with the plan.
 #pragma once
 

@@ -154,7 +154,7 @@ void plan_program(Planner& planner, std::string_view label, const Program& writt
   if (!device.is_cuda())
     return planner.add_step(label, joined(inputs, outputs),
                             cpu::prepare(program, launch_over(device, shape, from, to)));
-  cuda::announce(program, launch_over(device, shape, from, to));
+  cuda::precompile(program, launch_over(device, shape, from, to));
   planner.add_step(label, joined(inputs, outputs), [=](std::byte* const* operands) {
     Views own_from = from;
     Views own_to = to;

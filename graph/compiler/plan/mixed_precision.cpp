@@ -9,21 +9,20 @@ namespace ndg::core {
 namespace {
 
 // A shallower product gains nothing from tensor cores, and is often of positions and frequencies.
-constexpr int64_t kLeastDepth = 8;
+constexpr int64_t kMinDepth = 8;
 
 // None, unless the node is a layer that gains from a half type.
 ValueIds narrow_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   const ValueIds& inputs = node.inputs;
   if (node.op == &layers::attention()) return {inputs[0], inputs[1], inputs[2]};
-  const bool gains =
-      node.op == &layers::convolution() ||
-      (node.op == &layers::dense() && bound(*graph.values[inputs[0]].shape, sizes).back() >= kLeastDepth);
+  const bool gains = node.op == &layers::convolution() ||
+                     (node.op == &layers::dense() && bound(*graph.values[inputs[0]].shape, sizes).back() >= kMinDepth);
   return gains ? ValueIds{inputs[layers::X], inputs[layers::Weights], inputs[layers::Residual]} : ValueIds();
 }
 
 Expr saturated(const Expr& x) {
-  constexpr double kLargestFloat16 = 65504;
-  return select(abs(x) < std::numeric_limits<double>::infinity(), clamp(x, -kLargestFloat16, kLargestFloat16), x);
+  constexpr double kMaxFloat16 = 65504;
+  return select(abs(x) < std::numeric_limits<double>::infinity(), clamp(x, -kMaxFloat16, kMaxFloat16), x);
 }
 
 }  // namespace

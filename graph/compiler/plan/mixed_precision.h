@@ -1,4 +1,4 @@
-// Under a half precision, a card keeps in that type only what its layers read and write. Loops still compute in
+// Under a half precision, a GPU keeps in that type only what its layers read and write. Loops still compute in
 // float32, and whatever no layer touches, such as a coordinate or a total, stays in it.
 #pragma once
 

@@ -49,7 +49,7 @@ void Plan::run_some(std::span<const Step> steps, std::byte* const* bases, Scratc
                     Profile* profile) const {
   constexpr int kStepsBetweenPolls = 8;
   if (steps.empty()) return poll_interruption();
-  SmallVector<std::byte*, 16> operands(most_operands_);
+  SmallVector<std::byte*, 16> operands(max_operands_);
   const Step* current = steps.data();
   const auto run_step = [&](const Step& step) {
     current = &step;
@@ -111,17 +111,18 @@ void Plan::replay(std::span<std::byte* const> bases, ArenaPool::Arena& arena) co
 
 Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile) const {
   SmallVector<std::byte*, 8> bases = {nullptr};
-  SmallVector<ArrayGuard, 4> guards;
+  SmallVector<ArrayAccess, 4> guards;
   for (size_t i = 0; i < inputs.size(); ++i)
-    bases.push_back(reads_input_[i] ? guards.emplace_back(ArrayGuard::read(inputs[i].dense(), device_)).data : nullptr);
+    bases.push_back(reads_input_[i] ? guards.emplace_back(ArrayAccess::read(inputs[i].dense(), device_)).data
+                                    : nullptr);
   Values results;
   for (const Type& type : outputs_) {
     const NDArray& result = results.emplace_back(NDArray(type.dtype, to_shape(type.shape), device_)).dense();
-    bases.push_back(guards.emplace_back(ArrayGuard::write(result, device_)).data);
+    bases.push_back(guards.emplace_back(ArrayAccess::write(result, device_)).data);
   }
   const bool replays = replay_arena_bytes_ > 0 && profile == nullptr;
   if (device_.is_cuda() && !replays) {
-    // A card's pool lends a block as cheaply, and other work can then have it.
+    // A GPU's pool lends a block as cheaply, and other work can then have it.
     const Memory arena(device_, arena_bytes_);
     bases[0] = arena.data();
     IndexChecks(device_).run([&] { run_steps(bases.data(), nullptr, profile); });

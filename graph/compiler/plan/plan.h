@@ -68,14 +68,14 @@ class Plan {
   std::vector<int64_t> sizes_;
   std::vector<Step> steps_;
   std::vector<Place> operands_;
-  size_t most_operands_ = 0;
+  size_t max_operands_ = 0;
   int64_t inner_steps_ = 0;
   int64_t arena_bytes_ = 0;
   int64_t replay_arena_bytes_ = 0;  // 0 if it is never replayed.
   std::vector<CopyInArena> copies_in_arena_;
   Types outputs_;
   std::vector<bool> reads_input_;
-  std::vector<ArrayGuard> constants_;
+  std::vector<ArrayAccess> constants_;
   std::vector<std::shared_ptr<const void>> converted_constants_;
 };
 

@@ -29,17 +29,17 @@ Program zeros(DType dtype) {
   return formula.finish({formula.convert(0, dtype)});
 }
 
-// The card converts it, from a copy that it does not keep.
+// The GPU converts it, from a copy that it does not keep.
 struct ConvertedConstant {
-  ConvertedConstant(const NDArray& source, Device card, DType dtype, const Axes& order, const Shape& shape)
-      : array(dtype, shape, card, order) {
-    const ArrayGuard on_host = ArrayGuard::read(source);
-    const ArrayGuard on_card = ArrayGuard::read(NDArray::borrow(on_host, Device::cpu(), nullptr, false), card);
-    const ArrayGuard whole = ArrayGuard::write(array, card);
-    if (shape != source.shape()) fill(card, whole, 0);
+  ConvertedConstant(const NDArray& source, Device gpu, DType dtype, const Axes& order, const Shape& shape)
+      : array(dtype, shape, gpu, order) {
+    const ArrayAccess on_host = ArrayAccess::read(source);
+    const ArrayAccess on_gpu = ArrayAccess::read(NDArray::borrow(on_host, Device::cpu(), nullptr, false), gpu);
+    const ArrayAccess whole = ArrayAccess::write(array, gpu);
+    if (shape != source.shape()) fill(gpu, whole, 0);
     const View part{whole.data, dtype, source.shape(), whole.strides};
     run_program(for_stored_types(identity(source.dtype()), {source}, {array}),
-                {card, part.shape, {static_cast<const View*>(&on_card), 1}, {&part, 1}});
+                {gpu, part.shape, {static_cast<const View*>(&on_gpu), 1}, {&part, 1}});
   }
 
   NDArray array;
@@ -168,11 +168,11 @@ void Planner::allow_overwriting(const Value& operand, const NDArray& result, con
 void Planner::add_step(std::string_view label, const Values& operands, Kernel kernel) {
   const size_t step = plan_.steps_.size();
   plan_.steps_.push_back({std::move(kernel), plan_.operands_.size(), operands.size(), node_, label});
-  plan_.most_operands_ = std::max(plan_.most_operands_, operands.size());
+  plan_.max_operands_ = std::max(plan_.max_operands_, operands.size());
   for (const Value& operand : operands) {
     if (!operand.is_present() || is_constant(operand.dense())) {
       const std::byte* address =
-          operand.is_present() ? plan_.constants_.emplace_back(ArrayGuard::read(operand.dense(), options_.device)).data
+          operand.is_present() ? plan_.constants_.emplace_back(ArrayAccess::read(operand.dense(), options_.device)).data
                                : nullptr;
       plan_.operands_.push_back({Plan::Place::kNoBase, reinterpret_cast<intptr_t>(address)});
       operand_storages_.push_back(nullptr);
@@ -228,8 +228,8 @@ void Planner::assign_places() {
 
 // A replay needs fixed addresses, so the inputs and results go through the arena. That must cost less than it saves.
 void Planner::place_copies_for_replay() {
-  constexpr int64_t kFewestSteps = 5;
-  constexpr int64_t kMostSteps = 20'000;
+  constexpr int64_t kMinSteps = 5;
+  constexpr int64_t kMaxSteps = 20'000;
   constexpr int64_t kBytesWorthAStep = 2 << 20;
   std::vector<Plan::CopyInArena> copies;
   int64_t end = plan_.arena_bytes_;
@@ -239,23 +239,23 @@ void Planner::place_copies_for_replay() {
     end = checked_add(end, rounded_for_arena(storage->lifetime.bytes));
   }
   const int64_t steps = plan_.step_count();
-  if (steps < kFewestSteps || steps > kMostSteps || end - plan_.arena_bytes_ > steps * kBytesWorthAStep) return;
+  if (steps < kMinSteps || steps > kMaxSteps || end - plan_.arena_bytes_ > steps * kBytesWorthAStep) return;
   plan_.copies_in_arena_ = std::move(copies);
   plan_.replay_arena_bytes_ = end;
 }
 
 void Planner::plan(const std::vector<InputLayout>& inputs) {
-  const bool is_on_card = options_.device.is_cuda();
+  const bool is_on_gpu = options_.device.is_cuda();
   if (options_.working_type(DType::Float32) != DType::Float32) is_narrow_ = find_narrow_values(graph_, sizes_);
   for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
   for (const Node& node : graph_.nodes) {
     node_ = &node;
-    if (!is_on_card || !fold_node(*this)) with_context([&] { return node.describe(); }, [&] { plan_node(*this); });
+    if (!is_on_gpu || !fold_node(*this)) with_context([&] { return node.describe(); }, [&] { plan_node(*this); });
   }
   node_ = &delivery();
   for (size_t i = 0; i < graph_.outputs.size(); ++i) add_output(i);
   assign_places();
-  if (is_on_card) place_copies_for_replay();
+  if (is_on_gpu) place_copies_for_replay();
 }
 
 }  // namespace ndg::core

@@ -45,8 +45,8 @@ void plan_take_on_cpu(Planner& planner) {
   const NDArray indices = planner.in_order(inputs[1].dense());
   const NDArray output = planner.make_output(0);
   if (output.count() == 0) return;
-  const helpers::Lines lines =
-      helpers::lines_along(source.shape(), checked_axis(planner.call().integer("axis"), source.rank()));
+  const helpers::AxisSplit lines =
+      helpers::split_at_axis(source.shape(), checked_axis(planner.call().integer("axis"), source.rank()));
   const auto take = [dtype = source.dtype(), lines, count = indices.count()](const std::byte* from,
                                                                              const std::byte* places, std::byte* to) {
     helpers::cpu::take({dtype, from, lines, reinterpret_cast<const int64_t*>(places), count, to});
@@ -63,22 +63,22 @@ void plan_take_on_cpu(Planner& planner) {
                    });
 }
 
-void run_on_host(const KernelBody& kernel, const Operands& on_card, const Call& call) {
+void run_on_host(const KernelBody& kernel, const Operands& on_gpu, const Call& call) {
   const auto bytes_of = [](const View& dense) { return dense.count() * size_of(dense.dtype); };
-  std::deque<Staged> staged;
+  std::deque<DenseInput> staged;
   std::deque<Scratch> copies;
-  Operands operands = on_card;
+  Operands operands = on_gpu;
   operands.device = Device::cpu();
   for (size_t i = 0; i < operands.inputs.size(); ++i) {
     if (!call.has_input(i)) continue;
-    const View& source = staged.emplace_back(on_card.device, on_card.inputs[i], on_card.inputs[i].dtype);
+    const View& source = staged.emplace_back(on_gpu.device, on_gpu.inputs[i], on_gpu.inputs[i].dtype);
     operands.inputs[i] = copies.emplace_back(Device::cpu(), source.dtype, source.shape);
-    download(on_card.device, operands.inputs[i].data, source.data, bytes_of(source));
+    download(on_gpu.device, operands.inputs[i].data, source.data, bytes_of(source));
   }
   for (View& output : operands.outputs) output = copies.emplace_back(Device::cpu(), output.dtype, output.shape);
   kernel.run(operands, call);
   for (size_t i = 0; i < operands.outputs.size(); ++i)
-    upload(on_card.device, on_card.outputs[i].data, operands.outputs[i].data, bytes_of(operands.outputs[i]));
+    upload(on_gpu.device, on_gpu.outputs[i].data, operands.outputs[i].data, bytes_of(operands.outputs[i]));
 }
 
 void plan_kernel(Planner& planner, const KernelBody& kernel) {
@@ -91,12 +91,12 @@ void plan_kernel(Planner& planner, const KernelBody& kernel) {
       keeps_type ? Values{planner.make_output(0, order, inputs[0].dense().dtype())} : planner.make_outputs(order);
   const Views results = layouts(outputs);
   const Operands layout{planner.options().device, layouts(inputs), {results.begin(), results.end()}, {}};
-  const bool leaves_card = kernel.is_host_work && layout.device.is_cuda();
-  planner.add_step(leaves_card ? "host fallback" : "kernel", joined(inputs, outputs),
-                   [&kernel, call = planner.call(), layout, leaves_card](std::byte* const* addresses) {
+  const bool leaves_gpu = kernel.is_host_work && layout.device.is_cuda();
+  planner.add_step(leaves_gpu ? "host fallback" : "kernel", joined(inputs, outputs),
+                   [&kernel, call = planner.call(), layout, leaves_gpu](std::byte* const* addresses) {
                      Operands operands = layout;
                      place(operands.outputs, place(operands.inputs, addresses));
-                     leaves_card ? run_on_host(kernel, operands, call) : kernel.run(operands, call);
+                     leaves_gpu ? run_on_host(kernel, operands, call) : kernel.run(operands, call);
                    });
 }
 
@@ -115,7 +115,7 @@ void plan_node(Planner& planner) {
   // A list of sizes is the same on every run of a plan.
   if (node.op->name == "integer_list")
     return planner.set_output(0, run_op(*node.op, {}, planner.call(), {Device::cpu()}).front().dense());
-  const bool is_layer = planner.options().device.is_cuda() ? plan_card_layer(planner) : plan_cpu_layer(planner);
+  const bool is_layer = planner.options().device.is_cuda() ? plan_gpu_layer(planner) : plan_cpu_layer(planner);
   if (!is_layer) plan_kernel(planner, std::get<KernelBody>(node.op->body));
 }
 

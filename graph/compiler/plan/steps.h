@@ -16,6 +16,6 @@ void plan_program(Planner& planner, std::string_view label, const Program& writt
 void plan_regions(Planner& planner);
 // These return false for a node that is none of the device's layers.
 bool plan_cpu_layer(Planner& planner);
-bool plan_card_layer(Planner& planner);
+bool plan_gpu_layer(Planner& planner);
 
 }  // namespace ndg::core

@@ -165,8 +165,8 @@ class Heads {
 
 }  // namespace
 
-void attend(const AttentionLayer& layer, std::byte* const* arrays) {
-  const int64_t height = kStripsInBlock * tile_kernels().most_rows;
+void flash_attention(const AttentionLayer& layer, std::byte* const* arrays) {
+  const int64_t height = kStripsInBlock * tile_kernels().max_rows;
   const int64_t blocks = ceil_divide(layer.queries, height);
   const int64_t per_block = std::min(height, layer.queries + 4) * layer.keys * (layer.features + layer.value_features);
   const int64_t count = element_count(layer.batch) * blocks;
@@ -190,10 +190,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(attend);
+HWY_EXPORT(flash_attention);
 
 void run_attention(const AttentionLayer& layer, std::byte* const* arrays) {
-  HWY_DYNAMIC_DISPATCH(attend)(layer, arrays);
+  HWY_DYNAMIC_DISPATCH(flash_attention)(layer, arrays);
 }
 
 }  // namespace ndg::core::helpers::cpu

@@ -25,7 +25,7 @@ struct Tap {
   int64_t number;
 };
 
-size_t list_taps(const Images& images, const WindowWalk& walk, Tap* taps) {
+size_t list_taps(const ConvGeometry& images, const WindowWalk& walk, Tap* taps) {
   size_t count = 0;
   int64_t number = 0;
   for (int64_t i = 0; i < images.window_size[0]; ++i) {
@@ -40,7 +40,7 @@ size_t list_taps(const Images& images, const WindowWalk& walk, Tap* taps) {
 
 // Calls visit(pixel, corner, taps) for some pixels of the result. `corner` is an offset into the input.
 template <typename Visit>
-void walk_windows(const Images& images, int64_t begin, int64_t end, const Visit& visit) {
+void walk_windows(const ConvGeometry& images, int64_t begin, int64_t end, const Visit& visit) {
   Tap* taps = reinterpret_cast<Tap*>(thread_workspace(WorkspaceUse::Tiles, images.taps() * sizeof(Tap)));
   size_t count = 0;
   bool was_inside = false;
@@ -55,14 +55,14 @@ void walk_windows(const Images& images, int64_t begin, int64_t end, const Visit&
 }
 
 template <typename Visit>
-void for_each_window(const Images& images, const Visit& visit) {
+void for_each_window(const ConvGeometry& images, const Visit& visit) {
   parallel_for(images.pixels(), ceil_divide(kElementsPerThread, images.taps() * images.channels),
                [&](int64_t begin, int64_t end) HWY_ATTR { walk_windows(images, begin, end, visit); });
 }
 
 // Windows may overlap, so each thread has whole examples. It zeroes each, and calls add(begin, end) for its pixels.
 template <typename Add>
-void add_up_examples(const Images& images, float* gradient, const Add& add) {
+void add_up_examples(const ConvGeometry& images, float* gradient, const Add& add) {
   const int64_t pixels = images.pixels() / images.batch;
   const int64_t size = images.input_size[0] * images.input_size[1] * images.input_size[2] * images.channels;
   parallel_for(images.batch, ceil_divide(kElementsPerThread, pixels * images.taps() * images.channels),
@@ -107,7 +107,7 @@ HWY_INLINE void fold_channels(const float* input, int64_t corner, std::span<cons
 
 }  // namespace
 
-void pool_channels(PoolKind kind, const Images& images, const float* input, float* result) {
+void pool_channels(PoolKind kind, const ConvGeometry& images, const float* input, float* result) {
   const int64_t channels = images.channels;
   for_each_window(
       images, [=, all_taps = images.taps()](int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
@@ -127,7 +127,7 @@ void pool_channels(PoolKind kind, const Images& images, const float* input, floa
       });
 }
 
-void route_to_maxima(const Images& images, const float* input, const float* upstream, float* gradient) {
+void route_to_maxima(const ConvGeometry& images, const float* input, const float* upstream, float* gradient) {
   const int64_t channels = images.channels;
   const auto route = [=](int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
     for (int64_t channel = 0; channel < channels; channel += kLanes) {
@@ -150,11 +150,11 @@ void route_to_maxima(const Images& images, const float* input, const float* upst
 }
 
 // A product gives each window's share for a block of pixels, which is added back while it is in the cache.
-void spread_back(const Images& images, const PackedWeights& weights, const float* upstream, float* gradient) {
+void spread_back(const ConvGeometry& images, const PackedWeights& weights, const float* upstream, float* gradient) {
   constexpr int64_t kElementsInBlock = 1 << 15;
   const int64_t channels = images.channels;
   const int64_t columns = weights.columns();
-  const int64_t height = std::max<int64_t>(kElementsInBlock / columns, 4 * TileKernels::kMostRows);
+  const int64_t height = std::max<int64_t>(kElementsInBlock / columns, 4 * TileKernels::kMaxRows);
   add_up_examples(images, gradient, [&](int64_t begin, int64_t end) HWY_ATTR {
     auto* shares = reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Panels, height * columns * sizeof(float)));
     for (int64_t first = begin; first < end; first += height) {
@@ -216,14 +216,15 @@ HWY_EXPORT(route_to_maxima);
 HWY_EXPORT(spread_back);
 HWY_EXPORT(convolve_channels);
 
-void run_pool(PoolKind kind, const Images& images, const float* input, float* result) {
+void run_pool(PoolKind kind, const ConvGeometry& images, const float* input, float* result) {
   HWY_DYNAMIC_DISPATCH(pool_channels)(kind, images, input, result);
 }
-void run_max_pool_gradient(const Images& images, const float* input, const float* upstream, float* gradient) {
+void run_max_pool_gradient(const ConvGeometry& images, const float* input, const float* upstream, float* gradient) {
   HWY_DYNAMIC_DISPATCH(route_to_maxima)(images, input, upstream, gradient);
 }
 
-void run_input_gradient(const Images& images, const PackedWeights& weights, const float* upstream, float* gradient) {
+void run_input_gradient(const ConvGeometry& images, const PackedWeights& weights, const float* upstream,
+                        float* gradient) {
   HWY_DYNAMIC_DISPATCH(spread_back)(images, weights, upstream, gradient);
 }
 

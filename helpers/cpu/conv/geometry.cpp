@@ -2,7 +2,7 @@
 
 namespace ndg::core::helpers::cpu {
 
-Images::Images(const Window& window, const View& input, const Shape& result)
+ConvGeometry::ConvGeometry(const Window& window, const View& input, const Shape& result)
     : batch(input.shape[0]), channels(input.shape[1]), batch_stride(input.strides[0]) {
   for (size_t axis = 0; axis < window.axes(); ++axis) {
     const size_t own = axis + 3 - window.axes();

@@ -9,9 +9,9 @@ namespace ndg::core::helpers::cpu {
 
 // A window over three spatial axes, of which the first may be padding. The input's channels are adjacent in memory, and
 // the result is dense with its channels last.
-struct Images {
+struct ConvGeometry {
   using Sizes = std::array<int64_t, 3>;
-  Images(const Window& window, const View& input, const Shape& result);
+  ConvGeometry(const Window& window, const View& input, const Shape& result);
 
   int64_t batch;
   int64_t channels;
@@ -40,7 +40,7 @@ struct Images {
 // The window of one pixel of the result after another.
 class WindowWalk {
  public:
-  WindowWalk(const Images& images, int64_t pixel) : images_(images) {
+  WindowWalk(const ConvGeometry& images, int64_t pixel) : images_(images) {
     for (int axis = 2; axis >= 0; pixel /= images.result_size[axis--]) place_[axis] = pixel % images.result_size[axis];
     example_ = pixel;
     start_line();
@@ -67,7 +67,7 @@ class WindowWalk {
     const int64_t room = images_.input_size[2] - 1 - index(2, images_.window_size[2] - 1);
     return std::min(room / images_.stride[2] + 1, images_.result_size[2] - place_[2]);
   }
-  bool is_inside(const Images::Sizes& tap) const {
+  bool is_inside(const ConvGeometry::Sizes& tap) const {
     return is_inside(0, tap[0]) && is_inside(1, tap[1]) && is_inside(2, tap[2]);
   }
 
@@ -88,8 +88,8 @@ class WindowWalk {
     is_line_inside_ = spans_input(0) && spans_input(1);
   }
 
-  Images images_;
-  Images::Sizes place_{};
+  ConvGeometry images_;
+  ConvGeometry::Sizes place_{};
   int64_t example_;
   int64_t corner_ = 0;
   bool is_line_inside_ = false;

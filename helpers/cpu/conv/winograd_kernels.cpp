@@ -277,7 +277,7 @@ class Block {
 
   const TileKernels& kernels_ = tile_kernels();
   const ConvolutionLayer& layer_;
-  const Images& images_;
+  const ConvGeometry& images_;
   int64_t across_;
   int64_t down_;
   int64_t chunks_;
@@ -292,7 +292,7 @@ class Block {
 
 // Threads that share squares each transform the same input, and those that share filters the same weights.
 void convolve_squares(const ConvolutionLayer& layer) {
-  const Images& images = layer.images;
+  const ConvGeometry& images = layer.images;
   const int64_t squares = images.batch * ceil_divide(images.result_size[1], 4) * ceil_divide(images.result_size[2], 4);
   const int64_t panels = ceil_divide(layer.weights.columns(), kPanelWidth);
   const Grid grid(squares, panels, ThreadLimit::current(), [](int64_t own_squares, int64_t own_panels) {
@@ -320,14 +320,14 @@ bool gives_exact_totals(const PackedWeights& weights) {
 }
 
 // In multiplications for each channel and filter. Transforming the weights costs as much as 10 more squares do.
-bool suits_winograd(const Images& images, const PackedWeights& weights) {
-  constexpr Images::Sizes kOnes = {1, 1, 1};
-  constexpr int64_t kFewestChannels = 16;
+bool suits_winograd(const ConvGeometry& images, const PackedWeights& weights) {
+  constexpr ConvGeometry::Sizes kOnes = {1, 1, 1};
+  constexpr int64_t kMinChannels = 16;
   const int64_t squares = images.batch * ceil_divide(images.result_size[1], 4) * ceil_divide(images.result_size[2], 4);
   const double transforms = 16.0 / static_cast<double>(images.channels) + 16.0 / static_cast<double>(weights.columns());
-  return images.window_size == Images::Sizes{1, 3, 3} && images.stride == kOnes && images.dilation == kOnes &&
+  return images.window_size == ConvGeometry::Sizes{1, 3, 3} && images.stride == kOnes && images.dilation == kOnes &&
          images.input_size[0] == 1 && images.result_size[0] == 1 && weights.groups() == 1 &&
-         images.channels >= kFewestChannels &&
+         images.channels >= kMinChannels &&
          36 * (static_cast<double>(squares) * (1 + transforms) + 10) < 9 * static_cast<double>(images.pixels());
 }
 

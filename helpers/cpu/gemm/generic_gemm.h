@@ -5,6 +5,6 @@
 namespace ndg::core::helpers::cpu {
 
 // A blocked product for the compute types that oneDNN lacks: float64 and the integers.
-void gemm(const Product& product);
+void gemm(const Gemm& product);
 
 }  // namespace ndg::core::helpers::cpu

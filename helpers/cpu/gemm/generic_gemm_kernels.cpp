@@ -61,7 +61,7 @@ void multiply_strip(const std::array<const T*, kStripRows>& rows, int64_t step, 
 }
 
 template <typename T>
-void multiply_block(const Product& product, int64_t matrix, int64_t first_row, int64_t first_column) {
+void multiply_block(const Gemm& product, int64_t matrix, int64_t first_row, int64_t first_column) {
   const T* a = reinterpret_cast<const T*>(product.a.data) + matrix * product.a.batch_stride;
   const T* b = reinterpret_cast<const T*>(product.b.data) + matrix * product.b.batch_stride;
   T* result = reinterpret_cast<T*>(product.result) + matrix * product.rows * product.columns;
@@ -94,7 +94,7 @@ void multiply_block(const Product& product, int64_t matrix, int64_t first_row, i
 }  // namespace
 
 // Signed products wrap to the same bits as unsigned ones.
-void multiply_blocks(const Product& product, int64_t begin, int64_t end) {
+void multiply_blocks(const Gemm& product, int64_t begin, int64_t end) {
   const int64_t across = ceil_divide(product.columns, kBlockColumns);
   const int64_t down = ceil_divide(product.rows, kBlockRows);
   const auto multiply = product.dtype == DType::Float64 ? &multiply_block<double>
@@ -107,7 +107,7 @@ void multiply_blocks(const Product& product, int64_t begin, int64_t end) {
   }
 }
 
-void multiply_in_parallel(const Product& product) {
+void multiply_in_parallel(const Gemm& product) {
   const int64_t blocks =
       product.batch * ceil_divide(product.rows, kBlockRows) * ceil_divide(product.columns, kBlockColumns);
   const int64_t per_block =
@@ -124,7 +124,7 @@ namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(multiply_in_parallel);
 
-void gemm(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply_in_parallel)(product); }
+void gemm(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_in_parallel)(product); }
 
 }  // namespace ndg::core::helpers::cpu
 #endif

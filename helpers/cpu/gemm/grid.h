@@ -39,7 +39,7 @@ class Grid {
     across_ = std::min(threads / down_, panels);
   }
 
-  int64_t most_panels() const { return ceil_divide(panels_, across_); }
+  int64_t max_panels() const { return ceil_divide(panels_, across_); }
   // The height of equal blocks of at most `most` rows.
   int64_t even_height(int64_t most) const {
     const int64_t rows = ceil_divide(rows_, down_);

@@ -15,7 +15,7 @@ namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
 // Two vectors of totals for each row must fit in the registers.
-constexpr int kMostRows = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 6;
+constexpr int kMaxRows = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 6;
 
 void activate(float* result, int64_t stride, int64_t rows, const Epilogue& epilogue) {
   with_activation(epilogue, [&](const auto& function) HWY_ATTR {
@@ -172,10 +172,10 @@ template <int... Rows>
 constexpr auto whole_kernels(std::integer_sequence<int, Rows...> /*rows*/) {
   return decltype(TileKernels::whole){nullptr, &multiply_whole<Rows + 1>...};
 }
-constexpr auto kWhole = whole_kernels(std::make_integer_sequence<int, kMostRows>());
+constexpr auto kWhole = whole_kernels(std::make_integer_sequence<int, kMaxRows>());
 
 void multiply_partial(const Tile& tile, int64_t rows, int64_t columns) {
-  HWY_ALIGN std::array<float, kMostRows * kPanelWidth> totals;
+  HWY_ALIGN std::array<float, kMaxRows * kPanelWidth> totals;
   kWhole[rows]({tile.a, tile.a_stride, tile.panel, tile.depth, totals.data(), kPanelWidth, false, nullptr, tile.fetch,
                 tile.fetch_step});
   if (tile.adds) {
@@ -208,7 +208,7 @@ void copy_to_panel(const float* first, int64_t row_stride, int64_t column_stride
 }
 
 const TileKernels* find_tile_kernels() {
-  static constexpr TileKernels kKernels{kPanelWidth, kMostRows, kWhole, multiply_partial, finish};
+  static constexpr TileKernels kKernels{kPanelWidth, kMaxRows, kWhole, multiply_partial, finish};
   return &kKernels;
 }
 

@@ -22,11 +22,11 @@ struct Tile {
 };
 
 struct TileKernels {
-  static constexpr int64_t kMostRows = 12;
+  static constexpr int64_t kMaxRows = 12;
 
   int64_t width;
-  int64_t most_rows;
-  std::array<void (*)(const Tile&), kMostRows + 1> whole;  // By the number of rows, for all of a panel's columns.
+  int64_t max_rows;
+  std::array<void (*)(const Tile&), kMaxRows + 1> whole;  // By the number of rows, for all of a panel's columns.
   void (*partial)(const Tile&, int64_t rows, int64_t columns);
   void (*finish)(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows,
                  int64_t columns, const Epilogue&);
@@ -36,7 +36,7 @@ struct TileKernels {
   }
   // The height of strips that share out some rows evenly.
   int64_t strip_height(int64_t rows) const {
-    return rows <= most_rows ? rows : ceil_divide(rows, ceil_divide(rows, most_rows));
+    return rows <= max_rows ? rows : ceil_divide(rows, ceil_divide(rows, max_rows));
   }
 };
 const TileKernels& tile_kernels();

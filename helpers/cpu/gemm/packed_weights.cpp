@@ -62,7 +62,7 @@ PackedWeights::PackedWeights(const NDArray& weights) : PackedWeights(weights.sha
       weights.strides()[1] == 1 && weights.strides()[2] == depth_) {
     pack_rows_of(*table);
   } else {
-    pack(ArrayGuard::read(weights));
+    pack(ArrayAccess::read(weights));
   }
 }
 

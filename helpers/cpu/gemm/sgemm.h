@@ -36,7 +36,7 @@ struct Epilogue {
 };
 
 // A deeper product is summed in its result, which then may not be its residual too.
-inline constexpr int64_t kDeepestChunk = 1024;
+inline constexpr int64_t kMaxChunkDepth = 1024;
 
 struct Matrix {
   const float* data;
@@ -59,7 +59,7 @@ void run_dense(const DenseLayer& layer);
 
 // The weights are [groups, window..., channels of a group, filters of a group].
 struct ConvolutionLayer {
-  const Images& images;
+  const ConvGeometry& images;
   const float* input;
   const PackedWeights& weights;
   float* result;
@@ -67,20 +67,21 @@ struct ConvolutionLayer {
 };
 void run_convolution(const ConvolutionLayer& layer);
 // Whether Winograd's F(4x4, 3x3) takes this convolution, and is the faster.
-bool suits_winograd(const Images& images, const PackedWeights& weights);
+bool suits_winograd(const ConvGeometry& images, const PackedWeights& weights);
 // Whether all the weights are short binary fractions, as those that count or filter are. A direct convolution is then
 // often exact, which Winograd's never is.
 bool gives_exact_totals(const PackedWeights& weights);
 void run_winograd(const ConvolutionLayer& layer);
 // Each channel has one filter. The weights are one group, of [window..., channels].
 void run_depthwise(const ConvolutionLayer& layer);
-void run_pool(PoolKind kind, const Images& images, const float* input, float* result);
+void run_pool(PoolKind kind, const ConvGeometry& images, const float* input, float* result);
 
 // The input is dense, and its gradient is laid out as it is. The first of a window's maxima gets it all.
-void run_max_pool_gradient(const Images& images, const float* input, const float* upstream, float* gradient);
+void run_max_pool_gradient(const ConvGeometry& images, const float* input, const float* upstream, float* gradient);
 
 // The gradient of a convolution's input, which is dense. The weights are one group, of [filters, window... channels].
-void run_input_gradient(const Images& images, const PackedWeights& weights, const float* upstream, float* gradient);
+void run_input_gradient(const ConvGeometry& images, const PackedWeights& weights, const float* upstream,
+                        float* gradient);
 
 // Arrays of one matrix for each index of `batch`.
 struct AttentionLayer {

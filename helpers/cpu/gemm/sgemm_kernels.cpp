@@ -60,21 +60,21 @@ class MatrixRows {
 // A row for each pixel of the result, which holds the input under its window.
 class UnfoldedRows {
  public:
-  UnfoldedRows(const Images& images, const float* input, int64_t channels)
+  UnfoldedRows(const ConvGeometry& images, const float* input, int64_t channels)
       : images_(images), input_(input), channels_(channels) {}
 
   static const Matrix* in_place(int64_t /*rows*/) { return nullptr; }
 
   // The last line of a window is the one that no earlier window has read.
   std::span<const float> after(Range rows) const {
-    const Images::Sizes& window = images_.window_size;
+    const ConvGeometry::Sizes& window = images_.window_size;
     const int64_t offset =
         WindowWalk(images_, rows.end).corner() + images_.offset_of({window[0] - 1, window[1] - 1, window[2] - 1});
     return {input_ + offset, static_cast<size_t>(rows.size() * images_.stride[2] * channels_)};
   }
 
   void copy(Range rows, Range depth, float* to, int64_t stride) const {
-    const Images& images = images_;
+    const ConvGeometry& images = images_;
     const Runs lines = runs_within(depth, images.dilation[2] == 1 && images.input_stride[2] == channels_);
     const Runs taps = runs_within(depth, false);
     WindowWalk walk(images, rows.begin);
@@ -96,7 +96,7 @@ class UnfoldedRows {
  private:
   // Adjacent elements of a row, which start in this tap of the window.
   struct Run {
-    Images::Sizes tap;
+    ConvGeometry::Sizes tap;
     int64_t from;
     int64_t to;
     int64_t count;
@@ -104,13 +104,13 @@ class UnfoldedRows {
   using Runs = SmallVector<Run, 64>;
 
   Runs runs_within(Range depth, bool joins_lines) const {
-    const Images::Sizes& window = images_.window_size;
+    const ConvGeometry::Sizes& window = images_.window_size;
     const int64_t taps_in_run = joins_lines ? window[2] : 1;
     const int64_t length = taps_in_run * channels_;
     Runs runs;
     int64_t start = depth.begin > 0 ? depth.begin / length * length : 0;
-    for (Images::Sizes tap = start > 0 ? images_.tap(start / channels_) : Images::Sizes(); start < depth.end;
-         start += length) {
+    for (ConvGeometry::Sizes tap = start > 0 ? images_.tap(start / channels_) : ConvGeometry::Sizes();
+         start < depth.end; start += length) {
       const int64_t begin = std::max(start, depth.begin);
       runs.push_back({tap, images_.offset_of(tap) + begin - start, begin - depth.begin,
                       std::min(start + length, depth.end) - begin});
@@ -120,7 +120,7 @@ class UnfoldedRows {
     return runs;
   }
 
-  const Images& images_;
+  const ConvGeometry& images_;
   const float* input_;
   int64_t channels_;
 };
@@ -235,7 +235,7 @@ void multiply(Product<Rows> product) {
   const DenseLayer& layer = product.layer;
   const int64_t panels = ceil_divide(layer.columns, kPanelWidth);
   const int64_t work = std::max<int64_t>(layer.rows, 4) * panels * kPanelWidth * layer.depth;
-  if (work < 2 * kProductsPerThread && layer.depth <= kDeepestChunk) {
+  if (work < 2 * kProductsPerThread && layer.depth <= kMaxChunkDepth) {
     product.depth = {0, layer.depth};
     BlockProduct whole(product);
     whole.hold({0, layer.rows}, {{0, layer.rows}, {0, panels}});
@@ -246,11 +246,11 @@ void multiply(Product<Rows> product) {
   // multiplying by some 24 of the other.
   const Grid grid(layer.rows, panels, std::clamp<int64_t>(work / kProductsPerThread, 1, ThreadLimit::current()),
                   [](int64_t rows, int64_t own) { return rows * own * kPanelWidth + 24 * (rows + own * kPanelWidth); });
-  const int64_t chunks = ceil_divide(layer.depth, kDeepestChunk);
+  const int64_t chunks = ceil_divide(layer.depth, kMaxChunkDepth);
   const int64_t cache = second_level_cache_bytes() / sizeof(float);
-  const int64_t strip = tile_kernels().most_rows;
+  const int64_t strip = tile_kernels().max_rows;
   product.weights_stay_in_cache =
-      layer.weights != nullptr && grid.most_panels() * kPanelWidth * layer.depth <= cache / 2;
+      layer.weights != nullptr && grid.max_panels() * kPanelWidth * layer.depth <= cache / 2;
   const int64_t block = product.weights_stay_in_cache ? kSmallBlock : cache * 2 / 5;
   const int64_t strips = std::max<int64_t>(2, block * chunks / layer.depth / strip);
   const int64_t height = ceil_divide(grid.even_height(strips * strip), strip) * strip;
@@ -261,7 +261,7 @@ void multiply(Product<Rows> product) {
 }
 
 // Whether the unfolded input is the input itself.
-bool is_pointwise(const Images& images) {
+bool is_pointwise(const ConvGeometry& images) {
   int64_t stride = images.input_stride[2];
   for (int axis = 2; axis >= 0; stride *= images.input_size[axis--]) {
     const bool is_even =
@@ -276,7 +276,7 @@ bool is_pointwise(const Images& images) {
 void multiply_dense(const DenseLayer& layer) { multiply<MatrixRows>({layer, MatrixRows(layer.a), 0, layer.columns}); }
 
 void convolve_groups(const ConvolutionLayer& layer) {
-  const Images& images = layer.images;
+  const ConvGeometry& images = layer.images;
   const int64_t groups = layer.weights.groups();
   const int64_t channels = images.channels / groups;
   const int64_t filters = layer.weights.columns();

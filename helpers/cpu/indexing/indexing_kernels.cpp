@@ -171,7 +171,7 @@ void put(const Put& problem) {
   with_compute_type(problem.dtype, [&]<typename T>(T) { put_elements<T>(problem); });
 }
 
-void mix(const Take& problem, int64_t taps, const std::byte* weights) {
+void interpolate(const Take& problem, int64_t taps, const std::byte* weights) {
   check_indices(std::span(problem.indices, problem.index_count), problem.lines.length);
   const auto run = [&]<typename T>(const T* typed) {
     const int64_t width = problem.lines.inner;

@@ -11,7 +11,7 @@ namespace ndg::core::helpers::cpu {
 namespace {
 
 constexpr int64_t kElementsPerThread = 1 << 12;
-constexpr int64_t kShortestForRadix = 512;
+constexpr int64_t kMinRadixLength = 512;
 
 template <typename T>
 using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -50,7 +50,7 @@ void radix_sort(Entries<Key>& entries, Entries<Key>& spare) {
 
 // Leaves the first `kept` and some others. A key is noted only if it beats the last of those that were first so far.
 template <typename T>
-void shortlist(const T* keys, const Ranking& problem, Entries<Bits<T>>& entries) {
+void shortlist(const T* keys, const Argsort& problem, Entries<Bits<T>>& entries) {
   constexpr int64_t kBlock = 32;
   const Bits<T> flip = problem.descending ? ~Bits<T>{0} : 0;
   const int64_t room = std::min(problem.length, 2 * problem.kept + kBlock);
@@ -74,15 +74,15 @@ void shortlist(const T* keys, const Ranking& problem, Entries<Bits<T>>& entries)
 }
 
 template <typename T>
-void rank_rows(const Ranking& problem) {
+void argsort_rows(const Argsort& problem) {
   parallel_for(problem.rows, ceil_divide(kElementsPerThread, problem.length), [&](int64_t begin, int64_t end) {
     thread_local std::array<Entries<Bits<T>>, 2> lists;
     auto& [entries, spare] = lists;
     for (int64_t row = begin; row < end; ++row) {
       shortlist(reinterpret_cast<const T*>(problem.keys) + row * problem.length, problem, entries);
       const bool is_in_order_of_place = 2 * problem.kept >= problem.length;
-      is_in_order_of_place&& problem.length >= kShortestForRadix ? radix_sort(entries, spare)
-                                                                 : void(std::ranges::sort(entries));
+      is_in_order_of_place&& problem.length >= kMinRadixLength ? radix_sort(entries, spare)
+                                                               : void(std::ranges::sort(entries));
       for (int64_t i = 0; i < problem.kept; ++i) problem.output[row * problem.kept + i] = entries[i].second;
     }
     // A short list is kept, so that a plan's runs allocate nothing.
@@ -92,8 +92,8 @@ void rank_rows(const Ranking& problem) {
 
 }  // namespace
 
-void rank(const Ranking& problem) {
-  with_compute_type(problem.dtype, [&]<typename T>(T) { rank_rows<T>(problem); });
+void rank(const Argsort& problem) {
+  with_compute_type(problem.dtype, [&]<typename T>(T) { argsort_rows<T>(problem); });
 }
 
 }  // namespace ndg::core::helpers::cpu

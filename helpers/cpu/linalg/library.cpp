@@ -16,12 +16,12 @@ constexpr size_t kLibraryBytes = 64 << 20;
 // A threaded routine allocates a table of its jobs after LAPACKE has taken the workspace, and exits if it cannot.
 constexpr size_t kJobTableBytes = 32 << 20;
 // Some kernels do not check their small allocations.
-constexpr size_t kFewestSpareBytes = 4 << 20;
+constexpr size_t kMinSpareBytes = 4 << 20;
 constexpr size_t kWorkspaceBytesPerElement = 8 * sizeof(double);
 // OpenBLAS has a table of 256 buffers, and complains when that is full.
-constexpr int kMostThreads = 120;
+constexpr int kMaxBlasThreads = 120;
 // One is held for a team of one, and another is the caller's.
-constexpr int kFewestBuffers = 2;
+constexpr int kMinBuffers = 2;
 
 std::shared_mutex buffers_mutex;
 int buffers_mapped = 1;  // At least so many are.
@@ -47,12 +47,12 @@ void map_buffers(const Controls& controls, int count) {
 }
 
 const Module& load() {
-  require_room(kLibraryBytes + kFewestBuffers * kBufferBytes, "LAPACK");
+  require_room(kLibraryBytes + kMinBuffers * kBufferBytes, "LAPACK");
   const Module& loaded = *static_cast<const Module*>(
       module_export("libndgraph_lapack.so", "ndg_lapack_module", Status::Unsupported, "LAPACK is not available"));
   shut_gate_first_at_fork();
   loaded.controls.set_job_runner(run_on_our_team);
-  map_buffers(loaded.controls, kFewestBuffers);
+  map_buffers(loaded.controls, kMinBuffers);
   return loaded;
 }
 
@@ -64,14 +64,14 @@ const Module& module() {
 }
 
 Room::Room(int64_t elements, int64_t batch, bool needs_team)
-    : threads_(std::min(ThreadLimit::current(), kMostThreads)) {
+    : threads_(std::min(ThreadLimit::current(), kMaxBlasThreads)) {
   const Controls& controls = module().controls;
   if (!is_memory_limited()) {
     shared_ = std::shared_lock(buffers_mutex);
     return;
   }
   alone_ = std::unique_lock(buffers_mutex);
-  require_room(kFewestSpareBytes, "LAPACK");
+  require_room(kMinSpareBytes, "LAPACK");
   if (!needs_team) threads_ = static_cast<int>(std::min<int64_t>(threads_, batch));
   // Each thread may also need a stack, and an arena of malloc's that is half a buffer's size.
   const auto bytes_for = [&](int threads) {

@@ -84,7 +84,7 @@ bool has_bfloat16_arithmetic() {
 // The layout for a typical number of rows serves for all.
 Bfloat16Matrix::Bfloat16Matrix(const NDArray& weights) {
   constexpr int64_t kTypicalRows = 256;
-  const ArrayGuard matrix = ArrayGuard::read(weights[0]);
+  const ArrayAccess matrix = ArrayAccess::read(weights[0]);
   weights_ = translating_errors([&] {
     return std::make_shared<Bfloat16Weights>(
         matrix, describe_product(kTypicalRows, in_any_layout(matrix.shape)).weights_desc());
@@ -105,7 +105,8 @@ std::string Bfloat16Convolution::layout_for(const Problem& problem, const Shape&
 
 Bfloat16Convolution::Bfloat16Convolution(const NDArray& weights, const Problem& problem)
     : weights_(translating_errors([&] {
-        return std::make_shared<Bfloat16Weights>(ArrayGuard::read(weights), preferred_layout(problem, weights.shape()));
+        return std::make_shared<Bfloat16Weights>(ArrayAccess::read(weights),
+                                                 preferred_layout(problem, weights.shape()));
       })) {}
 
 void Bfloat16Convolution::convolve(const Problem& problem, std::byte* input, std::byte* result) const {

@@ -19,7 +19,7 @@ Description describe(const Matrices& matrices, int64_t batch, int64_t rows, int6
 
 }  // namespace
 
-void multiply(const Product& product) {
+void multiply(const Gemm& product) {
   const int64_t matrix_size = product.rows * product.columns;
   // oneDNN broadcasts one operand, but not both.
   const bool repeats = product.a.batch_stride == 0 && product.b.batch_stride == 0;

@@ -5,7 +5,7 @@
 
 namespace ndg::core::helpers::onednn {
 
-void multiply(const Product& product);
+void multiply(const Gemm& product);
 bool convolve(const Convolution& convolution);
 bool pool(const Pooling& pooling);
 

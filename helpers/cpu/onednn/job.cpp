@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kOperationsPerThread = 1 << 17;
 // oneDNN keeps 1,024 primitives, whatever their size, and a product's code takes ten times the memory of most others'.
-constexpr size_t kMostProducts = 200;
+constexpr size_t kMaxProducts = 200;
 // For the code that it generates, and for small allocations whose failure it does not check.
 constexpr size_t kBytesForAPrimitive = 16 << 20;
 
@@ -22,7 +22,7 @@ class PrimitiveCache {
   // When there are too many products it starts again, since it cannot drop those alone.
   void count_product(size_t hash) {
     const std::scoped_lock lock(mutex_);
-    if (products_.size() == kMostProducts && !products_.contains(hash)) empty();
+    if (products_.size() == kMaxProducts && !products_.contains(hash)) empty();
     products_.insert(hash);
   }
 

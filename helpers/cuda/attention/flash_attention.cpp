@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kBatchAxes = 3;
 constexpr int64_t kThreads = 128;
 constexpr int64_t kQueriesInBlock = 64;
-constexpr int64_t kLongest = 1 << 30;
+constexpr int64_t kMaxLength = 1 << 30;
 
 Shape with_batch_axes(Shape shape) {
   shape.insert(shape.begin(), kBatchAxes + 2 - shape.size(), 1);
@@ -38,33 +38,33 @@ std::string kernel_for(const Attention& problem) {
   const View bias = problem.bias.value_or(View());
   const bool has_pairs = bias.rank() > 0 && has_aligned_rows(bias, 2);
   const char* masking = !problem.bias ? (problem.is_causal ? "Causal" : "None") : has_pairs ? "BiasInPairs" : "Bias";
-  return fmt::format("Attend<{}, {}, {}, Masking::{}, {}, {}, {}>", core::cuda::type_name(problem.result.dtype),
+  return fmt::format("FlashAttention<{}, {}, {}, Masking::{}, {}, {}, {}>", core::cuda::type_name(problem.result.dtype),
                      problem.keys.shape.back(), problem.result.shape.back(), masking, core::cuda::type_name(bias.dtype),
                      problem.kept.has_value(), kThreads);
 }
 
 }  // namespace
 
-bool can_attend(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features) {
+bool supports_flash_attention(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features) {
   constexpr int kAmpere = 80;
-  constexpr int64_t kMostFeatures = 128;
-  return is_half(dtype) && rank <= kBatchAxes + 2 && std::max(features, value_features) <= kMostFeatures &&
+  constexpr int64_t kMaxFeatures = 128;
+  return is_half(dtype) && rank <= kBatchAxes + 2 && std::max(features, value_features) <= kMaxFeatures &&
          features % 8 == 0 && value_features % 8 == 0 && cuda_driver(device).architecture() >= kAmpere;
 }
 
-void announce(Device device, const Attention& problem) {
-  announce(device, sources::flash_attention, kernel_for(problem), kThreads);
+void precompile(Device device, const Attention& problem) {
+  precompile(device, sources::flash_attention, kernel_for(problem), kThreads);
 }
 
-void attend(Device device, const Attention& problem) {
+void flash_attention(Device device, const Attention& problem) {
   const Shape whole = with_batch_axes(problem.result.shape);
   const auto stretched = [&](const View& view, int64_t rows, int64_t columns) {
     return view.broadcast_to({whole[0], whole[1], whole[2], rows, columns});
   };
   const int64_t queries = whole[kBatchAxes];
   const int64_t keys = problem.keys.shape[problem.keys.rank() - 2];
-  require(std::max(queries, keys) <= kLongest, "expected at most {} queries and keys, got {} and {}", kLongest, queries,
-          keys);
+  require(std::max(queries, keys) <= kMaxLength, "expected at most {} queries and keys, got {} and {}", kMaxLength,
+          queries, keys);
   Words words;
   std::vector<Scratch> copies;
   for (View view : {problem.queries, problem.keys, problem.values}) {

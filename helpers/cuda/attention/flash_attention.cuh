@@ -85,7 +85,7 @@ NDG_INLINE void finish_loading() {
 }
 
 template <typename T, int Features, int ValueFeatures, Masking Mask, typename Bias, bool Selects, int Threads>
-struct Attend {
+struct FlashAttention {
   Operand<const T> queries, keys, values;
   Operand<const Bias> bias;
   Operand<const U8> kept;

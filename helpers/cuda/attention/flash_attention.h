@@ -19,9 +19,9 @@ struct Attention {
   bool zeroes_nan;
 };
 
-bool can_attend(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features);
-// See CompilingAhead.
-void announce(Device device, const Attention& problem);
-void attend(Device device, const Attention& problem);
+bool supports_flash_attention(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features);
+// See ParallelJit.
+void precompile(Device device, const Attention& problem);
+void flash_attention(Device device, const Attention& problem);
 
 }  // namespace ndg::core::helpers::cuda

@@ -14,9 +14,9 @@ using core::cuda::type_name;
 
 constexpr size_t kAxes = 3;
 constexpr int64_t kRowsPerThread = 4;
-constexpr int64_t kMostUnrolledTaps = 49;
+constexpr int64_t kMaxUnrolledTaps = 49;
 
-// The fields of sliding_window.cuh's Images.
+// The fields of sliding_window.cuh's ConvGeometry.
 Words images_of(const Window& window, const View& input, const Shape& output) {
   Words words;
   append(words, std::array{input.shape[0], input.shape[1], input.strides[0], input.strides[1]});
@@ -29,7 +29,7 @@ Words images_of(const Window& window, const View& input, const Shape& output) {
 }
 
 std::string unrolled_sizes(const Window& window) {
-  Shape sizes = element_count(window.size) <= kMostUnrolledTaps ? window.size : Shape(window.axes(), 0);
+  Shape sizes = element_count(window.size) <= kMaxUnrolledTaps ? window.size : Shape(window.axes(), 0);
   sizes.insert(sizes.begin(), kAxes - sizes.size(), 1);
   return fmt::to_string(fmt::join(sizes, ", "));
 }
@@ -46,7 +46,7 @@ void slide(Device device, std::string_view combining, const Window& window, cons
   const int64_t lanes = channels_per_thread(input, output, channels_last, weights.data, epilogue.bias);
   const int64_t rows = window.axes() > 1 ? output.shape[output.rank() - 2] : 1;
   const int64_t rows_per_thread =
-      lanes == 1 && rows >= kRowsPerThread && element_count(window.size) <= kMostUnrolledTaps ? kRowsPerThread : 1;
+      lanes == 1 && rows >= kRowsPerThread && element_count(window.size) <= kMaxUnrolledTaps ? kRowsPerThread : 1;
   Shape threads = output.shape;
   threads[threads.size() - 2] = ceil_divide(threads[threads.size() - 2], rows_per_thread);
   launch(device, sources::sliding_window,
@@ -59,10 +59,10 @@ void slide(Device device, std::string_view combining, const Window& window, cons
 
 }  // namespace
 
-bool can_slide(const Window& window, const Shape& input, const Shape& output) {
-  const auto is_small = [](const Shape& sizes) { return std::ranges::max(sizes) < kLargestStep; };
-  return window.axes() <= kAxes && element_count(window.size) <= kMostSlidTaps && element_count(input) > 0 &&
-         std::max(element_count(input), element_count(output)) <= kMostElements &&
+bool fits_sliding_window(const Window& window, const Shape& input, const Shape& output) {
+  const auto is_small = [](const Shape& sizes) { return std::ranges::max(sizes) < kMaxStep; };
+  return window.axes() <= kAxes && element_count(window.size) <= kMaxWindowTaps && element_count(input) > 0 &&
+         std::max(element_count(input), element_count(output)) <= kMaxElements &&
          std::ranges::all_of(std::array{window.strides, window.dilations, window.pads_before, window.pads_after},
                              is_small);
 }
@@ -70,7 +70,7 @@ bool can_slide(const Window& window, const Shape& input, const Shape& output) {
 bool pool(Device device, const Pooling& problem, bool channels_last) {
   constexpr std::array<std::string_view, 3> kKinds = {"Max", "Average", "AverageWithPadding"};
   const auto& [kind, window, input, output] = problem;
-  if (!is_floating(input.dtype) || !can_slide(window, input.shape, output.shape)) return false;
+  if (!is_floating(input.dtype) || !fits_sliding_window(window, input.shape, output.shape)) return false;
   slide(device, kKinds.at(static_cast<size_t>(kind)), window, input, output, channels_last,
         {nullptr, input.dtype, {0, 0}, {0, 0}}, {});
   return true;
@@ -92,14 +92,15 @@ Axes filters_last(int rank) {
 bool convolve_depthwise(Device device, const Convolution& problem, const Epilogue& epilogue) {
   const auto& [window, groups, input, given, output, channels_last] = problem;
   if (epilogue.residual != nullptr || epilogue.activation == Activation::GeluTanh) return false;
-  const Staged weights(device, given, input.dtype, channels_last ? filters_last(given.rank()) : all_axes(given.rank()));
+  const DenseInput weights(device, given, input.dtype,
+                           channels_last ? filters_last(given.rank()) : all_axes(given.rank()));
   const int64_t taps = element_count(window.size);
   slide(device, "Weighted", window, input, output, channels_last,
         {weights.data, weights.dtype, {groups, taps}, channels_last ? Strides{1, groups} : Strides{taps, 1}}, epilogue);
   return true;
 }
 
-void find_weights_gradient(Device device, const Convolution& problem, const Method& method) {
+void find_weights_gradient(Device device, const Convolution& problem, const LibraryOptions& method) {
   Convolution dense = problem;
   const Axes order = problem.channels_last ? channels_last(problem.input.rank()) : all_axes(problem.input.rank());
   std::vector<Scratch> copies;
@@ -109,7 +110,7 @@ void find_weights_gradient(Device device, const Convolution& problem, const Meth
     if (view != &dense.weights) copy(device, *view, aligned);
     *view = aligned;
   }
-  if (!backend(device).convolve(dense, Unknown::WeightsGradient, method, Workspace(device).allocator()))
+  if (!libraries(device).convolve(dense, ConvDirection::WeightsGradient, method, Workspace(device).allocator()))
     fail(Status::Unsupported, "cuDNN has no algorithm for these shapes; with optimize off it is not needed");
   if (dense.weights.data != problem.weights.data) copy(device, dense.weights, problem.weights);
 }

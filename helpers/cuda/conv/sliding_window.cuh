@@ -13,7 +13,7 @@ struct Place {
 
 // A size that is not 0 is that axis's, so that the loops unroll.
 template <int Lanes, bool ChannelsLast, int Depth, int Height, int Width>
-struct Images {
+struct ConvGeometry {
   I64 batch, channels, example_step, channel_step;
   WindowAxis axes[3];
 
@@ -75,7 +75,7 @@ struct Slide {
   using Elements = Pack<T, Lanes>;
   using Real = decltype(widen(T{}));
 
-  Images<Lanes, ChannelsLast, Depth, Height, Width> images;  // Their outputs down are counted in threads.
+  ConvGeometry<Lanes, ChannelsLast, Depth, Height, Width> images;  // Their outputs down are counted in threads.
   I64 output_rows;
   const T* input;
   Elements* output;
@@ -134,7 +134,7 @@ struct Slide {
 // An element gets the gradient of each window whose first maximum it is. The gradients are dense.
 template <typename T, bool ChannelsLast, int Depth, int Height, int Width>
 struct RouteToMaxima {
-  Images<1, ChannelsLast, Depth, Height, Width> images;
+  ConvGeometry<1, ChannelsLast, Depth, Height, Width> images;
   const T* input;
   const T* arriving;
   T* gradient;

@@ -14,7 +14,7 @@ struct BlockCopy {
   int64_t bytes;
 };
 
-// Within one card, in few launches.
+// Within one GPU, in few launches.
 void copy_blocks(Device device, std::span<const BlockCopy> copies);
 
 }  // namespace ndg::core::helpers::cuda

@@ -44,8 +44,8 @@ void take(Device device, const Take& problem) {
                  problem.index_count);
 }
 
-void mix(Device device, const Mix& problem) {
-  constexpr int64_t kMostUnrolledTaps = 4;
+void interpolate(Device device, const Interpolation& problem) {
+  constexpr int64_t kMaxUnrolledTaps = 4;
   constexpr int64_t kColours = 3;
   const int64_t lanes = problem.inner == kColours ? kColours
                                                   : lanes_for(problem.dtype, problem.source, problem.output,
@@ -58,12 +58,12 @@ void mix(Device device, const Mix& problem) {
     append(axes, axis.indices);
     append(axes, axis.weights);
     append(axes, std::array{axis.length, axis.count, axis.taps});
-    unrolled.push_back(axis.taps <= kMostUnrolledTaps ? axis.taps : 0);
+    unrolled.push_back(axis.taps <= kMaxUnrolledTaps ? axis.taps : 0);
   }
-  launch_checked(
-      device, "indices",
-      fmt::format("Mix<{}, {}, {}, {}>", type_name(problem.dtype), lanes, index_type(items), fmt::join(unrolled, ", ")),
-      items, problem.source, problem.output, items, problem.inner / lanes, axes);
+  launch_checked(device, "indices",
+                 fmt::format("Interpolation<{}, {}, {}, {}>", type_name(problem.dtype), lanes, index_type(items),
+                             fmt::join(unrolled, ", ")),
+                 items, problem.source, problem.output, items, problem.inner / lanes, axes);
 }
 
 // Sorted indices bring each element's updates together, so one thread can apply them in order.
@@ -90,7 +90,7 @@ void put(Device device, const Put& problem) {
 void scan(Device device, const Scan& problem) {
   constexpr int64_t kFewLines = 1024;
   const auto [outer, length, inner] = problem.lines;
-  // A thread for each line reads well only where lines lie side by side, and fills the card only if they are many.
+  // A thread for each line reads well only where lines lie side by side, and fills the GPU only if they are many.
   const bool block_per_line = length >= Grid::kBlock / 8 && (inner < 8 || outer * inner <= kFewLines);
   const DType total = is_floating(problem.dtype) ? DType::Float64 : problem.dtype;
   launch(device, sources::indexing, fmt::format("Scan<{}, {}>", type_name(problem.dtype), type_name(total)),

@@ -43,7 +43,7 @@ struct CheckLabels {
 
 // There is an axis for each of `Taps`. One that is not 0 is that axis's count, so that its loop unrolls.
 template <typename T, int Lanes, typename Index, int... Taps>
-struct Mix {
+struct Interpolation {
   static constexpr int kAxes = sizeof...(Taps);
 
   const Pack<T, Lanes>* source;

@@ -16,7 +16,7 @@ struct Taps {
 };
 
 // Weighted sums along one axis, or two neighbours, between `outer` and `inner`.
-struct Mix {
+struct Interpolation {
   DType dtype;
   const std::byte* source;
   int64_t outer;
@@ -28,10 +28,10 @@ struct Mix {
 // It makes a bad label 0, so that no later kernel reports it again.
 void check_labels(Device device, std::span<int64_t> labels, int64_t classes);
 void take(Device device, const Take& problem);
-void mix(Device device, const Mix& problem);
+void interpolate(Device device, const Interpolation& problem);
 void put(Device device, const Put& problem);
 // Integer keys that are not negative may be known to need fewer bits.
-void rank(Device device, const Ranking& problem, int64_t key_bits = 64);
+void rank(Device device, const Argsort& problem, int64_t key_bits = 64);
 void scan(Device device, const Scan& problem);
 void search(Device device, const Search& problem);
 

@@ -6,29 +6,29 @@
 namespace ndg::core::helpers::cuda {
 namespace {
 
-constexpr int64_t kLongestCountedRow = 1024;
+constexpr int64_t kMaxCountedRowLength = 1024;
 constexpr int64_t kSelectingThreads = 1024;
 constexpr int64_t kItemsPerThread = 8;
 constexpr int64_t kDigitBits = 8;
-constexpr int64_t kLongestRow = (int64_t{1} << 31) - (1 << 16);
+constexpr int64_t kMaxRowLength = (int64_t{1} << 31) - (1 << 16);
 
-DType key_type(const Ranking& problem) { return size_of(problem.dtype) == 8 ? DType::UInt64 : DType::UInt32; }
+DType key_type(const Argsort& problem) { return size_of(problem.dtype) == 8 ? DType::UInt64 : DType::UInt32; }
 
-std::string types_of(const Ranking& problem) {
+std::string types_of(const Argsort& problem) {
   return fmt::format("{}, {}", core::cuda::type_name(problem.dtype), core::cuda::type_name(key_type(problem)));
 }
 
-// One block takes a whole row, so a few long rows would leave the card idle.
-bool suits_selection(const Ranking& problem) {
+// One block takes a whole row, so a few long rows would leave the GPU idle.
+bool suits_selection(const Argsort& problem) {
   constexpr int64_t kLengthPerRow = 1 << 16;
   return problem.kept <= kSelectingThreads && problem.length <= (problem.rows + 1) * kLengthPerRow;
 }
 
-void sort_by_radix(Device device, const Ranking& problem, int64_t bits) {
+void sort_by_radix(Device device, const Argsort& problem, int64_t bits) {
   const Shape shape = {2, problem.rows, problem.length};
   const Scratch keys(device, key_type(problem), shape);
   const Scratch places(device, DType::UInt32, shape);
-  const Lines tiles{problem.rows, ceil_divide(problem.length, Grid::kBlock * kItemsPerThread), 1 << kDigitBits};
+  const AxisSplit tiles{problem.rows, ceil_divide(problem.length, Grid::kBlock * kItemsPerThread), 1 << kDigitBits};
   const Scratch counts(device, DType::Int32, {2, tiles.outer, tiles.length, tiles.inner});
   for (int64_t bit = 0, side = 0; bit < bits; bit += kDigitBits, side = 1 - side) {
     const auto run = [&](bool moves) {
@@ -46,10 +46,10 @@ void sort_by_radix(Device device, const Ranking& problem, int64_t bits) {
 
 }  // namespace
 
-void rank(Device device, const Ranking& problem, int64_t key_bits) {
-  require(problem.length <= kLongestRow, "expected at most {} elements to sort on CUDA, got {}", kLongestRow,
+void rank(Device device, const Argsort& problem, int64_t key_bits) {
+  require(problem.length <= kMaxRowLength, "expected at most {} elements to sort on CUDA, got {}", kMaxRowLength,
           problem.length);
-  if (problem.length <= kLongestCountedRow) {
+  if (problem.length <= kMaxCountedRowLength) {
     launch(device, sources::sort, fmt::format("RankByCounting<{}>", types_of(problem)),
            Grid::of_items(problem.rows * problem.length), problem.keys, problem.output, problem.rows, problem.length,
            problem.kept, problem.descending);

@@ -20,9 +20,9 @@ Shape with_matrices(Shape shape, int64_t rows, int64_t columns) {
 }
 
 int64_t count_of(const View& matrices) {
-  constexpr int64_t kMostMatrices = std::numeric_limits<int>::max();
+  constexpr int64_t kMaxMatrices = std::numeric_limits<int>::max();
   const int64_t count = element_count(with_matrices(matrices.shape, 1, 1));
-  require(count <= kMostMatrices, "expected at most {} matrices, got {}", kMostMatrices, count);
+  require(count <= kMaxMatrices, "expected at most {} matrices, got {}", kMaxMatrices, count);
   return count;
 }
 
@@ -117,7 +117,7 @@ std::optional<int64_t> try_svd(Device device, DType dtype, double tolerance, con
   const Normalized work(device, dtype, a);
   const int64_t pairs = values.shape.back();
   const auto shape_for = [&](size_t side, int64_t rows) {
-    const bool is_small = std::max(work.rows(), work.columns()) <= Solver::kLargestBatchedSvd;
+    const bool is_small = std::max(work.rows(), work.columns()) <= Solver::kMaxBatchedSvd;
     return with_matrices(a.shape, rows, is_small ? rows : vectors.empty() ? pairs : vectors[side].shape.back());
   };
   const ColumnMajorStack u(device, dtype, shape_for(0, work.rows()));

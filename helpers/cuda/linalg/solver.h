@@ -1,4 +1,4 @@
-// What the solver module offers: cuSOLVER's and cuBLAS's factorisations, on the thread's card and its main stream.
+// What the solver module offers: cuSOLVER's and cuBLAS's factorisations, on the thread's GPU and its main stream.
 #pragma once
 
 #include "helpers/cuda/library_module.h"
@@ -12,14 +12,14 @@ struct MatrixStack {
   int rows;
   int columns;
   void* data;
-  void* addresses;  // Of each matrix, on the card, if there are several.
+  void* addresses;  // Of each matrix, on the GPU, if there are several.
 };
 
 // Each works in place, and leaves in `statuses` what LAPACK would return for each matrix.
 class Solver {
  public:
   // It takes matrices up to this size all at once, and then gives both sets of singular vectors in full.
-  static constexpr int kLargestBatchedSvd = 32;
+  static constexpr int kMaxBatchedSvd = 32;
 
   virtual ~Solver() = default;
 

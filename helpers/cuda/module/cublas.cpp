@@ -9,9 +9,9 @@
 namespace ndg::core::helpers::cuda {
 namespace {
 
-constexpr size_t kLargestWorkspace = 32 << 20;
-constexpr int kMostSuggestions = 12;
-constexpr int64_t kLargestBatch = 65535;  // Some of its kernels put the batch on a grid's third axis.
+constexpr size_t kMaxWorkspace = 32 << 20;
+constexpr int kMaxSuggestions = 12;
+constexpr int64_t kMaxBatch = 65535;  // Some of its kernels put the batch on a grid's third axis.
 constexpr uintptr_t kEpilogueAlignment = 16;
 
 // False for a problem that cuBLASLt does not support.
@@ -69,7 +69,7 @@ class Layout {
 // It computes the transposed result, as b' a'. Half types are summed in float32.
 class Multiplication {
  public:
-  Multiplication(cublasLtHandle_t library, const Product& product, const Method& method)
+  Multiplication(cublasLtHandle_t library, const Gemm& product, const LibraryOptions& method)
       : library_(library),
         product_(product),
         method_(method),
@@ -106,13 +106,13 @@ class Multiplication {
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
       check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value));
     };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kLargestWorkspace);
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspace);
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b_.alignment);
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a_.alignment);
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result_.alignment);
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_.alignment);
-    std::vector<cublasLtMatmulHeuristicResult_t> found(method_.tuner ? kMostSuggestions : 1);
+    std::vector<cublasLtMatmulHeuristicResult_t> found(method_.tuner ? kMaxSuggestions : 1);
     int count = 0;
     supported(cublasLtMatmulAlgoGetHeuristic(library_, operation_, b_, a_, result_, result_, preference,
                                              static_cast<int>(found.size()), found.data(), &count));
@@ -130,7 +130,7 @@ class Multiplication {
     return supported(cublasLtMatmul(library_, operation_, factor(true), product_.b.data, b_, product_.a.data, a_,
                                     factor(residual != nullptr), residual != nullptr ? residual : product_.result,
                                     result_, product_.result, result_, &choice.algo, workspace(choice.workspaceSize),
-                                    choice.workspaceSize, Card::stream()));
+                                    choice.workspaceSize, Gpu::stream()));
   }
 
  private:
@@ -140,17 +140,17 @@ class Multiplication {
   }
 
   cublasLtHandle_t library_;
-  const Product& product_;
-  const Method& method_;
+  const Gemm& product_;
+  const LibraryOptions& method_;
   Layout b_;
   Layout a_;
   Layout result_;
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
 };
 
-Product part_of(Product product, int64_t first) {
+Gemm part_of(Gemm product, int64_t first) {
   const int64_t skipped = first * type_and_size(product.dtype).second;
-  product.batch = std::min(kLargestBatch, product.batch - first);
+  product.batch = std::min(kMaxBatch, product.batch - first);
   product.a.data += skipped * product.a.batch_stride;
   product.b.data += skipped * product.b.batch_stride;
   product.result += skipped * product.rows * product.columns;
@@ -159,15 +159,15 @@ Product part_of(Product product, int64_t first) {
 
 }  // namespace
 
-bool Card::multiply(const Product& product, const Method& method, const Allocator& workspace) {
+bool Gpu::multiply(const Gemm& product, const LibraryOptions& method, const Allocator& workspace) {
   const auto addresses =
       reinterpret_cast<uintptr_t>(method.epilogue.bias) | reinterpret_cast<uintptr_t>(method.epilogue.residual);
   if (addresses % kEpilogueAlignment != 0 || (product.batch > 1 && !method.epilogue.is_empty())) return false;
   const Current current(*this);
   const std::scoped_lock lock(cublas_mutex_);
   if (cublas_ == nullptr) check(cublasLtCreate(&cublas_));
-  for (int64_t first = 0; first < product.batch; first += kLargestBatch) {
-    const Product part = part_of(product, first);
+  for (int64_t first = 0; first < product.batch; first += kMaxBatch) {
+    const Gemm part = part_of(product, first);
     const Multiplication multiplication(cublas_, part, method);
     const std::vector<int64_t> key = multiplication.key();
     if (const auto known = product_algorithms_.find(key); known != product_algorithms_.end()) {
@@ -178,7 +178,7 @@ bool Card::multiply(const Product& product, const Method& method, const Allocato
     const std::optional<size_t> choice =
         choose_algorithm(method.tuner, fmt::format("cuBLASLt {} {}", cublasLtGetVersion(), key), found.size(),
                          [&](size_t i) { return multiplication.run(found[i], workspace); });
-    if (product_algorithms_.size() >= kMostRememberedProblems) product_algorithms_.clear();
+    if (product_algorithms_.size() >= kMaxRememberedProblems) product_algorithms_.clear();
     product_algorithms_[key] = choice ? std::optional(found[*choice]) : std::nullopt;
     if (!choice) return false;
   }

@@ -10,10 +10,10 @@
 namespace ndg::core::helpers::cuda {
 namespace {
 
-constexpr int64_t kLargestWorkspace = 256 << 20;
+constexpr int64_t kMaxWorkspace = 256 << 20;
 constexpr int64_t kAlignment = 16;
-constexpr size_t kMostSuggestions = 64;
-constexpr size_t kMostTuned = 12;
+constexpr size_t kMaxSuggestions = 64;
+constexpr size_t kMaxTuned = 12;
 
 // The numbers by which a graph knows its arrays. Those after these have no memory.
 enum Uid : uint8_t { Input = 1, Weights, Output, Bias, Residual };
@@ -39,7 +39,7 @@ struct OperationNames {
   Descriptor::Name input, weights, output, window, alpha, beta;
 };
 
-// In the order of Unknown.
+// In the order of ConvDirection.
 constexpr std::array<OperationNames, 2> kOperations = {{
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
@@ -54,7 +54,7 @@ constexpr std::array<OperationNames, 2> kOperations = {{
 // A convolution, and then the parts of its epilogue in the order for which cuDNN has ready kernels.
 class OperationGraph {
  public:
-  OperationGraph(cudnnHandle_t library, const Convolution& problem, Unknown unknown, const Epilogue& epilogue)
+  OperationGraph(cudnnHandle_t library, const Convolution& problem, ConvDirection unknown, const Epilogue& epilogue)
       : problem_(problem), arithmetic_(problem.output.dtype == DType::Float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT) {
     Shape channels(problem.output.shape.size(), 1);
     channels[1] = problem.output.shape[1];
@@ -88,7 +88,7 @@ class OperationGraph {
                                .finalize()) {
       return found;
     }
-    std::array<cudnnBackendDescriptor_t, kMostSuggestions> handles{};
+    std::array<cudnnBackendDescriptor_t, kMaxSuggestions> handles{};
     for (cudnnBackendDescriptor_t& handle : handles) handle = found.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     const auto filled =
         heuristic.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
@@ -172,7 +172,7 @@ class OperationGraph {
 };
 
 // cuDNN notes the engines that lose accuracy or do not repeat. A kernel that is yet to be compiled takes a second.
-bool is_acceptable(const Descriptor& configuration, DType dtype, const Method& method) {
+bool is_acceptable(const Descriptor& configuration, DType dtype, const LibraryOptions& method) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine;
   configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(&handle, 1));
@@ -202,7 +202,7 @@ class ConvolutionEngine {
   }
 
   bool run(const Addresses& addresses, const Allocator& workspace) const {
-    if (workspace_bytes_ > kLargestWorkspace) return false;
+    if (workspace_bytes_ > kMaxWorkspace) return false;
     std::vector<int64_t> uids;
     std::vector<void*> present;
     for (int64_t uid = Input; uid <= Residual; ++uid) {
@@ -215,7 +215,7 @@ class ConvolutionEngine {
         .set_list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, present)
         .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace(workspace_bytes_));
     check(cudnnBackendFinalize(pack));
-    check(cudnnSetStream(library_, Card::stream()));
+    check(cudnnSetStream(library_, Gpu::stream()));
     const cudnnStatus_t status = cudnnBackendExecute(library_, plan_, pack);
     if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
     check(status);
@@ -228,7 +228,8 @@ class ConvolutionEngine {
   int64_t workspace_bytes_ = std::numeric_limits<int64_t>::max();  // Unless the plan could be made.
 };
 
-bool Card::convolve(const Convolution& convolution, Unknown unknown, const Method& method, const Allocator& workspace) {
+bool Gpu::convolve(const Convolution& convolution, ConvDirection unknown, const LibraryOptions& method,
+                   const Allocator& workspace) {
   const auto& [window, groups, input, weights, output, channels_last] = convolution;
   const Epilogue& epilogue = method.epilogue;
   const Addresses addresses = {input.data, weights.data, output.data, epilogue.bias, epilogue.residual};
@@ -246,7 +247,7 @@ bool Card::convolve(const Convolution& convolution, Unknown unknown, const Metho
   if (const auto known = convolution_engines_.find(key); known != convolution_engines_.end())
     return known->second && known->second->run(addresses, workspace);
   if (cudnn_ == nullptr) check(cudnnCreate(&cudnn_));
-  if (convolution_engines_.size() >= kMostRememberedProblems) convolution_engines_.clear();
+  if (convolution_engines_.size() >= kMaxRememberedProblems) convolution_engines_.clear();
 
   const OperationGraph graph(cudnn_, convolution, unknown, epilogue);
   // For plain float32, the quicker heuristic may suggest only engines that round or do not repeat.
@@ -256,7 +257,7 @@ bool Card::convolve(const Convolution& convolution, Unknown unknown, const Metho
     std::vector<Descriptor> found = graph.suggestions(mode);
     std::erase_if(found,
                   [&](const Descriptor& each) { return !is_acceptable(each, convolution.output.dtype, method); });
-    std::vector<std::shared_ptr<const ConvolutionEngine>> engines(method.tuner ? std::min(found.size(), kMostTuned)
+    std::vector<std::shared_ptr<const ConvolutionEngine>> engines(method.tuner ? std::min(found.size(), kMaxTuned)
                                                                                : found.size());
     const std::optional<size_t> choice = choose_algorithm(
         method.tuner, fmt::format("cuDNN {} {}", cudnnGetVersion(), key), engines.size(), [&](size_t i) {

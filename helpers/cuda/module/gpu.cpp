@@ -16,27 +16,27 @@ namespace {
 
 constexpr int kOldestArchitecture = 75;
 
-int attribute_of(int card, cudaDeviceAttr attribute) {
+int attribute_of(int gpu, cudaDeviceAttr attribute) {
   int value = 0;
-  check(cudaDeviceGetAttribute(&value, attribute, card));
+  check(cudaDeviceGetAttribute(&value, attribute, gpu));
   return value;
 }
 
 }  // namespace
 
-Card::Current::Current(const Card& card) {
+Gpu::Current::Current(const Gpu& gpu) {
   CUcontext current = nullptr;
   check(context_calls().get_current(&current));
-  if (current == card.context_) return;
-  check(context_calls().set_current(card.context_));
+  if (current == gpu.context_) return;
+  check(context_calls().set_current(gpu.context_));
   hosts_context_ = current;
 }
 
-Card::Current::~Current() {
+Gpu::Current::~Current() {
   if (hosts_context_) context_calls().set_current(*hosts_context_);
 }
 
-Card::Card(int number) : number_(number) {
+Gpu::Gpu(int number) : number_(number) {
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     fail(Status::DeviceError, "CUDA is not available: found no NVIDIA GPU with a driver for CUDA 13 ({})",
@@ -48,7 +48,7 @@ Card::Card(int number) : number_(number) {
                   attribute_of(number, cudaDevAttrComputeCapabilityMinor);
   multiprocessors_ = attribute_of(number, cudaDevAttrMultiProcessorCount);
   if (architecture_ < kOldestArchitecture) {
-    fail(Status::DeviceError, "cuda:{} ({}) is too old for CUDA 13: expected sm_{} or later", number, Card::describe(),
+    fail(Status::DeviceError, "cuda:{} ({}) is too old for CUDA 13: expected sm_{} or later", number, Gpu::describe(),
          kOldestArchitecture);
   }
   CUdevice device = 0;
@@ -58,7 +58,7 @@ Card::Card(int number) : number_(number) {
   check(cudaEventCreateWithFlags(&ordering_, cudaEventDisableTiming));
 }
 
-std::span<ErrorWord> Card::allocate_error_words(size_t count) {
+std::span<ErrorWord> Gpu::allocate_error_words(size_t count) {
   const Current current(*this);
   ErrorWord* words = nullptr;
   check(cudaHostAlloc(&words, count * sizeof(ErrorWord), cudaHostAllocMapped | cudaHostAllocPortable));
@@ -66,14 +66,14 @@ std::span<ErrorWord> Card::allocate_error_words(size_t count) {
   return {words, count};
 }
 
-std::string Card::describe() const {
+std::string Gpu::describe() const {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, number_));
   return fmt::format("{}, sm_{}, {} MiB", std::string_view(properties.name), architecture_,
                      properties.totalGlobalMem >> 20);
 }
 
-void* Card::allocate(size_t bytes) {
+void* Gpu::allocate(size_t bytes) {
   const Current current(*this);
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, bytes);
@@ -85,11 +85,11 @@ void* Card::allocate(size_t bytes) {
   return memory;
 }
 
-void Card::free(void* memory) noexcept {
+void Gpu::free(void* memory) noexcept {
   succeeds([&] { check(cudaFree(memory)); });
 }
 
-bool Card::succeeds(const std::function<void()>& calls) const noexcept {
+bool Gpu::succeeds(const std::function<void()>& calls) const noexcept {
   try {
     const Current current(*this);
     calls();
@@ -99,12 +99,12 @@ bool Card::succeeds(const std::function<void()>& calls) const noexcept {
   }
 }
 
-void Card::run_host_launches(const std::function<void()>& launch) {
+void Gpu::run_host_launches(const std::function<void()>& launch) {
   const Current current(*this);
   launch();
 }
 
-void* Card::load_kernel(const std::string& cubin) {
+void* Gpu::load_kernel(const std::string& cubin) {
   const Current current(*this);
   cudaLibrary_t library = nullptr;
   cudaKernel_t kernel = nullptr;
@@ -113,7 +113,7 @@ void* Card::load_kernel(const std::string& cubin) {
   return kernel;
 }
 
-void Card::launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) {
+void Gpu::launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) {
   const Current current(*this);
   void* argument = const_cast<void*>(arguments);
   check(cudaLaunchKernel(kernel, {geometry.grid[0], geometry.grid[1]}, {geometry.block[0], geometry.block[1]},

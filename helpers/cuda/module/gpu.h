@@ -1,4 +1,4 @@
-// One card, behind the CUDA runtime, cuBLASLt and cuDNN. Its main stream is the legacy default one, which is also
+// One GPU, behind the CUDA runtime, cuBLASLt and cuDNN. Its main stream is the legacy default one, which is also
 // PyTorch's default.
 #pragma once
 
@@ -23,13 +23,13 @@ void check(cudaError_t status);
 
 class ConvolutionEngine;
 
-class Card final : public Backend {
+class Gpu final : public Libraries {
  public:
   // Makes this GPU's context the thread's, and then restores the host's, which may be none. cudaSetDevice would create
   // one on the GPU that it goes back to.
   class Current {
    public:
-    explicit Current(const Card& card);
+    explicit Current(const Gpu& gpu);
     ~Current();
     Current(const Current&) = delete;
     Current& operator=(const Current&) = delete;
@@ -38,7 +38,7 @@ class Card final : public Backend {
     std::optional<CUcontext> hosts_context_;  // If it is another.
   };
 
-  explicit Card(int number);
+  explicit Gpu(int number);
 
   std::string describe() const override;
   int architecture() const override { return architecture_; }
@@ -55,11 +55,11 @@ class Card final : public Backend {
   void run_host_launches(const std::function<void()>& launch) override;
   void* load_kernel(const std::string& cubin) override;
   void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) override;
-  std::unique_ptr<RecordedLaunches> record(const std::function<void()>& launch) override;
+  std::unique_ptr<CudaGraph> record(const std::function<void()>& launch) override;
   void run_beside_others(const std::function<void()>& launch) override;
 
-  bool multiply(const Product& product, const Method& method, const Allocator& workspace) override;
-  bool convolve(const Convolution& convolution, Unknown unknown, const Method& method,
+  bool multiply(const Gemm& product, const LibraryOptions& method, const Allocator& workspace) override;
+  bool convolve(const Convolution& convolution, ConvDirection unknown, const LibraryOptions& method,
                 const Allocator& workspace) override;
 
   // Where this thread's launches go.
@@ -77,7 +77,7 @@ class Card final : public Backend {
     cudaEvent_t copied = nullptr;
   };
 
-  static constexpr size_t kMostRememberedProblems = 4096;
+  static constexpr size_t kMaxRememberedProblems = 4096;
 
   int number_;
   int architecture_ = 0;

@@ -54,7 +54,7 @@ class Module final : public CudaModule {
             {"cuDNN", dotted(cudnnGetVersion(), 10000, 100)}};
   }
 
-  int card_count() const override {
+  int gpu_count() const override {
     int count = 0;
     return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
   }
@@ -88,7 +88,7 @@ class Module final : public CudaModule {
     return cubin.empty() ? read_product(program, nvrtcGetPTXSize, nvrtcGetPTX) : cubin;
   }
 
-  CudaDriver* open(int card) override { return new Card(card); }
+  CudaDriver* open(int gpu) override { return new Gpu(gpu); }
 
  private:
   std::once_flag first_compilation_;

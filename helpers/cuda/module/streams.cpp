@@ -1,4 +1,4 @@
-// The order of a card's work: transfers, waits, recordings, and the streams of concurrent runs.
+// The order of a GPU's work: transfers, waits, recordings, and the streams of concurrent runs.
 #include <cstring>
 
 #include "helpers/cuda/module/contexts.h"
@@ -14,57 +14,57 @@ thread_local cudaStream_t side_stream = nullptr;
 
 // Such a call would not be in its place among recorded launches. A signal handler can make one.
 void expect_main_stream() {
-  if (side_stream != nullptr) fail(Status::DeviceError, "the host cannot use the card while a run is being recorded");
+  if (side_stream != nullptr) fail(Status::DeviceError, "the host cannot use the GPU while a run is being recorded");
 }
 
-class Graph final : public RecordedLaunches {
+class Graph final : public CudaGraph {
  public:
-  explicit Graph(const Card& card) : card_(card) {}
+  explicit Graph(const Gpu& gpu) : gpu_(gpu) {}
 
   bool instantiate(cudaGraph_t graph) { return cudaGraphInstantiate(executable_.out(), graph) == cudaSuccess; }
 
   void replay() const override {
-    const Card::Current current(card_);
-    check(cudaGraphLaunch(executable_, Card::stream()));
+    const Gpu::Current current(gpu_);
+    check(cudaGraphLaunch(executable_, Gpu::stream()));
   }
 
  private:
-  const Card& card_;
+  const Gpu& gpu_;
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
 };
 
 }  // namespace
 
 // Takes this thread's launches while it lives. The main stream neither waits for it nor is waited for.
-class Card::SideStream {
+class Gpu::SideStream {
  public:
-  explicit SideStream(Card& card) : card_(card) {
+  explicit SideStream(Gpu& gpu) : gpu_(gpu) {
     expect_main_stream();
-    const std::scoped_lock lock(card.streams_mutex_);
-    if (card.idle_streams_.empty()) {
-      card.idle_streams_.reserve(card.idle_streams_.capacity() + 1);  // So that giving it back cannot fail.
+    const std::scoped_lock lock(gpu.streams_mutex_);
+    if (gpu.idle_streams_.empty()) {
+      gpu.idle_streams_.reserve(gpu.idle_streams_.capacity() + 1);  // So that giving it back cannot fail.
       check(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking));
     } else {
-      side_stream = card.idle_streams_.back();
-      card.idle_streams_.pop_back();
+      side_stream = gpu.idle_streams_.back();
+      gpu.idle_streams_.pop_back();
     }
   }
 
   ~SideStream() {
-    const std::scoped_lock lock(card_.streams_mutex_);
-    card_.idle_streams_.push_back(std::exchange(side_stream, nullptr));
+    const std::scoped_lock lock(gpu_.streams_mutex_);
+    gpu_.idle_streams_.push_back(std::exchange(side_stream, nullptr));
   }
 
   SideStream(const SideStream&) = delete;
   SideStream& operator=(const SideStream&) = delete;
 
  private:
-  Card& card_;
+  Gpu& gpu_;
 };
 
-cudaStream_t Card::stream() { return side_stream != nullptr ? side_stream : cudaStreamLegacy; }
+cudaStream_t Gpu::stream() { return side_stream != nullptr ? side_stream : cudaStreamLegacy; }
 
-void Card::upload(void* to, const void* from, size_t bytes) {
+void Gpu::upload(void* to, const void* from, size_t bytes) {
   expect_main_stream();
   const Current current(*this);
   const std::scoped_lock lock(staging_mutex_);
@@ -80,18 +80,18 @@ void Card::upload(void* to, const void* from, size_t bytes) {
   }
 }
 
-void Card::download(void* to, const void* from, size_t bytes) {
+void Gpu::download(void* to, const void* from, size_t bytes) {
   expect_main_stream();
   const Current current(*this);
   check(cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToHost));
 }
 
-void Card::synchronize() {
+void Gpu::synchronize() {
   const Current current(*this);
   check(cudaStreamSynchronize(cudaStreamLegacy));
 }
 
-void Card::order_before(void* other) {
+void Gpu::order_before(void* other) {
   const Current current(*this);
   Owned<cudaEvent_t, cudaEventDestroy> queued;
   check(cudaEventCreateWithFlags(queued.out(), cudaEventDisableTiming));
@@ -100,7 +100,7 @@ void Card::order_before(void* other) {
 }
 
 // While another library captures a stream, the host waits instead.
-void Card::order_before_all() noexcept {
+void Gpu::order_before_all() noexcept {
   succeeds([&] {
     if (cudaStreamQuery(cudaStreamLegacy) == cudaSuccess) return;
     const std::scoped_lock lock(capture_mutex_);
@@ -109,7 +109,7 @@ void Card::order_before_all() noexcept {
   });
 }
 
-bool Card::order_after_all() noexcept {
+bool Gpu::order_after_all() noexcept {
   return succeeds([&] {
     const std::scoped_lock lock(capture_mutex_);
     check(context_calls().record_event(context_, ordering_));
@@ -117,8 +117,8 @@ bool Card::order_after_all() noexcept {
   });
 }
 
-// Another library's wait for the whole card, on any thread, spoils a recording, and then makes launches fail.
-std::unique_ptr<RecordedLaunches> Card::record(const std::function<void()>& launch) {
+// Another library's wait for the whole GPU, on any thread, spoils a recording, and then makes launches fail.
+std::unique_ptr<CudaGraph> Gpu::record(const std::function<void()>& launch) {
   const Current current(*this);
   const SideStream side(*this);
   const std::scoped_lock lock(capture_mutex_);
@@ -142,7 +142,7 @@ std::unique_ptr<RecordedLaunches> Card::record(const std::function<void()>& laun
   return nullptr;
 }
 
-void Card::run_beside_others(const std::function<void()>& launch) {
+void Gpu::run_beside_others(const std::function<void()>& launch) {
   const Current current(*this);
   const bool follows_another = latest_runner_.exchange(std::this_thread::get_id()) != std::this_thread::get_id();
   if (runs_beside_ == 0 && !(follows_another && cudaStreamQuery(cudaStreamLegacy) == cudaErrorNotReady))

@@ -12,7 +12,7 @@ void multiply_sparse(Device device, const sparse::Compressed& a, const View& b, 
 void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::Compressed& b,
                      sparse::Compressed& product, const sparse::AllocateEntries& allocate);
 
-// The same, on the thread's card and its main stream.
+// The same, on the thread's GPU and its main stream.
 class SparseLibrary {
  public:
   virtual ~SparseLibrary() = default;

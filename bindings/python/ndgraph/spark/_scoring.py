@@ -14,7 +14,7 @@ from ._rows import Indices, Rows
 from ._shipping import Parcel
 
 # Rows of many shapes are sorted within a window that has a batch for each shape, up to this many.
-MOST_BATCHES_IN_WINDOW = 64
+MAX_BATCHES_IN_WINDOW = 64
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Scoring:
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             rows = Rows(self.feeds, batch, self.handle_invalid)
-            window = self.batch_size * min(max(rows.valid_kinds, 1), MOST_BATCHES_IN_WINDOW)
+            window = self.batch_size * min(max(rows.valid_kinds, 1), MAX_BATCHES_IN_WINDOW)
             kept = batch.select(range(self.kept_columns))
             for start in range(0, len(batch), window):
                 yield self._score_window(rows, start, kept.slice(start, window))

@@ -12,7 +12,7 @@ from pyspark import Broadcast, SparkContext, TaskContext
 from .._graph import Graph, load
 from .._trainer import Trainer
 
-MOST_KEPT = 4
+MAX_KEPT = 4
 
 Loaded = TypeVar("Loaded")
 _kept: OrderedDict[Hashable, object] = OrderedDict()
@@ -20,7 +20,7 @@ _kept: OrderedDict[Hashable, object] = OrderedDict()
 
 def _kept_or_made(key: Hashable, make: Callable[[], Loaded]) -> Loaded:
     _kept[key] = _kept.pop(key, None) or make()
-    if len(_kept) > MOST_KEPT:
+    if len(_kept) > MAX_KEPT:
         _kept.popitem(last=False)
     return cast(Loaded, _kept[key])
 

@@ -11,7 +11,7 @@ namespace ndg::core::helpers::cuda {
 namespace {
 
 // The batched routines give each matrix one block or so.
-constexpr int kLargestBatchedLu = 256;
+constexpr int kMaxBatchedLu = 256;
 
 void check(cusolverStatus_t status) {
   if (status == CUSOLVER_STATUS_SUCCESS) return;
@@ -48,12 +48,12 @@ T* borrow(const Allocator& workspace, int64_t count) {
   return static_cast<T*>(workspace(count * sizeof(T)));
 }
 
-bool is_batched(const MatrixStack& a) { return a.count > 1 && a.rows <= kLargestBatchedLu; }
+bool is_batched(const MatrixStack& a) { return a.count > 1 && a.rows <= kMaxBatchedLu; }
 cublasOperation_t operation(bool transposes) { return transposes ? CUBLAS_OP_T : CUBLAS_OP_N; }
 
-class CardSolver final : public Solver {
+class GpuSolver final : public Solver {
  public:
-  CardSolver() {
+  GpuSolver() {
     check(cusolverDnCreate(solver_.out()));
     check(cublasCreate(blas_.out()));
   }
@@ -149,7 +149,7 @@ class CardSolver final : public Solver {
       const int n = a.columns;
       T* s = static_cast<T*>(values);
       int size = 0;
-      if (std::max(m, n) <= kLargestBatchedSvd) {
+      if (std::max(m, n) <= kMaxBatchedSvd) {
         check(NDG_TYPED(cusolverDn, gesvdjBatched_bufferSize)(solver_, job, m, n, matrix<T>(a), m, s, matrix<T>(u), m,
                                                               matrix<T>(v), n, &size, settings, a.count));
         return check(NDG_TYPED(cusolverDn, gesvdjBatched)(solver_, job, m, n, matrix<T>(a), m, s, matrix<T>(u), m,
@@ -183,6 +183,6 @@ std::string library_version() {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const LibraryModule<Solver> ndg_solver_module = {
-    NDGRAPH_VERSION, []() -> Solver* { return new CardSolver; }, library_version};
+    NDGRAPH_VERSION, []() -> Solver* { return new GpuSolver; }, library_version};
 
 }  // namespace ndg::core::helpers::cuda

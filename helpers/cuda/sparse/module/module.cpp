@@ -12,7 +12,7 @@ using SparseHandle = Owned<cusparseSpMatDescr_t, cusparseDestroySpMat>;
 constexpr cusparseOperation_t kAsItIs = CUSPARSE_OPERATION_NON_TRANSPOSE;
 constexpr cusparseIndexType_t kIndex = CUSPARSE_INDEX_32I;
 // For millions of columns, cuSPARSE reports success and gives zeros.
-constexpr int64_t kWidestPanel = 1 << 15;
+constexpr int64_t kMaxPanelWidth = 1 << 15;
 
 void check(cusparseStatus_t status) {
   if (status == CUSPARSE_STATUS_SUCCESS) return;
@@ -50,15 +50,15 @@ auto describe_vector(const View& column, cudaDataType type) {
 auto describe_panel(const View& matrix, int64_t first, cudaDataType type) {
   Owned<cusparseDnMatDescr_t, cusparseDestroyDnMat> handle;
   const int64_t width = matrix.shape[1];
-  check(cusparseCreateDnMat(handle.out(), matrix.shape[0], std::min(width - first, kWidestPanel), width,
+  check(cusparseCreateDnMat(handle.out(), matrix.shape[0], std::min(width - first, kMaxPanelWidth), width,
                             matrix.data + first * (type == CUDA_R_64F ? sizeof(double) : sizeof(float)), type,
                             CUSPARSE_ORDER_ROW));
   return handle;
 }
 
-class CardLibrary final : public SparseLibrary {
+class GpuLibrary final : public SparseLibrary {
  public:
-  CardLibrary() { check(cusparseCreate(handle_.out())); }
+  GpuLibrary() { check(cusparseCreate(handle_.out())); }
 
   void multiply(const Compressed& a, const View& b, const View& product, const Allocator& workspace) override {
     const Numbers numbers = numbers_of(a.dtype);
@@ -75,7 +75,7 @@ class CardLibrary final : public SparseLibrary {
       return run(cusparseSpMV_bufferSize, cusparseSpMV, CUSPARSE_SPMV_ALG_DEFAULT, describe_vector(b, numbers.type),
                  describe_vector(product, numbers.type), kAsItIs);
     }
-    for (int64_t first = 0; first < width; first += kWidestPanel) {
+    for (int64_t first = 0; first < width; first += kMaxPanelWidth) {
       run(cusparseSpMM_bufferSize, cusparseSpMM, CUSPARSE_SPMM_CSR_ALG2, describe_panel(b, first, numbers.type),
           describe_panel(product, first, numbers.type), kAsItIs, kAsItIs);
     }
@@ -124,6 +124,6 @@ std::string library_version() {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const LibraryModule<SparseLibrary> ndg_sparse_module = {
-    NDGRAPH_VERSION, []() -> SparseLibrary* { return new CardLibrary; }, library_version};
+    NDGRAPH_VERSION, []() -> SparseLibrary* { return new GpuLibrary; }, library_version};
 
 }  // namespace ndg::core::helpers::cuda

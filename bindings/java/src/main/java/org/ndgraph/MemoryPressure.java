@@ -5,7 +5,7 @@ package org.ndgraph;
  * unreachable ones fill the machine.
  */
 final class MemoryPressure {
-  private static final long LEAST_ALLOWANCE = 128 << 20;
+  private static final long MIN_ALLOWANCE = 128 << 20;
   /** About what the engine keeps for a handle, beside the elements that it counts. */
   private static final long BYTES_OF_HANDLE = 512;
 
@@ -50,7 +50,7 @@ final class MemoryPressure {
    */
   private static long nextLimit(long heapBytes) {
     long held = bytesHeld(0);
-    long allowance = Math.max(LEAST_ALLOWANCE, Math.max(heapBytes, held / 2));
+    long allowance = Math.max(MIN_ALLOWANCE, Math.max(heapBytes, held / 2));
     MemoryUse host = MemoryUse.of("cpu");
     long room = host.cap() - host.live();
     return held + (room > 0 ? Math.min(allowance, Math.max(room / 2, host.cap() / 16)) : allowance);

@@ -161,8 +161,8 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   /** "cpu" or "cuda:N". */
   public String device() {
-    long card = describe()[1];
-    return card < 0 ? "cpu" : "cuda:" + card;
+    long gpu = describe()[1];
+    return gpu < 0 ? "cpu" : "cuda:" + gpu;
   }
 
   /** Another handle to the same elements if they have this dtype, and else a copy. */

@@ -125,7 +125,7 @@ class GraphsTest {
   }
 
   @Test
-  void optionsForACardReachTheEngine() {
+  void optionsForAGpuReachTheEngine() {
     Builder builder = new Builder();
     Symbol x = builder.placeholder("x", DType.FLOAT64, -1);
     byte[] saved = builder.build(x.mul(2)).toBytes();

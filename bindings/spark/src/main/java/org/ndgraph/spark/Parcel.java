@@ -16,7 +16,7 @@ import org.ndgraph.Trainer;
 
 /** What a task holds in place of the graph. An executor loads that once, and its tasks share it. */
 record Parcel(String digest, Broadcast<byte[]> contents) implements Serializable {
-  private static final int MOST_KEPT = 4;
+  private static final int MAX_KEPT = 4;
   /** A task may still be using one that drops out, so that is left for the collector to close. */
   private static final Map<List<Object>, Resource> KEPT = new LinkedHashMap<>();
 
@@ -42,7 +42,7 @@ record Parcel(String digest, Broadcast<byte[]> contents) implements Serializable
   private static synchronized Resource keptOrMade(List<Object> key, Supplier<Resource> make) {
     Resource resource = KEPT.containsKey(key) ? KEPT.remove(key) : make.get();
     KEPT.put(key, resource);
-    if (KEPT.size() > MOST_KEPT) {
+    if (KEPT.size() > MAX_KEPT) {
       KEPT.remove(KEPT.keySet().iterator().next());
     }
     return resource;

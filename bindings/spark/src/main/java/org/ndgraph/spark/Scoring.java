@@ -21,7 +21,7 @@ import org.ndgraph.NdgraphException;
 record Scoring(Parcel parcel, List<Feed> feeds, List<Output> outputs, int batchSize, String handleInvalid,
     DType precision) implements Serializable {
   /** Rows of many shapes are sorted within a window that has a batch for each shape, up to this many. */
-  private static final int MOST_BATCHES_IN_WINDOW = 64;
+  private static final int MAX_BATCHES_IN_WINDOW = 64;
 
   /** `cells` has room for the results at its end. */
   private record Pending(Object[] cells, Example example) {}
@@ -50,7 +50,7 @@ record Scoring(Parcel parcel, List<Feed> feeds, List<Output> outputs, int batchS
     List<Pending> window = new ArrayList<>();
     Map<String, List<Pending>> alike = new LinkedHashMap<>();
     while (rows.hasNext()
-        && window.size() < (long) batchSize * Math.min(Math.max(alike.size(), 1), MOST_BATCHES_IN_WINDOW)) {
+        && window.size() < (long) batchSize * Math.min(Math.max(alike.size(), 1), MAX_BATCHES_IN_WINDOW)) {
       Row row = rows.next();
       Pending pending = new Pending(new Object[row.size() + outputs.size()], Example.read(feeds, row, handleInvalid));
       Arrays.setAll(pending.cells, index -> index < row.size() ? row.get(index) : null);

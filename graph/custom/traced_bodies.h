@@ -22,35 +22,35 @@ struct Request {
 
 Request request_of(const Attributes& attributes, const Vars& inputs, size_t results = 0);
 
-struct Recording {
+struct TracedBody {
   std::string key;
   Graph graph;  // It has an input for each present one of the call, which declares what the call must have.
   bool depends_on_shapes = true;
 };
 
-class Recordings {
+class TracedBodies {
  public:
-  using Recorder = std::function<Recording(const Request&)>;
-  explicit Recordings(Recorder recorder) : recorder_(std::move(recorder)) {}
+  using Recorder = std::function<TracedBody(const Request&)>;
+  explicit TracedBodies(Recorder recorder) : recorder_(std::move(recorder)) {}
   // These are all that there will be.
-  explicit Recordings(std::vector<Recording> stored);
+  explicit TracedBodies(std::vector<TracedBody> stored);
 
   // It calls the host's code, and remembers nothing.
-  Recording record(const Request& request) const;
+  TracedBody record(const Request& request) const;
   // One that serves the call. It is recorded if there is none yet.
-  std::shared_ptr<const Recording> find(const Attributes& attributes, const Vars& inputs, size_t results = 0) const;
+  std::shared_ptr<const TracedBody> find(const Attributes& attributes, const Vars& inputs, size_t results = 0) const;
   // Those that serve some call that fits the request, the one that `find` prefers first.
-  std::vector<std::shared_ptr<const Recording>> known_for(const Request& request) const;
+  std::vector<std::shared_ptr<const TracedBody>> known_for(const Request& request) const;
   // Later calls that it serves will use it.
-  std::shared_ptr<const Recording> remember(Recording recording) const;
+  std::shared_ptr<const TracedBody> remember(TracedBody recording) const;
   // Whether the same call once had another recording, which is forgotten but may still be in a plan.
-  bool replaces_another(const Recording& recording) const;
+  bool replaces_another(const TracedBody& recording) const;
   void forget_all();
 
  private:
   Recorder recorder_;
   mutable std::mutex mutex_;
-  mutable std::list<std::shared_ptr<const Recording>> known_;
+  mutable std::list<std::shared_ptr<const TracedBody>> known_;
   mutable std::map<size_t, size_t> forgotten_;  // From the digest of a call to that of its recording.
 };
 
@@ -65,6 +65,6 @@ class Nesting {
 };
 
 // `wanted` are values of the recording's graph.
-Vars play(const Recording& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted);
+Vars play(const TracedBody& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted);
 
 }  // namespace ndg::core

@@ -6,14 +6,14 @@
 
 namespace ndg::core::checks {
 
-Trial::Trial(const OpDecl& checked, Device device)
+OpTest::OpTest(const OpDecl& checked, Device device)
     : op(checked), options{.device = device}, is_users(user_op_behind(checked) != nullptr) {}
 
-void Trial::expect(bool condition, std::string_view problem) {
+void OpTest::expect(bool condition, std::string_view problem) {
   if (!condition) failures.emplace_back(problem);
 }
 
-void Trial::expect_agreement(const Values& actual, const Values& expected) {
+void OpTest::expect_agreement(const Values& actual, const Values& expected) {
   require(actual.size() == expected.size(), "expected {} results, got {}", expected.size(), actual.size());
   for (size_t i = 0; i < actual.size(); ++i) {
     if (const std::optional<std::string> found = difference(actual[i].dense(), expected[i].dense()))
@@ -21,7 +21,7 @@ void Trial::expect_agreement(const Values& actual, const Values& expected) {
   }
 }
 
-void Trial::attempt(const std::string& place, const std::function<void()>& action) {
+void OpTest::attempt(const std::string& place, const std::function<void()>& action) {
   poll_interruption();
   const size_t before = failures.size();
   try {
@@ -33,7 +33,7 @@ void Trial::attempt(const std::string& place, const std::function<void()>& actio
   for (size_t i = before; i < failures.size(); ++i) failures[i].insert(0, place + ": ");
 }
 
-void Trial::for_each_sample(const std::function<void(const Sample&)>& action) {
+void OpTest::for_each_sample(const std::function<void(const Sample&)>& action) {
   for (size_t i = 0; i < op.samples.size(); ++i) attempt(fmt::format("sample {}", i), [&] { action(op.samples[i]); });
 }
 

@@ -1,4 +1,4 @@
-#include "graph/custom/general_recording.h"
+#include "graph/custom/general_trace.h"
 
 #include <set>
 
@@ -70,7 +70,7 @@ Graph for_shapes_of(const Request& request, Graph graph) {
 // other axes have, and then about sizes that all differ.
 std::vector<Request> trials_of(const Request& request) {
   constexpr int64_t kSmallSizes = 64;
-  constexpr int64_t kHighestRank = 4;
+  constexpr int64_t kMaxTriedRank = 4;
   std::set<int64_t> sizes = {96, 100, 128, 200, 224, 256, 384, 500, 512, 768, 1000, 1024, 2048, 4096};
   // These lie past any likely threshold.
   sizes.insert({10'007, 100'003, 10'000'019});
@@ -81,7 +81,7 @@ std::vector<Request> trials_of(const Request& request) {
   sizes.erase(kAnySize);
   std::vector<Request> trials;
   const auto add = [&](int64_t next, int64_t step) {
-    const int64_t rank = 1 + next % kHighestRank;
+    const int64_t rank = 1 + next % kMaxTriedRank;
     for (std::optional<ValueInfo>& input : trials.emplace_back(request).inputs) {
       if (!input) continue;
       if (!input->dtype) input->dtype = DType::Float32;
@@ -98,7 +98,7 @@ std::vector<Request> trials_of(const Request& request) {
 }
 
 // Two bodies may be written differently and still do the same, as those that say -1 and a number for a size do.
-std::optional<size_t> digest_of_trace(const Recording& recording, const Graph& typed) {
+std::optional<size_t> digest_of_trace(const TracedBody& recording, const Graph& typed) {
   return attempt([&] {
     Constants constants;
     Tracer tracer(constants, Device::cpu(),
@@ -113,7 +113,7 @@ std::optional<size_t> digest_of_trace(const Recording& recording, const Graph& t
   });
 }
 
-void expect_same(const Recording& general, size_t digest, const Recording& particular) {
+void expect_same(const TracedBody& general, size_t digest, const TracedBody& particular) {
   if (digest_of(particular.graph) == digest) return;
   const std::optional<size_t> traced = digest_of_trace(particular, particular.graph);
   if (particular.depends_on_shapes && (!traced || traced == digest_of_trace(general, particular.graph))) return;
@@ -127,7 +127,7 @@ void expect_same(const Recording& general, size_t digest, const Recording& parti
 
 }  // namespace
 
-Graph general_recording(const Recordings& recordings, const Request& request) {
+Graph general_trace(const TracedBodies& recordings, const Request& request) {
   const auto holds_for_inputs = [&](const auto& test) {
     return std::ranges::all_of(request.inputs,
                                [&](const std::optional<ValueInfo>& input) { return !input || test(*input); });
@@ -135,20 +135,20 @@ Graph general_recording(const Recordings& recordings, const Request& request) {
   const bool has_dtypes = holds_for_inputs([](const ValueInfo& input) { return input.dtype.has_value(); });
   const bool has_sizes = holds_for_inputs(
       [](const ValueInfo& input) { return input.shape && std::ranges::count(*input.shape, Dim(kAnySize)) == 0; });
-  const auto serves_all = [&](const Recording& each) { return has_dtypes && (has_sizes || !each.depends_on_shapes); };
-  const auto as_it_runs = [&](const Recording& each) {
+  const auto serves_all = [&](const TracedBody& each) { return has_dtypes && (has_sizes || !each.depends_on_shapes); };
+  const auto as_it_runs = [&](const TracedBody& each) {
     if (recordings.replaces_another(each))
       fail(Status::Unsupported, "it cannot be saved, as its function has given two bodies for the same call");
     return for_shapes_of(request, each.graph);
   };
 
-  const std::vector<std::shared_ptr<const Recording>> known = recordings.known_for(request);
+  const std::vector<std::shared_ptr<const TracedBody>> known = recordings.known_for(request);
   if (!known.empty() && serves_all(*known.front())) return as_it_runs(*known.front());
-  Recording general = recordings.record(request);
+  TracedBody general = recordings.record(request);
   if (serves_all(general) && known.empty()) return as_it_runs(*recordings.remember(std::move(general)));
 
   const size_t digest = digest_of(general.graph);
-  for (const std::shared_ptr<const Recording>& each : known) expect_same(general, digest, *each);
+  for (const std::shared_ptr<const TracedBody>& each : known) expect_same(general, digest, *each);
   for (const Request& trial : general.depends_on_shapes ? trials_of(request) : std::vector<Request>()) {
     if (const auto particular = attempt([&] { return recordings.record(trial); }))
       expect_same(general, digest, *particular);

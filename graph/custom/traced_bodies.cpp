@@ -1,4 +1,4 @@
-#include "graph/custom/recordings.h"
+#include "graph/custom/traced_bodies.h"
 
 #include "graph/compiler/tracer.h"
 #include "graph/custom/digest.h"
@@ -7,8 +7,8 @@
 namespace ndg::core {
 namespace {
 
-constexpr size_t kMostRemembered = 64;
-constexpr size_t kMostDigests = 1 << 14;
+constexpr size_t kMaxRemembered = 64;
+constexpr size_t kMaxDigests = 1 << 14;
 
 thread_local int depth = 0;
 thread_local size_t nodes_so_far = 0;
@@ -26,7 +26,7 @@ bool admits(const ValueInfo& declared, const Var& input) {
          (!declared.shape || std::ranges::equal(*declared.shape, input.shape(), fits));
 }
 
-bool serves(const Recording& recording, const std::string& key, const Vars& inputs) {
+bool serves(const TracedBody& recording, const std::string& key, const Vars& inputs) {
   const auto declared = [&](ValueId id) -> const ValueInfo& { return recording.graph.values[id]; };
   return recording.key == key && std::ranges::equal(recording.graph.inputs, inputs, admits, declared);
 }
@@ -38,7 +38,7 @@ bool may_agree(const ValueInfo& a, const ValueInfo& b) {
          (!a.shape || !b.shape || std::ranges::equal(*a.shape, *b.shape, fits));
 }
 
-size_t digest_of_call(const Recording& recording) {
+size_t digest_of_call(const TracedBody& recording) {
   std::string text = recording.key;
   for (const ValueId input : recording.graph.inputs) text += type_text(recording.graph.values[input]);
   return std::hash<std::string>()(text);
@@ -51,18 +51,18 @@ Dims sizes_in(const Graph& graph, const Vars& inputs, ValueId value) {
   Constants constants;
   Tracer apart(constants, Device::cpu(), refuse);
   const std::optional<Dims> sizes =
-      apart.sizes_in(replay(apart, graph, apart.inputs_like(inputs), {value}, sizes_in)[0]);
+      apart.sizes_in(retrace(apart, graph, apart.inputs_like(inputs), {value}, sizes_in)[0]);
   return sizes ? *sizes : refuse();
 }
 
 }  // namespace
 
 Nesting::Nesting(size_t nodes) {
-  constexpr int kDeepest = 32;
-  constexpr size_t kMostNodes = 1 << 19;
+  constexpr int kMaxDepth = 32;
+  constexpr size_t kMaxNodes = 1 << 19;
   nodes_so_far = (depth == 0 ? 0 : nodes_so_far) + nodes;
-  require(depth < kDeepest, "users' ops call each other more than {} deep", kDeepest);
-  require(nodes_so_far <= kMostNodes, "its body comes to more than {} nodes", kMostNodes);
+  require(depth < kMaxDepth, "users' ops call each other more than {} deep", kMaxDepth);
+  require(nodes_so_far <= kMaxNodes, "its body comes to more than {} nodes", kMaxNodes);
   ++depth;
 }
 
@@ -86,78 +86,78 @@ Request request_of(const Attributes& attributes, const Vars& inputs, size_t resu
   return request;
 }
 
-Recordings::Recordings(std::vector<Recording> stored) {
-  for (Recording& recording : stored) known_.push_back(std::make_shared<Recording>(std::move(recording)));
+TracedBodies::TracedBodies(std::vector<TracedBody> stored) {
+  for (TracedBody& recording : stored) known_.push_back(std::make_shared<TracedBody>(std::move(recording)));
 }
 
-Recording Recordings::record(const Request& request) const {
+TracedBody TracedBodies::record(const Request& request) const {
   require(recorder_ != nullptr, "its file has it only for the dtypes, shapes and attributes that the graph gave it");
   const Nesting nesting;
   return recorder_(request);
 }
 
 // The host's code runs with no lock held, since it may wait for one of its own.
-std::shared_ptr<const Recording> Recordings::find(const Attributes& attributes, const Vars& inputs,
-                                                  size_t results) const {
+std::shared_ptr<const TracedBody> TracedBodies::find(const Attributes& attributes, const Vars& inputs,
+                                                     size_t results) const {
   const Request request = request_of(attributes, inputs, results);
-  const auto suits = [key = request.key(), given = present(inputs)](const std::shared_ptr<const Recording>& each) {
+  const auto suits = [key = request.key(), given = present(inputs)](const std::shared_ptr<const TracedBody>& each) {
     return serves(*each, key, given);
   };
   {
     const std::scoped_lock lock(mutex_);
     if (const auto found = std::ranges::find_if(known_, suits); found != known_.end()) return *found;
   }
-  const std::shared_ptr<const Recording> made = remember(record(request));
+  const std::shared_ptr<const TracedBody> made = remember(record(request));
   suits(made);  // For its guards.
   return made;
 }
 
-std::vector<std::shared_ptr<const Recording>> Recordings::known_for(const Request& request) const {
+std::vector<std::shared_ptr<const TracedBody>> TracedBodies::known_for(const Request& request) const {
   std::vector<ValueInfo> inputs;
   for (const std::optional<ValueInfo>& input : request.inputs) {
     if (input) inputs.push_back(*input);
   }
-  const auto may_serve = [&, key = request.key()](const std::shared_ptr<const Recording>& each) {
+  const auto may_serve = [&, key = request.key()](const std::shared_ptr<const TracedBody>& each) {
     const auto declared = [&](ValueId id) -> const ValueInfo& { return each->graph.values[id]; };
     return each->key == key && std::ranges::equal(each->graph.inputs, inputs, may_agree, declared);
   };
-  std::vector<std::shared_ptr<const Recording>> found;
+  std::vector<std::shared_ptr<const TracedBody>> found;
   const std::scoped_lock lock(mutex_);
   std::ranges::copy_if(known_, std::back_inserter(found), may_serve);
   return found;
 }
 
-std::shared_ptr<const Recording> Recordings::remember(Recording recording) const {
+std::shared_ptr<const TracedBody> TracedBodies::remember(TracedBody recording) const {
   if (!recording.depends_on_shapes) {
     for (const ValueId input : recording.graph.inputs) recording.graph.values[input].shape.reset();
   }
-  const auto made = std::make_shared<const Recording>(std::move(recording));
+  const auto made = std::make_shared<const TracedBody>(std::move(recording));
   const std::scoped_lock lock(mutex_);
-  if (known_.size() == kMostRemembered) {
-    const Recording& oldest = *known_.back();
-    if (forgotten_.size() < kMostDigests) forgotten_.try_emplace(digest_of_call(oldest), digest_of(oldest.graph));
+  if (known_.size() == kMaxRemembered) {
+    const TracedBody& oldest = *known_.back();
+    if (forgotten_.size() < kMaxDigests) forgotten_.try_emplace(digest_of_call(oldest), digest_of(oldest.graph));
     known_.pop_back();
   }
   return known_.emplace_front(made);
 }
 
-bool Recordings::replaces_another(const Recording& recording) const {
+bool TracedBodies::replaces_another(const TracedBody& recording) const {
   const std::scoped_lock lock(mutex_);
   const auto found = forgotten_.find(digest_of_call(recording));
   return found != forgotten_.end() && found->second != digest_of(recording.graph);
 }
 
 // Freeing a recording may free the ops that it calls, so that is done with no lock held.
-void Recordings::forget_all() {
-  std::list<std::shared_ptr<const Recording>> freed;
+void TracedBodies::forget_all() {
+  std::list<std::shared_ptr<const TracedBody>> freed;
   const std::scoped_lock lock(mutex_);
   freed.swap(known_);
   forgotten_.clear();
 }
 
-Vars play(const Recording& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted) {
+Vars play(const TracedBody& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted) {
   const Nesting nesting(recording.graph.nodes.size());
-  return replay(builder, recording.graph, present(inputs), wanted, sizes_in);
+  return retrace(builder, recording.graph, present(inputs), wanted, sizes_in);
 }
 
 }  // namespace ndg::core

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "graph/custom/recordings.h"
+#include "graph/custom/traced_bodies.h"
 
 namespace ndg::core {
 
 // One graph for all the calls that fit a request, in which sizes may vary, as a file needs. It computes what the op
 // does in this process, whatever has become of the values that the host's code reads. It fails if there is none.
-Graph general_recording(const Recordings& recordings, const Request& request);
+Graph general_trace(const TracedBodies& recordings, const Request& request);
 
 }  // namespace ndg::core
