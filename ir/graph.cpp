@@ -15,6 +15,8 @@ void Node::bind(Binding binding, const ValueIds& given) {
   }
 }
 
+bool Node::is(ops::Handle handle) const { return kind == Kind::Op && op->handle == handle; }
+
 bool Node::is_view() const { return kind == Kind::Op && op->behaviour == Behaviour::View; }
 
 bool Node::is_random() const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/binding.h"
+#include "ir/traits.h"
 #include "ir/value.h"
 
 namespace ndg::core {
@@ -69,9 +70,11 @@ struct Node {
   size_t carried = 0;
 
   std::string_view source_op{};  // In a compiled graph, the op of the node that it came from.
+  bool is_from_batch_norm = false;
 
   // Takes the inputs and attributes of a call, whose arguments are `given`.
   void bind(Binding binding, const ValueIds& given);
+  bool is(ops::Handle handle) const;
   bool is_random() const;
   bool is_view() const;
   // Every value that it reads, with repeats.

@@ -102,6 +102,41 @@ OpDecl& OpDecl::behaves(Behaviour how) {
   return *this;
 }
 
+OpDecl& OpDecl::known_as(ops::Handle own) {
+  handle = own;
+  return *this;
+}
+
+OpDecl& OpDecl::moves_data() {
+  traits.moves_data = true;
+  return *this;
+}
+
+OpDecl& OpDecl::precision(PrecisionClass how) {
+  traits.precision = how;
+  return *this;
+}
+
+OpDecl& OpDecl::as_activation(helpers::Activation (*form)(const Attributes&)) {
+  traits.activation = form;
+  return *this;
+}
+
+OpDecl& OpDecl::on_sizes(SizeRule rule) {
+  traits.on_sizes = rule;
+  return *this;
+}
+
+OpDecl& OpDecl::scalar_forms(ScalarForms forms) {
+  traits.scalar_forms = forms;
+  return *this;
+}
+
+OpDecl& OpDecl::batch_norm() {
+  traits.is_batch_norm = true;
+  return *this;
+}
+
 OpDecl& OpDecl::sized_by_data(DataDependentSize how) {
   size_from_data = std::move(how);
   return *this;
@@ -129,7 +164,7 @@ OpDecl& OpDecl::kernel(KernelBody kernel_body) {
 
 OpDecl& OpDecl::view(ViewBody view_body) {
   body = std::move(view_body);
-  return behaves(Behaviour::View);
+  return behaves(Behaviour::View).moves_data().precision(PrecisionClass::OfInput);
 }
 
 OpDecl& OpDecl::gradient(GradientRule rule) {

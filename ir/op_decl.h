@@ -10,6 +10,7 @@
 #include "ir/binding.h"
 #include "ir/builder.h"
 #include "ir/terms.h"
+#include "ir/traits.h"
 
 namespace ndg::core {
 
@@ -94,7 +95,9 @@ struct CompositeBody {
 
 struct KernelBody {
   ShapeFunction infer;  // Empty if a size is known only once the kernel has run.
-  std::function<void(const Operands&, const Call&)> run;
+  // A core op has none, since each back end's table holds its kernels. A user's op and work on the host bring their
+  // own.
+  std::function<void(const Operands&, const Call&)> run{};
   bool keeps_layout = false;  // Outputs have the first input's memory order, not C order.
   bool is_host_work = false;
 };
@@ -171,6 +174,8 @@ struct OpDecl {
   std::vector<AttributeSpec> attribute_specs{};
   std::function<void(Nd4jCall&)> nd4j_form{};
   Behaviour behaviour = Behaviour::Pure;
+  std::optional<ops::Handle> handle{};
+  Traits traits{};
   std::variant<ExpressionBody, CompositeBody, KernelBody, ViewBody, ListBody, SparseBody> body{};
   SparseRule sparse_rule = nullptr;
   std::optional<DataDependentSize> size_from_data{};
@@ -207,6 +212,13 @@ struct OpDecl {
   OpDecl& masks(Masking form);
   OpDecl& updates(std::initializer_list<StateUpdate> state);
   OpDecl& behaves(Behaviour how);
+  OpDecl& known_as(ops::Handle own);
+  OpDecl& moves_data();
+  OpDecl& precision(PrecisionClass how);
+  OpDecl& as_activation(helpers::Activation (*form)(const Attributes&));
+  OpDecl& on_sizes(SizeRule rule);
+  OpDecl& scalar_forms(ScalarForms forms);
+  OpDecl& batch_norm();
   OpDecl& sized_by_data(DataDependentSize how);
   OpDecl& kernel(KernelBody kernel_body);
   OpDecl& on_lists(ListBody list_body);

@@ -31,7 +31,7 @@ struct LaunchGeometry {
 class CudaGraph {
  public:
   virtual ~CudaGraph() = default;
-  virtual void replay() const = 0;
+  virtual void launch() const = 0;
 };
 
 // One GPU. All work goes in order to one stream, and only download and synchronize wait for it.
@@ -66,7 +66,7 @@ class CudaDriver {
   virtual void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) = 0;
 
   // Nothing that `launch` queues is run. The result is null if that cannot be recorded.
-  virtual std::unique_ptr<CudaGraph> record(const std::function<void()>& /*launch*/) { return nullptr; }
+  virtual std::unique_ptr<CudaGraph> capture(const std::function<void()>& /*launch*/) { return nullptr; }
   // If another thread's run is on the GPU, what `launch` queues goes to a stream of its own, and is waited for, since
   // the main stream could follow it only by making the next run wait too. So it must neither take nor free memory.
   virtual void run_beside_others(const std::function<void()>& launch) { launch(); }

@@ -2,11 +2,26 @@
 
 namespace ndg::core {
 
+namespace {
+
+Vars call_op(Builder& builder, const OpDecl& op, std::string_view name, const Vars& inputs,
+             const NamedAttributes& attributes) {
+  return with_context([&] { return name; },
+                      [&] { return builder.call(op, inputs, Attributes(op.attribute_specs, attributes)); });
+}
+
+}  // namespace
+
 Vars invoke_all(Builder& builder, std::string_view op, const Vars& inputs, const NamedAttributes& attributes) {
-  const OpDecl& declaration = Registry::get().at(op);
-  return with_context(
-      [&] { return op; },
-      [&] { return builder.call(declaration, inputs, Attributes(declaration.attribute_specs, attributes)); });
+  return call_op(builder, Registry::get().at(op), op, inputs, attributes);
+}
+
+Vars invoke_all(Builder& builder, ops::Handle op, const Vars& inputs, const NamedAttributes& attributes) {
+  return call_op(builder, declaration_of(op), declaration_of(op).name, inputs, attributes);
+}
+
+Var invoke(ops::Handle op, const Vars& inputs, const NamedAttributes& attributes) {
+  return invoke_all(inputs.front().builder(), op, inputs, attributes).front();
 }
 
 Var invoke(std::string_view op, const Vars& inputs, const NamedAttributes& attributes) {

@@ -9,6 +9,10 @@ Vars invoke_all(Builder& builder, std::string_view op, const Vars& inputs, const
 // For an op of one result, whose first input is present.
 Var invoke(std::string_view op, const Vars& inputs, const NamedAttributes& attributes = {});
 
+// An internal op has no name to call it by.
+Var invoke(ops::Handle op, const Vars& inputs, const NamedAttributes& attributes = {});
+Vars invoke_all(Builder& builder, ops::Handle op, const Vars& inputs, const NamedAttributes& attributes = {});
+
 Var operator+(const Var& a, const Var& b);
 Var operator-(const Var& a, const Var& b);
 Var operator*(const Var& a, const Var& b);

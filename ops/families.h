@@ -30,6 +30,7 @@
   X(effects)                \
   X(einsum)                 \
   X(factorizations)         \
+  X(fused)                  \
   X(gated_units)            \
   X(indexing)               \
   X(linear_algebra)         \

@@ -49,6 +49,7 @@ const Registry& Registry::get() {
 #undef NDG_DECLARE
     declare_plain_numbers(*registry);
     registry->build_indexes();
+    registry->index_handles();
     return registry;
   }();
   return *built_in;
@@ -56,6 +57,22 @@ const Registry& Registry::get() {
 
 OpDecl& Registry::declare(std::string name, std::string doc) {
   return ops_.emplace_back(OpDecl{.name = std::move(name), .doc = std::move(doc)});
+}
+
+OpDecl& Registry::declare_internal(ops::Handle handle, std::string name, std::string doc) {
+  return internal_.emplace_back(OpDecl{.name = std::move(name), .doc = std::move(doc)}).known_as(handle);
+}
+
+void Registry::index_handles() {
+  for (const std::deque<OpDecl>* list : {&ops_, &internal_}) {
+    for (const OpDecl& op : *list) {
+      if (!op.handle) continue;
+      const OpDecl* earlier = std::exchange(by_handle_.at(static_cast<size_t>(*op.handle)), &op);
+      require(earlier == nullptr, "'{}' has another op's handle", op.name);
+    }
+  }
+  const auto* unclaimed = std::ranges::find(by_handle_, nullptr);
+  require(unclaimed == by_handle_.end(), "no op is known as handle {}", unclaimed - by_handle_.begin());
 }
 
 void Registry::build_indexes() {

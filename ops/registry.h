@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "ir/op_decl.h"
+#include "ops/core/handles.h"
 
 namespace ndg::core {
 
@@ -15,24 +16,34 @@ class Registry {
   static const Registry& get();
 
   OpDecl& declare(std::string name, std::string doc);
+  // An internal op is found only by its handle, so no user and no file can call it.
+  OpDecl& declare_internal(ops::Handle handle, std::string name, std::string doc);
 
   const std::deque<OpDecl>& all() const { return ops_; }
+  const std::deque<OpDecl>& internal() const { return internal_; }
   // These give null for an unknown op. A name or hash may be an alias's.
   const OpDecl* find(std::string_view name) const;
   const OpDecl* find_by_hash(int64_t hash) const;
   const OpDecl* find_legacy(LegacyId id) const;
   // Fails for an unknown op.
   const OpDecl& at(std::string_view name) const;
+  const OpDecl& at(ops::Handle handle) const { return *by_handle_[static_cast<size_t>(handle)]; }
 
   // Call it once all the ops are declared.
   void build_indexes();
 
  private:
+  void index_handles();
+
   std::deque<OpDecl> ops_;
+  std::deque<OpDecl> internal_;
+  std::array<const OpDecl*, static_cast<size_t>(ops::Count)> by_handle_{};
   std::unordered_map<std::string_view, const OpDecl*> by_name_;
   std::unordered_map<int64_t, const OpDecl*> by_hash_;
   std::map<LegacyId, const OpDecl*> by_legacy_id_;
 };
+
+inline const OpDecl& declaration_of(ops::Handle handle) { return Registry::get().at(handle); }
 
 // Whether it is the built-in op of that name, and not a dialect's or a user's.
 inline bool is_built_in(const OpDecl& op, std::string_view name) {

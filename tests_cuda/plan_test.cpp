@@ -12,11 +12,11 @@ class RecordingGpu : public FakeGpu {
  public:
   struct Recorded : CudaGraph {
     explicit Recorded(int& counter) : count(counter) {}
-    void replay() const override { ++count; }
+    void launch() const override { ++count; }
     int& count;
   };
 
-  std::unique_ptr<CudaGraph> record(const std::function<void()>& launch) override {
+  std::unique_ptr<CudaGraph> capture(const std::function<void()>& launch) override {
     launch();
     return std::make_unique<Recorded>(replays);
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/compiler/plan/plan.h"
 #include "graph/compiler/stage.h"
+#include "graph/runtime/profile.h"
 
 namespace ndg::core {
 

@@ -60,8 +60,8 @@ class Model {
   std::unordered_map<std::string, ValueId> optional_inputs_;
   Constants constants_;
   CompiledGraph compiled_;
-  mutable LruCache<Derived, 4> derived_;
-  mutable LruCache<Overridden, 4> overridden_;
+  mutable LruCache<ValueIds, Derived> derived_{4};  // The keys are the sources of the gradients.
+  mutable LruCache<ValueIds, Overridden> overridden_{4};
 };
 
 }  // namespace ndg::core

@@ -21,13 +21,13 @@ Clock::duration time_of(CudaDriver& driver, const std::function<bool()>& run) {
   constexpr int kRounds = 3;
   Clock::duration least = Clock::duration::max();
   if (!run()) return least;
-  const std::unique_ptr<CudaGraph> recorded = driver.record([&] {
+  const std::unique_ptr<CudaGraph> recorded = driver.capture([&] {
     for (int i = 0; i < kLaunches; ++i) run();
   });
   for (int round = 0; recorded && round < kRounds; ++round) {
     driver.synchronize();
     const Clock::time_point start = Clock::now();
-    recorded->replay();
+    recorded->launch();
     driver.synchronize();
     least = std::min(least, Clock::now() - start);
   }

@@ -1,64 +1,106 @@
 #pragma once
 
 #include <algorithm>
+#include <boost/container_hash/hash.hpp>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 
+#include "libnd4j/small_vector.h"
 #include "libnd4j/turn.h"
 
 namespace ndg::core {
 
-// A small, thread-safe cache that forgets what was used longest ago.
-template <typename Item, size_t Capacity>
+// This stands in for the mutex of a cache that only one thread uses.
+struct NoMutex {
+  void lock() {}
+  void unlock() {}
+};
+
+// A bounded cache that evicts the least recently used item. One key may have several items, such as the traces of one
+// call under different guards, and a predicate then picks among them. Items are made and destroyed outside the lock.
+template <typename Key, typename Item, typename Mutex = std::mutex>
 class LruCache {
  public:
-  LruCache() = default;
+  // The capacity bounds the sum of the items' costs.
   explicit LruCache(size_t capacity) : capacity_(capacity) {}
 
-  // The first item that suits, or else null.
+  // Returns the key's most recently used item that suits, or null.
   template <typename Suits>
-  std::shared_ptr<Item> find(const Suits& suits) {
+  std::shared_ptr<Item> find(const Key& key, const Suits& suits) {
     const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find_if(items_, [&](const std::shared_ptr<Item>& item) { return suits(*item); });
-    if (found == items_.end()) return nullptr;
-    items_.splice(items_.begin(), items_, found);
-    return items_.front();
+    const auto group = groups_.find(key);
+    if (group == groups_.end()) return nullptr;
+    Group& members = group->second;
+    const auto found = std::ranges::find_if(members, [&](const Position& entry) { return suits(*entry->item); });
+    if (found == members.end()) return nullptr;
+    std::rotate(members.begin(), found, found + 1);
+    entries_.splice(entries_.begin(), entries_, members.front());
+    return entries_.front().item;
   }
+  std::shared_ptr<Item> find(const Key& key) { return find(key, is_any); }
 
-  // The same, or else a new one. Threads that would make one under the same key wait for each other, so that it is made
-  // only once. No other thread waits.
-  template <typename Suits, typename Make>
-  std::shared_ptr<Item> find_or_make(const Suits& suits, const Make& make, size_t key = 0) {
-    if (std::shared_ptr<Item> found = find(suits)) return found;
-    const Turn turn(this, key);
-    if (std::shared_ptr<Item> found = find(suits)) return found;
-    return add(make());
-  }
-
-  void clear(const Item* spared = nullptr) {
-    Items dropped;
+  // The newest item always stays, even if it costs more than the capacity.
+  std::shared_ptr<Item> add(Key key, std::shared_ptr<Item> item, size_t cost = 1) {
+    Entries outside = {{nullptr, item, cost}};
     const std::scoped_lock lock(mutex_);
-    dropped.swap(items_);
-    const auto kept = std::ranges::find(dropped, spared, [](const std::shared_ptr<Item>& item) { return item.get(); });
-    if (kept != dropped.end()) items_.splice(items_.begin(), dropped, kept);
-  }
-
- private:
-  // What leaves the cache is moved to another such list, and destroyed once the lock is free.
-  using Items = std::list<std::shared_ptr<Item>>;
-
-  std::shared_ptr<Item> add(std::shared_ptr<Item> item) {
-    Items dropped;
-    const std::scoped_lock lock(mutex_);
-    items_.push_front(item);
-    if (items_.size() > capacity_) dropped.splice(dropped.end(), items_, std::prev(items_.end()));
+    auto& [stored_key, members] = *groups_.try_emplace(std::move(key)).first;
+    members.insert(members.begin(), outside.begin());
+    outside.front().key = &stored_key;
+    entries_.splice(entries_.begin(), outside);
+    total_cost_ += cost;
+    while (total_cost_ > capacity_ && entries_.size() > 1) evict(std::prev(entries_.end()), outside);
     return item;
   }
 
-  size_t capacity_ = Capacity;
-  std::mutex mutex_;
-  Items items_;
+  // Threads that miss on one key take turns, so that an item is made only once. No other thread waits for them.
+  template <typename Suits, typename Make>
+  std::shared_ptr<Item> find_or_make(const Key& key, const Suits& suits, const Make& make) {
+    if (std::shared_ptr<Item> found = find(key, suits)) return found;
+    const Turn turn(this, boost::hash<Key>()(key));
+    if (std::shared_ptr<Item> found = find(key, suits)) return found;
+    return add(key, make());
+  }
+  template <typename Make>
+  std::shared_ptr<Item> find_or_make(const Key& key, const Make& make) {
+    return find_or_make(key, is_any, make);
+  }
+
+  void clear(const Item* spared = nullptr) {
+    Entries outside;
+    const std::scoped_lock lock(mutex_);
+    for (auto entry = entries_.begin(); entry != entries_.end();) {
+      if (const Position current = entry++; current->item.get() != spared) evict(current, outside);
+    }
+  }
+
+ private:
+  struct Entry {
+    const Key* key;
+    std::shared_ptr<Item> item;
+    size_t cost;
+  };
+  using Entries = std::list<Entry>;
+  using Position = typename Entries::iterator;
+  using Group = SmallVector<Position, 1>;
+
+  static bool is_any(const Item& /*item*/) { return true; }
+
+  // The entry moves to a list of the caller's, which is destroyed once the lock is free.
+  void evict(Position entry, Entries& outside) {
+    const auto group = groups_.find(*entry->key);
+    group->second.erase(std::ranges::find(group->second, entry));
+    if (group->second.empty()) groups_.erase(group);
+    total_cost_ -= entry->cost;
+    outside.splice(outside.end(), entries_, entry);
+  }
+
+  size_t capacity_;
+  size_t total_cost_ = 0;
+  Mutex mutex_;
+  Entries entries_;  // The most recently used comes first, here and in each group.
+  std::unordered_map<Key, Group, boost::hash<Key>> groups_;
 };
 
 }  // namespace ndg::core

@@ -55,7 +55,7 @@ class Gpu final : public Libraries {
   void run_host_launches(const std::function<void()>& launch) override;
   void* load_kernel(const std::string& cubin) override;
   void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) override;
-  std::unique_ptr<CudaGraph> record(const std::function<void()>& launch) override;
+  std::unique_ptr<CudaGraph> capture(const std::function<void()>& launch) override;
   void run_beside_others(const std::function<void()>& launch) override;
 
   bool multiply(const Gemm& product, const LibraryOptions& method, const Allocator& workspace) override;

@@ -23,7 +23,7 @@ class Graph final : public CudaGraph {
 
   bool instantiate(cudaGraph_t graph) { return cudaGraphInstantiate(executable_.out(), graph) == cudaSuccess; }
 
-  void replay() const override {
+  void launch() const override {
     const Gpu::Current current(gpu_);
     check(cudaGraphLaunch(executable_, Gpu::stream()));
   }
@@ -118,7 +118,7 @@ bool Gpu::order_after_all() noexcept {
 }
 
 // Another library's wait for the whole GPU, on any thread, spoils a recording, and then makes launches fail.
-std::unique_ptr<CudaGraph> Gpu::record(const std::function<void()>& launch) {
+std::unique_ptr<CudaGraph> Gpu::capture(const std::function<void()>& launch) {
   const Current current(*this);
   const SideStream side(*this);
   const std::scoped_lock lock(capture_mutex_);
