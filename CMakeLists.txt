@@ -28,7 +28,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/out")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/out")
 
-add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-psabi)
+add_compile_options(-Wall -Wextra -Werror=switch -Wno-sign-compare -Wno-psabi)
 if(NDGRAPH_SANITIZE)
   add_compile_options(-fsanitize=${NDGRAPH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -Og)
   add_link_options(-fsanitize=${NDGRAPH_SANITIZE})

@@ -1,11 +1,7 @@
 #include "helpers/gemm.h"
 
-#include <optional>
+#include <utility>
 
-#include "helpers/cpu/gemm/generic_gemm.h"
-#include "helpers/cpu/onednn/float32.h"
-#include "helpers/cuda/libraries.h"
-#include "libnd4j/error.h"
 #include "loops/loops.h"
 
 namespace ndg::core::helpers {
@@ -17,7 +13,7 @@ Shape with_matrix(Shape shape, int64_t rows, int64_t columns) {
   return shape;
 }
 
-// Nothing if no single batch stride and leading stride describe the view.
+// Returns nothing if no single batch stride and leading stride describe the view.
 std::optional<Matrices> as_matrices(const View& view, int64_t batch) {
   const int64_t rows = view.shape[view.rank() - 2];
   const int64_t columns = view.shape.back();
@@ -38,7 +34,8 @@ std::optional<Matrices> as_matrices(const View& view, int64_t batch) {
   return by_rows ? by_rows : stored(true, columns, rows, column_stride, row_stride);
 }
 
-// An operand as the libraries take it. It is copied only if it must be, and then before it is broadcast if that works.
+// Holds an operand as a GEMM takes it. The operand is copied only if it must be, and then before it is broadcast if
+// that works.
 class Factor {
  public:
   Factor(Device device, const View& view, DType dtype, const Shape& result, int64_t batch) {
@@ -55,8 +52,36 @@ class Factor {
   std::optional<Matrices> matrices_;
 };
 
-// cuBLAS has no general integer product.
-void multiply_by_formula(Device device, const View& a, const View& b, const View& result) {
+// A batch whose matrices share B and follow each other in A is one taller GEMM.
+Gemm with_rows_stacked(Gemm problem) {
+  const bool stacks_rows = !problem.a.by_columns && problem.a.batch_stride == problem.rows * problem.a.leading_stride;
+  if (problem.b.batch_stride == 0 && stacks_rows) {
+    problem.rows *= std::exchange(problem.batch, 1);
+    problem.a.batch_stride = 0;
+  }
+  return problem;
+}
+
+}  // namespace
+
+void matmul(Device device, const View& a, const View& b, const View& result, DType dtype,
+            const std::function<void(const Gemm&)>& gemm) {
+  if (result.count() == 0) return;
+  if (a.shape.back() == 0) return fill(device, result, 0);
+  const int64_t rows = result.shape[result.rank() - 2];
+  const int64_t columns = result.shape.back();
+  const int64_t batch = result.count() / rows / columns;
+  const Factor left(device, a, dtype, result.shape, batch);
+  const Factor right(device, b, dtype, result.shape, batch);
+  write_dense(device, result, dtype, all_axes(result.rank()), [&](const View& dense) {
+    gemm(with_rows_stacked(
+        {dtype, batch, rows, columns, a.shape.back(), left.matrices(), right.matrices(), dense.data}));
+  });
+}
+
+void matmul_by_loop(Device device, const View& a, const View& b, const View& result) {
+  if (result.count() == 0) return;
+  if (a.shape.back() == 0) return fill(device, result, 0);
   const auto with_axis = [](View view, int from_end) {
     view.shape.insert(view.shape.end() - from_end, 1);
     view.strides.insert(view.strides.end() - from_end, 0);
@@ -73,48 +98,6 @@ void multiply_by_formula(Device device, const View& a, const View& b, const View
   const Expr total =
       row_sum(cast(formula.input(0, a.dtype), result.dtype) * cast(formula.input(1, b.dtype), result.dtype));
   run_program(formula.finish({total}), {.device = device, .shape = shape, .inputs = inputs, .outputs = {&output, 1}});
-}
-
-void run_on_gpu(Device device, Gemm product, const cuda::LibraryOptions& method) {
-  if (cuda::libraries(device).multiply(product, method, cuda::Workspace(device).allocator())) return;
-  if (method.epilogue.is_empty()) fail(Status::DeviceError, "cuBLASLt has no algorithm for this product");
-  const Scratch totals(device, product.dtype, {product.rows, product.columns});
-  const View result{std::exchange(product.result, totals.data), totals.dtype, totals.shape, totals.strides};
-  run_on_gpu(device, product, method.without_epilogue());
-  cuda::run_epilogue(device, method.epilogue, totals, 1, result);
-}
-
-void run(Device device, Gemm product, const cuda::LibraryOptions& method) {
-  const bool stacks_rows = !product.a.by_columns && product.a.batch_stride == product.rows * product.a.leading_stride;
-  if (product.b.batch_stride == 0 && stacks_rows) {
-    product.rows *= std::exchange(product.batch, 1);
-    product.a.batch_stride = 0;
-  }
-  if (device.is_cuda()) {
-    run_on_gpu(device, product, method);
-  } else if (product.dtype == DType::Float32) {
-    onednn::multiply(product);
-  } else {
-    cpu::gemm(product);
-  }
-}
-
-}  // namespace
-
-void matmul(Device device, const View& a, const View& b, const View& result, const cuda::LibraryOptions& method) {
-  if (result.count() == 0) return;
-  if (a.shape.back() == 0) return fill(device, result, 0);
-  if (device.is_cuda() && !is_floating(result.dtype)) return multiply_by_formula(device, a, b, result);
-
-  const DType dtype = device.is_cuda() ? result.dtype : compute_type(result.dtype);
-  const int64_t rows = result.shape[result.rank() - 2];
-  const int64_t columns = result.shape.back();
-  const int64_t batch = result.count() / rows / columns;
-  const Factor left(device, a, dtype, result.shape, batch);
-  const Factor right(device, b, dtype, result.shape, batch);
-  write_dense(device, result, dtype, all_axes(result.rank()), [&](const View& dense) {
-    run(device, {dtype, batch, rows, columns, a.shape.back(), left.matrices(), right.matrices(), dense.data}, method);
-  });
 }
 
 }  // namespace ndg::core::helpers

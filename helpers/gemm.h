@@ -1,11 +1,18 @@
+// Lowers a matmul of strided, broadcast views to the strided-batched GEMM that kernels and libraries take.
 #pragma once
 
-#include "helpers/cuda/library_options.h"
+#include <functional>
+
+#include "helpers/problems.h"
 
 namespace ndg::core::helpers {
 
-// Multiplies the matrices in the last two axes. The axes before them broadcast to the result's, whose dtype is that of
-// the arithmetic. Only CUDA has a method, and an epilogue needs a floating product of two matrices that are not empty.
-void matmul(Device device, const View& a, const View& b, const View& result, const cuda::LibraryOptions& method = {});
+// Multiplies the matrices in the last two axes, by calling `gemm` in the given dtype. The axes before them broadcast to
+// the result's. An operand is copied only if its dtype or its strides do not suit a GEMM.
+void matmul(Device device, const View& a, const View& b, const View& result, DType dtype,
+            const std::function<void(const Gemm&)>& gemm);
+
+// Does the same as one reduction loop, in the result's dtype.
+void matmul_by_loop(Device device, const View& a, const View& b, const View& result);
 
 }  // namespace ndg::core::helpers

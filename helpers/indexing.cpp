@@ -9,7 +9,7 @@
 namespace ndg::core::helpers {
 namespace {
 
-// Indices as dense int64.
+// Holds indices as dense int64.
 class Positions : public View {
  public:
   Positions(Device device, const View& indices) : View(indices) {
@@ -62,12 +62,12 @@ void interpolate(Device device, const View& source, const View& indices, const V
   const DenseInput factors(device, weights, dtype);
   const Positions positions(device, indices);
   write_dense(device, output, dtype, all_axes(output.rank()), [&](const View& sums) {
-    const AxisSplit lines = split_at_axis(source.shape, axis);
+    const AxisSplit split = split_at_axis(source.shape, axis);
     if (!device.is_cuda())
-      return cpu::interpolate({dtype, dense.data, lines, positions.as<int64_t>(), positions.count(), sums.data}, taps,
+      return cpu::interpolate({dtype, dense.data, split, positions.as<int64_t>(), positions.count(), sums.data}, taps,
                               factors.data);
-    const cuda::Taps along{positions.as<int64_t>(), factors.data, lines.length, indices.shape[0], taps};
-    cuda::interpolate(device, {dtype, dense.data, lines.outer, {along}, lines.inner, sums.data});
+    const cuda::Taps along{positions.as<int64_t>(), factors.data, split.length, indices.shape[0], taps};
+    cuda::interpolate(device, {dtype, dense.data, split.outer, {along}, split.inner, sums.data});
   });
 }
 
@@ -92,7 +92,7 @@ void argsort_rows(Device device, const View& keys, bool descending, const View& 
   const int64_t length = keys.shape.back();
   const Argsort problem{dense.dtype,         dense.data, keys.count() / length, length,
                         output.shape.back(), descending, output.as<int64_t>()};
-  device.is_cuda() ? cuda::rank(device, problem) : cpu::rank(problem);
+  device.is_cuda() ? cuda::argsort(device, problem) : cpu::argsort(problem);
 }
 
 void cumulative_sum(Device device, const View& source, int64_t axis, bool exclusive, const View& output) {

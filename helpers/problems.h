@@ -5,11 +5,11 @@
 
 namespace ndg::core::helpers {
 
-// A batch of matrices, each stored by rows or by columns.
+// Each matrix of the batch is stored by rows or by columns.
 struct Matrices {
   std::byte* data;
   bool by_columns;
-  int64_t leading_stride;  // From one row, or column, to the next.
+  int64_t leading_stride;  // It leads from one row, or column, to the next.
   int64_t batch_stride;    // It may be 0.
 
   int64_t row_stride() const { return by_columns ? 1 : leading_stride; }
@@ -28,7 +28,7 @@ struct Gemm {
   std::byte* result;
 };
 
-// A window that slides over the axes after the first two, which are the batch and the channels.
+// The window of a convolution or a pool slides over the axes after the first two, which are the batch and the channels.
 struct Window {
   Shape size;
   Shape strides;
@@ -40,7 +40,25 @@ struct Window {
   int64_t span(size_t axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
 };
 
-// The arrays are of one dtype, not empty, and dense with the channels either second or last in memory.
+inline bool is_channels_last(const View& image) { return image.shape[1] > 1 && image.strides[1] == 1; }
+// Returns the order of the axes in memory for NHWC, or else for NCHW.
+inline Axes image_order(int rank, bool is_nhwc) { return is_nhwc ? channels_last(rank) : all_axes(rank); }
+
+inline Shape result_shape(const Window& window, Shape input, int64_t channels) {
+  input[1] = channels;
+  for (size_t axis = 0; axis < window.axes(); ++axis) {
+    const int64_t padded = input[axis + 2] + window.pads_before[axis] + window.pads_after[axis];
+    input[axis + 2] = (padded - window.span(axis)) / window.strides[axis] + 1;
+  }
+  return input;
+}
+
+// In a depthwise convolution, each channel has one filter of its own.
+inline bool is_depthwise(int64_t groups, const Shape& weights) {
+  return groups > 1 && weights[0] == groups && weights[1] == 1;
+}
+
+// The arrays are of one dtype, not empty, and dense, in either NCHW or NHWC.
 // The weights are [output channels, input channels of a group, window...].
 struct Convolution {
   Window window;
@@ -60,7 +78,7 @@ struct Pooling {
   View output;
 };
 
-// A dense array as [outer, length, inner].
+// Sees a dense array as [outer, length, inner], where the length is that of one axis.
 struct AxisSplit {
   int64_t outer;
   int64_t length;
@@ -70,7 +88,7 @@ struct AxisSplit {
 struct Take {
   DType dtype;
   const std::byte* source;
-  AxisSplit lines;
+  AxisSplit split;
   const int64_t* indices;
   int64_t index_count;
   std::byte* output;
@@ -78,18 +96,18 @@ struct Take {
 
 enum class Combine : uint8_t { Replace, Add, Multiply, Max, Min };
 
-// The inverse of a Take, into an array that already holds its other elements.
+// A Put is the inverse of a Take, and scatters into an array that already holds its other elements.
 struct Put {
   DType dtype;
   std::byte* target;
-  AxisSplit lines;
+  AxisSplit split;
   const int64_t* indices;
   int64_t index_count;
   const std::byte* updates;
   Combine combine;
 };
 
-// For each row of keys, the places of its first `kept` in a stable order.
+// For each row of keys, the output holds the indices of the first `kept` in a stable order.
 struct Argsort {
   DType dtype;
   const std::byte* keys;
@@ -103,7 +121,7 @@ struct Argsort {
 struct Scan {
   DType dtype;
   const std::byte* source;
-  AxisSplit lines;
+  AxisSplit split;
   bool exclusive;
   std::byte* output;
 };

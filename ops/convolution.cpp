@@ -1,5 +1,5 @@
 // Convolution and pooling over [batch, channels, spatial...].
-#include "helpers/conv.h"
+#include "helpers/im2col.h"
 #include "ops/autodiff/rules.h"
 #include "ops/axes.h"
 #include "ops/families.h"

@@ -35,7 +35,7 @@ class Sketch {
   unsigned seed_ = 0;
 };
 
-void expect_layer(std::string_view kernel, const std::function<Var(Sketch&)>& network) {
+void expect_kernel(std::string_view kernel, const std::function<Var(Sketch&)>& network) {
   Sketch wide(DType::Float64);
   const Graph oracle = wide.builder.finish({cast(network(wide), DType::Float32)});
   const NDArray expected = Interpreter({Device::cpu(), false}).run(oracle, wide.inputs).front().dense();
@@ -58,18 +58,18 @@ void expect_layer(std::string_view kernel, const std::function<Var(Sketch&)>& ne
   hwy::SetSupportedTargetsForTest(0);
 }
 
-TEST(Layers, Dense) {
+TEST(FusedKernels, Matmul) {
   for (const Shape& sizes :
        std::vector<Shape>{{1, 1, 1}, {1, 700, 300}, {13, 33, 47}, {7, 1100, 35}, {150, 512, 70}, {400, 16, 64}}) {
     SCOPED_TRACE(fmt::to_string(sizes));
     for (const Layout layout : {Layout::C, Layout::Fortran}) {
-      expect_layer("packed product", [&](Sketch& s) {
+      expect_kernel("packed gemm", [&](Sketch& s) {
         const Var residual = invoke("sin", {s.input({sizes[0], sizes[2]})});
-        const Var product = matmul(s.input({sizes[0], sizes[1]}, layout), s.weights({sizes[1], sizes[2]}, sizes[1]));
+        const Var totals = matmul(s.input({sizes[0], sizes[1]}, layout), s.weights({sizes[1], sizes[2]}, sizes[1]));
         const Var bias = s.weights({sizes[2]});
-        return invoke("cos", {invoke(layout == Layout::C ? "relu" : "gelu_erf", {product + bias + residual})});
+        return invoke("cos", {invoke(layout == Layout::C ? "relu" : "gelu_erf", {totals + bias + residual})});
       });
-      expect_layer("products", [&](Sketch& s) {
+      expect_kernel("batched gemm", [&](Sketch& s) {
         const Var left = s.input({3, sizes[0], sizes[1]});
         return invoke("relu", {matmul(left, s.input({sizes[1], sizes[2]}, layout))});
       });
@@ -84,21 +84,21 @@ struct ConvolutionCase {
   NamedAttributes attributes;
 };
 
-TEST(Layers, Convolution) {
+TEST(FusedKernels, Convolution) {
   const NamedAttributes same = {{"pads_before", 1}, {"pads_after", 1}};
   const std::vector<ConvolutionCase> cases = {
-      {"direct", {2, 3, 30, 23}, {20, 3, 7, 7}, {{"strides", 2}, {"pads_before", 3}, {"pads_after", 2}}},
-      {"direct", {2, 40, 9, 9}, {70, 40, 1, 1}, {}},
-      {"direct", {1, 40, 9, 9}, {70, 40, 1, 1}, {{"strides", 2}}},
-      {"direct", {1, 130, 4, 5}, {33, 130, 3, 3}, same},
-      {"direct", {2, 12, 90}, {15, 4, 5}, {{"dilations", 3}, {"groups", 3}, {"pads_before", 14}}},
-      {"direct", {1, 5, 4, 6, 7}, {9, 5, 2, 3, 2}, same},
+      {"implicit gemm", {2, 3, 30, 23}, {20, 3, 7, 7}, {{"strides", 2}, {"pads_before", 3}, {"pads_after", 2}}},
+      {"implicit gemm", {2, 40, 9, 9}, {70, 40, 1, 1}, {}},
+      {"implicit gemm", {1, 40, 9, 9}, {70, 40, 1, 1}, {{"strides", 2}}},
+      {"implicit gemm", {1, 130, 4, 5}, {33, 130, 3, 3}, same},
+      {"implicit gemm", {2, 12, 90}, {15, 4, 5}, {{"dilations", 3}, {"groups", 3}, {"pads_before", 14}}},
+      {"implicit gemm", {1, 5, 4, 6, 7}, {9, 5, 2, 3, 2}, same},
       {"winograd", {2, 70, 29, 34}, {50, 70, 3, 3}, same},
       {"winograd", {1, 32, 26, 31}, {32, 32, 3, 3}, {{"pads_after", 2}}},
       {"depthwise", {2, 37, 11, 9}, {37, 1, 3, 3}, {{"groups", 37}, {"strides", 2}, {"pads_before", 1}}}};
   for (const ConvolutionCase& each : cases) {
     SCOPED_TRACE(fmt::format("{} with {}", each.input, each.weights));
-    expect_layer(each.kernel, [&](Sketch& s) {
+    expect_kernel(each.kernel, [&](Sketch& s) {
       const Var images = s.input(each.input);
       const auto convolved = [&] {
         const Var weights = s.weights(each.weights, element_count(each.weights) / each.weights[0]);
@@ -110,19 +110,19 @@ TEST(Layers, Convolution) {
   }
 }
 
-TEST(Layers, Pooling) {
+TEST(FusedKernels, Pooling) {
   for (const char* op : {"max_pool", "average_pool"}) {
-    expect_layer("pool", [&](Sketch& s) {
+    expect_kernel("pool", [&](Sketch& s) {
       return invoke(op, {s.input({2, 43, 9, 12})}, {{"window", 3}, {"strides", 2}, {"pads_before", 1}});
     });
   }
 }
 
-TEST(Layers, Attention) {
+TEST(FusedKernels, Attention) {
   for (const Shape& sizes : std::vector<Shape>{{1, 1, 1}, {1, 70, 64}, {50, 37, 20}, {130, 600, 33}}) {
     SCOPED_TRACE(fmt::to_string(sizes));
     for (const Layout layout : {Layout::C, Layout::Fortran}) {
-      expect_layer("attention", [&](Sketch& s) {
+      expect_kernel("attention", [&](Sketch& s) {
         const Var queries = s.input({3, sizes[0], sizes[2]}, layout);
         const Var scores = matmul(queries, transpose_matrices(s.input({3, sizes[1], sizes[2]}, layout))) * 2;
         const Var weights = invoke("softmax", {scores + s.input({sizes[0], sizes[1]})});
@@ -132,10 +132,10 @@ TEST(Layers, Attention) {
   }
 }
 
-TEST(Layers, Norms) {
+TEST(FusedKernels, Norms) {
   for (const char* op : {"layer_normalization", "rms_normalization"}) {
     for (const int64_t length : {1, 37, 5000})
-      expect_layer("norm", [&](Sketch& s) {
+      expect_kernel("norm", [&](Sketch& s) {
         return invoke(op, {s.input({7, length}), s.weights({length}), s.weights({length})});
       });
   }

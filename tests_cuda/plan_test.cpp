@@ -1,4 +1,4 @@
-// What a GPU's plans are made of, and when they are replayed. A fake GPU compiles each kernel and runs none.
+// What a GPU's plans are made of, and when they run as CUDA graphs. A fake GPU compiles each kernel and runs none.
 #include "graph/runtime/model.h"
 #include "libnd4j/memory/memory_use.h"
 #include "ops/compose.h"
@@ -8,20 +8,20 @@
 namespace ndg::core::test {
 namespace {
 
-class RecordingGpu : public FakeGpu {
+class CapturingGpu : public FakeGpu {
  public:
-  struct Recorded : CudaGraph {
-    explicit Recorded(int& counter) : count(counter) {}
+  struct CountedGraph : CudaGraph {
+    explicit CountedGraph(int& counter) : count(counter) {}
     void launch() const override { ++count; }
     int& count;
   };
 
   std::unique_ptr<CudaGraph> capture(const std::function<void()>& launch) override {
     launch();
-    return std::make_unique<Recorded>(replays);
+    return std::make_unique<CountedGraph>(graph_launches);
   }
 
-  int replays = 0;
+  int graph_launches = 0;
 };
 
 class GpuPlans : public testing::Test {
@@ -50,7 +50,7 @@ class GpuPlans : public testing::Test {
   }
 
   const Device device = Device::cuda(60);
-  RecordingGpu& gpu = FakeGpu::install<RecordingGpu>(device);
+  CapturingGpu& gpu = FakeGpu::install<CapturingGpu>(device);
   Builder builder;
   unsigned seed = 0;
   std::optional<Model> model;
@@ -63,10 +63,10 @@ TEST_F(GpuPlans, MergeProjectionsAndFuseAttention) {
   compile(invoke("layer_normalization", {matmul(mixed, weights({32, 32})) + weights({32}) + x}), Precision::Float16);
   std::vector<std::string> kernels = kernels_for({2, 5, 32});
   std::erase(kernels, "copy");
-  EXPECT_THAT(kernels, testing::ElementsAre("product", "attention", "product", "loop"));
+  EXPECT_THAT(kernels, testing::ElementsAre("gemm", "flash attention", "gemm", "loop"));
 }
 
-TEST_F(GpuPlans, KeepChannelsLastFromLayerToLayer) {
+TEST_F(GpuPlans, StayInNhwcFromLayerToLayer) {
   const auto layer = [&](const Var& x, const Shape& filters, int64_t groups) {
     return invoke("relu", {invoke("convolution", {x, weights(filters)}, {{"groups", groups}})});
   };
@@ -74,28 +74,28 @@ TEST_F(GpuPlans, KeepChannelsLastFromLayerToLayer) {
   compile(layer(layer(invoke("max_pool", {features}, {{"window", 2}}), {16, 1, 3, 3}, 16), {8, 16, 1, 1}, 1),
           Precision::BFloat16);
   EXPECT_THAT(kernels_for({1, 8, 12, 12}),
-              testing::ElementsAre("copy", "convolution", "kernel", "depthwise", "product of patches", "copy"));
+              testing::ElementsAre("copy", "conv", "pool", "depthwise", "patch gemm", "copy"));
 }
 
-TEST_F(GpuPlans, AreReplayedFromTheirSecondRun) {
+TEST_F(GpuPlans, AreCudaGraphsFromTheirSecondRun) {
   compile(dense_layers(builder.input({DType::Float32, {4, 16}})), Precision::Float32);
-  gpu.replays = 0;
+  gpu.graph_launches = 0;
   run({4, 16});
-  EXPECT_EQ(gpu.replays, 0);
+  EXPECT_EQ(gpu.graph_launches, 0);
   run({4, 16});
   gpu.launches = 0;
   run({4, 16});
-  EXPECT_EQ(gpu.replays, 2);
+  EXPECT_EQ(gpu.graph_launches, 2);
   EXPECT_EQ(gpu.launches, 2);  // The copies into the arena, and out of it.
 }
 
-TEST_F(GpuPlans, LeaveADrawOutOfTheirRecordings) {
+TEST_F(GpuPlans, LeaveADrawOutOfTheirCudaGraphs) {
   const Var x = dense_layers(builder.input({DType::Float32, {4, 16}}));
   compile(dense_layers(invoke("dropout", {x}, {{"p", 0.5}})), Precision::Float32);
   for (int warm = 0; warm < 2; ++warm) run({4, 16});
-  gpu.replays = gpu.launches = 0;
+  gpu.graph_launches = gpu.launches = 0;
   run({4, 16});
-  EXPECT_EQ(gpu.replays, 2);
+  EXPECT_EQ(gpu.graph_launches, 2);
   EXPECT_EQ(gpu.launches, 3);
 }
 

@@ -1,4 +1,4 @@
-"""A GPU's layers, in each precision, give what ONNX's reference evaluator does in float32."""
+"""A GPU's fused kernels, in each precision, give what ONNX's reference evaluator does in float32."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,7 @@ def test_a_product_takes_its_scale_bias_residual_and_activation(precision, depth
     def build(w, x):
         return activation(w, w.Add(x, w.Add(w.Mul(w.MatMul(x, normal(depth, width)), normal(width)), normal(width))))
 
-    assert kernels_of(build, precision, x=normal(3, 9, depth)) == ["product", *["loop"] * (precision == "float32")]
+    assert kernels_of(build, precision, x=normal(3, 9, depth)) == ["gemm", *["loop"] * (precision == "float32")]
 
 
 def test_float32_is_not_rounded_and_keeps_nan():
@@ -61,19 +61,19 @@ def test_products_of_one_value_are_merged(precision):
         parts = w.Add(w.MatMul(x, normal(32, 24)), normal(24)), w.MatMul(x, normal(32, 24)), w.MatMul(x, normal(32, 1))
         return w.Mul(w.Mul(parts[0], w.Sigmoid(parts[1])), parts[2])
 
-    assert kernels_of(build, precision, x=normal(2, 5, 32)) == ["product", "loop"]
+    assert kernels_of(build, precision, x=normal(2, 5, 32)) == ["gemm", "loop"]
 
 
 CONVOLUTIONS = {
-    "3 x 3": ((2, 16, 13, 11), (32, 16, 3, 3), {"pads": [1] * 4}, "convolution"),
-    "of colours": ((2, 3, 30, 30), (16, 3, 7, 7), {"pads": [3] * 4, "strides": [2, 2]}, "convolution"),
-    "uneven": ((1, 10, 9, 9), (7, 10, 3, 2), {"pads": [0, 1, 2, 0], "dilations": [2, 1]}, "convolution"),
-    "in groups": ((2, 12, 8, 8), (18, 4, 3, 3), {"group": 3}, "convolution"),
-    "1 x 1 by 2": ((2, 16, 9, 9), (24, 16, 1, 1), {"strides": [2, 2]}, "convolution"),
-    "in one dimension": ((2, 16, 40), (24, 16, 5), {"pads": [2, 2]}, "convolution"),
-    "in three": ((1, 8, 5, 6, 7), (16, 8, 3, 3, 3), {"pads": [1] * 6}, "convolution"),
-    "1 x 1": ((2, 16, 9, 9), (24, 16, 1, 1), {}, "product of patches"),
-    "patches": ((2, 3, 18, 17), (24, 3, 4, 4), {"strides": [4, 4]}, "product of patches"),
+    "3 x 3": ((2, 16, 13, 11), (32, 16, 3, 3), {"pads": [1] * 4}, "conv"),
+    "of colours": ((2, 3, 30, 30), (16, 3, 7, 7), {"pads": [3] * 4, "strides": [2, 2]}, "conv"),
+    "uneven": ((1, 10, 9, 9), (7, 10, 3, 2), {"pads": [0, 1, 2, 0], "dilations": [2, 1]}, "conv"),
+    "in groups": ((2, 12, 8, 8), (18, 4, 3, 3), {"group": 3}, "conv"),
+    "1 x 1 by 2": ((2, 16, 9, 9), (24, 16, 1, 1), {"strides": [2, 2]}, "conv"),
+    "in one dimension": ((2, 16, 40), (24, 16, 5), {"pads": [2, 2]}, "conv"),
+    "in three": ((1, 8, 5, 6, 7), (16, 8, 3, 3, 3), {"pads": [1] * 6}, "conv"),
+    "1 x 1": ((2, 16, 9, 9), (24, 16, 1, 1), {}, "patch gemm"),
+    "patches": ((2, 3, 18, 17), (24, 3, 4, 4), {"strides": [4, 4]}, "patch gemm"),
     "depthwise": ((2, 24, 9, 9), (24, 1, 3, 3), {"group": 24, "pads": [1, 1, 0, 0], "strides": [2, 1]}, "depthwise"),
     "depthwise, odd": ((2, 5, 20), (5, 1, 9), {"group": 5, "dilations": [2]}, "depthwise"),
 }
@@ -103,11 +103,11 @@ def causal(queries, keys):
 
 
 MASKS = {
-    "none": (lambda w, scores, mask, sizes: scores, "attention"),
-    "all ones": (lambda w, scores, mask, sizes: w.Where(np.ones(sizes, bool), scores, LOWEST), "attention"),
-    "causal": (lambda w, scores, mask, sizes: w.Where(causal(*sizes), scores, -np.inf), "causal attention"),
-    "of keys": (lambda w, scores, mask, sizes: w.Add(scores, w.Where(mask, 0.0, LOWEST)), "masked attention"),
-    "of positions": (lambda w, scores, mask, sizes: w.Add(scores, normal(3, *sizes)), "masked attention"),
+    "none": (lambda w, scores, mask, sizes: scores, "flash attention"),
+    "all ones": (lambda w, scores, mask, sizes: w.Where(np.ones(sizes, bool), scores, LOWEST), "flash attention"),
+    "causal": (lambda w, scores, mask, sizes: w.Where(causal(*sizes), scores, -np.inf), "causal flash attention"),
+    "of keys": (lambda w, scores, mask, sizes: w.Add(scores, w.Where(mask, 0.0, LOWEST)), "masked flash attention"),
+    "of positions": (lambda w, scores, mask, sizes: w.Add(scores, normal(3, *sizes)), "masked flash attention"),
 }
 
 
@@ -135,7 +135,7 @@ def test_attention_in_a_float16_graph():
 
     feeds = {"q": normal(5, 16), "k": normal(16, 9), "v": normal(9, 8)}
     halves = {name: each.astype(np.float16) for name, each in feeds.items()}
-    assert kernels_of(build, "float32", 5e-3, **halves) == ["attention"]
+    assert kernels_of(build, "float32", 5e-3, **halves) == ["flash attention"]
 
 
 def test_a_constant_beyond_float16_saturates():

@@ -4,11 +4,11 @@
 #include <boost/container_hash/hash.hpp>
 #include <map>
 
+#include "graph/backends/backend.h"
 #include "graph/compiler/plan/evictable_plan.h"
 #include "graph/runtime/interpreter.h"
 #include "libnd4j/memory/caches.h"
 #include "libnd4j/memory/lru_cache.h"
-#include "loops/cuda/kernel_cache.h"
 
 namespace ndg::core {
 namespace {
@@ -17,18 +17,18 @@ constexpr size_t kSpareTasks = 256;
 constexpr size_t kMaxVariants = 24;
 constexpr size_t kMaxPlans = 8;
 
-// Nothing if a GPU has no room for the work, though it has evicted all that it can.
+// Returns nothing if the device has no room for the work, though it has evicted all that it can.
 template <typename Work>
 auto if_it_fits(Device device, const Work& work) -> std::optional<decltype(work())> {
   try {
     return work();
   } catch (const Error& error) {
-    if (error.status() != Status::OutOfMemory || !device.is_cuda()) throw;
+    if (error.status() != Status::OutOfMemory || !has_own_memory(device)) throw;
     return std::nullopt;
   }
 }
 
-// A constant that it captures is its own, so that its plans can fold and pack that.
+// A region owns the constants that it captures, so that its plans can fold and pack them.
 struct CompiledRegion {
   CompiledRegion(const Region& region, const Graph& outer, Constants& constants, const CompileOptions& options)
       : graph(*region.graph), compiled(graph, constants, options) {
@@ -47,7 +47,7 @@ struct CompiledGraph::Variant {
   explicit Variant(Arguments&&... arguments) : stage(std::forward<Arguments>(arguments)...) {}
 
   Stage stage;
-  LruCache<EvictablePlan, kMaxPlans> plans;
+  LruCache<std::vector<int64_t>, EvictablePlan> plans{kMaxPlans};  // The keys are the sizes, and the inputs' strides.
   std::atomic<std::weak_ptr<Task>> next;  // It saves a search among all the tasks at each stage of each run.
 };
 
@@ -55,7 +55,7 @@ struct CompiledGraph::Task {
   explicit Task(Work remaining) : work(std::move(remaining)) {}
 
   Work work;
-  LruCache<Variant, kMaxVariants> variants;
+  LruCache<std::monostate, Variant> variants{kMaxVariants};  // Their guards tell them apart.
 };
 
 struct CompiledGraph::Caches {
@@ -66,7 +66,7 @@ struct CompiledGraph::Caches {
           constants.forget_folded();
         }) {}
 
-  LruCache<Task, kSpareTasks> tasks;
+  LruCache<size_t, Task> tasks;  // The keys say how far the work has reached.
   ArenaPool arenas;
   std::mutex regions_mutex;
   std::map<const Region*, CompiledRegion> regions;
@@ -83,15 +83,16 @@ CompiledGraph::~CompiledGraph() = default;
 
 std::shared_ptr<CompiledGraph::Task> CompiledGraph::first_task(const ValueIds& wanted) const {
   return caches_->tasks.find_or_make(
-      [&](const Task& task) { return task.work.is_whole() && task.work.wanted() == wanted; },
+      0, [&](const Task& task) { return task.work.wanted() == wanted; },
       [&] { return std::make_shared<Task>(Work(source_, wanted)); });
 }
 
 std::shared_ptr<CompiledGraph::Task> CompiledGraph::task_after(Variant& variant) const {
   if (std::shared_ptr<Task> known = variant.next.load().lock()) return known;
   const Work& rest = variant.stage.rest;
-  std::shared_ptr<Task> task = caches_->tasks.find_or_make([&](const Task& each) { return each.work == rest; },
-                                                           [&] { return std::make_shared<Task>(rest); });
+  std::shared_ptr<Task> task = caches_->tasks.find_or_make(
+      rest.reached(), [&](const Task& each) { return each.work == rest; },
+      [&] { return std::make_shared<Task>(rest); });
   variant.next = task;
   return task;
 }
@@ -100,38 +101,39 @@ std::pair<std::shared_ptr<CompiledGraph::Variant>, std::vector<int64_t>> Compile
     Task& task, const LiveValues& live) const {
   std::optional<std::vector<int64_t>> sizes;
   std::shared_ptr<Variant> variant = task.variants.find_or_make(
-      [&](const Variant& each) { return (sizes = each.stage.bind(live)).has_value(); },
+      {}, [&](const Variant& each) { return (sizes = each.stage.bind(live)).has_value(); },
       [&] { return std::make_shared<Variant>(source_, task.work, live, constants_, options_); });
   if (!sizes) sizes = variant->stage.bind(live);
   return {std::move(variant), std::move(sizes).value()};
 }
 
-// A plan needs its constants and its arena on the GPU at once. Node by node, all but one node's arrays can be evicted.
+// A plan needs its constants and its arena on the device at once. Node by node, all but one node's arrays can be
+// evicted.
 Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& sizes, const Values& inputs,
                                 Profile* profile) const {
   const Graph& graph = variant.stage.graph;
   const Device device = options_.device;
   std::vector<int64_t> key = sizes;
   for (const Value& input : inputs) std::ranges::copy(input.dense().strides(), std::back_inserter(key));
-  const cuda::ParallelJit ahead;
+  std::shared_ptr<void> parallel_jit;  // It lasts through the first run, which waits only for the kernel that is next.
   std::optional<std::shared_ptr<const Plan>> plan;
   const auto make = [&] {
-    return std::make_shared<const Plan>(graph, sizes, layouts_of(inputs), constants_, options_);
+    parallel_jit = backend_for(device).begin_parallel_jit();
+    const auto make_plan = [&] {
+      return std::make_shared<const Plan>(graph, sizes, plan_inputs(inputs), constants_, options_);
+    };
+    plan = if_it_fits(device, make_plan).value_or(nullptr);
+    return std::make_shared<EvictablePlan>(*plan, device);
   };
   const std::shared_ptr<EvictablePlan> entry =
-      variant.plans.find_or_make([&](EvictablePlan& each) { return (plan = each.claim(key)).has_value(); },
-                                 [&] {
-                                   plan = if_it_fits(device, make).value_or(nullptr);
-                                   return std::make_shared<EvictablePlan>(key, *plan, device);
-                                 },
-                                 boost::hash_value(key));
+      variant.plans.find_or_make(key, [&](EvictablePlan& each) { return (plan = each.claim()).has_value(); }, make);
   if (plan.value() != nullptr) {
     if (auto results = if_it_fits(device, [&] { return (*plan)->run(inputs, caches_->arenas, profile); }))
       return *std::move(results);
     entry->mark_too_large();
     plan.reset();
   }
-  return Interpreter({device, false}, sizes, profile).run(variant.stage.before_passes, inputs);
+  return Interpreter({device, false}, sizes, profile).run(graph, inputs);
 }
 
 void CompiledGraph::run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live,

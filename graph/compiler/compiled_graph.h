@@ -5,7 +5,7 @@
 
 namespace ndg::core {
 
-// Runs a graph by plans, which it makes as it meets new outputs, dtypes and shapes, and keeps in bounded caches. Any
+// Runs a graph by plans, which it makes as it meets new outputs, dtypes and shapes, and keeps in LRU caches. Any
 // number of threads may run it at once.
 class CompiledGraph {
  public:
@@ -13,7 +13,7 @@ class CompiledGraph {
   CompiledGraph(const Graph& source, Constants& constants, const CompileOptions& options);
   ~CompiledGraph();
 
-  // As Interpreter::run.
+  // The arguments are as for Interpreter::run.
   Values run(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr) const;
 
  private:

@@ -10,8 +10,6 @@ constexpr RunOptions kOnHost = {.device = Device::cpu()};
 constexpr int64_t kMaxEagerCount = 1 << 14;
 // A deferred value computes those that it needs by recursion.
 constexpr int kMaxDeferralDepth = 32;
-// Plans for ever new shapes can bring ever new constants.
-constexpr size_t kMaxRememberedBytes = 64 << 20;
 constexpr size_t kLargeWeightBytes = 32 << 20;
 constexpr size_t kBytesOfAnEntry = 1024;
 
@@ -28,13 +26,14 @@ std::string identity_of(const NDArray& constant) {
 }
 
 std::optional<NDArray> Constants::deferred(const Call& call, const Values& inputs, const Types& outputs) {
+  const std::scoped_lock lock(mutex_);
   int depth = 1;
   for (const Value& input : inputs) {
     const auto found = input.is_present() ? deferred_depth_.find(input.dense().buffer().get()) : deferred_depth_.end();
     if (found != deferred_depth_.end()) depth = std::max(depth, found->second + 1);
   }
   const Shape shape = to_shape(outputs.front().shape);
-  // A recipe runs under its buffer's lock, where a user's code must not.
+  // Lazy contents are computed under their buffer's lock, where a user's code must not.
   if (call.op().behaviour == Behaviour::View || outputs.size() > 1 || element_count(shape) <= kMaxEagerCount ||
       depth > kMaxDeferralDepth || user_op_behind(call.op()) != nullptr)
     return std::nullopt;
@@ -51,33 +50,20 @@ std::optional<NDArray> Constants::deferred(const Call& call, const Values& input
   return result;
 }
 
-void Constants::forget() {
-  folded_.clear();
-  folded_bytes_ = 0;
-  std::erase_if(packed_, [](const auto& entry) { return entry.second.packed.expired(); });
-}
-
-void Constants::forget_folded() {
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) forget();
-}
-
 Values Constants::fold(const Call& call, const Values& inputs, const Types& outputs) {
   std::string key = fmt::format("{} {}", fmt::ptr(&call.op()), static_cast<const Attributes&>(call));
   for (const Value& input : inputs) key += input.is_present() ? ";" + identity_of(input.dense()) : ";";
-  std::unique_lock lock(mutex_);
-  if (const auto found = folded_.find(key); found != folded_.end()) return found->second.results;
-  folded_bytes_ += kBytesOfAnEntry;
-  if (folded_bytes_ > kMaxRememberedBytes) forget();
-  Values results;
-  if (const std::optional<NDArray> result = deferred(call, inputs, outputs)) {
-    results = {*result};
-  } else {
-    lock.unlock();  // The op may be a user's.
-    results = run_op(call.op(), inputs, call, kOnHost);
-    lock.lock();
-    if (call.op().behaviour != Behaviour::View) folded_bytes_ += results.front().dense().buffer()->bytes();
-  }
-  return folded_.try_emplace(key, inputs, std::move(results)).first->second.results;
+  if (const std::shared_ptr<Folded> found = folded_.find(key)) return found->results;
+
+  // Threads that fold the same call take turns, so that all their plans share one result.
+  const Turn turn(this, std::hash<std::string>()(key));
+  if (const std::shared_ptr<Folded> found = folded_.find(key)) return found->results;
+  const std::optional<NDArray> lazy = deferred(call, inputs, outputs);
+  const Values results = lazy ? Values{*lazy} : run_op(call.op(), inputs, call, kOnHost);
+  const bool holds_memory = !lazy && call.op().behaviour != Behaviour::View;
+  folded_.add(std::move(key), std::make_shared<Folded>(inputs, results),
+              kBytesOfAnEntry + (holds_memory ? results.front().dense().buffer()->bytes() : 0));
+  return results;
 }
 
 std::shared_ptr<const void> Constants::find_or_pack(const NDArray& weights, std::string_view form,
@@ -86,6 +72,10 @@ std::shared_ptr<const void> Constants::find_or_pack(const NDArray& weights, std:
   const std::string key =
       fmt::format("{} {}+{}{}{}", form, fmt::ptr(buffer.get()), weights.offset(), weights.shape(), weights.strides());
   const std::scoped_lock lock(mutex_);
+  if (packed_.size() > packed_before_sweep_) {
+    std::erase_if(packed_, [](const auto& each) { return each.second.packed.expired(); });
+    packed_before_sweep_ = 2 * packed_.size();
+  }
   PackedEntry& entry = packed_[key];
   if (auto known = entry.packed.lock(); known && !entry.source.expired()) return known;
 

@@ -1,4 +1,4 @@
-// What a model's plans share: the results of constant folding, and packed weights.
+// A model's plans share the results of constant folding, and prepacked weights.
 #pragma once
 
 #include <functional>
@@ -6,20 +6,21 @@
 #include <unordered_map>
 
 #include "ir/op_decl.h"
+#include "libnd4j/memory/lru_cache.h"
 
 namespace ndg::core {
 
-// Equal for small arrays with equal elements, and for views of the same elements.
+// The text is equal for small arrays with equal elements, and for views of the same elements.
 std::string identity_of(const NDArray& constant);
 
 // A weight is resident once. A large folded value is computed only when it is read, and one that has been packed, or
 // read to compute another, gives up its memory until it is read again.
 class Constants {
  public:
-  // For a pure op or a view, of fixed sizes.
+  // The op is pure or a view, and its sizes are fixed.
   Values fold(const Call& call, const Values& inputs, const Types& outputs);
-  // Plans keep the results that they use. It does nothing while another thread packs.
-  void forget_folded();
+  // Plans keep the results that they use.
+  void forget_folded() { folded_.clear(); }
 
   // A Packed is made from an array, and can unpack(view) again. `form` tells apart its ways of packing one array.
   template <typename Packed, typename... Arguments>
@@ -36,7 +37,7 @@ class Constants {
  private:
   struct Packing {
     std::shared_ptr<const void> packed;
-    std::function<void(const View&)> unpack;  // Empty if something is lost in packing.
+    std::function<void(const View&)> unpack;  // It is empty if something is lost in packing.
   };
 
   struct Folded {
@@ -51,15 +52,15 @@ class Constants {
 
   std::shared_ptr<const void> find_or_pack(const NDArray& weights, std::string_view form,
                                            const std::function<Packing()>& pack);
-  // Nothing if the result is better computed now.
+  // Returns nothing if the result is better computed now.
   std::optional<NDArray> deferred(const Call& call, const Values& inputs, const Types& outputs);
-  void forget();  // For both, the caller holds the mutex.
 
+  // Plans for ever new shapes can bring ever new constants, so this is bounded, in bytes.
+  LruCache<std::string, Folded> folded_{64 << 20};
   std::mutex mutex_;
-  std::unordered_map<std::string, Folded> folded_;
-  size_t folded_bytes_ = 0;
   std::unordered_map<const DataBuffer*, int> deferred_depth_;
   std::unordered_map<std::string, PackedEntry> packed_;
+  size_t packed_before_sweep_ = 0;
 };
 
 }  // namespace ndg::core

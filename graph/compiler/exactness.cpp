@@ -4,8 +4,8 @@
 #include <ranges>
 
 #include "graph/compiler/fusion/groups.h"
+#include "ir/op_decl.h"
 #include "loops/jumps.h"
-#include "ops/core/fused.h"
 
 namespace ndg::core {
 namespace {
@@ -25,8 +25,7 @@ void mark_poles(const Program& program, const Node& node, std::vector<bool>& mar
 
 bool accumulates(const Graph& graph, const Node& node) {
   if (node.kind != Node::Kind::Op) return false;
-  if (node.op->name == "matrix_product" || node.op->name == "convolution" || node.op == &layers::attention())
-    return true;
+  if (node.op->traits.precision == PrecisionClass::Accumulated) return true;
   const std::optional<Loop> loop = fusion::fusable_loop(graph, node);
   return loop && loop->program.uses(Primitive::Sum);
 }

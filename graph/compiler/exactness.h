@@ -1,5 +1,5 @@
-// Where a typed graph could tell an exact result from one that is right only to rounding. Optimisations that round
-// differently leave those values alone.
+// Finds where a typed graph could tell an exact result from one that is right only to rounding. Optimisations that
+// round differently leave those values alone.
 #pragma once
 
 #include <vector>
@@ -9,11 +9,11 @@
 namespace ndg::core {
 
 enum class Sensitivity : uint8_t {
-  Jumps,          // Comparisons, rounding to whole numbers, casts to integers and sorting.
-  JumpsAndPoles,  // Those, and also divisors and the arguments of roots and logarithms, where an exact 0 matters.
+  Jumps,          // These are comparisons, rounding to whole numbers, casts to integers and sorting.
+  JumpsAndPoles,  // This adds divisors and the arguments of roots and logarithms, where an exact 0 matters.
 };
 
-// For each value, whether it reaches such an op.
+// Tells for each value whether it reaches such an op.
 std::vector<bool> find_sensitive_values(const Graph& graph, Sensitivity sensitivity);
 
 // Also marks the values that the marked ones are computed from. It stops at sums, matmuls and convolutions, whose

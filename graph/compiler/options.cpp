@@ -20,15 +20,4 @@ Precision parse_precision(std::string_view name) {
 
 std::string_view format_as(Precision precision) { return kNames.at(static_cast<size_t>(precision)); }
 
-DType CompileOptions::working_type(DType declared) const {
-  if (!device.is_cuda() || declared != DType::Float32) return declared;
-  return precision == Precision::Float16    ? DType::Float16
-         : precision == Precision::BFloat16 ? DType::BFloat16
-                                            : declared;
-}
-
-bool CompileOptions::uses_tensor_cores(DType declared) const {
-  return device.is_cuda() && (is_half(declared) || (declared == DType::Float32 && precision != Precision::Float32));
-}
-
 }  // namespace ndg::core

@@ -2,12 +2,11 @@
 
 #include <string_view>
 
-#include "libnd4j/array/dtype.h"
 #include "libnd4j/device.h"
 
 namespace ndg::core {
 
-// The narrowest form in which a plan may do the float32 products and convolutions of a graph.
+// This is the narrowest form in which a plan may do the float32 matmuls and convolutions of a graph.
 enum class Precision : uint8_t { Float32, TensorFloat32, BFloat16, Float16 };
 Precision parse_precision(std::string_view name);
 std::string_view format_as(Precision precision);
@@ -16,10 +15,6 @@ struct CompileOptions {
   Device device;
   Precision precision = Precision::Float32;
   bool tunes = false;
-
-  // In which a GPU keeps the operands of a product of this dtype.
-  DType working_type(DType declared) const;
-  bool uses_tensor_cores(DType declared) const;
 };
 
 }  // namespace ndg::core

@@ -3,7 +3,8 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "graph/compiler/passes/passes.h"
+#include "graph/backends/backend.h"
+#include "graph/compiler/passes/pipeline.h"
 #include "graph/compiler/shape_arithmetic.h"
 #include "graph/compiler/tracer.h"
 #include "libnd4j/deferred_error.h"
@@ -17,10 +18,11 @@ constexpr size_t kMaxWaiting = 256;
 
 class StageTracer {
  public:
-  StageTracer(Stage& stage, const Graph& source, const LiveValues& live, Constants& constants, Device device)
+  StageTracer(Stage& stage, const Graph& source, const LiveValues& live, Constants& constants,
+              const CompileOptions& options)
       : stage_(stage),
         live_(live),
-        tracer_(constants, device, [this](ValueId input) { return read_as_sizes(input); }),
+        tracer_(constants, options, [this](ValueId input) { return read_as_sizes(input); }),
         top_{source} {}
 
   Graph trace(const Work& work) {
@@ -96,7 +98,7 @@ class StageTracer {
     return symbols;
   }
 
-  // Absent for text, lists and sparse matrices, which plans do not hold.
+  // The result is absent for text, lists and sparse matrices, which plans do not hold.
   Var var_of(Frame& frame, ValueId id) {
     if (id == kAbsent) return {};
     const Value& contents = frame.graph.values[id].contents;
@@ -167,8 +169,8 @@ class StageTracer {
     return std::ranges::all_of(results, &Var::operator bool) ? Outcome::Traced : Outcome::Untraceable;
   }
 
-  // Those that wait, and those that compute their constants. A later stage folds these for itself, since it would
-  // otherwise take them for inputs.
+  // Returns the nodes that wait, and those that compute their constants. A later stage folds these for itself, since it
+  // would otherwise take them for inputs.
   std::vector<const Node*> nodes_for_later(const Work& work, size_t reached) {
     std::unordered_set<ValueId> read_later;
     std::vector<const Node*> later;
@@ -194,15 +196,16 @@ class StageTracer {
   std::unordered_map<ValueId, ValueId> source_of_input_;
   std::vector<const Node*> visited_;
   std::vector<const Node*> waiting_;
-  std::unordered_set<ValueId> deferred_;  // The outputs of the nodes that wait or cannot be traced.
+  std::unordered_set<ValueId> deferred_;  // These come from nodes that wait or cannot be traced.
 };
 
 Stage::Stage(const Graph& source, const Work& work, const LiveValues& live, Constants& constants,
              const CompileOptions& options)
     : rest(work) {
-  Graph traced = StageTracer(*this, source, live, constants, options.device).trace(work);
-  if (options.device.is_cuda()) before_passes = traced;
-  graph = optimized(std::move(traced), constants, options);
+  graph = StageTracer(*this, source, live, constants, options).trace(work);
+  PassPipeline pipeline;
+  backend_for(options.device).add_passes(pipeline);
+  pipeline.run(graph, {constants, options});
 }
 
 std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live) const {

@@ -14,24 +14,23 @@ struct LiveValue {
 };
 using LiveValues = std::unordered_map<ValueId, LiveValue>;
 
-// It never changes, and serves all the values that meet its guards.
+// A stage never changes, and serves all the values that meet its guards.
 class Stage {
  public:
   Stage(const Graph& source, const Work& work, const LiveValues& live, Constants& constants,
         const CompileOptions& options);
 
-  // Nothing if the values need another stage.
+  // Returns the sizes for these values, or nothing if they need another stage.
   std::optional<std::vector<int64_t>> bind(const LiveValues& live) const;
 
   Graph graph;
-  Graph before_passes;  // Only for a GPU, which may have to run it node by node.
-  // The source's values that the graph's inputs and outputs are.
+  // These name the graph's inputs and outputs in the source.
   ValueIds inputs;
   ValueIds outputs;
-  // Values that turn out to be one of those inputs, each with that input. No plan copies them.
+  // Each of these values turns out to be the input that it is paired with, so no plan copies it.
   std::vector<std::pair<ValueId, ValueId>> aliases;
-  std::vector<const Node*> untraceable;  // These run one by one after the graph,
-  Work rest;                             // and these in later stages.
+  std::vector<const Node*> untraceable;  // These run one by one after the graph.
+  Work rest;                             // Later stages do this.
 
  private:
   friend class StageTracer;

@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "graph/backends/backend.h"
 #include "graph/compiler/shape_arithmetic.h"
 #include "ops/compose.h"
-#include "ops/core/fused.h"
 
 namespace ndg::core {
 namespace {
@@ -46,16 +46,16 @@ const NDArray* Tracer::contents_of(const Var& var) {
   return contents.is_present() ? &contents.dense() : nullptr;
 }
 
-const Node* Tracer::producer(const Var& var, std::string_view op) {
+const Node* Tracer::producer(const Var& var, ops::Handle op) {
   const auto found = producers_.find(var.id());
-  return found != producers_.end() && graph().nodes[found->second].op->name == op ? &graph().nodes[found->second]
-                                                                                  : nullptr;
+  return found != producers_.end() && graph().nodes[found->second].is(op) ? &graph().nodes[found->second] : nullptr;
 }
 
 void Tracer::name_new_nodes(const Node& source) {
   for (; named_ < graph().nodes.size(); ++named_) {
     graph().nodes[named_].name = source.name;
     graph().nodes[named_].source_op = source.op_name();
+    graph().nodes[named_].is_from_batch_norm = source.op != nullptr && source.op->traits.is_batch_norm;
   }
 }
 
@@ -118,32 +118,32 @@ std::optional<Vars> Tracer::folded_sizes(const Call& call, const Vars& inputs, c
   if (inputs.empty() || outputs.size() > 1 || !is_fixed(type.shape) || !may_hold_sizes(type) ||
       !std::ranges::all_of(inputs, is_known))
     return std::nullopt;
-  const bool is_final_form = call.op().name == "reshape" && producer(inputs[0], "integer_list") != nullptr;
+  const bool is_final_form = call.op().handle == ops::reshape && producer(inputs[0], ops::integer_list) != nullptr;
   if (is_final_form) return std::nullopt;
   ValueIds ids;
   for (const Var& input : inputs) ids.push_back(input.id());
   const std::optional<Dims> elements = evaluate(call, ids, type, 0);
   if (!elements) return std::nullopt;
-  return Vars{reshape(invoke_all(*this, "integer_list", {}, {{"values", *elements}, {"dtype", type.dtype}}).front(),
+  return Vars{reshape(invoke_all(*this, ops::integer_list, {}, {{"values", *elements}, {"dtype", type.dtype}}).front(),
                       type.shape)};
 }
 
 Var Tracer::simplified_view(const Call& call, const Var& x, const Type& result) {
-  const std::string& op = call.op().name;
+  const std::optional<ops::Handle> op = call.op().handle;
   const auto source_of = [&](const Node* node) { return var_of(node->inputs[0]); };
-  if (op == "permute") {
+  if (op == ops::permute) {
     const Axes order = permutation_of(call, x.rank());
-    if (const Node* inner = producer(x, "permute"))
+    if (const Node* inner = producer(x, ops::permute))
       return permute(source_of(inner), permuted(permutation_of(inner->attributes, x.rank()), order));
     return order == all_axes(x.rank()) ? x : Var();
   }
-  if (always_equal(x.shape(), result.shape) && (op != "narrow" || call.size("step").is(1))) return x;
-  if (op != "reshape") return {};
-  if (const Node* inner = producer(x, "reshape")) return reshape(source_of(inner), result.shape);
+  if (always_equal(x.shape(), result.shape) && (op != ops::narrow || call.size("step").is(1))) return x;
+  if (op != ops::reshape) return {};
+  if (const Node* inner = producer(x, ops::reshape)) return reshape(source_of(inner), result.shape);
 
   // Exporters transpose a batch of matrices by flattening the batch, which could force a copy.
-  const Node* swap = producer(x, "permute");
-  const Node* flatten = swap != nullptr ? producer(source_of(swap), "reshape") : nullptr;
+  const Node* swap = producer(x, ops::permute);
+  const Node* flatten = swap != nullptr ? producer(source_of(swap), ops::reshape) : nullptr;
   if (flatten == nullptr || x.rank() != 3 || permutation_of(swap->attributes, 3) != Axes{0, 2, 1}) return {};
   const Var matrices = source_of(flatten);
   const bool restores_batch = matrices.rank() >= 2 && with_last_two_swapped(matrices.shape()) == result.shape &&
@@ -152,37 +152,32 @@ Var Tracer::simplified_view(const Call& call, const Var& x, const Type& result) 
 }
 
 Var Tracer::with_scalar_as_attribute(const Call& call, const Vars& inputs, const Type& result) {
-  // The op for a number on the left, and for one on the right.
-  static const auto& forms = *new std::map<std::string_view, std::array<std::string_view, 2>>{
-      {"add", {"add_scalar", "add_scalar"}},      {"subtract", {"rsub_scalar", "sub_scalar"}},
-      {"multiply", {"mul_scalar", "mul_scalar"}}, {"divide", {"rdiv_scalar", "div_scalar"}},
-      {"realdiv", {"rdiv_scalar", "div_scalar"}}, {"maximum", {"max_scalar", "max_scalar"}},
-      {"minimum", {"scalar_min", "scalar_min"}},  {"Pow", {"", "pow"}}};
   if (!is_floating(result.dtype) || inputs.empty() || !inputs[0]) return {};
-  if (call.op().name == "pow" && !call.has_input(1) && inputs[0].dtype() == result.dtype) {
+  if (call.op().handle == ops::pow_scalar && !call.has_input(1) && inputs[0].dtype() == result.dtype) {
     const double exponent = call.number("scalar");
-    return exponent == 2 || exponent == 3 ? invoke(exponent == 2 ? "square" : "cube", {inputs[0]}) : Var();
+    return exponent == 2 || exponent == 3 ? invoke(exponent == 2 ? ops::square : ops::cube, {inputs[0]}) : Var();
   }
-  const auto form = forms.find(call.op().name);
-  for (size_t side = 0; side < 2 && form != forms.end(); ++side) {
-    const NDArray* number = contents_of(inputs[side]);
+  const ScalarForms& forms = call.op().traits.scalar_forms;
+  for (size_t side = 0; side < 2; ++side) {
+    const std::optional<ops::Handle> form = side == 0 ? forms.first : forms.second;
+    const NDArray* number = form ? contents_of(inputs[side]) : nullptr;
+    if (number == nullptr || number->count() != 1) continue;
     const Var& other = inputs[1 - side];
-    if (number == nullptr || number->count() != 1 || form->second.at(side).empty()) continue;
     if (number->dtype() != result.dtype || other.dtype() != result.dtype || other.rank() != result.rank()) continue;
     const Scalar value = scalars_of(*number).front();
-    return invoke(form->second.at(side), {other}, {{"scalar", value}});
+    return invoke(*form, {other}, {{"scalar", value}});
   }
   return {};
 }
 
-bool Tracer::keeps_whole(const Call& call) const { return layers::has_kernel_for(call, device_); }
+bool Tracer::keeps_whole(const Call& call) const { return backend_for(options_.device).supports({call, options_}); }
 
 Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) {
   const OpDecl& op = call.op();
   if (op.behaviour != Behaviour::Pure && op.behaviour != Behaviour::View) return Builder::add_op(call, inputs, outputs);
-  if (op.name == "fill" && outputs[0].rank() > 0 && !call.has_input(0))
+  if (op.handle == ops::fill && outputs[0].rank() > 0 && !call.has_input(0))
     return {broadcast_to(full(*this, {outputs[0].dtype, {}}, call.scalar("value")), outputs[0].shape)};
-  if (op.name == "cast" && inputs[0].dtype() == outputs[0].dtype) return {inputs[0]};
+  if (op.handle == ops::cast && inputs[0].dtype() == outputs[0].dtype) return {inputs[0]};
   if (std::optional<Vars> results = folded(call, inputs, outputs)) return *results;
   if (std::optional<Vars> results = folded_sizes(call, inputs, outputs)) return *results;
   const Var simpler = op.behaviour == Behaviour::View ? simplified_view(call, inputs[0], outputs[0])
@@ -195,7 +190,7 @@ Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) 
   if (!results.empty()) return results;
   results = Builder::add_op(call, inputs, outputs);
   for (const Var& result : results) producers_[result.id()] = graph().nodes.size() - 1;
-  if (op.name == "integer_list" || (op.name == "reshape" && from_shapes_.contains(inputs[0].id())))
+  if (op.handle == ops::integer_list || (op.handle == ops::reshape && from_shapes_.contains(inputs[0].id())))
     from_shapes_.insert(results[0].id());
   return results;
 }

@@ -3,23 +3,25 @@
 #include <unordered_set>
 
 #include "graph/compiler/constants.h"
+#include "graph/compiler/options.h"
+#include "ops/core/handles.h"
 
 namespace ndg::core {
 
-// A Builder that folds constants and shape arithmetic, merges common subexpressions, and brings ops to the forms that
-// the passes look for, all as the nodes are added.
+// The tracer is a Builder that optimises as the nodes are added. It does constant folding, shape arithmetic and common
+// subexpression elimination (CSE), and brings ops to the canonical forms that the passes look for.
 class Tracer : public Builder {
  public:
   // Gives the elements of one of the graph's inputs as symbols.
   using ReadInput = std::function<Dims(ValueId)>;
-  Tracer(Constants& constants, Device device, ReadInput read_input)
-      : constants_(constants), device_(device), read_input_(std::move(read_input)) {}
+  Tracer(Constants& constants, const CompileOptions& options, ReadInput read_input)
+      : constants_(constants), options_(options), read_input_(std::move(read_input)) {}
 
   // Equal constants are one value.
   Var shared_constant(const NDArray& array);
-  // Null unless it is a constant.
+  // Returns null unless it is a constant.
   const NDArray* contents_of(const Var& var);
-  // The elements, if they follow from sizes, constants and the elements of small inputs.
+  // Returns the elements, if they follow from sizes, constants and the elements of small inputs.
   std::optional<Dims> sizes_in(const Var& var) { return sizes_in(var.id(), 0); }
 
   // Names the nodes that have been added since the last call.
@@ -36,13 +38,13 @@ class Tracer : public Builder {
   std::optional<Dims> evaluate(const Call& call, const ValueIds& inputs, const Type& result, int depth);
   Var simplified_view(const Call& call, const Var& x, const Type& result);
   Var with_scalar_as_attribute(const Call& call, const Vars& inputs, const Type& result);
-  // Null unless a node of this op gives it.
-  const Node* producer(const Var& var, std::string_view op);
+  // Returns null unless a node of this op gives it.
+  const Node* producer(const Var& var, ops::Handle op);
 
   Constants& constants_;
-  Device device_;
+  CompileOptions options_;
   ReadInput read_input_;
-  std::unordered_map<std::string, Vars> known_;
+  std::unordered_map<std::string, Vars> known_;  // This is the table of CSE.
   std::unordered_map<ValueId, size_t> producers_;
   std::unordered_map<ValueId, std::optional<Dims>> sizes_;
   std::unordered_set<ValueId> from_shapes_;

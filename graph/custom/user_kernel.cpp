@@ -2,24 +2,19 @@
 
 #include <deque>
 
-#include "libnd4j/cuda_driver.h"
-#include "libnd4j/memory/transfers.h"
-#include "loops/loops.h"
+#include "graph/backends/backend.h"
 
 namespace ndg::core {
 namespace {
 
 void run(const UserKernel& kernel, const Operands& given, const Call& call) {
-  std::deque<DenseInput> staged;
+  std::deque<DenseInput> dense;
   Operands operands = given;
   for (size_t i = 0; i < operands.inputs.size(); ++i) {
     View& input = operands.inputs[i];
-    if (call.has_input(i)) input = staged.emplace_back(operands.device, input, input.dtype);
+    if (call.has_input(i)) input = dense.emplace_back(operands.device, input, input.dtype);
   }
-  if (!operands.device.is_cuda()) return kernel.cpu(operands, call);
-  if (!kernel.cuda) return run_cuda_source(kernel.cuda_source, operands, call);
-  count_host_step();
-  cuda_driver(operands.device).run_host_launches([&] { kernel.cuda(operands, call); });
+  backend_for(operands.device).run(kernel, operands, call);
 }
 
 }  // namespace

@@ -10,14 +10,11 @@ struct UserKernel {
 
   ShapeFunction infer;
   Function cpu;
-  // With neither of these it is host work.
+  // With neither of these, the op runs on the host.
   Function cuda{};
   std::string cuda_source{};
 };
 
 KernelBody kernel_body(UserKernel kernel);
-
-// Compiles and launches `source`, which defines `__device__ void run(const Call& call, long index)`.
-void run_cuda_source(const std::string& source, const Operands& operands, const Call& call);
 
 }  // namespace ndg::core

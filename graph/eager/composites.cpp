@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "graph/backends/backend.h"
 #include "graph/compiler/fusion/fusion.h"
 #include "graph/custom/user_ops.h"
 #include "graph/runtime/interpreter.h"
@@ -16,35 +17,13 @@ struct Expansion {
   SizeTrace sizes;
   Graph graph;
 };
-using Expansions = std::vector<std::shared_ptr<const Expansion>>;
-
-// Tracing is cheap, so when the cache is full it simply starts again.
-class ExpansionCache {
- public:
-  Expansions find(const std::string& key) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = by_key_.find(key);
-    return found != by_key_.end() ? found->second : Expansions();
-  }
-
-  void add(const std::string& key, std::shared_ptr<const Expansion> expansion) {
-    const std::scoped_lock lock(mutex_);
-    if (by_key_.size() >= kMaxKeys) by_key_.clear();
-    Expansions& variants = by_key_[key];
-    if (variants.size() >= kMaxVariants) variants.pop_back();
-    variants.insert(variants.begin(), std::move(expansion));
-  }
-
- private:
-  static constexpr size_t kMaxKeys = 512;
+struct ExpansionCache : LruCache<std::string, const Expansion> {
+  static constexpr size_t kMaxExpansions = 1024;
   static constexpr size_t kMaxVariants = 8;
 
-  std::mutex mutex_;
-  std::unordered_map<std::string, Expansions> by_key_;
-  Trimmable trimmable_{Device::cpu(), [this] {
-                         const std::scoped_lock lock(mutex_);
-                         by_key_.clear();
-                       }};
+  ExpansionCache() : LruCache(kMaxExpansions, kMaxVariants) {}
+
+  Trimmable trimmable{Device::cpu(), [this] { clear(); }};
 };
 
 class SparseBuilder : public Builder {
@@ -53,7 +32,7 @@ class SparseBuilder : public Builder {
 
   // A filled matrix would pass for an array of the caller's, beside which a result may be dense.
   Vars add_op(const Call& call, const Vars& inputs, const Types& outputs) override {
-    if (call.op().name != "fill" || call.input_count() > 0 || outputs.front().rank() != 2)
+    if (call.op().handle != ops::fill || call.input_count() > 0 || outputs.front().rank() != 2)
       return Builder::add_op(call, inputs, outputs);
     return {broadcast_to(full(*this, {outputs.front().dtype, {}}, call.scalar("value")), outputs.front().shape)};
   }
@@ -74,39 +53,39 @@ std::shared_ptr<const Expansion> expand(const Call& call, bool optimize, Builder
 }
 
 struct Planned {
-  Planned(std::string call_key, Graph graph, Device device)
-      : key(std::move(call_key)), model(std::move(graph), {device}) {}
+  Planned(Graph graph, Device device) : model(std::move(graph), {device}) {}
 
-  std::string key;
   Model model;
-  mutable LruCache<std::vector<int64_t>, 16> sizes;  // Those known to give the model's number of results.
+  // These sizes are known to give the model's number of results.
+  mutable LruCache<std::vector<int64_t>, std::monostate> sizes{16};
 };
 
-struct PlannedCalls : LruCache<Planned, 64> {
+struct PlannedCalls : LruCache<std::string, Planned> {
+  PlannedCalls() : LruCache(64) {}
+
   Trimmable trimmable{std::nullopt, [this] { clear(); }};
 };
 
 // A loop repeats its steps many times, and a GPU finishes a small node sooner than the host can queue it.
 bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
-  constexpr int kMinNodesForGpu = 3;
+  constexpr int kMinNodes = 3;
   if (std::ranges::count(expansion.nodes, Node::Kind::While, &Node::kind) > 0) return true;
-  return device.is_cuda() && call.op().behaviour == Behaviour::Pure &&
-         std::ranges::count_if(expansion.nodes, std::not_fn(&Node::is_view)) >= kMinNodesForGpu &&
+  return backend_for(device).capabilities({device}).is_launch_bound && call.op().behaviour == Behaviour::Pure &&
+         std::ranges::count_if(expansion.nodes, std::not_fn(&Node::is_view)) >= kMinNodes &&
          std::ranges::count(expansion.values, DType::Utf8, &ValueInfo::dtype) == 0;
 }
 
 std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const std::vector<int64_t>& sizes,
                                  Device device) {
-  static auto* const recent = new PlannedCalls;
-  const auto is_of_call = [&](const Planned& each) { return each.key == key && each.model.device() == device; };
-  const auto are_these = [&](const std::vector<int64_t>& each) { return each == sizes; };
-  if (auto found = recent->find([&](const Planned& each) { return is_of_call(each) && each.sizes.find(are_these); }))
+  static auto* const cache = new PlannedCalls;
+  const auto is_here = [&](const Planned& each) { return each.model.device() == device; };
+  if (auto found = cache->find(key, [&](const Planned& each) { return is_here(each) && each.sizes.find(sizes); }))
     return found;
   Graph graph = graph_of_one_node(call);
-  std::shared_ptr<Planned> found = recent->find_or_make(
-      [&](const Planned& each) { return is_of_call(each) && each.model.graph().outputs == graph.outputs; },
-      [&] { return std::make_shared<Planned>(key, std::move(graph), device); });
-  found->sizes.find_or_make(are_these, [&] { return std::make_shared<std::vector<int64_t>>(sizes); });
+  std::shared_ptr<Planned> found = cache->find_or_make(
+      key, [&](const Planned& each) { return is_here(each) && each.model.graph().outputs == graph.outputs; },
+      [&] { return std::make_shared<Planned>(std::move(graph), device); });
+  found->sizes.find_or_make(sizes, [] { return std::make_shared<std::monostate>(); });
   return found;
 }
 
@@ -147,16 +126,16 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
     const std::shared_ptr<Planned> own = planned(call, key, sizes, options.device.value());
     return own->model.compute(present, own->model.graph().outputs);
   };
-  const auto run = [&](const Graph& graph, const std::vector<int64_t>& binding) {
+  const auto run = [&](const Graph& graph, const std::vector<int64_t>& bound_sizes) {
     return options.optimize && gains_from_plan(call, graph, options.device.value())
                ? run_planned()
-               : Interpreter(options, binding).run(graph, present);
+               : Interpreter(options, bound_sizes).run(graph, present);
   };
   // A user's body is not written with the engine in mind, so it goes through all the passes.
   if (options.optimize && user_op_behind(call.op()) != nullptr) return run_planned();
-  for (const auto& expansion : cache->find(key)) {
-    if (const auto binding = expansion->sizes.bind(sizes)) return run(expansion->graph, *binding);
-  }
+  std::optional<std::vector<int64_t>> binding;
+  const auto serves = [&](const Expansion& each) { return (binding = each.sizes.bind(sizes)).has_value(); };
+  if (const auto known = cache->find(key, serves)) return run(known->graph, binding.value());
   const auto expansion = has_sparse ? expand(call, false, SparseBuilder()) : expand(call, options.optimize, Builder());
   // The cache would keep the constants of an op that a file brought for longer than its graphs last.
   const UserOp* user = user_op_behind(call.op());

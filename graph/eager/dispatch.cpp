@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/eager/composites.h"
+#include "graph/eager/kernels.h"
 #include "libnd4j/deferred_error.h"
 #include "loops/loops.h"
 #include "ops/autodiff/derived_ops.h"
@@ -12,7 +13,7 @@
 namespace ndg::core {
 namespace {
 
-using Guards = SmallVector<ArrayAccess, 4>;
+using Accesses = SmallVector<ArrayAccess, 4>;
 
 template <typename Predicate>
 const NDArray* first_array(const Values& values, const Predicate& predicate) {
@@ -25,7 +26,7 @@ Device choose_device(const Values& inputs, const Values& supplied, const RunOpti
   if (options.device) return *options.device;
   for (const Values* values : {&inputs, &supplied}) {
     for (const Value& value : *values) {
-      if ((value.is_dense() || value.is_sparse()) && value.home().is_cuda()) return value.home();
+      if ((value.is_dense() || value.is_sparse()) && has_own_memory(value.home())) return value.home();
     }
   }
   return Device::cpu();
@@ -81,7 +82,7 @@ Values deliver(Values results, const Values& supplied, Device device) {
   return supplied;
 }
 
-// The arrays that a body writes: the supplied ones where that is safe and `suits` them, and else fresh ones.
+// Returns the arrays that a body writes: the supplied ones where that is safe and `suits` them, and else fresh ones.
 template <typename Suits>
 Values make_outputs(const Types& types, const Axes& order, Device device, const Values& inputs, const Values& supplied,
                     const Suits& suits) {
@@ -100,26 +101,26 @@ Values make_outputs(const Types& types, const Axes& order, Device device, const 
   return outputs;
 }
 
-// Holds the guards of one call, and the views that they give.
-class Guarded {
+// Keeps one call's arrays on its device, and holds their views there.
+class HeldOperands {
  public:
-  Guarded(const Values& inputs, const Values& outputs, Device device)
+  HeldOperands(const Values& inputs, const Values& outputs, Device device)
       : operands{.device = device, .inputs = {}, .outputs = {}, .allocate = {}} {
     for (const Value& input : inputs) {
       operands.inputs.push_back(
-          input.is_present() ? View(guards_.emplace_back(ArrayAccess::read(input.dense(), device))) : View());
+          input.is_present() ? View(accesses_.emplace_back(ArrayAccess::read(input.dense(), device))) : View());
     }
     for (const Value& output : outputs) add_output(output.dense());
   }
 
   View add_output(const NDArray& output) {
-    return operands.outputs.emplace_back(guards_.emplace_back(ArrayAccess::write(output, operands.device)));
+    return operands.outputs.emplace_back(accesses_.emplace_back(ArrayAccess::write(output, operands.device)));
   }
 
   Operands operands;
 
  private:
-  Guards guards_;
+  Accesses accesses_;
 };
 
 Values run_kernel(const KernelBody& kernel, const Call& call, const Values& inputs, Device device,
@@ -132,11 +133,15 @@ Values run_kernel(const KernelBody& kernel, const Call& call, const Values& inpu
   };
   Values outputs = make_outputs(types, order, device, inputs, kernel.infer ? supplied : Values(), is_laid_out);
 
-  Guarded guarded(inputs, outputs, device);
-  guarded.operands.allocate = [&](DType dtype, const Shape& shape) {
-    return guarded.add_output(outputs.emplace_back(NDArray(dtype, shape, device)).dense());
+  if (!kernel.run) {
+    run_from_table(call, inputs, outputs, order, device);
+    return outputs;
+  }
+  HeldOperands held(inputs, outputs, device);
+  held.operands.allocate = [&](DType dtype, const Shape& shape) {
+    return held.add_output(outputs.emplace_back(NDArray(dtype, shape, device)).dense());
   };
-  kernel.run(guarded.operands, call);
+  kernel.run(held.operands, call);
   return outputs;
 }
 
@@ -178,7 +183,7 @@ Values run_sparse(const Call& call, const Values& inputs, Device device) {
   if (op.is_expression()) return sparse_rules::expression(at);
   if (!std::holds_alternative<CompositeBody>(op.body)) refuse_sparse(at, "the op has no sparse form");
   Values results = run_composite(call, inputs, {device, false});
-  if (op.derivation.starts_with("gradient")) restore_dense_gradients(results, inputs, device);
+  if (op.traits.is_gradient) restore_dense_gradients(results, inputs, device);
   if (op.behaviour != Behaviour::View) make_fresh(results, inputs, device);
   return results;
 }
@@ -237,8 +242,8 @@ Values run_loop(const Loop& loop, const Values& inputs, const RunOptions& option
   Values outputs = make_outputs(loop.outputs, common_order(inputs, shape), device, inputs, supplied,
                                 [](const NDArray&, const Axes&) { return true; });
   {
-    Guarded guarded(inputs, outputs, device);
-    auto& [_, input_views, output_views, allocate] = guarded.operands;
+    HeldOperands held(inputs, outputs, device);
+    auto& [_, input_views, output_views, allocate] = held.operands;
     for (View& view : output_views)
       restore_reduced_axes(view, loop.program.reduced_axes, static_cast<int>(shape.size()));
     const Draw draw = loop.own_draw ? *loop.own_draw : loop.program.uses(Domain::Random) ? take_draw(count) : Draw();
@@ -294,8 +299,8 @@ Values run_bound(const OpDecl& op, Binding binding, const Values& given, const R
                              Values inputs;
                              for (int operand : binding.operands)
                                inputs.push_back(operand == kAbsent ? Value() : given[operand]);
-                             const RunOptions placed{choose_device(given, supplied, options), options.optimize};
-                             return run_op(op, inputs, std::move(binding.attributes), placed, supplied);
+                             const RunOptions on_device{choose_device(given, supplied, options), options.optimize};
+                             return run_op(op, inputs, std::move(binding.attributes), on_device, supplied);
                            });
 }
 

@@ -1,8 +1,8 @@
 #include "graph/eager/plain_inputs.h"
 
 #include <algorithm>
-#include <boost/container_hash/hash.hpp>
 #include <optional>
+#include "libnd4j/memory/lru_cache.h"
 
 namespace ndg::core {
 
@@ -22,17 +22,11 @@ NDArray scalar_for(const OpDecl& op, const Scalar& number, DType dtype) {
   // A view or a list could hand the array to a caller who writes to it.
   if (op.behaviour == Behaviour::View || op.is_beyond_arrays()) return array_of_scalars({number}, dtype, {});
 
-  struct Slot {
-    uint64_t bits = 0;
-    std::optional<NDArray> array{};
-  };
-  constexpr size_t kSlots = 128;
-  thread_local std::vector<Slot> slots(kSlots);
-  const uint64_t bits = number.bits(dtype);
-  Slot& slot = slots[boost::hash_value(std::pair(bits, dtype)) % kSlots];
-  if (!slot.array || slot.bits != bits || slot.array->dtype() != dtype)
-    slot = {bits, array_of_scalars({number}, dtype, {})};
-  return *slot.array;
+  constexpr size_t kMaxScalars = 128;
+  thread_local LruCache<std::pair<uint64_t, DType>, NDArray, NoMutex> scalars(kMaxScalars);
+  const std::pair key(number.bits(dtype), dtype);
+  if (const std::shared_ptr<NDArray> known = scalars.find(key)) return *known;
+  return *scalars.add(key, std::make_shared<NDArray>(array_of_scalars({number}, dtype, {})));
 }
 
 }  // namespace ndg::core

@@ -2,18 +2,19 @@
 
 #include <boost/container_hash/hash.hpp>
 
+#include "graph/backends/backend.h"
 #include "graph/compiler/plan/plan.h"
 #include "graph/custom/user_ops.h"
 #include "graph/eager/composites.h"
 #include "graph/eager/dispatch.h"
 #include "libnd4j/host_failures.h"
 #include "libnd4j/memory/caches.h"
-#include "loops/cpu/engine.h"
+#include "libnd4j/memory/lru_cache.h"
 
 namespace ndg::core {
 namespace {
 
-constexpr size_t kSlots = 256;
+constexpr size_t kMaxCalls = 256;
 constexpr int64_t kMaxCount = 1 << 16;
 
 struct Key {
@@ -29,10 +30,10 @@ struct Key {
   }
 
   bool operator==(const Key&) const = default;
-  size_t hash() const {
-    size_t seed = boost::hash_range(numbers.begin(), numbers.end());
-    boost::hash_combine(seed, op);
-    if (!attributes.empty()) boost::hash_combine(seed, attributes);
+  friend size_t hash_value(const Key& key) {
+    size_t seed = boost::hash_range(key.numbers.begin(), key.numbers.end());
+    boost::hash_combine(seed, key.op);
+    if (!key.attributes.empty()) boost::hash_combine(seed, key.attributes);
     return seed;
   }
 };
@@ -42,15 +43,14 @@ struct Prepared {
   ShapeInfo result;
 };
 
-struct Slot {
-  Key key;
-  int calls = 0;
+struct SeenCall {
+  int count = 0;
   std::shared_ptr<const Prepared> prepared{};
 };
 
-using Slots = std::array<std::shared_ptr<Slot>, kSlots>;
-
-View layout_of(const NDArray& array) { return {nullptr, array.dtype(), array.shape(), array.strides()}; }
+struct SeenCalls : LruCache<Key, SeenCall, NoMutex> {
+  SeenCalls() : LruCache(kMaxCalls) {}
+};
 
 std::shared_ptr<Prepared> prepare_expression(const Call& call, const Values& inputs) {
   const Loop loop = trace_expression(call);
@@ -61,16 +61,14 @@ std::shared_ptr<Prepared> prepare_expression(const Call& call, const Values& inp
   const Axes order = common_order(inputs, shape);
   const NDArray result(type.dtype, to_shape(type.shape), Device::cpu(),
                        std::ssize(order) == type.rank() ? order : all_axes(type.rank()));
-  SmallVector<View, 4> views;
-  for (const Value& input : inputs) views.push_back(layout_of(input.dense()));
-  View output = layout_of(result);
-  restore_reduced_axes(output, loop.program.reduced_axes, static_cast<int>(shape.size()));
-  auto loop_over = cpu::prepare(loop.program, {Device::cpu(), shape, {views.data(), views.size()}, {&output, 1}});
-  return std::make_shared<Prepared>([loop_over](std::byte* const* bases) { loop_over(bases + 1); },
+  const std::shared_ptr<Kernel> kernel =
+      backend_for(Device::cpu())
+          .prepare_loop("loop", loop.program, LoopLayout(loop.program, shape, inputs, {result}), Device::cpu());
+  return std::make_shared<Prepared>([kernel](std::byte* const* bases) { kernel->run({bases + 1}); },
                                     result.shape_info());
 }
 
-// For a body that comes to kernels with no arrays between them, as one that is an expression does.
+// This serves a body that comes to kernels with no arrays between them, as one that is an expression does.
 std::shared_ptr<Prepared> prepare_users(const Call& call, const Values& inputs) {
   struct Compiled {
     Graph source;
@@ -88,7 +86,7 @@ std::shared_ptr<Prepared> prepare_users(const Call& call, const Values& inputs) 
   const Stage& stage = own->stage.emplace(source, work, live, own->constants, options);
   if (stage.outputs.empty()) return nullptr;
   const std::vector<int64_t> sizes = stage.bind(live).value();
-  if (own->plan.emplace(stage.graph, sizes, layouts_of(inputs), own->constants, options).arena_bytes() > 0)
+  if (own->plan.emplace(stage.graph, sizes, plan_inputs(inputs), own->constants, options).arena_bytes() > 0)
     return nullptr;
   const Type type = stage.graph.values[stage.graph.outputs.front()].type();
   const Shape shape = to_shape(bound(type.shape, sizes));
@@ -113,21 +111,21 @@ std::shared_ptr<Prepared> prepare(const OpDecl& op, const NamedAttributes& named
   return nullptr;
 }
 
-std::byte* first_element(const BufferAccess& guard, const NDArray& array) {
-  return guard.data() + array.offset() * size_of(array.dtype());
+std::byte* first_element(const BufferAccess& access, const NDArray& array) {
+  return access.data() + array.offset() * size_of(array.dtype());
 }
 
 NDArray run(const Prepared& prepared, std::span<const Value* const> inputs) {
-  SmallVector<BufferAccess, 4> guards;
+  SmallVector<BufferAccess, 4> accesses;
   SmallVector<std::byte*, 6> addresses = {nullptr};
   for (const Value* input : inputs) {
     const NDArray& array = input->dense();
-    addresses.push_back(first_element(guards.emplace_back(array.buffer(), Device::cpu(), Access::Read), array));
+    addresses.push_back(first_element(accesses.emplace_back(array.buffer(), Device::cpu(), Access::Read), array));
   }
   NDArray result(prepared.result.dtype(), prepared.result.shape());
   if (!std::ranges::equal(result.shape_info().words(), prepared.result.words()))
     result = result.view(prepared.result.shape(), prepared.result.strides());
-  addresses.push_back(guards.emplace_back(result.buffer(), Device::cpu(), Access::Overwrite).data());
+  addresses.push_back(accesses.emplace_back(result.buffer(), Device::cpu(), Access::Overwrite).data());
   prepared.loop(addresses.data());
   return result;
 }
@@ -141,21 +139,21 @@ std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& att
   Key key{&op};
   for (const auto& [name, value] : attributes) key.add(name, value);
   for (const Value* input : inputs) {
-    if (!input->is_dense() || input->dense().home().is_cuda() || input->dense().dtype() == DType::Utf8)
+    if (!input->is_dense() || has_own_memory(input->home()) || input->dense().dtype() == DType::Utf8)
       return std::nullopt;
     const std::span<const int64_t> words = input->dense().shape_info().words();
     key.numbers.insert(key.numbers.end(), words.begin(), words.end());
     key.numbers.push_back(static_cast<int64_t>(input->dense().dtype()));
   }
 
-  std::shared_ptr<Slot>& place = thread_cache<Slots>()[key.hash() % kSlots];
-  if (!place || place->key != key) place = std::make_shared<Slot>(std::move(key));
-  const std::shared_ptr<Slot> slot = place;  // A user's code may make calls of its own.
+  auto& calls = thread_cache<SeenCalls>();
+  std::shared_ptr<SeenCall> seen = calls.find(key);  // This keeps it, since a user's code may make calls of its own.
+  if (!seen) seen = calls.add(std::move(key), std::make_shared<SeenCall>());
   // The first call goes the usual way, which reports its errors, and may be the only one.
-  const bool is_second = slot->calls == 1;
-  if (slot->calls < 2) ++slot->calls;
-  if (is_second) slot->prepared = prepare(op, attributes, inputs);
-  return slot->prepared ? std::optional(run(*slot->prepared, inputs)) : std::nullopt;
+  const bool is_second = seen->count == 1;
+  if (seen->count < 2) ++seen->count;
+  if (is_second) seen->prepared = prepare(op, attributes, inputs);
+  return seen->prepared ? std::optional(run(*seen->prepared, inputs)) : std::nullopt;
 }
 
 }  // namespace ndg::core

@@ -6,7 +6,7 @@
 
 namespace ndg::core {
 
-// The result of a pure expression or user's composite of one result on the CPU, or nothing for a call that must go the
+// Runs a pure expression or a user's composite of one result on the CPU. It returns nothing for a call that must go the
 // usual way.
 std::optional<NDArray> run_prepared(const OpDecl& op, const NamedAttributes& attributes,
                                     std::span<const Value* const> inputs);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/backends/backend.h"
 #include "graph/compiler/fusion/fusion.h"
 #include "libnd4j/deferred_error.h"
 #include "libnd4j/interruption.h"
@@ -78,15 +79,16 @@ Values Interpreter::run_node(const Graph& graph, const Node& node, const Lookup&
                                if (declared != result.dtype()) results[i] = copy_of(result, declared, result.home());
                              }
                              if (profile_ != nullptr) {
-                               profile_->record(node, leaves_gpu(node) ? "host fallback" : "unplanned", types, start);
+                               profile_->record(node, falls_back_to_host(node) ? "host fallback" : "unplanned", types,
+                                                start);
                                profile_->outline(graph, node);
                              }
                              return results;
                            });
 }
 
-bool Interpreter::leaves_gpu(const Node& node) const {
-  return options_.device && options_.device->is_cuda() && node.kind == Node::Kind::Op && node.op->is_host_work();
+bool Interpreter::falls_back_to_host(const Node& node) const {
+  return options_.device && has_own_memory(*options_.device) && node.kind == Node::Kind::Op && node.op->is_host_work();
 }
 
 Values Interpreter::compute(const Node& node, const Lookup& values) const {
@@ -96,6 +98,7 @@ Values Interpreter::compute(const Node& node, const Lookup& values) const {
     case Node::Kind::If: return run_region(node.regions[is_true(inputs[0]) ? 0 : 1], {}, values);
     case Node::Kind::While: return run_while(node, std::move(inputs), values);
     case Node::Kind::Fused:
+      if (!options_.optimize) return run_region(node.regions[0], {}, values);
       return run_loop(trace_fused(*node.regions[0].graph, sizes_), look_up(node.regions[0].captures, values), options_);
     default: break;
   }

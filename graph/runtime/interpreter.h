@@ -6,7 +6,8 @@
 namespace ndg::core {
 
 // Runs a graph node by node. Only the nodes that lead to the wanted values run, and each value is dropped after its
-// last use. It is the oracle for every pass.
+// last use. With `optimize` off, a fused op runs as its body and a fused loop as its nodes, so this is the oracle for
+// every pass.
 class Interpreter {
  public:
   using Lookup = std::function<Value(ValueId)>;
@@ -21,11 +22,11 @@ class Interpreter {
   // `inputs` runs parallel to the graph's. One that the wanted values do not depend on may be absent.
   Values run(const Graph& graph, const Values& inputs, const ValueIds& wanted) const;
   Values run(const Graph& graph, const Values& inputs) const { return run(graph, inputs, graph.outputs); }
-  // One result for each of the node's outputs.
+  // Returns one result for each of the node's outputs.
   Values run_node(const Graph& graph, const Node& node, const Lookup& values) const;
 
  private:
-  bool leaves_gpu(const Node& node) const;
+  bool falls_back_to_host(const Node& node) const;
   Values compute(const Node& node, const Lookup& values) const;
   Values run_region(const Region& region, Values arguments, const Lookup& values) const;
   Values run_while(const Node& node, Values inputs, const Lookup& values) const;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/backends/backend.h"
 #include "graph/build/gradient_graph.h"
 #include "graph/build/optional_inputs.h"
 #include "graph/runtime/feeds.h"
 #include "graph/runtime/interpreter.h"
-#include "libnd4j/cuda_driver.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core {
@@ -16,10 +16,8 @@ Model::Model(Graph graph, const ModelOptions& options)
     : graph_(std::move(graph)),
       options_(options),
       compiled_(graph_, constants_, {options.device, options.precision, options.tunes}) {
-  if (!options.device.is_cuda() && options.precision != Precision::Float32 && options.precision != Precision::BFloat16)
-    fail(Status::Unsupported, "precision: expected float32 or bfloat16 on the CPU, got {}", options.precision);
   const ThreadLimit checked(options.threads);
-  if (options.device.is_cuda()) cuda_driver(options.device);
+  backend_for(options.device).check({options.device, options.precision});
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) by_name_.emplace(graph_.values[id].name, id);
   by_name_.erase("");
   for (const auto& [id, shape] : optional_inputs(graph_)) optional_inputs_.emplace(graph_.values[id].name, id);
@@ -83,9 +81,8 @@ NamedValues Model::named(const ValueIds& ids, const Values& values) const {
 
 struct Model::Overridden {
   Overridden(const ValueIds& ids, const Model& source)
-      : fed(ids), model(with_inputs_required(source.graph_, ids), source.options_) {}
+      : model(with_inputs_required(source.graph_, ids), source.options_) {}
 
-  ValueIds fed;
   Model model;
 };
 
@@ -97,8 +94,7 @@ std::shared_ptr<Model::Overridden> Model::overridden_by(const NamedValues& feeds
   }
   if (found.empty()) return nullptr;
   const ValueIds fed(found.begin(), found.end());
-  return overridden_.find_or_make([&](const Overridden& each) { return each.fed == fed; },
-                                  [&] { return std::make_shared<Overridden>(fed, *this); });
+  return overridden_.find_or_make(fed, [&] { return std::make_shared<Overridden>(fed, *this); });
 }
 
 NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile) const {
@@ -137,9 +133,9 @@ NamedValues Model::gradients_of(const ValueIds& sources, const NamedValues& feed
     if (gradient.is_present()) inputs.push_back(gradient);
   }
   if (upstream.empty()) request.summed = graph_.losses.empty() ? graph_.outputs : graph_.losses;
-  const std::shared_ptr<Derived> derived =
-      derived_.find_or_make([&](const Derived& each) { return each.request == request; },
-                            [&] { return std::make_shared<Derived>(request, *this); });
+  const std::shared_ptr<Derived> derived = derived_.find_or_make(
+      sources, [&](const Derived& each) { return each.request == request; },
+      [&] { return std::make_shared<Derived>(request, *this); });
   NamedValues results = named(request.sources, derived->model.compute(inputs, derived->model.graph_.outputs, nullptr));
   for (const auto& [name, gradient] : results) {
     require(is_floating(gradient.dtype()), "wrt: expected floating values, and '{}' is {}", name, gradient.dtype());

@@ -11,7 +11,7 @@ namespace ndg::core {
 
 struct ModelOptions {
   Device device{};
-  int threads = 0;  // 0 for the default.
+  int threads = 0;  // 0 means the default.
   bool optimize = true;
   Precision precision = Precision::Float32;
   bool tunes = false;
@@ -19,7 +19,8 @@ struct ModelOptions {
 
 using NamedValues = std::vector<std::pair<std::string, Value>>;
 
-// A loaded graph, which is run by the names of its values. It never changes, so any number of threads may run it.
+// A model is a loaded graph, which is run by the names of its values. It never changes, so any number of threads may
+// run it.
 class Model {
  public:
   Model(Graph graph, const ModelOptions& options);
@@ -29,7 +30,7 @@ class Model {
   // Feeds are taken as admit_feed says, and may name optional inputs. With no output named, the results are the graph's
   // outputs. They share no memory with the feeds, the weights or each other.
   NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr) const;
-  // The gradients of the named values; with none named, of the floating trainables. `upstream` gives the gradients that
+  // Returns the gradients of the named values, or else of the floating trainables. `upstream` gives the gradients that
   // arrive at some values, and ones where one is absent. If it is empty, those are the losses, or else the outputs.
   // With `keeps_blocks`, an embedding's gradient is block-sparse.
   NamedValues gradients(const NamedValues& feeds, const std::vector<std::string>& wrt, const NamedValues& upstream,
@@ -37,17 +38,17 @@ class Model {
   Device device() const { return options_.device; }
   const ModelOptions& options() const { return options_; }
 
-  // The two halves of a run. The values run parallel to the graph's inputs.
+  // These are the two halves of a run. The values run parallel to the graph's inputs.
   Values bind_inputs(const NamedValues& feeds) const;
   Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr) const;
-  // Without repeats.
+  // The result has no repeats.
   ValueIds find(const std::vector<std::string>& names) const;
 
  private:
   struct Derived;
   struct Overridden;
 
-  // The model in which the weights that the feeds replace are inputs. Null if they replace none.
+  // Returns the model in which the weights that the feeds replace are inputs, or null if they replace none.
   std::shared_ptr<Overridden> overridden_by(const NamedValues& feeds) const;
   NamedValues gradients_of(const ValueIds& sources, const NamedValues& feeds, const NamedValues& upstream,
                            bool keeps_blocks) const;

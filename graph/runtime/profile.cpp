@@ -2,8 +2,6 @@
 
 #include <ranges>
 
-#include "libnd4j/cuda_driver.h"
-
 namespace ndg::core {
 namespace {
 
@@ -15,7 +13,7 @@ std::string op_of(const Node& node) {
 }  // namespace
 
 Profile::Clock::time_point Profile::now() const {
-  if (device_.is_cuda()) cuda_driver(device_).synchronize();
+  synchronize(device_);
   return Clock::now();
 }
 

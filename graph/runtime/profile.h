@@ -9,7 +9,7 @@
 
 namespace ndg::core {
 
-// What one run did, and how long each step took.
+// A profile tells what one run did, and how long each step took.
 class Profile {
  public:
   using Clock = std::chrono::steady_clock;
@@ -23,7 +23,7 @@ class Profile {
     Clock::duration duration;
   };
 
-  // A node of the graph as it was run, with the names of its values.
+  // This is a node of the graph as it was run, with the names of its values.
   struct Outline {
     std::string name;
     std::string op;

@@ -1,9 +1,9 @@
 // Activations on float32 vectors. They keep their relative accuracy in their tails, as far as normal numbers go.
-#if defined(NDGRAPH_LAYERS_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef NDGRAPH_LAYERS_VECTOR_MATH_INL_H
-#undef NDGRAPH_LAYERS_VECTOR_MATH_INL_H
+#if defined(NDGRAPH_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NDGRAPH_VECTOR_MATH_INL_H
+#undef NDGRAPH_VECTOR_MATH_INL_H
 #else
-#define NDGRAPH_LAYERS_VECTOR_MATH_INL_H
+#define NDGRAPH_VECTOR_MATH_INL_H
 #endif
 
 #include <hwy/highway.h>
@@ -46,8 +46,8 @@ HWY_INLINE Vector polynomial(Vector x, const std::array<float, Terms>& coefficie
   return total;
 }
 
-// 2^(x + Offset), for a sum from -126 to 127. Adding 1.5 times 2^23 rounds x, and leaves the power's exponent in the
-// low bits.
+// Returns 2^(x + Offset), for a sum from -126 to 127. Adding 1.5 times 2^23 rounds x, and leaves the power's exponent
+// in the low bits.
 template <int Offset = 0>
 HWY_INLINE Vector power_of_two(Vector x) {
   constexpr std::array kMinimax = {1.0F, 0.693146977F, 0.240222419F, 0.0555073384F, 0.00967152347F, 0.00132647289F};
@@ -58,10 +58,10 @@ HWY_INLINE Vector power_of_two(Vector x) {
   return hn::Mul(polynomial(hn::Sub(x, hn::Sub(rounded, shift)), kMinimax), whole_power);
 }
 
-// For x up to 127. A result that would be subnormal is 0.
+// x may be up to 127. A result that would be subnormal is 0.
 HWY_INLINE Vector normal_power_of_two(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, splat(-126)), power_of_two(x)); }
 
-// numerator / (1 + 2^x). The power is doubled last, so that it overflows where the exact one does.
+// Returns numerator / (1 + 2^x). The power is doubled last, so that it overflows where the exact one does.
 HWY_INLINE Vector over_one_plus_power(Vector numerator, Vector x) {
   const Vector half_power = power_of_two<-1>(at_most(at_least(x, splat(-100)), splat(128)));
   return hn::Div(numerator, hn::MulAdd(half_power, splat(2), splat(1)));
@@ -95,37 +95,37 @@ template <typename Use>
 HWY_INLINE void with_activation(const Epilogue& epilogue, const Use& use) {
   constexpr float kLog2E = std::numbers::log2e_v<float>;
   constexpr float kGelu = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * std::numbers::log2e;
-  const Vector low = splat(epilogue.low);
-  const Vector high = splat(epilogue.high);
-  switch (epilogue.activation) {
-    case Activation::None: return use([](Vector x) HWY_ATTR { return x; });
-    case Activation::Clamp: return use([=](Vector x) HWY_ATTR { return at_most(at_least(x, low), high); });
-    case Activation::LeakyRelu:
+  const Vector low = splat(epilogue.activation.low);
+  const Vector high = splat(epilogue.activation.high);
+  switch (epilogue.activation.kind) {
+    case Activation::Kind::None: return use([](Vector x) HWY_ATTR { return x; });
+    case Activation::Kind::Clamp: return use([=](Vector x) HWY_ATTR { return at_most(at_least(x, low), high); });
+    case Activation::Kind::LeakyRelu:
       return use([=](Vector x) HWY_ATTR { return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, low), x); });
-    case Activation::Sigmoid:
+    case Activation::Kind::Sigmoid:
       return use([](Vector x) HWY_ATTR { return over_one_plus_power(splat(1), hn::Mul(x, splat(-kLog2E))); });
-    case Activation::Tanh: return use([](Vector x) HWY_ATTR { return hyperbolic_tangent(x); });
-    case Activation::Swish:
+    case Activation::Kind::Tanh: return use([](Vector x) HWY_ATTR { return hyperbolic_tangent(x); });
+    case Activation::Kind::Swish:
       return use([](Vector x) HWY_ATTR { return over_one_plus_power(x, hn::Mul(x, splat(-kLog2E))); });
-    case Activation::HardSwish:
+    case Activation::Kind::HardSwish:
       return use([](Vector x) HWY_ATTR {
         const Vector gate = hn::Mul(at_least(hn::Add(x, splat(3)), splat(0)), splat(1.0F / 6));
         return hn::Mul(x, at_most(gate, splat(1)));
       });
-    case Activation::GeluErf: return use([](Vector x) HWY_ATTR { return gelu_erf(x); });
-    case Activation::GeluTanh:
+    case Activation::Kind::GeluErf: return use([](Vector x) HWY_ATTR { return gelu_erf(x); });
+    case Activation::Kind::GeluTanh:
       return use([](Vector x) HWY_ATTR {
         return over_one_plus_power(x, hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(kGelu * 0.044715F), splat(kGelu))));
       });
   }
 }
 
-// An epilogue's bias, scale and shift, for the vector of columns from `column`, of which `count` are left.
+// Holds an epilogue's bias, scale and shift for the vector of columns from `column`, of which `count` are left.
 struct ColumnTerms {
   HWY_INLINE ColumnTerms(const Epilogue& epilogue, int64_t column, int64_t count)
-      : bias(epilogue.bias != nullptr ? load(epilogue.bias + column, count) : splat(-0.0F)),
-        scale(epilogue.scale != nullptr ? load(epilogue.scale + column, count) : splat(1)),
-        shift(epilogue.shift != nullptr ? load(epilogue.shift + column, count) : splat(-0.0F)),
+      : bias(epilogue.bias != nullptr ? load(floats(epilogue.bias) + column, count) : splat(-0.0F)),
+        scale(epilogue.scale != nullptr ? load(floats(epilogue.scale) + column, count) : splat(1)),
+        shift(epilogue.shift != nullptr ? load(floats(epilogue.shift) + column, count) : splat(-0.0F)),
         is_only_bias(epilogue.scale == nullptr && epilogue.shift == nullptr) {}
   HWY_INLINE Vector apply(Vector total) const {
     const Vector biased = hn::Add(total, bias);

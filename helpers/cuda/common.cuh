@@ -8,7 +8,7 @@ constexpr unsigned kWholeWarp = ~0U;
 #define EACH_ITEM(Index, i, count) \
   for (Index i = Index(blockIdx.x) * kBlock + threadIdx.x; i < Index(count); i += Index(gridDim.x) * kBlock)
 
-// Neighbouring elements, which one instruction moves if their count is a power of two.
+// One instruction moves these neighbouring elements, if their count is a power of two.
 template <typename T, int Lanes>
 struct alignas(sizeof(T) * (Lanes & -Lanes)) Pack {
   T lane[Lanes];
@@ -26,7 +26,7 @@ struct ErrorWord {
   }
 };
 
-// The sum of the values of this lane and those before it.
+// Returns the sum of the values of this lane and those before it.
 template <typename T>
 NDG_INLINE T sum_through_lane(T value) {
   UNROLLED for (int distance = 1; distance < kWarp; distance *= 2) {

@@ -1,4 +1,5 @@
-// Launches the kernels of the .cuh files, which NVRTC compiles. Each is a struct of 64-bit fields with a run() method.
+// Launches the kernels of the .cuh files, which NVRTC JIT-compiles. Each is a struct of 64-bit fields with a run()
+// method.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +14,7 @@ namespace ndg::core::helpers::cuda {
 struct Grid {
   static constexpr int64_t kBlock = 256;
 
-  // For a kernel that loops with EACH_ITEM.
+  // This suits a kernel that loops with EACH_ITEM.
   static Grid of_items(int64_t items);
 
   int64_t blocks;
@@ -44,12 +45,12 @@ void launch(Device device, std::string_view source, const std::string& type, Gri
   launch_words(device, source, type, grid, words);
 }
 
-// How many elements a thread can move at once, if all these addresses and counts of bytes are to stay aligned.
-template <typename... Places>
-int64_t lanes_for(DType dtype, const Places&... places) {
+// Returns how many elements a thread can move at once, if all these addresses and counts of bytes are to stay aligned.
+template <typename... Addresses>
+int64_t lanes_for(DType dtype, const Addresses&... addresses) {
   constexpr int64_t kVectorBytes = 16;
   Words words;
-  (append(words, places), ...);
+  (append(words, addresses), ...);
   const bool is_aligned = std::ranges::all_of(words, [](uint64_t word) { return word % kVectorBytes == 0; });
   return is_aligned ? kVectorBytes / size_of(dtype) : 1;
 }

@@ -13,15 +13,15 @@ namespace ndg::core::helpers::cuda {
 // Lends one block of device memory until it is called again, or the call that was given it returns.
 using Allocator = std::function<void*(size_t bytes)>;
 
-// Which of a convolution's arrays is found from the other two. For the weights, the output holds its own gradient.
+// For the weights' gradient, the convolution's output holds the gradient that arrives.
 enum class ConvDirection : uint8_t { Forward, WeightsGradient };
 
 // Both return false if they have found no algorithm for the problem, and done nothing.
 class Libraries : public CudaDriver {
  public:
-  virtual bool multiply(const Gemm& product, const LibraryOptions& method, const Allocator& workspace) = 0;
+  virtual bool multiply(const Gemm& problem, const LibraryOptions& options, const Allocator& workspace) = 0;
   // The padding is the same on both sides.
-  virtual bool convolve(const Convolution& convolution, ConvDirection unknown, const LibraryOptions& method,
+  virtual bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                         const Allocator& workspace) = 0;
 };
 

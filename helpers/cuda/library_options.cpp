@@ -15,23 +15,23 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The launches are replayed, since a short kernel takes less time than the host does to launch it.
+// The launches go through a CUDA graph, since a short kernel takes less time than the host does to launch it.
 Clock::duration time_of(CudaDriver& driver, const std::function<bool()>& run) {
   constexpr int kLaunches = 8;
   constexpr int kRounds = 3;
-  Clock::duration least = Clock::duration::max();
-  if (!run()) return least;
-  const std::unique_ptr<CudaGraph> recorded = driver.capture([&] {
+  Clock::duration best = Clock::duration::max();
+  if (!run()) return best;
+  const std::unique_ptr<CudaGraph> graph = driver.capture([&] {
     for (int i = 0; i < kLaunches; ++i) run();
   });
-  for (int round = 0; recorded && round < kRounds; ++round) {
+  for (int round = 0; graph && round < kRounds; ++round) {
     driver.synchronize();
     const Clock::time_point start = Clock::now();
-    recorded->launch();
+    graph->launch();
     driver.synchronize();
-    least = std::min(least, Clock::now() - start);
+    best = std::min(best, Clock::now() - start);
   }
-  return least;
+  return best;
 }
 
 size_t fastest(CudaDriver& driver, size_t count, const std::function<bool(size_t)>& run) {
@@ -40,10 +40,11 @@ size_t fastest(CudaDriver& driver, size_t count, const std::function<bool(size_t
   return std::ranges::min_element(times) - times.begin();
 }
 
-Expr activated(Activation activation, const Expr& x) {
+Expr activated(const Activation& activation, const Expr& x) {
   constexpr double kTanhScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  if (activation == Activation::GeluTanh) return 0.5 * x * (1 + tanh(kTanhScale * (x + 0.044715 * x * x * x)));
-  return activation == Activation::Relu ? max(x, 0) : x;
+  if (activation.kind == Activation::Kind::GeluTanh)
+    return 0.5 * x * (1 + tanh(kTanhScale * (x + 0.044715 * x * x * x)));
+  return activation.is_relu() ? max(x, 0) : x;
 }
 
 }  // namespace
@@ -60,12 +61,12 @@ Tuner tuner_for(Device device) {
   };
 }
 
-void run_epilogue(Device device, const Epilogue& epilogue, const View& totals, int64_t channel_axis,
-                  const View& result) {
+void apply_epilogue(Device device, const Epilogue& epilogue, const View& totals, int64_t channel_axis,
+                    const View& result) {
   Formula formula;
   std::vector<View> inputs;
-  const auto term = [&](std::byte* data, const Strides& strides) {
-    inputs.push_back({data, totals.dtype, totals.shape, strides});
+  const auto term = [&](const void* data, const Strides& strides) {
+    inputs.push_back({static_cast<std::byte*>(const_cast<void*>(data)), totals.dtype, totals.shape, strides});
     return cast(formula.input(inputs.size() - 1, totals.dtype), compute_type(totals.dtype));
   };
   Strides per_channel(totals.rank(), 0);

@@ -23,8 +23,8 @@ struct NoMutex {
 template <typename Key, typename Item, typename Mutex = std::mutex>
 class LruCache {
  public:
-  // The capacity bounds the sum of the items' costs.
-  explicit LruCache(size_t capacity) : capacity_(capacity) {}
+  // The capacity bounds the sum of the items' costs. `max_per_key` bounds how many items a search may try.
+  explicit LruCache(size_t capacity, size_t max_per_key = SIZE_MAX) : capacity_(capacity), max_per_key_(max_per_key) {}
 
   // Returns the key's most recently used item that suits, or null.
   template <typename Suits>
@@ -50,6 +50,7 @@ class LruCache {
     outside.front().key = &stored_key;
     entries_.splice(entries_.begin(), outside);
     total_cost_ += cost;
+    if (members.size() > max_per_key_) evict(members.back(), outside);
     while (total_cost_ > capacity_ && entries_.size() > 1) evict(std::prev(entries_.end()), outside);
     return item;
   }
@@ -97,6 +98,7 @@ class LruCache {
   }
 
   size_t capacity_;
+  size_t max_per_key_;
   size_t total_cost_ = 0;
   Mutex mutex_;
   Entries entries_;  // The most recently used comes first, here and in each group.

@@ -1,103 +1,148 @@
 #include "ops/core/fused.h"
 
-#include "helpers/cuda/conv/conv.h"
-#include "ops/autodiff/rules.h"
-#include "ops/axes.h"
-#include "ops/registry.h"
+#include "ops/compose.h"
+#include "ops/families.h"
 
-namespace ndg::core::layers {
+namespace ndg::core {
 namespace {
 
-constexpr int64_t kMaxAxes = 5;
-constexpr int64_t kMaxTaps = 1 << 16;
+using helpers::Activation;
 
-// It has the attributes of the op that it stands for, and some more.
-const OpDecl& declare(const char* name, const char* original, std::initializer_list<AttributeSpec> attributes) {
-  auto* op = new OpDecl{.name = name, .doc = "", .attribute_specs = Registry::get().at(original).attribute_specs};
-  return op->attributes(attributes).kernel({});
-}
-
-const OpDecl& declare_with_epilogue(const char* name, const char* original) {
-  return declare(name, original,
-                 {attr::integers("order"), attr::integer("activation", 0), attr::number("low", 0),
-                  attr::number("high", 0), attr::flag("is_sensitive")});
-}
-
-Dims sizes_named(const Call& call, const char* name) { return per_axis(call, name, call.input(0).rank() - 2, 0); }
-
-bool has_small_steps(const Call& call) {
-  return std::ranges::all_of(std::array{"strides", "dilations", "pads_before", "pads_after"}, [&](const char* name) {
-    const auto is_small = [](const Dim& size) { return size < helpers::cuda::kMaxStep; };
-    return std::ranges::all_of(sizes_named(call, name), is_small);
-  });
-}
-
-bool gpu_routes(const Call& call) {
-  return has_small_steps(call) && product(sizes_named(call, "window")) <= helpers::cuda::kMaxWindowTaps &&
-         max(product(call.input(0).shape), product(call.input(1).shape)) <= helpers::cuda::kMaxElements;
-}
-
-// It pads both sides alike, so that must give as many windows as there are.
-bool cudnn_takes(const Call& call) {
-  if (!has_small_steps(call)) return false;
-  const Dims& image = call.input(0).shape;
-  const Type& weights = call.input(1);
-  const Dims& windows = call.input(2).shape;
-  for (int64_t axis = 2; axis < weights.rank(); ++axis) {
-    const auto setting = [&](const char* name) { return Dim(sizes_named(call, name)[axis - 2]); };
-    const Dim before = setting("pads_before");
-    const Dim span = (weights.size(axis) - 1) * setting("dilations") + 1;
-    const Dim covered = (windows[axis] - 1) * setting("strides") + span;
-    const Dim spare = image[axis] + 2 * before - covered;
-    if (before >= span || spare < 0 || spare >= setting("strides")) return false;
+Var activated(const Var& x, const Activation& activation) {
+  switch (activation.kind) {
+    case Activation::Kind::None: break;
+    case Activation::Kind::Clamp:
+      return invoke(ops::clip, {x}, {{"low", double{activation.low}}, {"high", double{activation.high}}});
+    case Activation::Kind::LeakyRelu: return invoke(ops::leaky_relu, {x}, {{"alpha", double{activation.low}}});
+    case Activation::Kind::Sigmoid: return invoke(ops::sigmoid, {x});
+    case Activation::Kind::Tanh: return invoke(ops::tanh, {x});
+    case Activation::Kind::Swish: return invoke(ops::swish, {x});
+    case Activation::Kind::HardSwish: return invoke(ops::hard_swish, {x});
+    case Activation::Kind::GeluErf: return invoke(ops::gelu_erf, {x});
+    case Activation::Kind::GeluTanh: return invoke(ops::gelu_tanh, {x});
   }
-  return max(product(image), product(windows)) <= helpers::cuda::kMaxElements;
+  return x;
 }
+
+// The totals have their columns or channels last.
+Var with_epilogue(Var totals, const Inputs& x, const Call& call) {
+  if (x[fused::Bias]) totals = totals + x[fused::Bias];
+  if (x[fused::Scale]) totals = totals * x[fused::Scale];
+  if (x[fused::Shift]) totals = totals + x[fused::Shift];
+  const Axes order = call.integers("order");
+  Axes inverse(order.size());
+  for (int64_t position = 0; const int64_t axis : order) inverse[axis] = position++;
+  totals = permute(reshape(totals, permuted(call.sizes("shape"), order)), inverse);
+  return activated(x[fused::Residual] ? totals + x[fused::Residual] : totals, fused::activation_of(call));
+}
+
+Var fused_matmul(const Inputs& x, const Call& call) {
+  return with_epilogue(matmul(x[fused::X], x[fused::Weights]), x, call);
+}
+
+Var fused_conv(const Inputs& x, const Call& call) {
+  NamedAttributes window;
+  for (const AttributeSpec& spec : declaration_of(ops::convolution).attribute_specs)
+    window.emplace_back(spec.name, call.get(spec.name));
+  const Var totals = invoke(ops::convolution, {x[fused::X], x[fused::Weights]}, window);
+  return with_epilogue(permute(totals, channels_last(totals.rank())), x, call);
+}
+
+Var fused_attention(const Inputs& x, const Call& call) {
+  const DType dtype = x[fused::Queries].dtype();
+  const Var bias = x[fused::ScoreBias];
+  Var scores = cast(matmul(x[fused::Queries], x[fused::Keys]), compute_type(dtype)) * call.scalar("scale");
+  if (bias) scores = x[fused::Kept] ? select(x[fused::Kept], scores + bias, bias) : scores + bias;
+  Var weights = cast(invoke(ops::softmax, {scores}), dtype);
+  if (call.flag("nan_to_zero")) weights = select(invoke(ops::is_nan, {weights}), number_like(weights, 0), weights);
+  return matmul(weights, x[fused::Values]);
+}
+
+Var fused_norm(const Inputs& x, const Call& call) {
+  return invoke(call.flag("centres") ? ops::layer_norm : ops::rms_norm, x.all,
+                {{"axis", call.get("axis")}, {"epsilon", call.get("epsilon")}});
+}
+
+Var fused_interpolation(const Inputs& x, const Call& call) {
+  const Var halfway = invoke(ops::weighted_take, {x[0], x[1], x[2]}, {{"axis", call.get("axis")}});
+  return invoke(ops::weighted_take, {halfway, x[3], x[4]}, {{"axis", call.size("axis") + 1}});
+}
+
+// The op has the attributes of the plain one first. `is_sensitive` says that an exact total must stay exact.
+OpDecl& declare_with_epilogue(Registry& registry, ops::Handle handle, ops::Handle plain, const char* name) {
+  OpDecl& op = registry.declare_internal(handle, name, "The plain op, with an epilogue.");
+  op.attribute_specs = std::ranges::find(registry.all(), plain, &OpDecl::handle)->attribute_specs;
+  return op.inputs({"x", "weights", optional("bias"), optional("scale"), optional("shift"), optional("residual")})
+      .attributes({attr::integers("shape"), attr::integers("order"), attr::integer("activation", 0),
+                   attr::number("low", 0), attr::number("high", 0), attr::flag("is_sensitive")})
+      .precision(PrecisionClass::Accumulated);
+}
+
+SampleInput small(const Shape& shape) { return {shape, -1, 1}; }
 
 }  // namespace
 
-const OpDecl& dense() {
-  static const OpDecl& op = declare_with_epilogue("dense_layer", "matrix_product");
-  return op;
+NamedAttributes fused::epilogue_attributes(const Activation& activation, const Dims& shape, const Axes& order) {
+  return {{"shape", shape},
+          {"order", order},
+          {"activation", static_cast<int>(activation.kind)},
+          {"low", double{activation.low}},
+          {"high", double{activation.high}}};
 }
 
-const OpDecl& convolution() {
-  static const OpDecl& op = declare_with_epilogue("convolution_layer", "convolution");
-  return op;
+Activation fused::activation_of(const Attributes& attributes) {
+  return {static_cast<Activation::Kind>(attributes.integer("activation")), static_cast<float>(attributes.number("low")),
+          static_cast<float>(attributes.number("high"))};
 }
 
-const OpDecl& attention() {
-  static const OpDecl& op = declare("attention_layer", "attention", {});
-  return op;
-}
+void declare_fused(Registry& registry) {
+  using fused::epilogue_attributes;
+  const Activation relu = Activation::clamp(0, Activation::kInfinity);
+  const SampleInput column = small({16});
 
-const OpDecl& norm() {
-  static const OpDecl& op = declare("norm_layer", "layer_normalization", {attr::flag("centres")});
-  return op;
-}
-
-const OpDecl& resampling() {
-  static const OpDecl& op = declare("resampling_layer", "weighted_take", {});
-  return op;
-}
-
-bool has_kernel_for(const Call& call, Device device) {
-  const OpDecl* op = &call.op();
-  const bool is_pooling = op == &rules::max_pool_gradient();
-  const bool is_convolution =
-      op == &(device.is_cuda() ? rules::convolution_weights_gradient() : rules::convolution_input_gradient());
-  if (!is_pooling && !is_convolution) return false;
-  const Type& x = call.input(0);
-  for (size_t i = 0; i < call.input_count(); ++i) {
-    if (call.input(i).dtype != DType::Float32 || product(call.input(i).shape) == 0) return false;
+  OpDecl& matmul = declare_with_epilogue(registry, ops::fused_matmul, ops::matrix_product, "fused_matmul")
+                       .composite(fused_matmul)
+                       .sample({small({3, 5, 24}), small({3, 24, 16})}, epilogue_attributes({}, {3, 5, 16}, {0, 1, 2}))
+                       .sample({small({6, 24}), small({24, 16}), column, std::nullopt, std::nullopt, small({2, 16, 3})},
+                               epilogue_attributes(relu, {2, 16, 3}, {0, 2, 1}));
+  for (int kind = 0; kind <= static_cast<int>(Activation::Kind::GeluTanh); ++kind) {
+    matmul.sample({small({5, 24}), small({24, 16}), column, column, column},
+                  epilogue_attributes({static_cast<Activation::Kind>(kind), 0.25, 1}, {5, 16}, {0, 1}));
   }
-  if (x.rank() > kMaxAxes) return false;
-  if (device.is_cuda()) return is_pooling ? gpu_routes(call) : cudnn_takes(call);
-  if (is_pooling) return product(per_axis(call, "window", x.rank() - 2, 1)) <= kMaxTaps;
-  // As a padded convolution, a small window with no stride wastes little, and may use Winograd's method.
-  const Dim taps = product(slice(call.input(1).shape, 2, x.rank()));
-  const bool wastes = taps > 9 || product(per_axis(call, "strides", x.rank() - 2, 1)) > 1;
-  return wastes && call.size("groups") == 1 && taps <= kMaxTaps;
+
+  NamedAttributes depthwise = epilogue_attributes(relu, {2, 16, 3, 4}, {0, 2, 3, 1});
+  depthwise.insert(depthwise.end(), {{"groups", 16}, {"strides", 2}, {"pads_before", 1}});
+  declare_with_epilogue(registry, ops::fused_conv, ops::convolution, "fused_conv")
+      .composite(fused_conv)
+      .sample({small({2, 8, 6, 7}), small({16, 8, 3, 3}), column, std::nullopt, std::nullopt, small({2, 16, 4, 5})},
+              epilogue_attributes(relu, {2, 16, 4, 5}, {0, 2, 3, 1}))
+      .sample({small({2, 16, 7, 8}), small({16, 1, 3, 3}), column}, depthwise);
+
+  const SampleInput queries = small({2, 3, 5, 16});
+  const SampleInput keys = small({2, 1, 16, 7});
+  const SampleInput values = small({2, 1, 7, 8});
+  registry.declare_internal(ops::fused_attention, "fused_attention", "softmax(scale queries keys + bias) values.")
+      .inputs({"queries", "keys", "values", optional("bias"), optional("kept")})
+      .attributes({attr::number("scale"), attr::flag("nan_to_zero")})
+      .precision(PrecisionClass::Accumulated)
+      .composite(fused_attention)
+      .sample({queries, keys, values}, {{"scale", 0.25}})
+      .sample({queries, keys, values, small({5, 7}), SampleInput{{2, 1, 1, 7}, 0, 2, DType::Bool}}, {{"scale", 0.5}});
+
+  registry.declare_internal(ops::fused_norm, "fused_norm", "Layer or RMS norm, whose gain and bias are one row each.")
+      .inputs({"x", optional("gain"), optional("bias")})
+      .attributes({attr::integer("axis"), attr::number("epsilon", 1e-5), attr::flag("centres")})
+      .composite(fused_norm)
+      .sample({small({5, 16}), column, column}, {{"axis", 1}, {"centres", true}})
+      .sample({small({3, 5, 16})}, {{"axis", 1}});
+
+  const SampleInput indices{{7, 2}, 0, 5, DType::Int64};
+  registry
+      .declare_internal(ops::fused_interpolation, "fused_interpolation", "weighted_take along an axis and the next.")
+      .inputs({"x", {"indices", TypeSet::Integer}, "weights", {"next_indices", TypeSet::Integer}, "next_weights"})
+      .attributes({attr::integer("axis")})
+      .composite(fused_interpolation)
+      .sample({small({2, 5, 6, 3}), indices, small({7, 2}), indices, small({7, 2})}, {{"axis", 1}});
 }
 
-}  // namespace ndg::core::layers
+}  // namespace ndg::core

@@ -1,26 +1,20 @@
-// The ops that the passes make for the kernels of plans. They are in no registry and have no bodies: the nodes that
-// they replace are their meaning.
+// The passes make fused ops, for back ends that have kernels for them. Each is an internal composite, whose body is its
+// meaning: the interpreter runs that, and tests compare the kernels with it.
 #pragma once
 
 #include "ir/op_decl.h"
 
-namespace ndg::core::layers {
+namespace ndg::core::fused {
 
-// activation(((total + bias) scale + shift) + residual), where the total is that of x and the weights. The attribute
-// `order` lists the result's axes as they lie in memory, and `is_sensitive` says that an exact total must stay exact.
-const OpDecl& dense();
-const OpDecl& convolution();
+// fused_matmul and fused_conv take these inputs, and apply an epilogue as helpers::Epilogue describes it.
 enum Input : uint8_t { X, Weights, Bias, Scale, Shift, Residual, InputCount };
 
-// queries, transposed keys, values, bias, kept. Where `kept` is false, the bias replaces the score.
-const OpDecl& attention();
-// x, gain, bias.
-const OpDecl& norm();
+// fused_attention takes these. The keys are transposed, and the bias replaces a score where Kept is false.
+enum AttentionInput : uint8_t { Queries, Keys, Values, ScoreBias, Kept, AttentionInputCount };
 
-// x, and then the indices and the weights of two weighted_takes: along `axis`, and along the next.
-const OpDecl& resampling();
+// The totals lie in memory as those of the plain op do, in NHWC for a convolution. The result may see them under
+// another shape, and `order` lists its axes as they lie there.
+NamedAttributes epilogue_attributes(const helpers::Activation& activation, const Dims& shape, const Axes& order);
+helpers::Activation activation_of(const Attributes& attributes);
 
-// Whether a composite has a kernel of its own, to which its inputs go as they are.
-bool has_kernel_for(const Call& call, Device device);
-
-}  // namespace ndg::core::layers
+}  // namespace ndg::core::fused

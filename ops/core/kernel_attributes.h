@@ -2,7 +2,7 @@
 #pragma once
 
 #include "helpers/problems.h"
-#include "ir/call.h"
+#include "ir/op_decl.h"
 #include "ops/core/handles.h"
 
 namespace ndg::core {
@@ -27,6 +27,11 @@ inline helpers::Window pool_window(const Call& call) {
   Shape size = call.integers("window");
   size.resize(call.input(0).rank() - 2, Shape::value_type(size[0]));
   return window_of(call, size);
+}
+
+inline helpers::PoolKind pool_kind(const Call& call) {
+  if (call.op().handle == ops::max_pool) return helpers::PoolKind::Max;
+  return call.flag("count_padding") ? helpers::PoolKind::AverageWithPadding : helpers::PoolKind::Average;
 }
 
 inline helpers::Combine combine_of(const Call& call) {

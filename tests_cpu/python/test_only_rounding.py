@@ -69,7 +69,7 @@ def test_a_bias_a_scale_a_shift_and_a_residual_are_still_one_step():
     def build(w, x):
         return w.Relu(w.Add(w.Sub(w.Mul(w.Add(w.MatMul(x, normal(40, 40)), normal(40)), normal(40)), 2.0), x))
 
-    assert cpu_kernels(build, x=normal(9, 40)) == ["packed product"]
+    assert cpu_kernels(build, x=normal(9, 40)) == ["packed gemm"]
 
 
 READERS = {

@@ -49,7 +49,7 @@ def test_a_product_takes_its_bias_residual_and_activation(activation):
     def build(w, x):
         return ACTIVATIONS[activation](w, w.Add(x, w.Add(w.MatMul(x, normal(40, 40)), normal(40))))
 
-    assert kernels_of(build, 2, 9, 40) == ["packed product"]
+    assert kernels_of(build, 2, 9, 40) == ["packed gemm"]
 
 
 def test_a_function_that_only_resembles_gelu_is_left_alone():
@@ -57,7 +57,7 @@ def test_a_function_that_only_resembles_gelu_is_left_alone():
         y = w.MatMul(x, normal(40, 40))
         return w.Mul(w.Mul(y, w.Add(w.Erf(w.Div(y, 1.42)), 1.0)), 0.5)
 
-    assert kernels_of(build, 9, 40) == ["packed product", "loop"]
+    assert kernels_of(build, 9, 40) == ["packed gemm", "loop"]
 
 
 def test_convolutions_take_their_batch_norms_and_keep_their_layout():
@@ -71,7 +71,7 @@ def test_convolutions_take_their_batch_norms_and_keep_their_layout():
         x = w.MaxPool(w.Relu(layer(w, x, 1)), kernel_shape=[2, 2])
         return w.Relu(w.Add(layer(w, w.Relu(layer(w, x, 3, group=32)), 3), x))
 
-    assert kernels_of(build, 1, 32, 25, 25) == ["copy", "direct", "pool", "depthwise", "winograd", "copy"]
+    assert kernels_of(build, 1, 32, 25, 25) == ["copy", "implicit gemm", "pool", "depthwise", "winograd", "copy"]
 
 
 def test_a_value_that_is_also_read_elsewhere_is_kept():
@@ -124,7 +124,7 @@ def test_attention_is_one_step_with_no_copy(masking, softmax):
         return w.MatMul(w.Reshape(w.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, -1]), normal(60, 60))
 
     kernels = kernels_of(build, 2, 37, 60, mask=np.arange(37) < np.reshape([37, 5], [2, 1, 1, 1]))
-    assert [each for each in kernels if each != "loop"] == ["packed product"] * 3 + ["attention", "packed product"]
+    assert [each for each in kernels if each != "loop"] == ["packed gemm"] * 3 + ["attention", "packed gemm"]
 
 
 def test_constants_shapes_twins_and_unread_nodes_cost_no_step():
@@ -134,7 +134,7 @@ def test_constants_shapes_twins_and_unread_nodes_cost_no_step():
     writer.Erf(writer.MatMul(x, normal(8, 8)))
     twins = [writer.Reshape(writer.MatMul(x, weights), writer.Shape(x)) for _ in range(2)]
     steps = check(writer.model(writer.Sin(writer.Mul(*twins))), {"x": normal(5, 8) / 9})
-    assert [step.kernel for step in steps] == ["packed product", "loop"]
+    assert [step.kernel for step in steps] == ["packed gemm", "loop"]
 
 
 def test_a_half_model_stays_in_float32_from_layer_to_layer():
@@ -144,7 +144,7 @@ def test_a_half_model_stays_in_float32_from_layer_to_layer():
     exact = (x.astype("d") @ (weights * 2**13)).clip(0)
     assert exact.max() > np.finfo(np.float16).max
     assert_close(*graph.run({"x": x}).values(), (exact @ (weights / 2**10)).astype(np.float16), 1e-3)
-    assert [step.kernel for step in graph.profile({"x": x})].count("packed product") == 2
+    assert [step.kernel for step in graph.profile({"x": x})].count("packed gemm") == 2
 
 
 def test_a_packed_weight_can_still_be_read():
@@ -159,7 +159,7 @@ def test_a_packed_weight_can_still_be_read():
 
 def test_samediff_graphs_gain_as_much(tmp_path):
     steps = ndgraph.load(EXAMPLE).profile({"points": normal(3, 2)}, "probabilities", trace=tmp_path / "trace.json")
-    assert [step.kernel for step in steps] == ["packed product", "packed product", "loop"]
+    assert [step.kernel for step in steps] == ["packed gemm", "packed gemm", "loop"]
     assert steps[-1].results == "float32[3, 2]"
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [(each["name"], each["ph"]) for each in events] == [(step.node, "X") for step in steps]
@@ -175,9 +175,7 @@ def test_bfloat16_is_used_only_on_request():
     graph = load(model, precision="bfloat16")
     for batch in (1, 5):
         feeds = {"x": normal(batch, 20, 12, 12)}
-        assert {"bfloat16 convolution", "bfloat16 product"} <= {
-            step.kernel for step in check(model, feeds, graph, 1e-2)
-        }
+        assert {"bfloat16 conv", "bfloat16 gemm"} <= {step.kernel for step in check(model, feeds, graph, 1e-2)}
         assert not any("bfloat16" in step.kernel for step in check(model, feeds))
 
 

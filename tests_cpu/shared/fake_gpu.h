@@ -41,16 +41,16 @@ class FakeGpu : public helpers::cuda::Libraries {
   void launch(void* kernel, const LaunchGeometry& /*geometry*/, const void* /*arguments*/) override {
     launches += kernel == this ? 1 : 0;
   }
-  bool multiply(const helpers::Gemm& /*product*/, const helpers::cuda::LibraryOptions& /*method*/,
+  bool multiply(const helpers::Gemm& /*product*/, const helpers::cuda::LibraryOptions& /*options*/,
                 const helpers::cuda::Allocator& /*workspace*/) override {
     ++launches;
     return true;
   }
   // Refusing an epilogue sends that to a generated kernel.
-  bool convolve(const helpers::Convolution& /*convolution*/, helpers::cuda::ConvDirection /*unknown*/,
-                const helpers::cuda::LibraryOptions& method, const helpers::cuda::Allocator& /*workspace*/) override {
-    launches += method.epilogue.is_empty() ? 1 : 0;
-    return method.epilogue.is_empty();
+  bool convolve(const helpers::Convolution& /*convolution*/, helpers::cuda::ConvDirection /*direction*/,
+                const helpers::cuda::LibraryOptions& options, const helpers::cuda::Allocator& /*workspace*/) override {
+    launches += options.epilogue.is_empty() ? 1 : 0;
+    return options.epilogue.is_empty();
   }
 
   std::atomic<int> uploads = 0;

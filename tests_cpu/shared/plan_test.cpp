@@ -1,7 +1,10 @@
 // Compiled graphs: their memory, and their sharing between threads.
+#include <cstring>
+#include <latch>
 #include <thread>
 
 #include "graph/compiler/compiled_graph.h"
+#include "graph/compiler/plan/arena.h"
 #include "graph/runtime/interpreter.h"
 #include "libnd4j/threads.h"
 #include "ops/compose.h"
@@ -10,7 +13,7 @@
 namespace ndg::core::test {
 namespace {
 
-// A convolution, a pooling, a lookup, attention, a norm and a product.
+// The network has a convolution, a pool, a gather, attention, a norm and a matmul.
 Graph mixed_network() {
   Builder builder;
   const auto weights = [&](const Shape& shape) {
@@ -58,6 +61,59 @@ TEST_F(Plans, AreMadeAndRunByManyThreadsAtOnce) {
     }
   }
   EXPECT_THAT(results, testing::Each(elements_of(run_compiled())));
+}
+
+// Planning reads the weights that its kernels use, so one whose contents wait holds a thread in the middle of that.
+TEST_F(Plans, RunFromTheCacheWhileAnotherThreadPlansANewShape) {
+  std::latch is_planning(1);
+  std::latch may_go_on(1);
+  const NDArray slow(DType::Float32, {16, 16});
+  slow.buffer()->set_lazy_contents([&](std::byte* memory) {
+    is_planning.count_down();
+    may_go_on.wait();
+    std::memset(memory, 0, 16 * 16 * sizeof(float));
+  });
+  // Only a lookup of some rows has a kernel that reads the table.
+  Graph source;
+  const OpDecl& take = declaration_of(ops::take);
+  source.inputs = {source.add_value({.role = ValueInfo::Role::Input})};
+  const ValueId table = source.add_value({.role = ValueInfo::Role::Constant, .contents = slow});
+  source.outputs = {source.add_value({})};
+  source.nodes.push_back({.inputs = {table, source.inputs[0]},
+                          .outputs = source.outputs,
+                          .op = &take,
+                          .attributes = Attributes(take.attribute_specs)});
+  const CompiledGraph lookups(source, constants, {Device::cpu()});
+  const auto look_up = [&](int64_t rows) {
+    return lookups.run({random_array(DType::Int64, {rows}, 0, 16, 1)}, source.outputs).front().shape();
+  };
+
+  look_up(0);
+  std::jthread planner([&] { EXPECT_EQ(look_up(3), (Shape{3, 16})); });
+  is_planning.wait();
+  EXPECT_EQ(look_up(0), (Shape{0, 16}));
+  may_go_on.count_down();
+}
+
+TEST(LruCache, EvictsTheLeastRecentlyUsedByCost) {
+  LruCache<std::string, int> cache(4);
+  for (const char* key : {"a", "b", "c"}) cache.add(key, std::make_shared<int>(1));
+  cache.find("a");
+  cache.add("d", std::make_shared<int>(2), 2);
+  EXPECT_EQ(cache.find("b"), nullptr);
+  for (const char* key : {"a", "c", "d"}) EXPECT_NE(cache.find(key), nullptr) << key;
+  cache.clear(cache.find("c").get());
+  EXPECT_EQ(cache.find("a"), nullptr);
+  EXPECT_NE(cache.find("c"), nullptr);
+}
+
+TEST(LruCache, KeepsABoundedNumberOfItemsForOneKey) {
+  LruCache<int, int> cache(100, 2);
+  const auto is = [](int wanted) { return [wanted](int item) { return item == wanted; }; };
+  for (const int item : {1, 2, 1, 3}) cache.find_or_make(0, is(item), [&] { return std::make_shared<int>(item); });
+  EXPECT_EQ(cache.find(0, is(2)), nullptr);
+  EXPECT_NE(cache.find(0, is(1)), nullptr);
+  EXPECT_NE(cache.find(0, is(3)), nullptr);
 }
 
 TEST(Arena, ReusesWhatIsDeadAndWhatMayBeOverwritten) {

@@ -1,37 +1,16 @@
+// A plan that runs again is captured as CUDA graphs. Those keep their addresses, so they belong to an arena, and a run
+// copies its inputs and results through that.
 #pragma once
 
-#include <memory>
-#include <vector>
+#include "graph/compiler/plan/plan.h"
+#include "libnd4j/index_checks.h"
 
-#include "libnd4j/array/view.h"
-#include "libnd4j/cuda_driver.h"
+namespace ndg::core::cuda_backend {
 
-namespace ndg::core {
+std::unique_ptr<Arena> make_graph_arena(Device device);
 
-// A plan's steps on a GPU, over addresses that never change. The first run compiles kernels and shows which steps
-// need the host, the second records those between them as CUDA graphs, and later runs replay these.
-class Replay {
- public:
-  using RunSteps = std::function<void(size_t first, size_t end)>;
+// Tells whether the launches that a CUDA graph saves cost more than those copies.
+bool gains_from_cuda_graph(const Plan& plan);
+void run_as_cuda_graph(const Plan& plan, std::span<std::byte* const> bases, ArenaPool& arenas);
 
-  void run(CudaDriver& driver, size_t steps, const RunSteps& run_steps);
-  bool is_recorded() const { return is_recorded_; }
-  // Whether a run is now one replay, and so takes no memory and needs no host.
-  bool is_whole() const { return is_recorded_ && parts_.size() == 1 && parts_[0].launches != nullptr; }
-
- private:
-  struct Part {
-    size_t first;
-    size_t end;
-    bool needs_host;
-    std::unique_ptr<CudaGraph> launches{};
-  };
-
-  void observe(size_t steps, const RunSteps& run_steps);
-  void record(CudaDriver& driver, const RunSteps& run_steps);
-
-  std::vector<Part> parts_;
-  bool is_recorded_ = false;
-};
-
-}  // namespace ndg::core
+}  // namespace ndg::core::cuda_backend

@@ -1,14 +1,14 @@
 // Wraps a user's CUDA source in a kernel, whose one argument holds the call's arrays and attributes by name.
 #include <bit>
 
-#include "graph/custom/user_kernel.h"
+#include "graph/backends/cuda/cuda_backend.h"
 #include "loops/cuda/kernel_cache.h"
 
-namespace ndg::core {
+namespace ndg::core::cuda_backend {
 namespace {
 
 constexpr int kMaxAxes = 8;
-constexpr size_t kMaxWords = 512;  // What any GPU takes as a kernel's arguments.
+constexpr size_t kMaxWords = 512;  // Any GPU takes this many as a kernel's arguments.
 constexpr int64_t kBlock = 256;
 constexpr int64_t kMaxBlocks = 1 << 20;
 
@@ -93,7 +93,7 @@ class Arguments {
 
 }  // namespace
 
-void run_cuda_source(const std::string& source, const Operands& operands, const Call& call) {
+void run_user_source(const std::string& source, const Operands& operands, const Call& call) {
   const int64_t count = operands.outputs.front().count();
   if (count == 0) return;
   Arguments arguments;
@@ -118,4 +118,4 @@ void run_cuda_source(const std::string& source, const Operands& operands, const 
   kernel.launch({.grid = {blocks, 1}, .block = {kBlock, 1}}, arguments.words.data());
 }
 
-}  // namespace ndg::core
+}  // namespace ndg::core::cuda_backend

@@ -69,7 +69,7 @@ class Grouper {
     std::vector<size_t> reads(graph_.values.size());
     for (const ValueId output : graph_.outputs) ++reads[output];
     for (const Node& node : graph_.nodes) std::ranges::for_each(node.uses(), [&](ValueId used) { ++reads[used]; });
-    std::unordered_map<ValueId, std::pair<Extent, size_t>> row_values;  // With the length of the tail so far.
+    std::unordered_map<ValueId, std::pair<Extent, size_t>> row_values;  // Each has the length of its tail so far.
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
       const Node& node = graph_.nodes[index];
       if (!loops_[index] || node.outputs.size() != 1 || node.inputs.empty()) continue;
@@ -117,11 +117,11 @@ class Grouper {
 Graph fuse_expressions(Graph graph, Fusing fusing) {
   const Loops loops = loops_of(graph);
   std::vector<Group> groups = Grouper(graph, loops, true, fusing).find();
-  const auto is_sound = [&](const Group& group) {
+  const auto is_valid = [&](const Group& group) {
     return group.nodes.size() == 1 || group.extent.reduced.none() ||
            keeps_shapes(trace_region(*fused_node(graph, group).regions[0].graph, std::nullopt));
   };
-  if (!std::ranges::all_of(groups, is_sound)) groups = Grouper(graph, loops, false, fusing).find();
+  if (!std::ranges::all_of(groups, is_valid)) groups = Grouper(graph, loops, false, fusing).find();
   if (fusing == Fusing::Widely) groups = merge_groups(graph, loops, std::move(groups));
   std::vector<bool> is_absorbed(graph.nodes.size());
   for (const Group& group : groups) {

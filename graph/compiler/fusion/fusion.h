@@ -1,4 +1,4 @@
-// Expression fusion: a chain of expression ops becomes one loop, with no arrays between them.
+// In loop fusion, a chain of expression ops becomes one loop, with no arrays between them.
 #pragma once
 
 #include "ir/graph.h"
@@ -9,12 +9,12 @@ namespace ndg::core {
 // A GPU also gains from loops with several results, as each loop is a launch and each array a trip to memory.
 enum class Fusing : uint8_t { Chains, Widely };
 
-// It fuses only nodes whose types are known, in regions too. A node joins its readers if it is pure and element-wise,
+// Fuses only nodes whose types are known, in regions too. A node joins its readers if it is pure and element-wise,
 // they are all in one group, and it has that group's shape, so that nothing is computed twice. So does a
 // reduction over trailing axes. A function of one reduction's result alone is computed with that reduction.
 Graph fuse_expressions(Graph graph, Fusing fusing = Fusing::Chains);
 
-// The loop of a Fused node's region, whose inputs are the formula's.
+// Returns the loop of a Fused node's region, whose inputs are the formula's.
 Loop trace_fused(const Graph& region, SizeBinding sizes);
 
 }  // namespace ndg::core

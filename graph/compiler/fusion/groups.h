@@ -1,4 +1,4 @@
-// Nodes that are to be one loop, and how they become that.
+// A group is the nodes that are to be one loop.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace ndg::core::fusion {
 
-// What a node's loop runs over.
+// A node's loop runs over this.
 struct Extent {
   Dims shape;
   AxisSet reduced{};
@@ -16,14 +16,14 @@ struct Extent {
 
 struct Group {
   Extent extent;
-  std::vector<size_t> nodes;  // Last first.
+  std::vector<size_t> nodes;  // The last comes first.
   ValueIds outputs{};
-  size_t position = 0;  // The node in whose place it runs.
+  size_t position = 0;  // The loop runs where this node stood.
 };
 
 using Loops = std::vector<std::optional<Loop>>;
 
-// Nothing for a node that cannot be fused.
+// Returns nothing for a node that cannot be fused.
 std::optional<Loop> fusable_loop(const Graph& graph, const Node& node);
 Loops loops_of(const Graph& graph);
 bool maps_one_value(const Graph& graph, const Node& node);
@@ -35,7 +35,8 @@ Loop trace_region(const Graph& region, std::optional<SizeBinding> sizes);
 // A result that reads no element, as in mean(x) * ones_like(x), would come out with one value for each row.
 bool keeps_shapes(const Loop& loop);
 
-// Joins groups that read each other's arrays or the same ones, into loops with several results.
+// Horizontal and multi-output fusion joins groups that read each other's arrays or the same ones, into loops with
+// several results.
 std::vector<Group> merge_groups(const Graph& graph, const Loops& loops, std::vector<Group> groups);
 
 }  // namespace ndg::core::fusion

@@ -20,7 +20,7 @@ Dims row_shape(Extent extent) {
   return extent.shape;
 }
 
-// The extent of the first, if the second is a map of its elements or its rows, or reduces as it does.
+// Returns the extent of the first, if the second is a map of its elements or its rows, or reduces as it does.
 std::optional<Extent> covering(const Extent& whole, const Extent& part) {
   const bool fits = part.reduced.any() ? part.reduced == whole.reduced && part.shape == whole.shape
                                        : part.shape == whole.shape || part.shape == row_shape(whole);
@@ -78,7 +78,7 @@ class Merger {
     return inputs;
   }
 
-  // The earlier groups that write what it reads, or read a whole array that it does. The latest come first.
+  // Returns the earlier groups that write what it reads, or read a whole array that it does. The latest come first.
   std::vector<int> neighbours(int own) const {
     std::vector<int> found;
     const auto add = [&](int node) {
@@ -95,7 +95,8 @@ class Merger {
     return found;
   }
 
-  // The later group's place if the earlier can wait for it, or the earlier's if the later's inputs are ready by then.
+  // Returns the later group's position if the earlier can wait for it, or the earlier's if the later's inputs are ready
+  // by then.
   std::optional<size_t> common_position(int earlier, int later) const {
     const auto is_outside = [&](int node) {
       return node != kNone && group_of_[node] != earlier && group_of_[node] != later;

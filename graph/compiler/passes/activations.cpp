@@ -1,4 +1,4 @@
-// Activations that exporters write out as x times a gate, with their factors in any order.
+// This pattern finds the activations that exporters write out as x times a gate, with their factors in any order.
 #include <numbers>
 
 #include "graph/compiler/passes/passes.h"
@@ -6,7 +6,7 @@
 namespace ndg::core {
 namespace {
 
-using Cubic = std::array<double, 4>;  // Coefficients, from the constant one up.
+using Cubic = std::array<double, 4>;  // The constant coefficient comes first.
 
 std::optional<Cubic> times(const Cubic& a, const Cubic& b) {
   Cubic result{};
@@ -20,7 +20,8 @@ std::optional<Cubic> times(const Cubic& a, const Cubic& b) {
   return result;
 }
 
-// A value as a polynomial in x. Terms of one degree are not collected, since they may cancel as they are written.
+// Returns a value as a polynomial in x. Terms of one degree are not collected, since they may cancel as they are
+// written.
 std::optional<Cubic> as_cubic(const Rewriter& graph, ValueId value, ValueId x, int depth = 0) {
   constexpr int kMaxDepth = 8;
   if (value == x) return Cubic{0, 1};
@@ -29,16 +30,16 @@ std::optional<Cubic> as_cubic(const Rewriter& graph, ValueId value, ValueId x, i
     const std::optional<Cubic> a = as_cubic(graph, inner, x, depth + 1);
     return a ? times(*a, {factor}) : std::nullopt;
   }
-  for (const std::string_view op : {"add_scalar", "square", "cube", "multiply", "add"}) {
+  for (const ops::Handle op : {ops::add_scalar, ops::square, ops::cube, ops::multiply, ops::add}) {
     const Node* node = graph.producer(value, op);
     std::optional<Cubic> a = node != nullptr ? as_cubic(graph, node->inputs[0], x, depth + 1) : std::nullopt;
     if (!a) continue;
-    if (op == "square") return times(*a, *a);
-    const std::optional<Cubic> b = op == "add_scalar" ? Cubic{node->attributes.number("scalar")}
-                                   : op == "cube"     ? times(*a, *a)
-                                                      : as_cubic(graph, node->inputs[1], x, depth + 1);
+    if (op == ops::square) return times(*a, *a);
+    const std::optional<Cubic> b = op == ops::add_scalar ? Cubic{node->attributes.number("scalar")}
+                                   : op == ops::cube     ? times(*a, *a)
+                                                         : as_cubic(graph, node->inputs[1], x, depth + 1);
     if (!b) return std::nullopt;
-    if (op == "cube" || op == "multiply") return times(*a, *b);
+    if (op == ops::cube || op == ops::multiply) return times(*a, *b);
     if (!std::ranges::equal(*a, *b, [](double left, double right) { return left == 0 || right == 0; })) break;
     std::ranges::transform(*a, *b, a->begin(), std::plus<>());
     return a;
@@ -47,31 +48,31 @@ std::optional<Cubic> as_cubic(const Rewriter& graph, ValueId value, ValueId x, i
 }
 
 struct Gate {
-  const char* op;
-  double factor;  // What x times the gate must be multiplied by to give the op.
+  ops::Handle op;
+  double factor;  // x times the gate, times this, gives the op.
 };
 
 std::optional<Gate> recognise_gate(const Rewriter& graph, ValueId gate, ValueId x) {
   constexpr double kTanhScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const auto agree = [&](double value, double expected) { return is_near(value, expected, graph.type(x).dtype); };
-  const auto is_function = [&](ValueId value, std::string_view op, const Cubic& expected) {
+  const auto is_function = [&](ValueId value, ops::Handle op, const Cubic& expected) {
     const Node* node = graph.producer(value, op);
     const std::optional<Cubic> argument = node != nullptr ? as_cubic(graph, node->inputs[0], x) : std::nullopt;
     return argument && std::ranges::equal(*argument, expected, agree);
   };
-  if (is_function(gate, "sigmoid", {0, 1})) return Gate{"swish", 1};
-  if (is_function(gate, "clipbyvalue", {0.5, 1.0 / 6})) {
-    const Node& clip = *graph.producer(gate, "clipbyvalue");
+  if (is_function(gate, ops::sigmoid, {0, 1})) return Gate{ops::swish, 1};
+  if (is_function(gate, ops::clip, {0.5, 1.0 / 6})) {
+    const Node& clip = *graph.producer(gate, ops::clip);
     if (clip.inputs.size() == 1 && clip.attributes.number("low") == 0 && clip.attributes.number("high") == 1)
-      return Gate{"hard_swish", 1};
+      return Gate{ops::hard_swish, 1};
   }
-  const Node* shift = graph.producer(gate, "add_scalar");
+  const Node* shift = graph.producer(gate, ops::add_scalar);
   if (shift == nullptr) return std::nullopt;
   const auto [function, height] = graph.without_factor(shift->inputs[0]);
   if (!agree(shift->attributes.number("scalar"), height)) return std::nullopt;
-  if (is_function(function, "erf", {0, 1 / std::numbers::sqrt2})) return Gate{"gelu_erf", 0.5 / height};
-  if (is_function(function, "tanh", {0, kTanhScale, 0, kTanhScale * 0.044715}))
-    return Gate{"precise_gelu", 0.5 / height};
+  if (is_function(function, ops::erf, {0, 1 / std::numbers::sqrt2})) return Gate{ops::gelu_erf, 0.5 / height};
+  if (is_function(function, ops::tanh, {0, kTanhScale, 0, kTanhScale * 0.044715}))
+    return Gate{ops::gelu_tanh, 0.5 / height};
   return std::nullopt;
 }
 
@@ -87,8 +88,8 @@ bool match_gated(Rewriter& graph, const Node& node, ValueId x, ValueId gated_by,
       graph.replace(node, found->op, {base});
       return true;
     }
-    const Node* step = graph.producer(base, "mul_scalar");
-    if (step == nullptr) step = graph.producer(base, "div_scalar");
+    const Node* step = graph.producer(base, ops::multiply_scalar);
+    if (step == nullptr) step = graph.producer(base, ops::divide_scalar);
     if (step == nullptr) break;
     base = step->inputs[0];
   }
@@ -100,7 +101,7 @@ bool match_gated(Rewriter& graph, const Node& node, ValueId x, ValueId gated_by,
 void match_activation(Rewriter& graph, const Node& node) {
   if (!is_floating(graph.type(node.outputs[0]).dtype)) return;
   const auto [whole, factor] = graph.without_factor(node.outputs[0]);
-  if (const Node* product = graph.producer(whole, "multiply")) {
+  if (const Node* product = graph.producer(whole, ops::multiply)) {
     const ValueIds sides = product->inputs;
     if (!match_gated(graph, node, sides[0], sides[1], factor)) match_gated(graph, node, sides[1], sides[0], factor);
   }

@@ -1,19 +1,17 @@
-// softmax(scale queries keys + masks) values, however the scale and the masks are applied.
+// This pattern finds softmax(scale queries keys + masks) values, however the scale and the masks are applied.
 #include "graph/compiler/passes/passes.h"
-#include "helpers/cuda/attention/flash_attention.h"
-#include "ops/core/fused.h"
 
 namespace ndg::core {
 namespace {
 
 struct Mask {
-  ValueId array;  // What is added, or the condition that chooses between the score and `fill`.
+  ValueId array;  // It is added, or else it chooses between the score and `fill`.
   std::optional<double> fill{};
   bool fills_where_true = false;
 };
 
 struct Scores {
-  const Node* product = nullptr;
+  const Node* matmul = nullptr;
   double scale = 1;
   std::vector<Mask> masks{};
 };
@@ -23,12 +21,12 @@ std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth 
   const DType dtype = graph.type(value).dtype;
   if (graph.readers(value) != 1 || depth > kMaxMasks) return std::nullopt;
   const auto [unscaled, scale] = graph.without_factor(value);
-  if (const Node* product = graph.producer(unscaled, "matrix_product");
-      product != nullptr && graph.readers(unscaled) == 1)
-    return Scores{product, scale};
+  if (const Node* matmul = graph.producer(unscaled, ops::matrix_product);
+      matmul != nullptr && graph.readers(unscaled) == 1)
+    return Scores{matmul, scale};
 
-  const Node* sum = graph.producer(value, "add");
-  const Node* choice = graph.producer(value, "where_broadcast");
+  const Node* sum = graph.producer(value, ops::add);
+  const Node* choice = graph.producer(value, ops::where);
   for (size_t side = 0; side < 2 && (sum != nullptr || choice != nullptr); ++side) {
     const ValueId inner = sum != nullptr ? sum->inputs[side] : choice->inputs[1 + side];
     const Mask mask = sum != nullptr ? Mask{sum->inputs[1 - side]}
@@ -55,45 +53,39 @@ Masking masking_of(Rewriter& graph, const Node& node, const std::vector<Mask>& m
   Masking masking;
   for (const Mask& mask : masks) {
     if (!mask.fill) {
-      masking.bias = masking.bias != kAbsent ? graph.add_before(node, "add", {masking.bias, mask.array}) : mask.array;
+      masking.bias =
+          masking.bias != kAbsent ? graph.add_before(node, ops::add, {masking.bias, mask.array}) : mask.array;
       continue;
     }
     const auto choose = [&](ValueId so_far, double unmasked, double masked, DType dtype) {
       const auto number = [&](double value) {
-        return graph.add_before(node, "fill", {}, {{"shape", Axes()}, {"value", value}, {"dtype", dtype}});
+        return graph.add_before(node, ops::fill, {}, {{"shape", Axes()}, {"value", value}, {"dtype", dtype}});
       };
       ValueIds inputs = {mask.array, so_far != kAbsent ? so_far : number(unmasked), number(masked)};
       if (mask.fills_where_true) std::swap(inputs[1], inputs[2]);
-      return graph.add_before(node, "where_broadcast", inputs);
+      return graph.add_before(node, ops::where, inputs);
     };
     masking = {choose(masking.bias, 0, *mask.fill, DType::Float32), choose(masking.kept, 1, 0, DType::Bool)};
   }
   return masking;
 }
 
-// The weights before their NaNs are made zeros, if they are.
-ValueId before_nan_guard(const Rewriter& graph, ValueId weights) {
-  const Node* choice = graph.producer(weights, "where_broadcast");
-  const Node* test = choice != nullptr ? graph.producer(choice->inputs[0], "isnan") : nullptr;
-  const bool guards = test != nullptr && test->inputs[0] == choice->inputs[2] && graph.number(choice->inputs[1]) == 0 &&
+// Returns the weights from before their NaNs are made zeros, if they are.
+ValueId before_zeroing_nan(const Rewriter& graph, ValueId weights) {
+  const Node* choice = graph.producer(weights, ops::where);
+  const Node* test = choice != nullptr ? graph.producer(choice->inputs[0], ops::is_nan) : nullptr;
+  const bool zeroes = test != nullptr && test->inputs[0] == choice->inputs[2] && graph.number(choice->inputs[1]) == 0 &&
                       graph.readers(weights) == 1 && graph.type(weights).shape == graph.type(test->inputs[0]).shape;
-  return guards ? test->inputs[0] : weights;
-}
-
-bool has_kernel(const CompileOptions& options, const Type& queries, const Type& result) {
-  if (!options.device.is_cuda()) return result.dtype == DType::Float32;
-  return options.uses_tensor_cores(result.dtype) &&
-         helpers::cuda::supports_flash_attention(options.device, options.working_type(result.dtype), result.rank(),
-                                                 queries.size(-1).value(), result.size(-1).value());
+  return zeroes ? test->inputs[0] : weights;
 }
 
 }  // namespace
 
 void match_attention(Rewriter& graph, const Node& node) {
-  if (!is_op(node, "matrix_product")) return;
-  const ValueId weights = before_nan_guard(graph, node.inputs[0]);
+  if (!node.is(ops::matrix_product)) return;
+  const ValueId weights = before_zeroing_nan(graph, node.inputs[0]);
   const bool zeroes_nan = weights != node.inputs[0];
-  const Node* softmax = graph.producer(weights, "softmax");
+  const Node* softmax = graph.producer(weights, ops::softmax);
   const int64_t rank = graph.type(weights).rank();
   if (softmax == nullptr || graph.readers(weights) != (zeroes_nan ? 2 : 1) ||
       checked_axis(softmax->attributes.integer("axis"), rank) != rank - 1)
@@ -101,17 +93,16 @@ void match_attention(Rewriter& graph, const Node& node) {
   const std::optional<Scores> scores = scores_of(graph, softmax->inputs[0]);
   if (!scores) return;
 
-  const auto [queries, query_scale] = graph.without_factor(scores->product->inputs[0]);
-  const auto [keys, key_scale] = graph.without_factor(scores->product->inputs[1]);
+  const auto [queries, query_scale] = graph.without_factor(scores->matmul->inputs[0]);
+  const auto [keys, key_scale] = graph.without_factor(scores->matmul->inputs[1]);
   const ValueId values = node.inputs[1];
   const DType dtype = graph.type(weights).dtype;
-  const auto suits = [&](ValueId id) { return graph.type(id).dtype == dtype && product(graph.type(id).shape) > 0; };
-  if (!suits(queries) || !suits(keys) || !suits(values) ||
-      !has_kernel(graph.options(), graph.type(queries), graph.type(node.outputs[0])))
+  const NamedAttributes attributes = {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}};
+  if (graph.type(queries).dtype != dtype ||
+      !graph.supports(ops::fused_attention, graph.types({queries, keys, values}), attributes))
     return;
   const auto [bias, kept] = masking_of(graph, node, scores->masks);
-  graph.replace(node, layers::attention(), {queries, keys, values, bias, kept},
-                {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}});
+  graph.replace(node, ops::fused_attention, {queries, keys, values, bias, kept}, attributes);
 }
 
 }  // namespace ndg::core

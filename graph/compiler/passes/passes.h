@@ -1,25 +1,30 @@
-// The passes over a traced graph. They match by structure, whatever format the graph came from.
+// The passes that any back end may put in its pipeline. They match core ops by structure, whatever format the graph
+// came from, and make a fused op only if the back end supports it.
 #pragma once
 
 #include "graph/compiler/passes/rewriter.h"
 
 namespace ndg::core {
 
-Graph optimized(Graph graph, Constants& constants, const CompileOptions& options);
+// Finds the activations, norms and attention that exporters write out in smaller ops, by the three patterns below.
+void match_patterns(Graph& graph, const PassContext& context);
+// Gives each matmul and convolution the bias, batch norm, residual and activation that follow it.
+void fuse_epilogues(Graph& graph, const PassContext& context);
+// Makes fused ops of the layer norms and RMS norms whose gain and bias are one row.
+void fuse_norms(Graph& graph, const PassContext& context);
+// Makes one fused op of interpolations along two neighbouring axes.
+void fuse_interpolations(Graph& graph, const PassContext& context);
+// Makes one wider matmul of the fused ones that read one value, as the Q, K and V projections do.
+void fuse_qkv_projections(Graph& graph, const PassContext& context);
+// Drops the views that change nothing, and moves each of the others up to its input, out from between two loops.
+void hoist_views(Graph& graph, const PassContext& context);
+// These two are loop fusion, which goes into regions by itself. The second also makes loops of several results.
+void fuse_loop_chains(Graph& graph, const PassContext& context);
+void fuse_loops_widely(Graph& graph, const PassContext& context);
 
-void widen_halves(Graph& graph, Constants& constants);
-
-// Each looks at one node, and may replace it. These two give ops of the registry:
-void match_activation(Rewriter& graph, const Node& node);  // GELU, swish and hard swish.
-void match_norm(Rewriter& graph, const Node& node);        // Softmax, and layer and RMS norm.
-// And these give layers, which only plans can run:
+// A pattern looks at one node, and may replace it.
+void match_activation(Rewriter& graph, const Node& node);  // It finds GELU, swish and hard swish.
+void match_norm(Rewriter& graph, const Node& node);        // It finds softmax, layer norm and RMS norm.
 void match_attention(Rewriter& graph, const Node& node);
-// A product or a convolution with its epilogue, or a norm. `is_sensitive` marks the values that must stay exact.
-void match_layer(Rewriter& graph, const Node& node, const std::vector<bool>& is_sensitive);
-
-// These are for a GPU.
-void match_resampling(Rewriter& graph, const Node& node);
-void clear_views_away(Graph& graph);
-void merge_sibling_layers(Graph& graph, Rewriter& rewriter);
 
 }  // namespace ndg::core

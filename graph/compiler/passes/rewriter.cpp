@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/backends/backend.h"
 #include "ops/registry.h"
 
 namespace ndg::core {
@@ -13,10 +14,9 @@ bool is_near(double value, double expected, DType dtype) {
   return std::abs(value - expected) <= tolerance * std::abs(expected);
 }
 
-Rewriter::Rewriter(Graph& graph, Constants& constants, const CompileOptions& options)
+Rewriter::Rewriter(Graph& graph, const PassContext& context)
     : graph_(graph),
-      constants_(constants),
-      options_(options),
+      context_(context),
       producers_(graph.values.size()),
       last_readers_(graph.values.size()),
       reads_(graph.values.size()) {
@@ -53,9 +53,26 @@ void Rewriter::finish() {
   graph_.prune();
 }
 
-const Node* Rewriter::producer(ValueId id, std::string_view op) const {
+InputTypes Rewriter::types(const ValueIds& ids) const {
+  InputTypes found;
+  for (const ValueId id : ids) found.push_back(id != kAbsent ? std::optional(type(id)) : std::nullopt);
+  return found;
+}
+
+bool Rewriter::supports(ops::Handle op, InputTypes inputs, const NamedAttributes& attributes) const {
+  const OpDecl& declaration = declaration_of(op);
+  const Call call(declaration, std::move(inputs), Attributes(declaration.attribute_specs, attributes));
+  return backend_for(options().device).supports({call, options()});
+}
+
+const Node* Rewriter::producer(ValueId id, ops::Handle op) const {
+  const Node* node = producer(id);
+  return node != nullptr && node->is(op) ? node : nullptr;
+}
+
+const Node* Rewriter::producer(ValueId id) const {
   const Node* node = static_cast<size_t>(id) < producers_.size() ? producers_[id] : nullptr;
-  if (node == nullptr || !is_op(*node, op)) return nullptr;
+  if (node == nullptr || node->kind != Node::Kind::Op) return nullptr;
   const std::vector<InputSpec>& specs = node->op->input_specs;
   const bool has_scalar_as_input = specs.size() == 2 && specs[1].arity == Arity::Optional && node->inputs.size() > 1;
   return has_scalar_as_input ? nullptr : node;
@@ -68,7 +85,7 @@ const NDArray* Rewriter::constant(ValueId id) const {
 }
 
 std::optional<double> Rewriter::number(ValueId id) const {
-  if (const Node* stretch = producer(id, "broadcast_to")) id = stretch->inputs[0];
+  if (const Node* stretch = producer(id, ops::broadcast_to)) id = stretch->inputs[0];
   const NDArray* array = constant(id);
   if (array == nullptr) return std::nullopt;
   const Extent extent = extent_of(array->shape(), array->strides());
@@ -77,30 +94,25 @@ std::optional<double> Rewriter::number(ValueId id) const {
 }
 
 Rewriter::Multiple Rewriter::without_factor(ValueId id, ValueId no_further_than) const {
-  constexpr double kMax = 1024;
+  constexpr double kMaxFactor = 1024;
   Multiple multiple{id};
   while (multiple.x != no_further_than) {
-    const Node* times = producer(multiple.x, "mul_scalar");
-    const Node* node = times != nullptr ? times : producer(multiple.x, "div_scalar");
+    const Node* times = producer(multiple.x, ops::multiply_scalar);
+    const Node* node = times != nullptr ? times : producer(multiple.x, ops::divide_scalar);
     if (node == nullptr || type(node->inputs[0]).dtype != type(id).dtype) return multiple;
     const double scalar = node->attributes.number("scalar");
     const double factor = times != nullptr ? multiple.factor * scalar : multiple.factor / scalar;
-    if (!(std::abs(factor) <= kMax && std::abs(factor) >= 1 / kMax)) return multiple;
+    if (!(std::abs(factor) <= kMaxFactor && std::abs(factor) >= 1 / kMaxFactor)) return multiple;
     multiple = {node->inputs[0], factor};
   }
   return multiple;
 }
 
-void Rewriter::replace(const Node& node, const OpDecl& op, const ValueIds& inputs, const NamedAttributes& attributes) {
+void Rewriter::replace(const Node& node, ops::Handle op, const ValueIds& inputs, const NamedAttributes& attributes) {
   Node& changed = graph_.nodes[index_of(node)];
-  changed.attributes = Attributes(op.attribute_specs, attributes);
+  changed.op = &declaration_of(op);
+  changed.attributes = Attributes(changed.op->attribute_specs, attributes);
   changed.inputs = ValueIds(inputs);
-  changed.op = &op;
-}
-
-void Rewriter::replace(const Node& node, std::string_view op, const ValueIds& inputs,
-                       const NamedAttributes& attributes) {
-  replace(node, Registry::get().at(op), inputs, attributes);
 }
 
 void Rewriter::retire(const Node& node) {
@@ -114,28 +126,27 @@ void Rewriter::name_after(const Node& node, const Node& namesake) {
   graph_.nodes[index_of(node)].source_op = namesake.source_op;
 }
 
-ValueId Rewriter::add_before(const Node& node, std::string_view op_name, const ValueIds& inputs,
+ValueId Rewriter::add_before(const Node& node, ops::Handle handle, const ValueIds& inputs,
                              const NamedAttributes& attributes) {
-  const OpDecl& op = Registry::get().at(op_name);
-  InputTypes types;
+  const OpDecl& op = declaration_of(handle);
   Values contents;
   for (const ValueId input : inputs) {
-    types.emplace_back(type(input));
     if (constant(input) != nullptr) contents.emplace_back(*constant(input));
   }
-  const Call call(op, types, Attributes(op.attribute_specs, attributes));
+  const Call call(op, types(inputs), Attributes(op.attribute_specs, attributes));
   const auto* kernel = std::get_if<KernelBody>(&op.body);
   const Types results = op.is_expression()  ? trace_expression(call).outputs
                         : kernel != nullptr ? kernel->infer(call)
                                             : std::get<ViewBody>(op.body).infer(call);
-  if (contents.size() < inputs.size()) return add_before(node, op, inputs, attributes, results[0]);
+  if (contents.size() < inputs.size()) return add_before(node, handle, inputs, attributes, results[0]);
   ValueInfo info{.role = ValueInfo::Role::Constant, .dtype = results[0].dtype, .shape = results[0].shape};
-  info.contents = constants_.fold(call, contents, results).front();
+  info.contents = context_.constants.fold(call, contents, results).front();
   return graph_.add_value(info);
 }
 
-ValueId Rewriter::add_before(const Node& node, const OpDecl& op, const ValueIds& inputs,
+ValueId Rewriter::add_before(const Node& node, ops::Handle handle, const ValueIds& inputs,
                              const NamedAttributes& attributes, const Type& result) {
+  const OpDecl& op = declaration_of(handle);
   const ValueId id = graph_.add_value({.dtype = result.dtype, .shape = result.shape});
   added_.emplace(index_of(node), Node{.name = node.name,
                                       .inputs = inputs,

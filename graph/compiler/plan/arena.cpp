@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/backends/backend.h"
+
 namespace ndg::core {
 namespace {
 
@@ -10,7 +12,7 @@ constexpr int64_t kAlignment = 256;
 
 class FreeList {
  public:
-  // The smallest gap that will do, or else the end.
+  // Takes the smallest gap that will do, or else the end.
   int64_t take(int64_t bytes) {
     auto best = gaps_.end();
     for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
@@ -41,7 +43,7 @@ class FreeList {
   int64_t end() const { return end_; }
 
  private:
-  std::map<int64_t, int64_t> gaps_;  // From offset to size.
+  std::map<int64_t, int64_t> gaps_;  // This maps offsets to sizes.
   int64_t end_ = 0;
 };
 
@@ -68,6 +70,15 @@ int64_t assign_offsets(std::span<Lifetime*> lifetimes) {
   return free.end();
 }
 
+void Arena::reserve(int64_t bytes) {
+  if (bytes_ >= bytes) return;
+  bytes_ = -1;
+  memory_ = {};
+  on_release();
+  memory_ = Memory(device_, bytes);
+  bytes_ = bytes;
+}
+
 void ArenaPool::GiveBack::operator()(Arena* arena) const noexcept {
   const std::scoped_lock lock(pool->mutex_);
   pool->idle_.emplace_back(arena);
@@ -86,21 +97,14 @@ ArenaPool::Loan ArenaPool::borrow(int64_t bytes) {
   {
     const std::scoped_lock lock(mutex_);
     if (idle_.empty()) {
-      idle_.reserve(++made_);  // So that giving one back cannot fail.
-      idle_.push_back(std::make_unique<Arena>(device_));
+      idle_.reserve(++made_);  // Giving one back then cannot fail.
+      idle_.push_back(backend_for(device_).make_arena(device_));
     }
     arena.reset(idle_.back().release());
     idle_.pop_back();
   }
-  if (arena->bytes < bytes) {
-    arena->bytes = -1;
-    arena->replays.clear();
-    arena->memory = {};
-    // No other array is likely to want the old block, or those that packed weights have left.
-    if (!device_.is_cuda()) trim_host_memory();
-    arena->memory = Memory(device_, bytes);
-    arena->bytes = bytes;
-  }
+  arena->reserve(bytes);
+  arena->scratch.reset();
   return arena;
 }
 

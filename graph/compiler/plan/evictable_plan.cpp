@@ -1,18 +1,17 @@
 #include "graph/compiler/plan/evictable_plan.h"
 
+#include "graph/backends/backend.h"
 #include "libnd4j/memory/memory_use.h"
 
 namespace ndg::core {
 
-EvictablePlan::EvictablePlan(std::vector<int64_t> key, std::shared_ptr<const Plan> plan, Device device)
-    : key_(std::move(key)), plan_(std::move(plan)) {
+EvictablePlan::EvictablePlan(std::shared_ptr<const Plan> plan, Device device) : plan_(std::move(plan)) {
   if (plan_ == nullptr) too_large_in_epoch_ = memory_epoch();
   resident_.count_use();
-  if (plan_ != nullptr && device.is_cuda()) resident_.enter(device);
+  if (plan_ != nullptr && has_own_memory(device)) resident_.enter(device);
 }
 
-std::optional<std::shared_ptr<const Plan>> EvictablePlan::claim(const std::vector<int64_t>& key) {
-  if (key != key_) return std::nullopt;
+std::optional<std::shared_ptr<const Plan>> EvictablePlan::claim() {
   resident_.count_use();
   const std::scoped_lock lock(mutex_);
   return plan_ != nullptr || too_large_in_epoch_ == memory_epoch() ? std::optional(plan_) : std::nullopt;

@@ -9,17 +9,16 @@ namespace ndg::core {
 class EvictablePlan {
  public:
   // The plan is null if there was no room to make it.
-  EvictablePlan(std::vector<int64_t> key, std::shared_ptr<const Plan> plan, Device device);
+  EvictablePlan(std::shared_ptr<const Plan> plan, Device device);
 
-  // Nothing if it is for another key, or must be made again. Null if its runs are known not to fit.
-  std::optional<std::shared_ptr<const Plan>> claim(const std::vector<int64_t>& key);
-  // It holds until the next trim, or change of a cap.
+  // Returns nothing if the plan must be made again, and null if its runs are known not to fit.
+  std::optional<std::shared_ptr<const Plan>> claim();
+  // The mark holds until the next trim, or change of a cap.
   void mark_too_large();
 
  private:
   bool evict();
 
-  const std::vector<int64_t> key_;
   std::mutex mutex_;
   std::shared_ptr<const Plan> plan_;
   std::optional<int64_t> too_large_in_epoch_;

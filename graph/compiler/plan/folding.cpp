@@ -9,16 +9,17 @@ namespace {
 
 constexpr int64_t kMaxCount = 1 << 22;
 
-// With a stride of 0 on each of the first axes along which it does not vary, so that its readers can do less.
+// Returns the array with a stride of 0 on each of the first axes along which it does not vary, so that its readers can
+// do less.
 NDArray without_repeats(const NDArray& array) {
   const Shape shape = array.shape();
   if (array.count() == 0 || !is_c_contiguous(shape, array.strides())) return array;
-  const ArrayAccess guard = ArrayAccess::read(array);
+  const ArrayAccess contents = ArrayAccess::read(array);
   Shape part = shape;
   int64_t bytes = array.count() * size_of(array.dtype());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t slice = bytes / shape[axis];
-    if (std::memcmp(guard.data, guard.data + slice, bytes - slice) != 0) break;
+    if (std::memcmp(contents.data, contents.data + slice, bytes - slice) != 0) break;
     bytes = slice;
     part[axis] = 1;
   }
@@ -33,7 +34,7 @@ NDArray without_repeats(const NDArray& array) {
 bool fold_node(Planner& planner) try {
   const Node& node = planner.node();
   const auto* kernel = node.kind == Node::Kind::Op ? std::get_if<KernelBody>(&node.op->body) : nullptr;
-  const bool can_run = kernel != nullptr ? kernel->run && node.op->behaviour == Behaviour::Pure : is_pure_loop(node);
+  const bool can_run = kernel != nullptr ? node.op->behaviour == Behaviour::Pure : is_pure_loop(node);
   const auto is_known = [&](const Value& each) { return planner.is_constant(each.dense()); };
   if (!can_run || !std::ranges::all_of(planner.stored_arrays(node.uses()), is_known)) return false;
   for (size_t i = 0; i < node.outputs.size(); ++i) {

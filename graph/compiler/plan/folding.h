@@ -6,7 +6,7 @@
 
 namespace ndg::core {
 
-// It returns false, and does nothing, unless the current node is pure, small, and reads only constants.
+// Returns false, and does nothing, unless the current node is pure, small, and reads only constants.
 bool fold_node(Planner& planner);
 
 }  // namespace ndg::core

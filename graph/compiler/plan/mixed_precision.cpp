@@ -4,20 +4,24 @@
 
 #include "graph/compiler/plan/planner.h"
 #include "ops/core/fused.h"
+#include "ops/core/handles.h"
 
 namespace ndg::core {
 namespace {
 
-// A shallower product gains nothing from tensor cores, and is often of positions and frequencies.
+// A shallower matmul gains nothing from tensor cores, and is often of positions and frequencies.
 constexpr int64_t kMinDepth = 8;
 
-// None, unless the node is a layer that gains from a half type.
-ValueIds narrow_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
+// Returns the inputs that the tensor cores read, if the node is a fused op that gains from a half type.
+ValueIds half_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   const ValueIds& inputs = node.inputs;
-  if (node.op == &layers::attention()) return {inputs[0], inputs[1], inputs[2]};
-  const bool gains = node.op == &layers::convolution() ||
-                     (node.op == &layers::dense() && bound(*graph.values[inputs[0]].shape, sizes).back() >= kMinDepth);
-  return gains ? ValueIds{inputs[layers::X], inputs[layers::Weights], inputs[layers::Residual]} : ValueIds();
+  if (node.is(ops::fused_attention)) return {inputs[fused::Queries], inputs[fused::Keys], inputs[fused::Values]};
+  const bool gains =
+      node.is(ops::fused_conv) ||
+      (node.is(ops::fused_matmul) && bound(*graph.values[inputs[fused::X]].shape, sizes).back() >= kMinDepth);
+  if (!gains) return {};
+  return {inputs[fused::X], inputs[fused::Weights],
+          inputs.size() > fused::Residual ? inputs[fused::Residual] : kAbsent};
 }
 
 Expr saturated(const Expr& x) {
@@ -27,34 +31,34 @@ Expr saturated(const Expr& x) {
 
 }  // namespace
 
-bool keeps_stored_type(const OpDecl& op) {
-  return op.behaviour == Behaviour::View || op.name == "contiguous" || op.name == "take" || op.name == "max_pool" ||
-         op.name == "average_pool";
+Program identity_program(DType dtype) {
+  Formula formula;
+  return formula.finish({formula.input(0, dtype)});
 }
 
-std::vector<bool> find_narrow_values(const Graph& graph, SizeBinding sizes) {
+std::vector<bool> find_half_values(const Graph& graph, SizeBinding sizes) {
   std::vector<bool> is_wanted(graph.values.size());
-  std::vector<bool> is_narrow(graph.values.size());
+  std::vector<bool> is_half_value(graph.values.size());
   const auto mark = [&](std::vector<bool>& marks, const ValueIds& ids) {
     for (const ValueId id : ids) {
       if (id != kAbsent && graph.values[id].dtype == DType::Float32) marks[id] = true;
     }
   };
   for (const Node& node : std::views::reverse(graph.nodes)) {
-    const bool is_op = node.kind == Node::Kind::Op;
-    if (const ValueIds inputs = is_op ? narrow_inputs(graph, node, sizes) : ValueIds(); !inputs.empty()) {
-      mark(is_narrow, node.outputs);
+    if (const ValueIds inputs = half_inputs(graph, node, sizes); !inputs.empty()) {
+      mark(is_half_value, node.outputs);
       mark(is_wanted, inputs);
       continue;
     }
-    const bool joins = is_op && node.op->name == "concat";
+    const bool joins = node.is(ops::concat);
+    const bool keeps_dtype = node.kind == Node::Kind::Op && node.op->traits.precision == PrecisionClass::OfInput;
     for (const ValueId output : node.outputs) {
       if (!is_wanted[output]) continue;
-      is_narrow[output] = is_pure_loop(node) || joins;
-      if (joins || (is_op && keeps_stored_type(*node.op))) mark(is_wanted, node.inputs);
+      is_half_value[output] = is_pure_loop(node) || joins;
+      if (joins || keeps_dtype) mark(is_wanted, node.inputs);
     }
   }
-  return is_narrow;
+  return is_half_value;
 }
 
 Program for_stored_types(const Program& program, const Values& inputs, const Values& outputs) {
@@ -73,8 +77,8 @@ Program for_stored_types(const Program& program, const Values& inputs, const Val
   Exprs results;
   for (const Value& output : outputs) {
     const Expr& value = values[program.outputs[results.size()]];
-    const bool narrows = value.dtype() == DType::Float32 && stored(output) == DType::Float16;
-    results.push_back(cast(narrows ? saturated(value) : value, stored(output)));
+    const bool rounds_to_half = value.dtype() == DType::Float32 && stored(output) == DType::Float16;
+    results.push_back(cast(rounds_to_half ? saturated(value) : value, stored(output)));
   }
   return formula.finish(results);
 }

@@ -1,6 +1,8 @@
-// Attention, a few queries at a time, so that their scores never leave the cache.
+// Memory-efficient attention, tiled over queries as flash attention is. A block of queries meets all the keys at once,
+// so its scores stay in the cache and the softmax needs no online rescaling.
 #include <algorithm>
 #include <cmath>
+#include "helpers/cpu/attention/attention.h"
 
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
@@ -15,9 +17,9 @@ HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
-using enum AttentionLayer::Role;
+using enum Attention::Role;
 
-constexpr int64_t kProductsPerThread = 1 << 16;
+constexpr int64_t kMultipliesPerThread = 1 << 16;
 constexpr int64_t kStripsInBlock = 2;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
@@ -63,45 +65,45 @@ void normalize(float* row, int64_t keys, float sum) {
     store(hn::Mul(hn::IfThenZeroElse(hn::Lt(load(row + key), least), load(row + key)), factor), row + key);
 }
 
-// One thread's work.
+// Each thread has one of these, which keeps the packed keys and values of its current head.
 class Heads {
  public:
-  Heads(const AttentionLayer& layer, std::byte* const* arrays, int64_t block_rows)
-      : layer_(layer),
+  Heads(const Attention& problem, std::byte* const* arrays, int64_t block_rows)
+      : problem_(problem),
         arrays_(arrays),
-        padded_keys_(ceil_divide(layer.keys, kPanelWidth) * kPanelWidth),
-        padded_features_(ceil_divide(layer.value_features, kPanelWidth) * kPanelWidth),
+        padded_keys_(ceil_divide(problem.keys, kPanelWidth) * kPanelWidth),
+        padded_features_(ceil_divide(problem.value_features, kPanelWidth) * kPanelWidth),
         score_stride_(spread_stride(padded_keys_)),
-        keys_(workspace(WorkspaceUse::Panels, padded_keys_ * layer.features + padded_features_ * layer.keys)),
-        values_(keys_ + padded_keys_ * layer.features),
-        scores_(workspace(WorkspaceUse::Tiles, block_rows * (score_stride_ + padded_features_ + layer.features))),
+        keys_(workspace(WorkspaceUse::Panels, padded_keys_ * problem.features + padded_features_ * problem.keys)),
+        values_(keys_ + padded_keys_ * problem.features),
+        scores_(workspace(WorkspaceUse::Tiles, block_rows * (score_stride_ + padded_features_ + problem.features))),
         totals_(scores_ + block_rows * score_stride_),
         queries_(totals_ + block_rows * padded_features_) {}
 
   void run(int64_t head, int64_t first, int64_t rows) {
     if (head != head_) start(head);
-    const AttentionLayer::Operand& queries = layer_.operands[Queries];
+    const Attention::Operand& queries = problem_.operands[Queries];
     for (int64_t row = 0; row < rows; ++row) {
       const float* from = row_of(Queries, first + row);
-      for (int64_t k = 0; k < layer_.features; ++k)
-        queries_[row * layer_.features + k] = from[k * queries.column_stride];
+      for (int64_t k = 0; k < problem_.features; ++k)
+        queries_[row * problem_.features + k] = from[k * queries.column_stride];
     }
-    multiply(queries_, layer_.features, rows, keys_, layer_.features, padded_keys_, scores_, score_stride_);
+    multiply(queries_, problem_.features, rows, keys_, problem_.features, padded_keys_, scores_, score_stride_);
     for (int64_t row = 0; row < rows; ++row) {
       float* scores = scores_ + row * score_stride_;
-      if (const auto* kept = row_of<uint8_t>(Kept, first + row)) clear_masked(scores, layer_.keys, kept);
-      const float sum = exponentiate(scores, layer_.keys, layer_.scale, row_of(Bias, first + row));
-      if (layer_.nan_to_zero && std::isnan(sum)) {
-        std::fill_n(scores, layer_.keys, 0);
+      if (const auto* kept = row_of<uint8_t>(Kept, first + row)) clear_masked(scores, problem_.keys, kept);
+      const float sum = exponentiate(scores, problem_.keys, problem_.scale, row_of(Bias, first + row));
+      if (problem_.nan_to_zero && std::isnan(sum)) {
+        std::fill_n(scores, problem_.keys, 0);
       } else {
-        normalize(scores, layer_.keys, sum);
+        normalize(scores, problem_.keys, sum);
       }
     }
-    multiply(scores_, score_stride_, rows, values_, layer_.keys, padded_features_, totals_, padded_features_);
+    multiply(scores_, score_stride_, rows, values_, problem_.keys, padded_features_, totals_, padded_features_);
     for (int64_t row = 0; row < rows; ++row) {
       float* to = row_of(Result, first + row);
-      for (int64_t k = 0; k < layer_.value_features; k += kLanes)
-        store(load(totals_ + row * padded_features_ + k), to + k, layer_.value_features - k);
+      for (int64_t k = 0; k < problem_.value_features; k += kLanes)
+        store(load(totals_ + row * padded_features_ + k), to + k, problem_.value_features - k);
     }
   }
 
@@ -110,27 +112,27 @@ class Heads {
     return reinterpret_cast<float*>(thread_workspace(use, count * sizeof(float)));
   }
 
-  // Null for an operand that is absent.
+  // Returns null for an operand that is absent.
   template <typename T = float>
-  T* row_of(AttentionLayer::Role operand, int64_t row) const {
+  T* row_of(Attention::Role operand, int64_t row) const {
     if (arrays_[operand] == nullptr) return nullptr;
-    return reinterpret_cast<T*>(arrays_[operand]) + starts_[operand] + row * layer_.operands[operand].row_stride;
+    return reinterpret_cast<T*>(arrays_[operand]) + starts_[operand] + row * problem_.operands[operand].row_stride;
   }
 
   void start(int64_t head) {
     head_ = head;
     for (size_t operand = 0; operand < starts_.size(); ++operand) {
       starts_[operand] = 0;
-      for (int64_t axis = std::ssize(layer_.batch) - 1, rest = head; axis >= 0 && arrays_[operand] != nullptr;
-           rest /= layer_.batch[axis--])
-        starts_[operand] += rest % layer_.batch[axis] * layer_.operands[operand].batch_strides[axis];
+      for (int64_t axis = std::ssize(problem_.batch) - 1, rest = head; axis >= 0 && arrays_[operand] != nullptr;
+           rest /= problem_.batch[axis--])
+        starts_[operand] += rest % problem_.batch[axis] * problem_.operands[operand].batch_strides[axis];
     }
-    pack(Keys, layer_.features, layer_.keys, keys_);
-    pack(Values, layer_.keys, layer_.value_features, values_);
+    pack(Keys, problem_.features, problem_.keys, keys_);
+    pack(Values, problem_.keys, problem_.value_features, values_);
   }
 
-  void pack(AttentionLayer::Role operand, int64_t depth, int64_t columns, float* panels) const {
-    const AttentionLayer::Operand& layout = layer_.operands[operand];
+  void pack(Attention::Role operand, int64_t depth, int64_t columns, float* panels) const {
+    const Attention::Operand& layout = problem_.operands[operand];
     for (int64_t column = 0; column < columns; column += kPanelWidth) {
       pack_panel(row_of(operand, 0) + column * layout.column_stride, layout.row_stride, layout.column_stride, depth,
                  std::min(kPanelWidth, columns - column), panels + column * depth);
@@ -148,8 +150,8 @@ class Heads {
     }
   }
 
-  const TileKernels& kernels_ = tile_kernels();
-  const AttentionLayer& layer_;
+  const MicroKernels& kernels_ = micro_kernels();
+  const Attention& problem_;
   std::byte* const* arrays_;
   int64_t padded_keys_;
   int64_t padded_features_;
@@ -160,26 +162,27 @@ class Heads {
   float* totals_;
   float* queries_;
   int64_t head_ = -1;
-  std::array<int64_t, OperandCount> starts_{};  // Of the head's matrices, in elements.
+  std::array<int64_t, OperandCount> starts_{};  // These are the offsets of the head's matrices.
 };
 
 }  // namespace
 
-void flash_attention(const AttentionLayer& layer, std::byte* const* arrays) {
-  const int64_t height = kStripsInBlock * tile_kernels().max_rows;
-  const int64_t blocks = ceil_divide(layer.queries, height);
-  const int64_t per_block = std::min(height, layer.queries + 4) * layer.keys * (layer.features + layer.value_features);
-  const int64_t count = element_count(layer.batch) * blocks;
+void attend_in_blocks(const Attention& problem, std::byte* const* arrays) {
+  const int64_t height = kStripsInBlock * micro_kernels().max_rows;
+  const int64_t blocks = ceil_divide(problem.queries, height);
+  const int64_t per_block =
+      std::min(height, problem.queries + 4) * problem.keys * (problem.features + problem.value_features);
+  const int64_t count = element_count(problem.batch) * blocks;
   const int64_t parts =
-      std::clamp<int64_t>(count / ceil_divide(kProductsPerThread, per_block), 1, ThreadLimit::current());
+      std::clamp<int64_t>(count / ceil_divide(kMultipliesPerThread, per_block), 1, ThreadLimit::current());
   parallel_tasks(
       parts, [&](int64_t part) { return share(count, part, parts).size(); },
       [&](Tasks& tasks) {
-        Heads heads(layer, arrays, height);
+        Heads heads(problem, arrays, height);
         while (const std::optional<Tasks::Task> task = tasks.next()) {
           const int64_t block = share(count, task->part, parts).begin + task->number;
           const int64_t first = block % blocks * height;
-          heads.run(block / blocks, first, std::min(height, layer.queries - first));
+          heads.run(block / blocks, first, std::min(height, problem.queries - first));
         }
       });
 }
@@ -190,10 +193,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(flash_attention);
+HWY_EXPORT(attend_in_blocks);
 
-void run_attention(const AttentionLayer& layer, std::byte* const* arrays) {
-  HWY_DYNAMIC_DISPATCH(flash_attention)(layer, arrays);
+void attention(const Attention& problem, std::byte* const* arrays) {
+  HWY_DYNAMIC_DISPATCH(attend_in_blocks)(problem, arrays);
 }
 
 }  // namespace ndg::core::helpers::cpu

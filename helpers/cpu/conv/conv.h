@@ -1,11 +1,39 @@
+// The CPU's own float32 convolutions, pools and their gradients. All but the last take NHWC images.
 #pragma once
 
-#include "helpers/problems.h"
+#include "helpers/cpu/conv/geometry.h"
+#include "helpers/cpu/gemm/sgemm.h"
 
 namespace ndg::core::helpers::cpu {
 
-// For float32 images whose channels are planes, each with filters of its own, and a window that moves by 1. oneDNN
-// would turn both images to channels last, which takes longer than the work. It returns false for any other.
-bool convolve_planes(const Convolution& convolution);
+// The weights are [groups, window..., channels of a group, filters of a group].
+struct NhwcConv {
+  const ConvGeometry& geometry;
+  const float* input;
+  const PackedWeights& weights;
+  float* result;
+  Epilogue epilogue;
+};
+void convolve_implicit_gemm(const NhwcConv& problem);
+
+// Tells whether Winograd's F(4x4, 3x3) takes this convolution, and is the faster.
+bool suits_winograd(const ConvGeometry& geometry, const PackedWeights& weights);
+// Tells whether all the weights are short binary fractions, as those that count or filter are. A direct convolution is
+// then often exact, which Winograd's never is.
+bool gives_exact_totals(const PackedWeights& weights);
+void convolve_winograd(const NhwcConv& problem);
+
+// Each channel has one filter. The weights are one group, of [window..., channels].
+void convolve_depthwise_nhwc(const NhwcConv& problem);
+
+void pool_nhwc(PoolKind kind, const ConvGeometry& geometry, const float* input, float* result);
+// The input is dense, and its gradient has the same layout. The first of a window's maxima gets the whole gradient.
+void max_pool_gradient_nhwc(const ConvGeometry& geometry, const float* input, const float* upstream, float* gradient);
+// The gradient is dense. The weights are one group, of [filters, window... channels].
+void conv_input_gradient_nhwc(const ConvGeometry& geometry, const PackedWeights& weights, const float* upstream,
+                              float* gradient);
+
+// Each channel of a dense NCHW image has filters of its own, and the window moves by 1 over two axes.
+void convolve_depthwise_nchw(const Convolution& convolution);
 
 }  // namespace ndg::core::helpers::cpu

@@ -1,3 +1,4 @@
+// Direct depthwise convolution of NCHW planes. Turning both images to NHWC would take longer than the work.
 #include <algorithm>
 
 #include "helpers/cpu/conv/conv.h"
@@ -39,24 +40,21 @@ namespace ndg::core::helpers::cpu {
 HWY_EXPORT(correlate_plane);
 
 // A padded plane is taken as one long row, and the results that straddle its edges are dropped.
-bool convolve_planes(const Convolution& convolution) {
+void convolve_depthwise_nchw(const Convolution& convolution) {
   constexpr int64_t kSlack = 64;
-  constexpr int64_t kProductsPerThread = 1 << 17;
+  constexpr int64_t kMultipliesPerThread = 1 << 17;
   const Window& window = convolution.window;
   const Shape& from = convolution.input.shape;
   const Shape& to = convolution.output.shape;
-  if (convolution.channels_last || window.strides != Shape{1, 1} || convolution.groups != from[1] || from[1] == 1)
-    return false;
   const int64_t width = to[3] + window.span(1) - 1;
   const int64_t padded_size = (to[2] + window.span(0) - 1) * width;
-  if (width > 2 * to[3]) return false;
   std::vector<int64_t> offsets;
   for (int64_t row = 0; row < window.size[0]; ++row) {
     for (int64_t column = 0; column < window.size[1]; ++column)
       offsets.push_back(row * window.dilations[0] * width + column * window.dilations[1]);
   }
   const int64_t taps = std::ssize(offsets);
-  parallel_for(to[0] * to[1], ceil_divide(kProductsPerThread, padded_size * taps), [&](int64_t begin, int64_t end) {
+  parallel_for(to[0] * to[1], ceil_divide(kMultipliesPerThread, padded_size * taps), [&](int64_t begin, int64_t end) {
     std::vector<float> padded(padded_size + kSlack);
     std::vector<float> sums(padded_size + kSlack);
     for (int64_t plane = begin; plane < end; ++plane) {
@@ -72,7 +70,6 @@ bool convolve_planes(const Convolution& convolution) {
         std::copy_n(&sums[row * width], to[3], convolution.output.as<float>() + (plane * to[2] + row) * to[3]);
     }
   });
-  return true;
 }
 
 }  // namespace ndg::core::helpers::cpu

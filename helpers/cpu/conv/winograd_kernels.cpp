@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "helpers/cpu/conv/conv.h"
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
 
@@ -21,7 +22,7 @@ namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kPoints = 36;
-constexpr int64_t kChunk = 64;  // Channels that are multiplied at a time.
+constexpr int64_t kChunk = 64;  // This many channels are multiplied at a time.
 constexpr int64_t kSquaresInBlock = 60;
 
 using Three = std::array<Vector, 3>;
@@ -86,17 +87,17 @@ HWY_INLINE void transform_square(std::array<Vector, Out> (*transform)(const std:
   }
 }
 
-// One thread's work on blocks of squares. Each buffer has a plane for each point, and the planes are an odd number of
-// cache lines apart.
+// One thread works on blocks of squares with this. Each buffer has a plane for each point, and the planes are an odd
+// number of cache lines apart.
 class Block {
  public:
-  Block(const ConvolutionLayer& layer, int64_t most_squares)
-      : layer_(layer),
-        images_(layer.images),
-        across_(ceil_divide(images_.result_size[2], 4)),
-        down_(ceil_divide(images_.result_size[1], 4)),
-        chunks_(ceil_divide(images_.channels, kChunk)),
-        input_plane_(spread_stride(most_squares * kChunk)),
+  Block(const NhwcConv& problem, int64_t max_squares)
+      : problem_(problem),
+        geometry_(problem.geometry),
+        across_(ceil_divide(geometry_.result_size[2], 4)),
+        down_(ceil_divide(geometry_.result_size[1], 4)),
+        chunks_(ceil_divide(geometry_.channels, kChunk)),
+        input_plane_(spread_stride(max_squares * kChunk)),
         inputs_(reinterpret_cast<float*>(
             thread_workspace(WorkspaceUse::Tiles, chunks_ * kPoints * input_plane_ * sizeof(float)))),
         weights_(reinterpret_cast<float*>(
@@ -130,21 +131,22 @@ class Block {
   }
 
   const float* pixel_at(int64_t example, int64_t y, int64_t x) const {
-    return layer_.input + example * images_.batch_stride + y * images_.input_stride[1] + x * images_.input_stride[2];
+    return problem_.input + example * geometry_.batch_stride + y * geometry_.input_stride[1] +
+           x * geometry_.input_stride[2];
   }
 
   HWY_FLATTEN void read_square(const Corner& corner, float* to) const {
     std::array<const float*, kPoints> pixels{};
     for (int64_t point = 0; point < kPoints; ++point) {
-      const int64_t y = corner.y + point / 6 - images_.padding[1];
-      const int64_t x = corner.x + point % 6 - images_.padding[2];
-      if (y >= 0 && y < images_.input_size[1] && x >= 0 && x < images_.input_size[2])
+      const int64_t y = corner.y + point / 6 - geometry_.padding[1];
+      const int64_t x = corner.x + point % 6 - geometry_.padding[2];
+      if (y >= 0 && y < geometry_.input_size[1] && x >= 0 && x < geometry_.input_size[2])
         pixels[point] = pixel_at(corner.example, y, x);
     }
     const int64_t plane = input_plane_;
-    for (int64_t channel = 0; channel < images_.channels; channel += kLanes) {
+    for (int64_t channel = 0; channel < geometry_.channels; channel += kLanes) {
       float* planes = to + channel / kChunk * kPoints * plane + channel % kChunk;
-      const int64_t left = images_.channels - channel;
+      const int64_t left = geometry_.channels - channel;
       transform_square(
           transform_input,
           [&](size_t row, size_t column) HWY_ATTR {
@@ -156,26 +158,26 @@ class Block {
   }
 
   HWY_FLATTEN void prepare_weights(const float* first, int64_t depth) const {
-    const int64_t tap_stride = images_.channels * kPanelWidth;
+    const int64_t tap_stride = geometry_.channels * kPanelWidth;
     float* planes = weights_;
-    for (int64_t place = 0; place < depth * kPanelWidth; place += kLanes) {
+    for (int64_t offset = 0; offset < depth * kPanelWidth; offset += kLanes) {
       transform_square(
           transform_weights,
-          [&](size_t row, size_t column) HWY_ATTR { return load(first + (row * 3 + column) * tap_stride + place); },
+          [&](size_t row, size_t column) HWY_ATTR { return load(first + (row * 3 + column) * tap_stride + offset); },
           [&](size_t row, size_t column, Vector value)
-              HWY_ATTR { store(value, planes + (row * 6 + column) * kWeightPlane + place); });
+              HWY_ATTR { store(value, planes + (row * 6 + column) * kWeightPlane + offset); });
     }
   }
 
   void multiply(int64_t squares, int64_t panel, int64_t chunk) const {
-    const int64_t depth = std::min(kChunk, images_.channels - chunk * kChunk);
-    const float* first = layer_.weights.panel(0, panel) + chunk * kChunk * kPanelWidth;
+    const int64_t depth = std::min(kChunk, geometry_.channels - chunk * kChunk);
+    const float* first = problem_.weights.panel(0, panel) + chunk * kChunk * kPanelWidth;
     prepare_weights(first, depth);
     // Each of the next chunk's nine taps is fetched during four of the points.
-    const float* next = chunk + 1 < chunks_ ? first + kChunk * kPanelWidth : layer_.weights.panel(0, panel + 1);
+    const float* next = chunk + 1 < chunks_ ? first + kChunk * kPanelWidth : problem_.weights.panel(0, panel + 1);
     const int64_t height = kernels_.strip_height(squares);
     for (int64_t point = 0; point < kPoints; ++point) {
-      const float* ahead = next + (point / 4 * images_.channels + point % 4 * kChunk / 4) * kPanelWidth;
+      const float* ahead = next + (point / 4 * geometry_.channels + point % 4 * kChunk / 4) * kPanelWidth;
       for (int64_t square = 0; square < squares; square += height) {
         kernels_.whole[std::min(height, squares - square)](
             {.a = inputs_ + (chunk * kPoints + point) * input_plane_ + square * kChunk,
@@ -232,32 +234,33 @@ class Block {
     std::fill_n(square, 16 * kPanelWidth, 0);
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t tap = 0; tap < 9; ++tap) {
-        const int64_t y = corner.y + row + tap / 3 - images_.padding[1];
-        const int64_t x = corner.x + tap % 3 - images_.padding[2];
-        const Range inside = {std::max<int64_t>(-x, 0), std::min(columns, images_.input_size[2] - x)};
-        if (y < 0 || y >= images_.input_size[1] || inside.size() <= 0) continue;
-        kernels_.whole[inside.size()]({.a = pixel_at(corner.example, y, x + inside.begin),
-                                       .a_stride = images_.input_stride[2],
-                                       .panel = layer_.weights.panel(0, panel) + tap * images_.channels * kPanelWidth,
-                                       .depth = images_.channels,
-                                       .result = square + (row * 4 + inside.begin) * kPanelWidth,
-                                       .result_stride = kPanelWidth,
-                                       .adds = true});
+        const int64_t y = corner.y + row + tap / 3 - geometry_.padding[1];
+        const int64_t x = corner.x + tap % 3 - geometry_.padding[2];
+        const Range inside = {std::max<int64_t>(-x, 0), std::min(columns, geometry_.input_size[2] - x)};
+        if (y < 0 || y >= geometry_.input_size[1] || inside.size() <= 0) continue;
+        kernels_.whole[inside.size()](
+            {.a = pixel_at(corner.example, y, x + inside.begin),
+             .a_stride = geometry_.input_stride[2],
+             .panel = problem_.weights.panel(0, panel) + tap * geometry_.channels * kPanelWidth,
+             .depth = geometry_.channels,
+             .result = square + (row * 4 + inside.begin) * kPanelWidth,
+             .result_stride = kPanelWidth,
+             .adds = true});
       }
     }
   }
 
   void write_square(const Corner& corner, int64_t panel, const float* from) const {
-    const Epilogue epilogue = layer_.epilogue;
-    const int64_t filters = layer_.weights.columns();
-    const auto [_, height, width] = images_.result_size;
+    const Epilogue epilogue = problem_.epilogue;
+    const int64_t filters = problem_.weights.columns();
+    const auto [_, height, width] = geometry_.result_size;
     const int64_t rows = std::min<int64_t>(4, height - corner.y);
     const int64_t columns = std::min<int64_t>(4, width - corner.x);
     HWY_ALIGN std::array<float, 16 * kPanelWidth> square;
     if (!transform_totals(from, rows, columns, square.data()))
       convolve_directly(corner, panel, rows, columns, square.data());
     const int64_t first = ((corner.example * height + corner.y) * width + corner.x) * filters;
-    float* result = layer_.result;
+    float* result = problem_.result;
     with_activation(epilogue, [&](const auto& function) HWY_ATTR {
       for (int64_t filter = panel * kPanelWidth; filter < std::min(filters, (panel + 1) * kPanelWidth);
            filter += kLanes) {
@@ -265,19 +268,19 @@ class Block {
         const ColumnTerms terms(epilogue, filter, left);
         for (int64_t row = 0; row < rows; ++row) {
           for (int64_t column = 0; column < columns; ++column) {
-            const int64_t place = first + (row * width + column) * filters + filter;
+            const int64_t offset = first + (row * width + column) * filters + filter;
             Vector value = terms.apply(load(&square[(row * 4 + column) * kPanelWidth + filter % kPanelWidth]));
-            if (epilogue.residual != nullptr) value = hn::Add(value, load(epilogue.residual + place, left));
-            store(function(value), result + place, left);
+            if (epilogue.residual != nullptr) value = hn::Add(value, load(floats(epilogue.residual) + offset, left));
+            store(function(value), result + offset, left);
           }
         }
       }
     });
   }
 
-  const TileKernels& kernels_ = tile_kernels();
-  const ConvolutionLayer& layer_;
-  const ConvGeometry& images_;
+  const MicroKernels& kernels_ = micro_kernels();
+  const NhwcConv& problem_;
+  const ConvGeometry& geometry_;
   int64_t across_;
   int64_t down_;
   int64_t chunks_;
@@ -291,16 +294,17 @@ class Block {
 }  // namespace
 
 // Threads that share squares each transform the same input, and those that share filters the same weights.
-void convolve_squares(const ConvolutionLayer& layer) {
-  const ConvGeometry& images = layer.images;
-  const int64_t squares = images.batch * ceil_divide(images.result_size[1], 4) * ceil_divide(images.result_size[2], 4);
-  const int64_t panels = ceil_divide(layer.weights.columns(), kPanelWidth);
+void convolve_squares(const NhwcConv& problem) {
+  const ConvGeometry& geometry = problem.geometry;
+  const int64_t squares =
+      geometry.batch * ceil_divide(geometry.result_size[1], 4) * ceil_divide(geometry.result_size[2], 4);
+  const int64_t panels = ceil_divide(problem.weights.columns(), kPanelWidth);
   const Grid grid(squares, panels, ThreadLimit::current(), [](int64_t own_squares, int64_t own_panels) {
     const int64_t filters = own_panels * kPanelWidth;
     return own_squares * (filters + 16) + ceil_divide(own_squares, kSquaresInBlock) * filters * 10;
   });
   const int64_t height = grid.even_height(kSquaresInBlock);
-  grid.run(height, [&] { return Block(layer, height); });
+  grid.run(height, [&] { return Block(problem, height); });
 }
 
 }  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
@@ -311,7 +315,7 @@ namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(convolve_squares);
 
-void run_winograd(const ConvolutionLayer& layer) { HWY_DYNAMIC_DISPATCH(convolve_squares)(layer); }
+void convolve_winograd(const NhwcConv& problem) { HWY_DYNAMIC_DISPATCH(convolve_squares)(problem); }
 
 bool gives_exact_totals(const PackedWeights& weights) {
   const int64_t panels = weights.groups() * ceil_divide(weights.columns(), panel_width());
@@ -319,16 +323,19 @@ bool gives_exact_totals(const PackedWeights& weights) {
                      [](float weight) { return weight * 256 == std::rint(weight * 256); });
 }
 
-// In multiplications for each channel and filter. Transforming the weights costs as much as 10 more squares do.
-bool suits_winograd(const ConvGeometry& images, const PackedWeights& weights) {
+// The costs are in multiplications for each channel and filter. Transforming the weights costs as much as 10 more
+// squares do.
+bool suits_winograd(const ConvGeometry& geometry, const PackedWeights& weights) {
   constexpr ConvGeometry::Sizes kOnes = {1, 1, 1};
   constexpr int64_t kMinChannels = 16;
-  const int64_t squares = images.batch * ceil_divide(images.result_size[1], 4) * ceil_divide(images.result_size[2], 4);
-  const double transforms = 16.0 / static_cast<double>(images.channels) + 16.0 / static_cast<double>(weights.columns());
-  return images.window_size == ConvGeometry::Sizes{1, 3, 3} && images.stride == kOnes && images.dilation == kOnes &&
-         images.input_size[0] == 1 && images.result_size[0] == 1 && weights.groups() == 1 &&
-         images.channels >= kMinChannels &&
-         36 * (static_cast<double>(squares) * (1 + transforms) + 10) < 9 * static_cast<double>(images.pixels());
+  const int64_t squares =
+      geometry.batch * ceil_divide(geometry.result_size[1], 4) * ceil_divide(geometry.result_size[2], 4);
+  const double transforms =
+      16.0 / static_cast<double>(geometry.channels) + 16.0 / static_cast<double>(weights.columns());
+  return geometry.window_size == ConvGeometry::Sizes{1, 3, 3} && geometry.stride == kOnes &&
+         geometry.dilation == kOnes && geometry.input_size[0] == 1 && geometry.result_size[0] == 1 &&
+         weights.groups() == 1 && geometry.channels >= kMinChannels &&
+         36 * (static_cast<double>(squares) * (1 + transforms) + 10) < 9 * static_cast<double>(geometry.pixels());
 }
 
 }  // namespace ndg::core::helpers::cpu

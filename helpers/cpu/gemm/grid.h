@@ -1,4 +1,5 @@
-// How threads share a result of rows by panels. Each has a rectangle, and a task is one panel of one block of its rows.
+// Threads share a result of rows by panels as a grid. Each has a rectangle, and a task is one panel of one block of its
+// rows.
 #pragma once
 
 #include <algorithm>
@@ -40,10 +41,10 @@ class Grid {
   }
 
   int64_t max_panels() const { return ceil_divide(panels_, across_); }
-  // The height of equal blocks of at most `most` rows.
-  int64_t even_height(int64_t most) const {
+  // Returns the height of equal blocks of at most `max_rows` rows.
+  int64_t even_height(int64_t max_rows) const {
     const int64_t rows = ceil_divide(rows_, down_);
-    return ceil_divide(rows, ceil_divide(rows, most));
+    return ceil_divide(rows, ceil_divide(rows, max_rows));
   }
 
   // Each thread makes a worker. It is told to hold(block, rectangle) whenever the block changes, and to run(panel).

@@ -1,8 +1,11 @@
-#include <unistd.h>
+// The register-blocked micro-kernel of SGEMM, as in GotoBLAS: up to 12 rows of A are broadcast against two vectors of a
+// packed panel of B, and the epilogue is applied before the totals are stored.
 
 #include <algorithm>
 
 #include "helpers/cpu/gemm/micro_kernels.h"
+
+#include "libnd4j/platform/cpu.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/gemm/micro_kernels.cpp"
@@ -35,10 +38,10 @@ void finish(const float* totals, int64_t totals_stride, float* result, int64_t s
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; column += kLanes) {
         const int64_t left = columns - column;
-        const int64_t place = row * stride + column;
+        const int64_t offset = row * stride + column;
         Vector value = ColumnTerms(epilogue, column, left).apply(load(totals + row * totals_stride + column, left));
-        if (epilogue.residual != nullptr) value = hn::Add(value, load(epilogue.residual + place, left));
-        store(function(value), result + place, left);
+        if (epilogue.residual != nullptr) value = hn::Add(value, load(floats(epilogue.residual) + offset, left));
+        store(function(value), result + offset, left);
       }
     }
   });
@@ -101,30 +104,30 @@ class Totals {
   }
 
   HWY_INLINE void fetch_results() {
-    for_each([&](Vector&, int, int64_t place) HWY_ATTR { __builtin_prefetch(tile_.result + place, 1, 3); });
-    const float* residual = tile_.epilogue != nullptr ? tile_.epilogue->residual : nullptr;
+    for_each([&](Vector&, int, int64_t offset) HWY_ATTR { __builtin_prefetch(tile_.result + offset, 1, 3); });
+    const float* residual = tile_.epilogue != nullptr ? floats(tile_.epilogue->residual) : nullptr;
     if (residual != nullptr)
-      for_each([&](Vector&, int, int64_t place) HWY_ATTR { __builtin_prefetch(residual + place, 0, 3); });
+      for_each([&](Vector&, int, int64_t offset) HWY_ATTR { __builtin_prefetch(residual + offset, 0, 3); });
   }
 
   HWY_INLINE void add(const float* array) {
-    for_each([&](Vector& total, int, int64_t place) HWY_ATTR { total = hn::Add(total, load(array + place)); });
+    for_each([&](Vector& total, int, int64_t offset) HWY_ATTR { total = hn::Add(total, load(array + offset)); });
   }
 
   HWY_INLINE void apply_all_but_costly_activations(const Epilogue& epilogue) {
-    apply_to_columns(epilogue.bias, [](Vector total, Vector bias) HWY_ATTR { return hn::Add(total, bias); });
-    apply_to_columns(epilogue.scale, [](Vector total, Vector scale) HWY_ATTR { return hn::Mul(total, scale); });
-    apply_to_columns(epilogue.shift, [](Vector total, Vector shift) HWY_ATTR { return hn::Add(total, shift); });
-    if (epilogue.residual != nullptr) add(epilogue.residual);
-    if (epilogue.activation != Activation::Clamp) return;
-    const Vector low = splat(epilogue.low);
-    const Vector high = splat(epilogue.high);
+    apply_to_columns(floats(epilogue.bias), [](Vector total, Vector bias) HWY_ATTR { return hn::Add(total, bias); });
+    apply_to_columns(floats(epilogue.scale), [](Vector total, Vector scale) HWY_ATTR { return hn::Mul(total, scale); });
+    apply_to_columns(floats(epilogue.shift), [](Vector total, Vector shift) HWY_ATTR { return hn::Add(total, shift); });
+    if (epilogue.residual != nullptr) add(floats(epilogue.residual));
+    if (epilogue.activation.kind != Activation::Kind::Clamp) return;
+    const Vector low = splat(epilogue.activation.low);
+    const Vector high = splat(epilogue.activation.high);
     for_each([&](Vector& total, int, int64_t) HWY_ATTR { total = at_most(at_least(total, low), high); });
   }
 
   HWY_INLINE void write() {
     float* result = tile_.result;
-    for_each([&](Vector& total, int, int64_t place) HWY_ATTR { store(total, result + place); });
+    for_each([&](Vector& total, int, int64_t offset) HWY_ATTR { store(total, result + offset); });
   }
 
  private:
@@ -138,12 +141,12 @@ class Totals {
   template <typename Visit>
   HWY_INLINE void for_each(const Visit& visit) {
     const int64_t stride = tile_.result_stride;
-    int64_t place = 0;
+    int64_t offset = 0;
 #pragma GCC unroll 12
     for (int row = 0; row < Rows; ++row) {
-      visit(totals_[2 * row], 0, place);
-      visit(totals_[2 * row + 1], 1, place + kLanes);
-      place = opaque(place + stride);
+      visit(totals_[2 * row], 0, offset);
+      visit(totals_[2 * row + 1], 1, offset + kLanes);
+      offset = opaque(offset + stride);
     }
   }
 
@@ -164,13 +167,13 @@ HWY_FLATTEN void multiply_linear(const Tile& tile) {
 template <int Rows>
 void multiply_whole(const Tile& tile) {
   multiply_linear<Rows>(tile);
-  if (tile.epilogue != nullptr && tile.epilogue->activation > Activation::Clamp)
+  if (tile.epilogue != nullptr && tile.epilogue->activation.kind > Activation::Kind::Clamp)
     activate(tile.result, tile.result_stride, Rows, *tile.epilogue);
 }
 
 template <int... Rows>
 constexpr auto whole_kernels(std::integer_sequence<int, Rows...> /*rows*/) {
-  return decltype(TileKernels::whole){nullptr, &multiply_whole<Rows + 1>...};
+  return decltype(MicroKernels::whole){nullptr, &multiply_whole<Rows + 1>...};
 }
 constexpr auto kWhole = whole_kernels(std::make_integer_sequence<int, kMaxRows>());
 
@@ -207,8 +210,8 @@ void copy_to_panel(const float* first, int64_t row_stride, int64_t column_stride
   copy_transposed(first, column_stride, row_stride, columns, depth, panel, kPanelWidth);
 }
 
-const TileKernels* find_tile_kernels() {
-  static constexpr TileKernels kKernels{kPanelWidth, kMaxRows, kWhole, multiply_partial, finish};
+const MicroKernels* find_micro_kernels() {
+  static constexpr MicroKernels kKernels{kPanelWidth, kMaxRows, kWhole, multiply_partial, finish};
   return &kKernels;
 }
 
@@ -218,19 +221,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(find_tile_kernels);
+HWY_EXPORT(find_micro_kernels);
 HWY_EXPORT(copy_to_panel);
 
-const TileKernels& tile_kernels() { return *HWY_DYNAMIC_DISPATCH(find_tile_kernels)(); }
-int64_t panel_width() { return tile_kernels().width; }
+const MicroKernels& micro_kernels() { return *HWY_DYNAMIC_DISPATCH(find_micro_kernels)(); }
+int64_t panel_width() { return micro_kernels().width; }
 
 void pack_panel(const float* first, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
                 float* panel) {
   HWY_DYNAMIC_DISPATCH(copy_to_panel)(first, row_stride, column_stride, depth, columns, panel);
 }
 
-int64_t second_level_cache_bytes() {
-  static const int64_t bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
+int64_t blocking_cache_bytes() {
+  static const int64_t bytes = std::clamp<int64_t>(l2_cache_bytes(), 512 << 10, 2 << 20);
   return bytes;
 }
 

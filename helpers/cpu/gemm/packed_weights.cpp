@@ -27,7 +27,7 @@ void PackedWeights::for_each_block(const View& weights, const Visit& visit) cons
   });
 }
 
-// A table that is also an output layer is thus never in memory twice.
+// A table that is also an output problem is thus never in memory twice.
 void PackedWeights::pack_rows_of(const FileTable& table) {
   parallel_for(panels_, 1, [&](int64_t begin, int64_t end) {
     std::vector<float> rows(width_ * depth_);

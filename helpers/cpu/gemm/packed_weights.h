@@ -4,13 +4,13 @@
 
 namespace ndg::core::helpers::cpu {
 
-// The right factors of products, in the one layout that every kernel and shape uses: panels of two vectors' width, each
+// Holds the B matrices of GEMMs in the one layout that every kernel and shape uses: panels of two vectors' width, each
 // of which is read from start to end.
 class PackedWeights {
  public:
-  // From float32 [groups, depth..., columns], of any strides.
+  // The weights are float32 [groups, depth..., columns], of any strides.
   explicit PackedWeights(const NDArray& weights);
-  // Lies in the caller's memory, which must have room for element_count(packed_shape(shape)).
+  // This one lies in the caller's memory, which must have room for element_count(packed_shape(shape)).
   PackedWeights(const Shape& shape, float* memory);
   static Shape packed_shape(const Shape& shape);
   void pack(const View& weights) const;
@@ -40,7 +40,7 @@ class PackedWeights {
   float* first_;
 };
 
-// For this CPU's instruction set.
+// The width depends on this CPU's instruction set.
 int64_t panel_width();
 // Copies [depth, columns] into a panel.
 void pack_panel(const float* first, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,

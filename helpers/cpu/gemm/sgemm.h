@@ -1,41 +1,25 @@
-// The float32 kernels of planned graphs. Each does a whole layer in one pass, needs no preparing for a new shape, and
-// allocates nothing but its threads' workspaces.
+// SGEMM with a fused epilogue. One packed layout of the weights serves every shape, so a new shape needs no
+// preparation, and a call allocates nothing but its threads' workspaces.
 #pragma once
 
-#include <array>
-
-#include "helpers/cpu/conv/geometry.h"
 #include "helpers/cpu/gemm/packed_weights.h"
+#include "helpers/epilogue.h"
 #include "helpers/problems.h"
+#include "libnd4j/threads.h"
 
 namespace ndg::core::helpers::cpu {
 
-enum class Activation : uint8_t { None, Clamp, LeakyRelu, Sigmoid, Tanh, Swish, HardSwish, GeluErf, GeluTanh };
+// The CPU's epilogues are all of float32.
+inline const float* floats(const void* array) { return static_cast<const float*>(array); }
 
-// result = activation(((total + bias) scale + shift) + residual), each step rounded. Any of the four may be null.
-struct Epilogue {
-  const float* bias = nullptr;  // These three have a value for each column.
-  const float* scale = nullptr;
-  const float* shift = nullptr;
-  const float* residual = nullptr;  // Laid out as the result is.
-  Activation activation = Activation::None;
-  float low = 0;  // Clamp's lower limit, or LeakyRelu's slope.
-  float high = 0;
+// Returns the epilogue of the part of a result that starts at `column`, which is `offset` elements in.
+inline Epilogue advanced(const Epilogue& epilogue, int64_t column, int64_t offset) {
+  const auto moved = [](const void* array, int64_t by) { return array != nullptr ? floats(array) + by : nullptr; };
+  return {moved(epilogue.bias, column), moved(epilogue.scale, column), moved(epilogue.shift, column),
+          moved(epilogue.residual, offset), epilogue.activation};
+}
 
-  // For the part of the result that starts at a column, `offset` elements in.
-  Epilogue from(int64_t column, int64_t offset) const {
-    const auto moved = [](const float* array, int64_t by) { return array != nullptr ? array + by : nullptr; };
-    return {moved(bias, column),
-            moved(scale, column),
-            moved(shift, column),
-            moved(residual, offset),
-            activation,
-            low,
-            high};
-  }
-};
-
-// A deeper product is summed in its result, which then may not be its residual too.
+// A deeper GEMM is accumulated in its result, which then may not be its residual too.
 inline constexpr int64_t kMaxChunkDepth = 1024;
 
 struct Matrix {
@@ -45,77 +29,40 @@ struct Matrix {
 };
 
 // result[rows, columns] = a[rows, depth] b[depth, columns]. The result is dense.
-struct DenseLayer {
+struct Sgemm {
   int64_t rows;
   int64_t columns;
   int64_t depth;
   Matrix a;
-  Matrix b;  // Unless there are weights.
+  Matrix b;  // It is packed on the way, and is not read if there are weights.
   const PackedWeights* weights;
   float* result;
   Epilogue epilogue;
 };
-void run_dense(const DenseLayer& layer);
+void sgemm(const Sgemm& problem);
 
-// The weights are [groups, window..., channels of a group, filters of a group].
-struct ConvolutionLayer {
-  const ConvGeometry& images;
-  const float* input;
-  const PackedWeights& weights;
-  float* result;
-  Epilogue epilogue;
-};
-void run_convolution(const ConvolutionLayer& layer);
-// Whether Winograd's F(4x4, 3x3) takes this convolution, and is the faster.
-bool suits_winograd(const ConvGeometry& images, const PackedWeights& weights);
-// Whether all the weights are short binary fractions, as those that count or filter are. A direct convolution is then
-// often exact, which Winograd's never is.
-bool gives_exact_totals(const PackedWeights& weights);
-void run_winograd(const ConvolutionLayer& layer);
-// Each channel has one filter. The weights are one group, of [window..., channels].
-void run_depthwise(const ConvolutionLayer& layer);
-void run_pool(PoolKind kind, const ConvGeometry& images, const float* input, float* result);
-
-// The input is dense, and its gradient is laid out as it is. The first of a window's maxima gets it all.
-void run_max_pool_gradient(const ConvGeometry& images, const float* input, const float* upstream, float* gradient);
-
-// The gradient of a convolution's input, which is dense. The weights are one group, of [filters, window... channels].
-void run_input_gradient(const ConvGeometry& images, const PackedWeights& weights, const float* upstream,
-                        float* gradient);
-
-// Arrays of one matrix for each index of `batch`.
-struct AttentionLayer {
-  // The keys are transposed. Kept holds booleans, and where it is false the bias replaces the score.
-  enum Role : uint8_t { Queries, Keys, Values, Bias, Kept, Result, OperandCount };
-
-  struct Operand {
-    Strides batch_strides;
-    int64_t row_stride;
-    int64_t column_stride;
-  };
-
-  Shape batch;
-  int64_t queries;
-  int64_t keys;
-  int64_t features;
-  int64_t value_features;
-  float scale;
-  bool nan_to_zero;
-  std::array<Operand, OperandCount> operands;  // The columns of the last three are adjacent.
-};
-// Bias and Kept may be null.
-void run_attention(const AttentionLayer& layer, std::byte* const* arrays);
-
-// Layer or RMS norm over dense rows. The gain and bias may be null.
-struct NormLayer {
-  int64_t rows;
-  int64_t length;
-  float epsilon;
-  bool centres;
-};
-void run_norm(const NormLayer& layer, const float* input, const float* gain, const float* bias, float* result);
+// Runs `count` GEMMs like `first`, whose results follow each other. offsets(i) gives those of matrix i in a and b.
+template <typename Offsets>
+void sgemm_batch(const Sgemm& first, int64_t count, const Offsets& offsets) {
+  constexpr int64_t kMultipliesPerThread = 1 << 16;
+  const int64_t size = first.rows * first.columns;
+  // Many matrices are shared among the threads, and a few have all the threads in turn.
+  const bool are_many = count > 1 && (count % ThreadLimit::current() == 0 || count >= 4 * ThreadLimit::current());
+  const int64_t grain = are_many ? ceil_divide(kMultipliesPerThread, size * first.depth) : count;
+  parallel_for(count, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t matrix = begin; matrix < end; ++matrix) {
+      const auto [in_a, in_b] = offsets(matrix);
+      Sgemm own = first;
+      own.a.data += in_a;
+      own.b.data += in_b;
+      own.result += matrix * size;
+      own.epilogue = advanced(first.epilogue, 0, matrix * size);
+      sgemm(own);
+    }
+  });
+}
 
 // Applies an epilogue to a dense result, in place.
-void run_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue);
+void apply_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue);
 
 }  // namespace ndg::core::helpers::cpu

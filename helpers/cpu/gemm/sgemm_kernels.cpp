@@ -1,6 +1,8 @@
-// Dense layers, and convolutions as products of their unfolded input, which is made a block at a time.
+// SGEMM, blocked for the caches as in GotoBLAS, and convolution as an implicit GEMM, whose im2col matrix is made one
+// block at a time.
 #include <algorithm>
 #include <span>
+#include "helpers/cpu/conv/conv.h"
 
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
@@ -15,8 +17,8 @@ HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kProductsPerThread = 1 << 16;
-constexpr int64_t kSmallBlock = 6 << 10;  // Elements, which fit the first-level cache.
+constexpr int64_t kMultipliesPerThread = 1 << 16;
+constexpr int64_t kSmallBlock = 6 << 10;  // This many elements fit the L1 cache.
 
 // These two write whole vectors, so up to one past the end.
 HWY_INLINE void copy_runs(const float* from, int64_t from_stride, int64_t count, int64_t rows, float* to,
@@ -41,7 +43,7 @@ class MatrixRows {
     return matrix_.column_stride == 1 && (matrix_.row_stride % 512 != 0 || rows <= 4) ? &matrix_ : nullptr;
   }
 
-  // Roughly the memory that as many rows again come from. It is only ever fetched, so it may pass the end.
+  // Returns roughly the memory that the next rows come from. It is only prefetched, so it may pass the end.
   std::span<const float> after(Range rows) const {
     return {matrix_.data + rows.end * matrix_.row_stride,
             static_cast<size_t>(rows.size() * std::max<int64_t>(matrix_.row_stride, 0))};
@@ -57,28 +59,28 @@ class MatrixRows {
   Matrix matrix_;
 };
 
-// A row for each pixel of the result, which holds the input under its window.
-class UnfoldedRows {
+// The im2col matrix has a row for each pixel of the result, which holds the input under its window.
+class Im2colRows {
  public:
-  UnfoldedRows(const ConvGeometry& images, const float* input, int64_t channels)
-      : images_(images), input_(input), channels_(channels) {}
+  Im2colRows(const ConvGeometry& geometry, const float* input, int64_t channels)
+      : geometry_(geometry), input_(input), channels_(channels) {}
 
   static const Matrix* in_place(int64_t /*rows*/) { return nullptr; }
 
   // The last line of a window is the one that no earlier window has read.
   std::span<const float> after(Range rows) const {
-    const ConvGeometry::Sizes& window = images_.window_size;
+    const ConvGeometry::Sizes& window = geometry_.window_size;
     const int64_t offset =
-        WindowWalk(images_, rows.end).corner() + images_.offset_of({window[0] - 1, window[1] - 1, window[2] - 1});
-    return {input_ + offset, static_cast<size_t>(rows.size() * images_.stride[2] * channels_)};
+        WindowWalk(geometry_, rows.end).corner() + geometry_.offset_of({window[0] - 1, window[1] - 1, window[2] - 1});
+    return {input_ + offset, static_cast<size_t>(rows.size() * geometry_.stride[2] * channels_)};
   }
 
   void copy(Range rows, Range depth, float* to, int64_t stride) const {
-    const ConvGeometry& images = images_;
-    const Runs lines = runs_within(depth, images.dilation[2] == 1 && images.input_stride[2] == channels_);
+    const ConvGeometry& geometry = geometry_;
+    const Runs lines = runs_within(depth, geometry.dilation[2] == 1 && geometry.input_stride[2] == channels_);
     const Runs taps = runs_within(depth, false);
-    WindowWalk walk(images, rows.begin);
-    const int64_t step = images.stride[2] * images.input_stride[2];
+    WindowWalk walk(geometry, rows.begin);
+    const int64_t step = geometry.stride[2] * geometry.input_stride[2];
     for (int64_t left = rows.size(); left > 0;) {
       const int64_t inside = std::min(left, walk.count_inside());
       const int64_t count = std::max<int64_t>(inside, 1);
@@ -94,7 +96,7 @@ class UnfoldedRows {
   }
 
  private:
-  // Adjacent elements of a row, which start in this tap of the window.
+  // A run is some adjacent elements of a row, which start in this tap of the window.
   struct Run {
     ConvGeometry::Sizes tap;
     int64_t from;
@@ -104,15 +106,15 @@ class UnfoldedRows {
   using Runs = SmallVector<Run, 64>;
 
   Runs runs_within(Range depth, bool joins_lines) const {
-    const ConvGeometry::Sizes& window = images_.window_size;
+    const ConvGeometry::Sizes& window = geometry_.window_size;
     const int64_t taps_in_run = joins_lines ? window[2] : 1;
     const int64_t length = taps_in_run * channels_;
     Runs runs;
     int64_t start = depth.begin > 0 ? depth.begin / length * length : 0;
-    for (ConvGeometry::Sizes tap = start > 0 ? images_.tap(start / channels_) : ConvGeometry::Sizes();
+    for (ConvGeometry::Sizes tap = start > 0 ? geometry_.tap(start / channels_) : ConvGeometry::Sizes();
          start < depth.end; start += length) {
       const int64_t begin = std::max(start, depth.begin);
-      runs.push_back({tap, images_.offset_of(tap) + begin - start, begin - depth.begin,
+      runs.push_back({tap, geometry_.offset_of(tap) + begin - start, begin - depth.begin,
                       std::min(start + length, depth.end) - begin});
       tap[2] += taps_in_run;
       for (int axis = 2; axis > 0 && tap[axis] == window[axis]; ++tap[--axis]) tap[axis] = 0;
@@ -120,15 +122,15 @@ class UnfoldedRows {
     return runs;
   }
 
-  const ConvGeometry& images_;
+  const ConvGeometry& geometry_;
   const float* input_;
   int64_t channels_;
 };
 
-// One group's product, over one chunk of its depth.
+// This is one group's GEMM over one chunk of its depth.
 template <typename Rows>
-struct Product {
-  const DenseLayer& layer;
+struct GemmChunk {
+  const Sgemm& problem;
   const Rows& rows;
   int64_t group;
   int64_t result_stride;
@@ -136,15 +138,15 @@ struct Product {
   bool weights_stay_in_cache = false;
 };
 
-// One thread's work. It keeps a block of the left factor in the cache and passes the panels by it. Meanwhile it fetches
+// Each thread keeps a block of A in the cache and passes the panels of B by it. Meanwhile it prefetches
 // the next panel, or the next block's input if the panels are in the cache already.
 template <typename Rows>
-class BlockProduct : Product<Rows> {
-  using Product<Rows>::layer, Product<Rows>::rows, Product<Rows>::group, Product<Rows>::result_stride,
-      Product<Rows>::depth, Product<Rows>::weights_stay_in_cache;
+class BlockGemm : GemmChunk<Rows> {
+  using GemmChunk<Rows>::problem, GemmChunk<Rows>::rows, GemmChunk<Rows>::group, GemmChunk<Rows>::result_stride,
+      GemmChunk<Rows>::depth, GemmChunk<Rows>::weights_stay_in_cache;
 
  public:
-  explicit BlockProduct(const Product<Rows>& product) : Product<Rows>(product) {}
+  explicit BlockGemm(const GemmChunk<Rows>& chunk) : GemmChunk<Rows>(chunk) {}
 
   void hold(Range block, const Rectangle& own) {
     block_ = block;
@@ -156,7 +158,7 @@ class BlockProduct : Product<Rows> {
     fetch_step_ = 0;
     if (!next_input_.empty()) {
       fetch_step_ = ceil_divide(2 * next_input_.size_bytes(), strips_ * own.panels.size() * depth.size());
-    } else if (layer.weights != nullptr && strips_ > 1) {
+    } else if (problem.weights != nullptr && strips_ > 1) {
       fetch_step_ = ceil_divide(2 * kPanelWidth * sizeof(float), strips_);
     }
     fetch_step_ = std::min(fetch_step_, kLine);
@@ -164,7 +166,7 @@ class BlockProduct : Product<Rows> {
 
   void run(int64_t panel) const {
     const int64_t column = panel * kPanelWidth;
-    const int64_t columns = std::min(kPanelWidth, layer.columns - column);
+    const int64_t columns = std::min(kPanelWidth, problem.columns - column);
     Epilogue epilogue;
     Tile tile{.a = left_.data,
               .a_stride = left_.row_stride,
@@ -173,14 +175,14 @@ class BlockProduct : Product<Rows> {
               .result = nullptr,
               .result_stride = result_stride,
               .adds = depth.begin > 0,
-              .epilogue = depth.end == layer.depth ? &epilogue : nullptr,
+              .epilogue = depth.end == problem.depth ? &epilogue : nullptr,
               .fetch = fetch_step_ > 0 ? first_fetched(panel) : nullptr,
               .fetch_step = fetch_step_};
     for (int64_t row = block_.begin; row < block_.end; row += height_) {
       const int64_t offset = row * result_stride + column;
-      epilogue = layer.epilogue.from(column, offset);
+      epilogue = advanced(problem.epilogue, column, offset);
       tile.a = left_.data + (row - block_.begin) * left_.row_stride;
-      tile.result = layer.result + offset;
+      tile.result = problem.result + offset;
       kernels_.multiply(tile, std::min(height_, block_.end - row), columns);
       tile.fetch += depth.size() / 2 * fetch_step_;
     }
@@ -200,8 +202,8 @@ class BlockProduct : Product<Rows> {
   }
 
   const float* right_panel(int64_t panel, int64_t columns) const {
-    if (layer.weights != nullptr) return layer.weights->panel(group, panel) + depth.begin * kPanelWidth;
-    const Matrix& b = layer.b;
+    if (problem.weights != nullptr) return problem.weights->panel(group, panel) + depth.begin * kPanelWidth;
+    const Matrix& b = problem.b;
     auto* packed =
         reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Panels, depth.size() * kPanelWidth * sizeof(float)));
     pack_panel(b.data + depth.begin * b.row_stride + panel * kPanelWidth * b.column_stride, b.row_stride,
@@ -215,12 +217,12 @@ class BlockProduct : Product<Rows> {
              (panel - own_.panels.begin) * strips_ * (depth.size() / 2) * fetch_step_;
     }
     const bool is_last = panel + 1 == own_.panels.end;
-    const int64_t row = is_last && block_.end == own_.rows.end ? depth.end % layer.depth : depth.begin;
-    return reinterpret_cast<const char*>(layer.weights->panel(group, is_last ? own_.panels.begin : panel + 1) +
+    const int64_t row = is_last && block_.end == own_.rows.end ? depth.end % problem.depth : depth.begin;
+    return reinterpret_cast<const char*>(problem.weights->panel(group, is_last ? own_.panels.begin : panel + 1) +
                                          row * kPanelWidth);
   }
 
-  const TileKernels& kernels_ = tile_kernels();
+  const MicroKernels& kernels_ = micro_kernels();
   Range block_{};
   Rectangle own_{};
   Matrix left_{};
@@ -231,73 +233,76 @@ class BlockProduct : Product<Rows> {
 };
 
 template <typename Rows>
-void multiply(Product<Rows> product) {
-  const DenseLayer& layer = product.layer;
-  const int64_t panels = ceil_divide(layer.columns, kPanelWidth);
-  const int64_t work = std::max<int64_t>(layer.rows, 4) * panels * kPanelWidth * layer.depth;
-  if (work < 2 * kProductsPerThread && layer.depth <= kMaxChunkDepth) {
-    product.depth = {0, layer.depth};
-    BlockProduct whole(product);
-    whole.hold({0, layer.rows}, {{0, layer.rows}, {0, panels}});
+void multiply(GemmChunk<Rows> chunk) {
+  const Sgemm& problem = chunk.problem;
+  const int64_t panels = ceil_divide(problem.columns, kPanelWidth);
+  const int64_t work = std::max<int64_t>(problem.rows, 4) * panels * kPanelWidth * problem.depth;
+  if (work < 2 * kMultipliesPerThread && problem.depth <= kMaxChunkDepth) {
+    chunk.depth = {0, problem.depth};
+    BlockGemm whole(chunk);
+    whole.hold({0, problem.rows}, {{0, problem.rows}, {0, panels}});
     for (int64_t panel = 0; panel < panels; ++panel) whole.run(panel);
     return;
   }
   // A thread's time is its arithmetic, and the reading of its rows and columns, each of which costs as much as
   // multiplying by some 24 of the other.
-  const Grid grid(layer.rows, panels, std::clamp<int64_t>(work / kProductsPerThread, 1, ThreadLimit::current()),
+  const Grid grid(problem.rows, panels, std::clamp<int64_t>(work / kMultipliesPerThread, 1, ThreadLimit::current()),
                   [](int64_t rows, int64_t own) { return rows * own * kPanelWidth + 24 * (rows + own * kPanelWidth); });
-  const int64_t chunks = ceil_divide(layer.depth, kMaxChunkDepth);
-  const int64_t cache = second_level_cache_bytes() / sizeof(float);
-  const int64_t strip = tile_kernels().max_rows;
-  product.weights_stay_in_cache =
-      layer.weights != nullptr && grid.max_panels() * kPanelWidth * layer.depth <= cache / 2;
-  const int64_t block = product.weights_stay_in_cache ? kSmallBlock : cache * 2 / 5;
-  const int64_t strips = std::max<int64_t>(2, block * chunks / layer.depth / strip);
+  const int64_t chunks = ceil_divide(problem.depth, kMaxChunkDepth);
+  const int64_t cache = blocking_cache_bytes() / sizeof(float);
+  const int64_t strip = micro_kernels().max_rows;
+  chunk.weights_stay_in_cache =
+      problem.weights != nullptr && grid.max_panels() * kPanelWidth * problem.depth <= cache / 2;
+  const int64_t block = chunk.weights_stay_in_cache ? kSmallBlock : cache * 2 / 5;
+  const int64_t strips = std::max<int64_t>(2, block * chunks / problem.depth / strip);
   const int64_t height = ceil_divide(grid.even_height(strips * strip), strip) * strip;
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    product.depth = share(layer.depth, chunk, chunks);
-    grid.run(height, [&] { return BlockProduct(product); });
+  for (int64_t number = 0; number < chunks; ++number) {
+    chunk.depth = share(problem.depth, number, chunks);
+    grid.run(height, [&] { return BlockGemm(chunk); });
   }
 }
 
-// Whether the unfolded input is the input itself.
-bool is_pointwise(const ConvGeometry& images) {
-  int64_t stride = images.input_stride[2];
-  for (int axis = 2; axis >= 0; stride *= images.input_size[axis--]) {
+// Tells whether the im2col matrix is the input itself.
+bool is_pointwise(const ConvGeometry& geometry) {
+  int64_t stride = geometry.input_stride[2];
+  for (int axis = 2; axis >= 0; stride *= geometry.input_size[axis--]) {
     const bool is_even =
-        images.input_size[axis] == 1 || (images.input_stride[axis] == stride && images.stride[axis] == 1);
-    if (!is_even || images.result_size[axis] != images.input_size[axis] || images.padding[axis] != 0) return false;
+        geometry.input_size[axis] == 1 || (geometry.input_stride[axis] == stride && geometry.stride[axis] == 1);
+    if (!is_even || geometry.result_size[axis] != geometry.input_size[axis] || geometry.padding[axis] != 0)
+      return false;
   }
-  return images.taps() == 1 && (images.batch == 1 || images.batch_stride == stride);
+  return geometry.taps() == 1 && (geometry.batch == 1 || geometry.batch_stride == stride);
 }
 
 }  // namespace
 
-void multiply_dense(const DenseLayer& layer) { multiply<MatrixRows>({layer, MatrixRows(layer.a), 0, layer.columns}); }
+void multiply_dense(const Sgemm& problem) {
+  multiply<MatrixRows>({problem, MatrixRows(problem.a), 0, problem.columns});
+}
 
-void convolve_groups(const ConvolutionLayer& layer) {
-  const ConvGeometry& images = layer.images;
-  const int64_t groups = layer.weights.groups();
-  const int64_t channels = images.channels / groups;
-  const int64_t filters = layer.weights.columns();
+void convolve_groups(const NhwcConv& problem) {
+  const ConvGeometry& geometry = problem.geometry;
+  const int64_t groups = problem.weights.groups();
+  const int64_t channels = geometry.channels / groups;
+  const int64_t filters = problem.weights.columns();
   const int64_t threads = ThreadLimit::current();
   // Many groups are shared among the threads, and few have the threads in turn.
   parallel_for(groups, groups >= 4 * threads ? 1 : groups, [&](int64_t begin, int64_t end) {
     for (int64_t group = begin; group < end; ++group) {
-      const float* input = layer.input + group * channels;
+      const float* input = problem.input + group * channels;
       const int64_t column = group * filters;
-      const DenseLayer product{images.pixels(),
-                               filters,
-                               layer.weights.depth(),
-                               {},
-                               {},
-                               &layer.weights,
-                               layer.result + column,
-                               layer.epilogue.from(column, column)};
-      if (is_pointwise(images)) {
-        multiply<MatrixRows>({product, MatrixRows({input, images.input_stride[2], 1}), group, groups * filters});
+      const Sgemm gemm{geometry.pixels(),
+                       filters,
+                       problem.weights.depth(),
+                       {},
+                       {},
+                       &problem.weights,
+                       problem.result + column,
+                       advanced(problem.epilogue, column, column)};
+      if (is_pointwise(geometry)) {
+        multiply<MatrixRows>({gemm, MatrixRows({input, geometry.input_stride[2], 1}), group, groups * filters});
       } else {
-        multiply<UnfoldedRows>({product, UnfoldedRows(images, input, channels), group, groups * filters});
+        multiply<Im2colRows>({gemm, Im2colRows(geometry, input, channels), group, groups * filters});
       }
     }
   });
@@ -312,14 +317,14 @@ namespace ndg::core::helpers::cpu {
 HWY_EXPORT(multiply_dense);
 HWY_EXPORT(convolve_groups);
 
-void run_dense(const DenseLayer& layer) { HWY_DYNAMIC_DISPATCH(multiply_dense)(layer); }
-void run_convolution(const ConvolutionLayer& layer) { HWY_DYNAMIC_DISPATCH(convolve_groups)(layer); }
+void sgemm(const Sgemm& problem) { HWY_DYNAMIC_DISPATCH(multiply_dense)(problem); }
+void convolve_implicit_gemm(const NhwcConv& problem) { HWY_DYNAMIC_DISPATCH(convolve_groups)(problem); }
 
-void run_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue) {
+void apply_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue) {
   constexpr int64_t kElementsPerThread = 1 << 14;
   parallel_for(rows, ceil_divide(kElementsPerThread, columns), [&](int64_t begin, int64_t end) {
-    tile_kernels().finish(result + begin * columns, columns, result + begin * columns, columns, end - begin, columns,
-                          epilogue.from(0, begin * columns));
+    micro_kernels().finish(result + begin * columns, columns, result + begin * columns, columns, end - begin, columns,
+                           advanced(epilogue, 0, begin * columns));
   });
 }
 

@@ -10,10 +10,10 @@ namespace ndg::core::helpers::cpu {
 void check_indices(std::span<const int64_t> indices, int64_t length);
 
 void take(const Take& problem);
-// Each slice of the output is a weighted sum of `taps` of those that take would give. It is for float32 and float64.
+// Each slice of the output is a weighted sum of `taps` of those that take would give. The dtype is float32 or float64.
 void interpolate(const Take& problem, int64_t taps, const std::byte* weights);
 void put(const Put& problem);
-void rank(const Argsort& problem);
+void argsort(const Argsort& problem);
 void scan(const Scan& problem);
 void search(const Search& problem);
 

@@ -1,3 +1,4 @@
+// Gather, scatter, weighted gather, prefix sums and binary search, over arrays that are split at one axis.
 #include "helpers/cpu/indexing/indexing.h"
 
 #include <algorithm>
@@ -17,7 +18,7 @@ constexpr int64_t kScanWidth = 256;
 
 template <typename T>
 void take_elements(const Take& problem) {
-  const auto [outer, length, inner] = problem.lines;
+  const auto [outer, length, inner] = problem.split;
   const auto* source = reinterpret_cast<const T*>(problem.source);
   auto* output = reinterpret_cast<T*>(problem.output);
   parallel_for(outer * problem.index_count, ceil_divide(kElementsPerThread, inner), [&](int64_t begin, int64_t end) {
@@ -44,7 +45,7 @@ void take_elements(const Take& problem) {
 template <typename T, typename Combiner>
 void put_elements(const Put& problem, const Combiner& combine) {
   constexpr int64_t kWidthWorthSharing = 16;
-  const auto [outer, length, inner] = problem.lines;
+  const auto [outer, length, inner] = problem.split;
   const int64_t strips = ceil_divide(inner, kScanWidth);
   const int64_t threads = ThreadLimit::current();
   const int64_t bands = inner >= kWidthWorthSharing && outer * strips < threads ? threads : 1;
@@ -81,8 +82,8 @@ void put_elements(const Put& problem) {
 
 // A width of 0 is any. Those of pixels are known at compile time, so that their loops are unrolled.
 template <typename T, int64_t Width>
-void mix_slices(const Take& problem, int64_t taps, const T* all_weights) {
-  const auto [outer, length, any_width] = problem.lines;
+void interpolate_slices(const Take& problem, int64_t taps, const T* all_weights) {
+  const auto [outer, length, any_width] = problem.split;
   const int64_t count = problem.index_count / taps;
   parallel_for(outer * count, ceil_divide(kElementsPerThread, any_width * taps), [&](int64_t begin, int64_t end) {
     const int64_t width = Width > 0 ? Width : any_width;
@@ -117,7 +118,7 @@ void scan_rows(const T* from, T* to, int64_t length, bool exclusive) {
 template <typename T>
 void scan_lines(const Scan& problem) {
   using Total = std::conditional_t<scalar::kIsFloat<T>, double, T>;
-  const auto [outer, length, inner] = problem.lines;
+  const auto [outer, length, inner] = problem.split;
   const int64_t strips = ceil_divide(inner, kScanWidth);
   const int64_t grain = ceil_divide(kElementsPerThread, length * std::min(inner, kScanWidth));
   parallel_for(outer * strips, grain, [&](int64_t begin, int64_t end) {
@@ -167,22 +168,24 @@ void check_indices(std::span<const int64_t> indices, int64_t length) {
 }
 
 void put(const Put& problem) {
-  check_indices(std::span(problem.indices, problem.index_count), problem.lines.length);
+  check_indices(std::span(problem.indices, problem.index_count), problem.split.length);
   with_compute_type(problem.dtype, [&]<typename T>(T) { put_elements<T>(problem); });
 }
 
 void interpolate(const Take& problem, int64_t taps, const std::byte* weights) {
-  check_indices(std::span(problem.indices, problem.index_count), problem.lines.length);
+  check_indices(std::span(problem.indices, problem.index_count), problem.split.length);
   const auto run = [&]<typename T>(const T* typed) {
-    const int64_t width = problem.lines.inner;
-    (width == 1 ? mix_slices<T, 1> : width == 3 ? mix_slices<T, 3> : mix_slices<T, 0>)(problem, taps, typed);
+    const int64_t width = problem.split.inner;
+    (width == 1   ? interpolate_slices<T, 1>
+     : width == 3 ? interpolate_slices<T, 3>
+                  : interpolate_slices<T, 0>)(problem, taps, typed);
   };
   problem.dtype == DType::Float64 ? run(reinterpret_cast<const double*>(weights))
                                   : run(reinterpret_cast<const float*>(weights));
 }
 
 void take(const Take& problem) {
-  check_indices(std::span(problem.indices, problem.index_count), problem.lines.length);
+  check_indices(std::span(problem.indices, problem.index_count), problem.split.length);
   if (problem.dtype == DType::Utf8) return take_elements<std::string>(problem);
   with_stored_type(problem.dtype, [&]<typename T>(T) { take_elements<T>(problem); });
 }

@@ -1,4 +1,5 @@
-// Each key becomes an unsigned number in the same order, so that one comparison of integers decides.
+// Argsort by LSD radix sort, and top-k by a threshold filter with quickselect. Each key becomes an unsigned number in
+// the same order, so that one comparison of integers decides.
 #include <algorithm>
 #include <bit>
 #include <vector>
@@ -31,7 +32,7 @@ Bits<T> ordered(T key) {
 template <typename Key>
 using Entries = std::vector<std::pair<Key, int64_t>>;
 
-// A byte at a time, from the lowest. It is stable.
+// Sorts a byte at a time from the lowest, which is stable.
 template <typename Key>
 void radix_sort(Entries<Key>& entries, Entries<Key>& spare) {
   std::array<std::array<int64_t, 256>, sizeof(Key)> counts{};
@@ -55,7 +56,8 @@ void shortlist(const T* keys, const Argsort& problem, Entries<Bits<T>>& entries)
   const Bits<T> flip = problem.descending ? ~Bits<T>{0} : 0;
   const int64_t room = std::min(problem.length, 2 * problem.kept + kBlock);
   entries.resize(room);
-  for (int64_t place = 0; place < room; ++place) entries[place] = {ordered(keys[place]) ^ flip, place};
+  for (int64_t position = 0; position < room; ++position)
+    entries[position] = {ordered(keys[position]) ^ flip, position};
   for (int64_t start = room; start < problem.length;) {
     std::ranges::nth_element(entries, entries.begin() + (problem.kept - 1));
     entries.resize(problem.kept);
@@ -64,10 +66,10 @@ void shortlist(const T* keys, const Argsort& problem, Entries<Bits<T>>& entries)
     for (; start < problem.length && std::ssize(entries) < room; start += kBlock) {
       const int64_t end = std::min(start + kBlock, problem.length);
       int beaten = 0;
-      for (int64_t place = start; place < end; ++place)
-        beaten += (problem.descending ? keys[place] <= value : keys[place] >= value) ? 1 : 0;
-      for (int64_t place = start; beaten < end - start && place < end; ++place) {
-        if (const Bits<T> key = ordered(keys[place]) ^ flip; key < bar) entries.emplace_back(key, place);
+      for (int64_t position = start; position < end; ++position)
+        beaten += (problem.descending ? keys[position] <= value : keys[position] >= value) ? 1 : 0;
+      for (int64_t position = start; beaten < end - start && position < end; ++position) {
+        if (const Bits<T> key = ordered(keys[position]) ^ flip; key < bar) entries.emplace_back(key, position);
       }
     }
   }
@@ -80,9 +82,9 @@ void argsort_rows(const Argsort& problem) {
     auto& [entries, spare] = lists;
     for (int64_t row = begin; row < end; ++row) {
       shortlist(reinterpret_cast<const T*>(problem.keys) + row * problem.length, problem, entries);
-      const bool is_in_order_of_place = 2 * problem.kept >= problem.length;
-      is_in_order_of_place&& problem.length >= kMinRadixLength ? radix_sort(entries, spare)
-                                                               : void(std::ranges::sort(entries));
+      const bool is_in_input_order = 2 * problem.kept >= problem.length;
+      is_in_input_order&& problem.length >= kMinRadixLength ? radix_sort(entries, spare)
+                                                            : void(std::ranges::sort(entries));
       for (int64_t i = 0; i < problem.kept; ++i) problem.output[row * problem.kept + i] = entries[i].second;
     }
     // A short list is kept, so that a plan's runs allocate nothing.
@@ -92,7 +94,7 @@ void argsort_rows(const Argsort& problem) {
 
 }  // namespace
 
-void rank(const Argsort& problem) {
+void argsort(const Argsort& problem) {
   with_compute_type(problem.dtype, [&]<typename T>(T) { argsort_rows<T>(problem); });
 }
 

@@ -1,6 +1,7 @@
+// Layer norm and RMS norm by the two-pass algorithm: the mean first, and then the squares about it.
 #include <cmath>
 
-#include "helpers/cpu/gemm/sgemm.h"
+#include "helpers/cpu/norm/norm.h"
 #include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -13,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
-// It is summed in float64, as the op's own formula is, which makes that of equal elements exact.
+// The sum is in float64, as in the op's own formula, which makes the mean of equal elements exact.
 float mean_of(const float* row, int64_t length) {
   const hn::ScalableTag<double> doubles;
   const hn::Rebind<float, decltype(doubles)> as_many;
@@ -52,13 +53,13 @@ float mean_square_about(Vector centre, const float* row, int64_t length) {
 
 }  // namespace
 
-void normalize_rows(const NormLayer& layer, const float* input, const float* gain, const float* bias, float* result,
+void normalize_rows(const Norm& problem, const float* input, const float* gain, const float* bias, float* result,
                     int64_t rows) {
-  const int64_t length = layer.length;
+  const int64_t length = problem.length;
   for (; rows > 0; --rows, input += length, result += length) {
-    const Vector mean = splat(layer.centres ? mean_of(input, length) : 0);
+    const Vector mean = splat(problem.centres ? mean_of(input, length) : 0);
     const float variance = mean_square_about(mean, input, length);
-    const Vector factor = splat(1 / std::sqrt(variance + layer.epsilon));
+    const Vector factor = splat(1 / std::sqrt(variance + problem.epsilon));
     for (int64_t i = 0; i < length; i += kLanes) {
       const Vector standard = hn::Mul(hn::Sub(load(input + i, length - i), mean), factor);
       store(ColumnTerms({.scale = gain, .shift = bias}, i, length - i).apply(standard), result + i, length - i);
@@ -74,12 +75,12 @@ namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(normalize_rows);
 
-void run_norm(const NormLayer& layer, const float* input, const float* gain, const float* bias, float* result) {
+void normalize(const Norm& problem, const float* input, const float* gain, const float* bias, float* result) {
   constexpr int64_t kElementsPerThread = 1 << 13;
-  parallel_for(layer.rows, layer.rows > 1 ? ceil_divide(kElementsPerThread, layer.length) : 1,
+  parallel_for(problem.rows, problem.rows > 1 ? ceil_divide(kElementsPerThread, problem.length) : 1,
                [&](int64_t begin, int64_t end) {
-                 HWY_DYNAMIC_DISPATCH(normalize_rows)(layer, input + begin * layer.length, gain, bias,
-                                                      result + begin * layer.length, end - begin);
+                 HWY_DYNAMIC_DISPATCH(normalize_rows)(problem, input + begin * problem.length, gain, bias,
+                                                      result + begin * problem.length, end - begin);
                });
 }
 

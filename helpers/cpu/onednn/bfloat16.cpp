@@ -28,7 +28,7 @@ constexpr auto kBfloat16 = dnnl::memory::data_type::bf16;
 
 Description in_any_layout(const Shape& shape) { return {sizes_of(shape), kBfloat16, dnnl::memory::format_tag::any}; }
 
-dnnl::matmul::primitive_desc describe_product(int64_t rows, const Description& weights) {
+dnnl::matmul::primitive_desc describe_gemm(int64_t rows, const Description& weights) {
   constexpr auto kDense = dnnl::memory::format_tag::ab;
   return {engine(),
           {{rows, weights.get_dims()[0]}, kBfloat16, kDense},
@@ -37,7 +37,7 @@ dnnl::matmul::primitive_desc describe_product(int64_t rows, const Description& w
           own_scratchpad()};
 }
 
-dnnl::convolution_forward::primitive_desc describe_convolution(const Bfloat16Convolution::Problem& problem,
+dnnl::convolution_forward::primitive_desc describe_convolution(const Bfloat16Conv::Problem& problem,
                                                                const Description& weights) {
   const Axes order = channels_last(std::ssize(problem.input));
   const auto image = [&](const Shape& shape, dnnl::memory::data_type type) {
@@ -54,7 +54,7 @@ dnnl::convolution_forward::primitive_desc describe_convolution(const Bfloat16Con
 }
 
 // oneDNN's choice depends on the threads.
-Description preferred_layout(const Bfloat16Convolution::Problem& problem, const Shape& weights) {
+Description preferred_layout(const Bfloat16Conv::Problem& problem, const Shape& weights) {
   const ThreadLease lease;
   return describe_convolution(problem, in_any_layout(weights)).weights_desc();
 }
@@ -82,34 +82,33 @@ bool has_bfloat16_arithmetic() {
 }
 
 // The layout for a typical number of rows serves for all.
-Bfloat16Matrix::Bfloat16Matrix(const NDArray& weights) {
+Bfloat16Gemm::Bfloat16Gemm(const NDArray& weights) {
   constexpr int64_t kTypicalRows = 256;
   const ArrayAccess matrix = ArrayAccess::read(weights[0]);
   weights_ = translating_errors([&] {
-    return std::make_shared<Bfloat16Weights>(
-        matrix, describe_product(kTypicalRows, in_any_layout(matrix.shape)).weights_desc());
+    return std::make_shared<Bfloat16Weights>(matrix,
+                                             describe_gemm(kTypicalRows, in_any_layout(matrix.shape)).weights_desc());
   });
 }
 
-void Bfloat16Matrix::multiply(std::byte* a, int64_t rows, std::byte* result) const {
-  execute<dnnl::matmul>([&](const Description& layout) { return describe_product(rows, layout); }, *weights_, a,
-                        result);
+void Bfloat16Gemm::multiply(std::byte* a, int64_t rows, std::byte* result) const {
+  execute<dnnl::matmul>([&](const Description& layout) { return describe_gemm(rows, layout); }, *weights_, a, result);
 }
 
-std::string Bfloat16Convolution::layout_for(const Problem& problem, const Shape& weights) {
+std::string Bfloat16Conv::layout_for(const Problem& problem, const Shape& weights) {
   return translating_errors([&] {
     const Description layout = preferred_layout(problem, weights);
     return fmt::format("bfloat16 {}{}{}", layout.get_strides(), layout.get_inner_blks(), layout.get_inner_idxs());
   });
 }
 
-Bfloat16Convolution::Bfloat16Convolution(const NDArray& weights, const Problem& problem)
+Bfloat16Conv::Bfloat16Conv(const NDArray& weights, const Problem& problem)
     : weights_(translating_errors([&] {
         return std::make_shared<Bfloat16Weights>(ArrayAccess::read(weights),
                                                  preferred_layout(problem, weights.shape()));
       })) {}
 
-void Bfloat16Convolution::convolve(const Problem& problem, std::byte* input, std::byte* result) const {
+void Bfloat16Conv::convolve(const Problem& problem, std::byte* input, std::byte* result) const {
   execute<dnnl::convolution_forward>([&](const Description& layout) { return describe_convolution(problem, layout); },
                                      *weights_, input, result);
 }

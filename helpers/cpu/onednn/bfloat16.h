@@ -1,4 +1,4 @@
-// Products and convolutions of bfloat16 factors into float32 totals, by oneDNN, which can use AMX.
+// GEMMs and convolutions of bfloat16 operands into float32 totals, by oneDNN, which can use AMX.
 #pragma once
 
 #include <memory>
@@ -13,30 +13,30 @@ bool has_bfloat16_arithmetic();
 
 struct Bfloat16Weights;
 
-class Bfloat16Matrix {
+class Bfloat16Gemm {
  public:
-  // From float32 [1, depth, columns].
-  explicit Bfloat16Matrix(const NDArray& weights);
-  // Both are dense.
+  // The weights are float32 [1, depth, columns].
+  explicit Bfloat16Gemm(const NDArray& weights);
+  // Both matrices are dense.
   void multiply(std::byte* a, int64_t rows, std::byte* result) const;
 
  private:
   std::shared_ptr<const Bfloat16Weights> weights_;
 };
 
-class Bfloat16Convolution {
+class Bfloat16Conv {
  public:
-  // The input and the result are dense, with their channels last.
+  // The input and the result are dense, in NHWC.
   struct Problem {
     Window window;
     Shape input;
     Shape result;
   };
 
-  // Equal for problems that want their weights in one layout.
+  // The text is equal for problems that want their weights in one layout.
   static std::string layout_for(const Problem& problem, const Shape& weights);
 
-  Bfloat16Convolution(const NDArray& weights, const Problem& problem);
+  Bfloat16Conv(const NDArray& weights, const Problem& problem);
   void convolve(const Problem& problem, std::byte* input, std::byte* result) const;
 
  private:

@@ -1,7 +1,10 @@
 #include "helpers/cpu/onednn/float32.h"
 
+#include <cmath>
+
 #include "helpers/cpu/onednn/conv_descriptor.h"
 #include "helpers/cpu/onednn/job.h"
+#include "loops/loops.h"
 
 namespace ndg::core::helpers::onednn {
 namespace {
@@ -17,25 +20,36 @@ Description describe(const Matrices& matrices, int64_t batch, int64_t rows, int6
           {is_shared ? extent : matrices.batch_stride, matrices.row_stride(), matrices.column_stride()}};
 }
 
+// oneDNN's maximum passes over NaN, and starts from the lowest finite number.
+bool is_all_finite(const View& image) {
+  float total = 0;
+  const View output{reinterpret_cast<std::byte*>(&total), DType::Float32, {}, {}};
+  Formula formula;
+  formula.reduce_over(AxisSet().set());
+  run_program(formula.finish({row_sum(formula.input(0, image.dtype))}),
+              {.device = Device::cpu(), .shape = image.shape, .inputs = {&image, 1}, .outputs = {&output, 1}});
+  return std::isfinite(total);
+}
+
 }  // namespace
 
-void multiply(const Gemm& product) {
-  const int64_t matrix_size = product.rows * product.columns;
+void gemm(const Gemm& problem) {
+  const int64_t matrix_size = problem.rows * problem.columns;
   // oneDNN broadcasts one operand, but not both.
-  const bool repeats = product.a.batch_stride == 0 && product.b.batch_stride == 0;
-  const int64_t batch = repeats ? 1 : product.batch;
+  const bool repeats = problem.a.batch_stride == 0 && problem.b.batch_stride == 0;
+  const int64_t batch = repeats ? 1 : problem.batch;
   translating_errors([&] {
-    Job job(static_cast<double>(batch * matrix_size) * static_cast<double>(product.depth));
-    const Description a = describe(product.a, batch, product.rows, product.depth);
-    const Description b = describe(product.b, batch, product.depth, product.columns);
-    const Description result({batch, product.rows, product.columns}, kFloat, dnnl::memory::format_tag::abc);
+    Job job(static_cast<double>(batch * matrix_size) * static_cast<double>(problem.depth));
+    const Description a = describe(problem.a, batch, problem.rows, problem.depth);
+    const Description b = describe(problem.b, batch, problem.depth, problem.columns);
+    const Description result({batch, problem.rows, problem.columns}, kFloat, dnnl::memory::format_tag::abc);
     job.execute<dnnl::matmul>({engine(), a, b, result, own_scratchpad()},
-                              {{DNNL_ARG_SRC, Job::wrap(a, product.a.data)},
-                               {DNNL_ARG_WEIGHTS, Job::wrap(b, product.b.data)},
-                               {DNNL_ARG_DST, Job::wrap(result, product.result)}});
+                              {{DNNL_ARG_SRC, Job::wrap(a, problem.a.data)},
+                               {DNNL_ARG_WEIGHTS, Job::wrap(b, problem.b.data)},
+                               {DNNL_ARG_DST, Job::wrap(result, problem.result)}});
   });
-  auto* results = reinterpret_cast<float*>(product.result);
-  for (int64_t i = batch; i < product.batch; ++i) std::copy_n(results, matrix_size, results + i * matrix_size);
+  auto* results = reinterpret_cast<float*>(problem.result);
+  for (int64_t i = batch; i < problem.batch; ++i) std::copy_n(results, matrix_size, results + i * matrix_size);
 }
 
 bool convolve(const Convolution& convolution) {
@@ -67,8 +81,17 @@ bool convolve(const Convolution& convolution) {
   });
 }
 
+bool has_no_empty_window(const Window& window) {
+  for (size_t axis = 0; axis < window.axes(); ++axis) {
+    const int64_t padding = std::max(window.pads_before[axis], window.pads_after[axis]);
+    if (padding >= window.size[axis] || (padding > 0 && window.dilations[axis] > 1)) return false;
+  }
+  return true;
+}
+
 bool pool(const Pooling& pooling) {
   const auto& [kind, window, input, output] = pooling;
+  if (kind == PoolKind::Max && !is_all_finite(input)) return false;
   const dnnl::algorithm algorithm = kind == PoolKind::Max       ? dnnl::algorithm::pooling_max
                                     : kind == PoolKind::Average ? dnnl::algorithm::pooling_avg_exclude_padding
                                                                 : dnnl::algorithm::pooling_avg_include_padding;

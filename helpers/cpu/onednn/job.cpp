@@ -12,18 +12,18 @@ namespace ndg::core::helpers::onednn {
 namespace {
 
 constexpr double kOperationsPerThread = 1 << 17;
-// oneDNN keeps 1,024 primitives, whatever their size, and a product's code takes ten times the memory of most others'.
-constexpr size_t kMaxProducts = 200;
-// For the code that it generates, and for small allocations whose failure it does not check.
+// oneDNN keeps 1,024 primitives, whatever their size, and a GEMM's code takes ten times the memory of most others'.
+constexpr size_t kMaxGemms = 200;
+// oneDNN needs this for the code that it generates, and for small allocations whose failure it does not check.
 constexpr size_t kBytesForAPrimitive = 16 << 20;
 
 class PrimitiveCache {
  public:
-  // When there are too many products it starts again, since it cannot drop those alone.
-  void count_product(size_t hash) {
+  // When there are too many GEMMs the cache starts again, since it cannot drop those alone.
+  void count_gemm(size_t hash) {
     const std::scoped_lock lock(mutex_);
-    if (products_.size() == kMaxProducts && !products_.contains(hash)) empty();
-    products_.insert(hash);
+    if (gemms_.size() == kMaxGemms && !gemms_.contains(hash)) empty();
+    gemms_.insert(hash);
   }
 
  private:
@@ -31,11 +31,11 @@ class PrimitiveCache {
     const int capacity = dnnl::get_primitive_cache_capacity();
     dnnl::set_primitive_cache_capacity(0);
     dnnl::set_primitive_cache_capacity(capacity);
-    products_.clear();
+    gemms_.clear();
   }
 
   std::mutex mutex_;
-  std::unordered_set<size_t> products_;
+  std::unordered_set<size_t> gemms_;
   Trimmable trimmable_{Device::cpu(), [this] {
                          const std::scoped_lock lock(mutex_);
                          empty();
@@ -70,7 +70,7 @@ Job::~Job() {
 }
 
 // The C interface is used since the C++ one copies each description.
-void Job::count_product(const dnnl::primitive_desc& descriptor) {
+void Job::count_gemm(const dnnl::primitive_desc& descriptor) {
   size_t hash = 0;
   for (const dnnl_query_t operand : {dnnl_query_src_md, dnnl_query_weights_md}) {
     const_dnnl_memory_desc_t layout = dnnl_primitive_desc_query_md(descriptor.get(), operand, 0);
@@ -82,7 +82,7 @@ void Job::count_product(const dnnl::primitive_desc& descriptor) {
         boost::hash_range(hash, *numbers, *numbers + rank);
     }
   }
-  library().primitives.count_product(hash);
+  library().primitives.count_gemm(hash);
 }
 
 void Job::expect_room() const {

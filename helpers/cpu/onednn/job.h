@@ -36,7 +36,7 @@ inline Sizes gaps_of(const Window& window) {
   return gaps;
 }
 
-// One piece of work, with its threads and its temporary memory. Primitives are made inside it, as they fix their count
+// A job is one call, with its threads and its temporary memory. Primitives are made inside it, as they fix their count
 // of threads; oneDNN caches them.
 class Job {
  public:
@@ -57,7 +57,7 @@ class Job {
   template <typename Primitive>
   void execute(const typename Primitive::primitive_desc& descriptor, std::unordered_map<int, dnnl::memory> arguments) {
     arguments[DNNL_ARG_SCRATCHPAD] = temporary(descriptor.scratchpad_desc());
-    if constexpr (std::is_same_v<Primitive, dnnl::matmul>) count_product(descriptor);
+    if constexpr (std::is_same_v<Primitive, dnnl::matmul>) count_gemm(descriptor);
     expect_room();
     Primitive(descriptor).execute(stream_, arguments);
     stream_.wait();
@@ -75,7 +75,7 @@ class Job {
   }
 
  private:
-  static void count_product(const dnnl::primitive_desc& descriptor);
+  static void count_gemm(const dnnl::primitive_desc& descriptor);
   void expect_room() const;
 
   bool is_memory_limited_;

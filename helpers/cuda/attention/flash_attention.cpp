@@ -20,7 +20,7 @@ Shape with_batch_axes(Shape shape) {
   return shape;
 }
 
-// Whether each row is contiguous, and can be read in runs of this many elements.
+// Tells whether each row is contiguous, and can be read in runs of this many elements.
 bool has_aligned_rows(const View& view, int64_t run) {
   for (int axis = 0; axis + 1 < view.rank(); ++axis) {
     if (view.shape[axis] > 1 && view.strides[axis] % run != 0) return false;

@@ -1,5 +1,5 @@
-// Attention in half types, which never stores its scores. A warp takes 16 queries through the keys a tile at a time,
-// and rescales its totals whenever a row's largest score grows.
+// Flash attention (FlashAttention-2) in half types, on mma.sync tensor cores. It never stores its scores: a warp takes
+// 16 queries through the keys a tile at a time, with an online softmax that rescales the totals when a row's max grows.
 //
 // In the tensor cores' fragments, a lane holds pairs of neighbours: those at column 2 (lane % 4) of each 8 columns, in
 // row lane / 4 and the row 8 below it.
@@ -47,7 +47,7 @@ NDG_INLINE void multiply_add(F32 (&totals)[4], const U32 (&a)[4], U32 b0, U32 b1
 
 NDG_INLINE U32 shared_address(const void* pointer) { return U32(__cvta_generic_to_shared(pointer)); }
 
-// Four squares of 8, whose rows the lanes point at.
+// ldmatrix loads four squares of 8, whose rows the lanes point at.
 template <bool Transposes>
 NDG_INLINE void load_squares(U32 (&to)[4], const void* row) {
 #define LOAD_SQUARES(form)                                                                \
@@ -62,7 +62,8 @@ NDG_INLINE void load_squares(U32 (&to)[4], const void* row) {
   }
 }
 
-// Rows of keys or values in shared memory. They are filled up with zeros, and spaced so that their banks differ.
+// A tile holds rows of keys or values in shared memory. They are filled up with zeros, and spaced so that their banks
+// differ.
 template <typename T, int Features, int Threads>
 struct alignas(16) Tile {
   static constexpr int kSteps = (Features + 15) / 16;
@@ -114,7 +115,7 @@ struct FlashAttention {
     }
   }
 
-  // What is added to each score. It is fetched first, so that it arrives while those are found.
+  // The bias of each score is fetched first, so that it arrives while those are found.
   NDG_INLINE void find_shifts(Scores& shifts, const Bias* biases, int first_row, int first_key) const {
     UNROLLED for (int half = 0; half < 2; ++half) {
       const int row = min(first_row + 8 * half, int(query_count) - 1);
@@ -132,7 +133,7 @@ struct FlashAttention {
     }
   }
 
-  // A bit for each score, which is set unless a mask replaces that. Adding -inf would not hide a NaN.
+  // Each score has a bit, which is set unless a mask replaces that. Adding -inf would not hide a NaN.
   NDG_INLINE U32 find_kept(const U8* flags, int first_row, int first_key) const {
     U32 bits = 0;
     UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {

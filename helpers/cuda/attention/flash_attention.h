@@ -6,13 +6,14 @@
 
 namespace ndg::core::helpers::cuda {
 
-// softmax(scale queries keys' + bias) values, in the last two axes. The axes before them broadcast to the result's.
+// The result is softmax(scale queries keys' + bias) values, in the last two axes. The axes before them broadcast to the
+// result's, so grouped-query attention (GQA) is keys and values with a stride of 0 along the heads of a group.
 struct Attention {
   View queries;
-  View keys;  // Each is a row.
+  View keys;  // Each key is a row.
   View values;
-  std::optional<View> bias;  // Of any floating dtype but float64.
-  std::optional<View> kept;  // Booleans. Where one is false, the bias replaces the score.
+  std::optional<View> bias;  // It may be of any floating dtype but float64.
+  std::optional<View> kept;  // Where this is false, the bias replaces the score.
   View result;
   bool is_causal;  // The last query sees every key, and each one before it a key less.
   float scale;

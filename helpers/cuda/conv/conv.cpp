@@ -2,7 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include "helpers/cuda/gemm/gemm.h"
 #include "helpers/cuda/launch.h"
+#include "helpers/im2col.h"
 #include "libnd4j/error.h"
 #include "loops/cuda/kernel_cache.h"
 #include "loops/loops.h"
@@ -16,8 +18,8 @@ constexpr size_t kAxes = 3;
 constexpr int64_t kRowsPerThread = 4;
 constexpr int64_t kMaxUnrolledTaps = 49;
 
-// The fields of sliding_window.cuh's ConvGeometry.
-Words images_of(const Window& window, const View& input, const Shape& output) {
+// Returns the fields of sliding_window.cuh's ConvGeometry.
+Words geometry_of(const Window& window, const View& input, const Shape& output) {
   Words words;
   append(words, std::array{input.shape[0], input.shape[1], input.strides[0], input.strides[1]});
   for (size_t axis = window.axes(); axis < kAxes; ++axis) append(words, std::array{1, 1, 1, 1, 1, 0, 0});
@@ -35,7 +37,7 @@ std::string unrolled_sizes(const Window& window) {
 }
 
 int64_t channels_per_thread(const View& input, const View& output, bool channels_last, const std::byte* weights,
-                            const std::byte* bias) {
+                            const void* bias) {
   const int64_t pixel_bytes = input.shape[1] * size_of(input.dtype);
   return channels_last ? lanes_for(input.dtype, input.data, output.data, weights, bias, pixel_bytes) : 1;
 }
@@ -52,12 +54,10 @@ void slide(Device device, std::string_view combining, const Window& window, cons
   launch(device, sources::sliding_window,
          fmt::format("Slide<{}, Combining::{}, {}, {}, {}, {}>", type_name(input.dtype), combining, rows_per_thread,
                      lanes, channels_last, unrolled_sizes(window)),
-         Grid::of_items(element_count(threads) / lanes), images_of(window, input, threads), rows, input.data,
+         Grid::of_items(element_count(threads) / lanes), geometry_of(window, input, threads), rows, input.data,
          output.data, weights.data, weights.strides[1], weights.strides[0], epilogue.bias,
-         epilogue.activation == Activation::Relu);
+         epilogue.activation.is_relu());
 }
-
-}  // namespace
 
 bool fits_sliding_window(const Window& window, const Shape& input, const Shape& output) {
   const auto is_small = [](const Shape& sizes) { return std::ranges::max(sizes) < kMaxStep; };
@@ -67,31 +67,10 @@ bool fits_sliding_window(const Window& window, const Shape& input, const Shape& 
                              is_small);
 }
 
-bool pool(Device device, const Pooling& problem, bool channels_last) {
-  constexpr std::array<std::string_view, 3> kKinds = {"Max", "Average", "AverageWithPadding"};
-  const auto& [kind, window, input, output] = problem;
-  if (!is_floating(input.dtype) || !fits_sliding_window(window, input.shape, output.shape)) return false;
-  slide(device, kKinds.at(static_cast<size_t>(kind)), window, input, output, channels_last,
-        {nullptr, input.dtype, {0, 0}, {0, 0}}, {});
-  return true;
-}
-
-void route_to_maxima(Device device, const Pooling& problem, bool channels_last, const View& gradient) {
-  launch(device, sources::sliding_window,
-         fmt::format("RouteToMaxima<F32, {}, {}>", channels_last, unrolled_sizes(problem.window)),
-         Grid::of_items(gradient.count()), images_of(problem.window, problem.input, problem.output.shape),
-         problem.input.data, problem.output.data, gradient.data);
-}
-
-Axes filters_last(int rank) {
-  Axes order = all_axes(rank);
-  std::ranges::rotate(order, order.begin() + 1);
-  return order;
-}
-
+// Returns false for an epilogue that the kernel lacks.
 bool convolve_depthwise(Device device, const Convolution& problem, const Epilogue& epilogue) {
   const auto& [window, groups, input, given, output, channels_last] = problem;
-  if (epilogue.residual != nullptr || epilogue.activation == Activation::GeluTanh) return false;
+  if (epilogue.residual != nullptr || !(epilogue.activation.is_none() || epilogue.activation.is_relu())) return false;
   const DenseInput weights(device, given, input.dtype,
                            channels_last ? filters_last(given.rank()) : all_axes(given.rank()));
   const int64_t taps = element_count(window.size);
@@ -100,9 +79,74 @@ bool convolve_depthwise(Device device, const Convolution& problem, const Epilogu
   return true;
 }
 
-void find_weights_gradient(Device device, const Convolution& problem, const LibraryOptions& method) {
+Window without_padding(Window window) {
+  std::ranges::fill(window.pads_before, 0);
+  std::ranges::fill(window.pads_after, 0);
+  return window;
+}
+
+// Returns false, with nothing written, if no kernel takes the problem with its epilogue.
+bool convolve_by_kernel(Device device, Window window, int64_t groups, const View& input, const View& weights,
+                        const LibraryOptions& options, const View& output) {
+  if (!is_floating(output.dtype) || !fits_libraries(window, input.shape, output.shape)) return false;
+  const bool channels_last = is_channels_last(output);
+  const Axes order = image_order(output.rank(), channels_last);
+  const bool slides = is_depthwise(groups, weights.shape) && fits_sliding_window(window, input.shape, output.shape);
+  std::optional<Scratch> with_padding;
+  if (!slides && window.pads_before != window.pads_after) {
+    with_padding = padded(device, window, input, output.dtype, 0, channels_last);
+    window = without_padding(window);
+  }
+  const DenseInput image(device, with_padding ? *with_padding : input, output.dtype, order);
+  if (slides)
+    return convolve_depthwise(device, {window, groups, image, weights, output, channels_last}, options.epilogue);
+  const DenseInput filters(device, weights, output.dtype, order);
+  return libraries(device).convolve({window, groups, image, filters, output, channels_last}, ConvDirection::Forward,
+                                    options, Workspace(device).allocator());
+}
+
+}  // namespace
+
+Axes filters_last(int rank) {
+  Axes order = all_axes(rank);
+  std::ranges::rotate(order, order.begin() + 1);
+  return order;
+}
+
+void convolve(Device device, const Window& window, int64_t groups, const View& input, const View& weights,
+              const LibraryOptions& options, const View& output) {
+  if (output.count() == 0 || convolve_by_kernel(device, window, groups, input, weights, options, output)) return;
+  if (options.epilogue.is_empty()) {
+    return convolve_by_im2col(
+        device, window, groups, input, weights, output,
+        [&](const View& a, const View& b, const View& result) { matmul(device, a, b, result, {}); });
+  }
+  const Scratch totals(device, output.dtype, output.shape, image_order(output.rank(), is_channels_last(output)));
+  convolve(device, window, groups, input, weights, options.without_epilogue(), totals);
+  apply_epilogue(device, options.epilogue, totals, 1, output);
+}
+
+void pool(Device device, PoolKind kind, const Window& window, const View& input, const View& output) {
+  constexpr std::array<std::string_view, 3> kKinds = {"Max", "Average", "AverageWithPadding"};
+  if (output.count() == 0) return;
+  if (!is_floating(input.dtype) || !fits_sliding_window(window, input.shape, output.shape))
+    return pool_by_im2col(device, kind, window, input, output);
+  const bool is_nhwc = is_channels_last(output);
+  const DenseInput image(device, input, input.dtype, image_order(input.rank(), is_nhwc));
+  slide(device, kKinds.at(static_cast<size_t>(kind)), window, image, output, is_nhwc,
+        {nullptr, input.dtype, {0, 0}, {0, 0}}, {});
+}
+
+void max_pool_gradient(Device device, const Pooling& problem, bool channels_last, const View& gradient) {
+  launch(device, sources::sliding_window,
+         fmt::format("RouteToMaxima<F32, {}, {}>", channels_last, unrolled_sizes(problem.window)),
+         Grid::of_items(gradient.count()), geometry_of(problem.window, problem.input, problem.output.shape),
+         problem.input.data, problem.output.data, gradient.data);
+}
+
+void conv_weights_gradient(Device device, const Convolution& problem, const LibraryOptions& options) {
   Convolution dense = problem;
-  const Axes order = problem.channels_last ? channels_last(problem.input.rank()) : all_axes(problem.input.rank());
+  const Axes order = image_order(problem.input.rank(), problem.channels_last);
   std::vector<Scratch> copies;
   for (View* view : {&dense.input, &dense.weights, &dense.output}) {
     if (has_dense_order(*view, order) && lanes_for(view->dtype, view->data) > 1) continue;
@@ -110,7 +154,7 @@ void find_weights_gradient(Device device, const Convolution& problem, const Libr
     if (view != &dense.weights) copy(device, *view, aligned);
     *view = aligned;
   }
-  if (!libraries(device).convolve(dense, ConvDirection::WeightsGradient, method, Workspace(device).allocator()))
+  if (!libraries(device).convolve(dense, ConvDirection::WeightsGradient, options, Workspace(device).allocator()))
     fail(Status::Unsupported, "cuDNN has no algorithm for these shapes; with optimize off it is not needed");
   if (dense.weights.data != problem.weights.data) copy(device, dense.weights, problem.weights);
 }

@@ -1,4 +1,5 @@
-// Windows that slide over each channel by itself, along three axes. A thread finds one element of a dense result, or
+// Direct depthwise convolution, pooling and the gradient of max pooling, in NCHW or NHWC, along up to three axes.
+// A thread finds one element of a dense result, or
 // `Lanes` neighbouring channels.
 
 enum class Combining { Max, Average, AverageWithPadding, Weighted };
@@ -29,27 +30,27 @@ struct ConvGeometry {
       item /= count;
       return int(low);
     };
-    Place place;
-    if constexpr (ChannelsLast) place.channel = take(U32(channels) / Lanes) * Lanes;
-    UNROLLED for (int axis = 2; axis >= 0; --axis) place.along[axis] =
+    Place position;
+    if constexpr (ChannelsLast) position.channel = take(U32(channels) / Lanes) * Lanes;
+    UNROLLED for (int axis = 2; axis >= 0; --axis) position.along[axis] =
         axes[axis].*Count > 1 ? take(U32(axes[axis].*Count)) : 0;
-    if constexpr (!ChannelsLast) place.channel = take(U32(channels));
-    place.example = int(item);
-    return place;
+    if constexpr (!ChannelsLast) position.channel = take(U32(channels));
+    position.example = int(item);
+    return position;
   }
 
-  NDG_INLINE int start_of(const Place& place) const {
-    return place.example * int(example_step) + place.channel * int(channel_step);
+  NDG_INLINE int start_of(const Place& position) const {
+    return position.example * int(example_step) + position.channel * int(channel_step);
   }
 
-  // In a dense array of this many rows, with the example and the channel of `place`.
-  NDG_INLINE int output_index(const Place& place, int z, int y, int x, int rows) const {
-    const int plane = ChannelsLast ? place.example : place.example * int(channels) + place.channel;
+  // Returns the offset in a dense array of this many rows, with the example and the channel of `position`.
+  NDG_INLINE int output_index(const Place& position, int z, int y, int x, int rows) const {
+    const int plane = ChannelsLast ? position.example : position.example * int(channels) + position.channel;
     const int pixel = ((plane * int(axes[0].outputs) + z) * rows + y) * int(axes[2].outputs) + x;
-    return ChannelsLast ? pixel * (int(channels) / Lanes) + place.channel / Lanes : pixel;
+    return ChannelsLast ? pixel * (int(channels) / Lanes) + position.channel / Lanes : pixel;
   }
 
-  // Calls visit(tap, offset, is_inside) for each place in a window, with the offset from the channel's start.
+  // Calls visit(tap, offset, is_inside) for each position in a window, with the offset from the channel's start.
   template <typename Visit>
   NDG_INLINE void for_each_tap(const int (&window)[3], const Visit& visit) const {
     const auto at = [&](int axis, int tap) {
@@ -86,13 +87,13 @@ struct Slide {
 
   static NDG_INLINE Elements load(const T* first) { return *reinterpret_cast<const Elements*>(first); }
 
-  NDG_INLINE Elements combine(const Place& place, int row) const {
-    const T* plane = input + images.start_of(place);
-    const T* filter = weights + place.channel * int(filter_step);
+  NDG_INLINE Elements combine(const Place& position, int row) const {
+    const T* plane = input + images.start_of(position);
+    const T* filter = weights + position.channel * int(filter_step);
     Real totals[Lanes];
     UNROLLED for (int l = 0; l < Lanes; ++l) totals[l] = How == Combining::Max ? from_bits<F32>(0xFF800000U) : 0;
     int count = 0;
-    images.for_each_tap({place.along[0], row, place.along[2]}, [&](int tap, int offset, bool is_inside) {
+    images.for_each_tap({position.along[0], row, position.along[2]}, [&](int tap, int offset, bool is_inside) {
       const Elements x = is_inside ? load(plane + offset) : Elements{};
       const Elements factors =
           How == Combining::Weighted ? load(filter + tap * (ChannelsLast ? int(tap_step) : 1)) : Elements{};
@@ -107,7 +108,7 @@ struct Slide {
         }
       }
     });
-    const Elements shifts = bias != nullptr ? load(bias + place.channel) : Elements{};
+    const Elements shifts = bias != nullptr ? load(bias + position.channel) : Elements{};
     Elements result;
     UNROLLED for (int l = 0; l < Lanes; ++l) {
       if (How == Combining::Average || How == Combining::AverageWithPadding) totals[l] /= count;
@@ -119,13 +120,14 @@ struct Slide {
 
   __device__ void run() const {
     EACH_ITEM(U32, i, images.template items<&WindowAxis::outputs>()) {
-      const Place place = images.template place_of<&WindowAxis::outputs>(i);
+      const Place position = images.template place_of<&WindowAxis::outputs>(i);
       Elements results[Rows];
-      UNROLLED for (int row = 0; row < Rows; ++row) results[row] = combine(place, place.along[1] * Rows + row);
+      UNROLLED for (int row = 0; row < Rows; ++row) results[row] = combine(position, position.along[1] * Rows + row);
       UNROLLED for (int row = 0; row < Rows; ++row) {
-        const int down = place.along[1] * Rows + row;
+        const int down = position.along[1] * Rows + row;
         if (down < output_rows)
-          output[images.output_index(place, place.along[0], down, place.along[2], int(output_rows))] = results[row];
+          output[images.output_index(position, position.along[0], down, position.along[2], int(output_rows))] =
+              results[row];
       }
     }
   }
@@ -152,20 +154,20 @@ struct RouteToMaxima {
   __device__ void run() const {
     const auto& axes = images.axes;
     EACH_ITEM(U32, i, images.template items<&WindowAxis::inputs>()) {
-      const Place place = images.template place_of<&WindowAxis::inputs>(i);
+      const Place position = images.template place_of<&WindowAxis::inputs>(i);
       int first[3], last[3], own = 0;
       UNROLLED for (int axis = 0; axis < 3; ++axis) {
-        const int padded = place.along[axis] + int(axes[axis].padding), stride = int(axes[axis].stride);
+        const int padded = position.along[axis] + int(axes[axis].padding), stride = int(axes[axis].stride);
         first[axis] = max(padded - int((axes[axis].size - 1) * axes[axis].dilation) + stride - 1, 0) / stride;
         last[axis] = min(padded / stride, int(axes[axis].outputs) - 1);
-        own += place.along[axis] * int(axes[axis].step);
+        own += position.along[axis] * int(axes[axis].step);
       }
       T total = 0;
       for (int z = first[0]; z <= last[0]; ++z) {
         for (int y = first[1]; y <= last[1]; ++y) {
           for (int x = first[2]; x <= last[2]; ++x) {
-            if (first_maximum(input + images.start_of(place), {z, y, x}) != own) continue;
-            total += arriving[images.output_index(place, z, y, x, int(axes[1].outputs))];
+            if (first_maximum(input + images.start_of(position), {z, y, x}) != own) continue;
+            total += arriving[images.output_index(position, z, y, x, int(axes[1].outputs))];
           }
         }
       }

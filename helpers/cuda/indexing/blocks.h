@@ -14,7 +14,7 @@ struct BlockCopy {
   int64_t bytes;
 };
 
-// Within one GPU, in few launches.
+// Copies within one GPU, many blocks to a launch.
 void copy_blocks(Device device, std::span<const BlockCopy> copies);
 
 }  // namespace ndg::core::helpers::cuda

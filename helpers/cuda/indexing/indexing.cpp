@@ -34,13 +34,13 @@ void check_labels(Device device, std::span<int64_t> labels, int64_t classes) {
 
 void take(Device device, const Take& problem) {
   constexpr std::array<std::string_view, 5> kWords = {"U8", "U16", "U32", "U64", "uint4"};
-  const int64_t slice_bytes = problem.lines.inner * size_of(problem.dtype);
+  const int64_t slice_bytes = problem.split.inner * size_of(problem.dtype);
   const int alignment = std::countr_zero(reinterpret_cast<uintptr_t>(problem.source) |
                                          reinterpret_cast<uintptr_t>(problem.output) | slice_bytes | 16);
   const int64_t inner = slice_bytes >> alignment;
-  const int64_t items = problem.lines.outer * problem.index_count * inner;
+  const int64_t items = problem.split.outer * problem.index_count * inner;
   launch_checked(device, "indices", fmt::format("Take<{}, {}>", kWords.at(alignment), index_type(items)), items,
-                 problem.source, problem.indices, problem.output, problem.lines.outer, problem.lines.length, inner,
+                 problem.source, problem.indices, problem.output, problem.split.outer, problem.split.length, inner,
                  problem.index_count);
 }
 
@@ -68,28 +68,29 @@ void interpolate(Device device, const Interpolation& problem) {
 
 // Sorted indices bring each element's updates together, so one thread can apply them in order.
 void put(Device device, const Put& problem) {
-  const auto [outer, length, inner] = problem.lines;
+  const auto [outer, length, inner] = problem.split;
   const View given{
       reinterpret_cast<std::byte*>(const_cast<int64_t*>(problem.indices)), DType::Int64, {problem.index_count}, {1}};
-  const Scratch places(device, DType::Int64, given.shape);
+  const Scratch positions(device, DType::Int64, given.shape);
   const Scratch order(device, DType::Int64, given.shape);
-  evaluate(device, places, {given}, [&](Formula&, const Exprs& index) {
+  evaluate(device, positions, {given}, [&](Formula&, const Exprs& index) {
     const Expr size = Expr::parameter(length);
-    const Expr place = select(index[0] < 0, index[0] + size, index[0]);
-    return select(place < 0, size, min(place, size));
+    const Expr position = select(index[0] < 0, index[0] + size, index[0]);
+    return select(position < 0, size, min(position, size));
   });
-  rank(device, {DType::Int64, places.data, 1, problem.index_count, problem.index_count, false, order.as<int64_t>()},
-       std::bit_width(static_cast<uint64_t>(length)));
+  argsort(device,
+          {DType::Int64, positions.data, 1, problem.index_count, problem.index_count, false, order.as<int64_t>()},
+          std::bit_width(static_cast<uint64_t>(length)));
   const int64_t lanes = lanes_for(problem.dtype, problem.target, problem.updates, inner * size_of(problem.dtype));
   const int64_t items = outer * problem.index_count * inner / lanes;
   launch_checked(device, "indices", fmt::format("Put<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)),
-                 items, problem.target, problem.indices, places.data, order.data, problem.updates, outer, length,
+                 items, problem.target, problem.indices, positions.data, order.data, problem.updates, outer, length,
                  inner / lanes, problem.index_count, problem.combine);
 }
 
 void scan(Device device, const Scan& problem) {
   constexpr int64_t kFewLines = 1024;
-  const auto [outer, length, inner] = problem.lines;
+  const auto [outer, length, inner] = problem.split;
   // A thread for each line reads well only where lines lie side by side, and fills the GPU only if they are many.
   const bool block_per_line = length >= Grid::kBlock / 8 && (inner < 8 || outer * inner <= kFewLines);
   const DType total = is_floating(problem.dtype) ? DType::Float64 : problem.dtype;

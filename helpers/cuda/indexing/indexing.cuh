@@ -1,3 +1,4 @@
+// Gather, weighted gather, a deterministic scatter over sorted indices, prefix sums and binary search.
 // Each of these sees an array as [outer, length, inner], with `inner` counted in what one thread moves.
 
 template <typename Word, typename Index>
@@ -59,7 +60,7 @@ struct Interpolation {
 
   // `slice` counts along the source's axes before this one.
   template <int Axis>
-  NDG_INLINE Pack<T, Lanes> sum_from(I64 slice, const Index (&places)[kAxes], Index within, I64 (&bad)[2]) const {
+  NDG_INLINE Pack<T, Lanes> sum_from(I64 slice, const Index (&positions)[kAxes], Index within, I64 (&bad)[2]) const {
     if constexpr (Axis == kAxes) {
       return source[slice * inner + within];
     } else {
@@ -68,13 +69,13 @@ struct Interpolation {
       const I64 taps = kUnrolled[Axis] > 0 ? kUnrolled[Axis] : axis.taps;
       Pack<T, Lanes> sum{};
       UNROLLED for (I64 tap = 0; tap < taps; ++tap) {
-        const I64 index = axis.indices[places[Axis] * taps + tap];
-        const U64 place = index < 0 ? index + axis.length : index;
-        const bool is_good = place < U64(axis.length);
+        const I64 index = axis.indices[positions[Axis] * taps + tap];
+        const U64 position = index < 0 ? index + axis.length : index;
+        const bool is_good = position < U64(axis.length);
         if (!is_good) bad[0] = index, bad[1] = axis.length;
-        const T weight = axis.weights[places[Axis] * taps + tap];
+        const T weight = axis.weights[positions[Axis] * taps + tap];
         const auto x =
-            is_good ? sum_from<Axis + 1>(slice * axis.length + place, places, within, bad) : Pack<T, Lanes>{};
+            is_good ? sum_from<Axis + 1>(slice * axis.length + position, positions, within, bad) : Pack<T, Lanes>{};
         UNROLLED for (int l = 0; l < Lanes; ++l) sum.lane[l] += weight * x.lane[l];
       }
       return sum;
@@ -84,24 +85,24 @@ struct Interpolation {
   __device__ void run() const {
     EACH_ITEM(Index, i, items) {
       const Index within = i % Index(inner);
-      Index rest = i / Index(inner), places[kAxes];
+      Index rest = i / Index(inner), positions[kAxes];
       UNROLLED for (int axis = kAxes - 1; axis >= 0; --axis) {
-        places[axis] = rest % Index(axes[axis].count);
+        positions[axis] = rest % Index(axes[axis].count);
         rest /= Index(axes[axis].count);
       }
       I64 bad[2] = {0, -1};
-      output[i] = sum_from<0>(rest, places, within, bad);
+      output[i] = sum_from<0>(rest, positions, within, bad);
       if (bad[1] >= 0 && within == 0 && rest == 0) error->report(site, bad[0], bad[1]);
     }
   }
 };
 
-// `order` sorts `places`, in which a bad index is `length`.
+// `order` sorts `positions`, in which a bad index is `length`.
 template <typename T, int Lanes, typename Index>
 struct Put {
   Pack<T, Lanes>* target;
   const I64* indices;
-  const I64* places;
+  const I64* positions;
   const I64* order;
   const Pack<T, Lanes>* updates;
   I64 outer, length, inner, count, combine;
@@ -124,15 +125,15 @@ struct Put {
       const Index within = i % Index(inner);
       const Index line = i / Index(inner) / Index(count);
       const Index first = i / Index(inner) % Index(count);
-      const I64 place = places[order[first]];
-      if (first > 0 && places[order[first - 1]] == place) continue;
-      if (place == length) {
+      const I64 position = positions[order[first]];
+      if (first > 0 && positions[order[first - 1]] == position) continue;
+      if (position == length) {
         if (line == 0 && within == 0) error->report(site, indices[order[first]], length);
         continue;
       }
-      Pack<T, Lanes>& element = target[(line * length + place) * inner + within];
+      Pack<T, Lanes>& element = target[(line * length + position) * inner + within];
       Pack<T, Lanes> value = element;
-      for (I64 next = first; next < count && places[order[next]] == place; ++next) {
+      for (I64 next = first; next < count && positions[order[next]] == position; ++next) {
         const Pack<T, Lanes> update = updates[(line * count + order[next]) * inner + within];
         UNROLLED for (int l = 0; l < Lanes; ++l) value.lane[l] = combined(value.lane[l], update.lane[l]);
       }

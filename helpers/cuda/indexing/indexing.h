@@ -6,7 +6,7 @@
 
 namespace ndg::core::helpers::cuda {
 
-// For each of `count` places along an axis of this length, the indices and weights of some slices.
+// For each of `count` positions along an axis of this length, holds the indices and weights of some slices.
 struct Taps {
   const int64_t* indices;
   const std::byte* weights;
@@ -15,7 +15,7 @@ struct Taps {
   int64_t taps;
 };
 
-// Weighted sums along one axis, or two neighbours, between `outer` and `inner`.
+// An interpolation takes weighted sums along one axis, or two neighbours, between `outer` and `inner`.
 struct Interpolation {
   DType dtype;
   const std::byte* source;
@@ -25,13 +25,13 @@ struct Interpolation {
   std::byte* output;
 };
 
-// It makes a bad label 0, so that no later kernel reports it again.
+// A bad label is made 0, so that no later kernel reports it again.
 void check_labels(Device device, std::span<int64_t> labels, int64_t classes);
 void take(Device device, const Take& problem);
 void interpolate(Device device, const Interpolation& problem);
 void put(Device device, const Put& problem);
 // Integer keys that are not negative may be known to need fewer bits.
-void rank(Device device, const Argsort& problem, int64_t key_bits = 64);
+void argsort(Device device, const Argsort& problem, int64_t key_bits = 64);
 void scan(Device device, const Scan& problem);
 void search(Device device, const Search& problem);
 

@@ -27,14 +27,14 @@ bool suits_selection(const Argsort& problem) {
 void sort_by_radix(Device device, const Argsort& problem, int64_t bits) {
   const Shape shape = {2, problem.rows, problem.length};
   const Scratch keys(device, key_type(problem), shape);
-  const Scratch places(device, DType::UInt32, shape);
+  const Scratch positions(device, DType::UInt32, shape);
   const AxisSplit tiles{problem.rows, ceil_divide(problem.length, Grid::kBlock * kItemsPerThread), 1 << kDigitBits};
   const Scratch counts(device, DType::Int32, {2, tiles.outer, tiles.length, tiles.inner});
   for (int64_t bit = 0, side = 0; bit < bits; bit += kDigitBits, side = 1 - side) {
     const auto run = [&](bool moves) {
       launch(device, sources::sort, fmt::format("RadixPass<{}, {}, {}>", types_of(problem), kItemsPerThread, moves),
-             {tiles.outer * tiles.length}, problem.keys, keys.select(0, side).data, places.select(0, side).data,
-             keys.select(0, 1 - side).data, places.select(0, 1 - side).data,
+             {tiles.outer * tiles.length}, problem.keys, keys.select(0, side).data, positions.select(0, side).data,
+             keys.select(0, 1 - side).data, positions.select(0, 1 - side).data,
              bit + kDigitBits >= bits ? problem.output : nullptr, counts.select(0, moves ? 1 : 0).data, problem.length,
              tiles.length, problem.kept, problem.descending, bit);
     };
@@ -46,7 +46,7 @@ void sort_by_radix(Device device, const Argsort& problem, int64_t bits) {
 
 }  // namespace
 
-void rank(Device device, const Argsort& problem, int64_t key_bits) {
+void argsort(Device device, const Argsort& problem, int64_t key_bits) {
   require(problem.length <= kMaxRowLength, "expected at most {} elements to sort on CUDA, got {}", kMaxRowLength,
           problem.length);
   if (problem.length <= kMaxCountedRowLength) {

@@ -1,4 +1,5 @@
-// Stable orders of rows. Elements are compared as unsigned keys, a digit of eight bits at a time.
+// Stable argsort of rows: a rank sort for short ones, radix select for the top k, and LSD radix sort for the rest.
+// Elements are compared as unsigned keys, a digit of eight bits at a time.
 
 constexpr int kDigits = 256;
 static_assert(kDigits == kBlock);
@@ -16,7 +17,7 @@ NDG_INLINE Key key_of(T x, I64 descending) {
   return descending != 0 ? ~key : key;
 }
 
-// For short rows: an element's rank is the count of those that come before it.
+// In a short row, an element's rank is the count of those that come before it.
 template <typename T, typename Key>
 struct RankByCounting {
   const T* elements;
@@ -26,19 +27,20 @@ struct RankByCounting {
   __device__ void run() const {
     EACH_ITEM(I64, i, rows * length) {
       const I64 row = i / length;
-      const int place = int(i - row * length);
+      const int position = int(i - row * length);
       const Key own = key_of<Key>(elements[i], descending);
       int rank = 0;
       for (int other = 0; other < int(length); ++other) {
         const Key key = key_of<Key>(elements[row * length + other], descending);
-        rank += key < own || (key == own && other < place) ? 1 : 0;
+        rank += key < own || (key == own && other < position) ? 1 : 0;
       }
-      if (rank < kept) output[row * kept + rank] = place;
+      if (rank < kept) output[row * kept + rank] = position;
     }
   }
 };
 
-// For the first few of long rows. A block narrows down the last of them, by the digits of its key and then its place.
+// This finds the top k of long rows. A block narrows down the last of them, by the digits of its key and then its
+// position.
 template <typename T, typename Key, int Threads>
 struct SelectFirst {
   const T* elements;
@@ -47,12 +49,13 @@ struct SelectFirst {
 
   struct Bound {
     Key key, key_mask;
-    U32 place, place_mask;
+    U32 position, place_mask;
     int wanted;  // Of those that match it so far.
     bool takes_all;
   };
 
-  // The first warp finds the digit at which the wanted ones run out. `bit` counts through the place and then the key.
+  // The first warp finds the digit at which the wanted ones run out. `bit` counts through the position and then the
+  // key.
   static __device__ void narrow_down(Bound& bound, const int* counts, int bit) {
     constexpr int kShare = kDigits / kWarp;
     const int wanted = bound.wanted;
@@ -69,7 +72,7 @@ struct SelectFirst {
       bound.key |= Key{digit} << (bit - 32);
       bound.key_mask |= Key{kDigits - 1} << (bit - 32);
     } else {
-      bound.place |= digit << bit;
+      bound.position |= digit << bit;
       bound.place_mask |= U32{kDigits - 1} << bit;
     }
   }
@@ -78,7 +81,7 @@ struct SelectFirst {
     __shared__ int counts[kDigits];
     __shared__ Bound shared_bound;
     __shared__ Key keys[Threads];
-    __shared__ U32 places[Threads];
+    __shared__ U32 positions[Threads];
     __shared__ int found;
     const T* row = elements + blockIdx.x * length;
     Bound bound = {0, 0, 0, 0, int(kept), false};
@@ -87,10 +90,10 @@ struct SelectFirst {
       if (threadIdx.x < kDigits) counts[threadIdx.x] = 0;
       __syncthreads();
 #pragma unroll 4
-      for (U32 place = threadIdx.x; place < U32(length); place += Threads) {
-        const Key key = key_of<Key>(row[place], descending);
-        if ((key & bound.key_mask) == bound.key && (place & bound.place_mask) == bound.place)
-          atomicAdd(&counts[(bit >= 32 ? U32(key >> (bit - 32)) : place >> bit) % kDigits], 1);
+      for (U32 position = threadIdx.x; position < U32(length); position += Threads) {
+        const Key key = key_of<Key>(row[position], descending);
+        if ((key & bound.key_mask) == bound.key && (position & bound.place_mask) == bound.position)
+          atomicAdd(&counts[(bit >= 32 ? U32(key >> (bit - 32)) : position >> bit) % kDigits], 1);
       }
       __syncthreads();
       if (threadIdx.x < kWarp) narrow_down(shared_bound, counts, bit);
@@ -98,28 +101,28 @@ struct SelectFirst {
       bound = shared_bound;
     }
 #pragma unroll 4
-    for (U32 place = threadIdx.x; place < U32(length); place += Threads) {
-      const Key key = key_of<Key>(row[place], descending);
+    for (U32 position = threadIdx.x; position < U32(length); position += Threads) {
+      const Key key = key_of<Key>(row[position], descending);
       const Key high = key & bound.key_mask;
-      if (high > bound.key || (high == bound.key && (place & bound.place_mask) > bound.place)) continue;
+      if (high > bound.key || (high == bound.key && (position & bound.place_mask) > bound.position)) continue;
       const int slot = atomicAdd(&found, 1);
       keys[slot] = key;
-      places[slot] = place;
+      positions[slot] = position;
     }
     __syncthreads();
     if (threadIdx.x >= kept) return;
     const Key own = keys[threadIdx.x];
-    const U32 place = places[threadIdx.x];
+    const U32 position = positions[threadIdx.x];
     int rank = 0;
     for (int other = 0; other < int(kept); ++other)
-      rank += keys[other] < own || (keys[other] == own && places[other] < place) ? 1 : 0;
-    output[blockIdx.x * kept + rank] = place;
+      rank += keys[other] < own || (keys[other] == own && positions[other] < position) ? 1 : 0;
+    output[blockIdx.x * kept + rank] = position;
   }
 };
 
-// One pass of a radix sort, with a block for each tile of a row. It counts each tile's digits; or, once those counts
-// have been summed along the row, it moves the tile's keys and places. The first pass reads `elements`, and the last
-// writes `output`.
+// This is one pass of the radix sort, with a block for each tile of a row. It counts each tile's digits; or, once those
+// counts have been summed along the row, it moves the tile's keys and positions. The first pass reads `elements`, and
+// the last writes `output`.
 template <typename T, typename Key, int Items, bool Moves>
 struct RadixPass {
   const T* elements;
@@ -160,16 +163,16 @@ struct RadixPass {
     const U32 tile = blockIdx.x % U32(tiles);
     const U32 first = tile * kTile + threadIdx.x / kWarp * kWarp * Items + threadIdx.x % kWarp;
     Key keys[Items];
-    U32 places[Items];
+    U32 positions[Items];
     // Those past the row's end have the highest key, and so stay last.
     UNROLLED for (int item = 0; item < Items; ++item) {
-      const U32 place = first + item * kWarp;
-      const I64 at = row * length + place;
-      keys[item] = place >= length ? ~Key{0} : bit == 0 ? key_of<Key>(elements[at], descending) : from_keys[at];
-      if constexpr (Moves) places[item] = place >= length || bit == 0 ? place : from_places[at];
+      const U32 position = first + item * kWarp;
+      const I64 at = row * length + position;
+      keys[item] = position >= length ? ~Key{0} : bit == 0 ? key_of<Key>(elements[at], descending) : from_keys[at];
+      if constexpr (Moves) positions[item] = position >= length || bit == 0 ? position : from_places[at];
     }
     if constexpr (Moves) {
-      move(keys, places, row, tile);
+      move(keys, positions, row, tile);
     } else {
       __shared__ int own[kDigits];
       own[threadIdx.x] = 0;
@@ -181,7 +184,7 @@ struct RadixPass {
   }
 
   // The tile is sorted in shared memory first, so that equal digits are written together.
-  __device__ void move(const Key (&keys)[Items], const U32 (&places)[Items], I64 row, U32 tile) const {
+  __device__ void move(const Key (&keys)[Items], const U32 (&positions)[Items], I64 row, U32 tile) const {
     __shared__ int of_warps[kWarps][kDigits];
     __shared__ int shifts[kDigits];
     __shared__ Key sorted_keys[kTile];
@@ -217,7 +220,7 @@ struct RadixPass {
     UNROLLED for (int item = 0; item < Items; ++item) {
       const int slot = own[digit_of(keys[item])] + ranks[item];
       sorted_keys[slot] = keys[item];
-      sorted_places[slot] = places[item];
+      sorted_places[slot] = positions[item];
     }
     __syncthreads();
 

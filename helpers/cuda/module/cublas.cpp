@@ -1,3 +1,4 @@
+// GEMM through cuBLASLt, with its fused epilogues. The algorithm for each problem is chosen once and remembered.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -14,7 +15,7 @@ constexpr int kMaxSuggestions = 12;
 constexpr int64_t kMaxBatch = 65535;  // Some of its kernels put the batch on a grid's third axis.
 constexpr uintptr_t kEpilogueAlignment = 16;
 
-// False for a problem that cuBLASLt does not support.
+// Returns false for a problem that cuBLASLt does not support.
 bool supported(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS || status == CUBLAS_STATUS_NOT_SUPPORTED) return status == CUBLAS_STATUS_SUCCESS;
   fail(status == CUBLAS_STATUS_ALLOC_FAILED ? Status::OutOfMemory : Status::DeviceError, "cuBLASLt: {}",
@@ -36,11 +37,9 @@ std::pair<cudaDataType_t, int64_t> type_and_size(DType dtype) {
 
 cublasLtEpilogue_t kind_of(const Epilogue& epilogue) {
   const bool adds = epilogue.bias != nullptr;
-  switch (epilogue.activation) {
-    case Activation::Relu: return adds ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-    case Activation::GeluTanh: return adds ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-    default: return adds ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
-  }
+  if (epilogue.activation.is_none()) return adds ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  if (epilogue.activation.is_relu()) return adds ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+  return adds ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
 }
 
 // cuBLAS stores by columns, so it sees a matrix that is stored by rows as its transpose.
@@ -66,35 +65,35 @@ class Layout {
   Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy> handle_;
 };
 
-// It computes the transposed result, as b' a'. Half types are summed in float32.
-class Multiplication {
+// cuBLASLt computes the transposed result, as b' a'. Half types are summed in float32.
+class LtMatmul {
  public:
-  Multiplication(cublasLtHandle_t library, const Gemm& product, const LibraryOptions& method)
+  LtMatmul(cublasLtHandle_t library, const Gemm& problem, const LibraryOptions& options)
       : library_(library),
-        product_(product),
-        method_(method),
-        b_(product.b, product.dtype, product.batch, product.depth, product.columns),
-        a_(product.a, product.dtype, product.batch, product.rows, product.depth),
-        result_({product.result, false, product.columns, product.batch > 1 ? product.rows * product.columns : 0},
-                product.dtype, product.batch, product.rows, product.columns) {
-    const bool is_double = product.dtype == DType::Float64;
-    const bool rounds = method.allows_tf32 && product.dtype == DType::Float32;
+        problem_(problem),
+        options_(options),
+        b_(problem.b, problem.dtype, problem.batch, problem.depth, problem.columns),
+        a_(problem.a, problem.dtype, problem.batch, problem.rows, problem.depth),
+        result_({problem.result, false, problem.columns, problem.batch > 1 ? problem.rows * problem.columns : 0},
+                problem.dtype, problem.batch, problem.rows, problem.columns) {
+    const bool is_double = problem.dtype == DType::Float64;
+    const bool rounds = options.allows_tf32 && problem.dtype == DType::Float32;
     const cublasComputeType_t single = rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     check(cublasLtMatmulDescCreate(operation_.out(), is_double ? CUBLAS_COMPUTE_64F : single,
                                    is_double ? CUDA_R_64F : CUDA_R_32F));
-    set(CUBLASLT_MATMUL_DESC_TRANSA, product.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
-    set(CUBLASLT_MATMUL_DESC_TRANSB, product.a.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, kind_of(method.epilogue));
-    if (method.epilogue.bias != nullptr) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, method.epilogue.bias);
+    set(CUBLASLT_MATMUL_DESC_TRANSA, problem.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, problem.a.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, kind_of(options.epilogue));
+    if (options.epilogue.bias != nullptr) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, options.epilogue.bias);
   }
 
   std::vector<int64_t> key() const {
-    const auto& [dtype, batch, rows, columns, depth, a, b, result] = product_;
+    const auto& [dtype, batch, rows, columns, depth, a, b, result] = problem_;
     std::vector<int64_t> numbers = {static_cast<int64_t>(dtype), batch, rows, columns, depth,
-                                    kind_of(method_.epilogue)};
+                                    kind_of(options_.epilogue)};
     for (const Matrices& each : {a, b})
       numbers.insert(numbers.end(), {int64_t{each.by_columns}, each.leading_stride, each.batch_stride});
-    for (const bool flag : {method_.epilogue.residual != nullptr, method_.allows_tf32, method_.tuner != nullptr})
+    for (const bool flag : {options_.epilogue.residual != nullptr, options_.allows_tf32, options_.tuner != nullptr})
       numbers.push_back(int64_t{flag});
     numbers.insert(numbers.end(), {a_.alignment, b_.alignment, result_.alignment});
     return numbers;
@@ -112,7 +111,7 @@ class Multiplication {
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a_.alignment);
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result_.alignment);
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_.alignment);
-    std::vector<cublasLtMatmulHeuristicResult_t> found(method_.tuner ? kMaxSuggestions : 1);
+    std::vector<cublasLtMatmulHeuristicResult_t> found(options_.tuner ? kMaxSuggestions : 1);
     int count = 0;
     supported(cublasLtMatmulAlgoGetHeuristic(library_, operation_, b_, a_, result_, result_, preference,
                                              static_cast<int>(found.size()), found.data(), &count));
@@ -124,12 +123,12 @@ class Multiplication {
     static constexpr std::array<float, 2> kFloats = {0, 1};
     static constexpr std::array<double, 2> kDoubles = {0, 1};
     const auto factor = [&](bool is_one) {
-      return product_.dtype == DType::Float64 ? static_cast<const void*>(&kDoubles.at(is_one)) : &kFloats.at(is_one);
+      return problem_.dtype == DType::Float64 ? static_cast<const void*>(&kDoubles.at(is_one)) : &kFloats.at(is_one);
     };
-    std::byte* residual = method_.epilogue.residual;
-    return supported(cublasLtMatmul(library_, operation_, factor(true), product_.b.data, b_, product_.a.data, a_,
-                                    factor(residual != nullptr), residual != nullptr ? residual : product_.result,
-                                    result_, product_.result, result_, &choice.algo, workspace(choice.workspaceSize),
+    const void* residual = options_.epilogue.residual;
+    return supported(cublasLtMatmul(library_, operation_, factor(true), problem_.b.data, b_, problem_.a.data, a_,
+                                    factor(residual != nullptr), residual != nullptr ? residual : problem_.result,
+                                    result_, problem_.result, result_, &choice.algo, workspace(choice.workspaceSize),
                                     choice.workspaceSize, Gpu::stream()));
   }
 
@@ -140,44 +139,44 @@ class Multiplication {
   }
 
   cublasLtHandle_t library_;
-  const Gemm& product_;
-  const LibraryOptions& method_;
+  const Gemm& problem_;
+  const LibraryOptions& options_;
   Layout b_;
   Layout a_;
   Layout result_;
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
 };
 
-Gemm part_of(Gemm product, int64_t first) {
-  const int64_t skipped = first * type_and_size(product.dtype).second;
-  product.batch = std::min(kMaxBatch, product.batch - first);
-  product.a.data += skipped * product.a.batch_stride;
-  product.b.data += skipped * product.b.batch_stride;
-  product.result += skipped * product.rows * product.columns;
-  return product;
+Gemm part_of(Gemm problem, int64_t first) {
+  const int64_t skipped = first * type_and_size(problem.dtype).second;
+  problem.batch = std::min(kMaxBatch, problem.batch - first);
+  problem.a.data += skipped * problem.a.batch_stride;
+  problem.b.data += skipped * problem.b.batch_stride;
+  problem.result += skipped * problem.rows * problem.columns;
+  return problem;
 }
 
 }  // namespace
 
-bool Gpu::multiply(const Gemm& product, const LibraryOptions& method, const Allocator& workspace) {
+bool Gpu::multiply(const Gemm& problem, const LibraryOptions& options, const Allocator& workspace) {
   const auto addresses =
-      reinterpret_cast<uintptr_t>(method.epilogue.bias) | reinterpret_cast<uintptr_t>(method.epilogue.residual);
-  if (addresses % kEpilogueAlignment != 0 || (product.batch > 1 && !method.epilogue.is_empty())) return false;
+      reinterpret_cast<uintptr_t>(options.epilogue.bias) | reinterpret_cast<uintptr_t>(options.epilogue.residual);
+  if (addresses % kEpilogueAlignment != 0 || (problem.batch > 1 && !options.epilogue.is_empty())) return false;
   const Current current(*this);
   const std::scoped_lock lock(cublas_mutex_);
   if (cublas_ == nullptr) check(cublasLtCreate(&cublas_));
-  for (int64_t first = 0; first < product.batch; first += kMaxBatch) {
-    const Gemm part = part_of(product, first);
-    const Multiplication multiplication(cublas_, part, method);
-    const std::vector<int64_t> key = multiplication.key();
+  for (int64_t first = 0; first < problem.batch; first += kMaxBatch) {
+    const Gemm part = part_of(problem, first);
+    const LtMatmul matmul(cublas_, part, options);
+    const std::vector<int64_t> key = matmul.key();
     if (const auto known = product_algorithms_.find(key); known != product_algorithms_.end()) {
-      if (!known->second || !multiplication.run(*known->second, workspace)) return false;
+      if (!known->second || !matmul.run(*known->second, workspace)) return false;
       continue;
     }
-    const std::vector<cublasLtMatmulHeuristicResult_t> found = multiplication.suggestions();
+    const std::vector<cublasLtMatmulHeuristicResult_t> found = matmul.suggestions();
     const std::optional<size_t> choice =
-        choose_algorithm(method.tuner, fmt::format("cuBLASLt {} {}", cublasLtGetVersion(), key), found.size(),
-                         [&](size_t i) { return multiplication.run(found[i], workspace); });
+        choose_algorithm(options.tuner, fmt::format("cuBLASLt {} {}", cublasLtGetVersion(), key), found.size(),
+                         [&](size_t i) { return matmul.run(found[i], workspace); });
     if (product_algorithms_.size() >= kMaxRememberedProblems) product_algorithms_.clear();
     product_algorithms_[key] = choice ? std::optional(found[*choice]) : std::nullopt;
     if (!choice) return false;

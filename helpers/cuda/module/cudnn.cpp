@@ -15,9 +15,9 @@ constexpr int64_t kAlignment = 16;
 constexpr size_t kMaxSuggestions = 64;
 constexpr size_t kMaxTuned = 12;
 
-// The numbers by which a graph knows its arrays. Those after these have no memory.
+// A cuDNN graph knows its arrays by these numbers. Those after these have no memory.
 enum Uid : uint8_t { Input = 1, Weights, Output, Bias, Residual };
-using Addresses = std::array<std::byte*, Residual>;
+using Addresses = std::array<const void*, Residual>;
 
 cudnnDataType_t type_of(DType dtype) {
   switch (dtype) {
@@ -39,7 +39,7 @@ struct OperationNames {
   Descriptor::Name input, weights, output, window, alpha, beta;
 };
 
-// In the order of ConvDirection.
+// These are in the order of ConvDirection.
 constexpr std::array<OperationNames, 2> kOperations = {{
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
@@ -51,25 +51,25 @@ constexpr std::array<OperationNames, 2> kOperations = {{
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
 }};
 
-// A convolution, and then the parts of its epilogue in the order for which cuDNN has ready kernels.
+// The graph is a convolution, and then the parts of its epilogue in the order for which cuDNN has ready kernels.
 class OperationGraph {
  public:
-  OperationGraph(cudnnHandle_t library, const Convolution& problem, ConvDirection unknown, const Epilogue& epilogue)
+  OperationGraph(cudnnHandle_t library, const Convolution& problem, ConvDirection direction, const Epilogue& epilogue)
       : problem_(problem), arithmetic_(problem.output.dtype == DType::Float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT) {
     Shape channels(problem.output.shape.size(), 1);
     channels[1] = problem.output.shape[1];
     std::vector<std::pair<cudnnPointwiseMode_t, const Descriptor*>> parts;
     if (epilogue.residual != nullptr) parts.emplace_back(CUDNN_POINTWISE_ADD, &tensor(Residual, problem.output.shape));
     if (epilogue.bias != nullptr) parts.emplace_back(CUDNN_POINTWISE_ADD, &tensor(Bias, channels));
-    if (epilogue.activation != Activation::None) {
-      const bool is_relu = epilogue.activation == Activation::Relu;
+    if (!epilogue.activation.is_none()) {
+      const bool is_relu = epilogue.activation.is_relu();
       parts.emplace_back(is_relu ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_GELU_APPROX_TANH_FWD, nullptr);
     }
     const auto result_after = [&](size_t done) -> const Descriptor& {
       return tensor(done == parts.size() ? Output : Residual + 1 + static_cast<int64_t>(done), problem.output.shape);
     };
     const Descriptor* value = &result_after(0);
-    add_convolution(kOperations.at(static_cast<size_t>(unknown)), *value);
+    add_convolution(kOperations.at(static_cast<size_t>(direction)), *value);
     for (size_t done = 0; const auto& [mode, operand] : parts) {
       const Descriptor& result = result_after(++done);
       add_pointwise(mode, *std::exchange(value, &result), operand, result);
@@ -79,7 +79,7 @@ class OperationGraph {
                            .set_list(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, operations_));
   }
 
-  // Best first.
+  // The best suggestion comes first.
   std::vector<Descriptor> suggestions(cudnnBackendHeurMode_t mode) const {
     std::vector<Descriptor> found;
     Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
@@ -109,11 +109,11 @@ class OperationGraph {
     const Shape shape = at_least(4, given, 1);
     Strides strides(shape.size());
     int64_t stride = 1;
-    const auto place = [&](size_t axis) { strides[axis] = std::exchange(stride, stride * shape[axis]); };
-    if (problem_.channels_last) place(1);
-    for (size_t axis = shape.size() - 1; axis >= 2; --axis) place(axis);
-    if (!problem_.channels_last) place(1);
-    place(0);
+    const auto assign_stride = [&](size_t axis) { strides[axis] = std::exchange(stride, stride * shape[axis]); };
+    if (problem_.channels_last) assign_stride(1);
+    for (size_t axis = shape.size() - 1; axis >= 2; --axis) assign_stride(axis);
+    if (!problem_.channels_last) assign_stride(1);
+    assign_stride(0);
     const bool is_virtual = uid > Residual;
     return finished(make(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
                         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, uid)
@@ -172,14 +172,14 @@ class OperationGraph {
 };
 
 // cuDNN notes the engines that lose accuracy or do not repeat. A kernel that is yet to be compiled takes a second.
-bool is_acceptable(const Descriptor& configuration, DType dtype, const LibraryOptions& method) {
+bool is_acceptable(const Descriptor& configuration, DType dtype, const LibraryOptions& options) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine;
   configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(&handle, 1));
   std::array<cudnnBackendBehaviorNote_t, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT> behaviours{};
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
   const auto is_harmful = [&](cudnnBackendNumericalNote_t note) {
-    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) return dtype == DType::Float32 && !method.allows_tf32;
+    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) return dtype == DType::Float32 && !options.allows_tf32;
     return note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
   };
   const bool compiles = std::ranges::count(engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
@@ -208,7 +208,7 @@ class ConvolutionEngine {
     for (int64_t uid = Input; uid <= Residual; ++uid) {
       if (addresses.at(uid - Input) == nullptr) continue;
       uids.push_back(uid);
-      present.push_back(addresses.at(uid - Input));
+      present.push_back(const_cast<void*>(addresses.at(uid - Input)));
     }
     Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     pack.set_list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, uids)
@@ -225,19 +225,20 @@ class ConvolutionEngine {
  private:
   cudnnHandle_t library_;
   Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
-  int64_t workspace_bytes_ = std::numeric_limits<int64_t>::max();  // Unless the plan could be made.
+  int64_t workspace_bytes_ = std::numeric_limits<int64_t>::max();  // It stays so if there is no plan.
 };
 
-bool Gpu::convolve(const Convolution& convolution, ConvDirection unknown, const LibraryOptions& method,
+bool Gpu::convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                    const Allocator& workspace) {
   const auto& [window, groups, input, weights, output, channels_last] = convolution;
-  const Epilogue& epilogue = method.epilogue;
+  const Epilogue& epilogue = options.epilogue;
   const Addresses addresses = {input.data, weights.data, output.data, epilogue.bias, epilogue.residual};
-  if (std::ranges::any_of(addresses, [](std::byte* at) { return reinterpret_cast<uintptr_t>(at) % kAlignment != 0; }))
+  if (std::ranges::any_of(addresses, [](const void* at) { return reinterpret_cast<uintptr_t>(at) % kAlignment != 0; }))
     return false;
-  Shape settings = {type_of(output.dtype), static_cast<int64_t>(unknown), static_cast<int64_t>(epilogue.activation)};
-  for (const bool flag : {channels_last, epilogue.bias != nullptr, epilogue.residual != nullptr, method.allows_tf32,
-                          method.tuner != nullptr})
+  Shape settings = {type_of(output.dtype), static_cast<int64_t>(direction),
+                    static_cast<int64_t>(epilogue.activation.kind)};
+  for (const bool flag : {channels_last, epilogue.bias != nullptr, epilogue.residual != nullptr, options.allows_tf32,
+                          options.tuner != nullptr})
     settings.push_back(int64_t{flag});
   const std::vector<Shape> key = {input.shape,    weights.shape,    output.shape, window.pads_before,
                                   window.strides, window.dilations, settings};
@@ -249,18 +250,18 @@ bool Gpu::convolve(const Convolution& convolution, ConvDirection unknown, const 
   if (cudnn_ == nullptr) check(cudnnCreate(&cudnn_));
   if (convolution_engines_.size() >= kMaxRememberedProblems) convolution_engines_.clear();
 
-  const OperationGraph graph(cudnn_, convolution, unknown, epilogue);
+  const OperationGraph graph(cudnn_, convolution, direction, epilogue);
   // For plain float32, the quicker heuristic may suggest only engines that round or do not repeat.
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
     // A fast convolution and a loop beat the last resort for both together.
     if (mode != CUDNN_HEUR_MODE_A && !epilogue.is_empty()) break;
     std::vector<Descriptor> found = graph.suggestions(mode);
     std::erase_if(found,
-                  [&](const Descriptor& each) { return !is_acceptable(each, convolution.output.dtype, method); });
-    std::vector<std::shared_ptr<const ConvolutionEngine>> engines(method.tuner ? std::min(found.size(), kMaxTuned)
-                                                                               : found.size());
+                  [&](const Descriptor& each) { return !is_acceptable(each, convolution.output.dtype, options); });
+    std::vector<std::shared_ptr<const ConvolutionEngine>> engines(options.tuner ? std::min(found.size(), kMaxTuned)
+                                                                                : found.size());
     const std::optional<size_t> choice = choose_algorithm(
-        method.tuner, fmt::format("cuDNN {} {}", cudnnGetVersion(), key), engines.size(), [&](size_t i) {
+        options.tuner, fmt::format("cuDNN {} {}", cudnnGetVersion(), key), engines.size(), [&](size_t i) {
           if (!engines[i]) engines[i] = std::make_shared<ConvolutionEngine>(cudnn_, found[i]);
           return engines[i]->run(addresses, workspace);
         });

@@ -1,13 +1,15 @@
-#include "helpers/cpu/gemm/generic_gemm.h"
+// A cache-blocked GEMM with packed panels for float64 and the integers, which saves loading OpenBLAS for them.
+#include "helpers/cpu/gemm/gemm.h"
 
 #include <algorithm>
 #include <array>
 
+#include "helpers/cpu/gemm/sgemm.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "helpers/cpu/gemm/generic_gemm_kernels.cpp"
+#define HWY_TARGET_INCLUDE "helpers/cpu/gemm/gemm_kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -23,7 +25,7 @@ constexpr int64_t kBlockColumns = 64;
 constexpr int64_t kPanelDepth = 128;
 constexpr int64_t kPanelWidth = 16;
 constexpr int64_t kStripRows = 4;
-constexpr int64_t kProductsPerThread = 1 << 18;
+constexpr int64_t kMultipliesPerThread = 1 << 18;
 
 // Columns past `width` are zeros.
 template <typename T>
@@ -35,7 +37,7 @@ void pack_panel(const T* first, const Matrices& layout, int64_t depth, int64_t w
   }
 }
 
-// Four rows of `a` times a panel. Eight vectors of totals stay in registers.
+// Multiplies four rows of `a` by a panel. Eight vectors of totals stay in registers.
 template <typename T>
 void multiply_strip(const std::array<const T*, kStripRows>& rows, int64_t step, const T* panel, int64_t depth,
                     T* strip) {
@@ -61,29 +63,29 @@ void multiply_strip(const std::array<const T*, kStripRows>& rows, int64_t step, 
 }
 
 template <typename T>
-void multiply_block(const Gemm& product, int64_t matrix, int64_t first_row, int64_t first_column) {
-  const T* a = reinterpret_cast<const T*>(product.a.data) + matrix * product.a.batch_stride;
-  const T* b = reinterpret_cast<const T*>(product.b.data) + matrix * product.b.batch_stride;
-  T* result = reinterpret_cast<T*>(product.result) + matrix * product.rows * product.columns;
-  const int64_t end_row = std::min(product.rows, first_row + kBlockRows);
-  const int64_t end_column = std::min(product.columns, first_column + kBlockColumns);
+void multiply_block(const Gemm& problem, int64_t matrix, int64_t first_row, int64_t first_column) {
+  const T* a = reinterpret_cast<const T*>(problem.a.data) + matrix * problem.a.batch_stride;
+  const T* b = reinterpret_cast<const T*>(problem.b.data) + matrix * problem.b.batch_stride;
+  T* result = reinterpret_cast<T*>(problem.result) + matrix * problem.rows * problem.columns;
+  const int64_t end_row = std::min(problem.rows, first_row + kBlockRows);
+  const int64_t end_column = std::min(problem.columns, first_column + kBlockColumns);
   HWY_ALIGN std::array<T, kPanelDepth * kPanelWidth> panel;
   HWY_ALIGN std::array<T, kStripRows * kPanelWidth> strip;
 
-  for (int64_t start = 0; start < product.depth; start += kPanelDepth) {
-    const int64_t depth = std::min(kPanelDepth, product.depth - start);
+  for (int64_t start = 0; start < problem.depth; start += kPanelDepth) {
+    const int64_t depth = std::min(kPanelDepth, problem.depth - start);
     for (int64_t column = first_column; column < end_column; column += kPanelWidth) {
       const int64_t width = std::min(kPanelWidth, end_column - column);
-      pack_panel(b + start * product.b.row_stride() + column * product.b.column_stride(), product.b, depth, width,
+      pack_panel(b + start * problem.b.row_stride() + column * problem.b.column_stride(), problem.b, depth, width,
                  panel.data());
       for (int64_t row = first_row; row < end_row; row += kStripRows) {
         std::array<const T*, kStripRows> rows{};
         for (int64_t i = 0; i < kStripRows; ++i) {
-          rows[i] = a + std::min(row + i, end_row - 1) * product.a.row_stride() + start * product.a.column_stride();
+          rows[i] = a + std::min(row + i, end_row - 1) * problem.a.row_stride() + start * problem.a.column_stride();
         }
-        multiply_strip(rows, product.a.column_stride(), panel.data(), depth, strip.data());
+        multiply_strip(rows, problem.a.column_stride(), panel.data(), depth, strip.data());
         for (int64_t i = 0; i < std::min(kStripRows, end_row - row); ++i) {
-          T* to = result + (row + i) * product.columns + column;
+          T* to = result + (row + i) * problem.columns + column;
           for (int64_t j = 0; j < width; ++j) to[j] = (start > 0 ? to[j] : 0) + strip[i * kPanelWidth + j];
         }
       }
@@ -94,26 +96,26 @@ void multiply_block(const Gemm& product, int64_t matrix, int64_t first_row, int6
 }  // namespace
 
 // Signed products wrap to the same bits as unsigned ones.
-void multiply_blocks(const Gemm& product, int64_t begin, int64_t end) {
-  const int64_t across = ceil_divide(product.columns, kBlockColumns);
-  const int64_t down = ceil_divide(product.rows, kBlockRows);
-  const auto multiply = product.dtype == DType::Float64 ? &multiply_block<double>
-                        : product.dtype == DType::Int32 ? &multiply_block<uint32_t>
+void multiply_blocks(const Gemm& problem, int64_t begin, int64_t end) {
+  const int64_t across = ceil_divide(problem.columns, kBlockColumns);
+  const int64_t down = ceil_divide(problem.rows, kBlockRows);
+  const auto multiply = problem.dtype == DType::Float64 ? &multiply_block<double>
+                        : problem.dtype == DType::Int32 ? &multiply_block<uint32_t>
                                                         : &multiply_block<uint64_t>;
   const HeldLimits limits = held_limits();
   for (int64_t block = begin; block < end; ++block) {
     limits.check();
-    multiply(product, block / across / down, block / across % down * kBlockRows, block % across * kBlockColumns);
+    multiply(problem, block / across / down, block / across % down * kBlockRows, block % across * kBlockColumns);
   }
 }
 
-void multiply_in_parallel(const Gemm& product) {
+void multiply_in_parallel(const Gemm& problem) {
   const int64_t blocks =
-      product.batch * ceil_divide(product.rows, kBlockRows) * ceil_divide(product.columns, kBlockColumns);
+      problem.batch * ceil_divide(problem.rows, kBlockRows) * ceil_divide(problem.columns, kBlockColumns);
   const int64_t per_block =
-      std::min(product.rows, kBlockRows) * std::min(product.columns, kBlockColumns) * product.depth;
-  parallel_for(blocks, ceil_divide(kProductsPerThread, per_block),
-               [&](int64_t begin, int64_t end) { multiply_blocks(product, begin, end); });
+      std::min(problem.rows, kBlockRows) * std::min(problem.columns, kBlockColumns) * problem.depth;
+  parallel_for(blocks, ceil_divide(kMultipliesPerThread, per_block),
+               [&](int64_t begin, int64_t end) { multiply_blocks(problem, begin, end); });
 }
 
 }  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
@@ -124,7 +126,22 @@ namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(multiply_in_parallel);
 
-void gemm(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_in_parallel)(product); }
+void gemm(const Gemm& problem) {
+  if (problem.dtype != DType::Float32) return HWY_DYNAMIC_DISPATCH(multiply_in_parallel)(problem);
+  const auto first_of = [](const Matrices& all) {
+    return Matrix{floats(all.data), all.row_stride(), all.column_stride()};
+  };
+  sgemm_batch({problem.rows,
+               problem.columns,
+               problem.depth,
+               first_of(problem.a),
+               first_of(problem.b),
+               nullptr,
+               reinterpret_cast<float*>(problem.result),
+               {}},
+              problem.batch,
+              [&](int64_t i) { return std::pair(i * problem.a.batch_stride, i * problem.b.batch_stride); });
+}
 
 }  // namespace ndg::core::helpers::cpu
 #endif

@@ -4,7 +4,7 @@
 
 namespace ndg::core::helpers::cpu {
 
-// A blocked product for the compute types that oneDNN lacks: float64 and the integers.
-void gemm(const Gemm& product);
+// Takes any of the five compute types. float32 goes to SGEMM's micro-kernels.
+void gemm(const Gemm& problem);
 
 }  // namespace ndg::core::helpers::cpu

@@ -8,7 +8,7 @@ namespace {
 
 // Two inputs have symbols of their own for a size that they share. A guard is recorded only where they are equal.
 bool changes_nothing(const Graph& graph, const Node& node) {
-  if (!is_op(node, "reshape") && !is_op(node, "broadcast_to")) return false;
+  if (!node.is(ops::reshape) && !node.is(ops::broadcast_to)) return false;
   const Dims& before = *graph.values[node.inputs[0]].shape;
   const Dims& after = *graph.values[node.outputs[0]].shape;
   return std::ranges::equal(before, after, {}, &Dim::current, &Dim::current) && before == after;
@@ -16,15 +16,15 @@ bool changes_nothing(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-void clear_views_away(Graph& graph) {
+void hoist_views(Graph& graph, const PassContext& /*context*/) {
   std::vector<ValueId> source(graph.values.size());
   std::iota(source.begin(), source.end(), 0);
   const auto rename = [&](ValueIds& ids) {
     for (ValueId& id : ids) id = id != kAbsent ? source[id] : id;
   };
-  // A view takes the place of its input, and so comes right after that is made.
-  std::vector<size_t> place_of(graph.values.size());
-  std::vector<std::pair<size_t, Node>> placed;
+  // A view takes the position of its input, and so comes right after that is made.
+  std::vector<size_t> position_of(graph.values.size());
+  std::vector<std::pair<size_t, Node>> ordered;
   for (Node& node : std::exchange(graph.nodes, {})) {
     rename(node.inputs);
     for (Region& region : node.regions) rename(region.captures);
@@ -32,12 +32,13 @@ void clear_views_away(Graph& graph) {
       source[node.outputs[0]] = node.inputs[0];
       continue;
     }
-    const size_t place = node.is_view() && node.inputs.size() == 1 ? place_of[node.inputs[0]] : placed.size() + 1;
-    for (const ValueId output : node.outputs) place_of[output] = place;
-    placed.emplace_back(place, std::move(node));
+    const size_t position =
+        node.is_view() && node.inputs.size() == 1 ? position_of[node.inputs[0]] : ordered.size() + 1;
+    for (const ValueId output : node.outputs) position_of[output] = position;
+    ordered.emplace_back(position, std::move(node));
   }
-  std::ranges::stable_sort(placed, {}, [](const auto& each) { return each.first; });
-  for (auto& [place, node] : placed) graph.nodes.push_back(std::move(node));
+  std::ranges::stable_sort(ordered, {}, [](const auto& each) { return each.first; });
+  for (auto& [position, node] : ordered) graph.nodes.push_back(std::move(node));
 }
 
 }  // namespace ndg::core

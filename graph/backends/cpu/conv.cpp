@@ -1,0 +1,226 @@
+// Convolution and the gradient of its input on the CPU. Our NHWC kernels take all fused convolutions. A large plain one
+// is faster in oneDNN, since its weights are not packed and its result must keep the input's layout.
+#include "helpers/cpu/conv/conv.h"
+#include "graph/backends/common/fused_operands.h"
+#include "graph/backends/common/strided.h"
+#include "graph/backends/cpu/cpu_backend.h"
+#include "graph/backends/cpu/operands.h"
+#include "helpers/cpu/gemm/gemm.h"
+#include "helpers/cpu/onednn/float32.h"
+#include "helpers/gemm.h"
+#include "helpers/im2col.h"
+#include "ops/axes.h"
+#include "ops/core/kernel_attributes.h"
+
+namespace ndg::core::cpu_backend {
+namespace {
+
+using namespace helpers::cpu;
+
+constexpr Device kHost = Device::cpu();
+
+// Views [filters, channels, window...] as [groups, window..., channels, filters].
+NDArray by_groups(const NDArray& weights, int64_t groups) {
+  Shape shape = weights.shape();
+  Strides strides = weights.strides();
+  const int64_t filters = shape[0] / groups;
+  shape.insert(shape.end(), {shape[1], filters});
+  strides.insert(strides.end(), {strides[1], strides[0]});
+  shape[1] = groups;
+  strides[1] = filters * strides[0];
+  return weights.view({shape.begin() + 1, shape.end()}, {strides.begin() + 1, strides.end()});
+}
+
+bool fits_nhwc_kernels(const NodeView& node) { return is_float32(node) && node.call.input(0).rank() <= kMaxImageRank; }
+
+std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& context) {
+  const Values inputs = context.inputs();
+  const BoundEpilogue bound(node, context);
+  const NDArray& image = inputs[fused::X].dense();
+  const NDArray& weights = inputs[fused::Weights].dense();
+  const helpers::Window window = conv_window(node.call);
+  const Bfloat16Conv::Problem problem{window, image.shape(), result_shape(window, image.shape(), weights.shape()[0])};
+  const auto packed =
+      context.constants().packed<Bfloat16Conv>(weights, Bfloat16Conv::layout_for(problem, weights.shape()), problem);
+  const Address x = context.bind(context.converted(image, DType::BFloat16, channels_last(image.rank())));
+  return make_kernel("bfloat16 conv", [packed, problem, x, result = bound.result(),
+                                       epilogue = bound.at_run_time()](const RunContext& run) {
+    packed->convolve(problem, run.at(x), run.at(result));
+    apply_epilogue(run.at<float>(result), element_count(problem.result) / problem.result[1], problem.result[1],
+                   epilogue(run));
+  });
+}
+
+std::unique_ptr<Kernel> prepare_nhwc(const NodeView& node, PlanContext& context, const BoundEpilogue& bound,
+                                     bool must_be_exact) {
+  const Values inputs = context.inputs();
+  const NDArray image = with_adjacent_channels(context, inputs[fused::X].dense());
+  const NDArray& weights = inputs[fused::Weights].dense();
+  const int64_t groups = node.call.integer("groups");
+  const helpers::Window window = conv_window(node.call);
+  const ConvGeometry geometry(window, layout_of(image), result_shape(window, image.shape(), weights.shape()[0]));
+  const bool is_depthwise = helpers::is_depthwise(groups, weights.shape());
+  const NDArray grouped = by_groups(weights, is_depthwise ? 1 : groups);
+  const BoundPanels panels(context, grouped);
+  const PackedWeights form(grouped.shape(), nullptr);
+  const bool uses_winograd = !must_be_exact && suits_winograd(geometry, form) &&
+                             (panels.constant() == nullptr || !gives_exact_totals(*panels.constant()));
+  const auto [name, convolve] = is_depthwise    ? std::pair("depthwise", &convolve_depthwise_nhwc)
+                                : uses_winograd ? std::pair("winograd", &convolve_winograd)
+                                                : std::pair("implicit gemm", &convolve_implicit_gemm);
+  const Address x = context.bind(image);
+  if (convolve != &convolve_implicit_gemm || form.depth() <= kMaxChunkDepth) bound.overwrite_residual(context);
+  return make_kernel(name, [convolve, geometry, panels, x, result = bound.result(),
+                            epilogue = bound.at_run_time()](const RunContext& run) {
+    convolve({geometry, run.at<float>(x), panels.at(run), run.at<float>(result), epilogue(run)});
+  });
+}
+
+std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context) {
+  return prepare_nhwc(node, context, BoundEpilogue(node, context), node.call.flag("is_sensitive"));
+}
+
+// No pass has looked at what reads a plain convolution, so Winograd's rounding might show.
+std::unique_ptr<Kernel> prepare_plain(const NodeView& node, PlanContext& context) {
+  return prepare_nhwc(node, context, BoundEpilogue(context, channels_last(node.call.input(0).rank()), {}), true);
+}
+
+// Calls convolve(result) for the totals, and then adds any bias. A loop may not write what it reads, so that takes a
+// temporary array.
+template <typename Convolve>
+void with_bias(const Operands& on, const Call& call, const Convolve& convolve) {
+  const View& output = on.outputs[0];
+  if (!call.has_input(fused::Bias)) return convolve(output);
+  const Scratch totals(kHost, output.dtype, output.shape,
+                       helpers::image_order(output.rank(), helpers::is_channels_last(output)));
+  convolve(totals);
+  View per_channel = on.inputs[fused::Bias];
+  per_channel.shape.resize(output.rank() - 1, 1);
+  per_channel.strides.resize(output.rank() - 1, 0);
+  evaluate(kHost, output, {totals, per_channel}, [](Formula&, const Exprs& x) { return x[0] + x[1]; });
+}
+
+void im2col_totals(const Operands& on, const Call& call, const View& totals) {
+  convolve_by_im2col(kHost, conv_window(call), call.integer("groups"), on.inputs[0], on.inputs[1], totals,
+                     [](const View& a, const View& b, const View& result) {
+                       helpers::matmul(kHost, a, b, result, compute_type(result.dtype), gemm);
+                     });
+}
+
+// Calls convolve(problem) with all three arrays dense and in float32.
+template <typename Convolve>
+void in_float32(const Operands& on, const Call& call, bool is_nhwc, const View& totals, const Convolve& convolve) {
+  const Axes order = helpers::image_order(totals.rank(), is_nhwc);
+  const DenseInput image(kHost, on.inputs[0], DType::Float32, order);
+  const DenseInput filters(kHost, on.inputs[1], DType::Float32, order);
+  write_dense(kHost, totals, DType::Float32, order, [&](const View& dense) {
+    convolve({conv_window(call), call.integer("groups"), image, filters, dense, is_nhwc});
+  });
+}
+
+void run_im2col(const Operands& on, const Call& call) {
+  with_bias(on, call, [&](const View& totals) { im2col_totals(on, call, totals); });
+}
+
+void run_depthwise_nchw(const Operands& on, const Call& call) {
+  with_bias(on, call, [&](const View& totals) { in_float32(on, call, false, totals, convolve_depthwise_nchw); });
+}
+
+void run_onednn(const Operands& on, const Call& call) {
+  with_bias(on, call, [&](const View& totals) {
+    bool is_done = false;
+    in_float32(on, call, helpers::is_channels_last(totals), totals,
+               [&](const helpers::Convolution& problem) { is_done = helpers::onednn::convolve(problem); });
+    if (!is_done) im2col_totals(on, call, totals);
+  });
+}
+
+Shape output_shape(const Call& call) {
+  return result_shape(conv_window(call), to_shape(call.input(0).shape), call.input(1).size(0).value());
+}
+
+bool fits_onednn(const NodeView& node) {
+  const Call& call = node.call;
+  return compute_type(call.common_dtype()) == DType::Float32 &&
+         fits_libraries(conv_window(call), to_shape(call.input(0).shape), output_shape(call));
+}
+
+// A call to oneDNN costs about 35 microseconds, in which our kernel does this many multiplications in whole panels.
+bool outweighs_a_call(const NodeView& node, const PlanContext& context) {
+  constexpr double kMinMultiplies = 1 << 20;
+  const Shape weights = to_shape(node.call.input(1).shape);
+  const int64_t pixels = element_count(context.output_shape(0)) / weights[0];
+  const int64_t columns = std::max(weights[0], 32 * node.call.integer("groups"));
+  const int64_t depth = element_count(weights) / weights[0];
+  return !fits_nhwc_kernels(node) ||
+         static_cast<double>(pixels) * static_cast<double>(columns) * static_cast<double>(depth) > kMinMultiplies;
+}
+
+// The kernel takes each padded plane as one long row, so the padding must not be most of that.
+bool fits_depthwise_nchw(const NodeView& node) {
+  const helpers::Window window = conv_window(node.call);
+  const Dim& channels = node.call.input(0).size(1);
+  return window.strides == Shape{1, 1} && channels > 1 && node.call.size("groups") == channels && fits_onednn(node) &&
+         window.span(1) - 1 <= output_shape(node.call).back();
+}
+
+bool is_nchw(const NodeView& /*node*/, const PlanContext& context) {
+  return !helpers::is_channels_last(layout_of(context.stored_inputs().front()));
+}
+
+std::unique_ptr<Kernel> prepare_input_gradient(const NodeView& node, PlanContext& context) {
+  const Values inputs = context.inputs();
+  const Shape sizes = inputs[1].dense().shape();
+  const Axes order = channels_last(std::ssize(sizes));
+  const Shape matrix = {1, sizes[0], element_count(sizes) / sizes[0]};
+  const NDArray upstream = context.in_order(inputs[2].dense(), order);
+  const NDArray gradient = context.make_output(0, order);
+  const BoundPanels panels(context, context.in_order(inputs[1].dense(), order).view(matrix, c_strides(matrix)));
+  const ConvGeometry geometry(conv_window(node.call), layout_of(gradient), upstream.shape());
+  return make_kernel("input gradient", [geometry, panels, from = context.bind(upstream),
+                                        to = context.bind(gradient)](const RunContext& run) {
+    conv_input_gradient_nhwc(geometry, panels.at(run), run.at<float>(from), run.at<float>(to));
+  });
+}
+
+// The op's body is a padded convolution. For a small window with no stride that wastes little, and may use Winograd's.
+bool gains_from_col2im(const NodeView& node) {
+  if (!fits_nhwc_kernels(node)) return false;
+  const Call& call = node.call;
+  const int64_t rank = call.input(0).rank();
+  const Dim taps = product(slice(call.input(1).shape, 2, rank));
+  const bool body_wastes = taps > 9 || product(per_axis(call, "strides", rank - 2, 1)) > 1;
+  return body_wastes && call.size("groups") == 1 && taps <= kMaxTaps;
+}
+
+}  // namespace
+
+void add_conv_kernels(KernelTable& table) {
+  table.add({ops::fused_conv, prepare_bfloat16,
+             [](const NodeView& node) {
+               return uses_bfloat16(node.options) && fits_nhwc_kernels(node) && node.call.size("groups") == 1;
+             },
+             [](const NodeView&, const PlanContext& context) {
+               return context.is_constant(context.stored_inputs()[fused::Weights].dense());
+             }});
+  table.add({ops::fused_conv, prepare_fused, fits_nhwc_kernels});
+
+  table.add({ops::convolution,
+             [](const NodeView& node, PlanContext& context) {
+               return strided_kernel("depthwise", node, context, run_depthwise_nchw);
+             },
+             fits_depthwise_nchw, is_nchw});
+  table.add({ops::convolution,
+             [](const NodeView& node, PlanContext& context) {
+               return strided_kernel("oneDNN conv", node, context, run_onednn);
+             },
+             fits_onednn, outweighs_a_call});
+  table.add({ops::convolution, prepare_plain, fits_nhwc_kernels});
+  table.add({ops::convolution, [](const NodeView& node, PlanContext& context) {
+               return strided_kernel("im2col", node, context, run_im2col);
+             }});
+
+  table.add({ops::convolution_input_gradient, prepare_input_gradient, gains_from_col2im});
+}
+
+}  // namespace ndg::core::cpu_backend

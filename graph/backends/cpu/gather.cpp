@@ -1,0 +1,46 @@
+// Gathers by int64 indices, which embeddings are. All their layout work is done before they run.
+#include "graph/backends/cpu/cpu_backend.h"
+#include "helpers/cpu/indexing/indexing.h"
+#include "helpers/indexing.h"
+#include "libnd4j/array/file_table.h"
+
+namespace ndg::core::cpu_backend {
+namespace {
+
+std::unique_ptr<Kernel> prepare(const NodeView& node, PlanContext& context) {
+  const Values inputs = context.inputs();
+  const NDArray source = context.in_order(inputs[0].dense());
+  const NDArray indices = context.in_order(inputs[1].dense());
+  const NDArray output = context.make_output(0);
+  if (output.count() == 0) return nullptr;
+  const helpers::AxisSplit split =
+      helpers::split_at_axis(source.shape(), checked_axis(node.call.integer("axis"), source.rank()));
+  const int64_t count = indices.count();
+  const Address wanted = context.bind(indices);
+  const auto take = [dtype = source.dtype(), split, count, to = context.bind(output)](
+                        const RunContext& run, const std::byte* from, Address rows) {
+    helpers::cpu::take({dtype, from, split, run.at<int64_t>(rows), count, run.at(to)});
+  };
+
+  const std::shared_ptr<FileTable> table = context.is_constant(source) ? source.buffer()->table() : nullptr;
+  if (!table || split.length != table->rows() || split.inner * size_of(source.dtype()) != table->row_bytes()) {
+    return make_kernel("take", [take, wanted, from = context.bind(source)](const RunContext& run) {
+      take(run, run.at(from), wanted);
+    });
+  }
+  // Only the rows that are asked for are ever read from the file.
+  const Address fetched = context.bind(context.temporary(DType::Int64, indices.shape(), {}));
+  return make_kernel("take from a file", [take, table, count, wanted, fetched](const RunContext& run) {
+    const std::span<const int64_t> rows(run.at<int64_t>(wanted), count);
+    helpers::cpu::check_indices(rows, table->rows());
+    take(run, table->fetch(rows, run.at<int64_t>(fetched)), fetched);
+  });
+}
+
+}  // namespace
+
+void add_gather_kernels(KernelTable& table) {
+  table.add({ops::take, prepare, [](const NodeView& node) { return node.call.input(1).dtype == DType::Int64; }});
+}
+
+}  // namespace ndg::core::cpu_backend

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "graph/backends/cuda/limits.h"
+
+namespace ndg::core::cuda_backend {
+
+// Makes the kernel of a fused op that calls cuBLASLt or cuDNN. run(x, weights, result, options) sees the result with
+// this shape, dense in `order`.
+template <typename Run>
+std::unique_ptr<Kernel> library_kernel(std::string_view name, const NodeView& node, PlanContext& context,
+                                       const NDArray& x, const NDArray& weights, const Shape& shape, const Axes& order,
+                                       const Run& run) {
+  const BoundEpilogue bound(context, node.call.integers("order"), library_activation(node));
+  const Operand result{bound.result(), {nullptr, context.output_dtype(0), shape, dense_strides(shape, order)}};
+  return make_kernel(name,
+                     [run, left = context.bind_view(x), right = context.bind_view(weights), result,
+                      epilogue = bound.at_run_time(), plain = library_options(node.options)](const RunContext& at) {
+                       helpers::cuda::LibraryOptions options = plain;
+                       options.epilogue = epilogue(at);
+                       run(at.view(left), at.view(right), at.view(result), options);
+                     });
+}
+
+// Makes such a kernel for a GEMM, whose result is in C order.
+std::unique_ptr<Kernel> gemm_kernel(std::string_view name, const NodeView& node, PlanContext& context, const NDArray& a,
+                                    const NDArray& b, const Shape& shape);
+
+}  // namespace ndg::core::cuda_backend

@@ -1,0 +1,48 @@
+// Pooling and the gradient of max pooling on CUDA.
+#include "graph/backends/common/strided.h"
+#include "graph/backends/cuda/cuda_backend.h"
+#include "graph/backends/cuda/limits.h"
+#include "ops/core/kernel_attributes.h"
+
+namespace ndg::core::cuda_backend {
+namespace {
+
+void run_pool(const Operands& on, const Call& call) {
+  const View& output = on.outputs[0];
+  const Axes order = helpers::image_order(output.rank(), helpers::is_channels_last(output));
+  write_dense(on.device, output, output.dtype, order, [&](const View& dense) {
+    helpers::cuda::pool(on.device, pool_kind(call), pool_window(call), on.inputs[0], dense);
+  });
+}
+
+bool supports_max_gradient(const NodeView& node) {
+  const Call& call = node.call;
+  return fits_gradient_kernels(node) && product(window_attribute(call, "window")) <= helpers::cuda::kMaxWindowTaps &&
+         max(product(call.input(0).shape), product(call.input(1).shape)) <= helpers::cuda::kMaxElements;
+}
+
+std::unique_ptr<Kernel> prepare_max_gradient(const NodeView& node, PlanContext& context) {
+  const Values inputs = context.inputs();
+  const bool is_nhwc = helpers::is_channels_last(layout_of(inputs[0]));
+  const Axes order = helpers::image_order(inputs[0].dense().rank(), is_nhwc);
+  const Operand image = context.bind_view(context.in_order(inputs[0].dense(), order));
+  const Operand upstream = context.bind_view(context.in_order(inputs[1].dense(), order));
+  const Operand gradient = context.bind_view(context.make_output(0, order));
+  return make_kernel(
+      "pool gradient", [=, window = pool_window(node.call), device = context.device()](const RunContext& run) {
+        helpers::cuda::max_pool_gradient(device, {helpers::PoolKind::Max, window, run.view(image), run.view(upstream)},
+                                         is_nhwc, run.view(gradient));
+      });
+}
+
+}  // namespace
+
+void add_pool_kernels(KernelTable& table) {
+  for (const ops::Handle op : {ops::max_pool, ops::average_pool})
+    table.add({op, [](const NodeView& node, PlanContext& context) {
+                 return strided_kernel("pool", node, context, run_pool);
+               }});
+  table.add({ops::max_pool_gradient, prepare_max_gradient, supports_max_gradient});
+}
+
+}  // namespace ndg::core::cuda_backend

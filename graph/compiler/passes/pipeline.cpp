@@ -1,0 +1,24 @@
+#include "graph/compiler/passes/pipeline.h"
+
+namespace ndg::core {
+namespace {
+
+void run_in_regions_too(Pass pass, Graph& graph, const PassContext& context) {
+  pass(graph, context);
+  for (Node& node : graph.nodes) {
+    for (Region& region : node.regions) {
+      auto body = std::make_shared<Graph>(*region.graph);
+      run_in_regions_too(pass, *body, context);
+      region.graph = std::move(body);
+    }
+  }
+}
+
+}  // namespace
+
+void PassPipeline::run(Graph& graph, const PassContext& context) const {
+  for (const auto& [pass, scope] : passes_)
+    scope == Scope::EachRegion ? run_in_regions_too(pass, graph, context) : pass(graph, context);
+}
+
+}  // namespace ndg::core

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "helpers/cuda/library_options.h"
+
+namespace ndg::core::helpers::cuda {
+
+// Multiplies floating matrices by cuBLASLt, in the result's dtype. The axes before the last two broadcast. An epilogue
+// needs two single matrices that are not empty.
+void matmul(Device device, const View& a, const View& b, const View& result, const LibraryOptions& options);
+
+}  // namespace ndg::core::helpers::cuda
