@@ -172,6 +172,11 @@ OpDecl& OpDecl::gradient(GradientRule rule) {
   return *this;
 }
 
+OpDecl& OpDecl::joint_gradient(JointGradientRule rule) {
+  joint_gradient_rule = rule;
+  return *this;
+}
+
 OpDecl& OpDecl::sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values) {
   samples.push_back({arrays, std::move(values)});
   return *this;

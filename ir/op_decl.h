@@ -141,6 +141,9 @@ struct Backward {
 // The gradient of one floating input, or an absent value if it has none. It is then summed over the axes that the input
 // was broadcast along, and cast to its dtype.
 using GradientRule = std::function<Var(const Backward&, size_t input)>;
+// Gives the gradients of all the inputs at once. An op that may have thousands of inputs has such a rule, since finding
+// each gradient alone would take quadratic time.
+using JointGradientRule = Vars (*)(const Backward&);
 
 // A random op as a draw of booleans, and a pure function of its inputs and that draw. A gradient then reuses the draw.
 struct Masking {
@@ -180,6 +183,7 @@ struct OpDecl {
   SparseRule sparse_rule = nullptr;
   std::optional<DataDependentSize> size_from_data{};
   GradientRule gradient_rule{};  // Without one, an expression's or a composite's gradient is derived from its body.
+  JointGradientRule joint_gradient_rule = nullptr;
   std::optional<Masking> masking{};
   std::vector<StateUpdate> state_updates{};
   Nd4jSaving saving{};
@@ -226,6 +230,7 @@ struct OpDecl {
   OpDecl& only_sparse(SparseRule rule);
   OpDecl& view(ViewBody view_body);
   OpDecl& gradient(GradientRule rule);
+  OpDecl& joint_gradient(JointGradientRule rule);
   OpDecl& sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values = {});
 
   // A body returns one result or a list of them.

@@ -10,6 +10,7 @@ namespace ndg::core {
 namespace {
 
 using enum LegacyType;
+using helpers::Activation;
 
 constexpr double kGeluCubic = 0.044715;
 
@@ -91,18 +92,23 @@ void declare_rectifiers(Registry& registry) {
                 [](const Expr& x, const Call& call) { return max(x, call.parameter("cutoff")); })
       .attributes({scalar("cutoff", 0)})
       .gradient(rules::relu)
-      .legacy(Scalar, 39);
+      .legacy(Scalar, 39)
+      .as_activation(
+          [](const Attributes& call) { return Activation::clamp(call.number("cutoff"), Activation::kInfinity); });
   declare_unary(registry, "relu6", "x, limited to the range from cutoff to 6.",
                 [](const Expr& x, const Call& call) { return clamp(x, call.parameter("cutoff"), 6); })
       .attributes({scalar("cutoff", 0)})
       .gradient(rules::relu6)
-      .legacy(Scalar, 40);
+      .legacy(Scalar, 40)
+      .as_activation([](const Attributes& call) { return Activation::clamp(call.number("cutoff"), 6); });
   declare_unary(
       registry, "lrelu", "x, times alpha where it is negative.",
       [](const Expr& x, const Call& call) { return select(x < 0, to_floating(x) * call.parameter("alpha"), x); })
       .attributes({scalar("alpha", 0.01)})
       .also({"leakyrelu"})
-      .legacy(Scalar, 35);
+      .legacy(Scalar, 35)
+      .known_as(ops::leaky_relu)
+      .as_activation([](const Attributes& call) { return Activation::leaky_relu(call.number("alpha")); });
   declare_unary(registry, "thresholdedrelu", "x where it is above cutoff, and 0 elsewhere.",
                 [](const Expr& x, const Call& call) { return select(x <= call.parameter("cutoff"), 0, x); })
       .attributes({scalar("cutoff", 0)});
@@ -134,7 +140,11 @@ void declare_rectifiers(Registry& registry) {
 }
 
 void declare_squashers(Registry& registry) {
-  declare_unary(registry, "sigmoid", "1 / (1 + e^-x).", sigmoid).gradient(rules::sigmoid).legacy(TransformStrict, 26);
+  declare_unary(registry, "sigmoid", "1 / (1 + e^-x).", sigmoid)
+      .gradient(rules::sigmoid)
+      .legacy(TransformStrict, 26)
+      .known_as(ops::sigmoid)
+      .as_activation([](const Attributes&) { return Activation{Activation::Kind::Sigmoid}; });
   declare_unary(registry, "logsigmoid", "log(sigmoid(x)).", [](const Expr& x) {
     return -softplus(-to_floating(x));
   }).legacy(TransformStrict, 49);
@@ -157,20 +167,25 @@ void declare_squashers(Registry& registry) {
 }
 
 void declare_gates(Registry& registry) {
-  declare_unary(registry, "swish", "x sigmoid(x).", [](const Expr& x) {
-    return gated(x, to_floating(x));
-  }).legacy(TransformStrict, 43);
+  declare_unary(registry, "swish", "x sigmoid(x).", [](const Expr& x) { return gated(x, to_floating(x)); })
+      .legacy(TransformStrict, 43)
+      .known_as(ops::swish)
+      .as_activation([](const Attributes&) { return Activation{Activation::Kind::Swish}; });
   declare_unary(registry, "hard_swish", "x times x / 6 + 0.5, which is limited to the range from 0 to 1.", hard_swish)
-      .not_in_nd4j();
+      .not_in_nd4j()
+      .known_as(ops::hard_swish)
+      .as_activation([](const Attributes&) { return Activation{Activation::Kind::HardSwish}; });
   declare_unary(registry, "mish", "x tanh(softplus(x)).", [](const Expr& x) {
     return x * tanh(softplus(x));
   }).legacy(TransformStrict, 57);
   declare_unary(registry, "gelu", "x sigmoid(1.702 x): ND4J's approximation of gelu_erf.", [](const Expr& x) {
     return gated(x, 1.702 * x);
   }).legacy(TransformStrict, 53);
-  declare_unary(registry, "precise_gelu", "The approximation of gelu_erf by tanh.", [](const Expr& x) {
-    return gelu_by_tanh(x, kGeluCubic);
-  }).not_in_nd4j();
+  declare_unary(registry, "precise_gelu", "The approximation of gelu_erf by tanh.",
+                [](const Expr& x) { return gelu_by_tanh(x, kGeluCubic); })
+      .not_in_nd4j()
+      .known_as(ops::gelu_tanh)
+      .as_activation([](const Attributes&) { return Activation{Activation::Kind::GeluTanh}; });
   // The samples stay near 0, where ND4J's slope is the derivative to the precision of the generic tests.
   declare_unary(
       registry, "nd4j_precise_gelu",
@@ -178,9 +193,12 @@ void declare_gates(Registry& registry) {
       [](const Expr& x) { return gelu_by_tanh(x, kGeluCubic * kGeluCubic * kGeluCubic); }, {0, 0.05})
       .gradient(nd4j_gelu_gradient)
       .legacy(TransformStrict, 55);
-  declare_unary(registry, "gelu_erf", "x times the standard normal distribution function of x.", [](const Expr& x) {
-    return 0.5 * x * Formula::apply(Primitive::Erfc, {x * (-1 / std::numbers::sqrt2)});
-  }).not_in_nd4j();
+  declare_unary(
+      registry, "gelu_erf", "x times the standard normal distribution function of x.",
+      [](const Expr& x) { return 0.5 * x * Formula::apply(Primitive::Erfc, {x * (-1 / std::numbers::sqrt2)}); })
+      .not_in_nd4j()
+      .known_as(ops::gelu_erf)
+      .as_activation([](const Attributes&) { return Activation{Activation::Kind::GeluErf}; });
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "ops/compose.h"
+#include "ops/core/size_rules.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
 #include "ops/integers.h"
@@ -8,6 +9,7 @@ namespace ndg::core {
 namespace {
 
 using enum LegacyType;
+using helpers::Activation;
 
 Expr plus(const Expr& x, const Expr& y) { return x + y; }
 Expr minus(const Expr& x, const Expr& y) { return x - y; }
@@ -121,22 +123,39 @@ void declare_conversions(Registry& registry) {
 }
 
 void declare_pairwise(Registry& registry) {
-  declare_binary(registry, "add", "x + y.", plus);
-  declare_binary(registry, "subtract", "x - y.", minus).also({"Sub", "sub"});
-  declare_binary(registry, "multiply", "x y.", times).also({"Mul"});
+  declare_binary(registry, "add", "x + y.", plus)
+      .known_as(ops::add)
+      .scalar_forms({ops::add_scalar, ops::add_scalar})
+      .on_sizes(size_rules::sum);
+  declare_binary(registry, "subtract", "x - y.", minus)
+      .also({"Sub", "sub"})
+      .known_as(ops::subtract)
+      .scalar_forms({ops::subtract_from_scalar, ops::subtract_scalar})
+      .on_sizes(size_rules::difference);
+  declare_binary(registry, "multiply", "x y.", times)
+      .also({"Mul"})
+      .known_as(ops::multiply)
+      .scalar_forms({ops::multiply_scalar, ops::multiply_scalar})
+      .on_sizes(size_rules::product);
   declare_binary(registry, "divide", "x / y. Integers round toward zero, and give 0 for a y of 0.", over, {1, 9})
-      .also({"Div"});
+      .also({"Div"})
+      .known_as(ops::divide)
+      .scalar_forms({ops::divide_into_scalar, ops::divide_scalar})
+      .on_sizes(size_rules::quotient);
   declare_binary(registry, "truncatediv", "x / y, rounded toward zero.", truncated_divide, {1, 9});
   declare_binary(registry, "realdiv", "x / y, in a floating type.",
                  [](const Expr& x, const Expr& y) { return to_floating(x) / y; }, {1, 9})
-      .also({"RealDiv"});
+      .also({"RealDiv"})
+      .known_as(ops::real_divide)
+      .scalar_forms({ops::divide_into_scalar, ops::divide_scalar});
   declare_binary(registry, "divide_no_nan", "x / y, or 0 where y is 0.",
                  [](const Expr& x, const Expr& y) { return select(y == 0, 0, x / y); });
   declare_binary(registry, "reversesubtract", "y - x.", taken_from).also({"RSub"});
   declare_binary(registry, "reversedivide", "y / x.", under, {1, 9}).also({"RDiv"});
-  declare_binary(registry, "floordiv", "x / y, rounded down.", floor_divide, {1, 9});
+  declare_binary(registry, "floordiv", "x / y, rounded down.", floor_divide, {1, 9}).on_sizes(size_rules::quotient);
   declare_binary(registry, "floormod", "The remainder of x / y, with the sign of y.", floor_modulo, {1, 9})
-      .also({"mod"});
+      .also({"mod"})
+      .on_sizes(size_rules::remainder);
   declare_binary(registry, "reversemod", "The remainder of y / x, with the sign of x.",
                  [](const Expr& x, const Expr& y) { return floor_modulo(y, x); }, {1, 9});
   declare_binary(registry, "remainder", "x less the nearest multiple of y, as IEEE 754 defines it.", nearest_remainder,
@@ -144,25 +163,34 @@ void declare_pairwise(Registry& registry) {
       .legacy(TransformAny, 14);
   declare_binary(registry, "fmod", "The remainder of x / y, with the sign of x.",
                  [](const Expr& x, const Expr& y) { return x % y; }, {1, 9})
-      .legacy(TransformSame, 15);
+      .legacy(TransformSame, 15)
+      .on_sizes(size_rules::remainder);
   declare_binary(registry, "maximum", "The larger of x and y, or NaN if either is.",
                  [](const Expr& x, const Expr& y) { return max(x, y); })
       .also({"max_pairwise"})
       .legacy(TransformSame, 7)
-      .saved_as("maximum");
+      .saved_as("maximum")
+      .scalar_forms({ops::max_scalar, ops::max_scalar})
+      .on_sizes(size_rules::maximum);
   declare_binary(registry, "minimum", "The smaller of x and y, or NaN if either is.",
                  [](const Expr& x, const Expr& y) { return min(x, y); })
       .also({"min_pairwise"})
       .legacy(TransformSame, 8)
-      .saved_as("minimum");
+      .saved_as("minimum")
+      .scalar_forms({ops::min_scalar, ops::min_scalar})
+      .on_sizes(size_rules::minimum);
   declare_binary(registry, "Pow", "x to the power y.", [](const Expr& x, const Expr& y) { return pow(x, y); }, {0.5, 3})
       .gradient(power_gradient)
       .legacy(TransformAny, 4)
-      .saved_as("Pow");
-  declare_binary(registry, "squaredsubtract", "(x - y)^2.", [](const Expr& x, const Expr& y) {
-    const Expr difference = x - y;
-    return difference * difference;
-  }).also({"squareddifference"});
+      .saved_as("Pow")
+      .scalar_forms({.second = ops::pow_scalar});
+  declare_binary(registry, "squaredsubtract", "(x - y)^2.",
+                 [](const Expr& x, const Expr& y) {
+                   const Expr difference = x - y;
+                   return difference * difference;
+                 })
+      .also({"squareddifference"})
+      .known_as(ops::squared_difference);
   declare_binary(registry, "amax_pairwise", "Whichever of x and y has the larger magnitude.",
                  [](const Expr& x, const Expr& y) { return select(abs(x) > abs(y), x, y); })
       .legacy(TransformSame, 34);
@@ -179,21 +207,32 @@ void declare_pairwise(Registry& registry) {
 }
 
 void declare_scalar_forms(Registry& registry) {
-  declare_with_scalar(registry, "add_scalar", "x + scalar.", plus).legacy(Scalar, 0);
-  declare_with_scalar(registry, "sub_scalar", "x - scalar.", minus).legacy(Scalar, 1);
-  declare_with_scalar(registry, "mul_scalar", "x scalar.", times).legacy(Scalar, 2);
-  declare_with_scalar(registry, "div_scalar", "x / scalar.", over).legacy(Scalar, 3);
-  declare_with_scalar(registry, "rdiv_scalar", "scalar / x.", under, {1, 9}).legacy(Scalar, 4);
-  declare_with_scalar(registry, "rsub_scalar", "scalar - x.", taken_from).legacy(Scalar, 5);
-  declare_with_scalar(registry, "max_scalar", "The larger of x and scalar.", [](const Expr& x, const Expr& y) {
-    return at_least(x, y);
-  }).legacy(Scalar, 6);
-  declare_with_scalar(registry, "scalar_min", "The smaller of x and scalar.", [](const Expr& x, const Expr& y) {
-    return at_most(x, y);
-  }).legacy(Scalar, 13);
+  declare_with_scalar(registry, "add_scalar", "x + scalar.", plus).legacy(Scalar, 0).known_as(ops::add_scalar);
+  declare_with_scalar(registry, "sub_scalar", "x - scalar.", minus).legacy(Scalar, 1).known_as(ops::subtract_scalar);
+  declare_with_scalar(registry, "mul_scalar", "x scalar.", times).legacy(Scalar, 2).known_as(ops::multiply_scalar);
+  declare_with_scalar(registry, "div_scalar", "x / scalar.", over).legacy(Scalar, 3).known_as(ops::divide_scalar);
+  declare_with_scalar(registry, "rdiv_scalar", "scalar / x.", under, {1, 9})
+      .legacy(Scalar, 4)
+      .known_as(ops::divide_into_scalar);
+  declare_with_scalar(registry, "rsub_scalar", "scalar - x.", taken_from)
+      .legacy(Scalar, 5)
+      .known_as(ops::subtract_from_scalar);
+  declare_with_scalar(registry, "max_scalar", "The larger of x and scalar.",
+                      [](const Expr& x, const Expr& y) { return at_least(x, y); })
+      .legacy(Scalar, 6)
+      .known_as(ops::max_scalar)
+      .as_activation(
+          [](const Attributes& call) { return Activation::clamp(call.number("scalar"), Activation::kInfinity); });
+  declare_with_scalar(registry, "scalar_min", "The smaller of x and scalar.",
+                      [](const Expr& x, const Expr& y) { return at_most(x, y); })
+      .legacy(Scalar, 13)
+      .known_as(ops::min_scalar)
+      .as_activation(
+          [](const Attributes& call) { return Activation::clamp(-Activation::kInfinity, call.number("scalar")); });
   declare_with_scalar(registry, "pow", "x to the power scalar.", [](const Expr& x, const Expr& y) { return pow(x, y); },
                       {0.5, 3})
-      .legacy(Scalar, 31);
+      .legacy(Scalar, 31)
+      .known_as(ops::pow_scalar);
   declare_with_scalar(registry, "set_scalar", "scalar, for each element of x.", [](const Expr& x, const Expr& y) {
     return cast(select(x != x, y, y), x.dtype());
   }).legacy(Scalar, 14);
@@ -221,6 +260,8 @@ void declare_arithmetic(Registry& registry) {
       .inputs({"x"})
       .attributes({attr::dtype("dtype").darg(0).iarg(0)})
       .expression([](Terms& x, const Call& call) { return cast(x[0], call.dtype("dtype")); })
+      .known_as(ops::cast)
+      .on_sizes(size_rules::unchanged)
       .sample({SampleInput{{3, 5, 12}}}, {{"dtype", DType::Int16}})
       .sample({SampleInput{{3, 5, 12}}}, {{"dtype", DType::BFloat16}})
       .sample({SampleInput{{}}}, {{"dtype", DType::Bool}});
@@ -230,6 +271,8 @@ void declare_arithmetic(Registry& registry) {
       .inputs({"x", optional("low_array"), optional("high_array")})
       .attributes({attr::number("low").targ(0).optional(), attr::number("high").targ(1).optional()})
       .expression(clip)
+      .known_as(ops::clip)
+      .as_activation([](const Attributes& call) { return Activation::clamp(call.number("low"), call.number("high")); })
       .sample({SampleInput{{3, 12}}}, {{"low", 0}, {"high", 1}})
       .sample({SampleInput{{3, 12}}, SampleInput{{}, -2, 0}, SampleInput{{12}, 1, 3}});
 

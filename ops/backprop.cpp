@@ -193,10 +193,7 @@ class Declarer {
  public:
   explicit Declarer(Registry& registry) : ops_(registry) {}
 
-  const OpDecl* find(std::string_view name) const {
-    return &*std::ranges::find_if(
-        ops_.all(), [&](const OpDecl& op) { return op.name == name || std::ranges::count(op.aliases, name) > 0; });
-  }
+  const OpDecl* find(std::string_view name) const { return &ops_.declared(name); }
 
   OpDecl& declare(const std::string& name, const Backprop& how) {
     const OpDecl& forward = *how.forward;

@@ -1,5 +1,4 @@
 // Convolution and pooling over [batch, channels, spatial...].
-#include "helpers/conv.h"
 #include "ops/autodiff/rules.h"
 #include "ops/axes.h"
 #include "ops/families.h"
@@ -28,10 +27,6 @@ struct WindowSizes {
     return shape;
   }
 
-  helpers::Window numbers() const {
-    return {to_shape(size), to_shape(strides), to_shape(dilations), to_shape(pads_before), to_shape(pads_after)};
-  }
-
   Dims size;
   Dims strides;
   Dims dilations;
@@ -55,20 +50,9 @@ Types convolution_type(const Call& call) {
   return {{call.common_dtype(), window_of_weights(call).result_shape(call.input(0), filters)}};
 }
 
-void run_convolution(const Operands& on, const Call& call) {
-  helpers::convolve(on.device, window_of_weights(call).numbers(), call.integer("groups"), on.inputs[0], on.inputs[1],
-                    call.has_input(2) ? &on.inputs[2] : nullptr, on.outputs[0]);
-}
-
-KernelBody pool_kernel(helpers::PoolKind (*kind)(const Call&)) {
-  const auto infer = [](const Call& call) -> Types {
-    call.expect_rank_from(0, 3);
-    return {{call.input(0).dtype, window_of_pool(call).result_shape(call.input(0), call.input(0).size(1))}};
-  };
-  const auto run = [kind](const Operands& on, const Call& call) {
-    helpers::pool(on.device, kind(call), window_of_pool(call).numbers(), on.inputs[0], on.outputs[0]);
-  };
-  return {.infer = infer, .run = run, .keeps_layout = true};
+Types pool_type(const Call& call) {
+  call.expect_rank_from(0, 3);
+  return {{call.input(0).dtype, window_of_pool(call).result_shape(call.input(0), call.input(0).size(1))}};
 }
 
 OpDecl& with_window_attributes(OpDecl& op) {
@@ -93,32 +77,32 @@ void declare_convolution(Registry& registry) {
       .not_in_nd4j()
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes({attr::integer("groups", 1)})
-      .kernel({.infer = convolution_type, .run = run_convolution, .keeps_layout = true})
+      .kernel({.infer = convolution_type, .keeps_layout = true})
       .gradient(rules::convolution)
+      .known_as(ops::convolution)
+      .precision(PrecisionClass::Accumulated)
       .sample({SampleInput{{2, 4, 9, 8}}, SampleInput{{6, 2, 3, 3}}, SampleInput{{6}}}, with(uneven, "groups", 2))
       .sample({SampleInput{{2, 4, 9}}, SampleInput{{5, 4, 3}}},
               {{"dilations", 2}, {"pads_before", 1}, {"pads_after", 1}})
       .sample({SampleInput{{2, 4, 5, 6, 7}}, SampleInput{{5, 4, 3, 3, 3}}});
 
-  const auto declare_pool = [&](const char* name, const char* doc, TypeSet types,
-                                helpers::PoolKind (*kind)(const Call&)) -> OpDecl& {
+  const auto declare_pool = [&](const char* name, const char* doc, TypeSet types) -> OpDecl& {
     return with_window_attributes(registry.declare(name, doc).attributes({attr::integers("window")}))
         .not_in_nd4j()
         .inputs({{"x", types}})
-        .kernel(pool_kernel(kind))
+        .kernel({.infer = pool_type, .keeps_layout = true})
+        .precision(PrecisionClass::OfInput)
         .sample({SampleInput{{2, 4, 9, 8}}}, with(uneven, "window", 3))
         .sample({SampleInput{{2, 4, 9}}}, {{"window", 3}, {"pads_before", 1}, {"pads_after", 1}})
         .sample({SampleInput{{2, 4, 5, 6, 7}}}, {{"window", 2}, {"dilations", 2}});
   };
-  declare_pool("max_pool", "The largest element of each window over [batch, channels, spatial...].", TypeSet::Numeric,
-               [](const Call&) { return helpers::PoolKind::Max; })
-      .gradient(rules::max_pool);
-  declare_pool("average_pool", "The mean of each window over [batch, channels, spatial...].", kReal,
-               [](const Call& call) {
-                 return call.flag("count_padding") ? helpers::PoolKind::AverageWithPadding : helpers::PoolKind::Average;
-               })
+  declare_pool("max_pool", "The largest element of each window over [batch, channels, spatial...].", TypeSet::Numeric)
+      .gradient(rules::max_pool)
+      .known_as(ops::max_pool);
+  declare_pool("average_pool", "The mean of each window over [batch, channels, spatial...].", kReal)
       .attributes({attr::flag("count_padding")})
-      .gradient(rules::average_pool);
+      .gradient(rules::average_pool)
+      .known_as(ops::average_pool);
 }
 
 }  // namespace ndg::core

@@ -106,6 +106,7 @@ void declare_creation(Registry& registry) {
       .attributes({attr::integers("shape").or_input(0), attr::number("value").targ(0).iarg(0).optional(),
                    attr::dtype("dtype").darg(0).optional()})
       .expression(fill_value)
+      .known_as(ops::fill)
       .sample({}, {{"shape", Axes{3, 12}}, {"value", 2.5}})
       .sample({SampleInput{{}}}, {{"shape", Axes{3, 12}}});
   declare_filled_like(registry, "zeros_as", {"zeros_like", "zeroslike"}, 0).on_sparse(sparse_rules::zeros_like);
@@ -147,6 +148,7 @@ void declare_creation(Registry& registry) {
           {.infer = [](const Call& call) { return Types{{call.dtype("dtype"), {std::ssize(call.sizes("values"))}}}; },
            .run = write_integer_list,
            .is_host_work = true})
+      .known_as(ops::integer_list)
       .sample({}, {{"values", Axes{3, -1, 7}}});
   declare_measure(registry, "shape_of", "The sizes of x.", DType::Int64, [](const Var& x) { return x.shape(); }, true);
   declare_measure(

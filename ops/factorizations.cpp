@@ -12,10 +12,6 @@ Type with_matrices(const Type& model, const Dims& sizes) {
   return {model.dtype, joined(slice(model.shape, 0, model.rank() - 2), sizes)};
 }
 
-KernelBody on_either(ShapeFunction infer, void (*run)(const Operands&, const Call&)) {
-  return {.infer = std::move(infer), .run = run};
-}
-
 KernelBody on_host(ShapeFunction infer, void (*run)(const Operands&, const Call&)) {
   return {.infer = std::move(infer), .run = run, .is_host_work = true};
 }
@@ -73,22 +69,17 @@ void declare_solvers(Registry& registry) {
                "The x for which a x = b, or with adjoint that for the transpose of a. A singular a is an error.")
       .inputs(system)
       .attributes({attr::flag("adjoint").barg(0)})
-      .kernel(on_either(solution_type,
-                        [](const Operands& on, const Call& call) {
-                          helpers::solve(on.device, on.inputs[0], on.inputs[1], call.flag("adjoint"), on.outputs[0]);
-                        }))
+      .kernel({.infer = solution_type})
       .gradient(rules::solve)
+      .known_as(ops::solve)
       .sample({square, sides})
       .sample({square, sides}, {{"adjoint", true}});
   registry.declare("triangular_solve", "solve, for the lower or the upper triangle of a.")
       .inputs(system)
       .attributes({attr::flag("lower", true).barg(0), attr::flag("adjoint").barg(1)})
-      .kernel(on_either(solution_type,
-                        [](const Operands& on, const Call& call) {
-                          helpers::solve_triangular(on.device, on.inputs[0], on.inputs[1], call.flag("lower"),
-                                                    call.flag("adjoint"), on.outputs[0]);
-                        }))
+      .kernel({.infer = solution_type})
       .gradient(rules::triangular_solve)
+      .known_as(ops::triangular_solve)
       .sample({square, sides})
       .sample({square, sides}, {{"lower", false}, {"adjoint", true}});
 }
@@ -107,25 +98,20 @@ void declare_factorizations(Registry& registry) {
       "lu",
       "L and U in one matrix, without the diagonal of ones of L, and for each row of L U the row of a that it equals.")
       .attributes({attr::dtype("dtype", DType::Int32).iarg(0)})
-      .kernel(on_either(lu_types,
-                        [](const Operands& on, const Call&) {
-                          helpers::factor_lu(on.device, on.inputs[0], on.outputs[0], on.outputs[1]);
-                        }))
+      .kernel({.infer = lu_types})
       .gradient(rules::lu)
+      .known_as(ops::lu)
       .sample({SampleInput{{4, 4}}});
   declare("cholesky",
           "The lower triangle L for which L L' is the mean of a and its transpose, which must be positive definite.")
-      .kernel(on_either(
-          same_square,
-          [](const Operands& on, const Call&) { helpers::factor_cholesky(on.device, on.inputs[0], on.outputs[0]); }))
-      .gradient(rules::cholesky);
+      .kernel({.infer = same_square})
+      .gradient(rules::cholesky)
+      .known_as(ops::cholesky);
   declare("qr", "An orthogonal Q and an upper triangle R whose product is a. If full, Q is square.")
       .attributes({attr::flag("full").barg(0)})
-      .kernel(on_either(qr_types,
-                        [](const Operands& on, const Call&) {
-                          helpers::factor_qr(on.device, on.inputs[0], on.outputs[0], on.outputs[1]);
-                        }))
+      .kernel({.infer = qr_types})
       .gradient(rules::qr)
+      .known_as(ops::qr)
       .sample({tall})
       .sample({wide}, {{"full", true}});
   declare("svd",
@@ -133,12 +119,9 @@ void declare_factorizations(Registry& registry) {
           "are square.")
       .attributes({attr::flag("full").iarg(0), attr::flag("with_vectors").iarg(1)})
       .irregular_saving([](Nd4jEncoding& call, const Node&) { call.iargs.push_back(16); })  // ND4J's choice of method.
-      .kernel(on_either(svd_types,
-                        [](const Operands& on, const Call&) {
-                          helpers::factor_svd(on.device, on.inputs[0], on.outputs[0],
-                                              {on.outputs.data() + 1, on.outputs.size() - 1});
-                        }))
+      .kernel({.infer = svd_types})
       .gradient(rules::svd)
+      .known_as(ops::svd)
       .sample({tall}, {{"with_vectors", true}})
       .sample({wide}, {{"with_vectors", true}});
   declare(

@@ -30,7 +30,6 @@
   X(effects)                \
   X(einsum)                 \
   X(factorizations)         \
-  X(fused)                  \
   X(gated_units)            \
   X(indexing)               \
   X(linear_algebra)         \
@@ -71,6 +70,9 @@
   X(updaters)               \
   X(views)                  \
   X(word2vec)               \
+  X(plain_numbers)          \
+  X(conv_gradients)         \
+  X(fused)                  \
   X(backprop)
 
 namespace ndg::core {

@@ -1,10 +1,7 @@
 // Looking elements up, joining and splitting arrays, and running totals.
-#include "helpers/indexing.h"
-
 #include <bit>
 
 #include "ir/nd4j_encoding.h"
-#include "loops/loops.h"
 #include "ops/autodiff/rules.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
@@ -67,18 +64,6 @@ Types concatenated_type(const Call& call) {
   }
   shape[axis] = total;
   return {{call.common_dtype(), shape}};
-}
-
-void concatenate(const Operands& on, const Call& call) {
-  const View& output = on.outputs[0];
-  const int64_t axis = checked_axis(call.integer("axis"), output.rank());
-  int64_t start = 0;
-  for (const View& given : on.inputs) {
-    if (given.count() == 0) continue;
-    const View part = given.rank() > 0 ? given : View{given.data, given.dtype, {1}, {1}};
-    copy(on.device, part, output.slice(axis, start, part.shape[axis]));
-    start += part.shape[axis];
-  }
 }
 
 Var stack(const Inputs& x, const Call& call) {
@@ -180,13 +165,12 @@ void declare_lookups(Registry& registry) {
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("axis", 0)})
-      .kernel({.infer = gathered_type,
-               .run =
-                   [](const Operands& on, const Call& call) {
-                     helpers::take(on.device, on.inputs[0], on.inputs[1], axis_of(call), on.outputs[0]);
-                   }})
+      .kernel({.infer = gathered_type})
       .gradient(rules::take)
       .on_sparse(sparse_rules::take)
+      .known_as(ops::take)
+      .moves_data()
+      .precision(PrecisionClass::OfInput)
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{2, 7}, -5, 5, DType::Int32}}, {{"axis", 1}})
       .sample({SampleInput{{3, 5}}, SampleInput{{}, 0, 5, DType::UInt8}}, {{"axis", -1}});
 
@@ -205,9 +189,8 @@ void declare_lookups(Registry& registry) {
                "For each value, how many elements of its sorted row are at or below it. Rows are along the last axis.")
       .not_in_nd4j()
       .inputs({"sorted", "values"})
-      .kernel({.infer = search_type,
-               .run = [](const Operands& on,
-                         const Call&) { helpers::count_up_to(on.device, on.inputs[0], on.inputs[1], on.outputs[0]); }})
+      .kernel({.infer = search_type})
+      .known_as(ops::searchsorted)
       .sample({SampleInput{{3, 5}, 1, 1}, SampleInput{{3, 12}}});
 
   registry
@@ -222,6 +205,12 @@ void declare_lookups(Registry& registry) {
         return rows.size() > 1 ? take(invoke("stack", rows), flat(x.all.back()), 0) : take(rows[0], x.all.back(), 0);
       })
       .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}});
+  registry
+      .declare_internal(ops::check_labels, "labels",
+                        "The labels as int64. Unlike an index, a label that is negative is an error.")
+      .inputs({{"labels", TypeSet::Integer}})
+      .attributes({attr::integer("classes")})
+      .kernel({.infer = [](const Call& call) { return Types{{DType::Int64, call.input(0).shape}}; }});
 }
 
 void declare_joins(Registry& registry) {
@@ -236,9 +225,11 @@ void declare_joins(Registry& registry) {
       .irregular_saving([](Nd4jEncoding& call, const Node&) {
         if (call.place_input("axis", call.inputs.size())) call.bargs = {true};
       })
-      .kernel({.infer = concatenated_type, .run = concatenate})
-      .gradient(rules::concat)
+      .kernel({.infer = concatenated_type})
+      .joint_gradient(rules::concat)
       .on_sparse(sparse_rules::concat)
+      .known_as(ops::concat)
+      .moves_data()
       .sample({block, SampleInput{{3, 2, 12}}, block}, {{"axis", -2}});
 
   registry.declare("stack", "The arrays, side by side along a new axis.")
@@ -305,13 +296,9 @@ void declare_indexing(Registry& registry) {
                      axis_of(call);
                      return Types{{call.input(0).dtype == DType::Bool ? DType::Int64 : call.input(0).dtype,
                                    call.input(0).shape}};
-                   },
-               .run =
-                   [](const Operands& on, const Call& call) {
-                     helpers::cumulative_sum(on.device, on.inputs[0], axis_of(call), call.flag("exclusive"),
-                                             on.outputs[0]);
                    }})
       .gradient(rules::running_sum)
+      .known_as(ops::running_sum)
       .sample({SampleInput{{3, 300}}}, {{"exclusive", true}})
       .sample({SampleInput{{3, 5, 12}}}, {{"axis", 1}});
 

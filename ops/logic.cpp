@@ -3,6 +3,7 @@
 
 #include "ir/nd4j_encoding.h"
 #include "ops/compose.h"
+#include "ops/core/size_rules.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
 #include "ops/integers.h"
@@ -30,6 +31,8 @@ std::array<OpDecl*, 2> declare_comparison(Registry& registry, const std::array<c
   if constexpr (std::is_same_v<Compare, std::not_equal_to<>>) {  // ND4J's "not" of two operands is this.
     with_scalar.legacy(ScalarBool, 10);
     general.legacy(PairwiseBool, 10).legacy(TransformBool, 10).saved_as(names[0]);
+  } else {
+    general.on_sizes(size_rules::comparison<Compare>);
   }
   return {&general, &registry.declare(names[2], fmt::format("{} of two single numbers.", names[0]))
                          .inputs({"x", "y"})
@@ -46,7 +49,8 @@ void spell_only_booleans(Nd4jEncoding& call, const Node& node) {
 }
 
 template <typename Combine>
-void declare_connective(Registry& registry, const std::string& word, int64_t number, const char* doc) {
+void declare_connective(Registry& registry, const std::string& word, int64_t number, const char* doc,
+                        SizeRule on_sizes = nullptr) {
   const std::string name = "boolean_" + word;
   const auto formula = [](const Expr& x, const Expr& y) { return Combine()(truth(x), truth(y)); };
   declare_binary(registry, ("logical_" + word).c_str(), doc, formula)
@@ -55,9 +59,9 @@ void declare_connective(Registry& registry, const std::string& word, int64_t num
       .also({word.c_str()})
       .saved_as(name)
       .irregular_saving(spell_only_booleans);
-  declare_binary(
-      registry, name.c_str(), fmt::format("logical_{}, in the type of x and y.", word).c_str(),
-      [formula](const Expr& x, const Expr& y) { return cast(formula(x, y), promote(x.dtype(), y.dtype())); });
+  declare_binary(registry, name.c_str(), fmt::format("logical_{}, in the type of x and y.", word).c_str(),
+                 [formula](const Expr& x, const Expr& y) { return cast(formula(x, y), promote(x.dtype(), y.dtype())); })
+      .on_sizes(on_sizes);
   declare_with_scalar(registry, (word + "_scalar").c_str(), doc, [](const Expr& x, const Expr& y) {
     return Combine()(truth(x), truth(select(x != x, y, y)));
   }).legacy(ScalarBool, number);
@@ -105,25 +109,28 @@ void declare_logic(Registry& registry) {
       .expression(is_close_to_scalar)
       .legacy(ScalarBool, 3);
 
-  declare_connective<std::bit_and<>>(registry, "and", 7, "Whether x and y are both non-zero.");
-  declare_connective<std::bit_or<>>(registry, "or", 8, "Whether x or y is non-zero.");
+  declare_connective<std::bit_and<>>(registry, "and", 7, "Whether x and y are both non-zero.", size_rules::both);
+  declare_connective<std::bit_or<>>(registry, "or", 8, "Whether x or y is non-zero.", size_rules::either);
   declare_connective<std::bit_xor<>>(registry, "xor", 9, "Whether just one of x and y is non-zero.");
-  declare_unary(registry, "boolean_not", "Whether x is zero.", [](const Expr& x) {
-    return !x;
-  }).legacy(TransformBool, 7);
+  declare_unary(registry, "boolean_not", "Whether x is zero.", [](const Expr& x) { return !x; })
+      .legacy(TransformBool, 7)
+      .on_sizes(size_rules::is_zero);
 
   declare_unary(registry, "isinf", "Whether x is infinite.", [](const Expr& x) {
     return abs(x) == kInfinity;
   }).legacy(TransformBool, 1);
-  declare_unary(registry, "isnan", "Whether x is NaN.", is_nan).legacy(TransformBool, 2);
-  declare_unary(registry, "isfinite", "Whether x is neither infinite nor NaN.", [](const Expr& x) {
-    return abs(x) < kInfinity;
-  }).legacy(TransformBool, 3);
+  declare_unary(registry, "isnan", "Whether x is NaN.", is_nan).legacy(TransformBool, 2).known_as(ops::is_nan);
+  declare_unary(registry, "isfinite", "Whether x is neither infinite nor NaN.",
+                [](const Expr& x) { return abs(x) < kInfinity; })
+      .legacy(TransformBool, 3)
+      .known_as(ops::is_finite);
 
   registry.declare("where_broadcast", "x where the condition is non-zero, and y elsewhere. All three broadcast.")
       .not_in_nd4j()
       .inputs({"condition", "x", "y"})
       .expression([](Terms& x, const Call&) { return select(x[0], x[1], x[2]); })
+      .known_as(ops::where)
+      .on_sizes(size_rules::selected)
       .sample({SampleInput{{5, 1}, 0, 2, DType::Bool}, SampleInput{{3, 5, 12}}, SampleInput{{12}}});
 
   registry

@@ -1,6 +1,5 @@
 #include <numbers>
 
-#include "helpers/indexing.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/kinks.h"
@@ -136,25 +135,10 @@ Var softmax_cross_entropy(const Var& logits, const Var& labels, const Call& call
   return cross_entropy_along(-1, logits, labels * (1 - smoothing) + smoothing / shares);
 }
 
-// The labels as int64. Unlike an index, a negative one does not count from the end.
-const OpDecl& checked_labels() {
-  static const OpDecl& op =
-      (new OpDecl{.name = "labels", .doc = {}})
-          ->inputs({{"labels", TypeSet::Integer}})
-          .attributes({attr::integer("classes")})
-          .kernel({.infer = [](const Call& call) { return Types{{DType::Int64, call.input(0).shape}}; },
-                   .run =
-                       [](const Operands& on, const Call& call) {
-                         helpers::check_labels(on.device, on.inputs[0], call.integer("classes"), on.outputs[0]);
-                       }});
-  return op;
-}
-
 Var sparse_cross_entropy(const Inputs& x, const Call& call) {
   call.expect_rank_from(1, 1);
   call.expect_shape(0, slice(x[1].shape(), 0, x[1].rank() - 1));
-  const Attributes classes(checked_labels().attribute_specs, {{"classes", x[1].size(-1)}});
-  const Var places = x.builder.call(checked_labels(), {cast(x[0], DType::Int64)}, classes).front();
+  const Var places = invoke(ops::check_labels, {cast(x[0], DType::Int64)}, {{"classes", x[1].size(-1)}});
   const Var chosen = invoke("take_along_axis", {invoke("log_softmax", {x[1]}), expand(places, -1)}, {{"axis", -1}});
   return invoke("neg", {reshape(chosen, x[0].shape())});
 }

@@ -44,6 +44,25 @@ Expr index_of_largest(Terms& x, const Call& call) {
   return index;
 }
 
+Vars sum_gradients(const Backward& at) { return {at.x.size(), at.dy[0]}; }
+
+Vars mean_gradients(const Backward& at) {
+  return {at.x.size(), invoke("div_scalar", at.dy, {{"scalar", std::ssize(at.x)}})};
+}
+
+// As in ND4J, the first of equal elements gets it all.
+Vars max_gradients(const Backward& at) {
+  const Var zero = number_like(at.dy[0], 0);
+  Var unclaimed = at.dy[0];
+  Vars gradients;
+  for (const Var& x : at.x) {
+    const Var wins = invoke("equals", {x, at.y[0]});
+    gradients.push_back(select(wins, unclaimed, zero));
+    unclaimed = select(wins, zero, unclaimed);
+  }
+  return gradients;
+}
+
 OpDecl& declare_merge(Registry& registry, const char* name, const char* doc) {
   const SampleInput block{{3, 5, 12}};
   return registry.declare(name, doc)
@@ -58,21 +77,24 @@ OpDecl& declare_merge(Registry& registry, const char* name, const char* doc) {
 void declare_merges(Registry& registry) {
   declare_merge(registry, "mergeadd", "The sum of the arrays.")
       .also({"accumulate_n", "accumulaten", "add_n", "addn", "mergesum"})
-      .expression([](Terms& x, const Call& call) { return fold(x, call, std::plus<>()); });
+      .expression([](Terms& x, const Call& call) { return fold(x, call, std::plus<>()); })
+      .joint_gradient(sum_gradients);
 
   declare_merge(registry, "mergeavg", "The mean of the arrays, in a floating type.")
       .expression([](Terms& x, const Call& call) {
         const Expr total =
             fold(x, call, [](const Expr& sum, const Expr& next) { return in_wide_type(sum) + in_wide_type(next); });
         return cast(in_wide_type(total) / x.size(), floating(call.common_dtype()));
-      });
+      })
+      .joint_gradient(mean_gradients);
 
   declare_merge(registry, "mergemax", "The largest of the arrays, element by element. NaN is the largest of all.")
       .also({"MergeMax"})
       .expression([](Terms& x, const Call& call) {
         // As in ND4J, the first of equal elements gets the whole gradient.
         return fold(x, call, [](const Expr& largest, const Expr& next) { return at_least(next, largest); });
-      });
+      })
+      .joint_gradient(max_gradients);
 
   declare_merge(registry, "mergemaxindex",
                 "For each element, the number of the first array that holds mergemax's result.")

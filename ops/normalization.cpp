@@ -52,8 +52,8 @@ Expr normalize_trailing(Terms& x, const Call& call, bool centres) {
   return cast(result, call.common_dtype());
 }
 
-void declare_trailing_norm(Registry& registry, const char* name, const char* formula, bool centres) {
-  registry.declare(name, fmt::format("{}, over the axes from axis on.", formula))
+OpDecl& declare_trailing_norm(Registry& registry, const char* name, const char* formula, bool centres) {
+  return registry.declare(name, fmt::format("{}, over the axes from axis on.", formula))
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, optional("gain", TypeSet::Floating), optional("bias", TypeSet::Floating)})
       .attributes({attr::integer("axis", -1), attr::number("epsilon", 1e-5)})
@@ -157,6 +157,7 @@ void declare_tensorflow_forms(Registry& registry) {
       .attributes(
           {attr::flag("channels_first").iarg(0), attr::flag("training").iarg(1), attr::number("epsilon", 1e-3).targ(0)})
       .composite(fused_batch_norm)
+      .batch_norm()
       .sample({SampleInput{{2, 4, 3, 5}}, vector, vector, vector, vector}, {{"channels_first", true}})
       .sample({SampleInput{{2, 3, 5, 4}}, vector, vector}, {{"training", true}});
 }
@@ -165,16 +166,19 @@ void declare_tensorflow_forms(Registry& registry) {
 
 void declare_normalization(Registry& registry) {
   declare_tensorflow_forms(registry);
-  declare_softmax(registry, "softmax", "e^x, scaled to sum to 1 along an axis.", [](const Expr& shifted) {
-    const Expr weight = exp(shifted);
-    return weight * (1 / row_sum(weight));
-  }).gradient(rules::softmax);
+  declare_softmax(registry, "softmax", "e^x, scaled to sum to 1 along an axis.",
+                  [](const Expr& shifted) {
+                    const Expr weight = exp(shifted);
+                    return weight * (1 / row_sum(weight));
+                  })
+      .gradient(rules::softmax)
+      .known_as(ops::softmax);
   // The largest element's 1 is kept out of the sum, or a probability near 1 would have the logarithm 0.
   declare_softmax(registry, "log_softmax", "The logarithm of softmax.", [](const Expr& shifted) {
     const Expr is_largest = shifted == 0;
     const Expr ties = row_sum(cast(is_largest, compute_type(shifted.dtype()))) - 1;
     return shifted - log1p(row_sum(select(is_largest, 0, exp(shifted))) + ties);
-  });
+  }).known_as(ops::log_softmax);
 
   registry
       .declare(
@@ -186,11 +190,14 @@ void declare_normalization(Registry& registry) {
       .inputs({"x"})
       .attributes({attr::integers("axes").iargs().or_input(1).optional(), attr::number("epsilon", 0.0)})
       .expression(normalize)
+      .known_as(ops::normalize)
       .sample({SampleInput{{3, 5, 20}}}, {{"axes", Axes{2}}, {"epsilon", 1e-3}})
       .sample({SampleInput{{3, 5, 20}}}, {{"axes", Axes{0, 1}}});
 
-  declare_trailing_norm(registry, "layer_normalization", "gain (x - mean) / sqrt(variance + epsilon) + bias", true);
-  declare_trailing_norm(registry, "rms_normalization", "gain x / sqrt(mean(x^2) + epsilon) + bias", false);
+  declare_trailing_norm(registry, "layer_normalization", "gain (x - mean) / sqrt(variance + epsilon) + bias", true)
+      .known_as(ops::layer_norm);
+  declare_trailing_norm(registry, "rms_normalization", "gain x / sqrt(mean(x^2) + epsilon) + bias", false)
+      .known_as(ops::rms_norm);
 
   registry
       .declare("layer_norm",
@@ -219,6 +226,7 @@ void declare_normalization(Registry& registry) {
         std::ranges::copy(is_given, call.iargs.begin());
       })
       .composite(batchnorm)
+      .batch_norm()
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{5}}, SampleInput{{5}, 0.5, 2}, SampleInput{{5}}, SampleInput{{5}}},
               {{"axes", 1}})
       .sample({SampleInput{{3, 12}}, SampleInput{{12}}, SampleInput{{12}, 0.5, 2}, std::nullopt, SampleInput{{12}}});

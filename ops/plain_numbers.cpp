@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/compose.h"
-#include "ops/registry.h"
+#include "ops/families.h"
 
 namespace ndg::core {
 namespace {
@@ -35,6 +35,7 @@ DType dtype_beside(const Scalar& number, std::span<const DType> dtypes) {
   return holder != dtypes.end() ? *holder : number.fits(DType::Int64) ? DType::Int64 : DType::UInt64;
 }
 
+// This op applies the rule in a graph, where some of the dtypes are known only once it runs.
 void declare_plain_numbers(Registry& registry) {
   registry
       .declare("number_beside", "The value as a scalar, of the dtype that a plain number takes beside these arrays.")

@@ -1,4 +1,3 @@
-#include "helpers/gemm.h"
 #include "ir/nd4j_encoding.h"
 #include "ops/autodiff/rules.h"
 #include "ops/compose.h"
@@ -149,11 +148,11 @@ void declare_products(Registry& registry) {
       .declare("matrix_product", "The products of the matrices in the last two axes. The axes before them broadcast.")
       .not_in_nd4j()
       .inputs({"a", "b"})
-      .kernel({.infer = product_type,
-               .run = [](const Operands& on,
-                         const Call&) { helpers::matmul(on.device, on.inputs[0], on.inputs[1], on.outputs[0]); }})
+      .kernel({.infer = product_type})
       .gradient(rules::matrix_product)
       .on_sparse(sparse_rules::matrix_product)
+      .known_as(ops::matrix_product)
+      .precision(PrecisionClass::Accumulated)
       .sample({SampleInput{{5, 12}}, SampleInput{{12, 7}}})
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{12, 20}}})
       .sample({SampleInput{{3, 1, 5, 12}}, SampleInput{{2, 12, 7}}});

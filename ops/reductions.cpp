@@ -119,13 +119,15 @@ void declare_position(Registry& registry, const char* name, const char* extreme,
 }
 
 void declare_moments(Registry& registry) {
-  declare_reduction(registry, "reduce_mean", "The mean.", Result::Floating, [](const Terms& x, const Call&) {
-    return row_mean(x, in_wide_type(x[0]));
-  }).legacy(ReduceFloat, 0);
+  declare_reduction(registry, "reduce_mean", "The mean.", Result::Floating,
+                    [](const Terms& x, const Call&) { return row_mean(x, in_wide_type(x[0])); })
+      .legacy(ReduceFloat, 0)
+      .known_as(ops::reduce_mean);
   declare_reduction(registry, "reduce_variance", "The variance, divided by n - 1 if bias_corrected.", Result::Floating,
                     variance)
       .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
-      .legacy(SummaryStats, 0);
+      .legacy(SummaryStats, 0)
+      .known_as(ops::reduce_variance);
   declare_reduction(registry, "reduce_stdev", "The square root of reduce_variance.", Result::Floating,
                     [](const Terms& x, const Call& call) { return root(variance(x, call)); })
       .attributes({attr::flag("bias_corrected").barg(1).targ(1)})
@@ -144,24 +146,28 @@ void declare_moments(Registry& registry) {
 }  // namespace
 
 void declare_reductions(Registry& registry) {
-  declare_reduction(registry, "reduce_sum", "The sum.", Result::SameType, [](const Expr& x) {
-    return row_sum(countable(x));
-  }).legacy(ReduceSame, 0);
+  declare_reduction(registry, "reduce_sum", "The sum.", Result::SameType,
+                    [](const Expr& x) { return row_sum(countable(x)); })
+      .legacy(ReduceSame, 0)
+      .known_as(ops::reduce_sum);
   declare_reduction(registry, "reduce_max", "The largest element, or NaN if there is one.", Result::Own,
                     [](const Expr& x) { return cast(row_max(x), x.dtype()); })
-      .legacy(ReduceSame, 1);
+      .legacy(ReduceSame, 1)
+      .known_as(ops::reduce_max);
   declare_reduction(registry, "reduce_min", "The smallest element, or NaN if there is one.", Result::Own,
                     [](const Expr& x) { return cast(row_min(x), x.dtype()); })
       .legacy(ReduceSame, 2);
-  declare_reduction(registry, "reduce_prod", "The product.", Result::SameType, [](const Expr& x) {
-    return row_product(countable(x));
-  }).legacy(ReduceSame, 3);
+  declare_reduction(registry, "reduce_prod", "The product.", Result::SameType,
+                    [](const Expr& x) { return row_product(countable(x)); })
+      .legacy(ReduceSame, 3)
+      .known_as(ops::reduce_prod);
   declare_reduction(registry, "any", "Whether any element is non-zero.", Result::Own, [](const Expr& x) {
     return row_max(x != 0);
   }).legacy(ReduceBool, 0);
-  declare_reduction(registry, "all", "Whether every element is non-zero.", Result::Own, [](const Expr& x) {
-    return row_min(x != 0);
-  }).legacy(ReduceBool, 1);
+  declare_reduction(registry, "all", "Whether every element is non-zero.", Result::Own,
+                    [](const Expr& x) { return row_min(x != 0); })
+      .legacy(ReduceBool, 1)
+      .known_as(ops::reduce_all);
   declare_reduction(registry, "countNonZero", "How many elements are non-zero.", Result::Own, [](const Expr& x) {
     return row_sum(countable(x != 0));
   }).legacy(ReduceLong, 0);

@@ -1,7 +1,6 @@
 #include "ops/registry.h"
 
 #include "ops/families.h"
-#include "ops/plain_numbers.h"
 
 namespace ndg::core {
 namespace {
@@ -47,7 +46,6 @@ const Registry& Registry::get() {
 #define NDG_DECLARE(family) declare_##family(*registry);
     NDG_FAMILIES(NDG_DECLARE)
 #undef NDG_DECLARE
-    declare_plain_numbers(*registry);
     registry->build_indexes();
     registry->index_handles();
     return registry;
@@ -61,6 +59,13 @@ OpDecl& Registry::declare(std::string name, std::string doc) {
 
 OpDecl& Registry::declare_internal(ops::Handle handle, std::string name, std::string doc) {
   return internal_.emplace_back(OpDecl{.name = std::move(name), .doc = std::move(doc)}).known_as(handle);
+}
+
+OpDecl& Registry::declared(std::string_view name) {
+  const auto found = std::ranges::find_if(
+      ops_, [&](const OpDecl& op) { return op.name == name || std::ranges::count(op.aliases, name) > 0; });
+  require(found != ops_.end(), "'{}' is not declared yet", name);
+  return *found;
 }
 
 void Registry::index_handles() {

@@ -19,6 +19,9 @@ class Registry {
   // An internal op is found only by its handle, so no user and no file can call it.
   OpDecl& declare_internal(ops::Handle handle, std::string name, std::string doc);
 
+  // This finds an earlier declaration while there are no indexes yet, so that a later family can build on it.
+  OpDecl& declared(std::string_view name);
+
   const std::deque<OpDecl>& all() const { return ops_; }
   const std::deque<OpDecl>& internal() const { return internal_; }
   // These give null for an unknown op. A name or hash may be an alias's.

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "helpers/indexing.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -100,13 +99,9 @@ void declare_resampling(Registry& registry) {
       .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, {"indices", TypeSet::Integer}, {"weights", TypeSet::Floating}})
       .attributes({attr::integer("axis", 0)})
-      .kernel({.infer = mixed_type,
-               .run =
-                   [](const Operands& on, const Call& call) {
-                     helpers::interpolate(on.device, on.inputs[0], on.inputs[1], on.inputs[2],
-                                          checked_axis(call.integer("axis"), on.inputs[0].rank()), on.outputs[0]);
-                   }})
+      .kernel({.infer = mixed_type})
       .gradient(mixing_gradient)
+      .known_as(ops::weighted_take)
       .sample({SampleInput{{2, 5, 3}}, SampleInput{{7, 4}, -5, 5, DType::Int32}, SampleInput{{7, 4}}}, {{"axis", 1}});
 
   registry

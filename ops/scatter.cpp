@@ -1,15 +1,11 @@
 // Writing elements at indices, and the lookups by element and by coordinates that mirror it.
-#include "helpers/indexing.h"
 #include "ops/autodiff/rules.h"
 #include "ops/compose.h"
+#include "ops/core/kernel_attributes.h"
 #include "ops/families.h"
 
 namespace ndg::core {
 namespace {
-
-helpers::Combine combine_of(const Call& call) {
-  return static_cast<helpers::Combine>(call.choice("combine", {"replace", "add", "multiply", "max", "min"}));
-}
 
 Types put_type(const Call& call) {
   combine_of(call);
@@ -18,11 +14,6 @@ Types put_type(const Call& call) {
   call.expect_shape(2,
                     joined(joined(slice(x.shape, 0, axis), call.input(1).shape), slice(x.shape, axis + 1, x.rank())));
   return {x};
-}
-
-void run_put(const Operands& on, const Call& call) {
-  helpers::put(on.device, on.inputs[0], on.inputs[1], on.inputs[2],
-               checked_axis(call.integer("axis"), on.inputs[0].rank()), combine_of(call), on.outputs[0]);
 }
 
 // Builds a place in C order from one coordinate after another.
@@ -124,8 +115,9 @@ void declare_scatter(Registry& registry) {
 
   declare_put(registry, "put", "take")
       .attributes({attr::integer("axis", 0)})
-      .kernel({.infer = put_type, .run = run_put})
+      .kernel({.infer = put_type})
       .gradient(rules::put)
+      .known_as(ops::put)
       .sample({block, SampleInput{{7}, -5, 5, DType::Int32}, SampleInput{{3, 7, 12}}}, {{"axis", 1}})
       .sample({SampleInput{{5}}, SampleInput{{2, 9}, 0, 5, DType::UInt8}, SampleInput{{2, 9}}}, {{"combine", "add"}});
 

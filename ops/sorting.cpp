@@ -1,7 +1,6 @@
 // Ops that depend on the order of the elements' values.
 #include <cmath>
 
-#include "helpers/indexing.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -88,11 +87,8 @@ void declare_sorting(Registry& registry) {
       .not_in_nd4j()
       .inputs({"x"})
       .attributes({attr::flag("descending"), attr::integer("count").optional()})
-      .kernel({.infer = ranking_type,
-               .run =
-                   [](const Operands& on, const Call& call) {
-                     helpers::argsort_rows(on.device, on.inputs[0], call.flag("descending"), on.outputs[0]);
-                   }})
+      .kernel({.infer = ranking_type})
+      .known_as(ops::argsort)
       .sample({SampleInput{{3, 37}}})
       .sample({SampleInput{{2, 3, 12}}}, {{"descending", true}, {"count", 5}});
 

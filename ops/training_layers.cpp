@@ -70,6 +70,7 @@ void declare_training_layers(Registry& registry) {
                    attr::flag("training_mode")})
       .updates({{1, 1}, {2, 2}})
       .composite(batch_normalization)
+      .batch_norm()
       .sample({block, channels, positive, channels, channels})
       .sample({block, channels, positive, channels, channels}, {{"training_mode", true}});
 }

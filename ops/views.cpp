@@ -1,6 +1,5 @@
 // Ops that show the same elements under another shape, and the one that copies them.
 #include "ir/nd4j_encoding.h"
-#include "loops/loops.h"
 #include "ops/autodiff/rules.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -107,6 +106,7 @@ void declare_primitive_views(Registry& registry) {
       .view({.infer = reshaped_type, .look = reshaped})
       .gradient(rules::reshape)
       .on_sparse(sparse_rules::reshape)
+      .known_as(ops::reshape)
       .sample({block}, {{"shape", Axes{-1, 4}}})
       .sample({SampleInput{{}}}, {{"shape", Axes{1, 1}}});
 
@@ -121,6 +121,7 @@ void declare_primitive_views(Registry& registry) {
              .look = [](const NDArray& x, const Shape&, const Call& call) { return x.permute(permutation(call)); }})
       .gradient(rules::permute)
       .on_sparse(sparse_rules::permute)
+      .known_as(ops::permute)
       .sample({block}, {{"axes", Axes{1, -1, 0}}})
       .sample({SampleInput{{}}});
 
@@ -135,6 +136,7 @@ void declare_primitive_views(Registry& registry) {
              .look = [](const NDArray& x, const Shape& shape, const Call&) { return x.broadcast_to(shape); }})
       .gradient(rules::unchanged)
       .on_sparse(sparse_rules::unchanged)
+      .known_as(ops::broadcast_to)
       .sample({SampleInput{{5, 1}}}, {{"shape", Axes{3, 5, 12}}});
 
   registry.declare("narrow", "count elements along an axis, from start, in steps that may be negative.")
@@ -144,6 +146,7 @@ void declare_primitive_views(Registry& registry) {
       .view({.infer = narrowed_type, .look = narrowed})
       .gradient(rules::narrow)
       .on_sparse(sparse_rules::narrow)
+      .known_as(ops::narrow)
       .sample({block}, {{"axis", -1}, {"start", 9}, {"count", 4}, {"step", -2}});
 }
 
@@ -159,6 +162,7 @@ void declare_views(Registry& registry) {
       .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
       .gradient(rules::unchanged)
       .on_sparse(sparse_rules::unchanged)
+      .known_as(ops::identity)
       .sample({block});
 
   registry.declare("stop_gradient", "x itself, which no gradient passes back through.")
@@ -199,10 +203,12 @@ void declare_views(Registry& registry) {
   registry.declare("contiguous", "A copy of x in C order.")
       .not_in_nd4j()
       .inputs({any_array()})
-      .kernel({.infer = same_type,
-               .run = [](const Operands& on, const Call&) { copy(on.device, on.inputs[0], on.outputs[0]); }})
+      .kernel({.infer = same_type})
       .gradient(rules::unchanged)
       .on_sparse(sparse_rules::unchanged)
+      .known_as(ops::contiguous)
+      .moves_data()
+      .precision(PrecisionClass::OfInput)
       .sample({SampleInput{{3, 40, 36}}})
       .sample({SampleInput{{}}});
 }

@@ -1,6 +1,7 @@
 #include "ops/autodiff/block_gradients.h"
 
 #include "ops/autodiff/derived_ops.h"
+#include "ops/core/handles.h"
 #include "ops/sparse/support.h"
 
 namespace ndg::core {
@@ -22,10 +23,9 @@ class BlockEvaluator {
   Value blocks(ValueId id) {
     const Node* node = producers_[id];
     if (node == nullptr || graph_.values[id].type().rank() != 2) return plain(id);
-    const std::string& op = node->op->name;
-    if (op == "put" && adds_to_zeros(*node)) return added_lines(*node);
-    const bool passes_blocks_on = op == "permute" || op == "cast" || op == "add";
-    if (!passes_blocks_on && op != "matrix_product") return plain(id);
+    if (node->is(ops::put) && adds_to_zeros(*node)) return added_lines(*node);
+    const bool passes_blocks_on = node->is(ops::permute) || node->is(ops::cast) || node->is(ops::add);
+    if (!passes_blocks_on && !node->is(ops::matrix_product)) return plain(id);
     Values inputs;
     for (const ValueId input : node->inputs) inputs.push_back(passes_blocks_on ? blocks(input) : plain(input));
     if (!passes_blocks_on && inputs[0].is_sparse() != inputs[1].is_sparse())
@@ -51,7 +51,7 @@ class BlockEvaluator {
 
   bool adds_to_zeros(const Node& put) const {
     const Node* target = producers_[put.inputs[0]];
-    return put.attributes.text("combine") == "add" && target != nullptr && target->op->name == "fill" &&
+    return put.attributes.text("combine") == "add" && target != nullptr && target->is(ops::fill) &&
            target->inputs.empty() && target->attributes.number("value") == 0;
   }
 

@@ -8,7 +8,6 @@
 #include "ops/autodiff/noise.h"
 #include "ops/autodiff/pieces.h"
 #include "ops/autodiff/reverse_mode.h"
-#include "ops/autodiff/variadic_rules.h"
 #include "ops/compose.h"
 
 namespace ndg::core {
@@ -81,14 +80,15 @@ Var fitted_to(const Var& gradient, const Var& x) {
 Vars primitive_gradients(Builder& builder, const Call& call, const Vars& x, const std::vector<size_t>& wanted,
                          Vars dy) {
   const OpDecl& op = call.op();
-  if (!op.gradient_rule && !op.is_expression()) fail(Status::Unsupported, "{} has no gradient", op.name);
+  if (!op.gradient_rule && op.joint_gradient_rule == nullptr && !op.is_expression())
+    fail(Status::Unsupported, "{} has no gradient", op.name);
   const Vars y = builder.call(op, x, call);
   dy.resize(y.size());
   for (size_t i = 0; i < dy.size(); ++i) dy[i] = is_real(dy[i]) && is_real(y[i]) ? cast(dy[i], y[i].dtype()) : Var();
   Vars gradients(wanted.size());
   if (std::ranges::none_of(dy, is_real)) return gradients;
   const Backward at{call, x, y, dy};
-  const Vars of_all = rules::for_all_inputs(at);
+  const Vars of_all = op.joint_gradient_rule != nullptr ? op.joint_gradient_rule(at) : Vars();
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (!is_real(x[wanted[i]])) continue;
     const Var gradient = !of_all.empty()    ? of_all[wanted[i]]
@@ -175,6 +175,7 @@ const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, siz
   for (const bool is_wanted : wanted) flags += is_wanted ? '1' : '0';
   return derived_op(op, fmt::format("gradient {} {}", outputs, flags), wanted.size() + outputs, [&](OpDecl& derived) {
     derived.name = "gradient of " + op.name;
+    derived.traits.is_gradient = true;
     derived.composite(trace);
     const size_t inputs = wanted.size();
     if (op.size_from_data && inputs <= op.size_from_data->max_inputs)
@@ -213,7 +214,7 @@ const OpDecl& derive(const OpDecl& op, std::string_view derivation) {
   words >> kind >> count >> flags;
   if (kind == "mask" && op.masking) return mask_of(op);
   if (kind == "masked" && op.masking && count <= op.input_specs.size()) return with_mask(op, count);
-  if (kind == "pieces" && op.derivation.starts_with("gradient")) return in_pieces(op);
+  if (kind == "pieces" && op.traits.is_gradient) return in_pieces(op);
   require(kind == "gradient" && count <= kMaxOutputs, "no op is derived from {} by {:?}", op.name, derivation);
   std::vector<bool> wanted;
   for (const char flag : flags) wanted.push_back(flag == '1');

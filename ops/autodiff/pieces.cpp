@@ -17,14 +17,14 @@ Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
 
 // Whether each element of the graph's one result is one of its first input's, and no gradient reaches another input.
 bool only_selects(const Graph& graph) {
-  constexpr std::array<std::string_view, 6> kSelecting = {"narrow",  "take",     "reshape",
-                                                          "permute", "identity", "contiguous"};
+  constexpr std::array kSelecting = {ops::narrow,  ops::take,     ops::reshape,
+                                     ops::permute, ops::identity, ops::contiguous};
   if (graph.outputs.size() != 1) return false;
   std::vector<bool> is_selected(graph.values.size());
   is_selected[graph.inputs.front()] = true;
   for (const Node* node : graph.nodes_leading_to(graph.outputs)) {
     if (std::ranges::none_of(node->uses(), [&](ValueId used) { return is_selected[used]; })) continue;
-    if (std::ranges::count(kSelecting, node->op_name()) == 0) return false;
+    if (std::ranges::none_of(kSelecting, [&](ops::Handle op) { return node->is(op); })) return false;
     is_selected[node->outputs.front()] = true;
   }
   return is_selected[graph.outputs.front()];

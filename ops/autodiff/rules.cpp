@@ -1,7 +1,6 @@
 #include "ops/autodiff/rules.h"
 
 #include "ops/autodiff/derived_ops.h"
-#include "ops/autodiff/variadic_rules.h"
 #include "ops/compose.h"
 
 namespace ndg::core::rules {
@@ -62,7 +61,19 @@ Var narrow(const Backward& at, size_t /*input*/) {
   return pad_axis(step == 1 ? at.dy[0] : flipped(at.dy[0], axis), axis, before, at.x[0].size(axis) - before - count);
 }
 
-Var concat(const Backward& at, size_t input) { return for_all_inputs(at).at(input); }
+Vars concat(const Backward& at) {
+  const int64_t axis = checked_axis(at.call.integer("axis"), at.y[0].rank());
+  Vars gradients;
+  Dim start = 0;
+  for (const Var& part : at.x) {
+    Var& gradient = gradients.emplace_back();
+    if (product(part.shape()) == 0) continue;
+    const Dim size = part.rank() > 0 ? part.size(axis) : 1;
+    gradient = core::narrow(at.dy[0], axis, start, size);
+    start = start + size;
+  }
+  return gradients;
+}
 
 Var take(const Backward& at, size_t /*input*/) { return added_into_zeros(at, at.x[1]); }
 

@@ -10,7 +10,7 @@ Var unchanged(const Backward& at, size_t input);
 Var reshape(const Backward& at, size_t input);
 Var permute(const Backward& at, size_t input);
 Var narrow(const Backward& at, size_t input);
-Var concat(const Backward& at, size_t input);
+Vars concat(const Backward& at);
 Var take(const Backward& at, size_t input);
 Var put(const Backward& at, size_t input);
 Var running_sum(const Backward& at, size_t input);
@@ -36,11 +36,5 @@ Var sqrtm(const Backward& at, size_t input);
 Var convolution(const Backward& at, size_t input);
 Var max_pool(const Backward& at, size_t input);
 Var average_pool(const Backward& at, size_t input);
-
-// What the rule for max_pool calls, on its input and its result's gradient.
-const OpDecl& max_pool_gradient();
-// What the rule for convolution calls, on its first two inputs and its result's gradient.
-const OpDecl& convolution_input_gradient();
-const OpDecl& convolution_weights_gradient();
 
 }  // namespace ndg::core::rules

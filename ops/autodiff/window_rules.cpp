@@ -1,12 +1,12 @@
+// The gradients of conv and pool. Three of them are internal ops, so that a back end can have a kernel for each.
 #include <limits>
 
-#include "ops/autodiff/derived_ops.h"
 #include "ops/autodiff/rules.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
-#include "ops/registry.h"
+#include "ops/families.h"
 
-namespace ndg::core::rules {
+namespace ndg::core {
 namespace {
 
 Dims spatial_sizes(const Var& x) { return slice(x.shape(), 2, x.rank()); }
@@ -36,9 +36,9 @@ Var correlate_with_gradient(const Inputs& inputs, const Call& call) {
   const Var& x = at.x[0];
   const Dim& groups = at.call.size("groups");
   const Dim& channels = at.x[1].size(1);
-  const Var by_group = core::reshape(x, joined({x.size(0), groups, channels}, spatial_sizes(x)));
-  const Var images = core::reshape(move_axis(move_axis(by_group, 0, 1), 2, 0),
-                                   joined({channels, groups * x.size(0)}, spatial_sizes(x)));
+  const Var by_group = reshape(x, joined({x.size(0), groups, channels}, spatial_sizes(x)));
+  const Var images =
+      reshape(move_axis(move_axis(by_group, 0, 1), 2, 0), joined({channels, groups * x.size(0)}, spatial_sizes(x)));
   Dims after = overhang(at, spatial_sizes(at.x[1]));
   for (Dim& size : after) size = max(size, 0);
   Var result = invoke("convolution", {images, move_axis(at.dy[0], 0, 1)},
@@ -47,7 +47,7 @@ Var correlate_with_gradient(const Inputs& inputs, const Call& call) {
                        {"dilations", sizes_named(at, "strides")},
                        {"pads_before", sizes_named(at, "pads_before")},
                        {"pads_after", after}});
-  for (int64_t axis = 2; axis < x.rank(); ++axis) result = core::narrow(result, axis, 0, at.x[1].size(axis));
+  for (int64_t axis = 2; axis < x.rank(); ++axis) result = narrow(result, axis, 0, at.x[1].size(axis));
   return move_axis(result, 0, 1);
 }
 
@@ -72,7 +72,7 @@ class Windows {
 
   Var of(Var x, const Var& padding) const {
     for (int64_t axis = std::ssize(size) - 1; axis >= 0; --axis)
-      x = core::take(pad_axis(x, axis + 2, before_[axis], after_[axis], padding), places_[axis], axis + 2);
+      x = take(pad_axis(x, axis + 2, before_[axis], after_[axis], padding), places_[axis], axis + 2);
     return x;
   }
 
@@ -120,28 +120,44 @@ Var route_to_maxima(const Inputs& x, const Call& call) {
   }
   const Var elements = windows.of(at.x[0], number_like(at.x[0], -std::numeric_limits<double>::infinity()));
   const Var chosen = invoke("argmax", {elements}, {{"axes", tap_axes}, {"keep_dims", true}});
-  const Var taps = core::reshape(count_to(chosen.builder(), product(tap_shape)), tap_shape);
-  return windows.added_back(select(invoke("equals", {chosen, taps}), core::reshape(at.dy[0], windows.result_shape),
-                                   number_like(at.dy[0], 0)));
+  const Var taps = reshape(count_to(chosen.builder(), product(tap_shape)), tap_shape);
+  return windows.added_back(
+      select(invoke("equals", {chosen, taps}), reshape(at.dy[0], windows.result_shape), number_like(at.dy[0], 0)));
 }
 
 }  // namespace
 
-const OpDecl& convolution_input_gradient() {
-  static const OpDecl* const op = &derived_op(Registry::get().at("convolution"), "spreading", 3, [](OpDecl& derived) {
-    derived.name = "convolution_input_gradient";
-    derived.composite(spread_back);
-  });
-  return *op;
+void declare_conv_gradients(Registry& registry) {
+  constexpr TypeSet kReal = TypeSet::Floating;
+  const SampleInput image{{2, 4, 9, 8}};
+  const auto of_conv = [&](OpDecl& op) -> OpDecl& {
+    op.attribute_specs = registry.declared("convolution").attribute_specs;
+    return op.inputs({{"x", kReal}, {"weights", kReal}, {"gradient", kReal}})
+        .sample({image, SampleInput{{6, 4, 3, 3}}, SampleInput{{2, 6, 5, 4}}},
+                {{"strides", 2}, {"pads_before", 1}, {"pads_after", 1}})
+        .sample({image, SampleInput{{6, 2, 3, 3}}, SampleInput{{2, 6, 4, 8}}},
+                {{"strides", Axes{2, 1}}, {"pads_before", Axes{0, 1}}, {"pads_after", 1}, {"groups", 2}})
+        .sample({SampleInput{{2, 4, 9}}, SampleInput{{5, 4, 3}}, SampleInput{{2, 5, 5}}}, {{"dilations", 2}});
+  };
+  of_conv(registry.declare_internal(ops::convolution_input_gradient, "convolution_input_gradient",
+                                    "The gradient of the input of convolution."))
+      .composite(spread_back);
+  of_conv(registry.declare_internal(ops::convolution_weights_gradient, "convolution_weights_gradient",
+                                    "The gradient of the weights of convolution."))
+      .composite(correlate_with_gradient);
+
+  OpDecl& of_pool =
+      registry.declare_internal(ops::max_pool_gradient, "max_pool_gradient", "The gradient of the input of max_pool.");
+  of_pool.attribute_specs = registry.declared("max_pool").attribute_specs;
+  of_pool.inputs({{"x", kReal}, {"gradient", kReal}})
+      .composite(route_to_maxima)
+      .sample({image, SampleInput{{2, 4, 5, 4}}},
+              {{"window", 3}, {"strides", 2}, {"pads_before", 1}, {"pads_after", 1}})
+      .sample({image, SampleInput{{2, 4, 4, 4}}}, {{"window", 2}, {"strides", 2}})
+      .sample({SampleInput{{2, 4, 9}}, SampleInput{{2, 4, 5}}}, {{"window", 3}, {"dilations", 2}});
 }
 
-const OpDecl& convolution_weights_gradient() {
-  static const OpDecl* const op = &derived_op(Registry::get().at("convolution"), "correlating", 3, [](OpDecl& derived) {
-    derived.name = "convolution_weights_gradient";
-    derived.composite(correlate_with_gradient);
-  });
-  return *op;
-}
+namespace rules {
 
 Var convolution(const Backward& at, size_t input) {
   if (product(at.y[0].shape()) == 0) return {};
@@ -150,20 +166,12 @@ Var convolution(const Backward& at, size_t input) {
     others.erase(others.begin() + 1);
     return invoke("reduce_sum", {at.dy[0]}, {{"axes", others}});
   }
-  const OpDecl& op = input == 0 ? convolution_input_gradient() : convolution_weights_gradient();
+  const OpDecl& op = declaration_of(input == 0 ? ops::convolution_input_gradient : ops::convolution_weights_gradient);
   return at.x[0].builder().call(op, {at.x[0], at.x[1], at.dy[0]}, at.call).front();
 }
 
-const OpDecl& max_pool_gradient() {
-  static const OpDecl* const op = &derived_op(Registry::get().at("max_pool"), "routing", 2, [](OpDecl& derived) {
-    derived.name = "max_pool_gradient";
-    derived.composite(route_to_maxima);
-  });
-  return *op;
-}
-
 Var max_pool(const Backward& at, size_t /*input*/) {
-  return at.x[0].builder().call(max_pool_gradient(), {at.x[0], at.dy[0]}, at.call).front();
+  return at.x[0].builder().call(declaration_of(ops::max_pool_gradient), {at.x[0], at.dy[0]}, at.call).front();
 }
 
 Var average_pool(const Backward& at, size_t /*input*/) {
@@ -179,4 +187,5 @@ Var average_pool(const Backward& at, size_t /*input*/) {
   return windows.added_back(broadcast_to(core::reshape(share, windows.result_shape), windows.shape));
 }
 
-}  // namespace ndg::core::rules
+}  // namespace rules
+}  // namespace ndg::core

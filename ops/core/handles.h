@@ -67,6 +67,7 @@ enum class Handle : uint8_t {
 
   // Views, and the list of sizes that shape arithmetic starts from.
   broadcast_to,
+  identity,
   narrow,
   permute,
   reshape,
