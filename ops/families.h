@@ -1,84 +1,91 @@
-// Each family's file declares its ops.
+// A family is the ops that one file declares. The registry declares the families in the order of these lists.
 #pragma once
 
 #include "ops/registry.h"
 
-// The last is made from the others.
-#define NDG_FAMILIES(X)     \
-  X(activations)            \
-  X(arithmetic)             \
-  X(attention)              \
-  X(bits)                   \
-  X(boxes)                  \
-  X(broadcasts)             \
-  X(clipping)               \
-  X(cntk_cells)             \
-  X(cntk_columns)           \
-  X(cntk_criteria)          \
-  X(cntk_optimizers)        \
-  X(cntk_windows)           \
-  X(colours)                \
-  X(compression)            \
-  X(conditions)             \
-  X(convolution)            \
-  X(convolution_forms)      \
-  X(counting)               \
-  X(creation)               \
-  X(ctc)                    \
-  X(ctc_decoding)           \
-  X(distances)              \
-  X(effects)                \
-  X(einsum)                 \
-  X(factorizations)         \
-  X(gated_units)            \
-  X(indexing)               \
-  X(linear_algebra)         \
-  X(lists)                  \
-  X(logic)                  \
-  X(losses)                 \
-  X(lstm_forms)             \
-  X(math)                   \
-  X(matrices)               \
-  X(merges)                 \
-  X(normalization)          \
-  X(patches)                \
-  X(plain_recurrent)        \
-  X(products)               \
-  X(quantization)           \
-  X(random_sampling)        \
-  X(random_transforms)      \
-  X(rearranging)            \
-  X(recurrent)              \
-  X(reductions)             \
-  X(resampling)             \
-  X(resizing)               \
-  X(scatter)                \
-  X(scatter_forms)          \
-  X(segments)               \
-  X(selection)              \
-  X(shapes)                 \
-  X(slicing)                \
-  X(slopes)                 \
-  X(sorting)                \
-  X(sparse)                 \
-  X(special_functions)      \
-  X(statistics)             \
-  X(text)                   \
-  X(training_layers)        \
-  X(transposed_convolution) \
-  X(tsne)                   \
-  X(updaters)               \
-  X(views)                  \
-  X(word2vec)               \
-  X(plain_numbers)          \
-  X(conv_gradients)         \
-  X(fused)                  \
-  X(backprop)
-
 namespace ndg::core {
 
+// The last two take their attributes from earlier ops.
+#define NDG_CORE_FAMILIES(X) \
+  X(activations)             \
+  X(arithmetic)              \
+  X(conv_pool)               \
+  X(creation)                \
+  X(diagonals)               \
+  X(effects)                 \
+  X(factorizations)          \
+  X(gather_scatter)          \
+  X(logic)                   \
+  X(math)                    \
+  X(matmul)                  \
+  X(normalization)           \
+  X(plain_numbers)           \
+  X(reductions)              \
+  X(resampling)              \
+  X(sparse)                  \
+  X(transposed_conv)         \
+  X(views)                   \
+  X(conv_gradients)          \
+  X(fused)
+
+// The backprop ops are made from the others, so they come last.
+#define NDG_ND4J_FAMILIES(X) \
+  X(nd4j_activations)        \
+  X(nd4j_arithmetic)         \
+  X(nd4j_attention)          \
+  X(nd4j_bits)               \
+  X(nd4j_boxes)              \
+  X(nd4j_colours)            \
+  X(nd4j_compression)        \
+  X(nd4j_conditions)         \
+  X(nd4j_conv_pool)          \
+  X(nd4j_ctc_decoding)       \
+  X(nd4j_ctc_loss)           \
+  X(nd4j_distances)          \
+  X(nd4j_distributions)      \
+  X(nd4j_gather_scatter)     \
+  X(nd4j_gru_sru)            \
+  X(nd4j_histograms)         \
+  X(nd4j_im2col)             \
+  X(nd4j_inverses)           \
+  X(nd4j_lists)              \
+  X(nd4j_losses)             \
+  X(nd4j_lstm_block)         \
+  X(nd4j_lstm_layer)         \
+  X(nd4j_matmul)             \
+  X(nd4j_merges)             \
+  X(nd4j_normalization)      \
+  X(nd4j_quantization)       \
+  X(nd4j_reductions)         \
+  X(nd4j_resizing)           \
+  X(nd4j_roll_blocks)        \
+  X(nd4j_sampling)           \
+  X(nd4j_segments)           \
+  X(nd4j_shapes)             \
+  X(nd4j_simple_rnn)         \
+  X(nd4j_slice_pad)          \
+  X(nd4j_special_functions)  \
+  X(nd4j_stack_split)        \
+  X(nd4j_text)               \
+  X(nd4j_top_k)              \
+  X(nd4j_training_layers)    \
+  X(nd4j_tsne)               \
+  X(nd4j_updaters)           \
+  X(nd4j_where_unique)       \
+  X(nd4j_word2vec)           \
+  X(nd4j_backprop)
+
+#define NDG_CNTK_FAMILIES(X) \
+  X(cntk_cells)              \
+  X(cntk_columns)            \
+  X(cntk_criteria)           \
+  X(cntk_optimizers)         \
+  X(cntk_windows)
+
 #define NDG_DECLARE(family) void declare_##family(Registry& registry);
-NDG_FAMILIES(NDG_DECLARE)
+NDG_CORE_FAMILIES(NDG_DECLARE)
+NDG_ND4J_FAMILIES(NDG_DECLARE)
+NDG_CNTK_FAMILIES(NDG_DECLARE)
 #undef NDG_DECLARE
 
 }  // namespace ndg::core

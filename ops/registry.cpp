@@ -44,7 +44,9 @@ const Registry& Registry::get() {
   static const Registry* const built_in = [] {
     auto* registry = new Registry;
 #define NDG_DECLARE(family) declare_##family(*registry);
-    NDG_FAMILIES(NDG_DECLARE)
+    NDG_CORE_FAMILIES(NDG_DECLARE)
+    NDG_ND4J_FAMILIES(NDG_DECLARE)
+    NDG_CNTK_FAMILIES(NDG_DECLARE)
 #undef NDG_DECLARE
     registry->build_indexes();
     registry->index_handles();

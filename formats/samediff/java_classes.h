@@ -1,7 +1,7 @@
 // ND4J 1.0.0-M2.1 loads a node as an object of a Java class for its op.
 #pragma once
 
-#include "ir/nd4j_encoding.h"
+#include "ops/nd4j/encoding.h"
 
 namespace ndg::core::samediff {
 

@@ -5,7 +5,7 @@
 
 #include "formats/samediff/array_writer.h"
 #include "formats/samediff/definitions.h"
-#include "ir/nd4j_encoding.h"
+#include "ops/nd4j/encoding.h"
 
 namespace ndg::core::samediff {
 

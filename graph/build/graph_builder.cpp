@@ -7,7 +7,7 @@
 #include "graph/eager/plain_inputs.h"
 #include "ops/autodiff/gradient_ops.h"
 #include "ops/autodiff/reverse_mode.h"
-#include "ops/plain_numbers.h"
+#include "ops/core/plain_numbers.h"
 #include "ops/registry.h"
 
 namespace ndg::core {

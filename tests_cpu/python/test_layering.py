@@ -9,10 +9,10 @@ may_include = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "layering
 @pytest.mark.parametrize(
     ("source", "header", "allowed"),
     [
-        ("ops/math.cpp", "loops/formula.h", True),
+        ("ops/core/math.cpp", "loops/formula.h", True),
         ("loops/formula.h", "ops/registry.h", False),
         ("include/ndgraph/ndgraph.hpp", "libnd4j/error.h", False),
-        ("ops/math.cpp", "../graph/runner.h", False),
+        ("ops/core/math.cpp", "../graph/runner.h", False),
         ("bindings/c/calls.cpp", "graph/eager/dispatch.h", True),
         ("bindings/python/native.cpp", "graph/eager/dispatch.h", False),
         ("cli/run.cpp", "ndgraph/ndgraph.hpp", True),

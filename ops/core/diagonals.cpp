@@ -1,0 +1,149 @@
+// The diagonals and triangles of the matrices in the last two axes.
+#include "ops/compose.h"
+#include "ops/families.h"
+#include "ops/sparse/rules.h"
+
+namespace ndg::core {
+namespace {
+
+// Whether each element lies from the diagonal `lowest` to `highest`, which are counted upward from the main one.
+Var band(Builder& builder, const Dim& rows, const Dim& columns, const Dim& lowest, const Dim& highest) {
+  return compute("band",
+                 {expand(count_to(builder, rows), 1), count_to(builder, columns), size_value(builder, lowest),
+                  size_value(builder, highest)},
+                 [](Terms& t) { return (t[1] - t[0] >= t[2]) & (t[1] - t[0] <= t[3]); });
+}
+
+Var keep_band(const Var& x, const Dim& lowest, const Dim& highest) {
+  return select(band(x.builder(), x.size(-2), x.size(-1), lowest, highest), x, number_like(x, 0));
+}
+
+Var band_part(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 2);
+  const Dim& below = call.size("below");
+  const Dim& above = call.size("above");
+  return keep_band(x[0], 0 - (below < 0 ? x[0].size(-2) : below), above < 0 ? x[0].size(-1) : above);
+}
+
+Var upper_triangle(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 1);
+  const Var matrices = x[0].rank() == 1 ? broadcast_to(x[0], {x[0].size(0), x[0].size(0)}) : x[0];
+  return keep_band(matrices, call.size("diagonal"), matrices.size(-1));
+}
+
+Var diagonals(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 2);
+  const Dim columns = x[0].size(-1);
+  const Var lines = reshape(x[0], joined(slice(x[0].shape(), 0, x[0].rank() - 2), {x[0].size(-2) * columns}));
+  return invoke("narrow", {lines},
+                {{"axis", -1}, {"start", 0}, {"count", min(x[0].size(-2), columns)}, {"step", columns + 1}});
+}
+
+Var set_diagonals(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 2);
+  const Dim length = min(x[0].size(-2), x[0].size(-1));
+  call.expect_shape(1, joined(slice(x[0].shape(), 0, x[0].rank() - 2), {length}));
+  const Var padded = pad_axis(cast(x[1], x[0].dtype()), x[1].rank() - 1, 0, x[0].size(-1) - length);
+  return select(band(x.builder, x[0].size(-2), x[0].size(-1), 0, 0), expand(padded, -2), x[0]);
+}
+
+Var from_diagonals(const Inputs& x, const Call& call) {
+  call.expect_rank_from(0, 1);
+  return keep_band(broadcast_to(expand(x[0], -2), joined(x[0].shape(), {x[0].size(-1)})), 0, 0);
+}
+
+Var general_diagonal(const Inputs& x, const Call& call) {
+  const Dims half = slice(x[0].shape(), 0, x[0].rank() / 2);
+  call.expect_shape(0, joined(half, half));
+  return reshape(invoke("matrix_diag_part", {reshape(x[0], {product(half), product(half)})}), half);
+}
+
+Var identities(const Inputs& x, const Call& call) {
+  const Dim& rows = call.size("rows");
+  const Dim& columns = call.has("columns") ? call.size("columns") : rows;
+  return broadcast_to(cast(band(x.builder, rows, columns, 0, 0), call.dtype("dtype")),
+                      joined(call.sizes("batch"), {rows, columns}));
+}
+
+// A negative first integer is a memory order.
+void drop_order_mark(Nd4jCall& call) {
+  if (!call.iargs.empty() && call.iargs[0] < 0) call.iargs.erase(call.iargs.begin());
+}
+
+}  // namespace
+
+void declare_diagonals(Registry& registry) {
+  const SampleInput matrices{{3, 5, 7}};
+  registry
+      .declare("matrix_band_part",
+               "x, with zeros beyond some diagonals below and above the main one. A negative count keeps all.")
+      .also({"band_part"})
+      .inputs({"x"})
+      .attributes({attr::integer("below").iarg(0).or_input(1), attr::integer("above").iarg(1).or_input(2)})
+      .composite(band_part)
+      .sample({matrices}, {{"below", 1}, {"above", -1}});
+  registry.declare("triu", "x, with zeros below a diagonal. A vector stands for each row of a square.")
+      .inputs({"x"})
+      .attributes({attr::integer("diagonal", 0).iarg(0)})
+      .composite(upper_triangle)
+      .sample({matrices}, {{"diagonal", -1}});
+  registry.declare("tri", "Ones on and below a diagonal, and zeros above it. With columns unset, it is square.")
+      .attributes({attr::integer("rows").iarg(0), attr::integer("columns").iarg(1).optional(),
+                   attr::integer("diagonal", 0).iarg(2), attr::dtype("dtype", DType::Float32).darg(0)})
+      .composite([](const Inputs& x, const Call& call) {
+        const Dim& rows = call.size("rows");
+        return cast(
+            band(x.builder, rows, call.has("columns") ? call.size("columns") : rows, 0 - rows, call.size("diagonal")),
+            call.dtype("dtype"));
+      })
+      .sample({}, {{"rows", 3}, {"columns", 5}, {"diagonal", 1}});
+  registry.declare("eye", "Identity matrices, for each place in a batch. With columns unset, they are square.")
+      .attributes({attr::integer("rows").iarg(0).or_input(0), attr::integer("columns").iarg(1).or_input(1).optional(),
+                   attr::integers("batch", Axes()).iargs(2).or_input(2),
+                   attr::dtype("dtype", DType::Float32).darg(0).targ(0)})
+      .irregular_nd4j(drop_order_mark)
+      .composite(identities)
+      .sample({}, {{"rows", 3}, {"columns", 5}, {"batch", 2}});
+
+  registry.declare("matrix_diag", "Square matrices, with the last axis of x on their diagonals.")
+      .inputs({"x"})
+      .composite(from_diagonals)
+      .sample({SampleInput{{3, 5}}});
+  registry.declare("matrix_diag_part", "The diagonal of each matrix.")
+      .inputs({"x"})
+      .composite(diagonals)
+      .on_sparse(sparse_rules::diagonal)
+      .sample({matrices});
+  registry.declare("matrix_set_diag", "x, with other diagonals.")
+      .also({"MatrixSetDiag"})
+      .inputs({"x", "diagonals"})
+      .composite(set_diagonals)
+      .sample({matrices, SampleInput{{3, 5}}});
+  registry.declare("trace", "The sum of each matrix's diagonal.")
+      .inputs({"x"})
+      .composite([](const Inputs& x, const Call& call) {
+        call.expect_rank_from(0, 2);
+        return reduce("reduce_sum", invoke("matrix_diag_part", {x[0]}), {-1});
+      })
+      .sample({matrices});
+
+  registry
+      .declare("diag",
+               "An array of twice the rank, which has x[i] at [i, i] and zeros elsewhere. A scalar, a row and a column "
+               "count as vectors.")
+      .also({"MatrixDiag"})
+      .inputs({"x"})
+      .composite([](const Inputs& x, const Call&) {
+        const Var square = invoke("matrix_diag", {flat(x[0])});
+        const bool is_vector = x[0].rank() < 2 || (x[0].rank() == 2 && (x[0].size(0) == 1 || x[0].size(1) == 1));
+        return is_vector ? square : reshape(square, joined(x[0].shape(), x[0].shape()));
+      })
+      .sample({SampleInput{{3, 2}}});
+  registry.declare("diag_part", "The inverse of diag.")
+      .also({"DiagPart"})
+      .inputs({"x"})
+      .composite(general_diagonal)
+      .sample({SampleInput{{3, 2, 3, 2}}});
+}
+
+}  // namespace ndg::core
