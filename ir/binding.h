@@ -1,8 +1,6 @@
 // From the arguments that a caller or a file gives, to an op's inputs and attributes.
 #pragma once
 
-#include <vector>
-
 #include "ir/attributes.h"
 
 namespace ndg::core {
@@ -23,25 +21,12 @@ struct Binding {
   SmallVector<AttributeInput, 2> attribute_inputs;
 };
 
-struct Nd4jArguments {
-  std::vector<int64_t> iargs{};
-  std::vector<Scalar> targs{};
-  std::vector<bool> bargs{};
-  std::vector<DType> dargs{};
-  NamedAttributes named{};  // These prevail over the lists.
-};
-
-// An op whose ND4J arguments have no fixed positions edits this first.
-struct Nd4jCall : Nd4jArguments {
-  SmallVector<int> inputs;
-  std::vector<std::pair<std::string, int>> named_inputs{};
-
-  // Removes the input at `position`, whose value is that of an attribute.
-  void take_input(size_t position, std::string attribute);
-};
-
 Binding bind_named(const OpDecl& op, size_t input_count, const NamedAttributes& named);
-// Arguments that the op has no use for are ignored, since ND4J's files are full of them.
-Binding bind_nd4j(const OpDecl& op, size_t input_count, Nd4jArguments arguments);
+
+// The operands of a call that gives this many inputs in their declared order.
+SmallVector<int> operands_in_order(size_t count);
+// Moves the operands that stand for attributes to `attribute_inputs`. An attribute that is given by name takes no
+// input.
+void separate_attribute_inputs(const OpDecl& op, const NamedAttributes& named, Binding& binding);
 
 }  // namespace ndg::core

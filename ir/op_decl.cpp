@@ -50,7 +50,7 @@ OpDecl& OpDecl::also(std::initializer_list<const char*> names) {
 }
 
 OpDecl& OpDecl::legacy(LegacyType type, int64_t number) {
-  legacy_ids.emplace_back(type, number);
+  nd4j.legacy_ids.emplace_back(type, number);
   return *this;
 }
 
@@ -67,23 +67,41 @@ OpDecl& OpDecl::attributes(std::initializer_list<AttributeSpec> specs) {
   return *this;
 }
 
+OpDecl& OpDecl::position(std::string_view attribute, Nd4jPosition first, std::optional<Nd4jPosition> second) {
+  std::vector<Nd4jPosition>& positions = attribute_specs[Attributes(attribute_specs).index_of(attribute)].positions;
+  positions = {first};
+  if (second) positions.push_back(*second);
+  return *this;
+}
+
 OpDecl& OpDecl::irregular_nd4j(std::function<void(Nd4jCall&)> edit) {
-  nd4j_form = std::move(edit);
+  nd4j.edit_call = std::move(edit);
   return *this;
 }
 
 OpDecl& OpDecl::irregular_saving(std::function<void(Nd4jEncoding&, const Node&)> edit) {
-  saving.edit = std::move(edit);
+  nd4j.edit_encoding = std::move(edit);
+  return *this;
+}
+
+OpDecl& OpDecl::follows_arrays(void (*follow)(Binding&, const Values& given)) {
+  nd4j.follow_arrays = follow;
+  return *this;
+}
+
+OpDecl& OpDecl::adds_to_outputs(bool (*prepare)(Binding&)) {
+  nd4j.adds_to_outputs = prepare;
   return *this;
 }
 
 OpDecl& OpDecl::saved_as(std::string nd4j_name) {
-  saving.name = std::move(nd4j_name);
+  nd4j.saved_name = std::move(nd4j_name);
   return *this;
 }
 
 OpDecl& OpDecl::not_in_nd4j(std::string stand_in) {
-  saving = {.is_known = false, .stand_in = std::move(stand_in)};
+  nd4j.is_known = false;
+  nd4j.stand_in = std::move(stand_in);
   return *this;
 }
 

@@ -9,6 +9,7 @@
 
 #include "ir/binding.h"
 #include "ir/builder.h"
+#include "ir/nd4j_form.h"
 #include "ir/terms.h"
 #include "ir/traits.h"
 
@@ -34,30 +35,6 @@ inline InputSpec variadic(const char* name, TypeSet types = TypeSet::Numeric) { 
 
 // Only pure ops may be folded or merged. The results of all but views are fresh, dense and writable.
 enum class Behaviour : uint8_t { Pure, Random, Effect, View };
-
-// ND4J's numbered ops. A number is unique only within its type.
-enum class LegacyType : int8_t {
-  TransformFloat = 0,
-  TransformSame = 1,
-  TransformBool = 2,
-  TransformStrict = 3,
-  TransformAny = 4,
-  ReduceFloat = 5,
-  ReduceSame = 6,
-  ReduceLong = 7,
-  ReduceBool = 8,
-  IndexReduce = 9,
-  Scalar = 10,
-  ScalarBool = 11,
-  Broadcast = 12,
-  BroadcastBool = 13,
-  Pairwise = 14,
-  PairwiseBool = 15,
-  ReducePair = 16,
-  SummaryStats = 17,
-  Random = 20,
-};
-using LegacyId = std::pair<LegacyType, int64_t>;
 
 // An input for the generic tests, which fill it from [low, high) and try each dtype that it does not fix.
 struct SampleInput {
@@ -157,25 +134,13 @@ struct StateUpdate {
   size_t output;
 };
 
-struct Nd4jEncoding;
-struct Node;
-
-// How an op is saved for ND4J, where its declared positions do not say it all.
-struct Nd4jSaving {
-  bool is_known = true;
-  std::string name{};      // If set, it is saved as the declarable op of this name, and never by number.
-  std::string stand_in{};  // An op of the same inputs and attributes, which does the same outside training.
-  std::function<void(Nd4jEncoding&, const Node&)> edit{};
-};
-
 struct OpDecl {
   std::string name;
   std::string doc;
+  std::string_view dialect{};  // For a built-in op, this is "core", "nd4j" or "cntk".
   std::vector<std::string> aliases{};
-  std::vector<LegacyId> legacy_ids{};
   std::vector<InputSpec> input_specs{};
   std::vector<AttributeSpec> attribute_specs{};
-  std::function<void(Nd4jCall&)> nd4j_form{};
   Behaviour behaviour = Behaviour::Pure;
   std::optional<ops::Handle> handle{};
   Traits traits{};
@@ -186,7 +151,7 @@ struct OpDecl {
   JointGradientRule joint_gradient_rule = nullptr;
   std::optional<Masking> masking{};
   std::vector<StateUpdate> state_updates{};
-  Nd4jSaving saving{};
+  Nd4jForm nd4j{};
   std::vector<Sample> samples{};
   // For an op that is made from another. Files keep the text, from which derive() makes it again.
   const OpDecl* source = nullptr;
@@ -209,8 +174,11 @@ struct OpDecl {
   OpDecl& legacy(LegacyType type, int64_t number);
   OpDecl& inputs(std::initializer_list<InputSpec> specs);
   OpDecl& attributes(std::initializer_list<AttributeSpec> specs);
+  OpDecl& position(std::string_view attribute, Nd4jPosition first, std::optional<Nd4jPosition> second = {});
   OpDecl& irregular_nd4j(std::function<void(Nd4jCall&)> edit);
   OpDecl& irregular_saving(std::function<void(Nd4jEncoding&, const Node&)> edit);
+  OpDecl& follows_arrays(void (*follow)(Binding&, const Values& given));
+  OpDecl& adds_to_outputs(bool (*prepare)(Binding&));
   OpDecl& saved_as(std::string nd4j_name);
   OpDecl& not_in_nd4j(std::string stand_in = {});
   OpDecl& masks(Masking form);

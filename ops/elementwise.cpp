@@ -31,7 +31,7 @@ OpDecl& declare_with_scalar(Registry& registry, const char* name, const char* do
                             SampleRange range) {
   return registry.declare(name, doc)
       .inputs({"x", optional("y")})
-      .attributes({attr::number("scalar").targ(0).optional()})
+      .attributes({attr::number("scalar").optional()})
       .expression([formula](Terms& x, const Call& call) {
         return formula(x[0], call.has_input(1) ? x[1] : call.parameter("scalar"));
       })

@@ -9,6 +9,9 @@ namespace ndg::core {
 #define NDG_CORE_FAMILIES(X) \
   X(activations)             \
   X(arithmetic)              \
+  X(attention)               \
+  X(cast)                    \
+  X(concat)                  \
   X(conv_pool)               \
   X(creation)                \
   X(diagonals)               \
@@ -22,6 +25,7 @@ namespace ndg::core {
   X(plain_numbers)           \
   X(reductions)              \
   X(resampling)              \
+  X(sort_scan)               \
   X(sparse)                  \
   X(transposed_conv)         \
   X(views)                   \
@@ -73,6 +77,7 @@ namespace ndg::core {
   X(nd4j_updaters)           \
   X(nd4j_where_unique)       \
   X(nd4j_word2vec)           \
+  X(nd4j_core_forms)         \
   X(nd4j_backprop)
 
 #define NDG_CNTK_FAMILIES(X) \

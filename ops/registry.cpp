@@ -27,6 +27,11 @@ const OpDecl* lookup(const Map& index, const Key& key) {
   return found != index.end() ? found->second : nullptr;
 }
 
+// A core op is unknown to ND4J until ops/nd4j/core_forms.cpp lists it.
+OpDecl new_op(std::string name, std::string doc, std::string_view dialect) {
+  return {.name = std::move(name), .doc = std::move(doc), .dialect = dialect, .nd4j = {.is_known = dialect != "core"}};
+}
+
 }  // namespace
 
 int64_t nd4j_hash(std::string_view name) {
@@ -44,8 +49,11 @@ const Registry& Registry::get() {
   static const Registry* const built_in = [] {
     auto* registry = new Registry;
 #define NDG_DECLARE(family) declare_##family(*registry);
+    registry->begin_dialect("core");
     NDG_CORE_FAMILIES(NDG_DECLARE)
+    registry->begin_dialect("nd4j");
     NDG_ND4J_FAMILIES(NDG_DECLARE)
+    registry->begin_dialect("cntk");
     NDG_CNTK_FAMILIES(NDG_DECLARE)
 #undef NDG_DECLARE
     registry->build_indexes();
@@ -56,11 +64,11 @@ const Registry& Registry::get() {
 }
 
 OpDecl& Registry::declare(std::string name, std::string doc) {
-  return ops_.emplace_back(OpDecl{.name = std::move(name), .doc = std::move(doc)});
+  return ops_.emplace_back(new_op(std::move(name), std::move(doc), dialect_));
 }
 
 OpDecl& Registry::declare_internal(ops::Handle handle, std::string name, std::string doc) {
-  return internal_.emplace_back(OpDecl{.name = std::move(name), .doc = std::move(doc)}).known_as(handle);
+  return internal_.emplace_back(new_op(std::move(name), std::move(doc), dialect_)).known_as(handle);
 }
 
 OpDecl& Registry::declared(std::string_view name) {
@@ -90,7 +98,7 @@ void Registry::build_indexes() {
     };
     add_name(op.name);
     std::ranges::for_each(op.aliases, add_name);
-    for (const LegacyId& id : op.legacy_ids) {
+    for (const LegacyId& id : op.nd4j.legacy_ids) {
       // Some ops of two inputs share the number of a transform of one, which is what the number alone means.
       const auto [known, is_new] = by_legacy_id_.emplace(id, &op);
       require(is_new || needed_inputs(*known->second) != needed_inputs(op), "'{}' has another op's legacy number",

@@ -15,6 +15,8 @@ class Registry {
   // The built-in ops.
   static const Registry& get();
 
+  // The ops that are declared next belong to this dialect, whose name must outlive the registry.
+  void begin_dialect(std::string_view dialect) { dialect_ = dialect; }
   OpDecl& declare(std::string name, std::string doc);
   // An internal op is found only by its handle, so no user and no file can call it.
   OpDecl& declare_internal(ops::Handle handle, std::string name, std::string doc);
@@ -38,6 +40,7 @@ class Registry {
  private:
   void index_handles();
 
+  std::string_view dialect_;
   std::deque<OpDecl> ops_;
   std::deque<OpDecl> internal_;
   std::array<const OpDecl*, static_cast<size_t>(ops::Count)> by_handle_{};

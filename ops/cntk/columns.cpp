@@ -1,7 +1,7 @@
 // CNTK's ops on whole columns: Khatri-Rao products, products with shifted columns, masks and rearrangements.
 #include "ops/cntk/cntk.h"
+#include "ops/cntk/sparse_rules.h"
 #include "ops/families.h"
-#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {

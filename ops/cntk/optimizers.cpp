@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "ops/cntk/cntk.h"
+#include "ops/cntk/sparse_rules.h"
 #include "ops/families.h"
-#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {

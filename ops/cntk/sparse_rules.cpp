@@ -1,7 +1,7 @@
-// The sparse forms that are CNTK's own.
+#include "ops/cntk/sparse_rules.h"
+
 #include "helpers/sparse/products.h"
 #include "helpers/sparse/selection.h"
-#include "ops/sparse/rules.h"
 #include "ops/sparse/support.h"
 
 namespace ndg::core::sparse_rules {

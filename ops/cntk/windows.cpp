@@ -1,7 +1,7 @@
 // CNTK's convolution and pooling. Each column is an image whose channel runs fastest, then its row, then its column.
 #include "ops/cntk/cntk.h"
+#include "ops/cntk/sparse_rules.h"
 #include "ops/families.h"
-#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {

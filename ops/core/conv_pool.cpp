@@ -74,7 +74,6 @@ void declare_conv_pool(Registry& registry) {
       registry.declare(
           "convolution",
           "The cross-correlation of [batch, channels, spatial...] with [filters, channels / groups, window...]."))
-      .not_in_nd4j()
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes({attr::integer("groups", 1)})
       .kernel({.infer = convolution_type, .keeps_layout = true})
@@ -88,7 +87,6 @@ void declare_conv_pool(Registry& registry) {
 
   const auto declare_pool = [&](const char* name, const char* doc, TypeSet types) -> OpDecl& {
     return with_window_attributes(registry.declare(name, doc).attributes({attr::integers("window")}))
-        .not_in_nd4j()
         .inputs({{"x", types}})
         .kernel({.infer = pool_type, .keeps_layout = true})
         .precision(PrecisionClass::OfInput)

@@ -52,22 +52,11 @@ Var from_diagonals(const Inputs& x, const Call& call) {
   return keep_band(broadcast_to(expand(x[0], -2), joined(x[0].shape(), {x[0].size(-1)})), 0, 0);
 }
 
-Var general_diagonal(const Inputs& x, const Call& call) {
-  const Dims half = slice(x[0].shape(), 0, x[0].rank() / 2);
-  call.expect_shape(0, joined(half, half));
-  return reshape(invoke("matrix_diag_part", {reshape(x[0], {product(half), product(half)})}), half);
-}
-
 Var identities(const Inputs& x, const Call& call) {
   const Dim& rows = call.size("rows");
   const Dim& columns = call.has("columns") ? call.size("columns") : rows;
   return broadcast_to(cast(band(x.builder, rows, columns, 0, 0), call.dtype("dtype")),
                       joined(call.sizes("batch"), {rows, columns}));
-}
-
-// A negative first integer is a memory order.
-void drop_order_mark(Nd4jCall& call) {
-  if (!call.iargs.empty() && call.iargs[0] < 0) call.iargs.erase(call.iargs.begin());
 }
 
 }  // namespace
@@ -77,19 +66,18 @@ void declare_diagonals(Registry& registry) {
   registry
       .declare("matrix_band_part",
                "x, with zeros beyond some diagonals below and above the main one. A negative count keeps all.")
-      .also({"band_part"})
       .inputs({"x"})
-      .attributes({attr::integer("below").iarg(0).or_input(1), attr::integer("above").iarg(1).or_input(2)})
+      .attributes({attr::integer("below").or_input(1), attr::integer("above").or_input(2)})
       .composite(band_part)
       .sample({matrices}, {{"below", 1}, {"above", -1}});
   registry.declare("triu", "x, with zeros below a diagonal. A vector stands for each row of a square.")
       .inputs({"x"})
-      .attributes({attr::integer("diagonal", 0).iarg(0)})
+      .attributes({attr::integer("diagonal", 0)})
       .composite(upper_triangle)
       .sample({matrices}, {{"diagonal", -1}});
   registry.declare("tri", "Ones on and below a diagonal, and zeros above it. With columns unset, it is square.")
-      .attributes({attr::integer("rows").iarg(0), attr::integer("columns").iarg(1).optional(),
-                   attr::integer("diagonal", 0).iarg(2), attr::dtype("dtype", DType::Float32).darg(0)})
+      .attributes({attr::integer("rows"), attr::integer("columns").optional(), attr::integer("diagonal", 0),
+                   attr::dtype("dtype", DType::Float32)})
       .composite([](const Inputs& x, const Call& call) {
         const Dim& rows = call.size("rows");
         return cast(
@@ -98,10 +86,8 @@ void declare_diagonals(Registry& registry) {
       })
       .sample({}, {{"rows", 3}, {"columns", 5}, {"diagonal", 1}});
   registry.declare("eye", "Identity matrices, for each place in a batch. With columns unset, they are square.")
-      .attributes({attr::integer("rows").iarg(0).or_input(0), attr::integer("columns").iarg(1).or_input(1).optional(),
-                   attr::integers("batch", Axes()).iargs(2).or_input(2),
-                   attr::dtype("dtype", DType::Float32).darg(0).targ(0)})
-      .irregular_nd4j(drop_order_mark)
+      .attributes({attr::integer("rows").or_input(0), attr::integer("columns").or_input(1).optional(),
+                   attr::integers("batch", Axes()).or_input(2), attr::dtype("dtype", DType::Float32)})
       .composite(identities)
       .sample({}, {{"rows", 3}, {"columns", 5}, {"batch", 2}});
 
@@ -115,7 +101,6 @@ void declare_diagonals(Registry& registry) {
       .on_sparse(sparse_rules::diagonal)
       .sample({matrices});
   registry.declare("matrix_set_diag", "x, with other diagonals.")
-      .also({"MatrixSetDiag"})
       .inputs({"x", "diagonals"})
       .composite(set_diagonals)
       .sample({matrices, SampleInput{{3, 5}}});
@@ -126,24 +111,6 @@ void declare_diagonals(Registry& registry) {
         return reduce("reduce_sum", invoke("matrix_diag_part", {x[0]}), {-1});
       })
       .sample({matrices});
-
-  registry
-      .declare("diag",
-               "An array of twice the rank, which has x[i] at [i, i] and zeros elsewhere. A scalar, a row and a column "
-               "count as vectors.")
-      .also({"MatrixDiag"})
-      .inputs({"x"})
-      .composite([](const Inputs& x, const Call&) {
-        const Var square = invoke("matrix_diag", {flat(x[0])});
-        const bool is_vector = x[0].rank() < 2 || (x[0].rank() == 2 && (x[0].size(0) == 1 || x[0].size(1) == 1));
-        return is_vector ? square : reshape(square, joined(x[0].shape(), x[0].shape()));
-      })
-      .sample({SampleInput{{3, 2}}});
-  registry.declare("diag_part", "The inverse of diag.")
-      .also({"DiagPart"})
-      .inputs({"x"})
-      .composite(general_diagonal)
-      .sample({SampleInput{{3, 2, 3, 2}}});
 }
 
 }  // namespace ndg::core

@@ -58,34 +58,9 @@ void print(const Operands& on, const Call& call) {
 Types first_type(const Call& call) { return {call.input(0)}; }
 Var to_first_input(const Backward& at, size_t input) { return input == 0 ? at.dy[0] : Var(); }
 
-void declare_seeds(Registry& registry) {
-  registry.declare("set_seed", "Restarts the process's random stream, and gives 0.")
-      .attributes({attr::integer("seed").iarg(0).or_input(0)})
-      .irregular_nd4j([](Nd4jCall& call) {
-        if (!call.iargs.empty()) call.inputs.clear();
-      })
-      .behaves(Behaviour::Effect)
-      .kernel({.infer = [](const Call&) { return Types{{DType::Float32, {}}}; },
-               .run =
-                   [](const Operands& on, const Call& call) {
-                     set_seed(call.integer("seed"), current_generator());
-                     fill(kHost, on.outputs[0], 0);
-                   },
-               .is_host_work = true})
-      .sample({}, {{"seed", 5}});
-  registry.declare("get_seed", "The seed of the process's random stream.")
-      .behaves(Behaviour::Effect)
-      .kernel({.infer = [](const Call&) { return Types{{DType::Int64, {}}}; },
-               .run = [](const Operands& on,
-                         const Call&) { fill(kHost, on.outputs[0], static_cast<int64_t>(current_seed())); },
-               .is_host_work = true})
-      .sample({});
-}
-
 }  // namespace
 
 void declare_effects(Registry& registry) {
-  declare_seeds(registry);
   const SampleInput block{{3, 12}};
   registry
       .declare("Assert",
@@ -112,17 +87,11 @@ void declare_effects(Registry& registry) {
       .sample({SampleInput{{}, 0, 9, DType::Int32}});
 
   registry.declare("after", "A copy of the first input, which is made only once the others have been computed.")
-      .not_in_nd4j()
       .inputs({variadic("arrays", TypeSet::Any)})
       .kernel({.infer = first_type,
                .run = [](const Operands& on, const Call&) { copy(on.device, on.inputs[0], on.outputs[0]); }})
       .gradient(to_first_input)
       .sample({block, SampleInput{{}}});
-
-  registry.declare("noop", "0. It serves as a node for others to wait for.")
-      .irregular_nd4j([](Nd4jCall& call) { call.inputs.clear(); })
-      .composite([](const Inputs& x, const Call&) { return full(x.builder, {DType::Float32, {}}, 0); })
-      .sample({});
 }
 
 }  // namespace ndg::core

@@ -3,7 +3,6 @@
 #include "ops/autodiff/rules.h"
 #include "ops/families.h"
 #include "ops/matrix_algebra.h"
-#include "ops/nd4j/encoding.h"
 
 namespace ndg::core {
 namespace {
@@ -68,7 +67,7 @@ void declare_solvers(Registry& registry) {
       .declare("solve",
                "The x for which a x = b, or with adjoint that for the transpose of a. A singular a is an error.")
       .inputs(system)
-      .attributes({attr::flag("adjoint").barg(0)})
+      .attributes({attr::flag("adjoint")})
       .kernel({.infer = solution_type})
       .gradient(rules::solve)
       .known_as(ops::solve)
@@ -76,7 +75,7 @@ void declare_solvers(Registry& registry) {
       .sample({square, sides}, {{"adjoint", true}});
   registry.declare("triangular_solve", "solve, for the lower or the upper triangle of a.")
       .inputs(system)
-      .attributes({attr::flag("lower", true).barg(0), attr::flag("adjoint").barg(1)})
+      .attributes({attr::flag("lower", true), attr::flag("adjoint")})
       .kernel({.infer = solution_type})
       .gradient(rules::triangular_solve)
       .known_as(ops::triangular_solve)
@@ -97,7 +96,7 @@ void declare_factorizations(Registry& registry) {
   declare(
       "lu",
       "L and U in one matrix, without the diagonal of ones of L, and for each row of L U the row of a that it equals.")
-      .attributes({attr::dtype("dtype", DType::Int32).iarg(0)})
+      .attributes({attr::dtype("dtype", DType::Int32)})
       .kernel({.infer = lu_types})
       .gradient(rules::lu)
       .known_as(ops::lu)
@@ -108,7 +107,7 @@ void declare_factorizations(Registry& registry) {
       .gradient(rules::cholesky)
       .known_as(ops::cholesky);
   declare("qr", "An orthogonal Q and an upper triangle R whose product is a. If full, Q is square.")
-      .attributes({attr::flag("full").barg(0)})
+      .attributes({attr::flag("full")})
       .kernel({.infer = qr_types})
       .gradient(rules::qr)
       .known_as(ops::qr)
@@ -117,8 +116,7 @@ void declare_factorizations(Registry& registry) {
   declare("svd",
           "The singular values, from the largest, and with_vectors U and V, for which a is U diag(s) V'. If full, both "
           "are square.")
-      .attributes({attr::flag("full").iarg(0), attr::flag("with_vectors").iarg(1)})
-      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.iargs.push_back(16); })  // ND4J's choice of method.
+      .attributes({attr::flag("full"), attr::flag("with_vectors")})
       .kernel({.infer = svd_types})
       .gradient(rules::svd)
       .known_as(ops::svd)

@@ -1,8 +1,9 @@
-// Writing elements at indices, and the lookups by element and by coordinates that mirror it.
+// Gather and scatter: reading and writing by index along an axis, by element, and by coordinates.
 #include "ops/autodiff/rules.h"
 #include "ops/compose.h"
 #include "ops/core/kernel_attributes.h"
 #include "ops/families.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -78,9 +79,38 @@ OpDecl& declare_put(Registry& registry, const char* name, const char* inverse) {
       .declare(name, fmt::format("A copy of x, with updates at the elements that {} would read. combine is replace, "
                                  "add, multiply, max or min, and the updates of one element are applied in order.",
                                  inverse))
-      .not_in_nd4j()
       .inputs({"x", {"indices", TypeSet::Integer}, "updates"})
       .attributes({attr::text("combine", "replace")});
+}
+
+Types gathered_type(const Call& call) {
+  const Type& source = call.input(0);
+  const int64_t axis = checked_axis(call.integer("axis"), source.rank());
+  const Dims leading = joined(slice(source.shape, 0, axis), call.input(1).shape);
+  return {{source.dtype, joined(leading, slice(source.shape, axis + 1, source.rank()))}};
+}
+
+void declare_gathers(Registry& registry) {
+  registry
+      .declare("take",
+               "The slices of x at some indices along an axis. A negative index counts from the end; one out of range "
+               "is an error.")
+      .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
+      .attributes({attr::integer("axis", 0)})
+      .kernel({.infer = gathered_type})
+      .gradient(rules::take)
+      .on_sparse(sparse_rules::take)
+      .known_as(ops::take)
+      .moves_data()
+      .precision(PrecisionClass::OfInput)
+      .sample({SampleInput{{3, 5, 12}}, SampleInput{{2, 7}, -5, 5, DType::Int32}}, {{"axis", 1}})
+      .sample({SampleInput{{3, 5}}, SampleInput{{}, 0, 5, DType::UInt8}}, {{"axis", -1}});
+  registry
+      .declare_internal(ops::check_labels, "labels",
+                        "The labels as int64. Unlike an index, a label that is negative is an error.")
+      .inputs({{"labels", TypeSet::Integer}})
+      .attributes({attr::integer("classes")})
+      .kernel({.infer = [](const Call& call) { return Types{{DType::Int64, call.input(0).shape}}; }});
 }
 
 }  // namespace
@@ -94,7 +124,6 @@ void declare_gather_scatter(Registry& registry) {
       .declare("take_along_axis",
                "For each index, the element of x at the index's own place, but for one axis along which it is at the "
                "index.")
-      .not_in_nd4j()
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("axis", 0)})
       .composite([](const Inputs& x, const Call& call) { return take(flat(x[0]), places_along_axis(x, call), 0); })
@@ -135,6 +164,7 @@ void declare_gather_scatter(Registry& registry) {
         return reshape(invoke("put", {slices, places, x[2]}, {{"combine", call.get("combine")}}), x[0].shape());
       })
       .sample({block, coordinates, SampleInput{{3, 7, 12}}}, {{"combine", "min"}});
+  declare_gathers(registry);
 }
 
 }  // namespace ndg::core

@@ -1,6 +1,4 @@
 // Elementary functions. An integer input to one that needs fractions gives float32.
-#include <cmath>
-
 #include "ops/autodiff/rules.h"
 #include "ops/core/size_rules.h"
 #include "ops/elementwise.h"
@@ -9,7 +7,6 @@
 namespace ndg::core {
 namespace {
 
-using enum LegacyType;
 using helpers::Activation;
 
 UnaryFormula function(Primitive primitive) {
@@ -35,76 +32,50 @@ Expr round_half_away(const Expr& x) {
 }
 
 void declare_algebraic(Registry& registry) {
-  declare_unary(registry, "abs", "The magnitude of x.", function(Primitive::Absolute))
-      .legacy(TransformSame, 0)
-      .on_sizes(size_rules::magnitude);
-  declare_unary(registry, "sign", "-1, 0 or 1, as x is below, at or above zero.", sign).legacy(TransformSame, 1);
-  declare_unary(registry, "neg", "-x.", function(Primitive::Negate))
-      .legacy(TransformSame, 3)
-      .on_sizes(size_rules::negated);
-  declare_unary(registry, "cube", "x^3.", [](const Expr& x) { return x * x * x; })
-      .legacy(TransformSame, 6)
-      .known_as(ops::cube);
+  declare_unary(registry, "abs", "The magnitude of x.", function(Primitive::Absolute)).on_sizes(size_rules::magnitude);
+  declare_unary(registry, "sign", "-1, 0 or 1, as x is below, at or above zero.", sign);
+  declare_unary(registry, "neg", "-x.", function(Primitive::Negate)).on_sizes(size_rules::negated);
+  declare_unary(registry, "cube", "x^3.", [](const Expr& x) { return x * x * x; }).known_as(ops::cube);
   declare_unary(registry, "Reciprocal", "1 / x.", [](const Expr& x) { return 1 / x; }, {0.5, 4})
-      .also({"reciprocal"})
-      .legacy(TransformSame, 11)
       .known_as(ops::reciprocal);
-  declare_unary(registry, "square", "x^2.", [](const Expr& x) { return x * x; })
-      .legacy(TransformSame, 12)
-      .known_as(ops::square);
-  declare_unary(registry, "oneminus", "1 - x.", [](const Expr& x) { return 1 - x; }).legacy(TransformSame, 7);
-  declare_unary(registry, "timesoneminus", "x (1 - x).", [](const Expr& x) {
-    return x * (1 - x);
-  }).legacy(TransformSame, 5);
-  declare_unary(registry, "sqrt", "The square root.", function(Primitive::Sqrt), {0, 9})
-      .legacy(TransformFloat, 1)
-      .known_as(ops::sqrt);
+  declare_unary(registry, "square", "x^2.", [](const Expr& x) { return x * x; }).known_as(ops::square);
+  declare_unary(registry, "sqrt", "The square root.", function(Primitive::Sqrt), {0, 9}).known_as(ops::sqrt);
   declare_unary(registry, "rsqrt", "1 / sqrt(x).", [](const Expr& x) { return 1 / sqrt(x); }, {1, 9})
-      .legacy(TransformFloat, 3)
       .known_as(ops::rsqrt);
 
-  declare_unary(registry, "round", "The nearest whole number; a half goes away from zero.", rounding(round_half_away))
-      .legacy(TransformSame, 4);
+  declare_unary(registry, "round", "The nearest whole number; a half goes away from zero.", rounding(round_half_away));
   declare_unary(registry, "rint", "The nearest whole number; a half goes to the even one.",
-                rounding(function(Primitive::Rint)))
-      .legacy(TransformStrict, 48);
-  declare_unary(registry, "ceil", "x, rounded up.", rounding(function(Primitive::Ceil))).legacy(TransformSame, 17);
-  declare_unary(registry, "Floor", "x, rounded down.", rounding(function(Primitive::Floor)))
-      .also({"floor"})
-      .legacy(TransformSame, 18);
+                rounding(function(Primitive::Rint)));
+  declare_unary(registry, "ceil", "x, rounded up.", rounding(function(Primitive::Ceil)));
+  declare_unary(registry, "Floor", "x, rounded down.", rounding(function(Primitive::Floor)));
 }
 
 void declare_transcendental(Registry& registry) {
-  const auto strict = [&](const char* name, const char* doc, Primitive primitive, int64_t number,
-                          SampleRange range = {}) -> OpDecl& {
-    return declare_unary(registry, name, doc, function(primitive), range).legacy(TransformStrict, number);
+  const auto declare_function = [&](const char* name, const char* doc, Primitive primitive,
+                                    SampleRange range = {}) -> OpDecl& {
+    return declare_unary(registry, name, doc, function(primitive), range);
   };
-  strict("exp", "e^x.", Primitive::Exp, 23).known_as(ops::exp);
-  strict("expm1", "e^x - 1, accurate near 0.", Primitive::Expm1, 51);
-  strict("log", "The natural logarithm.", Primitive::Log, 24, {0.1, 9}).known_as(ops::log);
-  strict("Log1p", "log(1 + x), accurate near 0.", Primitive::Log1p, 44, {-0.9, 9}).also({"log1p"});
-  strict("sin", "The sine.", Primitive::Sin, 27);
-  strict("cos", "The cosine.", Primitive::Cos, 22);
-  strict("tan", "The tangent.", Primitive::Tan, 41, {-1.4, 1.4});
-  strict("asin", "The inverse sine.", Primitive::Asin, 31, {-1, 1});
-  strict("acos", "The inverse cosine.", Primitive::Acos, 30, {-1, 1});
-  strict("atan", "The inverse tangent.", Primitive::Atan, 32);
-  strict("sinh", "The hyperbolic sine.", Primitive::Sinh, 39);
-  strict("cosh", "The hyperbolic cosine.", Primitive::Cosh, 40);
-  strict("tanh", "The hyperbolic tangent.", Primitive::Tanh, 29)
+  declare_function("exp", "e^x.", Primitive::Exp).known_as(ops::exp);
+  declare_function("expm1", "e^x - 1, accurate near 0.", Primitive::Expm1);
+  declare_function("log", "The natural logarithm.", Primitive::Log, {0.1, 9}).known_as(ops::log);
+  declare_function("Log1p", "log(1 + x), accurate near 0.", Primitive::Log1p, {-0.9, 9});
+  declare_function("sin", "The sine.", Primitive::Sin);
+  declare_function("cos", "The cosine.", Primitive::Cos);
+  declare_function("tan", "The tangent.", Primitive::Tan, {-1.4, 1.4});
+  declare_function("asin", "The inverse sine.", Primitive::Asin, {-1, 1});
+  declare_function("acos", "The inverse cosine.", Primitive::Acos, {-1, 1});
+  declare_function("atan", "The inverse tangent.", Primitive::Atan);
+  declare_function("sinh", "The hyperbolic sine.", Primitive::Sinh);
+  declare_function("cosh", "The hyperbolic cosine.", Primitive::Cosh);
+  declare_function("tanh", "The hyperbolic tangent.", Primitive::Tanh)
       .gradient(rules::tanh)
       .known_as(ops::tanh)
       .as_activation([](const Attributes&) { return Activation{Activation::Kind::Tanh}; });
-  strict("asinh", "The inverse hyperbolic sine.", Primitive::Asinh, 47);
-  strict("acosh", "The inverse hyperbolic cosine.", Primitive::Acosh, 46, {1, 9});
-  strict("atanh", "The inverse hyperbolic tangent.", Primitive::Atanh, 52, {-0.9, 0.9});
-  strict("erf", "The error function.", Primitive::Erf, 45).known_as(ops::erf);
-  strict("erfc", "1 - erf(x), accurate for large x.", Primitive::Erfc, 50);
-  declare_unary(registry, "log_x", "The logarithm of x to some base.",
-                [](const Expr& x, const Call& call) { return log(x) / Expr::parameter(std::log(call.number("base"))); },
-                {1, 9})
-      .attributes({attr::number("base", 10).targ(0).or_input(1)})
-      .legacy(Scalar, 38);
+  declare_function("asinh", "The inverse hyperbolic sine.", Primitive::Asinh);
+  declare_function("acosh", "The inverse hyperbolic cosine.", Primitive::Acosh, {1, 9});
+  declare_function("atanh", "The inverse hyperbolic tangent.", Primitive::Atanh, {-0.9, 0.9});
+  declare_function("erf", "The error function.", Primitive::Erf).known_as(ops::erf);
+  declare_function("erfc", "1 - erf(x), accurate for large x.", Primitive::Erfc);
   declare_binary(registry, "tf_atan2", "The angle whose tangent is x / y, in the quadrant of their signs.",
                  function_of_two(Primitive::Atan2));
 }

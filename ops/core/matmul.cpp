@@ -1,9 +1,11 @@
-// Einstein summation, as matrix products of the operands from left to right.
+// The batched matmul, and Einstein summation as matmuls of the operands from left to right.
 #include <algorithm>
 #include <ranges>
 
+#include "ops/autodiff/rules.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -137,16 +139,37 @@ Var einsum(const Inputs& x, const Call& call) {
   return summed_except(total, result).in_order(result);
 }
 
+Types matmul_type(const Call& call) {
+  call.expect_rank_from(0, 2);
+  call.expect_rank_from(1, 2);
+  const Type& a = call.input(0);
+  const Type& b = call.input(1);
+  require(a.size(-1) == b.size(-2), "the shapes {} and {} cannot be multiplied: {} columns against {} rows", a.shape,
+          b.shape, a.size(-1), b.size(-2));
+  const Dims batch = broadcast(slice(a.shape, 0, a.rank() - 2), slice(b.shape, 0, b.rank() - 2));
+  return {{call.common_dtype(), joined(batch, {a.size(-2), b.size(-1)})}};
+}
+
 }  // namespace
 
 void declare_matmul(Registry& registry) {
   registry.declare("einsum", "The sums of products that an equation describes, as in NumPy.")
-      .not_in_nd4j()
       .inputs({variadic("arrays")})
       .attributes({attr::text("equation")})
       .composite(einsum)
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{12, 7}}}, {{"equation", "...j,jk->k..."}})
       .sample({SampleInput{{5, 3, 5}}}, {{"equation", "iji"}});
+  registry
+      .declare("matrix_product", "The products of the matrices in the last two axes. The axes before them broadcast.")
+      .inputs({"a", "b"})
+      .kernel({.infer = matmul_type})
+      .gradient(rules::matrix_product)
+      .on_sparse(sparse_rules::matrix_product)
+      .known_as(ops::matrix_product)
+      .precision(PrecisionClass::Accumulated)
+      .sample({SampleInput{{5, 12}}, SampleInput{{12, 7}}})
+      .sample({SampleInput{{3, 5, 12}}, SampleInput{{12, 20}}})
+      .sample({SampleInput{{3, 1, 5, 12}}, SampleInput{{2, 12, 7}}});
 }
 
 }  // namespace ndg::core

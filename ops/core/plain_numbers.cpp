@@ -39,7 +39,6 @@ DType dtype_beside(const Scalar& number, std::span<const DType> dtypes) {
 void declare_plain_numbers(Registry& registry) {
   registry
       .declare("number_beside", "The value as a scalar, of the dtype that a plain number takes beside these arrays.")
-      .not_in_nd4j()
       .inputs({variadic("arrays")})
       .attributes({attr::number("value").or_input(0)})
       .composite([](const Inputs& x, const Call& call) {

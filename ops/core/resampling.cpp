@@ -58,7 +58,7 @@ Var resample(const Inputs& x, const Call& call) {
   const auto reach = static_cast<int64_t>(std::ceil(filter == Box ? (width + 1) / 2 : width * kRadii.at(filter)));
 
   const Var places = expand(cast(x[1], DType::Float64), 1);
-  const Var taps = invoke("floor", {places}) + (count_to(x.builder, 2 * reach) + (1 - reach));
+  const Var taps = invoke("Floor", {places}) + (count_to(x.builder, 2 * reach) + (1 - reach));
   const Var last = size_value(x.builder, x[0].size(axis) - 1);
   const Var inside = invoke("minimum", {invoke("relu", {taps}), last});
   Var weights = weights_at(invoke("abs", {taps - places}), filter, width, call);
@@ -96,7 +96,6 @@ void declare_resampling(Registry& registry) {
   registry
       .declare("weighted_take",
                "For each row of indices and of weights, the weighted sum of those slices of x along an axis.")
-      .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, {"indices", TypeSet::Integer}, {"weights", TypeSet::Floating}})
       .attributes({attr::integer("axis", 0)})
       .kernel({.infer = mixed_type})
@@ -109,7 +108,6 @@ void declare_resampling(Registry& registry) {
                "x at fractional places along an axis, by a filter that is stretched by width: linear, cubic, mitchell, "
                "gaussian, lanczos3, lanczos5 or box. Beyond the ends it repeats the last element, or with "
                "exclude_outside gives that no weight.")
-      .not_in_nd4j()
       .inputs({{"x", TypeSet::Floating}, "places"})
       .attributes({attr::integer("axis", -1), attr::text("filter", "linear"), attr::number("width", 1),
                    attr::number("cubic_coefficient", -0.75), attr::flag("exclude_outside")})

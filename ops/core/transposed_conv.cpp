@@ -175,7 +175,6 @@ void declare_transposed_conv(Registry& registry) {
       .declare("transposed_convolution",
                "The adjoint of convolution, with [channels, filters / groups, window...] weights. The padding is cut "
                "from the result, and adds to it where it is negative.")
-      .not_in_nd4j()
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes({attr::integers("strides", 1), attr::integers("dilations", 1), attr::integers("pads_before", 0),
                    attr::integers("pads_after", 0), attr::integer("groups", 1)})

@@ -2,7 +2,6 @@
 #include "ops/autodiff/rules.h"
 #include "ops/compose.h"
 #include "ops/families.h"
-#include "ops/nd4j/encoding.h"
 #include "ops/sparse/rules.h"
 
 namespace ndg::core {
@@ -38,11 +37,6 @@ Types reshaped_type(const Call& call) {
 std::optional<NDArray> reshaped(const NDArray& x, const Shape& shape, const Call& /*call*/) {
   const std::optional<Strides> strides = reshaped_strides(x.shape(), x.strides(), shape);
   return strides ? std::optional(x.view(shape, *strides)) : std::nullopt;
-}
-
-// The mark is the negated letter 'c' or 'f'. It sets only the memory order of ND4J's result.
-void drop_order_mark(Nd4jCall& call) {
-  if (!call.iargs.empty() && (call.iargs[0] == -'c' || call.iargs[0] == -'f')) call.iargs.erase(call.iargs.begin());
 }
 
 Axes permutation(const Call& call) {
@@ -100,9 +94,7 @@ void declare_primitive_views(Registry& registry) {
       .declare("reshape",
                "The same elements, in C order, under another shape. One size may be -1, and is then worked out.")
       .inputs({any_array()})
-      .attributes({attr::integers("shape", Axes()).iargs().or_input(1)})
-      .irregular_nd4j(drop_order_mark)
-      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.iargs.insert(call.iargs.begin(), -'c'); })
+      .attributes({attr::integers("shape", Axes()).or_input(1)})
       .view({.infer = reshaped_type, .look = reshaped})
       .gradient(rules::reshape)
       .on_sparse(sparse_rules::reshape)
@@ -111,9 +103,8 @@ void declare_primitive_views(Registry& registry) {
       .sample({SampleInput{{}}}, {{"shape", Axes{1, 1}}});
 
   registry.declare("permute", "The axes in another order; with axes unset, reversed.")
-      .also({"transpose"})
       .inputs({any_array()})
-      .attributes({attr::integers("axes").iargs().or_input(1).optional()})
+      .attributes({attr::integers("axes").or_input(1).optional()})
       .view({.infer =
                  [](const Call& call) {
                    return Types{{call.input(0).dtype, permuted(call.input(0).shape, permutation(call))}};
@@ -140,7 +131,6 @@ void declare_primitive_views(Registry& registry) {
       .sample({SampleInput{{5, 1}}}, {{"shape", Axes{3, 5, 12}}});
 
   registry.declare("narrow", "count elements along an axis, from start, in steps that may be negative.")
-      .not_in_nd4j()
       .inputs({any_array()})
       .attributes({attr::integer("axis"), attr::integer("start"), attr::integer("count"), attr::integer("step", 1)})
       .view({.infer = narrowed_type, .look = narrowed})
@@ -157,7 +147,6 @@ void declare_views(Registry& registry) {
   const SampleInput block{{3, 1, 12}};
 
   registry.declare("identity", "x itself.")
-      .also({"linear"})
       .inputs({any_array()})
       .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
       .gradient(rules::unchanged)
@@ -166,7 +155,6 @@ void declare_views(Registry& registry) {
       .sample({block});
 
   registry.declare("stop_gradient", "x itself, which no gradient passes back through.")
-      .also({"StopGradient"})
       .inputs({any_array()})
       .view({.infer = same_type, .look = [](const NDArray& x, const Shape&, const Call&) { return x; }})
       .gradient([](const Backward&, size_t) { return Var(); })
@@ -174,7 +162,7 @@ void declare_views(Registry& registry) {
       .sample({block});
   registry.declare("expand_dims", "x with a new axis of size 1.")
       .inputs({any_array()})
-      .attributes({attr::integer("axis", 0).iarg(0).or_input(1)})
+      .attributes({attr::integer("axis", 0).or_input(1)})
       .behaves(Behaviour::View)
       .composite([](const Inputs& x, const Call& call) {
         Dims shape = x[0].shape();
@@ -186,22 +174,20 @@ void declare_views(Registry& registry) {
 
   registry.declare("squeeze", "x without those of the axes that have size 1. With axes unset, every axis counts.")
       .inputs({any_array()})
-      .attributes({attr::integers("axes").iargs().or_input(1).optional()})
+      .attributes({attr::integers("axes").or_input(1).optional()})
       .behaves(Behaviour::View)
       .composite(squeeze)
       .sample({block}, {{"axes", 1}})
       .sample({block});
 
   registry.declare("reverse", "x, backward along some axes.")
-      .also({"reverse_v2"})
       .inputs({any_array()})
-      .attributes({attr::integers("axes", Axes()).iargs().or_input(1)})
+      .attributes({attr::integers("axes", Axes()).or_input(1)})
       .behaves(Behaviour::View)
       .composite(reverse)
       .sample({block}, {{"axes", Axes{0, -1}}});
 
   registry.declare("contiguous", "A copy of x in C order.")
-      .not_in_nd4j()
       .inputs({any_array()})
       .kernel({.infer = same_type})
       .gradient(rules::unchanged)

@@ -7,6 +7,7 @@
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/nd4j/encoding.h"
+#include "ops/nd4j/forms.h"
 
 namespace ndg::core {
 namespace {
@@ -166,7 +167,7 @@ void bind_backprop(const Backprop& how, Nd4jCall& call) {
   require(first >= 0 && first + count <= std::ssize(call.inputs), "input 'gradient' is missing");
   const SmallVector<int> upstream(call.inputs.begin() + first, call.inputs.begin() + first + count);
   call.inputs.erase(call.inputs.begin() + first, call.inputs.begin() + first + count);
-  if (forward.nd4j_form) forward.nd4j_form(call);
+  if (forward.nd4j.edit_call) forward.nd4j.edit_call(call);
   for (int position = static_cast<int>(call.inputs.size()) - 1; position >= 0; --position) {
     const auto spec = std::ranges::find(forward.attribute_specs, position, &AttributeSpec::input);
     if (spec != forward.attribute_specs.end()) call.take_input(position, spec->name);
@@ -244,7 +245,7 @@ class Declarer {
 void declare_input_gradient(Registry& registry, const char* name, const OpDecl& convolution) {
   OpDecl& op = registry.declare(name, "The gradient of the input of conv2d, from that input's shape.");
   op.attribute_specs = convolution.attribute_specs;
-  op.saving = convolution.saving;
+  op.nd4j.edit_encoding = convolution.nd4j.edit_encoding;
   op.inputs({{"weights", TypeSet::Floating}, {"gradient", TypeSet::Floating}})
       .attributes({attr::integers("input_shape").or_input(0)})
       .composite([how = Backprop{.forward = &convolution, .is_wanted = [](size_t input) { return input == 0; }}](
@@ -335,9 +336,7 @@ void declare_nd4j_backprop(Registry& registry) {
         "reduce_sqnorm", "reduce_stdev", "reduce_sum", "reduce_variance", "strided_slice"})
     declarer.backprop(name, 1);
 
-  OpDecl& alpha_dropout = declarer.backprop("alpha_dropout");
-  std::ranges::find(alpha_dropout.attribute_specs, "seed", &AttributeSpec::name)->positions = {
-      {Nd4jPosition::List::IArgs, 0}};
+  declarer.backprop("alpha_dropout").position("seed", iarg(0));
 
   for (const auto& [name, arrays] :
        {std::pair("dot_product_attention", 3), std::pair("multi_head_dot_product_attention", 7)}) {

@@ -2,37 +2,64 @@
 
 #include <algorithm>
 
-#include "ops/registry.h"
+#include "libnd4j/error.h"
 
 namespace ndg::core {
 namespace {
 
-bool is_one_number(const Value& value) { return value.is_dense() && value.dense().count() == 1; }
+template <typename T>
+AttributeValue element_or_unset(const std::vector<T>& list, int position) {
+  return position < std::ssize(list) ? AttributeValue(T(list[position])) : AttributeValue();
+}
+
+AttributeValue value_at(const Nd4jPosition& position, const Nd4jArguments& arguments) {
+  switch (position.list) {
+    case Nd4jPosition::List::TArgs: return element_or_unset(arguments.targs, position.first);
+    case Nd4jPosition::List::BArgs: return element_or_unset(arguments.bargs, position.first);
+    case Nd4jPosition::List::DArgs: return element_or_unset(arguments.dargs, position.first);
+    default: break;
+  }
+  const int64_t available = std::ssize(arguments.iargs) - position.first;
+  if (available <= 0) return {};
+  const auto first = arguments.iargs.begin() + position.first;
+  if (position.count == 1) return *first;
+  return Axes(first, first + (position.count == Nd4jPosition::kRest ? available
+                                                                    : std::min<int64_t>(position.count, available)));
+}
 
 }  // namespace
 
+void Nd4jCall::take_input(size_t position, std::string attribute) {
+  require(position < inputs.size(), "the input that gives '{}' is missing", attribute);
+  named_inputs.emplace_back(std::move(attribute), inputs[position]);
+  inputs.erase(inputs.begin() + static_cast<ptrdiff_t>(position));
+}
+
+Binding bind_nd4j(const OpDecl& op, size_t input_count, Nd4jArguments arguments) {
+  Nd4jCall call{std::move(arguments), operands_in_order(input_count)};
+  if (op.nd4j.edit_call) op.nd4j.edit_call(call);
+
+  Binding binding{Attributes(op.attribute_specs), call.inputs, {}};
+  for (size_t i = 0; i < op.attribute_specs.size(); ++i) {
+    for (const Nd4jPosition& position : op.attribute_specs[i].positions) {
+      const AttributeValue value = value_at(position, call);
+      binding.attributes.set(i, value);
+      if (value.type() != AttributeType::Unset) break;
+    }
+  }
+  for (const auto& [name, value] : call.named) binding.attributes.set(binding.attributes.index_of(name), value);
+  for (const auto& [name, input] : call.named_inputs)
+    binding.attribute_inputs.push_back({binding.attributes.index_of(name), input});
+  separate_attribute_inputs(op, {}, binding);
+  return binding;
+}
+
 void follow_nd4j_arrays(const OpDecl& op, Binding& binding, const Values& given) {
-  if (given.empty() || !given[0].is_dense()) return;
-  if (is_built_in(op, "split") && given.size() == 2 && !is_one_number(given[0]) && is_one_number(given[1]))
-    std::swap(binding.operands.at(0), binding.attribute_inputs.at(0).input);
-  const bool follows_start =
-      is_built_in(op, "range") || (is_built_in(op, "lin_space") && is_floating(given[0].dtype()));
-  // A start of 0 beside a step of 0.5 must not make integers.
-  const bool keeps_fractions = is_floating(given[0].dtype()) || std::ranges::none_of(given, [](const Value& each) {
-                                 return each.is_dense() && is_floating(each.dtype());
-                               });
-  if (follows_start && keeps_fractions && !binding.attributes.has("dtype"))
-    binding.attributes.set(binding.attributes.index_of("dtype"), given[0].dtype());
+  if (op.nd4j.follow_arrays != nullptr && !given.empty() && given[0].is_dense()) op.nd4j.follow_arrays(binding, given);
 }
 
 void read_outputs_as_addends(const OpDecl& op, Binding& binding, Values& given, const Values& outputs) {
-  if (outputs.empty()) return;
-  Attributes& attributes = binding.attributes;
-  if (is_built_in(op, "batched_gemm") && !attributes.flag("with_addends")) {
-    attributes.set(attributes.index_of("with_addends"), true);
-  } else if (!is_built_in(op, "matmul") || binding.operands.size() != 2 || attributes.number("beta") == 0) {
-    return;
-  }
+  if (outputs.empty() || op.nd4j.adds_to_outputs == nullptr || !op.nd4j.adds_to_outputs(binding)) return;
   for (const Value& output : outputs) {
     binding.operands.push_back(static_cast<int>(given.size()));
     given.push_back(output);

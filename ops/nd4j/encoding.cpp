@@ -138,7 +138,7 @@ Nd4jEncoding encode_nd4j(const Graph& graph, const Node& node) {
     }
   }
   fill_gaps(call, node);
-  if (op.saving.edit) op.saving.edit(call, node);
+  if (op.nd4j.edit_encoding) op.nd4j.edit_encoding(call, node);
   place_declared_inputs(call, op);
   return call;
 }

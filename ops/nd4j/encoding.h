@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "ops/nd4j/binding.h"
 
 namespace ndg::core {
 

@@ -88,7 +88,6 @@ void declare_conversions(Registry& registry) {
       .attributes({format})
       .only_sparse([](const SparseCall& at) { return Values{as_sparse(ArrayMath(at.device), at[0], format_of(at))}; });
   registry.declare("to_dense", "A copy of x as an array, though it be a sparse matrix.")
-      .not_in_nd4j()
       .inputs({"x"})
       .expression([](Terms& x, const Call&) { return x[0]; })
       .on_sparse([](const SparseCall& at) { return Values{as_dense(ArrayMath(at.device), at[0])}; })
@@ -114,7 +113,6 @@ void declare_sparse(Registry& registry) {
       .declare(
           "scale_and_add",
           "alpha a + beta c, dense or in a sparse format as c is. a broadcasts to c, which is not read if beta is 0.")
-      .not_in_nd4j()
       .inputs({"a", "c"})
       .attributes({attr::number("alpha", 1), attr::number("beta", 1)})
       .expression(scaled_sum)
@@ -122,7 +120,6 @@ void declare_sparse(Registry& registry) {
       .sample({SampleInput{{5, 1}}, sums}, {{"alpha", 2}, {"beta", 3}});
   registry
       .declare("multiply_and_add", "scale_and_add of the product of two matrices, either of which may be transposed.")
-      .not_in_nd4j()
       .inputs({"a", "b", "c"})
       .attributes(
           {attr::flag("transpose_a"), attr::flag("transpose_b"), attr::number("alpha", 1), attr::number("beta", 1)})

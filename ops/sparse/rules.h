@@ -23,8 +23,4 @@ Values update(const SparseCall& at);
 // Any expression that keeps zeros, or reduces.
 Values expression(const SparseCall& at);
 
-Values cntk_momentum(const SparseCall& at);
-Values column_convolution(const SparseCall& at);
-Values tensor_shuffle(const SparseCall& at);
-
 }  // namespace ndg::core::sparse_rules

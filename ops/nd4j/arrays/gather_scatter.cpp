@@ -1,4 +1,4 @@
-// ND4J's forms of put and put_nd.
+// ND4J's gathers and scatters, over take, put and put_nd.
 
 #include "ops/axes.h"
 #include "ops/compose.h"
@@ -66,6 +66,55 @@ void declare_coordinate_update(Registry& registry, const char* name, const char*
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{7, 2}, 0, 3, DType::Int64}, SampleInput{{7, 12}}});
 }
 
+Var gather(const Inputs& x, const Call& call) {
+  const int64_t axis = call.integer("axis");
+  if (x[1]) return take(x[0], x[1], axis);
+  if (call.has("index")) return take(x[0], size_value(x.builder, call.size("index")), axis);
+  return take(x[0], integer_list(x.builder, call.sizes("index_list")), axis);
+}
+
+// For ND4J, one index after the axis is a scalar, which drops that axis.
+void place_lone_index(Nd4jCall& call) {
+  if (call.iargs.size() != 2) return;
+  call.named.emplace_back("index", call.iargs.back());
+  call.iargs.pop_back();
+}
+
+// So one index is saved as an input, whose rank says whether the axis stays.
+void spell_lone_index(Nd4jEncoding& call, const Node& node) {
+  const char* name = node.attributes.has("index") ? "index" : "index_list";
+  if (call.inputs.size() > 1 || (!node.attributes.has("index") && call.iargs.size() != 2)) return;
+  call.iargs.resize(std::min<size_t>(call.iargs.size(), 1));
+  call.named.clear();
+  call.add_constant(name, node.attributes.get(name));
+  call.place_input(name, 1);
+}
+
+void declare_gathers(Registry& registry) {
+  registry.declare("gather", "take, with the indices as an input, as index_list, or as one index that drops the axis.")
+      .inputs({{"x", TypeSet::Any}, optional("indices", TypeSet::Integer)})
+      .attributes({attr::integer("axis", 0).iarg(0).or_input(2), attr::integers("index_list").iargs(1).optional(),
+                   attr::integer("index").optional()})
+      .irregular_nd4j(place_lone_index)
+      .irregular_saving(spell_lone_index)
+      .composite(gather)
+      .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}})
+      .sample({SampleInput{{5, 12}}}, {{"axis", 1}, {"index_list", Axes{3, 0}}});
+
+  registry
+      .declare("embedding_lookup",
+               "take along the first axis. The last input is the indices, and the others are one table. Or they are "
+               "its rows, and the indices are then flattened.")
+      .inputs({variadic("arrays")})
+      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.iargs = {0}; })
+      .composite([](const Inputs& x, const Call&) {
+        require(x.all.size() > 1, "the input of indices is missing");
+        const Vars rows(x.all.begin(), x.all.end() - 1);
+        return rows.size() > 1 ? take(invoke("stack", rows), flat(x.all.back()), 0) : take(rows[0], x.all.back(), 0);
+      })
+      .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}});
+}
+
 }  // namespace
 
 void declare_nd4j_gather_scatter(Registry& registry) {
@@ -100,6 +149,7 @@ void declare_nd4j_gather_scatter(Registry& registry) {
       .irregular_saving(spell_counted_lists({"axes", "index_list"}))
       .composite(update_spanning_slices)
       .sample({SampleInput{{5, 12}}, SampleInput{{5, 2}}}, {{"operation", 1}, {"axes", 0}, {"index_list", Axes{7, 0}}});
+  declare_gathers(registry);
 }
 
 }  // namespace ndg::core

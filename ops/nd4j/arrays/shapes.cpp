@@ -1,5 +1,6 @@
-// Ops that report or work out shapes, and ND4J's other forms of reshape and identity.
+// ND4J's ops that report or compute shapes, its ranges, and its other forms of reshape and identity.
 #include <cfloat>
+#include <cmath>
 
 #include "ops/axes.h"
 #include "ops/compose.h"
@@ -123,6 +124,101 @@ void declare_reports(Registry& registry) {
       .sample({}, {{"shape", Axes{2, 5, 3}}, {"axes", 1}});
 }
 
+// The last element is `stop` exactly.
+Expr even_spacing(Terms& x, const Call& call) {
+  const Dim& count = call.size("count");
+  x.stretch_to({count});
+  const double start = call.number("start");
+  const double stop = call.number("stop");
+  const double step = (stop - start) / static_cast<double>(std::max<int64_t>(count.current() - 1, 1));
+  const Expr value = cast(x.position(), DType::Float64) * Expr::parameter(step) + Expr::parameter(start);
+  return cast(select(x.position() == Terms::number(max(count - 1, 1)), Expr::parameter(stop), value),
+              call.dtype_or("dtype", DType::Float32));
+}
+
+// Whole numbers are counted in integers, which stay exact past 2^53.
+Expr range(Terms& x, const Call& call) {
+  const Scalar start = call.scalar("start");
+  const Scalar step = call.scalar("step");
+  const Scalar limit = call.scalar("limit");
+  const bool is_whole = !start.is_floating() && !step.is_floating() && !limit.is_floating();
+  const Scalar steps = std::ceil((limit.to_double() - start.to_double()) / step.to_double());
+  require(steps.fits(DType::Int64), "steps of {} do not lead from {} to {}", step, start, limit);
+  const Dim sign = step.to_double() > 0 ? 1 : -1;
+  x.stretch_to({max(is_whole ? divide_up((Dim(limit.to_int64()) - start.to_int64()) * sign, sign * step.to_int64())
+                             : steps.to_int64(),
+                    0)});
+
+  const DType whole_type = start.fits(DType::Int32) && limit.fits(DType::Int32) ? DType::Int32 : DType::Int64;
+  const Expr position = cast(x.position(), is_whole ? DType::Int64 : DType::Float64);
+  return cast(position * Expr::parameter(step) + Expr::parameter(start),
+              call.dtype_or("dtype", is_whole ? whole_type : DType::Float32));
+}
+
+// A single argument is the limit.
+void place_lone_limit(Nd4jCall& call) {
+  if (call.inputs.size() == 1) call.take_input(0, "limit");
+  if (call.iargs.size() == 1) call.iargs.insert(call.iargs.begin(), 0);
+  if (call.targs.size() == 1) call.targs.insert(call.targs.begin(), 0.0);
+}
+
+// ND4J reads all three from one list.
+void keep_bounds_together(Nd4jEncoding& call, const Node& node) {
+  if (call.targs.empty()) return;
+  call.iargs.clear();
+  call.targs = {node.attributes.scalar("start"), node.attributes.scalar("limit"), node.attributes.scalar("step")};
+}
+
+// The result has the dtype of the start, except that a start of 0 beside a step of 0.5 must not make integers.
+void follow_start(Binding& binding, const Values& given) {
+  const auto is_real = [](const Value& each) { return each.is_dense() && is_floating(each.dtype()); };
+  if ((is_real(given[0]) || std::ranges::none_of(given, is_real)) && !binding.attributes.has("dtype"))
+    binding.attributes.set(binding.attributes.index_of("dtype"), given[0].dtype());
+}
+
+void follow_floating_start(Binding& binding, const Values& given) {
+  if (is_floating(given[0].dtype())) follow_start(binding, given);
+}
+
+void declare_ranges(Registry& registry) {
+  registry
+      .declare(
+          "range",
+          "start, start + step, ..., short of limit. Unless dtype is set, it is int32 for integers and float32 for "
+          "others.")
+      .attributes({attr::number("start", 0).iarg(0).targ(0).or_input(0),
+                   attr::number("limit").iarg(1).targ(1).or_input(1),
+                   attr::number("step", 1).iarg(2).targ(2).or_input(2), attr::dtype("dtype").darg(0).optional()})
+      .irregular_nd4j(place_lone_limit)
+      .irregular_saving(keep_bounds_together)
+      .expression(range)
+      .follows_arrays(follow_start)
+      .sample({}, {{"limit", 37}})
+      .sample({}, {{"start", 2.5}, {"limit", -9}, {"step", -0.25}});
+  registry.declare("lin_space", "count evenly spaced numbers, from start to stop. Unless dtype is set, it is float32.")
+      .attributes({attr::number("start").targ(0).or_input(0), attr::number("stop").targ(1).or_input(1),
+                   attr::integer("count").iarg(0).or_input(2), attr::dtype("dtype").darg(0).optional()})
+      .expression(even_spacing)
+      .follows_arrays(follow_floating_start)
+      .sample({}, {{"start", -1}, {"stop", 2.5}, {"count", 37}});
+}
+
+void declare_size_query(Registry& registry, const char* name, const char* doc, DType dtype,
+                        Dims (*sizes_of)(const Var&), bool is_list) {
+  OpDecl& op = registry.declare(name, doc);
+  if (is_list) op.also({"shape"});
+  op.inputs({{"x", TypeSet::Any}})
+      .attributes({attr::dtype("dtype", dtype).darg(0)})
+      .composite([=](const Inputs& x, const Call& call) {
+        const Var list =
+            invoke_all(x.builder, "integer_list", {}, {{"values", sizes_of(x[0])}, {"dtype", call.get("dtype")}})
+                .front();
+        return is_list ? list : reshape(list, {});
+      })
+      .sample({SampleInput{{3, 12}}})
+      .sample({SampleInput{{}}});
+}
+
 }  // namespace
 
 void declare_nd4j_shapes(Registry& registry) {
@@ -189,6 +285,18 @@ void declare_nd4j_shapes(Registry& registry) {
         return full(x.builder, {call.dtype("dtype"), call.sizes("shape")}, 0);
       })
       .sample({}, {{"shape", Axes{3, 12}}});
+  declare_ranges(registry);
+  declare_size_query(
+      registry, "shape_of", "The sizes of x.", DType::Int64, [](const Var& x) { return x.shape(); }, true);
+  declare_size_query(
+      registry, "size", "The number of elements of x.", DType::Int64,
+      [](const Var& x) { return Dims{product(x.shape())}; }, false);
+  declare_size_query(
+      registry, "rank", "The number of axes of x.", DType::Int32, [](const Var& x) { return Dims{x.rank()}; }, false);
+  registry.declare("noop", "0. It serves as a node for others to wait for.")
+      .irregular_nd4j([](Nd4jCall& call) { call.inputs.clear(); })
+      .composite([](const Inputs& x, const Call&) { return full(x.builder, {DType::Float32, {}}, 0); })
+      .sample({});
 }
 
 }  // namespace ndg::core

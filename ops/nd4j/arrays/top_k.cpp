@@ -8,17 +8,6 @@
 namespace ndg::core {
 namespace {
 
-Types ranking_type(const Call& call) {
-  call.expect_rank_from(0, 1);
-  Dims shape = call.input(0).shape;
-  if (call.has("count")) {
-    const Dim& count = call.size("count");
-    require(count >= 0 && count <= shape.back(), "attribute 'count': expected 0 to {}, got {}", shape.back(), count);
-    shape.back() = count;
-  }
-  return {{DType::Int64, shape}};
-}
-
 Vars top_k(const Inputs& x, const Call& call) {
   const int64_t axis = call.integer("axis");
   const Var rows = move_axis(x[0], axis, -1);
@@ -80,18 +69,6 @@ void declare_order_test(Registry& registry, const char* name, const char* doc, c
 }  // namespace
 
 void declare_nd4j_top_k(Registry& registry) {
-  registry
-      .declare("argsort",
-               "The places that would sort each row along the last axis, or the first count of them. Equal elements "
-               "keep their order, and NaN is the largest.")
-      .not_in_nd4j()
-      .inputs({"x"})
-      .attributes({attr::flag("descending"), attr::integer("count").optional()})
-      .kernel({.infer = ranking_type})
-      .known_as(ops::argsort)
-      .sample({SampleInput{{3, 37}}})
-      .sample({SampleInput{{2, 3, 12}}}, {{"descending", true}, {"count", 5}});
-
   registry
       .declare("top_k",
                "The k largest or smallest elements along an axis, and their places. Unless sorted, they keep the order "

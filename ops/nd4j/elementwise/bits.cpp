@@ -1,5 +1,4 @@
 // Ops on the bits of integers.
-#include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -63,26 +62,6 @@ Var pack_comparisons(const Inputs& x, const Call& call) {
   });
 }
 
-Types reinterpreted_type(const Call& call) {
-  const Type& x = call.input(0);
-  const DType dtype = call.dtype("dtype");
-  require(dtype != DType::Utf8 && dtype != DType::Bool, "attribute 'dtype': expected a numeric type, got {}", dtype);
-  if (size_of(dtype) == size_of(x.dtype)) return {{dtype, x.shape}};
-  if (size_of(dtype) < size_of(x.dtype)) return {{dtype, joined(x.shape, {size_of(x.dtype) / size_of(dtype)})}};
-  const int64_t parts = size_of(dtype) / size_of(x.dtype);
-  require(x.rank() > 0 && x.size(-1) == parts, "input 'x': expected a last size of {}, got the shape {}", parts,
-          x.shape);
-  return {{dtype, slice(x.shape, 0, x.rank() - 1)}};
-}
-
-// The copy is of integers, since one of floats need not keep the bits of a NaN.
-void reinterpret(const Operands& on, const Call& /*call*/) {
-  View from = on.inputs[0];
-  const int64_t bytes = size_of(from.dtype);
-  from.dtype = bytes == 1 ? DType::Int8 : bytes == 2 ? DType::Int16 : bytes == 4 ? DType::Int32 : DType::Int64;
-  copy(on.device, from, {on.outputs[0].data, from.dtype, from.shape, c_strides(from.shape)});
-}
-
 // Each block of 32 is hashed as Java hashes a list, and then the blocks' hashes are, until one is left.
 Var hash_code(const Inputs& x, const Call& /*call*/) {
   constexpr int64_t kBlock = 32;
@@ -104,15 +83,6 @@ Var hash_code(const Inputs& x, const Call& /*call*/) {
 }
 
 void declare_packings(Registry& registry) {
-  registry
-      .declare("bitcast",
-               "The bytes of x, read as another dtype. A narrower one adds a last axis, and a wider one uses it up.")
-      .also({"BitCast"})
-      .inputs({"x"})
-      .attributes({attr::dtype("dtype").darg(0).iarg(0)})
-      .kernel({.infer = reinterpreted_type, .run = reinterpret})
-      .sample({SampleInput{{3, 12}}}, {{"dtype", DType::UInt8}})
-      .sample({SampleInput{{3, 4}, -99, 99, DType::Int16}}, {{"dtype", DType::Int64}});
   registry
       .declare("compare_and_bitpack",
                "Whether each element is above a threshold, or is true, with eight of the last axis to a byte and the "

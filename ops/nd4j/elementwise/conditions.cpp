@@ -1,15 +1,19 @@
-// Ops that test each element against one of ND4J's numbered conditions.
+// ND4J's own comparisons, and its ops that test each element against a numbered condition.
 #include <cfloat>
 #include <cmath>
 
 #include "ops/axes.h"
+#include "ops/elementwise.h"
 #include "ops/families.h"
 #include "ops/integers.h"
 #include "ops/kinks.h"
 #include "ops/nd4j/encoding.h"
+#include "ops/nd4j/forms.h"
 
 namespace ndg::core {
 namespace {
+
+using enum LegacyType;
 
 // x and other are of types that compare exactly.
 Expr meets(const Expr& x, const Expr& other, const Call& call) {
@@ -93,10 +97,69 @@ Expr squeeze_into_range(Terms& x, const Call& call) {
   return select((x[0] >= low) & (x[0] <= high), x[0], floor(scaled) + low);
 }
 
+Expr are_close(const Expr& x, const Expr& y) {
+  const auto [first, second] = comparable(x, y);
+  return (first == second) | (gap_between(first, second) <= 1e-5);
+}
+
+bool picks_slices(const Inputs& x) {
+  if (x[0].rank() == 0 || x[1].rank() == 0) return false;
+  if (x[0].rank() == 1) return x[1].rank() > 1;
+  return x[0].shape() != x[1].shape() && x[1].shape() == x[2].shape() && product(x[0].shape()) == x[1].size(0);
+}
+
+Expr is_close_to_scalar(Terms& x, const Call& call) {
+  if (call.has_input(1)) return are_close(x[0], x[1]);
+  const Expr value = comparable(x[0], call.scalar("scalar"));
+  return are_close(value, x.typed(call.parameter("scalar"), value.dtype()));
+}
+
+template <typename Combine>
+void declare_scalar_connective(Registry& registry, const char* name, int64_t number, const char* doc) {
+  const auto formula = [](const Expr& x, const Expr& y) {
+    return Combine()(cast(x, DType::Bool), cast(select(x != x, y, y), DType::Bool));
+  };
+  as_scalar_op(declare_with_scalar(registry, name, doc, formula), ScalarBool, number);
+}
+
+OpDecl& declare_single_comparison(Registry& registry, const char* name, const char* general) {
+  return registry.declare(name, fmt::format("{} of two single numbers.", general))
+      .inputs({"x", "y"})
+      .composite(
+          [general](const Inputs& x, const Call&) { return invoke(general, {reshape(x[0], {}), reshape(x[1], {})}); })
+      .sample({SampleInput{{}}, SampleInput{{1}}});
+}
+
+void declare_comparisons(Registry& registry) {
+  declare_single_comparison(registry, "eq_scalar", "equals").also({"Equals"});
+  declare_single_comparison(registry, "gt_scalar", "greater");
+  declare_single_comparison(registry, "lt_scalar", "less");
+  declare_single_comparison(registry, "gte_scalar", "greater_equal").also({"GreaterOrEquals", "greaterOrEquals"});
+  declare_single_comparison(registry, "neq_scalar", "not_equals").also({"NotEquals", "notequals"});
+  declare_single_comparison(registry, "lte_scalar", "less_equal").also({"LessOrEquals", "lessorequals"});
+  declare_scalar_connective<std::bit_and<>>(registry, "and_scalar", 7, "Whether x and y are both non-zero.");
+  declare_scalar_connective<std::bit_or<>>(registry, "or_scalar", 8, "Whether x or y is non-zero.");
+  declare_scalar_connective<std::bit_xor<>>(registry, "xor_scalar", 9, "Whether just one of x and y is non-zero.");
+  declare_binary(registry, "eps", "Whether x and y are within 1e-5.", are_close)
+      .legacy(PairwiseBool, 3)
+      .legacy(TransformBool, 3);
+  as_scalar_op(declare_with_scalar(registry, "eps_scalar", "Whether x and scalar are within 1e-5.", are_close),
+               ScalarBool, 3)
+      .expression(is_close_to_scalar);
+  registry
+      .declare("select",
+               "As where_broadcast, except that a condition picks whole slices along the first axis if it is a vector, "
+               "or has an element for each slice of an x and a y of one shape.")
+      .inputs({"condition", "x", "y"})
+      .composite([](const Inputs& x, const Call&) {
+        return select(picks_slices(x) ? along_axis(x[0], 0, x[1].rank()) : x[0], x[1], x[2]);
+      })
+      .sample({SampleInput{{3}, 0, 2, DType::Bool}, SampleInput{{3, 12}}, SampleInput{{3, 12}}});
+}
+
 }  // namespace
 
 void declare_nd4j_conditions(Registry& registry) {
-  using enum LegacyType;
   const SampleInput block{{3, 12}};
   declare_conditional(registry, "match_condition_transform",
                       "Whether each element meets a condition on compare. The modes from 0 are: within epsilon, not "
@@ -154,6 +217,7 @@ void declare_nd4j_conditions(Registry& registry) {
       })
       .legacy(TransformStrict, 19)
       .sample({block}, {{"k", 40}});
+  declare_comparisons(registry);
 }
 
 }  // namespace ndg::core

@@ -1,4 +1,4 @@
-// Inverses, determinants and least squares, from the factorisations.
+// Inverses, determinants and least squares, from the factorisations, and ND4J's diagonals of any rank.
 #include <cfloat>
 
 #include "ops/families.h"
@@ -63,6 +63,32 @@ Var least_squares(const Inputs& x, const Call& call) {
               call.common_dtype());
 }
 
+Var general_diagonal(const Inputs& x, const Call& call) {
+  const Dims half = slice(x[0].shape(), 0, x[0].rank() / 2);
+  call.expect_shape(0, joined(half, half));
+  return reshape(invoke("matrix_diag_part", {reshape(x[0], {product(half), product(half)})}), half);
+}
+
+void declare_general_diagonals(Registry& registry) {
+  registry
+      .declare("diag",
+               "An array of twice the rank, which has x[i] at [i, i] and zeros elsewhere. A scalar, a row and a column "
+               "count as vectors.")
+      .also({"MatrixDiag"})
+      .inputs({"x"})
+      .composite([](const Inputs& x, const Call&) {
+        const Var square = invoke("matrix_diag", {flat(x[0])});
+        const bool is_vector = x[0].rank() < 2 || (x[0].rank() == 2 && (x[0].size(0) == 1 || x[0].size(1) == 1));
+        return is_vector ? square : reshape(square, joined(x[0].shape(), x[0].shape()));
+      })
+      .sample({SampleInput{{3, 2}}});
+  registry.declare("diag_part", "The inverse of diag.")
+      .also({"DiagPart"})
+      .inputs({"x"})
+      .composite(general_diagonal)
+      .sample({SampleInput{{3, 2, 3, 2}}});
+}
+
 }  // namespace
 
 void declare_nd4j_inverses(Registry& registry) {
@@ -98,6 +124,7 @@ void declare_nd4j_inverses(Registry& registry) {
         .sample({SampleInput{{2, 5, 3}}, SampleInput{{2, 5, 4}}}, {{"l2", 0.5}})
         .sample({SampleInput{{3, 5}}, SampleInput{{3, 2}}}, {{"fast", false}});
   }
+  declare_general_diagonals(registry);
 }
 
 }  // namespace ndg::core

@@ -1,23 +1,11 @@
-#include "ops/autodiff/rules.h"
+// ND4J's forms of matmul, and its other products.
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/nd4j/counted_lists.h"
 #include "ops/nd4j/encoding.h"
-#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
-
-Types product_type(const Call& call) {
-  call.expect_rank_from(0, 2);
-  call.expect_rank_from(1, 2);
-  const Type& a = call.input(0);
-  const Type& b = call.input(1);
-  require(a.size(-1) == b.size(-2), "the shapes {} and {} cannot be multiplied: {} columns against {} rows", a.shape,
-          b.shape, a.size(-1), b.size(-2));
-  const Dims batch = broadcast(slice(a.shape, 0, a.rank() - 2), slice(b.shape, 0, b.rank() - 2));
-  return {{call.common_dtype(), joined(batch, {a.size(-2), b.size(-1)})}};
-}
 
 Var nd4j_matmul(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 1);
@@ -97,6 +85,14 @@ Var cross_product(const Inputs& x, const Call& call) {
                  [](Terms& t) { return t[0] * t[1] - t[2] * t[3]; });
 }
 
+bool lacks_addend(Binding& binding) { return binding.operands.size() == 2 && binding.attributes.number("beta") != 0; }
+
+bool ask_for_addends(Binding& binding) {
+  if (binding.attributes.flag("with_addends")) return false;
+  binding.attributes.set(binding.attributes.index_of("with_addends"), true);
+  return true;
+}
+
 void declare_other_products(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
   registry.declare("tensormmul", "The sum of products over pairs of axes. The other axes of a come before those of b.")
@@ -132,6 +128,7 @@ void declare_other_products(Registry& registry) {
       .irregular_nd4j([](Nd4jCall& call) { std::ranges::replace(call.iargs, 111, 0); })  // CBLAS's "no transpose".
       .not_in_nd4j()
       .composite(batched_products)
+      .adds_to_outputs(ask_for_addends)
       .sample({SampleInput{{2}}, SampleInput{{2}}, rows, rows, weights, weights});
 
   registry.declare("cross", "The cross products of the vectors in the last axis.")
@@ -144,18 +141,6 @@ void declare_other_products(Registry& registry) {
 
 void declare_nd4j_matmul(Registry& registry) {
   declare_other_products(registry);
-  registry
-      .declare("matrix_product", "The products of the matrices in the last two axes. The axes before them broadcast.")
-      .not_in_nd4j()
-      .inputs({"a", "b"})
-      .kernel({.infer = product_type})
-      .gradient(rules::matrix_product)
-      .on_sparse(sparse_rules::matrix_product)
-      .known_as(ops::matrix_product)
-      .precision(PrecisionClass::Accumulated)
-      .sample({SampleInput{{5, 12}}, SampleInput{{12, 7}}})
-      .sample({SampleInput{{3, 5, 12}}, SampleInput{{12, 20}}})
-      .sample({SampleInput{{3, 1, 5, 12}}, SampleInput{{2, 12, 7}}});
 
   registry
       .declare(
@@ -171,6 +156,7 @@ void declare_nd4j_matmul(Registry& registry) {
         if (call.inputs.size() > 2) call.named.emplace_back("c", true);  // ND4J would pass over it.
       })
       .composite(nd4j_matmul)
+      .adds_to_outputs(lacks_addend)
       .sample({SampleInput{{12, 5}}, SampleInput{{7, 12}}},
               {{"transpose_a", true}, {"transpose_b", true}, {"transpose_result", true}})
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{12}}}, {{"alpha", 2}})

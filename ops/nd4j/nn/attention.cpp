@@ -1,5 +1,4 @@
-#include <cmath>
-
+// ND4J's single-head and multi-head attention, which keep time in the last axis.
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -7,20 +6,6 @@ namespace ndg::core {
 namespace {
 
 constexpr double kMaskPenalty = 1e9;
-
-Vars attention(const Inputs& x, const Call& call) {
-  for (size_t input = 0; input < 3; ++input) call.expect_rank_from(input, 2);
-  const double scale =
-      call.has("scale") ? call.number("scale") : 1 / std::sqrt(std::max<double>(x[0].size(-1).value(), 1));
-  // A mask's penalty is past the range of float16.
-  Var scores = cast(matmul(x[0], transpose_matrices(x[1])), compute_type(x[0].dtype())) * scale;
-  if (x[3]) scores = scores + x[3];
-  Var weights = cast(invoke("softmax", {scores}), x[2].dtype());
-  if (call.flag("nan_to_zero"))
-    weights = select(invoke("isnan", {weights}), full(x.builder, {weights.dtype(), {}}, 0), weights);
-  const Var result = matmul(weights, x[2]);
-  return call.flag("with_weights") ? Vars{result, weights} : Vars{result};
-}
 
 // ND4J keeps time in the last axis, and has a mask of ones and zeros for each example's keys.
 Vars attend_as_nd4j(const Var& queries, const Var& keys, const Var& values, size_t mask_input, const Inputs& x,
@@ -73,17 +58,6 @@ SampleInput small(const Shape& shape) { return {shape, -1, 1}; }
 }  // namespace
 
 void declare_nd4j_attention(Registry& registry) {
-  registry
-      .declare(
-          "attention",
-          "softmax(scale queries keys' + bias) values, over [..., time, features] arrays. The scale is 1 / "
-          "sqrt(features) unless it is set. With nan_to_zero, a query whose keys are all masked by -inf gives zeros.")
-      .not_in_nd4j()
-      .inputs({real("queries"), real("keys"), real("values"), optional("bias", TypeSet::Floating)})
-      .attributes({attr::number("scale").optional(), attr::flag("with_weights"), attr::flag("nan_to_zero")})
-      .composite(attention)
-      .sample({small({2, 3, 5, 8}), small({2, 3, 7, 8}), small({2, 3, 7, 4}), small({5, 7})}, {{"with_weights", true}});
-
   const SampleInput mask{{2, 7}, 0.5, 9, DType::Bool};
   registry
       .declare("dot_product_attention",

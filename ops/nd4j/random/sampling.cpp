@@ -1,4 +1,5 @@
 // The declarable random ops. They take a result's shape as their first input.
+#include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/nd4j/random/draws.h"
@@ -128,6 +129,32 @@ void declare_distributions(Registry& registry) {
       .sample({SampleInput{{12}, 0, 90}}, {{"sample_shape", Axes{3, 5}}});
 }
 
+constexpr Device kHost = Device::cpu();
+
+void declare_seeds(Registry& registry) {
+  registry.declare("set_seed", "Restarts the process's random stream, and gives 0.")
+      .attributes({attr::integer("seed").iarg(0).or_input(0)})
+      .irregular_nd4j([](Nd4jCall& call) {
+        if (!call.iargs.empty()) call.inputs.clear();
+      })
+      .behaves(Behaviour::Effect)
+      .kernel({.infer = [](const Call&) { return Types{{DType::Float32, {}}}; },
+               .run =
+                   [](const Operands& on, const Call& call) {
+                     set_seed(call.integer("seed"), current_generator());
+                     fill(kHost, on.outputs[0], 0);
+                   },
+               .is_host_work = true})
+      .sample({}, {{"seed", 5}});
+  registry.declare("get_seed", "The seed of the process's random stream.")
+      .behaves(Behaviour::Effect)
+      .kernel({.infer = [](const Call&) { return Types{{DType::Int64, {}}}; },
+               .run = [](const Operands& on,
+                         const Call&) { fill(kHost, on.outputs[0], static_cast<int64_t>(current_seed())); },
+               .is_host_work = true})
+      .sample({});
+}
+
 }  // namespace
 
 void declare_nd4j_sampling(Registry& registry) {
@@ -181,6 +208,7 @@ void declare_nd4j_sampling(Registry& registry) {
       .attributes({attr::integers("shape").or_input(1), seed_at(0)})
       .composite(crop)
       .sample({SampleInput{{3, 5, 12}}}, {{"shape", Axes{3, 2, 7}}});
+  declare_seeds(registry);
 }
 
 }  // namespace ndg::core
