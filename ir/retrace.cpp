@@ -59,7 +59,9 @@ class Retracer {
     const auto sequences = inputs.begin() + node.carried;
     if (sequences != inputs.end()) return builder_.scan({inputs.begin(), sequences}, {sequences, inputs.end()}, first);
     if (node.outputs.size() > node.carried)
-      fail(Status::Unsupported, "it has no gradient, as a composite cannot keep the steps of a loop of unknown length");
+      fail(Status::Unsupported,
+           "a loop that runs until a condition fails has no gradient inside a composite, since the number of steps to "
+           "keep is unknown");
     return builder_.repeat_while(inputs, body_of(node.regions[1]), first);
   }
 

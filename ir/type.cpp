@@ -16,8 +16,8 @@ std::vector<Scalar> scalars_of(const NDArray& array) {
   const DType wide = is_floating(array.dtype())       ? DType::Float64
                      : array.dtype() == DType::UInt64 ? DType::UInt64
                                                       : DType::Int64;
-  const ArrayAccess guard = ArrayAccess::read(array);
-  const DenseInput staged(Device::cpu(), guard, wide);
+  const ArrayAccess access = ArrayAccess::read(array);
+  const DenseInput staged(Device::cpu(), access, wide);
   const int64_t count = array.count();
   if (wide == DType::Float64) return {staged.as<double>(), staged.as<double>() + count};
   if (wide == DType::UInt64) return {staged.as<uint64_t>(), staged.as<uint64_t>() + count};

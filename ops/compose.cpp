@@ -106,9 +106,9 @@ Var slice_as_python(const Var& x, int64_t axis, std::optional<Dim> begin, std::o
   const Dim size = x.size(axis);
   const Dim lowest = step > 0 ? 0 : -1;
   const Dim highest = size + lowest;
-  const auto placed = [&](const Dim& index) { return min(max(index < 0 ? index + size : index, lowest), highest); };
-  const Dim first = begin ? placed(*begin) : step > 0 ? lowest : highest;
-  const Dim stop = end ? placed(*end) : step > 0 ? highest : lowest;
+  const auto clamped = [&](const Dim& index) { return min(max(index < 0 ? index + size : index, lowest), highest); };
+  const Dim first = begin ? clamped(*begin) : step > 0 ? lowest : highest;
+  const Dim stop = end ? clamped(*end) : step > 0 ? highest : lowest;
   const Dim distance = step > 0 ? stop - first : first - stop;
   return narrow(x, axis, first, max((distance - 1) / (step > 0 ? step : Dim(0) - step) + 1, 0), step);
 }

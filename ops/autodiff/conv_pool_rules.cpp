@@ -31,7 +31,7 @@ Dims overhang(const Backward& at, const Dims& window) {
 }
 
 // A convolution in which the examples are the channels, and the result's gradient is the window.
-Var correlate_with_gradient(const Inputs& inputs, const Call& call) {
+Var conv_weights_gradient(const Inputs& inputs, const Call& call) {
   const Backward at{call, {inputs[0], inputs[1]}, {inputs[2]}, {inputs[2]}};
   const Var& x = at.x[0];
   const Dim& groups = at.call.size("groups");
@@ -63,8 +63,8 @@ class Windows {
     shape = result_shape = slice(at.y[0].shape(), 0, 2);
     for (size_t axis = 0; axis < size.size(); ++axis) {
       const Dim& count = at.y[0].size(axis + 2);
-      places_.push_back(expand(count_to(builder, count), 1) * sizes_named(at, "strides")[axis].value() +
-                        count_to(builder, size[axis]) * sizes_named(at, "dilations")[axis].value());
+      positions_.push_back(expand(count_to(builder, count), 1) * sizes_named(at, "strides")[axis].value() +
+                           count_to(builder, size[axis]) * sizes_named(at, "dilations")[axis].value());
       shape = joined(shape, {count, size[axis]});
       result_shape = joined(result_shape, {count, 1});
     }
@@ -72,7 +72,7 @@ class Windows {
 
   Var of(Var x, const Var& padding) const {
     for (int64_t axis = std::ssize(size) - 1; axis >= 0; --axis)
-      x = take(pad_axis(x, axis + 2, before_[axis], after_[axis], padding), places_[axis], axis + 2);
+      x = take(pad_axis(x, axis + 2, before_[axis], after_[axis], padding), positions_[axis], axis + 2);
     return x;
   }
 
@@ -80,7 +80,7 @@ class Windows {
     for (int64_t axis = 0; axis < std::ssize(size); ++axis) {
       const Dims sizes = joined(joined(slice(windows.shape(), 0, axis + 2), {covered_[axis]}),
                                 slice(windows.shape(), axis + 4, windows.rank()));
-      windows = invoke("put", {full(windows.builder(), {windows.dtype(), sizes}, 0), places_[axis], windows},
+      windows = invoke("put", {full(windows.builder(), {windows.dtype(), sizes}, 0), positions_[axis], windows},
                        {{"axis", axis + 2}, {"combine", "add"}});
       windows = pad_axis(windows, axis + 2, 0 - before_[axis], 0 - after_[axis]);
     }
@@ -95,10 +95,10 @@ class Windows {
   Dims before_;
   Dims after_;
   Dims covered_;
-  Vars places_;
+  Vars positions_;
 };
 
-Var spread_back(const Inputs& x, const Call& call) {
+Var conv_input_gradient(const Inputs& x, const Call& call) {
   const Backward at{call, {x[0], x[1]}, {x[2]}, {x[2]}};
   return invoke("transposed_convolution", {at.dy[0], at.x[1]},
                 {{"groups", at.call.get("groups")},
@@ -109,7 +109,7 @@ Var spread_back(const Inputs& x, const Call& call) {
 }
 
 // The first of equal maxima gets it all, as in ND4J and PyTorch.
-Var route_to_maxima(const Inputs& x, const Call& call) {
+Var max_pool_input_gradient(const Inputs& x, const Call& call) {
   const Backward at{call, {x[0]}, {x[1]}, {x[1]}};
   const Windows windows(at);
   Axes tap_axes;
@@ -141,16 +141,16 @@ void declare_conv_gradients(Registry& registry) {
   };
   of_conv(registry.declare_internal(ops::convolution_input_gradient, "convolution_input_gradient",
                                     "The gradient of the input of convolution."))
-      .composite(spread_back);
+      .composite(conv_input_gradient);
   of_conv(registry.declare_internal(ops::convolution_weights_gradient, "convolution_weights_gradient",
                                     "The gradient of the weights of convolution."))
-      .composite(correlate_with_gradient);
+      .composite(conv_weights_gradient);
 
   OpDecl& of_pool =
       registry.declare_internal(ops::max_pool_gradient, "max_pool_gradient", "The gradient of the input of max_pool.");
   of_pool.attribute_specs = registry.declared("max_pool").attribute_specs;
   of_pool.inputs({{"x", kReal}, {"gradient", kReal}})
-      .composite(route_to_maxima)
+      .composite(max_pool_input_gradient)
       .sample({image, SampleInput{{2, 4, 5, 4}}},
               {{"window", 3}, {"strides", 2}, {"pads_before", 1}, {"pads_after", 1}})
       .sample({image, SampleInput{{2, 4, 4, 4}}}, {{"window", 2}, {"strides", 2}})

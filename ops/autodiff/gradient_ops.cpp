@@ -191,7 +191,7 @@ const Registry& gradient_helpers() {
   static const Registry* const all = [] {
     auto* registry = new Registry;
     registry->declare("sum of gradients", "").inputs({variadic("gradients")}).composite(sum_of_gradients);
-    registry->declare("own places", "").inputs({{"value", TypeSet::Any}}).composite(number_places);
+    registry->declare("own places", "").inputs({{"value", TypeSet::Any}}).composite(number_positions);
     registry->declare("gradient from pieces", "").inputs({variadic("values")}).composite(scatter_pieces);
     registry->declare("gradient", "").inputs({"value", optional("gradient")}).composite(or_zeros);
     registry->declare("upstream gradient", "").inputs({{"value", TypeSet::Any}, optional("upstream")}).composite(seed);

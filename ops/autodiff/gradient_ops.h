@@ -27,7 +27,7 @@ const Registry& gradient_helpers();
 // Of any number of gradients.
 inline const OpDecl& gradient_sum() { return gradient_helpers().at("sum of gradients"); }
 // An array of a value's shape that holds each element's place in C order.
-inline const OpDecl& own_places() { return gradient_helpers().at("own places"); }
+inline const OpDecl& own_positions() { return gradient_helpers().at("own places"); }
 // From a value and then the places and the gradients of some pieces of it, as in_pieces gives them.
 inline const OpDecl& gradient_from_pieces() { return gradient_helpers().at("gradient from pieces"); }
 // From a value and its gradient, which may be absent or none.
@@ -35,7 +35,7 @@ inline const OpDecl& gradient_or_zeros() { return gradient_helpers().at("gradien
 // From a value and a caller's gradient for it, or ones if that is absent.
 inline const OpDecl& gradient_seed() { return gradient_helpers().at("upstream gradient"); }
 // Gives its first input. The others are those of the op that drew it, and a gradient that would reach them is an error.
-inline const OpDecl& recorded_draw() { return gradient_helpers().at("recorded draw"); }
+inline const OpDecl& saved_draw() { return gradient_helpers().at("recorded draw"); }
 
 // Whether the first of its samples has a gradient.
 bool is_differentiable(const OpDecl& op);

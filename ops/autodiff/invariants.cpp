@@ -5,9 +5,9 @@
 namespace ndg::core {
 namespace {
 
-ValueId remove_at(ValueIds& ids, size_t place) {
-  const ValueId removed = ids[place];
-  ids.erase(ids.begin() + static_cast<ptrdiff_t>(place));
+ValueId remove_at(ValueIds& ids, size_t position) {
+  const ValueId removed = ids[position];
+  ids.erase(ids.begin() + static_cast<ptrdiff_t>(position));
   return removed;
 }
 
@@ -27,21 +27,21 @@ ValueIds sources_of(const Graph& graph) {
 std::vector<size_t> invariants_of(const Node& loop) {
   const Graph& body = *loop.regions.front().graph;
   const ValueIds sources = sources_of(body);
-  std::vector<size_t> places;
-  for (size_t place = loop.carried; place-- > 0;) {
-    if (sources[body.outputs[place]] == body.inputs[place]) places.push_back(place);
+  std::vector<size_t> positions;
+  for (size_t position = loop.carried; position-- > 0;) {
+    if (sources[body.outputs[position]] == body.inputs[position]) positions.push_back(position);
   }
-  return places;
+  return positions;
 }
 
-void capture_invariant(Node& loop, size_t place) {
-  const ValueId value = remove_at(loop.inputs, place);
-  if (place < loop.outputs.size()) remove_at(loop.outputs, place);
+void capture_invariant(Node& loop, size_t position) {
+  const ValueId value = remove_at(loop.inputs, position);
+  if (position < loop.outputs.size()) remove_at(loop.outputs, position);
   --loop.carried;
   for (Region& region : loop.regions) {
     auto graph = std::make_shared<Graph>(*region.graph);
-    graph->inputs.push_back(remove_at(graph->inputs, place));
-    if (&region == &loop.regions.front()) remove_at(graph->outputs, place);
+    graph->inputs.push_back(remove_at(graph->inputs, position));
+    if (&region == &loop.regions.front()) remove_at(graph->outputs, position);
     region.captures.push_back(value);
     region.graph = std::move(graph);
   }

@@ -12,6 +12,6 @@ ValueIds sources_of(const Graph& graph);
 std::vector<size_t> invariants_of(const Node& loop);
 
 // Makes the loop capture one of those, and neither carry nor give it.
-void capture_invariant(Node& loop, size_t place);
+void capture_invariant(Node& loop, size_t position);
 
 }  // namespace ndg::core

@@ -49,7 +49,7 @@ void split_draw(Graph& graph, const Node& node) {
   for (size_t i = 0; i < draws.size(); ++i) {
     ValueIds inputs = {draws[i]};
     std::ranges::copy_if(node.inputs, std::back_inserter(inputs), [](ValueId input) { return input != kAbsent; });
-    graph.nodes.push_back({.name = node.name, .inputs = inputs, .outputs = {node.outputs[i]}, .op = &recorded_draw()});
+    graph.nodes.push_back({.name = node.name, .inputs = inputs, .outputs = {node.outputs[i]}, .op = &saved_draw()});
   }
 }
 
@@ -69,12 +69,12 @@ void split_branch(Graph& graph, Node pure) {
     own.outputs.insert(side == 0 ? own.outputs.begin() : own.outputs.end(), draws.begin(), draws.end());
     drawing.regions[side].graph = std::make_shared<Graph>(std::move(own));
 
-    Graph& replaying = splits.at(side).pure;
+    Graph& pure_branch = splits.at(side).pure;
     for (const ValueId draw : draws) {
-      replaying.inputs.push_back(draw);
+      pure_branch.inputs.push_back(draw);
       pure.regions[side].captures.push_back(drawing.outputs.emplace_back(graph.add_value({})));
     }
-    pure.regions[side].graph = std::make_shared<Graph>(std::move(replaying));
+    pure.regions[side].graph = std::make_shared<Graph>(std::move(pure_branch));
   }
   graph.nodes.insert(graph.nodes.end(), {std::move(drawing), std::move(pure)});
 }

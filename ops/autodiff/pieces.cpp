@@ -30,15 +30,15 @@ bool only_selects(const Graph& graph) {
   return is_selected[graph.outputs.front()];
 }
 
-Var places_of(const Var& x) { return reshape(count_to(x.builder(), product(x.shape())), x.shape()); }
+Var positions_of(const Var& x) { return reshape(count_to(x.builder(), product(x.shape())), x.shape()); }
 
 // The forward op reads them from an array that holds each element's own place. Absent if it selects no small piece.
-Var places_read(const OpDecl& op, Vars x, const Var& own_places, const Call& call) {
+Var positions_read(const OpDecl& op, Vars x, const Var& own_positions, const Call& call) {
   RuleKeeper apart;
   const Graph graph = apart.finish(apart.call(op, apart.inputs_like(x), call));
   const Dim count = product(x[0].shape());
   if (!only_selects(graph) || product(*graph.values[graph.outputs.front()].shape) * kMinShare > count) return {};
-  x[0] = own_places ? own_places : places_of(x[0]);
+  x[0] = own_positions ? own_positions : positions_of(x[0]);
   std::erase_if(x, [](const Var& input) { return !input; });
   return retrace(x[0].builder(), graph, x, graph.outputs).front();
 }
@@ -50,12 +50,13 @@ Vars trace_in_pieces(const Inputs& x, const Call& call) {
   Vars own = x.all;
   own.resize(inputs);
   const size_t all = gradient.input_specs.size();
-  const Var places = is_real(x[0]) && is_real(x[inputs]) ? places_read(*gradient.source, own, x[all], call) : Var();
+  const Var positions =
+      is_real(x[0]) && is_real(x[inputs]) ? positions_read(*gradient.source, own, x[all], call) : Var();
   Vars operands = x.all;
-  operands.resize(places ? inputs : all);
+  operands.resize(positions ? inputs : all);
   Vars results = x.builder.call(gradient, operands, call);
-  results.push_back(places ? places : none(x.builder));
-  results.push_back(places ? x[inputs] : none(x.builder));
+  results.push_back(positions ? positions : none(x.builder));
+  results.push_back(positions ? x[inputs] : none(x.builder));
   return results;
 }
 
@@ -111,22 +112,22 @@ std::map<ValueId, ValueId> lookups_in(const Node& loop) {
   return lookups;
 }
 
-Var number_places(const Inputs& x, const Call& /*call*/) {
-  return is_floating(x[0].dtype()) ? places_of(x[0]) : none(x.builder);
+Var number_positions(const Inputs& x, const Call& /*call*/) {
+  return is_floating(x[0].dtype()) ? positions_of(x[0]) : none(x.builder);
 }
 
 Var scatter_pieces(const Inputs& x, const Call& /*call*/) {
-  Vars places;
+  Vars positions;
   Vars gradients;
   for (size_t i = 1; i + 1 < x.all.size(); i += 2) {
     // A loop of no steps does not know the dtype of what it would have stacked.
     if (!is_floating(x[i + 1].dtype()) || product(x[i].shape()) == 0) continue;
-    places.push_back(flat(x[i]));
+    positions.push_back(flat(x[i]));
     gradients.push_back(flat(cast(x[i + 1], x[0].dtype())));
   }
-  if (places.empty()) return none(x.builder);
+  if (positions.empty()) return none(x.builder);
   const Var zeros = full(x.builder, {x[0].dtype(), {product(x[0].shape())}}, 0);
-  return reshape(put(zeros, concat(places, 0), concat(gradients, 0), "add"), x[0].shape());
+  return reshape(put(zeros, concat(positions, 0), concat(gradients, 0), "add"), x[0].shape());
 }
 
 }  // namespace ndg::core

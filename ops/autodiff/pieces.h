@@ -20,7 +20,7 @@ const OpDecl& in_pieces(const OpDecl& gradient);
 std::map<ValueId, ValueId> lookups_in(const Node& loop);
 
 // The bodies of own_places and gradient_from_pieces.
-Var number_places(const Inputs& x, const Call& call);
+Var number_positions(const Inputs& x, const Call& call);
 Var scatter_pieces(const Inputs& x, const Call& call);
 
 }  // namespace ndg::core

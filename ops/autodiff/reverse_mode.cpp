@@ -79,14 +79,14 @@ struct ReversedRegion {
 struct StackedPieces {
   // `outer` adds nodes around the loop, and `captured` are the values that need gradients.
   StackedPieces(const Node& loop, const ValueIds& captured, ReverseMode& outer, ReversedRegion& body) {
-    std::map<ValueId, ValueId> inner_places;
+    std::map<ValueId, ValueId> inner_positions;
     for (const auto& [output, source] : lookups_in(loop)) {
       if (std::ranges::count(captured, source) == 0) continue;
-      if (!inner_places.contains(source)) {
-        captures.push_back(outer.add_node(own_places(), {source}));
-        inner_places[source] = inputs.emplace_back(add_inputs(body.graph, 1).front());
+      if (!inner_positions.contains(source)) {
+        captures.push_back(outer.add_node(own_positions(), {source}));
+        inner_positions[source] = inputs.emplace_back(add_inputs(body.graph, 1).front());
       }
-      lookups.emplace_back(source, &body.reverse.add_lookup(output, inner_places[source]));
+      lookups.emplace_back(source, &body.reverse.add_lookup(output, inner_positions[source]));
     }
   }
 
@@ -149,9 +149,9 @@ ValueId ReverseMode::add_node(const OpDecl& op, const ValueIds& inputs, const Na
 }
 
 // Gives the places and the gradients of the piece.
-ValueIds ReverseMode::add_node_in_pieces(const ValueIds& sources, Node backward, ValueId own_places) {
+ValueIds ReverseMode::add_node_in_pieces(const ValueIds& sources, Node backward, ValueId own_positions) {
   backward.op = &in_pieces(*backward.op);
-  backward.inputs.push_back(own_places);
+  backward.inputs.push_back(own_positions);
   const ValueIds results = add_node(std::move(backward), sources.size() + 2);
   for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], results[i]);
   return part_of(results, sources.size(), results.size());
@@ -194,7 +194,7 @@ void ReverseMode::add_gradient_node(const Node& node, const std::vector<bool>& w
   for (const ValueId output : node.outputs) backward.inputs.push_back(gradient(output));
   const bool may_select = wanted[0] && !node.op->is_expression() && !node.op->size_from_data && !gives_blocks;
   if (const auto lookup = lookups_.find(node.outputs[0]); may_select && lookup != lookups_.end()) {
-    lookup->second.piece = add_node_in_pieces(sources, std::move(backward), lookup->second.own_places);
+    lookup->second.piece = add_node_in_pieces(sources, std::move(backward), lookup->second.own_positions);
     return;
   }
   if (may_select && readers_[sources[0]] >= kManyReaders)
@@ -241,10 +241,10 @@ void ReverseMode::reverse_branch(const Node& node) {
 
 // Its gradient would otherwise stack a copy of such a value for each step. One stays, by which the steps are counted.
 Node ReverseMode::without_invariants(Node loop) {
-  for (const size_t place : invariants_of(loop)) {
+  for (const size_t position : invariants_of(loop)) {
     if (loop.carried == 1) break;
-    if (place < loop.outputs.size()) seed(loop.inputs[place], gradient(loop.outputs[place]));
-    capture_invariant(loop, place);
+    if (position < loop.outputs.size()) seed(loop.inputs[position], gradient(loop.outputs[position]));
+    capture_invariant(loop, position);
   }
   return loop;
 }
@@ -258,12 +258,12 @@ void ReverseMode::reverse_loop(const Node& node) {
   const ValueIds captured = varying(captures_of(node, 1));
   const auto flipped = [&](ValueId id) { return add_node(Registry::get().at("reverse"), {id}, {{"axes", 0}}); };
 
-  Node recording = node;
-  Graph recorder = *body.graph;
-  recorder.outputs.resize(carried);
-  append(recorder.outputs, part_of(recorder.inputs, 0, carried));
-  recording.regions.front().graph = std::make_shared<Graph>(std::move(recorder));
-  ValueIds sequences = part_of(add_node(std::move(recording), 2 * carried), carried, 2 * carried);
+  Node stacking_loop = node;
+  Graph stacking_body = *body.graph;
+  stacking_body.outputs.resize(carried);
+  append(stacking_body.outputs, part_of(stacking_body.inputs, 0, carried));
+  stacking_loop.regions.front().graph = std::make_shared<Graph>(std::move(stacking_body));
+  ValueIds sequences = part_of(add_node(std::move(stacking_loop), 2 * carried), carried, 2 * carried);
   append(sequences, part_of(node.inputs, carried, arguments));
 
   Node backward{.kind = Node::Kind::While, .carried = carried + captured.size()};

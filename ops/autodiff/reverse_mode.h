@@ -16,11 +16,11 @@ class ReverseMode {
   // For a node of a loop's body that may select from its first input: the own_places of that input, and after the run
   // the places and the gradients of the piece, if a gradient reached the node. Those are for the loop to stack.
   struct Lookup {
-    ValueId own_places;
+    ValueId own_positions;
     ValueIds piece{};
   };
   // The node is named by its first output.
-  Lookup& add_lookup(ValueId output, ValueId own_places) { return lookups_[output] = {own_places}; }
+  Lookup& add_lookup(ValueId output, ValueId own_positions) { return lookups_[output] = {own_positions}; }
 
   // Adds to the gradient at a value. An absent one adds nothing.
   void seed(ValueId value, ValueId gradient);
@@ -36,7 +36,7 @@ class ReverseMode {
  private:
   void reverse_op(const Node& node);
   void add_gradient_node(const Node& node, const std::vector<bool>& wanted, bool gives_blocks);
-  ValueIds add_node_in_pieces(const ValueIds& sources, Node backward, ValueId own_places);
+  ValueIds add_node_in_pieces(const ValueIds& sources, Node backward, ValueId own_positions);
   void add_piece(ValueId value, const ValueIds& piece);
   void scatter_pieces(ValueId value);
   void reverse_branch(const Node& node);

@@ -42,8 +42,8 @@ Var reshape(const Backward& at, size_t /*input*/) { return core::reshape(at.dy[0
 Var permute(const Backward& at, size_t /*input*/) {
   if (!at.call.has("axes")) return invoke("permute", {at.dy[0]});
   Axes inverse(at.x[0].rank());
-  for (int64_t place = 0; const int64_t axis : at.call.integers("axes"))
-    inverse[checked_axis(axis, at.x[0].rank())] = place++;
+  for (int64_t position = 0; const int64_t axis : at.call.integers("axes"))
+    inverse[checked_axis(axis, at.x[0].rank())] = position++;
   return core::permute(at.dy[0], inverse);
 }
 

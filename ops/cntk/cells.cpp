@@ -20,9 +20,9 @@ constexpr double kMinLogged = 1e-37;
 Expr widened(const Expr& x) { return cast(x, compute_type(x.dtype())); }
 Expr flag_as(const Expr& truth, const Expr& model) { return cast(truth, model.dtype()); }
 
-Expr guarded_divisor(const Expr& x) { return select(x < 0, at_most(x, -kMinDivisor), at_least(x, kMinDivisor)); }
-Expr guarded_sqrt(const Expr& x) { return select(x <= 0, 0, sqrt(select(x <= 0, 1, x))); }
-Expr guarded_log(const Expr& x) { return select(x < kMinLogged, -85.1, log(x)); }
+Expr safe_divisor(const Expr& x) { return select(x < 0, at_most(x, -kMinDivisor), at_least(x, kMinDivisor)); }
+Expr safe_sqrt(const Expr& x) { return select(x <= 0, 0, sqrt(select(x <= 0, 1, x))); }
+Expr safe_log(const Expr& x) { return select(x < kMinLogged, -85.1, log(x)); }
 
 Expr log_add(const Expr& a, const Expr& b) {
   const Expr high = max(a, b);
@@ -53,15 +53,15 @@ const std::map<std::string_view, TensorFunction>& tensor_functions() {
       NDG_FUNCTION("sigmoid", 1, 1 / (1 + exp(-a))),
       NDG_FUNCTION("tanh", 1, tanh(a)),
       NDG_FUNCTION("square", 1, (a * a)),
-      NDG_FUNCTION("sqrt", 1, guarded_sqrt(a)),
-      NDG_FUNCTION("log", 1, guarded_log(a)),
+      NDG_FUNCTION("sqrt", 1, safe_sqrt(a)),
+      NDG_FUNCTION("log", 1, safe_log(a)),
       NDG_FUNCTION("exp", 1, exp(a)),
       NDG_FUNCTION("relu", 1, at_least(a, 0)),
       NDG_FUNCTION("cos", 1, cos(a)),
       NDG_FUNCTION("add", 2, a + b),
       NDG_FUNCTION("subtract", 2, a - b),
       NDG_FUNCTION("multiply", 2, (a * b)),
-      NDG_FUNCTION("divide", 2, a / -guarded_divisor(-b)),
+      NDG_FUNCTION("divide", 2, a / -safe_divisor(-b)),
       NDG_FUNCTION("log_add", 2, log_add(a, b)),
       NDG_FUNCTION("max", 2, max(a, b)),
       NDG_FUNCTION("min", 2, min(a, b)),
@@ -135,9 +135,9 @@ void declare_guarded(Registry& registry) {
         .expression([formula](Terms& x, const Call&) { return cast(formula(widened(x[0])), x[0].dtype()); })
         .sample({positive});
   };
-  unary("guarded_reciprocal", "guarded_divide of 1 by x.", [](const Expr& x) { return 1 / guarded_divisor(x); });
-  unary("guarded_sqrt", "The square root of x, or 0 if x is negative.", guarded_sqrt);
-  unary("guarded_log", "The natural logarithm of x, or -85.1 if x is under 1e-37.", guarded_log);
+  unary("guarded_reciprocal", "guarded_divide of 1 by x.", [](const Expr& x) { return 1 / safe_divisor(x); });
+  unary("guarded_sqrt", "The square root of x, or 0 if x is negative.", safe_sqrt);
+  unary("guarded_log", "The natural logarithm of x, or -85.1 if x is under 1e-37.", safe_log);
   declare_cntk(registry, "guarded_log10", "The logarithm of x to base 10, and at least -37. x must be positive.",
                {real("x")})
       .composite([](const Inputs& x, const Call&) {
@@ -157,7 +157,7 @@ void declare_guarded(Registry& registry) {
         .sample({SampleInput{{5, 1}}, positive});
   };
   binary("guarded_divide", "x / y, where y is kept 1e-30 away from 0, and 0 counts as positive.",
-         [](const Expr& x, const Expr& y) { return x / guarded_divisor(y); });
+         [](const Expr& x, const Expr& y) { return x / safe_divisor(y); });
   binary("log_add", "log(exp(x) + exp(y)), without a term that is under 1e-4 of the other. -1e11 stands for log 0.",
          log_add);
   declare_cntk(registry, "log_add_sum", "log_add folded over a matrix, down each column in turn, from -1e11.",

@@ -25,7 +25,7 @@ Var column_reshape_product(const Inputs& x, const Call& call) {
 }
 
 // For each offset, the column that lies so far after each, counted round the end.
-Var shifted_places(const Var& offsets, const Dim& columns) {
+Var shifted_indices(const Var& offsets, const Dim& columns) {
   Builder& builder = offsets.builder();
   return invoke("floormod", {expand(offsets, -1) + count_to(builder, columns), size_value(builder, max(columns, 1))});
 }
@@ -39,21 +39,21 @@ Var sample_offsets(Builder& builder, const Call& call, const Dim& positives) {
 Var shifted_inner_products(const Inputs& x, const Call& call) {
   call.expect_rank(0, 2);
   call.expect_shape(1, x[0].shape());
-  const Var others = take(x[1], shifted_places(sample_offsets(x.builder, call, 1), x[0].size(1)), 1);
+  const Var others = take(x[1], shifted_indices(sample_offsets(x.builder, call, 1), x[0].size(1)), 1);
   return reduce("reduce_sum", expand(x[0], 1) * others, {0});
 }
 
 Var shifted_product(const Inputs& x, const Call& call) {
   expect_same_columns(call);
   call.expect_shape(0, {1, x[1].size(1)});
-  const Var places = shifted_places(size_value(x.builder, call.size("shift")), x[1].size(1));
-  return call.flag("shift_row") ? take(x[0], places, 1) * x[1] : x[0] * take(x[1], places, 1);
+  const Var indices = shifted_indices(size_value(x.builder, call.size("shift")), x[1].size(1));
+  return call.flag("shift_row") ? take(x[0], indices, 1) * x[1] : x[0] * take(x[1], indices, 1);
 }
 
 Var stack_shifted(const Inputs& x, const Call& call) {
   call.expect_rank(0, 2);
   const Var offsets = sample_offsets(x.builder, call, size_from(call, "positives", 0));
-  const Var blocks = move_axis(take(x[0], shifted_places(offsets, x[0].size(1)), 1), 1, 0);
+  const Var blocks = move_axis(take(x[0], shifted_indices(offsets, x[0].size(1)), 1), 1, 0);
   return reshape(blocks, {offsets.size(0) * x[0].size(0), x[0].size(1)});
 }
 
@@ -61,7 +61,7 @@ Var fold_shifted(const Inputs& x, const Call& call) {
   call.expect_rank(0, 2);
   const Var offsets = sample_offsets(x.builder, call, size_from(call, "positives", 0));
   const Var blocks = in_blocks(x[0], offsets.size(0), true);
-  const Var sources = broadcast_to(expand(shifted_places(0 - offsets, x[0].size(1)), 1), blocks.shape());
+  const Var sources = broadcast_to(expand(shifted_indices(0 - offsets, x[0].size(1)), 1), blocks.shape());
   return reduce("reduce_sum", invoke("take_along_axis", {blocks, sources}, {{"axis", 2}}), {0});
 }
 

@@ -97,8 +97,8 @@ Var crf_transition_gradient(const Inputs& x, const Call& call) {
           "attribute 'start': expected 0 to {}, got {}", count - 1, call.get("start").describe());
   const Var labels = invoke("argmax", {cast(x[3], DType::Bool)}, {{"axes", 0}});
   const Var start = call.has("start") ? integer_list(x.builder, {call.size("start")}) : narrow(labels, 0, 0, 1);
-  const auto one_hot = [&](const Var& places, double on, double off) {
-    return invoke("onehot", {places}, {{"depth", count}, {"on", on}, {"off", off}, {"dtype", wide}});
+  const auto one_hot = [&](const Var& indices, double on, double off) {
+    return invoke("onehot", {indices}, {{"depth", count}, {"on", on}, {"off", off}, {"dtype", wide}});
   };
   const auto a_step_later = [&](const Var& first, const Var& steps) {
     return concat({first, narrow(steps, 0, 0, steps.size(0) - 1)}, 0);

@@ -45,8 +45,8 @@ Values column_convolution(const SparseCall& at) {
   const NDArray keys = on.flat(
       on.map(DType::Int64, {ceil_divide(width, step), entries},
              {sparse::coordinates_along(on, x, 0), sparse::coordinates_along(on, x, 1)},
-             [&](const Exprs& own, const Expr& place) {
-               const Expr window = own[0] / number(step) - place / number(entries);
+             [&](const Exprs& own, const Expr& position) {
+               const Expr window = own[0] / number(step) - position / number(entries);
                const Expr tap = own[0] - window * number(step);
                const Expr by_channel = tap % number(channels) * number(width / channels) + tap / number(channels);
                const Expr key =
@@ -55,8 +55,8 @@ Values column_convolution(const SparseCall& at) {
              }));
   const NDArray kept = on.true_places(
       on.map(DType::Bool, keys.shape(), {keys}, [](const Exprs& key, const Expr&) { return key[0] >= 0; }));
-  const NDArray sources =
-      on.integers(kept.count(), {kept}, [&](const Exprs& place, const Expr&) { return place[0] % number(entries); });
+  const NDArray sources = on.integers(
+      kept.count(), {kept}, [&](const Exprs& position, const Expr&) { return position[0] % number(entries); });
   const SparseMatrix windows = sparse::from_keys(on, SparseFormat::csr(), {shape[1] * steps, width},
                                                  on.take(keys, kept), on.take(x.values, sources));
   return {sparse::shaped(sparse::multiply(on, windows, filters.permute({1, 0})), {shape[1], shape[0]}).permute({1, 0})};
@@ -70,9 +70,9 @@ Values tensor_shuffle(const SparseCall& at) {
     Expr rest = column * number(shape[0]) + row;
     Exprs digits;
     for (const int64_t size : sizes) digits.push_back(std::exchange(rest, rest / number(size)) % number(size));
-    Expr place = digits[4];
-    for (const size_t axis : {1, 2, 3, 0}) place = place * number(sizes[axis]) + digits[axis];
-    return std::pair(place % number(shape[0]), place / number(shape[0]));
+    Expr position = digits[4];
+    for (const size_t axis : {1, 2, 3, 0}) position = position * number(sizes[axis]) + digits[axis];
+    return std::pair(position % number(shape[0]), position / number(shape[0]));
   });
   return {scaled(at, shuffled, "scale")};
 }

@@ -18,7 +18,7 @@ Types put_type(const Call& call) {
 }
 
 // Builds a place in C order from one coordinate after another.
-class FlatPlace {
+class FlatIndex {
  public:
   // Looking an index up among those of its axis checks it, and counts a negative one from the end.
   void add_indices(const Var& indices, const Dim& size) {
@@ -26,19 +26,19 @@ class FlatPlace {
   }
 
   void add(const Var& coordinate, const Dim& size) {
-    place_ = place_ ? place_ * size_value(coordinate.builder(), size) + coordinate : coordinate;
+    index_ = index_ ? index_ * size_value(coordinate.builder(), size) + coordinate : coordinate;
   }
 
-  const Var& place() const { return place_; }
+  const Var& index() const { return index_; }
 
  private:
-  Var place_;
+  Var index_;
 };
 
-Var places_along_axis(const Inputs& x, const Call& call) {
+Var offsets_along_axis(const Inputs& x, const Call& call) {
   call.expect_rank(1, x[0].rank());
   const int64_t along = checked_axis(call.integer("axis"), x[0].rank());
-  FlatPlace flat;
+  FlatIndex flat;
   for (int64_t axis = 0; axis < x[0].rank(); ++axis) {
     if (axis == along) {
       flat.add_indices(x[1], x[0].size(axis));
@@ -48,7 +48,7 @@ Var places_along_axis(const Inputs& x, const Call& call) {
             x[1].shape(), x[0].shape(), axis);
     flat.add(along_axis(count_to(x.builder, x[1].size(axis)), axis, x[0].rank()), x[0].size(axis));
   }
-  return flat.place();
+  return flat.index();
 }
 
 // x with its indexed axes merged into the first, and the places in that.
@@ -59,7 +59,7 @@ std::pair<Var, Var> flatten_coordinates(const Inputs& x, const Call& call, int64
   const int64_t indexed = batch_axes + x[1].size(-1).value();
   require(indexed <= x[0].rank(), "input 'indices': expected at most {} coordinates, got the shape {}",
           x[0].rank() - batch_axes, x[1].shape());
-  FlatPlace flat;
+  FlatIndex flat;
   if (indexed == batch_axes) flat.add(full(x.builder, {DType::Int64, slice(x[1].shape(), 0, x[1].rank() - 1)}, 0), 1);
   for (int64_t axis = 0; axis < indexed; ++axis) {
     if (axis >= batch_axes) {
@@ -71,7 +71,7 @@ std::pair<Var, Var> flatten_coordinates(const Inputs& x, const Call& call, int64
     flat.add(along_axis(count_to(x.builder, x[0].size(axis)), axis, x[1].rank() - 1), x[0].size(axis));
   }
   const Dims shape = x[0].shape();
-  return {reshape(x[0], joined({product(slice(shape, 0, indexed))}, slice(shape, indexed, x[0].rank()))), flat.place()};
+  return {reshape(x[0], joined({product(slice(shape, 0, indexed))}, slice(shape, indexed, x[0].rank()))), flat.index()};
 }
 
 OpDecl& declare_put(Registry& registry, const char* name, const char* inverse) {
@@ -126,7 +126,7 @@ void declare_gather_scatter(Registry& registry) {
                "index.")
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("axis", 0)})
-      .composite([](const Inputs& x, const Call& call) { return take(flat(x[0]), places_along_axis(x, call), 0); })
+      .composite([](const Inputs& x, const Call& call) { return take(flat(x[0]), offsets_along_axis(x, call), 0); })
       .sample({block, elements}, {{"axis", 1}});
 
   registry
@@ -136,8 +136,8 @@ void declare_gather_scatter(Registry& registry) {
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("batch_axes", 0)})
       .composite([](const Inputs& x, const Call& call) {
-        const auto [slices, places] = flatten_coordinates(x, call, call.integer("batch_axes"));
-        return take(slices, places, 0);
+        const auto [slices, offsets] = flatten_coordinates(x, call, call.integer("batch_axes"));
+        return take(slices, offsets, 0);
       })
       .sample({block, coordinates})
       .sample({block, coordinates}, {{"batch_axes", 1}});
@@ -153,15 +153,15 @@ void declare_gather_scatter(Registry& registry) {
   declare_put(registry, "put_along_axis", "take_along_axis")
       .attributes({attr::integer("axis", 0)})
       .composite([](const Inputs& x, const Call& call) {
-        const Var places = places_along_axis(x, call);
-        return reshape(invoke("put", {flat(x[0]), places, x[2]}, {{"combine", call.get("combine")}}), x[0].shape());
+        const Var offsets = offsets_along_axis(x, call);
+        return reshape(invoke("put", {flat(x[0]), offsets, x[2]}, {{"combine", call.get("combine")}}), x[0].shape());
       })
       .sample({block, elements, SampleInput{{3, 7, 4}}}, {{"axis", 1}, {"combine", "max"}});
 
   declare_put(registry, "put_nd", "gather_nd")
       .composite([](const Inputs& x, const Call& call) {
-        const auto [slices, places] = flatten_coordinates(x, call, 0);
-        return reshape(invoke("put", {slices, places, x[2]}, {{"combine", call.get("combine")}}), x[0].shape());
+        const auto [slices, offsets] = flatten_coordinates(x, call, 0);
+        return reshape(invoke("put", {slices, offsets, x[2]}, {{"combine", call.get("combine")}}), x[0].shape());
       })
       .sample({block, coordinates, SampleInput{{3, 7, 12}}}, {{"combine", "min"}});
   declare_gathers(registry);

@@ -125,10 +125,10 @@ Var einsum(const Inputs& x, const Call& call) {
   }
   const std::string result = expand_ellipsis(
       arrow != std::string::npos ? equation.substr(arrow + 2) : implied_result(operands), ellipsis_axes);
-  const auto is_sound = [&](char label) {
+  const auto is_valid = [&](char label) {
     return std::ranges::count(result, label) == 1 && all_labels.find(label) != std::string::npos;
   };
-  expect(std::ranges::all_of(result, is_sound), "a result with distinct letters of the operands");
+  expect(std::ranges::all_of(result, is_valid), "a result with distinct letters of the operands");
 
   Labelled total = terms.front();
   for (size_t i = 1; i < terms.size(); ++i) {

@@ -57,11 +57,11 @@ Var resample(const Inputs& x, const Call& call) {
           kMaxFilterWidth, width);
   const auto reach = static_cast<int64_t>(std::ceil(filter == Box ? (width + 1) / 2 : width * kRadii.at(filter)));
 
-  const Var places = expand(cast(x[1], DType::Float64), 1);
-  const Var taps = invoke("Floor", {places}) + (count_to(x.builder, 2 * reach) + (1 - reach));
+  const Var positions = expand(cast(x[1], DType::Float64), 1);
+  const Var taps = invoke("Floor", {positions}) + (count_to(x.builder, 2 * reach) + (1 - reach));
   const Var last = size_value(x.builder, x[0].size(axis) - 1);
   const Var inside = invoke("minimum", {invoke("relu", {taps}), last});
-  Var weights = weights_at(invoke("abs", {taps - places}), filter, width, call);
+  Var weights = weights_at(invoke("abs", {taps - positions}), filter, width, call);
   if (call.flag("exclude_outside"))
     weights = select(invoke("equals", {taps, inside}), weights, number_like(weights, 0));
   const Var totals = invoke("reduce_sum", {weights}, {{"axes", 1}, {"keep_dims", true}});
@@ -70,7 +70,7 @@ Var resample(const Inputs& x, const Call& call) {
   return invoke("weighted_take", {x[0], cast(inside, DType::Int64), weights}, {{"axis", axis}});
 }
 
-Types mixed_type(const Call& call) {
+Types weighted_take_type(const Call& call) {
   call.expect_rank(1, 2);
   call.expect_shape(2, call.input(1).shape);
   Type type = call.input(0);
@@ -78,7 +78,7 @@ Types mixed_type(const Call& call) {
   return {type};
 }
 
-Var mixing_gradient(const Backward& at, size_t input) {
+Var weighted_take_gradient(const Backward& at, size_t input) {
   const int64_t axis = checked_axis(at.call.integer("axis"), at.x[0].rank());
   const Var spread = expand(at.dy[0], axis + 1);
   if (input == 0) {
@@ -98,8 +98,8 @@ void declare_resampling(Registry& registry) {
                "For each row of indices and of weights, the weighted sum of those slices of x along an axis.")
       .inputs({{"x", TypeSet::Floating}, {"indices", TypeSet::Integer}, {"weights", TypeSet::Floating}})
       .attributes({attr::integer("axis", 0)})
-      .kernel({.infer = mixed_type})
-      .gradient(mixing_gradient)
+      .kernel({.infer = weighted_take_type})
+      .gradient(weighted_take_gradient)
       .known_as(ops::weighted_take)
       .sample({SampleInput{{2, 5, 3}}, SampleInput{{7, 4}, -5, 5, DType::Int32}, SampleInput{{7, 4}}}, {{"axis", 1}});
 

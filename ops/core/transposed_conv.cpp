@@ -29,9 +29,9 @@ std::vector<Phases> phases_of(int64_t size, int64_t stride, int64_t dilation) {
   const int64_t step = stride / common;
   std::map<int64_t, Phases> by_phase;
   for (int64_t first = 0; first < std::min(size, step); ++first) {
-    const Dim place = Dim(first) * dilation;
-    by_phase[place.value() % stride] = {
-        1, ceil_divide(size - first, step), first, step, dilation / common, place.value() / stride};
+    const Dim position = Dim(first) * dilation;
+    by_phase[position.value() % stride] = {
+        1, ceil_divide(size - first, step), first, step, dilation / common, position.value() / stride};
   }
   std::vector<Phases> runs;
   int64_t next = 0;

@@ -175,7 +175,7 @@ void bind_backprop(const Backprop& how, Nd4jCall& call) {
   call.inputs.insert(call.inputs.end(), upstream.begin(), upstream.end());
 }
 
-void spell_backprop(const Backprop& how, Nd4jEncoding& call, Node node) {
+void encode_backprop(const Backprop& how, Nd4jEncoding& call, Node node) {
   SmallVector<int> upstream;
   while (upstream.size() < how.upstream_count(node.attributes) && !node.inputs.empty()) {
     if (node.inputs.back() != kAbsent) upstream.insert(upstream.begin(), node.inputs.back());
@@ -223,7 +223,7 @@ class Declarer {
     }
     return op.behaves(forward.masking ? Behaviour::Random : Behaviour::Pure)
         .irregular_nd4j([how](Nd4jCall& call) { bind_backprop(how, call); })
-        .irregular_saving([how](Nd4jEncoding& call, const Node& node) { spell_backprop(how, call, node); })
+        .irregular_saving([how](Nd4jEncoding& call, const Node& node) { encode_backprop(how, call, node); })
         .composite([how](const Inputs& x, const Call& call) { return trace_backprop(how, x, call); });
   }
 

@@ -44,7 +44,7 @@ void bind_concat_axis(Nd4jCall& call) {
 }
 
 void encode_concat_axis(Nd4jEncoding& call, const Node& /*node*/) {
-  if (call.place_input("axis", call.inputs.size())) call.bargs = {true};
+  if (call.insert_input("axis", call.inputs.size())) call.bargs = {true};
 }
 
 // ND4J needs a third integer, by which it chooses its method.

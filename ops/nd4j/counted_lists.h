@@ -5,7 +5,7 @@
 
 namespace ndg::core {
 
-inline auto read_counted_lists(size_t first, const std::vector<const char*>& names) {
+inline auto bind_counted_lists(size_t first, const std::vector<const char*>& names) {
   return [=](Nd4jCall& call) {
     auto next = call.iargs.begin() + static_cast<ptrdiff_t>(std::min(first, call.iargs.size()));
     for (const char* name : names) {
@@ -19,7 +19,7 @@ inline auto read_counted_lists(size_t first, const std::vector<const char*>& nam
   };
 }
 
-inline auto spell_counted_lists(const std::vector<const char*>& names) {
+inline auto encode_counted_lists(const std::vector<const char*>& names) {
   return [=](Nd4jEncoding& call, const Node& node) {
     for (const char* name : names) {
       const Axes list = node.attributes.integers(name);

@@ -50,11 +50,11 @@ bool put(Nd4jEncoding& call, const AttributeSpec& spec, const Nd4jPosition& at, 
 
 // ND4J's Java and its kernels may look in different lists, so all but a number go to all their positions.
 bool put_in_lists(Nd4jEncoding& call, const AttributeSpec& spec, const AttributeValue& value) {
-  bool is_placed = false;
+  bool is_written = false;
   for (const Nd4jPosition& position : spec.positions) {
-    if (!is_placed || spec.type != AttributeType::Number) is_placed = put(call, spec, position, value) || is_placed;
+    if (!is_written || spec.type != AttributeType::Number) is_written = put(call, spec, position, value) || is_written;
   }
-  return is_placed;
+  return is_written;
 }
 
 // An attribute that is unset cannot be left out from before one that is set. A dtype is then that of the result.
@@ -71,13 +71,13 @@ void fill_gaps(Nd4jEncoding& call, const Node& node) {
   }
 }
 
-void place_declared_inputs(Nd4jEncoding& call, const OpDecl& op) {
+void insert_declared_inputs(Nd4jEncoding& call, const OpDecl& op) {
   std::vector<const AttributeSpec*> specs;
   for (const AttributeSpec& spec : op.attribute_specs) {
     if (spec.input >= 0) specs.push_back(&spec);
   }
   std::ranges::sort(specs, {}, &AttributeSpec::input);
-  for (const AttributeSpec* spec : specs) call.place_input(spec->name, spec->input);
+  for (const AttributeSpec* spec : specs) call.insert_input(spec->name, spec->input);
 }
 
 }  // namespace
@@ -91,15 +91,15 @@ void Nd4jEncoding::add_constant(const std::string& attribute, const AttributeVal
   if (const std::optional<Axes> integers = as_integers(value)) {
     const Shape shape = value.type() == AttributeType::Integers ? Shape{std::ssize(*integers)} : Shape();
     // Some of ND4J's ops take only int32.
-    const bool is_narrow = std::ranges::all_of(*integers, [](int64_t each) { return std::in_range<int32_t>(each); });
+    const bool fits_int32 = std::ranges::all_of(*integers, [](int64_t each) { return std::in_range<int32_t>(each); });
     constants.push_back(
-        array_of_scalars({integers->begin(), integers->end()}, is_narrow ? DType::Int32 : DType::Int64, shape));
+        array_of_scalars({integers->begin(), integers->end()}, fits_int32 ? DType::Int32 : DType::Int64, shape));
   } else {
     constants.push_back(array_of_scalars({value.as<Scalar>()}, DType::Float64, {}));
   }
 }
 
-bool Nd4jEncoding::place_input(std::string_view attribute, size_t position) {
+bool Nd4jEncoding::insert_input(std::string_view attribute, size_t position) {
   const auto found = std::ranges::find_if(named_inputs, [&](const auto& each) { return each.first == attribute; });
   if (found == named_inputs.end()) return false;
   if (inputs.size() < position) inputs.resize(position, kAbsent);
@@ -139,7 +139,7 @@ Nd4jEncoding encode_nd4j(const Graph& graph, const Node& node) {
   }
   fill_gaps(call, node);
   if (op.nd4j.edit_encoding) op.nd4j.edit_encoding(call, node);
-  place_declared_inputs(call, op);
+  insert_declared_inputs(call, op);
   return call;
 }
 

@@ -18,7 +18,7 @@ struct Nd4jEncoding : Nd4jCall {
 
   void add_constant(const std::string& attribute, const AttributeValue& value);
   // False unless an input gives that attribute.
-  bool place_input(std::string_view attribute, size_t position);
+  bool insert_input(std::string_view attribute, size_t position);
   // Removes the absent ones of some inputs, and tells which were given.
   std::vector<bool> drop_absent(size_t first, size_t count);
 };

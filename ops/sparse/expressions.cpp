@@ -165,8 +165,8 @@ Values expression(const SparseCall& at) {
       input = as_dense(on, input);
   }
   const auto spans = [&](const Value& each) { return !each.is_sparse() || each.shape() == shape; };
-  const bool depends_on_place = loop.program.uses(Primitive::Position) || loop.program.uses(Domain::Random);
-  if (!depends_on_place && std::ranges::any_of(inputs, &Value::is_sparse) && std::ranges::all_of(inputs, spans)) {
+  const bool depends_on_position = loop.program.uses(Primitive::Position) || loop.program.uses(Domain::Random);
+  if (!depends_on_position && std::ranges::any_of(inputs, &Value::is_sparse) && std::ranges::all_of(inputs, spans)) {
     if (auto results = (loop.program.uses(Domain::Reduction) ? reduce_rows : map_entries)(at, loop, inputs))
       return *std::move(results);
   }
@@ -174,7 +174,7 @@ Values expression(const SparseCall& at) {
     return each.is_dense() && sparse::unstretched(each.dense()).count() == element_count(shape);
   };
   if (element_count(shape) > 0 && std::ranges::none_of(inputs, is_whole_array))
-    refuse_sparse(at, depends_on_place ? "the formula needs every element" : "the result would be dense");
+    refuse_sparse(at, depends_on_position ? "the formula needs every element" : "the result would be dense");
   for (Value& input : inputs) {
     if (input.is_sparse()) input = as_dense(on, input);
   }

@@ -42,8 +42,8 @@ Values reshape(const SparseCall& at) {
     return {sparse::shaped(sparse::to_dense(on, x), shape)};
   }
   return {sparse::moved(on, x, shape, [&](const Expr& row, const Expr& column) {
-    const Expr place = row * Expr::parameter(x.shape[1]) + column;
-    return std::pair(place / Expr::parameter(shape[1]), place % Expr::parameter(shape[1]));
+    const Expr position = row * Expr::parameter(x.shape[1]) + column;
+    return std::pair(position / Expr::parameter(shape[1]), position % Expr::parameter(shape[1]));
   })};
 }
 

@@ -74,20 +74,20 @@ Var gather(const Inputs& x, const Call& call) {
 }
 
 // For ND4J, one index after the axis is a scalar, which drops that axis.
-void place_lone_index(Nd4jCall& call) {
+void bind_lone_index(Nd4jCall& call) {
   if (call.iargs.size() != 2) return;
   call.named.emplace_back("index", call.iargs.back());
   call.iargs.pop_back();
 }
 
 // So one index is saved as an input, whose rank says whether the axis stays.
-void spell_lone_index(Nd4jEncoding& call, const Node& node) {
+void encode_lone_index(Nd4jEncoding& call, const Node& node) {
   const char* name = node.attributes.has("index") ? "index" : "index_list";
   if (call.inputs.size() > 1 || (!node.attributes.has("index") && call.iargs.size() != 2)) return;
   call.iargs.resize(std::min<size_t>(call.iargs.size(), 1));
   call.named.clear();
   call.add_constant(name, node.attributes.get(name));
-  call.place_input(name, 1);
+  call.insert_input(name, 1);
 }
 
 void declare_gathers(Registry& registry) {
@@ -95,8 +95,8 @@ void declare_gathers(Registry& registry) {
       .inputs({{"x", TypeSet::Any}, optional("indices", TypeSet::Integer)})
       .attributes({attr::integer("axis", 0).iarg(0).or_input(2), attr::integers("index_list").iargs(1).optional(),
                    attr::integer("index").optional()})
-      .irregular_nd4j(place_lone_index)
-      .irregular_saving(spell_lone_index)
+      .irregular_nd4j(bind_lone_index)
+      .irregular_saving(encode_lone_index)
       .composite(gather)
       .sample({SampleInput{{5, 12}}, SampleInput{{7}, 0, 5, DType::Int64}})
       .sample({SampleInput{{5, 12}}}, {{"axis", 1}, {"index_list", Axes{3, 0}}});
@@ -145,8 +145,8 @@ void declare_nd4j_gather_scatter(Registry& registry) {
       .inputs({"x", "updates"})
       .attributes(
           {attr::integer("operation", 0).iarg(0), attr::integers("axes", Axes()), attr::integers("index_list", Axes())})
-      .irregular_nd4j(read_counted_lists(1, {"axes", "index_list"}))
-      .irregular_saving(spell_counted_lists({"axes", "index_list"}))
+      .irregular_nd4j(bind_counted_lists(1, {"axes", "index_list"}))
+      .irregular_saving(encode_counted_lists({"axes", "index_list"}))
       .composite(update_spanning_slices)
       .sample({SampleInput{{5, 12}}, SampleInput{{5, 2}}}, {{"operation", 1}, {"axes", 0}, {"index_list", Axes{7, 0}}});
   declare_gathers(registry);

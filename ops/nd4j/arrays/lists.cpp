@@ -41,8 +41,8 @@ Value write(const Values& x, const Call& call, Device /*device*/) {
   return value_of(std::move(list));
 }
 
-Value scatter(ArrayList list, const Value& places, const NDArray& x) {
-  const Axes indices = indices_of(places, count_slices(x));
+Value scatter(ArrayList list, const Value& positions, const NDArray& x) {
+  const Axes indices = indices_of(positions, count_slices(x));
   require(std::ssize(indices) == x.shape()[0], "input 'indices': expected {}, got {}", x.shape()[0], indices.size());
   for (int64_t slice = 0; const int64_t index : indices) list.set(index, x[slice++]);
   const Shape shape = x.shape();

@@ -27,7 +27,7 @@ Var roll(const Inputs& x, const Call& call) {
 }
 
 // Its iargs have room for one shift only.
-void spell_shifts(Nd4jEncoding& call, const Node& node) {
+void encode_shifts(Nd4jEncoding& call, const Node& node) {
   if (!node.attribute_inputs.empty() || call.named_inputs.empty()) return;
   call.iargs.clear();
   if (node.attributes.has("axes") && call.named_inputs.size() == 1)
@@ -40,11 +40,11 @@ Var reverse_sequence(const Inputs& x, const Call& call) {
   require(time != batch, "sequence_axis and batch_axis are both {}", time);
   call.expect_shape(1, {x[0].size(batch)});
   const Var moved = move_axis(move_axis(x[0], batch, 0), time < batch ? time + 1 : time, 1);
-  const Var places = compute("reversed places", {count_to(x.builder, moved.size(1)), expand(x[1], 1)}, [](Terms& t) {
+  const Var positions = compute("reversed places", {count_to(x.builder, moved.size(1)), expand(x[1], 1)}, [](Terms& t) {
     const Expr length = cast(t[1], DType::Int64);
     return select(t[0] < length, length - 1 - t[0], t[0]);
   });
-  const Var result = invoke("gather_nd", {moved, expand(places, 2)}, {{"batch_axes", 1}});
+  const Var result = invoke("gather_nd", {moved, expand(positions, 2)}, {{"batch_axes", 1}});
   return move_axis(move_axis(result, 1, time < batch ? time + 1 : time), 0, batch);
 }
 
@@ -96,7 +96,7 @@ Var batch_to_space(const Inputs& x, const Call& call) {
           "input 'x': expected a batch that is a multiple of {}, got {}", product(blocks.sizes), x[0].size(0));
   Var result = with_axis_split(x[0], 0, joined(blocks.sizes, {shape[0]}));
   Axes inverse(result.rank());
-  for (int64_t place = 0; const int64_t axis : blocks.blocks_first(result.rank())) inverse[axis] = place++;
+  for (int64_t position = 0; const int64_t axis : blocks.blocks_first(result.rank())) inverse[axis] = position++;
   for (int64_t axis = 1; axis <= blocks.axes(); ++axis) shape[axis] = shape[axis] * blocks.sizes[axis - 1];
   result = reshape(permute(result, inverse), shape);
   for (int64_t axis = 1; axis <= blocks.axes(); ++axis) {
@@ -106,7 +106,7 @@ Var batch_to_space(const Inputs& x, const Call& call) {
   return result;
 }
 
-void spell_margins(Nd4jEncoding& call, const Node& /*node*/) {
+void encode_margins(Nd4jEncoding& call, const Node& /*node*/) {
   for (const auto& [name, input] : call.named_inputs) {
     if (name == "block" || input > Nd4jEncoding::kFirstConstant) continue;
     NDArray& margins = call.constants[Nd4jEncoding::kFirstConstant - input];
@@ -121,7 +121,7 @@ void declare_block_moves(Registry& registry, const std::string& name, const char
     registry.declare(own, text)
         .inputs({"x"})
         .attributes(specs)
-        .irregular_saving(spell_margins)
+        .irregular_saving(encode_margins)
         .composite(move)
         .sample({SampleInput{{4, 5, 4, 3}}}, {{"block", 2}, {margins, Axes{0, 1, 2, 0}}});
   };
@@ -173,7 +173,7 @@ void declare_nd4j_roll_blocks(Registry& registry) {
       .irregular_nd4j([](Nd4jCall& call) {
         if (call.inputs.size() > 1) call.iargs.clear();
       })
-      .irregular_saving(spell_shifts)
+      .irregular_saving(encode_shifts)
       .composite(roll)
       .sample({block}, {{"shifts", Axes{-1, 14}}, {"axes", Axes{0, 2}}})
       .sample({block}, {{"shifts", 7}});

@@ -156,7 +156,7 @@ Expr range(Terms& x, const Call& call) {
 }
 
 // A single argument is the limit.
-void place_lone_limit(Nd4jCall& call) {
+void bind_lone_limit(Nd4jCall& call) {
   if (call.inputs.size() == 1) call.take_input(0, "limit");
   if (call.iargs.size() == 1) call.iargs.insert(call.iargs.begin(), 0);
   if (call.targs.size() == 1) call.targs.insert(call.targs.begin(), 0.0);
@@ -189,7 +189,7 @@ void declare_ranges(Registry& registry) {
       .attributes({attr::number("start", 0).iarg(0).targ(0).or_input(0),
                    attr::number("limit").iarg(1).targ(1).or_input(1),
                    attr::number("step", 1).iarg(2).targ(2).or_input(2), attr::dtype("dtype").darg(0).optional()})
-      .irregular_nd4j(place_lone_limit)
+      .irregular_nd4j(bind_lone_limit)
       .irregular_saving(keep_bounds_together)
       .expression(range)
       .follows_arrays(follow_start)

@@ -20,7 +20,7 @@ std::function<void(Nd4jCall&)> split_iargs(size_t skipped, const std::vector<con
 }
 
 // With its bounds as inputs, ND4J's slice of one element writes past that.
-void spell_bounds(Nd4jEncoding& call, const Node& node) {
+void encode_bounds(Nd4jEncoding& call, const Node& node) {
   if (!node.attribute_inputs.empty() || !node.attributes.has("begin") || !node.attributes.has("end")) return;
   const Axes begin = node.attributes.integers("begin");
   const Axes end = node.attributes.integers("end");
@@ -186,11 +186,11 @@ Var repeat_elements(const Inputs& x, const Call& call) {
   }
   Dims ends;
   for (const Dim& each : repeats) ends.push_back(ends.empty() ? each : ends.back() + each);
-  const Var places = count_to(x.builder, ends.empty() ? 0 : ends.back());
-  return take(x[0], invoke("searchsorted", {integer_list(x.builder, ends), places}), axis);
+  const Var indices = count_to(x.builder, ends.empty() ? 0 : ends.back());
+  return take(x[0], invoke("searchsorted", {integer_list(x.builder, ends), indices}), axis);
 }
 
-void spell_paddings(Nd4jEncoding& call, const Node& /*node*/) {
+void encode_paddings(Nd4jEncoding& call, const Node& /*node*/) {
   for (NDArray& paddings : call.constants) {
     if (paddings.count() % 2 == 0) paddings = paddings.view({paddings.count() / 2, 2}, {2, 1});
   }
@@ -219,7 +219,7 @@ void declare_nd4j_slice_pad(Registry& registry) {
                    attr::integer("ellipsis_mask", 0).iarg(1), attr::integer("end_mask", 0).iarg(2),
                    attr::integer("new_axis_mask", 0).iarg(3), attr::integer("shrink_axis_mask", 0).iarg(4)})
       .irregular_nd4j(split_iargs(5, {"begin", "end", "strides"}))
-      .irregular_saving(spell_bounds)
+      .irregular_saving(encode_bounds)
       .behaves(Behaviour::View)
       .composite(strided_slice)
       .sample(
@@ -239,7 +239,7 @@ void declare_nd4j_slice_pad(Registry& registry) {
       .inputs({"x", optional("value_array")})
       .attributes(
           {attr::integers("paddings").or_input(1), attr::integer("mode", 0).iarg(0), attr::number("value", 0).targ(0)})
-      .irregular_saving(spell_paddings)
+      .irregular_saving(encode_paddings)
       .composite(pad)
       .sample({block}, {{"paddings", Axes{0, 1, 0, 0, 2, 3}}, {"value", 1}})
       .sample({block}, {{"paddings", Axes{2, 1, 0, 4, 2, 3}}, {"mode", 1}});
@@ -247,7 +247,7 @@ void declare_nd4j_slice_pad(Registry& registry) {
   registry.declare("mirror_pad", "pad with a mirror, which may include the edge.")
       .inputs({"x"})
       .attributes({attr::integers("paddings").or_input(1), attr::flag("includes_edge").iarg(0)})
-      .irregular_saving(spell_paddings)
+      .irregular_saving(encode_paddings)
       .composite([](const Inputs& x, const Call& call) {
         return invoke("pad", {x[0].rank() > 0 ? x[0] : flat(x[0])},
                       {{"paddings", call.get("paddings")}, {"mode", call.flag("includes_edge") ? 2 : 1}});

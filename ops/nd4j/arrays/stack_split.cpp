@@ -92,7 +92,7 @@ void declare_nd4j_stack_split(Registry& registry) {
       .irregular_nd4j([](Nd4jCall& call) {
         if (call.inputs.size() == 2) call.take_input(0, "axis");
       })
-      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.place_input("axis", 0); })
+      .irregular_saving([](Nd4jEncoding& call, const Node&) { call.insert_input("axis", 0); })
       .behaves(Behaviour::View)
       .composite(split)
       .follows_arrays(find_split_axis)

@@ -29,10 +29,10 @@ void split_strings(const Operands& on, const Call& call, bool gives_coordinates)
   const Strides strides = c_strides(source.shape);
   std::vector<int64_t> coordinates;
   std::vector<std::string> pieces;
-  for (int64_t place = 0; place < std::ssize(all); ++place) {
-    for (int64_t number = 0; const std::string& piece : all[place]) {
+  for (int64_t position = 0; position < std::ssize(all); ++position) {
+    for (int64_t number = 0; const std::string& piece : all[position]) {
       for (int axis = 0; axis < source.rank(); ++axis)
-        coordinates.push_back(place / strides[axis] % source.shape[axis]);
+        coordinates.push_back(position / strides[axis] % source.shape[axis]);
       coordinates.push_back(number++);
       pieces.push_back(piece);
     }

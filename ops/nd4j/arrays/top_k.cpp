@@ -11,9 +11,11 @@ namespace {
 Vars top_k(const Inputs& x, const Call& call) {
   const int64_t axis = call.integer("axis");
   const Var rows = move_axis(x[0], axis, -1);
-  Var places = invoke("argsort", {rows}, {{"count", call.get("k")}, {"descending", call.get("largest")}});
-  if (!call.flag("sorted")) places = invoke("take_along_axis", {places, invoke("argsort", {places})}, {{"axis", -1}});
-  return {move_axis(invoke("take_along_axis", {rows, places}, {{"axis", -1}}), -1, axis), move_axis(places, -1, axis)};
+  Var indices = invoke("argsort", {rows}, {{"count", call.get("k")}, {"descending", call.get("largest")}});
+  if (!call.flag("sorted"))
+    indices = invoke("take_along_axis", {indices, invoke("argsort", {indices})}, {{"axis", -1}});
+  return {move_axis(invoke("take_along_axis", {rows, indices}, {{"axis", -1}}), -1, axis),
+          move_axis(indices, -1, axis)};
 }
 
 Var nth_element(const Inputs& x, const Call& call) {
@@ -41,18 +43,18 @@ Var percentile(const Inputs& x, const Call& call) {
   require(q >= 0 && q <= 100, "attribute 'q': expected 0 to 100, got {}", q);
   require(rounding >= 0 && rounding <= 2, "attribute 'interpolation': expected 0 to 2, got {}", rounding);
   require(rows.size(-1) > 0, "the axes to reduce are empty, in the shape {}", x[0].shape());
-  const double place = static_cast<double>(rows.size(-1).value() - 1) * q / 100;
+  const double position = static_cast<double>(rows.size(-1).value() - 1) * q / 100;
   const auto mode = static_cast<Rounding>(rounding);
-  const double whole = mode == Lower ? std::floor(place) : std::ceil(mode == Higher ? place : place - 0.5);
+  const double whole = mode == Lower ? std::floor(position) : std::ceil(mode == Higher ? position : position - 0.5);
   const Var result = invoke("nth_element", {rows}, {{"n", static_cast<int64_t>(whole)}});
   return call.flag("keep_dims") ? reshape(result, with_ones_at(x[0].shape(), axes)) : result;
 }
 
 Var invert_permutation(const Inputs& x, const Call& /*call*/) {
   const Var all = flat(x[0]);
-  const Var places = invoke("argsort", {all});
-  const Var is_met = invoke("equals", {take(all, places, 0), count_to(x.builder, all.size(0))});
-  return only_if(reshape(cast(places, x[0].dtype()), x[0].shape()), is_met, "input 'x': expected each place once");
+  const Var indices = invoke("argsort", {all});
+  const Var is_met = invoke("equals", {take(all, indices, 0), count_to(x.builder, all.size(0))});
+  return only_if(reshape(cast(indices, x[0].dtype()), x[0].shape()), is_met, "input 'x': expected each place once");
 }
 
 void declare_order_test(Registry& registry, const char* name, const char* doc, const char* comparison) {

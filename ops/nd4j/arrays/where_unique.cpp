@@ -22,11 +22,11 @@ OpDecl& declare_filter(Registry& registry, const char* name, const char* doc, Ma
 Var first_input(const Inputs& x, const Call& /*call*/) { return x[0]; }
 
 Vars true_coordinates(const Var& mask, const Dim& count) {
-  const Var places = true_places(mask, count);
+  const Var indices = true_places(mask, count);
   Vars coordinates;
   for (int64_t axis = 0; axis < mask.rank(); ++axis) {
     const Var stride = size_value(mask.builder(), product(slice(mask.shape(), axis + 1, mask.rank())));
-    coordinates.push_back(invoke("fmod", {places / stride, size_value(mask.builder(), mask.size(axis))}));
+    coordinates.push_back(invoke("fmod", {indices / stride, size_value(mask.builder(), mask.size(axis))}));
   }
   return coordinates;
 }
@@ -48,15 +48,15 @@ Vars where_numpy(const Inputs& x, const Call& call) {
 struct Occurrences {
   explicit Occurrences(const Var& array) {
     const Var x = flat(array);
-    const Var places = count_to(x.builder(), x.size(0));
+    const Var indices = count_to(x.builder(), x.size(0));
     const Var order = invoke("argsort", {x});
     const Var sorted = take(x, order, 0);
-    const Var starts = compute("starts of runs", {sorted, take(sorted, places + -1, 0)},
+    const Var starts = compute("starts of runs", {sorted, take(sorted, indices + -1, 0)},
                                [](Terms& t) { return (t.position() == 0) | (t[0] != t[1]); });
     const Var runs = invoke("running_sum", {starts}) + -1;
-    const Var leaders = put(full(x.builder(), places.type(), Scalar::highest(DType::Int64)), runs, order, "min");
-    first_equal = put(places, order, take(leaders, runs, 0), "replace");
-    is_first = invoke("equals", {first_equal, places});
+    const Var leaders = put(full(x.builder(), indices.type(), Scalar::highest(DType::Int64)), runs, order, "min");
+    first_equal = put(indices, order, take(leaders, runs, 0), "replace");
+    is_first = invoke("equals", {first_equal, indices});
   }
 
   Var first_equal;  // For each element, the place of the first that equals it.
@@ -230,8 +230,8 @@ void declare_nd4j_where_unique(Registry& registry) {
   declare_filter(registry, "listdiff", "The elements of x that are not in y, and their places.", is_unlisted)
       .inputs({"x", "y"})
       .composite([](const Inputs& x, const Call& call) {
-        const Var places = true_places(is_unlisted(x, call), call.size("count"));
-        return Vars{take(x[0], places, 0), places};
+        const Var indices = true_places(is_unlisted(x, call), call.size("count"));
+        return Vars{take(x[0], indices, 0), indices};
       })
       .sample({line, SampleInput{{3}}})
       .sample({line, SampleInput{{3}}}, {{"count", 0}});

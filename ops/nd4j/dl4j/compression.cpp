@@ -34,16 +34,16 @@ Var count_steps(const Inputs& x, const Call& call) {
                             size_value(x.builder, max(call.size("most"), 0))});
 }
 
-Vars encode_places(const Inputs& x, const Call& call) {
+Vars encode_indices(const Inputs& x, const Call& call) {
   const Var elements = flat(x[0]);
-  const Var places = true_places(reaches_threshold(x, call), call.size("count"));
-  const Var signs = invoke("sign", {take(elements, places, 0)});
-  const Var rest = put(elements, places, signs * -call.number("threshold"), "add");
+  const Var indices = true_places(reaches_threshold(x, call), call.size("count"));
+  const Var signs = invoke("sign", {take(elements, indices, 0)});
+  const Var rest = put(elements, indices, signs * -call.number("threshold"), "add");
   return {reshape(rest, x[0].shape()),
-          with_header((places + 1) * cast(signs, DType::Int64), call.size("count"), elements.size(0), 0, call)};
+          with_header((indices + 1) * cast(signs, DType::Int64), call.size("count"), elements.size(0), 0, call)};
 }
 
-Var decode_places(const Inputs& x, const Call& call) {
+Var decode_indices(const Inputs& x, const Call& call) {
   const Var step = step_in(x[1], call);
   const Var words = cast(body_of(x[1]), DType::Int64);
   return reshape(put(flat(x[0]), invoke("abs", {words}) + -1, step * invoke("sign", {words}), "add"), x[0].shape());
@@ -93,11 +93,11 @@ void declare_nd4j_compression(Registry& registry) {
                    attr::integer("most", std::numeric_limits<int32_t>::max()).iarg(0),
                    attr::integer("count").optional()})
       .sized_by_data({"count", count_steps})
-      .composite(encode_places)
+      .composite(encode_indices)
       .sample({block}, {{"threshold", 2}});
   registry.declare("decode_threshold", "x, plus the steps that encode_threshold took.")
       .inputs({real, {"encoded", TypeSet::Integer}})
-      .composite(decode_places)
+      .composite(decode_indices)
       .sample({block, SampleInput{{9}, 1, 36, DType::Int32}});
   registry
       .declare("encode_bitmap",

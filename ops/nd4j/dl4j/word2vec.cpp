@@ -57,13 +57,16 @@ class Round {
     const int64_t length = per_example(Context);
     for (int64_t example = 0; example < examples_; ++example) {
       std::vector<T> mean(width_);
-      std::vector<int64_t> places;
-      for (int64_t place = 0; place < length; ++place) {
-        if (integer(Context, example * length + place) >= 0) places.push_back(place);
+      std::vector<int64_t> positions;
+      for (int64_t position = 0; position < length; ++position) {
+        if (integer(Context, example * length + position) >= 0) positions.push_back(position);
       }
-      const auto word_at = [&](int64_t place) { return row(layout_.syn0, integer(Context, example * length + place)); };
-      const T share = T{1} / static_cast<T>(std::max<size_t>(places.size() + (is_inferring() ? 1 : 0), 1));
-      for (const int64_t place : places) add(mean.data(), {word_at(place), static_cast<size_t>(width_)}, share);
+      const auto word_at = [&](int64_t position) {
+        return row(layout_.syn0, integer(Context, example * length + position));
+      };
+      const T share = T{1} / static_cast<T>(std::max<size_t>(positions.size() + (is_inferring() ? 1 : 0), 1));
+      for (const int64_t position : positions)
+        add(mean.data(), {word_at(position), static_cast<size_t>(width_)}, share);
       if (is_inferring()) add(mean.data(), {row(layout_.inference, 0), static_cast<size_t>(width_)}, share);
       const std::vector<T> errors = errors_of(mean.data(), example);
       if (is_inferring()) {
@@ -71,9 +74,9 @@ class Round {
         continue;
       }
       const int64_t first = call_.flag("train_words") ? 0 : length - (has(Labels) ? integer(Labels, example) : 0);
-      for (const int64_t place : places) {
-        if (place >= first && !(has(Locked) && integer(Locked, example * length + place) == 1))
-          add(word_at(place), errors, 1);
+      for (const int64_t position : positions) {
+        if (position >= first && !(has(Locked) && integer(Locked, example * length + position) == 1))
+          add(word_at(position), errors, 1);
       }
     }
   }
@@ -109,10 +112,12 @@ class Round {
     T product = 0;
     for (int64_t i = 0; i < width_; ++i) product += word[i] * weights[i];
     const auto entries = static_cast<double>(on_.inputs[layout_.exp_table()].count());
-    const double place = (product + kExpRange) * (entries / kExpRange / 2);
-    const bool is_in_table = place >= 0 && place < entries;
+    const double position = (product + kExpRange) * (entries / kExpRange / 2);
+    const bool is_in_table = position >= 0 && position < entries;
     if (!is_in_table && !saturates) return;
-    const double chance = is_in_table ? number(layout_.exp_table(), static_cast<int64_t>(place)) : product > 0 ? 1 : 0;
+    const double chance = is_in_table   ? number(layout_.exp_table(), static_cast<int64_t>(position))
+                          : product > 0 ? 1
+                                        : 0;
     const auto step = static_cast<T>((label - chance) * number(layout_.rates(), example));
     add(errors.data(), {weights, static_cast<size_t>(width_)}, step);
     if (!is_inferring()) add(weights, {word, static_cast<size_t>(width_)}, step);

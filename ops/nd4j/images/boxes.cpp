@@ -50,8 +50,8 @@ void suppress(const Operands& on, const Call& call, bool has_overlaps) {
     held_limits().check();
     if (std::ranges::none_of(kept, [&](int64_t other) { return overlap(box, other) > threshold; })) kept.push_back(box);
   }
-  const View places = on.allocate(DType::Int32, {std::ssize(kept)});
-  std::ranges::copy(kept, places.as<int32_t>());
+  const View indices = on.allocate(DType::Int32, {std::ssize(kept)});
+  std::ranges::copy(kept, indices.as<int32_t>());
 }
 
 void declare_suppression(Registry& registry, const char* name, const char* doc, bool has_overlaps) {

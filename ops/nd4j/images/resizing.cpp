@@ -28,9 +28,9 @@ Shape with_aspect(Aspect aspect, const Shape& size, const Shape& old) {
   return {scaled(old[0]), scaled(old[1])};
 }
 
-Var rounded(const Var& places, Rounding rounding) {
-  if (rounding == Down || rounding == Up) return invoke(rounding == Down ? "floor" : "ceil", {places});
-  const Var wide = cast(places, DType::Float64);
+Var rounded(const Var& positions, Rounding rounding) {
+  if (rounding == Down || rounding == Up) return invoke(rounding == Down ? "floor" : "ceil", {positions});
+  const Var wide = cast(positions, DType::Float64);
   return rounding == HalfUp ? invoke("floor", {wide + 0.5}) : invoke("ceil", {wide + -0.5});
 }
 
@@ -53,16 +53,16 @@ struct Resizing {
     const double scale = static_cast<double>(old_size - gap) / static_cast<double>(std::max<int64_t>(size - gap, 1));
     const bool is_rounded = method == Nearest || (method == Bicubic && !antialiases);
     const Var steps = cast(count_to(x.builder(), size), is_rounded ? DType::Float32 : DType::Float64);
-    Var places = (coordinates != Asymmetric ? steps + 0.5 : steps) * scale;
-    if (coordinates == HalfPixel) places = places + -0.5;
+    Var positions = (coordinates != Asymmetric ? steps + 0.5 : steps) * scale;
+    if (coordinates == HalfPixel) positions = positions + -0.5;
     if (method == Nearest) {
-      const Var nearest = cast(rounded(places, rounding), DType::Int64);
+      const Var nearest = cast(rounded(positions, rounding), DType::Int64);
       return take(x, invoke("clipbyvalue", {nearest}, {{"low", 0}, {"high", old_size - 1}}), axis);
     }
     // TensorFlow looks a cubic's weights up in a table of this many steps.
-    if (is_rounded) places = invoke("rint", {places * 1024}) * (1.0 / 1024);
+    if (is_rounded) positions = invoke("rint", {positions * 1024}) * (1.0 / 1024);
     const double width = method == Area ? std::max(scale, 0x1p-16) : antialiases ? std::max(scale, 1.0) : 1;
-    return invoke("resample", {x, places},
+    return invoke("resample", {x, positions},
                   {{"axis", axis},
                    {"filter", kFilters.at(method)},
                    {"width", width},
@@ -118,7 +118,7 @@ Resizing as_tensorflow_2(const Call& call) {
 }
 
 // With no input for the size, its two numbers come before the method.
-void place_size(Nd4jCall& call) {
+void bind_size(Nd4jCall& call) {
   if (call.inputs.size() != 1 || call.iargs.size() < 2) return;
   call.named.emplace_back("size", Axes{call.iargs[0], call.iargs[1]});
   call.iargs.erase(call.iargs.begin(), call.iargs.begin() + 2);
@@ -145,7 +145,7 @@ void declare_one_method(Registry& registry, const char* name, const char* doc, M
 }
 
 // [boxes, size], for the edges at two columns of the boxes. One sample is taken at their middle.
-Var places_in_boxes(const Var& boxes, int64_t axis, const Dim& size, const Dim& extent) {
+Var positions_in_boxes(const Var& boxes, int64_t axis, const Dim& size, const Dim& extent) {
   Builder& builder = boxes.builder();
   return compute("places in boxes",
                  {narrow(boxes, 1, axis, 1), narrow(boxes, 1, axis + 2, 1), count_to(builder, size),
@@ -168,14 +168,14 @@ Var crop_and_resize(const Inputs& x, const Call& call) {
   const Var pixels = reshape(x[0], {product(slice(x[0].shape(), 0, 3)), x[0].size(3)});
   std::array<Vars, 2> taps;  // The two neighbours, the second's weight, and whether the place is in the image.
   for (const int64_t axis : {0, 1}) {
-    const Var places = places_in_boxes(boxes, axis, size[axis], x[0].size(axis + 1));
-    taps.at(axis) =
-        compute("neighbours", {expand(places, 2 - axis), size_value(x.builder, x[0].size(axis + 1) - 1)}, [](Terms& t) {
+    const Var positions = positions_in_boxes(boxes, axis, size[axis], x[0].size(axis + 1));
+    taps.at(axis) = compute(
+        "neighbours", {expand(positions, 2 - axis), size_value(x.builder, x[0].size(axis + 1) - 1)}, [](Terms& t) {
           const Expr first = clamp(cast(floor(t[0]), DType::Int64), 0, t[1]);
           return Exprs{first, min(first + 1, t[1]), t[0] - floor(t[0]), (t[0] >= 0) & (t[0] <= t[1])};
         });
   }
-  const auto mix = [&](const Var& first, const Var& second, const Var& weight) {
+  const auto lerp = [&](const Var& first, const Var& second, const Var& weight) {
     const Var share = expand(weight, -1);
     return is_nearest ? select(invoke("lessthan_scalar", {share}, {{"scalar", 0.5}}), first, second)
                       : first + (second - first) * share;
@@ -183,11 +183,11 @@ Var crop_and_resize(const Inputs& x, const Call& call) {
   const auto along_row = [&](const Var& row) {
     const Var start = (images * size_value(x.builder, x[0].size(1)) + row) * size_value(x.builder, x[0].size(2));
     const auto at = [&](const Var& column) { return cast(take(pixels, start + column, 0), boxes.dtype()); };
-    return mix(at(taps[1][0]), at(taps[1][1]), taps[1][2]);
+    return lerp(at(taps[1][0]), at(taps[1][1]), taps[1][2]);
   };
-  const Var mixed = mix(along_row(taps[0][0]), along_row(taps[0][1]), taps[0][2]);
+  const Var interpolated = lerp(along_row(taps[0][0]), along_row(taps[0][1]), taps[0][2]);
   const Var is_inside = expand(invoke("boolean_and", {taps[0][3], taps[1][3]}), -1);
-  return cast(select(is_inside, mixed, number_like(mixed, call.scalar("outside"))), dtype);
+  return cast(select(is_inside, interpolated, number_like(interpolated, call.scalar("outside"))), dtype);
 }
 
 }  // namespace
@@ -204,7 +204,7 @@ void declare_nd4j_resizing(Registry& registry) {
                  attr::integers("size"))
       .attributes({attr::integer("method", 0).iarg(0).or_input(2), attr::flag("align_corners").barg(0),
                    attr::flag("keep_aspect").barg(1)})
-      .irregular_nd4j(place_size)
+      .irregular_nd4j(bind_size)
       .composite([](const Inputs& x, const Call& call) {
         return as_tensorflow_1(mode_of(call, "method", Area), call.flag("align_corners"), false)
             .apply(x[0], call, call.flag("keep_aspect") ? Aspect::KeptByRows : Aspect::Free);

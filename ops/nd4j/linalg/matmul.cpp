@@ -99,8 +99,8 @@ void declare_other_products(Registry& registry) {
       .also({"tensordot"})
       .inputs({"a", "b"})
       .attributes({attr::integers("axes_a", Axes()), attr::integers("axes_b", Axes())})
-      .irregular_nd4j(read_counted_lists(0, {"axes_a", "axes_b"}))
-      .irregular_saving(spell_counted_lists({"axes_a", "axes_b"}))
+      .irregular_nd4j(bind_counted_lists(0, {"axes_a", "axes_b"}))
+      .irregular_saving(encode_counted_lists({"axes_a", "axes_b"}))
       .composite(tensor_product)
       .sample({SampleInput{{3, 5, 4}}, SampleInput{{4, 7, 3}}}, {{"axes_a", Axes{2, 0}}, {"axes_b", Axes{0, 2}}});
 

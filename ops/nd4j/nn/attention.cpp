@@ -8,7 +8,7 @@ namespace {
 constexpr double kMaskPenalty = 1e9;
 
 // ND4J keeps time in the last axis, and has a mask of ones and zeros for each example's keys.
-Vars attend_as_nd4j(const Var& queries, const Var& keys, const Var& values, size_t mask_input, const Inputs& x,
+Vars nd4j_attention(const Var& queries, const Var& keys, const Var& values, size_t mask_input, const Inputs& x,
                     const Call& call) {
   Var bias;
   if (const Var mask = x[mask_input]) {
@@ -29,7 +29,7 @@ Vars single_head(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 3);
   call.expect_rank(1, x[0].rank());
   call.expect_rank(2, x[0].rank());
-  return attend_as_nd4j(x[0], x[1], x[2], 3, x, call);
+  return nd4j_attention(x[0], x[1], x[2], 3, x, call);
 }
 
 Vars multi_head(const Inputs& x, const Call& call) {
@@ -43,7 +43,7 @@ Vars multi_head(const Inputs& x, const Call& call) {
     return reshape(flat, {x[input].size(0), heads, width, x[input].size(2)});
   };
   const Vars projections = {projected(0), projected(1), projected(2)};
-  Vars results = attend_as_nd4j(projections[0], projections[1], projections[2], 7, x, call);
+  Vars results = nd4j_attention(projections[0], projections[1], projections[2], 7, x, call);
   const Var heads = results[0];
   const Dim width = heads.size(1) * heads.size(2);
   call.expect_rank(6, 2);

@@ -58,7 +58,7 @@ Var convolve_as_nd4j(const Inputs& x, const Call& call, int64_t axes, bool depth
 }
 
 // ND4J needs the window stated. Where the weights do not show it either, it is -1.
-void spell_window(Nd4jEncoding& call, const Node& node, int axes) {
+void encode_window(Nd4jEncoding& call, const Node& node, int axes) {
   if (node.attributes.has("window")) return;
   std::erase_if(call.named, [](const auto& each) { return each.first == "window"; });
   const ValueId weights = node.inputs.size() > 1 ? node.inputs[node.op->has_attribute("input_shape") ? 0 : 1] : kAbsent;
@@ -92,7 +92,7 @@ OpDecl& declare_nd4j_convolution(Registry& registry, const char* name, const cha
       .inputs({{"x", kReal}, {"weights", kReal}, optional("bias", kReal)})
       .attributes(
           {attr::flag("channels_last").iarg(4 * axes + 1), attr::integer("weights_format", 0).iarg(4 * axes + 2)})
-      .irregular_saving([axes](Nd4jEncoding& call, const Node& node) { spell_window(call, node, axes); })
+      .irregular_saving([axes](Nd4jEncoding& call, const Node& node) { encode_window(call, node, axes); })
       .sample({around({2, sizes.channels}, sizes.side, {}), around({}, 3, {4, 5}), SampleInput{{sizes.biases}}},
               {{"padding", 1}})
       .sample({around({2}, 6, {sizes.channels}), around({5}, 3, {4})},

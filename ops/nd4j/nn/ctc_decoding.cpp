@@ -113,11 +113,11 @@ void decode(const Operands& on, const Call& call) {
         if (call.flag("normalize")) normalizer += std::accumulate(scores.begin(), scores.end(), kNever, log_sum);
       }
       for (int64_t rank = 0; rank < std::min(count, std::ssize(search.beams)); ++rank) {
-        const int64_t place = example * count + rank;
+        const int64_t position = example * count + rank;
         const std::vector<int64_t> labels = search.labels_of(search.beams[rank]);
-        std::ranges::copy(labels, on.outputs[0].as<int32_t>() + place * time);
-        totals.as<double>()[place] = search.beams[rank].total() - normalizer;
-        on.outputs[2].as<int32_t>()[place] = static_cast<int32_t>(labels.size());
+        std::ranges::copy(labels, on.outputs[0].as<int32_t>() + position * time);
+        totals.as<double>()[position] = search.beams[rank].total() - normalizer;
+        on.outputs[2].as<int32_t>()[position] = static_cast<int32_t>(labels.size());
       }
     }
   });

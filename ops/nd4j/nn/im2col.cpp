@@ -6,7 +6,7 @@ namespace ndg::core {
 namespace {
 
 // Places in a padded axis, as [window, count].
-Var window_places(Builder& builder, const Sliding& sliding, size_t axis, const Dim& count) {
+Var window_indices(Builder& builder, const Sliding& sliding, size_t axis, const Dim& count) {
   return expand(count_to(builder, sliding.window[axis]) * size_value(builder, sliding.dilations[axis]), 1) +
          count_to(builder, count) * size_value(builder, sliding.strides[axis]);
 }
@@ -18,7 +18,7 @@ Var patches(Var x, int64_t first, const Sliding& sliding, const Var& margin) {
     const Dim size = x.size(first + axis);
     require(size >= sliding.span(axis), "a window of {} with dilations {} does not fit a size of {} with its padding",
             sliding.window, sliding.dilations, size);
-    x = take(x, window_places(x.builder(), sliding, axis, (size - sliding.span(axis)) / sliding.strides[axis] + 1),
+    x = take(x, window_indices(x.builder(), sliding, axis, (size - sliding.span(axis)) / sliding.strides[axis] + 1),
              first + axis);
   }
   return x;
@@ -55,7 +55,7 @@ Var columns_to_image(const Inputs& x, const Call& call) {
     const Dim padded = max(sliding.before[axis] + size[axis], (count - 1) * sliding.strides[axis] + sliding.span(axis));
     const Dims shape =
         joined(joined(slice(result.shape(), 0, axis + 2), {padded}), slice(result.shape(), axis + 4, result.rank()));
-    result = put(full(x.builder, {x[0].dtype(), shape}, 0), window_places(x.builder, sliding, axis, count), result,
+    result = put(full(x.builder, {x[0].dtype(), shape}, 0), window_indices(x.builder, sliding, axis, count), result,
                  "add", axis + 2);
     result = narrow(result, axis + 2, sliding.before[axis], size[axis]);
   }
@@ -78,7 +78,7 @@ Var dilate(const Inputs& x, const Call& call) {
 }
 
 // ND4J gives the strides and the dilations for all four axes, as iargs or as inputs.
-void place_dilation_arguments(Nd4jCall& call) {
+void bind_dilation_arguments(Nd4jCall& call) {
   if (call.inputs.size() != 4) return;
   call.take_input(3, "all_dilations");
   call.take_input(2, "all_strides");
@@ -97,16 +97,16 @@ Var dilate_as_nd4j(const Inputs& x, const Call& call) {
   return x.builder.call(spatial, x.all, Attributes(spatial.attribute_specs, named)).front();
 }
 
-Vars max_pool_with_places(const Inputs& x, const Call& call) {
+Vars max_pool_with_argmax(const Inputs& x, const Call& call) {
   const int64_t first = call.flag("channels_last") ? 1 : 2;
   const Sliding sliding = sliding_over(x[0], first, call);
   const Dims example = joined({1}, slice(x[0].shape(), 1, 4));
-  const Var places = reshape(count_to(x.builder, product(example)), example);
+  const Var positions = reshape(count_to(x.builder, product(example)), example);
   const Var values = patches(x[0], first, sliding, number_like(x[0], Scalar::lowest(x[0].dtype())));
   const Var largest = reduce("reduce_max", values, {first, first + 2}, true);
   const Var candidates = compute(
       "places of the largest",
-      {values, largest, patches(places, first, sliding, number_like(places, Scalar::highest(DType::Int64)))},
+      {values, largest, patches(positions, first, sliding, number_like(positions, Scalar::highest(DType::Int64)))},
       [](Terms& t) { return select((t[0] == t[1]) | is_nan(t[0]), t[2], std::numeric_limits<int64_t>::max()); });
   const Var found = reduce("reduce_min", candidates, {first, first + 2});
   return {reshape(largest, found.shape()), cast(found, call.dtype("dtype"))};
@@ -179,7 +179,7 @@ void declare_nd4j_im2col(Registry& registry) {
       .inputs({{"x", TypeSet::Floating}, {"weights", TypeSet::Floating}})
       .attributes({attr::integer("padding_mode", 0).iarg(0), attr::integers("all_dilations", 1).iargs(1, 4),
                    attr::integers("all_strides", 1).iargs(5, 4)})
-      .irregular_nd4j(place_dilation_arguments)
+      .irregular_nd4j(bind_dilation_arguments)
       .composite(dilate_as_nd4j)
       .sample({image, SampleInput{{2, 3, 6}}}, {{"padding_mode", 1}, {"all_strides", Axes{1, 2, 1, 1}}});
 
@@ -188,7 +188,7 @@ void declare_nd4j_im2col(Registry& registry) {
       "maxpool2d, and the place in its example, in C order, of the first largest element of each window.", 2)
       .inputs({"x"})
       .attributes({attr::flag("channels_last").iarg(10), attr::dtype("dtype", DType::Int64).darg(0)})
-      .composite(max_pool_with_places)
+      .composite(max_pool_with_argmax)
       .sample({image}, {{"window", 2}, {"strides", 2}, {"padding_mode", 1}, {"channels_last", true}});
 
   for (const int axes : {2, 3}) declare_upsampling(registry, axes);

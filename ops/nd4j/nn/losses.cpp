@@ -138,8 +138,8 @@ Var softmax_cross_entropy(const Var& logits, const Var& labels, const Call& call
 Var sparse_cross_entropy(const Inputs& x, const Call& call) {
   call.expect_rank_from(1, 1);
   call.expect_shape(0, slice(x[1].shape(), 0, x[1].rank() - 1));
-  const Var places = invoke(ops::check_labels, {cast(x[0], DType::Int64)}, {{"classes", x[1].size(-1)}});
-  const Var chosen = invoke("take_along_axis", {invoke("log_softmax", {x[1]}), expand(places, -1)}, {{"axis", -1}});
+  const Var indices = invoke(ops::check_labels, {cast(x[0], DType::Int64)}, {{"classes", x[1].size(-1)}});
+  const Var chosen = invoke("take_along_axis", {invoke("log_softmax", {x[1]}), expand(indices, -1)}, {{"axis", -1}});
   return invoke("neg", {reshape(chosen, x[0].shape())});
 }
 

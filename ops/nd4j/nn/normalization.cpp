@@ -72,7 +72,7 @@ Var batchnorm(const Inputs& x, const Call& call) {
 }
 
 // ND4J passes beta in gamma's place when there is no gamma.
-void place_gamma_and_beta(Nd4jCall& call) {
+void bind_gamma_and_beta(Nd4jCall& call) {
   if (call.iargs.size() < 2) return;
   const bool scales = call.iargs[0] != 0;
   const bool offsets = call.iargs[1] != 0;
@@ -179,7 +179,7 @@ void declare_nd4j_normalization(Registry& registry) {
                optional("gamma", TypeSet::Floating),
                optional("beta", TypeSet::Floating)})
       .attributes({attr::integers("axes", -1).iargs(2), attr::number("epsilon", 1e-5).targ(0)})
-      .irregular_nd4j(place_gamma_and_beta)
+      .irregular_nd4j(bind_gamma_and_beta)
       .irregular_saving([](Nd4jEncoding& call, const Node&) {
         const std::vector<bool> is_given = call.drop_absent(3, 2);
         call.iargs.resize(std::max<size_t>(call.iargs.size(), 2));

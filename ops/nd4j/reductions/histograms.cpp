@@ -17,12 +17,12 @@ Var one_hot(const Inputs& x, const Call& call) {
   const auto value = [&](size_t input, const char* name) {
     return x[input] ? reshape(cast(x[input], dtype), {}) : full(x.builder, {dtype, {}}, call.scalar(name));
   };
-  const Var places = along_axis(count_to(x.builder, call.size("depth")), axis, rank);
-  return select(invoke("equals", {cast(expand(x[0], axis), DType::Int64), places}), value(1, "on"), value(2, "off"));
+  const Var indices = along_axis(count_to(x.builder, call.size("depth")), axis, rank);
+  return select(invoke("equals", {cast(expand(x[0], axis), DType::Int64), indices}), value(1, "on"), value(2, "off"));
 }
 
 // With the width as an input, the first integer is the dtype.
-void place_mask_arguments(Nd4jCall& call) {
+void bind_mask_arguments(Nd4jCall& call) {
   if (call.inputs.size() > 1 && !call.iargs.empty()) call.iargs.insert(call.iargs.begin(), 0);
   if (call.inputs.size() > 1 && !call.dargs.empty()) call.iargs.clear();
 }
@@ -44,9 +44,9 @@ Var bin_count_length(const Inputs& x, const Call& call) {
 
 Var bin_count(const Inputs& x, const Call& call) {
   const Dim& length = call.size("length");
-  const size_t place = is_as_tensorflow(x) ? 3 : 1;
-  const Var weights = x[place] && product(x[place].shape()) > 0 ? x[place] : Var();
-  if (weights) call.expect_shape(place, x[0].shape());
+  const size_t position = is_as_tensorflow(x) ? 3 : 1;
+  const Var weights = x[position] && product(x[position].shape()) > 0 ? x[position] : Var();
+  if (weights) call.expect_shape(position, x[0].shape());
   const Var bins = compute("bins in range", {x[0], size_value(x.builder, length)},
                            [](Terms& t) { return select(t[0] < t[1], cast(t[0], DType::Int64), -1); });
   return count_into(bins, weights, length, call.dtype_or("dtype", weights ? weights.dtype() : DType::Int32));
@@ -101,7 +101,7 @@ void declare_nd4j_histograms(Registry& registry) {
       .inputs({"lengths"})
       .attributes(
           {attr::integer("width").iarg(0).or_input(1).optional(), attr::dtype("dtype", DType::Bool).darg(0).iarg(1)})
-      .irregular_nd4j(place_mask_arguments)
+      .irregular_nd4j(bind_mask_arguments)
       .sized_by_data(
           {"width", [](const Inputs& x, const Call&) { return count_spanned_by(cast(x[0], DType::Int64) + -1); }})
       .composite([](const Inputs& x, const Call& call) {

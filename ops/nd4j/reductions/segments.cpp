@@ -16,25 +16,25 @@ class Segments {
     require(count_ >= 0, "attribute 'count': expected 0 or more, got {}", count_);
     slice_ = slice(x[0].shape(), x[1].rank(), x[0].rank());
     const Var checked = take(count_to(x.builder, max(count_, 1)), invoke("max_scalar", {x[1]}, {{"scalar", 0}}), 0);
-    places_ = select(invoke("lessthan_scalar", {x[1]}, {{"scalar", 0}}), size_value(x.builder, count_), checked);
+    positions_ = select(invoke("lessthan_scalar", {x[1]}, {{"scalar", 0}}), size_value(x.builder, count_), checked);
   }
 
   Var combine(const Var& x, const char* how, Scalar initial) const { return gather_into(slice_, x, how, initial); }
 
   Var sizes() const {
-    const Var sizes = gather_into({}, full(places_.builder(), places_.type(), 1), "add", 0);
+    const Var sizes = gather_into({}, full(positions_.builder(), positions_.type(), 1), "add", 0);
     return along_axis(sizes, 0, std::ssize(slice_) + 1);
   }
 
  private:
   Var gather_into(const Dims& shape, const Var& x, const char* how, Scalar initial) const {
     const Var start = full(x.builder(), {x.dtype(), joined({count_ + 1}, shape)}, initial);
-    return narrow(put(start, places_, x, how), 0, 0, count_);
+    return narrow(put(start, positions_, x, how), 0, 0, count_);
   }
 
   Dim count_;
   Dims slice_;
-  Var places_;
+  Var positions_;
 };
 
 Var extreme(const Segments& segments, const Var& x, bool is_largest, bool empty_is_zero) {

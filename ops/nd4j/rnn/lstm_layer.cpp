@@ -171,7 +171,7 @@ std::vector<std::string> parameters_of(size_t role, int64_t activation) {
 }
 
 // Only the activations that have an alpha or a beta are given one. They are in the iargs from `first`.
-void place_activation_parameters(Nd4jCall& call, size_t first) {
+void bind_activation_parameters(Nd4jCall& call, size_t first) {
   size_t next = 1;
   for (size_t role = 0; role < kActivationRoles.size() && role + first < call.iargs.size(); ++role) {
     for (const std::string& name : parameters_of(role, call.iargs[role + first])) {
@@ -180,7 +180,7 @@ void place_activation_parameters(Nd4jCall& call, size_t first) {
   }
 }
 
-void spell_activation_parameters(Nd4jEncoding& call, const Node& node, size_t first) {
+void encode_activation_parameters(Nd4jEncoding& call, const Node& node, size_t first) {
   for (size_t role = 0; role < kActivationRoles.size(); ++role) {
     for (const std::string& name : parameters_of(role, call.iargs[role + first]))
       call.targs.push_back(node.attributes.scalar(name));
@@ -189,7 +189,7 @@ void spell_activation_parameters(Nd4jEncoding& call, const Node& node, size_t fi
 }
 
 // Flags say which optional inputs there are.
-void place_lstm_arguments(Nd4jCall& call) {
+void bind_lstm_arguments(Nd4jCall& call) {
   for (size_t input = Bias; input <= Peepholes && input - Bias < call.bargs.size(); ++input) {
     if (!call.bargs[input - Bias]) {
       if (input <= call.inputs.size()) call.inputs.insert(call.inputs.begin() + static_cast<ptrdiff_t>(input), kAbsent);
@@ -197,13 +197,13 @@ void place_lstm_arguments(Nd4jCall& call) {
       require(input < call.inputs.size(), "bargs[{}] promises an input that is missing", input - Bias);
     }
   }
-  place_activation_parameters(call, 2);
+  bind_activation_parameters(call, 2);
 }
 
-void spell_lstm_arguments(Nd4jEncoding& call, const Node& node) {
+void encode_lstm_arguments(Nd4jEncoding& call, const Node& node) {
   for (size_t flag = 0; const bool is_given : call.drop_absent(Bias, Peepholes - Bias + 1))
     call.bargs[flag++] = is_given;
-  spell_activation_parameters(call, node, 2);
+  encode_activation_parameters(call, node, 2);
 }
 
 Vars lstm_layer_cell(const Inputs& x, const Call& call) {
@@ -219,16 +219,16 @@ Vars lstm_layer_cell(const Inputs& x, const Call& call) {
   return results;
 }
 
-void place_cell_arguments(Nd4jCall& call) {
+void bind_cell_arguments(Nd4jCall& call) {
   if (!call.bargs.empty() && !call.bargs[0] && call.inputs.size() > Bias)
     call.inputs.insert(call.inputs.begin() + Bias, kAbsent);
-  place_activation_parameters(call, 0);
+  bind_activation_parameters(call, 0);
 }
 
-void spell_cell_arguments(Nd4jEncoding& call, const Node& node) {
+void encode_cell_arguments(Nd4jEncoding& call, const Node& node) {
   const std::vector<bool> is_given = call.drop_absent(Bias, 4);
   call.bargs = {is_given.front(), is_given.back()};
-  spell_activation_parameters(call, node, 0);
+  encode_activation_parameters(call, node, 0);
 }
 
 OpDecl& with_activation_attributes(OpDecl& op, int first) {
@@ -269,8 +269,8 @@ void declare_nd4j_lstm_layer(Registry& registry) {
   with_activation_attributes(layer, 2)
       .attributes({attr::flag("return_sequence", true).barg(5), attr::flag("return_last_output").barg(6),
                    attr::flag("return_last_cell").barg(7)})
-      .irregular_nd4j(place_lstm_arguments)
-      .irregular_saving(spell_lstm_arguments)
+      .irregular_nd4j(bind_lstm_arguments)
+      .irregular_saving(encode_lstm_arguments)
       .composite(lstm_layer)
       .sample({small({5, 3, 6}), small({6, 16}), small({4, 16}), small({16})})
       .sample({small({3, 6, 5}), small({2, 6, 16}), small({2, 4, 16}), std::nullopt,
@@ -290,8 +290,8 @@ void declare_nd4j_lstm_layer(Registry& registry) {
                optional("initial_output", kReal),
                optional("initial_cell", kReal),
                optional("peepholes", kReal)})
-      .irregular_nd4j(place_cell_arguments)
-      .irregular_saving(spell_cell_arguments)
+      .irregular_nd4j(bind_cell_arguments)
+      .irregular_saving(encode_cell_arguments)
       .composite(lstm_layer_cell)
       .sample({small({3, 6}), small({6, 16}), small({4, 16}), small({16}), small({3, 4}), small({3, 4}), small({12})});
 }
