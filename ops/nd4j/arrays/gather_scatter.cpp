@@ -4,6 +4,7 @@
 #include "ops/compose.h"
 #include "ops/families.h"
 #include "ops/nd4j/counted_lists.h"
+#include "ops/nd4j/encoding.h"
 #include "ops/rows.h"
 
 namespace ndg::core {

@@ -5,6 +5,7 @@
 #include "ir/array_list.h"
 #include "loops/loops.h"
 #include "ops/families.h"
+#include "ops/nd4j/binding.h"
 
 namespace ndg::core {
 namespace {

@@ -4,6 +4,7 @@
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/nd4j/binding.h"
 
 namespace ndg::core {
 namespace {

@@ -1,5 +1,6 @@
 // Ops that lay the windows of an image side by side, or work on them so, and those that enlarge each pixel.
 #include "ops/families.h"
+#include "ops/nd4j/binding.h"
 #include "ops/nd4j/nn/windows.h"
 
 namespace ndg::core {

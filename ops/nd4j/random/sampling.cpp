@@ -2,6 +2,7 @@
 #include "loops/loops.h"
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/nd4j/binding.h"
 #include "ops/nd4j/random/draws.h"
 
 namespace ndg::core {

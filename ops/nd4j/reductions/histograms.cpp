@@ -1,6 +1,7 @@
 // Ops that count elements into bins, or turn indices into masks.
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/nd4j/binding.h"
 
 namespace ndg::core {
 namespace {
