@@ -7,23 +7,23 @@
 
 namespace ndg::core {
 
-// A list of arrays of any shapes, whose entries may be unset. A copy shares its blocks of entries with the original, so
-// that a loop that makes a new list on each step does not copy the whole of it each time.
+// An ArrayList holds arrays of any shapes, and its entries may be unset. A copy shares its blocks of entries with the
+// original, so that a loop that makes a new list on each step does not copy the whole of it each time.
 class ArrayList {
  public:
   static constexpr int64_t kMaxLength = 1 << 24;
 
   int64_t size() const { return size_; }
-  // Null if the entry is unset.
+  // Returns null if the entry is unset.
   const NDArray* find(int64_t index) const;
-  // Fails if it is.
+  // Fails if the entry is unset.
   const NDArray& at(int64_t index) const;
 
   // Both lengthen the list if they must.
   void grow_to(int64_t size);
   void set(int64_t index, const NDArray& array);
 
-  // What is stacked from no entries is of this dtype, and has these sizes after its first.
+  // An array that is stacked from no entries has this dtype, and these sizes after its first.
   DType dtype = DType::Float32;
   Shape entry_shape;
 
@@ -32,7 +32,7 @@ class ArrayList {
   using Block = std::vector<std::shared_ptr<const NDArray>>;
 
   int64_t size_ = 0;
-  std::vector<std::shared_ptr<Block>> blocks_;  // Null where no entry is set.
+  std::vector<std::shared_ptr<Block>> blocks_;  // A block is null if none of its entries is set.
 };
 
 }  // namespace ndg::core

@@ -8,7 +8,7 @@
 namespace ndg::core {
 namespace {
 
-// Lists of axes, sizes and paddings are short. A longer input is data in the wrong place.
+// Lists of axes, sizes and paddings are short, so a longer input is probably data that was passed by mistake.
 constexpr int64_t kMaxListLength = 1 << 16;
 
 std::optional<Dim> as_integer(const AttributeValue& value) {
@@ -147,7 +147,7 @@ const AttributeValue& Attributes::get(std::string_view name) const {
   return values_.empty() ? specs_[index].default_value : values_[index];
 }
 
-// A number that is a size is held as one.
+// A number attribute that was set from a symbolic size is stored as an Integer.
 Scalar Attributes::scalar(std::string_view name) const {
   const AttributeValue& value = required(name);
   return value.type() == AttributeType::Integer ? value.as<Dim>().value() : value.as<Scalar>();

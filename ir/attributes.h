@@ -13,7 +13,7 @@
 
 namespace ndg::core {
 
-// In the order of AttributeValue's alternatives.
+// These are in the order of AttributeValue's alternatives.
 enum class AttributeType : uint8_t { Unset, Flag, Integer, Number, Integers, DType, Text, Numbers };
 std::string_view format_as(AttributeType type);
 
@@ -38,11 +38,12 @@ class AttributeValue {
   const T& as() const {
     return std::get<T>(value_);
   }
-  // The same value as another type, if nothing is lost: 1 is a flag, a number and a list, and "int8" is a dtype.
+  // Returns the same value as another type, if nothing is lost: 1 is a flag, a number and a list, and "int8" is a
+  // dtype.
   std::optional<AttributeValue> converted_to(AttributeType wanted) const;
 
   std::string describe() const;
-  // Equal only for values that are so for every shape.
+  // Two keys are equal only if the values are equal for every shape.
   std::string key() const;
 
  private:
@@ -51,7 +52,7 @@ class AttributeValue {
 
 using NamedAttributes = std::vector<std::pair<std::string, AttributeValue>>;
 
-// Where ND4J's positional convention keeps an attribute.
+// Says where ND4J's positional convention keeps an attribute.
 struct Nd4jPosition {
   enum class List : uint8_t { IArgs, TArgs, BArgs, DArgs };
   static constexpr int kRest = -1;
@@ -66,7 +67,7 @@ struct AttributeSpec {
   AttributeType type;
   AttributeValue default_value{};
   bool may_be_unset = false;
-  std::vector<Nd4jPosition> positions{};  // The first that a call fills counts.
+  std::vector<Nd4jPosition> positions{};  // The first position that a call fills is used.
   int input = -1;
 
   bool is_required() const { return default_value.type() == AttributeType::Unset && !may_be_unset; }
@@ -115,12 +116,12 @@ inline AttributeSpec text(std::string name, AttributeValue value = {}) {
 class Attributes {
  public:
   Attributes() = default;
-  // The defaults, and then `named`. The specs must outlive this.
+  // Starts from the defaults, and then sets `named`. The specs must outlive this object.
   explicit Attributes(std::span<const AttributeSpec> specs, const NamedAttributes& named = {});
 
   size_t index_of(std::string_view name) const;
   void set(size_t index, const AttributeValue& value);
-  // From the elements of an input, which waits for its device.
+  // Sets an attribute from the elements of an input, and so waits for that input's device.
   void read(size_t index, const NDArray& input);
   Attributes bound(SizeBinding binding) const;
   void check_required() const;
@@ -133,7 +134,7 @@ class Attributes {
   const Dims& sizes(std::string_view name) const { return typed<Dims>(name); }
   Axes integers(std::string_view name) const { return to_shape(sizes(name)); }
   Scalar scalar(std::string_view name) const;
-  // A number that is whole. Unlike scalar(), it records no guard if the number is a size.
+  // Returns a number that is whole. Unlike scalar(), it records no guard if the number is a size.
   std::optional<Dim> whole_number(std::string_view name) const;
   const std::vector<double>& numbers(std::string_view name) const { return typed<std::vector<double>>(name); }
   double number(std::string_view name) const { return scalar(name).to_double(); }
@@ -142,11 +143,11 @@ class Attributes {
   DType dtype_or(std::string_view name, DType otherwise) const { return has(name) ? dtype(name) : otherwise; }
   const std::string& text(std::string_view name) const { return typed<std::string>(name); }
 
-  // The place of a text among those allowed.
+  // Returns the index of the attribute's text among those allowed.
   size_t choice(std::string_view name, std::initializer_list<std::string_view> allowed) const;
 
   std::span<const AttributeSpec> specs() const { return specs_; }
-  // Equal for equal values of the same specs.
+  // The text is equal for equal values of the same specs, so it can be a cache key.
   friend std::string format_as(const Attributes& attributes);
 
  private:
@@ -157,7 +158,7 @@ class Attributes {
   const AttributeValue& required(std::string_view name) const;
 
   std::span<const AttributeSpec> specs_;
-  std::vector<AttributeValue> values_;  // Empty while all have their defaults.
+  std::vector<AttributeValue> values_;  // This is empty while all the attributes have their defaults.
 };
 
 }  // namespace ndg::core

@@ -1,4 +1,4 @@
-// From the arguments that a caller or a file gives, to an op's inputs and attributes.
+// Binds the arguments that a caller or a file gives to an op's inputs and attributes.
 #pragma once
 
 #include "ir/attributes.h"
@@ -14,16 +14,16 @@ struct AttributeInput {
   int input;
 };
 
-// It needs only the number of the given inputs, so a graph's nodes are bound as they are loaded.
+// A binding depends only on the number of the given inputs, so a graph's nodes are bound as they are loaded.
 struct Binding {
   Attributes attributes;
-  SmallVector<int> operands;  // For each declared input, which of the given ones it is, or kAbsent.
+  SmallVector<int> operands;  // Each is the index of a given input, or kAbsent.
   SmallVector<AttributeInput, 2> attribute_inputs;
 };
 
 Binding bind_named(const OpDecl& op, size_t input_count, const NamedAttributes& named);
 
-// The operands of a call that gives this many inputs in their declared order.
+// Returns the operands of a call that gives this many inputs in their declared order.
 SmallVector<int> operands_in_order(size_t count);
 // Moves the operands that stand for attributes to `attribute_inputs`. An attribute that is given by name takes no
 // input.

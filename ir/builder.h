@@ -11,7 +11,7 @@ namespace ndg::core {
 
 class Builder;
 
-// A value that is being traced. It has a dtype and a shape, and never data. By default it is absent.
+// A Var is a value that is being traced. It has a dtype and a shape, and never data. By default it is absent.
 class Var {
  public:
   Var() = default;
@@ -29,14 +29,14 @@ class Var {
   friend class Builder;
 
   Builder* builder_ = nullptr;
-  size_t depth_ = 0;  // Of its region.
+  size_t depth_ = 0;  // This is the nesting depth of the region that made the value.
   ValueId id_ = kAbsent;
   Type type_;
 };
 
 using Vars = std::vector<Var>;
 
-// What a composite is given. An input past the last is absent.
+// These are the inputs of a composite. An input past the last is absent.
 struct Inputs {
   Builder& builder;
   Vars all;
@@ -55,7 +55,7 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
 
   Var input(const Type& type);
-  // An absent one stays so.
+  // Makes an input of the type of each model. An absent model gives an absent Var.
   Vars inputs_like(const Vars& models);
   Var constant(const NDArray& array);
   Vars call(const OpDecl& op, const Vars& inputs, Attributes attributes);
@@ -73,7 +73,7 @@ class Builder {
  protected:
   // Adds a node that is in no region, and is not expanded. A subclass may give equal values that cost less.
   virtual Vars add_op(const Call& call, const Vars& inputs, const Types& outputs);
-  // Whether a composite outside any region stays one node, for which the subclass has a kernel.
+  // Returns whether a composite outside any region stays one node, for which the subclass has a kernel.
   virtual bool keeps_whole(const Call& /*call*/) const { return false; }
   Graph& graph() { return scopes_.front().graph; }
   Var var_of(ValueId id);
@@ -82,7 +82,7 @@ class Builder {
   struct Scope {
     Graph graph;
     ValueIds captures;
-    std::unordered_map<ValueId, ValueId> captured;  // From the enclosing scope's values to this one's.
+    std::unordered_map<ValueId, ValueId> captured;  // This maps the enclosing scope's values to this scope's.
   };
 
   Var new_var(const Type& type, ValueInfo::Role role);

@@ -15,19 +15,19 @@ namespace ndg::core {
 
 class SizeTrace;
 
-// The values of all a trace's expressions, for one set of input sizes.
+// Holds the values of all a trace's expressions, for one set of input sizes.
 using SizeBinding = std::span<const int64_t>;
 
-// A number, or an expression in the inputs' sizes. Comparing one, or asking for its number, records a guard.
+// A Dim is a number, or an expression in the inputs' sizes. Comparing one, or asking for its number, records a guard.
 class Dim {
  public:
   Dim(int64_t number = 0) : number_(number) {}
 
   int64_t value() const;
-  // The number for the shape being traced. It records no guard, so nothing that is kept may depend on it.
+  // Returns the number for the shape being traced. It records no guard, so nothing that is kept may depend on it.
   int64_t current() const { return number_; }
   Dim bound(SizeBinding binding) const { return trace_ != nullptr ? binding[expression_] : number_; }
-  // These two speak of every shape, so they record no guard either.
+  // These two hold for every shape, so they record no guard either.
   bool is_fixed() const { return trace_ == nullptr; }
   bool is(const Dim& other) const { return identity() == other.identity(); }
   std::pair<bool, int64_t> identity() const { return {is_fixed(), is_fixed() ? number_ : expression_}; }
@@ -35,7 +35,7 @@ class Dim {
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
-  friend Dim operator/(const Dim& a, const Dim& b);  // Rounds down.
+  friend Dim operator/(const Dim& a, const Dim& b);  // The quotient is rounded down.
   friend Dim max(const Dim& a, const Dim& b);
   friend Dim min(const Dim& a, const Dim& b);
   friend bool operator==(const Dim& a, const Dim& b);
@@ -67,7 +67,7 @@ class SizeTrace {
   SizeTrace& operator=(const SizeTrace&) = delete;
 
   Dim new_symbol(int64_t current);
-  // The binding for other values of the symbols, in the order of their making; nothing if they fail a guard.
+  // Returns the binding for other values of the symbols, in the order of their making, or nothing if they fail a guard.
   std::optional<std::vector<int64_t>> bind(std::span<const int64_t> symbols) const;
 
   static Dim apply(Operation operation, const Dim& a, const Dim& b);
@@ -75,7 +75,7 @@ class SizeTrace {
  private:
   struct Expression {
     Operation operation;
-    int64_t a;  // An earlier expression, a symbol's index, or a number.
+    int64_t a;  // This is an earlier expression, a symbol's index, or a number.
     int64_t b;
     int64_t traced;
   };
@@ -83,7 +83,7 @@ class SizeTrace {
   // Products are kept in one form, so that a reshape's -1 comes out as a number where it always is one.
   struct Monomial {
     int64_t coefficient = 1;
-    SmallVector<int> factors{};  // Sorted.
+    SmallVector<int> factors{};  // These are sorted.
   };
 
   int intern(const Expression& expression);

@@ -13,12 +13,12 @@
 
 namespace ndg::core {
 
-using ValueId = int;  // An index into Graph::values, or kAbsent.
+using ValueId = int;  // This is an index into Graph::values, or kAbsent.
 using ValueIds = SmallVector<ValueId>;
 
 inline constexpr int64_t kAnySize = -1;
 
-// Work on regions is recursive.
+// Regions are processed recursively, so their depth must fit the stack.
 inline constexpr int kMaxRegionDepth = 64;
 
 struct ValueInfo {
@@ -26,11 +26,12 @@ struct ValueInfo {
 
   std::string name{};
   Role role = Role::Computed;
-  // What is known or declared. A result is cast to a declared dtype. A declared input's size may be kAnySize.
+  // These two are set if they are known or declared. A result is cast to a declared dtype. A declared input's size may
+  // be kAnySize.
   std::optional<DType> dtype{};
   std::optional<Dims> shape{};
-  Value contents{};                       // Of a constant or a trainable.
-  std::vector<std::string> size_names{};  // What the file calls the sizes that may vary, by axis.
+  Value contents{};                       // Only a constant or a trainable has this.
+  std::vector<std::string> size_names{};  // These are the file's names for the sizes that may vary, by axis.
 
   bool is_typed() const { return dtype && shape; }
   Type type() const { return {dtype.value(), shape.value()}; }
@@ -38,7 +39,8 @@ struct ValueInfo {
 
 struct Graph;
 
-// A graph inside a node. Its inputs are the node's arguments to it, and then the outer values that it captures.
+// A Region is a graph inside a node. Its inputs are the node's arguments to it, and then the outer values that it
+// captures.
 struct Region {
   std::shared_ptr<const Graph> graph;
   ValueIds captures;
@@ -47,7 +49,8 @@ struct Region {
 struct Node {
   enum class Kind : uint8_t {
     Op,
-    // Expression ops that run as one loop. The region captures their inputs, and its last node gives the outputs.
+    // The node is a group of expression ops that run as one loop. The region captures their inputs, and its last node
+    // gives the outputs.
     Fused,
     // The input is the condition, and the regions are for true and for false.
     If,
@@ -69,7 +72,7 @@ struct Node {
   std::vector<Region> regions{};
   size_t carried = 0;
 
-  std::string_view source_op{};  // In a compiled graph, the op of the node that it came from.
+  std::string_view source_op{};  // In a compiled graph, this names the op that the node came from.
   bool is_from_batch_norm = false;
 
   // Takes the inputs and attributes of a call, whose arguments are `given`.
@@ -77,14 +80,14 @@ struct Node {
   bool is(ops::Handle handle) const;
   bool is_random() const;
   bool is_view() const;
-  // Every value that it reads, with repeats.
+  // Returns every value that the node reads, with repeats.
   ValueIds uses() const;
   std::string_view op_name() const;
-  // As errors name it: "node 'dense' (matmul)".
+  // Names the node as error messages do: "node 'dense' (matmul)".
   std::string describe() const;
 };
 
-// What an updater remembers about one weight.
+// Holds what an updater remembers about one weight.
 struct UpdaterState {
   std::string weight;
   std::vector<std::pair<std::string, NDArray>> arrays;
@@ -96,17 +99,18 @@ struct Graph {
   ValueIds inputs;
   ValueIds outputs;
   ValueIds losses;                     // Training lowers the sum of their elements.
-  std::string training_configuration;  // As ND4J's JSON, or empty.
+  std::string training_configuration;  // This is ND4J's JSON, or empty.
   std::vector<UpdaterState> updater_states;
-  // It comes from a SystemML plan that reads, writes or prints. The files are never part of the graph.
+  // This is set if the graph comes from a SystemML plan that reads, writes or prints. The files are never part of the
+  // graph.
   bool needs_files = false;
 
   ValueId add_value(ValueInfo info);
   // Puts the nodes in order, keeping the present one where it can. Fails for a cycle, or a value that nothing gives.
   void sort_nodes();
-  // The computed values that no node reads.
+  // Returns the computed values that no node reads.
   ValueIds unread_values() const;
-  // The nodes that the wanted values depend on, in order.
+  // Returns the nodes that the wanted values depend on, in order.
   std::vector<const Node*> nodes_leading_to(const ValueIds& wanted) const;
   // Removes the nodes that the outputs do not depend on, and the constants that are then unread.
   void prune();

@@ -14,7 +14,7 @@ struct Nd4jCall;
 struct Nd4jEncoding;
 struct Node;
 
-// ND4J's numbered ops. A number is unique only within its type.
+// These are the types of ND4J's numbered ops. A number is unique only within its type.
 enum class LegacyType : int8_t {
   TransformFloat = 0,
   TransformSame = 1,

@@ -15,7 +15,7 @@
 
 namespace ndg::core {
 
-// Numeric takes booleans too. All but List are of arrays.
+// Numeric takes booleans too. Every set but List describes arrays.
 enum class TypeSet : uint8_t { Any, Numeric, Floating, Integer, Text, List };
 bool accepts(TypeSet set, DType dtype);
 std::string_view format_as(TypeSet set);
@@ -36,13 +36,13 @@ inline InputSpec variadic(const char* name, TypeSet types = TypeSet::Numeric) { 
 // Only pure ops may be folded or merged. The results of all but views are fresh, dense and writable.
 enum class Behaviour : uint8_t { Pure, Random, Effect, View };
 
-// An input for the generic tests, which fill it from [low, high) and try each dtype that it does not fix.
+// Describes an input for the generic tests, which fill it from [low, high) and try each dtype that it does not fix.
 struct SampleInput {
   Shape shape;
   double low = -4;
   double high = 4;
   std::optional<DType> dtype{};
-  double diagonal = 0;  // Added along that of the last two axes, for an op that needs a well-conditioned matrix.
+  double diagonal = 0;  // This is added along the diagonal, for an op that needs a well-conditioned matrix.
 };
 
 struct Sample {
@@ -50,12 +50,12 @@ struct Sample {
   NamedAttributes attributes{};
 };
 
-// What a kernel works on. The runner holds the guards.
+// These are a kernel's inputs and outputs. The caller keeps their memory accessible while the kernel runs.
 struct Operands {
   Device device;
-  SmallVector<View, 4> inputs;   // Of any strides. An absent one has no data.
-  SmallVector<View, 2> outputs;  // Dense, and apart from the inputs.
-  // For a kernel with no shape function: makes its next output.
+  SmallVector<View, 4> inputs;   // These have any strides, and an absent one has no data.
+  SmallVector<View, 2> outputs;  // These are dense, and do not overlap the inputs.
+  // A kernel with no shape function calls this to make its next output.
   std::function<View(DType, const Shape&)> allocate;
 };
 
@@ -71,7 +71,7 @@ struct CompositeBody {
 };
 
 struct KernelBody {
-  ShapeFunction infer;  // Empty if a size is known only once the kernel has run.
+  ShapeFunction infer;  // This is empty if a size is known only once the kernel has run.
   // A core op has none, since each back end's table holds its kernels. A user's op and work on the host bring their
   // own.
   std::function<void(const Operands&, const Call&)> run{};
@@ -79,7 +79,8 @@ struct KernelBody {
   bool is_host_work = false;
 };
 
-// Other strides over the first input's buffer. If `look` returns nothing, it is given a C-order copy instead.
+// A view gives other strides over the first input's buffer. If `look` returns nothing, it is called again on a copy in
+// C order.
 struct ViewBody {
   ShapeFunction infer;
   std::function<std::optional<NDArray>(const NDArray&, const Shape& result, const Call&)> look;
@@ -93,8 +94,8 @@ struct ListBody {
 // Makes or takes apart a sparse matrix. It is never traced, and its sparse rule serves all its calls.
 struct SparseBody {};
 
-// Runs a call that has a sparse input. Without one, an expression works on the stored entries, a composite passes the
-// matrix on to its calls, and any other op refuses it.
+// A sparse rule runs a call that has a sparse input. Without one, an expression works on the stored entries, a
+// composite passes the matrix on to its calls, and any other op refuses it.
 struct SparseCall;
 using SparseRule = Values (*)(const SparseCall&);
 
@@ -103,11 +104,10 @@ using SparseRule = Values (*)(const SparseCall&);
 struct DataDependentSize {
   std::string attribute;
   std::function<Var(const Inputs&, const Call&)> trace;
-  size_t max_inputs = SIZE_MAX;  // A call with more has no use for the attribute.
+  size_t max_inputs = SIZE_MAX;  // A call with more inputs has no use for the attribute.
 };
 
-// What a gradient rule is given: a call, its inputs and results, and the results' gradients, of which some may be
-// absent.
+// A gradient rule is given a call, its inputs and results, and the results' gradients, of which some may be absent.
 struct Backward {
   const Call& call;
   Vars x;
@@ -115,14 +115,15 @@ struct Backward {
   Vars dy;
 };
 
-// The gradient of one floating input, or an absent value if it has none. It is then summed over the axes that the input
-// was broadcast along, and cast to its dtype.
+// A rule returns the gradient of one floating input, or an absent value if the input has none. The caller sums the
+// gradient over the axes that the input was broadcast along, and casts it to the input's dtype.
 using GradientRule = std::function<Var(const Backward&, size_t input)>;
 // Gives the gradients of all the inputs at once. An op that may have thousands of inputs has such a rule, since finding
 // each gradient alone would take quadratic time.
 using JointGradientRule = Vars (*)(const Backward&);
 
-// A random op as a draw of booleans, and a pure function of its inputs and that draw. A gradient then reuses the draw.
+// Describes a random op as a draw of booleans, and a pure function of its inputs and that draw. A gradient then reuses
+// the draw.
 struct Masking {
   std::function<Var(const Inputs&, const Call&)> draw;
   std::function<Vars(const Inputs&, const Var& mask, const Call&)> apply;
@@ -153,20 +154,20 @@ struct OpDecl {
   std::vector<StateUpdate> state_updates{};
   Nd4jForm nd4j{};
   std::vector<Sample> samples{};
-  // For an op that is made from another. Files keep the text, from which derive() makes it again.
+  // These are set for an op that is derived from another. Files keep the text, from which derive() makes it again.
   const OpDecl* source = nullptr;
   std::string derivation{};
 
   bool is_variadic() const { return !input_specs.empty() && input_specs.back().arity == Arity::Variadic; }
   bool is_expression() const { return std::holds_alternative<ExpressionBody>(body); }
   bool is_host_work() const;
-  // Whether it works on lists or sparse matrices, which samples and plans do not hold.
+  // Returns whether the op works on lists or sparse matrices, which samples and plans do not hold.
   bool is_beyond_arrays() const {
     return std::holds_alternative<ListBody>(body) || std::holds_alternative<SparseBody>(body);
   }
   bool has_attribute(std::string_view attribute) const;
   bool needs_size_from_data(const Attributes& attributes, size_t inputs) const;
-  // Whether a size of the results of such a call is known only once it has run.
+  // Returns whether a size of the results of such a call is known only once it has run.
   bool sizes_depend_on_data(const Attributes& attributes, size_t inputs) const;
 
   // A declaration is a chain of these.

@@ -5,7 +5,7 @@
 
 namespace ndg::core {
 
-// What an op's sparse rule is given. Unlike a composite it sees data, since that decides the count of entries.
+// A sparse rule is given this. Unlike a composite, the rule sees data, since data decides the count of entries.
 struct SparseCall {
   const Call& call;
   const Values& inputs;

@@ -9,7 +9,7 @@
 
 namespace ndg::core {
 
-// An expression op, traced for one call.
+// Holds an expression op, traced for one call.
 struct Loop {
   Program program;
   Dims shape;
@@ -17,8 +17,8 @@ struct Loop {
   std::optional<Draw> own_draw;
 };
 
-// What an expression op writes its formula with: x[i] is an element of input i. The formula is evaluated at every
-// index of one shape, which starts as that to which all the inputs broadcast.
+// An expression op writes its formula with Terms, where x[i] is an element of input i. The formula is evaluated at
+// every index of one shape, which starts as that to which all the inputs broadcast.
 class Terms {
  public:
   using Source = std::function<Expr(size_t input)>;
@@ -40,10 +40,10 @@ class Terms {
   // A formula is written afresh for each run, so a size in it needs no guard.
   static Expr number(const Dim& size) { return Expr::parameter(size.current()); }
 
-  // The outputs of a finished formula of the same inputs.
+  // Returns the outputs of a finished formula of the same inputs.
   Exprs evaluate(const Program& program);
 
-  // For an op with a seed of its own, which leaves the process's generator alone.
+  // An op with a seed of its own calls this, and so leaves the process's generator alone.
   void use_draw(const Draw& draw) { own_draw_ = draw; }
 
   Loop finish(const Exprs& outputs) const;

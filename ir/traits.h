@@ -26,7 +26,7 @@ enum class PrecisionClass : uint8_t {
 // arithmetic on sizes would differ from the op's.
 using SizeRule = std::optional<Dim> (*)(const std::array<Dim, 3>& elements);
 
-// The ops that take one operand of a binary op as the attribute `scalar`.
+// Holds the ops that take one operand of a binary op as the attribute `scalar`.
 struct ScalarForms {
   std::optional<ops::Handle> first{};
   std::optional<ops::Handle> second{};

@@ -26,10 +26,10 @@ using Types = SmallVector<Type, 1>;
 std::string format_as(const Type& type);
 Type type_of(const NDArray& array);
 Type type_of(const Value& array_or_matrix);
-// In C order. It waits for the array's device.
+// Returns the elements in C order, after waiting for the array's device.
 std::vector<Scalar> scalars_of(const NDArray& array);
 
-// On the host, from its elements in C order.
+// Makes an array on the host from its elements in C order.
 NDArray array_of_scalars(const std::vector<Scalar>& elements, DType dtype, const Shape& shape);
 
 Dims to_dims(const Shape& shape);
@@ -38,10 +38,10 @@ Dims bound(const Dims& dims, SizeBinding binding);
 Dim product(const Dims& dims);
 Dims slice(const Dims& dims, int64_t begin, int64_t end);
 Dims joined(Dims first, const Dims& second);
-// For every shape that a trace serves. Unlike ==, it records no guard.
+// Returns whether the two are equal for every shape that a trace serves. Unlike ==, this records no guard.
 bool always_equal(const Dims& a, const Dims& b);
 
-// By NumPy's rule.
+// Shapes broadcast by NumPy's rule.
 Dims broadcast(const Dims& a, const Dims& b);
 
 // Counts a negative axis from the end. `argument` is what an error calls it.

@@ -11,7 +11,7 @@ namespace ndg::core {
 class ArrayList;
 struct SparseMatrix;
 
-// What an argument, an edge and a C handle hold.
+// A Value is what an argument, an edge of a graph and a C handle hold.
 class Value {
  public:
   enum class Kind { Absent, Dense, List, Sparse };
@@ -34,7 +34,7 @@ class Value {
   const ArrayList& list() const;
   const SparseMatrix& sparse() const;
 
-  // Of an array or a sparse matrix.
+  // These apply to an array or a sparse matrix.
   DType dtype() const;
   Shape shape() const;
   Device home() const;

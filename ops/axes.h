@@ -8,8 +8,8 @@
 
 namespace ndg::core {
 
-// The axes that the attribute "axes" names. If it is unset or ND4J's mark for it, that is all of them; an empty list
-// is none.
+// Returns the axes that the attribute "axes" names. An unset attribute or ND4J's mark means all of them, and an empty
+// list means none.
 inline AxisSet chosen_axes(const Attributes& attributes, int64_t rank) {
   const Axes all_mark = {std::numeric_limits<int32_t>::max()};
   const bool means_all = !attributes.has("axes") || attributes.integers("axes") == all_mark;
@@ -30,7 +30,7 @@ inline int64_t checked_piece_count(int64_t count) {
   return count;
 }
 
-// One value for each spatial axis. A single value serves for all.
+// Returns one value for each spatial axis. A single value serves for all.
 inline Dims per_axis(const Call& call, const char* name, size_t axes, int64_t lowest) {
   Dims values = call.sizes(name);
   if (values.size() == 1) values.assign(axes, Dim(values[0]));

@@ -6,7 +6,7 @@
 namespace ndg::core {
 
 Vars invoke_all(Builder& builder, std::string_view op, const Vars& inputs, const NamedAttributes& attributes = {});
-// For an op of one result, whose first input is present.
+// The op must have one result, and its first input must be present.
 Var invoke(std::string_view op, const Vars& inputs, const NamedAttributes& attributes = {});
 
 // An internal op has no name to call it by.
@@ -23,15 +23,14 @@ Var operator-(Scalar number, const Var& x);
 Var select(const Var& condition, const Var& if_true, const Var& if_false);
 
 Var full(Builder& builder, const Type& type, Scalar value);
-// One number, of the dtype of `like`.
+// Returns one number, of the dtype of `like`.
 Var number_like(const Var& like, Scalar value);
 Var zeros_like(const Var& x);
-// A constant vector.
 Var numbers(Builder& builder, const std::vector<double>& values, DType dtype);
 Var integer_list(Builder& builder, const Dims& values, DType dtype = DType::Int64);
-// A size as an int64 of rank 0.
+// Returns a size as an int64 of rank 0.
 Var size_value(Builder& builder, const Dim& size);
-// 0, 1, ..., count - 1, as int64.
+// Returns 0, 1, ..., count - 1, as int64.
 Var count_to(Builder& builder, const Dim& count);
 
 // These three give `x` itself if they would change nothing.
@@ -41,7 +40,7 @@ Var broadcast_to(const Var& x, const Dims& shape);
 
 Var flat(const Var& x);
 Var with_axis_split(const Var& x, int64_t axis, const Dims& sizes);
-// The axes that are not chosen, and then one that holds all those that are.
+// The result has the axes that are not chosen, and then one axis that merges all those that are.
 Var with_axes_last(const Var& x, AxisSet chosen);
 Var flipped(const Var& x, int64_t axis);
 Var permute(const Var& x, const Axes& order);
@@ -49,29 +48,30 @@ Var move_axis(const Var& x, int64_t from, int64_t to);
 // Exchanges the last two axes.
 Var transpose_matrices(const Var& x);
 Var narrow(const Var& x, int64_t axis, const Dim& start, const Dim& count, int64_t step = 1);
-// Python's x[begin:end:step] along an axis.
+// Returns Python's x[begin:end:step] along an axis.
 Var slice_as_python(const Var& x, int64_t axis, std::optional<Dim> begin, std::optional<Dim> end, int64_t step);
-// Element `index` along `axis`, which is dropped.
+// Returns element `index` along `axis`, which is dropped.
 Var pick(const Var& x, int64_t axis, const Dim& index);
 Var expand(const Var& x, int64_t axis);
-// A vector, shaped to broadcast along one axis of an array of this rank.
+// Returns a vector, shaped to broadcast along one axis of an array of this rank.
 Var along_axis(const Var& vector, int64_t axis, int64_t rank);
 
 Var concat(const Vars& parts, int64_t axis);
 Var take(const Var& x, const Var& indices, int64_t axis);
 Var put(const Var& x, const Var& indices, const Var& updates, const char* combine, int64_t axis = 0);
-// Copies of a value, or else zeros, before and after one axis. A negative count cuts elements off.
+// Adds copies of a value, or else zeros, before and after one axis. A negative count cuts elements off.
 Var pad_axis(const Var& x, int64_t axis, const Dim& before, const Dim& after, const Var& value = {});
 
 Var sum_all(const Var& x);
 Var reduce(std::string_view op, const Var& x, const Axes& axes, bool keep_dims = false);
 Var matmul(const Var& a, const Var& b);
 
-// One more than the largest index, and at least 0.
+// Returns one more than the largest index, and at least 0.
 Var count_spanned_by(const Var& indices);
-// The places, in C order, of the first `count` elements that are not zero. One that is lacking is past the end.
+// Returns the positions, in C order, of the first `count` elements that are not zero. If there are too few, the other
+// positions are past the end.
 Var true_places(const Var& mask, const Dim& count);
-// x, once every element of the condition has been found true. If one is not, the run fails with the message.
+// Returns x, once every element of the condition has been found true. If one is not, the run fails with the message.
 Var only_if(const Var& x, const Var& condition, const std::string& message);
 
 const OpDecl* unlisted_expression(const char* name, ExpressionBody body);

@@ -5,7 +5,7 @@
 
 namespace ndg::core {
 
-// Where an op's samples are drawn from.
+// An op's samples are drawn from this range.
 struct SampleRange {
   double low = -4;
   double high = 4;
@@ -17,13 +17,13 @@ using BinaryFormula = std::function<Expr(const Expr& x, const Expr& y)>;
 
 OpDecl& declare_unary(Registry& registry, const char* name, const char* doc, const UnaryFormula& formula,
                       SampleRange range = {});
-// For one with attributes.
+// This form is for an op with attributes.
 OpDecl& declare_unary(Registry& registry, const char* name, const char* doc, const TunedFormula& formula,
                       SampleRange range = {});
 // The inputs broadcast.
 OpDecl& declare_binary(Registry& registry, const char* name, const char* doc, const BinaryFormula& formula,
                        SampleRange range = {});
-// ND4J's form of a binary op in which y is the attribute `scalar`, unless there is a second input.
+// Declares a binary op in which y is the attribute `scalar`, unless there is a second input.
 OpDecl& declare_with_scalar(Registry& registry, const char* name, const char* doc, const BinaryFormula& formula,
                             SampleRange range = {});
 

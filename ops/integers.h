@@ -1,4 +1,5 @@
-// Integers beside fractions. Promotion would round them to float32, which holds them only up to 2^24.
+// Arithmetic on integers beside fractions. Promotion would round the integers to float32, which holds them only up to
+// 2^24.
 #pragma once
 
 #include <utility>
@@ -7,16 +8,16 @@
 
 namespace ndg::core {
 
-// The type to work in when the result is of a floating type.
+// Returns the type to work in when the result is of a floating type.
 inline DType wide_type(DType dtype) { return is_floating(dtype) ? compute_type(dtype) : DType::Float64; }
 inline Expr in_wide_type(const Expr& x) { return cast(x, wide_type(x.dtype())); }
 
-// x, in a type in which a comparison with the number is exact.
+// Returns x, in a type in which a comparison with the number is exact.
 inline Expr comparable(const Expr& x, Scalar number) {
   return is_floating(x.dtype()) || number.fits(x.dtype()) ? x : cast(x, DType::Float64);
 }
 
-// Two values that compare as the elements x and y do, whatever their types.
+// Returns two values that compare as the elements x and y do, whatever their types.
 inline std::pair<Expr, Expr> comparable(const Expr& x, const Expr& y) {
   if (is_floating(x.dtype()) != is_floating(y.dtype())) return {cast(x, DType::Float64), cast(y, DType::Float64)};
   if (y.dtype() == DType::UInt64 && promote(x.dtype(), y.dtype()) == DType::Int64)
@@ -26,13 +27,13 @@ inline std::pair<Expr, Expr> comparable(const Expr& x, const Expr& y) {
   return {x, y};
 }
 
-// |x - y| in a floating type. Integers are subtracted first, with no overflow.
+// Returns |x - y| in a floating type. Integers are subtracted first, with no overflow.
 inline Expr gap_between(const Expr& x, const Expr& y) {
   if (is_floating(x.dtype()) || is_floating(y.dtype())) return abs(in_wide_type(x) - in_wide_type(y));
   return cast(cast(max(x, y), DType::UInt64) - cast(min(x, y), DType::UInt64), DType::Float64);
 }
 
-// For the ops to which ND4J may give indices as floats. A fraction is an error.
+// ND4J may give some ops their indices as floats, which this converts. A fraction is an error.
 inline Var as_indices(const Var& x, const char* input) {
   if (is_integer(x.dtype())) return x;
   const Var whole = cast(x, DType::Int64);

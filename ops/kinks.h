@@ -14,8 +14,8 @@ inline Expr within(const Expr& x, const Expr& low, const Expr& high) {
   return select(x < low, low, select(x > high, high, x));
 }
 
-// -|x|, whose slope at 0 is that of the left side, so that the two halves of a smooth function meet in all their
-// derivatives.
+// Returns -|x|, whose slope at 0 is that of the left side, so that the two halves of a smooth function meet in all
+// their derivatives.
 inline Expr folded(const Expr& x) { return select(x > 0, -x, x); }
 
 }  // namespace ndg::core

@@ -13,7 +13,7 @@ inline Var upper_triangle(const Var& x) { return band_of(x, 0, -1); }
 inline Var strictly_lower_triangle(const Var& x) { return x - upper_triangle(x); }
 inline Var diagonal_of(const Var& x) { return invoke("matrix_diag_part", {x}); }
 
-// One for each matrix of x, with as many rows as that.
+// Returns an identity matrix for each matrix of x, with as many rows as that has.
 inline Var identities_like(const Var& x) {
   return invoke_all(x.builder(), "eye", {},
                     {{"rows", x.size(-2)}, {"batch", slice(x.shape(), 0, x.rank() - 2)}, {"dtype", x.dtype()}})
@@ -22,7 +22,7 @@ inline Var identities_like(const Var& x) {
 
 enum class Triangle { Lower, Upper };
 
-// The inverse of a triangle, or of its transpose, times b.
+// Returns the inverse of a triangle, or of its transpose, times b.
 inline Var divided_by(const Var& a, Triangle triangle, const Var& b, bool transposes = false) {
   return invoke("triangular_solve", {a, b}, {{"lower", triangle == Triangle::Lower}, {"adjoint", transposes}});
 }

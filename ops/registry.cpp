@@ -44,7 +44,7 @@ int64_t nd4j_hash(std::string_view name) {
   return static_cast<int64_t>(hash);
 }
 
-// It is never destroyed, since a host's other threads may run ops while the process exits.
+// The registry is never destroyed, since a host's other threads may run ops while the process exits.
 const Registry& Registry::get() {
   static const Registry* const built_in = [] {
     auto* registry = new Registry;

@@ -12,7 +12,7 @@ namespace ndg::core {
 
 class Registry {
  public:
-  // The built-in ops.
+  // Returns the registry of the built-in ops.
   static const Registry& get();
 
   // The ops that are declared next belong to this dialect, whose name must outlive the registry.
@@ -34,7 +34,7 @@ class Registry {
   const OpDecl& at(std::string_view name) const;
   const OpDecl& at(ops::Handle handle) const { return *by_handle_[static_cast<size_t>(handle)]; }
 
-  // Call it once all the ops are declared.
+  // This must be called once all the ops are declared.
   void build_indexes();
 
  private:
@@ -51,12 +51,12 @@ class Registry {
 
 inline const OpDecl& declaration_of(ops::Handle handle) { return Registry::get().at(handle); }
 
-// Whether it is the built-in op of that name, and not a dialect's or a user's.
+// Returns whether the op is the built-in one of that name, and not one of another registry or a user's.
 inline bool is_built_in(const OpDecl& op, std::string_view name) {
   return op.name == name && Registry::get().find(name) == &op;
 }
 
-// The number by which ND4J's files name a declarable op.
+// Returns the number by which ND4J's files name a declarable op.
 int64_t nd4j_hash(std::string_view name);
 
 }  // namespace ndg::core

@@ -4,8 +4,8 @@
 
 namespace ndg::core {
 
-// A gradient op of one result, which it gives in blocks if that comes from a lookup in a matrix, or from a product with
-// a sparse one. Otherwise it gives what `gradient` does.
+// Derives an op from a gradient op of one result. That result is block-sparse if it comes from a lookup in a matrix, or
+// from a matmul with a sparse one. Otherwise the op gives what `gradient` does.
 const OpDecl& in_blocks(const OpDecl& gradient);
 
 }  // namespace ndg::core

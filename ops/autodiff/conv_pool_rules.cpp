@@ -12,7 +12,7 @@ namespace {
 Dims spatial_sizes(const Var& x) { return slice(x.shape(), 2, x.rank()); }
 Dims sizes_named(const Backward& at, const char* name) { return per_axis(at.call, name, at.x[0].rank() - 2, 0); }
 
-// How much of the padded input the windows cover, along each axis.
+// Returns how much of the padded input the windows cover, along each axis.
 Dims covered(const Backward& at, const Dims& window) {
   const Dims strides = sizes_named(at, "strides");
   const Dims dilations = sizes_named(at, "dilations");
@@ -22,7 +22,7 @@ Dims covered(const Backward& at, const Dims& window) {
   return sizes;
 }
 
-// What they cover past the input's end. It is negative if they stop short.
+// Returns how far the windows reach past the input's end, which is negative if they stop short.
 Dims overhang(const Backward& at, const Dims& window) {
   const Dims before = sizes_named(at, "pads_before");
   Dims sizes = covered(at, window);
@@ -30,7 +30,8 @@ Dims overhang(const Backward& at, const Dims& window) {
   return sizes;
 }
 
-// A convolution in which the examples are the channels, and the result's gradient is the window.
+// The weights' gradient is a convolution in which the examples are the channels, and the result's gradient is the
+// window.
 Var conv_weights_gradient(const Inputs& inputs, const Call& call) {
   const Backward at{call, {inputs[0], inputs[1]}, {inputs[2]}, {inputs[2]}};
   const Var& x = at.x[0];
@@ -51,7 +52,7 @@ Var conv_weights_gradient(const Inputs& inputs, const Call& call) {
   return move_axis(result, 0, 1);
 }
 
-// A pooling's windows, as [batch, channels, windows, taps, windows, taps...].
+// Lays out a pool's windows as [batch, channels, windows, taps, windows, taps...].
 class Windows {
  public:
   explicit Windows(const Backward& at)
@@ -89,7 +90,7 @@ class Windows {
 
   Dims size;
   Dims shape;
-  Dims result_shape;  // With one tap.
+  Dims result_shape;  // This is `shape` with one tap along each axis.
 
  private:
   Dims before_;
@@ -108,7 +109,7 @@ Var conv_input_gradient(const Inputs& x, const Call& call) {
                  {"pads_after", overhang(at, spatial_sizes(at.x[1]))}});
 }
 
-// The first of equal maxima gets it all, as in ND4J and PyTorch.
+// The first of equal maxima gets the whole gradient, as in ND4J and PyTorch.
 Var max_pool_input_gradient(const Inputs& x, const Call& call) {
   const Backward at{call, {x[0]}, {x[1]}, {x[1]}};
   const Windows windows(at);

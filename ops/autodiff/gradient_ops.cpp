@@ -16,7 +16,7 @@ namespace {
 bool is_real(const Var& gradient) { return gradient && is_floating(gradient.dtype()); }
 Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
 
-// The expression for one input's gradient, at each index of an expression's loop.
+// Returns the expression for one input's gradient, at each index of an expression's loop.
 const OpDecl& derivative_of(const OpDecl& op, size_t input, size_t inputs, size_t outputs) {
   return derived_op(op, fmt::format("derivative {} {} {}", input, inputs, outputs), inputs + outputs,
                     [&](OpDecl& derived) {

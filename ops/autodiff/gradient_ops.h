@@ -8,36 +8,38 @@
 
 namespace ndg::core {
 
-// The vector-Jacobian product. It takes the op's attributes, an input for each of `wanted`, and then the gradients of
-// the op's outputs, which may be absent. It gives the gradient of each wanted input.
+// Returns the op for the vector-Jacobian product. It takes the op's attributes, an input for each of `wanted`, and then
+// the gradients of the op's outputs, which may be absent. It gives the gradient of each wanted input.
 const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, size_t outputs);
 
-// How many inputs of such an op are those of the forward call.
+// Returns how many inputs of such an op are those of the forward call.
 size_t forward_input_count(const OpDecl& gradient);
 
-// Traces for a gradient. Expanding a composite would lose its own rule.
+// This builder traces for a gradient. It keeps whole a composite that has a gradient rule, since expansion would lose
+// the rule.
 class RuleKeeper : public Builder {
   bool keeps_whole(const Call& call) const override { return call.op().gradient_rule != nullptr; }
 };
 
-// The op whose `derivation` is this text.
+// Returns the op whose `derivation` is this text.
 const OpDecl& derive(const OpDecl& op, std::string_view derivation);
 
 const Registry& gradient_helpers();
-// Of any number of gradients.
+// This op adds any number of gradients.
 inline const OpDecl& gradient_sum() { return gradient_helpers().at("sum of gradients"); }
-// An array of a value's shape that holds each element's place in C order.
+// This op gives an array of a value's shape that holds each element's position in C order.
 inline const OpDecl& own_positions() { return gradient_helpers().at("own places"); }
-// From a value and then the places and the gradients of some pieces of it, as in_pieces gives them.
+// This op takes a value, and then the positions and the gradients of some pieces of it, as in_pieces gives them.
 inline const OpDecl& gradient_from_pieces() { return gradient_helpers().at("gradient from pieces"); }
-// From a value and its gradient, which may be absent or none.
+// This op takes a value and its gradient, and gives zeros if the gradient is absent or none.
 inline const OpDecl& gradient_or_zeros() { return gradient_helpers().at("gradient"); }
-// From a value and a caller's gradient for it, or ones if that is absent.
+// This op takes a value and a caller's gradient for it, and gives ones if the gradient is absent.
 inline const OpDecl& gradient_seed() { return gradient_helpers().at("upstream gradient"); }
-// Gives its first input. The others are those of the op that drew it, and a gradient that would reach them is an error.
+// This op gives its first input, a random draw. Its other inputs are those of the op that drew, and a gradient that
+// would reach them is an error.
 inline const OpDecl& saved_draw() { return gradient_helpers().at("recorded draw"); }
 
-// Whether the first of its samples has a gradient.
+// Returns whether the first of the op's samples has a gradient.
 bool is_differentiable(const OpDecl& op);
 
 }  // namespace ndg::core

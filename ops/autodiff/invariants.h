@@ -5,13 +5,13 @@
 
 namespace ndg::core {
 
-// For each value, the one that identities pass on as it, or else itself.
+// Returns the source of each value: the value that identity ops pass on to it, or else the value itself.
 ValueIds sources_of(const Graph& graph);
 
-// The places of the carried values that a loop's body gives back as it took them, from last to first.
+// Returns the positions of the carried values that a loop's body gives back unchanged, from last to first.
 std::vector<size_t> invariants_of(const Node& loop);
 
-// Makes the loop capture one of those, and neither carry nor give it.
+// Makes the loop capture such a value, and neither carry nor give it.
 void capture_invariant(Node& loop, size_t position);
 
 }  // namespace ndg::core

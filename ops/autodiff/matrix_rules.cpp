@@ -10,7 +10,7 @@ using enum Triangle;
 Var turned(const Var& x) { return transpose_matrices(x); }
 Var upstream(const Backward& at, size_t result) { return at.dy[result] ? at.dy[result] : zeros_like(at.y[result]); }
 
-// b times the inverse of the triangle's transpose.
+// Returns b times the inverse of the triangle's transpose.
 Var over_transposed(const Var& b, const Var& a, Triangle triangle) {
   return turned(divided_by(a, triangle, turned(b)));
 }
@@ -24,7 +24,7 @@ Var through_solution(const Backward& at, size_t input) {
   return at.call.flag("adjoint") ? turned(outer) : outer;
 }
 
-// For a matrix that is at least as tall as it is wide.
+// The matrix must be at least as tall as it is wide.
 Var through_thin_qr(const Var& q, const Var& r, const Var& dq, const Var& dr) {
   const Var lower = lower_triangle(matmul(r, turned(dr)) - matmul(turned(dq), q));
   return over_transposed(dq + matmul(q, lower + turned(strictly_lower_triangle(lower))), r, Upper);
@@ -35,7 +35,7 @@ void expect_unique_columns(const Backward& at, const Var& basis, const Var& grad
     fail(Status::Unsupported, "it has no gradient if full, as the further columns are not unique");
 }
 
-// What a change outside the span of the singular vectors adds.
+// Returns what a change outside the span of the singular vectors adds.
 Var outside_span(const Var& own, const Var& gradient, const Var& values, const Var& other) {
   return matmul((gradient - matmul(own, matmul(turned(own), gradient))) / expand(values, -2), turned(other));
 }

@@ -18,7 +18,8 @@ ValueIds add_values(Graph& graph, size_t count) {
   return added;
 }
 
-// A region's graph in two forms: one that draws, and one that takes the draws as inputs, which are not yet listed.
+// Holds a region's graph in two forms: one that draws, and one that takes the draws as inputs, which are not yet
+// listed.
 struct SplitRegion {
   explicit SplitRegion(const Region& region) : drawing(*region.graph) {
     separate(drawing, true);

@@ -6,7 +6,7 @@
 
 namespace ndg::core {
 
-// The two halves of an op that masks. The second takes the mask after the op's own inputs.
+// These are the two halves of an op that masks. The second takes the mask after the op's own inputs.
 const OpDecl& mask_of(const OpDecl& op);
 const OpDecl& with_mask(const OpDecl& op, size_t inputs);
 

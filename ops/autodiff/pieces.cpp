@@ -15,7 +15,8 @@ constexpr int64_t kMinShare = 8;
 
 Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
 
-// Whether each element of the graph's one result is one of its first input's, and no gradient reaches another input.
+// Returns whether each element of the graph's one result is one of its first input's, and no gradient reaches another
+// input.
 bool only_selects(const Graph& graph) {
   constexpr std::array kSelecting = {ops::narrow,  ops::take,     ops::reshape,
                                      ops::permute, ops::identity, ops::contiguous};
@@ -32,7 +33,8 @@ bool only_selects(const Graph& graph) {
 
 Var positions_of(const Var& x) { return reshape(count_to(x.builder(), product(x.shape())), x.shape()); }
 
-// The forward op reads them from an array that holds each element's own place. Absent if it selects no small piece.
+// The forward op finds the positions by reading an array that holds each element's own. The result is absent unless the
+// op selects a small piece.
 Var positions_read(const OpDecl& op, Vars x, const Var& own_positions, const Call& call) {
   RuleKeeper apart;
   const Graph graph = apart.finish(apart.call(op, apart.inputs_like(x), call));
@@ -69,7 +71,7 @@ Values run_whole(const SparseCall& at) {
   return results;
 }
 
-// What may differ in a value from one step of a loop to the next.
+// Says what may differ in a value from one step of a loop to the next.
 enum class Change : uint8_t { Nothing, Elements, Shape };
 
 Change change_in_results(const Node& node, const std::vector<Change>& changes) {

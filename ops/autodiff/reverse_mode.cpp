@@ -27,7 +27,7 @@ ValueIds add_inputs(Graph& graph, size_t count) {
   return added;
 }
 
-// The region's own names for an outer value. It may capture one twice.
+// Returns the region's own names for an outer value, which it may capture twice.
 ValueIds inputs_for(const Region& region, ValueId outer) {
   const size_t arguments = region.graph->inputs.size() - region.captures.size();
   ValueIds inner;
@@ -37,7 +37,7 @@ ValueIds inputs_for(const Region& region, ValueId outer) {
   return inner;
 }
 
-// A copy of a region's graph that also takes gradients from its outputs to its inputs.
+// Copies a region's graph, and extends the copy to take gradients from its outputs to its inputs.
 struct ReversedRegion {
   explicit ReversedRegion(const Region& source, const ValueIds& outer, size_t arguments)
       : region(source),
@@ -74,8 +74,8 @@ struct ReversedRegion {
   ReverseMode reverse;
 };
 
-// The pieces that a loop's body reads of its captured values. The reversed loop stacks them, and they are scattered
-// after its last step.
+// Holds the pieces that a loop's body reads of its captured values. The reversed loop stacks them, and they are
+// scattered after its last step.
 struct StackedPieces {
   // `outer` adds nodes around the loop, and `captured` are the values that need gradients.
   StackedPieces(const Node& loop, const ValueIds& captured, ReverseMode& outer, ReversedRegion& body) {
@@ -90,7 +90,7 @@ struct StackedPieces {
     }
   }
 
-  // The own_places of those values, outside the body and inside it.
+  // These are the own_positions of those values, outside the body and inside it.
   ValueIds captures;
   ValueIds inputs;
   std::vector<std::pair<ValueId, const ReverseMode::Lookup*>> lookups;
@@ -133,7 +133,7 @@ void ReverseMode::seed(ValueId value, ValueId gradient) {
   if (gradient == kAbsent || !varies_[value]) return;
   ValueIds& parts = parts_[value];
   parts.push_back(gradient);
-  // Otherwise all of them would be in memory at once.
+  // The parts are summed as they arrive, or all of them would be in memory at once.
   if (parts.size() > 1 && readers_[value] >= kManyReaders) parts = {add_node(gradient_sum(), parts)};
 }
 
@@ -148,7 +148,7 @@ ValueId ReverseMode::add_node(const OpDecl& op, const ValueIds& inputs, const Na
   return add_node({.inputs = inputs, .op = &op, .attributes = Attributes(op.attribute_specs, attributes)}, 1).front();
 }
 
-// Gives the places and the gradients of the piece.
+// Returns the positions and the gradients of the piece.
 ValueIds ReverseMode::add_node_in_pieces(const ValueIds& sources, Node backward, ValueId own_positions) {
   backward.op = &in_pieces(*backward.op);
   backward.inputs.push_back(own_positions);
@@ -239,7 +239,8 @@ void ReverseMode::reverse_branch(const Node& node) {
   for (size_t i = 0; i < sources.size(); ++i) seed(sources[i], gradients[i]);
 }
 
-// Its gradient would otherwise stack a copy of such a value for each step. One stays, by which the steps are counted.
+// The loop's gradient would otherwise stack a copy of each invariant value for each step. One carried value stays, by
+// which the steps are counted.
 Node ReverseMode::without_invariants(Node loop) {
   for (const size_t position : invariants_of(loop)) {
     if (loop.carried == 1) break;

@@ -13,8 +13,9 @@ class ReverseMode {
   // The gradients of the sources in `in_blocks` are block-sparse where they can be.
   ReverseMode(Graph& graph, const ValueIds& sources, ValueIds in_blocks = {});
 
-  // For a node of a loop's body that may select from its first input: the own_places of that input, and after the run
-  // the places and the gradients of the piece, if a gradient reached the node. Those are for the loop to stack.
+  // Describes a node of a loop's body that may select from its first input. It holds the own_positions of that input.
+  // After the run, if a gradient reached the node, it also holds the positions and the gradients of the piece, for the
+  // loop to stack.
   struct Lookup {
     ValueId own_positions;
     ValueIds piece{};
@@ -50,7 +51,7 @@ class ReverseMode {
   std::vector<bool> varies_;
   std::vector<ValueIds> parts_;
   std::vector<size_t> readers_;
-  std::map<ValueId, ValueIds> pieces_;  // The places and the gradients of those that are not yet among the parts.
+  std::map<ValueId, ValueIds> pieces_;  // These are the positions and gradients that are not yet among the parts.
   std::map<ValueId, Lookup> lookups_;
   std::string name_;
 };

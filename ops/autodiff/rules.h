@@ -5,7 +5,7 @@
 
 namespace ndg::core::rules {
 
-// For an op that only copies or stretches its input.
+// This rule serves an op that only copies or broadcasts its input.
 Var unchanged(const Backward& at, size_t input);
 Var reshape(const Backward& at, size_t input);
 Var permute(const Backward& at, size_t input);
@@ -16,12 +16,12 @@ Var put(const Backward& at, size_t input);
 Var running_sum(const Backward& at, size_t input);
 Var matrix_product(const Backward& at, size_t input);
 
-// These three work from the result, so that the input need not be kept and the op can stay in a layer's epilogue.
+// These three work from the result, so that the input need not be kept and the op can stay in a fused op's epilogue.
 Var sigmoid(const Backward& at, size_t input);
 Var tanh(const Backward& at, size_t input);
 Var softmax(const Backward& at, size_t input);
 
-// Derived, these would give half at the kink. They give 0 there, as ND4J and PyTorch do.
+// A derived gradient would be a half at the kink. These rules give 0 there, as ND4J and PyTorch do.
 Var relu(const Backward& at, size_t input);
 Var relu6(const Backward& at, size_t input);
 

@@ -1,4 +1,4 @@
-// CNTK's functions of each element: guarded arithmetic, thresholds, and TensorOp.
+// CNTK's element-wise functions: arithmetic that avoids zeros, thresholds, and TensorOp.
 #include <fmt/ranges.h>
 
 #include <cmath>
@@ -16,7 +16,7 @@ namespace {
 constexpr double kMinDivisor = 1e-30;
 constexpr double kMinLogged = 1e-37;
 
-// The guards are too small for a half type.
+// The lower limits are too small for a half type.
 Expr widened(const Expr& x) { return cast(x, compute_type(x.dtype())); }
 Expr flag_as(const Expr& truth, const Expr& model) { return cast(truth, model.dtype()); }
 

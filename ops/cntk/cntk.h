@@ -5,7 +5,7 @@
 
 namespace ndg::core {
 
-// CNTK's finite stand-in for the logarithm of 0.
+// CNTK uses this finite number for the logarithm of 0.
 inline constexpr double kLogZero = -1e11;
 
 inline InputSpec real(const char* name) { return {name, TypeSet::Floating}; }
@@ -30,7 +30,7 @@ inline Dim size_from(const Call& call, const char* attribute, int64_t lowest) {
   return size;
 }
 
-// Each column as an array of these sizes, of which the last runs fastest, behind an axis for the columns.
+// Returns each column as an array of these sizes, of which the last runs fastest, behind an axis for the columns.
 inline Var unfolded_columns(const Var& x, const Dims& sizes) {
   return reshape(transpose_matrices(x), joined({x.size(1)}, sizes));
 }

@@ -11,7 +11,7 @@ Var khatri_rao(const Inputs& x, const Call& call) {
   return reshape(expand(x[1], 1) * x[0], {x[0].size(0) * x[1].size(0), x[0].size(1)});
 }
 
-// The rows as [rows / inner, inner, columns].
+// Returns the rows as [rows / inner, inner, columns].
 Var in_blocks(const Var& x, const Dim& count, bool counts_blocks) {
   require(count > 0 && x.size(0) / count * count == x.size(0), "input 'x': expected a multiple of {} rows, got {}",
           count, x.size(0));
@@ -24,13 +24,13 @@ Var column_reshape_product(const Inputs& x, const Call& call) {
   return reduce("reduce_sum", in_blocks(x[0], x[1].size(0), true) * expand(x[1], 1), {0});
 }
 
-// For each offset, the column that lies so far after each, counted round the end.
+// For each offset, returns the index of the column that lies so far after each column, wrapping round the end.
 Var shifted_indices(const Var& offsets, const Dim& columns) {
   Builder& builder = offsets.builder();
   return invoke("floormod", {expand(offsets, -1) + count_to(builder, columns), size_value(builder, max(columns, 1))});
 }
 
-// Zeros for the positive samples, and then shift, shift + 1, ... for the negative ones.
+// The offsets are zeros for the positive samples, and then shift, shift + 1, ... for the negative ones.
 Var sample_offsets(Builder& builder, const Call& call, const Dim& positives) {
   const Var negatives = count_to(builder, size_from(call, "negatives", 0)) + size_value(builder, call.size("shift"));
   return pad_axis(negatives, 0, positives, 0);

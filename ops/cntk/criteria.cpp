@@ -70,7 +70,7 @@ void expect_chain(const Call& call) {
           call.input(0));
 }
 
-// The logarithm of the chance, at [..., j, i], that label j was reached from label i.
+// Returns the logarithm of the chance, at [..., j, i], that label j was reached from label i.
 Var log_origins(const Var& before, const Var& transitions) {
   return invoke("log_softmax", {expand(before, -2) + transitions});
 }

@@ -14,7 +14,7 @@ void expect_like_gradient(const Call& call, size_t states) {
   }
 }
 
-// The inputs and then some settings, all in the type that arithmetic is done in.
+// Returns the inputs and then some settings, all in the type that arithmetic is done in.
 Vars operands(const Vars& inputs, const Call& call, std::initializer_list<double> settings) {
   Vars all;
   for (const Var& input : inputs) all.push_back(cast(input, compute_type(call.common_dtype())));

@@ -15,7 +15,7 @@ Value scaled(const SparseCall& at, const Value& x, const char* factor) {
 
 }  // namespace
 
-// Unlike the dense form's, its velocity leaves the rate out, and rests if there is no momentum.
+// Unlike the dense form's, this velocity leaves the rate out, and does not change if there is no momentum.
 Values cntk_momentum(const SparseCall& at) {
   Attributes attributes = at.call;
   attributes.set(attributes.index_of("rate"), 1);
@@ -41,7 +41,7 @@ Values column_convolution(const SparseCall& at) {
   const int64_t steps = shape[0] / filters.shape()[0];
   const int64_t entries = x.values.count();
 
-  // For each window that an entry may be in, its key, or -1.
+  // An entry has a key for each window that it may be in, which is -1 if it is not.
   const NDArray keys = on.flat(
       on.map(DType::Int64, {ceil_divide(width, step), entries},
              {sparse::coordinates_along(on, x, 0), sparse::coordinates_along(on, x, 1)},

@@ -30,7 +30,7 @@ class Windows {
   Var pooled(const char* op, const Var& images) const {
     return invoke(op, {images}, {{"window", window_}, {"strides", strides_}});
   }
-  // As [count, channels, window..., grid...].
+  // The result is [count, channels, window..., grid...].
   Var cut(const Var& images) const {
     return invoke("im2col", {images}, {{"window", window_}, {"strides", strides_}, {"padding", padding_}});
   }

@@ -19,7 +19,7 @@ Expr softplus(const Expr& input) {
   return select(x > 0, x, 0) + log1p(exp(folded(x)));
 }
 
-// Its slope at 0 is that of the left side, as in ND4J and PyTorch.
+// The slope at 0 is that of the left side, as in ND4J and PyTorch.
 Expr selu(const Expr& x) {
   constexpr double kScale = 1.0507009873554805;
   constexpr double kAlpha = 1.6732632423543772;

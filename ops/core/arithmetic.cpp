@@ -17,7 +17,7 @@ Expr over(const Expr& x, const Expr& y) { return x / y; }
 Expr taken_from(const Expr& x, const Expr& y) { return y - x; }
 Expr under(const Expr& x, const Expr& y) { return y / x; }
 
-// Whether a division that rounds toward zero, and left this remainder, has rounded up.
+// Returns whether a division that rounds toward zero, and left this remainder, has rounded up.
 Expr rounded_up(const Expr& remainder, const Expr& y) { return (remainder != 0) & ((remainder < 0) ^ (y < 0)); }
 
 Expr floor_modulo(const Expr& x, const Expr& y) {

@@ -6,7 +6,8 @@
 namespace ndg::core {
 namespace {
 
-// Whether each element lies from the diagonal `lowest` to `highest`, which are counted upward from the main one.
+// Returns whether each element lies from the diagonal `lowest` to `highest`, which are counted upward from the main
+// one.
 Var band(Builder& builder, const Dim& rows, const Dim& columns, const Dim& lowest, const Dim& highest) {
   return compute("band",
                  {expand(count_to(builder, rows), 1), count_to(builder, columns), size_value(builder, lowest),

@@ -1,4 +1,4 @@
-// The ops that call LAPACK or cuSOLVER.
+// Linear solvers and the factorisations: LU, Cholesky, QR, SVD, eigenvectors and the matrix square root.
 #include "helpers/linalg.h"
 #include "ops/autodiff/rules.h"
 #include "ops/families.h"

@@ -17,7 +17,7 @@ Types put_type(const Call& call) {
   return {x};
 }
 
-// Builds a place in C order from one coordinate after another.
+// Builds an index in C order from one coordinate after another.
 class FlatIndex {
  public:
   // Looking an index up among those of its axis checks it, and counts a negative one from the end.
@@ -51,7 +51,7 @@ Var offsets_along_axis(const Inputs& x, const Call& call) {
   return flat.index();
 }
 
-// x with its indexed axes merged into the first, and the places in that.
+// Returns x with its indexed axes merged into the first, and the indices along that axis.
 std::pair<Var, Var> flatten_coordinates(const Inputs& x, const Call& call, int64_t batch_axes) {
   call.expect_rank_from(1, 1);
   require(batch_axes >= 0 && batch_axes < x[1].rank(), "attribute 'batch_axes': expected 0 to {}, got {}",

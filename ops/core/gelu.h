@@ -9,13 +9,14 @@ namespace ndg::core {
 
 inline constexpr double kGeluCubic = 0.044715;
 
-// x sigmoid(y). The exponential never overflows, so the value and the slope keep their digits far into the tail.
+// Returns x sigmoid(y). The exponential never overflows, so the value and the slope keep their digits far into the
+// tail.
 inline Expr gated(const Expr& x, const Expr& y) {
   const Expr odds = exp(folded(y));
   return x * (select(y > 0, 1, odds) / (1 + odds));
 }
 
-// x (1 + tanh(sqrt(2 / pi) (x + cubic x^3))) / 2. That gate is a sigmoid, which loses nothing to cancellation.
+// Returns x (1 + tanh(sqrt(2 / pi) (x + cubic x^3))) / 2. That gate is a sigmoid, which loses nothing to cancellation.
 inline Expr gelu_by_tanh(const Expr& input, double cubic) {
   constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const Expr x = to_floating(input);

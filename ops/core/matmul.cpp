@@ -10,7 +10,7 @@
 namespace ndg::core {
 namespace {
 
-// An array with a label for each axis. The axes of an ellipsis get control characters, numbered from its end.
+// This is an array with a label for each axis. The axes of an ellipsis get control characters, numbered from its end.
 struct Labelled {
   Var array;
   std::string labels;

@@ -7,7 +7,7 @@
 namespace ndg::core {
 namespace {
 
-// The input less its row's largest element, so that no exponential overflows.
+// Returns the input less its row's largest element, so that no exponential overflows.
 Expr shifted_logits(Terms& x, const Call& call) {
   const int64_t axis = checked_axis(call.integer("axis"), std::max<int64_t>(x.rank(), 1));
   x.reduce_over(AxisSet().set(axis));

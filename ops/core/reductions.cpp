@@ -13,7 +13,7 @@ Expr variance(const Terms& x, const Call& call) {
   return row_sum(deviation * deviation) / Terms::number(freedom);
 }
 
-// Its derivatives at 0 are 0, as is usual for a norm.
+// The derivatives of this square root at 0 are 0, as is usual for a norm.
 Expr root(const Expr& squares) { return select(squares == 0, 0, sqrt(select(squares == 0, 1, squares))); }
 
 Expr sum_of_squares(const Expr& x) {

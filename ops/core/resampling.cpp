@@ -1,4 +1,4 @@
-// Interpolation along one axis, as a weighted sum of the elements near each place.
+// Interpolation along one axis by a separable filter, as a weighted sum of the elements near each position.
 #include <cmath>
 #include <numbers>
 

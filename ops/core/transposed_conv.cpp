@@ -1,6 +1,7 @@
-// With a stride of s, each of the s phases of the result is an ordinary convolution of the input with every s-th
-// weight. Phases with as many weights are one convolution with more filters, whose channels are then dealt out along
-// the axis. Filling the shorter ones up with zeros would let a NaN or an infinity reach results whose windows lack it.
+// Transposed convolution by polyphase (sub-pixel) decomposition. With a stride of s, each of the s phases of the result
+// is an ordinary convolution of the input with every s-th weight. Phases with as many weights are one convolution with
+// more filters, whose channels are then interleaved along the axis. Padding the shorter phases with zeros would let a
+// NaN or an infinity reach results whose windows lack it.
 #include <map>
 #include <numeric>
 
@@ -13,8 +14,8 @@ namespace {
 
 constexpr int64_t kAnyPadding = -(int64_t{1} << 40);
 
-// Neighbouring phases along one axis. Tap t of phase p is weight first + p + t step, and it adds input i to the block
-// i + delay + t dilation of the result. A block has one element of each phase.
+// Describes neighbouring phases along one axis. Tap t of phase p is weight first + p + t step, and it adds input i to
+// the block i + delay + t dilation of the result. A block has one element of each phase.
 struct Phases {
   int64_t count;
   int64_t taps = 0;
@@ -54,7 +55,7 @@ std::vector<Phases> phases_of(int64_t size, int64_t stride, int64_t dilation) {
 class PhaseConvolutions {
  public:
   PhaseConvolutions(const Var& x, Var weights, const Dim& groups, const Dims& strides, const Dims& dilations)
-      // With the channels last, dealing them out moves whole runs of them.
+      // In NHWC, interleaving the phases moves whole runs of channels.
       : image_(move_axis(invoke("contiguous", {move_axis(x, 1, -1)}), -1, 1)),
         weights_(std::move(weights)),
         groups_(groups) {
@@ -65,7 +66,8 @@ class PhaseConvolutions {
     }
   }
 
-  // [batch, blocks, phases, blocks, phases..., groups, filters / groups], where some first axes have one run of phases.
+  // Returns [batch, blocks, phases, blocks, phases..., groups, filters / groups]. `chosen` fixes one run of phases
+  // along each of the first axes.
   Var interleaved(std::vector<Phases> chosen = {}) const {
     const int64_t axis = std::ssize(chosen);
     if (axis == std::ssize(runs_)) return convolved(chosen);
@@ -79,7 +81,8 @@ class PhaseConvolutions {
   }
 
  private:
-  // From [channels, filters / groups, window...] to [groups phases... filters / groups, channels / groups, taps...].
+  // Rearranges [channels, filters / groups, window...] as [groups phases... filters / groups, channels / groups,
+  // taps...].
   Var weights_for(const std::vector<Phases>& chosen) const {
     const int64_t axes = std::ssize(chosen);
     Var weights = weights_;

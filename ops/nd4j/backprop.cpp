@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kLast = -1;
 
-// Their gradient ops take their inputs, and then the gradient of their result.
+// The gradient op of each of these takes the same inputs, and then the gradient of the result.
 constexpr std::array kPlainlyDerived = {"Pow",
                                         "add",
                                         "assign",
@@ -82,12 +82,12 @@ constexpr std::array kPlainlyDerived = {"Pow",
 
 struct Backprop {
   const OpDecl* forward;
-  int upstream_at = kLast;  // Among the inputs, as ND4J gives them.
-  // How many upstream gradients there are. With none, they are ones.
+  int upstream_at = kLast;  // This is the position of the upstream gradients among ND4J's inputs.
+  // This counts the upstream gradients. If there are none, ones are used.
   std::function<size_t(const Attributes&)> upstream_count = [](const Attributes&) { return 1; };
   std::function<bool(size_t input)> is_wanted = [](size_t) { return true; };
   bool widens_integers = false;  // A loss's labels and weights have gradients even if they are given as integers.
-  bool gives_ids = false;        // Its second input is ids, which it gives back where others give zeros.
+  bool gives_ids = false;        // The op gives its second input, the ids, back where others give zeros.
 
   Attributes forward_attributes(const Attributes& given) const {
     Attributes attributes(forward->attribute_specs);

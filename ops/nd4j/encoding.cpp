@@ -48,7 +48,7 @@ bool put(Nd4jEncoding& call, const AttributeSpec& spec, const Nd4jPosition& at, 
   return is_exact;
 }
 
-// ND4J's Java and its kernels may look in different lists, so all but a number go to all their positions.
+// ND4J's Java and its kernels may look in different lists, so every attribute but a number goes to all its positions.
 bool put_in_lists(Nd4jEncoding& call, const AttributeSpec& spec, const AttributeValue& value) {
   bool is_written = false;
   for (const Nd4jPosition& position : spec.positions) {
@@ -128,7 +128,7 @@ Nd4jEncoding encode_nd4j(const Graph& graph, const Node& node) {
     const AttributeValue& value = node.attributes.get(spec.name);
     const bool is_fed = std::ranges::count(node.attribute_inputs, i, &AttributeInput::attribute) > 0;
     if (value.type() == AttributeType::Unset || (is_fed && spec.input >= 0)) continue;
-    // An op that takes some attributes as inputs takes all that it can so.
+    // If an op takes some attributes as inputs, it takes as inputs all those that it can.
     const bool may_be_listed = spec.input < 0 || node.attribute_inputs.empty();
     if (may_be_listed && put_in_lists(call, spec, value)) continue;
     if (spec.input >= 0) {

@@ -35,7 +35,7 @@ bool plainly_keeps_zeros(const Program& program, const Values& inputs) {
   return std::ranges::all_of(program.outputs, [&](int output) { return is_zero[output]; });
 }
 
-// The formula's values where every sparse input is 0. They have size 1 along an axis that no array varies on.
+// Returns the formula's values where every sparse input is 0. They have size 1 along an axis that no array varies on.
 std::vector<NDArray> background(const ArrayMath& on, const Program& program, const Values& inputs) {
   std::vector<NDArray> operands;
   Dims shape = {1, 1};
@@ -47,7 +47,7 @@ std::vector<NDArray> background(const ArrayMath& on, const Program& program, con
   return on.run(program, to_shape(shape), operands);
 }
 
-// It is tried, unless the arrays' elements would then decide the kind of the result.
+// The formula is evaluated at zero, unless the arrays' elements would then decide the kind of the result.
 bool keeps_zeros(const Program& program, const Values& inputs) {
   if (plainly_keeps_zeros(program, inputs)) return true;
   const auto is_number = [](const Value& each) {
@@ -58,7 +58,7 @@ bool keeps_zeros(const Program& program, const Values& inputs) {
          std::ranges::all_of(background(ArrayMath(Device::cpu()), program, inputs), is_zero);
 }
 
-// The inputs, of which the sparse ones have been given the same entries.
+// Holds the inputs, of which the sparse ones have been given the same entries.
 class Aligned {
  public:
   Aligned(const ArrayMath& on, Values given, bool keeps_blocks) : inputs(std::move(given)), on_(on) {
@@ -100,7 +100,8 @@ Program giving(Program program, std::vector<int> outputs) {
   return pruned(program);
 }
 
-// Each reduction is worked out, and becomes one more input. Nothing if a result that is not a row's would be dense.
+// Each reduction is computed, and becomes one more input. Returns nothing if a result that is not a row's would be
+// dense.
 std::optional<Values> reduce_rows(const SparseCall& at, const Loop& loop, const Values& inputs) {
   const ArrayMath on(at.device);
   const AxisSet axes = loop.program.reduced_axes;

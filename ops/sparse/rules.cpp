@@ -10,7 +10,7 @@ namespace {
 Shape result_shape(const SparseCall& at) { return to_shape(result_type(at).shape); }
 int64_t axis_of(const SparseCall& at) { return checked_axis(at.call.integer("axis"), 2); }
 
-// The sparse matrix times each matrix of a batch, as one product.
+// Multiplies the sparse matrix by each matrix of a batch, in one call.
 NDArray multiply_batch(const ArrayMath& on, const SparseMatrix& a, const NDArray& b) {
   if (b.rank() == 2) return sparse::multiply(on, a, b);
   Axes depth_first = all_axes(b.rank());
@@ -69,7 +69,7 @@ Values take(const SparseCall& at) {
                     {{"shape", shape}})};
 }
 
-// An array among them is compressed, since the whole may be far larger than it.
+// A dense part is made sparse, since the result may be far larger than that part.
 Values concat(const SparseCall& at) {
   const ArrayMath on(at.device);
   const Type type = result_type(at);

@@ -5,7 +5,7 @@
 
 namespace ndg::core::sparse_rules {
 
-// For an op that gives its input, if the shape is to stay.
+// This rule serves an op that gives its input, if the shape is to stay.
 Values unchanged(const SparseCall& at);
 Values reshape(const SparseCall& at);
 Values permute(const SparseCall& at);
@@ -17,10 +17,10 @@ Values zeros_like(const SparseCall& at);
 
 Values matrix_product(const SparseCall& at);
 
-// For an op that takes a gradient and then its state. Only the state at the gradient's entries changes.
+// This rule serves an op that takes a gradient and then its state. Only the state at the gradient's entries changes.
 Values update(const SparseCall& at);
 
-// Any expression that keeps zeros, or reduces.
+// This rule serves any expression that keeps zeros, or reduces.
 Values expression(const SparseCall& at);
 
 }  // namespace ndg::core::sparse_rules

@@ -9,18 +9,19 @@ namespace ndg::core {
 namespace sparse = helpers::sparse;
 using sparse::ArrayMath;
 
-// The first result of an op by name.
+// Runs an op by name, and returns its first result.
 Value run_named(const SparseCall& at, std::string_view op, const Values& inputs,
                 const NamedAttributes& attributes = {});
-// That of the first result for arrays of the same types, whose checks it makes too.
+// Returns the type that the first result would have for dense inputs, and makes the same checks.
 Type result_type(const SparseCall& at);
 [[noreturn]] void refuse_sparse(const SparseCall& at, std::string_view reason);
 
-// Each gives a value that is so already as it is.
+// Each returns the value itself if that already has the wanted form.
 NDArray as_dense(const ArrayMath& on, const Value& value);
 SparseMatrix as_sparse(const ArrayMath& on, const Value& value, SparseFormat format);
 
-// Of matrices, of which just one is sparse. It has a block for each line in which that one has entries.
+// Multiplies two matrices, of which just one is sparse. The result has a block for each line in which that one has
+// entries.
 SparseMatrix product_in_blocks(const ArrayMath& on, const Value& a, const Value& b);
 
 }  // namespace ndg::core

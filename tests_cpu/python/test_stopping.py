@@ -41,7 +41,7 @@ def test_what_waits_for_an_assertion_runs_it_even_after_saving(waiter, optimize,
     ("call", "message"),
     [
         (lambda **on: ops.check_numerics([1, np.inf], np.array("in layer 2"), **on), "NaN or an infinity: in layer 2"),
-        (lambda **on: ops.invert_permutation([0, 0], **on), "expected each place once"),
+        (lambda **on: ops.invert_permutation([0, 0], **on), "expected each index once"),
         (lambda **on: ops.broadcast_dynamic_shape([2], [3], **on), "the shapes do not broadcast"),
         (lambda **on: ops.unsorted_segment_sum([1.0], [3], 3, **on).tolist(), "3"),
         (lambda **on: ops.solve(np.ones([2, 2]), np.ones([2, 1]), **on), "matrix 0 is singular"),

@@ -10,7 +10,7 @@
 namespace ndg::core {
 namespace {
 
-// In the order of scatter_update's codes.
+// These are in the order of scatter_update's codes.
 enum Update { Add, Subtract, Multiply, Divide, SubtractFrom, DivideInto, Replace, Max, Min };
 
 Var update_slices(const Var& x, const Var& indices, const Var& given, Update how) {
@@ -81,7 +81,7 @@ void bind_lone_index(Nd4jCall& call) {
   call.iargs.pop_back();
 }
 
-// So one index is saved as an input, whose rank says whether the axis stays.
+// A single index is therefore saved as an input, whose rank says whether the axis stays.
 void encode_lone_index(Nd4jEncoding& call, const Node& node) {
   const char* name = node.attributes.has("index") ? "index" : "index_list";
   if (call.inputs.size() > 1 || (!node.attributes.has("index") && call.iargs.size() != 2)) return;

@@ -12,7 +12,7 @@ namespace {
 
 Value value_of(ArrayList list) { return Value(std::make_shared<const ArrayList>(std::move(list))); }
 
-// For ND4J, a lone -1 is all of them.
+// For ND4J, a lone -1 means all the entries.
 Axes indices_of(const Value& indices, int64_t all) {
   Axes list;
   if (indices.is_present())
@@ -78,7 +78,7 @@ Value unite(const Values& x, const Call& /*call*/, Device /*device*/) {
   return value_of(std::move(list));
 }
 
-// Along the entries' own first axis if `joins`, and else along a new one.
+// Joins the entries along their own first axis if `joins`, and otherwise stacks them along a new one.
 NDArray collect(const ArrayList& list, const Axes& indices, bool joins, Device device) {
   const auto as_rows = [&](Shape shape) {
     if (!joins || shape.empty()) shape.insert(shape.begin(), 1);

@@ -1,4 +1,4 @@
-// Ops that move the elements of an array to other places.
+// Ops that rearrange the elements of an array: rolls, reversals, and moves of blocks between space, batch and depth.
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
@@ -26,7 +26,7 @@ Var roll(const Inputs& x, const Call& call) {
   return result;
 }
 
-// Its iargs have room for one shift only.
+// The iargs of a roll have room for one shift only.
 void encode_shifts(Nd4jEncoding& call, const Node& node) {
   if (!node.attribute_inputs.empty() || call.named_inputs.empty()) return;
   call.iargs.clear();
@@ -40,10 +40,11 @@ Var reverse_sequence(const Inputs& x, const Call& call) {
   require(time != batch, "sequence_axis and batch_axis are both {}", time);
   call.expect_shape(1, {x[0].size(batch)});
   const Var moved = move_axis(move_axis(x[0], batch, 0), time < batch ? time + 1 : time, 1);
-  const Var positions = compute("reversed places", {count_to(x.builder, moved.size(1)), expand(x[1], 1)}, [](Terms& t) {
-    const Expr length = cast(t[1], DType::Int64);
-    return select(t[0] < length, length - 1 - t[0], t[0]);
-  });
+  const Var positions =
+      compute("reversed indices", {count_to(x.builder, moved.size(1)), expand(x[1], 1)}, [](Terms& t) {
+        const Expr length = cast(t[1], DType::Int64);
+        return select(t[0] < length, length - 1 - t[0], t[0]);
+      });
   const Var result = invoke("gather_nd", {moved, expand(positions, 2)}, {{"batch_axes", 1}});
   return move_axis(move_axis(result, 1, time < batch ? time + 1 : time), 0, batch);
 }
@@ -58,7 +59,8 @@ struct Blocks {
   }
 
   int64_t axes() const { return std::ssize(sizes); }
-  // From [batch, count, block, count, block, ..., rest...] to [block..., batch, count..., rest...].
+  // Returns the permutation from [batch, count, block, count, block, ..., rest...] to [block..., batch, count...,
+  // rest...].
   Axes blocks_first(int64_t rank) const {
     Axes order;
     for (int64_t axis = 0; axis < axes(); ++axis) order.push_back(2 * axis + 2);

@@ -162,7 +162,7 @@ void bind_lone_limit(Nd4jCall& call) {
   if (call.targs.size() == 1) call.targs.insert(call.targs.begin(), 0.0);
 }
 
-// ND4J reads all three from one list.
+// ND4J reads the start, the limit and the step from one list.
 void keep_bounds_together(Nd4jEncoding& call, const Node& node) {
   if (call.targs.empty()) return;
   call.iargs.clear();

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Device kHost = Device::cpu();
 
-// For each string in C order, the pieces between its delimiters.
+// Returns the pieces between the delimiters of each string, in C order.
 std::vector<std::vector<std::string>> split_all(const Operands& on, const Call& call) {
   require(on.inputs[1].count() == 1 && !on.inputs[1].as<std::string>()->empty(),
           "input 'delimiter': expected one string that is not empty, got {}", call.input(1));

@@ -54,7 +54,7 @@ Var invert_permutation(const Inputs& x, const Call& /*call*/) {
   const Var all = flat(x[0]);
   const Var indices = invoke("argsort", {all});
   const Var is_met = invoke("equals", {take(all, indices, 0), count_to(x.builder, all.size(0))});
-  return only_if(reshape(cast(indices, x[0].dtype()), x[0].shape()), is_met, "input 'x': expected each place once");
+  return only_if(reshape(cast(indices, x[0].dtype()), x[0].shape()), is_met, "input 'x': expected each index once");
 }
 
 void declare_order_test(Registry& registry, const char* name, const char* doc, const char* comparison) {

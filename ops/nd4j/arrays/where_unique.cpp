@@ -9,7 +9,7 @@ namespace {
 
 using Mask = Var (*)(const Inputs&, const Call&);
 
-// Its results have an entry for each true element of the mask.
+// The op's results have an entry for each true element of the mask.
 OpDecl& declare_filter(Registry& registry, const char* name, const char* doc, Mask mask, size_t max_inputs = SIZE_MAX) {
   return registry
       .declare(name, fmt::format("{} Setting count, to how many there are or fewer, spares counting them.", doc))
@@ -59,7 +59,7 @@ struct Occurrences {
     is_first = invoke("equals", {first_equal, indices});
   }
 
-  Var first_equal;  // For each element, the place of the first that equals it.
+  Var first_equal;  // For each element, this holds the index of the first that equals it.
   Var is_first;
 };
 

@@ -34,7 +34,7 @@ void symmetrize(const Operands& on, const Call& call) {
   const int64_t size = starts.count() - 1;
   require(size >= 0 && std::is_sorted(starts.as<int64_t>(), starts.as<int64_t>() + size + 1) &&
               *starts.as<int64_t>() >= 0 && starts.as<int64_t>()[size] <= columns.count(),
-          "input 'starts': expected rising places from 0 to {}", columns.count());
+          "input 'starts': expected rising offsets from 0 to {}", columns.count());
   std::vector<std::vector<int64_t>> neighbours(size);
   std::map<std::pair<int64_t, int64_t>, double> halves;
   const auto add = [&](int64_t row, int64_t column, double value) {

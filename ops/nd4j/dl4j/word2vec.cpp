@@ -10,7 +10,7 @@ namespace {
 constexpr Device kHost = Device::cpu();
 constexpr double kExpRange = 6;
 
-// The places of the inputs. Those from `syn0` on are in one order in both ops.
+// Holds the positions of the inputs. Those from `syn0` on are in one order in both ops.
 struct Layout {
   size_t indices;
   size_t syn0;
@@ -27,7 +27,7 @@ struct Layout {
 constexpr Layout kSkipGram = {.indices = 2, .syn0 = 4, .inference = 11};
 constexpr Layout kBagOfWords = {.indices = 3, .syn0 = 5, .inference = 14};
 
-// It works in place on the outputs, which start as copies of the inputs.
+// A round works in place on the outputs, which start as copies of the inputs.
 template <typename T>
 class Round {
  public:
@@ -107,7 +107,7 @@ class Round {
     for (size_t i = 0; i < from.size(); ++i) to[i] += scale * from[i];
   }
 
-  // One step of logistic regression. Beyond the table of the sigmoid, only a sampled word still learns.
+  // Takes one step of logistic regression. Beyond the table of the sigmoid, only a sampled word still learns.
   void learn(const T* word, T* weights, double label, bool saturates, int64_t example, std::vector<T>& errors) {
     T product = 0;
     for (int64_t i = 0; i < width_; ++i) product += word[i] * weights[i];
@@ -123,7 +123,7 @@ class Round {
     if (!is_inferring()) add(weights, {word, static_cast<size_t>(width_)}, step);
   }
 
-  // By the path through Huffman's tree, and then by sampled words.
+  // Learns by hierarchical softmax along the path through the Huffman tree, and then by negative sampling.
   std::vector<T> errors_of(const T* word, int64_t example) {
     held_limits().check();
     std::vector<T> errors(width_);

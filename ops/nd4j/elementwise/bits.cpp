@@ -19,7 +19,7 @@ void declare_pairwise(Registry& registry, const char* name, const char* doc, Pri
 Expr shift_left(const Expr& x, const Expr& count) { return Formula::apply(Primitive::ShiftLeft, {x, count}); }
 Expr shift_right(const Expr& x, const Expr& count) { return Formula::apply(Primitive::ShiftRight, {x, count}); }
 
-// The bits of an integer's own width, with none above them.
+// Returns the bits of an integer's own width, with none above them.
 Expr own_bits(const Expr& x) { return cast(x, DType::UInt64) & ~uint64_t{0} >> (64 - 8 * size_of(x.dtype())); }
 
 void declare_rotation(Registry& registry, const char* name, const char* doc, bool goes_left) {
@@ -53,7 +53,7 @@ Var pack_comparisons(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 1);
   const Dim bytes = x[0].size(-1) / 8;
   require(bytes * 8 == x[0].size(-1), "input 'x': expected a last size that is a multiple of 8, got {}", x[0].shape());
-  // Not a conditional expression, in which GCC destroys a half-built list after its storage has ended.
+  // This is not a conditional expression, in which GCC destroys a half-built list after its storage has ended.
   Var bits = x[0];
   if (bits.dtype() != DType::Bool) bits = invoke("greater", {x[0], reshape(x[1], {})});
   return compute("packed bits", {with_axis_split(bits, bits.rank() - 1, {bytes, 8})}, [](Terms& t) {

@@ -60,7 +60,7 @@ Expr replace_matches(Terms& x, const Call& call) {
   return select(meets(x, 0, call), cast(replacement, dtype), x[0]);
 }
 
-// The ops that replace have a number between the first two.
+// The ops that replace have one more targ, between the first two.
 OpDecl& declare_conditional(Registry& registry, const char* name, const char* doc, bool replaces = false) {
   const int gap = replaces ? 1 : 0;
   return registry.declare(name, doc).attributes({attr::number("compare", 0).targ(0),
@@ -177,7 +177,7 @@ void declare_nd4j_conditions(Registry& registry) {
       .inputs({"x", optional("y")})
       .attributes({attr::number("replacement", 0).targ(1)})
       .irregular_saving([](Nd4jEncoding& call, const Node&) {
-        if (call.inputs.size() > 1) call.named.emplace_back("y", true);  // ND4J would load it as car.
+        if (call.inputs.size() > 1) call.named.emplace_back("y", true);  // ND4J would load this call as car.
       })
       .expression(replace_matches)
       .legacy(TransformSame, 13)

@@ -6,7 +6,7 @@
 namespace ndg::core {
 namespace {
 
-// Input i, as the type in which all of them meet.
+// Gives input i in the type to which all the inputs promote.
 class Operand {
  public:
   Operand(const Terms& x, const Call& call) : x_(x), dtype_(call.common_dtype()) {
@@ -36,7 +36,7 @@ Expr index_of_largest(Terms& x, const Call& call) {
   Expr index = x.typed(0, dtype);
   for (size_t i = 1; i < x.size(); ++i) {
     const Expr value = operand(i);
-    // False before true: the value is larger or NaN, and no NaN came before it.
+    // False sorts before true, so this holds if the value is larger or NaN, and no NaN came before it.
     const Expr wins = is_floating(value.dtype()) ? (value <= largest) < (largest == largest) : value > largest;
     index = select(wins, x.typed(i, dtype), index);
     largest = max(largest, value);
@@ -50,7 +50,7 @@ Vars mean_gradients(const Backward& at) {
   return {at.x.size(), invoke("div_scalar", at.dy, {{"scalar", std::ssize(at.x)}})};
 }
 
-// As in ND4J, the first of equal elements gets it all.
+// As in ND4J, the first of equal elements gets the whole gradient.
 Vars max_gradients(const Backward& at) {
   const Var zero = number_like(at.dy[0], 0);
   Var unclaimed = at.dy[0];

@@ -9,7 +9,7 @@ namespace {
 using Conversion = std::function<Vars(const Vars& channels, const Inputs&, const Call&)>;
 using Matrix = std::vector<double>;
 
-// The hue, the range of the channels, and the largest of them, which is the value.
+// Returns the hue, the range of the channels, and the largest of them, which is the value.
 Vars to_hue(const Vars& rgb) {
   return compute("rgb to hue", rgb, [](Terms& t) {
     const Expr value = max(max(t[0], t[1]), t[2]);
@@ -61,7 +61,7 @@ Conversion by_matrix(Matrix matrix) {
   };
 }
 
-// The second input, or else the attribute.
+// Returns the second input, or else the attribute.
 Var amount(const Inputs& x, const Call& call, const char* name, DType dtype) {
   return x[1] ? reshape(cast(x[1], dtype), {}) : full(x.builder, {dtype, {}}, call.scalar(name));
 }

@@ -9,12 +9,12 @@
 namespace ndg::core {
 namespace {
 
-// In the order of ND4J's numbers.
+// These are in the order of ND4J's numbers.
 enum Method : int64_t { Bilinear, Nearest, Bicubic, Area, Gaussian, Lanczos3, Lanczos5, Mitchell };
 constexpr std::array kFilters = {"linear", "", "cubic", "box", "gaussian", "lanczos3", "lanczos5", "mitchell"};
 
-// Where in the old image a new pixel lies: at its index times the scale, or with its centre there, which the last
-// measures from the image's edge and not from the first pixel's centre.
+// Says where in the old image a new pixel lies: at its index times the scale, or with its centre there. The last mode
+// counts from the image's edge, and not from the first pixel's centre.
 enum Coordinates : int64_t { Asymmetric, HalfPixel, HalfPixelFromEdge };
 enum Rounding : int64_t { Down, HalfDown, HalfUp, Up };
 enum class Aspect : uint8_t { Free, KeptByRows, KeptWithinSize };
@@ -43,7 +43,7 @@ struct Resizing {
   bool excludes_outside = false;
   bool antialiases = false;
   double cubic_coefficient = -0.75;
-  bool keeps_floats = false;  // Or else all but the nearest pixels are float32.
+  bool keeps_floats = false;  // Otherwise every method but the nearest gives float32.
 
   // Which pixel is nearest, or which weights a cubic gets, depends on rounding, so scales are float32 as TensorFlow's
   // are.
@@ -145,10 +145,11 @@ void declare_one_method(Registry& registry, const char* name, const char* doc, M
   });
 }
 
-// [boxes, size], for the edges at two columns of the boxes. One sample is taken at their middle.
+// Returns [boxes, size] positions between the edges in two columns of the boxes. A single sample is taken at their
+// middle.
 Var positions_in_boxes(const Var& boxes, int64_t axis, const Dim& size, const Dim& extent) {
   Builder& builder = boxes.builder();
-  return compute("places in boxes",
+  return compute("positions in boxes",
                  {narrow(boxes, 1, axis, 1), narrow(boxes, 1, axis + 2, 1), count_to(builder, size),
                   size_value(builder, size - 1), size_value(builder, extent - 1)},
                  [](Terms& t) {
@@ -167,7 +168,8 @@ Var crop_and_resize(const Inputs& x, const Call& call) {
   const Var boxes = cast(x[1], compute_type(dtype));
   const Var images = expand(expand(take(count_to(x.builder, x[0].size(0)), x[2], 0), 1), 1);
   const Var pixels = reshape(x[0], {product(slice(x[0].shape(), 0, 3)), x[0].size(3)});
-  std::array<Vars, 2> taps;  // The two neighbours, the second's weight, and whether the place is in the image.
+  // These are the two neighbours, the second's weight, and whether the position is in the image.
+  std::array<Vars, 2> taps;
   for (const int64_t axis : {0, 1}) {
     const Var positions = positions_in_boxes(boxes, axis, size[axis], x[0].size(axis + 1));
     taps.at(axis) = compute(

@@ -26,7 +26,7 @@ Var nd4j_matmul(const Inputs& x, const Call& call) {
   return result + x[2] * call.scalar("beta");
 }
 
-// The axes that are not summed over, and then one for those that are, in the order given.
+// The result has the axes that are not summed over, and then those that are, in the order given.
 Var with_summed_axes_last(const Var& x, const Axes& summed, const char* name) {
   const AxisSet chosen = checked_axes(summed, x.rank(), name);
   require(chosen.count() == summed.size(), "attribute '{}': expected each axis once, got {}", name, summed);
@@ -125,7 +125,7 @@ void declare_other_products(Registry& registry) {
                "with_addends each c. Without that, c is as in matmul.")
       .inputs({variadic("arrays", kReal)})
       .attributes({attr::flag("transpose_a").iarg(0), attr::flag("transpose_b").iarg(1), attr::flag("with_addends")})
-      .irregular_nd4j([](Nd4jCall& call) { std::ranges::replace(call.iargs, 111, 0); })  // CBLAS's "no transpose".
+      .irregular_nd4j([](Nd4jCall& call) { std::ranges::replace(call.iargs, 111, 0); })  // 111 is CblasNoTrans.
       .not_in_nd4j()
       .composite(batched_products)
       .adds_to_outputs(ask_for_addends)
@@ -153,7 +153,7 @@ void declare_nd4j_matmul(Registry& registry) {
                    attr::flag("transpose_result").iarg(2), attr::number("alpha", 1).targ(0),
                    attr::number("beta", 0).targ(1)})
       .irregular_saving([](Nd4jEncoding& call, const Node&) {
-        if (call.inputs.size() > 2) call.named.emplace_back("c", true);  // ND4J would pass over it.
+        if (call.inputs.size() > 2) call.named.emplace_back("c", true);  // ND4J would ignore the third input.
       })
       .composite(nd4j_matmul)
       .adds_to_outputs(lacks_addend)

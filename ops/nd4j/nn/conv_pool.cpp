@@ -21,7 +21,7 @@ Var slide_as_nd4j(const char* op, Vars inputs, const Dims& window, NamedAttribut
   return channels_restored(invoke(op, inputs, attributes), call);
 }
 
-// The weights as [filters, channels, window...].
+// Returns the weights as [filters, channels, window...].
 Var filters_first(const Var& weights, const Call& call) {
   const int64_t format = call.integer("weights_format");
   require(format >= 0 && format <= 2, "attribute 'weights_format': expected 0 to 2, got {}", format);

@@ -67,7 +67,7 @@ class Search {
     return {labels.rbegin(), labels.rend()};
   }
 
-  std::vector<Beam> beams = {{.prefix = 0, .ending_in_blank = 0}};  // The likeliest first.
+  std::vector<Beam> beams = {{.prefix = 0, .ending_in_blank = 0}};  // The likeliest comes first.
 
  private:
   using Step = std::pair<int64_t, int64_t>;

@@ -5,7 +5,7 @@
 namespace ndg::core {
 namespace {
 
-// The logarithm of an impossible path's chance. With -inf, gradients would be NaN.
+// This stands for the logarithm of an impossible path's chance. With -inf, gradients would be NaN.
 constexpr double kNever = -1e30;
 
 Var log_sum(const Var& terms, int64_t axis) { return invoke("reduce_logsumexp", {terms}, {{"axes", axis}}); }

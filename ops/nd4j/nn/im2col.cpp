@@ -1,4 +1,4 @@
-// Ops that lay the windows of an image side by side, or work on them so, and those that enlarge each pixel.
+// im2col and col2im, the other ops that lay the windows of an image side by side, and upsampling.
 #include "ops/families.h"
 #include "ops/nd4j/binding.h"
 #include "ops/nd4j/nn/windows.h"
@@ -6,7 +6,7 @@
 namespace ndg::core {
 namespace {
 
-// Places in a padded axis, as [window, count].
+// Returns indices along a padded axis, as [window, count].
 Var window_indices(Builder& builder, const Sliding& sliding, size_t axis, const Dim& count) {
   return expand(count_to(builder, sliding.window[axis]) * size_value(builder, sliding.dilations[axis]), 1) +
          count_to(builder, count) * size_value(builder, sliding.strides[axis]);
@@ -106,7 +106,7 @@ Vars max_pool_with_argmax(const Inputs& x, const Call& call) {
   const Var values = patches(x[0], first, sliding, number_like(x[0], Scalar::lowest(x[0].dtype())));
   const Var largest = reduce("reduce_max", values, {first, first + 2}, true);
   const Var candidates = compute(
-      "places of the largest",
+      "indices of the largest",
       {values, largest, patches(positions, first, sliding, number_like(positions, Scalar::highest(DType::Int64)))},
       [](Terms& t) { return select((t[0] == t[1]) | is_nan(t[0]), t[2], std::numeric_limits<int64_t>::max()); });
   const Var found = reduce("reduce_min", candidates, {first, first + 2});

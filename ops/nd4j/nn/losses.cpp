@@ -1,3 +1,4 @@
+// ND4J's losses, most of which are weighted and then reduced in one of four ways.
 #include <numbers>
 
 #include "ops/compose.h"

@@ -7,7 +7,7 @@
 namespace ndg::core {
 namespace {
 
-// The inputs of one call in the type that arithmetic is done in, and its settings.
+// Holds the inputs of one call in the type that arithmetic is done in, and its settings.
 class Update {
  public:
   Update(const Terms& x, const Call& call) : x_(x), call_(call) {
@@ -20,7 +20,7 @@ class Update {
     return old * setting(decay) + now * Expr::parameter(1 - call_.number(decay));
   }
 
-  // How much of a running average that began at 0 is made of real values.
+  // Returns how much of a running average that began at 0 is made of real values.
   double weight_of(const char* decay) const {
     const int64_t iteration = call_.integer("iteration");
     require(iteration >= 0, "attribute 'iteration': expected 0 or more, got {}", iteration);

@@ -16,7 +16,7 @@ inline OpDecl& declare_nd4j_window(Registry& registry, const char* name, const s
                    attr::integer("padding_mode", 0).iarg(4 * axes)});
 }
 
-// How a window moves over spatial axes of some sizes. An op may lack the attribute "padding".
+// Describes how a window moves over spatial axes of some sizes. An op may lack the attribute "padding".
 struct Sliding {
   Sliding(const Call& call, const Dims& sizes, Dims window_sizes)
       : window(std::move(window_sizes)),

@@ -11,7 +11,7 @@ namespace {
 AttributeSpec shape_input() { return attr::integers("shape").or_input(0); }
 AttributeSpec seed_at(int position) { return attr::integer("seed", 0).iarg(position); }
 
-// A declarable name for a numbered transform, whose attributes it shares.
+// Declares a second name for a numbered transform, whose attributes it shares.
 OpDecl& declare_alias(Registry& registry, const char* name, const char* transform,
                       std::initializer_list<AttributeSpec> parameters) {
   return declare_random(registry, name,

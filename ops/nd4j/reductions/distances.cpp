@@ -7,7 +7,7 @@
 namespace ndg::core {
 namespace {
 
-// Integers reach it as they are, so that their differences are exact.
+// Integers reach a formula as they are, so that their differences are exact.
 using RowFormula = Expr (*)(const Expr& x, const Expr& y, const Terms&, const Call&);
 
 // One row's worth of y serves for every row of x.
@@ -64,7 +64,7 @@ Expr cosine(const Expr& x, const Expr& y, const Terms& /*terms*/, const Call& /*
   return dot(x, y) / (sqrt(dot(x, x)) * sqrt(dot(y, y)));
 }
 
-// Its derivatives at 0 are 0, as is usual for a norm.
+// The derivatives at 0 are 0, as is usual for a norm.
 Expr euclidean(const Expr& x, const Expr& y, const Terms& /*terms*/, const Call& /*call*/) {
   const Expr gap = is_floating(x.dtype()) ? x - y : gap_between(x, y);
   const Expr squares = dot(gap, gap);

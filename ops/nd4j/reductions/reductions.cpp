@@ -64,7 +64,8 @@ Var running_sum(const Var& x, int64_t axis, bool exclusive) {
   return invoke("running_sum", {x}, {{"axis", axis}, {"exclusive", exclusive}});
 }
 
-// Each pass doubles the reach. Nothing is divided, so the gradient holds at zeros.
+// This is a Hillis-Steele scan, in which each pass doubles the reach. Nothing is divided, so the gradient holds at
+// zeros.
 Var running_product(const Var& x, int64_t axis, bool exclusive) {
   Var result = cast(x, x.dtype() == DType::Bool ? DType::Int64 : compute_type(x.dtype()));
   const auto delayed = [&](int64_t steps) { return pad_axis(result, axis, steps, -steps, number_like(result, 1)); };

@@ -8,28 +8,27 @@ namespace ndg::core {
 inline Var sigmoid_of(const Var& x) { return invoke("sigmoid", {x}); }
 inline Var tanh_of(const Var& x) { return invoke("tanh", {x}); }
 
-// One of the gates that are packed along the last axis.
+// Returns one of the gates that are packed along the last axis.
 inline Var gate_of(const Var& packed, int64_t number, const Dim& units) {
   return narrow(packed, -1, units * number, units);
 }
 
-// gate kept + (1 - gate) fresh.
+// Returns gate kept + (1 - gate) fresh.
 inline Var blend(const Var& gate, const Var& kept, const Var& fresh) { return fresh + gate * (kept - fresh); }
 
-// A limit of 0 or less is none.
+// A limit of 0 or less means no limit.
 inline Var clipped(const Var& x, double limit) {
   return limit > 0 ? invoke("clipbyvalue", {x}, {{"low", -limit}, {"high", limit}}) : x;
 }
 
 inline SampleInput small(const Shape& shape) { return {shape, -1, 1}; }
 
-// Inputs of a floating type.
 inline OpDecl& with_real_inputs(OpDecl& op, std::initializer_list<const char*> names) {
   for (const char* name : names) op.input_specs.emplace_back(name, TypeSet::Floating);
   return op;
 }
 
-// All of them in the type in which they meet, since a loop's carried values must keep theirs.
+// Casts the floating inputs to their promoted type, since a loop's carried values must keep their dtypes.
 inline Inputs in_one_dtype(Inputs x) {
   DType common = DType::Bool;
   for (const Var& each : x.all) common = each && is_floating(each.dtype()) ? promote(common, each.dtype()) : common;

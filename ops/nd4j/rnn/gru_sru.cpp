@@ -52,7 +52,7 @@ SruGates sru_gates(const Var& sums, const Var& bias) {
           sigmoid_of(gate_of(sums, 2, units) + gate_of(bias, 1, units))};
 }
 
-// Over the first axis.
+// The recurrence runs along the first axis.
 Var sru_cells(const Var& initial, const Var& forget, const Var& candidate) {
   return initial.builder().scan({initial}, {forget, candidate}, [](const Vars& now) {
     const Var cell = blend(now[1], now[0], now[2]);
@@ -89,7 +89,7 @@ Vars sru(const Inputs& given, const Call& call) {
   return {move_axis(blend(gates.reset, tanh_of(cells), sequence), 0, 2), move_axis(cells, 0, 2)};
 }
 
-// It goes back through the cells that it is given, as ND4J's does, and does not find them again.
+// Like ND4J's op, this goes back through the cells that it is given, and does not compute them again.
 Vars sru_gradients(const Inputs& given, const Call& call) {
   enum Input : size_t { X, Weights, Bias, InitialCell, Cells, LastCellGradient, OutputsGradient, Mask };
   const Inputs x = in_one_dtype(given);

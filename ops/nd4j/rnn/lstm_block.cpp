@@ -9,7 +9,7 @@ namespace block {
 
 enum Input : size_t { X, Cell, Output, Weights, InputPeepholes, ForgetPeepholes, OutputPeepholes, Bias };
 
-// `first` is the place of x among the op's inputs.
+// `first` is the position of x among the op's inputs.
 void check_shapes(const Inputs& x, const Call& call, size_t first, const Dim& batch, const Dim& features) {
   call.expect_rank(first + Cell, 2);
   const Dim units = x[Cell].size(1);

@@ -1,3 +1,4 @@
+// ND4J's lstmLayer and its cell: an LSTM with peepholes, in one direction or both.
 #include "ops/families.h"
 #include "ops/nd4j/encoding.h"
 #include "ops/nd4j/rnn/cells.h"
@@ -48,7 +49,7 @@ struct State {
   Var cell;
 };
 
-// One direction of an LSTM, whose inputs have no axis for the direction.
+// Runs one direction of an LSTM, whose inputs have no axis for the direction.
 class Lstm {
  public:
   Lstm(Inputs x, const Call& call) : x_(std::move(x)), call_(call), units_(x_[RecurrentWeights].size(0)) {}

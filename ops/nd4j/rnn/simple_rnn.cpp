@@ -6,12 +6,12 @@ namespace ndg::core {
 namespace {
 
 struct Direction {
-  size_t weights;  // The place of the first of its three inputs.
+  size_t weights;  // This is the position of the first of the direction's three inputs.
   size_t initial;
   bool is_backward;
 };
 
-// The outputs, which are 0 past a sequence's length, and the last state, which for no steps is the initial one.
+// Returns the outputs, which are 0 past a sequence's length, and the last state, which for no steps is the initial one.
 Vars run_direction(const Var& sequence, const Var& lengths, const Direction& own, const Inputs& x, const Call& call) {
   call.expect_rank(own.weights, 2);
   const Dim units = x[own.weights].size(1);
