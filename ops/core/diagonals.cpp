@@ -86,7 +86,7 @@ void declare_diagonals(Registry& registry) {
             call.dtype("dtype"));
       })
       .sample({}, {{"rows", 3}, {"columns", 5}, {"diagonal", 1}});
-  registry.declare("eye", "Identity matrices, for each place in a batch. With columns unset, they are square.")
+  registry.declare("eye", "Identity matrices, for each position in a batch. With columns unset, they are square.")
       .attributes({attr::integer("rows").or_input(0), attr::integer("columns").or_input(1).optional(),
                    attr::integers("batch", Axes()).or_input(2), attr::dtype("dtype", DType::Float32)})
       .composite(identities)

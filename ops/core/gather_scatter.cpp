@@ -121,9 +121,10 @@ void declare_gather_scatter(Registry& registry) {
   const SampleInput coordinates{{3, 7, 2}, -3, 3, DType::Int64};
 
   registry
-      .declare("take_along_axis",
-               "For each index, the element of x at the index's own place, but for one axis along which it is at the "
-               "index.")
+      .declare(
+          "take_along_axis",
+          "For each index, the element of x at the index's own position, but for one axis along which it is at the "
+          "index.")
       .inputs({{"x", TypeSet::Any}, {"indices", TypeSet::Integer}})
       .attributes({attr::integer("axis", 0)})
       .composite([](const Inputs& x, const Call& call) { return take(flat(x[0]), offsets_along_axis(x, call), 0); })

@@ -104,10 +104,11 @@ void declare_resampling(Registry& registry) {
       .sample({SampleInput{{2, 5, 3}}, SampleInput{{7, 4}, -5, 5, DType::Int32}, SampleInput{{7, 4}}}, {{"axis", 1}});
 
   registry
-      .declare("resample",
-               "x at fractional places along an axis, by a filter that is stretched by width: linear, cubic, mitchell, "
-               "gaussian, lanczos3, lanczos5 or box. Beyond the ends it repeats the last element, or with "
-               "exclude_outside gives that no weight.")
+      .declare(
+          "resample",
+          "x at fractional positions along an axis, by a filter that is stretched by width: linear, cubic, mitchell, "
+          "gaussian, lanczos3, lanczos5 or box. Beyond the ends it repeats the last element, or with "
+          "exclude_outside gives that no weight.")
       .inputs({{"x", TypeSet::Floating}, "places"})
       .attributes({attr::integer("axis", -1), attr::text("filter", "linear"), attr::number("width", 1),
                    attr::number("cubic_coefficient", -0.75), attr::flag("exclude_outside")})

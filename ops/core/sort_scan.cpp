@@ -34,7 +34,7 @@ Types running_sum_type(const Call& call) {
 void declare_sort_scan(Registry& registry) {
   registry
       .declare("argsort",
-               "The places that would sort each row along the last axis, or the first count of them. Equal elements "
+               "The indices that would sort each row along the last axis, or the first count of them. Equal elements "
                "keep their order, and NaN is the largest.")
       .inputs({"x"})
       .attributes({attr::flag("descending"), attr::integer("count").optional()})

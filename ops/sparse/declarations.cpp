@@ -79,7 +79,7 @@ void declare_conversions(Registry& registry) {
       .inputs({"values", {"indices", kInteger}, optional("offsets", kInteger)})
       .attributes({attr::integers("shape"), format})
       .only_sparse(from_parts);
-  registry.declare("sparse_from_coordinates", "A sparse matrix of some entries. Those at one place are added.")
+  registry.declare("sparse_from_coordinates", "A sparse matrix of some entries. Those at one position are added.")
       .inputs({"values", {"rows", kInteger}, {"columns", kInteger}})
       .attributes({attr::integers("shape"), format})
       .only_sparse(from_coordinates);
@@ -99,7 +99,7 @@ void declare_conversions(Registry& registry) {
       });
   registry
       .declare("with_sparse_values",
-               "A sparse matrix with other values, of any dtype, in the places of those it stores.")
+               "A sparse matrix with other values, of any dtype, at the positions of those it stores.")
       .inputs({"x", "values"})
       .only_sparse(with_values);
 }

@@ -188,15 +188,15 @@ void declare_nd4j_roll_blocks(Registry& registry) {
       .sample({block, SampleInput{{12}, 0, 6, DType::Int32}}, {{"batch_axis", 2}});
 
   declare_block_moves(registry, "space_to_batch",
-                      "Pads the axes after the batch, and makes each place in a block a batch of its own.", "paddings",
-                      space_to_batch);
+                      "Pads the axes after the batch, and makes each position in a block a batch of its own.",
+                      "paddings", space_to_batch);
   declare_block_moves(registry, "batch_to_space",
                       "The inverse of space_to_batch_nd, which then crops the axes after the batch.", "crops",
                       batch_to_space);
   for (const bool to_depth : {true, false}) {
     registry
         .declare(to_depth ? "space_to_depth" : "depth_to_space",
-                 to_depth ? "Moves each square block of an image into the channels, where its place varies slowest."
+                 to_depth ? "Moves each square block of an image into the channels, where its position varies slowest."
                           : "The inverse of space_to_depth.")
         .inputs({{"x", TypeSet::Any}})
         .attributes({attr::integers("block").iarg(0), attr::flag("channels_last").iarg(1)})

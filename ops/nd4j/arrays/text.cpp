@@ -71,7 +71,7 @@ void declare_nd4j_text(Registry& registry) {
                 false);
   declare_split("compat_string_split",
                 "The coordinates of each piece of split_string, one after another, and the pieces. The last coordinate "
-                "is its place in its string.",
+                "is its index in its string.",
                 true);
 
   registry

@@ -72,9 +72,10 @@ void declare_order_test(Registry& registry, const char* name, const char* doc, c
 
 void declare_nd4j_top_k(Registry& registry) {
   registry
-      .declare("top_k",
-               "The k largest or smallest elements along an axis, and their places. Unless sorted, they keep the order "
-               "that they have in x.")
+      .declare(
+          "top_k",
+          "The k largest or smallest elements along an axis, and their indices. Unless sorted, they keep the order "
+          "that they have in x.")
       .inputs({"x"})
       .attributes({attr::integer("k", 1).iarg(0).or_input(1), attr::integer("axis", -1), attr::flag("largest", true),
                    attr::flag("sorted", true).barg(0)})
@@ -83,7 +84,7 @@ void declare_nd4j_top_k(Registry& registry) {
 
   registry
       .declare("nth_element",
-               "The element that would be at place n of each row along the last axis, if that were sorted.")
+               "The element that would be at index n of each row along the last axis, if that were sorted.")
       .inputs({"x"})
       .attributes({attr::integer("n").or_input(1), attr::flag("descending").iarg(0)})
       .composite(nth_element)
@@ -106,7 +107,7 @@ void declare_nd4j_top_k(Registry& registry) {
       .composite(percentile)
       .sample({SampleInput{{3, 5, 12}}}, {{"q", 40}, {"axes", Axes{0, 2}}, {"keep_dims", true}});
 
-  registry.declare("invert_permutation", "For each number, its place in x, in C order.")
+  registry.declare("invert_permutation", "For each number, its index in x, in C order.")
       .also({"InvertPermutation"})
       .inputs({"x"})
       .composite(invert_permutation)

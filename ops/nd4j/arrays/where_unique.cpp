@@ -219,7 +219,7 @@ void declare_nd4j_where_unique(Registry& registry) {
         registry, gives_counts ? "unique_with_counts" : "unique",
         gives_counts
             ? "unique, and how often each value occurs."
-            : "The distinct values in the order of their first occurrence, and each element's place among them.",
+            : "The distinct values in the order of their first occurrence, and each element's index among them.",
         [](const Inputs& x, const Call&) { return Occurrences(x[0]).is_first; })
         .inputs({"x"})
         .composite([gives_counts](const Inputs& x, const Call& call) { return unique(x, call, gives_counts); })
@@ -227,7 +227,7 @@ void declare_nd4j_where_unique(Registry& registry) {
         .sample({line}, {{"count", 1}});
   }
 
-  declare_filter(registry, "listdiff", "The elements of x that are not in y, and their places.", is_unlisted)
+  declare_filter(registry, "listdiff", "The elements of x that are not in y, and their indices.", is_unlisted)
       .inputs({"x", "y"})
       .composite([](const Inputs& x, const Call& call) {
         const Var indices = true_places(is_unlisted(x, call), call.size("count"));

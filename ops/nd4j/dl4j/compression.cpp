@@ -86,7 +86,7 @@ void declare_nd4j_compression(Registry& registry) {
   registry
       .declare("encode_threshold",
                "Takes a step of threshold out of the first elements, up to some most, whose magnitude reaches it. It "
-               "gives what is left, and a header followed by each one's place from 1, with its sign. Setting count "
+               "gives what is left, and a header followed by each one's index from 1, with its sign. Setting count "
                "spares counting them.")
       .inputs({real})
       .attributes({attr::number("threshold").targ(0),

@@ -102,10 +102,11 @@ Var draw_boxes(const Inputs& x, const Call& call) {
 }  // namespace
 
 void declare_nd4j_boxes(Registry& registry) {
-  declare_suppression(registry, "non_max_suppression",
-                      "The places of at most some boxes, from the highest score down, without those whose score is not "
-                      "above a threshold, or whose intersection over union with one already kept is above another.",
-                      false);
+  declare_suppression(
+      registry, "non_max_suppression",
+      "The indices of at most some boxes, from the highest score down, without those whose score is not "
+      "above a threshold, or whose intersection over union with one already kept is above another.",
+      false);
   declare_suppression(registry, "non_max_suppression_v3", "non_max_suppression under another name.", false);
   declare_suppression(registry, "non_max_suppression_overlaps", "non_max_suppression, from the matrix of overlaps.",
                       true);

@@ -186,7 +186,7 @@ void declare_nd4j_im2col(Registry& registry) {
 
   declare_nd4j_window(
       registry, "max_pool_with_argmax",
-      "maxpool2d, and the place in its example, in C order, of the first largest element of each window.", 2)
+      "maxpool2d, and the index in its example, in C order, of the first largest element of each window.", 2)
       .inputs({"x"})
       .attributes({attr::flag("channels_last").iarg(10), attr::dtype("dtype", DType::Int64).darg(0)})
       .composite(max_pool_with_argmax)

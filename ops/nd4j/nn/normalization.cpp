@@ -170,9 +170,10 @@ void declare_nd4j_normalization(Registry& registry) {
               {{"axes", Axes{2}}, {"channels_first", false}})
       .sample({SampleInput{{3, 5, 20}}, SampleInput{{5}}}, {{"axes", Axes{1, 2}}});
   registry
-      .declare("batchnorm",
-               "gamma (x - mean) / sqrt(variance + epsilon) + beta, where the four have a value for each place along "
-               "the axes.")
+      .declare(
+          "batchnorm",
+          "gamma (x - mean) / sqrt(variance + epsilon) + beta, where the four have a value for each position along "
+          "the axes.")
       .inputs({{"x", TypeSet::Floating},
                {"mean", TypeSet::Floating},
                {"variance", TypeSet::Floating},

@@ -203,7 +203,7 @@ void declare_nd4j_sampling(Registry& registry) {
       .sample({SampleInput{{12, 5}}})
       .sample({SampleInput{{}}});
 
-  registry.declare("random_crop", "A block of x of the given shape, from a random place.")
+  registry.declare("random_crop", "A block of x of the given shape, from a random position.")
       .behaves(Behaviour::Random)
       .inputs({{"x", TypeSet::Any}})
       .attributes({attr::integers("shape").or_input(1), seed_at(0)})

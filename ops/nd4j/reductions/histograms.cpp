@@ -98,7 +98,7 @@ void declare_nd4j_histograms(Registry& registry) {
 
   registry
       .declare("sequence_mask",
-               "For each length, a row that is true for that many places. width, if unset, is the longest.")
+               "For each length, a row that is true for that many positions. width, if unset, is the longest.")
       .inputs({"lengths"})
       .attributes(
           {attr::integer("width").iarg(0).or_input(1).optional(), attr::dtype("dtype", DType::Bool).darg(0).iarg(1)})
