@@ -1,5 +1,4 @@
 // ND4J's gathers and scatters, over take, put and put_nd.
-
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"

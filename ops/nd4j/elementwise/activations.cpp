@@ -80,10 +80,7 @@ Var parametric_relu(const Inputs& x, const Call& call) {
                  [](Terms& t) { return select(t[0] < 0, t[0] * t[1], t[0]); });
 }
 
-}  // namespace
-
-void declare_nd4j_activations(Registry& registry) {
-  declare_derivatives(registry);
+void declare_rectifiers(Registry& registry) {
   declare_unary(registry, "thresholdedrelu", "x where it is above cutoff, and 0 elsewhere.",
                 [](const Expr& x, const Call& call) { return select(x <= call.parameter("cutoff"), 0, x); })
       .attributes({attr::number("cutoff", 0).targ(0).or_input(1)});
@@ -104,6 +101,9 @@ void declare_nd4j_activations(Registry& registry) {
       .composite(
           [](const Inputs& x, const Call&) { return invoke("relu", {concat({x[0], invoke("neg", x.all)}, -1)}); })
       .sample({SampleInput{{3, 12}}});
+}
+
+void declare_approximations(Registry& registry) {
   declare_unary(registry, "rationaltanh", "A rational approximation of 1.7159 tanh(2 x / 3).", rational_tanh)
       .also({"rational_tanh"})
       .legacy(TransformStrict, 37);
@@ -121,6 +121,14 @@ void declare_nd4j_activations(Registry& registry) {
       [](const Expr& x) { return gelu_by_tanh(x, kGeluCubic * kGeluCubic * kGeluCubic); }, {0, 0.05})
       .gradient(nd4j_gelu_gradient)
       .legacy(TransformStrict, 55);
+}
+
+}  // namespace
+
+void declare_nd4j_activations(Registry& registry) {
+  declare_derivatives(registry);
+  declare_rectifiers(registry);
+  declare_approximations(registry);
 }
 
 }  // namespace ndg::core

@@ -146,6 +146,18 @@ void declare_selections(Registry& registry) {
                Scalar, 37);
 }
 
+void declare_functions(Registry& registry) {
+  declare_unary(registry, "oneminus", "1 - x.", [](const Expr& x) { return 1 - x; }).legacy(TransformSame, 7);
+  declare_unary(registry, "timesoneminus", "x (1 - x).", [](const Expr& x) {
+    return x * (1 - x);
+  }).legacy(TransformSame, 5);
+  declare_unary(registry, "log_x", "The logarithm of x to some base.",
+                [](const Expr& x, const Call& call) { return log(x) / Expr::parameter(std::log(call.number("base"))); },
+                {1, 9})
+      .attributes({attr::number("base", 10).targ(0).or_input(1)})
+      .legacy(Scalar, 38);
+}
+
 }  // namespace
 
 void declare_nd4j_arithmetic(Registry& registry) {
@@ -154,6 +166,7 @@ void declare_nd4j_arithmetic(Registry& registry) {
   declare_conversions(registry);
   declare_remainders(registry);
   declare_selections(registry);
+  declare_functions(registry);
   registry.declare("axpy", "a x + y.")
       .inputs({{"x", TypeSet::Floating}, {"y", TypeSet::Floating}})
       .attributes({attr::number("a", 1).targ(0).or_input(2)})
@@ -171,15 +184,6 @@ void declare_nd4j_arithmetic(Registry& registry) {
         return x[0] + along_axis(x[1], axis, x[0].rank());
       })
       .sample({SampleInput{{3, 5, 12}}, SampleInput{{5}}}, {{"channels_first", true}});
-  declare_unary(registry, "oneminus", "1 - x.", [](const Expr& x) { return 1 - x; }).legacy(TransformSame, 7);
-  declare_unary(registry, "timesoneminus", "x (1 - x).", [](const Expr& x) {
-    return x * (1 - x);
-  }).legacy(TransformSame, 5);
-  declare_unary(registry, "log_x", "The logarithm of x to some base.",
-                [](const Expr& x, const Call& call) { return log(x) / Expr::parameter(std::log(call.number("base"))); },
-                {1, 9})
-      .attributes({attr::number("base", 10).targ(0).or_input(1)})
-      .legacy(Scalar, 38);
 }
 
 }  // namespace ndg::core
