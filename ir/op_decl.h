@@ -9,12 +9,13 @@
 
 #include "ir/binding.h"
 #include "ir/builder.h"
+#include "ir/nd4j_form.h"
 #include "ir/terms.h"
 #include "ir/traits.h"
 
 namespace ndg::core {
 
-// Numeric takes booleans too. All but List are of arrays.
+// Numeric takes booleans too. Every set but List describes arrays.
 enum class TypeSet : uint8_t { Any, Numeric, Floating, Integer, Text, List };
 bool accepts(TypeSet set, DType dtype);
 std::string_view format_as(TypeSet set);
@@ -35,37 +36,13 @@ inline InputSpec variadic(const char* name, TypeSet types = TypeSet::Numeric) { 
 // Only pure ops may be folded or merged. The results of all but views are fresh, dense and writable.
 enum class Behaviour : uint8_t { Pure, Random, Effect, View };
 
-// ND4J's numbered ops. A number is unique only within its type.
-enum class LegacyType : int8_t {
-  TransformFloat = 0,
-  TransformSame = 1,
-  TransformBool = 2,
-  TransformStrict = 3,
-  TransformAny = 4,
-  ReduceFloat = 5,
-  ReduceSame = 6,
-  ReduceLong = 7,
-  ReduceBool = 8,
-  IndexReduce = 9,
-  Scalar = 10,
-  ScalarBool = 11,
-  Broadcast = 12,
-  BroadcastBool = 13,
-  Pairwise = 14,
-  PairwiseBool = 15,
-  ReducePair = 16,
-  SummaryStats = 17,
-  Random = 20,
-};
-using LegacyId = std::pair<LegacyType, int64_t>;
-
-// An input for the generic tests, which fill it from [low, high) and try each dtype that it does not fix.
+// Describes an input for the generic tests, which fill it from [low, high) and try each dtype that it does not fix.
 struct SampleInput {
   Shape shape;
   double low = -4;
   double high = 4;
   std::optional<DType> dtype{};
-  double diagonal = 0;  // Added along that of the last two axes, for an op that needs a well-conditioned matrix.
+  double diagonal = 0;  // This is added along the diagonal, for an op that needs a well-conditioned matrix.
 };
 
 struct Sample {
@@ -73,12 +50,12 @@ struct Sample {
   NamedAttributes attributes{};
 };
 
-// What a kernel works on. The runner holds the guards.
+// These are a kernel's inputs and outputs. The caller keeps their memory accessible while the kernel runs.
 struct Operands {
   Device device;
-  SmallVector<View, 4> inputs;   // Of any strides. An absent one has no data.
-  SmallVector<View, 2> outputs;  // Dense, and apart from the inputs.
-  // For a kernel with no shape function: makes its next output.
+  SmallVector<View, 4> inputs;   // These have any strides, and an absent one has no data.
+  SmallVector<View, 2> outputs;  // These are dense, and do not overlap the inputs.
+  // A kernel with no shape function calls this to make its next output.
   std::function<View(DType, const Shape&)> allocate;
 };
 
@@ -94,7 +71,7 @@ struct CompositeBody {
 };
 
 struct KernelBody {
-  ShapeFunction infer;  // Empty if a size is known only once the kernel has run.
+  ShapeFunction infer;  // This is empty if a size is known only once the kernel has run.
   // A core op has none, since each back end's table holds its kernels. A user's op and work on the host bring their
   // own.
   std::function<void(const Operands&, const Call&)> run{};
@@ -102,7 +79,8 @@ struct KernelBody {
   bool is_host_work = false;
 };
 
-// Other strides over the first input's buffer. If `look` returns nothing, it is given a C-order copy instead.
+// A view gives other strides over the first input's buffer. If `look` returns nothing, it is called again on a copy in
+// C order.
 struct ViewBody {
   ShapeFunction infer;
   std::function<std::optional<NDArray>(const NDArray&, const Shape& result, const Call&)> look;
@@ -116,8 +94,8 @@ struct ListBody {
 // Makes or takes apart a sparse matrix. It is never traced, and its sparse rule serves all its calls.
 struct SparseBody {};
 
-// Runs a call that has a sparse input. Without one, an expression works on the stored entries, a composite passes the
-// matrix on to its calls, and any other op refuses it.
+// A sparse rule runs a call that has a sparse input. Without one, an expression works on the stored entries, a
+// composite passes the matrix on to its calls, and any other op refuses it.
 struct SparseCall;
 using SparseRule = Values (*)(const SparseCall&);
 
@@ -126,11 +104,10 @@ using SparseRule = Values (*)(const SparseCall&);
 struct DataDependentSize {
   std::string attribute;
   std::function<Var(const Inputs&, const Call&)> trace;
-  size_t max_inputs = SIZE_MAX;  // A call with more has no use for the attribute.
+  size_t max_inputs = SIZE_MAX;  // A call with more inputs has no use for the attribute.
 };
 
-// What a gradient rule is given: a call, its inputs and results, and the results' gradients, of which some may be
-// absent.
+// A gradient rule is given a call, its inputs and results, and the results' gradients, of which some may be absent.
 struct Backward {
   const Call& call;
   Vars x;
@@ -138,11 +115,15 @@ struct Backward {
   Vars dy;
 };
 
-// The gradient of one floating input, or an absent value if it has none. It is then summed over the axes that the input
-// was broadcast along, and cast to its dtype.
+// A rule returns the gradient of one floating input, or an absent value if the input has none. The caller sums the
+// gradient over the axes that the input was broadcast along, and casts it to the input's dtype.
 using GradientRule = std::function<Var(const Backward&, size_t input)>;
+// Gives the gradients of all the inputs at once. An op that may have thousands of inputs has such a rule, since finding
+// each gradient alone would take quadratic time.
+using JointGradientRule = Vars (*)(const Backward&);
 
-// A random op as a draw of booleans, and a pure function of its inputs and that draw. A gradient then reuses the draw.
+// Describes a random op as a draw of booleans, and a pure function of its inputs and that draw. A gradient then reuses
+// the draw.
 struct Masking {
   std::function<Var(const Inputs&, const Call&)> draw;
   std::function<Vars(const Inputs&, const Var& mask, const Call&)> apply;
@@ -154,25 +135,13 @@ struct StateUpdate {
   size_t output;
 };
 
-struct Nd4jEncoding;
-struct Node;
-
-// How an op is saved for ND4J, where its declared positions do not say it all.
-struct Nd4jSaving {
-  bool is_known = true;
-  std::string name{};      // If set, it is saved as the declarable op of this name, and never by number.
-  std::string stand_in{};  // An op of the same inputs and attributes, which does the same outside training.
-  std::function<void(Nd4jEncoding&, const Node&)> edit{};
-};
-
 struct OpDecl {
   std::string name;
   std::string doc;
+  std::string_view dialect{};  // For a built-in op, this is "core", "nd4j" or "cntk".
   std::vector<std::string> aliases{};
-  std::vector<LegacyId> legacy_ids{};
   std::vector<InputSpec> input_specs{};
   std::vector<AttributeSpec> attribute_specs{};
-  std::function<void(Nd4jCall&)> nd4j_form{};
   Behaviour behaviour = Behaviour::Pure;
   std::optional<ops::Handle> handle{};
   Traits traits{};
@@ -180,24 +149,25 @@ struct OpDecl {
   SparseRule sparse_rule = nullptr;
   std::optional<DataDependentSize> size_from_data{};
   GradientRule gradient_rule{};  // Without one, an expression's or a composite's gradient is derived from its body.
+  JointGradientRule joint_gradient_rule = nullptr;
   std::optional<Masking> masking{};
   std::vector<StateUpdate> state_updates{};
-  Nd4jSaving saving{};
+  Nd4jForm nd4j{};
   std::vector<Sample> samples{};
-  // For an op that is made from another. Files keep the text, from which derive() makes it again.
+  // These are set for an op that is derived from another. Files keep the text, from which derive() makes it again.
   const OpDecl* source = nullptr;
   std::string derivation{};
 
   bool is_variadic() const { return !input_specs.empty() && input_specs.back().arity == Arity::Variadic; }
   bool is_expression() const { return std::holds_alternative<ExpressionBody>(body); }
   bool is_host_work() const;
-  // Whether it works on lists or sparse matrices, which samples and plans do not hold.
+  // Returns whether the op works on lists or sparse matrices, which samples and plans do not hold.
   bool is_beyond_arrays() const {
     return std::holds_alternative<ListBody>(body) || std::holds_alternative<SparseBody>(body);
   }
   bool has_attribute(std::string_view attribute) const;
   bool needs_size_from_data(const Attributes& attributes, size_t inputs) const;
-  // Whether a size of the results of such a call is known only once it has run.
+  // Returns whether a size of the results of such a call is known only once it has run.
   bool sizes_depend_on_data(const Attributes& attributes, size_t inputs) const;
 
   // A declaration is a chain of these.
@@ -205,8 +175,11 @@ struct OpDecl {
   OpDecl& legacy(LegacyType type, int64_t number);
   OpDecl& inputs(std::initializer_list<InputSpec> specs);
   OpDecl& attributes(std::initializer_list<AttributeSpec> specs);
+  OpDecl& position(std::string_view attribute, Nd4jPosition first, std::optional<Nd4jPosition> second = {});
   OpDecl& irregular_nd4j(std::function<void(Nd4jCall&)> edit);
   OpDecl& irregular_saving(std::function<void(Nd4jEncoding&, const Node&)> edit);
+  OpDecl& follows_arrays(void (*follow)(Binding&, const Values& given));
+  OpDecl& adds_to_outputs(bool (*prepare)(Binding&));
   OpDecl& saved_as(std::string nd4j_name);
   OpDecl& not_in_nd4j(std::string stand_in = {});
   OpDecl& masks(Masking form);
@@ -226,6 +199,7 @@ struct OpDecl {
   OpDecl& only_sparse(SparseRule rule);
   OpDecl& view(ViewBody view_body);
   OpDecl& gradient(GradientRule rule);
+  OpDecl& joint_gradient(JointGradientRule rule);
   OpDecl& sample(std::initializer_list<std::optional<SampleInput>> arrays, NamedAttributes values = {});
 
   // A body returns one result or a list of them.

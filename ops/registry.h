@@ -12,12 +12,17 @@ namespace ndg::core {
 
 class Registry {
  public:
-  // The built-in ops.
+  // Returns the registry of the built-in ops.
   static const Registry& get();
 
+  // The ops that are declared next belong to this dialect, whose name must outlive the registry.
+  void begin_dialect(std::string_view dialect) { dialect_ = dialect; }
   OpDecl& declare(std::string name, std::string doc);
   // An internal op is found only by its handle, so no user and no file can call it.
   OpDecl& declare_internal(ops::Handle handle, std::string name, std::string doc);
+
+  // This finds an earlier declaration while there are no indexes yet, so that a later family can build on it.
+  OpDecl& declared(std::string_view name);
 
   const std::deque<OpDecl>& all() const { return ops_; }
   const std::deque<OpDecl>& internal() const { return internal_; }
@@ -29,12 +34,13 @@ class Registry {
   const OpDecl& at(std::string_view name) const;
   const OpDecl& at(ops::Handle handle) const { return *by_handle_[static_cast<size_t>(handle)]; }
 
-  // Call it once all the ops are declared.
+  // This must be called once all the ops are declared.
   void build_indexes();
 
  private:
   void index_handles();
 
+  std::string_view dialect_;
   std::deque<OpDecl> ops_;
   std::deque<OpDecl> internal_;
   std::array<const OpDecl*, static_cast<size_t>(ops::Count)> by_handle_{};
@@ -45,12 +51,12 @@ class Registry {
 
 inline const OpDecl& declaration_of(ops::Handle handle) { return Registry::get().at(handle); }
 
-// Whether it is the built-in op of that name, and not a dialect's or a user's.
+// Returns whether the op is the built-in one of that name, and not one of another registry or a user's.
 inline bool is_built_in(const OpDecl& op, std::string_view name) {
   return op.name == name && Registry::get().find(name) == &op;
 }
 
-// The number by which ND4J's files name a declarable op.
+// Returns the number by which ND4J's files name a declarable op.
 int64_t nd4j_hash(std::string_view name);
 
 }  // namespace ndg::core

@@ -15,30 +15,32 @@ constexpr int64_t kMinShare = 8;
 
 Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
 
-// Whether each element of the graph's one result is one of its first input's, and no gradient reaches another input.
+// Returns whether each element of the graph's one result is one of its first input's, and no gradient reaches another
+// input.
 bool only_selects(const Graph& graph) {
-  constexpr std::array<std::string_view, 6> kSelecting = {"narrow",  "take",     "reshape",
-                                                          "permute", "identity", "contiguous"};
+  constexpr std::array kSelecting = {ops::narrow,  ops::take,     ops::reshape,
+                                     ops::permute, ops::identity, ops::contiguous};
   if (graph.outputs.size() != 1) return false;
   std::vector<bool> is_selected(graph.values.size());
   is_selected[graph.inputs.front()] = true;
   for (const Node* node : graph.nodes_leading_to(graph.outputs)) {
     if (std::ranges::none_of(node->uses(), [&](ValueId used) { return is_selected[used]; })) continue;
-    if (std::ranges::count(kSelecting, node->op_name()) == 0) return false;
+    if (std::ranges::none_of(kSelecting, [&](ops::Handle op) { return node->is(op); })) return false;
     is_selected[node->outputs.front()] = true;
   }
   return is_selected[graph.outputs.front()];
 }
 
-Var places_of(const Var& x) { return reshape(count_to(x.builder(), product(x.shape())), x.shape()); }
+Var positions_of(const Var& x) { return reshape(count_to(x.builder(), product(x.shape())), x.shape()); }
 
-// The forward op reads them from an array that holds each element's own place. Absent if it selects no small piece.
-Var places_read(const OpDecl& op, Vars x, const Var& own_places, const Call& call) {
+// The forward op finds the positions by reading an array that holds each element's own. The result is absent unless the
+// op selects a small piece.
+Var positions_read(const OpDecl& op, Vars x, const Var& own_positions, const Call& call) {
   RuleKeeper apart;
   const Graph graph = apart.finish(apart.call(op, apart.inputs_like(x), call));
   const Dim count = product(x[0].shape());
   if (!only_selects(graph) || product(*graph.values[graph.outputs.front()].shape) * kMinShare > count) return {};
-  x[0] = own_places ? own_places : places_of(x[0]);
+  x[0] = own_positions ? own_positions : positions_of(x[0]);
   std::erase_if(x, [](const Var& input) { return !input; });
   return retrace(x[0].builder(), graph, x, graph.outputs).front();
 }
@@ -50,12 +52,13 @@ Vars trace_in_pieces(const Inputs& x, const Call& call) {
   Vars own = x.all;
   own.resize(inputs);
   const size_t all = gradient.input_specs.size();
-  const Var places = is_real(x[0]) && is_real(x[inputs]) ? places_read(*gradient.source, own, x[all], call) : Var();
+  const Var positions =
+      is_real(x[0]) && is_real(x[inputs]) ? positions_read(*gradient.source, own, x[all], call) : Var();
   Vars operands = x.all;
-  operands.resize(places ? inputs : all);
+  operands.resize(positions ? inputs : all);
   Vars results = x.builder.call(gradient, operands, call);
-  results.push_back(places ? places : none(x.builder));
-  results.push_back(places ? x[inputs] : none(x.builder));
+  results.push_back(positions ? positions : none(x.builder));
+  results.push_back(positions ? x[inputs] : none(x.builder));
   return results;
 }
 
@@ -68,7 +71,7 @@ Values run_whole(const SparseCall& at) {
   return results;
 }
 
-// What may differ in a value from one step of a loop to the next.
+// Says what may differ in a value from one step of a loop to the next.
 enum class Change : uint8_t { Nothing, Elements, Shape };
 
 Change change_in_results(const Node& node, const std::vector<Change>& changes) {
@@ -111,22 +114,22 @@ std::map<ValueId, ValueId> lookups_in(const Node& loop) {
   return lookups;
 }
 
-Var number_places(const Inputs& x, const Call& /*call*/) {
-  return is_floating(x[0].dtype()) ? places_of(x[0]) : none(x.builder);
+Var number_positions(const Inputs& x, const Call& /*call*/) {
+  return is_floating(x[0].dtype()) ? positions_of(x[0]) : none(x.builder);
 }
 
 Var scatter_pieces(const Inputs& x, const Call& /*call*/) {
-  Vars places;
+  Vars positions;
   Vars gradients;
   for (size_t i = 1; i + 1 < x.all.size(); i += 2) {
     // A loop of no steps does not know the dtype of what it would have stacked.
     if (!is_floating(x[i + 1].dtype()) || product(x[i].shape()) == 0) continue;
-    places.push_back(flat(x[i]));
+    positions.push_back(flat(x[i]));
     gradients.push_back(flat(cast(x[i + 1], x[0].dtype())));
   }
-  if (places.empty()) return none(x.builder);
+  if (positions.empty()) return none(x.builder);
   const Var zeros = full(x.builder, {x[0].dtype(), {product(x[0].shape())}}, 0);
-  return reshape(put(zeros, concat(places, 0), concat(gradients, 0), "add"), x[0].shape());
+  return reshape(put(zeros, concat(positions, 0), concat(gradients, 0), "add"), x[0].shape());
 }
 
 }  // namespace ndg::core

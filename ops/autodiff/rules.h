@@ -5,23 +5,23 @@
 
 namespace ndg::core::rules {
 
-// For an op that only copies or stretches its input.
+// This rule serves an op that only copies or broadcasts its input.
 Var unchanged(const Backward& at, size_t input);
 Var reshape(const Backward& at, size_t input);
 Var permute(const Backward& at, size_t input);
 Var narrow(const Backward& at, size_t input);
-Var concat(const Backward& at, size_t input);
+Vars concat(const Backward& at);
 Var take(const Backward& at, size_t input);
 Var put(const Backward& at, size_t input);
 Var running_sum(const Backward& at, size_t input);
 Var matrix_product(const Backward& at, size_t input);
 
-// These three work from the result, so that the input need not be kept and the op can stay in a layer's epilogue.
+// These three work from the result, so that the input need not be kept and the op can stay in a fused op's epilogue.
 Var sigmoid(const Backward& at, size_t input);
 Var tanh(const Backward& at, size_t input);
 Var softmax(const Backward& at, size_t input);
 
-// Derived, these would give half at the kink. They give 0 there, as ND4J and PyTorch do.
+// A derived gradient would be a half at the kink. These rules give 0 there, as ND4J and PyTorch do.
 Var relu(const Backward& at, size_t input);
 Var relu6(const Backward& at, size_t input);
 
@@ -36,11 +36,5 @@ Var sqrtm(const Backward& at, size_t input);
 Var convolution(const Backward& at, size_t input);
 Var max_pool(const Backward& at, size_t input);
 Var average_pool(const Backward& at, size_t input);
-
-// What the rule for max_pool calls, on its input and its result's gradient.
-const OpDecl& max_pool_gradient();
-// What the rule for convolution calls, on its first two inputs and its result's gradient.
-const OpDecl& convolution_input_gradient();
-const OpDecl& convolution_weights_gradient();
 
 }  // namespace ndg::core::rules

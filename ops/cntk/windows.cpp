@@ -1,7 +1,7 @@
 // CNTK's convolution and pooling. Each column is an image whose channel runs fastest, then its row, then its column.
 #include "ops/cntk/cntk.h"
+#include "ops/cntk/sparse_rules.h"
 #include "ops/families.h"
-#include "ops/sparse/rules.h"
 
 namespace ndg::core {
 namespace {
@@ -30,7 +30,7 @@ class Windows {
   Var pooled(const char* op, const Var& images) const {
     return invoke(op, {images}, {{"window", window_}, {"strides", strides_}});
   }
-  // As [count, channels, window..., grid...].
+  // The result is [count, channels, window..., grid...].
   Var cut(const Var& images) const {
     return invoke("im2col", {images}, {{"window", window_}, {"strides", strides_}, {"padding", padding_}});
   }
