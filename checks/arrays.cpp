@@ -10,13 +10,10 @@
 namespace ndg::core::checks {
 namespace {
 
+// A type that is narrower than its compute type errs mostly in its own rounding, so it is allowed about five ulps.
 double tolerance_of(DType dtype) {
-  switch (dtype) {
-    case DType::BFloat16: return 4e-2;
-    case DType::Float16: return 5e-3;
-    case DType::Float32: return 1e-5;
-    default: return 1e-12;
-  }
+  if (dtype != compute_type(dtype)) return std::ldexp(5.12, -info_of(dtype).mantissa_bits);
+  return dtype == DType::Float64 ? 1e-12 : 1e-5;
 }
 
 NDArray packed(const NDArray& array, DType dtype) { return copy_of(array, dtype, Device::cpu()); }

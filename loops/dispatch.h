@@ -1,4 +1,4 @@
-// From a DType to the C++ type that stores it.
+// These functions dispatch from a DType to the C++ type that stores it.
 #pragma once
 
 #include "libnd4j/array/dtype.h"
@@ -7,32 +7,35 @@
 
 namespace ndg::core {
 
-// Returns visit(T{}) for one of the five compute types.
+// A row of the dtype table does not compile until loops/scalar_types.h has a type that agrees with it.
+#define NDG_ROW(enumerator, number, Stored, name, kind, bits, ...) \
+  static_assert(8 * sizeof(scalar::Stored) == bits &&              \
+                sizeof(scalar::widen(scalar::Stored{})) == size_of(compute_type(DType::enumerator)));
+NDG_NUMERIC_DTYPES(NDG_ROW)
+#undef NDG_ROW
+
+// Returns visit(T{}), where T is one of the five compute types.
 template <typename Visit>
 auto with_compute_type(DType dtype, const Visit& visit) {
-  switch (dtype) {
-    case DType::Int32: return visit(scalar::I32{});
-    case DType::Int64: return visit(scalar::I64{});
-    case DType::UInt64: return visit(scalar::U64{});
-    case DType::Float32: return visit(scalar::F32{});
-    case DType::Float64: return visit(scalar::F64{});
-    default: fail(Status::Internal, "{} is not a compute type", dtype);
-  }
+  if (dtype == DType::Float32) return visit(scalar::F32{});
+  if (dtype == DType::Float64) return visit(scalar::F64{});
+  if (dtype == DType::Int32) return visit(scalar::I32{});
+  if (dtype == DType::Int64) return visit(scalar::I64{});
+  if (dtype == DType::UInt64) return visit(scalar::U64{});
+  fail(Status::Internal, "{} is not a compute type", dtype);
 }
 
+// Returns visit(T{}), where T is the type that stores the elements of any dtype but text.
 template <typename Visit>
 auto with_stored_type(DType dtype, const Visit& visit) {
   switch (dtype) {
-    case DType::Bool: return visit(scalar::Bool{});
-    case DType::Int8: return visit(scalar::I8{});
-    case DType::Int16: return visit(scalar::I16{});
-    case DType::UInt8: return visit(scalar::U8{});
-    case DType::UInt16: return visit(scalar::U16{});
-    case DType::UInt32: return visit(scalar::U32{});
-    case DType::Float16: return visit(scalar::F16{});
-    case DType::BFloat16: return visit(scalar::BF16{});
-    default: return with_compute_type(dtype, visit);
+#define NDG_ROW(enumerator, number, Stored, ...) \
+  case DType::enumerator: return visit(scalar::Stored{});
+    NDG_NUMERIC_DTYPES(NDG_ROW)
+#undef NDG_ROW
+    case DType::Utf8: break;
   }
+  fail(Status::Internal, "{} is not a numeric type", dtype);
 }
 
 }  // namespace ndg::core

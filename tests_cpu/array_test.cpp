@@ -1,4 +1,6 @@
 // Shapes, views, buffers and pools.
+#include <cmath>
+
 #include "libnd4j/memory/pool.h"
 #include "tests_cpu/shared/fake_gpu.h"
 #include "tests_cpu/shared/support.h"
@@ -33,6 +35,32 @@ TEST(NDArray, ViewsShareTheirElements) {
   EXPECT_FALSE(x.view({2, 2}, {0, 3}).is_writable());
   *ArrayAccess::write(x[1][0]).as<int32_t>() = 9;
   EXPECT_THAT(elements_of(x.permute({1, 0})), ElementsAre(0, 9, 1, 4, 2, 5));
+}
+
+TEST(DTypeTable, FindsEachRowByEachOfItsCodes) {
+  for (const DType dtype : kAllDTypes) {
+    const DTypeInfo& info = info_of(dtype);
+    EXPECT_EQ(info.dtype, dtype);
+    EXPECT_EQ(dtype_from_name(info.name), dtype);
+    EXPECT_EQ(dtype_from_number(static_cast<int64_t>(dtype)), dtype);
+    EXPECT_EQ(find_dtype(&DTypeInfo::onnx_code, info.onnx_code), dtype);
+    EXPECT_EQ(find_dtype(&DTypeInfo::numpy_code, std::string_view(info.numpy_code)), dtype);
+    EXPECT_EQ(find_dtype(&DTypeInfo::nd4j_name, std::string_view(info.nd4j_name)), dtype);
+    EXPECT_EQ(find_dtype(&DTypeInfo::nd4j_flags, info.nd4j_flags), dtype);
+  }
+  EXPECT_EQ(dtype_from_number(2), std::nullopt);
+}
+
+TEST(DTypeTable, HasTheLimitsThatConversionsKeep) {
+  for (const DType dtype : kAllDTypes) {
+    if (!is_floating(dtype)) continue;
+    const DTypeInfo& info = info_of(dtype);
+    const double ulp = std::ldexp(1.0, -info.mantissa_bits);
+    const std::vector<double> exact = {info.max_finite, info.min_normal * ulp, 1 + ulp};
+    EXPECT_EQ(elements_of(array_of(dtype, {3}, exact)), exact) << info.name;
+    const std::vector<double> beyond = {info.max_finite * (1 + ulp), info.min_normal * ulp / 2, 1 + ulp / 2};
+    EXPECT_THAT(elements_of(array_of(dtype, {3}, beyond)), ElementsAre(HUGE_VAL, 0, 1)) << info.name;
+  }
 }
 
 TEST(Promotion, NeverTakesIntegersThroughFloats) {

@@ -6,19 +6,6 @@ namespace ndg::core {
 namespace {
 
 constexpr int64_t kEmptyFlag = 1 << 3;
-constexpr int64_t kUnsignedFlag = 1 << 23;
-
-int64_t type_flags(DType dtype) {
-  switch (dtype) {
-    case DType::BFloat16: return 1 << 11;
-    case DType::Float16: return 1 << 12;
-    case DType::Float32: return 1 << 13;
-    case DType::Float64: return 1 << 14;
-    case DType::Bool: return 1 << 19;
-    case DType::Utf8: return 1 << 20;
-    default: return (size_of(dtype) << 15) | (is_unsigned_integer(dtype) ? kUnsignedFlag : 0);
-  }
-}
 
 }  // namespace
 
@@ -30,7 +17,7 @@ ShapeInfo::ShapeInfo(DType dtype, const Shape& shape, const Strides& strides) : 
   words_.push_back(std::ssize(shape));
   words_.insert(words_.end(), shape.begin(), shape.end());
   words_.insert(words_.end(), strides.begin(), strides.end());
-  words_.push_back(type_flags(dtype) | (empty ? kEmptyFlag : 0));
+  words_.push_back(info_of(dtype).nd4j_flags | (empty ? kEmptyFlag : 0));
   words_.push_back(!empty && (c_order || f_order) ? 1 : 0);
   words_.push_back(f_order ? 'f' : 'c');
 }

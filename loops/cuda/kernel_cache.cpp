@@ -84,22 +84,8 @@ void ParallelJit::precompile(Device device, const std::string& signature, const 
 }
 
 std::string_view type_name(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return "Bool";
-    case DType::Int8: return "I8";
-    case DType::Int16: return "I16";
-    case DType::Int32: return "I32";
-    case DType::Int64: return "I64";
-    case DType::UInt8: return "U8";
-    case DType::UInt16: return "U16";
-    case DType::UInt32: return "U32";
-    case DType::UInt64: return "U64";
-    case DType::Float16: return "F16";
-    case DType::BFloat16: return "BF16";
-    case DType::Float32: return "F32";
-    case DType::Float64: return "F64";
-    default: fail(Status::Unsupported, "{} arrays cannot be used on CUDA", dtype);
-  }
+  if (dtype == DType::Utf8) fail(Status::Unsupported, "{} arrays cannot be used on CUDA", dtype);
+  return info_of(dtype).scalar_name;
 }
 
 }  // namespace ndg::core::cuda
