@@ -12,20 +12,6 @@ namespace {
 // The first two count their elements in 64 bits, and the older ones in 32.
 constexpr std::array<std::string_view, 5> kModes = {"MIXED_DATA_TYPES", "LONG_SHAPE", "DIRECT", "HEAP", "JAVACPP"};
 
-constexpr auto kTypeNames = std::to_array<std::pair<std::string_view, DType>>({{"BOOL", DType::Bool},
-                                                                               {"BYTE", DType::Int8},
-                                                                               {"SHORT", DType::Int16},
-                                                                               {"INT", DType::Int32},
-                                                                               {"LONG", DType::Int64},
-                                                                               {"UBYTE", DType::UInt8},
-                                                                               {"UINT16", DType::UInt16},
-                                                                               {"UINT32", DType::UInt32},
-                                                                               {"UINT64", DType::UInt64},
-                                                                               {"HALF", DType::Float16},
-                                                                               {"BFLOAT16", DType::BFloat16},
-                                                                               {"FLOAT", DType::Float32},
-                                                                               {"DOUBLE", DType::Float64}});
-
 class BlockReader {
  public:
   explicit BlockReader(std::string_view bytes) : rest_(bytes) {}
@@ -40,10 +26,10 @@ class BlockReader {
       fail(Status::BadFile, "the array is damaged: a block starts with {:?}", mode.substr(0, 20));
     const auto count = static_cast<int64_t>(number(known_mode < kModes.begin() + 2 ? 8 : 4));
     const std::string_view name = text();
-    const auto* type = std::ranges::find(kTypeNames, name, &std::pair<std::string_view, DType>::first);
-    if (type == kTypeNames.end())
+    const std::optional<DType> dtype = find_dtype(&DTypeInfo::nd4j_name, name);
+    if (!dtype || dtype == DType::Utf8)
       fail(Status::Unsupported, "ND4J's data type {:?} is not supported", name.substr(0, 20));
-    return {type->second, count};
+    return {*dtype, count};
   }
 
   NDArray elements(DType dtype, const Shape& shape, const Axes& order) {
@@ -81,7 +67,7 @@ void append_block(std::string& out, DType dtype, int64_t count, const void* elem
   };
   append_text(kModes[0]);
   append_reversed(out, &count, sizeof count);
-  append_text(std::ranges::find(kTypeNames, dtype, &std::pair<std::string_view, DType>::second)->first);
+  append_text(info_of(dtype).nd4j_name);
   const int64_t width = size_of(dtype);
   out.reserve(out.size() + count * width);
   for (int64_t i = 0; i < count; ++i) append_reversed(out, static_cast<const char*>(elements) + i * width, width);

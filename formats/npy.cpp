@@ -15,16 +15,6 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
 
-// NumPy's code for a numeric type, without its byte order.
-std::string type_code(DType dtype) {
-  const char kind = dtype == DType::Bool       ? 'b'
-                    : dtype == DType::BFloat16 ? 'V'
-                    : is_floating(dtype)       ? 'f'
-                    : is_signed_integer(dtype) ? 'i'
-                                               : 'u';
-  return fmt::format("{}{}", kind, size_of(dtype));
-}
-
 // The header is a Python dictionary. This is the text of one value in it, from between its delimiters.
 std::string_view field(std::string_view header, std::string_view key, std::string_view openers,
                        std::string_view closers) {
@@ -110,10 +100,8 @@ NDArray read_npy(std::string_view bytes) {
   const std::endian byte_order = description.starts_with('>') ? std::endian::big : std::endian::little;
   const std::string_view code = description.substr(std::min(description.find_first_not_of("<>|="), description.size()));
 
-  for (DType dtype : kAllDTypes) {
-    if (dtype != DType::Utf8 && code == type_code(dtype))
-      return array_from_bytes(data, byte_order, dtype, shape, order);
-  }
+  if (const std::optional<DType> dtype = find_dtype(&DTypeInfo::numpy_code, code); dtype && dtype != DType::Utf8)
+    return array_from_bytes(data, byte_order, *dtype, shape, order);
   const Shape width = code.starts_with('U') || code.starts_with('S') ? parse_sizes(code.substr(1)) : Shape();
   if (width.size() != 1) {
     fail(Status::Unsupported, "the NumPy type '{}'{} is not supported", description,
@@ -143,7 +131,7 @@ NamedValues read_npz(std::string_view bytes) {
 std::string write_npy(const NDArray& array) {
   const ArrayAccess dense = ArrayAccess::read(in_c_order(array));
   if (array.dtype() != DType::Utf8) {
-    return with_header(type_code(array.dtype()), dense.shape,
+    return with_header(info_of(array.dtype()).numpy_code, dense.shape,
                        {dense.as<char>(), static_cast<size_t>(dense.count() * size_of(dense.dtype))});
   }
   std::vector<std::u32string> elements;

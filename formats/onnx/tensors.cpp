@@ -93,20 +93,16 @@ NDArray from_list(std::span<const T> list, DType dtype, const Shape& shape) {
 }  // namespace
 
 DType dtype_of(int64_t number) {
-  using enum DType;
-  constexpr std::array kDTypes = {Float32, UInt8, Int8,    UInt16,  Int16,  Int32, Int64,
-                                  Utf8,    Bool,  Float16, Float64, UInt32, UInt64};
+  if (const std::optional<DType> dtype = find_dtype(&DTypeInfo::onnx_code, number)) return *dtype;
+  // These are ONNX's names for its later type numbers, for the error.
   constexpr int64_t kFirstOther = 14;
   constexpr std::array<std::string_view, 15> kOthers = {
       "complex64",  "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
       "float8e5m2", "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",
       "float8e8m0", "uint2",          "int2",     "float6e2m3",   "float6e3m2"};
-  if (number >= 1 && number < kFirstOther) return kDTypes.at(number - 1);
-  if (number < 1 || number >= kFirstOther + std::ssize(kOthers))
+  if (number < kFirstOther || number >= kFirstOther + std::ssize(kOthers))
     fail(Status::Unsupported, "the type number {}", number);
-  const std::string_view name = kOthers.at(number - kFirstOther);
-  if (name == "bfloat16") return BFloat16;
-  fail(Status::Unsupported, "the type {}", name);
+  fail(Status::Unsupported, "the type {}", kOthers.at(number - kFirstOther));
 }
 
 void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
@@ -142,14 +138,13 @@ NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_ta
     check_file(std::ssize(raw) <= bytes, "{}{} needs {} bytes, and there are {}", dtype, shape, bytes, raw.size());
     return array_from_bytes(raw, std::endian::little, dtype, shape, all_axes(std::ssize(shape)));
   }
-  switch (dtype) {
-    case DType::Float32: return from_list(each(ndg_onnx_Tensor_floats, tensor), dtype, shape);
-    case DType::Float64: return from_list(each(ndg_onnx_Tensor_doubles, tensor), dtype, shape);
-    case DType::Int64: return from_list(each(ndg_onnx_Tensor_int64s, tensor), dtype, shape);
-    case DType::UInt32:
-    case DType::UInt64: return from_list(each(ndg_onnx_Tensor_uint64s, tensor), dtype, shape);
-    default: return from_list(each(ndg_onnx_Tensor_int32s, tensor), dtype, shape);
-  }
+  if (dtype == DType::Float32) return from_list(each(ndg_onnx_Tensor_floats, tensor), dtype, shape);
+  if (dtype == DType::Float64) return from_list(each(ndg_onnx_Tensor_doubles, tensor), dtype, shape);
+  if (dtype == DType::Int64) return from_list(each(ndg_onnx_Tensor_int64s, tensor), dtype, shape);
+  if (dtype == DType::UInt32 || dtype == DType::UInt64)
+    return from_list(each(ndg_onnx_Tensor_uint64s, tensor), dtype, shape);
+  // ONNX keeps int32 and every narrower type in this field.
+  return from_list(each(ndg_onnx_Tensor_int32s, tensor), dtype, shape);
 }
 
 }  // namespace ndg::core::onnx

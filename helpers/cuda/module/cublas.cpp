@@ -26,12 +26,11 @@ void check(cublasStatus_t status) {
 }
 
 std::pair<cudaDataType_t, int64_t> type_and_size(DType dtype) {
-  switch (dtype) {
-    case DType::Float16: return {CUDA_R_16F, 2};
-    case DType::BFloat16: return {CUDA_R_16BF, 2};
-    case DType::Float32: return {CUDA_R_32F, 4};
-    default: return {CUDA_R_64F, 8};
-  }
+  if (dtype == DType::Float16) return {CUDA_R_16F, size_of(dtype)};
+  if (dtype == DType::BFloat16) return {CUDA_R_16BF, size_of(dtype)};
+  if (dtype == DType::Float32) return {CUDA_R_32F, size_of(dtype)};
+  if (dtype == DType::Float64) return {CUDA_R_64F, size_of(dtype)};
+  fail(Status::Internal, "cuBLASLt was given {}", dtype);
 }
 
 cublasLtEpilogue_t kind_of(const Epilogue& epilogue) {

@@ -20,12 +20,11 @@ enum Uid : uint8_t { Input = 1, Weights, Output, Bias, Residual };
 using Addresses = std::array<std::byte*, Residual>;
 
 cudnnDataType_t type_of(DType dtype) {
-  switch (dtype) {
-    case DType::Float16: return CUDNN_DATA_HALF;
-    case DType::BFloat16: return CUDNN_DATA_BFLOAT16;
-    case DType::Float32: return CUDNN_DATA_FLOAT;
-    default: return CUDNN_DATA_DOUBLE;
-  }
+  if (dtype == DType::Float16) return CUDNN_DATA_HALF;
+  if (dtype == DType::BFloat16) return CUDNN_DATA_BFLOAT16;
+  if (dtype == DType::Float32) return CUDNN_DATA_FLOAT;
+  if (dtype == DType::Float64) return CUDNN_DATA_DOUBLE;
+  fail(Status::Internal, "cuDNN was given {}", dtype);
 }
 
 // cuDNN needs two spatial axes or more, so a single one gets another after it.
