@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "libnd4j/error.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/host_failures.h"
-#include "libnd4j/platform/gate.h"
 
 namespace ndg::core {
 namespace {

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
 
 namespace ndg::core {
 namespace {

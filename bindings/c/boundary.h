@@ -11,7 +11,7 @@
 #include "graph/build/graph_builder.h"
 #include "graph/runtime/model.h"
 #include "ir/op_decl.h"
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
 #include "ndgraph/ndgraph.h"
 
 namespace ndg::core {

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "libnd4j/error.h"
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
 
 namespace ndg::core {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "bindings/c/boundary.h"
 #include "libnd4j/cuda_driver.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/host_failures.h"
 #include "libnd4j/interruption.h"
-#include "libnd4j/platform/gate.h"
 #include "libnd4j/threads.h"
 #include "loops/random_state.h"
 

@@ -8,7 +8,7 @@
 #include "graph/training/modes.h"
 #include "graph/training/packing.h"
 #include "graph/training/update.h"
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/threads.h"
 #include "libnd4j/turn.h"
 #include "loops/random_state.h"

@@ -3,8 +3,8 @@
 #include "libnd4j/array/file_table.h"
 #include "libnd4j/array/sharing.h"
 #include "libnd4j/error.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/memory/transfers.h"
-#include "libnd4j/platform/gate.h"
 #include "libnd4j/warnings.h"
 
 namespace ndg::core {

@@ -7,7 +7,7 @@
 #include <new>
 #include <vector>
 
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
 
 namespace ndg::core {
 namespace {

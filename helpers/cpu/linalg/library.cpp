@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/platform/modules.h"
 #include "libnd4j/platform/system_limits.h"
 #include "libnd4j/platform/team.h"

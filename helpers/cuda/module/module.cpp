@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "helpers/cuda/module/gpu.h"
-#include "helpers/cuda/module/signals.h"
 #include "libnd4j/error.h"
+#include "libnd4j/platform/signals.h"
 
 namespace ndg::core::helpers::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "helpers/cuda/module/signals.h"
+#include "libnd4j/platform/signals.h"
 
 #include <sched.h>
 #include <sys/wait.h>
@@ -6,7 +6,7 @@
 #include <csignal>
 #include <memory>
 
-namespace ndg::core::helpers::cuda {
+namespace ndg::core {
 
 // As in posix_spawn, the child borrows this thread, which is suspended until that ends. It blocks every signal, since
 // Ctrl-C goes to a whole process group, and its end sends none.
@@ -24,4 +24,4 @@ void run_with_own_signal_handlers(void (*work)()) {
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-}  // namespace ndg::core::helpers::cuda
+}  // namespace ndg::core

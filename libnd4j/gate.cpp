@@ -1,4 +1,4 @@
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
 
 #include <pthread.h>
 
