@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <utility>
 
 #include "libnd4j/index_checks.h"
@@ -40,6 +41,18 @@ void upload(Device gpu, void* to, const void* from, size_t bytes) { transfer(gpu
 void download(Device gpu, void* to, const void* from, size_t bytes) {
   transfer(gpu, false, to, from, bytes);
   IndexChecks::raise_error_so_far();
+}
+
+void copy_to_host(Device from, void* to, const void* source, size_t bytes) {
+  if (from.is_cuda()) {
+    download(from, to, source, bytes);
+  } else if (bytes > 0) {
+    std::memcpy(to, source, bytes);
+  }
+}
+
+void synchronize(Device device) {
+  if (device.is_cuda()) cuda_driver(device).synchronize();
 }
 
 TransferTotals transfer_totals(Device gpu) {

@@ -15,6 +15,10 @@ void upload(Device gpu, void* to, const void* from, size_t bytes);
 // It waits for the GPU, and so raises any error that a kernel left.
 void download(Device gpu, void* to, const void* from, size_t bytes);
 
+// These two work on any device. On the CPU they are a memcpy and nothing, and on a GPU they wait for its queued work.
+void copy_to_host(Device from, void* to, const void* source, size_t bytes);
+void synchronize(Device device);
+
 // Since the process began.
 struct TransferTotals {
   int64_t uploads;
