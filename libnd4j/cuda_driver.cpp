@@ -1,13 +1,13 @@
 #include "libnd4j/cuda_driver.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <filesystem>
 #include <mutex>
 
 #include "libnd4j/error.h"
 #include "libnd4j/platform/modules.h"
+#include "libnd4j/platform/paths.h"
+#include "libnd4j/platform/shared_library.h"
 
 namespace ndg::core {
 namespace {
@@ -15,18 +15,18 @@ namespace {
 std::array<std::atomic<CudaDriver*>, Device::kMaxGpus> drivers;
 
 CudaModule* load_module() {
-  const std::filesystem::path path = module_path("libndgraph_cuda.so");
-  std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) {
+  const std::filesystem::path path = module_path("ndgraph_cuda");
+  if (!path_exists(path)) {
     fail(Status::DeviceError,
          "CUDA is not available: this build of ndgraph has no CUDA module. It is built on machines with an NVIDIA "
          "GPU and driver, or with NDGRAPH_CUDA=1");
   }
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    fail(Status::DeviceError, "CUDA is not available: it needs CUDA 13 and cuDNN 9.14 or later: {}", dlerror());
+  const SharedLibrary library(path);
+  if (!library.is_loaded()) {
+    fail(Status::DeviceError, "CUDA is not available: it needs CUDA 13 and cuDNN 9.14 or later: {}",
+         SharedLibrary::last_error());
   }
-  auto* entry = reinterpret_cast<CudaModuleEntry*>(dlsym(library, "ndg_cuda_module"));
+  auto* entry = reinterpret_cast<CudaModuleEntry*>(library.find("ndg_cuda_module"));
   CudaModule* module = entry != nullptr ? entry(NDGRAPH_VERSION) : nullptr;
   if (module == nullptr) {
     fail(Status::DeviceError, "CUDA is not available: {} is not of ndgraph {}", path.string(), NDGRAPH_VERSION);

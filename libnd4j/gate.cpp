@@ -1,7 +1,5 @@
 #include "libnd4j/gate.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include "libnd4j/platform/stacks.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core {
 namespace {
@@ -147,11 +146,12 @@ ShutGate::ShutGate(std::chrono::milliseconds patience) : is_alone_(caller.shut(p
 ShutGate::~ShutGate() { caller.open(); }
 
 void shut_gate_first_at_fork() {
-  pthread_atfork([] { caller.shut(kPatienceOfAFork); }, [] { caller.open(); },
-                 [] {
-                   for (Counter& counter : counters) counter.inside = 0;
-                   caller.open();
-                 });
+  const auto open_in_child = [] {
+    for (Counter& counter : counters) counter.inside = 0;
+    caller.open();
+  };
+  on_fork(
+      {.before = [] { caller.shut(kPatienceOfAFork); }, .in_parent = [] { caller.open(); }, .in_child = open_in_child});
 }
 
 }  // namespace ndg::core

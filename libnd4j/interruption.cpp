@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <ctime>
 #include <utility>
 #include <vector>
 
 #include "libnd4j/error.h"
 #include "libnd4j/gate.h"
 #include "libnd4j/host_failures.h"
+#include "libnd4j/platform/clock.h"
 
 namespace ndg::core {
 namespace {
@@ -23,13 +23,6 @@ struct Watch {
 thread_local Watch watch;
 thread_local HeldLimits held;
 
-// It is several times cheaper than the standard clocks.
-int64_t coarse_now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 }  // namespace
 
 void watch_runs(std::function<void()> poll) {
@@ -37,13 +30,13 @@ void watch_runs(std::function<void()> poll) {
   watch.due = 0;
 }
 
-RunLimit::RunLimit(double seconds) : seconds_(seconds), start_(coarse_now()) {
+RunLimit::RunLimit(double seconds) : seconds_(seconds), start_(coarse_nanoseconds()) {
   require(seconds >= 0, "timeout: expected 0 seconds or more, got {}", seconds);
 }
 
 void RunLimit::check() const {
   if (is_cancelled_) fail(kInterrupted, "the run was cancelled");
-  if (static_cast<double>(coarse_now() - start_) >= seconds_ * 1e9)
+  if (static_cast<double>(coarse_nanoseconds() - start_) >= seconds_ * 1e9)
     fail(kInterrupted, "the run passed its deadline of {} s", seconds_);
 }
 
@@ -62,8 +55,8 @@ void lift_limit(const std::shared_ptr<const RunLimit>& limit) {
 void poll_interruption() {
   Watch& own = watch;
   HeldLimits{own.limits}.check();
-  if (!pause_if_asked() || !own.poll || coarse_now() < own.due) return;
-  own.due = coarse_now() + kNanosecondsBetweenPolls;
+  if (!pause_if_asked() || !own.poll || coarse_nanoseconds() < own.due) return;
+  own.due = coarse_nanoseconds() + kNanosecondsBetweenPolls;
   const std::function<void()> poll = own.poll;  // It may set another.
   poll();
 }

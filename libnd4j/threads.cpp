@@ -1,18 +1,17 @@
 #include "libnd4j/threads.h"
 
-#include <omp.h>
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <exception>
 #include <mutex>
 
 #include "libnd4j/error.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/platform/cpu_quota.h"
+#include "libnd4j/platform/environment.h"
+#include "libnd4j/platform/openmp.h"
 #include "libnd4j/platform/team.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core {
 namespace {
@@ -24,7 +23,7 @@ thread_local bool inside_range = false;
 
 // A child has none of its parent's other threads.
 [[gnu::constructor]] void prepare_for_fork() {
-  pthread_atfork(nullptr, nullptr, [] { busy_threads = 0; });
+  on_fork({.in_child = [] { busy_threads = 0; }});
 }
 
 void check_count(int threads) {
@@ -36,10 +35,9 @@ void check_count(int threads) {
 
 int default_threads() {
   static const int initial = [] {
-    const bool is_chosen = std::getenv("OMP_NUM_THREADS") != nullptr;
-    return std::min(
-        is_chosen ? omp_get_max_threads() : std::min(omp_get_num_procs(), cpu_quota().value_or(kMaxThreads)),
-        kMaxThreads);
+    const bool is_chosen = environment_variable("OMP_NUM_THREADS").has_value();
+    return std::min(is_chosen ? openmp_threads() : std::min(openmp_processors(), cpu_quota().value_or(kMaxThreads)),
+                    kMaxThreads);
   }();
   const int chosen = chosen_default;
   return chosen > 0 ? chosen : initial;
@@ -62,7 +60,7 @@ ThreadLimit::~ThreadLimit() {
 
 int ThreadLimit::current() { return run_threads > 0 ? run_threads : default_threads(); }
 
-ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(omp_get_max_threads()) {
+ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(openmp_threads()) {
   const int limit = ThreadLimit::current();
   const int most = inside_range || wanted <= 1 ? 1 : team::reserve(limit);
   const int budget = std::max(limit, default_threads());
@@ -70,11 +68,11 @@ ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(omp_get_max_threads()) {
   do {
     count_ = std::clamp(budget - busy, 1, most);
   } while (!busy_threads.compare_exchange_weak(busy, busy + count_));
-  omp_set_num_threads(count_);
+  set_openmp_threads(count_);
 }
 
 ThreadLease::~ThreadLease() {
-  omp_set_num_threads(hosts_count_);
+  set_openmp_threads(hosts_count_);
   busy_threads -= count_;
 }
 

@@ -1,7 +1,5 @@
 #include "libnd4j/turn.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <mutex>
@@ -9,6 +7,7 @@
 #include <vector>
 
 #include "libnd4j/gate.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core {
 namespace {
@@ -33,11 +32,11 @@ auto find_taken(const void* subject, size_t key) {
 }
 
 [[gnu::constructor]] void prepare_for_fork() {
-  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                 [] {
-                   std::erase_if(taken(), [](const Taken& each) { return each.holder != std::this_thread::get_id(); });
-                   mutex.unlock();
-                 });
+  const auto keep_own_turns = [] {
+    std::erase_if(taken(), [](const Taken& each) { return each.holder != std::this_thread::get_id(); });
+    mutex.unlock();
+  };
+  on_fork({.before = [] { mutex.lock(); }, .in_parent = [] { mutex.unlock(); }, .in_child = keep_own_turns});
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
 #include "loops/random_state.h"
 
-#include <pthread.h>
-
 #include <bit>
 #include <mutex>
 #include <optional>
 #include <random>
 #include <utility>
+
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core {
 namespace {
@@ -18,11 +18,11 @@ thread_local std::optional<Draw> own_draw;
 
 // Forked workers that were never seeded must not all repeat their parent's stream.
 [[gnu::constructor]] void prepare_for_fork() {
-  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                 [] {
-                   if (!was_seeded) next_draw.reset();
-                   mutex.unlock();
-                 });
+  const auto reseed = [] {
+    if (!was_seeded) next_draw.reset();
+    mutex.unlock();
+  };
+  on_fork({.before = [] { mutex.lock(); }, .in_parent = [] { mutex.unlock(); }, .in_child = reseed});
 }
 
 void start_if_unseeded() {

@@ -1,13 +1,12 @@
 #include "libnd4j/memory/caches.h"
 
-#include <pthread.h>
-
 #include <list>
 #include <mutex>
 #include <new>
 #include <vector>
 
 #include "libnd4j/gate.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core {
 namespace {
@@ -34,9 +33,6 @@ Caches& caches() {
   return *all;
 }
 
-// Its value tells the threads apart. A thread's id would not, since a forked child gives its parent's out again.
-pthread_key_t thread_key;
-
 void end_thread(void* thread) {
   const Unpaused unpaused;
   const std::scoped_lock lock(caches().threads_mutex);
@@ -46,11 +42,13 @@ void end_thread(void* thread) {
   });
 }
 
+// The key's value tells the threads apart. A thread's id would not, since a forked child reuses its parent's ids.
+const ThreadKey thread_key(end_thread);
+
 // A thread ends outside the gate, and frees its caches' memory as it does.
-[[gnu::constructor]] void prepare_for_threads() {
-  pthread_key_create(&thread_key, end_thread);
+[[gnu::constructor]] void prepare_for_fork() {
   const auto unlock = [] { caches().threads_mutex.unlock(); };
-  pthread_atfork([] { caches().threads_mutex.lock(); }, unlock, unlock);
+  on_fork({.before = [] { caches().threads_mutex.lock(); }, .in_parent = unlock, .in_child = unlock});
 }
 
 }  // namespace
@@ -81,10 +79,10 @@ void Trimmable::empty_all(Device device) {
 }
 
 void add_thread_cache(void*& slot, std::shared_ptr<void> contents, void (*empty)(void*)) {
-  const void* const known = pthread_getspecific(thread_key);
+  const void* const known = thread_key.get();
   const void* const thread = known != nullptr ? known : contents.get();
   std::list<ThreadCache> added{{thread, &slot, std::move(contents), empty}};
-  if (pthread_setspecific(thread_key, thread) != 0) throw std::bad_alloc();
+  if (!thread_key.set(thread)) throw std::bad_alloc();
   slot = added.front().contents.get();
   const std::scoped_lock lock(caches().threads_mutex);
   caches().of_threads.splice(caches().of_threads.end(), added);
@@ -94,7 +92,7 @@ void empty_thread_caches() {
   const ShutGate gate(kPatienceOfATrim);
   const std::scoped_lock lock(caches().threads_mutex);
   for (const ThreadCache& each : caches().of_threads) {
-    if (gate.is_alone() || each.thread == pthread_getspecific(thread_key)) each.empty(each.contents.get());
+    if (gate.is_alone() || each.thread == thread_key.get()) each.empty(each.contents.get());
   }
 }
 

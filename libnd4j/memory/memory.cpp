@@ -1,9 +1,5 @@
 #include "libnd4j/memory/memory.h"
 
-#include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -16,13 +12,13 @@
 #include "libnd4j/memory/memory_use.h"
 #include "libnd4j/memory/pool.h"
 #include "libnd4j/memory/resident.h"
+#include "libnd4j/platform/pages.h"
 
 namespace ndg::core {
 namespace {
 
 constexpr size_t kAlignment = 64;
 constexpr size_t kMinPooledHostBlock = 64 << 10;  // Below this, malloc reuses memory well.
-constexpr size_t kHugePage = 2 << 20;
 constexpr size_t kMaxHostCache = size_t{1} << 30;
 constexpr size_t kMaxDeviceCache = size_t{8} << 30;
 
@@ -32,19 +28,10 @@ struct Workspaces {
   std::array<std::pair<Memory, size_t>, 2> by_use;
 };
 
-void* map_pages(size_t bytes) {
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) return nullptr;
-  if (bytes >= 2 * kHugePage) madvise(pages, bytes, MADV_HUGEPAGE);
-  return pages;
-}
-
 // Pools are never destroyed, since a host's other threads may drop arrays while the process exits.
 Pool& host_pool() {
-  static auto* const pool = [] {
-    const auto physical_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    return new Pool({.allocate = map_pages, .free = munmap}, std::min(physical_bytes / 16, kMaxHostCache));
-  }();
+  static auto* const pool =
+      new Pool({.allocate = map_pages, .free = unmap_pages}, std::min(physical_memory_bytes() / 16, kMaxHostCache));
   return *pool;
 }
 
@@ -154,7 +141,7 @@ void trim_memory(Device device) {
   Resident::evict_spares(device);
   pool_of(device).trim();
   // Small arrays, traces and plans came from malloc, which keeps their pages until it is asked.
-  if (!device.is_cuda()) malloc_trim(0);
+  if (!device.is_cuda()) trim_heap();
   ++epoch;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "libnd4j/error.h"
+#include "libnd4j/platform/paths.h"
 #include "libnd4j/platform/replacement.h"
 
 namespace ndg::core {
@@ -60,9 +61,7 @@ std::string read_file(const std::filesystem::path& path) {
   const File file(std::fopen(path.c_str(), "rbe"));
   check_read(file != nullptr, path);
   std::string contents;
-  std::error_code has_no_size;  // A pipe has none.
-  const uintmax_t size = std::filesystem::file_size(path, has_no_size);
-  if (!has_no_size) contents.reserve(size);
+  contents.reserve(regular_file_size(path).value_or(0));
   std::vector<char> chunk(1 << 17);
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
     contents.append(chunk.data(), count);

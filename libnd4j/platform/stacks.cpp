@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#include "libnd4j/platform/thread_hooks.h"
+
 // Calls function(context, left_at) with the stack pointer at `top`. Its frame tells the unwinder where the first stack
 // is, so exceptions pass through it. swapcontext would cost a system call each way.
 extern "C" void ndgraph_call_on_stack(const void* context, void (*function)(const void*, uintptr_t), uintptr_t top);
@@ -107,16 +109,15 @@ bool hosts_stack_is_large() {
 
 void unmap_stack(void* stack) { munmap(stack, kStackBytes); }
 
-// Unlike a thread_local's destructor, a key's is called again if another one makes a call after it.
-pthread_key_t stack_key;
-[[gnu::constructor]] void make_stack_key() { pthread_key_create(&stack_key, unmap_stack); }
+// A thread_local would not do, since another destructor may call the engine after this one has run.
+const ThreadKey stack_key(unmap_stack);
 
 uintptr_t top_of_second_stack() {
-  void* stack = pthread_getspecific(stack_key);
+  void* stack = stack_key.get();
   if (stack == nullptr) {
     stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (stack == MAP_FAILED) throw std::bad_alloc();
-    if (mprotect(stack, kGuardBytes, PROT_NONE) != 0 || pthread_setspecific(stack_key, stack) != 0) {
+    if (mprotect(stack, kGuardBytes, PROT_NONE) != 0 || !stack_key.set(stack)) {
       unmap_stack(stack);
       throw std::bad_alloc();
     }

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "libnd4j/platform/system_limits.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core::team {
 namespace {
@@ -52,7 +53,7 @@ struct Team {
 thread_local Team own;
 
 // Its destructor is called for a thread that keeps its team.
-pthread_key_t keeper_key;
+const ThreadKey keeper_key([](void*) { --keepers; });
 
 // A host may bring its own libgomp, which then serves us too. If that is too old to pause, the call reaches ours.
 bool can_disband() {
@@ -75,15 +76,14 @@ bool disband() {
 
 // The forking thread may have a team that we never used, since PyTorch can share the runtime.
 [[gnu::constructor]] void prepare_for_fork() {
-  pthread_key_create(&keeper_key, [](void*) { --keepers; });
   can_disband();
   thread_local bool was_disbanded = false;
-  pthread_atfork([] { was_disbanded = disband(); }, nullptr,
-                 [] {
-                   keepers = own.is_kept ? 1 : 0;
-                   own.is_lost = !was_disbanded;
-                   own.trial = {};
-                 });
+  const auto reset_in_child = [] {
+    keepers = own.is_kept ? 1 : 0;
+    own.is_lost = !was_disbanded;
+    own.trial = {};
+  };
+  on_fork({.before = [] { was_disbanded = disband(); }, .in_child = reset_in_child});
 }
 
 // A thread's variables are allocated when it first uses them, and the loader aborts if memory has run out by then.
@@ -150,7 +150,7 @@ void take_back() {
 
 void end_run() {
   if (!own.is_started || own.is_kept) return;
-  own.is_kept = ++keepers <= kMaxKeepers && pthread_setspecific(keeper_key, &own) == 0;
+  own.is_kept = ++keepers <= kMaxKeepers && keeper_key.set(&own);
   if (own.is_kept) return;
   --keepers;
   disband();

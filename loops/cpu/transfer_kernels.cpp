@@ -1,7 +1,7 @@
 // Between arrays of any stored type and strides, and tiles.
-#include <cstdlib>
 #include <string_view>
 
+#include "libnd4j/platform/environment.h"
 #include "loops/cpu/tile_kernels.h"
 #include "loops/dispatch.h"
 
@@ -143,8 +143,7 @@ namespace {
 // Highway gives better instruction sets lower bits. Weights are packed for one, so it is chosen once, as the library
 // loads.
 [[gnu::constructor]] void limit_instruction_set() {
-  const char* setting = std::getenv("NDGRAPH_CPU_VECTORS");
-  const std::string_view limit = setting != nullptr ? setting : "";
+  const std::optional<std::string_view> limit = environment_variable("NDGRAPH_CPU_VECTORS");
   if (limit == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
   if (limit == "baseline") hwy::DisableTargets(HWY_STATIC_TARGET - 1);
 }

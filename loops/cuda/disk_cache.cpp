@@ -1,9 +1,9 @@
 #include "loops/cuda/disk_cache.h"
 
-#include <cstdlib>
-
 #include "libnd4j/error.h"
+#include "libnd4j/platform/environment.h"
 #include "libnd4j/platform/files.h"
+#include "libnd4j/platform/paths.h"
 
 namespace ndg::core::cuda {
 namespace {
@@ -22,8 +22,7 @@ std::optional<std::string> read_entry(const fs::path& path, const std::string& k
 }
 
 void write_entry(const fs::path& path, const std::string& key, const std::string& contents) try {
-  std::error_code ignored;
-  fs::create_directories(path.parent_path(), ignored);
+  create_parent_folders(path);
   write_file(path, std::array<std::string_view, 3>{key, digest(contents), contents});
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it will be made again.
 }
@@ -33,11 +32,10 @@ void write_entry(const fs::path& path, const std::string& key, const std::string
 std::string digest(std::string_view bytes) { return fmt::format("{:016x}", std::hash<std::string_view>()(bytes)); }
 
 std::optional<fs::path> cache_folder() {
-  if (const char* chosen = std::getenv("NDGRAPH_KERNEL_CACHE")) {
-    return *chosen == '\0' ? std::nullopt : std::optional<fs::path>(chosen);
-  }
-  if (const char* caches = std::getenv("XDG_CACHE_HOME")) return fs::path(caches) / "ndgraph/kernels";
-  if (const char* home = std::getenv("HOME")) return fs::path(home) / ".cache/ndgraph/kernels";
+  if (const auto chosen = environment_variable("NDGRAPH_KERNEL_CACHE"))
+    return chosen->empty() ? std::nullopt : std::optional<fs::path>(*chosen);
+  if (const auto caches = environment_variable("XDG_CACHE_HOME")) return fs::path(*caches) / "ndgraph/kernels";
+  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache/ndgraph/kernels";
   return std::nullopt;
 }
 

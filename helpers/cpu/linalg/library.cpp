@@ -49,7 +49,7 @@ void map_buffers(const Controls& controls, int count) {
 const Module& load() {
   require_room(kLibraryBytes + kMinBuffers * kBufferBytes, "LAPACK");
   const Module& loaded = *static_cast<const Module*>(
-      module_export("libndgraph_lapack.so", "ndg_lapack_module", Status::Unsupported, "LAPACK is not available"));
+      module_export("ndgraph_lapack", "ndg_lapack_module", Status::Unsupported, "LAPACK is not available"));
   shut_gate_first_at_fork();
   loaded.controls.set_job_runner(run_on_our_team);
   map_buffers(loaded.controls, kMinBuffers);

@@ -145,7 +145,7 @@ std::optional<int64_t> try_svd(Device device, DType dtype, double tolerance, con
 }  // namespace
 
 const LibraryModule<Solver>& solver_module() {
-  static const auto& loaded = LibraryModule<Solver>::load("cuSOLVER", "libndgraph_cuda_solver.so", "ndg_solver_module");
+  static const auto& loaded = LibraryModule<Solver>::load("cuSOLVER", "ndgraph_cuda_solver", "ndg_solver_module");
   return loaded;
 }
 

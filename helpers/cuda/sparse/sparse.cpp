@@ -4,7 +4,7 @@ namespace ndg::core::helpers::cuda {
 
 const LibraryModule<SparseLibrary>& sparse_module() {
   static const auto& loaded =
-      LibraryModule<SparseLibrary>::load("cuSPARSE", "libndgraph_cuda_sparse.so", "ndg_sparse_module");
+      LibraryModule<SparseLibrary>::load("cuSPARSE", "ndgraph_cuda_sparse", "ndg_sparse_module");
   return loaded;
 }
 

@@ -1,6 +1,5 @@
-#include <omp.h>
-
 #include "helpers/cpu/linalg/routines.h"
+#include "libnd4j/platform/openmp.h"
 
 using ndg::core::helpers::lapack::Controls;
 using ndg::core::helpers::lapack::Module;
@@ -42,5 +41,5 @@ extern "C" [[gnu::visibility("default")]] const Module ndg_lapack_module = {
     NDG_LIST(s),
     NDG_LIST(d),
     LAPACKE_zgees,
-    {openblas_set_threads_callback_function, omp_get_max_threads, omp_set_num_threads, blas_memory_alloc,
-     blas_memory_free, goto_set_num_threads}};
+    {openblas_set_threads_callback_function, ndg::core::openmp_threads, ndg::core::set_openmp_threads,
+     blas_memory_alloc, blas_memory_free, goto_set_num_threads}};

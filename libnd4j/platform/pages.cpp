@@ -1,0 +1,23 @@
+#include "libnd4j/platform/pages.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace ndg::core {
+
+void* map_pages(size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  if (bytes >= 2 * kHugePage) madvise(pages, bytes, MADV_HUGEPAGE);
+  return pages;
+}
+
+void unmap_pages(void* pages, size_t bytes) { munmap(pages, bytes); }
+
+size_t physical_memory_bytes() { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); }
+
+void trim_heap() { malloc_trim(0); }
+
+}  // namespace ndg::core

@@ -1,0 +1,17 @@
+// These calls take host memory straight from the operating system, and give it back.
+#pragma once
+
+#include <cstddef>
+
+namespace ndg::core {
+
+// Returns null if the system has no room. A large mapping gets huge pages where the system has them.
+void* map_pages(size_t bytes);
+void unmap_pages(void* pages, size_t bytes);
+
+size_t physical_memory_bytes();
+
+// Makes malloc give its unused pages back to the system.
+void trim_heap();
+
+}  // namespace ndg::core
