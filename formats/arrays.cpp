@@ -10,6 +10,7 @@
 #include "formats/zip.h"
 #include "libnd4j/error.h"
 #include "libnd4j/platform/files.h"
+#include "libnd4j/platform/paths.h"
 
 namespace ndg::core {
 namespace {
@@ -30,9 +31,8 @@ Value read_scipy_matrix(std::string_view bytes) {
 
 Value read_array(const std::filesystem::path& path, bool wants_sparse) {
   const MatrixFile file{.path = path, .wants_sparse = wants_sparse, .keeps_integers = true};
-  std::error_code unreadable;
-  const bool shows_no_kind = is_directory(path, unreadable) || file_size(path, unreadable) == 0;
-  if (shows_no_kind && exists(metadata_path(file), unreadable)) return read_matrix(file);
+  const bool shows_no_kind = is_folder(path) || regular_file_size(path) == 0U;
+  if (shows_no_kind && path_exists(metadata_path(file))) return read_matrix(file);
   const std::string bytes = read_file(path);
   if (is_text(bytes)) return read_matrix(file, bytes);
   return with_context([&] { return path.string(); },

@@ -1,8 +1,4 @@
 // What the engine finds on this machine, and what would mend that which it lacks.
-#include <dlfcn.h>
-
-#include <filesystem>
-
 #include "bindings/c/boundary.h"
 #include "helpers/cpu/linalg/batch.h"
 #include "helpers/cpu/onednn/bfloat16.h"
@@ -10,6 +6,8 @@
 #include "helpers/cuda/sparse/sparse.h"
 #include "libnd4j/json.h"
 #include "libnd4j/platform/modules.h"
+#include "libnd4j/platform/paths.h"
+#include "libnd4j/platform/shared_library.h"
 #include "libnd4j/threads.h"
 #include "loops/cpu/engine.h"
 #include "loops/cuda/disk_cache.h"
@@ -19,17 +17,18 @@ namespace {
 
 struct Dependency {
   const char* name;
-  const char* file;
+  const char* library;
+  int major_version;
   const char* remedy;
 };
 
 constexpr const char* kDriverRemedy = "install NVIDIA's driver, version 580 or later";
 constexpr std::array<Dependency, 5> kDependencies = {{
-    {"driver for CUDA", "libcuda.so.1", kDriverRemedy},
-    {"CUDA runtime", "libcudart.so.13", "pip install 'nvidia-cuda-runtime==13.*'"},
-    {"NVRTC", "libnvrtc.so.13", "pip install 'nvidia-cuda-nvrtc==13.*'"},
-    {"cuBLASLt", "libcublasLt.so.13", "pip install 'nvidia-cublas==13.*'"},
-    {"cuDNN", "libcudnn.so.9", "pip install 'nvidia-cudnn-cu13>=9.14'"},
+    {"driver for CUDA", "cuda", 1, kDriverRemedy},
+    {"CUDA runtime", "cudart", 13, "pip install 'nvidia-cuda-runtime==13.*'"},
+    {"NVRTC", "nvrtc", 13, "pip install 'nvidia-cuda-nvrtc==13.*'"},
+    {"cuBLASLt", "cublasLt", 13, "pip install 'nvidia-cublas==13.*'"},
+    {"cuDNN", "cudnn", 9, "pip install 'nvidia-cudnn-cu13>=9.14'"},
 }};
 
 class Findings {
@@ -54,26 +53,25 @@ class Findings {
 };
 
 // For when the module does not load, which names only the first library that it lacks.
-std::string find_file(const char* file) {
+std::string find_file(const std::string& file) {
   for (const char* folder : {"../nvidia/cu13/lib", "../nvidia/cudnn/lib"}) {
-    std::error_code ignored;
-    if (std::filesystem::exists(module_path(folder) / file, ignored)) return file;
+    if (path_exists(engine_folder() / folder / file)) return file;
   }
-  require(dlopen(file, RTLD_LAZY | RTLD_LOCAL) != nullptr, "{} was not found", file);
+  require(can_load_library(file), "{} was not found", file);
   return file;
 }
 
 void add_cuda(Findings& findings) {
-  std::error_code ignored;
-  const bool is_built = std::filesystem::exists(module_path("libndgraph_cuda.so"), ignored);
+  const bool is_built = path_exists(module_path("ndgraph_cuda"));
   const bool is_loaded = findings.add(
       "CUDA module", [] { return cuda_module(), "loaded"; },
       is_built ? "" : "install ndgraph again where there is a driver, or with NDGRAPH_CUDA=1");
   for (const Dependency& each : kDependencies) {
     const auto find = [&] {
-      if (!is_loaded) return find_file(each.file);
+      const std::string file = library_file_name(each.library, each.major_version);
+      if (!is_loaded) return find_file(file);
       std::string version = cuda_module().libraries().at(each.name);
-      require(!version.empty(), "{} was not found", each.file);
+      require(!version.empty(), "{} was not found", file);
       return version;
     };
     findings.add(each.name, find, each.remedy);

@@ -1,6 +1,4 @@
 // Describing and checking ops, and loading plug-ins.
-#include <dlfcn.h>
-
 #include <filesystem>
 #include <set>
 
@@ -9,6 +7,7 @@
 #include "checks/suite.h"
 #include "graph/custom/user_ops.h"
 #include "libnd4j/cuda_driver.h"
+#include "libnd4j/platform/shared_library.h"
 #include "libnd4j/threads.h"
 #include "libnd4j/turn.h"
 
@@ -26,9 +25,9 @@ std::string outcome_of(const checks::OpTest& test) {
 
 const ndg_plugin* open_plugin(const std::filesystem::path& path) {
   // A bare name would be looked for on the system's paths.
-  void* library = dlopen((path.has_parent_path() ? path : "." / path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail(Status::BadFile, "{}", dlerror());
-  const auto* plugin = static_cast<const ndg_plugin*>(dlsym(library, "ndg_plugin_entry"));
+  const SharedLibrary library(path.has_parent_path() ? path : "." / path);
+  if (!library.is_loaded()) fail(Status::BadFile, "{}", SharedLibrary::last_error());
+  const auto* plugin = static_cast<const ndg_plugin*>(library.find("ndg_plugin_entry"));
   if (plugin == nullptr) fail(Status::BadFile, "the library has no NDG_PLUGIN");
   if (plugin->abi_version < 1 || plugin->abi_version > NDG_ABI_VERSION) {
     fail(Status::Unsupported, "it was built for ABI version {}, and this ndgraph has version {}; build it again",

@@ -1,13 +1,13 @@
 #include "formats/matrices/matrix_file.h"
 
 #include <algorithm>
-#include <set>
 
 #include "formats/matrices/layouts.h"
 #include "formats/matrices/numbers.h"
 #include "ir/type.h"
 #include "libnd4j/json.h"
 #include "libnd4j/platform/files.h"
+#include "libnd4j/platform/paths.h"
 #include "libnd4j/platform/replacement.h"
 #include "ops/sparse/support.h"
 
@@ -48,8 +48,7 @@ void add_stated(MatrixFile& file, const Json& stated) {
 }
 
 void add_metadata(MatrixFile& file) {
-  std::error_code unreadable;
-  if (!exists(metadata_path(file), unreadable)) return;
+  if (!path_exists(metadata_path(file))) return;
   const std::string text = read_file(metadata_path(file));
   about(metadata_path(file), [&] {
     try {
@@ -62,15 +61,12 @@ void add_metadata(MatrixFile& file) {
 
 // Hadoop keeps its own files among the parts, under names that start with a dot or an underscore.
 std::string text_at(const Path& path) {
-  std::set<Path> parts;
-  std::error_code error;
-  if (!is_directory(path, error)) return read_file(path);
-  for (std::filesystem::directory_iterator part(path, error), end; !error && part != end; part.increment(error)) {
-    if (part->path().filename().string().find_first_of("._") != 0) parts.insert(part->path());
-  }
-  if (error) fail(Status::BadFile, "cannot list {}: {}", path.string(), error.message());
+  if (!is_folder(path)) return read_file(path);
   std::string text;
-  for (const Path& part : parts) text.append(text.empty() || text.ends_with('\n') ? "" : "\n").append(read_file(part));
+  for (const Path& part : list_folder(path)) {
+    if (part.filename().string().find_first_of("._") == 0) continue;
+    text.append(text.empty() || text.ends_with('\n') ? "" : "\n").append(read_file(part));
+  }
   return text;
 }
 

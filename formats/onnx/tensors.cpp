@@ -6,6 +6,7 @@
 
 #include "formats/raw_array.h"
 #include "libnd4j/array/file_table.h"
+#include "libnd4j/platform/paths.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -20,18 +21,16 @@ bool is_within(const fs::path& file, const fs::path& folder) {
 // cache, the folder of the file that it links to counts too.
 fs::path find_external(std::string_view location, const fs::path& model) {
   check_file(!model.empty(), "its data is in the file {:?}, so the model must be loaded by its path", location);
-  std::error_code error;
-  const std::array folders = {fs::canonical(fs::absolute(model, error).parent_path(), error),
-                              fs::canonical(model, error).parent_path()};
+  const std::array folders = {real_path(absolute_path(model).parent_path()), real_path(model).parent_path()};
   const fs::path relative = fs::path(location).lexically_normal();
   const auto refuse = [&] { fail(Status::BadFile, "its data file {:?} lies outside the model's folder", location); };
   if (relative.is_absolute() || is_within(relative, "..") || location.find('\0') != std::string_view::npos) refuse();
   for (const fs::path& folder : folders) {
-    const fs::path file = fs::canonical(folder / relative, error);
-    if (error || folder.empty()) continue;
+    const fs::path file = real_path(folder / relative);
+    if (file.empty() || folder.empty()) continue;
     if (std::ranges::none_of(folders, [&](const fs::path& each) { return !each.empty() && is_within(file, each); }))
       refuse();
-    check_file(fs::is_regular_file(file, error), "its data file {:?} is not a regular file", location);
+    check_file(regular_file_size(file).has_value(), "its data file {:?} is not a regular file", location);
     return file;
   }
   fail(Status::BadFile, "its data file {:?} is not in {}", location, folders[0].string());
@@ -60,8 +59,7 @@ NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& s
   // Some writers leave it out, and some give 0 for that.
   const int64_t length = number("length", 0);
   check_file(length == 0 || length == bytes, "{}{} needs {} bytes, and its length is {}", dtype, shape, bytes, length);
-  std::error_code error;
-  const uintmax_t size = fs::file_size(file, error);
+  const uintmax_t size = regular_file_size(file).value_or(0);
   check_file(std::cmp_less_equal(checked_add(offset, bytes), size), "{} is truncated: it ends before byte {}",
              file.string(), offset + bytes);
   check_file((model.bytes_read[file] += bytes) <= kSharedBytes + kSharedFileSizes * size,

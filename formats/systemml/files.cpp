@@ -4,6 +4,7 @@
 
 #include "formats/matrices/text.h"
 #include "formats/systemml/scalars.h"
+#include "libnd4j/platform/paths.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core::systemml {
@@ -18,8 +19,7 @@ Value read(const Model& model, const Transfer& transfer) {
 }
 
 void write(const MatrixFile& file, const Value& array) {
-  std::error_code left_to_writing;
-  create_directories(file.path.parent_path(), left_to_writing);
+  create_parent_folders(file.path);
   if (!array.shape().empty()) return write_matrix(file, array);
   write_scalar(file, text_of(ArrayAccess::read(array.dense())), array.dtype());
 }
