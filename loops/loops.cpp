@@ -44,7 +44,7 @@ bool has_dense_order(const View& view, const Axes& order) {
   return is_c_contiguous(permuted(view.shape, order), permuted(view.strides, order));
 }
 
-DenseInput::Staged(Device device, const View& source, DType wanted_type, const Axes& order)
+DenseInput::DenseInput(Device device, const View& source, DType wanted_type, const Axes& order)
     : View{source.data, wanted_type, source.shape, dense_strides(source.shape, order)} {
   if (source.dtype == wanted_type && has_dense_order(source, order)) return;
   data = copy_.emplace(device, wanted_type, source.shape, order).data;
