@@ -36,13 +36,13 @@ std::string_view format_as(Layout layout) {
 NDArray array_of(DType dtype, const Shape& shape, std::vector<double> elements) {
   require(std::ssize(elements) == element_count(shape), "{} elements do not fill {}", elements.size(), shape);
   NDArray array(dtype, shape);
-  const ArrayAccess guard = ArrayAccess::write(array);
+  const ArrayAccess access = ArrayAccess::write(array);
   if (dtype == DType::Utf8) {
-    std::ranges::transform(elements, guard.as<std::string>(),
+    std::ranges::transform(elements, access.as<std::string>(),
                            [](double number) { return fmt::format("the number {:20}", number); });
   } else {
     copy(Device::cpu(), {reinterpret_cast<std::byte*>(elements.data()), DType::Float64, shape, c_strides(shape)},
-         guard);
+         access);
   }
   return array;
 }
@@ -88,8 +88,8 @@ NDArray whole_buffer(const NDArray& array) {
 }
 
 std::vector<double> elements_of(const NDArray& array) {
-  const ArrayAccess guard = ArrayAccess::read(packed(array, DType::Float64));
-  return {guard.as<double>(), guard.as<double>() + guard.count()};
+  const ArrayAccess access = ArrayAccess::read(packed(array, DType::Float64));
+  return {access.as<double>(), access.as<double>() + access.count()};
 }
 
 std::optional<std::string> difference(const NDArray& actual, const NDArray& expected) {
@@ -101,11 +101,12 @@ std::optional<std::string> difference(const NDArray& actual, const NDArray& expe
   const std::vector<double> right = elements_of(expected);
   if (!is_floating(actual.dtype()))
     return fmt::format("expected {:.300}, got {:.300}", fmt::to_string(right), fmt::to_string(left));
-  double largest = 0.1;
-  for (const double element : right) largest = std::isfinite(element) ? std::max(largest, std::abs(element)) : largest;
+  double max_magnitude = 0.1;
+  for (const double element : right)
+    max_magnitude = std::isfinite(element) ? std::max(max_magnitude, std::abs(element)) : max_magnitude;
   for (size_t i = 0; i < left.size(); ++i) {
     const bool same = left[i] == right[i] || (std::isnan(left[i]) && std::isnan(right[i]));
-    if (!same && !(std::abs(left[i] - right[i]) <= tolerance_of(actual.dtype()) * largest))
+    if (!same && !(std::abs(left[i] - right[i]) <= tolerance_of(actual.dtype()) * max_magnitude))
       return fmt::format("element {} of {}: expected {}, got {}", i, type_of(actual), right[i], left[i]);
   }
   return std::nullopt;

@@ -17,7 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A thread that is stuck, as in reading a pipe, must not stop its process from ever forking.
-constexpr auto kPatienceOfAFork = 60s;
+constexpr auto kForkTimeout = 60s;
 
 // The threads inside are counted in several places, so that they do not contend for one cache line.
 struct alignas(64) Counter {
@@ -66,11 +66,11 @@ struct Caller {
     std::ignore = std::current_exception();
   }
 
-  bool shut(std::chrono::milliseconds patience) {
+  bool shut(std::chrono::milliseconds timeout) {
     if (times_shut++ > 0) return false;
     if (is_inside) --counter->inside;
     while (is_shut.exchange(1) != 0) is_shut.wait(1);
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
     while (std::ranges::any_of(counters, [](const Counter& each) { return each.inside != 0; })) {
       if (std::chrono::steady_clock::now() > deadline) return false;
       std::this_thread::sleep_for(50us);
@@ -141,7 +141,7 @@ Unpaused::~Unpaused() {
   caller.free_dropped();
 }
 
-ShutGate::ShutGate(std::chrono::milliseconds patience) : is_alone_(caller.shut(patience)) {}
+ShutGate::ShutGate(std::chrono::milliseconds timeout) : is_alone_(caller.shut(timeout)) {}
 
 ShutGate::~ShutGate() { caller.open(); }
 
@@ -150,8 +150,7 @@ void shut_gate_first_at_fork() {
     for (Counter& counter : counters) counter.inside = 0;
     caller.open();
   };
-  on_fork(
-      {.before = [] { caller.shut(kPatienceOfAFork); }, .in_parent = [] { caller.open(); }, .in_child = open_in_child});
+  on_fork({.before = [] { caller.shut(kForkTimeout); }, .in_parent = [] { caller.open(); }, .in_child = open_in_child});
 }
 
 }  // namespace ndg::core

@@ -34,7 +34,7 @@ class Unpaused {
 // Keeps the gate shut while it lives.
 class ShutGate {
  public:
-  explicit ShutGate(std::chrono::milliseconds patience);
+  explicit ShutGate(std::chrono::milliseconds timeout);
   ~ShutGate();
   ShutGate(const ShutGate&) = delete;
   ShutGate& operator=(const ShutGate&) = delete;

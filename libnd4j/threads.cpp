@@ -62,11 +62,11 @@ int ThreadLimit::current() { return run_threads > 0 ? run_threads : default_thre
 
 ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(openmp_threads()) {
   const int limit = ThreadLimit::current();
-  const int most = inside_range || wanted <= 1 ? 1 : team::reserve(limit);
+  const int max_count = inside_range || wanted <= 1 ? 1 : team::reserve(limit);
   const int budget = std::max(limit, default_threads());
   int busy = busy_threads;
   do {
-    count_ = std::clamp(budget - busy, 1, most);
+    count_ = std::clamp(budget - busy, 1, max_count);
   } while (!busy_threads.compare_exchange_weak(busy, busy + count_));
   set_openmp_threads(count_);
 }

@@ -36,13 +36,13 @@ Program pruned(const Program& program) {
     for (const int source : program.instructions[i].arguments()) is_needed[source] = is_needed[source] || is_needed[i];
   }
   Program kept;
-  std::vector<int> places(is_needed.size());
+  std::vector<int> new_indices(is_needed.size());
   for (size_t i = 0; i < is_needed.size(); ++i) {
     if (!is_needed[i]) continue;
-    places[i] = static_cast<int>(kept.instructions.size());
-    for (int& source : kept.instructions.emplace_back(program.instructions[i]).sources) source = places[source];
+    new_indices[i] = static_cast<int>(kept.instructions.size());
+    for (int& source : kept.instructions.emplace_back(program.instructions[i]).sources) source = new_indices[source];
   }
-  for (const int output : program.outputs) kept.outputs.push_back(places[output]);
+  for (const int output : program.outputs) kept.outputs.push_back(new_indices[output]);
   if (kept.uses(Domain::Reduction)) kept.reduced_axes = program.reduced_axes;
   return kept;
 }

@@ -108,7 +108,7 @@ TEST_F(Buffers, NoCopyOfSharedMemoryIsTrusted) {
   EXPECT_THAT([&] { ArrayAccess::write(x, device); }, fails_with("shared with another library"));
 }
 
-TEST_F(Buffers, AWriteOutdatesTheRecipe) {
+TEST_F(Buffers, AWriteOutdatesLazyContents) {
   const NDArray x(DType::Int8, {2});
   x.buffer()->set_lazy_contents([](std::byte* memory) { std::fill_n(memory, 2, std::byte{1}); });
   *ArrayAccess::write(x[1]).as<int8_t>() = 5;
@@ -116,11 +116,11 @@ TEST_F(Buffers, AWriteOutdatesTheRecipe) {
   EXPECT_THAT(elements_of(x), ElementsAre(1, 5));
 }
 
-TEST_F(Buffers, AGuardPins) {
+TEST_F(Buffers, AnAccessPins) {
   const NDArray x(DType::Int32, {2});
-  std::optional guard = ArrayAccess::write(x, device);
+  std::optional access = ArrayAccess::write(x, device);
   EXPECT_TRUE(x.buffer()->is_pinned());
-  guard.reset();
+  access.reset();
   EXPECT_FALSE(x.buffer()->is_pinned());
 }
 

@@ -16,20 +16,20 @@ constexpr int64_t kBytes = 4096;
 
 class SmallGpu : public FakeGpu {
  public:
-  void* allocate(size_t bytes) override { return blocks < most_blocks ? ++blocks, FakeGpu::allocate(bytes) : nullptr; }
+  void* allocate(size_t bytes) override { return blocks < max_blocks ? ++blocks, FakeGpu::allocate(bytes) : nullptr; }
   void free(void* memory) noexcept override {
     --blocks;
     FakeGpu::free(memory);
   }
 
   std::atomic<int> blocks = 0;
-  int most_blocks = 0;
+  int max_blocks = 0;
 };
 
 class Eviction : public testing::Test {
  protected:
   void SetUp() override {
-    gpu.most_blocks = std::numeric_limits<int>::max();
+    gpu.max_blocks = std::numeric_limits<int>::max();
     set_eviction_policy(device, "lru");
     set_memory_cap(device, 3 * kBytes);
     gpu.uploads = gpu.downloads = 0;
@@ -114,7 +114,7 @@ TEST_F(Eviction, ALowerCapEvictsAtOnce) {
 
 TEST_F(Eviction, AFullGpuNeedsNoCap) {
   set_memory_cap(device, 0);
-  gpu.most_blocks = 2;
+  gpu.max_blocks = 2;
   read({0, 1, 2, 3});
   EXPECT_THAT(on_gpu(), ElementsAre(2, 3));
 }

@@ -104,7 +104,7 @@ std::optional<int> quota_with(const std::map<std::string, std::string>& files) {
   return quota;
 }
 
-TEST(CpuQuota, IsTheLeastOfTheGroupsAboveTheProcessRoundedUp) {
+TEST(CpuQuota, IsTheMinOfTheGroupsAboveTheProcessRoundedUp) {
   EXPECT_EQ(quota_with({}), std::nullopt);
   EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/"}, {"sys/fs/cgroup/cpu.max", "max 100000"}}), std::nullopt);
   EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/"}, {"sys/fs/cgroup/cpu.max", "50000 100000"}}), 1);

@@ -19,15 +19,15 @@ std::vector<NDArray> ArrayMath::run(const Program& program, const Shape& shape,
     if (program.reduced_axes[axis]) row_shape[axis] = 1;
   }
   const std::vector<bool> is_row_value = program.row_values();
-  std::vector<ArrayAccess> guards;
+  std::vector<ArrayAccess> accesses;
   std::vector<NDArray> results;
-  guards.reserve(inputs.size() + program.outputs.size());
-  for (const NDArray& input : inputs) guards.push_back(ArrayAccess::read(input, device_));
+  accesses.reserve(inputs.size() + program.outputs.size());
+  for (const NDArray& input : inputs) accesses.push_back(ArrayAccess::read(input, device_));
   for (const int output : program.outputs) {
     results.emplace_back(program.instructions[output].dtype, is_row_value[output] ? row_shape : shape, device_);
-    guards.push_back(ArrayAccess::write(results.back(), device_));
+    accesses.push_back(ArrayAccess::write(results.back(), device_));
   }
-  const std::vector<View> views(guards.begin(), guards.end());
+  const std::vector<View> views(accesses.begin(), accesses.end());
   run_program(program, {device_, shape, std::span(views).first(inputs.size()), std::span(views).last(results.size())});
   return results;
 }
@@ -51,8 +51,8 @@ NDArray ArrayMath::full(DType dtype, const Shape& shape, Scalar value) const {
 }
 
 NDArray ArrayMath::sequence(int64_t count, int64_t first, int64_t step) const {
-  return integers(count, {}, [&](const Exprs&, const Expr& place) {
-    return place * Expr::parameter(step) + Expr::parameter(first);
+  return integers(count, {}, [&](const Exprs&, const Expr& position) {
+    return position * Expr::parameter(step) + Expr::parameter(first);
   });
 }
 

@@ -21,8 +21,8 @@ NDArray checked_below(std::string_view name, const NDArray& given, int64_t count
   NDArray copy = host.map(DType::Int32, {count}, {given}, [](const Exprs& x, const Expr&) {
     return clamp(cast(x[0], DType::Int64), -1, std::numeric_limits<int32_t>::max());
   });
-  const ArrayAccess guard = ArrayAccess::read(copy);
-  const std::span numbers(guard.as<int32_t>(), count);
+  const ArrayAccess access = ArrayAccess::read(copy);
+  const std::span numbers(access.as<int32_t>(), count);
   const int64_t bad =
       std::ranges::find_if(numbers, [&](int32_t each) { return each < 0 || each >= end; }) - numbers.begin();
   if (bad < count)
@@ -69,22 +69,22 @@ SparseMatrix from_parts(SparseFormat format, const Shape& shape, const NDArray& 
   expect_shape("values", values, format.is_block ? Shape{count, length} : Shape{count});
   if (!offsets) return from_keys(host, format, shape, checked_below("indices", indices, count, lines), values);
 
-  const NDArray places = checked_below("indices", indices, count, length);
+  const NDArray positions = checked_below("indices", indices, count, length);
   const NDArray bounds = checked_below("offsets", *offsets, lines + 1, count + 1);
   const NDArray numbers = host.copy(values, compute_type(values.dtype()));
-  const BufferAccess bounds_guard(bounds.buffer(), Device::cpu(), Access::Write);
-  const std::span starts(reinterpret_cast<int32_t*>(bounds_guard.data()), lines + 1);
+  const BufferAccess bounds_access(bounds.buffer(), Device::cpu(), Access::Write);
+  const std::span starts(reinterpret_cast<int32_t*>(bounds_access.data()), lines + 1);
   require(starts.front() == 0 && starts.back() == count,
           "input 'offsets': expected them to run from 0 to {}, got {} to {}", count, starts.front(), starts.back());
   if (const auto fall = std::ranges::is_sorted_until(starts); fall != starts.end())
     fail(Status::InvalidArgument, "input 'offsets': expected them not to fall, got {} after {}", *fall, fall[-1]);
-  const BufferAccess places_guard(places.buffer(), Device::cpu(), Access::Write);
-  const BufferAccess numbers_guard(numbers.buffer(), Device::cpu(), Access::Write);
+  const BufferAccess positions_access(positions.buffer(), Device::cpu(), Access::Write);
+  const BufferAccess numbers_access(numbers.buffer(), Device::cpu(), Access::Write);
   const int64_t kept = with_compute_type(numbers.dtype(), [&]<typename T>(T) {
-    return sort_lines(starts, reinterpret_cast<int32_t*>(places_guard.data()),
-                      reinterpret_cast<T*>(numbers_guard.data()));
+    return sort_lines(starts, reinterpret_cast<int32_t*>(positions_access.data()),
+                      reinterpret_cast<T*>(numbers_access.data()));
   });
-  return {format, shape, host.packed(part_of(numbers, 0, kept), values.dtype()), part_of(places, 0, kept), bounds};
+  return {format, shape, host.packed(part_of(numbers, 0, kept), values.dtype()), part_of(positions, 0, kept), bounds};
 }
 
 SparseMatrix from_coordinates(const ArrayMath& on, SparseFormat format, const Shape& shape, const NDArray& values,

@@ -10,14 +10,14 @@ NDArray with_axis_first(const NDArray& matrix, int64_t axis) { return matrix.per
 SparseMatrix compress_lines(const ArrayMath& on, const NDArray& lines, SparseFormat format, const Shape& shape,
                             const NDArray& line_numbers) {
   const NDArray cells = on.flat(lines);
-  const NDArray places = on.true_places(
+  const NDArray positions = on.true_places(
       on.map(DType::Bool, cells.shape(), {cells}, [](const Exprs& x, const Expr&) { return x[0] != 0; }));
   const Expr length = Expr::parameter(std::max<int64_t>(lines.shape()[1], 1));
   const NDArray rows =
-      on.integers(places.count(), {places}, [&](const Exprs& x, const Expr&) { return x[0] / length; });
-  const NDArray keys = on.integers(places.count(), {on.take(line_numbers, rows), places},
+      on.integers(positions.count(), {positions}, [&](const Exprs& x, const Expr&) { return x[0] / length; });
+  const NDArray keys = on.integers(positions.count(), {on.take(line_numbers, rows), positions},
                                    [&](const Exprs& x, const Expr&) { return x[0] * length + x[1] % length; });
-  return from_rising_keys(on, format, shape, keys, on.take(cells, places));
+  return from_rising_keys(on, format, shape, keys, on.take(cells, positions));
 }
 
 // A stable sort keeps each new line in order.
@@ -39,7 +39,7 @@ SparseMatrix in_blocks(const ArrayMath& on, const SparseMatrix& matrix) {
 }
 
 // Where each entry lies in a C-order array of this shape, whose sizes are the matrix's or 1.
-NDArray places_in(const ArrayMath& on, const Shape& shape, const SparseMatrix& matrix) {
+NDArray offsets_in(const ArrayMath& on, const Shape& shape, const SparseMatrix& matrix) {
   const Strides steps = {shape[0] > 1 ? shape[1] : 0, shape[1] > 1 ? 1 : 0};
   const int64_t axis = matrix.format.axis;
   return on.integers(
@@ -84,7 +84,7 @@ NDArray unstretched(const NDArray& array) {
 NDArray at_entries(const ArrayMath& on, const NDArray& array, const SparseMatrix& pattern) {
   const NDArray own = unstretched(array.broadcast_to(pattern.shape));
   if (own.count() == 1) return own.view({}, {});
-  if (!pattern.format.is_block) return on.take(on.flat(own), places_in(on, own.shape(), pattern));
+  if (!pattern.format.is_block) return on.take(on.flat(own), offsets_in(on, own.shape(), pattern));
   const int64_t axis = pattern.format.axis;
   return with_axis_first(own.shape()[axis] == 1 ? own : on.take(own, pattern.indices, axis), axis);
 }
@@ -97,7 +97,7 @@ void write_entries(const ArrayMath& on, const SparseMatrix& matrix, const NDArra
   const int64_t axis = matrix.format.axis;
   if (matrix.format.is_block)
     return on.put(target, matrix.indices, with_axis_first(matrix.values, axis), Combine::Replace, axis);
-  on.put(shaped(target, {target.count()}), places_in(on, matrix.shape, matrix), matrix.values, Combine::Replace);
+  on.put(shaped(target, {target.count()}), offsets_in(on, matrix.shape, matrix), matrix.values, Combine::Replace);
 }
 
 }  // namespace ndg::core::helpers::sparse

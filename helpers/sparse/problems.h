@@ -20,6 +20,6 @@ struct Compressed {
 };
 
 // A product's offsets are there from the start. Once it knows its count of entries, this gives it room for them.
-using AllocateEntries = std::function<void(Compressed& product, int64_t entries)>;
+using AllocateEntries = std::function<void(Compressed& c, int64_t entries)>;
 
 }  // namespace ndg::core::helpers::sparse

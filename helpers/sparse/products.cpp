@@ -32,7 +32,7 @@ class Operand {
   Compressed plain_;
 };
 
-NDArray dense_product(const ArrayMath& on, const NDArray& a, const NDArray& b, DType dtype) {
+NDArray dense_matmul(const ArrayMath& on, const NDArray& a, const NDArray& b, DType dtype) {
   NDArray result(dtype, {a.shape()[0], b.shape()[1]}, on.device());
   matmul(on.device(), ArrayAccess::read(a, on.device()), ArrayAccess::read(b, on.device()),
          ArrayAccess::write(result, on.device()));
@@ -68,23 +68,22 @@ SparseMatrix multiply_in_kernel(const ArrayMath& on, const SparseMatrix& a, cons
   check_sparse_shape(shape);
   const NDArray offsets(DType::Int32, {shape[0] + 1}, device);
   std::optional<SparseMatrix> result;
-  std::vector<ArrayAccess> guards;
+  std::vector<ArrayAccess> accesses;
   const auto written = [&](const NDArray& array) {
-    return guards.emplace_back(ArrayAccess::write(array, device)).data;
+    return accesses.emplace_back(ArrayAccess::write(array, device)).data;
   };
-  const AllocateEntries allocate = [&](Compressed& product, int64_t entries) {
-    check_entry_count(product.entries = entries);
+  const AllocateEntries allocate = [&](Compressed& c, int64_t entries) {
+    check_entry_count(c.entries = entries);
     result = {SparseFormat::csr(), shape, NDArray(dtype, {entries}, device), NDArray(DType::Int32, {entries}, device),
               offsets};
-    product.indices = reinterpret_cast<int32_t*>(written(result->indices));
-    product.values = written(result->values);
+    c.indices = reinterpret_cast<int32_t*>(written(result->indices));
+    c.values = written(result->values);
   };
-  Compressed product{dtype,   false,  shape[0], shape[1], 0, reinterpret_cast<int32_t*>(written(offsets)),
-                     nullptr, nullptr};
+  Compressed c{dtype, false, shape[0], shape[1], 0, reinterpret_cast<int32_t*>(written(offsets)), nullptr, nullptr};
   const Operand left(on, a, dtype);
   const Operand right(on, b, dtype);
-  device.is_cuda() ? cuda::multiply_sparse(device, left, right, product, allocate)
-                   : cpu::multiply_sparse(left, right, product, allocate);
+  device.is_cuda() ? cuda::multiply_sparse(device, left, right, c, allocate)
+                   : cpu::multiply_sparse(left, right, c, allocate);
   return result.value();
 }
 
@@ -114,14 +113,14 @@ NDArray multiply(const ArrayMath& on, const SparseMatrix& a, const NDArray& b) {
   if (a.values.count() == 0 || b.count() == 0) return on.full(dtype, shape, 0);
   if (a.format.is_block) {
     return a.format.axis == 0 ? to_dense(on, multiply_into_blocks(on, a, b))
-                              : dense_product(on, a.values.permute({1, 0}), on.take(b, a.indices), dtype);
+                              : dense_matmul(on, a.values.permute({1, 0}), on.take(b, a.indices), dtype);
   }
   if (device.is_cuda() && !is_floating(work)) return on.packed(multiply_by_terms(on, a, b, work), dtype);
   const Operand left(on, a, work);
   const ArrayAccess right = ArrayAccess::read(on.packed(b, work), device);
   const NDArray result(work, shape, device);
-  const ArrayAccess product = ArrayAccess::write(result, device);
-  device.is_cuda() ? cuda::multiply_sparse(device, left, right, product) : cpu::multiply_sparse(left, right, product);
+  const ArrayAccess c = ArrayAccess::write(result, device);
+  device.is_cuda() ? cuda::multiply_sparse(device, left, right, c) : cpu::multiply_sparse(left, right, c);
   return on.packed(result, dtype);
 }
 
@@ -132,7 +131,7 @@ SparseMatrix multiply_into_blocks(const ArrayMath& on, const SparseMatrix& a, co
   if (a.format == kRows)
     return {kRows,
             shape,
-            dense_product(on, a.values, b, promote(a.dtype(), b.dtype())),
+            dense_matmul(on, a.values, b, promote(a.dtype(), b.dtype())),
             a.indices.with_home(on.device()),
             {}};
   SparseMatrix used = compressed(on, a);
@@ -150,9 +149,9 @@ SparseMatrix multiply_into_blocks(const ArrayMath& on, const SparseMatrix& a, co
 SparseMatrix multiply(const ArrayMath& on, const SparseMatrix& a, const SparseMatrix& b) {
   if (a.format.axis == 1 && b.format.axis == 1) return multiply(on, b.transposed(), a.transposed()).transposed();
   const DType dtype = promote(a.dtype(), b.dtype());
-  const SparseMatrix product = multiply_rows(on, converted(on, a, SparseFormat::csr()),
-                                             converted(on, b, SparseFormat::csr()), working_type(dtype));
-  return product.with_values(on.packed(product.values, dtype));
+  const SparseMatrix c = multiply_rows(on, converted(on, a, SparseFormat::csr()), converted(on, b, SparseFormat::csr()),
+                                       working_type(dtype));
+  return c.with_values(on.packed(c.values, dtype));
 }
 
 }  // namespace ndg::core::helpers::sparse

@@ -14,8 +14,8 @@ Ranges Ranges::of(const ArrayMath& on, const NDArray& offsets, const NDArray& ch
   check_entry_count(total);
   const NDArray owners = on.count_up_to(part_of(starts, 1, count), on.sequence(total));
   const NDArray shifts = on.integers(count, {firsts, part_of(starts, 0, count)}, difference);
-  return {starts, owners, on.integers(total, {on.take(shifts, owners)}, [](const Exprs& x, const Expr& place) {
-            return x[0] + place;
+  return {starts, owners, on.integers(total, {on.take(shifts, owners)}, [](const Exprs& x, const Expr& position) {
+            return x[0] + position;
           })};
 }
 

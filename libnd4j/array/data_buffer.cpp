@@ -58,9 +58,9 @@ const std::byte* DataBuffer::shared_memory() const {
   return shared_on_->is_cuda() ? gpu_side_.data : host_side_.data;
 }
 
-void DataBuffer::set_lazy_contents(std::function<void(std::byte*)> recipe) {
+void DataBuffer::set_lazy_contents(std::function<void(std::byte*)> make_contents) {
   const std::scoped_lock lock(mutex_);
-  make_contents_ = std::move(recipe);
+  make_contents_ = std::move(make_contents);
 }
 
 void DataBuffer::set_table(std::shared_ptr<FileTable> table) {

@@ -49,7 +49,7 @@ class DataBuffer {
 
   // For contents that never change: `recipe` writes them to host memory, and is called whenever they are needed and are
   // nowhere.
-  void set_lazy_contents(std::function<void(std::byte*)> recipe);
+  void set_lazy_contents(std::function<void(std::byte*)> make_contents);
   // Frees the memory, if there is a recipe and no guard holds it.
   void drop();
   // Makes the table the recipe. Call it before the buffer is shared between threads.

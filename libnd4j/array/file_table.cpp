@@ -6,16 +6,16 @@ void FileTable::read(int64_t first_row, int64_t count, std::byte* destination) c
   file_.read(offset_ + first_row * row_bytes_, std::span(destination, count * row_bytes_));
 }
 
-const std::byte* FileTable::fetch(std::span<const int64_t> wanted, int64_t* places) {
+const std::byte* FileTable::fetch(std::span<const int64_t> wanted, int64_t* slots) {
   const std::scoped_lock lock(mutex_);
   if (memory_.data() == nullptr) memory_ = Memory(Device::cpu(), rows() * row_bytes_);
   for (int64_t row : wanted) {
     if (row < 0) row += rows();
-    if (places_[row] == kUnread) {
+    if (slots_[row] == kUnread) {
       read(row, 1, memory_.data() + rows_read_ * row_bytes_);
-      places_[row] = rows_read_++;
+      slots_[row] = rows_read_++;
     }
-    *places++ = places_[row];
+    *slots++ = slots_[row];
   }
   return memory_.data();
 }

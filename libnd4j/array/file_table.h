@@ -12,17 +12,17 @@ namespace ndg::core {
 class FileTable {
  public:
   FileTable(const std::filesystem::path& path, int64_t offset, int64_t rows, int64_t row_bytes)
-      : file_(path), offset_(offset), row_bytes_(row_bytes), places_(rows, kUnread) {
+      : file_(path), offset_(offset), row_bytes_(row_bytes), slots_(rows, kUnread) {
     file_.read_ahead(offset, rows * row_bytes);
   }
 
-  int64_t rows() const { return std::ssize(places_); }
+  int64_t rows() const { return std::ssize(slots_); }
   int64_t row_bytes() const { return row_bytes_; }
 
   void read(int64_t first_row, int64_t count, std::byte* destination) const;
   // Gives the rows that have been read, these among them, and the place there of each of these. A negative row counts
   // from the end.
-  const std::byte* fetch(std::span<const int64_t> wanted, int64_t* places);
+  const std::byte* fetch(std::span<const int64_t> wanted, int64_t* slots);
 
  private:
   static constexpr int64_t kUnread = -1;
@@ -31,7 +31,7 @@ class FileTable {
   int64_t offset_;
   int64_t row_bytes_;
   std::mutex mutex_;
-  std::vector<int64_t> places_;
+  std::vector<int64_t> slots_;
   Memory memory_;  // It has room for every row, but pages cost nothing until they are written.
   int64_t rows_read_ = 0;
 };

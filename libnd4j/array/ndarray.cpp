@@ -110,8 +110,8 @@ ArrayAccess ArrayAccess::write(const NDArray& array, Device device) {
 
 // Text is only ever on the host. An op that has text among its operands is routed there before it gets this far.
 ArrayAccess::ArrayAccess(const NDArray& array, Device device, Access access)
-    : guard_(array.buffer(), array.dtype() == DType::Utf8 ? Device::cpu() : device, access) {
-  static_cast<View&>(*this) = array.view_at(guard_.data());
+    : access_(array.buffer(), array.dtype() == DType::Utf8 ? Device::cpu() : device, access) {
+  static_cast<View&>(*this) = array.view_at(access_.data());
 }
 
 }  // namespace ndg::core

@@ -75,7 +75,7 @@ class ArrayAccess : public View {
  private:
   ArrayAccess(const NDArray& array, Device device, Access access);
 
-  BufferAccess guard_;
+  BufferAccess access_;
 };
 
 }  // namespace ndg::core

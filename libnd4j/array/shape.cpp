@@ -90,13 +90,13 @@ Strides f_strides(const Shape& shape) {
 
 Axes memory_order(const Shape& shape, const Strides& strides) {
   Axes order = all_axes(std::ssize(shape));
-  Axes places;
+  Axes sortable;
   for (int64_t axis : order) {
-    if (shape[axis] > 1 && strides[axis] != 0) places.push_back(axis);
+    if (shape[axis] > 1 && strides[axis] != 0) sortable.push_back(axis);
   }
-  Axes sorted = places;
+  Axes sorted = sortable;
   std::ranges::sort(sorted, {}, [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });
-  for (size_t i = 0; i < places.size(); ++i) order[places[i]] = sorted[i];
+  for (size_t i = 0; i < sortable.size(); ++i) order[sortable[i]] = sorted[i];
   return order;
 }
 

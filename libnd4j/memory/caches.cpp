@@ -11,7 +11,7 @@
 namespace ndg::core {
 namespace {
 
-constexpr auto kPatienceOfATrim = std::chrono::milliseconds(100);
+constexpr auto kTrimTimeout = std::chrono::milliseconds(100);
 
 struct ThreadCache {
   const void* thread;
@@ -56,15 +56,15 @@ const ThreadKey thread_key(end_thread);
 Trimmable::Trimmable(std::optional<Device> device, std::function<void()> empty)
     : device_(device), empty_(std::move(empty)) {
   const std::scoped_lock lock(caches().shared_mutex);
-  place_ = caches().shared.size();
+  index_ = caches().shared.size();
   caches().shared.push_back(this);
 }
 
 Trimmable::~Trimmable() {
   const std::scoped_lock lock(caches().shared_mutex);
   std::vector<Trimmable*>& all = caches().shared;
-  all.back()->place_ = place_;
-  all[place_] = all.back();
+  all.back()->index_ = index_;
+  all[index_] = all.back();
   all.pop_back();
 }
 
@@ -89,7 +89,7 @@ void add_thread_cache(void*& slot, std::shared_ptr<void> contents, void (*empty)
 }
 
 void empty_thread_caches() {
-  const ShutGate gate(kPatienceOfATrim);
+  const ShutGate gate(kTrimTimeout);
   const std::scoped_lock lock(caches().threads_mutex);
   for (const ThreadCache& each : caches().of_threads) {
     if (gate.is_alone() || each.thread == thread_key.get()) each.empty(each.contents.get());

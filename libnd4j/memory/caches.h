@@ -24,7 +24,7 @@ class Trimmable {
  private:
   std::optional<Device> device_;
   std::function<void()> empty_;
-  size_t place_;
+  size_t index_;
 };
 
 // Points `slot` at the contents until this thread ends.

@@ -15,7 +15,7 @@ namespace {
 enum class Policy : uint8_t { LeastRecent, LeastFrequent, FewestEvictions };
 constexpr std::array<std::string_view, 3> kPolicyNames = {"lru", "lfu", "fewest_evictions"};
 
-struct Roll {
+struct ResidentList {
   std::recursive_mutex mutex;  // What is evicted may own other residents.
   std::vector<Resident*> residents;
   Policy policy = Policy::LeastRecent;
@@ -23,9 +23,9 @@ struct Roll {
 };
 
 // They are never destroyed, since a host's other threads may drop arrays while the process exits.
-Roll& roll_of(Device device) {
-  static auto* const rolls = new std::array<Roll, Device::kMaxGpus + 1>;
-  return (*rolls)[device.index() + 1];
+ResidentList& residents_of(Device device) {
+  static auto* const lists = new std::array<ResidentList, Device::kMaxGpus + 1>;
+  return (*lists)[device.index() + 1];
 }
 
 std::atomic<int64_t> uses_so_far = 0;
@@ -33,23 +33,23 @@ std::atomic<int64_t> uses_so_far = 0;
 }  // namespace
 
 void Resident::enter(Device device) {
-  Roll& roll = roll_of(device);
-  const std::scoped_lock lock(roll.mutex);
+  ResidentList& list = residents_of(device);
+  const std::scoped_lock lock(list.mutex);
   if (is_listed_) return;
   device_ = device;
-  place_ = roll.residents.size();
-  roll.residents.push_back(this);
+  index_ = list.residents.size();
+  list.residents.push_back(this);
   is_listed_ = true;
 }
 
 void Resident::leave() {
   if (!is_listed_) return;
-  Roll& roll = roll_of(device_);
-  const std::scoped_lock lock(roll.mutex);
+  ResidentList& list = residents_of(device_);
+  const std::scoped_lock lock(list.mutex);
   if (!is_listed_) return;
-  roll.residents.back()->place_ = place_;
-  roll.residents[place_] = roll.residents.back();
-  roll.residents.pop_back();
+  list.residents.back()->index_ = index_;
+  list.residents[index_] = list.residents.back();
+  list.residents.pop_back();
   is_listed_ = false;
 }
 
@@ -59,13 +59,13 @@ void Resident::count_use() {
 }
 
 bool Resident::evict_one(Device device) {
-  Roll& roll = roll_of(device);
-  const std::scoped_lock lock(roll.mutex);
+  ResidentList& list = residents_of(device);
+  const std::scoped_lock lock(list.mutex);
   std::vector<std::tuple<Kind, int64_t, int64_t, Resident*>> queue;
-  queue.reserve(roll.residents.size());
-  for (Resident* each : roll.residents) {
+  queue.reserve(list.residents.size());
+  for (Resident* each : list.residents) {
     const std::array<int64_t, 3> scores = {0, each->uses_, each->evictions_};
-    queue.emplace_back(each->kind_, scores.at(static_cast<size_t>(roll.policy)), each->last_use_, each);
+    queue.emplace_back(each->kind_, scores.at(static_cast<size_t>(list.policy)), each->last_use_, each);
   }
   for (std::ranges::make_heap(queue, std::greater()); !queue.empty(); queue.pop_back()) {
     std::ranges::pop_heap(queue, std::greater());
@@ -73,7 +73,7 @@ bool Resident::evict_one(Device device) {
     if (!victim.evict_()) continue;
     if (victim.kind_ == Kind::Spare) return true;
     ++victim.evictions_;
-    ++roll.evictions;
+    ++list.evictions;
     victim.leave();
     return true;
   }
@@ -81,9 +81,9 @@ bool Resident::evict_one(Device device) {
 }
 
 void Resident::evict_spares(Device device) {
-  Roll& roll = roll_of(device);
-  const std::scoped_lock lock(roll.mutex);
-  for (const Resident* each : roll.residents) {
+  ResidentList& list = residents_of(device);
+  const std::scoped_lock lock(list.mutex);
+  for (const Resident* each : list.residents) {
     if (each->kind_ == Kind::Spare) each->evict_();
   }
 }
@@ -91,11 +91,11 @@ void Resident::evict_spares(Device device) {
 void set_eviction_policy(Device device, std::string_view name) {
   const auto* const found = std::ranges::find(kPolicyNames, name);
   require(found != kPolicyNames.end(), "policy: expected lru, lfu or fewest_evictions, got {:?}", name);
-  Roll& roll = roll_of(device);
-  const std::scoped_lock lock(roll.mutex);
-  roll.policy = static_cast<Policy>(found - kPolicyNames.begin());
+  ResidentList& list = residents_of(device);
+  const std::scoped_lock lock(list.mutex);
+  list.policy = static_cast<Policy>(found - kPolicyNames.begin());
 }
 
-int64_t evictions_from(Device device) { return roll_of(device).evictions; }
+int64_t evictions_from(Device device) { return residents_of(device).evictions; }
 
 }  // namespace ndg::core

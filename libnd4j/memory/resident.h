@@ -37,7 +37,7 @@ class Resident {
   const Kind kind_;
   std::atomic<bool> is_listed_ = false;
   Device device_;
-  size_t place_ = 0;
+  size_t index_ = 0;
   int64_t evictions_ = 0;
   std::atomic<int64_t> uses_ = 0;
   std::atomic<int64_t> last_use_ = 0;

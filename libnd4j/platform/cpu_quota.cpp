@@ -26,7 +26,7 @@ std::optional<int64_t> quota_of(const fs::path& group) {
 
 // Any group on the way up may set the limit. A container often sees only the top one, which is its own.
 std::optional<int> cpu_quota(const fs::path& root) {
-  std::optional<int> least;
+  std::optional<int> min_quota;
   std::ifstream memberships(root / "proc/self/cgroup");
   for (std::string id, controllers, name; std::getline(memberships, id, ':') &&
                                           std::getline(memberships, controllers, ':') &&
@@ -35,11 +35,11 @@ std::optional<int> cpu_quota(const fs::path& root) {
     const fs::path top = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
     for (fs::path group = fs::path(name).relative_path();; group = group.parent_path()) {
       if (const auto quota = quota_of(top / group))
-        least = static_cast<int>(std::min<int64_t>(least.value_or(INT32_MAX), *quota));
+        min_quota = static_cast<int>(std::min<int64_t>(min_quota.value_or(INT32_MAX), *quota));
       if (group.empty()) break;
     }
   }
-  return least;
+  return min_quota;
 }
 
 }  // namespace ndg::core

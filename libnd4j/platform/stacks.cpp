@@ -68,7 +68,7 @@ namespace ndg::core {
 namespace {
 
 constexpr size_t kStackBytes = 8 << 20;
-constexpr size_t kGuardBytes = 256 << 10;
+constexpr size_t kProtectedBytes = 256 << 10;
 constexpr size_t kEnoughBytes = 4 << 20;
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -117,7 +117,7 @@ uintptr_t top_of_second_stack() {
   if (stack == nullptr) {
     stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (stack == MAP_FAILED) throw std::bad_alloc();
-    if (mprotect(stack, kGuardBytes, PROT_NONE) != 0 || !stack_key.set(stack)) {
+    if (mprotect(stack, kProtectedBytes, PROT_NONE) != 0 || !stack_key.set(stack)) {
       unmap_stack(stack);
       throw std::bad_alloc();
     }

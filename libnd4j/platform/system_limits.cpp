@@ -23,13 +23,13 @@ uint64_t limit_of(int resource) {
   return limit.rlim_cur;
 }
 
-struct TrialThread {
+struct ProbeThread {
   std::mutex* start;
   pthread_t handle{};
   pid_t id = 0;
 
   static void* run(void* context) {
-    auto& own = *static_cast<TrialThread*>(context);
+    auto& own = *static_cast<ProbeThread*>(context);
     own.id = static_cast<pid_t>(syscall(SYS_gettid));
     const std::scoped_lock lock(*own.start);
     return nullptr;
@@ -66,7 +66,7 @@ void require_room(size_t bytes, const char* user) {
 
 int count_startable_threads(int wanted, size_t stack_bytes) {
   std::mutex start;
-  std::vector<TrialThread> threads(wanted, {&start});
+  std::vector<ProbeThread> threads(wanted, {&start});
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, stack_bytes);
@@ -74,7 +74,7 @@ int count_startable_threads(int wanted, size_t stack_bytes) {
   {
     const std::scoped_lock lock(start);
     while (count < wanted &&
-           pthread_create(&threads[count].handle, &attributes, TrialThread::run, &threads[count]) == 0)
+           pthread_create(&threads[count].handle, &attributes, ProbeThread::run, &threads[count]) == 0)
       ++count;
   }
   pthread_attr_destroy(&attributes);

@@ -25,7 +25,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kLifeOfATrial = std::chrono::seconds(1);
+constexpr auto kProbeLifetime = std::chrono::seconds(1);
 // libgomp keeps a team for every thread that ever started one. So only the first few callers keep theirs, and the
 // others disband theirs at the end of each run.
 constexpr int kMaxKeepers = 2;
@@ -34,9 +34,9 @@ constexpr size_t kArenaBytes = 64 << 20;
 
 std::atomic<int> keepers = 0;
 // One thread's trial could take the room that another's has just found.
-std::mutex trial_mutex;
+std::mutex probe_mutex;
 
-struct Trial {
+struct Probe {
   int size = 0;
   SystemLimits limits{};
   Clock::time_point expiry{};
@@ -48,7 +48,7 @@ struct Team {
   bool is_started = false;
   bool is_kept = false;
   bool is_lost = false;  // Its members were left behind in the parent process, and libgomp would wait for them.
-  Trial trial{};
+  Probe probe{};
 };
 thread_local Team own;
 
@@ -81,7 +81,7 @@ bool disband() {
   const auto reset_in_child = [] {
     keepers = own.is_kept ? 1 : 0;
     own.is_lost = !was_disbanded;
-    own.trial = {};
+    own.probe = {};
   };
   on_fork({.before = [] { was_disbanded = disband(); }, .in_child = reset_in_child});
 }
@@ -94,20 +94,20 @@ void settle_in(int /*member*/, int /*members*/) {
 
 // A team takes half of the memory that is left, at most. If a thread is refused, one with no team takes half of those
 // that started.
-void hold_trial(int size, const SystemLimits& limits) {
-  const std::scoped_lock lock(trial_mutex);
+void run_probe(int size, const SystemLimits& limits) {
+  const std::scoped_lock lock(probe_mutex);
   int workers = size - 1;
   while (workers > 0 && is_memory_limited() && !can_map(2 * (workers * (stack_bytes() + kArenaBytes)))) workers /= 2;
   const int spare = count_startable_threads(2 * workers, stack_bytes()) / 2;
-  own.trial = {size, limits, Clock::now() + kLifeOfATrial, spare == workers ? 1 + workers : 1};
+  own.probe = {size, limits, Clock::now() + kProbeLifetime, spare == workers ? 1 + workers : 1};
   if (1 + spare > own.size && (spare == workers || own.size == 1)) run(1 + spare, settle_in);
 }
 
 // It may be larger than `size`.
 int ample_size(int size) {
   const SystemLimits limits = SystemLimits::current();
-  if (size > own.trial.size || limits != own.trial.limits || Clock::now() > own.trial.expiry) hold_trial(size, limits);
-  return !is_memory_limited() || can_map(own.trial.ample_size * stack_bytes()) ? own.trial.ample_size : 1;
+  if (size > own.probe.size || limits != own.probe.limits || Clock::now() > own.probe.expiry) run_probe(size, limits);
+  return !is_memory_limited() || can_map(own.probe.ample_size * stack_bytes()) ? own.probe.ample_size : 1;
 }
 
 // OpenMP's spelling of a size: a number, in kilobytes unless a letter follows.

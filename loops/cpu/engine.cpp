@@ -20,7 +20,7 @@ constexpr int64_t kEnoughTasks = 64;
 constexpr int64_t kMinElementsPerChunk = 1 << 15;
 constexpr int64_t kBareTileCapacity = 1 << 14;
 constexpr int64_t kMinFoldedRowLength = 16;
-constexpr int64_t kMaxRecordedTiles = 2;  // Too few to be cut into chunks, prefetched or streamed.
+constexpr int64_t kMaxUnrolledTiles = 2;  // Too few to be cut into chunks, prefetched or streamed.
 
 int64_t grain_for(const Program& program, int64_t elements_per_task) {
   const int64_t cost = program.uses(Domain::Random) ? 16 : std::ssize(program.instructions) + 1;
@@ -72,10 +72,10 @@ class Map {
 
   int64_t tiles() const { return columns_.count() * rows_.count(); }
 
-  void run(std::byte* const* arrays, const Draw& draw, TileProgram* recording = nullptr) const {
+  void run(std::byte* const* arrays, const Draw& draw, TileProgram* unrolled = nullptr) const {
     const int64_t across = columns_.count();
-    parallel_for(tiles(), recording != nullptr ? kMaxRecordedTiles : grain_, [&](int64_t begin, int64_t end) {
-      TileMachine machine(code_, tiling_, arrays, draw, recording);
+    parallel_for(tiles(), unrolled != nullptr ? kMaxUnrolledTiles : grain_, [&](int64_t begin, int64_t end) {
+      TileMachine machine(code_, tiling_, arrays, draw, unrolled);
       Tile tile{.across = columns_.loop(), .down = rows_.loop()};
       for (int64_t number = begin; number < end; ++number) {
         const int64_t stack = number / stacked_;
@@ -141,9 +141,9 @@ class Reduction {
 
   int64_t tiles() const { return groups_.count() * std::max<int64_t>(sweeps_.count(), 1); }
 
-  void run(std::byte* const* arrays, const Draw& draw, TileProgram* recording = nullptr) const {
+  void run(std::byte* const* arrays, const Draw& draw, TileProgram* unrolled = nullptr) const {
     const size_t last = code_.passes.size() - 1;
-    if (chunks_ == 1) return run_tasks(arrays, draw, {}, 0, last, recording);
+    if (chunks_ == 1) return run_tasks(arrays, draw, {}, 0, last, unrolled);
     Partials partials;
     for (const TileCode::PassCode& pass : code_.passes) {
       partials.emplace_back(Device::cpu(), DType::UInt8,
@@ -183,11 +183,11 @@ class Reduction {
 
   // Sweeps the passes from `first` to `last`. Those before them have left partial totals.
   void run_tasks(std::byte* const* arrays, const Draw& draw, const Partials& partials, size_t first, size_t last,
-                 TileProgram* recording = nullptr) const {
+                 TileProgram* unrolled = nullptr) const {
     const int64_t chunks = code_.passes[first].element_steps.empty() ? 1 : chunks_;
-    parallel_for(groups_.count() * chunks, recording != nullptr ? kMaxRecordedTiles : grain_,
+    parallel_for(groups_.count() * chunks, unrolled != nullptr ? kMaxUnrolledTiles : grain_,
                  [&](int64_t begin, int64_t end) {
-                   TileMachine machine(code_, tiling_, arrays, draw, recording);
+                   TileMachine machine(code_, tiling_, arrays, draw, unrolled);
                    const HeldLimits limits = held_limits();
                    for (int64_t task = begin; task < end; ++task) {
                      run_task(machine, limits, partials, task % groups_.count(), task / groups_.count(), first, last);
@@ -244,10 +244,10 @@ class Reduction {
 template <typename Loop>
 std::function<void(std::byte* const*)> prepared(const Program& program, const Launch& launch) {
   const auto loop = std::make_shared<const Loop>(program, launch);
-  if (loop->tiles() > kMaxRecordedTiles) return [loop](std::byte* const* arrays) { loop->run(arrays, {}); };
-  TileProgram recording;
-  loop->run(nullptr, {}, &recording);
-  return [recording](std::byte* const* arrays) { recording.run(arrays, {}); };
+  if (loop->tiles() > kMaxUnrolledTiles) return [loop](std::byte* const* arrays) { loop->run(arrays, {}); };
+  TileProgram unrolled;
+  loop->run(nullptr, {}, &unrolled);
+  return [unrolled](std::byte* const* arrays) { unrolled.run(arrays, {}); };
 }
 
 }  // namespace

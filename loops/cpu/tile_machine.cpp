@@ -30,8 +30,8 @@ std::byte* locate(const KernelCall::Address& address, std::byte* const* arrays, 
   return (address.array < 0 ? registers : arrays[address.array]) + address.offset;
 }
 
-[[gnu::always_inline]] inline void make(const KernelCall& call, std::byte* const* arrays, std::byte* registers,
-                                        const Draw& draw) {
+[[gnu::always_inline]] inline void execute(const KernelCall& call, std::byte* const* arrays, std::byte* registers,
+                                           const Draw& draw) {
   const auto argument = [&](size_t i) { return locate(call.arguments[i], arrays, registers); };
   std::byte* result = locate(call.result, arrays, registers);
   if (const auto* compute = std::get_if<ComputeKernel>(&call.kernel)) {
@@ -53,7 +53,7 @@ std::byte* locate(const KernelCall::Address& address, std::byte* const* arrays, 
 
 void TileProgram::run(std::byte* const* arrays, const Draw& draw) const {
   std::byte* registers = thread_workspace(WorkspaceUse::Tiles, register_bytes);
-  for (const KernelCall& call : calls) make(call, arrays, registers, draw);
+  for (const KernelCall& call : calls) execute(call, arrays, registers, draw);
 }
 
 Tiling::Tiling(const LoopNest& nest, int64_t tile_capacity, FoldDirection fold_direction, bool tiles_go_down)
@@ -70,15 +70,15 @@ Tiling::Tiling(const LoopNest& nest, int64_t tile_capacity, FoldDirection fold_d
 }
 
 TileMachine::TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw,
-                         TileProgram* recording)
+                         TileProgram* unrolled)
     : tiling_(tiling),
       arrays_(arrays),
       draw_(draw),
-      recording_(recording),
+      unrolled_(unrolled),
       register_bytes_(register_size(tiling.capacity)),
       memory_(thread_workspace(WorkspaceUse::Tiles, code.registers * register_bytes_)),
       values_(code.registers) {
-  if (recording != nullptr) recording->register_bytes = code.registers * register_bytes_;
+  if (unrolled != nullptr) unrolled->register_bytes = code.registers * register_bytes_;
   if (!code.constants.empty()) run(code.constants, {.width = tiling.capacity, .rows = 1});
 }
 
@@ -112,7 +112,7 @@ void TileMachine::sweep(const Steps& steps, const Tile& tile) {
 }
 
 [[gnu::always_inline]] inline void TileMachine::emit(const KernelCall& call) {
-  recording_ != nullptr ? recording_->calls.push_back(KernelCall(call)) : make(call, arrays_, memory_, draw_);
+  unrolled_ != nullptr ? unrolled_->calls.push_back(KernelCall(call)) : execute(call, arrays_, memory_, draw_);
 }
 
 void TileMachine::run(const Step& step, const Tile& tile) {

@@ -67,7 +67,7 @@ class TileMachine {
  public:
   // Given a recording, it adds its calls to that and makes none.
   TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw,
-              TileProgram* recording = nullptr);
+              TileProgram* unrolled = nullptr);
   ~TileMachine();
   TileMachine(const TileMachine&) = delete;
   TileMachine& operator=(const TileMachine&) = delete;
@@ -87,7 +87,7 @@ class TileMachine {
   const Tiling& tiling_;
   std::byte* const* arrays_;
   const Draw& draw_;
-  TileProgram* recording_;
+  TileProgram* unrolled_;
   int64_t register_bytes_;
   std::byte* memory_;
   // Where each register's values are: in its storage, or in an array that holds them in the same form.

@@ -42,7 +42,7 @@ NDG_INLINE auto rounded(T x) {
 }
 
 // A thread's place in the loops.
-struct Place {
+struct Cursor {
   Index offset[kOperands] = {};
   int valid = kLanes;  // How many of its lanes are inside them.
 
@@ -51,24 +51,24 @@ struct Place {
   }
 
   template <int First, int End>
-  NDG_INLINE Place seek(const Arguments& a, Unsigned trip, bool inside = true) const {
-    Place place = *this;
+  NDG_INLINE Cursor seek(const Arguments& a, Unsigned trip, bool inside = true) const {
+    Cursor cursor = *this;
     UNROLLED for (int loop = First; loop < End; ++loop) {
       const auto trips = Unsigned(a.loop[loop].trips);
       const Index steps = Index(loop + 1 == End ? trip : trip % trips) * (loop == kLaneLoop ? kLanes : 1);
       trip /= trips;
-      place.advance(a, loop, steps);
-      if (kRagged && loop == kLaneLoop) place.valid = minimum<Index>(place.valid, Index(a.loop[loop].size) - steps);
+      cursor.advance(a, loop, steps);
+      if (kRagged && loop == kLaneLoop) cursor.valid = minimum<Index>(cursor.valid, Index(a.loop[loop].size) - steps);
     }
-    if (!inside) place.valid = 0;
-    return place;
+    if (!inside) cursor.valid = 0;
+    return cursor;
   }
 
-  NDG_INLINE Place seek_kept(const Arguments& a, Unsigned trip) const {
+  NDG_INLINE Cursor seek_kept(const Arguments& a, Unsigned trip) const {
     return seek<0, kKeptLoops>(a, trip, trip < Unsigned(a.kept_trips));
   }
 
-  NDG_INLINE Place seek_reduced(const Arguments& a, Unsigned trip) const {
+  NDG_INLINE Cursor seek_reduced(const Arguments& a, Unsigned trip) const {
     return seek<kKeptLoops, kKeptLoops + kReducedLoops>(a, trip, trip < Unsigned(a.reduced_trips));
   }
 
@@ -77,16 +77,16 @@ struct Place {
 };
 
 // The element at (across, down) of this block's square of the first two loops.
-NDG_INLINE Place place_in_tile(const Arguments& a, int across, int down) {
+NDG_INLINE Cursor cursor_in_tile(const Arguments& a, int across, int down) {
   const Unsigned columns = Unsigned(a.loop[0].trips);
   const Unsigned rows = Unsigned(a.loop[kKeptLoops > 1].trips);
   const Index x = blockIdx.x % columns * kTile + across;
   const Index y = blockIdx.x / columns % rows * kTile + down;
   const bool inside = x < Index(a.loop[0].size) && y < Index(a.loop[kKeptLoops > 1].size);
-  Place place = Place().seek<2, kKeptLoops>(a, blockIdx.x / columns / rows, inside);
-  place.advance(a, 0, x);
-  place.advance(a, kKeptLoops > 1, y);
-  return place;
+  Cursor cursor = Cursor().seek<2, kKeptLoops>(a, blockIdx.x / columns / rows, inside);
+  cursor.advance(a, 0, x);
+  cursor.advance(a, kKeptLoops > 1, y);
+  return cursor;
 }
 
 template <typename Stored>
@@ -119,7 +119,7 @@ struct Word<16> {
 };
 
 template <Access How, typename Stored, typename T>
-NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Place& at, int operand) {
+NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Cursor& at, int operand) {
   const Stored* from = reinterpret_cast<const Stored*>(a.data[operand]) + at.offset[operand];
   if constexpr (How == Access::Vector) {
     if (!kRagged || at.is_whole()) {
@@ -134,7 +134,7 @@ NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Place& at, int o
 }
 
 template <Access How, typename Stored, typename T, int Lanes>
-NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Place& at, int operand) {
+NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Cursor& at, int operand) {
   Stored* to = reinterpret_cast<Stored*>(a.data[operand]) + at.offset[operand];
   if constexpr (How == Access::Vector && Lanes == kLanes) {
     if (at.is_whole()) {
@@ -150,7 +150,7 @@ NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Place& a
   }
 }
 
-NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Place& at, int operand) {
+NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Cursor& at, int operand) {
   EACH_LANE to[l] = I64(Unsigned(at.offset[operand])) + l * a.loop[kLaneLoop].stride[operand];
 }
 
@@ -168,7 +168,7 @@ NDG_INLINE Unsigned team_number() {
 }
 
 template <auto Combine, auto CombineLanes, typename Total, typename T>
-NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], const Place& at) {
+NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], const Cursor& at) {
   if constexpr (kRowLanes == kLanes) {
     EACH_LANE if (at.has_lane(l)) totals[l] = Combine(totals[l], Total(values[l]));
   } else {
@@ -214,13 +214,13 @@ NDG_INLINE Total& partial_total(const Arguments& a, int reduction, I64 chunk, in
 }
 
 template <typename Total>
-NDG_INLINE void save_partial(const Total (&totals)[kRowLanes], const Arguments& a, const Place& row, int reduction) {
+NDG_INLINE void save_partial(const Total (&totals)[kRowLanes], const Arguments& a, const Cursor& row, int reduction) {
   if (team_member() != 0 || !row.has_lane(0)) return;
   EACH_ROW_LANE partial_total<Total>(a, reduction, blockIdx.y, l) = totals[l];
 }
 
 template <auto Combine, typename Total>
-NDG_INLINE void fold_partials(Total (&totals)[kRowLanes], const Arguments& a, const Place& row, int reduction) {
+NDG_INLINE void fold_partials(Total (&totals)[kRowLanes], const Arguments& a, const Cursor& row, int reduction) {
   for (I64 chunk = team_member(); row.has_lane(0) && chunk < a.chunks; chunk += kMembers) {
     EACH_ROW_LANE totals[l] = Combine(totals[l], partial_total<Total>(a, reduction, chunk, l));
   }

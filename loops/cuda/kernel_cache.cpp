@@ -50,7 +50,7 @@ Entry& entry_for(const CudaDriver& driver, const std::string& signature) {
   return (*entries)[&driver][signature];
 }
 
-thread_local ParallelJit* compiling_ahead = nullptr;
+thread_local ParallelJit* current_jit = nullptr;
 
 }  // namespace
 
@@ -66,15 +66,15 @@ Kernel::Kernel(Device device, const std::string& signature, const WriteSource& w
   handle_ = entry.handle;
 }
 
-ParallelJit::ParallelJit() : outer_(std::exchange(compiling_ahead, this)) {}
-ParallelJit::~ParallelJit() { compiling_ahead = outer_; }
+ParallelJit::ParallelJit() : outer_(std::exchange(current_jit, this)) {}
+ParallelJit::~ParallelJit() { current_jit = outer_; }
 
 void ParallelJit::precompile(Device device, const std::string& signature, const WriteSource& write_source) {
-  if (compiling_ahead == nullptr) return;
+  if (current_jit == nullptr) return;
   const CudaDriver& driver = cuda_driver(device);
   Entry& entry = entry_for(driver, signature);
   if (entry.is_precompiling.exchange(true)) return;
-  std::vector<std::future<void>>& running = compiling_ahead->running_;
+  std::vector<std::future<void>>& running = current_jit->running_;
   if (std::ssize(running) >= default_threads()) running.erase(running.begin());  // This waits for it.
   running.push_back(
       std::async(std::launch::async, [&entry, source = write_source(), architecture = driver.architecture()] {

@@ -16,8 +16,8 @@ constexpr int64_t kMaxResidentValues = 32;  // Of one kind, in one thread.
 constexpr int kValuesOfHeavyFormula = 8;
 constexpr int64_t kBlocksPerMultiprocessor = 4;  // So many fit at once, so no chunk waits for another to end.
 
-int power_of_two_from(int64_t count, int64_t most) {
-  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
+int power_of_two_from(int64_t count, int64_t limit) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, limit))));
 }
 
 // The margin lets a thread's place pass the end of the loops.
@@ -126,22 +126,22 @@ void KernelPlan::plan_teams(const Program& program, int multiprocessors) {
     layout.team_high = std::max(power_of_two_from(reduced_trips, 8), power_of_two_from(wanted_members, layout.block));
     const Schedule schedule(program, false);
     const bool reads_row_again = schedule.passes.size() > 2 || schedule.has_element_outputs;
-    const int64_t most_items = kMaxResidentValues / std::max(layout.lanes, 4);
-    if (reads_row_again && reduced_trips <= 1024 * most_items) {
+    const int64_t max_items = kMaxResidentValues / std::max(layout.lanes, 4);
+    if (reads_row_again && reduced_trips <= 1024 * max_items) {
       // A formula with several outputs keeps many values for each element, and so leaves a thread few of those.
-      const int64_t items = program.outputs.size() > 2 ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : most_items;
+      const int64_t items = program.outputs.size() > 2 ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : max_items;
       layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
       layout.block = std::max(layout.block, layout.team_high);
       layout.resident = 1;
-      layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.team_high), most_items);
+      layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.team_high), max_items);
     }
   }
   blocks = ceil_divide(kept_trips, layout.block / layout.members());
   if (layout.resident != 0) return;
   layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.members()), kTripsPerMember);
   // Each member gets some trips of its own, and few partial totals to fold.
-  const int64_t most_chunks = std::min<int64_t>(wanted_members / 4 / layout.members(), 32L * layout.members());
-  chunks = std::max<int64_t>(1, std::min(multiprocessors * kBlocksPerMultiprocessor / blocks, most_chunks));
+  const int64_t max_chunks = std::min<int64_t>(wanted_members / 4 / layout.members(), 32L * layout.members());
+  chunks = std::max<int64_t>(1, std::min(multiprocessors * kBlocksPerMultiprocessor / blocks, max_chunks));
   layout.chunked = chunks > 1 ? 1 : 0;
 }
 

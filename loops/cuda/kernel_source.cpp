@@ -58,13 +58,13 @@ class Printer {
     if (layout_.summed != 0) {
       print_rows_with_sums();
     } else if (layout_.reduced_loops > 0) {
-      line("const Place row = Place().seek_kept(a, team_number());");
+      line("const Cursor row = Cursor().seek_kept(a, team_number());");
       print_reduction();
     } else if (layout_.tile > 0) {
       print_tiled_map();
     } else {
       line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
-      line("const Place at = Place().seek_kept(a, (Unsigned(blockIdx.x) * kItems + item) * kBlock + threadIdx.x);");
+      line("const Cursor at = Cursor().seek_kept(a, (Unsigned(blockIdx.x) * kItems + item) * kBlock + threadIdx.x);");
       print_element_work(schedule_.passes[0]);
       line("}}");
     }
@@ -195,7 +195,7 @@ class Printer {
       line("__shared__ {} staged{}[kTile][kTile + 1];", stored_type(operand), operand);
       line("UNROLLED for (int turn = 0; turn < kTile; turn += kBlock / kTile) {{");
       line("const int down = threadIdx.x % kTile, across = turn + threadIdx.x / kTile;");
-      line("const Place at = place_in_tile(a, across, down);");
+      line("const Cursor at = cursor_in_tile(a, across, down);");
       line(
           "staged{0}[across][down] = at.is_whole() ? reinterpret_cast<const {1}*>(a.data[{0}])[at.offset[{0}]] : "
           "{1}{{}};\n}}",
@@ -204,7 +204,7 @@ class Printer {
     line("__syncthreads();");
     line("#pragma unroll 4\nfor (int turn = 0; turn < kTile; turn += kBlock / kTile) {{");
     line("const int across = threadIdx.x % kTile, down = turn + threadIdx.x / kTile;");
-    line("const Place at = place_in_tile(a, across, down);");
+    line("const Cursor at = cursor_in_tile(a, across, down);");
     print_element_work(schedule_.passes[0]);
     line("}}");
   }
@@ -222,7 +222,7 @@ class Printer {
     std::erase_if(rest.element_steps, is_load);
     const auto for_each_item = [&](const auto& print_work) {
       line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
-      line("const Place at = row.seek_reduced(a, first + item * kMembers + team_member());");
+      line("const Cursor at = row.seek_reduced(a, first + item * kMembers + team_member());");
       print_work();
       line("}}");
     };
@@ -281,11 +281,11 @@ class Printer {
     for_each_sum([&](size_t output, size_t) { line("F32 sum{}[kItems][kLanes] = {{}};", output); });
     line("const Unsigned team = team_number() < Unsigned(a.teams) ? team_number() : Unsigned(a.kept_trips);");
     line("for (Unsigned done = 0; done < Unsigned(a.kept_trips); done += Unsigned(a.teams)) {{");
-    line("const Place row = Place().seek_kept(a, done + team);");
+    line("const Cursor row = Cursor().seek_kept(a, done + team);");
     print_reduction();
     line("}}");
     line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
-    line("const Place at = Place().seek_kept(a, team).seek_reduced(a, item * kMembers + team_member());");
+    line("const Cursor at = Cursor().seek_kept(a, team).seek_reduced(a, item * kMembers + team_member());");
     for_each_sum([&](size_t output, size_t operand) {
       line("store<{}, F32>(sum{}[item], a, at, {});", access_of(operand), output, operand);
     });

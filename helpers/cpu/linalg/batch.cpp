@@ -7,8 +7,8 @@
 namespace ndg::core::helpers::lapack {
 namespace {
 
-constexpr int64_t kProductsPerThread = 1 << 16;
-constexpr int64_t kProductsForATeam = 1 << 22;
+constexpr int64_t kMultiplyAddsPerThread = 1 << 16;
+constexpr int64_t kMinMultiplyAddsForTeam = 1 << 22;
 
 }  // namespace
 
@@ -16,11 +16,12 @@ void Batch::for_each(const std::function<void(int64_t)>& work) const {
   if (count() == 0) return;
   const int64_t elements = int64_t{rows()} * columns();
   const int64_t batch = count() / elements;
-  const int64_t products = elements * std::min(rows(), columns());
-  const bool is_large = products >= kProductsForATeam;
+  const int64_t multiply_adds = elements * std::min(rows(), columns());
+  const bool is_large = multiply_adds >= kMinMultiplyAddsForTeam;
   const Room room(elements, batch, is_large);
   const ThreadLimit limit(room.threads());
-  const int64_t grain = is_large && batch < ThreadLimit::current() ? batch : ceil_divide(kProductsPerThread, products);
+  const int64_t grain =
+      is_large && batch < ThreadLimit::current() ? batch : ceil_divide(kMultiplyAddsPerThread, multiply_adds);
   parallel_for(batch, grain, [&](int64_t begin, int64_t end) {
     const Threads threads(is_large ? kMaxThreads : 1);
     for (int64_t index = begin; index < end; ++index) {

@@ -91,20 +91,20 @@ void multiply_vector(const Compressed& a, const T* b, T* sums, int64_t begin, in
   }
 }
 
-void multiply_rows(const Compressed& a, const View& b, const View& product, int64_t begin, int64_t end) {
+void multiply_rows(const Compressed& a, const View& b, const View& c, int64_t begin, int64_t end) {
   const int64_t width = b.shape[1];
   with_number(a.dtype, [&]<typename T>(T) {
-    if (width == 1) return multiply_vector(a, b.as<T>(), product.as<T>(), begin, end);
-    for (int64_t row = begin; row < end; ++row) multiply_row(a, row, b.as<T>(), width, product.as<T>() + row * width);
+    if (width == 1) return multiply_vector(a, b.as<T>(), c.as<T>(), begin, end);
+    for (int64_t row = begin; row < end; ++row) multiply_row(a, row, b.as<T>(), width, c.as<T>() + row * width);
   });
 }
 
 // Each caller owns some rows of the product, and passes over the entries of the others.
-void multiply_columns(const Compressed& a, const View& b, const View& product, int64_t begin, int64_t end) {
+void multiply_columns(const Compressed& a, const View& b, const View& c, int64_t begin, int64_t end) {
   constexpr int64_t kColumnsBetweenPolls = 1 << 10;
   const int64_t width = b.shape[1];
   with_number(a.dtype, [&]<typename T>(T) {
-    std::fill(product.as<T>() + begin * width, product.as<T>() + end * width, 0);
+    std::fill(c.as<T>() + begin * width, c.as<T>() + end * width, 0);
     for (int64_t column = 0; column < a.columns; ++column) {
       if (column % kColumnsBetweenPolls == 0) held_limits().check();
       const T* __restrict source = b.as<T>() + column * width;
@@ -112,7 +112,7 @@ void multiply_columns(const Compressed& a, const View& b, const View& product, i
       const int32_t* row = a.indices + a.offsets[column];
       for (row = begin > 0 ? std::lower_bound(row, last, begin) : row; row < last && *row < end; ++row) {
         const T factor = reinterpret_cast<const T*>(a.values)[row - a.indices];
-        T* __restrict sums = product.as<T>() + *row * width;
+        T* __restrict sums = c.as<T>() + *row * width;
         if (width == 1) *sums += factor * *source;
         for (int64_t i = 0; width > 1 && i < width; ++i) sums[i] += factor * source[i];
       }
@@ -164,18 +164,18 @@ struct RowSums {
 };
 
 // The other two arrays follow the words in memory.
-void fill_entries(const Compressed& a, const Compressed& b, const Compressed& product, int64_t begin, int64_t end,
+void fill_entries(const Compressed& a, const Compressed& b, const Compressed& c, int64_t begin, int64_t end,
                   std::span<uint64_t> words) {
   uint64_t* columns = words.data() + words.size();
   with_number(a.dtype, [&]<typename T>(T) {
     const RowSums<T> totals{words, columns, reinterpret_cast<T*>(columns + 64 * words.size())};
     for (int64_t row = begin; row < end; ++row) {
-      const int64_t start = product.offsets[row];
-      const bool is_full = product.offsets[row + 1] - start > b.columns / 32;
-      if (product.offsets[row + 1] == start) continue;
+      const int64_t start = c.offsets[row];
+      const bool is_full = c.offsets[row + 1] - start > b.columns / 32;
+      if (c.offsets[row + 1] == start) continue;
       for (int64_t entry = a.offsets[row]; entry < a.offsets[row + 1]; ++entry)
         totals.add(reinterpret_cast<const T*>(a.values)[entry], b, a.indices[entry], is_full);
-      totals.move_to(product.indices + start, reinterpret_cast<T*>(product.values) + start, is_full);
+      totals.move_to(c.indices + start, reinterpret_cast<T*>(c.values) + start, is_full);
     }
   });
 }
@@ -215,34 +215,34 @@ void for_rows(const sparse::Compressed& a, int64_t work, const Make& make) {
 
 }  // namespace
 
-void multiply_sparse(const sparse::Compressed& a, const View& b, const View& product) {
+void multiply_sparse(const sparse::Compressed& a, const View& b, const View& c) {
   const int64_t width = b.shape[1];
   if (!a.by_columns) {
     return for_rows(a, ceil_divide(width, 4), [&] {
-      return [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_rows)(a, b, product, begin, end); };
+      return [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_rows)(a, b, c, begin, end); };
     });
   }
   const int64_t work_per_thread = std::max(kWorkPerThread, a.columns * 8);
   const int64_t threads = std::max<int64_t>(a.entries * ceil_divide(width, 4) / work_per_thread, 1);
   parallel_for(a.rows, ceil_divide(a.rows, threads),
-               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_columns)(a, b, product, begin, end); });
+               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_columns)(a, b, c, begin, end); });
 }
 
-void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& product,
+void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
                      const sparse::AllocateEntries& allocate) {
   const int64_t work = 4 * ceil_divide(b.entries, b.rows);
   for_rows(a, work, [&] {
     return [&, latest_row = std::make_shared<int32_t[]>(b.columns, -1)](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(count_entries)(a, b, begin, end, latest_row.get(), product.offsets + 1);
+      HWY_DYNAMIC_DISPATCH(count_entries)(a, b, begin, end, latest_row.get(), c.offsets + 1);
     };
   });
-  product.offsets[0] = 0;
-  allocate(product, std::accumulate(product.offsets, product.offsets + a.rows + 1, int64_t{0}));
-  std::partial_sum(product.offsets, product.offsets + a.rows + 1, product.offsets);
+  c.offsets[0] = 0;
+  allocate(c, std::accumulate(c.offsets, c.offsets + a.rows + 1, int64_t{0}));
+  std::partial_sum(c.offsets, c.offsets + a.rows + 1, c.offsets);
   const int64_t groups = ceil_divide(b.columns, 4096);
   for_rows(a, work, [&] {
     return [&, zeros = std::make_shared<uint64_t[]>(65 * groups + b.columns)](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(fill_entries)(a, b, product, begin, end, std::span(zeros.get(), groups));
+      HWY_DYNAMIC_DISPATCH(fill_entries)(a, b, c, begin, end, std::span(zeros.get(), groups));
     };
   });
 }

@@ -78,11 +78,11 @@ class Integers : public Scratch {
 
 // Sets each matrix's one element of `output` to the largest of write(formula, element).
 template <typename Write>
-void find_largest(Device device, const View& matrices, const View& output, const Write& write) {
+void find_max(Device device, const View& matrices, const View& output, const Write& write) {
   Formula formula;
   formula.reduce_over(AxisSet().set(matrices.rank() - 1).set(matrices.rank() - 2));
-  const Expr largest = row_max(cast(write(formula, formula.input(0, matrices.dtype)), output.dtype));
-  run_program(formula.finish({largest}),
+  const Expr maximum = row_max(cast(write(formula, formula.input(0, matrices.dtype)), output.dtype));
+  run_program(formula.finish({maximum}),
               {.device = device, .shape = matrices.shape, .inputs = {&matrices, 1}, .outputs = {&output, 1}});
 }
 
@@ -94,7 +94,7 @@ class Normalized : public ColumnMajorStack {
       : ColumnMajorStack(device, element_type, source.shape),
         device_(device),
         scales_(device, element_type, with_matrices(shape, 1, 1)) {
-    find_largest(device, source, scales_, [](Formula&, const Expr& x) { return abs(x); });
+    find_max(device, source, scales_, [](Formula&, const Expr& x) { return abs(x); });
     evaluate(device, *this, {source, scales_},
              [](Formula&, const Exprs& x) { return core::select((x[1] > 0) & (x[1] < kInfinity), x[0] / x[1], 0); });
   }
@@ -199,8 +199,8 @@ void solve_triangular(Device device, const View& a, const View& b, bool is_lower
   const ColumnMajorStack triangles(device, compute_type(x.dtype), a);
   const ColumnMajorStack sides(device, triangles.dtype, b);
   const Integers statuses(device, with_matrices(a.shape, 1, 1));
-  find_largest(device, triangles, statuses,
-               [&](Formula& formula, const Expr& element) { return (height(formula, a) == 0) & (element == 0); });
+  find_max(device, triangles, statuses,
+           [&](Formula& formula, const Expr& element) { return (height(formula, a) == 0) & (element == 0); });
   with_solver(device, [&](Solver& solver, const Allocator&) {
     if (b.count() > 0) solver.solve_triangular(Stack(device, triangles), is_lower, transposes, Stack(device, sides));
   });

@@ -14,7 +14,7 @@ void check(cudaError_t status) {
 
 namespace {
 
-constexpr int kOldestArchitecture = 75;
+constexpr int kMinArchitecture = 75;
 
 int attribute_of(int gpu, cudaDeviceAttr attribute) {
   int value = 0;
@@ -47,9 +47,9 @@ Gpu::Gpu(int number) : number_(number) {
   architecture_ = 10 * attribute_of(number, cudaDevAttrComputeCapabilityMajor) +
                   attribute_of(number, cudaDevAttrComputeCapabilityMinor);
   multiprocessors_ = attribute_of(number, cudaDevAttrMultiProcessorCount);
-  if (architecture_ < kOldestArchitecture) {
+  if (architecture_ < kMinArchitecture) {
     fail(Status::DeviceError, "cuda:{} ({}) is too old for CUDA 13: expected sm_{} or later", number, Gpu::describe(),
-         kOldestArchitecture);
+         kMinArchitecture);
   }
   CUdevice device = 0;
   check(context_calls().get_device(&device, number));

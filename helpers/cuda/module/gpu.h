@@ -58,8 +58,8 @@ class Gpu final : public Libraries {
   std::unique_ptr<CudaGraph> capture(const std::function<void()>& launch) override;
   void run_beside_others(const std::function<void()>& launch) override;
 
-  bool multiply(const Gemm& product, const LibraryOptions& method, const Allocator& workspace) override;
-  bool convolve(const Convolution& convolution, ConvDirection unknown, const LibraryOptions& method,
+  bool multiply(const Gemm& gemm, const LibraryOptions& options, const Allocator& workspace) override;
+  bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                 const Allocator& workspace) override;
 
   // Where this thread's launches go.

@@ -18,10 +18,10 @@ void check(nvrtcResult status) {
 
 void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 
-std::string read_product(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgram, size_t*),
-                         nvrtcResult (*read)(nvrtcProgram, char*)) {
+std::string read_output(nvrtcProgram program, nvrtcResult (*query_size)(nvrtcProgram, size_t*),
+                        nvrtcResult (*read)(nvrtcProgram, char*)) {
   size_t size = 0;
-  check(measure(program, &size));
+  check(query_size(program, &size));
   std::string bytes(size, '\0');
   if (size > 0) check(read(program, bytes.data()));
   return bytes;
@@ -82,10 +82,10 @@ class Module final : public CudaModule {
     for (const std::string& option : options) words.push_back(option.c_str());
     if (nvrtcCompileProgram(program, static_cast<int>(words.size()), words.data()) != NVRTC_SUCCESS) {
       fail(Status::DeviceError, "NVRTC could not compile a kernel: {}",
-           read_product(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
+           read_output(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
     }
-    std::string cubin = read_product(program, nvrtcGetCUBINSize, nvrtcGetCUBIN);
-    return cubin.empty() ? read_product(program, nvrtcGetPTXSize, nvrtcGetPTX) : cubin;
+    std::string cubin = read_output(program, nvrtcGetCUBINSize, nvrtcGetCUBIN);
+    return cubin.empty() ? read_output(program, nvrtcGetPTXSize, nvrtcGetPTX) : cubin;
   }
 
   CudaDriver* open(int gpu) override { return new Gpu(gpu); }

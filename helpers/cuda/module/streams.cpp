@@ -136,8 +136,8 @@ std::unique_ptr<CudaGraph> Gpu::capture(const std::function<void()>& launch) {
     return nullptr;
   }
   if (!end()) return nullptr;
-  auto recorded = std::make_unique<Graph>(*this);
-  if (recorded->instantiate(graph)) return recorded;
+  auto captured = std::make_unique<Graph>(*this);
+  if (captured->instantiate(graph)) return captured;
   cudaGetLastError();
   return nullptr;
 }

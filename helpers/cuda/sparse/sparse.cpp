@@ -8,17 +8,17 @@ const LibraryModule<SparseLibrary>& sparse_module() {
   return loaded;
 }
 
-void multiply_sparse(Device device, const sparse::Compressed& a, const View& b, const View& product) {
+void multiply_sparse(Device device, const sparse::Compressed& a, const View& b, const View& c) {
   sparse_module().use(device,
-                      [&](SparseLibrary& library) { library.multiply(a, b, product, Workspace(device).allocator()); });
+                      [&](SparseLibrary& library) { library.multiply(a, b, c, Workspace(device).allocator()); });
 }
 
-void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::Compressed& b,
-                     sparse::Compressed& product, const sparse::AllocateEntries& allocate) {
+void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
+                     const sparse::AllocateEntries& allocate) {
   Workspace first(device);
   Workspace second(device);
   sparse_module().use(device, [&](SparseLibrary& library) {
-    library.multiply(a, b, product, allocate, first.allocator(), second.allocator());
+    library.multiply(a, b, c, allocate, first.allocator(), second.allocator());
   });
 }
 

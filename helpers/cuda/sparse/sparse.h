@@ -7,19 +7,18 @@
 namespace ndg::core::helpers::cuda {
 
 // Both views are C-contiguous.
-void multiply_sparse(Device device, const sparse::Compressed& a, const View& b, const View& product);
+void multiply_sparse(Device device, const sparse::Compressed& a, const View& b, const View& c);
 // All three are by rows. It runs out of memory if there are too many terms to hold at once.
-void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::Compressed& b,
-                     sparse::Compressed& product, const sparse::AllocateEntries& allocate);
+void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
+                     const sparse::AllocateEntries& allocate);
 
 // The same, on the thread's GPU and its main stream.
 class SparseLibrary {
  public:
   virtual ~SparseLibrary() = default;
 
-  virtual void multiply(const sparse::Compressed& a, const View& b, const View& product,
-                        const Allocator& workspace) = 0;
-  virtual void multiply(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& product,
+  virtual void multiply(const sparse::Compressed& a, const View& b, const View& c, const Allocator& workspace) = 0;
+  virtual void multiply(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
                         const sparse::AllocateEntries& allocate, const Allocator& first, const Allocator& second) = 0;
 };
 

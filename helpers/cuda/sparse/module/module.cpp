@@ -60,39 +60,40 @@ class GpuLibrary final : public SparseLibrary {
  public:
   GpuLibrary() { check(cusparseCreate(handle_.out())); }
 
-  void multiply(const Compressed& a, const View& b, const View& product, const Allocator& workspace) override {
+  void multiply(const Compressed& a, const View& b, const View& c, const Allocator& workspace) override {
     const Numbers numbers = numbers_of(a.dtype);
     const SparseHandle left = describe(a, numbers.type);
-    const auto run = [&](auto measure, auto compute, auto method, const auto& right, const auto& result,
+    const auto run = [&](auto query_size, auto compute, auto algorithm, const auto& right, const auto& result,
                          auto... forms) {
       size_t bytes = 0;
-      check(measure(handle_, forms..., numbers.one, left, right, numbers.zero, result, numbers.type, method, &bytes));
-      check(compute(handle_, forms..., numbers.one, left, right, numbers.zero, result, numbers.type, method,
+      check(query_size(handle_, forms..., numbers.one, left, right, numbers.zero, result, numbers.type, algorithm,
+                       &bytes));
+      check(compute(handle_, forms..., numbers.one, left, right, numbers.zero, result, numbers.type, algorithm,
                     workspace(bytes)));
     };
     const int64_t width = b.shape[1];
     if (width == 1) {
       return run(cusparseSpMV_bufferSize, cusparseSpMV, CUSPARSE_SPMV_ALG_DEFAULT, describe_vector(b, numbers.type),
-                 describe_vector(product, numbers.type), kAsItIs);
+                 describe_vector(c, numbers.type), kAsItIs);
     }
     for (int64_t first = 0; first < width; first += kMaxPanelWidth) {
       run(cusparseSpMM_bufferSize, cusparseSpMM, CUSPARSE_SPMM_CSR_ALG2, describe_panel(b, first, numbers.type),
-          describe_panel(product, first, numbers.type), kAsItIs, kAsItIs);
+          describe_panel(c, first, numbers.type), kAsItIs, kAsItIs);
     }
   }
 
-  void multiply(const Compressed& a, const Compressed& b, Compressed& product, const sparse::AllocateEntries& allocate,
+  void multiply(const Compressed& a, const Compressed& b, Compressed& c, const sparse::AllocateEntries& allocate,
                 const Allocator& first, const Allocator& second) override {
-    constexpr cusparseSpGEMMAlg_t kMethod = CUSPARSE_SPGEMM_DEFAULT;
+    constexpr cusparseSpGEMMAlg_t kAlgorithm = CUSPARSE_SPGEMM_DEFAULT;
     const Numbers numbers = numbers_of(a.dtype);
     const SparseHandle left = describe(a, numbers.type);
     const SparseHandle right = describe(b, numbers.type);
-    const SparseHandle result = describe(product, numbers.type);
+    const SparseHandle result = describe(c, numbers.type);
     Owned<cusparseSpGEMMDescr_t, cusparseSpGEMM_destroyDescr> work;
     check(cusparseSpGEMM_createDescr(work.out()));
     const auto call = [&](auto function, auto... rest) {
-      return function(handle_, kAsItIs, kAsItIs, numbers.one, left, right, numbers.zero, result, numbers.type, kMethod,
-                      work, rest...);
+      return function(handle_, kAsItIs, kAsItIs, numbers.one, left, right, numbers.zero, result, numbers.type,
+                      kAlgorithm, work, rest...);
     };
     // Each phase is asked for its size, and then run.
     const auto run = [&](auto phase, const Allocator& workspace) {
@@ -103,9 +104,9 @@ class GpuLibrary final : public SparseLibrary {
     run(cusparseSpGEMM_workEstimation, first);
     run(cusparseSpGEMM_compute, second);
     int64_t entries = 0;
-    check(cusparseSpMatGetSize(result, &product.rows, &product.columns, &entries));
-    allocate(product, entries);
-    check(cusparseCsrSetPointers(result, product.offsets, product.indices, product.values));
+    check(cusparseSpMatGetSize(result, &c.rows, &c.columns, &entries));
+    allocate(c, entries);
+    check(cusparseCsrSetPointers(result, c.offsets, c.indices, c.values));
     check(call(cusparseSpGEMM_copy));
   }
 
