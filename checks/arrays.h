@@ -1,4 +1,4 @@
-// Arrays for checking ops: making them, laying them out and comparing them.
+// These functions make, lay out and compare the arrays with which ops are checked.
 #pragma once
 
 #include <array>
@@ -14,16 +14,17 @@ inline constexpr std::array kLayouts = {Layout::C, Layout::Fortran, Layout::Perm
 std::string_view format_as(Layout layout);
 
 NDArray array_of(DType dtype, const Shape& shape, std::vector<double> elements);
-// Whole numbers, if the dtype is not floating.
+// The elements are whole numbers if the dtype is not floating.
 NDArray random_array(DType dtype, const Shape& shape, double low, double high, unsigned seed);
-// The same elements in a new buffer. Those of the buffer that a sliced array skips are all 1.
+// Copies the elements into a new buffer of that layout. The elements that a sliced array skips are all 1.
 NDArray laid_out(const NDArray& array, Layout layout);
-// Every element of the array's buffer.
+// Views every element of the array's buffer.
 NDArray whole_buffer(const NDArray& array);
 
-// In C order.
+// Returns the elements in C order.
 std::vector<double> elements_of(const NDArray& array);
-// Nothing for equal dtypes, shapes and elements. Floating ones may differ by a few roundings of the largest.
+// Describes the first difference in dtype, shape or elements, or returns nothing. Floating elements may differ by a few
+// ulps of the max magnitude.
 std::optional<std::string> difference(const NDArray& actual, const NDArray& expected);
 
 }  // namespace ndg::core::checks

@@ -1,4 +1,5 @@
-// Stacks of matrices as LAPACK and cuSOLVER take them, and what the factorisations of both devices do around those.
+// This file has stacks of matrices as LAPACK and cuSOLVER take them, and the steps that both devices' factorisations
+// share.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +14,7 @@ namespace ndg::core::helpers {
 class ColumnMajorStack : public Scratch {
  public:
   ColumnMajorStack(Device device, DType element_type, const Shape& sizes);
-  // A copy, since the libraries overwrite their input.
+  // Copies the source, since the libraries overwrite their input.
   ColumnMajorStack(Device device, DType element_type, const View& source);
 
   int rows() const { return static_cast<int>(shape[rank() - 2]); }
@@ -21,18 +22,18 @@ class ColumnMajorStack : public Scratch {
 };
 
 View transposed(const View& matrices);
-// Each vector as a matrix of one column.
+// Views each vector as a matrix of one column.
 View as_columns(View vectors);
 
-// How far an element is above the diagonal.
+// Gives each element's distance above the diagonal, which is its column minus its row.
 Expr height(Formula& formula, const View& matrices);
 void fill_identity(Device device, const View& matrices);
 void copy_upper_triangle(Device device, const View& from, const View& to);
 void copy_symmetric_part(Device device, const View& from, const View& to);
 
-// From LAPACK's list of row swaps to the row of the matrix that ends up in each place.
+// Turns LAPACK's list of row swaps into a permutation: rows[i] is the row of the matrix that ends up at index i.
 void follow_pivots(std::span<const int> pivots, int32_t* rows);
-// The libraries differ in the signs of singular vectors. This makes the largest element of each column of V positive.
+// The libraries differ in the signs of singular vectors, so this makes each column of V positive at its max magnitude.
 void copy_singular_vectors(Device device, const View& u, const View& v, std::span<const View> to);
 
 }  // namespace ndg::core::helpers

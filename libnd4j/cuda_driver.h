@@ -1,4 +1,5 @@
-// What the core asks of the CUDA module. The module keeps no pool or kernel cache, and sees only plain data.
+// This is the interface from the engine to the CUDA module. The module keeps no pool or JIT cache, and sees only plain
+// data.
 #pragma once
 
 #include <array>
@@ -15,9 +16,9 @@
 
 namespace ndg::core {
 
-// What a kernel that met a bad index leaves behind. It is in host memory that the device can write.
+// A kernel that meets a bad index fills in an ErrorWord, which is in host memory that the GPU can write.
 struct ErrorWord {
-  uint64_t site = 0;  // 0 if all is well.
+  uint64_t site = 0;  // The site is 0 if there is no error.
   int64_t index = 0;
   int64_t size = 0;
 };
@@ -27,25 +28,25 @@ struct LaunchGeometry {
   std::array<uint32_t, 2> block = {1, 1};
 };
 
-// Launches that were recorded as a CUDA graph. They keep the addresses and arguments that they had.
+// A CUDA graph repeats the launches that were captured, with the addresses and arguments that they had.
 class CudaGraph {
  public:
   virtual ~CudaGraph() = default;
   virtual void launch() const = 0;
 };
 
-// One GPU. All work goes in order to one stream, and only download and synchronize wait for it.
+// A CudaDriver drives one GPU. All work goes in order to one stream, and only download and synchronize wait for it.
 class CudaDriver {
  public:
   virtual ~CudaDriver() = default;
 
   virtual std::string describe() const = 0;
-  virtual int architecture() const = 0;  // 90 for sm_90.
+  virtual int architecture() const = 0;  // Returns 90 for sm_90.
   virtual int multiprocessors() const = 0;
 
-  virtual void* allocate(size_t bytes) = 0;  // Null if the GPU has no room.
+  virtual void* allocate(size_t bytes) = 0;  // Returns null if the GPU has no room.
   virtual void free(void* memory) noexcept = 0;
-  // Use those of transfers.h, which keep count.
+  // Call these two through transfers.h, which counts the traffic.
   virtual void upload(void* to, const void* from, size_t bytes) = 0;
   virtual void download(void* to, const void* from, size_t bytes) = 0;
   virtual void synchronize() = 0;
@@ -53,9 +54,9 @@ class CudaDriver {
   virtual void order_before(void* stream) = 0;
   // Makes the later work of every stream wait for the work queued so far.
   virtual void order_before_all() noexcept {}
-  // Makes our later work wait for what every stream has queued so far. It cannot while a stream is being captured.
+  // Makes our later work wait for what every stream has queued so far. Returns false if a stream is being captured.
   virtual bool order_after_all() noexcept { return true; }
-  // They are clear, and last as long as the process.
+  // The words start as zeros, and last as long as the process.
   virtual std::span<ErrorWord> allocate_error_words(size_t count) = 0;
   // Calls a user's function, which queues work of its own, with this as the thread's GPU.
   virtual void run_host_launches(const std::function<void()>& launch) { launch(); }
@@ -65,10 +66,10 @@ class CudaDriver {
   // The kernel takes one struct by value, whose bytes are `arguments`.
   virtual void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) = 0;
 
-  // Nothing that `launch` queues is run. The result is null if that cannot be recorded.
+  // Captures what `launch` queues as a CUDA graph, and runs none of it. Returns null if the capture fails.
   virtual std::unique_ptr<CudaGraph> capture(const std::function<void()>& /*launch*/) { return nullptr; }
-  // If another thread's run is on the GPU, what `launch` queues goes to a stream of its own, and is waited for, since
-  // the main stream could follow it only by making the next run wait too. So it must neither take nor free memory.
+  // If another thread's run is on the GPU, what `launch` queues goes to a side stream and is waited for, since the main
+  // stream could follow it only by making the next run wait too. So `launch` must neither take nor free memory.
   virtual void run_beside_others(const std::function<void()>& launch) { launch(); }
 };
 
@@ -76,22 +77,22 @@ class CudaModule {
  public:
   virtual ~CudaModule() = default;
 
-  // The versions of NVIDIA's libraries and of the driver, by name. One that is missing is empty.
+  // Returns the versions of NVIDIA's libraries and of the driver, by name. A missing one's version is empty.
   virtual std::map<std::string, std::string> libraries() const = 0;
   virtual int gpu_count() const = 0;
 
-  // Compiling needs no GPU and no driver.
+  // The JIT compiler is NVRTC, which needs no GPU and no driver.
   virtual int compiler_version() const = 0;
-  // Those that the compiler knows, in ascending order.
+  // Returns the architectures that NVRTC knows, in ascending order.
   virtual std::vector<int> architectures() const = 0;
-  // It gives PTX if the options name a virtual architecture, and else a cubin.
+  // Returns PTX if the options name a virtual architecture, and otherwise a cubin.
   virtual std::string compile(const std::string& source, std::span<const std::string> options) = 0;
 
   // The driver lasts as long as the process.
   virtual CudaDriver* open(int gpu) = 0;
 };
 
-// The module's one exported function. It returns null if `version` is not its own.
+// The module exports only this function, which returns null if `version` is not the module's own.
 using CudaModuleEntry = CudaModule*(const char* version);
 
 // These load the module, and open the GPU, on first use. They fail with the reason if that is impossible.

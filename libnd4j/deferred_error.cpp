@@ -9,7 +9,8 @@ namespace {
 
 thread_local const ErrorContext* innermost = nullptr;
 
-// The latest distinct sites. One that has been overwritten costs an error its place, not the error itself.
+// The log keeps the latest distinct sites in a ring. An error whose site has been overwritten is still raised, but does
+// not name its op.
 class SiteLog {
  public:
   uint64_t add(std::string description) {

@@ -1,4 +1,4 @@
-// The words for an error that a GPU kernel finds, which is raised after the launch that caused it has returned.
+// A GPU kernel's error is raised after its launch has returned, so the context for the message is saved at the launch.
 #pragma once
 
 #include <functional>
@@ -8,10 +8,10 @@
 
 namespace ndg::core {
 
-// Names the work that this thread is doing, for as long as it lives, in both immediate and deferred errors.
+// While an ErrorContext lives, it names this thread's work in both immediate and deferred errors.
 class ErrorContext {
  public:
-  // As with_context, for work that may launch a kernel.
+  // Does what with_context does, for work that may launch a kernel.
   template <typename Describe, typename Action>
   static auto run(const Describe& describe, const Action& action) {
     const ErrorContext context(std::cref(describe));
@@ -33,7 +33,7 @@ class ErrorContext {
   const ErrorContext* outer_;
 };
 
-// The message for a bad index, which is the same on both devices.
+// Both devices use this message for a bad index.
 std::string describe_bad_index(int64_t index, int64_t size);
 
 }  // namespace ndg::core

@@ -5,7 +5,7 @@
 
 namespace ndg::core {
 
-// The CPU, or one GPU.
+// A Device is the CPU or one GPU.
 class Device {
  public:
   static constexpr int kMaxGpus = 64;

@@ -11,7 +11,7 @@ namespace ndg::core {
 // The values are those of the C ABI's ndg_status.
 enum class Status { InvalidArgument = 1, BadFile, Unsupported, OutOfMemory, DeviceError, Internal };
 
-// The one exception type that the engine throws. It is header-only so that the CUDA module can throw it too.
+// The engine throws only this exception type, which is header-only so that the CUDA module can throw it too.
 class Error : public std::runtime_error {
  public:
   Error(Status status, const std::string& message) : std::runtime_error(message), status_(status) {}

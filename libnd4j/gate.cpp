@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 // A thread that is stuck, as in reading a pipe, must not stop its process from ever forking.
 constexpr auto kForkTimeout = 60s;
 
-// The threads inside are counted in several places, so that they do not contend for one cache line.
+// The count of the threads inside is sharded, so that they do not contend for one cache line.
 struct alignas(64) Counter {
   std::atomic<int> inside = 0;
 };
@@ -87,7 +87,7 @@ struct Caller {
 };
 thread_local Caller caller;
 
-// Takes the thread to one side of the gate, and back again.
+// A Crossing takes the thread to one side of the gate, and its destructor takes the thread back.
 class Crossing {
  public:
   explicit Crossing(bool inward) : own_(caller), is_needed_(own_.is_inside != inward) { cross(); }

@@ -11,18 +11,19 @@
 
 namespace ndg::core {
 
-// Runs a call of the host's, on a stack that is large enough. It can fail as on_large_stack does.
+// Runs a call from the host, on a stack that is large enough. Throws std::bad_alloc if there is no such stack.
 void inside_engine(const std::function<void()>& action);
 // Runs the host's code, or a wait that may be long, in the course of such a call.
 void outside_engine(const std::function<void()>& action);
 
-// For what belongs to the host, and runs the host's code when it is dropped. That waits until the thread is outside.
+// Wraps an object of the host's whose destructor runs the host's code. The object is destroyed only once the thread is
+// outside the gate.
 std::shared_ptr<void> dropped_outside(std::shared_ptr<void> owned);
 
-// Waits here while the gate is shut. It returns false at once if the thread is in an Unpaused stretch.
+// Waits while the gate is shut. Returns false at once if the thread has an Unpaused object.
 bool pause_if_asked();
 
-// While it lives, this thread neither pauses nor polls the host, and so may run steps under a mutex.
+// While an Unpaused lives, this thread neither pauses nor polls the host, and so may run steps under a mutex.
 class Unpaused {
  public:
   Unpaused();
@@ -31,7 +32,7 @@ class Unpaused {
   Unpaused& operator=(const Unpaused&) = delete;
 };
 
-// Keeps the gate shut while it lives.
+// A ShutGate keeps the gate shut while it lives.
 class ShutGate {
  public:
   explicit ShutGate(std::chrono::milliseconds timeout);
@@ -39,7 +40,7 @@ class ShutGate {
   ShutGate(const ShutGate&) = delete;
   ShutGate& operator=(const ShutGate&) = delete;
 
-  // False if another thread was still at work when the patience ran out.
+  // Returns false if another thread was still at work at the timeout.
   bool is_alone() const { return is_alone_; }
 
  private:

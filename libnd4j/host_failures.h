@@ -1,4 +1,4 @@
-// The statuses of the C interface that come from a host's own code or limits.
+// These statuses of the C interface come from a host's own code or limits.
 #pragma once
 
 #include "libnd4j/error.h"

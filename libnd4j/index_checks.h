@@ -8,7 +8,8 @@
 
 namespace ndg::core {
 
-// The error word of one run at a time. A CUDA graph keeps the word's address, so this must last as long as that.
+// IndexChecks holds the error word of one run at a time. A CUDA graph keeps the word's address, so this object must
+// outlive the graph.
 class IndexChecks {
  public:
   explicit IndexChecks(Device device) : device_(device) {}
@@ -16,19 +17,19 @@ class IndexChecks {
   IndexChecks(const IndexChecks&) = delete;
   IndexChecks& operator=(const IndexChecks&) = delete;
 
-  // Calls `queue`. If any of its kernels check indices, or any did before, it waits for them and raises their error.
+  // Calls `queue`. If a kernel of this run or an earlier one checks indices, waits for the GPU and raises any error.
   void run(const std::function<void()>& queue);
 
   // Launches one kernel that checks indices, as a part of this thread's run, or else as a run of its own.
   static void launch(Device device, const std::function<void(ErrorWord*)>& kernel);
-  // For after a download within a run, whose values would otherwise steer the host.
+  // Call this after a download within a run, since the host would otherwise act on values that an error has spoilt.
   static void raise_error_so_far();
 
  private:
   void raise_error();
 
   Device device_;
-  ErrorWord* word_ = nullptr;  // It is taken for the first kernel that needs it.
+  ErrorWord* word_ = nullptr;  // The first kernel that needs the word takes it from a pool.
 };
 
 }  // namespace ndg::core

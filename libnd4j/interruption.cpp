@@ -57,7 +57,7 @@ void poll_interruption() {
   HeldLimits{own.limits}.check();
   if (!pause_if_asked() || !own.poll || coarse_nanoseconds() < own.due) return;
   own.due = coarse_nanoseconds() + kNanosecondsBetweenPolls;
-  const std::function<void()> poll = own.poll;  // It may set another.
+  const std::function<void()> poll = own.poll;  // The call may replace own.poll.
   poll();
 }
 

@@ -1,4 +1,4 @@
-// Lets a host stop a run: on Ctrl-C, at a deadline, or from another thread.
+// These calls let a host stop a run: on Ctrl-C, at a deadline, or from another thread.
 #pragma once
 
 #include <atomic>
@@ -8,8 +8,8 @@
 
 namespace ndg::core {
 
-// `poll` is called on this thread during its runs, ten times a second at most, and stops one by throwing. An empty one
-// ends that.
+// `poll` is called on this thread during its runs, at most ten times a second, and stops a run by throwing. An empty
+// function ends the polling.
 void watch_runs(std::function<void()> poll);
 
 class RunLimit {
@@ -18,7 +18,7 @@ class RunLimit {
   explicit RunLimit(double seconds);
 
   void cancel() { is_cancelled_ = true; }
-  // Fails once it has been cancelled, or its time is up.
+  // Fails once the limit has been cancelled, or its time is up.
   void check() const;
 
  private:
@@ -27,15 +27,15 @@ class RunLimit {
   std::atomic<bool> is_cancelled_ = false;
 };
 
-// Between these two, this thread's runs are held to the limit, beside any others.
+// Between these two calls, this thread's runs are held to the limit, as well as to any others.
 void apply_limit(std::shared_ptr<const RunLimit> limit);
 void lift_limit(const std::shared_ptr<const RunLimit>& limit);
 
-// Call it between pieces of work.
+// Call this between pieces of work. It checks the limits, pauses at a shut gate, and polls the host.
 void poll_interruption();
 
-// A thread's limits, for a kernel whose work can far outgrow its memory to check as it goes. They leave `poll` out,
-// since it may run any code of the host's.
+// A kernel whose work can far outgrow its memory checks its thread's limits as it goes. It does not call `poll`, which
+// may run any code of the host's.
 struct HeldLimits {
   std::span<const std::shared_ptr<const RunLimit>> limits;
 
@@ -45,7 +45,7 @@ struct HeldLimits {
 };
 
 HeldLimits held_limits();
-// For a thread that does a share of another's kernel. It returns those that it replaces.
+// A worker takes on its caller's limits with this, which returns the limits that it had.
 HeldLimits exchange_held_limits(HeldLimits limits);
 
 }  // namespace ndg::core

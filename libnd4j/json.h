@@ -1,5 +1,5 @@
-// nlohmann's JSON library, less the two places where it allocates in a noexcept function, and so ends the process when
-// memory has run out: its destructor, and its comparison with a literal. Include this in place of its own header.
+// Include this in place of nlohmann's JSON header. That library allocates in two noexcept functions, and so ends the
+// process when memory has run out. This header replaces both: the destructor, and the comparison with a literal.
 #pragma once
 
 #include <iterator>
@@ -30,8 +30,8 @@ void remove_last_member(Json& value) noexcept {
   }
 }
 
-// A file may nest to any depth, so this does not recurse either. The way back up is kept in the place of each member
-// that is entered.
+// A file may nest to any depth, so this does not recurse. It uses pointer reversal: the way back up is stored in the
+// slot of each member that is entered.
 template <typename Json>
 void take_apart(Json& current) noexcept {
   Json above;

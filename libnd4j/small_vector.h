@@ -4,7 +4,7 @@
 
 namespace ndg::core {
 
-// For per-axis and per-operand lists, which are nearly always short and are made on every call.
+// Lists of axes and of operands use this, since they are nearly always short and are made on every call.
 template <typename T, std::size_t InlineCount = 6>
 using SmallVector = boost::container::small_vector<T, InlineCount>;
 

@@ -1,5 +1,5 @@
-// Work that threads share out as they go. Cores differ in speed, by design or because a neighbour is busy, and with
-// fixed shares the fast ones would wait.
+// This is work stealing. Cores differ in speed, by design or because a neighbour is busy, and with fixed shares the
+// fast ones would wait.
 #pragma once
 
 #include <atomic>
@@ -12,7 +12,8 @@
 
 namespace ndg::core {
 
-// One thread's supply: the tasks of its own parts from first to last, and then those of other parts from last to first.
+// A thread takes the tasks of its own parts from first to last, and then steals those of other parts from last to
+// first.
 class Tasks {
  public:
   struct Task {

@@ -18,7 +18,7 @@ namespace {
 
 std::atomic<int> chosen_default = 0;
 std::atomic<int> busy_threads = 0;
-thread_local int run_threads = 0;  // 0 outside a run.
+thread_local int run_threads = 0;  // This is 0 outside a run.
 thread_local bool inside_range = false;
 
 // A child has none of its parent's other threads.

@@ -7,13 +7,13 @@ namespace ndg::core {
 
 inline constexpr int kMaxThreads = 1024;
 
-// The count for work that names none: at first OMP_NUM_THREADS, or else the CPUs that the affinity mask and the
-// container's quota allow.
+// Returns the thread count for work that names none. That is at first OMP_NUM_THREADS, or else the number of CPUs that
+// the affinity mask and the container's quota allow.
 int default_threads();
-// 0 restores the first value.
+// A count of 0 restores the initial default.
 void set_default_threads(int threads);
 
-// Sets this thread's count for the length of one run. 0 means the default.
+// A ThreadLimit sets the thread count of this thread's run while it lives. A count of 0 means the default.
 class ThreadLimit {
  public:
   explicit ThreadLimit(int threads);
@@ -27,9 +27,10 @@ class ThreadLimit {
   int outer_;
 };
 
-// Takes threads, this one included, from the budget that concurrent runs share. It makes them OpenMP's count while it
-// lives, for oneDNN to see, and then restores the host's: PyTorch may share the runtime. If more than one is wanted it
-// takes all that it may, since libgomp ends the threads that a smaller team leaves out, and must then start new ones.
+// A ThreadLease takes threads, this one included, from the budget that concurrent runs share. While it lives they are
+// OpenMP's count, for oneDNN to see. It then restores the host's count, since PyTorch may share the runtime. A lease of
+// more than one takes all that it may, since libgomp ends the threads that a smaller team leaves out, and must then
+// start new ones.
 class ThreadLease {
  public:
   explicit ThreadLease(int64_t wanted = kMaxThreads);

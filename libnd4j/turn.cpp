@@ -21,7 +21,7 @@ struct Taken {
 std::mutex mutex;
 std::atomic<int> turns_ended = 0;
 
-// It is never destroyed, since a host's other threads may be at work while the process exits.
+// The list is never destroyed, since a host's other threads may be at work while the process exits.
 std::vector<Taken>& taken() {
   static auto* const all = new std::vector<Taken>;
   return *all;

@@ -4,9 +4,9 @@
 
 namespace ndg::core {
 
-// A lock for long work, which may pause or call the host's code. Threads take turns at each pair of a subject and a
-// key. One that has the turn may take it again, one that waits is outside the gate, and a forked child is free of the
-// turns that its parent's other threads had.
+// A Turn is a lock for long work, which may pause or call the host's code. Threads take turns at each pair of a subject
+// and a key. The lock is recursive, a thread waits for it outside the gate, and a forked child is free of the turns
+// that its parent's other threads had.
 class Turn {
  public:
   explicit Turn(const void* subject, size_t key = 0);
@@ -14,7 +14,7 @@ class Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
-  // False if this thread had the turn already.
+  // Returns false if this thread had the turn already.
   bool is_outermost() const { return is_outermost_; }
 
  private:

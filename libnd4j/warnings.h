@@ -6,7 +6,7 @@
 
 namespace ndg::core {
 
-// It is dropped if many are waiting already.
+// The warning is dropped if many are waiting already.
 void warn(std::string message);
 std::optional<std::string> take_warning();
 

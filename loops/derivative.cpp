@@ -44,14 +44,14 @@ Expr beta_density(const Expr& a, const Expr& b, const Expr& x) {
              log_gamma(a) - log_gamma(b));
 }
 
-// For each element, the product of the others in its row.
+// Gives each element the product of the others in its row.
 Expr product_of_others(const Expr& x) {
   const Expr is_zero = cast(x == 0, DType::Int64);
   const Expr factor = select(x == 0, 1, x);
   return select(is_zero < row_sum(is_zero), 0, row_product(factor) / factor);
 }
 
-// g times the slope of y = primitive(x, other) in x, or of y = primitive(other, x) if x is not the first.
+// Returns g times the derivative in x of y = primitive(x, other), or of y = primitive(other, x) if x is not first.
 Expr times_slope(Primitive primitive, bool is_first, const Expr& g, const Expr& x, const Expr& other, const Expr& y) {
   using enum Primitive;
   constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
@@ -93,10 +93,11 @@ Expr times_slope(Primitive primitive, bool is_first, const Expr& g, const Expr& 
       break;
     default: break;
   }
-  fail(Status::Unsupported, "it has no gradient, as {} has no derivative here", info(primitive).function);
+  fail(Status::Unsupported, "the op has no gradient, as {} has no derivative here", info(primitive).function);
 }
 
-// Equal extremes share the gradient evenly. That is right for a smooth function made of kinks, such as softplus at 0.
+// Ties for a max or a min share the gradient evenly. That is right for a smooth function made of kinks, such as
+// softplus at 0.
 Adjoint pass_back(const Instruction& instruction, size_t argument, const Adjoint& g, const std::vector<Expr>& values,
                   const Expr& y) {
   using enum Primitive;

@@ -1,4 +1,4 @@
-// Reverse mode on formulas.
+// This is reverse-mode automatic differentiation of formulas.
 #pragma once
 
 #include <optional>
@@ -7,15 +7,16 @@
 
 namespace ndg::core {
 
-// An input of a derivative: the gradient at one of the formula's outputs.
+// An Upstream is an input of a derivative that holds the gradient at one of the formula's outputs.
 struct Upstream {
   size_t output;
   size_t input;
   DType dtype;
 };
 
-// A formula of the same inputs and the upstream gradients, for the gradient of one input at each index of the loop.
-// Nothing if no path of floating values joins them. Fails for a primitive on such a path that has no derivative.
+// Returns a formula of the same inputs and the upstream gradients, which gives the gradient of one input at each index
+// of the loop. Returns nothing if no path of floating values joins that input to an output, and fails if a primitive on
+// such a path has no derivative.
 std::optional<Program> derivative(const Program& program, size_t input, std::span<const Upstream> upstream);
 
 }  // namespace ndg::core

@@ -1,4 +1,4 @@
-// Writes a Program in ordinary notation: `select(x > 0, x, alpha * expm1(x))`.
+// A Formula builds a Program from ordinary notation, such as `select(x > 0, x, alpha * expm1(x))`.
 #pragma once
 
 #include <functional>
@@ -13,13 +13,14 @@ namespace ndg::core {
 
 class Formula;
 
-// A value of a formula, or a plain number. A number has no dtype of its own, and takes that of what it meets.
+// An Expr is a value of a formula, or a plain number. A number has no dtype of its own, and takes that of what it
+// meets.
 class Expr {
  public:
   template <typename Number>
     requires std::is_arithmetic_v<Number>
   Expr(Number literal) : number_(literal) {}
-  // A number that varies between calls. Unlike a literal, it is not compiled into CUDA kernels.
+  // A parameter is a number that varies between calls. Unlike a literal, it is not compiled into JIT kernels.
   static Expr parameter(Scalar number);
 
   // A number's dtype on its own is int64 or float64.
@@ -43,11 +44,11 @@ class Formula {
   Formula(const Formula&) = delete;
   Formula& operator=(const Formula&) = delete;
 
-  // Call it where the input is first needed: a fold over many inputs then holds few at a time.
+  // Call this where the input is first needed, so that a fold over many inputs holds few at a time.
   Expr input(size_t index, DType dtype);
-  // The element's index, as int64, among those that differ only along `axes`, counted in C order.
+  // Gives the element's index, as int64, among those that differ only along `axes`, counted in C order.
   Expr position(AxisSet axes = AxisSet().set());
-  // `value` as `dtype`. A number must fit.
+  // Converts `value` to `dtype`. A plain number must fit.
   Expr convert(const Expr& value, DType dtype);
   // Sets the axes of all the formula's reductions.
   void reduce_over(AxisSet axes) { program_.reduced_axes = axes; }
@@ -99,7 +100,7 @@ inline Expr cast(const Expr& x, DType dtype) { return Formula::cast(x, dtype); }
 inline Expr to_floating(const Expr& x) { return cast(x, floating(x.dtype())); }
 inline Expr select(const Expr& condition, const Expr& a, const Expr& b) { return Formula::select(condition, a, b); }
 inline Expr is_nan(const Expr& x) { return x != x; }
-// -1, 0 or 1, in the type of x. NaN gives 0.
+// Gives -1, 0 or 1, in the type of x. NaN gives 0.
 inline Expr sign_of(const Expr& x) { return cast(x > 0, x.dtype()) - cast(x < 0, x.dtype()); }
 inline Expr abs(const Expr& x) { return Formula::apply(Primitive::Absolute, {x}); }
 inline Expr max(const Expr& a, const Expr& b) { return Formula::apply(Primitive::Maximum, {a, b}); }
@@ -117,7 +118,7 @@ inline Expr cos(const Expr& x) { return Formula::apply(Primitive::Cos, {x}); }
 inline Expr tanh(const Expr& x) { return Formula::apply(Primitive::Tanh, {x}); }
 inline Expr erf(const Expr& x) { return Formula::apply(Primitive::Erf, {x}); }
 
-// Over each row. The results may be used again with the row's elements, as softmax does.
+// These reduce over each row. The results may be used again with the row's elements, as softmax does.
 inline Expr row_sum(const Expr& x) { return Formula::reduce(Primitive::Sum, x); }
 inline Expr row_product(const Expr& x) { return Formula::reduce(Primitive::Product, x); }
 inline Expr row_max(const Expr& x) { return Formula::reduce(Primitive::Largest, x); }

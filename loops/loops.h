@@ -1,4 +1,4 @@
-// Runs formulas over views of any strides, on either device.
+// These functions run formulas over views of any strides, on either device.
 #pragma once
 
 #include <optional>
@@ -36,7 +36,8 @@ void evaluate(Device device, const View& output, std::initializer_list<View> inp
 void copy(Device device, const View& from, const View& to);
 void fill(Device device, const View& to, Scalar value);
 
-// An input as a kernel needs it: dense, in this order and of this type. It is copied only if it is not so already.
+// A DenseInput is an input as a kernel needs it: dense, in this order and of this type. The source is copied only if it
+// is not so already.
 class DenseInput : public View {
  public:
   DenseInput(Device device, const View& source, DType wanted_type, const Axes& order);

@@ -1,11 +1,11 @@
-// The scalar primitives that formulas are made of. A line here and a function in one of the scalar_*.h files
-// give one its CPU and CUDA forms.
+// Formulas are made of these scalar primitives. A line here and a function in one of the scalar_*.h files give a
+// primitive its CPU and CUDA forms.
 #pragma once
 
 #include <cstdint>
 #include <string_view>
 
-// X(enumerator, function, arity, domain)
+// Each row is X(enumerator, function, arity, domain).
 #define NDG_ARITHMETIC_PRIMITIVES(X)              \
   X(Negate, negate, 1, Wrapping)                  \
   X(Absolute, absolute, 1, Wrapping)              \
@@ -87,9 +87,9 @@ namespace ndg::core {
 enum class Domain : uint8_t {
   Leaf,
   Conversion,
-  Number,      // Any type, and the result always fits it.
-  Wrapping,    // Any type, and an integer result wraps.
-  Integer,     // Integers and booleans.
+  Number,      // The arguments have any type, and the result always fits it.
+  Wrapping,    // The arguments have any type, and an integer result wraps.
+  Integer,     // The arguments are integers or booleans.
   Floating,    // Other types are converted first.
   Comparison,  // The result is boolean.
   Random,

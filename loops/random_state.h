@@ -1,4 +1,5 @@
-// The process's random generator. Each run of a random op takes one draw from it.
+// The process has one counter-based random generator, Philox unless ND4J's is chosen. Each run of a random op takes one
+// draw from it.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@ namespace ndg::core {
 
 enum class Generator { Philox, Nd4j };
 
-// With an element's position, this decides the element's random bits.
+// A draw and an element's position together decide the element's random bits.
 struct Draw {
   Generator generator = Generator::Philox;
   uint64_t seed = 0;
@@ -20,12 +21,12 @@ void set_seed(uint64_t seed, Generator generator);
 Generator current_generator();
 uint64_t current_seed();
 
-// The first draw after seeding with `seed`.
+// Returns the first draw after seeding with `seed`.
 Draw first_draw(uint64_t seed, Generator generator);
 // Returns the current draw, and advances. ND4J's generator advances by the count of elements that were filled.
 Draw take_draw(int64_t elements);
 
-// While it lives, this thread's draws count up from one of its own, and the process's generator is left alone.
+// While an OwnDraws lives, this thread's draws count up from the given one, and the process's generator is left alone.
 class OwnDraws {
  public:
   OwnDraws(uint64_t seed, uint64_t counter);

@@ -1,4 +1,4 @@
-// The meaning of each arithmetic primitive on the compute types. NVRTC compiles this file too.
+// This file defines each arithmetic primitive on the compute types. The JIT compiles it too.
 #pragma once
 
 #ifndef __CUDACC_RTC__
@@ -83,7 +83,7 @@ NDG_INLINE T divide(T a, T b) {
   return a / b;
 }
 
-// It has the sign of `a`.
+// The remainder has the sign of `a`.
 template <typename T>
 NDG_INLINE T modulo(T a, T b) {
   if constexpr (kIsFloat<T>)
@@ -103,7 +103,7 @@ NDG_INLINE T shift_right(T a, T count) {
   return U64(count) < 8 * sizeof(T) ? T(a >> count) : T(T(a >> (8 * sizeof(T) - 1)) >> 1);
 }
 
-// NaN wins in both.
+// Both max and min propagate NaN.
 template <typename T>
 NDG_INLINE T maximum(T a, T b) {
   const T larger = a > b ? a : b;

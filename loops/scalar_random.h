@@ -1,5 +1,5 @@
-// The random primitives. Each is a pure function of a key and an element's position, so elements can be filled in
-// any order, on any device. NVRTC compiles this file too.
+// The random primitives use the counter-based generator Philox4x32-10. Each is a pure function of a key and an
+// element's position, so elements can be filled in any order, on any device. The JIT compiles this file too.
 #pragma once
 
 #ifndef __CUDACC_RTC__
@@ -11,9 +11,9 @@ namespace ndg::core::scalar {
 inline constexpr F64 kTwoPi = 6.283185307179586;
 
 struct RandomKey {
-  U64 seed;    // ND4J's generator keeps its root word here,
-  U64 draw;    // and its node word here.
-  U32 stream;  // Below 256. It tells apart the random primitives of one formula.
+  U64 seed;    // ND4J's generator keeps its root word here.
+  U64 draw;    // ND4J's generator keeps its node word here.
+  U32 stream;  // This number, below 256, tells apart the random primitives of one formula.
 };
 
 struct RandomBlock {
@@ -24,7 +24,7 @@ struct RandomBlock {
   }
 };
 
-// Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
+// The constants are from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
 inline constexpr int kPhiloxRounds = 10;
 inline constexpr U32 kPhiloxMultiplier0 = 0xD2511F53;
 inline constexpr U32 kPhiloxMultiplier1 = 0xCD9E8D57;
@@ -59,15 +59,15 @@ NDG_INLINE RandomBlock random_block(const RandomKey& key, I64 block, U32 attempt
 }
 
 NDG_INLINE F32 unit_float(U32 word) { return static_cast<F32>(static_cast<I32>(word >> 8)) * 0x1p-24F; }
-// In (0, 1], and finer near 0, which is where the tails of the normal distribution come from.
+// The result is in (0, 1], and is finer near 0, which is where the tails of the normal distribution come from.
 NDG_INLINE F32 positive_unit_float(U32 word) { return static_cast<F32>(static_cast<I32>(word >> 1 | 1)) * 0x1p-31F; }
 NDG_INLINE F32 centred_angle(U32 word) { return (unit_float(word) - 0.5F) * static_cast<F32>(kTwoPi); }
 
 #ifdef __CUDACC_RTC__
-// The value of one element of a block. The CPU makes a batch of them at once, in cpu/random_kernels.cpp.
+// Returns the value of one element of a block. The CPU makes a batch of them at once, in cpu/random_kernels.cpp.
 NDG_INLINE F32 uniform_in(const RandomBlock& block, I64 position) { return unit_float(block.word(position)); }
 
-// Box and Muller's method, with one pair of words for each pair of elements.
+// This is the Box-Muller transform, with one pair of words for each pair of elements.
 NDG_INLINE F32 normal_in(const RandomBlock& block, I64 position) {
   F32 radius = -2.0F * log(positive_unit_float(block.word(position & 2)));
   asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(radius));
@@ -91,12 +91,13 @@ NDG_INLINE F32 nd4j_uniform(const RandomKey& key, I64 position) {
   return static_cast<F32>(static_cast<I32>((mixed << 5 | mixed >> 27) * 5 >> 9)) * 0x1p-23F;
 }
 
-// One element's own run of draws, for rejection methods. They work in float64, so that devices accept alike.
+// A Sampler gives one element its own sequence of draws, for rejection sampling. It works in float64, so that both
+// devices accept the same draws.
 class Sampler {
  public:
   NDG_INLINE Sampler(const RandomKey& key, I64 position) : key_(key), position_(position) {}
 
-  // In (0, 1).
+  // The result is in (0, 1).
   NDG_FUNCTION F64 uniform() {
     const RandomBlock block = random_block(key_, position_, attempt_++);
     return (static_cast<F64>(U64{block.w0} << 20 | block.w1 >> 12) + 0.5) * 0x1p-52;
@@ -107,7 +108,7 @@ class Sampler {
     return radius * cos(kTwoPi * uniform());
   }
 
-  // Marsaglia and Tsang (2000).
+  // This is Marsaglia and Tsang's method (2000).
   NDG_FUNCTION F64 gamma(F64 shape) {
     const F64 boost = shape < 1 ? pow(uniform(), 1 / shape) : 1;
     const F64 d = (shape < 1 ? shape + 1 : shape) - 1.0 / 3;
@@ -119,7 +120,8 @@ class Sampler {
     }
   }
 
-  // Knuth, section 3.4.1: the median of the trials' uniforms is beta-distributed, and settles half of them.
+  // This follows Knuth, section 3.4.1: the median of the trials' uniforms is beta-distributed, and settles half of
+  // them.
   NDG_FUNCTION F64 binomial(F64 trials, F64 p) {
     F64 successes = 0;
     while (trials > 16) {
@@ -139,7 +141,7 @@ class Sampler {
     return successes;
   }
 
-  // Likewise: the time of a late arrival is gamma-distributed, and settles all the arrivals before it.
+  // This follows Knuth too: the time of a late arrival is gamma-distributed, and settles all the arrivals before it.
   NDG_FUNCTION F64 poisson(F64 rate) {
     F64 arrivals = 0;
     while (rate > 16) {
@@ -179,7 +181,7 @@ NDG_FUNCTION F64 binomial_sample(const RandomKey& key, I64 position, F64 trials,
   return valid ? Sampler(key, position).binomial(floor(trials), p) : not_a_number();
 }
 
-// A standard normal value within two deviations.
+// Draws a standard normal value within two deviations, by rejection.
 NDG_FUNCTION F64 truncated_normal_sample(const RandomKey& key, I64 position) {
   Sampler sampler(key, position);
   while (true) {
@@ -188,8 +190,9 @@ NDG_FUNCTION F64 truncated_normal_sample(const RandomKey& key, I64 position) {
   }
 }
 
-// Where a random permutation of [0, count) sends `position`. A Feistel network permutes the next power of four, and is
-// applied until the result is in range. Its halves have at least four bits, as narrower ones mix badly.
+// Returns where a random permutation of [0, count) sends `position`. A Feistel network permutes the next power of four,
+// and is applied until the result is in range (cycle walking). Its halves have at least four bits, as narrower ones mix
+// badly.
 NDG_FUNCTION I64 shuffled(const RandomKey& key, I64 position, F64 count) {
   const RandomBlock block = random_block(key, 0);
   int half = 4;

@@ -1,4 +1,4 @@
-// The gamma function and its kin. NVRTC compiles this file too.
+// This file has the special functions: log gamma, incomplete gamma and beta, digamma and zeta. The JIT compiles it too.
 #pragma once
 
 #ifndef __CUDACC_RTC__
@@ -20,7 +20,8 @@ NDG_FUNCTION T log_gamma(T x) {
 #endif
 }
 
-// P(a, x) or Q(a, x): a power series gives P below the mode, and a continued fraction gives Q above it.
+// Returns P(a, x) or Q(a, x). A power series gives P below the mode, and Lentz's method for a continued fraction gives
+// Q above it.
 NDG_FUNCTION F64 regularised_gamma(F64 a, F64 x, bool upper) {
   constexpr int kMaxTerms = 1 << 20;
   constexpr F64 kTolerance = 1e-16;
@@ -62,7 +63,7 @@ NDG_INLINE T upper_gamma(T a, T x) {
   return static_cast<T>(regularised_gamma(a, x, true));
 }
 
-// The Bernoulli numbers B(2), B(4), ..., for asymptotic series.
+// The asymptotic series use the Bernoulli numbers B(2), B(4), and so on.
 constexpr int kBernoulliCount = 8;
 NDG_INLINE F64 even_bernoulli(int index) {
   const F64 numbers[kBernoulliCount] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
@@ -88,7 +89,7 @@ NDG_INLINE T digamma(T x) {
   return static_cast<T>(wide_digamma(x));
 }
 
-// Hurwitz's sum of (q + k)^-s. The first terms are added, and Euler and Maclaurin's formula gives the rest.
+// The Hurwitz zeta function sums (q + k)^-s. The first terms are added, and the Euler-Maclaurin formula gives the rest.
 NDG_FUNCTION F64 hurwitz_zeta(F64 s, F64 q) {
   constexpr F64 kMin = -(1 << 16);
   if (s == 1 || (s > 1 && q <= 0 && q == floor(q))) return infinity();
@@ -110,7 +111,7 @@ NDG_INLINE T zeta(T s, T q) {
   return static_cast<T>(hurwitz_zeta(s, q));
 }
 
-// I(x; a, b) by its continued fraction, which converges quickly for an x below the mean.
+// Computes I(x; a, b) by Lentz's method for its continued fraction, which converges quickly for an x below the mean.
 NDG_FUNCTION F64 beta_below_mean(F64 a, F64 b, F64 x) {
   constexpr int kMaxTerms = 1 << 20;
   constexpr F64 kTiny = 1e-300;

@@ -1,4 +1,4 @@
-// Element types and the conversions between them. NVRTC compiles this file too, so it uses no library there.
+// This file has the element types and the conversions between them. The JIT compiles it too, so it uses no library.
 #pragma once
 
 #ifdef __CUDACC_RTC__
@@ -91,7 +91,7 @@ NDG_INLINE F16 round_to_f16(F32 x) {
   return half;
 }
 #else
-// Both are free of branches, so that loops over them vectorise.
+// Both conversions are free of branches, so that loops over them vectorise.
 NDG_INLINE F32 widen(F16 x) {
   const U32 magnitude = (x.bits & 0x7FFFU) << 13;
   const U32 normal = magnitude + (magnitude >= 0x0F800000 ? 224U << 23 : 112U << 23);
@@ -110,7 +110,8 @@ NDG_INLINE F16 round_to_f16(F32 x) {
 }
 #endif
 
-// On the way to a half type. An inexact result is made odd, so that rounding it again is like rounding once.
+// Rounds to float32 on the way to a half type. An inexact result is made odd, which avoids the error of double
+// rounding.
 template <typename From>
 NDG_INLINE F32 round_to_odd(From x) {
   if constexpr (kIsSame<From, F32>) {

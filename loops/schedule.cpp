@@ -5,7 +5,7 @@
 namespace ndg::core {
 namespace {
 
-// The instructions that `targets` need, themselves included, apart from those that are `ready`.
+// Returns the instructions that `targets` need, themselves included, apart from those that are `ready`.
 std::vector<int> steps_toward(const Program& program, const std::vector<int>& targets, const std::vector<bool>& ready) {
   std::vector<bool> needed(ready.size());
   for (int target : targets) needed[target] = true;
@@ -19,7 +19,7 @@ std::vector<int> steps_toward(const Program& program, const std::vector<int>& ta
   return steps;
 }
 
-// For each instruction, how many passes must end before it has a value.
+// Counts, for each instruction, the passes that must end before it has a value.
 std::vector<int> passes_before(const Program& program) {
   std::vector<int> counts;
   for (const Instruction& instruction : program.instructions) {

@@ -6,15 +6,15 @@
 
 namespace ndg::core {
 
-// One sweep over a row's elements. Each list holds instructions, in the order in which they run.
+// A Pass is one sweep over a row's elements. Each list holds instructions, in the order in which they run.
 struct Pass {
-  std::vector<int> row_steps;      // Once for the row, before the sweep.
-  std::vector<int> element_steps;  // For each element,
-  std::vector<int> reductions;     // which then goes into these.
+  std::vector<int> row_steps;      // These run once for the row, before the sweep.
+  std::vector<int> element_steps;  // These run for each element.
+  std::vector<int> reductions;     // These take in each element's values.
 };
 
-// The order in which both engines work through a program. A reduction that needs another's result waits for the next
-// pass, and the last pass reduces nothing but computes the outputs.
+// A Schedule is the order in which both engines work through a program. A reduction that needs another's result waits
+// for the next pass, and the last pass reduces nothing but computes the outputs.
 struct Schedule {
   // If `keeps_elements`, a row is small enough for the values of one pass to be there in the next.
   Schedule(const Program& program, bool keeps_elements);

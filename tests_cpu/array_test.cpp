@@ -1,4 +1,4 @@
-// Shapes, views, buffers and pools.
+// These tests cover dtypes, shapes, views, buffers and pools.
 #include <cmath>
 
 #include "libnd4j/memory/pool.h"

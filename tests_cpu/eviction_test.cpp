@@ -1,4 +1,4 @@
-// What leaves a full GPU, and what that costs. A fake GPU's memory is the host's.
+// These tests check what is evicted from a full GPU, and at what cost. A fake GPU's memory is the host's.
 #include <thread>
 
 #include "libnd4j/memory/memory_use.h"

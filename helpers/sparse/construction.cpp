@@ -14,7 +14,7 @@ void expect_shape(std::string_view name, const NDArray& array, const Shape& shap
   require(array.shape() == shape, "input '{}': expected the shape {}, got {}", name, shape, array.shape());
 }
 
-// A copy on the host as int32. The copy is what is checked, since the caller may change the original.
+// Returns a copy on the host as int32. The copy is what is checked, since the caller may change the original.
 NDArray checked_below(std::string_view name, const NDArray& given, int64_t count, int64_t end) {
   expect_shape(name, given, {count});
   const ArrayMath host(Device::cpu());
@@ -31,7 +31,8 @@ NDArray checked_below(std::string_view name, const NDArray& given, int64_t count
   return copy;
 }
 
-// It works in place, and so needs no more memory than the longest line. It returns the count of entries that are left.
+// Sorts each line, adds its duplicates, and returns the count of entries that are left. The work is done in place, so
+// it needs no more memory than the longest line.
 template <typename T>
 int64_t sort_lines(std::span<int32_t> offsets, int32_t* indices, T* values) {
   std::vector<std::pair<int32_t, T>> line;

@@ -1,4 +1,4 @@
-// Matrices from a caller's arrays, which are checked on the host and copied.
+// These functions make matrices from a caller's arrays, which are checked on the host and copied.
 #pragma once
 
 #include "helpers/sparse/array_math.h"
@@ -6,7 +6,7 @@
 
 namespace ndg::core::helpers::sparse {
 
-// In both, indices may come in any order, and the values of repeated ones are added.
+// The indices may come in any order, and the values of repeated indices are added.
 SparseMatrix from_parts(SparseFormat format, const Shape& shape, const NDArray& values, const NDArray& indices,
                         const std::optional<NDArray>& offsets);
 SparseMatrix from_coordinates(const ArrayMath& on, SparseFormat format, const Shape& shape, const NDArray& values,

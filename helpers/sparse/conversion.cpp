@@ -38,7 +38,7 @@ SparseMatrix in_blocks(const ArrayMath& on, const SparseMatrix& matrix) {
   return from_rising_keys(on, {axis, true}, matrix.shape, used, to_dense(on, axis == 0 ? lines : lines.transposed()));
 }
 
-// Where each entry lies in a C-order array of this shape, whose sizes are the matrix's or 1.
+// Returns each entry's offset in a C-order array of this shape, whose sizes are the matrix's or 1.
 NDArray offsets_in(const ArrayMath& on, const Shape& shape, const SparseMatrix& matrix) {
   const Strides steps = {shape[0] > 1 ? shape[1] : 0, shape[1] > 1 ? 1 : 0};
   const int64_t axis = matrix.format.axis;

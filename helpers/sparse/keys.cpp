@@ -7,7 +7,7 @@
 namespace ndg::core::helpers::sparse {
 namespace {
 
-// For sorted keys, whether each differs from the one before.
+// Marks each sorted key that differs from the one before.
 NDArray first_of_each(const ArrayMath& on, const NDArray& sorted) {
   const int64_t pairs = std::max<int64_t>(sorted.count() - 1, 0);
   const NDArray differs = on.map(DType::Bool, {pairs}, {part_of(sorted, 0, pairs), part_of(sorted, 1, pairs)},
@@ -15,7 +15,7 @@ NDArray first_of_each(const ArrayMath& on, const NDArray& sorted) {
   return on.join({on.full(DType::Bool, {sorted.count() - pairs}, true), differs}, DType::Bool);
 }
 
-// The values, added up at the places that their keys have among `all`.
+// Adds up the values at the indices that their keys have in `all`.
 NDArray spread(const ArrayMath& on, const NDArray& all, const NDArray& keys, const NDArray& values) {
   Shape shape = values.shape();
   shape[0] = all.count();

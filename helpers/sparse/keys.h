@@ -1,5 +1,5 @@
-// A key numbers an entry line by line, or is a block's line. So in any format, a matrix is rising keys and their
-// values.
+// An entry's key is line * line_length + index, and a block's key is its line. So in any format, a matrix is a list of
+// rising keys and their values.
 #pragma once
 
 #include "helpers/sparse/array_math.h"
@@ -7,7 +7,7 @@
 
 namespace ndg::core::helpers::sparse {
 
-// These three are int64 vectors. The first two are not for blocks.
+// These three return int64 vectors. The first two do not take block formats.
 NDArray line_of_each(const ArrayMath& on, const SparseMatrix& matrix);
 NDArray coordinates_along(const ArrayMath& on, const SparseMatrix& matrix, int64_t axis);
 NDArray keys_of(const ArrayMath& on, const SparseMatrix& matrix);
@@ -17,11 +17,11 @@ NDArray distinct(const ArrayMath& on, const NDArray& keys);
 // The keys must be in range, and the values C-contiguous.
 SparseMatrix from_rising_keys(const ArrayMath& on, SparseFormat format, const Shape& shape, const NDArray& keys,
                               const NDArray& values);
-// In any order. The values of a repeated key are added.
+// The keys may come in any order, and the values of a repeated key are added.
 SparseMatrix from_keys(const ArrayMath& on, SparseFormat format, const Shape& shape, const NDArray& keys,
                        const NDArray& values);
 
-// Matrices of one format and shape, each with zeros where only others have entries.
+// Gives matrices of one format and shape the union of their patterns, with zeros where only the others have entries.
 std::vector<SparseMatrix> on_common_pattern(const ArrayMath& on, std::vector<SparseMatrix> matrices);
 // Blocks are left as they are.
 SparseMatrix without_zeros(const ArrayMath& on, const SparseMatrix& matrix);

@@ -1,4 +1,4 @@
-// The plain form in which a device's kernel, or cuSPARSE, sees a sparse matrix.
+// A device's kernel, or cuSPARSE, sees a sparse matrix in this plain form.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,8 @@
 
 namespace ndg::core::helpers::sparse {
 
-// CSR, or CSC if it is by columns. It has entries. The dtype is float32 or float64, or on the CPU int64.
+// The matrix is CSR, or CSC if it is by columns, and has at least one entry. The dtype is float32 or float64, or on the
+// CPU int64.
 struct Compressed {
   DType dtype;
   bool by_columns;
@@ -19,7 +20,8 @@ struct Compressed {
   std::byte* values;
 };
 
-// A product's offsets are there from the start. Once it knows its count of entries, this gives it room for them.
+// A SpGEMM's result has its offsets from the start. The kernel calls this for room for the entries, once it has counted
+// them.
 using AllocateEntries = std::function<void(Compressed& c, int64_t entries)>;
 
 }  // namespace ndg::core::helpers::sparse

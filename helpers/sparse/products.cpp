@@ -44,7 +44,8 @@ NDArray times(const ArrayMath& on, const NDArray& a, const NDArray& b, DType dty
                 [&](const Exprs& x, const Expr&) { return cast(x[0], dtype) * cast(x[1], dtype); });
 }
 
-// These two write out every term, and then add them up. They serve what the kernels do not.
+// These two serve the cases that the kernels do not, by expand-sort-compress (ESC): they write out every term, and then
+// add up the terms of each element.
 NDArray multiply_by_terms(const ArrayMath& on, const SparseMatrix& a, const NDArray& b, DType dtype) {
   NDArray result = on.full(dtype, {a.shape[0], b.shape()[1]}, 0);
   const NDArray terms =

@@ -1,4 +1,4 @@
-// Matrix products whose left operand is sparse. For one on the right, transpose all three.
+// These matmuls have a sparse left operand. For a sparse right operand, transpose all three matrices.
 #pragma once
 
 #include "helpers/sparse/array_math.h"
@@ -7,7 +7,7 @@
 namespace ndg::core::helpers::sparse {
 
 NDArray multiply(const ArrayMath& on, const SparseMatrix& a, const NDArray& b);
-// The same, with a block for each row of `a` that has entries.
+// Does the same, but gives a sparse result with a block for each row of `a` that has entries.
 SparseMatrix multiply_into_blocks(const ArrayMath& on, const SparseMatrix& a, const NDArray& b);
 // The result is CSC if both are by columns, and else CSR.
 SparseMatrix multiply(const ArrayMath& on, const SparseMatrix& a, const SparseMatrix& b);

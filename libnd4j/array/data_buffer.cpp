@@ -76,7 +76,7 @@ void DataBuffer::drop() {
   resident_.leave();
 }
 
-// Only what the host lacks is written back.
+// The contents are downloaded only if the host has no current copy.
 bool DataBuffer::evict() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || pins_ > 0 || shared_on_ == gpu_) return false;

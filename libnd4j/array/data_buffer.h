@@ -24,14 +24,14 @@ enum class Access {
 
 enum class Residence { Nowhere, Host, Device, Both };
 
-// Bytes that may be current on the host, on one GPU, on both or nowhere. Each side is allocated on first use.
-// The GPU's may be evicted whenever no guard holds it.
+// A DataBuffer holds bytes that may be current on the host, on one GPU, on both or nowhere. Each side is allocated on
+// first use. The GPU's side may be evicted whenever no BufferAccess pins it.
 class DataBuffer {
  public:
   explicit DataBuffer(size_t bytes) : bytes_(bytes) {}
-  // The elements of a UTF-8 array.
+  // Holds the elements of a text array.
   explicit DataBuffer(std::vector<std::string> strings);
-  // Another library's memory, which `owner` keeps alive. It is shared from the start.
+  // Wraps another library's memory, which `owner` keeps alive. The buffer is shared from the start.
   DataBuffer(std::byte* memory, size_t bytes, Device device, std::shared_ptr<void> owner, bool writable);
 
   size_t bytes() const { return bytes_; }
@@ -39,20 +39,20 @@ class DataBuffer {
   Residence residence() const;
   bool is_pinned() const;
 
-  // Lets another library at the memory on `device`. That library may write at any time, so from then on the
+  // Gives another library access to the memory on `device`. That library may write at any time, so from then on the
   // contents stay there, and no copy of them is trusted.
   std::byte* share(Device device);
-  // False if the memory is shared somewhere else.
+  // Returns false if the memory is shared on another device.
   bool accepts_writes_on(Device device) const;
-  // The address of the shared memory, or null.
+  // Returns null if the memory is not shared.
   const std::byte* shared_memory() const;
 
-  // For contents that never change: `recipe` writes them to host memory, and is called whenever they are needed and are
-  // nowhere.
+  // `make_contents` writes the contents to host memory, and is called whenever they are needed and are on no device. A
+  // write to the buffer discards the function.
   void set_lazy_contents(std::function<void(std::byte*)> make_contents);
-  // Frees the memory, if there is a recipe and no guard holds it.
+  // Frees the memory if the contents are lazy and nothing pins them.
   void drop();
-  // Makes the table the recipe. Call it before the buffer is shared between threads.
+  // Makes the table the source of the lazy contents. Call this before the buffer is shared between threads.
   void set_table(std::shared_ptr<FileTable> table);
   const std::shared_ptr<FileTable>& table() const { return table_; }
 
@@ -79,7 +79,7 @@ class DataBuffer {
   Device gpu_;
   std::optional<Device> shared_on_;
   std::atomic<int> pins_ = 0;
-  int crossings_ = 0;  // Those that turned back from the one before, up to the warning.
+  int crossings_ = 0;  // This counts the transfers that reversed the one before.
   bool was_uploaded_last_ = false;
   std::shared_ptr<void> owner_;
   std::function<void(std::byte*)> make_contents_;
@@ -87,7 +87,8 @@ class DataBuffer {
   Resident resident_{Resident::Kind::Contents, [this] { return evict(); }};
 };
 
-// The only way to a buffer's bytes. It copies them to `device` if need be, and pins them while it lives.
+// A BufferAccess is the only way to a buffer's bytes. It copies them to `device` if need be, and pins them while it
+// lives.
 class BufferAccess {
  public:
   BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access);

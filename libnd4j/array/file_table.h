@@ -8,7 +8,8 @@
 
 namespace ndg::core {
 
-// The rows of a table in a file, each read when it is first wanted. Most of an embedding's never are.
+// A FileTable reads each row of a table from its file when the row is first wanted. Most rows of an embedding never
+// are.
 class FileTable {
  public:
   FileTable(const std::filesystem::path& path, int64_t offset, int64_t rows, int64_t row_bytes)
@@ -20,8 +21,8 @@ class FileTable {
   int64_t row_bytes() const { return row_bytes_; }
 
   void read(int64_t first_row, int64_t count, std::byte* destination) const;
-  // Gives the rows that have been read, these among them, and the place there of each of these. A negative row counts
-  // from the end.
+  // Reads any wanted rows that are not yet in memory, and returns the block of all the rows read so far. `slots`
+  // receives each wanted row's index in that block. A negative row counts from the end.
   const std::byte* fetch(std::span<const int64_t> wanted, int64_t* slots);
 
  private:
@@ -32,7 +33,7 @@ class FileTable {
   int64_t row_bytes_;
   std::mutex mutex_;
   std::vector<int64_t> slots_;
-  Memory memory_;  // It has room for every row, but pages cost nothing until they are written.
+  Memory memory_;  // This has room for every row, but pages cost nothing until they are written.
   int64_t rows_read_ = 0;
 };
 

@@ -9,7 +9,7 @@
 
 namespace ndg::core {
 
-// One number, held exactly: a 64-bit integer does not survive a trip through double.
+// A Scalar holds one number exactly, since a 64-bit integer does not survive a trip through double.
 class Scalar {
  public:
   template <std::floating_point T>
@@ -19,18 +19,18 @@ class Scalar {
   template <std::unsigned_integral T>
   Scalar(T value) : value_(static_cast<uint64_t>(value)) {}
 
-  // The extremes of a type; the infinities where it has them.
+  // These return the min and the max of a dtype, which are the infinities for a floating one.
   static Scalar lowest(DType dtype);
   static Scalar highest(DType dtype);
 
   bool is_floating() const { return std::holds_alternative<double>(value_); }
-  // Whether an integer or boolean type holds this number exactly. A floating type takes any, by rounding.
+  // Returns whether an integer or boolean type holds this number exactly. A floating type takes any, by rounding.
   bool fits(DType dtype) const;
 
   double to_double() const;
-  // The low 64 bits of the whole part. A floating value out of range saturates, and NaN gives 0.
+  // Returns the low 64 bits of the whole part. A floating value out of range saturates, and NaN gives 0.
   int64_t to_int64() const;
-  // The bit pattern of this number cast to `dtype`, as it is held in compute_type(dtype).
+  // Casts this number to `dtype`, and returns its bit pattern in compute_type(dtype).
   uint64_t bits(DType dtype) const;
 
   friend std::string format_as(const Scalar& scalar);

@@ -10,7 +10,7 @@
 namespace ndg::core {
 namespace {
 
-// Leaves room for the widest element, so that byte offsets fit too.
+// This limit leaves room for the widest element, so that byte offsets fit in 64 bits too.
 constexpr int64_t kMaxElements = int64_t{1} << 56;
 
 bool is_empty(const Shape& shape) { return std::ranges::find(shape, 0) != shape.end(); }

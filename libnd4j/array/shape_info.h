@@ -7,8 +7,8 @@
 
 namespace ndg::core {
 
-// An array's dtype, sizes and strides as one record in ND4J's layout: for rank r, the 2r + 4 words
-// [r, sizes..., strides..., flags, element-wise stride, order].
+// A ShapeInfo holds an array's dtype, sizes and strides as one record in ND4J's layout. For rank r, that is the 2r + 4
+// words [r, sizes..., strides..., flags, element-wise stride, order].
 class ShapeInfo {
  public:
   ShapeInfo(DType dtype, const Shape& shape, const Strides& strides);

@@ -18,7 +18,8 @@ struct Borrowed {
   std::shared_ptr<void> owner;
 };
 
-// Blocks that came back while a stream was being captured, when nothing can be ordered. They wait for the next to come.
+// No streams can be ordered during the capture of a CUDA graph, so a block that comes back then waits here until the
+// next block does.
 struct Quarantine {
   std::mutex mutex;
   std::list<Memory> blocks;
@@ -44,7 +45,7 @@ struct Lent {
 
   CudaDriver& driver;
   Quarantine& quarantine;
-  std::list<Memory> blocks;  // As a list, it can be handed on without allocating.
+  std::list<Memory> blocks;  // A list can be handed on without allocating.
 };
 
 }  // namespace

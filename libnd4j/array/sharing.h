@@ -1,4 +1,5 @@
-// GPU memory that another library uses too. That library may queue work on any stream, and reuses freed memory at once.
+// These calls hold GPU memory that another library uses too. That library may queue work on any stream, and reuses
+// freed memory at once.
 #pragma once
 
 #include <memory>
@@ -7,10 +8,12 @@
 
 namespace ndg::core {
 
-// Keeps another library's memory alive. It lets go only once all later work must wait for what we have queued.
+// Keeps another library's memory alive. The memory is released only once every stream has been made to wait for the
+// work that we have queued.
 std::shared_ptr<void> borrowed_on(Device device, std::shared_ptr<void> owner);
 
-// Keeps our memory alive. It goes back to the pool only once our later work must wait for what anyone has queued.
+// Keeps our memory alive. The memory returns to the pool only once our stream has been made to wait for the work that
+// every other has queued.
 std::shared_ptr<void> lent_on(Device device, Memory&& memory);
 
 }  // namespace ndg::core

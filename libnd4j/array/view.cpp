@@ -46,7 +46,7 @@ void ScratchArena::grow() {
   size_ = wanted_;
 }
 
-// A kernel that makes arrays in a loop would use ever more of it, hence the limit.
+// The arena's size is limited, since a kernel that makes arrays in a loop would use ever more.
 std::byte* ScratchArena::take(Device device, size_t bytes) {
   constexpr size_t kAlignment = 256;
   constexpr size_t kMax = size_t{256} << 20;

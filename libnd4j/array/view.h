@@ -10,7 +10,7 @@
 
 namespace ndg::core {
 
-// What a kernel sees of an array: the address of its first element on the kernel's device, and its layout.
+// A View is what a kernel sees of an array: the address of its first element on the kernel's device, and its layout.
 struct View {
   std::byte* data = nullptr;
   DType dtype = DType::Float32;
@@ -25,18 +25,17 @@ struct View {
     return reinterpret_cast<T*>(data);
   }
 
-  // The `size` elements along `axis` from `start`.
   View slice(int64_t axis, int64_t start, int64_t size) const;
-  // Element `index` along `axis`, which is dropped.
+  // Selects `index` along `axis`, and drops that axis.
   View select(int64_t axis, int64_t index) const;
   View permute(const Axes& order) const;
   View broadcast_to(const Shape& target) const;
-  // The layout must allow it, as a C-contiguous one always does.
+  // The strides must allow the new shape without a copy, as C-contiguous ones always do.
   View reshape(const Shape& target) const;
 };
 
-// Memory from which this thread's Scratch arrays come while it is in use. It grows to what they needed, so that work
-// that repeats allocates only the first time.
+// While an arena is in use, this thread's Scratch arrays come from it. The arena grows to what they needed, so that
+// work that repeats allocates only the first time.
 class ScratchArena {
  public:
   explicit ScratchArena(Device device) : device_(device) {}
@@ -53,13 +52,13 @@ class ScratchArena {
   };
 
   bool is_outgrown() const { return wanted_ > size_; }
-  // Both need all its arrays to be gone.
+  // Call these two only when all the arena's arrays are gone.
   void reset() { used_ = 0; }
   void grow();
 
  private:
   friend class Scratch;
-  // Null if there is no room yet.
+  // Returns null if the arena has no room yet.
   std::byte* take(Device device, size_t bytes);
 
   Device device_;
@@ -69,7 +68,7 @@ class ScratchArena {
   size_t wanted_ = 0;
 };
 
-// A kernel's temporary array: a dense, uninitialised view that owns its memory.
+// A Scratch is a kernel's temporary array: a dense, uninitialised view that owns its memory.
 class Scratch : public View {
  public:
   Scratch(Device device, DType element_type, const Shape& sizes);

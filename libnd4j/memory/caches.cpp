@@ -21,13 +21,13 @@ struct ThreadCache {
 };
 
 struct Caches {
-  std::recursive_mutex shared_mutex;  // What is emptied may own other caches.
+  std::recursive_mutex shared_mutex;  // The mutex is recursive, since a cache's items may own other caches.
   std::vector<Trimmable*> shared;
   std::mutex threads_mutex;
   std::list<ThreadCache> of_threads;
 };
 
-// They are never destroyed, since a host's other threads may be at work while the process exits.
+// The lists are never destroyed, since a host's other threads may be at work while the process exits.
 Caches& caches() {
   static auto* const all = new Caches;
   return *all;
@@ -68,7 +68,7 @@ Trimmable::~Trimmable() {
   all.pop_back();
 }
 
-// It goes from the last to the first, so that those that leave the list meanwhile cannot make it miss one.
+// The loop runs backwards, so that a cache which leaves the list meanwhile cannot make it miss another.
 void Trimmable::empty_all(Device device) {
   const std::scoped_lock lock(caches().shared_mutex);
   const std::vector<Trimmable*>& all = caches().shared;

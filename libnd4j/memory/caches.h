@@ -1,4 +1,4 @@
-// What the engine keeps only to save time, and so gives up at a trim.
+// Every cache registers itself here, so that a trim can empty them all.
 #pragma once
 
 #include <cstddef>
@@ -10,10 +10,10 @@
 
 namespace ndg::core {
 
-// Make it its owner's last member, so that no trim meets a half-destroyed owner.
+// Make a Trimmable its owner's last member, so that no trim meets a half-destroyed owner.
 class Trimmable {
  public:
-  // `empty` is called by a trim of that device, or of any if there is none, while other threads may use the cache.
+  // A trim of `device` calls `empty`, and every trim does if no device is given. Other threads may be using the cache.
   Trimmable(std::optional<Device> device, std::function<void()> empty);
   ~Trimmable();
   Trimmable(const Trimmable&) = delete;
@@ -30,8 +30,8 @@ class Trimmable {
 // Points `slot` at the contents until this thread ends.
 void add_thread_cache(void*& slot, std::shared_ptr<void> contents, void (*empty)(void*));
 
-// This thread's own object of a type. It needs no lock, since a trim resets it only while the thread is outside the
-// gate or pauses there.
+// Returns this thread's own object of a type. The object needs no lock, since a trim resets it only while the thread is
+// outside the gate or pauses there.
 template <typename Contents>
 Contents& thread_cache() {
   thread_local void* own = nullptr;
@@ -40,7 +40,7 @@ Contents& thread_cache() {
   return *static_cast<Contents*>(own);
 }
 
-// Those of other threads stay if one of them is in a long step.
+// Other threads keep their caches if any of them is in a long step.
 void empty_thread_caches();
 
 }  // namespace ndg::core

@@ -66,7 +66,8 @@ Account& account_of(Device device) {
 
 std::atomic<int64_t> epoch = 0;
 
-// The bytes are counted before they are taken, so that threads cannot pass the cap together. Null if there is no room.
+// Returns null if there is no room. The bytes are counted before they are taken, so that threads cannot pass the cap
+// together.
 void* try_to_allocate(Device device, size_t bytes) {
   Account& account = account_of(device);
   const auto wanted = static_cast<int64_t>(bytes);

@@ -8,8 +8,8 @@
 
 namespace ndg::core {
 
-// An uninitialised block from a device's pool, aligned to 64 bytes or more. A device block may be dropped while
-// queued work still uses it, since whatever takes it next runs later on the same stream.
+// Memory owns an uninitialised block from a device's pool, aligned to 64 bytes or more. A GPU's block may be dropped
+// while queued work still uses it, since whatever takes it next runs later on the same stream.
 class Memory {
  public:
   Memory() = default;
@@ -29,11 +29,11 @@ class Memory {
 
 // Returns the host pool's unused blocks to the system.
 void trim_host_memory();
-// How many blocks this thread has asked for, from the pools or elsewhere.
+// Returns how many blocks this thread has asked for, from the pools or elsewhere.
 int64_t blocks_allocated();
 
-// Host memory for one kernel's tiles, which this thread keeps from call to call. It lasts until the next call for the
-// same use on this thread.
+// A workspace is host memory for one kernel's tiles, which this thread keeps from call to call. It is valid until this
+// thread next asks for one of the same use.
 enum class WorkspaceUse { Tiles, Panels };
 std::byte* thread_workspace(WorkspaceUse use, size_t bytes);
 

@@ -1,4 +1,4 @@
-// How much of a device's memory the engine holds, a cap on that, and what makes way under it.
+// These calls report and limit how much of a device's memory the engine holds.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace ndg::core {
 
-// In bytes. A cap of 0 is none.
+// All four are in bytes. A cap of 0 means that there is none.
 struct MemoryUse {
   int64_t cap;
   int64_t live;
@@ -17,13 +17,13 @@ struct MemoryUse {
 };
 
 MemoryUse memory_use(Device device);
-// It evicts what it can of any excess, and starts the peak afresh.
+// Evicts what it can of any excess over the new cap, and resets the peak.
 void set_memory_cap(Device device, int64_t bytes);
 void trim_memory(Device device);
-// It changes with each of those two calls, after which work that did not fit is worth trying again.
+// The epoch changes with each new cap and each trim, after which work that did not fit is worth trying again.
 int64_t memory_epoch();
 
-// "lru", "lfu" or "fewest_evictions".
+// The name is "lru", "lfu" or "fewest_evictions".
 void set_eviction_policy(Device device, std::string_view name);
 int64_t evictions_from(Device device);
 

@@ -6,7 +6,7 @@
 namespace ndg::core {
 namespace {
 
-// Eight classes to each doubling, so that changing shapes share blocks and waste an eighth at most.
+// Each doubling has eight size classes, so that changing shapes share blocks and waste at most an eighth.
 size_t size_class(size_t bytes) {
   const size_t step = std::max<size_t>(std::bit_floor(bytes) / 8, 512);
   return (bytes + step - 1) / step * step;
@@ -20,7 +20,7 @@ void* Pool::allocate(size_t bytes, size_t spare) {
     const std::scoped_lock lock(mutex_);
     const auto [first, last] = by_size_.equal_range(bytes);
     if (first != last) {
-      // The latest is the likeliest to be in a cache.
+      // The block that was freed last is the likeliest to be in a CPU cache.
       const auto entry = std::prev(last);
       void* memory = entry->second->memory;
       oldest_first_.erase(entry->second);

@@ -9,11 +9,12 @@
 
 namespace ndg::core {
 
-// Keeps freed blocks for reuse: a fresh host block costs a page fault for each page, and a fresh device block a wait.
+// A Pool is a caching allocator. It keeps freed blocks for reuse, since a fresh host block costs a page fault for each
+// page, and a fresh GPU block costs a wait.
 class Pool {
  public:
   struct Source {
-    std::function<void*(size_t)> allocate;  // Null if there is no room.
+    std::function<void*(size_t)> allocate;  // This returns null if there is no room.
     std::function<void(void*, size_t)> free;
   };
 
@@ -23,8 +24,8 @@ class Pool {
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
 
-  // Before it asks the source, it keeps at most `spare` bytes unused. Null if the source has no room, even after a
-  // trim.
+  // The pool shrinks to `spare` unused bytes before it asks the source. Returns null if the source has no room, even
+  // after a trim.
   void* allocate(size_t bytes, size_t spare = SIZE_MAX);
   void release(void* memory, size_t bytes) noexcept;
   // Gives every unused block back to the source.

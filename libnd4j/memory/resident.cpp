@@ -16,13 +16,13 @@ enum class Policy : uint8_t { LeastRecent, LeastFrequent, FewestEvictions };
 constexpr std::array<std::string_view, 3> kPolicyNames = {"lru", "lfu", "fewest_evictions"};
 
 struct ResidentList {
-  std::recursive_mutex mutex;  // What is evicted may own other residents.
+  std::recursive_mutex mutex;  // The mutex is recursive, since an evicted object may own other residents.
   std::vector<Resident*> residents;
   Policy policy = Policy::LeastRecent;
   std::atomic<int64_t> evictions = 0;
 };
 
-// They are never destroyed, since a host's other threads may drop arrays while the process exits.
+// The lists are never destroyed, since a host's other threads may drop arrays while the process exits.
 ResidentList& residents_of(Device device) {
   static auto* const lists = new std::array<ResidentList, Device::kMaxGpus + 1>;
   return (*lists)[device.index() + 1];

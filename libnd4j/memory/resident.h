@@ -1,4 +1,4 @@
-// What holds a device's memory, and can give it up when that runs short.
+// A Resident holds some of a device's memory, and can be evicted when the memory runs short.
 #pragma once
 
 #include <atomic>
@@ -10,12 +10,12 @@
 
 namespace ndg::core {
 
-// Make it its owner's last member, so that no eviction meets a half-destroyed owner.
+// Make a Resident its owner's last member, so that no eviction meets a half-destroyed owner.
 class Resident {
  public:
   enum class Kind : uint8_t {
-    Spare,     // Memory with nothing in it. It goes first, and the owner stays listed.
-    Contents,  // These go in the order of the device's policy.
+    Spare,     // Spare memory holds nothing. It is evicted first, and its owner stays listed.
+    Contents,  // Contents are evicted in the order of the device's policy.
   };
 
   // `evict` returns whether it gave anything up. It may be called on any thread that allocates, so it must not wait
@@ -29,7 +29,7 @@ class Resident {
   void leave();
   void count_use();
 
-  // False if nothing more can go.
+  // Returns false if nothing more can be evicted.
   static bool evict_one(Device device);
   static void evict_spares(Device device);
 

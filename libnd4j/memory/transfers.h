@@ -1,4 +1,4 @@
-// Copies between the host and a GPU, and the other steps of a GPU's work in which the host takes part.
+// These calls copy between the host and a GPU, and count the steps of a GPU's work in which the host takes part.
 #pragma once
 
 #include <chrono>
@@ -10,16 +10,16 @@
 
 namespace ndg::core {
 
-// The source may change as soon as it returns.
+// The source may change as soon as the call returns.
 void upload(Device gpu, void* to, const void* from, size_t bytes);
-// It waits for the GPU, and so raises any error that a kernel left.
+// A download waits for the GPU, and so raises any error that a kernel left.
 void download(Device gpu, void* to, const void* from, size_t bytes);
 
 // These two work on any device. On the CPU they are a memcpy and nothing, and on a GPU they wait for its queued work.
 void copy_to_host(Device from, void* to, const void* source, size_t bytes);
 void synchronize(Device device);
 
-// Since the process began.
+// The totals count from the start of the process.
 struct TransferTotals {
   int64_t uploads;
   int64_t uploaded_bytes;
@@ -34,7 +34,7 @@ struct Transfer {
   std::chrono::steady_clock::time_point start;
 };
 
-// While it lives, it is told of each of this thread's transfers as that ends.
+// While a TransferWatch lives, `tell` is called at the end of each of this thread's transfers.
 class TransferWatch {
  public:
   explicit TransferWatch(std::function<void(const Transfer&)> tell);
@@ -46,8 +46,9 @@ class TransferWatch {
   std::function<void(const Transfer&)> outer_;
 };
 
-// A replay of recorded launches would leave out what the host did between them: a transfer, a draw or a user's code.
+// A host step is a transfer, a random draw or a call to a user's code. A CUDA graph would leave it out, so work that
+// has one cannot be captured.
 void count_host_step();
-int64_t host_steps();  // This thread's so far.
+int64_t host_steps();  // Returns this thread's count so far.
 
 }  // namespace ndg::core

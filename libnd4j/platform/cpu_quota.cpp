@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// No limit is "max" in version 2 and -1 in version 1.
+// A group with no limit says "max" in cgroups v2, and -1 in v1.
 std::optional<int64_t> quota_of(const fs::path& group) {
   int64_t quota = 0;
   int64_t period = 0;

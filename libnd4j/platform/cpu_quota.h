@@ -5,7 +5,7 @@
 
 namespace ndg::core {
 
-// How many CPUs the process's control groups let it keep busy, rounded up. Nothing if they set no limit.
+// Returns how many CPUs the process's control groups let it keep busy, rounded up, or nothing if they set no limit.
 std::optional<int> cpu_quota(const std::filesystem::path& root = "/");
 
 }  // namespace ndg::core

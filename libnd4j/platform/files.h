@@ -16,7 +16,8 @@ struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
 
-// A file that stays readable if it is renamed, replaced or deleted. Unlike a mapping, it cannot kill the process.
+// An OpenFile stays readable if the file is renamed, replaced or deleted. Unlike a memory mapping, it cannot kill the
+// process.
 class OpenFile {
  public:
   explicit OpenFile(std::filesystem::path path);

@@ -15,7 +15,7 @@
 namespace ndg::core {
 namespace {
 
-// What read(buffer, size) gives, as the calls for extended attributes do.
+// Calls read(buffer, size) once for the size and again for the bytes, as the calls for extended attributes require.
 template <typename Read>
 std::string read_sized(const Read& read) {
   std::string bytes(std::max<ssize_t>(read(nullptr, 0), 0), '\0');
@@ -23,7 +23,7 @@ std::string read_sized(const Read& read) {
   return bytes;
 }
 
-// Access control lists are among them, and a new file may have inherited one from its folder.
+// Access control lists are extended attributes too, and a new file may have inherited one from its folder.
 bool copy_extended_attributes(int from, int to) {
   fremovexattr(to, "system.posix_acl_access");
   const std::string names = read_sized([&](char* buffer, size_t size) { return flistxattr(from, buffer, size); });
@@ -36,7 +36,7 @@ bool copy_extended_attributes(int from, int to) {
   });
 }
 
-// Whether the new file can now pass for the old one, which it cannot if that has other names.
+// Returns whether the new file can now pass for the old one, which it cannot if the old one has other hard links.
 bool make_alike(int old_file, int new_file) {
   struct stat old{};
   struct stat now{};

@@ -9,14 +9,14 @@
 
 namespace ndg::core {
 
-// What `path` names once its symbolic links are followed. It need not exist.
+// Follows the symbolic links at `path`, and returns their target, which need not exist.
 std::filesystem::path behind_links(std::filesystem::path path);
 
-// A file's next contents, which are written whole beside it and take its place only at commit(). The file keeps its
-// mode, owner, extended attributes and links. A pipe or a device is written to at once.
+// A Replacement writes a file atomically: the new contents are written whole beside the file, and replace it only at
+// commit(). The file keeps its mode, owner, extended attributes and links. A pipe or a device is written to at once.
 class Replacement {
  public:
-  // The pieces must outlive this.
+  // The pieces must outlive this object.
   Replacement(const std::filesystem::path& path, std::span<const std::string_view> pieces);
 
   void commit();
@@ -24,7 +24,7 @@ class Replacement {
  private:
   using File = std::unique_ptr<std::FILE, CloseFile>;
 
-  // A name beside the target, which is removed if it is still there at the end.
+  // A Scratch is a temporary name beside the target. Its destructor removes any file that still has the name.
   struct Scratch {
     explicit Scratch(const std::filesystem::path& target);
     ~Scratch();

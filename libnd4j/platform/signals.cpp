@@ -8,8 +8,8 @@
 
 namespace ndg::core {
 
-// As in posix_spawn, the child borrows this thread, which is suspended until that ends. It blocks every signal, since
-// Ctrl-C goes to a whole process group, and its end sends none.
+// As in posix_spawn, the child borrows this thread, which is suspended until the child ends. The child blocks every
+// signal, since Ctrl-C goes to a whole process group, and sends no SIGCHLD.
 void run_with_own_signal_handlers(void (*work)()) {
   constexpr size_t kStackBytes = 8 << 20;
   const auto stack = std::make_unique_for_overwrite<std::byte[]>(kStackBytes);  // NOLINT(modernize-avoid-c-arrays)

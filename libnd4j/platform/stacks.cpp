@@ -79,7 +79,7 @@ constexpr bool kMaySwitch = true;
 
 struct Position {
   bool is_on_second = false;
-  uintptr_t other_top = 0;  // Where the free part of the other stack starts, or 0 if no call has switched.
+  uintptr_t other_top = 0;  // The other stack is free below this address, which is 0 if no call has switched.
 };
 
 struct Bounds {

@@ -7,7 +7,7 @@
 
 namespace ndg::core {
 
-// Throws std::bad_alloc, with nothing done, if it needs a second stack and cannot have one.
+// Throws std::bad_alloc, with nothing done, if the thread needs a second stack and cannot have one.
 void on_large_stack(const std::function<void()>& action);
 void on_hosts_stack(const std::function<void()>& action);
 

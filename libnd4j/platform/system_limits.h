@@ -7,7 +7,7 @@
 
 namespace ndg::core {
 
-// The resource limits of the process, which it may change at any time.
+// The process may change these resource limits at any time.
 struct SystemLimits {
   uint64_t address_space = 0;
   uint64_t data = 0;
@@ -17,7 +17,7 @@ struct SystemLimits {
   bool operator==(const SystemLimits&) const = default;
 };
 
-// Whether a mapping of an ordinary size can be refused, because of a resource limit or strict overcommit.
+// Returns whether a mapping of an ordinary size can be refused, because of a resource limit or strict overcommit.
 bool is_memory_limited();
 bool can_map(size_t bytes);
 // Fails unless that much can be mapped, once the pool has given up its unused blocks.

@@ -33,26 +33,26 @@ constexpr int kMaxKeepers = 2;
 constexpr size_t kArenaBytes = 64 << 20;
 
 std::atomic<int> keepers = 0;
-// One thread's trial could take the room that another's has just found.
+// Without this lock, one thread's probe could take the room that another's has just found.
 std::mutex probe_mutex;
 
 struct Probe {
   int size = 0;
   SystemLimits limits{};
   Clock::time_point expiry{};
-  int ample_size = 1;  // A team of this size could start twice over. It is 1 if a thread was refused.
+  int ample_size = 1;  // A team of this size could start twice over. The size is 1 if a thread was refused.
 };
 
 struct Team {
   int size = 1;  // At least so many members exist.
   bool is_started = false;
   bool is_kept = false;
-  bool is_lost = false;  // Its members were left behind in the parent process, and libgomp would wait for them.
+  bool is_lost = false;  // The members were left behind in the parent process, and libgomp would wait for them.
   Probe probe{};
 };
 thread_local Team own;
 
-// Its destructor is called for a thread that keeps its team.
+// The key is set in each thread that keeps its team, so that the count falls when the thread ends.
 const ThreadKey keeper_key([](void*) { --keepers; });
 
 // A host may bring its own libgomp, which then serves us too. If that is too old to pause, the call reaches ours.
@@ -92,8 +92,8 @@ void settle_in(int /*member*/, int /*members*/) {
   std::ignore = std::current_exception();
 }
 
-// A team takes half of the memory that is left, at most. If a thread is refused, one with no team takes half of those
-// that started.
+// A team takes at most half of the memory that is left. If a thread is refused, a caller that has no team yet takes
+// half of the threads that did start.
 void run_probe(int size, const SystemLimits& limits) {
   const std::scoped_lock lock(probe_mutex);
   int workers = size - 1;
@@ -103,14 +103,14 @@ void run_probe(int size, const SystemLimits& limits) {
   if (1 + spare > own.size && (spare == workers || own.size == 1)) run(1 + spare, settle_in);
 }
 
-// It may be larger than `size`.
+// The result may be larger than `size`.
 int ample_size(int size) {
   const SystemLimits limits = SystemLimits::current();
   if (size > own.probe.size || limits != own.probe.limits || Clock::now() > own.probe.expiry) run_probe(size, limits);
   return !is_memory_limited() || can_map(own.probe.ample_size * stack_bytes()) ? own.probe.ample_size : 1;
 }
 
-// OpenMP's spelling of a size: a number, in kilobytes unless a letter follows.
+// OpenMP writes a size as a number, which is in kilobytes unless a letter follows.
 size_t parse_size(const char* text) {
   char* end = nullptr;
   const size_t number = std::strtoull(text, &end, 10);

@@ -1,4 +1,5 @@
-// Plain loops over the scalar primitives, which the compiler vectorises once for each of Highway's targets.
+// These kernels are plain loops over the scalar primitives, which the compiler vectorises for each of Highway's
+// targets.
 #include "loops/cpu/tile_kernels.h"
 #include "loops/dispatch.h"
 

@@ -1,3 +1,5 @@
+// The CPU runs a formula with a vectorised interpreter: this file cuts the loops into cache-sized tiles and shares them
+// between threads, and a TileMachine calls one precompiled kernel for each instruction on each tile.
 #include "loops/cpu/engine.h"
 
 #include <algorithm>
@@ -13,21 +15,21 @@ namespace {
 
 constexpr int64_t kMapTileCapacity = 512;
 constexpr int64_t kTransposedTileWidth = 32;
-// Elements times instructions. Less than this is not worth waking a thread for.
+// Work is counted as elements times instructions. Less than this is not worth waking a thread for.
 constexpr int64_t kWorkPerThread = 1 << 17;
-// Rows are cut into chunks until there are this many tasks. It is fixed, as it decides the order of additions.
+// Rows are cut into chunks until there are this many tasks. The number is fixed, as it decides the order of additions.
 constexpr int64_t kEnoughTasks = 64;
 constexpr int64_t kMinElementsPerChunk = 1 << 15;
 constexpr int64_t kBareTileCapacity = 1 << 14;
 constexpr int64_t kMinFoldedRowLength = 16;
-constexpr int64_t kMaxUnrolledTiles = 2;  // Too few to be cut into chunks, prefetched or streamed.
+constexpr int64_t kMaxUnrolledTiles = 2;  // So few tiles are never cut into chunks, prefetched or streamed.
 
 int64_t grain_for(const Program& program, int64_t elements_per_task) {
   const int64_t cost = program.uses(Domain::Random) ? 16 : std::ssize(program.instructions) + 1;
   return std::max<int64_t>(1, kWorkPerThread / cost / std::max<int64_t>(elements_per_task, 1));
 }
 
-// Some loops, of which the first is cut into pieces of `length`.
+// Pieces cuts the first of some loops into pieces of `length`.
 class Pieces {
  public:
   Pieces(std::span<const Dimension> loops, int64_t longest)
@@ -107,8 +109,8 @@ FoldDirection choose_direction(const LoopNest& nest) {
   return nest.is_faster(kept, reduced) ? FoldDirection::DownColumns : FoldDirection::AlongRows;
 }
 
-// Whether the program only folds an array that it can read in place. Its tiles then need not fit the cache, and long
-// ones keep memory busier.
+// Returns whether the program only folds an array that it can read in place. Its tiles then need not fit the cache, and
+// long ones keep memory busier.
 bool is_bare_fold(const Program& program, const LoopNest& nest, FoldDirection direction) {
   const Dimension& kept = nest.kept[0];
   const Dimension& reduced = nest.reduced[0];
@@ -156,7 +158,7 @@ class Reduction {
   }
 
  private:
-  using Partials = std::vector<Scratch>;  // For each pass.
+  using Partials = std::vector<Scratch>;  // Each pass has one array.
 
   // The loop that runs across a tile takes what it can, and the other takes what is left.
   int64_t longest_piece(FoldDirection across_if, const Dimension& other) const {
@@ -169,7 +171,7 @@ class Reduction {
     return partials.data + ((total * groups_.count() + group) * chunks_ + chunk) * group_bytes();
   }
 
-  // Into those of the first chunk.
+  // Merges every chunk's totals into those of the first chunk.
   void merge_partials(const Scratch& partials, const std::vector<TileCode::Total>& totals) const {
     for (int64_t group = 0; group < groups_.count(); ++group) {
       Offsets unused(nest_.operands.size(), 0);

@@ -1,4 +1,5 @@
-// Folding a tile into a reduction's running totals.
+// These kernels fold a tile into a reduction's running totals. A sum is a blocked summation: SIMD lanes add a short
+// stretch, the lanes are added pairwise, and the result goes into the total, which is float64 for floats.
 #include <algorithm>
 
 #include "loops/cpu/tile_kernels.h"
@@ -15,7 +16,7 @@ namespace {
 
 constexpr int64_t kParts = 4;
 constexpr int64_t kLanes = 16;
-// A lane adds in the elements' own type, so it takes only a few before it goes into the wider total.
+// A lane adds in the elements' own type, so it takes only a few of them before it goes into the wider total.
 constexpr int64_t kStretch = 16 * kLanes;
 
 template <Primitive Reduction, typename T>

@@ -4,8 +4,8 @@
 
 namespace ndg::core::cpu {
 
-// Fetches the next tile's cache lines a few at a time, between the steps of this one. Without it, memory would lie idle
-// while a tile is computed, and only one array would be read at a time.
+// A Prefetcher fetches the next tile's cache lines a few at a time, between the steps of this tile. Memory would
+// otherwise lie idle while a tile is computed, and only one array would be read at a time.
 class Prefetcher {
  public:
   // An address is an integer here, as the last tile's neighbour lies outside the array.

@@ -1,3 +1,5 @@
+// These kernels fill a tile with random numbers, by Philox4x32-10 in SIMD, and the Box-Muller transform for normal
+// ones.
 #include <algorithm>
 
 #include "loops/cpu/tile_kernels.h"
@@ -6,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "loops/cpu/random_kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-// After highway.h, which it needs.
+// This header must come after highway.h.
 #include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -28,7 +30,8 @@ HWY_INLINE Halves<D> multiply_wide(D d, hn::Vec<D> x, uint32_t factor) {
   return {hn::InterleaveOdd(d, even, odd), hn::InterleaveEven(d, even, odd)};
 }
 
-// Philox blocks for some of a tile's elements, and their four values each. Both are stored word by word.
+// A BlockBatch holds the Philox blocks for some of a tile's elements, and their four values each. Both are stored word
+// by word.
 class BlockBatch {
  public:
   static constexpr int64_t kCapacity = kTileCapacity / 4 + 64;
@@ -52,7 +55,7 @@ class BlockBatch {
     }
   }
 
-  // Box and Muller's method, as in scalar::normal.
+  // This is the Box-Muller transform, as in scalar::normal.
   void make_normal() {
     const hn::CappedTag<float, 64> d;
     const auto lanes = static_cast<int64_t>(hn::Lanes(d));
@@ -83,7 +86,7 @@ class BlockBatch {
  private:
   using Words = hn::CappedTag<uint32_t, 64>;
 
-  // scalar::philox on a vector of counters. The compiler would widen them to 64 bits, and be far slower.
+  // This is scalar::philox on a vector of counters. The compiler would widen them to 64 bits, and be far slower.
   void encrypt(int64_t first, uint64_t key) {
     const Words d;
     const auto load = [&](int word) HWY_ATTR { return hn::LoadN(d, words_[word].data() + first, count_ - first); };

@@ -5,10 +5,10 @@
 namespace ndg::core::cpu {
 namespace {
 
-// Further constants are filled in again for each tile, sooner than crowd the cache.
+// Further constants are filled in again for each tile, so that they do not crowd the cache.
 constexpr size_t kMaxResidentConstants = 12;
 
-// First gives every result a name of its own, and then maps the names onto registers.
+// The compiler first gives every result a name of its own, and then maps the names onto registers by linear scan.
 class Compiler {
  public:
   Compiler(const Program& program, const Schedule& schedule, const LoopNest& nest, FoldDirection direction)
@@ -183,7 +183,7 @@ class Compiler {
   const LoopNest& nest_;
   FoldDirection direction_;
   TileCode code_;
-  // Each instruction's current name as a value of rows, and as a value of elements.
+  // These hold each instruction's current name as a value of rows, and as a value of elements.
   std::vector<int> for_row_;
   std::vector<int> for_element_;
   std::vector<bool> is_lasting_;

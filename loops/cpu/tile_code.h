@@ -8,16 +8,16 @@
 
 namespace ndg::core::cpu {
 
-// One kernel call. A register holds one tile.
+// A Step is one kernel call. A register holds one tile.
 struct Step {
   enum class Kind : uint8_t {
-    Fill,      // With `immediate`.
-    Load,      // From `operand`.
-    Position,  // Of `operand`.
-    Spread,    // The values of rows, over their elements.
-    Compute,   // Straight into `operand`, if there is one and its layout allows.
-    Fold,      // Into the totals in `result`.
-    Store,     // To `operand`.
+    Fill,      // Fills the tile with `immediate`.
+    Load,      // Loads the tile from `operand`.
+    Position,  // Loads the positions that `operand` describes.
+    Spread,    // Broadcasts each row's value over its elements.
+    Compute,   // Writes straight into `operand`, if there is one and its layout allows.
+    Fold,      // Folds the tile into the totals in `result`.
+    Store,     // Stores the tile to `operand`.
   };
 
   Kind kind;
@@ -32,11 +32,11 @@ struct Step {
 };
 using Steps = std::vector<Step>;
 
-// A program as kernel calls on as few registers as it needs, so that they stay in the first-level cache.
+// TileCode is a program as kernel calls, on as few registers as possible so that they stay in the L1 cache.
 struct TileCode {
   struct Total {
     Step start;
-    FoldKernel merge;  // Folds a row of partial totals in.
+    FoldKernel merge;  // This folds in a row of partial totals.
   };
 
   struct PassCode {
@@ -45,7 +45,7 @@ struct TileCode {
     std::vector<Total> totals;
   };
 
-  Steps constants;  // Once for each thread.
+  Steps constants;  // These run once for each thread.
   std::vector<PassCode> passes;
   Steps row_stores;
   int registers = 0;

@@ -1,5 +1,5 @@
-// The precompiled kernels that formulas run on. Each works on one tile: a few values of a compute type, packed row
-// after row. Every lookup returns the kernel for the best instruction set of this CPU.
+// Formulas run on these precompiled kernels. Each works on one tile, which is a few values of a compute type, packed
+// row after row. Every lookup returns the kernel for the best instruction set of this CPU.
 #pragma once
 
 #include <array>
@@ -22,7 +22,7 @@ struct TileCall {
 };
 using ComputeKernel = void (*)(const TileCall&);
 
-// Where a tile's elements lie in an array.
+// A Block says where a tile's elements lie in an array.
 struct Block {
   int64_t width;
   int64_t rows;
@@ -33,7 +33,7 @@ struct Block {
 };
 using LoadKernel = void (*)(void* tile, const void* first, const Block&);
 using StoreKernel = void (*)(const void* tile, void* first, const Block&);
-// Stores whole cache lines of a compute type without fetching them first.
+// A StreamKernel writes whole cache lines of a compute type with non-temporal stores, which do not fetch them first.
 using StreamKernel = void (*)(const void* tile, void* first, const Block&, int64_t element_size);
 
 using FoldKernel = void (*)(void* totals, const void* tile, int64_t width, int64_t rows);
@@ -41,7 +41,7 @@ enum class FoldDirection { AlongRows, DownColumns };
 
 // `dtype` is the compute type of the last argument.
 ComputeKernel arithmetic_kernel(Primitive primitive, DType dtype);
-// Null where Highway offers nothing better than arithmetic_kernel does.
+// Returns null where Highway offers nothing better than arithmetic_kernel does.
 ComputeKernel vector_math_kernel(Primitive primitive, DType dtype);
 ComputeKernel random_kernel(Primitive primitive);
 ComputeKernel cast_kernel(DType from_compute_type, DType to);
@@ -49,7 +49,7 @@ ComputeKernel cast_kernel(DType from_compute_type, DType to);
 LoadKernel load_kernel(DType stored);
 StoreKernel store_kernel(DType stored);
 StreamKernel stream_kernel();
-// It loads the offsets themselves: `first` points to the first one.
+// This kernel loads the offsets themselves: `first` points to the first offset.
 LoadKernel position_kernel();
 
 // The totals have the tile's type, except that float32 is summed into float64.

@@ -8,35 +8,35 @@
 
 namespace ndg::core::cpu {
 
-// A rectangle of a loop nest.
+// A Tile is a rectangle of a loop nest.
 struct Tile {
-  Offsets offsets{};  // Of its first element.
+  Offsets offsets{};  // These are the offsets of the tile's first element.
   const Dimension* across = nullptr;
   const Dimension* down = nullptr;
   int64_t width = 0;
   int64_t rows = 0;
 };
 
-// What holds for all the tiles of one launch.
+// A Tiling has the settings that all the tiles of one launch share.
 struct Tiling {
   Tiling(const LoopNest& nest, int64_t tile_capacity, FoldDirection fold_direction, bool tiles_go_down);
 
   struct Array {
-    int number;  // Among the launch's inputs and outputs.
+    int number;  // The launch's inputs are numbered first, and then its outputs.
     int64_t element_size;
     bool holds_compute_type;
-    bool bypasses_cache;  // It is an output too large to stay there.
+    bool bypasses_cache;  // The array is an output that is too large to stay in the cache.
   };
 
   int64_t capacity;  // No tile has more elements.
   FoldDirection direction;
-  bool goes_down;  // Whether a tile's successor is usually below it, not beside it.
+  bool goes_down;  // A tile's successor is usually below it, and not beside it.
   bool prefetches;
   SmallVector<Array, 12> operands;
   StreamKernel stream = nullptr;
 };
 
-// A step, with all that depends on its tile worked out.
+// A KernelCall is a step whose addresses and sizes have been worked out for one tile.
 struct KernelCall {
   struct Address {
     static constexpr int kRegisters = -1;
@@ -54,7 +54,8 @@ struct KernelCall {
   uint64_t immediate;
 };
 
-// The calls of a whole loop, for one so small that working them out would take longer than making them.
+// A TileProgram is a loop unrolled into its kernel calls. It serves a loop so small that working the calls out would
+// take longer than making them.
 struct TileProgram {
   void run(std::byte* const* arrays, const Draw& draw) const;
 
@@ -62,10 +63,10 @@ struct TileProgram {
   int64_t register_bytes = 0;
 };
 
-// One thread's registers, and the interpreter that runs steps on them.
+// A TileMachine is one thread's registers, and the interpreter that runs steps on them.
 class TileMachine {
  public:
-  // Given a recording, it adds its calls to that and makes none.
+  // If `unrolled` is given, the machine appends its calls to that and makes none.
   TileMachine(const TileCode& code, const Tiling& tiling, std::byte* const* arrays, const Draw& draw,
               TileProgram* unrolled = nullptr);
   ~TileMachine();
@@ -74,7 +75,7 @@ class TileMachine {
 
   void run(const Step& step, const Tile& tile);
   void run(const Steps& steps, const Tile& tile);
-  // As run, for steps that sweep over arrays from tile to tile.
+  // Does what run does, and prefetches the next tile.
   void sweep(const Steps& steps, const Tile& tile);
 
   std::byte* storage(int register_number) const { return memory_ + register_number * register_bytes_; }
@@ -90,7 +91,7 @@ class TileMachine {
   TileProgram* unrolled_;
   int64_t register_bytes_;
   std::byte* memory_;
-  // Where each register's values are: in its storage, or in an array that holds them in the same form.
+  // A register's values are in its storage, or in an array that holds them in the same form.
   SmallVector<Address, 16> values_;
 };
 

@@ -1,4 +1,4 @@
-// Between arrays of any stored type and strides, and tiles.
+// These kernels load tiles from arrays of any dtype and strides, and store tiles to them.
 #include <string_view>
 
 #include "libnd4j/platform/environment.h"
@@ -19,7 +19,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <typename Stored>
 using Computed = decltype(scalar::widen(Stored{}));
 
-// Columns are contiguous in the array. Returns how many of them it has loaded, four by four.
+// Loads a tile whose columns are contiguous in the array, by 4 x 4 transposes. Returns how many columns were loaded.
 template <typename T>
 int64_t load_transposed(T* HWY_RESTRICT tile, const T* first, const Block& block) {
   const hn::FixedTag<T, 4> d;
@@ -140,8 +140,8 @@ HWY_EXPORT(find_position_kernel);
 
 namespace {
 
-// Highway gives better instruction sets lower bits. Weights are packed for one, so it is chosen once, as the library
-// loads.
+// Highway gives better instruction sets lower bits. Weights are packed for one set, so the set is chosen once, as the
+// library loads.
 [[gnu::constructor]] void limit_instruction_set() {
   const std::optional<std::string_view> limit = environment_variable("NDGRAPH_CPU_VECTORS");
   if (limit == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);

@@ -1,5 +1,6 @@
-// The common transcendental functions, in SIMD. Highway's are valid over a range; a vector with a lane outside it
-// has that lane redone by the scalar function, so no element's result depends on its neighbours.
+// These kernels compute the common transcendental functions in SIMD, by polynomial approximation. Highway's are valid
+// over a range, and a lane outside that range is redone by the scalar function, so no element's result depends on its
+// neighbours.
 #include <limits>
 
 #include "loops/cpu/erfc_fit.h"
@@ -9,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "loops/cpu/vector_math_kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-// After highway.h, which it needs.
+// This header must come after highway.h.
 #include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -26,7 +27,7 @@ HWY_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, const std::array<float, Term
   return total;
 }
 
-// Below 1, by a least-squares fit of erf(x) / x against x^2.
+// Computes erf below 1, by a least-squares fit of erf(x) / x against x^2.
 template <typename D>
 HWY_INLINE hn::Vec<D> small_erf_float32(D d, hn::Vec<D> x) {
   constexpr std::array kNear = {1.1283792F,    -0.37612629F,    0.11283626F,   -0.026855398F,
@@ -34,7 +35,7 @@ HWY_INLINE hn::Vec<D> small_erf_float32(D d, hn::Vec<D> x) {
   return hn::Mul(x, polynomial(d, hn::Mul(x, x), kNear));
 }
 
-// From 1 to 4, by a least-squares fit of log erfc(x) against x - 1.
+// From 1 to 4, this uses a least-squares fit of log erfc(x) against x - 1.
 template <typename D>
 HWY_INLINE hn::Vec<D> erf_float32(D d, hn::Vec<D> x) {
   constexpr std::array kFar = {-1.8496056F,   -2.6389627F,    -0.84316945F,  -0.041295841F,
@@ -45,7 +46,7 @@ HWY_INLINE hn::Vec<D> erf_float32(D d, hn::Vec<D> x) {
   return hn::IfThenElse(hn::Lt(hn::Abs(x), one), small_erf_float32(d, x), far);
 }
 
-// Near 0 it is 1 - erf(x), which is exactly 1 there.
+// Near 0 this uses 1 - erf(x), so that erfc(0) is exactly 1.
 template <typename D>
 HWY_INLINE hn::Vec<D> erfc_float32(D d, hn::Vec<D> x) {
   const auto two = hn::Set(d, 2.0F);

@@ -1,4 +1,5 @@
-// The GPU's own quick functions, which are good to about 1e-6. NVRTC compiles this before every kernel.
+// These are the GPU's fast approximations, which are good to about 1e-6. The JIT compiles this file before every
+// kernel.
 
 namespace ndg::core::scalar {
 

@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// An entry holds its key, a digest of its contents, and those.
+// An entry holds its key, a digest of its contents, and the contents.
 std::optional<std::string> read_entry(const fs::path& path, const std::string& key) try {
   const std::string entry = read_file(path);
   const size_t start = key.size() + digest("").size();

@@ -14,7 +14,7 @@ namespace {
 // A kernel's arguments, registers and time to compile all grow with its inputs.
 constexpr int64_t kMaxInputsPerKernel = 32;
 
-// The words of formula_kernel.cuh's Arguments.
+// This class packs the words of formula_kernel.cuh's Arguments.
 class Arguments {
  public:
   Arguments(const Program& program, const LoopNest& nest, const KernelPlan& plan, const Draw& draw,
@@ -71,7 +71,8 @@ void run_as_one_kernel(const Program& program, const Launch& launch) {
   }
 }
 
-// Runs a map of many inputs as several kernels. A value that a later one needs waits in a temporary array.
+// MapInParts runs a map of many inputs as several kernels. A value that a later kernel needs waits in a temporary
+// array.
 class MapInParts {
  public:
   MapInParts(const Program& program, const Launch& launch)
@@ -94,7 +95,7 @@ class MapInParts {
   }
 
  private:
-  // The instruction's number in the current part, to which it is added on first use.
+  // Returns the instruction's index in the current part, to which it is added on first use.
   int local(int index) {
     if (const auto known = local_.find(index); known != local_.end()) return known->second;
     Instruction instruction = program_.instructions[index];

@@ -1,5 +1,6 @@
-// What every generated kernel is built from. Before it come the scalar headers and the kernel's constants, which
-// kernel_source.cpp prints from a KernelPlan.
+// Every JIT-compiled formula kernel is built from these parts: vectorised loads and stores, a tiled transpose, and a
+// tree reduction by warp shuffles and shared memory. The scalar headers come before this file, and so do the kernel's
+// constants, which kernel_source.cpp prints from a KernelPlan.
 
 #define UNROLLED _Pragma("unroll")
 #define EACH_LANE UNROLLED for (int l = 0; l < kLanes; ++l)
@@ -10,7 +11,7 @@ struct Arguments {
   char* data[kOperands];
   struct {
     I64 size;
-    I64 trips;  // Fewer than the size on the loop that a thread's lanes lie along.
+    I64 trips;  // The loop that a thread's lanes lie along has fewer trips than its size.
     I64 stride[kOperands];
   } loop[kKeptLoops + kReducedLoops];
   I64 kept_trips;
@@ -21,14 +22,14 @@ struct Arguments {
   I64 chunks;
   union {
     I64 pass;
-    I64 teams;  // For a kernel that leaves partial sums, which has one pass.
+    I64 teams;  // A kernel that leaves partial sums has one pass, and takes this instead.
   };
   U64 parameter[kParameters + 1];
 };
 
 enum class Access { Uniform, Vector, Strided };
 
-// As it would be after a store of that type.
+// Rounds x as a store of that type would.
 template <typename Stored, typename T>
 NDG_INLINE auto rounded(T x) {
 #if __CUDA_ARCH__ >= 800
@@ -41,10 +42,10 @@ NDG_INLINE auto rounded(T x) {
   return widen(narrow<Stored>(x));
 }
 
-// A thread's place in the loops.
+// A Cursor is a thread's position in the loops.
 struct Cursor {
   Index offset[kOperands] = {};
-  int valid = kLanes;  // How many of its lanes are inside them.
+  int valid = kLanes;  // This many of the thread's lanes are inside the loops.
 
   NDG_INLINE void advance(const Arguments& a, int loop, Index steps) {
     UNROLLED for (int i = 0; i < kOperands; ++i) offset[i] += steps * Index(a.loop[loop].stride[i]);
@@ -76,7 +77,7 @@ struct Cursor {
   NDG_INLINE bool is_whole() const { return has_lane(kLanes - 1); }
 };
 
-// The element at (across, down) of this block's square of the first two loops.
+// Finds the element at (across, down) in this block's tile of the first two loops.
 NDG_INLINE Cursor cursor_in_tile(const Arguments& a, int across, int down) {
   const Unsigned columns = Unsigned(a.loop[0].trips);
   const Unsigned rows = Unsigned(a.loop[kKeptLoops > 1].trips);
@@ -94,7 +95,7 @@ struct Pack {
   Stored lane[kLanes];
 };
 
-// A built-in type of each size, which is moved by one instruction.
+// Word gives a built-in type of each size, which one instruction can move.
 template <int Bytes>
 struct Word;
 template <>
@@ -154,7 +155,7 @@ NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Curso
   EACH_LANE to[l] = I64(Unsigned(at.offset[operand])) + l * a.loop[kLaneLoop].stride[operand];
 }
 
-// For lanes whose positions are consecutive from a multiple of four, and so share their random blocks.
+// The lanes' positions must be consecutive from a multiple of four, so that they share their Philox blocks.
 template <auto ValueIn>
 NDG_INLINE void draw_lanes(F32 (&to)[kLanes], const RandomKey& key, I64 first) {
   EACH_LANE to[l] = ValueIn(random_block(key, (first >> 2) + l / 4), l % 4);
@@ -178,7 +179,7 @@ NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], cons
   }
 }
 
-// Leaves the team's total with each member. Every thread of the block must call it.
+// Leaves the team's total with each member, by a butterfly all-reduce. Every thread of the block must call this.
 template <auto Combine, typename Total>
 NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
   EACH_ROW_LANE {

@@ -15,7 +15,7 @@
 namespace ndg::core::cuda {
 namespace {
 
-// A GPU that is newer than NVRTC gets PTX for the latest one before it, which the driver then compiles.
+// A GPU that is newer than NVRTC gets PTX for the latest architecture before its own, which the driver then compiles.
 std::string target_for(int architecture) {
   const std::vector<int> known = cuda_module().architectures();
   const auto later = std::ranges::upper_bound(known, architecture);
@@ -75,7 +75,8 @@ void ParallelJit::precompile(Device device, const std::string& signature, const 
   Entry& entry = entry_for(driver, signature);
   if (entry.is_precompiling.exchange(true)) return;
   std::vector<std::future<void>>& running = current_jit->running_;
-  if (std::ssize(running) >= default_threads()) running.erase(running.begin());  // This waits for it.
+  // The future's destructor waits for the oldest compilation.
+  if (std::ssize(running) >= default_threads()) running.erase(running.begin());
   running.push_back(
       std::async(std::launch::async, [&entry, source = write_source(), architecture = driver.architecture()] {
         const std::scoped_lock lock(entry.loading);

@@ -1,4 +1,4 @@
-// Kernels are compiled by NVRTC on first use, and kept in memory and on disk.
+// This is the JIT: NVRTC compiles each kernel on first use, and the result is cached in memory and on disk.
 #pragma once
 
 #include <functional>
@@ -29,7 +29,8 @@ class Kernel {
   void* handle_;
 };
 
-// While it lives, other threads compile the kernels that this one announces. They have all ended when it has.
+// While a ParallelJit lives, other threads compile the kernels that this thread passes to precompile. Its destructor
+// waits for them.
 class ParallelJit {
  public:
   ParallelJit();
@@ -37,7 +38,7 @@ class ParallelJit {
   ParallelJit(const ParallelJit&) = delete;
   ParallelJit& operator=(const ParallelJit&) = delete;
 
-  // For a kernel that will soon be wanted. Any error is left for then.
+  // Starts to compile a kernel that will soon be wanted. Any error is raised only when the kernel is used.
   static void precompile(Device device, const std::string& signature, const WriteSource& write_source);
 
  private:
@@ -45,7 +46,7 @@ class ParallelJit {
   std::vector<std::future<void>> running_;
 };
 
-// A dtype's name in the scalar headers.
+// Returns a dtype's name in the scalar headers.
 std::string_view type_name(DType dtype);
 
 }  // namespace ndg::core::cuda

@@ -12,15 +12,15 @@ constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kWarp = 32;
 constexpr int64_t kSharedBytes = 40 << 10;
 constexpr int64_t kTripsPerMember = 4;
-constexpr int64_t kMaxResidentValues = 32;  // Of one kind, in one thread.
+constexpr int64_t kMaxResidentValues = 32;  // One thread keeps at most this many of each value in registers.
 constexpr int kValuesOfHeavyFormula = 8;
-constexpr int64_t kBlocksPerMultiprocessor = 4;  // So many fit at once, so no chunk waits for another to end.
+constexpr int64_t kBlocksPerMultiprocessor = 4;  // This many fit at once, so no chunk waits for another to end.
 
 int power_of_two_from(int64_t count, int64_t limit) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, limit))));
 }
 
-// The margin lets a thread's place pass the end of the loops.
+// The limit has a margin, since a thread's cursor may pass the end of the loops.
 bool needs_wide_index(std::span<const Dimension* const> loops, size_t operands) {
   constexpr int64_t kLimit = 1 << 30;
   int64_t count = 1;

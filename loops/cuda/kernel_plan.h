@@ -9,48 +9,48 @@ namespace ndg::core::cuda {
 
 using OutputSet = std::bitset<32>;
 
-// How a thread reaches its lanes' elements of an operand.
+// An Access says how a thread reaches its lanes' elements of an operand.
 enum class Access : uint8_t {
-  Uniform,  // They are all the same one.
-  Vector,   // They are contiguous and aligned.
+  Uniform,  // All the lanes read one element.
+  Vector,   // The elements are contiguous and aligned.
   Strided,
   Staged,  // The operand is transposed, so its tile goes through shared memory.
 };
 
-// What a kernel is specialised for, apart from its program. It holds no size or stride.
+// The JIT specialises a kernel for its program and its layout. The layout holds no size or stride.
 struct KernelLayout {
   int block = 256;
   int kept_loops = 1;
   int reduced_loops = 0;
-  int lanes = 1;      // Neighbouring elements that one thread handles,
-  int lane_loop = 0;  // along this loop,
-  int ragged = 0;     // whose size they may not divide.
+  int lanes = 1;      // One thread handles this many neighbouring elements.
+  int lane_loop = 0;  // The lanes lie along this loop.
+  int ragged = 0;     // The lanes do not divide that loop's size.
   int wide_index = 0;
-  int tile = 0;  // The side of a staged tile, if there is any.
+  int tile = 0;  // This is the side of a tile in shared memory, or 0 if there is none.
   int team_low = 1;
   int team_high = 1;
-  int items = 1;     // Trips that a thread takes at a time.
-  int resident = 0;  // Whether those cover the row, which then stays in registers from pass to pass.
+  int items = 1;     // A thread takes this many trips at a time.
+  int resident = 0;  // Those trips cover the row, which stays in registers from pass to pass.
   int chunked = 0;
-  uint32_t summed = 0;  // Outputs of which a team stores only the sum over its rows.
+  uint32_t summed = 0;  // For each output in this set, a team stores only the sum over its rows.
 
   int row_lanes() const { return lane_loop == 0 ? lanes : 1; }
   int members() const { return team_high / team_low; }
 };
 
-// How one launch is spread over threads.
+// A KernelPlan spreads one launch over the GPU's threads.
 struct KernelPlan {
-  static constexpr int64_t kMaxResidentRowLength = 8192;  // In any layout.
+  static constexpr int64_t kMaxResidentRowLength = 8192;  // A row of this length fits in registers in any layout.
 
   KernelPlan(const Program& program, LoopNest& nest, int multiprocessors, OutputSet summed = {});
 
-  // Equal for launches that can share a kernel.
+  // Launches with equal signatures can share a kernel, so this is the JIT cache's key.
   std::string signature(const Program& program) const;
 
   KernelLayout layout;
   SmallVector<Access, 12> access;
-  SmallVector<const Dimension*> loops;  // Kept, then reduced.
-  SmallVector<int64_t> trips;           // For each loop.
+  SmallVector<const Dimension*> loops;  // The kept loops come first, and then the reduced ones.
+  SmallVector<int64_t> trips;           // Each loop has one count.
   int64_t kept_trips = 1;
   int64_t reduced_trips = 1;
   int64_t blocks = 1;

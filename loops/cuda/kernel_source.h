@@ -6,7 +6,8 @@
 
 namespace ndg::core::cuda {
 
-// Prints a program as CUDA. Only numbers and the engine's own names go into it, never a user's text.
+// Prints a program as CUDA source for the JIT. Only numbers and the engine's own names go into the source, never a
+// user's text.
 std::string kernel_source(const Program& program, const LoopNest& nest, const KernelPlan& plan);
 
 }  // namespace ndg::core::cuda

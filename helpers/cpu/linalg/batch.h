@@ -1,4 +1,4 @@
-// The loop over a stack of matrices on the host.
+// A Batch runs a LAPACK routine over a stack of matrices on the CPU.
 #pragma once
 
 #include <functional>
@@ -21,7 +21,7 @@ class Batch : public ColumnMajorStack {
 
   // Calls work(index) for each matrix. Small ones are shared out between threads, and a large one gets them all.
   void for_each(const std::function<void(int64_t)>& work) const;
-  // Calls work(routines, index), with the routines of its dtype.
+  // Calls work(routines, index) for each matrix, with the routines for the batch's dtype.
   template <typename Work>
   void apply(const Work& work) const {
     for_each(

@@ -20,11 +20,11 @@ constexpr size_t kMinSpareBytes = 4 << 20;
 constexpr size_t kWorkspaceBytesPerElement = 8 * sizeof(double);
 // OpenBLAS has a table of 256 buffers, and complains when that is full.
 constexpr int kMaxBlasThreads = 120;
-// One is held for a team of one, and another is the caller's.
+// OpenBLAS holds one buffer for a team of one, and the caller needs another.
 constexpr int kMinBuffers = 2;
 
 std::shared_mutex buffers_mutex;
-int buffers_mapped = 1;  // At least so many are.
+int buffers_mapped = 1;  // At least this many buffers are mapped.
 // OpenBLAS has one set of buffers for a team, and would free some while another caller's larger team used them.
 std::mutex team_mutex;
 thread_local int leased_threads = 1;
@@ -37,7 +37,7 @@ void run_on_our_team(int /*waits*/, Controls::Job* job, int count, size_t step, 
   count > 1 ? team::run(leased_threads, std::cref(do_share)) : do_share(0, 1);
 }
 
-// OpenBLAS must hold just one, and no other thread may be in it.
+// OpenBLAS must hold just one buffer, and no other thread may be calling it.
 void map_buffers(const Controls& controls, int count) {
   if (count <= buffers_mapped) return;
   std::vector<void*> taken(count - 1);

@@ -1,4 +1,5 @@
-// Loading OpenBLAS, and giving it threads and memory. It exits or spins when it cannot get them for itself.
+// This file loads OpenBLAS, and gives it threads and memory. OpenBLAS exits or spins when it cannot get them for
+// itself.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +14,8 @@ namespace ndg::core::helpers::lapack {
 // Loads the module on first use.
 const Module& module();
 
-// The memory for the work on a batch of matrices of so many elements each. Where the process's memory is limited, it
-// is mapped beforehand for as many threads as fit, and callers take turns with it.
+// A Room reserves the memory for the work on a batch of matrices. Where the process's memory is limited, the memory is
+// mapped beforehand for as many threads as fit, and callers take turns with it.
 class Room {
  public:
   Room(int64_t elements, int64_t batch, bool needs_team);
@@ -27,7 +28,7 @@ class Room {
   int threads_;
 };
 
-// A lease of threads that OpenBLAS sees, in the calls of this thread.
+// Threads is a ThreadLease that OpenBLAS sees in this thread's calls.
 class Threads {
  public:
   explicit Threads(int64_t wanted);

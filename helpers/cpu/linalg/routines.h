@@ -1,4 +1,4 @@
-// What the LAPACK module gives: routines of LAPACKE and CBLAS, under their own names and arguments.
+// The LAPACK module exports these routines of LAPACKE and CBLAS, under their own names and arguments.
 #pragma once
 
 #include <complex>
@@ -6,7 +6,7 @@
 
 namespace ndg::core::helpers::lapack {
 
-// CBLAS's numbers.
+// The numbers are CBLAS's.
 enum Option : int { ColumnMajor = 102, Plain = 111, Transposed, Upper = 121, Lower, NonUnit = 131, Left = 141 };
 
 using Complex = std::complex<double>;
@@ -36,14 +36,14 @@ struct Routines {
   Trsm* trsm;
 };
 
-// What decides the threads and the memory that OpenBLAS uses.
+// These calls control the threads and the memory that OpenBLAS uses.
 struct Controls {
   using Job = void(int thread, void* data, int shared);
   using RunJobs = void(int waits, Job* job, int count, size_t step, void* data, int shared);
 
   void (*set_job_runner)(RunJobs*);
-  // The OpenMP count of this thread, in the runtime that OpenBLAS is bound to. If PyTorch was loaded after the engine
-  // and before the module, that is PyTorch's.
+  // These two reach this thread's OpenMP count, in the runtime that OpenBLAS is bound to. That is PyTorch's runtime if
+  // PyTorch was loaded after the engine and before the module.
   int (*threads)();
   void (*set_threads)(int);
   // A buffer is mapped when none is free, and never unmapped. OpenBLAS holds one for each thread of its latest team.

@@ -4,9 +4,9 @@
 
 namespace ndg::core::helpers::cpu {
 
-// Both views are C-contiguous.
+// Computes c = a b, where b and c are dense and C-contiguous.
 void multiply_sparse(const sparse::Compressed& a, const View& b, const View& c);
-// All three are by rows.
+// All three matrices are CSR.
 void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
                      const sparse::AllocateEntries& allocate);
 

@@ -1,4 +1,5 @@
-// Products of a sparse matrix with an array, and with another.
+// These are the CPU's sparse matmuls. SpMV and SpMM gather by rows for CSR, and scatter by columns for CSC. SpGEMM is
+// Gustavson's algorithm, with a symbolic pass that counts each row's entries and a numeric pass that fills them in.
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -28,7 +29,7 @@ void with_number(DType dtype, const Visit& visit) {
   dtype == DType::Float32 ? visit(float{}) : dtype == DType::Float64 ? visit(double{}) : visit(uint64_t{});
 }
 
-// The rows of b come in no order that the hardware could foresee, so they are asked for some entries ahead.
+// The hardware cannot foresee the order of b's rows, so they are prefetched some entries ahead.
 template <int Vectors, typename T>
 void sum_rows(const Compressed& a, int64_t row, const T* b, int64_t width, T* sums) {
   constexpr int64_t kAhead = 6;
@@ -99,7 +100,7 @@ void multiply_rows(const Compressed& a, const View& b, const View& c, int64_t be
   });
 }
 
-// Each caller owns some rows of the product, and passes over the entries of the others.
+// Each thread owns some rows of c, and skips the entries of the other rows.
 void multiply_columns(const Compressed& a, const View& b, const View& c, int64_t begin, int64_t end) {
   constexpr int64_t kColumnsBetweenPolls = 1 << 10;
   const int64_t width = b.shape[1];
@@ -132,8 +133,8 @@ void count_entries(const Compressed& a, const Compressed& b, int64_t begin, int6
   }
 }
 
-// One row of a product, by Gustavson's method. A bit marks each column that it touches, and another each word of those,
-// so that the columns come out in order with no sort. All three arrays begin and end as zeros.
+// RowSums is the dense accumulator for one row of c. A bit marks each column that the row touches, and another bit each
+// word of those, so that the columns come out in order with no sort. All three arrays begin and end as zeros.
 template <typename T>
 struct RowSums {
   // A row with many entries marks no words, and reads them all.
@@ -196,8 +197,8 @@ HWY_EXPORT(fill_entries);
 constexpr int64_t kWorkPerThread = 1 << 16;
 constexpr int64_t kWorkBetweenPolls = 1 << 22;
 
-// Shares the rows out by their entries, each of which is `work` products. make() gives a thread its function of a
-// range.
+// Shares the rows out by their entries, each of which costs `work` multiply-adds. make() gives a thread its function of
+// a range of rows.
 template <typename Make>
 void for_rows(const sparse::Compressed& a, int64_t work, const Make& make) {
   const auto row_at = [&](int64_t unit) {

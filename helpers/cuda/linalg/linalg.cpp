@@ -1,3 +1,4 @@
+// cuSOLVER and cuBLAS do the work: LU with partial pivoting, Cholesky, Householder QR, and the SVD by Jacobi's method.
 #include "helpers/cuda/linalg/linalg.h"
 
 #include <limits>
@@ -26,7 +27,7 @@ int64_t count_of(const View& matrices) {
   return count;
 }
 
-// The same matrices, as the solver takes them.
+// A Stack describes the same matrices to the solver, with the array of pointers that its batched routines take.
 class Stack : public MatrixStack {
  public:
   Stack(Device device, const ColumnMajorStack& matrices)
@@ -76,7 +77,7 @@ class Integers : public Scratch {
   Device device_;
 };
 
-// Sets each matrix's one element of `output` to the largest of write(formula, element).
+// Sets each matrix's one element of `output` to the max of write(formula, element).
 template <typename Write>
 void find_max(Device device, const View& matrices, const View& output, const Write& write) {
   Formula formula;
@@ -86,8 +87,8 @@ void find_max(Device device, const View& matrices, const View& output, const Wri
               {.device = device, .shape = matrices.shape, .inputs = {&matrices, 1}, .outputs = {&output, 1}});
 }
 
-// cuSOLVER's iterations need finite numbers whose squares are finite too. So each matrix is divided by its largest
-// magnitude, and one that is not finite is replaced by zeros.
+// cuSOLVER's iterations need finite numbers whose squares are finite too. So each matrix is divided by its max
+// magnitude, and a matrix that is not finite is replaced by zeros.
 class Normalized : public ColumnMajorStack {
  public:
   Normalized(Device device, DType element_type, const View& source)
@@ -99,7 +100,8 @@ class Normalized : public ColumnMajorStack {
              [](Formula&, const Exprs& x) { return core::select((x[1] > 0) & (x[1] < kInfinity), x[0] / x[1], 0); });
   }
 
-  // Of a factor of these matrices, for which the original ones have this one or its multiple.
+  // Turns a factor of the normalised matrices into that of the originals, and multiplies by the scale if `scales`. A
+  // matrix that was not finite gets NaN.
   void restore(const View& from, const View& to, bool scales) const {
     evaluate(device_, to, {from, scales_}, [&](Formula&, const Exprs& x) {
       return core::select(x[1] < kInfinity, scales ? x[0] * x[1] : x[0], kNan);
@@ -111,7 +113,7 @@ class Normalized : public ColumnMajorStack {
   Scratch scales_;
 };
 
-// Nothing, or the first matrix for which it does not converge.
+// Returns the first matrix for which the iteration does not converge, if there is one.
 std::optional<int64_t> try_svd(Device device, DType dtype, double tolerance, const View& a, const View& values,
                                std::span<const View> vectors) {
   const Normalized work(device, dtype, a);
@@ -180,7 +182,7 @@ void factor_cholesky(Device device, const View& a, const View& lower) {
 
 void solve(Device device, const View& a, const View& b, bool transposes, const View& x) {
   if (a.count() == 0) return;
-  // A matrix in C order is already its own transpose in the libraries'.
+  // A matrix in C order is already its own transpose in column-major order.
   const ColumnMajorStack factors(device, compute_type(x.dtype), transposed(a));
   const ColumnMajorStack sides(device, factors.dtype, b);
   const Integers pivots(device, {count_of(a), factors.rows()});

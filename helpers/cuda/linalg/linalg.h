@@ -1,4 +1,4 @@
-// The GPU's forms of helpers/linalg.h. The host waits for those that can fail, to learn whether they have.
+// These are the GPU's forms of helpers/linalg.h. The host waits for those that can fail, to learn whether they have.
 #pragma once
 
 #include <span>

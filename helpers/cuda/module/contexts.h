@@ -1,5 +1,5 @@
-// The driver's calls for contexts, which the runtime lacks or gives side effects. They are looked up through the
-// runtime, since the module must load where there is no driver.
+// The CUDA runtime lacks these calls for contexts, or gives them side effects, so they come from the driver. They are
+// looked up through the runtime, since the module must load where there is no driver.
 #pragma once
 
 #include <cuda.h>

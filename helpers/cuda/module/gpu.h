@@ -1,5 +1,5 @@
-// One GPU, behind the CUDA runtime, cuBLASLt and cuDNN. Its main stream is the legacy default one, which is also
-// PyTorch's default.
+// This class drives one GPU through the CUDA runtime, cuBLASLt and cuDNN. Its main stream is the legacy default stream,
+// which is also PyTorch's default.
 #pragma once
 
 #include <cublasLt.h>
@@ -25,8 +25,8 @@ class ConvolutionEngine;
 
 class Gpu final : public Libraries {
  public:
-  // Makes this GPU's context the thread's, and then restores the host's, which may be none. cudaSetDevice would create
-  // one on the GPU that it goes back to.
+  // While a Current lives, this GPU's context is the thread's. It then restores the host's, which may be none.
+  // cudaSetDevice would create a context on the GPU that it goes back to.
   class Current {
    public:
     explicit Current(const Gpu& gpu);
@@ -35,7 +35,7 @@ class Gpu final : public Libraries {
     Current& operator=(const Current&) = delete;
 
    private:
-    std::optional<CUcontext> hosts_context_;  // If it is another.
+    std::optional<CUcontext> hosts_context_;  // This is unset if the host's context is ours.
   };
 
   explicit Gpu(int number);
@@ -62,16 +62,17 @@ class Gpu final : public Libraries {
   bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                 const Allocator& workspace) override;
 
-  // Where this thread's launches go.
+  // Returns the stream to which this thread's launches go.
   static cudaStream_t stream();
 
  private:
   class SideStream;
 
-  // For calls that a destructor makes. Most can fail only when the context is already lost, or the process is ending.
+  // Runs calls for a destructor, which cannot throw. Most of them fail only when the context is already lost, or the
+  // process is ending.
   bool succeeds(const std::function<void()>& calls) const noexcept;
 
-  // Pinned memory, through which an upload goes so that the host need not wait for earlier work.
+  // An upload is staged in pinned memory, so that the host need not wait for earlier work.
   struct StagingBlock {
     void* memory = nullptr;
     cudaEvent_t copied = nullptr;
@@ -84,7 +85,8 @@ class Gpu final : public Libraries {
   int multiprocessors_ = 0;
   CUcontext context_ = nullptr;
 
-  // Ordering all streams would spoil a capture, so it waits for ours. A signal handler may do it inside one.
+  // Ordering all streams would spoil the capture of a CUDA graph, so it waits for ours to end. The mutex is recursive,
+  // since a signal handler may order the streams during a capture.
   std::recursive_mutex capture_mutex_;
   cudaEvent_t ordering_ = nullptr;
 
@@ -97,7 +99,7 @@ class Gpu final : public Libraries {
   std::atomic<int> runs_beside_ = 0;
   std::atomic<std::thread::id> latest_runner_;
 
-  // Handles are made on first use, as each takes tens of milliseconds. A choice of algorithm takes up to that too.
+  // Handles are made on first use, and choices of algorithm are cached, as each can take tens of milliseconds.
   std::mutex cublas_mutex_;
   cublasLtHandle_t cublas_ = nullptr;
   std::map<std::vector<int64_t>, std::optional<cublasLtMatmulHeuristicResult_t>> product_algorithms_;
@@ -106,7 +108,8 @@ class Gpu final : public Libraries {
   std::map<std::vector<Shape>, std::shared_ptr<const ConvolutionEngine>> convolution_engines_;
 };
 
-// The first that works of a library's `count` suggestions, or the fastest if there is a tuner. It has been run.
+// Runs one of a library's `count` algorithms, and returns its index. That is the first that works, or the fastest if
+// there is a tuner.
 std::optional<size_t> choose_algorithm(const Tuner& tuner, const std::string& problem, size_t count,
                                        const std::function<bool(size_t)>& run);
 

@@ -1,4 +1,4 @@
-// The CUDA module's entry point, and its compiler.
+// This file has the CUDA module's entry point, and its JIT compiler, NVRTC.
 #include <nvrtc.h>
 
 #include <mutex>
@@ -28,7 +28,7 @@ std::string read_output(nvrtcProgram program, nvrtcResult (*query_size)(nvrtcPro
 }
 
 // During a process's first compilation, NVRTC has handlers on SIGINT and SIGTERM that exit, so a host would get no
-// chance to save its work. An empty program takes that turn, where the host's signals do not go.
+// chance to save its work. So an empty program is compiled first, out of reach of the host's signals.
 void compile_nothing() {
   // NVRTC's cache is the driver's, which would take the other process id for a fork and refuse all later work.
   const char* const option = "--no-cache";

@@ -4,7 +4,7 @@
 
 namespace ndg::core::helpers::cuda {
 
-// Owns a handle that a C library makes and destroys.
+// This class owns a handle that a C library makes and destroys.
 template <typename Handle, auto Destroy>
 class Owned {
  public:

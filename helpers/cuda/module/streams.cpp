@@ -1,4 +1,4 @@
-// The order of a GPU's work: transfers, waits, recordings, and the streams of concurrent runs.
+// This file orders a GPU's work: transfers, waits, the capture of CUDA graphs, and the streams of concurrent runs.
 #include <cstring>
 
 #include "helpers/cuda/module/contexts.h"
@@ -12,9 +12,10 @@ constexpr size_t kStagingBytes = 2 << 20;
 
 thread_local cudaStream_t side_stream = nullptr;
 
-// Such a call would not be in its place among recorded launches. A signal handler can make one.
+// Work on the main stream would be out of order with the side stream's launches. A signal handler can start such work.
 void expect_main_stream() {
-  if (side_stream != nullptr) fail(Status::DeviceError, "the host cannot use the GPU while a run is being recorded");
+  if (side_stream != nullptr)
+    fail(Status::DeviceError, "cannot use the GPU while this thread captures a CUDA graph or runs on a side stream");
 }
 
 class Graph final : public CudaGraph {
@@ -35,14 +36,14 @@ class Graph final : public CudaGraph {
 
 }  // namespace
 
-// Takes this thread's launches while it lives. The main stream neither waits for it nor is waited for.
+// A SideStream takes this thread's launches while it lives. It and the main stream do not wait for each other.
 class Gpu::SideStream {
  public:
   explicit SideStream(Gpu& gpu) : gpu_(gpu) {
     expect_main_stream();
     const std::scoped_lock lock(gpu.streams_mutex_);
     if (gpu.idle_streams_.empty()) {
-      gpu.idle_streams_.reserve(gpu.idle_streams_.capacity() + 1);  // So that giving it back cannot fail.
+      gpu.idle_streams_.reserve(gpu.idle_streams_.capacity() + 1);  // Giving the stream back then cannot fail.
       check(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking));
     } else {
       side_stream = gpu.idle_streams_.back();
@@ -117,7 +118,7 @@ bool Gpu::order_after_all() noexcept {
   });
 }
 
-// Another library's wait for the whole GPU, on any thread, spoils a recording, and then makes launches fail.
+// If another library waits for the whole GPU, on any thread, that spoils the capture and makes later launches fail.
 std::unique_ptr<CudaGraph> Gpu::capture(const std::function<void()>& launch) {
   const Current current(*this);
   const SideStream side(*this);

@@ -1,4 +1,5 @@
-// cuSPARSE's products. They are in a module that is loaded on first use, as the library is large.
+// These are cuSPARSE's SpMV, SpMM and SpGEMM. They are in a module that is loaded on first use, as the library is
+// large.
 #pragma once
 
 #include "helpers/cuda/library_module.h"
@@ -6,13 +7,13 @@
 
 namespace ndg::core::helpers::cuda {
 
-// Both views are C-contiguous.
+// Computes c = a b, where b and c are dense and C-contiguous.
 void multiply_sparse(Device device, const sparse::Compressed& a, const View& b, const View& c);
-// All three are by rows. It runs out of memory if there are too many terms to hold at once.
+// All three matrices are CSR. The call runs out of memory if there are too many terms to hold at once.
 void multiply_sparse(Device device, const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
                      const sparse::AllocateEntries& allocate);
 
-// The same, on the thread's GPU and its main stream.
+// The module does the same two on the thread's GPU and its main stream.
 class SparseLibrary {
  public:
   virtual ~SparseLibrary() = default;

@@ -1,3 +1,4 @@
+// This module links OpenBLAS, and exports its LAPACK routines as one table.
 #include "helpers/cpu/linalg/routines.h"
 #include "libnd4j/platform/openmp.h"
 
@@ -26,8 +27,8 @@ void goto_set_num_threads(int);
 void* blas_memory_alloc(int);
 void blas_memory_free(void*);
 
-// These two stand in for OpenBLAS's own. As it loads, it would map a buffer for every CPU of the machine, and exit if
-// it could not. And LAPACKE would print each failure that it also returns.
+// These two replace OpenBLAS's own functions. As it loads, OpenBLAS would map a buffer for every CPU of the machine,
+// and exit if it could not. LAPACKE would print each failure that it also returns.
 [[gnu::visibility("default")]] int openblas_omp_num_threads_env() { return 1; }
 [[gnu::visibility("default")]] void LAPACKE_xerbla(const char* /*routine*/, int /*status*/) {}
 }

@@ -1,3 +1,4 @@
+// This module calls cuSOLVER, or cuBLAS where that has a batched routine for small matrices.
 #include <cublas_v2.h>
 #include <cusolverDn.h>
 

@@ -1,3 +1,4 @@
+// This module calls cuSPARSE's generic SpMV, SpMM and SpGEMM.
 #include <cusparse.h>
 
 #include "helpers/cuda/module/owned.h"
