@@ -1,14 +1,13 @@
 #include "libnd4j/turn.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core {
 namespace {
@@ -22,7 +21,7 @@ struct Taken {
 std::mutex mutex;
 std::atomic<int> turns_ended = 0;
 
-// It is never destroyed, since a host's other threads may be at work while the process exits.
+// The list is never destroyed, since a host's other threads may be at work while the process exits.
 std::vector<Taken>& taken() {
   static auto* const all = new std::vector<Taken>;
   return *all;
@@ -33,11 +32,11 @@ auto find_taken(const void* subject, size_t key) {
 }
 
 [[gnu::constructor]] void prepare_for_fork() {
-  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                 [] {
-                   std::erase_if(taken(), [](const Taken& each) { return each.holder != std::this_thread::get_id(); });
-                   mutex.unlock();
-                 });
+  const auto keep_own_turns = [] {
+    std::erase_if(taken(), [](const Taken& each) { return each.holder != std::this_thread::get_id(); });
+    mutex.unlock();
+  };
+  on_fork({.before = [] { mutex.lock(); }, .in_parent = [] { mutex.unlock(); }, .in_child = keep_own_turns});
 }
 
 }  // namespace

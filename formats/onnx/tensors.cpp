@@ -6,6 +6,7 @@
 
 #include "formats/raw_array.h"
 #include "libnd4j/array/file_table.h"
+#include "libnd4j/platform/paths.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -20,18 +21,16 @@ bool is_within(const fs::path& file, const fs::path& folder) {
 // cache, the folder of the file that it links to counts too.
 fs::path find_external(std::string_view location, const fs::path& model) {
   check_file(!model.empty(), "its data is in the file {:?}, so the model must be loaded by its path", location);
-  std::error_code error;
-  const std::array folders = {fs::canonical(fs::absolute(model, error).parent_path(), error),
-                              fs::canonical(model, error).parent_path()};
+  const std::array folders = {real_path(absolute_path(model).parent_path()), real_path(model).parent_path()};
   const fs::path relative = fs::path(location).lexically_normal();
   const auto refuse = [&] { fail(Status::BadFile, "its data file {:?} lies outside the model's folder", location); };
   if (relative.is_absolute() || is_within(relative, "..") || location.find('\0') != std::string_view::npos) refuse();
   for (const fs::path& folder : folders) {
-    const fs::path file = fs::canonical(folder / relative, error);
-    if (error || folder.empty()) continue;
+    const fs::path file = real_path(folder / relative);
+    if (file.empty() || folder.empty()) continue;
     if (std::ranges::none_of(folders, [&](const fs::path& each) { return !each.empty() && is_within(file, each); }))
       refuse();
-    check_file(fs::is_regular_file(file, error), "its data file {:?} is not a regular file", location);
+    check_file(regular_file_size(file).has_value(), "its data file {:?} is not a regular file", location);
     return file;
   }
   fail(Status::BadFile, "its data file {:?} is not in {}", location, folders[0].string());
@@ -60,8 +59,7 @@ NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& s
   // Some writers leave it out, and some give 0 for that.
   const int64_t length = number("length", 0);
   check_file(length == 0 || length == bytes, "{}{} needs {} bytes, and its length is {}", dtype, shape, bytes, length);
-  std::error_code error;
-  const uintmax_t size = fs::file_size(file, error);
+  const uintmax_t size = regular_file_size(file).value_or(0);
   check_file(std::cmp_less_equal(checked_add(offset, bytes), size), "{} is truncated: it ends before byte {}",
              file.string(), offset + bytes);
   check_file((model.bytes_read[file] += bytes) <= kSharedBytes + kSharedFileSizes * size,
@@ -93,20 +91,16 @@ NDArray from_list(std::span<const T> list, DType dtype, const Shape& shape) {
 }  // namespace
 
 DType dtype_of(int64_t number) {
-  using enum DType;
-  constexpr std::array kDTypes = {Float32, UInt8, Int8,    UInt16,  Int16,  Int32, Int64,
-                                  Utf8,    Bool,  Float16, Float64, UInt32, UInt64};
+  if (const std::optional<DType> dtype = find_dtype(&DTypeInfo::onnx_code, number)) return *dtype;
+  // These are ONNX's names for its later type numbers, for the error.
   constexpr int64_t kFirstOther = 14;
   constexpr std::array<std::string_view, 15> kOthers = {
       "complex64",  "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
       "float8e5m2", "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",
       "float8e8m0", "uint2",          "int2",     "float6e2m3",   "float6e3m2"};
-  if (number >= 1 && number < kFirstOther) return kDTypes.at(number - 1);
-  if (number < 1 || number >= kFirstOther + std::ssize(kOthers))
+  if (number < kFirstOther || number >= kFirstOther + std::ssize(kOthers))
     fail(Status::Unsupported, "the type number {}", number);
-  const std::string_view name = kOthers.at(number - kFirstOther);
-  if (name == "bfloat16") return BFloat16;
-  fail(Status::Unsupported, "the type {}", name);
+  fail(Status::Unsupported, "the type {}", kOthers.at(number - kFirstOther));
 }
 
 void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
@@ -142,14 +136,13 @@ NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_ta
     check_file(std::ssize(raw) <= bytes, "{}{} needs {} bytes, and there are {}", dtype, shape, bytes, raw.size());
     return array_from_bytes(raw, std::endian::little, dtype, shape, all_axes(std::ssize(shape)));
   }
-  switch (dtype) {
-    case DType::Float32: return from_list(each(ndg_onnx_Tensor_floats, tensor), dtype, shape);
-    case DType::Float64: return from_list(each(ndg_onnx_Tensor_doubles, tensor), dtype, shape);
-    case DType::Int64: return from_list(each(ndg_onnx_Tensor_int64s, tensor), dtype, shape);
-    case DType::UInt32:
-    case DType::UInt64: return from_list(each(ndg_onnx_Tensor_uint64s, tensor), dtype, shape);
-    default: return from_list(each(ndg_onnx_Tensor_int32s, tensor), dtype, shape);
-  }
+  if (dtype == DType::Float32) return from_list(each(ndg_onnx_Tensor_floats, tensor), dtype, shape);
+  if (dtype == DType::Float64) return from_list(each(ndg_onnx_Tensor_doubles, tensor), dtype, shape);
+  if (dtype == DType::Int64) return from_list(each(ndg_onnx_Tensor_int64s, tensor), dtype, shape);
+  if (dtype == DType::UInt32 || dtype == DType::UInt64)
+    return from_list(each(ndg_onnx_Tensor_uint64s, tensor), dtype, shape);
+  // ONNX keeps int32 and every narrower type in this field.
+  return from_list(each(ndg_onnx_Tensor_int32s, tensor), dtype, shape);
 }
 
 }  // namespace ndg::core::onnx

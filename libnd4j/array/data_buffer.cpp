@@ -3,8 +3,8 @@
 #include "libnd4j/array/file_table.h"
 #include "libnd4j/array/sharing.h"
 #include "libnd4j/error.h"
+#include "libnd4j/gate.h"
 #include "libnd4j/memory/transfers.h"
-#include "libnd4j/platform/gate.h"
 #include "libnd4j/warnings.h"
 
 namespace ndg::core {
@@ -58,9 +58,9 @@ const std::byte* DataBuffer::shared_memory() const {
   return shared_on_->is_cuda() ? gpu_side_.data : host_side_.data;
 }
 
-void DataBuffer::set_lazy_contents(std::function<void(std::byte*)> recipe) {
+void DataBuffer::set_lazy_contents(std::function<void(std::byte*)> make_contents) {
   const std::scoped_lock lock(mutex_);
-  make_contents_ = std::move(recipe);
+  make_contents_ = std::move(make_contents);
 }
 
 void DataBuffer::set_table(std::shared_ptr<FileTable> table) {
@@ -76,7 +76,7 @@ void DataBuffer::drop() {
   resident_.leave();
 }
 
-// Only what the host lacks is written back.
+// The contents are downloaded only if the host has no current copy.
 bool DataBuffer::evict() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || pins_ > 0 || shared_on_ == gpu_) return false;

@@ -1,18 +1,17 @@
 #include "libnd4j/memory/caches.h"
 
-#include <pthread.h>
-
 #include <list>
 #include <mutex>
 #include <new>
 #include <vector>
 
-#include "libnd4j/platform/gate.h"
+#include "libnd4j/gate.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core {
 namespace {
 
-constexpr auto kPatienceOfATrim = std::chrono::milliseconds(100);
+constexpr auto kTrimTimeout = std::chrono::milliseconds(100);
 
 struct ThreadCache {
   const void* thread;
@@ -22,20 +21,17 @@ struct ThreadCache {
 };
 
 struct Caches {
-  std::recursive_mutex shared_mutex;  // What is emptied may own other caches.
+  std::recursive_mutex shared_mutex;  // The mutex is recursive, since a cache's items may own other caches.
   std::vector<Trimmable*> shared;
   std::mutex threads_mutex;
   std::list<ThreadCache> of_threads;
 };
 
-// They are never destroyed, since a host's other threads may be at work while the process exits.
+// The lists are never destroyed, since a host's other threads may be at work while the process exits.
 Caches& caches() {
   static auto* const all = new Caches;
   return *all;
 }
-
-// Its value tells the threads apart. A thread's id would not, since a forked child gives its parent's out again.
-pthread_key_t thread_key;
 
 void end_thread(void* thread) {
   const Unpaused unpaused;
@@ -46,11 +42,13 @@ void end_thread(void* thread) {
   });
 }
 
+// The key's value tells the threads apart. A thread's id would not, since a forked child reuses its parent's ids.
+const ThreadKey thread_key(end_thread);
+
 // A thread ends outside the gate, and frees its caches' memory as it does.
-[[gnu::constructor]] void prepare_for_threads() {
-  pthread_key_create(&thread_key, end_thread);
+[[gnu::constructor]] void prepare_for_fork() {
   const auto unlock = [] { caches().threads_mutex.unlock(); };
-  pthread_atfork([] { caches().threads_mutex.lock(); }, unlock, unlock);
+  on_fork({.before = [] { caches().threads_mutex.lock(); }, .in_parent = unlock, .in_child = unlock});
 }
 
 }  // namespace
@@ -58,19 +56,19 @@ void end_thread(void* thread) {
 Trimmable::Trimmable(std::optional<Device> device, std::function<void()> empty)
     : device_(device), empty_(std::move(empty)) {
   const std::scoped_lock lock(caches().shared_mutex);
-  place_ = caches().shared.size();
+  index_ = caches().shared.size();
   caches().shared.push_back(this);
 }
 
 Trimmable::~Trimmable() {
   const std::scoped_lock lock(caches().shared_mutex);
   std::vector<Trimmable*>& all = caches().shared;
-  all.back()->place_ = place_;
-  all[place_] = all.back();
+  all.back()->index_ = index_;
+  all[index_] = all.back();
   all.pop_back();
 }
 
-// It goes from the last to the first, so that those that leave the list meanwhile cannot make it miss one.
+// The loop runs backwards, so that a cache which leaves the list meanwhile cannot make it miss another.
 void Trimmable::empty_all(Device device) {
   const std::scoped_lock lock(caches().shared_mutex);
   const std::vector<Trimmable*>& all = caches().shared;
@@ -81,20 +79,20 @@ void Trimmable::empty_all(Device device) {
 }
 
 void add_thread_cache(void*& slot, std::shared_ptr<void> contents, void (*empty)(void*)) {
-  const void* const known = pthread_getspecific(thread_key);
+  const void* const known = thread_key.get();
   const void* const thread = known != nullptr ? known : contents.get();
   std::list<ThreadCache> added{{thread, &slot, std::move(contents), empty}};
-  if (pthread_setspecific(thread_key, thread) != 0) throw std::bad_alloc();
+  if (!thread_key.set(thread)) throw std::bad_alloc();
   slot = added.front().contents.get();
   const std::scoped_lock lock(caches().threads_mutex);
   caches().of_threads.splice(caches().of_threads.end(), added);
 }
 
 void empty_thread_caches() {
-  const ShutGate gate(kPatienceOfATrim);
+  const ShutGate gate(kTrimTimeout);
   const std::scoped_lock lock(caches().threads_mutex);
   for (const ThreadCache& each : caches().of_threads) {
-    if (gate.is_alone() || each.thread == pthread_getspecific(thread_key)) each.empty(each.contents.get());
+    if (gate.is_alone() || each.thread == thread_key.get()) each.empty(each.contents.get());
   }
 }
 

@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#include "libnd4j/platform/thread_hooks.h"
+
 // Calls function(context, left_at) with the stack pointer at `top`. Its frame tells the unwinder where the first stack
 // is, so exceptions pass through it. swapcontext would cost a system call each way.
 extern "C" void ndgraph_call_on_stack(const void* context, void (*function)(const void*, uintptr_t), uintptr_t top);
@@ -66,7 +68,7 @@ namespace ndg::core {
 namespace {
 
 constexpr size_t kStackBytes = 8 << 20;
-constexpr size_t kGuardBytes = 256 << 10;
+constexpr size_t kProtectedBytes = 256 << 10;
 constexpr size_t kEnoughBytes = 4 << 20;
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -77,7 +79,7 @@ constexpr bool kMaySwitch = true;
 
 struct Position {
   bool is_on_second = false;
-  uintptr_t other_top = 0;  // Where the free part of the other stack starts, or 0 if no call has switched.
+  uintptr_t other_top = 0;  // The other stack is free below this address, which is 0 if no call has switched.
 };
 
 struct Bounds {
@@ -107,16 +109,15 @@ bool hosts_stack_is_large() {
 
 void unmap_stack(void* stack) { munmap(stack, kStackBytes); }
 
-// Unlike a thread_local's destructor, a key's is called again if another one makes a call after it.
-pthread_key_t stack_key;
-[[gnu::constructor]] void make_stack_key() { pthread_key_create(&stack_key, unmap_stack); }
+// A thread_local would not do, since another destructor may call the engine after this one has run.
+const ThreadKey stack_key(unmap_stack);
 
 uintptr_t top_of_second_stack() {
-  void* stack = pthread_getspecific(stack_key);
+  void* stack = stack_key.get();
   if (stack == nullptr) {
     stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (stack == MAP_FAILED) throw std::bad_alloc();
-    if (mprotect(stack, kGuardBytes, PROT_NONE) != 0 || pthread_setspecific(stack_key, stack) != 0) {
+    if (mprotect(stack, kProtectedBytes, PROT_NONE) != 0 || !stack_key.set(stack)) {
       unmap_stack(stack);
       throw std::bad_alloc();
     }

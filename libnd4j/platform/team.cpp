@@ -18,13 +18,14 @@
 #include <vector>
 
 #include "libnd4j/platform/system_limits.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core::team {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kLifeOfATrial = std::chrono::seconds(1);
+constexpr auto kProbeLifetime = std::chrono::seconds(1);
 // libgomp keeps a team for every thread that ever started one. So only the first few callers keep theirs, and the
 // others disband theirs at the end of each run.
 constexpr int kMaxKeepers = 2;
@@ -32,27 +33,27 @@ constexpr int kMaxKeepers = 2;
 constexpr size_t kArenaBytes = 64 << 20;
 
 std::atomic<int> keepers = 0;
-// One thread's trial could take the room that another's has just found.
-std::mutex trial_mutex;
+// Without this lock, one thread's probe could take the room that another's has just found.
+std::mutex probe_mutex;
 
-struct Trial {
+struct Probe {
   int size = 0;
   SystemLimits limits{};
   Clock::time_point expiry{};
-  int ample_size = 1;  // A team of this size could start twice over. It is 1 if a thread was refused.
+  int ample_size = 1;  // A team of this size could start twice over. The size is 1 if a thread was refused.
 };
 
 struct Team {
   int size = 1;  // At least so many members exist.
   bool is_started = false;
   bool is_kept = false;
-  bool is_lost = false;  // Its members were left behind in the parent process, and libgomp would wait for them.
-  Trial trial{};
+  bool is_lost = false;  // The members were left behind in the parent process, and libgomp would wait for them.
+  Probe probe{};
 };
 thread_local Team own;
 
-// Its destructor is called for a thread that keeps its team.
-pthread_key_t keeper_key;
+// The key is set in each thread that keeps its team, so that the count falls when the thread ends.
+const ThreadKey keeper_key([](void*) { --keepers; });
 
 // A host may bring its own libgomp, which then serves us too. If that is too old to pause, the call reaches ours.
 bool can_disband() {
@@ -75,15 +76,14 @@ bool disband() {
 
 // The forking thread may have a team that we never used, since PyTorch can share the runtime.
 [[gnu::constructor]] void prepare_for_fork() {
-  pthread_key_create(&keeper_key, [](void*) { --keepers; });
   can_disband();
   thread_local bool was_disbanded = false;
-  pthread_atfork([] { was_disbanded = disband(); }, nullptr,
-                 [] {
-                   keepers = own.is_kept ? 1 : 0;
-                   own.is_lost = !was_disbanded;
-                   own.trial = {};
-                 });
+  const auto reset_in_child = [] {
+    keepers = own.is_kept ? 1 : 0;
+    own.is_lost = !was_disbanded;
+    own.probe = {};
+  };
+  on_fork({.before = [] { was_disbanded = disband(); }, .in_child = reset_in_child});
 }
 
 // A thread's variables are allocated when it first uses them, and the loader aborts if memory has run out by then.
@@ -92,25 +92,25 @@ void settle_in(int /*member*/, int /*members*/) {
   std::ignore = std::current_exception();
 }
 
-// A team takes half of the memory that is left, at most. If a thread is refused, one with no team takes half of those
-// that started.
-void hold_trial(int size, const SystemLimits& limits) {
-  const std::scoped_lock lock(trial_mutex);
+// A team takes at most half of the memory that is left. If a thread is refused, a caller that has no team yet takes
+// half of the threads that did start.
+void run_probe(int size, const SystemLimits& limits) {
+  const std::scoped_lock lock(probe_mutex);
   int workers = size - 1;
   while (workers > 0 && is_memory_limited() && !can_map(2 * (workers * (stack_bytes() + kArenaBytes)))) workers /= 2;
   const int spare = count_startable_threads(2 * workers, stack_bytes()) / 2;
-  own.trial = {size, limits, Clock::now() + kLifeOfATrial, spare == workers ? 1 + workers : 1};
+  own.probe = {size, limits, Clock::now() + kProbeLifetime, spare == workers ? 1 + workers : 1};
   if (1 + spare > own.size && (spare == workers || own.size == 1)) run(1 + spare, settle_in);
 }
 
-// It may be larger than `size`.
+// The result may be larger than `size`.
 int ample_size(int size) {
   const SystemLimits limits = SystemLimits::current();
-  if (size > own.trial.size || limits != own.trial.limits || Clock::now() > own.trial.expiry) hold_trial(size, limits);
-  return !is_memory_limited() || can_map(own.trial.ample_size * stack_bytes()) ? own.trial.ample_size : 1;
+  if (size > own.probe.size || limits != own.probe.limits || Clock::now() > own.probe.expiry) run_probe(size, limits);
+  return !is_memory_limited() || can_map(own.probe.ample_size * stack_bytes()) ? own.probe.ample_size : 1;
 }
 
-// OpenMP's spelling of a size: a number, in kilobytes unless a letter follows.
+// OpenMP writes a size as a number, which is in kilobytes unless a letter follows.
 size_t parse_size(const char* text) {
   char* end = nullptr;
   const size_t number = std::strtoull(text, &end, 10);
@@ -150,7 +150,7 @@ void take_back() {
 
 void end_run() {
   if (!own.is_started || own.is_kept) return;
-  own.is_kept = ++keepers <= kMaxKeepers && pthread_setspecific(keeper_key, &own) == 0;
+  own.is_kept = ++keepers <= kMaxKeepers && keeper_key.set(&own);
   if (own.is_kept) return;
   --keepers;
   disband();

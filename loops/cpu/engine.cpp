@@ -1,3 +1,5 @@
+// The CPU runs a formula with a vectorised interpreter: this file cuts the loops into cache-sized tiles and shares them
+// between threads, and a TileMachine calls one precompiled kernel for each instruction on each tile.
 #include "loops/cpu/engine.h"
 
 #include <algorithm>
@@ -13,21 +15,21 @@ namespace {
 
 constexpr int64_t kMapTileCapacity = 512;
 constexpr int64_t kTransposedTileWidth = 32;
-// Elements times instructions. Less than this is not worth waking a thread for.
+// Work is counted as elements times instructions. Less than this is not worth waking a thread for.
 constexpr int64_t kWorkPerThread = 1 << 17;
-// Rows are cut into chunks until there are this many tasks. It is fixed, as it decides the order of additions.
+// Rows are cut into chunks until there are this many tasks. The number is fixed, as it decides the order of additions.
 constexpr int64_t kEnoughTasks = 64;
 constexpr int64_t kMinElementsPerChunk = 1 << 15;
 constexpr int64_t kBareTileCapacity = 1 << 14;
 constexpr int64_t kMinFoldedRowLength = 16;
-constexpr int64_t kMaxRecordedTiles = 2;  // Too few to be cut into chunks, prefetched or streamed.
+constexpr int64_t kMaxUnrolledTiles = 2;  // So few tiles are never cut into chunks, prefetched or streamed.
 
 int64_t grain_for(const Program& program, int64_t elements_per_task) {
   const int64_t cost = program.uses(Domain::Random) ? 16 : std::ssize(program.instructions) + 1;
   return std::max<int64_t>(1, kWorkPerThread / cost / std::max<int64_t>(elements_per_task, 1));
 }
 
-// Some loops, of which the first is cut into pieces of `length`.
+// Pieces cuts the first of some loops into pieces of `length`.
 class Pieces {
  public:
   Pieces(std::span<const Dimension> loops, int64_t longest)
@@ -72,10 +74,10 @@ class Map {
 
   int64_t tiles() const { return columns_.count() * rows_.count(); }
 
-  void run(std::byte* const* arrays, const Draw& draw, TileProgram* recording = nullptr) const {
+  void run(std::byte* const* arrays, const Draw& draw, TileProgram* unrolled = nullptr) const {
     const int64_t across = columns_.count();
-    parallel_for(tiles(), recording != nullptr ? kMaxRecordedTiles : grain_, [&](int64_t begin, int64_t end) {
-      TileMachine machine(code_, tiling_, arrays, draw, recording);
+    parallel_for(tiles(), unrolled != nullptr ? kMaxUnrolledTiles : grain_, [&](int64_t begin, int64_t end) {
+      TileMachine machine(code_, tiling_, arrays, draw, unrolled);
       Tile tile{.across = columns_.loop(), .down = rows_.loop()};
       for (int64_t number = begin; number < end; ++number) {
         const int64_t stack = number / stacked_;
@@ -107,8 +109,8 @@ FoldDirection choose_direction(const LoopNest& nest) {
   return nest.is_faster(kept, reduced) ? FoldDirection::DownColumns : FoldDirection::AlongRows;
 }
 
-// Whether the program only folds an array that it can read in place. Its tiles then need not fit the cache, and long
-// ones keep memory busier.
+// Returns whether the program only folds an array that it can read in place. Its tiles then need not fit the cache, and
+// long ones keep memory busier.
 bool is_bare_fold(const Program& program, const LoopNest& nest, FoldDirection direction) {
   const Dimension& kept = nest.kept[0];
   const Dimension& reduced = nest.reduced[0];
@@ -141,9 +143,9 @@ class Reduction {
 
   int64_t tiles() const { return groups_.count() * std::max<int64_t>(sweeps_.count(), 1); }
 
-  void run(std::byte* const* arrays, const Draw& draw, TileProgram* recording = nullptr) const {
+  void run(std::byte* const* arrays, const Draw& draw, TileProgram* unrolled = nullptr) const {
     const size_t last = code_.passes.size() - 1;
-    if (chunks_ == 1) return run_tasks(arrays, draw, {}, 0, last, recording);
+    if (chunks_ == 1) return run_tasks(arrays, draw, {}, 0, last, unrolled);
     Partials partials;
     for (const TileCode::PassCode& pass : code_.passes) {
       partials.emplace_back(Device::cpu(), DType::UInt8,
@@ -156,7 +158,7 @@ class Reduction {
   }
 
  private:
-  using Partials = std::vector<Scratch>;  // For each pass.
+  using Partials = std::vector<Scratch>;  // Each pass has one array.
 
   // The loop that runs across a tile takes what it can, and the other takes what is left.
   int64_t longest_piece(FoldDirection across_if, const Dimension& other) const {
@@ -169,7 +171,7 @@ class Reduction {
     return partials.data + ((total * groups_.count() + group) * chunks_ + chunk) * group_bytes();
   }
 
-  // Into those of the first chunk.
+  // Merges every chunk's totals into those of the first chunk.
   void merge_partials(const Scratch& partials, const std::vector<TileCode::Total>& totals) const {
     for (int64_t group = 0; group < groups_.count(); ++group) {
       Offsets unused(nest_.operands.size(), 0);
@@ -183,11 +185,11 @@ class Reduction {
 
   // Sweeps the passes from `first` to `last`. Those before them have left partial totals.
   void run_tasks(std::byte* const* arrays, const Draw& draw, const Partials& partials, size_t first, size_t last,
-                 TileProgram* recording = nullptr) const {
+                 TileProgram* unrolled = nullptr) const {
     const int64_t chunks = code_.passes[first].element_steps.empty() ? 1 : chunks_;
-    parallel_for(groups_.count() * chunks, recording != nullptr ? kMaxRecordedTiles : grain_,
+    parallel_for(groups_.count() * chunks, unrolled != nullptr ? kMaxUnrolledTiles : grain_,
                  [&](int64_t begin, int64_t end) {
-                   TileMachine machine(code_, tiling_, arrays, draw, recording);
+                   TileMachine machine(code_, tiling_, arrays, draw, unrolled);
                    const HeldLimits limits = held_limits();
                    for (int64_t task = begin; task < end; ++task) {
                      run_task(machine, limits, partials, task % groups_.count(), task / groups_.count(), first, last);
@@ -244,10 +246,10 @@ class Reduction {
 template <typename Loop>
 std::function<void(std::byte* const*)> prepared(const Program& program, const Launch& launch) {
   const auto loop = std::make_shared<const Loop>(program, launch);
-  if (loop->tiles() > kMaxRecordedTiles) return [loop](std::byte* const* arrays) { loop->run(arrays, {}); };
-  TileProgram recording;
-  loop->run(nullptr, {}, &recording);
-  return [recording](std::byte* const* arrays) { recording.run(arrays, {}); };
+  if (loop->tiles() > kMaxUnrolledTiles) return [loop](std::byte* const* arrays) { loop->run(arrays, {}); };
+  TileProgram unrolled;
+  loop->run(nullptr, {}, &unrolled);
+  return [unrolled](std::byte* const* arrays) { unrolled.run(arrays, {}); };
 }
 
 }  // namespace

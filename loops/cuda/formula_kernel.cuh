@@ -1,5 +1,6 @@
-// What every generated kernel is built from. Before it come the scalar headers and the kernel's constants, which
-// kernel_source.cpp prints from a KernelPlan.
+// Every JIT-compiled formula kernel is built from these parts: vectorised loads and stores, a tiled transpose, and a
+// tree reduction by warp shuffles and shared memory. The scalar headers come before this file, and so do the kernel's
+// constants, which kernel_source.cpp prints from a KernelPlan.
 
 #define UNROLLED _Pragma("unroll")
 #define EACH_LANE UNROLLED for (int l = 0; l < kLanes; ++l)
@@ -10,7 +11,7 @@ struct Arguments {
   char* data[kOperands];
   struct {
     I64 size;
-    I64 trips;  // Fewer than the size on the loop that a thread's lanes lie along.
+    I64 trips;  // The loop that a thread's lanes lie along has fewer trips than its size.
     I64 stride[kOperands];
   } loop[kKeptLoops + kReducedLoops];
   I64 kept_trips;
@@ -21,14 +22,14 @@ struct Arguments {
   I64 chunks;
   union {
     I64 pass;
-    I64 teams;  // For a kernel that leaves partial sums, which has one pass.
+    I64 teams;  // A kernel that leaves partial sums has one pass, and takes this instead.
   };
   U64 parameter[kParameters + 1];
 };
 
 enum class Access { Uniform, Vector, Strided };
 
-// As it would be after a store of that type.
+// Rounds x as a store of that type would.
 template <typename Stored, typename T>
 NDG_INLINE auto rounded(T x) {
 #if __CUDA_ARCH__ >= 800
@@ -41,34 +42,34 @@ NDG_INLINE auto rounded(T x) {
   return widen(narrow<Stored>(x));
 }
 
-// A thread's place in the loops.
-struct Place {
+// A Cursor is a thread's position in the loops.
+struct Cursor {
   Index offset[kOperands] = {};
-  int valid = kLanes;  // How many of its lanes are inside them.
+  int valid = kLanes;  // This many of the thread's lanes are inside the loops.
 
   NDG_INLINE void advance(const Arguments& a, int loop, Index steps) {
     UNROLLED for (int i = 0; i < kOperands; ++i) offset[i] += steps * Index(a.loop[loop].stride[i]);
   }
 
   template <int First, int End>
-  NDG_INLINE Place seek(const Arguments& a, Unsigned trip, bool inside = true) const {
-    Place place = *this;
+  NDG_INLINE Cursor seek(const Arguments& a, Unsigned trip, bool inside = true) const {
+    Cursor cursor = *this;
     UNROLLED for (int loop = First; loop < End; ++loop) {
       const auto trips = Unsigned(a.loop[loop].trips);
       const Index steps = Index(loop + 1 == End ? trip : trip % trips) * (loop == kLaneLoop ? kLanes : 1);
       trip /= trips;
-      place.advance(a, loop, steps);
-      if (kRagged && loop == kLaneLoop) place.valid = minimum<Index>(place.valid, Index(a.loop[loop].size) - steps);
+      cursor.advance(a, loop, steps);
+      if (kRagged && loop == kLaneLoop) cursor.valid = minimum<Index>(cursor.valid, Index(a.loop[loop].size) - steps);
     }
-    if (!inside) place.valid = 0;
-    return place;
+    if (!inside) cursor.valid = 0;
+    return cursor;
   }
 
-  NDG_INLINE Place seek_kept(const Arguments& a, Unsigned trip) const {
+  NDG_INLINE Cursor seek_kept(const Arguments& a, Unsigned trip) const {
     return seek<0, kKeptLoops>(a, trip, trip < Unsigned(a.kept_trips));
   }
 
-  NDG_INLINE Place seek_reduced(const Arguments& a, Unsigned trip) const {
+  NDG_INLINE Cursor seek_reduced(const Arguments& a, Unsigned trip) const {
     return seek<kKeptLoops, kKeptLoops + kReducedLoops>(a, trip, trip < Unsigned(a.reduced_trips));
   }
 
@@ -76,17 +77,17 @@ struct Place {
   NDG_INLINE bool is_whole() const { return has_lane(kLanes - 1); }
 };
 
-// The element at (across, down) of this block's square of the first two loops.
-NDG_INLINE Place place_in_tile(const Arguments& a, int across, int down) {
+// Finds the element at (across, down) in this block's tile of the first two loops.
+NDG_INLINE Cursor cursor_in_tile(const Arguments& a, int across, int down) {
   const Unsigned columns = Unsigned(a.loop[0].trips);
   const Unsigned rows = Unsigned(a.loop[kKeptLoops > 1].trips);
   const Index x = blockIdx.x % columns * kTile + across;
   const Index y = blockIdx.x / columns % rows * kTile + down;
   const bool inside = x < Index(a.loop[0].size) && y < Index(a.loop[kKeptLoops > 1].size);
-  Place place = Place().seek<2, kKeptLoops>(a, blockIdx.x / columns / rows, inside);
-  place.advance(a, 0, x);
-  place.advance(a, kKeptLoops > 1, y);
-  return place;
+  Cursor cursor = Cursor().seek<2, kKeptLoops>(a, blockIdx.x / columns / rows, inside);
+  cursor.advance(a, 0, x);
+  cursor.advance(a, kKeptLoops > 1, y);
+  return cursor;
 }
 
 template <typename Stored>
@@ -94,7 +95,7 @@ struct Pack {
   Stored lane[kLanes];
 };
 
-// A built-in type of each size, which is moved by one instruction.
+// Word gives a built-in type of each size, which one instruction can move.
 template <int Bytes>
 struct Word;
 template <>
@@ -119,7 +120,7 @@ struct Word<16> {
 };
 
 template <Access How, typename Stored, typename T>
-NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Place& at, int operand) {
+NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Cursor& at, int operand) {
   const Stored* from = reinterpret_cast<const Stored*>(a.data[operand]) + at.offset[operand];
   if constexpr (How == Access::Vector) {
     if (!kRagged || at.is_whole()) {
@@ -134,7 +135,7 @@ NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Place& at, int o
 }
 
 template <Access How, typename Stored, typename T, int Lanes>
-NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Place& at, int operand) {
+NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Cursor& at, int operand) {
   Stored* to = reinterpret_cast<Stored*>(a.data[operand]) + at.offset[operand];
   if constexpr (How == Access::Vector && Lanes == kLanes) {
     if (at.is_whole()) {
@@ -150,11 +151,11 @@ NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Place& a
   }
 }
 
-NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Place& at, int operand) {
+NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Cursor& at, int operand) {
   EACH_LANE to[l] = I64(Unsigned(at.offset[operand])) + l * a.loop[kLaneLoop].stride[operand];
 }
 
-// For lanes whose positions are consecutive from a multiple of four, and so share their random blocks.
+// The lanes' positions must be consecutive from a multiple of four, so that they share their Philox blocks.
 template <auto ValueIn>
 NDG_INLINE void draw_lanes(F32 (&to)[kLanes], const RandomKey& key, I64 first) {
   EACH_LANE to[l] = ValueIn(random_block(key, (first >> 2) + l / 4), l % 4);
@@ -168,7 +169,7 @@ NDG_INLINE Unsigned team_number() {
 }
 
 template <auto Combine, auto CombineLanes, typename Total, typename T>
-NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], const Place& at) {
+NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], const Cursor& at) {
   if constexpr (kRowLanes == kLanes) {
     EACH_LANE if (at.has_lane(l)) totals[l] = Combine(totals[l], Total(values[l]));
   } else {
@@ -178,7 +179,7 @@ NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], cons
   }
 }
 
-// Leaves the team's total with each member. Every thread of the block must call it.
+// Leaves the team's total with each member, by a butterfly all-reduce. Every thread of the block must call this.
 template <auto Combine, typename Total>
 NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
   EACH_ROW_LANE {
@@ -214,13 +215,13 @@ NDG_INLINE Total& partial_total(const Arguments& a, int reduction, I64 chunk, in
 }
 
 template <typename Total>
-NDG_INLINE void save_partial(const Total (&totals)[kRowLanes], const Arguments& a, const Place& row, int reduction) {
+NDG_INLINE void save_partial(const Total (&totals)[kRowLanes], const Arguments& a, const Cursor& row, int reduction) {
   if (team_member() != 0 || !row.has_lane(0)) return;
   EACH_ROW_LANE partial_total<Total>(a, reduction, blockIdx.y, l) = totals[l];
 }
 
 template <auto Combine, typename Total>
-NDG_INLINE void fold_partials(Total (&totals)[kRowLanes], const Arguments& a, const Place& row, int reduction) {
+NDG_INLINE void fold_partials(Total (&totals)[kRowLanes], const Arguments& a, const Cursor& row, int reduction) {
   for (I64 chunk = team_member(); row.has_lane(0) && chunk < a.chunks; chunk += kMembers) {
     EACH_ROW_LANE totals[l] = Combine(totals[l], partial_total<Total>(a, reduction, chunk, l));
   }

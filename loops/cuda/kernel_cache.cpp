@@ -15,7 +15,7 @@
 namespace ndg::core::cuda {
 namespace {
 
-// A GPU that is newer than NVRTC gets PTX for the latest one before it, which the driver then compiles.
+// A GPU that is newer than NVRTC gets PTX for the latest architecture before its own, which the driver then compiles.
 std::string target_for(int architecture) {
   const std::vector<int> known = cuda_module().architectures();
   const auto later = std::ranges::upper_bound(known, architecture);
@@ -50,7 +50,7 @@ Entry& entry_for(const CudaDriver& driver, const std::string& signature) {
   return (*entries)[&driver][signature];
 }
 
-thread_local ParallelJit* compiling_ahead = nullptr;
+thread_local ParallelJit* current_jit = nullptr;
 
 }  // namespace
 
@@ -66,16 +66,17 @@ Kernel::Kernel(Device device, const std::string& signature, const WriteSource& w
   handle_ = entry.handle;
 }
 
-ParallelJit::ParallelJit() : outer_(std::exchange(compiling_ahead, this)) {}
-ParallelJit::~ParallelJit() { compiling_ahead = outer_; }
+ParallelJit::ParallelJit() : outer_(std::exchange(current_jit, this)) {}
+ParallelJit::~ParallelJit() { current_jit = outer_; }
 
 void ParallelJit::precompile(Device device, const std::string& signature, const WriteSource& write_source) {
-  if (compiling_ahead == nullptr) return;
+  if (current_jit == nullptr) return;
   const CudaDriver& driver = cuda_driver(device);
   Entry& entry = entry_for(driver, signature);
   if (entry.is_precompiling.exchange(true)) return;
-  std::vector<std::future<void>>& running = compiling_ahead->running_;
-  if (std::ssize(running) >= default_threads()) running.erase(running.begin());  // This waits for it.
+  std::vector<std::future<void>>& running = current_jit->running_;
+  // The future's destructor waits for the oldest compilation.
+  if (std::ssize(running) >= default_threads()) running.erase(running.begin());
   running.push_back(
       std::async(std::launch::async, [&entry, source = write_source(), architecture = driver.architecture()] {
         const std::scoped_lock lock(entry.loading);
@@ -84,22 +85,8 @@ void ParallelJit::precompile(Device device, const std::string& signature, const 
 }
 
 std::string_view type_name(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return "Bool";
-    case DType::Int8: return "I8";
-    case DType::Int16: return "I16";
-    case DType::Int32: return "I32";
-    case DType::Int64: return "I64";
-    case DType::UInt8: return "U8";
-    case DType::UInt16: return "U16";
-    case DType::UInt32: return "U32";
-    case DType::UInt64: return "U64";
-    case DType::Float16: return "F16";
-    case DType::BFloat16: return "BF16";
-    case DType::Float32: return "F32";
-    case DType::Float64: return "F64";
-    default: fail(Status::Unsupported, "{} arrays cannot be used on CUDA", dtype);
-  }
+  if (dtype == DType::Utf8) fail(Status::Unsupported, "{} arrays cannot be used on CUDA", dtype);
+  return info_of(dtype).scalar_name;
 }
 
 }  // namespace ndg::core::cuda

@@ -4,10 +4,10 @@
 
 namespace ndg::core::helpers::cpu {
 
-// Both views are C-contiguous.
-void multiply_sparse(const sparse::Compressed& a, const View& b, const View& product);
-// All three are by rows.
-void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& product,
+// Computes c = a b, where b and c are dense and C-contiguous.
+void multiply_sparse(const sparse::Compressed& a, const View& b, const View& c);
+// All three matrices are CSR.
+void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
                      const sparse::AllocateEntries& allocate);
 
 }  // namespace ndg::core::helpers::cpu

@@ -1,4 +1,5 @@
-// Products of a sparse matrix with an array, and with another.
+// These are the CPU's sparse matmuls. SpMV and SpMM gather by rows for CSR, and scatter by columns for CSC. SpGEMM is
+// Gustavson's algorithm, with a symbolic pass that counts each row's entries and a numeric pass that fills them in.
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -28,7 +29,7 @@ void with_number(DType dtype, const Visit& visit) {
   dtype == DType::Float32 ? visit(float{}) : dtype == DType::Float64 ? visit(double{}) : visit(uint64_t{});
 }
 
-// The rows of b come in no order that the hardware could foresee, so they are asked for some entries ahead.
+// The hardware cannot foresee the order of b's rows, so they are prefetched some entries ahead.
 template <int Vectors, typename T>
 void sum_rows(const Compressed& a, int64_t row, const T* b, int64_t width, T* sums) {
   constexpr int64_t kAhead = 6;
@@ -91,20 +92,20 @@ void multiply_vector(const Compressed& a, const T* b, T* sums, int64_t begin, in
   }
 }
 
-void multiply_rows(const Compressed& a, const View& b, const View& product, int64_t begin, int64_t end) {
+void multiply_rows(const Compressed& a, const View& b, const View& c, int64_t begin, int64_t end) {
   const int64_t width = b.shape[1];
   with_number(a.dtype, [&]<typename T>(T) {
-    if (width == 1) return multiply_vector(a, b.as<T>(), product.as<T>(), begin, end);
-    for (int64_t row = begin; row < end; ++row) multiply_row(a, row, b.as<T>(), width, product.as<T>() + row * width);
+    if (width == 1) return multiply_vector(a, b.as<T>(), c.as<T>(), begin, end);
+    for (int64_t row = begin; row < end; ++row) multiply_row(a, row, b.as<T>(), width, c.as<T>() + row * width);
   });
 }
 
-// Each caller owns some rows of the product, and passes over the entries of the others.
-void multiply_columns(const Compressed& a, const View& b, const View& product, int64_t begin, int64_t end) {
+// Each thread owns some rows of c, and skips the entries of the other rows.
+void multiply_columns(const Compressed& a, const View& b, const View& c, int64_t begin, int64_t end) {
   constexpr int64_t kColumnsBetweenPolls = 1 << 10;
   const int64_t width = b.shape[1];
   with_number(a.dtype, [&]<typename T>(T) {
-    std::fill(product.as<T>() + begin * width, product.as<T>() + end * width, 0);
+    std::fill(c.as<T>() + begin * width, c.as<T>() + end * width, 0);
     for (int64_t column = 0; column < a.columns; ++column) {
       if (column % kColumnsBetweenPolls == 0) held_limits().check();
       const T* __restrict source = b.as<T>() + column * width;
@@ -112,7 +113,7 @@ void multiply_columns(const Compressed& a, const View& b, const View& product, i
       const int32_t* row = a.indices + a.offsets[column];
       for (row = begin > 0 ? std::lower_bound(row, last, begin) : row; row < last && *row < end; ++row) {
         const T factor = reinterpret_cast<const T*>(a.values)[row - a.indices];
-        T* __restrict sums = product.as<T>() + *row * width;
+        T* __restrict sums = c.as<T>() + *row * width;
         if (width == 1) *sums += factor * *source;
         for (int64_t i = 0; width > 1 && i < width; ++i) sums[i] += factor * source[i];
       }
@@ -132,8 +133,8 @@ void count_entries(const Compressed& a, const Compressed& b, int64_t begin, int6
   }
 }
 
-// One row of a product, by Gustavson's method. A bit marks each column that it touches, and another each word of those,
-// so that the columns come out in order with no sort. All three arrays begin and end as zeros.
+// RowSums is the dense accumulator for one row of c. A bit marks each column that the row touches, and another bit each
+// word of those, so that the columns come out in order with no sort. All three arrays begin and end as zeros.
 template <typename T>
 struct RowSums {
   // A row with many entries marks no words, and reads them all.
@@ -164,18 +165,18 @@ struct RowSums {
 };
 
 // The other two arrays follow the words in memory.
-void fill_entries(const Compressed& a, const Compressed& b, const Compressed& product, int64_t begin, int64_t end,
+void fill_entries(const Compressed& a, const Compressed& b, const Compressed& c, int64_t begin, int64_t end,
                   std::span<uint64_t> words) {
   uint64_t* columns = words.data() + words.size();
   with_number(a.dtype, [&]<typename T>(T) {
     const RowSums<T> totals{words, columns, reinterpret_cast<T*>(columns + 64 * words.size())};
     for (int64_t row = begin; row < end; ++row) {
-      const int64_t start = product.offsets[row];
-      const bool is_full = product.offsets[row + 1] - start > b.columns / 32;
-      if (product.offsets[row + 1] == start) continue;
+      const int64_t start = c.offsets[row];
+      const bool is_full = c.offsets[row + 1] - start > b.columns / 32;
+      if (c.offsets[row + 1] == start) continue;
       for (int64_t entry = a.offsets[row]; entry < a.offsets[row + 1]; ++entry)
         totals.add(reinterpret_cast<const T*>(a.values)[entry], b, a.indices[entry], is_full);
-      totals.move_to(product.indices + start, reinterpret_cast<T*>(product.values) + start, is_full);
+      totals.move_to(c.indices + start, reinterpret_cast<T*>(c.values) + start, is_full);
     }
   });
 }
@@ -196,8 +197,8 @@ HWY_EXPORT(fill_entries);
 constexpr int64_t kWorkPerThread = 1 << 16;
 constexpr int64_t kWorkBetweenPolls = 1 << 22;
 
-// Shares the rows out by their entries, each of which is `work` products. make() gives a thread its function of a
-// range.
+// Shares the rows out by their entries, each of which costs `work` multiply-adds. make() gives a thread its function of
+// a range of rows.
 template <typename Make>
 void for_rows(const sparse::Compressed& a, int64_t work, const Make& make) {
   const auto row_at = [&](int64_t unit) {
@@ -215,34 +216,34 @@ void for_rows(const sparse::Compressed& a, int64_t work, const Make& make) {
 
 }  // namespace
 
-void multiply_sparse(const sparse::Compressed& a, const View& b, const View& product) {
+void multiply_sparse(const sparse::Compressed& a, const View& b, const View& c) {
   const int64_t width = b.shape[1];
   if (!a.by_columns) {
     return for_rows(a, ceil_divide(width, 4), [&] {
-      return [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_rows)(a, b, product, begin, end); };
+      return [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_rows)(a, b, c, begin, end); };
     });
   }
   const int64_t work_per_thread = std::max(kWorkPerThread, a.columns * 8);
   const int64_t threads = std::max<int64_t>(a.entries * ceil_divide(width, 4) / work_per_thread, 1);
   parallel_for(a.rows, ceil_divide(a.rows, threads),
-               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_columns)(a, b, product, begin, end); });
+               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_columns)(a, b, c, begin, end); });
 }
 
-void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& product,
+void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
                      const sparse::AllocateEntries& allocate) {
   const int64_t work = 4 * ceil_divide(b.entries, b.rows);
   for_rows(a, work, [&] {
     return [&, latest_row = std::make_shared<int32_t[]>(b.columns, -1)](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(count_entries)(a, b, begin, end, latest_row.get(), product.offsets + 1);
+      HWY_DYNAMIC_DISPATCH(count_entries)(a, b, begin, end, latest_row.get(), c.offsets + 1);
     };
   });
-  product.offsets[0] = 0;
-  allocate(product, std::accumulate(product.offsets, product.offsets + a.rows + 1, int64_t{0}));
-  std::partial_sum(product.offsets, product.offsets + a.rows + 1, product.offsets);
+  c.offsets[0] = 0;
+  allocate(c, std::accumulate(c.offsets, c.offsets + a.rows + 1, int64_t{0}));
+  std::partial_sum(c.offsets, c.offsets + a.rows + 1, c.offsets);
   const int64_t groups = ceil_divide(b.columns, 4096);
   for_rows(a, work, [&] {
     return [&, zeros = std::make_shared<uint64_t[]>(65 * groups + b.columns)](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(fill_entries)(a, b, product, begin, end, std::span(zeros.get(), groups));
+      HWY_DYNAMIC_DISPATCH(fill_entries)(a, b, c, begin, end, std::span(zeros.get(), groups));
     };
   });
 }

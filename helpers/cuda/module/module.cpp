@@ -1,4 +1,4 @@
-// The CUDA module's entry point, and its compiler.
+// This file has the CUDA module's entry point, and its JIT compiler, NVRTC.
 #include <nvrtc.h>
 
 #include <mutex>
@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "helpers/cuda/module/gpu.h"
-#include "helpers/cuda/module/signals.h"
 #include "libnd4j/error.h"
+#include "libnd4j/platform/signals.h"
 
 namespace ndg::core::helpers::cuda {
 namespace {
@@ -18,17 +18,17 @@ void check(nvrtcResult status) {
 
 void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 
-std::string read_product(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgram, size_t*),
-                         nvrtcResult (*read)(nvrtcProgram, char*)) {
+std::string read_output(nvrtcProgram program, nvrtcResult (*query_size)(nvrtcProgram, size_t*),
+                        nvrtcResult (*read)(nvrtcProgram, char*)) {
   size_t size = 0;
-  check(measure(program, &size));
+  check(query_size(program, &size));
   std::string bytes(size, '\0');
   if (size > 0) check(read(program, bytes.data()));
   return bytes;
 }
 
 // During a process's first compilation, NVRTC has handlers on SIGINT and SIGTERM that exit, so a host would get no
-// chance to save its work. An empty program takes that turn, where the host's signals do not go.
+// chance to save its work. So an empty program is compiled first, out of reach of the host's signals.
 void compile_nothing() {
   // NVRTC's cache is the driver's, which would take the other process id for a fork and refuse all later work.
   const char* const option = "--no-cache";
@@ -82,10 +82,10 @@ class Module final : public CudaModule {
     for (const std::string& option : options) words.push_back(option.c_str());
     if (nvrtcCompileProgram(program, static_cast<int>(words.size()), words.data()) != NVRTC_SUCCESS) {
       fail(Status::DeviceError, "NVRTC could not compile a kernel: {}",
-           read_product(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
+           read_output(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
     }
-    std::string cubin = read_product(program, nvrtcGetCUBINSize, nvrtcGetCUBIN);
-    return cubin.empty() ? read_product(program, nvrtcGetPTXSize, nvrtcGetPTX) : cubin;
+    std::string cubin = read_output(program, nvrtcGetCUBINSize, nvrtcGetCUBIN);
+    return cubin.empty() ? read_output(program, nvrtcGetPTXSize, nvrtcGetPTX) : cubin;
   }
 
   CudaDriver* open(int gpu) override { return new Gpu(gpu); }

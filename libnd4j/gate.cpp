@@ -1,6 +1,4 @@
-#include "libnd4j/platform/gate.h"
-
-#include <pthread.h>
+#include "libnd4j/gate.h"
 
 #include <algorithm>
 #include <array>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include "libnd4j/platform/stacks.h"
+#include "libnd4j/platform/thread_hooks.h"
 
 namespace ndg::core {
 namespace {
@@ -18,9 +17,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // A thread that is stuck, as in reading a pipe, must not stop its process from ever forking.
-constexpr auto kPatienceOfAFork = 60s;
+constexpr auto kForkTimeout = 60s;
 
-// The threads inside are counted in several places, so that they do not contend for one cache line.
+// The count of the threads inside is sharded, so that they do not contend for one cache line.
 struct alignas(64) Counter {
   std::atomic<int> inside = 0;
 };
@@ -67,11 +66,11 @@ struct Caller {
     std::ignore = std::current_exception();
   }
 
-  bool shut(std::chrono::milliseconds patience) {
+  bool shut(std::chrono::milliseconds timeout) {
     if (times_shut++ > 0) return false;
     if (is_inside) --counter->inside;
     while (is_shut.exchange(1) != 0) is_shut.wait(1);
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
     while (std::ranges::any_of(counters, [](const Counter& each) { return each.inside != 0; })) {
       if (std::chrono::steady_clock::now() > deadline) return false;
       std::this_thread::sleep_for(50us);
@@ -88,7 +87,7 @@ struct Caller {
 };
 thread_local Caller caller;
 
-// Takes the thread to one side of the gate, and back again.
+// A Crossing takes the thread to one side of the gate, and its destructor takes the thread back.
 class Crossing {
  public:
   explicit Crossing(bool inward) : own_(caller), is_needed_(own_.is_inside != inward) { cross(); }
@@ -142,16 +141,16 @@ Unpaused::~Unpaused() {
   caller.free_dropped();
 }
 
-ShutGate::ShutGate(std::chrono::milliseconds patience) : is_alone_(caller.shut(patience)) {}
+ShutGate::ShutGate(std::chrono::milliseconds timeout) : is_alone_(caller.shut(timeout)) {}
 
 ShutGate::~ShutGate() { caller.open(); }
 
 void shut_gate_first_at_fork() {
-  pthread_atfork([] { caller.shut(kPatienceOfAFork); }, [] { caller.open(); },
-                 [] {
-                   for (Counter& counter : counters) counter.inside = 0;
-                   caller.open();
-                 });
+  const auto open_in_child = [] {
+    for (Counter& counter : counters) counter.inside = 0;
+    caller.open();
+  };
+  on_fork({.before = [] { caller.shut(kForkTimeout); }, .in_parent = [] { caller.open(); }, .in_child = open_in_child});
 }
 
 }  // namespace ndg::core
