@@ -7,8 +7,8 @@ from types import ModuleType
 from . import _native, ops, training
 from ._array import NDArray, asarray, load_array, save_array
 from ._builder import Builder, Symbol, vjp
-from ._calls import execute
 from ._custom import ArrayType, check_op, kernel, load_plugin, op
+from ._execute import execute
 from ._graph import Graph, Step, ValueInfo, load
 from ._limit import Limit
 from ._memory import MemoryUse, memory_use, set_eviction_policy, set_memory_cap, trim_memory

@@ -1,24 +1,27 @@
 """The array class, and its exchange with NumPy and DLPack."""
 
+import functools
 import math
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
-from . import _native, _scipy
+from . import _calls, _native, _scipy
 from ._checks import checked_device, checked_path, checked_text
-from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
+from ._conversion import DLPACK_CPU, DLPACK_CUDA, DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT, from_sparse_parts, to_native
+from ._dtypes import BFLOAT16, UTF8, dtype_number, numpy_dtype
 from ._native import Error
+from ._op_functions import Function, make_function
+from ._operands import ArrayBase
 from ._operators import Operators
-from ._sequences import as_numpy
 
-DLPACK_CPU = 1
-DLPACK_CUDA = 2
-DLPACK_DEFAULT_STREAM = 1
-DLPACK_NO_WAIT = -1
+
+@functools.cache
+def built_in_function(op: str) -> Function:
+    """Return the function for an op that an operator stands for. No user's op can replace one, so it is cached."""
+    return make_function(_calls.declaration(op), NDArray)
 
 
 class _HostMemory:
@@ -36,13 +39,11 @@ class _HostMemory:
         }
 
 
-class NDArray(Operators):
+class NDArray(ArrayBase, Operators):
     """An array or a sparse matrix, on the CPU or a GPU. asarray makes one; NumPy and torch.from_dlpack take one."""
 
-    __slots__ = ("__weakref__", "_array")
-
-    def __init__(self, array: _native.Array) -> None:
-        self._array = array
+    __slots__ = ("__weakref__",)
+    _op_function = staticmethod(built_in_function)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -182,60 +183,8 @@ class NDArray(Operators):
 _native.set_array_class(NDArray)
 
 
-def _from_text(source: NumpyArray[Any]) -> _native.Array:
-    elements = source.ravel().tolist()
-    for element in elements:
-        if not isinstance(element, str | bytes):
-            raise Error(f"expected an array of numbers or strings, got one that holds {type(element).__name__}")
-    return _native.from_text(source.shape, [each.encode() if isinstance(each, str) else each for each in elements])
-
-
-def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
-    number = NUMBERS.get(source.dtype) or dtype_number(source.dtype)
-    if number == UTF8:
-        return _from_text(source)
-    if not (source.dtype.isnative and source.flags.aligned):
-        source = source.astype(numpy_dtype(number))
-    return _native.from_buffer(source.view(np.uint16) if number == BFLOAT16 else source, number)
-
-
-def _from_dlpack(source: Any) -> _native.Array:
-    if hasattr(source, "resolve_neg"):  # PyTorch negates some views by a flag, which DLPack drops.
-        source = source.resolve_neg()
-    if (array := _native.from_default_stream(source)) is not None:
-        return array
-    stream = DLPACK_DEFAULT_STREAM if source.__dlpack_device__()[0] == DLPACK_CUDA else None
-    try:
-        return _native.from_dlpack(source.__dlpack__(stream=stream, max_version=(1, 0)))
-    except TypeError:  # This is how a producer from before DLPack 1.0 makes itself known.
-        return _native.from_dlpack(source.__dlpack__(stream=stream))
-
-
-def _from_parts(format: str, shape: tuple[int, ...], parts: Sequence[NumpyArray[Any]]) -> _native.Array:
-    values, indices, *offsets = map(_from_numpy, parts)
-    return _native.from_parts(format, shape[0], shape[1], values, indices, offsets[0] if offsets else None)
-
-
 def _sparse_on(device: str, *matrix: Any) -> NDArray:
-    return NDArray(_from_parts(*matrix).convert(0, device))
-
-
-def to_native(source: Any) -> _native.Array:
-    if isinstance(source, NDArray):
-        return source._array
-    try:
-        if not isinstance(source, np.ndarray):
-            if hasattr(source, "__dlpack__"):
-                try:
-                    return _from_dlpack(source)
-                except (TypeError, BufferError):  # Arrow's booleans, for one, are bits that only NumPy unpacks.
-                    if not hasattr(source, "__array__"):
-                        raise
-            if _scipy.is_sparse(source):
-                return _from_parts(*_scipy.parts_of(source))
-        return _from_numpy(as_numpy(source))
-    except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        raise Error(f"cannot use a {type(source).__name__} as an array: {error}") from error
+    return NDArray(from_sparse_parts(*matrix).convert(0, device))
 
 
 def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from . import _calls, _native
-from ._array import NDArray, asarray, to_native
+from ._array import NDArray, asarray, built_in_function
+from ._calls import one_or_all
 from ._checks import checked_integer, checked_list, checked_text
+from ._conversion import to_native
 from ._dtypes import dtype_number, is_floating, numpy_dtype
 from ._graph import Graph, load_options, native_graph
 from ._native import Error
+from ._operands import SymbolBase
 from ._operators import Operators
 
 NO_SYMBOL = -1
@@ -21,19 +24,19 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if isinstance(values, list | tuple) else [] if values is None else [values]
 
 
-def one_or_all(symbols: Sequence[Any]) -> Any:
-    return symbols[0] if len(symbols) == 1 else tuple(symbols)
-
-
-class Symbol(Operators):
+class Symbol(SymbolBase, Operators):
     """A value of a graph that is being built. Ops and operators take it as they take an array, and add a node."""
 
     __slots__ = ("_number", "builder")
     __array_ufunc__ = None  # So that NumPy leaves `array * symbol` to the symbol.
+    _op_function = staticmethod(built_in_function)
 
     def __init__(self, builder: "Builder", number: int) -> None:
         self.builder = builder
         self._number = number
+
+    def _add_node(self, op: str, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        return self.builder.call(op, *inputs, **keywords)
 
     def _described(self, key: str) -> Any:
         return json.loads(self.builder._builder.describe(self._number))[key]

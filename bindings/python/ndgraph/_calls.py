@@ -1,4 +1,4 @@
-"""Running one op, by its attributes' names or by ND4J's positions."""
+"""Looks up an op's declaration, and turns Python's arguments into a call of the engine."""
 
 import functools
 import json
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._array import NDArray, to_native
-from ._checks import checked_device, checked_integer, checked_list, checked_number, checked_text
+from ._checks import checked_device, checked_integer, checked_number, checked_text
+from ._conversion import to_native
 from ._dtypes import dtype_number
 from ._native import Error
 
@@ -52,7 +52,7 @@ def with_lists_spread(op: Declaration, inputs: Sequence[Any]) -> list[Any]:
     return [each for position, given in enumerate(inputs) for each in (given if position in lists else [given])]
 
 
-def _with_arrays(call: _native.Call, inputs: Sequence[Any], outputs: Any) -> _native.Call:
+def with_arrays(call: _native.Call, inputs: Sequence[Any], outputs: Any) -> _native.Call:
     for each in inputs:
         call.input(None if each is None else _native.plain_number(each) if is_plain_number(each) else to_native(each))
     for output in () if outputs is None else outputs if isinstance(outputs, list | tuple) else [outputs]:
@@ -104,34 +104,14 @@ def with_attributes(op: Declaration, attributes: Mapping[str, Any]) -> _native.C
 
 def call_by_name(
     op: Declaration, inputs: Sequence[Any], attributes: Mapping[str, Any], out: Any, device: Any
-) -> list[NDArray]:
+) -> list[_native.Array]:
     call = with_attributes(op, attributes)
     try:
-        _with_arrays(call, inputs, out)
+        with_arrays(call, inputs, out)
     except Error as error:
         raise Error(f"{op['name']}: {error}") from None
-    return [NDArray(result) for result in call.run(checked_device(device))]
+    return call.run(checked_device(device))
 
 
-def execute(
-    name: str,
-    inputs: Sequence[Any] = (),
-    iargs: Sequence[int] = (),
-    targs: Sequence[float] = (),
-    bargs: Sequence[bool] = (),
-    dargs: Sequence[Any] = (),
-    *,
-    out: Any = None,
-    device: Any = None,
-) -> list[NDArray]:
-    """Run an op with its arguments in ND4J's four positional lists, and return all its results."""
-    if not isinstance(inputs, list | tuple):
-        raise Error(f"inputs: expected a list of arrays, got {type(inputs).__name__}")
-    call = _with_arrays(_native.Call(checked_text(name, "name")), with_lists_spread(declaration(name), inputs), out)
-    call.set_nd4j(
-        [checked_integer(each, "iargs") for each in checked_list(iargs, "iargs")],
-        [checked_number(each, "targs") for each in checked_list(targs, "targs")],
-        [int(bool(each)) for each in checked_list(bargs, "bargs")],
-        [dtype_number(each) for each in checked_list(dargs, "dargs")],
-    )
-    return [NDArray(result) for result in call.run(checked_device(device))]
+def one_or_all(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)

@@ -10,9 +10,11 @@ from typing import Any, overload
 import numpy as np
 
 from . import _calls, _native, ops
-from ._array import NDArray, to_native
-from ._builder import NO_SYMBOL, Builder, as_list, one_or_all
+from ._array import NDArray
+from ._builder import NO_SYMBOL, Builder, as_list
+from ._calls import one_or_all
 from ._checks import checked_device, checked_integer, checked_list, checked_path, checked_text
+from ._conversion import to_native
 from ._dtypes import dtype_number, numpy_dtype
 from ._native import Error
 from ._signature import Signature

@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import _builder, _calls, _native
+from . import _calls, _native
+from ._operands import ArrayBase, SymbolBase
 
 Function = Callable[..., Any]
 MAX_REMEMBERED = 64
@@ -33,7 +34,8 @@ def _is_exact(value: Any) -> bool:
     return {*map(type, value)} == {int} if type(value) in (list, tuple) else type(value) in (bool, int, str)
 
 
-def make_function(op: _calls.Declaration) -> Function:
+def make_function(op: _calls.Declaration, array_class: type[ArrayBase]) -> Function:
+    """Return a function that runs the op on arrays, or adds a node if any input is a symbol."""
     apply, plain = _native.apply, _native.Call(op["name"])
 
     # Not numbers: as keys, 2 and 2.0 are equal, and so are 0.0 and -0.0.
@@ -58,9 +60,9 @@ def make_function(op: _calls.Declaration) -> Function:
             arrays.pop()
         arrays = _calls.with_lists_spread(op, arrays)
         for each in arrays:
-            if isinstance(each, _builder.Symbol):
-                return each.builder.call(op["name"], *arrays, **keywords, out=out, device=device)
-        return _builder.one_or_all(_calls.call_by_name(op, arrays, keywords, out, device))
+            if isinstance(each, SymbolBase):
+                return each._add_node(op["name"], arrays, {**keywords, "out": out, "device": device})
+        return _calls.one_or_all([array_class(each) for each in _calls.call_by_name(op, arrays, keywords, out, device)])
 
     def function(*inputs: Any, **keywords: Any) -> Any:
         if keywords:

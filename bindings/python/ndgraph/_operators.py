@@ -1,7 +1,5 @@
 """Python's operators, for arrays and for the symbols of a graph that is being built."""
 
-import functools
-import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,27 +9,17 @@ from . import _native
 from ._indexing import index
 
 
-@functools.cache
-def _function(op: str) -> Any:
-    # The ops need the classes that are made of this module.
-    return getattr(importlib.import_module(".ops", __package__), op)
-
-
-def _call(op: str, *inputs: Any, **attributes: Any) -> Any:
-    return _function(op)(*inputs, **attributes)
-
-
 def _binary(op: str, for_booleans: str | None = None, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
     plain = _native.Call(op)
 
     def method(self: Any, other: Any) -> Any:
         operands = (other, self) if reflected else (self, other)
         if for_booleans and self.dtype == np.bool_:
-            return _call(for_booleans, *operands)
+            return self._op_function(for_booleans)(*operands)
         result = _native.apply(plain, operands)
         if result is not None:
             return result
-        return NotImplemented if other is None or isinstance(other, str) else _function(op)(*operands)
+        return NotImplemented if other is None or isinstance(other, str) else self._op_function(op)(*operands)
 
     return method
 
@@ -45,9 +33,16 @@ def _sizes(arguments: tuple[Any, ...]) -> Any:
 
 
 class Operators:
-    """Each is one op, and one that ND4J has."""
+    """Each operator is a single op that ND4J has too, so that ND4J can load a graph that was built with operators."""
 
     __slots__ = ()
+
+    @staticmethod
+    def _op_function(op: str) -> Callable[..., Any]:
+        raise NotImplementedError
+
+    def _call(self, op: str, *inputs: Any, **attributes: Any) -> Any:
+        return self._op_function(op)(*inputs, **attributes)
 
     @property
     def dtype(self) -> Any:
@@ -81,16 +76,16 @@ class Operators:
         return object.__hash__(self)
 
     def __neg__(self) -> Any:
-        return _call("neg", self)
+        return self._call("neg", self)
 
     def __abs__(self) -> Any:
-        return _call("abs", self)
+        return self._call("abs", self)
 
     def __invert__(self) -> Any:
-        return _call("boolean_not" if self.dtype == np.bool_ else "toggle_bits", self)
+        return self._call("boolean_not" if self.dtype == np.bool_ else "toggle_bits", self)
 
     def __getitem__(self, key: Any) -> Any:
-        return index(self, key, _call)
+        return index(self, key, self._call)
 
     def __len__(self) -> int:
         if not self.shape or self.shape[0] is None:
@@ -106,11 +101,13 @@ class Operators:
 
     def transpose(self, *axes: Any) -> Any:
         reverse = None if self.shape is None else range(len(self.shape))[::-1]
-        return _call("permute", self, axes=_sizes(axes) if axes else reverse)
+        return self._call("permute", self, axes=_sizes(axes) if axes else reverse)
 
     def reshape(self, *shape: Any) -> Any:
         sizes = _sizes(shape)
-        return _call("reshape", self, sizes) if isinstance(sizes, Operators) else _call("reshape", self, shape=sizes)
+        if isinstance(sizes, Operators):
+            return self._call("reshape", self, sizes)
+        return self._call("reshape", self, shape=sizes)
 
     def astype(self, dtype: Any) -> Any:
-        return _call("cast", self, dtype=dtype)
+        return self._call("cast", self, dtype=dtype)

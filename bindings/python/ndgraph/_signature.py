@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._array import NDArray, to_native
+from ._array import NDArray
+from ._conversion import to_native
 from ._dtypes import dtype_number, numpy_dtype
 from ._native import Error
 

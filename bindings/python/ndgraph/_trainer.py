@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from . import _native, ops
-from ._array import NDArray, asarray, to_native
+from ._array import NDArray, asarray
 from ._builder import Symbol
 from ._checks import checked_integer, checked_number
+from ._conversion import to_native
 from ._graph import Graph, named_arrays, native_graph
 from ._native import Error
 from ._progress import ProgressBar, is_watched

@@ -7,7 +7,7 @@ With a Symbol among the inputs, the op becomes a node of its graph instead, and 
 
 import builtins as _builtins
 
-from . import _calls, _native, _op_functions
+from . import _array, _calls, _native, _op_functions
 
 
 class _UnknownOpError(_native.Error, AttributeError):
@@ -20,7 +20,7 @@ def __getattr__(name: str) -> _op_functions.Function:
         op = _calls.declaration(name)
     except _native.Error as error:
         raise _UnknownOpError(*error.args) from None
-    function = _builtins.globals()[name] = _op_functions.make_function(op)
+    function = _builtins.globals()[name] = _op_functions.make_function(op, _array.NDArray)
     return function
 
 

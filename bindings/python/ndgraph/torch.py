@@ -8,7 +8,8 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from . import _calls, _native, ops
-from ._builder import Builder, as_list, one_or_all
+from ._builder import Builder, as_list
+from ._calls import one_or_all
 from ._graph import Graph, native_graph
 from ._native import Error
 

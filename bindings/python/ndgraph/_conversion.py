@@ -1,0 +1,70 @@
+"""Converts NumPy, DLPack and SciPy arrays, and Python's lists, to the engine's arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray as NumpyArray
+
+from . import _native, _scipy
+from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
+from ._native import Error
+from ._operands import ArrayBase
+from ._sequences import as_numpy
+
+DLPACK_CPU = 1
+DLPACK_CUDA = 2
+DLPACK_DEFAULT_STREAM = 1
+DLPACK_NO_WAIT = -1
+
+
+def _from_text(source: NumpyArray[Any]) -> _native.Array:
+    elements = source.ravel().tolist()
+    for element in elements:
+        if not isinstance(element, str | bytes):
+            raise Error(f"expected an array of numbers or strings, got one that holds {type(element).__name__}")
+    return _native.from_text(source.shape, [each.encode() if isinstance(each, str) else each for each in elements])
+
+
+def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
+    number = NUMBERS.get(source.dtype) or dtype_number(source.dtype)
+    if number == UTF8:
+        return _from_text(source)
+    if not (source.dtype.isnative and source.flags.aligned):
+        source = source.astype(numpy_dtype(number))
+    return _native.from_buffer(source.view(np.uint16) if number == BFLOAT16 else source, number)
+
+
+def _from_dlpack(source: Any) -> _native.Array:
+    if hasattr(source, "resolve_neg"):  # PyTorch negates some views by a flag, which DLPack drops.
+        source = source.resolve_neg()
+    if (array := _native.from_default_stream(source)) is not None:
+        return array
+    stream = DLPACK_DEFAULT_STREAM if source.__dlpack_device__()[0] == DLPACK_CUDA else None
+    try:
+        return _native.from_dlpack(source.__dlpack__(stream=stream, max_version=(1, 0)))
+    except TypeError:  # This is how a producer from before DLPack 1.0 makes itself known.
+        return _native.from_dlpack(source.__dlpack__(stream=stream))
+
+
+def from_sparse_parts(format: str, shape: tuple[int, ...], parts: Sequence[NumpyArray[Any]]) -> _native.Array:
+    values, indices, *offsets = map(_from_numpy, parts)
+    return _native.from_parts(format, shape[0], shape[1], values, indices, offsets[0] if offsets else None)
+
+
+def to_native(source: Any) -> _native.Array:
+    if isinstance(source, ArrayBase):
+        return source._array
+    try:
+        if not isinstance(source, np.ndarray):
+            if hasattr(source, "__dlpack__"):
+                try:
+                    return _from_dlpack(source)
+                except (TypeError, BufferError):  # Arrow's booleans, for one, are bits that only NumPy unpacks.
+                    if not hasattr(source, "__array__"):
+                        raise
+            if _scipy.is_sparse(source):
+                return from_sparse_parts(*_scipy.parts_of(source))
+        return _from_numpy(as_numpy(source))
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise Error(f"cannot use a {type(source).__name__} as an array: {error}") from error
