@@ -12,7 +12,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr double kUsualMilliseconds = 2000;
+constexpr double kDefaultMilliseconds = 2000;
 constexpr size_t kMinRuns = 3;
 constexpr int kProfiledRuns = 5;
 
@@ -77,7 +77,7 @@ void bench(const BenchArguments& arguments) {
   const double first = time_run();
   std::vector<double> times;
   for (double spent = 0;
-       arguments.runs ? std::ssize(times) < *arguments.runs : spent < kUsualMilliseconds || times.size() < kMinRuns;)
+       arguments.runs ? std::ssize(times) < *arguments.runs : spent < kDefaultMilliseconds || times.size() < kMinRuns;)
     spent += times.emplace_back(time_run());
   std::ranges::sort(times);
 

@@ -11,7 +11,7 @@
 namespace ndg::cli {
 namespace {
 
-constexpr int64_t kUsualLength = 128;
+constexpr int64_t kDefaultLength = 128;
 
 std::map<std::string, int64_t> parse_sizes(const std::vector<std::string>& settings) {
   std::map<std::string, int64_t> sizes;
@@ -26,7 +26,7 @@ std::map<std::string, int64_t> parse_sizes(const std::vector<std::string>& setti
   return sizes;
 }
 
-Array made_up(const std::string& dtype, const std::vector<int64_t>& shape) {
+Array generate_input(const std::string& dtype, const std::vector<int64_t>& shape) {
   const bool is_floating = dtype.find("float") != std::string::npos;
   Call call(is_floating ? "randomuniform" : "fill");
   if (!is_floating) call.set_integer("value", 1);
@@ -72,10 +72,10 @@ NamedArrays read_or_make_feeds(const GraphArguments& arguments, const Graph& gra
     if (fed(input) != feeds.end()) continue;
     std::vector<int64_t> shape;
     for (const nlohmann::json& size : input["shape"])
-      shape.push_back(size.is_string() ? sizes.emplace(size, shape.empty() ? 1 : kUsualLength).first->second
+      shape.push_back(size.is_string() ? sizes.emplace(size, shape.empty() ? 1 : kDefaultLength).first->second
                                        : size.get<int64_t>());
     feeds.emplace_back(input["name"],
-                       made_up(input["dtype"].is_null() ? "float32" : input["dtype"].get<std::string>(), shape));
+                       generate_input(input["dtype"].is_null() ? "float32" : input["dtype"].get<std::string>(), shape));
   }
   for (auto& [name, array] : feeds) array = array.convert(0, arguments.load.device);
   return feeds;

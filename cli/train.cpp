@@ -110,14 +110,14 @@ int64_t count_examples(const NamedArrays& data) {
 }
 
 NamedArrays batch_of(NamedArrays data, const Array& order, int64_t start, int64_t count) {
-  const Array places = Call("narrow")
-                           .input(order)
-                           .set_integer("axis", 0)
-                           .set_integer("start", start)
-                           .set_integer("count", count)
-                           .run()[0];
+  const Array indices = Call("narrow")
+                            .input(order)
+                            .set_integer("axis", 0)
+                            .set_integer("start", start)
+                            .set_integer("count", count)
+                            .run()[0];
   for (auto& [name, array] : data) {
-    if (!array.shape().empty()) array = Call("take").input(array).input(places).run()[0];
+    if (!array.shape().empty()) array = Call("take").input(array).input(indices).run()[0];
   }
   return data;
 }

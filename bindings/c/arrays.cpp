@@ -49,7 +49,7 @@ ndg_status ndg_array_create_text(int32_t rank, const int64_t* shape, const char*
 
 ndg_status ndg_array_borrow(const ndg_array_info* info, void* first, void (*release)(void*), void* context,
                             ndg_value** array) {
-  return guarded([&] {
+  return status_of([&] {
     const std::shared_ptr<void> owner(context, release != nullptr ? release : [](void*) {});
     const ndg_array_info& layout = sized(info, "info");
     const View view{static_cast<std::byte*>(first), dtype_of(layout.dtype), list_of(layout.shape, layout.rank),
@@ -62,7 +62,7 @@ ndg_status ndg_array_borrow(const ndg_array_info* info, void* first, void (*rele
 }
 
 ndg_status ndg_array_describe(const ndg_value* array, ndg_array_info* info) {
-  return guarded([&] {
+  return status_of([&] {
     const Value& source = value_of(array);
     ndg_array_info& layout = sized(info, "info");
     layout.dtype = static_cast<ndg_dtype>(source.dtype());
@@ -93,7 +93,7 @@ ndg_status ndg_array_convert(const ndg_value* array, ndg_dtype dtype, const char
 }
 
 ndg_status ndg_array_read(const ndg_value* array, void* elements, size_t bytes) {
-  return guarded([&] {
+  return status_of([&] {
     const ThreadLimit limit(0);
     const NDArray& source = array_of(array);
     expect_numbers(source.dtype());
@@ -105,7 +105,7 @@ ndg_status ndg_array_read(const ndg_value* array, void* elements, size_t bytes) 
 }
 
 ndg_status ndg_array_text(const ndg_value* array, int64_t index, const char** string, size_t* length) {
-  return guarded([&] {
+  return status_of([&] {
     const ArrayAccess source = ArrayAccess::read(array_of(array));
     require(source.dtype == DType::Utf8, "expected a utf8 array, got {}", source.dtype);
     require(index >= 0 && index < source.count(), "index: expected 0 to {}, got {}", source.count() - 1, index);
@@ -120,7 +120,7 @@ ndg_status ndg_array_text(const ndg_value* array, int64_t index, const char** st
 }
 
 ndg_status ndg_array_share(const ndg_value* array, void** first) {
-  return guarded([&] { *non_null(first, "first") = array_of(array).share(array_of(array).home()).data; });
+  return status_of([&] { *non_null(first, "first") = array_of(array).share(array_of(array).home()).data; });
 }
 
 ndg_status ndg_value_retain(const ndg_value* value, ndg_value** another) {

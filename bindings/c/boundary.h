@@ -59,7 +59,7 @@ struct Object<ndg_graph> {
 template <>
 struct Object<ndg_builder> {
   static constexpr std::string_view kType = "ndg_builder";
-  GraphBuilder author;
+  GraphBuilder builder;
   std::string description{};
   bool has_shown_shapes = false;
 };
@@ -71,7 +71,7 @@ ndg_status record_current_exception() noexcept;
 void call_host(const std::function<ndg_status()>& callback);
 
 template <typename Action>
-ndg_status guarded(const Action& action) noexcept {
+ndg_status status_of(const Action& action) noexcept {
   try {
     inside_engine(std::cref(action));
     return NDG_OK;
@@ -103,7 +103,7 @@ Struct& sized(Struct* pointer, std::string_view name) {
 // Runs `make`, and hands its result to the caller as a new handle.
 template <typename Handle, typename Make>
 ndg_status produce(Handle** out, const Make& make) noexcept {
-  return guarded([&] {
+  return status_of([&] {
     Handle*& result = *non_null(out, "result");
     result = new_handle<Handle>(make);
   });
@@ -112,7 +112,7 @@ ndg_status produce(Handle** out, const Make& make) noexcept {
 // For the functions that have no status.
 template <typename Result, typename Find>
 Result found_or(Result otherwise, const Find& find) noexcept {
-  guarded([&] { otherwise = find(); });
+  status_of([&] { otherwise = find(); });
   return otherwise;
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 template <typename Make>
 ndg_status set_attribute(ndg_call* call, const char* name, const Make& make) {
-  return guarded([&] { object_of(call, "call").arguments.named.emplace_back(non_null(name, "name"), make()); });
+  return status_of([&] { object_of(call, "call").arguments.named.emplace_back(non_null(name, "name"), make()); });
 }
 
 template <typename T, typename Given>
@@ -44,7 +44,7 @@ class Arguments {
     return run_prepared(*call_.op, call_.arguments.named, {inputs_.data(), inputs_.size()});
   }
 
-  Values run_as_usual(const RunOptions& options) const {
+  Values run_unprepared(const RunOptions& options) const {
     Values copies;
     for (const Value* input : inputs_) copies.push_back(*input);
     Binding binding = binding_of(call_, copies.size());
@@ -89,13 +89,13 @@ ndg_status ndg_call_create(const char* op, ndg_call** call) {
 }
 
 ndg_status ndg_call_add_input(ndg_call* call, const ndg_value* input) {
-  return guarded([&] {
+  return status_of([&] {
     object_of(call, "call").inputs.push_back(input != nullptr ? object_of(input, "input") : Object<ndg_value>());
   });
 }
 
 ndg_status ndg_call_add_output(ndg_call* call, const ndg_value* output) {
-  return guarded([&] { object_of(call, "call").outputs.push_back(object_of(output, "output").value); });
+  return status_of([&] { object_of(call, "call").outputs.push_back(object_of(output, "output").value); });
 }
 
 ndg_status ndg_call_set_integer(ndg_call* call, const char* name, int64_t value) {
@@ -124,7 +124,7 @@ ndg_status ndg_call_set_text(ndg_call* call, const char* name, const char* value
 ndg_status ndg_call_set_nd4j(ndg_call* call, const int64_t* iargs, size_t iarg_count, const double* targs,
                              size_t targ_count, const uint8_t* bargs, size_t barg_count, const ndg_dtype* dargs,
                              size_t darg_count) {
-  return guarded([&] {
+  return status_of([&] {
     Object<ndg_call>& own = object_of(call, "call");
     Nd4jArguments arguments{.iargs = vector_of<int64_t>(iargs, iarg_count, "iargs"),
                             .targs = vector_of<Scalar>(targs, targ_count, "targs"),
@@ -150,13 +150,13 @@ ndg_status ndg_call_run(const ndg_call* call, const char* device, ndg_list** res
     } else if (std::optional<NDArray> result = arguments.run_if_prepared()) {
       return unnamed({*std::move(result)});
     }
-    return unnamed(arguments.run_as_usual(options));
+    return unnamed(arguments.run_unprepared(options));
   });
 }
 
 ndg_status ndg_call_apply(const ndg_call* call, const ndg_value* const* inputs, size_t count, ndg_value** only,
                           ndg_list** several) {
-  return guarded([&] {
+  return status_of([&] {
     const ThreadLimit limit(0);
     const Object<ndg_call>& own = object_of(call, "call").without_arrays();
     *non_null(only, "only") = nullptr;
@@ -167,7 +167,7 @@ ndg_status ndg_call_apply(const ndg_call* call, const ndg_value* const* inputs, 
       given.push_back(input != nullptr ? &object_of(input, "inputs") : &absent);
     const Arguments arguments(own, given);
     if (std::optional<NDArray> result = arguments.run_if_prepared()) return void(*only = new_value(*std::move(result)));
-    Values results = arguments.run_as_usual({});
+    Values results = arguments.run_unprepared({});
     if (results.size() == 1) return void(*only = new_value(std::move(results.front())));
     *several = new_handle<ndg_list>([&] { return unnamed(std::move(results)); });
   });

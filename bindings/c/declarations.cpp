@@ -23,7 +23,7 @@ bool is_identifier(std::string_view name) {
          (name[0] < '0' || name[0] > '9');
 }
 
-size_t place_among(const char* word, std::string_view argument, std::initializer_list<std::string_view> allowed) {
+size_t index_among(const char* word, std::string_view argument, std::initializer_list<std::string_view> allowed) {
   const auto* found = word != nullptr ? std::ranges::find(allowed, word) : allowed.begin();
   if (found == allowed.end())
     fail(Status::InvalidArgument, "{}: expected one of {}, got {:?}", argument, std::vector(allowed),
@@ -33,7 +33,7 @@ size_t place_among(const char* word, std::string_view argument, std::initializer
 
 template <typename Change>
 ndg_status change(ndg_op* op, const Change& apply) {
-  return guarded([&] {
+  return status_of([&] {
     OpDecl& declaration = object_of(op, "op").declaration;
     with_context([&] { return declaration.name; }, [&] { apply(declaration); });
   });
@@ -64,7 +64,7 @@ SampleInput sample_like(const NDArray& array) {
   return {array.shape(), low, high + 1, array.dtype()};
 }
 
-Sample usual_sample(const OpDecl& op) {
+Sample default_sample(const OpDecl& op) {
   Sample sample;
   for (const InputSpec& spec : op.input_specs) {
     const SampleInput input =
@@ -86,13 +86,13 @@ std::unique_ptr<UserOp> complete(const Object<ndg_op>& op, int32_t flags) {
   require((flags & ~(NDG_OP_REPLACES | NDG_OP_HAS_EFFECTS)) == 0, "flags: {} has an unknown one", flags);
   auto user = std::make_unique<UserOp>(op.declaration);
   OpDecl& declaration = user->declaration;
-  if (body) user->body = std::make_unique<TracedBodies>(recorder_of(body));
-  if (gradient) user->gradient = std::make_unique<TracedBodies>(recorder_of(gradient));
+  if (body) user->body = std::make_unique<TracedBodies>(tracer_of(body));
+  if (gradient) user->gradient = std::make_unique<TracedBodies>(tracer_of(gradient));
   if (has_kernel)
     declaration.kernel(
         kernel_body({shape_function_of(shapes), kernel_function_of(cpu), kernel_function_of(cuda), op.cuda_source}));
   if ((flags & NDG_OP_HAS_EFFECTS) != 0) declaration.behaves(Behaviour::Effect);
-  if (declaration.samples.empty()) declaration.samples.push_back(usual_sample(declaration));
+  if (declaration.samples.empty()) declaration.samples.push_back(default_sample(declaration));
   return user;
 }
 
@@ -113,8 +113,8 @@ ndg_status ndg_op_add_input(ndg_op* op, const char* name, const char* types, con
     require(!declaration.is_variadic(), "only the last input may be variadic");
     constexpr std::array kSets = {TypeSet::Numeric, TypeSet::Floating, TypeSet::Integer};
     declaration.input_specs.emplace_back(
-        new_parameter(declaration, name), kSets.at(place_among(types, "types", {"numeric", "floating", "integer"})),
-        static_cast<Arity>(place_among(arity, "arity", {"one", "optional", "variadic"})));
+        new_parameter(declaration, name), kSets.at(index_among(types, "types", {"numeric", "floating", "integer"})),
+        static_cast<Arity>(index_among(arity, "arity", {"one", "optional", "variadic"})));
   });
 }
 
@@ -123,9 +123,9 @@ ndg_status ndg_op_add_attribute(ndg_op* op, const char* name, const char* type, 
   return change(op, [&](OpDecl& declaration) {
     constexpr size_t kMaxAttributes = 256;
     require(declaration.attribute_specs.size() < kMaxAttributes, "it may have at most {} attributes", kMaxAttributes);
-    const size_t place = place_among(non_null(type, "type"), "type",
+    const size_t index = index_among(non_null(type, "type"), "type",
                                      {"bool", "int", "number", "list of int", "dtype", "text", "list of number"});
-    AttributeSpec spec{new_parameter(declaration, name), static_cast<AttributeType>(place + 1), {}, is_required == 0};
+    AttributeSpec spec{new_parameter(declaration, name), static_cast<AttributeType>(index + 1), {}, is_required == 0};
     if (default_value != nullptr) spec.default_value = value_for(spec, array_of(default_value));
     declaration.attribute_specs.push_back(std::move(spec));
   });
@@ -139,9 +139,9 @@ ndg_status ndg_op_add_sample(ndg_op* op, const ndg_list* inputs, const ndg_list*
       const auto spec = std::ranges::find(specs, name, &InputSpec::name);
       require(spec != specs.end(), "sample: it has no input '{}'", name);
       const auto position = static_cast<size_t>(spec - specs.begin());
-      const size_t place = spec->arity == Arity::Variadic ? std::max(position, sample.inputs.size()) : position;
-      sample.inputs.resize(std::max(sample.inputs.size(), place + 1));
-      sample.inputs[place] = sample_like(value.dense());
+      const size_t index = spec->arity == Arity::Variadic ? std::max(position, sample.inputs.size()) : position;
+      sample.inputs.resize(std::max(sample.inputs.size(), index + 1));
+      sample.inputs[index] = sample_like(value.dense());
     }
     const Attributes declared(declaration.attribute_specs);
     for (const auto& [name, value] : values_of(attributes))
@@ -162,7 +162,7 @@ ndg_status ndg_op_set_cuda_source(ndg_op* op, const char* source) {
 }
 
 ndg_status ndg_op_register(const ndg_op* op, int32_t flags) {
-  return guarded([&] {
+  return status_of([&] {
     const Object<ndg_op>& own = object_of(op, "op");
     publish(keep(with_context([&] { return own.declaration.name; }, [&] { return complete(own, flags); })),
             (flags & NDG_OP_REPLACES) != 0);

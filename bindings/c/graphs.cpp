@@ -55,7 +55,7 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
 }
 
 ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json) {
-  return guarded([&] {
+  return status_of([&] {
     const Object<ndg_graph>& own = object_of(graph, "graph");
     std::call_once(own.described, [&] { own.description = describe_graph(own.model.graph(), own.files); });
     *non_null(json, "json") = own.description.c_str();
@@ -106,7 +106,7 @@ ndg_status ndg_graph_sparse_gradients(const ndg_graph* graph, const ndg_list* fe
 }
 
 ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles) {
-  return guarded([&] {
+  return status_of([&] {
     const Model& model = object_of(graph, "graph").model;
     const ThreadLimit limit(model.options().threads);
     const std::vector<std::string> lines = samediff::write_graph(model.graph(), non_null(path, "path"));

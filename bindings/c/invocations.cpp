@@ -10,7 +10,7 @@ struct ndg::core::Object<ndg_invocation> {
   const Attributes& attributes;
   // For a body or a gradient.
   const Request* request = nullptr;
-  std::optional<TracedBody> recording{};
+  std::optional<TracedBody> traced_body{};
   // For shapes or a kernel.
   const Call* call = nullptr;
   Types declared{};
@@ -65,12 +65,12 @@ void describe(DType dtype, const Shape& shape, const Operands* operands, bool is
 
 }  // namespace
 
-TracedBodies::Recorder ndg::core::recorder_of(const Callback& callback) {
+TracedBodies::Recorder ndg::core::tracer_of(const Callback& callback) {
   return [callback](const Request& request) {
     Invocation call{.attributes = request.attributes, .request = &request};
     invoke(callback, call);
-    require(call.recording.has_value(), "its callback returned no results");
-    return *std::move(call.recording);
+    require(call.traced_body.has_value(), "its callback returned no results");
+    return *std::move(call.traced_body);
   };
 }
 
@@ -108,7 +108,7 @@ size_t ndg_invocation_output_count(const ndg_invocation* call) {
 }
 
 ndg_status ndg_invocation_attribute(const ndg_invocation* call, const char* name, ndg_value** value) {
-  return guarded([&] {
+  return status_of([&] {
     const Attributes& attributes = object_of(call, "call").attributes;
     const AttributeType type = attributes.specs()[attributes.index_of(non_null(name, "name"))].type;
     non_null(value, "value");
@@ -117,7 +117,7 @@ ndg_status ndg_invocation_attribute(const ndg_invocation* call, const char* name
 }
 
 ndg_status ndg_invocation_number(const ndg_invocation* call, const char* name, double* value) {
-  return guarded([&] {
+  return status_of([&] {
     const AttributeValue& given = object_of(call, "call").attributes.get(non_null(name, "name"));
     const std::optional<AttributeValue> number = given.converted_to(AttributeType::Number);
     require(number && given.type() != AttributeType::Unset, "attribute '{}': expected a number, got {}", name,
@@ -130,39 +130,38 @@ ndg_status ndg_invocation_number(const ndg_invocation* call, const char* name, d
 
 ndg_status ndg_invocation_begin(ndg_invocation* call, ndg_builder** builder, ndg_symbol* symbols) {
   return produce(builder, [&] {
-    GraphBuilder author;
+    GraphBuilder body;
     for (size_t i = 0; std::optional<ValueInfo> input : request_of(call).inputs) {
       if (input) input->role = ValueInfo::Role::Input;
-      non_null(symbols, "symbols")[i++] = input ? author.add_leaf(*std::move(input)) : NDG_NO_SYMBOL;
+      non_null(symbols, "symbols")[i++] = input ? body.add_leaf(*std::move(input)) : NDG_NO_SYMBOL;
     }
-    return author;
+    return body;
   });
 }
 
 ndg_status ndg_invocation_return(ndg_invocation* call, ndg_builder* builder, const ndg_symbol* results, size_t count) {
-  return guarded([&] {
+  return status_of([&] {
     const Request& request = request_of(call);
     Object<ndg_builder>& body = object_of(builder, "builder");
-    GraphBuilder& author = body.author;
     require(count > 0, "expected a result, got none");
     Symbols outputs;
     for (const ndg_symbol result : span_of(results, count, "results")) {
       // A gradient that is not floating stands for none.
       const bool is_none = result == NDG_NO_SYMBOL && request.results > 0;
-      outputs.push_back(is_none ? author.add_leaf({"", ValueInfo::Role::Constant, DType::Bool, Dims(),
-                                                   array_of_scalars({0}, DType::Bool, {})})
+      outputs.push_back(is_none ? body.builder.add_leaf({"", ValueInfo::Role::Constant, DType::Bool, Dims(),
+                                                         array_of_scalars({0}, DType::Bool, {})})
                                 : result);
     }
-    Graph graph = author.finish(outputs, {});
+    Graph graph = body.builder.finish(outputs, {});
     require(std::ssize(graph.inputs) == std::ranges::count(request.inputs, true, &std::optional<ValueInfo>::has_value),
             "an op's body may have no placeholders of its own");
     graph.prune();
-    object_of(call, "call").recording = {request.key(), std::move(graph), body.has_shown_shapes};
+    object_of(call, "call").traced_body = {request.key(), std::move(graph), body.has_shown_shapes};
   });
 }
 
 ndg_status ndg_invocation_input(const ndg_invocation* call, size_t index, ndg_array_info* info, const void** first) {
-  return guarded([&] {
+  return status_of([&] {
     const Invocation& own = object_of(call, "call");
     const Call& typed = only_for(own.call, "shapes and kernels");
     const size_t count = ndg_invocation_input_count(call);
@@ -176,7 +175,7 @@ ndg_status ndg_invocation_input(const ndg_invocation* call, size_t index, ndg_ar
 }
 
 ndg_status ndg_invocation_declare_output(ndg_invocation* call, ndg_dtype dtype, int32_t rank, const int64_t* shape) {
-  return guarded([&] {
+  return status_of([&] {
     Invocation& own = object_of(call, "call");
     require(own.call != nullptr && own.operands == nullptr, "the function is for shapes alone");
     const Type type{dtype_of(dtype), to_dims(list_of(shape, rank))};
@@ -187,7 +186,7 @@ ndg_status ndg_invocation_declare_output(ndg_invocation* call, ndg_dtype dtype, 
 }
 
 ndg_status ndg_invocation_output(const ndg_invocation* call, size_t index, ndg_array_info* info, void** first) {
-  return guarded([&] {
+  return status_of([&] {
     const Operands& operands = only_for(object_of(call, "call").operands, "kernels");
     require(index < operands.outputs.size(), "output: expected an index below {}, got {}", operands.outputs.size(),
             index);

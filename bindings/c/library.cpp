@@ -76,7 +76,7 @@ ndg_status ndg_fail(ndg_status status, const char* message) {
 
 ndg_status ndg_watch(ndg_status (*poll)(void*), void* context) {
   const auto call = [=] { call_host([=] { return poll(context); }); };
-  return guarded([&] { watch_runs(poll != nullptr ? call : std::function<void()>()); });
+  return status_of([&] { watch_runs(poll != nullptr ? call : std::function<void()>()); });
 }
 
 const char* ndg_dtype_name(ndg_dtype dtype) {
@@ -85,7 +85,7 @@ const char* ndg_dtype_name(ndg_dtype dtype) {
 }
 
 ndg_status ndg_seed(uint64_t seed, const char* generator) {
-  return guarded([&] {
+  return status_of([&] {
     const std::string_view name = generator != nullptr ? generator : "philox";
     require(name == "philox" || name == "nd4j", "generator: expected 'philox' or 'nd4j', got '{}'", name);
     set_seed(seed, name == "nd4j" ? Generator::Nd4j : Generator::Philox);
@@ -93,15 +93,15 @@ ndg_status ndg_seed(uint64_t seed, const char* generator) {
 }
 
 ndg_status ndg_set_threads(int32_t threads) {
-  return guarded([&] { set_default_threads(threads); });
+  return status_of([&] { set_default_threads(threads); });
 }
 
 int32_t ndg_threads() { return found_or(1, default_threads); }
 
-ndg_status ndg_synchronize() { return guarded(synchronize_all); }
+ndg_status ndg_synchronize() { return status_of(synchronize_all); }
 
 ndg_status ndg_order_before(const char* device, void* stream) {
-  return guarded([&] {
+  return status_of([&] {
     const Device gpu = Device::parse(non_null(device, "device"));
     if (gpu.is_cuda()) cuda_driver(gpu).order_before(stream);
   });

@@ -14,15 +14,15 @@ ndg_status ndg_limit_create(double seconds, ndg_limit** limit) {
 }
 
 ndg_status ndg_limit_apply(const ndg_limit* limit) {
-  return guarded([&] { apply_limit(object_of(limit, "limit").shared); });
+  return status_of([&] { apply_limit(object_of(limit, "limit").shared); });
 }
 
 ndg_status ndg_limit_lift(const ndg_limit* limit) {
-  return guarded([&] { lift_limit(object_of(limit, "limit").shared); });
+  return status_of([&] { lift_limit(object_of(limit, "limit").shared); });
 }
 
 ndg_status ndg_limit_cancel(const ndg_limit* limit) {
-  return guarded([&] { object_of(limit, "limit").shared->cancel(); });
+  return status_of([&] { object_of(limit, "limit").shared->cancel(); });
 }
 
 void ndg_limit_release(ndg_limit* limit) { release_handle(limit); }

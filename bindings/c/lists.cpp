@@ -29,7 +29,7 @@ ndg_status ndg_list_create(ndg_list** list) {
 }
 
 ndg_status ndg_list_append(ndg_list* list, const char* name, const ndg_value* value) {
-  return guarded(
+  return status_of(
       [&] { object_of(list, "list").values.emplace_back(non_null(name, "name"), object_of(value, "value").value); });
 }
 
@@ -57,14 +57,14 @@ ndg_status ndg_npz_load(const char* path, ndg_list** arrays) {
 }
 
 ndg_status ndg_npy_save(const char* path, const ndg_value* array) {
-  return guarded([&] {
+  return status_of([&] {
     const ThreadLimit limit(0);
     save(path, ".npy", write_npy(array_of(array)));
   });
 }
 
 ndg_status ndg_npz_save(const char* path, const ndg_list* arrays) {
-  return guarded([&] {
+  return status_of([&] {
     const ThreadLimit limit(0);
     save(path, ".npz", write_npz(object_of(arrays, "arrays").values));
   });
@@ -75,14 +75,14 @@ ndg_status ndg_array_load(const char* path, ndg_value** array) {
 }
 
 ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix) {
-  return guarded([&] {
+  return status_of([&] {
     const ThreadLimit limit(0);
     write_matrix_by_extension(non_null(path, "path"), value_of(matrix));
   });
 }
 
 ndg_status ndg_bin_save(const char* path, const ndg_value* array) {
-  return guarded([&] {
+  return status_of([&] {
     const ThreadLimit limit(0);
     save(path, ".bin", write_nd4j_array(array_of(array)));
   });

@@ -12,7 +12,7 @@ Device device_named(const char* name) { return Device::parse(name != nullptr ? n
 }  // namespace
 
 ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info) {
-  return guarded([&] {
+  return status_of([&] {
     const Device named = device_named(device);
     const MemoryUse use = memory_use(named);
     ndg_memory_info& figures = sized(info, "info");
@@ -31,15 +31,15 @@ ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info) {
 }
 
 ndg_status ndg_memory_set_cap(const char* device, int64_t bytes) {
-  return guarded([&] { set_memory_cap(device_named(device), bytes); });
+  return status_of([&] { set_memory_cap(device_named(device), bytes); });
 }
 
 ndg_status ndg_memory_trim(const char* device) {
-  return guarded([&] { trim_memory(device_named(device)); });
+  return status_of([&] { trim_memory(device_named(device)); });
 }
 
 ndg_status ndg_memory_set_eviction(const char* device, const char* policy) {
-  return guarded([&] { set_eviction_policy(device_named(device), non_null(policy, "policy")); });
+  return status_of([&] { set_eviction_policy(device_named(device), non_null(policy, "policy")); });
 }
 
 const char* ndg_take_warning() {

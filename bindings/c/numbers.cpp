@@ -32,7 +32,7 @@ ndg_status ndg_number_create(ndg_dtype dtype, const void* element, ndg_value** n
 }
 
 ndg_status ndg_array_convert_checked(const ndg_value* array, ndg_dtype dtype, ndg_value** converted) {
-  const ndg_status status = guarded([&] {
+  const ndg_status status = status_of([&] {
     const ThreadLimit limit(0);
     check_cast(value_of(array), dtype_of(dtype));
   });

@@ -42,7 +42,7 @@ const ndg_plugin* open_plugin(const std::filesystem::path& path) {
 }  // namespace
 
 ndg_status ndg_ops_describe(const char** json) {
-  return guarded([&] {
+  return status_of([&] {
     static auto* const described = new std::set<std::string>;
     const Turn turn(described);
     *non_null(json, "json") = described->insert(describe_ops(all_named_ops())).first->c_str();
@@ -74,7 +74,7 @@ ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
 }
 
 ndg_status ndg_plugin_load(const char* path) {
-  return guarded([&] {
+  return status_of([&] {
     static auto* const loaded = new std::set<const ndg_plugin*>;
     const Turn turn(loaded);
     with_context([name = non_null(path, "path")] { return fmt::format("plug-in '{}'", name); },

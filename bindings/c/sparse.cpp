@@ -48,7 +48,7 @@ ndg_status ndg_sparse_load(const char* path, ndg_value** matrix) {
 }
 
 ndg_status ndg_array_format(const ndg_value* array, const char** format, int64_t* stored) {
-  return guarded([&] {
+  return status_of([&] {
     const Value& value = value_of(array);
     const int64_t count = (value.is_sparse() ? value.sparse().values : value.dense()).count();
     if (format != nullptr) *format = value.is_sparse() ? format_as(value.sparse().format).data() : "dense";

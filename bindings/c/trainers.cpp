@@ -15,7 +15,7 @@ ndg_status ndg_trainer_create(const ndg_graph* graph, const char* configuration,
 }
 
 ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double* loss) {
-  return guarded([&] {
+  return status_of([&] {
     const double total = object_of(trainer, "trainer").trainer.step(values_of(feeds));
     if (loss != nullptr) *loss = total;
   });
@@ -34,14 +34,14 @@ ndg_status ndg_trainer_share(const ndg_trainer* trainer, const ndg_value* state,
 }
 
 ndg_status ndg_trainer_apply(ndg_trainer* trainer, const ndg_value* summed_shares, double* loss) {
-  return guarded([&] {
+  return status_of([&] {
     const double total = object_of(trainer, "trainer").trainer.apply(array_of(summed_shares));
     if (loss != nullptr) *loss = total;
   });
 }
 
 ndg_status ndg_trainer_end_epoch(ndg_trainer* trainer) {
-  return guarded([&] { object_of(trainer, "trainer").trainer.end_epoch(); });
+  return status_of([&] { object_of(trainer, "trainer").trainer.end_epoch(); });
 }
 
 ndg_status ndg_trainer_shuffle(const ndg_trainer* trainer, int64_t count, ndg_value** order) {

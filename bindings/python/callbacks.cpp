@@ -46,9 +46,9 @@ void raise(const Error& error) {
   const std::string_view text = pending.is_none() ? "" : nb::bytes(pending[1]).c_str();
   if (text.empty() || !message.ends_with(text)) return PyErr_SetObject(error_type, decode(message).ptr());
   const nb::object exception = pending[0];
-  const std::string_view place = message.substr(0, message.size() - text.size());
-  if (place.ends_with(": "))
-    exception.attr("add_note")(nb::str("in ndgraph: ") + decode(place.substr(0, place.size() - 2)));
+  const std::string_view context = message.substr(0, message.size() - text.size());
+  if (context.ends_with(": "))
+    exception.attr("add_note")(nb::str("in ndgraph: ") + decode(context.substr(0, context.size() - 2)));
   PyErr_SetObject(exception.type().ptr(), exception.ptr());
 }
 

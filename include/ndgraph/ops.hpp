@@ -170,7 +170,7 @@ class Invocation {
   ndg_invocation* handle() const { return handle_; }
 
  private:
-  static std::string spelled(const std::vector<int64_t>& shape) {
+  static std::string shape_text(const std::vector<int64_t>& shape) {
     std::string text;
     for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
     return "[" + text + "]";
@@ -179,7 +179,7 @@ class Invocation {
   static void copy_to(const Operand& output, const Array& result) {
     if (result.shape() != output.shape()) {
       throw Error(NDG_INVALID_ARGUMENT,
-                  "expected the shape " + spelled(output.shape()) + ", got " + spelled(result.shape()));
+                  "expected the shape " + shape_text(output.shape()) + ", got " + shape_text(result.shape()));
     }
     const ndg_dtype dtype = output.info.dtype;
     Call("cast").input(result.convert_checked(dtype)).set_integer("dtype", dtype).output(output.borrowed()).run();

@@ -8,7 +8,7 @@ import sys
 JOB = """
 import json, sys
 from pyspark.sql import SparkSession
-from ndgraph.spark._shipping import task_options
+from ndgraph.spark._broadcast import task_options
 
 settings = {f"spark.{owner}.resource.gpu.amount": 1 for owner in ("worker", "executor", "task")}
 settings |= {"spark.worker.resourcesFile": sys.argv[1], "spark.task.cpus": 2, "spark.ui.enabled": False}

@@ -15,7 +15,7 @@ import ndgraph
 from executors import with_an_executor_killed
 from ndgraph import ops
 from ndgraph.spark import GraphTransformer
-from ndgraph.spark._shipping import Shipment
+from ndgraph.spark._broadcast import DriverModel
 
 MOONS = Path(__file__).parents[2] / "examples" / "moons.fb"
 random = np.random.default_rng(10)
@@ -215,12 +215,12 @@ def test_a_result_that_is_not_one_for_each_row_is_an_error(spark, stages):
 
 
 def test_each_python_worker_loads_the_graph_once_with_the_tasks_threads(spark):
-    shipment = Shipment(ndgraph.load(MOONS))
-    parcel = shipment.send(spark.sparkContext)
-    assert shipment.send(spark.sparkContext) is parcel
+    driver_model = DriverModel(ndgraph.load(MOONS))
+    model = driver_model.broadcast(spark.sparkContext)
+    assert driver_model.broadcast(spark.sparkContext) is model
 
     def count_uses(_):
-        graph = parcel.graph()
+        graph = model.graph()
         graph.uses = getattr(graph, "uses", 0) + 1
         return os.getpid(), graph.uses, graph._options.settings()[:2]
 

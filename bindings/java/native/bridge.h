@@ -217,8 +217,8 @@ class Natives {
     [&]<typename Returned, typename... All>(Returned (*)(All...)) {
       using Types = std::tuple<All...>;
       using Out = std::remove_pointer_t<std::tuple_element_t<sizeof...(All) - 1, Types>>;
-      [&]<size_t... Place>(std::index_sequence<Place...>) {
-        add<Method<Function, Out, std::tuple_element_t<Place, Types>...>>(name);
+      [&]<size_t... Index>(std::index_sequence<Index...>) {
+        add<Method<Function, Out, std::tuple_element_t<Index, Types>...>>(name);
       }(std::make_index_sequence<sizeof...(All) - 1>());
     }(Function);
   }

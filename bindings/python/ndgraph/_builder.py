@@ -203,17 +203,19 @@ def vjp(
         inputs = _calls.with_lists_spread(_calls.declaration(function.__name__), inputs)
     arrays = [None if each is None else asarray(each) for each in inputs]
     feeds = {
-        f"input {place}": each for place, each in enumerate(arrays) if each is not None and is_floating(each.dtype)
+        f"input {position}": each
+        for position, each in enumerate(arrays)
+        if each is not None and is_floating(each.dtype)
     }
     symbols = [
-        builder.placeholder(f"input {place}", each.shape, each.dtype)
-        if each is not None and f"input {place}" in feeds
+        builder.placeholder(f"input {position}", each.shape, each.dtype)
+        if each is not None and f"input {position}" in feeds
         else each
-        for place, each in enumerate(arrays)
+        for position, each in enumerate(arrays)
     ]
     if not feeds:
         raise Error("inputs: expected a floating array among them")
     gradients = builder.gradients(function(*symbols, **attributes), list(feeds), upstream)
     device = next((each.device for each in feeds.values() if each.device != "cpu"), "cpu")
     found = dict(zip(feeds, builder.build(gradients, device=device).run(feeds).values(), strict=True))
-    return [found.get(f"input {place}") for place in range(len(arrays))]
+    return [found.get(f"input {position}") for position in range(len(arrays))]

@@ -45,15 +45,15 @@ def _axes_taken(entry: Any) -> int:
 def _forward(array: Any, entries: list[Any], call: Call) -> tuple[Any, list[Any]]:
     """ND4J's slices go wrong with a negative step, so such an axis is reversed first."""
     entries, axes = list(entries), []
-    for place, entry in enumerate(entries):
+    for position, entry in enumerate(entries):
         if isinstance(entry, slice) and entry.step is not None and checked_integer(entry.step, "index") < 0:
             start, stop = (
                 None if each is None else ~checked_integer(each, "index") for each in (entry.start, entry.stop)
             )
-            entries[place] = slice(start, stop, -entry.step)
-            is_from_end = any(each is Ellipsis for each in entries[:place])
+            entries[position] = slice(start, stop, -entry.step)
+            is_from_end = any(each is Ellipsis for each in entries[:position])
             axes.append(
-                -sum(map(_axes_taken, entries[place:])) if is_from_end else sum(map(_axes_taken, entries[:place]))
+                -sum(map(_axes_taken, entries[position:])) if is_from_end else sum(map(_axes_taken, entries[:position]))
             )
     return call("reverse", array, axes=axes) if axes else array, entries
 
@@ -64,18 +64,18 @@ def _slice(array: Any, entries: list[Any], call: Call) -> Any:
         return array
     masks: dict[str, int] = collections.defaultdict(int)
     bounds = []
-    for place, entry in enumerate(entries):
+    for position, entry in enumerate(entries):
         parts = (entry.start, entry.stop, entry.step) if isinstance(entry, slice) else (entry, None, None)
         start, stop, step = (
             None if each is None or each is Ellipsis else checked_integer(each, "index") for each in parts
         )
         if isinstance(entry, slice):
-            masks["begin_mask"] |= (start is None) << place
-            masks["end_mask"] |= (stop is None) << place
+            masks["begin_mask"] |= (start is None) << position
+            masks["end_mask"] |= (stop is None) << position
         else:
             masks[
                 "new_axis_mask" if entry is None else "ellipsis_mask" if entry is Ellipsis else "shrink_axis_mask"
-            ] |= 1 << place
+            ] |= 1 << position
             stop = (start or 0) + 1
         bounds.append((start or 0, stop or 0, 1 if step is None else step))
     begin, end, strides = zip(*bounds, strict=True)
@@ -87,8 +87,8 @@ def _columns(mask: Any, sizes: tuple[int | None, ...], call: Call) -> list[Any]:
         raise Error(f"index: expected a mask of the shape {list(sizes)}, got {list(mask.shape)}")
     if isinstance(mask, np.ndarray):
         return list(mask.nonzero())
-    places = call("nonzero", mask)
-    return [call("gather", places, axis=1, index_list=[axis]).reshape(-1) for axis in range(len(sizes))]
+    positions = call("nonzero", mask)
+    return [call("gather", positions, axis=1, index_list=[axis]).reshape(-1) for axis in range(len(sizes))]
 
 
 def _look_up(array: Any, lookups: dict[int, Any], rank: int, are_adjacent: bool, call: Call) -> Any:
@@ -123,16 +123,16 @@ def index(array: Any, key: Any, call: Call) -> Any:
         return _slice(array, entries, call)
 
     # Beside an array, an integer is one too.
-    places = [place for place, entry in enumerate(entries) if _is_array(entry) or isinstance(entry, int)]
+    positions = [position for position, entry in enumerate(entries) if _is_array(entry) or isinstance(entry, int)]
     plain: list[Any] = []
     lookups: dict[int, Any] = {}
-    for place, entry in enumerate(entries):
+    for position, entry in enumerate(entries):
         if entry is Ellipsis:
             plain += [slice(None)] * (_rank(array) - taken)
-        elif place not in places:
+        elif position not in positions:
             plain.append(entry)
         elif isinstance(entry, int) or entry.dtype != np.bool_:
-            lookups[len(plain)] = (entry, 0 if isinstance(entry, int) or len(places) == 1 else _rank(entry))
+            lookups[len(plain)] = (entry, 0 if isinstance(entry, int) or len(positions) == 1 else _rank(entry))
             plain.append(slice(None))
         else:
             sizes = array.shape or (None,) * taken
@@ -140,4 +140,4 @@ def index(array: Any, key: Any, call: Call) -> Any:
                 lookups[len(plain)] = (column, 1)
                 plain.append(slice(None))
     rank = 0 if len(lookups) == 1 else _rank(array) + plain.count(None)
-    return _look_up(_slice(array, plain, call), lookups, rank, places[-1] - places[0] < len(places), call)
+    return _look_up(_slice(array, plain, call), lookups, rank, positions[-1] - positions[0] < len(positions), call)

@@ -8,7 +8,7 @@ from . import _calls, _native
 from ._operands import ArrayBase, SymbolBase
 
 Function = Callable[..., Any]
-MAX_REMEMBERED = 64
+MAX_CACHED_CALLS = 64
 
 
 def _signature(op: _calls.Declaration) -> inspect.Signature:
@@ -42,13 +42,13 @@ def make_function(op: _calls.Declaration, array_class: type[ArrayBase]) -> Funct
     exact_attributes = {each["name"] for each in op["attributes"] if each["type"] != "number"}
     calls: dict[tuple[Any, ...], _native.Call] = {}
 
-    def remember(keywords: dict[str, Any]) -> _native.Call | None:
+    def cached_call(keywords: dict[str, Any]) -> _native.Call | None:
         if not (keywords.keys() <= exact_attributes and all(map(_is_exact, keywords.values()))):
             return None
         key = tuple((name, tuple(value) if type(value) is list else value) for name, value in keywords.items())
         if key in calls:
             return calls[key]
-        if len(calls) >= MAX_REMEMBERED:
+        if len(calls) >= MAX_CACHED_CALLS:
             calls.clear()
         call = calls[key] = _calls.with_attributes(op, keywords)
         return call
@@ -70,7 +70,7 @@ def make_function(op: _calls.Declaration, array_class: type[ArrayBase]) -> Funct
                 call: _native.Call | None = calls[tuple(keywords.items())]
             except (KeyError, TypeError):
                 call = None
-            call = call or remember(keywords)
+            call = call or cached_call(keywords)
             result = call and apply(call, inputs)
         else:
             result = apply(plain, inputs)

@@ -93,7 +93,7 @@ class Operators:
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[place] for place in range(len(self)))
+        return (self[position] for position in range(len(self)))
 
     @property
     def T(self) -> Any:  # noqa: N802

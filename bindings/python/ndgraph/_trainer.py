@@ -22,7 +22,7 @@ from .training import Rate, Updater
 
 Feeds = Mapping[str, Any]
 
-USUAL_BATCH_SIZE = 32
+DEFAULT_BATCH_SIZE = 32
 
 
 def _camel_case(name: str) -> str:
@@ -178,7 +178,7 @@ class Trainer:
         if labels is not None or hasattr(data, "shape"):
             data = self._by_name(data, labels)
         if isinstance(data, Mapping):
-            size = _at_least_one(USUAL_BATCH_SIZE if batch_size is None else batch_size, "batch_size")
+            size = _at_least_one(DEFAULT_BATCH_SIZE if batch_size is None else batch_size, "batch_size")
             arrays = {name: _in_c_order(NDArray(array)) for name, array in named_arrays(data, "data")}
             begin = functools.partial(self._begin_with_arrays, arrays, size, shuffle is None or bool(shuffle))
         elif isinstance(data, Iterable):

@@ -24,7 +24,7 @@ def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[
     capsules = [to_dlpack(each.resolve_neg()) for each in tensors]
     if own is not None:
         own.wait_stream(theirs)
-    feeds = [(f"input {place}", _native.from_dlpack(each)) for place, each in enumerate(capsules)]
+    feeds = [(f"input {position}", _native.from_dlpack(each)) for position, each in enumerate(capsules)]
     results = tuple(
         from_dlpack(array.to_dlpack(False, False)) for _, array in native_graph(graph, "graph").run(feeds, [])
     )
@@ -45,8 +45,8 @@ class _Program:
     def _build(self, device: Any, types: tuple[tuple[Any, int], ...]) -> Graph:
         builder = Builder()
         inputs = [
-            builder.placeholder(f"input {place}", [None] * rank, str(dtype).removeprefix("torch."))
-            for place, (dtype, rank) in enumerate(types)
+            builder.placeholder(f"input {position}", [None] * rank, str(dtype).removeprefix("torch."))
+            for position, (dtype, rank) in enumerate(types)
         ]
         return builder.build([ops.identity(each) for each in self._body(*inputs)], device=str(device))
 

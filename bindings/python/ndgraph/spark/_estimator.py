@@ -96,17 +96,17 @@ class GraphEstimator(GraphStage, Estimator[GraphTransformer]):
         )
 
     def _train(self, trainer: Trainer, examples: Examples) -> tuple[Trainer, list[float]]:
-        parcel = self._shipped().send(examples.rows.sparkSession.sparkContext)
+        model = self._required_model().broadcast(examples.rows.sparkSession.sparkContext)
         reduction = self.getOrDefault(self.lossReduction)
         is_summed = is_loss_summed(self.getGraph(), trainer, examples) if reduction == "auto" else reduction == "sum"
         done, last = 0, self.getOrDefault(self.epochs) * examples.steps
-        checkpoints = self._checkpoints(parcel.digest, examples)
+        checkpoints = self._checkpoints(model.digest, examples)
         if checkpoints and (latest := checkpoints.latest()):
             done, trainer = latest[0], Trainer(latest[1])
         if done > last:
             raise Error(f"checkpointDir: expected a checkpoint of at most {last} steps, got one of {done}")
 
-        steps, losses = Steps(trainer, parcel, examples, is_summed), []
+        steps, losses = Steps(trainer, model, examples, is_summed), []
         while done < last:
             now = trainer.configuration
             seed = (now["seed"], now["epochCount"]) if self.getOrDefault(self.shuffle) else None

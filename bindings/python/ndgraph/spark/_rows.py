@@ -23,8 +23,8 @@ FAULTS = {
 
 
 def _any_between(flags: Any, starts: Indices, ends: Indices) -> Any:
-    places = np.flatnonzero(flags)
-    return np.searchsorted(places, starts) < np.searchsorted(places, ends)
+    positions = np.flatnonzero(flags)
+    return np.searchsorted(positions, starts) < np.searchsorted(positions, ends)
 
 
 def _zero(kind: pa.DataType) -> pa.Scalar:

@@ -11,7 +11,7 @@ from .._native import Error
 from ._feeds import Feed, numbered_name
 from ._outputs import Output
 from ._rows import Indices, Rows
-from ._shipping import Parcel
+from ._broadcast import BroadcastModel
 
 # Rows of many shapes are sorted within a window that has a batch for each shape, up to this many.
 MAX_BATCHES_IN_WINDOW = 64
@@ -19,7 +19,7 @@ MAX_BATCHES_IN_WINDOW = 64
 
 @dataclass(frozen=True)
 class Scoring:
-    parcel: Parcel
+    model: BroadcastModel
     feeds: list[Feed]
     outputs: list[Output]
     kept_columns: int
@@ -41,7 +41,7 @@ class Scoring:
                 yield self._score_window(rows, start, kept.slice(start, window))
 
     def _score_window(self, rows: Rows, start: int, kept: pa.RecordBatch) -> pa.RecordBatch:
-        graph = self.parcel.graph(self.precision)
+        graph = self.model.graph(self.precision)
         size = self._fixed_batch_size or self.batch_size
         runs = [
             alike[at : at + size]
@@ -51,10 +51,10 @@ class Scoring:
         results = [[output.no_rows() for output in self.outputs], *(self._run(graph, rows, each) for each in runs)]
 
         is_valid = rows.is_valid[start : start + len(kept)]
-        places = np.zeros(len(kept), np.int64)
+        positions = np.zeros(len(kept), np.int64)
         if runs:
-            places[np.concatenate(runs) - start] = np.arange(is_valid.sum())
-        order = pa.array(places, mask=~is_valid)
+            positions[np.concatenate(runs) - start] = np.arange(is_valid.sum())
+        order = pa.array(positions, mask=~is_valid)
         if self.handle_invalid == "skip":
             kept, order = kept.filter(is_valid), order.drop_null()
         added = [pa.concat_arrays(parts).take(order) for parts in zip(*results, strict=True)]

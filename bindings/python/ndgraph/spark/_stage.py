@@ -11,7 +11,7 @@ from .._checks import checked_integer, checked_list, checked_text
 from .._graph import Graph, load
 from .._native import Error
 from ._folder import Folder
-from ._shipping import Shipment
+from ._broadcast import DriverModel
 
 GRAPH_FILE = "graph.fb"
 
@@ -78,7 +78,7 @@ class GraphStage(Params, MLReadable[Any], MLWritable):
 
     def __init__(self) -> None:
         super().__init__()
-        self._shipment: Shipment | None = None
+        self._driver_model: DriverModel | None = None
         self._setDefault(inputs={}, outputs={}, vectorCols=[], batchSize=32, handleInvalid="error")
 
     def setParams(self, *, graph: Source | None = None, **values: Any) -> Self:
@@ -90,11 +90,11 @@ class GraphStage(Params, MLReadable[Any], MLWritable):
 
     def setGraph(self, graph: Source) -> Self:
         """A path is read at once, on the driver alone."""
-        self._shipment = Shipment(graph if isinstance(graph, Graph) else load(graph))
+        self._driver_model = DriverModel(graph if isinstance(graph, Graph) else load(graph))
         return self
 
     def getGraph(self) -> Graph:
-        return self._shipped().graph
+        return self._required_model().graph
 
     def setInputs(self, value: Mapping[str, str]) -> Self:
         return self.setParams(inputs=value)
@@ -120,13 +120,13 @@ class GraphStage(Params, MLReadable[Any], MLWritable):
     def getHandleInvalid(self) -> str:
         return str(self.getOrDefault(self.handleInvalid))
 
-    def _shipped(self) -> Shipment:
-        if self._shipment is None:
+    def _required_model(self) -> DriverModel:
+        if self._driver_model is None:
             raise Error(f"graph: {self.uid} has none; give it a path, bytes or a Graph")
-        return self._shipment
+        return self._driver_model
 
     def write(self) -> _Writer:
-        self._shipped()  # Before an overwrite deletes anything.
+        self._required_model()  # Before an overwrite deletes anything.
         return _Writer(self)
 
     @classmethod

@@ -13,7 +13,7 @@ from .._graph import Graph
 from .._native import Error
 from .._trainer import Trainer
 from ._examples import Examples, batches_of
-from ._shipping import Parcel
+from ._broadcast import BroadcastModel
 
 PROBED_ROWS = 32
 
@@ -45,7 +45,7 @@ def is_loss_summed(graph: Graph, trainer: Trainer, examples: Examples) -> bool:
 @dataclass(frozen=True)
 class Steps:
     trainer: Trainer
-    parcel: Parcel
+    model: BroadcastModel
     examples: Examples
     is_summed: bool
 
@@ -58,12 +58,12 @@ class Steps:
         # The executors take no steps, so they get an updater that has no state.
         kept = {key: now[key] for key in ("lossVariables", "frozen", "seed") if key in now}
         configuration = json.dumps({**kept, "updater": "Sgd"})
-        parcel, is_summed, first_draw = self.parcel, self.is_summed, now["iterationCount"] * self.examples.partitions
+        model, is_summed, first_draw = self.model, self.is_summed, now["iterationCount"] * self.examples.partitions
         state = dealt.sparkSession.sparkContext.broadcast(self.trainer.state().numpy())
 
         def shares(partition: int, rows: Iterable[Row]) -> Iterator[Share]:
             for size, batch in batches_of(rows):
-                share = parcel.trainer(configuration).share(
+                share = model.trainer(configuration).share(
                     state.value, batch, fraction=size / expected, is_summed=is_summed, draw=first_draw + partition
                 )
                 yield size, share.numpy()

@@ -39,7 +39,7 @@ class GraphTransformer(GraphStage, Model):
         feeds, fed = plan_feeds(graph, self.getInputs(), dataset)
         outputs = plan_outputs(graph, self.getOutputs(), self.getOrDefault(self.vectorCols), feeds, dataset.columns)
         scoring = Scoring(
-            self._shipped().send(dataset.sparkSession.sparkContext),
+            self._required_model().broadcast(dataset.sparkSession.sparkContext),
             feeds,
             outputs,
             len(dataset.columns),

@@ -70,9 +70,9 @@ final class Lease implements AutoCloseable {
     try (Lease lease = new Lease()) {
       long list = call.applyAsLong(lease);
       Map<String, NDArray> named = new LinkedHashMap<>();
-      long place = 0;
+      long index = 0;
       for (NDArray array : lease.takeArrays(list)) {
-        named.put(Native.string(Native.listName(list, place++)), array);
+        named.put(Native.string(Native.listName(list, index++)), array);
       }
       return named;
     }

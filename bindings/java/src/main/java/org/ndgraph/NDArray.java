@@ -259,12 +259,12 @@ public final class NDArray extends Resource implements Value<NDArray> {
   }
 
   private String text() {
-    final int mostShown = 20;
+    final int maxShown = 20;
     String type = dtype() + Arrays.toString(shape()) + " on " + device();
     if (!format().equals("dense")) {
       return type + " as " + format() + ", with " + stored() + " stored";
     }
-    if (size() > mostShown) {
+    if (size() > maxShown) {
       return type;
     }
     return type + ": " + switch (dtype()) {

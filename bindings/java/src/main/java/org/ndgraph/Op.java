@@ -172,7 +172,7 @@ public final class Op {
 
   private Op on(int role, Object function, LongConsumer callback) {
     nonNull(function, "function");
-    LongFunction<byte[]> guarded = call -> {
+    LongFunction<byte[]> catching = call -> {
       try {
         callback.accept(call);
         return null;
@@ -180,7 +180,7 @@ public final class Op {
         return Native.defer(thrown);
       }
     };
-    return with(op -> Native.opSetCallback(op, role, guarded));
+    return with(op -> Native.opSetCallback(op, role, catching));
   }
 
   private <T> Invocation<T> invocation(long call, List<T> operands, int results) {

@@ -28,7 +28,7 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
   private static final long serialVersionUID = 1;
 
   private final String uid;
-  private transient Shipment shipment;
+  private transient DriverModel driverModel;
 
   public GraphEstimator() {
     this(Identifiable.randomUID("GraphEstimator"));
@@ -61,13 +61,13 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
 
   @Override
   public GraphEstimator setGraph(Graph graph) {
-    shipment = new Shipment(graph);
+    driverModel = new DriverModel(graph);
     return this;
   }
 
   @Override
   public Graph getGraph() {
-    return Shipment.required(shipment, uid).graph();
+    return DriverModel.required(driverModel, uid).graph();
   }
 
   public StringArrayParam labels() {
@@ -154,7 +154,7 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
   @Override
   public GraphEstimator copy(ParamMap extra) {
     GraphEstimator copy = defaultCopy(extra);
-    copy.shipment = shipment;
+    copy.driverModel = driverModel;
     return copy;
   }
 
@@ -165,27 +165,27 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
     return columns;
   }
 
-  private Checkpoints checkpointsFor(Parcel parcel, Examples examples) throws IOException {
+  private Checkpoints checkpointsFor(BroadcastModel model, Examples examples) throws IOException {
     String location = getOrDefault(checkpointDir());
-    List<Object> job = List.of(parcel.digest(), examples.fingerprint(), fedColumns().keySet(), getBatchSize(),
+    List<Object> job = List.of(model.digest(), examples.fingerprint(), fedColumns().keySet(), getBatchSize(),
         getOrDefault(configuration()), getOrDefault(shuffle()), getOrDefault(lossReduction()));
     return location.isEmpty() ? null : new Checkpoints(new Folder(examples.rows().sparkSession(), location), job);
   }
 
   private GraphTransformer train(Trainer fresh, List<Feed> feeds, Examples examples) throws IOException {
     SparkSession spark = examples.rows().sparkSession();
-    Parcel parcel = shipment.send(spark.sparkContext());
+    BroadcastModel model = driverModel.broadcast(spark.sparkContext());
     String reduction = getOrDefault(lossReduction());
     boolean isSummed = reduction.equals("auto") ? Steps.isLossSummed(getGraph(), fresh, feeds, examples)
         : reduction.equals("sum");
-    Checkpoints checkpoints = checkpointsFor(parcel, examples);
+    Checkpoints checkpoints = checkpointsFor(model, examples);
     long done = checkpoints == null ? 0 : checkpoints.latestStepsDone();
     long last = (Integer) getOrDefault(epochs()) * examples.steps();
     if (done > last) {
       throw Problems.invalid("checkpointDir: expected a checkpoint of at most %d steps, got one of %d", last, done);
     }
     try (Trainer trainer = done == 0 ? fresh : checkpoints.resume(done)) {
-      Steps steps = new Steps(trainer, parcel, feeds, examples, isSummed);
+      Steps steps = new Steps(trainer, model, feeds, examples, isSummed);
       DoubleStream.Builder losses = DoubleStream.builder();
       while (done < last) {
         done = finishEpoch(steps, checkpoints, done, last, losses);

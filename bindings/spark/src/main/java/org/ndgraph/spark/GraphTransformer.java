@@ -23,7 +23,7 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
   private static final long serialVersionUID = 1;
 
   private final String uid;
-  private transient Shipment shipment;
+  private transient DriverModel driverModel;
   private double[] losses = {};
 
   public GraphTransformer() {
@@ -51,13 +51,13 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
 
   @Override
   public GraphTransformer setGraph(Graph graph) {
-    shipment = new Shipment(graph);
+    driverModel = new DriverModel(graph);
     return this;
   }
 
   @Override
   public Graph getGraph() {
-    return Shipment.required(shipment, uid).graph();
+    return DriverModel.required(driverModel, uid).graph();
   }
 
   public Param<String> precision() {
@@ -82,7 +82,7 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
   public Dataset<Row> transform(Dataset<?> dataset) {
     StructType schema = dataset.schema();
     List<Feed> feeds = Feed.plan(getGraph(), getInputs(), schema);
-    Scoring scoring = new Scoring(shipment.send(dataset.sparkSession().sparkContext()), feeds,
+    Scoring scoring = new Scoring(driverModel.broadcast(dataset.sparkSession().sparkContext()), feeds,
         outputsFor(feeds, schema), getBatchSize(), getHandleInvalid(),
         DType.valueOf(getOrDefault(precision()).toUpperCase(Locale.ROOT)));
     StructType extended = Output.extended(schema, scoring.outputs());
@@ -93,7 +93,7 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
   @Override
   public GraphTransformer copy(ParamMap extra) {
     GraphTransformer copy = defaultCopy(extra);
-    copy.shipment = shipment;
+    copy.driverModel = driverModel;
     return copy.withLosses(losses).setParent(parent());
   }
 

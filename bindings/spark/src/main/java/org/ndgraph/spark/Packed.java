@@ -4,7 +4,7 @@ import java.io.Serializable;
 import org.ndgraph.DType;
 import org.ndgraph.NDArray;
 
-/** A trainer's state or share as Spark can send it: a float[] or a double[], and the rows that it is for. */
+/** A trainer's state or share as Spark can broadcast it: a float[] or a double[], and the rows that it is for. */
 record Packed(Object elements, long rows) implements Serializable {
   static final Packed NOTHING = new Packed(null, 0);
 

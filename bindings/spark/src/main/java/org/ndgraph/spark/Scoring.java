@@ -18,7 +18,7 @@ import org.ndgraph.NDArray;
 import org.ndgraph.NdgraphException;
 
 /** What a task of the transformer does. */
-record Scoring(Parcel parcel, List<Feed> feeds, List<Output> outputs, int batchSize, String handleInvalid,
+record Scoring(BroadcastModel model, List<Feed> feeds, List<Output> outputs, int batchSize, String handleInvalid,
     DType precision) implements Serializable {
   /** Rows of many shapes are sorted within a window that has a batch for each shape, up to this many. */
   private static final int MAX_BATCHES_IN_WINDOW = 64;
@@ -61,7 +61,7 @@ record Scoring(Parcel parcel, List<Feed> feeds, List<Output> outputs, int batchS
         window.add(pending);
       }
     }
-    Graph graph = parcel.graph(precision);
+    Graph graph = model.graph(precision);
     int size = fixedBatchSizeOr(batchSize);
     for (List<Pending> group : alike.values()) {
       for (int start = 0; start < group.size(); start += size) {

@@ -15,10 +15,10 @@ import org.ndgraph.Resource;
 import org.ndgraph.Trainer;
 
 /** What a task holds in place of the graph. An executor loads that once, and its tasks share it. */
-record Parcel(String digest, Broadcast<byte[]> contents) implements Serializable {
-  private static final int MAX_KEPT = 4;
+record BroadcastModel(String digest, Broadcast<byte[]> contents) implements Serializable {
+  private static final int MAX_CACHED = 4;
   /** A task may still be using one that drops out, so that is left for the collector to close. */
-  private static final Map<List<Object>, Resource> KEPT = new LinkedHashMap<>();
+  private static final Map<List<Object>, Resource> LRU_CACHE = new LinkedHashMap<>();
 
   static GraphOptions optionsFor(int cpus, Map<String, ResourceInformation> resources) {
     String[] gpus = resources.containsKey("gpu") ? resources.get("gpu").addresses() : new String[0];
@@ -27,11 +27,11 @@ record Parcel(String digest, Broadcast<byte[]> contents) implements Serializable
 
   Graph graph(DType precision) {
     GraphOptions options = taskOptions().withPrecision(precision);
-    return (Graph) keptOrMade(List.of(digest, options), () -> Graph.load(contents.value(), options));
+    return (Graph) cachedOrMade(List.of(digest, options), () -> Graph.load(contents.value(), options));
   }
 
   Trainer trainer(String configuration) {
-    return (Trainer) keptOrMade(List.of(digest, taskOptions(), configuration),
+    return (Trainer) cachedOrMade(List.of(digest, taskOptions(), configuration),
         () -> new Trainer(graph(DType.FLOAT32), configuration));
   }
 
@@ -39,11 +39,11 @@ record Parcel(String digest, Broadcast<byte[]> contents) implements Serializable
     return optionsFor(TaskContext.get().cpus(), TaskContext.get().resourcesJMap());
   }
 
-  private static synchronized Resource keptOrMade(List<Object> key, Supplier<Resource> make) {
-    Resource resource = KEPT.containsKey(key) ? KEPT.remove(key) : make.get();
-    KEPT.put(key, resource);
-    if (KEPT.size() > MAX_KEPT) {
-      KEPT.remove(KEPT.keySet().iterator().next());
+  private static synchronized Resource cachedOrMade(List<Object> key, Supplier<Resource> make) {
+    Resource resource = LRU_CACHE.containsKey(key) ? LRU_CACHE.remove(key) : make.get();
+    LRU_CACHE.put(key, resource);
+    if (LRU_CACHE.size() > MAX_CACHED) {
+      LRU_CACHE.remove(LRU_CACHE.keySet().iterator().next());
     }
     return resource;
   }

@@ -12,17 +12,17 @@ from pyspark import Broadcast, SparkContext, TaskContext
 from .._graph import Graph, load
 from .._trainer import Trainer
 
-MAX_KEPT = 4
+MAX_CACHED = 4
 
 Loaded = TypeVar("Loaded")
-_kept: OrderedDict[Hashable, object] = OrderedDict()
+_lru_cache: OrderedDict[Hashable, object] = OrderedDict()
 
 
-def _kept_or_made(key: Hashable, make: Callable[[], Loaded]) -> Loaded:
-    _kept[key] = _kept.pop(key, None) or make()
-    if len(_kept) > MAX_KEPT:
-        _kept.popitem(last=False)
-    return cast(Loaded, _kept[key])
+def _cached_or_made(key: Hashable, make: Callable[[], Loaded]) -> Loaded:
+    _lru_cache[key] = _lru_cache.pop(key, None) or make()
+    if len(_lru_cache) > MAX_CACHED:
+        _lru_cache.popitem(last=False)
+    return cast(Loaded, _lru_cache[key])
 
 
 def task_options() -> dict[str, Any]:
@@ -33,7 +33,7 @@ def task_options() -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class BroadcastModel:
     """What a task holds in place of the graph."""
 
     digest: str
@@ -41,22 +41,22 @@ class Parcel:
 
     def graph(self, precision: str | None = None) -> Graph:
         options = {**task_options(), "precision": precision}
-        return _kept_or_made((self.digest, *options.values()), lambda: load(self.contents.value, **options))
+        return _cached_or_made((self.digest, *options.values()), lambda: load(self.contents.value, **options))
 
     def trainer(self, configuration: str) -> Trainer:
         key = (self.digest, *task_options().values(), configuration)
-        return _kept_or_made(key, lambda: Trainer(self.graph(), configuration=json.loads(configuration)))
+        return _cached_or_made(key, lambda: Trainer(self.graph(), configuration=json.loads(configuration)))
 
 
-class Shipment:
+class DriverModel:
     """The driver's side, which a stage shares with its copies."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._sent: tuple[SparkContext, Parcel] | None = None
+        self._broadcast: tuple[SparkContext, BroadcastModel] | None = None
 
-    def send(self, context: SparkContext) -> Parcel:
-        if self._sent is None or self._sent[0] is not context:
+    def broadcast(self, context: SparkContext) -> BroadcastModel:
+        if self._broadcast is None or self._broadcast[0] is not context:
             contents = self.graph.to_bytes()
-            self._sent = context, Parcel(hashlib.sha256(contents).hexdigest(), context.broadcast(contents))
-        return self._sent[1]
+            self._broadcast = context, BroadcastModel(hashlib.sha256(contents).hexdigest(), context.broadcast(contents))
+        return self._broadcast[1]

@@ -15,18 +15,18 @@ import org.ndgraph.DType;
 import org.ndgraph.Graph;
 
 /** What cannot be seen from outside an executor. The stages themselves are tested on a cluster, in tests_cpu/spark. */
-class ParcelTest {
+class BroadcastModelTest {
   @Test
   void tasksShareOneGraphThatHasTheirThreads() {
     SparkConf settings = new SparkConf().set("spark.task.cpus", "3").set("spark.driver.host", "127.0.0.1")
         .set("spark.ui.enabled", "false").set("spark.log.level", "OFF");
-    try (JavaSparkContext spark = new JavaSparkContext("local[6]", "parcels", settings);
+    try (JavaSparkContext spark = new JavaSparkContext("local[6]", "broadcast", settings);
         Graph graph = Graph.load(Path.of("examples/moons.fb"))) {
-      Shipment shipment = new Shipment(graph);
-      Parcel parcel = shipment.send(spark.sc());
-      assertSame(parcel, shipment.send(spark.sc()));
+      DriverModel driverModel = new DriverModel(graph);
+      BroadcastModel model = driverModel.broadcast(spark.sc());
+      assertSame(model, driverModel.broadcast(spark.sc()));
       List<List<Integer>> seen = spark.parallelize(Collections.nCopies(8, 0), 8).map(each -> {
-        Graph loaded = parcel.graph(DType.FLOAT32);
+        Graph loaded = model.graph(DType.FLOAT32);
         return List.of(loaded.options().threads(), System.identityHashCode(loaded));
       }).collect();
       assertEquals(Collections.nCopies(8, List.of(3, seen.get(0).get(1))), seen);
@@ -35,8 +35,8 @@ class ParcelTest {
 
   @Test
   void aTaskUsesTheGpuThatItIsAssigned() {
-    assertEquals("cpu", Parcel.optionsFor(1, Map.of()).device());
+    assertEquals("cpu", BroadcastModel.optionsFor(1, Map.of()).device());
     ResourceInformation assigned = new ResourceInformation("gpu", new String[] {"5"});
-    assertEquals("cuda:5", Parcel.optionsFor(1, Map.of("gpu", assigned)).device());
+    assertEquals("cuda:5", BroadcastModel.optionsFor(1, Map.of("gpu", assigned)).device());
   }
 }
