@@ -1,5 +1,4 @@
 #include "cli/feeds.h"
-#include "libnd4j/json.h"
 
 #include <fmt/ranges.h>
 
@@ -26,11 +25,11 @@ std::map<std::string, int64_t> parse_sizes(const std::vector<std::string>& setti
   return sizes;
 }
 
-Array generate_input(const std::string& dtype, const std::vector<int64_t>& shape) {
-  const bool is_floating = dtype.find("float") != std::string::npos;
+Array generate_input(ndg_dtype dtype, const std::vector<int64_t>& shape) {
+  const bool is_floating = dtype_info(dtype).kind == NDG_KIND_FLOATING;
   Call call(is_floating ? "randomuniform" : "fill");
   if (!is_floating) call.set_integer("value", 1);
-  return call.set_integers("shape", shape).set_text("dtype", dtype).run().front();
+  return call.set_integers("shape", shape).set_text("dtype", ndg_dtype_name(dtype)).run().front();
 }
 
 }  // namespace
@@ -51,31 +50,32 @@ NamedArrays read_feeds(const GraphArguments& arguments) {
 NamedArrays read_or_make_feeds(const GraphArguments& arguments, const Graph& graph) {
   NamedArrays feeds = read_feeds(arguments);
   std::map<std::string, int64_t> sizes = parse_sizes(arguments.sizes);
-  const nlohmann::json inputs = nlohmann::json::parse(graph.describe())["inputs"];
-  const auto fed = [&](const nlohmann::json& input) {
-    return std::ranges::find(feeds, input["name"].get<std::string>(), &NamedArrays::value_type::first);
+  const std::vector<ValueInfo> inputs = graph.inputs();
+  const auto fed = [&](const ValueInfo& input) {
+    return std::ranges::find(feeds, input.name, &NamedArrays::value_type::first);
   };
 
   std::set<std::string> names;
-  for (const nlohmann::json& input : inputs) {
+  for (const ValueInfo& input : inputs) {
     const std::vector<int64_t> given = fed(input) != feeds.end() ? fed(input)->second.shape() : std::vector<int64_t>();
-    for (size_t axis = 0; axis < input["shape"].size(); ++axis) {
-      if (!input["shape"][axis].is_string()) continue;
-      names.insert(input["shape"][axis]);
-      if (axis < given.size()) sizes.emplace(input["shape"][axis], given[axis]);
+    for (size_t axis = 0; axis < input.size_names.size(); ++axis) {
+      const std::string& name = input.size_names[axis];
+      if (name.empty()) continue;
+      names.insert(name);
+      if (axis < given.size()) sizes.emplace(name, given[axis]);
     }
   }
   for (const auto& [name, size] : sizes)
     require(names.contains(name), "--size: the inputs have no size '{}'; theirs are {}", name, names);
 
-  for (const nlohmann::json& input : inputs) {
+  for (const ValueInfo& input : inputs) {
     if (fed(input) != feeds.end()) continue;
-    std::vector<int64_t> shape;
-    for (const nlohmann::json& size : input["shape"])
-      shape.push_back(size.is_string() ? sizes.emplace(size, shape.empty() ? 1 : kDefaultLength).first->second
-                                       : size.get<int64_t>());
-    feeds.emplace_back(input["name"],
-                       generate_input(input["dtype"].is_null() ? "float32" : input["dtype"].get<std::string>(), shape));
+    std::vector<int64_t> shape = input.shape.value_or(std::vector<int64_t>());
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::string& name = input.size_names[axis];
+      if (!name.empty()) shape[axis] = sizes.emplace(name, axis == 0 ? 1 : kDefaultLength).first->second;
+    }
+    feeds.emplace_back(input.name, generate_input(input.dtype != 0 ? input.dtype : NDG_FLOAT32, shape));
   }
   for (auto& [name, array] : feeds) array = array.convert(0, arguments.load.device);
   return feeds;

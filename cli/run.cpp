@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cli/feeds.h"
-#include "libnd4j/json.h"
 
 namespace ndg::cli {
 namespace {
@@ -26,13 +25,10 @@ std::string first_elements(const Array& array) {
                           .set_integer("count", count)
                           .run()
                           .front();
-  switch (array.dtype()) {
-    case NDG_FLOAT16:
-    case NDG_BFLOAT16:
-    case NDG_FLOAT32:
-    case NDG_FLOAT64: return join_as<double>(first, NDG_FLOAT64, "{:.6g}");
-    case NDG_UINT64: return join_as<uint64_t>(first, NDG_UINT64, "{}");
-    case NDG_UTF8: break;
+  switch (dtype_info(array.dtype()).kind) {
+    case NDG_KIND_FLOATING: return join_as<double>(first, NDG_FLOAT64, "{:.6g}");
+    case NDG_KIND_UNSIGNED_INTEGER: return join_as<uint64_t>(first, NDG_UINT64, "{}");
+    case NDG_KIND_TEXT: break;
     default: return join_as<int64_t>(first, NDG_INT64, "{}");
   }
   std::vector<std::string_view> strings(count);
@@ -47,20 +43,18 @@ void run(const RunArguments& arguments) {
   check(ndg_set_threads(arguments.load.threads));
   if (arguments.seed) check(ndg_seed(*arguments.seed, nullptr));
   const NamedArrays feeds = read_feeds(arguments);
-  const nlohmann::json description = nlohmann::json::parse(graph.describe());
-  const bool has_files =
-      !description["reads"].empty() || !description["writes"].empty() || !description["printed"].is_null();
+  const int32_t file_use = graph.file_use();
   const NamedArrays results = Limit(arguments.timeout).within([&] {
-    return has_files ? graph.run_with_files(feeds, arguments.outputs) : graph.run(feeds, arguments.outputs);
+    return file_use != 0 ? graph.run_with_files(feeds, arguments.outputs) : graph.run(feeds, arguments.outputs);
   });
   check(ndg_synchronize());
   if (arguments.save) save_npz(*arguments.save, results);
   for (const auto& [name, array] : results) {
-    if (description["printed"] == name) {
+    if ((file_use & NDG_PRINTS) != 0 && name == "printed") {
       for (int64_t line = 0; line < array.count(); ++line) fmt::print("{}\n", array.text(line));
       continue;
     }
-    if (arguments.outputs.empty() && !description["writes"].empty()) continue;
+    if (arguments.outputs.empty() && (file_use & NDG_WRITES_FILES) != 0) continue;
     const bool is_dense = array.format() == "dense";
     fmt::print("{}: {}{}{}\n  {}{}\n", name, ndg_dtype_name(array.dtype()), array.shape(),
                is_dense ? "" : fmt::format(" as {}, with {} stored", array.format(), array.stored()),

@@ -16,7 +16,10 @@ using Json = nlohmann::json;
 
 bool is_column(const Array& array) { return array.shape().size() == 2 && array.shape()[1] == 1; }
 
-bool is_integer(const Array& array) { return array.dtype() >= NDG_INT8 && array.dtype() <= NDG_UINT64; }
+bool is_integer(const Array& array) {
+  const ndg_dtype_kind kind = dtype_info(array.dtype()).kind;
+  return kind == NDG_KIND_SIGNED_INTEGER || kind == NDG_KIND_UNSIGNED_INTEGER;
+}
 
 Array flat(const Array& array) { return Call("reshape").input(array).set_integers("shape", {-1}).run()[0]; }
 
@@ -24,21 +27,19 @@ Array flat(const Array& array) { return Call("reshape").input(array).set_integer
 Graph with_objective(const Graph& graph, const TrainArguments& arguments, const NamedArrays& data) {
   const auto named = std::ranges::find(data, arguments.labels, &NamedArrays::value_type::first);
   require(named != data.end(), "--labels: no array is named '{}'", arguments.labels);
-  const Json description = Json::parse(graph.describe());
-  require(description["losses"].empty(), "--objective: the graph has a loss already");
-  require(arguments.outputs.size() == 1 || (arguments.outputs.empty() && description["outputs"].size() == 1),
+  const std::vector<ValueInfo> outputs = graph.outputs();
+  require(graph.values(NDG_GRAPH_LOSSES).empty(), "--objective: the graph has a loss already");
+  require(arguments.outputs.size() == 1 || (arguments.outputs.empty() && outputs.size() == 1),
           "--objective: expected one --output, to compare with the labels");
   Builder builder(graph);
-  const ndg_symbol output = builder.find(
-      arguments.outputs.empty() ? description["outputs"][0]["name"].get<std::string>() : arguments.outputs[0]);
-  const Json output_shape = Json::parse(builder.describe(output))["shape"];
-  const size_t output_rank = output_shape.is_array() ? output_shape.size() : 2;
+  const ndg_symbol output = builder.find(arguments.outputs.empty() ? outputs[0].name : arguments.outputs[0]);
+  const std::optional<std::vector<int64_t>> output_shape = builder.info(output).shape;
+  const size_t output_rank = output_shape ? output_shape->size() : 2;
 
   const Array& labels = named->second;
   const bool is_squared = arguments.objective == "squared_error";
   const size_t rank = is_column(labels) && output_rank == (is_squared ? 1 : 2) ? 1 : labels.shape().size();
-  const bool are_classes =
-      !is_squared && (output_shape.is_array() ? rank < output_rank : is_integer(labels) || rank == 1);
+  const bool are_classes = !is_squared && (output_shape ? rank < output_rank : is_integer(labels) || rank == 1);
   const ndg_dtype dtype = are_classes && !is_integer(labels) ? NDG_INT64 : labels.dtype();
   const ndg_symbol wanted = builder.placeholder(arguments.labels, dtype, std::vector<int64_t>(rank, -1));
   Symbols losses;
@@ -55,10 +56,10 @@ Graph with_objective(const Graph& graph, const TrainArguments& arguments, const 
 }
 
 // A text file always holds a matrix.
-void flatten_columns(NamedArrays& data, const Json& description) {
-  for (const Json& input : description["inputs"]) {
-    const auto named = std::ranges::find(data, input["name"].get<std::string>(), &NamedArrays::value_type::first);
-    if (named != data.end() && input["shape"].size() == 1 && is_column(named->second))
+void flatten_columns(NamedArrays& data, const Graph& graph) {
+  for (const ValueInfo& input : graph.inputs()) {
+    const auto named = std::ranges::find(data, input.name, &NamedArrays::value_type::first);
+    if (named != data.end() && input.shape && input.shape->size() == 1 && is_column(named->second))
       named->second = flat(named->second);
   }
 }
@@ -160,7 +161,7 @@ void train(const TrainArguments& arguments) {
   for (auto& [name, array] : data) array = Call("contiguous").input(array).run()[0];
   const Graph loaded = Graph::load(arguments.graph, arguments.load);
   const Graph graph = arguments.objective ? with_objective(loaded, arguments, data) : loaded;
-  flatten_columns(data, Json::parse(graph.describe()));
+  flatten_columns(data, graph);
   Trainer trainer = make_trainer(graph, arguments);
 
   std::signal(SIGPIPE, SIG_IGN);

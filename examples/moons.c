@@ -9,11 +9,13 @@ int main(int argc, char** argv) {
   ndg_graph* graph = NULL;
   ndg_value *points = NULL, *result = NULL;
   ndg_list *feeds = NULL, *results = NULL;
+  ndg_value_info input = {.size = sizeof input};
   int64_t moon = 0;
 
   const int failed = ndg_graph_load(argc > 1 ? argv[1] : NULL, NULL, &graph) ||
+                     ndg_graph_value_info(graph, NDG_GRAPH_INPUTS, 0, &input) ||
                      ndg_array_create(NDG_FLOAT32, 2, shape, point, &points) || ndg_list_create(&feeds) ||
-                     ndg_list_append(feeds, "points", points) || ndg_graph_run(graph, feeds, &output, 1, &results) ||
+                     ndg_list_append(feeds, input.name, points) || ndg_graph_run(graph, feeds, &output, 1, &results) ||
                      ndg_list_get(results, 0, NULL, &result) || ndg_array_read(result, &moon, sizeof moon);
   if (failed) {
     fprintf(stderr, "%s\n", ndg_last_error());

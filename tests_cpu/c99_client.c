@@ -1,4 +1,6 @@
 /* It is compiled as strict C99, to keep the header so. */
+#include <stdio.h>
+
 #include "ndgraph/ndgraph.h"
 
 int add_in_c99(const float* x, const float* y, int64_t count, float* sum) {
@@ -20,5 +22,29 @@ int add_in_c99(const float* x, const float* y, int64_t count, float* sum) {
   ndg_value_release(result);
   ndg_call_release(call);
   ndg_list_release(results);
+  return status;
+}
+
+/* Writes a line such as "x: float32 batch 3" for each input of a graph. */
+int list_inputs_in_c99(const char* path, FILE* out) {
+  ndg_graph* graph = NULL;
+  size_t count = 0;
+  ndg_status status = ndg_graph_load(path, NULL, &graph);
+  if (status == NDG_OK) status = ndg_graph_value_count(graph, NDG_GRAPH_INPUTS, &count);
+  for (size_t i = 0; i < count; ++i) {
+    ndg_value_info input = {.size = sizeof input};
+    status = ndg_graph_value_info(graph, NDG_GRAPH_INPUTS, i, &input);
+    if (status != NDG_OK) break;
+    fprintf(out, "%s: %s", input.name, ndg_dtype_name(input.dtype));
+    for (int32_t axis = 0; axis < input.rank; ++axis) {
+      if (input.size_names[axis] != NULL) {
+        fprintf(out, " %s", input.size_names[axis]);
+      } else {
+        fprintf(out, " %lld", (long long)input.shape[axis]);
+      }
+    }
+    fprintf(out, "\n");
+  }
+  ndg_graph_release(graph);
   return status;
 }

@@ -1,7 +1,9 @@
 // The C interface and the C++ layer over it, through the shared library.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdio>
 #include <fstream>
 #include <random>
 #include <sstream>
@@ -10,11 +12,14 @@
 #include "ndgraph/ndgraph.hpp"
 
 extern "C" int add_in_c99(const float* x, const float* y, int64_t count, float* sum);
+extern "C" int list_inputs_in_c99(const char* path, FILE* out);
 
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Optional;
 
 constexpr const char* kExample = NDGRAPH_EXAMPLES "/moons.fb";
 
@@ -143,6 +148,123 @@ TEST(CInterface, TakesLoadOptionsThatEndBeforeThePrecision) {
   ndg_graph* graph = nullptr;
   EXPECT_EQ(ndg_graph_load(kExample, &options, &graph), NDG_OK) << ndg_last_error();
   ndg_graph_release(graph);
+}
+
+TEST(CInterface, ListsTheTableOfDTypes) {
+  const std::vector<ndg_dtype_info> table = ndg::all_dtypes();
+  ASSERT_THAT(table, testing::Contains(testing::Field(&ndg_dtype_info::dtype, NDG_UTF8)));
+  for (const ndg_dtype_info& each : table) EXPECT_STREQ(each.name, ndg_dtype_name(each.dtype));
+  EXPECT_EQ(ndg_dtype_at(table.size()), 0);
+
+  const auto traits = [](ndg_dtype dtype) {
+    const ndg_dtype_info info = ndg::dtype_info(dtype);
+    return std::array{info.kind, info.bits, info.dlpack_code};
+  };
+  EXPECT_THAT(traits(NDG_BOOL), ElementsAre(NDG_KIND_BOOL, 8, 6));
+  EXPECT_THAT(traits(NDG_INT64), ElementsAre(NDG_KIND_SIGNED_INTEGER, 64, 0));
+  EXPECT_THAT(traits(NDG_UINT8), ElementsAre(NDG_KIND_UNSIGNED_INTEGER, 8, 1));
+  EXPECT_THAT(traits(NDG_BFLOAT16), ElementsAre(NDG_KIND_FLOATING, 16, 4));
+  EXPECT_THAT(traits(NDG_UTF8), ElementsAre(NDG_KIND_TEXT, 0, -1));
+
+  ndg_dtype_info info{};
+  info.size = sizeof info;
+  EXPECT_EQ(ndg_dtype_describe(99, &info), NDG_INVALID_ARGUMENT);
+  EXPECT_THAT(ndg_last_error(), HasSubstr("99 is not the number of a dtype"));
+  info.size = offsetof(ndg_dtype_info, dlpack_code);
+  EXPECT_EQ(ndg_dtype_describe(NDG_BOOL, &info), NDG_INVALID_ARGUMENT);
+  EXPECT_THAT(ndg_last_error(), HasSubstr("'info': expected a size of"));
+}
+
+TEST(GraphValues, AreListedFromC99) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
+  ASSERT_EQ(list_inputs_in_c99(kExample, file.get()), NDG_OK) << ndg_last_error();
+  ASSERT_EQ(std::fseek(file.get(), 0, SEEK_SET), 0);
+  std::string text(100, '\0');
+  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  EXPECT_EQ(text, "points: float32 points_dim0 2\n");
+}
+
+std::vector<std::string> names_in(const ndg::Graph& graph, ndg_value_group group) {
+  std::vector<std::string> names;
+  std::ranges::transform(graph.values(group), std::back_inserter(names), &ndg::ValueInfo::name);
+  return names;
+}
+
+TEST(GraphValues, AreGroupedByRole) {
+  ndg::Builder builder;
+  const ndg::Array pair = ndg::Array::of<float>({2}, {1, 2});
+  const ndg_symbol x = builder.placeholder("x", NDG_FLOAT32, std::vector<int64_t>{-1, 2});
+  const ndg_symbol scaled = builder.call(ndg::Call("multiply"), {x, builder.variable("scale", pair)})[0];
+  const ndg_symbol y = builder.call(ndg::Call("add"), {scaled, builder.constant("shift", pair)})[0];
+  const ndg_symbol loss = builder.call(ndg::Call("reduce_sum"), {y})[0];
+  builder.rename(y, "y");
+  builder.rename(loss, "loss");
+  const ndg::Graph graph = builder.finish({y}, {loss});
+
+  EXPECT_THAT(names_in(graph, NDG_GRAPH_INPUTS), ElementsAre("x"));
+  EXPECT_THAT(names_in(graph, NDG_GRAPH_OPTIONAL_INPUTS), IsEmpty());
+  EXPECT_THAT(names_in(graph, NDG_GRAPH_OUTPUTS), ElementsAre("y"));
+  EXPECT_THAT(names_in(graph, NDG_GRAPH_LOSSES), ElementsAre("loss"));
+  EXPECT_THAT(names_in(graph, NDG_GRAPH_TRAINABLES), ElementsAre("scale"));
+  EXPECT_THAT(names_in(graph, NDG_GRAPH_CONSTANTS), ElementsAre("shift"));
+  EXPECT_THAT(graph.values(NDG_GRAPH_TRAINABLES).at(0).shape, Optional(ElementsAre(2)));
+  EXPECT_EQ(graph.file_use(), 0);
+}
+
+TEST(GraphValues, ASymbolHasFixedSizesVaryingSizesOrNoKnownRank) {
+  ndg::Builder builder;
+  const ndg::ValueInfo rows = builder.info(builder.placeholder("rows", NDG_INT8, std::vector<int64_t>{3, -1}));
+  EXPECT_EQ(rows.name, "rows");
+  EXPECT_EQ(rows.kind, NDG_TENSOR);
+  EXPECT_EQ(rows.dtype, NDG_INT8);
+  EXPECT_THAT(rows.shape, Optional(ElementsAre(3, -1)));
+  EXPECT_THAT(rows.size_names, ElementsAre("", "rows_dim1"));
+  EXPECT_THAT(builder.info(builder.placeholder("scalar", NDG_BOOL, std::vector<int64_t>())).shape, Optional(IsEmpty()));
+  EXPECT_EQ(builder.info(builder.placeholder("any", NDG_FLOAT64, std::nullopt)).shape, std::nullopt);
+  EXPECT_THROW(builder.info(99), ndg::Error);
+}
+
+TEST(GraphValues, AnOnnxModelNamesItsSizesAndMayHaveOptionalInputs) {
+  // The model is y = x + bias, where x is float32["batch", 2] and bias is both an input and an initializer of shape
+  // [2].
+  using namespace std::string_view_literals;
+  const ndg::Graph graph = ndg::Graph::load_bytes(
+      "\010\007\072\137\012\021\012\001x\012\004bias\022\001y\042\003Add\022\001g\052"
+      "\024\010\002\020\001B\004biasJ\010\000\000\000\000\000\000\000\000Z\030\012\001x\022"
+      "\023\012\021\010\001\022\015\012\007\022\005batch\012\002\010\002Z\022\012\004bia"
+      "s\022\012\012\010\010\001\022\004\012\002\010\002b\003\012\001yB\004\012\000\020\015"sv);
+  EXPECT_THAT(names_in(graph, NDG_GRAPH_INPUTS), ElementsAre("x"));
+  EXPECT_THAT(graph.inputs().at(0).shape, Optional(ElementsAre(-1, 2)));
+  EXPECT_THAT(graph.inputs().at(0).size_names, ElementsAre("batch", ""));
+  EXPECT_THAT(names_in(graph, NDG_GRAPH_OPTIONAL_INPUTS), ElementsAre("bias"));
+  EXPECT_THAT(graph.values(NDG_GRAPH_OPTIONAL_INPUTS).at(0).shape, Optional(ElementsAre(2)));
+}
+
+TEST(GraphValues, BadArgumentsGiveAStatusAndWriteNothing) {
+  ndg_graph* graph = nullptr;
+  ASSERT_EQ(ndg_graph_load(kExample, nullptr, &graph), NDG_OK);
+  ndg_value_info info{};
+  size_t count = 0;
+  const auto refusal = [](ndg_status status) {
+    EXPECT_EQ(status, NDG_INVALID_ARGUMENT);
+    return std::string(ndg_last_error());
+  };
+  info.size = offsetof(ndg_value_info, size_names);
+  EXPECT_THAT(refusal(ndg_graph_value_info(graph, NDG_GRAPH_INPUTS, 0, &info)),
+              HasSubstr("'info': expected a size of"));
+  info.size = sizeof info;
+  EXPECT_THAT(refusal(ndg_graph_value_info(graph, NDG_GRAPH_INPUTS, 1, &info)),
+              HasSubstr("'index': expected less than 1, got 1"));
+  EXPECT_THAT(refusal(ndg_graph_value_count(graph, 0, &count)), HasSubstr("'group': expected 1 to 6, got 0"));
+  EXPECT_THAT(refusal(ndg_graph_value_count(graph, NDG_GRAPH_INPUTS, nullptr)), HasSubstr("'count' is NULL"));
+  EXPECT_THAT(refusal(ndg_graph_value_info(graph, NDG_GRAPH_INPUTS, 0, nullptr)), HasSubstr("'info' is NULL"));
+  EXPECT_THAT(refusal(ndg_builder_value_info(reinterpret_cast<ndg_builder*>(graph), 0, &info)),
+              HasSubstr("'builder': expected an ndg_builder, got an ndg_graph"));
+  ndg_graph_release(graph);
+  EXPECT_THAT(refusal(ndg_graph_value_info(graph, NDG_GRAPH_INPUTS, 0, &info)),
+              HasSubstr("'graph': expected an ndg_graph, got a handle that is released"));
+  EXPECT_EQ(info.name, nullptr);
+  EXPECT_EQ(count, 0);
 }
 
 TEST(CppLayer, RunsAGraph) {

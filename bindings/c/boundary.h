@@ -7,6 +7,7 @@
 
 #include "bindings/c/handles.h"
 #include "bindings/c/sized.h"
+#include "bindings/c/value_descriptions.h"
 #include "formats/systemml/files.h"
 #include "graph/build/graph_builder.h"
 #include "graph/runtime/model.h"
@@ -54,6 +55,8 @@ struct Object<ndg_graph> {
   systemml::Files files{};
   mutable std::once_flag described{};
   mutable std::string description{};
+  mutable std::once_flag grouped{};
+  mutable ValueGroups groups{};
 };
 
 template <>
@@ -61,7 +64,8 @@ struct Object<ndg_builder> {
   static constexpr std::string_view kType = "ndg_builder";
   GraphBuilder builder;
   std::string description{};
-  bool has_shown_shapes = false;
+  ValueDescription described_value{};
+  bool has_shown_shapes = false;  // An op's body that has seen a shape must be traced again for other shapes.
 };
 
 // Call it from a catch block.

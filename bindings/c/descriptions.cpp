@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "bindings/c/value_descriptions.h"
 #include "checks/samples.h"
 #include "graph/custom/user_ops.h"
 #include "libnd4j/json.h"
@@ -95,14 +96,13 @@ Json describe_op(const OpDecl* op) {
           {"attributes", list_of(op->attribute_specs, describe_attribute)}};
 }
 
-Json describe_value(const ValueInfo& value) {
+Json describe_value(const ValueInfo& info) {
+  const ValueDescription value = description_of(info);
   Json shape;
   if (value.shape) {
     shape = list_of(all_axes(std::ssize(*value.shape)), [&](int64_t axis) {
-      const Dim& size = (*value.shape)[axis];
-      if (size != kAnySize) return Json(size.value());
-      const bool is_named = axis < std::ssize(value.size_names) && !value.size_names[axis].empty();
-      return Json(is_named ? value.size_names[axis] : fmt::format("{}_dim{}", value.name, axis));
+      const int64_t size = (*value.shape)[axis];
+      return size == kAnySize ? Json(value.size_names[axis]) : Json(size);
     });
   }
   return {{"name", value.name}, {"dtype", value.dtype ? Json(format_as(*value.dtype)) : Json()}, {"shape", shape}};

@@ -76,6 +76,14 @@ ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_list* feed
   });
 }
 
+ndg_status ndg_graph_file_use(const ndg_graph* graph, int32_t* flags) {
+  return status_of([&] {
+    const systemml::Files& files = object_of(graph, "graph").files;
+    *non_null(flags, "flags") = (files.reads.empty() ? 0 : NDG_READS_FILES) |
+                                (files.writes.empty() ? 0 : NDG_WRITES_FILES) | (files.prints ? NDG_PRINTS : 0);
+  });
+}
+
 ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                              size_t output_count, const char* path, ndg_value** trace) {
   return produce(trace, [&] {

@@ -55,12 +55,6 @@ void call_host(const std::function<ndg_status()>& callback) {
               failures != failures_before ? last_error : fmt::format("its callback returned {}", status));
 }
 
-DType dtype_of(ndg_dtype number) {
-  const std::optional<DType> dtype = dtype_from_number(number);
-  if (!dtype) fail(Status::InvalidArgument, "{} is not the number of a dtype", number);
-  return *dtype;
-}
-
 }  // namespace ndg::core
 
 using namespace ndg::core;
@@ -77,11 +71,6 @@ ndg_status ndg_fail(ndg_status status, const char* message) {
 ndg_status ndg_watch(ndg_status (*poll)(void*), void* context) {
   const auto call = [=] { call_host([=] { return poll(context); }); };
   return status_of([&] { watch_runs(poll != nullptr ? call : std::function<void()>()); });
-}
-
-const char* ndg_dtype_name(ndg_dtype dtype) {
-  const std::optional<DType> known = dtype_from_number(dtype);
-  return known ? format_as(*known).data() : nullptr;  // NOLINT(bugprone-suspicious-stringview-data-usage): a literal.
 }
 
 ndg_status ndg_seed(uint64_t seed, const char* generator) {

@@ -3,7 +3,6 @@
 #include <dlpack/dlpack.h>
 
 #include <algorithm>
-#include <array>
 
 #include "bindings/python/gil.h"
 
@@ -12,25 +11,10 @@ namespace {
 
 namespace nb = nanobind;
 
-struct TypePair {
-  ndg_dtype ours;
-  uint8_t code;
-  uint8_t bits;
-};
-
-constexpr std::array<TypePair, 13> kTypes = {{{NDG_BOOL, kDLBool, 8},
-                                              {NDG_INT8, kDLInt, 8},
-                                              {NDG_INT16, kDLInt, 16},
-                                              {NDG_INT32, kDLInt, 32},
-                                              {NDG_INT64, kDLInt, 64},
-                                              {NDG_UINT8, kDLUInt, 8},
-                                              {NDG_UINT16, kDLUInt, 16},
-                                              {NDG_UINT32, kDLUInt, 32},
-                                              {NDG_UINT64, kDLUInt, 64},
-                                              {NDG_FLOAT16, kDLFloat, 16},
-                                              {NDG_BFLOAT16, kDLBfloat, 16},
-                                              {NDG_FLOAT32, kDLFloat, 32},
-                                              {NDG_FLOAT64, kDLFloat, 64}}};
+const std::vector<ndg_dtype_info>& dtype_table() {
+  static const std::vector<ndg_dtype_info> table = all_dtypes();
+  return table;
+}
 
 template <typename Managed>
 constexpr bool kIsVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
@@ -82,16 +66,17 @@ Array adopt(Managed* managed, const HandOver& hand_over) {
                                                                std::to_string(managed->version.major));
   }
   const DLTensor& tensor = managed->dl_tensor;
-  const auto* type = std::ranges::find_if(
-      kTypes, [&](const TypePair& each) { return each.code == tensor.dtype.code && each.bits == tensor.dtype.bits; });
-  expect(type != kTypes.end() && tensor.dtype.lanes == 1, "DLPack's type " + std::to_string(tensor.dtype.code) +
-                                                              " of " + std::to_string(tensor.dtype.bits) +
-                                                              " bits is not supported");
+  const auto type = std::ranges::find_if(dtype_table(), [&](const ndg_dtype_info& each) {
+    return std::cmp_equal(each.dlpack_code, tensor.dtype.code) && std::cmp_equal(each.bits, tensor.dtype.bits);
+  });
+  expect(type != dtype_table().end() && tensor.dtype.lanes == 1, "DLPack's type " + std::to_string(tensor.dtype.code) +
+                                                                     " of " + std::to_string(tensor.dtype.bits) +
+                                                                     " bits is not supported");
   const DLDeviceType device = tensor.device.device_type;
   expect(device == kDLCPU || device == kDLCUDAHost || device == kDLCUDA,
          "DLPack's device type " + std::to_string(device) + " is not supported");
 
-  ndg_array_info info = layout_of(type->ours, tensor.ndim, tensor.shape);
+  ndg_array_info info = layout_of(type->dtype, tensor.ndim, tensor.shape);
   if (tensor.strides != nullptr) std::copy_n(tensor.strides, tensor.ndim, info.strides);
   if (device == kDLCUDA) info.cuda_card = tensor.device.device_id;
   if constexpr (kIsVersioned<Managed>) info.read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0 ? 1 : 0;
@@ -126,12 +111,12 @@ template <typename Managed>
 nb::object produce(const Array& array, bool is_copy) {
   auto owner = std::make_unique<Export<Managed>>(array, array.info());
   auto& [_, info, managed] = *owner;
-  const auto* type = std::ranges::find(kTypes, info.dtype, &TypePair::ours);
-  expect(type != kTypes.end(), "DLPack cannot hold text");
+  const ndg_dtype_info& type = *std::ranges::find(dtype_table(), info.dtype, &ndg_dtype_info::dtype);
+  if (type.dlpack_code < 0) throw Error(NDG_UNSUPPORTED, std::string("DLPack cannot hold ") + type.name);
   managed.dl_tensor = {.data = array.share(),
                        .device = {info.cuda_card < 0 ? kDLCPU : kDLCUDA, std::max(info.cuda_card, 0)},
                        .ndim = info.rank,
-                       .dtype = {type->code, type->bits, 1},
+                       .dtype = {static_cast<uint8_t>(type.dlpack_code), static_cast<uint8_t>(type.bits), 1},
                        .shape = info.shape,
                        .strides = info.strides,
                        .byte_offset = 0};

@@ -27,6 +27,13 @@ Array from_text(const std::vector<int64_t>& shape, const std::vector<nb::bytes>&
                      lengths.data());
 }
 
+nb::list dtypes() {
+  nb::list rows;
+  for (const ndg_dtype_info& each : all_dtypes())
+    rows.append(nb::make_tuple(each.dtype, each.name, each.kind, each.bits));
+  return rows;
+}
+
 void bind_arrays(nb::module_& module) {
   nb::class_<Array>(module, "Array")
       .def_prop_ro("dtype", &Array::dtype)
@@ -60,6 +67,7 @@ void bind_arrays(nb::module_& module) {
   });
   module.def("from_parts", Array::sparse, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              ReleaseGil());
+  module.def("dtypes", dtypes);
   module.def("from_buffer", from_buffer);
   module.def("from_dlpack", from_dlpack);
   module.def("from_text", from_text);
@@ -91,9 +99,24 @@ nb::list save(const Graph& graph, const nb::bytes& path) {
   return lines;
 }
 
+// Each size is a number, or the name of one that may vary.
+nb::object sizes_of(const ValueInfo& value) {
+  if (!value.shape) return nb::none();
+  nb::list sizes;
+  for (size_t axis = 0; axis < value.shape->size(); ++axis) {
+    const std::string& name = value.size_names[axis];
+    sizes.append(name.empty() ? nb::cast((*value.shape)[axis]) : decode(name));
+  }
+  return nb::tuple(sizes);
+}
+
 void bind_graphs(nb::module_& module) {
+  nb::class_<ValueInfo>(module, "ValueInfo")
+      .def_prop_ro("name", [](const ValueInfo& value) { return decode(value.name); })
+      .def_ro("dtype", &ValueInfo::dtype)
+      .def_prop_ro("shape", sizes_of);
   nb::class_<Graph>(module, "Graph")
-      .def("describe", &Graph::describe)
+      .def("values", &Graph::values)
       .def("run", &Graph::run, ReleaseGil())
       .def("run_with_files", &Graph::run_with_files, ReleaseGil())
       .def("gradients", &Graph::gradients, ReleaseGil())
@@ -127,7 +150,7 @@ void bind_builders(nb::module_& module) {
       .def("find", &Builder::find)
       .def("rename", &Builder::rename)
       .def("dtype", &Builder::dtype)
-      .def("describe", &Builder::describe)
+      .def("info", &Builder::info)
       .def("finish", &Builder::finish);
 }
 

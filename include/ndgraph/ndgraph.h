@@ -510,6 +510,70 @@ NDG_API ndg_status ndg_builder_number(ndg_builder* builder, const ndg_value* num
 /* As ndg_array_convert, but as a feed is cast: an element that an integer dtype does not hold is an error. */
 NDG_API ndg_status ndg_array_convert_checked(const ndg_value* array, ndg_dtype dtype, ndg_value** converted);
 
+/* ---- The table of dtypes ---- */
+
+typedef int32_t ndg_dtype_kind;
+enum {
+  NDG_KIND_BOOL = 1,
+  NDG_KIND_SIGNED_INTEGER = 2,
+  NDG_KIND_UNSIGNED_INTEGER = 3,
+  NDG_KIND_FLOATING = 4,
+  NDG_KIND_TEXT = 5
+};
+
+typedef struct ndg_dtype_info {
+  size_t size;
+  const char* name; /* This is the string that ndg_dtype_name returns. It lasts as long as the process. */
+  ndg_dtype dtype;
+  ndg_dtype_kind kind;
+  int32_t bits;        /* This is the width of an element, or 0 for text. */
+  int32_t dlpack_code; /* This is a DLDataTypeCode, or -1 if DLPack has none for the dtype. */
+} ndg_dtype_info;
+
+/* Lists the library's dtypes, of which a later release may have more. An index past the last one gives 0. */
+NDG_API ndg_dtype ndg_dtype_at(size_t index);
+NDG_API ndg_status ndg_dtype_describe(ndg_dtype dtype, ndg_dtype_info* info);
+
+/* ---- A graph's inputs, outputs and weights ---- */
+
+typedef int32_t ndg_value_group;
+enum {
+  NDG_GRAPH_INPUTS = 1,
+  /* A run may feed these weights to override them. In ONNX they are the initializers that are also inputs. */
+  NDG_GRAPH_OPTIONAL_INPUTS = 2,
+  NDG_GRAPH_OUTPUTS = 3, /* A run that names no values computes these. */
+  NDG_GRAPH_LOSSES = 4,
+  NDG_GRAPH_TRAINABLES = 5,
+  NDG_GRAPH_CONSTANTS = 6
+};
+
+/* A later release may add kinds, such as sequences and maps. A dense array and a sparse matrix are both tensors. */
+typedef int32_t ndg_value_kind;
+enum { NDG_TENSOR = 1 };
+
+/* This is what a graph knows about a value before it runs. The members after `kind` describe a tensor. */
+typedef struct ndg_value_info {
+  size_t size;
+  const char* name;
+  ndg_value_kind kind;
+  ndg_dtype dtype;             /* This is 0 if the dtype is not known. */
+  int32_t rank;                /* This is -1 if the rank is not known. */
+  int64_t shape[NDG_MAX_RANK]; /* A size that may vary is -1. */
+  /* A size that may vary has the name that the file gave it, or else NAME_dimAXIS. A fixed size has NULL. */
+  const char* size_names[NDG_MAX_RANK];
+} ndg_value_info;
+
+NDG_API ndg_status ndg_graph_value_count(const ndg_graph* graph, ndg_value_group group, size_t* count);
+/* The strings in `info` last as long as the graph. */
+NDG_API ndg_status ndg_graph_value_info(const ndg_graph* graph, ndg_value_group group, size_t index,
+                                        ndg_value_info* info);
+/* The strings in `info` last until the builder's next use. */
+NDG_API ndg_status ndg_builder_value_info(ndg_builder* builder, ndg_symbol symbol, ndg_value_info* info);
+
+enum { NDG_READS_FILES = 1, NDG_WRITES_FILES = 2, NDG_PRINTS = 4 };
+/* Gives the sum of those flags that hold for a SystemML plan in ndg_graph_run_with_files. Other graphs give 0. */
+NDG_API ndg_status ndg_graph_file_use(const ndg_graph* graph, int32_t* flags);
+
 #ifdef __cplusplus
 }
 #endif

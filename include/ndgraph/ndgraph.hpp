@@ -42,6 +42,19 @@ constexpr ndg_dtype dtype_of() {
   return (std::is_signed_v<T> ? NDG_INT8 : NDG_UINT8) + std::countr_zero(sizeof(T));
 }
 
+inline ndg_dtype_info dtype_info(ndg_dtype dtype) {
+  ndg_dtype_info info{};
+  info.size = sizeof info;
+  check(ndg_dtype_describe(dtype, &info));
+  return info;
+}
+
+inline std::vector<ndg_dtype_info> all_dtypes() {
+  std::vector<ndg_dtype_info> table;
+  while (const ndg_dtype dtype = ndg_dtype_at(table.size())) table.push_back(dtype_info(dtype));
+  return table;
+}
+
 namespace detail {
 
 inline const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
@@ -266,6 +279,32 @@ struct LoadOptions {
   bool tune = false;
 };
 
+// This is what a graph knows about a value before it runs.
+struct ValueInfo {
+  std::string name;
+  ndg_value_kind kind;
+  ndg_dtype dtype;                              // This is 0 if the dtype is not known.
+  std::optional<std::vector<int64_t>> shape{};  // A size that may vary is -1. An unknown rank gives no shape.
+  std::vector<std::string> size_names{};        // Each axis has an entry, which is empty for a fixed size.
+};
+
+namespace detail {
+
+// Calls a C function whose last parameter receives an ndg_value_info, and copies the strings.
+template <typename Function, typename... Arguments>
+ValueInfo value_info_from(Function function, Arguments... arguments) {
+  ndg_value_info info{};
+  info.size = sizeof info;
+  check(function(arguments..., &info));
+  ValueInfo value{.name = info.name, .kind = info.kind, .dtype = info.dtype};
+  if (info.rank >= 0) value.shape.emplace(info.shape, info.shape + info.rank);
+  for (int32_t axis = 0; axis < info.rank; ++axis)
+    value.size_names.emplace_back(info.size_names[axis] != nullptr ? info.size_names[axis] : "");
+  return value;
+}
+
+}  // namespace detail
+
 class Graph {
  public:
   static Graph load(const std::string& path, const LoadOptions& options = {}) {
@@ -279,6 +318,24 @@ class Graph {
     const char* json = nullptr;
     check(ndg_graph_describe(handle_.get(), &json));
     return json;
+  }
+
+  std::vector<ValueInfo> values(ndg_value_group group) const {
+    size_t count = 0;
+    check(ndg_graph_value_count(handle_.get(), group, &count));
+    std::vector<ValueInfo> infos;
+    infos.reserve(count);
+    for (size_t i = 0; i < count; ++i)
+      infos.push_back(detail::value_info_from(ndg_graph_value_info, handle_.get(), group, i));
+    return infos;
+  }
+  std::vector<ValueInfo> inputs() const { return values(NDG_GRAPH_INPUTS); }
+  std::vector<ValueInfo> outputs() const { return values(NDG_GRAPH_OUTPUTS); }
+
+  int32_t file_use() const {
+    int32_t flags = 0;
+    check(ndg_graph_file_use(handle_.get(), &flags));
+    return flags;
   }
 
   NamedArrays run(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}) const {
@@ -405,6 +462,7 @@ class Builder {
     check(ndg_builder_rename(handle_.get(), symbol, name.c_str()));
   }
   ndg_dtype dtype(ndg_symbol symbol) { return added(ndg_builder_dtype, symbol); }
+  ValueInfo info(ndg_symbol symbol) { return detail::value_info_from(ndg_builder_value_info, handle_.get(), symbol); }
   std::string describe(ndg_symbol symbol) {
     const char* json = nullptr;
     check(ndg_builder_describe(handle_.get(), symbol, &json));

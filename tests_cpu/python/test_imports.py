@@ -1,6 +1,7 @@
 """The modules of the Python package form layers: none imports itself, however indirectly."""
 
 import ast
+import collections
 import graphlib
 from importlib.util import resolve_name
 
@@ -24,12 +25,12 @@ def names_imported(source, package):
 
 def import_graph(folder):
     """Map each module of a package to the modules of that package that it imports."""
-    imported = {}
+    imported = collections.defaultdict(set)
     for path in folder.rglob("*.py*"):
         if path.suffix in (".py", ".pyi"):
             package = ".".join(path.parent.relative_to(folder.parent).parts)
             module = package if path.stem == "__init__" else f"{package}.{path.stem}"
-            imported[module] = set(names_imported(path.read_text(), package))
+            imported[module].update(names_imported(path.read_text(), package))
     # A name that is not a module is an attribute of one, as in `from ._array import NDArray`.
     return {
         module: {name if name in imported else name.rpartition(".")[0] for name in names} & imported.keys()

@@ -111,7 +111,6 @@ void add_calls(Natives& natives) {
 void add_graphs(Natives& natives) {
   natives.add_query<load>("graphLoad");
   natives.add_query<load_bytes>("graphLoadBytes");
-  natives.add_query<ndg_graph_describe>("graphDescribe");
   natives.add_query<ndg_graph_run>("graphRun");
   natives.add_query<run_with_files>("graphRunWithFiles");
   natives.add_query<ndg_graph_profile>("graphProfile");
@@ -148,7 +147,6 @@ void add_builders(Natives& natives) {
   natives.add_query<ndg_builder_while>("builderWhile");
   natives.add_query<ndg_builder_find>("builderFind");
   natives.add_action<ndg_builder_rename>("builderRename");
-  natives.add_query<ndg_builder_describe>("builderDescribe");
   natives.add_query<ndg_builder_dtype>("builderDtype");
   natives.add_query<finish>("builderFinish");
   natives.add_action<ndg_builder_release>("builderRelease");
@@ -198,7 +196,8 @@ extern "C" JNIEXPORT jint JNI_OnLoad(JavaVM* machine, void* /*reserved*/) {
   ndg::java::machine = machine;
   JNIEnv* java = environment();
   Natives natives(java, java->FindClass("org/ndgraph/Native"));
-  for (const auto add : {add_arrays, add_calls, add_graphs, add_builders, add_declarations, add_json, add_memory})
+  for (const auto add :
+       {add_arrays, add_calls, add_graphs, add_builders, add_declarations, add_descriptions, add_json, add_memory})
     add(natives);
   return JNI_VERSION_10;
 }

@@ -238,6 +238,7 @@ class Natives {
 
 void add_arrays(Natives& natives);
 void add_declarations(Natives& natives);
+void add_descriptions(Natives& natives);
 void add_json(Natives& natives);
 void add_memory(Natives& natives);
 

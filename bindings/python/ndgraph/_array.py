@@ -11,7 +11,7 @@ from numpy.typing import NDArray as NumpyArray
 from . import _calls, _native, _scipy
 from ._checks import checked_device, checked_path, checked_text
 from ._conversion import DLPACK_CPU, DLPACK_CUDA, DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT, from_sparse_parts, to_native
-from ._dtypes import BFLOAT16, UTF8, dtype_number, numpy_dtype
+from ._dtypes import BUFFER_DTYPES, UTF8, dtype_number, numpy_dtype
 from ._native import Error
 from ._op_functions import Function, make_function
 from ._operands import ArrayBase
@@ -28,7 +28,8 @@ class _HostMemory:
     """Shows NumPy the memory of a CPU array, and keeps that alive."""
 
     def __init__(self, array: _native.Array) -> None:
-        stored = np.dtype(np.uint16) if array.dtype == BFLOAT16 else numpy_dtype(array.dtype)
+        number = array.dtype
+        stored = BUFFER_DTYPES[number] if number in BUFFER_DTYPES else numpy_dtype(number)
         self.array = array
         self.__array_interface__ = {
             "version": 3,

@@ -1,6 +1,5 @@
 """Building a graph in code."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from ._array import NDArray, asarray, built_in_function
 from ._calls import one_or_all
 from ._checks import checked_integer, checked_list, checked_text
 from ._conversion import to_native
-from ._dtypes import dtype_number, is_floating, numpy_dtype
+from ._dtypes import dtype_name, dtype_number, is_floating, numpy_dtype
 from ._graph import Graph, load_options, native_graph
 from ._native import Error
 from ._operands import SymbolBase
@@ -38,12 +37,12 @@ class Symbol(SymbolBase, Operators):
     def _add_node(self, op: str, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         return self.builder.call(op, *inputs, **keywords)
 
-    def _described(self, key: str) -> Any:
-        return json.loads(self.builder._builder.describe(self._number))[key]
+    def _info(self) -> _native.ValueInfo:
+        return self.builder._builder.info(self._number)
 
     @property
     def name(self) -> str:
-        return str(self._described("name"))
+        return self._info().name
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
@@ -53,7 +52,7 @@ class Symbol(SymbolBase, Operators):
     @property
     def shape(self) -> tuple[int | None, ...] | None:
         """A size that may vary is None, and so is the whole if the rank is not known."""
-        sizes = self._described("shape")
+        sizes = self._info().shape
         return None if sizes is None else tuple(size if isinstance(size, int) else None for size in sizes)
 
     @property
@@ -73,7 +72,8 @@ class Symbol(SymbolBase, Operators):
 
     def __repr__(self) -> str:
         sizes = "..." if self.shape is None else ", ".join("?" if size is None else str(size) for size in self.shape)
-        return f"Symbol({self.name!r}, {self._described('dtype') or '?'}[{sizes}])"
+        dtype = self._info().dtype
+        return f"Symbol({self.name!r}, {dtype_name(dtype) if dtype else '?'}[{sizes}])"
 
 
 class Builder:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from . import _native, _scipy
-from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
+from ._dtypes import BUFFER_DTYPES, NUMBERS, UTF8, dtype_number, numpy_dtype
 from ._native import Error
 from ._operands import ArrayBase
 from ._sequences import as_numpy
@@ -32,7 +32,7 @@ def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
         return _from_text(source)
     if not (source.dtype.isnative and source.flags.aligned):
         source = source.astype(numpy_dtype(number))
-    return _native.from_buffer(source.view(np.uint16) if number == BFLOAT16 else source, number)
+    return _native.from_buffer(source.view(BUFFER_DTYPES[number]) if number in BUFFER_DTYPES else source, number)
 
 
 def _from_dlpack(source: Any) -> _native.Array:

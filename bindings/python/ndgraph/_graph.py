@@ -12,8 +12,11 @@ from . import _native
 from ._array import NDArray
 from ._checks import checked_device, checked_integer, checked_list, checked_path, checked_text
 from ._conversion import to_native
-from ._dtypes import dtype_number, numpy_dtype
+from ._dtypes import numpy_dtype
 from ._native import Error
+
+# These are values of ndg_value_group.
+INPUTS, OUTPUTS, LOSSES, TRAINABLES = 1, 3, 4, 5
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,6 @@ class Step:
     kernel: str
     results: str
     seconds: float
-
-
-def _value_info(described: Mapping[str, Any]) -> ValueInfo:
-    dtype, shape = described["dtype"], described["shape"]
-    return ValueInfo(
-        described["name"],
-        None if dtype is None else numpy_dtype(dtype_number(dtype)),
-        None if shape is None else tuple(shape),
-    )
 
 
 def _feed(name: Any, value: Any) -> tuple[str, _native.Array]:
@@ -69,31 +63,29 @@ class Graph:
     def __init__(self, graph: _native.Graph, options: _native.LoadOptions) -> None:
         self._graph = graph
         self._options = options
-        self._described: Any = None
 
-    @property
-    def _description(self) -> Any:
-        # Python 3.11's cached_property holds a lock that a forked child could inherit.
-        if self._described is None:
-            self._described = json.loads(self._graph.describe())
-        return self._described
+    def _values(self, group: int) -> list[ValueInfo]:
+        return [
+            ValueInfo(each.name, numpy_dtype(each.dtype) if each.dtype else None, each.shape)
+            for each in self._graph.values(group)
+        ]
 
     @property
     def inputs(self) -> list[ValueInfo]:
-        return [_value_info(each) for each in self._description["inputs"]]
+        return self._values(INPUTS)
 
     @property
     def outputs(self) -> list[ValueInfo]:
-        """What run gives if it is asked for nothing in particular."""
-        return [_value_info(each) for each in self._description["outputs"]]
+        """A run that names no values computes these."""
+        return self._values(OUTPUTS)
 
     @property
     def trainables(self) -> list[ValueInfo]:
-        return [_value_info(each) for each in self._description["variables"] if each["trainable"]]
+        return self._values(TRAINABLES)
 
     @property
     def losses(self) -> list[str]:
-        return list(self._description["losses"])
+        return [each.name for each in self._graph.values(LOSSES)]
 
     def run(
         self,

@@ -124,8 +124,9 @@ public final class Builder extends Resource {
   }
 
   ValueInfo describe(Symbol symbol) {
-    byte[] json = change((lease, own) -> Native.builderDescribe(own, symbol.number()));
-    return ValueInfo.of(Json.parse(json));
+    int number = symbol.number();
+    return change((lease, own) -> ValueInfo.of(Native.builderValueName(own, number),
+        Native.builderValueType(own, number), axis -> Native.builderValueSizeName(own, number, axis)));
   }
 
   DType dtypeOf(Symbol symbol) {

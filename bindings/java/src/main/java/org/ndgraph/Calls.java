@@ -44,15 +44,15 @@ final class Calls {
   static <T extends Value<T>> List<T> dispatch(String op, List<T> inputs, Settings settings, boolean isPlain) {
     for (T input : nonNull(inputs, "inputs")) {
       if (input instanceof Symbol symbol) {
-        return Json.as(symbol.builder().add(op, Json.as(inputs), settings));
+        return Unchecked.cast(symbol.builder().add(op, Unchecked.cast(inputs), settings));
       }
     }
     try (Lease lease = new Lease()) {
       long call = isPlain ? PLAIN.computeIfAbsent(op, name -> Native.callCreate(Native.utf8(name)))
           : create(lease, op, settings);
-      long[] handles = lease.of(Json.<List<NDArray>>as(inputs));
+      long[] handles = lease.of(Unchecked.<List<NDArray>>cast(inputs));
       long results = Native.callApply(call, handles, handles.length);
-      return Json.as(results % 2 == 0 ? List.of(new NDArray(results)) : lease.takeArrays(results - 1));
+      return Unchecked.cast(results % 2 == 0 ? List.of(new NDArray(results)) : lease.takeArrays(results - 1));
     }
   }
 }

@@ -2,17 +2,20 @@ package org.ndgraph;
 
 import java.util.Locale;
 
-/** The type of an array's elements. */
+/** The type of an array's elements. A test checks that these constants agree with the engine's table of dtypes. */
 public enum DType {
-  BOOL(1, 1), FLOAT16(3, 2), FLOAT32(5, 4), FLOAT64(6, 8), INT8(7, 1), INT16(8, 2), INT32(9, 4), INT64(10, 8),
-  UINT8(11, 1), UINT16(12, 2), UINT32(13, 4), UINT64(14, 8), BFLOAT16(17, 2), UTF8(50, 0);
+  BOOL(1, 1, false), FLOAT16(3, 2, true), FLOAT32(5, 4, true), FLOAT64(6, 8, true), INT8(7, 1, false),
+  INT16(8, 2, false), INT32(9, 4, false), INT64(10, 8, false), UINT8(11, 1, false), UINT16(12, 2, false),
+  UINT32(13, 4, false), UINT64(14, 8, false), BFLOAT16(17, 2, true), UTF8(50, 0, false);
 
   private final int number;
   private final int bytes;
+  private final boolean isFloating;
 
-  DType(int number, int bytes) {
+  DType(int number, int bytes, boolean isFloating) {
     this.number = number;
     this.bytes = bytes;
+    this.isFloating = isFloating;
   }
 
   /** From ND4J's number for it. */
@@ -35,7 +38,7 @@ public enum DType {
   }
 
   public boolean isFloating() {
-    return this == FLOAT16 || this == BFLOAT16 || this == FLOAT32 || this == FLOAT64;
+    return isFloating;
   }
 
   @Override

@@ -6,6 +6,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
+import java.util.stream.LongStream;
 
 /**
  * A SameDiff graph, an ONNX model or a SystemML plan, ready to run. Any number of threads may run it at once, and
@@ -14,6 +15,12 @@ import java.util.function.Function;
 public final class Graph extends Resource {
   /** One kernel of a run. A fused step has the name of one of its nodes. */
   public record Step(String node, String op, String kernel, String results, double seconds) {}
+
+  // These are values of the C interface's ndg_value_group.
+  private static final int INPUTS = 1;
+  private static final int OUTPUTS = 3;
+  private static final int LOSSES = 4;
+  private static final int TRAINABLES = 5;
 
   private final GraphOptions options;
 
@@ -49,20 +56,20 @@ public final class Graph extends Resource {
   }
 
   public List<ValueInfo> inputs() {
-    return described("inputs").stream().map(ValueInfo::of).toList();
+    return values(INPUTS);
   }
 
   /** What a run gives if it is asked for nothing in particular. */
   public List<ValueInfo> outputs() {
-    return described("outputs").stream().map(ValueInfo::of).toList();
+    return values(OUTPUTS);
   }
 
   public List<ValueInfo> trainables() {
-    return described("variables").stream().filter(each -> (Boolean) each.get("trainable")).map(ValueInfo::of).toList();
+    return values(TRAINABLES);
   }
 
   public List<String> losses() {
-    return Json.as(described("losses"));
+    return values(LOSSES).stream().map(ValueInfo::name).toList();
   }
 
   /** Computes the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype. */
@@ -103,7 +110,7 @@ public final class Graph extends Resource {
     Map<String, List<Map<String, Object>>> profile =
         Json.parse(trace == null ? run.apply(null) : NativeFiles.write(trace, run));
     return profile.get("traceEvents").stream().map(event -> {
-      Map<String, String> details = Json.as(event.get("args"));
+      Map<String, String> details = Unchecked.cast(event.get("args"));
       return new Step((String) event.get("name"), details.get("op"), details.get("kernel"), details.get("results"),
           ((Number) event.get("dur")).doubleValue() / 1e6);
     }).toList();
@@ -121,10 +128,13 @@ public final class Graph extends Resource {
     }
   }
 
-  private List<Map<String, Object>> described(String part) {
+  private List<ValueInfo> values(int group) {
     try (Lease lease = new Lease()) {
-      Map<String, List<Map<String, Object>>> description = Json.parse(Native.graphDescribe(lease.of(this)));
-      return description.get(part);
+      long own = lease.of(this);
+      return LongStream.range(0, Native.graphValueCount(own, group))
+          .mapToObj(index -> ValueInfo.of(Native.graphValueName(own, group, index),
+              Native.graphValueType(own, group, index), axis -> Native.graphValueSizeName(own, group, index, axis)))
+          .toList();
     }
   }
 }

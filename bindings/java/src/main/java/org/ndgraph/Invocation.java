@@ -53,7 +53,7 @@ public final class Invocation<T> {
     if (!attributes.containsKey(name)) {
       throw NdgraphException.invalid("unknown attribute '%s'; the attributes are %s", name, attributes.keySet());
     }
-    return Json.as(AttributeValues.converted(name, attributes.get(name), wanted.getClass().componentType()));
+    return Unchecked.cast(AttributeValues.converted(name, attributes.get(name), wanted.getClass().componentType()));
   }
 
   public double number(String name) {

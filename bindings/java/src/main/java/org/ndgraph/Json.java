@@ -15,16 +15,11 @@ final class Json {
   static <T> T parse(byte[] json) {
     Json receiver = new Json();
     Native.jsonWalk(json, receiver);
-    return as(receiver.stack.get(0));
+    return Unchecked.cast(receiver.stack.get(0));
   }
 
   static <T> T parse(String json) {
     return parse(Native.utf8(json));
-  }
-
-  @SuppressWarnings("unchecked")
-  static <T> T as(Object value) {
-    return (T) value;
   }
 
   void text(byte[] value) {

@@ -272,8 +272,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
       case BOOL -> Arrays.toString(toBooleanArray());
       case FLOAT64 -> Arrays.toString(toDoubleArray());
       case UINT64 -> Arrays.stream(toLongArray()).mapToObj(Long::toUnsignedString).toList();
-      case FLOAT16, BFLOAT16, FLOAT32 -> Arrays.toString(toFloatArray());
-      default -> Arrays.toString(toLongArray());
+      default -> dtype().isFloating() ? Arrays.toString(toFloatArray()) : Arrays.toString(toLongArray());
     };
   }
 

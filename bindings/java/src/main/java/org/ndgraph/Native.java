@@ -85,6 +85,11 @@ final class Native {
   static native void limitRelease(long limit);
   static native void jsonWalk(byte[] json, Object receiver);
 
+  static native int dtypeAt(long index);
+  static native byte[] dtypeName(int dtype);
+  static native int dtypeKind(int dtype);
+  static native int dtypeBits(int dtype);
+
   static native long arrayCreate(int dtype, int rank, long[] shape, Object elements);
   static native long arrayCreateText(int rank, long[] shape, byte[][] strings);
   static native long plainInteger(long number);
@@ -136,7 +141,10 @@ final class Native {
       int tune);
   static native long graphLoadBytes(byte[] bytes, long size, byte[] device, int threads, int noOptimize,
       byte[] precision, int tune);
-  static native byte[] graphDescribe(long graph);
+  static native long graphValueCount(long graph, int group);
+  static native byte[] graphValueName(long graph, int group, long index);
+  static native long[] graphValueType(long graph, int group, long index);
+  static native byte[] graphValueSizeName(long graph, int group, long index, int axis);
   static native long graphRun(long graph, long feeds, byte[][] outputs, long count);
   static native long graphRunWithFiles(long graph, long feeds, byte[][] outputs, long count);
   static native long graphProfile(long graph, long feeds, byte[][] outputs, long count, byte[] path);
@@ -160,7 +168,9 @@ final class Native {
   static native int builderWhile(long builder, int[] initial, long count, int condition, int body);
   static native int builderFind(long builder, byte[] name);
   static native void builderRename(long builder, int symbol, byte[] name);
-  static native byte[] builderDescribe(long builder, int symbol);
+  static native byte[] builderValueName(long builder, int symbol);
+  static native long[] builderValueType(long builder, int symbol);
+  static native byte[] builderValueSizeName(long builder, int symbol, int axis);
   static native int builderDtype(long builder, int symbol);
   static native long builderFinish(long builder, int[] outputs, long outputCount, int[] losses, long lossCount,
       byte[] device, int threads, int noOptimize, byte[] precision, int tune);

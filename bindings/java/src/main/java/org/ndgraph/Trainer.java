@@ -111,7 +111,7 @@ public final class Trainer extends Resource {
     try (NDArray shuffled = new NDArray(Lease.get(lease -> Native.trainerShuffle(lease.of(this), count)))) {
       order = shuffled.toLongArray();
     }
-    Map<String, Number> done = Json.as(configuration().get("epochProgress"));
+    Map<String, Number> done = Unchecked.cast(configuration().get("epochProgress"));
     double total = done.get("loss").doubleValue();
     long steps = done.get("steps").longValue();
     for (long start = done.get("examples").longValue(); start < count; start += batchSize, steps++) {

@@ -100,12 +100,13 @@ public sealed interface Value<T extends Value<T>> permits NDArray, Symbol {
   }
 
   private T self() {
-    return Json.as(this);
+    return Unchecked.cast(this);
   }
 
   private T with(long handle, BinaryOperator<T> op) {
     try (NDArray number = new NDArray(handle)) {
-      return op.apply(self(), Json.as(this instanceof Symbol symbol ? symbol.builder().number(number) : number));
+      T operand = Unchecked.cast(this instanceof Symbol symbol ? symbol.builder().number(number) : number);
+      return op.apply(self(), operand);
     }
   }
 }

@@ -1,8 +1,8 @@
 package org.ndgraph;
 
 import java.util.List;
-import java.util.Locale;
-import java.util.Map;
+import java.util.function.IntFunction;
+import java.util.stream.IntStream;
 
 /**
  * What a graph declares about a value.
@@ -11,9 +11,13 @@ import java.util.Map;
  * @param shape a Long for each size, or the name of one that may vary; null if the rank is not known
  */
 public record ValueInfo(String name, DType dtype, List<Object> shape) {
-  static ValueInfo of(Map<String, Object> described) {
-    String dtype = (String) described.get("dtype");
-    return new ValueInfo((String) described.get("name"),
-        dtype == null ? null : DType.valueOf(dtype.toUpperCase(Locale.ROOT)), Json.as(described.get("shape")));
+  private static final int FIRST_SIZE = 2;
+
+  /** `type` holds the dtype's number or 0, then 1 if the rank is known or else 0, and then the sizes. */
+  static ValueInfo of(byte[] name, long[] type, IntFunction<byte[]> sizeName) {
+    List<Object> sizes = IntStream.range(FIRST_SIZE, type.length)
+        .<Object>mapToObj(word -> type[word] == -1 ? Native.string(sizeName.apply(word - FIRST_SIZE)) : type[word])
+        .toList();
+    return new ValueInfo(Native.string(name), type[0] == 0 ? null : DType.of(type[0]), type[1] == 0 ? null : sizes);
   }
 }

@@ -126,9 +126,8 @@ record Output(String value, String column, DType dtype, int rank, boolean isVect
       case BOOL -> DataTypes.BooleanType;
       case UTF8 -> DataTypes.StringType;
       case FLOAT64 -> DataTypes.DoubleType;
-      case FLOAT16, BFLOAT16, FLOAT32 -> DataTypes.FloatType;
       case INT64, UINT32 -> DataTypes.LongType;
-      default -> DataTypes.IntegerType;
+      default -> dtype.isFloating() ? DataTypes.FloatType : DataTypes.IntegerType;
     };
     for (int axis = 1; axis < rank; axis++) {
       whole = DataTypes.createArrayType(whole);
@@ -141,9 +140,8 @@ record Output(String value, String column, DType dtype, int rank, boolean isVect
       case BOOL -> result.toBooleanArray();
       case UTF8 -> result.toStringArray();
       case FLOAT64 -> result.toDoubleArray();
-      case FLOAT16, BFLOAT16, FLOAT32 -> result.toFloatArray();
       case INT64, UINT32 -> result.toLongArray();
-      default -> result.toIntArray();
+      default -> dtype.isFloating() ? result.toFloatArray() : result.toIntArray();
     };
   }
 }
