@@ -24,7 +24,7 @@ double milliseconds_of(const Action& action) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-// Each step with its best time of a few runs, slowest first.
+// Returns each step with its best time of a few runs, slowest first.
 Json profile_steps(const Graph& graph, const NamedArrays& feeds, const BenchArguments& arguments) {
   Json steps = Json::array();
   for (int run = 0; run < kProfiledRuns; ++run) {

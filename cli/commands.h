@@ -15,12 +15,12 @@ void require(bool condition, fmt::format_string<Args...> format, Args&&... args)
   if (!condition) throw Error(NDG_INVALID_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
 }
 
-// A graph, and what to run it on.
+// These name a graph, and the inputs to run it on.
 struct GraphArguments {
   std::string graph;
   std::vector<std::string> archives;
-  std::vector<std::string> inputs;  // NAME=FILE
-  std::vector<std::string> sizes;   // NAME=N, for inputs that are made up.
+  std::vector<std::string> inputs;  // Each is NAME=FILE.
+  std::vector<std::string> sizes;   // Each is NAME=N, and sizes the generated inputs.
   std::vector<std::string> outputs;
   LoadOptions load;
 };
@@ -43,7 +43,7 @@ struct TrainArguments : GraphArguments {
   int epochs = 1;
   int64_t batch_size = 32;
   bool keeps_order = false;
-  std::optional<std::string> configuration;  // A file.
+  std::optional<std::string> configuration;  // This is the path of a JSON file.
   std::optional<std::string> updater;
   std::optional<double> learning_rate;
   std::optional<int64_t> seed;
@@ -59,10 +59,10 @@ void convert(const std::string& source, const std::string& target);
 void save(const Graph& graph, const std::string& path);
 void inspect(const std::string& graph, bool as_json);
 void draw(const GraphArguments& arguments);
-// All of them, unless one is named.
+// Lists every op, unless one is named.
 void list_ops(const std::optional<std::string>& name, bool as_json);
 void doctor(bool as_json);
-// It fails if any check does.
+// Prints the outcome of each check, and throws if any has failed.
 void report_checks(const std::string& op, const std::string& device);
 
 }  // namespace ndg::cli

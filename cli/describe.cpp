@@ -1,4 +1,4 @@
-// The commands that print the library's JSON descriptions for people.
+// These commands print the library's JSON descriptions for people.
 #include <fmt/ranges.h>
 
 #include <algorithm>

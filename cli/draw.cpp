@@ -1,4 +1,4 @@
-// A graph in Graphviz's DOT language.
+// Draws a graph in Graphviz's DOT language.
 #include <fmt/format.h>
 
 #include <map>
@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// For the inside of a quoted label, in which Graphviz reads backslashes and HTML's entities.
+// Escapes text for a quoted label, in which Graphviz reads backslashes and HTML's entities.
 std::string escaped(const std::string& text) {
   std::string result;
   for (const char letter : text) {

@@ -4,10 +4,10 @@
 
 namespace ndg::cli {
 
-// From the files that the arguments name. A later feed of a name replaces an earlier one.
+// Reads the files that the arguments name. A later feed of a name replaces an earlier one.
 NamedArrays read_feeds(const GraphArguments& arguments);
 
-// Those, and made-up ones for the graph's other inputs: uniform from 0 to 1 if they are floating, and else all 1.
+// Reads the feeds, and generates the graph's other inputs: uniform from 0 to 1 if they are floating, and else all 1.
 NamedArrays read_or_make_feeds(const GraphArguments& arguments, const Graph& graph);
 
 }  // namespace ndg::cli

@@ -33,7 +33,7 @@ void add_graph_options(
       ->option_text("N");
   command
       .add_option("--precision", arguments.load.precision,
-                  "What products and convolutions may use; float16 and tf32 need CUDA")
+                  "What matmuls and convolutions may use; float16 and tf32 need CUDA")
       ->option_text("float32|bfloat16|float16|tf32");
   command.add_flag("--tune", arguments.load.tune, "On CUDA, time the libraries' algorithms, and remember the fastest");
   command
@@ -55,7 +55,7 @@ void add_graph_options(
 void add_size_option(CLI::App& command, GraphArguments& arguments) {
   add_repeatable(
       command, "--size", arguments.sizes, "NAME=N",
-      "A size of the inputs that are not fed, and so are made up; by default, 1 for a first axis and 128 for others");
+      "A size of the inputs that are not fed, and so are generated; by default, 1 for a first axis and 128 for others");
 }
 
 void add_run(CLI::App& app) {
@@ -88,7 +88,7 @@ void add_train(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("train", "Train a graph on arrays, whose first axes count the examples");
   const auto arguments = std::make_shared<TrainArguments>();
   add_graph_options(command, *arguments,
-                    "Lower this value in place of the graph's losses; or with --objective, judge it");
+                    "Lower this value in place of the graph's losses; or with --objective, compare it with the labels");
   command.add_option("--save", arguments->save, "Write the graph here after each epoch")
       ->option_text("OUT.fb")
       ->required();
@@ -160,7 +160,7 @@ void add_doctor(CLI::App& app) {
   command.callback([json] { doctor(json->count() > 0); });
 }
 
-// Options are dealt with before any command runs.
+// CLI11 runs an option's callback before any command's, so the plug-ins are loaded in time.
 void add_plugin_option(CLI::App& command) {
   const auto load = [](const std::vector<std::string>& paths) { std::ranges::for_each(paths, load_plugin); };
   command.add_option_function<std::vector<std::string>>("--plugin", load, "Load a library of ops; may be repeated")

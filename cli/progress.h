@@ -7,7 +7,7 @@
 
 namespace ndg::cli {
 
-// One line of standard error, which is redrawn in place. It shows only on a terminal.
+// The bar is one line of standard error, which is redrawn in place. It shows only on a terminal.
 class ProgressBar {
  public:
   ProgressBar() = default;

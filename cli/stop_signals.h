@@ -5,14 +5,15 @@
 
 namespace ndg::cli {
 
-// Puts off the signals that ask a program to end, so that it can save its work first. A second one ends it at once.
+// Defers the signals that ask a program to end, so that the program can save its work first. A second signal ends it at
+// once.
 class StopSignals {
  public:
   StopSignals() {
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
       struct sigaction action{};
       sigaction(number, nullptr, &action);
-      // One that is ignored, as under nohup, stays so.
+      // A signal that is ignored, as under nohup, stays ignored.
       if (action.sa_handler == SIG_IGN) continue;
       action.sa_handler = [](int which) { arrived = which; };
       action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);

@@ -69,7 +69,7 @@ Json read_changes(const TrainArguments& arguments) {
   if (arguments.configuration) {
     try {
       changes = Json::parse(std::ifstream(*arguments.configuration), [&](int depth, Json::parse_event_t, Json&) {
-        require(depth <= 32, "{}: it nests more than 32 deep", *arguments.configuration);
+        require(depth <= 32, "{}: the JSON nests more than 32 deep", *arguments.configuration);
         return true;
       });
     } catch (const Json::exception& error) {
@@ -123,7 +123,7 @@ NamedArrays batch_of(NamedArrays data, const Array& order, int64_t start, int64_
   return data;
 }
 
-// It goes on from wherever the epoch was stopped, and gives its mean loss. Nothing if a signal stops it again.
+// Resumes the epoch wherever it was stopped, and returns its mean loss, or nothing if a signal stops it again.
 std::optional<double> finish_epoch(Trainer& trainer, const NamedArrays& data, const TrainArguments& arguments,
                                    std::string_view title) {
   const int64_t examples = count_examples(data);

@@ -1,4 +1,4 @@
-/* It is compiled as strict C99, to keep the header so. */
+/* This file is compiled as strict C99, to check that the header is. */
 #include <stdio.h>
 
 #include "ndgraph/ndgraph.h"

@@ -1,4 +1,4 @@
-// The C interface and the C++ layer over it, through the shared library.
+// Tests the C interface and the C++ layer over it, through the shared library.
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -54,7 +54,7 @@ TEST(CInterface, AHandleThatIsReleasedOrOfAnotherTypeGivesAStatus) {
   ndg_list* list = nullptr;
   ASSERT_EQ(ndg_list_create(&released), NDG_OK);
   ndg_list_release(released);
-  ASSERT_EQ(ndg_list_create(&list), NDG_OK);  // It takes the same slot.
+  ASSERT_EQ(ndg_list_create(&list), NDG_OK);  // The new list reuses the slot.
   const ndg::Array one = ndg::Array::scalar(1);
   ndg_list_release(released);
   ndg_graph_release(reinterpret_cast<ndg_graph*>(list));

@@ -1,4 +1,4 @@
-// Clients that were built when the structs of the C interface were shorter.
+// Tests clients that were built when the structs of the C interface were shorter.
 #include <gmock/gmock.h>
 
 #include <cstring>

@@ -84,7 +84,7 @@ ndg_status ndg_array_convert(const ndg_value* array, ndg_dtype dtype, const char
     const NDArray& source = given.dense();
     if (wanted == source.dtype() && target == source.home()) return source;
     if (target == source.home()) return copy_of(source, wanted, target);
-    // Packed first, so that only a view's own elements cross the bus.
+    // A view is packed first, so that only its own elements are transferred.
     const bool is_whole = std::cmp_equal(source.count() * size_of(source.dtype()), source.buffer()->bytes());
     const NDArray packed = is_whole ? source : copy_of(source, source.dtype(), source.home());
     return copy_of(source.home().is_cuda() && target.is_cuda() ? copy_of(packed, wanted, Device::cpu()) : packed,

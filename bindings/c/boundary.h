@@ -1,4 +1,5 @@
-// What every function of the C interface shares: its handles, and the guard that no exception passes.
+// Every function of the C interface uses these: the objects behind its handles, checks of its arguments, and the
+// barrier that turns exceptions into statuses.
 #pragma once
 
 #include <mutex>
@@ -21,7 +22,7 @@ template <>
 struct Object<ndg_value> {
   static constexpr std::string_view kType = "ndg_value";
   Value value;
-  std::optional<Scalar> number{};  // If it is a plain one.
+  std::optional<Scalar> number{};  // This is set for a plain number, which has no dtype of its own.
 };
 
 template <>
@@ -68,12 +69,13 @@ struct Object<ndg_builder> {
   bool has_shown_shapes = false;  // An op's body that has seen a shape must be traced again for other shapes.
 };
 
-// Call it from a catch block.
+// Sets the thread's last error, and returns its status. The caller must be inside a catch block.
 ndg_status record_current_exception() noexcept;
 
-// Throws what a callback of the host's has reported, unless it returns NDG_OK.
+// Calls the host's code, and throws the error that it reported unless it returns NDG_OK.
 void call_host(const std::function<ndg_status()>& callback);
 
+// Runs `action` inside the engine's gate. No exception passes: each becomes a status.
 template <typename Action>
 ndg_status status_of(const Action& action) noexcept {
   try {
@@ -95,7 +97,7 @@ std::span<const T> span_of(const T* first, size_t count, std::string_view name) 
   return {count > 0 ? non_null(first, name) : first, count};
 }
 
-// Members past those of its first version are there only if has_member says so.
+// Checks that the client's struct holds the first version's members. Later ones are there only if has_member says so.
 template <typename Struct>
 Struct& sized(Struct* pointer, std::string_view name) {
   const size_t first_size = first_size_of(pointer);
@@ -113,7 +115,7 @@ ndg_status produce(Handle** out, const Make& make) noexcept {
   });
 }
 
-// For the functions that have no status.
+// This is the exception barrier for the functions that return no status.
 template <typename Result, typename Find>
 Result found_or(Result otherwise, const Find& find) noexcept {
   status_of([&] { otherwise = find(); });

@@ -1,4 +1,4 @@
-// Building a graph in code.
+// These calls build a graph in code.
 #include "bindings/c/boundary.h"
 #include "bindings/c/descriptions.h"
 #include "graph/eager/dispatch.h"
@@ -14,7 +14,7 @@ Symbols symbols_of(const ndg_symbol* first, size_t count, std::string_view name)
   return {list.begin(), list.end()};
 }
 
-// The results are checked first, so that a failure leaves the graph as it was.
+// The out parameter is checked first, so that a failure leaves the graph as it was.
 template <typename Add>
 ndg_status add_symbols(ndg_symbol* first, size_t* count, const Add& add) {
   return status_of([&] {

@@ -29,7 +29,7 @@ Binding binding_of(const Object<ndg_call>& call, size_t input_count) {
   return with_context([&] { return call.op->name; }, [&] { return call.bind(input_count); });
 }
 
-// The inputs of one run, with each plain number in the dtype that it takes there.
+// Holds the inputs of one run, with each plain number in the dtype that it takes there.
 class Arguments {
  public:
   Arguments(const Object<ndg_call>& call, const Given& given) : call_(call) {

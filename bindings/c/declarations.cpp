@@ -1,4 +1,4 @@
-// Declaring a user's op.
+// These calls declare a user's op.
 #include <ranges>
 
 #include "bindings/c/invocations.h"
@@ -10,7 +10,7 @@ template <>
 struct ndg::core::Object<ndg_op> {
   static constexpr std::string_view kType = "ndg_op";
   OpDecl declaration;
-  std::array<Callback, NDG_CUDA + 1> callbacks{};  // By role.
+  std::array<Callback, NDG_CUDA + 1> callbacks{};  // The index is the ndg_role.
   std::string cuda_source{};
 };
 
@@ -122,7 +122,8 @@ ndg_status ndg_op_add_attribute(ndg_op* op, const char* name, const char* type, 
                                 int32_t is_required) {
   return change(op, [&](OpDecl& declaration) {
     constexpr size_t kMaxAttributes = 256;
-    require(declaration.attribute_specs.size() < kMaxAttributes, "it may have at most {} attributes", kMaxAttributes);
+    require(declaration.attribute_specs.size() < kMaxAttributes, "an op may have at most {} attributes",
+            kMaxAttributes);
     const size_t index = index_among(non_null(type, "type"), "type",
                                      {"bool", "int", "number", "list of int", "dtype", "text", "list of number"});
     AttributeSpec spec{new_parameter(declaration, name), static_cast<AttributeType>(index + 1), {}, is_required == 0};
@@ -137,7 +138,7 @@ ndg_status ndg_op_add_sample(ndg_op* op, const ndg_list* inputs, const ndg_list*
     Sample sample;
     for (const auto& [name, value] : values_of(inputs)) {
       const auto spec = std::ranges::find(specs, name, &InputSpec::name);
-      require(spec != specs.end(), "sample: it has no input '{}'", name);
+      require(spec != specs.end(), "sample: the op has no input '{}'", name);
       const auto position = static_cast<size_t>(spec - specs.begin());
       const size_t index = spec->arity == Arity::Variadic ? std::max(position, sample.inputs.size()) : position;
       sample.inputs.resize(std::max(sample.inputs.size(), index + 1));

@@ -79,9 +79,10 @@ bool has_one_result(const OpDecl& op) {
 }
 
 Json describe_op(const OpDecl* op) {
-  // A user's code may ask for its own description, so it is not traced.
+  // A user's op is not traced here, since its code may ask for its own description.
   const UserOp* user = user_op_behind(*op);
-  // This stands apart since GCC, as it unwinds, destroys a conditional's braced list after that list's scope has ended.
+  // The list is built separately, since GCC, as it unwinds, destroys a conditional's braced list after that list's
+  // scope has ended.
   Json devices = Json::array({"cpu"});
   if (!op->is_host_work()) devices.push_back("cuda");
   return {{"name", op->name},
@@ -110,7 +111,7 @@ Json describe_value(const ValueInfo& info) {
 
 }  // namespace
 
-// A built-in op's samples are traced to describe it, so its text is kept.
+// Describing a built-in op traces its samples, so the text is cached.
 std::string describe_ops(const std::vector<const OpDecl*>& ops) {
   static auto* const built_in = new std::map<const OpDecl*, std::string>;
   const Turn turn(built_in);

@@ -1,4 +1,4 @@
-// The registry and graphs as JSON, from which the CLI and the bindings learn about them.
+// Describes ops, graphs and profiles as JSON, for the CLI and the bindings.
 #pragma once
 
 #include <string>

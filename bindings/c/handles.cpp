@@ -12,7 +12,7 @@
 namespace ndg::core {
 namespace {
 
-// The slot's index is in the low half, and a count of its uses in the high half.
+// A token has the slot's index in its low half, and a count of the slot's uses in its high half.
 using Token = uint64_t;
 constexpr Token kOneSlot = 16;  // Hosts may keep marks in the low bits, as they do in an address.
 constexpr Token kOneUse = Token{1} << 32;
@@ -31,7 +31,7 @@ using Page = std::array<Slot, kSlotsInPage>;
 
 std::array<std::atomic<Page*>, kMaxPages> pages;
 std::atomic<uint64_t> slots_made = 0;
-// A stack of the tokens that were closed. None is pushed twice, so a pop cannot be misled by one that comes back.
+// This is a lock-free stack of the closed tokens. No token is pushed twice, so the stack has no ABA problem.
 std::atomic<Token> first_free = 0;
 
 Slot* slot_of(Token token) {

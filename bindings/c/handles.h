@@ -10,7 +10,7 @@
 
 namespace ndg::core {
 
-// What a type of handle stands for. Each specialisation has a `kType`, whose address tells the types apart.
+// Object<Handle> is what a handle stands for. Each specialisation has a `kType`, whose address tells the types apart.
 template <typename Handle>
 struct Object;
 
@@ -19,7 +19,7 @@ void* open_slot(void* object, const std::string_view& type);
 void* object_in_slot(const void* handle, const std::string_view& type, std::string_view argument);
 // Gives the object, or null unless the handle is open and of this type.
 void* close_slot(const void* handle, const std::string_view& type) noexcept;
-// Calls `destroy` inside the engine's gate, unless there is no memory for the stack that this takes.
+// Calls `destroy` inside the engine's gate, or outside if there is no memory for the gate's second stack.
 void destroy_object(const std::function<void()>& destroy) noexcept;
 
 template <typename Handle>
@@ -44,7 +44,7 @@ void release_handle(Handle* handle) noexcept {
     destroy_object([object] { delete object; });
 }
 
-// A handle to an object that the engine keeps, which lasts for a scope.
+// Gives the host a handle, for one scope, to an object that the engine owns.
 template <typename Handle>
 class LentHandle {
  public:

@@ -8,13 +8,13 @@ template <>
 struct ndg::core::Object<ndg_invocation> {
   static constexpr std::string_view kType = "ndg_invocation";
   const Attributes& attributes;
-  // For a body or a gradient.
+  // A body or a gradient has these two.
   const Request* request = nullptr;
   std::optional<TracedBody> traced_body{};
-  // For shapes or a kernel.
+  // A shape function or a kernel has these two.
   const Call* call = nullptr;
   Types declared{};
-  // For a kernel.
+  // Only a kernel has operands.
   const Operands* operands = nullptr;
 };
 

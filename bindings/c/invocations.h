@@ -1,4 +1,4 @@
-// Between the engine's bodies and the host's callbacks.
+// Wraps the host's callbacks as the bodies, shape functions and kernels that the engine calls.
 #pragma once
 
 #include "bindings/c/boundary.h"

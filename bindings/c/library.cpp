@@ -1,4 +1,4 @@
-// Errors, versions and the settings of the process.
+// These calls deal with errors, versions and the settings of the process.
 #include <new>
 
 #include "bindings/c/boundary.h"

@@ -1,4 +1,4 @@
-// Lists of named values, and files of arrays.
+// These calls deal with lists of named values, and with files of arrays.
 #include "bindings/c/boundary.h"
 #include "formats/arrays.h"
 #include "formats/endings.h"

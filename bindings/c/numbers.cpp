@@ -1,4 +1,4 @@
-// Plain numbers, and casts that keep every number.
+// These calls make plain numbers, and casts that lose no value.
 #include <cstring>
 
 #include "bindings/c/boundary.h"

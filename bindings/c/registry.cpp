@@ -63,7 +63,7 @@ ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
     for (const checks::Check& check : checks::all_checks()) {
       checks::OpTest test(checked, where);
       if (checked.is_beyond_arrays()) {
-        test.skipped = "it works on lists or sparse matrices, and samples are arrays";
+        test.skipped = "the op works on lists or sparse matrices, and samples are arrays";
       } else {
         check.run(test);
       }

@@ -10,7 +10,7 @@
 
 namespace ndg::core {
 
-// The size of each struct's first version, which is the least that a client can have.
+// These give the size of each struct's first version, which is the minimum that a client can have.
 constexpr size_t first_size_of(const ndg_array_info* /*kind*/) { return NDG_END_OF(ndg_array_info, strides); }
 constexpr size_t first_size_of(const ndg_dtype_info* /*kind*/) { return NDG_END_OF(ndg_dtype_info, dlpack_code); }
 constexpr size_t first_size_of(const ndg_load_options* /*kind*/) { return NDG_END_OF(ndg_load_options, no_optimize); }
@@ -18,7 +18,7 @@ constexpr size_t first_size_of(const ndg_memory_info* /*kind*/) { return NDG_END
 constexpr size_t first_size_of(const ndg_plugin* /*kind*/) { return NDG_END_OF(ndg_plugin, declare); }
 constexpr size_t first_size_of(const ndg_value_info* /*kind*/) { return NDG_END_OF(ndg_value_info, size_names); }
 
-// Whether the client's version has a member that came after the first.
+// Tells whether the client's struct has a member that was added after the first version.
 template <typename Struct, typename Member>
 bool has_member(const Struct& given, Member Struct::* member) {
   const auto* end = reinterpret_cast<const std::byte*>(&(given.*member) + 1);

@@ -1,4 +1,4 @@
-// Sparse matrices, and conversion to and from them.
+// These calls make sparse matrices, and convert to and from them.
 #include "bindings/c/boundary.h"
 #include "formats/arrays.h"
 #include "graph/eager/dispatch.h"

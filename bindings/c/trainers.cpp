@@ -6,7 +6,7 @@ using namespace ndg::core;
 template <>
 struct ndg::core::Object<ndg_trainer> {
   static constexpr std::string_view kType = "ndg_trainer";
-  mutable Trainer trainer;  // A shuffle takes it as const, and notes that an epoch has begun.
+  mutable Trainer trainer;  // ndg_trainer_shuffle takes a const handle, but notes that an epoch has begun.
 };
 
 ndg_status ndg_trainer_create(const ndg_graph* graph, const char* configuration, ndg_trainer** trainer) {

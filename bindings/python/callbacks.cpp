@@ -13,7 +13,7 @@ namespace {
 
 namespace nb = nanobind;
 
-// In the thread's state, the exception that is on its way through the engine, and its text.
+// Under this key, the thread's state holds the exception that is on its way through the engine, and its text.
 constexpr const char* kPending = "ndgraph.pending";
 
 PyObject* error_type = nullptr;
@@ -32,7 +32,7 @@ void call_python(const Action& action) {
   try {
     action();
   } catch (const nb::python_error& error) {
-    error.what();  // Before Python 3.12, it is this that makes the exception an object.
+    error.what();  // Before Python 3.12, only this call normalises the exception to an object.
     if (error.matches(error_type)) throw Error(NDG_INVALID_ARGUMENT, text_of(error.value()));
     const std::string text = text_of(nb::type_name(error.type())) + ": " + text_of(error.value());
     thread_state()[kPending] = nb::make_tuple(error.value(), nb::bytes(text.c_str()));

@@ -1,4 +1,4 @@
-// Python code that the engine calls: users' ops, and signal handlers.
+// Lets the engine call Python code: users' ops, and signal handlers.
 #pragma once
 
 #include <nanobind/nanobind.h>

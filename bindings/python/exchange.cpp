@@ -37,7 +37,7 @@ ndg_array_info layout_of(ndg_dtype dtype, int rank, const int64_t* shape) {
   return info;
 }
 
-// The engine may let go of memory on any thread, or after Python has ended, and then it is simply left.
+// The engine may release memory on any thread. If Python has ended by then, the memory is leaked.
 template <typename Release>
 void with_interpreter(const Release& release) {
   if (!nb::is_alive()) return;

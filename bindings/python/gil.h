@@ -15,7 +15,7 @@ void enter_python(Action action) {
   call_or_sleep_if_ended([](void* own) { (*static_cast<Action*>(own))(); }, &action);
 }
 
-// At its end, it hands the engine's warnings to Python.
+// Releases the GIL for a scope. The destructor also hands the engine's warnings to Python.
 class WithoutGil {
  public:
   WithoutGil() = default;

@@ -1,4 +1,5 @@
-// ndgraph._native: the C interface, thinly wrapped. _native.pyi lists it, and the package makes it Pythonic.
+// The module ndgraph._native is a thin wrapper of the C interface. _native.pyi lists it, and the package makes it
+// Pythonic.
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -196,7 +197,7 @@ void bind_process(nb::module_& module) {
 }  // namespace ndg::python
 
 NB_MODULE(_native, module) {
-  nanobind::set_leak_warnings(false);  // They would be printed for arrays that another library still holds at exit.
+  nanobind::set_leak_warnings(false);  // Arrays that another library holds at exit are no leak.
   ndg::python::bind_errors(module);
   ndg::python::bind_arrays(module);
   ndg::python::bind_calls(module);

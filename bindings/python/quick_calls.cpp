@@ -15,7 +15,7 @@ namespace nb = nanobind;
 
 constexpr size_t kMaxInputs = 8;
 
-// The package's NDArray, and its slot for the native array.
+// These are the package's NDArray class, and the name of its slot for the native array.
 nb::handle array_class;
 nb::handle slot;
 

@@ -1,4 +1,4 @@
-// The shortest way from Python to an op, for calls whose inputs are all NDArrays or plain numbers.
+// This is the fast path from Python to an op, for calls whose inputs are all NDArrays or plain numbers.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -39,7 +39,7 @@ enum {
   NDG_INTERRUPTED = 8
 };
 
-/* The numbers are ND4J's. */
+/* These numbers are the same as ND4J's. */
 typedef int32_t ndg_dtype;
 enum {
   NDG_BOOL = 1,
@@ -58,9 +58,9 @@ enum {
   NDG_UTF8 = 50
 };
 
-typedef struct ndg_value ndg_value; /* An array, or a sparse matrix. */
-typedef struct ndg_list ndg_list;   /* Values in order, each with a name that may be empty. */
-typedef struct ndg_call ndg_call;   /* An op and its arguments. */
+typedef struct ndg_value ndg_value; /* A value is an array or a sparse matrix. */
+typedef struct ndg_list ndg_list;   /* A list holds values in order, each with a name that may be empty. */
+typedef struct ndg_call ndg_call;   /* A call holds an op and its arguments. */
 typedef struct ndg_graph ndg_graph;
 typedef struct ndg_builder ndg_builder;
 typedef struct ndg_trainer ndg_trainer;
@@ -68,16 +68,16 @@ typedef struct ndg_trainer ndg_trainer;
 /* ---- The library ---- */
 
 NDG_API const char* ndg_version(void);
-/* The NDG_ABI_VERSION that the library was built with. It offers everything that earlier ones did. */
+/* Returns the NDG_ABI_VERSION that the library was built with. A version offers all that earlier ones did. */
 NDG_API int32_t ndg_abi_version(void);
-/* This thread's latest failure. The text lasts until its next one. */
+/* Returns the message of this thread's latest failure. The text lasts until the thread's next failure. */
 NDG_API const char* ndg_last_error(void);
-/* NumPy's name for a dtype, or NULL for an unknown number. */
+/* Returns NumPy's name for a dtype, or NULL for an unknown number. */
 NDG_API const char* ndg_dtype_name(ndg_dtype dtype);
 
 /* Restarts the process's random stream. `generator` is "philox", which NULL also means, or "nd4j". */
 NDG_API ndg_status ndg_seed(uint64_t seed, const char* generator);
-/* The count of CPU threads for ops, and for graphs that name none. 0 restores the default. */
+/* Sets the number of CPU threads for ops, and for graphs that name none. 0 restores the default. */
 NDG_API ndg_status ndg_set_threads(int32_t threads);
 NDG_API int32_t ndg_threads(void);
 /* Waits for all queued CUDA work, and reports any error that it met. */
@@ -90,11 +90,11 @@ NDG_API ndg_status ndg_order_before(const char* device, void* stream);
 typedef struct ndg_array_info {
   size_t size;
   ndg_dtype dtype;
-  int32_t cuda_card; /* -1 for the CPU. */
+  int32_t cuda_card; /* This is the index of the GPU, or -1 for the CPU. */
   int32_t read_only;
   int32_t rank;
   int64_t shape[NDG_MAX_RANK];
-  int64_t strides[NDG_MAX_RANK]; /* In elements. They may be zero or negative. */
+  int64_t strides[NDG_MAX_RANK]; /* Strides count elements, and may be zero or negative. */
 } ndg_array_info;
 
 /* Copies host elements in C order. For NDG_UTF8 see ndg_array_create_text. */
@@ -110,17 +110,19 @@ NDG_API ndg_status ndg_array_borrow(const ndg_array_info* info, void* first, voi
                                     ndg_value** array);
 
 NDG_API ndg_status ndg_array_describe(const ndg_value* array, ndg_array_info* info);
-/* The same elements if they have this dtype and device, and else a copy. 0 and NULL keep the array's own. */
+/* Gives a value that shares the array's elements if they have this dtype and device, and else a copy. A dtype of 0 or a
+ * NULL device keeps the array's own. */
 NDG_API ndg_status ndg_array_convert(const ndg_value* array, ndg_dtype dtype, const char* device,
                                      ndg_value** converted);
 /* Copies the elements to the host, in C order. `bytes` must be their exact size. */
 NDG_API ndg_status ndg_array_read(const ndg_value* array, void* elements, size_t bytes);
-/* The string at an index in C order. It lasts as long as the array. */
+/* Gives the string at an index in C order. The string lasts as long as the array. */
 NDG_API ndg_status ndg_array_text(const ndg_value* array, int64_t index, const char** string, size_t* length);
-/* The address of the first element on the array's device, with no copy. It lasts as long as the array. */
+/* Gives the address of the first element on the array's device, with no copy. The address lasts as long as the
+ * array. */
 NDG_API ndg_status ndg_array_share(const ndg_value* array, void** first);
 
-/* Another handle to the same value. */
+/* Gives another handle to the same value. */
 NDG_API ndg_status ndg_value_retain(const ndg_value* value, ndg_value** another);
 NDG_API void ndg_value_release(ndg_value* value);
 
@@ -141,9 +143,9 @@ NDG_API ndg_status ndg_npz_save(const char* path, const ndg_list* arrays);
 
 /* ---- Ops ---- */
 
-/* A JSON list of the declaration of every op so far. It lasts as long as the process. */
+/* Gives a JSON list of the declaration of every op so far. The text lasts as long as the process. */
 NDG_API ndg_status ndg_ops_describe(const char** json);
-/* One string: the JSON object for one op, by its name or an alias. */
+/* Gives one string, the JSON object that describes an op. `op` is a name or an alias. */
 NDG_API ndg_status ndg_op_describe(const char* op, ndg_value** json);
 /* Runs the registry suite on an op, and restarts the random stream. The report has a string for each check, under its
  * name: "passed", or "skipped: " or "failed: " and the reasons. A NULL device is the CPU. */
@@ -154,20 +156,20 @@ NDG_API ndg_status ndg_call_create(const char* op, ndg_call** call);
 NDG_API ndg_status ndg_call_add_input(ndg_call* call, const ndg_value* input);
 /* Results go into these arrays, if any are given. They may have any strides, and may overlap the inputs. */
 NDG_API ndg_status ndg_call_add_output(ndg_call* call, const ndg_value* output);
-/* Attributes by name. A flag is an integer, and a dtype is its number or its name. */
+/* These set attributes by name. A flag is an integer, and a dtype is its number or its name. */
 NDG_API ndg_status ndg_call_set_integer(ndg_call* call, const char* name, int64_t value);
 NDG_API ndg_status ndg_call_set_number(ndg_call* call, const char* name, double value);
 NDG_API ndg_status ndg_call_set_integers(ndg_call* call, const char* name, const int64_t* values, size_t count);
 NDG_API ndg_status ndg_call_set_text(ndg_call* call, const char* name, const char* value);
 NDG_API ndg_status ndg_call_set_numbers(ndg_call* call, const char* name, const double* values, size_t count);
-/* Attributes by position, as ND4J gives them. The inputs are then in ND4J's order too. */
+/* Sets attributes by position, as ND4J gives them. The inputs are then in ND4J's order too. */
 NDG_API ndg_status ndg_call_set_nd4j(ndg_call* call, const int64_t* iargs, size_t iarg_count, const double* targs,
                                      size_t targ_count, const uint8_t* bargs, size_t barg_count, const ndg_dtype* dargs,
                                      size_t darg_count);
 /* With a NULL device, the op runs on that of its first CUDA operand, or else on the CPU. */
 NDG_API ndg_status ndg_call_run(const ndg_call* call, const char* device, ndg_list** results);
-/* The quickest way to run an op: on these inputs, with the attributes of a call that has no arrays. One result goes to
- * `only`, and any other number of them to `several`. The other becomes NULL. */
+/* This is the fastest way to run an op. `call` gives the op and its attributes, and must hold no arrays. A single
+ * result goes to `only`, and any other number of results to `several`. The other of the two becomes NULL. */
 NDG_API ndg_status ndg_call_apply(const ndg_call* call, const ndg_value* const* inputs, size_t count, ndg_value** only,
                                   ndg_list** several);
 NDG_API void ndg_call_release(ndg_call* call);
@@ -176,21 +178,23 @@ NDG_API void ndg_call_release(ndg_call* call);
 
 typedef struct ndg_load_options {
   size_t size;
-  const char* device; /* NULL for the CPU. */
-  int32_t threads;    /* 0 for the default. */
+  const char* device; /* NULL means the CPU. */
+  int32_t threads;    /* 0 means the default. */
   int32_t no_optimize;
-  /* What float32 products and convolutions may use: "float32" or NULL, "bfloat16", and on CUDA "float16" or "tf32". */
+  /* float32 matmuls and convolutions may round to this: "float32" or NULL, "bfloat16", and on CUDA "float16" or
+   * "tf32". */
   const char* precision;
-  int32_t tune; /* On CUDA, time the libraries' algorithms for each new shape, and keep the choices on disk. */
+  /* If this is set, CUDA times its libraries' algorithms for each new shape, and caches the choices on disk. */
+  int32_t tune;
 } ndg_load_options;
 
-/* The format is told by content. An ONNX model with external data must be loaded by its path.
- * `options` may be NULL. */
+/* The format is detected from the content. An ONNX model with external data must be loaded by its path. `options` may
+ * be NULL. */
 NDG_API ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg_graph** graph);
 NDG_API ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_options* options,
                                         ndg_graph** graph);
-/* A JSON object of the graph's inputs, outputs, losses, variables and nodes, and a plan's reads and writes. It
- * lasts as long as the graph. */
+/* Gives a JSON object of the graph's inputs, outputs, losses, variables and nodes, and a SystemML plan's reads and
+ * writes. The text lasts as long as the graph. ndg_graph_value_info describes values with no JSON. */
 NDG_API ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json);
 /* Computes the named values; with none named, the graph's outputs. `feeds` may be NULL. */
 NDG_API ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
@@ -200,32 +204,32 @@ NDG_API void ndg_graph_release(ndg_graph* graph);
  * is the graph as it was run. The trace is also written to `path`, unless that is NULL. */
 NDG_API ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                                      size_t output_count, const char* path, ndg_value** trace);
-/* The gradients of the named values; with none named, of the trainables. They are those of the sum of the graph's
- * losses, or else of its outputs. If `upstream` is not NULL or empty, it instead gives the gradients that arrive at
- * some values, by name. */
+/* Computes the gradients for the values that `wrt` names, or for the trainables if it names none. By default the
+ * graph's summed losses are differentiated, or its outputs if it has no loss. If `upstream` is not NULL or empty, it
+ * instead gives the gradients that arrive at some values, by name. */
 NDG_API ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
                                        size_t wrt_count, const ndg_list* upstream, ndg_list** gradients);
 
 /* Writes a SameDiff file, which replaces another only once it is whole. Unless `obstacles` is NULL, it gets a string
  * for each node or other cause that would keep ND4J from loading the file. */
 NDG_API ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles);
-/* The same file, as an array of uint8. */
+/* Gives the file that ndg_graph_save would write, as an array of uint8. */
 NDG_API ndg_status ndg_graph_save_bytes(const ndg_graph* graph, ndg_value** bytes);
 
 /* ---- Building graphs ---- */
 
-/* A value of the graph that a builder holds. Several results are consecutive numbers, from `first`. */
+/* A symbol is a value of the graph that a builder holds. Several results are consecutive numbers, from `first`. */
 typedef int32_t ndg_symbol;
 #define NDG_NO_SYMBOL (-1)
-/* A branch, or a loop's condition or body. */
+/* A region is a branch, or a loop's condition or body. */
 typedef int32_t ndg_region;
 
-/* It begins as a copy of `start`, or empty if that is NULL. */
+/* The builder begins as a copy of `start`, or empty if that is NULL. */
 NDG_API ndg_status ndg_builder_create(const ndg_graph* start, ndg_builder** builder);
 /* A size of -1 may vary, and a rank of -1 is not known. */
 NDG_API ndg_status ndg_builder_placeholder(ndg_builder* builder, const char* name, ndg_dtype dtype, int32_t rank,
                                            const int64_t* shape, ndg_symbol* symbol);
-/* These two copy the array. A variable is trainable. A NULL name is made up. */
+/* These two copy the array. A variable is trainable. For a NULL name, the builder generates one. */
 NDG_API ndg_status ndg_builder_constant(ndg_builder* builder, const char* name, const ndg_value* value,
                                         ndg_symbol* symbol);
 NDG_API ndg_status ndg_builder_variable(ndg_builder* builder, const char* name, const ndg_value* value,
@@ -238,27 +242,28 @@ NDG_API ndg_status ndg_builder_call(ndg_builder* builder, const ndg_call* call, 
 NDG_API ndg_status ndg_builder_gradients(ndg_builder* builder, const ndg_symbol* results, const ndg_symbol* upstream,
                                          size_t result_count, const ndg_symbol* wrt, size_t wrt_count,
                                          ndg_symbol* first);
-/* Nodes go into the region until it ends, and may read any symbol from around it. It has an argument like each of
- * `like`: a loop's initial values, or none for a branch. Ending it with a NULL `region` discards it. */
+/* Nodes go into the region until it ends, and may read any symbol from around it. The region has an argument like each
+ * of `like`, which is a loop's initial values, or empty for a branch. Ending with a NULL `region` discards the
+ * region. */
 NDG_API ndg_status ndg_builder_begin_region(ndg_builder* builder, const ndg_symbol* like, size_t count,
                                             ndg_symbol* first);
 NDG_API ndg_status ndg_builder_end_region(ndg_builder* builder, const ndg_symbol* results, size_t count,
                                           ndg_region* region);
-/* It has the results of one of the branches. */
+/* Adds a node whose results are those of the branch that `condition` chooses. */
 NDG_API ndg_status ndg_builder_if(ndg_builder* builder, ndg_symbol condition, ndg_region if_true, ndg_region if_false,
                                   ndg_symbol* first);
-/* While `condition` gives true, `body` gives the next values. The results are the last. */
+/* Adds a loop. While `condition` gives true, `body` gives the next values. The results are the last values. */
 NDG_API ndg_status ndg_builder_while(ndg_builder* builder, const ndg_symbol* initial, size_t count,
                                      ndg_region condition, ndg_region body, ndg_symbol* first);
 NDG_API ndg_status ndg_builder_find(ndg_builder* builder, const char* name, ndg_symbol* symbol);
 NDG_API ndg_status ndg_builder_rename(ndg_builder* builder, ndg_symbol symbol, const char* name);
-/* A JSON object of the name, and the dtype and shape as far as they are known. It lasts until the builder's next use.
- */
+/* Gives a JSON object of the symbol's name, and its dtype and shape as far as they are known. The text lasts until the
+ * builder's next use. */
 NDG_API ndg_status ndg_builder_describe(ndg_builder* builder, ndg_symbol symbol, const char** json);
-/* The dtype alone, or 0 if it is not known. */
+/* Gives the symbol's dtype, or 0 if that is not known. */
 NDG_API ndg_status ndg_builder_dtype(ndg_builder* builder, ndg_symbol symbol, ndg_dtype* dtype);
-/* An empty list keeps the starting graph's. With no outputs, they are the values that no node reads. The builder may be
- * used again. */
+/* An empty list of outputs or losses keeps the starting graph's. If there are still no outputs, they are the values
+ * that no node reads. The builder may be used again. */
 NDG_API ndg_status ndg_builder_finish(ndg_builder* builder, const ndg_symbol* outputs, size_t output_count,
                                       const ndg_symbol* losses, size_t loss_count, const ndg_load_options* options,
                                       ndg_graph** graph);
@@ -266,21 +271,21 @@ NDG_API void ndg_builder_release(ndg_builder* builder);
 
 /* ---- Training ---- */
 
-/* It has weights of its own, on the graph's device. `configuration` is NULL or a JSON object, each of whose keys
- * replaces that of the graph's training configuration. */
+/* A trainer has its own copy of the weights, on the graph's device. `configuration` is NULL or a JSON object, each of
+ * whose keys replaces that of the graph's training configuration. */
 NDG_API ndg_status ndg_trainer_create(const ndg_graph* graph, const char* configuration, ndg_trainer** trainer);
 /* `loss` may be NULL. It is the sum of the losses before the update, without regularisation. */
 NDG_API ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double* loss);
 /* Counts an epoch, for the schedules and the shuffle. */
 NDG_API ndg_status ndg_trainer_end_epoch(ndg_trainer* trainer);
-/* 0 to count - 1 as int64, in a random order that is the same throughout an epoch. It begins that epoch, whose
- * progress the configuration then holds. */
+/* Gives 0 to count - 1 as int64, in a random order that is the same throughout an epoch. The call begins that epoch,
+ * whose progress the configuration then holds. */
 NDG_API ndg_status ndg_trainer_shuffle(const ndg_trainer* trainer, int64_t count, ndg_value** order);
-/* Copies of the trainables. */
+/* Gives copies of the trainables. */
 NDG_API ndg_status ndg_trainer_variables(const ndg_trainer* trainer, ndg_list** variables);
-/* One string: the whole configuration as JSON, with the counts so far. */
+/* Gives one string, the whole configuration as JSON, with the counts so far. */
 NDG_API ndg_status ndg_trainer_configuration(const ndg_trainer* trainer, ndg_value** json);
-/* The graph as trained so far, to run or to save. A trainer that is made from it goes on from here. */
+/* Gives the graph as trained so far, to run or to save. A trainer that is made from that graph resumes from here. */
 NDG_API ndg_status ndg_trainer_graph(const ndg_trainer* trainer, ndg_graph** graph);
 NDG_API void ndg_trainer_release(ndg_trainer* trainer);
 
@@ -290,35 +295,35 @@ NDG_API void ndg_trainer_release(ndg_trainer* trainer);
  * the node and op in front. No exception or longjmp may leave a callback. */
 NDG_API ndg_status ndg_fail(ndg_status status, const char* message);
 
-/* During this thread's runs, `poll` is called on it between steps, ten times a second at most. It stops a run by
- * failing, as a rule with NDG_INTERRUPTED. NULL ends the watch. */
+/* During this thread's runs, `poll` is called on this thread between steps, ten times a second at most. `poll` stops a
+ * run by failing, as a rule with NDG_INTERRUPTED. NULL ends the watch. */
 NDG_API ndg_status ndg_watch(ndg_status (*poll)(void* context), void* context);
 
 /* ---- Users' ops ---- */
 
-typedef struct ndg_op ndg_op;                 /* A declaration, until it is registered. */
-typedef struct ndg_invocation ndg_invocation; /* One call of an op. It lasts until its callback returns. */
+typedef struct ndg_op ndg_op;                 /* This is a declaration that is not yet registered. */
+typedef struct ndg_invocation ndg_invocation; /* This is one call of an op, until its callback returns. */
 
-/* It is called on whichever threads run the op, even on several at once, for as long as the process lasts. */
+/* A callback is called on whichever threads run the op, even on several at once, for as long as the process lasts. */
 typedef ndg_status (*ndg_callback)(void* context, ndg_invocation* call);
 
 /* An op has either a body, or shapes and a CPU function. */
 typedef int32_t ndg_role;
 enum {
-  /* Adds calls of other ops to a builder. Those that are element-wise become one expression. It must do the same for
-   * the same attributes, dtypes and shapes, as it is called only for new ones. */
+  /* The body adds calls of other ops to a builder, and the element-wise ones are fused. It must do the same for the
+   * same attributes, dtypes and shapes, as it is traced only for new ones. */
   NDG_BODY = 1,
-  /* The same, for the gradient of each input. Its symbols are the inputs, the results, and the results' gradients.
-   * Without it, a body's gradient is derived, and a kernel has none. */
+  /* This callback adds the gradient of each input in the same way. Its symbols are the inputs, the results, and the
+   * results' gradients. Without one, a body's gradient is derived, and a kernel has no gradient. */
   NDG_GRADIENT = 2,
-  NDG_SHAPES = 3, /* Declares the outputs. */
-  NDG_CPU = 4,    /* Fills them. */
-  NDG_CUDA = 5 /* The same, by work queued on the call's stream. Without it or CUDA source, the op runs on the CPU. */
+  NDG_SHAPES = 3, /* Shape inference declares the outputs. */
+  NDG_CPU = 4,    /* The CPU function fills the outputs. */
+  NDG_CUDA = 5    /* So does this one, on the call's stream. With no CUDA function or source, the op runs on the CPU. */
 };
 
 enum {
-  NDG_OP_REPLACES = 1,   /* It takes the name from an earlier op of a user's. Graphs that have that one keep it. */
-  NDG_OP_HAS_EFFECTS = 2 /* Its calls are never merged, nor computed ahead of a run. */
+  NDG_OP_REPLACES = 1,   /* The op replaces a user's earlier op of its name. Graphs that have that one keep it. */
+  NDG_OP_HAS_EFFECTS = 2 /* The op's calls are never merged by CSE, nor constant-folded. */
 };
 
 /* A name is an identifier, or several joined by dots. "com.example.Gate" also serves the op Gate of that ONNX domain.
@@ -331,14 +336,14 @@ NDG_API ndg_status ndg_op_add_input(ndg_op* op, const char* name, const char* ty
  * unset. Here and below, an attribute's value is an array of its elements, and a dtype's is its number. */
 NDG_API ndg_status ndg_op_add_attribute(ndg_op* op, const char* name, const char* type, const ndg_value* default_value,
                                         int32_t is_required);
-/* A call for ndg_op_check, which fills arrays of these shapes from the range of their elements. Inputs are matched by
- * name. Either list may be NULL. With no sample, each input is 4 by 4 and positive. */
+/* Adds a call for ndg_op_check, which fills arrays of these shapes from the range of their elements. Inputs are matched
+ * by name. Either list may be NULL. With no sample, each input is 4 by 4 and positive. */
 NDG_API ndg_status ndg_op_add_sample(ndg_op* op, const ndg_list* inputs, const ndg_list* attributes);
 NDG_API ndg_status ndg_op_set_callback(ndg_op* op, ndg_role role, ndg_callback callback, void* context);
-/* It defines `__device__ void run(const Call& call, long index)`, which is called for each element of the first output.
- * `call` has each input and attribute by its name, and output0, output1 and so on. */
+/* The source defines `__device__ void run(const Call& call, long index)`, which is called for each element of the first
+ * output. `call` has each input and attribute by its name, and output0, output1 and so on. */
 NDG_API ndg_status ndg_op_set_cuda_source(ndg_op* op, const char* source);
-/* From then on it is called, described and checked as a built-in op is. A name that is taken is an error. */
+/* A registered op is called, described and checked as a built-in op is. A name that is taken is an error. */
 NDG_API ndg_status ndg_op_register(const ndg_op* op, int32_t flags);
 NDG_API void ndg_op_release(ndg_op* op);
 
@@ -347,24 +352,25 @@ NDG_API size_t ndg_invocation_input_count(const ndg_invocation* call);
 NDG_API size_t ndg_invocation_output_count(const ndg_invocation* call);
 /* `value` becomes NULL for an attribute that is unset. */
 NDG_API ndg_status ndg_invocation_attribute(const ndg_invocation* call, const char* name, ndg_value** value);
-/* The same for a bool, an int or a number, which must be set. */
+/* Gives an attribute that is a bool, an int or a number. The attribute must be set. */
 NDG_API ndg_status ndg_invocation_number(const ndg_invocation* call, const char* name, double* value);
 
-/* For a body or a gradient: a new builder, and one of its symbols for each input, or NDG_NO_SYMBOL. A gradient's go on
- * with the results and then their gradients, so `symbols` needs room for twice the count of outputs more. */
+/* A body or a gradient calls this to get a new builder, and a symbol or NDG_NO_SYMBOL for each input. A gradient's
+ * symbols go on with the results and then their gradients, so `symbols` needs room for twice the count of outputs
+ * more. */
 NDG_API ndg_status ndg_invocation_begin(ndg_invocation* call, ndg_builder** builder, ndg_symbol* symbols);
-/* A body's results; or a gradient for each input, with NDG_NO_SYMBOL for one that has none. */
+/* Takes a body's results, or a gradient for each input, with NDG_NO_SYMBOL for an input that has none. */
 NDG_API ndg_status ndg_invocation_return(ndg_invocation* call, ndg_builder* builder, const ndg_symbol* results,
                                          size_t count);
 
-/* For shapes and kernels. Arrays are dense, in C order, on the kernel's device, and apart from each other. An input
- * that is left out has the dtype 0. `first` may be NULL; for shapes, it becomes NULL. */
+/* These are for shape functions and kernels. Arrays are dense, in C order, on the kernel's device, and do not overlap.
+ * An input that is left out has the dtype 0. `first` may be NULL; for a shape function, it becomes NULL. */
 NDG_API ndg_status ndg_invocation_input(const ndg_invocation* call, size_t index, ndg_array_info* info,
                                         const void** first);
 NDG_API ndg_status ndg_invocation_declare_output(ndg_invocation* call, ndg_dtype dtype, int32_t rank,
                                                  const int64_t* shape);
 NDG_API ndg_status ndg_invocation_output(const ndg_invocation* call, size_t index, ndg_array_info* info, void** first);
-/* The cudaStream_t of a CUDA function, whose GPU is the thread's current one. Otherwise NULL. */
+/* Returns the cudaStream_t of a CUDA function, whose GPU is the thread's current one. Other callbacks get NULL. */
 NDG_API void* ndg_invocation_stream(const ndg_invocation* call);
 
 /* ---- Plug-ins ---- */
@@ -374,7 +380,7 @@ NDG_API void* ndg_invocation_stream(const ndg_invocation* call);
 typedef struct ndg_plugin {
   size_t size;
   int32_t abi_version;
-  int32_t (*library)(void); /* Shows which copy of ndgraph it is bound to. */
+  int32_t (*library)(void); /* This address shows which copy of ndgraph the plug-in is bound to. */
   ndg_status (*declare)(void);
 } ndg_plugin;
 
@@ -386,15 +392,15 @@ typedef struct ndg_plugin {
 #define NDG_PLUGIN(declare) \
   NDG_EXPORT const ndg_plugin ndg_plugin_entry = {sizeof(ndg_plugin), NDG_ABI_VERSION, ndg_abi_version, declare}
 
-/* Runs the library's code, and never unloads it. It gets all its ops, or on failure none. A second load does nothing.
- */
+/* Runs the plug-in's code, and never unloads it. All of its ops are registered, or on failure none. A second load does
+ * nothing. */
 NDG_API ndg_status ndg_plugin_load(const char* path);
 
 /* ---- ND4J's array files ---- */
 
-/* As Nd4j.write saves an array. Text cannot be saved. */
+/* Saves an array as Nd4j.write does. Text cannot be saved. */
 NDG_API ndg_status ndg_bin_save(const char* path, const ndg_value* array);
-/* It reads such a file, a .npy file or one of ndg_matrix_save, and tells them apart by their content. */
+/* Reads a file of ndg_bin_save, ndg_npy_save or ndg_matrix_save, and detects the format from the content. */
 NDG_API ndg_status ndg_array_load(const char* path, ndg_value** array);
 
 /* ---- Deadlines and cancelling ---- */
@@ -408,17 +414,18 @@ NDG_API ndg_status ndg_limit_create(double seconds, ndg_limit** limit);
 NDG_API ndg_status ndg_limit_apply(const ndg_limit* limit);
 NDG_API ndg_status ndg_limit_lift(const ndg_limit* limit);
 NDG_API ndg_status ndg_limit_cancel(const ndg_limit* limit);
-/* Lift it first. */
+/* Lift a limit before releasing it. */
 NDG_API void ndg_limit_release(ndg_limit* limit);
 
 /* ---- A training step in parts ---- */
 
-/* What a step changes, the weights and the running statistics, as one vector on the CPU. It is float32, unless one of
- * them is float64. */
+/* Gives what a step changes, the weights and the running statistics, as one vector on the CPU. The vector is float32,
+ * unless one of them is float64. */
 NDG_API ndg_status ndg_trainer_state(const ndg_trainer* trainer, ndg_value** state);
-/* The gradients, next statistics and loss of a fraction of a batch, as one such vector. It changes nothing, and `state`
- * may come from another trainer of the same graph, losses and frozen values. `is_summed` says that the loss is a sum
- * over the examples, rather than their mean. `draw` seeds the random numbers; a whole step's is its iteration. */
+/* Gives the gradients, next statistics and loss of a fraction of a batch, as one such vector. The trainer does not
+ * change, and `state` may come from another trainer of the same graph, losses and frozen values. `is_summed` says that
+ * the loss is a sum over the examples, rather than their mean. `draw` seeds the random numbers; a whole step uses its
+ * iteration count for that. */
 NDG_API ndg_status ndg_trainer_share(const ndg_trainer* trainer, const ndg_value* state, const ndg_list* feeds,
                                      int64_t draw, double fraction, int32_t is_summed, ndg_value** share);
 /* Takes the step, from the element-wise sum of a batch's shares. `loss` is as for ndg_trainer_step. */
@@ -426,13 +433,14 @@ NDG_API ndg_status ndg_trainer_apply(ndg_trainer* trainer, const ndg_value* summ
 
 /* ---- Memory ---- */
 
-/* Bytes of the arrays, arenas and workspaces that the engine has allocated on a device. NULL means the CPU. */
+/* These figures count the bytes of the arrays, arenas and workspaces that the engine has allocated on a device. In the
+ * calls below, a NULL device is the CPU. */
 typedef struct ndg_memory_info {
   size_t size;
-  int64_t cap; /* 0 for none. */
+  int64_t cap; /* This is 0 if there is no cap. */
   int64_t live;
-  int64_t peak;   /* Of `live`, since a cap was last set. */
-  int64_t cached; /* Free, and kept for reuse. */
+  int64_t peak;   /* This is the max of `live` since a cap was last set. */
+  int64_t cached; /* These bytes are free, and kept for reuse. */
   /* The rest are for a GPU, and count from the start of the process. */
   int64_t evictions;
   int64_t uploads;
@@ -442,17 +450,17 @@ typedef struct ndg_memory_info {
 } ndg_memory_info;
 
 NDG_API ndg_status ndg_memory_describe(const char* device, ndg_memory_info* info);
-/* To stay under it, a GPU moves arrays to the host. A call that still cannot fails with NDG_OUT_OF_MEMORY. 0 lifts it.
- */
+/* To stay under the cap, a GPU moves arrays to the host. A call that still cannot fails with NDG_OUT_OF_MEMORY. 0 lifts
+ * the cap. */
 NDG_API ndg_status ndg_memory_set_cap(const char* device, int64_t bytes);
 /* Gives what is cached, and the arenas of idle graphs, back to the system. */
 NDG_API ndg_status ndg_memory_trim(const char* device);
 
 /* ---- SystemML's plans and matrix files ---- */
 
-/* Runs as ndg_graph_run does, and lets a plan read the files of the inputs that are not fed, and write its own. No
- * other call lets it touch a file. If it prints, the results end with "printed", which has a string for each print.
- * A plan that was saved as a graph has lost its files, so this call refuses it. */
+/* Runs as ndg_graph_run does, and lets a SystemML plan read the files of the inputs that are not fed, and write its
+ * own. No other call lets a plan touch a file. If the plan prints, the results end with "printed", which has a string
+ * for each print. A plan that was saved as a graph has lost its files, so this call refuses it. */
 NDG_API ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                                             size_t output_count, ndg_list** results);
 /* The name must end in .csv, .mtx (MatrixMarket) or .ijv, which get an .mtd file beside them, in .bmat (CNTK), or for a
@@ -461,15 +469,15 @@ NDG_API ndg_status ndg_matrix_save(const char* path, const ndg_value* matrix);
 
 /* ---- The machine ---- */
 
-/* A text array with one JSON list: for the CPU, the driver, each library and each GPU, its "name", and either what
- * was "found" or the "problem" and maybe a "remedy". */
+/* Gives one string, a JSON list. For the CPU, the driver, each library and each GPU, the list has a "name", and either
+ * what was "found" or the "problem" and maybe a "remedy". */
 NDG_API ndg_status ndg_diagnose(ndg_value** json);
 
 /* ---- Eviction and warnings ---- */
 
-/* What leaves a GPU first: "lru", which is the default, "lfu" or "fewest_evictions". */
+/* Chooses what is evicted from a full GPU first: "lru", which is the default, "lfu" or "fewest_evictions". */
 NDG_API ndg_status ndg_memory_set_eviction(const char* device, const char* policy);
-/* The oldest warning that no thread has taken, or NULL. The text lasts until this thread takes another. */
+/* Returns the oldest warning that no thread has taken, or NULL. The text lasts until this thread takes another. */
 NDG_API const char* ndg_take_warning(void);
 
 /* ---- Sparse matrices ---- */
@@ -482,21 +490,22 @@ NDG_API const char* ndg_take_warning(void);
  * the values of repeated ones are added. */
 NDG_API ndg_status ndg_sparse_create(const char* format, int64_t rows, int64_t columns, const ndg_value* values,
                                      const ndg_value* indices, const ndg_value* offsets, ndg_value** matrix);
-/* Copies of the "values", the "indices" and, unless it is of blocks, the "offsets". */
+/* Gives copies of the "values", the "indices" and, unless the matrix is of blocks, the "offsets". */
 NDG_API ndg_status ndg_sparse_parts(const ndg_value* matrix, ndg_list** parts);
-/* As ndg_array_load, but it gives a sparse matrix, and a file of coordinates is never made dense. */
+/* Reads a file as ndg_array_load does, but gives a sparse matrix. A file of coordinates is never made dense. */
 NDG_API ndg_status ndg_sparse_load(const char* path, ndg_value** matrix);
-/* The format, which for an array is "dense", and how many elements are stored. Either may be NULL. */
+/* Gives the format, which for an array is "dense", and how many elements are stored. Either pointer may be NULL. */
 NDG_API ndg_status ndg_array_format(const ndg_value* array, const char** format, int64_t* stored);
-/* The same matrix in a sparse format, or in "dense". */
+/* Gives the same matrix in a sparse format, or in "dense". */
 NDG_API ndg_status ndg_array_reformat(const ndg_value* array, const char* format, ndg_value** converted);
-/* As ndg_graph_gradients, but that of a matrix that is only looked up, or multiplied with sparse ones, has blocks. */
+/* Works as ndg_graph_gradients does, but a matrix that is only looked up, or multiplied with sparse ones, gets a
+ * block-sparse gradient. */
 NDG_API ndg_status ndg_graph_sparse_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
                                               size_t wrt_count, const ndg_list* upstream, ndg_list** gradients);
 
 /* ---- Plain numbers, and exact casts ---- */
 
-/* A scalar for a number that has no dtype of its own, such as the 2 of `x * 2`. `dtype` is that of `element`, and is
+/* Makes a plain number, which has no dtype of its own, such as the 2 of `x * 2`. `dtype` is that of `element`, and is
  * NDG_INT64, NDG_UINT64 or NDG_FLOAT64.
  *
  * As an op's input, it takes the first floating dtype among the arrays beside it, or if it is an integer the first
@@ -504,10 +513,11 @@ NDG_API ndg_status ndg_graph_sparse_gradients(const ndg_graph* graph, const ndg_
  * overflow a floating dtype takes a wider one. As an index or an attribute, with no array beside it, and in any other
  * use, it is an array of `dtype`. */
 NDG_API ndg_status ndg_number_create(ndg_dtype dtype, const void* element, ndg_value** number);
-/* Such a number as a symbol, which is only for the inputs of ndg_builder_call. One that is not an integer and follows
- * no other input is float32 here. */
+/* Makes a symbol of a plain number, which is only for the inputs of ndg_builder_call. A number that is not an integer
+ * and follows no other input is float32 here. */
 NDG_API ndg_status ndg_builder_number(ndg_builder* builder, const ndg_value* number, ndg_symbol* symbol);
-/* As ndg_array_convert, but as a feed is cast: an element that an integer dtype does not hold is an error. */
+/* Casts an array as a feed is cast: unlike in ndg_array_convert, an element that an integer dtype does not hold is an
+ * error. */
 NDG_API ndg_status ndg_array_convert_checked(const ndg_value* array, ndg_dtype dtype, ndg_value** converted);
 
 /* ---- The table of dtypes ---- */

@@ -1,4 +1,4 @@
-// A header-only C++20 layer over the C interface: handles that release themselves, and exceptions for statuses.
+// This header-only C++20 layer over the C interface has handles that release themselves, and exceptions for statuses.
 // ndgraph.h says what each call does.
 #pragma once
 
@@ -69,10 +69,10 @@ std::shared_ptr<Handle> acquire(void (*release)(Handle*), Function function, Arg
 
 }  // namespace detail
 
-// Copies share their elements.
+// Copies of an Array share their elements.
 class Array {
  public:
-  // From a C function whose last parameter receives a value.
+  // Calls a C function whose last parameter receives a value.
   template <typename Function, typename... Arguments>
   static Array from(Function function, Arguments... arguments) {
     return Array(detail::acquire(ndg_value_release, function, arguments...));
@@ -93,7 +93,7 @@ class Array {
   static Array scalar(T number) {
     return copy_of(dtype_of<T>(), {}, &number);
   }
-  // A plain number, which as an op's input takes its dtype from the arrays beside it.
+  // Makes a plain number, which as an op's input takes its dtype from the arrays beside it.
   template <typename T>
     requires std::is_arithmetic_v<T>
   static Array number(T number) {
@@ -176,7 +176,7 @@ class Array {
   std::shared_ptr<ndg_value> handle_;
 };
 
-// Copies are the same limit.
+// Copies of a Limit refer to the same limit.
 class Limit {
  public:
   explicit Limit(double seconds = std::numeric_limits<double>::infinity())
@@ -228,7 +228,7 @@ inline void save_npz(const std::string& path, const NamedArrays& arrays) {
   check(ndg_npz_save(path.c_str(), detail::to_list(arrays).get()));
 }
 
-// ndg::Call("softmax").input(x).set_integer("axis", 0).run()
+// A Call runs one op, as in ndg::Call("softmax").input(x).set_integer("axis", 0).run().
 class Call {
  public:
   explicit Call(const std::string& op) : handle_(detail::acquire(ndg_call_release, ndg_call_create, op.c_str())) {}
@@ -365,7 +365,7 @@ class Graph {
                            .text(0));
   }
 
-  // It returns what would keep ND4J from loading the file.
+  // Returns the reasons, if any, that ND4J could not load the file.
   std::vector<std::string> save(const std::string& path) const {
     const Array lines = Array::from(ndg_graph_save, handle_.get(), path.c_str());
     std::vector<std::string> obstacles(lines.count());
@@ -373,7 +373,7 @@ class Graph {
     return obstacles;
   }
 
-  // The same file, as uint8.
+  // Returns the file that `save` would write, as uint8.
   Array save_bytes() const { return Array::from(ndg_graph_save_bytes, handle_.get()); }
 
  private:
@@ -404,13 +404,13 @@ class Graph {
 
 using Symbols = std::vector<ndg_symbol>;
 
-// Copies share their graph.
+// Copies of a Builder share their graph.
 class Builder {
  public:
   Builder() : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, nullptr)) {}
   explicit Builder(const Graph& start)
       : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, start.handle_.get())) {}
-  // From a C function that gives a builder.
+  // Calls a C function whose only parameter receives a builder.
   template <typename Function>
   static Builder from(Function function) {
     return Builder(detail::acquire(ndg_builder_release, function));
@@ -428,7 +428,7 @@ class Builder {
   ndg_symbol variable(const OptionalText& name, const Array& value) {
     return added(ndg_builder_variable, detail::or_null(name), value.handle());
   }
-  // It takes one of Array::number.
+  // `plain` must come from Array::number.
   ndg_symbol number(const Array& plain) { return added(ndg_builder_number, plain.handle()); }
 
   Symbols call(const Call& op, const Symbols& inputs) {
@@ -490,7 +490,7 @@ class Builder {
     return symbols;
   }
 
-  // With the count of its results.
+  // Returns the region and the count of its results.
   std::pair<ndg_region, size_t> region(const Symbols& like, const Body& body) {
     const Symbols arguments = counted_from(added(ndg_builder_begin_region, like.data(), like.size()), like.size());
     try {
@@ -555,7 +555,7 @@ inline std::string describe_op(const std::string& name) {
 
 inline std::string diagnose() { return std::string(Array::from(ndg_diagnose).text(0)); }
 
-// The name and the outcome of each check.
+// Returns the name and the outcome of each check.
 inline std::vector<std::pair<std::string, std::string>> check_op(const std::string& name,
                                                                  const OptionalText& device = {}) {
   std::vector<std::pair<std::string, std::string>> report;

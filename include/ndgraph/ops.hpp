@@ -1,4 +1,4 @@
-// Declaring ops in C++20, in a program or a plug-in. ndgraph.h says what each part means.
+// This header declares ops in C++20, in a program or a plug-in. ndgraph.h says what each part means.
 //
 //   ndg::Op("squared_gap").inputs({"x", "y"}).body([](ndg::Trace& x) { return (x[0] - x[1]) * (x[0] - x[1]);
 //   }).declare();
@@ -13,7 +13,7 @@
 
 namespace ndg {
 
-// Runs `action` where C expects a status, as in a plug-in's entry.
+// Runs `action`, and turns any exception into a status. Use it where C expects a status, as in a plug-in's entry.
 template <typename Action>
 ndg_status guarded(const Action& action) noexcept {
   try {
@@ -28,7 +28,7 @@ ndg_status guarded(const Action& action) noexcept {
   }
 }
 
-// A value in an op's body. By default it is absent.
+// A Term is a value in an op's body. A default-constructed one is absent.
 class Term {
  public:
   Term() = default;
@@ -41,7 +41,7 @@ class Term {
     return *builder_;
   }
 
-  // A plain number of the same body. As an op's input, it takes its dtype from the values beside it.
+  // Makes a plain number in the same body. As an op's input, it takes its dtype from the values beside it.
   template <typename Number>
   Term like(Number number) const {
     return {builder(), builder().number(Array::number(number))};
@@ -86,7 +86,7 @@ NDG_OPERATOR(>, "greater")
 #undef NDG_OPERATOR
 inline Term operator-(const Term& x) { return ndg::apply("neg", {x}); }
 
-// An input or output of a kernel. An input that is left out has the dtype 0.
+// An Operand is an input or output of a kernel. An input that is left out has the dtype 0.
 struct Operand {
   ndg_array_info info;
   void* first;
@@ -95,7 +95,7 @@ struct Operand {
   std::vector<int64_t> shape() const { return {info.shape, info.shape + info.rank}; }
   int64_t count() const { return std::accumulate(info.shape, info.shape + info.rank, int64_t{1}, std::multiplies<>()); }
 
-  // It fails unless T is of the operand's dtype.
+  // This throws unless T matches the operand's dtype.
   template <typename T>
   std::span<T> as() const {
     if (info.dtype != dtype_of<T>()) {
@@ -104,11 +104,11 @@ struct Operand {
     }
     return {static_cast<T*>(first), static_cast<size_t>(count())};
   }
-  // With no copy, so it must not outlast the call.
+  // The array is not a copy, so it must not outlast the call.
   Array borrowed() const { return Array::from(ndg_array_borrow, &info, first, nullptr, nullptr); }
 };
 
-// One call of an op, for its shape function or kernel.
+// An Invocation is one call of an op, as its shape function or kernel sees it.
 class Invocation {
  public:
   explicit Invocation(ndg_invocation* handle) : handle_(handle) {}
@@ -194,7 +194,7 @@ class Invocation {
   ndg_invocation* handle_;
 };
 
-// One call of an op, for its body or gradient.
+// A Trace is one call of an op, as its body or gradient sees it.
 class Trace : public Invocation {
  public:
   explicit Trace(const Invocation& call)
@@ -237,7 +237,7 @@ class Op {
     return with(ndg_op_add_attribute, name.c_str(), type.c_str(), default_value ? default_value->handle() : nullptr,
                 is_required ? 1 : 0);
   }
-  // A bool, an int or a number, as its default is.
+  // The attribute is a bool, an int or a number, by the type of its default.
   template <typename Number>
     requires std::is_arithmetic_v<Number>
   Op& attribute(const std::string& name, Number default_value) {
@@ -248,7 +248,7 @@ class Op {
     return with(ndg_op_add_sample, detail::to_list(inputs).get(), detail::to_list(attributes).get());
   }
 
-  // Each takes a Trace, and returns a Term or Terms.
+  // The function that these two are given takes a Trace, and returns a Term or Terms.
   template <typename Write>
   Op& body(Write write) {
     return on(NDG_BODY, traced(std::move(write)));

@@ -1,4 +1,4 @@
-"""A real cluster: a master, two workers and two executor processes, on loopback."""
+"""Starts a real cluster on loopback: a master, two workers and two executor processes."""
 
 import os
 import shutil
@@ -39,7 +39,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def spark(cluster):
-    """With both executors up, also after a test that kills one."""
+    """Both executors are up, even after a test that kills one."""
     tracker, deadline = cluster.sparkContext._jsc.statusTracker(), time.monotonic() + 300
     while len(tracker.getExecutorInfos()) < EXECUTORS + 1:  # The driver is listed too.
         assert time.monotonic() < deadline

@@ -1,4 +1,4 @@
-"""Losing an executor of the tests' own cluster."""
+"""Kills an executor of the tests' own cluster."""
 
 import signal
 import time

@@ -1,4 +1,4 @@
-"""One face for the PySpark stages and the JVM's, so that each test holds both."""
+"""Gives the PySpark stages and the JVM's one interface, so that each test covers both."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ class PythonStages:
     transformer, estimator = GraphTransformer, GraphEstimator
 
     def reloaded(self, estimator, data, folder):
-        """As a pipeline that is saved both before and after it is fitted."""
+        """The stage goes through a pipeline that is saved both before and after it is fitted."""
         Pipeline(stages=[estimator]).save(str(folder / "unfitted"))
         Pipeline.load(str(folder / "unfitted")).fit(data).save(str(folder / "fitted"))
         return PipelineModel.load(str(folder / "fitted"))

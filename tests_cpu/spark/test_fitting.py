@@ -1,4 +1,4 @@
-"""The estimators, against a trainer in this process that gets the same batches."""
+"""Compares the estimators with a trainer in this process that gets the same batches."""
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ def network(reduce=ops.reduce_mean, dtype=np.float32):
 
 
 def partitioned(spark, *partitions):
-    """Each is a list of row numbers, with None for a row that has no point."""
+    """Each partition is a list of row numbers, with None for a row that has no point."""
     rows = [
         [(None, 0.0) if i is None else (POINTS[i].tolist(), float(TARGETS[i])) for i in each] for each in partitions
     ]
@@ -107,7 +107,7 @@ def test_it_survives_an_executor_and_resumes_from_a_checkpoint(spark, stages, tm
     survivor = with_an_executor_killed(lambda: stages.estimator(network(), **params).fit(data), has_a_checkpoint)
     assert survivor.losses == expected.losses
 
-    # As if the driver had died in mid-epoch, while it wrote its second checkpoint.
+    # The folder now looks as if the driver had died in mid-epoch, while it wrote its second checkpoint.
     (last,) = tmp_path.glob("*.fb")
     last.rename(last.with_name(last.name.replace("8.fb", "6.fb.partial")))
     for path, contents in kept.items():

@@ -1,4 +1,4 @@
-"""The transformers, against NumPy and against the engine in this process."""
+"""Compares the transformers with NumPy, and with the engine in this process."""
 
 import datetime
 import os
@@ -28,7 +28,7 @@ def column(rows, name):
 
 @pytest.fixture(scope="module")
 def pooling(tmp_path_factory):
-    """An ONNX model with external data, whose two inputs have a length of one name."""
+    """This ONNX model has external data, and two inputs whose lengths have one name."""
     model = onnx.parser.parse_model("""
         <ir_version: 9, opset_import: ["" : 18]>
         pooling (int64[batch, length] ids, float[batch, length] mask)

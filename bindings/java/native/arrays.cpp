@@ -1,4 +1,4 @@
-// Elements, between the engine and Java's arrays and buffers. Java's side has checked every length.
+// Moves elements between the engine and Java's arrays and buffers. Java's side has checked every length.
 #include <algorithm>
 
 #include "bindings/java/native/bridge.h"
@@ -73,7 +73,7 @@ void buffer_at(void* first, int64_t bytes, jobject* buffer) {
   *buffer = environment()->NewDirectByteBuffer(first, bytes);
 }
 
-// The dtype, the GPU, whether it is read-only, the sizes and the strides.
+// The words are the dtype, the GPU, whether the array is read-only, the sizes and the strides.
 void describe(const ndg_value* array, std::vector<int64_t>* words) {
   const ndg_array_info info = Array::from(ndg_value_retain, array).info();
   *words = {info.dtype, info.cuda_card, info.read_only};

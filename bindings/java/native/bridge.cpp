@@ -66,7 +66,7 @@ ndg_status finish(ndg_builder* builder, const ndg_symbol* outputs, size_t output
   return ndg_builder_finish(builder, outputs, output_count, losses, loss_count, &options, graph);
 }
 
-// It gives the first symbol and the count.
+// The results are the first symbol and the count of symbols.
 void add_node(ndg_builder* builder, const ndg_call* call, const ndg_symbol* inputs, size_t input_count,
               std::vector<int64_t>* results) {
   ndg_symbol first = 0;
@@ -154,7 +154,7 @@ void add_builders(Natives& natives) {
 
 }  // namespace
 
-// Null once the JVM is ending.
+// The result is null once the JVM is ending.
 JNIEnv* environment() {
   void* java = nullptr;
   if (machine->GetEnv(&java, JNI_VERSION_10) == JNI_EDETACHED) machine->AttachCurrentThreadAsDaemon(&java, nullptr);

@@ -1,5 +1,5 @@
-// Makes a native method of a function in the style of the C interface: it returns a status, and its last parameter may
-// receive a result. Each C type has one Java type.
+// Makes a JNI method of a function in the style of the C interface, which returns a status and may give a result
+// through its last parameter. Each C type has one Java type.
 #pragma once
 
 #include <jni.h>
@@ -11,7 +11,7 @@
 namespace ndg::java {
 
 JNIEnv* environment();
-// As UTF-8, since JNI's own encoding is not quite that.
+// Text crosses as bytes of UTF-8, since JNI's strings use modified UTF-8.
 std::string text_of(JNIEnv* java, jbyteArray bytes);
 jbyteArray bytes_of(JNIEnv* java, std::string_view text);
 // Lets Thread.interrupt stop this thread's runs.
@@ -23,7 +23,7 @@ void pass_on_warnings(JNIEnv* java, jclass natives);
 class Retries {
  public:
   Retries();
-  // Whether to try again.
+  // Runs the collector, and tells whether to try again.
   bool make_room(JNIEnv* java, jclass natives);
 
  private:
@@ -33,7 +33,7 @@ class Retries {
 // Keeps this thread's calls in progress from being made again, since they have done what must not be done twice.
 void note_effect();
 
-// A handle, or a 64-bit number.
+// By default, a parameter is a handle or a 64-bit number.
 template <typename T>
 struct Parameter {
   using Java = jlong;
@@ -128,7 +128,7 @@ NDG_COPIED(double, jdoubleArray, jdouble, GetDoubleArrayRegion, 'D')
 NDG_COPIED(const ndg_value*, jlongArray, jlong, GetLongArrayRegion, 'J')
 #undef NDG_COPIED
 
-// What a last parameter of type T* receives.
+// Converts what a last parameter of type T* receives.
 template <typename T>
 struct Result {
   using Java = Parameter<T>::Java;
@@ -164,7 +164,7 @@ struct Result<std::vector<int64_t>> {
 
 template <auto Function, typename Out, typename... In>
 struct Method {
-  // An exception of Java's that is pending already, such as for want of memory, comes first.
+  // A Java exception that is already pending, such as an OutOfMemoryError, takes priority over the status.
   static bool succeeds(JNIEnv* java, jclass natives, typename Parameter<In>::Java... given, auto... result) {
     watch_interrupts();
     const auto attempt = [&] {
@@ -206,7 +206,7 @@ class Natives {
  public:
   Natives(JNIEnv* java, jclass owner) : java_(java), owner_(owner) {}
 
-  // For a function that gives nothing.
+  // An action gives no result, and a query gives one through its last parameter.
   template <auto Function>
   void add_action(const char* name) {
     [&]<typename Returned, typename... In>(Returned (*)(In...)) { add<Method<Function, void, In...>>(name); }(Function);
@@ -224,7 +224,7 @@ class Natives {
   }
 
  private:
-  // One that Java declares otherwise leaves an error pending, which fails the load.
+  // If Java declares the method with another signature, an error is left pending, which fails the load.
   template <typename Bridge>
   void add(const char* name) {
     std::string signature = Bridge::signature();

@@ -1,4 +1,4 @@
-// Users' ops, whose callbacks are Java's.
+// Declares users' ops whose callbacks are written in Java.
 #include "bindings/java/native/bridge.h"
 
 namespace ndg::java {
@@ -12,7 +12,7 @@ ndg_status call_java(void* context, ndg_invocation* call) {
   jmethodID method = java->GetMethodID(java->GetObjectClass(function), "apply", "(J)Ljava/lang/Object;");
   auto* failure = static_cast<jbyteArray>(java->CallObjectMethod(function, method, std::bit_cast<jlong>(call)));
   const ndg_status status = guarded([&] {
-    // It catches all that it can, which leaves a full stack or heap.
+    // The Java function catches all that it can, so a pending exception means a full stack or heap.
     if (java->ExceptionCheck() == JNI_TRUE) {
       java->ExceptionClear();
       throw Error(NDG_CALLBACK_FAILED, "the JVM ran out of stack or memory");
@@ -31,7 +31,7 @@ void input_count(const ndg_invocation* call, size_t* count) { *count = ndg_invoc
 void output_count(const ndg_invocation* call, size_t* count) { *count = ndg_invocation_output_count(call); }
 void stream(const ndg_invocation* call, void** result) { *result = ndg_invocation_stream(call); }
 
-// The builder, and then the symbols.
+// The words are the builder's handle, and then the symbols.
 void begin(ndg_invocation* call, std::vector<int64_t>* words) {
   Symbols symbols(ndg_invocation_input_count(call) + 2 * ndg_invocation_output_count(call));
   ndg_builder* builder = nullptr;
@@ -40,14 +40,14 @@ void begin(ndg_invocation* call, std::vector<int64_t>* words) {
   words->insert(words->end(), symbols.begin(), symbols.end());
 }
 
-// The dtype, and then the sizes.
+// The words are the dtype, and then the sizes.
 void input_type(ndg_invocation* call, size_t index, std::vector<int64_t>* words) {
   const Operand input = Invocation(call).input(index);
   *words = input.shape();
   words->insert(words->begin(), input.info.dtype);
 }
 
-// A handle for each, or 0.
+// Each input gets a handle, or 0 if it is left out.
 void copy_inputs(ndg_invocation* call, std::vector<int64_t>* handles) {
   for (const std::optional<Array>& input : Invocation(call).copy_inputs()) {
     ndg_value* handle = nullptr;

@@ -1,4 +1,4 @@
-// The engine's memory, and how much of it the JVM's collector must be made to feel.
+// Reports the engine's memory to Java, which runs its collector when that grows or runs out.
 #include <atomic>
 
 #include "bindings/java/native/bridge.h"
@@ -12,7 +12,8 @@ void figures(const char* device, std::vector<int64_t>* numbers) {
               use.uploads, use.uploaded_bytes, use.downloads, use.downloaded_bytes};
 }
 
-// On the host, and on each GPU that has had one of these arrays. Asking about any other GPU would start it.
+// Counts the bytes on the host, and on each GPU that has held a Java array. Asking about any other GPU would initialise
+// it.
 void live_bytes(const ndg_value* array, int64_t* bytes) {
   constexpr int kMaxGpus = 64;
   static std::atomic<uint64_t> gpus = 0;

@@ -57,7 +57,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # These need other packages, so they are imported only when they are asked for.
+    # These modules need other packages, so they are imported only when they are asked for.
     if name in ("onnx_backend", "spark", "torch"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""The array class, and its exchange with NumPy and DLPack."""
+"""Defines the array class, and its export to NumPy and DLPack."""
 
 import functools
 import math
@@ -25,7 +25,7 @@ def built_in_function(op: str) -> Function:
 
 
 class _HostMemory:
-    """Shows NumPy the memory of a CPU array, and keeps that alive."""
+    """Shows NumPy the memory of a CPU array, and keeps the array alive."""
 
     def __init__(self, array: _native.Array) -> None:
         number = array.dtype
@@ -56,7 +56,7 @@ class NDArray(ArrayBase, Operators):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In elements, as in ND4J and PyTorch."""
+        """Strides count elements, as in ND4J and PyTorch."""
         return tuple(self._array.strides)
 
     @property
@@ -74,7 +74,7 @@ class NDArray(ArrayBase, Operators):
 
     @property
     def format(self) -> str:
-        """One of "dense", "csr", "csc", "block_row" and "block_column"."""
+        """The format is "dense", "csr", "csc", "block_row" or "block_column"."""
         return self._array.format
 
     @property
@@ -83,7 +83,7 @@ class NDArray(ArrayBase, Operators):
 
     @property
     def nnz(self) -> int:
-        """How many elements are stored, as in SciPy."""
+        """This is the number of stored elements, as in SciPy."""
         return self._array.stored
 
     def to_dense(self) -> "NDArray":
@@ -93,16 +93,16 @@ class NDArray(ArrayBase, Operators):
         return NDArray(self._array.reformat(checked_text(format, "format")))
 
     def sparse_parts(self) -> dict[str, "NDArray"]:
-        """Copies of the values, indices and offsets, as ops.sparse_matrix takes them."""
+        """Return copies of the values, indices and offsets, as ops.sparse_matrix takes them."""
         return {name: NDArray(part) for name, part in self._array.parts()}
 
     def to_scipy(self) -> Any:
-        """A copy as a csr_array, or a csc_array if it is kept by columns."""
+        """Return a copy as a csr_array, or as a csc_array if the matrix is stored by columns."""
         matrix = self.to_sparse("csc" if self.format in ("csc", "block_column") else "csr")
         return _scipy.from_parts(matrix.format, self.shape, [part.numpy() for part in matrix.sparse_parts().values()])
 
     def numpy(self) -> NumpyArray[Any]:
-        """The same memory if that is dense, on the CPU and holds no text, and else a copy."""
+        """Return the same memory if the array is dense, on the CPU and holds no text, and else a copy."""
         if self._array.dtype == UTF8:
             return np.array([self._array.text(index) for index in range(self.size)], str).reshape(self.shape)
         return np.asarray(_HostMemory(self._array.convert(0, "cpu").reformat("dense"))).view(self.dtype)
@@ -176,7 +176,7 @@ class NDArray(ArrayBase, Operators):
         try:
             shown = f"<{self.format} of shape {self.shape}, {self.nnz} stored>" if self.is_sparse else None
             elements = shown or np.array2string(self.numpy(), separator=", ", prefix="NDArray(")
-        except Error as error:  # The ops on lists give those in this class too.
+        except Error as error:  # An NDArray may also hold a list, which NumPy cannot show.
             return f"NDArray(<{error}>)"
         return f"NDArray({elements}, dtype={self.dtype.name}, device={self.device!r})"
 
@@ -191,8 +191,8 @@ def _sparse_on(device: str, *matrix: Any) -> NDArray:
 def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
     """Wrap a NumPy or DLPack array, at any strides and with no copy, or convert anything else that NumPy takes.
 
-    It is copied if `dtype` or `device` ("cpu", "cuda" or "cuda:N") differs from its own. A SciPy sparse matrix is
-    always copied, and stays sparse.
+    The source is copied if `dtype` or `device` ("cpu", "cuda" or "cuda:N") differs from its own. A SciPy sparse
+    matrix is always copied, and stays sparse.
     """
     return NDArray(to_native(source).convert(0 if dtype is None else dtype_number(dtype), checked_device(device)))
 
@@ -200,7 +200,7 @@ def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
 def load_array(path: str | os.PathLike[str], *, sparse: bool = False) -> NDArray:
     """Read a file that Nd4j.write saved, a .npy file, or a matrix as CSV, MatrixMarket, ijv, SciPy or CNTK saves it.
 
-    With `sparse` it gives a sparse matrix, and a file of coordinates is never made dense on the way.
+    With `sparse` the result is a sparse matrix, and a file of coordinates is never made dense on the way.
     """
     return NDArray(_native.load_array(checked_path(path), bool(sparse)))
 

@@ -1,4 +1,4 @@
-"""Building a graph in code."""
+"""Builds a graph in code."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -27,7 +27,7 @@ class Symbol(SymbolBase, Operators):
     """A value of a graph that is being built. Ops and operators take it as they take an array, and add a node."""
 
     __slots__ = ("_number", "builder")
-    __array_ufunc__ = None  # So that NumPy leaves `array * symbol` to the symbol.
+    __array_ufunc__ = None  # This makes NumPy leave `array * symbol` to the symbol.
     _op_function = staticmethod(built_in_function)
 
     def __init__(self, builder: "Builder", number: int) -> None:
@@ -60,7 +60,7 @@ class Symbol(SymbolBase, Operators):
         return None if self.shape is None else len(self.shape)
 
     def named(self, name: str) -> "Symbol":
-        """Give it the name that runs and files will know it by, and return it."""
+        """Give the symbol the name that runs and files will know it by, and return it."""
         self.builder._builder.rename(self._number, checked_text(name, "name"))
         return self
 
@@ -77,7 +77,7 @@ class Symbol(SymbolBase, Operators):
 
 
 class Builder:
-    """Builds a graph from nothing, or from a copy of another. It is for one thread at a time."""
+    """Builds a graph from nothing, or from a copy of another. A builder is for one thread at a time."""
 
     def __init__(self, start: Graph | None = None) -> None:
         self._builder = _native.Builder() if start is None else _native.Builder(native_graph(start, "start"))
@@ -90,7 +90,7 @@ class Builder:
         return builder
 
     def placeholder(self, name: str, shape: Sequence[int | None] | None = None, dtype: Any = np.float32) -> Symbol:
-        """An input. A size of None or -1 may vary, and with no shape so may the rank."""
+        """Add an input. A size of None or -1 may vary, and with no shape so may the rank."""
         sizes = (
             None
             if shape is None
@@ -99,7 +99,7 @@ class Builder:
         return Symbol(self, self._builder.placeholder(checked_text(name, "name"), dtype_number(dtype), sizes))
 
     def variable(self, name: str, value: Any, dtype: Any = None) -> Symbol:
-        """A trainable weight, which starts as a copy of `value`."""
+        """Add a trainable weight, which starts as a copy of `value`."""
         return Symbol(self, self._builder.variable(checked_text(name, "name"), self._contents(value, dtype)))
 
     def constant(self, value: Any, dtype: Any = None, name: str | None = None) -> Symbol:
@@ -110,7 +110,7 @@ class Builder:
 
     @staticmethod
     def _contents(value: Any, dtype: Any) -> _native.Array:
-        """It is cast as a feed is. Python's own floats become float32, as a placeholder is."""
+        """Cast the value as a feed is cast. Python's own floats become float32, the default of placeholders."""
         array = asarray(value)
         if dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64:
             dtype = np.float32
@@ -168,17 +168,17 @@ class Builder:
         return lambda numbers: self._numbers(function(*self._symbols(numbers)))
 
     def cond(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        """An If. Each function is called once, to add the nodes of its branch, and returns one result or several."""
+        """Add an If. Each function is called once, to add the nodes of its branch, and returns its results."""
         branches = self._body(if_true, "if_true"), self._body(if_false, "if_false")
         return one_or_all(self._symbols(self._builder.branch(self._number(condition), *branches)))
 
     def while_loop(self, condition: Callable[..., Any], body: Callable[..., Any], initial: Any) -> Any:
-        """A While. Both functions take the carried values, and `body` returns the next. The results are the last."""
+        """Add a While, and return its last values. Both functions take the carried values; `body` returns the next."""
         regions = self._body(condition, "condition"), self._body(body, "body")
         return one_or_all(self._symbols(self._builder.loop(self._numbers(initial), *regions)))
 
     def build(self, outputs: Any = None, losses: Any = None, **options: Any) -> Graph:
-        """The graph so far. Each list holds symbols or names, or `outputs` maps new names to symbols.
+        """Return the graph so far. Each list holds symbols or names, or `outputs` maps new names to symbols.
 
         The options are those of load. With none, they are the starting graph's.
         """
@@ -193,7 +193,7 @@ class Builder:
 def vjp(
     function: Callable[..., Any], inputs: Sequence[Any], upstream: Any = None, **attributes: Any
 ) -> list[NDArray | None]:
-    """The gradient of each input of an op, or of a function made of ops; None for one that is not floating.
+    """Return the gradient of each input of an op, or of a function made of ops. One that is not floating gets None.
 
     `upstream` is the gradient of the result, or a list of those. By default they are ones.
     """

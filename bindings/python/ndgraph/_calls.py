@@ -17,7 +17,7 @@ Declaration = Mapping[str, Any]
 
 
 def declarations() -> dict[str, Declaration]:
-    """By name and by alias."""
+    """Return every op's declaration, under its name and under each alias."""
     return {name: op for op in json.loads(_native.describe_ops()) for name in (op["name"], *op["aliases"])}
 
 
@@ -61,7 +61,7 @@ def with_arrays(call: _native.Call, inputs: Sequence[Any], outputs: Any) -> _nat
 
 
 def _writable(output: Any) -> _native.Array:
-    """Anything that would have to be copied in could not receive the result."""
+    """An output must share its memory with the engine, since the caller would never see a result in a copy."""
     if isinstance(output, np.ndarray):
         is_shared = output.flags.aligned and output.dtype.isnative and output.dtype.kind in "biufV"
     else:

@@ -1,4 +1,4 @@
-"""Checks of Python arguments, so that a wrong one is an ndgraph.Error that names it."""
+"""Checks Python arguments, so that a wrong one is an ndgraph.Error that names it."""
 
 import operator
 import os
@@ -44,5 +44,5 @@ def checked_path(path: Any) -> bytes:
 
 
 def checked_device(device: Any) -> str | None:
-    """PyTorch's devices print as ours are named."""
+    """A torch.device is accepted too, since it prints as "cpu" or "cuda:N"."""
     return None if device is None else checked_text(str(device), "device")

@@ -1,4 +1,4 @@
-"""Users' own ops: declaring them, checking them, and loading them from plug-ins."""
+"""Declares users' own ops, checks them, and loads them from plug-ins."""
 
 import functools
 import inspect
@@ -21,13 +21,14 @@ from ._signature import Signature
 
 Function = Callable[..., Any]
 
+# These are values of ndg_role, and the flags of ndg_op_register.
 BODY, GRADIENT, SHAPES, CPU, CUDA = range(1, 6)
 REPLACES, HAS_EFFECTS = 1, 2
 
 
 @dataclass(frozen=True)
 class ArrayType:
-    """What a kernel's shape function takes for each input, and returns for each output."""
+    """A kernel's shape function takes one of these for each input, and returns one for each output."""
 
     shape: tuple[int, ...]
     dtype: Any
@@ -90,7 +91,7 @@ def _declare(
         declaration.cuda_source(checked_text(cuda_source, "cuda_source"))
     declaration.declare(flags)
     _calls.declaration.cache_clear()
-    declared: Function = ops.__getattr__(name)  # It also takes the place of any that it replaces.
+    declared: Function = ops.__getattr__(name)  # This also overwrites the function of a replaced op.
     return declared
 
 
@@ -137,7 +138,7 @@ def kernel(
     """Declare an op whose function computes on NumPy arrays, as a decorator. The other options are as for op.
 
     `shapes` takes the same arguments with an ArrayType for each input, and returns one for each output. `cuda` takes
-    NDArrays on the gpu and the keyword `stream`, and returns DLPack arrays.
+    NDArrays on the GPU and the keyword `stream`, and returns DLPack arrays.
     """
     flags = (REPLACES if replace else 0) | (HAS_EFFECTS if has_effects else 0)
     return lambda cpu: _declare(

@@ -41,7 +41,7 @@ def dtype_name(number: int) -> str:
 def numpy_dtype(number: int) -> np.dtype[Any]:
     if number in _NUMPYS_OWN:
         return _NUMPYS_OWN[number]
-    import ml_dtypes  # It takes longer to import than the rest of the package, and few programs need it.
+    import ml_dtypes  # This takes longer to import than the rest of the package, and few programs need it.
 
     extension: np.dtype[Any] = np.dtype(getattr(ml_dtypes, dtype_name(number)))
     return extension

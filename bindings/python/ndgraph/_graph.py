@@ -1,4 +1,4 @@
-"""Loading, running and saving graphs."""
+"""Loads, runs and saves graphs."""
 
 import json
 import os
@@ -21,7 +21,7 @@ INPUTS, OUTPUTS, LOSSES, TRAINABLES = 1, 3, 4, 5
 
 @dataclass(frozen=True)
 class ValueInfo:
-    """What a graph declares about an input or output. A size that may vary is a name, and what is unknown is None."""
+    """A graph declares this about a value. A size that may vary is a name, and what is unknown is None."""
 
     name: str
     dtype: np.dtype[Any] | None
@@ -30,7 +30,7 @@ class ValueInfo:
 
 @dataclass(frozen=True)
 class Step:
-    """One kernel of a run. A fused step has the name of one of its nodes."""
+    """A step is one kernel of a run. A fused step has the name of one of its nodes."""
 
     node: str
     op: str
@@ -58,7 +58,7 @@ def _arguments(feeds: Any, given: Any, argument: str = "outputs") -> tuple[list[
 
 
 class Graph:
-    """What load and Builder.build return. Any number of threads may run one at once."""
+    """A graph comes from load or Builder.build. Any number of threads may run one at once."""
 
     def __init__(self, graph: _native.Graph, options: _native.LoadOptions) -> None:
         self._graph = graph
@@ -109,10 +109,10 @@ class Graph:
         *,
         sparse: bool = False,
     ) -> dict[str, NDArray]:
-        """The gradients of the summed losses, or else outputs, for the trainables or the values that `wrt` names.
+        """Differentiate the summed losses, or else the outputs, for the trainables or the values that `wrt` names.
 
-        With `upstream`, the gradients that arrive at some values by name, it is their vector-Jacobian product instead.
-        With `sparse`, that of a matrix that is only looked up, or multiplied with sparse ones, is block-sparse.
+        `upstream` names the gradients that arrive at some values, and gives their vector-Jacobian product instead.
+        With `sparse`, a matrix that is only looked up, or multiplied with sparse ones, gets a block-sparse gradient.
         """
         results = self._graph.gradients(
             *_arguments(feeds, wrt, "wrt"), named_arrays(upstream, "upstream"), bool(sparse)
@@ -125,7 +125,7 @@ class Graph:
         outputs: Sequence[str] | str | None = None,
         trace: str | os.PathLike[str] | None = None,
     ) -> list[Step]:
-        """Run once, and time each step. `trace` names a file for the same as a Chrome trace."""
+        """Run once, and time each step. `trace` names a file that gets the steps as a Chrome trace."""
         path = (
             None
             if trace is None
@@ -139,7 +139,7 @@ class Graph:
         return self._graph.save(checked_path(path))
 
     def to_bytes(self) -> bytes:
-        """The file that save would write."""
+        """Return the file that save would write."""
         return NDArray(self._graph.save_bytes()).numpy().tobytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -177,8 +177,8 @@ def load(
 ) -> Graph:
     """Verify and read a SameDiff graph, an ONNX model or a SystemML plan, from a path or from bytes.
 
-    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, it runs node by node. `precision` is what float32
-    products and convolutions may use: "bfloat16", and on CUDA "float16" or "tf32". With `tune`, CUDA times its
+    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, the graph runs node by node. `precision` is what
+    float32 matmuls and convolutions may use: "bfloat16", and on CUDA "float16" or "tf32". With `tune`, CUDA times its
     libraries' algorithms for each new shape, and keeps the choices on disk.
     """
     is_path = isinstance(source, str | os.PathLike)

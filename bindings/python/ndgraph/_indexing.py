@@ -1,4 +1,4 @@
-"""NumPy's indexing, as ops: one strided_slice for the plain indices, and then a lookup for the arrays."""
+"""Implements NumPy's indexing as ops: one strided_slice for the basic indices, and then a gather for the arrays."""
 
 import collections
 import functools
@@ -92,7 +92,7 @@ def _columns(mask: Any, sizes: tuple[int | None, ...], call: Call) -> list[Any]:
 
 
 def _look_up(array: Any, lookups: dict[int, Any], rank: int, are_adjacent: bool, call: Call) -> Any:
-    """`lookups` has the indices for some axes, and the rank that they have."""
+    """`lookups` maps some axes to their indices, and to the rank of those indices."""
     axes = list(lookups)
     if len(axes) == 1:
         return call("gather", array, lookups[axes[0]][0], axis=axes[0])
@@ -122,7 +122,7 @@ def index(array: Any, key: Any, call: Call) -> Any:
     if not any(map(_is_array, entries)):
         return _slice(array, entries, call)
 
-    # Beside an array, an integer is one too.
+    # As in NumPy, an integer beside an array index counts as an array index too.
     positions = [position for position, entry in enumerate(entries) if _is_array(entry) or isinstance(entry, int)]
     plain: list[Any] = []
     lookups: dict[int, Any] = {}

@@ -1,4 +1,4 @@
-"""Deadlines, and cancelling a run from another thread."""
+"""Sets deadlines for runs, and cancels them from another thread."""
 
 from typing import Self
 
@@ -16,7 +16,7 @@ class Limit:
         self._limit = _native.Limit(float("inf") if timeout is None else checked_number(timeout, "timeout"))
 
     def cancel(self) -> None:
-        """Any thread may call it."""
+        """Stop the runs inside this limit. Any thread may call this."""
         self._limit.cancel()
 
     def __enter__(self) -> Self:

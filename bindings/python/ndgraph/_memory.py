@@ -1,4 +1,4 @@
-"""How much of a device's memory the engine holds, and a cap on that."""
+"""Reports how much of a device's memory the engine holds, and caps that."""
 
 from typing import Any, NamedTuple
 
@@ -7,12 +7,12 @@ from ._checks import checked_device, checked_integer, checked_text
 
 
 class MemoryUse(NamedTuple):
-    """Bytes of the arrays, arenas and workspaces that the engine has allocated."""
+    """These figures count the bytes of the arrays, arenas and workspaces that the engine has allocated."""
 
     cap: int | None
     live: int
-    peak: int  # Of live, since a cap was last set.
-    cached: int  # Free, and kept for reuse.
+    peak: int  # This is the max of `live` since a cap was last set.
+    cached: int  # These bytes are free, and kept for reuse.
     # The rest are for a GPU, and count from the start of the process.
     evictions: int
     uploads: int

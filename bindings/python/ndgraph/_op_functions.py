@@ -1,4 +1,4 @@
-"""From an op's declaration to its Python function."""
+"""Makes an op's Python function from its declaration."""
 
 import inspect
 from collections.abc import Callable
@@ -38,7 +38,7 @@ def make_function(op: _calls.Declaration, array_class: type[ArrayBase]) -> Funct
     """Return a function that runs the op on arrays, or adds a node if any input is a symbol."""
     apply, plain = _native.apply, _native.Call(op["name"])
 
-    # Not numbers: as keys, 2 and 2.0 are equal, and so are 0.0 and -0.0.
+    # Calls are cached by their attributes, unless one is a number: as keys, 2 equals 2.0, and 0.0 equals -0.0.
     exact_attributes = {each["name"] for each in op["attributes"] if each["type"] != "number"}
     calls: dict[tuple[Any, ...], _native.Call] = {}
 

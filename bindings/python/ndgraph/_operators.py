@@ -1,4 +1,4 @@
-"""Python's operators, for arrays and for the symbols of a graph that is being built."""
+"""Gives Python's operators to arrays, and to the symbols of a graph that is being built."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

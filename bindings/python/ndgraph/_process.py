@@ -1,4 +1,4 @@
-"""Settings that hold for the whole process."""
+"""These settings hold for the whole process."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The progress bar of a fit."""
+"""Draws the progress bar of a fit."""
 
 import sys
 import time
@@ -12,7 +12,7 @@ def is_watched() -> bool:
 
 
 class ProgressBar:
-    """One line of standard error. It is redrawn in place where someone is watching, and else written once."""
+    """The bar is one line of standard error. It is redrawn in place if someone is watching, and else written once."""
 
     def __init__(self, title: str, total: int | None) -> None:
         self._title = title

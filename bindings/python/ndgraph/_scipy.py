@@ -1,4 +1,4 @@
-"""SciPy's sparse matrices, to and from their parts. SciPy is imported only by those who ask for one."""
+"""Converts SciPy's sparse matrices to and from their parts. SciPy is imported only to make one."""
 
 import importlib
 import sys

@@ -1,4 +1,4 @@
-"""Python's lists and numbers as NumPy arrays, with no integer rounded on the way."""
+"""Converts Python's lists and numbers to NumPy arrays, with no integer rounded on the way."""
 
 from typing import Any
 

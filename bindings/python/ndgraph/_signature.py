@@ -1,4 +1,4 @@
-"""An op's inputs and attributes, as the parameters of a user's function state them."""
+"""Reads an op's inputs and attributes from the parameters of a user's function."""
 
 import inspect
 import types
@@ -55,7 +55,7 @@ class Signature:
         self.attributes: dict[str, str] = {}
         for key, each in self._parameters.items():
             if key in RESERVED or each.kind == each.VAR_KEYWORD:
-                raise Error(f"{name}: it cannot have the parameter '{each}'")
+                raise Error(f"{name}: an op cannot have the parameter '{each}'")
             if _is_attribute(each):
                 self.attributes[key] = self._type_of(each)
             elif self.attributes:

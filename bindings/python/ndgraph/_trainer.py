@@ -1,4 +1,4 @@
-"""Training a graph."""
+"""Trains a graph."""
 
 import dataclasses
 import functools
@@ -64,7 +64,7 @@ def _count_examples(data: Mapping[str, NDArray]) -> int:
 
 
 def _in_c_order(array: NDArray) -> NDArray:
-    """Taking each batch would otherwise copy the whole."""
+    """Make the array contiguous once, since taking each batch would otherwise copy all of it."""
     return array.to_sparse() if array.is_sparse else asarray(array.reshape(-1).reshape(array.shape))
 
 
@@ -77,7 +77,7 @@ def _at_least_one(value: Any, name: str) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class _Epoch:
-    """The batches that are left of an epoch, its count of steps, and the count and summed loss of those done."""
+    """Holds the batches that are left of an epoch, its count of steps, and the count and summed loss of those done."""
 
     batches: Iterable[Feeds]
     steps: int | None
@@ -138,11 +138,11 @@ class Trainer:
         return self._trainer.step(named_arrays(feeds, "feeds"))
 
     def state(self) -> NDArray:
-        """The weights and the running statistics as one vector, from which any trainer of the graph computes shares."""
+        """Return the weights and running statistics as one vector, from which any trainer can compute shares."""
         return NDArray(self._trainer.state())
 
     def share(self, state: Any, feeds: Feeds, *, fraction: float, is_summed: bool = False, draw: int = 0) -> NDArray:
-        """The gradients, next statistics and loss of a fraction of a batch, as one vector. It changes nothing.
+        """Return the gradients, next statistics and loss of a fraction of a batch, as one vector. Nothing changes.
 
         `is_summed` says that the loss is a sum over the examples, rather than their mean. `draw` chooses the random
         numbers; a whole step's is its iteration count.
@@ -151,7 +151,7 @@ class Trainer:
         return NDArray(self._trainer.share(to_native(state), named_arrays(feeds, "feeds"), *part))
 
     def apply(self, summed_shares: Any) -> float:
-        """As step, from the element-wise sum of a batch's shares."""
+        """Take a step from the element-wise sum of a batch's shares, and return the loss."""
         return self._trainer.apply(to_native(summed_shares))
 
     def end_epoch(self) -> None:
@@ -194,7 +194,7 @@ class Trainer:
         ]
 
     def _by_name(self, features: Any, labels: Any) -> Feeds:
-        """The configuration says which inputs they are, and else they are in the order of the graph's."""
+        """Name the arrays by the configuration's mappings, or else by the order of the graph's inputs."""
         arrays = [
             array
             for each in (features, labels)
@@ -248,19 +248,19 @@ class Trainer:
 
     @property
     def configuration(self) -> dict[str, Any]:
-        """As ND4J's JSON has it, with iterationCount and epochCount as they now are."""
+        """The configuration has the form of ND4J's JSON, with iterationCount and epochCount as they now are."""
         return dict(json.loads(self._trainer.configuration()))
 
     def variables(self) -> dict[str, NDArray]:
-        """Copies of the trainables."""
+        """Return copies of the trainables."""
         return {name: NDArray(array) for name, array in self._trainer.variables()}
 
     def graph(self) -> Graph:
-        """The graph as trained so far. Later steps do not change it."""
+        """Return the graph as trained so far. Later steps do not change it."""
         return Graph(self._trainer.graph(), self._options)
 
     def save(self, path: str | os.PathLike[str]) -> list[str]:
-        """As Graph.save, with all that is needed to resume."""
+        """Save the graph as Graph.save does, with all that is needed to resume training."""
         return self.graph().save(path)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""ndgraph as an ONNX backend. The module itself can be passed wherever one is wanted. It needs the onnx package."""
+"""Offers ndgraph as an ONNX backend. The module itself can be passed as one. It needs the onnx package."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ class BackendRep(base.BackendRep):
         self.graph = graph
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Take a dict, a list in the order of the graph's inputs, or one array. Results are found by place or name."""
+        """Take a dict, a list in the order of the graph's inputs, or one array. Results are found by index or name."""
         if not isinstance(inputs, Mapping):
             arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
             names = [each.name for each in self.graph.inputs]

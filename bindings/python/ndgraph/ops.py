@@ -1,4 +1,4 @@
-"""Every op as a function: ndgraph.ops.softmax(x, axis=0).
+"""Every op is a function here, as in ndgraph.ops.softmax(x, axis=0).
 
 Inputs are positional, or keywords by their names, and None leaves out an optional one. Attributes are keywords.
 `out=` takes arrays to write the results into, and `device=` says where to run. Several results come as a tuple.

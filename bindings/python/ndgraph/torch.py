@@ -1,4 +1,4 @@
-"""Any op as a differentiable PyTorch function: ndgraph.torch.function(ndgraph.ops.mergemax)(a, b)."""
+"""Makes a differentiable PyTorch function of any op, as in ndgraph.torch.function(ndgraph.ops.mergemax)(a, b)."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from ._calls import one_or_all
 from ._graph import Graph, native_graph
 from ._native import Error
 
-# From a symbol for each tensor to a list of symbols.
+# A body takes a symbol for each tensor, and returns a list of symbols.
 Body = Callable[..., list[Any]]
 
 
@@ -34,7 +34,7 @@ def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[
 
 
 class _Program:
-    """A function of symbols, with a graph for each kind of call."""
+    """Runs a body, and keeps an LRU cache of its graphs by device, dtypes and ranks."""
 
     def __init__(self, body: Body, repeats: bool) -> None:
         self._body = body
@@ -55,7 +55,7 @@ class _Program:
         return _run_on_tensors(self._graph(device, tuple((each.dtype, each.ndim) for each in tensors)), device, tensors)
 
     def _differentiate(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> "_Program":
-        """It takes the inputs, and then the gradients that are given for the results."""
+        """The backward program takes the inputs, and then the gradients that are given for the results."""
         if not self._repeats:
             raise Error("the op is random and has no seed, so its gradient could not reuse its draw")
 
@@ -106,7 +106,7 @@ def _hashable(value: Any) -> Any:
 
 
 def function(op: str | Callable[..., Any]) -> Callable[..., Any]:
-    """From an op or its name. The result takes tensors and the op's attributes, and copies none.
+    """Wrap an op, or the op of a name. The result takes tensors, which it does not copy, and the op's attributes.
 
     Its work comes after what is queued on PyTorch's current stream, and before whatever follows there.
     """

@@ -1,4 +1,4 @@
-"""The updaters and schedules that a Trainer takes. They are ND4J's, with its defaults."""
+"""A Trainer takes these updaters and schedules. They are ND4J's, with its defaults."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,14 +7,14 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Schedule:
-    """A number that follows n, the count of steps or epochs so far."""
+    """A schedule gives a value for each n, the count of steps or epochs so far."""
 
     schedule_type: Literal["ITERATION", "EPOCH"] = field(default="ITERATION", kw_only=True)
 
 
 @dataclass(frozen=True)
 class ExponentialSchedule(Schedule):
-    """initial_value gamma^n."""
+    """The value is initial_value gamma^n."""
 
     initial_value: float
     gamma: float
@@ -22,7 +22,7 @@ class ExponentialSchedule(Schedule):
 
 @dataclass(frozen=True)
 class InverseSchedule(Schedule):
-    """initial_value / (1 + gamma n)^power."""
+    """The value is initial_value / (1 + gamma n)^power."""
 
     initial_value: float
     gamma: float
@@ -31,7 +31,7 @@ class InverseSchedule(Schedule):
 
 @dataclass(frozen=True)
 class StepSchedule(Schedule):
-    """initial_value decay_rate^floor(n / step)."""
+    """The value is initial_value decay_rate^floor(n / step)."""
 
     initial_value: float
     decay_rate: float
@@ -40,7 +40,7 @@ class StepSchedule(Schedule):
 
 @dataclass(frozen=True)
 class SigmoidSchedule(Schedule):
-    """initial_value / (1 + e^(-gamma (n - step_size)))."""
+    """The value is initial_value / (1 + e^(-gamma (n - step_size)))."""
 
     initial_value: float
     gamma: float
@@ -49,7 +49,7 @@ class SigmoidSchedule(Schedule):
 
 @dataclass(frozen=True)
 class PolySchedule(Schedule):
-    """initial_value (1 + n / max_iter)^power, which grows as ND4J's does, and 0 from max_iter on."""
+    """The value is initial_value (1 + n / max_iter)^power, which grows as ND4J's does, and 0 from max_iter on."""
 
     initial_value: float
     power: float
@@ -58,14 +58,14 @@ class PolySchedule(Schedule):
 
 @dataclass(frozen=True)
 class MapSchedule(Schedule):
-    """The value of the largest key that is not above n."""
+    """The value is that of the largest key that is not above n."""
 
     values: Mapping[int, float]
 
 
 @dataclass(frozen=True)
 class CycleSchedule(Schedule):
-    """Up to the largest rate and back, and then down by annealing_decay a step for the cycle's last tenth."""
+    """The rate rises to its max and back, and then decays by annealing_decay a step for the cycle's last tenth."""
 
     initial_learning_rate: float
     max_learning_rate: float
@@ -76,7 +76,7 @@ class CycleSchedule(Schedule):
 
 @dataclass(frozen=True)
 class RampSchedule:
-    """Warms another up over the first num_iter steps. ND4J cannot load it."""
+    """Warms another schedule up over the first num_iter steps. ND4J cannot load this schedule."""
 
     base_schedule: "float | Schedule"
     num_iter: int
@@ -129,19 +129,19 @@ class Adam(Updater):
 
 
 class AdaMax(Adam):
-    """Adam, with the largest recent magnitude in place of the second moment."""
+    """This is Adam with the largest recent magnitude in place of the second moment."""
 
 
 class Nadam(Adam):
-    """Adam, with Nesterov's momentum."""
+    """This is Adam with Nesterov's momentum."""
 
 
 class AMSGrad(Adam):
-    """Adam, with the largest second moment so far."""
+    """This is Adam with the largest second moment so far."""
 
 
 @dataclass(frozen=True)
 class AdaBelief(Adam):
-    """Adam, with the second moment taken about the first."""
+    """This is Adam with the second moment taken about the first."""
 
     epsilon: float = 1e-14

@@ -1,4 +1,4 @@
-"""Stages of Spark ML that score and train graphs. They need PySpark, and ndgraph on every executor."""
+"""These stages of Spark ML score and train graphs. They need PySpark, and ndgraph on every executor."""
 
 from ._estimator import GraphEstimator
 from ._transformer import GraphTransformer

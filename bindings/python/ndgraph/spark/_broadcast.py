@@ -1,4 +1,4 @@
-"""Sending a graph to the executors once, and loading it there once."""
+"""Broadcasts a graph to the executors once, and loads it there once."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ def _cached_or_made(key: Hashable, make: Callable[[], Loaded]) -> Loaded:
 
 
 def task_options() -> dict[str, Any]:
-    """The device and the threads that Spark has given to the running task."""
+    """Return the device and the threads that Spark has given to the running task."""
     task = cast(TaskContext, TaskContext.get())
     gpus = task.resources().get("gpu")
     return {"device": f"cuda:{gpus.addresses[0]}" if gpus and gpus.addresses else "cpu", "threads": task.cpus()}
@@ -34,7 +34,7 @@ def task_options() -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class BroadcastModel:
-    """What a task holds in place of the graph."""
+    """A task holds this in place of the graph. Each worker keeps what it has loaded in an LRU cache."""
 
     digest: str
     contents: "Broadcast[bytes]"
@@ -49,7 +49,7 @@ class BroadcastModel:
 
 
 class DriverModel:
-    """The driver's side, which a stage shares with its copies."""
+    """Holds the driver's graph, and broadcasts it once. A stage shares this with its copies."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

@@ -1,4 +1,4 @@
-"""The latest state of one training job, in a folder that others may share."""
+"""Keeps the latest state of one training job, in a folder that other jobs may share."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from ._folder import Folder
 
 class Checkpoints:
     def __init__(self, folder: Folder, job: Any) -> None:
-        """`job` is all that decides the training. It is in the files' names, so no other job resumes from them."""
+        """`job` is all that decides the training. The files' names depend on it, so no other job resumes from them."""
         self._folder = folder
         self._prefix = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -18,7 +18,7 @@ class Checkpoints:
         return [name for name in self._folder.names() if name.startswith(self._prefix) and name.endswith(".fb")]
 
     def latest(self) -> tuple[int, Graph] | None:
-        """The steps done, and the trainer's graph."""
+        """Return the number of steps done, and the trainer's graph."""
         if not (names := self._names()):
             return None
         return int(names[-1].removeprefix(f"{self._prefix}-").removesuffix(".fb")), self._folder.read(names[-1])

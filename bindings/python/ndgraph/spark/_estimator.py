@@ -1,4 +1,4 @@
-"""Training on a DataFrame."""
+"""Trains a graph on a DataFrame."""
 
 import json
 import os
@@ -70,7 +70,7 @@ class GraphEstimator(GraphStage, Estimator[GraphTransformer]):
     def _fit(self, dataset: DataFrame) -> GraphTransformer:
         graph, vectors = self.getGraph(), self.getOrDefault(self.vectorCols)
         columns = {**self.getInputs(), **self.getOrDefault(self.labels)}
-        # So that a mistake in the outputs shows before the training, and not after it.
+        # The outputs are checked now, so that a mistake in them shows before the training.
         plan_outputs(graph, self.getOutputs(), vectors, plan_feeds(graph, columns, dataset)[0], dataset.columns)
         trainer = Trainer(graph, configuration=self.getOrDefault(self.configuration))
 

@@ -1,4 +1,4 @@
-"""The training rows: checked once, kept by Spark, and dealt into the steps of each epoch."""
+"""Checks the training rows once, caches them in Spark, and deals them into the steps of each epoch."""
 
 import contextlib
 import pickle
@@ -30,7 +30,7 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
 
 
 def packed(dataset: DataFrame, feeds: Sequence[Feed], handle_invalid: str) -> DataFrame:
-    """Each valid row's arrays as one binary value, which Spark hands to Python far faster than nested lists."""
+    """Pack each valid row's arrays as one binary value, which Spark hands to Python far faster than nested lists."""
 
     def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -42,7 +42,7 @@ def packed(dataset: DataFrame, feeds: Sequence[Feed], handle_invalid: str) -> Da
 
 
 def batches_of(rows: Iterable[Row]) -> Iterator[tuple[int, Batch]]:
-    """One for each set of shapes among some packed rows, with its size."""
+    """Yield a batch and its size for each set of shapes among some packed rows."""
     alike: dict[tuple[Any, ...], list[Batch]] = {}
     for row in rows:
         example = pickle.loads(row.example)
@@ -75,7 +75,7 @@ class Examples:
         return before(step + 1) - before(step)
 
     def dealt(self, shuffle_seed: tuple[int, int] | None) -> DataFrame:
-        """With each row's step. They are in its order, so that Spark's cache can skip to any one step."""
+        """Give each row its step. The rows are sorted by step, so that Spark's cache can skip to any one step."""
         ordered = self.rows
         if shuffle_seed is not None:
             seeds = (sql.lit(each).cast("long") for each in shuffle_seed)

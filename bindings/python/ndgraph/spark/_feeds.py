@@ -1,4 +1,4 @@
-"""Which column feeds which input of a graph, and what shape a row must have."""
+"""Decides which column feeds which input of a graph, and what shape a row must have."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,15 +16,15 @@ Shape = tuple[int, ...]
 
 
 class InvalidRowError(Error):
-    """A row that handleInvalid decides about."""
+    """This marks a row that the parameter handleInvalid decides about."""
 
 
 @dataclass(frozen=True)
 class Feed:
     input: ValueInfo
     column: str
-    position: int  # Of the column that holds its elements.
-    depth: int  # How deep its arrays nest.
+    position: int  # This is the position of the column that holds the elements.
+    depth: int  # This is how deep the column's arrays nest.
 
     @property
     def row_sizes(self) -> tuple[int | str, ...] | None:
@@ -65,7 +65,7 @@ def shapes_for(feeds: Sequence[Feed], given: Sequence[Shape]) -> list[Shape]:
 
 
 def column_named(name: str) -> Column:
-    """Dots and backticks in it are no syntax."""
+    """Quote a column's name, so that Spark reads no dot or backtick in it as syntax."""
     return sql.col("`" + name.replace("`", "``") + "`")
 
 
@@ -95,7 +95,7 @@ def _check_type(feed: Feed, element: types.DataType, whole: types.DataType) -> N
 
 
 def plan_feeds(graph: Graph, columns: Mapping[str, str], dataset: DataFrame) -> tuple[list[Feed], DataFrame]:
-    """The feeds, and the data set with numbered columns, and more for those that NumPy cannot take as they are."""
+    """Return the feeds, and the data set with numbered columns. Columns that NumPy cannot take get converted copies."""
     if not columns:
         raise Error("inputs: expected a column for at least one of the graph's inputs")
     inputs = {each.name: each for each in graph.inputs}

@@ -1,4 +1,4 @@
-"""Graphs in a folder of any file system that Spark can reach."""
+"""Stores graphs in a folder of any file system that Spark can reach."""
 
 import tempfile
 from pathlib import Path
@@ -21,7 +21,7 @@ class Folder:
         return self._hadoop_path(self._folder, name)
 
     def names(self) -> list[str]:
-        """In order."""
+        """The names are sorted."""
         entries = self._files.listStatus(self._folder) if self._files.exists(self._folder) else []
         return sorted(entry.getPath().getName() for entry in entries)
 

@@ -1,4 +1,4 @@
-"""Which value of a graph fills which new column, and of what type."""
+"""Decides which value of a graph fills which new column, and the column's type."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -31,7 +31,7 @@ class Output:
     column: str
     element: type
     depth: int
-    is_vector: bool  # Until Spark makes it one, it is a flat array.
+    is_vector: bool  # Such a column is a flat array until Spark converts it.
 
     @property
     def field(self) -> types.StructField:

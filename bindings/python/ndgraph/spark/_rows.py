@@ -1,4 +1,4 @@
-"""The rows of an Arrow batch as a graph's feeds. Nothing here loops over rows."""
+"""Turns the rows of an Arrow batch into a graph's feeds. Nothing here loops over rows."""
 
 import math
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def _as_integers(decimals: NDArray[Any], feed: Feed) -> NDArray[Any]:
 
 
 class _Cells:
-    """One column. Each row's elements are a run of `elements`."""
+    """Holds one column. Each row's elements are a slice of `elements`."""
 
     def __init__(self, array: pa.Array, feed: Feed) -> None:
         self._feed, depth = feed, feed.depth
@@ -101,12 +101,12 @@ class Rows:
         return len(self._shapes)
 
     def by_kind(self, start: int, end: int) -> list[Indices]:
-        """The valid rows of a range."""
+        """Group the valid rows of a range."""
         rows = start + np.flatnonzero(self.is_valid[start:end])
         rows = rows[np.argsort(self.kinds[rows], kind="stable")]
         return np.split(rows, np.flatnonzero(np.diff(self.kinds[rows])) + 1) if len(rows) else []
 
     def take(self, rows: Indices) -> dict[str, NDArray[Any]]:
-        """They must be of one kind."""
+        """The rows must be of one kind."""
         columns = zip(self._feeds, self._columns, self._shapes[self.kinds[rows[0]]], strict=True)
         return {feed.input.name: cells.take(rows, shape) for feed, cells, shape in columns}

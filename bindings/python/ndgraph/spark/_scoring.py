@@ -1,4 +1,4 @@
-"""What a task of the transformer does."""
+"""Scores the rows of one task of the transformer."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What the transformer and the estimator share: a graph, its columns, and saving both."""
+"""The transformer and the estimator share this: a graph, its columns, and saving both."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -126,7 +126,7 @@ class GraphStage(Params, MLReadable[Any], MLWritable):
         return self._driver_model
 
     def write(self) -> _Writer:
-        self._required_model()  # Before an overwrite deletes anything.
+        self._required_model()  # A missing graph must fail before an overwrite deletes anything.
         return _Writer(self)
 
     @classmethod

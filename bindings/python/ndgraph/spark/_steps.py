@@ -1,4 +1,4 @@
-"""One synchronous training step: broadcast the weights, and add the partitions' shares up a tree."""
+"""Takes one synchronous training step: broadcasts the weights, and adds the partitions' shares up a tree."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ from ._broadcast import BroadcastModel
 
 PROBED_ROWS = 32
 
-Share = tuple[int, NDArray[Any] | int]  # The rows that it is for, and its vector. With no rows, that is 0.
+Share = tuple[int, NDArray[Any] | int]  # A share is a count of rows and a vector, which is 0 for no rows.
 NO_SHARE: Share = (0, 0)
 
 
@@ -50,7 +50,7 @@ class Steps:
     is_summed: bool
 
     def take(self, dealt: DataFrame, step: int) -> float | None:
-        """None if no row falls to this step, as can happen with fewer rows in a batch than there are partitions."""
+        """Return None if no row falls to this step, as can happen with fewer rows in a batch than partitions."""
         expected = self.examples.rows_in(step)
         if expected == 0:
             return None

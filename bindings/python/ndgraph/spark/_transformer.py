@@ -1,4 +1,4 @@
-"""Scoring a DataFrame."""
+"""Scores a DataFrame."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ class GraphTransformer(GraphStage, Model):
     The other keywords are batchSize, handleInvalid, vectorCols and precision; explainParams describes them.
     """
 
-    precision = param("precision", "the narrowest type of products and convolutions", one_of("float32", "bfloat16"))
+    precision = param("precision", "the narrowest type of matmuls and convolutions", one_of("float32", "bfloat16"))
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class GraphTransformer(GraphStage, Model):
         super().__init__()
         self._setDefault(precision="float32")
         self.setParams(graph=graph, inputs=inputs, outputs=outputs, **params)
-        self.losses: list[float] = []  # Those of the steps that an estimator took to make it. They are not saved.
+        self.losses: list[float] = []  # An estimator puts its steps' losses here. They are not saved.
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         graph = self.getGraph()

@@ -4,7 +4,7 @@ import static org.ndgraph.NdgraphException.nonNull;
 
 import java.util.Arrays;
 
-/** What a kernel's shape function takes for each input, and gives for each output. */
+/** A kernel's shape function takes one of these for each input, and gives one for each output. */
 public record ArrayType(DType dtype, long... shape) {
   public ArrayType {
     nonNull(dtype, "dtype");

@@ -11,7 +11,7 @@ public enum AttributeType {
     this.word = word;
   }
 
-  /** Of one of {@link AttributeValues#plain}. */
+  /** The value must come from {@link AttributeValues#plain}. */
   static AttributeType of(Object value) {
     if (value instanceof Number) {
       return value instanceof Double ? NUMBER : INT;

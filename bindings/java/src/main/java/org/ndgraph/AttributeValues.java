@@ -8,7 +8,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** Between Java's many types and the seven that attributes have: those of {@link Invocation#attribute}. */
+/** Converts between Java's many types and the seven that attributes have, which {@link Invocation#attribute} lists. */
 final class AttributeValues {
   private AttributeValues() {}
 
@@ -27,7 +27,7 @@ final class AttributeValues {
         : numbers.stream().mapToDouble(Number::doubleValue).toArray();
   }
 
-  /** A plain value as another type. An integer is never cut. */
+  /** Converts a plain value to another type. An integer is never truncated. */
   static Object converted(String name, Object value, Class<?> type) {
     if (value == null || type.isInstance(value)) {
       return value;
@@ -80,7 +80,7 @@ final class AttributeValues {
         name, value == null ? "null" : "a " + value.getClass().getSimpleName());
   }
 
-  /** Null unless it is a collection or an array. */
+  /** Returns null unless the value is a collection or an array. */
   private static List<?> elementsOf(Object value) {
     if (value instanceof Collection<?> collection) {
       return Arrays.asList(collection.toArray());

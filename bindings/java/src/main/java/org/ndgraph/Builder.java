@@ -36,13 +36,13 @@ public final class Builder extends Resource {
     MemoryPressure.check(0);
   }
 
-  /** An input. A size of -1 may vary, and with a null shape so may the rank. */
+  /** Adds an input. A size of -1 may vary, and with a null shape so may the rank. */
   public Symbol placeholder(String name, DType dtype, long... shape) {
     return symbol((lease, own) -> Native.builderPlaceholder(own, Native.utf8(name), nonNull(dtype, "dtype").number(),
         shape == null ? -1 : shape.length, shape == null ? new long[0] : shape));
   }
 
-  /** A trainable weight, which starts as a copy of `value`. */
+  /** Adds a trainable weight, which starts as a copy of `value`. */
   public Symbol variable(String name, NDArray value) {
     return symbol((lease, own) -> Native.builderVariable(own, Native.utf8(name), lease.of(value)));
   }
@@ -65,7 +65,7 @@ public final class Builder extends Resource {
     return gradients(Arrays.asList(result), Arrays.asList((Symbol) null), Arrays.asList(nonNull(wrt, "wrt")));
   }
 
-  /** The same for several, each times the gradient that arrives at it. Null stands for ones. */
+  /** Adds the gradients of several values, each times the gradient that arrives at it. Null stands for ones. */
   public List<Symbol> gradients(List<Symbol> results, List<Symbol> upstream, List<Symbol> wrt) {
     int[] from = numbers(results, "results");
     int[] arriving = optionalNumbers(upstream, "upstream");
@@ -77,7 +77,7 @@ public final class Builder extends Resource {
         to.length);
   }
 
-  /** An If. Each function is called once, to add the nodes of its branch. */
+  /** Adds an If. Each function is called once, to add the nodes of its branch. */
   public synchronized List<Symbol> cond(Symbol condition, Supplier<List<Symbol>> ifTrue,
       Supplier<List<Symbol>> ifFalse) {
     int test = numbers(Arrays.asList(condition), "condition")[0];
@@ -87,7 +87,7 @@ public final class Builder extends Resource {
         first.results());
   }
 
-  /** A While. Both functions take the carried values, and `body` gives the next. The results are the last. */
+  /** Adds a While, and gives its last values. Both functions take the carried values, and `body` gives the next. */
   public synchronized List<Symbol> whileLoop(List<Symbol> initial, Function<List<Symbol>, Symbol> condition,
       UnaryOperator<List<Symbol>> body) {
     int[] start = numbers(initial, "initial");
@@ -97,7 +97,10 @@ public final class Builder extends Resource {
         start.length);
   }
 
-  /** The graph so far, with the starting graph's options. With no outputs, they are the values that no node reads. */
+  /**
+   * Returns the graph so far, with the starting graph's options. With no outputs given, they are the values that no
+   * node reads.
+   */
   public Graph build(Symbol... outputs) {
     return build(Arrays.asList(nonNull(outputs, "outputs")), List.of(), options);
   }
@@ -111,7 +114,7 @@ public final class Builder extends Resource {
         chosen.precisionName(), chosen.tune() ? 1 : 0)), chosen);
   }
 
-  /** For a plain number, which is only for the inputs of ops. */
+  /** Makes a symbol of a plain number, which is only for the inputs of ops. */
   Symbol number(NDArray plain) {
     return symbol((lease, own) -> Native.builderNumber(own, lease.of(plain)));
   }
@@ -140,7 +143,7 @@ public final class Builder extends Resource {
     }
   }
 
-  /** Makes its graph the result of an op's callback. */
+  /** Makes this builder's graph the result of an op's callback. */
   synchronized void finishTrace(long invocation, List<Symbol> results) {
     int[] given = optionalNumbers(results, "results");
     try (Lease lease = new Lease()) {

@@ -6,7 +6,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
-/** Any op by its name, with all that a call can choose: {@code new Call("softmax").set("axis", 0).run(x)}. */
+/** Runs any op by its name, with every option of a call: {@code new Call("softmax").set("axis", 0).run(x)}. */
 public final class Call {
   private final String op;
   private final Settings settings = new Settings();
@@ -22,7 +22,7 @@ public final class Call {
     this.op = op;
   }
 
-  /** A boolean, a number, an array or a collection of numbers, a string or a dtype. */
+  /** The value is a boolean, a number, an array or a collection of numbers, a string or a dtype. */
   public Call set(String attribute, Object value) {
     settings.with(attribute, value);
     return this;
@@ -55,7 +55,7 @@ public final class Call {
     return this;
   }
 
-  /** By default it runs on the device of its first CUDA operand, or else on the CPU. */
+  /** By default the op runs on the device of its first CUDA operand, or else on the CPU. */
   public Call on(String chosen) {
     device = chosen;
     return this;

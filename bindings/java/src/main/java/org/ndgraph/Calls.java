@@ -7,9 +7,9 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** What the methods of {@link Ops} come to. */
+/** The generated methods of {@link Ops} call these, to run an op or to add its node. */
 final class Calls {
-  /** For built-in ops with no attribute set. They are never released. */
+  /** Caches the calls of built-in ops that have no attribute set. The calls are never released. */
   private static final Map<String, Long> PLAIN = new ConcurrentHashMap<>();
 
   private Calls() {}

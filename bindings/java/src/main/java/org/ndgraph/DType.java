@@ -18,7 +18,7 @@ public enum DType {
     this.isFloating = isFloating;
   }
 
-  /** From ND4J's number for it. */
+  /** Finds a dtype by ND4J's number for it. */
   public static DType of(long number) {
     for (DType dtype : values()) {
       if (dtype.number == number) {
@@ -32,7 +32,7 @@ public enum DType {
     return number;
   }
 
-  /** Of one element, or 0 for text. */
+  /** Returns the size of one element, or 0 for text. */
   public int bytes() {
     return bytes;
   }

@@ -11,7 +11,7 @@ import java.util.Set;
 
 /** Finds which files an ONNX model keeps its weights in, so that they can be fetched with it. */
 final class ExternalData {
-  /** An entry whose key is "location", as protobuf writes it, up to the length of its value. */
+  /** These are protobuf's bytes for an entry whose key is "location", up to the length of its value. */
   private static final ByteBuffer KEY = ByteBuffer.wrap("\n\blocation\u0012".getBytes(UTF_8));
 
   private ExternalData() {}
@@ -32,7 +32,7 @@ final class ExternalData {
     return names;
   }
 
-  /** Its length comes first, in seven bits of each byte. Two bytes are enough for any path. */
+  /** The text's length comes first, as a varint. Two bytes are enough for any path. */
   private static String textAt(ByteBuffer bytes) {
     byte first = bytes.get();
     int length = first >= 0 ? first : first & 0x7f | (bytes.get() & 0x7f) << 7;

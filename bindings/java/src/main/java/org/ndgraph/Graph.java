@@ -13,7 +13,7 @@ import java.util.stream.LongStream;
  * interrupting one stops its run.
  */
 public final class Graph extends Resource {
-  /** One kernel of a run. A fused step has the name of one of its nodes. */
+  /** A step is one kernel of a run. A fused step has the name of one of its nodes. */
   public record Step(String node, String op, String kernel, String results, double seconds) {}
 
   // These are values of the C interface's ndg_value_group.
@@ -59,7 +59,7 @@ public final class Graph extends Resource {
     return values(INPUTS);
   }
 
-  /** What a run gives if it is asked for nothing in particular. */
+  /** A run that names no values computes these. */
   public List<ValueInfo> outputs() {
     return values(OUTPUTS);
   }
@@ -84,12 +84,12 @@ public final class Graph extends Resource {
     return Lease.named(lease -> Native.graphRunWithFiles(lease.of(this), lease.list(feeds), names, names.length));
   }
 
-  /** The gradients of the summed losses, or else outputs, for the named values or else the trainables. */
+  /** Differentiates the summed losses, or else the outputs, for the named values or else the trainables. */
   public Map<String, NDArray> gradients(Map<String, NDArray> feeds, String... wrt) {
     return gradients(feeds, Map.of(), wrt);
   }
 
-  /** The vector-Jacobian product with the gradients that arrive at some values, by name. */
+  /** Computes the vector-Jacobian product with the gradients that arrive at some values, by name. */
   public Map<String, NDArray> gradients(Map<String, NDArray> feeds, Map<String, NDArray> upstream, String... wrt) {
     byte[][] names = Native.utf8(wrt, "wrt");
     return Lease.named(
@@ -102,7 +102,7 @@ public final class Graph extends Resource {
     return Lease.named(lease -> Native.graphSparseGradients(lease.of(this), lease.list(feeds), names, names.length, 0));
   }
 
-  /** Runs once, and times each step. Unless `trace` is null, that file gets the same as a Chrome trace. */
+  /** Runs once, and times each step. Unless `trace` is null, that file gets the steps as a Chrome trace. */
   public List<Step> profile(Map<String, NDArray> feeds, Path trace, String... outputs) {
     byte[][] names = Native.utf8(outputs, "outputs");
     Function<byte[], String> run = path -> Lease.strings(
@@ -121,7 +121,7 @@ public final class Graph extends Resource {
     return NativeFiles.write(path, name -> Lease.strings(lease -> Native.graphSave(lease.of(this), name)));
   }
 
-  /** The file that save would write. */
+  /** Returns the file that save would write. */
   public byte[] toBytes() {
     try (NDArray bytes = new NDArray(Lease.get(lease -> Native.graphSaveBytes(lease.of(this))))) {
       return bytes.toByteArray();

@@ -5,12 +5,12 @@ import static org.ndgraph.NdgraphException.nonNull;
 import java.io.Serializable;
 
 /**
- * How a graph runs: {@code GraphOptions.DEFAULT.withDevice("cuda")}.
+ * Chooses how a graph runs, as in {@code GraphOptions.DEFAULT.withDevice("cuda")}.
  *
  * @param device "cpu", "cuda" or "cuda:N"
  * @param threads 0 for the default
  * @param optimize without it, the graph runs node by node
- * @param precision what float32 products and convolutions may use: BFLOAT16, or on CUDA also FLOAT16
+ * @param precision what float32 matmuls and convolutions may use: BFLOAT16, or on CUDA also FLOAT16
  * @param tf32 whether on CUDA they may use TF32, if the precision is FLOAT32
  * @param tune whether CUDA times its libraries' algorithms for each new shape, and keeps the choices on disk
  */

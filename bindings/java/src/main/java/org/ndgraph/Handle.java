@@ -7,14 +7,14 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongConsumer;
 
-/** Something of the engine's. It is released once it is closed or its owner is collected, and no call is using it. */
+/** Owns a native handle. It is released once it is closed or its owner is collected, and no call is using it. */
 final class Handle extends PhantomReference<Object> {
   private static final Cleaner CLEANER = Cleaner.create();
   private static final Set<Handle> OPEN = ConcurrentHashMap.newKeySet();
 
   private final long address;
   private final LongConsumer release;
-  /** Twice the number of calls in progress, and 1 more until it is closed. */
+  /** The state is twice the number of calls in progress, plus 1 until the handle is closed. */
   private final AtomicInteger state = new AtomicInteger(1);
   private final Cleaner.Cleanable cleanable;
 
@@ -31,7 +31,7 @@ final class Handle extends PhantomReference<Object> {
     return OPEN.size();
   }
 
-  /** Closes those whose owners are collected, without waiting for the cleaner's thread to come to them. */
+  /** Closes the handles whose owners are collected, without waiting for the cleaner's thread to come to them. */
   static void closeOrphans() {
     OPEN.stream().filter(each -> each.refersTo(null)).forEach(Handle::closeOnce);
   }
@@ -40,7 +40,7 @@ final class Handle extends PhantomReference<Object> {
     return address;
   }
 
-  /** False if it is closed. Otherwise it stays valid until it is left. */
+  /** Returns false if the handle is closed. Otherwise the handle stays valid until {@link #leave}. */
   boolean enter() {
     return state.getAndUpdate(before -> before % 2 == 1 ? before + 2 : before) % 2 == 1;
   }

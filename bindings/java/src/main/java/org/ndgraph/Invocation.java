@@ -22,7 +22,7 @@ public final class Invocation<T> {
     this.stream = stream;
   }
 
-  /** One that is left out is null. */
+  /** An input that is left out is null. */
   public List<T> inputs() {
     return operands.subList(0, operands.size() - 2 * results);
   }
@@ -31,18 +31,18 @@ public final class Invocation<T> {
     return element(inputs(), index, "input");
   }
 
-  /** In a gradient, one of the op's results. */
+  /** In a gradient, this gives one of the op's results. */
   public T result(int index) {
     return element(operands.subList(operands.size() - 2 * results, operands.size() - results), index, "result");
   }
 
-  /** In a gradient, the gradient that arrives at a result. */
+  /** In a gradient, this gives the gradient that arrives at a result. */
   public T upstream(int index) {
     return element(operands.subList(operands.size() - results, operands.size()), index, "upstream");
   }
 
   /**
-   * A Boolean, Long, Double, long[], double[], DType or String; or null if it is unset. It may also be assigned to any
+   * Gives a Boolean, Long, Double, long[], double[], DType or String, or null if unset. The result also converts to any
    * int, long, float or double, or an array of them, that holds its value.
    *
    * @param wanted leave it out; the compiler then shows with it which type the caller wants
@@ -68,7 +68,7 @@ public final class Invocation<T> {
     return whenSet(name, this.<Boolean>attribute(name));
   }
 
-  /** In a CUDA function, the cudaStream_t for its work. */
+  /** A CUDA function must queue its work on this cudaStream_t. */
   public long stream() {
     return stream;
   }

@@ -6,7 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** Builds maps and lists of strings, numbers and booleans. The native parser calls it, innermost values first. */
+/** Builds maps and lists of strings, numbers and booleans. The native parser calls this, innermost values first. */
 final class Json {
   private final List<Object> stack = new ArrayList<>();
 

@@ -9,7 +9,7 @@ import java.util.Map;
 import java.util.function.LongConsumer;
 import java.util.function.ToLongFunction;
 
-/** The handles that one call of the engine needs, held until it ends. */
+/** Keeps the handles that one call of the engine needs open until the call ends. */
 final class Lease implements AutoCloseable {
   private final List<Runnable> endings = new ArrayList<>();
 
@@ -65,7 +65,7 @@ final class Lease implements AutoCloseable {
     return arrays;
   }
 
-  /** From a call that gives a list. */
+  /** Makes a call that gives a list, and returns its arrays by name. */
   static Map<String, NDArray> named(ToLongFunction<Lease> call) {
     try (Lease lease = new Lease()) {
       long list = call.applyAsLong(lease);
@@ -78,14 +78,14 @@ final class Lease implements AutoCloseable {
     }
   }
 
-  /** From a call that gives a handle or a number. */
+  /** Makes a call that gives a handle or a number. */
   static long get(ToLongFunction<Lease> call) {
     try (Lease lease = new Lease()) {
       return call.applyAsLong(lease);
     }
   }
 
-  /** From a call that gives an array of text. */
+  /** Makes a call that gives an array of text, and returns its strings. */
   static List<String> strings(ToLongFunction<Lease> call) {
     try (NDArray array = new NDArray(get(call))) {
       return List.of(array.toStringArray());

@@ -7,7 +7,7 @@ import java.util.function.Supplier;
 
 /** A deadline for runs, and a way to cancel them. A run that meets it stops between its steps, as INTERRUPTED. */
 public final class Limit extends Resource {
-  /** One that only {@link #cancel} ends. */
+  /** Makes a limit that only {@link #cancel} ends. */
   public Limit() {
     super(Native.limitCreate(Double.POSITIVE_INFINITY), Native::limitRelease);
   }
@@ -31,7 +31,7 @@ public final class Limit extends Resource {
     }
   }
 
-  /** Any thread may call it. */
+  /** Stops the runs within this limit. Any thread may call this. */
   public void cancel() {
     try (Lease lease = new Lease()) {
       Native.limitCancel(lease.of(this));

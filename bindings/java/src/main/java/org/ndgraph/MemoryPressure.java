@@ -6,14 +6,14 @@ package org.ndgraph;
  */
 final class MemoryPressure {
   private static final long MIN_ALLOWANCE = 128 << 20;
-  /** About what the engine keeps for a handle, beside the elements that it counts. */
+  /** The engine keeps about this much for a handle, beside the elements that it counts. */
   private static final long BYTES_OF_HANDLE = 512;
 
   private static volatile long limit = nextLimit(0);
 
   private MemoryPressure() {}
 
-  /** Call it for each new owner of memory. `array` is its handle if it is an array, and otherwise 0. */
+  /** Each new owner of memory calls this. `array` is the owner's handle if it is an array, and otherwise 0. */
   static void check(long array) {
     if (bytesHeld(array) > limit) {
       collectIfPastLimit();

@@ -3,7 +3,7 @@ package org.ndgraph;
 import static org.ndgraph.NdgraphException.nonNull;
 
 /**
- * Bytes of the arrays, arenas and workspaces that the engine has allocated on a device.
+ * Counts the bytes of the arrays, arenas and workspaces that the engine has allocated on a device.
  *
  * @param cap 0 for none
  * @param peak of {@code live}, since a cap was last set
@@ -18,13 +18,13 @@ public record MemoryUse(long cap, long live, long peak, long cached, long evicti
         figures[7], figures[8]);
   }
 
-  /** To stay under it, a GPU moves arrays to the host. A call that still cannot fails. 0 lifts it. */
+  /** To stay under the cap, a GPU moves arrays to the host. A call that still cannot fails. 0 lifts the cap. */
   public static void setCap(String device, long bytes) {
     Native.memorySetCap(Native.utf8(device), bytes);
     MemoryPressure.noteNewCap();
   }
 
-  /** What leaves a full GPU first: "lru", which is the default, "lfu" or "fewest_evictions". */
+  /** Chooses what is evicted from a full GPU first: "lru", which is the default, "lfu" or "fewest_evictions". */
   public static void setEvictionPolicy(String device, String policy) {
     Native.memorySetEviction(Native.utf8(device), Native.utf8(policy));
   }

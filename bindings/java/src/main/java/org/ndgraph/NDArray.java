@@ -149,7 +149,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return Arrays.copyOfRange(words, FIRST_SIZE, (words.length + FIRST_SIZE) / 2);
   }
 
-  /** In elements. */
+  /** Strides count elements. */
   public long[] strides() {
     long[] words = describe();
     return Arrays.copyOfRange(words, (words.length + FIRST_SIZE) / 2, words.length);
@@ -159,38 +159,38 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return Arrays.stream(shape()).reduce(1, (product, size) -> product * size);
   }
 
-  /** "cpu" or "cuda:N". */
+  /** Returns "cpu" or "cuda:N". */
   public String device() {
     long gpu = describe()[1];
     return gpu < 0 ? "cpu" : "cuda:" + gpu;
   }
 
-  /** Another handle to the same elements if they have this dtype, and else a copy. */
+  /** Returns an array that shares these elements if they have this dtype, and else a copy. */
   public NDArray to(DType dtype) {
     return new NDArray(withHandle(handle -> Native.arrayConvert(handle, nonNull(dtype, "dtype").number(), null)));
   }
 
-  /** The same for "cpu", "cuda" or "cuda:N". */
+  /** Returns the array on "cpu", "cuda" or "cuda:N". The elements are copied only if they are elsewhere. */
   public NDArray to(String device) {
     return new NDArray(Lease.get(lease -> Native.arrayConvert(lease.of(this), 0, Native.utf8(device))));
   }
 
-  /** "dense", "csr", "csc", "block_row" or "block_column". */
+  /** Returns "dense", "csr", "csc", "block_row" or "block_column". */
   public String format() {
     return Native.string(withHandle(Native::arrayFormat));
   }
 
-  /** How many elements are stored. */
+  /** Returns the number of stored elements. */
   public long stored() {
     return withHandle(Native::arrayStored);
   }
 
-  /** The same matrix in a format. */
+  /** Returns the same matrix in one of the formats that {@link #format} lists. */
   public NDArray reformat(String format) {
     return new NDArray(withHandle(handle -> Native.arrayReformat(handle, Native.utf8(format))));
   }
 
-  /** Element `index` along the first axis, as a view. */
+  /** Returns element `index` along the first axis, as a view. */
   public NDArray get(long index) {
     long[] shape = shape();
     if (shape.length == 0 || index < -shape[0] || index >= shape[0]) {
@@ -235,7 +235,10 @@ public final class NDArray extends Resource implements Value<NDArray> {
     }
   }
 
-  /** The same memory if that is on the CPU and in C order, and else a copy. It outlasts the array's closing. */
+  /**
+   * Returns the same memory if that is on the CPU and in C order, and else a copy. The buffer stays valid after the
+   * array is closed.
+   */
   public ByteBuffer asBuffer() {
     try (NDArray host = to("cpu");
         NDArray dense = host.isInOrder() ? host.to("cpu") : Ops.contiguous(host)) {
@@ -248,7 +251,10 @@ public final class NDArray extends Resource implements Value<NDArray> {
     }
   }
 
-  /** Of the first element on the array's device, for other native code. It lasts until the array is closed. */
+  /**
+   * Returns the address of the first element on the array's device, for other native code. The address lasts until the
+   * array is closed.
+   */
   public long address() {
     return Lease.get(lease -> Native.arrayAddress(lease.of(this)));
   }

@@ -5,9 +5,9 @@ import static org.ndgraph.NdgraphException.nonNull;
 
 import java.util.Arrays;
 
-/** The C interface. Handles are longs, text is UTF-8, and a failure is thrown. */
+/** Declares the C interface for Java. Handles are longs, text is UTF-8, and a failure is thrown. */
 final class Native {
-  /** The exception of a callback's that is on its way through the engine. */
+  /** Holds a callback's exception while the failure is on its way through the engine. */
   private static final ThreadLocal<Throwable> PENDING = new ThreadLocal<>();
 
   static {
@@ -41,7 +41,7 @@ final class Native {
     return thrown.toString().getBytes(UTF_8);
   }
 
-  /** The native side calls it. */
+  /** The native side calls this. */
   static void fail(int status, byte[] bytes) throws Throwable {
     // A plug-in's callback may fail with any number.
     NdgraphException.Status[] known = NdgraphException.Status.values();
@@ -57,12 +57,12 @@ final class Native {
     throw pending;
   }
 
-  /** The native side calls it. */
+  /** The native side calls this. */
   static void warn(byte[] message) {
     System.getLogger("org.ndgraph").log(System.Logger.Level.WARNING, string(message));
   }
 
-  /** The native side calls it, when the engine is out of memory. */
+  /** The native side calls this when the engine is out of memory. */
   static boolean collect() {
     return MemoryPressure.collect();
   }

@@ -22,11 +22,11 @@ import java.util.function.Function;
 import java.util.stream.Stream;
 
 /**
- * Gives the engine a name for a path. It knows only the operating system's files, so one of another file system, such
+ * Names a path for the engine, which knows only the operating system's files. A file of another file system, such
  * as a zip's, passes through a temporary folder.
  */
 final class NativeFiles {
-  /** What a matrix's metadata adds to its name. */
+  /** A matrix's metadata file adds this to the matrix's name. */
   private static final String METADATA = ".mtd";
 
   private interface Transfer<T> {
@@ -43,7 +43,7 @@ final class NativeFiles {
     return readWith(path, copy -> List.of(path.getFileName() + METADATA), load);
   }
 
-  /** As {@link #read}, with the files that hold an ONNX model's weights. */
+  /** Reads as {@link #read} does, and fetches the files that hold an ONNX model's weights too. */
   static <T> T readGraph(Path path, Function<byte[], T> load) {
     return readWith(path, ExternalData::namedIn, load);
   }

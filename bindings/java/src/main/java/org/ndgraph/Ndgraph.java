@@ -12,7 +12,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.stream.Collectors;
 
-/** The registry of ops, and the settings of the process. */
+/** Gives access to the registry of ops, and to the settings of the process. */
 public final class Ndgraph {
   /** A second load does nothing, but the engine would take a second copy from a zip for another plug-in. */
   private static final Set<URI> PLUGINS = new HashSet<>();
@@ -28,12 +28,12 @@ public final class Ndgraph {
     seed(seed, "philox");
   }
 
-  /** With the generator "nd4j", it is the stream that ND4J gives for this seed. */
+  /** With the generator "nd4j", the stream is the one that ND4J gives for this seed. */
   public static void seed(long seed, String generator) {
     Native.seed(seed, Native.utf8(generator));
   }
 
-  /** For ops, and for graphs that name no count. 0 restores the default. */
+  /** Sets the CPU threads for ops, and for graphs that name no count. 0 restores the default. */
   public static void setThreads(int count) {
     Native.setThreads(count);
   }
@@ -47,7 +47,7 @@ public final class Ndgraph {
     Native.synchronize();
   }
 
-  /** An op of one result, built-in or a user's, on arrays or on symbols. */
+  /** Calls an op of one result, built-in or a user's, on arrays or on symbols. */
   @SafeVarargs
   @SuppressWarnings("varargs")
   public static <T extends Value<T>> T call(String op, T... inputs) {
@@ -62,7 +62,7 @@ public final class Ndgraph {
     return Calls.dispatch(op, inputs, Settings.of(attributes), false);
   }
 
-  /** Each op's declaration, as {@code ndgraph ops --json} prints it. */
+  /** Returns each op's declaration, as {@code ndgraph ops --json} prints it. */
   public static List<Map<String, Object>> describeOps() {
     return Json.parse(Native.opsDescribe());
   }

@@ -4,7 +4,7 @@ package org.ndgraph;
 public final class NdgraphException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
-  /** In the order of the C interface's. */
+  /** The constants are in the order of the C interface's statuses. */
   public enum Status {
     INVALID_ARGUMENT, BAD_FILE, UNSUPPORTED, OUT_OF_MEMORY, DEVICE_ERROR, INTERNAL_ERROR, CALLBACK_FAILED, INTERRUPTED
   }

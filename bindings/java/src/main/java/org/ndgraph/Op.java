@@ -53,18 +53,18 @@ public final class Op {
     return with(op -> Native.opAddInput(op, Native.utf8(input), Native.utf8(types), Native.utf8(arity)));
   }
 
-  /** Its type is that of its default. */
+  /** The attribute's type is that of its default. */
   public Op attribute(String attribute, Object defaultValue) {
     Object plain = AttributeValues.plain(attribute, defaultValue);
     return attribute(attribute, AttributeType.of(plain), plain, false);
   }
 
-  /** One with no default. */
+  /** Adds an attribute with no default. */
   public Op attribute(String attribute, AttributeType type, boolean isRequired) {
     return attribute(attribute, nonNull(type, "type"), null, isRequired);
   }
 
-  /** A call for {@link Ndgraph#checkOp}: arrays for the inputs, or a list for a variadic one, and attributes. */
+  /** Adds a call for {@link Ndgraph#checkOp}: arrays for the inputs, or a list for a variadic one, and attributes. */
   public Op sample(Map<String, ?> arguments) {
     return with(op -> {
       try (Lease lease = new Lease()) {
@@ -83,12 +83,12 @@ public final class Op {
     });
   }
 
-  /** Calls other ops. It gets SIMD, CUDA, fusion and a gradient, and saved graphs keep it. */
+  /** The body calls other ops. The op then gets SIMD, CUDA, fusion and a gradient, and saved graphs keep it. */
   public Op body(Function<Invocation<Symbol>, List<Symbol>> write) {
     return on(BODY, write, call -> trace(call, write, true));
   }
 
-  /** Gives a gradient for each input, or null for one that has none. */
+  /** The function gives a gradient for each input, or null for one that has none. */
   public Op gradient(Function<Invocation<Symbol>, List<Symbol>> write) {
     return on(GRADIENT, write, call -> trace(call, write, false));
   }
@@ -106,7 +106,7 @@ public final class Op {
     });
   }
 
-  /** Its results are copied, and are not closed. */
+  /** The kernel's results are copied, and are not closed. */
   public Op cpu(Function<Invocation<NDArray>, List<NDArray>> kernel) {
     return on(CPU, kernel, call -> compute(call, kernel));
   }
@@ -115,18 +115,18 @@ public final class Op {
     return on(CUDA, kernel, call -> compute(call, kernel));
   }
 
-  /** It defines {@code __device__ void run(const Call& call, long index)}. */
+  /** The source defines {@code __device__ void run(const Call& call, long index)}. */
   public Op cudaSource(String source) {
     return with(op -> Native.opSetCudaSource(op, Native.utf8(source)));
   }
 
-  /** Its calls are then never merged, nor computed ahead of a run. */
+  /** The op's calls are then never merged by CSE, nor constant-folded. */
   public Op withEffects() {
     flags |= HAS_EFFECTS;
     return this;
   }
 
-  /** Lets it take the name from an earlier op of a user's. */
+  /** Lets the op replace a user's earlier op of the same name. */
   public Op replacing() {
     flags |= REPLACES;
     return this;

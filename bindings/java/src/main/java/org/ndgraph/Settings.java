@@ -6,7 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.function.Consumer;
 
-/** The attributes of one call. Each op's options in {@link Ops} are made of it. */
+/** Holds the attributes of one call. Each op's options in {@link Ops} extend this class. */
 public class Settings {
   private Map<String, Object> values = Map.of();
 
@@ -23,7 +23,7 @@ public class Settings {
     return settings;
   }
 
-  /** Null leaves it unset. */
+  /** A null value leaves the attribute unset. */
   final Settings with(String name, Object value) {
     if (value != null) {
       values = values.isEmpty() ? new LinkedHashMap<>() : values;

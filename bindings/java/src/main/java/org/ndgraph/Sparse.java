@@ -16,27 +16,27 @@ public final class Sparse {
     return of("csr", rows, columns, values, indices, offsets);
   }
 
-  /** The same by columns. */
+  /** Column i has the values, and the rows in {@code indices}, from offsets[i] up to offsets[i + 1]. */
   public static NDArray csc(long rows, long columns, NDArray values, NDArray indices, NDArray offsets) {
     return of("csc", rows, columns, values, indices, offsets);
   }
 
-  /** Some columns in full. {@code values} has a row for each of them. */
+  /** The matrix stores some columns in full. {@code values} has a row for each of them. */
   public static NDArray blockColumns(long rows, long columns, NDArray values, NDArray indices) {
     return of("block_column", rows, columns, values, indices);
   }
 
-  /** Some rows in full. */
+  /** The matrix stores some rows in full. */
   public static NDArray blockRows(long rows, long columns, NDArray values, NDArray indices) {
     return of("block_row", rows, columns, values, indices);
   }
 
-  /** As {@link NDArray#load}, but a file of coordinates is never made dense. */
+  /** Reads a file as {@link NDArray#load} does, but never makes a file of coordinates dense. */
   public static NDArray load(Path path) {
     return NativeFiles.read(path, name -> new NDArray(Native.sparseLoad(name)));
   }
 
-  /** Copies of the "values", the "indices" and, unless it is of blocks, the "offsets". */
+  /** Returns copies of the "values", the "indices" and, unless the matrix is of blocks, the "offsets". */
   public static Map<String, NDArray> parts(NDArray matrix) {
     return Lease.named(lease -> Native.sparseParts(lease.of(matrix)));
   }

@@ -24,7 +24,7 @@ public final class Symbol implements Value<Symbol> {
     return builder.describe(this).name();
   }
 
-  /** Gives it the name that runs and files will know it by. */
+  /** Gives the symbol the name that runs and files will know it by. */
   public Symbol named(String name) {
     builder.rename(this, name);
     return this;

@@ -34,13 +34,13 @@ public final class Trainer extends Resource {
     }
   }
 
-  /** The weights and the running statistics as one vector, from which any trainer of this graph computes shares. */
+  /** Returns the weights and running statistics as one vector, from which any trainer of this graph computes shares. */
   public NDArray state() {
     return new NDArray(Lease.get(lease -> Native.trainerState(lease.of(this))));
   }
 
   /**
-   * The gradients, next statistics and loss of a fraction of a batch, as one vector. It changes nothing.
+   * Returns the gradients, next statistics and loss of a fraction of a batch, as one vector. Nothing changes.
    *
    * @param draw chooses the random numbers; a whole step's is its iteration count
    * @param isSummed whether the loss is a sum over the examples, rather than their mean
@@ -50,7 +50,7 @@ public final class Trainer extends Resource {
         fraction, isSummed ? 1 : 0)));
   }
 
-  /** As {@link #step}, from the element-wise sum of a batch's shares. */
+  /** Takes a step from the element-wise sum of a batch's shares, and gives the loss. */
   public double apply(NDArray summedShares) {
     try (Lease lease = new Lease()) {
       return Native.trainerApply(lease.of(this), lease.of(summedShares));
@@ -84,22 +84,22 @@ public final class Trainer extends Resource {
     return losses;
   }
 
-  /** As ND4J's JSON has it, with iterationCount and epochCount as they now are. */
+  /** The configuration has the form of ND4J's JSON, with iterationCount and epochCount as they now are. */
   public Map<String, Object> configuration() {
     return Json.parse(Lease.strings(lease -> Native.trainerConfiguration(lease.of(this))).get(0));
   }
 
-  /** Copies of the trainables. */
+  /** Returns copies of the trainables. */
   public Map<String, NDArray> variables() {
     return Lease.named(lease -> Native.trainerVariables(lease.of(this)));
   }
 
-  /** The graph as trained so far. Later steps do not change it. */
+  /** Returns the graph as trained so far. Later steps do not change it. */
   public Graph graph() {
     return new Graph(Lease.get(lease -> Native.trainerGraph(lease.of(this))), options);
   }
 
-  /** As {@link Graph#save}, with all that is needed to resume. */
+  /** Saves the graph as {@link Graph#save} does, with all that is needed to resume training. */
   public List<String> save(Path path) {
     try (Graph trained = graph()) {
       return trained.save(path);

@@ -6,11 +6,11 @@ import java.util.List;
 import java.util.function.BinaryOperator;
 
 /**
- * What an op takes: an array, on which it runs, or a symbol, for which it adds a node. {@link Ops} has every op. A
+ * An op's input is an array, on which it runs, or a symbol, for which it adds a node. {@link Ops} has every op. A
  * number takes this value's dtype if it fits, and a double beside integers is float32.
  */
 public sealed interface Value<T extends Value<T>> permits NDArray, Symbol {
-  /** For a symbol, null if it is not known. */
+  /** A symbol gives null if its dtype is not known. */
   DType dtype();
 
   /** For a symbol, a size that may vary is -1, and the whole is null if the rank is not known. */
@@ -89,7 +89,7 @@ public sealed interface Value<T extends Value<T>> permits NDArray, Symbol {
     return Calls.one("reshape", List.of(self()), new Settings().with("shape", shape));
   }
 
-  /** With no axes, it reverses them all. */
+  /** With no axes given, all the axes are reversed. */
   default T transpose(long... axes) {
     long[] order = nonNull(axes, "axes").length > 0 ? axes : null;
     return Calls.one("permute", List.of(self()), new Settings().with("axes", order));

@@ -5,7 +5,7 @@ import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 
 /**
- * What a graph declares about a value.
+ * Holds what a graph declares about a value.
  *
  * @param dtype null if it is not known
  * @param shape a Long for each size, or the name of one that may vary; null if the rank is not known

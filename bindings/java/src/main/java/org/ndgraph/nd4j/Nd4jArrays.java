@@ -14,7 +14,9 @@ import org.ndgraph.NDArray;
 import org.ndgraph.NdgraphException;
 import org.ndgraph.Ops;
 
-/** Between ND4J's arrays and ndgraph's. Both ways copy, since ND4J may free or reuse its memory at any time. */
+/**
+ * Converts between ND4J's arrays and ndgraph's. Both ways copy, since ND4J may free or reuse its memory at any time.
+ */
 public final class Nd4jArrays {
   private Nd4jArrays() {}
 
@@ -60,7 +62,7 @@ public final class Nd4jArrays {
     }
   }
 
-  /** The same memory. */
+  /** Wraps the memory of an ND4J array, with no copy. */
   private static NDArray around(INDArray dense, DType dtype) {
     long bytes = dense.length() * dtype.bytes();
     if (bytes > Integer.MAX_VALUE) {

@@ -31,7 +31,7 @@ public final class SameDiffGraph implements AutoCloseable {
     return fromFlatFile(file);
   }
 
-  /** From a graph that was built or imported in this process. Later changes to that do not reach this one. */
+  /** Copies a graph that was built or imported in this process. Later changes to that do not reach the copy. */
   public static SameDiffGraph of(SameDiff source, GraphOptions options) {
     ByteBuffer saved = source.asFlatBuffers(true);
     byte[] bytes = new byte[saved.remaining()];

@@ -14,10 +14,10 @@ import org.ndgraph.GraphOptions;
 import org.ndgraph.Resource;
 import org.ndgraph.Trainer;
 
-/** What a task holds in place of the graph. An executor loads that once, and its tasks share it. */
+/** A task holds this in place of the graph. An executor loads the graph once, and its tasks share that. */
 record BroadcastModel(String digest, Broadcast<byte[]> contents) implements Serializable {
   private static final int MAX_CACHED = 4;
-  /** A task may still be using one that drops out, so that is left for the collector to close. */
+  /** A task may still be using an evicted entry, so the entry is left for the collector to close. */
   private static final Map<List<Object>, Resource> LRU_CACHE = new LinkedHashMap<>();
 
   static GraphOptions optionsFor(int cpus, Map<String, ResourceInformation> resources) {

@@ -13,7 +13,7 @@ import org.ndgraph.NDArray;
 import scala.collection.Iterator;
 import scala.collection.Seq;
 
-/** One row's value for one input: its shape, and its elements as a flat Java array. */
+/** Holds one row's value for one input: its shape, and its elements as a flat Java array. */
 record Cell(long[] shape, Object elements) implements Serializable {
   static Cell read(Feed feed, Object value) {
     if (value == null) {
@@ -29,7 +29,7 @@ record Cell(long[] shape, Object elements) implements Serializable {
     return new Cell(feed.shapeFor(given), unboxed(feed, leaves));
   }
 
-  /** They must have one shape. */
+  /** The cells must have one shape. */
   static NDArray stack(List<Cell> cells, DType dtype) {
     Cell first = cells.get(0);
     int length = Array.getLength(first.elements);

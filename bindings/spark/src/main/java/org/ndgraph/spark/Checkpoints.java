@@ -7,20 +7,20 @@ import org.apache.commons.codec.digest.DigestUtils;
 import org.ndgraph.Graph;
 import org.ndgraph.Trainer;
 
-/** The latest state of one training job, in a folder that others may share. */
+/** Keeps the latest state of one training job, in a folder that other jobs may share. */
 final class Checkpoints {
   private static final String SUFFIX = ".fb";
 
   private final Folder folder;
   private final String prefix;
 
-  /** `job` is all that decides the training. It is in the files' names, so no other job resumes from them. */
+  /** `job` is all that decides the training. The files' names depend on it, so no other job resumes from them. */
   Checkpoints(Folder folder, List<Object> job) {
     this.folder = folder;
     prefix = DigestUtils.sha256Hex(job.toString()).substring(0, 16) + "-";
   }
 
-  /** 0 if there is no checkpoint. */
+  /** Returns 0 if there is no checkpoint. */
   long latestStepsDone() throws IOException {
     return names().stream().map(name -> name.substring(prefix.length(), name.length() - SUFFIX.length()))
         .mapToLong(Long::parseLong).max().orElse(0);

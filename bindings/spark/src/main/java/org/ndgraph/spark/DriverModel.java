@@ -5,7 +5,7 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.ndgraph.Graph;
 
-/** The driver's graph, which is broadcast once. A stage shares it with its copies. */
+/** Holds the driver's graph, and broadcasts it once. A stage shares this with its copies. */
 final class DriverModel {
   private final Graph graph;
   private SparkContext broadcastContext;

@@ -15,11 +15,11 @@ import java.util.function.Function;
 import org.apache.spark.sql.Row;
 import org.ndgraph.NDArray;
 
-/** A valid row: one cell for each feed. */
+/** An example is a valid row, with one cell for each feed. */
 record Example(List<Cell> cells) implements Serializable {
   private record NamedSize(long size, String column) {}
 
-  /** Null for an invalid row, unless that is to be an error. */
+  /** Returns null for an invalid row, unless that is to be an error. */
   static Example read(List<Feed> feeds, Row row, String handleInvalid) {
     try {
       Example example = new Example(feeds.stream().map(feed -> Cell.read(feed, row.get(feed.position()))).toList());
@@ -42,7 +42,7 @@ record Example(List<Cell> cells) implements Serializable {
     }
   }
 
-  /** The groups that can each share a run. */
+  /** Groups the examples by their shapes, so that each group can share a run. */
   static Collection<List<Example>> byShapes(Iterable<Example> examples) {
     Map<String, List<Example>> alike = new LinkedHashMap<>();
     examples.forEach(each -> alike.computeIfAbsent(each.shapes(), shapes -> new ArrayList<>()).add(each));

@@ -23,7 +23,7 @@ import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
 
 /**
- * The training rows: checked once, kept by Spark, and dealt into the steps of each epoch. Each step takes from every
+ * Checks and caches the training rows once, and deals them into the steps of each epoch. Each step takes from every
  * partition in proportion to its size, so no row moves between executors.
  */
 final class Examples {
@@ -47,14 +47,14 @@ final class Examples {
     checksum = summaries.stream().mapToLong(each -> each.getLong(2)).sum();
   }
 
-  /** Each valid row as one binary value. */
+  /** Packs each valid row as one binary value. */
   static Dataset<Row> packed(Dataset<Row> dataset, List<Feed> feeds, String handleInvalid) {
     FlatMapFunction<Row, byte[]> pack = row -> Stream.ofNullable(Example.read(feeds, row, handleInvalid))
         .map(SerializationUtils::serialize).iterator();
     return dataset.flatMap(pack, Encoders.BINARY()).toDF("example").withColumn("id", monotonically_increasing_id());
   }
 
-  /** One for each set of shapes among some packed rows. */
+  /** Gives a batch for each set of shapes among some packed rows. */
   static Collection<List<Example>> batchesOf(Iterator<Row> packed) {
     List<Example> examples = new ArrayList<>();
     packed.forEachRemaining(row -> examples.add(Example.fromBytes((byte[]) row.get(0))));
@@ -65,7 +65,7 @@ final class Examples {
     return rows;
   }
 
-  /** It does not depend on the order of the rows. */
+  /** The fingerprint does not depend on the order of the rows. */
   List<Long> fingerprint() {
     return List.of(count, checksum);
   }
@@ -86,7 +86,7 @@ final class Examples {
     return rows.sortWithinPartitions(xxhash64(lit(seed), lit(epoch), col("id")));
   }
 
-  /** With each row's step. They are in its order, so that Spark's cache can skip to any one step. */
+  /** Gives each row its step. The rows are sorted by step, so that Spark's cache can skip to any one step. */
   Dataset<Row> dealt(Dataset<Row> ordered) {
     Column sizes = array(Arrays.stream(counts).mapToObj(size -> lit(size)).toArray(Column[]::new));
     return ordered.select(col("example"), monotonically_increasing_id().bitwiseAND((1L << ROW_BITS) - 1).as("rank"),

@@ -19,7 +19,7 @@ import org.ndgraph.Graph;
 import org.ndgraph.ValueInfo;
 
 /**
- * A column that feeds an input of a graph, and the shape that a row must have.
+ * Describes a column that feeds an input of a graph, and the shape that a row must have.
  *
  * @param sizes the input's, as in {@link ValueInfo}
  * @param depth how deep the column's arrays nest
@@ -47,7 +47,7 @@ record Feed(String input, List<Object> sizes, String column, int position, int d
     return feeds;
   }
 
-  /** Null if the rank is not known. */
+  /** Returns null if the rank is not known. */
   List<Object> rowSizes() {
     return sizes == null ? null : sizes.subList(1, sizes.size());
   }

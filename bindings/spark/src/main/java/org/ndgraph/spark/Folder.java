@@ -10,7 +10,7 @@ import org.apache.hadoop.fs.Path;
 import org.apache.spark.sql.SparkSession;
 import org.ndgraph.Graph;
 
-/** Graphs in a folder of any file system that Spark can reach. */
+/** Stores graphs in a folder of any file system that Spark can reach. */
 final class Folder {
   private final Path folder;
   private final FileSystem files;
@@ -20,7 +20,7 @@ final class Folder {
     files = folder.getFileSystem(spark.sessionState().newHadoopConf());
   }
 
-  /** In order. */
+  /** The names are sorted. */
   List<String> names() throws IOException {
     return !files.exists(folder) ? List.of()
         : Arrays.stream(files.listStatus(folder)).map(entry -> entry.getPath().getName()).sorted().toList();

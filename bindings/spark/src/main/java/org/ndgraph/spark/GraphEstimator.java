@@ -103,7 +103,7 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
     return Stages.with(this, labels(), Stages.alternating(columns));
   }
 
-  /** As for a {@link Trainer}. */
+  /** The configuration is JSON, as for a {@link Trainer}. */
   public GraphEstimator setConfiguration(String json) {
     return Stages.with(this, configuration(), json);
   }
@@ -116,7 +116,7 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
     return Stages.with(this, shuffle(), shuffles);
   }
 
-  /** "mean" or "sum", or "auto" to find out from some rows. */
+  /** The choices are "mean", "sum", or "auto" to find out from some rows. */
   public GraphEstimator setLossReduction(String choice) {
     return Stages.with(this, lossReduction(), choice);
   }
@@ -158,7 +158,10 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
     return copy;
   }
 
-  /** Sorted, since the order of a Map.of changes from one JVM to the next, and a checkpoint's name must not. */
+  /**
+   * The columns are sorted, since the order of a Map.of changes from one JVM to the next, and a checkpoint's name must
+   * not.
+   */
   private Map<String, String> fedColumns() {
     Map<String, String> columns = new TreeMap<>(getInputs());
     columns.putAll(Stages.paired(this, labels()));
@@ -196,7 +199,7 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
     }
   }
 
-  /** It gives the steps that are then done. */
+  /** Returns the number of steps that are then done. */
   private long finishEpoch(Steps steps, Checkpoints checkpoints, long start, long last, DoubleStream.Builder losses)
       throws IOException {
     Examples examples = steps.examples();

@@ -12,7 +12,7 @@ import org.apache.spark.ml.util.DefaultParamsWritable;
 import org.apache.spark.ml.util.MLWriter;
 import org.ndgraph.Graph;
 
-/** What the transformer and the estimator share: a graph, its columns, and saving both. */
+/** The transformer and the estimator share this: a graph, its columns, and saving both. */
 public interface GraphStage<T extends GraphStage<T>> extends Params, DefaultParamsWritable {
   /** The graph must stay open for as long as the stage is used. */
   T setGraph(Graph graph);
@@ -45,12 +45,12 @@ public interface GraphStage<T extends GraphStage<T>> extends Params, DefaultPara
     return Stages.choice(this, "handleInvalid", "what becomes of a null or misshapen row", "error", "skip", "keep");
   }
 
-  /** From the graph's inputs to columns. */
+  /** Maps the graph's inputs to columns. */
   default T setInputs(Map<String, String> columns) {
     return Stages.with(this, inputs(), Stages.alternating(columns));
   }
 
-  /** From the graph's values to new columns, which are added in the map's order. */
+  /** Maps the graph's values to new columns, which are added in the map's order. */
   default T setOutputs(Map<String, String> columns) {
     return Stages.with(this, outputs(), Stages.alternating(columns));
   }
@@ -63,7 +63,7 @@ public interface GraphStage<T extends GraphStage<T>> extends Params, DefaultPara
     return Stages.with(this, batchSize(), rows);
   }
 
-  /** "error", "skip", or "keep" for null results. */
+  /** The choices are "error", "skip", or "keep" for null results. */
   default T setHandleInvalid(String choice) {
     return Stages.with(this, handleInvalid(), choice);
   }

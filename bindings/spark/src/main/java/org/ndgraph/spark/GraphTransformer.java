@@ -61,14 +61,14 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
   }
 
   public Param<String> precision() {
-    return Stages.choice(this, "precision", "the narrowest type of products and convolutions", "float32", "bfloat16");
+    return Stages.choice(this, "precision", "the narrowest type of matmuls and convolutions", "float32", "bfloat16");
   }
 
   public GraphTransformer setPrecision(String dtype) {
     return Stages.with(this, precision(), dtype);
   }
 
-  /** Those of the steps that an estimator took to make it. They are not saved. */
+  /** Returns the losses of the steps that an estimator took to make this transformer. They are not saved. */
   public double[] losses() {
     return losses.clone();
   }
@@ -102,7 +102,10 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
     return this;
   }
 
-  /** An encoder drops it, and later stages read it. Columns are picked by number, as two may have one name. */
+  /**
+   * An encoder drops the columns' metadata, and later stages read it. Columns are picked by number, as two may have one
+   * name.
+   */
   private static Dataset<Row> withMetadata(StructType schema, Dataset<Row> rows) {
     StructField[] fields = schema.fields();
     return rows.toDF(IntStream.range(0, fields.length).mapToObj(at -> "c" + at).toArray(String[]::new))

@@ -20,7 +20,7 @@ import org.ndgraph.NDArray;
 import org.ndgraph.NdgraphException;
 import org.ndgraph.Symbol;
 
-/** A value of a graph that fills a new column. */
+/** Describes a value of a graph that fills a new column. */
 record Output(String value, String column, DType dtype, int rank, boolean isVector) implements Serializable {
   static List<Output> plan(Graph graph, Map<String, String> columns, List<String> vectors, List<Feed> feeds,
       StructType schema) {
@@ -52,7 +52,7 @@ record Output(String value, String column, DType dtype, int rank, boolean isVect
     return whole;
   }
 
-  /** The cell of each row. */
+  /** Returns the cell of each row. */
   Object[] split(NDArray result, int rows) {
     long[] shape = result.shape();
     if (shape.length != rank || shape[0] != rows) {

@@ -4,11 +4,11 @@ import java.io.Serializable;
 import org.ndgraph.DType;
 import org.ndgraph.NDArray;
 
-/** A trainer's state or share as Spark can broadcast it: a float[] or a double[], and the rows that it is for. */
+/** Holds a trainer's state or share as Spark can send it: a float[] or a double[], and its count of rows. */
 record Packed(Object elements, long rows) implements Serializable {
   static final Packed NOTHING = new Packed(null, 0);
 
-  /** It closes the vector. */
+  /** Copies the vector, and closes it. */
   static Packed take(NDArray vector, long rows) {
     try (vector) {
       return new Packed(vector.dtype() == DType.FLOAT64 ? vector.toDoubleArray() : vector.toFloatArray(), rows);
@@ -19,7 +19,7 @@ record Packed(Object elements, long rows) implements Serializable {
     return elements instanceof float[] floats ? NDArray.of(floats) : NDArray.of((double[]) elements);
   }
 
-  /** It reuses its own elements, as Spark allows. */
+  /** The sum overwrites this operand's elements, as Spark allows. */
   Packed add(Packed other) {
     if (elements instanceof float[] sums && other.elements instanceof float[] terms) {
       for (int i = 0; i < sums.length; i++) {

@@ -2,7 +2,7 @@ package org.ndgraph.spark;
 
 /** Bad arguments and bad rows are IllegalArgumentExceptions, as in Spark's own stages. */
 final class Problems {
-  /** A row that handleInvalid decides about. */
+  /** This marks a row that the parameter handleInvalid decides about. */
   static final class InvalidRow extends IllegalArgumentException {
     private static final long serialVersionUID = 1;
 

@@ -17,7 +17,7 @@ import org.ndgraph.Graph;
 import org.ndgraph.NDArray;
 import org.ndgraph.NdgraphException;
 
-/** What a task of the transformer does. */
+/** Scores the rows of one task of the transformer. */
 record Scoring(BroadcastModel model, List<Feed> feeds, List<Output> outputs, int batchSize, String handleInvalid,
     DType precision) implements Serializable {
   /** Rows of many shapes are sorted within a window that has a batch for each shape, up to this many. */

@@ -14,7 +14,7 @@ import org.apache.spark.ml.util.MLReader;
 import org.apache.spark.ml.util.MLWriter;
 import org.ndgraph.Graph;
 
-/** The parts of {@link GraphStage} that are not for users, which an interface cannot hide. */
+/** Holds the parts of {@link GraphStage} that are not for users, which an interface cannot hide. */
 final class Stages {
   private static final String GRAPH_FILE = "graph.fb";
 

@@ -19,11 +19,11 @@ import org.ndgraph.Graph;
 import org.ndgraph.NDArray;
 import org.ndgraph.Trainer;
 
-/** One synchronous training step: broadcast the weights, and add the partitions' shares up a tree. */
+/** Takes one synchronous training step: broadcasts the weights, and adds the partitions' shares up a tree. */
 record Steps(Trainer trainer, BroadcastModel model, List<Feed> feeds, Examples examples, boolean isSummed) {
   private static final int PROBED_ROWS = 32;
 
-  /** What the tasks of one step need. */
+  /** Holds what the tasks of one step need. */
   private record Task(BroadcastModel model, String configuration, List<Feed> feeds, Broadcast<Packed> state, long firstDraw,
       long rows, boolean isSummed) implements Serializable {
     Iterator<Packed> shares(int partition, Iterator<Row> packed) {
@@ -58,7 +58,7 @@ record Steps(Trainer trainer, BroadcastModel model, List<Feed> feeds, Examples e
     return isSum;
   }
 
-  /** Empty if no row falls to this step, as can happen with fewer rows in a batch than there are partitions. */
+  /** The result is empty if no row falls to this step, as can happen with fewer rows in a batch than partitions. */
   OptionalDouble take(Dataset<Row> dealt, long step) {
     long expected = examples.rowsIn(step);
     if (expected == 0) {

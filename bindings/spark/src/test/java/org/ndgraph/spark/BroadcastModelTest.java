@@ -14,7 +14,7 @@ import org.junit.jupiter.api.Test;
 import org.ndgraph.DType;
 import org.ndgraph.Graph;
 
-/** What cannot be seen from outside an executor. The stages themselves are tested on a cluster, in tests_cpu/spark. */
+/** Tests what cannot be seen from outside an executor. tests_cpu/spark tests the stages on a cluster. */
 class BroadcastModelTest {
   @Test
   void tasksShareOneGraphThatHasTheirThreads() {
