@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from .._graph import Graph
 from .._native import Error
+from ._broadcast import BroadcastModel
 from ._feeds import Feed, numbered_name
 from ._outputs import Output
 from ._rows import Indices, Rows
-from ._broadcast import BroadcastModel
 
 # Rows of many shapes are sorted within a window that has a batch for each shape, up to this many.
 MAX_BATCHES_IN_WINDOW = 64

@@ -10,8 +10,8 @@ from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable
 from .._checks import checked_integer, checked_list, checked_text
 from .._graph import Graph, load
 from .._native import Error
-from ._folder import Folder
 from ._broadcast import DriverModel
+from ._folder import Folder
 
 GRAPH_FILE = "graph.fb"
 

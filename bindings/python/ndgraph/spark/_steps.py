@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame, Row
 from .._graph import Graph
 from .._native import Error
 from .._trainer import Trainer
-from ._examples import Examples, batches_of
 from ._broadcast import BroadcastModel
+from ._examples import Examples, batches_of
 
 PROBED_ROWS = 32
 
