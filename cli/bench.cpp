@@ -12,7 +12,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr double kUsualMilliseconds = 2000;
+constexpr double kDefaultMilliseconds = 2000;
 constexpr size_t kMinRuns = 3;
 constexpr int kProfiledRuns = 5;
 
@@ -24,7 +24,7 @@ double milliseconds_of(const Action& action) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-// Each step with its best time of a few runs, slowest first.
+// Returns each step with its best time of a few runs, slowest first.
 Json profile_steps(const Graph& graph, const NamedArrays& feeds, const BenchArguments& arguments) {
   Json steps = Json::array();
   for (int run = 0; run < kProfiledRuns; ++run) {
@@ -77,7 +77,7 @@ void bench(const BenchArguments& arguments) {
   const double first = time_run();
   std::vector<double> times;
   for (double spent = 0;
-       arguments.runs ? std::ssize(times) < *arguments.runs : spent < kUsualMilliseconds || times.size() < kMinRuns;)
+       arguments.runs ? std::ssize(times) < *arguments.runs : spent < kDefaultMilliseconds || times.size() < kMinRuns;)
     spent += times.emplace_back(time_run());
   std::ranges::sort(times);
 

@@ -16,7 +16,10 @@ using Json = nlohmann::json;
 
 bool is_column(const Array& array) { return array.shape().size() == 2 && array.shape()[1] == 1; }
 
-bool is_integer(const Array& array) { return array.dtype() >= NDG_INT8 && array.dtype() <= NDG_UINT64; }
+bool is_integer(const Array& array) {
+  const ndg_dtype_kind kind = dtype_info(array.dtype()).kind;
+  return kind == NDG_KIND_SIGNED_INTEGER || kind == NDG_KIND_UNSIGNED_INTEGER;
+}
 
 Array flat(const Array& array) { return Call("reshape").input(array).set_integers("shape", {-1}).run()[0]; }
 
@@ -24,21 +27,19 @@ Array flat(const Array& array) { return Call("reshape").input(array).set_integer
 Graph with_objective(const Graph& graph, const TrainArguments& arguments, const NamedArrays& data) {
   const auto named = std::ranges::find(data, arguments.labels, &NamedArrays::value_type::first);
   require(named != data.end(), "--labels: no array is named '{}'", arguments.labels);
-  const Json description = Json::parse(graph.describe());
-  require(description["losses"].empty(), "--objective: the graph has a loss already");
-  require(arguments.outputs.size() == 1 || (arguments.outputs.empty() && description["outputs"].size() == 1),
+  const std::vector<ValueInfo> outputs = graph.outputs();
+  require(graph.values(NDG_GRAPH_LOSSES).empty(), "--objective: the graph has a loss already");
+  require(arguments.outputs.size() == 1 || (arguments.outputs.empty() && outputs.size() == 1),
           "--objective: expected one --output, to compare with the labels");
   Builder builder(graph);
-  const ndg_symbol output = builder.find(
-      arguments.outputs.empty() ? description["outputs"][0]["name"].get<std::string>() : arguments.outputs[0]);
-  const Json output_shape = Json::parse(builder.describe(output))["shape"];
-  const size_t output_rank = output_shape.is_array() ? output_shape.size() : 2;
+  const ndg_symbol output = builder.find(arguments.outputs.empty() ? outputs[0].name : arguments.outputs[0]);
+  const std::optional<std::vector<int64_t>> output_shape = builder.info(output).shape;
+  const size_t output_rank = output_shape ? output_shape->size() : 2;
 
   const Array& labels = named->second;
   const bool is_squared = arguments.objective == "squared_error";
   const size_t rank = is_column(labels) && output_rank == (is_squared ? 1 : 2) ? 1 : labels.shape().size();
-  const bool are_classes =
-      !is_squared && (output_shape.is_array() ? rank < output_rank : is_integer(labels) || rank == 1);
+  const bool are_classes = !is_squared && (output_shape ? rank < output_rank : is_integer(labels) || rank == 1);
   const ndg_dtype dtype = are_classes && !is_integer(labels) ? NDG_INT64 : labels.dtype();
   const ndg_symbol wanted = builder.placeholder(arguments.labels, dtype, std::vector<int64_t>(rank, -1));
   Symbols losses;
@@ -55,10 +56,10 @@ Graph with_objective(const Graph& graph, const TrainArguments& arguments, const 
 }
 
 // A text file always holds a matrix.
-void flatten_columns(NamedArrays& data, const Json& description) {
-  for (const Json& input : description["inputs"]) {
-    const auto named = std::ranges::find(data, input["name"].get<std::string>(), &NamedArrays::value_type::first);
-    if (named != data.end() && input["shape"].size() == 1 && is_column(named->second))
+void flatten_columns(NamedArrays& data, const Graph& graph) {
+  for (const ValueInfo& input : graph.inputs()) {
+    const auto named = std::ranges::find(data, input.name, &NamedArrays::value_type::first);
+    if (named != data.end() && input.shape && input.shape->size() == 1 && is_column(named->second))
       named->second = flat(named->second);
   }
 }
@@ -68,7 +69,7 @@ Json read_changes(const TrainArguments& arguments) {
   if (arguments.configuration) {
     try {
       changes = Json::parse(std::ifstream(*arguments.configuration), [&](int depth, Json::parse_event_t, Json&) {
-        require(depth <= 32, "{}: it nests more than 32 deep", *arguments.configuration);
+        require(depth <= 32, "{}: the JSON nests more than 32 deep", *arguments.configuration);
         return true;
       });
     } catch (const Json::exception& error) {
@@ -110,19 +111,19 @@ int64_t count_examples(const NamedArrays& data) {
 }
 
 NamedArrays batch_of(NamedArrays data, const Array& order, int64_t start, int64_t count) {
-  const Array places = Call("narrow")
-                           .input(order)
-                           .set_integer("axis", 0)
-                           .set_integer("start", start)
-                           .set_integer("count", count)
-                           .run()[0];
+  const Array indices = Call("narrow")
+                            .input(order)
+                            .set_integer("axis", 0)
+                            .set_integer("start", start)
+                            .set_integer("count", count)
+                            .run()[0];
   for (auto& [name, array] : data) {
-    if (!array.shape().empty()) array = Call("take").input(array).input(places).run()[0];
+    if (!array.shape().empty()) array = Call("take").input(array).input(indices).run()[0];
   }
   return data;
 }
 
-// It goes on from wherever the epoch was stopped, and gives its mean loss. Nothing if a signal stops it again.
+// Resumes the epoch wherever it was stopped, and returns its mean loss, or nothing if a signal stops it again.
 std::optional<double> finish_epoch(Trainer& trainer, const NamedArrays& data, const TrainArguments& arguments,
                                    std::string_view title) {
   const int64_t examples = count_examples(data);
@@ -160,7 +161,7 @@ void train(const TrainArguments& arguments) {
   for (auto& [name, array] : data) array = Call("contiguous").input(array).run()[0];
   const Graph loaded = Graph::load(arguments.graph, arguments.load);
   const Graph graph = arguments.objective ? with_objective(loaded, arguments, data) : loaded;
-  flatten_columns(data, Json::parse(graph.describe()));
+  flatten_columns(data, graph);
   Trainer trainer = make_trainer(graph, arguments);
 
   std::signal(SIGPIPE, SIG_IGN);

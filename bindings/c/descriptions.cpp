@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "bindings/c/value_descriptions.h"
 #include "checks/samples.h"
 #include "graph/custom/user_ops.h"
 #include "libnd4j/json.h"
@@ -78,9 +79,10 @@ bool has_one_result(const OpDecl& op) {
 }
 
 Json describe_op(const OpDecl* op) {
-  // A user's code may ask for its own description, so it is not traced.
+  // A user's op is not traced here, since its code may ask for its own description.
   const UserOp* user = user_op_behind(*op);
-  // This stands apart since GCC, as it unwinds, destroys a conditional's braced list after that list's scope has ended.
+  // The list is built separately, since GCC, as it unwinds, destroys a conditional's braced list after that list's
+  // scope has ended.
   Json devices = Json::array({"cpu"});
   if (!op->is_host_work()) devices.push_back("cuda");
   return {{"name", op->name},
@@ -95,14 +97,13 @@ Json describe_op(const OpDecl* op) {
           {"attributes", list_of(op->attribute_specs, describe_attribute)}};
 }
 
-Json describe_value(const ValueInfo& value) {
+Json describe_value(const ValueInfo& info) {
+  const ValueDescription value = description_of(info);
   Json shape;
   if (value.shape) {
     shape = list_of(all_axes(std::ssize(*value.shape)), [&](int64_t axis) {
-      const Dim& size = (*value.shape)[axis];
-      if (size != kAnySize) return Json(size.value());
-      const bool is_named = axis < std::ssize(value.size_names) && !value.size_names[axis].empty();
-      return Json(is_named ? value.size_names[axis] : fmt::format("{}_dim{}", value.name, axis));
+      const int64_t size = (*value.shape)[axis];
+      return size == kAnySize ? Json(value.size_names[axis]) : Json(size);
     });
   }
   return {{"name", value.name}, {"dtype", value.dtype ? Json(format_as(*value.dtype)) : Json()}, {"shape", shape}};
@@ -110,7 +111,7 @@ Json describe_value(const ValueInfo& value) {
 
 }  // namespace
 
-// A built-in op's samples are traced to describe it, so its text is kept.
+// Describing a built-in op traces its samples, so the text is cached.
 std::string describe_ops(const std::vector<const OpDecl*>& ops) {
   static auto* const built_in = new std::map<const OpDecl*, std::string>;
   const Turn turn(built_in);

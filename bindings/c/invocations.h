@@ -1,4 +1,4 @@
-// Between the engine's bodies and the host's callbacks.
+// Wraps the host's callbacks as the bodies, shape functions and kernels that the engine calls.
 #pragma once
 
 #include "bindings/c/boundary.h"
@@ -14,7 +14,7 @@ struct Callback {
   explicit operator bool() const { return function != nullptr; }
 };
 
-TracedBodies::Recorder recorder_of(const Callback& callback);
+TracedBodies::Recorder tracer_of(const Callback& callback);
 ShapeFunction shape_function_of(const Callback& callback);
 UserKernel::Function kernel_function_of(const Callback& callback);
 

@@ -41,7 +41,7 @@ const ndg_plugin* open_plugin(const std::filesystem::path& path) {
 }  // namespace
 
 ndg_status ndg_ops_describe(const char** json) {
-  return guarded([&] {
+  return status_of([&] {
     static auto* const described = new std::set<std::string>;
     const Turn turn(described);
     *non_null(json, "json") = described->insert(describe_ops(all_named_ops())).first->c_str();
@@ -62,7 +62,7 @@ ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
     for (const checks::Check& check : checks::all_checks()) {
       checks::OpTest test(checked, where);
       if (checked.is_beyond_arrays()) {
-        test.skipped = "it works on lists or sparse matrices, and samples are arrays";
+        test.skipped = "the op works on lists or sparse matrices, and samples are arrays";
       } else {
         check.run(test);
       }
@@ -73,7 +73,7 @@ ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
 }
 
 ndg_status ndg_plugin_load(const char* path) {
-  return guarded([&] {
+  return status_of([&] {
     static auto* const loaded = new std::set<const ndg_plugin*>;
     const Turn turn(loaded);
     with_context([name = non_null(path, "path")] { return fmt::format("plug-in '{}'", name); },

@@ -1,4 +1,4 @@
-// Sparse matrices, and conversion to and from them.
+// These calls make sparse matrices, and convert to and from them.
 #include "bindings/c/boundary.h"
 #include "formats/arrays.h"
 #include "graph/eager/dispatch.h"
@@ -48,7 +48,7 @@ ndg_status ndg_sparse_load(const char* path, ndg_value** matrix) {
 }
 
 ndg_status ndg_array_format(const ndg_value* array, const char** format, int64_t* stored) {
-  return guarded([&] {
+  return status_of([&] {
     const Value& value = value_of(array);
     const int64_t count = (value.is_sparse() ? value.sparse().values : value.dense()).count();
     if (format != nullptr) *format = value.is_sparse() ? format_as(value.sparse().format).data() : "dense";

@@ -13,7 +13,7 @@ namespace {
 
 namespace nb = nanobind;
 
-// In the thread's state, the exception that is on its way through the engine, and its text.
+// Under this key, the thread's state holds the exception that is on its way through the engine, and its text.
 constexpr const char* kPending = "ndgraph.pending";
 
 PyObject* error_type = nullptr;
@@ -32,7 +32,7 @@ void call_python(const Action& action) {
   try {
     action();
   } catch (const nb::python_error& error) {
-    error.what();  // Before Python 3.12, it is this that makes the exception an object.
+    error.what();  // Before Python 3.12, only this call normalises the exception to an object.
     if (error.matches(error_type)) throw Error(NDG_INVALID_ARGUMENT, text_of(error.value()));
     const std::string text = text_of(nb::type_name(error.type())) + ": " + text_of(error.value());
     thread_state()[kPending] = nb::make_tuple(error.value(), nb::bytes(text.c_str()));
@@ -46,9 +46,9 @@ void raise(const Error& error) {
   const std::string_view text = pending.is_none() ? "" : nb::bytes(pending[1]).c_str();
   if (text.empty() || !message.ends_with(text)) return PyErr_SetObject(error_type, decode(message).ptr());
   const nb::object exception = pending[0];
-  const std::string_view place = message.substr(0, message.size() - text.size());
-  if (place.ends_with(": "))
-    exception.attr("add_note")(nb::str("in ndgraph: ") + decode(place.substr(0, place.size() - 2)));
+  const std::string_view context = message.substr(0, message.size() - text.size());
+  if (context.ends_with(": "))
+    exception.attr("add_note")(nb::str("in ndgraph: ") + decode(context.substr(0, context.size() - 2)));
   PyErr_SetObject(exception.type().ptr(), exception.ptr());
 }
 

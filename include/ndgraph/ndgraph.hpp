@@ -1,4 +1,4 @@
-// A header-only C++20 layer over the C interface: handles that release themselves, and exceptions for statuses.
+// This header-only C++20 layer over the C interface has handles that release themselves, and exceptions for statuses.
 // ndgraph.h says what each call does.
 #pragma once
 
@@ -42,6 +42,19 @@ constexpr ndg_dtype dtype_of() {
   return (std::is_signed_v<T> ? NDG_INT8 : NDG_UINT8) + std::countr_zero(sizeof(T));
 }
 
+inline ndg_dtype_info dtype_info(ndg_dtype dtype) {
+  ndg_dtype_info info{};
+  info.size = sizeof info;
+  check(ndg_dtype_describe(dtype, &info));
+  return info;
+}
+
+inline std::vector<ndg_dtype_info> all_dtypes() {
+  std::vector<ndg_dtype_info> table;
+  while (const ndg_dtype dtype = ndg_dtype_at(table.size())) table.push_back(dtype_info(dtype));
+  return table;
+}
+
 namespace detail {
 
 inline const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
@@ -56,10 +69,10 @@ std::shared_ptr<Handle> acquire(void (*release)(Handle*), Function function, Arg
 
 }  // namespace detail
 
-// Copies share their elements.
+// Copies of an Array share their elements.
 class Array {
  public:
-  // From a C function whose last parameter receives a value.
+  // Calls a C function whose last parameter receives a value.
   template <typename Function, typename... Arguments>
   static Array from(Function function, Arguments... arguments) {
     return Array(detail::acquire(ndg_value_release, function, arguments...));
@@ -80,7 +93,7 @@ class Array {
   static Array scalar(T number) {
     return copy_of(dtype_of<T>(), {}, &number);
   }
-  // A plain number, which as an op's input takes its dtype from the arrays beside it.
+  // Makes a plain number, which as an op's input takes its dtype from the arrays beside it.
   template <typename T>
     requires std::is_arithmetic_v<T>
   static Array number(T number) {
@@ -163,7 +176,7 @@ class Array {
   std::shared_ptr<ndg_value> handle_;
 };
 
-// Copies are the same limit.
+// Copies of a Limit refer to the same limit.
 class Limit {
  public:
   explicit Limit(double seconds = std::numeric_limits<double>::infinity())
@@ -215,7 +228,7 @@ inline void save_npz(const std::string& path, const NamedArrays& arrays) {
   check(ndg_npz_save(path.c_str(), detail::to_list(arrays).get()));
 }
 
-// ndg::Call("softmax").input(x).set_integer("axis", 0).run()
+// A Call runs one op, as in ndg::Call("softmax").input(x).set_integer("axis", 0).run().
 class Call {
  public:
   explicit Call(const std::string& op) : handle_(detail::acquire(ndg_call_release, ndg_call_create, op.c_str())) {}
@@ -266,6 +279,32 @@ struct LoadOptions {
   bool tune = false;
 };
 
+// This is what a graph knows about a value before it runs.
+struct ValueInfo {
+  std::string name;
+  ndg_value_kind kind;
+  ndg_dtype dtype;                              // This is 0 if the dtype is not known.
+  std::optional<std::vector<int64_t>> shape{};  // A size that may vary is -1. An unknown rank gives no shape.
+  std::vector<std::string> size_names{};        // Each axis has an entry, which is empty for a fixed size.
+};
+
+namespace detail {
+
+// Calls a C function whose last parameter receives an ndg_value_info, and copies the strings.
+template <typename Function, typename... Arguments>
+ValueInfo value_info_from(Function function, Arguments... arguments) {
+  ndg_value_info info{};
+  info.size = sizeof info;
+  check(function(arguments..., &info));
+  ValueInfo value{.name = info.name, .kind = info.kind, .dtype = info.dtype};
+  if (info.rank >= 0) value.shape.emplace(info.shape, info.shape + info.rank);
+  for (int32_t axis = 0; axis < info.rank; ++axis)
+    value.size_names.emplace_back(info.size_names[axis] != nullptr ? info.size_names[axis] : "");
+  return value;
+}
+
+}  // namespace detail
+
 class Graph {
  public:
   static Graph load(const std::string& path, const LoadOptions& options = {}) {
@@ -279,6 +318,24 @@ class Graph {
     const char* json = nullptr;
     check(ndg_graph_describe(handle_.get(), &json));
     return json;
+  }
+
+  std::vector<ValueInfo> values(ndg_value_group group) const {
+    size_t count = 0;
+    check(ndg_graph_value_count(handle_.get(), group, &count));
+    std::vector<ValueInfo> infos;
+    infos.reserve(count);
+    for (size_t i = 0; i < count; ++i)
+      infos.push_back(detail::value_info_from(ndg_graph_value_info, handle_.get(), group, i));
+    return infos;
+  }
+  std::vector<ValueInfo> inputs() const { return values(NDG_GRAPH_INPUTS); }
+  std::vector<ValueInfo> outputs() const { return values(NDG_GRAPH_OUTPUTS); }
+
+  int32_t file_use() const {
+    int32_t flags = 0;
+    check(ndg_graph_file_use(handle_.get(), &flags));
+    return flags;
   }
 
   NamedArrays run(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}) const {
@@ -308,7 +365,7 @@ class Graph {
                            .text(0));
   }
 
-  // It returns what would keep ND4J from loading the file.
+  // Returns the reasons, if any, that ND4J could not load the file.
   std::vector<std::string> save(const std::string& path) const {
     const Array lines = Array::from(ndg_graph_save, handle_.get(), path.c_str());
     std::vector<std::string> obstacles(lines.count());
@@ -316,7 +373,7 @@ class Graph {
     return obstacles;
   }
 
-  // The same file, as uint8.
+  // Returns the file that `save` would write, as uint8.
   Array save_bytes() const { return Array::from(ndg_graph_save_bytes, handle_.get()); }
 
  private:
@@ -347,13 +404,13 @@ class Graph {
 
 using Symbols = std::vector<ndg_symbol>;
 
-// Copies share their graph.
+// Copies of a Builder share their graph.
 class Builder {
  public:
   Builder() : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, nullptr)) {}
   explicit Builder(const Graph& start)
       : handle_(detail::acquire(ndg_builder_release, ndg_builder_create, start.handle_.get())) {}
-  // From a C function that gives a builder.
+  // Calls a C function whose only parameter receives a builder.
   template <typename Function>
   static Builder from(Function function) {
     return Builder(detail::acquire(ndg_builder_release, function));
@@ -371,7 +428,7 @@ class Builder {
   ndg_symbol variable(const OptionalText& name, const Array& value) {
     return added(ndg_builder_variable, detail::or_null(name), value.handle());
   }
-  // It takes one of Array::number.
+  // `plain` must come from Array::number.
   ndg_symbol number(const Array& plain) { return added(ndg_builder_number, plain.handle()); }
 
   Symbols call(const Call& op, const Symbols& inputs) {
@@ -405,6 +462,7 @@ class Builder {
     check(ndg_builder_rename(handle_.get(), symbol, name.c_str()));
   }
   ndg_dtype dtype(ndg_symbol symbol) { return added(ndg_builder_dtype, symbol); }
+  ValueInfo info(ndg_symbol symbol) { return detail::value_info_from(ndg_builder_value_info, handle_.get(), symbol); }
   std::string describe(ndg_symbol symbol) {
     const char* json = nullptr;
     check(ndg_builder_describe(handle_.get(), symbol, &json));
@@ -432,7 +490,7 @@ class Builder {
     return symbols;
   }
 
-  // With the count of its results.
+  // Returns the region and the count of its results.
   std::pair<ndg_region, size_t> region(const Symbols& like, const Body& body) {
     const Symbols arguments = counted_from(added(ndg_builder_begin_region, like.data(), like.size()), like.size());
     try {
@@ -497,7 +555,7 @@ inline std::string describe_op(const std::string& name) {
 
 inline std::string diagnose() { return std::string(Array::from(ndg_diagnose).text(0)); }
 
-// The name and the outcome of each check.
+// Returns the name and the outcome of each check.
 inline std::vector<std::pair<std::string, std::string>> check_op(const std::string& name,
                                                                  const OptionalText& device = {}) {
   std::vector<std::pair<std::string, std::string>> report;

@@ -7,8 +7,8 @@ from types import ModuleType
 from . import _native, ops, training
 from ._array import NDArray, asarray, load_array, save_array
 from ._builder import Builder, Symbol, vjp
-from ._calls import execute
 from ._custom import ArrayType, check_op, kernel, load_plugin, op
+from ._execute import execute
 from ._graph import Graph, Step, ValueInfo, load
 from ._limit import Limit
 from ._memory import MemoryUse, memory_use, set_eviction_policy, set_memory_cap, trim_memory
@@ -57,7 +57,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # These need other packages, so they are imported only when they are asked for.
+    # These modules need other packages, so they are imported only when they are asked for.
     if name in ("onnx_backend", "spark", "torch"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,31 +1,35 @@
-"""The array class, and its exchange with NumPy and DLPack."""
+"""Defines the array class, and its export to NumPy and DLPack."""
 
+import functools
 import math
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
-from . import _native, _scipy
+from . import _calls, _native, _scipy
 from ._checks import checked_device, checked_path, checked_text
-from ._dtypes import BFLOAT16, NUMBERS, UTF8, dtype_number, numpy_dtype
+from ._conversion import DLPACK_CPU, DLPACK_CUDA, DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT, from_sparse_parts, to_native
+from ._dtypes import BUFFER_DTYPES, UTF8, dtype_number, numpy_dtype
 from ._native import Error
+from ._op_functions import Function, make_function
+from ._operands import ArrayBase
 from ._operators import Operators
-from ._sequences import as_numpy
 
-DLPACK_CPU = 1
-DLPACK_CUDA = 2
-DLPACK_DEFAULT_STREAM = 1
-DLPACK_NO_WAIT = -1
+
+@functools.cache
+def built_in_function(op: str) -> Function:
+    """Return the function for an op that an operator stands for. No user's op can replace one, so it is cached."""
+    return make_function(_calls.declaration(op), NDArray)
 
 
 class _HostMemory:
-    """Shows NumPy the memory of a CPU array, and keeps that alive."""
+    """Shows NumPy the memory of a CPU array, and keeps the array alive."""
 
     def __init__(self, array: _native.Array) -> None:
-        stored = np.dtype(np.uint16) if array.dtype == BFLOAT16 else numpy_dtype(array.dtype)
+        number = array.dtype
+        stored = BUFFER_DTYPES[number] if number in BUFFER_DTYPES else numpy_dtype(number)
         self.array = array
         self.__array_interface__ = {
             "version": 3,
@@ -36,13 +40,11 @@ class _HostMemory:
         }
 
 
-class NDArray(Operators):
+class NDArray(ArrayBase, Operators):
     """An array or a sparse matrix, on the CPU or a GPU. asarray makes one; NumPy and torch.from_dlpack take one."""
 
-    __slots__ = ("__weakref__", "_array")
-
-    def __init__(self, array: _native.Array) -> None:
-        self._array = array
+    __slots__ = ("__weakref__",)
+    _op_function = staticmethod(built_in_function)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -54,7 +56,7 @@ class NDArray(Operators):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In elements, as in ND4J and PyTorch."""
+        """Strides count elements, as in ND4J and PyTorch."""
         return tuple(self._array.strides)
 
     @property
@@ -72,7 +74,7 @@ class NDArray(Operators):
 
     @property
     def format(self) -> str:
-        """One of "dense", "csr", "csc", "block_row" and "block_column"."""
+        """The format is "dense", "csr", "csc", "block_row" or "block_column"."""
         return self._array.format
 
     @property
@@ -81,7 +83,7 @@ class NDArray(Operators):
 
     @property
     def nnz(self) -> int:
-        """How many elements are stored, as in SciPy."""
+        """This is the number of stored elements, as in SciPy."""
         return self._array.stored
 
     def to_dense(self) -> "NDArray":
@@ -91,16 +93,16 @@ class NDArray(Operators):
         return NDArray(self._array.reformat(checked_text(format, "format")))
 
     def sparse_parts(self) -> dict[str, "NDArray"]:
-        """Copies of the values, indices and offsets, as ops.sparse_matrix takes them."""
+        """Return copies of the values, indices and offsets, as ops.sparse_matrix takes them."""
         return {name: NDArray(part) for name, part in self._array.parts()}
 
     def to_scipy(self) -> Any:
-        """A copy as a csr_array, or a csc_array if it is kept by columns."""
+        """Return a copy as a csr_array, or as a csc_array if the matrix is stored by columns."""
         matrix = self.to_sparse("csc" if self.format in ("csc", "block_column") else "csr")
         return _scipy.from_parts(matrix.format, self.shape, [part.numpy() for part in matrix.sparse_parts().values()])
 
     def numpy(self) -> NumpyArray[Any]:
-        """The same memory if that is dense, on the CPU and holds no text, and else a copy."""
+        """Return the same memory if the array is dense, on the CPU and holds no text, and else a copy."""
         if self._array.dtype == UTF8:
             return np.array([self._array.text(index) for index in range(self.size)], str).reshape(self.shape)
         return np.asarray(_HostMemory(self._array.convert(0, "cpu").reformat("dense"))).view(self.dtype)
@@ -174,7 +176,7 @@ class NDArray(Operators):
         try:
             shown = f"<{self.format} of shape {self.shape}, {self.nnz} stored>" if self.is_sparse else None
             elements = shown or np.array2string(self.numpy(), separator=", ", prefix="NDArray(")
-        except Error as error:  # The ops on lists give those in this class too.
+        except Error as error:  # An NDArray may also hold a list, which NumPy cannot show.
             return f"NDArray(<{error}>)"
         return f"NDArray({elements}, dtype={self.dtype.name}, device={self.device!r})"
 
@@ -182,67 +184,15 @@ class NDArray(Operators):
 _native.set_array_class(NDArray)
 
 
-def _from_text(source: NumpyArray[Any]) -> _native.Array:
-    elements = source.ravel().tolist()
-    for element in elements:
-        if not isinstance(element, str | bytes):
-            raise Error(f"expected an array of numbers or strings, got one that holds {type(element).__name__}")
-    return _native.from_text(source.shape, [each.encode() if isinstance(each, str) else each for each in elements])
-
-
-def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
-    number = NUMBERS.get(source.dtype) or dtype_number(source.dtype)
-    if number == UTF8:
-        return _from_text(source)
-    if not (source.dtype.isnative and source.flags.aligned):
-        source = source.astype(numpy_dtype(number))
-    return _native.from_buffer(source.view(np.uint16) if number == BFLOAT16 else source, number)
-
-
-def _from_dlpack(source: Any) -> _native.Array:
-    if hasattr(source, "resolve_neg"):  # PyTorch negates some views by a flag, which DLPack drops.
-        source = source.resolve_neg()
-    if (array := _native.from_default_stream(source)) is not None:
-        return array
-    stream = DLPACK_DEFAULT_STREAM if source.__dlpack_device__()[0] == DLPACK_CUDA else None
-    try:
-        return _native.from_dlpack(source.__dlpack__(stream=stream, max_version=(1, 0)))
-    except TypeError:  # This is how a producer from before DLPack 1.0 makes itself known.
-        return _native.from_dlpack(source.__dlpack__(stream=stream))
-
-
-def _from_parts(format: str, shape: tuple[int, ...], parts: Sequence[NumpyArray[Any]]) -> _native.Array:
-    values, indices, *offsets = map(_from_numpy, parts)
-    return _native.from_parts(format, shape[0], shape[1], values, indices, offsets[0] if offsets else None)
-
-
 def _sparse_on(device: str, *matrix: Any) -> NDArray:
-    return NDArray(_from_parts(*matrix).convert(0, device))
-
-
-def to_native(source: Any) -> _native.Array:
-    if isinstance(source, NDArray):
-        return source._array
-    try:
-        if not isinstance(source, np.ndarray):
-            if hasattr(source, "__dlpack__"):
-                try:
-                    return _from_dlpack(source)
-                except (TypeError, BufferError):  # Arrow's booleans, for one, are bits that only NumPy unpacks.
-                    if not hasattr(source, "__array__"):
-                        raise
-            if _scipy.is_sparse(source):
-                return _from_parts(*_scipy.parts_of(source))
-        return _from_numpy(as_numpy(source))
-    except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        raise Error(f"cannot use a {type(source).__name__} as an array: {error}") from error
+    return NDArray(from_sparse_parts(*matrix).convert(0, device))
 
 
 def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
     """Wrap a NumPy or DLPack array, at any strides and with no copy, or convert anything else that NumPy takes.
 
-    It is copied if `dtype` or `device` ("cpu", "cuda" or "cuda:N") differs from its own. A SciPy sparse matrix is
-    always copied, and stays sparse.
+    The source is copied if `dtype` or `device` ("cpu", "cuda" or "cuda:N") differs from its own. A SciPy sparse
+    matrix is always copied, and stays sparse.
     """
     return NDArray(to_native(source).convert(0 if dtype is None else dtype_number(dtype), checked_device(device)))
 
@@ -250,7 +200,7 @@ def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
 def load_array(path: str | os.PathLike[str], *, sparse: bool = False) -> NDArray:
     """Read a file that Nd4j.write saved, a .npy file, or a matrix as CSV, MatrixMarket, ijv, SciPy or CNTK saves it.
 
-    With `sparse` it gives a sparse matrix, and a file of coordinates is never made dense on the way.
+    With `sparse` the result is a sparse matrix, and a file of coordinates is never made dense on the way.
     """
     return NDArray(_native.load_array(checked_path(path), bool(sparse)))
 

@@ -1,17 +1,19 @@
-"""Building a graph in code."""
+"""Builds a graph in code."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _calls, _native
-from ._array import NDArray, asarray, to_native
+from ._array import NDArray, asarray, built_in_function
+from ._calls import one_or_all
 from ._checks import checked_integer, checked_list, checked_text
-from ._dtypes import dtype_number, is_floating, numpy_dtype
+from ._conversion import to_native
+from ._dtypes import dtype_name, dtype_number, is_floating, numpy_dtype
 from ._graph import Graph, load_options, native_graph
 from ._native import Error
+from ._operands import SymbolBase
 from ._operators import Operators
 
 NO_SYMBOL = -1
@@ -21,26 +23,26 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if isinstance(values, list | tuple) else [] if values is None else [values]
 
 
-def one_or_all(symbols: Sequence[Any]) -> Any:
-    return symbols[0] if len(symbols) == 1 else tuple(symbols)
-
-
-class Symbol(Operators):
+class Symbol(SymbolBase, Operators):
     """A value of a graph that is being built. Ops and operators take it as they take an array, and add a node."""
 
     __slots__ = ("_number", "builder")
-    __array_ufunc__ = None  # So that NumPy leaves `array * symbol` to the symbol.
+    __array_ufunc__ = None  # This makes NumPy leave `array * symbol` to the symbol.
+    _op_function = staticmethod(built_in_function)
 
     def __init__(self, builder: "Builder", number: int) -> None:
         self.builder = builder
         self._number = number
 
-    def _described(self, key: str) -> Any:
-        return json.loads(self.builder._builder.describe(self._number))[key]
+    def _add_node(self, op: str, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        return self.builder.call(op, *inputs, **keywords)
+
+    def _info(self) -> _native.ValueInfo:
+        return self.builder._builder.info(self._number)
 
     @property
     def name(self) -> str:
-        return str(self._described("name"))
+        return self._info().name
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
@@ -50,7 +52,7 @@ class Symbol(Operators):
     @property
     def shape(self) -> tuple[int | None, ...] | None:
         """A size that may vary is None, and so is the whole if the rank is not known."""
-        sizes = self._described("shape")
+        sizes = self._info().shape
         return None if sizes is None else tuple(size if isinstance(size, int) else None for size in sizes)
 
     @property
@@ -58,7 +60,7 @@ class Symbol(Operators):
         return None if self.shape is None else len(self.shape)
 
     def named(self, name: str) -> "Symbol":
-        """Give it the name that runs and files will know it by, and return it."""
+        """Give the symbol the name that runs and files will know it by, and return it."""
         self.builder._builder.rename(self._number, checked_text(name, "name"))
         return self
 
@@ -70,11 +72,12 @@ class Symbol(Operators):
 
     def __repr__(self) -> str:
         sizes = "..." if self.shape is None else ", ".join("?" if size is None else str(size) for size in self.shape)
-        return f"Symbol({self.name!r}, {self._described('dtype') or '?'}[{sizes}])"
+        dtype = self._info().dtype
+        return f"Symbol({self.name!r}, {dtype_name(dtype) if dtype else '?'}[{sizes}])"
 
 
 class Builder:
-    """Builds a graph from nothing, or from a copy of another. It is for one thread at a time."""
+    """Builds a graph from nothing, or from a copy of another. A builder is for one thread at a time."""
 
     def __init__(self, start: Graph | None = None) -> None:
         self._builder = _native.Builder() if start is None else _native.Builder(native_graph(start, "start"))
@@ -87,7 +90,7 @@ class Builder:
         return builder
 
     def placeholder(self, name: str, shape: Sequence[int | None] | None = None, dtype: Any = np.float32) -> Symbol:
-        """An input. A size of None or -1 may vary, and with no shape so may the rank."""
+        """Add an input. A size of None or -1 may vary, and with no shape so may the rank."""
         sizes = (
             None
             if shape is None
@@ -96,7 +99,7 @@ class Builder:
         return Symbol(self, self._builder.placeholder(checked_text(name, "name"), dtype_number(dtype), sizes))
 
     def variable(self, name: str, value: Any, dtype: Any = None) -> Symbol:
-        """A trainable weight, which starts as a copy of `value`."""
+        """Add a trainable weight, which starts as a copy of `value`."""
         return Symbol(self, self._builder.variable(checked_text(name, "name"), self._contents(value, dtype)))
 
     def constant(self, value: Any, dtype: Any = None, name: str | None = None) -> Symbol:
@@ -107,7 +110,7 @@ class Builder:
 
     @staticmethod
     def _contents(value: Any, dtype: Any) -> _native.Array:
-        """It is cast as a feed is. Python's own floats become float32, as a placeholder is."""
+        """Cast the value as a feed is cast. Python's own floats become float32, the default of placeholders."""
         array = asarray(value)
         if dtype is None and not hasattr(value, "dtype") and array.dtype == np.float64:
             dtype = np.float32
@@ -165,17 +168,17 @@ class Builder:
         return lambda numbers: self._numbers(function(*self._symbols(numbers)))
 
     def cond(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        """An If. Each function is called once, to add the nodes of its branch, and returns one result or several."""
+        """Add an If. Each function is called once, to add the nodes of its branch, and returns its results."""
         branches = self._body(if_true, "if_true"), self._body(if_false, "if_false")
         return one_or_all(self._symbols(self._builder.branch(self._number(condition), *branches)))
 
     def while_loop(self, condition: Callable[..., Any], body: Callable[..., Any], initial: Any) -> Any:
-        """A While. Both functions take the carried values, and `body` returns the next. The results are the last."""
+        """Add a While, and return its last values. Both functions take the carried values; `body` returns the next."""
         regions = self._body(condition, "condition"), self._body(body, "body")
         return one_or_all(self._symbols(self._builder.loop(self._numbers(initial), *regions)))
 
     def build(self, outputs: Any = None, losses: Any = None, **options: Any) -> Graph:
-        """The graph so far. Each list holds symbols or names, or `outputs` maps new names to symbols.
+        """Return the graph so far. Each list holds symbols or names, or `outputs` maps new names to symbols.
 
         The options are those of load. With none, they are the starting graph's.
         """
@@ -190,7 +193,7 @@ class Builder:
 def vjp(
     function: Callable[..., Any], inputs: Sequence[Any], upstream: Any = None, **attributes: Any
 ) -> list[NDArray | None]:
-    """The gradient of each input of an op, or of a function made of ops; None for one that is not floating.
+    """Return the gradient of each input of an op, or of a function made of ops. One that is not floating gets None.
 
     `upstream` is the gradient of the result, or a list of those. By default they are ones.
     """
@@ -200,17 +203,19 @@ def vjp(
         inputs = _calls.with_lists_spread(_calls.declaration(function.__name__), inputs)
     arrays = [None if each is None else asarray(each) for each in inputs]
     feeds = {
-        f"input {place}": each for place, each in enumerate(arrays) if each is not None and is_floating(each.dtype)
+        f"input {position}": each
+        for position, each in enumerate(arrays)
+        if each is not None and is_floating(each.dtype)
     }
     symbols = [
-        builder.placeholder(f"input {place}", each.shape, each.dtype)
-        if each is not None and f"input {place}" in feeds
+        builder.placeholder(f"input {position}", each.shape, each.dtype)
+        if each is not None and f"input {position}" in feeds
         else each
-        for place, each in enumerate(arrays)
+        for position, each in enumerate(arrays)
     ]
     if not feeds:
         raise Error("inputs: expected a floating array among them")
     gradients = builder.gradients(function(*symbols, **attributes), list(feeds), upstream)
     device = next((each.device for each in feeds.values() if each.device != "cpu"), "cpu")
     found = dict(zip(feeds, builder.build(gradients, device=device).run(feeds).values(), strict=True))
-    return [found.get(f"input {place}") for place in range(len(arrays))]
+    return [found.get(f"input {position}") for position in range(len(arrays))]

@@ -1,4 +1,4 @@
-"""Loading, running and saving graphs."""
+"""Loads, runs and saves graphs."""
 
 import json
 import os
@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._array import NDArray, to_native
+from ._array import NDArray
 from ._checks import checked_device, checked_integer, checked_list, checked_path, checked_text
-from ._dtypes import dtype_number, numpy_dtype
+from ._conversion import to_native
+from ._dtypes import numpy_dtype
 from ._native import Error
+
+# These are values of ndg_value_group.
+INPUTS, OUTPUTS, LOSSES, TRAINABLES = 1, 3, 4, 5
 
 
 @dataclass(frozen=True)
 class ValueInfo:
-    """What a graph declares about an input or output. A size that may vary is a name, and what is unknown is None."""
+    """A graph declares this about a value. A size that may vary is a name, and what is unknown is None."""
 
     name: str
     dtype: np.dtype[Any] | None
@@ -26,22 +30,13 @@ class ValueInfo:
 
 @dataclass(frozen=True)
 class Step:
-    """One kernel of a run. A fused step has the name of one of its nodes."""
+    """A step is one kernel of a run. A fused step has the name of one of its nodes."""
 
     node: str
     op: str
     kernel: str
     results: str
     seconds: float
-
-
-def _value_info(described: Mapping[str, Any]) -> ValueInfo:
-    dtype, shape = described["dtype"], described["shape"]
-    return ValueInfo(
-        described["name"],
-        None if dtype is None else numpy_dtype(dtype_number(dtype)),
-        None if shape is None else tuple(shape),
-    )
 
 
 def _feed(name: Any, value: Any) -> tuple[str, _native.Array]:
@@ -63,36 +58,34 @@ def _arguments(feeds: Any, given: Any, argument: str = "outputs") -> tuple[list[
 
 
 class Graph:
-    """What load and Builder.build return. Any number of threads may run one at once."""
+    """A graph comes from load or Builder.build. Any number of threads may run one at once."""
 
     def __init__(self, graph: _native.Graph, options: _native.LoadOptions) -> None:
         self._graph = graph
         self._options = options
-        self._described: Any = None
 
-    @property
-    def _description(self) -> Any:
-        # Python 3.11's cached_property holds a lock that a forked child could inherit.
-        if self._described is None:
-            self._described = json.loads(self._graph.describe())
-        return self._described
+    def _values(self, group: int) -> list[ValueInfo]:
+        return [
+            ValueInfo(each.name, numpy_dtype(each.dtype) if each.dtype else None, each.shape)
+            for each in self._graph.values(group)
+        ]
 
     @property
     def inputs(self) -> list[ValueInfo]:
-        return [_value_info(each) for each in self._description["inputs"]]
+        return self._values(INPUTS)
 
     @property
     def outputs(self) -> list[ValueInfo]:
-        """What run gives if it is asked for nothing in particular."""
-        return [_value_info(each) for each in self._description["outputs"]]
+        """A run that names no values computes these."""
+        return self._values(OUTPUTS)
 
     @property
     def trainables(self) -> list[ValueInfo]:
-        return [_value_info(each) for each in self._description["variables"] if each["trainable"]]
+        return self._values(TRAINABLES)
 
     @property
     def losses(self) -> list[str]:
-        return list(self._description["losses"])
+        return [each.name for each in self._graph.values(LOSSES)]
 
     def run(
         self,
@@ -116,10 +109,10 @@ class Graph:
         *,
         sparse: bool = False,
     ) -> dict[str, NDArray]:
-        """The gradients of the summed losses, or else outputs, for the trainables or the values that `wrt` names.
+        """Differentiate the summed losses, or else the outputs, for the trainables or the values that `wrt` names.
 
-        With `upstream`, the gradients that arrive at some values by name, it is their vector-Jacobian product instead.
-        With `sparse`, that of a matrix that is only looked up, or multiplied with sparse ones, is block-sparse.
+        `upstream` names the gradients that arrive at some values, and gives their vector-Jacobian product instead.
+        With `sparse`, a matrix that is only looked up, or multiplied with sparse ones, gets a block-sparse gradient.
         """
         results = self._graph.gradients(
             *_arguments(feeds, wrt, "wrt"), named_arrays(upstream, "upstream"), bool(sparse)
@@ -132,7 +125,7 @@ class Graph:
         outputs: Sequence[str] | str | None = None,
         trace: str | os.PathLike[str] | None = None,
     ) -> list[Step]:
-        """Run once, and time each step. `trace` names a file for the same as a Chrome trace."""
+        """Run once, and time each step. `trace` names a file that gets the steps as a Chrome trace."""
         path = (
             None
             if trace is None
@@ -146,7 +139,7 @@ class Graph:
         return self._graph.save(checked_path(path))
 
     def to_bytes(self) -> bytes:
-        """The file that save would write."""
+        """Return the file that save would write."""
         return NDArray(self._graph.save_bytes()).numpy().tobytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -184,8 +177,8 @@ def load(
 ) -> Graph:
     """Verify and read a SameDiff graph, an ONNX model or a SystemML plan, from a path or from bytes.
 
-    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, it runs node by node. `precision` is what float32
-    products and convolutions may use: "bfloat16", and on CUDA "float16" or "tf32". With `tune`, CUDA times its
+    `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, the graph runs node by node. `precision` is what
+    float32 matmuls and convolutions may use: "bfloat16", and on CUDA "float16" or "tf32". With `tune`, CUDA times its
     libraries' algorithms for each new shape, and keeps the choices on disk.
     """
     is_path = isinstance(source, str | os.PathLike)

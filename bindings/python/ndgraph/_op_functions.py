@@ -1,13 +1,14 @@
-"""From an op's declaration to its Python function."""
+"""Makes an op's Python function from its declaration."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import _builder, _calls, _native
+from . import _calls, _native
+from ._operands import ArrayBase, SymbolBase
 
 Function = Callable[..., Any]
-MAX_REMEMBERED = 64
+MAX_CACHED_CALLS = 64
 
 
 def _signature(op: _calls.Declaration) -> inspect.Signature:
@@ -33,20 +34,21 @@ def _is_exact(value: Any) -> bool:
     return {*map(type, value)} == {int} if type(value) in (list, tuple) else type(value) in (bool, int, str)
 
 
-def make_function(op: _calls.Declaration) -> Function:
+def make_function(op: _calls.Declaration, array_class: type[ArrayBase]) -> Function:
+    """Return a function that runs the op on arrays, or adds a node if any input is a symbol."""
     apply, plain = _native.apply, _native.Call(op["name"])
 
-    # Not numbers: as keys, 2 and 2.0 are equal, and so are 0.0 and -0.0.
+    # Calls are cached by their attributes, unless one is a number: as keys, 2 equals 2.0, and 0.0 equals -0.0.
     exact_attributes = {each["name"] for each in op["attributes"] if each["type"] != "number"}
     calls: dict[tuple[Any, ...], _native.Call] = {}
 
-    def remember(keywords: dict[str, Any]) -> _native.Call | None:
+    def cached_call(keywords: dict[str, Any]) -> _native.Call | None:
         if not (keywords.keys() <= exact_attributes and all(map(_is_exact, keywords.values()))):
             return None
         key = tuple((name, tuple(value) if type(value) is list else value) for name, value in keywords.items())
         if key in calls:
             return calls[key]
-        if len(calls) >= MAX_REMEMBERED:
+        if len(calls) >= MAX_CACHED_CALLS:
             calls.clear()
         call = calls[key] = _calls.with_attributes(op, keywords)
         return call
@@ -58,9 +60,9 @@ def make_function(op: _calls.Declaration) -> Function:
             arrays.pop()
         arrays = _calls.with_lists_spread(op, arrays)
         for each in arrays:
-            if isinstance(each, _builder.Symbol):
-                return each.builder.call(op["name"], *arrays, **keywords, out=out, device=device)
-        return _builder.one_or_all(_calls.call_by_name(op, arrays, keywords, out, device))
+            if isinstance(each, SymbolBase):
+                return each._add_node(op["name"], arrays, {**keywords, "out": out, "device": device})
+        return _calls.one_or_all([array_class(each) for each in _calls.call_by_name(op, arrays, keywords, out, device)])
 
     def function(*inputs: Any, **keywords: Any) -> Any:
         if keywords:
@@ -68,7 +70,7 @@ def make_function(op: _calls.Declaration) -> Function:
                 call: _native.Call | None = calls[tuple(keywords.items())]
             except (KeyError, TypeError):
                 call = None
-            call = call or remember(keywords)
+            call = call or cached_call(keywords)
             result = call and apply(call, inputs)
         else:
             result = apply(plain, inputs)

@@ -1,4 +1,4 @@
-"""An op's inputs and attributes, as the parameters of a user's function state them."""
+"""Reads an op's inputs and attributes from the parameters of a user's function."""
 
 import inspect
 import types
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._array import NDArray, to_native
+from ._array import NDArray
+from ._conversion import to_native
 from ._dtypes import dtype_number, numpy_dtype
 from ._native import Error
 
@@ -54,7 +55,7 @@ class Signature:
         self.attributes: dict[str, str] = {}
         for key, each in self._parameters.items():
             if key in RESERVED or each.kind == each.VAR_KEYWORD:
-                raise Error(f"{name}: it cannot have the parameter '{each}'")
+                raise Error(f"{name}: an op cannot have the parameter '{each}'")
             if _is_attribute(each):
                 self.attributes[key] = self._type_of(each)
             elif self.attributes:

@@ -1,4 +1,4 @@
-"""Any op as a differentiable PyTorch function: ndgraph.torch.function(ndgraph.ops.mergemax)(a, b)."""
+"""Makes a differentiable PyTorch function of any op, as in ndgraph.torch.function(ndgraph.ops.mergemax)(a, b)."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -8,11 +8,12 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from . import _calls, _native, ops
-from ._builder import Builder, as_list, one_or_all
+from ._builder import Builder, as_list
+from ._calls import one_or_all
 from ._graph import Graph, native_graph
 from ._native import Error
 
-# From a symbol for each tensor to a list of symbols.
+# A body takes a symbol for each tensor, and returns a list of symbols.
 Body = Callable[..., list[Any]]
 
 
@@ -23,7 +24,7 @@ def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[
     capsules = [to_dlpack(each.resolve_neg()) for each in tensors]
     if own is not None:
         own.wait_stream(theirs)
-    feeds = [(f"input {place}", _native.from_dlpack(each)) for place, each in enumerate(capsules)]
+    feeds = [(f"input {position}", _native.from_dlpack(each)) for position, each in enumerate(capsules)]
     results = tuple(
         from_dlpack(array.to_dlpack(False, False)) for _, array in native_graph(graph, "graph").run(feeds, [])
     )
@@ -33,7 +34,7 @@ def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[
 
 
 class _Program:
-    """A function of symbols, with a graph for each kind of call."""
+    """Runs a body, and keeps an LRU cache of its graphs by device, dtypes and ranks."""
 
     def __init__(self, body: Body, repeats: bool) -> None:
         self._body = body
@@ -44,8 +45,8 @@ class _Program:
     def _build(self, device: Any, types: tuple[tuple[Any, int], ...]) -> Graph:
         builder = Builder()
         inputs = [
-            builder.placeholder(f"input {place}", [None] * rank, str(dtype).removeprefix("torch."))
-            for place, (dtype, rank) in enumerate(types)
+            builder.placeholder(f"input {position}", [None] * rank, str(dtype).removeprefix("torch."))
+            for position, (dtype, rank) in enumerate(types)
         ]
         return builder.build([ops.identity(each) for each in self._body(*inputs)], device=str(device))
 
@@ -54,7 +55,7 @@ class _Program:
         return _run_on_tensors(self._graph(device, tuple((each.dtype, each.ndim) for each in tensors)), device, tensors)
 
     def _differentiate(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> "_Program":
-        """It takes the inputs, and then the gradients that are given for the results."""
+        """The backward program takes the inputs, and then the gradients that are given for the results."""
         if not self._repeats:
             raise Error("the op is random and has no seed, so its gradient could not reuse its draw")
 
@@ -105,7 +106,7 @@ def _hashable(value: Any) -> Any:
 
 
 def function(op: str | Callable[..., Any]) -> Callable[..., Any]:
-    """From an op or its name. The result takes tensors and the op's attributes, and copies none.
+    """Wrap an op, or the op of a name. The result takes tensors, which it does not copy, and the op's attributes.
 
     Its work comes after what is queued on PyTorch's current stream, and before whatever follows there.
     """

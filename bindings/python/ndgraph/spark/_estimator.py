@@ -1,4 +1,4 @@
-"""Training on a DataFrame."""
+"""Trains a graph on a DataFrame."""
 
 import json
 import os
@@ -70,7 +70,7 @@ class GraphEstimator(GraphStage, Estimator[GraphTransformer]):
     def _fit(self, dataset: DataFrame) -> GraphTransformer:
         graph, vectors = self.getGraph(), self.getOrDefault(self.vectorCols)
         columns = {**self.getInputs(), **self.getOrDefault(self.labels)}
-        # So that a mistake in the outputs shows before the training, and not after it.
+        # The outputs are checked now, so that a mistake in them shows before the training.
         plan_outputs(graph, self.getOutputs(), vectors, plan_feeds(graph, columns, dataset)[0], dataset.columns)
         trainer = Trainer(graph, configuration=self.getOrDefault(self.configuration))
 
@@ -96,17 +96,17 @@ class GraphEstimator(GraphStage, Estimator[GraphTransformer]):
         )
 
     def _train(self, trainer: Trainer, examples: Examples) -> tuple[Trainer, list[float]]:
-        parcel = self._shipped().send(examples.rows.sparkSession.sparkContext)
+        model = self._required_model().broadcast(examples.rows.sparkSession.sparkContext)
         reduction = self.getOrDefault(self.lossReduction)
         is_summed = is_loss_summed(self.getGraph(), trainer, examples) if reduction == "auto" else reduction == "sum"
         done, last = 0, self.getOrDefault(self.epochs) * examples.steps
-        checkpoints = self._checkpoints(parcel.digest, examples)
+        checkpoints = self._checkpoints(model.digest, examples)
         if checkpoints and (latest := checkpoints.latest()):
             done, trainer = latest[0], Trainer(latest[1])
         if done > last:
             raise Error(f"checkpointDir: expected a checkpoint of at most {last} steps, got one of {done}")
 
-        steps, losses = Steps(trainer, parcel, examples, is_summed), []
+        steps, losses = Steps(trainer, model, examples, is_summed), []
         while done < last:
             now = trainer.configuration
             seed = (now["seed"], now["epochCount"]) if self.getOrDefault(self.shuffle) else None

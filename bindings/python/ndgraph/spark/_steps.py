@@ -1,4 +1,4 @@
-"""One synchronous training step: broadcast the weights, and add the partitions' shares up a tree."""
+"""Takes one synchronous training step: broadcasts the weights, and adds the partitions' shares up a tree."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -12,12 +12,12 @@ from pyspark.sql import DataFrame, Row
 from .._graph import Graph
 from .._native import Error
 from .._trainer import Trainer
+from ._broadcast import BroadcastModel
 from ._examples import Examples, batches_of
-from ._shipping import Parcel
 
 PROBED_ROWS = 32
 
-Share = tuple[int, NDArray[Any] | int]  # The rows that it is for, and its vector. With no rows, that is 0.
+Share = tuple[int, NDArray[Any] | int]  # A share is a count of rows and a vector, which is 0 for no rows.
 NO_SHARE: Share = (0, 0)
 
 
@@ -45,12 +45,12 @@ def is_loss_summed(graph: Graph, trainer: Trainer, examples: Examples) -> bool:
 @dataclass(frozen=True)
 class Steps:
     trainer: Trainer
-    parcel: Parcel
+    model: BroadcastModel
     examples: Examples
     is_summed: bool
 
     def take(self, dealt: DataFrame, step: int) -> float | None:
-        """None if no row falls to this step, as can happen with fewer rows in a batch than there are partitions."""
+        """Return None if no row falls to this step, as can happen with fewer rows in a batch than partitions."""
         expected = self.examples.rows_in(step)
         if expected == 0:
             return None
@@ -58,12 +58,12 @@ class Steps:
         # The executors take no steps, so they get an updater that has no state.
         kept = {key: now[key] for key in ("lossVariables", "frozen", "seed") if key in now}
         configuration = json.dumps({**kept, "updater": "Sgd"})
-        parcel, is_summed, first_draw = self.parcel, self.is_summed, now["iterationCount"] * self.examples.partitions
+        model, is_summed, first_draw = self.model, self.is_summed, now["iterationCount"] * self.examples.partitions
         state = dealt.sparkSession.sparkContext.broadcast(self.trainer.state().numpy())
 
         def shares(partition: int, rows: Iterable[Row]) -> Iterator[Share]:
             for size, batch in batches_of(rows):
-                share = parcel.trainer(configuration).share(
+                share = model.trainer(configuration).share(
                     state.value, batch, fraction=size / expected, is_summed=is_summed, draw=first_draw + partition
                 )
                 yield size, share.numpy()

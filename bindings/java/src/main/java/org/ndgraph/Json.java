@@ -6,7 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** Builds maps and lists of strings, numbers and booleans. The native parser calls it, innermost values first. */
+/** Builds maps and lists of strings, numbers and booleans. The native parser calls this, innermost values first. */
 final class Json {
   private final List<Object> stack = new ArrayList<>();
 
@@ -15,16 +15,11 @@ final class Json {
   static <T> T parse(byte[] json) {
     Json receiver = new Json();
     Native.jsonWalk(json, receiver);
-    return as(receiver.stack.get(0));
+    return Unchecked.cast(receiver.stack.get(0));
   }
 
   static <T> T parse(String json) {
     return parse(Native.utf8(json));
-  }
-
-  @SuppressWarnings("unchecked")
-  static <T> T as(Object value) {
-    return (T) value;
   }
 
   void text(byte[] value) {

@@ -23,7 +23,7 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
   private static final long serialVersionUID = 1;
 
   private final String uid;
-  private transient Shipment shipment;
+  private transient DriverModel driverModel;
   private double[] losses = {};
 
   public GraphTransformer() {
@@ -51,24 +51,24 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
 
   @Override
   public GraphTransformer setGraph(Graph graph) {
-    shipment = new Shipment(graph);
+    driverModel = new DriverModel(graph);
     return this;
   }
 
   @Override
   public Graph getGraph() {
-    return Shipment.required(shipment, uid).graph();
+    return DriverModel.required(driverModel, uid).graph();
   }
 
   public Param<String> precision() {
-    return Stages.choice(this, "precision", "the narrowest type of products and convolutions", "float32", "bfloat16");
+    return Stages.choice(this, "precision", "the narrowest type of matmuls and convolutions", "float32", "bfloat16");
   }
 
   public GraphTransformer setPrecision(String dtype) {
     return Stages.with(this, precision(), dtype);
   }
 
-  /** Those of the steps that an estimator took to make it. They are not saved. */
+  /** Returns the losses of the steps that an estimator took to make this transformer. They are not saved. */
   public double[] losses() {
     return losses.clone();
   }
@@ -82,7 +82,7 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
   public Dataset<Row> transform(Dataset<?> dataset) {
     StructType schema = dataset.schema();
     List<Feed> feeds = Feed.plan(getGraph(), getInputs(), schema);
-    Scoring scoring = new Scoring(shipment.send(dataset.sparkSession().sparkContext()), feeds,
+    Scoring scoring = new Scoring(driverModel.broadcast(dataset.sparkSession().sparkContext()), feeds,
         outputsFor(feeds, schema), getBatchSize(), getHandleInvalid(),
         DType.valueOf(getOrDefault(precision()).toUpperCase(Locale.ROOT)));
     StructType extended = Output.extended(schema, scoring.outputs());
@@ -93,7 +93,7 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
   @Override
   public GraphTransformer copy(ParamMap extra) {
     GraphTransformer copy = defaultCopy(extra);
-    copy.shipment = shipment;
+    copy.driverModel = driverModel;
     return copy.withLosses(losses).setParent(parent());
   }
 
@@ -102,7 +102,10 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
     return this;
   }
 
-  /** An encoder drops it, and later stages read it. Columns are picked by number, as two may have one name. */
+  /**
+   * An encoder drops the columns' metadata, and later stages read it. Columns are picked by number, as two may have one
+   * name.
+   */
   private static Dataset<Row> withMetadata(StructType schema, Dataset<Row> rows) {
     StructField[] fields = schema.fields();
     return rows.toDF(IntStream.range(0, fields.length).mapToObj(at -> "c" + at).toArray(String[]::new))

@@ -20,7 +20,7 @@ import org.ndgraph.NDArray;
 import org.ndgraph.NdgraphException;
 import org.ndgraph.Symbol;
 
-/** A value of a graph that fills a new column. */
+/** Describes a value of a graph that fills a new column. */
 record Output(String value, String column, DType dtype, int rank, boolean isVector) implements Serializable {
   static List<Output> plan(Graph graph, Map<String, String> columns, List<String> vectors, List<Feed> feeds,
       StructType schema) {
@@ -52,7 +52,7 @@ record Output(String value, String column, DType dtype, int rank, boolean isVect
     return whole;
   }
 
-  /** The cell of each row. */
+  /** Returns the cell of each row. */
   Object[] split(NDArray result, int rows) {
     long[] shape = result.shape();
     if (shape.length != rank || shape[0] != rows) {
@@ -126,9 +126,8 @@ record Output(String value, String column, DType dtype, int rank, boolean isVect
       case BOOL -> DataTypes.BooleanType;
       case UTF8 -> DataTypes.StringType;
       case FLOAT64 -> DataTypes.DoubleType;
-      case FLOAT16, BFLOAT16, FLOAT32 -> DataTypes.FloatType;
       case INT64, UINT32 -> DataTypes.LongType;
-      default -> DataTypes.IntegerType;
+      default -> dtype.isFloating() ? DataTypes.FloatType : DataTypes.IntegerType;
     };
     for (int axis = 1; axis < rank; axis++) {
       whole = DataTypes.createArrayType(whole);
@@ -141,9 +140,8 @@ record Output(String value, String column, DType dtype, int rank, boolean isVect
       case BOOL -> result.toBooleanArray();
       case UTF8 -> result.toStringArray();
       case FLOAT64 -> result.toDoubleArray();
-      case FLOAT16, BFLOAT16, FLOAT32 -> result.toFloatArray();
       case INT64, UINT32 -> result.toLongArray();
-      default -> result.toIntArray();
+      default -> dtype.isFloating() ? result.toFloatArray() : result.toIntArray();
     };
   }
 }
