@@ -4,7 +4,7 @@
 #include "formats/identify.h"
 #include "formats/matrices/cntk.h"
 #include "formats/matrices/matrix_file.h"
-#include "formats/matrices/text.h"
+#include "libnd4j/plain_text.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
 #include "formats/zip.h"

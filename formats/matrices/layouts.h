@@ -5,7 +5,7 @@
 #include <span>
 
 #include "formats/matrices/matrix_file.h"
-#include "formats/matrices/text.h"
+#include "libnd4j/plain_text.h"
 #include "libnd4j/array/sparse_matrix.h"
 
 namespace ndg::core {

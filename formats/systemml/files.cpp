@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "formats/matrices/text.h"
+#include "libnd4j/plain_text.h"
 #include "formats/systemml/scalars.h"
 #include "libnd4j/threads.h"
 

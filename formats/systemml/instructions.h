@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/matrices/text.h"
+#include "libnd4j/plain_text.h"
 
 namespace ndg::core::systemml {
 

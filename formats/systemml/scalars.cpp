@@ -1,6 +1,6 @@
 #include "formats/systemml/scalars.h"
 
-#include "formats/matrices/text.h"
+#include "libnd4j/plain_text.h"
 #include "ir/type.h"
 
 namespace ndg::core::systemml {

@@ -10,8 +10,8 @@ const Registry& dialect() {
     auto* registry = new Registry;
     for (const auto declare_family :
          {declare_activations, declare_attention, declare_elementwise, declare_generators, declare_indexing,
-          declare_losses, declare_norms, declare_products, declare_quantization, declare_recurrent, declare_reductions,
-          declare_resize, declare_shapes, declare_windows}) {
+          declare_losses, declare_norms, declare_matmul, declare_quantization, declare_recurrent, declare_reductions,
+          declare_resize, declare_shapes, declare_conv_pool}) {
       declare_family(*registry);
     }
     registry->build_indexes();

@@ -30,12 +30,12 @@ void declare_generators(Registry& registry);
 void declare_indexing(Registry& registry);
 void declare_losses(Registry& registry);
 void declare_norms(Registry& registry);
-void declare_products(Registry& registry);
+void declare_matmul(Registry& registry);
 void declare_quantization(Registry& registry);
 void declare_recurrent(Registry& registry);
 void declare_reductions(Registry& registry);
 void declare_resize(Registry& registry);
 void declare_shapes(Registry& registry);
-void declare_windows(Registry& registry);
+void declare_conv_pool(Registry& registry);
 
 }  // namespace ndg::core::onnx

@@ -1,5 +1,5 @@
 // Quantised models are run in floating arithmetic, with integer products kept exact.
-#include "ops/onnx/windows.h"
+#include "ops/onnx/conv_pool.h"
 
 namespace ndg::core::onnx {
 namespace {

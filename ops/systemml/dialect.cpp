@@ -1,6 +1,6 @@
 #include "ops/systemml/dialect.h"
 
-#include "formats/matrices/text.h"
+#include "libnd4j/plain_text.h"
 
 namespace ndg::core::systemml {
 namespace {
@@ -34,8 +34,8 @@ Slot slot_of(OpDecl& op, std::string_view word) {
 const Dialect& Dialect::get() {
   static const Dialect* const all = [] {
     auto* opcodes = new Dialect;
-    for (const auto declare_family : {declare_aggregates, declare_algebra, declare_arrangements, declare_cells,
-                                      declare_generators, declare_networks, declare_printing, declare_tables}) {
+    for (const auto declare_family : {declare_aggregates, declare_linear_algebra, declare_indexing, declare_elementwise,
+                                      declare_generators, declare_conv_pool, declare_printing, declare_tables}) {
       declare_family(*opcodes);
     }
     opcodes->ops_.build_indexes();

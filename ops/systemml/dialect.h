@@ -49,11 +49,11 @@ Var matrix_at(const Inputs& x, const Call& call, size_t index);
 Var places_of(const Var& numbers, const char* what);
 
 void declare_aggregates(Dialect& opcodes);
-void declare_algebra(Dialect& opcodes);
-void declare_arrangements(Dialect& opcodes);
-void declare_cells(Dialect& opcodes);
+void declare_linear_algebra(Dialect& opcodes);
+void declare_indexing(Dialect& opcodes);
+void declare_elementwise(Dialect& opcodes);
 void declare_generators(Dialect& opcodes);
-void declare_networks(Dialect& opcodes);
+void declare_conv_pool(Dialect& opcodes);
 void declare_printing(Dialect& opcodes);
 void declare_tables(Dialect& opcodes);
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "formats/matrices/text.h"
+#include "libnd4j/plain_text.h"
 #include "formats/systemml/scalars.h"
 #include "loops/loops.h"
 #include "ops/systemml/dialect.h"

@@ -28,7 +28,7 @@ Var gemm(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_products(Registry& registry) {
+void declare_matmul(Registry& registry) {
   declare(registry, "MatMul", "A B").composite([](const Inputs& x, const Call&) { return invoke("matmul", x.all); });
   declare(registry, "Gemm", "A B C?",
           {attr::number("alpha", 1), attr::number("beta", 1), attr::flag("transA"), attr::flag("transB")})

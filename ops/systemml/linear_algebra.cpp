@@ -75,7 +75,7 @@ Vars reflectors_and_upper(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_algebra(Dialect& opcodes) {
+void declare_linear_algebra(Dialect& opcodes) {
   opcodes.declare("ba+*", "a b out !transpose_a !transpose_b").composite([](const Inputs& x, const Call& call) {
     return matmul(transposed_if(call.flag("transpose_a"), matrix_at(x, call, 0)),
                   transposed_if(call.flag("transpose_b"), matrix_at(x, call, 1)));

@@ -1,5 +1,5 @@
 // Convolution and pooling.
-#include "ops/onnx/windows.h"
+#include "ops/onnx/conv_pool.h"
 
 #include "ops/axes.h"
 
@@ -170,7 +170,7 @@ Var over_image(const char* reduction, const Var& x) {
   return invoke(reduction, {x}, {{"axes", Axes(all.begin() + 2, all.end())}, {"keep_dims", true}});
 }
 
-OpDecl& declare_window(Registry& registry, const char* name, std::string_view inputs) {
+OpDecl& declare_windowed(Registry& registry, const char* name, std::string_view inputs) {
   return declare(registry, name, inputs,
                  {attr::text("auto_pad", "NOTSET"), attr::integers("kernel_shape").optional(),
                   attr::integers("strides", 1), attr::integers("dilations", 1), attr::integers("pads", 0)});
@@ -179,7 +179,7 @@ OpDecl& declare_window(Registry& registry, const char* name, std::string_view in
 }  // namespace
 
 OpDecl& declare_convolution(Registry& registry, const char* name, std::string_view inputs) {
-  return declare_window(registry, name, inputs).attributes({attr::integer("group", 1)});
+  return declare_windowed(registry, name, inputs).attributes({attr::integer("group", 1)});
 }
 
 Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call) {
@@ -188,7 +188,7 @@ Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call
       Geometry(x, window_of(weights), call).keep_sizes_if_asked(x).attributes({{"groups", call.get("group")}}));
 }
 
-void declare_windows(Registry& registry) {
+void declare_conv_pool(Registry& registry) {
   declare_convolution(registry, "Conv", "X W B?").composite([](const Inputs& x, const Call& call) {
     return convolve(x[0], x[1], x[2], call);
   });
@@ -198,13 +198,13 @@ void declare_windows(Registry& registry) {
 
   const AttributeSpec ceil_mode = attr::flag("ceil_mode");
   const AttributeSpec p = attr::number("p", 2);
-  declare_window(registry, "MaxPool", "X")
+  declare_windowed(registry, "MaxPool", "X")
       .attributes({ceil_mode, attr::flag("storage_order"), attr::integer("output_count")})
       .composite(max_pool);
-  declare_window(registry, "AveragePool", "X")
+  declare_windowed(registry, "AveragePool", "X")
       .attributes({ceil_mode, attr::flag("count_include_pad")})
       .composite(average_pool);
-  declare_window(registry, "LpPool", "X").attributes({ceil_mode, p}).composite([](const Inputs& x, const Call& call) {
+  declare_windowed(registry, "LpPool", "X").attributes({ceil_mode, p}).composite([](const Inputs& x, const Call& call) {
     const Geometry geometry = pool_geometry(x[0], call);
     return p_norm(x[0], call,
                   [&](const Var& powers) { return sum_pool(powers, geometry, geometry.overhang(x[0], call)); });

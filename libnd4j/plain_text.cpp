@@ -1,4 +1,4 @@
-#include "formats/matrices/text.h"
+#include "libnd4j/plain_text.h"
 
 #include <algorithm>
 #include <array>

@@ -172,7 +172,7 @@ void declare_casts(Dialect& opcodes) {
 
 }  // namespace
 
-void declare_cells(Dialect& opcodes) {
+void declare_elementwise(Dialect& opcodes) {
   declare_binary(opcodes);
   declare_unary(opcodes);
   declare_casts(opcodes);

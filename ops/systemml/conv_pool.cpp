@@ -77,7 +77,7 @@ Var where_positive(const Var& x, const Var& gradient) {
 
 }  // namespace
 
-void declare_networks(Dialect& opcodes) {
+void declare_conv_pool(Dialect& opcodes) {
   opcodes.declare("bias_add", "x bias out").composite([](const Inputs& x, const Call& call) {
     return with_bias("add", x, call);
   });

@@ -104,7 +104,7 @@ Var without_empty(const Inputs& x, const Call& call) {
 
 }  // namespace
 
-void declare_arrangements(Dialect& opcodes) {
+void declare_indexing(Dialect& opcodes) {
   for (const char* opcode : {"rightIndex", "rangeReIndex"})
     opcodes.declare(opcode, "a #top #bottom #left #right out").composite(slice_of);
   opcodes.declare("leftIndex", "a b #top #bottom #left #right out").composite(with_slice);
