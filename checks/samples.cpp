@@ -1,5 +1,7 @@
 #include "checks/samples.h"
 
+#include "ops/dialects.h"
+
 namespace ndg::core::checks {
 namespace {
 
@@ -44,6 +46,8 @@ SampleCall make_call(const OpDecl& op, const Sample& sample, DType dtype) {
 
 std::vector<DType> dtypes_of(const OpDecl& op, const Sample& sample) {
   std::vector<DType> dtypes(kAllDTypes.begin(), kAllDTypes.end());
+  // A dialect's op declares no types for its inputs, and leaves the check to the core ops that it calls.
+  if (is_of_dialect(op)) std::erase_if(dtypes, [](DType dtype) { return !is_floating(dtype); });
   bool any_is_free = false;
   for (size_t i = 0; i < sample.inputs.size(); ++i) {
     const std::optional<SampleInput>& input = sample.inputs[i];

@@ -4,11 +4,11 @@
 #include "formats/identify.h"
 #include "formats/matrices/cntk.h"
 #include "formats/matrices/matrix_file.h"
-#include "libnd4j/plain_text.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
 #include "formats/zip.h"
 #include "libnd4j/error.h"
+#include "libnd4j/plain_text.h"
 #include "libnd4j/platform/files.h"
 
 namespace ndg::core {

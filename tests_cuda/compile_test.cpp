@@ -30,12 +30,12 @@ class Compile : public testing::Test {
   BlankGpu& gpu = FakeGpu::install<BlankGpu>(device);
 };
 
-class CompileOp : public Compile, public testing::WithParamInterface<std::string> {};
+class CompileOp : public Compile, public testing::WithParamInterface<TestedOp> {};
 
 // Each sample in float32, and the first in a dtype of each other compute type and a narrow one. A composite's kernels
 // are mostly those of other ops, and are many.
 TEST_P(CompileOp, Samples) {
-  const OpDecl& op = Registry::get().at(GetParam());
+  const OpDecl& op = *GetParam().op;
   for (const Sample& sample : op.samples) {
     for (const DType dtype : dtypes_of(op, sample)) {
       constexpr std::array kOthers = {DType::Float64, DType::Float16, DType::Int8, DType::Int64, DType::UInt64};
@@ -46,14 +46,17 @@ TEST_P(CompileOp, Samples) {
         make_call(op, sample, dtype).run({device});
       } catch (const Error& error) {
         // An op that checks what it has computed finds only zeros here.
-        EXPECT_THAT(error.what(), testing::ContainsRegex("Assert: |matrix 0 is|split_v: ")) << format_as(dtype);
+        EXPECT_THAT(
+            error.what(),
+            testing::ContainsRegex("Assert: |matrix 0 is|split_v: |expected a symmetric|of 1 or more|positive values"))
+            << format_as(dtype);
       }
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Registry, CompileOp, testing::ValuesIn(op_names()),
-                         [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(Registry, CompileOp, testing::ValuesIn(all_tested_ops()),
+                         [](const auto& each) { return each.param.name; });
 
 // A GPU of a later generation than NVRTC knows.
 class FutureGpu : public BlankGpu {

@@ -4,8 +4,8 @@
 
 #include <span>
 
+#include "formats/matrices/lines.h"
 #include "formats/matrices/matrix_file.h"
-#include "libnd4j/plain_text.h"
 #include "libnd4j/array/sparse_matrix.h"
 
 namespace ndg::core {

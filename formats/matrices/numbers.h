@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "libnd4j/plain_text.h"
+#include "formats/matrices/lines.h"
 #include "libnd4j/array/ndarray.h"
 #include "libnd4j/array/scalar.h"
 

@@ -91,7 +91,7 @@ class Reader {
     const OptionalInputs optional = read_inputs(saved, scope);
     draft.graph.outputs = read_nodes_and_outputs(saved, scope);
     refuse_unsupported(saved);
-    add_optional_inputs(draft.graph, optional, dialect().at(kOptionalInputsOp));
+    add_optional_inputs(draft.graph, optional);
     draft.graph.sort_nodes();
     number_trips_for_seeded_draws(draft.graph);
     ValueIds initializers;

@@ -3,35 +3,37 @@
 #include "formats/samediff/frames.h"
 #include "graph/custom/user_ops.h"
 #include "ops/autodiff/gradient_ops.h"
-#include "ops/onnx/dialect.h"
-#include "ops/systemml/dialect.h"
+#include "ops/dialects.h"
 
 namespace ndg::core::samediff {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, const Registry& (*)()>, 5> kDialects = {
-    {{"ndgraph", Registry::get},
-     {"onnx", onnx::dialect},
-     {"gradients", gradient_helpers},
-     {"frames", logic_ops},
-     {"systemml", systemml::dialect}}};
+// A file may name these beside the dialects.
+constexpr auto kOwnRegistries =
+    std::to_array<NamedRegistry>({{"ndgraph", Registry::get}, {"gradients", gradient_helpers}, {"frames", logic_ops}});
+
+template <typename Suits>
+const NamedRegistry* find_registry(const Suits& suits) {
+  for (const auto list : std::initializer_list<std::span<const NamedRegistry>>{kOwnRegistries, kDialects}) {
+    if (const auto found = std::ranges::find_if(list, suits); found != list.end()) return &*found;
+  }
+  return nullptr;
+}
 
 const OpDecl* find_source(const OwnNode& own, std::span<const OpDecl* const> defined) {
   if (own.definition() >= 0) return own.definition() < std::ssize(defined) ? defined[own.definition()] : nullptr;
   const std::string_view name = flatbuffers::GetStringView(own.op());
-  if (flatbuffers::GetStringView(own.dialect()) == kUsersDialect) return find_users_op(name);
-  for (const auto& [dialect, registry] : kDialects) {
-    if (dialect == flatbuffers::GetStringView(own.dialect())) return registry().find(name);
-  }
-  return nullptr;
+  const std::string_view dialect = flatbuffers::GetStringView(own.dialect());
+  if (dialect == kUsersDialect) return find_users_op(name);
+  const NamedRegistry* registry = find_registry([&](const NamedRegistry& each) { return each.name == dialect; });
+  return registry != nullptr ? registry->get().find(name) : nullptr;
 }
 
 }  // namespace
 
 std::string_view dialect_of(const OpDecl& op) {
-  for (const auto& [name, registry] : kDialects) {
-    if (registry().find(op.name) == &op) return name;
-  }
+  const auto has_op = [&](const NamedRegistry& each) { return each.get().find(op.name) == &op; };
+  if (const NamedRegistry* registry = find_registry(has_op)) return registry->name;
   if (user_op_behind(op) != nullptr) return kUsersDialect;
   fail(Status::Unsupported, "the op {} cannot be saved", op.name);
 }

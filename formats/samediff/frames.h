@@ -5,16 +5,10 @@
 #include <map>
 
 #include "ir/graph.h"
-#include "ops/registry.h"
+#include "ops/samediff/logic_ops.h"
 
 namespace ndg::core::samediff {
 
-// ND4J has no form for the last two: the slices of a sequence, and a stack of each step's values.
-enum class Logic : uint8_t { Switch, Merge, Enter, Exit, NextIteration, LoopCondition, EnterSlices, ExitStack };
-
-// They never run. Those that enter a frame, and ExitStack, have its name as the attribute "frame".
-const Registry& logic_ops();
-inline const OpDecl& op_of(Logic logic) { return logic_ops().all()[static_cast<size_t>(logic)]; }
 std::optional<Logic> logic_of(const Node& node);
 // ND4J's, for all but the last two.
 int64_t number_of(Logic logic);

@@ -2,9 +2,10 @@
 
 #include <set>
 
-#include "libnd4j/plain_text.h"
 #include "formats/systemml/scalars.h"
+#include "libnd4j/plain_text.h"
 #include "libnd4j/threads.h"
+#include "ops/systemml/dialect.h"
 
 namespace ndg::core::systemml {
 namespace {

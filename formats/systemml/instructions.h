@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "libnd4j/plain_text.h"
+#include "formats/matrices/lines.h"
 
 namespace ndg::core::systemml {
 

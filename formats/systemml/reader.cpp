@@ -2,6 +2,7 @@
 
 #include "formats/systemml/operations.h"
 #include "formats/systemml/scalars.h"
+#include "ops/systemml/dialect.h"
 
 namespace ndg::core::systemml {
 namespace {
@@ -39,7 +40,7 @@ class Reader {
     add_operation(instruction, is_early_, draft_, variables_);
   }
 
-  Plan finish() {
+  LoadedGraph finish() {
     variables_.finish();
     draft_.graph.needs_files = !files_.empty();
     return {std::move(draft_.graph), std::move(files_)};
@@ -142,7 +143,7 @@ class Reader {
 
 }  // namespace
 
-Plan read_plan(std::string_view text) {
+LoadedGraph read_plan(std::string_view text) {
   const std::vector<Instruction> instructions = read_instructions(text);
   Reader reader(std::ranges::any_of(instructions, is_of_2017));
   for (const Instruction& instruction : instructions) {

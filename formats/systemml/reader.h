@@ -3,16 +3,11 @@
 
 #include <string_view>
 
-#include "formats/systemml/files.h"
+#include "formats/loaded_graph.h"
 
 namespace ndg::core::systemml {
 
-struct Plan {
-  Graph graph;
-  Files files;
-};
-
-// It touches no file.
-Plan read_plan(std::string_view text);
+// Reading a plan touches none of the files that it names.
+LoadedGraph read_plan(std::string_view text);
 
 }  // namespace ndg::core::systemml

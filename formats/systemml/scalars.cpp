@@ -1,7 +1,7 @@
 #include "formats/systemml/scalars.h"
 
-#include "libnd4j/plain_text.h"
 #include "ir/type.h"
+#include "libnd4j/plain_text.h"
 
 namespace ndg::core::systemml {
 
@@ -27,17 +27,6 @@ std::optional<NDArray> parse_scalar(std::string_view text, DType dtype) {
     value = *number;
   }
   return value ? std::optional(array_of_scalars({*value}, dtype, {})) : std::nullopt;
-}
-
-std::string text_of(const View& scalar) {
-  require(scalar.rank() == 0, "expected a scalar, got a matrix; toString makes text of one");
-  switch (scalar.dtype) {
-    case DType::Utf8: return *scalar.as<std::string>();
-    case DType::Bool: return *scalar.as<uint8_t>() != 0 ? "TRUE" : "FALSE";
-    case DType::Int64: return std::to_string(*scalar.as<int64_t>());
-    case DType::Float64: return java_number(*scalar.as<double>());
-    default: fail(Status::InvalidArgument, "expected a scalar of float64, int64, bool or text, got {}", scalar.dtype);
-  }
 }
 
 }  // namespace ndg::core::systemml

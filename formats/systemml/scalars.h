@@ -1,4 +1,4 @@
-// A plan's scalars, to and from text.
+// These read a plan's scalars from text.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,5 @@ namespace ndg::core::systemml {
 DType dtype_named(std::string_view value_type);
 // Nothing if the text is no value of that dtype.
 std::optional<NDArray> parse_scalar(std::string_view text, DType dtype);
-// As print shows it: 19, 8.0, TRUE.
-std::string text_of(const View& scalar);
 
 }  // namespace ndg::core::systemml

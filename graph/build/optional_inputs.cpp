@@ -1,6 +1,6 @@
 #include "graph/build/optional_inputs.h"
 
-#include "ir/op_decl.h"
+#include "ops/onnx/dialect.h"
 
 namespace ndg::core {
 namespace {
@@ -24,7 +24,7 @@ void declare_shape(Graph& graph, ValueId id, const std::optional<Dims>& shape) {
 OptionalInputs optional_inputs(const Graph& graph) {
   OptionalInputs found;
   for (const Node& node : graph.nodes) {
-    if (node.op == nullptr || node.op->name != kOptionalInputsOp) continue;
+    if (node.op != &onnx::optional_inputs_op()) continue;
     for (const ValueId id : node.uses()) {
       if (!graph.values[id].contents.is_present()) continue;
       std::optional<Dims>& shape = found[id];
@@ -35,9 +35,10 @@ OptionalInputs optional_inputs(const Graph& graph) {
   return found;
 }
 
-void add_optional_inputs(Graph& graph, const OptionalInputs& inputs, const OpDecl& op) {
+void add_optional_inputs(Graph& graph, const OptionalInputs& inputs) {
+  const OpDecl& op = onnx::optional_inputs_op();
   const auto add_node = [&](const ValueIds& ids, const NamedAttributes& attributes) {
-    graph.nodes.push_back({.name = kOptionalInputsOp,
+    graph.nodes.push_back({.name = op.name,
                            .inputs = ids,
                            .outputs = {graph.add_value({})},
                            .op = &op,

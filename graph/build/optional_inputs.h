@@ -1,5 +1,7 @@
-// Weights that a run may be fed in their place, as ONNX's initializers that are also inputs. They stay weights, which
-// plans fold and pack. A node that nothing reads lists them, so that they are saved and loaded with the graph.
+// A run may be fed other values for some weights, such as ONNX's initializers that are also inputs. They stay weights,
+// which plans fold and pack. A node that nothing reads lists them, so that they are saved and loaded with the graph.
+// If that node has the attribute `keeps_shapes`, a feed has its weight's shape. Otherwise it fits the attribute
+// `shape`, if that is set.
 #pragma once
 
 #include <map>
@@ -8,17 +10,12 @@
 
 namespace ndg::core {
 
-// The op of such a node. With the attribute `keeps_shapes`, a feed has its weight's shape. Otherwise it fits the
-// attribute `shape`, if that is set.
-inline constexpr const char* kOptionalInputsOp = "(optional inputs)";
-
-// With the shape that each one's feed must fit, if any.
+// Each weight maps to the shape that its feed must fit, if there is one.
 using OptionalInputs = std::map<ValueId, std::optional<Dims>>;
 
 OptionalInputs optional_inputs(const Graph& graph);
-// `op` is the declaration of kOptionalInputsOp.
-void add_optional_inputs(Graph& graph, const OptionalInputs& inputs, const OpDecl& op);
-// The graph in which some of them are inputs like any other. Every value keeps its id.
+void add_optional_inputs(Graph& graph, const OptionalInputs& inputs);
+// Makes some of the weights inputs like any other. Every value keeps its id.
 Graph with_inputs_required(Graph graph, const ValueIds& ids);
 
 }  // namespace ndg::core

@@ -8,6 +8,7 @@
 #include "ir/builder.h"
 #include "ir/op_decl.h"
 #include "loops/loops.h"
+#include "ops/dialects.h"
 
 namespace ndg::core {
 namespace {
@@ -102,6 +103,12 @@ std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inp
   return {};
 }
 
+// A dialect's samples say nothing about other calls. SystemML's `<`, for one, gives float64 for matrices and bool for
+// scalars.
+std::span<const Sample> typical_samples(const OpDecl& op) {
+  return is_of_dialect(op) ? std::span<const Sample>() : std::span<const Sample>(op.samples);
+}
+
 InputTypes with_shapes_of(const Sample& sample, InputTypes inputs, bool lends_sizes) {
   for (size_t i = 0; i < inputs.size() && !sample.inputs.empty(); ++i) {
     const std::optional<SampleInput>& model = sample.inputs[std::min(i, sample.inputs.size() - 1)];
@@ -126,7 +133,7 @@ std::optional<Attributes> with_attributes_of(const Sample& sample, const Attribu
 // The op's samples lend their ranks, or else their shapes and attributes, which leaves the results' dtypes.
 std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
   for (const bool lends_all : {false, true}) {
-    for (const Sample& sample : op.samples) {
+    for (const Sample& sample : typical_samples(op)) {
       const std::optional<Attributes> settings = lends_all ? with_attributes_of(sample, attributes) : attributes;
       if (!settings) continue;
       Probe probe(op, with_shapes_of(sample, inputs, lends_all), *settings, kUsualSize);
@@ -168,7 +175,7 @@ std::vector<ValueInfo> infer_without_tracing(const OpDecl& op, const InputTypes&
     if (type) std::ranges::fill(type->shape, 1);
   }
   std::vector<ValueInfo> results = infer_by_running(op, small, attributes, has_ranks);
-  if (!results.empty() || op.samples.empty()) return results;
+  if (!results.empty() || typical_samples(op).empty()) return results;
   return infer_by_running(op, with_shapes_of(op.samples.front(), small, true), attributes, false);
 }
 

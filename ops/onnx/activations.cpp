@@ -1,4 +1,4 @@
-// Activations. At a kink each has PyTorch's slope, where one derived from a min or a max would be half way between.
+// At a kink, each activation has PyTorch's slope, where one derived from a min or a max would be half way between.
 #include <cmath>
 
 #include "ops/onnx/dialect.h"
@@ -8,20 +8,23 @@ namespace {
 
 // The result has the input's type.
 template <typename Formula>
-OpDecl& declare_activation(Registry& registry, const char* name, std::initializer_list<AttributeSpec> attributes,
-                           Formula formula) {
-  return declare(registry, name, "X", attributes).composite([formula](const Inputs& x, const Call& call) {
-    return cast(formula(widened(x[0]), call), x[0].dtype());
-  });
+OpDecl& declare_activation(Registry& registry, const char* name, const char* doc,
+                           std::initializer_list<AttributeSpec> attributes, Formula formula) {
+  return declare(registry, name, doc, "X", attributes)
+      .composite(
+          [formula](const Inputs& x, const Call& call) { return cast(formula(widened(x[0]), call), x[0].dtype()); })
+      .sample({floats({3, 5})});
 }
 
-// For one that no pass looks for.
+// An activation that no pass looks for needs no core op, and is written as a formula.
 template <typename Formula>
-void declare_expression(Registry& registry, const char* name, std::initializer_list<AttributeSpec> attributes,
-                        Formula formula) {
-  declare(registry, name, "X", attributes).expression([formula](Terms& x, const Call& call) {
-    return cast(formula(cast(x[0], compute_type(x[0].dtype())), call), x[0].dtype());
-  });
+void declare_expression(Registry& registry, const char* name, const char* doc,
+                        std::initializer_list<AttributeSpec> attributes, Formula formula) {
+  declare(registry, name, doc, "X", attributes)
+      .expression([formula](Terms& x, const Call& call) {
+        return cast(formula(cast(x[0], compute_type(x[0].dtype())), call), x[0].dtype());
+      })
+      .sample({floats({3, 5})});
 }
 
 Var gradient_where(const Var& condition, const Var& dy) { return select(condition, dy, number_like(dy, 0)); }
@@ -30,7 +33,7 @@ Expr exponential_below_zero(const Expr& x, const Expr& alpha, const Expr& width)
   return select(x > 0, x, alpha * expm1(select(x > 0, 0, to_floating(x)) / width));
 }
 
-// x - amount, which for integers is cut toward zero without passing through a float.
+// Returns x - amount, which for integers is cut toward zero without passing through a float.
 Expr less_by(const Expr& x, double amount) {
   if (is_floating(x.dtype())) return x - Expr::parameter(amount);
   const double whole = std::trunc(amount);
@@ -83,7 +86,7 @@ Var parametric_relu(const Inputs& x, const Call& call) {
 
 enum ClipInput : size_t { Clipped, Low, High };
 
-// It is an input, or before opset 11 an attribute, or absent.
+// A bound is an input, or before opset 11 an attribute, or absent.
 Var bound_of(const Vars& x, const Call& call, ClipInput which) {
   const char* name = which == Low ? "min" : "max";
   if (call.has_input(which)) return reshape(x[which], {});
@@ -117,38 +120,50 @@ Var clip_gradient(const Backward& at, size_t input) {
 AttributeSpec alpha(double value) { return attr::number("alpha", value); }
 
 void declare_rectifiers(Registry& registry) {
-  declare_expression(registry, "Celu", {alpha(1)}, [](const Expr& x, const Call& call) {
-    return exponential_below_zero(x, call.parameter("alpha"), call.parameter("alpha"));
-  });
-  declare_expression(registry, "Elu", {alpha(1)}, [](const Expr& x, const Call& call) {
-    return exponential_below_zero(x, call.parameter("alpha"), 1);
-  });
-  declare_expression(registry, "Selu", {alpha(1.6732632423543772), attr::number("gamma", 1.0507009873554805)},
+  declare_expression(registry, "Celu", "x above 0, and alpha (exp(x / alpha) - 1) elsewhere.", {alpha(1)},
+                     [](const Expr& x, const Call& call) {
+                       return exponential_below_zero(x, call.parameter("alpha"), call.parameter("alpha"));
+                     });
+  declare_expression(
+      registry, "Elu", "x above 0, and alpha (exp(x) - 1) elsewhere.", {alpha(1)},
+      [](const Expr& x, const Call& call) { return exponential_below_zero(x, call.parameter("alpha"), 1); });
+  declare_expression(registry, "Selu", "Elu, times gamma.",
+                     {alpha(1.6732632423543772), attr::number("gamma", 1.0507009873554805)},
                      [](const Expr& x, const Call& call) {
                        return exponential_below_zero(x, call.parameter("alpha"), 1) * call.parameter("gamma");
                      });
-  declare_expression(registry, "Shrink", {attr::number("bias", 0.0), attr::number("lambd", 0.5)}, shrink);
-  declare_expression(registry, "ThresholdedRelu", {alpha(1)},
+  declare_expression(registry, "Shrink",
+                     "x moved toward 0 by bias where its magnitude is above lambd, and 0 elsewhere.",
+                     {attr::number("bias", 0.0), attr::number("lambd", 0.5)}, shrink);
+  declare_expression(registry, "ThresholdedRelu", "x above alpha, and 0 elsewhere.", {alpha(1)},
                      [](const Expr& x, const Call& call) { return select(x > call.parameter("alpha"), x, 0); });
-  declare_activation(registry, "LeakyRelu", {alpha(0.01)}, [](const Var& x, const Call& call) {
-    return invoke("lrelu", {x}, {{"alpha", call.get("alpha")}});
-  }).gradient(leaky_relu_gradient);
-  declare(registry, "PRelu", "X slope", {attr::integer("opset", kNewestOpset)}).composite(parametric_relu);
-  declare(registry, "Clip", "input min? max?", {attr::number("min").optional(), attr::number("max").optional()})
+  declare_activation(
+      registry, "LeakyRelu", "x above 0, and alpha x elsewhere.", {alpha(0.01)},
+      [](const Var& x, const Call& call) { return invoke("lrelu", {x}, {{"alpha", call.get("alpha")}}); })
+      .gradient(leaky_relu_gradient);
+  declare(registry, "PRelu", "x above 0, and x times a broadcast slope elsewhere.", "X slope",
+          {attr::integer("opset", kNewestOpset)})
+      .composite(parametric_relu)
+      .sample({floats({3, 5}), floats({5})});
+  declare(registry, "Clip", "Limits each element to a range.", "input min? max?",
+          {attr::number("min").optional(), attr::number("max").optional()})
       .composite(clip)
-      .gradient(clip_gradient);
+      .gradient(clip_gradient)
+      .sample({floats({3, 5}), floats({}, -2, -1), floats({}, 1, 2)});
 }
 
 void declare_gates(Registry& registry) {
-  declare_activation(registry, "Gelu", {attr::text("approximate", "none")}, gelu);
+  declare_activation(registry, "Gelu", "x times the normal distribution function of x, exact or by tanh.",
+                     {attr::text("approximate", "none")}, gelu);
   declare_activation(
-      registry, "HardSigmoid", {alpha(0.2), attr::number("beta", 0.5)},
+      registry, "HardSigmoid", "alpha x + beta, limited to 0 to 1.", {alpha(0.2), attr::number("beta", 0.5)},
       [](const Var& x, const Call& call) { return invoke("clipbyvalue", {ramp(x, call)}, {{"low", 0}, {"high", 1}}); })
       .gradient(hard_sigmoid_gradient);
-  declare(registry, "HardSwish", "X")
+  declare(registry, "HardSwish", "x times x / 6 + 0.5, where the second factor is limited to 0 to 1.", "X")
       .composite([](const Inputs& x, const Call&) { return cast(invoke("hard_swish", x.all), x[0].dtype()); })
-      .gradient(hard_swish_gradient);
-  declare_activation(registry, "Swish", {alpha(1)}, swish);
+      .gradient(hard_swish_gradient)
+      .sample({floats({3, 5})});
+  declare_activation(registry, "Swish", "x times the sigmoid of alpha x.", {alpha(1)}, swish);
 
   const auto gated = [](Var (*gate)(const Var&, const Call&)) {
     return [gate](const Inputs& x, const Call& call) {
@@ -156,8 +171,12 @@ void declare_gates(Registry& registry) {
       return cast(gate(widened(x[0]), call) * x[1], x[0].dtype());
     };
   };
-  declare(registry, "GeGLU", "A B", {attr::text("approximate", "none")}).composite(gated(gelu));
-  declare(registry, "SwiGLU", "A B", {alpha(1)}).composite(gated(swish));
+  declare(registry, "GeGLU", "Gelu of A, times B.", "A B", {attr::text("approximate", "none")})
+      .composite(gated(gelu))
+      .sample({floats({3, 5}), floats({3, 5})});
+  declare(registry, "SwiGLU", "Swish of A, times B.", "A B", {alpha(1)})
+      .composite(gated(swish))
+      .sample({floats({3, 5}), floats({3, 5})});
 }
 
 }  // namespace

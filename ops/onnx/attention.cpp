@@ -9,7 +9,7 @@ namespace {
 enum Input : size_t { Queries, Keys, Values, Mask, PastKeys, PastValues, Lengths };
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
-// As [batch, heads, time, features].
+// Returns the input as [batch, heads, time, features].
 Var by_heads(const Inputs& x, size_t input, const Call& call, const char* heads_attribute) {
   if (x[input].rank() == 4) return x[input];
   call.expect_rank(input, 3);
@@ -29,8 +29,8 @@ Var with_heads_repeated(const Var& x, const Dim& heads) {
 }
 
 struct Masks {
-  Var bias;     // What is added to the scores, if anything.
-  Var allowed;  // Which keys each query may see, unless it is all of them.
+  Var bias;     // This is added to the scores, if it is present.
+  Var allowed;  // This marks the keys that each query may see. It is absent if all may be seen.
 };
 
 Masks masks_of(const Inputs& x, const Call& call, const Dim& queries, const Dim& keys) {
@@ -58,7 +58,7 @@ Masks masks_of(const Inputs& x, const Call& call, const Dim& queries, const Dim&
   return masks;
 }
 
-// Which queries see any key. The others get zeros, where softmax would give NaN. Absent if all do.
+// Marks the queries that see any key, or is absent if all do. The others get zeros, where softmax would give NaN.
 Var seeing_queries(const Masks& masks) {
   Var seen = masks.bias ? invoke("notequals_scalar", {masks.bias}, {{"scalar", kMasked}}) : masks.allowed;
   if (masks.bias && masks.allowed) seen = invoke("boolean_and", {seen, masks.allowed});
@@ -127,15 +127,20 @@ Var rotary_embedding(const Inputs& x, const Call& call) {
 }  // namespace
 
 void declare_attention(Registry& registry) {
-  declare(registry, "Attention", "Q K V attn_mask? past_key? past_value? nonpad_kv_seqlen?",
+  declare(registry, "Attention", "Scaled dot-product attention, with grouped heads (GQA), masks and a KV cache.",
+          "Q K V attn_mask? past_key? past_value? nonpad_kv_seqlen?",
           {attr::flag("is_causal"), attr::integer("q_num_heads").optional(), attr::integer("kv_num_heads").optional(),
            attr::number("scale").optional(), attr::number("softcap", 0), attr::integer("qk_matmul_output_mode", 0),
            attr::integer("left_window_size", -1), attr::integer("right_window_size", -1),
            attr::dtype("softmax_precision").optional(), attr::integer("output_count")})
-      .composite(attention);
-  declare(registry, "RotaryEmbedding", "X cos_cache sin_cache position_ids?",
+      .composite(attention)
+      .sample({floats({2, 4, 3, 8}, -1, 1), floats({2, 2, 5, 8}, -1, 1), floats({2, 2, 5, 8})},
+              {{"is_causal", true}, {"output_count", 1}});
+  declare(registry, "RotaryEmbedding", "Rotates pairs of features by the angles of their positions (RoPE).",
+          "X cos_cache sin_cache position_ids?",
           {attr::flag("interleaved"), attr::integer("num_heads").optional(), attr::integer("rotary_embedding_dim", 0)})
-      .composite(rotary_embedding);
+      .composite(rotary_embedding)
+      .sample({floats({2, 5, 3, 8}), floats({2, 3, 4}, -1, 1), floats({2, 3, 4}, -1, 1)});
 }
 
 }  // namespace ndg::core::onnx

@@ -1,4 +1,4 @@
-// Convolution and pooling.
+// ONNX's conv and pool ops, which share the attributes that describe a sliding window.
 #include "ops/onnx/conv_pool.h"
 
 #include "ops/axes.h"
@@ -100,7 +100,7 @@ Var sum_pool(const Var& x, const Geometry& geometry, const Dims& overhang) {
          product(geometry.window).value();
 }
 
-// The flat place of each window's first largest element.
+// Returns the flat index of each window's first largest element.
 Var places_of_maxima(const Var& x, const Var& maxima, const Geometry& geometry, const Call& call) {
   constexpr int64_t kMaxTaps = 1 << 12;
   const int64_t taps = product(geometry.window).value();
@@ -170,16 +170,16 @@ Var over_image(const char* reduction, const Var& x) {
   return invoke(reduction, {x}, {{"axes", Axes(all.begin() + 2, all.end())}, {"keep_dims", true}});
 }
 
-OpDecl& declare_windowed(Registry& registry, const char* name, std::string_view inputs) {
-  return declare(registry, name, inputs,
+OpDecl& declare_windowed(Registry& registry, const char* name, const char* doc, std::string_view inputs) {
+  return declare(registry, name, doc, inputs,
                  {attr::text("auto_pad", "NOTSET"), attr::integers("kernel_shape").optional(),
                   attr::integers("strides", 1), attr::integers("dilations", 1), attr::integers("pads", 0)});
 }
 
 }  // namespace
 
-OpDecl& declare_convolution(Registry& registry, const char* name, std::string_view inputs) {
-  return declare_windowed(registry, name, inputs).attributes({attr::integer("group", 1)});
+OpDecl& declare_convolution(Registry& registry, const char* name, const char* doc, std::string_view inputs) {
+  return declare_windowed(registry, name, doc, inputs).attributes({attr::integer("group", 1)});
 }
 
 Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call) {
@@ -189,35 +189,43 @@ Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call
 }
 
 void declare_conv_pool(Registry& registry) {
-  declare_convolution(registry, "Conv", "X W B?").composite([](const Inputs& x, const Call& call) {
-    return convolve(x[0], x[1], x[2], call);
-  });
-  declare_convolution(registry, "ConvTranspose", "X W B?")
+  declare_convolution(registry, "Conv", "Convolution in any number of dimensions, with groups.", "X W B?")
+      .composite([](const Inputs& x, const Call& call) { return convolve(x[0], x[1], x[2], call); })
+      .sample({floats({2, 4, 5, 6}), floats({6, 2, 3, 3}), floats({6})}, {{"group", 2}, {"auto_pad", "SAME_UPPER"}});
+  declare_convolution(registry, "ConvTranspose", "The transpose of a convolution, which enlarges its input.", "X W B?")
       .attributes({attr::integers("output_padding", 0), attr::integers("output_shape").optional()})
-      .composite(conv_transpose);
+      .composite(conv_transpose)
+      .sample({floats({2, 4, 5, 6}), floats({4, 3, 2, 2}), floats({3})}, {{"strides", 2}});
 
   const AttributeSpec ceil_mode = attr::flag("ceil_mode");
   const AttributeSpec p = attr::number("p", 2);
-  declare_windowed(registry, "MaxPool", "X")
+  declare_windowed(registry, "MaxPool", "The max of each window, and its flat index if that is asked for.", "X")
       .attributes({ceil_mode, attr::flag("storage_order"), attr::integer("output_count")})
-      .composite(max_pool);
-  declare_windowed(registry, "AveragePool", "X")
+      .composite(max_pool)
+      .sample({floats({2, 4, 5, 6})}, {{"kernel_shape", Shape{3, 3}}, {"strides", 2}, {"output_count", 2}});
+  declare_windowed(registry, "AveragePool", "The mean of each window.", "X")
       .attributes({ceil_mode, attr::flag("count_include_pad")})
-      .composite(average_pool);
-  declare_windowed(registry, "LpPool", "X").attributes({ceil_mode, p}).composite([](const Inputs& x, const Call& call) {
-    const Geometry geometry = pool_geometry(x[0], call);
-    return p_norm(x[0], call,
-                  [&](const Var& powers) { return sum_pool(powers, geometry, geometry.overhang(x[0], call)); });
-  });
-  declare(registry, "GlobalAveragePool", "X").composite([](const Inputs& x, const Call&) {
-    return over_image("reduce_mean", x[0]);
-  });
-  declare(registry, "GlobalMaxPool", "X").composite([](const Inputs& x, const Call&) {
-    return over_image("reduce_max", x[0]);
-  });
-  declare(registry, "GlobalLpPool", "X", {p}).composite([](const Inputs& x, const Call& call) {
-    return p_norm(x[0], call, [](const Var& powers) { return over_image("reduce_sum", powers); });
-  });
+      .composite(average_pool)
+      .sample({floats({2, 4, 5, 6})}, {{"kernel_shape", Shape{3, 3}}, {"strides", 2}, {"ceil_mode", true}});
+  declare_windowed(registry, "LpPool", "The p-norm of each window.", "X")
+      .attributes({ceil_mode, p})
+      .composite([](const Inputs& x, const Call& call) {
+        const Geometry geometry = pool_geometry(x[0], call);
+        return p_norm(x[0], call,
+                      [&](const Var& powers) { return sum_pool(powers, geometry, geometry.overhang(x[0], call)); });
+      })
+      .sample({floats({2, 4, 5, 6})}, {{"kernel_shape", Shape{3, 3}}, {"strides", 2}});
+  declare(registry, "GlobalAveragePool", "The mean of each channel of each image.", "X")
+      .composite([](const Inputs& x, const Call&) { return over_image("reduce_mean", x[0]); })
+      .sample({floats({2, 4, 5, 6})});
+  declare(registry, "GlobalMaxPool", "The max of each channel of each image.", "X")
+      .composite([](const Inputs& x, const Call&) { return over_image("reduce_max", x[0]); })
+      .sample({floats({2, 4, 5, 6})});
+  declare(registry, "GlobalLpPool", "The p-norm of each channel of each image.", "X", {p})
+      .composite([](const Inputs& x, const Call& call) {
+        return p_norm(x[0], call, [](const Var& powers) { return over_image("reduce_sum", powers); });
+      })
+      .sample({floats({2, 4, 5, 6})});
 }
 
 }  // namespace ndg::core::onnx

@@ -4,7 +4,7 @@
 
 namespace ndg::core::onnx {
 
-// It is never destroyed, like the registry of core ops.
+// The registry is never destroyed, since a host's other threads may run ops while the process exits.
 const Registry& dialect() {
   static const Registry* const all = [] {
     auto* registry = new Registry;
@@ -20,9 +20,9 @@ const Registry& dialect() {
   return *all;
 }
 
-OpDecl& declare(Registry& registry, const char* name, std::string_view inputs,
+OpDecl& declare(Registry& registry, const char* name, std::string doc, std::string_view inputs,
                 std::initializer_list<AttributeSpec> attributes) {
-  OpDecl& op = registry.declare(name, "");
+  OpDecl& op = registry.declare(name, std::move(doc));
   for (const auto word : std::views::split(inputs, ' ')) {
     const std::string input(word.begin(), word.end());
     const Arity arity = input.ends_with('?') ? Arity::Optional : input.ends_with('.') ? Arity::Variadic : Arity::One;

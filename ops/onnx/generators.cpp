@@ -38,7 +38,7 @@ Var eye_like(const Inputs& x, const Call& call) {
   return cast(invoke("equals", {rows, count_to(x.builder, x[0].size(1))}), call.dtype_or("dtype", x[0].dtype()));
 }
 
-// The sum of weights[k] cos(k angle).
+// Returns the sum of weights[k] cos(k angle).
 Var cosine_window(const Inputs& x, const Call& call, std::initializer_list<double> weights) {
   const int64_t size = call.integer("size");
   const double step = 2 * std::numbers::pi / static_cast<double>(call.flag("periodic") ? size : size - 1);
@@ -49,26 +49,29 @@ Var cosine_window(const Inputs& x, const Call& call, std::initializer_list<doubl
 }
 
 void declare_cosine_windows(Registry& registry) {
-  const auto window = [&](const char* name) -> OpDecl& {
-    return declare(registry, name, "size",
+  const auto window = [&](const char* name, const char* doc) -> OpDecl& {
+    return declare(registry, name, doc, "size",
                    {attr::integer("size").or_input(0), attr::flag("periodic", true),
                     attr::dtype("output_datatype", DType::Float32)});
   };
-  window("HannWindow").composite([](const Inputs& x, const Call& call) { return cosine_window(x, call, {0.5, -0.5}); });
-  window("BlackmanWindow").composite([](const Inputs& x, const Call& call) {
-    return cosine_window(x, call, {0.42, -0.5, 0.08});
-  });
-  window("HammingWindow")
+  window("HannWindow", "A Hann window of some size.")
+      .composite([](const Inputs& x, const Call& call) { return cosine_window(x, call, {0.5, -0.5}); })
+      .sample({all_equal({}, 6)}, {{"size", 6}});
+  window("BlackmanWindow", "A Blackman window of some size.")
+      .composite([](const Inputs& x, const Call& call) { return cosine_window(x, call, {0.42, -0.5, 0.08}); })
+      .sample({all_equal({}, 6)}, {{"size", 6}});
+  window("HammingWindow", "A Hamming window of some size.")
       .attributes({attr::number("alpha").optional(), attr::number("beta").optional(), attr::integer("opset")})
       .composite([](const Inputs& x, const Call& call) {
         const double usual = call.integer("opset") < 29 ? 25.0 / 46 : 0.54;
         return cosine_window(
             x, call,
             {call.has("alpha") ? call.number("alpha") : usual, call.has("beta") ? -call.number("beta") : usual - 1});
-      });
+      })
+      .sample({all_equal({}, 6)}, {{"size", 6}, {"opset", kNewestOpset}});
 }
 
-// The last input of a random op. See number_trips_for_seeded_draws.
+// A random op's last input counts the trips of the loops around it. The reader's number_trips_for_seeded_draws adds it.
 Var trip_of(const Inputs& x, const Call& call) { return x[call.op().input_specs.size() - 1]; }
 
 // A seed of 0 would mean none.
@@ -76,7 +79,7 @@ int64_t seed_of(const Call& call) {
   return static_cast<int64_t>(std::bit_cast<uint64_t>(call.number("seed")) >> 1 | 1);
 }
 
-// Each trip starts at a place of its own in the seed's stream.
+// Each trip starts at an offset of its own in the seed's stream.
 Expr draw_on_trip(Terms& x, const Call& call) {
   constexpr int64_t kScatter = 0x1E3779B97F4A7C15;
   constexpr int64_t kStarts = (int64_t{1} << 57) - 4;
@@ -126,38 +129,50 @@ Vars apply_dropout(const Inputs& x, const Var& mask, const Call& call) {
 }
 
 void declare_random(Registry& registry) {
-  const auto random = [&](const char* name, std::string_view inputs) -> OpDecl& {
-    return declare(registry, name, inputs, {attr::number("seed").optional(), attr::dtype("dtype").optional()})
+  const auto random = [&](const char* name, std::string doc, std::string_view inputs) -> OpDecl& {
+    return declare(registry, name, std::move(doc), inputs,
+                   {attr::number("seed").optional(), attr::dtype("dtype").optional()})
         .behaves(Behaviour::Random);
   };
   const auto type = [](const Inputs& x, const Call& call) -> Type {
     return {call.dtype_or("dtype", x[0] ? x[0].dtype() : DType::Float32), x[0] ? x[0].shape() : call.sizes("shape")};
   };
   for (const bool is_like : {false, true}) {
-    random(is_like ? "RandomNormalLike" : "RandomNormal", is_like ? "input trip?" : "input? trip?")
+    const char* shaped = is_like ? "in the shape of the input" : "in a given shape";
+    const Sample sample = is_like ? Sample{{floats({3, 5})}} : Sample{{}, {{"shape", Shape{3, 5}}}};
+    random(is_like ? "RandomNormalLike" : "RandomNormal", fmt::format("Draws from a normal distribution, {}.", shaped),
+           is_like ? "input trip?" : "input? trip?")
         .attributes({attr::integers("shape").optional(), attr::number("mean", 0), attr::number("scale", 1)})
         .composite([type](const Inputs& x, const Call& call) {
           return draw(x, call, type(x, call), true, call.number("mean"), call.number("scale"));
-        });
-    random(is_like ? "RandomUniformLike" : "RandomUniform", is_like ? "input trip?" : "input? trip?")
+        })
+        .samples.push_back(sample);
+    random(is_like ? "RandomUniformLike" : "RandomUniform",
+           fmt::format("Draws from a uniform distribution, {}.", shaped), is_like ? "input trip?" : "input? trip?")
         .attributes({attr::integers("shape").optional(), attr::number("low", 0), attr::number("high", 1)})
         .composite([type](const Inputs& x, const Call& call) {
           return draw(x, call, type(x, call), false, call.number("low"), call.number("high"));
-        });
+        })
+        .samples.push_back(sample);
   }
-  random("Bernoulli", "input trip?").composite([type](const Inputs& x, const Call& call) {
-    return cast(uniform_below(x, call, x[0]), type(x, call).dtype);
-  });
-  random("Dropout", "data ratio? training_mode? trip?")
+  random("Bernoulli", "Draws 1 with each given probability, and else 0.", "input trip?")
+      .composite(
+          [type](const Inputs& x, const Call& call) { return cast(uniform_below(x, call, x[0]), type(x, call).dtype); })
+      .sample({floats({3, 5}, 0, 1)});
+  random("Dropout", "In training, zeroes a random share of the elements and scales the rest up.",
+         "data ratio? training_mode? trip?")
       .attributes(
           {attr::number("ratio", 0.5), attr::flag("training_mode").or_input(2), attr::integer("opset", kNewestOpset)})
       .composite([](const Inputs& x, const Call& call) { return apply_dropout(x, draw_dropout(x, call), call); })
-      .masks({draw_dropout, apply_dropout});
-  declare(registry, "(draw on trip)", "trip",
+      .masks({draw_dropout, apply_dropout})
+      .sample({floats({3, 5})}, {{"training_mode", true}});
+  declare(registry, "(draw on trip)", "Draws with a seed, differently on each trip of a loop.", "trip",
           {attr::integers("shape"), attr::dtype("dtype"), attr::integer("seed"), attr::flag("is_normal"),
            attr::number("start"), attr::number("scale")})
       .behaves(Behaviour::Random)
-      .expression(draw_on_trip);
+      .expression(draw_on_trip)
+      .sample({int64s({}, 0, 9)},
+              {{"shape", Shape{3, 5}}, {"dtype", DType::Float32}, {"seed", 7}, {"start", 0}, {"scale", 1}});
 }
 
 }  // namespace
@@ -165,16 +180,21 @@ void declare_random(Registry& registry) {
 void declare_generators(Registry& registry) {
   declare_cosine_windows(registry);
   declare_random(registry);
-  declare(registry, "ConstantOfShape", "input",
+  declare(registry, "ConstantOfShape", "An array of a given shape that holds one value.", "input",
           {attr::integers("shape").or_input(0), attr::number("value", 0), attr::dtype("value_dtype", DType::Float32)})
       .composite([](const Inputs& x, const Call& call) {
         return full(x.builder, {call.dtype("value_dtype"), call.sizes("shape")}, call.scalar("value"));
-      });
-  declare(registry, "Range", "start limit delta",
+      })
+      .sample({all_equal({2}, 3)}, {{"shape", Shape{3, 3}}, {"value", 1.5}});
+  declare(registry, "Range", "The numbers from start up to limit, in steps of delta.", "start limit delta",
           {attr::number("start").or_input(0), attr::number("limit").or_input(1), attr::number("delta").or_input(2),
            attr::dtype("stash_type").optional()})
-      .composite(range);
-  declare(registry, "EyeLike", "input", {attr::integer("k", 0), attr::dtype("dtype").optional()}).composite(eye_like);
+      .composite(range)
+      .sample({all_equal({}, 1), all_equal({}, 9), all_equal({}, 2)}, {{"start", 1}, {"limit", 9}, {"delta", 2}});
+  declare(registry, "EyeLike", "A matrix of the input's shape, with ones on diagonal k.", "input",
+          {attr::integer("k", 0), attr::dtype("dtype").optional()})
+      .composite(eye_like)
+      .sample({floats({3, 5})}, {{"k", 1}});
 }
 
 }  // namespace ndg::core::onnx

@@ -63,40 +63,56 @@ Var tensor_scatter(const Inputs& x, const Call& call) {
 void declare_indexing(Registry& registry) {
   const AttributeSpec axis = attr::integer("axis", 0);
   const AttributeSpec reduction = attr::text("reduction", "none");
-  declare(registry, "Gather", "data indices", {axis}).composite([](const Inputs& x, const Call& call) {
-    return take(x[0], x[1], call.integer("axis"));
-  });
-  declare(registry, "GatherElements", "data indices", {axis}).composite([](const Inputs& x, const Call& call) {
-    return invoke("take_along_axis", x.all, {{"axis", call.get("axis")}});
-  });
-  declare(registry, "GatherND", "data indices", {attr::integer("batch_dims", 0)})
+  declare(registry, "Gather", "The slices at some indices along an axis.", "data indices", {axis})
+      .composite([](const Inputs& x, const Call& call) { return take(x[0], x[1], call.integer("axis")); })
+      .sample({floats({4, 5}), int64s({2, 3}, -4, 4)});
+  declare(registry, "GatherElements", "For each index, the element at it along an axis.", "data indices", {axis})
+      .composite([](const Inputs& x, const Call& call) {
+        return invoke("take_along_axis", x.all, {{"axis", call.get("axis")}});
+      })
+      .sample({floats({4, 5}), int64s({3, 5}, 0, 4)});
+  declare(registry, "GatherND", "The slices at some tuples of indices.", "data indices",
+          {attr::integer("batch_dims", 0)})
       .composite([](const Inputs& x, const Call& call) {
         return invoke("gather_nd", x.all, {{"batch_axes", call.get("batch_dims")}});
-      });
+      })
+      .sample({floats({4, 4, 5}), int64s({3, 2}, 0, 4)});
   for (const char* name : {"Scatter", "ScatterElements"}) {
-    declare(registry, name, "data indices updates", {axis, reduction}).composite([](const Inputs& x, const Call& call) {
-      return scatter("put_along_axis", x, call, {{"axis", call.get("axis")}});
-    });
+    declare(registry, name, "A copy with updates written or combined at indices along an axis.", "data indices updates",
+            {axis, reduction})
+        .composite([](const Inputs& x, const Call& call) {
+          return scatter("put_along_axis", x, call, {{"axis", call.get("axis")}});
+        })
+        .sample({floats({4, 5}), int64s({3, 5}, 0, 4), floats({3, 5})}, {{"reduction", "add"}});
   }
-  declare(registry, "ScatterND", "data indices updates", {reduction}).composite([](const Inputs& x, const Call& call) {
-    return scatter("put_nd", x, call);
-  });
-  declare(registry, "TopK", "X K?",
+  declare(registry, "ScatterND", "A copy with updates written or combined at tuples of indices.",
+          "data indices updates", {reduction})
+      .composite([](const Inputs& x, const Call& call) { return scatter("put_nd", x, call); })
+      .sample({floats({4, 5}), int64s({3, 1}, 0, 4), floats({3, 5})}, {{"reduction", "add"}});
+  declare(registry, "TopK", "The k largest or smallest elements along an axis, and their indices.", "X K?",
           {attr::integer("k").or_input(1), attr::integer("axis", -1), attr::flag("largest", true),
            attr::flag("sorted", true)})
       .composite([](const Inputs& x, const Call& call) {
         return invoke_all(x.builder, "top_k", {x[0]},
                           {{"k", call.get("k")}, {"axis", call.get("axis")}, {"largest", call.get("largest")}});
-      });
-  declare(registry, "OneHot", "indices depth values", {attr::number("depth").or_input(1), attr::integer("axis", -1)})
-      .composite(one_hot);
-  declare(registry, "Trilu", "input k?", {attr::flag("upper", true)}).composite(triangle);
-  declare(registry, "ReverseSequence", "input sequence_lens",
-          {attr::integer("batch_axis", 1), attr::integer("time_axis", 0)})
-      .composite(reverse_sequence);
-  declare(registry, "TensorScatter", "past_cache update write_indices?",
-          {attr::integer("axis", -2), attr::text("mode", "linear")})
-      .composite(tensor_scatter);
+      })
+      .sample({floats({3, 5})}, {{"k", 2}});
+  declare(registry, "OneHot", "The second value at each index along a new axis, and the first elsewhere.",
+          "indices depth values", {attr::number("depth").or_input(1), attr::integer("axis", -1)})
+      .composite(one_hot)
+      .sample({int64s({3, 5}, -4, 4), all_equal({}, 4), floats({2})}, {{"depth", 4}});
+  declare(registry, "Trilu", "The upper or lower triangle of each matrix, from diagonal k.", "input k?",
+          {attr::flag("upper", true)})
+      .composite(triangle)
+      .sample({floats({3, 5}), all_equal({}, 1)});
+  declare(registry, "ReverseSequence", "Reverses the first elements of each sequence, up to its length.",
+          "input sequence_lens", {attr::integer("batch_axis", 1), attr::integer("time_axis", 0)})
+      .composite(reverse_sequence)
+      .sample({floats({5, 3}), int64s({3}, 1, 6)});
+  declare(registry, "TensorScatter", "A KV cache with an update written at each sequence's index.",
+          "past_cache update write_indices?", {attr::integer("axis", -2), attr::text("mode", "linear")})
+      .composite(tensor_scatter)
+      .sample({floats({2, 6, 5}), floats({2, 3, 5}), int64s({2}, 0, 4)});
 }
 
 }  // namespace ndg::core::onnx

@@ -26,13 +26,17 @@ Var negative_log_likelihood(const Var& log_probabilities, const Inputs& x, const
 void declare_losses(Registry& registry) {
   const std::initializer_list<AttributeSpec> attributes = {attr::integer("ignore_index").optional(),
                                                            attr::text("reduction", "mean")};
-  declare(registry, "NegativeLogLikelihoodLoss", "input target weight?", attributes)
-      .composite([](const Inputs& x, const Call& call) { return negative_log_likelihood(x[0], x, call); });
-  declare(registry, "SoftmaxCrossEntropyLoss", "scores labels weights?", attributes)
+  declare(registry, "NegativeLogLikelihoodLoss",
+          "The weighted negative of each example's log probability at its class.", "input target weight?", attributes)
+      .composite([](const Inputs& x, const Call& call) { return negative_log_likelihood(x[0], x, call); })
+      .sample({floats({3, 5}), int64s({3}, 0, 5), floats({5}, 0.5, 2)});
+  declare(registry, "SoftmaxCrossEntropyLoss", "The cross entropy of scores with classes, and the log probabilities.",
+          "scores labels weights?", attributes)
       .composite([](const Inputs& x, const Call& call) {
         const Var log_probabilities = invoke("log_softmax", {x[0]}, {{"axis", 1}});
         return Vars{negative_log_likelihood(log_probabilities, x, call), log_probabilities};
-      });
+      })
+      .sample({floats({3, 5}), int64s({3}, 0, 5)}, {{"ignore_index", 1}, {"reduction", "sum"}});
 }
 
 }  // namespace ndg::core::onnx

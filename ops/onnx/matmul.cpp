@@ -29,13 +29,19 @@ Var gemm(const Inputs& x, const Call& call) {
 }  // namespace
 
 void declare_matmul(Registry& registry) {
-  declare(registry, "MatMul", "A B").composite([](const Inputs& x, const Call&) { return invoke("matmul", x.all); });
-  declare(registry, "Gemm", "A B C?",
+  declare(registry, "MatMul", "The matrix product, with NumPy's rules for vectors and batches.", "A B")
+      .composite([](const Inputs& x, const Call&) { return invoke("matmul", x.all); })
+      .sample({floats({2, 3, 4}), floats({4, 5})});
+  declare(registry, "Gemm", "alpha A B + beta C, where A and B may be transposed.", "A B C?",
           {attr::number("alpha", 1), attr::number("beta", 1), attr::flag("transA"), attr::flag("transB")})
-      .composite(gemm);
-  declare(registry, "Einsum", "Inputs...", {attr::text("equation")}).composite([](const Inputs& x, const Call& call) {
-    return invoke("einsum", x.all, {{"equation", call.get("equation")}});
-  });
+      .composite(gemm)
+      .sample({floats({3, 4}), floats({5, 4}), floats({5})}, {{"alpha", 0.5}, {"transB", true}});
+  declare(registry, "Einsum", "A sum of products, written in Einstein's notation.", "Inputs...",
+          {attr::text("equation")})
+      .composite([](const Inputs& x, const Call& call) {
+        return invoke("einsum", x.all, {{"equation", call.get("equation")}});
+      })
+      .sample({floats({3, 4}), floats({4, 5})}, {{"equation", "ij,jk->ki"}});
 }
 
 }  // namespace ndg::core::onnx

@@ -15,7 +15,8 @@ Var variance_over(const Var& x, const Axes& axes) {
   return invoke("reduce_variance", {x}, {{"axes", axes}, {"keep_dims", true}});
 }
 
-// As [batch, channels, ...]. A vector has one channel, and without `spatial` each element of an example may be one.
+// Returns the input as [batch, channels, ...]. A vector has one channel, and without `spatial` each element of an
+// example may be one.
 Var by_channels(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 1);
   const bool is_usual = x[0].rank() > 1 && (call.flag("spatial") || x[1].shape() == Dims{x[0].size(1)});
@@ -30,7 +31,7 @@ Vars batch_norm(const Inputs& x, const Call& call) {
                              {"momentum", call.get("momentum")},
                              {"training_mode", call.get("training_mode")}});
   results[0] = cast(results[0], x[0].dtype());
-  // Before opset 14 it could also give the batch's own statistics.
+  // Before opset 14 the op could also give the batch's own statistics.
   if (results.size() > 1 && call.integer("output_count") > 3) {
     Axes others = axes_from(1, input.rank());
     others.front() = 0;
@@ -86,29 +87,42 @@ void declare_norms(Registry& registry) {
   const AttributeSpec epsilon = attr::number("epsilon", 1e-5);
   const AttributeSpec stash = attr::dtype("stash_type", DType::Float32);
   const AttributeSpec axis = attr::integer("axis", -1);
-  declare(registry, "BatchNormalization", "X scale B input_mean input_var",
+  declare(registry, "BatchNormalization",
+          "Normalises each channel by running statistics, or in training by the batch's.",
+          "X scale B input_mean input_var",
           {epsilon, attr::number("momentum", 0.9), attr::flag("training_mode"), attr::flag("spatial", true),
            attr::integer("output_count", 1)})
       .updates({{3, 1}, {4, 2}})
-      .composite(batch_norm);
-  declare(registry, "LayerNormalization", "X Scale B?", {axis, epsilon, stash, attr::integer("output_count")})
-      .composite(layer_norm);
-  declare(registry, "RMSNormalization", "X scale", {axis, epsilon, stash})
+      .batch_norm()
+      .composite(batch_norm)
+      .sample({floats({2, 4, 3, 5}), floats({4}), floats({4}), floats({4}), floats({4}, 0.5, 2)});
+  declare(registry, "LayerNormalization",
+          "Gives the axes from one on a mean of 0 and a variance of 1, then scales and shifts.", "X Scale B?",
+          {axis, epsilon, stash, attr::integer("output_count")})
+      .composite(layer_norm)
+      .sample({floats({3, 5}), floats({5}), floats({5})}, {{"output_count", 1}});
+  declare(registry, "RMSNormalization", "Divides by the root mean square over the axes from one on, then scales.",
+          "X scale", {axis, epsilon, stash})
       .composite([](const Inputs& x, const Call& call) {
         return cast(invoke("rms_normalization", x.all, {{"axis", call.get("axis")}, {"epsilon", call.get("epsilon")}}),
                     x[1].dtype());
-      });
-  declare(registry, "InstanceNormalization", "input scale B", {epsilon})
+      })
+      .sample({floats({3, 5}), floats({5})});
+  declare(registry, "InstanceNormalization", "Normalises each channel of each example, then scales and shifts.",
+          "input scale B", {epsilon})
       .composite([](const Inputs& x, const Call& call) {
         call.expect_rank_from(0, 2);
         return normalize_groups(x, call, x[0].size(1));
-      });
-  declare(registry, "GroupNormalization", "X scale bias", {epsilon, stash, attr::integer("num_groups")})
+      })
+      .sample({floats({2, 4, 3, 5}), floats({4}), floats({4})});
+  declare(registry, "GroupNormalization", "Normalises groups of channels of each example, then scales and shifts.",
+          "X scale bias", {epsilon, stash, attr::integer("num_groups")})
       .composite([](const Inputs& x, const Call& call) {
         call.expect_rank_from(0, 2);
         return normalize_groups(x, call, call.size("num_groups"));
-      });
-  declare(registry, "MeanVarianceNormalization", "X",
+      })
+      .sample({floats({2, 4, 3, 5}), floats({4}), floats({4})}, {{"num_groups", 2}});
+  declare(registry, "MeanVarianceNormalization", "Gives some axes a mean of 0 and a variance of 1.", "X",
           {attr::integers("axes", Axes{0, 2, 3}), attr::number("epsilon", 1e-9)})
       .composite([](const Inputs& x, const Call& call) {
         const Axes axes = call.sizes("axes").empty() ? all_axes(x[0].rank()) : call.integers("axes");
@@ -116,18 +130,22 @@ void declare_norms(Registry& registry) {
         return cast(
             (wide - mean_over(wide, axes)) / (invoke("sqrt", {variance_over(wide, axes)}) + call.scalar("epsilon")),
             x[0].dtype());
-      });
-  declare(registry, "LpNormalization", "input", {axis, attr::integer("p", 2)})
+      })
+      .sample({floats({2, 4, 3, 5})});
+  declare(registry, "LpNormalization", "Divides by the L1 or L2 norm along an axis.", "input",
+          {axis, attr::integer("p", 2)})
       .composite([](const Inputs& x, const Call& call) {
         const int64_t p = call.integer("p");
         require(p == 1 || p == 2, "attribute 'p': expected 1 or 2, got {}", p);
         const Var norms =
             invoke(p == 1 ? "reduce_norm1" : "reduce_norm2", {x[0]}, {{"axes", call.get("axis")}, {"keep_dims", true}});
         return invoke("divide_no_nan", {x[0], norms});
-      });
-  declare(registry, "LRN", "X",
+      })
+      .sample({floats({3, 5})});
+  declare(registry, "LRN", "Divides by a power of the mean square of the neighbouring channels.", "X",
           {attr::integer("size"), attr::number("alpha", 1e-4), attr::number("beta", 0.75), attr::number("bias", 1)})
-      .composite(local_response_norm);
+      .composite(local_response_norm)
+      .sample({floats({2, 4, 3, 5})}, {{"size", 3}});
 }
 
 }  // namespace ndg::core::onnx

@@ -4,7 +4,8 @@
 namespace ndg::core::onnx {
 namespace {
 
-// A scale or a zero point, which is one number, one for each place along an axis, or one for each block along it.
+// Broadcasts a scale or a zero point, which is one number, one for each index along an axis, or one for each block
+// along it.
 Var spread(const Var& parameter, const Var& x, const Call& call) {
   if (!parameter) return parameter;
   const Dim& block = call.size("block_size");
@@ -68,29 +69,48 @@ Var requantize(const Var& totals, const Var& scale, const Var& result_scale, con
 }  // namespace
 
 void declare_quantization(Registry& registry) {
+  const SampleInput scale = {{}, 0.05, 0.1, DType::Float32};
+  const SampleInput zero_point = uint8s({});
+  const SampleInput reals = {{3, 5}, -4, 4, DType::Float32};
   const std::initializer_list<AttributeSpec> layout = {attr::integer("axis", 1), attr::integer("block_size", 0),
                                                        attr::dtype("output_dtype").optional()};
-  declare(registry, "QuantizeLinear", "x y_scale y_zero_point?", layout)
+  declare(registry, "QuantizeLinear", "Rounds x / scale, adds the zero point, and saturates.",
+          "x y_scale y_zero_point?", layout)
       .attributes({attr::flag("saturate", true), attr::dtype("precision").optional()})
-      .composite(quantize);
-  declare(registry, "DequantizeLinear", "x x_scale x_zero_point?", layout).composite(dequantize);
-  declare(registry, "DynamicQuantizeLinear", "x").composite(quantize_dynamically);
+      .composite(quantize)
+      .sample({reals, scale, zero_point});
+  declare(registry, "DequantizeLinear", "(x - zero point) times the scale.", "x x_scale x_zero_point?", layout)
+      .composite(dequantize)
+      .sample({uint8s({3, 5}), scale, zero_point});
+  declare(registry, "DynamicQuantizeLinear",
+          "Quantises to uint8 over the input's own range, and gives the scale and zero point too.", "x")
+      .composite(quantize_dynamically)
+      .sample({reals});
 
-  declare(registry, "MatMulInteger", "A B a_zero_point? b_zero_point?").composite([](const Inputs& x, const Call&) {
-    return integer_product(x[0], x[2], x[1], x[3]);
-  });
-  declare(registry, "QLinearMatMul", "a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point")
+  declare(registry, "MatMulInteger", "The int32 matrix product of integers less their zero points.",
+          "A B a_zero_point? b_zero_point?")
+      .composite([](const Inputs& x, const Call&) { return integer_product(x[0], x[2], x[1], x[3]); })
+      .sample({uint8s({3, 4}), uint8s({4, 5}), zero_point, zero_point});
+  declare(registry, "QLinearMatMul", "The matrix product of quantised arrays, quantised again.",
+          "a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point")
       .composite([](const Inputs& x, const Call&) {
         return requantize(integer_product(x[0], x[2], x[3], x[5]), by_rows(x[1]) * x[4], x[6], x[7]);
-      });
-  declare_convolution(registry, "ConvInteger", "x w x_zero_point? w_zero_point?")
-      .composite([](const Inputs& x, const Call& call) { return integer_convolution(x[0], x[2], x[1], x[3], call); });
-  declare_convolution(registry, "QLinearConv", "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B?")
+      })
+      .sample({uint8s({3, 4}), scale, zero_point, uint8s({4, 5}), scale, zero_point, all_equal({}, 2, DType::Float32),
+               zero_point});
+  declare_convolution(registry, "ConvInteger", "The int32 convolution of integers less their zero points.",
+                      "x w x_zero_point? w_zero_point?")
+      .composite([](const Inputs& x, const Call& call) { return integer_convolution(x[0], x[2], x[1], x[3], call); })
+      .sample({uint8s({1, 2, 5, 5}), uint8s({4, 2, 3, 3}), zero_point, zero_point});
+  declare_convolution(registry, "QLinearConv", "The convolution of quantised arrays, quantised again.",
+                      "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B?")
       .composite([](const Inputs& x, const Call& call) {
         Var totals = integer_convolution(x[0], x[2], x[3], x[5], call);
         if (x[8]) totals = totals + along_axis(x[8], 1, totals.rank());
         return requantize(totals, x[1] * along_axis(x[4], 1, totals.rank()), x[6], x[7]);
-      });
+      })
+      .sample({uint8s({1, 2, 5, 5}), scale, zero_point, uint8s({4, 2, 3, 3}), scale, zero_point,
+               all_equal({}, 8, DType::Float32), zero_point});
 }
 
 }  // namespace ndg::core::onnx

@@ -10,7 +10,7 @@ enum Input : size_t { Sequence, InputWeights, RecurrentWeights, Bias, Lengths, I
 
 using Activation = std::function<Var(const Var&)>;
 
-// Its slope at a bound is 0, as Clip's is. Clip's own rule would be lost inside a scan.
+// The slope at a bound is 0, as Clip's is. Clip's own rule would be lost inside a scan.
 Var clipped(const Var& x, double low, double high) {
   return compute("clip", {x, number_like(x, low), number_like(x, high)},
                  [](Terms& t) { return select(t[0] <= t[1], t[1], select(t[0] >= t[2], t[2], t[0])); });
@@ -37,7 +37,7 @@ std::vector<Activation> activations_of(const Call& call, std::string_view usual)
     const double beta = next(1, name == "hardsigmoid" ? 0.5 : name == "affine" ? 0 : 1);
     if (name == "affine") return [=](const Var& x) { return x * alpha + beta; };
     if (name == "scaledtanh") return [=](const Var& x) { return invoke("tanh", {x * beta}) * alpha; };
-    require(name == "hardsigmoid", "attribute 'activations': unknown function '{}'", name);
+    require(name == "hardsigmoid", "attribute 'activations': expected one of ONNX's functions, got '{}'", name);
     return [=](const Var& x) { return clipped(x * alpha + beta, 0, 1); };
   };
   std::vector<Activation> activations;
@@ -98,7 +98,7 @@ struct Kind {
   Vars (*step)(const Cell&, const Vars& state, const Var& from_input);
 };
 
-// The outputs of all steps, and then the last states.
+// Returns the outputs of all steps, and then the last states.
 Vars run_direction(const Kind& kind, const Cell& cell, Vars sequences, const Vars& initial, bool backward) {
   const auto in_order = [&](const Var& steps) { return backward ? invoke("reverse", {steps}, {{"axes", 0}}) : steps; };
   for (Var& sequence : sequences) sequence = in_order(sequence);
@@ -165,23 +165,28 @@ Vars recurrent(const Kind& kind, const Inputs& x, const Call& call) {
   return results;
 }
 
-OpDecl& declare_kind(Registry& registry, const char* name, std::string_view inputs, const Kind& kind) {
-  return declare(registry, name, inputs,
+OpDecl& declare_kind(Registry& registry, const char* name, const char* doc, std::string_view inputs, const Kind& kind) {
+  const int64_t width = 4 * kind.gates;
+  return declare(registry, name, doc, inputs,
                  {attr::text("direction", "forward"), attr::integer("hidden_size").optional(), attr::flag("layout"),
                   attr::number("clip").optional(), attr::text("activations").optional(),
                   attr::numbers("activation_alpha", std::vector<double>()),
                   attr::numbers("activation_beta", std::vector<double>())})
-      .composite([kind](const Inputs& x, const Call& call) { return recurrent(kind, x, call); });
+      .composite([kind](const Inputs& x, const Call& call) { return recurrent(kind, x, call); })
+      .sample({floats({3, 2, 5}, -1, 1), floats({1, width, 5}, -1, 1), floats({1, width, 4}, -1, 1),
+               floats({1, 2 * width}, -1, 1)});
 }
 
 }  // namespace
 
 void declare_recurrent(Registry& registry) {
-  declare_kind(registry, "RNN", "X W R B? sequence_lens? initial_h?", {1, 1, "tanh", rnn_step});
-  declare_kind(registry, "GRU", "X W R B? sequence_lens? initial_h?", {3, 1, "sigmoid,tanh", gru_step})
+  declare_kind(registry, "RNN", "A plain recurrent layer over a sequence, in one direction or both.",
+               "X W R B? sequence_lens? initial_h?", {1, 1, "tanh", rnn_step});
+  declare_kind(registry, "GRU", "A gated recurrent unit over a sequence, in one direction or both.",
+               "X W R B? sequence_lens? initial_h?", {3, 1, "sigmoid,tanh", gru_step})
       .attributes({attr::flag("linear_before_reset")});
-  declare_kind(registry, "LSTM", "X W R B? sequence_lens? initial_h? initial_c? P?",
-               {4, 2, "sigmoid,tanh,tanh", lstm_step})
+  declare_kind(registry, "LSTM", "A long short-term memory over a sequence, in one direction or both.",
+               "X W R B? sequence_lens? initial_h? initial_c? P?", {4, 2, "sigmoid,tanh,tanh", lstm_step})
       .attributes({attr::flag("input_forget")});
 }
 

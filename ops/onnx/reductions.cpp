@@ -3,7 +3,7 @@
 namespace ndg::core::onnx {
 namespace {
 
-// The axes of one call, to be reduced by any core op.
+// This applies any core reduction over the axes of one call.
 struct Over {
   const Call& call;
 
@@ -49,15 +49,17 @@ Var norm(const Var& x, Over over) {
   });
 }
 
-void declare_reduction(Registry& registry, const char* name, Var (*reduce)(const Var&, Over)) {
+void declare_reduction(Registry& registry, const char* name, const char* doc, Var (*reduce)(const Var&, Over)) {
   declare(
-      registry, name, "data axes?",
+      registry, name, doc, "data axes?",
       {attr::integers("axes", Axes()).or_input(1), attr::flag("keepdims", true), attr::flag("noop_with_empty_axes")})
-      .composite([reduce](const Inputs& x, const Call& call) { return cast(reduce(x[0], {call}), x[0].dtype()); });
+      .composite([reduce](const Inputs& x, const Call& call) { return cast(reduce(x[0], {call}), x[0].dtype()); })
+      .sample({floats({2, 3, 5}, 0.5, 2)}, {{"axes", Axes{0, 2}}})
+      .sample({int64s({3, 5}, 1, 4)});
 }
 
-void declare_search(Registry& registry, const char* name, const char* core) {
-  declare(registry, name, "data",
+void declare_search(Registry& registry, const char* name, const char* doc, const char* core) {
+  declare(registry, name, doc, "data",
           {attr::integer("axis", 0), attr::flag("keepdims", true), attr::flag("select_last_index")})
       .composite([core](const Inputs& x, const Call& call) {
         const int64_t axis = checked_axis(call.integer("axis"), x[0].rank());
@@ -65,12 +67,14 @@ void declare_search(Registry& registry, const char* name, const char* core) {
         if (!call.flag("select_last_index")) return invoke(core, {x[0]}, attributes);
         return size_value(x.builder, x[0].size(axis) - 1) -
                invoke(core, {invoke("reverse", {x[0]}, {{"axes", axis}})}, attributes);
-      });
+      })
+      .sample({floats({3, 5})}, {{"axis", 1}, {"select_last_index", true}});
 }
 
 // Before opset 13, a row was all the axes from `axis` on.
-void declare_row_function(Registry& registry, const char* name, Var (*function)(const Var&, int64_t axis)) {
-  declare(registry, name, "input", {attr::integer("axis").optional(), attr::integer("opset")})
+void declare_row_function(Registry& registry, const char* name, const char* doc,
+                          Var (*function)(const Var&, int64_t axis)) {
+  declare(registry, name, doc, "input", {attr::integer("axis").optional(), attr::integer("opset")})
       .composite([function](const Inputs& x, const Call& call) {
         const bool is_old = call.integer("opset") < 13;
         const int64_t rank = x[0].rank();
@@ -79,7 +83,9 @@ void declare_row_function(Registry& registry, const char* name, Var (*function)(
         const Dims shape = x[0].shape();
         return reshape(
             function(reshape(x[0], joined(slice(shape, 0, axis), {product(slice(shape, axis, rank))})), axis), shape);
-      });
+      })
+      .sample({floats({3, 5})}, {{"opset", kNewestOpset}})
+      .sample({floats({2, 3, 5})}, {{"opset", 11}});
 }
 
 Var hardmax(const Var& x, int64_t axis) {
@@ -90,34 +96,39 @@ Var hardmax(const Var& x, int64_t axis) {
 }  // namespace
 
 void declare_reductions(Registry& registry) {
-  declare_reduction(registry, "ReduceL1",
+  declare_reduction(registry, "ReduceL1", "The sum of magnitudes over some axes.",
                     [](const Var& x, Over over) { return over("reduce_sum", invoke("abs", {widened(x)})); });
-  declare_reduction(registry, "ReduceL2", norm);
-  declare_reduction(registry, "ReduceLogSum",
+  declare_reduction(registry, "ReduceL2", "The Euclidean norm over some axes.", norm);
+  declare_reduction(registry, "ReduceLogSum", "The logarithm of the sum over some axes.",
                     [](const Var& x, Over over) { return invoke("log", {over("reduce_sum", as_real(x))}); });
-  declare_reduction(registry, "ReduceLogSumExp",
+  declare_reduction(registry, "ReduceLogSumExp", "The logarithm of the sum of exponentials over some axes.",
                     [](const Var& x, Over over) { return over("reduce_logsumexp", as_real(x)); });
-  declare_reduction(registry, "ReduceMax", [](const Var& x, Over over) { return over("reduce_max", x); });
-  declare_reduction(registry, "ReduceMean", mean);
-  declare_reduction(registry, "ReduceMin", [](const Var& x, Over over) { return over("reduce_min", x); });
-  declare_reduction(registry, "ReduceProd", [](const Var& x, Over over) { return over("reduce_prod", x); });
-  declare_reduction(registry, "ReduceSum", [](const Var& x, Over over) { return over("reduce_sum", x); });
-  declare_reduction(registry, "ReduceSumSquare",
+  declare_reduction(registry, "ReduceMax", "The max over some axes.",
+                    [](const Var& x, Over over) { return over("reduce_max", x); });
+  declare_reduction(registry, "ReduceMean", "The mean over some axes.", mean);
+  declare_reduction(registry, "ReduceMin", "The min over some axes.",
+                    [](const Var& x, Over over) { return over("reduce_min", x); });
+  declare_reduction(registry, "ReduceProd", "The product over some axes.",
+                    [](const Var& x, Over over) { return over("reduce_prod", x); });
+  declare_reduction(registry, "ReduceSum", "The sum over some axes.",
+                    [](const Var& x, Over over) { return over("reduce_sum", x); });
+  declare_reduction(registry, "ReduceSumSquare", "The sum of squares over some axes.",
                     [](const Var& x, Over over) { return over("reduce_sum", invoke("square", {widened(x)})); });
-  declare_search(registry, "ArgMax", "argmax");
-  declare_search(registry, "ArgMin", "argmin");
-  declare_row_function(registry, "Softmax",
+  declare_search(registry, "ArgMax", "The index of the max along an axis.", "argmax");
+  declare_search(registry, "ArgMin", "The index of the min along an axis.", "argmin");
+  declare_row_function(registry, "Softmax", "Exponentials that add up to 1 along an axis.",
                        [](const Var& x, int64_t axis) { return invoke("softmax", {x}, {{"axis", axis}}); });
-  declare_row_function(registry, "LogSoftmax",
+  declare_row_function(registry, "LogSoftmax", "The logarithm of Softmax.",
                        [](const Var& x, int64_t axis) { return invoke("log_softmax", {x}, {{"axis", axis}}); });
-  declare_row_function(registry, "Hardmax", hardmax);
-  declare(registry, "CumSum", "x axis",
+  declare_row_function(registry, "Hardmax", "1 at the first max along an axis, and 0 elsewhere.", hardmax);
+  declare(registry, "CumSum", "The running sum along an axis.", "x axis",
           {attr::integer("axis").or_input(1), attr::flag("exclusive"), attr::flag("reverse")})
       .composite([](const Inputs& x, const Call& call) {
         return invoke(
             "cumsum", {x[0]},
             {{"axis", call.get("axis")}, {"exclusive", call.get("exclusive")}, {"reverse", call.get("reverse")}});
-      });
+      })
+      .sample({floats({3, 5}), all_equal({}, 1)}, {{"axis", 1}});
 }
 
 }  // namespace ndg::core::onnx

@@ -1,5 +1,5 @@
-// Resize and Upsample, one axis at a time. A scale is a float32, and is worked with as one, as PyTorch and ONNX Runtime
-// do: 10 times 0.7 is then 7, and not 6.9999999. Places that follow from sizes are exact.
+// Resize and Upsample work on one axis at a time. A scale is a float32, and is worked with as one, as PyTorch and ONNX
+// Runtime do: 10 times 0.7 is then 7, and not 6.9999999. Positions that follow from sizes are exact.
 #include <cmath>
 
 #include "ops/onnx/dialect.h"
@@ -12,7 +12,7 @@ struct Stretch {
   int64_t old_size;
   int64_t size;
   float scale;
-  bool has_exact_scale;  // Whether it is size / old_size, which `scale` only comes near.
+  bool has_exact_scale;  // This says that the true scale is size / old_size, which `scale` only comes near.
   double crop_start = 0;
   double crop_end = 1;
 };
@@ -47,9 +47,9 @@ std::vector<Stretch> stretches_of(const Var& x, const Call& call) {
   }
   const size_t policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == 0 || !scales.empty() || stretches.empty()) return stretches;
-  const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
+  const auto [smallest, largest] = std::ranges::minmax(stretches, {}, &Stretch::scale);
   for (Stretch& stretch : stretches) {
-    stretch.scale = (policy == 1 ? least : most).scale;
+    stretch.scale = (policy == 1 ? smallest : largest).scale;
     stretch.has_exact_scale = false;
     stretch.size = Scalar(scaled(stretch.old_size, stretch.scale) + 0.5).to_int64();
   }
@@ -73,7 +73,7 @@ size_t mapping_of(const Call& call) {
                                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
 }
 
-// Where each element of the result lies in the input. It divides last, so that ties stay exact.
+// Returns where each element of the result lies in the input. The division comes last, so that ties stay exact.
 Var source_places(Builder& builder, const Stretch& stretch, size_t mapping, bool is_float64) {
   const bool is_wide = is_float64 || stretch.has_exact_scale || std::max(stretch.size, stretch.old_size) > 1 << 22;
   const Var places =
@@ -155,13 +155,15 @@ void declare_resize(Registry& registry) {
   const std::vector<double> none;
   for (const char* name : {"Resize", "Upsample"}) {
     declare(
-        registry, name, "X roi? scales? sizes?",
+        registry, name, "Resizes by nearest, linear or cubic interpolation.", "X roi? scales? sizes?",
         {attr::numbers("roi", none).or_input(1), attr::numbers("scales", none).or_input(2),
          attr::integers("sizes", Axes()).or_input(3), attr::integers("axes").optional(), attr::text("mode", "nearest"),
          attr::text("coordinate_transformation_mode", "half_pixel"), attr::text("nearest_mode", "round_prefer_floor"),
          attr::text("keep_aspect_ratio_policy", "stretch"), attr::flag("antialias"), attr::flag("exclude_outside"),
          attr::number("cubic_coeff_a", -0.75), attr::number("extrapolation_value", 0), attr::integer("opset")})
-        .composite(resize);
+        .composite(resize)
+        .sample({floats({1, 2, 3, 5})}, {{"scales", Axes{1, 1, 2, 2}}, {"opset", kNewestOpset}})
+        .sample({floats({3, 5})}, {{"sizes", Axes{4, 8}}, {"mode", "linear"}, {"opset", kNewestOpset}});
   }
 }
 

@@ -1,9 +1,11 @@
-// Ops that measure, reshape, join, cut and pad.
-#include "graph/build/optional_inputs.h"
+// These ops give shapes, and reshape, join, cut and pad.
+
 #include "ops/onnx/dialect.h"
 
 namespace ndg::core::onnx {
 namespace {
+
+constexpr const char* kOptionalInputs = "(optional inputs)";
 
 Var shape(const Inputs& x, const Call& call) {
   const int64_t rank = x[0].rank();
@@ -46,7 +48,7 @@ Var unsqueeze(const Inputs& x, const Call& call) {
   return reshape(x[0], sizes);
 }
 
-// Before opset 6 it repeated along one axis.
+// Before opset 6, Tile repeated along one axis.
 Var tile(const Inputs& x, const Call& call) {
   if (!call.has("axis")) return invoke("tile", {x[0]}, {{"repeats", call.get("repeats")}});
   require(call.sizes("repeats").size() == 1, "input 'tiles': expected one number, got {}", call.sizes("repeats"));
@@ -168,49 +170,89 @@ AttributeSpec list_at(const char* name, int input) { return attr::integers(name)
 
 }  // namespace
 
+const OpDecl& optional_inputs_op() {
+  static const OpDecl& op = dialect().at(kOptionalInputs);
+  return op;
+}
+
 void declare_shapes(Registry& registry) {
-  declare(registry, "Identity", "input").composite([](const Inputs& x, const Call&) { return x[0]; });
-  declare(registry, kOptionalInputsOp, "weights...", {attr::flag("keeps_shapes"), attr::integers("shape").optional()})
-      .composite([](const Inputs& x, const Call&) { return x[0]; });
-  declare(registry, "Shape", "data", {attr::integer("start", 0), attr::integer("end", kMaxRank)}).composite(shape);
-  declare(registry, "Size", "data").composite([](const Inputs& x, const Call&) {
-    return size_value(x.builder, product(x[0].shape()));
-  });
-  declare(registry, "Reshape", "data shape?", {list_at("shape", 1), attr::flag("allowzero")}).composite(onnx_reshape);
-  declare(registry, "Flatten", "input", {attr::integer("axis", 1)}).composite(flatten);
-  declare(registry, "Unsqueeze", "data axes?", {list_at("axes", 1)}).composite(unsqueeze);
-  declare(registry, "Squeeze", "data axes?", {list_at("axes", 1).optional()}).composite(squeeze);
-  declare(registry, "Transpose", "data", {attr::integers("perm").optional()})
+  declare(registry, "Identity", "The input.", "input")
+      .composite([](const Inputs& x, const Call&) { return x[0]; })
+      .sample({floats({3, 5})});
+  declare(registry, kOptionalInputs, "Lists the weights that a run may be fed, and gives the first.", "weights...",
+          {attr::flag("keeps_shapes"), attr::integers("shape").optional()})
+      .composite([](const Inputs& x, const Call&) { return x[0]; })
+      .sample({floats({3, 5})});
+  declare(registry, "Shape", "The sizes of a range of axes.", "data",
+          {attr::integer("start", 0), attr::integer("end", kMaxRank)})
+      .composite(shape)
+      .sample({floats({3, 5})});
+  declare(registry, "Size", "The number of elements.", "data")
+      .composite([](const Inputs& x, const Call&) { return size_value(x.builder, product(x[0].shape())); })
+      .sample({floats({3, 5})});
+  declare(registry, "Reshape", "The same elements in another shape, in which 0 keeps a size and -1 takes the rest.",
+          "data shape?", {list_at("shape", 1), attr::flag("allowzero")})
+      .composite(onnx_reshape)
+      .sample({floats({2, 3, 5})}, {{"shape", Shape{0, -1}}});
+  declare(registry, "Flatten", "A matrix whose rows are the axes before one, and whose columns are the rest.", "input",
+          {attr::integer("axis", 1)})
+      .composite(flatten)
+      .sample({floats({2, 3, 5})});
+  declare(registry, "Unsqueeze", "Inserts axes of size 1.", "data axes?", {list_at("axes", 1)})
+      .composite(unsqueeze)
+      .sample({floats({3, 5})}, {{"axes", Axes{0, 2}}});
+  declare(registry, "Squeeze", "Removes axes of size 1.", "data axes?", {list_at("axes", 1).optional()})
+      .composite(squeeze)
+      .sample({floats({3, 1, 5})});
+  declare(registry, "Transpose", "Permutes the axes, and by default reverses them.", "data",
+          {attr::integers("perm").optional()})
       .composite(
-          [](const Inputs& x, const Call& call) { return invoke("permute", {x[0]}, {{"axes", call.get("perm")}}); });
-  declare(registry, "(move axis)", "data", {attr::integer("from"), attr::integer("to")})
+          [](const Inputs& x, const Call& call) { return invoke("permute", {x[0]}, {{"axes", call.get("perm")}}); })
+      .sample({floats({2, 3, 5})}, {{"perm", Axes{1, 2, 0}}});
+  declare(registry, "(move axis)", "Moves one axis, for the inputs and outputs of Scan.", "data",
+          {attr::integer("from"), attr::integer("to")})
       .composite(
-          [](const Inputs& x, const Call& call) { return move_axis(x[0], call.integer("from"), call.integer("to")); });
-  declare(registry, "Expand", "input shape", {list_at("shape", 1)}).composite([](const Inputs& x, const Call& call) {
-    return broadcast_to(x[0], broadcast(x[0].shape(), call.sizes("shape")));
-  });
-  declare(registry, "Tile", "input repeats axis?",
+          [](const Inputs& x, const Call& call) { return move_axis(x[0], call.integer("from"), call.integer("to")); })
+      .sample({floats({2, 3, 5})}, {{"from", 2}, {"to", 0}});
+  declare(registry, "Expand", "Broadcasts the input against a shape.", "input shape", {list_at("shape", 1)})
+      .composite([](const Inputs& x, const Call& call) {
+        return broadcast_to(x[0], broadcast(x[0].shape(), call.sizes("shape")));
+      })
+      .sample({floats({3, 1}), all_equal({2}, 3)}, {{"shape", Shape{3, 3}}});
+  declare(registry, "Tile", "Repeats the input along each axis.", "input repeats axis?",
           {list_at("repeats", 1), attr::integer("axis").or_input(2).optional()})
-      .composite(tile);
-  declare(registry, "Concat", "inputs...", {attr::integer("axis")}).composite([](const Inputs& x, const Call& call) {
-    return concat(x.all, call.integer("axis"));
-  });
-  declare(registry, "Split", "input split?",
+      .composite(tile)
+      .sample({floats({3, 5}), all_equal({2}, 2)}, {{"repeats", Axes{2, 2}}});
+  declare(registry, "Concat", "Joins arrays along an axis.", "inputs...", {attr::integer("axis")})
+      .composite([](const Inputs& x, const Call& call) { return concat(x.all, call.integer("axis")); })
+      .sample({floats({3, 5}), floats({3, 2})}, {{"axis", 1}});
+  declare(registry, "Split", "Cuts an axis into parts of given or equal sizes.", "input split?",
           {list_at("split", 1).optional(), attr::integer("axis", 0), attr::integer("num_outputs").optional(),
            attr::integer("output_count")})
-      .composite(split);
-  declare(registry, "Slice", "data starts? ends? axes? steps?",
+      .composite(split)
+      .sample({floats({3, 5})}, {{"axis", 1}, {"output_count", 2}});
+  declare(registry, "Slice", "A strided range of each of some axes.", "data starts? ends? axes? steps?",
           {list_at("starts", 1), list_at("ends", 2), list_at("axes", 3).optional(), list_at("steps", 4).optional()})
-      .composite(onnx_slice);
-  declare(registry, "Pad", "data pads? constant_value? axes?",
+      .composite(onnx_slice)
+      .sample({floats({4, 5})}, {{"starts", Axes{1, -1}}, {"ends", Axes{3, 0}}, {"steps", Axes{1, -2}}});
+  declare(registry, "Pad", "Pads with a constant, a reflection, the edge or the other end.",
+          "data pads? constant_value? axes?",
           {list_at("pads", 1), list_at("axes", 3).optional(), attr::text("mode", "constant"), attr::number("value", 0)})
-      .composite(pad);
-  declare(registry, "CenterCropPad", "input shape", {list_at("shape", 1), attr::integers("axes").optional()})
-      .composite(center_crop_pad);
-  declare(registry, "DepthToSpace", "input", {attr::integer("blocksize"), attr::text("mode", "DCR")})
-      .composite(depth_to_space);
-  declare(registry, "SpaceToDepth", "input", {attr::integer("blocksize"), attr::text("mode", "DCR")})
-      .composite(space_to_depth);
+      .composite(pad)
+      .sample({floats({3, 5})}, {{"pads", Axes{1, 0, 0, 2}}})
+      .sample({floats({3, 5})}, {{"pads", Axes{1, 0, 0, 2}}, {"mode", "reflect"}});
+  declare(registry, "CenterCropPad", "Crops or pads to a shape, evenly at both ends.", "input shape",
+          {list_at("shape", 1), attr::integers("axes").optional()})
+      .composite(center_crop_pad)
+      .sample({floats({3, 6}), all_equal({2}, 4)}, {{"shape", Shape{4, 4}}});
+  declare(registry, "DepthToSpace", "Moves channels into square blocks of pixels.", "input",
+          {attr::integer("blocksize"), attr::text("mode", "DCR")})
+      .composite(depth_to_space)
+      .sample({floats({1, 8, 3, 5})}, {{"blocksize", 2}});
+  declare(registry, "SpaceToDepth", "Moves square blocks of pixels into channels.", "input",
+          {attr::integer("blocksize"), attr::text("mode", "DCR")})
+      .composite(space_to_depth)
+      .sample({floats({1, 3, 4, 6})}, {{"blocksize", 2}});
 }
 
 }  // namespace ndg::core::onnx

@@ -1,4 +1,4 @@
-// Sums and the like of a matrix, its rows or its columns; running ones; and statistics of a column.
+// These opcodes reduce a matrix, its rows or its columns, or give running sums or the statistics of a column.
 #include <limits>
 
 #include "ops/systemml/dialect.h"
@@ -8,7 +8,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Over both axes it is of the whole matrix, and gives a scalar.
+// A reduction over both axes gives a scalar.
 struct Over {
   Axes axes;
   Var operator()(const char* op, const Var& a) const { return reduce(op, a, axes, axes.size() == 1); }
@@ -16,7 +16,7 @@ struct Over {
 };
 using Aggregate = Var (*)(const Var&, const Over&, const Call&);
 
-// The GPU passes over NaN.
+// SystemML's GPU instructions pass over NaN.
 Var extreme(const char* op, double loser, const Var& a, const Over& over, const Call& call) {
   return over(op, call.flag("gpu") ? invoke("replace_nans", {a}, {{"scalar", loser}}) : a);
 }
@@ -73,7 +73,8 @@ void declare_families(Dialect& opcodes) {
       opcodes.declare(fmt::format("{}{}", prefix, name).c_str(), "a out")
           .composite([aggregate, over = Over{axes}](const Inputs& x, const Call& call) {
             return aggregate(matrix_at(x, call, 0), over, call);
-          });
+          })
+          .sample({floats({3, 5})});
     }
   };
   for (const char* name : {"k+", "+"})
@@ -89,9 +90,11 @@ void declare_families(Dialect& opcodes) {
   });
   declare("var", variance);
   for (const auto& [opcode, axes] : {std::pair("tak+*", Axes{0, 1}), std::pair("tack+*", Axes{0})}) {
-    opcodes.declare(opcode, "a b c out").composite([over = Over{axes}](const Inputs& x, const Call& call) {
-      return over("reduce_sum", matrix_at(x, call, 0) * as_real(x[1]) * as_real(x[2]));
-    });
+    opcodes.declare(opcode, "a b c out")
+        .composite([over = Over{axes}](const Inputs& x, const Call& call) {
+          return over("reduce_sum", matrix_at(x, call, 0) * as_real(x[1]) * as_real(x[2]));
+        })
+        .sample({floats({3, 5}), floats({3, 5}), floats({3, 5})});
   }
 }
 
@@ -99,37 +102,45 @@ void declare_families(Dialect& opcodes) {
 
 void declare_aggregates(Dialect& opcodes) {
   declare_families(opcodes);
-  const auto declare = [&](const char* opcode, Var (*formula)(const Var&)) {
-    opcodes.declare(opcode, "a out").composite([formula](const Inputs& x, const Call& call) {
-      return formula(matrix_at(x, call, 0));
-    });
+  const auto declare = [&](const char* opcode, Var (*formula)(const Var&), const Shape& shape = {3, 5}) {
+    opcodes.declare(opcode, "a out")
+        .composite([formula](const Inputs& x, const Call& call) { return formula(matrix_at(x, call, 0)); })
+        .sample({floats(shape)});
   };
   declare("nrow", [](const Var& a) { return size_value(a.builder(), a.size(0)); });
   declare("ncol", [](const Var& a) { return size_value(a.builder(), a.size(1)); });
   declare("length", [](const Var& a) { return size_value(a.builder(), product(a.shape())); });
-  declare("uaktrace", [](const Var& a) { return invoke("trace", {a}); });
+  declare("uaktrace", [](const Var& a) { return invoke("trace", {a}); }, {3, 3});
   declare("uarimax", [](const Var& a) { return last_place_of("argmax", a); });
   declare("uarimin", [](const Var& a) { return last_place_of("argmin", a); });
   declare("ucumk+", [](const Var& a) { return invoke("cumsum", {a}, {{"axis", 0}}); });
   declare("ucum*", [](const Var& a) { return invoke("cumprod", {a}, {{"axis", 0}}); });
   declare("ucummax", [](const Var& a) { return running_extreme("maximum", -kInfinity, a); });
   declare("ucummin", [](const Var& a) { return running_extreme("minimum", kInfinity, a); });
-  declare("ucumk+*", running_sum_of_products);
+  declare("ucumk+*", running_sum_of_products, {5, 2});
 
-  opcodes.declare("cov", "x y out").composite([](const Inputs& x, const Call& call) {
-    const Over all{{0, 1}};
-    const Var products = centred(column_at(x, call, 0), all) * centred(column_at(x, call, 1), all);
-    return sum_all(products) / as_real(size_value(x.builder, x[0].size(0) - 1));
-  });
-  opcodes.declare("cm", "x order out").composite([](const Inputs& x, const Call& call) {
-    const Over all{{0, 1}};
-    return all("reduce_mean", invoke("Pow", {centred(column_at(x, call, 0), all), as_real(x[1])}));
-  });
-  opcodes.declare("qsort", "x out").composite([](const Inputs& x, const Call& call) {
-    const Var column = column_at(x, call, 0);
-    return take(column, invoke("argsort", {flat(column)}), 0);
-  });
-  opcodes.declare("qpick", "sorted out $kind | sorted share? out $kind").composite(quantile);
+  opcodes.declare("cov", "x y out")
+      .composite([](const Inputs& x, const Call& call) {
+        const Over all{{0, 1}};
+        const Var products = centred(column_at(x, call, 0), all) * centred(column_at(x, call, 1), all);
+        return sum_all(products) / as_real(size_value(x.builder, x[0].size(0) - 1));
+      })
+      .sample({floats({6, 1}), floats({6, 1})});
+  opcodes.declare("cm", "x order out")
+      .composite([](const Inputs& x, const Call& call) {
+        const Over all{{0, 1}};
+        return all("reduce_mean", invoke("Pow", {centred(column_at(x, call, 0), all), as_real(x[1])}));
+      })
+      .sample({floats({6, 1}), all_equal({}, 3)});
+  opcodes.declare("qsort", "x out")
+      .composite([](const Inputs& x, const Call& call) {
+        const Var column = column_at(x, call, 0);
+        return take(column, invoke("argsort", {flat(column)}), 0);
+      })
+      .sample({floats({6, 1})});
+  opcodes.declare("qpick", "sorted out $kind | sorted share? out $kind")
+      .composite(quantile)
+      .sample({floats({6, 1})}, {{"kind", "MEDIAN"}});
 }
 
 }  // namespace ndg::core::systemml

@@ -30,7 +30,7 @@ Slot slot_of(OpDecl& op, std::string_view word) {
 
 }  // namespace
 
-// It is never destroyed, like the registry of core ops.
+// The dialect is never destroyed, since a host's other threads may run ops while the process exits.
 const Dialect& Dialect::get() {
   static const Dialect* const all = [] {
     auto* opcodes = new Dialect;
@@ -45,7 +45,8 @@ const Dialect& Dialect::get() {
 }
 
 OpDecl& Dialect::declare(const char* opcode, std::string_view layouts) {
-  OpDecl& op = ops_.declare(opcode, "").attributes({attr::flag("gpu"), attr::flag("early")});
+  OpDecl& op = ops_.declare(opcode, fmt::format("SystemML's instruction with the fields {}.", layouts))
+                   .attributes({attr::flag("gpu"), attr::flag("early")});
   Opcode& declared = opcodes_[opcode] = {&op, {}, layouts.starts_with("= ")};
   for (const std::string_view layout : split(layouts.substr(declared.is_keyed ? 2 : 0), "|")) {
     Layout& slots = declared.layouts.emplace_back();
@@ -59,7 +60,7 @@ const Opcode* Dialect::find(const std::string& opcode) const {
   return found != opcodes_.end() ? &found->second : nullptr;
 }
 
-const Registry& dialect() { return Dialect::get().ops(); }
+const Registry& dialect() { return Dialect::get().registry(); }
 
 Var as_real(const Var& x) {
   require(x.dtype() != DType::Utf8, "expected a number or a matrix, got text");

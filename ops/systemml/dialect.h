@@ -5,16 +5,16 @@
 #include <map>
 
 #include "ops/compose.h"
+#include "ops/sample_inputs.h"
 
 namespace ndg::core::systemml {
 
-// One word of a layout, such as "a b? - #rows out !cbind". A plain name is an input; "?" after one makes it optional
-// and
-// "..." variadic. #, %, ! and $ mark an integer, a number, a flag and a text attribute. "-" is a field of no use.
+// A slot is one word of a layout, such as "a b? - #rows out !cbind". A plain name is an input, which "?" makes optional
+// and "..." variadic. #, %, ! and $ mark an integer, a number, a flag and a text attribute. "-" is an unused field.
 struct Slot {
   enum class Kind : uint8_t { Input, Attribute, Ignored, Output };
   Kind kind;
-  size_t index = 0;  // Of the op's inputs or attributes.
+  size_t index = 0;  // This indexes the op's inputs or its attributes.
   std::string name{};
 };
 using Layout = std::vector<Slot>;
@@ -22,7 +22,7 @@ using Layout = std::vector<Slot>;
 struct Opcode {
   const OpDecl* op;
   std::vector<Layout> layouts;  // They are told apart by the number of fields before the result.
-  bool is_keyed;                // Its fields are name=value, in any order.
+  bool is_keyed;                // A keyed opcode's fields are name=value, in any order.
 };
 
 // Every op has the flags `gpu`, for a line that follows the GPU's meaning, and `early`, for a plan of 2017.
@@ -43,9 +43,9 @@ class Dialect {
 const Registry& dialect();
 
 Var as_real(const Var& x);
-// Input `index` as float64, which must be a matrix.
+// Returns an input, which must be a matrix, as float64.
 Var matrix_at(const Inputs& x, const Call& call, size_t index);
-// A column of places counted from 1, as int64 counted from 0. They are cut toward zero, and must be positive.
+// Converts a column of indices counted from 1 to int64 counted from 0. They are cut toward zero, and must be positive.
 Var places_of(const Var& numbers, const char* what);
 
 void declare_aggregates(Dialect& opcodes);
@@ -57,7 +57,8 @@ void declare_conv_pool(Dialect& opcodes);
 void declare_printing(Dialect& opcodes);
 void declare_tables(Dialect& opcodes);
 
-// Any scalar, as the text that print shows.
+// Both give the text that print shows for a scalar, such as 19, 8.0 or TRUE.
+std::string text_of(const View& scalar);
 Var as_text(const Var& scalar);
 Var joined_text(const Var& a, const Var& b);
 

@@ -1,4 +1,4 @@
-// The opcodes of each cell, which also serve for scalars.
+// The element-wise opcodes take matrices and scalars alike.
 #include "ops/systemml/dialect.h"
 
 namespace ndg::core::systemml {
@@ -6,7 +6,7 @@ namespace {
 
 using Binary = Var (*)(const Var& a, const Var& b, const Call&);
 
-// The host stretches only its second operand, and only along one axis, unless it is an outer product.
+// SystemML's CPU instructions broadcast only the second operand, and only along one axis, except in an outer product.
 void check_broadcast(const Var& a, const Var& b, const Call& call) {
   if (a.rank() != 2 || b.rank() != 2 || call.flag("gpu")) return;
   const bool fits = a.size(0) == b.size(0) ? a.size(1) == b.size(1) || b.size(1) == 1
@@ -34,7 +34,7 @@ Var combined(const char* op, const Vars& operands, const Call& call, bool keeps_
   return as_result(result, operands, keeps_integers);
 }
 
-// Only the host of 3.x cuts toward zero.
+// Only the CPU instructions of SystemDS 3.x cut toward zero.
 bool floors(const Call& call) { return call.flag("gpu") || call.flag("early"); }
 
 Var quotient(const Var& a, const Var& b, const Call& call) {
@@ -72,11 +72,16 @@ Var replaced(const Inputs& x, const Call& call) {
   });
 }
 
+// The operands are a matrix and a row, which keep every opcode finite, or else two integer scalars.
+void add_binary_samples(OpDecl& op) {
+  op.sample({floats({3, 5}, 0.5, 4), floats({1, 5}, 0.5, 2)}).sample({int64s({}, 1, 9), int64s({}, 1, 4)});
+}
+
 void declare_binary(Dialect& opcodes) {
   const auto declare = [&](const char* opcode, const char* op, bool keeps_integers, const char* layout = "a b out") {
-    opcodes.declare(opcode, layout).composite([=](const Inputs& x, const Call& call) {
+    add_binary_samples(opcodes.declare(opcode, layout).composite([=](const Inputs& x, const Call& call) {
       return combined(op, x.all, call, keeps_integers);
-    });
+    }));
   };
   using Names = std::initializer_list<std::pair<const char*, const char*>>;
   for (const auto& [opcode, op] : Names{{"-", "subtract"},
@@ -97,36 +102,39 @@ void declare_binary(Dialect& opcodes) {
     declare(opcode, op, false);
   for (const auto& [opcode, op] : Names{{"n+", "add"}, {"n*", "multiply"}, {"nmin", "minimum"}, {"nmax", "maximum"}})
     declare(opcode, op, true, "operands... out");
-  opcodes.declare("+", "a b out").composite([](const Inputs& x, const Call& call) {
+  add_binary_samples(opcodes.declare("+", "a b out").composite([](const Inputs& x, const Call& call) {
     return x[0].dtype() == DType::Utf8 || x[1].dtype() == DType::Utf8 ? joined_text(x[0], x[1])
                                                                       : combined("add", x.all, call, true);
-  });
+  }));
 
   const auto declare_formula = [&](const char* opcode, Binary formula) {
-    opcodes.declare(opcode, "a b out").composite([formula](const Inputs& x, const Call& call) {
+    add_binary_samples(opcodes.declare(opcode, "a b out").composite([formula](const Inputs& x, const Call& call) {
       check_broadcast(x[0], x[1], call);
       const bool is_exact = x[0].dtype() == DType::Int64 && x[1].dtype() == DType::Int64;
       return as_result(is_exact ? formula(x[0], x[1], call) : formula(as_real(x[0]), as_real(x[1]), call), x.all, true);
-    });
+    }));
   };
   declare_formula("%/%", quotient);
   declare_formula("%%", remainder);
   declare_formula("1-*", [](const Var& a, const Var& b, const Call&) { return 1 - a * b; });
   declare_formula("-nz", [](const Var& a, const Var& b, const Call&) { return where_non_zero(a, a - b); });
   for (const auto& [opcode, op] : Names{{"+*", "add"}, {"-*", "subtract"}}) {
-    opcodes.declare(opcode, "a scale b out").composite([op](const Inputs& x, const Call& call) {
-      call.expect_broadcast_to(2, x[0].shape());
-      return invoke(op, {as_real(x[0]), as_real(x[1]) * as_real(x[2])});
-    });
+    opcodes.declare(opcode, "a scale b out")
+        .composite([op](const Inputs& x, const Call& call) {
+          call.expect_broadcast_to(2, x[0].shape());
+          return invoke(op, {as_real(x[0]), as_real(x[1]) * as_real(x[2])});
+        })
+        .sample({floats({3, 5}), floats({}), floats({3, 5})});
   }
 }
 
 void declare_unary(Dialect& opcodes) {
   const auto declare = [&](const char* opcode, const std::function<Var(const Var&, const Call&)>& formula,
                            const char* layout = "a out") {
-    opcodes.declare(opcode, layout).composite([formula](const Inputs& x, const Call& call) {
-      return as_result(formula(as_real(x[0]), call), {}, false);
-    });
+    opcodes.declare(opcode, layout)
+        .composite(
+            [formula](const Inputs& x, const Call& call) { return as_result(formula(as_real(x[0]), call), {}, false); })
+        .sample({floats({3, 5}, 0.1, 0.9)});
   };
   const auto calling = [](const char* op) { return [op](const Var& a, const Call&) { return invoke(op, {a}); }; };
   for (const char* name : {"exp", "sqrt", "abs", "floor", "ceil", "sin", "cos", "tan", "asin", "acos", "atan", "sinh",
@@ -144,18 +152,20 @@ void declare_unary(Dialect& opcodes) {
     const Var natural = invoke("log", {as_real(x[0])});
     return x[1] ? natural / invoke("log", {as_real(x[1])}) : natural;
   };
-  opcodes.declare("log", "a out | a base? out").composite(logarithm);
-  opcodes.declare("log_nz", "a out | a base? out").composite([=](const Inputs& x, const Call& call) {
-    return where_non_zero(x[0], logarithm(x, call));
-  });
+  opcodes.declare("log", "a out | a base? out").composite(logarithm).sample({floats({3, 5}, 0.5, 4), floats({}, 2, 4)});
+  opcodes.declare("log_nz", "a out | a base? out")
+      .composite([=](const Inputs& x, const Call& call) { return where_non_zero(x[0], logarithm(x, call)); })
+      .sample({floats({3, 5}, 0.5, 4)});
 }
 
 void declare_casts(Dialect& opcodes) {
   const auto declare = [&](const char* opcode, Var (*convert)(const Var&, const Call&)) {
-    opcodes.declare(opcode, "a out").composite([convert](const Inputs& x, const Call& call) {
-      call.expect_rank(0, 0);
-      return convert(x[0], call);
-    });
+    opcodes.declare(opcode, "a out")
+        .composite([convert](const Inputs& x, const Call& call) {
+          call.expect_rank(0, 0);
+          return convert(x[0], call);
+        })
+        .sample({floats({})});
   };
   declare("castdtm", [](const Var& a, const Call&) { return reshape(as_real(a), {1, 1}); });
   declare("castvtd", [](const Var& a, const Call&) { return as_real(a); });
@@ -164,10 +174,12 @@ void declare_casts(Dialect& opcodes) {
     if (a.dtype() == DType::Int64) return a;
     return cast(call.flag("early") ? invoke("Floor", {as_real(a)}) : as_real(a), DType::Int64);
   });
-  opcodes.declare("castdts", "a out").composite([](const Inputs& x, const Call& call) {
-    call.expect_shape(0, {1, 1});
-    return reshape(x[0], {});
-  });
+  opcodes.declare("castdts", "a out")
+      .composite([](const Inputs& x, const Call& call) {
+        call.expect_shape(0, {1, 1});
+        return reshape(x[0], {});
+      })
+      .sample({floats({1, 1})});
 }
 
 }  // namespace
@@ -176,8 +188,10 @@ void declare_elementwise(Dialect& opcodes) {
   declare_binary(opcodes);
   declare_unary(opcodes);
   declare_casts(opcodes);
-  opcodes.declare("ifelse", "test a b out").composite(chosen);
-  opcodes.declare("replace", "= target pattern replacement out").composite(replaced);
+  opcodes.declare("ifelse", "test a b out").composite(chosen).sample({bools({3, 5}), floats({3, 5}), floats({})});
+  opcodes.declare("replace", "= target pattern replacement out")
+      .composite(replaced)
+      .sample({int64s({3, 5}, 0, 3), all_equal({}, 1), floats({})});
 }
 
 }  // namespace ndg::core::systemml

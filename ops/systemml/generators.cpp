@@ -1,4 +1,5 @@
-// Sequences and random matrices. The values come from our generator, so only their distribution is SystemML's.
+// These opcodes make sequences and random matrices. The values come from our generator, so only their distribution is
+// SystemML's.
 #include <cmath>
 
 #include "ops/systemml/dialect.h"
@@ -74,11 +75,16 @@ void declare_generators(Dialect& opcodes) {
                "#rows #cols - %min %max %sparsity #seed $pdf %parameter? - out | "
                "#rows #cols - - %min %max %sparsity #seed $pdf %parameter? - out")
       .behaves(Behaviour::Random)
-      .composite(random_matrix);
-  opcodes.declare("seq", "- - - %from %to %step out | - - - - %from %to %step out").composite(sequence);
+      .composite(random_matrix)
+      .sample({},
+              {{"rows", 3}, {"cols", 5}, {"min", -1}, {"max", 1}, {"sparsity", 0.5}, {"seed", 7}, {"pdf", "uniform"}});
+  opcodes.declare("seq", "- - - %from %to %step out | - - - - %from %to %step out")
+      .composite(sequence)
+      .sample({}, {{"from", 1}, {"to", 4}, {"step", 0.5}});
   opcodes.declare("sample", "#range #size !replace #seed - out | #range #size !replace #seed - - out")
       .behaves(Behaviour::Random)
-      .composite(sample);
+      .composite(sample)
+      .sample({}, {{"range", 9}, {"size", 4}, {"seed", 7}});
 }
 
 }  // namespace ndg::core::systemml

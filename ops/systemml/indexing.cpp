@@ -1,4 +1,4 @@
-// Slicing, joining, reshaping and sorting. Places are counted from 1, and a range includes both its ends.
+// These opcodes slice, join, reshape and sort. Indices are counted from 1, and a range includes both its ends.
 #include "ops/matrix_algebra.h"
 #include "ops/systemml/dialect.h"
 
@@ -43,7 +43,7 @@ Var bound(const Inputs& x, const Call& call, int64_t axis) {
   return concat(parts, axis);
 }
 
-// Of scalars, it is text with a line break between them.
+// Appending scalars gives their texts, with a line break between them.
 Var appended(const Inputs& x, const Call& call) {
   if (x[0].rank() > 0) return bound(x, call, call.flag("cbind") ? 1 : 0);
   const NDArray line_break(DType::Utf8, {});
@@ -74,7 +74,7 @@ Var triangle(const Inputs& x, const Call& call, const char* comparison) {
   return select(inside, call.flag("values") ? a : number_like(a, 1), number_like(a, 0));
 }
 
-// A stable sort by each key in turn, from the last.
+// The rows are sorted stably by each key in turn, from the last.
 Var sorted_rows(const Inputs& x, const Call& call) {
   const Var a = matrix_at(x, call, 0);
   const Var keys = transpose_matrices(take(a, flipped(places_of(x[1], "columns to sort by"), 0), 1));
@@ -105,35 +105,45 @@ Var without_empty(const Inputs& x, const Call& call) {
 }  // namespace
 
 void declare_indexing(Dialect& opcodes) {
+  const NamedAttributes window = {{"top", 2}, {"bottom", 3}, {"left", 1}, {"right", 4}};
   for (const char* opcode : {"rightIndex", "rangeReIndex"})
-    opcodes.declare(opcode, "a #top #bottom #left #right out").composite(slice_of);
-  opcodes.declare("leftIndex", "a b #top #bottom #left #right out").composite(with_slice);
-  opcodes.declare("append", "a b - out !cbind").composite(appended);
-  opcodes.declare("cbind", "parts... out").composite([](const Inputs& x, const Call& call) {
-    return bound(x, call, 1);
-  });
-  opcodes.declare("rbind", "parts... out").composite([](const Inputs& x, const Call& call) {
-    return bound(x, call, 0);
-  });
-  opcodes.declare("r'", "a out").composite([](const Inputs& x, const Call& call) {
-    return transpose_matrices(matrix_at(x, call, 0));
-  });
-  opcodes.declare("rev", "a out").composite([](const Inputs& x, const Call& call) {
-    return flipped(matrix_at(x, call, 0), 0);
-  });
-  opcodes.declare("rshape", "a #rows #cols - !by_row out | a #rows #cols !by_row out").composite(reshaped);
-  opcodes.declare("rdiag", "a out").composite(diagonal);
+    opcodes.declare(opcode, "a #top #bottom #left #right out").composite(slice_of).sample({floats({3, 5})}, window);
+  opcodes.declare("leftIndex", "a b #top #bottom #left #right out")
+      .composite(with_slice)
+      .sample({floats({3, 5}), floats({2, 4})}, window);
+  opcodes.declare("append", "a b - out !cbind")
+      .composite(appended)
+      .sample({floats({3, 5}), floats({3, 2})}, {{"cbind", true}});
+  opcodes.declare("cbind", "parts... out")
+      .composite([](const Inputs& x, const Call& call) { return bound(x, call, 1); })
+      .sample({floats({3, 5}), floats({3, 2})});
+  opcodes.declare("rbind", "parts... out")
+      .composite([](const Inputs& x, const Call& call) { return bound(x, call, 0); })
+      .sample({floats({3, 5}), floats({2, 5})});
+  opcodes.declare("r'", "a out")
+      .composite([](const Inputs& x, const Call& call) { return transpose_matrices(matrix_at(x, call, 0)); })
+      .sample({floats({3, 5})});
+  opcodes.declare("rev", "a out")
+      .composite([](const Inputs& x, const Call& call) { return flipped(matrix_at(x, call, 0), 0); })
+      .sample({floats({3, 5})});
+  opcodes.declare("rshape", "a #rows #cols - !by_row out | a #rows #cols !by_row out")
+      .composite(reshaped)
+      .sample({floats({3, 5})}, {{"rows", 5}, {"cols", 3}});
+  opcodes.declare("rdiag", "a out").composite(diagonal).sample({floats({3, 1})}).sample({floats({3, 3})});
   for (const auto& [opcode, comparison] : {std::pair("lowertri", "greater"), std::pair("uppertri", "less")}) {
-    opcodes.declare(opcode, "= target !diag !values out").composite([comparison](const Inputs& x, const Call& call) {
-      return triangle(x, call, comparison);
-    });
+    opcodes.declare(opcode, "= target !diag !values out")
+        .composite([comparison](const Inputs& x, const Call& call) { return triangle(x, call, comparison); })
+        .sample({floats({3, 5})}, {{"values", true}});
   }
-  opcodes.declare("rsort", "a by !decreasing !index_return out").composite(sorted_rows);
+  opcodes.declare("rsort", "a by !decreasing !index_return out")
+      .composite(sorted_rows)
+      .sample({floats({3, 5}), int64s({2, 1}, 1, 6)});
   opcodes.declare("rmempty", "= target select? $margin !empty.return !bRmEmptyBC out")
       .attributes({attr::integer("count").optional()})
       .sized_by_data(
           {"count", [](const Inputs& x, const Call& call) { return invoke("countNonZero", {kept_of(x, call)}); }})
-      .composite(without_empty);
+      .composite(without_empty)
+      .sample({int64s({6, 2}, 0, 2)}, {{"margin", "rows"}});
 }
 
 }  // namespace ndg::core::systemml

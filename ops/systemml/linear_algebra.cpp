@@ -1,4 +1,4 @@
-// Products and factorisations.
+// These opcodes are matrix products, solvers and factorisations.
 #include "ops/matrix_algebra.h"
 #include "ops/systemml/dialect.h"
 
@@ -28,7 +28,7 @@ Var chain(const Inputs& x, const Call& call) {
   return matmul(transpose_matrices(x[0]), kind == 0 ? product : kind == 1 ? product * x[2] : product - x[2]);
 }
 
-// The host of 3.x takes only a square system.
+// The CPU instruction of SystemDS 3.x takes only a square system.
 Var solution(const Inputs& x, const Call& call) {
   const Var a = matrix_at(x, call, 0);
   const bool is_tall = (call.flag("gpu") || call.flag("early")) && a.size(0) > a.size(1);
@@ -76,29 +76,38 @@ Vars reflectors_and_upper(const Inputs& x, const Call& call) {
 }  // namespace
 
 void declare_linear_algebra(Dialect& opcodes) {
-  opcodes.declare("ba+*", "a b out !transpose_a !transpose_b").composite([](const Inputs& x, const Call& call) {
-    return matmul(transposed_if(call.flag("transpose_a"), matrix_at(x, call, 0)),
-                  transposed_if(call.flag("transpose_b"), matrix_at(x, call, 1)));
-  });
-  opcodes.declare("tsmm", "a out $side").composite([](const Inputs& x, const Call& call) {
-    const Var left = transposed_if(call.choice("side", {"LEFT", "RIGHT"}) == 0, matrix_at(x, call, 0));
-    return matmul(left, transpose_matrices(left));
-  });
-  opcodes.declare("mmchain", "x v out $kind | x v w? out $kind").composite(chain);
-  opcodes.declare("solve", "a b out").composite(solution);
-  opcodes.declare("inverse", "a out").composite([](const Inputs& x, const Call& call) {
-    return invoke("matrix_inverse", {square_at(x, call)});
-  });
-  opcodes.declare("det", "a out").composite([](const Inputs& x, const Call& call) {
-    return invoke("matrix_determinant", {square_at(x, call)});
-  });
-  opcodes.declare("cholesky", "a out").composite([](const Inputs& x, const Call& call) {
-    return invoke("cholesky", {symmetric_at(x, call)});
-  });
-  opcodes.declare("eigen", "a out out").composite(eigen);
-  opcodes.declare("svd", "a out out out").composite(singular_values);
-  opcodes.declare("lu", "a out out out").composite(lower_and_upper);
-  opcodes.declare("qr", "a out out").composite(reflectors_and_upper);
+  const SampleInput square = {{3, 3}, -1, 1, DType::Float64, 4};
+  // Integers have no gradient, so the suite takes no finite differences, which would break the symmetry.
+  const SampleInput symmetric = {{2, 2}, 1, 1, DType::Int64, 4};
+  opcodes.declare("ba+*", "a b out !transpose_a !transpose_b")
+      .composite([](const Inputs& x, const Call& call) {
+        return matmul(transposed_if(call.flag("transpose_a"), matrix_at(x, call, 0)),
+                      transposed_if(call.flag("transpose_b"), matrix_at(x, call, 1)));
+      })
+      .sample({floats({3, 4}), floats({4, 5})});
+  opcodes.declare("tsmm", "a out $side")
+      .composite([](const Inputs& x, const Call& call) {
+        const Var left = transposed_if(call.choice("side", {"LEFT", "RIGHT"}) == 0, matrix_at(x, call, 0));
+        return matmul(left, transpose_matrices(left));
+      })
+      .sample({floats({3, 5})}, {{"side", "LEFT"}});
+  opcodes.declare("mmchain", "x v out $kind | x v w? out $kind")
+      .composite(chain)
+      .sample({floats({3, 5}), floats({5, 1}), floats({3, 1})}, {{"kind", "XtwXv"}});
+  opcodes.declare("solve", "a b out").composite(solution).sample({square, floats({3, 2})});
+  opcodes.declare("inverse", "a out")
+      .composite([](const Inputs& x, const Call& call) { return invoke("matrix_inverse", {square_at(x, call)}); })
+      .sample({square});
+  opcodes.declare("det", "a out")
+      .composite([](const Inputs& x, const Call& call) { return invoke("matrix_determinant", {square_at(x, call)}); })
+      .sample({square});
+  opcodes.declare("cholesky", "a out")
+      .composite([](const Inputs& x, const Call& call) { return invoke("cholesky", {symmetric_at(x, call)}); })
+      .sample({symmetric});
+  opcodes.declare("eigen", "a out out").composite(eigen).sample({symmetric});
+  opcodes.declare("svd", "a out out out").composite(singular_values).sample({square});
+  opcodes.declare("lu", "a out out out").composite(lower_and_upper).sample({square});
+  opcodes.declare("qr", "a out out").composite(reflectors_and_upper).sample({square});
 }
 
 }  // namespace ndg::core::systemml

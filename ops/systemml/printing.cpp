@@ -1,10 +1,10 @@
-// The opcodes that make text, which is work for the host.
+// These opcodes make text, which is work for the host.
 #include <fmt/printf.h>
 
 #include <cmath>
 
 #include "libnd4j/plain_text.h"
-#include "formats/systemml/scalars.h"
+
 #include "loops/loops.h"
 #include "ops/systemml/dialect.h"
 
@@ -56,7 +56,7 @@ std::string converted(const std::string& conversion, const View& scalar) {
   return std::isfinite(*scalar.as<double>()) ? fmt::sprintf(conversion, *scalar.as<double>()) : text;
 }
 
-// Java's conversions, as far as they are also C's.
+// The conversions are Java's, as far as they are also C's.
 std::string formatted(const Operands& on, const Call& /*call*/) {
   constexpr size_t kMaxConversionLength = 8;
   const std::string format = text_of(on.inputs[0]);
@@ -90,14 +90,30 @@ Var joined_by_print(const Vars& scalars) {
 
 }  // namespace
 
+std::string text_of(const View& scalar) {
+  require(scalar.rank() == 0, "expected a scalar, got a matrix; toString makes text of one");
+  switch (scalar.dtype) {
+    case DType::Utf8: return *scalar.as<std::string>();
+    case DType::Bool: return *scalar.as<uint8_t>() != 0 ? "TRUE" : "FALSE";
+    case DType::Int64: return std::to_string(*scalar.as<int64_t>());
+    case DType::Float64: return java_number(*scalar.as<double>());
+    default: fail(Status::InvalidArgument, "expected a scalar of float64, int64, bool or text, got {}", scalar.dtype);
+  }
+}
+
 Var as_text(const Var& scalar) { return joined_by_print({scalar}); }
 Var joined_text(const Var& a, const Var& b) { return joined_by_print({a, b}); }
 
 // The result of print and printf is their line.
 void declare_printing(Dialect& opcodes) {
-  opcodes.declare("print", "scalars... out").kernel(making_text(joined_scalars));
-  opcodes.declare("printf", "scalars... out").kernel(making_text(formatted));
-  opcodes.declare("toString", "= target #rows? #cols? #decimal? out").kernel(making_text(matrix_as_text));
+  const SampleInput text = {{}, 0, 9, DType::Utf8};
+  opcodes.declare("print", "scalars... out")
+      .kernel(making_text(joined_scalars))
+      .sample({text, int64s({}, 0, 9), bools({})});
+  opcodes.declare("printf", "scalars... out").kernel(making_text(formatted)).sample({text});
+  opcodes.declare("toString", "= target #rows? #cols? #decimal? out")
+      .kernel(making_text(matrix_as_text))
+      .sample({floats({3, 5})}, {{"decimal", 2}});
 }
 
 }  // namespace ndg::core::systemml

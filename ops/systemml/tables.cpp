@@ -1,4 +1,4 @@
-// Contingency tables, one-hot rows and grouped aggregates.
+// These opcodes make contingency tables, one-hot rows and grouped aggregates.
 #include <limits>
 
 #include "ops/systemml/dialect.h"
@@ -6,7 +6,7 @@
 namespace ndg::core::systemml {
 namespace {
 
-// A place beyond the result is sent to a spare row or column, which is then cut off.
+// An index beyond the result is sent to a spare row or column, which is then cut off.
 Var limited(const Var& places, const Dim& size) {
   return invoke("minimum", {places, size_value(places.builder(), size)});
 }
@@ -36,7 +36,8 @@ void declare_table(Dialect& opcodes, const char* opcode, Var (*rows_of)(const In
         require(shape.size() == 2 && !call.flag("ignore_zeros"), "a table that passes over zeros is not supported");
         if (call.size("rows") >= 0 && call.size("cols") >= 0) shape = {call.size("rows"), call.size("cols")};
         return tallied(rows_of(x), places_of(x[1], "indices"), flat(as_real(x[2])), shape);
-      });
+      })
+      .sample({int64s({6, 1}, 1, 4), int64s({6, 1}, 1, 5), floats({6, 1})}, {{"rows", -1}, {"cols", -1}});
 }
 
 Var one_hot(const Inputs& x, const Call& call) {
@@ -83,11 +84,14 @@ Var grouped(const Inputs& x, const Call& call) {
 void declare_tables(Dialect& opcodes) {
   declare_table(opcodes, "ctable", [](const Inputs& x) { return places_of(x[0], "indices"); });
   declare_table(opcodes, "ctableexpand", [](const Inputs& x) { return count_to(x.builder, product(x[1].shape())); });
-  opcodes.declare("rexpand", "= target #max $dir !cast !ignore out").composite(one_hot);
+  opcodes.declare("rexpand", "= target #max $dir !cast !ignore out")
+      .composite(one_hot)
+      .sample({int64s({6, 1}, 1, 5)}, {{"max", 4}, {"dir", "cols"}});
   opcodes.declare("groupedagg", "= target groups $fn #ngroups? out")
       .sized_by_data(
           {"ngroups", [](const Inputs& x, const Call&) { return count_spanned_by(places_of(x[1], "groups")); }})
-      .composite(grouped);
+      .composite(grouped)
+      .sample({floats({6, 2}), int64s({6, 1}, 1, 4)}, {{"fn", "mean"}, {"ngroups", 3}});
 }
 
 }  // namespace ndg::core::systemml

@@ -1,7 +1,9 @@
 #include "tests_cpu/shared/support.h"
 
+#include <cctype>
+
 #include "libnd4j/cuda_driver.h"
-#include "ops/registry.h"
+#include "ops/dialects.h"
 
 namespace ndg::core::test {
 
@@ -18,10 +20,20 @@ testing::AssertionResult agree(const NDArray& actual, const NDArray& expected) {
   return found ? testing::AssertionFailure() << *found : testing::AssertionSuccess();
 }
 
-std::vector<std::string> op_names() {
-  std::vector<std::string> names;
-  for (const OpDecl& op : Registry::get().all()) names.push_back(op.name);
-  return names;
+std::vector<TestedOp> all_tested_ops() {
+  std::vector<TestedOp> all;
+  for (const OpDecl& op : Registry::get().all()) all.push_back({op.name, &op});
+  for (const NamedRegistry& dialect : kDialects) {
+    for (const OpDecl& op : dialect.get().all()) {
+      // A test's name cannot hold the punctuation of an opcode such as "ba+*", so that is written in hexadecimal.
+      std::string name = fmt::format("{}_", dialect.name);
+      for (const unsigned char letter : op.name)
+        name += std::isalnum(letter) != 0 || letter == '_' ? std::string(1, static_cast<char>(letter))
+                                                           : fmt::format("_{:02X}", letter);
+      all.push_back({name, &op});
+    }
+  }
+  return all;
 }
 
 Values run(std::string_view op, const Values& inputs, const NamedAttributes& attributes, const Values& outputs) {

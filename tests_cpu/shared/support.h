@@ -1,4 +1,4 @@
-// What the C++ tests share. The tests in this folder are built into tests_cpu and tests_cuda alike.
+// The C++ tests share these. The tests in this folder are built into tests_cpu and tests_cuda alike.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -9,7 +9,7 @@ namespace ndg::core::test {
 
 using namespace checks;
 
-// Each of the two programs defines it.
+// Each of the two programs defines this.
 Device tested_device();
 
 // Skips its tests, with the reason, if the device cannot be opened.
@@ -19,7 +19,16 @@ class DeviceTest : public testing::Test {
 };
 
 testing::AssertionResult agree(const NDArray& actual, const NDArray& expected);
-std::vector<std::string> op_names();
+// This is the parameter of a test that runs for every op.
+struct TestedOp {
+  std::string name;  // It is unique, and fit to be the name of a test.
+  const OpDecl* op;
+
+  friend std::ostream& operator<<(std::ostream& out, const TestedOp& tested) { return out << tested.op->name; }
+};
+
+// Returns the built-in ops, and then those of each dialect.
+std::vector<TestedOp> all_tested_ops();
 
 Values run(std::string_view op, const Values& inputs, const NamedAttributes& attributes = {},
            const Values& outputs = {});
