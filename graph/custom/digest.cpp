@@ -2,6 +2,7 @@
 
 #include "graph/eager/dispatch.h"
 #include "libnd4j/array/sparse_matrix.h"
+#include "ops/core/handles.h"
 
 namespace ndg::core {
 namespace {
@@ -25,7 +26,7 @@ size_t digest_of(const Value& constant) {
 // A reshape may give a size as -1 or as its number. In a trace, its result's type says which that is.
 std::string settings_of(const Graph& graph, const Node& node) {
   const bool is_traced = node.name.empty();
-  if (is_traced && node.op_name() == "reshape") return type_text(graph.values[node.outputs[0]]);
+  if (is_traced && node.is(ops::reshape)) return type_text(graph.values[node.outputs[0]]);
   std::string text;
   for (const AttributeSpec& spec : node.attributes.specs()) text += node.attributes.get(spec.name).describe() + ",";
   return text;

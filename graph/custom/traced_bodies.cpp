@@ -7,7 +7,6 @@
 namespace ndg::core {
 namespace {
 
-constexpr size_t kMaxRemembered = 64;
 constexpr size_t kMaxDigests = 1 << 14;
 
 thread_local int depth = 0;
@@ -62,7 +61,7 @@ Nesting::Nesting(size_t nodes) {
   constexpr size_t kMaxNodes = 1 << 19;
   nodes_so_far = (depth == 0 ? 0 : nodes_so_far) + nodes;
   require(depth < kMaxDepth, "users' ops call each other more than {} deep", kMaxDepth);
-  require(nodes_so_far <= kMaxNodes, "its body comes to more than {} nodes", kMaxNodes);
+  require(nodes_so_far <= kMaxNodes, "the op's body comes to more than {} nodes", kMaxNodes);
   ++depth;
 }
 
@@ -87,28 +86,32 @@ Request request_of(const Attributes& attributes, const Vars& inputs, size_t resu
 }
 
 TracedBodies::TracedBodies(std::vector<TracedBody> stored) {
-  for (TracedBody& recording : stored) known_.push_back(std::make_shared<TracedBody>(std::move(recording)));
+  for (TracedBody& body : stored) stored_.push_back(std::make_shared<TracedBody>(std::move(body)));
 }
 
-TracedBody TracedBodies::record(const Request& request) const {
-  require(recorder_ != nullptr, "its file has it only for the dtypes, shapes and attributes that the graph gave it");
+TracedBody TracedBodies::trace(const Request& request) const {
+  require(tracer_ != nullptr,
+          "the op comes from a file, which holds its body only for the dtypes, shapes and attributes that the saved "
+          "graph called it with");
   const Nesting nesting;
-  return recorder_(request);
+  return tracer_(request);
 }
 
-// The host's code runs with no lock held, since it may wait for one of its own.
+// The host's code runs with no lock held, since it may wait for one of its own. So this cannot use find_or_make.
 std::shared_ptr<const TracedBody> TracedBodies::find(const Attributes& attributes, const Vars& inputs,
                                                      size_t results) const {
   const Request request = request_of(attributes, inputs, results);
-  const auto suits = [key = request.key(), given = present(inputs)](const std::shared_ptr<const TracedBody>& each) {
-    return serves(*each, key, given);
-  };
+  const std::string key = request.key();
+  const auto suits = [&, given = present(inputs)](const TracedBody& each) { return serves(each, key, given); };
+  if (std::shared_ptr<const TracedBody> cached = cache_.find(key, suits)) return cached;
   {
     const std::scoped_lock lock(mutex_);
-    if (const auto found = std::ranges::find_if(known_, suits); found != known_.end()) return *found;
+    for (const std::shared_ptr<const TracedBody>& stored : stored_) {
+      if (suits(*stored)) return stored;
+    }
   }
-  const std::shared_ptr<const TracedBody> made = remember(record(request));
-  suits(made);  // For its guards.
+  const std::shared_ptr<const TracedBody> made = remember(trace(request));
+  suits(*made);  // This adds the body's guards to the caller's trace.
   return made;
 }
 
@@ -117,42 +120,47 @@ std::vector<std::shared_ptr<const TracedBody>> TracedBodies::known_for(const Req
   for (const std::optional<ValueInfo>& input : request.inputs) {
     if (input) inputs.push_back(*input);
   }
-  const auto may_serve = [&, key = request.key()](const std::shared_ptr<const TracedBody>& each) {
+  const std::string key = request.key();
+  const auto cannot_serve = [&](const std::shared_ptr<const TracedBody>& each) {
     const auto declared = [&](ValueId id) -> const ValueInfo& { return each->graph.values[id]; };
-    return each->key == key && std::ranges::equal(each->graph.inputs, inputs, may_agree, declared);
+    return each->key != key || !std::ranges::equal(each->graph.inputs, inputs, may_agree, declared);
   };
-  std::vector<std::shared_ptr<const TracedBody>> found;
-  const std::scoped_lock lock(mutex_);
-  std::ranges::copy_if(known_, std::back_inserter(found), may_serve);
+  Bodies found = cache_.items_of(key);
+  {
+    const std::scoped_lock lock(mutex_);
+    found.insert(found.end(), stored_.begin(), stored_.end());
+  }
+  std::erase_if(found, cannot_serve);
   return found;
 }
 
-std::shared_ptr<const TracedBody> TracedBodies::remember(TracedBody recording) const {
-  if (!recording.depends_on_shapes) {
-    for (const ValueId input : recording.graph.inputs) recording.graph.values[input].shape.reset();
+// Freeing a body may free the ops that it calls, so the evicted ones outlive the lock.
+std::shared_ptr<const TracedBody> TracedBodies::remember(TracedBody body) const {
+  if (!body.depends_on_shapes) {
+    for (const ValueId input : body.graph.inputs) body.graph.values[input].shape.reset();
   }
-  const auto made = std::make_shared<const TracedBody>(std::move(recording));
+  const auto made = std::make_shared<const TracedBody>(std::move(body));
+  Bodies evicted;
   const std::scoped_lock lock(mutex_);
-  if (known_.size() == kMaxRemembered) {
-    const TracedBody& oldest = *known_.back();
-    if (forgotten_.size() < kMaxDigests) forgotten_.try_emplace(digest_of_call(oldest), digest_of(oldest.graph));
-    known_.pop_back();
+  cache_.add(made->key, made, 1, &evicted);
+  for (const std::shared_ptr<const TracedBody>& each : evicted) {
+    if (evicted_.size() < kMaxDigests) evicted_.try_emplace(digest_of_call(*each), digest_of(each->graph));
   }
-  return known_.emplace_front(made);
+  return made;
 }
 
-bool TracedBodies::replaces_another(const TracedBody& recording) const {
+bool TracedBodies::replaces_another(const TracedBody& body) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = forgotten_.find(digest_of_call(recording));
-  return found != forgotten_.end() && found->second != digest_of(recording.graph);
+  const auto found = evicted_.find(digest_of_call(body));
+  return found != evicted_.end() && found->second != digest_of(body.graph);
 }
 
-// Freeing a recording may free the ops that it calls, so that is done with no lock held.
 void TracedBodies::forget_all() {
-  std::list<std::shared_ptr<const TracedBody>> freed;
+  cache_.clear();
+  Bodies freed;
   const std::scoped_lock lock(mutex_);
-  freed.swap(known_);
-  forgotten_.clear();
+  freed.swap(stored_);
+  evicted_.clear();
 }
 
 Vars play(const TracedBody& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted) {

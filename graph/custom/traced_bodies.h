@@ -1,12 +1,12 @@
-// A user's composite or gradient is code of the host's, which adds calls to a graph. That graph, a recording, stands
-// for the code in every call that would have gone the same way. So the host is seldom called, and a file can keep it.
+// A user's composite or gradient is host code that adds calls to a graph. That graph, a traced body, stands for the
+// code in every call that would have gone the same way. So the host is seldom called, and a file can keep the op.
 #pragma once
 
-#include <list>
 #include <map>
 #include <mutex>
 
 #include "ir/builder.h"
+#include "libnd4j/memory/lru_cache.h"
 
 namespace ndg::core {
 
@@ -31,27 +31,31 @@ struct TracedBody {
 class TracedBodies {
  public:
   using Recorder = std::function<TracedBody(const Request&)>;
-  explicit TracedBodies(Recorder recorder) : recorder_(std::move(recorder)) {}
-  // These are all that there will be.
+  explicit TracedBodies(Recorder tracer) : tracer_(std::move(tracer)) {}
+  // An op from a file has these bodies and can trace no others, so they are never evicted.
   explicit TracedBodies(std::vector<TracedBody> stored);
 
-  // It calls the host's code, and remembers nothing.
-  TracedBody record(const Request& request) const;
-  // One that serves the call. It is recorded if there is none yet.
+  // Calls the host's code, and caches nothing.
+  TracedBody trace(const Request& request) const;
+  // Returns a body that serves the call, which is traced if there is none yet.
   std::shared_ptr<const TracedBody> find(const Attributes& attributes, const Vars& inputs, size_t results = 0) const;
-  // Those that serve some call that fits the request, the one that `find` prefers first.
+  // Returns the bodies that serve some call that fits the request. The one that `find` prefers comes first.
   std::vector<std::shared_ptr<const TracedBody>> known_for(const Request& request) const;
-  // Later calls that it serves will use it.
-  std::shared_ptr<const TracedBody> remember(TracedBody recording) const;
-  // Whether the same call once had another recording, which is forgotten but may still be in a plan.
-  bool replaces_another(const TracedBody& recording) const;
+  // Caches a body for the later calls that it serves.
+  std::shared_ptr<const TracedBody> remember(TracedBody body) const;
+  // Says whether the same call once had another body, which has been evicted but may still be in a plan.
+  bool replaces_another(const TracedBody& body) const;
   void forget_all();
 
  private:
-  Recorder recorder_;
-  mutable std::mutex mutex_;
-  mutable std::list<std::shared_ptr<const TracedBody>> known_;
-  mutable std::map<size_t, size_t> forgotten_;  // From the digest of a call to that of its recording.
+  using Bodies = std::vector<std::shared_ptr<const TracedBody>>;
+  static constexpr size_t kMaxCached = 64;
+
+  Recorder tracer_;
+  mutable LruCache<std::string, const TracedBody> cache_{kMaxCached};
+  mutable std::mutex mutex_;  // This protects the two members below.
+  Bodies stored_;
+  mutable std::map<size_t, size_t> evicted_;  // The digest of a call maps to that of the body which it had.
 };
 
 // Held while an op's body is worked on. Ops that call each other could otherwise overflow the stack, or make a small

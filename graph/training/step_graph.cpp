@@ -11,8 +11,8 @@ namespace {
 
 bool holds(const ValueIds& ids, ValueId id) { return std::ranges::find(ids, id) != ids.end(); }
 
-ValueId add_node(Graph& graph, std::string_view op, ValueId input, const NamedAttributes& attributes) {
-  const OpDecl& declaration = Registry::get().at(op);
+ValueId add_node(Graph& graph, ops::Handle op, ValueId input, const NamedAttributes& attributes) {
+  const OpDecl& declaration = declaration_of(op);
   Node node{.inputs = {input}, .op = &declaration, .attributes = Attributes(declaration.attribute_specs, attributes)};
   node.outputs.push_back(graph.add_value({}));
   return graph.nodes.emplace_back(std::move(node)).outputs.front();
@@ -46,8 +46,8 @@ StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& spars
   for (const ValueId loss : losses) {
     const DType dtype = graph.values[loss].dtype.value_or(DType::Float32);
     require(is_floating(dtype), "expected floating losses, and '{}' is {}", graph.values[loss].name, dtype);
-    const ValueId wide = add_node(graph, "cast", loss, {{"dtype", DType::Float64}});
-    graph.outputs.push_back(add_node(graph, "reduce_sum", wide, {}));
+    const ValueId wide = add_node(graph, ops::cast, loss, {{"dtype", DType::Float64}});
+    graph.outputs.push_back(add_node(graph, ops::reduce_sum, wide, {}));
   }
   for (const ValueIds& changing : {weights, statistics}) {
     for (const ValueId id : changing) {

@@ -1,11 +1,11 @@
+// A trainer's steps are here. trainer_state.cpp sets it up from a graph, and gives the graph back.
 #include "graph/training/trainer.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "graph/eager/dispatch.h"
+#include "graph/training/arrays.h"
 #include "graph/training/finite.h"
-#include "graph/training/modes.h"
 #include "graph/training/packing.h"
 #include "graph/training/update.h"
 #include "libnd4j/platform/gate.h"
@@ -21,46 +21,6 @@ namespace {
 // A step's draws are numbered from its iteration times this, and the shuffles come after all the steps.
 constexpr uint64_t kDrawsInStep = uint64_t{1} << 24;
 constexpr uint64_t kFirstShuffle = uint64_t{1} << 62;
-
-NDArray generated(std::string_view op, const NamedAttributes& attributes, Device device) {
-  const OpDecl& declaration = Registry::get().at(op);
-  return run_op(declaration, {}, Attributes(declaration.attribute_specs, attributes), {device}).front().dense();
-}
-
-Graph graph_to_train(const Model& model, const TrainingConfiguration& configuration) {
-  Graph graph = model.graph();
-  if (!configuration.losses.empty()) graph.losses = model.find(configuration.losses);
-  hoist_statistics(graph);
-  return graph;
-}
-
-template <typename Suits>
-ValueIds find_listed(const Graph& graph, const std::vector<std::string>& names, std::string_view key,
-                     std::string_view expected, const Suits& suits) {
-  ValueIds ids;
-  for (const std::string& name : names) {
-    const auto found = std::ranges::find(graph.values, name, &ValueInfo::name);
-    require(!name.empty() && found != graph.values.end(), "{}: the graph has no value '{}'", key, name);
-    require(suits(ids.emplace_back(found - graph.values.begin())), "{}: expected {}, and '{}' is not one", key,
-            expected, name);
-  }
-  return ids;
-}
-
-StepGraph step_of(const Graph& graph, const TrainingConfiguration& configuration) {
-  const auto is_weight = [&](ValueId id) { return graph.values[id].role == ValueInfo::Role::Trainable; };
-  std::optional<ValueIds> statistics;
-  const auto can_freeze = [&](ValueId id) {
-    if (!configuration.names_anew || is_weight(id)) return true;
-    if (!statistics) statistics = running_statistics(graph);
-    return std::ranges::count(*statistics, id) > 0;
-  };
-  const auto has_blocks = [&](ValueId id) {
-    return !configuration.names_anew || (is_weight(id) && graph.values[id].contents.shape().size() == 2);
-  };
-  return {graph, find_listed(graph, configuration.frozen, "frozen", "a weight or a running statistic", can_freeze),
-          find_listed(graph, configuration.sparse, "sparse", "a weight of rank 2", has_blocks)};
-}
 
 // The size of the first axis, of the first feed that has one.
 int64_t count_examples(const NamedValues& feeds) {
@@ -102,18 +62,6 @@ void check_vector(std::string_view name, const NDArray& vector, DType dtype, int
           type_of(vector));
 }
 
-// For writing in place.
-Value unshared(const Value& value, Device device) {
-  const NDArray& array = value.dense();
-  const bool is_own = array.buffer().use_count() == 1 && is_c_contiguous(array.shape(), array.strides());
-  return is_own ? value : copy_of(value, array.dtype(), device);
-}
-
-// An update writes to no array that has another holder, so those of the CPU can be shared.
-NDArray on_device(const NDArray& array, Device device) {
-  return array.home() == device ? in_c_order(array) : copy_of(array, array.dtype(), device);
-}
-
 // Held for the whole of a step, in which signal handlers and users' ops run.
 struct Stepping : Turn {
   explicit Stepping(const Trainer* trainer) : Turn(trainer) {
@@ -122,64 +70,6 @@ struct Stepping : Turn {
 };
 
 }  // namespace
-
-Trainer::Trainer(const Model& model, std::string_view changes)
-    : Trainer(model,
-              with_context([] { return "training configuration"; },
-                           [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
-
-Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
-    : Trainer(model, configuration, graph_to_train(model, configuration)) {}
-
-Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, Graph graph)
-    : Trainer(model, configuration, graph, step_of(graph, configuration)) {}
-
-Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, Graph& graph, StepGraph step)
-    : configuration_(std::move(configuration)),
-      graph_(std::move(graph)),
-      weights_(step.weights),
-      statistics_(step.statistics),
-      step_(std::move(step.graph), model.options()) {
-  const ThreadLimit limit(options().threads);
-  if (!configuration_.keeps_updater) graph_.updater_states.clear();
-  // A weight with no state has not been updated yet. If none has any, the count holds for all, as it does in ND4J.
-  const int64_t iterations = configuration_.progress.iterations;
-  const int64_t steps_of_others = graph_.updater_states.empty() ? iterations : 0;
-  for (const UpdaterState& state : graph_.updater_states)
-    configuration_.weight_steps.try_emplace(state.weight, iterations);
-  for (const ValueId id : weights_) {
-    ValueInfo& weight = graph_.values[id];
-    weight.contents = on_device(weight.contents.dense(), step_.device());
-    states_.push_back(initial_state(weight));
-    configuration_.weight_steps.try_emplace(weight.name, steps_of_others);
-    std::erase_if(graph_.updater_states, [&](const UpdaterState& state) { return state.weight == weight.name; });
-  }
-}
-
-// Half types would round small squares to 0, so their state is wider.
-Values Trainer::initial_state(const ValueInfo& weight) const {
-  const NDArray& contents = weight.contents.dense();
-  const DType dtype = compute_type(contents.dtype());
-  const auto saved = std::ranges::find(graph_.updater_states, weight.name, &UpdaterState::weight);
-  Values state;
-  for (const std::string& key : configuration_.updater.state_keys) {
-    if (saved == graph_.updater_states.end()) {
-      state.emplace_back(generated(
-          "fill", {{"shape", contents.shape()}, {"value", configuration_.updater.initial_state}, {"dtype", dtype}},
-          step_.device()));
-      continue;
-    }
-    const auto found = std::ranges::find_if(saved->arrays, [&](const auto& each) { return each.first == key; });
-    require(found != saved->arrays.end(), "the updater's state for '{}' lacks '{}'", weight.name, key);
-    const NDArray& array = found->second;
-    require(array.count() == contents.count() && is_floating(array.dtype()),
-            "the updater's '{}' for '{}': expected {}, got {}", key, weight.name, type_of(contents), type_of(array));
-    const NDArray placed =
-        array.dtype() == dtype ? on_device(array, step_.device()) : copy_of(array, dtype, step_.device());
-    state.emplace_back(placed.view(contents.shape(), c_strides(contents.shape())));
-  }
-  return state;
-}
 
 // Undoing may run out of memory too, and is then tried again, so nothing ever sees half a step.
 std::unique_lock<std::mutex> Trainer::lock_state() const {
@@ -317,8 +207,8 @@ NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const Bat
 
   std::vector factors(changes.size() + 1, part.is_summed ? 1 : part.fraction);
   std::fill_n(factors.begin() + std::ssize(weights_), statistics_.size(), part.fraction);
-  changes.emplace_back(
-      generated("fill", {{"shape", Shape()}, {"value", loss}, {"dtype", DType::Float64}}, Device::cpu()));
+  changes.emplace_back(generated(declaration_of(ops::fill),
+                                 {{"shape", Shape()}, {"value", loss}, {"dtype", DType::Float64}}, Device::cpu()));
   return pack(changes, factors, state.dtype());
 }
 
@@ -344,44 +234,10 @@ NDArray Trainer::shuffle(int64_t count) {
     return configuration_.progress.epochs;
   }();
   const OwnDraws draws(configuration_.seed, kFirstShuffle + epochs);
-  NDArray order = generated("random_permutation", {{"count", count}}, Device::cpu());
+  NDArray order = generated(Registry::get().at("random_permutation"), {{"count", count}}, Device::cpu());
   const std::unique_lock lock = lock_state();
   if (!configuration_.epoch || configuration_.epoch->size != count) configuration_.epoch = EpochProgress{count};
   return order;
-}
-
-NamedValues Trainer::variables() const {
-  std::unique_lock lock = lock_state();
-  NamedValues trainables;
-  for (const ValueInfo& value : graph_.values) {
-    if (value.role == ValueInfo::Role::Trainable) trainables.emplace_back(value.name, value.contents);
-  }
-  lock.unlock();
-  for (auto& [name, value] : trainables) value = copy_of(value.dense(), value.dtype(), step_.device());
-  return trainables;
-}
-
-std::string Trainer::configuration() const {
-  const std::unique_lock lock = lock_state();
-  return configuration_.to_json();
-}
-
-Graph Trainer::snapshot() const {
-  std::unique_lock lock = lock_state();
-  Graph graph = graph_;
-  graph.training_configuration = configuration_.to_json();
-  const std::vector<Values> states = states_;
-  lock.unlock();
-  for (ValueInfo& value : graph.values) {
-    if (value.contents.is_dense() && value.contents.home().is_cuda())
-      value.contents = on_device(value.contents.dense(), Device::cpu());
-  }
-  for (size_t i = 0; i < weights_.size(); ++i) {
-    UpdaterState& state = graph.updater_states.emplace_back(UpdaterState{graph.values[weights_[i]].name, {}});
-    for (size_t k = 0; k < states[i].size(); ++k)
-      state.arrays.emplace_back(configuration_.updater.state_keys[k], on_device(states[i][k].dense(), Device::cpu()));
-  }
-  return graph;
 }
 
 }  // namespace ndg::core

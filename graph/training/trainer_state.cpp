@@ -1,0 +1,143 @@
+// A trainer takes its weights and its updater's state from a graph, and gives them back as one.
+#include <algorithm>
+
+#include "graph/eager/dispatch.h"
+#include "graph/training/arrays.h"
+#include "graph/training/modes.h"
+#include "graph/training/trainer.h"
+#include "libnd4j/threads.h"
+#include "ops/registry.h"
+
+namespace ndg::core {
+namespace {
+
+Graph graph_to_train(const Model& model, const TrainingConfiguration& configuration) {
+  Graph graph = model.graph();
+  if (!configuration.losses.empty()) graph.losses = model.find(configuration.losses);
+  hoist_statistics(graph);
+  return graph;
+}
+
+template <typename Suits>
+ValueIds find_listed(const Graph& graph, const std::vector<std::string>& names, std::string_view key,
+                     std::string_view expected, const Suits& suits) {
+  ValueIds ids;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(graph.values, name, &ValueInfo::name);
+    require(!name.empty() && found != graph.values.end(), "{}: the graph has no value '{}'", key, name);
+    require(suits(ids.emplace_back(found - graph.values.begin())), "{}: expected {}, and '{}' is not one", key,
+            expected, name);
+  }
+  return ids;
+}
+
+StepGraph step_of(const Graph& graph, const TrainingConfiguration& configuration) {
+  const auto is_weight = [&](ValueId id) { return graph.values[id].role == ValueInfo::Role::Trainable; };
+  std::optional<ValueIds> statistics;
+  const auto can_freeze = [&](ValueId id) {
+    if (!configuration.names_anew || is_weight(id)) return true;
+    if (!statistics) statistics = running_statistics(graph);
+    return std::ranges::count(*statistics, id) > 0;
+  };
+  const auto has_blocks = [&](ValueId id) {
+    return !configuration.names_anew || (is_weight(id) && graph.values[id].contents.shape().size() == 2);
+  };
+  return {graph, find_listed(graph, configuration.frozen, "frozen", "a weight or a running statistic", can_freeze),
+          find_listed(graph, configuration.sparse, "sparse", "a weight of rank 2", has_blocks)};
+}
+
+}  // namespace
+
+Trainer::Trainer(const Model& model, std::string_view changes)
+    : Trainer(model,
+              with_context([] { return "training configuration"; },
+                           [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
+
+Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
+    : Trainer(model, configuration, graph_to_train(model, configuration)) {}
+
+Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, Graph graph)
+    : Trainer(model, configuration, graph, step_of(graph, configuration)) {}
+
+Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, Graph& graph, StepGraph step)
+    : configuration_(std::move(configuration)),
+      graph_(std::move(graph)),
+      weights_(step.weights),
+      statistics_(step.statistics),
+      step_(std::move(step.graph), model.options()) {
+  const ThreadLimit limit(options().threads);
+  if (!configuration_.keeps_updater) graph_.updater_states.clear();
+  // A weight with no state has not been updated yet. If none has any, the count holds for all, as it does in ND4J.
+  const int64_t iterations = configuration_.progress.iterations;
+  const int64_t steps_of_others = graph_.updater_states.empty() ? iterations : 0;
+  for (const UpdaterState& state : graph_.updater_states)
+    configuration_.weight_steps.try_emplace(state.weight, iterations);
+  for (const ValueId id : weights_) {
+    ValueInfo& weight = graph_.values[id];
+    weight.contents = on_device(weight.contents.dense(), step_.device());
+    states_.push_back(initial_state(weight));
+    configuration_.weight_steps.try_emplace(weight.name, steps_of_others);
+    std::erase_if(graph_.updater_states, [&](const UpdaterState& state) { return state.weight == weight.name; });
+  }
+}
+
+// Half types would round small squares to 0, so their state is wider.
+Values Trainer::initial_state(const ValueInfo& weight) const {
+  const NDArray& contents = weight.contents.dense();
+  const DType dtype = compute_type(contents.dtype());
+  const auto saved = std::ranges::find(graph_.updater_states, weight.name, &UpdaterState::weight);
+  Values state;
+  for (const std::string& key : configuration_.updater.state_keys) {
+    if (saved == graph_.updater_states.end()) {
+      state.emplace_back(
+          generated(declaration_of(ops::fill),
+                    {{"shape", contents.shape()}, {"value", configuration_.updater.initial_state}, {"dtype", dtype}},
+                    step_.device()));
+      continue;
+    }
+    const auto found = std::ranges::find_if(saved->arrays, [&](const auto& each) { return each.first == key; });
+    require(found != saved->arrays.end(), "the updater's state for '{}' lacks '{}'", weight.name, key);
+    const NDArray& array = found->second;
+    require(array.count() == contents.count() && is_floating(array.dtype()),
+            "the updater's '{}' for '{}': expected {}, got {}", key, weight.name, type_of(contents), type_of(array));
+    const NDArray converted =
+        array.dtype() == dtype ? on_device(array, step_.device()) : copy_of(array, dtype, step_.device());
+    state.emplace_back(converted.view(contents.shape(), c_strides(contents.shape())));
+  }
+  return state;
+}
+
+NamedValues Trainer::variables() const {
+  std::unique_lock lock = lock_state();
+  NamedValues trainables;
+  for (const ValueInfo& value : graph_.values) {
+    if (value.role == ValueInfo::Role::Trainable) trainables.emplace_back(value.name, value.contents);
+  }
+  lock.unlock();
+  for (auto& [name, value] : trainables) value = copy_of(value.dense(), value.dtype(), step_.device());
+  return trainables;
+}
+
+std::string Trainer::configuration() const {
+  const std::unique_lock lock = lock_state();
+  return configuration_.to_json();
+}
+
+Graph Trainer::snapshot() const {
+  std::unique_lock lock = lock_state();
+  Graph graph = graph_;
+  graph.training_configuration = configuration_.to_json();
+  const std::vector<Values> states = states_;
+  lock.unlock();
+  for (ValueInfo& value : graph.values) {
+    if (value.contents.is_dense()) value.contents = moved_to(value.contents.dense(), Device::cpu());
+  }
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    UpdaterState& state = graph.updater_states.emplace_back(UpdaterState{graph.values[weights_[i]].name, {}});
+    for (size_t k = 0; k < states[i].size(); ++k)
+      state.arrays.emplace_back(configuration_.updater.state_keys[k], on_device(states[i][k].dense(), Device::cpu()));
+  }
+  return graph;
+}
+
+}  // namespace ndg::core
