@@ -1,7 +1,8 @@
-"""ONNX's own node tests. Each is answered rightly, or refused by name."""
+"""Each of ONNX's own node tests passes, unless onnx_refusals.txt lists it as one that the loader refuses."""
 
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -19,11 +20,24 @@ with warnings.catch_warnings():
 NEEDS_NUMPYS_STREAM = re.compile("training_dropout|bernoulli")
 # Written out and rounded at each node, these miss their tolerances. The CPU's plans keep half types wide.
 NEEDS_FEW_ROUNDINGS = re.compile("(small_log_probability|small_loss|causal_fp16).*expanded")
-MIN_PASSES = 1700
+REFUSALS = set(Path(__file__).with_name("onnx_refusals.txt").read_text().split())
+# The list is whole for this release of onnx, which has this many cases.
+LISTED_RELEASE, LISTED_CASES = "1.24", 2228
+IS_LISTED_RELEASE = onnx.__version__.startswith(f"{LISTED_RELEASE}.")
 
 
 def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def expect_listed(refused):
+    """Another release may add cases that are refused, but then as many must load as in the listed one."""
+    assert not (REFUSALS & {case.name for case in CASES}) - refused, "these load now, so take them off the list"
+    if IS_LISTED_RELEASE:
+        assert refused == REFUSALS
+    elif refused - REFUSALS:
+        warnings.warn(f"onnx {onnx.__version__} has unlisted refusals: {sorted(refused - REFUSALS)}", stacklevel=1)
+    assert len(CASES) - len(refused) >= LISTED_CASES - len(REFUSALS)
 
 
 def passes(case, device, optimize):
@@ -41,25 +55,34 @@ def passes(case, device, optimize):
 
 @pytest.mark.parametrize("optimize", [True, False])
 def test_no_case_is_answered_wrongly(optimize, device):
-    passed, wrong = 0, {}
+    refused, wrong = set(), {}
     rounds_often = not optimize or device != "cpu"
     for case in CASES:
         if NEEDS_NUMPYS_STREAM.search(case.name) or (rounds_often and NEEDS_FEW_ROUNDINGS.search(case.name)):
             continue
         try:
-            passed += passes(case, device, optimize)
+            if not passes(case, device, optimize):
+                refused.add(case.name)
         except (AssertionError, ndgraph.Error) as error:
             wrong[case.name] = " ".join(str(error).split())[:300]
     assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
-    assert passed >= MIN_PASSES
+    expect_listed(refused)
+
+
+@pytest.mark.skipif(not IS_LISTED_RELEASE, reason="the manual counts the cases of another release of onnx")
+def test_the_manual_has_the_count():
+    passing = [case for case in CASES if case.name not in REFUSALS and not NEEDS_NUMPYS_STREAM.search(case.name)]
+    claim = f"Of the {len(CASES):,} node tests of onnx {LISTED_RELEASE}, {len(passing):,} pass."
+    assert claim in (Path(__file__).parents[2] / "docs/onnx.md").read_text()
 
 
 def test_conversion_keeps_every_result(tmp_path):
-    converted = 0
+    refused = set()
     for case in CASES:
         try:
             graph = ndgraph.load(case.model.SerializeToString())
         except ndgraph.Error:
+            refused.add(case.name)
             continue
         graph.save(tmp_path / "case.fb")
         again = ndgraph.load(tmp_path / "case.fb")
@@ -70,8 +93,7 @@ def test_conversion_keeps_every_result(tmp_path):
             ndgraph.seed(1)
             results.append([(array.dtype, array.shape, array.numpy().tobytes()) for array in each.run(feeds).values()])
         assert results[0] == results[1], case.name
-        converted += 1
-    assert converted >= MIN_PASSES
+    expect_listed(refused)
 
 
 def test_the_backend_runs_one_node():

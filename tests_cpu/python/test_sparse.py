@@ -1,8 +1,8 @@
 """Making sparse matrices, and the ops on them."""
 
-import contextlib
 import itertools
 import pickle
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -220,23 +220,54 @@ def test_a_huge_matrix_costs_only_its_entries(device):
     assert ops.trace(x).item() == 2
 
 
-@pytest.mark.parametrize(("op", "inputs", "attributes", "expected"), CASES, ids=[case[0] for case in CASES])
-def test_any_op_gives_the_arrays_result_or_an_error(op, inputs, attributes, expected, device):
-    matrices = [i for i, each in enumerate(inputs) if np.ndim(each) == 2 and np.asarray(each).dtype.kind != "U"]
-    for place, form in zip(matrices, itertools.cycle(SPARSE)):
-        array = np.asarray(inputs[place])
-        holed = [*inputs[:place], array * (holey(array.shape, density=0.8) != 0), *inputs[place + 1 :]]
-        with contextlib.suppress(ndgraph.Error):
-            dense = getattr(ops, op)(*holed, **attributes, device=device)
-            holed[place] = in_form(holed[place], form, device)
-            results = getattr(ops, op)(*holed, **attributes, device=device)
-            if op.endswith("_updater") or op.startswith("cntk_"):
-                continue
-            for result, reference in zip(
-                *([each] if hasattr(each, "shape") else each for each in (results, dense)), strict=True
-            ):
-                if np.isfinite(reference.numpy()).all():
-                    expect(result, reference.numpy(), tolerance=1e-6)
+def listed_sparse_inputs():
+    lines = Path(__file__).with_name("sparse_inputs.txt").read_text().splitlines()
+    return {op: inputs for op, *inputs in (line.split() for line in lines if not line.startswith("#"))}
+
+
+SPARSE_INPUTS = listed_sparse_inputs()
+
+
+def takes_sparse(op, inputs, attributes, index, form, device):
+    """Whether the op takes one input in a sparse form. If it does, it must give what it gives for the array."""
+    call = getattr(ops, op)
+    array = np.asarray(inputs[index])
+    # Holes would make the systems of these two singular.
+    if op not in ("lstsq", "solve_ls"):
+        array = np.where(holey(array.shape, density=0.8) != 0, array, np.zeros_like(array))
+    before, after = inputs[:index], inputs[index + 1 :]
+    dense = call(*before, array, *after, **attributes, device=device)
+    try:
+        results = call(*before, in_form(array, form, device), *after, **attributes, device=device)
+    except ndgraph.Error as error:
+        if "sparse" not in str(error):
+            raise
+        return False
+    pairs = zip(*([each] if hasattr(each, "shape") else each for each in (results, dense)), strict=True)
+    for result, reference in pairs:
+        if op.startswith("cntk_"):
+            # CNTK's updaters have other formulas for a sparse gradient, so the dense results are no reference.
+            assert (result.shape, result.dtype) == (reference.shape, reference.dtype)
+        elif op.endswith("_updater"):
+            # An updater changes only the elements that its gradient stores.
+            np.testing.assert_allclose(result.numpy()[array != 0], reference.numpy()[array != 0], 1e-6, 1e-6)
+        else:
+            expect(result, reference.numpy(), tolerance=1e-6)
+    return True
+
+
+def sparse_inputs_of(op, device):
+    outcomes = {}
+    for _, inputs, attributes, _ in (case for case in CASES if case[0] == op):
+        matrices = [i for i, each in enumerate(inputs) if np.ndim(each) == 2 and np.asarray(each).dtype.kind != "U"]
+        for index, form in zip(matrices, itertools.cycle(SPARSE)):
+            outcomes.setdefault(index, []).append(takes_sparse(op, inputs, attributes, index, form, device))
+    return [f"{index}{'' if all(taken) else '?'}" for index, taken in sorted(outcomes.items()) if any(taken)]
+
+
+@pytest.mark.parametrize("op", sorted({case[0] for case in CASES} | SPARSE_INPUTS.keys()))
+def test_the_listed_inputs_may_be_sparse_and_the_others_are_refused(op, device):
+    assert sparse_inputs_of(op, device) == SPARSE_INPUTS.get(op, [])
 
 
 @pytest.mark.parametrize("case", [each for each in CASES if each[0] in ("tensor_shuffle", "column_convolution")])
