@@ -21,7 +21,7 @@ void OpTest::expect_agreement(const Values& actual, const Values& expected) {
   }
 }
 
-void OpTest::attempt(const std::string& place, const std::function<void()>& action) {
+void OpTest::attempt(const std::string& context, const std::function<void()>& action) {
   poll_interruption();
   const size_t before = failures.size();
   try {
@@ -30,7 +30,7 @@ void OpTest::attempt(const std::string& place, const std::function<void()>& acti
     if (error.status() == kInterrupted) throw;
     failures.emplace_back(error.what());
   }
-  for (size_t i = before; i < failures.size(); ++i) failures[i].insert(0, place + ": ");
+  for (size_t i = before; i < failures.size(); ++i) failures[i].insert(0, context + ": ");
 }
 
 void OpTest::for_each_sample(const std::function<void(const Sample&)>& action) {

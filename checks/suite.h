@@ -21,7 +21,7 @@ class OpTest {
   void expect(bool condition, std::string_view problem);
   void expect_agreement(const Values& actual, const Values& expected);
   // An error is a failure. Each failure is prefixed with `place`.
-  void attempt(const std::string& place, const std::function<void()>& action);
+  void attempt(const std::string& context, const std::function<void()>& action);
   void for_each_sample(const std::function<void(const Sample&)>& action);
 };
 

@@ -30,22 +30,22 @@ class Cells {
   void add(int64_t row, int64_t column, const Line& line, std::string_view word) {
     const std::optional<double> value = parse_number(word);
     if (!value) fail_at(line, "expected a number, got {}", excerpt(word));
-    places_.push_back(row * shape[1] + column);
+    indices_.push_back(row * shape[1] + column);
     values_.add(line, word, *value);
     if (mirror_ == 0 || row == column) return;
-    places_.push_back(column * shape[1] + row);
+    indices_.push_back(column * shape[1] + row);
     values_.add(line, word, *value, mirror_ < 0);
   }
 
   Value matrix() const {
     const sparse::ArrayMath host(Device::cpu());
-    const NDArray places(DType::Int64, {std::ssize(places_)});
-    std::ranges::copy(places_, ArrayAccess::write(places).as<int64_t>());
-    const NDArray values = values_.array(places.shape());
+    const NDArray indices(DType::Int64, {std::ssize(indices_)});
+    std::ranges::copy(indices_, ArrayAccess::write(indices).as<int64_t>());
+    const NDArray values = values_.array(indices.shape());
     if (is_sparse_)
-      return sparse::without_zeros(host, sparse::from_keys(host, SparseFormat::csr(), shape, places, values));
+      return sparse::without_zeros(host, sparse::from_keys(host, SparseFormat::csr(), shape, indices, values));
     const NDArray cells = host.full(values.dtype(), shape, 0);
-    host.put(sparse::shaped(cells, {cells.count()}), places, values, helpers::Combine::Add);
+    host.put(sparse::shaped(cells, {cells.count()}), indices, values, helpers::Combine::Add);
     return cells;
   }
 
@@ -83,7 +83,7 @@ class Cells {
 
   double mirror_;
   bool is_sparse_;
-  std::vector<int64_t> places_;
+  std::vector<int64_t> indices_;
   NumberList values_;
 };
 
@@ -134,11 +134,11 @@ void add_array(Cells& cells, std::span<const Line> lines, const Banner& banner) 
 }
 
 std::string entries_of(const SparseMatrix& matrix) {
-  const ArrayAccess places = ArrayAccess::read(sparse::keys_of(sparse::ArrayMath(Device::cpu()), matrix));
+  const ArrayAccess indices = ArrayAccess::read(sparse::keys_of(sparse::ArrayMath(Device::cpu()), matrix));
   const ArrayAccess values = ArrayAccess::read(matrix.values);
   std::string text;
   for (int64_t entry = 0; entry < values.count(); ++entry) {
-    const auto [row, column] = std::div(places.as<int64_t>()[entry], matrix.shape[1]);
+    const auto [row, column] = std::div(indices.as<int64_t>()[entry], matrix.shape[1]);
     text += fmt::format("{} {} {}\n", row + 1, column + 1, text_of_element(values, entry));
   }
   return text;

@@ -166,9 +166,9 @@ std::string csv_of(const View& matrix, const MatrixFile& file) {
   if (file.has_header.value_or(false)) add_line([](int64_t column) { return fmt::format("C{}", column + 1); });
   for (int64_t row = 0; row < matrix.shape[0]; ++row) {
     add_line([&](int64_t column) -> std::string {
-      const int64_t place = row * matrix.shape[1] + column;
-      if (!is_zero_at(matrix, place)) return text_of_element(matrix, place);
-      const bool has_sign = matrix.dtype == DType::Float64 && std::signbit(matrix.as<double>()[place]);
+      const int64_t index = row * matrix.shape[1] + column;
+      if (!is_zero_at(matrix, index)) return text_of_element(matrix, index);
+      const bool has_sign = matrix.dtype == DType::Float64 && std::signbit(matrix.as<double>()[index]);
       return file.omits_zeros ? "" : has_sign ? "-0.0" : "0";
     });
   }

@@ -152,7 +152,7 @@ void write_matrix(const MatrixFile& file, const Value& matrix) {
   }
   const ArrayAccess cells = ArrayAccess::read(host.packed(as_dense(host, matrix), dtype));
   int64_t nonzeros = 0;
-  for (int64_t place = 0; place < cells.count(); ++place) nonzeros += is_zero_at(cells, place) ? 0 : 1;
+  for (int64_t index = 0; index < cells.count(); ++index) nonzeros += is_zero_at(cells, index) ? 0 : 1;
   metadata["nnz"] = nonzeros;
   MatrixFile complete = file;
   if (complete.separator.empty()) complete.separator = ",";

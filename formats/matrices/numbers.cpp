@@ -27,7 +27,7 @@ NDArray NumberList::array(const Shape& shape) const {
     return numbers;
   }
   std::vector<Scalar> exact(values_.begin(), values_.end());
-  for (const LargeInteger& each : large_) exact[each.place] = each.value;
+  for (const LargeInteger& each : large_) exact[each.index] = each.value;
   for (const DType dtype : {DType::Int64, DType::UInt64}) {
     if (std::ranges::all_of(exact, [&](const Scalar& each) { return each.fits(dtype); }))
       return array_of_scalars(exact, dtype, shape);
@@ -41,14 +41,14 @@ DType written_type(DType dtype) {
   return dtype == DType::UInt64 ? dtype : is_integer(dtype) ? DType::Int64 : DType::Float64;
 }
 
-bool is_zero_at(const View& array, int64_t place) {
-  return array.dtype == DType::Float64 ? array.as<double>()[place] == 0 : array.as<int64_t>()[place] == 0;
+bool is_zero_at(const View& array, int64_t index) {
+  return array.dtype == DType::Float64 ? array.as<double>()[index] == 0 : array.as<int64_t>()[index] == 0;
 }
 
-std::string text_of_element(const View& array, int64_t place) {
-  if (array.dtype == DType::Int64) return fmt::to_string(array.as<int64_t>()[place]);
-  if (array.dtype == DType::UInt64) return fmt::to_string(array.as<uint64_t>()[place]);
-  return java_number(array.as<double>()[place]);
+std::string text_of_element(const View& array, int64_t index) {
+  if (array.dtype == DType::Int64) return fmt::to_string(array.as<int64_t>()[index]);
+  if (array.dtype == DType::UInt64) return fmt::to_string(array.as<uint64_t>()[index]);
+  return java_number(array.as<double>()[index]);
 }
 
 }  // namespace ndg::core

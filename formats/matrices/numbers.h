@@ -21,7 +21,7 @@ class NumberList {
 
  private:
   struct LargeInteger {
-    size_t place;
+    size_t index;
     Scalar value;
     int64_t line;
   };
@@ -34,7 +34,7 @@ class NumberList {
 // float64, int64 or uint64: the one in which elements of a dtype are written.
 DType written_type(DType dtype);
 // These are for an element of a C-contiguous array of one of those.
-bool is_zero_at(const View& array, int64_t place);
-std::string text_of_element(const View& array, int64_t place);
+bool is_zero_at(const View& array, int64_t index);
+std::string text_of_element(const View& array, int64_t index);
 
 }  // namespace ndg::core

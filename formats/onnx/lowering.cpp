@@ -22,20 +22,20 @@ void add_inputs(RegionBuilder& region, size_t count) {
 void lower_if(const Lowering& at) {
   expect_count("inputs", 1, at.inputs.size());
   expect_present(at.inputs, 0);
-  Node node{.kind = Node::Kind::If, .name = at.draft.node_name, .inputs = at.inputs, .outputs = at.outputs};
+  Node node{.kind = Node::Kind::If, .name = at.builder.node_name, .inputs = at.inputs, .outputs = at.outputs};
   for (const char* branch : {"then_branch", "else_branch"}) {
-    RegionBuilder region(&at.draft);
+    RegionBuilder region(&at.builder);
     region.graph.outputs = at.read_body(at.saved.graph(branch), region);
     expect_count("outputs of a branch", at.outputs.size(), region.graph.outputs.size());
     node.regions.push_back(region.finish_region());
   }
-  at.draft.graph.nodes.push_back(std::move(node));
+  at.builder.graph.nodes.push_back(std::move(node));
 }
 
 // The trip's number and the condition are carried before the loop's own values.
 void lower_loop(const Lowering& at) {
   expect_present(at.inputs, 2);
-  RegionBuilder& outer = at.draft;
+  RegionBuilder& outer = at.builder;
   const ValueId most_trips = at.inputs[0];
   const ValueId condition = at.inputs[1];
   const auto scalar = [&](DType dtype, int value) {
@@ -65,13 +65,13 @@ void lower_loop(const Lowering& at) {
   outer.graph.nodes.push_back(std::move(node));
 }
 
-ValueId with_axis_moved(RegionBuilder& draft, ValueId x, int64_t from, int64_t to, ValueId output) {
-  return call_dialect(draft, "(move axis)", {x}, {{"from", from}, {"to", to}}, output);
+ValueId with_axis_moved(RegionBuilder& builder, ValueId x, int64_t from, int64_t to, ValueId output) {
+  return call_dialect(builder, "(move axis)", {x}, {{"from", from}, {"to", to}}, output);
 }
 
 void lower_scan(const Lowering& at) {
   expect_present(at.inputs, 0);
-  RegionBuilder& outer = at.draft;
+  RegionBuilder& outer = at.builder;
   const int64_t sequences = at.saved.integer("num_scan_inputs", 0);
   check_file(sequences >= 1 && sequences <= std::ssize(at.inputs),
              "attribute 'num_scan_inputs': expected 1 to {}, got {}", at.inputs.size(), sequences);
@@ -109,23 +109,23 @@ void expect_arity(const Lowering& at, size_t inputs) {
 
 void lower_nonzero(const Lowering& at) {
   expect_arity(at, 1);
-  at.draft.call("permute", {at.draft.call("nonzero", at.inputs)}, {}, at.outputs[0]);
+  at.builder.call("permute", {at.builder.call("nonzero", at.inputs)}, {}, at.outputs[0]);
 }
 
 void lower_compress(const Lowering& at) {
   expect_arity(at, 2);
-  const auto flat = [&](ValueId x) { return at.draft.call("reshape", {x}, {{"shape", -1}}); };
+  const auto flat = [&](ValueId x) { return at.builder.call("reshape", {x}, {{"shape", -1}}); };
   const ValueId source = at.saved.attributes.contains("axis") ? at.inputs[0] : flat(at.inputs[0]);
-  at.draft.call("take", {source, flat(at.draft.call("nonzero", {flat(at.inputs[1])}))},
-                {{"axis", at.saved.integer("axis", 0)}}, at.outputs[0]);
+  at.builder.call("take", {source, flat(at.builder.call("nonzero", {flat(at.inputs[1])}))},
+                  {{"axis", at.saved.integer("axis", 0)}}, at.outputs[0]);
 }
 
 }  // namespace
 
-ValueId call_dialect(RegionBuilder& draft, std::string_view op, const ValueIds& inputs,
+ValueId call_dialect(RegionBuilder& builder, std::string_view op, const ValueIds& inputs,
                      const NamedAttributes& attributes, ValueId output) {
-  output = draft.call("identity", inputs, {}, output);
-  Node& node = draft.graph.nodes.back();
+  output = builder.call("identity", inputs, {}, output);
+  Node& node = builder.graph.nodes.back();
   node.op = &dialect().at(op);
   node.attributes = Attributes(node.op->attribute_specs, attributes);
   return output;

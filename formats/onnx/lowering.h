@@ -10,7 +10,7 @@ namespace ndg::core::onnx {
 
 struct Lowering {
   const SavedNode& saved;
-  RegionBuilder& draft;
+  RegionBuilder& builder;
   ValueIds inputs;
   ValueIds outputs;
   // Reads a subgraph into a region of `draft`, whose inputs so far it takes as its own. It returns the outputs.
@@ -18,7 +18,7 @@ struct Lowering {
 };
 
 // As RegionBuilder::call, for an op of the dialect.
-ValueId call_dialect(RegionBuilder& draft, std::string_view op, const ValueIds& inputs,
+ValueId call_dialect(RegionBuilder& builder, std::string_view op, const ValueIds& inputs,
                      const NamedAttributes& attributes, ValueId output = kAbsent);
 
 // Adds the nodes, unless the op is none of these.

@@ -26,7 +26,7 @@ OldForm::OldForm(const Lowering& at, int64_t opset) : saved(at.saved), inputs(at
   take("consumed_inputs");
   take("output_sequence");
   restate_first_forms(opset);
-  restate_broadcast(at.draft);
+  restate_broadcast(at.builder);
 }
 
 const ndg_onnx_Attribute* OldForm::take(std::string_view name) {
@@ -57,13 +57,13 @@ void OldForm::restate_first_forms(int64_t opset) {
 }
 
 // The second input's axes matched the first's from `axis` on, or else from the end, as they do now.
-void OldForm::restate_broadcast(RegionBuilder& draft) {
+void OldForm::restate_broadcast(RegionBuilder& builder) {
   const bool broadcasts = saved.integer("broadcast", 0) != 0;
   take("broadcast");
   if (!is_among(saved.op, {"Add", "And", "Div", "Equal", "Greater", "Less", "Mul", "Or", "Pow", "Sub", "Xor"})) return;
   const ndg_onnx_Attribute* axis = take("axis");
   if (broadcasts && axis != nullptr && inputs.size() == 2)
-    inputs[1] = call_dialect(draft, "(align)", inputs, {{"axis", ndg_onnx_Attribute_integer(axis)}});
+    inputs[1] = call_dialect(builder, "(align)", inputs, {{"axis", ndg_onnx_Attribute_integer(axis)}});
 }
 
 // A batch norm was in training if it gave its statistics, and before opset 7 both ops could also say so.

@@ -18,7 +18,7 @@ class OldForm {
   // Removes an attribute, and gives it, or null if it is not there.
   const ndg_onnx_Attribute* take(std::string_view name);
   void restate_first_forms(int64_t opset);
-  void restate_broadcast(RegionBuilder& draft);
+  void restate_broadcast(RegionBuilder& builder);
   void restate_training(int64_t opset);
 };
 

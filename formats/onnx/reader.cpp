@@ -28,7 +28,7 @@ constexpr int64_t kFirstIrWithOpsets = 3;
 
 // The names of one graph, subgraph or call of a function.
 struct Scope {
-  RegionBuilder& draft;
+  RegionBuilder& builder;
   int64_t opset;
   int depth = 0;
   Scope* outer = nullptr;  // A function sees none.
@@ -41,12 +41,12 @@ struct Scope {
     if (const auto found = values.find(name); found != values.end()) return found->second;
     check_file(outer != nullptr, "nothing gives the value '{}'", name);
     const ValueId id = outer->find(name);
-    return id == kAbsent ? id : draft.capture(id);
+    return id == kAbsent ? id : builder.capture(id);
   }
 
   ValueId declare(std::string_view name) {
     const auto [known, is_new] = values.try_emplace(name);
-    if (is_new) known->second = draft.add_computed(prefix + std::string(name));
+    if (is_new) known->second = builder.add_computed(prefix + std::string(name));
     return known->second;
   }
 };
@@ -85,20 +85,20 @@ class Reader {
     const bool predates_opsets = ndg_onnx_Model_ir_version(model_) < kFirstIrWithOpsets;
     check_file(saved != nullptr && (predates_opsets || !opsets.empty()), "the ONNX model is truncated: it has no {}",
                saved == nullptr ? "graph" : "opset");
-    RegionBuilder draft;
-    Scope scope{draft, standard_opset(opsets, predates_opsets ? kOldestOpset : 0)};
+    RegionBuilder builder;
+    Scope scope{builder, standard_opset(opsets, predates_opsets ? kOldestOpset : 0)};
     read_initializers(saved, scope);
     const OptionalInputs optional = read_inputs(saved, scope);
-    draft.graph.outputs = read_nodes_and_outputs(saved, scope);
+    builder.graph.outputs = read_nodes_and_outputs(saved, scope);
     refuse_unsupported(saved);
-    add_optional_inputs(draft.graph, optional);
-    draft.graph.sort_nodes();
-    number_trips_for_seeded_draws(draft.graph);
+    add_optional_inputs(builder.graph, optional);
+    builder.graph.sort_nodes();
+    number_trips_for_seeded_draws(builder.graph);
     ValueIds initializers;
     for (const ndg_onnx_Tensor* tensor : each(ndg_onnx_Graph_initializers, saved))
       initializers.push_back(scope.find(text(ndg_onnx_Tensor_name(tensor))));
-    mark_trainables(draft.graph, std::move(initializers));
-    return std::move(draft.graph);
+    mark_trainables(builder.graph, std::move(initializers));
+    return std::move(builder.graph);
   }
 
  private:
@@ -108,8 +108,8 @@ class Reader {
     try {
       action();
     } catch (const Error& error) {
-      const std::string place = fmt::format("{} '{}'", kind, name);
-      const std::string with_op = op.empty() ? place : fmt::format("{} ({})", place, op);
+      const std::string location = fmt::format("{} '{}'", kind, name);
+      const std::string with_op = op.empty() ? location : fmt::format("{} ({})", location, op);
       if (error.status() != Status::Unsupported) fail(error.status(), "{}: {}", with_op, error.what());
       unsupported_[error.what()].push_back(with_op);
     }
@@ -131,8 +131,8 @@ class Reader {
     if (!each(ndg_onnx_Graph_sparse_initializers, saved).empty()) unsupported_["sparse initializers"] = {"the graph"};
     if (unsupported_.empty()) return;
     std::string message = "the model needs what is not supported:";
-    for (const auto& [what, places] : unsupported_)
-      message += fmt::format("\n  {}, in {}", what, fmt::join(places, ", "));
+    for (const auto& [what, locations] : unsupported_)
+      message += fmt::format("\n  {}, in {}", what, fmt::join(locations, ", "));
     throw Error(Status::Unsupported, message);
   }
 
@@ -146,9 +146,9 @@ class Reader {
       const std::string_view name = text(ndg_onnx_Tensor_name(tensor));
       spend_on_calls(scope.prefix.size());
       const ValueId id = scope.declare(name);
-      if (scope.draft.graph.values[id].role == ValueInfo::Role::Input) continue;
+      if (scope.builder.graph.values[id].role == ValueInfo::Role::Input) continue;
       attempt("initializer", name,
-              [&] { scope.draft.make_constant(id, read_tensor(tensor, files_, tables.contains(name))); });
+              [&] { scope.builder.make_constant(id, read_tensor(tensor, files_, tables.contains(name))); });
       // A function's may be read again.
       if (scope.prefix.empty()) discard_pages(text(ndg_onnx_Tensor_raw(tensor)));
     }
@@ -160,8 +160,8 @@ class Reader {
     for (const ndg_onnx_Value* input : each(ndg_onnx_Graph_inputs, saved)) {
       const std::string_view name = text(ndg_onnx_Value_name(input));
       const auto [known, is_new] = scope.values.try_emplace(name);
-      const ValueId id = is_new ? known->second = scope.draft.add_input(std::string(name)) : known->second;
-      ValueInfo& value = scope.draft.graph.values[id];
+      const ValueId id = is_new ? known->second = scope.builder.add_input(std::string(name)) : known->second;
+      ValueInfo& value = scope.builder.graph.values[id];
       ValueInfo declared;
       attempt("input", name, [&] { read_declared_type(input, is_new ? value : declared); });
       if (value.contents.is_present()) optional[id] = declared.shape;
@@ -177,7 +177,7 @@ class Reader {
       attempt("output", name, [&] {
         const ValueId id = outputs.emplace_back(scope.find(name));
         check_file(id != kAbsent, "it has no value");
-        if (ValueInfo& info = scope.draft.graph.values[id]; info.role == ValueInfo::Role::Computed)
+        if (ValueInfo& info = scope.builder.graph.values[id]; info.role == ValueInfo::Role::Computed)
           read_declared_type(output, info);
       });
     }
@@ -196,12 +196,12 @@ class Reader {
       for (const std::string_view output : saved.outputs) {
         if (output.empty()) continue;
         const ValueId id = scope.declare(output);
-        check_file(id != kAbsent && scope.draft.graph.values[id].role == ValueInfo::Role::Computed,
+        check_file(id != kAbsent && scope.builder.graph.values[id].role == ValueInfo::Role::Computed,
                    "node '{}' gives '{}', which has a value already", saved.name, output);
       }
       const auto read = [&] {
         const NDArray contents = read_constant(saved, files_);
-        scope.draft.make_constant(scope.find(saved.outputs[0]), contents);
+        scope.builder.make_constant(scope.find(saved.outputs[0]), contents);
       };
       if (saved.is("Constant")) {
         attempt("node", scope.prefix + saved.name, read, saved.op);
@@ -214,14 +214,14 @@ class Reader {
   }
 
   void read_node(const SavedNode& saved, Scope& scope) {
-    RegionBuilder& draft = scope.draft;
-    Lowering lowering{saved, draft, {}, {}, [&](const ndg_onnx_Graph* body, RegionBuilder& region) {
+    RegionBuilder& builder = scope.builder;
+    Lowering lowering{saved, builder, {}, {}, [&](const ndg_onnx_Graph* body, RegionBuilder& region) {
                         return read_body(body, region, scope);
                       }};
     for (const std::string_view name : saved.inputs) lowering.inputs.push_back(scope.find(name));
     for (const std::string_view name : saved.outputs)
-      lowering.outputs.push_back(name.empty() ? draft.add_computed() : scope.find(name));
-    draft.node_name = scope.prefix + saved.name;
+      lowering.outputs.push_back(name.empty() ? builder.add_computed() : scope.find(name));
+    builder.node_name = scope.prefix + saved.name;
 
     const OpDecl* op = saved.domain.empty() ? dialect().find(saved.op) : nullptr;
     if (const auto function = functions_.find({saved.domain, saved.op, saved.overload});
@@ -234,13 +234,13 @@ class Reader {
     const std::string full_name = fmt::format("{}{}{}", saved.domain, saved.domain.empty() ? "" : ".", saved.op);
     if (op == nullptr) op = find_users_op(full_name);
     if (op == nullptr) fail(Status::Unsupported, "unknown op '{}'", full_name);
-    const auto is_text = [&](ValueId id) { return id != kAbsent && draft.graph.values[id].dtype == DType::Utf8; };
+    const auto is_text = [&](ValueId id) { return id != kAbsent && builder.graph.values[id].dtype == DType::Utf8; };
     if ((saved.is("Equal") || saved.is("Where") || saved.is("Cast")) && std::ranges::any_of(lowering.inputs, is_text))
       fail(Status::Unsupported, "computing with the type string");
     const OldForm form(lowering, scope.opset);
-    Node& node = draft.graph.nodes.emplace_back(bind_node(form.saved, *op, form.inputs, scope.opset, files_));
+    Node& node = builder.graph.nodes.emplace_back(bind_node(form.saved, *op, form.inputs, scope.opset, files_));
     for (const auto& [name, value] : form.attributes) node.attributes.set(node.attributes.index_of(name), value);
-    node.name = draft.node_name;
+    node.name = builder.node_name;
     node.outputs = lowering.outputs;
     hold_op_of(node);
   }
@@ -263,8 +263,8 @@ class Reader {
 
   void inline_function(const ndg_onnx_Function* function, const Lowering& call, const Scope& caller) {
     const auto opsets = each(ndg_onnx_Function_opsets, function);
-    Scope scope{call.draft, standard_opset(opsets, caller.opset), caller.depth + 1,
-                nullptr,    call.draft.node_name + "/",           call.saved.attributes};
+    Scope scope{call.builder, standard_opset(opsets, caller.opset), caller.depth + 1,
+                nullptr,      call.builder.node_name + "/",         call.saved.attributes};
     for (const ndg_onnx_Attribute* fallback : each(ndg_onnx_Function_defaults, function))
       scope.arguments.emplace(text(ndg_onnx_Attribute_name(fallback)), fallback);
     const auto inputs = each(ndg_onnx_Function_inputs, function);
@@ -276,11 +276,11 @@ class Reader {
                call.inputs.size(), call.outputs.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       scope.values[text(inputs[i])] = i < call.inputs.size() ? call.inputs[i] : kAbsent;
-    const std::string name = call.draft.node_name;
+    const std::string name = call.builder.node_name;
     read_nodes(each(ndg_onnx_Function_nodes, function), scope);
-    call.draft.node_name = name;
+    call.builder.node_name = name;
     for (size_t i = 0; i < call.outputs.size(); ++i)
-      call.draft.call("identity", {scope.find(text(outputs[i]))}, {}, call.outputs[i]);
+      call.builder.call("identity", {scope.find(text(outputs[i]))}, {}, call.outputs[i]);
   }
 
   const ndg_onnx_Model* model_;

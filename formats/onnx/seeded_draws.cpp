@@ -16,7 +16,7 @@ bool has_seeded_draw(const Node& node) {
       node.regions, [](const Region& region) { return std::ranges::any_of(region.graph->nodes, has_seeded_draw); });
 }
 
-void pass_on(RegionBuilder& draft, ValueId trip);
+void pass_on(RegionBuilder& builder, ValueId trip);
 
 // The count is the first of the carried values.
 void count_trips(RegionBuilder& outer, Node& loop, ValueId outer_trip) {
@@ -47,12 +47,12 @@ void enter_branch(Region& region, ValueId trip) {
 }
 
 // `trip` is absent outside all loops.
-void pass_on(RegionBuilder& draft, ValueId trip) {
-  for (Node& node : std::exchange(draft.graph.nodes, {})) {
+void pass_on(RegionBuilder& builder, ValueId trip) {
+  for (Node& node : std::exchange(builder.graph.nodes, {})) {
     if (has_seeded_draw(node)) {
-      draft.node_name = node.name;
+      builder.node_name = node.name;
       if (node.kind == Node::Kind::While) {
-        count_trips(draft, node, trip);
+        count_trips(builder, node, trip);
       } else if (node.kind == Node::Kind::If) {
         for (Region& region : node.regions) enter_branch(region, trip);
       } else if (trip != kAbsent) {
@@ -60,17 +60,17 @@ void pass_on(RegionBuilder& draft, ValueId trip) {
         node.inputs.back() = trip;
       }
     }
-    draft.graph.nodes.push_back(std::move(node));
+    builder.graph.nodes.push_back(std::move(node));
   }
 }
 
 }  // namespace
 
 void number_trips_for_seeded_draws(Graph& graph) {
-  RegionBuilder draft;
-  draft.graph = std::move(graph);
-  pass_on(draft, kAbsent);
-  graph = std::move(draft.graph);
+  RegionBuilder builder;
+  builder.graph = std::move(graph);
+  pass_on(builder, kAbsent);
+  graph = std::move(builder.graph);
 }
 
 }  // namespace ndg::core::onnx

@@ -34,7 +34,7 @@ flatbuffers::Offset<FlatArray> ArrayWriter::write(const NDArray& array) {
   const std::string_view bytes =
       is_text ? text : std::string_view(elements.as<char>(), array.count() * size_of(array.dtype()));
   if (appends_ && !is_text && bytes.size() >= kMinAppendedBytes) {
-    guards_.push_back(std::move(elements));
+    accesses_.push_back(std::move(elements));
     appended_.push_back(bytes);
     return CreateFlatArray(out_, shape, 0, dtype, ByteOrder::Little,
                            std::exchange(appended_bytes_, appended_bytes_ + std::ssize(bytes)));

@@ -23,7 +23,7 @@ class ArrayWriter {
  private:
   flatbuffers::FlatBufferBuilder& out_;
   bool appends_;
-  std::deque<ArrayAccess> guards_;
+  std::deque<ArrayAccess> accesses_;
   std::vector<std::string_view> appended_;
   int64_t appended_bytes_ = 0;
 };

@@ -25,8 +25,8 @@ class DefinitionReader {
   std::unique_ptr<UserOp> read() {
     auto op = std::make_unique<UserOp>(signature());
     const Nesting nesting;
-    op->body = recordings(saved_->bodies(), op->declaration);
-    if (saved_->gradients() != nullptr) op->gradient = recordings(saved_->gradients(), op->declaration);
+    op->body = bodies_in(saved_->bodies(), op->declaration);
+    if (saved_->gradients() != nullptr) op->gradient = bodies_in(saved_->gradients(), op->declaration);
     return op;
   }
 
@@ -60,8 +60,8 @@ class DefinitionReader {
     return op;
   }
 
-  std::unique_ptr<TracedBodies> recordings(const flatbuffers::Vector<flatbuffers::Offset<SavedRecording>>* list,
-                                           const OpDecl& op) {
+  std::unique_ptr<TracedBodies> bodies_in(const flatbuffers::Vector<flatbuffers::Offset<SavedRecording>>* list,
+                                          const OpDecl& op) {
     std::vector<TracedBody> all;
     for (size_t i = 0; i < VectorLength(list); ++i) {
       const SavedRecording& saved = *list->Get(i);

@@ -13,7 +13,7 @@ struct Scope {
       : outer(around),
         token(own),
         depth(around != nullptr ? around->depth + 1 : 0),
-        draft(around != nullptr ? &around->draft : nullptr) {
+        builder(around != nullptr ? &around->builder : nullptr) {
     require(depth <= kMaxRegionDepth, "branches and loops nest more than {} deep", kMaxRegionDepth);
   }
 
@@ -22,7 +22,7 @@ struct Scope {
   Scope* outer;
   Token token;
   int depth;
-  RegionBuilder draft;
+  RegionBuilder builder;
   std::map<ValueId, ValueId> ids;
   std::vector<const Node*> pending;
   std::set<const void*> added;  // Nodes and frames.
@@ -37,7 +37,7 @@ class Lifting {
 
   Graph lift() {
     Scope top(nullptr, 0);
-    Graph& graph = top.draft.graph = flat_;
+    Graph& graph = top.builder.graph = flat_;
     graph.nodes.clear();
     for (const Node& node : std::views::reverse(flat_.nodes)) {
       for (const ValueId output : node.outputs) {
@@ -58,7 +58,7 @@ class Lifting {
   ValueId own_id(Scope& scope, ValueId value) const {
     if (scope.outer == nullptr) return value;
     const auto [known, is_new] = scope.ids.try_emplace(value);
-    if (is_new) known->second = scope.draft.graph.add_value(flat_.values[value]);
+    if (is_new) known->second = scope.builder.graph.add_value(flat_.values[value]);
     return known->second;
   }
 
@@ -67,12 +67,12 @@ class Lifting {
       if (const auto known = scope.ids.find(value); known != scope.ids.end()) return known->second;
       const Node* node = contexts_.producer(value);
       if (node == nullptr || !contexts_.of(value).contains(scope.token))
-        return scope.draft.capture(find(*scope.outer, value));
+        return scope.builder.capture(find(*scope.outer, value));
       const std::optional<Logic> logic = logic_of(*node);
       if (const Frame* frame = contexts_.frame_of(*node);
           frame != nullptr && logic != Logic::Exit && logic != Logic::ExitStack) {
         const Node* enter = logic == Logic::Merge ? contexts_.producer(node->inputs[0]) : node;
-        return scope.draft.capture(find(*scope.outer, frame->token == scope.token ? enter->inputs[0] : value));
+        return scope.builder.capture(find(*scope.outer, frame->token == scope.token ? enter->inputs[0] : value));
       }
       if (logic != Logic::Switch && logic != Logic::LoopCondition) {
         scope.pending.push_back(node);
@@ -98,10 +98,10 @@ class Lifting {
   Region finish(Scope& region, const ValueIds& results) {
     for (const ValueId result : results) {
       const ValueId id = find(region, result);
-      region.draft.graph.outputs.push_back(id);
+      region.builder.graph.outputs.push_back(id);
     }
     add_pending(region);
-    return region.draft.finish_region();
+    return region.builder.finish_region();
   }
 
   void add_branch(Scope& scope, const Junction& junction) {
@@ -115,7 +115,7 @@ class Lifting {
       Scope region(&scope, side_token(junction.condition, side));
       node.regions.push_back(finish(region, results));
     }
-    scope.draft.graph.nodes.push_back(std::move(node));
+    scope.builder.graph.nodes.push_back(std::move(node));
   }
 
   void add_loop(Scope& scope, const Frame& frame, const Node& exit) {
@@ -139,9 +139,9 @@ class Lifting {
       ValueId& output =
           node.outputs[std::ranges::find(frame.merges, contexts_.merge_before(*each)) - frame.merges.begin()];
       const ValueId id = own_id(scope, each->outputs[0]);
-      output == kAbsent ? void(output = id) : void(scope.draft.call("identity", {output}, {}, id));
+      output == kAbsent ? void(output = id) : void(scope.builder.call("identity", {output}, {}, id));
     }
-    for (ValueId& output : node.outputs) output = output != kAbsent ? output : scope.draft.add_computed();
+    for (ValueId& output : node.outputs) output = output != kAbsent ? output : scope.builder.add_computed();
     for (const Node* stack : frame.stacks) {
       node.outputs.push_back(own_id(scope, stack->outputs[0]));
       results.push_back(stack->inputs[0]);
@@ -150,10 +150,10 @@ class Lifting {
       if (given == ValueIds{kAbsent}) continue;
       Scope region(&scope, frame.token);
       for (const ValueId argument : arguments)
-        region.ids[argument] = region.draft.add_input(flat_.values[argument].name);
+        region.ids[argument] = region.builder.add_input(flat_.values[argument].name);
       node.regions.push_back(finish(region, given));
     }
-    scope.draft.graph.nodes.push_back(std::move(node));
+    scope.builder.graph.nodes.push_back(std::move(node));
   }
 
   void add_op(Scope& scope, Node node) {
@@ -162,7 +162,7 @@ class Lifting {
     for (ValueId& input : node.inputs) input = find(scope, input);
     for (AttributeInput& each : node.attribute_inputs) each.input = find(scope, each.input);
     for (ValueId& output : node.outputs) output = own_id(scope, output);
-    scope.draft.graph.nodes.push_back(std::move(node));
+    scope.builder.graph.nodes.push_back(std::move(node));
   }
 
   void add_pending(Scope& scope) {

@@ -72,19 +72,19 @@ Attributes read_attributes(const flatbuffers::Vector<flatbuffers::Offset<FlatPro
 }
 
 Binding read_binding(const OwnNode& own, const OpDecl& op, size_t input_count) {
-  const auto checked = [&](int64_t place, int64_t lowest) {
-    require(place >= lowest && std::cmp_less(place, input_count), "it has no input {}", place);
-    return static_cast<int>(place);
+  const auto checked = [&](int64_t position, int64_t lowest) {
+    require(position >= lowest && std::cmp_less(position, input_count), "it has no input {}", position);
+    return static_cast<int>(position);
   };
   Binding binding{read_attributes(own.attributes(), op), {}, {}};
-  for (const int place : elements<int>(own.operands())) binding.operands.push_back(checked(place, kAbsent));
+  for (const int position : elements<int>(own.operands())) binding.operands.push_back(checked(position, kAbsent));
   const size_t fed = flatbuffers::VectorLength(own.attribute_inputs());
   require(fed <= op.attribute_specs.size(), "it has too many attributes");
   for (size_t i = 0; i < fed; ++i) {
     const FlatProperty& saved = *own.attribute_inputs()->Get(i);
     const size_t index = binding.attributes.index_of(flatbuffers::GetStringView(saved.name()));
-    for (const int64_t place : elements<int64_t>(saved.longs()))
-      binding.attribute_inputs.push_back({index, checked(place, 0)});
+    for (const int64_t position : elements<int64_t>(saved.longs()))
+      binding.attribute_inputs.push_back({index, checked(position, 0)});
   }
   return binding;
 }

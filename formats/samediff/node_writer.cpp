@@ -173,15 +173,15 @@ std::vector<flatbuffers::Offset<FlatProperty>> NodeWriter::properties(const Attr
 }
 
 flatbuffers::Offset<OwnNode> NodeWriter::by_name(const Node& node, int id, const SmallVector<int>& given) {
-  const auto place_of = [&](ValueId value) {
+  const auto position_of = [&](ValueId value) {
     return value == kAbsent ? kAbsent : static_cast<int32_t>(std::ranges::find(given, value) - given.begin());
   };
   std::vector<int32_t> operands;
-  std::ranges::transform(node.inputs, std::back_inserter(operands), place_of);
+  std::ranges::transform(node.inputs, std::back_inserter(operands), position_of);
   const std::vector<flatbuffers::Offset<FlatProperty>> attributes = properties(node.attributes);
   std::vector<flatbuffers::Offset<FlatProperty>> fed;
   for (const auto& [attribute, input] : node.attribute_inputs)
-    fed.push_back(property(node.op->attribute_specs[attribute].name.c_str(), place_of(input)));
+    fed.push_back(property(node.op->attribute_specs[attribute].name.c_str(), position_of(input)));
   std::vector<flatbuffers::Offset<flatbuffers::String>> derivations;
   const OpDecl* op = node.op;
   for (; op->source != nullptr; op = op->source)

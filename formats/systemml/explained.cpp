@@ -90,7 +90,7 @@ void add_instructions(std::vector<Instruction>& all, int64_t line, std::string_v
   size_t start = 0;
   for (size_t comma = text.find(", "); comma != kNowhere; comma = text.find(", ", comma + 1)) {
     const std::string_view after = text.substr(comma + 2);
-    if (!is_place(after.substr(0, after.substr(0, 8).find(' ')))) continue;
+    if (!is_exec_type(after.substr(0, after.substr(0, 8).find(' ')))) continue;
     const std::string_view near = after.substr(0, 1024);
     const size_t operand = std::min(near.find(".SCALAR."), near.find(".MATRIX."));
     const bool starts_with_text = after.substr(after.find(' ') + 1).starts_with("print ") || after.starts_with("CP + ");
@@ -119,10 +119,10 @@ bool is_control_block(const Line& line) {
 // Whatever stands before the plan or after it, such as a log or the script's own output, is passed over.
 std::vector<Instruction> read_explained(const std::vector<Line>& lines) {
   const bool has_dashes = std::ranges::any_of(
-      lines, [](const Line& line) { return line.text.starts_with("--") && is_place(first_word(line)); });
+      lines, [](const Line& line) { return line.text.starts_with("--") && is_exec_type(first_word(line)); });
   const auto is_of_plan = [&](const Line& line) {
     if (has_dashes && !line.text.starts_with("--")) return false;
-    return is_place(first_word(line)) || is_control_block(line) || is_among(first_word(line), {"MAIN", "GENERIC"});
+    return is_exec_type(first_word(line)) || is_control_block(line) || is_among(first_word(line), {"MAIN", "GENERIC"});
   };
   std::vector<Instruction> all;
   for (auto line = std::ranges::find_if(lines, is_of_plan); line != lines.end();) {
@@ -135,7 +135,7 @@ std::vector<Instruction> read_explained(const std::vector<Line>& lines) {
                                            [](const Line& each) { return each.text.find(kTextLiteral) != kNowhere; });
     std::string text(without_dashes(first));
     for (++line; line < last_literal.base(); ++line) text.append("\n").append(line->text);
-    if (is_place(first_word(first))) add_instructions(all, first.number, text);
+    if (is_exec_type(first_word(first))) add_instructions(all, first.number, text);
     for (; line != next; ++line) {
       if (next == lines.end() && has_dashes && !line->text.starts_with("--")) return all;
       if (!trimmed(line->text).empty() && !line->text.starts_with('#'))

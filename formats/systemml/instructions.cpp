@@ -14,7 +14,7 @@ constexpr std::string_view kBetweenParts = "·";
 
 bool starts_instruction(std::string_view text) {
   const size_t end = text.substr(0, 16).find(kBetweenFields);
-  return end != std::string_view::npos && is_place(trimmed(text.substr(0, end)));
+  return end != std::string_view::npos && is_exec_type(trimmed(text.substr(0, end)));
 }
 
 Field field_of(std::string_view text) {
@@ -64,7 +64,7 @@ std::vector<Instruction> read_internal(const std::vector<Line>& lines) {
 
 }  // namespace
 
-bool is_place(std::string_view word) {
+bool is_exec_type(std::string_view word) {
   return std::ranges::count(std::array<std::string_view, 6>{"CP", "GPU", "SPARK", "MR", "FED", "OOC"}, word) > 0;
 }
 
@@ -77,7 +77,8 @@ bool is_plan(std::string_view bytes) {
     from = std::min(start.find_first_not_of("\xEF\xBB\xBF\xFF\xFE- \t\r\n", from), start.size());
     const std::string_view line = std::string_view(start).substr(from, 16);
     const size_t end = line.find_first_of(" \xC2\xB0");
-    if (line.starts_with("PROGRAM (") || (end != std::string_view::npos && is_place(line.substr(0, end)))) return true;
+    if (line.starts_with("PROGRAM (") || (end != std::string_view::npos && is_exec_type(line.substr(0, end))))
+      return true;
   }
   return false;
 }
@@ -86,7 +87,7 @@ std::vector<Instruction> read_instructions(std::string_view text) {
   const std::vector<Line> lines = lines_of(text);
   for (const Line& line : lines) {
     if (const size_t end = line.text.substr(0, 8).find('\xB0');
-        end != std::string_view::npos && is_place(line.text.substr(0, end)))
+        end != std::string_view::npos && is_exec_type(line.text.substr(0, end)))
       fail_at(line, "expected UTF-8, got Latin-1; save the file as UTF-8");
   }
   const bool is_internal = std::ranges::any_of(lines, starts_instruction, &Line::text);

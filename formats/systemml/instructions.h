@@ -20,7 +20,7 @@ struct Field {
 
 struct Instruction {
   int64_t line;
-  std::string place;  // CP, GPU or SPARK.
+  std::string exec_type;  // CP, GPU or SPARK.
   std::string opcode;
   std::vector<Field> fields{};
 };
@@ -31,7 +31,7 @@ bool is_plan(std::string_view bytes);
 std::vector<Instruction> read_instructions(std::string_view text);
 
 // The two forms, for read_instructions.
-bool is_place(std::string_view word);
+bool is_exec_type(std::string_view word);
 std::vector<Instruction> read_explained(const std::vector<Line>& lines);
 
 }  // namespace ndg::core::systemml

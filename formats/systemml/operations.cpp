@@ -15,11 +15,11 @@ size_t first_output(const Layout& layout) {
 // One instruction's fields, as they are given to the slots of its opcode.
 class Operation {
  public:
-  Operation(const Opcode& opcode, RegionBuilder& draft, Variables& variables)
+  Operation(const Opcode& opcode, RegionBuilder& builder, Variables& variables)
       : opcode_(opcode),
-        draft_(draft),
+        builder_(builder),
         variables_(variables),
-        node_{.name = draft.node_name, .op = opcode.op, .attributes = Attributes(opcode.op->attribute_specs)} {}
+        node_{.name = builder.node_name, .op = opcode.op, .attributes = Attributes(opcode.op->attribute_specs)} {}
 
   void set_flag(std::string_view name, bool value) { node_.attributes.set(node_.attributes.index_of(name), value); }
 
@@ -46,8 +46,8 @@ class Operation {
   }
 
   ValueIds add(size_t results) {
-    for (size_t i = 0; i < results; ++i) node_.outputs.push_back(draft_.add_computed());
-    return draft_.graph.nodes.emplace_back(std::move(node_)).outputs;
+    for (size_t i = 0; i < results; ++i) node_.outputs.push_back(builder_.add_computed());
+    return builder_.graph.nodes.emplace_back(std::move(node_)).outputs;
   }
 
  private:
@@ -95,7 +95,7 @@ class Operation {
     ValueId value = variables_.value_of(field);
     const NDArray* literal = variables_.known(value);
     if (literal == nullptr) {
-      if (spec.type == AttributeType::Integer) value = draft_.call("cast", {value}, {{"dtype", DType::Int64}});
+      if (spec.type == AttributeType::Integer) value = builder_.call("cast", {value}, {{"dtype", DType::Int64}});
       node_.attribute_inputs.push_back({index, value});
     } else if (literal->dtype() == DType::Utf8) {
       node_.attributes.set(index, text_of(ArrayAccess::read(*literal)));
@@ -107,35 +107,35 @@ class Operation {
   }
 
   const Opcode& opcode_;
-  RegionBuilder& draft_;
+  RegionBuilder& builder_;
   Variables& variables_;
   Node node_;
 };
 
 // The type of a scalar result is not to be trusted, but it alone says that a cell is wanted as a scalar, or that a
 // function of one integer gives an integer.
-ValueId as_declared(ValueId result, const Instruction& instruction, const Field& field, RegionBuilder& draft) {
+ValueId as_declared(ValueId result, const Instruction& instruction, const Field& field, RegionBuilder& builder) {
   if (field.data_type != "SCALAR") return result;
   if (is_among(instruction.opcode, {"rightIndex", "rangeReIndex"}))
-    return draft.call("reshape", {result}, {{"shape", Dims()}});
+    return builder.call("reshape", {result}, {{"shape", Dims()}});
   const bool is_whole = is_among(instruction.opcode, {"abs", "round", "floor", "ceil", "sign"}) &&
                         dtype_named(field.value_type) == DType::Int64;
-  return is_whole ? draft.call("cast", {result}, {{"dtype", DType::Int64}}) : result;
+  return is_whole ? builder.call("cast", {result}, {{"dtype", DType::Int64}}) : result;
 }
 
 }  // namespace
 
-void add_operation(const Instruction& instruction, bool is_early, RegionBuilder& draft, Variables& variables) {
+void add_operation(const Instruction& instruction, bool is_early, RegionBuilder& builder, Variables& variables) {
   const Opcode* opcode = Dialect::get().find(instruction.opcode);
   if (opcode == nullptr) fail(Status::Unsupported, "the opcode is unknown");
-  Operation operation(*opcode, draft, variables);
-  operation.set_flag("gpu", instruction.place == "GPU");
+  Operation operation(*opcode, builder, variables);
+  operation.set_flag("gpu", instruction.exec_type == "GPU");
   operation.set_flag("early", is_early);
   const std::span<const Field> fields = operation.bind(instruction.fields);
   const ValueIds results = operation.add(fields.size());
   if (instruction.opcode.starts_with("print")) return variables.print(results[0]);
   for (size_t i = 0; i < fields.size(); ++i)
-    variables.set(fields[i].text, as_declared(results[i], instruction, fields[i], draft));
+    variables.set(fields[i].text, as_declared(results[i], instruction, fields[i], builder));
 }
 
 }  // namespace ndg::core::systemml

@@ -31,19 +31,19 @@ class Reader {
         {"csvrblk", &Reader::assign},   {"chkpoint", &Reader::assign},  {"read", &Reader::read},
         {"write", &Reader::write},      {"sinit", &Reader::initialize}, {"list", &Reader::pass_over}};
     fields_ = instruction.fields;
-    draft_.node_name = fmt::format("line {}", instruction.line);
+    builder_.node_name = fmt::format("line {}", instruction.line);
     if (const auto found = handlers->find(instruction.opcode); found != handlers->end())
       return (this->*found->second)();
-    if (instruction.place != "CP" && instruction.place != "GPU")
+    if (instruction.exec_type != "CP" && instruction.exec_type != "GPU")
       fail(Status::Unsupported, "expected a CP or GPU instruction, got {}; compile the script with -exec singlenode",
-           instruction.place);
-    add_operation(instruction, is_early_, draft_, variables_);
+           instruction.exec_type);
+    add_operation(instruction, is_early_, builder_, variables_);
   }
 
   LoadedGraph finish() {
     variables_.finish();
-    draft_.graph.needs_files = !files_.empty();
-    return {std::move(draft_.graph), std::move(files_)};
+    builder_.graph.needs_files = !files_.empty();
+    return {std::move(builder_.graph), std::move(files_)};
   }
 
  private:
@@ -135,9 +135,9 @@ class Reader {
   void pass_over() { variables_.remove(text(std::max<size_t>(fields_.size(), 1) - 1)); }
 
   bool is_early_;
-  RegionBuilder draft_;
+  RegionBuilder builder_;
   Files files_;
-  Variables variables_{draft_, files_};
+  Variables variables_{builder_, files_};
   std::span<const Field> fields_;
 };
 

@@ -29,18 +29,18 @@ ValueId Variables::at(const std::string& name) {
   const auto found = live_.find(name);
   if (found == live_.end()) fail(Status::BadFile, "the variable {} has no value", excerpt(name));
   if (const auto read = unread_.extract(found->second))
-    files_.reads.push_back({draft_.graph.values[read.key()].name, read.mapped()});
+    files_.reads.push_back({builder_.graph.values[read.key()].name, read.mapped()});
   return found->second;
 }
 
 ValueId Variables::constant(const NDArray& contents) {
-  const ValueId id = draft_.add_computed();
-  draft_.make_constant(id, contents);
+  const ValueId id = builder_.add_computed();
+  builder_.make_constant(id, contents);
   return id;
 }
 
 const NDArray* Variables::known(ValueId id) const {
-  const Value& contents = draft_.graph.values[id].contents;
+  const Value& contents = builder_.graph.values[id].contents;
   return contents.is_dense() ? &contents.dense() : nullptr;
 }
 
@@ -54,8 +54,8 @@ void Variables::declare_read(const std::string& name, const MatrixFile& file, DT
   const std::string stem = name.starts_with("_Var")                                ? file.path.string()
                            : name.starts_with(kRead) && name.size() > kRead.size() ? name.substr(kRead.size())
                                                                                    : name;
-  const ValueId id = live_[name] = draft_.add_input(names_.make(stem));
-  ValueInfo& info = draft_.graph.values[id];
+  const ValueId id = live_[name] = builder_.add_input(names_.make(stem));
+  ValueInfo& info = builder_.graph.values[id];
   info.dtype = dtype;
   info.shape = file.is_scalar ? Dims() : Dims{file.rows.value_or(kAnySize), file.columns.value_or(kAnySize)};
   unread_[id] = file;
@@ -64,33 +64,33 @@ void Variables::declare_read(const std::string& name, const MatrixFile& file, DT
 void Variables::write(ValueId id, const MatrixFile& file) { written_[file.path.lexically_normal()] = {id, file}; }
 
 ValueId Variables::named(ValueId id, const std::string& name) {
-  if (draft_.graph.values[id].name == name) return id;
-  if (!draft_.graph.values[id].name.empty()) {
-    draft_.node_name = name;
-    id = draft_.call("identity", {id});
+  if (builder_.graph.values[id].name == name) return id;
+  if (!builder_.graph.values[id].name.empty()) {
+    builder_.node_name = name;
+    id = builder_.call("identity", {id});
   }
-  draft_.graph.values[id].name = names_.make(name);
+  builder_.graph.values[id].name = names_.make(name);
   return id;
 }
 
 void Variables::finish() {
-  ValueIds& outputs = draft_.graph.outputs;
+  ValueIds& outputs = builder_.graph.outputs;
   ValueId printed = kAbsent;
   if (!lines_.empty()) {
-    draft_.node_name = kPrinted;
-    printed = named(draft_.call("stack", lines_), std::string(kPrinted));
-    require(draft_.graph.values[printed].name == kPrinted, "a plan that prints may read no variable named '{}'",
+    builder_.node_name = kPrinted;
+    printed = named(builder_.call("stack", lines_), std::string(kPrinted));
+    require(builder_.graph.values[printed].name == kPrinted, "a plan that prints may read no variable named '{}'",
             kPrinted);
     files_.prints = true;
   }
   for (const auto& [name, last] : last_values_) {
     const ValueId id = named(last, name);
-    const bool is_left = has(name) && draft_.graph.values[id].role != ValueInfo::Role::Input;
+    const bool is_left = has(name) && builder_.graph.values[id].role != ValueInfo::Role::Input;
     if (is_left && written_.empty() && lines_.empty()) outputs.push_back(id);
   }
   for (const auto& [path, written] : written_) {
     outputs.push_back(named(written.first, written.second.path));
-    files_.writes.push_back({draft_.graph.values[outputs.back()].name, written.second});
+    files_.writes.push_back({builder_.graph.values[outputs.back()].name, written.second});
   }
   if (files_.prints) outputs.push_back(printed);
 }

@@ -12,7 +12,7 @@ namespace ndg::core::systemml {
 // What a plan's names stand for as its instructions are read, and in the end what its graph's values are called.
 class Variables {
  public:
-  Variables(RegionBuilder& draft, Files& files) : draft_(draft), files_(files) {}
+  Variables(RegionBuilder& builder, Files& files) : builder_(builder), files_(files) {}
 
   // A variable, or a literal. A bare field that is no variable is the first of a number, a flag and text that it can
   // be.
@@ -36,7 +36,7 @@ class Variables {
  private:
   ValueId named(ValueId id, const std::string& name);
 
-  RegionBuilder& draft_;
+  RegionBuilder& builder_;
   Files& files_;
   UniqueNames names_;
   std::map<std::string, ValueId> live_;

@@ -67,32 +67,32 @@ void GraphBuilder::complete_nodes() {
   }
 }
 
-const GraphBuilder::Place& GraphBuilder::place_of(Symbol symbol) const {
-  require(symbol >= 0 && symbol < std::ssize(places_), "expected one of the builder's {} symbols, got {}",
-          places_.size(), symbol);
-  require(!places_[symbol].number, "a plain number can only be an op's input; make it a constant");
-  return places_[symbol];
+const GraphBuilder::Location& GraphBuilder::location_of(Symbol symbol) const {
+  require(symbol >= 0 && symbol < std::ssize(locations_), "expected one of the builder's {} symbols, got {}",
+          locations_.size(), symbol);
+  require(!locations_[symbol].number, "a plain number can only be an op's input; make it a constant");
+  return locations_[symbol];
 }
 
 std::optional<Scalar> GraphBuilder::number_of(Symbol symbol) const {
-  return symbol >= 0 && symbol < std::ssize(places_) ? places_[symbol].number : std::nullopt;
+  return symbol >= 0 && symbol < std::ssize(locations_) ? locations_[symbol].number : std::nullopt;
 }
 
 Symbol GraphBuilder::symbol_for(size_t scope, ValueId id) {
-  places_.push_back({scope, id});
-  return static_cast<Symbol>(places_.size()) - 1;
+  locations_.push_back({scope, id});
+  return static_cast<Symbol>(locations_.size()) - 1;
 }
 
 const ValueInfo& GraphBuilder::info(Symbol symbol) const {
-  const auto& [scope, id, _] = place_of(symbol);
-  return scopes_[scope].draft.graph.values[id];
+  const auto& [scope, id, _] = location_of(symbol);
+  return scopes_[scope].builder.graph.values[id];
 }
 
 ValueId GraphBuilder::id_here(Symbol symbol) {
-  auto [scope, id, _] = place_of(symbol);
+  auto [scope, id, _] = location_of(symbol);
   auto inner = std::ranges::find(open_, scope);
   require(inner != open_.end(), "'{}' is used outside the branch or loop that made it", info(symbol).name);
-  while (++inner != open_.end()) id = scopes_[*inner].draft.capture(id);
+  while (++inner != open_.end()) id = scopes_[*inner].builder.capture(id);
   return id;
 }
 
@@ -106,15 +106,15 @@ Symbol GraphBuilder::add_leaf(ValueInfo info) {
   constexpr std::array kStems = {"input", "constant", "variable"};
   require(info.name.empty() || names_.claim(info.name), "another value is named '{}'", info.name);
   if (info.name.empty()) info.name = names_.make(kStems.at(static_cast<size_t>(info.role)));
-  Graph& whole = scopes_.front().draft.graph;
+  Graph& whole = scopes_.front().builder.graph;
   const ValueId id = whole.add_value(std::move(info));
   if (whole.values[id].role == ValueInfo::Role::Input) whole.inputs.push_back(id);
   return symbol_for(0, id);
 }
 
 Symbol GraphBuilder::add_number(const Scalar& number) {
-  places_.push_back({0, kAbsent, number});
-  return static_cast<Symbol>(places_.size()) - 1;
+  locations_.push_back({0, kAbsent, number});
+  return static_cast<Symbol>(locations_.size()) - 1;
 }
 
 Symbol GraphBuilder::constant_of(const Scalar& number, DType dtype) {
@@ -202,7 +202,7 @@ Symbols GraphBuilder::begin_region(const Symbols& like) {
   require(open_.size() <= kMaxRegionDepth, "branches and loops may nest at most {} deep", kMaxRegionDepth);
   std::vector<ValueInfo> arguments;
   for (const Symbol symbol : like) arguments.push_back(either(info(symbol), info(symbol)));
-  scopes_.push_back({RegionBuilder(&scopes_[open_.back()].draft), open_.back()});
+  scopes_.push_back({RegionBuilder(&scopes_[open_.back()].builder), open_.back()});
   open_.push_back(scopes_.size() - 1);
   Symbols symbols;
   for (ValueInfo& argument : arguments) {
@@ -217,7 +217,7 @@ int32_t GraphBuilder::end_region(const Symbols& results) {
   require(open_.size() > 1, "no region has begun");
   graph().outputs = ids_here(results);
   const size_t number = open_.back();
-  scopes_[number].region = scopes_[number].draft.finish_region();
+  scopes_[number].region = scopes_[number].builder.finish_region();
   open_.pop_back();
   return static_cast<int32_t>(number);
 }
@@ -263,15 +263,15 @@ Symbols GraphBuilder::loop(const Symbols& initial, int32_t condition, int32_t bo
 }
 
 Symbol GraphBuilder::find(const std::string& name) {
-  const std::vector<ValueInfo>& values = scopes_.front().draft.graph.values;
+  const std::vector<ValueInfo>& values = scopes_.front().builder.graph.values;
   const auto found = std::ranges::find(values, name, &ValueInfo::name);
   require(found != values.end(), "the graph has no value '{}'", name);
   return symbol_for(0, static_cast<ValueId>(found - values.begin()));
 }
 
 void GraphBuilder::rename(Symbol symbol, const std::string& name) {
-  const auto& [scope, id, _] = place_of(symbol);
-  Graph& own = scopes_[scope].draft.graph;
+  const auto& [scope, id, _] = location_of(symbol);
+  Graph& own = scopes_[scope].builder.graph;
   std::string& old = own.values[id].name;
   if (old == name) return;
   require(!name.empty(), "a name may not be empty");

@@ -42,18 +42,18 @@ class GraphBuilder {
 
  private:
   struct Scope {
-    RegionBuilder draft;
+    RegionBuilder builder;
     size_t parent;
     std::optional<Region> region{};
   };
-  struct Place {
+  struct Location {
     size_t scope;
     ValueId id;
     std::optional<Scalar> number{};  // A plain one is in no scope.
   };
 
-  Graph& graph() { return scopes_[open_.back()].draft.graph; }
-  const Place& place_of(Symbol symbol) const;
+  Graph& graph() { return scopes_[open_.back()].builder.graph; }
+  const Location& location_of(Symbol symbol) const;
   std::optional<Scalar> number_of(Symbol symbol) const;
   Symbol constant_of(const Scalar& number, DType dtype);
   Symbol number_beside(const Scalar& number, const Symbols& others);
@@ -67,7 +67,7 @@ class GraphBuilder {
 
   std::deque<Scope> scopes_;
   std::vector<size_t> open_;
-  std::vector<Place> places_;
+  std::vector<Location> locations_;
   UniqueNames names_;
 };
 

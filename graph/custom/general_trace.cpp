@@ -68,7 +68,7 @@ Graph for_shapes_of(const Request& request, Graph graph) {
 
 // The code cannot tell us which sizes it treats apart. So it is asked about those that are common, and those that its
 // other axes have, and then about sizes that all differ.
-std::vector<Request> trials_of(const Request& request) {
+std::vector<Request> probes_of(const Request& request) {
   constexpr int64_t kSmallSizes = 64;
   constexpr int64_t kMaxTriedRank = 4;
   std::set<int64_t> sizes = {96, 100, 128, 200, 224, 256, 384, 500, 512, 768, 1000, 1024, 2048, 4096};
@@ -79,10 +79,10 @@ std::vector<Request> trials_of(const Request& request) {
     for (const Dim& size : input && input->shape ? *input->shape : Dims()) sizes.insert(size.value());
   }
   sizes.erase(kAnySize);
-  std::vector<Request> trials;
+  std::vector<Request> probes;
   const auto add = [&](int64_t next, int64_t step) {
     const int64_t rank = 1 + next % kMaxTriedRank;
-    for (std::optional<ValueInfo>& input : trials.emplace_back(request).inputs) {
+    for (std::optional<ValueInfo>& input : probes.emplace_back(request).inputs) {
       if (!input) continue;
       if (!input->dtype) input->dtype = DType::Float32;
       if (!input->shape) input->shape.emplace(rank, kAnySize);
@@ -94,11 +94,11 @@ std::vector<Request> trials_of(const Request& request) {
   for (const int64_t size : sizes) add(size, 0);
   add(1, 1);
   add(2, 1);
-  return trials;
+  return probes;
 }
 
 // Two bodies may be written differently and still do the same, as those that say -1 and a number for a size do.
-std::optional<size_t> digest_of_trace(const TracedBody& recording, const Graph& typed) {
+std::optional<size_t> digest_of_trace(const TracedBody& body, const Graph& typed) {
   return attempt([&] {
     Constants constants;
     Tracer tracer(constants, Device::cpu(),
@@ -109,7 +109,7 @@ std::optional<size_t> digest_of_trace(const TracedBody& recording, const Graph& 
       require(input.is_typed(), "an input has no type");
       inputs.push_back(tracer.input(input.type()));
     }
-    return digest_of(tracer.finish(play(recording, tracer, inputs, recording.graph.outputs)));
+    return digest_of(tracer.finish(inline_body(body, tracer, inputs, body.graph.outputs)));
   });
 }
 
@@ -127,7 +127,7 @@ void expect_same(const TracedBody& general, size_t digest, const TracedBody& par
 
 }  // namespace
 
-Graph general_trace(const TracedBodies& recordings, const Request& request) {
+Graph general_trace(const TracedBodies& bodies, const Request& request) {
   const auto holds_for_inputs = [&](const auto& test) {
     return std::ranges::all_of(request.inputs,
                                [&](const std::optional<ValueInfo>& input) { return !input || test(*input); });
@@ -137,21 +137,20 @@ Graph general_trace(const TracedBodies& recordings, const Request& request) {
       [](const ValueInfo& input) { return input.shape && std::ranges::count(*input.shape, Dim(kAnySize)) == 0; });
   const auto serves_all = [&](const TracedBody& each) { return has_dtypes && (has_sizes || !each.depends_on_shapes); };
   const auto as_it_runs = [&](const TracedBody& each) {
-    if (recordings.replaces_another(each))
+    if (bodies.replaces_another(each))
       fail(Status::Unsupported, "it cannot be saved, as its function has given two bodies for the same call");
     return for_shapes_of(request, each.graph);
   };
 
-  const std::vector<std::shared_ptr<const TracedBody>> known = recordings.known_for(request);
+  const std::vector<std::shared_ptr<const TracedBody>> known = bodies.known_for(request);
   if (!known.empty() && serves_all(*known.front())) return as_it_runs(*known.front());
-  TracedBody general = recordings.record(request);
-  if (serves_all(general) && known.empty()) return as_it_runs(*recordings.remember(std::move(general)));
+  TracedBody general = bodies.trace(request);
+  if (serves_all(general) && known.empty()) return as_it_runs(*bodies.remember(std::move(general)));
 
   const size_t digest = digest_of(general.graph);
   for (const std::shared_ptr<const TracedBody>& each : known) expect_same(general, digest, *each);
-  for (const Request& trial : general.depends_on_shapes ? trials_of(request) : std::vector<Request>()) {
-    if (const auto particular = attempt([&] { return recordings.record(trial); }))
-      expect_same(general, digest, *particular);
+  for (const Request& probe : general.depends_on_shapes ? probes_of(request) : std::vector<Request>()) {
+    if (const auto particular = attempt([&] { return bodies.trace(probe); })) expect_same(general, digest, *particular);
   }
   return std::move(general.graph);
 }

@@ -25,9 +25,9 @@ bool admits(const ValueInfo& declared, const Var& input) {
          (!declared.shape || std::ranges::equal(*declared.shape, input.shape(), fits));
 }
 
-bool serves(const TracedBody& recording, const std::string& key, const Vars& inputs) {
-  const auto declared = [&](ValueId id) -> const ValueInfo& { return recording.graph.values[id]; };
-  return recording.key == key && std::ranges::equal(recording.graph.inputs, inputs, admits, declared);
+bool serves(const TracedBody& body, const std::string& key, const Vars& inputs) {
+  const auto declared = [&](ValueId id) -> const ValueInfo& { return body.graph.values[id]; };
+  return body.key == key && std::ranges::equal(body.graph.inputs, inputs, admits, declared);
 }
 
 // What either leaves unknown may be the same.
@@ -37,9 +37,9 @@ bool may_agree(const ValueInfo& a, const ValueInfo& b) {
          (!a.shape || !b.shape || std::ranges::equal(*a.shape, *b.shape, fits));
 }
 
-size_t digest_of_call(const TracedBody& recording) {
-  std::string text = recording.key;
-  for (const ValueId input : recording.graph.inputs) text += type_text(recording.graph.values[input]);
+size_t digest_of_call(const TracedBody& body) {
+  std::string text = body.key;
+  for (const ValueId input : body.graph.inputs) text += type_text(body.graph.values[input]);
   return std::hash<std::string>()(text);
 }
 
@@ -163,9 +163,9 @@ void TracedBodies::forget_all() {
   evicted_.clear();
 }
 
-Vars play(const TracedBody& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted) {
-  const Nesting nesting(recording.graph.nodes.size());
-  return retrace(builder, recording.graph, present(inputs), wanted, sizes_in);
+Vars inline_body(const TracedBody& body, Builder& builder, const Vars& inputs, const ValueIds& wanted) {
+  const Nesting nesting(body.graph.nodes.size());
+  return retrace(builder, body.graph, present(inputs), wanted, sizes_in);
 }
 
 }  // namespace ndg::core

@@ -69,6 +69,6 @@ class Nesting {
 };
 
 // `wanted` are values of the recording's graph.
-Vars play(const TracedBody& recording, Builder& builder, const Vars& inputs, const ValueIds& wanted);
+Vars inline_body(const TracedBody& body, Builder& builder, const Vars& inputs, const ValueIds& wanted);
 
 }  // namespace ndg::core

@@ -37,14 +37,14 @@ Vars padded(const OpDecl& op, Vars inputs) {
 
 Vars trace_body(const UserOp& op, const Inputs& x, const Call& call) {
   const Vars inputs = padded(op.declaration, x.all);
-  const std::shared_ptr<const TracedBody> recording = op.body->find(call, inputs);
-  return play(*recording, x.builder, inputs, recording->graph.outputs);
+  const std::shared_ptr<const TracedBody> body = op.body->find(call, inputs);
+  return inline_body(*body, x.builder, inputs, body->graph.outputs);
 }
 
 // No graph has the op any more. Those that users declare can record themselves again.
 void release(UserOp* op) {
-  for (TracedBodies* recordings : {op->body.get(), op->gradient.get()}) {
-    if (recordings != nullptr) recordings->forget_all();
+  for (TracedBodies* bodies : {op->body.get(), op->gradient.get()}) {
+    if (bodies != nullptr) bodies->forget_all();
   }
   if (!op->definition.empty()) std::string().swap(op->definition);
 }
@@ -65,10 +65,10 @@ Var trace_own_gradient(const UserOp& op, const Backward& at, size_t input) {
   operands.insert(operands.end(), at.y.begin(), at.y.end());
   for (size_t i = 0; i < at.y.size(); ++i)
     operands.push_back(at.dy[i] ? at.dy[i] : broadcast_to(number_like(at.y[i], 0), at.y[i].shape()));
-  const std::shared_ptr<const TracedBody> recording = op.gradient->find(at.call, operands, at.y.size());
-  const ValueIds& gradients = recording->graph.outputs;
+  const std::shared_ptr<const TracedBody> body = op.gradient->find(at.call, operands, at.y.size());
+  const ValueIds& gradients = body->graph.outputs;
   require(gradients.size() == inputs, "expected a gradient for each of {} inputs, got {}", inputs, gradients.size());
-  Var gradient = play(*recording, builder, operands, {gradients[input]}).front();
+  Var gradient = inline_body(*body, builder, operands, {gradients[input]}).front();
   if (!is_floating(gradient.dtype())) return {};
   const Dims& own = at.x[input].shape();
   const auto stretches = [](const Dim& from, const Dim& to) { return from == to || from == 1; };

@@ -27,9 +27,13 @@ const std::vector<StateUpdate>& state_of(const OpDecl& op) {
   return op.source != nullptr ? state_of(*op.source) : op.state_updates;
 }
 
-ValueId input_at(const Node& node, size_t place) { return place < node.inputs.size() ? node.inputs[place] : kAbsent; }
+ValueId input_at(const Node& node, size_t position) {
+  return position < node.inputs.size() ? node.inputs[position] : kAbsent;
+}
 
-void insert_at(ValueIds& ids, size_t place, ValueId id) { ids.insert(ids.begin() + static_cast<ptrdiff_t>(place), id); }
+void insert_at(ValueIds& ids, size_t position, ValueId id) {
+  ids.insert(ids.begin() + static_cast<ptrdiff_t>(position), id);
+}
 
 // What a value stands for. A statistic is known everywhere by its id in the outermost graph.
 struct Meaning {
@@ -98,9 +102,9 @@ class Switcher {
     if (!keeps_updates_) return false;
     Switcher* outermost = this;
     while (outermost->outer_ != nullptr) outermost = outermost->outer_;
-    const size_t place = outermost->graph.nodes.size();
-    const size_t first_place = outermost->updaters_.try_emplace({node.name, statistic}, place).first->second;
-    return node.name.empty() || outer_ == nullptr || first_place == place;
+    const size_t position = outermost->graph.nodes.size();
+    const size_t first_position = outermost->updaters_.try_emplace({node.name, statistic}, position).first->second;
+    return node.name.empty() || outer_ == nullptr || first_position == position;
   }
 
   void update(Node& node, size_t input, ValueId next) {
@@ -165,19 +169,19 @@ class Switcher {
 
   void switch_loop(Node& node) {
     std::vector<Meaning> arguments(node.inputs.size());
-    for (const size_t place : invariants_of(node)) arguments[place] = meaning_of(node.inputs[place]);
+    for (const size_t position : invariants_of(node)) arguments[position] = meaning_of(node.inputs[position]);
     while (node.outputs.size() < node.carried) node.outputs.push_back(graph.add_value({}));
     for (size_t i = 0; i < node.carried; ++i) meanings_[node.outputs[i]] = arguments[i];
     Switcher body(*this, node.regions[0], arguments, true);
     std::optional<Graph> test;
     if (node.regions.size() > 1) test = Switcher(*this, node.regions[1], arguments, false).graph;
     for (const auto& [statistic, next] : body.updates) {
-      const size_t place = node.carried++;
-      insert_at(node.outputs, place, graph.add_value({}));
-      insert_at(node.inputs, place, exchange(statistic, node.outputs[place]));
-      insert_at(body.graph.inputs, place, body.first_of(statistic));
-      insert_at(body.graph.outputs, place, next);
-      if (test) insert_at(test->inputs, place, test->add_value({.role = Role::Input}));
+      const size_t position = node.carried++;
+      insert_at(node.outputs, position, graph.add_value({}));
+      insert_at(node.inputs, position, exchange(statistic, node.outputs[position]));
+      insert_at(body.graph.inputs, position, body.first_of(statistic));
+      insert_at(body.graph.outputs, position, next);
+      if (test) insert_at(test->inputs, position, test->add_value({.role = Role::Input}));
     }
     node.regions[0].graph = body.finish();
     if (test) node.regions[1].graph = std::make_shared<Graph>(*std::move(test));

@@ -73,9 +73,9 @@ Curve cycle(Fields& fields) {
             "increment: expected {}, as the rates and stepSize give, got {}", increment, fields.number("increment"));
   }
   return [=, decay = fields.number("annealingDecay", 0.1)](double n) {
-    const double place = std::fmod(n, length);
-    if (place >= 2 * half) return low * std::pow(decay, place - static_cast<double>(length - annealing));
-    return high - (high - low) * std::abs(place - half) / half;
+    const double position = std::fmod(n, length);
+    if (position >= 2 * half) return low * std::pow(decay, position - static_cast<double>(length - annealing));
+    return high - (high - low) * std::abs(position - half) / half;
   };
 }
 

@@ -51,9 +51,9 @@ double total_of(const Values& losses) {
 }
 
 // Takes the values from a place on out of a list.
-Values split_off(Values& values, size_t place) {
-  Values rest(values.begin() + static_cast<ptrdiff_t>(place), values.end());
-  values.resize(place);
+Values split_off(Values& values, size_t first) {
+  Values rest(values.begin() + static_cast<ptrdiff_t>(first), values.end());
+  values.resize(first);
   return rest;
 }
 
@@ -144,22 +144,22 @@ void Trainer::commit(const std::vector<Values>& next, const Values& statistics, 
   const Unpaused unpaused;
   const std::unique_lock lock = lock_state();
   const ArrayMath on(step_.device());
-  const auto for_each_place = [&](const auto& change) {
+  const auto for_each_target = [&](const auto& change) {
     for (size_t i = 0; i < weights_.size(); ++i) {
       change(graph_.values[weights_[i]].contents, next[i].front());
       for (size_t k = 0; k < states_[i].size(); ++k) change(states_[i][k], next[i][k + 1]);
     }
   };
-  for_each_place([&](Value& place, const Value& value) {
+  for_each_target([&](Value& target, const Value& value) {
     if (!value.is_sparse()) return;
-    place = unshared(place, on.device());
-    const NDArray old = on.copy(sparse::whole_at_entries(on, place.dense(), value.sparse()), place.dtype());
-    undos_.push_back({place.dense(), value.sparse().with_values(old)});
-    sparse::write_entries(on, value.sparse(), place.dense());
+    target = unshared(target, on.device());
+    const NDArray old = on.copy(sparse::whole_at_entries(on, target.dense(), value.sparse()), target.dtype());
+    undos_.push_back({target.dense(), value.sparse().with_values(old)});
+    sparse::write_entries(on, value.sparse(), target.dense());
   });
   undos_.clear();
-  for_each_place([](Value& place, const Value& value) {
-    if (value.is_dense()) place = value;
+  for_each_target([](Value& target, const Value& value) {
+    if (value.is_dense()) target = value;
   });
   for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = statistics[i];
   for (const ValueId id : weights_) ++configuration_.weight_steps.at(graph_.values[id].name);

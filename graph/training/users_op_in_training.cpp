@@ -15,24 +15,24 @@ namespace {
 
 // One of the op's bodies, in training mode.
 struct SwitchedBody {
-  SwitchedBody(TracedBody recorded, const Request& request, const std::vector<Storage>& of_inputs)
-      : recording(std::move(recorded)) {
-    const Nesting nesting(recording.graph.nodes.size());
-    Graph& graph = recording.graph;
+  SwitchedBody(TracedBody original, const Request& request, const std::vector<Storage>& of_inputs)
+      : traced(std::move(original)) {
+    const Nesting nesting(traced.graph.nodes.size());
+    Graph& graph = traced.graph;
     std::vector<Storage> storage = storage_of_constants(graph, {});
     std::ranges::replace(storage, Storage::Kept, Storage::InsideOp);
-    std::map<ValueId, size_t> places;
-    for (size_t place = 0; place < request.inputs.size(); ++place) {
-      if (!request.inputs[place]) continue;
-      require(places.size() < graph.inputs.size(), "its body has too few inputs");
-      const ValueId input = graph.inputs[places.size()];
-      storage[input] = of_inputs[place];
-      places[input] = place;
+    std::map<ValueId, size_t> indices;
+    for (size_t index = 0; index < request.inputs.size(); ++index) {
+      if (!request.inputs[index]) continue;
+      require(indices.size() < graph.inputs.size(), "its body has too few inputs");
+      const ValueId input = graph.inputs[indices.size()];
+      storage[input] = of_inputs[index];
+      indices[input] = index;
     }
-    for (const auto& [statistic, value] : switch_to_training(graph, storage)) next[places.at(statistic)] = value;
+    for (const auto& [statistic, value] : switch_to_training(graph, storage)) next[indices.at(statistic)] = value;
   }
 
-  TracedBody recording;
+  TracedBody traced;
   std::map<size_t, ValueId> next;  // By the place of the statistic among the inputs.
 };
 
@@ -41,8 +41,8 @@ struct Forecast {
   Forecast(const UserOp& op, const Request& request, const std::vector<Storage>& storage) {
     for (const std::shared_ptr<const TracedBody>& known : op.body->known_for(request)) {
       const SwitchedBody body(*known, request, storage);
-      for (const auto& [place, value] : body.next) updated.insert(place);
-      draws = draws.value_or(false) || std::ranges::any_of(body.recording.graph.nodes, &Node::is_random);
+      for (const auto& [index, value] : body.next) updated.insert(index);
+      draws = draws.value_or(false) || std::ranges::any_of(body.traced.graph.nodes, &Node::is_random);
     }
   }
 
@@ -67,18 +67,18 @@ struct Variant {
     const Vars inputs = apart.inputs_like(own_inputs(given));
     const Request request = request_of(call, inputs);
     SwitchedBody body(*user->body->find(call, inputs), request, storage);
-    separate_masks(body.recording.graph);
+    separate_masks(body.traced.graph);
     ValueIds wanted;
-    for (const size_t place : updated) {
-      const auto found = body.next.extract(place);
+    for (const size_t index : updated) {
+      const auto found = body.next.extract(index);
       wanted.push_back(found ? found.mapped() : kAbsent);
     }
     if (!body.next.empty()) {
       fail(Status::Unsupported, "input {} is a running statistic for these types, and was none for those of its graph",
            body.next.begin()->first);
     }
-    wanted.insert(wanted.end(), body.recording.graph.outputs.begin(), body.recording.graph.outputs.end());
-    Vars results = play(body.recording, apart, inputs, wanted);
+    wanted.insert(wanted.end(), body.traced.graph.outputs.begin(), body.traced.graph.outputs.end());
+    Vars results = inline_body(body.traced, apart, inputs, wanted);
     for (size_t i = 0; i < updated.size(); ++i) results[i] = results[i] ? results[i] : inputs[updated[i]];
     return apart.finish(results);
   }

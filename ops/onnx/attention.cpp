@@ -45,16 +45,16 @@ Masks masks_of(const Inputs& x, const Call& call, const Dim& queries, const Dim&
     (is_choice ? masks.allowed : masks.bias) =
         pad_axis(mask, mask.rank() - 1, 0, max(keys - mask.size(-1), 0), number_like(mask, is_choice ? 0 : kMasked));
   }
-  const Var key_places = count_to(x.builder, keys);
+  const Var key_positions = count_to(x.builder, keys);
   const Var lengths = x[Lengths] ? along_axis(x[Lengths], 0, 4) : Var();
   const Var first_query =
       lengths ? lengths - size_value(x.builder, queries) : size_value(x.builder, x[PastKeys] ? x[PastKeys].size(2) : 0);
-  const Var query_places = expand(count_to(x.builder, queries), 1) + first_query;
+  const Var query_positions = expand(count_to(x.builder, queries), 1) + first_query;
   const int64_t ahead = call.flag("is_causal") ? 0 : call.integer("right_window_size");
   const int64_t behind = call.integer("left_window_size");
-  if (ahead >= 0) allow_only(invoke("less_equal", {key_places, query_places + ahead}));
-  if (behind >= 0) allow_only(invoke("greater_equal", {key_places, query_places + -behind}));
-  if (lengths) allow_only(invoke("less", {key_places, lengths}));
+  if (ahead >= 0) allow_only(invoke("less_equal", {key_positions, query_positions + ahead}));
+  if (behind >= 0) allow_only(invoke("greater_equal", {key_positions, query_positions + -behind}));
+  if (lengths) allow_only(invoke("less", {key_positions, lengths}));
   return masks;
 }
 

@@ -101,19 +101,19 @@ Var sum_pool(const Var& x, const Geometry& geometry, const Dims& overhang) {
 }
 
 // Returns the flat index of each window's first largest element.
-Var places_of_maxima(const Var& x, const Var& maxima, const Geometry& geometry, const Call& call) {
+Var indices_of_maxima(const Var& x, const Var& maxima, const Geometry& geometry, const Call& call) {
   constexpr int64_t kMaxTaps = 1 << 12;
   const int64_t taps = product(geometry.window).value();
   require(taps <= kMaxTaps, "output 'Indices': expected a window of at most {} elements, got {}", kMaxTaps, taps);
   const Dims overhang = geometry.overhang(x, call);
   Axes order = all_axes(x.rank());
   if (call.flag("storage_order")) std::reverse(order.begin() + 2, order.end());
-  Var places = permute(reshape(count_to(x.builder(), product(x.shape())), permuted(x.shape(), order)), order);
+  Var indices = permute(reshape(count_to(x.builder(), product(x.shape())), permuted(x.shape(), order)), order);
   Var values = x;
   const Var nowhere = size_value(x.builder(), -1);
   for (int64_t axis = 0; axis < x.rank() - 2; ++axis) {
     const Dim after = geometry.after[axis] + overhang[axis];
-    places = pad_axis(places, axis + 2, geometry.before[axis], after, nowhere);
+    indices = pad_axis(indices, axis + 2, geometry.before[axis], after, nowhere);
     values = pad_axis(values, axis + 2, geometry.before[axis], after);
   }
   Var result = nowhere;
@@ -125,10 +125,10 @@ Var places_of_maxima(const Var& x, const Var& maxima, const Geometry& geometry, 
       }
       return array;
     };
-    const Var place = at_tap(places);
-    const Var wins = compute("is maximum", {at_tap(values), maxima, place},
+    const Var index = at_tap(indices);
+    const Var wins = compute("is maximum", {at_tap(values), maxima, index},
                              [](Terms& t) { return ((t[0] == t[1]) | is_nan(t[0])) & (t[2] >= 0); });
-    result = select(wins, place, result);
+    result = select(wins, index, result);
   }
   return result;
 }
@@ -138,7 +138,7 @@ Vars max_pool(const Inputs& x, const Call& call) {
   const Var maxima =
       invoke("max_pool", {x[0]}, geometry.attributes({{"window", geometry.window}}, geometry.overhang(x[0], call)));
   if (call.integer("output_count") < 2) return {maxima};
-  return {maxima, places_of_maxima(x[0], maxima, geometry, call)};
+  return {maxima, indices_of_maxima(x[0], maxima, geometry, call)};
 }
 
 // Where the padding counts, PyTorch and ONNX Runtime leave the overhang out, and ONNX's reference counts it. The first

@@ -85,10 +85,10 @@ Expr draw_on_trip(Terms& x, const Call& call) {
   constexpr int64_t kStarts = (int64_t{1} << 57) - 4;
   x.stretch_to(call.sizes("shape"));
   x.use_draw(first_draw(call.integer("seed"), Generator::Philox));
-  const Expr place = (cast(x[0], DType::Int64) * kScatter & kStarts) + x.position();
+  const Expr offset = (cast(x[0], DType::Int64) * kScatter & kStarts) + x.position();
   const bool is_normal = call.flag("is_normal");
   const DType dtype = call.dtype("dtype");
-  const Expr standard = Formula::draw(is_normal ? Primitive::Normal : Primitive::Uniform, DType::Float32, {place});
+  const Expr standard = Formula::draw(is_normal ? Primitive::Normal : Primitive::Uniform, DType::Float32, {offset});
   const Expr start = x.typed(call.parameter("start"), compute_type(floating(dtype)));
   const Expr value = cast(start + cast(standard, start.dtype()) * call.parameter("scale"), dtype);
   // Rounding may reach the upper end.

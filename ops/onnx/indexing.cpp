@@ -17,7 +17,9 @@ Var scatter(const char* op, const Inputs& x, const Call& call, NamedAttributes a
   return cast(invoke(is_floating(dtype) ? "divide" : "floordiv", {totals, counts}), dtype);
 }
 
-Var places_along(const Var& x, int64_t axis) { return along_axis(count_to(x.builder(), x.size(axis)), axis, x.rank()); }
+Var indices_along(const Var& x, int64_t axis) {
+  return along_axis(count_to(x.builder(), x.size(axis)), axis, x.rank());
+}
 
 Var one_hot(const Inputs& x, const Call& call) {
   call.expect_shape(2, {2});
@@ -32,7 +34,7 @@ Var one_hot(const Inputs& x, const Call& call) {
 
 Var triangle(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 2);
-  const Var diagonals = places_along(x[0], x[0].rank() - 1) - places_along(x[0], x[0].rank() - 2);
+  const Var diagonals = indices_along(x[0], x[0].rank() - 1) - indices_along(x[0], x[0].rank() - 2);
   const Var k = x[1] ? reshape(x[1], {}) : size_value(x.builder, 0);
   return select(invoke(call.flag("upper") ? "greater_equal" : "less_equal", {diagonals, k}), x[0],
                 number_like(x[0], 0));
@@ -42,7 +44,7 @@ Var reverse_sequence(const Inputs& x, const Call& call) {
   const int64_t batch = checked_axis(call.integer("batch_axis"), x[0].rank(), "batch_axis");
   const int64_t time = checked_axis(call.integer("time_axis"), x[0].rank(), "time_axis");
   call.expect_shape(1, {x[0].size(batch)});
-  const Var steps = places_along(x[0], time);
+  const Var steps = indices_along(x[0], time);
   const Var lengths = along_axis(x[1], batch, x[0].rank());
   const Var sources = select(invoke("less", {steps, lengths}), lengths - steps + -1, steps);
   return invoke("take_along_axis", {x[0], broadcast_to(sources, x[0].shape())}, {{"axis", time}});
@@ -51,11 +53,11 @@ Var reverse_sequence(const Inputs& x, const Call& call) {
 Var tensor_scatter(const Inputs& x, const Call& call) {
   call.expect_rank(1, x[0].rank());
   const int64_t axis = checked_axis(call.integer("axis"), x[0].rank());
-  Var places = places_along(x[1], axis);
-  if (x[2]) places = places + along_axis(x[2], 0, x[0].rank());
+  Var indices = indices_along(x[1], axis);
+  if (x[2]) indices = indices + along_axis(x[2], 0, x[0].rank());
   if (call.choice("mode", {"linear", "circular"}) == 1)
-    places = invoke("floormod", {places, size_value(x.builder, x[0].size(axis))});
-  return invoke("put_along_axis", {x[0], broadcast_to(places, x[1].shape()), x[1]}, {{"axis", axis}});
+    indices = invoke("floormod", {indices, size_value(x.builder, x[0].size(axis))});
+  return invoke("put_along_axis", {x[0], broadcast_to(indices, x[1].shape()), x[1]}, {{"axis", axis}});
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ Vars quantize_dynamically(const Inputs& x, const Call& /*call*/) {
 // A vector has a value for each row of the left factor.
 Var by_rows(const Var& parameter) { return parameter && parameter.rank() == 1 ? expand(parameter, 1) : parameter; }
 
-Var integer_product(const Var& a, const Var& a_zero, const Var& b, const Var& b_zero) {
+Var integer_matmul(const Var& a, const Var& a_zero, const Var& b, const Var& b_zero) {
   return invoke("matmul",
                 {centred(a, a.rank() > 1 ? by_rows(a_zero) : a_zero, DType::Int32), centred(b, b_zero, DType::Int32)});
 }
@@ -89,12 +89,12 @@ void declare_quantization(Registry& registry) {
 
   declare(registry, "MatMulInteger", "The int32 matrix product of integers less their zero points.",
           "A B a_zero_point? b_zero_point?")
-      .composite([](const Inputs& x, const Call&) { return integer_product(x[0], x[2], x[1], x[3]); })
+      .composite([](const Inputs& x, const Call&) { return integer_matmul(x[0], x[2], x[1], x[3]); })
       .sample({uint8s({3, 4}), uint8s({4, 5}), zero_point, zero_point});
   declare(registry, "QLinearMatMul", "The matrix product of quantised arrays, quantised again.",
           "a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point")
       .composite([](const Inputs& x, const Call&) {
-        return requantize(integer_product(x[0], x[2], x[3], x[5]), by_rows(x[1]) * x[4], x[6], x[7]);
+        return requantize(integer_matmul(x[0], x[2], x[3], x[5]), by_rows(x[1]) * x[4], x[6], x[7]);
       })
       .sample({uint8s({3, 4}), scale, zero_point, uint8s({4, 5}), scale, zero_point, all_equal({}, 2, DType::Float32),
                zero_point});

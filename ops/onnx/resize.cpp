@@ -74,9 +74,9 @@ size_t mapping_of(const Call& call) {
 }
 
 // Returns where each element of the result lies in the input. The division comes last, so that ties stay exact.
-Var source_places(Builder& builder, const Stretch& stretch, size_t mapping, bool is_float64) {
+Var source_positions(Builder& builder, const Stretch& stretch, size_t mapping, bool is_float64) {
   const bool is_wide = is_float64 || stretch.has_exact_scale || std::max(stretch.size, stretch.old_size) > 1 << 22;
-  const Var places =
+  const Var positions =
       cast(count_to(builder, stretch.size), is_wide && mapping != TfCrop ? DType::Float64 : DType::Float32);
   const auto divided = [](const Var& x, double by) { return invoke("div_scalar", {x}, {{"scalar", by}}); };
   const auto size = static_cast<double>(stretch.size);
@@ -88,20 +88,21 @@ Var source_places(Builder& builder, const Stretch& stretch, size_t mapping, bool
     case HalfPixelSymmetric: {
       const auto share =
           static_cast<float>(stretch.has_exact_scale ? 1 : size / scaled(stretch.old_size, stretch.scale));
-      return cast(unscaled(cast(places, DType::Float64) + 0.5) + ((last + 1) / 2 * (1 - share) - 0.5), places.dtype());
+      return cast(unscaled(cast(positions, DType::Float64) + 0.5) + ((last + 1) / 2 * (1 - share) - 0.5),
+                  positions.dtype());
     }
-    case PytorchHalfPixel: return stretch.size > 1 ? unscaled(places + 0.5) + -0.5 : places;
-    case AlignCorners: return stretch.size > 1 ? divided(places * last, size - 1) : places;
-    case Asymmetric: return unscaled(places);
-    case TfHalfPixel: return unscaled(places + 0.5);
+    case PytorchHalfPixel: return stretch.size > 1 ? unscaled(positions + 0.5) + -0.5 : positions;
+    case AlignCorners: return stretch.size > 1 ? divided(positions * last, size - 1) : positions;
+    case Asymmetric: return unscaled(positions);
+    case TfHalfPixel: return unscaled(positions + 0.5);
     case TfCrop:
-      if (stretch.size == 1) return places + (stretch.crop_start + stretch.crop_end) / 2 * last;
-      return divided(places * (stretch.crop_end - stretch.crop_start) * last, size - 1) + stretch.crop_start * last;
-    default: return unscaled(places + 0.5) + -0.5;
+      if (stretch.size == 1) return positions + (stretch.crop_start + stretch.crop_end) / 2 * last;
+      return divided(positions * (stretch.crop_end - stretch.crop_start) * last, size - 1) + stretch.crop_start * last;
+    default: return unscaled(positions + 0.5) + -0.5;
   }
 }
 
-Var nearest(const Var& x, const Var& places, const Stretch& stretch, const Call& call) {
+Var nearest(const Var& x, const Var& positions, const Stretch& stretch, const Call& call) {
   constexpr size_t kFloor = 2;
   constexpr size_t kCeil = 3;
   const size_t rounding =
@@ -111,7 +112,7 @@ Var nearest(const Var& x, const Var& places, const Stretch& stretch, const Call&
   constexpr double kHalf = 0.5 + 1e-6;
   constexpr std::array kShifts = {-kHalf, kHalf, 0.0, 0.0};
   const Var whole = invoke(rounding == 0 || rounding == kCeil ? "ceil" : "floor",
-                           {cast(places, DType::Float64) + kShifts.at(rounding)});
+                           {cast(positions, DType::Float64) + kShifts.at(rounding)});
   return take(x, cast(invoke("clipbyvalue", {whole}, {{"low", 0}, {"high", stretch.old_size - 1}}), DType::Int64),
               stretch.axis);
 }
@@ -132,17 +133,18 @@ Var resize(const Inputs& x, const Call& call) {
   for (const Stretch& stretch : stretches) {
     const bool crops = mapping == TfCrop && (stretch.crop_start != 0 || stretch.crop_end != 1);
     if (stretch.scale == 1 && stretch.size == stretch.old_size && !crops) continue;
-    const Var places = source_places(x.builder, stretch, mapping, interpolates && result.dtype() == DType::Float64);
-    result = !interpolates ? nearest(result, places, stretch, call)
-                           : invoke("resample", {result, places},
+    const Var positions =
+        source_positions(x.builder, stretch, mapping, interpolates && result.dtype() == DType::Float64);
+    result = !interpolates ? nearest(result, positions, stretch, call)
+                           : invoke("resample", {result, positions},
                                     {{"axis", stretch.axis},
                                      {"filter", mode == 2 ? "cubic" : "linear"},
                                      {"width", call.flag("antialias") ? std::max(1.0, 1.0 / stretch.scale) : 1.0},
                                      {"cubic_coefficient", call.get("cubic_coeff_a")},
                                      {"exclude_outside", call.get("exclude_outside")}});
     if (mapping != TfCrop) continue;
-    const Var clamped = invoke("clipbyvalue", {places}, {{"low", 0}, {"high", stretch.old_size - 1}});
-    const Var here = along_axis(invoke("equals", {places, clamped}), stretch.axis, result.rank());
+    const Var clamped = invoke("clipbyvalue", {positions}, {{"low", 0}, {"high", stretch.old_size - 1}});
+    const Var here = along_axis(invoke("equals", {positions, clamped}), stretch.axis, result.rank());
     is_inside = is_inside ? invoke("boolean_and", {is_inside, here}) : here;
   }
   if (is_inside) result = select(is_inside, result, number_like(result, call.scalar("extrapolation_value")));

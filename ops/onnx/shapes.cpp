@@ -9,9 +9,9 @@ constexpr const char* kOptionalInputs = "(optional inputs)";
 
 Var shape(const Inputs& x, const Call& call) {
   const int64_t rank = x[0].rank();
-  const auto placed = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
-  const int64_t start = placed(call.integer("start"));
-  return integer_list(x.builder, slice(x[0].shape(), start, std::max(start, placed(call.integer("end")))));
+  const auto clamped = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
+  const int64_t start = clamped(call.integer("start"));
+  return integer_list(x.builder, slice(x[0].shape(), start, std::max(start, clamped(call.integer("end")))));
 }
 
 Var onnx_reshape(const Inputs& x, const Call& call) {
@@ -105,12 +105,12 @@ Var pad_by_copies(const Var& x, int64_t axis, const Dim& before, const Dim& afte
   const Var kept = pad_axis(x, axis, min(before, 0), min(after, 0));
   const auto number = [&](const Dim& size) { return size_value(x.builder(), size); };
   const Dim last = kept.size(axis) - 1;
-  Var places = count_to(x.builder(), x.size(axis) + before + after) - number(max(before, 0));
-  if (mode == Edge) places = invoke("minimum", {invoke("relu", {places}), number(last)});
-  if (mode == Wrap) places = invoke("floormod", {places, number(last + 1)});
+  Var indices = count_to(x.builder(), x.size(axis) + before + after) - number(max(before, 0));
+  if (mode == Edge) indices = invoke("minimum", {invoke("relu", {indices}), number(last)});
+  if (mode == Wrap) indices = invoke("floormod", {indices, number(last + 1)});
   if (mode == Reflect)
-    places = number(last) - invoke("abs", {invoke("floormod", {places, number(2 * last)}) - number(last)});
-  return take(kept, places, axis);
+    indices = number(last) - invoke("abs", {invoke("floormod", {indices, number(2 * last)}) - number(last)});
+  return take(kept, indices, axis);
 }
 
 Var pad(const Inputs& x, const Call& call) {

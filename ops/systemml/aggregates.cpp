@@ -28,7 +28,7 @@ Var variance(const Var& a, const Over& over, const Call& call) {
   return over("reduce_sqnorm", centred(a, over)) / as_real(size_value(a.builder(), degrees));
 }
 
-Var last_place_of(const char* op, const Var& a) {
+Var last_index_of(const char* op, const Var& a) {
   return as_real(size_value(a.builder(), a.size(1)) - reduce(op, flipped(a, 1), {1}, true));
 }
 
@@ -61,9 +61,9 @@ Var quantile(const Inputs& x, const Call& call) {
   const Var last = size_value(x.builder, count - 1);
   const Var shares = is_median ? number_like(sorted, 0.5) : as_real(x[1]);
   const Var number = cast(invoke("ceil", {shares * as_real(last + 1)}), DType::Int64);
-  const Var place = invoke("max_scalar", {number + -1}, {{"scalar", 0}});
-  const Var next = invoke("minimum", {place + (count / 2 * 2 == count ? 1 : 0), last});
-  return (take(sorted, place, 0) + take(sorted, next, 0)) * 0.5;
+  const Var index = invoke("max_scalar", {number + -1}, {{"scalar", 0}});
+  const Var next = invoke("minimum", {index + (count / 2 * 2 == count ? 1 : 0), last});
+  return (take(sorted, index, 0) + take(sorted, next, 0)) * 0.5;
 }
 
 void declare_families(Dialect& opcodes) {
@@ -111,8 +111,8 @@ void declare_aggregates(Dialect& opcodes) {
   declare("ncol", [](const Var& a) { return size_value(a.builder(), a.size(1)); });
   declare("length", [](const Var& a) { return size_value(a.builder(), product(a.shape())); });
   declare("uaktrace", [](const Var& a) { return invoke("trace", {a}); }, {3, 3});
-  declare("uarimax", [](const Var& a) { return last_place_of("argmax", a); });
-  declare("uarimin", [](const Var& a) { return last_place_of("argmin", a); });
+  declare("uarimax", [](const Var& a) { return last_index_of("argmax", a); });
+  declare("uarimin", [](const Var& a) { return last_index_of("argmin", a); });
   declare("ucumk+", [](const Var& a) { return invoke("cumsum", {a}, {{"axis", 0}}); });
   declare("ucum*", [](const Var& a) { return invoke("cumprod", {a}, {{"axis", 0}}); });
   declare("ucummax", [](const Var& a) { return running_extreme("maximum", -kInfinity, a); });

@@ -6,10 +6,10 @@ namespace ndg::core::systemml {
 namespace {
 
 template <typename Spec>
-size_t place_among(std::vector<Spec>& specs, const Spec& spec) {
-  const size_t place = std::ranges::find(specs, spec.name, &Spec::name) - specs.begin();
-  if (place == specs.size()) specs.push_back(spec);
-  return place;
+size_t index_among(std::vector<Spec>& specs, const Spec& spec) {
+  const size_t index = std::ranges::find(specs, spec.name, &Spec::name) - specs.begin();
+  if (index == specs.size()) specs.push_back(spec);
+  return index;
 }
 
 Slot slot_of(OpDecl& op, std::string_view word) {
@@ -20,12 +20,12 @@ Slot slot_of(OpDecl& op, std::string_view word) {
   word = word.substr(0, word.find_last_not_of("?.") + 1);
   if (mark == std::string_view::npos) {
     const std::string name(word);
-    return {Slot::Kind::Input, place_among(op.input_specs, InputSpec(name.c_str(), TypeSet::Any, arity)), name};
+    return {Slot::Kind::Input, index_among(op.input_specs, InputSpec(name.c_str(), TypeSet::Any, arity)), name};
   }
   const std::string name(word.substr(1));
   AttributeSpec spec = std::array{attr::integer(name), attr::number(name), attr::flag(name), attr::text(name)}[mark];
   spec.may_be_unset = arity == Arity::Optional;
-  return {Slot::Kind::Attribute, place_among(op.attribute_specs, spec), name};
+  return {Slot::Kind::Attribute, index_among(op.attribute_specs, spec), name};
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ Var matrix_at(const Inputs& x, const Call& call, size_t index) {
   return as_real(x[index]);
 }
 
-Var places_of(const Var& numbers, const char* what) {
+Var indices_of(const Var& numbers, const char* what) {
   const Var whole = cast(flat(as_real(numbers)), DType::Int64);
   return only_if(whole + -1, invoke("greaterthan_scalar", {whole}, {{"scalar", 0}}),
                  fmt::format("expected {} of 1 or more", what));

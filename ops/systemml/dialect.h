@@ -46,7 +46,7 @@ Var as_real(const Var& x);
 // Returns an input, which must be a matrix, as float64.
 Var matrix_at(const Inputs& x, const Call& call, size_t index);
 // Converts a column of indices counted from 1 to int64 counted from 0. They are cut toward zero, and must be positive.
-Var places_of(const Var& numbers, const char* what);
+Var indices_of(const Var& numbers, const char* what);
 
 void declare_aggregates(Dialect& opcodes);
 void declare_linear_algebra(Dialect& opcodes);

@@ -61,9 +61,9 @@ Var sample(const Inputs& x, const Call& call) {
   require(range > 0 && size >= 0 && (call.flag("replace") || size <= range), "cannot draw {} of {} numbers{}", size,
           range, call.flag("replace") ? "" : " without replacing them");
   const Var draws = uniform(x.builder, {call.flag("replace") ? size : range}, seed_of(call, 0));
-  const Var places =
+  const Var indices =
       call.flag("replace") ? invoke("Floor", {draws * range.value()}) : invoke("argsort", {draws}, {{"count", size}});
-  return expand(as_real(places) + 1, 1);
+  return expand(as_real(indices) + 1, 1);
 }
 
 }  // namespace

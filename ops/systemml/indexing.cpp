@@ -77,7 +77,7 @@ Var triangle(const Inputs& x, const Call& call, const char* comparison) {
 // The rows are sorted stably by each key in turn, from the last.
 Var sorted_rows(const Inputs& x, const Call& call) {
   const Var a = matrix_at(x, call, 0);
-  const Var keys = transpose_matrices(take(a, flipped(places_of(x[1], "columns to sort by"), 0), 1));
+  const Var keys = transpose_matrices(take(a, flipped(indices_of(x[1], "columns to sort by"), 0), 1));
   const Var order = x.builder.scan({count_to(x.builder, a.size(0))}, {keys}, [&](const Vars& now) {
     return Vars{
         take(now[0], invoke("argsort", {take(now[1], now[0], 0)}, {{"descending", call.flag("decreasing")}}), 0)};

@@ -7,8 +7,8 @@ namespace ndg::core::systemml {
 namespace {
 
 // An index beyond the result is sent to a spare row or column, which is then cut off.
-Var limited(const Var& places, const Dim& size) {
-  return invoke("minimum", {places, size_value(places.builder(), size)});
+Var limited(const Var& indices, const Dim& size) {
+  return invoke("minimum", {indices, size_value(indices.builder(), size)});
 }
 
 Var tallied(const Var& rows, const Var& columns, const Var& weights, const Dims& shape) {
@@ -29,13 +29,13 @@ void declare_table(Dialect& opcodes, const char* opcode, Var (*rows_of)(const In
       .sized_by_data({"spanned",
                       [rows_of](const Inputs& x, const Call&) {
                         return invoke("stack",
-                                      {count_spanned_by(rows_of(x)), count_spanned_by(places_of(x[1], "indices"))});
+                                      {count_spanned_by(rows_of(x)), count_spanned_by(indices_of(x[1], "indices"))});
                       }})
       .composite([rows_of](const Inputs& x, const Call& call) {
         Dims shape = call.sizes("spanned");
         require(shape.size() == 2 && !call.flag("ignore_zeros"), "a table that passes over zeros is not supported");
         if (call.size("rows") >= 0 && call.size("cols") >= 0) shape = {call.size("rows"), call.size("cols")};
-        return tallied(rows_of(x), places_of(x[1], "indices"), flat(as_real(x[2])), shape);
+        return tallied(rows_of(x), indices_of(x[1], "indices"), flat(as_real(x[2])), shape);
       })
       .sample({int64s({6, 1}, 1, 4), int64s({6, 1}, 1, 5), floats({6, 1})}, {{"rows", -1}, {"cols", -1}});
 }
@@ -54,11 +54,11 @@ Var one_hot(const Inputs& x, const Call& call) {
 // A group with no rows gives 0.
 Var grouped(const Inputs& x, const Call& call) {
   const size_t kind = call.choice("fn", {"sum", "count", "mean", "variance", "min", "max"});
-  const Var places = places_of(x[1], "groups");
+  const Var indices = indices_of(x[1], "groups");
   const Dim count = call.size("ngroups");
   const Var given = matrix_at(x, call, 0);
-  const Var rows = given.size(0) == 1 && places.size(0) > 1 ? transpose_matrices(given) : given;
-  const Var groups = limited(places, count);
+  const Var rows = given.size(0) == 1 && indices.size(0) > 1 ? transpose_matrices(given) : given;
+  const Var groups = limited(indices, count);
   const auto gathered = [&](const Var& values, const char* combine = "add", double start = 0) {
     return put(full(x.builder, {DType::Float64, {count + 1, rows.size(1)}}, start), groups, values, combine);
   };
@@ -82,14 +82,14 @@ Var grouped(const Inputs& x, const Call& call) {
 }  // namespace
 
 void declare_tables(Dialect& opcodes) {
-  declare_table(opcodes, "ctable", [](const Inputs& x) { return places_of(x[0], "indices"); });
+  declare_table(opcodes, "ctable", [](const Inputs& x) { return indices_of(x[0], "indices"); });
   declare_table(opcodes, "ctableexpand", [](const Inputs& x) { return count_to(x.builder, product(x[1].shape())); });
   opcodes.declare("rexpand", "= target #max $dir !cast !ignore out")
       .composite(one_hot)
       .sample({int64s({6, 1}, 1, 5)}, {{"max", 4}, {"dir", "cols"}});
   opcodes.declare("groupedagg", "= target groups $fn #ngroups? out")
       .sized_by_data(
-          {"ngroups", [](const Inputs& x, const Call&) { return count_spanned_by(places_of(x[1], "groups")); }})
+          {"ngroups", [](const Inputs& x, const Call&) { return count_spanned_by(indices_of(x[1], "groups")); }})
       .composite(grouped)
       .sample({floats({6, 2}), int64s({6, 1}, 1, 4)}, {{"fn", "mean"}, {"ngroups", 3}});
 }
