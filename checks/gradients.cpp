@@ -1,4 +1,4 @@
-// First and second derivatives, against finite differences in float64.
+// First and second derivatives are compared with finite differences in float64.
 #include <numeric>
 
 #include "checks/suite.h"
@@ -15,7 +15,7 @@ struct Precision {
   double absolute_error;
 };
 constexpr Precision kFine = {DType::Float64, 1e-7, 1e-5, 1e-7};
-// For a user's kernel that refuses float64.
+// This is for a user's kernel that refuses float64.
 constexpr Precision kCoarse = {DType::Float32, 1e-3, 2e-2, 1e-3};
 
 bool is_real(const Value& value) { return value.is_present() && is_floating(value.dense().dtype()); }
@@ -42,7 +42,7 @@ struct Differences {
   const Attributes& attributes;
   Precision precision;
 
-  // The slope of a sum of the results, with these weights.
+  // Returns the slope of a sum of the results, with these weights.
   double slope(const OpDecl& op, const Values& inputs, size_t input, const NDArray& direction,
                std::span<const Value> weights) const {
     const auto results_at = [&](double distance) {
@@ -58,7 +58,7 @@ struct Differences {
     return rise / (2 * precision.step);
   }
 
-  // In a random direction for each input.
+  // The comparison is in a random direction for each input.
   void compare(const OpDecl& op, const Values& inputs, int order) const {
     const Values results = run_op(op, inputs, attributes, kReference);
     const auto is_coarser = [&](const Value& each) { return is_real(each) && each.dense().dtype() != precision.dtype; };

@@ -1,4 +1,4 @@
-// From an op's declared samples to calls that can be run.
+// These turn an op's declared samples into calls that can be run.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 
 namespace ndg::core::checks {
 
-// So that random ops repeat.
+// This makes random ops repeat their draws.
 void restart_generator();
 
 struct SampleCall {
@@ -17,7 +17,7 @@ struct SampleCall {
   Values inputs;
   NamedAttributes attributes;
 
-  // It restarts the generator first.
+  // The generator is restarted first.
   Values run(const RunOptions& options, const Values& outputs = {}) const;
   bool sizes_depend_on_data() const;
   SampleCall in_layout(Layout layout) const;
@@ -25,12 +25,12 @@ struct SampleCall {
 
 // Inputs that fix no dtype get this one.
 SampleCall make_call(const OpDecl& op, const Sample& sample, DType dtype);
-// The dtypes that all those inputs accept; just one, if there are no such inputs.
+// Returns the dtypes that all those inputs accept, or just one if there are no such inputs.
 std::vector<DType> dtypes_of(const OpDecl& op, const Sample& sample);
 
-// In float32, if the op takes it.
+// The call is in float32, if the op takes that.
 SampleCall make_call(const OpDecl& op, const Sample& sample);
-// Of the call's types.
+// Adds inputs of the call's types to the builder.
 Vars inputs_on(Builder& builder, const SampleCall& call);
 
 }  // namespace ndg::core::checks

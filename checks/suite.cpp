@@ -37,7 +37,7 @@ void expect_written_into(OpTest& test, const SampleCall& call, Layout layout, co
   }
 }
 
-// For a call that may be wrong: either both runs refuse it, or they agree.
+// The call may be wrong, so either both runs refuse it, or they agree.
 void expect_same_outcome(OpTest& test, const Sample& sample) {
   const SampleCall call = make_call(test.op, sample, DType::Float32);
   const std::optional<Values> expected = outcome_of(call, kReference);
@@ -128,7 +128,7 @@ void check_overwriting(OpTest& test) {
     }
     const NDArray* input = !call.inputs.empty() && call.inputs[0].is_present() ? &call.inputs[0].dense() : nullptr;
     if (input != nullptr && format_as(type_of(*input)) == format_as(type_of(outputs[0].dense()))) {
-      // The same memory, backward, so that an element is written before it would be read.
+      // The output is the same memory backward, so that an element is written before it would be read.
       Strides strides = input->strides();
       for (int64_t& stride : strides) stride = -stride;
       outputs[0] = input->view(input->shape(), strides, input->count() - 1);

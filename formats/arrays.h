@@ -6,8 +6,8 @@
 
 namespace ndg::core {
 
-// A .npy file, one of ND4J's, SciPy's or CNTK's, or a matrix as text. It tells them apart by content. See read_matrix
-// for `wants_sparse`.
+// Reads a .npy file, one of ND4J's, SciPy's or CNTK's, or a matrix as text. The content tells them apart. See
+// read_matrix for `wants_sparse`.
 Value read_array(const std::filesystem::path& path, bool wants_sparse = false);
 // The name's extension chooses among CSV, MatrixMarket, ijv, and SciPy's and CNTK's forms.
 void write_matrix_by_extension(const std::filesystem::path& path, const Value& matrix);

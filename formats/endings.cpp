@@ -8,7 +8,7 @@ namespace ndg::core {
 namespace {
 
 struct Format {
-  std::string_view endings;  // With spaces between them.
+  std::string_view endings;  // Spaces separate them.
   std::string_view description;
 };
 

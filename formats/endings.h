@@ -1,4 +1,4 @@
-// What the ending of a file's name says that it holds.
+// The ending of a file's name says what the file holds.
 #pragma once
 
 #include <filesystem>

@@ -21,7 +21,7 @@ struct Signature {
   std::string_view description;
 };
 
-// Each is long enough that no FlatBuffer, which starts with a small offset, is mistaken for it.
+// Each signature is long enough that no FlatBuffer, which starts with a small offset, is mistaken for one.
 constexpr std::array kSignatures = {
     Signature{0, "SDNB",
               "an .sdnb container from a development version of ND4J; save the graph with SameDiff.asFlatFile instead"},

@@ -6,10 +6,10 @@
 
 namespace ndg::core {
 
-// What a file that was given in the wrong place is, for the error: "a gzip file; unpack it first". Nothing if it bears
-// no known mark, as a SameDiff graph does not.
+// Names the kind of a file that was given by mistake, for an error: "a gzip file; unpack it first". It returns nothing
+// if the file bears no known mark, as a SameDiff graph does not.
 std::optional<std::string> identify(std::string_view bytes);
-// Text in any encoding, and not a known file that only looks so.
+// Says whether it is text in any encoding, and not a known file that only looks so.
 bool is_text(std::string_view bytes);
 
 }  // namespace ndg::core

@@ -1,4 +1,4 @@
-// Two blocks of one form, all big-endian: the shapeInfo, and then the elements.
+// The file has two blocks of one form, all big-endian: the shapeInfo, and then the elements.
 #include "formats/nd4j_array.h"
 
 #include <algorithm>
@@ -32,7 +32,7 @@ class BlockReader {
 
   bool is_at_end() const { return rest_.empty(); }
 
-  // Gives its dtype and count, and leaves its elements next.
+  // Returns a block's dtype and count, and leaves its elements next.
   std::pair<DType, int64_t> header() {
     const std::string_view mode = text();
     const auto* known_mode = std::ranges::find(kModes, mode);

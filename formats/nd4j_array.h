@@ -1,4 +1,4 @@
-// One array, as Nd4j.write saves it and Nd4j.read loads it. Such files are commonly named .bin.
+// These read and write one array, as Nd4j.write saves it and Nd4j.read loads it. Such files are commonly named .bin.
 #pragma once
 
 #include <string>

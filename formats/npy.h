@@ -1,4 +1,5 @@
-// NumPy's .npy and .npz files. bfloat16 is stored as two opaque bytes ("V2"), as NumPy with ml_dtypes stores it.
+// These read and write NumPy's .npy and .npz files. bfloat16 is stored as two opaque bytes ("V2"), as NumPy with
+// ml_dtypes stores it.
 #pragma once
 
 #include <string>

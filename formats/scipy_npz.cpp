@@ -13,7 +13,7 @@ namespace sparse = helpers::sparse;
 
 constexpr std::string_view kFormat = "format";
 
-// The format that an entry names, if it is a matrix's.
+// Returns the format that an entry names, if the entry belongs to a matrix.
 std::optional<std::string> format_in(const std::string& name, const NDArray& array) {
   if (!(name == kFormat || name.ends_with(".format")) || array.dtype() != DType::Utf8 || array.rank() > 0)
     return std::nullopt;
@@ -21,7 +21,7 @@ std::optional<std::string> format_in(const std::string& name, const NDArray& arr
   return is_among(format, {"csr", "csc", "coo", "bsr", "dia"}) ? std::optional(format) : std::nullopt;
 }
 
-// take(name, is_index) removes one of its parts from the archive.
+// take(name, is_index) removes one of the matrix's parts from the archive.
 template <typename Take>
 SparseMatrix join(const std::string& format, const Take& take) {
   if (is_among(format, {"bsr", "dia"}))

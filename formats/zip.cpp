@@ -32,7 +32,7 @@ constexpr std::string_view kUnreadable = "the ZIP archive is truncated or damage
 struct Slashes {
   static constexpr size_t kNameInHeader = 30;
   static constexpr size_t kNameInDirectory = 46;
-  static constexpr size_t kLengthsInDirectory = 28;  // Of the name, the extra fields and the comment.
+  static constexpr size_t kLengthsInDirectory = 28;  // They are those of the name, the extra fields and the comment.
 
   static std::string stand_in(const std::string& name) { return name.starts_with('/') ? "_" + name.substr(1) : name; }
 
@@ -47,7 +47,7 @@ struct Slashes {
     }
   }
 
-  std::vector<std::optional<size_t>> headers;  // For each entry, where it starts if it has a stand-in.
+  std::vector<std::optional<size_t>> headers;  // An entry with a stand-in has its offset here.
 };
 
 }  // namespace

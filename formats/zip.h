@@ -28,7 +28,7 @@ class ZipReader {
   std::vector<std::string> names_;
 };
 
-// An archive of uncompressed entries, each a name and its contents.
+// Returns an archive of uncompressed entries, each a name and its contents.
 std::string make_zip(const std::vector<std::pair<std::string, std::string>>& entries);
 
 }  // namespace ndg::core

@@ -15,7 +15,7 @@ constexpr int32_t kDense = 0;
 constexpr int32_t kCsc = 6;
 constexpr int32_t kCsr = 7;
 
-// Its strings are UTF-16, and end in a zero.
+// CNTK's strings are UTF-16, and end in a zero.
 constexpr std::string_view kBegin = "B\0M\0A\0T\0\0\0"sv;
 constexpr std::string_view kEnd = "E\0M\0A\0T\0\0\0"sv;
 

@@ -1,4 +1,4 @@
-// One matrix, as CNTK's Matrix writes it in binary.
+// These read and write one matrix, as CNTK's Matrix writes it in binary.
 #pragma once
 
 #include <string>

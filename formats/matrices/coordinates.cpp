@@ -1,4 +1,4 @@
-// MatrixMarket and ijv, whose lines are "row column value", counted from 1.
+// The lines of MatrixMarket and ijv files are "row column value", counted from 1.
 #include <algorithm>
 #include <iterator>
 
@@ -49,7 +49,7 @@ class Cells {
     return cells;
   }
 
-  // It returns how many lines were entries.
+  // Returns how many lines were entries.
   int64_t add_lines(std::span<const Line> lines, bool has_values) {
     int64_t count = 0;
     for (const Line& line : lines) {
@@ -120,7 +120,7 @@ Banner read_banner(const Line& line) {
   return {is_array, field > 0, field > 2, std::min(static_cast<double>(symmetry - 1), 1.0)};
 }
 
-// Down each column in turn, from the diagonal if the other triangle mirrors it.
+// The values go down each column in turn, from the diagonal if the other triangle mirrors it.
 void add_array(Cells& cells, std::span<const Line> lines, const Banner& banner) {
   const Shape& shape = cells.shape;
   auto line = lines.begin();

@@ -34,15 +34,15 @@ std::string_view separator_of(const Line& line) {
   return ",";
 }
 
-// Past ASCII, all but the bytes with which UTF-8 starts its signs, spaces and wide digits.
+// Past ASCII, this counts all but the bytes with which UTF-8 starts its signs, spaces and wide digits.
 bool starts_letter(unsigned char byte) {
   constexpr unsigned char kLowerCase = 0x20;
   if (byte < 0x80) return (byte | kLowerCase) >= 'a' && (byte | kLowerCase) <= 'z';
   return byte >= 0xC0 && byte != 0xC2 && byte != 0xE2 && byte != 0xEF;
 }
 
-// Whether a field that is no number names a column. A missing value does not, nor a spreadsheet's error, nor a number
-// in a form that is not read. To take one of those for a header would lose its row.
+// Says whether a field that is no number names a column. A missing value does not, nor a spreadsheet's error, nor a
+// number in a form that is not read. To take one of those for a header would lose its row.
 bool is_name(std::string_view field) {
   const bool stands_for_value =
       is_among(lower_case(std::string(field)), {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nat", "\\n", "null",
@@ -76,7 +76,8 @@ class Table {
     const int64_t columns = lines_.empty() ? file_.columns.value_or(0) : std::ssize(fields_of(lines_[0], separator_));
     check_header_spans(columns);
     check_decimal_marks();
-    NumberList cells(file_.keeps_integers);  // It grows with what the file holds, whatever its first line promises.
+    NumberList cells(
+        file_.keeps_integers);  // The list grows with what the file holds, whatever its first line promises.
     for (const Line& line : lines_) {
       const std::vector<std::string_view> fields = fields_of(line, separator_);
       if (std::ssize(fields) != file_.columns.value_or(columns)) {

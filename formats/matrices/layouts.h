@@ -1,5 +1,5 @@
-// The readers and writers behind matrix_file.h. A matrix is of float64, int64 or uint64: an array in C order, or CSR
-// with no stored zeros.
+// These are the readers and writers behind matrix_file.h. A matrix is of float64, int64 or uint64: an array in C order,
+// or CSR with no stored zeros.
 #pragma once
 
 #include <span>

@@ -77,7 +77,7 @@ std::string text_at(const Path& path) {
 void write_with_metadata(const MatrixFile& file, std::string_view text, const Json& metadata) {
   const std::string json = metadata.dump(4, ' ', false, Json::error_handler_t::replace) + '\n';
   const std::string_view stated = json;
-  // Both are written before either takes its place, so that a failure leaves the old pair.
+  // Both are written before either is renamed, so that a failure leaves the old pair.
   Replacement cells(file.path, {&text, 1});
   Replacement description(metadata_path(file), {&stated, 1});
   cells.commit();

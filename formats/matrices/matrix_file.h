@@ -1,4 +1,5 @@
-// Matrices as text: CSV, MatrixMarket and ijv, each with an optional .mtd file of metadata beside it.
+// These read and write matrices as text: CSV, MatrixMarket and ijv, each with an optional .mtd file of metadata beside
+// it.
 #pragma once
 
 #include <filesystem>
@@ -11,11 +12,11 @@
 namespace ndg::core {
 
 enum class MatrixFormat : uint8_t { Csv, MatrixMarket, Ijv };
-// By SystemML's names, of either era.
+// The names are SystemML's or SystemDS's.
 MatrixFormat matrix_format_named(std::string_view name);
 std::optional<MatrixFormat> matrix_format_of_extension(const std::filesystem::path& path);
 
-// What is stated of a file. The rest comes from its .mtd, and failing that from its content.
+// This is what is stated of a file. The rest comes from its .mtd, and failing that from its content.
 struct MatrixFile {
   std::filesystem::path path;
   std::optional<MatrixFormat> format{};
@@ -27,8 +28,8 @@ struct MatrixFile {
   // These are for CSV.
   std::optional<bool> has_header{};
   std::string separator{};
-  std::optional<double> fill{};        // What an empty field is read as. Without it, one is an error.
-  std::vector<std::string> missing{};  // Texts that are read as NaN.
+  std::optional<double> fill{};        // An empty field is read as this, or else is an error.
+  std::vector<std::string> missing{};  // These texts are read as NaN.
   bool omits_zeros = false;
 
   bool wants_sparse = false;
@@ -37,14 +38,14 @@ struct MatrixFile {
 
 std::filesystem::path metadata_path(const MatrixFile& file);
 
-// As float64, but see keeps_integers. Coordinates give a CSR matrix if that is wanted, or an array would be huge. The
-// path may be a folder of part files.
+// The result is float64, but see keeps_integers. Coordinates give a CSR matrix if that is wanted, or an array would be
+// huge. The path may be a folder of part files.
 Value read_matrix(const MatrixFile& file);
-// For a file whose text has been read already.
+// This form is for a file whose text has been read already.
 Value read_matrix(MatrixFile file, std::string_view text);
-// Text that is in no file, and so has no .mtd.
+// This form is for text that is in no file, and so has no .mtd.
 Value parse_matrix(std::string_view text, const MatrixFile& file);
-// The text of a file of one scalar, without its last line ending.
+// Returns the text of a file of one scalar, without its last line ending.
 std::string read_scalar(const MatrixFile& file);
 
 // Both write the .mtd too.

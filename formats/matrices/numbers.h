@@ -1,4 +1,4 @@
-// The numbers of a matrix as text, in which whole ones keep every digit.
+// These read and write the numbers of a matrix as text, in which whole ones keep every digit.
 #pragma once
 
 #include <vector>
@@ -15,8 +15,8 @@ class NumberList {
 
   // `value` is what `word` was read as.
   void add(const Line& line, std::string_view word, double value, bool negates = false);
-  // Of float64, unless that would round an integer that is to be kept. Then it is of int64 or uint64, and it is an
-  // error if neither holds every number.
+  // The array is float64, unless that would round an integer that is to be kept. Then it is of int64 or uint64, and it
+  // is an error if neither holds every number.
   NDArray array(const Shape& shape) const;
 
  private:
@@ -31,7 +31,7 @@ class NumberList {
   std::vector<LargeInteger> large_;
 };
 
-// float64, int64 or uint64: the one in which elements of a dtype are written.
+// Returns float64, int64 or uint64, whichever is the type in which elements of a dtype are written.
 DType written_type(DType dtype);
 // These are for an element of a C-contiguous array of one of those.
 bool is_zero_at(const View& array, int64_t index);

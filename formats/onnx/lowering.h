@@ -1,4 +1,4 @@
-// The ONNX ops that cannot be composites: those with subgraphs, and those whose sizes depend on data.
+// These lower the ONNX ops that cannot be composites: those with subgraphs, and those whose sizes depend on data.
 #pragma once
 
 #include <functional>
@@ -13,11 +13,12 @@ struct Lowering {
   RegionBuilder& builder;
   ValueIds inputs;
   ValueIds outputs;
-  // Reads a subgraph into a region of `draft`, whose inputs so far it takes as its own. It returns the outputs.
+  // Reads a subgraph into a region of `builder`, and returns its outputs. The region's inputs so far become the
+  // subgraph's.
   std::function<ValueIds(const ndg_onnx_Graph*, RegionBuilder& region)> read_body;
 };
 
-// As RegionBuilder::call, for an op of the dialect.
+// Does what RegionBuilder::call does, for an op of the dialect.
 ValueId call_dialect(RegionBuilder& builder, std::string_view op, const ValueIds& inputs,
                      const NamedAttributes& attributes, ValueId output = kAbsent);
 

@@ -1,4 +1,4 @@
-// C++ views of what upb has parsed.
+// These are C++ views of what upb has parsed.
 #pragma once
 
 #include <span>
@@ -11,7 +11,7 @@ namespace ndg::core::onnx {
 
 inline std::string_view text(upb_StringView view) { return {view.data, view.size}; }
 
-// A repeated field, by its accessor.
+// Returns a repeated field, by its accessor.
 template <typename Element, typename Message>
 std::span<const Element> each(const Element* (*field)(const Message*, size_t*), const Message* message) {
   size_t count = 0;

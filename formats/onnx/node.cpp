@@ -17,7 +17,7 @@ NDArray array_of(std::span<const T> elements, DType dtype, const Shape& shape) {
                           dtype, shape, all_axes(std::ssize(shape)));
 }
 
-// The first IR version does not state it.
+// The first IR version does not state an attribute's type.
 int kind_of(const ndg_onnx_Attribute* attribute) {
   if (ndg_onnx_Attribute_kind(attribute) != 0) return ndg_onnx_Attribute_kind(attribute);
   if (ndg_onnx_Attribute_has_number(attribute)) return Number;

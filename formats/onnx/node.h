@@ -1,4 +1,4 @@
-// One ONNX node, with the function that it may be in accounted for.
+// This is one ONNX node, with the function that it may be in accounted for.
 #pragma once
 
 #include <filesystem>
@@ -17,9 +17,9 @@ struct SavedNode {
   SavedNode(const ndg_onnx_Node* node, const SavedAttributes& arguments);
 
   std::string_view op;
-  std::string_view domain;  // Empty for ONNX's own.
+  std::string_view domain;  // ONNX's own domain is empty.
   std::string_view overload;
-  std::string name;  // Its first output's, if it has none.
+  std::string name;  // A node with no name takes its first output's.
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   SavedAttributes attributes;
@@ -27,16 +27,16 @@ struct SavedNode {
   bool is(std::string_view standard_op) const { return domain.empty() && op == standard_op; }
   const ndg_onnx_Graph* graph(std::string_view attribute) const;
   int64_t integer(std::string_view attribute, int64_t otherwise) const;
-  // Element `index` of a list, or 0 if there is none.
+  // Returns element `index` of a list, or 0 if there is none.
   int64_t integer_at(std::string_view attribute, size_t index) const;
 };
 
 std::string_view standard_as_empty(std::string_view domain);
 
-// The value of a Constant node.
+// Returns the value of a Constant node.
 NDArray read_constant(const SavedNode& saved, ModelFiles& model);
 
-// A node of the dialect. Inputs that stand for attributes are operands too, so all keep ONNX's positions.
+// Returns a node of the dialect. Inputs that stand for attributes are operands too, so all keep ONNX's positions.
 Node bind_node(const SavedNode& saved, const OpDecl& op, const ValueIds& inputs, int64_t opset, ModelFiles& model);
 
 }  // namespace ndg::core::onnx

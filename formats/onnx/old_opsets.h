@@ -4,15 +4,15 @@
 
 namespace ndg::core::onnx {
 
-// A node of an early opset, restated with the inputs and attributes that the dialect declares.
+// This is a node of an early opset, restated with the inputs and attributes that the dialect declares.
 class OldForm {
  public:
-  // It may add nodes that prepare the inputs.
+  // Restating it may add nodes that prepare the inputs.
   OldForm(const Lowering& at, int64_t opset);
 
-  SavedNode saved;  // Without the attributes that have been dealt with.
+  SavedNode saved;  // It lacks the attributes that have been restated.
   ValueIds inputs;
-  NamedAttributes attributes;  // To be set besides the saved ones.
+  NamedAttributes attributes;  // These are set besides the saved ones.
 
  private:
   // Removes an attribute, and gives it, or null if it is not there.

@@ -18,7 +18,8 @@ namespace {
 
 // Functions that each call the next twice would otherwise make a small file into any number of nodes.
 constexpr int64_t kMaxNodes = 1 << 19;
-// Or into any amount of names and constants. Their calls may come to this, and to some times the file's size.
+// They could also make any amount of names and constants. Their calls may come to this, plus a multiple of the file's
+// size.
 constexpr size_t kBytesForCalls = 64 << 20;
 constexpr size_t kFileSizesForCalls = 4;
 constexpr size_t kBytesForName = 16;
@@ -26,12 +27,12 @@ constexpr size_t kBytesForName = 16;
 constexpr uint16_t kMaxMessageDepth = 3 * kMaxRegionDepth + 10;
 constexpr int64_t kFirstIrWithOpsets = 3;
 
-// The names of one graph, subgraph or call of a function.
+// A scope holds the names of one graph, subgraph or call of a function.
 struct Scope {
   RegionBuilder& builder;
   int64_t opset;
   int depth = 0;
-  Scope* outer = nullptr;  // A function sees none.
+  Scope* outer = nullptr;  // A function sees no outer names.
   std::string prefix{};
   SavedAttributes arguments{};
   std::unordered_map<std::string_view, ValueId> values{};
@@ -154,7 +155,8 @@ class Reader {
     }
   }
 
-  // It returns those that have an initializer. They stay weights, since older exporters list every weight as an input.
+  // Returns the inputs that have an initializer. They stay weights, since older exporters list every weight as an
+  // input.
   OptionalInputs read_inputs(const ndg_onnx_Graph* saved, Scope& scope) {
     OptionalInputs optional;
     for (const ndg_onnx_Value* input : each(ndg_onnx_Graph_inputs, saved)) {
@@ -285,7 +287,8 @@ class Reader {
 
   const ndg_onnx_Model* model_;
   ModelFiles files_;
-  std::map<std::array<std::string_view, 3>, const ndg_onnx_Function*> functions_;  // By domain, name and overload.
+  std::map<std::array<std::string_view, 3>, const ndg_onnx_Function*>
+      functions_;  // The key is domain, name and overload.
   std::map<std::string, std::vector<std::string>> unsupported_;
   int64_t nodes_read_ = 0;
   size_t most_bytes_in_calls_;
@@ -294,7 +297,7 @@ class Reader {
 
 }  // namespace
 
-// Its first field is a small IR version, and the next is one that a model has.
+// A model's first field is a small IR version, and the next is one that a model has.
 bool is_model(std::string_view bytes) {
   return bytes.size() > 4 && bytes[0] == 8 && bytes[1] > 0 && bytes[1] < 32 &&
          std::string_view("\x12\x1A\x22\x28\x32\x3A\x42").find(bytes[2]) != std::string_view::npos;

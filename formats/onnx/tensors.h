@@ -15,7 +15,8 @@ DType dtype_of(int64_t number);
 // Sets the dtype, shape and size names that a graph declares for an input or output.
 void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info);
 
-// The model's path, which is empty if it came as bytes, and how much has been read of each of its data files.
+// This holds the model's path, which is empty if it came as bytes, and how much has been read of each of its data
+// files.
 struct ModelFiles {
   std::filesystem::path path;
   std::map<std::filesystem::path, uintmax_t> bytes_read{};

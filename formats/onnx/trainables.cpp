@@ -19,7 +19,7 @@ bool is_setting(const Node& node, size_t input) {
   return found != first_settings.end() && input >= found->second;
 }
 
-// The values that batch norms take after their data, in this graph or in its regions.
+// Finds the values that batch norms take after their data, in this graph or in its regions.
 std::vector<bool> find_normalizing(const Graph& graph) {
   std::vector<bool> found(graph.values.size());
   for (const Node& node : graph.nodes) {

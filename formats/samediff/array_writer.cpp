@@ -11,7 +11,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr size_t kMinAppendedBytes = 1 << 10;
 
-// The offsets of the strings' ends, after a 0, and then the strings.
+// A 0 comes first, then the offsets of the strings' ends, and then the strings.
 std::string joined_strings(std::span<const std::string> strings) {
   std::vector<uint64_t> offsets = {0};
   std::string text;

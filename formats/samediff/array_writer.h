@@ -13,7 +13,7 @@ inline constexpr size_t kMaxInlineBytes = (size_t{1} << 31) - (size_t{1} << 25);
 // Writes arrays little-endian and in C order, the one form that ND4J reads rightly for every dtype.
 class ArrayWriter {
  public:
-  // If it `appends`, the elements of large arrays go after the FlatBuffer.
+  // With `appends`, the elements of large arrays go after the FlatBuffer.
   ArrayWriter(flatbuffers::FlatBufferBuilder& out, bool appends) : out_(out), appends_(appends) {}
 
   flatbuffers::Offset<FlatArray> write(const NDArray& array);

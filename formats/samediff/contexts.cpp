@@ -5,14 +5,14 @@
 namespace ndg::core::samediff {
 namespace {
 
-// Of the values that are in no region that can run.
+// This is the context of the values that are in no region that can run.
 constexpr Token kNowhere = std::numeric_limits<Token>::min();
 
 void expect_form(bool condition, const Node& node, std::string_view expected) {
   if (!condition) fail(Status::Unsupported, "{}: expected {}", node.describe(), expected);
 }
 
-// The side that the first value is on and the second is not, or the other way about.
+// Returns the side that the first value is on and the second is not, or the other way about.
 std::optional<Token> parting_of(const Context& first, const Context& second) {
   std::vector<Token> apart;
   std::ranges::set_symmetric_difference(first, second, std::back_inserter(apart));
@@ -149,7 +149,7 @@ Context Contexts::context_of_outputs(const Node& node) {
   return context;
 }
 
-// One pass. It returns whether nothing changed.
+// Makes one pass, and returns whether nothing changed.
 bool Contexts::settle() {
   bool is_settled = true;
   const auto set = [&](ValueId value, Context context) {

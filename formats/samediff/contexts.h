@@ -1,4 +1,4 @@
-// Where each value of a framed graph exists: in which loops, and on which sides of which conditions.
+// This finds where each value of a framed graph exists: in which loops, and on which sides of which conditions.
 #pragma once
 
 #include <set>
@@ -7,7 +7,7 @@
 
 namespace ndg::core::samediff {
 
-// A side of a condition, or a loop.
+// This is a side of a condition, or a loop.
 using Token = int64_t;
 using Context = std::set<Token>;
 
@@ -24,7 +24,7 @@ struct Frame {
   std::vector<const Node*> stacks{};
 };
 
-// A Merge that ends the branches of a condition.
+// A junction is a Merge that ends the branches of a condition.
 struct Junction {
   ValueId condition;
   ValueId if_true;
@@ -34,17 +34,17 @@ struct Junction {
 
 class Contexts {
  public:
-  // It puts the nodes in order, and takes the edges that close loops out of the Merges.
+  // This puts the nodes in order, and takes the edges that close loops out of the Merges.
   explicit Contexts(FramedGraph& framed);
 
   const Context& of(ValueId value) const { return contexts_[value]; }
   const Node* producer(ValueId value) const { return producers_[value]; }
-  // Null unless the node leads into, around or out of a loop.
+  // Returns null unless the node leads into, around or out of a loop.
   const Frame* frame_of(const Node& node) const;
   bool is_loop_condition(ValueId value) const { return loop_conditions_.contains(value); }
-  // For a loop's Merge, what the body gives for the next step.
+  // Returns what the body gives a loop's Merge for the next step.
   ValueId next_of(const Node& merge) const { return producers_[back_edges_.at(merge.outputs[0])]->inputs[0]; }
-  // The Merge whose last value an Exit gives.
+  // Returns the Merge whose last value an Exit gives.
   const Node* merge_before(const Node& exit) const;
 
   std::map<const Node*, Junction> junctions;

@@ -12,7 +12,7 @@ using MaybeDType = std::optional<DType>;
 
 bool passes_values_on(const Node& node) { return logic_of(node) || node.op->name == "identity"; }
 
-// Its results are 0 or 1, which every type holds.
+// Such an op's results are 0 or 1, which every type holds.
 bool gives_flags(const Node& node) {
   return node.op->name == "ismax" || node.op->name == "noop" || node.op->name.starts_with("boolean_");
 }
@@ -25,7 +25,7 @@ MaybeDType first_dtype(const Graph& graph, const Node& node) {
   return node.inputs.empty() || node.inputs[0] == kAbsent ? std::nullopt : graph.values[node.inputs[0]].dtype;
 }
 
-// What the node gives if its inputs are as declared, as far as that can be told without running it.
+// Returns what the node gives if its inputs are as declared, as far as that can be told without running it.
 std::vector<MaybeDType> true_dtypes(const Graph& graph, const Node& node) {
   std::vector<MaybeDType> dtypes(node.outputs.size());
   if (passes_values_on(node)) {
@@ -38,7 +38,7 @@ std::vector<MaybeDType> true_dtypes(const Graph& graph, const Node& node) {
     const std::vector<ValueInfo> results = infer_results(graph, node);
     for (size_t i = 0; i < std::min(results.size(), dtypes.size()); ++i) dtypes[i] = results[i].dtype;
   } catch (const Error&) {
-    // A run reports it, if it needs this node.
+    // A run that needs this node reports the error.
     return dtypes;
   }
   return dtypes;

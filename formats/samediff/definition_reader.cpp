@@ -33,7 +33,8 @@ class DefinitionReader {
  private:
   // Many tables can point at one long vector, so a small file could otherwise fill the memory.
   void spend(size_t bytes) {
-    check_file(bytes <= bytes_left_, "its parts add up to more than the whole");
+    check_file(bytes <= bytes_left_,
+               "it refers to the same data so often that reading it would take more memory than its size allows");
     bytes_left_ -= bytes;
   }
 
@@ -42,7 +43,7 @@ class DefinitionReader {
     return GetString(text);
   }
 
-  // Its calls were checked when they were added to the graph, and each states all its attributes.
+  // The op's calls were checked when they were added to the graph, and each states all its attributes.
   OpDecl signature() {
     constexpr size_t kMaxAttributes = 256;
     OpDecl op{.name = text_of(saved_->name()), .doc = {}};

@@ -16,7 +16,7 @@ using Calls = std::vector<std::pair<const UserOp*, std::vector<std::pair<std::st
 
 ValueInfo type_only(const ValueInfo& value) { return {.dtype = value.dtype, .shape = value.shape}; }
 
-// Each op in the order of its first use, with the name and the request of each of its nodes.
+// Lists each op in the order of its first use, with the name and the request of each of its nodes.
 void find_calls(const Graph& graph, Calls& calls) {
   for (const Node& node : graph.nodes) {
     for (const Region& region : node.regions) find_calls(*region.graph, calls);

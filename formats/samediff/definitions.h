@@ -1,4 +1,4 @@
-// Users' composites, as a file keeps them: for each, its signature and the recordings that the graph's calls need.
+// A file keeps each of the users' composites as its signature and the traced bodies that the graph's calls need.
 #pragma once
 
 #include <vector>

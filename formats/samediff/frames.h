@@ -1,4 +1,4 @@
-// Control flow as ND4J keeps it: one flat graph, in which Switch and Merge nodes and the ways into and out of a loop's
+// ND4J keeps control flow as one flat graph, in which Switch and Merge nodes and the ways into and out of a loop's
 // frame stand for If and While.
 #pragma once
 
@@ -10,7 +10,7 @@
 namespace ndg::core::samediff {
 
 std::optional<Logic> logic_of(const Node& node);
-// ND4J's, for all but the last two.
+// Returns ND4J's number for the op. EnterSlices and ExitStack have none.
 int64_t number_of(Logic logic);
 
 struct FramedGraph {

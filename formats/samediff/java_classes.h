@@ -5,13 +5,13 @@
 
 namespace ndg::core::samediff {
 
-// The name by which it tells apart the classes that share a declarable op's hash.
+// Returns the name by which ND4J tells apart the classes that share a declarable op's hash.
 std::string_view java_name(std::string_view op);
 
-// False for an op of its own that has no class, or one that fails to load.
+// Returns false for an op of ND4J's that has no class, or whose class fails to load.
 bool java_loads(std::string_view op);
 
-// The fields that a class needs for its gradient, and does not take from the arguments.
+// Returns the fields that a class needs for its gradient, and does not take from the arguments.
 NamedAttributes java_fields(std::string_view op, const Nd4jEncoding& call);
 
 }  // namespace ndg::core::samediff

@@ -1,4 +1,5 @@
-// From frames to If and While. Each region is filled backward from its results, with the nodes that exist only in it.
+// This turns frames into If and While nodes. Each region is filled backward from its results, with the nodes that exist
+// only in it.
 #include <algorithm>
 #include <ranges>
 
@@ -25,7 +26,7 @@ struct Scope {
   RegionBuilder builder;
   std::map<ValueId, ValueId> ids;
   std::vector<const Node*> pending;
-  std::set<const void*> added;  // Nodes and frames.
+  std::set<const void*> added;  // This holds nodes and frames.
 };
 
 class Lifting {

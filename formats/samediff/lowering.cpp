@@ -1,4 +1,5 @@
-// From If and While to frames. All that a region reads passes through a gate, so its nodes run only when it does.
+// This turns If and While nodes into frames. All that a region reads passes through a gate, so its nodes run only when
+// it does.
 #include <functional>
 
 #include "formats/samediff/frames.h"
@@ -9,8 +10,8 @@ namespace {
 
 struct Scope {
   const Scope* outer = nullptr;
-  std::function<ValueId(ValueId)> gate{};  // From a value of the scope around it.
-  std::function<ValueId()> anchor{};       // A value that exists whenever the region runs.
+  std::function<ValueId(ValueId)> gate{};  // This admits a value of the outer scope.
+  std::function<ValueId()> anchor{};       // This gives a value that exists whenever the region runs.
 
   ValueId admit(ValueId outermost) const { return outer == nullptr ? outermost : gate(outer->admit(outermost)); }
 };
@@ -57,7 +58,7 @@ class Lowering {
     return alias;
   }
 
-  // The value if the condition is false, and if it is true. ND4J cannot switch a condition on itself.
+  // Returns the value if the condition is false, and if it is true. ND4J cannot switch a condition on itself.
   ValueIds switched(ValueId value, ValueId condition) {
     ValueIds sides = {value_like(value), value_like(value)};
     add_logic(Logic::Switch, {value == condition ? alias_of(value) : value, condition}, sides);
@@ -116,7 +117,7 @@ class Lowering {
       add_logic(Logic::Merge, {if_true[i], if_false[i]}, {node.outputs[i]});
   }
 
-  // What it captures is carried around unchanged, since ND4J loses a constant Enter's value after the first step.
+  // What a loop captures is carried around unchanged, since ND4J loses a constant Enter's value after the first step.
   void add_loop(const Node& node, const NamedAttributes& frame, const Scope& outer) {
     std::vector<Carried> carried;
     ValueIds arguments;

@@ -1,4 +1,4 @@
-// Which op a saved node names, and with what arguments.
+// These find which op a saved node names, and with what arguments.
 #pragma once
 
 #include <string>
@@ -13,9 +13,9 @@ inline constexpr int8_t kLogicOp = 119;
 inline constexpr std::array<std::pair<std::string_view, DType>, 4> kFloatingNames = {
     {{"HALF", DType::Float16}, {"BFLOAT16", DType::BFloat16}, {"FLOAT", DType::Float32}, {"DOUBLE", DType::Float64}}};
 
-// Null for an op that the registry lacks.
+// Returns null for an op that the registry lacks.
 const OpDecl* find_op(const FlatNode& node);
-// For the error in that case.
+// Names such an op for the error message.
 std::string describe_op(const FlatNode& node);
 
 // The legacy ops keep their arguments in fields and properties. They come out as the positional lists of the others.

@@ -33,7 +33,7 @@ bool is_biased_variance(const Node& node) {
   return node.op->name == "reduce_variance" && !node.attributes.flag("bias_corrected");
 }
 
-// The same call of another op, which has some of its attributes.
+// Returns the same call of another op, which has some of its attributes.
 Node recast(const Node& node, std::string_view name) {
   const OpDecl& op = Registry::get().at(name);
   Node other{.inputs = node.inputs, .outputs = node.outputs, .op = &op, .attributes = Attributes(op.attribute_specs)};

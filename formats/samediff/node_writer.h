@@ -1,4 +1,4 @@
-// A node in ND4J's form where it has one, and else by name, for the file's extension.
+// This writes a node in ND4J's form where it has one, and else by name, for the file's extension.
 #pragma once
 
 #include <map>
@@ -9,7 +9,7 @@
 
 namespace ndg::core::samediff {
 
-// The fields of a FlatNode that say what it does.
+// These are the fields of a FlatNode that say what it does.
 struct NodeFields {
   int8_t op_type;
   int64_t op_number;
@@ -19,7 +19,7 @@ struct NodeFields {
   std::vector<int32_t> dimensions{};
   std::vector<std::string> sargs{};
   flatbuffers::Offset<FlatArray> scalar{};
-  flatbuffers::Offset<OwnNode> own{};  // Null if the other fields say it all.
+  flatbuffers::Offset<OwnNode> own{};  // This is null if the other fields say it all.
   bool is_for_nd4j = true;
 };
 
@@ -30,7 +30,7 @@ class NodeWriter {
       : out_(out), arrays_(arrays), graph_(graph), defined_(defined) {}
 
   NodeFields write(const Node& node, int id);
-  // Those that are set.
+  // Writes the attributes that are set.
   std::vector<flatbuffers::Offset<FlatProperty>> properties(const Attributes& attributes);
 
  private:

@@ -33,7 +33,7 @@ std::vector<std::vector<const Node*>> readers_of_values(const Graph& graph) {
   return readers;
 }
 
-// For each value that is a handle or a flow, the first result of the node that made its list.
+// Maps each value that is a handle or a flow to the first result of the node that made its list.
 std::vector<ValueId> origins_of_lists(const Graph& graph) {
   std::vector<ValueId> origins(graph.values.size(), kAbsent);
   ValueIds pending;
@@ -58,7 +58,7 @@ std::vector<ValueId> origins_of_lists(const Graph& graph) {
   return origins;
 }
 
-// The states of its list that a node comes after: the handle's, and those of its flow and of what it waits for.
+// Returns the states of its list that a node comes after: the handle's, and those of its flow and of what it waits for.
 ValueIds take_states(Node& node, const FramedGraph& framed, const std::vector<ValueId>& origins) {
   const ValueId handle = node.inputs[0];
   ValueIds earlier;

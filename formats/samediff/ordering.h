@@ -6,11 +6,11 @@
 namespace ndg::core::samediff {
 
 // ND4J changes a list in place, through a handle, and a flow value says which writes come first. This makes each flow
-// the list as it then is, and has each op on a list take its flow in the place of the handle. It gives those values.
+// the list as it then is, and has each op on a list take its flow instead of the handle. It returns those values.
 ValueIds thread_lists(FramedGraph& framed);
 
-// The values that are read from lists, and declared with another dtype than was written. ND4J often gives them that of
-// the handle.
+// Returns the values that are read from lists, and declared with another dtype than was written. ND4J often gives them
+// that of the handle.
 ValueIds misdeclared_entries(const Graph& graph);
 
 // Makes a value that waits for an assertion, or for what follows from one, depend on it.

@@ -82,7 +82,8 @@ class Reader {
 
   // Many tables can point at one long vector, so a small file could otherwise fill the memory.
   void spend(size_t bytes) {
-    check_file(bytes <= bytes_left_, "its parts add up to more than the whole");
+    check_file(bytes <= bytes_left_,
+               "it refers to the same data so often that reading it would take more memory than its size allows");
     bytes_left_ -= bytes;
   }
 

@@ -6,7 +6,7 @@
 namespace ndg::core::samediff {
 
 Graph with_sparse_constants_in_parts(Graph graph);
-// The inverse, so that a run need not check and copy them again.
+// This puts the parts together at load, so that a run need not check and copy them again.
 Graph with_sparse_constants_joined(Graph graph);
 
 }  // namespace ndg::core::samediff

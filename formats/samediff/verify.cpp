@@ -21,7 +21,7 @@ Verifier verifier_of(const std::string& bytes) {
   return Verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, options);
 }
 
-// Whether the file starts as a FlatBuffer with a table at its root does, whatever follows.
+// Says whether the file starts as a FlatBuffer with a table at its root does, whatever follows.
 bool starts_like_a_graph(const std::string& bytes) {
   constexpr uint32_t kFarthestRoot = 256;
   if (bytes.size() < sizeof(uint32_t)) return false;

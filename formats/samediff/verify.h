@@ -6,7 +6,7 @@
 
 namespace ndg::core::samediff {
 
-// Fails, with the cause, unless every offset in the file is sound. The result points into `bytes`.
+// Fails, with the cause, unless every offset in the file is valid. The result points into `bytes`.
 const FlatGraph& verified_graph(const std::string& bytes);
 
 }  // namespace ndg::core::samediff

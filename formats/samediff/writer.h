@@ -9,7 +9,7 @@ namespace ndg::core::samediff {
 // Replaces the file only once the new one is whole. It returns what would keep ND4J from loading it, a line for each
 // node or other cause.
 std::vector<std::string> write_graph(const Graph& graph, const std::filesystem::path& path);
-// The same file, in memory.
+// Returns the same file, in memory.
 std::string graph_to_bytes(const Graph& graph);
 
 }  // namespace ndg::core::samediff

@@ -15,7 +15,7 @@ bool is_data_type(std::string_view word) { return is_among(word, {"MATRIX", "SCA
 
 using Words = std::span<const std::string_view>;
 
-// The text that some neighbouring words were cut from.
+// Returns the text that some neighbouring words were cut from.
 std::string joined(Words words) { return words.empty() ? "" : std::string(words.front().begin(), words.back().end()); }
 
 Field field_of(std::string_view word) {
@@ -85,7 +85,8 @@ Instruction instruction_of(int64_t line, std::string_view text) {
                                   : fields_of(rest)};
 }
 
-// A comma parts instructions where a place follows it, unless a literal text ends before the next operand does.
+// A comma parts instructions where an execution type follows it, unless a literal text ends before the next operand
+// does.
 void add_instructions(std::vector<Instruction>& all, int64_t line, std::string_view text) {
   size_t start = 0;
   for (size_t comma = text.find(", "); comma != kNowhere; comma = text.find(", ", comma + 1)) {

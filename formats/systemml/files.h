@@ -1,4 +1,4 @@
-// A plan's reads and writes. They are kept apart from its graph, so that no saved graph can touch a file.
+// A plan's reads and writes are kept apart from its graph, so that no saved graph can touch a file.
 #pragma once
 
 #include "formats/matrices/matrix_file.h"
@@ -6,11 +6,11 @@
 
 namespace ndg::core::systemml {
 
-// The output that holds what a plan prints, with one string for each print.
+// This output holds what a plan prints, with one string for each print.
 inline constexpr std::string_view kPrinted = "printed";
 
 struct Transfer {
-  std::string value;  // The name of an input, or of an output.
+  std::string value;  // This names an input or an output.
   MatrixFile file;
 };
 

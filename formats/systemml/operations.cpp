@@ -12,7 +12,7 @@ size_t first_output(const Layout& layout) {
   return std::ranges::find(layout, Slot::Kind::Output, &Slot::kind) - layout.begin();
 }
 
-// One instruction's fields, as they are given to the slots of its opcode.
+// An operation gives one instruction's fields to the slots of its opcode.
 class Operation {
  public:
   Operation(const Opcode& opcode, RegionBuilder& builder, Variables& variables)
@@ -23,7 +23,7 @@ class Operation {
 
   void set_flag(std::string_view name, bool value) { node_.attributes.set(node_.attributes.index_of(name), value); }
 
-  // It returns the fields of the results.
+  // Returns the fields of the results.
   std::span<const Field> bind(std::span<const Field> fields) {
     const Layout& usual = opcode_.layouts[0];
     const size_t results = std::ranges::count(usual, Slot::Kind::Output, &Slot::kind);

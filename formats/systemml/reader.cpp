@@ -18,7 +18,7 @@ std::optional<int64_t> size_stated_by(const Field& field) {
   return *size >= 0 ? size : std::nullopt;
 }
 
-// The instructions that name, read and write variables. The rest are operations.
+// This handles the instructions that name, read and write variables. The rest are operations.
 class Reader {
  public:
   explicit Reader(bool is_early) : is_early_(is_early) {}

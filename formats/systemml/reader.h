@@ -1,4 +1,4 @@
-// SystemML's and SystemDS's runtime plans: straight lines of instructions over named matrices and scalars.
+// SystemML's and SystemDS's runtime plans are straight lines of instructions over named matrices and scalars.
 #pragma once
 
 #include <string_view>

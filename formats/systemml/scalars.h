@@ -9,9 +9,9 @@
 
 namespace ndg::core::systemml {
 
-// By the names of either era.
+// The names are SystemML's or SystemDS's.
 DType dtype_named(std::string_view value_type);
-// Nothing if the text is no value of that dtype.
+// Returns nothing if the text is no value of that dtype.
 std::optional<NDArray> parse_scalar(std::string_view text, DType dtype);
 
 }  // namespace ndg::core::systemml

@@ -9,23 +9,23 @@
 
 namespace ndg::core::systemml {
 
-// What a plan's names stand for as its instructions are read, and in the end what its graph's values are called.
+// This tracks what a plan's names stand for as its instructions are read, and in the end names the graph's values.
 class Variables {
  public:
   Variables(RegionBuilder& builder, Files& files) : builder_(builder), files_(files) {}
 
-  // A variable, or a literal. A bare field that is no variable is the first of a number, a flag and text that it can
-  // be.
+  // Returns a variable, or a literal. A bare field that is no variable is the first of a number, a flag and text that
+  // it can be.
   ValueId value_of(const Field& field);
   ValueId at(const std::string& name);
   bool has(const std::string& name) const { return live_.contains(name); }
   ValueId constant(const NDArray& contents);
-  // Null unless the value is a literal.
+  // Returns null unless the value is a literal.
   const NDArray* known(ValueId id) const;
 
   void set(const std::string& name, ValueId id);
   void remove(const std::string& name) { live_.erase(name); }
-  // It is an input, whose file is read only if it is used.
+  // The variable becomes an input, whose file is read only if it is used.
   void declare_read(const std::string& name, const MatrixFile& file, DType dtype);
   void write(ValueId id, const MatrixFile& file);
   void print(ValueId line) { lines_.push_back(line); }

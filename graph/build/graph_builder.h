@@ -8,7 +8,7 @@
 
 namespace ndg::core {
 
-// A user's handle to a value of a graph that is being written, or kAbsent.
+// A symbol is a user's handle to a value of a graph that is being written, or kAbsent.
 using Symbol = int32_t;
 using Symbols = std::vector<Symbol>;
 
@@ -20,10 +20,10 @@ class GraphBuilder {
 
   // Inputs and weights belong to the whole graph, wherever they are made. An empty name is made up.
   Symbol add_leaf(ValueInfo info);
-  // A plain number. It is only an input of calls, and each of those gets a value of the dtype that it takes there.
+  // A plain number is only an input of calls, and each of those gets a value of the dtype that it takes there.
   Symbol add_number(const Scalar& number);
   Symbols call(const OpDecl& op, Binding binding, const Symbols& given);
-  // The gradients of the sum of some values' elements, each times its upstream gradient unless that is absent.
+  // Adds the gradients of the sum of some values' elements, each times its upstream gradient unless that is absent.
   Symbols gradients(const Symbols& results, const Symbols& upstream, const Symbols& sources);
 
   // Nodes go into a region until it ends. Its arguments are like the given values.
@@ -49,7 +49,7 @@ class GraphBuilder {
   struct Location {
     size_t scope;
     ValueId id;
-    std::optional<Scalar> number{};  // A plain one is in no scope.
+    std::optional<Scalar> number{};  // A plain number is in no scope.
   };
 
   Graph& graph() { return scopes_[open_.back()].builder.graph; }

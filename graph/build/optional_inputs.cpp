@@ -24,7 +24,9 @@ void declare_shape(Graph& graph, ValueId id, const std::optional<Dims>& shape) {
 OptionalInputs optional_inputs(const Graph& graph) {
   OptionalInputs found;
   for (const Node& node : graph.nodes) {
-    if (node.op != &onnx::optional_inputs_op()) continue;
+    // The attribute is tested first, so that a graph of another format does not build ONNX's registry.
+    if (node.op == nullptr || !node.op->has_attribute("keeps_shapes") || node.op != &onnx::optional_inputs_op())
+      continue;
     for (const ValueId id : node.uses()) {
       if (!graph.values[id].contents.is_present()) continue;
       std::optional<Dims>& shape = found[id];

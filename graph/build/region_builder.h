@@ -6,7 +6,7 @@
 
 namespace ndg::core {
 
-// A graph or a region that is being read or written. Unlike the Builder, it knows no types.
+// This builds a graph or a region that is being read or written. Unlike the Builder, it knows no types.
 class RegionBuilder {
  public:
   explicit RegionBuilder(RegionBuilder* outer = nullptr) : outer_(outer) {}
@@ -14,16 +14,17 @@ class RegionBuilder {
   ValueId add_input(std::string name = {});
   ValueId add_computed(std::string name = {}) { return graph.add_value({.name = std::move(name)}); }
   void make_constant(ValueId id, const NDArray& contents);
-  // A node of one of the core ops, and its result: `output`, or else a new value.
+  // Adds a node of a built-in op, and returns its result: `output`, or else a new value.
   ValueId call(std::string_view op, const ValueIds& inputs, const NamedAttributes& attributes = {},
                ValueId output = kAbsent);
-  // This region's name for a value of the graph around it. Call it only after the region's own inputs are added.
+  // Returns this region's name for a value of the graph around it. Call it only after the region's own inputs are
+  // added.
   ValueId capture(ValueId outer_value);
-  // It leaves the values as they are, and takes the nodes.
+  // The builder keeps its values, and gives up its nodes.
   Region finish_region();
 
   Graph graph;
-  std::string node_name;  // Of those that `call` adds.
+  std::string node_name;  // `call` gives its nodes this name.
 
  private:
   RegionBuilder* outer_;

@@ -13,11 +13,11 @@
 namespace ndg::core {
 namespace {
 
-// It is past any window, and has many divisors.
+// This size is larger than any window, and has many divisors.
 constexpr int64_t kUsualSize = 5040;
 constexpr int kMaxRetries = 4;
 
-// One trace of a call, with one number for all the sizes that may vary.
+// A probe is one trace of a call, with one number for all the sizes that may vary.
 class Probe {
  public:
   Probe(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes, int64_t size) {
@@ -47,11 +47,11 @@ class Probe {
     }
   }
 
-  // Whether the trace would have gone the same way.
+  // Says whether the trace would have gone the same way.
   bool serves(int64_t size) const { return sizes_.bind(std::vector<int64_t>(symbols_, size)).has_value(); }
 
   std::vector<ValueInfo> results;
-  std::vector<ValueInfo> exact_results;  // For this one size.
+  std::vector<ValueInfo> exact_results;  // These hold only for this one size.
   std::optional<Error> error;
 
  private:
@@ -118,8 +118,8 @@ InputTypes with_shapes_of(const Sample& sample, InputTypes inputs, bool lends_si
   return inputs;
 }
 
-// The sample's, but for those that may decide the results' dtypes and number. Nothing if the sample sets such a dtype
-// and the call does not.
+// Returns the sample's attributes, but for those that may decide the results' dtypes and number. It returns nothing if
+// the sample sets such a dtype and the call does not.
 std::optional<Attributes> with_attributes_of(const Sample& sample, const Attributes& own) {
   Attributes lent(own.specs(), sample.attributes);
   for (size_t i = 0; i < own.specs().size(); ++i) {
@@ -144,7 +144,7 @@ std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& in
   return {};
 }
 
-// For an op that cannot be traced. Zeros of these types show the results' dtypes and ranks.
+// This is for an op that cannot be traced. Zeros of these types show the results' dtypes and ranks.
 std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes,
                                         bool has_ranks) {
   std::vector<ValueInfo> results;
@@ -167,7 +167,7 @@ std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inpu
   return results;
 }
 
-// With sizes of 1, or else with those of a sample.
+// The op runs with sizes of 1, or else with those of a sample.
 std::vector<ValueInfo> infer_without_tracing(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes,
                                              bool has_ranks) {
   InputTypes small = inputs;

@@ -9,11 +9,11 @@ namespace ndg::core {
 
 class UniqueNames {
  public:
-  // False if it is taken.
+  // Returns false if the name is taken.
   bool claim(const std::string& name) { return next_number_.try_emplace(name, 1).second; }
   void release(const std::string& name) { next_number_.erase(name); }
 
-  // The stem, or else the first of stem_1, stem_2... that is free.
+  // Returns the stem, or else the first of stem_1, stem_2... that is free.
   std::string make(const std::string& stem) {
     std::string name = stem;
     while (!claim(name)) name = fmt::format("{}_{}", stem, next_number_[stem]++);

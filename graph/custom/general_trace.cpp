@@ -10,7 +10,7 @@
 namespace ndg::core {
 namespace {
 
-// Nothing if the work fails by the fault of the op.
+// Returns nothing if the work fails by the fault of the op.
 template <typename Work>
 auto attempt(const Work& work) -> std::optional<decltype(work())> {
   try {
@@ -46,7 +46,7 @@ std::vector<ValueInfo> infer_control_flow(const Graph& graph, Node& node) {
   return results;
 }
 
-// A recording still declares the shapes of the call that it was made for.
+// A traced body still declares the shapes of the call that it was made for.
 void infer_shapes(Graph& graph) {
   for (Node& node : graph.nodes) {
     const auto infer = [&] {
@@ -120,7 +120,8 @@ void expect_same(const TracedBody& general, size_t digest, const TracedBody& par
   std::string types;
   for (const ValueId input : particular.graph.inputs) types += " " + type_text(particular.graph.values[input]);
   fail(Status::Unsupported,
-       "it cannot be saved, as its function does something else for{} use ops.shape_of for a size that may vary, and "
+       "the op cannot be saved, as its function does something else for{} use ops.shape_of for a size that may vary, "
+       "and "
        "pass what changes as an input or an attribute",
        types);
 }
@@ -138,7 +139,7 @@ Graph general_trace(const TracedBodies& bodies, const Request& request) {
   const auto serves_all = [&](const TracedBody& each) { return has_dtypes && (has_sizes || !each.depends_on_shapes); };
   const auto as_it_runs = [&](const TracedBody& each) {
     if (bodies.replaces_another(each))
-      fail(Status::Unsupported, "it cannot be saved, as its function has given two bodies for the same call");
+      fail(Status::Unsupported, "the op cannot be saved, as its function has given two bodies for the same call");
     return for_shapes_of(request, each.graph);
   };
 

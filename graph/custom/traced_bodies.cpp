@@ -18,7 +18,7 @@ Vars present(const Vars& inputs) {
   return found;
 }
 
-// Each size that it compares becomes a guard of the trace.
+// Each size that is compared here becomes a guard of the trace.
 bool admits(const ValueInfo& declared, const Var& input) {
   const auto fits = [](const Dim& assumed, const Dim& size) { return assumed.is(kAnySize) || assumed == size; };
   return declared.dtype.value_or(input.dtype()) == input.dtype() &&

@@ -10,13 +10,13 @@
 
 namespace ndg::core {
 
-// A call, as far as it is known.
+// A request is a call, as far as it is known.
 struct Request {
   Attributes attributes;
   std::vector<std::optional<ValueInfo>> inputs;  // A gradient's go on with the results, and then their gradients.
-  size_t results = 0;                            // For a gradient.
+  size_t results = 0;                            // Only a gradient has these.
 
-  // Its attributes, and which inputs it has.
+  // The key holds the attributes, and says which inputs are present.
   std::string key() const;
 };
 
@@ -58,8 +58,8 @@ class TracedBodies {
   mutable std::map<size_t, size_t> evicted_;  // The digest of a call maps to that of the body which it had.
 };
 
-// Held while an op's body is worked on. Ops that call each other could otherwise overflow the stack, or make a small
-// file into any number of nodes.
+// One of these is held while an op's body is worked on. Ops that call each other could otherwise overflow the stack, or
+// make a small file into any number of nodes.
 class Nesting {
  public:
   explicit Nesting(size_t nodes = 0);
@@ -68,7 +68,7 @@ class Nesting {
   Nesting& operator=(const Nesting&) = delete;
 };
 
-// `wanted` are values of the recording's graph.
+// `wanted` are values of the body's graph. Its nodes are traced into the builder.
 Vars inline_body(const TracedBody& body, Builder& builder, const Vars& inputs, const ValueIds& wanted);
 
 }  // namespace ndg::core

@@ -20,13 +20,13 @@ struct Table {
   std::map<std::string, OpHold, std::less<>> published;
 };
 
-// It is never destroyed, like the registry.
+// The table is never destroyed, like the registry.
 Table& table() {
   static auto* const only = new Table;
   return *only;
 }
 
-// Each name, with what it led to before.
+// This lists each name, with what it led to before.
 using Changes = std::vector<std::pair<std::string, OpHold>>;
 thread_local Changes* changes = nullptr;
 
@@ -41,7 +41,7 @@ Vars trace_body(const UserOp& op, const Inputs& x, const Call& call) {
   return inline_body(*body, x.builder, inputs, body->graph.outputs);
 }
 
-// No graph has the op any more. Those that users declare can record themselves again.
+// No graph has the op any more. Those that users declare can be traced again.
 void release(UserOp* op) {
   for (TracedBodies* bodies : {op->body.get(), op->gradient.get()}) {
     if (bodies != nullptr) bodies->forget_all();

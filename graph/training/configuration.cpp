@@ -151,7 +151,7 @@ void refuse_unknown_keys(Json changes) {
   fields.refuse_unread();
 }
 
-// It follows the process's seed.
+// The default seed follows from the process's.
 int64_t fresh_seed() {
   const Draw draw = take_draw(1);
   return static_cast<int64_t>(((draw.seed + draw.counter) * 0x9E3779B97F4A7C15) >> 33);

@@ -1,4 +1,4 @@
-// How to train: what ND4J's TrainingConfig says, and our own keys beside its.
+// A training configuration has the keys of ND4J's TrainingConfig, and some of our own.
 #pragma once
 
 #include <map>
@@ -10,9 +10,9 @@ namespace ndg::core {
 
 struct Updater {
   const OpDecl* op = nullptr;
-  std::vector<std::string> state_keys;  // ND4J's names for the op's inputs after the gradient.
+  std::vector<std::string> state_keys;  // These are ND4J's names for the op's inputs after the gradient.
   double initial_state = 0;
-  std::vector<std::pair<std::string, Schedule>> settings;  // The op's attributes.
+  std::vector<std::pair<std::string, Schedule>> settings;  // These set the op's attributes.
 };
 
 struct Penalty {
@@ -23,16 +23,16 @@ struct Penalty {
 
 struct Clipping {
   std::optional<double> value;
-  std::optional<double> norm;  // Of each weight's gradient.
+  std::optional<double> norm;  // This limits the norm of each weight's gradient.
   std::optional<double> global_norm;
 };
 
-// What has been done of an epoch that a shuffle began, so that it can be finished after a stop.
+// This is what has been done of an epoch that a shuffle began, so that it can be finished after a stop.
 struct EpochProgress {
-  int64_t size = 0;  // Of the shuffle.
+  int64_t size = 0;  // This counts the shuffled examples.
   int64_t steps = 0;
   int64_t examples = 0;
-  double loss = 0;  // The sum of the steps'.
+  double loss = 0;  // This sums the steps' losses.
 };
 
 class TrainingConfiguration {
@@ -40,7 +40,7 @@ class TrainingConfiguration {
   // Each key of `changes` replaces that of `saved`. Either may be empty.
   TrainingConfiguration(std::string_view saved, std::string_view changes);
 
-  // It is whole, and ND4J reads it.
+  // The JSON has every key, and ND4J can read it.
   std::string to_json() const;
 
   Updater updater;
@@ -48,14 +48,14 @@ class TrainingConfiguration {
   std::vector<Penalty> penalties;
   Clipping clipping;
   bool minimizes = true;
-  std::vector<std::string> losses;  // If empty, the graph's.
+  std::vector<std::string> losses;  // If this is empty, the graph's own losses count.
   std::vector<std::string> frozen;
-  std::vector<std::string> sparse;  // Weights that change only where their gradients have entries.
-  bool names_anew = false;          // Whether a user gave either of those lists, and not the file.
+  std::vector<std::string> sparse;  // These weights change only where their gradients have entries.
+  bool names_anew = false;          // This says whether a user gave either of those lists, and not the file.
   uint64_t seed = 0;
   Progress progress;
   std::optional<EpochProgress> epoch;
-  // How often each weight has been updated, which is less than the iteration count if it has been frozen.
+  // This counts how often each weight has been updated, which is less than the iteration count if it has been frozen.
   std::map<std::string, int64_t> weight_steps;
 
  private:

@@ -1,4 +1,4 @@
-// Reading the objects of a training configuration, which are in ND4J's JSON.
+// This reads the objects of a training configuration, which are in ND4J's JSON.
 #pragma once
 
 #include <set>
@@ -13,14 +13,15 @@ using Json = nlohmann::ordered_json;
 // A file may come from any version of ND4J, and so hold more than is read. All that a user gives must take effect.
 enum class Origin : uint8_t { File, User };
 
-// It also completes the object: a default is written into it, and so is the whole name of its class.
+// Reading also completes the object: a default is written into it, and so is the whole name of its class.
 class Fields {
  public:
   Fields(Json& object, Origin origin);
 
   Origin origin() const { return origin_; }
 
-  // The place of the object's class among some in a Java package. Each may be named without the package and suffix.
+  // Returns the index of the object's class among some in a Java package. Each may be named without the package and
+  // suffix.
   size_t choose_class(std::string_view package, std::span<const std::string_view> names, std::string_view suffix = {});
 
   // Null, and ND4J's "NaN", are unset.
@@ -49,7 +50,7 @@ auto within(std::string_view key, const Read& read) {
   return with_context([&] { return key; }, read);
 }
 
-// For a message.
+// This is for an error message.
 std::string excerpt(const Json& value);
 
 }  // namespace ndg::core

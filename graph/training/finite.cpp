@@ -13,7 +13,7 @@ constexpr size_t kMaxArraysInLoop = 16;
 
 NDArray elements_of(const Value& value) { return value.is_sparse() ? value.sparse().values : value.dense(); }
 
-// 0 for a finite number, and NaN for any other. A sum of these is several times quicker than comparisons are.
+// A flaw is 0 for a finite number, and NaN for any other. A sum of these is several times quicker than comparisons are.
 Expr flaw_in(const Expr& x) { return cast(x, compute_type(x.dtype())) * 0; }
 
 // Adds up the flaws in vectors of one length.

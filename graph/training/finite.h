@@ -5,9 +5,9 @@
 
 namespace ndg::core {
 
-// It waits for the device once, however many values there are.
+// This waits for the device once, however many values there are.
 bool are_finite(const Values& values, Device device);
-// Whether each element is finite or unchanged. A mask that holds -inf may be among a model's weights.
+// Says whether each element is finite or unchanged. A mask that holds -inf may be among a model's weights.
 bool stays_finite(const NDArray& before, const Value& after, Device device);
 
 }  // namespace ndg::core

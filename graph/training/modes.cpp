@@ -35,7 +35,7 @@ void insert_at(ValueIds& ids, size_t position, ValueId id) {
   ids.insert(ids.begin() + static_cast<ptrdiff_t>(position), id);
 }
 
-// What a value stands for. A statistic is known everywhere by its id in the outermost graph.
+// This says what a value stands for. A statistic is known everywhere by its id in the outermost graph.
 struct Meaning {
   Storage storage = Storage::None;
   ValueId statistic = kAbsent;
@@ -50,7 +50,7 @@ class Switcher {
   }
 
   Graph graph;
-  std::vector<StatisticUpdate> updates;  // In the order of their first.
+  std::vector<StatisticUpdate> updates;  // They are in the order of each one's first update.
 
  private:
   // With no `keeps_updates`, its ops only normalise as in training.
@@ -81,7 +81,7 @@ class Switcher {
     return found != meanings_.end() ? found->second : Meaning();
   }
 
-  // A region's input for a statistic. Its node lists that among the inputs.
+  // Returns a region's input for a statistic. Its node lists that among the inputs.
   ValueId first_of(ValueId statistic) {
     if (outer_ == nullptr) return statistic;
     const auto [known, is_new] = firsts_.try_emplace(statistic);
@@ -194,7 +194,7 @@ class Switcher {
   ValueIds sources_;
   std::map<ValueId, Meaning> meanings_;
   std::map<ValueId, ValueId> firsts_;
-  // For a node's name and a statistic, the place in the outermost graph where it was first updated.
+  // A node's name and a statistic map to the position in the outermost graph where it was first updated.
   std::map<std::pair<std::string, ValueId>, size_t> updaters_;
 };
 

@@ -1,4 +1,4 @@
-// Several arrays as one vector on the CPU, which is how they cross a network and are added up.
+// These pack several arrays into one vector on the CPU, which is how they cross a network and are added up.
 #pragma once
 
 #include <span>
@@ -7,13 +7,13 @@
 
 namespace ndg::core {
 
-// float32, unless one of them is float64.
+// Returns float32, unless one of the arrays is float64.
 DType packed_dtype(const Values& arrays);
 int64_t packed_size(const Values& arrays);
 
-// Each array times its factor, in C order, one after another.
+// The vector holds each array times its factor, in C order, one after another.
 NDArray pack(const Values& arrays, std::span<const double> factors, DType dtype);
-// Copies of the vector's first parts, with the dtypes and shapes of some arrays.
+// Returns copies of the vector's first parts, with the dtypes and shapes of some arrays.
 Values unpack(const NDArray& vector, const Values& like, Device device);
 
 }  // namespace ndg::core

@@ -9,7 +9,7 @@
 namespace ndg::core {
 namespace {
 
-// A function of the count of iterations or epochs.
+// A curve is a function of the count of iterations or epochs.
 using Curve = std::function<double(double)>;
 
 Curve exponential(Fields& fields) {
@@ -35,7 +35,7 @@ Curve sigmoid(Fields& fields) {
   };
 }
 
-// It grows, as ND4J's does.
+// This schedule grows, as ND4J's does.
 Curve poly(Fields& fields) {
   return [first = fields.number("initialValue"), power = fields.number("power"),
           end = static_cast<double>(fields.count("maxIter"))](double n) {

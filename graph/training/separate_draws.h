@@ -6,7 +6,7 @@
 
 namespace ndg::core {
 
-// All the draws, as one vector.
+// Returns all the draws, as one vector.
 Var make_draws(Builder& builder, Graph graph, const Vars& inputs);
 // Gives the graph's outputs. If `draws` is absent, it makes its own.
 Vars run_with_draws(Builder& builder, Graph graph, Vars inputs, const Var& draws);

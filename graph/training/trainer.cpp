@@ -22,7 +22,7 @@ namespace {
 constexpr uint64_t kDrawsInStep = uint64_t{1} << 24;
 constexpr uint64_t kFirstShuffle = uint64_t{1} << 62;
 
-// The size of the first axis, of the first feed that has one.
+// Returns the size of the first axis, of the first feed that has one.
 int64_t count_examples(const NamedValues& feeds) {
   for (const auto& [name, feed] : feeds) {
     if ((feed.is_dense() || feed.is_sparse()) && !feed.shape().empty()) return feed.shape()[0];
@@ -30,8 +30,8 @@ int64_t count_examples(const NamedValues& feeds) {
   return 0;
 }
 
-// Its loss may well be 0, and yet momentum and penalties would move the weights. One input may be empty beside others,
-// as a list of boxes is for an image that has none.
+// An empty batch's loss may well be 0, and yet momentum and penalties would move the weights. One input may be empty
+// beside others, as a list of boxes is for an image that has none.
 void refuse_empty_batch(const Graph& graph, const Values& inputs) {
   const ValueInfo* empty = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -50,7 +50,7 @@ double total_of(const Values& losses) {
   return total;
 }
 
-// Takes the values from a place on out of a list.
+// Takes the values from an index on out of a list.
 Values split_off(Values& values, size_t first) {
   Values rest(values.begin() + static_cast<ptrdiff_t>(first), values.end());
   values.resize(first);
@@ -62,7 +62,7 @@ void check_vector(std::string_view name, const NDArray& vector, DType dtype, int
           type_of(vector));
 }
 
-// Held for the whole of a step, in which signal handlers and users' ops run.
+// This lock is held for the whole of a step, in which signal handlers and users' ops run.
 struct Stepping : Turn {
   explicit Stepping(const Trainer* trainer) : Turn(trainer) {
     require(is_outermost(), "a step cannot begin inside another step of the same trainer");

@@ -8,11 +8,11 @@
 
 namespace ndg::core {
 
-// Some of a step's examples.
+// A part is some of a step's examples.
 struct BatchPart {
-  int64_t draw = 0;        // Chooses the random numbers. A whole step's is its iteration count.
-  double fraction = 1;     // Of the step's examples.
-  bool is_summed = false;  // Whether the loss is a sum over the examples, rather than their mean.
+  int64_t draw = 0;        // This chooses the random numbers. A whole step uses its iteration count.
+  double fraction = 1;     // This is the part's share of the step's examples.
+  bool is_summed = false;  // This says whether the loss is a sum over the examples, rather than their mean.
 };
 
 // Trains a model's weights, and leaves the model as it is. Threads take turns at steps. A reader waits for no step, and
@@ -26,26 +26,27 @@ class Trainer {
   // numbers that are not finite, nothing has changed.
   double step(const NamedValues& feeds);
 
-  // A step in parts. The state is the weights and the statistics as one vector. A share is one part's gradients, next
-  // statistics and loss, scaled so that the shares add up to the whole batch's. Any number may be computed at once.
+  // These take a step in parts. The state is the weights and the statistics as one vector. A share is one part's
+  // gradients, next statistics and loss, scaled so that the shares add up to the whole batch's. Any number may be
+  // computed at once.
   NDArray state() const;
   NDArray share(const NDArray& state, const NamedValues& feeds, const BatchPart& part) const;
   double apply(const NDArray& summed_shares);
 
   void end_epoch();
-  // A random order of some examples, which the seed and the epoch decide. From then on the configuration says how much
-  // of the epoch is done. That starts at nothing, unless an epoch of this size is under way.
+  // Returns a random order of some examples, which the seed and the epoch decide. From then on the configuration says
+  // how much of the epoch is done. That starts at nothing, unless an epoch of this size is under way.
   NDArray shuffle(int64_t count);
 
-  // Copies of the trainables.
+  // Returns copies of the trainables.
   NamedValues variables() const;
   std::string configuration() const;
-  // The graph as it now stands, from which training can resume.
+  // Returns the graph as it now stands, from which training can resume.
   Graph snapshot() const;
   const ModelOptions& options() const { return step_.options(); }
 
  private:
-  // The blocks of an array, as they were before a step began to write them.
+  // An undo holds the blocks of an array, as they were before a step began to write them.
   struct Undo {
     NDArray target;
     Value blocks;
@@ -56,15 +57,15 @@ class Trainer {
   Trainer(const Model& model, TrainingConfiguration& configuration, Graph& graph, StepGraph step);
   Values initial_state(const ValueInfo& weight) const;
 
-  // Hold it to use what a step changes. None of the host's code may run meanwhile.
+  // Hold this lock to use what a step changes. None of the host's code may run meanwhile.
   std::unique_lock<std::mutex> lock_state() const;
-  // The weights, and then the statistics.
+  // Returns the weights, and then the statistics.
   Values changing_values() const;
   // Gives the gradients, the next statistics and the sum of each loss.
   Values evaluate(const Values& changing, const NamedValues& feeds, int64_t draw) const;
   // Takes a step with what `evaluate` gives, and returns the loss.
   double advance(Values results, int64_t examples);
-  // The next of each weight and of its updater's state.
+  // Returns the next value of each weight and of its updater's state.
   std::vector<Values> propose(const Values& gradients) const;
   void check_finite(const Values& gradients, const std::vector<Values>& next, const Values& statistics) const;
   void commit(const std::vector<Values>& next, const Values& statistics, double loss, int64_t examples);
@@ -74,8 +75,8 @@ class Trainer {
   Graph graph_;  // Its contents are those of the last step.
   ValueIds weights_;
   ValueIds statistics_;
-  std::vector<Values> states_;       // The updater's, for each weight.
-  mutable std::vector<Undo> undos_;  // Left by a step that failed as it wrote in place.
+  std::vector<Values> states_;       // The updater has a state for each weight.
+  mutable std::vector<Undo> undos_;  // A step that fails as it writes in place leaves these.
   Model step_;
 };
 

@@ -18,7 +18,7 @@ Values clipped(Values gradients, const Clipping& clipping, Device device) {
   }
   if (!clipping.global_norm) return gradients;
   Values scaled = run("clip_by_global_norm", gradients, {{"limit", *clipping.global_norm}});
-  scaled.pop_back();  // The norm that they had.
+  scaled.pop_back();  // The last result is the norm that they had.
   return scaled;
 }
 

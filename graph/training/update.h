@@ -7,7 +7,8 @@ namespace ndg::core {
 
 Values clipped(Values gradients, const Clipping& clipping, Device device);
 
-// One step's change to any weight: the penalties, the updater and the subtraction, as one pass over memory.
+// An update is one step's change to any weight: the penalties, the updater and the subtraction, as one pass over
+// memory.
 class Update {
  public:
   explicit Update(const TrainingConfiguration& configuration);

@@ -13,7 +13,7 @@
 namespace ndg::core {
 namespace {
 
-// One of the op's bodies, in training mode.
+// This is one of the op's bodies, in training mode.
 struct SwitchedBody {
   SwitchedBody(TracedBody original, const Request& request, const std::vector<Storage>& of_inputs)
       : traced(std::move(original)) {
@@ -24,7 +24,7 @@ struct SwitchedBody {
     std::map<ValueId, size_t> indices;
     for (size_t index = 0; index < request.inputs.size(); ++index) {
       if (!request.inputs[index]) continue;
-      require(indices.size() < graph.inputs.size(), "its body has too few inputs");
+      require(indices.size() < graph.inputs.size(), "the op's body has too few inputs");
       const ValueId input = graph.inputs[indices.size()];
       storage[input] = of_inputs[index];
       indices[input] = index;
@@ -33,10 +33,10 @@ struct SwitchedBody {
   }
 
   TracedBody traced;
-  std::map<size_t, ValueId> next;  // By the place of the statistic among the inputs.
+  std::map<size_t, ValueId> next;  // The key is the index of the statistic among the inputs.
 };
 
-// What the bodies that are known so far say of a call's.
+// This is what the bodies that are known so far say of a call's.
 struct Forecast {
   Forecast(const UserOp& op, const Request& request, const std::vector<Storage>& storage) {
     for (const std::shared_ptr<const TracedBody>& known : op.body->known_for(request)) {
@@ -50,7 +50,7 @@ struct Forecast {
   std::optional<bool> draws;
 };
 
-// All that the derived ops depend on.
+// A variant holds all that the derived ops depend on.
 struct Variant {
   const UserOp* user;
   std::vector<Storage> storage;
@@ -110,7 +110,8 @@ struct Variant {
 
 UsersOpInTraining::UsersOpInTraining(const Graph& graph, const Node& node, const std::vector<Storage>& storage) {
   const UserOp& user = *user_op_behind(*node.op);
-  // Inference records the body for some sizes that the graph allows. What is wrong with it is for a step to report.
+  // Shape inference traces the body for some sizes that the graph allows. What is wrong with it is for a step to
+  // report.
   try {
     infer_results(graph, node);
   } catch (const Error& error) {

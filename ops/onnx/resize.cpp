@@ -108,7 +108,7 @@ Var nearest(const Var& x, const Var& positions, const Stretch& stretch, const Ca
   const size_t rounding =
       is_old(call) ? (stretch.scale < 1 ? kCeil : kFloor)
                    : call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-  // As in ONNX Runtime, a place that rounding has moved this little from half way is still a tie.
+  // As in ONNX Runtime, a position that rounding has moved this little from half way is still a tie.
   constexpr double kHalf = 0.5 + 1e-6;
   constexpr std::array kShifts = {-kHalf, kHalf, 0.0, 0.0};
   const Var whole = invoke(rounding == 0 || rounding == kCeil ? "ceil" : "floor",

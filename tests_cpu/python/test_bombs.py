@@ -133,7 +133,7 @@ GRAPHS = {
     "onnx nesting": (lambda: onnx_branches(2000), "nest more than 64 deep"),
     "samediff rank": (lambda: GraphWriter().placeholder("x", [1] * 100_000).to_bytes(), "a rank is 100000"),
     "samediff nesting": (lambda: samediff_branches(1000), "nest more than 64 deep"),
-    "samediff sharing": (lambda: samediff_sharing(10_000), "add up to more than the whole"),
+    "samediff sharing": (lambda: samediff_sharing(10_000), "refers to the same data so often"),
 }
 ARRAYS = {
     "rank": ("--input=points=", lambda: npy((1,) * 100_000), "rank"),

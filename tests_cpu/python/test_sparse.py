@@ -246,7 +246,7 @@ def takes_sparse(op, inputs, attributes, index, form, device):
     pairs = zip(*([each] if hasattr(each, "shape") else each for each in (results, dense)), strict=True)
     for result, reference in pairs:
         if op.startswith("cntk_"):
-            # CNTK's updaters have other formulas for a sparse gradient, so the dense results are no reference.
+            # CNTK's updaters have other formulas for a sparse gradient, which test_sparse_graphs.py checks.
             assert (result.shape, result.dtype) == (reference.shape, reference.dtype)
         elif op.endswith("_updater"):
             # An updater changes only the elements that its gradient stores.
