@@ -61,11 +61,11 @@ class DefinitionReader {
     return op;
   }
 
-  std::unique_ptr<TracedBodies> bodies_in(const flatbuffers::Vector<flatbuffers::Offset<SavedRecording>>* list,
+  std::unique_ptr<TracedBodies> bodies_in(const flatbuffers::Vector<flatbuffers::Offset<SavedBody>>* list,
                                           const OpDecl& op) {
     std::vector<TracedBody> all;
     for (size_t i = 0; i < VectorLength(list); ++i) {
-      const SavedRecording& saved = *list->Get(i);
+      const SavedBody& saved = *list->Get(i);
       spend(VectorLength(saved.graph()) + VectorLength(saved.present()));
       Request request{read_attributes(saved.attributes(), op), {}};
       for (const bool is_present : elements<bool>(saved.present()))

@@ -78,7 +78,7 @@ class DefinitionWriter {
   }
 
  private:
-  Offset<SavedRecording> write(const Request& request, const Graph& graph) {
+  Offset<SavedBody> write(const Request& request, const Graph& graph) {
     const std::string bytes = graph_to_bytes(graph);
     const std::vector<uint8_t> contents(bytes.begin(), bytes.end());
     std::vector<uint8_t> present;
@@ -86,15 +86,15 @@ class DefinitionWriter {
     for (const std::optional<ValueInfo>& input : request.inputs) present.push_back(input ? 1 : 0);
     const std::vector<Offset<FlatProperty>> attributes =
         NodeWriter(out_, arrays_, graph).properties(request.attributes);
-    return CreateSavedRecordingDirect(out_, &attributes, &present, &contents);
+    return CreateSavedBodyDirect(out_, &attributes, &present, &contents);
   }
 
   const UserOp& op_;
   flatbuffers::FlatBufferBuilder out_;
   ArrayWriter arrays_{out_, false};
   std::set<std::string> seen_;
-  std::vector<Offset<SavedRecording>> bodies_;
-  std::vector<Offset<SavedRecording>> gradients_;
+  std::vector<Offset<SavedBody>> bodies_;
+  std::vector<Offset<SavedBody>> gradients_;
 };
 
 }  // namespace
