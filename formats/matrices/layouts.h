@@ -1,11 +1,11 @@
-// The readers and writers behind matrix_file.h. A matrix is of float64, int64 or uint64: an array in C order, or CSR
-// with no stored zeros.
+// These are the readers and writers behind matrix_file.h. A matrix is of float64, int64 or uint64: an array in C order,
+// or CSR with no stored zeros.
 #pragma once
 
 #include <span>
 
+#include "formats/matrices/lines.h"
 #include "formats/matrices/matrix_file.h"
-#include "formats/matrices/text.h"
 #include "libnd4j/array/sparse_matrix.h"
 
 namespace ndg::core {

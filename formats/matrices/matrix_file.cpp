@@ -73,7 +73,7 @@ std::string text_at(const Path& path) {
 void write_with_metadata(const MatrixFile& file, std::string_view text, const Json& metadata) {
   const std::string json = metadata.dump(4, ' ', false, Json::error_handler_t::replace) + '\n';
   const std::string_view stated = json;
-  // Both are written before either takes its place, so that a failure leaves the old pair.
+  // Both are written before either is renamed, so that a failure leaves the old pair.
   Replacement cells(file.path, {&text, 1});
   Replacement description(metadata_path(file), {&stated, 1});
   cells.commit();
@@ -148,7 +148,7 @@ void write_matrix(const MatrixFile& file, const Value& matrix) {
   }
   const ArrayAccess cells = ArrayAccess::read(host.packed(as_dense(host, matrix), dtype));
   int64_t nonzeros = 0;
-  for (int64_t place = 0; place < cells.count(); ++place) nonzeros += is_zero_at(cells, place) ? 0 : 1;
+  for (int64_t index = 0; index < cells.count(); ++index) nonzeros += is_zero_at(cells, index) ? 0 : 1;
   metadata["nnz"] = nonzeros;
   MatrixFile complete = file;
   if (complete.separator.empty()) complete.separator = ",";

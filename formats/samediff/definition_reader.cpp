@@ -25,15 +25,16 @@ class DefinitionReader {
   std::unique_ptr<UserOp> read() {
     auto op = std::make_unique<UserOp>(signature());
     const Nesting nesting;
-    op->body = recordings(saved_->bodies(), op->declaration);
-    if (saved_->gradients() != nullptr) op->gradient = recordings(saved_->gradients(), op->declaration);
+    op->body = bodies_in(saved_->bodies(), op->declaration);
+    if (saved_->gradients() != nullptr) op->gradient = bodies_in(saved_->gradients(), op->declaration);
     return op;
   }
 
  private:
   // Many tables can point at one long vector, so a small file could otherwise fill the memory.
   void spend(size_t bytes) {
-    check_file(bytes <= bytes_left_, "its parts add up to more than the whole");
+    check_file(bytes <= bytes_left_,
+               "it refers to the same data so often that reading it would take more memory than its size allows");
     bytes_left_ -= bytes;
   }
 
@@ -42,7 +43,7 @@ class DefinitionReader {
     return GetString(text);
   }
 
-  // Its calls were checked when they were added to the graph, and each states all its attributes.
+  // The op's calls were checked when they were added to the graph, and each states all its attributes.
   OpDecl signature() {
     constexpr size_t kMaxAttributes = 256;
     OpDecl op{.name = text_of(saved_->name()), .doc = {}};
@@ -60,11 +61,11 @@ class DefinitionReader {
     return op;
   }
 
-  std::unique_ptr<TracedBodies> recordings(const flatbuffers::Vector<flatbuffers::Offset<SavedRecording>>* list,
-                                           const OpDecl& op) {
+  std::unique_ptr<TracedBodies> bodies_in(const flatbuffers::Vector<flatbuffers::Offset<SavedBody>>* list,
+                                          const OpDecl& op) {
     std::vector<TracedBody> all;
     for (size_t i = 0; i < VectorLength(list); ++i) {
-      const SavedRecording& saved = *list->Get(i);
+      const SavedBody& saved = *list->Get(i);
       spend(VectorLength(saved.graph()) + VectorLength(saved.present()));
       Request request{read_attributes(saved.attributes(), op), {}};
       for (const bool is_present : elements<bool>(saved.present()))

@@ -2,10 +2,11 @@
 
 #include <set>
 
-#include "formats/matrices/text.h"
 #include "formats/systemml/scalars.h"
 #include "libnd4j/platform/paths.h"
+#include "libnd4j/plain_text.h"
 #include "libnd4j/threads.h"
+#include "ops/systemml/dialect.h"
 
 namespace ndg::core::systemml {
 namespace {

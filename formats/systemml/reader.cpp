@@ -2,6 +2,7 @@
 
 #include "formats/systemml/operations.h"
 #include "formats/systemml/scalars.h"
+#include "ops/systemml/dialect.h"
 
 namespace ndg::core::systemml {
 namespace {
@@ -17,7 +18,7 @@ std::optional<int64_t> size_stated_by(const Field& field) {
   return *size >= 0 ? size : std::nullopt;
 }
 
-// The instructions that name, read and write variables. The rest are operations.
+// This handles the instructions that name, read and write variables. The rest are operations.
 class Reader {
  public:
   explicit Reader(bool is_early) : is_early_(is_early) {}
@@ -30,19 +31,19 @@ class Reader {
         {"csvrblk", &Reader::assign},   {"chkpoint", &Reader::assign},  {"read", &Reader::read},
         {"write", &Reader::write},      {"sinit", &Reader::initialize}, {"list", &Reader::pass_over}};
     fields_ = instruction.fields;
-    draft_.node_name = fmt::format("line {}", instruction.line);
+    builder_.node_name = fmt::format("line {}", instruction.line);
     if (const auto found = handlers->find(instruction.opcode); found != handlers->end())
       return (this->*found->second)();
-    if (instruction.place != "CP" && instruction.place != "GPU")
+    if (instruction.exec_type != "CP" && instruction.exec_type != "GPU")
       fail(Status::Unsupported, "expected a CP or GPU instruction, got {}; compile the script with -exec singlenode",
-           instruction.place);
-    add_operation(instruction, is_early_, draft_, variables_);
+           instruction.exec_type);
+    add_operation(instruction, is_early_, builder_, variables_);
   }
 
-  Plan finish() {
+  LoadedGraph finish() {
     variables_.finish();
-    draft_.graph.needs_files = !files_.empty();
-    return {std::move(draft_.graph), std::move(files_)};
+    builder_.graph.needs_files = !files_.empty();
+    return {std::move(builder_.graph), std::move(files_)};
   }
 
  private:
@@ -134,15 +135,15 @@ class Reader {
   void pass_over() { variables_.remove(text(std::max<size_t>(fields_.size(), 1) - 1)); }
 
   bool is_early_;
-  RegionBuilder draft_;
+  RegionBuilder builder_;
   Files files_;
-  Variables variables_{draft_, files_};
+  Variables variables_{builder_, files_};
   std::span<const Field> fields_;
 };
 
 }  // namespace
 
-Plan read_plan(std::string_view text) {
+LoadedGraph read_plan(std::string_view text) {
   const std::vector<Instruction> instructions = read_instructions(text);
   Reader reader(std::ranges::any_of(instructions, is_of_2017));
   for (const Instruction& instruction : instructions) {

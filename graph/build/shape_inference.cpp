@@ -8,15 +8,16 @@
 #include "ir/builder.h"
 #include "ir/op_decl.h"
 #include "loops/loops.h"
+#include "ops/dialects.h"
 
 namespace ndg::core {
 namespace {
 
-// It is past any window, and has many divisors.
+// This size is larger than any window, and has many divisors.
 constexpr int64_t kUsualSize = 5040;
 constexpr int kMaxRetries = 4;
 
-// One trace of a call, with one number for all the sizes that may vary.
+// A probe is one trace of a call, with one number for all the sizes that may vary.
 class Probe {
  public:
   Probe(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes, int64_t size) {
@@ -46,11 +47,11 @@ class Probe {
     }
   }
 
-  // Whether the trace would have gone the same way.
+  // Says whether the trace would have gone the same way.
   bool serves(int64_t size) const { return sizes_.bind(std::vector<int64_t>(symbols_, size)).has_value(); }
 
   std::vector<ValueInfo> results;
-  std::vector<ValueInfo> exact_results;  // For this one size.
+  std::vector<ValueInfo> exact_results;  // These hold only for this one size.
   std::optional<Error> error;
 
  private:
@@ -102,6 +103,12 @@ std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inp
   return {};
 }
 
+// A dialect's samples say nothing about other calls. SystemML's `<`, for one, gives float64 for matrices and bool for
+// scalars.
+std::span<const Sample> typical_samples(const OpDecl& op) {
+  return is_of_dialect(op) ? std::span<const Sample>() : std::span<const Sample>(op.samples);
+}
+
 InputTypes with_shapes_of(const Sample& sample, InputTypes inputs, bool lends_sizes) {
   for (size_t i = 0; i < inputs.size() && !sample.inputs.empty(); ++i) {
     const std::optional<SampleInput>& model = sample.inputs[std::min(i, sample.inputs.size() - 1)];
@@ -111,8 +118,8 @@ InputTypes with_shapes_of(const Sample& sample, InputTypes inputs, bool lends_si
   return inputs;
 }
 
-// The sample's, but for those that may decide the results' dtypes and number. Nothing if the sample sets such a dtype
-// and the call does not.
+// Returns the sample's attributes, but for those that may decide the results' dtypes and number. It returns nothing if
+// the sample sets such a dtype and the call does not.
 std::optional<Attributes> with_attributes_of(const Sample& sample, const Attributes& own) {
   Attributes lent(own.specs(), sample.attributes);
   for (size_t i = 0; i < own.specs().size(); ++i) {
@@ -126,7 +133,7 @@ std::optional<Attributes> with_attributes_of(const Sample& sample, const Attribu
 // The op's samples lend their ranks, or else their shapes and attributes, which leaves the results' dtypes.
 std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
   for (const bool lends_all : {false, true}) {
-    for (const Sample& sample : op.samples) {
+    for (const Sample& sample : typical_samples(op)) {
       const std::optional<Attributes> settings = lends_all ? with_attributes_of(sample, attributes) : attributes;
       if (!settings) continue;
       Probe probe(op, with_shapes_of(sample, inputs, lends_all), *settings, kUsualSize);
@@ -137,7 +144,7 @@ std::vector<ValueInfo> infer_from_samples(const OpDecl& op, const InputTypes& in
   return {};
 }
 
-// For an op that cannot be traced. Zeros of these types show the results' dtypes and ranks.
+// This is for an op that cannot be traced. Zeros of these types show the results' dtypes and ranks.
 std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes,
                                         bool has_ranks) {
   std::vector<ValueInfo> results;
@@ -160,7 +167,7 @@ std::vector<ValueInfo> infer_by_running(const OpDecl& op, const InputTypes& inpu
   return results;
 }
 
-// With sizes of 1, or else with those of a sample.
+// The op runs with sizes of 1, or else with those of a sample.
 std::vector<ValueInfo> infer_without_tracing(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes,
                                              bool has_ranks) {
   InputTypes small = inputs;
@@ -168,7 +175,7 @@ std::vector<ValueInfo> infer_without_tracing(const OpDecl& op, const InputTypes&
     if (type) std::ranges::fill(type->shape, 1);
   }
   std::vector<ValueInfo> results = infer_by_running(op, small, attributes, has_ranks);
-  if (!results.empty() || op.samples.empty()) return results;
+  if (!results.empty() || typical_samples(op).empty()) return results;
   return infer_by_running(op, with_shapes_of(op.samples.front(), small, true), attributes, false);
 }
 

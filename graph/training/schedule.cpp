@@ -9,7 +9,7 @@
 namespace ndg::core {
 namespace {
 
-// A function of the count of iterations or epochs.
+// A curve is a function of the count of iterations or epochs.
 using Curve = std::function<double(double)>;
 
 Curve exponential(Fields& fields) {
@@ -35,7 +35,7 @@ Curve sigmoid(Fields& fields) {
   };
 }
 
-// It grows, as ND4J's does.
+// This schedule grows, as ND4J's does.
 Curve poly(Fields& fields) {
   return [first = fields.number("initialValue"), power = fields.number("power"),
           end = static_cast<double>(fields.count("maxIter"))](double n) {
@@ -73,9 +73,9 @@ Curve cycle(Fields& fields) {
             "increment: expected {}, as the rates and stepSize give, got {}", increment, fields.number("increment"));
   }
   return [=, decay = fields.number("annealingDecay", 0.1)](double n) {
-    const double place = std::fmod(n, length);
-    if (place >= 2 * half) return low * std::pow(decay, place - static_cast<double>(length - annealing));
-    return high - (high - low) * std::abs(place - half) / half;
+    const double position = std::fmod(n, length);
+    if (position >= 2 * half) return low * std::pow(decay, position - static_cast<double>(length - annealing));
+    return high - (high - low) * std::abs(position - half) / half;
   };
 }
 

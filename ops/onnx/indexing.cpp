@@ -17,7 +17,9 @@ Var scatter(const char* op, const Inputs& x, const Call& call, NamedAttributes a
   return cast(invoke(is_floating(dtype) ? "divide" : "floordiv", {totals, counts}), dtype);
 }
 
-Var places_along(const Var& x, int64_t axis) { return along_axis(count_to(x.builder(), x.size(axis)), axis, x.rank()); }
+Var indices_along(const Var& x, int64_t axis) {
+  return along_axis(count_to(x.builder(), x.size(axis)), axis, x.rank());
+}
 
 Var one_hot(const Inputs& x, const Call& call) {
   call.expect_shape(2, {2});
@@ -32,7 +34,7 @@ Var one_hot(const Inputs& x, const Call& call) {
 
 Var triangle(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 2);
-  const Var diagonals = places_along(x[0], x[0].rank() - 1) - places_along(x[0], x[0].rank() - 2);
+  const Var diagonals = indices_along(x[0], x[0].rank() - 1) - indices_along(x[0], x[0].rank() - 2);
   const Var k = x[1] ? reshape(x[1], {}) : size_value(x.builder, 0);
   return select(invoke(call.flag("upper") ? "greater_equal" : "less_equal", {diagonals, k}), x[0],
                 number_like(x[0], 0));
@@ -42,7 +44,7 @@ Var reverse_sequence(const Inputs& x, const Call& call) {
   const int64_t batch = checked_axis(call.integer("batch_axis"), x[0].rank(), "batch_axis");
   const int64_t time = checked_axis(call.integer("time_axis"), x[0].rank(), "time_axis");
   call.expect_shape(1, {x[0].size(batch)});
-  const Var steps = places_along(x[0], time);
+  const Var steps = indices_along(x[0], time);
   const Var lengths = along_axis(x[1], batch, x[0].rank());
   const Var sources = select(invoke("less", {steps, lengths}), lengths - steps + -1, steps);
   return invoke("take_along_axis", {x[0], broadcast_to(sources, x[0].shape())}, {{"axis", time}});
@@ -51,11 +53,11 @@ Var reverse_sequence(const Inputs& x, const Call& call) {
 Var tensor_scatter(const Inputs& x, const Call& call) {
   call.expect_rank(1, x[0].rank());
   const int64_t axis = checked_axis(call.integer("axis"), x[0].rank());
-  Var places = places_along(x[1], axis);
-  if (x[2]) places = places + along_axis(x[2], 0, x[0].rank());
+  Var indices = indices_along(x[1], axis);
+  if (x[2]) indices = indices + along_axis(x[2], 0, x[0].rank());
   if (call.choice("mode", {"linear", "circular"}) == 1)
-    places = invoke("floormod", {places, size_value(x.builder, x[0].size(axis))});
-  return invoke("put_along_axis", {x[0], broadcast_to(places, x[1].shape()), x[1]}, {{"axis", axis}});
+    indices = invoke("floormod", {indices, size_value(x.builder, x[0].size(axis))});
+  return invoke("put_along_axis", {x[0], broadcast_to(indices, x[1].shape()), x[1]}, {{"axis", axis}});
 }
 
 }  // namespace
@@ -63,40 +65,56 @@ Var tensor_scatter(const Inputs& x, const Call& call) {
 void declare_indexing(Registry& registry) {
   const AttributeSpec axis = attr::integer("axis", 0);
   const AttributeSpec reduction = attr::text("reduction", "none");
-  declare(registry, "Gather", "data indices", {axis}).composite([](const Inputs& x, const Call& call) {
-    return take(x[0], x[1], call.integer("axis"));
-  });
-  declare(registry, "GatherElements", "data indices", {axis}).composite([](const Inputs& x, const Call& call) {
-    return invoke("take_along_axis", x.all, {{"axis", call.get("axis")}});
-  });
-  declare(registry, "GatherND", "data indices", {attr::integer("batch_dims", 0)})
+  declare(registry, "Gather", "The slices at some indices along an axis.", "data indices", {axis})
+      .composite([](const Inputs& x, const Call& call) { return take(x[0], x[1], call.integer("axis")); })
+      .sample({floats({4, 5}), int64s({2, 3}, -4, 4)});
+  declare(registry, "GatherElements", "For each index, the element at it along an axis.", "data indices", {axis})
+      .composite([](const Inputs& x, const Call& call) {
+        return invoke("take_along_axis", x.all, {{"axis", call.get("axis")}});
+      })
+      .sample({floats({4, 5}), int64s({3, 5}, 0, 4)});
+  declare(registry, "GatherND", "The slices at some tuples of indices.", "data indices",
+          {attr::integer("batch_dims", 0)})
       .composite([](const Inputs& x, const Call& call) {
         return invoke("gather_nd", x.all, {{"batch_axes", call.get("batch_dims")}});
-      });
+      })
+      .sample({floats({4, 4, 5}), int64s({3, 2}, 0, 4)});
   for (const char* name : {"Scatter", "ScatterElements"}) {
-    declare(registry, name, "data indices updates", {axis, reduction}).composite([](const Inputs& x, const Call& call) {
-      return scatter("put_along_axis", x, call, {{"axis", call.get("axis")}});
-    });
+    declare(registry, name, "A copy with updates written or combined at indices along an axis.", "data indices updates",
+            {axis, reduction})
+        .composite([](const Inputs& x, const Call& call) {
+          return scatter("put_along_axis", x, call, {{"axis", call.get("axis")}});
+        })
+        .sample({floats({4, 5}), int64s({3, 5}, 0, 4), floats({3, 5})}, {{"reduction", "add"}});
   }
-  declare(registry, "ScatterND", "data indices updates", {reduction}).composite([](const Inputs& x, const Call& call) {
-    return scatter("put_nd", x, call);
-  });
-  declare(registry, "TopK", "X K?",
+  declare(registry, "ScatterND", "A copy with updates written or combined at tuples of indices.",
+          "data indices updates", {reduction})
+      .composite([](const Inputs& x, const Call& call) { return scatter("put_nd", x, call); })
+      .sample({floats({4, 5}), int64s({3, 1}, 0, 4), floats({3, 5})}, {{"reduction", "add"}});
+  declare(registry, "TopK", "The k largest or smallest elements along an axis, and their indices.", "X K?",
           {attr::integer("k").or_input(1), attr::integer("axis", -1), attr::flag("largest", true),
            attr::flag("sorted", true)})
       .composite([](const Inputs& x, const Call& call) {
         return invoke_all(x.builder, "top_k", {x[0]},
                           {{"k", call.get("k")}, {"axis", call.get("axis")}, {"largest", call.get("largest")}});
-      });
-  declare(registry, "OneHot", "indices depth values", {attr::number("depth").or_input(1), attr::integer("axis", -1)})
-      .composite(one_hot);
-  declare(registry, "Trilu", "input k?", {attr::flag("upper", true)}).composite(triangle);
-  declare(registry, "ReverseSequence", "input sequence_lens",
-          {attr::integer("batch_axis", 1), attr::integer("time_axis", 0)})
-      .composite(reverse_sequence);
-  declare(registry, "TensorScatter", "past_cache update write_indices?",
-          {attr::integer("axis", -2), attr::text("mode", "linear")})
-      .composite(tensor_scatter);
+      })
+      .sample({floats({3, 5})}, {{"k", 2}});
+  declare(registry, "OneHot", "The second value at each index along a new axis, and the first elsewhere.",
+          "indices depth values", {attr::number("depth").or_input(1), attr::integer("axis", -1)})
+      .composite(one_hot)
+      .sample({int64s({3, 5}, -4, 4), all_equal({}, 4), floats({2})}, {{"depth", 4}});
+  declare(registry, "Trilu", "The upper or lower triangle of each matrix, from diagonal k.", "input k?",
+          {attr::flag("upper", true)})
+      .composite(triangle)
+      .sample({floats({3, 5}), all_equal({}, 1)});
+  declare(registry, "ReverseSequence", "Reverses the first elements of each sequence, up to its length.",
+          "input sequence_lens", {attr::integer("batch_axis", 1), attr::integer("time_axis", 0)})
+      .composite(reverse_sequence)
+      .sample({floats({5, 3}), int64s({3}, 1, 6)});
+  declare(registry, "TensorScatter", "A KV cache with an update written at each sequence's index.",
+          "past_cache update write_indices?", {attr::integer("axis", -2), attr::text("mode", "linear")})
+      .composite(tensor_scatter)
+      .sample({floats({2, 6, 5}), floats({2, 3, 5}), int64s({2}, 0, 4)});
 }
 
 }  // namespace ndg::core::onnx

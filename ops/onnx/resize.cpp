@@ -1,5 +1,5 @@
-// Resize and Upsample, one axis at a time. A scale is a float32, and is worked with as one, as PyTorch and ONNX Runtime
-// do: 10 times 0.7 is then 7, and not 6.9999999. Places that follow from sizes are exact.
+// Resize and Upsample work on one axis at a time. A scale is a float32, and is worked with as one, as PyTorch and ONNX
+// Runtime do: 10 times 0.7 is then 7, and not 6.9999999. Positions that follow from sizes are exact.
 #include <cmath>
 
 #include "ops/onnx/dialect.h"
@@ -12,7 +12,7 @@ struct Stretch {
   int64_t old_size;
   int64_t size;
   float scale;
-  bool has_exact_scale;  // Whether it is size / old_size, which `scale` only comes near.
+  bool has_exact_scale;  // This says that the true scale is size / old_size, which `scale` only comes near.
   double crop_start = 0;
   double crop_end = 1;
 };
@@ -47,9 +47,9 @@ std::vector<Stretch> stretches_of(const Var& x, const Call& call) {
   }
   const size_t policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == 0 || !scales.empty() || stretches.empty()) return stretches;
-  const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
+  const auto [smallest, largest] = std::ranges::minmax(stretches, {}, &Stretch::scale);
   for (Stretch& stretch : stretches) {
-    stretch.scale = (policy == 1 ? least : most).scale;
+    stretch.scale = (policy == 1 ? smallest : largest).scale;
     stretch.has_exact_scale = false;
     stretch.size = Scalar(scaled(stretch.old_size, stretch.scale) + 0.5).to_int64();
   }
@@ -73,10 +73,10 @@ size_t mapping_of(const Call& call) {
                                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
 }
 
-// Where each element of the result lies in the input. It divides last, so that ties stay exact.
-Var source_places(Builder& builder, const Stretch& stretch, size_t mapping, bool is_float64) {
+// Returns where each element of the result lies in the input. The division comes last, so that ties stay exact.
+Var source_positions(Builder& builder, const Stretch& stretch, size_t mapping, bool is_float64) {
   const bool is_wide = is_float64 || stretch.has_exact_scale || std::max(stretch.size, stretch.old_size) > 1 << 22;
-  const Var places =
+  const Var positions =
       cast(count_to(builder, stretch.size), is_wide && mapping != TfCrop ? DType::Float64 : DType::Float32);
   const auto divided = [](const Var& x, double by) { return invoke("div_scalar", {x}, {{"scalar", by}}); };
   const auto size = static_cast<double>(stretch.size);
@@ -88,30 +88,31 @@ Var source_places(Builder& builder, const Stretch& stretch, size_t mapping, bool
     case HalfPixelSymmetric: {
       const auto share =
           static_cast<float>(stretch.has_exact_scale ? 1 : size / scaled(stretch.old_size, stretch.scale));
-      return cast(unscaled(cast(places, DType::Float64) + 0.5) + ((last + 1) / 2 * (1 - share) - 0.5), places.dtype());
+      return cast(unscaled(cast(positions, DType::Float64) + 0.5) + ((last + 1) / 2 * (1 - share) - 0.5),
+                  positions.dtype());
     }
-    case PytorchHalfPixel: return stretch.size > 1 ? unscaled(places + 0.5) + -0.5 : places;
-    case AlignCorners: return stretch.size > 1 ? divided(places * last, size - 1) : places;
-    case Asymmetric: return unscaled(places);
-    case TfHalfPixel: return unscaled(places + 0.5);
+    case PytorchHalfPixel: return stretch.size > 1 ? unscaled(positions + 0.5) + -0.5 : positions;
+    case AlignCorners: return stretch.size > 1 ? divided(positions * last, size - 1) : positions;
+    case Asymmetric: return unscaled(positions);
+    case TfHalfPixel: return unscaled(positions + 0.5);
     case TfCrop:
-      if (stretch.size == 1) return places + (stretch.crop_start + stretch.crop_end) / 2 * last;
-      return divided(places * (stretch.crop_end - stretch.crop_start) * last, size - 1) + stretch.crop_start * last;
-    default: return unscaled(places + 0.5) + -0.5;
+      if (stretch.size == 1) return positions + (stretch.crop_start + stretch.crop_end) / 2 * last;
+      return divided(positions * (stretch.crop_end - stretch.crop_start) * last, size - 1) + stretch.crop_start * last;
+    default: return unscaled(positions + 0.5) + -0.5;
   }
 }
 
-Var nearest(const Var& x, const Var& places, const Stretch& stretch, const Call& call) {
+Var nearest(const Var& x, const Var& positions, const Stretch& stretch, const Call& call) {
   constexpr size_t kFloor = 2;
   constexpr size_t kCeil = 3;
   const size_t rounding =
       is_old(call) ? (stretch.scale < 1 ? kCeil : kFloor)
                    : call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-  // As in ONNX Runtime, a place that rounding has moved this little from half way is still a tie.
+  // As in ONNX Runtime, a position that rounding has moved this little from half way is still a tie.
   constexpr double kHalf = 0.5 + 1e-6;
   constexpr std::array kShifts = {-kHalf, kHalf, 0.0, 0.0};
   const Var whole = invoke(rounding == 0 || rounding == kCeil ? "ceil" : "floor",
-                           {cast(places, DType::Float64) + kShifts.at(rounding)});
+                           {cast(positions, DType::Float64) + kShifts.at(rounding)});
   return take(x, cast(invoke("clipbyvalue", {whole}, {{"low", 0}, {"high", stretch.old_size - 1}}), DType::Int64),
               stretch.axis);
 }
@@ -132,17 +133,18 @@ Var resize(const Inputs& x, const Call& call) {
   for (const Stretch& stretch : stretches) {
     const bool crops = mapping == TfCrop && (stretch.crop_start != 0 || stretch.crop_end != 1);
     if (stretch.scale == 1 && stretch.size == stretch.old_size && !crops) continue;
-    const Var places = source_places(x.builder, stretch, mapping, interpolates && result.dtype() == DType::Float64);
-    result = !interpolates ? nearest(result, places, stretch, call)
-                           : invoke("resample", {result, places},
+    const Var positions =
+        source_positions(x.builder, stretch, mapping, interpolates && result.dtype() == DType::Float64);
+    result = !interpolates ? nearest(result, positions, stretch, call)
+                           : invoke("resample", {result, positions},
                                     {{"axis", stretch.axis},
                                      {"filter", mode == 2 ? "cubic" : "linear"},
                                      {"width", call.flag("antialias") ? std::max(1.0, 1.0 / stretch.scale) : 1.0},
                                      {"cubic_coefficient", call.get("cubic_coeff_a")},
                                      {"exclude_outside", call.get("exclude_outside")}});
     if (mapping != TfCrop) continue;
-    const Var clamped = invoke("clipbyvalue", {places}, {{"low", 0}, {"high", stretch.old_size - 1}});
-    const Var here = along_axis(invoke("equals", {places, clamped}), stretch.axis, result.rank());
+    const Var clamped = invoke("clipbyvalue", {positions}, {{"low", 0}, {"high", stretch.old_size - 1}});
+    const Var here = along_axis(invoke("equals", {positions, clamped}), stretch.axis, result.rank());
     is_inside = is_inside ? invoke("boolean_and", {is_inside, here}) : here;
   }
   if (is_inside) result = select(is_inside, result, number_like(result, call.scalar("extrapolation_value")));
@@ -155,13 +157,15 @@ void declare_resize(Registry& registry) {
   const std::vector<double> none;
   for (const char* name : {"Resize", "Upsample"}) {
     declare(
-        registry, name, "X roi? scales? sizes?",
+        registry, name, "Resizes by nearest, linear or cubic interpolation.", "X roi? scales? sizes?",
         {attr::numbers("roi", none).or_input(1), attr::numbers("scales", none).or_input(2),
          attr::integers("sizes", Axes()).or_input(3), attr::integers("axes").optional(), attr::text("mode", "nearest"),
          attr::text("coordinate_transformation_mode", "half_pixel"), attr::text("nearest_mode", "round_prefer_floor"),
          attr::text("keep_aspect_ratio_policy", "stretch"), attr::flag("antialias"), attr::flag("exclude_outside"),
          attr::number("cubic_coeff_a", -0.75), attr::number("extrapolation_value", 0), attr::integer("opset")})
-        .composite(resize);
+        .composite(resize)
+        .sample({floats({1, 2, 3, 5})}, {{"scales", Axes{1, 1, 2, 2}}, {"opset", kNewestOpset}})
+        .sample({floats({3, 5})}, {{"sizes", Axes{4, 8}}, {"mode", "linear"}, {"opset", kNewestOpset}});
   }
 }
 
