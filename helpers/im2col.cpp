@@ -82,7 +82,7 @@ void pool_by_im2col(Device device, PoolKind kind, const Window& window, const Vi
     if (std::ranges::max(window.pads_before) + std::ranges::max(window.pads_after) > 0) {
       image = padded(device, window, input, input.dtype, Scalar::lowest(input.dtype), is_channels_last(output));
     }
-    return reduce_windows(device, Primitive::Largest, window, image ? *image : input, output);
+    return reduce_windows(device, Primitive::ReduceMax, window, image ? *image : input, output);
   }
   const DType dtype = compute_type(output.dtype);
   const Scratch totals(device, dtype, output.shape);

@@ -130,6 +130,11 @@ OpDecl& OpDecl::moves_data() {
   return *this;
 }
 
+OpDecl& OpDecl::identity() {
+  traits.is_identity = true;
+  return *this;
+}
+
 OpDecl& OpDecl::precision(PrecisionClass how) {
   traits.precision = how;
   return *this;

@@ -187,6 +187,7 @@ struct OpDecl {
   OpDecl& behaves(Behaviour how);
   OpDecl& known_as(ops::Handle own);
   OpDecl& moves_data();
+  OpDecl& identity();
   OpDecl& precision(PrecisionClass how);
   OpDecl& as_activation(helpers::Activation (*form)(const Attributes&));
   OpDecl& on_sizes(SizeRule rule);

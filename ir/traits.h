@@ -35,6 +35,8 @@ struct ScalarForms {
 struct Traits {
   // Each element of the result is a copy of an input's. An input that takes only integers holds indices.
   bool moves_data = false;
+  // Its result is its first input.
+  bool is_identity = false;
   PrecisionClass precision = PrecisionClass::Declared;
   // This is set if a call with one input can be the activation of an epilogue.
   helpers::Activation (*activation)(const Attributes&) = nullptr;

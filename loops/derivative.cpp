@@ -114,8 +114,8 @@ Adjoint pass_back(const Instruction& instruction, size_t argument, const Adjoint
     case Choose: return g.only_where(argument == 1 ? other : !other);
     case Maximum:
     case Minimum: return Adjoint{select(x == other, g.value * 0.5, g.value), g.live}.only_where(x == y);
-    case Largest:
-    case Smallest: return Adjoint{g.value / row_sum(cast(x == y, g.value.dtype())), g.live}.only_where(x == y);
+    case ReduceMax:
+    case ReduceMin: return Adjoint{g.value / row_sum(cast(x == y, g.value.dtype())), g.live}.only_where(x == y);
     default: return g.with(times_slope(instruction.primitive, argument == 0, g.value, x, other, y));
   }
 }

@@ -121,7 +121,7 @@ inline Expr erf(const Expr& x) { return Formula::apply(Primitive::Erf, {x}); }
 // These reduce over each row. The results may be used again with the row's elements, as softmax does.
 inline Expr row_sum(const Expr& x) { return Formula::reduce(Primitive::Sum, x); }
 inline Expr row_product(const Expr& x) { return Formula::reduce(Primitive::Product, x); }
-inline Expr row_max(const Expr& x) { return Formula::reduce(Primitive::Largest, x); }
-inline Expr row_min(const Expr& x) { return Formula::reduce(Primitive::Smallest, x); }
+inline Expr row_max(const Expr& x) { return Formula::reduce(Primitive::ReduceMax, x); }
+inline Expr row_min(const Expr& x) { return Formula::reduce(Primitive::ReduceMin, x); }
 
 }  // namespace ndg::core

@@ -68,18 +68,18 @@
   X(Shuffled, shuffled, 2, Random)
 
 // The function of a reduction is the one that combines two values.
-#define NDG_PRIMITIVES(X)            \
-  X(Input, input, 0, Leaf)           \
-  X(Position, position, 0, Leaf)     \
-  X(Literal, literal, 0, Leaf)       \
-  X(Parameter, parameter, 0, Leaf)   \
-  X(Cast, narrow, 1, Conversion)     \
-  X(Choose, choose, 3, Number)       \
-  X(Sum, add, 1, Reduction)          \
-  X(Product, multiply, 1, Reduction) \
-  X(Largest, maximum, 1, Reduction)  \
-  X(Smallest, minimum, 1, Reduction) \
-  NDG_ARITHMETIC_PRIMITIVES(X)       \
+#define NDG_PRIMITIVES(X)             \
+  X(Input, input, 0, Leaf)            \
+  X(Position, position, 0, Leaf)      \
+  X(Literal, literal, 0, Leaf)        \
+  X(Parameter, parameter, 0, Leaf)    \
+  X(Cast, narrow, 1, Conversion)      \
+  X(Choose, choose, 3, Number)        \
+  X(Sum, add, 1, Reduction)           \
+  X(Product, multiply, 1, Reduction)  \
+  X(ReduceMax, maximum, 1, Reduction) \
+  X(ReduceMin, minimum, 1, Reduction) \
+  NDG_ARITHMETIC_PRIMITIVES(X)        \
   NDG_RANDOM_PRIMITIVES(X)
 
 namespace ndg::core {

@@ -49,8 +49,8 @@ Program pruned(const Program& program) {
 
 uint64_t identity_bits(const Instruction& reduction) {
   switch (reduction.primitive) {
-    case Primitive::Largest: return Scalar::lowest(reduction.dtype).bits(reduction.dtype);
-    case Primitive::Smallest: return Scalar::highest(reduction.dtype).bits(reduction.dtype);
+    case Primitive::ReduceMax: return Scalar::lowest(reduction.dtype).bits(reduction.dtype);
+    case Primitive::ReduceMin: return Scalar::highest(reduction.dtype).bits(reduction.dtype);
     case Primitive::Product: return Scalar(1).bits(reduction.dtype);
     default: return 0;
   }

@@ -162,7 +162,7 @@ Var count_spanned_by(const Var& indices) {
 }
 
 // The k-th true element is where the running count of them first passes k.
-Var true_places(const Var& mask, const Dim& count) {
+Var true_indices(const Var& mask, const Dim& count) {
   const Var counts = invoke("running_sum", {cast(flat(mask), DType::Bool)});
   return invoke("searchsorted", {counts, count_to(mask.builder(), count)});
 }

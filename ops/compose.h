@@ -70,7 +70,7 @@ Var matmul(const Var& a, const Var& b);
 Var count_spanned_by(const Var& indices);
 // Returns the positions, in C order, of the first `count` elements that are not zero. If there are too few, the other
 // positions are past the end.
-Var true_places(const Var& mask, const Dim& count);
+Var true_indices(const Var& mask, const Dim& count);
 // Returns x, once every element of the condition has been found true. If one is not, the run fails with the message.
 Var only_if(const Var& x, const Var& condition, const std::string& message);
 

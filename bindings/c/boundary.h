@@ -15,6 +15,7 @@
 #include "ir/op_decl.h"
 #include "libnd4j/gate.h"
 #include "ndgraph/ndgraph.h"
+#include "ops/nd4j/binding.h"
 
 namespace ndg::core {
 

@@ -5,8 +5,8 @@
 #include "graph/eager/prepared_calls.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/threads.h"
-#include "ops/nd4j/binding.h"
 #include "ops/core/plain_numbers.h"
+#include "ops/nd4j/binding.h"
 
 using namespace ndg::core;
 

@@ -87,6 +87,7 @@ Json describe_op(const OpDecl* op) {
   if (!op->is_host_work()) devices.push_back("cuda");
   return {{"name", op->name},
           {"aliases", op->aliases},
+          {"dialect", op->dialect.empty() ? std::string_view("user") : op->dialect},
           {"devices", devices},
           {"differentiable", user != nullptr ? user->body || user->gradient : is_differentiable(*op)},
           {"kind", name_in({"expression", "composite", "kernel", "view", "list", "sparse"}, op->body.index())},

@@ -1,4 +1,4 @@
-// What the engine finds on this machine, and what would mend that which it lacks.
+// Reports what the engine finds on this machine, and how to install what is missing.
 #include "bindings/c/boundary.h"
 #include "helpers/cpu/linalg/batch.h"
 #include "helpers/cpu/onednn/bfloat16.h"
@@ -52,7 +52,7 @@ class Findings {
   nlohmann::ordered_json list_ = nlohmann::ordered_json::array();
 };
 
-// For when the module does not load, which names only the first library that it lacks.
+// A module that fails to load names only the first library that it lacks, so each is looked for here.
 std::string find_file(const std::string& file) {
   for (const char* folder : {"../nvidia/cu13/lib", "../nvidia/cudnn/lib"}) {
     if (path_exists(engine_folder() / folder / file)) return file;

@@ -27,8 +27,8 @@ std::vector<std::string> names_of(std::span<const char* const> given, const char
   return names;
 }
 
-Object<ndg_graph> loaded(systemml::Plan plan, const ModelOptions& options) {
-  return {Model(std::move(plan.graph), options), std::move(plan.files)};
+Object<ndg_graph> loaded(LoadedGraph read, const ModelOptions& options) {
+  return {Model(std::move(read.graph), options), std::move(read.files)};
 }
 
 NamedValues run(const ndg_graph* graph, const ndg_list* feeds, std::span<const char* const> outputs,

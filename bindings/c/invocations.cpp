@@ -65,7 +65,7 @@ void describe(DType dtype, const Shape& shape, const Operands* operands, bool is
 
 }  // namespace
 
-TracedBodies::Recorder ndg::core::tracer_of(const Callback& callback) {
+TracedBodies::BodyTracer ndg::core::tracer_of(const Callback& callback) {
   return [callback](const Request& request) {
     Invocation call{.attributes = request.attributes, .request = &request};
     invoke(callback, call);

@@ -14,7 +14,7 @@ struct Callback {
   explicit operator bool() const { return function != nullptr; }
 };
 
-TracedBodies::Recorder tracer_of(const Callback& callback);
+TracedBodies::BodyTracer tracer_of(const Callback& callback);
 ShapeFunction shape_function_of(const Callback& callback);
 UserKernel::Function kernel_function_of(const Callback& callback);
 

@@ -1,4 +1,4 @@
-// Describing and checking ops, and loading plug-ins.
+// These calls describe and check ops, and load plug-ins.
 #include <filesystem>
 #include <set>
 

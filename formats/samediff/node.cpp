@@ -96,7 +96,7 @@ const OpDecl* find_op(const FlatNode& node) {
     // Some numbers are shared, and only the name tells their ops apart.
     const LegacyId id = {static_cast<LegacyType>(node.op_type()), node.op_number()};
     const OpDecl* named = registry.find(flatbuffers::GetStringView(node.op_name()));
-    return named != nullptr && std::ranges::count(named->legacy_ids, id) > 0 ? named : registry.find_legacy(id);
+    return named != nullptr && std::ranges::count(named->nd4j.legacy_ids, id) > 0 ? named : registry.find_legacy(id);
   }
   const OpDecl* op = registry.find_by_hash(node.op_number());
   if (op == nullptr) op = registry.find(flatbuffers::GetStringView(node.op_name()));

@@ -5,6 +5,7 @@
 
 #include "formats/samediff/schema_generated.h"
 #include "ir/op_decl.h"
+#include "ops/nd4j/binding.h"
 
 namespace ndg::core::samediff {
 

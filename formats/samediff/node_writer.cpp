@@ -131,7 +131,7 @@ bool NodeWriter::move_axes(NodeFields& fields) {
 
 std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jEncoding call) {
   using enum LegacyType;
-  const auto [type, number] = node.op->legacy_ids.front();
+  const auto [type, number] = node.op->nd4j.legacy_ids.front();
   if (type != Random && node.inputs.empty()) return std::nullopt;
   NodeFields fields{
       .op_type = static_cast<int8_t>(type), .op_number = number, .op_name = node.op->name, .call = std::move(call)};
@@ -147,19 +147,21 @@ std::optional<NodeFields> NodeWriter::legacy_fields(const Node& node, Nd4jEncodi
 
 std::optional<NodeFields> NodeWriter::for_nd4j(const Node& node) {
   const OpDecl& op = *node.op;
-  if (!op.saving.stand_in.empty() && !node.attributes.flag("training_mode"))
-    return for_nd4j(recast(node, op.saving.stand_in));
+  if (!op.nd4j.stand_in.empty() && !node.attributes.flag("training_mode"))
+    return for_nd4j(recast(node, op.nd4j.stand_in));
   if (is_plain_dropout(node)) return for_nd4j(recast(node, "dropout_inverted"));
-  if (!op.saving.is_known) return std::nullopt;
+  if (!op.nd4j.is_known) return std::nullopt;
   if (logic_of(node)) return logic_fields(node);
   if (!is_built_in(op, op.name)) return std::nullopt;
   Nd4jEncoding call = encode_nd4j(graph_, node);
   if (!call.is_whole()) return std::nullopt;
-  if (!op.legacy_ids.empty() && op.saving.name.empty()) return legacy_fields(node, std::move(call));
+  if (!op.nd4j.legacy_ids.empty() && op.nd4j.saved_name.empty()) return legacy_fields(node, std::move(call));
   // ND4J can differentiate it only with no axis stated.
   if (op.name == "log_softmax" && call.iargs[0] == -1) call.iargs.clear();
   const bool reverses_axes = op.name == "permute" && call.iargs.empty() && call.inputs.size() == 1;
-  NodeFields fields = custom_fields(reverses_axes ? "transpose" : op.saving.name.empty() ? op.name : op.saving.name);
+  NodeFields fields = custom_fields(reverses_axes                ? "transpose"
+                                    : op.nd4j.saved_name.empty() ? op.name
+                                                                 : op.nd4j.saved_name);
   fields.call = std::move(call);
   return fields;
 }
@@ -199,7 +201,7 @@ NodeFields NodeWriter::write(const Node& node, int id) {
     for (const auto& [name, value] : java_fields(fields->op_name, fields->call))
       fields->properties.push_back(java_property(name, value));
   }
-  if (fields && node.op->saving.stand_in.empty()) return *std::move(fields);
+  if (fields && node.op->nd4j.stand_in.empty()) return *std::move(fields);
   if (!fields) {
     fields = custom_fields("ndgraph." + node.op->name);
     fields->call.inputs = node.uses();

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "formats/systemml/scalars.h"
-#include "libnd4j/platform/paths.h"
 #include "libnd4j/plain_text.h"
+#include "libnd4j/platform/paths.h"
 #include "libnd4j/threads.h"
 #include "ops/systemml/dialect.h"
 

@@ -30,8 +30,8 @@ struct TracedBody {
 
 class TracedBodies {
  public:
-  using Recorder = std::function<TracedBody(const Request&)>;
-  explicit TracedBodies(Recorder tracer) : tracer_(std::move(tracer)) {}
+  using BodyTracer = std::function<TracedBody(const Request&)>;
+  explicit TracedBodies(BodyTracer tracer) : tracer_(std::move(tracer)) {}
   // An op from a file has these bodies and can trace no others, so they are never evicted.
   explicit TracedBodies(std::vector<TracedBody> stored);
 
@@ -51,7 +51,7 @@ class TracedBodies {
   using Bodies = std::vector<std::shared_ptr<const TracedBody>>;
   static constexpr size_t kMaxCached = 64;
 
-  Recorder tracer_;
+  BodyTracer tracer_;
   mutable LruCache<std::string, const TracedBody> cache_{kMaxCached};
   mutable std::mutex mutex_;  // This protects the two members below.
   Bodies stored_;

@@ -50,13 +50,13 @@ void check_elements(const NDArray& elements, DType to) {
   Formula formula;
   formula.reduce_over(AxisSet().set(0));
   const Expr first = row_min(select(is_lost(formula.input(0, flat.dtype()), to), formula.position(), kNowhere));
-  const int64_t place = math.read(math.run(formula.finish({first}), flat.shape(), {flat}).front(), 0);
-  if (place == kNowhere) return;
+  const int64_t index = math.read(math.run(formula.finish({first}), flat.shape(), {flat}).front(), 0);
+  if (index == kNowhere) return;
 
-  const Scalar lost = scalars_of(helpers::sparse::part_of(flat, place, 1)).front();
+  const Scalar lost = scalars_of(helpers::sparse::part_of(flat, index, 1)).front();
   const bool is_single = compute_type(flat.dtype()) == DType::Float32;
   fail(Status::InvalidArgument, "expected values that {} holds, got {} in element {} of {}", to,
-       is_single ? fmt::to_string(static_cast<float>(lost.to_double())) : format_as(lost), place, type_of(elements));
+       is_single ? fmt::to_string(static_cast<float>(lost.to_double())) : format_as(lost), index, type_of(elements));
 }
 
 }  // namespace

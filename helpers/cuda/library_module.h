@@ -17,10 +17,10 @@ struct LibraryModule {
   Library* (*open)();   // For the thread's GPU.
   std::string (*library_version)();
 
-  static const LibraryModule& load(std::string_view name, const char* file_name, const char* symbol) {
+  static const LibraryModule& load(std::string_view name, const char* module_name, const char* symbol) {
     const std::string trouble = fmt::format("{} is not available", name);
     const auto& found =
-        *static_cast<const LibraryModule*>(module_export(file_name, symbol, Status::DeviceError, trouble));
+        *static_cast<const LibraryModule*>(module_export(module_name, symbol, Status::DeviceError, trouble));
     if (found.version != std::string_view(NDGRAPH_VERSION))
       fail(Status::DeviceError, "{}: its module is of ndgraph {}", trouble, found.version);
     return found;

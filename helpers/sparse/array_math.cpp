@@ -106,7 +106,7 @@ NDArray ArrayMath::count_up_to(const NDArray& sorted, const NDArray& values) con
   return counts;
 }
 
-NDArray ArrayMath::true_places(const NDArray& mask) const {
+NDArray ArrayMath::true_indices(const NDArray& mask) const {
   const NDArray found = totals(mask);
   return count_up_to(part_of(found, 1, mask.count()), sequence(read(found, mask.count())));
 }

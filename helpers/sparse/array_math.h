@@ -51,7 +51,7 @@ class ArrayMath {
   // Returns the prefix sums, which start with 0 and end with the total.
   NDArray totals(const NDArray& counts) const;
   NDArray count_up_to(const NDArray& sorted, const NDArray& values) const;
-  NDArray true_places(const NDArray& mask) const;
+  NDArray true_indices(const NDArray& mask) const;
   // Waits for the device, and returns one element.
   int64_t read(const NDArray& integers, int64_t index) const;
 

@@ -10,7 +10,7 @@ NDArray with_axis_first(const NDArray& matrix, int64_t axis) { return matrix.per
 SparseMatrix compress_lines(const ArrayMath& on, const NDArray& lines, SparseFormat format, const Shape& shape,
                             const NDArray& line_numbers) {
   const NDArray cells = on.flat(lines);
-  const NDArray positions = on.true_places(
+  const NDArray positions = on.true_indices(
       on.map(DType::Bool, cells.shape(), {cells}, [](const Exprs& x, const Expr&) { return x[0] != 0; }));
   const Expr length = Expr::parameter(std::max<int64_t>(lines.shape()[1], 1));
   const NDArray rows =

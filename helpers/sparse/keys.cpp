@@ -47,7 +47,7 @@ NDArray keys_of(const ArrayMath& on, const SparseMatrix& matrix) {
 
 NDArray distinct(const ArrayMath& on, const NDArray& keys) {
   const NDArray sorted = on.take(keys, on.stable_order(keys));
-  return on.take(sorted, on.true_places(first_of_each(on, sorted)));
+  return on.take(sorted, on.true_indices(first_of_each(on, sorted)));
 }
 
 SparseMatrix from_rising_keys(const ArrayMath& on, SparseFormat format, const Shape& shape, const NDArray& keys,
@@ -66,7 +66,7 @@ SparseMatrix from_keys(const ArrayMath& on, SparseFormat format, const Shape& sh
                        const NDArray& values) {
   const NDArray order = on.stable_order(keys);
   const NDArray sorted = on.take(keys, order);
-  const NDArray rising = on.take(sorted, on.true_places(first_of_each(on, sorted)));
+  const NDArray rising = on.take(sorted, on.true_indices(first_of_each(on, sorted)));
   const NDArray ordered = on.take(values, order);
   return from_rising_keys(on, format, shape, rising,
                           rising.count() == keys.count() ? ordered : spread(on, rising, sorted, ordered));
@@ -93,7 +93,7 @@ SparseMatrix without_zeros(const ArrayMath& on, const SparseMatrix& matrix) {
   if (matrix.format.is_block) return matrix;
   const NDArray is_kept = on.map(DType::Bool, matrix.values.shape(), {matrix.values},
                                  [](const Exprs& x, const Expr&) { return x[0] != 0; });
-  const NDArray kept = on.true_places(is_kept);
+  const NDArray kept = on.true_indices(is_kept);
   if (kept.count() == is_kept.count()) return matrix;
   return {matrix.format, matrix.shape, on.take(matrix.values, kept), on.take(matrix.indices, kept),
           on.copy(on.take(on.totals(is_kept), matrix.offsets.value()), DType::Int32)};

@@ -7,7 +7,7 @@ Combine combining(Primitive reduction) {
   switch (reduction) {
     case Primitive::Sum: return Combine::Add;
     case Primitive::Product: return Combine::Multiply;
-    case Primitive::Largest: return Combine::Max;
+    case Primitive::ReduceMax: return Combine::Max;
     default: return Combine::Min;
   }
 }
@@ -16,7 +16,7 @@ Expr with_repeats(Primitive reduction, const Expr& total, const Expr& term, cons
   switch (reduction) {
     case Primitive::Sum: return total + term * times;
     case Primitive::Product: return total * pow(term, times);
-    case Primitive::Largest: return max(total, term);
+    case Primitive::ReduceMax: return max(total, term);
     default: return min(total, term);
   }
 }

@@ -69,8 +69,8 @@ SparseMatrix moved(const ArrayMath& on, const SparseMatrix& matrix, const Shape&
 NDArray diagonal(const ArrayMath& on, const SparseMatrix& matrix) {
   const SparseMatrix source = compressed(on, matrix);
   const NDArray entries =
-      on.true_places(on.map(DType::Bool, source.values.shape(), {line_of_each(on, source), source.indices},
-                            [](const Exprs& x, const Expr&) { return x[0] == x[1]; }));
+      on.true_indices(on.map(DType::Bool, source.values.shape(), {line_of_each(on, source), source.indices},
+                             [](const Exprs& x, const Expr&) { return x[0] == x[1]; }));
   NDArray result = on.full(matrix.dtype(), {std::ranges::min(matrix.shape)}, 0);
   on.put(result, on.take(source.indices, entries), on.take(source.values, entries), Combine::Replace);
   return result;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include "libnd4j/small_vector.h"
 #include "libnd4j/turn.h"
@@ -41,8 +42,19 @@ class LruCache {
   }
   std::shared_ptr<Item> find(const Key& key) { return find(key, is_any); }
 
-  // The newest item always stays, even if it costs more than the capacity.
-  std::shared_ptr<Item> add(Key key, std::shared_ptr<Item> item, size_t cost = 1) {
+  // Returns the key's items, the most recently used first. This does not count as a use.
+  std::vector<std::shared_ptr<Item>> items_of(const Key& key) {
+    std::vector<std::shared_ptr<Item>> items;
+    const std::scoped_lock lock(mutex_);
+    if (const auto group = groups_.find(key); group != groups_.end()) {
+      for (const Position& entry : group->second) items.push_back(entry->item);
+    }
+    return items;
+  }
+
+  // The newest item always stays, even if it costs more than the capacity. `evicted` receives the items that make room.
+  std::shared_ptr<Item> add(Key key, std::shared_ptr<Item> item, size_t cost = 1,
+                            std::vector<std::shared_ptr<Item>>* evicted = nullptr) {
     Entries outside = {{nullptr, item, cost}};
     const std::scoped_lock lock(mutex_);
     auto& [stored_key, members] = *groups_.try_emplace(std::move(key)).first;
@@ -52,6 +64,7 @@ class LruCache {
     total_cost_ += cost;
     if (members.size() > max_per_key_) evict(members.back(), outside);
     while (total_cost_ > capacity_ && entries_.size() > 1) evict(std::prev(entries_.end()), outside);
+    if (evicted != nullptr) std::ranges::transform(outside, std::back_inserter(*evicted), &Entry::item);
     return item;
   }
 

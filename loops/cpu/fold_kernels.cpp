@@ -25,7 +25,7 @@ HWY_INLINE T combine(T a, T b) {
     return scalar::add(a, b);
   else if constexpr (Reduction == Primitive::Product)
     return scalar::multiply(a, b);
-  else if constexpr (Reduction == Primitive::Largest)
+  else if constexpr (Reduction == Primitive::ReduceMax)
     return scalar::maximum(a, b);
   else
     return scalar::minimum(a, b);
@@ -111,8 +111,8 @@ FoldKernel find_fold_kernel(Primitive reduction, DType dtype, FoldDirection dire
   switch (reduction) {
     case Primitive::Sum: return kernel_for<Primitive::Sum>(dtype, direction);
     case Primitive::Product: return kernel_for<Primitive::Product>(dtype, direction);
-    case Primitive::Largest: return kernel_for<Primitive::Largest>(dtype, direction);
-    default: return kernel_for<Primitive::Smallest>(dtype, direction);
+    case Primitive::ReduceMax: return kernel_for<Primitive::ReduceMax>(dtype, direction);
+    default: return kernel_for<Primitive::ReduceMin>(dtype, direction);
   }
 }
 

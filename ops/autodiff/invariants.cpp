@@ -17,7 +17,7 @@ ValueIds sources_of(const Graph& graph) {
   ValueIds sources(graph.values.size());
   std::iota(sources.begin(), sources.end(), 0);
   for (const Node& node : graph.nodes) {
-    const bool passes_on = node.op_name() == "identity" || node.op_name() == "Identity";
+    const bool passes_on = node.kind == Node::Kind::Op && node.op->traits.is_identity;
     if (passes_on && !node.inputs.empty() && node.inputs[0] != kAbsent && !node.outputs.empty())
       sources[node.outputs[0]] = sources[node.inputs[0]];
   }

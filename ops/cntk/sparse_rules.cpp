@@ -1,6 +1,6 @@
 #include "ops/cntk/sparse_rules.h"
 
-#include "helpers/sparse/products.h"
+#include "helpers/sparse/matmul.h"
 #include "helpers/sparse/selection.h"
 #include "ops/sparse/support.h"
 
@@ -53,7 +53,7 @@ Values column_convolution(const SparseCall& at) {
                    (own[1] * number(steps) + window) * number(width) + (at.call.flag("channelwise") ? by_channel : tap);
                return select((window >= 0) & (window < number(steps)) & (tap < number(width)), key, -1);
              }));
-  const NDArray kept = on.true_places(
+  const NDArray kept = on.true_indices(
       on.map(DType::Bool, keys.shape(), {keys}, [](const Exprs& key, const Expr&) { return key[0] >= 0; }));
   const NDArray sources = on.integers(
       kept.count(), {kept}, [&](const Exprs& position, const Expr&) { return position[0] % number(entries); });

@@ -12,12 +12,8 @@ namespace {
 // Each limit is half way from the dtype's greatest number to the next power of two, where rounding gives an infinity.
 bool overflows(double number, DType dtype) {
   const double magnitude = std::isfinite(number) ? std::abs(number) : 0;
-  switch (dtype) {
-    case DType::Float16: return magnitude >= 0x1.ffep15;
-    case DType::BFloat16: return magnitude >= 0x1.ffp127;
-    case DType::Float32: return magnitude >= 0x1.ffffffp127;
-    default: return false;
-  }
+  const double max = info_of(dtype).max_finite;
+  return is_floating(dtype) && magnitude > max && magnitude >= (max + std::ldexp(2.0, std::ilogb(max))) / 2;
 }
 
 DType wide_enough(DType dtype, double number) {

@@ -152,6 +152,7 @@ void declare_views(Registry& registry) {
       .gradient(rules::unchanged)
       .on_sparse(sparse_rules::unchanged)
       .known_as(ops::identity)
+      .identity()
       .sample({block});
 
   registry.declare("stop_gradient", "x itself, which no gradient passes back through.")

@@ -177,6 +177,7 @@ const OpDecl& optional_inputs_op() {
 
 void declare_shapes(Registry& registry) {
   declare(registry, "Identity", "The input.", "input")
+      .identity()
       .composite([](const Inputs& x, const Call&) { return x[0]; })
       .sample({floats({3, 5})});
   declare(registry, kOptionalInputs, "Lists the weights that a run may be fed, and gives the first.", "weights...",

@@ -1,6 +1,6 @@
 #include "ops/sparse/rules.h"
 
-#include "helpers/sparse/products.h"
+#include "helpers/sparse/matmul.h"
 #include "helpers/sparse/selection.h"
 #include "ops/sparse/support.h"
 

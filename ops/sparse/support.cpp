@@ -1,6 +1,6 @@
 #include "ops/sparse/support.h"
 
-#include "helpers/sparse/products.h"
+#include "helpers/sparse/matmul.h"
 #include "ops/registry.h"
 
 namespace ndg::core {

@@ -97,7 +97,7 @@ Var kept_of(const Inputs& x, const Call& call) {
 
 Var without_empty(const Inputs& x, const Call& call) {
   const int64_t axis = margin_of(call);
-  const Var kept = take(x[0], true_places(kept_of(x, call), call.size("count")), axis);
+  const Var kept = take(x[0], true_indices(kept_of(x, call), call.size("count")), axis);
   const bool gives_zeros = call.flag("empty.return") || call.flag("early");
   return gives_zeros && kept.size(axis) == 0 ? pad_axis(kept, axis, 0, 1) : kept;
 }

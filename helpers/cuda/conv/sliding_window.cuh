@@ -8,7 +8,7 @@ struct WindowAxis {
   I64 inputs, outputs, size, stride, dilation, padding, step;  // `step` is the input's stride in memory.
 };
 
-struct Place {
+struct Position {
   int example, channel, along[3];
 };
 
@@ -24,13 +24,13 @@ struct ConvGeometry {
   }
 
   template <I64 WindowAxis::* Count>
-  NDG_INLINE Place place_of(U32 item) const {
+  NDG_INLINE Position position_of(U32 item) const {
     const auto take = [&](U32 count) {
       const U32 low = item % count;
       item /= count;
       return int(low);
     };
-    Place position;
+    Position position;
     if constexpr (ChannelsLast) position.channel = take(U32(channels) / Lanes) * Lanes;
     UNROLLED for (int axis = 2; axis >= 0; --axis) position.along[axis] =
         axes[axis].*Count > 1 ? take(U32(axes[axis].*Count)) : 0;
@@ -39,12 +39,12 @@ struct ConvGeometry {
     return position;
   }
 
-  NDG_INLINE int start_of(const Place& position) const {
+  NDG_INLINE int start_of(const Position& position) const {
     return position.example * int(example_step) + position.channel * int(channel_step);
   }
 
   // Returns the offset in a dense array of this many rows, with the example and the channel of `position`.
-  NDG_INLINE int output_index(const Place& position, int z, int y, int x, int rows) const {
+  NDG_INLINE int output_index(const Position& position, int z, int y, int x, int rows) const {
     const int plane = ChannelsLast ? position.example : position.example * int(channels) + position.channel;
     const int pixel = ((plane * int(axes[0].outputs) + z) * rows + y) * int(axes[2].outputs) + x;
     return ChannelsLast ? pixel * (int(channels) / Lanes) + position.channel / Lanes : pixel;
@@ -76,7 +76,7 @@ struct Slide {
   using Elements = Pack<T, Lanes>;
   using Real = decltype(widen(T{}));
 
-  ConvGeometry<Lanes, ChannelsLast, Depth, Height, Width> images;  // Their outputs down are counted in threads.
+  ConvGeometry<Lanes, ChannelsLast, Depth, Height, Width> geometry;  // Their outputs down are counted in threads.
   I64 output_rows;
   const T* input;
   Elements* output;
@@ -87,13 +87,13 @@ struct Slide {
 
   static NDG_INLINE Elements load(const T* first) { return *reinterpret_cast<const Elements*>(first); }
 
-  NDG_INLINE Elements combine(const Place& position, int row) const {
-    const T* plane = input + images.start_of(position);
+  NDG_INLINE Elements combine(const Position& position, int row) const {
+    const T* plane = input + geometry.start_of(position);
     const T* filter = weights + position.channel * int(filter_step);
     Real totals[Lanes];
     UNROLLED for (int l = 0; l < Lanes; ++l) totals[l] = How == Combining::Max ? from_bits<F32>(0xFF800000U) : 0;
     int count = 0;
-    images.for_each_tap({position.along[0], row, position.along[2]}, [&](int tap, int offset, bool is_inside) {
+    geometry.for_each_tap({position.along[0], row, position.along[2]}, [&](int tap, int offset, bool is_inside) {
       const Elements x = is_inside ? load(plane + offset) : Elements{};
       const Elements factors =
           How == Combining::Weighted ? load(filter + tap * (ChannelsLast ? int(tap_step) : 1)) : Elements{};
@@ -119,14 +119,14 @@ struct Slide {
   }
 
   __device__ void run() const {
-    EACH_ITEM(U32, i, images.template items<&WindowAxis::outputs>()) {
-      const Place position = images.template place_of<&WindowAxis::outputs>(i);
+    EACH_ITEM(U32, i, geometry.template items<&WindowAxis::outputs>()) {
+      const Position position = geometry.template position_of<&WindowAxis::outputs>(i);
       Elements results[Rows];
       UNROLLED for (int row = 0; row < Rows; ++row) results[row] = combine(position, position.along[1] * Rows + row);
       UNROLLED for (int row = 0; row < Rows; ++row) {
         const int down = position.along[1] * Rows + row;
         if (down < output_rows)
-          output[images.output_index(position, position.along[0], down, position.along[2], int(output_rows))] =
+          output[geometry.output_index(position, position.along[0], down, position.along[2], int(output_rows))] =
               results[row];
       }
     }
@@ -136,7 +136,7 @@ struct Slide {
 // An element gets the gradient of each window whose first maximum it is. The gradients are dense.
 template <typename T, bool ChannelsLast, int Depth, int Height, int Width>
 struct RouteToMaxima {
-  ConvGeometry<1, ChannelsLast, Depth, Height, Width> images;
+  ConvGeometry<1, ChannelsLast, Depth, Height, Width> geometry;
   const T* input;
   const T* arriving;
   T* gradient;
@@ -144,7 +144,7 @@ struct RouteToMaxima {
   NDG_INLINE int first_maximum(const T* plane, const int (&window)[3]) const {
     int best = -1;
     T largest = 0;
-    images.for_each_tap(window, [&](int /*tap*/, int offset, bool is_inside) {
+    geometry.for_each_tap(window, [&](int /*tap*/, int offset, bool is_inside) {
       const T x = is_inside ? plane[offset] : T(0);
       if (is_inside && (best < 0 || (largest == largest && !(x <= largest)))) best = offset, largest = x;
     });
@@ -152,9 +152,9 @@ struct RouteToMaxima {
   }
 
   __device__ void run() const {
-    const auto& axes = images.axes;
-    EACH_ITEM(U32, i, images.template items<&WindowAxis::inputs>()) {
-      const Place position = images.template place_of<&WindowAxis::inputs>(i);
+    const auto& axes = geometry.axes;
+    EACH_ITEM(U32, i, geometry.template items<&WindowAxis::inputs>()) {
+      const Position position = geometry.template position_of<&WindowAxis::inputs>(i);
       int first[3], last[3], own = 0;
       UNROLLED for (int axis = 0; axis < 3; ++axis) {
         const int padded = position.along[axis] + int(axes[axis].padding), stride = int(axes[axis].stride);
@@ -166,8 +166,8 @@ struct RouteToMaxima {
       for (int z = first[0]; z <= last[0]; ++z) {
         for (int y = first[1]; y <= last[1]; ++y) {
           for (int x = first[2]; x <= last[2]; ++x) {
-            if (first_maximum(input + images.start_of(position), {z, y, x}) != own) continue;
-            total += arriving[images.output_index(position, z, y, x, int(axes[1].outputs))];
+            if (first_maximum(input + geometry.start_of(position), {z, y, x}) != own) continue;
+            total += arriving[geometry.output_index(position, z, y, x, int(axes[1].outputs))];
           }
         }
       }

@@ -168,16 +168,16 @@ bool Gpu::multiply(const Gemm& problem, const LibraryOptions& options, const All
     const Gemm part = part_of(problem, first);
     const LtMatmul matmul(cublas_, part, options);
     const std::vector<int64_t> key = matmul.key();
-    if (const auto known = product_algorithms_.find(key); known != product_algorithms_.end()) {
-      if (!known->second || !matmul.run(*known->second, workspace)) return false;
+    if (const auto known = gemm_algorithms_.find(key)) {
+      if (!*known || !matmul.run(**known, workspace)) return false;
       continue;
     }
     const std::vector<cublasLtMatmulHeuristicResult_t> found = matmul.suggestions();
     const std::optional<size_t> choice =
         choose_algorithm(options.tuner, fmt::format("cuBLASLt {} {}", cublasLtGetVersion(), key), found.size(),
                          [&](size_t i) { return matmul.run(found[i], workspace); });
-    if (product_algorithms_.size() >= kMaxRememberedProblems) product_algorithms_.clear();
-    product_algorithms_[key] = choice ? std::optional(found[*choice]) : std::nullopt;
+    using Algorithm = std::optional<cublasLtMatmulHeuristicResult_t>;
+    gemm_algorithms_.add(key, std::make_shared<Algorithm>(choice ? Algorithm(found[*choice]) : std::nullopt));
     if (!choice) return false;
   }
   return true;

@@ -244,10 +244,9 @@ bool Gpu::convolve(const Convolution& convolution, ConvDirection direction, cons
 
   const Current current(*this);
   const std::scoped_lock lock(cudnn_mutex_);
-  if (const auto known = convolution_engines_.find(key); known != convolution_engines_.end())
-    return known->second && known->second->run(addresses, workspace);
+  if (const auto known = convolution_engines_.find(key)) return *known && (*known)->run(addresses, workspace);
   if (cudnn_ == nullptr) check(cudnnCreate(&cudnn_));
-  if (convolution_engines_.size() >= kMaxRememberedProblems) convolution_engines_.clear();
+  using Engine = std::shared_ptr<const ConvolutionEngine>;
 
   const OperationGraph graph(cudnn_, convolution, direction, epilogue);
   // For plain float32, the quicker heuristic may suggest only engines that round or do not repeat.
@@ -257,18 +256,17 @@ bool Gpu::convolve(const Convolution& convolution, ConvDirection direction, cons
     std::vector<Descriptor> found = graph.suggestions(mode);
     std::erase_if(found,
                   [&](const Descriptor& each) { return !is_acceptable(each, convolution.output.dtype, options); });
-    std::vector<std::shared_ptr<const ConvolutionEngine>> engines(options.tuner ? std::min(found.size(), kMaxTuned)
-                                                                                : found.size());
+    std::vector<Engine> engines(options.tuner ? std::min(found.size(), kMaxTuned) : found.size());
     const std::optional<size_t> choice = choose_algorithm(
         options.tuner, fmt::format("cuDNN {} {}", cudnnGetVersion(), key), engines.size(), [&](size_t i) {
           if (!engines[i]) engines[i] = std::make_shared<ConvolutionEngine>(cudnn_, found[i]);
           return engines[i]->run(addresses, workspace);
         });
     if (!choice) continue;
-    convolution_engines_[key] = engines[*choice];
+    convolution_engines_.add(key, std::make_shared<Engine>(engines[*choice]));
     return true;
   }
-  convolution_engines_[key] = nullptr;
+  convolution_engines_.add(key, std::make_shared<Engine>());
   return false;
 }
 

@@ -16,6 +16,7 @@
 
 #include "helpers/cuda/libraries.h"
 #include "helpers/cuda/module/owned.h"
+#include "libnd4j/memory/lru_cache.h"
 
 namespace ndg::core::helpers::cuda {
 
@@ -78,7 +79,7 @@ class Gpu final : public Libraries {
     cudaEvent_t copied = nullptr;
   };
 
-  static constexpr size_t kMaxRememberedProblems = 4096;
+  static constexpr size_t kMaxCachedProblems = 4096;
 
   int number_;
   int architecture_ = 0;
@@ -102,10 +103,12 @@ class Gpu final : public Libraries {
   // Handles are made on first use, and choices of algorithm are cached, as each can take tens of milliseconds.
   std::mutex cublas_mutex_;
   cublasLtHandle_t cublas_ = nullptr;
-  std::map<std::vector<int64_t>, std::optional<cublasLtMatmulHeuristicResult_t>> product_algorithms_;
+  LruCache<std::vector<int64_t>, std::optional<cublasLtMatmulHeuristicResult_t>, NoMutex> gemm_algorithms_{
+      kMaxCachedProblems};
   std::mutex cudnn_mutex_;
   cudnnHandle_t cudnn_ = nullptr;
-  std::map<std::vector<Shape>, std::shared_ptr<const ConvolutionEngine>> convolution_engines_;
+  LruCache<std::vector<Shape>, std::shared_ptr<const ConvolutionEngine>, NoMutex> convolution_engines_{
+      kMaxCachedProblems};
 };
 
 // Runs one of a library's `count` algorithms, and returns its index. That is the first that works, or the fastest if

@@ -1,5 +1,4 @@
 // ND4J's ops that report or compute shapes, its ranges, and its other forms of reshape and identity.
-#include <cfloat>
 #include <cmath>
 
 #include "ops/axes.h"
@@ -70,7 +69,7 @@ Var limit_of_dtype(const Inputs& x, const Call& call) {
   const bool is_largest = call.flag("largest");
   if (!is_floating(dtype))
     return full(x.builder, {dtype, {}}, is_largest ? Scalar::highest(dtype) : Scalar::lowest(dtype));
-  const double smallest = dtype == DType::Float64 ? DBL_MIN : dtype == DType::Float16 ? 0x1p-14 : FLT_MIN;
+  const double smallest = info_of(dtype).min_normal;
   return full(x.builder, {dtype, {}}, is_largest ? largest_finite(dtype) : smallest);
 }
 

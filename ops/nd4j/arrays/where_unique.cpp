@@ -22,7 +22,7 @@ OpDecl& declare_filter(Registry& registry, const char* name, const char* doc, Ma
 Var first_input(const Inputs& x, const Call& /*call*/) { return x[0]; }
 
 Vars true_coordinates(const Var& mask, const Dim& count) {
-  const Var indices = true_places(mask, count);
+  const Var indices = true_indices(mask, count);
   Vars coordinates;
   for (int64_t axis = 0; axis < mask.rank(); ++axis) {
     const Var stride = size_value(mask.builder(), product(slice(mask.shape(), axis + 1, mask.rank())));
@@ -66,7 +66,7 @@ struct Occurrences {
 Vars unique(const Inputs& x, const Call& call, bool gives_counts) {
   const Occurrences found(x[0]);
   const Var numbers = take(invoke("running_sum", {found.is_first}, {{"exclusive", true}}), found.first_equal, 0);
-  Vars results = {take(flat(x[0]), true_places(found.is_first, call.size("count")), 0), numbers};
+  Vars results = {take(flat(x[0]), true_indices(found.is_first, call.size("count")), 0), numbers};
   if (!gives_counts) return results;
   const Var counts = put(zeros_like(numbers), numbers, full(x.builder, numbers.type(), 1), "add");
   results.push_back(narrow(counts, 0, 0, call.size("count")));
@@ -230,7 +230,7 @@ void declare_nd4j_where_unique(Registry& registry) {
   declare_filter(registry, "listdiff", "The elements of x that are not in y, and their indices.", is_unlisted)
       .inputs({"x", "y"})
       .composite([](const Inputs& x, const Call& call) {
-        const Var indices = true_places(is_unlisted(x, call), call.size("count"));
+        const Var indices = true_indices(is_unlisted(x, call), call.size("count"));
         return Vars{take(x[0], indices, 0), indices};
       })
       .sample({line, SampleInput{{3}}})
@@ -242,7 +242,7 @@ void declare_nd4j_where_unique(Registry& registry) {
       .attributes({attr::integer("mode", 0).iarg(0), attr::number("compare", 0).targ(0)})
       .composite([](const Inputs& x, const Call& call) {
         const Dim& count = call.size("count");
-        return Vars{take(flat(x[0]), true_places(is_chosen(x, call), count), 0), size_value(x.builder, count)};
+        return Vars{take(flat(x[0]), true_indices(is_chosen(x, call), count), 0), size_value(x.builder, count)};
       })
       .sample({block, block}, {{"mode", 3}})
       .sample({block}, {{"mode", 5}, {"count", 2}});

@@ -36,7 +36,7 @@ Var count_steps(const Inputs& x, const Call& call) {
 
 Vars encode_indices(const Inputs& x, const Call& call) {
   const Var elements = flat(x[0]);
-  const Var indices = true_places(reaches_threshold(x, call), call.size("count"));
+  const Var indices = true_indices(reaches_threshold(x, call), call.size("count"));
   const Var signs = invoke("sign", {take(elements, indices, 0)});
   const Var rest = put(elements, indices, signs * -call.number("threshold"), "add");
   return {reshape(rest, x[0].shape()),

@@ -1,4 +1,4 @@
-#include "helpers/sparse/products.h"
+#include "helpers/sparse/matmul.h"
 
 #include "helpers/cpu/sparse/sparse.h"
 #include "helpers/cuda/sparse/sparse.h"
