@@ -39,7 +39,7 @@ Schedule::Schedule(const Program& program, bool keeps_elements) : is_row_value(p
   std::vector<bool> element_ready = is_row_value;
 
   for (int number = 0; number < std::ssize(passes); ++number) {
-    Pass& pass = passes[number];
+    RowPass& pass = passes[number];
     std::vector<int> row_targets;
     std::vector<int> element_targets;
     for (int i = 0; i < std::ssize(stage); ++i) {

@@ -6,8 +6,8 @@
 
 namespace ndg::core {
 
-// A Pass is one sweep over a row's elements. Each list holds instructions, in the order in which they run.
-struct Pass {
+// A RowPass is one sweep over a row's elements. Each list holds instructions, in the order in which they run.
+struct RowPass {
   std::vector<int> row_steps;      // These run once for the row, before the sweep.
   std::vector<int> element_steps;  // These run for each element.
   std::vector<int> reductions;     // These take in each element's values.
@@ -20,7 +20,7 @@ struct Schedule {
   Schedule(const Program& program, bool keeps_elements);
 
   std::vector<bool> is_row_value;
-  std::vector<Pass> passes;
+  std::vector<RowPass> passes;
   bool has_element_outputs = false;
 };
 

@@ -12,8 +12,8 @@ namespace ndg::core {
 // Names one of a kernel's operands. PlanContext::bind gives these out.
 enum class Address : uint32_t {};
 
-// The same, with the operand's layout.
-struct Operand {
+// This names an operand together with its layout.
+struct BoundView {
   Address address;
   View layout;
 };
@@ -24,7 +24,7 @@ struct RunContext {
   T* at(Address address) const {
     return reinterpret_cast<T*>(addresses[static_cast<size_t>(address)]);
   }
-  View view(const Operand& operand) const {
+  View view(const BoundView& operand) const {
     View placed = operand.layout;
     placed.data = at(operand.address);
     return placed;

@@ -72,7 +72,7 @@ Address PlanContext::bind(const Value& array) {
   return static_cast<Address>(bound_.size() - 1);
 }
 
-Operand PlanContext::bind_view(const Value& array) { return {bind(array), layout_of(array)}; }
+BoundView PlanContext::bind_view(const Value& array) { return {bind(array), layout_of(array)}; }
 
 void PlanContext::bind_all(const Values& arrays) { bound_.insert(bound_.end(), arrays.begin(), arrays.end()); }
 

@@ -53,7 +53,7 @@ class PlanContext {
 
   // These make an array the next operand of the kernel that is being prepared.
   Address bind(const Value& array);
-  Operand bind_view(const Value& array);
+  BoundView bind_view(const Value& array);
   void bind_all(const Values& arrays);
   // The kernel reads each element of `operand` before it writes the same one of `result`. So the two may share memory,
   // if nothing else reads the operand then or later. Call it once all the operands are bound.

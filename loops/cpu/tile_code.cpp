@@ -20,7 +20,7 @@ class Compiler {
         for_element_(program.instructions.size(), -1) {}
 
   TileCode compile() {
-    for (const Pass& pass : schedule_.passes) add_pass(pass);
+    for (const RowPass& pass : schedule_.passes) add_pass(pass);
     add_stores();
     assign_registers();
     return std::move(code_);
@@ -93,7 +93,7 @@ class Compiler {
     steps.push_back(step);
   }
 
-  void add_pass(const Pass& pass) {
+  void add_pass(const RowPass& pass) {
     TileCode::PassCode& code = code_.passes.emplace_back();
     for (int index : pass.row_steps) add_step(index, true, code.row_steps);
     for (size_t index = 0; index < for_element_.size(); ++index) {

@@ -178,7 +178,7 @@ class Printer {
     }
   }
 
-  void print_element_work(const Pass& pass) {
+  void print_element_work(const RowPass& pass) {
     for (int index : pass.element_steps) print_element_step(index);
     for (int index : pass.reductions) {
       const int source = instruction(index).sources[0];
@@ -210,7 +210,7 @@ class Printer {
   }
 
   // A thread takes several trips at a time, so that their loads are in flight together.
-  void print_sweep(const Pass& pass) {
+  void print_sweep(const RowPass& pass) {
     if (layout_.resident != 0) {
       line("{{\nconstexpr Unsigned first = 0;");
     } else {
@@ -218,7 +218,7 @@ class Printer {
       line("     first += gridDim.y * kItems * kMembers) {{");
     }
     const auto is_load = [&](int index) { return instruction(index).primitive == Primitive::Input; };
-    Pass rest = pass;
+    RowPass rest = pass;
     std::erase_if(rest.element_steps, is_load);
     const auto for_each_item = [&](const auto& print_work) {
       line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
@@ -233,7 +233,7 @@ class Printer {
     line("}}");
   }
 
-  void print_reducing_pass(const Pass& pass, size_t number, int first_partial) {
+  void print_reducing_pass(const RowPass& pass, size_t number, int first_partial) {
     const auto for_each_total = [&](fmt::format_string<int&, std::string, int> format) {
       for (int partial = first_partial; int index : pass.reductions)
         line(format, index, combiner(index, index), partial++);
@@ -260,7 +260,7 @@ class Printer {
 
   void print_reduction() {
     int partials = 0;
-    for (size_t number = 0; const Pass& pass : schedule_.passes) {
+    for (size_t number = 0; const RowPass& pass : schedule_.passes) {
       for (int index : pass.row_steps) line("EACH_ROW_LANE {} = {};", name(index, true), expression(index, true));
       if (!pass.reductions.empty()) print_reducing_pass(pass, number++, partials);
       partials += static_cast<int>(pass.reductions.size());

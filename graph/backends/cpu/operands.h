@@ -35,7 +35,7 @@ class BoundPanels {
     }
     const NDArray packed = context.temporary(DType::Float32, PackedWeights::packed_shape(shape_), {});
     context.add_step([&] {
-      const Operand from = context.bind_view(weights);
+      const BoundView from = context.bind_view(weights);
       return make_kernel("packing", [from, to = context.bind(packed)](const RunContext& run) {
         PackedWeights(from.layout.shape, run.at<float>(to)).pack(run.view(from));
       });

@@ -68,7 +68,7 @@ std::unique_ptr<Kernel> prepare(const NodeView& node, PlanContext& context) {
     return mask.is_present() ? std::optional(layout_of(mask)) : std::nullopt;
   };
   context.bind_all(inputs);
-  const Operand result = context.bind_view(context.make_output(0, heads_side_by_side(shape.size())));
+  const BoundView result = context.bind_view(context.make_output(0, heads_side_by_side(shape.size())));
   const Attention layout{layout_of(inputs[fused::Queries]),
                          layout_of(inputs[fused::Keys]),
                          layout_of(inputs[fused::Values]),

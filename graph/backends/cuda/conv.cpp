@@ -112,10 +112,10 @@ bool supports_weights_gradient(const NodeView& node) {
 
 std::unique_ptr<Kernel> prepare_weights_gradient(const NodeView& node, PlanContext& context) {
   const Values inputs = context.inputs();
-  const Operand image = context.bind_view(inputs[0]);
-  const Operand upstream = context.bind_view(inputs[2]);
+  const BoundView image = context.bind_view(inputs[0]);
+  const BoundView upstream = context.bind_view(inputs[2]);
   const bool is_nhwc = helpers::is_channels_last(upstream.layout);
-  const Operand gradient =
+  const BoundView gradient =
       context.bind_view(context.make_output(0, helpers::image_order(image.layout.rank(), is_nhwc)));
   return make_kernel(
       "weights gradient", [=, window = conv_window(node.call), groups = node.call.integer("groups"),

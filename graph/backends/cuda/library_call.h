@@ -11,7 +11,7 @@ std::unique_ptr<Kernel> library_kernel(std::string_view name, const NodeView& no
                                        const NDArray& x, const NDArray& weights, const Shape& shape, const Axes& order,
                                        const Run& run) {
   const BoundEpilogue bound(context, node.call.integers("order"), library_activation(node));
-  const Operand result{bound.result(), {nullptr, context.output_dtype(0), shape, dense_strides(shape, order)}};
+  const BoundView result{bound.result(), {nullptr, context.output_dtype(0), shape, dense_strides(shape, order)}};
   return make_kernel(name,
                      [run, left = context.bind_view(x), right = context.bind_view(weights), result,
                       epilogue = bound.at_run_time(), plain = library_options(node.options)](const RunContext& at) {

@@ -25,9 +25,9 @@ std::unique_ptr<Kernel> prepare_max_gradient(const NodeView& node, PlanContext& 
   const Values inputs = context.inputs();
   const bool is_nhwc = helpers::is_channels_last(layout_of(inputs[0]));
   const Axes order = helpers::image_order(inputs[0].dense().rank(), is_nhwc);
-  const Operand image = context.bind_view(context.in_order(inputs[0].dense(), order));
-  const Operand upstream = context.bind_view(context.in_order(inputs[1].dense(), order));
-  const Operand gradient = context.bind_view(context.make_output(0, order));
+  const BoundView image = context.bind_view(context.in_order(inputs[0].dense(), order));
+  const BoundView upstream = context.bind_view(context.in_order(inputs[1].dense(), order));
+  const BoundView gradient = context.bind_view(context.make_output(0, order));
   return make_kernel(
       "pool gradient", [=, window = pool_window(node.call), device = context.device()](const RunContext& run) {
         helpers::cuda::max_pool_gradient(device, {helpers::PoolKind::Max, window, run.view(image), run.view(upstream)},

@@ -1,4 +1,7 @@
 // QKV fusion: the matmuls that read one value become one wider matmul, and views of its result.
+#include <map>
+#include <ranges>
+
 #include "graph/compiler/passes/passes.h"
 #include "ops/core/fused.h"
 

@@ -65,7 +65,8 @@ class OperationGraph {
       parts.emplace_back(is_relu ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_GELU_APPROX_TANH_FWD, nullptr);
     }
     const auto result_after = [&](size_t done) -> const Descriptor& {
-      return tensor(done == parts.size() ? Output : Residual + 1 + static_cast<int64_t>(done), problem.output.shape);
+      return tensor(done == parts.size() ? int64_t{Output} : Residual + 1 + static_cast<int64_t>(done),
+                    problem.output.shape);
     };
     const Descriptor* value = &result_after(0);
     add_convolution(kOperations.at(static_cast<size_t>(direction)), *value);
