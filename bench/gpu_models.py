@@ -122,7 +122,7 @@ def contend(name: str, batch: int, options: argparse.Namespace, pipe: Connection
         relative_error(next(iter(each.run(feeds).values()))[:CHECKED_EXAMPLES], expected) for each in (exact, half)
     ]
     pipe.send((times, errors, seconds_to_first_result(path, inputs)))
-    pipe.recv()  # Leaving the gpu would disturb the next one's timing.
+    pipe.recv()  # Leaving the GPU would disturb the next one's timing.
 
 
 def compare(options: argparse.Namespace) -> None:

@@ -44,7 +44,7 @@ TEST(Registry, FindsOpsAsNd4jsFilesNameThem) {
   EXPECT_EQ(registry.find_by_hash(-273014250715117663), registry.find("mmul"));
   EXPECT_EQ(registry.find_legacy({LegacyType::TransformStrict, 53})->name, "gelu");
   for (int number = 0; number < 17; ++number) EXPECT_NE(registry.find_legacy({LegacyType::Random, number}), nullptr);
-  EXPECT_THAT([&] { ops.at("no_such_op"); }, fails_with("unknown op 'no_such_op'"));
+  EXPECT_THAT([&] { registry.at("no_such_op"); }, fails_with("unknown op 'no_such_op'"));
 }
 
 // The known answers that Random123 publishes.

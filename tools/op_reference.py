@@ -13,14 +13,15 @@ START = """\
 # Ops
 
 `python3 tools/dev.py reference` writes this page from the registry. `ndgraph ops NAME` also gives an op's positions
-among ND4J's arguments. [Semantics](semantics.md) has the rules that all ops share.
+among ND4J's arguments. [Semantics](semantics.md) has the rules that all ops share. An op of the `core` dialect is general, and
+the others have ND4J's or CNTK's meaning.
 
 An input in brackets is optional. It takes the dtypes in that column, or those after its name: `numeric` is all but
 text, booleans included. Attributes follow the semicolon, with their defaults; `?` marks one that may be unset. An op
 that runs on the host gives its results there, and in a graph on CUDA it is a step that the profile shows.
 
-| op | arguments | meaning | dtypes | runs on | gradient |
-|---|---|---|---|---|---|
+| op | dialect | arguments | meaning | dtypes | runs on | gradient |
+|---|---|---|---|---|---|---|
 """
 
 
@@ -44,6 +45,7 @@ def arguments_of(op: dict[str, Any]) -> str:
 def row_of(op: dict[str, Any]) -> str:
     cells = [
         ", ".join(f"`{name}`" for name in (op["name"], *op["aliases"])),
+        op["dialect"],
         arguments_of(op),
         op["doc"].replace("|", "\\|").replace("<", "&lt;"),
         op["inputs"][0]["types"] if op["inputs"] else "",

@@ -101,7 +101,7 @@ std::vector<Request> probes_of(const Request& request) {
 std::optional<size_t> digest_of_trace(const TracedBody& body, const Graph& typed) {
   return attempt([&] {
     Constants constants;
-    Tracer tracer(constants, Device::cpu(),
+    Tracer tracer(constants, {Device::cpu()},
                   [](ValueId) -> Dims { fail(Status::Unsupported, "a size follows from data"); });
     Vars inputs;
     for (const ValueId id : typed.inputs) {

@@ -48,7 +48,7 @@ Dims sizes_in(const Graph& graph, const Vars& inputs, ValueId value) {
     fail(Status::Unsupported, "in an op's body, an attribute must follow from constants and shapes, not from data");
   };
   Constants constants;
-  Tracer apart(constants, Device::cpu(), refuse);
+  Tracer apart(constants, {Device::cpu()}, refuse);
   const std::optional<Dims> sizes =
       apart.sizes_in(retrace(apart, graph, apart.inputs_like(inputs), {value}, sizes_in)[0]);
   return sizes ? *sizes : refuse();

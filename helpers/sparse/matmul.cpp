@@ -1,6 +1,9 @@
 #include "helpers/sparse/matmul.h"
 
+#include "helpers/cpu/gemm/gemm.h"
+#include "helpers/cpu/onednn/float32.h"
 #include "helpers/cpu/sparse/sparse.h"
+#include "helpers/cuda/gemm/gemm.h"
 #include "helpers/cuda/sparse/sparse.h"
 #include "helpers/gemm.h"
 #include "helpers/sparse/conversion.h"
@@ -33,9 +36,19 @@ class Operand {
 };
 
 NDArray dense_matmul(const ArrayMath& on, const NDArray& a, const NDArray& b, DType dtype) {
-  NDArray result(dtype, {a.shape()[0], b.shape()[1]}, on.device());
-  matmul(on.device(), ArrayAccess::read(a, on.device()), ArrayAccess::read(b, on.device()),
-         ArrayAccess::write(result, on.device()));
+  const Device device = on.device();
+  NDArray result(dtype, {a.shape()[0], b.shape()[1]}, device);
+  const ArrayAccess left = ArrayAccess::read(a, device);
+  const ArrayAccess right = ArrayAccess::read(b, device);
+  const ArrayAccess product = ArrayAccess::write(result, device);
+  if (!device.is_cuda()) {
+    const DType work = compute_type(dtype);
+    matmul(device, left, right, product, work, work == DType::Float32 ? onednn::gemm : cpu::gemm);
+  } else if (is_floating(dtype)) {
+    cuda::matmul(device, left, right, product, {});
+  } else {
+    matmul_by_loop(device, left, right, product);
+  }
   return result;
 }
 

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "ir/op_decl.h"
+
 namespace ndg::core {
 namespace {
 

@@ -228,7 +228,7 @@ void bind_cell_arguments(Nd4jCall& call) {
 
 void encode_cell_arguments(Nd4jEncoding& call, const Node& node) {
   const std::vector<bool> is_given = call.drop_absent(Bias, 4);
-  call.bargs = {is_given.front(), is_given.back()};
+  call.bargs = std::vector<bool>{is_given.front(), is_given.back()};
   encode_activation_parameters(call, node, 0);
 }
 
