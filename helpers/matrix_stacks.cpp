@@ -67,13 +67,18 @@ void copy_singular_vectors(Device device, const View& u, const View& v, std::spa
   shape[last - 1] = 1;
   const Scratch signs(device, v.dtype, shape);
   Formula formula;
-  formula.reduce_over(AxisSet().set(last - 1));
+  const AxisSet column = AxisSet().set(last - 1);
+  formula.reduce_over(column);
   const Expr element = formula.input(0, v.dtype);
-  run_program(formula.finish({cast(select(row_max(element) + row_min(element) < 0, -1, 1), v.dtype)}),
-              {.device = device,
-               .shape = paired.shape,
-               .inputs = {&paired, 1},
-               .outputs = {static_cast<const View*>(&signs), 1}});
+  // Symmetry often gives a vector several elements of one magnitude, and rounding must not choose among them.
+  constexpr double kTie = 1 - 1e-4;
+  const Expr is_largest = abs(element) >= row_max(abs(element)) * kTie;
+  const Expr index_and_sign = formula.position(column) * 2 + cast(element < 0, DType::Int64);
+  const Expr first = row_min(select(is_largest, index_and_sign, Expr::parameter(2 * paired.shape[last - 1])));
+  run_program(formula.finish({cast(1 - 2 * (first % 2), v.dtype)}), {.device = device,
+                                                                     .shape = paired.shape,
+                                                                     .inputs = {&paired, 1},
+                                                                     .outputs = {static_cast<const View*>(&signs), 1}});
   for (const auto& [from, target] : {std::pair(u, to[0]), std::pair(v, to[1])}) {
     evaluate(device, target.slice(last, 0, pairs), {from.slice(last, 0, pairs), signs},
              [](Formula&, const Exprs& x) { return x[0] * x[1]; });

@@ -30,6 +30,19 @@ def test_factors_have_numpys_shapes_and_multiply_back(shape, full, device):
         assert_orthonormal(columns)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [2, 4, 6, 40])
+def test_a_singular_vector_is_positive_at_the_first_of_its_largest_elements(size, dtype, device):
+    # The eigenvectors of the second difference are sines, which are symmetric or antisymmetric about the middle.
+    a = 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)
+    steps = np.arange(1, size + 1)
+    sines = np.sin(np.outer(steps, steps[::-1]) * np.pi / (size + 1)) * np.sqrt(2 / (size + 1))
+    expected = sines * np.sign(sines[np.abs(sines).round(9).argmax(0), np.arange(size)])
+    _, u, v = ops.svd(a.astype(dtype), with_vectors=True, device=device)
+    np.testing.assert_allclose(v, expected, atol=1e-4)
+    np.testing.assert_allclose(u, expected, atol=1e-4)
+
+
 def test_eigenvectors_are_stretched_by_their_values(device):
     a = random.standard_normal([3, 9, 9])
     values, vectors = (np.asarray(each) @ [1, 1j] for each in ops.eig(a, device=device))
