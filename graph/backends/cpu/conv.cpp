@@ -146,12 +146,13 @@ bool fits_onednn(const NodeView& node) {
 }
 
 // A call to oneDNN costs about 35 microseconds, in which our kernel does this many multiplications in whole panels.
+// Starting and storing a tile costs about as much as 32 steps of its depth.
 bool outweighs_a_call(const NodeView& node, const PlanContext& context) {
   constexpr double kMinMultiplies = 1 << 20;
   const Shape weights = to_shape(node.call.input(1).shape);
   const int64_t pixels = element_count(context.output_shape(0)) / weights[0];
   const int64_t columns = std::max(weights[0], 32 * node.call.integer("groups"));
-  const int64_t depth = element_count(weights) / weights[0];
+  const int64_t depth = std::max<int64_t>(element_count(weights) / weights[0], 32);
   return !fits_nhwc_kernels(node) ||
          static_cast<double>(pixels) * static_cast<double>(columns) * static_cast<double>(depth) > kMinMultiplies;
 }

@@ -103,12 +103,12 @@ void matmul(const Operands& on, const Call& /*call*/) {
 }
 
 // A call to oneDNN costs about 12 microseconds. Our micro-kernel's cost is that of whole tiles, however few of their
-// rows and columns are wanted.
+// rows and columns are wanted, and packing the left matrix costs about as much as two more tiles in each row.
 bool outweighs_a_call(const NodeView& node, const PlanContext& context) {
   constexpr double kMinMultiplies = 1 << 22;
   Shape tiles = context.output_shape(0);
   tiles[tiles.size() - 2] = std::max<int64_t>(tiles[tiles.size() - 2], 12);
-  tiles.back() = std::max<int64_t>(tiles.back(), 32);
+  tiles.back() = std::max<int64_t>(tiles.back(), 96);
   auto multiplies = static_cast<double>(node.call.input(0).size(-1).value());
   for (const int64_t size : tiles) multiplies *= static_cast<double>(size);
   return multiplies > kMinMultiplies;

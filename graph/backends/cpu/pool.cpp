@@ -18,15 +18,15 @@ bool fits_nhwc_kernels(const NodeView& node) {
   return is_float32(node) && rank <= kMaxImageRank && product(per_axis(node.call, "window", rank - 2, 1)) <= kMaxTaps;
 }
 
-// Our kernel has the channels across a vector's lanes, so it needs enough of them, unless the image is so small that a
-// call to oneDNN costs more. A plan turns NCHW into NHWC for it, since the convolutions around a pool want that too.
+// Our kernel has the channels across a vector's lanes, so it needs enough of them. A plan turns NCHW into NHWC for it,
+// since the convolutions around a pool want that too. Otherwise it wins only while oneDNN's cost for a call dominates.
 bool is_best_in_nhwc(const NodeView& /*node*/, const PlanContext& context) {
   constexpr int64_t kMinChannels = 8;
-  constexpr int64_t kSmallImage = 1 << 13;
   const NDArray image = context.stored_inputs().front().dense();
   const bool fills_lanes = image.shape()[1] >= kMinChannels;
-  return image.strides()[1] == 1 ? fills_lanes || image.count() <= kSmallImage
-                                 : fills_lanes && !context.required_order();
+  if (fills_lanes && !context.required_order()) return true;
+  const int64_t max_elements = fills_lanes ? 1 << 17 : 1 << 13;
+  return image.strides()[1] == 1 && image.count() <= max_elements;
 }
 
 std::unique_ptr<Kernel> prepare_nhwc(const NodeView& node, PlanContext& context) {
