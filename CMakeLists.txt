@@ -34,6 +34,7 @@ if(NDGRAPH_SANITIZE)
   add_link_options(-fsanitize=${NDGRAPH_SANITIZE})
 endif()
 
+include(cmake/precompiled_headers.cmake)
 include(cmake/engine.cmake)
 include(cmake/lapack.cmake)
 if(NDGRAPH_CUDA)

@@ -64,15 +64,21 @@ target_link_libraries(ndgraph_kernels PRIVATE ndgraph_headers hwy::hwy)
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   libnd4j/*.cpp loops/*.cpp helpers/*.cpp ir/*.cpp ops/*.cpp graph/*.cpp formats/*.cpp checks/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "helpers/[a-z/]+/module/")
-list(REMOVE_ITEM engine_sources ${kernel_sources})
+
 # A dialect's ops only trace calls to the core, so compiling them for size costs no speed, and takes 40% less time.
 # The exceptions have kernels for the host.
 file(GLOB_RECURSE dialect_sources ops/cntk/*.cpp ops/nd4j/*.cpp ops/onnx/*.cpp ops/systemml/*.cpp)
 list(FILTER dialect_sources EXCLUDE REGEX "/(binding|boxes|ctc_decoding|text|tsne|word2vec).cpp$")
+add_library(ndgraph_dialects OBJECT ${dialect_sources})
 if(NOT NDGRAPH_SANITIZE)
-  set_source_files_properties(${dialect_sources} PROPERTIES COMPILE_OPTIONS -Os)
+  target_compile_options(ndgraph_dialects PRIVATE -Os)
 endif()
+target_link_libraries(ndgraph_dialects PRIVATE ndgraph_headers)
+precompile_library_headers(ndgraph_dialects)
+
+list(REMOVE_ITEM engine_sources ${kernel_sources} ${dialect_sources})
 add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}" ${onnx_sources})
 target_link_libraries(ndgraph_engine
   PUBLIC ndgraph_headers flatbuffers::flatbuffers
-  PRIVATE ndgraph_kernels DNNL::dnnl hwy::hwy miniz::miniz nlohmann_json::nlohmann_json protobuf::libupb OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  PRIVATE ndgraph_kernels ndgraph_dialects DNNL::dnnl hwy::hwy miniz::miniz nlohmann_json::nlohmann_json protobuf::libupb OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+precompile_library_headers(ndgraph_engine)

@@ -4,11 +4,13 @@ file(GLOB shared_test_sources CONFIGURE_DEPENDS tests_cpu/shared/*.cpp)
 add_library(shared_tests OBJECT ${shared_test_sources})
 target_link_libraries(shared_tests PUBLIC ndgraph_engine GTest::gmock_main)
 target_compile_options(shared_tests PUBLIC -O1)
+precompile_library_headers(shared_tests gmock/gmock.h)
 
 file(GLOB cpu_test_sources CONFIGURE_DEPENDS tests_cpu/*.cpp tests_cpu/*.c)
 add_executable(tests_cpu ${cpu_test_sources})
 target_link_libraries(tests_cpu PRIVATE shared_tests ndgraph hwy::hwy)
 target_compile_definitions(tests_cpu PRIVATE NDGRAPH_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+precompile_library_headers(tests_cpu gmock/gmock.h)
 set_source_files_properties(tests_cpu/c99_client.c PROPERTIES COMPILE_OPTIONS "-std=c99;-pedantic-errors")
 
 add_executable(tests_failures tests_cpu/failures/allocation_test.cpp)

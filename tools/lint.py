@@ -32,10 +32,18 @@ def cpp_sources() -> list[str]:
     return [name for name in listed.splitlines() if (ROOT / name).exists()]
 
 
+def without_precompiled_header(flags: list[str]) -> list[str]:
+    """Clang cannot read GCC's, and without it a file that lacks an include fails here."""
+    if "-include" not in flags:
+        return flags
+    at = flags.index("-include")
+    return [flag for flag in flags[:at] + flags[at + 2 :] if "pch" not in flag.split("-")]
+
+
 def tidy_one(tools: Path, build: Path, entry: dict[str, str]) -> bool:
     """A pass is remembered under a hash of the settings, the command and the project's files that went into it."""
     compiler, *flags = shlex.split(entry["command"])
-    flags = flags[: flags.index("-o")]
+    flags = without_precompiled_header(flags[: flags.index("-o")])
     included = subprocess.check_output([compiler, *flags, "-MM", entry["file"]], cwd=build, text=True)
     digest = hashlib.sha256(f"{tools} {entry['command']}".replace(str(ROOT), "").encode())
     for name in [".clang-tidy", *shlex.split(included.replace("\\\n", " "))[1:]]:

@@ -101,6 +101,7 @@ def activate(source: Path) -> list[str]:
         CMAKE_EXECUTABLE=str(prefix / "bin" / "cmake"),
         CCACHE_BASEDIR=str(source),
         CCACHE_NOHASHDIR="1",
+        CCACHE_SLOPPINESS="pch_defines,time_macros",  # Precompiled headers need these.
     )
     os.environ.setdefault("CCACHE_DIR", str(cache_folder() / "ccache"))
     arguments = [
