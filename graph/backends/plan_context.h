@@ -26,8 +26,8 @@ class PlanContext {
 
   // Mixed precision may keep a float32 value in a half type. The first gives the inputs as they are kept, and the
   // second converts them to their declared dtypes.
-  virtual Values stored_inputs() const = 0;
-  virtual Values inputs() { return stored_inputs(); }
+  virtual const Values& stored_inputs() const = 0;
+  virtual const Values& inputs() { return stored_inputs(); }
   // Only a plan has constants. Their contents can be read now, and constants() packs them once for all plans.
   virtual bool is_constant(const NDArray& /*array*/) const { return false; }
   Constants& constants() const { return *constants_; }

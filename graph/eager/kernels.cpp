@@ -11,7 +11,7 @@ class EagerContext final : public PlanContext {
     for (const Value& output : outputs) hold_for_writing(output.dense());
   }
 
-  Values stored_inputs() const override { return inputs_; }
+  const Values& stored_inputs() const override { return inputs_; }
   size_t output_count() const override { return outputs_.size(); }
   Shape output_shape(size_t output) const override { return outputs_[output].shape(); }
   DType output_dtype(size_t output) const override { return outputs_[output].dtype(); }

@@ -13,14 +13,15 @@ class BoundEpilogue {
   // The result is dense in `order`. The operands are converted to its dtype.
   BoundEpilogue(PlanContext& context, const Axes& order, const helpers::Activation& activation)
       : activation_(activation) {
-    Values inputs = context.stored_inputs();
-    inputs.resize(fused::InputCount);
+    const Values& inputs = context.stored_inputs();
     for (const fused::Input input : {fused::Bias, fused::Scale, fused::Shift, fused::Residual}) {
-      if (Value& array = inputs[input]; array.is_present())
-        array = context.converted(array.dense(), context.output_dtype(0), input == fused::Residual ? order : Axes());
-      addresses_.at(input) = context.bind(inputs[input]);
+      const bool is_residual = input == fused::Residual;
+      Value array;
+      if (input < inputs.size() && inputs[input].is_present())
+        array = context.converted(inputs[input].dense(), context.output_dtype(0), is_residual ? order : Axes());
+      addresses_.at(input) = context.bind(array);
+      if (is_residual) residual_ = std::move(array);
     }
-    residual_ = inputs[fused::Residual];
     output_ = context.make_output(0, order);
     result_ = context.bind(output_);
   }

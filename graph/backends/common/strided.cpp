@@ -88,7 +88,7 @@ std::unique_ptr<Kernel> prepare_concat(const NodeView& node, PlanContext& contex
 }
 
 std::unique_ptr<Kernel> prepare_contiguous(const NodeView& /*node*/, PlanContext& context) {
-  const NDArray input = context.stored_inputs().front().dense();
+  const NDArray& input = context.stored_inputs().front().dense();
   if (is_c_contiguous(input.shape(), input.strides())) {
     context.set_output(0, input);
   } else {
@@ -103,7 +103,7 @@ std::unique_ptr<Kernel> strided_kernel(std::string_view name, const NodeView& no
                                        std::function<void(const Operands&, const Call&)> run) {
   const OpDecl& op = node.call.op();
   const bool keeps_dtype = op.traits.precision == PrecisionClass::OfInput;
-  const Values inputs = keeps_dtype ? context.stored_inputs() : context.inputs();
+  const Values& inputs = keeps_dtype ? context.stored_inputs() : context.inputs();
   const Axes order = std::get<KernelBody>(op.body).keeps_layout
                          ? memory_order(inputs[0].dense().shape(), inputs[0].dense().strides())
                          : Axes();

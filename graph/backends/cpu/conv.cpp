@@ -1,5 +1,5 @@
-// Convolution and the gradient of its input on the CPU. Our NHWC kernels take all fused convolutions. A large plain one
-// is faster in oneDNN, since its weights are not packed and its result must keep the input's layout.
+// Convolution and the gradient of its input on the CPU. Our NHWC kernels take all fused convolutions. A plain one goes
+// to oneDNN, which is faster for all but tiny images when the weights are not packed and the layout must be kept.
 #include "helpers/cpu/conv/conv.h"
 #include "graph/backends/common/fused_operands.h"
 #include "graph/backends/common/strided.h"
@@ -34,7 +34,7 @@ NDArray by_groups(const NDArray& weights, int64_t groups) {
 bool fits_nhwc_kernels(const NodeView& node) { return is_float32(node) && node.call.input(0).rank() <= kMaxImageRank; }
 
 std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const BoundEpilogue bound(node, context);
   const NDArray& image = inputs[fused::X].dense();
   const NDArray& weights = inputs[fused::Weights].dense();
@@ -53,7 +53,7 @@ std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& cont
 
 std::unique_ptr<Kernel> prepare_nhwc(const NodeView& node, PlanContext& context, const BoundEpilogue& bound,
                                      bool must_be_exact) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const NDArray image = with_adjacent_channels(context, inputs[fused::X].dense());
   const NDArray& weights = inputs[fused::Weights].dense();
   const int64_t groups = node.call.integer("groups");
@@ -145,16 +145,8 @@ bool fits_onednn(const NodeView& node) {
          fits_libraries(conv_window(call), to_shape(call.input(0).shape), output_shape(call));
 }
 
-// A call to oneDNN costs about 35 microseconds, in which our kernel does this many multiplications in whole panels.
-// Starting and storing a tile costs about as much as 32 steps of its depth.
-bool outweighs_a_call(const NodeView& node, const PlanContext& context) {
-  constexpr double kMinMultiplies = 1 << 20;
-  const Shape weights = to_shape(node.call.input(1).shape);
-  const int64_t pixels = element_count(context.output_shape(0)) / weights[0];
-  const int64_t columns = std::max(weights[0], 32 * node.call.integer("groups"));
-  const int64_t depth = std::max<int64_t>(element_count(weights) / weights[0], 32);
-  return !fits_nhwc_kernels(node) ||
-         static_cast<double>(pixels) * static_cast<double>(columns) * static_cast<double>(depth) > kMinMultiplies;
+bool is_nchw(const NodeView& /*node*/, const PlanContext& context) {
+  return !helpers::is_channels_last(layout_of(context.stored_inputs().front()));
 }
 
 // The kernel takes each padded plane as one long row, so the padding must not be most of that.
@@ -165,12 +157,8 @@ bool fits_depthwise_nchw(const NodeView& node) {
          window.span(1) - 1 <= output_shape(node.call).back();
 }
 
-bool is_nchw(const NodeView& /*node*/, const PlanContext& context) {
-  return !helpers::is_channels_last(layout_of(context.stored_inputs().front()));
-}
-
 std::unique_ptr<Kernel> prepare_input_gradient(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const Shape sizes = inputs[1].dense().shape();
   const Axes order = channels_last(std::ssize(sizes));
   const Shape matrix = {1, sizes[0], element_count(sizes) / sizes[0]};
@@ -215,7 +203,7 @@ void add_conv_kernels(KernelTable& table) {
              [](const NodeView& node, PlanContext& context) {
                return strided_kernel("oneDNN conv", node, context, run_onednn);
              },
-             fits_onednn, outweighs_a_call});
+             fits_onednn});
   table.add({ops::convolution, prepare_plain, fits_nhwc_kernels});
   table.add({ops::convolution, [](const NodeView& node, PlanContext& context) {
                return strided_kernel("im2col", node, context, run_im2col);

@@ -8,7 +8,7 @@ namespace ndg::core::cpu_backend {
 namespace {
 
 std::unique_ptr<Kernel> prepare(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const NDArray source = context.in_order(inputs[0].dense());
   const NDArray indices = context.in_order(inputs[1].dense());
   const NDArray output = context.make_output(0);

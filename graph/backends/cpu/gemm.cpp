@@ -29,12 +29,12 @@ std::optional<NDArray> single_matrix(const NDArray& b) {
 }
 
 bool has_constant_matrix(const NodeView& /*node*/, const PlanContext& context) {
-  const NDArray weights = context.stored_inputs()[fused::Weights].dense();
+  const NDArray& weights = context.stored_inputs()[fused::Weights].dense();
   return context.is_constant(weights) && single_matrix(weights);
 }
 
 std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const BoundEpilogue bound(node, context);
   const NDArray weights = single_matrix(inputs[fused::Weights].dense()).value();
   const NDArray a = context.converted(as_rows(context, inputs[fused::X].dense()), DType::BFloat16, Axes());
@@ -47,7 +47,7 @@ std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& cont
 }
 
 std::unique_ptr<Kernel> prepare_packed(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const BoundEpilogue bound(node, context);
   const NDArray a = as_rows(context, inputs[fused::X].dense());
   const auto packed =
@@ -66,7 +66,7 @@ std::unique_ptr<Kernel> prepare_packed(const NodeView& node, PlanContext& contex
 }
 
 std::unique_ptr<Kernel> prepare_batched(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const BoundEpilogue bound(node, context);
   const std::optional<NDArray> shared = single_matrix(inputs[fused::Weights].dense());
   const NDArray a = shared ? as_rows(context, inputs[fused::X].dense()) : inputs[fused::X].dense();

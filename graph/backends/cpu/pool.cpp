@@ -22,7 +22,7 @@ bool fits_nhwc_kernels(const NodeView& node) {
 // since the convolutions around a pool want that too. Otherwise it wins only while oneDNN's cost for a call dominates.
 bool is_best_in_nhwc(const NodeView& /*node*/, const PlanContext& context) {
   constexpr int64_t kMinChannels = 8;
-  const NDArray image = context.stored_inputs().front().dense();
+  const NDArray& image = context.stored_inputs().front().dense();
   const bool fills_lanes = image.shape()[1] >= kMinChannels;
   if (fills_lanes && !context.required_order()) return true;
   const int64_t max_elements = fills_lanes ? 1 << 17 : 1 << 13;
@@ -63,7 +63,7 @@ void run_onednn(const Operands& on, const Call& call) {
 
 std::unique_ptr<Kernel> prepare_max_gradient(const NodeView& node, PlanContext& context) {
   const Axes order = channels_last(node.call.input(0).rank());
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const Address image = context.bind(context.in_order(inputs[0].dense(), order));
   const Address upstream = context.bind(context.in_order(inputs[1].dense(), order));
   const NDArray gradient = context.make_output(0, order);

@@ -32,7 +32,7 @@ bool has_separate_windows(const helpers::Window& window) {
 // keep the order that they have in memory.
 std::unique_ptr<Kernel> prepare_patches(const NodeView& node, PlanContext& context, const helpers::Window& window,
                                         const Shape& result) {
-  const Values inputs = context.stored_inputs();
+  const Values& inputs = context.stored_inputs();
   const NDArray& x = inputs[fused::X].dense();
   const NDArray& weights = inputs[fused::Weights].dense();
   const Axes order = helpers::image_order(x.rank(), x.strides()[1] == 1);
@@ -56,7 +56,7 @@ std::unique_ptr<Kernel> prepare_patches(const NodeView& node, PlanContext& conte
 }
 
 std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.stored_inputs();
+  const Values& inputs = context.stored_inputs();
   const NDArray& x = inputs[fused::X].dense();
   const NDArray& weights = inputs[fused::Weights].dense();
   const int64_t groups = node.call.integer("groups");
@@ -111,7 +111,7 @@ bool supports_weights_gradient(const NodeView& node) {
 }
 
 std::unique_ptr<Kernel> prepare_weights_gradient(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const BoundView image = context.bind_view(inputs[0]);
   const BoundView upstream = context.bind_view(inputs[2]);
   const bool is_nhwc = helpers::is_channels_last(upstream.layout);

@@ -17,7 +17,7 @@ bool supports_fused(const NodeView& node) {
 }
 
 std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.stored_inputs();
+  const Values& inputs = context.stored_inputs();
   const DType dtype = context.output_dtype(0);
   const NDArray a = context.converted(inputs[fused::X].dense(), dtype);
   const NDArray& b = inputs[fused::Weights].dense();

@@ -21,7 +21,7 @@ bool supports(const NodeView& node) {
 }
 
 std::unique_ptr<Kernel> prepare(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const auto bind_dense = [&](size_t input) { return context.bind(context.in_order(inputs[input].dense())); };
   const Shape shape = inputs[0].shape();
   const int64_t axis = node.call.integer("axis");

@@ -22,7 +22,7 @@ bool supports_max_gradient(const NodeView& node) {
 }
 
 std::unique_ptr<Kernel> prepare_max_gradient(const NodeView& node, PlanContext& context) {
-  const Values inputs = context.inputs();
+  const Values& inputs = context.inputs();
   const bool is_nhwc = helpers::is_channels_last(layout_of(inputs[0]));
   const Axes order = helpers::image_order(inputs[0].dense().rank(), is_nhwc);
   const BoundView image = context.bind_view(context.in_order(inputs[0].dense(), order));

@@ -12,7 +12,7 @@ namespace ndg::core {
 namespace {
 
 void plan_view(Planner& planner, const ViewBody& view, const Call& call) {
-  const NDArray input = planner.stored_inputs().front().dense();
+  const NDArray& input = planner.stored_inputs().front().dense();
   const Shape shape = planner.output_shape(0);
   const std::optional<NDArray> result = view.look(input, shape, call);
   planner.set_output(0, result ? *result : view.look(planner.in_order(input), shape, call).value());
@@ -20,7 +20,7 @@ void plan_view(Planner& planner, const ViewBody& view, const Call& call) {
 
 // The formula depends on which generator is in use, so it is written for each run. Such a node is never fused.
 std::unique_ptr<Kernel> prepare_random_loop(Planner& planner, const Shape& shape) {
-  const Values inputs = planner.inputs();
+  const Values& inputs = planner.inputs();
   const Values outputs = planner.make_outputs(common_order(inputs, shape));
   planner.bind_all(inputs);
   planner.bind_all(outputs);

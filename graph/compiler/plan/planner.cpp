@@ -58,6 +58,15 @@ Values Planner::arrays(const ValueIds& ids) {
   return found;
 }
 
+const Values& Planner::inputs() {
+  const auto is_as_declared = [&](const Value& array, ValueId id) {
+    return !array.is_present() || array.dtype() == graph_.values[id].dtype;
+  };
+  if (std::ranges::equal(stored_inputs_, node_->inputs, is_as_declared)) return stored_inputs_;
+  if (!converted_inputs_) converted_inputs_ = arrays(node_->inputs);
+  return *converted_inputs_;
+}
+
 DType Planner::output_dtype(size_t output) const {
   const ValueId id = node_->outputs[output];
   return !is_kept_as_half_.empty() && is_kept_as_half_[id] ? half_type_ : *graph_.values[id].dtype;
@@ -197,6 +206,8 @@ void Planner::plan(const std::vector<PlanInput>& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
   for (const Node& node : graph_.nodes) {
     node_ = &node;
+    stored_inputs_ = stored_arrays(node.inputs);
+    converted_inputs_.reset();
     if (capabilities.is_launch_bound && fold_node(*this)) continue;
     with_context([&] { return node.describe(); }, [&] { plan_node(*this); });
   }

@@ -16,8 +16,8 @@ class Planner final : public PlanContext {
 
   void plan(const std::vector<PlanInput>& inputs);
 
-  Values stored_inputs() const override { return stored_arrays(node_->inputs); }
-  Values inputs() override { return arrays(node_->inputs); }
+  const Values& stored_inputs() const override { return stored_inputs_; }
+  const Values& inputs() override;
   bool is_constant(const NDArray& array) const override { return !storage_of_.contains(array.buffer().get()); }
   size_t output_count() const override { return node_->outputs.size(); }
   Shape output_shape(size_t output) const override { return declared_shape(node_->outputs[output]); }
@@ -65,6 +65,8 @@ class Planner final : public PlanContext {
   const Graph& graph_;
   SizeBinding sizes_;
   const Node* node_ = nullptr;
+  Values stored_inputs_;
+  std::optional<Values> converted_inputs_;
   std::vector<Value> values_;
   DType half_type_ = DType::Float32;
   std::vector<bool> is_kept_as_half_;
