@@ -13,8 +13,8 @@ START = """\
 # Ops
 
 `python3 tools/dev.py reference` writes this page from the registry. `ndgraph ops NAME` also gives an op's positions
-among ND4J's arguments. [Semantics](semantics.md) has the rules that all ops share. An op of the `core` dialect is general, and
-the others have ND4J's or CNTK's meaning.
+among ND4J's arguments. [Semantics](semantics.md) has the rules that all ops share. An op of the `core` dialect is
+general, and the others have ND4J's or CNTK's meaning.
 
 An input in brackets is optional. It takes the dtypes in that column, or those after its name: `numeric` is all but
 text, booleans included. Attributes follow the semicolon, with their defaults; `?` marks one that may be unset. An op

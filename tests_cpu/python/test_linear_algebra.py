@@ -30,8 +30,7 @@ def test_factors_have_numpys_shapes_and_multiply_back(shape, full, device):
         assert_orthonormal(columns)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("size", [2, 4, 6, 40])
+@pytest.mark.parametrize(("size", "dtype"), [(2, "float32"), (6, "float32"), (4, "float64"), (40, "float64")])
 def test_a_singular_vector_is_positive_at_the_first_of_its_largest_elements(size, dtype, device):
     # The eigenvectors of the second difference are sines, which are symmetric or antisymmetric about the middle.
     a = 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)

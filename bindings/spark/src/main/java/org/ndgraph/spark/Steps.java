@@ -24,8 +24,8 @@ record Steps(Trainer trainer, BroadcastModel model, List<Feed> feeds, Examples e
   private static final int PROBED_ROWS = 32;
 
   /** Holds what the tasks of one step need. */
-  private record Task(BroadcastModel model, String configuration, List<Feed> feeds, Broadcast<Packed> state, long firstDraw,
-      long rows, boolean isSummed) implements Serializable {
+  private record Task(BroadcastModel model, String configuration, List<Feed> feeds, Broadcast<Packed> state,
+      long firstDraw, long rows, boolean isSummed) implements Serializable {
     Iterator<Packed> shares(int partition, Iterator<Row> packed) {
       return Examples.batchesOf(packed).stream().map(batch -> share(batch, firstDraw + partition)).iterator();
     }
