@@ -121,6 +121,7 @@ class Passes : public Backends {
     for (const Pass pass : passes) pass(graph, {constants, options});
     EXPECT_TRUE(agree(interpreted(graph, inputs), expected));
     std::vector<std::string> names;
+    names.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) names.emplace_back(node.op_name());
     return names;
   }
