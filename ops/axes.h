@@ -16,6 +16,13 @@ inline AxisSet chosen_axes(const Attributes& attributes, int64_t rank) {
   return checked_axes(means_all ? all_axes(rank) : attributes.integers("axes"), rank);
 }
 
+// Returns the order that undoes a permutation of axes, none of which counts from the end.
+inline Axes inverse_order(const Axes& order) {
+  Axes inverse(order.size());
+  for (int64_t position = 0; const int64_t axis : order) inverse[axis] = position++;
+  return inverse;
+}
+
 inline Dims with_ones_at(Dims shape, AxisSet axes) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (axes[axis]) shape[axis] = 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/axes.h"
 #include "ops/compose.h"
 
 namespace ndg::core {
@@ -14,9 +15,7 @@ inline Var as_rows(const Var& x, AxisSet chosen) {
 inline Var from_rows(const Var& rows, const Dims& shape, AxisSet chosen) {
   Axes order = all_axes(std::ssize(shape));
   std::ranges::stable_partition(order, [&](int64_t axis) { return !chosen[axis]; });
-  Axes inverse(order.size());
-  for (int64_t position = 0; const int64_t axis : order) inverse[axis] = position++;
-  return permute(reshape(rows, permuted(shape, order)), inverse);
+  return permute(reshape(rows, permuted(shape, order)), inverse_order(order));
 }
 
 }  // namespace ndg::core

@@ -1,6 +1,7 @@
 #include "ops/autodiff/rules.h"
 
 #include "ops/autodiff/derived_ops.h"
+#include "ops/axes.h"
 #include "ops/compose.h"
 
 namespace ndg::core::rules {
@@ -41,10 +42,9 @@ Var reshape(const Backward& at, size_t /*input*/) { return core::reshape(at.dy[0
 
 Var permute(const Backward& at, size_t /*input*/) {
   if (!at.call.has("axes")) return invoke("permute", {at.dy[0]});
-  Axes inverse(at.x[0].rank());
-  for (int64_t position = 0; const int64_t axis : at.call.integers("axes"))
-    inverse[checked_axis(axis, at.x[0].rank())] = position++;
-  return core::permute(at.dy[0], inverse);
+  Axes order = at.call.integers("axes");
+  for (int64_t& axis : order) axis = checked_axis(axis, at.x[0].rank());
+  return core::permute(at.dy[0], inverse_order(order));
 }
 
 Var narrow(const Backward& at, size_t /*input*/) {

@@ -1,5 +1,6 @@
 #include "ops/core/fused.h"
 
+#include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/families.h"
 
@@ -30,9 +31,7 @@ Var with_epilogue(Var totals, const Inputs& x, const Call& call) {
   if (x[fused::Scale]) totals = totals * x[fused::Scale];
   if (x[fused::Shift]) totals = totals + x[fused::Shift];
   const Axes order = call.integers("order");
-  Axes inverse(order.size());
-  for (int64_t position = 0; const int64_t axis : order) inverse[axis] = position++;
-  totals = permute(reshape(totals, permuted(call.sizes("shape"), order)), inverse);
+  totals = permute(reshape(totals, permuted(call.sizes("shape"), order)), inverse_order(order));
   return activated(x[fused::Residual] ? totals + x[fused::Residual] : totals, fused::activation_of(call));
 }
 

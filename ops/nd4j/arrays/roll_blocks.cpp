@@ -97,8 +97,7 @@ Var batch_to_space(const Inputs& x, const Call& call) {
   require(shape[0] * product(blocks.sizes) == x[0].size(0),
           "input 'x': expected a batch that is a multiple of {}, got {}", product(blocks.sizes), x[0].size(0));
   Var result = with_axis_split(x[0], 0, joined(blocks.sizes, {shape[0]}));
-  Axes inverse(result.rank());
-  for (int64_t position = 0; const int64_t axis : blocks.blocks_first(result.rank())) inverse[axis] = position++;
+  const Axes inverse = inverse_order(blocks.blocks_first(result.rank()));
   for (int64_t axis = 1; axis <= blocks.axes(); ++axis) shape[axis] = shape[axis] * blocks.sizes[axis - 1];
   result = reshape(permute(result, inverse), shape);
   for (int64_t axis = 1; axis <= blocks.axes(); ++axis) {
