@@ -89,7 +89,7 @@ Values make_outputs(const Types& types, const Axes& order, Device device, const 
   check_supplied(supplied, types);
   Values outputs;
   for (const Type& type : types) {
-    const Axes own_order = std::ssize(order) == type.rank() ? order : all_axes(type.rank());
+    const Axes own_order = or_c_order(order, type.shape.size());
     const NDArray* offered = supplied.empty() ? nullptr : &supplied[outputs.size()].dense();
     if (offered != nullptr && suits(*offered, own_order) && !overlaps_any(*offered, inputs) &&
         !overlaps_any(*offered, outputs) && offered->buffer()->accepts_writes_on(device)) {

@@ -59,8 +59,7 @@ std::shared_ptr<Prepared> prepare_expression(const Call& call, const Values& inp
   if (element_count(shape) == 0) return nullptr;
   const Type& type = loop.outputs.front();
   const Axes order = common_order(inputs, shape);
-  const NDArray result(type.dtype, to_shape(type.shape), Device::cpu(),
-                       std::ssize(order) == type.rank() ? order : all_axes(type.rank()));
+  const NDArray result(type.dtype, to_shape(type.shape), Device::cpu(), or_c_order(order, type.shape.size()));
   const std::shared_ptr<Kernel> kernel =
       backend_for(Device::cpu())
           .prepare_loop("loop", loop.program, LoopLayout(loop.program, shape, inputs, {result}), Device::cpu());

@@ -46,7 +46,7 @@ bool is_true(Device device, const std::byte* condition) {
 
 std::unique_ptr<Kernel> prepare_if(Planner& planner) {
   const Node& node = planner.node();
-  Values operands = planner.arrays(node.inputs);
+  Values operands = planner.inputs();
   for (size_t i = 0; i < node.outputs.size(); ++i) operands.emplace_back(planner.make_output(i));
   const std::array branches = {Subplan(planner, node.regions[0], {}, operands),
                                Subplan(planner, node.regions[1], {}, operands)};
@@ -99,7 +99,7 @@ int64_t first_step(const NDArray& array) { return array.strides()[0] * size_of(a
 
 std::unique_ptr<Kernel> prepare_while(Planner& planner) {
   const Node& node = planner.node();
-  const Values inputs = planner.arrays(node.inputs);
+  const Values& inputs = planner.inputs();
   Values operands;
   for (size_t i = 0; i < node.outputs.size(); ++i) operands.emplace_back(planner.make_output(i));
   const Values state(operands.begin(), operands.begin() + static_cast<ptrdiff_t>(node.carried));
