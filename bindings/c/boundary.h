@@ -102,8 +102,8 @@ std::span<const T> span_of(const T* first, size_t count, std::string_view name) 
 template <typename Struct>
 Struct& sized(Struct* pointer, std::string_view name) {
   const size_t first_size = first_size_of(pointer);
-  require(non_null(pointer, name)->size >= first_size, "argument '{}': expected a size of {} or more, got {}", name,
-          first_size, pointer->size);
+  const size_t size = non_null(pointer, name)->size;
+  require(size >= first_size, "argument '{}': expected a size of {} or more, got {}", name, first_size, size);
   return *pointer;
 }
 
