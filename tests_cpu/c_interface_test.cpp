@@ -49,6 +49,16 @@ TEST(CInterface, NullAndBadArgumentsGiveAStatus) {
   ndg_value_release(nullptr);
 }
 
+TEST(CInterface, ANullNameOfAnOpsParameterGivesAStatus) {
+  ndg_op* op = nullptr;
+  ASSERT_EQ(ndg_op_create("unnamed_parameters", "Nothing.", &op), NDG_OK);
+  EXPECT_EQ(ndg_op_add_input(op, nullptr, "numeric", "one"), NDG_INVALID_ARGUMENT);
+  EXPECT_THAT(ndg_last_error(), HasSubstr("'name' is NULL"));
+  EXPECT_EQ(ndg_op_add_attribute(op, nullptr, "int", nullptr, 1), NDG_INVALID_ARGUMENT);
+  EXPECT_THAT(ndg_last_error(), HasSubstr("'name' is NULL"));
+  ndg_op_release(op);
+}
+
 TEST(CInterface, AHandleThatIsReleasedOrOfAnotherTypeGivesAStatus) {
   ndg_list* released = nullptr;
   ndg_list* list = nullptr;

@@ -40,7 +40,8 @@ ndg_status change(ndg_op* op, const Change& apply) {
 }
 
 const char* new_parameter(const OpDecl& op, const char* name) {
-  require(is_identifier(non_null(name, "name")), "expected an identifier, got {:?}", std::string_view(name));
+  const std::string_view text = non_null(name, "name");
+  require(is_identifier(text), "expected an identifier, got {:?}", text);
   require(!op.has_attribute(name) && std::ranges::count(op.input_specs, name, &InputSpec::name) == 0,
           "two of its inputs and attributes are named '{}'", name);
   return name;
