@@ -57,6 +57,8 @@ SOURCES: dict[str, Callable[[], Source]] = {
 }
 
 DOWNLOADS = {
+    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "kokoro-quantized": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"),
     "minilm-xenova": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }

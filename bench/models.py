@@ -17,8 +17,15 @@ TEXT_LENGTH = 128
 PHONEMES = 60
 
 
+def picture(random: np.random.Generator) -> Any:
+    """Coloured squares, with a little noise."""
+    squares = random.random((3, 12, 16), np.float32).repeat(40, 1).repeat(40, 2)
+    return 0.9 * squares + 0.1 * random.random(squares.shape, np.float32)
+
+
 def feeds_for(inputs: list[Any], batch: int, length: int, seed: int = 0) -> Feeds:
     random = np.random.default_rng(seed)
+    is_speech = any(each.name in ("scales", "speed") for each in inputs)
     feeds: Feeds = {}
     for each in inputs:
         shape = [
@@ -26,6 +33,12 @@ def feeds_for(inputs: list[Any], batch: int, length: int, seed: int = 0) -> Feed
         ]
         if each.name == "scales":
             feeds[each.name] = np.array([0, 1, 0], np.float32)  # No noise, so that the engines can agree.
+        elif each.name == "speed":
+            feeds[each.name] = np.ones(shape, np.float32)
+        elif each.name == "style":
+            feeds[each.name] = random.standard_normal(shape, np.float32) / 10
+        elif each.name == "image":
+            feeds[each.name] = picture(random)[None].repeat(batch, 0) if len(shape) == 4 else picture(random)
         elif each.name == "input_lengths":
             feeds[each.name] = np.full(shape, length)
         elif each.name == "attention_mask":
@@ -35,12 +48,12 @@ def feeds_for(inputs: list[Any], batch: int, length: int, seed: int = 0) -> Feed
         elif each.dtype == np.float32:
             feeds[each.name] = random.standard_normal(shape, np.float32)
         else:
-            feeds[each.name] = random.integers(1, 120 if each.name == "input" else 20_000, shape)
+            feeds[each.name] = random.integers(1, 120 if is_speech else 20_000, shape)
     return feeds
 
 
 def compare(path: Path, batch: int, options: argparse.Namespace) -> float:
-    feeds = feeds_for(inputs_of(path), batch, PHONEMES if "piper" in path.name else TEXT_LENGTH)
+    feeds = feeds_for(inputs_of(path), batch, PHONEMES if path.name.startswith(("piper", "kokoro")) else TEXT_LENGTH)
     setup = Setup(path, options.threads, options.precision)
     for file in path.parent.glob(f"{path.name}*"):  # So that the first engine does not wait for the disk.
         file.read_bytes()

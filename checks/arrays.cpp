@@ -39,7 +39,7 @@ NDArray array_of(DType dtype, const Shape& shape, std::vector<double> elements) 
   const ArrayAccess access = ArrayAccess::write(array);
   if (dtype == DType::Utf8) {
     std::ranges::transform(elements, access.as<std::string>(),
-                           [](double number) { return fmt::format("the number {:20}", number); });
+                           [](double number) { return fmt::format("{:31}", number); });
   } else {
     copy(Device::cpu(), {reinterpret_cast<std::byte*>(elements.data()), DType::Float64, shape, c_strides(shape)},
          access);

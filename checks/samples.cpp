@@ -46,6 +46,8 @@ SampleCall make_call(const OpDecl& op, const Sample& sample, DType dtype) {
 
 std::vector<DType> dtypes_of(const OpDecl& op, const Sample& sample) {
   std::vector<DType> dtypes(kAllDTypes.begin(), kAllDTypes.end());
+  // The samples' numbers and tolerances need more bits than these have.
+  std::erase_if(dtypes, is_storage_only);
   // A dialect's op declares no types for its inputs, and leaves the check to the core ops that it calls.
   if (is_of_dialect(op)) std::erase_if(dtypes, [](DType dtype) { return !is_floating(dtype); });
   bool any_is_free = false;

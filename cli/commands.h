@@ -51,10 +51,17 @@ struct TrainArguments : GraphArguments {
   std::string labels = "labels";
 };
 
+struct ConvertArguments {
+  std::string source;
+  std::string target;
+  std::optional<std::string> weights;
+  bool drops_optimizer_state = false;
+};
+
 void run(const RunArguments& arguments);
 void bench(const BenchArguments& arguments);
 void train(const TrainArguments& arguments);
-void convert(const std::string& source, const std::string& target);
+void convert(const ConvertArguments& arguments);
 // Says on standard error what would keep ND4J from loading the file.
 void save(const Graph& graph, const std::string& path);
 void inspect(const std::string& graph, bool as_json);

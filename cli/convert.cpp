@@ -15,6 +15,11 @@ void save(const Graph& graph, const std::string& path) {
   if (obstacles.size() > kMaxListed) fmt::print(stderr, "  and {} more\n", obstacles.size() - kMaxListed);
 }
 
-void convert(const std::string& source, const std::string& target) { save(Graph::load(source), target); }
+void convert(const ConvertArguments& arguments) {
+  // The weights alone can be saved from a graph that cannot run. The other formats refuse it as a load would.
+  Graph graph = Graph::load(arguments.source, {.allow_missing_ops = true});
+  if (arguments.weights) graph = graph.with_weights(load_arrays(*arguments.weights));
+  save(arguments.drops_optimizer_state ? graph.without_optimizer_state() : graph, arguments.target);
+}
 
 }  // namespace ndg::cli

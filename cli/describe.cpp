@@ -20,11 +20,30 @@ std::string joined(const Json& list) {
   return fmt::to_string(fmt::join(items, ", "));
 }
 
+std::string type_of(const Json& value) {
+  std::string type = value["dtype"].is_null() ? "any type" : plain(value["dtype"]);
+  if (!value["shape"].is_null()) type += "[" + joined(value["shape"]) + "]";
+  if (value.contains("key_dtype")) type = fmt::format("map<{}, {}>", plain(value["key_dtype"]), type);
+  if (value.value("kind", "").ends_with("sequence")) type = fmt::format("sequence<{}>", type);
+  return value.contains("optional") ? fmt::format("optional<{}>", type) : type;
+}
+
 void print_values(std::string_view title, const Json& values) {
   fmt::print("{}:\n", title);
-  for (const Json& value : values) {
-    fmt::print("  {}: {}{}\n", plain(value["name"]), value["dtype"].is_null() ? "any type" : plain(value["dtype"]),
-               value["shape"].is_null() ? "" : "[" + joined(value["shape"]) + "]");
+  for (const Json& value : values) fmt::print("  {}: {}\n", plain(value["name"]), type_of(value));
+}
+
+void print_metadata(const Json& metadata) {
+  constexpr size_t kMaxShown = 100;
+  if (metadata.is_null()) return;
+  if (!plain(metadata["producer"]).empty())
+    fmt::print("producer: {} {}\n", plain(metadata["producer"]), plain(metadata["producer_version"]));
+  for (const char* kind : {"opsets", "metadata_props"}) {
+    if (!metadata[kind].empty()) fmt::print("{}:\n", kind);
+    for (const auto& entry : metadata[kind].items()) {
+      const std::string text = entry.value().dump();
+      fmt::print("  {}: {:.{}}{}\n", entry.key(), text, kMaxShown, text.size() > kMaxShown ? "..." : "");
+    }
   }
 }
 
@@ -68,8 +87,9 @@ void print_op(const Json& op) {
 }  // namespace
 
 void inspect(const std::string& graph, bool as_json) {
-  const Json description = Json::parse(Graph::load(graph).describe());
+  const Json description = Json::parse(Graph::load(graph, {.allow_missing_ops = true}).describe());
   if (as_json) return fmt::print("{}\n", description.dump(2));
+  print_metadata(description["metadata"]);
   print_values("inputs", description["inputs"]);
   print_values("outputs", description["outputs"]);
   for (const char* kind : {"reads", "writes"}) {
@@ -81,6 +101,10 @@ void inspect(const std::string& graph, bool as_json) {
   for (const Json& node : description["nodes"]) ++counts[plain(node["op"])];
   fmt::print("nodes: {}\n", description["nodes"].size());
   for (const auto& [op, count] : counts) fmt::print("  {}: {}\n", op, count);
+  if (!description["unsupported"].empty()) fmt::print("cannot run, because of:\n");
+  for (const Json& each : description["unsupported"])
+    fmt::print("  {}, in {} of the nodes, first in {}\n", plain(each["reason"]), plain(each["nodes"]),
+               plain(each["first"]));
 }
 
 void list_ops(const std::optional<std::string>& name, bool as_json) {

@@ -7,6 +7,8 @@
 #include <map>
 #include <set>
 
+#include "cli/containers.h"
+
 namespace ndg::cli {
 namespace {
 
@@ -26,6 +28,15 @@ std::map<std::string, int64_t> parse_sizes(const std::vector<std::string>& setti
 }
 
 Array generate_input(ndg_dtype dtype, const std::vector<int64_t>& shape) {
+  if (dtype == NDG_UTF8) {
+    const char* word = "word";
+    const size_t length = std::string_view(word).size();
+    return Call("broadcast_to")
+        .input(Array::from(ndg_array_create_text, 0, nullptr, &word, &length))
+        .set_integers("shape", shape)
+        .run()
+        .front();
+  }
   const bool is_floating = dtype_info(dtype).kind == NDG_KIND_FLOATING;
   Call call(is_floating ? "randomuniform" : "fill");
   if (!is_floating) call.set_integer("value", 1);
@@ -36,7 +47,8 @@ Array generate_input(ndg_dtype dtype, const std::vector<int64_t>& shape) {
 
 NamedArrays read_feeds(const GraphArguments& arguments) {
   NamedArrays feeds;
-  for (const std::string& archive : arguments.archives) std::ranges::move(load_npz(archive), std::back_inserter(feeds));
+  for (const std::string& archive : arguments.archives)
+    std::ranges::move(load_arrays(archive), std::back_inserter(feeds));
   for (const std::string& input : arguments.inputs) {
     const size_t equals = input.find('=');
     require(equals != std::string::npos, "--input: expected NAME=FILE.npy, got '{}'", input);
@@ -48,9 +60,10 @@ NamedArrays read_feeds(const GraphArguments& arguments) {
 }
 
 NamedArrays read_or_make_feeds(const GraphArguments& arguments, const Graph& graph) {
-  NamedArrays feeds = read_feeds(arguments);
+  std::vector<ValueInfo> inputs = graph.inputs();
+  NamedArrays feeds = with_containers_joined(read_feeds(arguments), inputs);
   std::map<std::string, int64_t> sizes = parse_sizes(arguments.sizes);
-  const std::vector<ValueInfo> inputs = graph.inputs();
+  std::erase_if(inputs, [](const ValueInfo& input) { return input.kind != NDG_TENSOR; });
   const auto fed = [&](const ValueInfo& input) {
     return std::ranges::find(feeds, input.name, &NamedArrays::value_type::first);
   };
@@ -77,7 +90,9 @@ NamedArrays read_or_make_feeds(const GraphArguments& arguments, const Graph& gra
     }
     feeds.emplace_back(input.name, generate_input(input.dtype != 0 ? input.dtype : NDG_FLOAT32, shape));
   }
-  for (auto& [name, array] : feeds) array = array.convert(0, arguments.load.device);
+  for (auto& [name, array] : feeds) {
+    if (array.kind() == NDG_TENSOR && array.dtype() != NDG_UTF8) array = array.convert(0, arguments.load.device);
+  }
   return feeds;
 }
 

@@ -23,7 +23,8 @@ void add_graph_options(
     const char* output_help = "Compute this value; may be repeated. By default, the graph's outputs") {
   command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
   add_repeatable(command, "--inputs", arguments.archives, "IN.npz",
-                 "Feed each array in an archive to the input of its name");
+                 "Feed each array in an archive or a safetensors file to the input of its name. NAME/0, NAME/1 and so "
+                 "on make a sequence, and NAME/keys and NAME/values a map");
   add_repeatable(command, "--input", arguments.inputs, "NAME=FILE.npy",
                  "Feed one input, from a .npy, CSV, MatrixMarket or ijv file, or one of Nd4j.write; may be repeated");
   add_repeatable(command, "--output", arguments.outputs, "NAME", output_help);
@@ -62,7 +63,8 @@ void add_run(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("run", "Run a graph, and show or save its outputs");
   const auto arguments = std::make_shared<RunArguments>();
   add_graph_options(command, *arguments);
-  command.add_option("--save", arguments->save, "Write the outputs to an archive")->option_text("OUT.npz");
+  command.add_option("--save", arguments->save, "Write the outputs to an archive or a safetensors file")
+      ->option_text("OUT.npz");
   command.add_option("--seed", arguments->seed, "Seed the random ops")->option_text("N");
   command.add_option("--timeout", arguments->timeout, "Fail if the run takes longer")->option_text("SECONDS");
   command.footer("Example: ndgraph run model.fb --input in=x.npy --output out --save result.npz");
@@ -121,12 +123,19 @@ void add_train(CLI::App& app) {
 }
 
 void add_convert(CLI::App& app) {
-  CLI::App& command = *app.add_subcommand("convert", "Save a graph as a SameDiff file");
-  const auto paths = std::make_shared<std::pair<std::string, std::string>>();
-  command.add_option("IN", paths->first, kGraphHelp)->required();
-  command.add_option("OUT", paths->second, "The file to write")->required();
-  command.footer("Example: ndgraph convert model.onnx model.fb");
-  command.callback([paths] { convert(paths->first, paths->second); });
+  CLI::App& command =
+      *app.add_subcommand("convert", "Save a graph as an ONNX model or a SameDiff file, or save its weights");
+  const auto arguments = std::make_shared<ConvertArguments>();
+  command.add_option("IN", arguments->source, kGraphHelp)->required();
+  command.add_option("OUT", arguments->target, "The file to write, whose name ends in .onnx, .fb or .safetensors")
+      ->required();
+  command
+      .add_option("--with-weights", arguments->weights, "Replace the weights that this file or an .npz archive names")
+      ->option_text("FILE.safetensors");
+  command.add_flag("--no-optimizer-state", arguments->drops_optimizer_state,
+                   "Leave out what only resumed training needs");
+  command.footer("Example: ndgraph convert trained.fb trained.onnx");
+  command.callback([arguments] { convert(*arguments); });
 }
 
 void add_inspect(CLI::App& app) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/containers.h"
 #include "cli/feeds.h"
 
 namespace ndg::cli {
@@ -42,13 +43,18 @@ void run(const RunArguments& arguments) {
   const Graph graph = Graph::load(arguments.graph, arguments.load);
   check(ndg_set_threads(arguments.load.threads));
   if (arguments.seed) check(ndg_seed(*arguments.seed, nullptr));
-  const NamedArrays feeds = read_feeds(arguments);
+  const NamedArrays feeds = with_containers_joined(read_feeds(arguments), graph.inputs());
   const int32_t file_use = graph.file_use();
-  const NamedArrays results = Limit(arguments.timeout).within([&] {
+  const NamedArrays values = Limit(arguments.timeout).within([&] {
     return file_use != 0 ? graph.run_with_files(feeds, arguments.outputs) : graph.run(feeds, arguments.outputs);
   });
   check(ndg_synchronize());
-  if (arguments.save) save_npz(*arguments.save, results);
+  const NamedArrays results = with_containers_in_parts(values);
+  if (arguments.save) (arguments.save->ends_with(".safetensors") ? save_arrays : save_npz)(*arguments.save, results);
+  for (const auto& [name, value] : values) {
+    if (value.kind() == NDG_NONE) fmt::print("{}: none\n", name);
+    if (value.kind() == NDG_SEQUENCE) fmt::print("{}: a sequence of {}\n", name, parts_of(value).size());
+  }
   for (const auto& [name, array] : results) {
     if ((file_use & NDG_PRINTS) != 0 && name == "printed") {
       for (int64_t line = 0; line < array.count(); ++line) fmt::print("{}\n", array.text(line));

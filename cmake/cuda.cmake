@@ -18,4 +18,8 @@ target_link_options(ndgraph_cuda_solver PRIVATE "LINKER:--no-undefined,-z,nodele
 add_library(ndgraph_cuda_sparse MODULE helpers/cuda/sparse/module/module.cpp)
 target_link_libraries(ndgraph_cuda_sparse PRIVATE ndgraph_headers CUDA::cusparse)
 target_link_options(ndgraph_cuda_sparse PRIVATE "LINKER:--no-undefined,-z,nodelete")
-add_dependencies(ndgraph_cuda ndgraph_cuda_solver ndgraph_cuda_sparse)
+
+add_library(ndgraph_cuda_fft MODULE helpers/cuda/fft/module/module.cpp)
+target_link_libraries(ndgraph_cuda_fft PRIVATE ndgraph_headers CUDA::cufft)
+target_link_options(ndgraph_cuda_fft PRIVATE "LINKER:--no-undefined,-z,nodelete")
+add_dependencies(ndgraph_cuda ndgraph_cuda_fft ndgraph_cuda_solver ndgraph_cuda_sparse)

@@ -1,5 +1,6 @@
 # The engine: every layer from libnd4j/ to checks/, as one static library.
 find_package(dnnl CONFIG REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
 find_package(flatbuffers CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
@@ -8,6 +9,10 @@ find_package(nlohmann_json CONFIG REQUIRED)
 find_package(protobuf CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_path(BOOST_INCLUDE_DIR boost/container/small_vector.hpp REQUIRED)
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 set(generated "${PROJECT_BINARY_DIR}/generated")
 
@@ -68,7 +73,7 @@ list(FILTER engine_sources EXCLUDE REGEX "helpers/[a-z/]+/module/")
 # A dialect's ops only trace calls to the core, so compiling them for size costs no speed, and takes 40% less time.
 # The exceptions have kernels for the host.
 file(GLOB_RECURSE dialect_sources ops/cntk/*.cpp ops/nd4j/*.cpp ops/onnx/*.cpp ops/systemml/*.cpp)
-list(FILTER dialect_sources EXCLUDE REGEX "/(binding|boxes|ctc_decoding|text|tsne|word2vec).cpp$")
+list(FILTER dialect_sources EXCLUDE REGEX "/(binding|boxes|ctc_decoding|forest|suppression|text|text/.*|tsne|word2vec).cpp$")
 add_library(ndgraph_dialects OBJECT ${dialect_sources})
 if(NOT NDGRAPH_SANITIZE)
   target_compile_options(ndgraph_dialects PRIVATE -Os)
@@ -80,5 +85,7 @@ list(REMOVE_ITEM engine_sources ${kernel_sources} ${dialect_sources})
 add_library(ndgraph_engine STATIC ${engine_sources} "${schema_header}" ${onnx_sources})
 target_link_libraries(ndgraph_engine
   PUBLIC ndgraph_headers flatbuffers::flatbuffers
-  PRIVATE ndgraph_kernels ndgraph_dialects DNNL::dnnl hwy::hwy miniz::miniz nlohmann_json::nlohmann_json protobuf::libupb OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  PRIVATE ndgraph_kernels ndgraph_dialects DNNL::dnnl hwy::hwy miniz::miniz nlohmann_json::nlohmann_json protobuf::libupb OpenMP::OpenMP_CXX
+    Eigen3::Eigen "${PCRE2_LIBRARY}" "${UTF8PROC_LIBRARY}" ${CMAKE_DL_LIBS})
+target_include_directories(ndgraph_engine SYSTEM PRIVATE "${PCRE2_INCLUDE_DIR}" "${UTF8PROC_INCLUDE_DIR}")
 precompile_library_headers(ndgraph_engine)

@@ -17,7 +17,7 @@ precompile_library_headers(ndgraph_cli nlohmann/json.hpp)
 
 set(binaries ndgraph ndgraph_cli ndgraph_lapack)
 if(NDGRAPH_CUDA)
-  list(APPEND binaries ndgraph_cuda ndgraph_cuda_solver ndgraph_cuda_sparse)
+  list(APPEND binaries ndgraph_cuda ndgraph_cuda_fft ndgraph_cuda_solver ndgraph_cuda_sparse)
 endif()
 
 # A typed signature for each op of the registry, in the language of the file's name.

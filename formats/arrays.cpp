@@ -6,6 +6,7 @@
 #include "formats/matrices/matrix_file.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
+#include "formats/safetensors.h"
 #include "formats/zip.h"
 #include "libnd4j/error.h"
 #include "libnd4j/plain_text.h"
@@ -44,7 +45,7 @@ Value read_array(const std::filesystem::path& path, bool wants_sparse) {
 }
 
 void write_matrix_by_extension(const std::filesystem::path& path, const Value& matrix) {
-  const std::string extension = lower_case(path.extension().string());
+  const std::string extension = ending_of(path);
   const std::optional<MatrixFormat> format = matrix_format_of_extension(path);
   require(format || extension == ".bmat" || (extension == ".npz" && matrix.is_sparse()),
           "path: expected a name that ends in .csv, .mtx, .ijv or .bmat, or for a sparse matrix .npz, got '{}'",
@@ -52,6 +53,28 @@ void write_matrix_by_extension(const std::filesystem::path& path, const Value& m
   check_ending(path, extension);
   if (format) return write_matrix({path, format}, matrix);
   const std::string bytes = extension == ".npz" ? write_npz({{"", matrix}}) : write_cntk_matrix(matrix);
+  const std::string_view whole = bytes;
+  write_file(path, {&whole, 1});
+}
+
+NamedValues read_arrays(const std::filesystem::path& path) {
+  std::string bytes = read_file(path);
+  return with_context([&] { return path.string(); },
+                      [&] {
+                        if (is_zip(bytes)) return read_npz(bytes);
+                        if (is_safetensors(bytes)) return read_safetensors(std::move(bytes));
+                        fail(Status::BadFile, "expected a safetensors file or a NumPy .npz archive, got {}",
+                             identify(bytes).value_or("something else"));
+                      });
+}
+
+void write_arrays(const std::filesystem::path& path, const NamedValues& arrays) {
+  const std::string ending = ending_of(path);
+  require(ending == ".safetensors" || ending == ".npz",
+          "path: expected a name that ends in .safetensors or .npz, got '{}'", path.string());
+  check_ending(path, ending);
+  if (ending == ".safetensors") return write_safetensors(path, arrays);
+  const std::string bytes = write_npz(arrays);
   const std::string_view whole = bytes;
   write_file(path, {&whole, 1});
 }

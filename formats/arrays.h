@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "ir/value.h"
+#include "graph/runtime/model.h"
 
 namespace ndg::core {
 
@@ -11,5 +11,10 @@ namespace ndg::core {
 Value read_array(const std::filesystem::path& path, bool wants_sparse = false);
 // The name's extension chooses among CSV, MatrixMarket, ijv, and SciPy's and CNTK's forms.
 void write_matrix_by_extension(const std::filesystem::path& path, const Value& matrix);
+
+// Reads an .npz archive or a safetensors file. The content tells them apart.
+NamedValues read_arrays(const std::filesystem::path& path);
+// The name's ending chooses between the two.
+void write_arrays(const std::filesystem::path& path, const NamedValues& arrays);
 
 }  // namespace ndg::core

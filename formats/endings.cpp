@@ -22,13 +22,14 @@ constexpr std::array kFormats = std::to_array<Format>({
     {".bmat", "a CNTK matrix"},
     {".json", "JSON"},
     {".mtd", "SystemML's metadata"},
-    {".onnx .ort", "an ONNX model"},
+    {".onnx", "an ONNX model"},
+    {".safetensors", "a safetensors file"},
     {".sdz .sdnb", "a container of ND4J's development versions"},
     {".zip", "a ZIP archive, such as a DL4J network"},
     {".pb .pbtxt .onnxtxt .textproto", "a protobuf message"},
     {".pt .pth .pt2", "a PyTorch file"},
     {".h5 .hdf5 .keras", "an HDF5 or Keras file"},
-    {".tflite .mlmodel .safetensors .gguf", "another runtime's model"},
+    {".ort .tflite .mlmodel .gguf", "another runtime's model"},
     {".pkl .pickle .joblib", "a pickle"},
     {".parquet .arrow .feather .avro .orc .mat .xls .xlsx .ods", "another program's table"},
     {".gz .bz2 .xz .zst .lz4 .7z .tar .tgz", "a compressed or packed file"},
@@ -50,9 +51,11 @@ bool is_kind_of(std::string_view own, std::string_view ending) {
 
 }  // namespace
 
+std::string ending_of(const std::filesystem::path& path) { return lower_case(path.extension().string()); }
+
 void check_ending(const std::filesystem::path& path, std::string_view own) {
   for (const std::filesystem::path& name : {path, behind_links(path)}) {
-    const std::string ending = lower_case(name.extension().string());
+    const std::string ending = ending_of(name);
     const Format* said = format_of(ending);
     if (said == nullptr || is_kind_of(own, ending)) continue;
     const Format* written = format_of(own);

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace ndg::core {
+
+// Returns the ending in lower case, with its dot.
+std::string ending_of(const std::filesystem::path& path);
 
 // Fails if the name, or that of the file which it links to, ends as another format's names do. `own` is the usual
 // ending of the format that is to be written, such as ".npy". An ending that says nothing, as ".bin" does, suits all.

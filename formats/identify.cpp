@@ -6,6 +6,7 @@
 #include "formats/matrices/cntk.h"
 #include "formats/nd4j_array.h"
 #include "formats/onnx/reader.h"
+#include "formats/safetensors.h"
 #include "formats/zip.h"
 
 namespace ndg::core {
@@ -62,6 +63,7 @@ std::optional<std::string> identify(std::string_view bytes) {
   for (const auto& [offset, mark, description] : kSignatures) {
     if (bytes.size() >= offset && bytes.substr(offset).starts_with(mark)) return std::string(description);
   }
+  if (is_safetensors(bytes)) return "a safetensors file, which holds arrays and no graph";
   if (is_nd4j_array(bytes)) return "one array, as Nd4j.write saves it";
   if (onnx::is_model(bytes)) return "an ONNX model";
   if (is_cntk_matrix(bytes)) return "a CNTK matrix";

@@ -62,6 +62,7 @@ void append_reversed(std::string& out, const void* element, size_t width) {
 
 void append_block(std::string& out, DType dtype, int64_t count, const void* elements) {
   static_assert(std::endian::native == std::endian::little);
+  require(!is_storage_only(dtype), "ND4J's files cannot hold {}; cast the array first", dtype);
   const auto append_text = [&](std::string_view text) {
     out.append({'\0', static_cast<char>(text.size())}).append(text);
   };

@@ -129,6 +129,7 @@ NamedValues read_npz(std::string_view bytes) {
 }
 
 std::string write_npy(const NDArray& array) {
+  require(!is_storage_only(array.dtype()), "NumPy's files cannot hold {}; cast the array first", array.dtype());
   const ArrayAccess dense = ArrayAccess::read(in_c_order(array));
   if (array.dtype() != DType::Utf8) {
     return with_header(info_of(array.dtype()).numpy_code, dense.shape,

@@ -28,6 +28,15 @@ struct Gemm {
   std::byte* result;
 };
 
+// Each dense row of complex numbers is transformed in place. The dtype is float32 or float64.
+struct Fft {
+  DType dtype;
+  std::byte* data;
+  int64_t rows;
+  int64_t length;
+  bool inverse;
+};
+
 // The window of a convolution or a pool slides over the axes after the first two, which are the batch and the channels.
 struct Window {
   Shape size;

@@ -1,6 +1,7 @@
 #include "ir/attributes.h"
 
 #include <algorithm>
+#include <atomic>
 #include <ranges>
 
 #include "libnd4j/error.h"
@@ -23,11 +24,35 @@ std::optional<Dim> as_integer(const AttributeValue& value) {
   }
 }
 
+// A list of numbers becomes float32, as ONNX's are.
+std::optional<AttributeValue> as_array(const AttributeValue& list) {
+  const auto vector_of = [](const auto& elements, DType dtype) {
+    return array_of_scalars({elements.begin(), elements.end()}, dtype, {std::ssize(elements)});
+  };
+  if (list.type() == AttributeType::Integers) return vector_of(to_shape(list.as<Dims>()), DType::Int64);
+  if (list.type() == AttributeType::Numbers) return vector_of(list.as<std::vector<double>>(), DType::Float32);
+  return std::nullopt;
+}
+
 }  // namespace
 
+ArrayAttribute::ArrayAttribute(NDArray array) : array_(std::move(array)) {
+  static std::atomic<uint64_t> made;
+  serial_ = ++made;
+}
+
+// The work is done outside the lock, since it may pause at the gate. If two threads do it, the first result stands.
+const void* ArrayAttribute::find_or_prepare(const std::function<std::shared_ptr<const void>()>& make) const {
+  if (const std::scoped_lock lock(mutex_); prepared_) return prepared_.get();
+  const std::shared_ptr<const void> made = make();
+  const std::scoped_lock lock(mutex_);
+  if (!prepared_) prepared_ = made;
+  return prepared_.get();
+}
+
 std::string_view format_as(AttributeType type) {
-  constexpr std::array<std::string_view, 8> kNames = {"nothing",     "bool",  "int",  "number",
-                                                      "list of int", "dtype", "text", "list of number"};
+  constexpr std::array<std::string_view, 9> kNames = {
+      "nothing", "bool", "int", "number", "list of int", "dtype", "text", "list of number", "array"};
   return kNames.at(static_cast<size_t>(type));
 }
 
@@ -38,6 +63,7 @@ std::optional<AttributeValue> AttributeValue::converted_to(AttributeType wanted)
     const Shape integers = to_shape(as<Dims>());
     return std::vector<double>(integers.begin(), integers.end());
   }
+  if (wanted == AttributeType::Array) return as_array(*this);
   const std::optional<Dim> integer = as_integer(*this);
   if (!integer) return std::nullopt;
   switch (wanted) {
@@ -60,12 +86,14 @@ std::string AttributeValue::describe() const {
     case AttributeType::DType: return std::string(format_as(as<DType>()));
     case AttributeType::Text: return fmt::format("{:?}", as<std::string>());
     case AttributeType::Numbers: return fmt::format("{}", as<std::vector<double>>());
+    case AttributeType::Array: return format_as(type_of(as<SharedArray>()->array()));
     default: return "none";
   }
 }
 
 std::string AttributeValue::key() const {
   if (type() == AttributeType::Integer) return fmt::to_string(as<Dim>().identity());
+  if (type() == AttributeType::Array) return fmt::format("#{}", as<SharedArray>()->serial());
   if (type() != AttributeType::Integers) return describe();
   return fmt::to_string(fmt::join(as<Dims>() | std::views::transform(&Dim::identity), ""));
 }
@@ -110,6 +138,7 @@ void Attributes::set(size_t index, const AttributeValue& value) {
 
 void Attributes::read(size_t index, const NDArray& input) {
   const AttributeSpec& spec = specs_[index];
+  if (spec.type == AttributeType::Array) return set(index, input);
   const bool is_list = spec.type == AttributeType::Integers || spec.type == AttributeType::Numbers;
   require(input.dtype() != DType::Utf8 && (is_list ? input.count() <= kMaxListLength : input.count() == 1),
           "input '{}': expected {}, got {}", spec.name, spec.type, type_of(input));
@@ -134,6 +163,10 @@ Attributes Attributes::bound(SizeBinding binding) const {
     if (value.type() == AttributeType::Integers) value = core::bound(value.as<Dims>(), binding);
   }
   return numbers;
+}
+
+bool Attributes::holds_arrays() const {
+  return std::ranges::count(values_, AttributeType::Array, &AttributeValue::type) > 0;
 }
 
 void Attributes::check_required() const {

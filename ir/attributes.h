@@ -1,6 +1,9 @@
 // An op's named and typed attributes: how they are declared, and their values in one call.
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,8 +17,36 @@
 namespace ndg::core {
 
 // These are in the order of AttributeValue's alternatives.
-enum class AttributeType : uint8_t { Unset, Flag, Integer, Number, Integers, DType, Text, Numbers };
+enum class AttributeType : uint8_t { Unset, Flag, Integer, Number, Integers, DType, Text, Numbers, Array };
 std::string_view format_as(AttributeType type);
+
+// Holds a tensor, or a long list of numbers or strings, such as a forest's thresholds or a vocabulary. All copies of an
+// attribute share one of these.
+class ArrayAttribute {
+ public:
+  // The array is dense and in C order, and nothing writes to it.
+  explicit ArrayAttribute(NDArray array);
+
+  const NDArray& array() const { return array_; }
+  // No other ArrayAttribute of the process has this number, even after this one is gone.
+  uint64_t serial() const { return serial_; }
+
+  // Returns what make() gave on the first call, so that an op builds its hash table or its trees once for each node.
+  template <typename Make>
+  const auto& prepared(const Make& make) const {
+    using Prepared = decltype(make());
+    return *static_cast<const Prepared*>(find_or_prepare([&] { return std::make_shared<const Prepared>(make()); }));
+  }
+
+ private:
+  const void* find_or_prepare(const std::function<std::shared_ptr<const void>()>& make) const;
+
+  NDArray array_;
+  uint64_t serial_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const void> prepared_;
+};
+using SharedArray = std::shared_ptr<const ArrayAttribute>;
 
 class AttributeValue {
  public:
@@ -32,6 +63,7 @@ class AttributeValue {
   AttributeValue(DType dtype) : value_(dtype) {}
   AttributeValue(std::string text) : value_(std::move(text)) {}
   AttributeValue(const char* text) : value_(std::string(text)) {}
+  AttributeValue(const NDArray& array) : value_(std::make_shared<const ArrayAttribute>(array)) {}
 
   AttributeType type() const { return static_cast<AttributeType>(value_.index()); }
   template <typename T>
@@ -47,7 +79,7 @@ class AttributeValue {
   std::string key() const;
 
  private:
-  std::variant<std::monostate, bool, Dim, Scalar, Dims, DType, std::string, std::vector<double>> value_;
+  std::variant<std::monostate, bool, Dim, Scalar, Dims, DType, std::string, std::vector<double>, SharedArray> value_;
 };
 
 using NamedAttributes = std::vector<std::pair<std::string, AttributeValue>>;
@@ -111,6 +143,7 @@ inline AttributeSpec dtype(std::string name, AttributeValue value = {}) {
 inline AttributeSpec text(std::string name, AttributeValue value = {}) {
   return {std::move(name), AttributeType::Text, std::move(value)};
 }
+inline AttributeSpec array(std::string name) { return {std::move(name), AttributeType::Array}; }
 }  // namespace attr
 
 class Attributes {
@@ -142,6 +175,9 @@ class Attributes {
   DType dtype(std::string_view name) const { return typed<DType>(name); }
   DType dtype_or(std::string_view name, DType otherwise) const { return has(name) ? dtype(name) : otherwise; }
   const std::string& text(std::string_view name) const { return typed<std::string>(name); }
+  const ArrayAttribute& shared_array(std::string_view name) const { return *typed<SharedArray>(name); }
+  const NDArray& array(std::string_view name) const { return shared_array(name).array(); }
+  bool holds_arrays() const;
 
   // Returns the index of the attribute's text among those allowed.
   size_t choice(std::string_view name, std::initializer_list<std::string_view> allowed) const;

@@ -18,7 +18,8 @@ Call::Call(const OpDecl& op, InputTypes inputs, Attributes attributes)
     if (!has_input(i)) {
       if (spec.arity != Arity::Optional) fail(Status::InvalidArgument, "{} is missing", input_name(i));
     } else if (!accepts(spec.types, input(i).dtype)) {
-      fail(Status::InvalidArgument, "{}: expected {}, got {}", input_name(i), spec.types, input(i).dtype);
+      fail(Status::InvalidArgument, "{}: expected {}, got {}{}", input_name(i), spec.types, input(i).dtype,
+           is_storage_only(input(i).dtype) ? ", which only stores values and must be cast first" : "");
     }
   }
   check_required();

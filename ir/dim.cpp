@@ -25,6 +25,8 @@ int64_t compute(SizeTrace::Operation operation, int64_t a, int64_t b) {
 }  // namespace
 
 int64_t Dim::value() const {
+  if (trace_ == nullptr) return number_;
+  trace_->has_given_numbers_ = true;
   SizeTrace::apply(Equal, *this, number_);
   return number_;
 }
@@ -114,6 +116,17 @@ Dim SizeTrace::apply(Operation operation, const Dim& a, const Dim& b) {
   if (trace == nullptr) return compute(operation, a.number_, b.number_);
   const std::optional<Dim> simple = trace->simplified(operation, a, b);
   return simple ? *simple : trace->record(operation, a, b);
+}
+
+SizeTrace::Definition SizeTrace::definition_of(const Dim& dim) {
+  SizeTrace& trace = *dim.trace_;
+  const auto operand = [&](int64_t index) {
+    const Expression& expression = trace.expressions_[index];
+    return expression.operation == Number ? Dim(expression.a) : trace.dim_of(static_cast<int>(index));
+  };
+  const Expression& whole = trace.expressions_[dim.expression_];
+  if (whole.operation == Symbol) return {Symbol, whole.a, 0};
+  return {whole.operation, operand(whole.a), operand(whole.b)};
 }
 
 // Every comparison is a guard. They are met in the order of tracing, so arithmetic is never reached past a failed one.

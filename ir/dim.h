@@ -70,9 +70,22 @@ class SizeTrace {
   // Returns the binding for other values of the symbols, in the order of their making, or nothing if they fail a guard.
   std::optional<std::vector<int64_t>> bind(std::span<const int64_t> symbols) const;
 
+  // Says whether the number of any size that is not fixed has been asked for.
+  bool has_given_numbers() const { return has_given_numbers_; }
+
   static Dim apply(Operation operation, const Dim& a, const Dim& b);
 
+  // Says how a size that is not fixed is computed. For a symbol, `a` is its index.
+  struct Definition {
+    Operation operation;
+    Dim a;
+    Dim b;
+  };
+  static Definition definition_of(const Dim& dim);
+
  private:
+  friend class Dim;
+
   struct Expression {
     Operation operation;
     int64_t a;  // This is an earlier expression, a symbol's index, or a number.
@@ -97,6 +110,7 @@ class SizeTrace {
   std::vector<Expression> expressions_;
   std::map<std::tuple<Operation, int64_t, int64_t>, int> known_;
   int64_t symbols_ = 0;
+  bool has_given_numbers_ = false;
 };
 
 }  // namespace ndg::core

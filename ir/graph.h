@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,6 +22,17 @@ inline constexpr int64_t kAnySize = -1;
 // Regions are processed recursively, so their depth must fit the stack.
 inline constexpr int kMaxRegionDepth = 64;
 
+// Says what a value is declared to be, beside the dtype and shape of its elements.
+struct Container {
+  enum class Kind : uint8_t { Tensor, SparseTensor, Sequence, Map, MapSequence };
+
+  Kind kind = Kind::Tensor;
+  bool is_optional = false;
+  DType key_dtype = DType::Int64;  // Only maps have keys.
+
+  bool operator==(const Container&) const = default;
+};
+
 struct ValueInfo {
   enum class Role : uint8_t { Input, Constant, Trainable, Computed };
 
@@ -32,6 +44,7 @@ struct ValueInfo {
   std::optional<Dims> shape{};
   Value contents{};                       // Only a constant or a trainable has this.
   std::vector<std::string> size_names{};  // These are the file's names for the sizes that may vary, by axis.
+  Container container{};
 
   bool is_typed() const { return dtype && shape; }
   Type type() const { return {dtype.value(), shape.value()}; }
@@ -93,6 +106,20 @@ struct UpdaterState {
   std::vector<std::pair<std::string, NDArray>> arrays;
 };
 
+// Holds what an ONNX file says about its model. Nothing here changes a result.
+struct Metadata {
+  std::string producer;
+  std::string producer_version;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  int64_t version = 0;
+  std::map<std::string, int64_t> opsets;  // The keys are domains, of which the standard one is empty.
+  std::vector<std::pair<std::string, std::string>> properties;
+
+  bool operator==(const Metadata&) const = default;
+};
+
 struct Graph {
   std::vector<ValueInfo> values;
   std::vector<Node> nodes;  // Each comes after those that it reads from.
@@ -104,6 +131,7 @@ struct Graph {
   // This is set if the graph comes from a SystemML plan that reads, writes or prints. The files are never part of the
   // graph.
   bool needs_files = false;
+  std::shared_ptr<const Metadata> metadata;  // This is null for a graph that never was an ONNX file.
 
   ValueId add_value(ValueInfo info);
   // Puts the nodes in order, keeping the present one where it can. Fails for a cycle, or a value that nothing gives.

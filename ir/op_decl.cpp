@@ -6,9 +6,10 @@ namespace ndg::core {
 
 bool accepts(TypeSet set, DType dtype) {
   switch (set) {
-    case TypeSet::Numeric: return dtype != DType::Utf8;
-    case TypeSet::Floating: return is_floating(dtype);
-    case TypeSet::Integer: return is_integer(dtype);
+    case TypeSet::Numeric: return dtype != DType::Utf8 && !is_storage_only(dtype);
+    case TypeSet::Floating: return is_floating(dtype) && !is_storage_only(dtype);
+    case TypeSet::Integer: return is_integer(dtype) && !is_storage_only(dtype);
+    case TypeSet::Castable: return dtype != DType::Utf8;
     case TypeSet::Text: return dtype == DType::Utf8;
     default: return true;
   }
@@ -16,11 +17,13 @@ bool accepts(TypeSet set, DType dtype) {
 
 std::string_view format_as(TypeSet set) {
   switch (set) {
+    case TypeSet::Castable:
     case TypeSet::Numeric: return "a numeric or boolean type";
     case TypeSet::Floating: return "a floating type";
     case TypeSet::Integer: return "an integer type";
     case TypeSet::Text: return "utf8";
     case TypeSet::List: return "a list";
+    case TypeSet::Map: return "a map";
     default: return "any type";
   }
 }

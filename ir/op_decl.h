@@ -15,8 +15,9 @@
 
 namespace ndg::core {
 
-// Numeric takes booleans too. Every set but List describes arrays.
-enum class TypeSet : uint8_t { Any, Numeric, Floating, Integer, Text, List };
+// Numeric takes booleans too, and Castable adds the dtypes that only store values. The last three describe no arrays,
+// and AnyKind takes whatever a Value holds.
+enum class TypeSet : uint8_t { Any, Numeric, Floating, Integer, Text, Castable, List, Map, AnyKind };
 bool accepts(TypeSet set, DType dtype);
 std::string_view format_as(TypeSet set);
 
@@ -86,7 +87,7 @@ struct ViewBody {
   std::function<std::optional<NDArray>(const NDArray&, const Shape& result, const Call&)> look;
 };
 
-// Makes or reads a list of arrays. It is never traced, and its call has no true types for the inputs that are lists.
+// Makes or reads a list of arrays, a map or an optional. It is never traced, and its call has no true types for those.
 struct ListBody {
   std::function<Value(const Values&, const Call&, Device)> run;
 };
@@ -161,7 +162,7 @@ struct OpDecl {
   bool is_variadic() const { return !input_specs.empty() && input_specs.back().arity == Arity::Variadic; }
   bool is_expression() const { return std::holds_alternative<ExpressionBody>(body); }
   bool is_host_work() const;
-  // Returns whether the op works on lists or sparse matrices, which samples and plans do not hold.
+  // Returns whether the op works on lists, maps, optionals or sparse matrices, which samples and plans do not hold.
   bool is_beyond_arrays() const {
     return std::holds_alternative<ListBody>(body) || std::holds_alternative<SparseBody>(body);
   }

@@ -38,7 +38,11 @@ class Terms {
   Expr position_in_row() const { return position(reduced_); }
   Expr typed(const Expr& value, DType dtype) const { return formula_.convert(value, dtype); }
   // A formula is written afresh for each run, so a size in it needs no guard.
-  static Expr number(const Dim& size) { return Expr::parameter(size.current()); }
+  Expr number(const Dim& size) const {
+    return size.is_fixed() || !write_size_ ? Expr::parameter(size.current()) : write_size_(size);
+  }
+  // A caller that keeps the formula for other shapes says with this how a size is computed.
+  void write_sizes_with(std::function<Expr(const Dim&)> write) { write_size_ = std::move(write); }
 
   // Returns the outputs of a finished formula of the same inputs.
   Exprs evaluate(const Program& program);
@@ -51,6 +55,7 @@ class Terms {
  private:
   Formula& formula_;
   Source source_;
+  std::function<Expr(const Dim&)> write_size_;
   size_t inputs_;
   Dims shape_;
   AxisSet reduced_;

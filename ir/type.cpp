@@ -32,6 +32,12 @@ NDArray array_of_scalars(const std::vector<Scalar>& elements, DType dtype, const
   return array;
 }
 
+NDArray array_of_texts(std::vector<std::string> elements, const Shape& shape) {
+  NDArray array(DType::Utf8, shape);
+  std::ranges::move(elements, ArrayAccess::write(array).as<std::string>());
+  return array;
+}
+
 Dims to_dims(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 Shape to_shape(const Dims& dims) {

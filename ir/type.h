@@ -29,8 +29,9 @@ Type type_of(const Value& array_or_matrix);
 // Returns the elements in C order, after waiting for the array's device.
 std::vector<Scalar> scalars_of(const NDArray& array);
 
-// Makes an array on the host from its elements in C order.
+// These make an array on the host from its elements in C order.
 NDArray array_of_scalars(const std::vector<Scalar>& elements, DType dtype, const Shape& shape);
+NDArray array_of_texts(std::vector<std::string> elements, const Shape& shape);
 
 Dims to_dims(const Shape& shape);
 Shape to_shape(const Dims& dims);

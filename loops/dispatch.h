@@ -8,8 +8,8 @@
 namespace ndg::core {
 
 // A row of the dtype table does not compile until loops/scalar_types.h has a type that agrees with it.
-#define NDG_ROW(enumerator, number, Stored, name, kind, bits, ...) \
-  static_assert(8 * sizeof(scalar::Stored) == bits &&              \
+#define NDG_ROW(enumerator, number, Stored, ...)                        \
+  static_assert(sizeof(scalar::Stored) == size_of(DType::enumerator) && \
                 sizeof(scalar::widen(scalar::Stored{})) == size_of(compute_type(DType::enumerator)));
 NDG_NUMERIC_DTYPES(NDG_ROW)
 #undef NDG_ROW

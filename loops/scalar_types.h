@@ -34,6 +34,60 @@ struct BF16 {
   U16 bits;
 };
 
+// The floats of 8 bits or fewer differ in the codes that they give up for special values.
+enum class Specials {
+  AsIeee,             // The largest exponent is for the infinities and NaN.
+  LargestIsNan,       // Only the largest magnitude is NaN.
+  NegativeZeroIsNan,  // There is one zero and one NaN.
+  None,               // A value that is too large saturates.
+};
+
+template <int Exponent, int Mantissa, int Bias, Specials Kind>
+struct Minifloat {
+  static constexpr int kMantissa = Mantissa;
+  static constexpr int kBias = Bias;
+  static constexpr Specials kSpecials = Kind;
+  static constexpr U32 kSign = 1U << (Exponent + Mantissa);
+  static constexpr U32 kLargest =
+      kSign - 1 - (Kind == Specials::AsIeee ? 1U << Mantissa : static_cast<U32>(Kind == Specials::LargestIsNan));
+
+  U8 bits;
+};
+using F8E4M3 = Minifloat<4, 3, 7, Specials::LargestIsNan>;
+using F8E4M3UZ = Minifloat<4, 3, 8, Specials::NegativeZeroIsNan>;
+using F8E5M2 = Minifloat<5, 2, 15, Specials::AsIeee>;
+using F8E5M2UZ = Minifloat<5, 2, 16, Specials::NegativeZeroIsNan>;
+using F6E2M3 = Minifloat<2, 3, 1, Specials::None>;
+using F6E3M2 = Minifloat<3, 2, 3, Specials::None>;
+using F4E2M1 = Minifloat<2, 1, 1, Specials::None>;
+
+// This is a power of two with no sign and no zero, which scales a block of the microscaling formats.
+struct F8E8M0 {
+  U8 bits;
+};
+
+// The value is in the low bits of the byte.
+template <int Bits, bool IsSigned>
+struct SubByteInteger {
+  static constexpr I32 kMask = (1 << Bits) - 1;
+  static constexpr I32 kMin = IsSigned ? -(1 << (Bits - 1)) : 0;
+
+  U8 bits;
+};
+using I4 = SubByteInteger<4, true>;
+using U4 = SubByteInteger<4, false>;
+using I2 = SubByteInteger<2, true>;
+using U2 = SubByteInteger<2, false>;
+
+template <typename T>
+inline constexpr bool kIsMinifloat = false;
+template <int Exponent, int Mantissa, int Bias, Specials Kind>
+inline constexpr bool kIsMinifloat<Minifloat<Exponent, Mantissa, Bias, Kind>> = true;
+template <typename T>
+inline constexpr bool kIsSubByteInteger = false;
+template <int Bits, bool IsSigned>
+inline constexpr bool kIsSubByteInteger<SubByteInteger<Bits, IsSigned>> = true;
+
 template <typename A, typename B>
 inline constexpr bool kIsSame = false;
 template <typename A>
@@ -110,7 +164,57 @@ NDG_INLINE F16 round_to_f16(F32 x) {
 }
 #endif
 
-// Rounds to float32 on the way to a half type. An inexact result is made odd, which avoids the error of double
+template <int Bits, bool IsSigned>
+NDG_INLINE I32 widen(SubByteInteger<Bits, IsSigned> x) {
+  return ((x.bits - x.kMin) & x.kMask) + x.kMin;
+}
+
+template <int Exponent, int Mantissa, int Bias, Specials Kind>
+NDG_FUNCTION F32 widen(Minifloat<Exponent, Mantissa, Bias, Kind> x) {
+  const U32 code = x.bits & (x.kSign - 1);
+  const U32 normal = (code << (23 - Mantissa)) + ((127U - Bias) << 23);
+  const F32 subnormal = static_cast<F32>(code) * from_bits<F32>((128U - Bias - Mantissa) << 23);
+  const U32 special = Kind == Specials::AsIeee && code == x.kLargest + 1 ? 0x7F800000 : 0x7FC00000;
+  const bool is_special = code > x.kLargest || (Kind == Specials::NegativeZeroIsNan && x.bits == x.kSign);
+  const U32 magnitude = is_special ? special : code >> Mantissa == 0 ? from_bits<U32>(subnormal) : normal;
+  return from_bits<F32>(magnitude | ((x.bits & x.kSign) != 0 ? 0x80000000 : 0));
+}
+
+template <typename Stored>
+NDG_FUNCTION Stored round_to_minifloat(F32 x) {
+  constexpr int kDropped = 23 - Stored::kMantissa;
+  constexpr U32 kLeastNormal = (128U - Stored::kBias) << 23;
+  // Floats near this one are spaced as the subnormals are, so adding it does the rounding.
+  constexpr U32 kRounder = kLeastNormal + (kDropped << 23);
+  const U32 magnitude = from_bits<U32>(x) & 0x7FFFFFFF;
+  const U32 sign = magnitude != from_bits<U32>(x) ? Stored::kSign : 0;
+  const U32 subnormal = from_bits<U32>(from_bits<F32>(magnitude) + from_bits<F32>(kRounder)) - kRounder;
+  const U32 rebiased = magnitude - kLeastNormal + (1U << 23);
+  const U32 normal = (rebiased + (1U << (kDropped - 1)) - 1 + (magnitude >> kDropped & 1)) >> kDropped;
+  const U32 code = magnitude < kLeastNormal ? subnormal : normal;
+  const bool is_nan = magnitude > 0x7F800000;
+  if constexpr (Stored::kSpecials == Specials::NegativeZeroIsNan) {
+    return {static_cast<U8>(code > Stored::kLargest ? Stored::kSign : code == 0 ? 0 : code | sign)};
+  } else if constexpr (Stored::kSpecials == Specials::None) {
+    return {static_cast<U8>(is_nan ? Stored::kSign : (code > Stored::kLargest ? Stored::kLargest : code) | sign)};
+  } else {
+    const U32 beyond = Stored::kLargest + (Stored::kSpecials == Specials::AsIeee && is_nan ? 3 : 1);
+    return {static_cast<U8>((code > Stored::kLargest ? beyond : code) | sign)};
+  }
+}
+
+// The least code, 2^-127, is a subnormal float32.
+NDG_INLINE F32 widen(F8E8M0 x) {
+  return from_bits<F32>(x.bits == 0 ? 0x400000 : x.bits == 0xFF ? 0x7FC00000 : U32{x.bits} << 23);
+}
+
+// A tie rounds up. What is not positive, or is too large, becomes NaN.
+NDG_INLINE F8E8M0 round_to_e8m0(F32 x) {
+  const U32 bits = from_bits<U32>(x);
+  return {static_cast<U8>(bits == 0 || bits >= 0x7F400000 ? 0xFF : bits <= 0x400000 ? 0 : (bits + 0x400000) >> 23)};
+}
+
+// Rounds to float32 on the way to a narrower type. An inexact result is made odd, which avoids the error of double
 // rounding.
 template <typename From>
 NDG_INLINE F32 round_to_odd(From x) {
@@ -134,6 +238,16 @@ NDG_INLINE Stored narrow(From x) {
     return round_to_f16(round_to_odd(x));
   } else if constexpr (kIsSame<Stored, BF16>) {
     return round_to_bf16(round_to_odd(x));
+  } else if constexpr (kIsMinifloat<Stored>) {
+    return round_to_minifloat<Stored>(round_to_odd(x));
+  } else if constexpr (kIsSame<Stored, F8E8M0>) {
+    return round_to_e8m0(round_to_odd(x));
+  } else if constexpr (kIsSubByteInteger<Stored> && kIsFloat<From>) {
+    constexpr I32 kMax = Stored::kMin + Stored::kMask;
+    const I32 whole = narrow<I32>(x);
+    return narrow<Stored>(whole < Stored::kMin ? Stored::kMin : whole > kMax ? kMax : whole);
+  } else if constexpr (kIsSubByteInteger<Stored>) {
+    return {static_cast<U8>(x & Stored::kMask)};
   } else if constexpr (kIsFloat<From> && !kIsFloat<Stored>) {
     constexpr auto kMax = static_cast<Stored>(~U64{0} >> (64 - 8 * sizeof(Stored) + (kIsSigned<Stored> ? 1 : 0)));
     constexpr auto kMin = static_cast<Stored>(~kMax);

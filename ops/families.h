@@ -17,17 +17,20 @@ namespace ndg::core {
   X(diagonals)               \
   X(effects)                 \
   X(factorizations)          \
+  X(fourier)                 \
   X(gather_scatter)          \
   X(logic)                   \
   X(math)                    \
   X(matmul)                  \
   X(normalization)           \
   X(plain_numbers)           \
+  X(quantized)               \
   X(reductions)              \
   X(resampling)              \
   X(sort_scan)               \
   X(sparse)                  \
   X(transposed_conv)         \
+  X(trees)                   \
   X(views)                   \
   X(conv_gradients)          \
   X(fused)

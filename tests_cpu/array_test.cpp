@@ -44,6 +44,7 @@ TEST(DTypeTable, FindsEachRowByEachOfItsCodes) {
     EXPECT_EQ(dtype_from_name(info.name), dtype);
     EXPECT_EQ(dtype_from_number(static_cast<int64_t>(dtype)), dtype);
     EXPECT_EQ(find_dtype(&DTypeInfo::onnx_code, info.onnx_code), dtype);
+    if (is_storage_only(dtype)) continue;
     EXPECT_EQ(find_dtype(&DTypeInfo::numpy_code, std::string_view(info.numpy_code)), dtype);
     EXPECT_EQ(find_dtype(&DTypeInfo::nd4j_name, std::string_view(info.nd4j_name)), dtype);
     EXPECT_EQ(find_dtype(&DTypeInfo::nd4j_flags, info.nd4j_flags), dtype);
@@ -53,7 +54,8 @@ TEST(DTypeTable, FindsEachRowByEachOfItsCodes) {
 
 TEST(DTypeTable, HasTheLimitsThatConversionsKeep) {
   for (const DType dtype : kAllDTypes) {
-    if (!is_floating(dtype)) continue;
+    // The Python tests hold the smaller floats, which have other rules, to ml_dtypes.
+    if (!is_floating(dtype) || is_storage_only(dtype)) continue;
     const DTypeInfo& info = info_of(dtype);
     const double ulp = std::ldexp(1.0, -info.mantissa_bits);
     const std::vector<double> exact = {info.max_finite, info.min_normal * ulp, 1 + ulp};

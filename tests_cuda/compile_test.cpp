@@ -113,6 +113,8 @@ TEST_F(Compile, EveryKindOfLoopInEveryDtype) {
     const NDArray x(dtype, {1000, 1000});
     for (const Layout layout : kLayouts)
       expect_kernels("contiguous", {laid_out(random_array(dtype, {70, 67}, 0, 1, 1), layout)});
+    expect_kernels("cast", {x}, {{"dtype", dtype == DType::Float32 ? DType::Int8 : DType::Float32}});
+    if (is_storage_only(dtype)) continue;
     expect_kernels("argmax", {x});
     expect_kernels("softmax", {x});
     expect_kernels("softmax", {x}, {{"axis", 0}});

@@ -161,7 +161,7 @@ def main() -> None:
     )
     fuzz = commands.add_parser("fuzz", help="fuzz the readers under sanitizers")
     fuzz.add_argument("seconds", help="for each reader")
-    fuzz.add_argument("readers", nargs="*", help="of samediff, onnx, plan, npy, npz, bin and matrix; by default all")
+    fuzz.add_argument("readers", nargs="*", help="such as onnx or npy, from tools/fuzz.py; by default all")
     commands.add_parser("python", help="build, and run Python with the remaining arguments", add_help=False)
     options, rest = parser.parse_known_args()
     if rest and options.command != "python":

@@ -3,7 +3,9 @@
 Usage: fuzz.py PROGRAM SECONDS [READER...]
 """
 
+import importlib
 import io
+import itertools
 import os
 import re
 import struct
@@ -17,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import safetensors.numpy
 import scipy.sparse
 from onnx.backend.test.loader import load_model_tests
 
@@ -47,6 +50,19 @@ def onnx_files() -> Iterator[bytes]:
                 if isinstance(value, np.ndarray) and value.dtype.kind == "i":
                     case.model.graph.initializer.append(onnx.numpy_helper.from_array(value, declared.name))
             yield case.model.SerializeToString()
+
+
+def other_domains_files() -> Iterator[bytes]:
+    """The tests of ai.onnx.ml and com.microsoft make these models."""
+    sys.path.append(str(ROOT / "tests_cpu" / "python"))
+    for tests in map(importlib.import_module, ("test_onnx_contrib", "test_onnx_ml")):
+        yield from (model.SerializeToString() for model in tests.small_models())
+
+
+def safetensors_files() -> Iterator[bytes]:
+    yield safetensors.numpy.save(
+        {"a": np.arange(6.0).reshape(2, 3), "b": np.array(True), "c": np.zeros([0, 2], np.int16)}, {"note": "é"}
+    )
 
 
 def saved_by(*writers: Callable[..., Any]) -> Iterator[bytes]:
@@ -95,6 +111,9 @@ def npz_files() -> Iterator[bytes]:
 GOOD_FILES: dict[str, Callable[[], Iterator[bytes]]] = {
     "samediff": samediff_files,
     "onnx": onnx_files,
+    "onnx_ml": other_domains_files,
+    "onnx_writer": lambda: itertools.chain(onnx_files(), other_domains_files()),
+    "safetensors": safetensors_files,
     "npy": lambda: saved_by(np.save),
     "npz": npz_files,
     "bin": bin_files,

@@ -21,17 +21,20 @@ BUILD_PACKAGES = [
     "cli11 2.*",
     "cmake >=3.26",
     "dlpack 1.*",
+    "eigen >=3.4",
     "flatbuffers 25.*",
     "fmt 12.*",
     "gtest 1.*",
     "libboost-headers",
     "libhwy 1.4.*",
     "libprotobuf 7.35.*",
+    "libutf8proc 2.*",
     "miniz 3.*",
     "ninja",
     "nlohmann_json 3.*",
     "onednn 3.* omp*",
     "patchelf >=0.18",
+    "pcre2 10.*",
 ]
 # They have a prefix of their own, so that builds with and without CUDA share their compile results.
 CUDA_PACKAGES = [
@@ -42,6 +45,7 @@ CUDA_PACKAGES = [
     "cuda-nvrtc-dev",
     "libcublas-dev",
     "libcudnn-dev >=9.14,<9.18",
+    "libcufft-dev",
     "libcusolver-dev",
     "libcusparse-dev",
 ]

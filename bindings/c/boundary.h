@@ -135,10 +135,4 @@ Shape list_of(const int64_t* sizes, int32_t rank);
 DType dtype_of(ndg_dtype number);
 ModelOptions model_options(const ndg_load_options* given);
 
-inline NDArray text_array(std::vector<std::string> strings, const Shape& shape) {
-  NDArray array(DType::Utf8, shape);
-  std::ranges::move(strings, ArrayAccess::write(array).as<std::string>());
-  return array;
-}
-
 }  // namespace ndg::core

@@ -4,6 +4,7 @@
 
 #include "bindings/c/value_descriptions.h"
 #include "checks/samples.h"
+#include "graph/build/missing_ops.h"
 #include "graph/custom/user_ops.h"
 #include "libnd4j/json.h"
 #include "libnd4j/turn.h"
@@ -62,7 +63,8 @@ Json describe_attribute(const AttributeSpec& spec) {
 
 Json describe_input(const InputSpec& spec) {
   return {{"name", spec.name},
-          {"types", name_in({"any", "numeric", "floating", "integer", "text", "list"}, spec.types)},
+          {"types",
+           name_in({"any", "numeric", "floating", "integer", "text", "numeric", "list", "map", "any"}, spec.types)},
           {"arity", name_in({"one", "optional", "variadic"}, spec.arity)}};
 }
 
@@ -107,7 +109,22 @@ Json describe_value(const ValueInfo& info) {
       return size == kAnySize ? Json(value.size_names[axis]) : Json(size);
     });
   }
-  return {{"name", value.name}, {"dtype", value.dtype ? Json(format_as(*value.dtype)) : Json()}, {"shape", shape}};
+  Json described = {
+      {"name", value.name}, {"dtype", value.dtype ? Json(format_as(*value.dtype)) : Json()}, {"shape", shape}};
+  if (value.kind != NDG_TENSOR)
+    described["kind"] = name_in({"sequence", "map", "map_sequence"}, value.kind - NDG_SEQUENCE);
+  if (value.key_dtype) described["key_dtype"] = format_as(*value.key_dtype);
+  if (value.is_optional) described["optional"] = true;
+  return described;
+}
+
+Json describe_metadata(const Metadata& metadata) {
+  Json opsets = Json::object();
+  for (const auto& [domain, version] : metadata.opsets) opsets[domain.empty() ? "ai.onnx" : domain] = version;
+  return {{"producer", metadata.producer},
+          {"producer_version", metadata.producer_version},
+          {"opsets", opsets},
+          {"metadata_props", std::map(metadata.properties.rbegin(), metadata.properties.rend())}};
 }
 
 }  // namespace
@@ -139,18 +156,23 @@ std::string describe_graph(const Graph& graph, const systemml::Files& files) {
   }
   const auto node = [&](const Node& each) -> Json {
     return {{"name", each.name},
-            {"op", each.op_name()},
+            {"op", saved_op_name(each)},
             {"inputs", list_of(each.uses(), name)},
             {"outputs", list_of(each.outputs, name)}};
   };
   const auto transfer = [](const systemml::Transfer& each) -> Json {
     return {{"name", each.value}, {"path", each.file.path.string()}};
   };
+  const auto missing = [](const MissingOp& each) -> Json {
+    return {{"reason", each.reason}, {"nodes", each.nodes}, {"first", each.first_node}};
+  };
   return to_text({{"inputs", list_of(graph.inputs, value)},
                   {"outputs", list_of(graph.outputs, value)},
                   {"losses", list_of(graph.losses, name)},
                   {"variables", variables},
                   {"nodes", list_of(graph.nodes, node)},
+                  {"unsupported", list_of(missing_ops(graph), missing)},
+                  {"metadata", graph.metadata ? describe_metadata(*graph.metadata) : Json()},
                   {"reads", list_of(files.reads, transfer)},
                   {"writes", list_of(files.writes, transfer)},
                   {"printed", files.prints ? Json(systemml::kPrinted) : Json()}});

@@ -2,6 +2,7 @@
 #include "bindings/c/boundary.h"
 #include "helpers/cpu/linalg/batch.h"
 #include "helpers/cpu/onednn/bfloat16.h"
+#include "helpers/cuda/fft/fft.h"
 #include "helpers/cuda/linalg/solver.h"
 #include "helpers/cuda/sparse/sparse.h"
 #include "libnd4j/json.h"
@@ -78,6 +79,8 @@ void add_cuda(Findings& findings) {
   }
   if (!is_loaded) return;
   findings.add(
+      "cuFFT", [] { return helpers::cuda::fft_module().library_version(); }, "pip install 'nvidia-cufft==12.*'");
+  findings.add(
       "cuSOLVER", [] { return helpers::cuda::solver_module().library_version(); },
       "pip install 'nvidia-cusolver==12.*'");
   findings.add(
@@ -102,6 +105,6 @@ ndg_status ndg_diagnose(ndg_value** json) {
     findings.add("threads", [] { return std::to_string(default_threads()); });
     findings.add("LAPACK", [] { return helpers::lapack::module(), "loaded"; }, "install ndgraph again");
     add_cuda(findings);
-    return text_array({findings.text()}, {});
+    return array_of_texts({findings.text()}, {});
   });
 }

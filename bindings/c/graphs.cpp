@@ -3,6 +3,7 @@
 #include "bindings/c/descriptions.h"
 #include "formats/endings.h"
 #include "formats/samediff/writer.h"
+#include "graph/build/missing_ops.h"
 #include "libnd4j/platform/files.h"
 #include "libnd4j/threads.h"
 
@@ -27,6 +28,11 @@ std::vector<std::string> names_of(std::span<const char* const> given, const char
   return names;
 }
 
+bool allows_missing_ops(const ndg_load_options* options) {
+  return options != nullptr && has_member(*options, &ndg_load_options::allow_missing_ops) &&
+         options->allow_missing_ops != 0;
+}
+
 Object<ndg_graph> loaded(LoadedGraph read, const ModelOptions& options) {
   return {Model(std::move(read.graph), options), std::move(read.files)};
 }
@@ -42,7 +48,9 @@ ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     std::string bytes = read_file(non_null(path, "path"));
-    return loaded(with_context([&] { return path; }, [&] { return read_graph(std::move(bytes), path); }), chosen);
+    return loaded(with_context([&] { return path; },
+                               [&] { return read_graph(std::move(bytes), path, allows_missing_ops(options)); }),
+                  chosen);
   });
 }
 
@@ -50,7 +58,7 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     const std::span contents = span_of(static_cast<const char*>(bytes), size, "bytes");
-    return loaded(read_graph({contents.begin(), contents.end()}), chosen);
+    return loaded(read_graph({contents.begin(), contents.end()}, {}, allows_missing_ops(options)), chosen);
   });
 }
 
@@ -117,8 +125,8 @@ ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** 
   return status_of([&] {
     const Model& model = object_of(graph, "graph").model;
     const ThreadLimit limit(model.options().threads);
-    const std::vector<std::string> lines = samediff::write_graph(model.graph(), non_null(path, "path"));
-    if (obstacles != nullptr) *obstacles = new_value(text_array(lines, {std::ssize(lines)}));
+    const std::vector<std::string> lines = write_graph(model.graph(), non_null(path, "path"));
+    if (obstacles != nullptr) *obstacles = new_value(array_of_texts(lines, {std::ssize(lines)}));
   });
 }
 
@@ -126,6 +134,7 @@ ndg_status ndg_graph_save_bytes(const ndg_graph* graph, ndg_value** bytes) {
   return produce(bytes, [&] {
     const Model& model = object_of(graph, "graph").model;
     const ThreadLimit limit(model.options().threads);
+    refuse_missing_ops(model.graph());
     const auto file = std::make_shared<std::string>(samediff::graph_to_bytes(model.graph()));
     const View contents{reinterpret_cast<std::byte*>(file->data()), DType::UInt8, {std::ssize(*file)}, {1}};
     return NDArray::borrow(contents, Device::cpu(), file, true);

@@ -49,7 +49,7 @@ NDArray to_array(const AttributeValue& value, AttributeType type) {
     case AttributeType::Integers: return list(to_shape(value.as<Dims>()), DType::Int64);
     case AttributeType::Numbers: return list(value.as<std::vector<double>>(), DType::Float64);
     case AttributeType::DType: return array_of_scalars({static_cast<int>(value.as<DType>())}, DType::Int64, {});
-    default: return text_array({value.as<std::string>()}, {});
+    default: return array_of_texts({value.as<std::string>()}, {});
   }
 }
 

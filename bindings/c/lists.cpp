@@ -70,6 +70,17 @@ ndg_status ndg_npz_save(const char* path, const ndg_list* arrays) {
   });
 }
 
+ndg_status ndg_arrays_load(const char* path, ndg_list** arrays) {
+  return produce(arrays, [&] { return read_arrays(non_null(path, "path")); });
+}
+
+ndg_status ndg_arrays_save(const char* path, const ndg_list* arrays) {
+  return status_of([&] {
+    const ThreadLimit limit(0);
+    write_arrays(non_null(path, "path"), object_of(arrays, "arrays").values);
+  });
+}
+
 ndg_status ndg_array_load(const char* path, ndg_value** array) {
   return produce(array, [&] { return read_array(non_null(path, "path")); });
 }

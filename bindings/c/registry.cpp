@@ -49,7 +49,7 @@ ndg_status ndg_ops_describe(const char** json) {
 }
 
 ndg_status ndg_op_describe(const char* op, ndg_value** json) {
-  return produce(json, [&] { return text_array({describe_op_as_text(op_named(non_null(op, "op")))}, {}); });
+  return produce(json, [&] { return array_of_texts({describe_op_as_text(op_named(non_null(op, "op")))}, {}); });
 }
 
 ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
@@ -66,7 +66,7 @@ ndg_status ndg_op_check(const char* op, const char* device, ndg_list** report) {
       } else {
         check.run(test);
       }
-      lines.emplace_back(check.name, text_array({outcome_of(test)}, {}));
+      lines.emplace_back(check.name, array_of_texts({outcome_of(test)}, {}));
     }
     return lines;
   });

@@ -53,7 +53,7 @@ ndg_status ndg_trainer_variables(const ndg_trainer* trainer, ndg_list** variable
 }
 
 ndg_status ndg_trainer_configuration(const ndg_trainer* trainer, ndg_value** json) {
-  return produce(json, [&] { return text_array({object_of(trainer, "trainer").trainer.configuration()}, {}); });
+  return produce(json, [&] { return array_of_texts({object_of(trainer, "trainer").trainer.configuration()}, {}); });
 }
 
 ndg_status ndg_trainer_graph(const ndg_trainer* trainer, ndg_graph** graph) {

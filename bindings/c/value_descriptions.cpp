@@ -45,19 +45,38 @@ void fill(const ValueDescription& value, ndg_value_info* info) {
   require(shape.size() <= NDG_MAX_RANK, "'{}': expected a rank of at most {}, got {}", value.name, NDG_MAX_RANK,
           shape.size());
   result.name = value.name.c_str();
-  result.kind = NDG_TENSOR;
+  result.kind = value.kind;
   result.dtype = value.dtype ? static_cast<ndg_dtype>(*value.dtype) : 0;
   result.rank = value.shape ? static_cast<int32_t>(shape.size()) : -1;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     result.shape[axis] = shape[axis];
     result.size_names[axis] = shape[axis] == kAnySize ? value.size_names[axis].c_str() : nullptr;
   }
+  if (!has_member(result, &ndg_value_info::key_dtype)) return;
+  result.is_optional = value.is_optional ? 1 : 0;
+  result.key_dtype = value.key_dtype ? static_cast<ndg_dtype>(*value.key_dtype) : 0;
+}
+
+ndg_value_kind public_kind(Container::Kind kind) {
+  switch (kind) {
+    case Container::Kind::Sequence: return NDG_SEQUENCE;
+    case Container::Kind::Map: return NDG_MAP;
+    case Container::Kind::MapSequence: return NDG_MAP_SEQUENCE;
+    case Container::Kind::Tensor:
+    case Container::Kind::SparseTensor: break;
+  }
+  return NDG_TENSOR;
 }
 
 }  // namespace
 
 ValueDescription ndg::core::description_of(const ValueInfo& value) {
-  ValueDescription description{.name = value.name, .dtype = value.dtype};
+  ValueDescription description{.name = value.name,
+                               .dtype = value.dtype,
+                               .kind = public_kind(value.container.kind),
+                               .is_optional = value.container.is_optional};
+  if (description.kind == NDG_MAP || description.kind == NDG_MAP_SEQUENCE)
+    description.key_dtype = value.container.key_dtype;
   if (!value.shape) return description;
   Shape& shape = description.shape.emplace();
   for (const Dim& size : *value.shape) {

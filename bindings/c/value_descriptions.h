@@ -17,6 +17,9 @@ struct ValueDescription {
   std::optional<DType> dtype{};
   std::optional<Shape> shape{};
   std::vector<std::string> size_names{};  // Each axis has an entry, which is empty for a fixed size.
+  ndg_value_kind kind = NDG_TENSOR;
+  bool is_optional = false;
+  std::optional<DType> key_dtype{};
 };
 
 using ValueGroups = std::map<ndg_value_group, std::vector<ValueDescription>>;

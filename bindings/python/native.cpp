@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/python/callbacks.h"
+#include "bindings/python/containers.h"
 #include "bindings/python/exchange.h"
 #include "bindings/python/gil.h"
 #include "bindings/python/quick_calls.h"
@@ -72,6 +73,20 @@ void bind_arrays(nb::module_& module) {
   module.def("from_buffer", from_buffer);
   module.def("from_dlpack", from_dlpack);
   module.def("from_text", from_text);
+  module.def("from_entries", sequence_of);
+  module.def("from_items", Array::map);
+  module.def("none", Array::none);
+  module.def("to_python", to_python);
+  module.def("load_arrays", [](const nb::bytes& path) {
+    const std::string name(path.c_str(), path.size());
+    const WithoutGil unlocked;
+    return load_arrays(name);
+  });
+  module.def("save_arrays", [](const nb::bytes& path, const NamedArrays& arrays) {
+    const std::string name(path.c_str(), path.size());
+    const WithoutGil unlocked;
+    save_arrays(name, arrays);
+  });
 }
 
 void bind_calls(nb::module_& module) {
@@ -115,17 +130,24 @@ void bind_graphs(nb::module_& module) {
   nb::class_<ValueInfo>(module, "ValueInfo")
       .def_prop_ro("name", [](const ValueInfo& value) { return decode(value.name); })
       .def_ro("dtype", &ValueInfo::dtype)
+      .def_ro("kind", &ValueInfo::kind)
+      .def_ro("is_optional", &ValueInfo::is_optional)
+      .def_ro("key_dtype", &ValueInfo::key_dtype)
       .def_prop_ro("shape", sizes_of);
   nb::class_<Graph>(module, "Graph")
       .def("values", &Graph::values)
       .def("run", &Graph::run, ReleaseGil())
       .def("run_with_files", &Graph::run_with_files, ReleaseGil())
       .def("gradients", &Graph::gradients, ReleaseGil())
+      .def("metadata", &Graph::metadata)
+      .def("weights", &Graph::weights, ReleaseGil())
+      .def("with_weights", &Graph::with_weights, ReleaseGil())
+      .def("without_optimizer_state", &Graph::without_optimizer_state, ReleaseGil())
       .def("save", save)
       .def("save_bytes", &Graph::save_bytes, ReleaseGil())
       .def("profile", &Graph::profile, nb::arg(), nb::arg(), nb::arg().none(), ReleaseGil());
   nb::class_<LoadOptions>(module, "LoadOptions")
-      .def(nb::init<std::string, int32_t, bool, std::string, bool>())
+      .def(nb::init<std::string, int32_t, bool, std::string, bool, bool>())
       .def("settings", [](const LoadOptions& each) {
         return nb::make_tuple(each.device, each.threads, each.optimize, each.precision, each.tune);
       });

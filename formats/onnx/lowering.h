@@ -13,16 +13,16 @@ struct Lowering {
   RegionBuilder& builder;
   ValueIds inputs;
   ValueIds outputs;
-  // Reads a subgraph into a region of `builder`, and returns its outputs. The region's inputs so far become the
-  // subgraph's.
-  std::function<ValueIds(const ndg_onnx_Graph*, RegionBuilder& region)> read_body;
+  // Reads a subgraph into `builder` itself or into a region of it, with these values for its inputs, and returns its
+  // outputs.
+  std::function<ValueIds(const ndg_onnx_Graph*, RegionBuilder& into, const ValueIds& arguments)> read_body;
 };
 
 // Does what RegionBuilder::call does, for an op of the dialect.
 ValueId call_dialect(RegionBuilder& builder, std::string_view op, const ValueIds& inputs,
-                     const NamedAttributes& attributes, ValueId output = kAbsent);
+                     const NamedAttributes& attributes = {}, ValueId output = kAbsent);
 
 // Adds the nodes, unless the op is none of these.
-bool lower_special_op(const Lowering& lowering);
+bool lower_special_op(const Lowering& lowering, int64_t opset);
 
 }  // namespace ndg::core::onnx

@@ -9,6 +9,9 @@
 
 namespace ndg::core::onnx {
 
+// These are the numbers of AttributeProto's kinds.
+enum class AttributeKind : uint8_t { Number = 1, Integer, Text, Tensor, Subgraph, Numbers, Integers, Texts, Type = 13 };
+
 inline std::string_view text(upb_StringView view) { return {view.data, view.size}; }
 
 // Returns a repeated field, by its accessor.

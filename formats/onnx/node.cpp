@@ -9,8 +9,6 @@
 namespace ndg::core::onnx {
 namespace {
 
-enum Kind { Number = 1, Integer, Text, Tensor, Subgraph, Numbers, Integers, Texts };
-
 template <typename T>
 NDArray array_of(std::span<const T> elements, DType dtype, const Shape& shape) {
   return array_from_bytes({reinterpret_cast<const char*>(elements.data()), elements.size_bytes()}, std::endian::native,
@@ -18,35 +16,48 @@ NDArray array_of(std::span<const T> elements, DType dtype, const Shape& shape) {
 }
 
 // The first IR version does not state an attribute's type.
-int kind_of(const ndg_onnx_Attribute* attribute) {
-  if (ndg_onnx_Attribute_kind(attribute) != 0) return ndg_onnx_Attribute_kind(attribute);
-  if (ndg_onnx_Attribute_has_number(attribute)) return Number;
-  if (ndg_onnx_Attribute_has_integer(attribute)) return Integer;
-  if (ndg_onnx_Attribute_has_text(attribute)) return Text;
-  if (!each(ndg_onnx_Attribute_numbers, attribute).empty()) return Numbers;
-  return each(ndg_onnx_Attribute_texts, attribute).empty() ? Integers : Texts;
+AttributeKind kind_of(const ndg_onnx_Attribute* attribute) {
+  if (ndg_onnx_Attribute_kind(attribute) != 0) return static_cast<AttributeKind>(ndg_onnx_Attribute_kind(attribute));
+  if (ndg_onnx_Attribute_has_number(attribute)) return AttributeKind::Number;
+  if (ndg_onnx_Attribute_has_integer(attribute)) return AttributeKind::Integer;
+  if (ndg_onnx_Attribute_has_text(attribute)) return AttributeKind::Text;
+  if (!each(ndg_onnx_Attribute_numbers, attribute).empty()) return AttributeKind::Numbers;
+  return each(ndg_onnx_Attribute_texts, attribute).empty() ? AttributeKind::Integers : AttributeKind::Texts;
 }
 
-NDArray array_of_texts(std::span<const upb_StringView> texts, const Shape& shape) {
+NDArray text_array(std::span<const upb_StringView> texts, const Shape& shape) {
   const NDArray array(DType::Utf8, shape);
   std::ranges::transform(texts, ArrayAccess::write(array).as<std::string>(), text);
   return array;
 }
 
+NDArray list_of(const ndg_onnx_Attribute* attribute, const AttributeSpec& spec) {
+  const auto numbers = each(ndg_onnx_Attribute_numbers, attribute);
+  const auto integers = each(ndg_onnx_Attribute_integers, attribute);
+  const auto texts = each(ndg_onnx_Attribute_texts, attribute);
+  switch (kind_of(attribute)) {
+    case AttributeKind::Numbers: return array_of(numbers, DType::Float32, {std::ssize(numbers)});
+    case AttributeKind::Integers: return array_of(integers, DType::Int64, {std::ssize(integers)});
+    case AttributeKind::Texts: return text_array(texts, {std::ssize(texts)});
+    default: fail(Status::BadFile, "attribute '{}': expected a list or a tensor", spec.name);
+  }
+}
+
 AttributeValue value_of(const ndg_onnx_Attribute* attribute, const AttributeSpec& spec) {
+  if (spec.type == AttributeType::Array) return list_of(attribute, spec);
   const auto numbers = each(ndg_onnx_Attribute_numbers, attribute);
   const auto integers = each(ndg_onnx_Attribute_integers, attribute);
   const int64_t integer = ndg_onnx_Attribute_integer(attribute);
   switch (kind_of(attribute)) {
-    case Number: return static_cast<double>(ndg_onnx_Attribute_number(attribute));
-    case Integer:
+    case AttributeKind::Number: return static_cast<double>(ndg_onnx_Attribute_number(attribute));
+    case AttributeKind::Integer:
       if (spec.type != AttributeType::DType) return integer;
-      if (integer != 0 && dtype_of(integer) == DType::Utf8) fail(Status::Unsupported, "conversion to text");
       return integer != 0 ? dtype_of(integer) : AttributeValue();
-    case Text: return std::string(text(ndg_onnx_Attribute_text(attribute)));
-    case Numbers: return std::vector<double>(numbers.begin(), numbers.end());
-    case Integers: return Axes(integers.begin(), integers.end());
-    case Texts:
+    case AttributeKind::Text: return std::string(text(ndg_onnx_Attribute_text(attribute)));
+    case AttributeKind::Type: return std::string(text(ndg_onnx_Attribute_type(attribute)));
+    case AttributeKind::Numbers: return std::vector<double>(numbers.begin(), numbers.end());
+    case AttributeKind::Integers: return Axes(integers.begin(), integers.end());
+    case AttributeKind::Texts:
       return fmt::to_string(fmt::join(each(ndg_onnx_Attribute_texts, attribute) | std::views::transform(text), ","));
     default: fail(Status::Unsupported, "the kind of attribute '{}'", spec.name);
   }
@@ -76,6 +87,8 @@ SavedNode::SavedNode(const ndg_onnx_Node* node, const SavedAttributes& arguments
   }
 }
 
+std::string SavedNode::full_name() const { return fmt::format("{}{}{}", domain, domain.empty() ? "" : ".", op); }
+
 const ndg_onnx_Graph* SavedNode::graph(std::string_view attribute) const {
   const ndg_onnx_Graph* found =
       attributes.contains(attribute) ? ndg_onnx_Attribute_graph(attributes.at(attribute)) : nullptr;
@@ -97,6 +110,8 @@ NDArray read_constant(const SavedNode& saved, ModelFiles& model) {
   check_file(saved.attributes.size() == 1 && saved.outputs.size() == 1, "expected one attribute and one output");
   const auto [name, attribute] = *saved.attributes.begin();
   if (const ndg_onnx_Tensor* tensor = ndg_onnx_Attribute_tensor(attribute)) return read_tensor(tensor, model);
+  if (const ndg_onnx_SparseTensor* sparse = ndg_onnx_Attribute_sparse_tensor(attribute))
+    return read_sparse_tensor(sparse, model).dense();
   const std::array number = {ndg_onnx_Attribute_number(attribute)};
   const std::array integer = {ndg_onnx_Attribute_integer(attribute)};
   const auto numbers = each(ndg_onnx_Attribute_numbers, attribute);
@@ -106,8 +121,8 @@ NDArray read_constant(const SavedNode& saved, ModelFiles& model) {
   if (name == "value_floats") return array_of(numbers, DType::Float32, {std::ssize(numbers)});
   if (name == "value_ints") return array_of(integers, DType::Int64, {std::ssize(integers)});
   const auto texts = each(ndg_onnx_Attribute_texts, attribute);
-  if (name == "value_string") return array_of_texts(std::array{ndg_onnx_Attribute_text(attribute)}, {});
-  if (name == "value_strings") return array_of_texts(texts, {std::ssize(texts)});
+  if (name == "value_string") return text_array(std::array{ndg_onnx_Attribute_text(attribute)}, {});
+  if (name == "value_strings") return text_array(texts, {std::ssize(texts)});
   fail(Status::Unsupported, "the attribute '{}'", name);
 }
 
@@ -131,14 +146,18 @@ Node bind_node(const SavedNode& saved, const OpDecl& op, const ValueIds& inputs,
       node.attributes.set(index, value_of(attribute, op.attribute_specs[index]));
     }
   }
-  set_if_declared("opset", opset);
+  if (!saved.attributes.contains("opset")) set_if_declared("opset", opset);
   set_if_declared("output_count", saved.outputs.size());
-  for (size_t index = 0; index < op.attribute_specs.size(); ++index) {
-    const int input = op.attribute_specs[index].input;
-    if (input >= 0 && input < std::ssize(inputs) && inputs[input] != kAbsent)
-      node.attribute_inputs.push_back({index, inputs[input]});
-  }
+  bind_attribute_inputs(node);
   return node;
+}
+
+void bind_attribute_inputs(Node& node) {
+  for (size_t index = 0; index < node.op->attribute_specs.size(); ++index) {
+    const int input = node.op->attribute_specs[index].input;
+    if (input >= 0 && input < std::ssize(node.inputs) && node.inputs[input] != kAbsent)
+      node.attribute_inputs.push_back({index, node.inputs[input]});
+  }
 }
 
 }  // namespace ndg::core::onnx

@@ -25,6 +25,8 @@ struct SavedNode {
   SavedAttributes attributes;
 
   bool is(std::string_view standard_op) const { return domain.empty() && op == standard_op; }
+  // Returns the name of the op in the dialect, which starts with any domain.
+  std::string full_name() const;
   const ndg_onnx_Graph* graph(std::string_view attribute) const;
   int64_t integer(std::string_view attribute, int64_t otherwise) const;
   // Returns element `index` of a list, or 0 if there is none.
@@ -38,5 +40,7 @@ NDArray read_constant(const SavedNode& saved, ModelFiles& model);
 
 // Returns a node of the dialect. Inputs that stand for attributes are operands too, so all keep ONNX's positions.
 Node bind_node(const SavedNode& saved, const OpDecl& op, const ValueIds& inputs, int64_t opset, ModelFiles& model);
+// Tells a node of the dialect which of its inputs stand for attributes.
+void bind_attribute_inputs(Node& node);
 
 }  // namespace ndg::core::onnx

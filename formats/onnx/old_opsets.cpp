@@ -11,8 +11,9 @@ DType dtype_named(std::string_view name) {
   const std::string lower = lower_case(std::string(name));
   const std::optional<DType> dtype = dtype_from_name(lower == "float"    ? "float32"
                                                      : lower == "double" ? "float64"
+                                                     : lower == "string" ? "utf8"
                                                                          : lower);
-  if (!dtype || dtype == DType::Utf8) fail(Status::Unsupported, "conversion to {:?}", name);
+  if (!dtype) fail(Status::Unsupported, "conversion to {:?}", name);
   return *dtype;
 }
 

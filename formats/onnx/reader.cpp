@@ -5,9 +5,11 @@
 
 #include "formats/onnx/lowering.h"
 #include "formats/onnx/old_opsets.h"
+#include "formats/onnx/rewrites.h"
 #include "formats/onnx/seeded_draws.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/trainables.h"
+#include "graph/build/missing_ops.h"
 #include "graph/build/optional_inputs.h"
 #include "graph/custom/user_ops.h"
 #include "libnd4j/platform/files.h"
@@ -27,10 +29,12 @@ constexpr size_t kBytesForName = 16;
 constexpr uint16_t kMaxMessageDepth = 3 * kMaxRegionDepth + 10;
 constexpr int64_t kFirstIrWithOpsets = 3;
 
+using Opsets = std::map<std::string, int64_t>;
+
 // A scope holds the names of one graph, subgraph or call of a function.
 struct Scope {
   RegionBuilder& builder;
-  int64_t opset;
+  const Opsets& opsets;
   int depth = 0;
   Scope* outer = nullptr;  // A function sees no outer names.
   std::string prefix{};
@@ -42,7 +46,7 @@ struct Scope {
     if (const auto found = values.find(name); found != values.end()) return found->second;
     check_file(outer != nullptr, "nothing gives the value '{}'", name);
     const ValueId id = outer->find(name);
-    return id == kAbsent ? id : builder.capture(id);
+    return id == kAbsent ? id : builder.capture_from(outer->builder, id);
   }
 
   ValueId declare(std::string_view name) {
@@ -60,15 +64,63 @@ size_t saved_size(char* (*serialize)(const Message*, int, upb_Arena*, size_t*), 
   return size;
 }
 
-// The domain has two names, and may be imported more than once.
-int64_t standard_opset(std::span<const ndg_onnx_Opset* const> opsets, int64_t otherwise) {
-  std::optional<int64_t> highest;
-  for (const ndg_onnx_Opset* opset : opsets) {
-    if (standard_as_empty(text(ndg_onnx_Opset_domain(opset))).empty())
-      highest = std::max(highest, std::optional(ndg_onnx_Opset_version(opset)));
+// The standard domain has two names, and any may be imported more than once.
+Opsets with_imports(Opsets inherited, std::span<const ndg_onnx_Opset* const> imports) {
+  Opsets opsets;
+  for (const ndg_onnx_Opset* opset : imports) {
+    int64_t& highest = opsets[std::string(standard_as_empty(text(ndg_onnx_Opset_domain(opset))))];
+    highest = std::max(highest, ndg_onnx_Opset_version(opset));
   }
-  return highest.value_or(otherwise);
+  opsets.merge(inherited);
+  return opsets;
 }
+
+Metadata metadata_of(const ndg_onnx_Model* model, const Opsets& opsets) {
+  const auto field = [&](upb_StringView (*get)(const ndg_onnx_Model*)) { return std::string(text(get(model))); };
+  Metadata metadata{field(ndg_onnx_Model_producer),
+                    field(ndg_onnx_Model_producer_version),
+                    field(ndg_onnx_Model_domain),
+                    field(ndg_onnx_Model_description),
+                    std::string(text(ndg_onnx_Graph_name(ndg_onnx_Model_graph(model)))),
+                    ndg_onnx_Model_version(model),
+                    opsets,
+                    {}};
+  for (const ndg_onnx_Entry* entry : each(ndg_onnx_Model_properties, model))
+    metadata.properties.emplace_back(text(ndg_onnx_Entry_key(entry)), text(ndg_onnx_Entry_value(entry)));
+  return metadata;
+}
+
+// Outside the standard domain a user's op comes before ours, as the model's own function does.
+const OpDecl* find_op(const SavedNode& saved) {
+  const std::string name = saved.full_name();
+  const bool is_named_plainly = saved.op.find_first_of(".(") == std::string_view::npos;
+  const OpDecl* own = is_named_plainly ? dialect().find(name) : nullptr;
+  if (own != nullptr && saved.domain.empty()) return own;
+  if (const OpDecl* users = find_users_op(name)) return users;
+  return saved.domain.empty() ? dialect().find("onnxruntime." + name) : own;
+}
+
+std::unordered_set<std::string_view> first_inputs_of(const ndg_onnx_Graph* graph, std::string_view op) {
+  std::unordered_set<std::string_view> names;
+  for (const ndg_onnx_Node* node : each(ndg_onnx_Graph_nodes, graph)) {
+    const auto inputs = each(ndg_onnx_Node_inputs, node);
+    if (text(ndg_onnx_Node_op(node)) == op && !inputs.empty()) names.insert(text(inputs[0]));
+  }
+  return names;
+}
+
+// This is the part of a file that is being read.
+struct Source {
+  std::string describe() const {
+    return op.empty() ? fmt::format("{} '{}'", kind, name) : fmt::format("{} '{}' ({})", kind, name, op);
+  }
+
+  std::string_view kind;
+  std::string name;
+  std::string_view op{};
+  std::vector<std::string_view> inputs{};
+  std::vector<std::string_view> outputs{};
+};
 
 class Reader {
  public:
@@ -87,11 +139,13 @@ class Reader {
     check_file(saved != nullptr && (predates_opsets || !opsets.empty()), "the ONNX model is truncated: it has no {}",
                saved == nullptr ? "graph" : "opset");
     RegionBuilder builder;
-    Scope scope{builder, standard_opset(opsets, predates_opsets ? kOldestOpset : 0)};
+    const Opsets versions = with_imports(predates_opsets ? Opsets{{"", kOldestOpset}} : Opsets(), opsets);
+    builder.graph.metadata = std::make_shared<Metadata>(metadata_of(model_, versions));
+    Scope scope{builder, versions};
     read_initializers(saved, scope);
     const OptionalInputs optional = read_inputs(saved, scope);
     builder.graph.outputs = read_nodes_and_outputs(saved, scope);
-    refuse_unsupported(saved);
+    rewrite_nodes(builder);
     add_optional_inputs(builder.graph, optional);
     builder.graph.sort_nodes();
     number_trips_for_seeded_draws(builder.graph);
@@ -103,17 +157,31 @@ class Reader {
   }
 
  private:
-  // What is unsupported is noted, and reading goes on, so that one error can list it all.
+  // What is unsupported gets a missing node in its place, and reading goes on.
   template <typename Action>
-  void attempt(std::string_view kind, std::string_view name, const Action& action, std::string_view op = {}) {
+  void attempt(Scope& scope, const Source& source, const Action& action) {
     try {
       action();
     } catch (const Error& error) {
-      const std::string location = fmt::format("{} '{}'", kind, name);
-      const std::string with_op = op.empty() ? location : fmt::format("{} ({})", location, op);
-      if (error.status() != Status::Unsupported) fail(error.status(), "{}: {}", with_op, error.what());
-      unsupported_[error.what()].push_back(with_op);
+      if (error.status() != Status::Unsupported) fail(error.status(), "{}: {}", source.describe(), error.what());
+      const auto find_all = [&](const std::vector<std::string_view>& names) {
+        ValueIds ids;
+        for (const std::string_view name : names) {
+          if (!name.empty()) ids.push_back(scope.find(name));
+        }
+        return ids;
+      };
+      ValueIds outputs = find_all(source.outputs);
+      if (outputs.empty()) outputs.push_back(scope.builder.add_computed());
+      scope.builder.graph.nodes.push_back(missing_node(source.name,
+                                                       std::string(source.op.empty() ? source.kind : source.op),
+                                                       error.what(), find_all(source.inputs), outputs));
     }
+  }
+
+  template <typename Action>
+  void attempt(Scope& scope, const SavedNode& saved, const Action& action) {
+    attempt(scope, {"node", scope.prefix + saved.name, saved.op, saved.inputs, saved.outputs}, action);
   }
 
   void spend_on_calls(size_t bytes) {
@@ -128,31 +196,38 @@ class Reader {
       spend_on_calls(saved_size(ndg_onnx_Attribute_serialize_ex, attribute));
   }
 
-  void refuse_unsupported(const ndg_onnx_Graph* saved) {
-    if (!each(ndg_onnx_Graph_sparse_initializers, saved).empty()) unsupported_["sparse initializers"] = {"the graph"};
-    if (unsupported_.empty()) return;
-    std::string message = "the model needs what is not supported:";
-    for (const auto& [what, locations] : unsupported_)
-      message += fmt::format("\n  {}, in {}", what, fmt::join(locations, ", "));
-    throw Error(Status::Unsupported, message);
+  // Only an output that is declared sparse, and the one op that takes a sparse matrix, get one.
+  void read_sparse_initializers(const ndg_onnx_Graph* saved, Scope& scope) {
+    std::unordered_set<std::string_view> wanted = first_inputs_of(saved, "SparseToDenseMatMul");
+    for (const ndg_onnx_Value* output : each(ndg_onnx_Graph_outputs, saved)) {
+      if (ndg_onnx_Value_has_type(output) && ndg_onnx_Type_has_sparse(ndg_onnx_Value_type(output)))
+        wanted.insert(text(ndg_onnx_Value_name(output)));
+    }
+    for (const ndg_onnx_SparseTensor* tensor : each(ndg_onnx_Graph_sparse_initializers, saved)) {
+      check_file(ndg_onnx_SparseTensor_has_values(tensor), "a sparse initializer has no values");
+      const std::string_view name = text(ndg_onnx_Tensor_name(ndg_onnx_SparseTensor_values(tensor)));
+      read_initializer(name, scope, [&] { return read_sparse_tensor(tensor, files_, wanted.contains(name)); });
+    }
+  }
+
+  template <typename Read>
+  void read_initializer(std::string_view name, Scope& scope, const Read& read) {
+    spend_on_calls(scope.prefix.size());
+    if (scope.values.contains(name)) return;
+    const ValueId id = scope.declare(name);
+    attempt(scope, {"initializer", std::string(name), {}, {}, {name}},
+            [&] { scope.builder.make_constant(id, read()); });
   }
 
   void read_initializers(const ndg_onnx_Graph* saved, Scope& scope) {
-    std::unordered_set<std::string_view> tables;
-    for (const ndg_onnx_Node* node : each(ndg_onnx_Graph_nodes, saved)) {
-      const auto inputs = each(ndg_onnx_Node_inputs, node);
-      if (text(ndg_onnx_Node_op(node)) == "Gather" && !inputs.empty()) tables.insert(text(inputs[0]));
-    }
+    const std::unordered_set<std::string_view> tables = first_inputs_of(saved, "Gather");
     for (const ndg_onnx_Tensor* tensor : each(ndg_onnx_Graph_initializers, saved)) {
       const std::string_view name = text(ndg_onnx_Tensor_name(tensor));
-      spend_on_calls(scope.prefix.size());
-      const ValueId id = scope.declare(name);
-      if (scope.builder.graph.values[id].role == ValueInfo::Role::Input) continue;
-      attempt("initializer", name,
-              [&] { scope.builder.make_constant(id, read_tensor(tensor, files_, tables.contains(name))); });
+      read_initializer(name, scope, [&] { return read_tensor(tensor, files_, tables.contains(name)); });
       // A function's may be read again.
       if (scope.prefix.empty()) discard_pages(text(ndg_onnx_Tensor_raw(tensor)));
     }
+    read_sparse_initializers(saved, scope);
   }
 
   // Returns the inputs that have an initializer. They stay weights, since older exporters list every weight as an
@@ -165,7 +240,7 @@ class Reader {
       const ValueId id = is_new ? known->second = scope.builder.add_input(std::string(name)) : known->second;
       ValueInfo& value = scope.builder.graph.values[id];
       ValueInfo declared;
-      attempt("input", name, [&] { read_declared_type(input, is_new ? value : declared); });
+      attempt(scope, {"input", std::string(name)}, [&] { read_declared_type(input, is_new ? value : declared); });
       if (value.contents.is_present()) optional[id] = declared.shape;
     }
     return optional;
@@ -176,11 +251,12 @@ class Reader {
     ValueIds outputs;
     for (const ndg_onnx_Value* output : each(ndg_onnx_Graph_outputs, saved)) {
       const std::string_view name = text(ndg_onnx_Value_name(output));
-      attempt("output", name, [&] {
+      attempt(scope, {"output", std::string(name)}, [&] {
         const ValueId id = outputs.emplace_back(scope.find(name));
         check_file(id != kAbsent, "it has no value");
-        if (ValueInfo& info = scope.builder.graph.values[id]; info.role == ValueInfo::Role::Computed)
-          read_declared_type(output, info);
+        ValueInfo& info = scope.builder.graph.values[id];
+        if (info.role == ValueInfo::Role::Computed) read_declared_type(output, info);
+        if (info.contents.is_sparse()) info.container.kind = Container::Kind::SparseTensor;
       });
     }
     return outputs;
@@ -206,72 +282,75 @@ class Reader {
         scope.builder.make_constant(scope.find(saved.outputs[0]), contents);
       };
       if (saved.is("Constant")) {
-        attempt("node", scope.prefix + saved.name, read, saved.op);
+        attempt(scope, saved, read);
       } else {
         computing.push_back(std::move(saved));
       }
     }
-    for (const SavedNode& saved : computing)
-      attempt("node", scope.prefix + saved.name, [&] { read_node(saved, scope); }, saved.op);
+    for (const SavedNode& saved : computing) attempt(scope, saved, [&] { read_node(saved, scope); });
   }
 
   void read_node(const SavedNode& saved, Scope& scope) {
     RegionBuilder& builder = scope.builder;
-    Lowering lowering{saved, builder, {}, {}, [&](const ndg_onnx_Graph* body, RegionBuilder& region) {
-                        return read_body(body, region, scope);
-                      }};
+    Lowering lowering{
+        saved, builder, {}, {}, [&](const ndg_onnx_Graph* body, RegionBuilder& into, const ValueIds& arguments) {
+          return read_body(body, into, arguments, scope);
+        }};
     for (const std::string_view name : saved.inputs) lowering.inputs.push_back(scope.find(name));
     for (const std::string_view name : saved.outputs)
       lowering.outputs.push_back(name.empty() ? builder.add_computed() : scope.find(name));
     builder.node_name = scope.prefix + saved.name;
 
-    const OpDecl* op = saved.domain.empty() ? dialect().find(saved.op) : nullptr;
+    const bool is_standard = saved.domain.empty() && dialect().find(saved.op) != nullptr;
     if (const auto function = functions_.find({saved.domain, saved.op, saved.overload});
-        op == nullptr && function != functions_.end())
+        !is_standard && function != functions_.end())
       return inline_function(function->second, lowering, scope);
-    if (saved.domain.empty() && (scope.opset < kOldestOpset || scope.opset > kNewestOpset))
-      fail(Status::Unsupported, "opset {} (only {} to {} are)", scope.opset, kOldestOpset, kNewestOpset);
-    if (saved.is("Scan") && scope.opset == 8) fail(Status::Unsupported, "opset 8's form of Scan");
-    if (lower_special_op(lowering)) return;
-    const std::string full_name = fmt::format("{}{}{}", saved.domain, saved.domain.empty() ? "" : ".", saved.op);
-    if (op == nullptr) op = find_users_op(full_name);
-    if (op == nullptr) fail(Status::Unsupported, "unknown op '{}'", full_name);
-    const auto is_text = [&](ValueId id) { return id != kAbsent && builder.graph.values[id].dtype == DType::Utf8; };
-    if ((saved.is("Equal") || saved.is("Where") || saved.is("Cast")) && std::ranges::any_of(lowering.inputs, is_text))
-      fail(Status::Unsupported, "computing with the type string");
-    const OldForm form(lowering, scope.opset);
-    Node& node = builder.graph.nodes.emplace_back(bind_node(form.saved, *op, form.inputs, scope.opset, files_));
+    const auto imported = scope.opsets.find(std::string(saved.domain));
+    const int64_t opset = imported != scope.opsets.end() ? imported->second : saved.domain.empty() ? 0 : 1;
+    if (saved.domain.empty() && (opset < kOldestOpset || opset > kNewestOpset))
+      fail(Status::Unsupported, "opset {} (only {} to {} are)", opset, kOldestOpset, kNewestOpset);
+    if (lower_special_op(lowering, opset)) return;
+    const OpDecl* op = find_op(saved);
+    if (op == nullptr) fail(Status::Unsupported, "unknown op '{}'", saved.full_name());
+    const OldForm form(lowering, opset);
+    Node& node = builder.graph.nodes.emplace_back(bind_node(form.saved, *op, form.inputs, opset, files_));
     for (const auto& [name, value] : form.attributes) node.attributes.set(node.attributes.index_of(name), value);
     node.name = builder.node_name;
     node.outputs = lowering.outputs;
     hold_op_of(node);
   }
 
-  ValueIds read_body(const ndg_onnx_Graph* body, RegionBuilder& region, Scope& outer) {
-    Scope scope{region, outer.opset, outer.depth + 1, &outer, outer.prefix, outer.arguments};
+  ValueIds read_body(const ndg_onnx_Graph* body, RegionBuilder& into, const ValueIds& arguments, Scope& outer) {
+    const bool is_inlined = &into == &outer.builder;
+    const std::string node_name = into.node_name;
+    Scope scope{into,           outer.opsets, outer.depth + 1, &outer, is_inlined ? node_name + "/" : outer.prefix,
+                outer.arguments};
     const auto inputs = each(ndg_onnx_Graph_inputs, body);
-    check_file(inputs.size() == region.graph.inputs.size(), "expected a subgraph with {} inputs, got {}",
-               region.graph.inputs.size(), inputs.size());
+    check_file(inputs.size() == arguments.size(), "expected a subgraph with {} inputs, got {}", arguments.size(),
+               inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       const std::string_view name = text(ndg_onnx_Value_name(inputs[i]));
-      region.graph.values[scope.values[name] = region.graph.inputs[i]].name = name;
+      into.graph.values[scope.values[name] = arguments[i]].name = is_inlined ? scope.prefix + std::string(name) : name;
     }
     read_initializers(body, scope);
     const ValueIds outputs = read_nodes_and_outputs(body, scope);
-    // The model will be refused, and the gaps that its unsupported nodes leave must not be taken for damage.
-    if (!unsupported_.empty()) region.graph.nodes.clear();
+    if (!is_inlined) {
+      into.graph.outputs = outputs;
+      rewrite_nodes(into);
+    }
+    into.node_name = node_name;
     return outputs;
   }
 
   void inline_function(const ndg_onnx_Function* function, const Lowering& call, const Scope& caller) {
     const auto opsets = each(ndg_onnx_Function_opsets, function);
-    Scope scope{call.builder, standard_opset(opsets, caller.opset), caller.depth + 1,
-                nullptr,      call.builder.node_name + "/",         call.saved.attributes};
+    const Opsets versions = with_imports(caller.opsets, opsets);
+    Scope scope{call.builder, versions, caller.depth + 1, nullptr, call.builder.node_name + "/", call.saved.attributes};
     for (const ndg_onnx_Attribute* fallback : each(ndg_onnx_Function_defaults, function))
       scope.arguments.emplace(text(ndg_onnx_Attribute_name(fallback)), fallback);
     const auto inputs = each(ndg_onnx_Function_inputs, function);
     const auto outputs = each(ndg_onnx_Function_outputs, function);
-    spend_on_calls(scope.prefix.size() * (call.outputs.size() + 1) + opsets.size() +
+    spend_on_calls(scope.prefix.size() * (call.outputs.size() + 1) + opsets.size() + kBytesForName * versions.size() +
                    kBytesForName * (inputs.size() + scope.arguments.size()));
     check_file(call.inputs.size() <= inputs.size() && call.outputs.size() <= outputs.size(),
                "expected at most {} inputs and {} outputs, got {} and {}", inputs.size(), outputs.size(),
@@ -289,7 +368,6 @@ class Reader {
   ModelFiles files_;
   std::map<std::array<std::string_view, 3>, const ndg_onnx_Function*>
       functions_;  // The key is domain, name and overload.
-  std::map<std::string, std::vector<std::string>> unsupported_;
   int64_t nodes_read_ = 0;
   size_t most_bytes_in_calls_;
   size_t bytes_in_calls_ = 0;

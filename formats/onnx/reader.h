@@ -10,7 +10,8 @@ namespace ndg::core::onnx {
 bool is_model(std::string_view bytes);
 
 // Each node becomes a composite of the ONNX dialect, and functions are inlined. External data is looked for beside
-// `path`, which is empty for a model that came from no file. The weights are moved out of `bytes`.
+// `path`, which is empty for a model that came from no file. The weights are moved out of `bytes`. What is not
+// supported becomes a missing node.
 Graph read_graph(std::string bytes, const std::filesystem::path& path);
 
 }  // namespace ndg::core::onnx

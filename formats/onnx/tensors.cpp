@@ -5,8 +5,10 @@
 #include <map>
 
 #include "formats/raw_array.h"
+#include "graph/eager/dispatch.h"
 #include "libnd4j/array/file_table.h"
 #include "libnd4j/platform/paths.h"
+#include "ops/registry.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -88,29 +90,41 @@ NDArray from_list(std::span<const T> list, DType dtype, const Shape& shape) {
   return array;
 }
 
-}  // namespace
-
-DType dtype_of(int64_t number) {
-  if (const std::optional<DType> dtype = find_dtype(&DTypeInfo::onnx_code, number)) return *dtype;
-  // These are ONNX's names for its later type numbers, for the error.
-  constexpr int64_t kFirstOther = 14;
-  constexpr std::array<std::string_view, 15> kOthers = {
-      "complex64",  "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
-      "float8e5m2", "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",
-      "float8e8m0", "uint2",          "int2",     "float6e2m3",   "float6e3m2"};
-  if (number < kFirstOther || number >= kFirstOther + std::ssize(kOthers))
-    fail(Status::Unsupported, "the type number {}", number);
-  fail(Status::Unsupported, "the type {}", kOthers.at(number - kFirstOther));
+NDArray read_whole_bytes(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& shape, ModelFiles& model,
+                         bool is_table) {
+  if (ndg_onnx_Tensor_is_external(tensor) != 0) return read_external(tensor, dtype, shape, model, is_table);
+  if (const std::string_view raw = text(ndg_onnx_Tensor_raw(tensor)); !raw.empty()) {
+    const int64_t bytes = element_count(shape) * size_of(dtype);
+    check_file(std::ssize(raw) <= bytes, "{}{} needs {} bytes, and there are {}", dtype, shape, bytes, raw.size());
+    return array_from_bytes(raw, std::endian::little, dtype, shape, all_axes(std::ssize(shape)));
+  }
+  if (dtype == DType::Float32) return from_list(each(ndg_onnx_Tensor_floats, tensor), dtype, shape);
+  if (dtype == DType::Float64) return from_list(each(ndg_onnx_Tensor_doubles, tensor), dtype, shape);
+  if (dtype == DType::Int64) return from_list(each(ndg_onnx_Tensor_int64s, tensor), dtype, shape);
+  if (dtype == DType::UInt32 || dtype == DType::UInt64)
+    return from_list(each(ndg_onnx_Tensor_uint64s, tensor), dtype, shape);
+  // ONNX keeps int32 and every narrower type in this field.
+  return from_list(each(ndg_onnx_Tensor_int32s, tensor), dtype, shape);
 }
 
-void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
-  const ndg_onnx_Type* type = ndg_onnx_Value_type(declared);
-  if (type == nullptr) return;
-  if (ndg_onnx_Type_has_sequence(type)) fail(Status::Unsupported, "the type sequence");
-  if (ndg_onnx_Type_has_map(type)) fail(Status::Unsupported, "the type map");
-  if (ndg_onnx_Type_has_sparse(type)) fail(Status::Unsupported, "the type sparse tensor");
-  if (ndg_onnx_Type_has_option(type)) fail(Status::Unsupported, "the type optional");
-  const ndg_onnx_TensorType* tensor = ndg_onnx_Type_tensor(type);
+NDArray unpacked(const NDArray& stream, DType dtype, const Shape& shape) {
+  const NDArray array(dtype, shape);
+  const ArrayAccess from = ArrayAccess::read(stream);
+  const ArrayAccess to = ArrayAccess::write(array);
+  const int bits = info_of(dtype).bits;
+  const uint8_t* next = from.as<uint8_t>();
+  unsigned held = 0;
+  int count = 0;
+  for (uint8_t& element : std::span(to.as<uint8_t>(), to.count())) {
+    if (count < bits) held |= unsigned{*next++} << std::exchange(count, count + 8);
+    element = held & ((1U << bits) - 1);
+    held >>= bits;
+    count -= bits;
+  }
+  return array;
+}
+
+void read_tensor_type(const ndg_onnx_TensorType* tensor, ValueInfo& info) {
   if (tensor == nullptr) return;
   if (ndg_onnx_TensorType_dtype(tensor) != 0) info.dtype = dtype_of(ndg_onnx_TensorType_dtype(tensor));
   if (ndg_onnx_TensorType_shape(tensor) == nullptr) return;
@@ -125,24 +139,124 @@ void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
   }
 }
 
+// Returns the flat index of each value. They must rise, as the format says.
+std::vector<int64_t> flat_indices(const NDArray& indices, int64_t count, const Shape& shape) {
+  const bool is_flat = indices.shape() == Shape{count};
+  check_file(is_integer(indices.dtype()) && (is_flat || indices.shape() == Shape{count, std::ssize(shape)}),
+             "expected integer indices for {} values of the shape {}, got {}", count, shape, type_of(indices));
+  const Shape sizes = is_flat ? Shape{element_count(shape)} : shape;
+  const std::vector<Scalar> coordinates = scalars_of(indices);
+  std::vector<int64_t> flat(count);
+  for (size_t i = 0; i < coordinates.size(); ++i) {
+    const int64_t size = sizes[i % sizes.size()];
+    const int64_t coordinate = coordinates[i].to_int64();
+    check_file(coordinate >= 0 && coordinate < size, "it has the index {} along an axis of size {}", coordinate, size);
+    flat[i / sizes.size()] = flat[i / sizes.size()] * size + coordinate;
+  }
+  check_file(std::ranges::adjacent_find(flat, std::greater_equal()) == flat.end(), "its indices do not rise");
+  return flat;
+}
+
+Value as_csr(const NDArray& values, const std::vector<int64_t>& flat, const Shape& shape) {
+  std::vector<Scalar> columns;
+  std::vector<Scalar> offsets;
+  for (const int64_t index : flat) {
+    offsets.resize(index / shape[1] + 1, columns.size());
+    columns.emplace_back(index % shape[1]);
+  }
+  offsets.resize(shape[0] + 1, columns.size());
+  const OpDecl& op = Registry::get().at("sparse_matrix");
+  const auto vector_of = [](const std::vector<Scalar>& list) {
+    return array_of_scalars(list, DType::Int64, {std::ssize(list)});
+  };
+  return run_op(op, {values, vector_of(columns), vector_of(offsets)},
+                Attributes(op.attribute_specs, {{"shape", shape}, {"format", "csr"}}), {})
+      .front();
+}
+
+}  // namespace
+
+DType dtype_of(int64_t number) {
+  if (const std::optional<DType> dtype = find_dtype(&DTypeInfo::onnx_code, number)) return *dtype;
+  constexpr int64_t kComplex64 = 14;
+  if (number == kComplex64 || number == kComplex64 + 1)
+    fail(Status::Unsupported, "the type complex{}", number == kComplex64 ? 64 : 128);
+  fail(Status::Unsupported, "the type number {}", number);
+}
+
+// The deepest nesting that any op takes is an optional sequence of maps.
+void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
+  using enum Container::Kind;
+  const ndg_onnx_Type* type = ndg_onnx_Value_type(declared);
+  const auto enters = [&](const ndg_onnx_ElementType* (*field)(const ndg_onnx_Type*)) {
+    const ndg_onnx_ElementType* outer = type != nullptr ? field(type) : nullptr;
+    if (outer != nullptr) type = ndg_onnx_ElementType_element(outer);
+    return outer != nullptr;
+  };
+  info.container.is_optional = enters(ndg_onnx_Type_option);
+  info.container.kind = enters(ndg_onnx_Type_sequence) ? Sequence : Tensor;
+  if (const ndg_onnx_MapType* map = type != nullptr ? ndg_onnx_Type_map(type) : nullptr) {
+    info.container.kind = info.container.kind == Sequence ? MapSequence : Map;
+    info.container.key_dtype = dtype_of(ndg_onnx_MapType_keys(map));
+    type = ndg_onnx_MapType_values(map);
+  }
+  if (type == nullptr) return;
+  if (ndg_onnx_Type_has_sparse(type) && info.container.kind == Tensor) {
+    info.container.kind = SparseTensor;
+    return read_tensor_type(ndg_onnx_Type_sparse(type), info);
+  }
+  if (ndg_onnx_Type_has_sequence(type) || ndg_onnx_Type_has_map(type) || ndg_onnx_Type_has_option(type) ||
+      ndg_onnx_Type_has_sparse(type))
+    fail(Status::Unsupported, "a container inside another, other than a sequence of maps");
+  read_tensor_type(ndg_onnx_Type_tensor(type), info);
+}
+
+int64_t stored_bytes(DType dtype, int64_t count) {
+  return count / 8 * info_of(dtype).bits + (count % 8 * info_of(dtype).bits + 7) / 8;
+}
+
 NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_table) {
   const DType dtype = dtype_of(ndg_onnx_Tensor_dtype(tensor));
   const auto sizes = each(ndg_onnx_Tensor_shape, tensor);
   const Shape shape(sizes.begin(), sizes.end());
   if (dtype == DType::Utf8) return from_list(each(ndg_onnx_Tensor_texts, tensor), dtype, shape);
-  if (ndg_onnx_Tensor_is_external(tensor) != 0) return read_external(tensor, dtype, shape, model, is_table);
-  if (const std::string_view raw = text(ndg_onnx_Tensor_raw(tensor)); !raw.empty()) {
-    const int64_t bytes = element_count(shape) * size_of(dtype);
-    check_file(std::ssize(raw) <= bytes, "{}{} needs {} bytes, and there are {}", dtype, shape, bytes, raw.size());
-    return array_from_bytes(raw, std::endian::little, dtype, shape, all_axes(std::ssize(shape)));
+  // In a list of integers, a type of six bits has one element in each, and narrower ones a packed byte.
+  const int bits = info_of(dtype).bits;
+  if (bits >= 8 || (bits == 6 && !each(ndg_onnx_Tensor_int32s, tensor).empty()))
+    return read_whole_bytes(tensor, dtype, shape, model, is_table);
+  return unpacked(read_whole_bytes(tensor, DType::UInt8, {stored_bytes(dtype, element_count(shape))}, model, false),
+                  dtype, shape);
+}
+
+Value read_sparse_tensor(const ndg_onnx_SparseTensor* tensor, ModelFiles& model, bool wants_sparse) {
+  // A tensor with fewer entries than this share of its elements draws on the model's allowance.
+  constexpr int64_t kElementsForEntry = 1000;
+  const ndg_onnx_Tensor* saved_values = ndg_onnx_SparseTensor_values(tensor);
+  const ndg_onnx_Tensor* saved_indices = ndg_onnx_SparseTensor_indices(tensor);
+  check_file(saved_values != nullptr, "it has no values");
+  const NDArray values = read_tensor(saved_values, model);
+  const auto sizes = each(ndg_onnx_SparseTensor_shape, tensor);
+  const Shape shape(sizes.begin(), sizes.end());
+  const std::vector<int64_t> flat = flat_indices(
+      saved_indices != nullptr ? read_tensor(saved_indices, model) : NDArray(DType::Int64, {0}), values.count(), shape);
+  const bool stays_sparse = wants_sparse && shape.size() == 2;
+  const int64_t excess = (stays_sparse ? shape[0] : element_count(shape)) - kElementsForEntry * values.count();
+  const int64_t width = stays_sparse ? static_cast<int64_t>(sizeof(Scalar)) : size_of(values.dtype());
+  check_file(excess <= model.bytes_for_sparse / width,
+             "{} values in the shape {} would take far more memory than the file does", values.count(), shape);
+  model.bytes_for_sparse -= std::max<int64_t>(excess, 0) * width;
+  if (stays_sparse) return as_csr(values.view({values.count()}, {1}), flat, shape);
+
+  const NDArray array(values.dtype(), shape);
+  const ArrayAccess from = ArrayAccess::read(values);
+  const ArrayAccess to = ArrayAccess::write(array);
+  const bool is_text = values.dtype() == DType::Utf8;
+  if (!is_text) std::fill_n(to.data, to.count() * width, std::byte{0});
+  for (int64_t i = 0; i < std::ssize(flat); ++i) {
+    if (is_text) to.as<std::string>()[flat[i]] = from.as<std::string>()[i];
+    if (!is_text) std::copy_n(from.data + i * width, width, to.data + flat[i] * width);
   }
-  if (dtype == DType::Float32) return from_list(each(ndg_onnx_Tensor_floats, tensor), dtype, shape);
-  if (dtype == DType::Float64) return from_list(each(ndg_onnx_Tensor_doubles, tensor), dtype, shape);
-  if (dtype == DType::Int64) return from_list(each(ndg_onnx_Tensor_int64s, tensor), dtype, shape);
-  if (dtype == DType::UInt32 || dtype == DType::UInt64)
-    return from_list(each(ndg_onnx_Tensor_uint64s, tensor), dtype, shape);
-  // ONNX keeps int32 and every narrower type in this field.
-  return from_list(each(ndg_onnx_Tensor_int32s, tensor), dtype, shape);
+  return array;
 }
 
 }  // namespace ndg::core::onnx

@@ -7,6 +7,7 @@
 
 #include "graph/build/optional_inputs.h"
 #include "ir/op_decl.h"
+#include "libnd4j/text.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -15,6 +16,14 @@ bool is_setting(const Node& node, size_t input) {
   static const auto& first_settings = *new std::map<std::string_view, size_t>{
       {"BatchNormalization", 3}, {"Clip", 1}, {"DequantizeLinear", 1}, {"Dropout", 1}, {"Pow", 1},
       {"QuantizeLinear", 1}};
+  // Quantisation's scales and the tables of rotary embeddings are known by the names that ONNX gives such inputs.
+  if (node.op != nullptr && input < node.op->input_specs.size()) {
+    const std::string name = lower_case(node.op->input_specs[input].name);
+    const auto has_ending = [&](std::string_view ending) { return name.ends_with(ending); };
+    if (std::ranges::any_of(std::array{"_scale", "scales", "zero_points", "absmax", "cos_cache", "sin_cache"},
+                            has_ending))
+      return true;
+  }
   const auto found = first_settings.find(node.op_name());
   return found != first_settings.end() && input >= found->second;
 }
@@ -43,7 +52,7 @@ void untie_batch_norms(Graph& graph, ValueIds& initializers) {
   std::erase_if(graph.nodes, [&](const Node& node) {
     if (node.op_name() != "Identity" || node.uses().size() != 1 || node.outputs.size() != 1) return false;
     ValueInfo source = graph.values[node.uses()[0]];
-    if (!source.contents.is_present() || !is_normalizing[node.outputs[0]] || fed.contains(node.uses()[0])) return false;
+    if (!source.contents.is_dense() || !is_normalizing[node.outputs[0]] || fed.contains(node.uses()[0])) return false;
     source.name = graph.values[node.outputs[0]].name;
     graph.values[initializers.emplace_back(node.outputs[0])] = std::move(source);
     return true;
@@ -80,7 +89,7 @@ void mark_trainables(Graph& graph, ValueIds initializers) {
   for (const ValueId id : initializers) {
     if (id == kAbsent) continue;
     ValueInfo& value = graph.values[id];
-    if (value.contents.is_present() && is_floating(value.contents.dense().dtype()) && !settings[id] &&
+    if (value.contents.is_dense() && accepts(TypeSet::Floating, value.contents.dtype()) && !settings[id] &&
         !is_extreme(value.contents.dense()))
       value.role = ValueInfo::Role::Trainable;
   }

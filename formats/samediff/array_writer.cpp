@@ -21,7 +21,7 @@ std::string joined_strings(std::span<const std::string> strings) {
 
 }  // namespace
 
-flatbuffers::Offset<FlatArray> ArrayWriter::write(const NDArray& array) {
+flatbuffers::Offset<FlatArray> ArrayWriter::write(const NDArray& array, bool may_append) {
   const ShapeInfo layout(array.dtype(), array.shape(), c_strides(array.shape()));
   const auto shape = out_.CreateVector(layout.words().data(), layout.words().size());
   const auto dtype = static_cast<int8_t>(array.dtype());
@@ -33,7 +33,7 @@ flatbuffers::Offset<FlatArray> ArrayWriter::write(const NDArray& array) {
       is_text ? joined_strings({elements.as<std::string>(), static_cast<size_t>(array.count())}) : "";
   const std::string_view bytes =
       is_text ? text : std::string_view(elements.as<char>(), array.count() * size_of(array.dtype()));
-  if (appends_ && !is_text && bytes.size() >= kMinAppendedBytes) {
+  if (may_append && !is_text && bytes.size() >= kMinAppendedBytes) {
     accesses_.push_back(std::move(elements));
     appended_.push_back(bytes);
     return CreateFlatArray(out_, shape, 0, dtype, ByteOrder::Little,

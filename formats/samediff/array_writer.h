@@ -16,11 +16,15 @@ class ArrayWriter {
   // With `appends`, the elements of large arrays go after the FlatBuffer.
   ArrayWriter(flatbuffers::FlatBufferBuilder& out, bool appends) : out_(out), appends_(appends) {}
 
-  flatbuffers::Offset<FlatArray> write(const NDArray& array);
+  flatbuffers::Offset<FlatArray> write(const NDArray& array) { return write(array, appends_); }
+  // An attribute's array is always inside the FlatBuffer.
+  flatbuffers::Offset<FlatArray> write_inline(const NDArray& array) { return write(array, false); }
   // They last as long as this does.
   const std::vector<std::string_view>& appended() const { return appended_; }
 
  private:
+  flatbuffers::Offset<FlatArray> write(const NDArray& array, bool may_append);
+
   flatbuffers::FlatBufferBuilder& out_;
   bool appends_;
   std::deque<ArrayAccess> accesses_;

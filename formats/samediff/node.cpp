@@ -2,6 +2,7 @@
 
 #include "formats/samediff/array.h"
 #include "formats/samediff/frames.h"
+#include "graph/eager/dispatch.h"
 #include "ops/registry.h"
 
 namespace ndg::core::samediff {
@@ -52,7 +53,10 @@ std::string frame_name(const FlatNode& node) {
 
 AttributeValue value_of(const FlatProperty& saved, AttributeType type) {
   if (flatbuffers::VectorLength(saved.bools()) > 0) return saved.bools()->Get(0) != 0;
-  if (flatbuffers::VectorLength(saved.arrays()) > 0) return read_scalar(*saved.arrays()->Get(0));
+  if (flatbuffers::VectorLength(saved.arrays()) > 0) {
+    const FlatArray& array = *saved.arrays()->Get(0);
+    return type == AttributeType::Array ? AttributeValue(in_c_order(read_array(array))) : read_scalar(array);
+  }
   if (flatbuffers::VectorLength(saved.strings()) > 0) return saved.strings()->Get(0)->str();
   if (type == AttributeType::Numbers) return elements<double>(saved.doubles());
   const std::vector<int64_t> integers = elements<int64_t>(saved.longs());

@@ -60,6 +60,7 @@ flatbuffers::Offset<FlatProperty> NodeWriter::property(const char* name, const A
       shape = {static_cast<int32_t>(longs.size())};
       break;
     case AttributeType::Numbers: doubles = value.as<std::vector<double>>(); break;
+    case AttributeType::Array: arrays = {arrays_.write_inline(value.as<SharedArray>()->array())}; break;
     case AttributeType::DType: strings = {out_.CreateString(format_as(value.as<DType>()))}; break;
     default: strings = {out_.CreateString(value.as<std::string>())};
   }

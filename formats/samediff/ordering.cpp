@@ -6,10 +6,13 @@
 namespace ndg::core::samediff {
 namespace {
 
-bool is_list_op(const Node& node) { return std::holds_alternative<ListBody>(node.op->body); }
+// ONNX's sequences are values that never change, so only ND4J's lists need an order.
+bool is_list_op(const Node& node) {
+  return std::holds_alternative<ListBody>(node.op->body) && node.op->dialect == "nd4j";
+}
 bool takes_list(const Node& node) {
-  return !node.op->input_specs.empty() && node.op->input_specs[0].types == TypeSet::List && !node.inputs.empty() &&
-         node.inputs[0] != kAbsent;
+  return is_list_op(node) && !node.op->input_specs.empty() && node.op->input_specs[0].types == TypeSet::List &&
+         !node.inputs.empty() && node.inputs[0] != kAbsent;
 }
 bool gives_list(const Node& node) {
   constexpr std::array kReaders = {"read_list", "size_list", "gather_list", "pick_list", "stack_list"};

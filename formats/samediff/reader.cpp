@@ -13,6 +13,7 @@
 #include "formats/samediff/ordering.h"
 #include "formats/samediff/sparse_constants.h"
 #include "formats/samediff/verify.h"
+#include "graph/build/missing_ops.h"
 
 namespace ndg::core::samediff {
 namespace {
@@ -33,6 +34,14 @@ auto each(const flatbuffers::Vector<flatbuffers::Offset<T>>* list) {
          std::views::transform([list](unsigned i) { return list->Get(i); });
 }
 
+size_t saved_size(const NDArray& array) {
+  if (array.dtype() != DType::Utf8) return array.buffer()->bytes();
+  const ArrayAccess texts = ArrayAccess::read(array);
+  size_t bytes = 0;
+  for (const std::string& text : std::span(texts.as<std::string>(), texts.count())) bytes += text.size() + 1;
+  return bytes;
+}
+
 class Reader {
  public:
   // A node and its output may share the string that names them.
@@ -47,14 +56,16 @@ class Reader {
     }
   }
 
-  Graph read() {
-    check_ops_are_known();
+  Graph read(bool allows_missing_ops) {
+    if (!allows_missing_ops) check_ops_are_known();
     for (const FlatVariable* variable : *flat_.variables()) {
       with_context([&] { return fmt::format("variable '{}'", GetString(variable->name())); },
                    [&] { add_variable(*variable); });
     }
     for (const FlatNode* saved : each(flat_.nodes())) {
       Node& node = graph_.nodes.emplace_back(Node{.name = GetString(saved->name()), .op = op_in(*saved)});
+      if (node.op == nullptr)
+        node = missing_node(node.name, GetString(saved->op_name()), "unknown op " + describe_unknown(*saved), {}, {});
       hold_op_of(node);
       with_context([&] { return node.describe(); }, [&] { fill_node(node, *saved); });
     }
@@ -166,6 +177,33 @@ class Reader {
       value.shape = shape_of(declared->sizes());
       for (const flatbuffers::String* name : each(declared->size_names())) value.size_names.push_back(text_of(name));
     }
+    for (const DeclaredContainer* declared : each(extension.containers())) {
+      const auto found = by_name_.find(text_of(declared->variable()));
+      const auto kind = static_cast<Container::Kind>(declared->kind());
+      check_file(found != by_name_.end() && kind <= Container::Kind::MapSequence,
+                 "a value has a container of no known kind");
+      graph_.values[found->second].container = {kind, declared->is_optional(), checked_dtype(declared->key_dtype())};
+    }
+    if (extension.metadata() != nullptr)
+      graph_.metadata = std::make_shared<Metadata>(metadata_of(*extension.metadata()));
+  }
+
+  Metadata metadata_of(const SavedMetadata& saved) {
+    Metadata metadata{text_of(saved.producer()),
+                      text_of(saved.producer_version()),
+                      text_of(saved.domain()),
+                      text_of(saved.description()),
+                      text_of(saved.graph_name()),
+                      saved.version(),
+                      {},
+                      {}};
+    const std::vector<int64_t> versions = elements<int64_t>(saved.opset_versions());
+    check_file(versions.size() == VectorLength(saved.opset_domains()) && VectorLength(saved.properties()) % 2 == 0,
+               "its metadata has a key with no value");
+    for (size_t i = 0; i < versions.size(); ++i) metadata.opsets[text_of(saved.opset_domains()->Get(i))] = versions[i];
+    for (size_t i = 0; i < VectorLength(saved.properties()); i += 2)
+      metadata.properties.emplace_back(text_of(saved.properties()->Get(i)), text_of(saved.properties()->Get(i + 1)));
+    return metadata;
   }
 
   void add_variable(const FlatVariable& variable) {
@@ -224,11 +262,19 @@ class Reader {
       spend(outputs);
       for (const ValueId output : node.outputs) waits_.emplace(output, awaited);
     }
+    if (op_in(saved) == nullptr) {
+      node = missing_node(node.name, node.attributes.text("op"), node.attributes.text("reason"), given, node.outputs);
+      return;
+    }
     const auto own = own_nodes_.find(saved.id());
     if (own != own_nodes_.end()) spend(VectorLength(own->second->operands()));
     node.bind(own != own_nodes_.end() ? read_binding(*own->second, *node.op, given.size())
                                       : bind_nd4j(*node.op, given.size(), arguments_of(saved, node)),
               given);
+    for (const AttributeSpec& spec : node.op->attribute_specs) {
+      if (spec.type == AttributeType::Array && node.attributes.has(spec.name))
+        spend(saved_size(node.attributes.array(spec.name)));
+    }
     if (saved.op_type() == kCustomOp) custom_results_.insert(node.outputs[0]);
     if (own != own_nodes_.end()) return;
     // SameDiff gives this op's result the type of its indices, to which its values would be cut.
@@ -276,9 +322,9 @@ class Reader {
 
 }  // namespace
 
-Graph read_graph(std::string&& bytes) {
+Graph read_graph(std::string&& bytes, bool allows_missing_ops) {
   const std::string owned = std::move(bytes);
-  return with_sparse_constants_joined(Reader(owned).read());
+  return with_sparse_constants_joined(Reader(owned).read(allows_missing_ops));
 }
 
 }  // namespace ndg::core::samediff

@@ -116,7 +116,12 @@ class Writer {
     if (value.shape && !has_contents)
       shapes_.push_back(CreateDeclaredShape(out_, out_.CreateString(value.name), out_.CreateVector(shape),
                                             out_.CreateVectorOfStrings(value.size_names)));
-    if (has_contents && (value.dtype == DType::UInt32 || value.dtype == DType::UInt64))
+    if (const Container& container = value.container; container != Container())
+      containers_.push_back(CreateDeclaredContainerDirect(out_, value.name.c_str(),
+                                                          static_cast<uint8_t>(container.kind), container.is_optional,
+                                                          static_cast<int8_t>(container.key_dtype)));
+    if (value.dtype && (is_storage_only(*value.dtype) ||
+                        (has_contents && (value.dtype == DType::UInt32 || value.dtype == DType::UInt64))))
       obstacles_.push_back(fmt::format("variable '{}' ({})", value.name, *value.dtype));
   }
 
@@ -188,6 +193,22 @@ class Writer {
     return states;
   }
 
+  Offset<SavedMetadata> write_metadata(const Metadata& metadata) {
+    std::vector<std::string> domains;
+    std::vector<int64_t> versions;
+    for (const auto& [domain, version] : metadata.opsets) {
+      domains.push_back(domain);
+      versions.push_back(version);
+    }
+    std::vector<std::string> properties;
+    for (const auto& [key, value] : metadata.properties) properties.insert(properties.end(), {key, value});
+    return CreateSavedMetadata(out_, out_.CreateString(metadata.producer), out_.CreateString(metadata.producer_version),
+                               out_.CreateString(metadata.domain), out_.CreateString(metadata.description),
+                               out_.CreateString(metadata.graph_name), metadata.version,
+                               out_.CreateVectorOfStrings(domains), out_.CreateVector(versions),
+                               out_.CreateVectorOfStrings(properties));
+  }
+
   void finish() {
     constexpr int8_t kVariableSpace = 3;
     const std::vector<Offset<SavedUpdaterState>> states = write_updater_states();
@@ -197,9 +218,10 @@ class Writer {
     for (const auto& [op, bytes] : defined_)
       definitions.push_back(CreateNestedDefinition(
           out_, out_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size())));
-    const auto extension =
-        CreateExtension(out_, kFormatVersion, 1, names_of(graph_.outputs), out_.CreateVector(shapes_),
-                        out_.CreateVector(own_nodes_), out_.CreateVector(definitions), graph_.needs_files);
+    const auto extension = CreateExtension(
+        out_, kFormatVersion, 1, names_of(graph_.outputs), out_.CreateVector(shapes_), out_.CreateVector(own_nodes_),
+        out_.CreateVector(definitions), graph_.needs_files, containers_.empty() ? 0 : out_.CreateVector(containers_),
+        graph_.metadata ? write_metadata(*graph_.metadata) : 0);
     out_.Finish(CreateFlatGraph(out_, 0, out_.CreateVector(variables_), out_.CreateVector(nodes_),
                                 out_.CreateVector(std::vector<Offset<IntPair>>()),
                                 CreateFlatConfiguration(out_, 0, 0, 0, kVariableSpace, true), names_of(graph_.inputs),
@@ -224,6 +246,7 @@ class Writer {
   std::vector<Offset<FlatVariable>> variables_;
   std::vector<Offset<FlatNode>> nodes_;
   std::vector<Offset<DeclaredShape>> shapes_;
+  std::vector<Offset<DeclaredContainer>> containers_;
   std::vector<Offset<OwnNode>> own_nodes_;
   std::vector<std::string> obstacles_;
 };

@@ -8,7 +8,7 @@ ValueId RegionBuilder::add_input(std::string name) {
   return graph.inputs.emplace_back(graph.add_value({.name = std::move(name), .role = ValueInfo::Role::Input}));
 }
 
-void RegionBuilder::make_constant(ValueId id, const NDArray& contents) {
+void RegionBuilder::make_constant(ValueId id, const Value& contents) {
   ValueInfo& info = graph.values[id];
   info = {info.name, ValueInfo::Role::Constant, contents.dtype(), to_dims(contents.shape()), contents};
 }
@@ -33,6 +33,7 @@ ValueId RegionBuilder::capture(ValueId outer_value) {
   ValueInfo& inner = graph.values[known->second = add_input(outer.name)];
   inner.dtype = outer.dtype;
   inner.shape = outer.shape;
+  inner.container = outer.container;
   return known->second;
 }
 

@@ -69,7 +69,8 @@ std::optional<Vars> Tracer::folded(const Call& call, const Vars& inputs, const T
     if (input) allowance += 4 * static_cast<int64_t>(contents.back().dense().buffer()->bytes());
   }
   const auto suits = [&](const Type& type) {
-    return is_fixed(type.shape) && (call.op().behaviour == Behaviour::View || product(type.shape) <= allowance);
+    return type.dtype != DType::Utf8 && is_fixed(type.shape) &&
+           (call.op().behaviour == Behaviour::View || product(type.shape) <= allowance);
   };
   if (!has_fixed_attributes(call) || !std::ranges::all_of(outputs, suits)) return std::nullopt;
   Vars results;

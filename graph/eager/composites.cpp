@@ -69,10 +69,11 @@ struct PlannedCalls : LruCache<std::string, Planned> {
 // A loop repeats its steps many times, and a GPU finishes a small node sooner than the host can queue it.
 bool gains_from_plan(const Call& call, const Graph& expansion, Device device) {
   constexpr int kMinNodes = 3;
+  // No plan holds text, so the model would only hand the node back.
+  if (call.holds_arrays() || std::ranges::count(expansion.values, DType::Utf8, &ValueInfo::dtype) > 0) return false;
   if (std::ranges::count(expansion.nodes, Node::Kind::While, &Node::kind) > 0) return true;
   return backend_for(device).capabilities({device}).is_launch_bound && call.op().behaviour == Behaviour::Pure &&
-         std::ranges::count_if(expansion.nodes, std::not_fn(&Node::is_view)) >= kMinNodes &&
-         std::ranges::count(expansion.values, DType::Utf8, &ValueInfo::dtype) == 0;
+         std::ranges::count_if(expansion.nodes, std::not_fn(&Node::is_view)) >= kMinNodes;
 }
 
 std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const std::vector<int64_t>& sizes,
@@ -137,9 +138,9 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
   const auto serves = [&](const Expansion& each) { return (binding = each.sizes.bind(sizes)).has_value(); };
   if (const auto known = cache->find(key, serves)) return run(known->graph, binding.value());
   const auto expansion = has_sparse ? expand(call, false, SparseBuilder()) : expand(call, options.optimize, Builder());
-  // The cache would keep the constants of an op that a file brought for longer than its graphs last.
+  // The cache would keep a file's arrays, or the constants of an op that it brought, for longer than its graphs last.
   const UserOp* user = user_op_behind(call.op());
-  if (user == nullptr || user->definition.empty()) cache->add(key, expansion);
+  if (!call.holds_arrays() && (user == nullptr || user->definition.empty())) cache->add(key, expansion);
   return run(expansion->graph, expansion->sizes.bind(sizes).value());
 }
 

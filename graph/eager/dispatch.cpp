@@ -26,7 +26,7 @@ Device choose_device(const Values& inputs, const Values& supplied, const RunOpti
   if (options.device) return *options.device;
   for (const Values* values : {&inputs, &supplied}) {
     for (const Value& value : *values) {
-      if ((value.is_dense() || value.is_sparse()) && has_own_memory(value.home())) return value.home();
+      if (value.is_tensor() && has_own_memory(value.home())) return value.home();
     }
   }
   return Device::cpu();
@@ -40,14 +40,21 @@ bool overlaps_any(const NDArray& array, const Values& values) {
   return first_array(values, [&](const NDArray& other) { return array.may_overlap(other); }) != nullptr;
 }
 
+bool is_of_kind(const Value& input, TypeSet set) {
+  if (set == TypeSet::List) return input.is_list();
+  if (set == TypeSet::Map) return input.kind() == Value::Kind::Map && !input.map().is_sequence();
+  return set == TypeSet::AnyKind || input.is_tensor();
+}
+
 void check_kinds(const Call& call, const Values& inputs) {
   const std::vector<InputSpec>& specs = call.op().input_specs;
   for (size_t i = 0; i < call.input_count(); ++i) {
-    const bool takes_list = specs[std::min(i, specs.size() - 1)].types == TypeSet::List;
-    if (!inputs[i].is_present() || inputs[i].is_list() == takes_list) continue;
-    if (call.op().source != nullptr) fail(Status::Unsupported, "no gradient passes through a list");
-    fail(Status::InvalidArgument, "{}: expected {}, got {}", call.input_name(i), takes_list ? "a list" : "an array",
-         takes_list ? "an array" : "a list");
+    const TypeSet set = specs[std::min(i, specs.size() - 1)].types;
+    if (!inputs[i].is_present() || is_of_kind(inputs[i], set)) continue;
+    if (call.op().source != nullptr)
+      fail(Status::Unsupported, "no gradient passes through {}", inputs[i].describe_kind());
+    fail(Status::InvalidArgument, "{}: expected {}, got {}", call.input_name(i),
+         set == TypeSet::List || set == TypeSet::Map ? format_as(set) : "an array", inputs[i].describe_kind());
   }
 }
 
@@ -258,8 +265,9 @@ Values run_op(const OpDecl& op, const Values& inputs, Attributes attributes, con
               const Values& supplied) {
   InputTypes types;
   for (const Value& input : inputs)
-    types.push_back(input.is_list() ? Type() : input.is_present() ? std::optional(type_of(input)) : std::nullopt);
+    types.push_back(input.is_tensor() ? type_of(input) : input.is_present() ? std::optional(Type()) : std::nullopt);
   const Call call(op, std::move(types), std::move(attributes));
+  if (op.traits.is_identity && !inputs[0].is_tensor()) return {inputs[0]};
   check_kinds(call, inputs);
   if (op.needs_size_from_data(call, call.input_count())) {
     Attributes measured = call;

@@ -72,7 +72,7 @@ Values Interpreter::run_node(const Graph& graph, const Node& node, const Lookup&
                              results.resize(node.outputs.size());
                              Types types;
                              for (size_t i = 0; i < results.size(); ++i) {
-                               if (results[i].is_list()) continue;
+                               if (!results[i].is_tensor()) continue;
                                const Value& result = results[i];
                                const DType declared = graph.values[node.outputs[i]].dtype.value_or(result.dtype());
                                if (profile_ != nullptr) types.push_back({declared, to_dims(result.shape())});

@@ -36,6 +36,9 @@ std::string Model::list_names(ValueIds ids) const {
 
 Values Model::bind_inputs(const NamedValues& feeds) const {
   Values inputs(graph_.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (graph_.values[graph_.inputs[i]].container.is_optional) inputs[i] = None();
+  }
   for (const auto& [name, value] : feeds) {
     const auto named = by_name_.find(name);
     const auto input = std::ranges::find(graph_.inputs, named != by_name_.end() ? named->second : kAbsent);

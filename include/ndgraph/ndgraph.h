@@ -39,7 +39,7 @@ enum {
   NDG_INTERRUPTED = 8
 };
 
-/* These numbers are the same as ND4J's. */
+/* The numbers below 64 are the same as ND4J's. */
 typedef int32_t ndg_dtype;
 enum {
   NDG_BOOL = 1,
@@ -55,10 +55,23 @@ enum {
   NDG_UINT32 = 13,
   NDG_UINT64 = 14,
   NDG_BFLOAT16 = 17,
-  NDG_UTF8 = 50
+  NDG_UTF8 = 50,
+  /* The rest only store values, one to a byte, as in ml_dtypes. Ops cast and move them, but do not compute in them. */
+  NDG_FLOAT8_E4M3FN = 64,
+  NDG_FLOAT8_E4M3FNUZ = 65,
+  NDG_FLOAT8_E5M2 = 66,
+  NDG_FLOAT8_E5M2FNUZ = 67,
+  NDG_FLOAT8_E8M0FNU = 68,
+  NDG_FLOAT6_E2M3FN = 69,
+  NDG_FLOAT6_E3M2FN = 70,
+  NDG_FLOAT4_E2M1FN = 71,
+  NDG_INT4 = 72,
+  NDG_UINT4 = 73,
+  NDG_INT2 = 74,
+  NDG_UINT2 = 75
 };
 
-typedef struct ndg_value ndg_value; /* A value is an array or a sparse matrix. */
+typedef struct ndg_value ndg_value; /* A value is an array, a sparse matrix, or a container of arrays. */
 typedef struct ndg_list ndg_list;   /* A list holds values in order, each with a name that may be empty. */
 typedef struct ndg_call ndg_call;   /* A call holds an op and its arguments. */
 typedef struct ndg_graph ndg_graph;
@@ -186,6 +199,9 @@ typedef struct ndg_load_options {
   const char* precision;
   /* If this is set, CUDA times its libraries' algorithms for each new shape, and caches the choices on disk. */
   int32_t tune;
+  /* If this is set, a graph with ops that are not supported still loads. It can be described, and a run fails only if
+   * it needs one of them. */
+  int64_t allow_missing_ops;
 } ndg_load_options;
 
 /* The format is detected from the content. An ONNX model with external data must be loaded by its path. `options` may
@@ -210,10 +226,11 @@ NDG_API ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* fee
 NDG_API ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
                                        size_t wrt_count, const ndg_list* upstream, ndg_list** gradients);
 
-/* Writes a SameDiff file, which replaces another only once it is whole. Unless `obstacles` is NULL, it gets a string
- * for each node or other cause that would keep ND4J from loading the file. */
+/* Writes an ONNX model if the name ends in .onnx, the weights alone if it ends in .safetensors, and else a SameDiff
+ * file. It replaces another only once it is whole. Unless `obstacles` is NULL, it gets a string for each node or other
+ * cause that would keep ND4J from loading a SameDiff file. */
 NDG_API ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles);
-/* Gives the file that ndg_graph_save would write, as an array of uint8. */
+/* Gives the SameDiff file that ndg_graph_save would write, as an array of uint8. */
 NDG_API ndg_status ndg_graph_save_bytes(const ndg_graph* graph, ndg_value** bytes);
 
 /* ---- Building graphs ---- */
@@ -536,7 +553,7 @@ typedef struct ndg_dtype_info {
   const char* name; /* This is the string that ndg_dtype_name returns. It lasts as long as the process. */
   ndg_dtype dtype;
   ndg_dtype_kind kind;
-  int32_t bits;        /* This is the width of an element, or 0 for text. */
+  int32_t bits;        /* This is the width of an element in memory, or 0 for text. */
   int32_t dlpack_code; /* This is a DLDataTypeCode, or -1 if DLPack has none for the dtype. */
 } ndg_dtype_info;
 
@@ -557,11 +574,13 @@ enum {
   NDG_GRAPH_CONSTANTS = 6
 };
 
-/* A later release may add kinds, such as sequences and maps. A dense array and a sparse matrix are both tensors. */
+/* A later release may add kinds. A dense array and a sparse matrix are both tensors. NDG_NONE is the kind of an
+ * optional that holds nothing, and one that holds something is just that value. */
 typedef int32_t ndg_value_kind;
-enum { NDG_TENSOR = 1 };
+enum { NDG_TENSOR = 1, NDG_SEQUENCE = 2, NDG_MAP = 3, NDG_MAP_SEQUENCE = 4, NDG_NONE = 5 };
 
-/* This is what a graph knows about a value before it runs. The members after `kind` describe a tensor. */
+/* This is what a graph knows about a value before it runs. The dtype and the shape are those of a tensor, of a
+ * sequence's entries, or of a map's values. */
 typedef struct ndg_value_info {
   size_t size;
   const char* name;
@@ -571,6 +590,8 @@ typedef struct ndg_value_info {
   int64_t shape[NDG_MAX_RANK]; /* A size that may vary is -1. */
   /* A size that may vary has the name that the file gave it, or else NAME_dimAXIS. A fixed size has NULL. */
   const char* size_names[NDG_MAX_RANK];
+  int32_t is_optional;
+  ndg_dtype key_dtype; /* This is 0 unless the value is a map, or a sequence of maps. */
 } ndg_value_info;
 
 NDG_API ndg_status ndg_graph_value_count(const ndg_graph* graph, ndg_value_group group, size_t* count);
@@ -583,6 +604,36 @@ NDG_API ndg_status ndg_builder_value_info(ndg_builder* builder, ndg_symbol symbo
 enum { NDG_READS_FILES = 1, NDG_WRITES_FILES = 2, NDG_PRINTS = 4 };
 /* Gives the sum of those flags that hold for a SystemML plan in ndg_graph_run_with_files. Other graphs give 0. */
 NDG_API ndg_status ndg_graph_file_use(const ndg_graph* graph, int32_t* flags);
+
+/* ---- Sequences, maps and optionals ---- */
+
+NDG_API ndg_status ndg_value_get_kind(const ndg_value* value, ndg_value_kind* kind);
+/* The arrays must have one dtype, and are not copied. Their names in the list are ignored. */
+NDG_API ndg_status ndg_sequence_create(const ndg_list* arrays, ndg_value** sequence);
+/* The keys are a vector of distinct integers or strings. A vector of values makes a map, and a matrix makes a sequence
+ * of maps with those keys, one for each row. Both arrays are copied. */
+NDG_API ndg_status ndg_map_create(const ndg_value* keys, const ndg_value* values, ndg_value** map);
+NDG_API ndg_status ndg_none_create(ndg_value** none);
+/* Gives copies of a sequence's entries, or of the "keys" and "values" of a map or a sequence of maps. An entry that one
+ * of ND4J's lists has not set is of the kind NDG_NONE. */
+NDG_API ndg_status ndg_value_parts(const ndg_value* value, ndg_list** parts);
+
+/* ---- Weights and metadata ---- */
+
+/* Reads a safetensors file or an .npz archive, and detects the format from the content. */
+NDG_API ndg_status ndg_arrays_load(const char* path, ndg_list** arrays);
+/* The name must end in .safetensors or .npz. */
+NDG_API ndg_status ndg_arrays_save(const char* path, const ndg_list* arrays);
+/* Gives copies of the graph's trainables and constants, on the CPU. */
+NDG_API ndg_status ndg_graph_weights(const ndg_graph* graph, ndg_list** weights);
+/* Gives a graph that has copies of these in place of its weights of the same names. They must have the same shapes, and
+ * are cast as feeds are. */
+NDG_API ndg_status ndg_graph_with_weights(const ndg_graph* graph, const ndg_list* weights, ndg_graph** changed);
+/* Gives a graph that shares the weights, but lacks what its optimizer remembers about them, such as Adam's moments. */
+NDG_API ndg_status ndg_graph_without_optimizer_state(const ndg_graph* graph, ndg_graph** changed);
+/* Gives the strings "producer", "producer_version", "domain", "description" and "graph_name", the integer "version",
+ * and the maps "opsets" and "metadata_props". They are empty for a graph that never was an ONNX model. */
+NDG_API ndg_status ndg_graph_metadata(const ndg_graph* graph, ndg_list** metadata);
 
 #ifdef __cplusplus
 }

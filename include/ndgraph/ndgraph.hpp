@@ -69,7 +69,7 @@ std::shared_ptr<Handle> acquire(void (*release)(Handle*), Function function, Arg
 
 }  // namespace detail
 
-// Copies of an Array share their elements.
+// An Array holds any value, a sequence or a map too. Its copies share their elements.
 class Array {
  public:
   // Calls a C function whose last parameter receives a value.
@@ -110,7 +110,18 @@ class Array {
                 offsets ? offsets->handle() : nullptr);
   }
 
+  static Array map(const Array& keys, const Array& values) {
+    return from(ndg_map_create, keys.handle(), values.handle());
+  }
+  static Array none() { return from(ndg_none_create); }
+
   const ndg_value* handle() const { return handle_.get(); }
+
+  ndg_value_kind kind() const {
+    ndg_value_kind kind = 0;
+    check(ndg_value_get_kind(handle(), &kind));
+    return kind;
+  }
 
   ndg_array_info info() const {
     ndg_array_info info{};
@@ -228,6 +239,23 @@ inline void save_npz(const std::string& path, const NamedArrays& arrays) {
   check(ndg_npz_save(path.c_str(), detail::to_list(arrays).get()));
 }
 
+inline NamedArrays load_arrays(const std::string& path) { return detail::arrays_from(ndg_arrays_load, path.c_str()); }
+inline void save_arrays(const std::string& path, const NamedArrays& arrays) {
+  check(ndg_arrays_save(path.c_str(), detail::to_list(arrays).get()));
+}
+
+inline Array sequence_of(const std::vector<Array>& entries) {
+  const std::shared_ptr<ndg_list> list = detail::to_list({});
+  for (const Array& entry : entries) check(ndg_list_append(list.get(), "", entry.handle()));
+  return Array::from(ndg_sequence_create, list.get());
+}
+// Returns a sequence's entries, or a map's keys and values.
+inline std::vector<Array> parts_of(const Array& container) {
+  std::vector<Array> parts;
+  for (auto& [name, part] : detail::arrays_from(ndg_value_parts, container.handle())) parts.push_back(std::move(part));
+  return parts;
+}
+
 // A Call runs one op, as in ndg::Call("softmax").input(x).set_integer("axis", 0).run().
 class Call {
  public:
@@ -277,6 +305,7 @@ struct LoadOptions {
   bool optimize = true;
   OptionalText precision{};
   bool tune = false;
+  bool allow_missing_ops = false;
 };
 
 // This is what a graph knows about a value before it runs.
@@ -286,6 +315,8 @@ struct ValueInfo {
   ndg_dtype dtype;                              // This is 0 if the dtype is not known.
   std::optional<std::vector<int64_t>> shape{};  // A size that may vary is -1. An unknown rank gives no shape.
   std::vector<std::string> size_names{};        // Each axis has an entry, which is empty for a fixed size.
+  bool is_optional = false;
+  ndg_dtype key_dtype = 0;  // Only maps have keys.
 };
 
 namespace detail {
@@ -296,7 +327,11 @@ ValueInfo value_info_from(Function function, Arguments... arguments) {
   ndg_value_info info{};
   info.size = sizeof info;
   check(function(arguments..., &info));
-  ValueInfo value{.name = info.name, .kind = info.kind, .dtype = info.dtype};
+  ValueInfo value{.name = info.name,
+                  .kind = info.kind,
+                  .dtype = info.dtype,
+                  .is_optional = info.is_optional != 0,
+                  .key_dtype = info.key_dtype};
   if (info.rank >= 0) value.shape.emplace(info.shape, info.shape + info.rank);
   for (int32_t axis = 0; axis < info.rank; ++axis)
     value.size_names.emplace_back(info.size_names[axis] != nullptr ? info.size_names[axis] : "");
@@ -365,7 +400,14 @@ class Graph {
                            .text(0));
   }
 
-  // Returns the reasons, if any, that ND4J could not load the file.
+  NamedArrays metadata() const { return detail::arrays_from(ndg_graph_metadata, handle_.get()); }
+  NamedArrays weights() const { return detail::arrays_from(ndg_graph_weights, handle_.get()); }
+  Graph with_weights(const NamedArrays& weights) const {
+    return adopt(ndg_graph_with_weights, handle_.get(), detail::to_list(weights).get());
+  }
+  Graph without_optimizer_state() const { return adopt(ndg_graph_without_optimizer_state, handle_.get()); }
+
+  // The name's ending chooses the format. Returns the reasons, if any, that ND4J could not load a SameDiff file.
   std::vector<std::string> save(const std::string& path) const {
     const Array lines = Array::from(ndg_graph_save, handle_.get(), path.c_str());
     std::vector<std::string> obstacles(lines.count());
@@ -373,7 +415,7 @@ class Graph {
     return obstacles;
   }
 
-  // Returns the file that `save` would write, as uint8.
+  // Returns the SameDiff file that `save` would write, as uint8.
   Array save_bytes() const { return Array::from(ndg_graph_save_bytes, handle_.get()); }
 
  private:
@@ -389,11 +431,20 @@ class Graph {
 
   template <typename Function, typename... Arguments>
   static Graph from(const LoadOptions& options, Function function, Arguments... arguments) {
-    const ndg_load_options plain{
-        sizeof(ndg_load_options),           options.device.c_str(), options.threads, options.optimize ? 0 : 1,
-        detail::or_null(options.precision), options.tune ? 1 : 0};
+    const ndg_load_options plain{sizeof(ndg_load_options),
+                                 options.device.c_str(),
+                                 options.threads,
+                                 options.optimize ? 0 : 1,
+                                 detail::or_null(options.precision),
+                                 options.tune ? 1 : 0,
+                                 options.allow_missing_ops ? 1 : 0};
+    return adopt(function, arguments..., &plain);
+  }
+
+  template <typename Function, typename... Arguments>
+  static Graph adopt(Function function, Arguments... arguments) {
     Graph graph;
-    graph.handle_ = detail::acquire(ndg_graph_release, function, arguments..., &plain);
+    graph.handle_ = detail::acquire(ndg_graph_release, function, arguments...);
     return graph;
   }
 
@@ -533,11 +584,7 @@ class Trainer {
   std::string configuration() const {
     return std::string(Array::from(ndg_trainer_configuration, handle_.get()).text(0));
   }
-  Graph graph() const {
-    Graph trained;
-    trained.handle_ = detail::acquire(ndg_graph_release, ndg_trainer_graph, handle_.get());
-    return trained;
-  }
+  Graph graph() const { return Graph::adopt(ndg_trainer_graph, handle_.get()); }
 
  private:
   std::shared_ptr<ndg_trainer> handle_;

@@ -26,7 +26,8 @@ std::optional<DType> dtype_from_number(int64_t number) {
 
 DType promote(DType a, DType b) {
   if (a == b) return a;
-  require(a != DType::Utf8 && b != DType::Utf8, "{} and {} have no common type", a, b);
+  require(a != DType::Utf8 && b != DType::Utf8 && !is_storage_only(a) && !is_storage_only(b),
+          "{} and {} have no common type", a, b);
   if (a == DType::Bool) return b;
   if (b == DType::Bool) return a;
   if (is_floating(a) != is_floating(b)) return is_floating(a) ? a : b;

@@ -7,10 +7,28 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 // A row gives the enumerator, its number, its type in loops/scalar_types.h, and then the members of DTypeInfo from
-// `name` on. The numbers are ND4J's, as in its files and dArgs, and are also the C ABI's.
+// `name` on. The numbers are the C ABI's, and those below 64 are ND4J's too, as in its files and dArgs.
 // clang-format off
+
+// These only store values, one to a byte, and have ml_dtypes' names. Ops cast them and move them, but do not compute in
+// them. Neither NumPy's files nor ND4J's can hold them.
+#define NDG_STORAGE_ONLY_DTYPES(ROW) \
+  ROW(Float8E4M3,   64, F8E4M3,   "float8_e4m3fn",   Floating, 8, Float32, 3, 0x1p-6,   448,     17, 10, "", "", 0) \
+  ROW(Float8E4M3UZ, 65, F8E4M3UZ, "float8_e4m3fnuz", Floating, 8, Float32, 3, 0x1p-7,   240,     18, 11, "", "", 0) \
+  ROW(Float8E5M2,   66, F8E5M2,   "float8_e5m2",     Floating, 8, Float32, 2, 0x1p-14,  57344,   19, 12, "", "", 0) \
+  ROW(Float8E5M2UZ, 67, F8E5M2UZ, "float8_e5m2fnuz", Floating, 8, Float32, 2, 0x1p-15,  57344,   20, 13, "", "", 0) \
+  ROW(Float8E8M0,   68, F8E8M0,   "float8_e8m0fnu",  Floating, 8, Float32, 0, 0x1p-127, 0x1p127, 24, 14, "", "", 0) \
+  ROW(Float6E2M3,   69, F6E2M3,   "float6_e2m3fn",   Floating, 6, Float32, 3, 1,        7.5,     27, -1, "", "", 0) \
+  ROW(Float6E3M2,   70, F6E3M2,   "float6_e3m2fn",   Floating, 6, Float32, 2, 0x1p-2,   28,      28, -1, "", "", 0) \
+  ROW(Float4E2M1,   71, F4E2M1,   "float4_e2m1fn",   Floating, 4, Float32, 1, 1,        6,       23, -1, "", "", 0) \
+  ROW(Int4,  72, I4, "int4",  SignedInteger,   4, Int32, 0, 0, 0, 22, -1, "", "", 0) \
+  ROW(UInt4, 73, U4, "uint4", UnsignedInteger, 4, Int32, 0, 0, 0, 21, -1, "", "", 0) \
+  ROW(Int2,  74, I2, "int2",  SignedInteger,   2, Int32, 0, 0, 0, 26, -1, "", "", 0) \
+  ROW(UInt2, 75, U2, "uint2", UnsignedInteger, 2, Int32, 0, 0, 0, 25, -1, "", "", 0)
+
 #define NDG_NUMERIC_DTYPES(ROW) \
   ROW(Bool,      1, Bool, "bool",     Bool,             8, Int32,    0, 0, 0, 9,  6, "b1", "BOOL",   0x080000) \
   ROW(Int8,      7, I8,   "int8",     SignedInteger,    8, Int32,    0, 0, 0, 3,  0, "i1", "BYTE",   0x008000) \
@@ -24,7 +42,8 @@
   ROW(Float16,   3, F16,  "float16",  Floating, 16, Float32, 10, 0x1p-14, 0x1.FFCp15, 10, 2, "f2", "HALF",     0x1000) \
   ROW(BFloat16, 17, BF16, "bfloat16", Floating, 16, Float32,  7, FLT_MIN, 0x1.FEp127, 16, 4, "V2", "BFLOAT16", 0x0800) \
   ROW(Float32,   5, F32,  "float32",  Floating, 32, Float32, 23, FLT_MIN, FLT_MAX,     1, 2, "f4", "FLOAT",    0x2000) \
-  ROW(Float64,   6, F64,  "float64",  Floating, 64, Float64, 52, DBL_MIN, DBL_MAX,    11, 2, "f8", "DOUBLE",   0x4000)
+  ROW(Float64,   6, F64,  "float64",  Floating, 64, Float64, 52, DBL_MIN, DBL_MAX,    11, 2, "f8", "DOUBLE",   0x4000) \
+  NDG_STORAGE_ONLY_DTYPES(ROW)
 
 // An element of text is a std::string, so such arrays live on the host alone.
 #define NDG_DTYPES(ROW)   \
@@ -45,7 +64,7 @@ struct DTypeInfo {
   const char* scalar_name;  // JIT-compiled source refers to the type by this name.
   const char* name;         // This is NumPy's name, such as "float32".
   DTypeKind kind;
-  int bits;  // Text has 0.
+  int bits;  // This counts the bits of a value, which may not fill its byte. Text has 0.
   DType compute_type;
 
   // Only floating types have these three. An integer's limits follow from its kind and its bits.
@@ -83,6 +102,9 @@ constexpr const DTypeInfo& info_of(DType dtype) { return kDTypeTable[kRowOfDType
 template <typename Column, typename Wanted>
 constexpr std::optional<DType> find_dtype(Column DTypeInfo::* column, const Wanted& wanted) {
   for (const DTypeInfo& info : kDTypeTable) {
+    if constexpr (std::is_same_v<Wanted, std::string_view>) {
+      if (wanted.empty()) break;
+    }
     if (info.*column == wanted) return info.dtype;
   }
   return std::nullopt;
@@ -96,10 +118,13 @@ constexpr bool is_half(DType dtype) { return is_floating(dtype) && info_of(dtype
 constexpr bool is_signed_integer(DType dtype) { return info_of(dtype).kind == DTypeKind::SignedInteger; }
 constexpr bool is_unsigned_integer(DType dtype) { return info_of(dtype).kind == DTypeKind::UnsignedInteger; }
 constexpr bool is_integer(DType dtype) { return is_signed_integer(dtype) || is_unsigned_integer(dtype); }
+constexpr bool is_storage_only(DType dtype) {
+  return info_of(dtype).bits > 0 && info_of(dtype).bits < (is_floating(dtype) ? 16 : 8);
+}
 
 // Returns the bytes that one element takes in a buffer.
 constexpr int64_t size_of(DType dtype) {
-  return dtype == DType::Utf8 ? static_cast<int64_t>(sizeof(std::string)) : info_of(dtype).bits / 8;
+  return dtype == DType::Utf8 ? static_cast<int64_t>(sizeof(std::string)) : (info_of(dtype).bits + 7) / 8;
 }
 
 // fmt calls this to print a DType.

@@ -10,7 +10,7 @@ namespace ndg::core {
 namespace {
 
 int64_t wrap_to(DType dtype, int64_t value) {
-  const int64_t spare_bits = 64 - 8 * size_of(dtype);
+  const int64_t spare_bits = 64 - info_of(dtype).bits;
   const uint64_t top_aligned = static_cast<uint64_t>(value) << spare_bits;
   return is_signed_integer(dtype) ? static_cast<int64_t>(top_aligned) >> spare_bits
                                   : static_cast<int64_t>(top_aligned >> spare_bits);
@@ -20,13 +20,13 @@ int64_t wrap_to(DType dtype, int64_t value) {
 
 Scalar Scalar::lowest(DType dtype) {
   if (core::is_floating(dtype)) return -std::numeric_limits<double>::infinity();
-  return is_signed_integer(dtype) ? std::numeric_limits<int64_t>::min() >> (64 - 8 * size_of(dtype)) : 0;
+  return is_signed_integer(dtype) ? std::numeric_limits<int64_t>::min() >> (64 - info_of(dtype).bits) : 0;
 }
 
 Scalar Scalar::highest(DType dtype) {
   if (core::is_floating(dtype)) return std::numeric_limits<double>::infinity();
   if (dtype == DType::Bool) return 1;
-  return std::numeric_limits<uint64_t>::max() >> (64 - 8 * size_of(dtype) + (is_signed_integer(dtype) ? 1 : 0));
+  return std::numeric_limits<uint64_t>::max() >> (64 - info_of(dtype).bits + (is_signed_integer(dtype) ? 1 : 0));
 }
 
 bool Scalar::fits(DType dtype) const {

@@ -34,7 +34,7 @@ void declare_cast(Registry& registry) {
           "cast",
           "x as another dtype. An integer wraps. A float that becomes an integer is cut toward zero and saturates, "
           "and NaN gives 0.")
-      .inputs({"x"})
+      .inputs({{"x", TypeSet::Castable}})
       .attributes({attr::dtype("dtype")})
       .expression([](Terms& x, const Call& call) { return cast(x[0], call.dtype("dtype")); })
       .known_as(ops::cast)
@@ -45,7 +45,7 @@ void declare_cast(Registry& registry) {
   registry
       .declare("bitcast",
                "The bytes of x, read as another dtype. A narrower one adds a last axis, and a wider one uses it up.")
-      .inputs({"x"})
+      .inputs({{"x", TypeSet::Castable}})
       .attributes({attr::dtype("dtype")})
       .kernel({.infer = reinterpreted_type, .run = reinterpret})
       .sample({SampleInput{{3, 12}}}, {{"dtype", DType::UInt8}})

@@ -30,7 +30,7 @@ OpDecl& declare_softmax(Registry& registry, const char* name, const char* doc, E
 Expr normalize(Terms& x, const Call& call) {
   x.reduce_over(chosen_axes(call, x.rank()));
   const Expr value = to_floating(x[0]);
-  const Expr count = Terms::number(x.row_length());
+  const Expr count = x.number(x.row_length());
   const Expr deviation = value - row_mean(x, value);
   const Expr spread = row_sum(deviation * deviation) / count + call.parameter("epsilon");
   return cast(deviation * select(spread == 0, 0, 1 / sqrt(spread)), value.dtype());
@@ -43,7 +43,7 @@ Expr normalize_trailing(Terms& x, const Call& call, bool centres) {
   x.reduce_over(checked_axes(all_axes(x.rank()), x.rank()) & AxisSet().set()
                                                                  << checked_axis(call.integer("axis"), x.rank()));
   const Expr value = cast(x[0], compute_type(x[0].dtype()));
-  const Expr count = Terms::number(x.row_length());
+  const Expr count = x.number(x.row_length());
   const Expr deviation = centres ? value - row_mean(x, value) : value;
   Expr result = deviation * (1 / sqrt(row_sum(deviation * deviation) / count + call.parameter("epsilon")));
   if (call.has_input(1)) result = result * x[1];

@@ -10,7 +10,7 @@ namespace {
 Expr variance(const Terms& x, const Call& call) {
   const Expr deviation = in_wide_type(x[0]) - row_mean(x, in_wide_type(x[0]));
   const Dim freedom = max(x.row_length() - (call.flag("bias_corrected") ? 1 : 0), 0);
-  return row_sum(deviation * deviation) / Terms::number(freedom);
+  return row_sum(deviation * deviation) / x.number(freedom);
 }
 
 // The derivatives of this square root at 0 are 0, as is usual for a norm.

@@ -1,7 +1,7 @@
 // Attention, and the rotary embedding of its queries and keys.
-#include <cmath>
+#include "ops/onnx/attention.h"
 
-#include "ops/onnx/dialect.h"
+#include <cmath>
 
 namespace ndg::core::onnx {
 namespace {
@@ -13,31 +13,11 @@ constexpr double kMasked = -std::numeric_limits<double>::infinity();
 Var by_heads(const Inputs& x, size_t input, const Call& call, const char* heads_attribute) {
   if (x[input].rank() == 4) return x[input];
   call.expect_rank(input, 3);
-  const Dim& heads = call.size(heads_attribute);
-  return permute(reshape(x[input], {x[input].size(0), x[input].size(1), heads, x[input].size(2) / heads}),
-                 {0, 2, 1, 3});
+  return with_heads_split(x[input], call.size(heads_attribute));
 }
-
-Var with_heads_joined(const Var& x) {
-  return reshape(permute(x, {0, 2, 1, 3}), {x.size(0), x.size(2), x.size(1) * x.size(3)});
-}
-
-Var with_heads_repeated(const Var& x, const Dim& heads) {
-  if (x.size(1) == heads) return x;
-  return reshape(broadcast_to(expand(x, 2), {x.size(0), x.size(1), heads / x.size(1), x.size(2), x.size(3)}),
-                 {x.size(0), heads, x.size(2), x.size(3)});
-}
-
-struct Masks {
-  Var bias;     // This is added to the scores, if it is present.
-  Var allowed;  // This marks the keys that each query may see. It is absent if all may be seen.
-};
 
 Masks masks_of(const Inputs& x, const Call& call, const Dim& queries, const Dim& keys) {
   Masks masks;
-  const auto allow_only = [&](const Var& allowed) {
-    masks.allowed = masks.allowed ? invoke("boolean_and", {masks.allowed, allowed}) : allowed;
-  };
   if (x[Mask]) {
     call.expect_rank_from(Mask, 1);
     const bool is_choice = x[Mask].dtype() == DType::Bool;
@@ -52,9 +32,9 @@ Masks masks_of(const Inputs& x, const Call& call, const Dim& queries, const Dim&
   const Var query_positions = expand(count_to(x.builder, queries), 1) + first_query;
   const int64_t ahead = call.flag("is_causal") ? 0 : call.integer("right_window_size");
   const int64_t behind = call.integer("left_window_size");
-  if (ahead >= 0) allow_only(invoke("less_equal", {key_positions, query_positions + ahead}));
-  if (behind >= 0) allow_only(invoke("greater_equal", {key_positions, query_positions + -behind}));
-  if (lengths) allow_only(invoke("less", {key_positions, lengths}));
+  if (ahead >= 0) masks.allow_only(invoke("less_equal", {key_positions, query_positions + ahead}));
+  if (behind >= 0) masks.allow_only(invoke("greater_equal", {key_positions, query_positions + -behind}));
+  if (lengths) masks.allow_only(invoke("less", {key_positions, lengths}));
   return masks;
 }
 
@@ -73,6 +53,10 @@ Var masked(Var scores, const Masks& masks, const Var& affected) {
                 number_like(scores, kMasked));
 }
 
+Var scaled_scores(const Var& queries, const Var& keys, const Call& call) {
+  return matmul(widened(queries), transpose_matrices(widened(keys))) * attention_scale(queries, call);
+}
+
 Vars attention(const Inputs& x, const Call& call) {
   const Var queries = by_heads(x, Queries, call, "q_num_heads");
   const auto with_past = [&](Input now, Input past) {
@@ -86,10 +70,8 @@ Vars attention(const Inputs& x, const Call& call) {
   const Masks masks = masks_of(x, call, queries.size(2), keys.size(2));
   const Var sees = seeing_queries(masks);
   const auto where_seeing = [&](const Var& rows) { return sees ? select(sees, rows, number_like(rows, 0)) : rows; };
-  const double scale =
-      call.has("scale") ? call.number("scale") : 1 / std::sqrt(static_cast<double>(queries.size(3).value()));
 
-  Vars stages = {matmul(widened(queries), transpose_matrices(widened(keys))) * scale};
+  Vars stages = {scaled_scores(queries, keys, call)};
   const double cap = call.number("softcap");
   stages.push_back(stages.back());
   if (cap > 0) stages.back() = invoke("tanh", {stages.back() * (1 / cap)}) * cap;
@@ -108,23 +90,59 @@ Vars attention(const Inputs& x, const Call& call) {
 
 Var rotary_embedding(const Inputs& x, const Call& call) {
   const Var heads = by_heads(x, 0, call, "num_heads");
-  const Dim features = heads.size(3);
-  const Dim rotated = call.size("rotary_embedding_dim") > 0 ? call.size("rotary_embedding_dim") : features;
-  const Dim half = rotated / 2;
-  const auto table = [&](size_t input) {
-    return expand(narrow(x[3] ? take(x[input], x[3], 0) : x[input], -1, 0, half), 1);
-  };
-  const bool interleaves = call.flag("interleaved");
-  const Var first = narrow(heads, 3, 0, half, interleaves ? 2 : 1);
-  const Var second = narrow(heads, 3, interleaves ? 1 : half, half, interleaves ? 2 : 1);
-  const Var pairs = invoke("stack", {table(1) * first - table(2) * second, table(2) * first + table(1) * second},
-                           {{"axis", interleaves ? 4 : 3}});
-  Var result = reshape(pairs, joined(slice(heads.shape(), 0, 3), {rotated}));
-  if (rotated != features) result = concat({result, narrow(heads, 3, rotated, features - rotated)}, 3);
+  const Dim half = (call.size("rotary_embedding_dim") > 0 ? call.size("rotary_embedding_dim") : heads.size(3)) / 2;
+  const auto table = [&](size_t input) { return narrow(x[3] ? take(x[input], x[3], 0) : x[input], -1, 0, half); };
+  const Var result = rotated(heads, table(1), table(2), call.flag("interleaved"));
   return x[0].rank() == 3 ? with_heads_joined(result) : result;
 }
 
+// FlexAttention has subgraphs, so the reader makes it of these two halves.
+Var flex_scores(const Inputs& x, const Call& call) {
+  for (const size_t input : {0, 1}) call.expect_rank(input, 4);
+  const Var scores = scaled_scores(x[0], with_heads_repeated(x[1], x[0].size(1)), call);
+  return cast(scores, call.dtype_or("softmax_precision", scores.dtype()));
+}
+
+Var flex_mix(const Inputs& x, const Call& call) {
+  for (const size_t input : {0, 1}) call.expect_rank(input, 4);
+  return cast(matmul(x[0], cast(with_heads_repeated(x[1], x[0].size(1)), x[0].dtype())), x[1].dtype());
+}
+
 }  // namespace
+
+Var with_heads_split(const Var& x, const Dim& heads) {
+  require(x.rank() == 3 && heads > 0, "expected [batch, time, features] and 1 or more heads, got {} and {}", x.shape(),
+          heads);
+  return permute(reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), {0, 2, 1, 3});
+}
+
+Var with_heads_joined(const Var& x) {
+  return reshape(permute(x, {0, 2, 1, 3}), {x.size(0), x.size(2), x.size(1) * x.size(3)});
+}
+
+Var with_heads_repeated(const Var& x, const Dim& heads) {
+  if (x.size(1) == heads) return x;
+  return reshape(broadcast_to(expand(x, 2), {x.size(0), x.size(1), heads / x.size(1), x.size(2), x.size(3)}),
+                 {x.size(0), heads, x.size(2), x.size(3)});
+}
+
+double attention_scale(const Var& queries, const Call& call) {
+  return call.has("scale") ? call.number("scale") : 1 / std::sqrt(static_cast<double>(queries.size(-1).value()));
+}
+
+void Masks::allow_only(const Var& keys) { allowed = allowed ? invoke("boolean_and", {allowed, keys}) : keys; }
+
+Var rotated(const Var& heads, const Var& cosines, const Var& sines, bool interleaves) {
+  const Dim half = cosines.size(-1);
+  const Dim rest = heads.size(3) - 2 * half;
+  const Var cos = expand(cosines, 1);
+  const Var sin = expand(sines, 1);
+  const Var first = narrow(heads, 3, 0, half, interleaves ? 2 : 1);
+  const Var second = narrow(heads, 3, interleaves ? 1 : half, half, interleaves ? 2 : 1);
+  const Var pairs =
+      with_axes_merged(stack({cos * first - sin * second, sin * first + cos * second}, interleaves ? 4 : 3), 3, 2);
+  return rest == 0 ? pairs : concat({pairs, narrow(heads, 3, 2 * half, rest)}, 3);
+}
 
 void declare_attention(Registry& registry) {
   declare(registry, "Attention", "Scaled dot-product attention, with grouped heads (GQA), masks and a KV cache.",
@@ -136,6 +154,13 @@ void declare_attention(Registry& registry) {
       .composite(attention)
       .sample({floats({2, 4, 3, 8}, -1, 1), floats({2, 2, 5, 8}, -1, 1), floats({2, 2, 5, 8})},
               {{"is_causal", true}, {"output_count", 1}});
+  declare(registry, "(flex scores)", "The scaled scores of FlexAttention.", "Q K",
+          {attr::number("scale").optional(), attr::dtype("softmax_precision").optional()})
+      .composite(flex_scores)
+      .sample({floats({2, 4, 3, 8}, -1, 1), floats({2, 2, 5, 8}, -1, 1)});
+  declare(registry, "(flex mix)", "The values of FlexAttention, mixed by its weights.", "weights V")
+      .composite(flex_mix)
+      .sample({floats({2, 4, 3, 5}, 0, 1), floats({2, 2, 5, 8})});
   declare(registry, "RotaryEmbedding", "Rotates pairs of features by the angles of their positions (RoPE).",
           "X cos_cache sin_cache position_ids?",
           {attr::flag("interleaved"), attr::integer("num_heads").optional(), attr::integer("rotary_embedding_dim", 0)})

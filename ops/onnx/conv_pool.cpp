@@ -158,6 +158,18 @@ Var average_pool(const Inputs& x, const Call& call) {
                 geometry.attributes({{"window", geometry.window}, {"count_padding", counts_padding}}, overhang));
 }
 
+Var max_unpool(const Inputs& x, const Call& call) {
+  call.expect_shape(1, x[0].shape());
+  const Geometry geometry(x[0], call.sizes("kernel_shape"), call);
+  Dims shape = x[0].shape();
+  for (size_t axis = 0; axis < geometry.window.size(); ++axis) {
+    shape[axis + 2] = (shape[axis + 2] - 1) * geometry.strides[axis] + geometry.window[axis] - geometry.before[axis] -
+                      geometry.after[axis];
+  }
+  if (call.has("output_shape")) shape = call.sizes("output_shape");
+  return reshape(put(flat(full(x.builder, {x[0].dtype(), shape}, 0)), x[1], x[0], "replace"), shape);
+}
+
 template <typename Sum>
 Var p_norm(const Var& x, const Call& call, const Sum& sum) {
   const Var powers = invoke("pow", {invoke("abs", {widened(x)})}, {{"scalar", call.get("p")}});
@@ -182,15 +194,15 @@ OpDecl& declare_convolution(Registry& registry, const char* name, const char* do
   return declare_windowed(registry, name, doc, inputs).attributes({attr::integer("group", 1)});
 }
 
-Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call) {
-  return invoke(
-      "convolution", {x, weights, bias},
-      Geometry(x, window_of(weights), call).keep_sizes_if_asked(x).attributes({{"groups", call.get("group")}}));
+NamedAttributes conv_attributes(const Var& x, const Var& weights, const Call& call) {
+  return Geometry(x, window_of(weights), call).keep_sizes_if_asked(x).attributes({{"groups", call.get("group")}});
 }
 
 void declare_conv_pool(Registry& registry) {
   declare_convolution(registry, "Conv", "Convolution in any number of dimensions, with groups.", "X W B?")
-      .composite([](const Inputs& x, const Call& call) { return convolve(x[0], x[1], x[2], call); })
+      .composite([](const Inputs& x, const Call& call) {
+        return invoke(ops::convolution, x.all, conv_attributes(x[0], x[1], call));
+      })
       .sample({floats({2, 4, 5, 6}), floats({6, 2, 3, 3}), floats({6})}, {{"group", 2}, {"auto_pad", "SAME_UPPER"}});
   declare_convolution(registry, "ConvTranspose", "The transpose of a convolution, which enlarges its input.", "X W B?")
       .attributes({attr::integers("output_padding", 0), attr::integers("output_shape").optional()})
@@ -203,6 +215,11 @@ void declare_conv_pool(Registry& registry) {
       .attributes({ceil_mode, attr::flag("storage_order"), attr::integer("output_count")})
       .composite(max_pool)
       .sample({floats({2, 4, 5, 6})}, {{"kernel_shape", Shape{3, 3}}, {"strides", 2}, {"output_count", 2}});
+  declare_windowed(registry, "MaxUnpool", "Zeros, with each element at the flat index that MaxPool gave for it.",
+                   "X I output_shape?")
+      .attributes({attr::integers("output_shape").or_input(2).optional()})
+      .composite(max_unpool)
+      .sample({floats({1, 2, 1, 1}), all_equal({1, 2, 1, 1}, 5)}, {{"kernel_shape", Shape{2, 2}}});
   declare_windowed(registry, "AveragePool", "The mean of each window.", "X")
       .attributes({ceil_mode, attr::flag("count_include_pad")})
       .composite(average_pool)

@@ -1,4 +1,4 @@
-// ONNX's convolutions share these with their quantised forms.
+// ONNX's convolutions share these with their quantised and fused forms.
 #pragma once
 
 #include "ops/onnx/dialect.h"
@@ -6,6 +6,7 @@
 namespace ndg::core::onnx {
 
 OpDecl& declare_convolution(Registry& registry, const char* name, const char* doc, std::string_view inputs);
-Var convolve(const Var& x, const Var& weights, const Var& bias, const Call& call);
+// Returns the attributes of the core's convolution for such a call, with the padding made explicit.
+NamedAttributes conv_attributes(const Var& x, const Var& weights, const Call& call);
 
 }  // namespace ndg::core::onnx

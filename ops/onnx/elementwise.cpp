@@ -53,7 +53,6 @@ constexpr auto kBinary = std::to_array<Renamed>({
     {"BitwiseOr", "bitwise_or", "The bits that are set in either.", SampleRange::Integers},
     {"BitwiseXor", "bitwise_xor", "The bits that are set in just one.", SampleRange::Integers},
     {"Div", "divide", "A / B, which for integers is cut toward zero.", SampleRange::AboveOne},
-    {"Equal", "equals", "Whether A equals B.", SampleRange::Integers},
     {"Greater", "greater", "Whether A > B."},
     {"GreaterOrEqual", "greater_equal", "Whether A >= B."},
     {"Less", "less", "Whether A < B."},
@@ -96,6 +95,8 @@ void declare_renamed(Registry& registry) {
 
 // A whole exponent of an integer needs no float, which would round a large power.
 Var power(const Inputs& x, const Call& /*call*/) {
+  // A cast back to a half type would round the power where a plan can keep it wide.
+  if (is_floating(x[0].dtype()) && x[1].dtype() == x[0].dtype()) return invoke("Pow", x.all);
   const Var base = widened(x[0]);
   Var result = invoke("Pow", {base, cast(x[1], base.dtype())});
   if (!is_floating(base.dtype()) && is_floating(x[1].dtype())) {
@@ -114,18 +115,24 @@ Var align(const Inputs& x, const Call& call) {
   return reshape(x[1], joined(x[1].shape(), Dims(later_axes, 1)));
 }
 
-Var converted(const Var& x, DType dtype, const Call& call) {
-  call.choice("round_mode", {"up", "down", "nearest"});
-  return cast(x, dtype);
+Var equal(const Inputs& x, const Call& /*call*/) {
+  if (x[0].dtype() != DType::Utf8) return invoke("equals", x.all);
+  const Var ranks = invoke_onnx(x.builder, "(rank texts)", {concat({flat(x[0]), flat(x[1])}, 0)});
+  const auto part = [&](const Dim& start, const Dims& shape) {
+    return reshape(narrow(ranks, 0, start, product(shape)), shape);
+  };
+  return invoke("equals", {part(0, x[0].shape()), part(product(x[0].shape()), x[1].shape())});
 }
 
+Var computable(const Var& x) { return is_storage_only(x.dtype()) ? widened(x) : x; }
+
 Var is_infinite(const Inputs& x, const Call& call) {
-  const Var infinite = invoke("isinf", {x[0]});
+  const Var infinite = invoke("isinf", {computable(x[0])});
   if (call.flag("detect_negative") == call.flag("detect_positive"))
     return call.flag("detect_positive") ? infinite : full(x.builder, infinite.type(), 0);
-  return invoke(
-      "boolean_and",
-      {infinite, with_scalar(call.flag("detect_positive") ? "greaterthan_scalar" : "lessthan_scalar", x[0], 0)});
+  return invoke("boolean_and",
+                {infinite, with_scalar(call.flag("detect_positive") ? "greaterthan_scalar" : "lessthan_scalar",
+                                       computable(x[0]), 0)});
 }
 
 }  // namespace
@@ -136,15 +143,18 @@ void declare_elementwise(Registry& registry) {
           {attr::integer("axis")})
       .composite(align)
       .sample({floats({2, 3, 5}), floats({3})}, {{"axis", 1}});
+  declare(registry, "Equal", "Whether A equals B.", "A B")
+      .composite(equal)
+      .sample({int64s({3, 5}, -4, 4), int64s({5}, -4, 4)});
   declare(registry, "IsInf", "Whether x is infinite, with either sign or a chosen one.", "X",
           {attr::flag("detect_negative", true), attr::flag("detect_positive", true)})
       .composite(is_infinite)
       .sample({floats({3, 5})});
   declare(registry, "IsNaN", "Whether x is NaN.", "X")
-      .composite([](const Inputs& x, const Call&) { return invoke("isnan", x.all); })
+      .composite([](const Inputs& x, const Call&) { return invoke("isnan", {computable(x[0])}); })
       .sample({floats({3, 5})});
   declare(registry, "Where", "X where the condition holds, and Y elsewhere.", "condition X Y")
-      .composite([](const Inputs& x, const Call&) { return select(x[0], x[1], x[2]); })
+      .composite([](const Inputs& x, const Call&) { return select_any(x[0], x[1], x[2]); })
       .sample({bools({3, 5}), floats({3, 5}), floats({5})});
   declare(registry, "Pow", "X to the power Y, in the dtype of X.", "X Y")
       .composite(power)
@@ -161,16 +171,6 @@ void declare_elementwise(Registry& registry) {
         return invoke(call.choice("direction", {"LEFT", "RIGHT"}) == 0 ? "shift_bits" : "rshift_bits", x.all);
       })
       .sample({uint8s({3, 5}), uint8s({5}, 8)}, {{"direction", "LEFT"}});
-
-  // These two attributes concern only the 8-bit floating types.
-  const std::initializer_list<AttributeSpec> rounding = {attr::flag("saturate", true), attr::text("round_mode", "up")};
-  declare(registry, "Cast", "Converts to a dtype.", "input", rounding)
-      .attributes({attr::dtype("to")})
-      .composite([](const Inputs& x, const Call& call) { return converted(x[0], call.dtype("to"), call); })
-      .sample({floats({3, 5})}, {{"to", DType::Int32}});
-  declare(registry, "CastLike", "Converts to another array's dtype.", "input target_type", rounding)
-      .composite([](const Inputs& x, const Call& call) { return converted(x[0], x[1].dtype(), call); })
-      .sample({int64s({3, 5}, -4, 4), floats({2})});
 }
 
 }  // namespace ndg::core::onnx

@@ -112,6 +112,15 @@ Var uniform_below(const Inputs& x, const Call& call, const Var& probability) {
   return invoke("less", {draw(x, call, {DType::Float32, x[0].shape()}, false, 0, 1), probability});
 }
 
+// A draw is looked up among the running sums of the probabilities.
+Var multinomial(const Inputs& x, const Call& call) {
+  call.expect_rank(0, 2);
+  const Var bounds = invoke(ops::running_sum, {invoke(ops::softmax, {cast(x[0], DType::Float64)})});
+  const Var draws = draw(x, call, {DType::Float32, {x[0].size(0), call.size("sample_size")}}, false, 0, 1);
+  return cast(invoke(ops::searchsorted, {bounds, draws * narrow(bounds, 1, bounds.size(1) - 1, 1)}),
+              call.dtype_or("dtype", DType::Int32));
+}
+
 Var kept_share(const Inputs& x, const Call& call) {
   return 1.0 - (x[1] ? x[1] : number_like(x[0], call.scalar("ratio")));
 }
@@ -159,6 +168,10 @@ void declare_random(Registry& registry) {
       .composite(
           [type](const Inputs& x, const Call& call) { return cast(uniform_below(x, call, x[0]), type(x, call).dtype); })
       .sample({floats({3, 5}, 0, 1)});
+  random("Multinomial", "Draws classes by the logits in each row.", "input trip?")
+      .attributes({attr::integer("sample_size", 1)})
+      .composite(multinomial)
+      .sample({floats({3, 5})}, {{"sample_size", 4}});
   random("Dropout", "In training, zeroes a random share of the elements and scales the rest up.",
          "data ratio? training_mode? trip?")
       .attributes(

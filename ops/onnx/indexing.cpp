@@ -3,11 +3,20 @@
 namespace ndg::core::onnx {
 namespace {
 
-// A mean counts the old element too, and one of integers is rounded down.
+// A mean counts the old element too, and one of integers is rounded down. Text is scattered by its positions.
 Var scatter(const char* op, const Inputs& x, const Call& call, NamedAttributes attributes = {}) {
   constexpr std::array kCombines = {"replace", "add", "multiply", "max", "min", "add"};
   attributes.emplace_back("combine",
                           kCombines.at(call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"})));
+  if (x[0].dtype() == DType::Utf8 && call.text("reduction") == "none") {
+    const Var both = concat({flat(x[0]), flat(x[2])}, 0);
+    const Var positions = count_to(x.builder, both.size(0));
+    const auto part = [&](const Dim& start, const Dims& shape) {
+      return reshape(narrow(positions, 0, start, product(shape)), shape);
+    };
+    return take(both, invoke(op, {part(0, x[0].shape()), x[1], part(product(x[0].shape()), x[2].shape())}, attributes),
+                0);
+  }
   if (call.text("reduction") != "mean") return invoke(op, x.all, attributes);
   const DType dtype = x[0].dtype();
   const DType wide = is_floating(dtype) ? compute_type(dtype) : dtype == DType::UInt64 ? dtype : DType::Int64;
@@ -29,7 +38,7 @@ Var one_hot(const Inputs& x, const Call& call) {
   const Var classes = along_axis(count_to(x.builder, depth), axis, indices.rank());
   const Var is_hot = invoke("boolean_or", {invoke("equals", {indices, classes}),
                                            invoke("equals", {indices + size_value(x.builder, depth), classes})});
-  return select(is_hot, pick(x[2], 0, 1), pick(x[2], 0, 0));
+  return select_any(is_hot, pick(x[2], 0, 1), pick(x[2], 0, 0));
 }
 
 Var triangle(const Inputs& x, const Call& call) {

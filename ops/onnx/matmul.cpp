@@ -1,4 +1,4 @@
-#include "ops/onnx/dialect.h"
+#include "ops/onnx/matmul.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -26,9 +26,56 @@ Var gemm(const Inputs& x, const Call& call) {
   return cast(result + term(x[2], "beta"), x[0].dtype());
 }
 
+Var grouped_matmul(const Inputs& x, const Call& call) {
+  call.expect_rank(0, 2);
+  call.expect_rank(1, 3);
+  call.expect_rank(2, 2);
+  const Dims choices = {x[0].size(0), x[2].size(1)};
+  call.expect_shape(2, choices);
+  const Var rows = with_axes_merged(broadcast_to(expand(x[0], 1), joined(choices, {x[0].size(1)})), 0, 2);
+  const Var products = by_groups(rows, flat(x[2]), x[1].size(0), [&](const Var& block, const Var& group) {
+    const Var sums = invoke("matmul", {block, take(x[1], group, 0)}, {{"transpose_b", call.get("transB")}});
+    return x[3] ? sums + take(x[3], group, 0) : sums;
+  });
+  return with_axis_split(products, 0, choices);
+}
+
 }  // namespace
 
+// The rows are sorted into blocks of one size, each of one group and padded with zeros. No size then depends on data,
+// and the padding at most doubles the work.
+Var by_groups(const Var& rows, const Var& groups, const Dim& group_count,
+              const std::function<Var(const Var&, const Var&)>& apply) {
+  Builder& builder = rows.builder();
+  const Dim count = rows.size(0);
+  const Dim block_size = max(divide_up(count, group_count), 1);
+  const Dim blocks = min(count, count / block_size + group_count);
+  const Var size = size_value(builder, block_size);
+  const Var checked = take(count_to(builder, group_count), groups, 0);
+  const Var members =
+      put(full(builder, {DType::Int64, {group_count}}, 0), checked, full(builder, checked.type(), 1), "add");
+  const Var own_blocks = (members + size + -1) / size;
+  const Var block_ends = invoke(ops::running_sum, {own_blocks});
+  const Var shifts = (block_ends - own_blocks) * size - invoke(ops::running_sum, {members}, {{"exclusive", true}});
+  const Var order = invoke(ops::argsort, {checked});
+  const Var slots = put(order, order, count_to(builder, count) + take(shifts, take(checked, order, 0), 0), "replace");
+
+  const Var padded = put(full(builder, {rows.dtype(), {blocks * block_size, rows.size(1)}}, 0), slots, rows, "replace");
+  const Var owners = invoke("minimum", {invoke(ops::searchsorted, {block_ends, count_to(builder, blocks)}),
+                                        size_value(builder, group_count - 1)});
+  const Vars results = builder.scan({}, {with_axis_split(padded, 0, {blocks, block_size}), owners},
+                                    [&](const Vars& block) { return Vars{apply(block[0], block[1])}; });
+  return take(with_axes_merged(results[0], 0, 2), slots, 0);
+}
+
 void declare_matmul(Registry& registry) {
+  declare(registry, "GroupedMatMul", "The product of each row with the matrices of the groups that it chooses.",
+          "input weights group_indices bias?", {attr::flag("transB")})
+      .composite(grouped_matmul)
+      .sample({floats({5, 4}), floats({3, 4, 6}), int64s({5, 2}, 0, 3), floats({3, 6})});
+  declare(registry, "Det", "The determinant of each matrix.", "X")
+      .composite([](const Inputs& x, const Call&) { return invoke("matrix_determinant", x.all); })
+      .sample({SampleInput{{2, 3, 3}, -1, 1, {}, 3}});
   declare(registry, "MatMul", "The matrix product, with NumPy's rules for vectors and batches.", "A B")
       .composite([](const Inputs& x, const Call&) { return invoke("matmul", x.all); })
       .sample({floats({2, 3, 4}), floats({4, 5})});

@@ -1,7 +1,7 @@
 // RNN, GRU and LSTM, as scans over time.
 
 #include "libnd4j/text.h"
-#include "ops/onnx/dialect.h"
+#include "ops/onnx/quantization/quantization.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -46,6 +46,11 @@ std::vector<Activation> activations_of(const Call& call, std::string_view usual)
   return activations;
 }
 
+// DynamicQuantizeLSTM rounds each factor of its weights to 8 bits.
+Var as_factor(const Var& x, const Call& call) {
+  return call.op().input_specs.size() > Peepholes + 1 ? invoke(ops::dequantize, quantize_dynamically(x)) : x;
+}
+
 // One direction's weights and functions.
 struct Cell {
   const Call& call;
@@ -59,7 +64,7 @@ struct Cell {
     return narrow(packed, -1, units * first, units * count);
   }
   Var from_state(const Var& output, int64_t first, int64_t count) const {
-    return matmul(output, part(recurrent, first, count)) + part(recurrent_bias, first, count);
+    return matmul(as_factor(output, call), part(recurrent, first, count)) + part(recurrent_bias, first, count);
   }
   Var activate(size_t which, const Var& sum) const {
     return activations[which](call.has("clip") ? clipped(sum, -call.number("clip"), call.number("clip")) : sum);
@@ -128,8 +133,11 @@ Vars recurrent(const Kind& kind, const Inputs& x, const Call& call) {
     if (x[input]) call.expect_shape(input, shape);
     return x[input] ? x[input] : full(x.builder, {sequence.dtype(), shape}, 0);
   };
-  call.expect_shape(InputWeights, {sides, width, sequence.size(2)});
-  call.expect_shape(RecurrentWeights, {sides, width, units});
+  for (const auto& [input, depth] : {std::pair(InputWeights, sequence.size(2)), std::pair(RecurrentWeights, units)}) {
+    const Dims shape = {sides, width, depth};
+    require(x[input].shape() == shape, "{}: expected the shape {}, got {}", call.input_name(input), shape,
+            x[input].shape());
+  }
   const std::vector<Activation> activations = activations_of(call, kind.activations);
   const size_t per_side = std::ranges::count(kind.activations, ',') + 1;
   require(activations.size() >= sides * per_side, "attribute 'activations': expected {}, got {}", sides * per_side,
@@ -144,7 +152,7 @@ Vars recurrent(const Kind& kind, const Inputs& x, const Call& call) {
                     narrow(biases, 0, width, width),
                     x[Peepholes] ? pick(x[Peepholes], 0, side) : Var(),
                     std::span(activations).subspan(side * per_side)};
-    Vars sequences = {matmul(sequence, transpose_matrices(pick(x[InputWeights], 0, side))) +
+    Vars sequences = {matmul(as_factor(sequence, call), transpose_matrices(pick(x[InputWeights], 0, side))) +
                       narrow(biases, 0, 0, width)};
     if (x[Lengths])
       sequences.push_back(invoke("less", {along_axis(count_to(x.builder, sequence.size(0)), 0, 3),
@@ -163,6 +171,20 @@ Vars recurrent(const Kind& kind, const Inputs& x, const Call& call) {
     results.push_back(invoke("stack", each, {{"axis", results.empty() || batch_first ? 1 : 0}}));
   if (batch_first) results[0] = move_axis(results[0], 2, 0);
   return results;
+}
+
+constexpr Kind kLstm = {4, 2, "sigmoid,tanh,tanh", lstm_step};
+
+// The weights are transposed, and have a scale for each direction or for each of its columns.
+Vars quantized_lstm(Inputs x, const Call& call) {
+  for (const auto& [weights, scales] : {std::pair(InputWeights, 8), std::pair(RecurrentWeights, 10)}) {
+    call.expect_rank(weights, 3);
+    const auto by_columns = [&](const Var& each) { return reshape(each, {x[weights].size(0), 1, -1}); };
+    x.all[weights] =
+        transpose_matrices(invoke(ops::dequantize, {x[weights], by_columns(x[scales]), by_columns(x[scales + 1])},
+                                  {{"axis", 1}, {"block_size", x[weights].size(1)}}));
+  }
+  return recurrent(kLstm, x, call);
 }
 
 OpDecl& declare_kind(Registry& registry, const char* name, const char* doc, std::string_view inputs, const Kind& kind) {
@@ -186,8 +208,27 @@ void declare_recurrent(Registry& registry) {
                "X W R B? sequence_lens? initial_h?", {3, 1, "sigmoid,tanh", gru_step})
       .attributes({attr::flag("linear_before_reset")});
   declare_kind(registry, "LSTM", "A long short-term memory over a sequence, in one direction or both.",
-               "X W R B? sequence_lens? initial_h? initial_c? P?", {4, 2, "sigmoid,tanh,tanh", lstm_step})
+               "X W R B? sequence_lens? initial_h? initial_c? P?", kLstm)
       .attributes({attr::flag("input_forget")});
+  const SampleInput scale{{1}, 0.005, 0.01, DType::Float32};
+  const SampleInput zero = all_equal({1}, 128, DType::UInt8);
+  declare_kind(registry, "com.microsoft.DynamicQuantizeLSTM",
+               "LSTM with 8-bit weights, which rounds its input and state to 8 bits too.",
+               "X W R B? sequence_lens? initial_h? initial_c? P? W_scale W_zero_point R_scale R_zero_point", kLstm)
+      .attributes({attr::flag("input_forget")})
+      .composite(quantized_lstm)
+      .samples = {{{SampleInput{{3, 2, 5}, -1, 1, DType::Float32},
+                    uint8s({1, 5, 16}),
+                    uint8s({1, 4, 16}),
+                    {},
+                    {},
+                    {},
+                    {},
+                    {},
+                    scale,
+                    zero,
+                    scale,
+                    zero}}};
 }
 
 }  // namespace ndg::core::onnx

@@ -93,6 +93,32 @@ Var hardmax(const Var& x, int64_t axis) {
   return cast(invoke("equals", {winners, along_axis(count_to(x.builder(), x.size(axis)), axis, x.rank())}), x.dtype());
 }
 
+// Each round doubles how far back an element reaches, as in Hillis and Steele's scan.
+Var log_cumulative_sum_exp(const Inputs& x, const Call& call) {
+  const int64_t axis = checked_axis(call.integer("axis"), x[0].rank());
+  Var totals = widened(x[0]);
+  const Var nothing = number_like(totals, Scalar::lowest(floating(totals.dtype())));
+  for (int64_t reach = 1; reach < totals.size(axis); reach *= 2) {
+    totals = compute("log of sum", {totals, pad_axis(totals, axis, reach, -reach, nothing)}, [](Terms& t) {
+      const Expr larger = max(t[0], t[1]);
+      const Expr is_finite = larger - larger == 0;
+      return select(is_finite, larger + log1p(exp(select(is_finite, min(t[0], t[1]) - larger, 0))), larger);
+    });
+  }
+  return cast(totals, x[0].dtype());
+}
+
+void declare_scan(Registry& registry, const char* name, const char* doc, const char* core) {
+  declare(registry, name, doc, "x axis",
+          {attr::integer("axis").or_input(1), attr::flag("exclusive"), attr::flag("reverse")})
+      .composite([core](const Inputs& x, const Call& call) {
+        return invoke(
+            core, {x[0]},
+            {{"axis", call.get("axis")}, {"exclusive", call.get("exclusive")}, {"reverse", call.get("reverse")}});
+      })
+      .sample({floats({3, 5}, -2, 2), all_equal({}, 1)}, {{"axis", 1}});
+}
+
 }  // namespace
 
 void declare_reductions(Registry& registry) {
@@ -121,14 +147,12 @@ void declare_reductions(Registry& registry) {
   declare_row_function(registry, "LogSoftmax", "The logarithm of Softmax.",
                        [](const Var& x, int64_t axis) { return invoke("log_softmax", {x}, {{"axis", axis}}); });
   declare_row_function(registry, "Hardmax", "1 at the first max along an axis, and 0 elsewhere.", hardmax);
-  declare(registry, "CumSum", "The running sum along an axis.", "x axis",
-          {attr::integer("axis").or_input(1), attr::flag("exclusive"), attr::flag("reverse")})
-      .composite([](const Inputs& x, const Call& call) {
-        return invoke(
-            "cumsum", {x[0]},
-            {{"axis", call.get("axis")}, {"exclusive", call.get("exclusive")}, {"reverse", call.get("reverse")}});
-      })
-      .sample({floats({3, 5}), all_equal({}, 1)}, {{"axis", 1}});
+  declare_scan(registry, "CumSum", "The running sum along an axis.", "cumsum");
+  declare_scan(registry, "CumProd", "The running product along an axis.", "cumprod");
+  declare(registry, "LogCumSumExp", "The logarithm of the running sum of exponentials along an axis.", "X",
+          {attr::integer("axis", 0)})
+      .composite(log_cumulative_sum_exp)
+      .sample({floats({3, 5})}, {{"axis", 1}});
 }
 
 }  // namespace ndg::core::onnx

@@ -215,6 +215,17 @@ void declare_shapes(Registry& registry) {
       .composite(
           [](const Inputs& x, const Call& call) { return move_axis(x[0], call.integer("from"), call.integer("to")); })
       .sample({floats({2, 3, 5})}, {{"from", 2}, {"to", 0}});
+  declare(registry, "(first steps)", "The first steps of a sequence, for opset 8's Scan.", "steps count",
+          {attr::integer("count").or_input(1)})
+      .composite([](const Inputs& x, const Call& call) { return narrow(x[0], 0, 0, call.size("count")); })
+      .sample({floats({3, 5}), all_equal({}, 2)}, {{"count", 2}});
+  declare(registry, "(pad steps)", "A sequence, with zeros up to the length of another, for opset 8's Scan.",
+          "steps longest")
+      .composite([](const Inputs& x, const Call& call) {
+        for (const size_t input : {0, 1}) call.expect_rank_from(input, 1);
+        return pad_axis(x[0], 0, 0, x[1].size(0) - x[0].size(0));
+      })
+      .sample({floats({3, 5}), int64s({4}, 0, 1)});
   declare(registry, "Expand", "Broadcasts the input against a shape.", "input shape", {list_at("shape", 1)})
       .composite([](const Inputs& x, const Call& call) {
         return broadcast_to(x[0], broadcast(x[0].shape(), call.sizes("shape")));

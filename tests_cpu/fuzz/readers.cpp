@@ -7,10 +7,13 @@
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
 #include "formats/onnx/reader.h"
+#include "formats/onnx/writing/writer.h"
+#include "formats/safetensors.h"
 #include "formats/samediff/reader.h"
 #include "formats/systemml/instructions.h"
 #include "formats/systemml/reader.h"
 #include "graph/training/configuration.h"
+#include "ir/array_list.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/memory/memory_use.h"
 
@@ -20,10 +23,20 @@ namespace {
 constexpr int64_t kMemoryCap = 4 << 20;
 constexpr double kSecondsForRun = 0.2;
 
-NDArray ones_for(const ValueInfo& input) {
+NDArray ones(DType dtype, const Shape& shape) {
+  const NDArray one = dtype == DType::Utf8 ? array_of_texts({"1 a, É"}, {}) : array_of_scalars({1}, dtype, {});
+  return one.view(shape, Strides(shape.size(), 0));
+}
+
+Value ones_for(const ValueInfo& input) {
+  const DType dtype = input.dtype.value_or(DType::Float32);
+  if (input.container.kind == Container::Kind::Map) return Map{ones(input.container.key_dtype, {1}), ones(dtype, {1})};
   Shape shape = to_shape(input.shape.value_or(Dims()));
   std::ranges::replace(shape, kAnySize, 2);
-  return array_of_scalars({1}, input.dtype.value_or(DType::Float32), {}).view(shape, Strides(shape.size(), 0));
+  if (input.container.kind != Container::Kind::Sequence) return ones(dtype, shape);
+  ArrayList list;
+  for (const int64_t index : {0, 1}) list.set(index, ones(dtype, shape));
+  return list;
 }
 
 void run(Graph graph) {
@@ -51,6 +64,11 @@ void read_any_matrix(std::string_view bytes) {
 const std::map<std::string_view, void (*)(std::string_view)> readers = {
     {"samediff", [](std::string_view bytes) { run(samediff::read_graph(std::string(bytes))); }},
     {"onnx", [](std::string_view bytes) { run(onnx::read_graph(std::string(bytes), {})); }},
+    {"onnx_ml", [](std::string_view bytes) { run(onnx::read_graph(std::string(bytes), {})); }},
+    {"onnx_writer",
+     [](std::string_view bytes) { onnx::write_graph(onnx::read_graph(std::string(bytes), {}), "/dev/null"); }},
+    {"safetensors",
+     [](std::string_view bytes) { write_safetensors("/dev/null", read_safetensors(std::string(bytes))); }},
     {"npy", [](std::string_view bytes) { write_npy(read_npy(bytes)); }},
     {"npz", [](std::string_view bytes) { read_npz(bytes); }},
     {"bin", [](std::string_view bytes) { write_nd4j_array(read_nd4j_array(bytes)); }},

@@ -110,7 +110,7 @@ def test_every_version_of_npy_is_read(version, tmp_path):
         ("--input=points=", npy_bytes(np.zeros(2, [("a", "f4")])), "records"),
         ("--input=points=", b"0.5,0.25\n1\n", "line 2: expected 2 fields"),
         ("--input=points=", archive({"points.npy": b""}), r"got a NumPy \.npz archive"),
-        ("--inputs=", npy_bytes(np.ones([3, 2])), r"expected a NumPy \.npz archive, got a NumPy \.npy"),
+        ("--inputs=", npy_bytes(np.ones([3, 2])), r"or a NumPy \.npz archive, got a NumPy \.npy"),
         ("--inputs=", archive({"points.npy": npy_bytes(np.ones([3, 2]))})[:-30], "truncated or damaged"),
         ("--inputs=", archive({"arr_0.npy": npy_bytes(np.ones([3, 2]))}), "no input 'arr_0'"),
     ],

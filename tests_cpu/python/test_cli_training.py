@@ -88,7 +88,7 @@ def test_mistakes_are_named(tmp_path):
     assert "wide.json: expected JSON in UTF-8" in fail(*TRAIN, "--config", "wide.json")
     assert "expected one of Sgd" in fail(*TRAIN, "--updater", "Newton")
     assert "no examples" in fail("train", "model.fb", "--save", "trained.fb")
-    assert "whose ending means an ONNX model" in fail("convert", "model.fb", "model.onnx")
+    assert "whose ending means a PyTorch file" in fail("convert", "model.fb", "model.pt")
     assert not (tmp_path / "trained.fb").exists()
 
 

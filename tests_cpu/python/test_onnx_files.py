@@ -187,9 +187,10 @@ def test_one_error_lists_every_unsupported_node():
     with pytest.raises(ndgraph.Error) as caught:
         load(writer.model(last))
     assert str(caught.value).splitlines()[1:] == [
+        "  unknown op 'Frobnicate', in 2 nodes, such as node 'inner' (Frobnicate)",
         "  the type complex64, in node 'c' (Cast)",
-        "  unknown op 'Frobnicate', in node 'inner' (Frobnicate), node 'outer' (Frobnicate)",
         "  unknown op 'local.Twiddle', in node 'own' (Twiddle)",
+        "An op of your own can fill the gap: register it under the unknown op's name before loading.",
     ]
 
 

@@ -37,7 +37,7 @@ def test_every_attribute_of_every_version_is_known():
     examples[kinds.STRINGS] = ["Tanh"]
     unknown, tried = [], 0
     for schema in onnx.defs.get_all_schemas_with_history():
-        if schema.domain or schema.name in {"Constant", "If", "Loop", "Scan"}:
+        if schema.domain or schema.name in {"Constant", "If", "Loop", "Scan", "SequenceMap"}:
             continue
         writer = ModelWriter(schema.since_version)
         attributes = {name: examples[each.type] for name, each in schema.attributes.items() if each.type in examples}

@@ -100,7 +100,7 @@ def test_a_matrix_stays_if_its_metadata_cannot_be_written(tmp_path):
     assert (tmp_path / "m.csv").read_text() == "7\n"
 
 
-@pytest.mark.parametrize("name", ["m.onnx", "m.ONNX", "m.zip", "m.sdz", "m.npz", "m.csv", "m.json", "m.fb.gz"])
+@pytest.mark.parametrize("name", ["m.ort", "m.PT", "m.zip", "m.sdz", "m.npz", "m.csv", "m.json", "m.fb.gz"])
 def test_a_graph_is_not_saved_under_another_formats_ending(name, tmp_path):
     (tmp_path / name).write_text("kept")
     (tmp_path / "link.fb").symlink_to(name)
@@ -126,7 +126,7 @@ def test_an_ending_that_says_nothing_suits_all(name, tmp_path):
 
 def test_the_command_line_minds_endings_too(tmp_path):
     graph_of(1).save(tmp_path / "m.fb")
-    for arguments in ("run m.fb --save out.npy", "convert m.fb out.onnx", "bench m.fb --trace m.fb"):
+    for arguments in ("run m.fb --save out.npy", "convert m.fb out.pt", "bench m.fb --trace m.fb"):
         command = [sys.executable, "-m", "ndgraph", *arguments.split()]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert (result.returncode, "whose ending means" in result.stderr) == (1, True), result.stderr

@@ -12,7 +12,7 @@ class OpSuite : public DeviceTest, public testing::WithParamInterface<TestedOp> 
 TEST_P(OpSuite, PassesEveryCheck) {
   const OpDecl& op = *GetParam().op;
   EXPECT_THAT(op.doc, testing::EndsWith("."));
-  if (op.is_beyond_arrays()) GTEST_SKIP() << "samples are arrays, so test_lists.py or test_sparse.py checks it";
+  if (op.is_beyond_arrays()) GTEST_SKIP() << "samples are arrays, so a Python test checks it";
   ASSERT_FALSE(op.samples.empty()) << "the declaration needs a .sample(...)";
   for (const Check& check : all_checks()) {
     OpTest test(op, tested_device());

@@ -110,6 +110,13 @@ void add_arrays(Natives& natives) {
   natives.add_query<ndg_array_load>("arrayLoad");
   natives.add_action<ndg_matrix_save>("matrixSave");
   natives.add_action<ndg_bin_save>("binSave");
+  natives.add_query<ndg_value_get_kind>("valueKind");
+  natives.add_query<ndg_value_parts>("valueParts");
+  natives.add_query<ndg_sequence_create>("sequenceCreate");
+  natives.add_query<ndg_map_create>("mapCreate");
+  natives.add_query<ndg_none_create>("noneCreate");
+  natives.add_query<ndg_arrays_load>("arraysLoad");
+  natives.add_action<ndg_arrays_save>("arraysSave");
   natives.add_query<ndg_npz_load>("npzLoad");
   natives.add_action<ndg_npz_save>("npzSave");
 }

@@ -37,19 +37,19 @@ void apply(const ndg_call* call, const ndg_value* const* inputs, size_t count, u
 }
 
 ndg_load_options options_of(const char* device, int32_t thread_count, int32_t no_optimize, const char* precision,
-                            int32_t tune) {
-  return {sizeof(ndg_load_options), device, thread_count, no_optimize, precision, tune};
+                            int32_t tune, int32_t allow_missing_ops = 0) {
+  return {sizeof(ndg_load_options), device, thread_count, no_optimize, precision, tune, allow_missing_ops};
 }
 
 ndg_status load(const char* path, const char* device, int32_t thread_count, int32_t no_optimize, const char* precision,
-                int32_t tune, ndg_graph** graph) {
-  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision, tune);
+                int32_t tune, int32_t allow_missing_ops, ndg_graph** graph) {
+  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision, tune, allow_missing_ops);
   return ndg_graph_load(path, &options, graph);
 }
 
 ndg_status load_bytes(const char* bytes, size_t size, const char* device, int32_t thread_count, int32_t no_optimize,
-                      const char* precision, int32_t tune, ndg_graph** graph) {
-  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision, tune);
+                      const char* precision, int32_t tune, int32_t allow_missing_ops, ndg_graph** graph) {
+  const ndg_load_options options = options_of(device, thread_count, no_optimize, precision, tune, allow_missing_ops);
   return ndg_graph_load_bytes(bytes, size, &options, graph);
 }
 
@@ -116,6 +116,10 @@ void add_graphs(Natives& natives) {
   natives.add_query<ndg_graph_profile>("graphProfile");
   natives.add_query<ndg_graph_gradients>("graphGradients");
   natives.add_query<ndg_graph_sparse_gradients>("graphSparseGradients");
+  natives.add_query<ndg_graph_metadata>("graphMetadata");
+  natives.add_query<ndg_graph_weights>("graphWeights");
+  natives.add_query<ndg_graph_with_weights>("graphWithWeights");
+  natives.add_query<ndg_graph_without_optimizer_state>("graphWithoutOptimizerState");
   natives.add_query<ndg_graph_save>("graphSave");
   natives.add_query<ndg_graph_save_bytes>("graphSaveBytes");
   natives.add_action<ndg_graph_release>("graphRelease");

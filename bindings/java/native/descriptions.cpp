@@ -12,10 +12,10 @@ struct ValueQueries {
   static void name(Key... key, std::string* text) { *text = find(key...).name; }
   static void size_name(Key... key, int32_t axis, std::string* text) { *text = find(key...).size_names.at(axis); }
 
-  // The words are the dtype, 1 if the rank is known or else 0, and then the sizes.
+  // Java's ValueInfo says what the words are.
   static void type(Key... key, std::vector<int64_t>* words) {
     const ValueInfo value = find(key...);
-    *words = {value.dtype, value.shape ? 1 : 0};
+    *words = {value.dtype, value.shape ? 1 : 0, value.kind, value.is_optional ? 1 : 0, value.key_dtype};
     if (value.shape) words->insert(words->end(), value.shape->begin(), value.shape->end());
   }
 };

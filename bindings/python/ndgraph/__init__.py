@@ -5,7 +5,7 @@ import threading
 from types import ModuleType
 
 from . import _native, ops, training
-from ._array import NDArray, asarray, load_array, save_array
+from ._array import NDArray, asarray, load_array, load_arrays, save_array, save_arrays
 from ._builder import Builder, Symbol, vjp
 from ._custom import ArrayType, check_op, kernel, load_plugin, op
 from ._execute import execute
@@ -40,11 +40,13 @@ __all__ = [
     "kernel",
     "load",
     "load_array",
+    "load_arrays",
     "load_plugin",
     "memory_use",
     "op",
     "ops",
     "save_array",
+    "save_arrays",
     "seed",
     "set_eviction_policy",
     "set_memory_cap",

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from . import _calls, _native, _scipy
 from ._checks import checked_device, checked_path, checked_text
 from ._conversion import DLPACK_CPU, DLPACK_CUDA, DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT, from_sparse_parts, to_native
 from ._dtypes import BUFFER_DTYPES, UTF8, dtype_number, numpy_dtype
+from ._feeds import named_arrays
 from ._native import Error
 from ._op_functions import Function, make_function
 from ._operands import ArrayBase
@@ -210,3 +212,13 @@ def save_array(path: str | os.PathLike[str], array: Any) -> None:
     name = checked_path(path)
     is_matrix = name.lower().endswith((b".csv", b".mtx", b".ijv", b".bmat", b".npz"))
     to_native(array).save(name, "matrix" if is_matrix else "npy" if name.lower().endswith(b".npy") else "bin")
+
+
+def load_arrays(path: str | os.PathLike[str]) -> dict[str, NDArray]:
+    """Read a safetensors file or an .npz archive."""
+    return {name: NDArray(array) for name, array in _native.load_arrays(checked_path(path))}
+
+
+def save_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
+    """Write arrays under their names, to a file whose name ends in .safetensors or .npz."""
+    _native.save_arrays(checked_path(path), named_arrays(arrays, "arrays"))

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from . import _native
 from ._array import NDArray
 from ._checks import checked_device, checked_integer, checked_list, checked_path, checked_text
-from ._conversion import to_native
 from ._dtypes import numpy_dtype
+from ._feeds import KINDS, container_inputs, named_arrays
 from ._native import Error
 
 # These are values of ndg_value_group.
@@ -21,11 +21,22 @@ INPUTS, OUTPUTS, LOSSES, TRAINABLES = 1, 3, 4, 5
 
 @dataclass(frozen=True)
 class ValueInfo:
-    """A graph declares this about a value. A size that may vary is a name, and what is unknown is None."""
+    """A graph declares this about a value. A size that may vary is a name, and what is unknown is None.
+
+    The kind is "tensor", "sequence", "map" or "map_sequence". The dtype and shape are those of a sequence's entries,
+    or of a map's values.
+    """
 
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | str, ...] | None
+    kind: str = "tensor"
+    optional: bool = False
+    key_dtype: np.dtype[Any] | None = None
+
+    def __repr__(self) -> str:
+        shown = [each.name for each in fields(self) if getattr(self, each.name) is not each.default]
+        return f"ValueInfo({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
 @dataclass(frozen=True)
@@ -39,22 +50,14 @@ class Step:
     seconds: float
 
 
-def _feed(name: Any, value: Any) -> tuple[str, _native.Array]:
-    try:
-        return checked_text(name, "its name"), to_native(value)
-    except Error as error:
-        raise Error(f"input {name!r}: {error}") from None
-
-
-def named_arrays(given: Any, argument: str) -> list[tuple[str, _native.Array]]:
-    if given is not None and not isinstance(given, Mapping):
-        raise Error(f"{argument}: expected a dict from names to arrays, got {type(given).__name__}")
-    return [_feed(name, value) for name, value in (given or {}).items()]
-
-
-def _arguments(feeds: Any, given: Any, argument: str = "outputs") -> tuple[list[tuple[str, _native.Array]], list[str]]:
+def _names(given: Any, argument: str = "outputs") -> list[str]:
     names = [] if given is None else [given] if isinstance(given, str) else checked_list(given, argument)
-    return named_arrays(feeds, "feeds"), [checked_text(name, argument) for name in names]
+    return [checked_text(name, argument) for name in names]
+
+
+def _described(value: _native.ValueInfo) -> ValueInfo:
+    dtype, key_dtype = (numpy_dtype(number) if number else None for number in (value.dtype, value.key_dtype))
+    return ValueInfo(value.name, dtype, value.shape, KINDS[value.kind], value.is_optional, key_dtype)
 
 
 class Graph:
@@ -63,12 +66,13 @@ class Graph:
     def __init__(self, graph: _native.Graph, options: _native.LoadOptions) -> None:
         self._graph = graph
         self._options = options
+        self._containers = container_inputs(graph.values(INPUTS))
 
     def _values(self, group: int) -> list[ValueInfo]:
-        return [
-            ValueInfo(each.name, numpy_dtype(each.dtype) if each.dtype else None, each.shape)
-            for each in self._graph.values(group)
-        ]
+        return [_described(each) for each in self._graph.values(group)]
+
+    def _feeds(self, feeds: Any) -> list[tuple[str, _native.Array]]:
+        return named_arrays(feeds, "feeds", self._containers)
 
     @property
     def inputs(self) -> list[ValueInfo]:
@@ -87,19 +91,35 @@ class Graph:
     def losses(self) -> list[str]:
         return [each.name for each in self._graph.values(LOSSES)]
 
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """An ONNX file says this about its model: "producer", "opsets", "metadata_props" and more."""
+        return {name: _native.to_python(each, lambda one: NDArray(one).item()) for name, each in self._graph.metadata()}
+
+    def weights(self) -> dict[str, NDArray]:
+        """Return copies of the trainables and constants, on the CPU."""
+        return {name: NDArray(array) for name, array in self._graph.weights()}
+
+    def with_weights(self, weights: Mapping[str, Any] | str | os.PathLike[str]) -> "Graph":
+        """Return a graph in which these replace the weights of the same names. A path names a file of arrays."""
+        is_path = isinstance(weights, str | os.PathLike)
+        arrays = _native.load_arrays(checked_path(weights)) if is_path else named_arrays(weights, "weights")
+        return Graph(self._graph.with_weights(arrays), self._options)
+
     def run(
         self,
         feeds: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | str | None = None,
         *,
         allow_files: bool = False,
-    ) -> dict[str, NDArray]:
+    ) -> dict[str, Any]:
         """Compute the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype.
 
+        A tensor comes as an NDArray, a sequence as a list, a map as a dict, and an empty optional as None.
         With `allow_files`, a SystemML plan reads the inputs that are not fed from its files, and writes its own.
         """
         run = self._graph.run_with_files if allow_files else self._graph.run
-        return {name: NDArray(array) for name, array in run(*_arguments(feeds, outputs))}
+        return {name: _native.to_python(value, NDArray) for name, value in run(self._feeds(feeds), _names(outputs))}
 
     def gradients(
         self,
@@ -115,7 +135,7 @@ class Graph:
         With `sparse`, a matrix that is only looked up, or multiplied with sparse ones, gets a block-sparse gradient.
         """
         results = self._graph.gradients(
-            *_arguments(feeds, wrt, "wrt"), named_arrays(upstream, "upstream"), bool(sparse)
+            self._feeds(feeds), _names(wrt, "wrt"), named_arrays(upstream, "upstream"), bool(sparse)
         )
         return {name: NDArray(array) for name, array in results}
 
@@ -131,15 +151,19 @@ class Graph:
             if trace is None
             else checked_text(os.fspath(trace) if isinstance(trace, os.PathLike) else trace, "trace")
         )
-        events = json.loads(self._graph.profile(*_arguments(feeds, outputs), path))["traceEvents"]
+        events = json.loads(self._graph.profile(self._feeds(feeds), _names(outputs), path))["traceEvents"]
         return [Step(each["name"], **each["args"], seconds=each["dur"] / 1e6) for each in events]
 
-    def save(self, path: str | os.PathLike[str]) -> list[str]:
-        """Write a SameDiff file, and return the nodes or other causes that would keep ND4J from loading it."""
-        return self._graph.save(checked_path(path))
+    def save(self, path: str | os.PathLike[str], *, optimizer_state: bool = True) -> list[str]:
+        """Write an ONNX model if the name ends in .onnx, the weights if in .safetensors, and else a SameDiff file.
+
+        Only a SameDiff file holds an optimizer's state. For one, the result lists the nodes or other causes that would
+        keep ND4J from loading it.
+        """
+        return (self._graph if optimizer_state else self._graph.without_optimizer_state()).save(checked_path(path))
 
     def to_bytes(self) -> bytes:
-        """Return the file that save would write."""
+        """Return the SameDiff file that save would write."""
         return NDArray(self._graph.save_bytes()).numpy().tobytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -161,10 +185,13 @@ def load_options(
     optimize: bool = True,
     precision: str | None = None,
     tune: bool = False,
+    allow_missing_ops: bool = False,
 ) -> _native.LoadOptions:
     count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
     narrowest = "float32" if precision is None else checked_text(precision, "precision")
-    return _native.LoadOptions(checked_device(device) or "cpu", count, bool(optimize), narrowest, bool(tune))
+    return _native.LoadOptions(
+        checked_device(device) or "cpu", count, bool(optimize), narrowest, bool(tune), bool(allow_missing_ops)
+    )
 
 
 def load(
@@ -174,17 +201,20 @@ def load(
     optimize: bool = True,
     precision: str | None = None,
     tune: bool = False,
+    *,
+    allow_missing_ops: bool = False,
 ) -> Graph:
     """Verify and read a SameDiff graph, an ONNX model or a SystemML plan, from a path or from bytes.
 
     `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, the graph runs node by node. `precision` is what
     float32 matmuls and convolutions may use: "bfloat16", and on CUDA "float16" or "tf32". With `tune`, CUDA times its
-    libraries' algorithms for each new shape, and keeps the choices on disk.
+    libraries' algorithms for each new shape, and keeps the choices on disk. With `allow_missing_ops`, a graph with ops
+    that are not supported still loads, and a run fails only if it needs one of them.
     """
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, bytes | bytearray | memoryview):
         encoded = bytes(source)
     elif not is_path or b"\0" in (encoded := os.fsencode(source)):
         raise Error(f"source: expected a path or bytes, got {source!r}")
-    options = load_options(device, threads, optimize, precision, tune)
+    options = load_options(device, threads, optimize, precision, tune, allow_missing_ops)
     return Graph(_native.load(encoded, is_path, options), options)

@@ -15,7 +15,8 @@ from ._array import NDArray, asarray
 from ._builder import Symbol
 from ._checks import checked_integer, checked_number
 from ._conversion import to_native
-from ._graph import Graph, named_arrays, native_graph
+from ._feeds import named_arrays
+from ._graph import Graph, native_graph
 from ._native import Error
 from ._progress import ProgressBar, is_watched
 from .training import Rate, Updater
@@ -259,9 +260,9 @@ class Trainer:
         """Return the graph as trained so far. Later steps do not change it."""
         return Graph(self._trainer.graph(), self._options)
 
-    def save(self, path: str | os.PathLike[str]) -> list[str]:
-        """Save the graph as Graph.save does, with all that is needed to resume training."""
-        return self.graph().save(path)
+    def save(self, path: str | os.PathLike[str], *, optimizer_state: bool = True) -> list[str]:
+        """Save the graph as Graph.save does. A SameDiff file gets all that is needed to resume training."""
+        return self.graph().save(path, optimizer_state=optimizer_state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Trainer, (self.graph(),)

@@ -7,9 +7,18 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from ._array import asarray
+from ._array import NDArray, asarray
 from ._graph import Graph, load
 from ._native import Error
+
+
+def _as_onnx_gives(result: Any) -> Any:
+    if isinstance(result, list):
+        return [_as_onnx_gives(each) for each in result]
+    if not isinstance(result, NDArray):
+        return result
+    array = np.asarray(result)
+    return array.astype(object) if array.dtype.kind == "U" else array
 
 
 class BackendRep(base.BackendRep):
@@ -26,7 +35,7 @@ class BackendRep(base.BackendRep):
             inputs = dict(zip(names, arrays, strict=True))
         results = self.graph.run(inputs)
         names = [each.name for each in self.graph.outputs]
-        return base.namedtupledict("Outputs", names)(*(np.asarray(results[name]) for name in names))
+        return base.namedtupledict("Outputs", names)(*(_as_onnx_gives(results[name]) for name in names))
 
 
 class Backend(base.Backend):

@@ -1,7 +1,9 @@
 #include "graph/backends/common/strided.h"
 
+#include "helpers/fft.h"
 #include "helpers/indexing.h"
 #include "helpers/linalg.h"
+#include "helpers/trees.h"
 #include "ops/core/kernel_attributes.h"
 
 namespace ndg::core {
@@ -65,6 +67,15 @@ void qr(const Operands& on, const Call& /*call*/) {
 
 void svd(const Operands& on, const Call& /*call*/) {
   helpers::factor_svd(on.device, on.inputs[0], on.outputs[0], {on.outputs.data() + 1, on.outputs.size() - 1});
+}
+
+void fft(const Operands& on, const Call& call) {
+  helpers::fft(on.device, on.inputs[0], call.flag("inverse"), on.outputs[0]);
+}
+
+void tree_ensemble(const Operands& on, const Call& call) {
+  helpers::run_forest(on.device, on.inputs[0], on.inputs[1], on.inputs[2], on.inputs[3], combine_of(call),
+                      on.outputs[0]);
 }
 
 // In a plan the result has the layout of the largest part, so that NHWC images stay so.
@@ -138,6 +149,8 @@ void add_common_kernels(KernelTable& table) {
   table.add({ops::cholesky, strided<cholesky>});
   table.add({ops::qr, strided<qr>});
   table.add({ops::svd, strided<svd>});
+  table.add({ops::fft, strided<fft>});
+  table.add({ops::tree_ensemble, strided<tree_ensemble>});
 }
 
 }  // namespace ndg::core

@@ -10,8 +10,6 @@
 namespace ndg::core {
 namespace {
 
-Value value_of(ArrayList list) { return Value(std::make_shared<const ArrayList>(std::move(list))); }
-
 // For ND4J, a lone -1 means all the entries.
 Axes indices_of(const Value& indices, int64_t all) {
   Axes list;
@@ -33,13 +31,13 @@ Value create(const Values& /*x*/, const Call& call, Device /*device*/) {
   ArrayList list;
   list.grow_to(call.integer("size"));
   list.dtype = call.dtype("dtype");
-  return value_of(std::move(list));
+  return list;
 }
 
 Value write(const Values& x, const Call& call, Device /*device*/) {
   ArrayList list = x[0].list();
   list.set(call.integer("index"), x[1].dense());
-  return value_of(std::move(list));
+  return list;
 }
 
 Value scatter(ArrayList list, const Value& positions, const NDArray& x) {
@@ -48,7 +46,7 @@ Value scatter(ArrayList list, const Value& positions, const NDArray& x) {
   for (int64_t slice = 0; const int64_t index : indices) list.set(index, x[slice++]);
   const Shape shape = x.shape();
   list.entry_shape.assign(shape.begin() + 1, shape.end());
-  return value_of(std::move(list));
+  return list;
 }
 
 Value split(const Values& x, const Call& /*call*/, Device /*device*/) {
@@ -63,7 +61,7 @@ Value split(const Values& x, const Call& /*call*/, Device /*device*/) {
     list.set(index++, helpers::sparse::part_of(whole, std::exchange(start, start + length), length));
   }
   require(start == total, "input 'lengths': expected a total of {}, got {}", total, start);
-  return value_of(std::move(list));
+  return list;
 }
 
 Value unite(const Values& x, const Call& /*call*/, Device /*device*/) {
@@ -75,7 +73,7 @@ Value unite(const Values& x, const Call& /*call*/, Device /*device*/) {
       if (const NDArray* entry = other.list().find(index)) list.set(index, *entry);
     }
   }
-  return value_of(std::move(list));
+  return list;
 }
 
 // Joins the entries along their own first axis if `joins`, and otherwise stacks them along a new one.
@@ -149,7 +147,7 @@ void declare_nd4j_lists(Registry& registry) {
       .on_lists({unite});
   registry.declare("delete_list", "An empty list, in the place of one that is no longer needed.")
       .inputs({optional("list", TypeSet::List)})
-      .on_lists({[](const Values&, const Call&, Device) { return value_of({}); }});
+      .on_lists({[](const Values&, const Call&, Device) { return Value(ArrayList()); }});
 
   registry.declare("read_list", "The entry at an index.")
       .also({"TensorArrayReadV3", "tensorarrayreadv3"})

@@ -131,7 +131,7 @@ Expr even_spacing(Terms& x, const Call& call) {
   const double stop = call.number("stop");
   const double step = (stop - start) / static_cast<double>(std::max<int64_t>(count.current() - 1, 1));
   const Expr value = cast(x.position(), DType::Float64) * Expr::parameter(step) + Expr::parameter(start);
-  return cast(select(x.position() == Terms::number(max(count - 1, 1)), Expr::parameter(stop), value),
+  return cast(select(x.position() == x.number(max(count - 1, 1)), Expr::parameter(stop), value),
               call.dtype_or("dtype", DType::Float32));
 }
 

@@ -54,7 +54,7 @@ Expr Draws::exponential() const {
 
 // Element e and element e + ceil(n / 2) share a pair of draws.
 Expr Draws::nd4j_normal() const {
-  const Expr half = Terms::number(divide_up(product(x_.shape()), 2));
+  const Expr half = x_.number(divide_up(product(x_.shape()), 2));
   const Expr is_first = x_.position() < half;
   const Expr pair = select(is_first, x_.position(), x_.position() - half);
   const auto positive = [&](const Expr& position) { return 1e-5 + unit_at(position) * (1 - 1e-5); };

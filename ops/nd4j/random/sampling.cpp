@@ -188,7 +188,7 @@ void declare_nd4j_sampling(Registry& registry) {
       .attributes({attr::integer("count")})
       .expression([](Terms& x, const Call& call) {
         x.stretch_to({call.size("count")});
-        return Formula::draw(Primitive::Shuffled, DType::Int64, {x.position(), Terms::number(call.size("count"))});
+        return Formula::draw(Primitive::Shuffled, DType::Int64, {x.position(), x.number(call.size("count"))});
       })
       .sample({}, {{"count", 300}});
 

@@ -94,7 +94,7 @@ void declare_nd4j_distances(Registry& registry) {
                    });
   declare_distance(registry, "hammingdistance", "The fraction of elements that differ.", 7,
                    [](const Expr& x, const Expr& y, const Terms& terms, const Call&) {
-                     return row_sum(cast(x != y, wide_type(x.dtype()))) / Terms::number(terms.row_length());
+                     return row_sum(cast(x != y, wide_type(x.dtype()))) / terms.number(terms.row_length());
                    });
 }
 

@@ -37,7 +37,8 @@ public final class Graph extends Resource {
   public static Graph load(Path path, GraphOptions options) {
     nonNull(options, "options");
     return NativeFiles.readGraph(path, name -> new Graph(Native.graphLoad(name, Native.utf8(options.device()),
-        options.threads(), options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0), options));
+        options.threads(), options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0,
+        options.allowMissingOps() ? 1 : 0), options));
   }
 
   public static Graph load(byte[] bytes) {
@@ -48,7 +49,8 @@ public final class Graph extends Resource {
     nonNull(bytes, "bytes");
     nonNull(options, "options");
     return new Graph(Native.graphLoadBytes(bytes, bytes.length, Native.utf8(options.device()), options.threads(),
-        options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0), options);
+        options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0, options.allowMissingOps() ? 1 : 0),
+        options);
   }
 
   public GraphOptions options() {
@@ -70,6 +72,25 @@ public final class Graph extends Resource {
 
   public List<String> losses() {
     return values(LOSSES).stream().map(ValueInfo::name).toList();
+  }
+
+  public Metadata metadata() {
+    return Metadata.of(Lease.named(lease -> Native.graphMetadata(lease.of(this))));
+  }
+
+  /** Returns copies of the trainables and constants, on the CPU. */
+  public Map<String, NDArray> weights() {
+    return Lease.named(lease -> Native.graphWeights(lease.of(this)));
+  }
+
+  /** Returns a graph in which copies of these replace the weights of the same names. */
+  public Graph withWeights(Map<String, NDArray> weights) {
+    return new Graph(Lease.get(lease -> Native.graphWithWeights(lease.of(this), lease.list(weights))), options);
+  }
+
+  /** Returns a graph that shares the weights, but lacks what only resumed training needs, such as Adam's moments. */
+  public Graph withoutOptimizerState() {
+    return new Graph(Lease.get(lease -> Native.graphWithoutOptimizerState(lease.of(this))), options);
   }
 
   /** Computes the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype. */
@@ -116,12 +137,15 @@ public final class Graph extends Resource {
     }).toList();
   }
 
-  /** Writes a SameDiff file, and gives the nodes or other causes that would keep ND4J from loading it. */
+  /**
+   * Writes an ONNX model if the name ends in .onnx, the weights if it ends in .safetensors, and else a SameDiff file.
+   * For that, the result has the nodes or other causes that would keep ND4J from loading it.
+   */
   public List<String> save(Path path) {
     return NativeFiles.write(path, name -> Lease.strings(lease -> Native.graphSave(lease.of(this), name)));
   }
 
-  /** Returns the file that save would write. */
+  /** Returns the SameDiff file that save would write. */
   public byte[] toBytes() {
     try (NDArray bytes = new NDArray(Lease.get(lease -> Native.graphSaveBytes(lease.of(this))))) {
       return bytes.toByteArray();

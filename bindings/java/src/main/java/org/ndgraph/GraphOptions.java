@@ -13,37 +13,42 @@ import java.io.Serializable;
  * @param precision what float32 matmuls and convolutions may use: BFLOAT16, or on CUDA also FLOAT16
  * @param tf32 whether on CUDA they may use TF32, if the precision is FLOAT32
  * @param tune whether CUDA times its libraries' algorithms for each new shape, and keeps the choices on disk
+ * @param allowMissingOps whether a graph with unsupported ops still loads; a run then fails only if it needs one
  */
-public record GraphOptions(String device, int threads, boolean optimize, DType precision, boolean tf32, boolean tune)
-    implements Serializable {
-  public static final GraphOptions DEFAULT = new GraphOptions("cpu", 0, true, DType.FLOAT32, false, false);
+public record GraphOptions(String device, int threads, boolean optimize, DType precision, boolean tf32, boolean tune,
+    boolean allowMissingOps) implements Serializable {
+  public static final GraphOptions DEFAULT = new GraphOptions("cpu", 0, true, DType.FLOAT32, false, false, false);
 
   public GraphOptions {
     nonNull(precision, "precision");
   }
 
   public GraphOptions withDevice(String value) {
-    return new GraphOptions(value, threads, optimize, precision, tf32, tune);
+    return new GraphOptions(value, threads, optimize, precision, tf32, tune, allowMissingOps);
   }
 
   public GraphOptions withThreads(int value) {
-    return new GraphOptions(device, value, optimize, precision, tf32, tune);
+    return new GraphOptions(device, value, optimize, precision, tf32, tune, allowMissingOps);
   }
 
   public GraphOptions withOptimize(boolean value) {
-    return new GraphOptions(device, threads, value, precision, tf32, tune);
+    return new GraphOptions(device, threads, value, precision, tf32, tune, allowMissingOps);
   }
 
   public GraphOptions withPrecision(DType value) {
-    return new GraphOptions(device, threads, optimize, value, tf32, tune);
+    return new GraphOptions(device, threads, optimize, value, tf32, tune, allowMissingOps);
   }
 
   public GraphOptions withTf32(boolean value) {
-    return new GraphOptions(device, threads, optimize, precision, value, tune);
+    return new GraphOptions(device, threads, optimize, precision, value, tune, allowMissingOps);
   }
 
   public GraphOptions withTune(boolean value) {
-    return new GraphOptions(device, threads, optimize, precision, tf32, value);
+    return new GraphOptions(device, threads, optimize, precision, tf32, value, allowMissingOps);
+  }
+
+  public GraphOptions withAllowMissingOps(boolean value) {
+    return new GraphOptions(device, threads, optimize, precision, tf32, tune, value);
   }
 
   byte[] precisionName() {

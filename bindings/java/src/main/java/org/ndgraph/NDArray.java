@@ -21,7 +21,7 @@ import java.util.function.ObjLongConsumer;
 
 /**
  * An array, or a {@link Sparse} matrix, on the CPU or a GPU. Elements come and go in C order, and with no shape given
- * they make a vector.
+ * they make a vector. A graph's inputs and results may also be {@link Containers}.
  */
 public final class NDArray extends Resource implements Value<NDArray> {
   private static final int FIRST_SIZE = 3;
@@ -116,6 +116,18 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   public static Map<String, NDArray> loadNpz(Path path) {
     return NativeFiles.read(path, name -> Lease.named(lease -> Native.npzLoad(name)));
+  }
+
+  /** Reads a safetensors file or an .npz archive. */
+  public static Map<String, NDArray> loadArrays(Path path) {
+    return NativeFiles.read(path, name -> Lease.named(lease -> Native.arraysLoad(name)));
+  }
+
+  /** The file's name must end in .safetensors or .npz. */
+  public static void saveArrays(Path path, Map<String, NDArray> arrays) {
+    try (Lease lease = new Lease()) {
+      NativeFiles.save(path, name -> Native.arraysSave(name, lease.list(arrays)));
+    }
   }
 
   public static void saveNpz(Path path, Map<String, NDArray> arrays) {
@@ -259,6 +271,10 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return Lease.get(lease -> Native.arrayAddress(lease.of(this)));
   }
 
+  public ValueKind kind() {
+    return ValueKind.of(Lease.get(lease -> Native.valueKind(lease.of(this))));
+  }
+
   @Override
   public String toString() {
     return textOrReason("NDArray", this::text);
@@ -266,6 +282,9 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   private String text() {
     final int maxShown = 20;
+    if (kind() != ValueKind.TENSOR) {
+      return kind().toString();
+    }
     String type = dtype() + Arrays.toString(shape()) + " on " + device();
     if (!format().equals("dense")) {
       return type + " as " + format() + ", with " + stored() + " stored";

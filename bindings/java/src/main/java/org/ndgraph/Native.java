@@ -108,6 +108,11 @@ final class Native {
   static native Object bufferAt(long address, long bytes);
   static native long valueRetain(long value);
   static native void valueRelease(long value);
+  static native int valueKind(long value);
+  static native long valueParts(long value);
+  static native long sequenceCreate(long arrays);
+  static native long mapCreate(long keys, long values);
+  static native long noneCreate();
 
   static native long listCreate();
   static native void listAppend(long list, byte[] name, long value);
@@ -120,6 +125,8 @@ final class Native {
   static native long arrayLoad(byte[] path);
   static native void matrixSave(byte[] path, long array);
   static native void binSave(byte[] path, long array);
+  static native long arraysLoad(byte[] path);
+  static native void arraysSave(byte[] path, long arrays);
   static native long npzLoad(byte[] path);
   static native void npzSave(byte[] path, long arrays);
 
@@ -138,9 +145,9 @@ final class Native {
   static native void callRelease(long call);
 
   static native long graphLoad(byte[] path, byte[] device, int threads, int noOptimize, byte[] precision,
-      int tune);
+      int tune, int allowMissingOps);
   static native long graphLoadBytes(byte[] bytes, long size, byte[] device, int threads, int noOptimize,
-      byte[] precision, int tune);
+      byte[] precision, int tune, int allowMissingOps);
   static native long graphValueCount(long graph, int group);
   static native byte[] graphValueName(long graph, int group, long index);
   static native long[] graphValueType(long graph, int group, long index);
@@ -150,6 +157,10 @@ final class Native {
   static native long graphProfile(long graph, long feeds, byte[][] outputs, long count, byte[] path);
   static native long graphGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
   static native long graphSparseGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
+  static native long graphMetadata(long graph);
+  static native long graphWeights(long graph);
+  static native long graphWithWeights(long graph, long weights);
+  static native long graphWithoutOptimizerState(long graph);
   static native long graphSave(long graph, byte[] path);
   static native long graphSaveBytes(long graph);
   static native void graphRelease(long graph);

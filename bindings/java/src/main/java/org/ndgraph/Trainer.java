@@ -99,7 +99,7 @@ public final class Trainer extends Resource {
     return new Graph(Lease.get(lease -> Native.trainerGraph(lease.of(this))), options);
   }
 
-  /** Saves the graph as {@link Graph#save} does, with all that is needed to resume training. */
+  /** Saves the graph as {@link Graph#save} does. A SameDiff file gets all that is needed to resume training. */
   public List<String> save(Path path) {
     try (Graph trained = graph()) {
       return trained.save(path);

@@ -1,0 +1,16 @@
+// Turns the writer's structs into protobuf, and into files.
+#pragma once
+
+#include <filesystem>
+
+#include "formats/onnx/writing/net.h"
+
+namespace ndg::core::onnx {
+
+// Weights that come to more than this go to a file beside the model, whose name adds ".data" to the model's.
+inline constexpr int64_t kMaxBytesInModel = int64_t{1} << 30;
+
+// The files are replaced only once both are whole.
+void write_model(const GraphProto& graph, const Metadata& metadata, const std::filesystem::path& path);
+
+}  // namespace ndg::core::onnx

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "ir/graph.h"
+
+namespace ndg::core::onnx {
+
+// Writes what the graph's outputs need, in standard ops. Whatever cannot be written is an error that names the node,
+// and leaves any old file as it was.
+void write_graph(const Graph& graph, const std::filesystem::path& path);
+
+}  // namespace ndg::core::onnx

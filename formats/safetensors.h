@@ -1,0 +1,19 @@
+// These read and write safetensors files: the length of a JSON header, the header, and then the elements of each array.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "graph/runtime/model.h"
+
+namespace ndg::core {
+
+bool is_safetensors(std::string_view bytes);
+
+// The arrays come in the order of their elements in the file.
+NamedValues read_safetensors(std::string bytes);
+// Replaces the file only once the new one is whole.
+void write_safetensors(const std::filesystem::path& path, const NamedValues& arrays);
+
+}  // namespace ndg::core

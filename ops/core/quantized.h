@@ -1,0 +1,15 @@
+// The parts of linear quantisation that the core ops share with the dialects that quantise.
+#pragma once
+
+#include "ops/compose.h"
+
+namespace ndg::core {
+
+// Splits each byte along the last axis into codes of 1, 2, 4 or 8 bits, the lowest first. The result is uint8.
+Var unpacked_codes(const Var& bytes, int64_t bits);
+
+// Returns a scale or a zero point in a shape that broadcasts against `shape`. With a block size of 0, it is one number
+// or a vector along the axis. Otherwise it has the same rank, and an element for each block along the axis.
+Var spread_over(const Var& parameter, const Dims& shape, int64_t axis, const Dim& block_size);
+
+}  // namespace ndg::core
