@@ -20,7 +20,6 @@ NVIDIA_LIBRARIES = ("libcu", "libnv")
 # A process does best with one unwinder and one pool of threads, and every version of these two can serve as that.
 SHARED_RUNTIMES = ("libgcc_s", "libgomp")
 CUDA_MODULES = "libndgraph_cuda"
-PRIVATE_MARK = "-ndgraph"
 
 
 def output_of(*command: str | Path) -> str:
@@ -53,7 +52,9 @@ def defined_symbols(library: Path) -> set[str]:
 
 
 def private_name(library: str) -> str:
-    return library.replace(".so", f"{PRIVATE_MARK}.so", 1)
+    """Tools such as threadpoolctl find a BLAS by how its name starts, and fail if it lacks the usual symbols."""
+    stem = library if library.startswith(SHARED_RUNTIMES) else f"libprivate_{library.removeprefix('lib')}"
+    return stem.replace(".so", "-ndgraph.so", 1)
 
 
 def bundle(binaries: list[Path], folder: Path, nvidia_folder: Path, sources: list[Path]) -> None:

@@ -25,15 +25,17 @@ def test_the_engine_shares_no_symbol_with_the_hosts_libraries():
 
 USES = {
     "ndgraph": f"import ndgraph; assert ndgraph.load('{MOONS}').run({{'points': [[1, -0.5]]}})['moon'].item() == 1;"
-    "x = ndgraph.ops.fill(shape=[400, 400], value=1.0, dtype='float32'); assert (x @ x)[0, 0].item() == 400",
+    "x = ndgraph.ops.fill(shape=[400, 400], value=1.0, dtype='float32'); assert (x @ x)[0, 0].item() == 400;"
+    "assert ndgraph.ops.cholesky([[4.0]]).item() == 2",
     "numpy": "import numpy; assert (numpy.ones([400, 400]) @ numpy.ones(400))[0] == 400",
     "torch": "import torch; assert torch.conv2d(torch.ones(8, 8, 64, 64), torch.ones(8, 8, 3, 3)).max() == 72",
+    "sklearn": "import sklearn.cluster; sklearn.cluster.KMeans(1).fit([[0.0], [1.0]])",
     "onnxruntime": "import onnxruntime, onnxruntime.datasets as data;"
     "assert onnxruntime.InferenceSession(data.get_example('mul_1.onnx')).run(None, {'X': [[1, 1]] * 3})[0].max() == 6",
 }
 
 
-@pytest.mark.parametrize("peer", ["numpy", "torch", "onnxruntime"])
+@pytest.mark.parametrize("peer", ["numpy", "torch", "onnxruntime", "sklearn"])
 @pytest.mark.parametrize("step", [1, -1], ids=["before", "after"])
 def test_it_shares_a_process_with(peer, step):
     if find_spec(peer) is None:
