@@ -5,6 +5,7 @@
 #include "graph/backends/backend.h"
 #include "graph/compiler/shape_arithmetic.h"
 #include "ops/compose.h"
+#include "ops/core/kernel_attributes.h"
 
 namespace ndg::core {
 namespace {
@@ -18,14 +19,6 @@ bool has_fixed_attributes(const Call& call) {
                ? value.as<Dim>().is_fixed()
                : value.type() != AttributeType::Integers || is_fixed(value.as<Dims>());
   });
-}
-
-Axes permutation_of(const Attributes& attributes, int64_t rank) {
-  Axes order = all_axes(rank);
-  std::ranges::reverse(order);
-  if (attributes.has("axes")) order = attributes.integers("axes");
-  for (int64_t& axis : order) axis = checked_axis(axis, rank);
-  return order;
 }
 
 Dims with_last_two_swapped(Dims dims) {

@@ -3,6 +3,7 @@
 #include "ops/autodiff/derived_ops.h"
 #include "ops/axes.h"
 #include "ops/compose.h"
+#include "ops/core/kernel_attributes.h"
 
 namespace ndg::core::rules {
 namespace {
@@ -41,10 +42,7 @@ Var unchanged(const Backward& at, size_t /*input*/) { return at.dy[0]; }
 Var reshape(const Backward& at, size_t /*input*/) { return core::reshape(at.dy[0], at.x[0].shape()); }
 
 Var permute(const Backward& at, size_t /*input*/) {
-  if (!at.call.has("axes")) return invoke("permute", {at.dy[0]});
-  Axes order = at.call.integers("axes");
-  for (int64_t& axis : order) axis = checked_axis(axis, at.x[0].rank());
-  return core::permute(at.dy[0], inverse_order(order));
+  return core::permute(at.dy[0], inverse_order(permutation_of(at.call, at.x[0].rank())));
 }
 
 Var narrow(const Backward& at, size_t /*input*/) {

@@ -1,11 +1,23 @@
-// Reads the attributes of the core's kernel ops in the forms that helpers/ takes them.
+// Reads the attributes of the core's views and kernel ops in the forms that arrays and helpers/ take them.
 #pragma once
 
 #include "helpers/problems.h"
 #include "ir/op_decl.h"
+#include "ops/axes.h"
 #include "ops/core/handles.h"
 
 namespace ndg::core {
+
+// Returns permute's order of axes, none of which counts from the end. With no axes given, it reverses them.
+inline Axes permutation_of(const Attributes& attributes, int64_t rank) {
+  Axes order = all_axes(rank);
+  std::ranges::reverse(order);
+  if (attributes.has("axes")) order = attributes.integers("axes");
+  require(std::ssize(order) == rank && std::cmp_equal(checked_axes(order, rank).count(), rank),
+          "axes: expected each of the {} axes once, got {}", rank, order);
+  for (int64_t& axis : order) axis = checked_axis(axis, rank);
+  return order;
+}
 
 inline Shape spatial_sizes(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
 

@@ -1,6 +1,7 @@
 // Ops that show the same elements under another shape, and the one that copies them.
 #include "ops/autodiff/rules.h"
 #include "ops/compose.h"
+#include "ops/core/kernel_attributes.h"
 #include "ops/families.h"
 #include "ops/sparse/rules.h"
 
@@ -39,16 +40,7 @@ std::optional<NDArray> reshaped(const NDArray& x, const Shape& shape, const Call
   return strides ? std::optional(x.view(shape, *strides)) : std::nullopt;
 }
 
-Axes permutation(const Call& call) {
-  const int64_t rank = call.input(0).rank();
-  Axes order = all_axes(rank);
-  std::ranges::reverse(order);
-  if (call.has("axes")) order = call.integers("axes");
-  require(std::ssize(order) == rank && std::cmp_equal(checked_axes(order, rank).count(), rank),
-          "axes: expected each of the {} axes once, got {}", rank, order);
-  for (int64_t& axis : order) axis = checked_axis(axis, rank);
-  return order;
-}
+Axes permutation(const Call& call) { return permutation_of(call, call.input(0).rank()); }
 
 Types narrowed_type(const Call& call) {
   Type type = call.input(0);

@@ -20,10 +20,7 @@ Written same(const CoreCall& at) { return at.x[0]; }
 
 Written permute(const CoreCall& at) {
   if (at.result().rank() < 2) return at.x[0];
-  if (!at.call.has("axes")) return at.net.add("Transpose", {at.x[0]});
-  Axes order = at.call.integers("axes");
-  for (int64_t& axis : order) axis = checked_axis(axis, at.result().rank());
-  return at.net.add("Transpose", {at.x[0]}, {{"perm", order}});
+  return at.net.add("Transpose", {at.x[0]}, {{"perm", permutation_of(at.call, at.result().rank())}});
 }
 
 // ONNX counts a negative end from the back, so a slice that goes down to the first element must end far before it.
@@ -307,7 +304,7 @@ std::optional<Name> write_kernel(const CoreCall& at) {
     return moved ? Written(at.net.cast(*moved, dtype)) : moved;
   }
   using Write = Written (*)(const CoreCall&);
-  static const std::map<ops::Handle, Write> kByHandle = {
+  static const std::map<ops::Handle, Write> by_handle = {
       {ops::argsort, argsort},
       {ops::average_pool, pool},
       {ops::broadcast_to, [](const CoreCall& on) -> Written { return on.sizes.expand(on.x[0], on.result().shape); }},
@@ -346,7 +343,7 @@ std::optional<Name> write_kernel(const CoreCall& at) {
       {ops::take, take},
       {ops::weighted_take, weighted_take}};
   const OpDecl& op = at.call.op();
-  if (op.handle) return kByHandle.contains(*op.handle) ? kByHandle.at(*op.handle)(at) : std::nullopt;
+  if (op.handle) return by_handle.contains(*op.handle) ? by_handle.at(*op.handle)(at) : std::nullopt;
   if (op.dialect != "core") return std::nullopt;
   if (is_among(op.name, {"after", "check_numerics", "stop_gradient"})) return at.x[0];
   return op.name == "bitcast" ? bitcast(at) : op.name == "Assert" ? assertion(at) : std::nullopt;
