@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn import datasets, ensemble
 
-from engines import ENGINES, Engine, Setup, cpu_name, median_seconds
+from engines import ENGINES, Engine, Setup, cpu_name
 
 TREES = 500
 FEATURES = 30
@@ -31,6 +32,16 @@ def forests(rows: Any, labels: Any) -> Iterator[tuple[str, Any]]:
     )
     booster = lightgbm.LGBMClassifier(n_estimators=TREES, verbose=-1).fit(rows, labels)
     yield "LightGBM", onnxmltools.convert_lightgbm(booster, initial_types=types)
+
+
+def median_of_calls(engines: list[Engine], rows: Any, count: int, rounds: int) -> list[float]:
+    """Each call has other rows, as a server's do. For one row again and again, a CPU learns every branch by heart."""
+    calls = [{"X": rows[first : first + count]} for first in range(0, len(rows), count)]
+    times: list[list[float]] = [[] for _ in engines]
+    for _ in range(rounds):
+        for engine, own in zip(engines, times, strict=True):
+            own += engine.time(calls, 3 if len(calls) == 1 else 1)
+    return [statistics.median(own) for own in times]
 
 
 def main() -> None:
@@ -52,9 +63,10 @@ def main() -> None:
                 Engine(each, Setup(path, options.threads), {"X": rows[:10_000]}) for each in ENGINES
             ]
             for count in (1, 10_000):
-                seconds, peer_seconds = median_seconds(engines, {"X": rows[:count]}, options.rounds)
+                seconds, peer_seconds = median_of_calls(engines, rows[:10_000], count, options.rounds)
                 print(
-                    f"| {name} | {count:,} | {seconds * 1e3:.3f} | {peer_seconds * 1e3:.3f} | {peer_seconds / seconds:.2f} | {ours.error_against(peer):.0e} |",
+                    f"| {name} | {count:,} | {seconds * 1e3:.3f} | {peer_seconds * 1e3:.3f} "
+                    f"| {peer_seconds / seconds:.2f} | {ours.error_against(peer):.0e} |",
                     flush=True,
                 )
             for engine in engines:

@@ -15,8 +15,19 @@ void run_forest(Device device, const View& rows, const View& nodes, const View& 
                                  : 0);
   if (totals.count() == 0 || roots.count() == 0) return;
   const DenseInput dense(device, rows, dtype);
-  const Forest forest{dtype,         dense.data,    nodes.data,    roots.as<int32_t>(), weights.data, totals.data,
-                      rows.shape[0], rows.shape[1], roots.count(), totals.shape[1],     combine};
+  const size_t node_bytes = dtype == DType::Float64 ? sizeof(TreeNode<double>) : sizeof(TreeNode<float>);
+  const Forest forest{.dtype = dtype,
+                      .rows = dense.data,
+                      .nodes = nodes.data,
+                      .roots = roots.as<int32_t>(),
+                      .weights = weights.data,
+                      .totals = totals.data,
+                      .row_count = rows.shape[0],
+                      .features = rows.shape[1],
+                      .trees = roots.count(),
+                      .node_count = static_cast<int64_t>(nodes.count() * sizeof(int32_t) / node_bytes),
+                      .targets = totals.shape[1],
+                      .combine = combine};
   device.is_cuda() ? cuda::run_forest(device, forest) : cpu::run_forest(forest);
 }
 

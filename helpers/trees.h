@@ -34,6 +34,7 @@ struct Forest {
   int64_t row_count;
   int64_t features;
   int64_t trees;
+  int64_t node_count;
   int64_t targets;
   Combine combine;  // It adds, or takes the min or the max.
 };
