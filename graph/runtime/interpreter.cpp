@@ -4,6 +4,7 @@
 
 #include "graph/backends/backend.h"
 #include "graph/compiler/fusion/fusion.h"
+#include "graph/runtime/loop_appends.h"
 #include "libnd4j/deferred_error.h"
 #include "libnd4j/interruption.h"
 
@@ -133,6 +134,7 @@ Values Interpreter::run_while(const Node& node, Values inputs, const Lookup& val
   Values carried = std::move(inputs);
   carried.resize(node.carried);
   std::vector<std::vector<NDArray>> slices(std::max(node.outputs.size(), node.carried) - node.carried);
+  LoopAppends appends(node, options_);
   for (int64_t trip = 0; sequences.empty() ? is_true(run_region(node.regions[1], carried, values)[0]) : trip < length;
        ++trip) {
     poll_interruption();
@@ -140,7 +142,9 @@ Values Interpreter::run_while(const Node& node, Values inputs, const Lookup& val
     carried = run_region(node.regions[0], std::move(carried), values);
     for (size_t i = 0; i < slices.size(); ++i) slices[i].push_back(carried[node.carried + i].dense());
     carried.resize(node.carried);
+    appends.set_aside(carried);
   }
+  appends.put_back(carried);
   const Graph& body = *node.regions[0].graph;
   for (size_t i = 0; i < slices.size(); ++i)
     carried.emplace_back(stacked(slices[i], body.values[body.outputs[node.carried + i]]));

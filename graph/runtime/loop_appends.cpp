@@ -1,0 +1,64 @@
+#include "graph/runtime/loop_appends.h"
+
+#include <algorithm>
+
+#include "ops/dialects.h"
+#include "ops/registry.h"
+
+namespace ndg::core {
+namespace {
+
+std::vector<int> count_reads(const Graph& graph) {
+  std::vector<int> reads(graph.values.size());
+  for (const ValueId id : graph.outputs) ++reads[id];
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.uses()) ++reads[id];
+  }
+  return reads;
+}
+
+// A region has not been traced yet, so it may still have ONNX's spelling.
+bool is_concat(const Node& node) {
+  return node.kind == Node::Kind::Op && node.attribute_inputs.empty() && !node.inputs.empty() &&
+         (node.is(ops::concat) || (is_of_dialect(*node.op) && node.op->name == "Concat"));
+}
+
+}  // namespace
+
+LoopAppends::LoopAppends(const Node& loop, const RunOptions& options) : options_(options) {
+  const Graph& body = *loop.regions[0].graph;
+  if (!options.optimize || std::ranges::none_of(body.nodes, is_concat)) return;
+  const std::vector<int> reads = count_reads(body);
+  const Graph* condition = loop.regions.size() > 1 ? &*loop.regions[1].graph : nullptr;
+  const std::vector<int> tests = condition != nullptr ? count_reads(*condition) : std::vector<int>();
+  for (const Node& node : body.nodes) {
+    if (!is_concat(node) || node.outputs.size() != 1 || !node.attributes.size("axis").is_fixed()) continue;
+    const size_t position = std::ranges::find(body.inputs, node.inputs[0]) - body.inputs.begin();
+    if (position >= loop.carried || body.outputs[position] != node.outputs[0]) continue;
+    const bool is_tested = condition != nullptr && tests[condition->inputs[position]] > 0;
+    if (reads[node.inputs[0]] == 1 && reads[node.outputs[0]] == 1 && !is_tested)
+      appended_.push_back({position, node.attributes.integer("axis")});
+  }
+}
+
+void LoopAppends::set_aside(Values& carried) {
+  for (auto& [position, axis, parts] : appended_) {
+    if (!carried[position].is_dense()) continue;
+    const NDArray part = parts.emplace_back(carried[position]).dense();
+    Shape shape = part.shape();
+    shape[checked_axis(axis, part.rank())] = 0;
+    carried[position] = NDArray(part.dtype(), shape, part.home());
+  }
+}
+
+void LoopAppends::put_back(Values& carried) const {
+  for (const auto& [position, axis, parts] : appended_) {
+    if (parts.empty()) continue;
+    const OpDecl& concat = declaration_of(ops::concat);
+    Values all = parts;
+    all.push_back(carried[position]);
+    carried[position] = run_op(concat, all, Attributes(concat.attribute_specs, {{"axis", axis}}), options_).front();
+  }
+}
+
+}  // namespace ndg::core
