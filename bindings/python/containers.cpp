@@ -17,6 +17,8 @@ std::vector<nb::object> elements_of(const Array& array) {
   const ndg_dtype_kind kind = dtype_info(array.dtype()).kind;
   if (kind == NDG_KIND_TEXT) {
     for (int64_t i = 0, count = array.count(); i < count; ++i) objects.push_back(decode(array.text(i)));
+  } else if (array.dtype() == dtype_of<float>()) {
+    append_numbers<float>(objects, array);
   } else if (kind == NDG_KIND_FLOATING) {
     append_numbers<double>(objects, array);
   } else if (kind == NDG_KIND_UNSIGNED_INTEGER) {

@@ -3,6 +3,8 @@
 #include <dlpack/dlpack.h>
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "bindings/python/gil.h"
 
@@ -26,6 +28,55 @@ constexpr const char* kUsedCapsuleName = kIsVersioned<Managed> ? "used_dltensor_
 void expect(bool condition, const std::string& problem) {
   if (!condition) throw Error(NDG_UNSUPPORTED, problem);
 }
+
+// Only NumPy is given this object, and it takes any strides.
+class HostMemory {
+ public:
+  explicit HostMemory(Array array) : array_(std::move(array)), info_(array_.info()), first_(array_.share()) {
+    static const std::map<std::string_view, const char*> formats = {{"bool", "?"},
+                                                                    {"int8", "b"},
+                                                                    {"int16", "h"},
+                                                                    {"int32", "i"},
+                                                                    {"int64", kWordFormats[0]},
+                                                                    {"uint16", "H"},
+                                                                    {"uint32", "I"},
+                                                                    {"uint64", kWordFormats[1]},
+                                                                    {"float16", "e"},
+                                                                    {"float32", "f"},
+                                                                    {"float64", "d"}};
+    const ndg_dtype_info& type = *std::ranges::find(dtype_table(), info_.dtype, &ndg_dtype_info::dtype);
+    element_bytes_ = (type.bits + 7) / 8;
+    const auto known = formats.find(type.name);
+    format_ = known != formats.end() ? known->second : element_bytes_ == 2 ? "H" : "B";
+    for (int axis = 0; axis < info_.rank; ++axis) info_.strides[axis] *= element_bytes_;
+  }
+
+  static int show(PyObject* object, Py_buffer* view, int /*flags*/) {
+    HostMemory& self = *nb::inst_ptr<HostMemory>(object);
+    ndg_array_info& info = self.info_;
+    *view = {};
+    view->buf = self.first_;
+    view->obj = Py_NewRef(object);
+    view->len = std::accumulate(info.shape, info.shape + info.rank, self.element_bytes_, std::multiplies());
+    view->itemsize = self.element_bytes_;
+    view->readonly = info.read_only;
+    view->ndim = info.rank;
+    view->format = const_cast<char*>(self.format_);
+    view->shape = info.shape;
+    view->strides = info.strides;
+    return 0;
+  }
+
+ private:
+  // NumPy's int64 is C's long wherever that has 64 bits.
+  static constexpr std::array kWordFormats = sizeof(long) == 8 ? std::array{"l", "L"} : std::array{"q", "Q"};
+
+  Array array_;
+  ndg_array_info info_;  // Its strides count bytes.
+  void* first_;
+  int64_t element_bytes_;
+  const char* format_;
+};
 
 ndg_array_info layout_of(ndg_dtype dtype, int rank, const int64_t* shape) {
   expect(rank <= NDG_MAX_RANK,
@@ -147,6 +198,21 @@ Array from_buffer(nb::handle object, ndg_dtype dtype) {
   info.read_only = buffer->readonly;
   void* first = buffer->buf;
   return Array::from(ndg_array_borrow, &info, first, release_buffer, buffer.release());
+}
+
+nb::object to_buffer(const Array& array) {
+  HostMemory memory = [&] {
+    const WithoutGil unlocked;
+    const bool is_ready = array.format() == std::string_view("dense") && array.info().cuda_card < 0;
+    return HostMemory(is_ready ? array : array.convert({}, "cpu").reformat("dense"));
+  }();
+  return nb::cast(std::move(memory));
+}
+
+void bind_buffers(nb::module_& module) {
+  static const std::array slots = {PyType_Slot{Py_bf_getbuffer, reinterpret_cast<void*>(HostMemory::show)},
+                                   PyType_Slot{}};
+  const nb::class_<HostMemory> type(module, "HostMemory", nb::type_slots(slots.data()));
 }
 
 Array from_dlpack(nb::handle capsule) {

@@ -53,8 +53,7 @@ void bind_arrays(nb::module_& module) {
       .def("parts", sparse_parts, ReleaseGil())
       .def("convert", &Array::convert, nb::arg(), nb::arg().none(), ReleaseGil())
       .def("convert_checked", &Array::convert_checked, ReleaseGil())
-      .def(
-          "share", [](const Array& array) { return reinterpret_cast<uintptr_t>(array.share()); }, ReleaseGil())
+      .def("to_buffer", to_buffer)
       .def("text", [](const Array& array, int64_t index) { return decode(array.text(index)); })
       .def("to_dlpack", to_dlpack)
       .def("save", [](const Array& array, const nb::bytes& path, const std::string& form) {
@@ -69,6 +68,7 @@ void bind_arrays(nb::module_& module) {
   });
   module.def("from_parts", Array::sparse, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              ReleaseGil());
+  bind_buffers(module);
   module.def("dtypes", dtypes);
   module.def("from_buffer", from_buffer);
   module.def("from_dlpack", from_dlpack);

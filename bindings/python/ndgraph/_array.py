@@ -26,22 +26,6 @@ def built_in_function(op: str) -> Function:
     return make_function(_calls.declaration(op), NDArray)
 
 
-class _HostMemory:
-    """Shows NumPy the memory of a CPU array, and keeps the array alive."""
-
-    def __init__(self, array: _native.Array) -> None:
-        number = array.dtype
-        stored = BUFFER_DTYPES[number] if number in BUFFER_DTYPES else numpy_dtype(number)
-        self.array = array
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (array.share(), array.read_only),
-            "typestr": stored.str,
-            "shape": tuple(array.shape),
-            "strides": tuple(stride * stored.itemsize for stride in array.strides),
-        }
-
-
 class NDArray(ArrayBase, Operators):
     """An array or a sparse matrix, on the CPU or a GPU. asarray makes one; NumPy and torch.from_dlpack take one."""
 
@@ -105,9 +89,11 @@ class NDArray(ArrayBase, Operators):
 
     def numpy(self) -> NumpyArray[Any]:
         """Return the same memory if the array is dense, on the CPU and holds no text, and else a copy."""
-        if self._array.dtype == UTF8:
+        number = self._array.dtype
+        if number == UTF8:
             return np.array([self._array.text(index) for index in range(self.size)], str).reshape(self.shape)
-        return np.asarray(_HostMemory(self._array.convert(0, "cpu").reformat("dense"))).view(self.dtype)
+        stored = np.asarray(self._array.to_buffer())
+        return stored.view(numpy_dtype(number)) if number in BUFFER_DTYPES else stored
 
     def tolist(self) -> Any:
         return self.numpy().tolist()

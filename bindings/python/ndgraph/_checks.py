@@ -27,7 +27,7 @@ def checked_number(value: Any, name: str) -> float:
 def checked_text(value: Any, name: str) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise Error(f"{name}: expected a string, got {value!r}")
-    return value.encode(errors="replace").decode()
+    return value if value.isascii() else value.encode(errors="replace").decode()
 
 
 def checked_list(value: Any, name: str) -> list[Any]:

@@ -56,6 +56,8 @@ def to_native(source: Any) -> _native.Array:
     if isinstance(source, ArrayBase):
         return source._array
     try:
+        if type(source) is np.ndarray:
+            return _from_numpy(source)
         if not isinstance(source, np.ndarray):
             if hasattr(source, "__dlpack__"):
                 try:

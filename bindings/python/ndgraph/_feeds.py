@@ -61,7 +61,7 @@ def container_inputs(inputs: list[_native.ValueInfo]) -> dict[str, _native.Value
 def named_arrays(
     given: Any, argument: str, containers: Mapping[str, _native.ValueInfo] | None = None
 ) -> list[tuple[str, _native.Array]]:
-    if given is not None and not isinstance(given, Mapping):
+    if given is not None and not isinstance(given, (dict, Mapping)):
         raise Error(f"{argument}: expected a dict from names to arrays, got {type(given).__name__}")
     arrays = []
     for name, value in (given or {}).items():
