@@ -17,23 +17,32 @@ namespace {
 constexpr int64_t kUsualSize = 5040;
 constexpr int kMaxRetries = 4;
 
-// A probe is one trace of a call, with one number for all the sizes that may vary.
+size_t count_free_sizes(const InputTypes& inputs) {
+  size_t count = 0;
+  for (const std::optional<Type>& type : inputs)
+    count += std::ranges::count_if(type ? type->shape : Dims(), [](const Dim& size) { return size.is(kAnySize); });
+  return count;
+}
+
+// A probe is one trace of a call, with a number for each of the sizes that may vary.
 class Probe {
  public:
-  Probe(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes, int64_t size) {
+  Probe(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes, int64_t size)
+      : Probe(op, inputs, attributes, std::vector<int64_t>(count_free_sizes(inputs), size)) {}
+
+  Probe(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes, std::vector<int64_t> sizes) {
     try {
       Builder builder;
       Vars vars;
-      for (std::optional<Type> type : inputs) {
+      for (auto next = sizes.begin(); std::optional<Type> type : inputs) {
         for (size_t axis = 0; type && axis < type->shape.size(); ++axis) {
-          if (!type->shape[axis].is(kAnySize)) continue;
-          type->shape[axis] = sizes_.new_symbol(size);
-          ++symbols_;
+          if (type->shape[axis].is(kAnySize)) type->shape[axis] = sizes_.new_symbol(*next++);
         }
         vars.push_back(type ? builder.input(*type) : Var());
       }
       const Vars traced = builder.call(op, vars, attributes);
-      const bool is_general = serves(2 * size);
+      for (int64_t& size : sizes) size *= 2;
+      const bool is_general = serves(sizes);
       for (const Var& result : traced) {
         Dims shape = result.shape();
         for (Dim& each : shape) each = each.current();
@@ -48,7 +57,7 @@ class Probe {
   }
 
   // Says whether the trace would have gone the same way.
-  bool serves(int64_t size) const { return sizes_.bind(std::vector<int64_t>(symbols_, size)).has_value(); }
+  bool serves(const std::vector<int64_t>& sizes) const { return sizes_.bind(sizes).has_value(); }
 
   std::vector<ValueInfo> results;
   std::vector<ValueInfo> exact_results;  // These hold only for this one size.
@@ -56,7 +65,6 @@ class Probe {
 
  private:
   SizeTrace sizes_;
-  size_t symbols_ = 0;
 };
 
 // A user's code sees only numbers, so all that can be done is to compare its answers for several sizes.
@@ -84,6 +92,23 @@ std::vector<ValueInfo> infer_by_comparing(const OpDecl& op, const InputTypes& in
   return results;
 }
 
+// One size that may vary can have to be a multiple of another, as in a reshape to another array's shape.
+std::optional<std::vector<ValueInfo>> infer_from_unequal_sizes(const Probe& equal, const OpDecl& op,
+                                                               const InputTypes& inputs, const Attributes& attributes) {
+  constexpr int64_t kMaxFactor = 256;
+  constexpr size_t kMaxFreeSizes = 16;
+  const size_t count = count_free_sizes(inputs);
+  for (size_t larger = 0; larger < count && count <= kMaxFreeSizes; ++larger) {
+    std::vector<int64_t> sizes(count, kUsualSize);
+    for (int retries = 0; retries < kMaxRetries && (sizes[larger] += kUsualSize) <= kMaxFactor * kUsualSize;) {
+      if (equal.serves(sizes)) continue;
+      if (const Probe retry(op, inputs, attributes, sizes); !retry.error) return retry.results;
+      ++retries;
+    }
+  }
+  return std::nullopt;
+}
+
 std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
   if (user_op_behind(op) != nullptr) return infer_by_comparing(op, inputs, attributes);
   const Probe first(op, inputs, attributes, kUsualSize);
@@ -95,12 +120,14 @@ std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inp
   for (int64_t size = 1; size < kUsualSize; ++size) others.push_back(size);
   int retries = 0;
   for (const int64_t size : others) {
-    if (first.serves(size)) continue;
+    if (first.serves(std::vector<int64_t>(count_free_sizes(inputs), size))) continue;
     if (const Probe retry(op, inputs, attributes, size); !retry.error) return retry.results;
     if (++retries == kMaxRetries) break;
   }
-  if (retries == 0) throw Error(*first.error);
-  return {};
+  if (retries > 0) return {};
+  if (std::optional<std::vector<ValueInfo>> results = infer_from_unequal_sizes(first, op, inputs, attributes))
+    return *std::move(results);
+  throw Error(*first.error);
 }
 
 // A dialect's samples say nothing about other calls. SystemML's `<`, for one, gives float64 for matrices and bool for
