@@ -94,10 +94,20 @@ class ExampleTracer {
     return frame;
   }
 
-  Dims read_input(ValueId input) {
+  Dims new_elements(int64_t count) {
     Dims elements;
-    while (std::ssize(elements) < counts_.at(input)) elements.push_back(sizes_.new_symbol(setting_.element));
+    while (std::ssize(elements) < count) elements.push_back(sizes_.new_symbol(setting_.element));
     return elements;
+  }
+
+  // A few integers that only the data decides, such as the end of a range, still leave the results' types known.
+  std::optional<Dims> elements_of(const Var& integers) {
+    if (std::optional<Dims> sizes = tracer_.sizes_in(integers)) return sizes;
+    const Dim count = product(integers.shape());
+    if (!is_integer(integers.dtype()) || !count.is_fixed() || count > kMaxRank) return std::nullopt;
+    const auto [known, is_new] = computed_.try_emplace(integers.id());
+    if (is_new) known->second = new_elements(count.value());
+    return known->second;
   }
 
   std::optional<Vars> trace(Frame& frame, const Node& node) {
@@ -108,7 +118,7 @@ class ExampleTracer {
         attributes.read(attribute, *contents);
         continue;
       }
-      const std::optional<Dims> sizes = tracer_.sizes_in(frame.vars[input]);
+      const std::optional<Dims> sizes = elements_of(frame.vars[input]);
       if (!sizes) return std::nullopt;
       Axes& elements = frame.elements[input] = {};
       for (const Dim& size : *sizes) elements.push_back(size.current());
@@ -218,9 +228,10 @@ class ExampleTracer {
   Setting setting_;
   SizeTrace sizes_;
   Constants constants_;
-  Tracer tracer_{constants_, {}, [this](ValueId input) { return read_input(input); }};
+  Tracer tracer_{constants_, {}, [this](ValueId input) { return new_elements(counts_.at(input)); }};
   std::map<std::string, Dim> named_;
   std::map<ValueId, int64_t> counts_;
+  std::map<ValueId, Dims> computed_;
   int64_t visits_ = 0;
 };
 

@@ -25,27 +25,27 @@ class Arithmetic {
 
   Name apply(Primitive primitive, const Names& x, bool may_divide_by_zero) {
     using enum Primitive;
-    static const std::map<Primitive, const char*> kSame = {{Negate, "Neg"},     {Absolute, "Abs"},
-                                                           {Add, "Add"},        {Subtract, "Sub"},
-                                                           {Multiply, "Mul"},   {Power, "Pow"},
-                                                           {Maximum, "Max"},    {Minimum, "Min"},
-                                                           {And, "BitwiseAnd"}, {Or, "BitwiseOr"},
-                                                           {Xor, "BitwiseXor"}, {Equal, "Equal"},
-                                                           {Less, "Less"},      {LessEqual, "LessOrEqual"},
-                                                           {Floor, "Floor"},    {Ceil, "Ceil"},
-                                                           {Rint, "Round"},     {Sqrt, "Sqrt"},
-                                                           {Exp, "Exp"},        {Log, "Log"},
-                                                           {Sin, "Sin"},        {Cos, "Cos"},
-                                                           {Tan, "Tan"},        {Asin, "Asin"},
-                                                           {Acos, "Acos"},      {Atan, "Atan"},
-                                                           {Sinh, "Sinh"},      {Cosh, "Cosh"},
-                                                           {Tanh, "Tanh"},      {Asinh, "Asinh"},
-                                                           {Acosh, "Acosh"},    {Atanh, "Atanh"},
-                                                           {Erf, "Erf"}};
+    static const std::map<Primitive, const char*> onnx_names = {{Negate, "Neg"},     {Absolute, "Abs"},
+                                                                {Add, "Add"},        {Subtract, "Sub"},
+                                                                {Multiply, "Mul"},   {Power, "Pow"},
+                                                                {Maximum, "Max"},    {Minimum, "Min"},
+                                                                {And, "BitwiseAnd"}, {Or, "BitwiseOr"},
+                                                                {Xor, "BitwiseXor"}, {Equal, "Equal"},
+                                                                {Less, "Less"},      {LessEqual, "LessOrEqual"},
+                                                                {Floor, "Floor"},    {Ceil, "Ceil"},
+                                                                {Rint, "Round"},     {Sqrt, "Sqrt"},
+                                                                {Exp, "Exp"},        {Log, "Log"},
+                                                                {Sin, "Sin"},        {Cos, "Cos"},
+                                                                {Tan, "Tan"},        {Asin, "Asin"},
+                                                                {Acos, "Acos"},      {Atan, "Atan"},
+                                                                {Sinh, "Sinh"},      {Cosh, "Cosh"},
+                                                                {Tanh, "Tanh"},      {Asinh, "Asinh"},
+                                                                {Acosh, "Acosh"},    {Atanh, "Atanh"},
+                                                                {Erf, "Erf"}};
     if (primitive == Negate && is_unsigned_integer(dtype_)) return op("Sub", number(0), x[0]);
     if (primitive == Choose) return where(x[0], x[1], x[2]);
     if (primitive == Power && !is_floating(dtype_)) return integer_power(x[0], x[1]);
-    if (const auto same = kSame.find(primitive); same != kSame.end()) return net_.add(same->second, x);
+    if (const auto same = onnx_names.find(primitive); same != onnx_names.end()) return net_.add(same->second, x);
     switch (primitive) {
       case Divide:
       case Modulo: return divide(x[0], x[1], primitive == Modulo, may_divide_by_zero);
@@ -234,13 +234,26 @@ class FormulaWriter {
     return term;
   }
 
+  // ONNX Runtime sums integers in float64, so the two halves of their bits are summed apart.
+  Name exact_sum(const Name& x) {
+    const auto sum = [&](const Name& part) { return net_.add("ReduceSum", {part, net_.integers(reduced_)}); };
+    const Name base = net_.scalar(int64_t{1} << 32, DType::Int64);
+    const Name high = net_.add("Div", {x, base});
+    const Name low = net_.add("Sub", {x, net_.add("Mul", {high, base})});
+    return net_.add("Add", {net_.add("Mul", {sum(high), base}), sum(low)});
+  }
+
   // A runtime's float32 sums are pairwise or in lanes, and need no float64.
   Term reduce(const Instruction& reduction, const Term& term, DType source) {
     using enum Primitive;
     const Primitive how = reduction.primitive;
     const DType dtype = compute_type(source);
     Name value = stretched(as(term, dtype), term, shape_);
-    if (!reduced_.empty())
+    const bool may_be_large = is_integer(dtype) && info_of(dtype).bits == 64 &&
+                              program_.instructions[reduction.sources[0]].domain() != Domain::Conversion;
+    if (!reduced_.empty() && how == Sum && may_be_large)
+      value = net_.cast(exact_sum(net_.cast(value, DType::Int64)), dtype);
+    else if (!reduced_.empty())
       value = net_.add(how == Sum         ? "ReduceSum"
                        : how == Product   ? "ReduceProd"
                        : how == ReduceMax ? "ReduceMax"

@@ -175,6 +175,7 @@ Names write_traced(Net& net, const SourceNode& source) {
       own_sizes.insert(std::max<int64_t>(size.value(), 1));
   }
   std::vector<std::pair<size_t, std::optional<int64_t>>> settings;
+  settings.reserve(kExampleCount + own_sizes.size());
   for (size_t example = 0; example < kExampleCount; ++example) settings.emplace_back(example, std::nullopt);
   for (const int64_t size : own_sizes) settings.emplace_back(0, size);
 
@@ -184,7 +185,7 @@ Names write_traced(Net& net, const SourceNode& source) {
   Axes ranks;
   std::optional<Error> first_error;
   for (const auto& [example, size] : settings) {
-    if (size && !suitable.empty()) break;
+    if (size && !suitable.empty() && !suitable.front().second) break;
     try {
       Net scratch = net;
       Attempt attempt(scratch, source, example, size);
