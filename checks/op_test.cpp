@@ -3,6 +3,7 @@
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/host_failures.h"
 #include "libnd4j/interruption.h"
+#include "ops/dialects.h"
 
 namespace ndg::core::checks {
 
@@ -42,8 +43,11 @@ std::optional<Values> outcome_of(const SampleCall& call, const RunOptions& optio
   synchronize_all();
   return results;
 } catch (const Error& error) {
-  const bool is_users_own = error.status() == kCallbackFailed || error.status() == Status::Unsupported;
-  if (error.status() != Status::InvalidArgument && !(is_users_own && user_op_behind(*call.op) != nullptr)) throw;
+  const bool is_users = user_op_behind(*call.op) != nullptr;
+  const bool is_refusal = error.status() == Status::InvalidArgument ||
+                          (error.status() == Status::Unsupported && (is_users || is_of_dialect(*call.op))) ||
+                          (error.status() == kCallbackFailed && is_users);
+  if (!is_refusal) throw;
   return std::nullopt;
 }
 

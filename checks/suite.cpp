@@ -202,7 +202,7 @@ void check_bad_arguments(OpTest& test) {
   };
   expect_refusal([](SampleCall& call) { call.attributes.emplace_back("no such", 1); }, "unknown attribute 'no such'");
   for (const AttributeSpec& spec : op.attribute_specs) {
-    if ((test.is_users || spec.name == "message") && spec.type == AttributeType::Text) continue;
+    if ((test.is_users || spec.takes_any_text) && spec.type == AttributeType::Text) continue;
     expect_refusal([&](SampleCall& call) { call.attributes.emplace_back(spec.name, "blue"); },
                    "attribute '" + spec.name + "': expected");
   }

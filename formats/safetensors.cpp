@@ -159,7 +159,7 @@ bool is_safetensors(std::string_view bytes) {
   return bytes.size() > kLengthBytes && bytes[kLengthBytes] == '{' && header_length(bytes) <= UINT32_MAX;
 }
 
-NamedValues read_safetensors(std::string bytes) {
+NamedValues read_safetensors(std::string&& bytes) {
   if (!is_safetensors(bytes))
     fail(Status::BadFile, "expected a safetensors file, got {}", identify(bytes).value_or("something else"));
   const uint64_t length = header_length(bytes);

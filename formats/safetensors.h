@@ -12,7 +12,7 @@ namespace ndg::core {
 bool is_safetensors(std::string_view bytes);
 
 // The arrays come in the order of their elements in the file.
-NamedValues read_safetensors(std::string bytes);
+NamedValues read_safetensors(std::string&& bytes);
 // Replaces the file only once the new one is whole.
 void write_safetensors(const std::filesystem::path& path, const NamedValues& arrays);
 

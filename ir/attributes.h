@@ -101,6 +101,7 @@ struct AttributeSpec {
   bool may_be_unset = false;
   std::vector<Nd4jPosition> positions{};  // The first position that a call fills is used.
   int input = -1;
+  bool takes_any_text = false;  // Other text attributes choose among a few words.
 
   bool is_required() const { return default_value.type() == AttributeType::Unset && !may_be_unset; }
 
@@ -124,6 +125,10 @@ struct AttributeSpec {
 namespace attr {
 inline AttributeSpec flag(std::string name, bool value = false) {
   return {std::move(name), AttributeType::Flag, value};
+}
+inline AttributeSpec any_text(std::string name, AttributeValue value = {}) {
+  return {
+      .name = std::move(name), .type = AttributeType::Text, .default_value = std::move(value), .takes_any_text = true};
 }
 inline AttributeSpec integer(std::string name, AttributeValue value = {}) {
   return {std::move(name), AttributeType::Integer, std::move(value)};

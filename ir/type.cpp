@@ -81,6 +81,12 @@ Dims broadcast(const Dims& a, const Dims& b) {
   return result;
 }
 
+const Dim& Type::size(int64_t axis) const {
+  require(axis >= -rank() && axis < rank(), "expected an array of rank {} or more, got {}", axis < 0 ? -axis : axis + 1,
+          *this);
+  return shape[axis < 0 ? axis + rank() : axis];
+}
+
 int64_t checked_axis(int64_t axis, int64_t rank, std::string_view argument) {
   require(rank > 0, "{}: an array of rank 0 has no axis {}", argument, axis);
   require(axis >= -rank && axis < rank, "{}: expected {} to {}, got {}", argument, -rank, rank - 1, axis);

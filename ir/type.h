@@ -19,7 +19,7 @@ struct Type {
 
   int64_t rank() const { return std::ssize(shape); }
   // A negative axis counts from the end.
-  const Dim& size(int64_t axis) const { return shape.at(axis < 0 ? axis + rank() : axis); }
+  const Dim& size(int64_t axis) const;
 };
 using Types = SmallVector<Type, 1>;
 

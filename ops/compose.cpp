@@ -95,7 +95,10 @@ Var move_axis(const Var& x, int64_t from, int64_t to) {
   return permute(x, order);
 }
 
-Var transpose_matrices(const Var& x) { return permute(x, last_two_swapped(x.rank())); }
+Var transpose_matrices(const Var& x) {
+  require(x.rank() >= 2, "expected matrices, got {}", x.type());
+  return permute(x, last_two_swapped(x.rank()));
+}
 
 Var narrow(const Var& x, int64_t axis, const Dim& start, const Dim& count, int64_t step) {
   return invoke("narrow", {x}, {{"axis", axis}, {"start", start}, {"count", count}, {"step", step}});

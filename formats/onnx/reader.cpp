@@ -238,10 +238,10 @@ class Reader {
       const std::string_view name = text(ndg_onnx_Value_name(input));
       const auto [known, is_new] = scope.values.try_emplace(name);
       const ValueId id = is_new ? known->second = scope.builder.add_input(std::string(name)) : known->second;
-      ValueInfo& value = scope.builder.graph.values[id];
+      std::vector<ValueInfo>& values = scope.builder.graph.values;
       ValueInfo declared;
-      attempt(scope, {"input", std::string(name)}, [&] { read_declared_type(input, is_new ? value : declared); });
-      if (value.contents.is_present()) optional[id] = declared.shape;
+      attempt(scope, {"input", std::string(name)}, [&] { read_declared_type(input, is_new ? values[id] : declared); });
+      if (values[id].contents.is_present()) optional[id] = declared.shape;
     }
     return optional;
   }

@@ -80,11 +80,11 @@ class SquareWidener {
     return std::nullopt;
   }
 
+  // Adding a node may move the others, so the inputs are copied.
   void widen_inputs(size_t index) {
-    for (size_t i = 0; i < nodes_[index].inputs.size(); ++i) {
-      const ValueId wide = call_dialect(builder_, "(widen)", {nodes_[index].inputs[i]});
-      nodes_[index].inputs[i] = wide;
-    }
+    ValueIds inputs = nodes_[index].inputs;
+    for (ValueId& input : inputs) input = call_dialect(builder_, "(widen)", {input});
+    nodes_[index].inputs = inputs;
   }
 
   RegionBuilder& builder_;

@@ -67,7 +67,7 @@ void declare_effects(Registry& registry) {
                "True if every element of the first input is, and else an error with the message and the start of the "
                "other inputs.")
       .inputs({variadic("arrays", TypeSet::Any)})
-      .attributes({attr::text("message", "the assertion failed")})
+      .attributes({attr::any_text("message", "the assertion failed")})
       .behaves(Behaviour::Effect)
       .kernel({.infer = one_flag, .run = assert_all, .is_host_work = true})
       .sample({SampleInput{{2}, 1, 2, DType::Bool}, block});

@@ -49,20 +49,24 @@ Var quantized_gather(const Inputs& x, const Call& call) {
                      call.get("dtype"));
 }
 
+// A vector stands for one row of a, or one column of b, as in NumPy.
+Var product_of(const Var& a, const Var& b, bool transposes_b) {
+  if (b.rank() == 1) return pick(product_of(a, expand(b, 1), false), -1, 0);
+  if (a.rank() == 1) return pick(product_of(expand(a, 0), b, transposes_b), -2, 0);
+  return matmul(a, transposes_b ? transpose_matrices(b) : b);
+}
+
 Var quantized_matmul(const Inputs& x, const Call& call) {
   enum : size_t { A, B, AZeroPoint, BZeroPoint, BScale };
   const bool transposes = call.flag("transpose_b");
-  const NamedAttributes form = {{"transpose_b", transposes}};
   if (!is_floating(x[A].dtype())) {
     require(!x[BScale] && call.size("block_size") == 0,
             "input 'a': expected a floating type beside scales or blocks, got {}", x[A].dtype());
     const auto by_rows = [](const Var& zero_point, bool is_wanted) {
       return is_wanted && zero_point && zero_point.rank() == 1 ? expand(zero_point, 1) : zero_point;
     };
-    return invoke("matmul",
-                  {centred(x[A], by_rows(x[AZeroPoint], x[A].rank() > 1), DType::Int32),
-                   centred(codes_of(x[B], call), by_rows(x[BZeroPoint], transposes), DType::Int32)},
-                  form);
+    return product_of(centred(x[A], by_rows(x[AZeroPoint], x[A].rank() > 1), DType::Int32),
+                      centred(codes_of(x[B], call), by_rows(x[BZeroPoint], transposes), DType::Int32), transposes);
   }
   require(x[BScale] && !x[AZeroPoint], "a floating input 'a' needs 'b_scale', and takes no 'a_zero_point'");
   call.expect_rank_from(A, 1);
@@ -74,7 +78,7 @@ Var quantized_matmul(const Inputs& x, const Call& call) {
   // The last block may be padded.
   const Dim excess = weights.size(depth_axis) - x[A].size(-1);
   if (excess > 0 && excess < block) weights = narrow(weights, depth_axis, 0, x[A].size(-1));
-  return invoke("matmul", {x[A], weights}, form);
+  return product_of(x[A], weights, transposes);
 }
 
 // float64 holds every such sum exactly.

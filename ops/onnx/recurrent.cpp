@@ -119,6 +119,12 @@ Vars run_direction(const Kind& kind, const Cell& cell, Vars sequences, const Var
   return results;
 }
 
+// Quantised weights have been transposed by now, so the call's own types do not describe them.
+void expect_weights(const Inputs& x, const Call& call, Input input, const Dims& shape) {
+  require(x[input].shape() == shape, "{}: expected the shape {}, got {}", call.input_name(input), shape,
+          x[input].shape());
+}
+
 Vars recurrent(const Kind& kind, const Inputs& x, const Call& call) {
   call.expect_rank(Sequence, 3);
   call.expect_rank(RecurrentWeights, 3);
@@ -133,11 +139,8 @@ Vars recurrent(const Kind& kind, const Inputs& x, const Call& call) {
     if (x[input]) call.expect_shape(input, shape);
     return x[input] ? x[input] : full(x.builder, {sequence.dtype(), shape}, 0);
   };
-  for (const auto& [input, depth] : {std::pair(InputWeights, sequence.size(2)), std::pair(RecurrentWeights, units)}) {
-    const Dims shape = {sides, width, depth};
-    require(x[input].shape() == shape, "{}: expected the shape {}, got {}", call.input_name(input), shape,
-            x[input].shape());
-  }
+  expect_weights(x, call, InputWeights, {sides, width, sequence.size(2)});
+  expect_weights(x, call, RecurrentWeights, {sides, width, units});
   const std::vector<Activation> activations = activations_of(call, kind.activations);
   const size_t per_side = std::ranges::count(kind.activations, ',') + 1;
   require(activations.size() >= sides * per_side, "attribute 'activations': expected {}, got {}", sides * per_side,

@@ -87,7 +87,8 @@ Vars grouped_query_attention(const Inputs& x, const Call& call) {
     KeyGain,
     QueryLengths
   };
-  expect_defaults(call, {"sliding_window_cache", "qk_output", "k_quant_type", "v_quant_type"});
+  expect_defaults(call, {"sliding_window_cache", "qk_output"});
+  for (const char* name : {"k_quant_type", "v_quant_type"}) call.choice(name, {"NONE"});
   expect_absent(call, {KeyScale, ValueScale, QueryLengths});
   Step step(x, call, x[LastIndices]);
   for (const auto& [part, gain, own] :
@@ -272,7 +273,7 @@ void declare_contrib_decoding(Registry& registry) {
       .attributes({attr::integer("sparse_block_size")})
       .composite(block_sparse_attention)
       .sample({steps, shared, shared, floats({1, 1, 3, 16}), floats({1, 1, 3, 16}),
-               SampleInput{{1, 2}, 0, 0, DType::Int32, 0}, lengths({1, 1}, 0), lengths({}, 3), lengths({1}, 3)},
+               SampleInput{{1, 2}, 1, 1, DType::Int32, -1}, lengths({1, 1}, 0), lengths({}, 3), lengths({1}, 3)},
               {{"num_heads", 2}, {"kv_num_heads", 1}, {"total_sequence_length", 3}, {"sparse_block_size", 16}});
 
   const std::initializer_list<AttributeSpec> rotary = {

@@ -100,7 +100,7 @@ Var mixture(const Inputs& x, const Call& call) {
 Var quantized_mixture(const Inputs& x, const Call& call) {
   constexpr size_t kZeroPoints = 11;
   constexpr size_t kRouterWeights = 14;
-  expect_defaults(call, {"quant_type"});
+  call.choice("quant_type", {"int"});
   expect_absent(call, {15, 16, 17, 18, 19, 20});
   if (call.integer("weights_prepacked") == 1) expect_defaults(call, {"weights_prepacked"});
   return mix(x, call, x[kRouterWeights], [&](size_t number, const Var& rows, const Var& expert) {

@@ -7,7 +7,7 @@ namespace {
 
 // Returns one number, or one for each feature.
 Var by_features(const Inputs& x, const Call& call, std::string_view name, DType dtype) {
-  const Var values = cast(constant_of(x.builder, call, name), dtype);
+  Var values = cast(constant_of(x.builder, call, name), dtype);
   if (values.size(0) == 1) return reshape(values, {});
   call.expect_rank_from(0, 1);
   require(values.size(0) == x[0].size(-1), "attribute '{}': expected 1 or {} values, got {}", name, x[0].size(-1),
@@ -151,7 +151,7 @@ void declare_encoders(Registry& registry) {
       .sample({int64s({3, 5}, 0, 4)}, {{"cats_int64s", Axes{3, 1, 0}}});
 
   const std::initializer_list<AttributeSpec> defaults = {attr::integer("default_int64", -1),
-                                                         attr::text("default_string", "_Unused")};
+                                                         attr::any_text("default_string", "_Unused")};
   declare(registry, "ai.onnx.ml.CategoryMapper", "The integer of each string, or the string of each integer.", "X",
           defaults)
       .attributes({list("cats_int64s"), list("cats_strings")})

@@ -193,11 +193,11 @@ Var PackedTrees::totals_for(const Var& rows) const {
   Vars inputs = {rows};
   for (const NDArray& array : arrays) inputs.push_back(rows.builder().constant(array));
   const bool adds = combine == helpers::Combine::Add;
-  const Var totals = invoke(ops::tree_ensemble, inputs,
-                            {{"targets", targets},
-                             {"combine", adds                               ? "add"
-                                         : combine == helpers::Combine::Min ? "min"
-                                                                            : "max"}});
+  Var totals = invoke(ops::tree_ensemble, inputs,
+                      {{"targets", targets},
+                       {"combine", adds                               ? "add"
+                                   : combine == helpers::Combine::Min ? "min"
+                                                                      : "max"}});
   if (adds) return totals;
   const Scalar unreached = combine == helpers::Combine::Min ? Scalar::highest(dtype) : Scalar::lowest(dtype);
   return select(with_scalar("equals_scalar", totals, unreached), number_like(totals, 0), totals);

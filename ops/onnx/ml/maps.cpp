@@ -31,6 +31,7 @@ std::vector<std::string> as_texts(const NDArray& vector) {
 NDArray row_of(const NDArray& values, const std::vector<int64_t>& indices, DType dtype, const char* blank) {
   const auto chosen = [&]<typename T>(const std::vector<T>& all, const T& otherwise) {
     std::vector<T> row;
+    row.reserve(indices.size());
     for (const int64_t index : indices) row.push_back(index >= 0 ? all[index] : otherwise);
     return row;
   };

@@ -25,7 +25,7 @@ Var kernel_values(const Inputs& x, const Call& call, const Dim& count) {
   if (kernel == Radial)
     return invoke(ops::exp,
                   {reduce("reduce_sum", invoke(ops::squared_difference, {expand(rows, 1), vectors}), {2}) * -gamma});
-  const Var products = matmul(rows, transpose_matrices(vectors));
+  Var products = matmul(rows, transpose_matrices(vectors));
   if (kernel == Linear) return products;
   const Var shifted = products * gamma + parameters[1];
   return kernel == Polynomial ? with_scalar("pow", shifted, parameters[2]) : invoke(ops::tanh, {shifted});
@@ -45,7 +45,7 @@ Var regress(const Inputs& x, const Call& call) {
                                : linear_scores(x, call, 1);
   return call.flag("one_class")
              ? compute("side", {scores}, [](Terms& t) { return cast(select(t[0] > 0, 1, -1), DType::Float32); })
-             : scores;
+             : transformed(scores, transform_of(call));
 }
 
 // This is the second method of Wu, Lin and Weng. It stops where LIBSVM does, since that is short of the fixed point by

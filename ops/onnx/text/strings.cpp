@@ -135,17 +135,17 @@ void declare_text(Registry& registry) {
                .is_host_work = true})
       .sample({words, words});
   declare(registry, "StringSplit", "The pieces of each string along a new last axis, and their number.", "X",
-          {attr::text("delimiter", ""), attr::integer("maxsplit", -1)})
+          {attr::any_text("delimiter", ""), attr::integer("maxsplit", -1)})
       .kernel({.infer = {}, .run = split, .is_host_work = true})
       .sample({words}, {{"delimiter", "1"}});
   declare(registry, "StringNormalizer",
           "The strings that are not stop words, in upper or lower case. The locale is not used.", "X",
-          {attr::text("case_change_action", "NONE"), attr::flag("is_case_sensitive"), attr::text("locale").optional(),
-           list("stopwords")})
+          {attr::text("case_change_action", "NONE"), attr::flag("is_case_sensitive"),
+           attr::any_text("locale").optional(), list("stopwords")})
       .kernel({.infer = {}, .run = normalize, .is_host_work = true})
       .sample({words}, {{"case_change_action", "UPPER"}, {"stopwords", texts({"1", "2"})}});
   declare(registry, "RegexFullMatch", "Whether the whole of each string matches a regular expression.", "X",
-          {attr::text("pattern")})
+          {attr::any_text("pattern")})
       .kernel({.infer = [](const Call& call) { return Types{{DType::Bool, call.input(0).shape}}; },
                .run = match,
                .is_host_work = true})

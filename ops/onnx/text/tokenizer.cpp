@@ -104,8 +104,8 @@ void hash_all(const Operands& on, const Call& call) {
 void declare_tokenizer(Registry& registry) {
   declare(registry, "com.microsoft.Tokenizer",
           "The tokens of each string along a new last axis: the matches of a pattern, or the gaps between others.", "X",
-          {attr::flag("mark"), attr::integer("mincharnum", 1), attr::text("pad_value", ""),
-           attr::text("tokenexp").optional(), list("separators")})
+          {attr::flag("mark"), attr::integer("mincharnum", 1), attr::any_text("pad_value", ""),
+           attr::any_text("tokenexp").optional(), list("separators")})
       .kernel({.infer = {}, .run = tokenize, .is_host_work = true})
       .sample({SampleInput{{6}, 0, 999, DType::Utf8}}, {{"tokenexp", "[0-4]+"}, {"pad_value", "#"}});
   declare(registry, "com.microsoft.MurmurHash3", "A hash of 32 bits of each string, or of each number's bytes.", "X",
