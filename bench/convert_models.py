@@ -14,7 +14,7 @@ import onnx
 import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization import matmul_bnb4_quantizer, matmul_nbits_quantizer
-from onnxruntime.transformers import optimizer
+from onnxruntime.transformers import float16, optimizer
 
 from engines import inputs_of
 from models import feeds_for
@@ -45,6 +45,10 @@ def optimize_transformer(level: int, is_half: bool, source: Path, target: Path) 
     model.save_model_to_file(str(target))
 
 
+def convert_to_float16(source: Path, target: Path) -> None:
+    onnx.save(float16.convert_float_to_float16(onnx.load(source), keep_io_types=True), target)
+
+
 def quantize_static(form: Any, source: Path, target: Path) -> None:
     quantization.quantize_static(
         source,
@@ -69,7 +73,8 @@ def converters() -> Iterator[tuple[str, str, Converter]]:
         yield name, "", partial(optimize_session, name)
     for level in (0, 1, 2, 99):
         yield f"o{level}", "", partial(optimize_transformer, level, False)
-    yield "float16", "", partial(optimize_transformer, 0, True)
+    yield "float16", "", convert_to_float16
+    yield "o0-float16", "", partial(optimize_transformer, 0, True)
     # With the whole range of weights, ONNX Runtime's own products saturate on AVX2.
     dynamic = partial(
         quantization.quantize_dynamic, reduce_range=True, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT}
@@ -91,11 +96,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", help="the names of some conversions, with those that they start from")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     logging.disable(logging.WARNING)
     paths = {"": options.model}
     for name, start, convert in converters():
+        if options.only and name not in options.only:
+            continue
         paths[name] = options.folder / f"{options.model.stem}-{name}.onnx"
         convert(paths[start], paths[name])
 

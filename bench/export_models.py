@@ -35,7 +35,7 @@ def text_model(name: str, kind: Any = transformers.AutoModel) -> Source:
     mask = torch.ones(2, 16, dtype=torch.int64)
     mask[1, 12:] = 0
     inputs = {"input_ids": torch.randint(1000, (2, 16)), "attention_mask": mask}
-    return transformer(kind.from_pretrained(name), inputs, {0: "batch", 1: "length"})
+    return transformer(kind.from_pretrained(name, dtype=torch.float32), inputs, {0: "batch", 1: "length"})
 
 
 SOURCES: dict[str, Callable[[], Source]] = {
@@ -49,6 +49,7 @@ SOURCES: dict[str, Callable[[], Source]] = {
     "minilm": lambda: text_model("sentence-transformers/all-MiniLM-L6-v2"),
     "bert": lambda: text_model("google-bert/bert-base-uncased"),
     "distilgpt2": lambda: text_model("distilbert/distilgpt2", transformers.AutoModelForCausalLM),
+    "smollm2": lambda: text_model("HuggingFaceTB/SmolLM2-135M-Instruct", transformers.AutoModelForCausalLM),
     "whisper": lambda: transformer(
         transformers.AutoModel.from_pretrained("openai/whisper-tiny").encoder,
         {"input_features": torch.randn(2, 80, 3000)},

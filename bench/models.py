@@ -15,6 +15,7 @@ from engines import ENGINES, Engine, Feeds, Setup, cpu_name, inputs_of, median_s
 
 TEXT_LENGTH = 128
 PHONEMES = 60
+HEAD_SIZE = 64  # This is SmolLM2's, which onnxruntime-genai's files leave open.
 
 
 def picture(random: np.random.Generator) -> Any:
@@ -43,6 +44,10 @@ def feeds_for(inputs: list[Any], batch: int, length: int, seed: int = 0) -> Feed
             feeds[each.name] = np.full(shape, length)
         elif each.name == "attention_mask":
             feeds[each.name] = (np.arange(length) < length - np.arange(batch)[:, None] * length // 16).astype(np.int64)
+        elif each.name.startswith("past_key_values"):
+            feeds[each.name] = np.zeros([*shape[:2], 0, shape[3] if shape[3] != length else HEAD_SIZE], each.dtype)
+        elif each.name == "position_ids":
+            feeds[each.name] = np.arange(length)[None].repeat(batch, 0)
         elif each.name == "token_type_ids":
             feeds[each.name] = np.zeros(shape, np.int64)
         elif each.dtype == np.float32:
@@ -74,6 +79,7 @@ def compare_changing_lengths(path: Path, options: argparse.Namespace) -> None:
     """Each turn is a fresh pair of processes, so every length is new to them."""
     inputs = inputs_of(path)
     calls = [feeds_for(inputs, 1, length) for length in np.random.default_rng(0).permutation(np.arange(2, 202))]
+    del calls[options.changing_lengths + 1 :]
     totals: dict[str, list[float]] = {name: [] for name in ENGINES}
     peaks = {}
     for _ in range(3):
@@ -93,7 +99,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--precision", help="for ndgraph alone")
-    parser.add_argument("--changing-lengths", action="store_true", help="feed text models a new length on each call")
+    parser.add_argument(
+        "--changing-lengths", type=int, nargs="?", const=199, metavar="CALLS", help="feed a new length on each call"
+    )
     options = parser.parse_args()
     print(f"{cpu_name()}, {options.threads} threads\n")
     if options.changing_lengths:
