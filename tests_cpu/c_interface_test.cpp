@@ -284,6 +284,39 @@ TEST(CppLayer, RunsAGraph) {
   EXPECT_THAT(results.at(0).second.read<int64_t>(), ElementsAre(0, 1));
 }
 
+TEST(CppLayer, MakesAndTakesApartContainers) {
+  const ndg::Array keys = ndg::Array::copy_of(NDG_INT32, {2}, std::array{7, 3}.data());
+  const ndg::Array rows = ndg::Array::copy_of(NDG_FLOAT32, {2, 2}, std::array{1.0F, 2.0F, 3.0F, 4.0F}.data());
+  const ndg::Array maps = ndg::Array::map(keys, rows);
+  EXPECT_EQ(maps.kind(), NDG_MAP_SEQUENCE);
+  EXPECT_THAT(ndg::parts_of(maps).at(0).read<int64_t>(), ElementsAre(7, 3));
+  EXPECT_THAT(ndg::parts_of(maps).at(1).read<float>(), ElementsAre(1, 2, 3, 4));
+  EXPECT_EQ(ndg::Array::map(keys, keys).kind(), NDG_MAP);
+  EXPECT_EQ(ndg::Array::none().kind(), NDG_NONE);
+  EXPECT_THAT(ndg::parts_of(ndg::sequence_of({keys, keys})).at(1).read<int32_t>(), ElementsAre(7, 3));
+
+  EXPECT_THROW(ndg::sequence_of({keys, rows}), ndg::Error);
+  EXPECT_THROW(ndg::Array::map(rows, rows), ndg::Error);
+  EXPECT_THROW(ndg::parts_of(rows), ndg::Error);
+  EXPECT_THROW(maps.read<float>(), ndg::Error);
+}
+
+TEST(CppLayer, WritesOnnxAndSafetensors) {
+  const std::string stem = testing::TempDir() + "written";
+  const ndg::NamedArrays feeds = {
+      {"points", ndg::Array::copy_of(NDG_FLOAT32, {2, 2}, std::array{0.0F, 1.0F, 1.0F, -0.5F}.data())}};
+  const ndg::Graph graph = ndg::Graph::load(kExample).without_optimizer_state();
+  graph.save(stem + ".onnx");
+  const ndg::Graph written = ndg::Graph::load(stem + ".onnx");
+  EXPECT_THAT(written.run(feeds, {"moon"}).at(0).second.read<int64_t>(), ElementsAre(0, 1));
+  EXPECT_EQ(written.metadata().at(0).second.text(0), "ndgraph");
+
+  ndg::save_arrays(stem + ".safetensors", graph.weights());
+  const ndg::Graph restored = graph.with_weights(ndg::load_arrays(stem + ".safetensors"));
+  EXPECT_THAT(restored.run(feeds, {"moon"}).at(0).second.read<int64_t>(), ElementsAre(0, 1));
+  EXPECT_THROW(graph.with_weights(feeds), ndg::Error);
+}
+
 // Under the sanitizers, this also shows that the reader stays inside a damaged file.
 TEST(CppLayer, ADamagedGraphIsRefusedOrRuns) {
   const std::string whole = (std::stringstream() << std::ifstream(kExample, std::ios::binary).rdbuf()).str();

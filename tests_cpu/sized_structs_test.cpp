@@ -36,6 +36,7 @@ TEST(SizedStructs, AMemberIsKeptWhenTheStructGrows) {
     int32_t no_optimize;
     const char* precision;
     int32_t tune;
+    int64_t allow_missing_ops;
     const char* later;
   };
   Grown options{};

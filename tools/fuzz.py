@@ -55,8 +55,8 @@ def onnx_files() -> Iterator[bytes]:
 def other_domains_files() -> Iterator[bytes]:
     """The tests of ai.onnx.ml and com.microsoft make these models."""
     sys.path.append(str(ROOT / "tests_cpu" / "python"))
-    for tests in map(importlib.import_module, ("test_onnx_contrib", "test_onnx_ml")):
-        yield from (model.SerializeToString() for model in tests.small_models())
+    for module in map(importlib.import_module, ("onnx_models.contrib", "onnx_models.ml")):
+        yield from (model.SerializeToString() for model in module.small_models())
 
 
 def safetensors_files() -> Iterator[bytes]:
@@ -122,17 +122,23 @@ GOOD_FILES: dict[str, Callable[[], Iterator[bytes]]] = {
 }
 
 
-def survives(program: Path, seconds: str, reader: str) -> bool:
+def prepared_folder(program: Path, reader: str) -> Path:
     """The folder keeps what the fuzzer has learnt for its next run, its log, and each input that failed."""
     folder = program.parent.parent / "fuzz" / reader
     if not (corpus := folder / "corpus").exists():
+        files = list(GOOD_FILES[reader]())
         corpus.mkdir(parents=True)
-        for number, contents in enumerate(GOOD_FILES[reader]()):
+        for number, contents in enumerate(files):
             (corpus / str(number)).write_bytes(contents)
+    return folder
+
+
+def survives(program: Path, seconds: str, folder: Path) -> bool:
+    reader = folder.name
     options = [f"-max_total_time={seconds}", f"-max_len={MAX_BYTES}", "-timeout=20", "-malloc_limit_mb=1024"]
     with (folder / "log").open("w") as log:
         environment = os.environ | {"NDGRAPH_FUZZ_READER": reader}
-        status = subprocess.call([program, *options, corpus], cwd=folder, env=environment, stderr=log)
+        status = subprocess.call([program, *options, folder / "corpus"], cwd=folder, env=environment, stderr=log)
     last_line = (folder / "log").read_text(errors="replace").splitlines()[-1]
     print(f"{reader}: {f'FAILED; see {folder}' if status else last_line}", flush=True)
     return status == 0
@@ -140,6 +146,7 @@ def survives(program: Path, seconds: str, reader: str) -> bool:
 
 if __name__ == "__main__":
     program, seconds, *readers = sys.argv[1:]
+    folders = [prepared_folder(Path(program), reader) for reader in readers or GOOD_FILES]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda reader: survives(Path(program), seconds, reader), readers or GOOD_FILES))
+        results = list(pool.map(lambda folder: survives(Path(program), seconds, folder), folders))
     sys.exit(not all(results))

@@ -9,7 +9,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
 
 import ndgraph
 
@@ -27,26 +26,6 @@ def session_of(model):
 
 def run_in_runtime(model, feeds):
     return session_of(model).run(None, feeds)
-
-
-def one_node(op, inputs, results=1, domain="", fed=1, version=21, ml_version=3, **attributes):
-    """The model, and its feeds. The first `fed` inputs are the graph's, and the others are initializers."""
-    names = ["" if each is None else f"x{index}" for index, each in enumerate(inputs)]
-    arrays = {name: np.asarray(each) for name, each in zip(names, inputs, strict=True) if name}
-    feeds = {name: arrays.pop(name) for name in names[:fed] if name}
-    outputs = [f"y{index}" for index in range(results)] if isinstance(results, int) else results
-    graph = helper.make_graph(
-        [helper.make_node(op, names, outputs, domain=domain, **attributes)],
-        op,
-        [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
-            for name, each in feeds.items()
-        ],
-        [helper.make_empty_tensor_value_info(name) for name in outputs if name],
-        [numpy_helper.from_array(each, name) for name, each in arrays.items()],
-    )
-    opsets = [helper.make_opsetid(*each) for each in (("", version), ("ai.onnx.ml", ml_version), ("com.microsoft", 1))]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 
 def assert_same(actual, expected, tolerance=2e-5, steps=0):

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from onnx_runtime import assert_same, check_against_runtime, one_node
+from onnx_models import one_node
+from onnx_runtime import assert_same, check_against_runtime
 from onnx_writer import ModelWriter, load
 
 RANDOM = np.random.default_rng(3)

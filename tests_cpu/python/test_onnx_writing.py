@@ -12,7 +12,8 @@ from onnx.backend.test.loader import load_model_tests
 
 import ndgraph
 from ndgraph import ops
-from onnx_runtime import assert_same, check_against_runtime, one_node, run_in_runtime, session_of, written
+from onnx_models import one_node
+from onnx_runtime import assert_same, check_against_runtime, run_in_runtime, session_of, written
 from onnx_writer import ModelWriter, load
 from op_graphs import CALLS, one_node_graph
 
@@ -42,6 +43,9 @@ def check_written(graph, *all_feeds, tolerance=2e-5):
 def test_every_op_is_written_or_refused_by_name(op):
     refusals = []
     for call in (each for each in CALLS if each[0] == op):
+        # ONNX does not say what a pool makes of NaN or an infinity.
+        if op == "max_pool" and not np.isfinite(call[1][0]).all():
+            continue
         graph, feeds = one_node_graph(*call)
         try:
             check_written(graph, feeds, tolerance=1e-4)
@@ -67,7 +71,7 @@ def test_a_size_that_may_vary_is_never_written_as_a_number(op):
     ]
     graph = builder.build(builder.call(op, *operands, **attributes))
     runnable = [feeds]
-    for change in (lambda x: np.concatenate([x, x[:1]]), lambda x: x[:1]):
+    for change in (lambda x: np.concatenate([x, x[-1:]]), lambda x: x[:1]):
         other = {name: change(each) if each.ndim else each for name, each in feeds.items()}
         try:
             graph.run(other)
@@ -148,6 +152,16 @@ def test_onnxs_node_tests_keep_their_results():
 def test_an_old_form_is_brought_up_to_date(version, op, others, attributes):
     model, feeds = one_node(op, [floats(2, 3, 4, 6), *others], version=version, **attributes)
     check_against_runtime(model, feeds)
+
+
+def test_a_size_that_the_data_decides_leaves_later_ranks_known():
+    writer = ModelWriter(17)
+    x = writer.input("x", [None])
+    count = writer.Cast(writer.ReduceMax(x, keepdims=0), to=TensorProto.INT64)
+    steps = writer.Cast(writer.Range(np.int64(0), count, np.int64(1)), to=TensorProto.FLOAT)
+    model = writer.model(writer.Gelu(steps, domain="com.microsoft"))
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    check_written(load(model), {"x": np.float32([1, 3])}, {"x": np.float32([5])})
 
 
 def test_names_and_metadata_are_kept():

@@ -151,10 +151,8 @@ def test_a_graph_is_saved_without_its_optimizers_state(tmp_path):
 def test_the_command_line_replaces_weights(tmp_path):
     line().save(graph := tmp_path / "line.fb")
     safetensors.numpy.save_file({"slope": np.float32([5])}, weights := tmp_path / "new.safetensors")
-    assert (
-        succeed("convert", graph, changed := tmp_path / "line.onnx", "--with-weights", weights, "--no-optimizer-state")
-        == ""
-    )
+    changed = tmp_path / "line.onnx"
+    assert succeed("convert", graph, changed, "--with-weights", weights, "--no-optimizer-state") == ""
     assert ndgraph.load(changed).run({"x": [1]})["y"].item() == 6
     succeed("convert", changed, weights)
     assert safetensors.numpy.load_file(weights) == {"slope": 5, "shift": 1}

@@ -1,6 +1,6 @@
 package org.ndgraph;
 
-/** Says what an {@link NDArray} holds. {@link Containers} makes the kinds that are not tensors, and takes them apart. */
+/** Says what an {@link NDArray} holds. {@link Containers} makes and reads the kinds that are not tensors. */
 public enum ValueKind {
   /** An array or a sparse matrix. */
   TENSOR,

@@ -36,7 +36,8 @@ class ContainersTest {
     assertEquals(ValueKind.MAP_SEQUENCE, maps.kind());
     assertEquals(List.of(Map.of("a", 1.0, "b", 2.0), Map.of("a", 3.0, "b", 4.0)), Containers.toMaps(maps));
     NDArray twice = NDArray.of(new long[] {7, 7});
-    assertTrue(assertThrows(NdgraphException.class, () -> Containers.map(twice, twice)).getMessage().contains("7 twice"));
+    NdgraphException error = assertThrows(NdgraphException.class, () -> Containers.map(twice, twice));
+    assertTrue(error.getMessage().contains("7 twice"));
   }
 
   @Test
