@@ -6,6 +6,7 @@
 #include <set>
 
 #include "formats/identify.h"
+#include "formats/packed_bits.h"
 #include "formats/raw_array.h"
 #include "graph/eager/dispatch.h"
 #include "libnd4j/json.h"
@@ -138,19 +139,7 @@ void check_tiling(const std::vector<Entry>& entries, int64_t size) {
 NDArray array_of(const Entry& entry, std::string_view saved) {
   if (!is_paired(entry.dtype))
     return array_from_bytes(saved, std::endian::little, entry.dtype, entry.shape, all_axes(std::ssize(entry.shape)));
-  NDArray array(entry.dtype, entry.shape);
-  const ArrayAccess elements = ArrayAccess::write(array);
-  for (int64_t i = 0; i < array.count(); ++i) elements.data[i] = std::byte(saved[i / 2]) >> (i % 2 * 4) & std::byte{15};
-  return array;
-}
-
-NDArray in_pairs(const NDArray& array) {
-  NDArray pairs(DType::UInt8, {array.count() / 2});
-  const ArrayAccess from = ArrayAccess::read(in_c_order(array));
-  const ArrayAccess to = ArrayAccess::write(pairs);
-  for (int64_t i = 0; i < pairs.count(); ++i)
-    to.data[i] = (from.data[2 * i] & std::byte{15}) | from.data[2 * i + 1] << 4;
-  return pairs;
+  return unpack_bits(reinterpret_cast<const uint8_t*>(saved.data()), entry.dtype, entry.shape);
 }
 
 }  // namespace
@@ -200,7 +189,7 @@ void write_safetensors(const std::filesystem::path& path, const NamedValues& arr
     header[name] = {{"dtype", saved_name(array.dtype())},
                     {"shape", std::vector(shape.begin(), shape.end())},
                     {"data_offsets", {end, end + size}}};
-    held.push_back(ArrayAccess::read(is_paired(array.dtype()) ? in_pairs(array) : in_c_order(array)));
+    held.push_back(ArrayAccess::read(pack_bits(array)));
     pieces.emplace_back(held.back().as<char>(), size);
     end += size;
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "formats/packed_bits.h"
 #include "formats/raw_array.h"
 #include "graph/eager/dispatch.h"
 #include "libnd4j/array/file_table.h"
@@ -107,23 +108,6 @@ NDArray read_whole_bytes(const ndg_onnx_Tensor* tensor, DType dtype, const Shape
   return from_list(each(ndg_onnx_Tensor_int32s, tensor), dtype, shape);
 }
 
-NDArray unpacked(const NDArray& stream, DType dtype, const Shape& shape) {
-  const NDArray array(dtype, shape);
-  const ArrayAccess from = ArrayAccess::read(stream);
-  const ArrayAccess to = ArrayAccess::write(array);
-  const int bits = info_of(dtype).bits;
-  const uint8_t* next = from.as<uint8_t>();
-  unsigned held = 0;
-  int count = 0;
-  for (uint8_t& element : std::span(to.as<uint8_t>(), to.count())) {
-    if (count < bits) held |= unsigned{*next++} << std::exchange(count, count + 8);
-    element = held & ((1U << bits) - 1);
-    held >>= bits;
-    count -= bits;
-  }
-  return array;
-}
-
 void read_tensor_type(const ndg_onnx_TensorType* tensor, ValueInfo& info) {
   if (tensor == nullptr) return;
   if (ndg_onnx_TensorType_dtype(tensor) != 0) info.dtype = dtype_of(ndg_onnx_TensorType_dtype(tensor));
@@ -211,10 +195,6 @@ void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info) {
   read_tensor_type(ndg_onnx_Type_tensor(type), info);
 }
 
-int64_t stored_bytes(DType dtype, int64_t count) {
-  return count / 8 * info_of(dtype).bits + (count % 8 * info_of(dtype).bits + 7) / 8;
-}
-
 NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_table) {
   const DType dtype = dtype_of(ndg_onnx_Tensor_dtype(tensor));
   const auto sizes = each(ndg_onnx_Tensor_shape, tensor);
@@ -224,8 +204,9 @@ NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_ta
   const int bits = info_of(dtype).bits;
   if (bits >= 8 || (bits == 6 && !each(ndg_onnx_Tensor_int32s, tensor).empty()))
     return read_whole_bytes(tensor, dtype, shape, model, is_table);
-  return unpacked(read_whole_bytes(tensor, DType::UInt8, {stored_bytes(dtype, element_count(shape))}, model, false),
-                  dtype, shape);
+  const NDArray stream =
+      read_whole_bytes(tensor, DType::UInt8, {stored_bytes(dtype, element_count(shape))}, model, false);
+  return unpack_bits(ArrayAccess::read(stream).as<uint8_t>(), dtype, shape);
 }
 
 Value read_sparse_tensor(const ndg_onnx_SparseTensor* tensor, ModelFiles& model, bool wants_sparse) {

@@ -28,7 +28,4 @@ NDArray read_tensor(const ndg_onnx_Tensor* tensor, ModelFiles& model, bool is_ta
 // Gives a sparse matrix if that is wanted and the rank is 2, and otherwise an array.
 Value read_sparse_tensor(const ndg_onnx_SparseTensor* tensor, ModelFiles& model, bool wants_sparse = false);
 
-// A type of fewer than 8 bits is stored as a stream of bits, the lowest first.
-int64_t stored_bytes(DType dtype, int64_t count);
-
 }  // namespace ndg::core::onnx

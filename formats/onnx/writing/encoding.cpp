@@ -4,6 +4,7 @@
 #include <upb/mem/arena.hpp>
 
 #include "formats/onnx/tensors.h"
+#include "formats/packed_bits.h"
 #include "graph/eager/dispatch.h"
 #include "libnd4j/platform/replacement.h"
 
@@ -28,18 +29,6 @@ int64_t ir_version_for(int64_t opset) {
   constexpr int64_t kFirstIr = 9;
   constexpr std::array kLaterOnesBeginAt = {21, 23, 24, 25, 28};
   return kFirstIr + std::ranges::count_if(kLaterOnesBeginAt, [&](int first) { return opset >= first; });
-}
-
-NDArray packed(const NDArray& array) {
-  const int bits = info_of(array.dtype()).bits;
-  if (bits >= 8) return in_c_order(array);
-  NDArray stream(DType::UInt8, {stored_bytes(array.dtype(), array.count())});
-  const ArrayAccess from = ArrayAccess::read(in_c_order(array));
-  const ArrayAccess to = ArrayAccess::write(stream);
-  std::fill_n(to.data, stream.count(), std::byte{0});
-  for (int64_t bit = 0; bit < array.count() * bits; ++bit)
-    to.data[bit / 8] |= (from.data[bit / bits] >> (bit % bits) & std::byte{1}) << (bit % 8);
-  return stream;
 }
 
 int64_t weight_bytes(const GraphProto& graph) {
@@ -114,7 +103,7 @@ class Encoder {
     ndg_onnx_Tensor_set_dtype(tensor, info_of(array.dtype()).onnx_code);
     for (const int64_t size : array.shape()) made(ndg_onnx_Tensor_add_shape(tensor, size, arena()));
     const bool is_text = array.dtype() == DType::Utf8;
-    const ArrayAccess& elements = held_.emplace_back(ArrayAccess::read(is_text ? in_c_order(array) : packed(array)));
+    const ArrayAccess& elements = held_.emplace_back(ArrayAccess::read(is_text ? in_c_order(array) : pack_bits(array)));
     if (is_text) {
       for (const std::string& each : std::span(elements.as<std::string>(), elements.count()))
         made(ndg_onnx_Tensor_add_texts(tensor, view(each), arena()));
