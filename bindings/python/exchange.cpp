@@ -45,7 +45,7 @@ class HostMemory {
                                                                     {"float32", "f"},
                                                                     {"float64", "d"}};
     const ndg_dtype_info& type = *std::ranges::find(dtype_table(), info_.dtype, &ndg_dtype_info::dtype);
-    element_bytes_ = (type.bits + 7) / 8;
+    element_bytes_ = type.bits / 8;
     const auto known = formats.find(type.name);
     format_ = known != formats.end() ? known->second : element_bytes_ == 2 ? "H" : "B";
     for (int axis = 0; axis < info_.rank; ++axis) info_.strides[axis] *= element_bytes_;

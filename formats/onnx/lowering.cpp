@@ -216,17 +216,18 @@ ValueId call_dialect(RegionBuilder& builder, std::string_view op, const ValueIds
 }
 
 bool lower_special_op(const Lowering& lowering, int64_t opset) {
-  const std::map<std::string_view, void (*)(const Lowering&)> ops = {
+  static const std::map<std::string_view, void (*)(const Lowering&)> ops = {
       {"Compress", lower_compress},
       {"If", lower_if},
       {"Loop", lower_loop},
       {"NonZero", lower_nonzero},
-      {"Scan", opset == 8 ? lower_batched_scan : [](const Lowering& at) { lower_scan(at, "scan_input_directions"); }},
+      {"Scan", [](const Lowering& at) { lower_scan(at, "scan_input_directions"); }},
       {"SequenceMap", lower_sequence_map},
       {"ai.onnx.preview.FlexAttention", lower_flex_attention}};
   const auto found = ops.find(lowering.saved.full_name());
-  if (found != ops.end()) found->second(lowering);
-  return found != ops.end();
+  if (found == ops.end()) return false;
+  (found->first == "Scan" && opset == 8 ? lower_batched_scan : found->second)(lowering);
+  return true;
 }
 
 }  // namespace ndg::core::onnx

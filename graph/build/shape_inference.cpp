@@ -118,9 +118,10 @@ std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inp
     for (const Dim& size : type ? type->shape : Dims()) others.push_back(std::max<int64_t>(size.current(), 1));
   }
   for (int64_t size = 1; size < kUsualSize; ++size) others.push_back(size);
+  const size_t count = count_free_sizes(inputs);
   int retries = 0;
   for (const int64_t size : others) {
-    if (first.serves(std::vector<int64_t>(count_free_sizes(inputs), size))) continue;
+    if (first.serves(std::vector<int64_t>(count, size))) continue;
     if (const Probe retry(op, inputs, attributes, size); !retry.error) return retry.results;
     if (++retries == kMaxRetries) break;
   }
