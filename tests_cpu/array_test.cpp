@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "libnd4j/memory/pool.h"
+#include "libnd4j/platform/pages.h"
 #include "tests_cpu/shared/fake_gpu.h"
 #include "tests_cpu/shared/support.h"
 
@@ -146,6 +147,41 @@ TEST(Pool, ReusesBlocksAndKeepsToItsLimit) {
   pool.release(second, 599'000);
   pool.trim();
   EXPECT_EQ(live, 0);
+}
+
+TEST(Pool, GrowsTheBlockThatWasFreedLast) {
+  int fresh = 0;
+  size_t held = 0;
+  bool has_room_to_grow = true;
+  const auto allocate = [&](size_t bytes) {
+    ++fresh;
+    held += bytes;
+    return map_pages(bytes);
+  };
+  const auto free = [&](void* block, size_t bytes) {
+    held -= bytes;
+    unmap_pages(block, bytes);
+  };
+  const auto grow = [&](void* block, size_t bytes, size_t new_bytes) -> void* {
+    if (!has_room_to_grow) return nullptr;
+    held += new_bytes - bytes;
+    return grow_pages(block, bytes, new_bytes);
+  };
+  constexpr size_t kMiB = 1 << 20;
+  Pool pool({allocate, free, grow}, 64 * kMiB);
+  auto* small = static_cast<char*>(pool.allocate(kMiB));
+  small[kMiB - 1] = 7;
+  pool.release(small, kMiB);
+  auto* large = static_cast<char*>(pool.allocate(8 * kMiB));
+  EXPECT_EQ(large[kMiB - 1] + large[8 * kMiB - 1], 7);
+  EXPECT_EQ(fresh, 1);
+  EXPECT_EQ(pool.cached_bytes(), 0);
+
+  has_room_to_grow = false;
+  pool.release(large, 8 * kMiB);
+  pool.release(pool.allocate(16 * kMiB), 16 * kMiB);
+  EXPECT_EQ(fresh, 2);
+  EXPECT_EQ(held, 16 * kMiB);
 }
 
 }  // namespace

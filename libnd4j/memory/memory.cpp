@@ -30,8 +30,8 @@ struct Workspaces {
 
 // Pools are never destroyed, since a host's other threads may drop arrays while the process exits.
 Pool& host_pool() {
-  static auto* const pool =
-      new Pool({.allocate = map_pages, .free = unmap_pages}, std::min(physical_memory_bytes() / 16, kMaxHostCache));
+  static auto* const pool = new Pool({.allocate = map_pages, .free = unmap_pages, .grow = grow_pages},
+                                     std::min(physical_memory_bytes() / 16, kMaxHostCache));
   return *pool;
 }
 

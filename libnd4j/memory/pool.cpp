@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 namespace ndg::core {
 namespace {
@@ -16,19 +17,20 @@ size_t size_class(size_t bytes) {
 
 void* Pool::allocate(size_t bytes, size_t spare) {
   bytes = size_class(bytes);
+  std::optional<Block> outgrown;
   {
     const std::scoped_lock lock(mutex_);
     const auto [first, last] = by_size_.equal_range(bytes);
-    if (first != last) {
-      // The block that was freed last is the likeliest to be in a CPU cache.
-      const auto entry = std::prev(last);
-      void* memory = entry->second->memory;
-      oldest_first_.erase(entry->second);
-      by_size_.erase(entry);
-      cached_bytes_ -= bytes;
-      return memory;
-    }
+    // The block that was freed last is the likeliest to be in a CPU cache.
+    if (first != last) return take(std::prev(last)).memory;
+    // An arena that is too small is freed just before its successor is asked for, which can keep its pages.
+    if (source_.grow && !oldest_first_.empty() && oldest_first_.back().bytes < bytes)
+      outgrown = take(std::prev(by_size_.upper_bound(oldest_first_.back().bytes)));
     shrink_to(spare);
+  }
+  if (outgrown) {
+    if (void* memory = source_.grow(outgrown->memory, outgrown->bytes, bytes)) return memory;
+    source_.free(outgrown->memory, outgrown->bytes);
   }
   if (void* memory = source_.allocate(bytes)) return memory;
   trim();
@@ -63,13 +65,18 @@ size_t Pool::cached_bytes() {
   return cached_bytes_;
 }
 
+Pool::Block Pool::take(Index::iterator entry) {
+  const Block block = *entry->second;
+  oldest_first_.erase(entry->second);
+  by_size_.erase(entry);
+  cached_bytes_ -= block.bytes;
+  return block;
+}
+
 void Pool::shrink_to(size_t limit) {
   while (cached_bytes_ > limit) {
-    const Block oldest = oldest_first_.front();
     // A multimap keeps equal keys in order of insertion, so the oldest block is the first of its size.
-    by_size_.erase(by_size_.lower_bound(oldest.bytes));
-    oldest_first_.pop_front();
-    cached_bytes_ -= oldest.bytes;
+    const Block oldest = take(by_size_.lower_bound(oldest_first_.front().bytes));
     source_.free(oldest.memory, oldest.bytes);
   }
 }

@@ -16,6 +16,8 @@ class Pool {
   struct Source {
     std::function<void*(size_t)> allocate;  // This returns null if there is no room.
     std::function<void(void*, size_t)> free;
+    // A source may have this, to enlarge a block from one size to another. It too returns null if there is no room.
+    std::function<void*(void*, size_t, size_t)> grow{};
   };
 
   // Past `cache_limit` bytes of unused blocks, those unused for longest go back to the source.
@@ -38,13 +40,16 @@ class Pool {
     size_t bytes;
   };
 
+  using Index = std::multimap<size_t, std::list<Block>::iterator>;
+
+  Block take(Index::iterator entry);
   void shrink_to(size_t limit);
 
   Source source_;
   size_t cache_limit_;
   std::mutex mutex_;
   std::list<Block> oldest_first_;
-  std::multimap<size_t, std::list<Block>::iterator> by_size_;
+  Index by_size_;
   size_t cached_bytes_ = 0;
 };
 

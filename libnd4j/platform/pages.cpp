@@ -5,13 +5,23 @@
 #include <unistd.h>
 
 namespace ndg::core {
+namespace {
 
-void* map_pages(size_t bytes) {
+void* with_huge_pages(void* pages, size_t bytes) {
   constexpr size_t kHugePage = 2 << 20;
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
   if (bytes >= 2 * kHugePage) madvise(pages, bytes, MADV_HUGEPAGE);
   return pages;
+}
+
+}  // namespace
+
+void* map_pages(size_t bytes) {
+  return with_huge_pages(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes);
+}
+
+void* grow_pages(void* pages, size_t bytes, size_t new_bytes) {
+  return with_huge_pages(mremap(pages, bytes, new_bytes, MREMAP_MAYMOVE), new_bytes);
 }
 
 void unmap_pages(void* pages, size_t bytes) { munmap(pages, bytes); }

@@ -7,6 +7,9 @@ namespace ndg::core {
 
 // Returns null if the system has no room. A large mapping gets huge pages where the system has them.
 void* map_pages(size_t bytes);
+// Keeps the pages that are there, though perhaps at another address. Returns null, with nothing changed, if the system
+// has no room.
+void* grow_pages(void* pages, size_t bytes, size_t new_bytes);
 void unmap_pages(void* pages, size_t bytes);
 
 size_t physical_memory_bytes();

@@ -12,8 +12,8 @@ namespace {
 class HostArena final : public Arena {
   using Arena::Arena;
 
-  // No other array is likely to want the old block, or those that packed weights have left.
-  void on_release() override { trim_host_memory(); }
+  // No other array is likely to want the blocks that packed weights have left.
+  void on_growth() override { trim_host_memory(); }
 };
 
 class CpuBackend final : public Backend {

@@ -73,7 +73,7 @@ class GraphArena final : public Arena {
   LruCache<uint64_t, CapturedPlan> plans{16};  // The keys are the plans' numbers.
 
  private:
-  void on_release() override { plans.clear(); }
+  void on_growth() override { plans.clear(); }
 };
 
 int64_t bytes_for_copies(const Plan& plan) {

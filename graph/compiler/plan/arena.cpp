@@ -74,8 +74,8 @@ void Arena::reserve(int64_t bytes) {
   if (bytes_ >= bytes) return;
   bytes_ = -1;
   memory_ = {};
-  on_release();
   memory_ = Memory(device_, bytes);
+  on_growth();
   bytes_ = bytes;
 }
 

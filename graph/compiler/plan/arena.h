@@ -36,8 +36,8 @@ class Arena {
   ScratchArena scratch;
 
  private:
-  // This is called between the freeing of a block and the allocation of a larger one.
-  virtual void on_release() = 0;
+  // This is called when a larger block has replaced the old one, before anything touches its pages.
+  virtual void on_growth() = 0;
 
   Device device_;
   Memory memory_;
