@@ -1,6 +1,7 @@
 #include "loops/loops.h"
 
 #include <algorithm>
+#include <cstring>
 #include <string>
 
 #include "libnd4j/error.h"
@@ -19,6 +20,13 @@ void copy_text(const View& from, const View& to) {
   for (int64_t i = 0; i < to.shape[0]; ++i) copy_text(from.select(0, i), to.select(0, i));
 }
 
+// Preparing a loop costs more than writing such an array, and a larger one gains from the loop's threads.
+bool is_small_and_contiguous(Device device, const View& view) {
+  constexpr int64_t kMaxBytes = 16 << 10;
+  return !device.is_cuda() && view.count() <= kMaxBytes / size_of(view.dtype) &&
+         is_c_contiguous(view.shape, view.strides);
+}
+
 }  // namespace
 
 void run_program(const Program& program, const Launch& launch) {
@@ -33,10 +41,19 @@ void run_program(const Program& program, const Launch& launch) {
 void copy(Device device, const View& from, const View& to) {
   if (to.count() == 0) return;
   if (from.dtype == DType::Utf8 || to.dtype == DType::Utf8) return copy_text(from.broadcast_to(to.shape), to);
+  if (from.dtype == to.dtype && from.shape == to.shape && is_small_and_contiguous(device, from) &&
+      is_small_and_contiguous(device, to)) {
+    std::memmove(to.data, from.data, to.count() * size_of(to.dtype));
+    return;
+  }
   evaluate(device, to, {from}, [](Formula&, const Exprs& x) { return x[0]; });
 }
 
 void fill(Device device, const View& to, Scalar value) {
+  if (to.dtype == DType::Float32 && is_small_and_contiguous(device, to)) {
+    std::fill_n(to.as<float>(), to.count(), static_cast<float>(value.to_double()));
+    return;
+  }
   evaluate(device, to, {}, [&](Formula&, const Exprs&) { return Expr::parameter(value); });
 }
 
