@@ -164,11 +164,15 @@ class Engine:
         self._process.join()
 
 
-def median_seconds(engines: list[Engine], feeds: Feeds, rounds: int, seconds_in_turn: float = 0.3) -> list[float]:
-    """Each engine's median over all its turns."""
-    counts = [max(2, round(seconds_in_turn / min(engine.time([feeds], 2)))) for engine in engines]
+def median_of_turns(engines: list[Engine], calls: list[Feeds], repeats: list[int], rounds: int) -> list[float]:
+    """Each engine's median over all its turns. In a turn it makes each call as often as its entry of `repeats` says."""
     times: list[list[float]] = [[] for _ in engines]
     for _ in range(rounds):
-        for engine, count, own in zip(engines, counts, times, strict=True):
-            own += engine.time([feeds], count)
+        for engine, count, own in zip(engines, repeats, times, strict=True):
+            own += engine.time(calls, count)
     return [statistics.median(own) for own in times]
+
+
+def median_seconds(engines: list[Engine], feeds: Feeds, rounds: int, seconds_in_turn: float = 0.3) -> list[float]:
+    repeats = [max(2, round(seconds_in_turn / min(engine.time([feeds], 2)))) for engine in engines]
+    return median_of_turns(engines, [feeds], repeats, rounds)

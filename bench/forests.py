@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +15,7 @@ import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn import datasets, ensemble
 
-from engines import ENGINES, Engine, Setup, cpu_name
+from engines import ENGINES, Engine, Setup, cpu_name, median_of_turns
 
 TREES = 500
 FEATURES = 30
@@ -37,11 +36,7 @@ def forests(rows: Any, labels: Any) -> Iterator[tuple[str, Any]]:
 def median_of_calls(engines: list[Engine], rows: Any, count: int, rounds: int) -> list[float]:
     """Each call has other rows, as a server's do. For one row again and again, a CPU learns every branch by heart."""
     calls = [{"X": rows[first : first + count]} for first in range(0, len(rows), count)]
-    times: list[list[float]] = [[] for _ in engines]
-    for _ in range(rounds):
-        for engine, own in zip(engines, times, strict=True):
-            own += engine.time(calls, 3 if len(calls) == 1 else 1)
-    return [statistics.median(own) for own in times]
+    return median_of_turns(engines, calls, [3 if len(calls) == 1 else 1] * len(engines), rounds)
 
 
 def main() -> None:
@@ -65,7 +60,7 @@ def main() -> None:
             for count in (1, 10_000):
                 seconds, peer_seconds = median_of_calls(engines, rows[:10_000], count, options.rounds)
                 print(
-                    f"| {name} | {count:,} | {seconds * 1e3:.3f} | {peer_seconds * 1e3:.3f} "
+                    f"| {name} | {count:,} | {seconds * 1e3:.4g} | {peer_seconds * 1e3:.4g} "
                     f"| {peer_seconds / seconds:.2f} | {ours.error_against(peer):.0e} |",
                     flush=True,
                 )

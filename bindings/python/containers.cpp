@@ -9,15 +9,17 @@ namespace nb = nanobind;
 
 template <typename T>
 void append_numbers(std::vector<nb::object>& objects, const Array& array) {
-  for (const T number : array.convert(dtype_of<T>()).template read<T>()) objects.push_back(nb::cast(number));
+  const Array typed = array.dtype() == dtype_of<T>() ? array : array.convert(dtype_of<T>());
+  for (const T number : typed.read<T>()) objects.push_back(nb::cast(number));
 }
 
 std::vector<nb::object> elements_of(const Array& array) {
   std::vector<nb::object> objects;
-  const ndg_dtype_kind kind = dtype_info(array.dtype()).kind;
+  const ndg_dtype dtype = array.dtype();
+  const ndg_dtype_kind kind = dtype_info(dtype).kind;
   if (kind == NDG_KIND_TEXT) {
     for (int64_t i = 0, count = array.count(); i < count; ++i) objects.push_back(decode(array.text(i)));
-  } else if (array.dtype() == dtype_of<float>()) {
+  } else if (dtype == dtype_of<float>()) {
     append_numbers<float>(objects, array);
   } else if (kind == NDG_KIND_FLOATING) {
     append_numbers<double>(objects, array);

@@ -87,6 +87,19 @@ def test_a_row_has_the_same_result_alone_and_among_many(depth, modes, device):
     np.testing.assert_array_equal(graph.run({"x0": rows[-3:]})["y0"], together[-3:])
 
 
+@pytest.mark.parametrize("combine", ["SUM", "MAX"])
+def test_threads_share_the_trees_of_a_large_forest_for_a_few_rows(combine, device):
+    rows = np.random.default_rng(0).integers(0, 4, [12, 6]).astype(np.float32)
+    rows[6:, 2] = np.nan
+    model, feeds = regressor_of(*random_forest(0, trees=531, depth=6), rows, aggregate_function=combine)
+    check_against_runtime(model, feeds, device)
+    model.graph.input[0].type.tensor_type.shape.dim[0].Clear()
+    together = ndgraph.load(model.SerializeToString(), device, threads=1).run(feeds)["y0"].numpy()
+    graph = ndgraph.load(model.SerializeToString(), device, threads=3)
+    for few in (slice(0, 1), slice(1, 6), slice(5, 12), slice(11, 12)):
+        np.testing.assert_array_equal(graph.run({"x0": rows[few]})["y0"], together[few])
+
+
 @pytest.mark.parametrize(
     ("classes", "transform"), list(itertools.product([2, 3], ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO"]))
 )

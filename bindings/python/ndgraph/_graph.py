@@ -51,7 +51,9 @@ class Step:
 
 
 def _names(given: Any, argument: str = "outputs") -> list[str]:
-    names = [] if given is None else [given] if isinstance(given, str) else checked_list(given, argument)
+    if given is None:
+        return []
+    names = [given] if isinstance(given, str) else checked_list(given, argument)
     return [checked_text(name, argument) for name in names]
 
 
