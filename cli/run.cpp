@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "cli/containers.h"
 #include "cli/feeds.h"
@@ -9,6 +10,12 @@ namespace ndg::cli {
 namespace {
 
 constexpr int64_t kMaxShown = 10;
+
+void save_results(const std::string& path, const NamedArrays& results) {
+  std::string lower = path;
+  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  (lower.ends_with(".safetensors") ? save_arrays : save_npz)(path, results);
+}
 
 template <typename T>
 std::string join_as(const Array& array, ndg_dtype dtype, fmt::format_string<fmt::join_view<T*, T*>> format) {
@@ -50,7 +57,7 @@ void run(const RunArguments& arguments) {
   });
   check(ndg_synchronize());
   const NamedArrays results = with_containers_in_parts(values);
-  if (arguments.save) (arguments.save->ends_with(".safetensors") ? save_arrays : save_npz)(*arguments.save, results);
+  if (arguments.save) save_results(*arguments.save, results);
   for (const auto& [name, value] : values) {
     if (value.kind() == NDG_NONE) fmt::print("{}: none\n", name);
     if (value.kind() == NDG_SEQUENCE) fmt::print("{}: a sequence of {}\n", name, parts_of(value).size());

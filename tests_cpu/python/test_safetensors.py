@@ -156,3 +156,11 @@ def test_the_command_line_replaces_weights(tmp_path):
     assert ndgraph.load(changed).run({"x": [1]})["y"].item() == 6
     succeed("convert", changed, weights)
     assert safetensors.numpy.load_file(weights) == {"slope": 5, "shift": 1}
+
+
+@pytest.mark.parametrize("name", ["y.safetensors", "Y.SAFETENSORS"])
+def test_the_command_line_saves_results(name, tmp_path):
+    line().save(graph := tmp_path / "line.fb")
+    np.save(x := tmp_path / "x.npy", np.float32([3]))
+    succeed("run", graph, "--input", f"x={x}", "--save", tmp_path / name)
+    assert safetensors.numpy.load_file(tmp_path / name) == {"y": 7}
