@@ -1,6 +1,5 @@
 #include "formats/packed_bits.h"
 
-#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -33,9 +32,16 @@ NDArray pack_bits(const NDArray& array) {
   NDArray stream(DType::UInt8, {stored_bytes(array.dtype(), array.count())});
   const ArrayAccess from = ArrayAccess::read(in_c_order(array));
   const ArrayAccess to = ArrayAccess::write(stream);
-  std::fill_n(to.data, stream.count(), std::byte{0});
-  for (int64_t bit = 0; bit < array.count() * bits; ++bit)
-    to.data[bit / 8] |= (from.data[bit / bits] >> (bit % bits) & std::byte{1}) << (bit % 8);
+  auto* next = to.as<uint8_t>();
+  unsigned held = 0;
+  int count = 0;
+  for (const uint8_t element : std::span(from.as<uint8_t>(), from.count())) {
+    held |= (element & ((1U << bits) - 1)) << std::exchange(count, count + bits);
+    if (count < 8) continue;
+    *next++ = std::exchange(held, held >> 8);
+    count -= 8;
+  }
+  if (count > 0) *next = held;
   return stream;
 }
 
