@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "formats/onnx/lowering.h"
+#include "ir/read_counts.h"
 #include "libnd4j/text.h"
 #include "ops/onnx/array_attributes.h"
 
@@ -47,12 +48,10 @@ void number_labels(RegionBuilder& builder, size_t index) {
 class SquareWidener {
  public:
   explicit SquareWidener(RegionBuilder& builder)
-      : builder_(builder), nodes_(builder.graph.nodes), reads_(builder.graph.values.size()) {
+      : builder_(builder), nodes_(builder.graph.nodes), reads_(count_reads(builder.graph)) {
     for (size_t index = 0; index < nodes_.size(); ++index) {
-      for (const ValueId used : nodes_[index].uses()) ++reads_[used];
       if (is_dialects(nodes_[index]) && nodes_[index].outputs.size() == 1) producers_[nodes_[index].outputs[0]] = index;
     }
-    for (const ValueId output : builder.graph.outputs) ++reads_[output];
   }
 
   void widen_before(size_t root) {

@@ -5,6 +5,7 @@
 #include "graph/backends/backend.h"
 #include "graph/compiler/fusion/fusion.h"
 #include "graph/runtime/loop_appends.h"
+#include "ir/read_counts.h"
 #include "libnd4j/deferred_error.h"
 #include "libnd4j/interruption.h"
 
@@ -36,11 +37,7 @@ int64_t common_length(const Values& sequences) {
 
 Values Interpreter::run(const Graph& graph, const Values& inputs, const ValueIds& wanted) const {
   const std::vector<const Node*> nodes = graph.nodes_leading_to(wanted);
-  std::vector<int> reads(graph.values.size());
-  for (ValueId id : wanted) ++reads[id];
-  for (const Node* node : nodes) {
-    for (ValueId used : node->uses()) ++reads[used];
-  }
+  std::vector<int> reads = count_reads(graph, nodes, wanted);
   std::vector<Value> values(graph.values.size());
   std::vector<std::string> missing;
   for (size_t i = 0; i < inputs.size(); ++i) {

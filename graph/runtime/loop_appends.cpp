@@ -3,20 +3,12 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/read_counts.h"
 #include "ops/dialects.h"
 #include "ops/registry.h"
 
 namespace ndg::core {
 namespace {
-
-std::vector<int> count_reads(const Graph& graph) {
-  std::vector<int> reads(graph.values.size());
-  for (const ValueId id : graph.outputs) ++reads[id];
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.uses()) ++reads[id];
-  }
-  return reads;
-}
 
 bool joins_along_axis(const Node& node) {
   return node.kind == Node::Kind::Op && node.op->is_variadic() && node.op->has_attribute("axis") &&

@@ -6,6 +6,7 @@
 
 #include "graph/compiler/fusion/groups.h"
 #include "ir/op_decl.h"
+#include "ir/read_counts.h"
 
 namespace ndg::core {
 namespace {
@@ -66,9 +67,7 @@ class Grouper {
 
   // A tail is a function of one reduction's result, as the root of a sum is, and its only reader.
   void find_row_tails() {
-    std::vector<size_t> reads(graph_.values.size());
-    for (const ValueId output : graph_.outputs) ++reads[output];
-    for (const Node& node : graph_.nodes) std::ranges::for_each(node.uses(), [&](ValueId used) { ++reads[used]; });
+    const std::vector<int> reads = count_reads(graph_);
     std::unordered_map<ValueId, std::pair<Extent, size_t>> row_values;  // Each has the length of its tail so far.
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
       const Node& node = graph_.nodes[index];
