@@ -26,9 +26,9 @@ AttributeKind kind_of(const ndg_onnx_Attribute* attribute) {
 }
 
 NDArray text_array(std::span<const upb_StringView> texts, const Shape& shape) {
-  const NDArray array(DType::Utf8, shape);
-  std::ranges::transform(texts, ArrayAccess::write(array).as<std::string>(), text);
-  return array;
+  std::vector<std::string> elements(texts.size());
+  std::ranges::transform(texts, elements.begin(), text);
+  return array_of_texts(std::move(elements), shape);
 }
 
 NDArray list_of(const ndg_onnx_Attribute* attribute, const AttributeSpec& spec) {

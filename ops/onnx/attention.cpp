@@ -6,6 +6,8 @@
 namespace ndg::core::onnx {
 namespace {
 
+double default_scale(const Dim& features) { return 1 / std::sqrt(static_cast<double>(features.value())); }
+
 enum Input : size_t { Queries, Keys, Values, Mask, PastKeys, PastValues, Lengths };
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
@@ -127,7 +129,11 @@ Var with_heads_repeated(const Var& x, const Dim& heads) {
 }
 
 double attention_scale(const Var& queries, const Call& call) {
-  return call.has("scale") ? call.number("scale") : 1 / std::sqrt(static_cast<double>(queries.size(-1).value()));
+  return call.has("scale") ? call.number("scale") : default_scale(queries.size(-1));
+}
+
+double nonzero_scale(const Dim& features, const Call& call) {
+  return call.number("scale") != 0 ? call.number("scale") : default_scale(features);
 }
 
 void Masks::allow_only(const Var& keys) { allowed = allowed ? invoke("boolean_and", {allowed, keys}) : keys; }

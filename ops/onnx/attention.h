@@ -12,6 +12,8 @@ Var with_heads_joined(const Var& x);
 Var with_heads_repeated(const Var& x, const Dim& heads);
 // Returns the attribute `scale`, or if that is unset, one over the root of the queries' features.
 double attention_scale(const Var& queries, const Call& call);
+// Returns the same for the ops whose `scale` is unset when it is 0.
+double nonzero_scale(const Dim& features, const Call& call);
 
 struct Masks {
   void allow_only(const Var& keys);

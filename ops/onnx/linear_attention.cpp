@@ -91,8 +91,7 @@ Vars run_linear_attention(const LinearRecurrence& given, const Call& call, bool 
     return results;
   });
 
-  const double scale =
-      call.number("scale") != 0 ? call.number("scale") : 1 / std::sqrt(static_cast<double>(shape[2].value()));
+  const double scale = nonzero_scale(shape[2], call);
   const DType state_dtype = (given.state ? given.state : given.queries).dtype();
   Vars results = {cast(move_axis(with_axes_merged(scanned[1], 2, 2), 0, 1) * scale, given.queries.dtype()),
                   cast(scanned[0], state_dtype)};

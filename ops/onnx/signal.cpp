@@ -1,5 +1,5 @@
 // Fourier transforms and mel filters. A complex number is a last axis of two elements.
-#include "ops/onnx/dialect.h"
+#include "ops/onnx/signal.h"
 
 namespace ndg::core::onnx {
 namespace {
@@ -57,8 +57,7 @@ Var stft(const Inputs& x, const Call& call) {
   const Dim& step = call.size("frame_step");
   require(step > 0 && length > 0 && length <= signal.size(1),
           "expected a step of 1 or more and frames of 1 to {} samples, got {} and {}", signal.size(1), step, length);
-  const Var starts = count_to(x.builder, (signal.size(1) - length) / step + 1) * size_value(x.builder, step);
-  Var frames = take(cast(signal, DType::Float64), expand(starts, 1) + count_to(x.builder, length), 1);
+  Var frames = sliding_windows(cast(signal, DType::Float64), 1, length, step);
   if (x[2]) {
     call.expect_shape(2, {length});
     frames = frames * expand(widened(x[2]), 1);
@@ -90,6 +89,11 @@ Var mel_weights(const Inputs& x, const Call& call) {
 }
 
 }  // namespace
+
+Var sliding_windows(const Var& x, int64_t axis, const Dim& size, const Dim& step) {
+  const Var starts = count_to(x.builder(), (x.size(axis) - size) / step + 1) * size_value(x.builder(), step);
+  return take(x, expand(starts, 1) + count_to(x.builder(), size), axis);
+}
 
 void declare_signal(Registry& registry) {
   declare(registry, "DFT", "The discrete Fourier transform along an axis, or its inverse.", "input dft_length? axis?",

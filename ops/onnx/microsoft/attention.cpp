@@ -130,8 +130,7 @@ OpDecl& declare_heads(Registry& registry, const char* name, const char* doc, std
 Var attend(const Var& queries, const Var& keys, const Var& values, const Masks& masks, const Call& call, double softcap,
            const Var& sinks) {
   const auto repeated = [&](const Var& x) { return widened(with_heads_repeated(x, queries.size(1))); };
-  const double scale =
-      call.number("scale") != 0 ? call.number("scale") : 1 / std::sqrt(static_cast<double>(queries.size(3).value()));
+  const double scale = nonzero_scale(queries.size(3), call);
   Var scores = matmul(widened(queries), transpose_matrices(repeated(keys))) * scale;
   if (softcap > 0) scores = invoke(ops::tanh, {scores * (1 / softcap)}) * softcap;
   if (masks.bias) scores = scores + masks.bias;

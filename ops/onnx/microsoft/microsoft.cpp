@@ -1,6 +1,8 @@
 // What ONNX Runtime's families share, and its ops that are standard ones under another name.
 #include "ops/onnx/microsoft/microsoft.h"
 
+#include "ops/onnx/signal.h"
+
 namespace ndg::core::onnx {
 namespace {
 
@@ -27,8 +29,7 @@ Var unfold(const Inputs& x, const Call& call) {
   const Dim& step = call.size("step");
   require(step > 0 && size >= 0 && size <= x[0].size(axis),
           "expected a step of 1 or more and a size of 0 to {}, got {} and {}", x[0].size(axis), step, size);
-  const Var starts = count_to(x.builder, (x[0].size(axis) - size) / step + 1) * size_value(x.builder, step);
-  return move_axis(take(x[0], expand(starts, 1) + count_to(x.builder, size), axis), axis + 1, -1);
+  return move_axis(sliding_windows(x[0], axis, size, step), axis + 1, -1);
 }
 
 }  // namespace
