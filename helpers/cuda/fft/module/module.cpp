@@ -2,6 +2,7 @@
 #include <cufft.h>
 
 #include "helpers/cuda/fft/fft.h"
+#include "helpers/cuda/module/library_version.h"
 #include "libnd4j/memory/lru_cache.h"
 
 namespace ndg::core::helpers::cuda {
@@ -51,17 +52,10 @@ class GpuLibrary final : public FftLibrary {
   LruCache<std::array<int64_t, 3>, Plan, NoMutex> plans_{32};
 };
 
-std::string library_version() {
-  int major = 0;
-  int minor = 0;
-  check(cufftGetProperty(MAJOR_VERSION, &major));
-  check(cufftGetProperty(MINOR_VERSION, &minor));
-  return fmt::format("{}.{}", major, minor);
-}
-
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const LibraryModule<FftLibrary> ndg_fft_module = {
-    NDGRAPH_VERSION, []() -> FftLibrary* { return new GpuLibrary; }, library_version};
+    NDGRAPH_VERSION, []() -> FftLibrary* { return new GpuLibrary; },
+    [] { return version_of(cufftGetProperty, check); }};
 
 }  // namespace ndg::core::helpers::cuda

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "helpers/cuda/linalg/solver.h"
+#include "helpers/cuda/module/library_version.h"
 #include "helpers/cuda/module/owned.h"
 #include "libnd4j/error.h"
 
@@ -173,17 +174,9 @@ class GpuSolver final : public Solver {
   Owned<cublasHandle_t, cublasDestroy_v2> blas_;
 };
 
-std::string library_version() {
-  int major = 0;
-  int minor = 0;
-  check(cusolverGetProperty(MAJOR_VERSION, &major));
-  check(cusolverGetProperty(MINOR_VERSION, &minor));
-  return fmt::format("{}.{}", major, minor);
-}
-
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const LibraryModule<Solver> ndg_solver_module = {
-    NDGRAPH_VERSION, []() -> Solver* { return new GpuSolver; }, library_version};
+    NDGRAPH_VERSION, []() -> Solver* { return new GpuSolver; }, [] { return version_of(cusolverGetProperty, check); }};
 
 }  // namespace ndg::core::helpers::cuda

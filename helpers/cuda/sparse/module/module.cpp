@@ -1,6 +1,7 @@
 // This module calls cuSPARSE's generic SpMV, SpMM and SpGEMM.
 #include <cusparse.h>
 
+#include "helpers/cuda/module/library_version.h"
 #include "helpers/cuda/module/owned.h"
 #include "helpers/cuda/sparse/sparse.h"
 
@@ -115,17 +116,10 @@ class GpuLibrary final : public SparseLibrary {
   Owned<cusparseHandle_t, cusparseDestroy> handle_;
 };
 
-std::string library_version() {
-  int major = 0;
-  int minor = 0;
-  check(cusparseGetProperty(MAJOR_VERSION, &major));
-  check(cusparseGetProperty(MINOR_VERSION, &minor));
-  return fmt::format("{}.{}", major, minor);
-}
-
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const LibraryModule<SparseLibrary> ndg_sparse_module = {
-    NDGRAPH_VERSION, []() -> SparseLibrary* { return new GpuLibrary; }, library_version};
+    NDGRAPH_VERSION, []() -> SparseLibrary* { return new GpuLibrary; },
+    [] { return version_of(cusparseGetProperty, check); }};
 
 }  // namespace ndg::core::helpers::cuda
