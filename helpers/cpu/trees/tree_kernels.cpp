@@ -163,8 +163,8 @@ void split_by_trees(const Forest& forest) {
 
 template <typename T>
 void walk_forest(const Forest& forest) {
-  const bool is_large = forest.node_count >= 2 * kNodesPerThread;
-  is_large&& forest.row_count < kMinBlockRows ? split_by_trees<T>(forest) : split_by_rows<T>(forest);
+  if (forest.node_count >= 2 * kNodesPerThread && forest.row_count < kMinBlockRows) return split_by_trees<T>(forest);
+  split_by_rows<T>(forest);
 }
 
 }  // namespace
