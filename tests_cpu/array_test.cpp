@@ -111,6 +111,22 @@ TEST_F(Buffers, NoCopyOfSharedMemoryIsTrusted) {
   EXPECT_THAT([&] { ArrayAccess::write(x, device); }, fails_with("shared with another library"));
 }
 
+TEST_F(Buffers, AnArrayOfTheHostCanBeReadOnTwoGpus) {
+  const Device other = Device::cuda(58);
+  FakeGpu::install(other);
+  const NDArray x = array_of(DType::Int32, {2}, {1, 2});
+  {
+    const ArrayAccess first = ArrayAccess::read(x, device);
+    const ArrayAccess second = ArrayAccess::read(x[1], other);
+    EXPECT_EQ(first.as<int32_t>()[1], 2);
+    EXPECT_EQ(*second.as<int32_t>(), 2);
+    EXPECT_NE(second.as<int32_t>(), first.as<int32_t>() + 1);
+  }
+  EXPECT_FALSE(x.buffer()->is_pinned());
+  *ArrayAccess::write(x, device).as<int32_t>() = 5;
+  EXPECT_THAT([&] { ArrayAccess::read(x, other); }, fails_with("cannot also be used on cuda:58"));
+}
+
 TEST_F(Buffers, AWriteOutdatesLazyContents) {
   const NDArray x(DType::Int8, {2});
   x.buffer()->set_lazy_contents([](std::byte* memory) { std::fill_n(memory, 2, std::byte{1}); });

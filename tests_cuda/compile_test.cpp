@@ -58,6 +58,19 @@ TEST_P(CompileOp, Samples) {
 INSTANTIATE_TEST_SUITE_P(Registry, CompileOp, testing::ValuesIn(all_tested_ops()),
                          [](const auto& each) { return each.param.name; });
 
+TEST_F(Compile, ACachedCompositeWithAConstantRunsOnASecondGpu) {
+  const Device other = Device::cuda(62);
+  FakeGpu::install<BlankGpu>(other);
+  const std::vector<TestedOp> all = all_tested_ops();
+  const OpDecl& op =
+      *std::ranges::find(all, "onnxruntime.ImageScaler", [](const TestedOp& each) { return each.op->name; })->op;
+  for (const Device each : {device, other}) {
+    const int before = gpu.launches;
+    make_call(op, op.samples.front(), DType::Float32).run({each});
+    EXPECT_GT(gpu.launches, before);
+  }
+}
+
 // A GPU of a later generation than NVRTC knows.
 class FutureGpu : public BlankGpu {
  public:

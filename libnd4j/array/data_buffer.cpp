@@ -142,10 +142,18 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
   return here.data;
 }
 
-BufferAccess::BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access)
-    : buffer_(std::move(buffer)) {
-  const std::scoped_lock lock(buffer_->mutex_);
-  data_ = buffer_->make_current(device, access);
+BufferAccess::BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access) : data_(nullptr) {
+  const std::scoped_lock lock(buffer->mutex_);
+  // A host's array, such as a cached constant, may be read on several GPUs. The buffer keeps the first one's copy, and
+  // an access on another has its own.
+  const bool is_on_another_gpu = device.is_cuda() && buffer->gpu_.is_cuda() && buffer->gpu_ != device;
+  if (is_on_another_gpu && access == Access::Read && (buffer->host_side_.current || !buffer->gpu_side_.current)) {
+    *this = BufferAccess(std::make_shared<DataBuffer>(buffer->bytes_), device, Access::Overwrite);
+    upload(device, data_, buffer->make_current(Device::cpu(), access), buffer->bytes_);
+    return;
+  }
+  data_ = buffer->make_current(device, access);
+  buffer_ = std::move(buffer);
   ++buffer_->pins_;
 }
 
