@@ -9,6 +9,7 @@ namespace nb = nanobind;
 
 template <typename T>
 void append_numbers(std::vector<nb::object>& objects, const Array& array) {
+  // Converting to the same dtype copies nothing, but its new handle costs a one-row classifier some of its time.
   const Array typed = array.dtype() == dtype_of<T>() ? array : array.convert(dtype_of<T>());
   for (const T number : typed.read<T>()) objects.push_back(nb::cast(number));
 }

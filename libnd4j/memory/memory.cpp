@@ -155,9 +155,11 @@ int64_t blocks_allocated() { return allocations; }
 std::byte* thread_workspace(WorkspaceUse use, size_t bytes) {
   auto& [memory, size] = thread_cache<Workspaces>().by_use.at(static_cast<size_t>(use));
   if (bytes > size) {
+    // The old block is freed first, so that the pool can enlarge it.
+    size = 0;
+    memory = {};
     memory = Memory(Device::cpu(), bytes);
-    // Every thread outgrows the same sizes, so nothing would take the old block.
-    if (std::exchange(size, bytes) >= kMinPooledHostBlock) trim_host_memory();
+    size = bytes;
   }
   return memory.data();
 }
