@@ -1,4 +1,4 @@
-"""Puts a transformer through each of ONNX Runtime's optimisers and quantisers, as its users do before they ship it."""
+"""Puts a model through each of ONNX Runtime's optimisers and quantisers, as its users do before they ship it."""
 
 import argparse
 import logging
@@ -25,7 +25,7 @@ Converter = Callable[[Path, Path], Any]
 class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, path: Path) -> None:
         inputs = inputs_of(path)
-        self._feeds = iter([feeds_for(inputs, 2, 32, seed) for seed in range(2)])
+        self._feeds = iter([feeds_for(inputs, 1, 32, seed) for seed in range(4)])
 
     def get_next(self) -> Any:
         return next(self._feeds, None)
@@ -49,16 +49,10 @@ def convert_to_float16(source: Path, target: Path) -> None:
     onnx.save(float16.convert_float_to_float16(onnx.load(source), keep_io_types=True), target)
 
 
-def quantize_static(form: Any, source: Path, target: Path) -> None:
-    quantization.quantize_static(
-        source,
-        target,
-        Samples(source),
-        form,
-        reduce_range=True,
-        per_channel=True,
-        activation_type=quantization.QuantType.QUInt8,
-    )
+def quantize_static(source: Path, target: Path, **options: Any) -> None:
+    """A mask's infinity would make a scale NaN, so the samples have no padding, and the nodes that hold it are left."""
+    masks = [node.name for node in onnx.load(source).graph.node if node.op_type == "Where"]
+    quantization.quantize_static(source, target, Samples(source), nodes_to_exclude=masks, **options)
 
 
 def quantize_weights(make: Callable[[Any], Any], source: Path, target: Path) -> None:
@@ -81,12 +75,20 @@ def converters() -> Iterator[tuple[str, str, Converter]]:
     )
     yield "dynamic", "", dynamic
     yield "o0-dynamic", "o0", dynamic
-    yield "qdq", "", partial(quantize_static, quantization.QuantFormat.QDQ)
-    yield "qoperator", "", partial(quantize_static, quantization.QuantFormat.QOperator)
+    yield "dynamic-uint8", "", partial(quantization.quantize_dynamic, weight_type=quantization.QuantType.QUInt8)
+    static = partial(
+        quantize_static, reduce_range=True, per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
+    # The static quantiser asks for a model that has been optimised.
+    yield "qdq", "basic", partial(static, quant_format=quantization.QuantFormat.QDQ)
+    yield "qoperator", "basic", partial(static, quant_format=quantization.QuantFormat.QOperator)
+    yield "qdq-int8", "basic", quantize_static  # These are the quantiser's defaults.
+    yield "qdq-matmul", "basic", partial(static, op_types_to_quantize=["MatMul", "Gemm", "Gather"])
     for name in ("dynamic", "qdq"):
         yield f"{name}-extended", name, partial(optimize_session, "extended")
     blocks = partial(matmul_nbits_quantizer.MatMulNBitsQuantizer, block_size=32)
     yield "int4", "", partial(quantize_weights, partial(blocks, op_types_to_quantize=("MatMul", "Gather")))
+    yield "int4-level4", "", partial(quantize_weights, partial(blocks, accuracy_level=4))
     yield "int4-qdq", "", partial(quantize_weights, partial(blocks, quant_format=quantization.QuantFormat.QDQ))
     yield "int8-blocks", "", partial(quantize_weights, partial(blocks, bits=8, is_symmetric=True))
     yield "nf4", "", partial(quantize_weights, lambda model: matmul_bnb4_quantizer.MatMulBnb4Quantizer(model, 1, 64))

@@ -28,14 +28,20 @@ class Setup:
     path: Path
     threads: int
     precision: str | None = None  # For ndgraph alone.
+    weights: str | None = None  # So is this.
+    allows_int8: bool = False  # For OpenVINO, which does not read this from the file's MatMulNBits.
     output: str | None = None
     jars: Path | None = None  # ND4J's.
+
+
+def has_avx512() -> bool:
+    return "avx512f" in Path("/proc/cpuinfo").read_text() and "hide_avx512" not in os.environ.get("LD_PRELOAD", "")
 
 
 def cpu_name() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
-    width = "AVX-512" if "avx512f" in fields.get("flags", "") else "no AVX-512"
+    width = "AVX-512" if has_avx512() else "no AVX-512"
     return f"{fields.get('model name', 'unknown CPU')} (model {fields.get('model')}, {width})"
 
 
@@ -49,7 +55,7 @@ def start_ndgraph(setup: Setup) -> Callable[[], Loaded]:
     import ndgraph
 
     def load() -> Loaded:
-        graph = ndgraph.load(setup.path, threads=setup.threads, precision=setup.precision)
+        graph = ndgraph.load(setup.path, threads=setup.threads, precision=setup.precision, weights=setup.weights)
         return lambda feeds: lambda: np.asarray(next(iter(graph.run(feeds, setup.output).values())))
 
     return load
@@ -65,6 +71,35 @@ def start_onnxruntime(setup: Setup) -> Callable[[], Loaded]:
         options.log_severity_level = 3
         session = onnxruntime.InferenceSession(str(setup.path), options, providers=["CPUExecutionProvider"])
         return lambda feeds: lambda: session.run(None, feeds)[0]
+
+    return load
+
+
+def start_openvino(setup: Setup) -> Callable[[], Loaded]:
+    """It compiles for the shapes of the first feeds. By default it would lower float32 to bfloat16, and round the
+    activations of any matmul with small weights."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": setup.threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 32 if setup.allows_int8 else 0,
+    }
+
+    def load() -> Loaded:
+        core = openvino.Core()
+        requests: list[Any] = []
+
+        def bind(feeds: Feeds) -> Callable[[], Any]:
+            if not requests:
+                model = core.read_model(setup.path)
+                model.reshape({name: array.shape for name, array in feeds.items()})
+                requests.append(core.compile_model(model, "CPU", settings).create_infer_request())
+            return lambda: requests[0].infer(feeds, share_inputs=True, share_outputs=True)[0]
+
+        return bind
 
     return load
 
@@ -116,7 +151,7 @@ def _seconds_of(call: Callable[[], Any]) -> float:
 
 
 def _serve(pipe: Connection, engine: str | Starter, setup: Setup) -> None:
-    starters = {"ndgraph": start_ndgraph, "onnxruntime": start_onnxruntime, "nd4j": _nd4j}
+    starters = {"ndgraph": start_ndgraph, "onnxruntime": start_onnxruntime, "openvino": start_openvino, "nd4j": _nd4j}
     load = (starters[engine] if isinstance(engine, str) else engine)(setup)
     feeds = pipe.recv()
     pipe.send(_peak_bytes())

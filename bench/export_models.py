@@ -1,4 +1,4 @@
-"""Downloads the benchmark's models from Hugging Face, and exports each with both of PyTorch's ONNX exporters."""
+"""Downloads or makes the benchmark's models, and exports each with both of PyTorch's ONNX exporters."""
 
 import argparse
 import warnings
@@ -14,6 +14,8 @@ import transformers
 
 from first_output import FirstOutput
 
+EXPORTERS = ("torchscript", "dynamo")
+
 
 @dataclass
 class Source:
@@ -22,8 +24,12 @@ class Source:
     free_axes: dict[int, str]
 
 
-def image_model(name: str) -> Source:
-    return Source(timm.create_model(name, pretrained=True), {"pixels": torch.randn(2, 3, 224, 224)}, {0: "batch"})
+def image_model(name: str, *, pretrained: bool = True) -> Source:
+    model = timm.create_model(name, pretrained=pretrained)
+    if not pretrained:
+        # Without the statistics of some data, a new network's activations fade from layer to layer.
+        torch.optim.swa_utils.update_bn([torch.randn(4, 3, 224, 224)], model)
+    return Source(model, {"pixels": torch.randn(2, 3, 224, 224)}, {0: "batch"})
 
 
 def transformer(model: Any, inputs: dict[str, Any], free_axes: dict[int, str]) -> Source:
@@ -31,11 +37,32 @@ def transformer(model: Any, inputs: dict[str, Any], free_axes: dict[int, str]) -
     return Source(FirstOutput(model, *inputs), inputs, free_axes)
 
 
-def text_model(name: str, kind: Any = transformers.AutoModel) -> Source:
+def text_model(model: Any) -> Source:
     mask = torch.ones(2, 16, dtype=torch.int64)
     mask[1, 12:] = 0
     inputs = {"input_ids": torch.randint(1000, (2, 16)), "attention_mask": mask}
-    return transformer(kind.from_pretrained(name, dtype=torch.float32), inputs, {0: "batch", 1: "length"})
+    return transformer(model, inputs, {0: "batch", 1: "length"})
+
+
+def pretrained_text(name: str, kind: Any = transformers.AutoModel) -> Source:
+    return text_model(kind.from_pretrained(name, dtype=torch.float32))
+
+
+def deberta() -> Source:
+    """It has the settings of DeBERTa-v3-small."""
+    config = transformers.DebertaV2Config(
+        hidden_size=768,
+        num_hidden_layers=6,
+        num_attention_heads=12,
+        intermediate_size=3072,
+        relative_attention=True,
+        position_buckets=256,
+        pos_att_type=["p2c", "c2p"],
+        position_biased_input=False,
+        share_att_key=True,
+        norm_rel_ebd="layer_norm",
+    )
+    return text_model(transformers.DebertaV2Model(config))
 
 
 SOURCES: dict[str, Callable[[], Source]] = {
@@ -46,21 +73,32 @@ SOURCES: dict[str, Callable[[], Source]] = {
         {"pixel_values": torch.randn(2, 3, 224, 224)},
         {0: "batch"},
     ),
-    "minilm": lambda: text_model("sentence-transformers/all-MiniLM-L6-v2"),
-    "bert": lambda: text_model("google-bert/bert-base-uncased"),
-    "distilgpt2": lambda: text_model("distilbert/distilgpt2", transformers.AutoModelForCausalLM),
-    "smollm2": lambda: text_model("HuggingFaceTB/SmolLM2-135M-Instruct", transformers.AutoModelForCausalLM),
+    "minilm": lambda: pretrained_text("sentence-transformers/all-MiniLM-L6-v2"),
+    "bert": lambda: pretrained_text("google-bert/bert-base-uncased"),
+    "distilgpt2": lambda: pretrained_text("distilbert/distilgpt2", transformers.AutoModelForCausalLM),
+    "smollm2": lambda: pretrained_text("HuggingFaceTB/SmolLM2-135M-Instruct", transformers.AutoModelForCausalLM),
     "whisper": lambda: transformer(
         transformers.AutoModel.from_pretrained("openai/whisper-tiny").encoder,
         {"input_features": torch.randn(2, 80, 3000)},
         {0: "batch"},
     ),
+    # These have random weights.
+    "swin": lambda: transformer(
+        transformers.SwinForImageClassification(transformers.SwinConfig(num_labels=1000)),
+        {"pixel_values": torch.randn(2, 3, 224, 224)},
+        {0: "batch"},
+    ),
+    "convnext": lambda: image_model("convnext_tiny", pretrained=False),
+    "mobilenetv3": lambda: image_model("mobilenetv3_large_100", pretrained=False),
+    "efficientnet": lambda: image_model("efficientnet_b0", pretrained=False),
+    "deberta": deberta,
 }
 
 DOWNLOADS = {
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "kokoro-quantized": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"),
     "minilm-xenova": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm-xenova-quantized": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
 
@@ -81,6 +119,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=[*SOURCES, *DOWNLOADS])
+    parser.add_argument("--exporters", nargs="+", choices=EXPORTERS, default=EXPORTERS)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
@@ -90,9 +129,10 @@ def main() -> None:
             link.unlink(missing_ok=True)
             link.symlink_to(huggingface_hub.hf_hub_download(*DOWNLOADS[name]))
             continue
+        torch.manual_seed(0)
         source = SOURCES[name]()
-        export(source, options.folder / f"{name}-torchscript.onnx", dynamo=False)
-        export(source, options.folder / f"{name}-dynamo.onnx", dynamo=True)
+        for exporter in options.exporters:
+            export(source, options.folder / f"{name}-{exporter}.onnx", dynamo=exporter == "dynamo")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-/* With LD_PRELOAD, makes every library of a process choose its AVX2 code. It needs the CPU flag cpuid_fault. */
+/* With LD_PRELOAD, makes every library of a process choose its AVX2 code. It needs the CPU flag cpuid_fault. With
+ * -DHIDE_VNNI, the dot products of bytes are hidden too. */
 #define _GNU_SOURCE
 #include <asm/prctl.h>
 #include <cpuid.h>
@@ -24,6 +25,10 @@ static void answer_cpuid(int number, siginfo_t* info, void* context) {
   __cpuid_count(leaf, subleaf, a, b, c, d);
   trap_cpuid(1);
   if (leaf == 7 && subleaf == 0) b &= ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
+#ifdef HIDE_VNNI
+  if (leaf == 7 && subleaf == 0) c &= ~bit_AVX512VNNI;
+  if (leaf == 7 && subleaf == 1) a &= ~bit_AVXVNNI;
+#endif
   registers[REG_RAX] = a;
   registers[REG_RBX] = b;
   registers[REG_RCX] = c;

@@ -1,9 +1,10 @@
-"""Real ONNX models against ONNX Runtime on the CPU: agreement, speed, peak memory, and time to the first result.
+"""ONNX models against ONNX Runtime and OpenVINO on the CPU: speed, peak memory, time to the first result, and error.
 
 export_models.py makes the folder.
 """
 
 import argparse
+import contextlib
 import os
 import statistics
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from arithmetic import multiply_adds, peak_rate
 from engines import ENGINES, Engine, Feeds, Setup, cpu_name, inputs_of, median_seconds
 
 TEXT_LENGTH = 128
@@ -57,22 +59,44 @@ def feeds_for(inputs: list[Any], batch: int, length: int, seed: int = 0) -> Feed
     return feeds
 
 
-def compare(path: Path, batch: int, options: argparse.Namespace) -> float:
+class Race:
+    """Times the three engines in turns. OpenVINO is left out if it refuses the file."""
+
+    HEADINGS = "ms | ONNX Runtime | OpenVINO | speed-up | peak MiB"
+
+    def __init__(self, setup: Setup, feeds: Feeds, rounds: int) -> None:
+        for file in setup.path.parent.glob(
+            f"{setup.path.name}*"
+        ):  # So that the first engine does not wait for the disk.
+            file.read_bytes()
+        self.ours, self.onnxruntime = engines = [Engine(name, setup, feeds) for name in ENGINES]
+        with contextlib.suppress(EOFError):
+            engines.append(Engine("openvino", setup, feeds))
+        self.seconds = median_seconds(engines, feeds, rounds)
+        self.speed_up = min(self.seconds[1:]) / self.seconds[0]
+        for engine in engines:
+            engine.close()
+
+    def cells(self) -> str:
+        times = [f"{each * 1e3:.{2 if each < 0.01 else 1}f}" for each in self.seconds]
+        peaks = f"{self.ours.peak_bytes >> 20} / {self.onnxruntime.peak_bytes >> 20}"
+        return " | ".join([*[*times, "refused"][:3], f"{self.speed_up:.2f}", peaks])
+
+
+def print_summary(speed_ups: list[float]) -> None:
+    print(f"\ngeometric mean {statistics.geometric_mean(speed_ups):.2f}, least {min(speed_ups):.2f}")
+
+
+def compare(path: Path, batch: int, peak: float, options: argparse.Namespace) -> float:
     feeds = feeds_for(inputs_of(path), batch, PHONEMES if path.name.startswith(("piper", "kokoro")) else TEXT_LENGTH)
-    setup = Setup(path, options.threads, options.precision)
-    for file in path.parent.glob(f"{path.name}*"):  # So that the first engine does not wait for the disk.
-        file.read_bytes()
-    ours, peer = engines = [Engine(name, setup, feeds) for name in ENGINES]
-    seconds, peer_seconds = median_seconds(engines, feeds, options.rounds)
+    race = Race(Setup(path, options.threads, options.precision, options.weights), feeds, options.rounds)
+    ours, peer = race.ours, race.onnxruntime
     print(
-        f"| {path.stem} | {batch} | {seconds * 1e3:.1f} | {peer_seconds * 1e3:.1f} | {peer_seconds / seconds:.2f} "
-        f"| {ours.peak_bytes >> 20} / {peer.peak_bytes >> 20} | {ours.first_seconds:.2f} / {peer.first_seconds:.2f} "
-        f"| {ours.error_against(peer):.0e} |",
+        f"| {path.stem} | {batch} | {race.cells()} | {multiply_adds(path, feeds) / race.seconds[0] / peak:.0%} "
+        f"| {ours.first_seconds:.2f} / {peer.first_seconds:.2f} | {ours.error_against(peer):.0e} |",
         flush=True,
     )
-    for engine in engines:
-        engine.close()
-    return peer_seconds / seconds
+    return race.speed_up
 
 
 def compare_changing_lengths(path: Path, options: argparse.Namespace) -> None:
@@ -99,6 +123,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--precision", help="for ndgraph alone")
+    parser.add_argument("--weights", help="for ndgraph alone")
     parser.add_argument(
         "--changing-lengths", type=int, nargs="?", const=199, metavar="CALLS", help="feed a new length on each call"
     )
@@ -108,11 +133,10 @@ def main() -> None:
         for path in options.models:
             compare_changing_lengths(path, options)
         return
-    print(
-        "| model | batch | ms | ONNX Runtime, ms | speed-up | peak MiB | first result, s | error |\n" + "|---" * 8 + "|"
-    )
-    gains = [compare(path, batch, options) for path in options.models for batch in options.batches]
-    print(f"\ngeometric mean {statistics.geometric_mean(gains):.2f}, least {min(gains):.2f}")
+    peak = peak_rate(options.threads)
+    print(f"The peak rate is {peak / 1e9:.0f} billion multiply-adds a second.\n")
+    print(f"| model | batch | {Race.HEADINGS} | of peak rate | first result, s | error |\n" + "|---" * 10 + "|")
+    print_summary([compare(path, batch, peak, options) for path in options.models for batch in options.batches])
 
 
 if __name__ == "__main__":

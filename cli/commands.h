@@ -51,10 +51,10 @@ struct TrainArguments : GraphArguments {
   std::string labels = "labels";
 };
 
-struct ConvertArguments {
-  std::string source;
+// The feeds are samples, on which rounded weights are compared with the graph's own.
+struct ConvertArguments : GraphArguments {
   std::string target;
-  std::optional<std::string> weights;
+  std::optional<std::string> new_weights;
   bool drops_optimizer_state = false;
 };
 

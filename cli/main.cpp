@@ -18,15 +18,27 @@ void add_repeatable(CLI::App& command, const char* flag, std::vector<std::string
   command.add_option(flag, values, help)->option_text(form)->allow_extra_args(false);
 }
 
-void add_graph_options(
-    CLI::App& command, GraphArguments& arguments,
-    const char* output_help = "Compute this value; may be repeated. By default, the graph's outputs") {
-  command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
+void add_feed_options(CLI::App& command, GraphArguments& arguments) {
   add_repeatable(command, "--inputs", arguments.archives, "IN.npz",
                  "Feed each array in an archive or a safetensors file to the input of its name. NAME/0, NAME/1 and so "
                  "on make a sequence, and NAME/keys and NAME/values a map");
   add_repeatable(command, "--input", arguments.inputs, "NAME=FILE.npy",
                  "Feed one input, from a .npy, CSV, MatrixMarket or ijv file, or one of Nd4j.write; may be repeated");
+}
+
+CLI::Option* add_weights_option(CLI::App& command, GraphArguments& arguments) {
+  return command
+      .add_option("--weights", arguments.load.weights,
+                  "Round the large weights of matmuls, convolutions and embeddings")
+      ->option_text("int8|int4|float16|bfloat16");
+}
+
+void add_graph_options(
+    CLI::App& command, GraphArguments& arguments,
+    const char* output_help = "Compute this value; may be repeated. By default, the graph's outputs") {
+  command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
+  add_feed_options(command, arguments);
+  add_weights_option(command, arguments);
   add_repeatable(command, "--output", arguments.outputs, "NAME", output_help);
   command.add_option("--device", arguments.load.device, "Where to run; by default, the CPU")
       ->option_text("cpu|cuda|cuda:N");
@@ -126,15 +138,20 @@ void add_convert(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("convert", "Save a graph as an ONNX model or a SameDiff file, or save its weights");
   const auto arguments = std::make_shared<ConvertArguments>();
-  command.add_option("IN", arguments->source, kGraphHelp)->required();
+  command.add_option("IN", arguments->graph, kGraphHelp)->required();
   command.add_option("OUT", arguments->target, "The file to write, whose name ends in .onnx, .fb or .safetensors")
       ->required();
   command
-      .add_option("--with-weights", arguments->weights, "Replace the weights that this file or an .npz archive names")
-      ->option_text("FILE.safetensors");
+      .add_option("--with-weights", arguments->new_weights,
+                  "Replace the weights that this file or an .npz archive names")
+      ->option_text("FILE.safetensors")
+      ->excludes(add_weights_option(command, *arguments));
+  add_feed_options(command, *arguments);
   command.add_flag("--no-optimizer-state", arguments->drops_optimizer_state,
                    "Leave out what only resumed training needs");
-  command.footer("Example: ndgraph convert trained.fb trained.onnx");
+  command.footer(
+      "With --weights, the change in size is shown, and for any inputs that are fed, the change in each output.\n"
+      "Example: ndgraph convert model.onnx small.onnx --weights int8 --inputs samples.npz");
   command.callback([arguments] { convert(*arguments); });
 }
 

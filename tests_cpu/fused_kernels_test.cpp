@@ -95,7 +95,13 @@ TEST(FusedKernels, Convolution) {
       {"implicit gemm", {1, 5, 4, 6, 7}, {9, 5, 2, 3, 2}, same},
       {"winograd", {2, 70, 29, 34}, {50, 70, 3, 3}, same},
       {"winograd", {1, 32, 26, 31}, {32, 32, 3, 3}, {{"pads_after", 2}}},
-      {"depthwise", {2, 37, 11, 9}, {37, 1, 3, 3}, {{"groups", 37}, {"strides", 2}, {"pads_before", 1}}}};
+      {"depthwise", {2, 37, 11, 9}, {37, 1, 3, 3}, {{"groups", 37}, {"strides", 2}, {"pads_before", 1}}},
+      {"depthwise", {1, 20, 45, 70}, {20, 1, 3, 3}, {{"groups", 20}, {"pads_before", 1}, {"pads_after", 1}}},
+      {"depthwise", {2, 40, 9, 37}, {40, 1, 5, 5}, {{"groups", 40}, {"pads_before", 2}, {"pads_after", 6}}},
+      {"depthwise", {1, 7, 20, 75}, {7, 1, 3, 5}, {{"groups", 7}, {"strides", 2}, {"pads_before", 9}}},
+      {"depthwise", {1, 33, 7, 7}, {33, 1, 7, 7}, {{"groups", 33}, {"pads_before", 3}, {"pads_after", 3}}},
+      {"depthwise", {2, 18, 300}, {18, 1, 31}, {{"groups", 18}, {"dilations", 2}, {"strides", 3}}},
+      {"depthwise", {1, 18, 4, 5, 6}, {18, 1, 3, 3, 3}, {{"groups", 18}, {"pads_before", 1}}}};
   for (const ConvolutionCase& each : cases) {
     SCOPED_TRACE(fmt::format("{} with {}", each.input, each.weights));
     expect_kernel(each.kernel, [&](Sketch& s) {

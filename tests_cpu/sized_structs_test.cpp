@@ -37,6 +37,7 @@ TEST(SizedStructs, AMemberIsKeptWhenTheStructGrows) {
     const char* precision;
     int32_t tune;
     int64_t allow_missing_ops;
+    const char* weights;
     const char* later;
   };
   Grown options{};

@@ -2,6 +2,7 @@
 #include "bindings/c/boundary.h"
 #include "bindings/c/descriptions.h"
 #include "formats/endings.h"
+#include "formats/rounding/rounded_weights.h"
 #include "formats/samediff/writer.h"
 #include "graph/build/missing_ops.h"
 #include "libnd4j/platform/files.h"
@@ -33,7 +34,15 @@ bool allows_missing_ops(const ndg_load_options* options) {
          options->allow_missing_ops != 0;
 }
 
-Object<ndg_graph> loaded(LoadedGraph read, const ModelOptions& options) {
+std::optional<DType> weight_dtype(const ndg_load_options* options) {
+  const bool is_given =
+      options != nullptr && has_member(*options, &ndg_load_options::weights) && options->weights != nullptr;
+  return is_given ? std::optional(parse_weight_dtype(options->weights)) : std::nullopt;
+}
+
+Object<ndg_graph> loaded(LoadedGraph read, const ModelOptions& options, std::optional<DType> weights = {}) {
+  const ThreadLimit limit(options.threads);
+  if (weights) read.graph = with_rounded_weights(std::move(read.graph), *weights);
   return {Model(std::move(read.graph), options), std::move(read.files)};
 }
 
@@ -47,18 +56,20 @@ NamedValues run(const ndg_graph* graph, const ndg_list* feeds, std::span<const c
 ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg_graph** graph) {
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
+    const std::optional<DType> weights = weight_dtype(options);
     std::string bytes = read_file(non_null(path, "path"));
     return loaded(with_context([&] { return path; },
                                [&] { return read_graph(std::move(bytes), path, allows_missing_ops(options)); }),
-                  chosen);
+                  chosen, weights);
   });
 }
 
 ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_options* options, ndg_graph** graph) {
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
+    const std::optional<DType> weights = weight_dtype(options);
     const std::span contents = span_of(static_cast<const char*>(bytes), size, "bytes");
-    return loaded(read_graph({contents.begin(), contents.end()}, {}, allows_missing_ops(options)), chosen);
+    return loaded(read_graph({contents.begin(), contents.end()}, {}, allows_missing_ops(options)), chosen, weights);
   });
 }
 

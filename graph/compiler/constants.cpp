@@ -2,6 +2,7 @@
 
 #include "graph/custom/user_ops.h"
 #include "graph/eager/dispatch.h"
+#include "ops/core/handles.h"
 
 namespace ndg::core {
 namespace {
@@ -50,6 +51,26 @@ std::optional<NDArray> Constants::deferred(const Call& call, const Values& input
   return result;
 }
 
+void Constants::remember_origin(const Call& call, const Values& inputs, const NDArray& result) {
+  const bool widens_halves =
+      call.op().handle == ops::cast && is_half(call.input(0).dtype) && result.dtype() == DType::Float32;
+  const bool fills_buffer = is_c_contiguous(result.shape(), result.strides()) &&
+                            std::cmp_equal(result.count() * size_of(result.dtype()), result.buffer()->bytes());
+  if (!fills_buffer || (!widens_halves && call.op().handle != ops::dequantize)) return;
+  const std::scoped_lock lock(mutex_);
+  if (origins_.size() > origins_before_sweep_) {
+    std::erase_if(origins_, [](const auto& each) { return each.second.first.expired(); });
+    origins_before_sweep_ = 2 * origins_.size();
+  }
+  origins_[result.buffer().get()] = {result.buffer(), {&call.op(), Attributes(call), inputs, result.shape()}};
+}
+
+std::optional<Constants::Origin> Constants::origin_of(const NDArray& constant) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = origins_.find(constant.buffer().get());
+  return found != origins_.end() && !found->second.first.expired() ? std::optional(found->second.second) : std::nullopt;
+}
+
 Values Constants::fold(const Call& call, const Values& inputs, const Types& outputs) {
   std::string key = fmt::format("{} {}", fmt::ptr(&call.op()), static_cast<const Attributes&>(call));
   for (const Value& input : inputs) key += input.is_present() ? ";" + identity_of(input.dense()) : ";";
@@ -60,6 +81,7 @@ Values Constants::fold(const Call& call, const Values& inputs, const Types& outp
   if (const std::shared_ptr<Folded> found = folded_.find(key)) return found->results;
   const std::optional<NDArray> lazy = deferred(call, inputs, outputs);
   const Values results = lazy ? Values{*lazy} : run_op(call.op(), inputs, call, kOnHost);
+  remember_origin(call, inputs, results.front().dense());
   const bool holds_memory = !lazy && call.op().behaviour != Behaviour::View;
   folded_.add(std::move(key), std::make_shared<Folded>(inputs, results),
               kBytesOfAnEntry + (holds_memory ? results.front().dense().buffer()->bytes() : 0));

@@ -22,6 +22,16 @@ class Constants {
   // Plans keep the results that they use.
   void forget_folded() { folded_.clear(); }
 
+  // This is the call whose folded result a constant is a view of. The result is dense, in C order.
+  struct Origin {
+    const OpDecl* op;
+    Attributes attributes;
+    Values inputs;
+    Shape shape;
+  };
+  // Only the calls that widen small weights are remembered: dequantize, and a cast from a half type to float32.
+  std::optional<Origin> origin_of(const NDArray& constant);
+
   // A Packed is made from an array, and can unpack(view) again. `form` tells apart its ways of packing one array.
   template <typename Packed, typename... Arguments>
   std::shared_ptr<const Packed> packed(const NDArray& weights, std::string_view form, const Arguments&... arguments) {
@@ -52,6 +62,7 @@ class Constants {
 
   std::shared_ptr<const void> find_or_pack(const NDArray& weights, std::string_view form,
                                            const std::function<Packing()>& pack);
+  void remember_origin(const Call& call, const Values& inputs, const NDArray& result);
   // Returns nothing if the result is better computed now.
   std::optional<NDArray> deferred(const Call& call, const Values& inputs, const Types& outputs);
 
@@ -61,6 +72,8 @@ class Constants {
   std::unordered_map<const DataBuffer*, int> deferred_depth_;
   std::unordered_map<std::string, PackedEntry> packed_;
   size_t packed_before_sweep_ = 0;
+  std::unordered_map<const DataBuffer*, std::pair<std::weak_ptr<DataBuffer>, Origin>> origins_;
+  size_t origins_before_sweep_ = 0;
 };
 
 }  // namespace ndg::core

@@ -6,6 +6,7 @@
 #include "graph/compiler/fusion/groups.h"
 #include "ir/op_decl.h"
 #include "loops/jumps.h"
+#include "ops/core/handles.h"
 
 namespace ndg::core {
 namespace {
@@ -23,6 +24,12 @@ void mark_poles(const Program& program, const Node& node, std::vector<bool>& mar
   }
 }
 
+// A quantised graph was made to bear far more rounding than any pattern adds.
+bool quantizes_float32(const Graph& graph, const Node& node) {
+  return (node.is(ops::quantize_elements) || node.is(ops::quantize_dynamically)) &&
+         graph.values[node.inputs[0]].dtype == DType::Float32;
+}
+
 bool accumulates(const Graph& graph, const Node& node) {
   if (node.kind != Node::Kind::Op) return false;
   if (node.op->traits.precision == PrecisionClass::Accumulated) return true;
@@ -37,6 +44,7 @@ std::vector<bool> find_sensitive_values(const Graph& graph, Sensitivity sensitiv
   const auto is_float = [&](ValueId id) { return holds_floats(graph, id); };
   for (const Node& node : graph.nodes) {
     if (node.kind != Node::Kind::Op || std::ranges::none_of(node.inputs, is_float)) continue;
+    if (sensitivity == Sensitivity::Jumps && quantizes_float32(graph, node)) continue;
     const std::optional<Loop> loop = fusion::fusable_loop(graph, node);
     if (loop && sensitivity == Sensitivity::JumpsAndPoles) mark_poles(loop->program, node, marks);
     if (loop ? !jumps(loop->program) : std::ranges::all_of(node.outputs, is_float)) continue;

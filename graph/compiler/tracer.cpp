@@ -6,20 +6,12 @@
 #include "graph/compiler/shape_arithmetic.h"
 #include "ops/compose.h"
 #include "ops/core/kernel_attributes.h"
+#include "ops/core/quantized.h"
 
 namespace ndg::core {
 namespace {
 
 bool is_fixed(const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_fixed); }
-
-bool has_fixed_attributes(const Call& call) {
-  return std::ranges::all_of(call.specs(), [&](const AttributeSpec& spec) {
-    const AttributeValue& value = call.get(spec.name);
-    return value.type() == AttributeType::Integer
-               ? value.as<Dim>().is_fixed()
-               : value.type() != AttributeType::Integers || is_fixed(value.as<Dims>());
-  });
-}
 
 Dims with_last_two_swapped(Dims dims) {
   if (dims.size() >= 2) std::swap(dims[dims.size() - 1], dims[dims.size() - 2]);
@@ -27,6 +19,15 @@ Dims with_last_two_swapped(Dims dims) {
 }
 
 }  // namespace
+
+bool has_fixed_attributes(const Attributes& attributes) {
+  return std::ranges::all_of(attributes.specs(), [&](const AttributeSpec& spec) {
+    const AttributeValue& value = attributes.get(spec.name);
+    return value.type() == AttributeType::Integer
+               ? value.as<Dim>().is_fixed()
+               : value.type() != AttributeType::Integers || is_fixed(value.as<Dims>());
+  });
+}
 
 Var Tracer::shared_constant(const NDArray& array) {
   Vars& known = known_[identity_of(array)];
@@ -164,7 +165,30 @@ Var Tracer::with_scalar_as_attribute(const Call& call, const Vars& inputs, const
   return {};
 }
 
-bool Tracer::keeps_whole(const Call& call) const { return backend_for(options_.device).supports({call, options_}); }
+// Only the rows that are taken from a small embedding are widened.
+Var Tracer::taken_from_small_weights(const Call& call, const Vars& inputs) {
+  const NDArray* table = call.op().handle == ops::take ? contents_of(inputs[0]) : nullptr;
+  const std::optional<Constants::Origin> origin = table != nullptr ? constants_.origin_of(*table) : std::nullopt;
+  if (!origin || table->shape() != origin->shape || !is_c_contiguous(table->shape(), table->strides())) return {};
+  Vars parts;
+  for (const Value& part : origin->inputs) parts.push_back(part.is_present() ? shared_constant(part.dense()) : Var());
+  const int64_t axis = checked_axis(call.integer("axis"), inputs[0].rank());
+  if (origin->op->handle == ops::cast) return cast(take(parts[0], inputs[1], axis), inputs[0].dtype());
+  const Attributes& settings = origin->attributes;
+  if (!gathers_codes(settings, inputs[0].rank(), axis, settings.integer("axis"))) return {};
+  parts.insert(parts.begin() + 1, inputs[1]);
+  return invoke(ops::quantized_gather, parts,
+                {{"axis", axis},
+                 {"quantized_axis", settings.get("axis")},
+                 {"block_size", settings.get("block_size")},
+                 {"bits", settings.get("bits")},
+                 {"dtype", inputs[0].dtype()}});
+}
+
+// A constant's dequantisation is folded as one call, so that its small form can be found again.
+bool Tracer::keeps_whole(const Call& call) const {
+  return call.op().handle == ops::dequantize || backend_for(options_.device).supports({call, options_});
+}
 
 Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) {
   const OpDecl& op = call.op();
@@ -173,6 +197,8 @@ Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) 
     return {broadcast_to(full(*this, {outputs[0].dtype, {}}, call.scalar("value")), outputs[0].shape)};
   if (op.handle == ops::cast && inputs[0].dtype() == outputs[0].dtype) return {inputs[0]};
   if (std::optional<Vars> results = folded(call, inputs, outputs)) return *results;
+  if (op.handle == ops::dequantize) return std::get<CompositeBody>(op.body).trace({*this, inputs}, call);
+  if (const Var rows = taken_from_small_weights(call, inputs)) return {rows};
   if (std::optional<Vars> results = folded_sizes(call, inputs, outputs)) return *results;
   const Var simpler = op.behaviour == Behaviour::View ? simplified_view(call, inputs[0], outputs[0])
                                                       : with_scalar_as_attribute(call, inputs, outputs[0]);

@@ -8,6 +8,9 @@
 
 namespace ndg::core {
 
+// Tells whether no attribute depends on a size that may vary.
+bool has_fixed_attributes(const Attributes& attributes);
+
 // The tracer is a Builder that optimises as the nodes are added. It does constant folding, shape arithmetic and common
 // subexpression elimination (CSE), and brings ops to the canonical forms that the passes look for.
 class Tracer : public Builder {
@@ -37,6 +40,7 @@ class Tracer : public Builder {
   std::optional<Dims> sizes_in(ValueId id, int depth);
   std::optional<Dims> evaluate(const Call& call, const ValueIds& inputs, const Type& result, int depth);
   Var simplified_view(const Call& call, const Var& x, const Type& result);
+  Var taken_from_small_weights(const Call& call, const Vars& inputs);
   Var with_scalar_as_attribute(const Call& call, const Vars& inputs, const Type& result);
   // Returns null unless a node of this op gives it.
   const Node* producer(const Var& var, ops::Handle op);

@@ -1,4 +1,5 @@
-// Activations on float32 vectors. They keep their relative accuracy in their tails, as far as normal numbers go.
+// What the kernels share: loads, stores and activations on vectors. The activations keep their relative accuracy in
+// their tails, as far as normal numbers go.
 #if defined(NDGRAPH_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NDGRAPH_VECTOR_MATH_INL_H
 #undef NDGRAPH_VECTOR_MATH_INL_H
@@ -32,6 +33,37 @@ HWY_INLINE Vector load(const float* from, int64_t count) {
 }
 HWY_INLINE void store(Vector value, float* to, int64_t count) {
   count >= kLanes ? store(value, to) : hn::StoreN(value, Floats(), to, count);
+}
+
+// These have a float's lanes, as 32-bit integers or as four bytes each.
+using Ints = hn::RebindToSigned<Floats>;
+using Bytes = hn::Repartition<uint8_t, Floats>;
+using Words = hn::Vec<Ints>;
+
+HWY_INLINE Words load_words(const void* from) {
+  return hn::BitCast(Ints(), hn::LoadU(Bytes(), static_cast<const uint8_t*>(from)));
+}
+HWY_INLINE void store_words(Words words, void* to) {
+  hn::StoreU(hn::BitCast(Bytes(), words), Bytes(), static_cast<uint8_t*>(to));
+}
+// Loads a byte into each lane, and reaches no further than `count` bytes.
+HWY_INLINE Words load_codes(const uint8_t* from, int64_t count = kLanes) {
+  const hn::Rebind<uint8_t, Floats> as_many;
+  return hn::PromoteTo(Ints(), count >= kLanes ? hn::LoadU(as_many, from) : hn::LoadN(as_many, from, count));
+}
+
+// A loop that streams a panel calls this for each two vectors, since the hardware stops reading ahead at each page.
+HWY_INLINE void prefetch_ahead(const uint8_t* at) {
+  constexpr int64_t kDistance = 2048;
+  __builtin_prefetch(at + kDistance, 0, 3);
+  if constexpr (kLanes >= 16) __builtin_prefetch(at + kDistance + 64, 0, 3);
+}
+
+// Hides a value's origin from the optimiser.
+template <typename T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }
 
 // Both keep a NaN.
@@ -92,12 +124,12 @@ HWY_INLINE Vector hyperbolic_tangent(Vector x) {
 
 // Calls use(function) with the activation as a function of a vector.
 template <typename Use>
-HWY_INLINE void with_activation(const Epilogue& epilogue, const Use& use) {
+HWY_INLINE void with_activation(const Activation& activation, const Use& use) {
   constexpr float kLog2E = std::numbers::log2e_v<float>;
   constexpr float kGelu = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * std::numbers::log2e;
-  const Vector low = splat(epilogue.activation.low);
-  const Vector high = splat(epilogue.activation.high);
-  switch (epilogue.activation.kind) {
+  const Vector low = splat(activation.low);
+  const Vector high = splat(activation.high);
+  switch (activation.kind) {
     case Activation::Kind::None: return use([](Vector x) HWY_ATTR { return x; });
     case Activation::Kind::Clamp: return use([=](Vector x) HWY_ATTR { return at_most(at_least(x, low), high); });
     case Activation::Kind::LeakyRelu:

@@ -202,6 +202,9 @@ typedef struct ndg_load_options {
   /* If this is set, a graph with ops that are not supported still loads. It can be described, and a run fails only if
    * it needs one of them. */
   int64_t allow_missing_ops;
+  /* A load rounds the large weights of matmuls, convolutions and embeddings to this: "int8", "int4", "float16" or
+   * "bfloat16". NULL leaves them as they are. */
+  const char* weights;
 } ndg_load_options;
 
 /* The format is detected from the content. An ONNX model with external data must be loaded by its path. `options` may

@@ -306,6 +306,7 @@ struct LoadOptions {
   OptionalText precision{};
   bool tune = false;
   bool allow_missing_ops = false;
+  OptionalText weights{};
 };
 
 // This is what a graph knows about a value before it runs.
@@ -437,7 +438,8 @@ class Graph {
                                  options.optimize ? 0 : 1,
                                  detail::or_null(options.precision),
                                  options.tune ? 1 : 0,
-                                 options.allow_missing_ops ? 1 : 0};
+                                 options.allow_missing_ops ? 1 : 0,
+                                 detail::or_null(options.weights)};
     return adopt(function, arguments..., &plain);
   }
 

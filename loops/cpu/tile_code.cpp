@@ -6,7 +6,7 @@ namespace ndg::core::cpu {
 namespace {
 
 // Further constants are filled in again for each tile, so that they do not crowd the cache.
-constexpr size_t kMaxResidentConstants = 12;
+constexpr size_t kMaxResidentConstants = 16;
 
 // The compiler first gives every result a name of its own, and then maps the names onto registers by linear scan.
 class Compiler {
@@ -17,7 +17,8 @@ class Compiler {
         nest_(nest),
         direction_(direction),
         for_row_(program.instructions.size(), -1),
-        for_element_(program.instructions.size(), -1) {}
+        for_element_(program.instructions.size(), -1),
+        is_hoisted_(program.instructions.size()) {}
 
   TileCode compile() {
     for (const RowPass& pass : schedule_.passes) add_pass(pass);
@@ -68,9 +69,44 @@ class Compiler {
                     .load = load_kernel(type_of(index))});
   }
 
+  // An input of one element, such as a scale, is the same on every tile, and so is what follows from such alone.
+  bool is_uniform(int index) const {
+    const Instruction& instruction = program_.instructions[index];
+    if (instruction.primitive == Primitive::Input) {
+      const auto stays = [&](const Dimension& loop) {
+        return loop.size == 1 || loop.strides[nest_.operand_of[index]] == 0;
+      };
+      const bool has_many_tiles =
+          trip_count(loops_from(nest_.kept, 0)) * trip_count(loops_from(nest_.reduced, 0)) > 2 * kTileCapacity;
+      return has_many_tiles && std::ranges::all_of(nest_.kept, stays) && std::ranges::all_of(nest_.reduced, stays);
+    }
+    return instruction.primitive == Primitive::Cast && is_hoisted_[instruction.sources[0]];
+  }
+
+  void hoist(int index) {
+    const Instruction& instruction = program_.instructions[index];
+    Step step{.kind = Step::Kind::Compute, .result = for_row_[index] = new_name(true)};
+    if (instruction.primitive == Primitive::Input) {
+      step.kind = Step::Kind::Repeat;
+      step.operand = nest_.operand_of[index];
+      step.load = load_kernel(instruction.dtype);
+    } else {
+      step.compute = kernel_for(instruction);
+      step.arguments.fill(for_row_[instruction.sources[0]]);
+    }
+    code_.constants.push_back(step);
+    is_hoisted_[index] = true;
+  }
+
   void add_step(int index, bool of_row, Steps& steps) {
     const Instruction& instruction = program_.instructions[index];
     if (instruction.is_constant()) return add_constant(index, of_row, steps);
+    if (!of_row && !is_hoisted_[index] && code_.constants.size() < kMaxResidentConstants && is_uniform(index))
+      hoist(index);
+    if (is_hoisted_[index]) {
+      for_element_[index] = for_row_[index];
+      return;
+    }
     Step step{.kind = Step::Kind::Compute, .immediate = instruction.immediate};
     if (instruction.is_operand()) {
       const bool is_input = instruction.primitive == Primitive::Input;
@@ -186,6 +222,7 @@ class Compiler {
   // These hold each instruction's current name as a value of rows, and as a value of elements.
   std::vector<int> for_row_;
   std::vector<int> for_element_;
+  std::vector<bool> is_hoisted_;
   std::vector<bool> is_lasting_;
 };
 

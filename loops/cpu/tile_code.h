@@ -12,6 +12,7 @@ namespace ndg::core::cpu {
 struct Step {
   enum class Kind : uint8_t {
     Fill,      // Fills the tile with `immediate`.
+    Repeat,    // Fills the tile with the one element that `operand` has.
     Load,      // Loads the tile from `operand`.
     Position,  // Loads the positions that `operand` describes.
     Spread,    // Broadcasts each row's value over its elements.

@@ -121,7 +121,7 @@ void TileMachine::run(const Step& step, const Tile& tile) {
   Block block{tile.width, tile.rows, 0, 0};
   Address elements{};
   bool is_tile_already = false;
-  if (step.operand >= 0) {
+  if (step.operand >= 0 && step.kind != Step::Kind::Repeat) {
     const Tiling::Array& array = tiling_.operands[step.operand];
     block = block_of(tile, step.operand);
     elements = {array.number, tile.offsets[step.operand] * array.element_size};
@@ -142,6 +142,9 @@ void TileMachine::run(const Step& step, const Tile& tile) {
   switch (step.kind) {
     case Step::Kind::Fill:
       emit({step.load, result, {kImmediate}, {tile.width * tile.rows, 1, 0, 0}, step.immediate});
+      break;
+    case Step::Kind::Repeat:
+      emit({step.load, result, {Address{tiling_.operands[step.operand].number, 0}}, {tile.width, 1, 0, 0}, 0});
       break;
     case Step::Kind::Position:
       emit({step.load, result, {kImmediate}, block, static_cast<uint64_t>(tile.offsets[step.operand])});

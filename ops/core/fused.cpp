@@ -2,28 +2,13 @@
 
 #include "ops/axes.h"
 #include "ops/compose.h"
+#include "ops/core/fused_integer.h"
 #include "ops/families.h"
 
 namespace ndg::core {
 namespace {
 
 using helpers::Activation;
-
-Var activated(const Var& x, const Activation& activation) {
-  switch (activation.kind) {
-    case Activation::Kind::None: break;
-    case Activation::Kind::Clamp:
-      return invoke(ops::clip, {x}, {{"low", double{activation.low}}, {"high", double{activation.high}}});
-    case Activation::Kind::LeakyRelu: return invoke(ops::leaky_relu, {x}, {{"alpha", double{activation.low}}});
-    case Activation::Kind::Sigmoid: return invoke(ops::sigmoid, {x});
-    case Activation::Kind::Tanh: return invoke(ops::tanh, {x});
-    case Activation::Kind::Swish: return invoke(ops::swish, {x});
-    case Activation::Kind::HardSwish: return invoke(ops::hard_swish, {x});
-    case Activation::Kind::GeluErf: return invoke(ops::gelu_erf, {x});
-    case Activation::Kind::GeluTanh: return invoke(ops::gelu_tanh, {x});
-  }
-  return x;
-}
 
 // The totals have their columns or channels last.
 Var with_epilogue(Var totals, const Inputs& x, const Call& call) {
@@ -32,7 +17,7 @@ Var with_epilogue(Var totals, const Inputs& x, const Call& call) {
   if (x[fused::Shift]) totals = totals + x[fused::Shift];
   const Axes order = call.integers("order");
   totals = permute(reshape(totals, permuted(call.sizes("shape"), order)), inverse_order(order));
-  return activated(x[fused::Residual] ? totals + x[fused::Residual] : totals, fused::activation_of(call));
+  return fused::activated(x[fused::Residual] ? totals + x[fused::Residual] : totals, fused::activation_of(call));
 }
 
 Var fused_matmul(const Inputs& x, const Call& call) {
@@ -82,11 +67,31 @@ SampleInput small(const Shape& shape) { return {shape, -1, 1}; }
 }  // namespace
 
 NamedAttributes fused::epilogue_attributes(const Activation& activation, const Dims& shape, const Axes& order) {
-  return {{"shape", shape},
-          {"order", order},
-          {"activation", static_cast<int>(activation.kind)},
+  NamedAttributes attributes = activation_attributes(activation);
+  attributes.insert(attributes.end(), {{"shape", shape}, {"order", order}});
+  return attributes;
+}
+
+NamedAttributes fused::activation_attributes(const Activation& activation) {
+  return {{"activation", static_cast<int>(activation.kind)},
           {"low", double{activation.low}},
           {"high", double{activation.high}}};
+}
+
+Var fused::activated(const Var& x, const Activation& activation) {
+  switch (activation.kind) {
+    case Activation::Kind::None: break;
+    case Activation::Kind::Clamp:
+      return invoke(ops::clip, {x}, {{"low", double{activation.low}}, {"high", double{activation.high}}});
+    case Activation::Kind::LeakyRelu: return invoke(ops::leaky_relu, {x}, {{"alpha", double{activation.low}}});
+    case Activation::Kind::Sigmoid: return invoke(ops::sigmoid, {x});
+    case Activation::Kind::Tanh: return invoke(ops::tanh, {x});
+    case Activation::Kind::Swish: return invoke(ops::swish, {x});
+    case Activation::Kind::HardSwish: return invoke(ops::hard_swish, {x});
+    case Activation::Kind::GeluErf: return invoke(ops::gelu_erf, {x});
+    case Activation::Kind::GeluTanh: return invoke(ops::gelu_tanh, {x});
+  }
+  return x;
 }
 
 Activation fused::activation_of(const Attributes& attributes) {
@@ -95,6 +100,7 @@ Activation fused::activation_of(const Attributes& attributes) {
 }
 
 void declare_fused(Registry& registry) {
+  fused_integer::declare(registry);
   using fused::epilogue_attributes;
   const Activation relu = Activation::clamp(0, Activation::kInfinity);
   const SampleInput column = small({16});

@@ -15,6 +15,8 @@ enum AttentionInput : uint8_t { Queries, Keys, Values, ScoreBias, Kept, Attentio
 // The totals lie in memory as those of the plain op do, in NHWC for a convolution. The result may see them under
 // another shape, and `order` lists its axes as they lie there.
 NamedAttributes epilogue_attributes(const helpers::Activation& activation, const Dims& shape, const Axes& order);
+NamedAttributes activation_attributes(const helpers::Activation& activation);
 helpers::Activation activation_of(const Attributes& attributes);
+Var activated(const Var& x, const helpers::Activation& activation);
 
 }  // namespace ndg::core::fused

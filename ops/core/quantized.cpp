@@ -1,7 +1,8 @@
-// The four ops that read quantised weights. Every file's spelling of them is lowered onto these, so that a back end has
-// only these to give kernels.
+// The ops that make and read quantised arrays. Every file's spelling of them is lowered onto these, so that passes and
+// back ends need know no other.
 #include "ops/core/quantized.h"
 
+#include "helpers/integer_epilogue.h"
 #include "ops/families.h"
 
 namespace ndg::core {
@@ -22,12 +23,69 @@ Var dequantize(const Inputs& x, const Call& call) {
   const auto spread = [&](const Var& parameter) {
     return parameter ? spread_over(parameter, codes.shape(), call.integer("axis"), call.size("block_size")) : parameter;
   };
+  const bool are_bytes = helpers::is_byte(codes.dtype()) && (!x[2] || x[2].dtype() == codes.dtype());
+  if (are_bytes && wide == DType::Float32) {
+    const Var zero_point = x[2] ? spread(x[2]) : number_like(codes, 0);
+    return cast(invoke(ops::dequantize_elements, {codes, cast(spread(x[1]), wide), zero_point}), dtype);
+  }
   return cast(centred(codes, spread(x[2]), wide) * cast(spread(x[1]), wide), dtype);
 }
 
 Var dequantized(const Vars& inputs, const Call& call, int64_t axis, const AttributeValue& dtype) {
   return invoke(ops::dequantize, inputs,
-                {{"axis", axis}, {"block_size", call.get("block_size")}, {"bits", call.get("bits")}, {"dtype", dtype}});
+                {{"axis", axis},
+                 {"block_size", call.get("block_size")},
+                 {"bits", call.get("bits")},
+                 {"dtype", dtype},
+                 {"allows_int8", call.op().has_attribute("allows_int8") && call.flag("allows_int8")}});
+}
+
+// Scales that go along the gathered axis are one block along another.
+Var gather_with_own_scales(const Inputs& x, const Call& call, int64_t axis) {
+  const int64_t rank = x[0].rank();
+  const int64_t other = axis == rank - 1 ? 0 : rank - 1;
+  const int64_t codes_in_element = call.integer("bits") != 0 ? 8 / call.integer("bits") : 1;
+  const auto as_blocks = [&](const Var& parameter) {
+    if (!parameter) return parameter;
+    const Var spread = spread_over(parameter, x[0].shape(), axis, 0);
+    return spread.rank() == rank ? spread : reshape(spread, Dims(rank, 1));
+  };
+  return invoke(ops::quantized_gather, {x[0], x[1], as_blocks(x[2]), as_blocks(x[3])},
+                {{"axis", axis},
+                 {"quantized_axis", other},
+                 {"block_size", x[0].size(other) * codes_in_element + 1},
+                 {"bits", call.get("bits")},
+                 {"dtype", call.get("dtype")}});
+}
+
+Vars quantize_dynamically(const Inputs& inputs, const Call& /*call*/) {
+  const Var& x = inputs.all[0];
+  const Var low = invoke(ops::min_scalar, {invoke("reduce_min", {x})}, {{"scalar", 0}});
+  const Var high = invoke("relu", {invoke(ops::reduce_max, {x})});
+  const Var width = select(invoke("equals", {high, low}), number_like(low, 255), high - low);
+  const Var scale = invoke(ops::divide_scalar, {width}, {{"scalar", 255}});
+  const Var zero_point = quantize_to_bytes(0.0 - low, scale, full(inputs.builder, {DType::UInt8, {}}, 0));
+  return {quantize_to_bytes(x, scale, zero_point), scale, zero_point};
+}
+
+void declare_conversions(Registry& registry) {
+  registry.declare_internal(ops::quantize_elements, "quantize", "See quantize_to_bytes.")
+      .inputs({"x", "scale", "zero_point"})
+      .expression([](Terms& x, const Call& call) {
+        const Expr steps = Formula::apply(Primitive::Rint, {x[0] / x[1]});
+        return cast(cast(steps, DType::Float32) + cast(x[2], DType::Float32), call.input(2).dtype);
+      });
+  registry.declare_internal(ops::dequantize_elements, "dequantize", "(x - zero_point) scale, of bytes, as float32.")
+      .inputs({"x", "scale", "zero_point"})
+      .expression(
+          [](Terms& x, const Call&) { return (cast(x[0], DType::Float32) - cast(x[2], DType::Float32)) * x[1]; });
+  registry
+      .declare_internal(
+          ops::quantize_dynamically, "quantize_dynamically",
+          "x as uint8 over its own range, which is widened to hold 0, and the scale and zero point of that.")
+      .inputs({"x"})
+      .composite(quantize_dynamically)
+      .sample({SampleInput{{3, 50}, -1, 4}});
 }
 
 Var quantized_gather(const Inputs& x, const Call& call) {
@@ -35,9 +93,9 @@ Var quantized_gather(const Inputs& x, const Call& call) {
   const int64_t axis = checked_axis(call.integer("axis"), rank);
   const int64_t quantized = checked_axis(call.integer("quantized_axis"), rank, "quantized_axis");
   const bool has_blocks = call.size("block_size") != 0;
-  const bool varies_along_axis = axis == quantized && (has_blocks || product(x[2].shape()) != 1);
-  if (varies_along_axis || (call.integer("bits") != 0 && axis == rank - 1))
+  if (!gathers_codes(call, rank, axis, quantized))
     return take(dequantized({x[0], x[2], x[3]}, call, quantized, call.get("dtype")), x[1], axis);
+  if (axis == quantized) return gather_with_own_scales(x, call, axis);
   const auto taken = [&](size_t input) {
     if (!x[input] || (input > 0 && !has_blocks)) return x[input];
     call.expect_rank(input, rank);
@@ -95,6 +153,12 @@ Var quantized_conv(const Inputs& x, const Call& call) {
 
 }  // namespace
 
+bool gathers_codes(const Attributes& packing, int64_t rank, int64_t axis, int64_t quantized_axis) {
+  const bool cuts_blocks = packing.size("block_size") != 0 && axis == (quantized_axis + rank) % rank;
+  const bool cuts_bytes = packing.size("bits") != 0 && axis == rank - 1;
+  return rank > 1 && quantized_axis >= -rank && quantized_axis < rank && !cuts_blocks && !cuts_bytes;
+}
+
 Var unpacked_codes(const Var& bytes, int64_t bits) {
   require(bits == 1 || bits == 2 || bits == 4 || bits == 8, "attribute 'bits': expected 1, 2, 4 or 8, got {}", bits);
   require(bytes.dtype() == DType::UInt8 && bytes.rank() > 0, "expected packed codes as uint8 of rank 1 or more, got {}",
@@ -121,11 +185,13 @@ Var spread_over(const Var& parameter, const Dims& shape, int64_t axis, const Dim
   require(parameter.rank() == rank && parameter.size(axis) == blocked[axis] &&
               broadcast(parameter.shape(), blocked) == blocked,
           "expected scales and zero points of the shape {}, got {}", blocked, parameter.shape());
+  if (blocked[axis] == 1) return parameter;
   return take(parameter, count_to(parameter.builder(), shape[axis]) / size_value(parameter.builder(), block_size),
               axis);
 }
 
 void declare_quantized(Registry& registry) {
+  declare_conversions(registry);
   constexpr TypeSet kCodes = TypeSet::Castable;
   const std::initializer_list<AttributeSpec> packing = {attr::integer("block_size", 0), attr::integer("bits", 0)};
   const auto bytes = [](Shape shape, double high = 256) {
@@ -138,10 +204,11 @@ void declare_quantized(Registry& registry) {
       .declare("dequantize",
                "(x - zero_point) scale. Those two are one number or a vector along the axis, or with a block_size have "
                "an element for each block along it. If bits is not 0, each byte of x holds codes of that many bits "
-               "along the last axis, the lowest first.")
+               "along the last axis, the lowest first. allows_int8 is as in quantized_matmul, for one that reads the "
+               "result.")
       .inputs({{"x", kCodes}, {"scale", kCodes}, optional("zero_point", kCodes)})
       .attributes(packing)
-      .attributes({attr::integer("axis", -1), attr::dtype("dtype").optional()})
+      .attributes({attr::integer("axis", -1), attr::dtype("dtype").optional(), attr::flag("allows_int8")})
       .composite(dequantize)
       .known_as(ops::dequantize)
       .sample({bytes({3, 12}), scales({12}), bytes({12})})
@@ -157,11 +224,12 @@ void declare_quantized(Registry& registry) {
       .declare("quantized_matmul",
                "For an integer a, the exact int32 product of a and b less their zero points, which are numbers or "
                "have one for each row of a and column of b. For a floating a, its product with b as dequantize gives "
-               "that, by columns or in blocks along the depth.")
+               "that, by columns or in blocks along the depth. With allows_int8, a floating a may first be rounded to "
+               "int8, with a scale for each block.")
       .inputs(
           {"a", {"b", kCodes}, optional("a_zero_point"), optional("b_zero_point", kCodes), optional("b_scale", kCodes)})
       .attributes(packing)
-      .attributes({attr::flag("transpose_b")})
+      .attributes({attr::flag("transpose_b"), attr::flag("allows_int8")})
       .composite(quantized_matmul)
       .known_as(ops::quantized_matmul)
       .sample({bytes({3, 12}), bytes({12, 5}), bytes({}), bytes({5})})

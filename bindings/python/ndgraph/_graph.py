@@ -188,11 +188,13 @@ def load_options(
     precision: str | None = None,
     tune: bool = False,
     allow_missing_ops: bool = False,
+    weights: str | None = None,
 ) -> _native.LoadOptions:
     count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
     narrowest = "float32" if precision is None else checked_text(precision, "precision")
+    rounded = None if weights is None else checked_text(weights, "weights")
     return _native.LoadOptions(
-        checked_device(device) or "cpu", count, bool(optimize), narrowest, bool(tune), bool(allow_missing_ops)
+        checked_device(device) or "cpu", count, bool(optimize), narrowest, bool(tune), bool(allow_missing_ops), rounded
     )
 
 
@@ -205,18 +207,20 @@ def load(
     tune: bool = False,
     *,
     allow_missing_ops: bool = False,
+    weights: str | None = None,
 ) -> Graph:
     """Verify and read a SameDiff graph, an ONNX model or a SystemML plan, from a path or from bytes.
 
     `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, the graph runs node by node. `precision` is what
     float32 matmuls and convolutions may use: "bfloat16", and on CUDA "float16" or "tf32". With `tune`, CUDA times its
     libraries' algorithms for each new shape, and keeps the choices on disk. With `allow_missing_ops`, a graph with ops
-    that are not supported still loads, and a run fails only if it needs one of them.
+    that are not supported still loads, and a run fails only if it needs one of them. `weights` rounds the large
+    weights of matmuls, convolutions and embeddings to "int8", "int4", "float16" or "bfloat16".
     """
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, bytes | bytearray | memoryview):
         encoded = bytes(source)
     elif not is_path or b"\0" in (encoded := os.fsencode(source)):
         raise Error(f"source: expected a path or bytes, got {source!r}")
-    options = load_options(device, threads, optimize, precision, tune, allow_missing_ops)
+    options = load_options(device, threads, optimize, precision, tune, allow_missing_ops, weights)
     return Graph(_native.load(encoded, is_path, options), options)

@@ -81,7 +81,15 @@ class Graph:
 
 class LoadOptions:
     def __init__(
-        self, device: str, threads: int, optimize: bool, precision: str, tune: bool, allow_missing_ops: bool, /
+        self,
+        device: str,
+        threads: int,
+        optimize: bool,
+        precision: str,
+        tune: bool,
+        allow_missing_ops: bool,
+        weights: str | None,
+        /,
     ) -> None: ...
     def settings(self) -> tuple[str, int, bool, str, bool]: ...
 

@@ -26,6 +26,8 @@ struct SourceNode {
 
 // Writes one of ONNX's own ops, in the form that the opset has for it. It returns nothing if that has no such form.
 std::optional<Names> write_as_is(Net& net, const SourceNode& source);
+// Writes the dequantisation of an int8 or 4-bit weight, or returns nothing.
+std::optional<Names> write_dequantization(Net& net, const SourceNode& source);
 // Writes one of the few ops that need no types, which the reader makes of ONNX's loops, or returns nothing.
 std::optional<Names> write_untyped(Net& net, const SourceNode& source);
 // Writes the core ops that a trace of the node gives. This fails unless they are the same for all the examples.

@@ -60,6 +60,8 @@ class Writer {
       }
       for (const Node& node : each.nodes) {
         reserved_.insert(node.name);
+        if (node.is(ops::dequantize) && node.attributes.size("bits") == 4)
+          opset = std::max(opset, first_opset_with(DType::UInt4));
         uses_ml = uses_ml || node.op_name().starts_with("ai.onnx.ml.");
       }
     });
@@ -131,6 +133,7 @@ class Writer {
   Names write_op(Net& net, const SourceNode& source) {
     if (Net scratch = net; std::optional<Names> results = write_as_is(scratch, source))
       return net.append(std::move(scratch), *std::move(results), {});
+    if (std::optional<Names> results = write_dequantization(net, source)) return *std::move(results);
     try {
       return write_traced(net, source);
     } catch (const Error& error) {

@@ -19,18 +19,6 @@ using namespace helpers::cpu;
 
 constexpr Device kHost = Device::cpu();
 
-// Views [filters, channels, window...] as [groups, window..., channels, filters].
-NDArray by_groups(const NDArray& weights, int64_t groups) {
-  Shape shape = weights.shape();
-  Strides strides = weights.strides();
-  const int64_t filters = shape[0] / groups;
-  shape.insert(shape.end(), {shape[1], filters});
-  strides.insert(strides.end(), {strides[1], strides[0]});
-  shape[1] = groups;
-  strides[1] = filters * strides[0];
-  return weights.view({shape.begin() + 1, shape.end()}, {strides.begin() + 1, strides.end()});
-}
-
 bool fits_nhwc_kernels(const NodeView& node) { return is_float32(node) && node.call.input(0).rank() <= kMaxImageRank; }
 
 std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& context) {
@@ -61,11 +49,12 @@ std::unique_ptr<Kernel> prepare_nhwc(const NodeView& node, PlanContext& context,
   const ConvGeometry geometry(window, layout_of(image), result_shape(window, image.shape(), weights.shape()[0]));
   const bool is_depthwise = helpers::is_depthwise(groups, weights.shape());
   const NDArray grouped = by_groups(weights, is_depthwise ? 1 : groups);
-  const BoundPanels panels(context, grouped);
+  const BoundPanels panels(context, grouped, !is_depthwise);
   const PackedWeights form(grouped.shape(), nullptr);
   const bool uses_winograd = !must_be_exact && suits_winograd(geometry, form) &&
                              (panels.constant() == nullptr || !gives_exact_totals(*panels.constant()));
-  const auto [name, convolve] = is_depthwise    ? std::pair("depthwise", &convolve_depthwise_nhwc)
+  const auto depthwise = suits_depthwise_tiles(geometry) ? &convolve_depthwise_tiled : &convolve_depthwise_nhwc;
+  const auto [name, convolve] = is_depthwise    ? std::pair("depthwise", depthwise)
                                 : uses_winograd ? std::pair("winograd", &convolve_winograd)
                                                 : std::pair("implicit gemm", &convolve_implicit_gemm);
   const Address x = context.bind(image);

@@ -20,7 +20,7 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend() {
     for (const auto add : {add_attention_kernels, add_conv_kernels, add_gather_kernels, add_gemm_kernels,
-                           add_norm_kernels, add_pool_kernels, add_common_kernels})
+                           add_integer_kernels, add_norm_kernels, add_pool_kernels, add_common_kernels})
       add(kernels_);
   }
 
@@ -34,7 +34,9 @@ class CpuBackend final : public Backend {
 
   void add_passes(PassPipeline& pipeline) const override {
     pipeline.add(upcast_halves, PassPipeline::Scope::TopLevel);
+    pipeline.add(lower_qdq);
     pipeline.add(match_patterns);
+    pipeline.add(fuse_integer_epilogues);
     pipeline.add(fuse_epilogues);
     pipeline.add(fuse_norms);
     pipeline.add(fuse_loop_chains, PassPipeline::Scope::TopLevel);

@@ -12,6 +12,7 @@ void add_attention_kernels(KernelTable& table);
 void add_conv_kernels(KernelTable& table);
 void add_gather_kernels(KernelTable& table);
 void add_gemm_kernels(KernelTable& table);
+void add_integer_kernels(KernelTable& table);
 void add_norm_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 

@@ -18,16 +18,6 @@ Matrix matrix_of(const NDArray& array) {
   return {nullptr, array.strides()[array.rank() - 2], array.shape().back() > 1 ? array.strides().back() : 1};
 }
 
-Shape batch_axes(const Shape& list) { return {list.begin(), list.end() - 2}; }
-
-// Returns the weights as [1, depth, columns], if they are a single matrix.
-std::optional<NDArray> single_matrix(const NDArray& b) {
-  const int64_t columns = b.shape().back();
-  const int64_t depth = b.shape()[b.rank() - 2];
-  if (b.count() != depth * columns) return std::nullopt;
-  return b.view({1, depth, columns}, {0, b.strides()[b.rank() - 2], b.strides().back()});
-}
-
 bool has_constant_matrix(const NodeView& /*node*/, const PlanContext& context) {
   const NDArray& weights = context.stored_inputs()[fused::Weights].dense();
   return context.is_constant(weights) && single_matrix(weights);
@@ -50,19 +40,20 @@ std::unique_ptr<Kernel> prepare_packed(const NodeView& node, PlanContext& contex
   const Values& inputs = context.inputs();
   const BoundEpilogue bound(node, context);
   const NDArray a = as_rows(context, inputs[fused::X].dense());
-  const auto packed =
-      context.constants().packed<PackedWeights>(single_matrix(inputs[fused::Weights].dense()).value(), "panels");
-  const Sgemm layout{a.shape()[0], packed->columns(), packed->depth(), matrix_of(a), {}, packed.get(), nullptr, {}};
+  const BoundPanels panels(context, single_matrix(inputs[fused::Weights].dense()).value());
+  const PackedWeights* packed = panels.constant();
+  const Sgemm layout{a.shape()[0], packed->columns(), packed->depth(), matrix_of(a), {}, packed, nullptr, {}};
   const Address x = context.bind(a);
   if (layout.depth <= kMaxChunkDepth) bound.overwrite_residual(context);
-  return make_kernel("packed gemm", [packed, layout, x, result = bound.result(),
-                                     epilogue = bound.at_run_time()](const RunContext& run) {
-    Sgemm problem = layout;
-    problem.a.data = run.at<float>(x);
-    problem.result = run.at<float>(result);
-    problem.epilogue = epilogue(run);
-    sgemm(problem);
-  });
+  return make_kernel(
+      packed->small() != nullptr ? "small weights gemm" : "packed gemm",
+      [panels, layout, x, result = bound.result(), epilogue = bound.at_run_time()](const RunContext& run) {
+        Sgemm problem = layout;
+        problem.a.data = run.at<float>(x);
+        problem.result = run.at<float>(result);
+        problem.epilogue = epilogue(run);
+        sgemm(problem);
+      });
 }
 
 std::unique_ptr<Kernel> prepare_batched(const NodeView& node, PlanContext& context) {
@@ -71,29 +62,17 @@ std::unique_ptr<Kernel> prepare_batched(const NodeView& node, PlanContext& conte
   const std::optional<NDArray> shared = single_matrix(inputs[fused::Weights].dense());
   const NDArray a = shared ? as_rows(context, inputs[fused::X].dense()) : inputs[fused::X].dense();
   const NDArray b = shared.value_or(inputs[fused::Weights].dense());
-  const Shape batch = to_shape(broadcast(to_dims(batch_axes(a.shape())), to_dims(batch_axes(b.shape()))));
-  const auto batch_strides = [&](const NDArray& array) {
-    return broadcast_strides(batch_axes(array.shape()), batch_axes(array.strides()), batch);
-  };
-  const auto offsets = [batch, a_strides = batch_strides(a), b_strides = batch_strides(b)](int64_t matrix) {
-    std::pair<int64_t, int64_t> both;
-    for (int64_t axis = std::ssize(batch) - 1; axis >= 0; matrix /= batch[axis--]) {
-      both.first += matrix % batch[axis] * a_strides[axis];
-      both.second += matrix % batch[axis] * b_strides[axis];
-    }
-    return both;
-  };
   const Sgemm layout{
       a.shape()[a.rank() - 2], b.shape().back(), a.shape().back(), matrix_of(a), matrix_of(b), nullptr, nullptr, {}};
   return make_kernel("batched gemm",
-                     [layout, offsets, count = element_count(batch), left = context.bind(a), right = context.bind(b),
+                     [layout, batch = MatrixPairs(a, b), left = context.bind(a), right = context.bind(b),
                       result = bound.result(), epilogue = bound.at_run_time()](const RunContext& run) {
                        Sgemm first = layout;
                        first.a.data = run.at<float>(left);
                        first.b.data = run.at<float>(right);
                        first.result = run.at<float>(result);
                        first.epilogue = epilogue(run);
-                       sgemm_batch(first, count, offsets);
+                       sgemm_batch(first, batch.count(), batch);
                      });
 }
 

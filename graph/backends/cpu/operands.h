@@ -1,8 +1,8 @@
-// The layouts in which the CPU's float32 kernels take their operands.
+// The layouts in which the CPU's kernels take their operands.
 #pragma once
 
 #include "graph/backends/kernel_table.h"
-#include "helpers/cpu/gemm/packed_weights.h"
+#include "helpers/cpu/gemm/small_weights.h"
 #include "helpers/cpu/onednn/bfloat16.h"
 
 namespace ndg::core::cpu_backend {
@@ -23,34 +23,41 @@ inline NDArray with_adjacent_channels(PlanContext& context, const NDArray& image
                                                           : context.in_order(image, channels_last(image.rank()));
 }
 
+// Views [filters, channels, window...] as [groups, window..., channels, filters].
+NDArray by_groups(const NDArray& weights, int64_t groups);
+// Returns the weights as [1, depth, columns], if they are a single matrix.
+std::optional<NDArray> single_matrix(const NDArray& b);
+
+// These are the pairs of matrices that a batched matmul multiplies.
+class MatrixPairs {
+ public:
+  MatrixPairs(const NDArray& a, const NDArray& b);
+
+  int64_t count() const { return element_count(batch_); }
+  // Returns the offsets of a pair in the two arrays.
+  std::pair<int64_t, int64_t> operator()(int64_t number) const;
+
+ private:
+  Shape batch_;
+  Strides a_strides_;
+  Strides b_strides_;
+};
+
 // Binds weights in the panels that SGEMM reads. Constant ones are packed once, and others by a step before the kernel.
 class BoundPanels {
  public:
   using PackedWeights = helpers::cpu::PackedWeights;
 
-  BoundPanels(PlanContext& context, const NDArray& weights) : shape_(weights.shape()) {
-    if (context.is_constant(weights)) {
-      constant_ = context.constants().packed<PackedWeights>(weights, "panels");
-      return;
-    }
-    const NDArray packed = context.temporary(DType::Float32, PackedWeights::packed_shape(shape_), {});
-    context.add_step([&] {
-      const BoundView from = context.bind_view(weights);
-      return make_kernel("packing", [from, to = context.bind(packed)](const RunContext& run) {
-        PackedWeights(from.layout.shape, run.at<float>(to)).pack(run.view(from));
-      });
-    });
-    address_ = context.bind(packed);
-  }
+  // Small weights stay small, unless the kernel reads the panels without PackedWeights::rows.
+  BoundPanels(PlanContext& context, const NDArray& weights, bool may_stay_small = true);
 
   // Returns null unless the weights are constant.
   const PackedWeights* constant() const { return constant_.get(); }
-  PackedWeights at(const RunContext& run) const {
-    return {shape_, constant_ ? const_cast<float*>(constant_->panel(0, 0)) : run.at<float>(address_)};
-  }
+  PackedWeights at(const RunContext& run) const;
 
  private:
   Shape shape_;
+  std::shared_ptr<const helpers::cpu::SmallWeights> small_;
   std::shared_ptr<const PackedWeights> constant_;
   Address address_{};
 };

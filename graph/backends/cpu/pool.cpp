@@ -5,6 +5,7 @@
 #include "helpers/cpu/conv/conv.h"
 #include "helpers/cpu/onednn/float32.h"
 #include "helpers/im2col.h"
+#include "helpers/integer_epilogue.h"
 #include "ops/axes.h"
 #include "ops/core/kernel_attributes.h"
 
@@ -15,7 +16,10 @@ using namespace helpers::cpu;
 
 bool fits_nhwc_kernels(const NodeView& node) {
   const int64_t rank = node.call.input(0).rank();
-  return is_float32(node) && rank <= kMaxImageRank && product(per_axis(node.call, "window", rank - 2, 1)) <= kMaxTaps;
+  const bool takes_dtype =
+      node.dtype() == DType::Float32 || (helpers::is_byte(node.dtype()) && node.call.op().handle == ops::max_pool);
+  return takes_dtype && node.has_only(node.dtype()) && rank <= kMaxImageRank &&
+         product(per_axis(node.call, "window", rank - 2, 1)) <= kMaxTaps;
 }
 
 // Our kernel has the channels across a vector's lanes, so it needs enough of them. A plan turns NCHW into NHWC for it,
@@ -33,9 +37,11 @@ std::unique_ptr<Kernel> prepare_nhwc(const NodeView& node, PlanContext& context)
   const NDArray image = with_adjacent_channels(context, context.inputs().front().dense());
   const NDArray result = context.make_output(0, channels_last(image.rank()));
   const ConvGeometry geometry(pool_window(node.call), layout_of(image), result.shape());
-  return make_kernel("pool",
-                     [kind = pool_kind(node.call), geometry, from = context.bind(image), to = context.bind(result)](
-                         const RunContext& run) { pool_nhwc(kind, geometry, run.at<float>(from), run.at<float>(to)); });
+  return make_kernel("pool", [kind = pool_kind(node.call), dtype = image.dtype(), geometry, from = context.bind(image),
+                              to = context.bind(result)](const RunContext& run) {
+    dtype == DType::Float32 ? pool_nhwc(kind, geometry, run.at<float>(from), run.at<float>(to))
+                            : max_pool_codes_nhwc(dtype, geometry, run.at<uint8_t>(from), run.at<uint8_t>(to));
+  });
 }
 
 void run_im2col(const Operands& on, const Call& call) {

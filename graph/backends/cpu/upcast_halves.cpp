@@ -14,7 +14,7 @@ class Upcaster {
 
   // Each widened result is also rounded to what it was, for any reader that is left as it is.
   void run() {
-    const std::vector<bool> is_rounded = find_rounded_values();
+    is_rounded_ = find_rounded_values();
     for (Node& node : std::exchange(graph_.nodes, {})) {
       if (!can_widen(node) || (only_moves(node) && !wide_.contains(node.inputs[0]))) {
         graph_.nodes.push_back(std::move(node));
@@ -23,7 +23,7 @@ class Upcaster {
       for (ValueId& input : node.inputs) input = is_half_value(input) ? widened(input, node) : input;
       const ValueId half = node.outputs[0];
       node.outputs[0] = add_wide_value(half);
-      if (!is_rounded[half]) wide_[half] = node.outputs[0];
+      if (!is_rounded_[half]) wide_[half] = node.outputs[0];
       graph_.nodes.push_back(node);
       add_cast(node.outputs[0], half, node);
     }
@@ -83,13 +83,31 @@ class Upcaster {
                             .source_op = namesake.source_op});
   }
 
+  // Returns nothing unless the constant comes from quantised weights, which can then stay small.
+  std::optional<NDArray> dequantized_to_float32(const NDArray& half) {
+    std::optional<Constants::Origin> origin = constants_.origin_of(half);
+    if (!origin || origin->op->handle != ops::dequantize) return std::nullopt;
+    origin->attributes.set(origin->attributes.index_of("dtype"), DType::Float32);
+    InputTypes types;
+    for (const Value& input : origin->inputs)
+      types.push_back(input.is_present() ? std::optional(type_of(input)) : std::nullopt);
+    const Values wide = constants_.fold({*origin->op, types, origin->attributes}, origin->inputs,
+                                        {{DType::Float32, to_dims(origin->shape)}});
+    return constants_.origin_of(wide.front().dense())
+               ? std::optional(wide.front().dense().view(half.shape(), half.strides(), half.offset()))
+               : std::nullopt;
+  }
+
   ValueId widened(ValueId half, const Node& reader) {
     if (wide_.contains(half)) return wide_[half];
     const ValueId wide = wide_[half] = add_wide_value(half);
     if (const Value contents = graph_.values[half].contents; contents.is_present()) {
       ValueInfo& info = graph_.values[wide];
       info.role = ValueInfo::Role::Constant;
-      info.contents = constants_.fold(cast_call(half, wide), {contents}, {info.type()}).front();
+      const std::optional<NDArray> unrounded =
+          is_rounded_[half] ? std::nullopt : dequantized_to_float32(contents.dense());
+      info.contents =
+          unrounded ? *unrounded : constants_.fold(cast_call(half, wide), {contents}, {info.type()}).front();
     } else {
       add_cast(half, wide, reader);
     }
@@ -98,6 +116,7 @@ class Upcaster {
 
   Graph& graph_;
   Constants& constants_;
+  std::vector<bool> is_rounded_;
   std::unordered_map<ValueId, ValueId> wide_;
 };
 

@@ -86,8 +86,7 @@ class Chain {
 
   NamedAttributes attributes_for(const Activation& activation, ValueId result, const Axes& order) const {
     NamedAttributes attributes = fused::epilogue_attributes(activation, graph_.type(result).shape, order);
-    for (const AttributeSpec& spec : head_.op->attribute_specs)
-      attributes.emplace_back(spec.name, head_.attributes.get(spec.name));
+    std::ranges::move(named_attributes(head_), std::back_inserter(attributes));
     return attributes;
   }
 

@@ -10,6 +10,10 @@ namespace ndg::core {
 void match_patterns(Graph& graph, const PassContext& context);
 // Gives each matmul and convolution the bias, batch norm, residual and activation that follow it.
 void fuse_epilogues(Graph& graph, const PassContext& context);
+// Has the matmuls, convolutions, max pools and views of dequantised values work on their codes.
+void lower_qdq(Graph& graph, const PassContext& context);
+// Gives each integer matmul and convolution the element-wise work that follows it, up to the next layer's codes.
+void fuse_integer_epilogues(Graph& graph, const PassContext& context);
 // Makes fused ops of the layer norms and RMS norms whose gain and bias are one row.
 void fuse_norms(Graph& graph, const PassContext& context);
 // Makes one fused op of interpolations along two neighbouring axes.
@@ -26,5 +30,16 @@ void fuse_loops_widely(Graph& graph, const PassContext& context);
 void match_activation(Rewriter& graph, const Node& node);  // It finds GELU, swish and hard swish.
 void match_norm(Rewriter& graph, const Node& node);        // It finds softmax, layer norm and RMS norm.
 void match_attention(Rewriter& graph, const Node& node);
+
+struct CodeScale {
+  DType dtype;
+  float scale;
+  int32_t zero_point;
+
+  bool operator==(const CodeScale&) const = default;
+};
+// The node quantises or dequantises. This gives nothing unless it has one constant zero point, and one constant scale
+// that is positive and far from overflowing or underflowing.
+std::optional<CodeScale> code_scale_of(const Rewriter& graph, const Node& node);
 
 }  // namespace ndg::core

@@ -8,6 +8,13 @@
 
 namespace ndg::core {
 
+NamedAttributes named_attributes(const Node& node) {
+  NamedAttributes named;
+  for (const AttributeSpec& spec : node.op->attribute_specs)
+    named.emplace_back(spec.name, node.attributes.get(spec.name));
+  return named;
+}
+
 bool is_near(double value, double expected, DType dtype) {
   const double tolerance =
       dtype == DType::Float64 ? 4 * std::numeric_limits<double>::epsilon() : 2 * std::numeric_limits<float>::epsilon();
@@ -139,9 +146,12 @@ ValueId Rewriter::add_before(const Node& node, ops::Handle handle, const ValueId
                         : kernel != nullptr ? kernel->infer(call)
                                             : std::get<ViewBody>(op.body).infer(call);
   if (contents.size() < inputs.size()) return add_before(node, handle, inputs, attributes, results[0]);
-  ValueInfo info{.role = ValueInfo::Role::Constant, .dtype = results[0].dtype, .shape = results[0].shape};
-  info.contents = context_.constants.fold(call, contents, results).front();
-  return graph_.add_value(info);
+  return add_constant(context_.constants.fold(call, contents, results).front().dense());
+}
+
+ValueId Rewriter::add_constant(const NDArray& array) {
+  return graph_.add_value(
+      {.role = ValueInfo::Role::Constant, .dtype = array.dtype(), .shape = to_dims(array.shape()), .contents = array});
 }
 
 ValueId Rewriter::add_before(const Node& node, ops::Handle handle, const ValueIds& inputs,

@@ -47,6 +47,7 @@ class Rewriter {
   // Stops counting a node as a reader, since a later one has taken over its work.
   void retire(const Node& node);
   void name_after(const Node& node, const Node& namesake);
+  ValueId add_constant(const NDArray& array);
   // Adds a node of an op that is no composite before another. With constant inputs, it gives a constant.
   ValueId add_before(const Node& node, ops::Handle op, const ValueIds& inputs, const NamedAttributes& attributes = {});
   // Adds a node whose result is of a known type, and never folds it.
@@ -63,6 +64,8 @@ class Rewriter {
   std::vector<int> reads_;
   std::multimap<size_t, Node> added_;
 };
+
+NamedAttributes named_attributes(const Node& node);
 
 // Tells whether two numbers differ by no more than a few roundings in a dtype's compute type.
 bool is_near(double value, double expected, DType dtype);

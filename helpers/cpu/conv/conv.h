@@ -1,4 +1,4 @@
-// The CPU's own float32 convolutions, pools and their gradients. All but the last take NHWC images.
+// The CPU's own floating convolutions, pools and their gradients. All but the last take NHWC images.
 #pragma once
 
 #include "helpers/cpu/conv/geometry.h"
@@ -25,8 +25,12 @@ void convolve_winograd(const NhwcConv& problem);
 
 // Each channel has one filter. The weights are one group, of [window..., channels].
 void convolve_depthwise_nhwc(const NhwcConv& problem);
+// This is the faster, for the small windows over one or two axes that it suits.
+bool suits_depthwise_tiles(const ConvGeometry& geometry);
+void convolve_depthwise_tiled(const NhwcConv& problem);
 
 void pool_nhwc(PoolKind kind, const ConvGeometry& geometry, const float* input, float* result);
+void max_pool_codes_nhwc(DType dtype, const ConvGeometry& geometry, const uint8_t* input, uint8_t* result);
 // The input is dense, and its gradient has the same layout. The first of a window's maxima gets the whole gradient.
 void max_pool_gradient_nhwc(const ConvGeometry& geometry, const float* input, const float* upstream, float* gradient);
 // The gradient is dense. The weights are one group, of [filters, window... channels].

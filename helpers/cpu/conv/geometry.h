@@ -27,6 +27,7 @@ struct ConvGeometry {
   int64_t pixels() const { return batch * result_size[0] * result_size[1] * result_size[2]; }
   // A tap is a position in the window.
   int64_t taps() const { return window_size[0] * window_size[1] * window_size[2]; }
+  int64_t span(int axis) const { return (window_size[axis] - 1) * dilation[axis] + 1; }
   Sizes tap(int64_t number) const {
     return {number / window_size[2] / window_size[1], number / window_size[2] % window_size[1],
             number % window_size[2]};

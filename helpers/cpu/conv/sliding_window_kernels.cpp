@@ -128,6 +128,22 @@ void pool_channels(PoolKind kind, const ConvGeometry& geometry, const float* inp
       });
 }
 
+// With their top bits flipped, signed codes compare as unsigned ones.
+void pool_codes(uint8_t flip, const ConvGeometry& geometry, const uint8_t* input, uint8_t* result) {
+  const int64_t channels = geometry.channels;
+  for_each_window(geometry, [=](int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
+    const auto top_bits = hn::Set(Bytes(), flip);
+    for (int64_t channel = 0; channel < channels; channel += 4 * kLanes) {
+      const int64_t count = std::min(4 * kLanes, channels - channel);
+      auto largest = hn::Zero(Bytes());
+      for (const Tap& tap : taps)
+        largest =
+            hn::Max(largest, hn::Xor(hn::LoadN(Bytes(), input + (corner + tap.offset + channel), count), top_bits));
+      hn::StoreN(hn::Xor(largest, top_bits), Bytes(), result + pixel * channels + channel, count);
+    }
+  });
+}
+
 void route_to_maxima(const ConvGeometry& geometry, const float* input, const float* upstream, float* gradient) {
   const int64_t channels = geometry.channels;
   const auto route = [=](int64_t pixel, int64_t corner, std::span<const Tap> taps) HWY_ATTR {
@@ -196,7 +212,7 @@ void convolve_channels(const NhwcConv& problem) {
       const int64_t lane = channel & (kPanelWidth - 1);
       return hn::MulAdd(x, load(weights + (channel - lane) * depth + tap.number * kPanelWidth + lane), total);
     };
-    with_activation(epilogue, [&](const auto& function) HWY_ATTR {
+    with_activation(epilogue.activation, [&](const auto& function) HWY_ATTR {
       fold_channels(input, corner, taps, channels, splat(0), step, [&](Vector total, int64_t channel) HWY_ATTR {
         const int64_t left = channels - channel;
         Vector value = ColumnTerms(epilogue, channel, left).apply(total);
@@ -215,12 +231,16 @@ HWY_AFTER_NAMESPACE();
 namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(pool_channels);
+HWY_EXPORT(pool_codes);
 HWY_EXPORT(route_to_maxima);
 HWY_EXPORT(gemm_and_col2im);
 HWY_EXPORT(convolve_channels);
 
 void pool_nhwc(PoolKind kind, const ConvGeometry& geometry, const float* input, float* result) {
   HWY_DYNAMIC_DISPATCH(pool_channels)(kind, geometry, input, result);
+}
+void max_pool_codes_nhwc(DType dtype, const ConvGeometry& geometry, const uint8_t* input, uint8_t* result) {
+  HWY_DYNAMIC_DISPATCH(pool_codes)(dtype == DType::Int8 ? 0x80 : 0, geometry, input, result);
 }
 void max_pool_gradient_nhwc(const ConvGeometry& geometry, const float* input, const float* upstream, float* gradient) {
   HWY_DYNAMIC_DISPATCH(route_to_maxima)(geometry, input, upstream, gradient);

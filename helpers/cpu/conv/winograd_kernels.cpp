@@ -100,8 +100,9 @@ class Block {
         input_plane_(spread_stride(max_squares * kChunk)),
         inputs_(reinterpret_cast<float*>(
             thread_workspace(WorkspaceUse::Tiles, chunks_ * kPoints * input_plane_ * sizeof(float)))),
-        weights_(reinterpret_cast<float*>(
-            thread_workspace(WorkspaceUse::Panels, kPoints * (kWeightPlane + kTotalPlane) * sizeof(float)))),
+        weights_(reinterpret_cast<float*>(thread_workspace(
+            WorkspaceUse::Panels,
+            (kPoints * (kWeightPlane + kTotalPlane) + room_to_widen(problem.weights)) * sizeof(float)))),
         totals_(weights_ + kPoints * kWeightPlane) {}
 
   void hold(Range squares, const Rectangle& /*own*/) {
@@ -110,8 +111,9 @@ class Block {
       read_square(locate(squares.begin + square), inputs_ + square * kChunk);
   }
 
-  void run(int64_t panel) const {
-    for (int64_t chunk = 0; chunk < chunks_; ++chunk) multiply(squares_.size(), panel, chunk);
+  void run(int64_t panel) {
+    panel_ = problem_.weights.rows(0, panel, 0, problem_.weights.depth(), totals_ + kPoints * kTotalPlane);
+    for (int64_t chunk = 0; chunk < chunks_; ++chunk) multiply(squares_.size(), chunk);
     for (int64_t square = 0; square < squares_.size(); ++square)
       write_square(locate(squares_.begin + square), panel, totals_ + square * kPanelWidth);
   }
@@ -125,6 +127,10 @@ class Block {
     int64_t y;
     int64_t x;
   };
+
+  static int64_t room_to_widen(const PackedWeights& weights) {
+    return weights.small() != nullptr ? PackedWeights::room_for(weights.depth()) : 0;
+  }
 
   Corner locate(int64_t square) const {
     return {square / across_ / down_, square / across_ % down_ * 4, square % across_ * 4};
@@ -169,12 +175,13 @@ class Block {
     }
   }
 
-  void multiply(int64_t squares, int64_t panel, int64_t chunk) const {
+  void multiply(int64_t squares, int64_t chunk) const {
     const int64_t depth = std::min(kChunk, geometry_.channels - chunk * kChunk);
-    const float* first = problem_.weights.panel(0, panel) + chunk * kChunk * kPanelWidth;
+    const float* first = panel_ + chunk * kChunk * kPanelWidth;
     prepare_weights(first, depth);
     // Each of the next chunk's nine taps is fetched during four of the points.
-    const float* next = chunk + 1 < chunks_ ? first + kChunk * kPanelWidth : problem_.weights.panel(0, panel + 1);
+    const float* next =
+        chunk + 1 < chunks_ ? first + kChunk * kPanelWidth : panel_ + problem_.weights.depth() * kPanelWidth;
     const int64_t height = kernels_.strip_height(squares);
     for (int64_t point = 0; point < kPoints; ++point) {
       const float* ahead = next + (point / 4 * geometry_.channels + point % 4 * kChunk / 4) * kPanelWidth;
@@ -230,7 +237,7 @@ class Block {
     return is_trusted && std::ranges::max(small_at_pixel) <= filters_in_use / 2;
   }
 
-  void convolve_directly(const Corner& corner, int64_t panel, int64_t rows, int64_t columns, float* square) const {
+  void convolve_directly(const Corner& corner, int64_t rows, int64_t columns, float* square) const {
     std::fill_n(square, 16 * kPanelWidth, 0);
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t tap = 0; tap < 9; ++tap) {
@@ -238,14 +245,13 @@ class Block {
         const int64_t x = corner.x + tap % 3 - geometry_.padding[2];
         const Range inside = {std::max<int64_t>(-x, 0), std::min(columns, geometry_.input_size[2] - x)};
         if (y < 0 || y >= geometry_.input_size[1] || inside.size() <= 0) continue;
-        kernels_.whole[inside.size()](
-            {.a = pixel_at(corner.example, y, x + inside.begin),
-             .a_stride = geometry_.input_stride[2],
-             .panel = problem_.weights.panel(0, panel) + tap * geometry_.channels * kPanelWidth,
-             .depth = geometry_.channels,
-             .result = square + (row * 4 + inside.begin) * kPanelWidth,
-             .result_stride = kPanelWidth,
-             .adds = true});
+        kernels_.whole[inside.size()]({.a = pixel_at(corner.example, y, x + inside.begin),
+                                       .a_stride = geometry_.input_stride[2],
+                                       .panel = panel_ + tap * geometry_.channels * kPanelWidth,
+                                       .depth = geometry_.channels,
+                                       .result = square + (row * 4 + inside.begin) * kPanelWidth,
+                                       .result_stride = kPanelWidth,
+                                       .adds = true});
       }
     }
   }
@@ -257,11 +263,10 @@ class Block {
     const int64_t rows = std::min<int64_t>(4, height - corner.y);
     const int64_t columns = std::min<int64_t>(4, width - corner.x);
     HWY_ALIGN std::array<float, 16 * kPanelWidth> square;
-    if (!transform_totals(from, rows, columns, square.data()))
-      convolve_directly(corner, panel, rows, columns, square.data());
+    if (!transform_totals(from, rows, columns, square.data())) convolve_directly(corner, rows, columns, square.data());
     const int64_t first = ((corner.example * height + corner.y) * width + corner.x) * filters;
     float* result = problem_.result;
-    with_activation(epilogue, [&](const auto& function) HWY_ATTR {
+    with_activation(epilogue.activation, [&](const auto& function) HWY_ATTR {
       for (int64_t filter = panel * kPanelWidth; filter < std::min(filters, (panel + 1) * kPanelWidth);
            filter += kLanes) {
         const int64_t left = filters - filter;
@@ -286,6 +291,7 @@ class Block {
   int64_t chunks_;
   int64_t input_plane_;
   Range squares_{};
+  const float* panel_ = nullptr;
   float* inputs_;   // [chunk, point, square, channel]
   float* weights_;  // [point, channel, filter]
   float* totals_;   // [point, square, filter]
@@ -319,8 +325,12 @@ void convolve_winograd(const NhwcConv& problem) { HWY_DYNAMIC_DISPATCH(convolve_
 
 bool gives_exact_totals(const PackedWeights& weights) {
   const int64_t panels = weights.groups() * ceil_divide(weights.columns(), panel_width());
-  return std::all_of(weights.panel(0, 0), weights.panel(0, panels),
-                     [](float weight) { return weight * 256 == std::rint(weight * 256); });
+  std::vector<float> room(weights.small() != nullptr ? PackedWeights::room_for(weights.depth()) : 0);
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    const std::span rows(weights.rows(0, panel, 0, weights.depth(), room.data()), weights.depth() * panel_width());
+    if (!std::ranges::all_of(rows, [](float weight) { return weight * 256 == std::rint(weight * 256); })) return false;
+  }
+  return true;
 }
 
 // The costs are in multiplications for each channel and filter. Transforming the weights costs as much as 10 more

@@ -21,7 +21,7 @@ namespace {
 constexpr int kMaxRows = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 6;
 
 void activate(float* result, int64_t stride, int64_t rows, const Epilogue& epilogue) {
-  with_activation(epilogue, [&](const auto& function) HWY_ATTR {
+  with_activation(epilogue.activation, [&](const auto& function) HWY_ATTR {
     for (float* row = result; row < result + rows * stride; row += stride) {
       const Vector left = function(load(row));
       const Vector right = function(load(row + kLanes));
@@ -31,26 +31,25 @@ void activate(float* result, int64_t stride, int64_t rows, const Epilogue& epilo
   });
 }
 
-// The totals may be the result.
-void finish(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows, int64_t columns,
-            const Epilogue& epilogue) {
-  with_activation(epilogue, [&](const auto& function) HWY_ATTR {
-    for (int64_t row = 0; row < rows; ++row) {
+// The totals may be the result. A column's terms are loaded once for several rows.
+HWY_FLATTEN void finish(const float* totals, int64_t totals_stride, float* result, int64_t stride, int64_t rows,
+                        int64_t columns, const Epilogue& epilogue) {
+  constexpr int64_t kRowsTogether = 16;
+  const float* residual = floats(epilogue.residual);
+  with_activation(epilogue.activation, [&](const auto& function) HWY_ATTR {
+    for (int64_t first = 0; first < rows; first += kRowsTogether) {
       for (int64_t column = 0; column < columns; column += kLanes) {
         const int64_t left = columns - column;
-        const int64_t offset = row * stride + column;
-        Vector value = ColumnTerms(epilogue, column, left).apply(load(totals + row * totals_stride + column, left));
-        if (epilogue.residual != nullptr) value = hn::Add(value, load(floats(epilogue.residual) + offset, left));
-        store(function(value), result + offset, left);
+        const ColumnTerms terms(epilogue, column, left);
+        for (int64_t row = first; row < std::min(rows, first + kRowsTogether); ++row) {
+          const int64_t offset = row * stride + column;
+          Vector value = terms.apply(load(totals + row * totals_stride + column, left));
+          if (residual != nullptr) value = hn::Add(value, load(residual + offset, left));
+          store(function(value), result + offset, left);
+        }
       }
     }
   });
-}
-
-template <typename T>
-HWY_INLINE T opaque(T value) {
-  asm volatile("" : "+r"(value));
-  return value;
 }
 
 // Where an instruction may overwrite any of its operands, GCC would put a total in a factor's register, and then spend

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "helpers/cpu/gemm/small_weights.h"
 #include "libnd4j/array/file_table.h"
 #include "libnd4j/threads.h"
 
@@ -52,6 +53,15 @@ PackedWeights::PackedWeights(const Shape& shape, float* memory)
       panels_(ceil_divide(columns_, width_)),
       first_(memory) {}
 
+PackedWeights::PackedWeights(const SmallWeights& small) : PackedWeights(small.shape(), nullptr) { small_ = &small; }
+
+const float* PackedWeights::rows(int64_t group, int64_t number, int64_t first, int64_t count, float* room) const {
+  return small_ != nullptr ? widen_panel(*small_, group * panels_ + number, first, count, room)
+                           : panel(group, number) + first * width_;
+}
+
+int64_t PackedWeights::room_for(int64_t rows) { return (rows + 2 * SmallWeights::kDepthMultiple) * panel_width(); }
+
 void PackedWeights::pack(const View& weights) const { for_each_block(weights, pack_panel); }
 
 PackedWeights::PackedWeights(const NDArray& weights) : PackedWeights(weights.shape(), nullptr) {
@@ -74,6 +84,16 @@ void PackedWeights::unpack(const View& weights) const {
         first[row * row_stride + column * column_stride] = panel[row * width_ + column];
     }
   });
+}
+
+std::vector<int64_t> depth_offsets(const Shape& shape, const Strides& strides) {
+  std::vector<int64_t> offsets = {0};
+  for (size_t axis = 1; axis + 1 < shape.size(); ++axis) {
+    for (const int64_t outer : std::exchange(offsets, {})) {
+      for (int64_t i = 0; i < shape[axis]; ++i) offsets.push_back(outer + i * strides[axis]);
+    }
+  }
+  return offsets;
 }
 
 }  // namespace ndg::core::helpers::cpu

@@ -4,6 +4,8 @@
 
 namespace ndg::core::helpers::cpu {
 
+class SmallWeights;
+
 // Holds the B matrices of GEMMs in the one layout that every kernel and shape uses: panels of two vectors' width, each
 // of which is read from start to end.
 class PackedWeights {
@@ -12,6 +14,8 @@ class PackedWeights {
   explicit PackedWeights(const NDArray& weights);
   // This one lies in the caller's memory, which must have room for element_count(packed_shape(shape)).
   PackedWeights(const Shape& shape, float* memory);
+  // This one stands for small weights, which must outlive it, and has no panels of its own.
+  explicit PackedWeights(const SmallWeights& small);
   static Shape packed_shape(const Shape& shape);
   void pack(const View& weights) const;
   // Writes the weights back, into a view of the shape that they had.
@@ -22,6 +26,12 @@ class PackedWeights {
   int64_t columns() const { return columns_; }
   // Columns past the last are zeros.
   const float* panel(int64_t group, int64_t number) const { return mutable_panel(group, number); }
+
+  // Returns null unless the weights are small.
+  const SmallWeights* small() const { return small_; }
+  // Returns some rows of a panel. Small weights are widened into `room`, which has room_for(count) elements.
+  const float* rows(int64_t group, int64_t number, int64_t first, int64_t count, float* room) const;
+  static int64_t room_for(int64_t rows);
 
  private:
   float* mutable_panel(int64_t group, int64_t number) const {
@@ -38,7 +48,11 @@ class PackedWeights {
   int64_t panels_;
   std::optional<Memory> memory_;
   float* first_;
+  const SmallWeights* small_ = nullptr;
 };
+
+// Returns the offset of each element along the depth of weights [groups, depth..., columns].
+std::vector<int64_t> depth_offsets(const Shape& shape, const Strides& strides);
 
 // The width depends on this CPU's instruction set.
 int64_t panel_width();

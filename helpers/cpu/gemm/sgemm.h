@@ -41,24 +41,31 @@ struct Sgemm {
 };
 void sgemm(const Sgemm& problem);
 
+// Calls multiply(i) for each GEMM of a batch. Many are shared among the threads, and a few have all the threads in
+// turn.
+template <typename Multiply>
+void for_each_matrix(int64_t count, int64_t multiplies_in_each, const Multiply& multiply) {
+  constexpr int64_t kMultipliesPerThread = 1 << 16;
+  const bool are_many = count > 1 && (count % ThreadLimit::current() == 0 || count >= 4 * ThreadLimit::current() ||
+                                      multiplies_in_each < 4 * kMultipliesPerThread * ThreadLimit::current());
+  parallel_for(count, are_many ? ceil_divide(kMultipliesPerThread, multiplies_in_each) : count,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t matrix = begin; matrix < end; ++matrix) multiply(matrix);
+               });
+}
+
 // Runs `count` GEMMs like `first`, whose results follow each other. offsets(i) gives those of matrix i in a and b.
 template <typename Offsets>
 void sgemm_batch(const Sgemm& first, int64_t count, const Offsets& offsets) {
-  constexpr int64_t kMultipliesPerThread = 1 << 16;
   const int64_t size = first.rows * first.columns;
-  // Many matrices are shared among the threads, and a few have all the threads in turn.
-  const bool are_many = count > 1 && (count % ThreadLimit::current() == 0 || count >= 4 * ThreadLimit::current());
-  const int64_t grain = are_many ? ceil_divide(kMultipliesPerThread, size * first.depth) : count;
-  parallel_for(count, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t matrix = begin; matrix < end; ++matrix) {
-      const auto [in_a, in_b] = offsets(matrix);
-      Sgemm own = first;
-      own.a.data += in_a;
-      own.b.data += in_b;
-      own.result += matrix * size;
-      own.epilogue = advanced(first.epilogue, 0, matrix * size);
-      sgemm(own);
-    }
+  for_each_matrix(count, size * first.depth, [&](int64_t matrix) {
+    const auto [in_a, in_b] = offsets(matrix);
+    Sgemm own = first;
+    own.a.data += in_a;
+    own.b.data += in_b;
+    own.result += matrix * size;
+    own.epilogue = advanced(first.epilogue, 0, matrix * size);
+    sgemm(own);
   });
 }
 

@@ -6,12 +6,13 @@
 
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
+#include "helpers/cpu/gemm/small_weights.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/gemm/sgemm_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "helpers/cpu/vector_math-inl.h"
+#include "helpers/cpu/conv/im2col_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
@@ -20,18 +21,8 @@ namespace {
 constexpr int64_t kMultipliesPerThread = 1 << 16;
 constexpr int64_t kSmallBlock = 6 << 10;  // This many elements fit the L1 cache.
 
-// These two write whole vectors, so up to one past the end.
-HWY_INLINE void copy_runs(const float* from, int64_t from_stride, int64_t count, int64_t rows, float* to,
-                          int64_t to_stride) {
-  const int64_t whole = count / kLanes * kLanes;
-  for (; rows > 0; --rows, from += from_stride, to += to_stride) {
-    for (int64_t i = 0; i < whole; i += kLanes) store(load(from + i), to + i);
-    if (whole < count) store(hn::LoadN(Floats(), from + whole, count % kLanes), to + whole);
-  }
-}
-
-HWY_INLINE void zero_run(int64_t count, float* to) {
-  for (int64_t i = 0; i < count; i += kLanes) store(splat(0), to + i);
+bool has_float_panels(const Sgemm& problem) {
+  return problem.weights != nullptr && problem.weights->small() == nullptr;
 }
 
 class MatrixRows {
@@ -57,74 +48,6 @@ class MatrixRows {
 
  private:
   Matrix matrix_;
-};
-
-// The im2col matrix has a row for each pixel of the result, which holds the input under its window.
-class Im2colRows {
- public:
-  Im2colRows(const ConvGeometry& geometry, const float* input, int64_t channels)
-      : geometry_(geometry), input_(input), channels_(channels) {}
-
-  static const Matrix* in_place(int64_t /*rows*/) { return nullptr; }
-
-  // The last line of a window is the one that no earlier window has read.
-  std::span<const float> after(Range rows) const {
-    const ConvGeometry::Sizes& window = geometry_.window_size;
-    const int64_t offset =
-        WindowWalk(geometry_, rows.end).corner() + geometry_.offset_of({window[0] - 1, window[1] - 1, window[2] - 1});
-    return {input_ + offset, static_cast<size_t>(rows.size() * geometry_.stride[2] * channels_)};
-  }
-
-  void copy(Range rows, Range depth, float* to, int64_t stride) const {
-    const ConvGeometry& geometry = geometry_;
-    const Runs lines = runs_within(depth, geometry.dilation[2] == 1 && geometry.input_stride[2] == channels_);
-    const Runs taps = runs_within(depth, false);
-    WindowWalk walk(geometry, rows.begin);
-    const int64_t step = geometry.stride[2] * geometry.input_stride[2];
-    for (int64_t left = rows.size(); left > 0;) {
-      const int64_t inside = std::min(left, walk.count_inside());
-      const int64_t count = std::max<int64_t>(inside, 1);
-      for (const Run& run : inside > 0 ? lines : taps) {
-        inside > 0 || walk.is_inside(run.tap)
-            ? copy_runs(input_ + (walk.corner() + run.from), step, run.count, count, to + run.to, stride)
-            : zero_run(run.count, to + run.to);
-      }
-      walk.advance(count);
-      to += count * stride;
-      left -= count;
-    }
-  }
-
- private:
-  // A run is some adjacent elements of a row, which start in this tap of the window.
-  struct Run {
-    ConvGeometry::Sizes tap;
-    int64_t from;
-    int64_t to;
-    int64_t count;
-  };
-  using Runs = SmallVector<Run, 64>;
-
-  Runs runs_within(Range depth, bool joins_lines) const {
-    const ConvGeometry::Sizes& window = geometry_.window_size;
-    const int64_t taps_in_run = joins_lines ? window[2] : 1;
-    const int64_t length = taps_in_run * channels_;
-    Runs runs;
-    int64_t start = depth.begin > 0 ? depth.begin / length * length : 0;
-    for (ConvGeometry::Sizes tap = start > 0 ? geometry_.tap(start / channels_) : ConvGeometry::Sizes();
-         start < depth.end; start += length) {
-      const int64_t begin = std::max(start, depth.begin);
-      runs.push_back({tap, geometry_.offset_of(tap) + begin - start, begin - depth.begin,
-                      std::min(start + length, depth.end) - begin});
-      tap[2] += taps_in_run;
-      for (int axis = 2; axis > 0 && tap[axis] == window[axis]; ++tap[--axis]) tap[axis] = 0;
-    }
-    return runs;
-  }
-
-  const ConvGeometry& geometry_;
-  const float* input_;
-  int64_t channels_;
 };
 
 // This is one group's GEMM over one chunk of its depth.
@@ -158,7 +81,7 @@ class BlockGemm : GemmChunk<Rows> {
     fetch_step_ = 0;
     if (!next_input_.empty()) {
       fetch_step_ = ceil_divide(2 * next_input_.size_bytes(), strips_ * own.panels.size() * depth.size());
-    } else if (problem.weights != nullptr && strips_ > 1) {
+    } else if (has_float_panels(problem) && strips_ > 1) {
       fetch_step_ = ceil_divide(2 * kPanelWidth * sizeof(float), strips_);
     }
     fetch_step_ = std::min(fetch_step_, kLine);
@@ -202,10 +125,11 @@ class BlockGemm : GemmChunk<Rows> {
   }
 
   const float* right_panel(int64_t panel, int64_t columns) const {
-    if (problem.weights != nullptr) return problem.weights->panel(group, panel) + depth.begin * kPanelWidth;
+    if (has_float_panels(problem)) return problem.weights->panel(group, panel) + depth.begin * kPanelWidth;
+    auto* packed = reinterpret_cast<float*>(
+        thread_workspace(WorkspaceUse::Panels, PackedWeights::room_for(depth.size()) * sizeof(float)));
+    if (problem.weights != nullptr) return problem.weights->rows(group, panel, depth.begin, depth.size(), packed);
     const Matrix& b = problem.b;
-    auto* packed =
-        reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Panels, depth.size() * kPanelWidth * sizeof(float)));
     pack_panel(b.data + depth.begin * b.row_stride + panel * kPanelWidth * b.column_stride, b.row_stride,
                b.column_stride, depth.size(), columns, packed);
     return packed;
@@ -252,7 +176,7 @@ void multiply(GemmChunk<Rows> chunk) {
   const int64_t cache = blocking_cache_bytes() / sizeof(float);
   const int64_t strip = micro_kernels().max_rows;
   chunk.weights_stay_in_cache =
-      problem.weights != nullptr && grid.max_panels() * kPanelWidth * problem.depth <= cache / 2;
+      has_float_panels(problem) && grid.max_panels() * kPanelWidth * problem.depth <= cache / 2;
   const int64_t block = chunk.weights_stay_in_cache ? kSmallBlock : cache * 2 / 5;
   const int64_t strips = std::max<int64_t>(2, block * chunks / problem.depth / strip);
   const int64_t height = ceil_divide(grid.even_height(strips * strip), strip) * strip;
@@ -277,6 +201,7 @@ bool is_pointwise(const ConvGeometry& geometry) {
 }  // namespace
 
 void multiply_dense(const Sgemm& problem) {
+  if (problem.weights != nullptr && problem.weights->small() != nullptr && multiply_small_weights(problem)) return;
   multiply<MatrixRows>({problem, MatrixRows(problem.a), 0, problem.columns});
 }
 
@@ -302,7 +227,7 @@ void convolve_groups(const NhwcConv& problem) {
       if (is_pointwise(geometry)) {
         multiply<MatrixRows>({gemm, MatrixRows({input, geometry.input_stride[2], 1}), group, groups * filters});
       } else {
-        multiply<Im2colRows>({gemm, Im2colRows(geometry, input, channels), group, groups * filters});
+        multiply<Im2colRows<float>>({gemm, Im2colRows<float>(geometry, input, channels, 0), group, groups * filters});
       }
     }
   });

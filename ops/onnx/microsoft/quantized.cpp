@@ -12,7 +12,7 @@ Var real_at(const Inputs& x, size_t first) {
 }
 
 Var codes_at(const Inputs& x, size_t scale, const Var& real, DType dtype) {
-  return to_codes(real / reshape(x[scale], {}), x[scale + 1] ? reshape(x[scale + 1], {}) : Var(), dtype);
+  return to_codes(real, reshape(x[scale], {}), x[scale + 1] ? reshape(x[scale + 1], {}) : Var(), dtype);
 }
 
 template <typename Apply>

@@ -21,14 +21,15 @@ Var zero_points_like(const Var& scales, const Var& given, int64_t bits) {
   return narrow(unpacked_codes(reshape(given, bytes), bits), -1, 0, scales.size(-1));
 }
 
-Var times_blocks(const Var& a, const Vars& codes_zeros_scales, const Dim& block_size, int64_t bits, const Var& bias) {
+Var times_blocks(const Var& a, const Vars& codes_zeros_scales, const Dim& block_size, int64_t bits, const Var& bias,
+                 bool allows_int8 = false) {
   const Var sums =
       invoke(ops::quantized_matmul, {a, codes_zeros_scales[0], {}, codes_zeros_scales[1], codes_zeros_scales[2]},
-             {{"block_size", block_size}, {"bits", bits}, {"transpose_b", true}});
+             {{"block_size", block_size}, {"bits", bits}, {"transpose_b", true}, {"allows_int8", allows_int8}});
   return bias ? sums + bias : sums;
 }
 
-// The activations are never rounded, which every accuracy level allows.
+// Accuracy level 4 lets the activations be rounded to int8. The levels that allow half types run in float32.
 Var matmul_n_bits(const Inputs& x, const Call& call) {
   enum : size_t { A, B, Scales, ZeroPoints, Groups, Bias };
   expect_defaults(call, {"weight_prepacked"});
@@ -42,7 +43,8 @@ Var matmul_n_bits(const Inputs& x, const Call& call) {
   const Var codes = reshape(x[B], {call.size("N"), blocks * block * bits / 8});
   const Var scales = reshape(x[Scales], {call.size("N"), blocks});
   const Var zero_points = zero_points_like(scales, x[ZeroPoints], bits);
-  if (!x[Groups]) return times_blocks(x[A], {codes, zero_points, scales}, block, bits, x[Bias]);
+  if (!x[Groups])
+    return times_blocks(x[A], {codes, zero_points, scales}, block, bits, x[Bias], call.integer("accuracy_level") == 4);
   const Var groups = narrow(x[Groups], 0, 0, depth);
   return times_blocks(
       x[A], {narrow(unpacked_codes(codes, bits), 1, 0, depth), take(zero_points, groups, 1), take(scales, groups, 1)},

@@ -1,4 +1,5 @@
 // Linear quantisation, lowered onto the core's quantised ops.
+#include "helpers/integer_epilogue.h"
 #include "ops/core/quantized.h"
 #include "ops/onnx/casts.h"
 #include "ops/onnx/conv_pool.h"
@@ -13,8 +14,10 @@ Var quantize(const Inputs& x, const Call& call) {
   };
   const DType dtype = x[2] ? x[2].dtype() : call.dtype_or("output_dtype", DType::UInt8);
   const DType precision = call.dtype_or("precision", floating((is_storage_only(x[1].dtype()) ? x[0] : x[1]).dtype()));
-  const Var steps = cast(x[0], precision) / cast(spread(x[1]), precision);
-  if (!is_floating(dtype) || call.flag("saturate")) return to_codes(steps, spread(x[2]), dtype);
+  const Var real = cast(x[0], precision);
+  const Var scale = cast(spread(x[1]), precision);
+  if (!is_floating(dtype) || call.flag("saturate")) return to_codes(real, scale, spread(x[2]), dtype);
+  const Var steps = real / scale;
   return cast(x[2] ? steps + cast(spread(x[2]), precision) : steps, dtype);
 }
 
@@ -37,22 +40,20 @@ Var quantized_linear_matmul(const Inputs& x, const Call& /*call*/) {
 }  // namespace
 
 // A cast to an integer saturates.
-Var to_codes(const Var& real, const Var& zero_point, DType dtype) {
-  const Var steps = widened(is_floating(dtype) ? real : invoke("rint", {real}));
+Var to_codes(const Var& real, const Var& scale, const Var& zero_point, DType dtype) {
+  const bool are_float32 = real.dtype() == DType::Float32 && scale.dtype() == DType::Float32;
+  if (are_float32 && helpers::is_byte(dtype) && (!zero_point || zero_point.dtype() == dtype))
+    return quantize_to_bytes(real, scale, zero_point ? zero_point : full(real.builder(), {dtype, {}}, 0));
+  const Var steps = widened(is_floating(dtype) ? real / scale : invoke("rint", {real / scale}));
   return saturating_cast(zero_point ? steps + cast(zero_point, steps.dtype()) : steps, dtype);
 }
 
-Vars quantize_dynamically(const Var& x) {
-  const Var low = with_scalar("scalar_min", invoke("reduce_min", {x}), 0);
-  const Var high = invoke("relu", {invoke("reduce_max", {x})});
-  const Var width = select(invoke("equals", {high, low}), number_like(low, 255), high - low);
-  const Var scale = with_scalar("div_scalar", width, 255);
-  const Var zero_point = to_codes(0.0 - low / scale, {}, DType::UInt8);
-  return {to_codes(x / scale, zero_point, DType::UInt8), scale, zero_point};
-}
+Vars quantize_dynamically(const Var& x) { return invoke_all(x.builder(), ops::quantize_dynamically, {x}); }
 
+// The product is in float32, as ONNX Runtime's is.
 Var requantize(const Var& totals, const Var& scale, const Var& result_scale, const Var& zero_point) {
-  return to_codes(cast(totals, DType::Float64) * (scale / result_scale), zero_point, zero_point.dtype());
+  const Var steps = cast(totals, DType::Float32) * cast(scale / result_scale, DType::Float32);
+  return to_codes(steps, number_like(steps, 1), zero_point, zero_point.dtype());
 }
 
 Var quantized_linear_conv(const Inputs& x, const Call& call) {

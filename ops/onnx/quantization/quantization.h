@@ -5,8 +5,8 @@
 
 namespace ndg::core::onnx {
 
-// Rounds to the nearest code of an integer or a small floating type, adds any zero point, and saturates.
-Var to_codes(const Var& real, const Var& zero_point, DType dtype);
+// Rounds real / scale to the nearest code of an integer or a small floating type, adds any zero point, and saturates.
+Var to_codes(const Var& real, const Var& scale, const Var& zero_point, DType dtype);
 // Returns x as uint8 over its own range, and then the scale and the zero point.
 Vars quantize_dynamically(const Var& x);
 // Brings exact int32 sums, whose unit is `scale`, to the codes of another scale and zero point.

@@ -14,41 +14,51 @@ import java.io.Serializable;
  * @param tf32 whether on CUDA they may use TF32, if the precision is FLOAT32
  * @param tune whether CUDA times its libraries' algorithms for each new shape, and keeps the choices on disk
  * @param allowMissingOps whether a graph with unsupported ops still loads; a run then fails only if it needs one
+ * @param weights what a load rounds the large weights to: INT8, INT4, FLOAT16 or BFLOAT16, or null to keep them
  */
 public record GraphOptions(String device, int threads, boolean optimize, DType precision, boolean tf32, boolean tune,
-    boolean allowMissingOps) implements Serializable {
-  public static final GraphOptions DEFAULT = new GraphOptions("cpu", 0, true, DType.FLOAT32, false, false, false);
+    boolean allowMissingOps, DType weights) implements Serializable {
+  public static final GraphOptions DEFAULT =
+      new GraphOptions("cpu", 0, true, DType.FLOAT32, false, false, false, null);
 
   public GraphOptions {
     nonNull(precision, "precision");
   }
 
   public GraphOptions withDevice(String value) {
-    return new GraphOptions(value, threads, optimize, precision, tf32, tune, allowMissingOps);
+    return new GraphOptions(value, threads, optimize, precision, tf32, tune, allowMissingOps, weights);
   }
 
   public GraphOptions withThreads(int value) {
-    return new GraphOptions(device, value, optimize, precision, tf32, tune, allowMissingOps);
+    return new GraphOptions(device, value, optimize, precision, tf32, tune, allowMissingOps, weights);
   }
 
   public GraphOptions withOptimize(boolean value) {
-    return new GraphOptions(device, threads, value, precision, tf32, tune, allowMissingOps);
+    return new GraphOptions(device, threads, value, precision, tf32, tune, allowMissingOps, weights);
   }
 
   public GraphOptions withPrecision(DType value) {
-    return new GraphOptions(device, threads, optimize, value, tf32, tune, allowMissingOps);
+    return new GraphOptions(device, threads, optimize, value, tf32, tune, allowMissingOps, weights);
   }
 
   public GraphOptions withTf32(boolean value) {
-    return new GraphOptions(device, threads, optimize, precision, value, tune, allowMissingOps);
+    return new GraphOptions(device, threads, optimize, precision, value, tune, allowMissingOps, weights);
   }
 
   public GraphOptions withTune(boolean value) {
-    return new GraphOptions(device, threads, optimize, precision, tf32, value, allowMissingOps);
+    return new GraphOptions(device, threads, optimize, precision, tf32, value, allowMissingOps, weights);
   }
 
   public GraphOptions withAllowMissingOps(boolean value) {
-    return new GraphOptions(device, threads, optimize, precision, tf32, tune, value);
+    return new GraphOptions(device, threads, optimize, precision, tf32, tune, value, weights);
+  }
+
+  public GraphOptions withWeights(DType value) {
+    return new GraphOptions(device, threads, optimize, precision, tf32, tune, allowMissingOps, value);
+  }
+
+  byte[] weightsName() {
+    return weights == null ? null : Native.utf8(weights.toString());
   }
 
   byte[] precisionName() {

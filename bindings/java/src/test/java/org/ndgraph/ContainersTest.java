@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
@@ -48,6 +49,22 @@ class ContainersTest {
     assertEquals("ndgraph", again.metadata().producer());
     assertEquals(Map.of("ai.onnx", 19L), again.metadata().opsets());
     assertEquals(Map.of(), line().metadata().properties());
+  }
+
+  @Test
+  void largeWeightsAreRoundedAtLoad(@TempDir Path folder) {
+    float[] thirds = new float[64 * 64];
+    Arrays.fill(thirds, 1 / 3f);
+    Builder builder = new Builder();
+    Symbol x = builder.placeholder("x", DType.FLOAT32, 1, 64);
+    Symbol weights = builder.variable("w", NDArray.of(thirds, 64, 64));
+    Path file = folder.resolve("product.fb");
+    builder.build(builder.call("matmul", List.of(x, weights), Map.of()).get(0).named("y")).save(file);
+    Graph rounded = Graph.load(file, GraphOptions.DEFAULT.withWeights(DType.BFLOAT16));
+    float[] first = new float[64];
+    first[0] = 1;
+    assertEquals(171 / 512f, rounded.run(Map.of("x", NDArray.of(first, 1, 64))).get("y").toFloatArray()[0]);
+    assertThrows(NdgraphException.class, () -> Graph.load(file, GraphOptions.DEFAULT.withWeights(DType.INT32)));
   }
 
   @Test

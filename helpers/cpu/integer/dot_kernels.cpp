@@ -1,0 +1,300 @@
+// Highway gives the vectors. The dot products are written in assembly, since they come and go apart from its targets.
+#include <cstring>
+#include <utility>
+
+#include "helpers/cpu/integer/dot_kernels.h"
+#include "libnd4j/platform/cpu.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "helpers/cpu/integer/dot_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "helpers/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr bool kHasManyRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
+constexpr int64_t kRowBytes = 4 * kPanelWidth;
+
+// Each of these adds to a total the products of four unsigned bytes and four signed ones.
+struct PairwiseDot {
+  static constexpr int kMaxRows = kHasManyRegisters ? 12 : 5;
+  static constexpr bool kSaturates = true;
+  static constexpr bool kIsSigned = false;
+
+  static HWY_INLINE Words add(Words total, Words left, Words right) {
+    const hn::Repartition<int16_t, Ints> shorts;
+    const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, hn::BitCast(Bytes(), left),
+                                                  hn::BitCast(hn::Repartition<int8_t, Ints>(), right));
+    return hn::Add(total, hn::WidenMulPairwiseAdd(Ints(), pairs, hn::Set(shorts, 1)));
+  }
+};
+
+#if HWY_TARGET <= HWY_AVX2 || (HWY_ARCH_ARM_A64 && (HWY_TARGET & HWY_ALL_NEON))
+struct QuadDot {
+  static constexpr int kMaxRows = kHasManyRegisters ? 12 : 6;
+  static constexpr bool kSaturates = false;
+  static constexpr bool kIsSigned = HWY_ARCH_ARM_A64;  // Arm's takes both sides as signed.
+
+  static bool is_in(const DotProducts& cpu) {
+    return HWY_TARGET <= HWY_AVX3 ? cpu.avx512_vnni : HWY_TARGET == HWY_AVX2 ? cpu.avx_vnni : cpu.sdot;
+  }
+
+  static HWY_INLINE Words add(Words total, Words left, Words right) {
+    auto sum = total.raw;
+#if HWY_TARGET <= HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(left.raw), "v"(right.raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(left.raw), "x"(right.raw));
+#else
+    asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left.raw), "w"(right.raw));
+#endif
+    return Words{sum};
+  }
+};
+#else
+struct QuadDot : PairwiseDot {
+  static bool is_in(const DotProducts& /*cpu*/) { return false; }
+};
+#endif
+
+HWY_INLINE Words broadcast_quad(const void* from) {
+  int32_t quad = 0;
+  std::memcpy(&quad, from, sizeof(quad));
+  return hn::Set(Ints(), quad);
+}
+
+// Three rows share a pointer, which is hidden from the optimiser: it would give each row a register, and run out.
+template <int Rows>
+class RowPointers {
+ public:
+  HWY_INLINE RowPointers(const void* first, int64_t stride) : stride_(stride) {
+    for (int i = 0; i < kCount; ++i) pointers_[i] = static_cast<const uint8_t*>(first) + 3 * i * stride;
+  }
+
+  HWY_INLINE Words quad(int row, int offset = 0) const {
+    return broadcast_quad(pointers_[row / 3] + row % 3 * stride_ + offset);
+  }
+  HWY_INLINE void advance(int bytes) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount; ++i) pointers_[i] = opaque(pointers_[i] + bytes);
+  }
+
+ private:
+  static constexpr int kCount = (Rows + 2) / 3;
+
+  std::array<const uint8_t*, kCount> pointers_;
+  int64_t stride_;
+};
+
+template <typename Dot, int Rows>
+HWY_FLATTEN void multiply_rows(const DotTile& tile) {
+  std::array<Words, 2 * Rows> totals;
+#pragma GCC unroll 24
+  for (int i = 0; i < 2 * Rows; ++i) totals[i] = hn::Zero(Ints());
+  const auto step = [&](const RowPointers<Rows>& a, const int8_t* codes) HWY_ATTR {
+    const Words left = load_words(codes);
+    const Words right = load_words(codes + kRowBytes / 2);
+#pragma GCC unroll 12
+    for (int row = 0; row < Rows; ++row) {
+      const Words quad = a.quad(row);
+      totals[2 * row] = Dot::add(totals[2 * row], quad, left);
+      totals[2 * row + 1] = Dot::add(totals[2 * row + 1], quad, right);
+    }
+  };
+  RowPointers<Rows> a(tile.a, tile.a_stride);
+  const int8_t* fetch = tile.fetch;
+  const int64_t fetch_step = tile.fetch_step;
+  const int8_t* panel = tile.panel;
+  const int8_t* const end = panel + tile.quads * kRowBytes;
+  do {
+    __builtin_prefetch(fetch, 0, 2);
+    fetch += fetch_step;
+    step(a, panel);
+    a.advance(4);
+  } while ((panel += kRowBytes) != end);
+  if constexpr (Dot::kSaturates) {
+    for (const SpilledRow& row : tile.spilled) step({tile.a + 4 * row.quad, tile.a_stride}, row.codes.data());
+  }
+  int32_t* to = tile.totals;
+#pragma GCC unroll 24
+  for (int i = 0; i < 2 * Rows; ++i) hn::StoreU(totals[i], Ints(), to + i * kLanes);
+}
+
+// The integer totals of one block fill the registers, so the floating ones stay in memory. A word of nibbles has one
+// quad in the low halves of its bytes, and the next in the high ones.
+template <typename Dot, int Bits, int Rows>
+HWY_FLATTEN void multiply_block_rows(const BlockTile& tile) {
+  const hn::Repartition<int16_t, Ints> shorts;
+  RowPointers<Rows> a(tile.a, tile.a_stride);
+  const uint8_t* panel = tile.panel;
+  float* const results = tile.totals;
+  const int64_t blocks = tile.blocks;
+  for (int i = 0; i < 2 * Rows; ++i) store(splat(0), results + i * kLanes);
+  for (int64_t block = 0; block < blocks; ++block) {
+    std::array<Words, 2 * Rows> totals;
+    const RoundedBlock* rounded = tile.a_blocks + block;
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * Rows; ++i) {
+      const Words zero_points = load_codes(tile.zero_points + block * kPanelWidth + i % 2 * kLanes);
+      const Words negated_sum = hn::Set(Ints(), rounded[i / 2 * blocks].negated_sum);
+      totals[i] = hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(shorts, zero_points), hn::BitCast(shorts, negated_sum));
+    }
+    const auto step = [&](Words left, Words right, int offset) HWY_ATTR {
+#pragma GCC unroll 8
+      for (int row = 0; row < Rows; ++row) {
+        const Words quad = a.quad(row, offset);
+        totals[2 * row] = Dot::add(totals[2 * row], left, quad);
+        totals[2 * row + 1] = Dot::add(totals[2 * row + 1], right, quad);
+      }
+    };
+    const uint8_t* const end = panel + tile.block_size * Bits / 32 * kRowBytes;
+    do {
+      prefetch_ahead(panel);
+      const Words left = load_words(panel);
+      const Words right = load_words(panel + kRowBytes / 2);
+      if constexpr (Bits == 4) {
+        const Words low = hn::Set(Ints(), 0x0F0F0F0F);
+        step(hn::And(left, low), hn::And(right, low), 0);
+        step(hn::And(hn::ShiftRight<4>(left), low), hn::And(hn::ShiftRight<4>(right), low), 4);
+      } else {
+        step(left, right, 0);
+      }
+      a.advance(32 / Bits);
+    } while ((panel += kRowBytes) != end);
+    const std::array scales = {load(tile.scales + block * kPanelWidth),
+                               load(tile.scales + block * kPanelWidth + kLanes)};
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * Rows; ++i) {
+      const Vector scale = hn::Mul(scales[i % 2], splat(rounded[i / 2 * blocks].scale));
+      store(hn::MulAdd(hn::ConvertTo(Floats(), totals[i]), scale, load(results + i * kLanes)), results + i * kLanes);
+    }
+  }
+}
+
+constexpr int kMaxBlockRows = kHasManyRegisters ? 8 : 4;
+
+template <typename Dot>
+void multiply(const DotTile& tile, int64_t rows) {
+  static constexpr auto kByRows = []<int... Rows>(std::integer_sequence<int, Rows...>) {
+    return std::array{&multiply_rows<Dot, Rows + 1>...};
+  }(std::make_integer_sequence<int, Dot::kMaxRows>());
+  kByRows[rows - 1](tile);
+}
+
+template <typename Dot, int Bits>
+void multiply_blocks(const BlockTile& tile, int64_t rows) {
+  static constexpr auto kByRows = []<int... Rows>(std::integer_sequence<int, Rows...>) {
+    return std::array{&multiply_block_rows<Dot, Bits, Rows + 1>...};
+  }(std::make_integer_sequence<int, kMaxBlockRows>());
+  kByRows[rows - 1](tile);
+}
+
+template <typename Dot>
+constexpr DotKernels kernels_of() {
+  DotKernels kernels{kPanelWidth,   Dot::kMaxRows,           4,      Dot::kIsSigned, Dot::kSaturates, multiply<Dot>,
+                     kMaxBlockRows, multiply_blocks<Dot, 4>, nullptr};
+  if constexpr (!Dot::kSaturates && !Dot::kIsSigned) kernels.multiply_byte_blocks = multiply_blocks<Dot, 8>;
+  return kernels;
+}
+
+#if HWY_TARGET <= HWY_AVX3
+// AMX has eight tiles of 16 rows by 64 bytes. Four hold totals, two hold rows of `a`, and two the halves of the panel.
+constexpr int64_t kTileRows = 16;
+
+void configure_tiles() {
+  struct alignas(64) Configuration {
+    std::array<uint8_t, 16> palette{1};
+    std::array<uint16_t, 16> row_bytes{64, 64, 64, 64, 64, 64, 64, 64};
+    std::array<uint8_t, 16> rows{16, 16, 16, 16, 16, 16, 16, 16};
+  };
+  static constexpr Configuration kConfiguration;
+  asm volatile("ldtilecfg %0" : : "m"(kConfiguration));
+}
+
+void release_tiles() { asm volatile("tilerelease"); }
+
+template <int Tile>
+HWY_INLINE void load_tile(const void* from, int64_t stride) {
+  asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
+}
+
+// This one spares the first-level cache, where the panel is to stay.
+template <int Tile>
+HWY_INLINE void stream_tile(const void* from, int64_t stride) {
+  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(Tile) : "memory");
+}
+
+template <int Tile>
+HWY_INLINE void store_tile(int32_t* to) {
+  asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(kRowBytes), "i"(Tile) : "memory");
+}
+
+template <int Totals, int A, int B>
+HWY_INLINE void multiply_tiles() {
+  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Totals), "i"(A), "i"(B));
+}
+
+void multiply_by_tiles(const DotTile& tile, int64_t rows) {
+  constexpr int64_t kMaxVectorRows = 2;
+  if (rows <= kMaxVectorRows) return multiply<QuadDot>(tile, rows);
+  const bool is_tall = rows > kTileRows;
+  asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
+  const int8_t* fetch = tile.fetch;
+  for (int64_t quad = 0; quad < tile.quads; quad += kTileRows) {
+    stream_tile<4>(tile.a + 4 * quad, tile.a_stride);
+    load_tile<6>(tile.panel + quad * kRowBytes, kRowBytes);
+    multiply_tiles<0, 4, 6>();
+    load_tile<7>(tile.panel + quad * kRowBytes + kRowBytes / 2, kRowBytes);
+    multiply_tiles<1, 4, 7>();
+    if (is_tall) {
+      stream_tile<5>(tile.a + kTileRows * tile.a_stride + 4 * quad, tile.a_stride);
+      multiply_tiles<2, 5, 6>();
+      multiply_tiles<3, 5, 7>();
+    }
+    for (; fetch < tile.fetch + (quad + kTileRows) * tile.fetch_step; fetch += 64) __builtin_prefetch(fetch, 0, 2);
+  }
+  store_tile<0>(tile.totals);
+  store_tile<1>(tile.totals + kLanes);
+  if (!is_tall) return;
+  store_tile<2>(tile.totals + kTileRows * kPanelWidth);
+  store_tile<3>(tile.totals + kTileRows * kPanelWidth + kLanes);
+}
+
+constexpr DotKernels kAmx = [] {
+  DotKernels kernels = kernels_of<QuadDot>();
+  kernels.max_rows = 2 * kTileRows;
+  kernels.depth_multiple = 4 * kTileRows;
+  kernels.multiply = multiply_by_tiles;
+  kernels.acquire_registers = configure_tiles;
+  kernels.release_registers = release_tiles;
+  return kernels;
+}();
+#endif
+
+}  // namespace
+
+const DotKernels* find_dot_kernels() {
+  static constexpr DotKernels kPairwise = kernels_of<PairwiseDot>();
+  static constexpr DotKernels kQuads = kernels_of<QuadDot>();
+  const DotProducts cpu = dot_products();
+#if HWY_TARGET <= HWY_AVX3
+  if (cpu.amx && cpu.avx512_vnni) return &kAmx;
+#endif
+  return QuadDot::is_in(cpu) ? &kQuads : &kPairwise;
+}
+
+}  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ndg::core::helpers::cpu {
+
+HWY_EXPORT(find_dot_kernels);
+
+const DotKernels& dot_kernels() { return *HWY_DYNAMIC_DISPATCH(find_dot_kernels)(); }
+
+}  // namespace ndg::core::helpers::cpu
+#endif
