@@ -5,6 +5,7 @@
 #include <exception>
 #include <mutex>
 
+#include "libnd4j/awake_team.h"
 #include "libnd4j/error.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/platform/cpu_quota.h"
@@ -62,7 +63,7 @@ int ThreadLimit::current() { return run_threads > 0 ? run_threads : default_thre
 
 ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(openmp_threads()) {
   const int limit = ThreadLimit::current();
-  const int max_count = inside_range || wanted <= 1 ? 1 : team::reserve(limit);
+  const int max_count = inside_range || wanted <= 1 || AwakeTeam::current() != nullptr ? 1 : team::reserve(limit);
   const int budget = std::max(limit, default_threads());
   int busy = busy_threads;
   do {
@@ -79,8 +80,12 @@ ThreadLease::~ThreadLease() {
 void parallel_for_ranges(int64_t count, int64_t grain, const RangeFunction& body) {
   if (inside_range) return body(0, count);
   const int64_t wanted = count / std::max<int64_t>(grain, 1);
-  const ThreadLease lease(wanted);
-  if (lease.count() == 1) return body(0, count);
+  AwakeTeam* const awake = AwakeTeam::current();
+  std::optional<ThreadLease> lease;
+  const int threads = awake != nullptr
+                          ? static_cast<int>(std::min<int64_t>({wanted, awake->size(), ThreadLimit::current()}))
+                          : lease.emplace(wanted).count();
+  if (threads <= 1) return body(0, count);
 
   std::mutex mutex;
   std::exception_ptr failure;
@@ -100,7 +105,7 @@ void parallel_for_ranges(int64_t count, int64_t grain, const RangeFunction& body
     exchange_held_limits(own_limits);
     inside_range = false;
   };
-  team::run(lease.count(), std::cref(do_share));
+  awake != nullptr ? awake->run(threads, std::cref(do_share)) : team::run(threads, std::cref(do_share));
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -1,4 +1,5 @@
 #include "libnd4j/threads.h"
+#include "libnd4j/awake_team.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -131,6 +132,26 @@ TEST(Threads, ShareInputsAndCaches) {
       for (int turn = 0; turn < 5; ++turn) EXPECT_EQ(compute(), expected);
     });
   }
+}
+
+TEST(ParallelFor, UsesATeamThatIsAwake) {
+  const ThreadLimit limit(3);
+  std::vector<int> visits(5);
+  AwakeTeam::keep_awake([&] {
+    ASSERT_NE(AwakeTeam::current(), nullptr);
+    for (int round = 0; round < 100; ++round) {
+      // The other threads fall asleep in some of these pauses.
+      if (round % 25 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      parallel_for(round % 2 == 0 ? 5 : 2, 1, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) ++visits[i];
+      });
+    }
+  });
+  EXPECT_THAT(visits, testing::ElementsAre(100, 100, 50, 50, 50));
+
+  const auto fail_on_last = [] { parallel_for(3, 1, [](int64_t, int64_t end) { require(end < 3, "the last part"); }); };
+  EXPECT_THAT([&] { AwakeTeam::keep_awake(fail_on_last); }, fails_with("the last part"));
+  EXPECT_EQ(AwakeTeam::current(), nullptr);
 }
 
 }  // namespace

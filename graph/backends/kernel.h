@@ -44,9 +44,17 @@ class Kernel {
   std::string_view name() const { return name_; }
   virtual void run(const RunContext& context) const = 0;
 
+  // This is set if the kernel may call a library that has threads, a user's code, or other plans.
+  bool calls_out = false;
+
  private:
   std::string_view name_;
 };
+
+inline std::unique_ptr<Kernel> calling_out(std::unique_ptr<Kernel> kernel) {
+  kernel->calls_out = true;
+  return kernel;
+}
 
 template <typename Run>
 std::unique_ptr<Kernel> make_kernel(std::string_view name, Run run) {

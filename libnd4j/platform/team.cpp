@@ -141,6 +141,12 @@ void run(int size, const std::function<void(int, int)>& work) {
   own.is_started = true;
 }
 
+bool may_spin() {
+  static const bool is_left_to_us =
+      std::getenv("OMP_WAIT_POLICY") == nullptr && std::getenv("GOMP_SPINCOUNT") == nullptr;
+  return is_left_to_us;
+}
+
 bool can_lend(int size) { return size > 1 && !own.is_lost && omp_in_parallel() == 0 && ample_size(size) > 1; }
 
 void take_back() {

@@ -13,6 +13,9 @@ int reserve(int wanted);
 // work must not throw.
 void run(int size, const std::function<void(int member, int members)>& work);
 
+// Returns false if the user has told OpenMP how its threads are to wait.
+bool may_spin();
+
 // oneDNN sizes the team for each kernel, and libgomp then ends and starts threads unseen. So oneDNN may borrow the team
 // only while there are threads to spare, and the team's size is unknown afterwards.
 bool can_lend(int size);

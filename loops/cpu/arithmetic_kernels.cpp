@@ -1,5 +1,7 @@
 // These kernels are plain loops over the scalar primitives, which the compiler vectorises for each of Highway's
 // targets.
+#include <limits>
+
 #include "loops/cpu/tile_kernels.h"
 #include "loops/dispatch.h"
 
@@ -38,6 +40,20 @@ ComputeKernel kernel_of(Function /*function*/) {
     return &map_tile<Function, std::conditional_t<Arity == 3 && Kind == Domain::Number, scalar::I32, T>, T, Arity>;
 }
 
+// A float saturates to a short integer in its own lanes, where the general form would narrow and widen them.
+template <typename To, typename From>
+HWY_INLINE auto cast(From x) {
+  if constexpr (scalar::kIsFloat<From> && std::is_integral_v<To> && sizeof(To) <= 2) {
+    constexpr auto kLow = static_cast<From>(std::numeric_limits<To>::min());
+    constexpr auto kHigh = static_cast<From>(std::numeric_limits<To>::max());
+    const From number = x == x ? x : 0;
+    const From above = number > kLow ? number : kLow;
+    return static_cast<scalar::I32>(above < kHigh ? above : kHigh);
+  } else {
+    return scalar::widen(scalar::narrow<To>(x));
+  }
+}
+
 template <typename T>
 ComputeKernel kernel_for_type(Primitive primitive) {
 #define NDG_KERNEL(name, function, arity, domain) \
@@ -58,9 +74,8 @@ ComputeKernel find_arithmetic_kernel(Primitive primitive, DType dtype) {
 
 ComputeKernel find_cast_kernel(DType from, DType to) {
   return with_compute_type(from, [&]<typename From>(From) {
-    return with_stored_type(to, []<typename To>(To) {
-      return kernel_of<From, 1, Domain::Conversion>([](From x) { return scalar::widen(scalar::narrow<To>(x)); });
-    });
+    return with_stored_type(
+        to, []<typename To>(To) { return kernel_of<From, 1, Domain::Conversion>([](From x) { return cast<To>(x); }); });
   });
 }
 

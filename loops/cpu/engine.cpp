@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 
+#include "libnd4j/awake_team.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
 #include "loops/cpu/tile_machine.h"
@@ -19,7 +20,7 @@ constexpr int64_t kTransposedTileWidth = 32;
 constexpr int64_t kWorkPerThread = 1 << 17;
 // Rows are cut into chunks until there are this many tasks. The number is fixed, as it decides the order of additions.
 constexpr int64_t kEnoughTasks = 64;
-constexpr int64_t kMinElementsPerChunk = 1 << 15;
+constexpr int64_t kMinElementsPerChunk = 1 << 13;
 constexpr int64_t kBareTileCapacity = 1 << 14;
 constexpr int64_t kMinFoldedRowLength = 16;
 constexpr int64_t kMaxUnrolledTiles = 2;  // So few tiles are never cut into chunks, prefetched or streamed.
@@ -28,6 +29,9 @@ int64_t grain_for(const Program& program, int64_t elements_per_task) {
   const int64_t cost = program.uses(Domain::Random) ? 16 : std::ssize(program.instructions) + 1;
   return std::max<int64_t>(1, kWorkPerThread / cost / std::max<int64_t>(elements_per_task, 1));
 }
+
+// Threads that are awake already are worth using for less.
+int64_t at_present(int64_t grain) { return AwakeTeam::current() != nullptr ? ceil_divide(grain, 4) : grain; }
 
 // Pieces cuts the first of some loops into pieces of `length`.
 class Pieces {
@@ -76,17 +80,18 @@ class Map {
 
   void run(std::byte* const* arrays, const Draw& draw, TileProgram* unrolled = nullptr) const {
     const int64_t across = columns_.count();
-    parallel_for(tiles(), unrolled != nullptr ? kMaxUnrolledTiles : grain_, [&](int64_t begin, int64_t end) {
-      TileMachine machine(code_, tiling_, arrays, draw, unrolled);
-      Tile tile{.across = columns_.loop(), .down = rows_.loop()};
-      for (int64_t number = begin; number < end; ++number) {
-        const int64_t stack = number / stacked_;
-        tile.offsets.assign(nest_.operands.size(), 0);
-        tile.width = columns_.seek(stack % across, tile.offsets);
-        tile.rows = rows_.seek(stack / across * stacked_ + number % stacked_, tile.offsets);
-        machine.sweep(code_.passes[0].element_steps, tile);
-      }
-    });
+    parallel_for(tiles(), unrolled != nullptr ? kMaxUnrolledTiles : at_present(grain_),
+                 [&](int64_t begin, int64_t end) {
+                   TileMachine machine(code_, tiling_, arrays, draw, unrolled);
+                   Tile tile{.across = columns_.loop(), .down = rows_.loop()};
+                   for (int64_t number = begin; number < end; ++number) {
+                     const int64_t stack = number / stacked_;
+                     tile.offsets.assign(nest_.operands.size(), 0);
+                     tile.width = columns_.seek(stack % across, tile.offsets);
+                     tile.rows = rows_.seek(stack / across * stacked_ + number % stacked_, tile.offsets);
+                     machine.sweep(code_.passes[0].element_steps, tile);
+                   }
+                 });
   }
 
  private:
@@ -187,7 +192,7 @@ class Reduction {
   void run_tasks(std::byte* const* arrays, const Draw& draw, const Partials& partials, size_t first, size_t last,
                  TileProgram* unrolled = nullptr) const {
     const int64_t chunks = code_.passes[first].element_steps.empty() ? 1 : chunks_;
-    parallel_for(groups_.count() * chunks, unrolled != nullptr ? kMaxUnrolledTiles : grain_,
+    parallel_for(groups_.count() * chunks, unrolled != nullptr ? kMaxUnrolledTiles : at_present(grain_),
                  [&](int64_t begin, int64_t end) {
                    TileMachine machine(code_, tiling_, arrays, draw, unrolled);
                    const HeldLimits limits = held_limits();

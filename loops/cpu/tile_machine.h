@@ -41,7 +41,7 @@ struct KernelCall {
   struct Address {
     static constexpr int kRegisters = -1;
     static constexpr int kImmediate = -2;
-    int array;
+    int64_t array;  // With padding after it, a copy would wait for the store of a narrower one.
     int64_t offset;
 
     bool operator==(const Address&) const = default;

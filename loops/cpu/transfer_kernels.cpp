@@ -44,8 +44,19 @@ int64_t load_transposed(T* HWY_RESTRICT tile, const T* first, const Block& block
   return column;
 }
 
+// This makes pixels of a picture's three planes.
+template <typename Stored>
+void interleave_three(Computed<Stored>* HWY_RESTRICT tile, const Stored* first, int64_t step, int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int column = 0; column < 3; ++column) tile[3 * row + column] = scalar::widen(first[column * step + row]);
+  }
+}
+
 template <typename Stored>
 void load_by_columns(Computed<Stored>* HWY_RESTRICT tile, const Stored* first, const Block& block) {
+  if constexpr (std::is_arithmetic_v<Stored> && sizeof(Stored) <= 4) {
+    if (block.row_step == 1 && block.width == 3) return interleave_three(tile, first, block.step, block.rows);
+  }
   int64_t column = 0;
   if constexpr (sizeof(Stored) == 4 && scalar::kIsSame<Stored, Computed<Stored>>) {
     if (block.row_step == 1 && block.rows % 4 == 0) column = load_transposed(tile, first, block);

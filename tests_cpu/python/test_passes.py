@@ -52,6 +52,25 @@ def test_a_product_takes_its_bias_residual_and_activation(activation):
     assert kernels_of(build, 2, 9, 40) == ["packed gemm"]
 
 
+@pytest.mark.parametrize("images", [1, 3])
+def test_attention_is_found_with_two_masks_and_a_regrouped_batch(images):
+    def build(w, x, shifted):
+        scores = w.Add(w.MatMul(x, w.Transpose(x, perm=[0, 1, 3, 2])), normal(1, 2, 9, 9))
+        scores = w.Add(w.Reshape(scores, np.array([-1, 4, 2, 9, 9])), shifted)
+        return w.MatMul(w.Softmax(w.Reshape(scores, np.array([-1, 2, 9, 9]))), x)
+
+    kernels = kernels_of(build, 4 * images, 2, 9, 8, shifted=np.float32(-100) * (normal(1, 4, 1, 9, 9) > 0))
+    assert [each for each in kernels if each != "copy"] == ["loop", "attention"]
+
+
+def test_attention_is_found_where_the_heads_are_part_of_the_batch():
+    def build(w, x, kept):
+        scores = w.Reshape(w.MatMul(x, w.Transpose(x, perm=[0, 2, 1])), np.array([2, 3, 9, 9]))
+        return w.MatMul(w.Reshape(w.Softmax(w.Where(kept, scores, -1e9)), np.array([6, 9, 9])), x)
+
+    assert "attention" in kernels_of(build, 6, 9, 8, kept=normal(2, 1, 1, 9) > -1)
+
+
 def test_a_function_that_only_resembles_gelu_is_left_alone():
     def build(w, x):
         y = w.MatMul(x, normal(40, 40))
@@ -144,7 +163,7 @@ def test_a_half_model_stays_in_float32_from_layer_to_layer():
     exact = (x.astype("d") @ (weights * 2**13)).clip(0)
     assert exact.max() > np.finfo(np.float16).max
     assert_close(*graph.run({"x": x}).values(), (exact @ (weights / 2**10)).astype(np.float16), 1e-3)
-    assert [step.kernel for step in graph.profile({"x": x})].count("packed gemm") == 2
+    assert [step.kernel for step in graph.profile({"x": x})].count("small weights gemm") == 2
 
 
 def test_a_packed_weight_can_still_be_read():

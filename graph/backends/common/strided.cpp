@@ -123,14 +123,14 @@ std::unique_ptr<Kernel> strided_kernel(std::string_view name, const NodeView& no
   context.bind_all(inputs);
   context.bind_all(outputs);
   const Views results = layouts_of(outputs);
-  return make_kernel(name,
-                     [run = std::move(run), call = node.call,
-                      layout = Operands{context.device(), layouts_of(inputs), {results.begin(), results.end()}, {}}](
-                         const RunContext& at) {
-                       Operands operands = layout;
-                       set_addresses(operands.outputs, set_addresses(operands.inputs, at.addresses));
-                       run(operands, call);
-                     });
+  return calling_out(
+      make_kernel(name, [run = std::move(run), call = node.call,
+                         layout = Operands{context.device(), layouts_of(inputs), {results.begin(), results.end()}, {}}](
+                            const RunContext& at) {
+        Operands operands = layout;
+        set_addresses(operands.outputs, set_addresses(operands.inputs, at.addresses));
+        run(operands, call);
+      }));
 }
 
 void add_common_kernels(KernelTable& table) {

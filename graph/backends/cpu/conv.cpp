@@ -31,12 +31,12 @@ std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& cont
   const auto packed =
       context.constants().packed<Bfloat16Conv>(weights, Bfloat16Conv::layout_for(problem, weights.shape()), problem);
   const Address x = context.bind(context.converted(image, DType::BFloat16, channels_last(image.rank())));
-  return make_kernel("bfloat16 conv", [packed, problem, x, result = bound.result(),
-                                       epilogue = bound.at_run_time()](const RunContext& run) {
+  return calling_out(make_kernel("bfloat16 conv", [packed, problem, x, result = bound.result(),
+                                                   epilogue = bound.at_run_time()](const RunContext& run) {
     packed->convolve(problem, run.at(x), run.at(result));
     apply_epilogue(run.at<float>(result), element_count(problem.result) / problem.result[1], problem.result[1],
                    epilogue(run));
-  });
+  }));
 }
 
 std::unique_ptr<Kernel> prepare_nhwc(const NodeView& node, PlanContext& context, const BoundEpilogue& bound,

@@ -1,9 +1,13 @@
 #include "graph/backends/cpu/cpu_backend.h"
 
+#include <chrono>
+
 #include "graph/backends/common/strided.h"
 #include "graph/compiler/passes/passes.h"
 #include "graph/compiler/plan/plan.h"
 #include "graph/custom/user_kernel.h"
+#include "libnd4j/awake_team.h"
+#include "libnd4j/interruption.h"
 #include "loops/cpu/engine.h"
 
 namespace ndg::core::cpu_backend {
@@ -15,6 +19,31 @@ class HostArena final : public Arena {
   // No other array is likely to want the blocks that packed weights have left.
   void on_growth() override { trim_host_memory(); }
 };
+
+// A plan with a smaller arena has few steps that threads would share.
+constexpr int64_t kMinBytesToShare = 256 << 10;
+
+// The team is dismissed now and then, so that the host is polled and other callers get their share of the threads.
+void run_with_team_awake(const Plan& plan, std::byte* const* bases, ScratchArena& scratch, Profile* profile) {
+  using Clock = std::chrono::steady_clock;
+  constexpr auto kMaxStretch = std::chrono::milliseconds(2);
+  size_t next = 0;
+  const auto run_next = [&] {
+    plan.run_steps(next, next + 1, bases, &scratch, profile);
+    ++next;
+  };
+  const auto is_own = [&](size_t step) { return step < plan.step_count() && !plan.kernel(step).calls_out; };
+  while (next < plan.step_count()) {
+    poll_interruption();
+    if (!is_own(next) || !is_own(next + 1)) {
+      run_next();
+      continue;
+    }
+    AwakeTeam::keep_awake([&] {
+      for (const auto end = Clock::now() + kMaxStretch; is_own(next) && Clock::now() < end;) run_next();
+    });
+  }
+}
 
 class CpuBackend final : public Backend {
  public:
@@ -56,7 +85,8 @@ class CpuBackend final : public Backend {
     const ArenaPool::Loan arena = arenas.borrow(plan.arena_bytes());
     const ScratchArena::Use use(arena->scratch);
     bases[0] = arena->data();
-    plan.run_steps(bases.data(), &arena->scratch, profile);
+    plan.arena_bytes() >= kMinBytesToShare ? run_with_team_awake(plan, bases.data(), arena->scratch, profile)
+                                           : plan.run_steps(bases.data(), &arena->scratch, profile);
     arena->scratch.grow();
   }
 

@@ -28,12 +28,13 @@ std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& cont
   const BoundEpilogue bound(node, context);
   const NDArray weights = single_matrix(inputs[fused::Weights].dense()).value();
   const NDArray a = context.converted(as_rows(context, inputs[fused::X].dense()), DType::BFloat16, Axes());
-  return make_kernel("bfloat16 gemm", [packed = context.constants().packed<Bfloat16Gemm>(weights, "bfloat16 matrix"),
-                                       x = context.bind(a), rows = a.shape()[0], columns = weights.shape().back(),
-                                       result = bound.result(), epilogue = bound.at_run_time()](const RunContext& run) {
-    packed->multiply(run.at(x), rows, run.at(result));
-    apply_epilogue(run.at<float>(result), rows, columns, epilogue(run));
-  });
+  return calling_out(
+      make_kernel("bfloat16 gemm", [packed = context.constants().packed<Bfloat16Gemm>(weights, "bfloat16 matrix"),
+                                    x = context.bind(a), rows = a.shape()[0], columns = weights.shape().back(),
+                                    result = bound.result(), epilogue = bound.at_run_time()](const RunContext& run) {
+        packed->multiply(run.at(x), rows, run.at(result));
+        apply_epilogue(run.at<float>(result), rows, columns, epilogue(run));
+      }));
 }
 
 std::unique_ptr<Kernel> prepare_packed(const NodeView& node, PlanContext& context) {

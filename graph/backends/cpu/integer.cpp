@@ -15,6 +15,11 @@ using helpers::IntegerStep;
 using helpers::IntegerSteps;
 using enum fused_integer::Input;
 
+// A constant is laid out once, and not on each run.
+NDArray dense_in(PlanContext& context, const NDArray& array, const Axes& order = {}) {
+  return context.converted(array, array.dtype(), order);
+}
+
 // Makes the result, and binds it with all the operands but the two factors.
 class BoundProduct {
  public:
@@ -26,7 +31,7 @@ class BoundProduct {
     Values inputs = context.inputs();
     inputs.resize(std::max<size_t>(inputs.size(), FirstOperand));
     const auto bind_vector = [&](const Value& given) {
-      return context.bind(given.is_present() ? context.in_order(given.dense().broadcast_to({columns_})) : Value());
+      return context.bind(given.is_present() ? dense_in(context, given.dense().broadcast_to({columns_})) : Value());
     };
     input_zero_point_ = context.bind(inputs[XZeroPoint]);
     weights_zero_points_ = bind_vector(inputs[WeightsZeroPoint]);
@@ -35,7 +40,7 @@ class BoundProduct {
       if (!step.has_operand()) continue;
       const bool is_residual = step.kind == IntegerStep::Kind::AddResidual;
       const NDArray operand =
-          context.in_order(inputs[FirstOperand + operands_.size()].dense(), is_residual ? order : Axes());
+          dense_in(context, inputs[FirstOperand + operands_.size()].dense(), is_residual ? order : Axes());
       operands_.push_back(context.bind(operand));
       if (is_residual) residual_ = operand;
     }
@@ -140,7 +145,7 @@ std::unique_ptr<Kernel> prepare_conv(const NodeView& node, PlanContext& context)
   const ConvGeometry geometry(conv_window(node.call), layout_of(image), context.output_shape(0));
   if (!helpers::is_depthwise(groups, weights.shape()) || !suits_depthwise_tiles(geometry))
     return with_packed("integer conv", context, std::move(bound), geometry, image, by_groups(weights, groups));
-  const Address taps = context.bind(context.in_order(by_groups(weights, 1)));
+  const Address taps = context.bind(dense_in(context, by_groups(weights, 1)));
   const Address x = context.bind(image);
   return make_kernel("integer depthwise", [taps, with_problem = std::move(bound).finish(context, geometry, x)](
                                               const RunContext& run) {

@@ -1,5 +1,8 @@
-// This pattern finds softmax(scale queries keys + masks) values, however the scale and the masks are applied.
+// This pattern finds softmax(scale queries keys + masks) values, however the scale and the masks are applied, and
+// however the batch is regrouped on the way.
 #include "graph/compiler/passes/passes.h"
+#include "graph/eager/dispatch.h"
+#include "ops/registry.h"
 
 namespace ndg::core {
 namespace {
@@ -8,6 +11,7 @@ struct Mask {
   ValueId array;  // It is added, or else it chooses between the score and `fill`.
   std::optional<double> fill{};
   bool fills_where_true = false;
+  Dims batch{};  // This is that of the scores where it meets them.
 };
 
 struct Scores {
@@ -16,10 +20,55 @@ struct Scores {
   std::vector<Mask> masks{};
 };
 
+Dims batch_of(const Type& matrices) { return slice(matrices.shape, 0, matrices.rank() - 2); }
+Dims matrix_of(const Type& matrices) { return slice(matrices.shape, matrices.rank() - 2, matrices.rank()); }
+
+// Returns the value from before a reshape of its batch alone, if it has had one.
+ValueId before_regrouping(const Rewriter& graph, ValueId value) {
+  const Node* reshape = graph.producer(value, ops::reshape);
+  if (reshape == nullptr || graph.readers(value) != 1) return value;
+  const Type before = graph.type(reshape->inputs[0]);
+  const bool keeps_matrices =
+      before.rank() >= 2 && graph.type(value).rank() >= 2 && matrix_of(before) == matrix_of(graph.type(value));
+  return keeps_matrices ? reshape->inputs[0] : value;
+}
+
+// Gives an operand that broadcasts against one batch the form for another of the same count. A mask need not fill
+// that, and is not stretched along the axes that it lacks.
+ValueId regrouped(Rewriter& graph, const Node& node, ValueId value, const Dims& from, const Dims& to,
+                  bool is_mask = false) {
+  const Type type = graph.type(value);
+  if (from == to || (is_mask && type.rank() <= 2)) return value;
+  const auto view = [&](ops::Handle op, ValueId x, const Dims& shape) {
+    return std::ranges::all_of(shape, &Dim::is_fixed)
+               ? graph.add_before(node, op, {x}, {{"shape", shape}})
+               : graph.add_before(node, op, {x}, {{"shape", shape}}, {type.dtype, shape});
+  };
+  const int64_t shared = std::mismatch(from.rbegin(), from.rend(), to.rbegin(), to.rend()).first - from.rbegin();
+  const int64_t leading = std::max<int64_t>(type.rank() - 2 - shared, 0);
+  if (is_mask && product(slice(type.shape, 0, leading)).is(1))
+    return view(ops::reshape, value, slice(type.shape, leading, type.rank()));
+  return view(ops::reshape, view(ops::broadcast_to, value, joined(from, matrix_of(type))), joined(to, matrix_of(type)));
+}
+
+// Two terms are added to each other first, and not to the score in turn. That changes only the rounding if one is too
+// small to cancel a huge other, as a table of relative positions is.
+bool is_moderate_constant(const Rewriter& graph, ValueId term) {
+  constexpr double kMaxSize = 128;
+  const NDArray* constant = graph.constant(term);
+  if (constant == nullptr || constant->count() == 0) return false;
+  const auto extreme = [&](ops::Handle op, const Value& x) {
+    return run_op(declaration_of(op), {x}, Attributes(declaration_of(op).attribute_specs), {Device::cpu()}).front();
+  };
+  return scalars_of(extreme(ops::reduce_max, extreme(ops::square, *constant)).dense()).front().to_double() <=
+         kMaxSize * kMaxSize;
+}
+
 std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth = 0) {
   constexpr int kMaxMasks = 3;
+  value = before_regrouping(graph, value);
   const DType dtype = graph.type(value).dtype;
-  if (graph.readers(value) != 1 || depth > kMaxMasks) return std::nullopt;
+  if (graph.readers(value) != 1 || depth > kMaxMasks || graph.type(value).rank() < 2) return std::nullopt;
   const auto [unscaled, scale] = graph.without_factor(value);
   if (const Node* matmul = graph.producer(unscaled, ops::matrix_product);
       matmul != nullptr && graph.readers(unscaled) == 1)
@@ -29,14 +78,15 @@ std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth 
   const Node* choice = graph.producer(value, ops::where);
   for (size_t side = 0; side < 2 && (sum != nullptr || choice != nullptr); ++side) {
     const ValueId inner = sum != nullptr ? sum->inputs[side] : choice->inputs[1 + side];
-    const Mask mask = sum != nullptr ? Mask{sum->inputs[1 - side]}
-                                     : Mask{choice->inputs[0], graph.number(choice->inputs[2 - side]), side == 1};
+    Mask mask = sum != nullptr ? Mask{sum->inputs[1 - side]}
+                               : Mask{choice->inputs[0], graph.number(choice->inputs[2 - side]), side == 1};
     const bool suits = sum != nullptr ? graph.type(mask.array).dtype == dtype : mask.fill.has_value();
     std::optional<Scores> scores = suits ? scores_of(graph, inner, depth + 1) : std::nullopt;
     if (!scores || graph.type(inner).dtype != dtype || graph.type(inner).shape != graph.type(value).shape) continue;
     if (!mask.fill && graph.number(mask.array) == 0) return scores;
-    // Two terms would be added to each other first, and not to the score in turn.
-    if (!mask.fill && std::ranges::any_of(scores->masks, [](const Mask& each) { return !each.fill; })) continue;
+    const auto is_large_term = [&](const Mask& each) { return !each.fill && !is_moderate_constant(graph, each.array); };
+    if (!mask.fill && std::ranges::any_of(scores->masks, is_large_term) && is_large_term(mask)) continue;
+    mask.batch = batch_of(graph.type(value));
     scores->masks.push_back(mask);
     return scores;
   }
@@ -49,9 +99,10 @@ struct Masking {
   ValueId kept = kAbsent;
 };
 
-Masking masking_of(Rewriter& graph, const Node& node, const std::vector<Mask>& masks) {
+Masking masking_of(Rewriter& graph, const Node& node, const std::vector<Mask>& masks, const Dims& batch) {
   Masking masking;
-  for (const Mask& mask : masks) {
+  for (Mask mask : masks) {
+    mask.array = regrouped(graph, node, mask.array, mask.batch, batch, true);
     if (!mask.fill) {
       masking.bias =
           masking.bias != kAbsent ? graph.add_before(node, ops::add, {masking.bias, mask.array}) : mask.array;
@@ -83,8 +134,9 @@ ValueId before_zeroing_nan(const Rewriter& graph, ValueId weights) {
 
 void match_attention(Rewriter& graph, const Node& node) {
   if (!node.is(ops::matrix_product)) return;
-  const ValueId weights = before_zeroing_nan(graph, node.inputs[0]);
-  const bool zeroes_nan = weights != node.inputs[0];
+  const ValueId final_weights = before_regrouping(graph, node.inputs[0]);
+  const ValueId weights = before_zeroing_nan(graph, final_weights);
+  const bool zeroes_nan = weights != final_weights;
   const Node* softmax = graph.producer(weights, ops::softmax);
   const int64_t rank = graph.type(weights).rank();
   if (softmax == nullptr || graph.readers(weights) != (zeroes_nan ? 2 : 1) ||
@@ -95,14 +147,26 @@ void match_attention(Rewriter& graph, const Node& node) {
 
   const auto [queries, query_scale] = graph.without_factor(scores->matmul->inputs[0]);
   const auto [keys, key_scale] = graph.without_factor(scores->matmul->inputs[1]);
-  const ValueId values = node.inputs[1];
-  const DType dtype = graph.type(weights).dtype;
+  const Type result = graph.type(node.outputs[0]);
+  if (graph.type(queries).dtype != graph.type(weights).dtype) return;
+
+  // The op works in the finest of the batches, since an axis can be split in any layout.
+  const Dims first_batch = batch_of(graph.type(scores->matmul->outputs[0]));
+  const Dims last_batch = batch_of(graph.type(node.inputs[0]));
+  Dims batch = last_batch;
+  for (const Mask& mask : scores->masks) batch = mask.batch.size() > batch.size() ? mask.batch : batch;
+  if (batch != last_batch && batch_of(result) != last_batch) return;
+  ValueIds inputs = {regrouped(graph, node, queries, first_batch, batch),
+                     regrouped(graph, node, keys, first_batch, batch),
+                     regrouped(graph, node, node.inputs[1], last_batch, batch)};
   const NamedAttributes attributes = {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}};
-  if (graph.type(queries).dtype != dtype ||
-      !graph.supports(ops::fused_attention, graph.types({queries, keys, values}), attributes))
-    return;
-  const auto [bias, kept] = masking_of(graph, node, scores->masks);
-  graph.replace(node, ops::fused_attention, {queries, keys, values, bias, kept}, attributes);
+  if (!graph.supports(ops::fused_attention, graph.types(inputs), attributes)) return;
+  const auto [bias, kept] = masking_of(graph, node, scores->masks, batch);
+  inputs.insert(inputs.end(), {bias, kept});
+  if (batch == last_batch) return graph.replace(node, ops::fused_attention, inputs, attributes);
+  const ValueId fused = graph.add_before(node, ops::fused_attention, inputs, attributes,
+                                         {result.dtype, joined(batch, matrix_of(result))});
+  graph.replace(node, ops::reshape, {fused}, {{"shape", result.shape}});
 }
 
 }  // namespace ndg::core

@@ -24,22 +24,23 @@ std::unique_ptr<Kernel> prepare_random_loop(Planner& planner, const Shape& shape
   const Values outputs = planner.make_outputs(common_order(inputs, shape));
   planner.bind_all(inputs);
   planner.bind_all(outputs);
-  return make_kernel("random loop", [call = planner.call(planner.node()), device = planner.device(),
-                                     from = layouts_of(inputs), to = layouts_of(outputs)](const RunContext& run) {
-    std::byte* const* addresses = run.addresses;
-    const auto borrowed = [&](Views views) {
-      addresses = set_addresses(views, addresses);
-      Values arrays;
-      for (const View& view : views) {
-        const bool is_present = view.data != nullptr || view.count() == 0;
-        arrays.push_back(is_present ? NDArray::borrow(view, device, nullptr, true) : Value());
-      }
-      return arrays;
-    };
-    const Values read = borrowed(from);
-    count_host_step();
-    run_loop(trace_expression(call), read, {device}, borrowed(to));
-  });
+  return calling_out(
+      make_kernel("random loop", [call = planner.call(planner.node()), device = planner.device(),
+                                  from = layouts_of(inputs), to = layouts_of(outputs)](const RunContext& run) {
+        std::byte* const* addresses = run.addresses;
+        const auto borrowed = [&](Views views) {
+          addresses = set_addresses(views, addresses);
+          Values arrays;
+          for (const View& view : views) {
+            const bool is_present = view.data != nullptr || view.count() == 0;
+            arrays.push_back(is_present ? NDArray::borrow(view, device, nullptr, true) : Value());
+          }
+          return arrays;
+        };
+        const Values read = borrowed(from);
+        count_host_step();
+        run_loop(trace_expression(call), read, {device}, borrowed(to));
+      }));
 }
 
 void plan_loop(Planner& planner) {

@@ -45,6 +45,7 @@ class Plan {
   uint64_t number() const { return number_; }  // No other plan of the process has the same.
   int64_t arena_bytes() const { return arena_bytes_; }
   size_t step_count() const { return steps_.size(); }
+  const Kernel& kernel(size_t step) const { return *steps_[step].kernel; }
   // This also counts the steps of regions, as often as they will run.
   int64_t launch_count() const { return std::ssize(steps_) + inner_launches_; }
   std::span<const External> externals() const { return externals_; }

@@ -51,11 +51,11 @@ std::unique_ptr<Kernel> prepare_if(Planner& planner) {
   const std::array branches = {Subplan(planner, node.regions[0], {}, operands),
                                Subplan(planner, node.regions[1], {}, operands)};
   planner.bind_all(operands);
-  return make_kernel("branch",
-                     [branches, device = planner.device(), count = node.outputs.size()](const RunContext& run) {
-                       std::byte* const* at = run.addresses;
-                       branches.at(is_true(device, at[0]) ? 0 : 1).run(run, {}, Addresses(at + 1, at + 1 + count));
-                     });
+  return calling_out(
+      make_kernel("branch", [branches, device = planner.device(), count = node.outputs.size()](const RunContext& run) {
+        std::byte* const* at = run.addresses;
+        branches.at(is_true(device, at[0]) ? 0 : 1).run(run, {}, Addresses(at + 1, at + 1 + count));
+      }));
 }
 
 // The first operands are the outputs, a second array for each carried value, the sequences, and the condition.
@@ -135,7 +135,7 @@ std::unique_ptr<Kernel> prepare_while(Planner& planner) {
   if (sequence_steps.empty()) loop.test.emplace(planner, node.regions[1], state, operands);
   planner.count_inner_launches(checked_multiply(length, loop.body.launch_count()));
   planner.bind_all(operands);
-  return make_kernel("repeat", std::move(loop));
+  return calling_out(make_kernel("repeat", std::move(loop)));
 }
 
 }  // namespace

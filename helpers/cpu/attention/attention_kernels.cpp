@@ -20,7 +20,8 @@ namespace {
 using enum Attention::Role;
 
 constexpr int64_t kMultipliesPerThread = 1 << 16;
-constexpr int64_t kStripsInBlock = 2;
+constexpr int64_t kScoresInBlock = 1 << 12;  // A block has two strips of queries, or more if the keys are few.
+constexpr int64_t kRowsInSoftmax = 6;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // A product that is masked out may be anything, NaN included, so it is cleared before the bias is added.
@@ -28,11 +29,10 @@ void clear_masked(float* row, int64_t keys, const uint8_t* kept) {
   for (int64_t key = 0; key < keys; ++key) row[key] = kept[key] != 0 ? row[key] : 0;
 }
 
-// Turns a row of products into weights that are not yet divided by their sum, and returns the sum. The row is padded
-// to whole panels.
-float exponentiate(float* row, int64_t keys, float scale, const float* bias) {
+// Turns a row of products into scores, and returns the largest. The row is padded to whole panels.
+float score(float* row, int64_t keys, float scale, const float* bias) {
   const int64_t whole = keys / kPanelWidth * kPanelWidth;
-  const auto score = [&](int64_t key, int64_t left) HWY_ATTR {
+  const auto score_at = [&](int64_t key, int64_t left) HWY_ATTR {
     Vector value = hn::MulAdd(load(row + key), splat(scale), bias != nullptr ? load(bias + key, left) : splat(0));
     if (left < kLanes) value = hn::IfThenElse(hn::FirstN(Floats(), left), value, splat(-kInfinity));
     store(value, row + key);
@@ -40,15 +40,18 @@ float exponentiate(float* row, int64_t keys, float scale, const float* bias) {
   };
   std::array largest = {splat(-kInfinity), splat(-kInfinity)};
   for (int64_t key = 0; key < whole; key += kPanelWidth) {
-    largest[0] = hn::Max(largest[0], score(key, kLanes));
-    largest[1] = hn::Max(largest[1], score(key + kLanes, kLanes));
+    largest[0] = hn::Max(largest[0], score_at(key, kLanes));
+    largest[1] = hn::Max(largest[1], score_at(key + kLanes, kLanes));
   }
-  for (int64_t key = whole; key < keys; key += kLanes) largest[0] = hn::Max(largest[0], score(key, keys - key));
-  const Vector shift = hn::MaxOfLanes(Floats(), hn::Max(largest[0], largest[1]));
+  for (int64_t key = whole; key < keys; key += kLanes) largest[0] = hn::Max(largest[0], score_at(key, keys - key));
+  return hn::ReduceMax(Floats(), hn::Max(largest[0], largest[1]));
+}
 
+// Turns scores into weights that are not yet divided by their sum, and returns the sum.
+float exponentiate(float* row, int64_t keys, float largest) {
   Vector total = splat(0);
   for (int64_t key = 0; key < keys; key += kLanes) {
-    const Vector exponent = hn::Mul(hn::Sub(load(row + key), shift), splat(std::numbers::log2e_v<float>));
+    const Vector exponent = hn::Mul(hn::Sub(load(row + key), splat(largest)), splat(std::numbers::log2e_v<float>));
     const Vector weight = normal_power_of_two(exponent);
     store(weight, row + key);
     total = hn::Add(total, weight);
@@ -82,22 +85,13 @@ class Heads {
 
   void run(int64_t head, int64_t first, int64_t rows) {
     if (head != head_) start(head);
-    const Attention::Operand& queries = problem_.operands[Queries];
-    for (int64_t row = 0; row < rows; ++row) {
-      const float* from = row_of(Queries, first + row);
-      for (int64_t k = 0; k < problem_.features; ++k)
-        queries_[row * problem_.features + k] = from[k * queries.column_stride];
-    }
-    multiply(queries_, problem_.features, rows, keys_, problem_.features, padded_keys_, scores_, score_stride_);
-    for (int64_t row = 0; row < rows; ++row) {
-      float* scores = scores_ + row * score_stride_;
-      if (const auto* kept = row_of<uint8_t>(Kept, first + row)) clear_masked(scores, problem_.keys, kept);
-      const float sum = exponentiate(scores, problem_.keys, problem_.scale, row_of(Bias, first + row));
-      if (problem_.nan_to_zero && std::isnan(sum)) {
-        std::fill_n(scores, problem_.keys, 0);
-      } else {
-        normalize(scores, problem_.keys, sum);
-      }
+    const Matrix queries = queries_from(first, rows);
+    multiply(queries.data, queries.row_stride, rows, keys_, problem_.features, padded_keys_, scores_, score_stride_);
+    for (int64_t row = 0; row < rows; row += kRowsInSoftmax)
+      softmax(first, {row, std::min(rows, row + kRowsInSoftmax)});
+    if (padded_features_ == problem_.value_features) {
+      return multiply(scores_, score_stride_, rows, values_, problem_.keys, padded_features_, row_of(Result, first),
+                      problem_.operands[Result].row_stride);
     }
     multiply(scores_, score_stride_, rows, values_, problem_.keys, padded_features_, totals_, padded_features_);
     for (int64_t row = 0; row < rows; ++row) {
@@ -110,6 +104,40 @@ class Heads {
  private:
   static float* workspace(WorkspaceUse use, int64_t count) {
     return reinterpret_cast<float*>(thread_workspace(use, count * sizeof(float)));
+  }
+
+  // Rows a multiple of 1 KiB apart would evict each other from the first-level cache.
+  Matrix queries_from(int64_t first, int64_t rows) const {
+    const Attention::Operand& layout = problem_.operands[Queries];
+    if (layout.column_stride == 1 && layout.row_stride % 256 != 0)
+      return {row_of(Queries, first), layout.row_stride, 1};
+    const int64_t features = problem_.features;
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* from = row_of(Queries, first + row);
+      float* to = queries_ + row * features;
+      for (int64_t k = 0; layout.column_stride == 1 && k < features; k += kLanes)
+        store(load(from + k, features - k), to + k, features - k);
+      for (int64_t k = 0; layout.column_stride != 1 && k < features; ++k) to[k] = from[k * layout.column_stride];
+    }
+    return {queries_, features, 1};
+  }
+
+  // Each stage is done for several rows, so that none waits for the reduction before it.
+  void softmax(int64_t first, Range rows) const {
+    const int64_t keys = problem_.keys;
+    std::array<float, kRowsInSoftmax> found{};
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      float* scores = scores_ + row * score_stride_;
+      if (const auto* kept = row_of<uint8_t>(Kept, first + row)) clear_masked(scores, keys, kept);
+      found[row - rows.begin] = score(scores, keys, problem_.scale, row_of(Bias, first + row));
+    }
+    for (int64_t row = rows.begin; row < rows.end; ++row)
+      found[row - rows.begin] = exponentiate(scores_ + row * score_stride_, keys, found[row - rows.begin]);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const float sum = found[row - rows.begin];
+      problem_.nan_to_zero&& std::isnan(sum) ? void(std::fill_n(scores_ + row * score_stride_, keys, 0))
+                                             : normalize(scores_ + row * score_stride_, keys, sum);
+    }
   }
 
   // Returns null for an operand that is absent.
@@ -168,7 +196,9 @@ class Heads {
 }  // namespace
 
 void attend_in_blocks(const Attention& problem, std::byte* const* arrays) {
-  const int64_t height = kStripsInBlock * micro_kernels().max_rows;
+  const int64_t strip = micro_kernels().max_rows;
+  const int64_t max_height = std::clamp<int64_t>(kScoresInBlock / problem.keys / strip, 2, 6) * strip;
+  const int64_t height = ceil_divide(problem.queries, ceil_divide(problem.queries, max_height));
   const int64_t blocks = ceil_divide(problem.queries, height);
   const int64_t per_block =
       std::min(height, problem.queries + 4) * problem.keys * (problem.features + problem.value_features);

@@ -63,9 +63,15 @@ class WindowWalk {
   // Returns the offset of the first tap, which may lie in the padding.
   int64_t corner() const { return corner_; }
   bool is_inside() const { return is_line_inside_ && spans_input(2); }
-  // Counts the windows of this line, from this one on, that lie wholly inside the input.
-  int64_t count_inside() const {
-    if (!is_inside()) return 0;
+  // Returns the index of the first tap along the last axis.
+  int64_t position_in_line() const { return index(2, 0); }
+  // Tells whether a tap lies inside the input along the other two.
+  bool is_line_inside(const ConvGeometry::Sizes& tap) const {
+    return is_line_inside_ || (is_inside(0, tap[0]) && is_inside(1, tap[1]));
+  }
+  // Counts the windows of this line, from this one on, that lie inside the input along the last axis.
+  int64_t count_inside_along_line() const {
+    if (!spans_input(2)) return 0;
     const int64_t room = geometry_.input_size[2] - 1 - index(2, geometry_.window_size[2] - 1);
     return std::min(room / geometry_.stride[2] + 1, geometry_.result_size[2] - position_[2]);
   }

@@ -36,7 +36,7 @@ HWY_INLINE void copy_runs(const T* from, int64_t from_stride, int64_t count, int
   constexpr int64_t kCount = hn::MaxLanes(tag);
   // Only AVX-512 can load a part of a vector of bytes quickly.
   constexpr bool kOverlaps = sizeof(T) == 1 && HWY_TARGET > HWY_AVX3;
-  if constexpr (kOverlaps) {
+  if constexpr (sizeof(T) == 1) {
     if (count < kCount) return copy_short_runs<kCount / 2>(from, from_stride, count, rows, to, to_stride);
   }
   const int64_t whole = count / kCount * kCount;
@@ -73,17 +73,22 @@ class Im2colRows {
 
   void copy(Range rows, Range depth, T* to, int64_t stride) const {
     const ConvGeometry& geometry = geometry_;
-    const Runs lines = runs_within(depth, geometry.dilation[2] == 1 && geometry.input_stride[2] == channels_);
-    const Runs taps = runs_within(depth, false);
+    const bool joins_lines = geometry.dilation[2] == 1 && geometry.input_stride[2] == channels_;
+    const Runs runs = runs_within(depth, joins_lines);
     WindowWalk walk(geometry, rows.begin);
     const int64_t step = geometry.stride[2] * geometry.input_stride[2];
     for (int64_t left = rows.size(); left > 0;) {
-      const int64_t inside = std::min(left, walk.count_inside());
+      const int64_t inside = std::min(left, walk.count_inside_along_line());
       const int64_t count = std::max<int64_t>(inside, 1);
-      for (const Run& run : inside > 0 ? lines : taps) {
-        inside > 0 || walk.is_inside(run.tap)
-            ? copy_runs(input_ + (walk.corner() + run.from), step, run.count, count, to + run.to, stride)
-            : fill_run(padding_, run.count, to + run.to);
+      for (const Run& run : runs) {
+        const T* from = input_ + (walk.corner() + run.from);
+        if (!walk.is_line_inside(run.tap) || (inside == 0 && !joins_lines && !walk.is_inside(run.tap))) {
+          for (int64_t row = 0; row < count; ++row) fill_run(padding_, run.count, to + row * stride + run.to);
+        } else if (inside > 0 || !joins_lines) {
+          copy_runs(from, step, run.count, count, to + run.to, stride);
+        } else {
+          copy_across_border(from, walk.position_in_line() * channels_ + run.skipped, run.count, to + run.to);
+        }
       }
       walk.advance(count);
       to += count * stride;
@@ -95,11 +100,21 @@ class Im2colRows {
   // A run is some adjacent elements of a row, which start in this tap of the window.
   struct Run {
     ConvGeometry::Sizes tap;
+    int64_t skipped;  // So many elements after the tap's start are before the run's.
     int64_t from;
     int64_t to;
     int64_t count;
   };
   using Runs = SmallVector<Run, 64>;
+
+  // The run starts so many elements into a line of the input, and may start before it or end after it.
+  void copy_across_border(const T* from, int64_t start, int64_t count, T* to) const {
+    const int64_t begin = std::clamp<int64_t>(-start, 0, count);
+    const int64_t end = std::clamp<int64_t>(geometry_.input_size[2] * channels_ - start, begin, count);
+    fill_run(padding_, begin, to);
+    if (end > begin) copy_runs(from + begin, 0, end - begin, 1, to + begin, 0);
+    fill_run(padding_, count - end, to + end);
+  }
 
   Runs runs_within(Range depth, bool joins_lines) const {
     const ConvGeometry::Sizes& window = geometry_.window_size;
@@ -110,7 +125,7 @@ class Im2colRows {
     for (ConvGeometry::Sizes tap = start > 0 ? geometry_.tap(start / channels_) : ConvGeometry::Sizes();
          start < depth.end; start += length) {
       const int64_t begin = std::max(start, depth.begin);
-      runs.push_back({tap, geometry_.offset_of(tap) + begin - start, begin - depth.begin,
+      runs.push_back({tap, begin - start, geometry_.offset_of(tap) + begin - start, begin - depth.begin,
                       std::min(start + length, depth.end) - begin});
       tap[2] += taps_in_run;
       for (int axis = 2; axis > 0 && tap[axis] == window[axis]; ++tap[--axis]) tap[axis] = 0;

@@ -20,13 +20,13 @@ namespace {
 // Two vectors of totals for each row must fit in the registers.
 constexpr int kMaxRows = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 6;
 
+template <int Sides>
 void activate(float* result, int64_t stride, int64_t rows, const Epilogue& epilogue) {
   with_activation(epilogue.activation, [&](const auto& function) HWY_ATTR {
     for (float* row = result; row < result + rows * stride; row += stride) {
       const Vector left = function(load(row));
-      const Vector right = function(load(row + kLanes));
+      if constexpr (Sides == 2) store(function(load(row + kLanes)), row + kLanes);
       store(left, row);
-      store(right, row + kLanes);
     }
   });
 }
@@ -60,7 +60,8 @@ HWY_INLINE void keep_register([[maybe_unused]] Vector factor) {
 #endif
 }
 
-template <int Rows>
+// A tile is two vectors wide, or one if it has no more columns than that.
+template <int Rows, int Sides>
 class Totals {
  public:
   HWY_INLINE explicit Totals(const Tile& tile) : tile_(tile) {
@@ -83,6 +84,7 @@ class Totals {
         const float* rows = row < 3 ? first : row < 6 ? second : row < 9 ? third : fourth;
         const Vector factor = splat(rows[row % 3 * stride + k]);
         totals_[2 * row] = hn::MulAdd(factor, left, totals_[2 * row]);
+        if constexpr (Sides == 1) continue;
         totals_[2 * row + 1] = hn::MulAdd(factor, right, totals_[2 * row + 1]);
         keep_register(factor);
       }
@@ -133,7 +135,7 @@ class Totals {
   template <typename Combine>
   HWY_INLINE void apply_to_columns(const float* operand, const Combine& combine) {
     if (operand == nullptr) return;
-    const std::array sides = {load(operand), load(operand + kLanes)};
+    const std::array sides = {load(operand), load(operand + (Sides - 1) * kLanes)};
     for_each([&](Vector& total, int side, int64_t) HWY_ATTR { total = combine(total, sides[side]); });
   }
 
@@ -144,7 +146,7 @@ class Totals {
 #pragma GCC unroll 12
     for (int row = 0; row < Rows; ++row) {
       visit(totals_[2 * row], 0, offset);
-      visit(totals_[2 * row + 1], 1, offset + kLanes);
+      if constexpr (Sides == 2) visit(totals_[2 * row + 1], 1, offset + kLanes);
       offset = opaque(offset + stride);
     }
   }
@@ -153,9 +155,9 @@ class Totals {
   std::array<Vector, 2 * Rows> totals_;
 };
 
-template <int Rows>
+template <int Rows, int Sides>
 HWY_FLATTEN void multiply_linear(const Tile& tile) {
-  Totals<Rows> totals(tile);
+  Totals<Rows, Sides> totals(tile);
   totals.fetch_results();
   totals.accumulate();
   if (tile.adds) totals.add(tile.result);
@@ -163,23 +165,25 @@ HWY_FLATTEN void multiply_linear(const Tile& tile) {
   totals.write();
 }
 
-template <int Rows>
+template <int Rows, int Sides>
 void multiply_whole(const Tile& tile) {
-  multiply_linear<Rows>(tile);
+  multiply_linear<Rows, Sides>(tile);
   if (tile.epilogue != nullptr && tile.epilogue->activation.kind > Activation::Kind::Clamp)
-    activate(tile.result, tile.result_stride, Rows, *tile.epilogue);
+    activate<Sides>(tile.result, tile.result_stride, Rows, *tile.epilogue);
 }
 
-template <int... Rows>
+template <int Sides, int... Rows>
 constexpr auto whole_kernels(std::integer_sequence<int, Rows...> /*rows*/) {
-  return decltype(MicroKernels::whole){nullptr, &multiply_whole<Rows + 1>...};
+  return decltype(MicroKernels::whole){nullptr, &multiply_whole<Rows + 1, Sides>...};
 }
-constexpr auto kWhole = whole_kernels(std::make_integer_sequence<int, kMaxRows>());
+constexpr auto kWhole = whole_kernels<2>(std::make_integer_sequence<int, kMaxRows>());
+constexpr auto kHalf = whole_kernels<1>(std::make_integer_sequence<int, kMaxRows>());
 
 void multiply_partial(const Tile& tile, int64_t rows, int64_t columns) {
+  if (columns == kLanes) return kHalf[rows](tile);
   HWY_ALIGN std::array<float, kMaxRows * kPanelWidth> totals;
-  kWhole[rows]({tile.a, tile.a_stride, tile.panel, tile.depth, totals.data(), kPanelWidth, false, nullptr, tile.fetch,
-                tile.fetch_step});
+  (columns < kLanes ? kHalf : kWhole)[rows]({tile.a, tile.a_stride, tile.panel, tile.depth, totals.data(), kPanelWidth,
+                                             false, nullptr, tile.fetch, tile.fetch_step});
   if (tile.adds) {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; ++column)

@@ -17,25 +17,27 @@ constexpr int64_t kElementsPerThread = 1 << 15;
 constexpr int64_t kScanWidth = 256;
 
 template <typename T>
+void take_slices(const T* from, int64_t length, int64_t inner, std::span<const int64_t> indices, T* __restrict to) {
+  if (inner == 1) {
+    for (const int64_t index : indices) *to++ = from[index < 0 ? index + length : index];
+  } else {
+    for (const int64_t index : indices)
+      to = std::copy_n(from + (index < 0 ? index + length : index) * inner, inner, to);
+  }
+}
+
+template <typename T>
 void take_elements(const Take& problem) {
   const auto [outer, length, inner] = problem.split;
   const auto* source = reinterpret_cast<const T*>(problem.source);
   auto* output = reinterpret_cast<T*>(problem.output);
   parallel_for(outer * problem.index_count, ceil_divide(kElementsPerThread, inner), [&](int64_t begin, int64_t end) {
-    int64_t line = begin / problem.index_count;
-    int64_t number = begin % problem.index_count;
-    for (int64_t slice = begin; slice < end; ++slice) {
-      const int64_t index = problem.indices[number];
-      const T* from = source + (line * length + (index < 0 ? index + length : index)) * inner;
-      if (inner == 1) {
-        output[slice] = *from;
-      } else {
-        std::copy_n(from, inner, output + slice * inner);
-      }
-      if (++number == problem.index_count) {
-        number = 0;
-        ++line;
-      }
+    const int64_t count = problem.index_count;
+    for (int64_t line = begin / count; line * count < end; ++line) {
+      const int64_t first = std::max<int64_t>(begin - line * count, 0);
+      take_slices(source + line * length * inner, length, inner,
+                  std::span(problem.indices + first, problem.indices + std::min(count, end - line * count)),
+                  output + (line * count + first) * inner);
     }
   });
 }
@@ -160,7 +162,11 @@ void search_rows(const Search& problem) {
 
 }  // namespace
 
+// The first loop has no exit, so it is vectorised. A sign bit in it marks an index that is out of range.
 void check_indices(std::span<const int64_t> indices, int64_t length) {
+  uint64_t signs = 0;
+  for (const uint64_t index : indices) signs |= (index + length) | (length - 1 - index);
+  if (static_cast<int64_t>(signs) >= 0) return;
   for (const int64_t index : indices) {
     if (index < -length || index >= length)
       fail(Status::InvalidArgument, "indices: {}", describe_bad_index(index, length));

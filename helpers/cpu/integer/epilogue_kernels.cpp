@@ -17,13 +17,39 @@ constexpr int kRows = 4;
 // Adding this rounds a small number to the nearest whole one, and leaves that in the low bits.
 constexpr float kRounder = 0x1.8p23F;
 
+// Holds a quantisation's numbers as vectors.
+struct Quantizer {
+  HWY_INLINE explicit Quantizer(const IntegerStep& step)
+      : divides(step.scale != 1),
+        scale(splat(step.scale)),
+        reciprocal(splat(divides ? 1 / step.scale : 1)),
+        low(real_of(step, lowest_code(step.dtype))),
+        high(real_of(step, lowest_code(step.dtype) + 255)),
+        of_nan(real_of(step, 0)),
+        lowest(hn::BitCast(Ints(), splat(kRounder + static_cast<float>(lowest_code(step.dtype) - step.zero_point)))),
+        sign_bit(hn::Set(Bytes(), -lowest_code(step.dtype))) {}
+
+  static HWY_INLINE Vector real_of(const IntegerStep& step, int32_t code) {
+    return splat(static_cast<float>(code - step.zero_point) * step.scale);
+  }
+
+  bool divides;
+  Vector scale;
+  Vector reciprocal;
+  Vector low;
+  Vector high;
+  Vector of_nan;
+  Words lowest;  // These are the bits that the lowest code has once it is rounded.
+  hn::Vec<Bytes> sign_bit;
+};
+
 // `IsWhole` says that the tile has all of a panel's columns.
 template <bool IsWhole>
 class Rows {
  public:
   // Where there are fewer than four rows, the last is done again.
-  HWY_INLINE Rows(const TileOfTotals& tile, int64_t first, int64_t stride) : columns_(tile.columns) {
-    const std::array offsets = {load_words(tile.offsets), load_words(tile.offsets + kLanes)};
+  HWY_INLINE Rows(const TileOfTotals& tile, const std::array<Words, 2>& offsets, int64_t first, int64_t stride)
+      : columns_(tile.columns) {
 #pragma GCC unroll 4
     for (int row = 0; row < kRows; ++row) {
       const int64_t own = std::min(first + row, tile.rows - 1);
@@ -36,8 +62,7 @@ class Rows {
   }
 
   template <typename Combine>
-  HWY_INLINE void combine_columns(const float* operand, const Combine& combine) {
-    const std::array sides = {load(operand, count(0)), load(operand + kLanes, count(1))};
+  HWY_INLINE void combine_columns(const std::array<Vector, 2>& sides, const Combine& combine) {
     update([&](Vector value, int, int side) HWY_ATTR { return combine(value, sides[side]); });
   }
 
@@ -66,14 +91,10 @@ class Rows {
   }
 
   // Leaves the code less its zero point, plus the rounder. A NaN gives the code 0, as a cast does.
-  HWY_INLINE void quantize(const IntegerStep& step) {
-    const auto real_of = [&](int32_t code)
-                             HWY_ATTR { return splat(static_cast<float>(code - step.zero_point) * step.scale); };
-    const Vector low = real_of(lowest_code(step.dtype));
-    const Vector high = real_of(lowest_code(step.dtype) + 255);
-    const Vector of_nan = real_of(0);
-    update([&](Vector x, int, int) HWY_ATTR { return hn::IfThenElse(hn::IsNaN(x), of_nan, hn::Clamp(x, low, high)); });
-    if (step.scale != 1) divide(splat(step.scale));
+  HWY_INLINE void quantize(const Quantizer& to) {
+    update([&](Vector x, int, int)
+               HWY_ATTR { return hn::IfThenElse(hn::IsNaN(x), to.of_nan, hn::Clamp(x, to.low, to.high)); });
+    if (to.divides) divide(to.scale, to.reciprocal);
     update([](Vector x, int, int) HWY_ATTR { return hn::Add(x, splat(kRounder)); });
   }
 
@@ -87,19 +108,17 @@ class Rows {
   }
 
   // A vector of bytes holds two rows. The codes count from the lowest until they are stored.
-  HWY_INLINE void store_codes(const IntegerStep& quantize, const uint8_t* table, uint8_t* result) const {
+  HWY_INLINE void store_codes(const Quantizer& to, const uint8_t* table, uint8_t* result) const {
     const hn::Repartition<int16_t, Ints> shorts;
     const hn::Half<Bytes> half;
-    const int32_t shift = -lowest_code(quantize.dtype);
-    const Words lowest = hn::BitCast(Ints(), splat(kRounder - static_cast<float>(quantize.zero_point + shift)));
     const auto row_of_shorts = [&](int row) HWY_ATTR {
-      return hn::OrderedDemote2To(shorts, hn::Sub(hn::BitCast(Ints(), values_[2 * row]), lowest),
-                                  hn::Sub(hn::BitCast(Ints(), values_[2 * row + 1]), lowest));
+      return hn::OrderedDemote2To(shorts, hn::Sub(hn::BitCast(Ints(), values_[2 * row]), to.lowest),
+                                  hn::Sub(hn::BitCast(Ints(), values_[2 * row + 1]), to.lowest));
     };
 #pragma GCC unroll 2
     for (int row = 0; row < kRows; row += 2) {
       auto codes = hn::OrderedDemote2To(Bytes(), row_of_shorts(row), row_of_shorts(row + 1));
-      codes = table != nullptr ? look_up(table, codes) : hn::Xor(codes, hn::Set(Bytes(), shift));
+      codes = table != nullptr ? look_up(table, codes) : hn::Xor(codes, to.sign_bit);
       if constexpr (IsWhole) {
         hn::StoreU(hn::LowerHalf(half, codes), half, result + starts_[row]);
         hn::StoreU(hn::UpperHalf(half, codes), half, result + starts_[row + 1]);
@@ -121,8 +140,7 @@ class Rows {
 
   // A product with the reciprocal, corrected once by its exact remainder, is the correctly rounded quotient
   // (Brisebarre, Muller and Raina, 2004).
-  HWY_INLINE void divide(Vector divisor) {
-    [[maybe_unused]] const Vector reciprocal = splat(1 / hn::GetLane(divisor));
+  HWY_INLINE void divide(Vector divisor, [[maybe_unused]] Vector reciprocal) {
     update([&](Vector x, int, int) HWY_ATTR {
       if constexpr (HWY_NATIVE_FMA) {
         const Vector estimate = hn::Mul(x, reciprocal);
@@ -157,36 +175,52 @@ class Rows {
   std::array<Vector, 2 * kRows> values_;
 };
 
+// Most lists of steps start with a scale and end with a quantisation. Those two are prepared once for all the rows.
 template <bool IsWhole>
-HWY_FLATTEN void finish_rows(const TileOfTotals& tile, const IntegerEpilogue& epilogue) {
+HWY_FLATTEN void finish_rows(const TileOfTotals& given, const IntegerEpilogue& epilogue) {
   using enum IntegerStep::Kind;
-  const bool looks_up = epilogue.steps.back().kind == Lookup;
-  const auto* table = static_cast<const uint8_t*>(looks_up ? epilogue.steps.back().operand : nullptr);
-  const std::span steps = epilogue.steps.first(epilogue.steps.size() - (looks_up ? 1 : 0));
+  const TileOfTotals tile = given;  // A store of bytes might change the original, for all that the compiler knows.
+  const int64_t stride = epilogue.columns;
+  std::byte* const result = epilogue.result;
+  std::span steps = epilogue.steps;
+  const auto take_last_if = [&](IntegerStep::Kind kind) {
+    return steps.back().kind == kind ? &std::exchange(steps, steps.first(steps.size() - 1)).back() : nullptr;
+  };
+  const auto columns_of = [&](const IntegerStep& step) HWY_ATTR {
+    const float* first = floats(step.operand) + tile.first_column;
+    const int64_t count = IsWhole ? kPanelWidth : tile.columns;
+    return std::array{load(first, count), load(first + kLanes, std::max<int64_t>(count - kLanes, 0))};
+  };
+  const auto multiply = [](Vector a, Vector b) HWY_ATTR { return hn::Mul(a, b); };
+  const IntegerStep* lookup = take_last_if(Lookup);
+  const auto* table = static_cast<const uint8_t*>(lookup != nullptr ? lookup->operand : nullptr);
+  const IntegerStep* last = take_last_if(Quantize);
+  const Quantizer to_codes(last != nullptr ? *last : IntegerStep{Quantize});
+  const bool scales_first = !steps.empty() && steps.front().kind == Multiply;
+  const std::array factors = scales_first ? columns_of(steps.front()) : std::array{splat(1), splat(1)};
+  const std::array offsets = {load_words(tile.offsets), load_words(tile.offsets + kLanes)};
   for (int64_t first = 0; first < tile.rows; first += kRows) {
-    Rows<IsWhole> rows(tile, first, epilogue.columns);
-    for (const IntegerStep& step : steps) {
+    Rows<IsWhole> rows(tile, offsets, first, stride);
+    rows.combine_columns(factors, multiply);
+    for (const IntegerStep& step : steps.subspan(scales_first ? 1 : 0)) {
       switch (step.kind) {
-        case Multiply:
-          rows.combine_columns(floats(step.operand) + tile.first_column,
-                               [](Vector a, Vector b) HWY_ATTR { return hn::Mul(a, b); });
-          break;
+        case Multiply: rows.combine_columns(columns_of(step), multiply); break;
         case Add:
-          rows.combine_columns(floats(step.operand) + tile.first_column,
-                               [](Vector a, Vector b) HWY_ATTR { return hn::Add(a, b); });
+          rows.combine_columns(columns_of(step), [](Vector a, Vector b) HWY_ATTR { return hn::Add(a, b); });
           break;
         case AddResidual: rows.add_residual(step); break;
         case Activate: rows.activate(step.activation); break;
-        case Quantize: rows.quantize(step); break;
+        case Quantize: rows.quantize(Quantizer(step)); break;
         case Dequantize: rows.dequantize(splat(step.scale)); break;
         case Lookup: break;
       }
     }
-    if (steps.back().kind == Quantize) {
-      rows.store_codes(steps.back(), table, reinterpret_cast<uint8_t*>(epilogue.result));
-    } else {
-      rows.store_floats(reinterpret_cast<float*>(epilogue.result));
+    if (last == nullptr) {
+      rows.store_floats(reinterpret_cast<float*>(result));
+      continue;
     }
+    rows.quantize(to_codes);
+    rows.store_codes(to_codes, table, reinterpret_cast<uint8_t*>(result));
   }
 }
 

@@ -1,8 +1,8 @@
 // Dynamic quantisation, in two passes: one for the range, and one to round.
 #include <algorithm>
 #include <cmath>
-#include <mutex>
 
+#include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/integer/integer.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -54,16 +54,21 @@ HWY_EXPORT(range_with_zero);
 HWY_EXPORT(round_to_bytes);
 
 Quantization quantize_dynamically(const float* x, int64_t count, uint8_t* codes) {
-  constexpr int64_t kElementsPerThread = 1 << 13;
+  constexpr int64_t kElementsPerThread = 1 << 12;
+  std::vector<std::pair<float, float>> ranges(
+      std::clamp<int64_t>(count / kElementsPerThread, 1, ThreadLimit::current()));
+  parallel_for(std::ssize(ranges), 1, [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      const Range own = share(count, part, std::ssize(ranges));
+      ranges[part] = HWY_DYNAMIC_DISPATCH(range_with_zero)(x + own.begin, own.size());
+    }
+  });
   float low = 0;
   float high = 0;
-  std::mutex mutex;
-  parallel_for(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
-    const auto [own_low, own_high] = HWY_DYNAMIC_DISPATCH(range_with_zero)(x + begin, end - begin);
-    const std::scoped_lock lock(mutex);
+  for (const auto& [own_low, own_high] : ranges) {
     low = std::min(low, own_low);
     if (own_high > high || std::isnan(own_high)) high = own_high;
-  });
+  }
   const float scale = (high == low ? 255 : high - low) / 255;
   const float zero_point = std::rint(-low / scale);
   const Quantization found{scale, static_cast<uint8_t>(zero_point > 0 ? std::min(zero_point, 255.0F) : 0)};

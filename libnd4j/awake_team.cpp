@@ -1,0 +1,85 @@
+#include "libnd4j/awake_team.h"
+
+#include <hwy/cache_control.h>
+
+#include <chrono>
+#include <exception>
+
+#include "libnd4j/gate.h"
+#include "libnd4j/platform/team.h"
+#include "libnd4j/threads.h"
+
+namespace ndg::core {
+namespace {
+
+thread_local AwakeTeam* own_team = nullptr;
+
+// Returns the word once it is no longer `old`. The thread sleeps after a while, since the one that it waits for may be
+// waiting for a core.
+uint32_t changed(const std::atomic<uint32_t>& word, uint32_t old) {
+  constexpr auto kMaxSpin = std::chrono::microseconds(300);
+  constexpr int kSpinsBetweenClocks = 64;
+  for (const auto end = std::chrono::steady_clock::now() + kMaxSpin; std::chrono::steady_clock::now() < end;) {
+    for (int i = 0; i < kSpinsBetweenClocks; ++i, hwy::Pause()) {
+      if (const uint32_t now = word.load(std::memory_order_acquire); now != old) return now;
+    }
+  }
+  word.wait(old);
+  return word;
+}
+
+}  // namespace
+
+AwakeTeam* AwakeTeam::current() { return own_team; }
+
+void AwakeTeam::give_order(int members) {
+  static_assert(kMaxThreads < 1 << kCountBits);
+  order_ = (((order_.load(std::memory_order_relaxed) >> kCountBits) + 1) << kCountBits) + members;
+  order_.notify_all();
+}
+
+void AwakeTeam::serve(int member) {
+  for (uint32_t order = 0;;) {
+    order = changed(order_, order);
+    const int members = static_cast<int>(order % (1 << kCountBits));
+    if (members == 0) return;
+    if (member >= members) continue;
+    (*work_)(member, members);
+    if (--at_work_ == 0) at_work_.notify_one();
+  }
+}
+
+void AwakeTeam::run(int members, const std::function<void(int, int)>& work) {
+  work_ = &work;
+  at_work_.store(members - 1, std::memory_order_relaxed);
+  give_order(members);
+  work(0, members);
+  for (uint32_t left = members - 1; left != 0;) left = changed(at_work_, left);
+}
+
+void AwakeTeam::keep_awake(const std::function<void()>& body) {
+  AwakeTeam awake;
+  std::exception_ptr failure;
+  const auto work = [&](int member, int members) {
+    if (member > 0) return awake.serve(member);
+    awake.size_ = members;
+    own_team = &awake;
+    try {
+      body();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    own_team = nullptr;
+    awake.give_order(0);
+  };
+  if (const ThreadLease lease(team::may_spin() ? kMaxThreads : 1);
+      lease.count() > 1 && lease.count() == ThreadLimit::current()) {
+    const Unpaused unpaused;
+    team::run(lease.count(), std::cref(work));
+    if (failure) std::rethrow_exception(failure);
+    return;
+  }
+  body();
+}
+
+}  // namespace ndg::core
