@@ -175,7 +175,7 @@ TEST_F(IntegerKernels, DynamicQuantizationRoundsAsItsBodyDoes) {
 }
 
 TEST_F(IntegerKernels, SmallWeightsAreWidenedAsTheyAreUsed) {
-  for (const int64_t rows : {1, 2, 3, 4, 30}) {
+  for (const int64_t rows : {1, 2, 3, 4, 7, 12, 30}) {
     SCOPED_TRACE(rows);
     const auto expect_product = [&](const Var& weights, double tolerance = 2e-4) {
       expect_only("small weights gemm",

@@ -66,6 +66,14 @@ HWY_INLINE T opaque(T value) {
   return value;
 }
 
+// Where an instruction may overwrite any of its operands, GCC would put a total in a factor's register, and then spend
+// instructions on moving it back.
+HWY_INLINE void keep_register([[maybe_unused]] Vector factor) {
+#if HWY_TARGET <= HWY_AVX2
+  asm volatile("" : : "v"(factor.raw));
+#endif
+}
+
 // Both keep a NaN.
 HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::IfThenElse(hn::Le(x, low), low, x); }
 HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::IfThenElse(hn::Ge(x, high), high, x); }

@@ -140,7 +140,8 @@ class Reduction {
         groups_(loops_from(nest_.kept, 0), longest_piece(FoldDirection::DownColumns, nest_.reduced[0])),
         sweeps_(loops_from(nest_.reduced, 0), longest_piece(FoldDirection::AlongRows, nest_.kept[0])),
         chunks_(std::max<int64_t>(
-            1, std::min(kEnoughTasks / groups_.count(), sweeps_.count() * capacity_ / kMinElementsPerChunk))),
+            1, std::min(kEnoughTasks / groups_.count(),
+                        sweeps_.count() / std::max(kMinElementsPerChunk / capacity_, kMaxUnrolledTiles)))),
         code_(compile(program, Schedule(program, sweeps_.count() == 1), nest_, direction_)),
         tiling_(nest_, groups_.length() * sweeps_.length(), direction_,
                 direction_ == FoldDirection::DownColumns || sweeps_.count() == 1),

@@ -52,14 +52,6 @@ HWY_FLATTEN void finish(const float* totals, int64_t totals_stride, float* resul
   });
 }
 
-// Where an instruction may overwrite any of its operands, GCC would put a total in a factor's register, and then spend
-// instructions on moving it back.
-HWY_INLINE void keep_register([[maybe_unused]] Vector factor) {
-#if HWY_TARGET <= HWY_AVX2
-  asm volatile("" : : "v"(factor.raw));
-#endif
-}
-
 // A tile is two vectors wide, or one if it has no more columns than that.
 template <int Rows, int Sides>
 class Totals {

@@ -60,6 +60,16 @@ const float* PackedWeights::rows(int64_t group, int64_t number, int64_t first, i
                            : panel(group, number) + first * width_;
 }
 
+const char* PackedWeights::stored_row(int64_t group, int64_t number, int64_t row) const {
+  const void* first =
+      small_ != nullptr ? static_cast<const void*>(small_->panel(group * panels_ + number)) : panel(group, number);
+  return static_cast<const char*>(first) + row * row_bytes();
+}
+
+int64_t PackedWeights::row_bytes() const {
+  return small_ != nullptr ? small_->row_bytes() : width_ * size_of(DType::Float32);
+}
+
 int64_t PackedWeights::room_for(int64_t rows) { return (rows + 2 * SmallWeights::kDepthMultiple) * panel_width(); }
 
 void PackedWeights::pack(const View& weights) const { for_each_block(weights, pack_panel); }

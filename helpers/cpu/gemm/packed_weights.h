@@ -32,6 +32,9 @@ class PackedWeights {
   // Returns some rows of a panel. Small weights are widened into `room`, which has room_for(count) elements.
   const float* rows(int64_t group, int64_t number, int64_t first, int64_t count, float* room) const;
   static int64_t room_for(int64_t rows);
+  // These say where a row of a panel is stored, for a kernel to prefetch it.
+  const char* stored_row(int64_t group, int64_t number, int64_t row) const;
+  int64_t row_bytes() const;
 
  private:
   float* mutable_panel(int64_t group, int64_t number) const {

@@ -81,8 +81,8 @@ class BlockGemm : GemmChunk<Rows> {
     fetch_step_ = 0;
     if (!next_input_.empty()) {
       fetch_step_ = ceil_divide(2 * next_input_.size_bytes(), strips_ * own.panels.size() * depth.size());
-    } else if (has_float_panels(problem) && strips_ > 1) {
-      fetch_step_ = ceil_divide(2 * kPanelWidth * sizeof(float), strips_);
+    } else if (problem.weights != nullptr && (strips_ > 1 || problem.weights->small() != nullptr)) {
+      fetch_step_ = ceil_divide(2 * problem.weights->row_bytes(), strips_);
     }
     fetch_step_ = std::min(fetch_step_, kLine);
   }
@@ -142,8 +142,7 @@ class BlockGemm : GemmChunk<Rows> {
     }
     const bool is_last = panel + 1 == own_.panels.end;
     const int64_t row = is_last && block_.end == own_.rows.end ? depth.end % problem.depth : depth.begin;
-    return reinterpret_cast<const char*>(problem.weights->panel(group, is_last ? own_.panels.begin : panel + 1) +
-                                         row * kPanelWidth);
+    return problem.weights->stored_row(group, is_last ? own_.panels.begin : panel + 1, row);
   }
 
   const MicroKernels& kernels_ = micro_kernels();

@@ -86,7 +86,7 @@ SmallWeights::SmallWeights(const NDArray& stored, const Meaning& meaning)
   const int64_t depth = element_count(shape_) / shape_.front() / shape_.back();
   block_size_ = meaning.block_size != 0 ? meaning.block_size : ceil_divide(depth, kDepthMultiple) * kDepthMultiple;
   blocks_ = ceil_divide(depth, block_size_);
-  const int64_t bytes = shape_.front() * panels_ * padded_depth() * width_ * bits() / 8;
+  const int64_t bytes = shape_.front() * panels_ * padded_depth() * row_bytes();
   memory_ = Memory(Device::cpu(), bytes);
   std::memset(memory_.data(), 0, bytes);
   const ArrayAccess from = ArrayAccess::read(stored);

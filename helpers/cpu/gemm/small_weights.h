@@ -41,6 +41,7 @@ class SmallWeights {
 
   // The panels are numbered through all the groups. Halves have no scales or zero points.
   const uint8_t* panel(int64_t number) const { return mutable_panel(number); }
+  int64_t row_bytes() const { return width_ * bits() / 8; }
   const float* scales(int64_t panel) const { return scales_ ? scales_->panel(0, panel) : nullptr; }
   const uint8_t* zero_points(int64_t panel) const {
     return scales_ ? &zero_points_[panel * blocks_ * width_] : nullptr;
@@ -49,7 +50,7 @@ class SmallWeights {
  private:
   int64_t bits() const { return format_ == Format::Nibbles ? 4 : format_ == Format::Bytes ? 8 : 16; }
   uint8_t* mutable_panel(int64_t number) const {
-    return reinterpret_cast<uint8_t*>(memory_.data()) + number * padded_depth() * width_ * bits() / 8;
+    return reinterpret_cast<uint8_t*>(memory_.data()) + number * padded_depth() * row_bytes();
   }
   template <typename Visit>
   void for_each_code(const View& stored, const Visit& visit) const;

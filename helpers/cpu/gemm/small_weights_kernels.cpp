@@ -22,7 +22,7 @@ namespace {
 using Format = SmallWeights::Format;
 
 constexpr int kStep = SmallWeights::kDepthMultiple;
-constexpr int kMaxFewRows = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int kMaxFewRows = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 4;
 constexpr int64_t kMultipliesPerThread = 1 << 15;
 
 // Reads one block of a panel, eight rows at a time.
@@ -33,6 +33,7 @@ class BlockReader {
 
   HWY_INLINE BlockReader(const SmallWeights& weights, int64_t panel, int64_t block) {
     if constexpr (kHasScales) {
+#pragma GCC unroll 2
       for (int side = 0; side < 2; ++side) {
         const int64_t offset = block * kPanelWidth + side * kLanes;
         scales[side] = load(weights.scales(panel) + offset);
@@ -45,17 +46,17 @@ class BlockReader {
     return rows * kPanelWidth * (Kind == Format::Nibbles ? 4 : Kind == Format::Bytes ? 8 : 16) / 8;
   }
 
-  // Calls use(row, side, weights) for eight rows. Codes have lost their zero points, and still lack their scales.
+  // Calls use(row, left, right) for eight rows. Codes have lost their zero points, and still lack their scales.
   template <typename Use>
   HWY_INLINE void read(const uint8_t* rows, const Use& use) const {
     constexpr int64_t kBytes = bytes_of(kStep);
 #pragma GCC unroll 4
     for (int64_t line = 0; line < kBytes; line += 8 * kLanes) prefetch_ahead(rows + line);
-#pragma GCC unroll 16
-    for (int i = 0; i < 2 * kStep; ++i) use(i / 2, i % 2, at(rows, i / 2, i % 2));
+#pragma GCC unroll 8
+    for (int row = 0; row < kStep; ++row) use(row, at(rows, row, 0), at(rows, row, 1));
   }
 
-  std::array<Vector, 2> scales;
+  std::array<Vector, 2> scales{};
 
  private:
   // Gives 2^23 plus the code, with no conversion.
@@ -91,44 +92,48 @@ HWY_FLATTEN void widen_rows(const SmallWeights& weights, int64_t panel, Range ro
   for (int64_t k = rows.begin, block = k / weights.block_size(); k < rows.end; ++block) {
     const Reader reader(weights, panel, block);
     for (const int64_t end = std::min(rows.end, (block + 1) * weights.block_size()); k < end; k += kStep) {
-      reader.read(first + Reader::bytes_of(k), [&](int row, int side, Vector value) HWY_ATTR {
-        if constexpr (Reader::kHasScales) value = hn::Mul(value, reader.scales[side]);
-        store(value, to + (k - rows.begin + row) * kPanelWidth + side * kLanes);
+      reader.read(first + Reader::bytes_of(k), [&](int row, Vector left, Vector right) HWY_ATTR {
+        float* line = to + (k - rows.begin + row) * kPanelWidth;
+        store(Reader::kHasScales ? hn::Mul(left, reader.scales[0]) : left, line);
+        store(Reader::kHasScales ? hn::Mul(right, reader.scales[1]) : right, line + kLanes);
       });
     }
   }
 }
 
-// The rows of `a` are padded with zeros as the panel is. Each row has several sums, so that no addition waits.
+// `a` is [depth, kMaxFewRows], and padded with zeros as the panel is. One or two rows have two sums each, so that no
+// addition waits.
 template <Format Kind, int Rows>
 HWY_FLATTEN void multiply_few(const SmallWeights& weights, int64_t panel, const float* a, float* totals) {
   using Reader = BlockReader<Kind>;
-  constexpr int kSums = Rows <= kMaxFewRows / 2 ? 2 : 1;
-  const int64_t depth = weights.padded_depth();
+  constexpr int kSums = Rows <= 2 ? 2 : 1;
   const uint8_t* codes = weights.panel(panel);
-  std::array<Vector, 2 * Rows> results;
-  results.fill(splat(0));
+  for (int i = 0; i < 2 * Rows; ++i) store(splat(0), totals + i * kLanes);
   for (int64_t block = 0; block < weights.blocks(); ++block) {
     const Reader reader(weights, panel, block);
     std::array<std::array<Vector, 2 * Rows>, kSums> sums;
-    for (auto& each : sums) each.fill(splat(0));
-    for (const float* end = a + weights.block_size(); a != end; a += kStep, codes += Reader::bytes_of(kStep)) {
-      reader.read(codes, [&](int k, int side, Vector value) HWY_ATTR {
-#pragma GCC unroll 4
+#pragma GCC unroll 24
+    for (int i = 0; i < 2 * Rows; ++i) sums.front()[i] = sums.back()[i] = splat(0);
+    for (const float* end = a + weights.block_size() * kMaxFewRows; a != end;
+         a += kStep * kMaxFewRows, codes += Reader::bytes_of(kStep)) {
+      reader.read(codes, [&](int k, Vector left, Vector right) HWY_ATTR {
+        std::array<Vector, 2 * Rows>& own = sums[k % kSums];
+#pragma GCC unroll 12
         for (int row = 0; row < Rows; ++row) {
-          Vector& sum = sums[k % kSums][2 * row + side];
-          sum = hn::MulAdd(splat(a[row * depth + k]), value, sum);
+          const Vector factor = splat(a[k * kMaxFewRows + row]);
+          own[2 * row] = hn::MulAdd(factor, left, own[2 * row]);
+          own[2 * row + 1] = hn::MulAdd(factor, right, own[2 * row + 1]);
+          keep_register(factor);
         }
       });
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 24
     for (int i = 0; i < 2 * Rows; ++i) {
       const Vector sum = kSums == 2 ? hn::Add(sums.front()[i], sums.back()[i]) : sums.front()[i];
-      results[i] = Reader::kHasScales ? hn::MulAdd(sum, reader.scales[i % 2], results[i]) : hn::Add(sum, results[i]);
+      store(Reader::kHasScales ? hn::MulAdd(sum, reader.scales[i % 2], load(totals + i * kLanes)) : sum,
+            totals + i * kLanes);
     }
   }
-#pragma GCC unroll 8
-  for (int i = 0; i < 2 * Rows; ++i) store(results[i], totals + i * kLanes);
 }
 
 template <Format Kind>
@@ -145,10 +150,10 @@ constexpr std::array kWiden = {&widen_rows<Format::Nibbles>, &widen_rows<Format:
 constexpr std::array kMultiplyFew = {&multiply_few_rows<Format::Nibbles>, &multiply_few_rows<Format::Bytes>,
                                      &multiply_few_rows<Format::Float16>, &multiply_few_rows<Format::BFloat16>};
 
-void copy_padded_row(const Sgemm& problem, int64_t row, float* to) {
+void copy_padded_row(const Sgemm& problem, int64_t row, float* to, int64_t step) {
   const float* from = problem.a.data + row * problem.a.row_stride;
-  for (int64_t k = 0; k < problem.depth; ++k) to[k] = from[k * problem.a.column_stride];
-  std::fill(to + problem.depth, to + problem.weights->small()->padded_depth(), 0);
+  for (int64_t k = 0; k < problem.depth; ++k) to[k * step] = from[k * problem.a.column_stride];
+  for (int64_t k = problem.depth; k < problem.weights->small()->padded_depth(); ++k) to[k * step] = 0;
 }
 
 void finish(const Sgemm& problem, const float* totals, Range rows, int64_t panel) {
@@ -165,8 +170,9 @@ class FewRows {
   void hold(Range block, const Rectangle& /*own*/) {
     block_ = block;
     const int64_t depth = weights_.padded_depth();
-    a_ = reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Tiles, block.size() * depth * sizeof(float)));
-    for (int64_t row = 0; row < block.size(); ++row) copy_padded_row(problem_, block.begin + row, a_ + row * depth);
+    a_ = reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Tiles, kMaxFewRows * depth * sizeof(float)));
+    for (int64_t row = 0; row < block.size(); ++row)
+      copy_padded_row(problem_, block.begin + row, a_ + row, kMaxFewRows);
   }
 
   void run(int64_t panel) const {
@@ -226,7 +232,7 @@ class RoundedRows {
     auto* padded = reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Panels, blocks * size * sizeof(float)));
     const bool is_in_place = problem_.a.column_stride == 1 && problem_.depth == blocks * size;
     for (int64_t row = 0; row < block.size(); ++row) {
-      if (!is_in_place) copy_padded_row(problem_, block.begin + row, padded);
+      if (!is_in_place) copy_padded_row(problem_, block.begin + row, padded, 1);
       const float* x = is_in_place ? problem_.a.data + (block.begin + row) * problem_.a.row_stride : padded;
       for (int64_t i = 0; i < blocks; ++i)
         rounded_[row * blocks + i] = round_block(x + i * size, size, a_ + row * stride_ + i * size);
@@ -271,10 +277,10 @@ bool multiply_directly(const Sgemm& problem) {
   const int64_t panels = ceil_divide(problem.columns, kPanelWidth);
   const int64_t work = problem.rows * panels * kPanelWidth * problem.depth;
   const Grid grid(problem.rows, panels, std::clamp<int64_t>(work / kMultipliesPerThread, 1, ThreadLimit::current()),
-                  [](int64_t rows, int64_t own) { return (rows + 8) * (own * kPanelWidth + 64); });
+                  [](int64_t rows, int64_t own) { return (rows + 16) * (own * kPanelWidth + 64); });
   const int64_t max_rows = std::max<int64_t>(blocking_cache_bytes() / 3 / problem.depth, 16);
-  const int64_t height = ceil_divide(grid.even_height(max_rows), 8) * 8;
-  rounds ? grid.run(height, [&] { return RoundedRows(problem); }) : grid.run(height, [&] { return FewRows(problem); });
+  rounds ? grid.run(ceil_divide(grid.even_height(max_rows), 8) * 8, [&] { return RoundedRows(problem); })
+         : grid.run(kMaxFewRows, [&] { return FewRows(problem); });
   return true;
 }
 

@@ -28,7 +28,12 @@ struct PairwiseDot {
     const hn::Repartition<int16_t, Ints> shorts;
     const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, hn::BitCast(Bytes(), left),
                                                   hn::BitCast(hn::Repartition<int8_t, Ints>(), right));
-    return hn::Add(total, hn::WidenMulPairwiseAdd(Ints(), pairs, hn::Set(shorts, 1)));
+    auto sum = hn::Add(total, hn::WidenMulPairwiseAdd(Ints(), pairs, hn::Set(shorts, 1))).raw;
+#if HWY_TARGET <= HWY_AVX2
+    // GCC would otherwise do all the multiplications first, and run out of registers.
+    asm volatile("" : "+v"(sum));
+#endif
+    return Words{sum};
   }
 };
 
@@ -45,9 +50,9 @@ struct QuadDot {
   static HWY_INLINE Words add(Words total, Words left, Words right) {
     auto sum = total.raw;
 #if HWY_TARGET <= HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(left.raw), "v"(right.raw));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(left.raw), "v"(right.raw));
 #elif HWY_TARGET == HWY_AVX2
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(left.raw), "x"(right.raw));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(left.raw), "x"(right.raw));
 #else
     asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left.raw), "w"(right.raw));
 #endif
@@ -94,12 +99,12 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
   std::array<Words, 2 * Rows> totals;
 #pragma GCC unroll 24
   for (int i = 0; i < 2 * Rows; ++i) totals[i] = hn::Zero(Ints());
-  const auto step = [&](const RowPointers<Rows>& a, const int8_t* codes) HWY_ATTR {
+  const auto step = [&](const RowPointers<Rows>& a, const int8_t* codes, int offset) HWY_ATTR {
     const Words left = load_words(codes);
     const Words right = load_words(codes + kRowBytes / 2);
 #pragma GCC unroll 12
     for (int row = 0; row < Rows; ++row) {
-      const Words quad = a.quad(row);
+      const Words quad = a.quad(row, offset);
       totals[2 * row] = Dot::add(totals[2 * row], quad, left);
       totals[2 * row + 1] = Dot::add(totals[2 * row + 1], quad, right);
     }
@@ -111,12 +116,14 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
   const int8_t* const end = panel + tile.quads * kRowBytes;
   do {
     __builtin_prefetch(fetch, 0, 2);
-    fetch += fetch_step;
-    step(a, panel);
-    a.advance(4);
-  } while ((panel += kRowBytes) != end);
+    step(a, panel, 0);
+    if constexpr (kLanes >= 16) __builtin_prefetch(fetch + fetch_step, 0, 2);
+    step(a, panel + kRowBytes, 4);
+    fetch += 2 * fetch_step;
+    a.advance(8);
+  } while ((panel += 2 * kRowBytes) != end);
   if constexpr (Dot::kSaturates) {
-    for (const SpilledRow& row : tile.spilled) step({tile.a + 4 * row.quad, tile.a_stride}, row.codes.data());
+    for (const SpilledRow& row : tile.spilled) step({tile.a + 4 * row.quad, tile.a_stride}, row.codes.data(), 0);
   }
   int32_t* to = tile.totals;
 #pragma GCC unroll 24
@@ -194,7 +201,7 @@ void multiply_blocks(const BlockTile& tile, int64_t rows) {
 
 template <typename Dot>
 constexpr DotKernels kernels_of() {
-  DotKernels kernels{kPanelWidth,   Dot::kMaxRows,           4,      Dot::kIsSigned, Dot::kSaturates, multiply<Dot>,
+  DotKernels kernels{kPanelWidth,   Dot::kMaxRows,           8,      Dot::kIsSigned, Dot::kSaturates, multiply<Dot>,
                      kMaxBlockRows, multiply_blocks<Dot, 4>, nullptr};
   if constexpr (!Dot::kSaturates && !Dot::kIsSigned) kernels.multiply_byte_blocks = multiply_blocks<Dot, 8>;
   return kernels;
