@@ -132,7 +132,8 @@ def main() -> None:
         torch.manual_seed(0)
         source = SOURCES[name]()
         for exporter in options.exporters:
-            export(source, options.folder / f"{name}-{exporter}.onnx", dynamo=exporter == "dynamo")
+            if (name, exporter) != ("swin", "dynamo"):  # torch.export refuses a branch on data in Swin's code.
+                export(source, options.folder / f"{name}-{exporter}.onnx", dynamo=exporter == "dynamo")
 
 
 if __name__ == "__main__":

@@ -57,10 +57,17 @@ target_include_directories(ndgraph_headers SYSTEM INTERFACE "${generated}" "${BO
 target_compile_definitions(ndgraph_headers INTERFACE NDGRAPH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ndgraph_headers INTERFACE fmt::fmt)
 
+# Sanitized kernels take minutes each to compile at -O3.
+set(kernel_optimization -O3)
+if(NDGRAPH_SANITIZE)
+  set(kernel_optimization -O1)
+endif()
+
 # No contraction, so that every instruction set and CUDA round alike. The rest let loops with selects vectorise.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS loops/cpu/*_kernels.cpp helpers/cpu/*_kernels.cpp)
 add_library(ndgraph_kernels OBJECT ${kernel_sources})
-target_compile_options(ndgraph_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
+target_compile_options(ndgraph_kernels PRIVATE ${kernel_optimization}
+  -ffp-contract=off -fno-math-errno -fno-trapping-math)
 # This leaves AVX-512, AVX2, NEON and the baseline. The others would add build time and no speed.
 target_compile_definitions(ndgraph_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_NEON_BF16)")

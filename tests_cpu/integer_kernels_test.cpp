@@ -101,12 +101,28 @@ TEST_F(IntegerKernels, MatmulIsExactForAllCodesAndZeroPoints) {
   }
 }
 
+// The weights are at the edges of what two products, and four, can add up to in 16 bits. Some rows hold them, or all.
 TEST_F(IntegerKernels, NothingSaturates) {
-  for (const double weight : {-128, 127}) {
-    expect_only("integer gemm",
-                invoke(ops::quantized_matmul,
-                       {input(draw(DType::UInt8, {20, 64}, 255, 255.5)),
-                        constant(array_of_scalars(std::vector<Scalar>(64 * 40, weight), DType::Int8, {64, 40}))}));
+  for (const double weight : {-128, -65, -64, -33, -32, 32, 33, 64, 65, 127}) {
+    for (const int64_t rows : {8, 128}) {
+      std::vector<Scalar> weights(128 * 40, 3.0);
+      std::fill_n(weights.begin(), rows * 40, weight);
+      expect_only("integer gemm",
+                  invoke(ops::quantized_matmul, {input(draw(DType::UInt8, {21, 128}, 255, 255.5)),
+                                                 constant(array_of_scalars(weights, DType::Int8, {128, 40}))}));
+    }
+  }
+}
+
+TEST_F(IntegerKernels, NorDoBlocksOfNibbles) {
+  for (const int64_t size : {16, 48, 128}) {
+    const Var weights =
+        invoke(ops::dequantize,
+               {constant(draw(DType::UInt8, {20, size}, 255, 255.5)),
+                constant(draw(DType::Float32, {20, 2}, 0.001, 0.01)), constant(draw(DType::UInt8, {20, 2}, 0, 16))},
+               {{"block_size", size}, {"bits", 4}, {"allows_int8", true}});
+    const Var ones = input(array_of_scalars(std::vector<Scalar>(5 * 2 * size, 1.0), DType::Float32, {5, 2 * size}));
+    expect_only("small weights gemm", matmul(ones, transpose_matrices(weights)), 2e-4);
   }
 }
 

@@ -199,6 +199,11 @@ Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) 
   if (std::optional<Vars> results = folded(call, inputs, outputs)) return *results;
   if (op.handle == ops::dequantize) return std::get<CompositeBody>(op.body).trace({*this, inputs}, call);
   if (const Var rows = taken_from_small_weights(call, inputs)) return {rows};
+  // Indices that are stretched, as over the heads of attention, are looked up once.
+  if (const Node* stretch =
+          op.handle == ops::take && inputs[0].rank() == 1 ? producer(inputs[1], ops::broadcast_to) : nullptr;
+      stretch != nullptr && product(outputs[0].shape) != 0)
+    return {broadcast_to(take(inputs[0], var_of(stretch->inputs[0]), 0), outputs[0].shape)};
   if (std::optional<Vars> results = folded_sizes(call, inputs, outputs)) return *results;
   const Var simpler = op.behaviour == Behaviour::View ? simplified_view(call, inputs[0], outputs[0])
                                                       : with_scalar_as_attribute(call, inputs, outputs[0]);

@@ -41,8 +41,10 @@ class BackendRep(base.BackendRep):
 class Backend(base.Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
-        """Take the `threads`, `optimize`, `precision` and `tune` of ndgraph.load too."""
-        options = {name: kwargs[name] for name in ("threads", "optimize", "precision", "tune") if name in kwargs}
+        """Take the `threads`, `optimize`, `precision`, `tune` and `weights` of ndgraph.load too."""
+        options = {
+            name: kwargs[name] for name in ("threads", "optimize", "precision", "tune", "weights") if name in kwargs
+        }
         return BackendRep(load(model.SerializeToString(), device.lower(), **options))
 
     @classmethod

@@ -2,6 +2,7 @@
 #include "helpers/cpu/indexing/indexing.h"
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -31,15 +32,16 @@ void take_elements(const Take& problem) {
   const auto [outer, length, inner] = problem.split;
   const auto* source = reinterpret_cast<const T*>(problem.source);
   auto* output = reinterpret_cast<T*>(problem.output);
-  parallel_for(outer * problem.index_count, ceil_divide(kElementsPerThread, inner), [&](int64_t begin, int64_t end) {
-    const int64_t count = problem.index_count;
-    for (int64_t line = begin / count; line * count < end; ++line) {
-      const int64_t first = std::max<int64_t>(begin - line * count, 0);
-      take_slices(source + line * length * inner, length, inner,
-                  std::span(problem.indices + first, problem.indices + std::min(count, end - line * count)),
-                  output + (line * count + first) * inner);
-    }
-  });
+  parallel_for(
+      outer * problem.index_count, ceil_divide(kElementsPerThread, inner + 3), [&](int64_t begin, int64_t end) {
+        const int64_t count = problem.index_count;
+        for (int64_t line = begin / count; line * count < end; ++line) {
+          const int64_t first = std::max<int64_t>(begin - line * count, 0);
+          take_slices(source + line * length * inner, length, inner,
+                      std::span(problem.indices + first, problem.indices + std::min(count, end - line * count)),
+                      output + (line * count + first) * inner);
+        }
+      });
 }
 
 // Each thread takes some lines, some columns of them, or if there are too few of those some of the slices. So each
@@ -162,15 +164,18 @@ void search_rows(const Search& problem) {
 
 }  // namespace
 
-// The first loop has no exit, so it is vectorised. A sign bit in it marks an index that is out of range.
 void check_indices(std::span<const int64_t> indices, int64_t length) {
-  uint64_t signs = 0;
-  for (const uint64_t index : indices) signs |= (index + length) | (length - 1 - index);
-  if (static_cast<int64_t>(signs) >= 0) return;
-  for (const int64_t index : indices) {
-    if (index < -length || index >= length)
-      fail(Status::InvalidArgument, "indices: {}", describe_bad_index(index, length));
-  }
+  std::atomic<bool> are_all_inside = true;
+  parallel_for(std::ssize(indices), kElementsPerThread / 2, [&](int64_t begin, int64_t end) {
+    // The loop has no exit, so it is vectorised. A sign bit marks an index that is out of range.
+    uint64_t signs = 0;
+    for (const uint64_t index : indices.subspan(begin, end - begin)) signs |= (index + length) | (length - 1 - index);
+    if (static_cast<int64_t>(signs) < 0) are_all_inside = false;
+  });
+  if (are_all_inside) return;
+  const auto first_bad =
+      std::ranges::find_if(indices, [&](int64_t index) { return index < -length || index >= length; });
+  fail(Status::InvalidArgument, "indices: {}", describe_bad_index(*first_bad, length));
 }
 
 void put(const Put& problem) {

@@ -1,4 +1,5 @@
 // Highway gives the vectors. The dot products are written in assembly, since they come and go apart from its targets.
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -18,22 +19,37 @@ namespace {
 constexpr bool kHasManyRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int64_t kRowBytes = 4 * kPanelWidth;
 
-// Each of these adds to a total the products of four unsigned bytes and four signed ones.
+using Shorts = hn::Repartition<int16_t, Ints>;
+
+// Each of these adds to a total the products of four unsigned bytes and four signed ones. This one does it in two
+// multiplications: the first gives sums of two products in 16 bits, and the second widens those.
 struct PairwiseDot {
-  static constexpr int kMaxRows = kHasManyRegisters ? 12 : 5;
+  static constexpr int kMaxRows = kHasManyRegisters ? 12 : 4;
   static constexpr bool kSaturates = true;
   static constexpr bool kIsSigned = false;
 
-  static HWY_INLINE Words add(Words total, Words left, Words right) {
-    const hn::Repartition<int16_t, Ints> shorts;
-    const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, hn::BitCast(Bytes(), left),
-                                                  hn::BitCast(hn::Repartition<int8_t, Ints>(), right));
-    auto sum = hn::Add(total, hn::WidenMulPairwiseAdd(Ints(), pairs, hn::Set(shorts, 1))).raw;
+  static HWY_INLINE Words add(Words total, Words left, Words right) { return add_widened(total, pairs(left, right)); }
+
+  // These three take or give two 16-bit sums in each word.
+  static HWY_INLINE Words pairs(Words left, Words right) {
+    return hn::BitCast(Ints(), hn::SatWidenMulPairwiseAdd(Shorts(), hn::BitCast(Bytes(), left),
+                                                          hn::BitCast(hn::Repartition<int8_t, Ints>(), right)));
+  }
+  static HWY_INLINE Words add_narrow(Words sums, Words left, Words right) {
+    return settled(
+        hn::BitCast(Ints(), hn::Add(hn::BitCast(Shorts(), sums), hn::BitCast(Shorts(), pairs(left, right)))));
+  }
+  static HWY_INLINE Words add_widened(Words total, Words sums) {
+    return settled(hn::Add(total, hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), sums), hn::Set(Shorts(), 1))));
+  }
+
+ private:
+  // GCC would otherwise do all the multiplications first, and run out of registers.
+  static HWY_INLINE Words settled(Words sum) {
 #if HWY_TARGET <= HWY_AVX2
-    // GCC would otherwise do all the multiplications first, and run out of registers.
-    asm volatile("" : "+v"(sum));
+    asm volatile("" : "+v"(sum.raw));
 #endif
-    return Words{sum};
+    return sum;
   }
 };
 
@@ -109,21 +125,42 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
       totals[2 * row + 1] = Dot::add(totals[2 * row + 1], quad, right);
     }
   };
-  RowPointers<Rows> a(tile.a, tile.a_stride);
-  const int8_t* fetch = tile.fetch;
-  const int64_t fetch_step = tile.fetch_step;
-  const int8_t* panel = tile.panel;
-  const int8_t* const end = panel + tile.quads * kRowBytes;
-  do {
-    __builtin_prefetch(fetch, 0, 2);
-    step(a, panel, 0);
-    if constexpr (kLanes >= 16) __builtin_prefetch(fetch + fetch_step, 0, 2);
-    step(a, panel + kRowBytes, 4);
-    fetch += 2 * fetch_step;
-    a.advance(8);
-  } while ((panel += 2 * kRowBytes) != end);
+  const auto for_each_two_quads = [&](const auto& two_steps) HWY_ATTR {
+    RowPointers<Rows> a(tile.a, tile.a_stride);
+    const int8_t* fetch = tile.fetch;
+    const int64_t fetch_step = tile.fetch_step;
+    const int8_t* panel = tile.panel;
+    const int8_t* const end = panel + tile.quads * kRowBytes;
+    do {
+      __builtin_prefetch(fetch, 0, 2);
+      if constexpr (kLanes >= 16) __builtin_prefetch(fetch + fetch_step, 0, 2);
+      two_steps(a, panel);
+      fetch += 2 * fetch_step;
+      a.advance(8);
+    } while ((panel += 2 * kRowBytes) != end);
+  };
+  const auto separate_steps = [&](const RowPointers<Rows>& a, const int8_t* codes) HWY_ATTR {
+    step(a, codes, 0);
+    step(a, codes + kRowBytes, 4);
+  };
   if constexpr (Dot::kSaturates) {
-    for (const SpilledRow& row : tile.spilled) step({tile.a + 4 * row.quad, tile.a_stride}, row.codes.data(), 0);
+    const auto joined_steps = [&](const RowPointers<Rows>& a, const int8_t* codes) HWY_ATTR {
+      const std::array first = {load_words(codes), load_words(codes + kRowBytes / 2)};
+      const std::array second = {load_words(codes + kRowBytes), load_words(codes + 3 * kRowBytes / 2)};
+#pragma GCC unroll 24
+      for (int i = 0; i < 2 * Rows; i += 2) {
+        const std::array quads = {a.quad(i / 2), a.quad(i / 2, 4)};
+#pragma GCC unroll 2
+        for (int side = 0; side < 2; ++side) {
+          const Words sums = Dot::add_narrow(Dot::pairs(quads[0], first[side]), quads[1], second[side]);
+          totals[i + side] = Dot::add_widened(totals[i + side], sums);
+        }
+      }
+    };
+    tile.spill->joins_quads ? for_each_two_quads(joined_steps) : for_each_two_quads(separate_steps);
+    for (const SpilledRow& row : tile.spill->rows) step({tile.a + 4 * row.quad, tile.a_stride}, row.codes.data(), 0);
+  } else {
+    for_each_two_quads(separate_steps);
   }
   int32_t* to = tile.totals;
 #pragma GCC unroll 24
@@ -131,33 +168,44 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
 }
 
 // The integer totals of one block fill the registers, so the floating ones stay in memory. A word of nibbles has one
-// quad in the low halves of its bytes, and the next in the high ones.
+// quad in the low halves of its bytes, and the next in the high ones. Without VNNI the totals have 16 bits, which hold
+// eight quads of nibbles, so a longer block is done in pieces.
 template <typename Dot, int Bits, int Rows>
 HWY_FLATTEN void multiply_block_rows(const BlockTile& tile) {
-  const hn::Repartition<int16_t, Ints> shorts;
+  constexpr bool kIsNarrow = Dot::kSaturates;
+  static_assert(!kIsNarrow || Bits == 4);
   RowPointers<Rows> a(tile.a, tile.a_stride);
   const uint8_t* panel = tile.panel;
   float* const results = tile.totals;
   const int64_t blocks = tile.blocks;
   for (int i = 0; i < 2 * Rows; ++i) store(splat(0), results + i * kLanes);
-  for (int64_t block = 0; block < blocks; ++block) {
-    std::array<Words, 2 * Rows> totals;
+  for (int64_t block = 0, done = 0; block < blocks;) {
+    const int64_t depth = kIsNarrow ? std::min<int64_t>(32, tile.block_size - done) : tile.block_size;
     const RoundedBlock* rounded = tile.a_blocks + block;
-#pragma GCC unroll 16
-    for (int i = 0; i < 2 * Rows; ++i) {
+    const auto zero_point_term = [&](int i) HWY_ATTR {
       const Words zero_points = load_codes(tile.zero_points + block * kPanelWidth + i % 2 * kLanes);
       const Words negated_sum = hn::Set(Ints(), rounded[i / 2 * blocks].negated_sum);
-      totals[i] = hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(shorts, zero_points), hn::BitCast(shorts, negated_sum));
-    }
+      return hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), zero_points), hn::BitCast(Shorts(), negated_sum));
+    };
+    std::array<Words, 2 * Rows> totals;
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * Rows; ++i) totals[i] = kIsNarrow ? hn::Zero(Ints()) : zero_point_term(i);
+    const auto add = [](Words total, Words codes, Words quad) HWY_ATTR {
+      if constexpr (kIsNarrow) {
+        return Dot::add_narrow(total, codes, quad);
+      } else {
+        return Dot::add(total, codes, quad);
+      }
+    };
     const auto step = [&](Words left, Words right, int offset) HWY_ATTR {
 #pragma GCC unroll 8
       for (int row = 0; row < Rows; ++row) {
         const Words quad = a.quad(row, offset);
-        totals[2 * row] = Dot::add(totals[2 * row], left, quad);
-        totals[2 * row + 1] = Dot::add(totals[2 * row + 1], right, quad);
+        totals[2 * row] = add(totals[2 * row], left, quad);
+        totals[2 * row + 1] = add(totals[2 * row + 1], right, quad);
       }
     };
-    const uint8_t* const end = panel + tile.block_size * Bits / 32 * kRowBytes;
+    const uint8_t* const end = panel + depth * Bits / 32 * kRowBytes;
     do {
       prefetch_ahead(panel);
       const Words left = load_words(panel);
@@ -175,9 +223,13 @@ HWY_FLATTEN void multiply_block_rows(const BlockTile& tile) {
                                load(tile.scales + block * kPanelWidth + kLanes)};
 #pragma GCC unroll 16
     for (int i = 0; i < 2 * Rows; ++i) {
+      if constexpr (kIsNarrow)
+        totals[i] = Dot::add_widened(done == 0 ? zero_point_term(i) : hn::Zero(Ints()), totals[i]);
       const Vector scale = hn::Mul(scales[i % 2], splat(rounded[i / 2 * blocks].scale));
       store(hn::MulAdd(hn::ConvertTo(Floats(), totals[i]), scale, load(results + i * kLanes)), results + i * kLanes);
     }
+    done = done + depth < tile.block_size ? done + depth : 0;
+    block += done == 0;
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
+#include <vector>
 
 namespace ndg::core::helpers::cpu {
 
@@ -17,13 +17,19 @@ struct SpilledRow {
   std::array<int8_t, 4 * kMaxPanelWidth> codes;
 };
 
+struct Spill {
+  std::vector<SpilledRow> rows;
+  // Each two quads of the panel may be added in 16 bits too, which saves a quarter of the multiplications.
+  bool joins_quads = false;
+};
+
 // A tile is a few rows of `a` times one panel. Its totals have a panel's width.
 struct DotTile {
   const uint8_t* a;
   int64_t a_stride;
   const int8_t* panel;
   int64_t quads;
-  std::span<const SpilledRow> spilled;
+  const Spill* spill;  // This is null if the kernels do not saturate.
   int32_t* totals;
   // This is prefetched meanwhile, and moves on by `fetch_step` bytes for each quad.
   const int8_t* fetch;

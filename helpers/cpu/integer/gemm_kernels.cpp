@@ -90,7 +90,7 @@ class BlockGemm : GroupGemm {
                  .a_stride = stride_,
                  .panel = weights.panel(first_panel + panel),
                  .quads = weights.quads(),
-                 .spilled = weights.spilled(first_panel + panel),
+                 .spill = weights.spill(first_panel + panel),
                  .totals = nullptr,
                  .fetch = weights.panel(first_panel + (panel + 1 < own_.panels.end ? panel + 1 : own_.panels.begin)),
                  .fetch_step = fetch_step_};

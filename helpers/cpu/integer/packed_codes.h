@@ -28,9 +28,7 @@ class PackedCodes {
   int64_t panels_in_group() const { return panels_; }
   const int8_t* panel(int64_t number) const { return mutable_panel(number); }
   const int32_t* column_sums(int64_t panel) const { return &sums_[panel * kernels_.width]; }
-  std::span<const SpilledRow> spilled(int64_t panel) const {
-    return spilled_.empty() ? std::span<const SpilledRow>() : spilled_[panel];
-  }
+  const Spill* spill(int64_t panel) const { return spills_.empty() ? nullptr : &spills_[panel]; }
 
  private:
   int8_t* mutable_panel(int64_t number) const {
@@ -45,7 +43,7 @@ class PackedCodes {
   int64_t panels_;
   Memory memory_;
   std::vector<int32_t> sums_;
-  std::vector<std::vector<SpilledRow>> spilled_;
+  std::vector<Spill> spills_;
 };
 
 }  // namespace ndg::core::helpers::cpu

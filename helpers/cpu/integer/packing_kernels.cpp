@@ -37,6 +37,24 @@ int64_t copy_quads(const uint8_t* first, int64_t row_stride, int64_t column_stri
   return depth / 4 * 4;
 }
 
+// Tells whether 16 bits hold the sums of the pairs of products over some rows, whatever the unsigned bytes are.
+template <int Rows>
+bool fit_in_shorts(const int8_t* first) {
+  const hn::Repartition<int8_t, Ints> codes;
+  const hn::Repartition<int16_t, Ints> shorts;
+  for (const int8_t* side : {first, first + kRowBytes / 2}) {
+    auto positive = hn::Zero(shorts);
+    auto negative = hn::Zero(shorts);
+    for (int row = 0; row < Rows; ++row) {
+      const auto weights = hn::LoadU(codes, side + row * kRowBytes);
+      positive = hn::Add(positive, hn::SumsOf2(hn::Max(weights, hn::Zero(codes))));
+      negative = hn::Sub(negative, hn::SumsOf2(hn::Min(weights, hn::Zero(codes))));
+    }
+    if (!hn::AllTrue(shorts, hn::Le(hn::Max(positive, negative), hn::Set(shorts, 128)))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 // `offsets` has those of the depth's elements, or is empty if they are `row_stride` apart. What lies past the ends
@@ -64,21 +82,26 @@ void pack_panel_of_codes(const uint8_t* first, std::span<const int64_t> offsets,
   }
 }
 
-void spill_large_pairs(int8_t* panel, int64_t quads, std::vector<SpilledRow>& spilled) {
-  const hn::Repartition<int8_t, Ints> codes;
-  const auto is_small = [&](const int8_t* at) HWY_ATTR {
-    const auto pairs = hn::SumsOf2(hn::LoadU(codes, at));
-    const hn::DFromV<decltype(pairs)> shorts;
-    return hn::AllTrue(shorts, hn::Le(hn::Abs(pairs), hn::Set(shorts, 128)));
-  };
-  for (int64_t quad = 0; quad < quads; ++quad, panel += kRowBytes) {
-    if (is_small(panel) && is_small(panel + kRowBytes / 2)) continue;
-    SpilledRow& row = spilled.emplace_back(SpilledRow{quad, {}});
+// Where two quads are too large to be joined, the second is spilled whole. That pays only if they are few.
+void spill_large_weights(int8_t* panel, int64_t quads, Spill& spill) {
+  constexpr int64_t kQuadsForEachSpill = 8;
+  const auto row_of = [&](int64_t quad) { return panel + quad * kRowBytes; };
+  for (int64_t quad = 0; quad < quads; ++quad) {
+    if (fit_in_shorts<1>(row_of(quad))) continue;
+    SpilledRow& row = spill.rows.emplace_back(SpilledRow{quad, {}});
     for (int64_t i = 0; i < kRowBytes; ++i) {
-      row.codes[i] = static_cast<int8_t>(panel[i] / 2);
-      panel[i] = static_cast<int8_t>(panel[i] - row.codes[i]);
+      row.codes[i] = static_cast<int8_t>(row_of(quad)[i] / 2);
+      row_of(quad)[i] = static_cast<int8_t>(row_of(quad)[i] - row.codes[i]);
     }
   }
+  SmallVector<int64_t, 64> too_large;
+  for (int64_t quad = 1; quad < quads; quad += 2) {
+    if (!fit_in_shorts<2>(row_of(quad - 1))) too_large.push_back(quad);
+  }
+  spill.joins_quads = std::ssize(too_large) * kQuadsForEachSpill <= quads;
+  if (!spill.joins_quads) return;
+  for (const int64_t quad : too_large)
+    std::swap_ranges(row_of(quad), row_of(quad + 1), spill.rows.emplace_back(SpilledRow{quad, {}}).codes.begin());
 }
 
 }  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE
@@ -88,7 +111,7 @@ HWY_AFTER_NAMESPACE();
 namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(pack_panel_of_codes);
-HWY_EXPORT(spill_large_pairs);
+HWY_EXPORT(spill_large_weights);
 
 namespace {
 
@@ -104,7 +127,7 @@ PackedCodes::PackedCodes(const View& weights)
       panels_(ceil_divide(columns_, kernels_.width)),
       memory_(Device::cpu(), groups_ * panels_ * panel_bytes()),
       sums_(groups_ * panels_ * kernels_.width),
-      spilled_(kernels_.saturates ? groups_ * panels_ : 0) {
+      spills_(kernels_.saturates ? groups_ * panels_ : 0) {
   constexpr int64_t kBytesPerThread = 1 << 16;
   const bool has_one_depth_axis = depth_ == weights.shape[weights.rank() - 2];
   const std::vector<int64_t> offsets =
@@ -117,7 +140,7 @@ PackedCodes::PackedCodes(const View& weights)
           weights.strides[weights.rank() - 2], weights.strides.back(), depth_,
           std::min(kernels_.width, columns_ - column), quads_, flip_of(weights), mutable_panel(panel),
           &sums_[panel * kernels_.width]);
-      if (kernels_.saturates) HWY_DYNAMIC_DISPATCH(spill_large_pairs)(mutable_panel(panel), quads_, spilled_[panel]);
+      if (kernels_.saturates) HWY_DYNAMIC_DISPATCH(spill_large_weights)(mutable_panel(panel), quads_, spills_[panel]);
     }
   });
 }
@@ -127,7 +150,7 @@ void PackedCodes::unpack(const View& weights) const {
   const int64_t width = kernels_.width;
   for (int64_t number = 0; number < groups_ * panels_; ++number) {
     std::vector<int8_t> codes(panel(number), panel(number + 1));
-    for (const SpilledRow& row : spilled(number)) {
+    for (const SpilledRow& row : spills_.empty() ? std::span<const SpilledRow>() : spills_[number].rows) {
       for (int64_t i = 0; i < 4 * width; ++i) codes[4 * row.quad * width + i] += row.codes[i];
     }
     const int64_t first = number % panels_ * width;
