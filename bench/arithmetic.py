@@ -13,7 +13,9 @@ def peak_rate(threads: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         program, source = Path(folder) / "peak_rate", Path(__file__).with_name("peak_rate.c")
         flags = ["-mavx512f", "-DVECTOR_BYTES=64"] if has_avx512() else ["-mavx2", "-DVECTOR_BYTES=32"]
-        subprocess.run(["cc", "-O2", "-mfma", "-fopenmp", *flags, source, "-o", program], check=True)
+        # The compiler handles SIGSEGV itself, so it cannot run under hide_avx512.c.
+        plain = os.environ | {"LD_PRELOAD": ""}
+        subprocess.run(["cc", "-O2", "-mfma", "-fopenmp", *flags, source, "-o", program], check=True, env=plain)
         return float(subprocess.check_output(program, env=os.environ | {"OMP_NUM_THREADS": str(threads)}))
 
 

@@ -175,6 +175,17 @@ TEST_F(IntegerKernels, ConvolutionIsExactAndRoundsAsItsOpsDo) {
   }
 }
 
+TEST_F(IntegerKernels, AnEpilogueRoundsNanAndInfinityAsItsOpsDo) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  for (const DType dtype : kBytes) {
+    const Var totals =
+        invoke(ops::quantized_matmul, {input(any_codes(dtype, {1, 9})), constant(any_codes(dtype, {9, 4}))});
+    const Var residual = input(array_of(DType::Float32, {1, 4}, {std::nan(""), kInfinity, -kInfinity, 1}));
+    const Var scaled = cast(totals, DType::Float32) * constant(draw(DType::Float32, {4}, 1e-4, 1e-3));
+    expect_only("integer gemm", quantized(scaled + residual, 0.3, dtype, 11));
+  }
+}
+
 TEST_F(IntegerKernels, MaxPoolWorksOnTheCodes) {
   for (const DType dtype : kBytes) {
     const Var x = real(input(any_codes(dtype, {2, 70, 9, 12})), 0.3, 11);

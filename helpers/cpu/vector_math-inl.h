@@ -78,6 +78,12 @@ HWY_INLINE void keep_register([[maybe_unused]] Vector factor) {
 HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::IfThenElse(hn::Le(x, low), low, x); }
 HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::IfThenElse(hn::Ge(x, high), high, x); }
 
+// This keeps a NaN too, but may give either zero for a limit of zero. x86 returns the second operand for a NaN.
+HWY_INLINE Vector between(Vector x, float low, float high) {
+  if constexpr (HWY_TARGET <= HWY_AVX2) return hn::Min(splat(high), hn::Max(splat(low), x));
+  return at_most(at_least(x, splat(low)), splat(high));
+}
+
 template <size_t Terms>
 HWY_INLINE Vector polynomial(Vector x, const std::array<float, Terms>& coefficients) {
   Vector total = splat(coefficients.back());
@@ -103,7 +109,7 @@ HWY_INLINE Vector normal_power_of_two(Vector x) { return hn::IfThenZeroElse(hn::
 
 // Returns numerator / (1 + 2^x). The power is doubled last, so that it overflows where the exact one does.
 HWY_INLINE Vector over_one_plus_power(Vector numerator, Vector x) {
-  const Vector half_power = power_of_two<-1>(at_most(at_least(x, splat(-100)), splat(128)));
+  const Vector half_power = power_of_two<-1>(between(x, -100, 128));
   return hn::Div(numerator, hn::MulAdd(half_power, splat(2), splat(1)));
 }
 
@@ -148,10 +154,8 @@ HWY_INLINE void with_activation(const Activation& activation, const Use& use) {
     case Activation::Kind::Swish:
       return use([](Vector x) HWY_ATTR { return over_one_plus_power(x, hn::Mul(x, splat(-kLog2E))); });
     case Activation::Kind::HardSwish:
-      return use([](Vector x) HWY_ATTR {
-        const Vector gate = hn::Mul(at_least(hn::Add(x, splat(3)), splat(0)), splat(1.0F / 6));
-        return hn::Mul(x, at_most(gate, splat(1)));
-      });
+      return use([](Vector x)
+                     HWY_ATTR { return hn::Mul(x, between(hn::Mul(hn::Add(x, splat(3)), splat(1.0F / 6)), 0, 1)); });
     case Activation::Kind::GeluErf: return use([](Vector x) HWY_ATTR { return gelu_erf(x); });
     case Activation::Kind::GeluTanh:
       return use([](Vector x) HWY_ATTR {

@@ -28,7 +28,8 @@ Var fused_conv(const Inputs& x, const Call& call) {
   NamedAttributes window;
   for (const AttributeSpec& spec : declaration_of(ops::convolution).attribute_specs)
     window.emplace_back(spec.name, call.get(spec.name));
-  const Var totals = invoke(ops::convolution, {x[fused::X], x[fused::Weights]}, window);
+  const Var image = x[fused::kGate] ? x[fused::X] * x[fused::kGate] : x[fused::X];
+  const Var totals = invoke(ops::convolution, {image, x[fused::Weights]}, window);
   return with_epilogue(permute(totals, channels_last(totals.rank())), x, call);
 }
 
@@ -117,8 +118,12 @@ void declare_fused(Registry& registry) {
 
   NamedAttributes depthwise = epilogue_attributes(relu, {2, 16, 3, 4}, {0, 2, 3, 1});
   depthwise.insert(depthwise.end(), {{"groups", 16}, {"strides", 2}, {"pads_before", 1}});
-  declare_with_epilogue(registry, ops::fused_conv, ops::convolution, "fused_conv")
-      .composite(fused_conv)
+  OpDecl& conv = declare_with_epilogue(registry, ops::fused_conv, ops::convolution, "fused_conv");
+  conv.input_specs.push_back(optional("gate"));
+  conv.composite(fused_conv)
+      .sample({small({3, 21, 5, 7}), small({16, 21, 1, 1}), column, std::nullopt, std::nullopt, std::nullopt,
+               small({3, 21, 1, 1})},
+              epilogue_attributes({}, {3, 16, 5, 7}, {0, 2, 3, 1}))
       .sample({small({2, 8, 6, 7}), small({16, 8, 3, 3}), column, std::nullopt, std::nullopt, small({2, 16, 4, 5})},
               epilogue_attributes(relu, {2, 16, 4, 5}, {0, 2, 3, 1}))
       .sample({small({2, 16, 7, 8}), small({16, 1, 3, 3}), column}, depthwise);

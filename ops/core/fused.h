@@ -8,6 +8,9 @@ namespace ndg::core::fused {
 
 // fused_matmul and fused_conv take these inputs, and apply an epilogue as helpers::Epilogue describes it.
 enum Input : uint8_t { X, Weights, Bias, Scale, Shift, Residual, InputCount };
+// fused_conv may take a gate after those, as squeeze-and-excitation makes. It is [examples, channels, 1...], and X is
+// multiplied by it first.
+inline constexpr size_t kGate = InputCount;
 
 // fused_attention takes these. The keys are transposed, and the bias replaces a score where Kept is false.
 enum AttentionInput : uint8_t { Queries, Keys, Values, ScoreBias, Kept, AttentionInputCount };

@@ -93,6 +93,34 @@ def test_convolutions_take_their_batch_norms_and_keep_their_layout():
     assert kernels_of(build, 1, 32, 25, 25) == ["copy", "implicit gemm", "pool", "depthwise", "winograd", "copy"]
 
 
+@pytest.mark.parametrize("shape", [(3, 37, 9, 11), (2, 1100, 3, 3), (1, 20, 50)])
+def test_a_pointwise_convolution_takes_the_gate_of_its_input(shape):
+    channels, ones = shape[1], [1] * (len(shape) - 2)
+
+    def build(w, x, gate):
+        return w.Add(w.Conv(w.Mul(gate, x), normal(channels, channels, *ones) / channels), x)
+
+    kernels = kernels_of(build, *shape, gate=normal(*shape[:2], *ones))
+    assert [each for each in kernels if each != "copy"] == ["gated conv"]
+
+
+@pytest.mark.parametrize(
+    ("gate", "window", "attributes"),
+    [
+        ((2, 8, 1, 1), 3, {}),
+        ((2, 8, 1, 1), 1, {"strides": [2, 1]}),
+        ((2, 8, 1, 1), 1, {"pads": [0, 1, 0, 0]}),
+        ((2, 1, 6, 6), 1, {}),
+        ((1, 8, 1, 1), 1, {}),
+    ],
+)
+def test_other_products_before_a_convolution_stay_loops(gate, window, attributes):
+    def build(w, x, gate):
+        return w.Conv(w.Mul(x, gate), normal(8, 8, window, window), **attributes)
+
+    assert "loop" in kernels_of(build, 2, 8, 6, 6, gate=normal(*gate))
+
+
 def test_a_value_that_is_also_read_elsewhere_is_kept():
     writer = ModelWriter()
     first = writer.MatMul(writer.input("x", [9, 40]), normal(40, 40))

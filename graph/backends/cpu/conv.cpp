@@ -19,7 +19,38 @@ using namespace helpers::cpu;
 
 constexpr Device kHost = Device::cpu();
 
-bool fits_nhwc_kernels(const NodeView& node) { return is_float32(node) && node.call.input(0).rank() <= kMaxImageRank; }
+bool is_float32_image(const NodeView& node) { return is_float32(node) && node.call.input(0).rank() <= kMaxImageRank; }
+bool fits_nhwc_kernels(const NodeView& node) { return is_float32_image(node) && !node.call.has_input(fused::kGate); }
+
+bool fits_gated_kernel(const NodeView& node) {
+  const Call& call = node.call;
+  if (!call.has_input(fused::kGate) || !is_float32_image(node) || uses_bfloat16(node.options)) return false;
+  const int64_t rank = call.input(0).rank();
+  const auto are_all = [&](const char* name, int64_t value) {
+    return per_axis(call, name, rank - 2, value) == Dims(rank - 2, value);
+  };
+  return call.size("groups") == 1 && product(slice(call.input(fused::Weights).shape, 2, rank)) == 1 &&
+         are_all("strides", 1) && are_all("pads_before", 0) && are_all("pads_after", 0);
+}
+
+std::unique_ptr<Kernel> prepare_gated(const NodeView& node, PlanContext& context) {
+  const Values& inputs = context.inputs();
+  const BoundEpilogue bound(node, context);
+  const Axes order = channels_last(node.call.input(0).rank());
+  const NDArray image = context.in_order(inputs[fused::X].dense(), order);
+  const NDArray& weights = inputs[fused::Weights].dense();
+  const helpers::Window window = conv_window(node.call);
+  const ConvGeometry geometry(window, layout_of(image), result_shape(window, image.shape(), weights.shape()[0]));
+  const BoundPanels panels(context, by_groups(weights, 1), true);
+  const Address x = context.bind(image);
+  const Address gate = context.bind(context.in_order(inputs[fused::kGate].dense(), order));
+  if (geometry.channels <= kMaxChunkDepth) bound.overwrite_residual(context);
+  return make_kernel("gated conv", [geometry, panels, x, gate, result = bound.result(),
+                                    epilogue = bound.at_run_time()](const RunContext& run) {
+    convolve_gated({geometry, run.at<float>(x), panels.at(run), run.at<float>(result), epilogue(run)},
+                   run.at<float>(gate));
+  });
+}
 
 std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& context) {
   const Values& inputs = context.inputs();
@@ -182,6 +213,7 @@ void add_conv_kernels(KernelTable& table) {
                return context.is_constant(context.stored_inputs()[fused::Weights].dense());
              }});
   table.add({ops::fused_conv, prepare_fused, fits_nhwc_kernels});
+  table.add({ops::fused_conv, prepare_gated, fits_gated_kernel});
 
   table.add({ops::convolution,
              [](const NodeView& node, PlanContext& context) {

@@ -17,7 +17,8 @@ constexpr int64_t kChannelMultiple = 8;
 bool supports_fused(const NodeView& node) {
   const helpers::Activation activation = fused::activation_of(node.call);
   return uses_tensor_cores(node) && node.has_only(node.dtype()) && node.call.input(0).rank() <= kMaxImageRank &&
-         (activation.is_none() || activation.is_relu()) && libraries_take_epilogue(node);
+         (activation.is_none() || activation.is_relu()) && !node.call.has_input(fused::kGate) &&
+         libraries_take_epilogue(node);
 }
 
 bool has_separate_windows(const helpers::Window& window) {

@@ -1,6 +1,7 @@
 // Epilogue fusion. A matmul or a convolution takes over what follows it: a bias, a scale and a shift for each channel,
 // then a residual, and then an activation. They are applied in the order written. Only a batch norm's constants are
-// regrouped, unless the precision allows more. The back end is asked about each step.
+// regrouped, unless the precision allows more. A convolution also takes over a gate on its input. The back end is asked
+// about each step.
 #include <algorithm>
 
 #include "graph/backends/backend.h"
@@ -69,6 +70,7 @@ class Chain {
     attributes.emplace_back("is_sensitive", is_sensitive);
     const ValueId weights = applies_scale_ ? head_.inputs[fused::Weights] : fold_scale_and_shift();
     ValueIds inputs = {head_.inputs[fused::X], weights, bias_, scale_, shift_, residual_};
+    if (op_ == ops::fused_conv) take_gate(inputs, attributes);
     // The constants of a half type have been regrouped in float32.
     for (ValueId& input : inputs) {
       if (input != kAbsent && !is_alike(input)) input = fold(ops::cast, {input}, {{"dtype", dtype_}});
@@ -99,6 +101,24 @@ class Chain {
                             vector_if(parts.bias), vector_if(parts.scale_and_shift), vector_if(parts.scale_and_shift),
                             parts.residual ? std::optional(graph_.type(value_)) : std::nullopt},
                            attributes_for(parts.activation, value_, order_));
+  }
+
+  void take_gate(ValueIds& inputs, const NamedAttributes& attributes) const {
+    const Node* product = graph_.producer(inputs[fused::X], ops::multiply);
+    if (product == nullptr || graph_.readers(inputs[fused::X]) != 1) return;
+    const Type image = graph_.type(inputs[fused::X]);
+    Dims gate_shape(image.rank(), 1);
+    std::copy_n(image.shape.begin(), 2, gate_shape.begin());
+    for (const size_t side : {0, 1}) {
+      ValueIds gated = inputs;
+      gated[fused::X] = product->inputs[side];
+      gated.push_back(product->inputs[1 - side]);
+      if (graph_.type(gated[fused::X]).shape == image.shape && graph_.type(gated[fused::kGate]).shape == gate_shape &&
+          graph_.supports(op_, graph_.types(gated), attributes)) {
+        inputs = gated;
+        return;
+      }
+    }
   }
 
   // Folds them into the bias and the weights, and returns the weights.

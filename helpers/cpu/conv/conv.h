@@ -15,6 +15,8 @@ struct NhwcConv {
   Epilogue epilogue;
 };
 void convolve_implicit_gemm(const NhwcConv& problem);
+// This is a 1 x 1 convolution of a dense input, which is first multiplied by a gate of [examples, channels].
+void convolve_gated(const NhwcConv& problem, const float* gate);
 
 // Tells whether Winograd's F(4x4, 3x3) takes this convolution, and is the faster.
 bool suits_winograd(const ConvGeometry& geometry, const PackedWeights& weights);

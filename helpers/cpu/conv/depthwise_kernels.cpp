@@ -88,6 +88,8 @@ class FloatImages {
   auto reader() const {
     return [input = problem_.input](int64_t offset, int64_t count) HWY_ATTR { return load(input + offset, count); };
   }
+  const float* input() const { return problem_.input; }
+  const float* result() const { return problem_.result; }
   void finish(const float* totals, int64_t pixel, int64_t pixels, int64_t channel, int64_t count) const {
     const int64_t channels = problem_.geometry.channels;
     const int64_t offset = pixel * channels + channel;
@@ -186,29 +188,70 @@ class Tiles {
 
   void run(int64_t tile, int64_t panel) const {
     const auto [_, height, width] = geometry_.result_size;
-    const int64_t example = tile / tiling_.across / tiling_.down;
-    const int64_t y = tile / tiling_.across % tiling_.down * tiling_.height;
-    const int64_t x = tile % tiling_.across * tiling_.width;
+    const auto [example, y, x] = corner_of(tile);
     const int64_t lines = std::min(tiling_.height, height - y);
     const int64_t pixels = std::min(tiling_.width, width - x);
     const int64_t channel = panel * kPanelWidth;
     const int64_t count = std::min(kPanelWidth, geometry_.channels - channel);
     const float* weights = images_.weights(panel, weights_);
     const int64_t patch_line = tiling_.patch_width * kLanes;
+    const int64_t first = (example * height + y) * width + x;
     for (int64_t lane = 0; lane < count; lane += kLanes) {
       read_patch(example * geometry_.batch_stride + channel + lane, y, x, lines, count - lane);
+      const int64_t next_channel = channel + lane + kLanes;
+      const int64_t next_patch = next_channel < geometry_.channels ? start_of_patch({example, y, x}) + next_channel
+                                                                   : start_of_patch(corner_of(tile + 1));
       for (int64_t line = 0; line < lines; ++line) {
+        if ((channel + lane) % kFloatsInLine == 0)
+          fetch_results((first + line * width) * geometry_.channels + channel + lane, pixels);
+        if (next_channel % kFloatsInLine == 0 || next_channel >= geometry_.channels)
+          fetch_patch(next_patch, share(tiling_.patch_height, line, lines));
         convolve_({geometry_, patch_ + line * geometry_.stride[1] * patch_line, geometry_.dilation[1] * patch_line,
                    weights + lane, pixels, totals_ + line * pixels * kPanelWidth + lane});
       }
     }
-    const int64_t first = (example * height + y) * width + x;
     if (pixels == width) return images_.finish(totals_, first, lines * pixels, channel, count);
     for (int64_t line = 0; line < lines; ++line)
       images_.finish(totals_ + line * pixels * kPanelWidth, first + line * width, pixels, channel, count);
   }
 
  private:
+  static constexpr int64_t kFloatsInLine = 16;
+
+  struct Corner {
+    int64_t example;
+    int64_t y;
+    int64_t x;
+  };
+
+  Corner corner_of(int64_t tile) const {
+    return {tile / tiling_.across / tiling_.down, tile / tiling_.across % tiling_.down * tiling_.height,
+            tile % tiling_.across * tiling_.width};
+  }
+
+  int64_t start_of_patch(const Corner& corner) const {
+    return corner.example * geometry_.batch_stride +
+           (corner.y * geometry_.stride[1] - geometry_.padding[1]) * geometry_.input_stride[1] +
+           (corner.x * geometry_.stride[2] - geometry_.padding[2]) * geometry_.input_stride[2];
+  }
+
+  // A tile takes one cache line from each pixel, which the hardware does not foresee. These two prefetch those of
+  // floats. Images of codes are a quarter of the size, and mostly stay in the cache.
+  HWY_INLINE void fetch_patch([[maybe_unused]] int64_t start, [[maybe_unused]] Range rows) const {
+    if constexpr (!Images::kIsInteger) {
+      const int64_t pixels = std::min(tiling_.patch_width, geometry_.input_size[2] + geometry_.padding[2]);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const float* line = images_.input() + (start + row * geometry_.input_stride[1]);
+        for (int64_t i = 0; i < pixels; ++i) __builtin_prefetch(line + i * geometry_.input_stride[2], 0, 2);
+      }
+    }
+  }
+  HWY_INLINE void fetch_results([[maybe_unused]] int64_t start, [[maybe_unused]] int64_t pixels) const {
+    if constexpr (!Images::kIsInteger) {
+      for (int64_t i = 0; i < pixels; ++i) __builtin_prefetch(images_.result() + start + i * geometry_.channels, 1, 2);
+    }
+  }
+
   HWY_FLATTEN void read_patch(int64_t start, int64_t y, int64_t x, int64_t lines, int64_t count) const {
     const auto read = images_.reader();
     const int64_t top = y * geometry_.stride[1] - geometry_.padding[1];

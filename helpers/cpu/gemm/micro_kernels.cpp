@@ -115,7 +115,9 @@ class Totals {
     if (epilogue.activation.kind != Activation::Kind::Clamp) return;
     const Vector low = splat(epilogue.activation.low);
     const Vector high = splat(epilogue.activation.high);
-    for_each([&](Vector& total, int, int64_t) HWY_ATTR { total = at_most(at_least(total, low), high); });
+    for_each([&](Vector& total, int, int64_t) HWY_ATTR { total = at_least(total, low); });
+    if (epilogue.activation.high == Activation::kInfinity) return;
+    for_each([&](Vector& total, int, int64_t) HWY_ATTR { total = at_most(total, high); });
   }
 
   HWY_INLINE void write() {

@@ -50,6 +50,35 @@ class MatrixRows {
   Matrix matrix_;
 };
 
+// These are the pixels of dense images, each times the gate of its image.
+class GatedRows {
+ public:
+  GatedRows(const NhwcConv& problem, const float* gate)
+      : input_(problem.input),
+        gate_(gate),
+        channels_(problem.geometry.channels),
+        pixels_in_image_(problem.geometry.pixels() / problem.geometry.batch) {}
+
+  static const Matrix* in_place(int64_t /*rows*/) { return nullptr; }
+  std::span<const float> after(Range rows) const { return MatrixRows({input_, channels_, 1}).after(rows); }
+
+  void copy(Range rows, Range depth, float* to, int64_t stride) const {
+    const int64_t count = depth.size();
+    for (int64_t row = rows.begin; row < rows.end; ++row, to += stride) {
+      const float* from = input_ + row * channels_ + depth.begin;
+      const float* gate = gate_ + row / pixels_in_image_ * channels_ + depth.begin;
+      for (int64_t k = 0; k < count; k += kLanes)
+        store(hn::Mul(load(from + k, count - k), load(gate + k, count - k)), to + k);
+    }
+  }
+
+ private:
+  const float* input_;
+  const float* gate_;
+  int64_t channels_;
+  int64_t pixels_in_image_;
+};
+
 // This is one group's GEMM over one chunk of its depth.
 template <typename Rows>
 struct GemmChunk {
@@ -90,7 +119,8 @@ class BlockGemm : GemmChunk<Rows> {
   void run(int64_t panel) const {
     const int64_t column = panel * kPanelWidth;
     const int64_t columns = std::min(kPanelWidth, problem.columns - column);
-    Epilogue epilogue;
+    Epilogue epilogue = advanced(problem.epilogue, column, 0);
+    const float* const residual = floats(epilogue.residual);
     Tile tile{.a = left_.data,
               .a_stride = left_.row_stride,
               .panel = right_panel(panel, columns),
@@ -103,7 +133,7 @@ class BlockGemm : GemmChunk<Rows> {
               .fetch_step = fetch_step_};
     for (int64_t row = block_.begin; row < block_.end; row += height_) {
       const int64_t offset = row * result_stride + column;
-      epilogue = advanced(problem.epilogue, column, offset);
+      if (residual != nullptr) epilogue.residual = residual + offset;
       tile.a = left_.data + (row - block_.begin) * left_.row_stride;
       tile.result = problem.result + offset;
       kernels_.multiply(tile, std::min(height_, block_.end - row), columns);
@@ -204,6 +234,13 @@ void multiply_dense(const Sgemm& problem) {
   multiply<MatrixRows>({problem, MatrixRows(problem.a), 0, problem.columns});
 }
 
+void convolve_gated_rows(const NhwcConv& problem, const float* gate) {
+  const PackedWeights& weights = problem.weights;
+  const Sgemm gemm{problem.geometry.pixels(), weights.columns(), weights.depth(), {}, {}, &weights, problem.result,
+                   problem.epilogue};
+  multiply<GatedRows>({gemm, GatedRows(problem, gate), 0, weights.columns()});
+}
+
 void convolve_groups(const NhwcConv& problem) {
   const ConvGeometry& geometry = problem.geometry;
   const int64_t groups = problem.weights.groups();
@@ -240,9 +277,13 @@ namespace ndg::core::helpers::cpu {
 
 HWY_EXPORT(multiply_dense);
 HWY_EXPORT(convolve_groups);
+HWY_EXPORT(convolve_gated_rows);
 
 void sgemm(const Sgemm& problem) { HWY_DYNAMIC_DISPATCH(multiply_dense)(problem); }
 void convolve_implicit_gemm(const NhwcConv& problem) { HWY_DYNAMIC_DISPATCH(convolve_groups)(problem); }
+void convolve_gated(const NhwcConv& problem, const float* gate) {
+  HWY_DYNAMIC_DISPATCH(convolve_gated_rows)(problem, gate);
+}
 
 void apply_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue) {
   constexpr int64_t kElementsPerThread = 1 << 14;

@@ -35,21 +35,25 @@ struct PairwiseDot {
     return hn::BitCast(Ints(), hn::SatWidenMulPairwiseAdd(Shorts(), hn::BitCast(Bytes(), left),
                                                           hn::BitCast(hn::Repartition<int8_t, Ints>(), right)));
   }
+  // Left to itself, GCC would do all the multiplications first and move the totals about, and run out of registers.
   static HWY_INLINE Words add_narrow(Words sums, Words left, Words right) {
-    return settled(
-        hn::BitCast(Ints(), hn::Add(hn::BitCast(Shorts(), sums), hn::BitCast(Shorts(), pairs(left, right)))));
+#if HWY_TARGET <= HWY_AVX2
+    auto sum = sums.raw;
+    asm volatile("vpaddw %1, %0, %0" : "+v"(sum) : "v"(pairs(left, right).raw));
+    return Words{sum};
+#else
+    return hn::BitCast(Ints(), hn::Add(hn::BitCast(Shorts(), sums), hn::BitCast(Shorts(), pairs(left, right))));
+#endif
   }
   static HWY_INLINE Words add_widened(Words total, Words sums) {
-    return settled(hn::Add(total, hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), sums), hn::Set(Shorts(), 1))));
-  }
-
- private:
-  // GCC would otherwise do all the multiplications first, and run out of registers.
-  static HWY_INLINE Words settled(Words sum) {
+    const Words wide = hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), sums), hn::Set(Shorts(), 1));
 #if HWY_TARGET <= HWY_AVX2
-    asm volatile("" : "+v"(sum.raw));
+    auto sum = total.raw;
+    asm volatile("vpaddd %1, %0, %0" : "+v"(sum) : "v"(wide.raw));
+    return Words{sum};
+#else
+    return hn::Add(total, wide);
 #endif
-    return sum;
   }
 };
 
@@ -81,10 +85,11 @@ struct QuadDot : PairwiseDot {
 };
 #endif
 
+// The bytes go as a float, since GCC would take some integers through a general register.
 HWY_INLINE Words broadcast_quad(const void* from) {
-  int32_t quad = 0;
+  float quad = 0;
   std::memcpy(&quad, from, sizeof(quad));
-  return hn::Set(Ints(), quad);
+  return hn::BitCast(Ints(), splat(quad));
 }
 
 // Three rows share a pointer, which is hidden from the optimiser: it would give each row a register, and run out.
@@ -146,10 +151,12 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
   if constexpr (Dot::kSaturates) {
     const auto joined_steps = [&](const RowPointers<Rows>& a, const int8_t* codes) HWY_ATTR {
       const std::array first = {load_words(codes), load_words(codes + kRowBytes / 2)};
-      const std::array second = {load_words(codes + kRowBytes), load_words(codes + 3 * kRowBytes / 2)};
+      const Words second_left = load_words(codes + kRowBytes);
 #pragma GCC unroll 24
       for (int i = 0; i < 2 * Rows; i += 2) {
         const std::array quads = {a.quad(i / 2), a.quad(i / 2, 4)};
+        // AVX2 has no register for this one, so it is read again for each row.
+        const std::array second = {second_left, load_words(opaque(codes) + 3 * kRowBytes / 2)};
 #pragma GCC unroll 2
         for (int side = 0; side < 2; ++side) {
           const Words sums = Dot::add_narrow(Dot::pairs(quads[0], first[side]), quads[1], second[side]);

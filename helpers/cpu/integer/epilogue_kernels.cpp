@@ -21,6 +21,7 @@ constexpr float kRounder = 0x1.8p23F;
 struct Quantizer {
   HWY_INLINE explicit Quantizer(const IntegerStep& step)
       : divides(step.scale != 1),
+        is_unsigned(step.dtype == DType::UInt8),
         scale(splat(step.scale)),
         reciprocal(splat(divides ? 1 / step.scale : 1)),
         low(real_of(step, lowest_code(step.dtype))),
@@ -34,6 +35,7 @@ struct Quantizer {
   }
 
   bool divides;
+  bool is_unsigned;
   Vector scale;
   Vector reciprocal;
   Vector low;
@@ -92,8 +94,13 @@ class Rows {
 
   // Leaves the code less its zero point, plus the rounder. A NaN gives the code 0, as a cast does.
   HWY_INLINE void quantize(const Quantizer& to) {
-    update([&](Vector x, int, int)
-               HWY_ATTR { return hn::IfThenElse(hn::IsNaN(x), to.of_nan, hn::Clamp(x, to.low, to.high)); });
+    if (HWY_TARGET <= HWY_AVX2 && to.is_unsigned) {
+      // That code is then the lowest, and x86's maximum returns its second operand for a NaN.
+      update([&](Vector x, int, int) HWY_ATTR { return hn::Min(hn::Max(x, to.low), to.high); });
+    } else {
+      update([&](Vector x, int, int)
+                 HWY_ATTR { return hn::IfThenElse(hn::IsNaN(x), to.of_nan, hn::Clamp(x, to.low, to.high)); });
+    }
     if (to.divides) divide(to.scale, to.reciprocal);
     update([](Vector x, int, int) HWY_ATTR { return hn::Add(x, splat(kRounder)); });
   }
