@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/backends/kernel_table.h"
-#include "ops/core/fused.h"
+#include "ops/core/fused/fused.h"
 
 namespace ndg::core {
 

@@ -4,7 +4,7 @@
 #include "graph/backends/cpu/cpu_backend.h"
 #include "graph/backends/cpu/operands.h"
 #include "helpers/cpu/conv/conv.h"
-#include "ops/core/fused_integer.h"
+#include "ops/core/fused/integer.h"
 #include "ops/core/kernel_attributes.h"
 
 namespace ndg::core::cpu_backend {

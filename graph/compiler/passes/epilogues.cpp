@@ -7,7 +7,7 @@
 #include "graph/backends/backend.h"
 #include "graph/compiler/exactness.h"
 #include "graph/compiler/passes/passes.h"
-#include "ops/core/fused.h"
+#include "ops/core/fused/fused.h"
 #include "ops/registry.h"
 
 namespace ndg::core {

@@ -6,7 +6,7 @@
 #include "graph/compiler/passes/passes.h"
 #include "graph/compiler/tracer.h"
 #include "graph/eager/dispatch.h"
-#include "ops/core/fused_integer.h"
+#include "ops/core/fused/integer.h"
 
 namespace ndg::core {
 namespace {

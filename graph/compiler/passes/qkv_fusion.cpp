@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "graph/compiler/passes/passes.h"
-#include "ops/core/fused.h"
+#include "ops/core/fused/fused.h"
 
 namespace ndg::core {
 namespace {

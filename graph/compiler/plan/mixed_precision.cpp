@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "graph/compiler/plan/planner.h"
-#include "ops/core/fused.h"
+#include "ops/core/fused/fused.h"
 #include "ops/core/handles.h"
 
 namespace ndg::core {

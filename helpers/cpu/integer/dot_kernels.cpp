@@ -174,9 +174,45 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
   for (int i = 0; i < 2 * Rows; ++i) hn::StoreU(totals[i], Ints(), to + i * kLanes);
 }
 
-// The integer totals of one block fill the registers, so the floating ones stay in memory. A word of nibbles has one
-// quad in the low halves of its bytes, and the next in the high ones. Without VNNI the totals have 16 bits, which hold
-// eight quads of nibbles, so a longer block is done in pieces.
+// Returns where the panel goes on. A word of nibbles has one quad in the low halves of its bytes, and the next in the
+// high ones.
+template <typename Dot, int Bits, int Rows>
+HWY_INLINE const uint8_t* add_block_products(std::array<Words, 2 * Rows>& totals, RowPointers<Rows>& a,
+                                             const uint8_t* panel, int64_t depth) {
+  const auto add = [](Words total, Words codes, Words quad) HWY_ATTR {
+    if constexpr (Dot::kSaturates) {
+      return Dot::add_narrow(total, codes, quad);
+    } else {
+      return Dot::add(total, codes, quad);
+    }
+  };
+  const auto step = [&](Words left, Words right, int offset) HWY_ATTR {
+#pragma GCC unroll 8
+    for (int row = 0; row < Rows; ++row) {
+      const Words quad = a.quad(row, offset);
+      totals[2 * row] = add(totals[2 * row], left, quad);
+      totals[2 * row + 1] = add(totals[2 * row + 1], right, quad);
+    }
+  };
+  const uint8_t* const end = panel + depth * Bits / 32 * kRowBytes;
+  do {
+    prefetch_ahead(panel);
+    const Words left = load_words(panel);
+    const Words right = load_words(panel + kRowBytes / 2);
+    if constexpr (Bits == 4) {
+      const Words low = hn::Set(Ints(), 0x0F0F0F0F);
+      step(hn::And(left, low), hn::And(right, low), 0);
+      step(hn::And(hn::ShiftRight<4>(left), low), hn::And(hn::ShiftRight<4>(right), low), 4);
+    } else {
+      step(left, right, 0);
+    }
+    a.advance(32 / Bits);
+  } while ((panel += kRowBytes) != end);
+  return end;
+}
+
+// The integer totals of one block fill the registers, so the floating ones stay in memory. Without VNNI the totals have
+// 16 bits, which hold eight quads of nibbles, so a longer block is done in pieces.
 template <typename Dot, int Bits, int Rows>
 HWY_FLATTEN void multiply_block_rows(const BlockTile& tile) {
   constexpr bool kIsNarrow = Dot::kSaturates;
@@ -197,35 +233,7 @@ HWY_FLATTEN void multiply_block_rows(const BlockTile& tile) {
     std::array<Words, 2 * Rows> totals;
 #pragma GCC unroll 16
     for (int i = 0; i < 2 * Rows; ++i) totals[i] = kIsNarrow ? hn::Zero(Ints()) : zero_point_term(i);
-    const auto add = [](Words total, Words codes, Words quad) HWY_ATTR {
-      if constexpr (kIsNarrow) {
-        return Dot::add_narrow(total, codes, quad);
-      } else {
-        return Dot::add(total, codes, quad);
-      }
-    };
-    const auto step = [&](Words left, Words right, int offset) HWY_ATTR {
-#pragma GCC unroll 8
-      for (int row = 0; row < Rows; ++row) {
-        const Words quad = a.quad(row, offset);
-        totals[2 * row] = add(totals[2 * row], left, quad);
-        totals[2 * row + 1] = add(totals[2 * row + 1], right, quad);
-      }
-    };
-    const uint8_t* const end = panel + depth * Bits / 32 * kRowBytes;
-    do {
-      prefetch_ahead(panel);
-      const Words left = load_words(panel);
-      const Words right = load_words(panel + kRowBytes / 2);
-      if constexpr (Bits == 4) {
-        const Words low = hn::Set(Ints(), 0x0F0F0F0F);
-        step(hn::And(left, low), hn::And(right, low), 0);
-        step(hn::And(hn::ShiftRight<4>(left), low), hn::And(hn::ShiftRight<4>(right), low), 4);
-      } else {
-        step(left, right, 0);
-      }
-      a.advance(32 / Bits);
-    } while ((panel += kRowBytes) != end);
+    panel = add_block_products<Dot, Bits, Rows>(totals, a, panel, depth);
     const std::array scales = {load(tile.scales + block * kPanelWidth),
                                load(tile.scales + block * kPanelWidth + kLanes)};
 #pragma GCC unroll 16

@@ -1,7 +1,7 @@
-#include "ops/core/fused_integer.h"
+#include "ops/core/fused/integer.h"
 
 #include "ops/compose.h"
-#include "ops/core/fused.h"
+#include "ops/core/fused/fused.h"
 #include "ops/core/quantized.h"
 
 namespace ndg::core::fused_integer {

@@ -1,8 +1,8 @@
-#include "ops/core/fused.h"
+#include "ops/core/fused/fused.h"
 
 #include "ops/axes.h"
 #include "ops/compose.h"
-#include "ops/core/fused_integer.h"
+#include "ops/core/fused/integer.h"
 #include "ops/families.h"
 
 namespace ndg::core {
