@@ -16,9 +16,7 @@ def peak_rate(threads: int) -> float:
         # The compiler handles SIGSEGV itself, so it cannot run under hide_avx512.c.
         plain = os.environ | {"LD_PRELOAD": ""}
         subprocess.run(["cc", "-O2", "-mfma", "-fopenmp", *flags, source, "-o", program], check=True, env=plain)
-        # New threads may start on one core, so this is the best of a few runs.
-        settings = os.environ | {"OMP_NUM_THREADS": str(threads)}
-        return max(float(subprocess.check_output(program, env=settings)) for _ in range(5))
+        return float(subprocess.check_output(program, env=os.environ | {"OMP_NUM_THREADS": str(threads)}))
 
 
 def multiply_adds(path: Path, feeds: Feeds) -> int:

@@ -5,7 +5,8 @@
 /* The script that builds this sets VECTOR_BYTES. */
 typedef float vector __attribute__((vector_size(VECTOR_BYTES)));
 
-enum { SUMS = 12, STEPS = 10000000, TRIES = 9 };
+/* New threads may start on one core, so the tries go on for long enough that they are moved apart. */
+enum { SUMS = 12, STEPS = 10000000, TRIES = 45 };
 
 static volatile float kept = 0.5F;
 
