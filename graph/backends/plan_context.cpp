@@ -41,6 +41,12 @@ Values PlanContext::make_outputs(const Axes& order) {
   return outputs;
 }
 
+NDArray PlanContext::make_updated(size_t output, const NDArray& old) {
+  NDArray copy = make_output(output, {}, old.dtype());
+  add_copy(old, copy);
+  return copy;
+}
+
 NDArray PlanContext::in_order(const NDArray& array, const Axes& order) {
   if (has_dense_order(layout_of(array), or_c_order(order, array.rank()))) return array;
   NDArray copy = temporary(array.dtype(), array.shape(), order);

@@ -42,6 +42,9 @@ class PlanContext {
     return make_output(output, order, output_dtype(output));
   }
   Values make_outputs(const Axes& order);
+  // Makes an output in C order that starts with the elements of `old`, for the kernel to change a few of them. A
+  // session's KV cache is itself that output, and is not copied.
+  virtual NDArray make_updated(size_t output, const NDArray& old);
   // Makes an existing array the output.
   virtual void set_output(size_t output, const NDArray& array) = 0;
 

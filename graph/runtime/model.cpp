@@ -100,8 +100,8 @@ std::shared_ptr<Model::Overridden> Model::overridden_by(const NamedValues& feeds
   return overridden_.find_or_make(fed, [&] { return std::make_shared<Overridden>(fed, *this); });
 }
 
-NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile) const {
-  if (const auto other = overridden_by(feeds)) return other->model.run(feeds, outputs, profile);
+NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile, const NamedValues& out) const {
+  if (const auto other = overridden_by(feeds)) return other->model.run(feeds, outputs, profile, out);
   const ThreadLimit limit(options_.threads);
   std::optional<TransferWatch> watch;
   if (profile != nullptr) watch.emplace([&](const Transfer& transfer) { profile->record(transfer); });

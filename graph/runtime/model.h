@@ -29,7 +29,9 @@ class Model {
 
   // Feeds are taken as admit_feed says, and may name optional inputs. With no output named, the results are the graph's
   // outputs. They share no memory with the feeds, the weights or each other.
-  NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr) const;
+  // A value that `out` names is computed too, and its result is the caller's array, which must have its dtype and shape.
+  NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr,
+                  const NamedValues& out = {}) const;
   // Returns the gradients of the named values, or else of the floating trainables. `upstream` gives the gradients that
   // arrive at some values, and ones where one is absent. If it is empty, those are the losses, or else the outputs.
   // With `keeps_blocks`, an embedding's gradient is block-sparse.

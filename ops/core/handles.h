@@ -38,6 +38,7 @@ enum class Handle : uint8_t {
   is_finite,
   is_nan,
   log,
+  negate,
   quantize_elements,
   reciprocal,
   rsqrt,
@@ -99,6 +100,8 @@ enum class Handle : uint8_t {
   weighted_take,
 
   // These are composites, for which a back end may have a kernel.
+  cached_attention,
+  choose_token,
   convolution_input_gradient,
   convolution_weights_gradient,
   max_pool_gradient,
@@ -114,6 +117,7 @@ enum class Handle : uint8_t {
   fused_interpolation,
   fused_matmul,
   fused_norm,
+  fused_projection,
 
   Count,
 };

@@ -2,6 +2,7 @@
 
 #include "ops/axes.h"
 #include "ops/compose.h"
+#include "ops/core/fused/cached_attention.h"
 #include "ops/core/fused/integer.h"
 #include "ops/families.h"
 
@@ -101,6 +102,7 @@ Activation fused::activation_of(const Attributes& attributes) {
 }
 
 void declare_fused(Registry& registry) {
+  cached_attention::declare(registry);
   fused_integer::declare(registry);
   using fused::epilogue_attributes;
   const Activation relu = Activation::clamp(0, Activation::kInfinity);

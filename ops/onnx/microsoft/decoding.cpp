@@ -1,5 +1,6 @@
 // The layers that onnxruntime-genai's builder writes for decoders: grouped-query attention (GQA) over a KV cache,
 // rotary embeddings and the gated delta rule.
+#include "ops/core/fused/cached_attention.h"
 #include "ops/onnx/linear_attention.h"
 #include "ops/onnx/microsoft/microsoft.h"
 
@@ -32,8 +33,8 @@ class Step {
 
   void rotate(const Var& cosines, const Var& sines, const Var& at) {
     require(cosines && sines, "attribute 'do_rotary' needs the inputs 'cos_cache' and 'sin_cache'");
-    for (const size_t part : {Queries, Keys})
-      parts[part] = rotated(parts[part], take(cosines, at, 0), take(sines, at, 0), call_.flag("rotary_interleaved"));
+    cosines_ = take(cosines, at, 0);
+    sines_ = take(sines, at, 0);
   }
 
   // A query in the padding stands for its row's last, so that it sees some key.
@@ -45,10 +46,25 @@ class Step {
 
   // What lies past a row's length may be anything, NaN too, so those values are not just given a weight of 0.
   Vars finish(const Masks& masks, double softcap = 0, const Var& sinks = {}) const {
-    const Var keys = written(x_[PastKeys], parts[Keys]);
+    const Var keys = written(x_[PastKeys], rotated_part(Keys));
     const Var values = written(x_[PastValues], parts[Values]);
     const Var known = select(transpose_matrices(is_filled()), values, number_like(values, 0));
-    return {attend(parts[Queries], keys, known, masks, call_, softcap, sinks), keys, values};
+    return {attend(rotated_part(Queries), keys, known, masks, call_, softcap, sinks), keys, values};
+  }
+
+  // This is the same as the core's one op, which has kernels. A window counts the query's own key, and 0 means none.
+  Vars finish_fused(const Var& bias, bool is_causal, int64_t window) const {
+    const auto for_both_halves = [](const Var& table) { return table ? expand(table, -2) : table; };
+    Vars results = invoke_all(x_.builder, ops::cached_attention,
+                              {parts[Queries], parts[Keys], parts[Values], grown(x_[PastKeys], parts[Keys]),
+                               grown(x_[PastValues], parts[Values]), cast(flat(last_), DType::Int64) + 1, bias, Var(),
+                               for_both_halves(cosines_), for_both_halves(sines_)},
+                              {{"scale", nonzero_scale(parts[Queries].size(3), call_)},
+                               {"is_causal", is_causal},
+                               {"window", window},
+                               {"interleaves", call_.flag("rotary_interleaved")}});
+    results[0] = with_heads_joined(results[0]);
+    return results;
   }
 
   Vars parts;  // These are the queries, keys and values.
@@ -56,20 +72,27 @@ class Step {
   Var positions;  // This is [batch, time].
 
  private:
-  Var written(const Var& past, const Var& news) const {
+  Var rotated_part(Input part) const {
+    return cosines_ ? rotated(parts[part], cosines_, sines_, call_.flag("rotary_interleaved")) : parts[part];
+  }
+
+  Var grown(const Var& past, const Var& news) const {
     const Dims shape = {news.size(0), news.size(1), capacity, news.size(3)};
-    const Var cache = past ? pad_axis(past, 2, 0, capacity - past.size(2)) : full(x_.builder, {news.dtype(), shape}, 0);
-    require(cache.shape() == shape, "expected a past that grows to the shape {}, got {}", shape, cache.shape());
-    const Var lines =
-        reshape(count_to(x_.builder, shape[0] * shape[1]), {shape[0], shape[1], 1}) * size_value(x_.builder, capacity);
-    return reshape(
-        put(with_axes_merged(cache, 0, 3), lines + expand(take(key_positions(), positions, 0), 1), news, "replace"),
-        shape);
+    if (!past) return full(x_.builder, {news.dtype(), shape}, 0);
+    require(past.shape() == Dims{shape[0], shape[1], past.size(2), shape[3]},
+            "expected a past that grows to the shape {}, got {}", shape, past.shape());
+    return concat({past, full(x_.builder, {past.dtype(), {shape[0], shape[1], capacity - past.size(2), shape[3]}}, 0)}, 2);
+  }
+
+  Var written(const Var& past, const Var& news) const {
+    return cached_attention::written(grown(past, news), take(key_positions(), positions, 0), news);
   }
 
   const Inputs& x_;
   const Call& call_;
   Var last_;
+  Var cosines_;
+  Var sines_;
 };
 
 Vars grouped_query_attention(const Inputs& x, const Call& call) {
@@ -104,11 +127,15 @@ Vars grouped_query_attention(const Inputs& x, const Call& call) {
     call.expect_rank(Bias, 4);
     masks.bias = pad_axis(widened(x[Bias]), 3, 0, step.capacity - x[Bias].size(3));
   }
+  const bool is_smooth = !x[Sinks] && call.integer("smooth_softmax") == 1;
+  if (!x[Sinks] && !is_smooth && call.number("softcap") <= 0) {
+    return step.finish_fused(masks.bias, call.flag("causal"),
+                             std::max<int64_t>(call.integer("local_window_size"), 0));
+  }
   const Var age = step.query_positions() - step.key_positions();
   masks.allow_only(call.flag("causal") ? with_scalar("greaterthanorequal_scalar", age, 0) : step.is_filled());
   if (call.integer("local_window_size") > 0)
     masks.allow_only(with_scalar("lessthan_scalar", age, call.integer("local_window_size")));
-  const bool is_smooth = !x[Sinks] && call.integer("smooth_softmax") == 1;
   return step.finish(masks, call.number("softcap"), is_smooth ? number_like(x[Queries], 0) : x[Sinks]);
 }
 
