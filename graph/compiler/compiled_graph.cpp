@@ -4,8 +4,7 @@
 #include <boost/container_hash/hash.hpp>
 #include <map>
 
-#include "graph/backends/backend.h"
-#include "graph/compiler/plan/evictable_plan.h"
+#include "graph/compiler/plan/plan_cache.h"
 #include "graph/runtime/interpreter.h"
 #include "libnd4j/memory/caches.h"
 #include "libnd4j/memory/lru_cache.h"
@@ -15,18 +14,6 @@ namespace {
 
 constexpr size_t kSpareTasks = 256;
 constexpr size_t kMaxVariants = 24;
-constexpr size_t kMaxPlans = 8;
-
-// Returns nothing if the device has no room for the work, though it has evicted all that it can.
-template <typename Work>
-auto if_it_fits(Device device, const Work& work) -> std::optional<decltype(work())> {
-  try {
-    return work();
-  } catch (const Error& error) {
-    if (error.status() != Status::OutOfMemory || !has_own_memory(device)) throw;
-    return std::nullopt;
-  }
-}
 
 // A region owns the constants that it captures, so that its plans can fold and pack them.
 struct CompiledRegion {
@@ -43,11 +30,13 @@ struct CompiledRegion {
 }  // namespace
 
 struct CompiledGraph::Variant {
-  template <typename... Arguments>
-  explicit Variant(Arguments&&... arguments) : stage(std::forward<Arguments>(arguments)...) {}
+  Variant(const Graph& source, const Work& work, const LiveValues& live, const PassContext& context)
+      : stage(source, work, live, context) {
+    optimize(stage.graph, context);
+  }
 
   Stage stage;
-  LruCache<std::vector<int64_t>, EvictablePlan> plans{kMaxPlans};  // The keys are the sizes, and the inputs' strides.
+  PlanCache plans;  // The keys are the sizes, and the inputs' strides.
   std::atomic<std::weak_ptr<Task>> next;  // It saves a search among all the tasks at each stage of each run.
 };
 
@@ -102,7 +91,7 @@ std::pair<std::shared_ptr<CompiledGraph::Variant>, std::vector<int64_t>> Compile
   std::optional<std::vector<int64_t>> sizes;
   std::shared_ptr<Variant> variant = task.variants.find_or_make(
       {}, [&](const Variant& each) { return (sizes = each.stage.bind(live)).has_value(); },
-      [&] { return std::make_shared<Variant>(source_, task.work, live, constants_, options_); });
+      [&] { return std::make_shared<Variant>(source_, task.work, live, PassContext{constants_, options_}); });
   if (!sizes) sizes = variant->stage.bind(live);
   return {std::move(variant), std::move(sizes).value()};
 }
@@ -110,40 +99,30 @@ std::pair<std::shared_ptr<CompiledGraph::Variant>, std::vector<int64_t>> Compile
 // A plan needs its constants and its arena on the device at once. Node by node, all but one node's arrays can be
 // evicted.
 Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& sizes, const Values& inputs,
-                                Profile* profile) const {
+                                const Values& offered, Profile* profile) const {
   const Graph& graph = variant.stage.graph;
-  const Device device = options_.device;
   std::vector<int64_t> key = sizes;
   for (const Value& input : inputs) std::ranges::copy(input.dense().strides(), std::back_inserter(key));
-  std::shared_ptr<void> parallel_jit;  // It lasts through the first run, which waits only for the kernel that is next.
-  std::optional<std::shared_ptr<const Plan>> plan;
-  const auto make = [&] {
-    parallel_jit = backend_for(device).begin_parallel_jit();
-    const auto make_plan = [&] {
-      return std::make_shared<const Plan>(graph, sizes, plan_inputs(inputs), constants_, options_);
-    };
-    plan = if_it_fits(device, make_plan).value_or(nullptr);
-    return std::make_shared<EvictablePlan>(*plan, device);
-  };
-  const std::shared_ptr<EvictablePlan> entry =
-      variant.plans.find_or_make(key, [&](EvictablePlan& each) { return (plan = each.claim()).has_value(); }, make);
-  if (plan.value() != nullptr) {
-    if (auto results = if_it_fits(device, [&] { return (*plan)->run(inputs, caches_->arenas, profile); }))
-      return *std::move(results);
-    entry->mark_too_large();
-    plan.reset();
-  }
-  return Interpreter({device, false}, sizes, profile).run(graph, inputs);
+  std::optional<Values> results = variant.plans.run(
+      key, options_.device,
+      [&] { return std::make_shared<const Plan>(graph, sizes, plan_inputs(inputs), constants_, options_); },
+      [&](const Plan& plan) { return plan.run(inputs, caches_->arenas, profile, offered); });
+  return results ? *std::move(results) : Interpreter({options_.device, false}, sizes, profile).run(graph, inputs);
 }
 
 void CompiledGraph::run_plan(Variant& variant, const std::vector<int64_t>& sizes, LiveValues& live,
-                             Profile* profile) const {
+                             const Values& offered, Profile* profile) const {
   const Stage& stage = variant.stage;
   for (const auto& [alias, input] : stage.aliases) live.insert_or_assign(alias, LiveValue(live.at(input)));
   if (stage.outputs.empty()) return;
   Values inputs;
   for (const ValueId id : stage.inputs) inputs.push_back(live.at(id).value);
-  const Values results = run_stage(variant, sizes, inputs, profile);
+  Values own_offers(offered.empty() ? 0 : stage.outputs.size());
+  for (size_t i = 0; i < own_offers.size(); ++i) {
+    const size_t index = std::ranges::find(stage.rest.wanted(), stage.outputs[i]) - stage.rest.wanted().begin();
+    if (index < offered.size()) own_offers[i] = offered[index];
+  }
+  const Values results = run_stage(variant, sizes, inputs, own_offers, profile);
   for (size_t i = 0; i < results.size(); ++i)
     live[stage.outputs[i]] = {results[i], &*stage.graph.values[stage.graph.outputs[i]].shape};
   for (size_t i = 0; profile != nullptr && i < stage.graph.nodes.size(); ++i)
@@ -168,7 +147,7 @@ void CompiledGraph::run_untraceable(const Node& node, LiveValues& live, Profile*
   for (size_t i = 0; i < node.outputs.size(); ++i) live[node.outputs[i]] = {results[i]};
 }
 
-Values CompiledGraph::run(const Values& inputs, const ValueIds& wanted, Profile* profile) const {
+Values CompiledGraph::run(const Values& inputs, const ValueIds& wanted, Profile* profile, const Values& offered) const {
   std::shared_ptr<Task> task = first_task(wanted);
   LiveValues live;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -185,7 +164,7 @@ Values CompiledGraph::run(const Values& inputs, const ValueIds& wanted, Profile*
   std::vector<std::shared_ptr<Variant>> variants;  // The live values point at their shapes.
   while (true) {
     auto [variant, sizes] = variant_for(*task, live);
-    run_plan(*variant, sizes, live, profile);
+    run_plan(*variant, sizes, live, offered, profile);
     for (const Node* node : variant->stage.untraceable) run_untraceable(*node, live, profile);
     if (variant->stage.rest.empty()) break;
     task = task_after(*variants.emplace_back(variant));

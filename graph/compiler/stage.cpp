@@ -3,8 +3,6 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "graph/backends/backend.h"
-#include "graph/compiler/passes/pipeline.h"
 #include "graph/compiler/shape_arithmetic.h"
 #include "graph/compiler/tracer.h"
 #include "libnd4j/deferred_error.h"
@@ -71,7 +69,7 @@ class StageTracer {
   }
 
   void add_input(ValueId id) {
-    const auto& [value, traced_shape] = live_.at(id);
+    const auto& [value, traced_shape, sized_like] = live_.at(id);
     if (!value.is_dense()) return stage_.not_arrays_.push_back(id);
     Stage::Form& form = stage_.forms_.emplace_back(id, value.dense().dtype(), value.dense().shape());
     Type type = type_of(value.dense());
@@ -80,6 +78,12 @@ class StageTracer {
           (*traced_shape)[axis].is(form.shape[axis]))
         continue;
       type.shape[axis] = stage_.sizes_.new_symbol(std::exchange(form.shape[axis], kAnySize));
+    }
+    if (sized_like != kAbsent) {
+      const Dims& model = shared_shapes_.try_emplace(sized_like, type.shape).first->second;
+      for (size_t axis = 0; axis < std::min(model.size(), type.shape.size()); ++axis) {
+        if (!type.shape[axis].is_fixed() && type.shape[axis] == model[axis]) type.shape[axis] = model[axis];
+      }
     }
     if (type.dtype == DType::Utf8) return;
     top_.vars[id] = tracer_.input(type);
@@ -194,21 +198,17 @@ class StageTracer {
   Tracer tracer_;
   Frame top_;
   std::unordered_map<ValueId, ValueId> source_of_input_;
+  std::unordered_map<ValueId, Dims> shared_shapes_;
   std::vector<const Node*> visited_;
   std::vector<const Node*> waiting_;
   std::unordered_set<ValueId> deferred_;  // These come from nodes that wait or cannot be traced.
 };
 
-Stage::Stage(const Graph& source, const Work& work, const LiveValues& live, Constants& constants,
-             const CompileOptions& options)
-    : rest(work) {
-  graph = StageTracer(*this, source, live, constants, options).trace(work);
-  PassPipeline pipeline;
-  backend_for(options.device).add_passes(pipeline);
-  pipeline.run(graph, {constants, options});
+Stage::Stage(const Graph& source, const Work& work, const LiveValues& live, const PassContext& context) : rest(work) {
+  graph = StageTracer(*this, source, live, context.constants, context.options).trace(work);
 }
 
-std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live) const {
+std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live, std::span<const int64_t> added) const {
   SmallVector<int64_t, 16> symbols;
   if (std::ranges::any_of(not_arrays_, [&](ValueId id) { return live.at(id).value.is_dense(); })) return std::nullopt;
   for (const Form& form : forms_) {
@@ -225,6 +225,7 @@ std::optional<std::vector<int64_t>> Stage::bind(const LiveValues& live) const {
   for (const ValueId id : read_as_sizes_) {
     for (const Scalar& element : scalars_of(live.at(id).value.dense())) symbols.push_back(element.to_int64());
   }
+  symbols.insert(symbols.end(), added.begin(), added.end());
   return sizes_.bind({symbols.data(), symbols.size()});
 }
 

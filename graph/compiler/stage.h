@@ -2,8 +2,7 @@
 // a branch depends on data that the stage computes.
 #pragma once
 
-#include "graph/compiler/constants.h"
-#include "graph/compiler/options.h"
+#include "graph/compiler/passes/pipeline.h"
 #include "graph/compiler/work.h"
 
 namespace ndg::core {
@@ -11,17 +10,21 @@ namespace ndg::core {
 struct LiveValue {
   Value value;
   const Dims* traced_shape = nullptr;  // Its fixed sizes are unlikely to differ on another run.
+  // Values that name the same one here share the symbols of their equal sizes, so what follows from those is traced once.
+  ValueId sized_like = kAbsent;
 };
 using LiveValues = std::unordered_map<ValueId, LiveValue>;
 
 // A stage never changes, and serves all the values that meet its guards.
 class Stage {
  public:
-  Stage(const Graph& source, const Work& work, const LiveValues& live, Constants& constants,
-        const CompileOptions& options);
+  // This only traces the graph, and no pass has run on it.
+  Stage(const Graph& source, const Work& work, const LiveValues& live, const PassContext& context);
 
-  // Returns the sizes for these values, or nothing if they need another stage.
-  std::optional<std::vector<int64_t>> bind(const LiveValues& live) const;
+  // Makes a size that is none of the values'.
+  Dim add_symbol(int64_t current) { return sizes_.new_symbol(current); }
+  // Returns the sizes for these values and added symbols, or nothing if they need another stage.
+  std::optional<std::vector<int64_t>> bind(const LiveValues& live, std::span<const int64_t> added = {}) const;
 
   Graph graph;
   // These name the graph's inputs and outputs in the source.

@@ -82,7 +82,9 @@ std::shared_ptr<Prepared> prepare_users(const Call& call, const Values& inputs) 
   for (size_t i = 0; i < inputs.size(); ++i) live[source.inputs[i]] = {inputs[i]};
   const CompileOptions options{Device::cpu()};
   const Work work(source, source.outputs);
-  const Stage& stage = own->stage.emplace(source, work, live, own->constants, options);
+  const PassContext context{own->constants, options};
+  Stage& stage = own->stage.emplace(source, work, live, context);
+  optimize(stage.graph, context);
   if (stage.outputs.empty()) return nullptr;
   const std::vector<int64_t> sizes = stage.bind(live).value();
   if (own->plan.emplace(stage.graph, sizes, plan_inputs(inputs), own->constants, options).arena_bytes() > 0)

@@ -7,15 +7,17 @@
 #include "graph/build/gradient_graph.h"
 #include "graph/build/optional_inputs.h"
 #include "graph/runtime/feeds.h"
+#include "graph/runtime/owned_outputs.h"
 #include "graph/runtime/interpreter.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core {
 
-Model::Model(Graph graph, const ModelOptions& options)
+Model::Model(Graph graph, const ModelOptions& options, std::shared_ptr<Constants> constants)
     : graph_(std::move(graph)),
       options_(options),
-      compiled_(graph_, constants_, {options.device, options.precision, options.tunes}) {
+      constants_(std::move(constants)),
+      compiled_(graph_, *constants_, compile_options()) {
   const ThreadLimit checked(options.threads);
   backend_for(options.device).check({options.device, options.precision});
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) by_name_.emplace(graph_.values[id].name, id);
@@ -34,19 +36,22 @@ std::string Model::list_names(ValueIds ids) const {
   return fmt::format("[{}{}]", fmt::join(names, ", "), ids.size() > kMaxListed ? ", ..." : "");
 }
 
+size_t Model::input_index(const std::string& name) const {
+  const auto named = by_name_.find(name);
+  const auto input = std::ranges::find(graph_.inputs, named != by_name_.end() ? named->second : kAbsent);
+  if (input == graph_.inputs.end())
+    fail(Status::InvalidArgument, "the graph has no input '{}'; its inputs are {}", name, list_names(graph_.inputs));
+  return input - graph_.inputs.begin();
+}
+
 Values Model::bind_inputs(const NamedValues& feeds) const {
   Values inputs(graph_.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (graph_.values[graph_.inputs[i]].container.is_optional) inputs[i] = None();
   }
   for (const auto& [name, value] : feeds) {
-    const auto named = by_name_.find(name);
-    const auto input = std::ranges::find(graph_.inputs, named != by_name_.end() ? named->second : kAbsent);
-    if (input == graph_.inputs.end()) {
-      fail(Status::InvalidArgument, "the graph has no input '{}'; its inputs are {}", name, list_names(graph_.inputs));
-    }
-    if (value.is_present())
-      inputs[input - graph_.inputs.begin()] = admit_feed(graph_.values[*input], value, options_.device);
+    const size_t index = input_index(name);
+    if (value.is_present()) inputs[index] = admit_feed(graph_.values[graph_.inputs[index]], value, options_.device);
   }
   return inputs;
 }
@@ -64,13 +69,15 @@ ValueIds Model::find(const std::vector<std::string>& names) const {
   return ids;
 }
 
-Values Model::compute(const Values& inputs, const ValueIds& wanted, Profile* profile) const {
-  Values results = options_.optimize ? compiled_.run(inputs, wanted, profile)
+Values Model::compute(const Values& inputs, const ValueIds& wanted, Profile* profile, const Values& offered) const {
+  Values results = options_.optimize ? compiled_.run(inputs, wanted, profile, offered)
                                      : Interpreter({options_.device, false}, {}, profile).run(graph_, inputs, wanted);
-  for (Value& result : results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    Value& result = results[i];
     if (result.is_sparse()) result = copy_of(result, result.dtype(), options_.device);
     if (!result.is_dense()) continue;
     const NDArray& array = result.dense();
+    if (i < offered.size() && offered[i].is_present() && array.buffer() == offered[i].dense().buffer()) continue;
     if (array.buffer().use_count() > 1 || !array.is_dense()) result = copy_of(array, array.dtype(), options_.device);
   }
   return results;
@@ -105,8 +112,10 @@ NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>&
   const ThreadLimit limit(options_.threads);
   std::optional<TransferWatch> watch;
   if (profile != nullptr) watch.emplace([&](const Transfer& transfer) { profile->record(transfer); });
-  const ValueIds wanted = outputs.empty() ? graph_.outputs : find(outputs);
-  return named(wanted, compute(bind_inputs(feeds), wanted, profile));
+  ValueIds wanted = outputs.empty() ? graph_.outputs : find(outputs);
+  const OwnedOutputs owned(*this, out, wanted);
+  const Values inputs = bind_inputs(feeds);
+  return named(wanted, owned.deliver(compute(inputs, wanted, profile, owned.apart_from(inputs))));
 }
 
 struct Model::Derived {

@@ -9,6 +9,8 @@
 
 namespace ndg::core {
 
+class Stepper;
+
 struct ModelOptions {
   Device device{};
   int threads = 0;  // 0 means the default.
@@ -23,7 +25,8 @@ using NamedValues = std::vector<std::pair<std::string, Value>>;
 // run it.
 class Model {
  public:
-  Model(Graph graph, const ModelOptions& options);
+  // Models whose graphs share weights may share what is folded and packed of them.
+  Model(Graph graph, const ModelOptions& options, std::shared_ptr<Constants> constants = std::make_shared<Constants>());
 
   const Graph& graph() const { return graph_; }
 
@@ -39,12 +42,19 @@ class Model {
                         bool keeps_blocks = false) const;
   Device device() const { return options_.device; }
   const ModelOptions& options() const { return options_; }
+  CompileOptions compile_options() const { return {options_.device, options_.precision, options_.tunes}; }
+  const std::shared_ptr<Constants>& constants() const { return constants_; }
+  // The model's sessions share these, by a text of their options.
+  LruCache<std::string, const Stepper>& steppers() const { return steppers_; }
 
   // These are the two halves of a run. The values run parallel to the graph's inputs.
   Values bind_inputs(const NamedValues& feeds) const;
-  Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr) const;
+  // The offered arrays are as for CompiledGraph::run.
+  Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr, const Values& offered = {}) const;
+  size_t input_index(const std::string& name) const;
   // The result has no repeats.
   ValueIds find(const std::vector<std::string>& names) const;
+  NamedValues named(const ValueIds& ids, const Values& values) const;
 
  private:
   struct Derived;
@@ -54,17 +64,17 @@ class Model {
   std::shared_ptr<Overridden> overridden_by(const NamedValues& feeds) const;
   NamedValues gradients_of(const ValueIds& sources, const NamedValues& feeds, const NamedValues& upstream,
                            bool keeps_blocks) const;
-  NamedValues named(const ValueIds& ids, const Values& values) const;
   std::string list_names(ValueIds ids) const;
 
   Graph graph_;
   ModelOptions options_;
   std::unordered_map<std::string, ValueId> by_name_;
   std::unordered_map<std::string, ValueId> optional_inputs_;
-  Constants constants_;
+  std::shared_ptr<Constants> constants_;
   CompiledGraph compiled_;
   mutable LruCache<ValueIds, Derived> derived_{4};  // The keys are the sources of the gradients.
   mutable LruCache<ValueIds, Overridden> overridden_{4};
+  mutable LruCache<std::string, const Stepper> steppers_{4};
 };
 
 }  // namespace ndg::core

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <random>
+
 #include "graph/sessions/session.h"
 
 namespace ndg::core {
@@ -27,6 +29,21 @@ class Generation {
   // Returns the next token of each sequence, or kEnded for one that has ended. The list is empty once all have, and
   // lasts until the next call.
   std::span<const int64_t> next();
+
+ private:
+  void read_prompts();
+  void choose();
+  void drop_fed_states();
+  bool has_ended(int64_t row) const;
+
+  std::shared_ptr<Session> session_;
+  std::vector<std::vector<int64_t>> prompts_;  // They are dropped once they have been read.
+  GenerationOptions options_;
+  Values feeds_;
+  ValueId choice_;
+  std::mt19937_64 random_;
+  std::vector<int64_t> tokens_;
+  int64_t steps_ = 0;
 };
 
 }  // namespace ndg::core

@@ -1,12 +1,14 @@
 #pragma once
 
-#include "graph/runtime/model.h"
+#include "graph/sessions/sequences.h"
+#include "graph/sessions/stepper.h"
+#include "libnd4j/threads.h"
 
 namespace ndg::core {
 
 struct SessionOptions {
   // Each pair names an input, and the output that feeds it at the next step. With none, the usual names are found.
-  std::vector<std::pair<std::string, std::string>> state{};
+  StatePairs state{};
   int64_t capacity = 0;  // This is the greatest length. With 0 there is no limit, and the caches grow as they fill.
   std::optional<DType> cache_dtype{};  // This may be a half type.
 };
@@ -29,6 +31,53 @@ class Session {
   std::shared_ptr<Session> copy() const;
   // Returns copies of the state, by the names of its inputs. Feeding them to a new session restores it.
   NamedValues state();
+
+ private:
+  friend class Generation;
+  class Use;
+
+  static constexpr int64_t kNoToken = -1;
+
+  // This is all that a step changes. A copy stays true while steps are taken, since those only add to the caches.
+  struct Progress {
+    Values held;  // These are the states, among the graph's inputs.
+    Sequences sequences;
+    // A sequence may end with a token that was chosen, and that the graph has not yet been fed, with these other inputs.
+    std::vector<int64_t> unread{};
+    Values unread_feeds{};
+  };
+
+  Progress start() const;
+  Values admitted(const NamedValues& feeds) const;
+  const ValueInfo& input_info(size_t input) const;
+  void check_room(int64_t slots) const;
+  // Fills in the states. Returns whether a cache was fed.
+  bool add_states(Values& inputs) const;
+  void add_masks_and_positions(Values& inputs, const Sequences& sequences, const NewTokens& tokens) const;
+  // Takes a step from `from`, whose inputs have their states. `tokens` is absent for a graph that has no such input.
+  Values advance(Progress& from, Values inputs, const std::optional<NewTokens>& tokens, const ValueIds& wanted,
+                 const Values& offered, Profile* profile);
+  // Takes a step on token ids [batch, time], of which kNoToken is padding.
+  Values feed_tokens(std::span<const int64_t> ids, int64_t batch, Values inputs, const ValueIds& wanted);
+  void feed_unread();
+
+  std::shared_ptr<const Model> source_;
+  SessionOptions options_;
+  std::shared_ptr<const Stepper> stepper_;
+  StepMemory memory_;
+  Progress progress_;
+};
+
+// This holds a session's turn, and its model's count of threads, for one call.
+class Session::Use {
+ public:
+  explicit Use(const Session& session) : turn_(&session), limit_(session.source_->options().threads) {
+    require(turn_.is_outermost(), "the session cannot be used from inside one of its own steps");
+  }
+
+ private:
+  Turn turn_;
+  ThreadLimit limit_;
 };
 
 }  // namespace ndg::core

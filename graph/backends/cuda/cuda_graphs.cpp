@@ -70,7 +70,8 @@ class GraphArena final : public Arena {
   explicit GraphArena(Device device) : Arena(device), index_checks(device) {}
 
   IndexChecks index_checks;
-  LruCache<uint64_t, CapturedPlan> plans{16};  // The keys are the plans' numbers.
+  using Key = SmallVector<uint64_t, 1>;  // This is a plan's number, and the addresses of its bound inputs and outputs.
+  LruCache<Key, CapturedPlan> plans{16};
 
  private:
   void on_growth() override { plans.clear(); }
@@ -78,7 +79,9 @@ class GraphArena final : public Arena {
 
 int64_t bytes_for_copies(const Plan& plan) {
   int64_t bytes = 0;
-  for (const Plan::External& each : plan.externals()) bytes = checked_add(bytes, rounded_for_arena(each.bytes));
+  for (const Plan::External& each : plan.externals()) {
+    if (!each.is_bound) bytes = checked_add(bytes, rounded_for_arena(each.bytes));
+  }
   return bytes;
 }
 
@@ -87,7 +90,13 @@ void run_in(GraphArena& arena, const Plan& plan, std::span<std::byte* const> bas
   std::vector<helpers::cuda::BlockCopy> arriving;
   std::vector<helpers::cuda::BlockCopy> leaving;
   std::byte* copy = arena.data() + plan.arena_bytes();
-  for (const auto& [base, origin, bytes, is_input] : plan.externals()) {
+  GraphArena::Key key = {plan.number()};
+  for (const auto& [base, origin, bytes, is_input, is_bound] : plan.externals()) {
+    if (is_bound) {
+      fixed[base] = bases[base];
+      key.push_back(reinterpret_cast<uintptr_t>(bases[base]));
+      continue;
+    }
     fixed[base] = copy + origin;
     if (is_input) {
       arriving.push_back({bases[base] - origin, copy, bytes});
@@ -97,7 +106,7 @@ void run_in(GraphArena& arena, const Plan& plan, std::span<std::byte* const> bas
     copy += rounded_for_arena(bytes);
   }
 
-  const auto captured = arena.plans.find_or_make(plan.number(), [] { return std::make_shared<CapturedPlan>(); });
+  const auto captured = arena.plans.find_or_make(key, [] { return std::make_shared<CapturedPlan>(); });
   CudaDriver& driver = cuda_driver(plan.device());
   const auto launch = [&] {
     helpers::cuda::copy_blocks(plan.device(), arriving);

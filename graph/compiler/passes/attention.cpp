@@ -1,5 +1,7 @@
 // This pattern finds softmax(scale queries keys + masks) values, however the scale and the masks are applied, and
 // however the batch is regrouped on the way.
+#include "graph/compiler/passes/attention.h"
+
 #include "graph/compiler/passes/passes.h"
 #include "graph/eager/dispatch.h"
 #include "ops/registry.h"
@@ -7,21 +9,13 @@
 namespace ndg::core {
 namespace {
 
-struct Mask {
-  ValueId array;  // It is added, or else it chooses between the score and `fill`.
-  std::optional<double> fill{};
-  bool fills_where_true = false;
-  Dims batch{};  // This is that of the scores where it meets them.
-};
+using Mask = AttentionPattern::Mask;
 
 struct Scores {
   const Node* matmul = nullptr;
   double scale = 1;
   std::vector<Mask> masks{};
 };
-
-Dims batch_of(const Type& matrices) { return slice(matrices.shape, 0, matrices.rank() - 2); }
-Dims matrix_of(const Type& matrices) { return slice(matrices.shape, matrices.rank() - 2, matrices.rank()); }
 
 // Returns the value from before a reshape of its batch alone, if it has had one.
 ValueId before_regrouping(const Rewriter& graph, ValueId value) {
@@ -31,24 +25,6 @@ ValueId before_regrouping(const Rewriter& graph, ValueId value) {
   const bool keeps_matrices =
       before.rank() >= 2 && graph.type(value).rank() >= 2 && matrix_of(before) == matrix_of(graph.type(value));
   return keeps_matrices ? reshape->inputs[0] : value;
-}
-
-// Gives an operand that broadcasts against one batch the form for another of the same count. A mask need not fill
-// that, and is not stretched along the axes that it lacks.
-ValueId regrouped(Rewriter& graph, const Node& node, ValueId value, const Dims& from, const Dims& to,
-                  bool is_mask = false) {
-  const Type type = graph.type(value);
-  if (from == to || (is_mask && type.rank() <= 2)) return value;
-  const auto view = [&](ops::Handle op, ValueId x, const Dims& shape) {
-    return std::ranges::all_of(shape, &Dim::is_fixed)
-               ? graph.add_before(node, op, {x}, {{"shape", shape}})
-               : graph.add_before(node, op, {x}, {{"shape", shape}}, {type.dtype, shape});
-  };
-  const int64_t shared = std::mismatch(from.rbegin(), from.rend(), to.rbegin(), to.rend()).first - from.rbegin();
-  const int64_t leading = std::max<int64_t>(type.rank() - 2 - shared, 0);
-  if (is_mask && product(slice(type.shape, 0, leading)).is(1))
-    return view(ops::reshape, value, slice(type.shape, leading, type.rank()));
-  return view(ops::reshape, view(ops::broadcast_to, value, joined(from, matrix_of(type))), joined(to, matrix_of(type)));
 }
 
 // Two terms are added to each other first, and not to the score in turn. That changes only the rounding if one is too
@@ -93,13 +69,40 @@ std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth 
   return std::nullopt;
 }
 
-// A score becomes `bias` where `kept` is false, and else has that added. Either may be absent.
-struct Masking {
-  ValueId bias = kAbsent;
-  ValueId kept = kAbsent;
-};
+// Returns the weights from before their NaNs are made zeros, if they are.
+ValueId before_zeroing_nan(const Rewriter& graph, ValueId weights) {
+  const Node* choice = graph.producer(weights, ops::where);
+  const Node* test = choice != nullptr ? graph.producer(choice->inputs[0], ops::is_nan) : nullptr;
+  const bool zeroes = test != nullptr && test->inputs[0] == choice->inputs[2] && graph.number(choice->inputs[1]) == 0 &&
+                      graph.readers(weights) == 1 && graph.type(weights).shape == graph.type(test->inputs[0]).shape;
+  return zeroes ? test->inputs[0] : weights;
+}
 
-Masking masking_of(Rewriter& graph, const Node& node, const std::vector<Mask>& masks, const Dims& batch) {
+// Returns the value from before a cast, if nothing else reads it.
+ValueId before_cast(const Rewriter& graph, ValueId value) {
+  const Node* cast = graph.producer(value, ops::cast);
+  return cast != nullptr && graph.readers(value) == 1 ? cast->inputs[0] : value;
+}
+
+}  // namespace
+
+ValueId regrouped(Rewriter& graph, const Node& node, ValueId value, const Dims& from, const Dims& to,
+                  bool is_mask) {
+  const Type type = graph.type(value);
+  if (from == to || (is_mask && type.rank() <= 2)) return value;
+  const auto view = [&](ops::Handle op, ValueId x, const Dims& shape) {
+    return std::ranges::all_of(shape, &Dim::is_fixed)
+               ? graph.add_before(node, op, {x}, {{"shape", shape}})
+               : graph.add_before(node, op, {x}, {{"shape", shape}}, {type.dtype, shape});
+  };
+  const int64_t shared = std::mismatch(from.rbegin(), from.rend(), to.rbegin(), to.rend()).first - from.rbegin();
+  const int64_t leading = std::max<int64_t>(type.rank() - 2 - shared, 0);
+  if (is_mask && product(slice(type.shape, 0, leading)).is(1))
+    return view(ops::reshape, value, slice(type.shape, leading, type.rank()));
+  return view(ops::reshape, view(ops::broadcast_to, value, joined(from, matrix_of(type))), joined(to, matrix_of(type)));
+}
+
+AttentionPattern::Masking AttentionPattern::masking(Rewriter& graph, const Node& node, const Dims& batch) const {
   Masking masking;
   for (Mask mask : masks) {
     mask.array = regrouped(graph, node, mask.array, mask.batch, batch, true);
@@ -121,47 +124,50 @@ Masking masking_of(Rewriter& graph, const Node& node, const std::vector<Mask>& m
   return masking;
 }
 
-// Returns the weights from before their NaNs are made zeros, if they are.
-ValueId before_zeroing_nan(const Rewriter& graph, ValueId weights) {
-  const Node* choice = graph.producer(weights, ops::where);
-  const Node* test = choice != nullptr ? graph.producer(choice->inputs[0], ops::is_nan) : nullptr;
-  const bool zeroes = test != nullptr && test->inputs[0] == choice->inputs[2] && graph.number(choice->inputs[1]) == 0 &&
-                      graph.readers(weights) == 1 && graph.type(weights).shape == graph.type(test->inputs[0]).shape;
-  return zeroes ? test->inputs[0] : weights;
-}
-
-}  // namespace
-
-void match_attention(Rewriter& graph, const Node& node) {
-  if (!node.is(ops::matrix_product)) return;
+std::optional<AttentionPattern> find_attention(const Rewriter& graph, const Node& node) {
+  if (!node.is(ops::matrix_product)) return std::nullopt;
   const ValueId final_weights = before_regrouping(graph, node.inputs[0]);
   const ValueId weights = before_zeroing_nan(graph, final_weights);
   const bool zeroes_nan = weights != final_weights;
-  const Node* softmax = graph.producer(weights, ops::softmax);
+  // Models in half types do their softmax in float32, as the kernels do.
+  const DType dtype = graph.type(weights).dtype;
+  const ValueId wide = is_half(dtype) ? before_cast(graph, weights) : weights;
+  const Node* softmax = graph.producer(wide, ops::softmax);
   const int64_t rank = graph.type(weights).rank();
   if (softmax == nullptr || graph.readers(weights) != (zeroes_nan ? 2 : 1) ||
+      (wide != weights && (graph.readers(wide) != 1 || graph.type(wide).dtype != DType::Float32)) ||
       checked_axis(softmax->attributes.integer("axis"), rank) != rank - 1)
-    return;
-  const std::optional<Scores> scores = scores_of(graph, softmax->inputs[0]);
-  if (!scores) return;
-
+    return std::nullopt;
+  const std::optional<Scores> scores =
+      scores_of(graph, wide != weights ? before_cast(graph, softmax->inputs[0]) : softmax->inputs[0]);
+  if (!scores) return std::nullopt;
   const auto [queries, query_scale] = graph.without_factor(scores->matmul->inputs[0]);
   const auto [keys, key_scale] = graph.without_factor(scores->matmul->inputs[1]);
+  if (graph.type(queries).dtype != dtype) return std::nullopt;
+  return AttentionPattern{queries,
+                          keys,
+                          node.inputs[1],
+                          batch_of(graph.type(scores->matmul->outputs[0])),
+                          batch_of(graph.type(node.inputs[0])),
+                          scores->masks,
+                          {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}}};
+}
+
+void match_attention(Rewriter& graph, const Node& node) {
+  const std::optional<AttentionPattern> found = find_attention(graph, node);
+  if (!found) return;
+  const auto& [queries, keys, values, first_batch, last_batch, masks, attributes] = *found;
   const Type result = graph.type(node.outputs[0]);
-  if (graph.type(queries).dtype != graph.type(weights).dtype) return;
 
   // The op works in the finest of the batches, since an axis can be split in any layout.
-  const Dims first_batch = batch_of(graph.type(scores->matmul->outputs[0]));
-  const Dims last_batch = batch_of(graph.type(node.inputs[0]));
   Dims batch = last_batch;
-  for (const Mask& mask : scores->masks) batch = mask.batch.size() > batch.size() ? mask.batch : batch;
+  for (const Mask& mask : masks) batch = mask.batch.size() > batch.size() ? mask.batch : batch;
   if (batch != last_batch && batch_of(result) != last_batch) return;
   ValueIds inputs = {regrouped(graph, node, queries, first_batch, batch),
                      regrouped(graph, node, keys, first_batch, batch),
-                     regrouped(graph, node, node.inputs[1], last_batch, batch)};
-  const NamedAttributes attributes = {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}};
+                     regrouped(graph, node, values, last_batch, batch)};
   if (!graph.supports(ops::fused_attention, graph.types(inputs), attributes)) return;
-  const auto [bias, kept] = masking_of(graph, node, scores->masks, batch);
+  const auto [bias, kept] = found->masking(graph, node, batch);
   inputs.insert(inputs.end(), {bias, kept});
   if (batch == last_batch) return graph.replace(node, ops::fused_attention, inputs, attributes);
   const ValueId fused = graph.add_before(node, ops::fused_attention, inputs, attributes,

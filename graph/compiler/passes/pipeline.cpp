@@ -1,5 +1,7 @@
 #include "graph/compiler/passes/pipeline.h"
 
+#include "graph/backends/backend.h"
+
 namespace ndg::core {
 namespace {
 
@@ -19,6 +21,12 @@ void run_in_regions_too(Pass pass, Graph& graph, const PassContext& context) {
 void PassPipeline::run(Graph& graph, const PassContext& context) const {
   for (const auto& [pass, scope] : passes_)
     scope == Scope::EachRegion ? run_in_regions_too(pass, graph, context) : pass(graph, context);
+}
+
+void optimize(Graph& graph, const PassContext& context) {
+  PassPipeline pipeline;
+  backend_for(context.options.device).add_passes(pipeline);
+  pipeline.run(graph, context);
 }
 
 }  // namespace ndg::core

@@ -27,4 +27,7 @@ class PassPipeline {
   std::vector<std::pair<Pass, Scope>> passes_;
 };
 
+// Runs the pipeline of the device's back end.
+void optimize(Graph& graph, const PassContext& context);
+
 }  // namespace ndg::core

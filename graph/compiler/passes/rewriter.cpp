@@ -156,15 +156,21 @@ ValueId Rewriter::add_constant(const NDArray& array) {
 
 ValueId Rewriter::add_before(const Node& node, ops::Handle handle, const ValueIds& inputs,
                              const NamedAttributes& attributes, const Type& result) {
+  return add_before_all(node, handle, inputs, attributes, {result}).front();
+}
+
+ValueIds Rewriter::add_before_all(const Node& node, ops::Handle handle, const ValueIds& inputs,
+                                  const NamedAttributes& attributes, const Types& results) {
   const OpDecl& op = declaration_of(handle);
-  const ValueId id = graph_.add_value({.dtype = result.dtype, .shape = result.shape});
+  ValueIds ids;
+  for (const Type& result : results) ids.push_back(graph_.add_value({.dtype = result.dtype, .shape = result.shape}));
   added_.emplace(index_of(node), Node{.name = node.name,
                                       .inputs = inputs,
-                                      .outputs = {id},
+                                      .outputs = ids,
                                       .op = &op,
                                       .attributes = Attributes(op.attribute_specs, attributes),
                                       .source_op = node.source_op});
-  return id;
+  return ids;
 }
 
 }  // namespace ndg::core

@@ -53,6 +53,8 @@ class Rewriter {
   // Adds a node whose result is of a known type, and never folds it.
   ValueId add_before(const Node& node, ops::Handle op, const ValueIds& inputs, const NamedAttributes& attributes,
                      const Type& result);
+  ValueIds add_before_all(const Node& node, ops::Handle op, const ValueIds& inputs, const NamedAttributes& attributes,
+                          const Types& results);
 
  private:
   size_t index_of(const Node& node) const { return &node - graph_.nodes.data(); }

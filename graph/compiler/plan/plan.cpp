@@ -12,6 +12,13 @@ namespace {
 
 std::atomic<uint64_t> plans_made = 0;
 
+bool can_hold(const Value& offer, const Type& type, Device device) {
+  if (!offer.is_dense()) return false;
+  const NDArray& array = offer.dense();
+  return array.dtype() == type.dtype && to_dims(array.shape()) == type.shape &&
+         is_c_contiguous(array.shape(), array.strides()) && array.buffer()->accepts_writes_on(device);
+}
+
 }  // namespace
 
 std::vector<PlanInput> plan_inputs(const Values& arrays) {
@@ -21,9 +28,9 @@ std::vector<PlanInput> plan_inputs(const Values& arrays) {
 }
 
 Plan::Plan(const Graph& graph, SizeBinding sizes, const std::vector<PlanInput>& inputs, Constants& constants,
-           const CompileOptions& options)
+           const CompileOptions& options, size_t bound_outputs)
     : number_(++plans_made), device_(options.device), graph_(&graph), sizes_(sizes.begin(), sizes.end()) {
-  Planner(*this, graph, sizes_, constants, options).plan(inputs);
+  Planner(*this, graph, sizes_, constants, options).plan(inputs, bound_outputs);
 }
 
 void Plan::run_steps(size_t first, size_t end, std::byte* const* bases, ScratchArena* scratch, Profile* profile) const {
@@ -57,15 +64,22 @@ void Plan::run_steps(size_t first, size_t end, std::byte* const* bases, ScratchA
                     });
 }
 
-Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile) const {
+Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile, const Values& offered) const {
   SmallVector<std::byte*, 8> bases = {nullptr};
   SmallVector<ArrayAccess, 4> accesses;
-  for (size_t i = 0; i < inputs.size(); ++i)
-    bases.push_back(reads_input_[i] ? accesses.emplace_back(ArrayAccess::read(inputs[i].dense(), device_)).data
-                                    : nullptr);
+  accesses.reserve(inputs.size() + outputs_.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const NDArray& input = inputs[i].dense();
+    bases.push_back(input_uses_[i] != Use::None ? accesses.emplace_back(ArrayAccess::read(input, device_)).data : nullptr);
+    // The read has pinned the cache's contents on the device, and this makes any other copy of them stale.
+    if (input_uses_[i] == Use::Updated) ArrayAccess::write(input, device_);
+  }
   Values results;
   for (const Type& type : outputs_) {
-    const NDArray& result = results.emplace_back(NDArray(type.dtype, to_shape(type.shape), device_)).dense();
+    const Value offer = results.size() < offered.size() ? offered[results.size()] : Value();
+    const NDArray& result =
+        results.emplace_back(can_hold(offer, type, device_) ? offer : NDArray(type.dtype, to_shape(type.shape), device_))
+            .dense();
     bases.push_back(accesses.emplace_back(ArrayAccess::write(result, device_)).data);
   }
   backend_for(device_).run(*this, {bases.data(), bases.size()}, arenas, profile);

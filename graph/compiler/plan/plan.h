@@ -11,6 +11,8 @@ namespace ndg::core {
 struct PlanInput {
   NDArray array;
   bool is_constant = false;
+  bool is_bound = false;  // Its address seldom changes from run to run, so a CUDA graph may hold that.
+  bool is_cache = false;  // A kernel may update it in place. The graph's last outputs are those updates.
 };
 std::vector<PlanInput> plan_inputs(const Values& arrays);
 
@@ -25,14 +27,17 @@ class Plan {
     int64_t origin;
     int64_t bytes;
     bool is_input;
+    bool is_bound;
   };
 
-  // The graph must outlive the plan.
+  // The graph must outlive the plan. Its first `bound_outputs` outputs are bound, as an input can be.
   Plan(const Graph& graph, SizeBinding sizes, const std::vector<PlanInput>& inputs, Constants& constants,
-       const CompileOptions& options);
+       const CompileOptions& options, size_t bound_outputs = 0);
 
-  // The results are fresh, and in C order.
-  Values run(const Values& inputs, ArenaPool& arenas, Profile* profile) const;
+  // The results are in C order, and caches give none. An array that is offered for one holds it if its type and layout
+  // suit, and the others are fresh. The offered arrays must overlap neither the inputs nor each other.
+  Values run(const Values& inputs, ArenaPool& arenas, Profile* profile, const Values& offered = {}) const;
+  const Types& outputs() const { return outputs_; }
 
   // A back end's way of running a plan is made of the rest.
   void run_steps(std::byte* const* bases, ScratchArena* scratch = nullptr, Profile* profile = nullptr) const {
@@ -78,7 +83,8 @@ class Plan {
   int64_t arena_bytes_ = 0;
   std::vector<External> externals_;
   Types outputs_;
-  std::vector<bool> reads_input_;
+  enum class Use : uint8_t { None, Read, Updated };
+  std::vector<Use> input_uses_;
   std::vector<ArrayAccess> constants_;
   std::vector<std::shared_ptr<const void>> converted_constants_;
 };

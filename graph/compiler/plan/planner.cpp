@@ -115,6 +115,12 @@ NDArray Planner::make_output(size_t output, const Axes& order, DType dtype) {
   return array;
 }
 
+NDArray Planner::make_updated(size_t output, const NDArray& old) {
+  if (is_constant(old) || !storage_of_.at(old.buffer().get())->is_cache) return PlanContext::make_updated(output, old);
+  set_output(output, old);
+  return old;
+}
+
 NDArray Planner::converted_copy(const NDArray& array, DType dtype, const Axes& order, const Shape& shape) {
   if (!is_constant(array)) return PlanContext::converted_copy(array, dtype, order, shape);
   const auto constant = constants().packed<ConvertedConstant>(array, fmt::format("{}{}{}", dtype, order, shape),
@@ -162,10 +168,12 @@ void Planner::add_input(size_t index, const PlanInput& input) {
   Storage& storage = add_storage(value.dense());
   storage.base = static_cast<int>(1 + index);
   storage.origin = -extent.begin * size_of(given.dtype());
+  storage.is_bound = input.is_bound;
+  storage.is_cache = input.is_cache;
 }
 
 // A result is computed where the caller will have it, if it fills memory of its own in C order.
-void Planner::add_output(size_t index) {
+void Planner::add_output(size_t index, bool is_bound) {
   NDArray result = stored_arrays({graph_.outputs[index]}).front().dense();
   const DType dtype = *graph_.values[graph_.outputs[index]].dtype;
   const bool stays = result.dtype() == dtype && !is_constant(result) &&
@@ -176,21 +184,23 @@ void Planner::add_output(size_t index) {
     add_copy(result, copy);
     result = copy;
   }
-  storage_of_.at(result.buffer().get())->base = static_cast<int>(1 + graph_.inputs.size() + index);
+  Storage& storage = *storage_of_.at(result.buffer().get());
+  storage.base = static_cast<int>(1 + graph_.inputs.size() + index);
+  storage.is_bound = is_bound;
   plan_.outputs_.push_back(type_of(result));
 }
 
 void Planner::assign_locations() {
   std::vector<Lifetime*> in_arena;
-  plan_.reads_input_.resize(graph_.inputs.size());
+  plan_.input_uses_.resize(graph_.inputs.size());
   for (Storage* storage : by_first_use_) {
     if (storage->base == 0) {
       in_arena.push_back(&storage->lifetime);
       continue;
     }
     const bool is_input = storage->base <= std::ssize(graph_.inputs);
-    if (is_input) plan_.reads_input_[storage->base - 1] = true;
-    plan_.externals_.push_back({storage->base, storage->origin, storage->lifetime.bytes, is_input});
+    if (is_input) plan_.input_uses_[storage->base - 1] = storage->is_cache ? Plan::Use::Updated : Plan::Use::Read;
+    plan_.externals_.push_back({storage->base, storage->origin, storage->lifetime.bytes, is_input, storage->is_bound});
   }
   plan_.arena_bytes_ = assign_offsets(in_arena);
   for (size_t i = 0; i < operand_storages_.size(); ++i) {
@@ -199,7 +209,7 @@ void Planner::assign_locations() {
   }
 }
 
-void Planner::plan(const std::vector<PlanInput>& inputs) {
+void Planner::plan(const std::vector<PlanInput>& inputs, size_t bound_outputs) {
   const Capabilities capabilities = backend().capabilities(options());
   half_type_ = capabilities.float32_storage;
   if (half_type_ != DType::Float32) is_kept_as_half_ = find_half_values(graph_, sizes_);
@@ -212,7 +222,8 @@ void Planner::plan(const std::vector<PlanInput>& inputs) {
     with_context([&] { return node.describe(); }, [&] { plan_node(*this); });
   }
   node_ = &delivery();
-  for (size_t i = 0; i < graph_.outputs.size(); ++i) add_output(i);
+  const size_t results = graph_.outputs.size() - std::ranges::count(inputs, true, &PlanInput::is_cache);
+  for (size_t i = 0; i < results; ++i) add_output(i, i < bound_outputs);
   assign_locations();
 }
 

@@ -14,7 +14,7 @@ class Planner final : public PlanContext {
   Planner(Plan& plan, const Graph& graph, SizeBinding sizes, Constants& constants, const CompileOptions& options)
       : PlanContext(options, &constants), plan_(plan), graph_(graph), sizes_(sizes), values_(graph.values.size()) {}
 
-  void plan(const std::vector<PlanInput>& inputs);
+  void plan(const std::vector<PlanInput>& inputs, size_t bound_outputs);
 
   const Values& stored_inputs() const override { return stored_inputs_; }
   const Values& inputs() override;
@@ -24,6 +24,7 @@ class Planner final : public PlanContext {
   DType output_dtype(size_t output) const override;
   using PlanContext::make_output;
   NDArray make_output(size_t output, const Axes& order, DType dtype) override;
+  NDArray make_updated(size_t output, const NDArray& old) override;
   void set_output(size_t output, const NDArray& array) override { values_[node_->outputs[output]] = array; }
   NDArray temporary(DType dtype, const Shape& shape, const Axes& order) override;
   void allow_overwriting(const Value& operand, const NDArray& result) override;
@@ -50,6 +51,8 @@ class Planner final : public PlanContext {
     int64_t origin = 0;  // The base points this many bytes into the buffer.
     Lifetime lifetime{};
     bool is_used = false;
+    bool is_bound = false;
+    bool is_cache = false;
   };
 
   void append(std::unique_ptr<Kernel> kernel, const Values& operands) override;
@@ -58,7 +61,7 @@ class Planner final : public PlanContext {
 
   Storage& add_storage(const NDArray& array);
   void add_input(size_t index, const PlanInput& input);
-  void add_output(size_t index);
+  void add_output(size_t index, bool is_bound);
   void assign_locations();
 
   Plan& plan_;

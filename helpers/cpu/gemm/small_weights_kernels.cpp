@@ -13,7 +13,7 @@
 #define HWY_TARGET_INCLUDE "helpers/cpu/gemm/small_weights_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "helpers/cpu/vector_math-inl.h"
+#include "helpers/cpu/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
@@ -72,12 +72,7 @@ class BlockReader {
       return hn::Sub(as_low_bits(hn::ShiftRightSame(words, shift), kIsByte ? 255 : 15), zeros_[side]);
     } else {
       using Half = std::conditional_t<Kind == Format::Float16, hwy::float16_t, hwy::bfloat16_t>;
-      const hn::Rebind<uint16_t, Floats> bits;
-      const auto halves = hn::LoadU(bits, reinterpret_cast<const uint16_t*>(rows) + row * kPanelWidth + side * kLanes);
-      const Vector wide = hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<Half, Floats>(), halves));
-      if constexpr (Kind == Format::BFloat16 || HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64) return wide;
-      // Without an instruction for it, Highway takes an infinity or a NaN for a number of 2^16 or more.
-      return hn::IfThenElse(hn::Lt(hn::Abs(wide), splat(0x1p16F)), wide, hn::Or(wide, splat(Activation::kInfinity)));
+      return load_widened(reinterpret_cast<const Half*>(rows) + row * kPanelWidth + side * kLanes);
     }
   }
 

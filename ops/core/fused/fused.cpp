@@ -3,6 +3,7 @@
 #include "ops/axes.h"
 #include "ops/compose.h"
 #include "ops/core/fused/cached_attention.h"
+#include "ops/core/fused/choose_token.h"
 #include "ops/core/fused/integer.h"
 #include "ops/families.h"
 
@@ -103,6 +104,7 @@ Activation fused::activation_of(const Attributes& attributes) {
 
 void declare_fused(Registry& registry) {
   cached_attention::declare(registry);
+  choose_token::declare(registry);
   fused_integer::declare(registry);
   using fused::epilogue_attributes;
   const Activation relu = Activation::clamp(0, Activation::kInfinity);
