@@ -11,6 +11,12 @@ using namespace ndg::core;
 
 static_assert(NDG_MAX_RANK == kMaxRank);
 
+NDArray ndg::core::array_of_integers(const std::vector<int64_t>& numbers, const Shape& shape) {
+  NDArray array(DType::Int64, shape);
+  std::ranges::copy(numbers, ArrayAccess::write(array).as<int64_t>());
+  return array;
+}
+
 Shape ndg::core::list_of(const int64_t* sizes, int32_t rank) {
   require(rank >= 0 && rank <= kMaxRank, "rank: expected 0 to {}, got {}", kMaxRank, rank);
   const std::span list = span_of(sizes, rank, "shape");

@@ -53,7 +53,7 @@ struct Object<ndg_call> {
 template <>
 struct Object<ndg_graph> {
   static constexpr std::string_view kType = "ndg_graph";
-  Model model;
+  std::shared_ptr<const Model> model;  // The graph's sessions share it, and may outlast the handle.
   systemml::Files files{};
   mutable std::once_flag described{};
   mutable std::string description{};
@@ -131,6 +131,11 @@ inline const NDArray& array_of(const ndg_value* value) { return value_of(value).
 inline NamedValues values_of(const ndg_list* list) {
   return list != nullptr ? object_of(list, "list").values : NamedValues();
 }
+inline const Model& model_of(const ndg_graph* graph) { return *object_of(graph, "graph").model; }
+std::vector<std::string> names_of(const char* const* given, size_t count, std::string_view argument);
+// Gives the Chrome trace of `run` as one string, and also writes it to `path` unless that is null.
+NDArray trace_of(Device device, const char* path, const std::function<void(Profile&)>& run);
+NDArray array_of_integers(const std::vector<int64_t>& numbers, const Shape& shape);
 Shape list_of(const int64_t* sizes, int32_t rank);
 DType dtype_of(ndg_dtype number);
 ModelOptions model_options(const ndg_load_options* given);

@@ -43,7 +43,7 @@ ndg_status add_weight(ndg_builder* builder, const char* name, const ndg_value* v
 
 ndg_status ndg_builder_create(const ndg_graph* start, ndg_builder** builder) {
   return produce(builder,
-                 [&] { return GraphBuilder(start != nullptr ? object_of(start, "start").model.graph() : Graph()); });
+                 [&] { return GraphBuilder(start != nullptr ? object_of(start, "start").model->graph() : Graph()); });
 }
 
 ndg_status ndg_builder_placeholder(ndg_builder* builder, const char* name, ndg_dtype dtype, int32_t rank,
@@ -151,9 +151,9 @@ ndg_status ndg_builder_finish(ndg_builder* builder, const ndg_symbol* outputs, s
                               const ndg_symbol* losses, size_t loss_count, const ndg_load_options* options,
                               ndg_graph** graph) {
   return produce(graph, [&] {
-    return Model(graph_builder_of(builder).finish(symbols_of(outputs, output_count, "outputs"),
-                                                  symbols_of(losses, loss_count, "losses")),
-                 model_options(options));
+    return std::make_shared<const Model>(graph_builder_of(builder).finish(symbols_of(outputs, output_count, "outputs"),
+                                                                          symbols_of(losses, loss_count, "losses")),
+                                         model_options(options));
   });
 }
 

@@ -21,13 +21,23 @@ ModelOptions ndg::core::model_options(const ndg_load_options* given) {
   return chosen;
 }
 
-namespace {
-
-std::vector<std::string> names_of(std::span<const char* const> given, const char* argument) {
+std::vector<std::string> ndg::core::names_of(const char* const* given, size_t count, std::string_view argument) {
   std::vector<std::string> names;
-  for (const char* name : given) names.emplace_back(non_null(name, argument));
+  for (const char* name : span_of(given, count, argument)) names.emplace_back(non_null(name, argument));
   return names;
 }
+
+NDArray ndg::core::trace_of(Device device, const char* path, const std::function<void(Profile&)>& run) {
+  if (path != nullptr) check_ending(path, ".json");
+  Profile profile(device);
+  run(profile);
+  NDArray text(DType::Utf8, {});
+  const std::string_view json = *ArrayAccess::write(text).as<std::string>() = describe_profile(profile);
+  if (path != nullptr) write_file(path, {&json, 1});
+  return text;
+}
+
+namespace {
 
 bool allows_missing_ops(const ndg_load_options* options) {
   return options != nullptr && has_member(*options, &ndg_load_options::allow_missing_ops) &&
@@ -43,12 +53,7 @@ std::optional<DType> weight_dtype(const ndg_load_options* options) {
 Object<ndg_graph> loaded(LoadedGraph read, const ModelOptions& options, std::optional<DType> weights = {}) {
   const ThreadLimit limit(options.threads);
   if (weights) read.graph = with_rounded_weights(std::move(read.graph), *weights);
-  return {Model(std::move(read.graph), options), std::move(read.files)};
-}
-
-NamedValues run(const ndg_graph* graph, const ndg_list* feeds, std::span<const char* const> outputs,
-                Profile* profile = nullptr) {
-  return object_of(graph, "graph").model.run(values_of(feeds), names_of(outputs, "outputs"), profile);
+  return {std::make_shared<const Model>(std::move(read.graph), options), std::move(read.files)};
 }
 
 }  // namespace
@@ -76,22 +81,29 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
 ndg_status ndg_graph_describe(const ndg_graph* graph, const char** json) {
   return status_of([&] {
     const Object<ndg_graph>& own = object_of(graph, "graph");
-    std::call_once(own.described, [&] { own.description = describe_graph(own.model.graph(), own.files); });
+    std::call_once(own.described, [&] { own.description = describe_graph(own.model->graph(), own.files); });
     *non_null(json, "json") = own.description.c_str();
   });
 }
 
 ndg_status ndg_graph_run(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs, size_t output_count,
                          ndg_list** results) {
-  return produce(results, [&] { return run(graph, feeds, span_of(outputs, output_count, "outputs")); });
+  return ndg_graph_run_into(graph, feeds, outputs, output_count, nullptr, results);
+}
+
+ndg_status ndg_graph_run_into(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
+                              size_t output_count, const ndg_list* out, ndg_list** results) {
+  return produce(results, [&] {
+    return model_of(graph).run(values_of(feeds), names_of(outputs, output_count, "outputs"), nullptr, values_of(out));
+  });
 }
 
 ndg_status ndg_graph_run_with_files(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                                     size_t output_count, ndg_list** results) {
   return produce(results, [&] {
     const Object<ndg_graph>& own = object_of(graph, "graph");
-    return systemml::run_with_files(own.model, own.files, values_of(feeds),
-                                    names_of(span_of(outputs, output_count, "outputs"), "outputs"));
+    return systemml::run_with_files(*own.model, own.files, values_of(feeds),
+                                    names_of(outputs, output_count, "outputs"));
   });
 }
 
@@ -106,35 +118,30 @@ ndg_status ndg_graph_file_use(const ndg_graph* graph, int32_t* flags) {
 ndg_status ndg_graph_profile(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
                              size_t output_count, const char* path, ndg_value** trace) {
   return produce(trace, [&] {
-    if (path != nullptr) check_ending(path, ".json");
-    Profile profile(object_of(graph, "graph").model.device());
-    run(graph, feeds, span_of(outputs, output_count, "outputs"), &profile);
-    const NDArray text(DType::Utf8, {});
-    const std::string_view json = *ArrayAccess::write(text).as<std::string>() = describe_profile(profile);
-    if (path != nullptr) write_file(path, {&json, 1});
-    return text;
+    const Model& model = model_of(graph);
+    return trace_of(model.device(), path, [&](Profile& profile) {
+      model.run(values_of(feeds), names_of(outputs, output_count, "outputs"), &profile);
+    });
   });
 }
 
 ndg_status ndg_graph_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt, size_t wrt_count,
                                const ndg_list* upstream, ndg_list** gradients) {
   return produce(gradients, [&] {
-    return object_of(graph, "graph")
-        .model.gradients(values_of(feeds), names_of(span_of(wrt, wrt_count, "wrt"), "wrt"), values_of(upstream));
+    return model_of(graph).gradients(values_of(feeds), names_of(wrt, wrt_count, "wrt"), values_of(upstream));
   });
 }
 
 ndg_status ndg_graph_sparse_gradients(const ndg_graph* graph, const ndg_list* feeds, const char* const* wrt,
                                       size_t wrt_count, const ndg_list* upstream, ndg_list** gradients) {
   return produce(gradients, [&] {
-    return object_of(graph, "graph")
-        .model.gradients(values_of(feeds), names_of(span_of(wrt, wrt_count, "wrt"), "wrt"), values_of(upstream), true);
+    return model_of(graph).gradients(values_of(feeds), names_of(wrt, wrt_count, "wrt"), values_of(upstream), true);
   });
 }
 
 ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** obstacles) {
   return status_of([&] {
-    const Model& model = object_of(graph, "graph").model;
+    const Model& model = model_of(graph);
     const ThreadLimit limit(model.options().threads);
     const std::vector<std::string> lines = write_graph(model.graph(), non_null(path, "path"));
     if (obstacles != nullptr) *obstacles = new_value(array_of_texts(lines, {std::ssize(lines)}));
@@ -143,7 +150,7 @@ ndg_status ndg_graph_save(const ndg_graph* graph, const char* path, ndg_value** 
 
 ndg_status ndg_graph_save_bytes(const ndg_graph* graph, ndg_value** bytes) {
   return produce(bytes, [&] {
-    const Model& model = object_of(graph, "graph").model;
+    const Model& model = model_of(graph);
     const ThreadLimit limit(model.options().threads);
     refuse_missing_ops(model.graph());
     const auto file = std::make_shared<std::string>(samediff::graph_to_bytes(model.graph()));

@@ -13,9 +13,15 @@ namespace ndg::core {
 // These give the size of each struct's first version, which is the minimum that a client can have.
 constexpr size_t first_size_of(const ndg_array_info* /*kind*/) { return NDG_END_OF(ndg_array_info, strides); }
 constexpr size_t first_size_of(const ndg_dtype_info* /*kind*/) { return NDG_END_OF(ndg_dtype_info, dlpack_code); }
+constexpr size_t first_size_of(const ndg_generation_options* /*kind*/) {
+  return NDG_END_OF(ndg_generation_options, stop_count);
+}
 constexpr size_t first_size_of(const ndg_load_options* /*kind*/) { return NDG_END_OF(ndg_load_options, no_optimize); }
 constexpr size_t first_size_of(const ndg_memory_info* /*kind*/) { return NDG_END_OF(ndg_memory_info, cached); }
 constexpr size_t first_size_of(const ndg_plugin* /*kind*/) { return NDG_END_OF(ndg_plugin, declare); }
+constexpr size_t first_size_of(const ndg_session_options* /*kind*/) {
+  return NDG_END_OF(ndg_session_options, cache_dtype);
+}
 constexpr size_t first_size_of(const ndg_value_info* /*kind*/) { return NDG_END_OF(ndg_value_info, size_names); }
 
 // Tells whether the client's struct has a member that was added after the first version.

@@ -10,8 +10,7 @@ struct ndg::core::Object<ndg_trainer> {
 };
 
 ndg_status ndg_trainer_create(const ndg_graph* graph, const char* configuration, ndg_trainer** trainer) {
-  return produce(
-      trainer, [&] { return Trainer(object_of(graph, "graph").model, configuration != nullptr ? configuration : ""); });
+  return produce(trainer, [&] { return Trainer(model_of(graph), configuration != nullptr ? configuration : ""); });
 }
 
 ndg_status ndg_trainer_step(ndg_trainer* trainer, const ndg_list* feeds, double* loss) {
@@ -59,7 +58,7 @@ ndg_status ndg_trainer_configuration(const ndg_trainer* trainer, ndg_value** jso
 ndg_status ndg_trainer_graph(const ndg_trainer* trainer, ndg_graph** graph) {
   return produce(graph, [&] {
     const Trainer& source = object_of(trainer, "trainer").trainer;
-    return Model(source.snapshot(), source.options());
+    return std::make_shared<const Model>(source.snapshot(), source.options());
   });
 }
 

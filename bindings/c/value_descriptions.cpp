@@ -33,7 +33,7 @@ ValueGroups groups_of(const Graph& graph) {
 
 const std::vector<ValueDescription>& group_of(const ndg_graph* graph, ndg_value_group group) {
   const Object<ndg_graph>& own = object_of(graph, "graph");
-  std::call_once(own.grouped, [&] { own.groups = groups_of(own.model.graph()); });
+  std::call_once(own.grouped, [&] { own.groups = groups_of(own.model->graph()); });
   require(own.groups.contains(group), "argument 'group': expected {} to {}, got {}", own.groups.begin()->first,
           own.groups.rbegin()->first, group);
   return own.groups.at(group);

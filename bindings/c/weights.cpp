@@ -12,16 +12,10 @@ using namespace ndg::core;
 namespace {
 
 Object<ndg_graph> like(const Object<ndg_graph>& original, Graph changed) {
-  return {Model(std::move(changed), original.model.options()), original.files};
+  return {std::make_shared<const Model>(std::move(changed), original.model->options()), original.files};
 }
 
 NDArray texts(const std::vector<std::string>& strings) { return array_of_texts(strings, {std::ssize(strings)}); }
-
-NDArray integers(const std::vector<int64_t>& numbers, const Shape& shape) {
-  NDArray array(DType::Int64, shape);
-  std::ranges::copy(numbers, ArrayAccess::write(array).as<int64_t>());
-  return array;
-}
 
 template <typename Range>
 auto listed(const Range& range) {
@@ -38,8 +32,8 @@ NamedValues values_of(const Metadata& metadata) {
           {"domain", array_of_texts({metadata.domain}, {})},
           {"description", array_of_texts({metadata.description}, {})},
           {"graph_name", array_of_texts({metadata.graph_name}, {})},
-          {"version", integers({metadata.version}, {})},
-          {"opsets", Map{texts(listed(keys(opsets))), integers(listed(values(opsets)), {std::ssize(opsets)})}},
+          {"version", array_of_integers({metadata.version}, {})},
+          {"opsets", Map{texts(listed(keys(opsets))), array_of_integers(listed(values(opsets)), {std::ssize(opsets)})}},
           {"metadata_props", Map{texts(listed(keys(properties))), texts(listed(values(properties)))}}};
 }
 
@@ -47,7 +41,7 @@ NamedValues values_of(const Metadata& metadata) {
 
 ndg_status ndg_graph_weights(const ndg_graph* graph, ndg_list** weights) {
   return produce(weights, [&] {
-    const Model& model = object_of(graph, "graph").model;
+    const Model& model = model_of(graph);
     const ThreadLimit limit(model.options().threads);
     NamedValues copies = weights_of(model.graph());
     for (auto& [name, weight] : copies) weight = copy_of(weight, weight.dtype(), Device::cpu());
@@ -58,15 +52,15 @@ ndg_status ndg_graph_weights(const ndg_graph* graph, ndg_list** weights) {
 ndg_status ndg_graph_with_weights(const ndg_graph* graph, const ndg_list* weights, ndg_graph** changed) {
   return produce(changed, [&] {
     const Object<ndg_graph>& own = object_of(graph, "graph");
-    const ThreadLimit limit(own.model.options().threads);
-    return like(own, with_weights(own.model.graph(), object_of(weights, "weights").values));
+    const ThreadLimit limit(own.model->options().threads);
+    return like(own, with_weights(own.model->graph(), object_of(weights, "weights").values));
   });
 }
 
 ndg_status ndg_graph_without_optimizer_state(const ndg_graph* graph, ndg_graph** changed) {
   return produce(changed, [&] {
     const Object<ndg_graph>& own = object_of(graph, "graph");
-    Graph bare = own.model.graph();
+    Graph bare = own.model->graph();
     bare.updater_states.clear();
     return like(own, std::move(bare));
   });
@@ -74,7 +68,7 @@ ndg_status ndg_graph_without_optimizer_state(const ndg_graph* graph, ndg_graph**
 
 ndg_status ndg_graph_metadata(const ndg_graph* graph, ndg_list** metadata) {
   return produce(metadata, [&] {
-    const std::shared_ptr<const Metadata>& known = object_of(graph, "graph").model.graph().metadata;
+    const std::shared_ptr<const Metadata>& known = model_of(graph).graph().metadata;
     return values_of(known ? *known : Metadata());
   });
 }

@@ -159,6 +159,29 @@ void bind_graphs(nb::module_& module) {
   });
 }
 
+void bind_sessions(nb::module_& module) {
+  nb::class_<SessionOptions>(module, "SessionOptions")
+      .def(nb::init<decltype(SessionOptions::state), int64_t, ndg_dtype>());
+  nb::class_<Session>(module, "Session")
+      .def(nb::init<const Graph&, const SessionOptions&>(), ReleaseGil())
+      .def("run", &Session::run, ReleaseGil())
+      .def("profile", &Session::profile, nb::arg(), nb::arg(), nb::arg().none(), ReleaseGil())
+      .def("length", &Session::length, ReleaseGil())
+      .def("lengths", &Session::lengths, ReleaseGil())
+      .def("state", &Session::state, ReleaseGil())
+      .def("truncate", &Session::truncate, ReleaseGil())
+      .def("reset", &Session::reset, ReleaseGil())
+      .def("copy", &Session::copy, ReleaseGil());
+  nb::class_<GenerationOptions>(module, "GenerationOptions")
+      .def(nb::init<int64_t, std::optional<double>, int64_t, std::optional<double>, std::optional<uint64_t>, Tokens,
+                    std::optional<Session>, NamedArrays>(),
+           nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(),
+           nb::arg());
+  nb::class_<Generation>(module, "Generation")
+      .def(nb::init<const Graph&, const std::vector<Tokens>&, const GenerationOptions&>(), ReleaseGil())
+      .def("next", &Generation::next, ReleaseGil());
+}
+
 void bind_builders(nb::module_& module) {
   nb::class_<Builder>(module, "Builder")
       .def(nb::init<>())
@@ -227,6 +250,7 @@ NB_MODULE(_native, module) {
   ndg::python::bind_quick_calls(module);
   ndg::python::bind_declarations(module);
   ndg::python::bind_graphs(module);
+  ndg::python::bind_sessions(module);
   ndg::python::bind_builders(module);
   ndg::python::bind_trainers(module);
   ndg::python::bind_process(module);

@@ -7,7 +7,8 @@
  *            another type gives NDG_INVALID_ARGUMENT, and releasing it does nothing. Do not release one that another
  *            thread is using.
  * Threads:   any number may use one graph, or read one value, at once. A list, a builder, an op being declared,
- *            or a call that is being changed, is for one thread at a time. Threads that use one trainer take turns.
+ *            or a call that is being changed, is for one thread at a time. Threads that use one trainer, session or
+ *            generation take turns.
  * Structs:   each starts with its size. Zero it, and set `size` to its sizeof.
  * Devices:   "cpu", "cuda" or "cuda:N". CUDA work is queued on the legacy default stream, and waited for when the host
  *            reads a result. */
@@ -637,6 +638,83 @@ NDG_API ndg_status ndg_graph_without_optimizer_state(const ndg_graph* graph, ndg
 /* Gives the strings "producer", "producer_version", "domain", "description" and "graph_name", the integer "version",
  * and the maps "opsets" and "metadata_props". They are empty for a graph that never was an ONNX model. */
 NDG_API ndg_status ndg_graph_metadata(const ndg_graph* graph, ndg_list** metadata);
+
+/* ---- Outputs that the caller owns ---- */
+
+/* Runs as ndg_graph_run does, and also computes each value that `out` names, into the array that it has there. That
+ * array must be writable, and have the value's dtype and shape. The result of that name is the same array. `out` may be
+ * NULL. */
+NDG_API ndg_status ndg_graph_run_into(const ndg_graph* graph, const ndg_list* feeds, const char* const* outputs,
+                                      size_t output_count, const ndg_list* out, ndg_list** results);
+
+/* ---- Sessions ---- */
+
+/* A session runs a graph step by step, and keeps its state, such as a KV cache, between the steps. A call that fails
+ * leaves it as it was. */
+typedef struct ndg_session ndg_session;
+
+typedef struct ndg_session_options {
+  size_t size;
+  /* Each of these inputs is fed the value that the output at the same index had a step before. If the count is 0, the
+   * usual names of caches are found. */
+  const char* const* state_inputs;
+  const char* const* state_outputs;
+  size_t state_count;
+  int64_t capacity;      /* This is the greatest length. With 0 there is no limit, and the caches grow as they fill. */
+  ndg_dtype cache_dtype; /* The caches may be kept in NDG_FLOAT16 or NDG_BFLOAT16. 0 keeps the graph's dtype. */
+} ndg_session_options;
+
+/* `options` may be NULL. */
+NDG_API ndg_status ndg_session_create(const ndg_graph* graph, const ndg_session_options* options,
+                                      ndg_session** session);
+/* Takes a step, with the arguments of ndg_graph_run_into. The session makes the masks and positions that are not fed.
+ * With no output named, the results are the graph's outputs that are not state. */
+NDG_API ndg_status ndg_session_run(ndg_session* session, const ndg_list* feeds, const char* const* outputs,
+                                   size_t output_count, const ndg_list* out, ndg_list** results);
+/* Takes a step, and gives its trace as ndg_graph_profile does. The step stands even if `path` cannot be written. */
+NDG_API ndg_status ndg_session_profile(ndg_session* session, const ndg_list* feeds, const char* const* outputs,
+                                       size_t output_count, const char* path, ndg_value** trace);
+/* Gives the length of the longest sequence. */
+NDG_API ndg_status ndg_session_length(const ndg_session* session, int64_t* length);
+/* Gives each sequence's length, as a vector of int64. The vector is empty before the first step. */
+NDG_API ndg_status ndg_session_lengths(const ndg_session* session, ndg_value** lengths);
+/* Cuts each sequence back to at most this length. */
+NDG_API ndg_status ndg_session_truncate(ndg_session* session, int64_t length);
+NDG_API ndg_status ndg_session_reset(ndg_session* session);
+/* Gives a session that goes on from the same state, apart from this one. */
+NDG_API ndg_status ndg_session_copy(const ndg_session* session, ndg_session** copy);
+/* Gives copies of the state, under the names of its inputs. Feeding them to a new session restores it. */
+NDG_API ndg_status ndg_session_state(const ndg_session* session, ndg_list** state);
+NDG_API void ndg_session_release(ndg_session* session);
+
+/* ---- Generating tokens ---- */
+
+typedef struct ndg_generation ndg_generation;
+
+/* Zeroed options choose the likeliest token. A number that is given by its address is unset if that is NULL. */
+typedef struct ndg_generation_options {
+  size_t size;
+  const double* temperature; /* 0 is greedy. If it is unset, it is 1 beside a top_k or a top_p, and else 0. */
+  int64_t top_k;             /* 0 keeps all the tokens. */
+  const double* top_p;
+  const uint64_t* seed; /* If it is unset, it is drawn from the process's random stream. */
+  const int64_t* stop;  /* A sequence ends once it has given one of these tokens. */
+  size_t stop_count;
+} ndg_generation_options;
+
+/* Checks and copies the arguments, and runs nothing yet. `tokens` has the prompts one after another, and `lengths` has
+ * the length of each. The generation continues `session`, which must be of this graph, and which then holds the prompts
+ * and each token that was given. With NULL it makes its own. `feeds` has the graph's other inputs, such as an encoder's
+ * result. It may be NULL, and so may `options`. */
+NDG_API ndg_status ndg_generation_create(const ndg_graph* graph, ndg_session* session, const int64_t* tokens,
+                                         const size_t* lengths, size_t prompt_count, int64_t max_tokens,
+                                         const ndg_list* feeds, const ndg_generation_options* options,
+                                         ndg_generation** generation);
+enum { NDG_NO_TOKEN = -1 };
+/* Gives the next token of each sequence, or NDG_NO_TOKEN for one that has ended. `count` must be the number of prompts.
+ * Once all have ended, `has_tokens` becomes 0. */
+NDG_API ndg_status ndg_generation_next(ndg_generation* generation, int64_t* tokens, size_t count, int32_t* has_tokens);
+NDG_API void ndg_generation_release(ndg_generation* generation);
 
 #ifdef __cplusplus
 }

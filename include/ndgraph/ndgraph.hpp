@@ -59,6 +59,18 @@ namespace detail {
 
 inline const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
 
+template <typename T>
+const T* address_or_null(const std::optional<T>& value) {
+  return value ? &*value : nullptr;
+}
+
+inline std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<const char*> pointers;
+  pointers.reserve(strings.size());
+  for (const std::string& string : strings) pointers.push_back(string.c_str());
+  return pointers;
+}
+
 // Calls a C function whose last parameter receives a handle.
 template <typename Handle, typename Function, typename... Arguments>
 std::shared_ptr<Handle> acquire(void (*release)(Handle*), Function function, Arguments... arguments) {
@@ -219,6 +231,10 @@ inline std::shared_ptr<ndg_list> to_list(const NamedArrays& arrays) {
   return list;
 }
 
+inline std::shared_ptr<ndg_list> to_list_or_null(const NamedArrays& arrays) {
+  return arrays.empty() ? nullptr : to_list(arrays);
+}
+
 template <typename Function, typename... Arguments>
 NamedArrays arrays_from(Function function, Arguments... arguments) {
   const std::shared_ptr<ndg_list> list = acquire(ndg_list_release, function, arguments...);
@@ -374,20 +390,23 @@ class Graph {
     return flags;
   }
 
-  NamedArrays run(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}) const {
-    const std::vector<const char*> names = c_strings(outputs);
-    return detail::arrays_from(ndg_graph_run, handle_.get(), detail::to_list(feeds).get(), names.data(), names.size());
+  // The values that `out` names are computed too, into its arrays.
+  NamedArrays run(const NamedArrays& feeds, const std::vector<std::string>& outputs = {},
+                  const NamedArrays& out = {}) const {
+    const std::vector<const char*> names = detail::c_strings(outputs);
+    return detail::arrays_from(ndg_graph_run_into, handle_.get(), detail::to_list(feeds).get(), names.data(),
+                               names.size(), detail::to_list_or_null(out).get());
   }
 
   NamedArrays run_with_files(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}) const {
-    const std::vector<const char*> names = c_strings(outputs);
+    const std::vector<const char*> names = detail::c_strings(outputs);
     return detail::arrays_from(ndg_graph_run_with_files, handle_.get(), detail::to_list(feeds).get(), names.data(),
                                names.size());
   }
 
   NamedArrays gradients(const NamedArrays& feeds, const std::vector<std::string>& wrt = {},
                         const NamedArrays& upstream = {}, bool sparse = false) const {
-    const std::vector<const char*> names = c_strings(wrt);
+    const std::vector<const char*> names = detail::c_strings(wrt);
     return detail::arrays_from(sparse ? ndg_graph_sparse_gradients : ndg_graph_gradients, handle_.get(),
                                detail::to_list(feeds).get(), names.data(), names.size(),
                                detail::to_list(upstream).get());
@@ -395,7 +414,7 @@ class Graph {
 
   std::string profile(const NamedArrays& feeds, const std::vector<std::string>& outputs = {},
                       const OptionalText& path = {}) const {
-    const std::vector<const char*> names = c_strings(outputs);
+    const std::vector<const char*> names = detail::c_strings(outputs);
     return std::string(Array::from(ndg_graph_profile, handle_.get(), detail::to_list(feeds).get(), names.data(),
                                    names.size(), detail::or_null(path))
                            .text(0));
@@ -421,14 +440,9 @@ class Graph {
 
  private:
   friend class Builder;
+  friend class Generation;
+  friend class Session;
   friend class Trainer;
-
-  static std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
-    std::vector<const char*> pointers;
-    pointers.reserve(strings.size());
-    for (const std::string& string : strings) pointers.push_back(string.c_str());
-    return pointers;
-  }
 
   template <typename Function, typename... Arguments>
   static Graph from(const LoadOptions& options, Function function, Arguments... arguments) {
@@ -453,6 +467,112 @@ class Graph {
   Graph() = default;
 
   std::shared_ptr<ndg_graph> handle_;
+};
+
+struct SessionOptions {
+  // Each pair names an input, and the output that feeds it at the next step. With none, the usual names are found.
+  std::vector<std::pair<std::string, std::string>> state{};
+  int64_t capacity = 0;       // 0 sets no limit.
+  ndg_dtype cache_dtype = 0;  // 0 keeps the graph's dtype.
+};
+
+// Copies of a Session refer to the same state, and `copy` makes another.
+class Session {
+ public:
+  explicit Session(const Graph& graph, const SessionOptions& options = {}) {
+    std::vector<const char*> inputs;
+    std::vector<const char*> outputs;
+    for (const auto& [input, output] : options.state) {
+      inputs.push_back(input.c_str());
+      outputs.push_back(output.c_str());
+    }
+    const ndg_session_options plain{
+        sizeof(ndg_session_options), inputs.data(), outputs.data(), inputs.size(), options.capacity,
+        options.cache_dtype};
+    handle_ = detail::acquire(ndg_session_release, ndg_session_create, graph.handle_.get(), &plain);
+  }
+
+  NamedArrays run(const NamedArrays& feeds, const std::vector<std::string>& outputs = {}, const NamedArrays& out = {}) {
+    const std::vector<const char*> names = detail::c_strings(outputs);
+    return detail::arrays_from(ndg_session_run, handle_.get(), detail::to_list(feeds).get(), names.data(), names.size(),
+                               detail::to_list_or_null(out).get());
+  }
+
+  std::string profile(const NamedArrays& feeds, const std::vector<std::string>& outputs = {},
+                      const OptionalText& path = {}) {
+    const std::vector<const char*> names = detail::c_strings(outputs);
+    return std::string(Array::from(ndg_session_profile, handle_.get(), detail::to_list(feeds).get(), names.data(),
+                                   names.size(), detail::or_null(path))
+                           .text(0));
+  }
+
+  int64_t length() const {
+    int64_t longest = 0;
+    check(ndg_session_length(handle_.get(), &longest));
+    return longest;
+  }
+  std::vector<int64_t> lengths() const { return Array::from(ndg_session_lengths, handle_.get()).read<int64_t>(); }
+  NamedArrays state() const { return detail::arrays_from(ndg_session_state, handle_.get()); }
+
+  void truncate(int64_t length) { check(ndg_session_truncate(handle_.get(), length)); }
+  void reset() { check(ndg_session_reset(handle_.get())); }
+  Session copy() const { return Session(detail::acquire(ndg_session_release, ndg_session_copy, handle_.get())); }
+
+ private:
+  friend class Generation;
+
+  explicit Session(std::shared_ptr<ndg_session> handle) : handle_(std::move(handle)) {}
+
+  std::shared_ptr<ndg_session> handle_;
+};
+
+using Tokens = std::vector<int64_t>;
+
+struct GenerationOptions {
+  int64_t max_tokens = 64;
+  std::optional<double> temperature{};
+  int64_t top_k = 0;
+  std::optional<double> top_p{};
+  std::optional<uint64_t> seed{};
+  Tokens stop{};
+  std::optional<Session> session{};  // Without one, the generation makes its own.
+  NamedArrays feeds{};
+};
+
+// A Generation has a prompt for each sequence. Its copies refer to the same generation.
+class Generation {
+ public:
+  Generation(const Graph& graph, const std::vector<Tokens>& prompts, const GenerationOptions& options = {})
+      : prompt_count_(prompts.size()) {
+    Tokens joined;
+    std::vector<size_t> lengths;
+    for (const Tokens& prompt : prompts) {
+      joined.insert(joined.end(), prompt.begin(), prompt.end());
+      lengths.push_back(prompt.size());
+    }
+    const ndg_generation_options plain{sizeof(ndg_generation_options),
+                                       detail::address_or_null(options.temperature),
+                                       options.top_k,
+                                       detail::address_or_null(options.top_p),
+                                       detail::address_or_null(options.seed),
+                                       options.stop.data(),
+                                       options.stop.size()};
+    handle_ = detail::acquire(ndg_generation_release, ndg_generation_create, graph.handle_.get(),
+                              options.session ? options.session->handle_.get() : nullptr, joined.data(), lengths.data(),
+                              lengths.size(), options.max_tokens, detail::to_list(options.feeds).get(), &plain);
+  }
+
+  // Returns the next token of each sequence, or NDG_NO_TOKEN for one that has ended. There is no result once all have.
+  std::optional<Tokens> next() {
+    Tokens tokens(prompt_count_);
+    int32_t has_tokens = 0;
+    check(ndg_generation_next(handle_.get(), tokens.data(), tokens.size(), &has_tokens));
+    return has_tokens != 0 ? std::optional(std::move(tokens)) : std::nullopt;
+  }
+
+ private:
+  size_t prompt_count_;
+  std::shared_ptr<ndg_generation> handle_;
 };
 
 using Symbols = std::vector<ndg_symbol>;

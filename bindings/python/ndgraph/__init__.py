@@ -9,11 +9,14 @@ from ._array import NDArray, asarray, load_array, load_arrays, save_array, save_
 from ._builder import Builder, Symbol, vjp
 from ._custom import ArrayType, check_op, kernel, load_plugin, op
 from ._execute import execute
-from ._graph import Graph, Step, ValueInfo, load
+from ._generation import generate
+from ._graph import Graph, ValueInfo, load
 from ._limit import Limit
 from ._memory import MemoryUse, memory_use, set_eviction_policy, set_memory_cap, trim_memory
 from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
+from ._runs import Step
+from ._session import Session
 from ._trainer import Trainer
 
 # Python runs signal handlers on its main thread alone.
@@ -29,6 +32,7 @@ __all__ = [
     "Limit",
     "MemoryUse",
     "NDArray",
+    "Session",
     "Step",
     "Symbol",
     "Trainer",
@@ -36,6 +40,7 @@ __all__ = [
     "asarray",
     "check_op",
     "execute",
+    "generate",
     "get_threads",
     "kernel",
     "load",

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _native
 from ._checks import checked_device, checked_integer, checked_number, checked_text
-from ._conversion import to_native
+from ._conversion import lent, to_native
 from ._dtypes import dtype_number
 from ._native import Error
 
@@ -56,19 +56,8 @@ def with_arrays(call: _native.Call, inputs: Sequence[Any], outputs: Any) -> _nat
     for each in inputs:
         call.input(None if each is None else _native.plain_number(each) if is_plain_number(each) else to_native(each))
     for output in () if outputs is None else outputs if isinstance(outputs, list | tuple) else [outputs]:
-        call.output(_writable(output))
+        call.output(lent(output, "out"))
     return call
-
-
-def _writable(output: Any) -> _native.Array:
-    """An output must share its memory with the engine, since the caller would never see a result in a copy."""
-    if isinstance(output, np.ndarray):
-        is_shared = output.flags.aligned and output.dtype.isnative and output.dtype.kind in "biufV"
-    else:
-        is_shared = hasattr(output, "__dlpack__")
-    if not is_shared:
-        raise Error(f"out: expected an aligned numeric array, got {getattr(output, 'dtype', type(output).__name__)}")
-    return to_native(output)
 
 
 def _set_attribute(call: _native.Call, name: str, kind: str | None, value: Any) -> None:

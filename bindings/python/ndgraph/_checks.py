@@ -17,6 +17,10 @@ def checked_integer(value: Any, name: str, bits: int = 64) -> int:
     return integer
 
 
+def checked_seed(value: Any) -> int:
+    return checked_integer(value, "seed", bits=65) % 2**64
+
+
 def checked_number(value: Any, name: str) -> float:
     try:
         return float(value)

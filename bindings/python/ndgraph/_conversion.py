@@ -35,14 +35,14 @@ def _from_numpy(source: NumpyArray[Any]) -> _native.Array:
     return _native.from_buffer(source.view(BUFFER_DTYPES[number]) if number in BUFFER_DTYPES else source, number)
 
 
-def _from_dlpack(source: Any) -> _native.Array:
+def _from_dlpack(source: Any, copy: bool | None = None) -> _native.Array:
     if hasattr(source, "resolve_neg"):  # PyTorch negates some views by a flag, which DLPack drops.
         source = source.resolve_neg()
     if (array := _native.from_default_stream(source)) is not None:
         return array
     stream = DLPACK_DEFAULT_STREAM if source.__dlpack_device__()[0] == DLPACK_CUDA else None
     try:
-        return _native.from_dlpack(source.__dlpack__(stream=stream, max_version=(1, 0)))
+        return _native.from_dlpack(source.__dlpack__(stream=stream, max_version=(1, 0), copy=copy))
     except TypeError:  # This is how a producer from before DLPack 1.0 makes itself known.
         return _native.from_dlpack(source.__dlpack__(stream=stream))
 
@@ -70,3 +70,20 @@ def to_native(source: Any) -> _native.Array:
         return _from_numpy(as_numpy(source))
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise Error(f"cannot use a {type(source).__name__} as an array: {error}") from error
+
+
+def lent(output: Any, name: str) -> _native.Array:
+    """An output must share its memory with the engine, since the caller would never see a result in a copy."""
+    if isinstance(output, ArrayBase):
+        return output._array
+    if isinstance(output, np.ndarray):
+        if output.flags.aligned and output.dtype.isnative and output.dtype.kind in "biufV":
+            return to_native(output)
+    elif hasattr(output, "is_neg") and output.is_neg():
+        raise Error(f"{name}: expected a tensor that holds its elements, got a negated view")
+    elif hasattr(output, "__dlpack__"):
+        try:
+            return _from_dlpack(output, copy=False)
+        except (TypeError, ValueError, BufferError, RuntimeError) as error:
+            raise Error(f"{name}: cannot share the memory of a {type(output).__name__}: {error}") from error
+    raise Error(f"{name}: expected an aligned numeric array, got {getattr(output, 'dtype', type(output).__name__)}")

@@ -1,6 +1,5 @@
 """Loads, runs and saves graphs."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -10,10 +9,12 @@ import numpy as np
 
 from . import _native
 from ._array import NDArray
-from ._checks import checked_device, checked_integer, checked_list, checked_path, checked_text
+from ._checks import checked_device, checked_integer, checked_path, checked_text
 from ._dtypes import numpy_dtype
 from ._feeds import KINDS, container_inputs, named_arrays
 from ._native import Error
+from ._runs import Step, lent_outputs, named_results, profiled_steps, value_names
+from ._session import Session, session_options
 
 # These are values of ndg_value_group.
 INPUTS, OUTPUTS, LOSSES, TRAINABLES = 1, 3, 4, 5
@@ -37,24 +38,6 @@ class ValueInfo:
     def __repr__(self) -> str:
         shown = [each.name for each in fields(self) if getattr(self, each.name) is not each.default]
         return f"ValueInfo({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
-
-
-@dataclass(frozen=True)
-class Step:
-    """A step is one kernel of a run. A fused step has the name of one of its nodes."""
-
-    node: str
-    op: str
-    kernel: str
-    results: str
-    seconds: float
-
-
-def _names(given: Any, argument: str = "outputs") -> list[str]:
-    if given is None:
-        return []
-    names = [given] if isinstance(given, str) else checked_list(given, argument)
-    return [checked_text(name, argument) for name in names]
 
 
 def _described(value: _native.ValueInfo) -> ValueInfo:
@@ -113,15 +96,20 @@ class Graph:
         feeds: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | str | None = None,
         *,
+        out: Mapping[str, Any] | None = None,
         allow_files: bool = False,
     ) -> dict[str, Any]:
         """Compute the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype.
 
         A tensor comes as an NDArray, a sequence as a list, a map as a dict, and an empty optional as None.
+        The values that `out` names are computed too, into its arrays, whose memory their results share.
         With `allow_files`, a SystemML plan reads the inputs that are not fed from its files, and writes its own.
         """
-        run = self._graph.run_with_files if allow_files else self._graph.run
-        return {name: _native.to_python(value, NDArray) for name, value in run(self._feeds(feeds), _names(outputs))}
+        if not allow_files:
+            return named_results(self._graph.run(self._feeds(feeds), value_names(outputs), lent_outputs(out)))
+        if lent_outputs(out):
+            raise Error(f"out: expected none beside allow_files, got {list(out or ())}")
+        return named_results(self._graph.run_with_files(self._feeds(feeds), value_names(outputs)))
 
     def gradients(
         self,
@@ -137,7 +125,7 @@ class Graph:
         With `sparse`, a matrix that is only looked up, or multiplied with sparse ones, gets a block-sparse gradient.
         """
         results = self._graph.gradients(
-            self._feeds(feeds), _names(wrt, "wrt"), named_arrays(upstream, "upstream"), bool(sparse)
+            self._feeds(feeds), value_names(wrt, "wrt"), named_arrays(upstream, "upstream"), bool(sparse)
         )
         return {name: NDArray(array) for name, array in results}
 
@@ -148,13 +136,18 @@ class Graph:
         trace: str | os.PathLike[str] | None = None,
     ) -> list[Step]:
         """Run once, and time each step. `trace` names a file that gets the steps as a Chrome trace."""
-        path = (
-            None
-            if trace is None
-            else checked_text(os.fspath(trace) if isinstance(trace, os.PathLike) else trace, "trace")
-        )
-        events = json.loads(self._graph.profile(self._feeds(feeds), _names(outputs), path))["traceEvents"]
-        return [Step(each["name"], **each["args"], seconds=each["dur"] / 1e6) for each in events]
+        return profiled_steps(self._graph, self._feeds(feeds), outputs, trace)
+
+    def session(
+        self, state: Mapping[str, str] | None = None, capacity: int | None = None, cache_dtype: Any = None
+    ) -> Session:
+        """Begin a series of runs that keeps its state from each to the next.
+
+        `state` maps each input of the state to the output that feeds it. By default the usual names of caches are
+        found. `capacity` is the greatest length, and without one the caches grow as they fill. They may be kept in a
+        `cache_dtype` of "float16" or "bfloat16".
+        """
+        return Session(_native.Session(self._graph, session_options(state, capacity, cache_dtype)), self._feeds)
 
     def save(self, path: str | os.PathLike[str], *, optimizer_state: bool = True) -> list[str]:
         """Write an ONNX model if the name ends in .onnx, the weights if in .safetensors, and else a SameDiff file.

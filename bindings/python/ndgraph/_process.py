@@ -3,12 +3,12 @@
 import numpy as np
 
 from . import _native
-from ._checks import checked_integer, checked_text
+from ._checks import checked_integer, checked_seed, checked_text
 
 
 def seed(value: int | np.integer, generator: str = "philox") -> None:
     """Restart the random stream. With generator="nd4j", it is the stream that ND4J gives for this seed."""
-    _native.seed(checked_integer(value, "seed", bits=65) % 2**64, checked_text(generator, "generator"))
+    _native.seed(checked_seed(value), checked_text(generator, "generator"))
 
 
 def synchronize() -> None:
