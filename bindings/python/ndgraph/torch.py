@@ -26,7 +26,7 @@ def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[
         own.wait_stream(theirs)
     feeds = [(f"input {position}", _native.from_dlpack(each)) for position, each in enumerate(capsules)]
     results = tuple(
-        from_dlpack(array.to_dlpack(False, False)) for _, array in native_graph(graph, "graph").run(feeds, [])
+        from_dlpack(array.to_dlpack(False, False)) for _, array in native_graph(graph, "graph").run(feeds, [], [])
     )
     if own is not None and theirs is not None:
         theirs.wait_stream(own)
