@@ -146,6 +146,7 @@ NDArray StateLayout::initial(const Model& model, const State& state, const Value
     std::optional<int64_t> size = named_size(size_name(info, axis));
     // The first size that may vary is taken for the batch.
     if (!std::exchange(has_batch, true) && !size && example != inputs.end()) size = example->shape().front();
+    if (!size && state.kind == Kind::Cache) size = 0;
     require(size.has_value(), "input '{}': no feed shows the size of its axis {}, so the first step must feed it", info.name, axis);
     shape[axis] = *size;
   }

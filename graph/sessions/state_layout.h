@@ -26,7 +26,8 @@ struct StateLayout {
   StateLayout(const Model& model, const StatePairs& pairs);
 
   bool has(State::Kind kind) const { return std::ranges::count(states, kind, &State::kind) > 0; }
-  // Returns a state that is empty, or zeros. The sizes that may vary are taken from the inputs that are present.
+  // Returns a state that is empty, or zeros. The sizes that may vary are taken from the inputs that are present,
+  // and in a cache they are 0 if none of those has them.
   NDArray initial(const Model& model, const State& state, const Values& inputs) const;
 
   std::vector<State> states;

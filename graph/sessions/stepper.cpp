@@ -127,6 +127,32 @@ std::optional<LiveValues> Stepper::live_values(const Work& work, const Values& i
   return live;
 }
 
+// A file may leave the size of its heads open. A trace of a first step then shows it.
+void Stepper::complete_empty_caches(Values& inputs) const {
+  const auto past = [&](size_t cache) -> Value& { return inputs[layout_.states[caches_[cache]].input]; };
+  if (caches_.empty() || !past(0).is_dense() || past(0).dense().rank() != 4 || past(0).shape().back() != 0) return;
+  std::shared_ptr<const std::vector<Shape>> shapes = cache_shapes_.find({});
+  if (!shapes) {
+    const Work work(model_.graph(), form_.presents);
+    const std::optional<LiveValues> live = live_values(work, inputs);
+    if (!live) return;
+    const Stage stage(model_.graph(), work, *live, {*model_.constants(), model_.compile_options()});
+    if (stage.outputs.size() != caches_.size() || !stage.rest.empty() || !stage.untraceable.empty()) return;
+    std::vector<Shape> found;
+    for (const ValueId present : form_.presents) {
+      const ValueId traced = stage.graph.outputs[std::ranges::find(stage.outputs, present) - stage.outputs.begin()];
+      found.push_back(to_shape(stage.graph.values[traced].type().shape));
+    }
+    shapes = cache_shapes_.add({}, std::make_shared<const std::vector<Shape>>(std::move(found)));
+  }
+  for (size_t cache = 0; cache < caches_.size(); ++cache) {
+    Shape shape = past(cache).shape();
+    if (shape.size() != 4 || shape[kTimeAxis] != 0) continue;
+    shape.back() = (*shapes)[cache].back();
+    past(cache) = NDArray(past(cache).dtype(), shape, model_.device());
+  }
+}
+
 // Returns the main graph's inputs. What is not the session's own is copied to where the plan's last run had it.
 Values Stepper::placed(const Variant& variant, const Plan& plan, SizeBinding sizes, const Values& inputs, StepMemory& memory,
                        Profile* profile) const {
@@ -166,6 +192,7 @@ Values Stepper::placed(const Variant& variant, const Plan& plan, SizeBinding siz
 std::optional<Values> Stepper::run_in_place(const Request& request, Values& inputs, StepMemory& memory, Profile* profile) const {
   // Without the session's mask, a graph could write anywhere in a compact cache.
   if (!model_.options().optimize || (layout_.is_compact && !layout_.mask)) return std::nullopt;
+  complete_empty_caches(inputs);
   const std::shared_ptr<Task> task = tasks_.find_or_make(request.values, [&] {
     ValueIds wanted = request.values;
     // The last layer's attention is traced even if no result needs it, since it is what appends to that layer's cache.

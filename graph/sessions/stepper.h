@@ -49,6 +49,7 @@ class Stepper {
   Graph with_choice(const Graph& source);
   std::optional<Values> run_in_place(const Request& request, Values& inputs, StepMemory& memory, Profile* profile) const;
   std::optional<LiveValues> live_values(const Work& work, const Values& inputs) const;
+  void complete_empty_caches(Values& inputs) const;
   Values placed(const Variant& variant, const Plan& plan, SizeBinding sizes, const Values& inputs, StepMemory& memory,
                 Profile* profile) const;
 
@@ -60,6 +61,7 @@ class Stepper {
   std::vector<int> input_of_value_;
   std::vector<bool> is_state_;
   mutable LruCache<ValueIds, Task> tasks_{16};
+  mutable LruCache<std::monostate, const std::vector<Shape>> cache_shapes_{1};
   mutable ArenaPool arenas_;
   Trimmable trimmable_;
 };

@@ -78,7 +78,8 @@ class Step {
 
   Var grown(const Var& past, const Var& news) const {
     const Dims shape = {news.size(0), news.size(1), capacity, news.size(3)};
-    if (!past) return full(x_.builder, {news.dtype(), shape}, 0);
+    // A file may leave the size of its heads open, and an empty past need not know it.
+    if (!past || (past.size(3) != shape[3] && past.size(2) == 0)) return full(x_.builder, {news.dtype(), shape}, 0);
     require(past.shape() == Dims{shape[0], shape[1], past.size(2), shape[3]},
             "expected a past that grows to the shape {}, got {}", shape, past.shape());
     return concat({past, full(x_.builder, {past.dtype(), {shape[0], shape[1], capacity - past.size(2), shape[3]}}, 0)}, 2);
