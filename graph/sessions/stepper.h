@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/compiler/plan/arena.h"
+#include "graph/compiler/plan/plan.h"
 #include "graph/compiler/steps/step_stage.h"
 #include "graph/sessions/state_layout.h"
 #include "libnd4j/memory/caches.h"
