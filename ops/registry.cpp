@@ -87,7 +87,7 @@ void Registry::index_handles() {
     }
   }
   const auto* unclaimed = std::ranges::find(by_handle_, nullptr);
-  require(unclaimed == by_handle_.end() || unclaimed + 1 == by_handle_.end(), "no op is known as handle {}", unclaimed - by_handle_.begin());
+  require(unclaimed == by_handle_.end(), "no op is known as handle {}", unclaimed - by_handle_.begin());
 }
 
 void Registry::build_indexes() {

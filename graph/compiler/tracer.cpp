@@ -18,6 +18,14 @@ Dims with_last_two_swapped(Dims dims) {
   return dims;
 }
 
+// transformers starts a cache by joining its first keys to nothing.
+Var only_part(const Vars& parts, const Type& joined) {
+  const auto is_filled = [](const Var& part) { return !product(part.shape()).is(0); };
+  if (std::ranges::count_if(parts, is_filled) != 1) return {};
+  const Var& part = *std::ranges::find_if(parts, is_filled);
+  return part.dtype() == joined.dtype && part.rank() == joined.rank() && part.shape() == joined.shape ? part : Var();
+}
+
 }  // namespace
 
 bool has_fixed_attributes(const Attributes& attributes) {
@@ -196,6 +204,7 @@ Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) 
   if (op.handle == ops::fill && outputs[0].rank() > 0 && !call.has_input(0))
     return {broadcast_to(full(*this, {outputs[0].dtype, {}}, call.scalar("value")), outputs[0].shape)};
   if (op.handle == ops::cast && inputs[0].dtype() == outputs[0].dtype) return {inputs[0]};
+  if (const Var part = op.handle == ops::concat ? only_part(inputs, outputs[0]) : Var()) return {part};
   if (std::optional<Vars> results = folded(call, inputs, outputs)) return *results;
   if (op.handle == ops::dequantize) return std::get<CompositeBody>(op.body).trace({*this, inputs}, call);
   if (const Var rows = taken_from_small_weights(call, inputs)) return {rows};

@@ -11,9 +11,9 @@ Var widened(const Var& x) { return cast(x, compute_type(x.dtype())); }
 
 void check_shapes(const Inputs& x, const Call& call) {
   for (const size_t input : {Queries, Keys, Values, PastKeys, PastValues}) call.expect_rank(input, 4);
-  const Dims& queries = x[Queries].shape();
-  const Dim& shared = x[Keys].size(1);
-  const Dim& capacity = x[PastKeys].size(2);
+  const Dims queries = x[Queries].shape();
+  const Dim shared = x[Keys].size(1);
+  const Dim capacity = x[PastKeys].size(2);
   require(shared > 0 && queries[1] / shared * shared == queries[1], "expected key heads that divide {}, got {}",
           queries[1], shared);
   require(queries[2] <= capacity, "expected a cache with room for {} keys, got {}", queries[2], capacity);
@@ -31,7 +31,7 @@ void check_shapes(const Inputs& x, const Call& call) {
   if (!x[Cosines] && !x[Sines]) return;
   require(x[Cosines] && x[Sines], "expected both cosines and sines, or neither");
   call.expect_rank_from(Cosines, 1);
-  const Dim& pairs = x[Cosines].size(-1);
+  const Dim pairs = x[Cosines].size(-1);
   require(2 * pairs <= queries[3], "expected at most {} pairs to rotate, got {}", queries[3] / 2, pairs);
   for (const size_t table : {Cosines, Sines}) call.expect_broadcast_to(table, {queries[0], queries[2], 2, pairs});
 }
