@@ -4,6 +4,7 @@
 #include "ops/compose.h"
 #include "ops/core/fused/cached_attention.h"
 #include "ops/core/fused/integer.h"
+#include "ops/core/fused/projection.h"
 #include "ops/families.h"
 
 namespace ndg::core {
@@ -104,6 +105,7 @@ Activation fused::activation_of(const Attributes& attributes) {
 void declare_fused(Registry& registry) {
   cached_attention::declare(registry);
   fused_integer::declare(registry);
+  projection::declare(registry);
   using fused::epilogue_attributes;
   const Activation relu = Activation::clamp(0, Activation::kInfinity);
   const SampleInput column = small({16});
