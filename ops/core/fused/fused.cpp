@@ -5,6 +5,7 @@
 #include "ops/core/fused/cached_attention.h"
 #include "ops/core/fused/choose_token.h"
 #include "ops/core/fused/integer.h"
+#include "ops/core/fused/projection.h"
 #include "ops/families.h"
 
 namespace ndg::core {
@@ -106,6 +107,7 @@ void declare_fused(Registry& registry) {
   cached_attention::declare(registry);
   choose_token::declare(registry);
   fused_integer::declare(registry);
+  projection::declare(registry);
   using fused::epilogue_attributes;
   const Activation relu = Activation::clamp(0, Activation::kInfinity);
   const SampleInput column = small({16});
