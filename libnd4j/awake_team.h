@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 namespace ndg::core {
 
@@ -17,20 +18,27 @@ class AwakeTeam {
   static AwakeTeam* current();
 
   int size() const { return size_; }
-  // Calls work(member, members) on so many of the threads, this one first. The work must not throw.
+  // Calls work(member, members) for so many members, each on its own thread if that comes in time, and else on this
+  // one. The work must not throw.
   void run(int members, const std::function<void(int member, int members)>& work);
 
  private:
   // An order has a serial number above the count of members that it is for. A count of 0 dismisses the team.
   static constexpr uint32_t kCountBits = 11;
 
+  struct alignas(64) Share {
+    std::atomic<uint32_t> taken_in_order = 0;
+  };
+
   void give_order(int members);
+  void take_share(uint32_t order, int member);
   void serve(int member);
 
   alignas(64) std::atomic<uint32_t> order_ = 0;
   const std::function<void(int, int)>* work_ = nullptr;
   alignas(64) std::atomic<uint32_t> at_work_ = 0;
   alignas(64) int size_ = 1;
+  std::vector<Share> shares_;
 };
 
 }  // namespace ndg::core

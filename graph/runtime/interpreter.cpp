@@ -6,6 +6,7 @@
 #include "graph/compiler/fusion/fusion.h"
 #include "graph/runtime/loop_appends.h"
 #include "ir/read_counts.h"
+#include "libnd4j/array/reused_arrays.h"
 #include "libnd4j/deferred_error.h"
 #include "libnd4j/interruption.h"
 
@@ -64,7 +65,7 @@ Values Interpreter::run_node(const Graph& graph, const Node& node, const Lookup&
   return ErrorContext::run([&] { return node.describe(); },
                            [&] {
                              const auto start = profile_ != nullptr ? profile_->now() : Profile::Clock::time_point();
-                             Values results = compute(node, values);
+                             Values results = compute(graph, node, values);
                              require(results.size() >= node.outputs.size(), "expected {} results, got {}",
                                      node.outputs.size(), results.size());
                              results.resize(node.outputs.size());
@@ -89,7 +90,7 @@ bool Interpreter::falls_back_to_host(const Node& node) const {
   return options_.device && has_own_memory(*options_.device) && node.kind == Node::Kind::Op && node.op->is_host_work();
 }
 
-Values Interpreter::compute(const Node& node, const Lookup& values) const {
+Values Interpreter::compute(const Graph& graph, const Node& node, const Lookup& values) const {
   poll_interruption();
   Values inputs = look_up(node.inputs, values);
   switch (node.kind) {
@@ -102,7 +103,12 @@ Values Interpreter::compute(const Node& node, const Lookup& values) const {
   }
   Attributes attributes = node.attributes.bound(sizes_);
   for (const auto& [attribute, input] : node.attribute_inputs) attributes.read(attribute, values(input).dense());
-  return run_op(*node.op, inputs, std::move(attributes), options_);
+  Values supplied;
+  for (size_t i = 0; reused_ != nullptr && !node.is_view() && i < node.outputs.size(); ++i) {
+    const ValueInfo& output = graph.values[node.outputs[i]];
+    supplied.emplace_back(reused_->next(*output.dtype, to_shape(bound(*output.shape, sizes_))));
+  }
+  return run_op(*node.op, inputs, std::move(attributes), options_, supplied);
 }
 
 Values Interpreter::run_region(const Region& region, Values arguments, const Lookup& values) const {

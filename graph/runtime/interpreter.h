@@ -5,6 +5,8 @@
 
 namespace ndg::core {
 
+class ReusedArrays;
+
 // Runs a graph node by node. Only the nodes that lead to the wanted values run, and each value is dropped after its
 // last use. With `optimize` off, a fused op runs as its body and a fused loop as its nodes, so this is the oracle for
 // every pass.
@@ -19,6 +21,12 @@ class Interpreter {
                        RunRegion run_region = {})
       : options_(options), sizes_(sizes), profile_(profile), run_region_(std::move(run_region)) {}
 
+  // The results of a typed graph's ops are then taken from these, which must outlive this.
+  Interpreter& reusing(ReusedArrays& arrays) {
+    reused_ = &arrays;
+    return *this;
+  }
+
   // `inputs` runs parallel to the graph's. One that the wanted values do not depend on may be absent.
   Values run(const Graph& graph, const Values& inputs, const ValueIds& wanted) const;
   Values run(const Graph& graph, const Values& inputs) const { return run(graph, inputs, graph.outputs); }
@@ -27,7 +35,7 @@ class Interpreter {
 
  private:
   bool falls_back_to_host(const Node& node) const;
-  Values compute(const Node& node, const Lookup& values) const;
+  Values compute(const Graph& graph, const Node& node, const Lookup& values) const;
   Values run_region(const Region& region, Values arguments, const Lookup& values) const;
   Values run_while(const Node& node, Values inputs, const Lookup& values) const;
   NDArray stacked(const std::vector<NDArray>& slices, const ValueInfo& slice) const;
@@ -36,6 +44,7 @@ class Interpreter {
   SizeBinding sizes_;
   Profile* profile_;
   RunRegion run_region_;
+  ReusedArrays* reused_ = nullptr;
 };
 
 }  // namespace ndg::core

@@ -123,12 +123,16 @@ void Generation::choose() {
   Values inputs = feeds_;
   std::mt19937_64 random = random_;
   if (options_.temperature != 0) {
-    std::vector<Scalar> settings;
+    Value& settings = inputs[session.stepper_->choice()->settings];
+    settings = session.made_.next(DType::Float64, {batch, choose_token::SettingCount});
+    const ArrayAccess elements = ArrayAccess::write(settings.dense());
     for (int64_t row = 0; row < batch; ++row) {
       constexpr int kUnusedBits = 11;
-      settings.insert(settings.end(), {static_cast<double>(random() >> kUnusedBits) * 0x1p-53, *options_.temperature, options_.top_p});
+      double* own = elements.as<double>() + row * choose_token::SettingCount;
+      own[choose_token::Uniform] = static_cast<double>(random() >> kUnusedBits) * 0x1p-53;
+      own[choose_token::Temperature] = *options_.temperature;
+      own[choose_token::TopP] = options_.top_p;
     }
-    inputs[session.stepper_->choice()->settings] = array_of_scalars(settings, DType::Float64, {batch, choose_token::SettingCount});
   }
   const ArrayAccess chosen = ArrayAccess::read(session.feed_tokens(ids, batch, std::move(inputs), {choice_}).front().dense());
   for (int64_t row = 0; row < batch; ++row) tokens_[row] = ids[row] == Session::kNoToken ? kEnded : unread[row] = chosen.as<int64_t>()[row];

@@ -75,8 +75,8 @@ void Sequences::truncate(int64_t length) {
 }
 
 // A compact sequence takes all the new tokens for now, since its padding comes last and no real token sees that.
-NDArray Sequences::mask(const NewTokens& tokens, int64_t width) const {
-  NDArray mask(DType::Int64, {batch(), width});
+NDArray Sequences::mask(const NewTokens& tokens, int64_t width, ReusedArrays& arrays) const {
+  NDArray mask = arrays.next(DType::Int64, {batch(), width});
   const ArrayAccess elements = ArrayAccess::write(mask);
   for (int64_t number = 0; const Row& row : rows_) {
     int64_t* line = elements.as<int64_t>() + number * width;
@@ -89,8 +89,8 @@ NDArray Sequences::mask(const NewTokens& tokens, int64_t width) const {
 }
 
 // Padding has the position of the token before it.
-NDArray Sequences::positions(const NewTokens& tokens) const {
-  NDArray positions(DType::Int64, {batch(), tokens.time});
+NDArray Sequences::positions(const NewTokens& tokens, ReusedArrays& arrays) const {
+  NDArray positions = arrays.next(DType::Int64, {batch(), tokens.time});
   const ArrayAccess elements = ArrayAccess::write(positions);
   for (int64_t row = 0; row < batch(); ++row) {
     int64_t count = rows_[row].length;
@@ -102,8 +102,8 @@ NDArray Sequences::positions(const NewTokens& tokens) const {
   return positions;
 }
 
-NDArray Sequences::new_slots(int64_t time) const {
-  NDArray slots(DType::Int64, {time});
+NDArray Sequences::new_slots(int64_t time, ReusedArrays& arrays) const {
+  NDArray slots = arrays.next(DType::Int64, {time});
   const ArrayAccess elements = ArrayAccess::write(slots);
   std::iota(elements.as<int64_t>(), elements.as<int64_t>() + time, slots_);
   return slots;

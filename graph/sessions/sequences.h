@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "libnd4j/array/ndarray.h"
+#include "libnd4j/array/reused_arrays.h"
 
 namespace ndg::core {
 
@@ -35,10 +35,10 @@ class Sequences {
   void append(const NewTokens& tokens);
   void truncate(int64_t length);
 
-  // These are int64, on the host. The mask has zeros after the new tokens, if it is wider.
-  NDArray mask(const NewTokens& tokens, int64_t width) const;
-  NDArray positions(const NewTokens& tokens) const;
-  NDArray new_slots(int64_t time) const;
+  // These are int64. The mask has zeros after the new tokens, if it is wider.
+  NDArray mask(const NewTokens& tokens, int64_t width, ReusedArrays& arrays) const;
+  NDArray positions(const NewTokens& tokens, ReusedArrays& arrays) const;
+  NDArray new_slots(int64_t time, ReusedArrays& arrays) const;
 
  private:
   struct Row {

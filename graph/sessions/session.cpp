@@ -99,21 +99,21 @@ bool Session::add_states(Values& inputs) const {
   return has_fed_cache;
 }
 
-void Session::add_masks_and_positions(Values& inputs, const Sequences& sequences, const NewTokens& tokens) const {
+void Session::add_masks_and_positions(Values& inputs, const Sequences& sequences, const NewTokens& tokens) {
   const StateLayout& layout = stepper_->layout();
   const auto make = [&](std::optional<size_t> input, const auto& array) {
     if (input && !inputs[*input].is_present()) inputs[*input] = admit_feed(input_info(*input), array(input_info(*input).shape.value_or(Dims())), Device::cpu());
   };
   if (layout.mask) inputs[*layout.mask] = {};
   make(layout.mask, [&](const Dims& declared) {
-    return sequences.mask(tokens, std::max(sequences.slots() + tokens.time, declared.empty() ? 0 : declared.back().value()));
+    return sequences.mask(tokens, std::max(sequences.slots() + tokens.time, declared.empty() ? 0 : declared.back().value()), made_);
   });
   // Multimodal models have several positions for each token, which are equal for text.
   make(layout.positions, [&](const Dims& declared) {
-    const NDArray positions = sequences.positions(tokens);
+    const NDArray positions = sequences.positions(tokens, made_);
     return declared.size() == 3 && declared[0] > 0 ? positions.broadcast_to({declared[0].value(), tokens.batch, tokens.time}) : positions;
   });
-  make(layout.cache_positions, [&](const Dims&) { return sequences.new_slots(tokens.time); });
+  make(layout.cache_positions, [&](const Dims&) { return sequences.new_slots(tokens.time, made_); });
 }
 
 Values Session::advance(Progress& from, Values inputs, const std::optional<NewTokens>& tokens, const ValueIds& wanted,
@@ -124,8 +124,11 @@ Values Session::advance(Progress& from, Values inputs, const std::optional<NewTo
     check_room(sequences.slots() + tokens->time);
     add_masks_and_positions(inputs, sequences, *tokens);
   }
-  if (layout.branch && !inputs[*layout.branch].is_present())
-    inputs[*layout.branch] = array_of_scalars({sequences.slots() > 0}, DType::Bool, Shape(input_info(*layout.branch).shape.value_or(Dims(1)).size(), 1));
+  if (layout.branch && !inputs[*layout.branch].is_present()) {
+    inputs[*layout.branch] = made_.next(DType::Bool, Shape(input_info(*layout.branch).shape.value_or(Dims(1)).size(), 1));
+    *ArrayAccess::write(inputs[*layout.branch].dense()).as<bool>() = sequences.slots() > 0;
+  }
+  made_.rewind();
   Values results = stepper_->run(inputs, wanted, offered, memory_, profile);
   if (tokens) {
     sequences.append(*tokens);
@@ -142,7 +145,7 @@ Values Session::advance(Progress& from, Values inputs, const std::optional<NewTo
 
 Values Session::feed_tokens(std::span<const int64_t> ids, int64_t batch, Values inputs, const ValueIds& wanted) {
   NewTokens tokens{batch, std::ssize(ids) / batch};
-  const NDArray array(DType::Int64, {batch, tokens.time});
+  const NDArray array = made_.next(DType::Int64, {batch, tokens.time});
   std::ranges::replace_copy(ids, ArrayAccess::write(array).as<int64_t>(), kNoToken, 0);
   if (std::ranges::count(ids, kNoToken) > 0)
     std::ranges::transform(ids, std::back_inserter(tokens.real), [](int64_t id) { return id != kNoToken; });

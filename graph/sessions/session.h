@@ -53,7 +53,7 @@ class Session {
   void check_room(int64_t slots) const;
   // Fills in the states. Returns whether a cache was fed.
   bool add_states(Values& inputs) const;
-  void add_masks_and_positions(Values& inputs, const Sequences& sequences, const NewTokens& tokens) const;
+  void add_masks_and_positions(Values& inputs, const Sequences& sequences, const NewTokens& tokens);
   // Takes a step from `from`, whose inputs have their states. `tokens` is absent for a graph that has no such input.
   Values advance(Progress& from, Values inputs, const std::optional<NewTokens>& tokens, const ValueIds& wanted,
                  const Values& offered, Profile* profile);
@@ -65,6 +65,7 @@ class Session {
   SessionOptions options_;
   std::shared_ptr<const Stepper> stepper_;
   StepMemory memory_;
+  ReusedArrays made_;  // These are the inputs that the session makes.
   Progress progress_;
 };
 

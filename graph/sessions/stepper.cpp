@@ -40,6 +40,14 @@ void hold_cache(const NDArray& cache, const ValueInfo& wanted, SizeBinding sizes
   if (cache.count() > 0) assign(cache, start_of(whole.dense(), kTimeAxis, cache.shape()[kTimeAxis]), device);
 }
 
+Values compute_lengths(const Graph& graph, SizeBinding sizes, const Values& inputs, StepMemory& memory, Profile* profile) {
+  memory.of_lengths.rewind();
+  memory.scratch.reset();
+  memory.scratch.grow();
+  const ScratchArena::Use use(memory.scratch);
+  return Interpreter({Device::cpu()}, sizes, profile).reusing(memory.of_lengths).run(graph, inputs);
+}
+
 }  // namespace
 
 struct Stepper::Variant {
@@ -159,7 +167,7 @@ Values Stepper::placed(const Variant& variant, const Plan& plan, SizeBinding siz
   const StepStage& stage = variant.stage;
   Values read;
   for (const ValueId id : stage.read_for_lengths) read.push_back(inputs[input_of_value_[id]]);
-  const Values of_lengths = Interpreter({Device::cpu()}, sizes, profile).run(stage.of_lengths, read);
+  const Values of_lengths = compute_lengths(stage.of_lengths, sizes, read, memory, profile);
   std::shared_ptr<Values> fixed = memory.inputs.find(plan.number());
   if (!fixed) fixed = memory.inputs.add(plan.number(), std::make_shared<Values>(stage.inputs.size()));
 

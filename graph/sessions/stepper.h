@@ -3,6 +3,7 @@
 #include "graph/compiler/plan/plan.h"
 #include "graph/compiler/steps/step_stage.h"
 #include "graph/sessions/state_layout.h"
+#include "libnd4j/array/reused_arrays.h"
 #include "libnd4j/memory/caches.h"
 
 namespace ndg::core {
@@ -16,6 +17,8 @@ struct StepMemory {
   Values buffers;  // For each state, this is a whole cache, or the array that the next step will write.
   LruCache<uint64_t, Values, NoMutex> inputs{4};  // The keys are plans' numbers.
   Value tokens;
+  ReusedArrays of_lengths;
+  ScratchArena scratch{Device::cpu()};
 };
 
 // A stepper computes one step of a model with state. It never changes, so sessions share it and its plans.
