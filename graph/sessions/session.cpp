@@ -181,6 +181,13 @@ NamedValues Session::run(const NamedValues& feeds, const std::vector<std::string
   Progress next{Values(inputs.size()), progress_.sequences};
   const State* cache = first_cache(layout);
   const int64_t slots = is_restored ? inputs[cache->input].shape()[cache->axis] : next.sequences.slots();
+  // A compact cache that was too short would be taken to go on with zeros.
+  for (const State& state : layout.states) {
+    if (!is_restored || !layout.is_compact || state.kind != State::Kind::Cache) continue;
+    const Shape shape = inputs[state.input].shape();
+    require(shape[state.axis] == slots, "input '{}': expected a length of {}, as '{}' has, got the shape {}",
+            input_info(state.input).name, slots, input_info(cache->input).name, shape);
+  }
 
   std::optional<NewTokens> tokens;
   std::optional<RightPadding> padding;

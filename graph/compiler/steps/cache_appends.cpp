@@ -149,11 +149,15 @@ class Appends {
     inputs[cached::Kept] = as_mask(node, kept);
     NamedAttributes attributes = found->attributes;
     take_rotary_embedding(rewriter_, node, inputs, attributes);
-    if (!rewriter_.supports(ops::cached_attention, rewriter_.types(inputs), attributes)) return;
+    // The caches will have room for the presents.
+    InputTypes types = rewriter_.types(inputs);
+    types[cached::PastKeys] = rewriter_.type(keys->outputs[0]);
+    types[cached::PastValues] = rewriter_.type(values->outputs[0]);
+    if (!rewriter_.supports(ops::cached_attention, types, attributes)) return;
 
     const ValueIds outputs = rewriter_.add_before_all(
         node, ops::cached_attention, inputs, attributes,
-        {{query_type.dtype, joined(batch, matrix_of(result))}, rewriter_.type(keys->outputs[0]), rewriter_.type(values->outputs[0])});
+        {{query_type.dtype, joined(batch, matrix_of(result))}, *types[cached::PastKeys], *types[cached::PastValues]});
     present_of(keys->inputs[0]) = outputs[cached::PresentKeys];
     present_of(values->inputs[0]) = outputs[cached::PresentValues];
     ValueId mixed = outputs[cached::Result];
