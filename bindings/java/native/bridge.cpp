@@ -114,7 +114,7 @@ void add_calls(Natives& natives) {
 void add_graphs(Natives& natives) {
   natives.add_query<load>("graphLoad");
   natives.add_query<load_bytes>("graphLoadBytes");
-  natives.add_query<ndg_graph_run>("graphRun");
+  natives.add_query<ndg_graph_run_into>("graphRun");
   natives.add_query<run_with_files>("graphRunWithFiles");
   natives.add_query<ndg_graph_profile>("graphProfile");
   natives.add_query<ndg_graph_gradients>("graphGradients");
@@ -203,8 +203,8 @@ extern "C" JNIEXPORT jint JNI_OnLoad(JavaVM* machine, void* /*reserved*/) {
   ndg::java::machine = machine;
   JNIEnv* java = environment();
   Natives natives(java, java->FindClass("org/ndgraph/Native"));
-  for (const auto add :
-       {add_arrays, add_calls, add_graphs, add_builders, add_declarations, add_descriptions, add_json, add_memory})
+  for (const auto add : {add_arrays, add_calls, add_graphs, add_builders, add_declarations, add_descriptions, add_json,
+                         add_memory, add_sessions})
     add(natives);
   return JNI_VERSION_10;
 }

@@ -105,6 +105,7 @@ struct Parameter<const char* const*> : Parameter<const std::vector<std::string>&
   std::vector<const char*> pointers;
 };
 
+// An array that is empty gives a null pointer.
 template <typename T, typename Array, typename Element, auto Read, char Letter>
 struct Copied {
   using Java = Array;
@@ -113,7 +114,7 @@ struct Copied {
   Copied(JNIEnv* java, Array given) : elements(java->GetArrayLength(given)) {
     (java->*Read)(given, 0, std::ssize(elements), reinterpret_cast<Element*>(elements.data()));
   }
-  const T* get() const { return elements.data(); }
+  const T* get() const { return elements.empty() ? nullptr : elements.data(); }
   std::vector<T> elements;
 };
 #define NDG_COPIED(T, Array, Element, Read, letter)                               \
@@ -124,6 +125,7 @@ struct Copied {
 NDG_COPIED(uint8_t, jbooleanArray, jboolean, GetBooleanArrayRegion, 'Z')
 NDG_COPIED(int32_t, jintArray, jint, GetIntArrayRegion, 'I')
 NDG_COPIED(int64_t, jlongArray, jlong, GetLongArrayRegion, 'J')
+NDG_COPIED(uint64_t, jlongArray, jlong, GetLongArrayRegion, 'J')
 NDG_COPIED(double, jdoubleArray, jdouble, GetDoubleArrayRegion, 'D')
 NDG_COPIED(const ndg_value*, jlongArray, jlong, GetLongArrayRegion, 'J')
 #undef NDG_COPIED
@@ -241,5 +243,6 @@ void add_declarations(Natives& natives);
 void add_descriptions(Natives& natives);
 void add_json(Natives& natives);
 void add_memory(Natives& natives);
+void add_sessions(Natives& natives);
 
 }  // namespace ndg::java

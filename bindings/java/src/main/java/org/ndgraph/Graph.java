@@ -5,7 +5,6 @@ import static org.ndgraph.NdgraphException.nonNull;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Function;
 import java.util.stream.LongStream;
 
 /**
@@ -96,7 +95,34 @@ public final class Graph extends Resource {
   /** Computes the named values. Only the inputs that they depend on need be fed, and each is cast to its dtype. */
   public Map<String, NDArray> run(Map<String, NDArray> feeds, String... outputs) {
     byte[][] names = Native.utf8(outputs, "outputs");
-    return Lease.named(lease -> Native.graphRun(lease.of(this), lease.list(feeds), names, names.length));
+    return Lease.named(lease -> Native.graphRun(lease.of(this), lease.list(feeds), names, names.length, 0));
+  }
+
+  /** Also computes the values that `out` names, into its arrays. The results of those names share their memory. */
+  public Map<String, NDArray> run(Map<String, NDArray> feeds, Map<String, NDArray> out, String... outputs) {
+    byte[][] names = Native.utf8(outputs, "outputs");
+    nonNull(out, "out");
+    return Lease.named(
+        lease -> Native.graphRun(lease.of(this), lease.list(feeds), names, names.length, lease.list(out)));
+  }
+
+  /** Begins a series of runs that keeps its state from each to the next. The state is found by its usual names. */
+  public Session session() {
+    return session(SessionOptions.DEFAULT);
+  }
+
+  public Session session(SessionOptions choices) {
+    return Session.of(this, nonNull(choices, "options"));
+  }
+
+  /** Returns the ids of the tokens that follow a prompt. Each is computed when it is asked for. */
+  public Generation<Long> generate(long[] prompt, GenerationOptions choices) {
+    return new Generation<>(this, new long[][] {nonNull(prompt, "prompt")}, choices, tokens -> tokens[0]);
+  }
+
+  /** Each item has a token for each prompt, or {@link Generation#NO_TOKEN} for a sequence that has ended. */
+  public Generation<long[]> generate(long[][] prompts, GenerationOptions choices) {
+    return new Generation<>(this, prompts, choices, tokens -> tokens);
   }
 
   /** Runs, and lets a SystemML plan read the inputs that are not fed from its files, and carry out its writes. */
@@ -126,15 +152,8 @@ public final class Graph extends Resource {
   /** Runs once, and times each step. Unless `trace` is null, that file gets the steps as a Chrome trace. */
   public List<Step> profile(Map<String, NDArray> feeds, Path trace, String... outputs) {
     byte[][] names = Native.utf8(outputs, "outputs");
-    Function<byte[], String> run = path -> Lease.strings(
-        lease -> Native.graphProfile(lease.of(this), lease.list(feeds), names, names.length, path)).get(0);
-    Map<String, List<Map<String, Object>>> profile =
-        Json.parse(trace == null ? run.apply(null) : NativeFiles.write(trace, run));
-    return profile.get("traceEvents").stream().map(event -> {
-      Map<String, String> details = Unchecked.cast(event.get("args"));
-      return new Step((String) event.get("name"), details.get("op"), details.get("kernel"), details.get("results"),
-          ((Number) event.get("dur")).doubleValue() / 1e6);
-    }).toList();
+    return Profiles.steps(trace, path -> Lease.strings(
+        lease -> Native.graphProfile(lease.of(this), lease.list(feeds), names, names.length, path)).get(0));
   }
 
   /**

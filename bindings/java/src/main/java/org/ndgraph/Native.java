@@ -152,7 +152,7 @@ final class Native {
   static native byte[] graphValueName(long graph, int group, long index);
   static native long[] graphValueType(long graph, int group, long index);
   static native byte[] graphValueSizeName(long graph, int group, long index, int axis);
-  static native long graphRun(long graph, long feeds, byte[][] outputs, long count);
+  static native long graphRun(long graph, long feeds, byte[][] outputs, long count, long out);
   static native long graphRunWithFiles(long graph, long feeds, byte[][] outputs, long count);
   static native long graphProfile(long graph, long feeds, byte[][] outputs, long count, byte[] path);
   static native long graphGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
@@ -164,6 +164,24 @@ final class Native {
   static native long graphSave(long graph, byte[] path);
   static native long graphSaveBytes(long graph);
   static native void graphRelease(long graph);
+
+  static native long sessionCreate(long graph, byte[][] stateInputs, byte[][] stateOutputs, long stateCount,
+      long capacity, int cacheDtype);
+  static native long sessionRun(long session, long feeds, byte[][] outputs, long count, long out);
+  static native long sessionProfile(long session, long feeds, byte[][] outputs, long count, byte[] path);
+  static native long sessionLength(long session);
+  static native long sessionLengths(long session);
+  static native void sessionTruncate(long session, long length);
+  static native void sessionReset(long session);
+  static native long sessionCopy(long session);
+  static native long sessionState(long session);
+  static native void sessionRelease(long session);
+  /** The temperature, topP and seed have one element each, or none if they are unset. */
+  static native long generationCreate(long graph, long session, long[] tokens, long[] lengths, long promptCount,
+      long maxTokens, long feeds, double[] temperature, long topK, double[] topP, long[] seed, long[] stop,
+      long stopCount);
+  static native long[] generationNext(long generation, long count);
+  static native void generationRelease(long generation);
 
   static native long builderCreate(long start);
   static native int builderPlaceholder(long builder, byte[] name, int dtype, int rank, long[] shape);
