@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 
+#include "cli/containers.h"
 #include "cli/feeds.h"
 #include "libnd4j/json.h"
 
@@ -22,6 +23,21 @@ double milliseconds_of(const Action& action) {
   action();
   check(ndg_synchronize());
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Calls `time_run` as often as was asked, or else for two seconds, and returns the times that it gives, sorted.
+template <typename TimeRun>
+std::vector<double> repeated(std::optional<int> runs, const TimeRun& time_run) {
+  std::vector<double> times;
+  for (double spent = 0; runs ? std::ssize(times) < *runs : spent < kDefaultMilliseconds || times.size() < kMinRuns;)
+    spent += times.emplace_back(time_run());
+  std::ranges::sort(times);
+  return times;
+}
+
+double median_of(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 2];
 }
 
 // Returns each step with its best time of a few runs, slowest first.
@@ -75,11 +91,7 @@ void bench(const BenchArguments& arguments) {
   const NamedArrays feeds = read_or_make_feeds(arguments, *graph);
   const auto time_run = [&] { return milliseconds_of([&] { graph->run(feeds, arguments.outputs); }); };
   const double first = time_run();
-  std::vector<double> times;
-  for (double spent = 0;
-       arguments.runs ? std::ssize(times) < *arguments.runs : spent < kDefaultMilliseconds || times.size() < kMinRuns;)
-    spent += times.emplace_back(time_run());
-  std::ranges::sort(times);
+  const std::vector<double> times = repeated(arguments.runs, time_run);
 
   Json figures = {{"device", arguments.load.device},
                   {"threads", ndg_threads()},
@@ -87,7 +99,7 @@ void bench(const BenchArguments& arguments) {
                   {"first_run_ms", first},
                   {"runs", times.size()},
                   {"min_ms", times.front()},
-                  {"median_ms", times[times.size() / 2]},
+                  {"median_ms", median_of(times)},
                   {"p99_ms", times[times.size() * 99 / 100]}};
   if (arguments.shows_profile) figures["steps"] = profile_steps(*graph, feeds, arguments);
   if (arguments.trace) graph->profile(feeds, arguments.outputs, arguments.trace);
@@ -100,6 +112,59 @@ void bench(const BenchArguments& arguments) {
              times.size(), arguments.load.device, ndg_threads(), figures["median_ms"].get<double>(), times.front(),
              figures["p99_ms"].get<double>());
   if (arguments.shows_profile) print_profile(figures["steps"]);
+}
+
+void bench_decoding(const BenchArguments& arguments) {
+  check(ndg_set_threads(arguments.load.threads));
+  std::optional<Graph> graph;
+  const double load = milliseconds_of([&] { graph = Graph::load(arguments.graph, arguments.load); });
+  Session session = open_session(*graph, arguments);
+  const std::vector prompts(arguments.batch, Tokens(arguments.prompt_length, 1));
+  const GenerationOptions options{.max_tokens = 1 + arguments.tokens,
+                                  .session = session,
+                                  .feeds = with_containers_joined(read_feeds(arguments), graph->inputs())};
+  std::vector<double> prompt_times;
+  std::vector<double> token_times;
+  const auto time_run = [&] {
+    session.reset();
+    Generation generation(*graph, prompts, options);
+    // The first token comes from reading the prompt, so its time is the prompt's.
+    const double prompt = prompt_times.emplace_back(milliseconds_of([&] { generation.next(); }));
+    const double rest = milliseconds_of([&] {
+      for (int64_t token = 0; token < arguments.tokens; ++token) generation.next();
+    });
+    token_times.push_back(rest / static_cast<double>(arguments.tokens));
+    return prompt + rest;
+  };
+  // A whole first run makes the plans for every length that the later ones reach.
+  const double first = time_run();
+  prompt_times.clear();
+  token_times.clear();
+  const size_t runs = repeated(arguments.runs, time_run).size();
+
+  const double prompt = median_of(prompt_times);
+  const double token = median_of(token_times);
+  const double prompt_rate = 1000 * static_cast<double>(arguments.batch * arguments.prompt_length) / prompt;
+  const double token_rate = 1000 * static_cast<double>(arguments.batch) / token;
+  const Json figures = {{"device", arguments.load.device},
+                        {"threads", ndg_threads()},
+                        {"load_ms", load},
+                        {"first_run_ms", first},
+                        {"runs", runs},
+                        {"batch", arguments.batch},
+                        {"prompt_length", arguments.prompt_length},
+                        {"tokens", arguments.tokens},
+                        {"prompt_ms", prompt},
+                        {"prompt_tokens_per_second", prompt_rate},
+                        {"token_ms", token},
+                        {"tokens_per_second", token_rate}};
+  if (arguments.as_json) return fmt::print("{}\n", figures.dump(2));
+
+  fmt::print("load: {:.1f} ms; first run: {:.1f} ms\n", load, first);
+  fmt::print("{} runs on {} with {} threads and a batch of {}, in the median:\n", runs, arguments.load.device,
+             ndg_threads(), arguments.batch);
+  fmt::print("prompt: {} tokens in {:.5g} ms, {:.1f} tokens/s\n", arguments.prompt_length, prompt, prompt_rate);
+  fmt::print("decode: {} tokens at {:.4g} ms each, {:.1f} tokens/s\n", arguments.tokens, token, token_rate);
 }
 
 }  // namespace ndg::cli

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <cstdio>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "ndgraph/ndgraph.hpp"
@@ -13,6 +15,10 @@ namespace ndg::cli {
 template <typename... Args>
 void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
   if (!condition) throw Error(NDG_INVALID_ARGUMENT, fmt::format(format, std::forward<Args>(args)...));
+}
+
+inline void flush_output() {
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the output");
 }
 
 // These name a graph, and the inputs to run it on.
@@ -31,11 +37,29 @@ struct RunArguments : GraphArguments {
   double timeout = std::numeric_limits<double>::infinity();
 };
 
-struct BenchArguments : GraphArguments {
+// These also say what a session keeps.
+struct SessionArguments : GraphArguments {
+  std::vector<std::string> state;  // Each is INPUT=OUTPUT.
+  int64_t capacity = 0;
+  std::optional<std::string> cache_dtype;
+};
+
+struct GenerateArguments : SessionArguments {
+  std::vector<std::string> prompts;  // Each has token ids, with commas between them.
+  std::vector<std::string> stop;     // So does each of these.
+  GenerationOptions generation;
+  double timeout = std::numeric_limits<double>::infinity();
+};
+
+struct BenchArguments : SessionArguments {
   std::optional<int> runs;
   bool shows_profile = false;
   bool as_json = false;
   std::optional<std::string> trace;
+  // These are for --decode.
+  int64_t prompt_length = 128;
+  int64_t tokens = 64;
+  int64_t batch = 1;
 };
 
 struct TrainArguments : GraphArguments {
@@ -59,7 +83,10 @@ struct ConvertArguments : GraphArguments {
 };
 
 void run(const RunArguments& arguments);
+void generate(const GenerateArguments& arguments);
+Session open_session(const Graph& graph, const SessionArguments& arguments);
 void bench(const BenchArguments& arguments);
+void bench_decoding(const BenchArguments& arguments);
 void train(const TrainArguments& arguments);
 void convert(const ConvertArguments& arguments);
 // Says on standard error what would keep ND4J from loading the file.

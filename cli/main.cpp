@@ -13,9 +13,9 @@ constexpr int kBadUsage = 2;
 
 constexpr const char* kGraphHelp = "A SameDiff graph, an ONNX model or a SystemML plan";
 
-void add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values, const char* form,
-                    const char* help) {
-  command.add_option(flag, values, help)->option_text(form)->allow_extra_args(false);
+CLI::Option* add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values, const char* form,
+                            const char* help) {
+  return command.add_option(flag, values, help)->option_text(form)->allow_extra_args(false);
 }
 
 void add_feed_options(CLI::App& command, GraphArguments& arguments) {
@@ -33,13 +33,10 @@ CLI::Option* add_weights_option(CLI::App& command, GraphArguments& arguments) {
       ->option_text("int8|int4|float16|bfloat16");
 }
 
-void add_graph_options(
-    CLI::App& command, GraphArguments& arguments,
-    const char* output_help = "Compute this value; may be repeated. By default, the graph's outputs") {
+void add_load_options(CLI::App& command, GraphArguments& arguments) {
   command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
   add_feed_options(command, arguments);
   add_weights_option(command, arguments);
-  add_repeatable(command, "--output", arguments.outputs, "NAME", output_help);
   command.add_option("--device", arguments.load.device, "Where to run; by default, the CPU")
       ->option_text("cpu|cuda|cuda:N");
   command.add_option("--threads", arguments.load.threads, "CPU threads; by default, all that the process may use")
@@ -65,6 +62,27 @@ void add_graph_options(
       "--no-optimize", [&arguments] { arguments.load.optimize = false; }, "Run node by node, with no plan");
 }
 
+void add_graph_options(
+    CLI::App& command, GraphArguments& arguments,
+    const char* output_help = "Compute this value; may be repeated. By default, the graph's outputs") {
+  add_load_options(command, arguments);
+  add_repeatable(command, "--output", arguments.outputs, "NAME", output_help);
+}
+
+CLI::Option* add_count(CLI::App& command, const char* flag, int64_t& count, const char* help) {
+  return command.add_option(flag, count, help)->option_text("N")->check(CLI::Range(1, 1'000'000'000));
+}
+
+std::vector<CLI::Option*> add_session_options(CLI::App& command, SessionArguments& arguments) {
+  return {add_repeatable(command, "--state", arguments.state, "INPUT=OUTPUT",
+                         "Feed this input from this output at each step; may be repeated. By default, the caches are "
+                         "found by their names"),
+          add_count(command, "--capacity", arguments.capacity,
+                    "The greatest length; by default, the caches grow as they fill"),
+          command.add_option("--cache-dtype", arguments.cache_dtype, "Keep the caches in a half type")
+              ->option_text("float16|bfloat16")};
+}
+
 void add_size_option(CLI::App& command, GraphArguments& arguments) {
   add_repeatable(
       command, "--size", arguments.sizes, "NAME=N",
@@ -83,6 +101,44 @@ void add_run(CLI::App& app) {
   command.callback([arguments] { run(*arguments); });
 }
 
+void add_generate(CLI::App& app) {
+  CLI::App& command =
+      *app.add_subcommand("generate", "Print the ids of the tokens that a language model gives after a prompt");
+  const auto arguments = std::make_shared<GenerateArguments>();
+  GenerationOptions& options = arguments->generation;
+  add_load_options(command, *arguments);
+  add_session_options(command, *arguments);
+  add_repeatable(command, "--prompt", arguments->prompts, "ID,ID,...",
+                 "The prompt's token ids; may be repeated, for a batch")
+      ->required();
+  command.add_option("--max-tokens", options.max_tokens, "Give no more tokens than this; by default, 64")
+      ->option_text("N");
+  command
+      .add_option("--temperature", options.temperature,
+                  "Sample at this temperature; by default, 1 beside --top-k or --top-p, and else 0, which is greedy")
+      ->option_text("X");
+  command.add_option("--top-k", options.top_k, "Sample from this many of the likeliest tokens")->option_text("N");
+  command.add_option("--top-p", options.top_p, "Sample from the likeliest tokens that have this much probability")
+      ->option_text("X");
+  command.add_option("--seed", options.seed, "Seed the sampling")->option_text("N");
+  add_repeatable(command, "--stop", arguments->stop, "ID,ID,...", "End a sequence once it has given one of these");
+  command.add_option("--timeout", arguments->timeout, "Fail if generating takes longer")->option_text("SECONDS");
+  command.footer("Example: ndgraph generate model.onnx --prompt 1,2,3 --max-tokens 20 --top-p 0.9 --stop 2");
+  command.callback([arguments] { generate(*arguments); });
+}
+
+const CLI::Option* add_decode_options(CLI::App& command, BenchArguments& arguments) {
+  CLI::Option* decode =
+      command.add_flag("--decode", "Time a language model's prompt and tokens. The options below are for this");
+  for (const char* flag : {"--output", "--size", "--profile", "--trace"}) decode->excludes(flag);
+  add_count(command, "--prompt-length", arguments.prompt_length, "Tokens in the prompt; by default, 128")
+      ->needs(decode);
+  add_count(command, "--tokens", arguments.tokens, "Tokens to time after the first; by default, 64")->needs(decode);
+  add_count(command, "--batch", arguments.batch, "Sequences at once; by default, 1")->needs(decode);
+  for (CLI::Option* option : add_session_options(command, arguments)) option->needs(decode);
+  return decode;
+}
+
 void add_bench(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("bench", "Time a graph, and show where the time goes");
   const auto arguments = std::make_shared<BenchArguments>();
@@ -94,8 +150,9 @@ void add_bench(CLI::App& app) {
   command.add_flag("--profile", arguments->shows_profile, "Show the time of each op and node");
   command.add_option("--trace", arguments->trace, "Write one run as a Chrome trace")->option_text("OUT.json");
   command.add_flag("--json", arguments->as_json, "Print the figures as JSON");
+  const CLI::Option* decode = add_decode_options(command, *arguments);
   command.footer("Example: ndgraph bench model.onnx --size batch=8 --profile");
-  command.callback([arguments] { bench(*arguments); });
+  command.callback([=] { decode->count() > 0 ? bench_decoding(*arguments) : bench(*arguments); });
 }
 
 void add_train(CLI::App& app) {
@@ -109,9 +166,7 @@ void add_train(CLI::App& app) {
   command.add_option("--epochs", arguments->epochs, "Passes over the examples; by default, 1")
       ->option_text("N")
       ->check(CLI::Range(1, 1'000'000'000));
-  command.add_option("--batch-size", arguments->batch_size, "Examples in a step; by default, 32")
-      ->option_text("N")
-      ->check(CLI::Range(1, 1'000'000'000));
+  add_count(command, "--batch-size", arguments->batch_size, "Examples in a step; by default, 32");
   command.add_flag("--no-shuffle", arguments->keeps_order, "Take the examples in order");
   command
       .add_option("--config", arguments->configuration,
@@ -199,6 +254,7 @@ int dispatch(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("ndgraph {}", ndg_version()));
   app.require_subcommand(0, 1);
   add_run(app);
+  add_generate(app);
   add_bench(app);
   add_train(app);
   add_convert(app);
@@ -216,7 +272,7 @@ int dispatch(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return kBadUsage;
   }
-  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the output");
+  flush_output();
   return 0;
 }
 
