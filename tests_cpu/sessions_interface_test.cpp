@@ -93,7 +93,7 @@ TEST(SessionHandles, StayWholeAfterAFailedStep) {
   session.run(ids({1, 2}));
   expect_error("capacity", [&] { session.run(ids({3, 4})); });
   expect_error("deadline", [&] { Limit(0).within([&] { session.run(ids({3})); }); });
-  expect_error(".json", [&] { session.profile(ids({3}), {}, "trace.txt"); });
+  expect_error("trace.json", [&] { session.profile(ids({3}), {}, "trace.onnx"); });
   EXPECT_THAT(sums_in(session), ElementsAre(3));
 }
 

@@ -16,13 +16,13 @@ from test_cli import PROGRAM, fail, succeed
 def model(tmp_path):
     """The likeliest token is the sum of all those before it and of `step`, modulo 11. This gives the arguments."""
     builder = ndgraph.Builder()
-    sums = builder.placeholder("past", [None, 1], np.int64) + ops.running_sum(
+    sums = builder.placeholder("total", [None, 1], np.int64) + ops.running_sum(
         builder.placeholder("input_ids", [None, None], np.int64)
     )
     logits = ops.onehot(ops.floormod(sums + builder.placeholder("step", [], np.int64), 11), depth=11)
-    builder.build([logits.named("logits"), sums[:, -1:].named("present")]).save(tmp_path / "model.fb")
+    builder.build([logits.named("logits"), sums[:, -1:].named("next")]).save(tmp_path / "model.fb")
     np.save(tmp_path / "step.npy", 0)
-    return [tmp_path / "model.fb", "--state", "past=present", "--input", f"step={tmp_path / 'step.npy'}"]
+    return [tmp_path / "model.fb", "--state", "total=next", "--input", f"step={tmp_path / 'step.npy'}"]
 
 
 def test_generate_prints_a_line_for_each_step(model, tmp_path, device):
@@ -38,7 +38,7 @@ def test_generate_samples_as_python_does(model, options, device):
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     printed = succeed("generate", *model, "--device", device, "--prompt", "1,2", "--seed", "7", *flags)
     graph = ndgraph.load(model[0], device)
-    session = graph.session({"past": "present"})
+    session = graph.session({"total": "next"})
     expected = ndgraph.generate(graph, [1, 2], seed=7, session=session, feeds={"step": 0}, **options)
     assert [int(each) for each in printed.split()] == list(expected)
     assert printed != succeed("generate", *model, "--prompt", "1,2")

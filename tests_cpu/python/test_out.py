@@ -76,7 +76,7 @@ def test_two_buffers_may_share_an_array_but_not_an_element(graph):
     memory = np.zeros([6, 4], np.float32)
     graph.run({"x": X}, out={"y": memory[:3], "flipped": memory[3:]})
     assert_near(memory, np.concatenate([EXPECTED["y"], EXPECTED["flipped"]]))
-    with pytest.raises(ndgraph.Error, match="overlap"):
+    with pytest.raises(ndgraph.Error, match="shares memory with another"):
         graph.run({"x": X}, out={"y": memory[:3], "flipped": memory[2:5]})
 
 
@@ -87,7 +87,7 @@ def test_two_buffers_may_share_an_array_but_not_an_element(graph):
         (np.zeros([4, 3], np.float32), r"\[3, 4\].*\[4, 3\]"),
         (np.zeros([1, 3, 4], np.float32), r"\[3, 4\].*\[1, 3, 4\]"),
         (np.frombuffer(bytes(48), np.float32).reshape(3, 4), "read-only"),
-        (np.lib.stride_tricks.as_strided(np.zeros(4, np.float32), [3, 4], [0, 4]), "overlap|repeat|broadcast"),
+        (np.lib.stride_tricks.as_strided(np.zeros(4, np.float32), [3, 4], [0, 4]), "an element in several places"),
         (np.zeros([3, 4], ">f4"), "expected an aligned numeric array"),
         (np.zeros(49, np.uint8)[1:].view(np.float32).reshape(3, 4), "expected an aligned numeric array"),
         (np.zeros([3, 4], np.float32).tolist(), "got list"),
