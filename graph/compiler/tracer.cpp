@@ -193,6 +193,21 @@ Var Tracer::taken_from_small_weights(const Call& call, const Vars& inputs) {
                  {"dtype", inputs[0].dtype()}});
 }
 
+// A take would copy the whole of a table that is not in C order, on each run. An embedding may be the transpose of the
+// model's head, and its zero points one number that is broadcast.
+Var Tracer::taken_from_view(const Call& call, const Vars& inputs, const Type& result) {
+  const NDArray* table = call.op().handle == ops::take ? contents_of(inputs[0]) : nullptr;
+  if (table == nullptr || table->rank() != 2 || checked_axis(call.integer("axis"), 2) != 0 || table->count() == 0 ||
+      is_c_contiguous(table->shape(), table->strides()))
+    return {};
+  if (table->strides()[1] == 0 && table->shape()[1] > 1) {
+    const Var column = invoke(ops::contiguous, {narrow(inputs[0], 1, 0, 1)});
+    return broadcast_to(take(column, inputs[1], 0), result.shape);
+  }
+  if (!table->is_dense()) return {};
+  return invoke(ops::contiguous, {move_axis(take(transpose_matrices(inputs[0]), inputs[1], 1), 0, -1)});
+}
+
 // A constant's dequantisation is folded as one call, so that its small form can be found again.
 bool Tracer::keeps_whole(const Call& call) const {
   return call.op().handle == ops::dequantize || backend_for(options_.device).supports({call, options_});
@@ -208,6 +223,7 @@ Vars Tracer::add_op(const Call& call, const Vars& inputs, const Types& outputs) 
   if (std::optional<Vars> results = folded(call, inputs, outputs)) return *results;
   if (op.handle == ops::dequantize) return std::get<CompositeBody>(op.body).trace({*this, inputs}, call);
   if (const Var rows = taken_from_small_weights(call, inputs)) return {rows};
+  if (const Var rows = taken_from_view(call, inputs, outputs[0])) return {rows};
   // Indices that are stretched, as over the heads of attention, are looked up once.
   if (const Node* stretch =
           op.handle == ops::take && inputs[0].rank() == 1 ? producer(inputs[1], ops::broadcast_to) : nullptr;

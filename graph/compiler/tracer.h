@@ -41,6 +41,7 @@ class Tracer : public Builder {
   std::optional<Dims> evaluate(const Call& call, const ValueIds& inputs, const Type& result, int depth);
   Var simplified_view(const Call& call, const Var& x, const Type& result);
   Var taken_from_small_weights(const Call& call, const Vars& inputs);
+  Var taken_from_view(const Call& call, const Vars& inputs, const Type& result);
   Var with_scalar_as_attribute(const Call& call, const Vars& inputs, const Type& result);
   // Returns null unless a node of this op gives it.
   const Node* producer(const Var& var, ops::Handle op);
