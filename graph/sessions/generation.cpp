@@ -156,13 +156,13 @@ std::span<const int64_t> Generation::next() {
     try {
       read_prompts();
       choose();
+      drop_fed_states();
+      session_->progress_.unread_feeds = feeds_;
     } catch (...) {
       session_->progress_ = std::move(before);
       feeds_ = std::move(feeds);
       throw;
     }
-    drop_fed_states();
-    session_->progress_.unread_feeds = feeds_;
     prompts_ = {};
   }
   ++steps_;

@@ -145,6 +145,30 @@ TEST(FailedAllocations, InATrainingStep) {
                        });
 }
 
+// A token that was lost with a failure would be missing from the next try.
+TEST(FailedAllocations, InAGeneration) {
+  ndg::Builder builder;
+  const ndg_symbol ids = builder.placeholder("input_ids", NDG_INT64, ndg::Tokens{1, -1});
+  const ndg_symbol rows = builder.call(Call("take"), {builder.constant({}, ramp({5, 5})), ids})[0];
+  const ndg_symbol past = builder.placeholder("past", NDG_FLOAT32, ndg::Tokens{1, -1, 5});
+  const ndg_symbol present = builder.call(Call("concat").set_integer("axis", 1), {past, rows})[0];
+  builder.rename(rows, "logits");
+  builder.rename(present, "present");
+  struct Generating {
+    Graph graph;
+    ndg::Session session{graph};
+    mutable std::optional<ndg::Generation> generation{};
+    mutable int given = 0;
+  };
+  fail_each_allocation([&] { return Generating{builder.finish({rows, present})}; },
+                       [&](const Generating& own) {
+                         if (!own.generation)
+                           own.generation = ndg::Generation(own.graph, {{1, 2}}, {.session = own.session});
+                         for (; own.given < 3; ++own.given) own.generation->next();
+                         return own.session.state().front().second;
+                       });
+}
+
 Array length_of(const std::string& text) { return Array::of<float>({}, {static_cast<float>(text.size())}); }
 
 // JSON values are freed as the failure unwinds, and after it.
