@@ -36,7 +36,7 @@ struct CompiledGraph::Variant {
   }
 
   Stage stage;
-  PlanCache plans;  // The keys are the sizes, and the inputs' strides.
+  PlanCache plans;                        // The keys are the sizes, and the inputs' strides.
   std::atomic<std::weak_ptr<Task>> next;  // It saves a search among all the tasks at each stage of each run.
 };
 

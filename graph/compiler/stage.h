@@ -10,7 +10,8 @@ namespace ndg::core {
 struct LiveValue {
   Value value;
   const Dims* traced_shape = nullptr;  // Its fixed sizes are unlikely to differ on another run.
-  // Values that name the same one here share the symbols of their equal sizes, so what follows from those is traced once.
+  // Values that name the same one here share the symbols of their equal sizes, so what follows from those is traced
+  // once.
   ValueId sized_like = kAbsent;
 };
 using LiveValues = std::unordered_map<ValueId, LiveValue>;

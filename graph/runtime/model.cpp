@@ -7,8 +7,8 @@
 #include "graph/build/gradient_graph.h"
 #include "graph/build/optional_inputs.h"
 #include "graph/runtime/feeds.h"
-#include "graph/runtime/owned_outputs.h"
 #include "graph/runtime/interpreter.h"
+#include "graph/runtime/owned_outputs.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core {
@@ -107,7 +107,8 @@ std::shared_ptr<Model::Overridden> Model::overridden_by(const NamedValues& feeds
   return overridden_.find_or_make(fed, [&] { return std::make_shared<Overridden>(fed, *this); });
 }
 
-NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile, const NamedValues& out) const {
+NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile,
+                       const NamedValues& out) const {
   if (const auto other = overridden_by(feeds)) return other->model.run(feeds, outputs, profile, out);
   const ThreadLimit limit(options_.threads);
   std::optional<TransferWatch> watch;

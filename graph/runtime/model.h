@@ -32,7 +32,8 @@ class Model {
 
   // Feeds are taken as admit_feed says, and may name optional inputs. With no output named, the results are the graph's
   // outputs. They share no memory with the feeds, the weights or each other.
-  // A value that `out` names is computed too, and its result is the caller's array, which must have its dtype and shape.
+  // A value that `out` names is computed too, and its result is the caller's array, which must have its dtype and
+  // shape.
   NamedValues run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile = nullptr,
                   const NamedValues& out = {}) const;
   // Returns the gradients of the named values, or else of the floating trainables. `upstream` gives the gradients that
@@ -50,7 +51,8 @@ class Model {
   // These are the two halves of a run. The values run parallel to the graph's inputs.
   Values bind_inputs(const NamedValues& feeds) const;
   // The offered arrays are as for CompiledGraph::run.
-  Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr, const Values& offered = {}) const;
+  Values compute(const Values& inputs, const ValueIds& wanted, Profile* profile = nullptr,
+                 const Values& offered = {}) const;
   size_t input_index(const std::string& name) const;
   // The result has no repeats.
   ValueIds find(const std::vector<std::string>& names) const;

@@ -26,7 +26,8 @@ OwnedOutputs::OwnedOutputs(const Model& model, const NamedValues& out, ValueIds&
     require(value.is_dense(), "out '{}': expected an array, got {}", name, value.describe_kind());
     require(value.dense().is_writable(), "out '{}' is read-only, or has an element in several places", name);
     require(!arrays_[index].is_present(), "out '{}' is given twice", name);
-    require(!may_overlap_any(value.dense(), arrays_), "out '{}' shares memory with another", name);
+    require(!may_overlap_any(value.dense(), arrays_), "out '{}' shares memory with another, or lies among its elements",
+            name);
     arrays_[index] = value;
     names_[index] = name;
   }
@@ -43,13 +44,15 @@ Values OwnedOutputs::apart_from(const Values& inputs) const {
 Values OwnedOutputs::deliver(Values results) const {
   for (size_t i = 0; i < arrays_.size(); ++i) {
     if (!arrays_[i].is_present()) continue;
-    require(results[i].is_dense(), "out '{}': the result is {}, and not an array", names_[i], results[i].describe_kind());
+    require(results[i].is_dense(), "out '{}': the result is {}, and not an array", names_[i],
+            results[i].describe_kind());
     require(results[i].dtype() == arrays_[i].dtype() && results[i].shape() == arrays_[i].shape(),
             "out '{}': expected {}, got {}", names_[i], type_of(results[i]), type_of(arrays_[i]));
   }
   for (size_t i = 0; i < arrays_.size(); ++i) {
     if (!arrays_[i].is_present()) continue;
-    if (!results[i].dense().has_same_elements(arrays_[i].dense())) assign(results[i].dense(), arrays_[i].dense(), device_);
+    if (!results[i].dense().has_same_elements(arrays_[i].dense()))
+      assign(results[i].dense(), arrays_[i].dense(), device_);
     results[i] = arrays_[i];
   }
   return results;

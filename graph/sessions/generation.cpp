@@ -19,7 +19,8 @@ GenerationOptions checked(GenerationOptions options) {
   require(options.top_k >= 0, "top_k: expected 1 or more, got {}", options.top_k);
   require(options.top_p > 0 && options.top_p <= 1, "top_p: expected more than 0 and at most 1, got {}", options.top_p);
   const double temperature = options.temperature.value_or(options.top_k > 0 || options.top_p < 1 ? 1 : 0);
-  require(temperature >= 0 && std::isfinite(temperature), "temperature: expected a finite number of 0 or more, got {}", temperature);
+  require(temperature >= 0 && std::isfinite(temperature), "temperature: expected a finite number of 0 or more, got {}",
+          temperature);
   options.temperature = temperature;
   for (const int64_t token : options.stop) require(token >= 0, "stop: expected token ids of 0 or more, got {}", token);
   return options;
@@ -35,17 +36,24 @@ uint64_t seed_of(const GenerationOptions& options) {
 
 Generation::Generation(std::shared_ptr<Session> session, std::vector<std::vector<int64_t>> prompts, NamedValues feeds,
                        const GenerationOptions& options)
-    : session_(std::move(session)), prompts_(std::move(prompts)), options_(checked(options)), random_(seed_of(options_)), tokens_(prompts_.size()) {
+    : session_(std::move(session)),
+      prompts_(std::move(prompts)),
+      options_(checked(options)),
+      random_(seed_of(options_)),
+      tokens_(prompts_.size()) {
   const Session::Use use(*session_);
   const Stepper& stepper = *session_->stepper_;
   const StateLayout& layout = stepper.layout();
-  require(layout.tokens && is_integer(session_->input_info(*layout.tokens).dtype.value_or(DType::Int64)) && stepper.choice(),
+  require(layout.tokens && is_integer(session_->input_info(*layout.tokens).dtype.value_or(DType::Int64)) &&
+              stepper.choice(),
           "expected a graph with the input 'input_ids' and an output of logits");
   require(!prompts_.empty(), "prompt: expected one sequence or more, got none");
   const std::vector<int64_t>& unread = session_->progress_.unread;
   for (size_t row = 0; row < prompts_.size(); ++row) {
-    require(!prompts_[row].empty() || (row < unread.size() && unread[row] != Session::kNoToken), "prompt: expected one token or more, got none");
-    for (const int64_t token : prompts_[row]) require(token >= 0, "prompt: expected token ids of 0 or more, got {}", token);
+    require(!prompts_[row].empty() || (row < unread.size() && unread[row] != Session::kNoToken),
+            "prompt: expected one token or more, got none");
+    for (const int64_t token : prompts_[row])
+      require(token >= 0, "prompt: expected token ids of 0 or more, got {}", token);
   }
   feeds_ = session_->admitted(feeds);
   for (const auto& [name, value] : feeds) {
@@ -55,7 +63,8 @@ Generation::Generation(std::shared_ptr<Session> session, std::vector<std::vector
     require(std::ranges::count(own, input) == 0 && (state == layout.states.end() || state->kind != State::Kind::Cache),
             "feeds: expected only inputs that the session does not make, got '{}'", name);
     // The caller may change its array before the next step.
-    if (state == layout.states.end() && value.is_dense()) feeds_[input] = copy_of(feeds_[input], feeds_[input].dtype(), feeds_[input].home());
+    if (state == layout.states.end() && value.is_dense())
+      feeds_[input] = copy_of(feeds_[input], feeds_[input].dtype(), feeds_[input].home());
   }
   const Stepper::Choice& choice = *stepper.choice();
   const bool filters = options_.top_k > 0 || options_.top_p < 1;
@@ -69,7 +78,8 @@ void Generation::read_prompts() {
   const StateLayout& layout = session.stepper_->layout();
   const Sequences& sequences = session.progress_.sequences;
   const int64_t batch = std::ssize(prompts_);
-  require(sequences.batch() == 0 || sequences.batch() == batch, "prompt: expected the session's {} sequences, got {}", sequences.batch(), batch);
+  require(sequences.batch() == 0 || sequences.batch() == batch, "prompt: expected the session's {} sequences, got {}",
+          sequences.batch(), batch);
   std::vector<std::vector<int64_t>> rows = prompts_;
   std::vector<int64_t> last = std::exchange(session.progress_.unread, {});
   last.resize(batch, Session::kNoToken);
@@ -82,10 +92,13 @@ void Generation::read_prompts() {
     width = std::max(width, std::ssize(rows[row]));
   }
   for (int64_t row = 0; row < batch; ++row) {
-    const bool is_even = std::ssize(rows[row]) == width && (sequences.batch() == 0 || sequences.length(row) == sequences.slots());
+    const bool is_even =
+        std::ssize(rows[row]) == width && (sequences.batch() == 0 || sequences.length(row) == sequences.slots());
     require(is_even || (layout.mask && !layout.has(State::Kind::Replaced)),
-            "prompt: expected sequences of one length, since the graph has no mask that hides padding from all of its state");
-    rows[row].insert(layout.is_compact ? rows[row].end() : rows[row].begin(), width - rows[row].size(), Session::kNoToken);
+            "prompt: expected sequences of one length, since the graph has no mask that hides padding from all of its "
+            "state");
+    rows[row].insert(layout.is_compact ? rows[row].end() : rows[row].begin(), width - rows[row].size(),
+                     Session::kNoToken);
   }
   session.check_room(sequences.slots() + (layout.is_compact && batch > 1 ? 0 : width) + 2);
 
@@ -95,7 +108,8 @@ void Generation::read_prompts() {
     const bool takes_one = (declared.size() > 1 && declared[1] == 1) || (layout.branch && sequences.slots() > 0);
     const int64_t count = takes_one ? 1 : layout.branch ? width : std::min(width - first, kMaxChunk);
     std::vector<int64_t> ids;
-    for (const std::vector<int64_t>& row : rows) ids.insert(ids.end(), row.begin() + first, row.begin() + first + count);
+    for (const std::vector<int64_t>& row : rows)
+      ids.insert(ids.end(), row.begin() + first, row.begin() + first + count);
     session.feed_tokens(ids, batch, feeds_, {});
     drop_fed_states();
     first += count;
@@ -115,7 +129,8 @@ void Generation::choose() {
   std::vector<int64_t> ids(batch, Session::kNoToken);
   for (int64_t row = 0; row < batch; ++row) {
     if (has_ended(row)) continue;
-    require(std::ssize(unread) == batch && unread[row] != Session::kNoToken, "the session has been changed since the last token");
+    require(std::ssize(unread) == batch && unread[row] != Session::kNoToken,
+            "the session has been changed since the last token");
     ids[row] = unread[row];
   }
   // The token that is chosen needs a slot too.
@@ -134,8 +149,10 @@ void Generation::choose() {
       own[choose_token::TopP] = options_.top_p;
     }
   }
-  const ArrayAccess chosen = ArrayAccess::read(session.feed_tokens(ids, batch, std::move(inputs), {choice_}).front().dense());
-  for (int64_t row = 0; row < batch; ++row) tokens_[row] = ids[row] == Session::kNoToken ? kEnded : unread[row] = chosen.as<int64_t>()[row];
+  const ArrayAccess chosen =
+      ArrayAccess::read(session.feed_tokens(ids, batch, std::move(inputs), {choice_}).front().dense());
+  for (int64_t row = 0; row < batch; ++row)
+    tokens_[row] = ids[row] == Session::kNoToken ? kEnded : unread[row] = chosen.as<int64_t>()[row];
   random_ = random;
 }
 

@@ -5,8 +5,8 @@
 
 namespace ndg::core {
 
-// A compact cache needs its padding on the right. So a step that is padded on the left has each row turned around by its
-// count of padding, and its results turned back.
+// A compact cache needs its padding on the right. So a step that is padded on the left has each row turned around by
+// its count of padding, and its results turned back.
 class RightPadding {
  public:
   // Moves the padding of the tokens. It fails if some lies between two real ones.

@@ -24,10 +24,10 @@ NewTokens Sequences::read_mask(const NDArray& mask, int64_t time, bool is_restor
   const int64_t first = shape[1] == time ? 0 : slots_;
   const ArrayAccess flags = ArrayAccess::read(copy_of(mask, DType::Bool, Device::cpu()));
   NewTokens tokens{batch(), time};
-  for (int64_t number = 0; Row & row : rows_) {
+  for (int64_t number = 0; Row& row : rows_) {
     const std::span line(flags.as<uint8_t>() + number++ * shape[1], shape[1]);
-    require(std::ranges::count(line.subspan(first + time), 1) == 0, "expected {} earlier tokens and {} new ones, got the shape {}",
-            slots_, time, shape);
+    require(std::ranges::count(line.subspan(first + time), 1) == 0,
+            "expected {} earlier tokens and {} new ones, got the shape {}", slots_, time, shape);
     const auto news = tokens.real.insert(tokens.real.end(), line.begin() + first, line.begin() + first + time);
     if (first == 0) continue;
     if (is_compact_) {
@@ -35,7 +35,8 @@ NewTokens Sequences::read_mask(const NDArray& mask, int64_t time, bool is_restor
       const int64_t total = std::ranges::count(line, 1);
       if (is_restored) row.length = std::max<int64_t>(total - time, 0);
       const int64_t count = total - row.length;
-      require(count >= 0 && count <= time, "expected {} to {} ones in row {}, got {}", row.length, row.length + time, number - 1, total);
+      require(count >= 0 && count <= time, "expected {} to {} ones in row {}, got {}", row.length, row.length + time,
+              number - 1, total);
       if (count != tokens.count(number - 1)) std::fill(std::fill_n(news, count, 1), tokens.real.end(), 0);
       continue;
     }
@@ -50,7 +51,7 @@ NewTokens Sequences::read_mask(const NDArray& mask, int64_t time, bool is_restor
 
 void Sequences::append(const NewTokens& tokens) {
   int64_t longest = 0;
-  for (int64_t number = 0; Row & row : rows_) {
+  for (int64_t number = 0; Row& row : rows_) {
     for (int64_t step = 0; step < tokens.time && !is_compact_; ++step) {
       if (!tokens.is_real(number, step)) row.padding.push_back(slots_ + step);
     }
@@ -82,7 +83,8 @@ NDArray Sequences::mask(const NewTokens& tokens, int64_t width, ReusedArrays& ar
     int64_t* line = elements.as<int64_t>() + number * width;
     std::fill(std::fill_n(line, (is_compact_ ? row.length : slots_) + tokens.time, 1), line + width, 0);
     for (const int64_t slot : row.padding) line[slot] = 0;
-    for (int64_t step = 0; step < tokens.time && !is_compact_; ++step) line[slots_ + step] = tokens.is_real(number, step) ? 1 : 0;
+    for (int64_t step = 0; step < tokens.time && !is_compact_; ++step)
+      line[slots_ + step] = tokens.is_real(number, step) ? 1 : 0;
     ++number;
   }
   return mask;

@@ -13,12 +13,14 @@ namespace {
 using State = StateLayout::State;
 
 std::shared_ptr<const Stepper> stepper_for(const Model& model, const SessionOptions& options) {
-  require(options.capacity >= 0 && options.capacity <= INT32_MAX, "capacity: expected 1 to {}, got {}", INT32_MAX, options.capacity);
+  require(options.capacity >= 0 && options.capacity <= INT32_MAX, "capacity: expected 1 to {}, got {}", INT32_MAX,
+          options.capacity);
   const DType dtype = options.cache_dtype.value_or(DType::Float32);
-  require(is_half(dtype) || dtype == DType::Float32, "cache_dtype: expected float32, float16 or bfloat16, got {}", dtype);
-  return model.steppers().find_or_make(fmt::format("{} {} {}", options.state, options.cache_dtype.has_value(), dtype), [&] {
-    return std::make_shared<const Stepper>(model, options.state, options.cache_dtype);
-  });
+  require(is_half(dtype) || dtype == DType::Float32, "cache_dtype: expected float32, float16 or bfloat16, got {}",
+          dtype);
+  return model.steppers().find_or_make(
+      fmt::format("{} {} {}", options.state, options.cache_dtype.has_value(), dtype),
+      [&] { return std::make_shared<const Stepper>(model, options.state, options.cache_dtype); });
 }
 
 const State* first_cache(const StateLayout& layout) {
@@ -36,7 +38,9 @@ void cut_caches(const StateLayout& layout, Values& inputs, int64_t slots) {
   }
 }
 
-Value copied(const Value& value, Device device) { return value.is_dense() ? copy_of(value, value.dtype(), device) : value; }
+Value copied(const Value& value, Device device) {
+  return value.is_dense() ? copy_of(value, value.dtype(), device) : value;
+}
 
 }  // namespace
 
@@ -56,7 +60,8 @@ const ValueInfo& Session::input_info(size_t input) const {
   return graph.values[graph.inputs[input]];
 }
 
-// A small feed stays on the host, where masks are made from it. The session keeps copies of the states, which are its own.
+// A small feed stays on the host, where masks are made from it. The session keeps copies of the states, which are its
+// own.
 Values Session::admitted(const NamedValues& feeds) const {
   const StateLayout& layout = stepper_->layout();
   Values inputs(progress_.held.size());
@@ -72,7 +77,8 @@ Values Session::admitted(const NamedValues& feeds) const {
     }
     const bool stays = value.is_dense() && value.home() != source_->device();
     inputs[input] = admit_feed(input_info(input), value, stays ? Device::cpu() : source_->device());
-    if (std::ranges::count(layout.states, input, &State::input) > 0) inputs[input] = copied(inputs[input], source_->device());
+    if (std::ranges::count(layout.states, input, &State::input) > 0)
+      inputs[input] = copied(inputs[input], source_->device());
   }
   return inputs;
 }
@@ -84,11 +90,14 @@ void Session::check_room(int64_t slots) const {
 
 bool Session::add_states(Values& inputs) const {
   const StateLayout& layout = stepper_->layout();
-  const auto is_missing = [&](const State& state) { return !inputs[state.input].is_present() || inputs[state.input].is_none(); };
+  const auto is_missing = [&](const State& state) {
+    return !inputs[state.input].is_present() || inputs[state.input].is_none();
+  };
   const bool has_fed_cache = std::ranges::any_of(
       layout.states, [&](const State& state) { return state.kind == State::Kind::Cache && !is_missing(state); });
   for (const State& state : layout.states) {
-    if (is_missing(state) && progress_.held[state.input].is_present()) inputs[state.input] = progress_.held[state.input];
+    if (is_missing(state) && progress_.held[state.input].is_present())
+      inputs[state.input] = progress_.held[state.input];
   }
   std::optional<Values> known;
   for (const State& state : layout.states) {
@@ -99,19 +108,38 @@ bool Session::add_states(Values& inputs) const {
   return has_fed_cache;
 }
 
+// A size that was taken for the batch may be one that the graph changes, and the zeros were then not the state's start.
+void Session::check_guessed_shapes(const NamedValues& feeds, const Values& before, const Values& after) const {
+  for (const State& state : stepper_->layout().states) {
+    const std::string& name = input_info(state.input).name;
+    if (state.kind != State::Kind::Replaced || !after[state.input].is_dense() || !before[state.input].is_dense() ||
+        std::ranges::count(feeds, name, &NamedValues::value_type::first) > 0)
+      continue;
+    require(before[state.input].shape() == after[state.input].shape(),
+            "input '{}': a step turns the shape {} into {}, so the first step must feed it", name,
+            before[state.input].shape(), after[state.input].shape());
+  }
+}
+
 void Session::add_masks_and_positions(Values& inputs, const Sequences& sequences, const NewTokens& tokens) {
   const StateLayout& layout = stepper_->layout();
   const auto make = [&](std::optional<size_t> input, const auto& array) {
-    if (input && !inputs[*input].is_present()) inputs[*input] = admit_feed(input_info(*input), array(input_info(*input).shape.value_or(Dims())), Device::cpu());
+    if (input && !inputs[*input].is_present())
+      inputs[*input] = admit_feed(input_info(*input), array(input_info(*input).shape.value_or(Dims())), Device::cpu());
   };
   if (layout.mask) inputs[*layout.mask] = {};
   make(layout.mask, [&](const Dims& declared) {
-    return sequences.mask(tokens, std::max(sequences.slots() + tokens.time, declared.empty() ? 0 : declared.back().value()), made_);
+    const int64_t width = std::max(sequences.slots() + tokens.time, declared.empty() ? 0 : declared.back().value());
+    const NDArray mask = sequences.mask(tokens, width, made_);
+    return layout.masks_only_new_tokens ? mask.view({tokens.batch, tokens.time}, mask.strides(), sequences.slots())
+                                        : mask;
   });
   // Multimodal models have several positions for each token, which are equal for text.
   make(layout.positions, [&](const Dims& declared) {
     const NDArray positions = sequences.positions(tokens, made_);
-    return declared.size() == 3 && declared[0] > 0 ? positions.broadcast_to({declared[0].value(), tokens.batch, tokens.time}) : positions;
+    return declared.size() == 3 && declared[0] > 0
+               ? positions.broadcast_to({declared[0].value(), tokens.batch, tokens.time})
+               : positions;
   });
   make(layout.cache_positions, [&](const Dims&) { return sequences.new_slots(tokens.time, made_); });
 }
@@ -125,7 +153,8 @@ Values Session::advance(Progress& from, Values inputs, const std::optional<NewTo
     add_masks_and_positions(inputs, sequences, *tokens);
   }
   if (layout.branch && !inputs[*layout.branch].is_present()) {
-    inputs[*layout.branch] = made_.next(DType::Bool, Shape(input_info(*layout.branch).shape.value_or(Dims(1)).size(), 1));
+    inputs[*layout.branch] =
+        made_.next(DType::Bool, Shape(input_info(*layout.branch).shape.value_or(Dims(1)).size(), 1));
     *ArrayAccess::write(inputs[*layout.branch].dense()).as<bool>() = sequences.slots() > 0;
   }
   made_.rewind();
@@ -136,7 +165,8 @@ Values Session::advance(Progress& from, Values inputs, const std::optional<NewTo
   } else {
     const State* cache = first_cache(layout);
     const Shape shape = cache != nullptr ? inputs[cache->input].shape() : Shape();
-    sequences.start(cache != nullptr && cache->axis > 0 ? shape[0] : 1, cache != nullptr ? shape[cache->axis] : sequences.slots() + 1);
+    sequences.start(cache != nullptr && cache->axis > 0 ? shape[0] : 1,
+                    cache != nullptr ? shape[cache->axis] : sequences.slots() + 1);
     check_room(sequences.slots());
   }
   for (const State& state : layout.states) from.held[state.input] = std::move(inputs[state.input]);
@@ -162,7 +192,8 @@ Values Session::feed_tokens(std::span<const int64_t> ids, int64_t batch, Values 
 
 void Session::feed_unread() {
   const std::vector<int64_t>& unread = progress_.unread;
-  if (std::ranges::count(unread, kNoToken) < std::ssize(unread)) feed_tokens(unread, std::ssize(unread), progress_.unread_feeds, {});
+  if (std::ranges::count(unread, kNoToken) < std::ssize(unread))
+    feed_tokens(unread, std::ssize(unread), progress_.unread_feeds, {});
   progress_.unread.clear();
   progress_.unread_feeds.clear();
 }
@@ -195,11 +226,12 @@ NamedValues Session::run(const NamedValues& feeds, const std::vector<std::string
     const std::string& name = input_info(*layout.tokens).name;
     require(inputs[*layout.tokens].is_present(), "missing input '{}'", name);
     const Shape shape = inputs[*layout.tokens].shape();
-    require(!shape.empty() && element_count(shape) > 0, "input '{}': expected one token or more, got the shape {}", name, shape);
+    require(!shape.empty() && element_count(shape) > 0, "input '{}': expected one token or more, got the shape {}",
+            name, shape);
     tokens = {shape[0], shape.size() > 1 ? shape[1] : 1};
     if (is_restored || next.sequences.batch() == 0) next.sequences.start(shape[0], slots);
-    require(shape[0] == next.sequences.batch(), "input '{}': expected the session's batch of {}, got the shape {}", name,
-            next.sequences.batch(), shape);
+    require(shape[0] == next.sequences.batch(), "input '{}': expected the session's batch of {}, got the shape {}",
+            name, next.sequences.batch(), shape);
     if (layout.mask && inputs[*layout.mask].is_present()) {
       with_context([&] { return fmt::format("input '{}'", input_info(*layout.mask).name); },
                    [&] {
@@ -225,12 +257,16 @@ NamedValues Session::run(const NamedValues& feeds, const std::vector<std::string
     computed.push_back(wanted[i]);
     offered.push_back(i < arrays.size() ? arrays[i] : Value());
   }
+  const Values first = progress_.sequences.batch() == 0 ? inputs : Values();
   const Values own = advance(next, std::move(inputs), tokens, computed, offered, profile);
+  if (!first.empty()) check_guessed_shapes(feeds, first, next.held);
   Values results;
   for (size_t given = 0; const ValueId id : wanted) {
     if (const auto state = state_of(id); state != layout.states.end()) {
       const Value& held = next.held[state->input];
-      results.push_back(held.is_dense() ? copy_of(held, input_info(state->input).dtype.value_or(held.dtype()), source_->device()) : held);
+      results.push_back(held.is_dense()
+                            ? copy_of(held, input_info(state->input).dtype.value_or(held.dtype()), source_->device())
+                            : held);
     } else {
       results.push_back(is_turned ? padding->restored(own[given++]) : own[given++]);
     }
@@ -244,7 +280,8 @@ std::vector<int64_t> Session::lengths() const {
   const Turn turn(this);
   std::vector<int64_t> lengths;
   for (int64_t row = 0; row < progress_.sequences.batch(); ++row)
-    lengths.push_back(progress_.sequences.length(row) + (!progress_.unread.empty() && progress_.unread[row] != kNoToken ? 1 : 0));
+    lengths.push_back(progress_.sequences.length(row) +
+                      (!progress_.unread.empty() && progress_.unread[row] != kNoToken ? 1 : 0));
   return lengths;
 }
 
@@ -267,9 +304,11 @@ void Session::truncate(int64_t length) {
   }
   if (cuts) {
     for (const State& state : stepper_->layout().states) {
-      const bool has_every_step = state.kind == State::Kind::Cache && next.held[state.input].shape()[state.axis] == sequences.slots();
+      const bool has_every_step =
+          state.kind == State::Kind::Cache && next.held[state.input].shape()[state.axis] == sequences.slots();
       require(has_every_step || state.kind == State::Kind::Encoder,
-              "the state '{}' does not keep each step, so it cannot be cut back; copy the session beforehand", input_info(state.input).name);
+              "the state '{}' does not keep each step, so it cannot be cut back; copy the session beforehand",
+              input_info(state.input).name);
     }
     sequences.truncate(length);
     cut_caches(stepper_->layout(), next.held, sequences.slots());

@@ -42,7 +42,8 @@ class Session {
   struct Progress {
     Values held;  // These are the states, among the graph's inputs.
     Sequences sequences;
-    // A sequence may end with a token that was chosen, and that the graph has not yet been fed, with these other inputs.
+    // A sequence may end with a token that was chosen, and that the graph has not yet been fed, with these other
+    // inputs.
     std::vector<int64_t> unread{};
     Values unread_feeds{};
   };
@@ -53,6 +54,7 @@ class Session {
   void check_room(int64_t slots) const;
   // Fills in the states. Returns whether a cache was fed.
   bool add_states(Values& inputs) const;
+  void check_guessed_shapes(const NamedValues& feeds, const Values& before, const Values& after) const;
   void add_masks_and_positions(Values& inputs, const Sequences& sequences, const NewTokens& tokens);
   // Takes a step from `from`, whose inputs have their states. `tokens` is absent for a graph that has no such input.
   Values advance(Progress& from, Values inputs, const std::optional<NewTokens>& tokens, const ValueIds& wanted,

@@ -18,9 +18,15 @@ bool is_of_encoder(std::string_view name) {
 
 std::vector<std::string> usual_outputs(const std::string& input) {
   std::vector<std::string> names;
-  for (const auto& [from, to] : std::initializer_list<std::pair<std::string_view, std::string_view>>{
-           {"past_key_values", "present"}, {"past", "present"}, {"past", "new"}, {"initial", "final"}, {"_in", "_out"}, {"in_", "out_"}}) {
-    if (const size_t at = input.rfind(from); at != std::string::npos) names.push_back(std::string(input).replace(at, from.size(), to));
+  for (const auto& [from, to] :
+       std::initializer_list<std::pair<std::string_view, std::string_view>>{{"past_key_values", "present"},
+                                                                            {"past", "present"},
+                                                                            {"past", "new"},
+                                                                            {"initial", "final"},
+                                                                            {"_in", "_out"},
+                                                                            {"in_", "out_"}}) {
+    if (const size_t at = input.rfind(from); at != std::string::npos)
+      names.push_back(std::string(input).replace(at, from.size(), to));
   }
   for (const char* prefix : {"present_", "new_", "next_"}) names.push_back(prefix + input);
   // These are the names of PyTorch's recurrent layers, and of Silero's.
@@ -32,8 +38,8 @@ std::vector<std::string> usual_outputs(const std::string& input) {
 // Returns the node that joins more to the end of an input, if one gives this output.
 const Node* extension(const Graph& graph, ValueId input, ValueId output) {
   const auto found = std::ranges::find_if(graph.nodes, [&](const Node& node) {
-    return node.kind == Node::Kind::Op && (node.is(ops::concat) || node.op->name == "Concat") && node.outputs[0] == output &&
-           node.inputs.front() == input;
+    return node.kind == Node::Kind::Op && (node.is(ops::concat) || node.op->name == "Concat") &&
+           node.outputs[0] == output && node.inputs.front() == input;
   });
   return found != graph.nodes.end() ? &*found : nullptr;
 }
@@ -43,7 +49,8 @@ StatePairs find_pairs(const Graph& graph) {
   for (const ValueId input : graph.inputs) {
     const std::string& name = graph.values[input].name;
     const std::vector<std::string> usual = usual_outputs(name);
-    auto output = std::ranges::find_if(graph.outputs, [&](ValueId id) { return std::ranges::count(usual, graph.values[id].name) > 0; });
+    auto output = std::ranges::find_if(
+        graph.outputs, [&](ValueId id) { return std::ranges::count(usual, graph.values[id].name) > 0; });
     // PyTorch's exporter names an output after its last op, unless it is told otherwise.
     if (output == graph.outputs.end() && (contains(name, "past") || contains(name, "cache")))
       output = std::ranges::find_if(graph.outputs, [&](ValueId id) { return extension(graph, input, id) != nullptr; });
@@ -80,7 +87,8 @@ std::optional<int64_t> growing_axis(const Graph& graph, ValueId input, ValueId o
 bool has_grouped_query_attention(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) {
     return node.op_name() == "com.microsoft.GroupQueryAttention" || node.op_name() == "com.microsoft.SparseAttention" ||
-           std::ranges::any_of(node.regions, [](const Region& region) { return has_grouped_query_attention(*region.graph); });
+           std::ranges::any_of(node.regions,
+                               [](const Region& region) { return has_grouped_query_attention(*region.graph); });
   });
 }
 
@@ -96,15 +104,21 @@ StateLayout::StateLayout(const Model& model, const StatePairs& pairs) : results(
             "state: expected each value once, got '{}' or '{}' again", input_name, output_name);
     const std::optional<int64_t> axis = growing_axis(graph, graph.inputs[input], output);
     const bool is_constant = is_of_encoder(input_name) && contains(input_name, "past");
-    states.push_back({is_constant ? Kind::Encoder : axis ? Kind::Cache : Kind::Replaced, input, output, axis.value_or(0)});
+    states.push_back({is_constant ? Kind::Encoder
+                      : axis      ? Kind::Cache
+                                  : Kind::Replaced,
+                      input, output, axis.value_or(0)});
   }
-  require(!states.empty(), "the graph has no input and output with the usual names of state, such as "
+  require(!states.empty(),
+          "the graph has no input and output with the usual names of state, such as "
           "'past_key_values.0.key' and 'present.0.key', so `state` must name some");
-  results.erase(std::remove_if(results.begin(), results.end(), [&](ValueId id) { return taken.contains(id); }), results.end());
+  results.erase(std::remove_if(results.begin(), results.end(), [&](ValueId id) { return taken.contains(id); }),
+                results.end());
 
   const auto find = [&](std::initializer_list<std::string_view> names) -> std::optional<size_t> {
     for (const std::string_view name : names) {
-      const auto found = std::ranges::find(graph.inputs, name, [&](ValueId id) -> std::string_view { return graph.values[id].name; });
+      const auto found =
+          std::ranges::find(graph.inputs, name, [&](ValueId id) -> std::string_view { return graph.values[id].name; });
       if (found != graph.inputs.end() && !taken.contains(*found)) return found - graph.inputs.begin();
     }
     return std::nullopt;
@@ -119,6 +133,9 @@ StateLayout::StateLayout(const Model& model, const StatePairs& pairs) : results(
   if (!tokens) return;
   mask = find({"decoder_input_ids"}) ? find({"decoder_attention_mask"}) : find({"attention_mask"});
   if (mask && graph.values[graph.inputs[*mask]].shape.value_or(Dims(2)).size() != 2) mask.reset();
+  const auto time_name = [&](size_t input) { return size_name(graph.values[graph.inputs[input]], 1); };
+  masks_only_new_tokens =
+      mask && !has(Kind::Cache) && !time_name(*mask).empty() && time_name(*mask) == time_name(*tokens);
   positions = find({"position_ids"});
   cache_positions = find({"cache_position"});
 }
@@ -126,8 +143,10 @@ StateLayout::StateLayout(const Model& model, const StatePairs& pairs) : results(
 NDArray StateLayout::initial(const Model& model, const State& state, const Values& inputs) const {
   const Graph& graph = model.graph();
   const ValueInfo& info = graph.values[graph.inputs[state.input]];
-  require(info.is_typed() && info.container.kind == Container::Kind::Tensor,
-          "input '{}': the graph does not declare it as an array of some dtype and rank, so the first step must feed it", info.name);
+  require(
+      info.is_typed() && info.container.kind == Container::Kind::Tensor,
+      "input '{}': the graph does not declare it as an array of some dtype and rank, so the first step must feed it",
+      info.name);
   const auto named_size = [&](std::string_view name) -> std::optional<int64_t> {
     for (size_t input = 0; input < inputs.size() && !name.empty(); ++input) {
       const std::vector<std::string>& names = graph.values[graph.inputs[input]].size_names;
@@ -137,9 +156,11 @@ NDArray StateLayout::initial(const Model& model, const State& state, const Value
     return std::nullopt;
   };
   const auto has_axes = [](const Value& input) { return input.is_dense() && input.dense().rank() > 0; };
-  const auto example = tokens && has_axes(inputs[*tokens]) ? inputs.begin() + static_cast<ptrdiff_t>(*tokens) : std::ranges::find_if(inputs, has_axes);
+  const auto example = tokens && has_axes(inputs[*tokens]) ? inputs.begin() + static_cast<ptrdiff_t>(*tokens)
+                                                           : std::ranges::find_if(inputs, has_axes);
   Shape shape = to_shape(*info.shape);
-  if (state.kind != Kind::Replaced && state.axis < std::ssize(shape) && is_free(info, state.axis)) shape[state.axis] = 0;
+  if (state.kind != Kind::Replaced && state.axis < std::ssize(shape) && is_free(info, state.axis))
+    shape[state.axis] = 0;
   bool has_batch = false;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] != kAnySize) continue;
@@ -147,7 +168,8 @@ NDArray StateLayout::initial(const Model& model, const State& state, const Value
     // The first size that may vary is taken for the batch.
     if (!std::exchange(has_batch, true) && !size && example != inputs.end()) size = example->shape().front();
     if (!size && state.kind == Kind::Cache) size = 0;
-    require(size.has_value(), "input '{}': no feed shows the size of its axis {}, so the first step must feed it", info.name, axis);
+    require(size.has_value(), "input '{}': no feed shows the size of its axis {}, so the first step must feed it",
+            info.name, axis);
     shape[axis] = *size;
   }
   NDArray zeros(*info.dtype, shape, model.device());

@@ -40,6 +40,7 @@ struct StateLayout {
   std::optional<size_t> branch;
   // GroupQueryAttention keeps each sequence at the start of its row of the cache. Other graphs keep padding there too.
   bool is_compact = false;
+  bool masks_only_new_tokens = false;  // A recurrent model has no use for the earlier ones.
 };
 
 }  // namespace ndg::core

@@ -26,7 +26,8 @@ NDArray array_like(const ValueInfo& value, SizeBinding sizes, Device device) {
   return {*value.dtype, to_shape(bound(*value.shape, sizes)), device};
 }
 
-// Makes `whole` a buffer of the wanted type that starts with the cache. A buffer that anything else sees stays as it is.
+// Makes `whole` a buffer of the wanted type that starts with the cache. A buffer that anything else sees stays as it
+// is.
 void hold_cache(const NDArray& cache, const ValueInfo& wanted, SizeBinding sizes, Device device, Value& whole) {
   const bool suits = whole.is_present() && whole.shape() == to_shape(bound(*wanted.shape, sizes));
   if (suits && whole.dense().buffer() == cache.buffer()) return;
@@ -40,7 +41,8 @@ void hold_cache(const NDArray& cache, const ValueInfo& wanted, SizeBinding sizes
   if (cache.count() > 0) assign(cache, start_of(whole.dense(), kTimeAxis, cache.shape()[kTimeAxis]), device);
 }
 
-Values compute_lengths(const Graph& graph, SizeBinding sizes, const Values& inputs, StepMemory& memory, Profile* profile) {
+Values compute_lengths(const Graph& graph, SizeBinding sizes, const Values& inputs, StepMemory& memory,
+                       Profile* profile) {
   memory.of_lengths.rewind();
   memory.scratch.reset();
   memory.scratch.grow();
@@ -109,11 +111,17 @@ Graph Stepper::with_choice(const Graph& source) {
   };
   const OpDecl& op = declaration_of(ops::choose_token);
   const auto add_choice = [&](const ValueIds& inputs) {
-    return graph.nodes.emplace_back(Node{.inputs = inputs, .outputs = {graph.add_value({})}, .op = &op, .attributes = Attributes(op.attribute_specs)}).outputs[0];
+    return graph.nodes
+        .emplace_back(Node{.inputs = inputs,
+                           .outputs = {graph.add_value({})},
+                           .op = &op,
+                           .attributes = Attributes(op.attribute_specs)})
+        .outputs[0];
   };
   const ValueId settings = add_input(DType::Float64);
   const ValueId top_k = add_input(DType::Int64);
-  choice_ = {source.inputs.size(), source.inputs.size() + 1, add_choice({logits}), add_choice({logits, settings}), add_choice({logits, settings})};
+  choice_ = {source.inputs.size(), source.inputs.size() + 1, add_choice({logits}), add_choice({logits, settings}),
+             add_choice({logits, settings})};
   Node& filtered = graph.nodes.back();
   filtered.attribute_inputs.push_back({filtered.attributes.index_of("top_k"), top_k});
   return graph;
@@ -162,8 +170,8 @@ void Stepper::complete_empty_caches(Values& inputs) const {
 }
 
 // Returns the main graph's inputs. What is not the session's own is copied to where the plan's last run had it.
-Values Stepper::placed(const Variant& variant, const Plan& plan, SizeBinding sizes, const Values& inputs, StepMemory& memory,
-                       Profile* profile) const {
+Values Stepper::placed(const Variant& variant, const Plan& plan, SizeBinding sizes, const Values& inputs,
+                       StepMemory& memory, Profile* profile) const {
   const StepStage& stage = variant.stage;
   Values read;
   for (const ValueId id : stage.read_for_lengths) read.push_back(inputs[input_of_value_[id]]);
@@ -197,7 +205,8 @@ Values Stepper::placed(const Variant& variant, const Plan& plan, SizeBinding siz
 }
 
 // Returns nothing if the step must be a plain run.
-std::optional<Values> Stepper::run_in_place(const Request& request, Values& inputs, StepMemory& memory, Profile* profile) const {
+std::optional<Values> Stepper::run_in_place(const Request& request, Values& inputs, StepMemory& memory,
+                                            Profile* profile) const {
   // Without the session's mask, a graph could write anywhere in a compact cache.
   if (!model_.options().optimize || (layout_.is_compact && !layout_.mask)) return std::nullopt;
   complete_empty_caches(inputs);
@@ -217,8 +226,8 @@ std::optional<Values> Stepper::run_in_place(const Request& request, Values& inpu
   const std::shared_ptr<Variant> variant = task->variants.find_or_make(
       {}, [&](const Variant& each) { return (sizes = each.stage.bind(*live, memory.capacity)).has_value(); },
       [&] {
-        return std::make_shared<Variant>(model_.graph(), task->work, request.values.size(), *live, form_, memory.capacity,
-                                         PassContext{constants, options});
+        return std::make_shared<Variant>(model_.graph(), task->work, request.values.size(), *live, form_,
+                                         memory.capacity, PassContext{constants, options});
       });
   const StepStage& stage = variant->stage;
   if (!stage.is_split()) return std::nullopt;
@@ -227,31 +236,37 @@ std::optional<Values> Stepper::run_in_place(const Request& request, Values& inpu
   const auto make_plan = [&] {
     std::vector<PlanInput> layouts;
     for (const StepStage::Input& input : stage.inputs) {
-      layouts.push_back({.array = array_like(stage.main.values[stage.main.inputs[layouts.size()]], *sizes, Device::cpu()),
-                         .is_bound = true, .is_cache = input.kind == InputKind::Cache});
+      layouts.push_back(
+          {.array = array_like(stage.main.values[stage.main.inputs[layouts.size()]], *sizes, Device::cpu()),
+           .is_bound = true,
+           .is_cache = input.kind == InputKind::Cache});
     }
     return std::make_shared<const Plan>(stage.main, *sizes, layouts, constants, options, request.bound);
   };
   // A CUDA graph stays with its arena, so there each session has its own.
   ArenaPool& arenas = has_own_memory(options.device) ? memory.arenas : arenas_;
   const Shape key = to_shape(bound(stage.plan_sizes, *sizes));
-  std::optional<Values> results = variant->plans.run({key.begin(), key.end()}, options.device, make_plan, [&](const Plan& plan) {
-    return plan.run(placed(*variant, plan, *sizes, inputs, memory, profile), arenas, profile, request.offered);
-  });
+  std::optional<Values> results =
+      variant->plans.run({key.begin(), key.end()}, options.device, make_plan, [&](const Plan& plan) {
+        return plan.run(placed(*variant, plan, *sizes, inputs, memory, profile), arenas, profile, request.offered);
+      });
   if (!results) return std::nullopt;
   for (const size_t state : caches_)
-    inputs[layout_.states[state].input] = start_of(memory.buffers[state].dense(), kTimeAxis, stage.length.bound(*sizes).value());
+    inputs[layout_.states[state].input] =
+        start_of(memory.buffers[state].dense(), kTimeAxis, stage.length.bound(*sizes).value());
   return results;
 }
 
-Values Stepper::run(Values& inputs, const ValueIds& wanted, const Values& offered, StepMemory& memory, Profile* profile) const {
+Values Stepper::run(Values& inputs, const ValueIds& wanted, const Values& offered, StepMemory& memory,
+                    Profile* profile) const {
   memory.buffers.resize(layout_.states.size());
   Request request;
   std::vector<size_t> given;  // These are the states that the results begin with.
   const auto is_empty = [&](const State& state) { return inputs[state.input].dense().count() == 0; };
   for (size_t number = 0; number < layout_.states.size(); ++number) {
     const State& state = layout_.states[number];
-    if (state.kind == State::Kind::Cache || state.output == kAbsent || (state.kind == State::Kind::Encoder && !is_empty(state)))
+    if (state.kind == State::Kind::Cache || state.output == kAbsent ||
+        (state.kind == State::Kind::Encoder && !is_empty(state)))
       continue;
     given.push_back(number);
     request.values.push_back(state.output);
@@ -273,7 +288,8 @@ Values Stepper::run(Values& inputs, const ValueIds& wanted, const Values& offere
       request.values.push_back(form_.presents[i]);
     }
     results = model_.compute(plain, request.values, profile, request.offered);
-    for (size_t i = 0; i < caches_.size(); ++i) inputs[layout_.states[caches_[i]].input] = (*results)[given.size() + wanted.size() + i];
+    for (size_t i = 0; i < caches_.size(); ++i)
+      inputs[layout_.states[caches_[i]].input] = (*results)[given.size() + wanted.size() + i];
   }
   // A state and its buffer take turns at being written.
   for (size_t i = 0; i < given.size(); ++i)

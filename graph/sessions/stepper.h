@@ -50,7 +50,8 @@ class Stepper {
   struct Request;
 
   Graph with_choice(const Graph& source);
-  std::optional<Values> run_in_place(const Request& request, Values& inputs, StepMemory& memory, Profile* profile) const;
+  std::optional<Values> run_in_place(const Request& request, Values& inputs, StepMemory& memory,
+                                     Profile* profile) const;
   std::optional<LiveValues> live_values(const Work& work, const Values& inputs) const;
   void complete_empty_caches(Values& inputs) const;
   Values placed(const Variant& variant, const Plan& plan, SizeBinding sizes, const Values& inputs, StepMemory& memory,

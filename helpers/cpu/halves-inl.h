@@ -33,7 +33,8 @@ HWY_INLINE void store_narrowed(Vector value, T* to, int64_t count) {
     store(value, to, count);
   } else {
     const hn::Rebind<uint16_t, Floats> bits;
-    hn::StoreN(hn::BitCast(bits, hn::DemoteTo(hn::Rebind<T, Floats>(), value)), bits, reinterpret_cast<uint16_t*>(to), count);
+    hn::StoreN(hn::BitCast(bits, hn::DemoteTo(hn::Rebind<T, Floats>(), value)), bits, reinterpret_cast<uint16_t*>(to),
+               count);
   }
 }
 

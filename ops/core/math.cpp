@@ -34,7 +34,9 @@ Expr round_half_away(const Expr& x) {
 void declare_algebraic(Registry& registry) {
   declare_unary(registry, "abs", "The magnitude of x.", function(Primitive::Absolute)).on_sizes(size_rules::magnitude);
   declare_unary(registry, "sign", "-1, 0 or 1, as x is below, at or above zero.", sign);
-  declare_unary(registry, "neg", "-x.", function(Primitive::Negate)).on_sizes(size_rules::negated).known_as(ops::negate);
+  declare_unary(registry, "neg", "-x.", function(Primitive::Negate))
+      .on_sizes(size_rules::negated)
+      .known_as(ops::negate);
   declare_unary(registry, "cube", "x^3.", [](const Expr& x) { return x * x * x; }).known_as(ops::cube);
   declare_unary(registry, "Reciprocal", "1 / x.", [](const Expr& x) { return 1 / x; }, {0.5, 4})
       .known_as(ops::reciprocal);

@@ -17,7 +17,8 @@ class Sessions : public DeviceTest {
     const ValueId ids = input("input_ids", DType::Int64, {kAnySize, kAnySize});
     const ValueId mask = input("attention_mask", DType::Int64, {kAnySize, kAnySize});
     const auto embedded = [&] {
-      return call("permute", {call("take", {weights({kVocabulary, kHeads, kFeatures}), ids})}, {{"axes", Axes{0, 2, 1, 3}}});
+      return call("permute", {call("take", {weights({kVocabulary, kHeads, kFeatures}), ids})},
+                  {{"axes", Axes{0, 2, 1, 3}}});
     };
     const auto cache = [&](const std::string& name) {
       const ValueId past = input("past_" + name, DType::Float32, {kAnySize, kHeads, kAnySize, kFeatures});
@@ -41,19 +42,22 @@ class Sessions : public DeviceTest {
 
  private:
   ValueId input(const std::string& name, DType dtype, const Dims& shape) {
-    return graph_.inputs.emplace_back(graph_.add_value({.name = name, .role = ValueInfo::Role::Input, .dtype = dtype, .shape = shape}));
+    return graph_.inputs.emplace_back(
+        graph_.add_value({.name = name, .role = ValueInfo::Role::Input, .dtype = dtype, .shape = shape}));
   }
   ValueId output(const std::string& name, ValueId id) {
     graph_.values[id].name = name;
     return graph_.outputs.emplace_back(id);
   }
   ValueId weights(const Shape& shape) {
-    return graph_.add_value({.role = ValueInfo::Role::Constant, .contents = random_array(DType::Float32, shape, -1, 1, graph_.values.size())});
+    return graph_.add_value({.role = ValueInfo::Role::Constant,
+                             .contents = random_array(DType::Float32, shape, -1, 1, graph_.values.size())});
   }
   ValueId call(std::string_view name, const ValueIds& inputs, const NamedAttributes& attributes = {}) {
     const OpDecl& op = Registry::get().at(name);
     const ValueId result = graph_.add_value({});
-    graph_.nodes.push_back({.inputs = inputs, .outputs = {result}, .op = &op, .attributes = Attributes(op.attribute_specs, attributes)});
+    graph_.nodes.push_back(
+        {.inputs = inputs, .outputs = {result}, .op = &op, .attributes = Attributes(op.attribute_specs, attributes)});
     return result;
   }
 

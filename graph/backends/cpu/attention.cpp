@@ -81,9 +81,11 @@ Value by_groups(const Value& value, int64_t key_heads) {
 bool supports_cached(const NodeView& node) {
   const auto suits = [&](size_t input) {
     const Type& type = node.call.input(input);
-    return compute_type(type.dtype) == DType::Float32 && !is_storage_only(type.dtype) && type.rank() == 4 && product(type.shape) > 0;
+    return compute_type(type.dtype) == DType::Float32 && !is_storage_only(type.dtype) && type.rank() == 4 &&
+           product(type.shape) > 0;
   };
-  return std::ranges::all_of(std::array{cached::Queries, cached::Keys, cached::Values, cached::PastKeys, cached::PastValues}, suits) &&
+  return std::ranges::all_of(
+             std::array{cached::Queries, cached::Keys, cached::Values, cached::PastKeys, cached::PastValues}, suits) &&
          node.call.input(cached::PastKeys).dtype == node.call.input(cached::PastValues).dtype;
 }
 
@@ -98,15 +100,23 @@ Value add_append(const NodeView& node, PlanContext& context, const Values& input
     const NDArray rows = as_float_rows(context, inputs[input]).dense();
     return Value(rows.broadcast_to({shape[0], shape[2], 2, rows.shape().back()}));
   };
-  const Values operands = {queries, as_float_rows(context, inputs[cached::Keys]), as_float_rows(context, inputs[cached::Values]),
-                           table(cached::Cosines), table(cached::Sines), rotated, inputs[cached::PastKeys], inputs[cached::PastValues]};
+  const Values operands = {queries,
+                           as_float_rows(context, inputs[cached::Keys]),
+                           as_float_rows(context, inputs[cached::Values]),
+                           table(cached::Cosines),
+                           table(cached::Sines),
+                           rotated,
+                           inputs[cached::PastKeys],
+                           inputs[cached::PastValues]};
   context.add_step([&] {
     context.bind_all(operands);
-    return make_kernel("cache append", [layouts = layouts_of(operands), lengths = context.bind(inputs[cached::Lengths]), max_length,
-                                        interleaves = node.call.flag("interleaves")](const RunContext& run) {
-      const auto at = [&](uint32_t operand) { return run.view({Address{operand}, layouts[operand]}); };
-      helpers::cpu::append_to_cache({at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), run.at<int64_t>(lengths), max_length, interleaves});
-    });
+    return make_kernel(
+        "cache append", [layouts = layouts_of(operands), lengths = context.bind(inputs[cached::Lengths]), max_length,
+                         interleaves = node.call.flag("interleaves")](const RunContext& run) {
+          const auto at = [&](uint32_t operand) { return run.view({Address{operand}, layouts[operand]}); };
+          helpers::cpu::append_to_cache({at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7),
+                                         run.at<int64_t>(lengths), max_length, interleaves});
+        });
   });
   return rotated;
 }
@@ -129,14 +139,16 @@ std::unique_ptr<Kernel> prepare_cached(const NodeView& node, PlanContext& contex
 
   const Shape shape = context.output_shape(cached::Result);
   const NDArray output = context.make_output(cached::Result, heads_side_by_side(shape.size()));
-  const NDArray result = is_half(output.dtype()) ? context.temporary(DType::Float32, shape, heads_side_by_side(shape.size())) : output;
+  const NDArray result =
+      is_half(output.dtype()) ? context.temporary(DType::Float32, shape, heads_side_by_side(shape.size())) : output;
   const Value kept = seen(inputs[cached::Kept], 3);
-  Values operands = {add_append(node, context, inputs, keys),
-                     seen(inputs[cached::PastKeys], 2).dense().permute(last_two_swapped(4)),
-                     seen(inputs[cached::PastValues], 2),
-                     as_float_rows(context, seen(bias, 3)),
-                     with_whole_rows(context, kept.is_present() ? context.converted(kept.dense(), DType::Bool) : kept, keys),
-                     result};
+  Values operands = {
+      add_append(node, context, inputs, keys),
+      seen(inputs[cached::PastKeys], 2).dense().permute(last_two_swapped(4)),
+      seen(inputs[cached::PastValues], 2),
+      as_float_rows(context, seen(bias, 3)),
+      with_whole_rows(context, kept.is_present() ? context.converted(kept.dense(), DType::Bool) : kept, keys),
+      result};
   for (Value& operand : operands) operand = by_groups(operand, cache[1]);
   Attention layout{.batch = {shape[0], cache[1], shape[1] / cache[1]},
                    .queries = shape[2],
@@ -152,11 +164,12 @@ std::unique_ptr<Kernel> prepare_cached(const NodeView& node, PlanContext& contex
   set_layouts(layout, operands);
   context.add_step([&] {
     context.bind_all(operands);
-    return make_kernel("cached attention", [layout, lengths = context.bind(inputs[cached::Lengths])](const RunContext& run) {
-      Attention problem = layout;
-      problem.lengths = run.at<int64_t>(lengths);
-      attention(problem, run.addresses);
-    });
+    return make_kernel("cached attention",
+                       [layout, lengths = context.bind(inputs[cached::Lengths])](const RunContext& run) {
+                         Attention problem = layout;
+                         problem.lengths = run.at<int64_t>(lengths);
+                         attention(problem, run.addresses);
+                       });
   });
   if (is_half(output.dtype())) context.add_copy(result, output);
   return nullptr;

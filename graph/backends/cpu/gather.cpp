@@ -45,8 +45,9 @@ bool has_int64_indices(const NodeView& node) { return node.call.input(1).dtype =
 bool takes_columns_of_weights(const NodeView& node, const PlanContext& context) {
   constexpr int64_t kMinCount = 1 << 16;
   const NDArray& table = context.stored_inputs()[0].dense();
-  return context.is_constant(table) && table.dtype() == DType::Float32 && table.rank() == 2 && table.count() >= kMinCount &&
-         checked_axis(node.call.integer("axis"), 2) == 1 && is_c_contiguous(table.shape(), table.strides());
+  return context.is_constant(table) && table.dtype() == DType::Float32 && table.rank() == 2 &&
+         table.count() >= kMinCount && checked_axis(node.call.integer("axis"), 2) == 1 &&
+         is_c_contiguous(table.shape(), table.strides());
 }
 
 std::unique_ptr<Kernel> prepare_columns(const NodeView& /*node*/, PlanContext& context) {
@@ -54,19 +55,21 @@ std::unique_ptr<Kernel> prepare_columns(const NodeView& /*node*/, PlanContext& c
   const NDArray indices = context.in_order(inputs[1].dense());
   Axes order = all_axes(indices.rank() + 1);
   std::ranges::rotate(order, order.begin() + 1);
-  return make_kernel("take from panels", [panels = BoundPanels(context, single_matrix(inputs[0].dense()).value(), false), count = indices.count(),
-                                          wanted = context.bind(indices), to = context.bind(context.make_output(0, order))](const RunContext& run) {
-    const helpers::cpu::PackedWeights& weights = *panels.constant();
-    const std::span<const int64_t> columns(run.at<int64_t>(wanted), count);
-    helpers::cpu::check_indices(columns, weights.columns());
-    const int64_t width = helpers::cpu::panel_width();
-    float* result = run.at<float>(to);
-    for (const int64_t index : columns) {
-      const int64_t column = index < 0 ? index + weights.columns() : index;
-      const float* first = weights.panel(0, column / width) + column % width;
-      for (int64_t k = 0; k < weights.depth(); ++k) *result++ = first[k * width];
-    }
-  });
+  return make_kernel(
+      "take from panels",
+      [panels = BoundPanels(context, single_matrix(inputs[0].dense()).value(), false), count = indices.count(),
+       wanted = context.bind(indices), to = context.bind(context.make_output(0, order))](const RunContext& run) {
+        const helpers::cpu::PackedWeights& weights = *panels.constant();
+        const std::span<const int64_t> columns(run.at<int64_t>(wanted), count);
+        helpers::cpu::check_indices(columns, weights.columns());
+        const int64_t width = helpers::cpu::panel_width();
+        float* result = run.at<float>(to);
+        for (const int64_t index : columns) {
+          const int64_t column = index < 0 ? index + weights.columns() : index;
+          const float* first = weights.panel(0, column / width) + column % width;
+          for (int64_t k = 0; k < weights.depth(); ++k) *result++ = first[k * width];
+        }
+      });
 }
 
 }  // namespace

@@ -86,8 +86,7 @@ ValueId before_cast(const Rewriter& graph, ValueId value) {
 
 }  // namespace
 
-ValueId regrouped(Rewriter& graph, const Node& node, ValueId value, const Dims& from, const Dims& to,
-                  bool is_mask) {
+ValueId regrouped(Rewriter& graph, const Node& node, ValueId value, const Dims& from, const Dims& to, bool is_mask) {
   const Type type = graph.type(value);
   if (from == to || (is_mask && type.rank() <= 2)) return value;
   const auto view = [&](ops::Handle op, ValueId x, const Dims& shape) {

@@ -70,7 +70,8 @@ Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile, cons
   accesses.reserve(inputs.size() + outputs_.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const NDArray& input = inputs[i].dense();
-    bases.push_back(input_uses_[i] != Use::None ? accesses.emplace_back(ArrayAccess::read(input, device_)).data : nullptr);
+    bases.push_back(input_uses_[i] != Use::None ? accesses.emplace_back(ArrayAccess::read(input, device_)).data
+                                                : nullptr);
     // The read has pinned the cache's contents on the device, and this makes any other copy of them stale.
     if (input_uses_[i] == Use::Updated) ArrayAccess::write(input, device_);
   }
@@ -78,7 +79,8 @@ Values Plan::run(const Values& inputs, ArenaPool& arenas, Profile* profile, cons
   for (const Type& type : outputs_) {
     const Value offer = results.size() < offered.size() ? offered[results.size()] : Value();
     const NDArray& result =
-        results.emplace_back(can_hold(offer, type, device_) ? offer : NDArray(type.dtype, to_shape(type.shape), device_))
+        results
+            .emplace_back(can_hold(offer, type, device_) ? offer : NDArray(type.dtype, to_shape(type.shape), device_))
             .dense();
     bases.push_back(accesses.emplace_back(ArrayAccess::write(result, device_)).data);
   }

@@ -24,7 +24,8 @@ bool is_repeated_in_runs(Dims from, const Dims& to) {
 
 ValueId before_widening(const Rewriter& graph, ValueId value) {
   const Node* cast = graph.producer(value, ops::cast);
-  const bool widens = cast != nullptr && is_half(graph.type(cast->inputs[0]).dtype) && graph.type(value).dtype == DType::Float32;
+  const bool widens =
+      cast != nullptr && is_half(graph.type(cast->inputs[0]).dtype) && graph.type(value).dtype == DType::Float32;
   return widens ? cast->inputs[0] : value;
 }
 
@@ -70,7 +71,8 @@ class Appends {
 
   // The caches must all grow alike, since they have one capacity.
   bool extends_cache(const Node* node) {
-    if (node == nullptr || !node->is(ops::concat) || node->inputs.size() != 2 || std::ranges::count(pasts_, node->inputs[0]) == 0)
+    if (node == nullptr || !node->is(ops::concat) || node->inputs.size() != 2 ||
+        std::ranges::count(pasts_, node->inputs[0]) == 0)
       return false;
     const Type whole = rewriter_.type(node->outputs[0]);
     const auto is_part = [&](ValueId id) {
@@ -79,7 +81,8 @@ class Appends {
       part.shape[kTimeAxis] = whole.shape[kTimeAxis];
       return part.shape == whole.shape;
     };
-    if (whole.rank() != 4 || checked_axis(node->attributes.integer("axis"), 4) != kTimeAxis || !std::ranges::all_of(node->inputs, is_part))
+    if (whole.rank() != 4 || checked_axis(node->attributes.integer("axis"), 4) != kTimeAxis ||
+        !std::ranges::all_of(node->inputs, is_part))
       return false;
     if (!length_) length_ = whole.size(kTimeAxis);
     return *length_ == whole.size(kTimeAxis);
@@ -90,7 +93,8 @@ class Appends {
     for (const auto& [input, output] :
          {std::pair(cached::PastKeys, cached::PresentKeys), std::pair(cached::PastValues, cached::PresentValues)}) {
       const Node* padded = rewriter_.producer(node.inputs[input]);
-      if (extends_cache(padded) && present_of(padded->inputs[0]) == node.outputs[output] && is_filler(padded->inputs[1]))
+      if (extends_cache(padded) && present_of(padded->inputs[0]) == node.outputs[output] &&
+          is_filler(padded->inputs[1]))
         rewriter_.set_input(node, input, padded->inputs[0]);
     }
   }
@@ -132,11 +136,12 @@ class Appends {
     ValueIds inputs(cached::InputCount, kAbsent);
     const ValueId queries = before_widening(rewriter_, found->queries);
     const Type query_type = rewriter_.type(queries);
-    inputs[cached::Queries] = batch_of(query_type) == batch
-                                  ? queries
-                                  : view(node, ops::reshape,
-                                         view(node, ops::broadcast_to, queries, joined(found->first_batch, matrix_of(query_type))),
-                                         joined(batch, matrix_of(query_type)));
+    inputs[cached::Queries] =
+        batch_of(query_type) == batch
+            ? queries
+            : view(node, ops::reshape,
+                   view(node, ops::broadcast_to, queries, joined(found->first_batch, matrix_of(query_type))),
+                   joined(batch, matrix_of(query_type)));
     inputs[cached::Keys] = keys->inputs[1];
     inputs[cached::Values] = values->inputs[1];
     inputs[cached::PastKeys] = keys->inputs[0];
@@ -162,7 +167,8 @@ class Appends {
     present_of(values->inputs[0]) = outputs[cached::PresentValues];
     ValueId mixed = outputs[cached::Result];
     if (query_type.dtype != result.dtype)
-      mixed = rewriter_.add_before(node, ops::cast, {mixed}, {{"dtype", result.dtype}}, {result.dtype, rewriter_.type(mixed).shape});
+      mixed = rewriter_.add_before(node, ops::cast, {mixed}, {{"dtype", result.dtype}},
+                                   {result.dtype, rewriter_.type(mixed).shape});
     rewriter_.replace(node, ops::reshape, {mixed}, {{"shape", result.shape}});
   }
 
@@ -174,7 +180,8 @@ class Appends {
       for (size_t part = 0; part < 2 && node.is(ops::cached_attention); ++part) {
         const ValueId past = node.inputs[cached::PastKeys + part];
         const ValueId present = node.outputs[cached::PresentKeys + part];
-        if (std::ranges::count(pasts_, past) > 0 && present_of(past) == present && reads[past] == 1 && reads[present] == 1)
+        if (std::ranges::count(pasts_, past) > 0 && present_of(past) == present && reads[past] == 1 &&
+            reads[present] == 1)
           ++updated;
       }
     }

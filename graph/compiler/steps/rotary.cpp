@@ -72,7 +72,8 @@ std::optional<Rotation> with_pairs_stacked(const Rewriter& graph, ValueId value)
   };
   const Node* first = stacked(0, ops::subtract);
   const Node* second = stacked(1, ops::add);
-  if (first == nullptr || second == nullptr || (!interleaves && !is_on_axis(*stack, graph, kFeatureAxis))) return std::nullopt;
+  if (first == nullptr || second == nullptr || (!interleaves && !is_on_axis(*stack, graph, kFeatureAxis)))
+    return std::nullopt;
   ValueId x = kAbsent;
   const auto table = [&](const Node* sum, size_t half) {
     return factor_beside(graph, sum->inputs[half], [&](ValueId factor) {
@@ -83,7 +84,8 @@ std::optional<Rotation> with_pairs_stacked(const Rewriter& graph, ValueId value)
   };
   const ValueId cosines = table(first, 0);
   const ValueId sines = table(first, 1);
-  if (cosines == kAbsent || sines == kAbsent || table(second, 0) != sines || table(second, 1) != cosines) return std::nullopt;
+  if (cosines == kAbsent || sines == kAbsent || table(second, 0) != sines || table(second, 1) != cosines)
+    return std::nullopt;
   return Rotation{x, cosines, sines, true, interleaves};
 }
 
@@ -106,7 +108,8 @@ void take_rotary_embedding(Rewriter& graph, const Node& node, ValueIds& inputs, 
   namespace cached = cached_attention;
   const std::optional<Rotation> queries = rotation_of(graph, inputs[cached::Queries]);
   const std::optional<Rotation> keys = queries ? rotation_of(graph, inputs[cached::Keys]) : std::nullopt;
-  if (!keys || keys->cosines != queries->cosines || keys->sines != queries->sines || keys->interleaves != queries->interleaves)
+  if (!keys || keys->cosines != queries->cosines || keys->sines != queries->sines ||
+      keys->interleaves != queries->interleaves)
     return;
   const auto by_halves = [&](ValueId table) {
     const Type type = graph.type(table);

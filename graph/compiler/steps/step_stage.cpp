@@ -56,7 +56,8 @@ class Growth {
     const bool is_symbol = operation == SizeTrace::Operation::Symbol;
     const int64_t right = is_symbol ? 0 : later(b);
     const bool is_known = is_symbol || (operation == SizeTrace::Operation::Divide && right <= 0);
-    return later_[size.identity().second] = is_known ? size.current() : SizeTrace::apply(operation, later(a), right).current();
+    return later_[size.identity().second] =
+               is_known ? size.current() : SizeTrace::apply(operation, later(a), right).current();
   }
 
   std::unordered_map<int64_t, int64_t> later_;
@@ -73,7 +74,8 @@ void merge_equal_nodes(Graph& graph) {
       const bool is_constant = input != kAbsent && graph.values[input].contents.is_present();
       key += ";" + (is_constant ? identity_of(graph.values[input].contents.dense()) : std::to_string(input));
     }
-    if (node.kind != Node::Kind::Op || node.outputs.size() > 1 || (node.op->behaviour != Behaviour::Pure && !node.is_view()))
+    if (node.kind != Node::Kind::Op || node.outputs.size() > 1 ||
+        (node.op->behaviour != Behaviour::Pure && !node.is_view()))
       continue;
     merged[node.outputs[0]] = known.try_emplace(std::move(key), node.outputs[0]).first->second;
   }
@@ -93,7 +95,8 @@ bool updates_cache(const Node& node, const ValueIds& pasts) {
 // Makes inputs of the main graph for the values that it reads from the nodes whose sizes grow.
 class Splitter {
  public:
-  Splitter(Graph& graph, const ValueIds& pasts, Growth growth) : graph_(graph), pasts_(pasts), growth_(std::move(growth)) {}
+  Splitter(Graph& graph, const ValueIds& pasts, Growth growth)
+      : graph_(graph), pasts_(pasts), growth_(std::move(growth)) {}
 
   // One query's mask is as wide as the caches. A prompt's would be large, and has a plan of its own in any case.
   void cut_masks(const Dim& length, const Dim& capacity) {
@@ -140,7 +143,8 @@ class Splitter {
     if (!is_new) return known->second;
     results.push_back(value);
     kinds.push_back(kind);
-    return known->second = inputs.emplace_back(graph_.add_value({.role = ValueInfo::Role::Input, .dtype = type.dtype, .shape = type.shape}));
+    return known->second = inputs.emplace_back(
+               graph_.add_value({.role = ValueInfo::Role::Input, .dtype = type.dtype, .shape = type.shape}));
   }
 
   Graph& graph_;
@@ -191,8 +195,8 @@ Dims sizes_used(const Graph& graph) {
 
 }  // namespace
 
-StepStage::StepStage(const Graph& source, const Work& work, size_t results, const LiveValues& live, const StepForm& form,
-                     int64_t capacity, const PassContext& context)
+StepStage::StepStage(const Graph& source, const Work& work, size_t results, const LiveValues& live,
+                     const StepForm& form, int64_t capacity, const PassContext& context)
     : stage_(source, work, live, context) {
   const Dim symbol = stage_.add_symbol(capacity);
   is_split_ = stage_.rest.empty() && stage_.untraceable.empty() && split(results, form, symbol, context);
@@ -209,7 +213,8 @@ bool StepStage::split(size_t results, const StepForm& form, const Dim& capacity,
   ValueIds outputs;
   for (const ValueId wanted : stage_.rest.wanted()) {
     const auto alias = std::ranges::find(stage_.aliases, wanted, &std::pair<ValueId, ValueId>::first);
-    outputs.push_back(alias != stage_.aliases.end() ? traced_input(alias->second) : traced(wanted, stage_.outputs, graph.outputs));
+    outputs.push_back(alias != stage_.aliases.end() ? traced_input(alias->second)
+                                                    : traced(wanted, stage_.outputs, graph.outputs));
   }
   ValueIds pasts;
   std::ranges::transform(form.pasts, std::back_inserter(pasts), traced_input);
@@ -226,7 +231,8 @@ bool StepStage::split(size_t results, const StepForm& form, const Dim& capacity,
     for (const ValueId past : pasts) growth.add_growing(graph.values[past].type().size(kTimeAxis));
     growth.add_steady(room);
   }
-  if (const ValueId mask = traced_input(form.mask); mask != kAbsent) growth.add_growing(graph.values[mask].type().size(-1));
+  if (const ValueId mask = traced_input(form.mask); mask != kAbsent)
+    growth.add_growing(graph.values[mask].type().size(-1));
   graph.outputs.erase(graph.outputs.begin() + static_cast<ptrdiff_t>(results), graph.outputs.end() - std::ssize(pasts));
   for (size_t i = 0; i < pasts.size(); ++i) {
     for (const ValueId cache : {pasts[i], graph.outputs[results + i]}) {
@@ -267,6 +273,11 @@ bool StepStage::split(size_t results, const StepForm& form, const Dim& capacity,
     read_for_lengths.push_back(stage_.inputs[i]);
   }
   of_lengths = compacted(whole, host_inputs, cut_off);
+  // A model's real work must stay on its device, and a draw that both graphs made would differ.
+  const auto is_too_much = [](const Node& node) {
+    return node.kind != Node::Kind::Op || node.is_random() || node.op->traits.precision == PrecisionClass::Accumulated;
+  };
+  if (std::ranges::any_of(of_lengths.nodes, is_too_much)) return false;
   main = compacted(graph, main_inputs, graph.outputs);
   plan_sizes = sizes_used(main);
   optimize(main, context);

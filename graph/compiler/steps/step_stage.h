@@ -1,5 +1,5 @@
-// A session's step is traced as one stage, and then split in two. The little that depends on the caches' length, such as
-// a mask, runs on the host at each step. The rest sees only the caches' capacity, so one plan serves every length.
+// A session's step is traced as one stage, and then split in two. The little that depends on the caches' length, such
+// as a mask, runs on the host at each step. The rest sees only the caches' capacity, so one plan serves every length.
 #pragma once
 
 #include "graph/compiler/stage.h"
@@ -42,9 +42,9 @@ class StepStage {
 
   Graph of_lengths;
   ValueIds read_for_lengths;  // These inputs of the source are that graph's.
-  Graph main;  // Its outputs are the results, and then the caches.
+  Graph main;                 // Its outputs are the results, and then the caches.
   std::vector<Input> inputs;
-  Dim length;      // The caches are this long after the step.
+  Dim length;       // The caches are this long after the step.
   Dims plan_sizes;  // A plan of the main graph depends on no others.
 
  private:

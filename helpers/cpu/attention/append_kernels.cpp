@@ -15,7 +15,8 @@ constexpr int64_t kElementsPerThread = 1 << 13;
 
 // Returns the address of an array's elements whose first three indices are these.
 std::byte* line_of(const View& array, int64_t first, int64_t second, int64_t third) {
-  return array.data + (first * array.strides[0] + second * array.strides[1] + third * array.strides[2]) * size_of(array.dtype);
+  return array.data +
+         (first * array.strides[0] + second * array.strides[1] + third * array.strides[2]) * size_of(array.dtype);
 }
 
 const float* floats_of(const View& array, int64_t first, int64_t second, int64_t third) {
@@ -23,7 +24,8 @@ const float* floats_of(const View& array, int64_t first, int64_t second, int64_t
 }
 
 template <bool Interleaves>
-void rotate(const CacheAppend& problem, int64_t row, int64_t step, const float* HWY_RESTRICT from, float* HWY_RESTRICT to) {
+void rotate(const CacheAppend& problem, int64_t row, int64_t step, const float* HWY_RESTRICT from,
+            float* HWY_RESTRICT to) {
   const int64_t pairs = problem.cosines.shape.back();
   const std::array cosines = {floats_of(problem.cosines, row, step, 0), floats_of(problem.cosines, row, step, 1)};
   const std::array sines = {floats_of(problem.sines, row, step, 0), floats_of(problem.sines, row, step, 1)};
@@ -51,24 +53,27 @@ void append_tokens(const CacheAppend& problem) {
   const int64_t features = problem.queries.shape[3];
   const bool rotates = problem.cosines.data != nullptr;
   const auto turn = problem.interleaves ? rotate<true> : rotate<false>;
-  parallel_for(problem.queries.shape[0] * time, ceil_divide(kElementsPerThread, heads * features), [&](int64_t begin, int64_t end) {
-    auto* turned = reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Tiles, features * sizeof(float)));
-    for (int64_t token = begin; token < end; ++token) {
-      const int64_t row = token / time;
-      const int64_t step = token % time;
-      const int64_t slot = std::max<int64_t>(std::clamp<int64_t>(problem.lengths[row], 1, problem.max_length) - time, 0) + step;
-      for (int64_t head = 0; head < heads && rotates; ++head) {
-        turn(problem, row, step, floats_of(problem.queries, row, head, step),
-             reinterpret_cast<float*>(line_of(problem.rotated_queries, row, head, step)));
-      }
-      for (int64_t head = 0; head < problem.keys.shape[1]; ++head) {
-        const float* key = floats_of(problem.keys, row, head, step);
-        if (rotates) turn(problem, row, step, key, turned);
-        write(rotates ? turned : key, problem.key_cache, row, head, slot);
-        write(floats_of(problem.values, row, head, step), problem.value_cache, row, head, slot);
-      }
-    }
-  });
+  parallel_for(
+      problem.queries.shape[0] * time, ceil_divide(kElementsPerThread, heads * features),
+      [&](int64_t begin, int64_t end) {
+        auto* turned = reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Tiles, features * sizeof(float)));
+        for (int64_t token = begin; token < end; ++token) {
+          const int64_t row = token / time;
+          const int64_t step = token % time;
+          const int64_t slot =
+              std::max<int64_t>(std::clamp<int64_t>(problem.lengths[row], 1, problem.max_length) - time, 0) + step;
+          for (int64_t head = 0; head < heads && rotates; ++head) {
+            turn(problem, row, step, floats_of(problem.queries, row, head, step),
+                 reinterpret_cast<float*>(line_of(problem.rotated_queries, row, head, step)));
+          }
+          for (int64_t head = 0; head < problem.keys.shape[1]; ++head) {
+            const float* key = floats_of(problem.keys, row, head, step);
+            if (rotates) turn(problem, row, step, key, turned);
+            write(rotates ? turned : key, problem.key_cache, row, head, slot);
+            write(floats_of(problem.values, row, head, step), problem.value_cache, row, head, slot);
+          }
+        }
+      });
 }
 
 }  // namespace ndg::core::helpers::cpu::HWY_NAMESPACE

@@ -32,9 +32,10 @@ class Heads {
         arrays_(arrays),
         padded_features_(in_panels(problem.value_features)),
         score_stride_(spread_stride(in_panels(max_keys) + kLanes)),
-        keys_(workspace(WorkspaceUse::Panels,
-                        in_panels(max_keys) * problem.features + padded_features_ * max_keys +
-                            (is_half(problem.cache_dtype) ? max_keys * std::max(problem.features, problem.value_features) : 0))),
+        keys_(workspace(
+            WorkspaceUse::Panels,
+            in_panels(max_keys) * problem.features + padded_features_ * max_keys +
+                (is_half(problem.cache_dtype) ? max_keys * std::max(problem.features, problem.value_features) : 0))),
         values_(keys_ + in_panels(max_keys) * problem.features),
         widened_(values_ + padded_features_ * max_keys),
         scores_(workspace(WorkspaceUse::Tiles, block_rows * (score_stride_ + padded_features_ + problem.features))),
@@ -45,7 +46,8 @@ class Heads {
     if (head != head_) start(head);
     const Matrix queries = queries_from(first, rows);
     const int64_t keys = problem_.visible(first + rows - 1, length_).end;
-    multiply(queries.data, queries.row_stride, rows, {keys_, problem_.features}, problem_.features, in_panels(keys), scores_, score_stride_);
+    multiply(queries.data, queries.row_stride, rows, {keys_, problem_.features}, problem_.features, in_panels(keys),
+             scores_, score_stride_);
     for (int64_t row = 0; row < rows; row += kRowsInSoftmax)
       softmax(first, {row, std::min(rows, row + kRowsInSoftmax)}, keys);
     if (padded_features_ == problem_.value_features) {
@@ -93,14 +95,16 @@ class Heads {
     std::array<float, kRowsInSoftmax> found{};
     const auto for_each_row = [&](const auto& stage) HWY_ATTR {
       for (int64_t row = rows.begin; row < rows.end; ++row)
-        stage(first + row, scores_ + row * score_stride_, problem_.visible(first + row, length_), found[row - rows.begin]);
+        stage(first + row, scores_ + row * score_stride_, problem_.visible(first + row, length_),
+              found[row - rows.begin]);
     };
     for_each_row([&](int64_t query, float* scores, Range seen, float& largest) HWY_ATTR {
       if (const auto* kept = row_of<uint8_t>(Kept, query)) clear_masked(scores, seen.end, kept);
       const float* bias = row_of(Bias, query);
       largest = score(scores + seen.begin, seen.size(), problem_.scale, bias != nullptr ? bias + seen.begin : nullptr);
     });
-    for_each_row([&](int64_t, float* scores, Range seen, float& sum) HWY_ATTR { sum = exponentiate(scores + seen.begin, seen.size(), sum); });
+    for_each_row([&](int64_t, float* scores, Range seen, float& sum)
+                     HWY_ATTR { sum = exponentiate(scores + seen.begin, seen.size(), sum); });
     for_each_row([&](int64_t, float* scores, Range seen, float& sum) HWY_ATTR {
       if (problem_.nan_to_zero && std::isnan(sum)) seen = {};
       normalize(scores + seen.begin, seen.size(), sum);
@@ -132,7 +136,8 @@ class Heads {
   const float* as_floats(Attention::Role operand, int64_t count) const {
     if (!is_half(problem_.cache_dtype)) return row_of(operand, 0);
     with_elements(problem_.cache_dtype, arrays_[operand], [&](const auto* elements) HWY_ATTR {
-      for (int64_t i = 0; i < count; i += kLanes) store(load_widened(elements + starts_[operand] + i, count - i), widened_ + i, count - i);
+      for (int64_t i = 0; i < count; i += kLanes)
+        store(load_widened(elements + starts_[operand] + i, count - i), widened_ + i, count - i);
     });
     return widened_;
   }
@@ -151,7 +156,8 @@ class Heads {
     const int64_t height = kernels_.strip_height(rows);
     for (int64_t column = 0; column < columns; column += kPanelWidth) {
       for (int64_t row = 0; row < rows; row += height) {
-        kernels_.whole[std::min(height, rows - row)]({a + row * a_stride, a_stride, panels.first + column * panels.depth, depth,
+        kernels_.whole[std::min(height, rows - row)]({a + row * a_stride, a_stride,
+                                                      panels.first + column * panels.depth, depth,
                                                       result + row * result_stride + column, result_stride});
       }
     }
@@ -181,8 +187,7 @@ void attend_in_blocks(const Attention& problem, std::byte* const* arrays) {
   const int64_t max_height = std::clamp<int64_t>(kScoresInBlock / keys / strip, 2, 6) * strip;
   const int64_t height = ceil_divide(problem.queries, ceil_divide(problem.queries, max_height));
   const int64_t blocks = ceil_divide(problem.queries, height);
-  const int64_t per_block =
-      std::min(height, problem.queries + 4) * keys * (problem.features + problem.value_features);
+  const int64_t per_block = std::min(height, problem.queries + 4) * keys * (problem.features + problem.value_features);
   const int64_t count = element_count(problem.batch) * blocks;
   const int64_t parts =
       std::clamp<int64_t>(count / ceil_divide(kMultipliesPerThread, per_block), 1, ThreadLimit::current());

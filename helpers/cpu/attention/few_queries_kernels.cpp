@@ -34,7 +34,8 @@ HWY_INLINE Vector sums_of(const std::array<Vector, Count>& vectors) {
 #pragma GCC unroll 8
     for (size_t i = 0; i < Count / 2; ++i) {
       const hn::DFromV<std::decay_t<decltype(vectors[i])>> floats;
-      halved[i] = hn::Add(ConcatEven(floats, vectors[2 * i + 1], vectors[2 * i]), ConcatOdd(floats, vectors[2 * i + 1], vectors[2 * i]));
+      halved[i] = hn::Add(ConcatEven(floats, vectors[2 * i + 1], vectors[2 * i]),
+                          ConcatOdd(floats, vectors[2 * i + 1], vectors[2 * i]));
     }
     return sums_of(halved);
   }
@@ -110,7 +111,9 @@ class Spans {
         arrays_(arrays),
         heads_(element_count(problem.batch)),
         group_(!problem.batch.empty() && problem.operands[Keys].batch_strides.back() == 0 &&
-                       problem.operands[Values].batch_strides.back() == 0 ? problem.batch.back() : 1),
+                       problem.operands[Values].batch_strides.back() == 0
+                   ? problem.batch.back()
+                   : 1),
         span_(std::max(kMinSpan, ceil_divide(problem.max_length(), kMaxSpans * kKeysInTile) * kKeysInTile)),
         count_(ceil_divide(problem.max_length(), span_)),
         partials_(Device::cpu(), DType::Float32, {heads_ * problem.queries, kMaxSpans, problem.value_features + 2}) {}
@@ -122,9 +125,10 @@ class Spans {
         for (int64_t task = begin; task < end; ++task) attend(keys, task / count_ * group_, task % count_);
       });
     });
-    parallel_for(heads_, ceil_divide(4 * kElementsPerThread, count_ * problem_.value_features), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin * problem_.queries; row < end * problem_.queries; ++row) merge(row);
-    });
+    parallel_for(heads_, ceil_divide(4 * kElementsPerThread, count_ * problem_.value_features),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t row = begin * problem_.queries; row < end * problem_.queries; ++row) merge(row);
+                 });
   }
 
  private:
@@ -144,7 +148,8 @@ class Spans {
   // Returns the keys of a span that a query sees, counted from the span's first.
   Range seen_by(int64_t row, int64_t length, Range span) const {
     const Range visible = problem_.visible(row % problem_.queries, length);
-    return {std::clamp(visible.begin, span.begin, span.end) - span.begin, std::clamp(visible.end, span.begin, span.end) - span.begin};
+    return {std::clamp(visible.begin, span.begin, span.end) - span.begin,
+            std::clamp(visible.end, span.begin, span.end) - span.begin};
   }
 
   // The scores become weights that add up to 1, or zeros if the span has no weight or a NaN.
@@ -166,8 +171,9 @@ class Spans {
     const int64_t key_stride = problem_.operands[Keys].column_stride;
     const int64_t value_stride = problem_.operands[Values].row_stride;
     const Rows<T> keys{all_keys + problem_.start(Keys, head) + span.begin * key_stride, key_stride, problem_.features};
-    const Rows<T> values{reinterpret_cast<const T*>(arrays_[Values]) + problem_.start(Values, head) + span.begin * value_stride,
-                         value_stride, problem_.value_features};
+    const Rows<T> values{
+        reinterpret_cast<const T*>(arrays_[Values]) + problem_.start(Values, head) + span.begin * value_stride,
+        value_stride, problem_.value_features};
     const int64_t stride = span_ + kLanes;
     auto* scores = reinterpret_cast<float*>(thread_workspace(WorkspaceUse::Tiles, rows * stride * sizeof(float)));
     SmallVector<const float*, 32> queries;
@@ -179,7 +185,8 @@ class Spans {
     const Range read = {seen.front().begin, seen.back().end};
     for (int64_t tile = read.begin; tile < read.end; tile += kKeysInTile) {
       for (int64_t row = 0; row < rows; ++row) {
-        tile + kKeysInTile < read.end ? keys.prefetch(tile + kKeysInTile, row, rows) : values.prefetch(read.begin, row, rows);
+        tile + kKeysInTile < read.end ? keys.prefetch(tile + kKeysInTile, row, rows)
+                                      : values.prefetch(read.begin, row, rows);
         for (int64_t key = tile; key < std::min(tile + kKeysInTile, read.end); key += kLanes)
           store(products(queries[row], keys, key, read.end - key), scores + row * stride + key);
       }
@@ -192,7 +199,8 @@ class Spans {
     for (int64_t tile = read.begin; tile < read.end; tile += kKeysInTile) {
       for (int64_t row = 0; row < rows; ++row) {
         (tile + kKeysInTile < read.end ? values : keys).prefetch(tile + kKeysInTile, row, rows);
-        add_weighted(scores + row * stride, values, {std::max(tile, seen[row].begin), std::min(tile + kKeysInTile, seen[row].end)},
+        add_weighted(scores + row * stride, values,
+                     {std::max(tile, seen[row].begin), std::min(tile + kKeysInTile, seen[row].end)},
                      partial(first_row + row, number) + 2);
       }
     }
@@ -210,7 +218,8 @@ class Spans {
     for (int64_t k = 0; k < problem_.value_features; k += kLanes) {
       const int64_t left = problem_.value_features - k;
       Vector mean = splat(0);
-      for (int64_t span = 0; span < count_; ++span) mean = hn::MulAdd(splat(shares[span]), load(partial(row, span) + 2 + k, left), mean);
+      for (int64_t span = 0; span < count_; ++span)
+        mean = hn::MulAdd(splat(shares[span]), load(partial(row, span) + 2 + k, left), mean);
       store(mean, result + k, left);
     }
   }
@@ -227,9 +236,12 @@ class Spans {
 }  // namespace
 
 bool attend_in_spans(const Attention& problem, std::byte* const* arrays) {
-  const bool has_adjacent_features = problem.operands[Queries].column_stride == 1 && problem.operands[Keys].row_stride == 1 &&
+  const bool has_adjacent_features = problem.operands[Queries].column_stride == 1 &&
+                                     problem.operands[Keys].row_stride == 1 &&
                                      problem.operands[Values].column_stride == 1;
-  if (problem.queries > kMaxQueries || !has_adjacent_features || (problem.lengths == nullptr && problem.keys < kMinSpan)) return false;
+  if (problem.queries > kMaxQueries || !has_adjacent_features ||
+      (problem.lengths == nullptr && problem.keys < kMinSpan))
+    return false;
   Spans(problem, arrays).run();
   return true;
 }

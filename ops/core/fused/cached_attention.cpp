@@ -112,8 +112,16 @@ void declare(Registry& registry) {
   const SampleInput cache = small({2, 2, 40, 16});
   const SampleInput lengths{{2}, 1, 41, DType::Int64};
   registry.declare_internal(ops::cached_attention, "cached_attention", "Attention that appends to a KV cache.")
-      .inputs({"queries", "keys", "values", "past_keys", "past_values", {"lengths", TypeSet::Integer}, optional("bias"),
-               optional("kept"), optional("cosines"), optional("sines")})
+      .inputs({"queries",
+               "keys",
+               "values",
+               "past_keys",
+               "past_values",
+               {"lengths", TypeSet::Integer},
+               optional("bias"),
+               optional("kept"),
+               optional("cosines"),
+               optional("sines")})
       .attributes({attr::number("scale"), attr::flag("is_causal"), attr::integer("window", 0),
                    attr::flag("interleaves"), attr::flag("nan_to_zero")})
       .precision(PrecisionClass::Accumulated)

@@ -5,7 +5,8 @@
 namespace ndg::core::choose_token {
 namespace {
 
-// The weights are relative to the likeliest token's. Their sums are float64, which loses no token of a large vocabulary.
+// The weights are relative to the likeliest token's. Their sums are float64, which loses no token of a large
+// vocabulary.
 Var weights_of(const Var& logits, const Var& temperature) {
   const Var wide = cast(logits, DType::Float32);
   const Var exponents = cast(wide - reduce("reduce_max", wide, {1}, true), DType::Float64) / temperature;

@@ -82,7 +82,8 @@ class Step {
     if (!past || (past.size(3) != shape[3] && past.size(2) == 0)) return full(x_.builder, {news.dtype(), shape}, 0);
     require(past.shape() == Dims{shape[0], shape[1], past.size(2), shape[3]},
             "expected a past that grows to the shape {}, got {}", shape, past.shape());
-    return concat({past, full(x_.builder, {past.dtype(), {shape[0], shape[1], capacity - past.size(2), shape[3]}}, 0)}, 2);
+    return concat({past, full(x_.builder, {past.dtype(), {shape[0], shape[1], capacity - past.size(2), shape[3]}}, 0)},
+                  2);
   }
 
   Var written(const Var& past, const Var& news) const {
@@ -130,8 +131,7 @@ Vars grouped_query_attention(const Inputs& x, const Call& call) {
   }
   const bool is_smooth = !x[Sinks] && call.integer("smooth_softmax") == 1;
   if (!x[Sinks] && !is_smooth && call.number("softcap") <= 0) {
-    return step.finish_fused(masks.bias, call.flag("causal"),
-                             std::max<int64_t>(call.integer("local_window_size"), 0));
+    return step.finish_fused(masks.bias, call.flag("causal"), std::max<int64_t>(call.integer("local_window_size"), 0));
   }
   const Var age = step.query_positions() - step.key_positions();
   masks.allow_only(call.flag("causal") ? with_scalar("greaterthanorequal_scalar", age, 0) : step.is_filled());
