@@ -11,8 +11,10 @@ RightPadding::RightPadding(NewTokens& tokens) : time_(tokens.time) {
     const std::span line = std::span(tokens.real).subspan(row * time_, time_);
     const int64_t shift = shifts_.emplace_back((std::ranges::find(line, 1) - line.begin()) % time_);
     std::ranges::rotate(line, line.begin() + shift);
-    require(std::ranges::is_sorted(line, std::greater()),
-            "expected padding only before and after the new tokens, got some between those of row {}", row);
+    require(
+        std::ranges::is_sorted(line, std::greater()),
+        "the attention mask: expected padding only before and after the new tokens, got some between those of row {}",
+        row);
   }
   if (std::ranges::count(shifts_, 0) == std::ssize(shifts_)) shifts_.clear();
 }

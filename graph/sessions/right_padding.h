@@ -9,6 +9,7 @@ namespace ndg::core {
 // its count of padding, and its results turned back.
 class RightPadding {
  public:
+  RightPadding() = default;
   // Moves the padding of the tokens. It fails if some lies between two real ones.
   explicit RightPadding(NewTokens& tokens);
 
@@ -20,7 +21,7 @@ class RightPadding {
  private:
   Value turned(const Value& value, bool is_back) const;
 
-  int64_t time_;
+  int64_t time_ = 0;
   std::vector<int64_t> shifts_;
 };
 

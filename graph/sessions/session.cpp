@@ -38,8 +38,8 @@ void cut_caches(const StateLayout& layout, Values& inputs, int64_t slots) {
   }
 }
 
-Value copied(const Value& value, Device device) {
-  return value.is_dense() ? copy_of(value, value.dtype(), device) : value;
+Value copied(const Value& value, Device device, std::optional<DType> dtype = {}) {
+  return value.is_dense() ? copy_of(value, dtype.value_or(value.dtype()), device) : value;
 }
 
 }  // namespace
@@ -198,6 +198,41 @@ void Session::feed_unread() {
   progress_.unread_feeds.clear();
 }
 
+// A compact cache that was too short would be taken to go on with zeros.
+int64_t Session::length_of_caches(const Values& inputs) const {
+  const StateLayout& layout = stepper_->layout();
+  const State& first = *first_cache(layout);
+  const int64_t slots = inputs[first.input].shape()[first.axis];
+  for (const State& state : layout.states) {
+    if (!layout.is_compact || state.kind != State::Kind::Cache) continue;
+    const Shape shape = inputs[state.input].shape();
+    require(shape[state.axis] == slots, "input '{}': expected a length of {}, as '{}' has, got the shape {}",
+            input_info(state.input).name, slots, input_info(first.input).name, shape);
+  }
+  return slots;
+}
+
+std::optional<NewTokens> Session::read_tokens(const Values& inputs, bool is_restored, Sequences& sequences) const {
+  const StateLayout& layout = stepper_->layout();
+  const int64_t slots = is_restored ? length_of_caches(inputs) : sequences.slots();
+  if (!layout.tokens) {
+    if (is_restored) sequences.start(1, slots);
+    return std::nullopt;
+  }
+  const std::string& name = input_info(*layout.tokens).name;
+  require(inputs[*layout.tokens].is_present(), "missing input '{}'", name);
+  const Shape shape = inputs[*layout.tokens].shape();
+  require(!shape.empty() && element_count(shape) > 0, "input '{}': expected one token or more, got the shape {}", name,
+          shape);
+  if (is_restored || sequences.batch() == 0) sequences.start(shape[0], slots);
+  require(shape[0] == sequences.batch(), "input '{}': expected the session's batch of {}, got the shape {}", name,
+          sequences.batch(), shape);
+  const int64_t time = shape.size() > 1 ? shape[1] : 1;
+  if (!layout.mask || !inputs[*layout.mask].is_present()) return NewTokens{shape[0], time};
+  return with_context([&] { return fmt::format("input '{}'", input_info(*layout.mask).name); },
+                      [&] { return sequences.read_mask(inputs[*layout.mask].dense(), time, is_restored); });
+}
+
 NamedValues Session::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile,
                          const NamedValues& out) {
   const Use use(*this);
@@ -210,46 +245,15 @@ NamedValues Session::run(const NamedValues& feeds, const std::vector<std::string
   feed_unread();
   const bool is_restored = add_states(inputs);
   Progress next{Values(inputs.size()), progress_.sequences};
-  const State* cache = first_cache(layout);
-  const int64_t slots = is_restored ? inputs[cache->input].shape()[cache->axis] : next.sequences.slots();
-  // A compact cache that was too short would be taken to go on with zeros.
-  for (const State& state : layout.states) {
-    if (!is_restored || !layout.is_compact || state.kind != State::Kind::Cache) continue;
-    const Shape shape = inputs[state.input].shape();
-    require(shape[state.axis] == slots, "input '{}': expected a length of {}, as '{}' has, got the shape {}",
-            input_info(state.input).name, slots, input_info(cache->input).name, shape);
-  }
-
-  std::optional<NewTokens> tokens;
-  std::optional<RightPadding> padding;
-  if (layout.tokens) {
-    const std::string& name = input_info(*layout.tokens).name;
-    require(inputs[*layout.tokens].is_present(), "missing input '{}'", name);
-    const Shape shape = inputs[*layout.tokens].shape();
-    require(!shape.empty() && element_count(shape) > 0, "input '{}': expected one token or more, got the shape {}",
-            name, shape);
-    tokens = {shape[0], shape.size() > 1 ? shape[1] : 1};
-    if (is_restored || next.sequences.batch() == 0) next.sequences.start(shape[0], slots);
-    require(shape[0] == next.sequences.batch(), "input '{}': expected the session's batch of {}, got the shape {}",
-            name, next.sequences.batch(), shape);
-    if (layout.mask && inputs[*layout.mask].is_present()) {
-      with_context([&] { return fmt::format("input '{}'", input_info(*layout.mask).name); },
-                   [&] {
-                     tokens = next.sequences.read_mask(inputs[*layout.mask].dense(), tokens->time, is_restored);
-                     if (layout.is_compact) padding.emplace(*tokens);
-                   });
-    }
-  } else if (is_restored) {
-    next.sequences.start(1, slots);
-  }
-  const bool is_turned = padding && padding->moves_any();
+  std::optional<NewTokens> tokens = read_tokens(inputs, is_restored, next.sequences);
+  const RightPadding padding = tokens && layout.is_compact ? RightPadding(*tokens) : RightPadding();
   for (const std::optional<size_t> input : {layout.tokens, layout.positions}) {
-    if (is_turned && input) inputs[*input] = padding->moved(inputs[*input]);
+    if (input) inputs[*input] = padding.moved(inputs[*input]);
   }
 
   // A state that is asked for is copied from the session's own.
   const auto state_of = [&](ValueId id) { return std::ranges::find(layout.states, id, &State::output); };
-  const Values arrays = is_turned ? Values() : owned.apart_from(inputs);
+  const Values arrays = padding.moves_any() ? Values() : owned.apart_from(inputs);
   ValueIds computed;
   Values offered;
   for (size_t i = 0; i < wanted.size(); ++i) {
@@ -262,14 +266,10 @@ NamedValues Session::run(const NamedValues& feeds, const std::vector<std::string
   if (!first.empty()) check_guessed_shapes(feeds, first, next.held);
   Values results;
   for (size_t given = 0; const ValueId id : wanted) {
-    if (const auto state = state_of(id); state != layout.states.end()) {
-      const Value& held = next.held[state->input];
-      results.push_back(held.is_dense()
-                            ? copy_of(held, input_info(state->input).dtype.value_or(held.dtype()), source_->device())
-                            : held);
-    } else {
-      results.push_back(is_turned ? padding->restored(own[given++]) : own[given++]);
-    }
+    const auto state = state_of(id);
+    results.push_back(state != layout.states.end()
+                          ? copied(next.held[state->input], source_->device(), input_info(state->input).dtype)
+                          : padding.restored(own[given++]));
   }
   NamedValues named = source_->named(wanted, owned.deliver(std::move(results)));
   progress_ = std::move(next);

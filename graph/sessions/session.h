@@ -54,6 +54,9 @@ class Session {
   void check_room(int64_t slots) const;
   // Fills in the states. Returns whether a cache was fed.
   bool add_states(Values& inputs) const;
+  int64_t length_of_caches(const Values& inputs) const;
+  // Returns nothing for a graph that has no tokens. The sequences are started, if this is their first step.
+  std::optional<NewTokens> read_tokens(const Values& inputs, bool is_restored, Sequences& sequences) const;
   void check_guessed_shapes(const NamedValues& feeds, const Values& before, const Values& after) const;
   void add_masks_and_positions(Values& inputs, const Sequences& sequences, const NewTokens& tokens);
   // Takes a step from `from`, whose inputs have their states. `tokens` is absent for a graph that has no such input.

@@ -91,7 +91,7 @@ Stepper::Stepper(const Model& source, const StatePairs& pairs, std::optional<DTy
     form_.pasts.push_back(graph.inputs[state.input]);
     form_.presents.push_back(state.output);
   }
-  if (layout_.mask) form_.mask = graph.inputs[*layout_.mask];
+  if (layout_.mask && !layout_.masks_only_new_tokens) form_.mask = graph.inputs[*layout_.mask];
   // Mixed precision keeps a float32 cache as it keeps the other operands of matmuls.
   const DType stored = backend_for(source.device()).capabilities(source.compile_options()).float32_storage;
   const auto is_float32 = [&](ValueId past) { return graph.values[past].dtype == DType::Float32; };

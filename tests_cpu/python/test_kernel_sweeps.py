@@ -9,9 +9,11 @@ import sys
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import ndgraph
 from ndgraph import ops
+from onnx_writer import ModelWriter, load
 
 SEEDS = range(int(os.environ.get("NDGRAPH_TEST_SWEEPS", "120")))
 SIZES = (1, 1, 2, 2, 3, 4, 7, 8, 16, 17, 33, 64)
@@ -263,6 +265,53 @@ def test_attention(seed, device):
 
     for y in each_way(attend, q, k, v, kept, bias, device=device):
         assert_sums(y, weigh, v)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_attention_with_few_queries(seed, device):
+    draws = Draws(seed)
+    queries, keys, features = draws.pick(1, 1, 2, 4), draws.pick(64, 65, 130, 1100), draws.pick(*SIZES, 130)
+    q = np.ascontiguousarray(draws.normal(3, queries, features))
+    k, v = (np.ascontiguousarray(draws.normal(draws.pick(1, 3), keys, size)) for size in (features, draws.pick(*SIZES)))
+    hidden = np.arange(keys) < draws.pick(0, keys // 2, keys - 1)
+    bias = np.where(hidden, -np.inf, draws.normal(queries, keys)).astype(np.float32)
+
+    def weigh(v):
+        scores = q.astype(np.float64) @ k.swapaxes(1, 2) * 0.125 + bias
+        powers = np.exp(scores - scores.max(-1, keepdims=True))
+        return powers / powers.sum(-1, keepdims=True) @ v
+
+    for y in each_way(lambda *inputs: ops.attention(*inputs, scale=0.125), q, k, v, bias, device=device):
+        assert_sums(y, weigh, v)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_attention_over_a_cache(seed, device):
+    draws = Draws(seed)
+    batch, key_heads, group, features = draws.pick(1, 2), draws.pick(1, 3), draws.pick(1, 3, 4), draws.pick(6, 16, 72)
+    window, cache_dtype = draws.pick(-1, -1, 5, 70), draws.pick("float32", "float32", "float16")
+    w = ModelWriter()
+    news = [w.input(name, [None] * 3) for name in ("inputs_embeds", "keys", "values")]
+    pasts = [w.input(f"past_{part}", [None, key_heads, None, features]) for part in "kv"]
+    mask = w.input("attention_mask", [None, None], np.int64)
+    lengths = (w.Cast(each, to=6) for each in (w.Sub(w.ReduceSum(mask, [1]), 1), w.Gather(w.Shape(mask), 1)))
+    heads = {"num_heads": key_heads * group, "kv_num_heads": key_heads, "local_window_size": window}
+    y, *presents = w.GroupQueryAttention(*news, *pasts, *lengths, results=3, domain="com.microsoft", **heads)
+    model = w.model(y, *presents)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    session = load(model, device=device).session(dict(zip(pasts, presents, strict=True)), cache_dtype=cache_dtype)
+
+    times = [draws.pick(1, 1, 2, 4, 5, 37, 150) for _ in range(5)]
+    q = draws.normal(batch, sum(times), key_heads, group, features)
+    k, v = draws.normal(2, batch, sum(times), key_heads, features).astype(cache_dtype).astype(np.float32)
+    age = np.arange(sum(times))[:, None] - np.arange(sum(times))
+    scores = np.einsum("bqhgf,bkhf->bhgqk", q.astype(np.float64), k) / np.sqrt(features)
+    powers = np.exp(scores) * ((age >= 0) & ((age < window) | (window < 0)))
+    expected = np.einsum("bhgqk,bkhf->bqhgf", powers / powers.sum(-1, keepdims=True), v)
+    for time, end in zip(times, np.cumsum(times), strict=True):
+        *arrays, own = (each[:, end - time : end].reshape(batch, time, -1) for each in (q, k, v, expected))
+        tolerance = 1e-5 if cache_dtype == "float32" or device == "cpu" else 5e-3
+        np.testing.assert_allclose(session.run(dict(zip(news, arrays, strict=True)))[y], own, 0, tolerance)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

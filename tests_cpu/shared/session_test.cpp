@@ -1,4 +1,6 @@
 // What only the engine can see of a session: its plans and its allocations. Python's tests check its results.
+#include <thread>
+
 #include "graph/sessions/generation.h"
 #include "ops/registry.h"
 #include "tests_cpu/shared/support.h"
@@ -99,6 +101,24 @@ TEST_F(Sessions, ShareTheirPlans) {
   const int64_t plans = plans_made();
   generate();
   EXPECT_EQ(plans_made(), plans + 1);
+}
+
+TEST_F(Sessions, ShareAModelFromManyThreads) {
+  const auto generate = [&](std::vector<int64_t>& tokens) {
+    Generation generation(std::make_shared<Session>(model, SessionOptions()), {{4, 5}}, {},
+                          {.max_tokens = 300, .temperature = 1, .seed = 3});
+    for (auto next = generation.next(); !next.empty(); next = generation.next()) tokens.push_back(next.front());
+  };
+  std::vector<std::vector<int64_t>> texts(6);
+  {
+    std::vector<std::jthread> callers;
+    callers.reserve(texts.size());
+    for (std::vector<int64_t>& text : texts) callers.emplace_back(generate, std::ref(text));
+  }
+  std::vector<int64_t> alone;
+  generate(alone);
+  EXPECT_EQ(alone.size(), 300);
+  EXPECT_THAT(texts, testing::Each(alone));
 }
 
 }  // namespace
