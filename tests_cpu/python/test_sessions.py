@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ndgraph
-from decoders import HEAD, KEY_HEADS, LAYERS, STYLES, VOCABULARY, llama
+from decoders import HEAD, KEY_HEADS, LAYERS, POSITIONS, STYLES, VOCABULARY, llama
 from onnx_runtime import assert_same
 from onnx_writer import load
 from stepping import RAGGED_STYLES, Texts, graph_of, logits_of, padded, run_by_hand, source_of, tokens
@@ -177,6 +177,15 @@ def test_a_cache_fills_to_its_last_place(style, device):
     Texts(style, device, capacity=256).advance(254, 1, 1)
 
 
+@pytest.mark.parametrize("style", ["genai", "gpt2", "standard"])
+def test_a_step_past_the_models_last_position_fails(style, device):
+    texts = Texts(style, device, capacity=2 * POSITIONS).advance(POSITIONS - 1, 1)
+    with pytest.raises(ndgraph.Error, match=str(POSITIONS)):
+        texts.advance(1)
+    texts.truncate(5)
+    texts.advance(1)
+
+
 @every_style
 @pytest.mark.parametrize("steps", [(), (5, 1)], ids=["first", "later"])
 def test_a_failed_step_leaves_the_session_whole(style, steps, device):
@@ -220,7 +229,7 @@ def test_a_cache_may_be_of_a_half_type(style, dtype, tolerance, device):
 @pytest.mark.parametrize("style", ["genai", "llama"])
 def test_a_half_cache_takes_half_the_memory(style, device):
     def bytes_of_copy(**options):
-        session = Texts(style, device, 4, 3e-3, **options).advance(249, 1).session
+        session = Texts(style, device, 4, 3e-3, **options).advance(250).session
         before = ndgraph.memory_use(device).live
         other = session.copy()
         assert other.length == 250
@@ -335,11 +344,11 @@ def test_bad_feeds_are_refused_and_leave_the_session_whole(style, feeds, message
     texts.advance(1)
 
 
-@pytest.mark.parametrize("style", ["llama"])
+@pytest.mark.parametrize("style", ["genai", "llama"])
 @pytest.mark.parametrize(("name", "length"), [("past_key_values.0.key", 9), ("past_key_values.1.value", 2)])
 def test_a_fed_cache_must_be_as_long_as_the_others(style, name, length, device):
     texts = Texts(style, device, 2).advance(4)
-    with pytest.raises(ndgraph.Error):
+    with pytest.raises(ndgraph.Error, match=f"{name}|cannot be multiplied"):
         texts.session.run({"input_ids": [[1], [2]], name: np.zeros([2, KEY_HEADS, length, HEAD], np.float32)})
     texts.advance(1)
 
