@@ -106,6 +106,7 @@ def test_a_sparse_weight_is_whole_after_memory_runs_out():
     tables = [builder.variable(name, np.ones([rows, 64], np.float16)) for name, rows in [("a", 10), ("b", 100_000)]]
     graph = builder.build(losses=[each[words] for each in tables])
     trainer = Trainer(graph, training.Sgd(0.25), sparse=["a", "b"])
+    ndgraph.trim_memory()  # Other graphs' idle arenas would be given up to make room.
     trainer.step(feeds)
     # A half type is written through a wider copy, for which the second table has no room.
     ndgraph.set_memory_cap(ndgraph.memory_use().live + (4 << 20))

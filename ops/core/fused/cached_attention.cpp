@@ -16,7 +16,6 @@ void check_shapes(const Inputs& x, const Call& call) {
   const Dim capacity = x[PastKeys].size(2);
   require(shared > 0 && queries[1] / shared * shared == queries[1], "expected key heads that divide {}, got {}",
           queries[1], shared);
-  require(queries[2] <= capacity, "expected a cache with room for {} keys, got {}", queries[2], capacity);
   call.expect_shape(Keys, {queries[0], shared, queries[2], queries[3]});
   call.expect_shape(Values, {queries[0], shared, queries[2], x[Values].size(3)});
   call.expect_shape(PastKeys, {queries[0], shared, capacity, queries[3]});
