@@ -32,6 +32,11 @@ uint32_t changed(const std::atomic<uint32_t>& word, uint32_t old) {
 
 AwakeTeam* AwakeTeam::current() { return own_team; }
 
+int64_t& AwakeTeam::regions_without() {
+  thread_local int64_t count = 0;
+  return count;
+}
+
 void AwakeTeam::give_order(int members) {
   static_assert(kMaxThreads < 1 << kCountBits);
   order_ = (((order_.load(std::memory_order_relaxed) >> kCountBits) + 1) << kCountBits) + members;

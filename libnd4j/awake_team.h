@@ -17,6 +17,9 @@ class AwakeTeam {
   // Returns null outside such a body.
   static AwakeTeam* current();
 
+  // Counts the parallel regions that this thread has started for one parallel_for, for want of such a team.
+  static int64_t& regions_without();
+
   int size() const { return size_; }
   // Calls work(member, members) for so many members, each on its own thread if that comes in time, and else on this
   // one. The work must not throw.

@@ -86,6 +86,7 @@ void parallel_for_ranges(int64_t count, int64_t grain, const RangeFunction& body
                           ? static_cast<int>(std::min<int64_t>({wanted, awake->size(), ThreadLimit::current()}))
                           : lease.emplace(wanted).count();
   if (threads <= 1) return body(0, count);
+  if (awake == nullptr) ++AwakeTeam::regions_without();
 
   std::mutex mutex;
   std::exception_ptr failure;

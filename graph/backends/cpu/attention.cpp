@@ -86,7 +86,8 @@ bool supports_cached(const NodeView& node) {
   };
   return std::ranges::all_of(
              std::array{cached::Queries, cached::Keys, cached::Values, cached::PastKeys, cached::PastValues}, suits) &&
-         node.call.input(cached::PastKeys).dtype == node.call.input(cached::PastValues).dtype && cached::has_room(node.call);
+         node.call.input(cached::PastKeys).dtype == node.call.input(cached::PastValues).dtype &&
+         cached::has_room(node.call);
 }
 
 // Adds the step that fills the caches, and returns the rotated queries.

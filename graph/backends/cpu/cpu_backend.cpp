@@ -13,37 +13,60 @@
 namespace ndg::core::cpu_backend {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+// An arena also remembers how its last runs used threads.
 class HostArena final : public Arena {
+ public:
   using Arena::Arena;
+
+  void run(const Plan& plan, std::byte* const* bases, Profile* profile) {
+    // A plan with a smaller arena seldom has steps that threads share, but a decoder's step reads large weights.
+    constexpr int64_t kMinBytesToShare = 256 << 10;
+    constexpr int64_t kMinSharedSteps = 4;
+    if (plan.arena_bytes() >= kMinBytesToShare || plan.number() == sharing_plan_)
+      return run_with_team_awake(plan, bases, profile);
+    const int64_t before = AwakeTeam::regions_without();
+    plan.run_steps(bases, &scratch, profile);
+    if (AwakeTeam::regions_without() - before >= kMinSharedSteps) sharing_plan_ = plan.number();
+  }
+
+ private:
+  // The team is dismissed now and then, so that the host is polled and other callers get their share of the threads.
+  // That waits for every member. So it is done less often while it is slow, as when another program has one's core.
+  void run_with_team_awake(const Plan& plan, std::byte* const* bases, Profile* profile) {
+    constexpr Clock::duration kMinStretch = std::chrono::milliseconds(2);
+    constexpr Clock::duration kMaxStretch = std::chrono::milliseconds(40);
+    size_t next = 0;
+    const auto run_next = [&] {
+      plan.run_steps(next, next + 1, bases, &scratch, profile);
+      ++next;
+    };
+    const auto is_own = [&](size_t step) { return step < plan.step_count() && !plan.kernel(step).calls_out; };
+    while (next < plan.step_count()) {
+      poll_interruption();
+      if (!is_own(next) || !is_own(next + 1)) {
+        run_next();
+        continue;
+      }
+      const Clock::duration stretch = std::clamp(10 * team_cost_, kMinStretch, kMaxStretch);
+      const Clock::time_point start = Clock::now();
+      Clock::duration at_work{};
+      AwakeTeam::keep_awake([&] {
+        for (const Clock::time_point first = Clock::now(); is_own(next) && at_work < stretch;
+             at_work = Clock::now() - first)
+          run_next();
+      });
+      team_cost_ = std::max(Clock::now() - start - at_work, team_cost_ / 2);
+    }
+  }
 
   // No other array is likely to want the blocks that packed weights have left.
   void on_growth() override { trim_host_memory(); }
+
+  uint64_t sharing_plan_ = 0;
+  Clock::duration team_cost_{};
 };
-
-// A plan with a smaller arena has few steps that threads would share.
-constexpr int64_t kMinBytesToShare = 256 << 10;
-
-// The team is dismissed now and then, so that the host is polled and other callers get their share of the threads.
-void run_with_team_awake(const Plan& plan, std::byte* const* bases, ScratchArena& scratch, Profile* profile) {
-  using Clock = std::chrono::steady_clock;
-  constexpr auto kMaxStretch = std::chrono::milliseconds(2);
-  size_t next = 0;
-  const auto run_next = [&] {
-    plan.run_steps(next, next + 1, bases, &scratch, profile);
-    ++next;
-  };
-  const auto is_own = [&](size_t step) { return step < plan.step_count() && !plan.kernel(step).calls_out; };
-  while (next < plan.step_count()) {
-    poll_interruption();
-    if (!is_own(next) || !is_own(next + 1)) {
-      run_next();
-      continue;
-    }
-    AwakeTeam::keep_awake([&] {
-      for (const auto end = Clock::now() + kMaxStretch; is_own(next) && Clock::now() < end;) run_next();
-    });
-  }
-}
 
 class CpuBackend final : public Backend {
  public:
@@ -85,8 +108,7 @@ class CpuBackend final : public Backend {
     const ArenaPool::Loan arena = arenas.borrow(plan.arena_bytes());
     const ScratchArena::Use use(arena->scratch);
     bases[0] = arena->data();
-    plan.arena_bytes() >= kMinBytesToShare ? run_with_team_awake(plan, bases.data(), arena->scratch, profile)
-                                           : plan.run_steps(bases.data(), &arena->scratch, profile);
+    static_cast<HostArena&>(*arena).run(plan, bases.data(), profile);
     arena->scratch.grow();
   }
 

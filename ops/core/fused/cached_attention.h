@@ -42,7 +42,8 @@ enum Output : uint8_t { Result, PresentKeys, PresentValues };
 // Returns a cache with [batch, heads, time, features] written at the positions [batch, time].
 Var written(const Var& cache, const Var& positions, const Var& news);
 
-// A kernel may take only a call whose new keys fit the cache. For any other, the body reports the index that is too large.
+// A kernel may take only a call whose new keys fit the cache. For any other, the body reports the index that is too
+// large.
 inline bool has_room(const Call& call) { return call.input(Keys).size(-2) <= call.input(PastKeys).size(-2); }
 
 void declare(Registry& registry);
