@@ -26,6 +26,11 @@ struct ErrorWord {
 struct LaunchGeometry {
   std::array<uint32_t, 2> grid = {1, 1};
   std::array<uint32_t, 2> block = {1, 1};
+  uint32_t shared_bytes = 0;  // This is a block's dynamic shared memory.
+  // These two need sm_90. So many neighbouring blocks form a cluster, and can wait for each other.
+  uint32_t cluster = 1;
+  // With programmatic dependent launch (PDL), the kernel may start before earlier ones end, and waits for them itself.
+  bool starts_early = false;
 };
 
 // A CUDA graph repeats the launches that were captured, with the addresses and arguments that they had.

@@ -24,6 +24,11 @@ class CapturingGpu : public FakeGpu {
   int graph_launches = 0;
 };
 
+// It leaves composites for the compiler to expand, as the reader of a file does.
+class WholeOps : public Builder {
+  bool keeps_whole(const Call& /*call*/) const override { return true; }
+};
+
 class GpuPlans : public testing::Test {
  protected:
   Var weights(const Shape& shape) { return builder.constant(random_array(DType::Float32, shape, -1, 1, ++seed)); }
@@ -51,7 +56,7 @@ class GpuPlans : public testing::Test {
 
   const Device device = Device::cuda(60);
   CapturingGpu& gpu = FakeGpu::install<CapturingGpu>(device);
-  Builder builder;
+  WholeOps builder;
   unsigned seed = 0;
   std::optional<Model> model;
 };
@@ -65,6 +70,58 @@ TEST_F(GpuPlans, MergeProjectionsAndFuseAttention) {
   std::erase(kernels, "copy");
   EXPECT_THAT(kernels, testing::ElementsAre("gemm", "flash attention", "gemm", "loop"));
 }
+
+// The parameters are the bits of the weights, of which 0 means floats, and the precision.
+class DecoderPlans : public GpuPlans, public testing::WithParamInterface<std::tuple<int64_t, Precision>> {
+ protected:
+  static constexpr int64_t kWidth = 128;
+  static constexpr int64_t kCapacity = 80;
+
+  Var linear(const Var& x) {
+    const int64_t bits = std::get<0>(GetParam());
+    if (bits == 0) return matmul(x, weights({kWidth, kWidth}));
+    const Var codes = builder.constant(random_array(DType::UInt8, {kWidth, kWidth * bits / 8}, 0, 256, ++seed));
+    const Var zero_points = builder.constant(random_array(DType::UInt8, {kWidth, kWidth / 32}, 0, 16, ++seed));
+    return invoke(ops::quantized_matmul, {x, codes, Var(), zero_points, weights({kWidth, kWidth / 32})},
+                  {{"block_size", 32}, {"bits", bits}, {"transpose_b", true}});
+  }
+
+  Var norm(const Var& x) { return invoke(ops::rms_norm, {x, weights({kWidth})}); }
+
+  // Returns the kernels of one layer of a Llama, but for the copies of the arguments.
+  std::vector<std::string> kernels_of_layer(int64_t time) {
+    Var x = builder.input({DType::Float32, {1, time, kWidth}});
+    const Var normed = norm(x);
+    const auto heads = [&] { return permute(reshape(linear(normed), {1, time, 2, kWidth / 2}), {0, 2, 1, 3}); };
+    const Var cache = weights({1, 2, kCapacity, kWidth / 2});
+    const Vars attended = invoke_all(builder, ops::cached_attention,
+                                     {heads(), heads(), heads(), cache, cache, integer_list(builder, {kCapacity})},
+                                     {{"scale", 0.125}, {"is_causal", true}});
+    x = x + linear(reshape(permute(attended.front(), {0, 2, 1, 3}), x.shape()));
+    const Var normed_again = norm(x);
+    const Var gate = linear(normed_again);
+    compile(x + linear(gate * invoke(ops::sigmoid, {gate}) * linear(normed_again)), std::get<1>(GetParam()));
+    std::vector<std::string> kernels = kernels_for({1, time, kWidth});
+    std::erase_if(kernels, [](const std::string& name) { return name == "copy" || name == "upload"; });
+    return kernels;
+  }
+};
+
+TEST_P(DecoderPlans, HaveFiveKernelsInALayerForOneToken) {
+  const std::string product = std::get<0>(GetParam()) == 0 ? "projection" : "projection of codes";
+  EXPECT_THAT(kernels_of_layer(1), testing::ElementsAre(product, "cached attention", product, product, product));
+}
+
+TEST_P(DecoderPlans, HaveFourGemmsInALayerForAPrompt) {
+  const std::vector<std::string> kernels = kernels_of_layer(70);
+  EXPECT_EQ(std::ranges::count(kernels, "gemm"), 4);
+  EXPECT_EQ(std::ranges::count(kernels, "widen codes"), std::get<0>(GetParam()) == 0 ? 0 : 4);
+}
+
+INSTANTIATE_TEST_SUITE_P(Weights, DecoderPlans,
+                         testing::Combine(testing::Values(0, 4, 8),
+                                          testing::Values(Precision::Float32, Precision::Float16,
+                                                          Precision::BFloat16)));
 
 TEST_F(GpuPlans, StayInNhwcFromLayerToLayer) {
   const auto layer = [&](const Var& x, const Shape& filters, int64_t groups) {

@@ -113,9 +113,12 @@ bool SmallForm::varies_along(int64_t axis) const {
 }
 
 std::optional<SmallForm> small_form_of(Constants& constants, const NDArray& constant) {
+  return constant.dtype() == DType::Float32 ? small_form_of_any(constants, constant) : std::nullopt;
+}
+
+std::optional<SmallForm> small_form_of_any(Constants& constants, const NDArray& constant) {
   const std::optional<Constants::Origin> origin = constants.origin_of(constant);
-  if (!origin || origin->shape.empty() || constant.count() == 0 || constant.dtype() != DType::Float32)
-    return std::nullopt;
+  if (!origin || origin->shape.empty() || constant.count() == 0) return std::nullopt;
   const AxisMap map(constant, origin->shape);
   if (!map.is_valid()) return std::nullopt;
   if (origin->op->handle == ops::cast) return SmallForm{map.view_of(origin->inputs[0].dense())};

@@ -26,5 +26,7 @@ struct SmallForm {
 
 // Returns nothing unless the constant was widened from integer codes or halves, and is a view that can be had of those.
 std::optional<SmallForm> small_form_of(Constants& constants, const NDArray& constant);
+// The first is for float32 constants alone. This one also finds the codes of a constant of a half type.
+std::optional<SmallForm> small_form_of_any(Constants& constants, const NDArray& constant);
 
 }  // namespace ndg::core

@@ -14,6 +14,35 @@ struct alignas(sizeof(T) * (Lanes & -Lanes)) Pack {
   T lane[Lanes];
 };
 
+// A kernel may ask for registers to be shared out so that this many of its blocks fit on an SM. 0 asks for nothing.
+template <typename Job>
+constexpr int kBlocksOnSm = 0;
+template <typename Job>
+  requires(Job::kBlocksOnSm > 0)
+constexpr int kBlocksOnSm<Job> = Job::kBlocksOnSm;
+
+// A kernel's fields all have 64 bits, so this is how it takes a float.
+struct alignas(8) FloatField {
+  F32 value;
+};
+
+NDG_INLINE int own_lane() { return threadIdx.x % kWarp; }
+NDG_INLINE int own_warp() { return threadIdx.x / kWarp; }
+NDG_INLINE F32 minus_infinity() { return from_bits<F32>(0xFF800000U); }
+
+// These two combine the values of the lanes whose numbers differ only in the bits from Low up to, but not with, High.
+template <int Low, int High>
+NDG_INLINE F32 sum_across_lanes(F32 value) {
+  UNROLLED for (int bit = Low; bit < High; bit *= 2) value += __shfl_xor_sync(kWholeWarp, value, bit);
+  return value;
+}
+
+template <int Low, int High>
+NDG_INLINE F32 max_across_lanes(F32 value) {
+  UNROLLED for (int bit = Low; bit < High; bit *= 2) value = fmaxf(value, __shfl_xor_sync(kWholeWarp, value, bit));
+  return value;
+}
+
 struct ErrorWord {
   unsigned long long site;
   I64 index;

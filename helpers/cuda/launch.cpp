@@ -10,9 +10,9 @@ namespace {
 
 std::string whole_source(std::string_view source, const std::string& type, int64_t threads) {
   return fmt::format(
-      "{}\n{}\nextern \"C\" __global__ void __launch_bounds__({}) kernel(const __grid_constant__ {} job) {{ job.run(); "
-      "}}",
-      sources::common, source, threads, type);
+      "{}\n{}\n{}\nusing Job = {};\nextern \"C\" __global__ void __launch_bounds__({}, kBlocksOnSm<Job>) "
+      "kernel(const __grid_constant__ Job job) {{ job.run(); }}",
+      sources::common, sources::instructions, source, type, threads);
 }
 
 }  // namespace
@@ -29,7 +29,11 @@ void precompile(Device device, std::string_view source, const std::string& type,
 void launch_words(Device device, std::string_view source, const std::string& type, Grid grid, const Words& words) {
   require(grid.blocks <= std::numeric_limits<int32_t>::max(), "the work is too large for one CUDA launch");
   const core::cuda::Kernel kernel(device, type, [&] { return whole_source(source, type, grid.threads); });
-  kernel.launch({.grid = {static_cast<uint32_t>(grid.blocks), 1}, .block = {static_cast<uint32_t>(grid.threads), 1}},
+  kernel.launch({.grid = {static_cast<uint32_t>(grid.blocks), 1},
+                 .block = {static_cast<uint32_t>(grid.threads), 1},
+                 .shared_bytes = static_cast<uint32_t>(grid.shared_bytes),
+                 .cluster = static_cast<uint32_t>(grid.cluster),
+                 .starts_early = grid.starts_early && cuda_driver(device).architecture() >= kHopper},
                 words.data());
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 #include <string>
 
@@ -19,7 +20,15 @@ struct Grid {
 
   int64_t blocks;
   int64_t threads = kBlock;
+  // These are as in LaunchGeometry. A GPU that cannot start a kernel early starts it in its turn.
+  int64_t shared_bytes = 0;
+  int64_t cluster = 1;
+  bool starts_early = false;
 };
+
+// Ampere brought the tensor cores' shapes and the asynchronous copies that we use, and Hopper clusters and PDL.
+inline constexpr int kAmpere = 80;
+inline constexpr int kHopper = 90;
 
 using Words = SmallVector<uint64_t, 48>;
 
@@ -29,9 +38,18 @@ void append(Words& words, const Field& field) {
     for (const auto& each : field) append(words, each);
   } else if constexpr (std::is_pointer_v<Field>) {
     words.push_back(reinterpret_cast<uintptr_t>(field));
+  } else if constexpr (std::is_same_v<Field, float>) {
+    words.push_back(std::bit_cast<uint32_t>(field));
   } else {
     words.push_back(static_cast<uint64_t>(field));
   }
+}
+
+// Returns the text of several files, each of which may use those before it.
+template <const std::string_view&... Files>
+std::string_view joined_sources() {
+  static const auto* const text = new std::string((std::string(Files) + ...));
+  return *text;
 }
 
 // See ParallelJit.

@@ -87,9 +87,7 @@ void declare_gates(Registry& registry) {
                 [](const Expr& x) { return gelu_by_tanh(x, kGeluCubic); })
       .known_as(ops::gelu_tanh)
       .as_activation([](const Attributes&) { return Activation{Activation::Kind::GeluTanh}; });
-  declare_unary(
-      registry, "gelu_erf", "x times the standard normal distribution function of x.",
-      [](const Expr& x) { return 0.5 * x * Formula::apply(Primitive::Erfc, {x * (-1 / std::numbers::sqrt2)}); })
+  declare_unary(registry, "gelu_erf", "x times the standard normal distribution function of x.", gelu_by_erf)
       .known_as(ops::gelu_erf)
       .as_activation([](const Attributes&) { return Activation{Activation::Kind::GeluErf}; });
 }

@@ -14,8 +14,8 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend() {
-    for (const auto add : {add_attention_kernels, add_conv_kernels, add_gemm_kernels, add_interpolation_kernels,
-                           add_pool_kernels, add_common_kernels})
+    for (const auto add : {add_attention_kernels, add_cached_attention_kernels, add_conv_kernels, add_gemm_kernels,
+                           add_interpolation_kernels, add_pool_kernels, add_projection_kernels, add_common_kernels})
       add(kernels_);
   }
 
@@ -32,7 +32,9 @@ class CudaBackend final : public Backend {
   // Norms need no pass of their own, since a JIT-compiled loop does them well, with their neighbours fused in.
   void add_passes(PassPipeline& pipeline) const override {
     pipeline.add(match_patterns);
+    pipeline.add(narrow_residual_sums);
     pipeline.add(fuse_epilogues);
+    pipeline.add(fuse_projections);
     pipeline.add(add_conv_biases);
     pipeline.add(fuse_interpolations);
     pipeline.add(fuse_qkv_projections);

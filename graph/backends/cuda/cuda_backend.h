@@ -9,10 +9,12 @@ const Backend& get();
 
 // Each file adds the entries of its ops.
 void add_attention_kernels(KernelTable& table);
+void add_cached_attention_kernels(KernelTable& table);
 void add_conv_kernels(KernelTable& table);
 void add_gemm_kernels(KernelTable& table);
 void add_interpolation_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
+void add_projection_kernels(KernelTable& table);
 
 // cuDNN has precompiled kernels only for an epilogue with a bias, so this pass gives the others one of zeros.
 void add_conv_biases(Graph& graph, const PassContext& context);

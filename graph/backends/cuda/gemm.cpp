@@ -10,7 +10,7 @@ namespace {
 
 // cuBLASLt has epilogues only for a single matrix of weights.
 bool supports_fused(const NodeView& node) {
-  if (!(is_half(node.dtype()) || node.dtype() == DType::Float32) || !node.has_only(node.dtype())) return false;
+  if (!is_single_or_half(node.dtype()) || !node.has_only(node.dtype())) return false;
   if (node.call.input_count() <= fused::Bias && fused::activation_of(node.call).is_none()) return true;
   const Type& weights = node.call.input(fused::Weights);
   return product(slice(weights.shape, 0, weights.rank() - 2)) == 1 && libraries_take_epilogue(node);

@@ -9,6 +9,8 @@ namespace ndg::core::cuda_backend {
 
 inline constexpr int64_t kMaxImageRank = 5;
 
+inline bool is_single_or_half(DType dtype) { return dtype == DType::Float32 || is_half(dtype); }
+
 inline bool may_round_more(const CompileOptions& options) { return options.precision != Precision::Float32; }
 
 // Returns the dtype in which the operands of a GEMM or a convolution are kept.

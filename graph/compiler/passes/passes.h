@@ -20,6 +20,11 @@ void fuse_norms(Graph& graph, const PassContext& context);
 void fuse_interpolations(Graph& graph, const PassContext& context);
 // Makes one wider matmul of the fused ones that read one value, as the Q, K and V projections do.
 void fuse_qkv_projections(Graph& graph, const PassContext& context);
+// In a decoder of a half type, has the residuals that SkipLayerNormalization adds in float32 be added in that type, as
+// other exporters do, so that a matmul can take them over.
+void narrow_residual_sums(Graph& graph, const PassContext& context);
+// Makes a projection of each fused matmul of a decoder, with the norm before it and its siblings or its gate.
+void fuse_projections(Graph& graph, const PassContext& context);
 // Drops the views that change nothing, and moves each of the others up to its input, out from between two loops.
 void hoist_views(Graph& graph, const PassContext& context);
 // These two are loop fusion, which goes into regions by itself. The second also makes loops of several results.

@@ -3,7 +3,9 @@
 #include <ranges>
 
 #include "graph/compiler/plan/planner.h"
+#include "ops/core/fused/cached_attention.h"
 #include "ops/core/fused/fused.h"
+#include "ops/core/fused/projection.h"
 #include "ops/core/handles.h"
 
 namespace ndg::core {
@@ -16,6 +18,9 @@ constexpr int64_t kMinDepth = 8;
 ValueIds half_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   const ValueIds& inputs = node.inputs;
   if (node.is(ops::fused_attention)) return {inputs[fused::Queries], inputs[fused::Keys], inputs[fused::Values]};
+  if (node.is(ops::cached_attention))
+    return {inputs[cached_attention::Queries], inputs[cached_attention::Keys], inputs[cached_attention::Values]};
+  if (node.is(ops::fused_projection)) return {inputs[projection::X], inputs[projection::Residual]};
   const bool gains =
       node.is(ops::fused_conv) ||
       (node.is(ops::fused_matmul) && bound(*graph.values[inputs[fused::X]].shape, sizes).back() >= kMinDepth);
@@ -46,7 +51,8 @@ std::vector<bool> find_half_values(const Graph& graph, SizeBinding sizes) {
   };
   for (const Node& node : std::views::reverse(graph.nodes)) {
     if (const ValueIds inputs = half_inputs(graph, node, sizes); !inputs.empty()) {
-      mark(is_half_value, node.outputs);
+      // A KV cache, which comes after the result, keeps its own dtype.
+      mark(is_half_value, {node.outputs.front()});
       mark(is_wanted, inputs);
       continue;
     }

@@ -1,7 +1,5 @@
 #include "helpers/cuda/attention/flash_attention.h"
 
-#include <bit>
-
 #include "helpers/cuda/launch.h"
 #include "libnd4j/error.h"
 #include "loops/cuda/kernel_cache.h"
@@ -13,7 +11,8 @@ namespace {
 constexpr int64_t kBatchAxes = 3;
 constexpr int64_t kThreads = 128;
 constexpr int64_t kQueriesInBlock = 64;
-constexpr int64_t kMaxLength = 1 << 30;
+
+std::string_view source() { return joined_sources<sources::cache_lengths, sources::flash_attention>(); }
 
 Shape with_batch_axes(Shape shape) {
   shape.insert(shape.begin(), kBatchAxes + 2 - shape.size(), 1);
@@ -36,24 +35,24 @@ void append_operand(Words& words, const View& view) {
 
 std::string kernel_for(const Attention& problem) {
   const View bias = problem.bias.value_or(View());
-  const bool has_pairs = bias.rank() > 0 && has_aligned_rows(bias, 2);
+  const bool has_pairs = bias.rank() > 0 && !problem.cache && has_aligned_rows(bias, 2);
   const char* masking = !problem.bias ? (problem.is_causal ? "Causal" : "None") : has_pairs ? "BiasInPairs" : "Bias";
-  return fmt::format("FlashAttention<{}, {}, {}, Masking::{}, {}, {}, {}>", core::cuda::type_name(problem.result.dtype),
-                     problem.keys.shape.back(), problem.result.shape.back(), masking, core::cuda::type_name(bias.dtype),
-                     problem.kept.has_value(), kThreads);
+  return fmt::format("FlashAttention<{}, {}, {}, Masking::{}, {}, {}, {}, {}>",
+                     core::cuda::type_name(problem.result.dtype), problem.keys.shape.back(),
+                     problem.result.shape.back(), masking, core::cuda::type_name(bias.dtype), problem.kept.has_value(),
+                     problem.cache.has_value(), kThreads);
 }
 
 }  // namespace
 
 bool supports_flash_attention(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features) {
-  constexpr int kAmpere = 80;
   constexpr int64_t kMaxFeatures = 128;
   return is_half(dtype) && rank <= kBatchAxes + 2 && std::max(features, value_features) <= kMaxFeatures &&
          features % 8 == 0 && value_features % 8 == 0 && cuda_driver(device).architecture() >= kAmpere;
 }
 
 void precompile(Device device, const Attention& problem) {
-  precompile(device, sources::flash_attention, kernel_for(problem), kThreads);
+  precompile(device, source(), kernel_for(problem), kThreads);
 }
 
 void flash_attention(Device device, const Attention& problem) {
@@ -63,8 +62,8 @@ void flash_attention(Device device, const Attention& problem) {
   };
   const int64_t queries = whole[kBatchAxes];
   const int64_t keys = problem.keys.shape[problem.keys.rank() - 2];
-  require(std::max(queries, keys) <= kMaxLength, "expected at most {} queries and keys, got {} and {}", kMaxLength,
-          queries, keys);
+  require(std::max(queries, keys) <= kMaxKeys, "expected at most {} queries and keys, got {} and {}", kMaxKeys, queries,
+          keys);
   Words words;
   std::vector<Scratch> copies;
   for (View view : {problem.queries, problem.keys, problem.values}) {
@@ -81,8 +80,9 @@ void flash_attention(Device device, const Attention& problem) {
   append_operand(words, problem.result.broadcast_to(whole));
   append(words, std::array{whole[0], whole[1], whole[2], queries, keys, bias.strides.back(), kept.strides.back()});
   append(words, problem.zeroes_nan);
-  append(words, std::bit_cast<uint32_t>(problem.scale));
-  launch_words(device, sources::flash_attention, kernel_for(problem),
+  append(words, problem.scale);
+  append(words, problem.cache.value_or(CacheLengths()).fields());
+  launch_words(device, source(), kernel_for(problem),
                {whole[0] * whole[1] * whole[2] * ceil_divide(queries, kQueriesInBlock), kThreads}, words);
 }
 

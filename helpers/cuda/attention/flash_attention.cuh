@@ -1,8 +1,5 @@
 // Flash attention (FlashAttention-2) in half types, on mma.sync tensor cores. It never stores its scores: a warp takes
 // 16 queries through the keys a tile at a time, with an online softmax that rescales the totals when a row's max grows.
-//
-// In the tensor cores' fragments, a lane holds pairs of neighbours: those at column 2 (lane % 4) of each 8 columns, in
-// row lane / 4 and the row 8 below it.
 
 constexpr int kKeysInTile = 64;
 constexpr int kQueriesInWarp = 16;
@@ -19,49 +16,6 @@ struct Operand {
   }
 };
 
-template <typename T>
-NDG_INLINE U32 pair_of(F32 low, F32 high) {
-  U32 pair;
-  if constexpr (kIsSame<T, F16>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
-}
-
-// totals[16, 8] += a[16, 16] b[16, 8]
-template <typename T>
-NDG_INLINE void multiply_add(F32 (&totals)[4], const U32 (&a)[4], U32 b0, U32 b1) {
-#define MULTIPLY_ADD(type)                                                   \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(totals[0]), "+f"(totals[1]), "+f"(totals[2]), "+f"(totals[3])   \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (kIsSame<T, F16>) {
-    MULTIPLY_ADD("f16");
-  } else {
-    MULTIPLY_ADD("bf16");
-  }
-}
-
-NDG_INLINE U32 shared_address(const void* pointer) { return U32(__cvta_generic_to_shared(pointer)); }
-
-// ldmatrix loads four squares of 8, whose rows the lanes point at.
-template <bool Transposes>
-NDG_INLINE void load_squares(U32 (&to)[4], const void* row) {
-#define LOAD_SQUARES(form)                                                                \
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                       \
-               : "r"(shared_address(row))                                                 \
-               : "memory")
-  if constexpr (Transposes) {
-    LOAD_SQUARES(".trans");
-  } else {
-    LOAD_SQUARES("");
-  }
-}
-
 // A tile holds rows of keys or values in shared memory. They are filled up with zeros, and spaced so that their banks
 // differ.
 template <typename T, int Features, int Threads>
@@ -73,9 +27,7 @@ struct alignas(16) Tile {
     UNROLLED for (int turn = 0; turn < kKeysInTile * kSteps * 2; turn += Threads) {
       const int row = (turn + threadIdx.x) / (kSteps * 2), column = (turn + threadIdx.x) % (kSteps * 2) * 8;
       const bool exists = row < count && column < Features;
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(&rows[row][column])),
-                   "l"(exists ? first + row * row_step + column : first), "r"(exists ? 16 : 0)
-                   : "memory");
+      start_copy(&rows[row][column], exists ? first + row * row_step + column : first, exists);
     }
   }
 };
@@ -85,14 +37,16 @@ NDG_INLINE void finish_loading() {
   __syncthreads();
 }
 
-template <typename T, int Features, int ValueFeatures, Masking Mask, typename Bias, bool Selects, int Threads>
+template <typename T, int Features, int ValueFeatures, Masking Mask, typename Bias, bool Selects, bool IsCached,
+          int Threads>
 struct FlashAttention {
   Operand<const T> queries, keys, values;
   Operand<const Bias> bias;
   Operand<const U8> kept;
   Operand<T> result;
   I64 batch_sizes[3], query_count, key_count, bias_column_step, kept_column_step, zeroes_nan;
-  U64 scale_bits;
+  FloatField scale;
+  CacheLengths cache;  // If the keys are those of a KV cache, `key_count` is only the room in that.
 
   using KeyTile = Tile<T, Features, Threads>;
   using ValueTile = Tile<T, ValueFeatures, Threads>;
@@ -100,15 +54,14 @@ struct FlashAttention {
   using Totals = F32[ValueTile::kSteps * 2][4];
   static constexpr int kQueriesInBlock = Threads / kWarp * kQueriesInWarp;
 
-  static NDG_INLINE int lane() { return threadIdx.x % kWarp; }
-  static NDG_INLINE int own_column() { return lane() % 4 * 2; }
-  static NDG_INLINE F32 lowest() { return from_bits<F32>(0xFF800000U); }
+  static NDG_INLINE int own_column() { return own_lane() % 4 * 2; }
 
   static NDG_INLINE void score(Scores& scores, const U32 (&own)[KeyTile::kSteps][4], const KeyTile& tile) {
     UNROLLED for (int step = 0; step < KeyTile::kSteps; ++step) {
       UNROLLED for (int group = 0; group < kKeysInTile / 16; ++group) {
         U32 b[4];
-        load_squares<false>(b, &tile.rows[group * 16 + lane() / 16 * 8 + lane() % 8][step * 16 + lane() / 8 % 2 * 8]);
+        load_squares<false>(
+            b, &tile.rows[group * 16 + own_lane() / 16 * 8 + own_lane() % 8][step * 16 + own_lane() / 8 % 2 * 8]);
         multiply_add<T>(scores[2 * group], own[step], b[0], b[1]);
         multiply_add<T>(scores[2 * group + 1], own[step], b[2], b[3]);
       }
@@ -127,7 +80,7 @@ struct FlashAttention {
         if (Mask == Masking::BiasInPairs) pair = *reinterpret_cast<const Pack<Bias, 2>*>(line + min(key, end - 2));
         UNROLLED for (int i = 0; i < 2; ++i) {
           if (Mask == Masking::Bias) pair.lane[i] = line[min(key + i, end - 1) * bias_column_step];
-          shifts[group][2 * half + i] = key + i < end ? widen(pair.lane[i]) : lowest();
+          shifts[group][2 * half + i] = key + i < end ? widen(pair.lane[i]) : minus_infinity();
         }
       }
     }
@@ -146,13 +99,24 @@ struct FlashAttention {
     return bits;
   }
 
+  NDG_INLINE void hide_unseen(Scores& scores, int count, int first_row, int first_key) const {
+    UNROLLED for (int half = 0; half < 2; ++half) {
+      const KeyRange seen = cache.seen_by(first_row + 8 * half, count);
+      UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
+        UNROLLED for (int i = 0; i < 2; ++i) {
+          if (!seen.has(first_key + group * 8 + own_column() + i)) scores[group][2 * half + i] = minus_infinity();
+        }
+      }
+    }
+  }
+
   // The scores become weights. A lane's sums cover only its own columns.
   static NDG_INLINE void exponentiate(Scores& scores, Totals& totals, F32 (&largest)[2], F32 (&sums)[2]) {
     UNROLLED for (int half = 0; half < 2; ++half) {
       F32 top = largest[half];
       UNROLLED for (const auto& group : scores) top = fmaxf(top, fmaxf(group[2 * half], group[2 * half + 1]));
-      UNROLLED for (int bit = 1; bit < 4; bit *= 2) top = fmaxf(top, __shfl_xor_sync(kWholeWarp, top, bit));
-      const F32 shift = top == lowest() ? 0 : top;
+      top = max_across_lanes<1, 4>(top);
+      const F32 shift = top == minus_infinity() ? 0 : top;
       const F32 fading = quick_exp(largest[half] - shift);
       largest[half] = top;
       sums[half] *= fading;
@@ -170,7 +134,7 @@ struct FlashAttention {
           pair_of<T>(weights[2 * step + i / 2][i % 2 * 2], weights[2 * step + i / 2][i % 2 * 2 + 1]);
       UNROLLED for (int group = 0; group < ValueTile::kSteps; ++group) {
         U32 b[4];
-        load_squares<true>(b, &tile.rows[step * 16 + lane() % 16][group * 16 + lane() / 16 * 8]);
+        load_squares<true>(b, &tile.rows[step * 16 + own_lane() % 16][group * 16 + own_lane() / 16 * 8]);
         multiply_add<T>(totals[2 * group], a, b[0], b[1]);
         multiply_add<T>(totals[2 * group + 1], a, b[2], b[3]);
       }
@@ -179,7 +143,7 @@ struct FlashAttention {
 
   NDG_INLINE void store(const Totals& totals, F32 (&sums)[2], T* matrix, int first_row) const {
     UNROLLED for (int half = 0; half < 2; ++half) {
-      UNROLLED for (int bit = 1; bit < 4; bit *= 2) sums[half] += __shfl_xor_sync(kWholeWarp, sums[half], bit);
+      sums[half] = sum_across_lanes<1, 4>(sums[half]);
       const int row = first_row + 8 * half;
       const F32 factor = 1 / sums[half];
       const bool is_zero = zeroes_nan != 0 && !(sums[half] > 0);
@@ -199,11 +163,12 @@ struct FlashAttention {
     const U32 batch[3] = {matrix / U32(batch_sizes[2]) / U32(batch_sizes[1]),
                           matrix / U32(batch_sizes[2]) % U32(batch_sizes[1]), matrix % U32(batch_sizes[2])};
     const int block_start = blockIdx.x % blocks_in_matrix * kQueriesInBlock;
-    const int first_row = block_start + threadIdx.x / kWarp * kQueriesInWarp + lane() / 4;
-    const int count = int(key_count);
-    const int end =
-        Mask == Masking::Causal ? min(count, block_start + kQueriesInBlock + count - int(query_count)) : count;
-    key_tile.start_loading(keys.matrix(batch), keys.row_step, count);
+    const int first_row = block_start + threadIdx.x / kWarp * kQueriesInWarp + own_lane() / 4;
+    const int count = IsCached ? cache.length(batch[0]) : int(key_count);
+    const int causal_end = min(count, block_start + kQueriesInBlock + count - int(query_count));
+    const auto [begin, end] = IsCached ? cache.seen_by(block_start, block_start + kQueriesInBlock - 1, count)
+                                       : KeyRange{0, Mask == Masking::Causal ? causal_end : count};
+    key_tile.start_loading(keys.matrix(batch) + begin * keys.row_step, keys.row_step, count - begin);
 
     U32 own[KeyTile::kSteps][4];
     UNROLLED for (int step = 0; step < KeyTile::kSteps; ++step) {
@@ -215,9 +180,9 @@ struct FlashAttention {
     }
 
     Totals totals = {};
-    F32 largest[2] = {lowest(), lowest()};
+    F32 largest[2] = {minus_infinity(), minus_infinity()};
     F32 sums[2] = {};
-    for (int first = 0; first < end; first += kKeysInTile) {
+    for (int first = begin; first < end; first += kKeysInTile) {
       Scores shifts;
       find_shifts(shifts, bias.matrix(batch), first_row, first);
       const U32 kept_bits = Selects ? find_kept(kept.matrix(batch), first_row, first) : ~0U;
@@ -229,9 +194,10 @@ struct FlashAttention {
         UNROLLED for (int i = 0; i < 4; ++i) {
           const F32 shift = shifts[group][i];
           const bool is_kept = Mask == Masking::Causal ? shift == 0 : (kept_bits >> (group * 4 + i) & 1) != 0;
-          scores[group][i] = is_kept ? fmaf(scores[group][i], from_bits<F32>(U32(scale_bits)), shift) : shift;
+          scores[group][i] = is_kept ? fmaf(scores[group][i], scale.value, shift) : shift;
         }
       }
+      if (IsCached) hide_unseen(scores, count, first_row, first);
       finish_loading();
       if (const int next = first + kKeysInTile; next < end)
         key_tile.start_loading(keys.matrix(batch) + next * keys.row_step, keys.row_step, count - next);

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "libnd4j/array/view.h"
+#include "helpers/cuda/attention/cache_lengths.h"
 
 namespace ndg::core::helpers::cuda {
 
@@ -18,6 +18,9 @@ struct Attention {
   bool is_causal;  // The last query sees every key, and each one before it a key less.
   float scale;
   bool zeroes_nan;
+  // If the keys and values are a KV cache, this says which of them a query sees. The rank is then 5, with the batch
+  // first.
+  std::optional<CacheLengths> cache{};
 };
 
 bool supports_flash_attention(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features);

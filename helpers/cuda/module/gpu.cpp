@@ -115,9 +115,31 @@ void* Gpu::load_kernel(const std::string& cubin) {
 
 void Gpu::launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) {
   const Current current(*this);
+  if (geometry.shared_bytes > 0) {
+    check(cudaKernelSetAttributeForDevice(static_cast<cudaKernel_t>(kernel),
+                                          cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          static_cast<int>(geometry.shared_bytes), number_));
+  }
+  std::array<cudaLaunchAttribute, 3> attributes{};
+  unsigned count = 0;
+  const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+    attributes.at(count).id = id;
+    return attributes.at(count++).val;
+  };
+  if (geometry.cluster > 1) add(cudaLaunchAttributeClusterDimension).clusterDim = {geometry.cluster, 1, 1};
+  if (geometry.starts_early) {
+    add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
+    // Two kernels share an SM only if they divide its memory alike between the L1 cache and shared memory.
+    add(cudaLaunchAttributePreferredSharedMemoryCarveout).sharedMemCarveout = cudaSharedmemCarveoutMaxShared;
+  }
+  const cudaLaunchConfig_t config{{geometry.grid[0], geometry.grid[1]},
+                                  {geometry.block[0], geometry.block[1]},
+                                  geometry.shared_bytes,
+                                  stream(),
+                                  attributes.data(),
+                                  count};
   void* argument = const_cast<void*>(arguments);
-  check(cudaLaunchKernel(kernel, {geometry.grid[0], geometry.grid[1]}, {geometry.block[0], geometry.block[1]},
-                         &argument, 0, stream()));
+  check(cudaLaunchKernelExC(&config, kernel, &argument));
 }
 
 std::optional<size_t> choose_algorithm(const Tuner& tuner, const std::string& problem, size_t count,

@@ -1,0 +1,116 @@
+#include "helpers/cuda/gemm/projection.h"
+
+#include <bit>
+
+#include "loops/cuda/kernel_cache.h"
+#include "loops/loops.h"
+
+namespace ndg::core::helpers::cuda {
+namespace {
+
+std::string_view source() { return joined_sources<sources::weight_tiles, sources::projection>(); }
+
+// A block multiplies so many rows at once. float32 has no tensor cores to do it with.
+int64_t max_rows_in_block(DType dtype) { return is_half(dtype) ? 16 : 8; }
+
+// Returns null for an activation that the kernel lacks.
+const char* name_of(const Activation& activation) {
+  switch (activation.kind) {
+    case Activation::Kind::None: return "None";
+    case Activation::Kind::Swish: return "Swish";
+    case Activation::Kind::GeluErf: return "GeluErf";
+    case Activation::Kind::GeluTanh: return "GeluTanh";
+    default: return activation.is_relu() ? "Relu" : nullptr;
+  }
+}
+
+// Hopper and the large Blackwell and Ampere have more than the others.
+int64_t shared_bytes_of_sm(Device device) {
+  constexpr int kBlackwell = 100;
+  const int architecture = cuda_driver(device).architecture();
+  return int64_t{architecture == kHopper || architecture == kBlackwell ? 224
+                 : architecture == kAmpere                             ? 160
+                                                                       : 96}
+         << 10;
+}
+
+// Says how a projection is shared out, and how a block uses its shared memory. An SM's blocks take all of that if they
+// can use it. Were room left, blocks that start early would crowd onto the SMs that become free first.
+struct Geometry {
+  Geometry(Device device, const Projection& problem)
+      : rows(std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(problem.x.shape[0]))),
+                      max_rows_in_block(problem.x.dtype))),
+        groups(ceil_divide(problem.x.shape[0], rows)) {
+    constexpr int64_t kWarps = Grid::kBlock / 32;
+    constexpr int64_t kMinStages = 2;
+    constexpr int64_t kMaxBlocksOnSm = 2;
+    const TileFormat& format = problem.format;
+    const auto bytes_of_rows = [&](int64_t depth) { return rows * depth * size_of(problem.x.dtype); };
+    const int64_t staged_depth = format.units_in_tile() * format.unit_depth() + 4 * TileFormat::kDepthStep;
+    const int64_t fixed_bytes = kWarps * rows * TileFormat::kColumns * size_of(DType::Float32) +
+                                (problem.is_normed ? bytes_of_rows(staged_depth) : 0);
+    const int64_t stage_bytes =
+        kWarps * (format.unit_bytes() + (problem.is_normed ? 0 : bytes_of_rows(format.unit_depth())));
+    const int64_t budget = shared_bytes_of_sm(device);
+    const int64_t fitting_blocks = budget / (fixed_bytes + kMinStages * stage_bytes);
+    fits = fitting_blocks > 0;
+
+    const int64_t multiprocessors = cuda_driver(device).multiprocessors();
+    const int64_t max_blocks = std::clamp<int64_t>(fitting_blocks, 1, kMaxBlocksOnSm) * multiprocessors;
+    const int64_t tiles_of_block = ceil_divide(format.tiles(), std::max<int64_t>(max_blocks / groups, 1));
+    blocks_in_group = ceil_divide(format.tiles(), tiles_of_block);
+    const int64_t blocks_on_sm = ceil_divide(blocks_in_group * groups, multiprocessors);
+    const int64_t units_of_warp = tiles_of_block * ceil_divide(format.units_in_tile(), kWarps);
+    stages = std::clamp<int64_t>((budget / blocks_on_sm - fixed_bytes) / stage_bytes, 1, units_of_warp);
+    shared_bytes = stages * stage_bytes + fixed_bytes;
+  }
+
+  int64_t rows;
+  int64_t groups;  // Each group of blocks has some of the rows, and reads all the weights.
+  int64_t blocks_in_group;
+  int64_t stages;
+  int64_t shared_bytes;
+  bool fits;
+};
+
+std::string kernel_for(const Projection& problem, const Geometry& geometry) {
+  return fmt::format("Projection<{}, {}, {}, {}, {}, Activation::{}, {}, {}>", core::cuda::type_name(problem.x.dtype),
+                     problem.format.type(), problem.format.depth, geometry.rows, problem.is_normed,
+                     name_of(problem.activation), problem.is_gated, geometry.stages);
+}
+
+}  // namespace
+
+bool supports_projection(Device device, int64_t depth, int64_t columns, const Activation& activation) {
+  constexpr int64_t kMaxSize = 1 << 28;
+  return cuda_driver(device).architecture() >= kAmpere && depth % TileFormat::kDepthStep == 0 &&
+         std::max(depth, columns) <= kMaxSize && name_of(activation) != nullptr;
+}
+
+int64_t max_projected_rows(DType dtype, const TileFormat& format) {
+  return max_rows_in_block(dtype) * (format.has_codes() ? 4 : is_half(dtype) ? 1 : 2);
+}
+
+bool can_norm(Device device, const Projection& problem) { return Geometry(device, problem).fits; }
+
+void precompile(Device device, const Projection& problem) {
+  precompile(device, source(), kernel_for(problem, Geometry(device, problem)));
+}
+
+void project(Device device, const Projection& problem, const ProjectionAddresses& addresses) {
+  View x = problem.x;
+  std::optional<Scratch> aligned;
+  if (x.strides[1] != 1 || lanes_for(x.dtype, x.data, x.shape[0] > 1 ? x.strides[0] * size_of(x.dtype) : 0) == 1) {
+    copy(device, x, aligned.emplace(device, x.dtype, x.shape));
+    x = static_cast<const View&>(*aligned);
+  }
+  const Geometry geometry(device, problem);
+  const Grid grid{.blocks = geometry.groups * geometry.blocks_in_group,
+                  .shared_bytes = geometry.shared_bytes,
+                  .starts_early = problem.has_constant_weights};
+  launch(device, source(), kernel_for(problem, geometry), grid, problem.format.fields(addresses.weights), x.data,
+         addresses.gain, addresses.bias, addresses.residual, addresses.result, x.shape[0], x.strides[0],
+         geometry.blocks_in_group, problem.epsilon);
+}
+
+}  // namespace ndg::core::helpers::cuda

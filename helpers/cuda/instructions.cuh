@@ -1,0 +1,114 @@
+// These are PTX instructions for which CUDA C++ has no plain function. NVRTC compiles them after common.cuh.
+//
+// In the tensor cores' fragments, a lane holds pairs of neighbours: those at column 2 (lane % 4) of each 8 columns, in
+// row lane / 4 and the row 8 below it.
+
+template <typename T>
+NDG_INLINE U32 pair_of(F32 low, F32 high) {
+  U32 pair;
+  if constexpr (kIsSame<T, F16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+
+template <typename T>
+NDG_INLINE U32 subtract_pairs(U32 a, U32 b) {
+  if constexpr (kIsSame<T, F16>) {
+    asm("sub.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  } else {
+    constexpr U32 kMinusOnes = 0xBF80BF80;  // Before sm_90, bfloat16 has no subtraction.
+    asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(a) : "r"(b), "r"(kMinusOnes));
+  }
+  return a;
+}
+
+// Returns (x & mask) | base. With two constants, the compiler would take two instructions.
+NDG_INLINE U32 masked_into(U32 x, U32 mask, U32 base) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(x) : "r"(mask), "r"(base));
+  return x;
+}
+
+// totals[16, 8] += a[16, 16] b[16, 8]
+template <typename T>
+NDG_INLINE void multiply_add(F32 (&totals)[4], const U32 (&a)[4], U32 b0, U32 b1) {
+#define MULTIPLY_ADD(type)                                                   \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(totals[0]), "+f"(totals[1]), "+f"(totals[2]), "+f"(totals[3])   \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (kIsSame<T, F16>) {
+    MULTIPLY_ADD("f16");
+  } else {
+    MULTIPLY_ADD("bf16");
+  }
+}
+
+NDG_INLINE U32 shared_address(const void* pointer) { return U32(__cvta_generic_to_shared(pointer)); }
+
+// ldmatrix loads four squares of 8, whose rows the lanes point at.
+template <bool Transposes>
+NDG_INLINE void load_squares(U32 (&to)[4], const void* row) {
+#define LOAD_SQUARES(form)                                                                \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                       \
+               : "r"(shared_address(row))                                                 \
+               : "memory")
+  if constexpr (Transposes) {
+    LOAD_SQUARES(".trans");
+  } else {
+    LOAD_SQUARES("");
+  }
+}
+
+// Starts to copy 16 bytes to shared memory. If they do not exist, it writes zeros and reads nothing.
+NDG_INLINE void start_copy(void* to, const void* from, bool exists) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(exists ? 16 : 0)
+               : "memory");
+}
+
+// This one is for bytes that are read only once, which the L2 cache should evict before any others.
+NDG_INLINE void start_streaming_copy(void* to, const void* from, bool exists = true) {
+  U64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(to)), "l"(from),
+               "r"(exists ? 16 : 0), "l"(policy)
+               : "memory");
+}
+
+// Makes a group of the copies that this thread has started since the last one.
+NDG_INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all this thread's groups of copies but the latest few.
+template <int Pending>
+NDG_INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+constexpr int kCacheLine = 128;
+
+NDG_INLINE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// These two are programmatic dependent launch (PDL). A kernel that starts early may write nothing, and rely only on
+// constants, until it has waited. All its blocks must wait, since the next kernel waits for this one alone.
+NDG_INLINE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+NDG_INLINE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Waits for every thread of the cluster, and then sees what they have written.
+NDG_INLINE void synchronize_cluster() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
+#endif
+}
