@@ -34,8 +34,8 @@ uint64_t seed_of(const GenerationOptions& options) {
 
 }  // namespace
 
-Generation::Generation(std::shared_ptr<Session> session, std::vector<std::vector<int64_t>> prompts, NamedValues feeds,
-                       const GenerationOptions& options)
+Generation::Generation(std::shared_ptr<Session> session, std::vector<std::vector<int64_t>> prompts,
+                       const NamedValues& feeds, const GenerationOptions& options)
     : session_(std::move(session)),
       prompts_(std::move(prompts)),
       options_(checked(options)),

@@ -23,7 +23,7 @@ class Generation {
 
   // There is a prompt for each sequence. The feeds are the graph's other inputs, such as an encoder's result. This only
   // checks the arguments, and the first step reads the prompts.
-  Generation(std::shared_ptr<Session> session, std::vector<std::vector<int64_t>> prompts, NamedValues feeds,
+  Generation(std::shared_ptr<Session> session, std::vector<std::vector<int64_t>> prompts, const NamedValues& feeds,
              const GenerationOptions& options);
 
   // Returns the next token of each sequence, or kEnded for one that has ended. The list is empty once all have, and

@@ -279,6 +279,7 @@ NamedValues Session::run(const NamedValues& feeds, const std::vector<std::string
 std::vector<int64_t> Session::lengths() const {
   const Turn turn(this);
   std::vector<int64_t> lengths;
+  lengths.reserve(progress_.sequences.batch());
   for (int64_t row = 0; row < progress_.sequences.batch(); ++row)
     lengths.push_back(progress_.sequences.length(row) +
                       (!progress_.unread.empty() && progress_.unread[row] != kNoToken ? 1 : 0));

@@ -235,6 +235,7 @@ std::optional<Values> Stepper::run_in_place(const Request& request, Values& inpu
 
   const auto make_plan = [&] {
     std::vector<PlanInput> layouts;
+    layouts.reserve(stage.inputs.size());
     for (const StepStage::Input& input : stage.inputs) {
       layouts.push_back(
           {.array = array_like(stage.main.values[stage.main.inputs[layouts.size()]], *sizes, Device::cpu()),

@@ -30,11 +30,12 @@ void for_each_size(const Graph& graph, const Node& node, const std::function<voi
   }
 }
 
-// Tells which sizes grow with the caches, by evaluating them for longer ones. A wrong answer only costs more plans,
+// Tells which sizes grow with the caches, by evaluating them for one more token. Many more could pass the end of a
+// table of positions. A wrong answer only costs more plans,
 // since a plan is looked up by all the sizes that it uses.
 class Growth {
  public:
-  void add_growing(const Dim& symbol) { set(symbol, symbol.current() + kMoreTokens); }
+  void add_growing(const Dim& symbol) { set(symbol, symbol.current() + 1); }
   void add_steady(const Dim& size) { set(size, size.current()); }
 
   bool grows(const Dim& size) { return later(size) != size.current(); }
@@ -43,8 +44,6 @@ class Growth {
   }
 
  private:
-  static constexpr int64_t kMoreTokens = 1009;
-
   void set(const Dim& size, int64_t value) {
     if (!size.is_fixed()) later_[size.identity().second] = value;
   }

@@ -56,7 +56,7 @@ Var rotated(const Var& heads, const Inputs& x, bool interleaves) {
 Var visible_keys(const Var& positions, const Var& last, const Dim& capacity, const Call& call) {
   const Var keys = count_to(last.builder(), capacity);
   const Var own = invoke("minimum", {positions, last});
-  const Var visible = invoke("less_equal", {keys, call.flag("is_causal") ? own : last});
+  Var visible = invoke("less_equal", {keys, call.flag("is_causal") ? own : last});
   if (call.integer("window") <= 0) return visible;
   return invoke("boolean_and", {visible, invoke("greater", {keys, own + -call.integer("window")})});
 }
