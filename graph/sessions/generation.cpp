@@ -94,9 +94,9 @@ void Generation::read_prompts() {
   for (int64_t row = 0; row < batch; ++row) {
     const bool is_even =
         std::ssize(rows[row]) == width && (sequences.batch() == 0 || sequences.length(row) == sequences.slots());
-    require(is_even || (layout.mask && !layout.has(State::Kind::Replaced)),
-            "prompt: expected sequences of one length, since the graph has no mask that hides padding from all of its "
-            "state");
+    require(is_even || layout.ignores_padding,
+            "prompt: expected sequences of one length, since padding would change this graph's results. It would need "
+            "the inputs 'attention_mask' and 'position_ids', and no state but KV caches");
     rows[row].insert(layout.is_compact ? rows[row].end() : rows[row].begin(), width - rows[row].size(),
                      Session::kNoToken);
   }

@@ -84,11 +84,10 @@ std::optional<int64_t> growing_axis(const Graph& graph, ValueId input, ValueId o
   return std::nullopt;
 }
 
-bool has_grouped_query_attention(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.op_name() == "com.microsoft.GroupQueryAttention" || node.op_name() == "com.microsoft.SparseAttention" ||
-           std::ranges::any_of(node.regions,
-                               [](const Region& region) { return has_grouped_query_attention(*region.graph); });
+bool has_op(const Graph& graph, std::string_view name) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.op_name() == name ||
+           std::ranges::any_of(node.regions, [&](const Region& region) { return has_op(*region.graph, name); });
   });
 }
 
@@ -128,7 +127,7 @@ StateLayout::StateLayout(const Model& model, const StatePairs& pairs) : results(
     if (!taken.contains(id) && is_of_encoder(graph.values[id].name)) states.push_back({Kind::Encoder, input, kAbsent});
   }
   tokens = find({"decoder_input_ids", "input_ids", "tokens", "token_ids", "inputs_embeds"});
-  is_compact = has_grouped_query_attention(graph);
+  is_compact = has_op(graph, "com.microsoft.GroupQueryAttention") || has_op(graph, "com.microsoft.SparseAttention");
   branch = find({"use_cache_branch"});
   if (!tokens) return;
   mask = find({"decoder_input_ids"}) ? find({"decoder_attention_mask"}) : find({"attention_mask"});
@@ -138,6 +137,8 @@ StateLayout::StateLayout(const Model& model, const StatePairs& pairs) : results(
       mask && !has(Kind::Cache) && !time_name(*mask).empty() && time_name(*mask) == time_name(*tokens);
   positions = find({"position_ids"});
   cache_positions = find({"cache_position"});
+  // BLOOM and OPT find their positions by a running sum of the mask.
+  ignores_padding = mask && !has(Kind::Replaced) && (is_compact || positions || has_op(graph, "CumSum"));
 }
 
 NDArray StateLayout::initial(const Model& model, const State& state, const Values& inputs) const {

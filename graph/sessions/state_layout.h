@@ -40,6 +40,7 @@ struct StateLayout {
   std::optional<size_t> branch;
   // GroupQueryAttention keeps each sequence at the start of its row of the cache. Other graphs keep padding there too.
   bool is_compact = false;
+  bool ignores_padding = false;        // Padding reaches no state, and moves no token's position.
   bool masks_only_new_tokens = false;  // A recurrent model has no use for the earlier ones.
 };
 

@@ -51,9 +51,10 @@ def test_each_sequence_of_a_batch_is_as_it_is_alone(style, device):
         assert_greedy(style, prompts[row], chosen, row)
 
 
-def test_a_graph_with_no_mask_refuses_prompts_of_different_lengths(device):
+@pytest.mark.parametrize("style", ["merged", "gpt2"])
+def test_a_graph_with_no_mask_or_no_positions_refuses_prompts_of_different_lengths(style, device):
     with pytest.raises(ndgraph.Error, match="expected sequences of one length"):
-        generated("merged", device, [[1, 2, 3], [4]])
+        generated(style, device, [[1, 2, 3], [4]])
 
 
 @main_styles

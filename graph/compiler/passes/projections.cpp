@@ -18,14 +18,6 @@ bool is_decoder(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.is(ops::cached_attention); });
 }
 
-// Returns the half that a float32 value was cast from, or else the value.
-ValueId before_widening(const Rewriter& graph, ValueId id) {
-  const Node* cast = graph.producer(id, ops::cast);
-  return cast != nullptr && graph.type(id).dtype == DType::Float32 && is_half(graph.type(cast->inputs[0]).dtype)
-             ? cast->inputs[0]
-             : id;
-}
-
 // This is a product that may become a projection. Its node gives the result, which comes after any activation or gate.
 struct Product {
   const Node* node;
@@ -173,7 +165,7 @@ class Projections {
     operands.resize(3, kAbsent);
     if (operands[2] != kAbsent || (factor == kAbsent) == (operands[1] == kAbsent)) return;
     ValueId x = operands[0];
-    if (graph_.type(x).dtype != rows.dtype) x = before_widening(graph_, x);
+    if (graph_.type(x).dtype != rows.dtype) x = graph_.before_widening(x);
     if (graph_.type(x).dtype != rows.dtype || !always_equal(graph_.type(x).shape, rows.shape) ||
         checked_axis(norm->attributes.integer("axis"), rows.rank()) != rows.rank() - 1)
       return;
@@ -250,7 +242,7 @@ void narrow_residual_sums(Graph& graph, const PassContext& context) {
   Rewriter(graph, context).apply([&](Rewriter& rewriter, const Node& node) {
     if (!node.is(ops::add) || rewriter.type(node.outputs[0]).dtype != DType::Float32) return;
     const ValueId sum = node.outputs[0];
-    const ValueIds terms = {before_widening(rewriter, node.inputs[0]), before_widening(rewriter, node.inputs[1])};
+    const ValueIds terms = {rewriter.before_widening(node.inputs[0]), rewriter.before_widening(node.inputs[1])};
     const DType half = rewriter.type(terms[0]).dtype;
     const auto rounds = [&](const Node* reader) {
       return reader->is(ops::cast) && rewriter.type(reader->outputs[0]).dtype == half;

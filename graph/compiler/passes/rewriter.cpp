@@ -115,6 +115,12 @@ Rewriter::Multiple Rewriter::without_factor(ValueId id, ValueId no_further_than)
   return multiple;
 }
 
+ValueId Rewriter::before_widening(ValueId id) const {
+  const Node* cast = producer(id, ops::cast);
+  const bool widens = cast != nullptr && type(id).dtype == DType::Float32 && is_half(type(cast->inputs[0]).dtype);
+  return widens ? cast->inputs[0] : id;
+}
+
 void Rewriter::replace(const Node& node, ops::Handle op, const ValueIds& inputs, const NamedAttributes& attributes) {
   Node& changed = graph_.nodes[index_of(node)];
   changed.op = &declaration_of(op);

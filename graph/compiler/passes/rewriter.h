@@ -41,6 +41,8 @@ class Rewriter {
     double factor = 1;
   };
   Multiple without_factor(ValueId id, ValueId no_further_than = kAbsent) const;
+  // Returns the half that a float32 value was cast from, or else the value.
+  ValueId before_widening(ValueId id) const;
 
   void replace(const Node& node, ops::Handle op, const ValueIds& inputs, const NamedAttributes& attributes = {});
   void set_input(const Node& node, size_t input, ValueId id) { graph_.nodes[index_of(node)].inputs[input] = id; }

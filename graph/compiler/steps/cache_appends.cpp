@@ -22,19 +22,12 @@ bool is_repeated_in_runs(Dims from, const Dims& to) {
   return std::all_of(first_stretched, from.end(), [](const Dim& size) { return size == 1; });
 }
 
-ValueId before_widening(const Rewriter& graph, ValueId value) {
-  const Node* cast = graph.producer(value, ops::cast);
-  const bool widens =
-      cast != nullptr && is_half(graph.type(cast->inputs[0]).dtype) && graph.type(value).dtype == DType::Float32;
-  return widens ? cast->inputs[0] : value;
-}
-
 // Returns the node that gives an operand of attention, from before its heads were repeated and it was widened or
 // transposed.
 const Node* source_of(const Rewriter& graph, ValueId operand, const Dims& batch, bool is_transposed) {
   if (graph.type(operand).rank() < 2 || !is_repeated_in_runs(batch_of(graph.type(operand)), batch)) return nullptr;
   while (true) {
-    operand = before_widening(graph, operand);
+    operand = graph.before_widening(operand);
     const Node* node = graph.producer(operand);
     if (node == nullptr || !node->is_view()) return is_transposed ? nullptr : node;
     const Type to = graph.type(operand);
@@ -134,7 +127,7 @@ class Appends {
 
     const Dims batch = {news.size(0), product(found->last_batch) / news.size(0)};
     ValueIds inputs(cached::InputCount, kAbsent);
-    const ValueId queries = before_widening(rewriter_, found->queries);
+    const ValueId queries = rewriter_.before_widening(found->queries);
     const Type query_type = rewriter_.type(queries);
     inputs[cached::Queries] =
         batch_of(query_type) == batch
