@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <new>
 #include <utility>
 
@@ -158,8 +157,7 @@ std::byte* thread_workspace(WorkspaceUse use, size_t bytes) {
   if (bytes > size) {
     // A small one gets room to spare, since the rows of a session's masks are longer at each step.
     constexpr size_t kMinBytes = 64 << 10;
-    constexpr size_t kMaxRounded = 1 << 20;
-    if (bytes < kMaxRounded) bytes = std::bit_ceil(std::max(bytes, kMinBytes));
+    bytes = std::max(bytes, kMinBytes);
     // The old block is freed first, so that the pool can enlarge it.
     size = 0;
     memory = {};
