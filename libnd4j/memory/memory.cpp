@@ -97,6 +97,9 @@ void* allocate(Device device, size_t bytes) {
   do {
     if (void* block = try_to_allocate(device, bytes)) return block;
   } while (could_fit && Resident::evict_one(device));
+  // There may be nothing left to evict because other threads have just freed their arrays, which made room under the
+  // cap.
+  if (void* block = cap > 0 && could_fit ? try_to_allocate(device, bytes) : nullptr) return block;
   const int64_t live = account.live;
   if (cap == 0 || std::cmp_less_equal(bytes, cap - live))
     fail(Status::OutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
