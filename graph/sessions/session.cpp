@@ -31,10 +31,7 @@ const State* first_cache(const StateLayout& layout) {
 void cut_caches(const StateLayout& layout, Values& inputs, int64_t slots) {
   for (const State& state : layout.states) {
     if (state.kind != State::Kind::Cache || inputs[state.input].shape()[state.axis] <= slots) continue;
-    const NDArray cache = inputs[state.input].dense();
-    Shape shape = cache.shape();
-    shape[state.axis] = slots;
-    inputs[state.input] = cache.view(shape, cache.strides());
+    inputs[state.input] = start_of(inputs[state.input].dense(), state.axis, slots);
   }
 }
 

@@ -13,12 +13,6 @@ using InputKind = StepStage::Input::Kind;
 
 constexpr int64_t kTimeAxis = 2;
 
-NDArray start_of(const NDArray& array, int64_t axis, int64_t length) {
-  Shape shape = array.shape();
-  shape[axis] = length;
-  return array.view(shape, array.strides());
-}
-
 bool is_unshared(const Value& array) { return array.is_dense() && array.dense().buffer().use_count() == 1; }
 
 // Returns an array with no contents, of the type that a value has for these sizes.
@@ -51,6 +45,12 @@ Values compute_lengths(const Graph& graph, SizeBinding sizes, const Values& inpu
 }
 
 }  // namespace
+
+NDArray start_of(const NDArray& array, int64_t axis, int64_t length) {
+  Shape shape = array.shape();
+  shape[axis] = length;
+  return array.view(shape, array.strides());
+}
 
 struct Stepper::Variant {
   template <typename... Arguments>

@@ -8,6 +8,9 @@
 
 namespace ndg::core {
 
+// Views the first elements along an axis, such as the part of a cache that is filled.
+NDArray start_of(const NDArray& array, int64_t axis, int64_t length);
+
 // A session keeps these arrays at fixed addresses from step to step. They hold nothing that it could not do without.
 struct StepMemory {
   StepMemory(Device device, int64_t first_capacity) : arenas(device), capacity(first_capacity) {}

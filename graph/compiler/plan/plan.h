@@ -37,7 +37,6 @@ class Plan {
   // The results are in C order, and caches give none. An array that is offered for one holds it if its type and layout
   // suit, and the others are fresh. The offered arrays must overlap neither the inputs nor each other.
   Values run(const Values& inputs, ArenaPool& arenas, Profile* profile, const Values& offered = {}) const;
-  const Types& outputs() const { return outputs_; }
 
   // A back end's way of running a plan is made of the rest.
   void run_steps(std::byte* const* bases, ScratchArena* scratch = nullptr, Profile* profile = nullptr) const {
