@@ -53,6 +53,7 @@ void declare_creation(Registry& registry) {
         x.stretch_to({call.size("count")});
         return cast(x.position(), call.dtype("dtype"));
       })
+      .known_as(ops::iota)
       .sample({}, {{"count", 37}});
 
   registry.declare("integer_list", "A vector of the given integers. It is made on the host, where shapes are read.")

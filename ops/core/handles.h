@@ -68,13 +68,14 @@ enum class Handle : uint8_t {
   layer_norm,
   rms_norm,
 
-  // Views, and the list of sizes that shape arithmetic starts from.
+  // Views, the list of sizes that shape arithmetic starts from, and the range that indices do.
   broadcast_to,
   identity,
   narrow,
   permute,
   reshape,
   integer_list,
+  iota,
 
   // Every back end has a kernel for each of these.
   argsort,

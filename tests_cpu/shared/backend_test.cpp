@@ -1,6 +1,7 @@
 // Each entry of a device's table of kernels, each fused kernel, and each pass, alone and against the interpreter.
 #include "graph/compiler/compiled_graph.h"
 #include "graph/compiler/passes/passes.h"
+#include "graph/compiler/steps/range_gathers.h"
 #include "graph/eager/composites.h"
 #include "graph/eager/kernels.h"
 #include "graph/runtime/interpreter.h"
@@ -187,6 +188,39 @@ TEST_F(Passes, HoistAViewFromBetweenTwoLoopsAndFuseThose) {
   const Var first = invoke("tanh", {x});
   const Var result = invoke("sin", {first + transpose_matrices(y)}) * first;
   EXPECT_THAT(after({hoist_views, fuse_loops_widely}, result), ElementsAre("permute", "fused expression"));
+}
+
+// Each case has the first row and the count of rows, and then the first column, the count and the step of the columns.
+class RangeGathers : public Passes, public testing::WithParamInterface<std::pair<std::array<int64_t, 5>, bool>> {};
+
+TEST_P(RangeGathers, AreViewsOnlyWhereTheyRunThroughTheArrayInOrder) {
+  const auto [first_row, rows, first_column, columns, step] = GetParam().first;
+  const auto coordinates = [&](int64_t first, int64_t count, int64_t by, const Dims& shape) {
+    const Var range = count_to(builder, count) * size_value(builder, by) + size_value(builder, first);
+    return expand(broadcast_to(reshape(range, shape), {rows, 2, columns}), -1);
+  };
+  const Var indices =
+      concat({coordinates(first_row, rows, 1, {rows, 1, 1}), coordinates(first_column, columns, step, {columns})}, -1);
+  const std::vector<std::string> names = after({view_range_gathers}, invoke("gather_nd", {input({4, 6, 3}), indices}));
+  EXPECT_EQ(std::ranges::count(names, "take") == 0, GetParam().second);
+}
+
+INSTANTIATE_TEST_SUITE_P(Passes, RangeGathers,
+                         testing::ValuesIn(std::vector<RangeGathers::ParamType>{{{0, 4, 0, 6, 1}, true},
+                                                                                {{1, 2, 0, 6, 1}, true},
+                                                                                {{2, 1, 1, 4, 1}, true},
+                                                                                {{3, 1, 2, 5, 0}, true},
+                                                                                {{0, 4, 0, 5, 1}, false},
+                                                                                {{0, 4, 0, 3, 2}, false},
+                                                                                {{0, 4, 5, 6, -1}, false},
+                                                                                {{-2, 4, 0, 6, 1}, false},
+                                                                                {{0, 4, -1, 6, 1}, false}}));
+
+TEST_F(Passes, LeaveAGatherWhoseRangeIsTooLongToFail) {
+  Graph graph = builder.finish({take(input({4}), count_to(builder, 5), 0)});
+  Constants constants;
+  view_range_gathers(graph, {constants, {device}});
+  EXPECT_TRUE(graph.nodes.back().is(ops::take));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/compiler/steps/cache_appends.h"
+#include "graph/compiler/steps/range_gathers.h"
 #include "ir/op_decl.h"
 #include "ops/core/fused/cached_attention.h"
 
@@ -277,6 +278,7 @@ bool StepStage::split(size_t results, const StepForm& form, const Dim& capacity,
     return node.kind != Node::Kind::Op || node.is_random() || node.op->traits.precision == PrecisionClass::Accumulated;
   };
   if (std::ranges::any_of(of_lengths.nodes, is_too_much)) return false;
+  view_range_gathers(of_lengths, context);
   main = compacted(graph, main_inputs, graph.outputs);
   plan_sizes = sizes_used(main);
   optimize(main, context);
