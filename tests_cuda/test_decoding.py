@@ -168,6 +168,18 @@ def test_rows_and_tiles_may_outgrow_a_block(bits, batch):
     check(Layers(bits=bits, width=2304, hidden=4360, vocabulary=9001), batch, 1)
 
 
+@pytest.mark.parametrize("weights", WEIGHTS[1:], ids=str)
+@pytest.mark.parametrize(("batch", "precision"), [(11, None), (50, None), (16, "bfloat16")])
+def test_a_block_takes_several_tiles_of_codes_for_many_rows(weights, batch, precision):
+    layers = Layers("float32" if precision else "float16", hidden=4360, vocabulary=25001, has_bias=True, **weights)
+    check(layers, batch, 1, precision)
+
+
+@pytest.mark.parametrize("width", [20000, 33000])
+def test_rows_too_long_for_shared_memory_are_normed_first(width):
+    check(Layers(width=width, hidden=64), 8, 1)
+
+
 def test_blocks_too_short_for_the_tensor_cores_are_widened_once():
     assert "projection" in check(Layers(bits=4, block=16), 2, 1)
 

@@ -85,7 +85,7 @@ class ProjectionPlanner {
 
   std::unique_ptr<Kernel> for_few_rows() {
     const Device device = context_.device();
-    if (gain_.is_present() && !can_norm(device, layout())) norm_by_loop();
+    if (gain_.is_present() && weights_.format.depth > helpers::cuda::kMaxNormedDepth) norm_by_loop();
     precompile(device, layout());
     const std::array operands = {context_.bind(weights_.array), context_.bind(context_.make_output(0)),
                                  context_.bind(gain_), context_.bind(bias_), context_.bind(residual_)};

@@ -50,10 +50,16 @@ struct Split {
     const int64_t keys = step.cache.window > 0 && step.cache.is_causal ? step.cache.window : step.cache.room;
     const int64_t rounds =
         ceil_divide(keys, uses_tensor_cores ? kKeysInTensorRound : Grid::kBlock / team.lanes * kKeysOfTeam);
-    splits = std::clamp<int64_t>(int64_t{2} * driver.multiprocessors() / chunks, 1, rounds);
-    is_cluster =
-        driver.architecture() >= kHopper && (splits <= kMaxCluster || rounds <= kMaxCluster * kMaxRoundsInCluster);
-    if (is_cluster) splits = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(splits, kMaxCluster))));
+    // An SM has the registers for one block of such heads, and a second wave of blocks would only add a merge.
+    const bool is_wide = uses_tensor_cores && step.keys.shape[Features] + step.values.shape[Features] > 128;
+    const int64_t resident_blocks = int64_t{is_wide ? 1 : 2} * driver.multiprocessors();
+    splits = std::clamp<int64_t>(resident_blocks / chunks, 1, rounds);
+    const auto cluster = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(splits, kMaxCluster))));
+    // A cluster needs neighbouring SMs, so large ones that would fill the GPU do not all start at once.
+    const bool has_room = cluster <= 2 || 2 * chunks * cluster <= resident_blocks;
+    is_cluster = driver.architecture() >= kHopper && has_room &&
+                 (splits <= kMaxCluster || rounds <= kMaxCluster * kMaxRoundsInCluster);
+    if (is_cluster) splits = cluster;
   }
 
   // These are the kinds of work of the kernel's launches.

@@ -103,7 +103,6 @@ struct SplitAttention {
   static constexpr int kRows = Warp::kRows;
   static constexpr int kKeysInRound = Warp::kKeysInRound;
   static constexpr int kBlocksOnSm = Warp::kBlocksOnSm;
-  static constexpr int kRoundsAhead = 2;
   static constexpr int kMaxUnsplitRounds = 2;  // These take less time than merging does.
   static constexpr int kAppended = IsOneStep ? kFeatures + kValueFeatures : 0;
   static constexpr int kAppendTurns = (kFeatures + kValueFeatures + kBlock - 1) / kBlock;
@@ -182,11 +181,10 @@ struct SplitAttention {
   }
 
   // An earlier kernel may yet write the length. A stale one only wastes the prefetch.
-  NDG_INLINE void prefetch_first_rounds(const Share& share) const {
+  NDG_INLINE void prefetch_first_round(const Share& share) const {
     const Rounds likely =
         rounds_for(share, now.cache.clamped(static_cast<const volatile I64*>(now.cache.lengths)[share.batch]));
-    for (int i = 0; i < kRoundsAhead && share.split < likely.busy; ++i)
-      prefetch_round(share, likely, share.split + i * likely.busy);
+    if (share.split < likely.busy) prefetch_round(share, likely, share.split);
   }
 
   NDG_INLINE News find_news(const Share& share) const {
@@ -245,7 +243,7 @@ struct SplitAttention {
                                                                rounds.keys.end};
     Warp warp(queries);
     for (int round = share.split; round < rounds.count; round += rounds.busy) {
-      if (IsOneStep) prefetch_round(share, rounds, round + kRoundsAhead * rounds.busy);
+      if (IsOneStep) prefetch_round(share, rounds, round + rounds.busy);
       warp.attend(keys, values, rounds.first_key(round),
                   [&](int row, int key, F32 product) { return score(share, rounds, row, key, product); });
     }
@@ -276,7 +274,7 @@ struct SplitAttention {
     } else {
       __shared__ __align__(16) Queries queries;
       const News news = find_news(share);
-      if (IsOneStep) prefetch_first_rounds(share);
+      if (IsOneStep) prefetch_first_round(share);
       wait_for_earlier_kernels();
       const Rounds rounds = take_news(queries, news, share);
       if (share.split < rounds.busy) attend(queries, share, rounds);

@@ -5,6 +5,9 @@
 // Rows that are normed are staged whole in shared memory. Others come through the ring with each unit, since an SM's
 // loads return in order, and one that is issued only when it is wanted would wait for all the weights before it.
 //
+// Sixteen rows are more bytes than a tile's codes. A block then takes `Width` tiles at once, and reads the rows once
+// for all.
+//
 // Half types use the tensor cores, with the weights as the left operand, and the rows as eight columns of the right.
 
 enum class Activation { None, Relu, Swish, GeluErf, GeluTanh };
@@ -20,7 +23,21 @@ NDG_INLINE F32 activated(F32 x) {
   return x * ((logit > 0 ? 1 : odds) / (1 + odds));
 }
 
-template <typename T, typename Tiles, int Depth, int Rows, bool IsNormed, Activation Kind, bool IsGated, int Stages>
+template <typename T>
+NDG_INLINE F32 plus_squares(F32 sum, Eight<T> elements) {
+  UNROLLED for (const T element : elements.lane) sum = fmaf(widen(element), widen(element), sum);
+  return sum;
+}
+
+template <typename T>
+NDG_INLINE Eight<T> normed(Eight<T> elements, F32 factor, Eight<F32> gains) {
+  UNROLLED for (int i = 0; i < kLaneDepth; ++i) elements.lane[i] =
+      narrow<T>(widen(elements.lane[i]) * factor * gains.lane[i]);
+  return elements;
+}
+
+template <typename T, typename Tiles, int Depth, int Rows, bool IsNormed, Activation Kind, bool IsGated, int Stages,
+          int Width>
 struct Projection {
   static constexpr int kWarps = kBlock / kWarp;
   static constexpr int kUnits = (Depth + Tiles::kUnitDepth - 1) / Tiles::kUnitDepth;
@@ -31,7 +48,7 @@ struct Projection {
   static constexpr int kPiecesOfThread = (kRowPieces + kBlock - 1) / kBlock;
   static constexpr bool kUsesTensorCores = !kIsSame<T, F32>;
   // Registers are left for the blocks of the kernels before and after this one.
-  static constexpr int kBlocksOnSm = kUsesTensorCores && Rows <= 8 ? 4 : 2;
+  static constexpr int kBlocksOnSm = Width > 1 ? 1 : Rows > 8 || !kUsesTensorCores ? 2 : 4;
   // A lane reads so many rows, and has the totals of so many.
   static constexpr int kRowsRead = kUsesTensorCores ? (Rows + 7) / 8 : Rows;
   static constexpr int kRowsSummed = kUsesTensorCores ? 2 * kRowsRead : Rows;
@@ -60,10 +77,12 @@ struct Projection {
     }
   };
 
+  using TotalsOfWarps = F32[kWarps][Rows][kTileColumns];
+
   // The launch gives only the bytes of the kind of rows that is used.
   struct Shared {
-    U8 rings[kWarps][Stages][Tiles::kUnitBytes];
-    F32 totals[kWarps][Rows][kTileColumns];
+    U8 rings[kWarps][Stages][Width][Tiles::kUnitBytes];
+    TotalsOfWarps totals[Width];
     union {
       StagedRows staged;
       StreamedRows streamed;
@@ -82,10 +101,11 @@ struct Projection {
 
   NDG_INLINE int first_row() const { return blockIdx.x / U32(blocks_in_group) * Rows; }
   NDG_INLINE int first_tile() const { return blockIdx.x % U32(blocks_in_group); }
+  NDG_INLINE int tile_after(int tile, int count) const { return tile + count * int(blocks_in_group); }
   NDG_INLINE bool has_unit(const Cursor& at) const { return at.tile < tiles.tiling.tiles() && at.unit() < kUnits; }
 
   NDG_INLINE void advance(Cursor& at) const {
-    if (++at.turn == kTurns) at = {at.tile + int(blocks_in_group), 0};
+    if (++at.turn == kTurns) at = {tile_after(at.tile, Width), 0};
   }
 
   // A row past the last one repeats that, and the depth is padded with zeros.
@@ -96,7 +116,10 @@ struct Projection {
   }
 
   NDG_INLINE void fetch_weights(Shared& shared, int slot, const Cursor& at) const {
-    if (has_unit(at)) tiles.start_loading(shared.rings[own_warp()][slot], at.tile, at.unit());
+    UNROLLED for (int i = 0; i < Width; ++i) {
+      if (const Cursor own{tile_after(at.tile, i), at.turn}; has_unit(own))
+        tiles.start_loading(shared.rings[own_warp()][slot][i], own.tile, own.unit());
+    }
   }
 
   NDG_INLINE void fetch_rows(Shared& shared, int slot, const Cursor& at) const {
@@ -127,16 +150,13 @@ struct Projection {
   NDG_INLINE F32 find_factors(Shared& shared) const {
     _Pragma("unroll 4") for (int row = 0; row < Rows; ++row) {
       F32 squares = 0;
-      each_own_piece([&](int, int piece) {
-        const Eight<T> elements = shared.staged.at(row, piece);
-        UNROLLED for (const T element : elements.lane) squares = fmaf(widen(element), widen(element), squares);
-      });
+      each_own_piece([&](int, int piece) { squares = plus_squares(squares, shared.staged.at(row, piece)); });
       squares = sum_across_lanes<1, kWarp>(squares);
-      if (own_lane() == 0) shared.totals[own_warp()][0][row] = squares;
+      if (own_lane() == 0) shared.totals[0][own_warp()][0][row] = squares;
     }
     __syncthreads();
     F32 squares = 0;
-    UNROLLED for (int warp = 0; warp < kWarps; ++warp) squares += shared.totals[warp][0][own_lane() % Rows];
+    UNROLLED for (int warp = 0; warp < kWarps; ++warp) squares += shared.totals[0][warp][0][own_lane() % Rows];
     return 1 / sqrtf(squares / Depth + epsilon.value);
   }
 
@@ -153,10 +173,7 @@ struct Projection {
       const F32 factor = __shfl_sync(kWholeWarp, factors, row);
       each_own_piece([&](int i, int piece) {
         if (piece * kLaneDepth >= Depth) return;
-        Eight<T> elements = shared.staged.at(row, piece);
-        UNROLLED for (int j = 0; j < kLaneDepth; ++j) elements.lane[j] =
-            narrow<T>(widen(elements.lane[j]) * factor * gains[i].lane[j]);
-        shared.staged.at(row, piece) = elements;
+        shared.staged.at(row, piece) = normed(shared.staged.at(row, piece), factor, gains[i]);
       });
     }
     __syncthreads();
@@ -188,32 +205,39 @@ struct Projection {
   }
 
   // A group's codes are summed as they are, and its scale is applied to the sum.
-  NDG_INLINE void accumulate(Totals& totals, Shared& shared, int slot, int unit) const {
+  template <typename InputsOf>
+  static NDG_INLINE void accumulate(Totals& totals, const typename Tiles::Unit& unit, const InputsOf& inputs_of) {
     constexpr int kChunksInGroup = Tiles::kGroupDepth / kChunkDepth;
-    const auto loaded = tiles.unit_at(shared.rings[own_warp()][slot]);
     UNROLLED for (int group = 0; group < Tiles::kUnitDepth / Tiles::kGroupDepth; ++group) {
       Totals of_group = {};
       UNROLLED for (int chunk = group * kChunksInGroup; chunk < (group + 1) * kChunksInGroup; ++chunk) {
-        const Eight<T> weights[2] = {loaded.template weights<T>(chunk, 0), loaded.template weights<T>(chunk, 1)};
+        const Eight<T> weights[2] = {unit.template weights<T>(chunk, 0), unit.template weights<T>(chunk, 1)};
         UNROLLED for (int i = 0; i < kRowsRead; ++i)
-            multiply(Tiles::kHasScales ? of_group : totals, i, weights, own_inputs(shared, slot, unit, i, chunk));
+            multiply(Tiles::kHasScales ? of_group : totals, i, weights, inputs_of(i, chunk));
       }
       if constexpr (Tiles::kHasScales) {
         UNROLLED for (int i = 0; i < kRowsSummed; ++i) {
           UNROLLED for (int half = 0; half < 2; ++half) totals[i][half] =
-              fmaf(of_group[i][half], loaded.scale(group, half), totals[i][half]);
+              fmaf(of_group[i][half], unit.scale(group, half), totals[i][half]);
         }
       }
     }
   }
 
-  static NDG_INLINE void share(Shared& shared, const Totals& totals) {
+  // Nothing is stored in between, so the compiler reads each of the inputs once for all the tiles.
+  NDG_INLINE void accumulate_stage(Totals (&totals)[Width], Shared& shared, int slot, int unit) const {
+    const auto inputs_of = [&](int index, int chunk) { return own_inputs(shared, slot, unit, index, chunk); };
+    UNROLLED for (int i = 0; i < Width; ++i)
+        accumulate(totals[i], tiles.unit_at(shared.rings[own_warp()][slot][i]), inputs_of);
+  }
+
+  static NDG_INLINE void share(TotalsOfWarps& all, const Totals& totals) {
     UNROLLED for (int i = 0; i < kRowsSummed; ++i) {
       const int row = kUsesTensorCores ? i / 2 * 8 + own_lane() % 4 * 2 + i % 2 : i;
       UNROLLED for (int half = 0; half < 2; ++half) {
         const F32 total = kUsesTensorCores ? totals[i][half] : sum_across_lanes<1, 4>(totals[i][half]);
         if (kUsesTensorCores ? row < Rows : own_lane() % 4 == 0)
-          shared.totals[own_warp()][row][half * 8 + own_lane() / 4] = total;
+          all[own_warp()][row][half * 8 + own_lane() / 4] = total;
       }
     }
   }
@@ -237,11 +261,11 @@ struct Projection {
     return element;
   }
 
-  NDG_INLINE void finish(const Shared& shared, const Element& element) const {
+  NDG_INLINE void finish(const TotalsOfWarps& all, const Element& element) const {
     if (own_warp() * kWarp >= Rows * kTileColumns) return;
     F32 total = 0;
     UNROLLED for (int warp = 0; warp < kWarps; ++warp) total +=
-        shared.totals[warp][threadIdx.x / kTileColumns % Rows][threadIdx.x % kTileColumns];
+        all[warp][threadIdx.x / kTileColumns % Rows][threadIdx.x % kTileColumns];
     total += widen(element.bias);
     const F32 factor = IsGated ? __shfl_down_sync(kWholeWarp, total, 8) : 1;
     if (element.offset >= 0)
@@ -269,13 +293,14 @@ struct Projection {
     }
 
     int slot = 0;
-    for (int tile = first_tile(); tile < tiles.tiling.tiles(); tile += int(blocks_in_group)) {
-      const Element element = own_element(tile);
-      Totals totals = {};
+    for (int tile = first_tile(); tile < tiles.tiling.tiles(); tile = tile_after(tile, Width)) {
+      Element elements[Width];
+      UNROLLED for (int i = 0; i < Width; ++i) elements[i] = own_element(tile_after(tile, i));
+      Totals totals[Width] = {};
       _Pragma("unroll 1") for (Cursor at{tile, 0}; at.turn < kTurns; ++at.turn) {
         wait_for_copies<Stages - 1>();
         __syncwarp();
-        if (kUnits % kWarps == 0 || at.unit() < kUnits) accumulate(totals, shared, slot, at.unit());
+        if (kUnits % kWarps == 0 || at.unit() < kUnits) accumulate_stage(totals, shared, slot, at.unit());
         __syncwarp();
         fetch_weights(shared, slot, next);
         fetch_rows(shared, slot, next);
@@ -284,9 +309,51 @@ struct Projection {
         slot = slot + 1 == Stages ? 0 : slot + 1;
       }
       if (tile != first_tile()) __syncthreads();
-      share(shared, totals);
+      UNROLLED for (int i = 0; i < Width; ++i) share(shared.totals[i], totals[i]);
       __syncthreads();
-      finish(shared, element);
+      UNROLLED for (int i = 0; i < Width; ++i) finish(shared.totals[i], elements[i]);
+    }
+  }
+};
+
+// A projection's blocks each norm all its rows. Where that would take too long, this kernel does it once beforehand,
+// with a block for each row.
+template <typename T, int Depth>
+struct NormRows {
+  static constexpr int kPieces = Depth / kLaneDepth;
+  static constexpr int kTurns = (kPieces + kBlock - 1) / kBlock;
+
+  const T* x;
+  const Eight<F32>* gain;
+  Eight<T>* result;
+  I64 x_step;
+  FloatField epsilon;
+
+  static NDG_INLINE int own_piece(int turn) { return turn * kBlock + threadIdx.x; }
+
+  __device__ void run() const {
+    __shared__ F32 of_warps[kBlock / kWarp];
+    let_next_kernel_start();
+    // The gains are loaded first, since they would later wait behind the next kernel's weights.
+    Eight<F32> gains[kTurns];
+    UNROLLED for (int turn = 0; turn < kTurns; ++turn) gains[turn] = gain[min(own_piece(turn), kPieces - 1)];
+    wait_for_earlier_kernels();
+    const auto* row = reinterpret_cast<const Eight<T>*>(x + blockIdx.x * x_step);
+    Eight<T> pieces[kTurns] = {};
+    F32 squares = 0;
+    UNROLLED for (int turn = 0; turn < kTurns; ++turn) {
+      if (own_piece(turn) < kPieces) pieces[turn] = row[own_piece(turn)];
+      squares = plus_squares(squares, pieces[turn]);
+    }
+    squares = sum_across_lanes<1, kWarp>(squares);
+    if (own_lane() == 0) of_warps[own_warp()] = squares;
+    __syncthreads();
+    squares = 0;
+    UNROLLED for (const F32 part : of_warps) squares += part;
+    const F32 factor = 1 / sqrtf(squares / Depth + epsilon.value);
+    UNROLLED for (int turn = 0; turn < kTurns; ++turn) {
+      if (own_piece(turn) < kPieces)
+        result[blockIdx.x * kPieces + own_piece(turn)] = normed(pieces[turn], factor, gains[turn]);
     }
   }
 };

@@ -6,6 +6,9 @@
 
 namespace ndg::core::helpers::cuda {
 
+// A longer row does not fit in the registers of the block that would norm it.
+inline constexpr int64_t kMaxNormedDepth = 1 << 15;
+
 struct Projection {
   View x;  // This is [rows, depth]. The bias, the residual and the result are of its dtype, and dense.
   TileFormat format;
@@ -29,8 +32,6 @@ struct ProjectionAddresses {
 bool supports_projection(Device device, int64_t depth, int64_t columns, const Activation& activation);
 // With more rows than this, cuBLASLt is faster, even if codes must first be widened for it.
 int64_t max_projected_rows(DType dtype, const TileFormat& format);
-// Tells whether the rows fit in shared memory, without which the kernel cannot norm them.
-bool can_norm(Device device, const Projection& problem);
 // See ParallelJit.
 void precompile(Device device, const Projection& problem);
 void project(Device device, const Projection& problem, const ProjectionAddresses& addresses);
