@@ -32,8 +32,7 @@ void for_each_size(const Graph& graph, const Node& node, const std::function<voi
 }
 
 // Tells which sizes grow with the caches, by evaluating them for one more token. Many more could pass the end of a
-// table of positions. A wrong answer only costs more plans,
-// since a plan is looked up by all the sizes that it uses.
+// table of positions. A wrong answer only costs more plans, since a plan is looked up by all the sizes that it uses.
 class Growth {
  public:
   void add_growing(const Dim& symbol) { set(symbol, symbol.current() + 1); }

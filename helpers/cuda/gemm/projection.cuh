@@ -205,20 +205,20 @@ struct Projection {
   }
 
   // A group's codes are summed as they are, and its scale is applied to the sum.
-  template <typename InputsOf>
-  static NDG_INLINE void accumulate(Totals& totals, const typename Tiles::Unit& unit, const InputsOf& inputs_of) {
+  static NDG_INLINE void accumulate(Totals& totals, const typename Tiles::Unit& loaded, Shared& shared, int slot,
+                                    int unit) {
     constexpr int kChunksInGroup = Tiles::kGroupDepth / kChunkDepth;
     UNROLLED for (int group = 0; group < Tiles::kUnitDepth / Tiles::kGroupDepth; ++group) {
       Totals of_group = {};
       UNROLLED for (int chunk = group * kChunksInGroup; chunk < (group + 1) * kChunksInGroup; ++chunk) {
-        const Eight<T> weights[2] = {unit.template weights<T>(chunk, 0), unit.template weights<T>(chunk, 1)};
+        const Eight<T> weights[2] = {loaded.template weights<T>(chunk, 0), loaded.template weights<T>(chunk, 1)};
         UNROLLED for (int i = 0; i < kRowsRead; ++i)
-            multiply(Tiles::kHasScales ? of_group : totals, i, weights, inputs_of(i, chunk));
+            multiply(Tiles::kHasScales ? of_group : totals, i, weights, own_inputs(shared, slot, unit, i, chunk));
       }
       if constexpr (Tiles::kHasScales) {
         UNROLLED for (int i = 0; i < kRowsSummed; ++i) {
           UNROLLED for (int half = 0; half < 2; ++half) totals[i][half] =
-              fmaf(of_group[i][half], unit.scale(group, half), totals[i][half]);
+              fmaf(of_group[i][half], loaded.scale(group, half), totals[i][half]);
         }
       }
     }
@@ -226,9 +226,8 @@ struct Projection {
 
   // Nothing is stored in between, so the compiler reads each of the inputs once for all the tiles.
   NDG_INLINE void accumulate_stage(Totals (&totals)[Width], Shared& shared, int slot, int unit) const {
-    const auto inputs_of = [&](int index, int chunk) { return own_inputs(shared, slot, unit, index, chunk); };
     UNROLLED for (int i = 0; i < Width; ++i)
-        accumulate(totals[i], tiles.unit_at(shared.rings[own_warp()][slot][i]), inputs_of);
+        accumulate(totals[i], tiles.unit_at(shared.rings[own_warp()][slot][i]), shared, slot, unit);
   }
 
   static NDG_INLINE void share(TotalsOfWarps& all, const Totals& totals) {

@@ -17,20 +17,16 @@ enum Input : uint8_t {
   PastKeys,
   PastValues,
   // This is int64 [batch], and counts each row's keys after the step. It is clamped to 1 and to the capacity, and to
-  // the
-  // width of the masks. The new keys are written from max(length - time, 0), so a first step may be padded on the
-  // right,
-  // and a query in that padding has the position of the row's last key.
+  // the width of the masks. The new keys are written from max(length - time, 0), so a first step may be padded on the
+  // right, and a query in that padding has the position of the row's last key.
   Lengths,
   // These two are optional, have rank 4, and broadcast to [batch, heads, time, width]. The bias is added to a score,
-  // and
-  // replaces it where Kept is false. Kept comes only with a bias of its width.
+  // and replaces it where Kept is false. Kept comes only with a bias of its width.
   ScoreBias,
   Kept,
   // These two are optional, and broadcast to [batch, time, 2, pairs]. A pair (a, b) of a query's or a key's first
-  // features
-  // becomes (a cos[0] - b sin[0], b cos[1] + a sin[1]). It is features i and pairs + i, or with `interleaves` 2 i and 2
-  // i + 1.
+  // features becomes (a cos[0] - b sin[0], b cos[1] + a sin[1]). It is features i and pairs + i, or with `interleaves`
+  // 2 i and 2 i + 1.
   Cosines,
   Sines,
   InputCount
