@@ -8,7 +8,7 @@
 namespace ndg::core {
 
 // This is the narrowest form in which a plan may do the float32 matmuls and convolutions of a graph.
-enum class Precision : uint8_t { Float32, TensorFloat32, BFloat16, Float16 };
+enum class Precision : uint8_t { Float32, TensorFloat32, BFloat16, Float16, Float8 };
 Precision parse_precision(std::string_view name);
 std::string_view format_as(Precision precision);
 

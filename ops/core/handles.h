@@ -112,13 +112,16 @@ enum class Handle : uint8_t {
   quantized_gather,
   quantized_matmul,
   fused_attention,
+  fused_attention_gradient,
   fused_conv,
+  fused_conv_mean,
   fused_integer_conv,
   fused_integer_matmul,
   fused_interpolation,
   fused_matmul,
   fused_norm,
   fused_projection,
+  fused_scaled_matmul,
 
   Count,
 };
