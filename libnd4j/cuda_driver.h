@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -33,6 +34,28 @@ struct LaunchGeometry {
   bool starts_early = false;
 };
 
+// Returns the most shared memory, static and dynamic together, that a block may have on a GPU of an architecture. From
+// sm_80 on, an SM has 1 KiB more than this, and keeps 1 KiB for each of its blocks.
+constexpr int64_t max_shared_bytes_of(int architecture) {
+  switch (architecture) {
+    case 75: return 64 << 10;
+    case 80:
+    case 87: return 163 << 10;
+    case 90:
+    case 100:
+    case 103:
+    case 110: return 227 << 10;
+    default: return 99 << 10;
+  }
+}
+
+// A CallerStream is a stream of the program that has loaded the engine.
+struct CallerStream {
+  void* handle = nullptr;
+  uint64_t id = 0;       // This is never 0, and never another stream's. It is not known during a capture.
+  uint64_t capture = 0;  // This is the number of the capture that the stream is in, or else 0.
+};
+
 // A CUDA graph repeats the launches that were captured, with the addresses and arguments that they had.
 class CudaGraph {
  public:
@@ -40,13 +63,17 @@ class CudaGraph {
   virtual void launch() const = 0;
 };
 
-// A CudaDriver drives one GPU. All work goes in order to one stream, and only download and synchronize wait for it.
+// A CudaDriver drives one GPU. Work goes in order to its main stream, and only download and synchronize wait for it.
 class CudaDriver {
  public:
   virtual ~CudaDriver() = default;
 
   virtual std::string describe() const = 0;
-  virtual int architecture() const = 0;  // Returns 90 for sm_90.
+  // Returns 90 for sm_90. This is the architecture whose paths are taken, which NDGRAPH_CUDA_ARCH can make an older one
+  // than the hardware's.
+  virtual int architecture() const = 0;
+  virtual int hardware_architecture() const { return architecture(); }
+  int64_t max_shared_bytes() const { return max_shared_bytes_of(architecture()); }
   virtual int multiprocessors() const = 0;
 
   virtual void* allocate(size_t bytes) = 0;  // Returns null if the GPU has no room.
@@ -76,6 +103,13 @@ class CudaDriver {
   // If another thread's run is on the GPU, what `launch` queues goes to a side stream and is waited for, since the main
   // stream could follow it only by making the next run wait too. So `launch` must neither take nor free memory.
   virtual void run_beside_others(const std::function<void()>& launch) { launch(); }
+
+  virtual CallerStream describe_stream(void* handle) { return {handle, reinterpret_cast<uintptr_t>(handle) + 1}; }
+  // Sends this thread's work to a stream, or with null to the main one. Our work on the main stream and our work on a
+  // caller's wait for each other, in the order in which they are queued. Callers' streams do not wait for each other.
+  virtual void redirect(const CallerStream* /*stream*/) noexcept {}
+  // Sets the flag, on any thread, once the CUDA graph that the stream is capturing can never run again.
+  virtual void flag_end_of_graph(const CallerStream& /*stream*/, std::atomic<bool>& /*has_ended*/) {}
 };
 
 class CudaModule {

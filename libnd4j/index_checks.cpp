@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "libnd4j/deferred_error.h"
+#include "libnd4j/stream_scope.h"
 
 namespace ndg::core {
 namespace {
@@ -41,6 +42,25 @@ WordPool& words_of(Device device) {
   return pools->at(device.index());
 }
 
+// No call of ours launches a caller's CUDA graph, so all of those on a GPU share one word, which it keeps for good.
+std::array<std::atomic<ErrorWord*>, Device::kMaxGpus> words_of_callers_graphs;
+
+ErrorWord* word_of_callers_graphs(Device device) {
+  std::atomic<ErrorWord*>& word = words_of_callers_graphs.at(device.index());
+  if (word == nullptr) {
+    ErrorWord* none = nullptr;
+    ErrorWord* taken = words_of(device).take(cuda_driver(device));
+    if (!word.compare_exchange_strong(none, taken)) words_of(device).give_back(taken);
+  }
+  return word;
+}
+
+void raise_error_in(ErrorWord* word) {
+  if (word == nullptr || word->site == 0) return;
+  const auto [site, index, size] = std::exchange(*word, {});
+  fail(Status::InvalidArgument, "{}: {}", ErrorContext::describe_site(site), describe_bad_index(index, size));
+}
+
 }  // namespace
 
 IndexChecks::~IndexChecks() {
@@ -62,23 +82,22 @@ void IndexChecks::run(const std::function<void()>& queue) {
     throw;
   }
   finish();
-  raise_error();
+  raise_error_in(word_);
 }
 
 void IndexChecks::launch(Device device, const std::function<void(ErrorWord*)>& kernel) {
+  if (StreamScope::capturing(device) != nullptr) return kernel(word_of_callers_graphs(device));
   if (running == nullptr || running->device_ != device) return IndexChecks(device).run([&] { launch(device, kernel); });
   if (running->word_ == nullptr) running->word_ = words_of(device).take(cuda_driver(device));
   kernel(running->word_);
 }
 
 void IndexChecks::raise_error_so_far() {
-  if (running != nullptr) running->raise_error();
+  if (running != nullptr) raise_error_in(running->word_);
 }
 
-void IndexChecks::raise_error() {
-  if (word_ == nullptr || word_->site == 0) return;
-  const auto [site, index, size] = std::exchange(*word_, {});
-  fail(Status::InvalidArgument, "{}: {}", ErrorContext::describe_site(site), describe_bad_index(index, size));
+void IndexChecks::raise_error_of_callers_graphs() {
+  for (ErrorWord* word : words_of_callers_graphs) raise_error_in(word);
 }
 
 }  // namespace ndg::core

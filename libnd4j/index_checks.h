@@ -24,10 +24,10 @@ class IndexChecks {
   static void launch(Device device, const std::function<void(ErrorWord*)>& kernel);
   // Call this after a download within a run, since the host would otherwise act on values that an error has spoilt.
   static void raise_error_so_far();
+  // A kernel that is captured in a caller's CUDA graph is not waited for. This raises an error that one has left.
+  static void raise_error_of_callers_graphs();
 
  private:
-  void raise_error();
-
   Device device_;
   ErrorWord* word_ = nullptr;  // The first kernel that needs the word takes it from a pool.
 };

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "libnd4j/platform/thread_hooks.h"
+#include "libnd4j/stream_scope.h"
 
 namespace ndg::core {
 namespace {
@@ -68,6 +69,7 @@ uint64_t current_seed() {
 }
 
 Draw take_draw(int64_t elements) {
+  StreamScope::refuse_capture("a random draw");
   if (own_draw) return {own_draw->generator, own_draw->seed, own_draw->counter++};
   const std::scoped_lock lock(mutex);
   start_if_unseeded();

@@ -1,6 +1,7 @@
 #include "bindings/c/invocations.h"
 
 #include "graph/custom/user_ops.h"
+#include "libnd4j/stream_scope.h"
 
 using namespace ndg::core;
 
@@ -198,9 +199,10 @@ ndg_status ndg_invocation_output(const ndg_invocation* call, size_t index, ndg_a
 
 void* ndg_invocation_stream(const ndg_invocation* call) {
   constexpr uintptr_t kLegacyStream = 1;
-  const bool is_on_gpu = found_or(false, [&] {
+  return found_or<void*>(nullptr, [&]() -> void* {
     const Operands* operands = object_of(call, "call").operands;
-    return operands != nullptr && operands->device.is_cuda();
+    if (operands == nullptr || !operands->device.is_cuda()) return nullptr;
+    if (const StreamScope* scope = StreamScope::current(operands->device)) return scope->stream().handle;
+    return reinterpret_cast<void*>(kLegacyStream);  // NOLINT(performance-no-int-to-ptr)
   });
-  return is_on_gpu ? reinterpret_cast<void*>(kLegacyStream) : nullptr;  // NOLINT(performance-no-int-to-ptr)
 }

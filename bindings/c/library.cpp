@@ -5,7 +5,9 @@
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/gate.h"
 #include "libnd4j/host_failures.h"
+#include "libnd4j/index_checks.h"
 #include "libnd4j/interruption.h"
+#include "libnd4j/stream_scope.h"
 #include "libnd4j/threads.h"
 #include "loops/random_state.h"
 
@@ -87,7 +89,13 @@ ndg_status ndg_set_threads(int32_t threads) {
 
 int32_t ndg_threads() { return found_or(1, default_threads); }
 
-ndg_status ndg_synchronize() { return status_of(synchronize_all); }
+ndg_status ndg_synchronize() {
+  return status_of([] {
+    StreamScope::refuse_capture("a wait for the GPU");
+    synchronize_all();
+    IndexChecks::raise_error_of_callers_graphs();
+  });
+}
 
 ndg_status ndg_order_before(const char* device, void* stream) {
   return status_of([&] {
@@ -95,3 +103,9 @@ ndg_status ndg_order_before(const char* device, void* stream) {
     if (gpu.is_cuda()) cuda_driver(gpu).order_before(stream);
   });
 }
+
+ndg_status ndg_stream_enter(const char* device, void* stream) {
+  return status_of([&] { StreamScope::enter(Device::parse(non_null(device, "device")), stream); });
+}
+
+ndg_status ndg_stream_leave() { return status_of(StreamScope::leave); }

@@ -237,6 +237,10 @@ void bind_process(nb::module_& module) {
   module.def("order_before", [](const char* device, uintptr_t stream) {
     check(ndg_order_before(device, reinterpret_cast<void*>(stream)));  // NOLINT(performance-no-int-to-ptr)
   });
+  module.def("enter_stream", [](const char* device, uintptr_t stream) {
+    check(ndg_stream_enter(device, reinterpret_cast<void*>(stream)));  // NOLINT(performance-no-int-to-ptr)
+  });
+  module.def("leave_stream", [] { check(ndg_stream_leave()); });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <string>
 
+#include "helpers/cuda/architectures.h"
 #include "helpers/cuda/kernel_sources.h"
 #include "libnd4j/array/view.h"
 
@@ -25,10 +26,6 @@ struct Grid {
   int64_t cluster = 1;
   bool starts_early = false;
 };
-
-// Ampere brought the tensor cores' shapes and the asynchronous copies that we use, and Hopper clusters and PDL.
-inline constexpr int kAmpere = 80;
-inline constexpr int kHopper = 90;
 
 using Words = SmallVector<uint64_t, 48>;
 

@@ -7,6 +7,7 @@
 #include "helpers/cuda/libraries.h"
 #include "libnd4j/memory/transfers.h"
 #include "libnd4j/platform/modules.h"
+#include "libnd4j/stream_scope.h"
 
 namespace ndg::core::helpers::cuda {
 
@@ -26,10 +27,12 @@ struct LibraryModule {
     return found;
   }
 
-  // Calls work(library). A GPU's handle serves one thread at a time.
+  // Calls work(library). A GPU's handle serves one thread at a time, and one stream, as it has memory of its own.
   void use(Device device, const std::function<void(Library&)>& work) const {
     static std::array<std::pair<std::mutex, Library*>, Device::kMaxGpus> opened;
     auto& entry = opened.at(device.index());
+    StreamScope::refuse_capture("a factorisation, a Fourier transform or a sparse matmul");
+    const StreamScope on_main_stream(device);
     count_host_step();
     cuda_driver(device).run_host_launches([&] {
       const std::scoped_lock lock(entry.first);

@@ -10,8 +10,8 @@
  *            or a call that is being changed, is for one thread at a time. Threads that use one trainer, session or
  *            generation take turns.
  * Structs:   each starts with its size. Zero it, and set `size` to its sizeof.
- * Devices:   "cpu", "cuda" or "cuda:N". CUDA work is queued on the legacy default stream, and waited for when the host
- *            reads a result. */
+ * Devices:   "cpu", "cuda" or "cuda:N". CUDA work is queued on the legacy default stream, or on that of
+ *            ndg_stream_enter, and is waited for when the host reads a result. */
 #ifndef NDGRAPH_NDGRAPH_H
 #define NDGRAPH_NDGRAPH_H
 
@@ -195,8 +195,8 @@ typedef struct ndg_load_options {
   const char* device; /* NULL means the CPU. */
   int32_t threads;    /* 0 means the default. */
   int32_t no_optimize;
-  /* float32 matmuls and convolutions may round to this: "float32" or NULL, "bfloat16", and on CUDA "float16" or
-   * "tf32". */
+  /* float32 matmuls and convolutions may round to this: "float32" or NULL, "bfloat16", and on CUDA "float16",
+   * "tf32" or "float8". */
   const char* precision;
   /* If this is set, CUDA times its libraries' algorithms for each new shape, and caches the choices on disk. */
   int32_t tune;
@@ -715,6 +715,19 @@ enum { NDG_NO_TOKEN = -1 };
  * Once all have ended, `has_tokens` becomes 0. */
 NDG_API ndg_status ndg_generation_next(ndg_generation* generation, int64_t* tokens, size_t count, int32_t* has_tokens);
 NDG_API void ndg_generation_release(ndg_generation* generation);
+
+/* ---- The caller's CUDA streams ---- */
+
+/* Between these two, this thread's work on the GPU is queued on a cudaStream_t, of which NULL is the legacy default
+ * stream. Pairs may be nested. That work is in order with the engine's work outside any pair, but not with its work on
+ * other streams of the caller's. Memory that is borrowed and released within one pair waits for no other stream.
+ *
+ * If the stream is in a capture when it is entered, the work joins that CUDA graph. The stream must then be
+ * non-blocking, and be left before the capture ends. The engine keeps whatever memory of its own the graph uses until
+ * the graph is destroyed. Work that needs the host, or draws random numbers, fails with NDG_UNSUPPORTED, and a bad
+ * index that a launch of the graph meets is reported by the next ndg_synchronize. */
+NDG_API ndg_status ndg_stream_enter(const char* device, void* stream);
+NDG_API ndg_status ndg_stream_leave(void);
 
 #ifdef __cplusplus
 }

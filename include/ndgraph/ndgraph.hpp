@@ -747,6 +747,17 @@ inline void set_eviction_policy(const std::string& policy, const std::string& de
 }
 inline void trim_memory(const std::string& device = "cpu") { check(ndg_memory_trim(device.c_str())); }
 
+// While an OnStream lives, this thread's work on the GPU is queued on a cudaStream_t. See ndg_stream_enter.
+class OnStream {
+ public:
+  explicit OnStream(void* stream, const std::string& device = "cuda") {
+    check(ndg_stream_enter(device.c_str(), stream));
+  }
+  ~OnStream() { ndg_stream_leave(); }
+  OnStream(const OnStream&) = delete;
+  OnStream& operator=(const OnStream&) = delete;
+};
+
 inline void load_plugin(const std::string& path) { check(ndg_plugin_load(path.c_str())); }
 
 }  // namespace ndg

@@ -5,6 +5,7 @@
 #include "libnd4j/error.h"
 #include "libnd4j/gate.h"
 #include "libnd4j/memory/transfers.h"
+#include "libnd4j/stream_scope.h"
 #include "libnd4j/warnings.h"
 
 namespace ndg::core {
@@ -80,6 +81,7 @@ void DataBuffer::drop() {
 bool DataBuffer::evict() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || pins_ > 0 || shared_on_ == gpu_) return false;
+  const StreamScope on_main_stream(gpu_);
   if (gpu_side_.current && !host_side_.current) {
     if (host_side_.data == nullptr) host_side_.owned = Memory(Device::cpu(), bytes_);
     host_side_.data = host_side_.owned.data();
@@ -120,6 +122,12 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
   }
   Side& here = side(device);
   Side& there = device.is_cuda() ? host_side_ : gpu_side_;
+  const bool is_copied = !here.current && there.current && access != Access::Overwrite;
+  std::optional<StreamScope> on_main_stream;  // The copy on the GPU may serve any stream.
+  if (is_copied && device.is_cuda()) {
+    if (shared_on_) StreamScope::refuse_capture("a read of another library's memory on the host");
+    on_main_stream.emplace(device);
+  }
   if (here.data == nullptr) {
     Memory memory(device, bytes_);
     if (device.is_cuda()) resident_.enter(gpu_ = device);
@@ -127,7 +135,7 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
     here.owned = std::move(memory);
   }
   if (device.is_cuda()) resident_.count_use();
-  if (!here.current && there.current && access != Access::Overwrite) {
+  if (is_copied) {
     (device.is_cuda() ? upload : download)(gpu_, here.data, there.data, bytes_);
     count_crossing(device);
   }
@@ -153,6 +161,11 @@ BufferAccess::BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Ac
     return;
   }
   data_ = buffer->make_current(device, access);
+  // Memory that is shared is the caller's to keep.
+  if (StreamScope* scope = StreamScope::capturing(device); scope != nullptr && buffer->shared_on_ != device) {
+    ++buffer->pins_;
+    scope->keep(std::shared_ptr<DataBuffer>(buffer.get(), [buffer](DataBuffer* kept) { --kept->pins_; }));
+  }
   buffer_ = std::move(buffer);
   ++buffer_->pins_;
 }

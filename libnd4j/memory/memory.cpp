@@ -13,6 +13,7 @@
 #include "libnd4j/memory/pool.h"
 #include "libnd4j/memory/resident.h"
 #include "libnd4j/platform/pages.h"
+#include "libnd4j/stream_scope.h"
 
 namespace ndg::core {
 namespace {
@@ -68,7 +69,7 @@ std::atomic<int64_t> epoch = 0;
 
 // Returns null if there is no room. The bytes are counted before they are taken, so that threads cannot pass the cap
 // together.
-void* try_to_allocate(Device device, size_t bytes) {
+void* try_to_allocate(Device device, size_t bytes, uint64_t stream) {
   Account& account = account_of(device);
   const auto wanted = static_cast<int64_t>(bytes);
   const int64_t cap = account.cap;
@@ -76,7 +77,7 @@ void* try_to_allocate(Device device, size_t bytes) {
   void* block = nullptr;
   try {
     if (cap == 0 || live <= cap) {
-      block = is_pooled(device, bytes) ? pool_of(device).allocate(bytes, cap > 0 ? cap - live : SIZE_MAX)
+      block = is_pooled(device, bytes) ? pool_of(device).allocate(bytes, cap > 0 ? cap - live : SIZE_MAX, stream)
                                        : operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
     }
   } catch (...) {
@@ -90,16 +91,16 @@ void* try_to_allocate(Device device, size_t bytes) {
   return block;
 }
 
-void* allocate(Device device, size_t bytes) {
+void* allocate(Device device, size_t bytes, uint64_t stream) {
   const Account& account = account_of(device);
   const int64_t cap = account.cap;
   const bool could_fit = cap == 0 || std::cmp_less_equal(bytes, cap);
   do {
-    if (void* block = try_to_allocate(device, bytes)) return block;
+    if (void* block = try_to_allocate(device, bytes, stream)) return block;
   } while (could_fit && Resident::evict_one(device));
   // There may be nothing left to evict because other threads have just freed their arrays, which made room under the
   // cap.
-  if (void* block = cap > 0 && could_fit ? try_to_allocate(device, bytes) : nullptr) return block;
+  if (void* block = cap > 0 && could_fit ? try_to_allocate(device, bytes, stream) : nullptr) return block;
   const int64_t live = account.live;
   if (cap == 0 || std::cmp_less_equal(bytes, cap - live))
     fail(Status::OutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
@@ -112,12 +113,43 @@ void* allocate(Device device, size_t bytes) {
 Memory::Memory(Device device, size_t bytes) {
   bytes = (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment * kAlignment;
   ++allocations;
-  block_ = {static_cast<std::byte*>(allocate(device, bytes)), Release{.device = device, .bytes = bytes}};
+  const auto take = [&](uint64_t stream) {
+    block_ = {static_cast<std::byte*>(allocate(device, bytes, stream)), Release{.device = device, .bytes = bytes}};
+  };
+  StreamScope* scope = device.is_cuda() ? StreamScope::current(device) : nullptr;
+  if (scope == nullptr) {
+    take(0);
+    return;
+  }
+  const CallerStream& stream = scope->stream();
+  if (stream.capture != 0) {
+    if (*this = scope->reuse_block(bytes); block_ == nullptr) {
+      // The graph may be launched on any stream, so the block's earlier work must have ended.
+      const StreamScope on_main_stream(device);
+      take(0);
+      cuda_driver(device).synchronize();
+    }
+  } else if (Pool& pool = pool_of(device); !pool.has_unused(bytes, stream.id) && pool.has_unused(bytes, 0)) {
+    // A block that outlasts its scope goes back to the main stream, so a loop of scopes finds its results' there.
+    const StreamScope on_main_stream(device);
+    take(0);
+    cuda_driver(device).order_before(stream.handle);
+  } else {
+    take(stream.id);
+  }
+  scope->note_block(data());
 }
 
 void Memory::Release::operator()(std::byte* block) const noexcept {
+  StreamScope* scope = device.is_cuda() ? StreamScope::current(device) : nullptr;
+  if (scope != nullptr && !scope->forget_block(block)) scope = nullptr;
+  if (scope != nullptr && scope->stream().capture != 0) {
+    Memory kept;
+    kept.block_ = {block, *this};
+    return scope->keep_block(bytes, std::move(kept));
+  }
   if (is_pooled(device, bytes)) {
-    pool_of(device).release(block, bytes);
+    pool_of(device).release(block, bytes, scope != nullptr ? scope->stream().id : 0);
   } else {
     operator delete(block, std::align_val_t{kAlignment});
   }
@@ -140,6 +172,7 @@ void set_memory_cap(Device device, int64_t bytes) {
 }
 
 void trim_memory(Device device) {
+  if (device.is_cuda()) StreamScope::release_ended_graphs();
   Trimmable::empty_all(device);
   if (!device.is_cuda()) empty_thread_caches();
   Resident::evict_spares(device);

@@ -15,17 +15,17 @@ size_t size_class(size_t bytes) {
 
 }  // namespace
 
-void* Pool::allocate(size_t bytes, size_t spare) {
+void* Pool::allocate(size_t bytes, size_t spare, uint64_t stream) {
   bytes = size_class(bytes);
   std::optional<Block> outgrown;
   {
     const std::scoped_lock lock(mutex_);
-    const auto [first, last] = by_size_.equal_range(bytes);
+    const auto [first, last] = by_size_.equal_range({stream, bytes});
     // The block that was freed last is the likeliest to be in a CPU cache.
     if (first != last) return take(std::prev(last)).memory;
     // An arena that is too small is freed just before its successor is asked for, which can keep its pages.
     if (source_.grow && !oldest_first_.empty() && oldest_first_.back().bytes < bytes)
-      outgrown = take(std::prev(by_size_.upper_bound(oldest_first_.back().bytes)));
+      outgrown = take(std::prev(by_size_.upper_bound({oldest_first_.back().stream, oldest_first_.back().bytes})));
     shrink_to(spare);
   }
   if (outgrown) {
@@ -37,15 +37,15 @@ void* Pool::allocate(size_t bytes, size_t spare) {
   return source_.allocate(bytes);
 }
 
-void Pool::release(void* memory, size_t bytes) noexcept {
+void Pool::release(void* memory, size_t bytes, uint64_t stream) noexcept {
   bytes = size_class(bytes);
   if (bytes <= cache_limit_) {
     try {
       // The list node is made aside, so that a failure to allocate leaves both indices as they were.
-      std::list<Block> node{{.memory = memory, .bytes = bytes}};
+      std::list<Block> node{{.memory = memory, .bytes = bytes, .stream = stream}};
       const std::scoped_lock lock(mutex_);
       shrink_to(cache_limit_ - bytes);
-      by_size_.emplace(bytes, node.begin());
+      by_size_.emplace(std::pair(stream, bytes), node.begin());
       oldest_first_.splice(oldest_first_.end(), node);
       cached_bytes_ += bytes;
       return;
@@ -53,6 +53,11 @@ void Pool::release(void* memory, size_t bytes) noexcept {
     }
   }
   source_.free(memory, bytes);
+}
+
+bool Pool::has_unused(size_t bytes, uint64_t stream) {
+  const std::scoped_lock lock(mutex_);
+  return by_size_.contains({stream, size_class(bytes)});
 }
 
 void Pool::trim() {
@@ -76,7 +81,7 @@ Pool::Block Pool::take(Index::iterator entry) {
 void Pool::shrink_to(size_t limit) {
   while (cached_bytes_ > limit) {
     // A multimap keeps equal keys in order of insertion, so the oldest block is the first of its size.
-    const Block oldest = take(by_size_.lower_bound(oldest_first_.front().bytes));
+    const Block oldest = take(by_size_.lower_bound({oldest_first_.front().stream, oldest_first_.front().bytes}));
     source_.free(oldest.memory, oldest.bytes);
   }
 }

@@ -27,9 +27,10 @@ class Pool {
   Pool& operator=(const Pool&) = delete;
 
   // The pool shrinks to `spare` unused bytes before it asks the source. Returns null if the source has no room, even
-  // after a trim.
-  void* allocate(size_t bytes, size_t spare = SIZE_MAX);
-  void release(void* memory, size_t bytes) noexcept;
+  // after a trim. A block that one stream has released goes to no other, since work on it may still be queued.
+  void* allocate(size_t bytes, size_t spare = SIZE_MAX, uint64_t stream = 0);
+  void release(void* memory, size_t bytes, uint64_t stream = 0) noexcept;
+  bool has_unused(size_t bytes, uint64_t stream);
   // Gives every unused block back to the source.
   void trim();
   size_t cached_bytes();
@@ -38,9 +39,10 @@ class Pool {
   struct Block {
     void* memory;
     size_t bytes;
+    uint64_t stream;
   };
 
-  using Index = std::multimap<size_t, std::list<Block>::iterator>;
+  using Index = std::multimap<std::pair<uint64_t, size_t>, std::list<Block>::iterator>;  // By stream and size.
 
   Block take(Index::iterator entry);
   void shrink_to(size_t limit);

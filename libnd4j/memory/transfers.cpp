@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "libnd4j/index_checks.h"
+#include "libnd4j/stream_scope.h"
 
 namespace ndg::core {
 namespace {
@@ -25,6 +26,7 @@ Traffic& traffic_of(Device gpu, bool is_upload) {
 
 void transfer(Device gpu, bool is_upload, void* to, const void* from, size_t bytes) {
   const auto start = std::chrono::steady_clock::now();
+  StreamScope::refuse_capture("a copy between the host and the GPU");
   count_host_step();
   CudaDriver& driver = cuda_driver(gpu);
   is_upload ? driver.upload(to, from, bytes) : driver.download(to, from, bytes);
@@ -52,7 +54,9 @@ void copy_to_host(Device from, void* to, const void* source, size_t bytes) {
 }
 
 void synchronize(Device device) {
-  if (device.is_cuda()) cuda_driver(device).synchronize();
+  if (!device.is_cuda()) return;
+  StreamScope::refuse_capture("a wait for the GPU");
+  cuda_driver(device).synchronize();
 }
 
 TransferTotals transfer_totals(Device gpu) {

@@ -15,19 +15,23 @@
 namespace ndg::core::cuda {
 namespace {
 
-// A GPU that is newer than NVRTC gets PTX for the latest architecture before its own, which the driver then compiles.
-std::string target_for(int architecture) {
+// A GPU that is newer than NVRTC, or than the architecture whose paths it takes, gets PTX, which the driver compiles.
+std::string target_for(const CudaDriver& driver) {
+  constexpr int kHopper = 90;
+  const int architecture = driver.architecture();
   const std::vector<int> known = cuda_module().architectures();
   const auto later = std::ranges::upper_bound(known, architecture);
   if (later == known.begin())
     fail(Status::DeviceError, "NVRTC cannot compile for sm_{}: expected sm_{} or later", architecture, known.front());
-  return fmt::format("{}_{}", later[-1] == architecture ? "sm" : "compute", later[-1]);
+  if (later[-1] != driver.hardware_architecture()) return fmt::format("compute_{}", later[-1]);
+  // The suffix gives the instructions that only this architecture has, such as wgmma.
+  return fmt::format("sm_{}{}", architecture, architecture == kHopper ? "a" : "");
 }
 
-std::string compile(const std::string& kernel_source, int architecture) {
+std::string compile(const std::string& kernel_source, const CudaDriver& driver) {
   // Without fused multiply-adds, arithmetic rounds as it does on the CPU.
-  const std::array<std::string, 3> options = {fmt::format("--gpu-architecture={}", target_for(architecture)),
-                                              "--std=c++20", "--fmad=false"};
+  const std::array<std::string, 3> options = {fmt::format("--gpu-architecture={}", target_for(driver)), "--std=c++20",
+                                              "--fmad=false"};
   const std::string source = fmt::format("{}\nnamespace ndg::core::scalar {{\n{}\n}}\n", kScalarSource, kernel_source);
   const std::string key = fmt::format("NVRTC {} {} {} {} {}\n", cuda_module().compiler_version(), options,
                                       source.size(), digest(source), digest(kernel_source));
@@ -60,7 +64,7 @@ Kernel::Kernel(Device device, const std::string& signature, const WriteSource& w
   const std::scoped_lock lock(entry.loading);
   if (entry.handle == nullptr) {
     entry.is_precompiling = true;
-    if (entry.cubin.empty()) entry.cubin = compile(write_source(), driver_.architecture());
+    if (entry.cubin.empty()) entry.cubin = compile(write_source(), driver_);
     entry.handle = driver_.load_kernel(entry.cubin);
   }
   handle_ = entry.handle;
@@ -77,11 +81,10 @@ void ParallelJit::precompile(Device device, const std::string& signature, const 
   std::vector<std::future<void>>& running = current_jit->running_;
   // The future's destructor waits for the oldest compilation.
   if (std::ssize(running) >= default_threads()) running.erase(running.begin());
-  running.push_back(
-      std::async(std::launch::async, [&entry, source = write_source(), architecture = driver.architecture()] {
-        const std::scoped_lock lock(entry.loading);
-        if (entry.cubin.empty()) entry.cubin = compile(source, architecture);
-      }));
+  running.push_back(std::async(std::launch::async, [&entry, &driver, source = write_source()] {
+    const std::scoped_lock lock(entry.loading);
+    if (entry.cubin.empty()) entry.cubin = compile(source, driver);
+  }));
 }
 
 std::string_view type_name(DType dtype) {

@@ -86,6 +86,8 @@ void add_calls(Natives& natives) {
   natives.add_action<ndg_set_threads>("setThreads");
   natives.add_query<threads>("threads");
   natives.add_action<ndg_synchronize>("synchronize");
+  natives.add_action<ndg_stream_enter>("streamEnter");
+  natives.add_action<ndg_stream_leave>("streamLeave");
   natives.add_query<ndg_limit_create>("limitCreate");
   natives.add_action<ndg_limit_apply>("limitApply");
   natives.add_action<ndg_limit_lift>("limitLift");

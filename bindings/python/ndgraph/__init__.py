@@ -17,6 +17,7 @@ from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
 from ._runs import Step
 from ._session import Session
+from ._streams import on_stream
 from ._trainer import Trainer
 
 # Python runs signal handlers on its main thread alone.
@@ -48,6 +49,7 @@ __all__ = [
     "load_arrays",
     "load_plugin",
     "memory_use",
+    "on_stream",
     "op",
     "ops",
     "save_array",

@@ -11,13 +11,14 @@ from numpy.typing import NDArray as NumpyArray
 
 from . import _calls, _native, _scipy
 from ._checks import checked_device, checked_path, checked_text
-from ._conversion import DLPACK_CPU, DLPACK_CUDA, DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT, from_sparse_parts, to_native
+from ._conversion import DLPACK_CPU, DLPACK_CUDA, DLPACK_NO_WAIT, from_sparse_parts, to_native
 from ._dtypes import BUFFER_DTYPES, UTF8, dtype_number, numpy_dtype
 from ._feeds import named_arrays
 from ._native import Error
 from ._op_functions import Function, make_function
 from ._operands import ArrayBase
 from ._operators import Operators
+from ._streams import LEGACY_STREAM, current_stream
 
 
 @functools.cache
@@ -141,8 +142,8 @@ class NDArray(ArrayBase, Operators):
             array = array.convert(0, "cpu")
         elif is_copy:
             (array,) = _native.Call("contiguous").input(array).run(None)
-        if array.cuda_card >= 0 and stream is not None and stream not in (DLPACK_DEFAULT_STREAM, DLPACK_NO_WAIT):
-            _native.order_before(self.device, stream)
+        if array.cuda_card >= 0 and stream not in (current_stream(array.cuda_card), DLPACK_NO_WAIT):
+            _native.order_before(self.device, stream or LEGACY_STREAM)
         return array.to_dlpack(is_versioned, is_copy)
 
     def __bool__(self) -> bool:

@@ -11,10 +11,10 @@ from ._dtypes import BUFFER_DTYPES, NUMBERS, UTF8, dtype_number, numpy_dtype
 from ._native import Error
 from ._operands import ArrayBase
 from ._sequences import as_numpy
+from ._streams import current_stream
 
 DLPACK_CPU = 1
 DLPACK_CUDA = 2
-DLPACK_DEFAULT_STREAM = 1
 DLPACK_NO_WAIT = -1
 
 
@@ -40,7 +40,8 @@ def _from_dlpack(source: Any, copy: bool | None = None) -> _native.Array:
         source = source.resolve_neg()
     if (array := _native.from_default_stream(source)) is not None:
         return array
-    stream = DLPACK_DEFAULT_STREAM if source.__dlpack_device__()[0] == DLPACK_CUDA else None
+    kind, index = source.__dlpack_device__()
+    stream = current_stream(index) if kind == DLPACK_CUDA else None
     try:
         return _native.from_dlpack(source.__dlpack__(stream=stream, max_version=(1, 0), copy=copy))
     except TypeError:  # This is how a producer from before DLPack 1.0 makes itself known.

@@ -10,27 +10,51 @@ from torch.utils.dlpack import from_dlpack, to_dlpack
 from . import _calls, _native, ops
 from ._builder import Builder, as_list
 from ._calls import one_or_all
+from ._dtypes import dtype_name
 from ._graph import Graph, native_graph
 from ._native import Error
 
 # A body takes a symbol for each tensor, and returns a list of symbols.
 Body = Callable[..., list[Any]]
+# These are the dtype and the shape of each of some tensors.
+Types = tuple[tuple[Any, Any], ...]
 
 
-def _run_on_tensors(graph: Graph, device: Any, tensors: Sequence[Any]) -> tuple[Any, ...]:
-    """The streams are ordered once, as DLPack's protocol takes longer for each tensor than a launch does."""
-    theirs = torch.cuda.current_stream(device) if device.type == "cuda" else None
-    own = torch.cuda.default_stream(device) if theirs is not None and theirs.cuda_stream != 0 else None
-    capsules = [to_dlpack(each.resolve_neg()) for each in tensors]
-    if own is not None:
-        own.wait_stream(theirs)
-    feeds = [(f"input {position}", _native.from_dlpack(each)) for position, each in enumerate(capsules)]
-    results = tuple(
-        from_dlpack(array.to_dlpack(False, False)) for _, array in native_graph(graph, "graph").run(feeds, [], [])
-    )
-    if own is not None and theirs is not None:
-        theirs.wait_stream(own)
-    return results
+def _borrowed(tensor: Any) -> _native.Array:
+    """This skips DLPack's protocol for streams, which takes longer for each tensor than a launch does."""
+    return _native.from_dlpack(to_dlpack(tensor.resolve_neg()))
+
+
+def _named(role: str, tensors: Sequence[Any]) -> list[tuple[str, _native.Array]]:
+    return [(f"{role} {position}", _borrowed(each)) for position, each in enumerate(tensors)]
+
+
+def _run(graph: Graph, tensors: Sequence[Any], out: Sequence[Any] = ()) -> list[_native.Array]:
+    results = native_graph(graph, "graph").run(_named("input", tensors), [], _named("result", out))
+    return [array for _, array in results]
+
+
+def _copied(array: _native.Array, device: Any) -> Any:
+    tensor = torch.empty(array.shape, dtype=getattr(torch, dtype_name(array.dtype)), device=device)
+    _native.Call("identity").input(array).output(_borrowed(tensor)).run(None)
+    return tensor
+
+
+def _run_on_gpu(graph: Graph, device: Any, tensors: Sequence[Any], result_types: Types | None) -> tuple[Any, ...]:
+    """The results are in PyTorch's memory, so that its allocator looks after them on streams and in CUDA graphs."""
+    stream = torch.cuda.current_stream(device)
+    for each in tensors:
+        if each.device == device:
+            each.record_stream(stream)
+    _native.enter_stream(str(device), stream.cuda_stream)
+    try:
+        if result_types is None:
+            return tuple(_copied(each, device) for each in _run(graph, tensors))
+        results = tuple(torch.empty(shape, dtype=dtype, device=device) for dtype, shape in result_types)
+        _run(graph, tensors, results)
+        return results
+    finally:
+        _native.leave_stream()
 
 
 class _Program:
@@ -40,19 +64,34 @@ class _Program:
         self._body = body
         self._repeats = repeats
         self._graph = functools.lru_cache(64)(self._build)
+        self._result_types = functools.lru_cache(256)(self._infer)
         self.backward = functools.lru_cache(16)(self._differentiate)
+
+    def _trace(self, builder: Builder, types: Types) -> list[Any]:
+        inputs = [
+            builder.placeholder(f"input {position}", shape, str(dtype).removeprefix("torch."))
+            for position, (dtype, shape) in enumerate(types)
+        ]
+        return [ops.identity(each).named(f"result {position}") for position, each in enumerate(self._body(*inputs))]
 
     def _build(self, device: Any, types: tuple[tuple[Any, int], ...]) -> Graph:
         builder = Builder()
-        inputs = [
-            builder.placeholder(f"input {position}", [None] * rank, str(dtype).removeprefix("torch."))
-            for position, (dtype, rank) in enumerate(types)
-        ]
-        return builder.build([ops.identity(each) for each in self._body(*inputs)], device=str(device))
+        results = self._trace(builder, tuple((dtype, [None] * rank) for dtype, rank in types))
+        return builder.build(results, device=str(device))
+
+    def _infer(self, types: Types) -> Types | None:
+        """Return None if a result's size depends on data."""
+        results = [(each._info().dtype, each.shape) for each in self._trace(Builder(), types)]
+        if any(not dtype or shape is None or None in shape for dtype, shape in results):
+            return None
+        return tuple((getattr(torch, dtype_name(dtype)), shape) for dtype, shape in results)
 
     def run(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         device = next((each for each in tensors if not each.is_cpu), tensors[0]).device
-        return _run_on_tensors(self._graph(device, tuple((each.dtype, each.ndim) for each in tensors)), device, tensors)
+        graph = self._graph(device, tuple((each.dtype, each.ndim) for each in tensors))
+        if device.type != "cuda":
+            return tuple(from_dlpack(each.to_dlpack(False, False)) for each in _run(graph, tensors))
+        return _run_on_gpu(graph, device, tensors, self._result_types(tuple((x.dtype, x.shape) for x in tensors)))
 
     def _differentiate(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> "_Program":
         """The backward program takes the inputs, and then the gradients that are given for the results."""
@@ -108,7 +147,7 @@ def _hashable(value: Any) -> Any:
 def function(op: str | Callable[..., Any]) -> Callable[..., Any]:
     """Wrap an op, or the op of a name. The result takes tensors, which it does not copy, and the op's attributes.
 
-    Its work comes after what is queued on PyTorch's current stream, and before whatever follows there.
+    It runs on PyTorch's current stream, forward and backward, and can be captured in a CUDA graph.
     """
     call = getattr(ops, op) if isinstance(op, str) else op
     declaration = _calls.declaration(getattr(call, "__name__", repr(call)))
@@ -131,6 +170,8 @@ def function(op: str | Callable[..., Any]) -> Callable[..., Any]:
         if not tensors:
             raise Error(f"{declaration['name']}: expected a tensor among its inputs")
         if is_random and has_seed and not keywords.get("seed"):
+            if any(each.is_cuda for each in tensors) and torch.cuda.is_current_stream_capturing():
+                raise Error(f"{declaration['name']}: a random draw cannot be captured in a CUDA graph")
             keywords["seed"] = int(torch.randint(1, 2**31, ()))
         marked = (torch.Tensor if isinstance(each, torch.Tensor) else _hashable(each) for each in inputs)
         chosen = program(*marked, **{key: _hashable(value) for key, value in keywords.items()})

@@ -6,6 +6,7 @@
 #include "graph/compiler/passes/passes.h"
 #include "graph/custom/user_kernel.h"
 #include "libnd4j/memory/transfers.h"
+#include "libnd4j/stream_scope.h"
 #include "loops/cuda/kernel_cache.h"
 
 namespace ndg::core::cuda_backend {
@@ -58,7 +59,10 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Arena> make_arena(Device device) const override { return make_graph_arena(device); }
 
   void run(const Plan& plan, std::span<std::byte*> bases, ArenaPool& arenas, Profile* profile) const override {
-    if (profile == nullptr && gains_from_cuda_graph(plan)) return run_as_cuda_graph(plan, bases, arenas);
+    // An idle arena may still have work queued, which only the main stream is sure to follow.
+    const bool is_on_main_stream = StreamScope::current(plan.device()) == nullptr;
+    if (profile == nullptr && is_on_main_stream && gains_from_cuda_graph(plan))
+      return run_as_cuda_graph(plan, bases, arenas);
     // The GPU's pool lends a block as cheaply as an arena would, and other work can then have it.
     const Memory arena(plan.device(), plan.arena_bytes());
     bases[0] = arena.data();

@@ -1,6 +1,7 @@
 #include "graph/compiler/plan/plan_cache.h"
 
 #include "graph/backends/backend.h"
+#include "libnd4j/stream_scope.h"
 
 namespace ndg::core {
 namespace {
@@ -24,11 +25,13 @@ std::optional<Values> PlanCache::run(const std::vector<int64_t>& key, Device dev
   const std::shared_ptr<EvictablePlan> entry = plans_.find_or_make(
       key, [&](EvictablePlan& each) { return (plan = each.claim()).has_value(); },
       [&] {
+        const StreamScope on_main_stream(device);
         parallel_jit = backend_for(device).begin_parallel_jit();
         plan = if_it_fits(device, make).value_or(nullptr);
         return std::make_shared<EvictablePlan>(*plan, device);
       });
   if (plan.value() == nullptr) return std::nullopt;
+  if (StreamScope* scope = StreamScope::capturing(device)) scope->keep(*plan);
   std::optional<Values> results = if_it_fits(device, [&] { return run(**plan); });
   if (!results) entry->mark_too_large();
   return results;

@@ -1,7 +1,11 @@
 #include "helpers/cuda/module/gpu.h"
 
+#include <charconv>
+
+#include "helpers/cuda/architectures.h"
 #include "helpers/cuda/module/contexts.h"
 #include "libnd4j/error.h"
+#include "libnd4j/platform/environment.h"
 
 namespace ndg::core::helpers::cuda {
 
@@ -22,17 +26,37 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
   return value;
 }
 
-}  // namespace
-
-Gpu::Current::Current(const Gpu& gpu) {
-  CUcontext current = nullptr;
-  check(context_calls().get_current(&current));
-  if (current == gpu.context_) return;
-  check(context_calls().set_current(gpu.context_));
-  hosts_context_ = current;
+int chosen_architecture(int hardware) {
+  const std::string_view setting = environment_variable("NDGRAPH_CUDA_ARCH").value_or("");
+  if (setting.empty()) return hardware;
+  const std::string_view digits = setting.substr(setting.starts_with("sm_") ? 3 : 0);
+  int architecture = 0;
+  const char* end = std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), architecture).ptr;
+  const bool is_known = std::ranges::count(std::array{75, 80, 86, 87, 89, 90, 100, 103, 110, 120}, architecture) > 0;
+  if (end != std::to_address(digits.end()) || !(architecture == hardware || (is_known && architecture < hardware))) {
+    fail(Status::InvalidArgument,
+         "NDGRAPH_CUDA_ARCH: expected an architecture from sm_{} to this GPU's sm_{}, got '{}'", kMinArchitecture,
+         hardware, setting);
+  }
+  return architecture;
 }
 
-Gpu::Current::~Current() {
+}  // namespace
+
+// In a caller's capture, CUDA would otherwise refuse the calls that are no part of it, such as cudaMalloc.
+Gpu::InContext::InContext(const Gpu& gpu) {
+  CUcontext current = nullptr;
+  check(context_calls().get_current(&current));
+  if (current != gpu.context_) {
+    check(context_calls().set_current(gpu.context_));
+    hosts_context_ = current;
+  }
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  if (gpu.order_.has_met_capture() && cudaThreadExchangeStreamCaptureMode(&mode) == cudaSuccess) hosts_mode_ = mode;
+}
+
+Gpu::InContext::~InContext() {
+  if (hosts_mode_) cudaThreadExchangeStreamCaptureMode(&*hosts_mode_);
   if (hosts_context_) context_calls().set_current(*hosts_context_);
 }
 
@@ -44,22 +68,24 @@ Gpu::Gpu(int number) : number_(number) {
   }
   if (number >= count)
     fail(Status::DeviceError, "there is no device cuda:{}; this machine has {} GPU(s)", number, count);
-  architecture_ = 10 * attribute_of(number, cudaDevAttrComputeCapabilityMajor) +
-                  attribute_of(number, cudaDevAttrComputeCapabilityMinor);
+  hardware_architecture_ = 10 * attribute_of(number, cudaDevAttrComputeCapabilityMajor) +
+                           attribute_of(number, cudaDevAttrComputeCapabilityMinor);
   multiprocessors_ = attribute_of(number, cudaDevAttrMultiProcessorCount);
+  architecture_ = hardware_architecture_;
   if (architecture_ < kMinArchitecture) {
     fail(Status::DeviceError, "cuda:{} ({}) is too old for CUDA 13: expected sm_{} or later", number, Gpu::describe(),
          kMinArchitecture);
   }
+  architecture_ = chosen_architecture(hardware_architecture_);
   CUdevice device = 0;
   check(context_calls().get_device(&device, number));
   check(context_calls().retain_primary(&context_, device));
-  const Current current(*this);
+  const InContext context(*this);
   check(cudaEventCreateWithFlags(&ordering_, cudaEventDisableTiming));
 }
 
 std::span<ErrorWord> Gpu::allocate_error_words(size_t count) {
-  const Current current(*this);
+  const InContext context(*this);
   ErrorWord* words = nullptr;
   check(cudaHostAlloc(&words, count * sizeof(ErrorWord), cudaHostAllocMapped | cudaHostAllocPortable));
   std::uninitialized_value_construct_n(words, count);
@@ -69,12 +95,13 @@ std::span<ErrorWord> Gpu::allocate_error_words(size_t count) {
 std::string Gpu::describe() const {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, number_));
-  return fmt::format("{}, sm_{}, {} MiB", std::string_view(properties.name), architecture_,
+  const std::string paths = architecture_ != hardware_architecture_ ? fmt::format(" as sm_{}", architecture_) : "";
+  return fmt::format("{}, sm_{}{}, {} MiB", std::string_view(properties.name), hardware_architecture_, paths,
                      properties.totalGlobalMem >> 20);
 }
 
 void* Gpu::allocate(size_t bytes) {
-  const Current current(*this);
+  const InContext context(*this);
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
@@ -91,7 +118,7 @@ void Gpu::free(void* memory) noexcept {
 
 bool Gpu::succeeds(const std::function<void()>& calls) const noexcept {
   try {
-    const Current current(*this);
+    const InContext context(*this);
     calls();
     return true;
   } catch (const std::exception&) {
@@ -105,7 +132,7 @@ void Gpu::run_host_launches(const std::function<void()>& launch) {
 }
 
 void* Gpu::load_kernel(const std::string& cubin) {
-  const Current current(*this);
+  const InContext context(*this);
   cudaLibrary_t library = nullptr;
   cudaKernel_t kernel = nullptr;
   check(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
@@ -113,8 +140,15 @@ void* Gpu::load_kernel(const std::string& cubin) {
   return kernel;
 }
 
+void Gpu::hold_to_architecture(void* kernel, const LaunchGeometry& geometry) const {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  check_launch(architecture_, geometry, static_cast<int64_t>(attributes.sharedSizeBytes));
+}
+
 void Gpu::launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) {
   const Current current(*this);
+  if (architecture_ != hardware_architecture_) hold_to_architecture(kernel, geometry);
   if (geometry.shared_bytes > 0) {
     check(cudaKernelSetAttributeForDevice(static_cast<cudaKernel_t>(kernel),
                                           cudaFuncAttributeMaxDynamicSharedMemorySize,

@@ -16,6 +16,7 @@
 
 #include "helpers/cuda/libraries.h"
 #include "helpers/cuda/module/owned.h"
+#include "helpers/cuda/module/stream_order.h"
 #include "libnd4j/memory/lru_cache.h"
 
 namespace ndg::core::helpers::cuda {
@@ -26,8 +27,21 @@ class ConvolutionEngine;
 
 class Gpu final : public Libraries {
  public:
-  // While a Current lives, this GPU's context is the thread's. It then restores the host's, which may be none.
+  // While an InContext lives, this GPU's context is the thread's. It then restores the host's, which may be none.
   // cudaSetDevice would create a context on the GPU that it goes back to.
+  class InContext {
+   public:
+    explicit InContext(const Gpu& gpu);
+    ~InContext();
+    InContext(const InContext&) = delete;
+    InContext& operator=(const InContext&) = delete;
+
+   private:
+    std::optional<CUcontext> hosts_context_;  // This is unset if the host's context is ours.
+    std::optional<cudaStreamCaptureMode> hosts_mode_;
+  };
+
+  // Work is queued while a Current lives. It also chooses the stream, and orders the work after that of the others.
   class Current {
    public:
     explicit Current(const Gpu& gpu);
@@ -36,13 +50,16 @@ class Gpu final : public Libraries {
     Current& operator=(const Current&) = delete;
 
    private:
-    std::optional<CUcontext> hosts_context_;  // This is unset if the host's context is ours.
+    const Gpu& gpu_;
+    InContext context_;
+    const CallerStream* outer_;
   };
 
   explicit Gpu(int number);
 
   std::string describe() const override;
   int architecture() const override { return architecture_; }
+  int hardware_architecture() const override { return hardware_architecture_; }
   int multiprocessors() const override { return multiprocessors_; }
   void* allocate(size_t bytes) override;
   void free(void* memory) noexcept override;
@@ -58,6 +75,9 @@ class Gpu final : public Libraries {
   void launch(void* kernel, const LaunchGeometry& geometry, const void* arguments) override;
   std::unique_ptr<CudaGraph> capture(const std::function<void()>& launch) override;
   void run_beside_others(const std::function<void()>& launch) override;
+  CallerStream describe_stream(void* handle) override;
+  void redirect(const CallerStream* stream) noexcept override;
+  void flag_end_of_graph(const CallerStream& stream, std::atomic<bool>& has_ended) override;
 
   bool multiply(const Gemm& gemm, const LibraryOptions& options, const Allocator& workspace) override;
   bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
@@ -68,6 +88,11 @@ class Gpu final : public Libraries {
 
  private:
   class SideStream;
+
+  // Returns the stream to which this thread has redirected its work, or null.
+  const CallerStream* callers_stream() const;
+  // Fails as a GPU of the architecture would, where the hardware itself could do more.
+  void hold_to_architecture(void* kernel, const LaunchGeometry& geometry) const;
 
   // Runs calls for a destructor, which cannot throw. Most of them fail only when the context is already lost, or the
   // process is ending.
@@ -83,8 +108,10 @@ class Gpu final : public Libraries {
 
   int number_;
   int architecture_ = 0;
+  int hardware_architecture_ = 0;
   int multiprocessors_ = 0;
   CUcontext context_ = nullptr;
+  mutable StreamOrder order_;
 
   // Ordering all streams would spoil the capture of a CUDA graph, so it waits for ours to end. The mutex is recursive,
   // since a signal handler may order the streams during a capture.

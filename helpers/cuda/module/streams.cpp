@@ -1,4 +1,5 @@
-// This file orders a GPU's work: transfers, waits, the capture of CUDA graphs, and the streams of concurrent runs.
+// This file orders a GPU's work: transfers, waits, the capture of CUDA graphs, and the streams of concurrent runs
+// and of callers.
 #include <cstring>
 
 #include "helpers/cuda/module/contexts.h"
@@ -11,6 +12,12 @@ namespace {
 constexpr size_t kStagingBytes = 2 << 20;
 
 thread_local cudaStream_t side_stream = nullptr;
+thread_local std::array<const CallerStream*, Device::kMaxGpus> redirections{};
+thread_local const CallerStream* current_redirection = nullptr;  // This is that of the innermost Current's GPU.
+
+cudaStream_t handle_of(const CallerStream* stream) {
+  return stream != nullptr ? static_cast<cudaStream_t>(stream->handle) : cudaStreamLegacy;
+}
 
 // Work on the main stream would be out of order with the side stream's launches. A signal handler can start such work.
 void expect_main_stream() {
@@ -63,7 +70,45 @@ class Gpu::SideStream {
   Gpu& gpu_;
 };
 
-cudaStream_t Gpu::stream() { return side_stream != nullptr ? side_stream : cudaStreamLegacy; }
+Gpu::Current::Current(const Gpu& gpu) : gpu_(gpu), context_(gpu), outer_(current_redirection) {
+  gpu.order_.before_work(gpu.callers_stream());
+  current_redirection = gpu.callers_stream();
+}
+
+Gpu::Current::~Current() { gpu_.order_.after_work(std::exchange(current_redirection, outer_)); }
+
+cudaStream_t Gpu::stream() { return side_stream != nullptr ? side_stream : handle_of(current_redirection); }
+
+const CallerStream* Gpu::callers_stream() const { return redirections.at(number_); }
+
+void Gpu::redirect(const CallerStream* stream) noexcept { redirections[number_] = stream; }
+
+CallerStream Gpu::describe_stream(void* handle) {
+  const InContext context(*this);
+  const cudaStream_t stream = handle != nullptr ? static_cast<cudaStream_t>(handle) : cudaStreamLegacy;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  unsigned long long id = 0;  // NOLINT(google-runtime-int): CUDA takes this type.
+  check(cudaStreamGetCaptureInfo(stream, &status, &id));
+  if (status == cudaStreamCaptureStatusInvalidated) check(cudaErrorStreamCaptureInvalidated);
+  if (status == cudaStreamCaptureStatusActive) {
+    order_.note_capture();
+    return {.handle = stream, .capture = id + 1};
+  }
+  check(cudaStreamGetId(stream, &id));
+  return {.handle = stream, .id = id + 1};
+}
+
+// A user object lives as long as the graph, its executables and their launches.
+void Gpu::flag_end_of_graph(const CallerStream& stream, std::atomic<bool>& has_ended) {
+  const InContext context(*this);
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamGetCaptureInfo(static_cast<cudaStream_t>(stream.handle), &status, nullptr, &graph));
+  const cudaHostFn_t set_flag = [](void* flag) { *static_cast<std::atomic<bool>*>(flag) = true; };
+  cudaUserObject_t object = nullptr;
+  check(cudaUserObjectCreate(&object, &has_ended, set_flag, 1, cudaUserObjectNoDestructorSync));
+  check(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+}
 
 void Gpu::upload(void* to, const void* from, size_t bytes) {
   expect_main_stream();
@@ -76,33 +121,40 @@ void Gpu::upload(void* to, const void* from, size_t bytes) {
     check(cudaEventSynchronize(copied));
     const size_t size = std::min(kStagingBytes, bytes - done);
     std::memcpy(memory, static_cast<const std::byte*>(from) + done, size);
-    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + done, memory, size, cudaMemcpyHostToDevice, cudaStreamLegacy));
-    check(cudaEventRecord(copied, cudaStreamLegacy));
+    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + done, memory, size, cudaMemcpyHostToDevice, stream()));
+    check(cudaEventRecord(copied, stream()));
   }
 }
 
 void Gpu::download(void* to, const void* from, size_t bytes) {
   expect_main_stream();
   const Current current(*this);
-  check(cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToHost));
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream()));
+  check(cudaStreamSynchronize(stream()));
 }
 
+// The main stream follows all of our work, on any stream.
 void Gpu::synchronize() {
-  const Current current(*this);
-  check(cudaStreamSynchronize(cudaStreamLegacy));
+  const InContext context(*this);
+  const CallerStream* callers = callers_stream();
+  order_.before_work(callers);
+  check(cudaStreamSynchronize(handle_of(callers)));
 }
 
 void Gpu::order_before(void* other) {
-  const Current current(*this);
+  const InContext context(*this);
+  const CallerStream* callers = callers_stream();
+  order_.before_work(callers);
   Owned<cudaEvent_t, cudaEventDestroy> queued;
   check(cudaEventCreateWithFlags(queued.out(), cudaEventDisableTiming));
-  check(cudaEventRecord(queued, cudaStreamLegacy));
+  check(cudaEventRecord(queued, handle_of(callers)));
   check(cudaStreamWaitEvent(static_cast<cudaStream_t>(other), queued));
 }
 
 // While another library captures a stream, the host waits instead.
 void Gpu::order_before_all() noexcept {
   succeeds([&] {
+    order_.before_work(nullptr);
     if (cudaStreamQuery(cudaStreamLegacy) == cudaSuccess) return;
     const std::scoped_lock lock(capture_mutex_);
     check(cudaEventRecord(ordering_, cudaStreamLegacy));

@@ -78,6 +78,8 @@ final class Native {
   static native void memorySetEviction(byte[] device, byte[] policy);
   static native void memoryTrim(byte[] device);
   static native void synchronize();
+  static native void streamEnter(byte[] device, long stream);
+  static native void streamLeave();
   static native long limitCreate(double seconds);
   static native void limitApply(long limit);
   static native void limitLift(long limit);

@@ -10,6 +10,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 
 /** Gives access to the registry of ops, and to the settings of the process. */
@@ -45,6 +46,16 @@ public final class Ndgraph {
   /** Waits for all queued GPU work, and throws any error that it met. */
   public static void synchronize() {
     Native.synchronize();
+  }
+
+  /** Does some work on this thread, and queues what it does on the GPU on the cudaStream_t that has this handle. */
+  public static <T> T onStream(long stream, String device, Supplier<T> work) {
+    Native.streamEnter(Native.utf8(device), stream);
+    try {
+      return nonNull(work, "work").get();
+    } finally {
+      Native.streamLeave();
+    }
   }
 
   /** Calls an op of one result, built-in or a user's, on arrays or on symbols. */
