@@ -43,8 +43,8 @@ void add_load_options(CLI::App& command, GraphArguments& arguments) {
       ->option_text("N");
   command
       .add_option("--precision", arguments.load.precision,
-                  "What matmuls and convolutions may use; float16 and tf32 need CUDA")
-      ->option_text("float32|bfloat16|float16|tf32");
+                  "What matmuls and convolutions may use; float16, tf32 and float8 need CUDA")
+      ->option_text("float32|bfloat16|float16|tf32|float8");
   command.add_flag("--tune", arguments.load.tune, "On CUDA, time the libraries' algorithms, and remember the fastest");
   command
       .add_option_function<uint64_t>(

@@ -33,6 +33,9 @@ class JvmStage:
     def getGraph(self):
         return ndgraph.load(self.stage.getGraph().toBytes())
 
+    def getPrecision(self):
+        return self.stage.getPrecision()
+
     @property
     def losses(self):
         return list(self.stage.losses())

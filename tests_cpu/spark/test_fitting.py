@@ -71,6 +71,27 @@ def test_two_partitions_train_as_one_process_does(spark, stages, reduce, dtype, 
     np.testing.assert_allclose(guesses, trainer.graph().run({"x": POINTS})["guess"], atol=1e-5)
 
 
+def test_the_executors_train_in_the_estimators_precision(spark, stages):
+    data, feeds = partitioned(spark, range(50)), {"x": POINTS, "y": TARGETS}
+    params = {"configuration": CLIPPED_SGD, "epochs": 2, "batchSize": 50, "shuffle": False}
+    model = stages.estimator(network(), **COLUMNS, **params, precision="bfloat16").fit(data)
+    trainer = ndgraph.Trainer(ndgraph.load(network().to_bytes(), precision="bfloat16"), configuration=CLIPPED_SGD)
+    np.testing.assert_allclose(model.losses, [trainer.step(feeds) for _ in range(2)], rtol=1e-4)
+    assert model.getPrecision() == "bfloat16"
+
+
+@pytest.mark.parametrize("precision", ["tf32", "float16", "float8"])
+def test_a_gpus_precision_reaches_the_executors_of_both_stages(spark, stages, precision):
+    data, refusal = partitioned(spark, range(8)), f"on the CPU, got {precision}"
+    with pytest.raises(Exception, match=refusal):
+        stages.estimator(network(), **COLUMNS, configuration=CLIPPED_SGD, precision=precision).fit(data)
+    transformer = stages.transformer(
+        network(), inputs=COLUMNS["inputs"], outputs=COLUMNS["outputs"], precision=precision
+    )
+    with pytest.raises(Exception, match=refusal):
+        transformer.transform(data).collect()
+
+
 def test_each_epoch_takes_each_row_once_in_a_new_order(spark, stages):
     """A weight is the sum of the rows that it has seen, and each row is a bit of the loss."""
     builder = ndgraph.Builder()

@@ -39,13 +39,13 @@ class BroadcastModel:
     digest: str
     contents: "Broadcast[bytes]"
 
-    def graph(self, precision: str | None = None) -> Graph:
+    def graph(self, precision: str = "float32") -> Graph:
         options = {**task_options(), "precision": precision}
         return _cached_or_made((self.digest, *options.values()), lambda: load(self.contents.value, **options))
 
-    def trainer(self, configuration: str) -> Trainer:
-        key = (self.digest, *task_options().values(), configuration)
-        return _cached_or_made(key, lambda: Trainer(self.graph(), configuration=json.loads(configuration)))
+    def trainer(self, precision: str, configuration: str) -> Trainer:
+        key = (self.digest, *task_options().values(), precision, configuration)
+        return _cached_or_made(key, lambda: Trainer(self.graph(precision), configuration=json.loads(configuration)))
 
 
 class DriverModel:

@@ -35,7 +35,7 @@ class GraphEstimator(GraphStage, Estimator[GraphTransformer]):
     """Trains a graph on all partitions at once, step by step, and gives a GraphTransformer of the trained graph.
 
     The other keywords are configuration, epochs, batchSize, shuffle, lossReduction, checkpointDir, checkpointInterval,
-    handleInvalid and vectorCols; explainParams describes them.
+    handleInvalid, vectorCols and precision; explainParams describes them.
     """
 
     labels = param("labels", "as inputs, for those that only training needs", column_map)
@@ -83,6 +83,7 @@ class GraphEstimator(GraphStage, Estimator[GraphTransformer]):
             self.getOutputs(),
             vectorCols=vectors,
             handleInvalid=self.getHandleInvalid(),
+            precision=self.getPrecision(),
         )
         model.losses = losses
         return model
@@ -106,7 +107,7 @@ class GraphEstimator(GraphStage, Estimator[GraphTransformer]):
         if done > last:
             raise Error(f"checkpointDir: expected a checkpoint of at most {last} steps, got one of {done}")
 
-        steps, losses = Steps(trainer, model, examples, is_summed), []
+        steps, losses = Steps(trainer, model, self.getPrecision(), examples, is_summed), []
         while done < last:
             now = trainer.configuration
             seed = (now["seed"], now["epochCount"]) if self.getOrDefault(self.shuffle) else None

@@ -75,11 +75,16 @@ class GraphStage(Params, MLReadable[Any], MLWritable):
         "for a null or misshapen row: error, skip, or keep it with nulls",
         one_of("error", "skip", "keep"),
     )
+    precision = param(
+        "precision",
+        "the narrowest type of matmuls and convolutions",
+        one_of("float32", "tf32", "bfloat16", "float16", "float8"),
+    )
 
     def __init__(self) -> None:
         super().__init__()
         self._driver_model: DriverModel | None = None
-        self._setDefault(inputs={}, outputs={}, vectorCols=[], batchSize=32, handleInvalid="error")
+        self._setDefault(inputs={}, outputs={}, vectorCols=[], batchSize=32, handleInvalid="error", precision="float32")
 
     def setParams(self, *, graph: Source | None = None, **values: Any) -> Self:
         """None leaves a parameter as it is."""
@@ -108,6 +113,9 @@ class GraphStage(Params, MLReadable[Any], MLWritable):
     def setHandleInvalid(self, value: str) -> Self:
         return self.setParams(handleInvalid=value)
 
+    def setPrecision(self, value: str) -> Self:
+        return self.setParams(precision=value)
+
     def getInputs(self) -> dict[str, str]:
         return dict(self.getOrDefault(self.inputs))
 
@@ -119,6 +127,9 @@ class GraphStage(Params, MLReadable[Any], MLWritable):
 
     def getHandleInvalid(self) -> str:
         return str(self.getOrDefault(self.handleInvalid))
+
+    def getPrecision(self) -> str:
+        return str(self.getOrDefault(self.precision))
 
     def _required_model(self) -> DriverModel:
         if self._driver_model is None:

@@ -46,6 +46,7 @@ def is_loss_summed(graph: Graph, trainer: Trainer, examples: Examples) -> bool:
 class Steps:
     trainer: Trainer
     model: BroadcastModel
+    precision: str
     examples: Examples
     is_summed: bool
 
@@ -58,12 +59,13 @@ class Steps:
         # The executors take no steps, so they get an updater that has no state.
         kept = {key: now[key] for key in ("lossVariables", "frozen", "seed") if key in now}
         configuration = json.dumps({**kept, "updater": "Sgd"})
-        model, is_summed, first_draw = self.model, self.is_summed, now["iterationCount"] * self.examples.partitions
+        model, precision, is_summed = self.model, self.precision, self.is_summed
+        first_draw = now["iterationCount"] * self.examples.partitions
         state = dealt.sparkSession.sparkContext.broadcast(self.trainer.state().numpy())
 
         def shares(partition: int, rows: Iterable[Row]) -> Iterator[Share]:
             for size, batch in batches_of(rows):
-                share = model.trainer(configuration).share(
+                share = model.trainer(precision, configuration).share(
                     state.value, batch, fraction=size / expected, is_summed=is_summed, draw=first_draw + partition
                 )
                 yield size, share.numpy()

@@ -11,7 +11,7 @@ from pyspark.sql import functions as sql
 from ._feeds import numbered_name, plan_feeds
 from ._outputs import plan_outputs
 from ._scoring import Scoring
-from ._stage import GraphStage, Source, one_of, param
+from ._stage import GraphStage, Source
 
 
 class GraphTransformer(GraphStage, Model):
@@ -19,8 +19,6 @@ class GraphTransformer(GraphStage, Model):
 
     The other keywords are batchSize, handleInvalid, vectorCols and precision; explainParams describes them.
     """
-
-    precision = param("precision", "the narrowest type of matmuls and convolutions", one_of("float32", "bfloat16"))
 
     def __init__(
         self,
@@ -30,7 +28,6 @@ class GraphTransformer(GraphStage, Model):
         **params: Any,
     ) -> None:
         super().__init__()
-        self._setDefault(precision="float32")
         self.setParams(graph=graph, inputs=inputs, outputs=outputs, **params)
         self.losses: list[float] = []  # An estimator puts its steps' losses here. They are not saved.
 
@@ -45,7 +42,7 @@ class GraphTransformer(GraphStage, Model):
             len(dataset.columns),
             self.getBatchSize(),
             self.getHandleInvalid(),
-            self.getOrDefault(self.precision),
+            self.getPrecision(),
         )
         fields = [*dataset.schema, *(output.field for output in outputs)]
         numbered = [

@@ -10,7 +10,7 @@ import java.io.Serializable;
  * @param device "cpu", "cuda" or "cuda:N"
  * @param threads 0 for the default
  * @param optimize without it, the graph runs node by node
- * @param precision what float32 matmuls and convolutions may use: BFLOAT16, or on CUDA also FLOAT16
+ * @param precision what float32 matmuls and convolutions may use: BFLOAT16, or on CUDA also FLOAT16 or FLOAT8_E4M3FN
  * @param tf32 whether on CUDA they may use TF32, if the precision is FLOAT32
  * @param tune whether CUDA times its libraries' algorithms for each new shape, and keeps the choices on disk
  * @param allowMissingOps whether a graph with unsupported ops still loads; a run then fails only if it needs one
@@ -41,6 +41,19 @@ public record GraphOptions(String device, int threads, boolean optimize, DType p
     return new GraphOptions(device, threads, optimize, value, tf32, tune, allowMissingOps, weights);
   }
 
+  /** Takes a precision by the name that it has elsewhere: "float32", "tf32", "bfloat16", "float16" or "float8". */
+  public GraphOptions withPrecision(String name) {
+    DType dtype = switch (nonNull(name, "precision")) {
+      case "float32", "tf32" -> DType.FLOAT32;
+      case "bfloat16" -> DType.BFLOAT16;
+      case "float16" -> DType.FLOAT16;
+      case "float8" -> DType.FLOAT8_E4M3FN;
+      default -> throw NdgraphException.invalid(
+          "precision: expected 'float32', 'tf32', 'bfloat16', 'float16' or 'float8', got '%s'", name);
+    };
+    return withPrecision(dtype).withTf32(name.equals("tf32"));
+  }
+
   public GraphOptions withTf32(boolean value) {
     return new GraphOptions(device, threads, optimize, precision, value, tune, allowMissingOps, weights);
   }
@@ -62,6 +75,9 @@ public record GraphOptions(String device, int threads, boolean optimize, DType p
   }
 
   byte[] precisionName() {
+    if (precision == DType.FLOAT8_E4M3FN) {
+      return Native.utf8("float8");
+    }
     return Native.utf8(tf32 && precision == DType.FLOAT32 ? "tf32" : precision.toString());
   }
 }

@@ -12,6 +12,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -28,6 +29,29 @@ class GraphsTest {
       open.cancel();
       Expect.failure("cancelled", () -> open.within(() -> moons.run(point)));
       Expect.elements(moons.run(point, "moon").get("moon"), 1);
+    }
+  }
+
+  @Test
+  void everyPrecisionReachesTheEngine() {
+    for (String name : List.of("float32", "tf32", "bfloat16", "float16", "float8")) {
+      Supplier<Graph> load = () -> Graph.load(Path.of("examples/moons.fb"), Expect.OPTIONS.withPrecision(name));
+      if (Expect.DEVICE.equals("cpu") && !List.of("float32", "bfloat16").contains(name)) {
+        Expect.failure("on the CPU, got " + name, load::get);
+      } else {
+        Expect.elements(load.get().run(point, "moon").get("moon"), 1);
+      }
+    }
+    Expect.failure("got 'half'", () -> GraphOptions.DEFAULT.withPrecision("half"));
+  }
+
+  @Test
+  void aStreamIsForAGpu() {
+    Supplier<NDArray> work = () -> Ndgraph.onStream(0, Expect.DEVICE, () -> moons.run(point, "moon").get("moon"));
+    if (Expect.DEVICE.equals("cpu")) {
+      Expect.failure("device: expected a GPU, got cpu", work::get);
+    } else {
+      Expect.elements(work.get(), 1);
     }
   }
 

@@ -8,7 +8,6 @@ import java.util.function.Supplier;
 import org.apache.spark.TaskContext;
 import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.resource.ResourceInformation;
-import org.ndgraph.DType;
 import org.ndgraph.Graph;
 import org.ndgraph.GraphOptions;
 import org.ndgraph.Resource;
@@ -25,14 +24,14 @@ record BroadcastModel(String digest, Broadcast<byte[]> contents) implements Seri
     return GraphOptions.DEFAULT.withThreads(cpus).withDevice(gpus.length > 0 ? "cuda:" + gpus[0] : "cpu");
   }
 
-  Graph graph(DType precision) {
+  Graph graph(String precision) {
     GraphOptions options = taskOptions().withPrecision(precision);
     return (Graph) cachedOrMade(List.of(digest, options), () -> Graph.load(contents.value(), options));
   }
 
-  Trainer trainer(String configuration) {
-    return (Trainer) cachedOrMade(List.of(digest, taskOptions(), configuration),
-        () -> new Trainer(graph(DType.FLOAT32), configuration));
+  Trainer trainer(String precision, String configuration) {
+    return (Trainer) cachedOrMade(List.of(digest, taskOptions(), precision, configuration),
+        () -> new Trainer(graph(precision), configuration));
   }
 
   private static GraphOptions taskOptions() {

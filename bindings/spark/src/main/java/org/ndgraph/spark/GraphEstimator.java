@@ -188,14 +188,14 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
       throw Problems.invalid("checkpointDir: expected a checkpoint of at most %d steps, got one of %d", last, done);
     }
     try (Trainer trainer = done == 0 ? fresh : checkpoints.resume(done)) {
-      Steps steps = new Steps(trainer, model, feeds, examples, isSummed);
+      Steps steps = new Steps(trainer, model, getPrecision(), feeds, examples, isSummed);
       DoubleStream.Builder losses = DoubleStream.builder();
       while (done < last) {
         done = finishEpoch(steps, checkpoints, done, last, losses);
       }
       return new GraphTransformer().setGraph(trainer.graph()).setInputs(getInputs()).setOutputs(getOutputs())
-          .setVectorCols(getVectorCols()).setHandleInvalid(getHandleInvalid()).withLosses(losses.build().toArray())
-          .setParent(this);
+          .setVectorCols(getVectorCols()).setHandleInvalid(getHandleInvalid()).setPrecision(getPrecision())
+          .withLosses(losses.build().toArray()).setParent(this);
     }
   }
 

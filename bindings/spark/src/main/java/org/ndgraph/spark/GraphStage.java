@@ -45,6 +45,11 @@ public interface GraphStage<T extends GraphStage<T>> extends Params, DefaultPara
     return Stages.choice(this, "handleInvalid", "what becomes of a null or misshapen row", "error", "skip", "keep");
   }
 
+  default Param<String> precision() {
+    return Stages.choice(this, "precision", "the narrowest type of matmuls and convolutions", "float32", "tf32",
+        "bfloat16", "float16", "float8");
+  }
+
   /** Maps the graph's inputs to columns. */
   default T setInputs(Map<String, String> columns) {
     return Stages.with(this, inputs(), Stages.alternating(columns));
@@ -68,6 +73,11 @@ public interface GraphStage<T extends GraphStage<T>> extends Params, DefaultPara
     return Stages.with(this, handleInvalid(), choice);
   }
 
+  /** The choices are "float32" and "bfloat16", and for tasks that have a GPU "tf32", "float16" and "float8". */
+  default T setPrecision(String precision) {
+    return Stages.with(this, precision(), precision);
+  }
+
   default Map<String, String> getInputs() {
     return Stages.paired(this, inputs());
   }
@@ -86,6 +96,10 @@ public interface GraphStage<T extends GraphStage<T>> extends Params, DefaultPara
 
   default String getHandleInvalid() {
     return getOrDefault(handleInvalid());
+  }
+
+  default String getPrecision() {
+    return getOrDefault(precision());
   }
 
   @Override

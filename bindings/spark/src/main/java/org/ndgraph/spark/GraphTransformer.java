@@ -1,11 +1,9 @@
 package org.ndgraph.spark;
 
 import java.util.List;
-import java.util.Locale;
 import java.util.stream.IntStream;
 import org.apache.spark.api.java.function.MapPartitionsFunction;
 import org.apache.spark.ml.Model;
-import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.ParamMap;
 import org.apache.spark.ml.util.Identifiable;
 import org.apache.spark.ml.util.MLReader;
@@ -15,7 +13,6 @@ import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
-import org.ndgraph.DType;
 import org.ndgraph.Graph;
 
 /** Runs a graph on each row, in batches, and adds its results as new columns. */
@@ -33,7 +30,6 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
   public GraphTransformer(String uid) {
     this.uid = uid;
     Stages.setSharedDefaults(this);
-    setDefault(precision(), "float32");
   }
 
   public static MLReader<GraphTransformer> read() {
@@ -60,12 +56,10 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
     return DriverModel.required(driverModel, uid).graph();
   }
 
-  public Param<String> precision() {
-    return Stages.choice(this, "precision", "the narrowest type of matmuls and convolutions", "float32", "bfloat16");
-  }
-
-  public GraphTransformer setPrecision(String dtype) {
-    return Stages.with(this, precision(), dtype);
+  /** This stays here for programs that were compiled when only the transformer had it. */
+  @Override
+  public GraphTransformer setPrecision(String precision) {
+    return GraphStage.super.setPrecision(precision);
   }
 
   /** Returns the losses of the steps that an estimator took to make this transformer. They are not saved. */
@@ -83,8 +77,7 @@ public final class GraphTransformer extends Model<GraphTransformer> implements G
     StructType schema = dataset.schema();
     List<Feed> feeds = Feed.plan(getGraph(), getInputs(), schema);
     Scoring scoring = new Scoring(driverModel.broadcast(dataset.sparkSession().sparkContext()), feeds,
-        outputsFor(feeds, schema), getBatchSize(), getHandleInvalid(),
-        DType.valueOf(getOrDefault(precision()).toUpperCase(Locale.ROOT)));
+        outputsFor(feeds, schema), getBatchSize(), getHandleInvalid(), getPrecision());
     StructType extended = Output.extended(schema, scoring.outputs());
     return withMetadata(extended,
         dataset.toDF().mapPartitions((MapPartitionsFunction<Row, Row>) scoring::score, Encoders.row(extended)));

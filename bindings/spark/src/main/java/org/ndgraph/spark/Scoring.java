@@ -12,14 +12,13 @@ import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
-import org.ndgraph.DType;
 import org.ndgraph.Graph;
 import org.ndgraph.NDArray;
 import org.ndgraph.NdgraphException;
 
 /** Scores the rows of one task of the transformer. */
 record Scoring(BroadcastModel model, List<Feed> feeds, List<Output> outputs, int batchSize, String handleInvalid,
-    DType precision) implements Serializable {
+    String precision) implements Serializable {
   /** Rows of many shapes are sorted within a window that has a batch for each shape, up to this many. */
   private static final int MAX_BATCHES_IN_WINDOW = 64;
 

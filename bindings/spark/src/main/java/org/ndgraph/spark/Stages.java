@@ -47,6 +47,7 @@ final class Stages {
         .forEach(each -> stage.setDefault(each, new String[0]));
     stage.setDefault(stage.batchSize(), 32);
     stage.setDefault(stage.handleInvalid(), "error");
+    stage.setDefault(stage.precision(), "float32");
   }
 
   @SuppressWarnings("unchecked")

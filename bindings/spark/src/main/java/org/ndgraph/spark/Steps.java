@@ -20,18 +20,19 @@ import org.ndgraph.NDArray;
 import org.ndgraph.Trainer;
 
 /** Takes one synchronous training step: broadcasts the weights, and adds the partitions' shares up a tree. */
-record Steps(Trainer trainer, BroadcastModel model, List<Feed> feeds, Examples examples, boolean isSummed) {
+record Steps(Trainer trainer, BroadcastModel model, String precision, List<Feed> feeds, Examples examples,
+    boolean isSummed) {
   private static final int PROBED_ROWS = 32;
 
   /** Holds what the tasks of one step need. */
-  private record Task(BroadcastModel model, String configuration, List<Feed> feeds, Broadcast<Packed> state,
-      long firstDraw, long rows, boolean isSummed) implements Serializable {
+  private record Task(BroadcastModel model, String precision, String configuration, List<Feed> feeds,
+      Broadcast<Packed> state, long firstDraw, long rows, boolean isSummed) implements Serializable {
     Iterator<Packed> shares(int partition, Iterator<Row> packed) {
       return Examples.batchesOf(packed).stream().map(batch -> share(batch, firstDraw + partition)).iterator();
     }
 
     private Packed share(List<Example> batch, long draw) {
-      Trainer own = model.trainer(configuration);
+      Trainer own = model.trainer(precision, configuration);
       double fraction = (double) batch.size() / rows;
       try (NDArray weights = state.value().toArray()) {
         return Packed.take(Example.withBatch(feeds, batch, fed -> own.share(weights, fed, draw, fraction, isSummed)),
@@ -71,7 +72,7 @@ record Steps(Trainer trainer, BroadcastModel model, List<Feed> feeds, Examples e
     kept.put("updater", "Sgd");
     Broadcast<Packed> state = new JavaSparkContext(dealt.sparkSession().sparkContext())
         .broadcast(Packed.take(trainer.state(), 0));
-    Task task = new Task(model, new ObjectMapper().valueToTree(kept).toString(), feeds, state,
+    Task task = new Task(model, precision, new ObjectMapper().valueToTree(kept).toString(), feeds, state,
         (Long) now.get("iterationCount") * examples.partitions(), expected, isSummed);
     Packed total;
     try {

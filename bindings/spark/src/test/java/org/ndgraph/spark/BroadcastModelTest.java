@@ -11,7 +11,6 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.resource.ResourceInformation;
 import org.junit.jupiter.api.Test;
-import org.ndgraph.DType;
 import org.ndgraph.Graph;
 
 /** Tests what cannot be seen from outside an executor. tests_cpu/spark tests the stages on a cluster. */
@@ -26,7 +25,7 @@ class BroadcastModelTest {
       BroadcastModel model = driverModel.broadcast(spark.sc());
       assertSame(model, driverModel.broadcast(spark.sc()));
       List<List<Integer>> seen = spark.parallelize(Collections.nCopies(8, 0), 8).map(each -> {
-        Graph loaded = model.graph(DType.FLOAT32);
+        Graph loaded = model.graph("float32");
         return List.of(loaded.options().threads(), System.identityHashCode(loaded));
       }).collect();
       assertEquals(Collections.nCopies(8, List.of(3, seen.get(0).get(1))), seen);
