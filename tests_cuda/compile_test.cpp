@@ -75,7 +75,7 @@ TEST_F(Compile, ACachedCompositeWithAConstantRunsOnASecondGpu) {
 class FutureGpu : public BlankGpu {
  public:
   int architecture() const override { return 990; }
-  void* load_kernel(const std::string& image) override { return loaded = image, this; }
+  void* load_kernel(const std::string& image) override { return loaded = image, nullptr; }
 
   std::string loaded;
 };

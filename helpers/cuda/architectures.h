@@ -1,6 +1,7 @@
 // What the GPUs of each architecture can do.
 #pragma once
 
+#include "libnd4j/array/dtype.h"
 #include "libnd4j/cuda_driver.h"
 #include "libnd4j/error.h"
 
@@ -9,6 +10,11 @@ namespace ndg::core::helpers::cuda {
 // Ampere brought the tensor cores' shapes and the asynchronous copies that we use, and Hopper clusters and PDL.
 inline constexpr int kAmpere = 80;
 inline constexpr int kHopper = 90;
+
+// cuBLASLt and cuDNN have bfloat16 and TF32 only from Ampere on.
+inline bool libraries_have(int architecture, DType dtype) {
+  return dtype != DType::BFloat16 || architecture >= kAmpere;
+}
 
 // Fails for a launch that a GPU of this architecture would refuse.
 inline void check_launch(int architecture, const LaunchGeometry& geometry, int64_t static_shared_bytes) {

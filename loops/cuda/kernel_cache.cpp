@@ -47,11 +47,19 @@ struct Entry {
 
 // Entries are never dropped, since a queued launch may still need one. Sizes are no part of a signature, so their
 // number is bounded by the formulas and layouts in use.
+struct Entries {
+  std::mutex mutex;
+  std::unordered_map<const CudaDriver*, std::unordered_map<std::string, Entry>> of_gpus;
+};
+
+Entries& entries() {
+  static auto* const all = new Entries;
+  return *all;
+}
+
 Entry& entry_for(const CudaDriver& driver, const std::string& signature) {
-  static std::mutex mutex;
-  static auto* const entries = new std::unordered_map<const CudaDriver*, std::unordered_map<std::string, Entry>>;
-  const std::scoped_lock lock(mutex);
-  return (*entries)[&driver][signature];
+  const std::scoped_lock lock(entries().mutex);
+  return entries().of_gpus[&driver][signature];
 }
 
 thread_local ParallelJit* current_jit = nullptr;
@@ -85,6 +93,16 @@ void ParallelJit::precompile(Device device, const std::string& signature, const 
     const std::scoped_lock lock(entry.loading);
     if (entry.cubin.empty()) entry.cubin = compile(source, driver);
   }));
+}
+
+std::vector<std::string> loaded_kernels(Device device) {
+  const CudaDriver& driver = cuda_driver(device);
+  const std::scoped_lock lock(entries().mutex);
+  std::vector<std::string> signatures;
+  for (auto& [signature, entry] : entries().of_gpus[&driver]) {
+    if (const std::scoped_lock loading(entry.loading); entry.handle != nullptr) signatures.push_back(signature);
+  }
+  return signatures;
 }
 
 std::string_view type_name(DType dtype) {

@@ -46,6 +46,9 @@ class ParallelJit {
   std::vector<std::future<void>> running_;
 };
 
+// Returns the signatures of the kernels that a GPU has loaded.
+std::vector<std::string> loaded_kernels(Device device);
+
 // Returns a dtype's name in the scalar headers.
 std::string_view type_name(DType dtype);
 

@@ -1,14 +1,20 @@
 #pragma once
 
+#include <elf.h>
+
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 
+#include "helpers/cuda/architectures.h"
 #include "helpers/cuda/libraries.h"
 
 namespace ndg::core::test {
 
-// A GPU whose memory is the host's. It counts what it is asked to do, and runs no kernel.
+// A GPU whose memory is the host's. It counts what it is asked to do, and runs no kernel, but refuses a launch
+// that its architecture would. That is sm_90, or NDGRAPH_CUDA_ARCH.
 class FakeGpu : public helpers::cuda::Libraries {
  public:
   // A fake is never destroyed, since the pool keeps its memory.
@@ -19,8 +25,11 @@ class FakeGpu : public helpers::cuda::Libraries {
     return *gpu;
   }
 
+  FakeGpu() = default;
+  explicit FakeGpu(int architecture) : architecture_(architecture) {}
+
   std::string describe() const override { return "a fake GPU"; }
-  int architecture() const override { return 90; }
+  int architecture() const override { return architecture_; }
   int multiprocessors() const override { return 132; }
   void* allocate(size_t bytes) override { return std::aligned_alloc(256, (bytes + 255) / 256 * 256); }
   void free(void* memory) noexcept override { std::free(memory); }
@@ -37,9 +46,15 @@ class FakeGpu : public helpers::cuda::Libraries {
   void order_before_all() noexcept override { ++orderings; }
   bool order_after_all() noexcept override { return ++orderings, !is_capturing; }
   std::span<ErrorWord> allocate_error_words(size_t count) override { return words_.emplace_back(count); }
-  void* load_kernel(const std::string& cubin) override { return cubin.starts_with("\177ELF") ? this : nullptr; }
-  void launch(void* kernel, const LaunchGeometry& /*geometry*/, const void* /*arguments*/) override {
-    launches += kernel == this ? 1 : 0;
+  void* load_kernel(const std::string& cubin) override {
+    if (!cubin.starts_with(ELFMAG)) return nullptr;
+    const std::scoped_lock lock(mutex_);
+    return &static_shared_bytes_.try_emplace(&cubin, static_shared_bytes_of(cubin)).first->second;
+  }
+  void launch(void* kernel, const LaunchGeometry& geometry, const void* /*arguments*/) override {
+    if (kernel == nullptr) return;
+    helpers::cuda::check_launch(architecture(), geometry, *static_cast<int64_t*>(kernel));
+    ++launches;
   }
   bool multiply(const helpers::Gemm& /*product*/, const helpers::cuda::LibraryOptions& /*options*/,
                 const helpers::cuda::Allocator& /*workspace*/) override {
@@ -60,6 +75,26 @@ class FakeGpu : public helpers::cuda::Libraries {
   bool is_capturing = false;
 
  private:
+  static int default_architecture() {
+    const char* setting = std::getenv("NDGRAPH_CUDA_ARCH");
+    return setting != nullptr && *setting != 0 ? std::stoi(setting + std::strspn(setting, "sm_")) : 90;
+  }
+
+  // From sm_90 on, a cubin's section for shared memory starts with the 1 KiB that the system keeps.
+  int64_t static_shared_bytes_of(const std::string& cubin) const {
+    const auto* header = reinterpret_cast<const Elf64_Ehdr*>(cubin.data());
+    const std::span sections(reinterpret_cast<const Elf64_Shdr*>(cubin.data() + header->e_shoff), header->e_shnum);
+    const char* names = cubin.data() + sections[header->e_shstrndx].sh_offset;
+    for (const Elf64_Shdr& section : sections) {
+      if (std::string_view(names + section.sh_name) != ".nv.shared.kernel") continue;
+      return std::max<int64_t>(static_cast<int64_t>(section.sh_size) - (architecture() >= 90 ? 1024 : 0), 0);
+    }
+    return 0;
+  }
+
+  int architecture_ = default_architecture();
+  std::mutex mutex_;
+  std::map<const std::string*, int64_t> static_shared_bytes_;
   std::vector<std::vector<ErrorWord>> words_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/backends/common/fused_operands.h"
+#include "helpers/cuda/architectures.h"
 #include "helpers/cuda/conv/conv.h"
 #include "ops/axes.h"
 
@@ -26,8 +27,10 @@ inline bool uses_tensor_cores(const NodeView& node) {
 }
 
 inline helpers::cuda::LibraryOptions library_options(const CompileOptions& options) {
-  return {
-      {}, may_round_more(options), options.tunes ? helpers::cuda::tuner_for(options.device) : helpers::cuda::Tuner()};
+  const bool has_tf32 = cuda_driver(options.device).architecture() >= helpers::cuda::kAmpere;
+  return {{},
+          may_round_more(options) && has_tf32,
+          options.tunes ? helpers::cuda::tuner_for(options.device) : helpers::cuda::Tuner()};
 }
 
 // The libraries have only the tanh form of GELU, which then stands in for the exact one.

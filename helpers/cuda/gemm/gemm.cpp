@@ -4,15 +4,34 @@
 
 #include "helpers/cuda/libraries.h"
 #include "helpers/gemm.h"
-#include "libnd4j/error.h"
+#include "loops/loops.h"
 
 namespace ndg::core::helpers::cuda {
 namespace {
 
+View view_of(const Matrices& matrices, const Gemm& problem, int64_t rows, int64_t columns) {
+  const int64_t leading = matrices.leading_stride;
+  return {const_cast<std::byte*>(matrices.data),
+          problem.dtype,
+          {matrices.batch_stride == 0 ? 1 : problem.batch, rows, columns},
+          {matrices.batch_stride, matrices.by_columns ? 1 : leading, matrices.by_columns ? leading : 1}};
+}
+
+// A half type is widened, as a GPU before Ampere has no GEMM in bfloat16. The last resort is a loop.
+void gemm_without_algorithm(Device device, const Gemm& problem) {
+  const View a = view_of(problem.a, problem, problem.rows, problem.depth);
+  const View b = view_of(problem.b, problem, problem.depth, problem.columns);
+  const Shape shape = {problem.batch, problem.rows, problem.columns};
+  const View result{problem.result, problem.dtype, shape, c_strides(shape)};
+  if (!is_half(problem.dtype)) return matmul_by_loop(device, a, b, result);
+  write_dense(device, result, DType::Float32, all_axes(3),
+              [&](const View& wide) { cuda::matmul(device, a, b, wide, {}); });
+}
+
 // If cuBLASLt has no algorithm with the epilogue, a loop applies it afterwards.
 void gemm(Device device, Gemm problem, const LibraryOptions& options) {
   if (libraries(device).multiply(problem, options, Workspace(device).allocator())) return;
-  if (options.epilogue.is_empty()) fail(Status::DeviceError, "cuBLASLt has no algorithm for this matmul");
+  if (options.epilogue.is_empty()) return gemm_without_algorithm(device, problem);
   const Scratch totals(device, problem.dtype, {problem.rows, problem.columns});
   const View result{std::exchange(problem.result, totals.data), totals.dtype, totals.shape, totals.strides};
   gemm(device, problem, options.without_epilogue());

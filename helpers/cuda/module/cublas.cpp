@@ -158,6 +158,7 @@ Gemm part_of(Gemm problem, int64_t first) {
 }  // namespace
 
 bool Gpu::multiply(const Gemm& problem, const LibraryOptions& options, const Allocator& workspace) {
+  if (!libraries_have(architecture_, problem.dtype)) return false;
   const auto addresses =
       reinterpret_cast<uintptr_t>(options.epilogue.bias) | reinterpret_cast<uintptr_t>(options.epilogue.residual);
   if (addresses % kEpilogueAlignment != 0 || (problem.batch > 1 && !options.epilogue.is_empty())) return false;

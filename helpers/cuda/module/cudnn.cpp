@@ -231,6 +231,7 @@ class ConvolutionEngine {
 bool Gpu::convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                    const Allocator& workspace) {
   const auto& [window, groups, input, weights, output, channels_last] = convolution;
+  if (!libraries_have(architecture_, output.dtype)) return false;
   const Epilogue& epilogue = options.epilogue;
   const Addresses addresses = {input.data, weights.data, output.data, epilogue.bias, epilogue.residual};
   if (std::ranges::any_of(addresses, [](const void* at) { return reinterpret_cast<uintptr_t>(at) % kAlignment != 0; }))

@@ -2,7 +2,6 @@
 
 #include <charconv>
 
-#include "helpers/cuda/architectures.h"
 #include "helpers/cuda/module/contexts.h"
 #include "libnd4j/error.h"
 #include "libnd4j/platform/environment.h"

@@ -14,6 +14,7 @@
 #include <thread>
 #include <vector>
 
+#include "helpers/cuda/architectures.h"
 #include "helpers/cuda/libraries.h"
 #include "helpers/cuda/module/owned.h"
 #include "helpers/cuda/module/stream_order.h"
