@@ -26,6 +26,11 @@ class Positions : public View {
   std::optional<Scratch> copy_;
 };
 
+cuda::KeyBits deciding_bits(DType dtype) {
+  if (is_half(dtype)) return {.first = dtype == DType::BFloat16 ? 16 : 13};
+  return dtype == DType::UInt8 || dtype == DType::UInt16 ? cuda::KeyBits{.end = 8 * size_of(dtype)} : cuda::KeyBits();
+}
+
 }  // namespace
 
 AxisSplit split_at_axis(const Shape& shape, int64_t axis) {
@@ -92,7 +97,7 @@ void argsort_rows(Device device, const View& keys, bool descending, const View& 
   const int64_t length = keys.shape.back();
   const Argsort problem{dense.dtype,         dense.data, keys.count() / length, length,
                         output.shape.back(), descending, output.as<int64_t>()};
-  device.is_cuda() ? cuda::argsort(device, problem) : cpu::argsort(problem);
+  device.is_cuda() ? cuda::argsort(device, problem, deciding_bits(keys.dtype)) : cpu::argsort(problem);
 }
 
 void cumulative_sum(Device device, const View& source, int64_t axis, bool exclusive, const View& output) {

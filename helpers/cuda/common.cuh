@@ -64,3 +64,11 @@ NDG_INLINE T sum_through_lane(T value) {
   }
   return value;
 }
+
+// Returns how many blocks took a ticket before this one. Those have all started, so this one may wait for them.
+NDG_INLINE U32 take_ticket(U32* tickets) {
+  __shared__ U32 ticket;
+  if (threadIdx.x == 0) ticket = atomicAdd(tickets, 1);
+  __syncthreads();
+  return ticket;
+}

@@ -80,23 +80,12 @@ void put(Device device, const Put& problem) {
   });
   argsort(device,
           {DType::Int64, positions.data, 1, problem.index_count, problem.index_count, false, order.as<int64_t>()},
-          std::bit_width(static_cast<uint64_t>(length)));
+          {.end = std::bit_width(static_cast<uint64_t>(length))});
   const int64_t lanes = lanes_for(problem.dtype, problem.target, problem.updates, inner * size_of(problem.dtype));
   const int64_t items = outer * problem.index_count * inner / lanes;
   launch_checked(device, "indices", fmt::format("Put<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)),
                  items, problem.target, problem.indices, positions.data, order.data, problem.updates, outer, length,
                  inner / lanes, problem.index_count, problem.combine);
-}
-
-void scan(Device device, const Scan& problem) {
-  constexpr int64_t kFewLines = 1024;
-  const auto [outer, length, inner] = problem.split;
-  // A thread for each line reads well only where lines lie side by side, and fills the GPU only if they are many.
-  const bool block_per_line = length >= Grid::kBlock / 8 && (inner < 8 || outer * inner <= kFewLines);
-  const DType total = is_floating(problem.dtype) ? DType::Float64 : problem.dtype;
-  launch(device, sources::indexing, fmt::format("Scan<{}, {}>", type_name(problem.dtype), type_name(total)),
-         Grid::of_items(outer * inner * (block_per_line ? Grid::kBlock : 1)), problem.source, problem.output, outer,
-         length, inner, problem.exclusive, block_per_line);
 }
 
 void search(Device device, const Search& problem) {

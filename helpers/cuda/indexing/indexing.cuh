@@ -1,4 +1,4 @@
-// Gather, weighted gather, a deterministic scatter over sorted indices, prefix sums and binary search.
+// Gather, weighted gather, a deterministic scatter over sorted indices, and binary search.
 // Each of these sees an array as [outer, length, inner], with `inner` counted in what one thread moves.
 
 template <typename Word, typename Index>
@@ -138,52 +138,6 @@ struct Put {
         UNROLLED for (int l = 0; l < Lanes; ++l) value.lane[l] = combined(value.lane[l], update.lane[l]);
       }
       element = value;
-    }
-  }
-};
-
-template <typename T, typename Total>
-struct Scan {
-  const T* source;
-  T* output;
-  I64 outer, length, inner, exclusive, block_per_line;
-
-  __device__ void run() const {
-    if (block_per_line == 0) {
-      EACH_ITEM(I64, line, outer * inner) scan_alone(start_of(line));
-    } else {
-      for (I64 line = blockIdx.x; line < outer * inner; line += gridDim.x) scan_together(start_of(line));
-    }
-  }
-
-  __device__ I64 start_of(I64 line) const { return line / inner * length * inner + line % inner; }
-
-  __device__ void scan_alone(I64 start) const {
-    Total total = 0;
-    for (I64 at = start; at < start + length * inner; at += inner) {
-      const Total next = add<Total>(total, source[at]);
-      output[at] = T(exclusive != 0 ? total : next);
-      total = next;
-    }
-  }
-
-  __device__ void scan_together(I64 start) const {
-    __shared__ Total of_warps[kBlock / kWarp];
-    const int lane = threadIdx.x % kWarp;
-    Total carried = 0;
-    for (I64 step = threadIdx.x; step - threadIdx.x < length; step += kBlock) {
-      const Total through = sum_through_lane(step < length ? Total(source[start + step * inner]) : Total(0));
-      const Total previous = __shfl_up_sync(kWholeWarp, through, 1);
-      __syncthreads();
-      if (lane == kWarp - 1) of_warps[threadIdx.x / kWarp] = through;
-      __syncthreads();
-      Total before_warp = carried;
-      for (int warp = 0; warp < kBlock / kWarp; ++warp) {
-        if (warp == threadIdx.x / kWarp) before_warp = carried;
-        carried = add(carried, of_warps[warp]);
-      }
-      const Total in_warp = exclusive == 0 ? through : lane > 0 ? previous : Total(0);
-      if (step < length) output[start + step * inner] = T(add(before_warp, in_warp));
     }
   }
 };

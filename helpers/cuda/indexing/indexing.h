@@ -25,13 +25,19 @@ struct Interpolation {
   std::byte* output;
 };
 
+// Only these bits of some keys can change their order. Floats that were widened from a half type need no low bits, and
+// small integers that are not negative no high ones.
+struct KeyBits {
+  int64_t first = 0;
+  int64_t end = 64;
+};
+
 // A bad label is made 0, so that no later kernel reports it again.
 void check_labels(Device device, std::span<int64_t> labels, int64_t classes);
 void take(Device device, const Take& problem);
 void interpolate(Device device, const Interpolation& problem);
 void put(Device device, const Put& problem);
-// Integer keys that are not negative may be known to need fewer bits.
-void argsort(Device device, const Argsort& problem, int64_t key_bits = 64);
+void argsort(Device device, const Argsort& problem, KeyBits bits);
 void scan(Device device, const Scan& problem);
 void search(Device device, const Search& problem);
 
