@@ -86,11 +86,18 @@ def test_a_sparse_product_goes_in_pieces_if_its_workspace_does_not_fit():
 
 
 def test_a_trim_frees_an_idle_graphs_arena():
-    graph, feeds = deep_network()
-    graph.run(feeds)
-    before = ndgraph.memory_use("cuda").live
+    """A plan's first run is observed, its second is captured, and later ones are replays."""
+    graph, feeds = deep_network(precision="float16")
+    expected = graph.run(feeds)["y"].numpy()
     ndgraph.trim_memory("cuda")
-    assert ndgraph.memory_use("cuda").live < before
+    weights_alone = ndgraph.memory_use("cuda").live
+    for runs, devices in [(1, ["cuda"]), (2, ["cuda"]), (4, ["cuda"]), (4, [])]:
+        for _ in range(runs):
+            np.testing.assert_array_equal(graph.run(feeds)["y"], expected)
+        assert ndgraph.memory_use("cuda").live > weights_alone
+        ndgraph.trim_memory(*devices)
+        use = ndgraph.memory_use("cuda")
+        assert (use.live, use.cached) == (weights_alone, 0)
 
 
 def test_an_array_that_bounces_gets_one_warning():

@@ -35,7 +35,14 @@ ndg_status ndg_memory_set_cap(const char* device, int64_t bytes) {
 }
 
 ndg_status ndg_memory_trim(const char* device) {
-  return status_of([&] { trim_memory(device_named(device)); });
+  return status_of([&] {
+    if (device == nullptr || device != std::string_view("all")) return trim_memory(device_named(device));
+    for (int index = 0; index < Device::kMaxGpus; ++index) {
+      const Device gpu = Device::cuda(index);
+      if (const MemoryUse use = memory_use(gpu); use.live > 0 || use.cached > 0) trim_memory(gpu);
+    }
+    trim_memory(Device::cpu());
+  });
 }
 
 ndg_status ndg_memory_set_eviction(const char* device, const char* policy) {

@@ -36,6 +36,6 @@ def set_eviction_policy(policy: str, device: Any = "cuda") -> None:
     _native.set_eviction_policy(checked_text(policy, "policy"), checked_device(device) or "cuda")
 
 
-def trim_memory(device: Any = "cpu") -> None:
+def trim_memory(device: Any = "all") -> None:
     """Give all that is kept only to save time back to the system. A graph's next run compiles it again."""
     _native.trim_memory(checked_device(device) or "cpu")
