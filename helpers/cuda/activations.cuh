@@ -45,7 +45,7 @@ ACTIVATION(Sigmoid, quick_logistic(x * -kLog2OfE));
 ACTIVATION(Tanh, tanhf(x));
 ACTIVATION(Swish, quick_logistic(x * -kLog2OfE) * x);
 ACTIVATION(HardSwish, __saturatef((x + 3) * (1.0F / 6)) * x);
-ACTIVATION(GeluTanh, quick_logistic(fmaf(x * x, -0.10294324F, -2.3022082F) * x) * x);
+ACTIVATION(GeluTanh, quick_logistic(fmaf(x* x, -0.10294324F, -2.3022082F) * x) * x);
 
 // GELU is max(x, 0) - |x| P(-|x|), where P is the normal distribution. The polynomial is a minimax fit of log2 P, which
 // is good to 1.3e-4 of P up to 4.5, and underflows at 14.

@@ -21,8 +21,7 @@ bool supports(const NodeView& node) {
   return std::ranges::all_of(std::array{Queries, PastKeys, ScoreBias, Cosines, Sines}, suits) &&
          node.has_only(node.dtype(), PastKeys) && call.input(PastKeys).dtype == call.input(PastValues).dtype &&
          cached_attention::has_room(call) && call.input(PastKeys).size(2) <= helpers::cuda::kMaxKeys &&
-         helpers::cuda::supports_cached_attention(node.options.device, call.input(Keys).size(3).value(),
-                                                  call.input(Values).size(3).value());
+         helpers::cuda::supports_cached_attention(call.input(Keys).size(3).value(), call.input(Values).size(3).value());
 }
 
 // The caches are replaced by the outputs that they become.

@@ -25,8 +25,7 @@ bool supports(const NodeView& node) {
     if (call.input(i).dtype != node.dtype() || product(call.input(i).shape) == 0) return false;
     if (i >= Weights) columns = columns + call.input(i).size(1);
   }
-  return helpers::cuda::supports_projection(node.options.device, call.input(Weights).size(0).value(), columns.value(),
-                                            activation);
+  return helpers::cuda::supports_projection(call.input(Weights).size(0).value(), columns.value(), activation);
 }
 
 Expr activated(const Activation& activation, const Expr& x) {

@@ -159,9 +159,9 @@ Attention as_flash_attention(const CachedAttention& step) {
 
 }  // namespace
 
-bool supports_cached_attention(Device device, int64_t features, int64_t value_features) {
+bool supports_cached_attention(int64_t features, int64_t value_features) {
   constexpr int64_t kWarp = 32;
-  return cuda_driver(device).architecture() >= kAmpere && Team(features, value_features).lanes <= kWarp;
+  return Team(features, value_features).lanes <= kWarp;
 }
 
 bool uses_flash_attention(Device device, const CachedAttention& step) {

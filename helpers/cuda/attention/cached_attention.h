@@ -29,7 +29,7 @@ struct CachedAttention {
   std::byte* workspace = nullptr;
 };
 
-bool supports_cached_attention(Device device, int64_t features, int64_t value_features);
+bool supports_cached_attention(int64_t features, int64_t value_features);
 // Tells whether the step has enough queries of a half type for the tensor cores, and so goes to flash attention.
 bool uses_flash_attention(Device device, const CachedAttention& step);
 int64_t workspace_bytes(Device device, const CachedAttention& step);

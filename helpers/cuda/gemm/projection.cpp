@@ -25,15 +25,8 @@ const char* name_of(const Activation& activation) {
   }
 }
 
-// Hopper and the large Blackwell and Ampere have more than the others.
-int64_t shared_bytes_of_sm(Device device) {
-  constexpr int kBlackwell = 100;
-  const int architecture = cuda_driver(device).architecture();
-  return int64_t{architecture == kHopper || architecture == kBlackwell ? 224
-                 : architecture == kAmpere                             ? 160
-                                                                       : 96}
-         << 10;
-}
+// This leaves 1 KiB for each of the blocks that share an SM.
+int64_t shared_bytes_of_sm(Device device) { return cuda_driver(device).max_shared_bytes() - (3 << 10); }
 
 // Says how a projection is shared out, and how a block uses its shared memory. An SM's blocks take all of that if they
 // can use it. Were room left, blocks that start early would crowd onto the SMs that become free first.
@@ -113,10 +106,9 @@ Projection with_normed_rows(Projection problem, const View& rows) {
 
 }  // namespace
 
-bool supports_projection(Device device, int64_t depth, int64_t columns, const Activation& activation) {
+bool supports_projection(int64_t depth, int64_t columns, const Activation& activation) {
   constexpr int64_t kMaxSize = 1 << 28;
-  return cuda_driver(device).architecture() >= kAmpere && depth % TileFormat::kDepthStep == 0 &&
-         std::max(depth, columns) <= kMaxSize && name_of(activation) != nullptr;
+  return depth % TileFormat::kDepthStep == 0 && std::max(depth, columns) <= kMaxSize && name_of(activation) != nullptr;
 }
 
 int64_t max_projected_rows(DType dtype, const TileFormat& format) {

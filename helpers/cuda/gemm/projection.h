@@ -29,7 +29,7 @@ struct ProjectionAddresses {
   const std::byte* residual;
 };
 
-bool supports_projection(Device device, int64_t depth, int64_t columns, const Activation& activation);
+bool supports_projection(int64_t depth, int64_t columns, const Activation& activation);
 // With more rows than this, cuBLASLt is faster, even if codes must first be widened for it.
 int64_t max_projected_rows(DType dtype, const TileFormat& format);
 // See ParallelJit.
