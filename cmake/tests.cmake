@@ -21,6 +21,8 @@ if(NDGRAPH_CUDA)
   file(GLOB cuda_test_sources CONFIGURE_DEPENDS tests_cuda/*.cpp)
   add_executable(tests_cuda ${cuda_test_sources})
   target_link_libraries(tests_cuda PRIVATE shared_tests)
+  set_source_files_properties(tests_cuda/architectures_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS NDGRAPH_CUDA_HELPERS="${PROJECT_SOURCE_DIR}/helpers/cuda")
   add_dependencies(tests_cuda ndgraph_cuda)
 endif()
 

@@ -10,19 +10,11 @@
 
 #include "loops/cuda/kernel_cache.h"
 #include "ops/registry.h"
-#include "tests_cpu/shared/fake_gpu.h"
 #include "tests_cpu/shared/support.h"
+#include "tests_cuda/blank_gpu.h"
 
 namespace ndg::core::test {
 namespace {
-
-// Nothing was computed, so a count that is read back must not be garbage.
-class BlankGpu : public FakeGpu {
- public:
-  void download(void* to, const void* /*from*/, size_t bytes) override { std::memset(to, 0, bytes); }
-  // cuSOLVER would need a real GPU.
-  void run_host_launches(const std::function<void()>& /*launch*/) override {}
-};
 
 class Compile : public testing::Test {
  protected:
