@@ -91,6 +91,10 @@ void run_large_ops(Device device) {
   for (const int64_t length : {8, 1000, 100'000}) run("softmax", {40, length});
   run("softmax", {1000, 1000}, {{"axis", 0}});
   run("reduce_sum", {1000, 1000});
+  const OpDecl& put = declaration_of(ops::put);
+  const NDArray updates(DType::Float64, {600}, device);
+  run_op(put, {updates, NDArray(DType::Int64, {600}, device), updates},
+         Attributes(put.attribute_specs, {{"combine", "add"}}), {device});
   const NDArray transposed = NDArray(DType::Float64, {500, 500}, device).view({500, 500}, {1, 500});
   Values terms(12, transposed);
   terms.front() = NDArray(DType::Float64, {500, 500}, device);

@@ -43,3 +43,18 @@ def test_a_map_of_stretched_arrays_is_stretched_afterwards():
     graph = builder.build({"y": ops.exp(ops.broadcast_to(row, shape=[40, 50])) @ whole}, device="cuda")
     feeds = {"row": random.random((1, 50), np.float32), "whole": random.random((50, 3), np.float32)}
     np.testing.assert_allclose(graph.run(feeds)["y"], np.tile(np.exp(feeds["row"]) @ feeds["whole"], (40, 1)), 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(40_001, 64), (13_003, 200), (30_002, 77), (1500, 4104), (70, 24)], ids=str)
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_map_with_a_vector_for_its_columns_is_summed_as_it_is_stored(shape, dtype):
+    builder = ndgraph.Builder()
+    x, factors = builder.placeholder("x", [None, None], dtype), builder.placeholder("factors", [None], "float32")
+    y = x * (factors + 1)
+    graph = builder.build({"y": y, "sums": ops.reduce_sum(y, axes=0, keep_dims=True)}, device="cuda")
+    feeds = {"x": random.integers(-8, 8, shape).astype(dtype), "factors": random.integers(0, 4, shape[1]).astype("f")}
+    expected = feeds["x"] * (feeds["factors"] + 1)
+    results = graph.run(feeds)
+    np.testing.assert_array_equal(results["y"], expected)
+    np.testing.assert_array_equal(results["sums"], expected.sum(0, keepdims=True))
+    np.testing.assert_array_equal(graph.run(feeds, "y")["y"], expected)

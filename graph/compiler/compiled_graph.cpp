@@ -27,6 +27,19 @@ struct CompiledRegion {
   CompiledGraph compiled;
 };
 
+// An input that is trainable is a trainer's weight. Those stay where they are from step to step, and so do the arrays
+// that a trainer offers for the results.
+std::shared_ptr<const Plan> make_plan(const Graph& source, const Stage& stage, SizeBinding sizes, const Values& inputs,
+                                      const Values& offered, Constants& constants, const CompileOptions& options) {
+  std::vector<PlanInput> planned = plan_inputs(inputs);
+  for (size_t i = 0; i < planned.size(); ++i)
+    planned[i].is_bound = source.values[stage.inputs[i]].role == ValueInfo::Role::Trainable;
+  const bool binds_outputs =
+      std::ranges::any_of(planned, &PlanInput::is_bound) && std::ranges::all_of(offered, &Value::is_present);
+  return std::make_shared<const Plan>(stage.graph, sizes, planned, constants, options,
+                                      binds_outputs ? offered.size() : 0);
+}
+
 }  // namespace
 
 struct CompiledGraph::Variant {
@@ -105,7 +118,7 @@ Values CompiledGraph::run_stage(Variant& variant, const std::vector<int64_t>& si
   for (const Value& input : inputs) std::ranges::copy(input.dense().strides(), std::back_inserter(key));
   std::optional<Values> results = variant.plans.run(
       key, options_.device,
-      [&] { return std::make_shared<const Plan>(graph, sizes, plan_inputs(inputs), constants_, options_); },
+      [&] { return make_plan(source_, variant.stage, sizes, inputs, offered, constants_, options_); },
       [&](const Plan& plan) { return plan.run(inputs, caches_->arenas, profile, offered); });
   return results ? *std::move(results) : Interpreter({options_.device, false}, sizes, profile).run(graph, inputs);
 }

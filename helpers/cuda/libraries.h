@@ -13,8 +13,8 @@ namespace ndg::core::helpers::cuda {
 // Lends one block of device memory until it is called again, or the call that was given it returns.
 using Allocator = std::function<void*(size_t bytes)>;
 
-// For the weights' gradient, the convolution's output holds the gradient that arrives.
-enum class ConvDirection : uint8_t { Forward, WeightsGradient };
+// For the gradients, the convolution's output holds the gradient that arrives.
+enum class ConvDirection : uint8_t { Forward, WeightsGradient, InputGradient };
 
 // Both return false if they have found no algorithm for the problem, and done nothing.
 class Libraries : public CudaDriver {

@@ -20,7 +20,8 @@ using Tuner = std::function<size_t(const std::string& problem, size_t count, con
 struct LibraryOptions {
   Epilogue epilogue{};  // It has no scale or shift, and an activation that the libraries take.
   bool allows_tf32 = false;
-  Tuner tuner{};  // Without one, the library's first suggestion is taken.
+  Tuner tuner{};               // Without one, the library's first suggestion is taken.
+  bool widens_result = false;  // A product of two single matrices of a half type is stored as float32.
 
   LibraryOptions without_epilogue() const { return {{}, allows_tf32, tuner}; }
 };

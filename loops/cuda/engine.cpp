@@ -34,6 +34,8 @@ class Arguments {
     add(0);
   }
 
+  std::span<const uint64_t> words() const { return {words_.data(), words_.size()}; }
+
   const void* for_pass(size_t pass) {
     words_[pass_word_] = pass;
     return words_.data();
@@ -66,7 +68,8 @@ void run_as_one_kernel(const Program& program, const Launch& launch) {
   Arguments arguments(program, nest, plan, launch.draw, partials.data);
   const Schedule schedule(program, false);
   for (size_t pass = 0; pass < schedule.passes.size(); ++pass) {
-    if (pass + 1 == schedule.passes.size() && !schedule.has_element_outputs) geometry.grid[1] = 1;
+    const bool stores_late = schedule.has_element_outputs && plan.layout.stores_early == 0;
+    if (pass + 1 == schedule.passes.size() && !stores_late) geometry.grid[1] = 1;
     kernel.launch(geometry, arguments.for_pass(pass));
   }
 }
@@ -149,7 +152,51 @@ class MapInParts {
   std::vector<View> outputs_;
 };
 
+// Returns one set of vectors whose kernel serves every set of a batch: it is as long and as ill aligned as any.
+std::vector<View> worst_vectors(const Program& program, const LoopBatch& batch) {
+  constexpr uintptr_t kAlignment = 16;
+  const int64_t count = std::max<int64_t>(std::ranges::max(batch.counts), kAlignment) | 1;
+  uintptr_t low_bits = 0;
+  for (const std::byte* address : batch.addresses) low_bits |= reinterpret_cast<uintptr_t>(address) % kAlignment;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  std::vector<View> vectors(batch.width(), {reinterpret_cast<std::byte*>(low_bits), DType::Float32, {count}, {1}});
+  for (const Instruction& each : program.instructions) {
+    if (each.primitive == Primitive::Input) vectors[each.immediate].dtype = each.dtype;
+  }
+  for (auto vector = vectors.end() - std::ssize(program.outputs); const int output : program.outputs)
+    (vector++)->dtype = program.instructions[output].dtype;
+  if (batch.raises_flag) vectors.back().strides = {0};
+  return vectors;
+}
+
 }  // namespace
+
+void run_batch(const Program& program, const LoopBatch& batch) {
+  constexpr size_t kParts = 64;  // This is as in formula_kernel.cuh's Batch.
+  const std::vector<View> vectors = worst_vectors(program, batch);
+  LoopNest nest(program, vectors.front().shape, std::span(vectors).first(vectors.size() - program.outputs.size()),
+                std::span(vectors).last(program.outputs.size()));
+  KernelPlan plan(program, nest, cuda_driver(batch.device).multiprocessors());
+  plan.layout.batched = 1;
+  plan.layout.items = 2;
+  const Kernel kernel(batch.device, plan.signature(program), [&] { return kernel_source(program, nest, plan); });
+  const Arguments shared(program, nest, plan, {}, nullptr);
+  for (size_t first = 0; first < batch.counts.size(); first += kParts) {
+    std::vector<uint64_t> words(shared.words().begin(), shared.words().end());
+    int64_t blocks = 0;
+    for (size_t set = first; set < first + kParts; ++set) {
+      const int64_t count = set < batch.counts.size() ? batch.counts[set] : 0;
+      for (const Operand& operand : nest.operands)
+        words.push_back(count > 0 ? reinterpret_cast<uintptr_t>(batch.addresses[set * batch.width() + operand.number])
+                                  : 0);
+      words.insert(words.end(), {static_cast<uint64_t>(count), static_cast<uint64_t>(blocks)});
+      blocks += ceil_divide(count, int64_t{plan.layout.block} * plan.layout.items * plan.layout.lanes);
+    }
+    if (blocks == 0) continue;
+    kernel.launch({.grid = {static_cast<uint32_t>(blocks), 1}, .block = {static_cast<uint32_t>(plan.layout.block), 1}},
+                  words.data());
+  }
+}
 
 int64_t count_partial_sums(const Program& program, const Launch& launch, OutputSet summed) {
   constexpr int64_t kThreadsPerMultiprocessor = 1024;

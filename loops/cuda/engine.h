@@ -1,5 +1,6 @@
 #pragma once
 
+#include "loops/batch.h"
 #include "loops/cuda/kernel_plan.h"
 #include "loops/loops.h"
 
@@ -9,6 +10,9 @@ namespace ndg::core::cuda {
 void run(const Program& program, const Launch& launch);
 // Starts to compile the launch's kernel under a ParallelJit. Only the alignment of the views' addresses matters.
 void precompile(const Program& program, const Launch& launch);
+
+// Each launch serves many of the batch's sets, of which there is at least one.
+void run_batch(const Program& program, const LoopBatch& batch);
 
 // These two serve a reduction over trailing axes, some of whose float32 outputs are wanted only for their sums over the
 // rows. Such an output gets just `count` rows of partial sums, though its view has the whole shape. The count is 0 if

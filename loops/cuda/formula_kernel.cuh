@@ -27,6 +27,34 @@ struct Arguments {
   U64 parameter[kParameters + 1];
 };
 
+// A batched kernel takes this. Each part is a set of vectors, and has the blocks up to the next part's first.
+struct Batch {
+  static constexpr int kParts = 64;
+
+  Arguments shared;
+  struct {
+    char* data[kOperands];
+    I64 count;
+    I64 first_block;  // It is past the grid if the part is unused.
+  } parts[kParts];
+
+  NDG_INLINE int own_part() const {
+    int own = 0;
+    UNROLLED for (int step = kParts / 2; step > 0; step /= 2) {
+      if (parts[own + step].first_block <= blockIdx.x) own += step;
+    }
+    return own;
+  }
+
+  NDG_INLINE Arguments arguments_of(int part) const {
+    Arguments a = shared;
+    UNROLLED for (int i = 0; i < kOperands; ++i) a.data[i] = parts[part].data[i];
+    a.loop[0].size = parts[part].count;
+    a.loop[0].trips = a.kept_trips = (parts[part].count + kLanes - 1) / kLanes;
+    return a;
+  }
+};
+
 enum class Access { Uniform, Vector, Strided };
 
 // Rounds x as a store of that type would.
@@ -90,14 +118,28 @@ NDG_INLINE Cursor cursor_in_tile(const Arguments& a, int across, int down) {
   return cursor;
 }
 
+// A thread of a map with invariants stays in its place along the first loop. Its items are spread over the second.
+NDG_INLINE Cursor cursor_in_column(const Arguments& a, int item) {
+  const Unsigned trip = Unsigned(blockIdx.x) * kBlock + threadIdx.x;
+  const Index down = item * Index(a.loop[kKeptLoops > 1].trips);
+  Cursor cursor = Cursor().seek_kept(a, trip);
+  cursor.advance(a, kKeptLoops > 1, down);
+  if (Index(trip / Unsigned(a.loop[0].trips)) + down >= Index(a.loop[kKeptLoops > 1].size)) cursor.valid = 0;
+  return cursor;
+}
+
 template <typename Stored>
 struct Pack {
   Stored lane[kLanes];
 };
 
-// Word gives a built-in type of each size, which one instruction can move.
+// Word gives a built-in type of each size, which one instruction can move. An invariant's lanes may take several.
 template <int Bytes>
-struct Word;
+struct Word {
+  struct Type {
+    uint4 parts[Bytes / 16];
+  };
+};
 template <>
 struct Word<1> {
   using Type = U8;
@@ -151,6 +193,14 @@ NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Cursor& 
   }
 }
 
+// All the threads that store to a flag raise it, so their order does not matter.
+template <typename Stored, typename T>
+NDG_INLINE void raise_flag(const T (&from)[kLanes], const Arguments& a, const Cursor& at, int operand) {
+  bool is_raised = false;
+  EACH_LANE is_raised |= at.has_lane(l) && from[l] != 0;
+  if (is_raised) *reinterpret_cast<Stored*>(a.data[operand]) = narrow<Stored>(T(1));
+}
+
 NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Cursor& at, int operand) {
   EACH_LANE to[l] = I64(Unsigned(at.offset[operand])) + l * a.loop[kLaneLoop].stride[operand];
 }
@@ -195,14 +245,22 @@ NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
       totals[l] = of_warps[threadIdx.x / kTeamHigh * kWarps + threadIdx.x % kWarps];
       UNROLLED for (int bit = 1; bit < kWarps; bit *= 2) totals[l] =
           Combine(totals[l], __shfl_xor_sync(~0U, totals[l], bit));
-    } else if constexpr (kTeamHigh > 32) {
-      __shared__ Total of_threads[kBlock];
-      __syncthreads();
-      of_threads[threadIdx.x] = totals[l];
-      __syncthreads();
-      const Total* of_team = of_threads + threadIdx.x / kTeamHigh * kTeamHigh + threadIdx.x % kTeamLow;
-      totals[l] = of_team[0];
-      UNROLLED for (int warp = 32; warp < kTeamHigh; warp += 32) totals[l] = Combine(totals[l], of_team[warp]);
+    }
+  }
+  if constexpr (kTeamHigh > 32 && kTeamLow > 1) {
+    constexpr int kWarps = kTeamHigh / 32;
+    __shared__ Total of_warps[kBlock / 32][kRowLanes][kTeamLow];
+    __syncthreads();
+    if (threadIdx.x % 32 < kTeamLow) {
+      EACH_ROW_LANE of_warps[threadIdx.x / 32][l][threadIdx.x % 32] = totals[l];
+    }
+    __syncthreads();
+    const auto* of_team = of_warps + threadIdx.x / kTeamHigh * kWarps;
+    EACH_ROW_LANE {
+      totals[l] = of_team[0][l][threadIdx.x % kTeamLow];
+      UNROLLED for (int warp = 1; warp < kWarps; ++warp) {
+        totals[l] = Combine(totals[l], of_team[warp][l][threadIdx.x % kTeamLow]);
+      }
     }
   }
 }
@@ -210,7 +268,7 @@ NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
 // When rows are few, each is cut into chunks, one for each blockIdx.y, and each pass is a launch of its own.
 template <typename Total>
 NDG_INLINE Total& partial_total(const Arguments& a, int reduction, I64 chunk, int lane) {
-  const I64 cell = ((reduction * a.chunks + chunk) * a.kept_trips + team_number()) * kRowLanes + lane;
+  const I64 cell = ((reduction * a.chunks + chunk) * kRowLanes + lane) * a.kept_trips + team_number();
   return *reinterpret_cast<Total*>(a.partials + cell);
 }
 
@@ -222,7 +280,9 @@ NDG_INLINE void save_partial(const Total (&totals)[kRowLanes], const Arguments& 
 
 template <auto Combine, typename Total>
 NDG_INLINE void fold_partials(Total (&totals)[kRowLanes], const Arguments& a, const Cursor& row, int reduction) {
-  for (I64 chunk = team_member(); row.has_lane(0) && chunk < a.chunks; chunk += kMembers) {
+  if (!row.has_lane(0)) return;
+#pragma unroll 4
+  for (int chunk = team_member(); chunk < int(a.chunks); chunk += kMembers) {
     EACH_ROW_LANE totals[l] = Combine(totals[l], partial_total<Total>(a, reduction, chunk, l));
   }
 }

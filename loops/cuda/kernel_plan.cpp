@@ -4,14 +4,18 @@
 #include <bit>
 
 #include "loops/schedule.h"
+#include "loops/simplify.h"
 
 namespace ndg::core::cuda {
 namespace {
 
 constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kWarp = 32;
+constexpr int64_t kVectorsInLine = 8;  // This many threads read a whole cache line together.
+constexpr int64_t kThreadsPerMultiprocessor = 2048;
 constexpr int64_t kSharedBytes = 40 << 10;
 constexpr int64_t kTripsPerMember = 4;
+constexpr int64_t kLoadsInFlight = 8;
 constexpr int64_t kMaxResidentValues = 32;  // One thread keeps at most this many of each value in registers.
 constexpr int kValuesOfHeavyFormula = 8;
 constexpr int64_t kBlocksPerMultiprocessor = 4;  // This many fit at once, so no chunk waits for another to end.
@@ -60,14 +64,37 @@ KernelPlan::KernelPlan(const Program& program, LoopNest& nest, int multiprocesso
   if (tiled) {
     plan_tiles(nest);
   } else {
+    find_invariants(program, nest, multiprocessors);
     plan_lanes(program, nest);
+  }
+  if (!reduces && layout.invariant != 0) {
+    layout.items = kTripsPerMember;
+    trips[1] = ceil_divide(trips[1], layout.items);
   }
   for (int loop = 0; loop < std::ssize(loops); ++loop)
     (loop < layout.kept_loops ? kept_trips : reduced_trips) *= trips[loop];
   // Random fills are bound by arithmetic, so a thread's start is spread over several trips.
   if (!tiled && (program.uses(Primitive::Uniform) || program.uses(Primitive::Normal))) layout.items = kTripsPerMember;
-  blocks = tiled ? kept_trips : ceil_divide(kept_trips, int64_t{layout.block} * layout.items);
-  if (reduces) plan_teams(program, multiprocessors);
+  const int64_t trips_in_block = int64_t{layout.block} * (layout.invariant != 0 ? 1 : layout.items);
+  blocks = tiled ? kept_trips : ceil_divide(kept_trips, trips_in_block);
+  if (reduces) plan_teams(program, nest, multiprocessors);
+}
+
+// A thread's items lie along the reduced loops. In a map they lie along the second of two loops, if that leaves enough
+// threads to fill the GPU.
+void KernelPlan::find_invariants(const Program& program, const LoopNest& nest, int multiprocessors) {
+  if (layout.lane_loop != 0 || program.uses(Primitive::Position) || program.uses(Domain::Random)) return;
+  const bool is_map = layout.reduced_loops == 0;
+  if (is_map && (loops.size() != 2 || loops[1]->size < kTripsPerMember * kWarp ||
+                 loops[0]->size * loops[1]->size < multiprocessors * kThreadsPerMultiprocessor * kTripsPerMember))
+    return;
+  OutputSet invariant;
+  for (size_t i = 0; i < std::min(nest.operands.size(), invariant.size()); ++i) {
+    invariant[i] = loops[0]->strides[i] != 0 &&
+                   std::all_of(loops.begin() + (is_map ? 1 : layout.kept_loops), loops.end(),
+                               [&](const Dimension* loop) { return loop->strides[i] == 0 && loop->size > 1; });
+  }
+  layout.invariant = invariant.to_ulong();
 }
 
 void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
@@ -76,7 +103,7 @@ void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
   for (size_t i = 0; i < nest.operands.size(); ++i) {
     const bool is_summed = i >= nest.first_output && i - nest.first_output < OutputSet().size() &&
                            OutputSet(layout.summed)[i - nest.first_output];
-    if (along.strides[i] == 1 && !nest.operands[i].is_position && !is_summed)
+    if (along.strides[i] == 1 && !nest.operands[i].is_position && !is_summed && !layout.is_invariant(i))
       widest = std::max(widest, size_of(nest.operands[i].dtype));
   }
   const int64_t lanes = std::max<int64_t>(kVectorBytes / widest, program.uses(Domain::Random) ? 4 : 1);
@@ -84,11 +111,11 @@ void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
   for (size_t i = 0; i < nest.operands.size(); ++i) {
     const Operand& operand = nest.operands[i];
     const int64_t bytes = operand.is_position ? 1 : lanes * size_of(operand.dtype);
-    const bool aligned = reinterpret_cast<uintptr_t>(operand.data) % bytes == 0 &&
+    const bool aligned = reinterpret_cast<uintptr_t>(operand.data) % std::min(bytes, kVectorBytes) == 0 &&
                          std::ranges::all_of(loops, [&](const Dimension* loop) {
                            return loop == &along || loop->strides[i] % lanes == 0;
                          });
-    const bool is_vector = along.strides[i] == 1 && aligned && bytes <= kVectorBytes;
+    const bool is_vector = along.strides[i] == 1 && aligned && (bytes <= kVectorBytes || layout.is_invariant(i));
     access.push_back(along.strides[i] == 0 ? Access::Uniform : is_vector ? Access::Vector : Access::Strided);
   }
   if (along.size < lanes || std::ranges::count(access, Access::Vector) == 0) {
@@ -116,20 +143,21 @@ void KernelPlan::plan_tiles(const LoopNest& nest) {
   for (int loop = 0; loop < 2; ++loop) trips[loop] = ceil_divide(trips[loop], layout.tile);
 }
 
-void KernelPlan::plan_teams(const Program& program, int multiprocessors) {
+void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int multiprocessors) {
   const int64_t wanted_members = ceil_divide(reduced_trips, kTripsPerMember);
   if (layout.lane_loop == 0) {
-    layout.team_low = power_of_two_from(kept_trips, kWarp);
+    layout.team_low = power_of_two_from(kept_trips, layout.lanes > 1 ? kVectorsInLine : kWarp);
     layout.team_high = layout.team_low * power_of_two_from(wanted_members, layout.block / layout.team_low);
   } else {
-    // Eight members read whole cache lines together.
-    layout.team_high = std::max(power_of_two_from(reduced_trips, 8), power_of_two_from(wanted_members, layout.block));
+    layout.team_high =
+        std::max(power_of_two_from(reduced_trips, kVectorsInLine), power_of_two_from(wanted_members, layout.block));
     const Schedule schedule(program, false);
     const bool reads_row_again = schedule.passes.size() > 2 || schedule.has_element_outputs;
     const int64_t max_items = kMaxResidentValues / std::max(layout.lanes, 4);
     if (reads_row_again && reduced_trips <= 1024 * max_items) {
       // A formula with several outputs keeps many values for each element, and so leaves a thread few of those.
-      const int64_t items = program.outputs.size() > 2 ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : max_items;
+      const bool is_heavy = program.outputs.size() > 2 || layout.summed != 0;
+      const int64_t items = is_heavy ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : max_items;
       layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
       layout.block = std::max(layout.block, layout.team_high);
       layout.resident = 1;
@@ -138,10 +166,16 @@ void KernelPlan::plan_teams(const Program& program, int multiprocessors) {
   }
   blocks = ceil_divide(kept_trips, layout.block / layout.members());
   if (layout.resident != 0) return;
-  layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.members()), kTripsPerMember);
+  layout.stores_early = stores_without_totals(program) ? 1 : 0;
+  // All the loads of a thread's items are in flight together, so they need registers.
+  const int64_t streams = std::ssize(nest.operands) - std::popcount(layout.invariant);
+  const int64_t max_items =
+      layout.has_many_totals() ? std::max<int64_t>(kLoadsInFlight / std::max<int64_t>(streams, 1), 2) : kTripsPerMember;
+  layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.members()), max_items);
+  const int64_t room = multiprocessors * (layout.has_many_totals() ? kBlocksWithManyTotals : kBlocksPerMultiprocessor);
   // Each member gets some trips of its own, and few partial totals to fold.
   const int64_t max_chunks = std::min<int64_t>(wanted_members / 4 / layout.members(), 32L * layout.members());
-  chunks = std::max<int64_t>(1, std::min(multiprocessors * kBlocksPerMultiprocessor / blocks, max_chunks));
+  chunks = std::max<int64_t>(1, std::min(room / blocks, max_chunks));
   layout.chunked = chunks > 1 ? 1 : 0;
 }
 

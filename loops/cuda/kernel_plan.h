@@ -32,15 +32,24 @@ struct KernelLayout {
   int items = 1;     // A thread takes this many trips at a time.
   int resident = 0;  // Those trips cover the row, which stays in registers from pass to pass.
   int chunked = 0;
-  uint32_t summed = 0;  // For each output in this set, a team stores only the sum over its rows.
+  int stores_early = 0;  // No element of an output needs a total, so they are stored by the sweep that reduces.
+  int batched = 0;       // The launch serves many sets of vectors, as a LoopBatch has them.
+  uint32_t summed = 0;   // For each output in this set, a team stores only the sum over its rows.
+  // These operands are the same for all of a thread's items, as a vector of channels is for the pixels of an NHWC
+  // image. The thread loads them, and computes what follows from them alone, only once.
+  uint32_t invariant = 0;
 
   int row_lanes() const { return lane_loop == 0 ? lanes : 1; }
   int members() const { return team_high / team_low; }
+  bool is_invariant(size_t operand) const { return operand < OutputSet().size() && OutputSet(invariant)[operand]; }
+  // Each lane of a reduction across rows has totals of its own, which leave room for few blocks on an SM.
+  bool has_many_totals() const { return reduced_loops > 0 && row_lanes() > 1; }
 };
 
 // A KernelPlan spreads one launch over the GPU's threads.
 struct KernelPlan {
   static constexpr int64_t kMaxResidentRowLength = 8192;  // A row of this length fits in registers in any layout.
+  static constexpr int kBlocksWithManyTotals = 2;         // This many of those are to fit on an SM.
 
   KernelPlan(const Program& program, LoopNest& nest, int multiprocessors, OutputSet summed = {});
 
@@ -57,9 +66,10 @@ struct KernelPlan {
   int64_t chunks = 1;
 
  private:
+  void find_invariants(const Program& program, const LoopNest& nest, int multiprocessors);
   void plan_lanes(const Program& program, const LoopNest& nest);
   void plan_tiles(const LoopNest& nest);
-  void plan_teams(const Program& program, int multiprocessors);
+  void plan_teams(const Program& program, const LoopNest& nest, int multiprocessors);
 };
 
 }  // namespace ndg::core::cuda

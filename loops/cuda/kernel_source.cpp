@@ -28,10 +28,38 @@ Program with_narrow_totals(Program program, const KernelLayout& layout) {
 }
 
 // A float32's last bits are lost anyway in a formula that is inexact and ends in half types alone, unless it then
-// compares or rounds to whole numbers.
-bool may_approximate(const Program& program) {
-  const auto is_narrow = [&](int output) { return is_half(program.instructions[output].dtype); };
+// compares or rounds to whole numbers. A sum that is taken of those elements on the way needs no more bits than they.
+bool may_approximate(const Program& program, const KernelLayout& layout) {
+  const std::vector<bool> is_row_value = program.row_values();
+  const auto is_narrow = [&](int output) {
+    return is_half(program.instructions[output].dtype) || (layout.stores_early != 0 && is_row_value[output]);
+  };
   return program.uses(Primitive::Exp) && std::ranges::all_of(program.outputs, is_narrow) && !jumps(program);
+}
+
+Schedule schedule_of(const Program& program, const KernelLayout& layout) {
+  Schedule schedule(program, layout.resident != 0);
+  if (layout.stores_early == 0) return schedule;
+  std::vector<int> steps;
+  std::ranges::set_union(schedule.passes.front().element_steps, schedule.passes.back().element_steps,
+                         std::back_inserter(steps));
+  schedule.passes.front().element_steps = std::move(steps);
+  schedule.has_element_outputs = false;
+  return schedule;
+}
+
+// Marks the values of elements that are the same for all of a thread's items.
+std::vector<bool> find_hoisted(const Program& program, const LoopNest& nest, const KernelLayout& layout) {
+  std::vector<bool> is_hoisted(program.instructions.size());
+  if (layout.invariant == 0) return is_hoisted;
+  const std::vector<bool> is_row_value = program.row_values();
+  for (size_t i = 0; i < is_hoisted.size(); ++i) {
+    const Instruction& each = program.instructions[i];
+    const auto is_shared = [&](int argument) { return is_hoisted[argument] || is_row_value[argument]; };
+    is_hoisted[i] = each.is_operand() ? layout.is_invariant(nest.operand_of[i])
+                                      : !is_row_value[i] && std::ranges::all_of(each.arguments(), is_shared);
+  }
+  return is_hoisted;
 }
 
 // Instruction i is `r<i>[lane]` as a value of rows, and `v<i>[item][lane]` as a value of elements.
@@ -42,15 +70,15 @@ class Printer {
         nest_(nest),
         plan_(plan),
         layout_(plan.layout),
-        schedule_(program, layout_.resident != 0),
-        may_approximate_(may_approximate(program)) {}
+        schedule_(schedule_of(program, layout_)),
+        is_hoisted_(find_hoisted(program, nest, layout_)),
+        may_approximate_(may_approximate(program, layout_)) {}
 
   std::string print() {
     print_constants();
     line("{}", kFormulaKernelSource);
-    // A team that takes several rows is one of as many as fit on the GPU at once.
-    line("extern \"C\" __global__ void __launch_bounds__(kBlock{}) kernel(const __grid_constant__ Arguments a) {{",
-         layout_.summed != 0 ? ", 1024 / kBlock" : "");
+    line("extern \"C\" __global__ void __launch_bounds__(kBlock{}) kernel(const __grid_constant__ {}) {{",
+         blocks_on_multiprocessor(), layout_.batched != 0 ? "Batch batch" : "Arguments a");
     for (int i = 0; i < std::ssize(program_.instructions); ++i) {
       line("{0} r{1}[kRowLanes], v{1}[kItems][kLanes];", type_of(i), i);
     }
@@ -62,6 +90,13 @@ class Printer {
       print_reduction();
     } else if (layout_.tile > 0) {
       print_tiled_map();
+    } else if (layout_.batched != 0) {
+      line("const int part = batch.own_part();\nconst Arguments a = batch.arguments_of(part);");
+      line("const Unsigned block = blockIdx.x - Unsigned(batch.parts[part].first_block);");
+      print_items(schedule_.passes[0], "Cursor().seek_kept(a, (block * kItems + item) * kBlock + threadIdx.x)");
+    } else if (layout_.invariant != 0) {
+      print_hoisted(schedule_.passes[0], "cursor_in_column(a, 0)");
+      print_items(schedule_.passes[0], "cursor_in_column(a, item)");
     } else {
       line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
       line("const Cursor at = Cursor().seek_kept(a, (Unsigned(blockIdx.x) * kItems + item) * kBlock + threadIdx.x);");
@@ -85,6 +120,12 @@ class Printer {
 
   bool is_summed(size_t output) const { return output < OutputSet().size() && OutputSet(layout_.summed)[output]; }
 
+  // A team that takes several rows is one of as many as fit on the GPU at once, and so is a chunk.
+  std::string blocks_on_multiprocessor() const {
+    if (layout_.summed != 0) return ", 1024 / kBlock";
+    return layout_.has_many_totals() ? fmt::format(", {}", KernelPlan::kBlocksWithManyTotals) : "";
+  }
+
   std::string_view access_of(size_t operand) const {
     if (plan_.access[operand] == Access::Uniform) return "Access::Uniform";
     return plan_.access[operand] == Access::Vector ? "Access::Vector" : "Access::Strided";
@@ -100,9 +141,11 @@ class Printer {
     return fmt::format("from_bits<{}>({}({}))", type_of(index), is_narrow ? "U32" : "U64", word);
   }
 
+  std::string elements(int index) const { return fmt::format("v{}[{}]", index, is_hoisted_[index] ? "0" : "item"); }
+
   std::string name(int index, bool of_row) const {
     if (of_row || schedule_.is_row_value[index]) return fmt::format("r{}[l % kRowLanes]", index);
-    return fmt::format("v{}[item][l]", index);
+    return elements(index) + "[l]";
   }
 
   std::string expression(int index, bool of_row) const {
@@ -173,8 +216,12 @@ class Printer {
         continue;
       }
       const size_t operand = nest_.output_operand(output);
+      if (layout_.batched != 0 && plan_.loops[0]->strides[operand] == 0) {
+        line("raise_flag<{}>({}, a, at, {});", stored_type(operand), elements(index), operand);
+        continue;
+      }
       line("store<{}, {}>({}, {});", access_of(operand), stored_type(operand),
-           of_row ? fmt::format("r{}, a, row", index) : fmt::format("v{}[item], a, at", index), operand);
+           of_row ? fmt::format("r{}, a, row", index) : elements(index) + ", a, at", operand);
     }
   }
 
@@ -183,9 +230,34 @@ class Printer {
     for (int index : pass.reductions) {
       const int source = instruction(index).sources[0];
       if (schedule_.is_row_value[source]) line("EACH_LANE v{}[item][l] = {};", source, name(source, false));
-      line("fold<{}, {}>(r{}, v{}[item], at);", combiner(index, index), combiner(index, source), index, source);
+      line("fold<{}, {}>(r{}, {}, at);", combiner(index, index), combiner(index, source), index, elements(source));
     }
-    if (pass.reductions.empty()) print_stores(false);
+    if (pass.reductions.empty() || layout_.stores_early != 0) print_stores(false);
+  }
+
+  void print_hoisted(const RowPass& pass, std::string_view cursor) {
+    if (layout_.invariant == 0) return;
+    line("{{\nconst Cursor at = {};", cursor);
+    for (int index : pass.element_steps) {
+      if (is_hoisted_[index]) print_element_step(index);
+    }
+    line("}}");
+  }
+
+  // A thread takes several trips at a time, so that their loads are in flight together.
+  void print_items(RowPass pass, std::string_view cursor) {
+    const auto is_load = [&](int index) { return instruction(index).primitive == Primitive::Input; };
+    const auto for_each_item = [&](const auto& print_work) {
+      line("UNROLLED for (int item = 0; item < kItems; ++item) {{\nconst Cursor at = {};", cursor);
+      print_work();
+      line("}}");
+    };
+    std::erase_if(pass.element_steps, [&](int index) { return is_hoisted_[index]; });
+    for_each_item([&] {
+      for (int index : pass.element_steps | std::views::filter(is_load)) print_element_step(index);
+    });
+    std::erase_if(pass.element_steps, is_load);
+    for_each_item([&] { print_element_work(pass); });
   }
 
   // Threads run down the tile to read a staged operand, and across it for everything else.
@@ -209,27 +281,15 @@ class Printer {
     line("}}");
   }
 
-  // A thread takes several trips at a time, so that their loads are in flight together.
   void print_sweep(const RowPass& pass) {
+    print_hoisted(pass, "row");
     if (layout_.resident != 0) {
       line("{{\nconstexpr Unsigned first = 0;");
     } else {
       line("for (Unsigned first = blockIdx.y * kItems * kMembers; first < Unsigned(a.reduced_trips);");
       line("     first += gridDim.y * kItems * kMembers) {{");
     }
-    const auto is_load = [&](int index) { return instruction(index).primitive == Primitive::Input; };
-    RowPass rest = pass;
-    std::erase_if(rest.element_steps, is_load);
-    const auto for_each_item = [&](const auto& print_work) {
-      line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
-      line("const Cursor at = row.seek_reduced(a, first + item * kMembers + team_member());");
-      print_work();
-      line("}}");
-    };
-    for_each_item([&] {
-      for (int index : pass.element_steps | std::views::filter(is_load)) print_element_step(index);
-    });
-    for_each_item([&] { print_element_work(rest); });
+    print_items(pass, "row.seek_reduced(a, first + item * kMembers + team_member())");
     line("}}");
   }
 
@@ -297,6 +357,7 @@ class Printer {
   const KernelPlan& plan_;
   const KernelLayout& layout_;
   Schedule schedule_;
+  std::vector<bool> is_hoisted_;
   bool may_approximate_;
   std::string source_;
 };

@@ -13,6 +13,8 @@
 namespace ndg::core {
 namespace {
 
+constexpr const char* kGradientOf = "gradient of ";
+
 bool is_real(const Var& gradient) { return gradient && is_floating(gradient.dtype()); }
 Var none(Builder& builder) { return full(builder, {DType::Bool, {}}, false); }
 
@@ -174,7 +176,7 @@ const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, siz
   std::string flags;
   for (const bool is_wanted : wanted) flags += is_wanted ? '1' : '0';
   return derived_op(op, fmt::format("gradient {} {}", outputs, flags), wanted.size() + outputs, [&](OpDecl& derived) {
-    derived.name = "gradient of " + op.name;
+    derived.name = kGradientOf + op.name;
     derived.traits.is_gradient = true;
     derived.composite(trace);
     const size_t inputs = wanted.size();
@@ -185,6 +187,13 @@ const OpDecl& gradient_of(const OpDecl& op, const std::vector<bool>& wanted, siz
 
 size_t forward_input_count(const OpDecl& gradient) {
   return gradient.derivation.size() - gradient.derivation.rfind(' ') - 1;
+}
+
+bool is_from_gradient(const Node& node) {
+  return node.source_op.starts_with(kGradientOf) ||
+         std::ranges::any_of(gradient_helpers().all(), [&](const OpDecl& helper) {
+           return helper.name == node.source_op && &helper != &saved_draw();
+         });
 }
 
 const Registry& gradient_helpers() {

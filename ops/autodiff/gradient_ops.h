@@ -24,6 +24,9 @@ class RuleKeeper : public Builder {
 // Returns the op whose `derivation` is this text.
 const OpDecl& derive(const OpDecl& op, std::string_view derivation);
 
+// Tells whether a traced node belongs to a backward pass.
+bool is_from_gradient(const Node& node);
+
 const Registry& gradient_helpers();
 // This op adds any number of gradients.
 inline const OpDecl& gradient_sum() { return gradient_helpers().at("sum of gradients"); }

@@ -1,4 +1,4 @@
-// Convolution and the gradient of its weights on CUDA. A fused convolution is in NHWC, which the tensor cores want.
+// Convolution on CUDA. A fused convolution is in NHWC, which the tensor cores want.
 #include "graph/backends/common/strided.h"
 #include "graph/backends/cuda/cuda_backend.h"
 #include "graph/backends/cuda/library_call.h"
@@ -94,38 +94,6 @@ void run_plain(const Operands& on, const Call& call) {
   });
 }
 
-// cuDNN pads both sides alike, so that must give as many windows as there are.
-bool supports_weights_gradient(const NodeView& node) {
-  if (!fits_gradient_kernels(node)) return false;
-  const Dims& image = node.call.input(0).shape;
-  const Type& weights = node.call.input(1);
-  const Dims& windows = node.call.input(2).shape;
-  for (int64_t axis = 2; axis < weights.rank(); ++axis) {
-    const auto setting = [&](const char* name) { return Dim(window_attribute(node.call, name)[axis - 2]); };
-    const Dim before = setting("pads_before");
-    const Dim span = (weights.size(axis) - 1) * setting("dilations") + 1;
-    const Dim covered = (windows[axis] - 1) * setting("strides") + span;
-    const Dim spare = image[axis] + 2 * before - covered;
-    if (before >= span || spare < 0 || spare >= setting("strides")) return false;
-  }
-  return max(product(image), product(windows)) <= kMaxElements;
-}
-
-std::unique_ptr<Kernel> prepare_weights_gradient(const NodeView& node, PlanContext& context) {
-  const Values& inputs = context.inputs();
-  const BoundView image = context.bind_view(inputs[0]);
-  const BoundView upstream = context.bind_view(inputs[2]);
-  const bool is_nhwc = helpers::is_channels_last(upstream.layout);
-  const BoundView gradient =
-      context.bind_view(context.make_output(0, helpers::image_order(image.layout.rank(), is_nhwc)));
-  return make_kernel(
-      "weights gradient", [=, window = conv_window(node.call), groups = node.call.integer("groups"),
-                           options = library_options(node.options), device = context.device()](const RunContext& run) {
-        conv_weights_gradient(
-            device, {window, groups, run.view(image), run.view(gradient), run.view(upstream), is_nhwc}, options);
-      });
-}
-
 }  // namespace
 
 void add_conv_biases(Graph& graph, const PassContext& context) {
@@ -147,7 +115,6 @@ void add_conv_kernels(KernelTable& table) {
   table.add({ops::convolution, [](const NodeView& node, PlanContext& context) {
                return strided_kernel("conv", node, context, run_plain);
              }});
-  table.add({ops::convolution_weights_gradient, prepare_weights_gradient, supports_weights_gradient});
 }
 
 }  // namespace ndg::core::cuda_backend

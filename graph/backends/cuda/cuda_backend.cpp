@@ -15,8 +15,9 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend() {
-    for (const auto add : {add_attention_kernels, add_cached_attention_kernels, add_conv_kernels, add_gemm_kernels,
-                           add_interpolation_kernels, add_pool_kernels, add_projection_kernels, add_common_kernels})
+    for (const auto add :
+         {add_attention_kernels, add_cached_attention_kernels, add_conv_kernels, add_gradient_kernels, add_gemm_kernels,
+          add_interpolation_kernels, add_pool_kernels, add_projection_kernels, add_common_kernels})
       add(kernels_);
   }
 

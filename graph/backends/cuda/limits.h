@@ -56,10 +56,10 @@ inline Dims window_attribute(const Call& call, const char* name) {
   return per_axis(call, name, call.input(0).rank() - 2, 0);
 }
 
-// The kernels for the gradients of windows count in 32 bits, and are for float32 alone.
+// The kernels for the gradients of windows count in 32 bits.
 inline bool fits_gradient_kernels(const NodeView& node) {
   const auto is_small = [](const Dim& size) { return size < helpers::cuda::kMaxStep; };
-  return node.has_only(DType::Float32) && node.call.input(0).rank() <= kMaxImageRank &&
+  return is_single_or_half(node.dtype()) && node.has_only(node.dtype()) && node.call.input(0).rank() <= kMaxImageRank &&
          std::ranges::all_of(std::array{"strides", "dilations", "pads_before", "pads_after"}, [&](const char* name) {
            return std::ranges::all_of(window_attribute(node.call, name), is_small);
          });

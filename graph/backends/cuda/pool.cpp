@@ -22,12 +22,13 @@ bool supports_max_gradient(const NodeView& node) {
 }
 
 std::unique_ptr<Kernel> prepare_max_gradient(const NodeView& node, PlanContext& context) {
-  const Values& inputs = context.inputs();
+  const Values& inputs = context.stored_inputs();
+  const DType dtype = inputs[0].dtype();
   const bool is_nhwc = helpers::is_channels_last(layout_of(inputs[0]));
   const Axes order = helpers::image_order(inputs[0].dense().rank(), is_nhwc);
   const BoundView image = context.bind_view(context.in_order(inputs[0].dense(), order));
-  const BoundView upstream = context.bind_view(context.in_order(inputs[1].dense(), order));
-  const BoundView gradient = context.bind_view(context.make_output(0, order));
+  const BoundView upstream = context.bind_view(context.converted(inputs[1].dense(), dtype, order));
+  const BoundView gradient = context.bind_view(context.make_output(0, order, dtype));
   return make_kernel(
       "pool gradient", [=, window = pool_window(node.call), device = context.device()](const RunContext& run) {
         helpers::cuda::max_pool_gradient(device, {helpers::PoolKind::Max, window, run.view(image), run.view(upstream)},

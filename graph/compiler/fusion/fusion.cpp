@@ -114,6 +114,7 @@ class Grouper {
 }  // namespace
 
 Graph fuse_expressions(Graph graph, Fusing fusing) {
+  if (fusing == Fusing::Widely) recompute_in_gradients(graph);
   const Loops loops = loops_of(graph);
   std::vector<Group> groups = Grouper(graph, loops, true, fusing).find();
   const auto is_valid = [&](const Group& group) {

@@ -14,6 +14,9 @@ enum class Fusing : uint8_t { Chains, Widely };
 // reduction over trailing axes. A function of one reduction's result alone is computed with that reduction.
 Graph fuse_expressions(Graph graph, Fusing fusing = Fusing::Chains);
 
+// Has the loops of a backward pass compute cheap maps again, where that saves them memory or a trip to it.
+void recompute_in_gradients(Graph& graph);
+
 // Returns the loop of a Fused node's region, whose inputs are the formula's.
 Loop trace_fused(const Graph& region, SizeBinding sizes);
 

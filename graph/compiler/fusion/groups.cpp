@@ -6,6 +6,8 @@
 
 #include "graph/compiler/exactness.h"
 #include "ir/op_decl.h"
+#include "loops/simplify.h"
+#include "ops/autodiff/gradient_ops.h"
 
 namespace ndg::core::fusion {
 namespace {
@@ -116,6 +118,9 @@ Loop trace_region(const Graph& region, std::optional<SizeBinding> sizes) {
     loop.outputs.push_back({*region.values[output].dtype, shape_of(*region.values[output].shape)});
   }
   loop.program = formula.finish(outputs);
+  // The gradients of a norm's inputs each repeat its sums over the row.
+  if (loop.program.uses(Domain::Reduction) && std::ranges::any_of(region.nodes, is_from_gradient))
+    loop.program = without_repeats(loop.program);
   return loop;
 }
 

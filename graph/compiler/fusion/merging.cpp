@@ -2,6 +2,8 @@
 #include <ranges>
 
 #include "graph/compiler/fusion/groups.h"
+#include "loops/simplify.h"
+#include "ops/autodiff/gradient_ops.h"
 
 namespace ndg::core::fusion {
 namespace {
@@ -11,6 +13,8 @@ constexpr size_t kMaxNodes = 96;
 constexpr size_t kMaxArrays = 16;
 // A value that is read all over a graph must not make this quadratic.
 constexpr size_t kMaxReaders = 32;
+constexpr int kNearGroups = 4;
+constexpr size_t kMaxSums = 3;
 constexpr int kNone = -1;
 
 Dims row_shape(Extent extent) {
@@ -65,6 +69,7 @@ class Merger {
 
  private:
   size_t position_of(int node) const { return group_of_[node] != kNone ? groups_[group_of_[node]].position : node; }
+  bool is_gradient(int group) const { return is_from_gradient(graph_.nodes[groups_[group].nodes.front()]); }
   const Dims& shape_of(ValueId id) const { return *graph_.values[id].shape; }
 
   ValueIds inputs_of(int group) const {
@@ -76,6 +81,19 @@ class Merger {
       }
     }
     return inputs;
+  }
+
+  // Tells whether a group only sums gradients over their first axes. That of a norm's gain is left out, since the loop
+  // that makes it for this one reader does most of the sum.
+  bool is_bias_gradient(int group) const {
+    const auto sums_stored_array = [&](size_t index) {
+      const Node& node = graph_.nodes[index];
+      return node.is(ops::reduce_sum) && is_from_gradient(node) && producer_[node.inputs[0]] != kNone &&
+             (readers_[node.inputs[0]].size() > 1 || group_of_[producer_[node.inputs[0]]] == kNone);
+    };
+    const auto& [extent, nodes, outputs, position] = groups_[group];
+    return !nodes.empty() && !are_trailing(extent.reduced, extent.shape.size()) &&
+           std::ranges::all_of(nodes, sums_stored_array);
   }
 
   // Returns the earlier groups that write what it reads, or read a whole array that it does. The latest come first.
@@ -91,12 +109,17 @@ class Merger {
       if (readers_[input].size() <= kMaxReaders && shape_of(input) == groups_[own].extent.shape)
         std::ranges::for_each(readers_[input], add);
     }
+    // Each sum of a gradient over a batch would otherwise be two launches of its own.
+    for (int other = std::max(own - kNearGroups, 0); other < own && is_bias_gradient(own); ++other) {
+      if (is_bias_gradient(other) && groups_[own].outputs.size() + groups_[other].outputs.size() <= kMaxSums)
+        add(static_cast<int>(groups_[other].nodes.front()));
+    }
     std::ranges::sort(found, std::greater());
     return found;
   }
 
   // Returns the later group's position if the earlier can wait for it, or the earlier's if the later's inputs are ready
-  // by then.
+  // by then. A gradient's work is never done that early, since its results would fill memory until they are needed.
   std::optional<size_t> common_position(int earlier, int later) const {
     const auto is_outside = [&](int node) {
       return node != kNone && group_of_[node] != earlier && group_of_[node] != later;
@@ -110,10 +133,12 @@ class Merger {
       return !is_outside(producer_[input]) || position_of(producer_[input]) < groups_[earlier].position;
     };
     if (std::ranges::all_of(groups_[earlier].outputs, can_wait)) return groups_[later].position;
+    if (is_gradient(later) && !is_gradient(earlier)) return std::nullopt;
     return std::ranges::all_of(inputs_of(later), is_ready) ? std::optional(groups_[earlier].position) : std::nullopt;
   }
 
-  // Only short rows stay in registers. Another reduction would read its inputs again to write whole arrays.
+  // Only short rows stay in registers. Another reduction would read its inputs again to write whole arrays that need
+  // its totals.
   bool is_worth_running(const Group& group) const {
     const Node node = fused_node(graph_, group);
     const Loop loop = trace_region(*node.regions[0].graph, std::nullopt);
@@ -123,7 +148,8 @@ class Merger {
     const std::vector<bool> is_row_value = loop.program.row_values();
     const bool has_rows = reduced.none() || (are_trailing(reduced, shape.size()) && reduced.count() < shape.size());
     return loop.program.reduced_axes == reduced && keeps_shapes(loop) &&
-           (has_rows || std::ranges::all_of(loop.program.outputs, [&](int output) { return is_row_value[output]; }));
+           (has_rows || stores_without_totals(loop.program) ||
+            std::ranges::all_of(loop.program.outputs, [&](int output) { return is_row_value[output]; }));
   }
 
   bool absorb(int own, int other) {

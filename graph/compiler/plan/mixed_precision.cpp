@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "graph/compiler/plan/planner.h"
+#include "ops/autodiff/gradient_ops.h"
 #include "ops/core/fused/cached_attention.h"
 #include "ops/core/fused/fused.h"
 #include "ops/core/fused/projection.h"
@@ -21,12 +22,50 @@ ValueIds half_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   if (node.is(ops::cached_attention))
     return {inputs[cached_attention::Queries], inputs[cached_attention::Keys], inputs[cached_attention::Values]};
   if (node.is(ops::fused_projection)) return {inputs[projection::X], inputs[projection::Residual]};
+  if (node.is(ops::convolution_input_gradient)) return {inputs[1], inputs[2]};
+  if (node.is(ops::convolution_weights_gradient)) return {inputs[0], inputs[2]};
+  if (node.is(ops::max_pool_gradient)) return inputs;
   const bool gains =
       node.is(ops::fused_conv) ||
       (node.is(ops::fused_matmul) && bound(*graph.values[inputs[fused::X]].shape, sizes).back() >= kMinDepth);
   if (!gains) return {};
   return {inputs[fused::X], inputs[fused::Weights],
           inputs.size() > fused::Residual ? inputs[fused::Residual] : kAbsent};
+}
+
+// A gradient that one loop makes of half values, for another that writes a half value, is kept as they are. That is
+// what passes along the skip connections of a residual network.
+void add_gradients_between_halves(const Graph& graph, std::vector<bool>& is_half_value) {
+  const auto is_gradient_loop = [](const Node& node) { return is_pure_loop(node) && is_from_gradient(node); };
+  const auto has_half_like = [&](const ValueIds& ids, ValueId like) {
+    return std::ranges::any_of(ids, [&](ValueId id) {
+      return id != kAbsent && is_half_value[id] && always_equal(*graph.values[id].shape, *graph.values[like].shape);
+    });
+  };
+  std::vector<bool> leads_to_half(graph.values.size());
+  for (const Node& node : graph.nodes | std::views::filter(is_gradient_loop)) {
+    for (const ValueId used : node.uses())
+      leads_to_half[used] = leads_to_half[used] || has_half_like(node.outputs, used);
+  }
+  for (const ValueId output : graph.outputs) leads_to_half[output] = false;
+  for (const Node& node : graph.nodes | std::views::filter(is_gradient_loop)) {
+    for (const ValueId output : node.outputs) {
+      if (leads_to_half[output] && graph.values[output].dtype == DType::Float32 && has_half_like(node.uses(), output))
+        is_half_value[output] = true;
+    }
+  }
+}
+
+// The matmul that gives a weight's gradient stores its float32 totals, which saves a copy and a rounding.
+void widen_gradients_of_weights(const Graph& graph, std::vector<bool>& is_half_value) {
+  std::vector<bool> is_result(graph.values.size());
+  for (const ValueId output : graph.outputs) is_result[output] = true;
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (node.outputs.empty() || !is_result[node.outputs[0]]) continue;
+    if (node.is_view()) is_result[node.inputs[0]] = true;
+    const bool is_plain_product = node.is(ops::fused_matmul) && node.uses().size() == 2;
+    if (is_plain_product && is_from_gradient(node)) is_half_value[node.outputs[0]] = false;
+  }
 }
 
 Expr saturated(const Expr& x) {
@@ -44,6 +83,7 @@ Program identity_program(DType dtype) {
 std::vector<bool> find_half_values(const Graph& graph, SizeBinding sizes) {
   std::vector<bool> is_wanted(graph.values.size());
   std::vector<bool> is_half_value(graph.values.size());
+  std::vector<bool> is_bias(graph.values.size());
   const auto mark = [&](std::vector<bool>& marks, const ValueIds& ids) {
     for (const ValueId id : ids) {
       if (id != kAbsent && graph.values[id].dtype == DType::Float32) marks[id] = true;
@@ -54,6 +94,8 @@ std::vector<bool> find_half_values(const Graph& graph, SizeBinding sizes) {
       // A KV cache, which comes after the result, keeps its own dtype.
       mark(is_half_value, {node.outputs.front()});
       mark(is_wanted, inputs);
+      const bool may_have_bias = node.is(ops::fused_matmul) || node.is(ops::fused_conv);
+      if (may_have_bias && node.inputs.size() > fused::Bias) mark(is_bias, {node.inputs[fused::Bias]});
       continue;
     }
     const bool joins = node.is(ops::concat);
@@ -64,7 +106,19 @@ std::vector<bool> find_half_values(const Graph& graph, SizeBinding sizes) {
       if (joins || keeps_dtype) mark(is_wanted, node.inputs);
     }
   }
+  add_gradients_between_halves(graph, is_half_value);
+  widen_gradients_of_weights(graph, is_half_value);
+  for (const ValueId input : graph.inputs) is_half_value[input] = is_wanted[input] || is_bias[input];
   return is_half_value;
+}
+
+Program without_saturation(const Program& program, const std::function<DType(size_t output)>& stored) {
+  Formula formula;
+  formula.reduce_over(program.reduced_axes);
+  const std::vector<Expr> values = formula.copy(program, std::bind_front(&Formula::input, &formula));
+  Exprs results;
+  for (const int output : program.outputs) results.push_back(cast(values[output], stored(results.size())));
+  return formula.finish(results);
 }
 
 Program for_stored_types(const Program& program, const Values& inputs, const Values& outputs) {

@@ -5,8 +5,10 @@
 #include "graph/backends/backend.h"
 #include "graph/backends/common/strided.h"
 #include "graph/compiler/fusion/fusion.h"
+#include "graph/compiler/plan/mixed_precision.h"
 #include "graph/eager/dispatch.h"
 #include "libnd4j/memory/transfers.h"
+#include "ops/autodiff/gradient_ops.h"
 
 namespace ndg::core {
 namespace {
@@ -47,7 +49,10 @@ void plan_loop(Planner& planner) {
   const Loop loop = planner.loop_of(planner.node());
   const Shape shape = to_shape(loop.shape);
   if (loop.program.uses(Domain::Random)) return planner.add_step([&] { return prepare_random_loop(planner, shape); });
-  planner.backend().plan_loop(planner, loop.program, shape, planner.stored_arrays(loop_inputs(planner.node())));
+  const Program program = is_from_gradient(planner.node())
+                              ? without_saturation(loop.program, std::bind_front(&Planner::output_dtype, &planner))
+                              : loop.program;
+  planner.backend().plan_loop(planner, program, shape, planner.stored_arrays(loop_inputs(planner.node())));
 }
 
 void run_on_host(const KernelBody& kernel, const Operands& on_device, const Call& call) {

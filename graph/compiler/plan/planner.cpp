@@ -5,12 +5,13 @@
 #include "graph/compiler/plan/folding.h"
 #include "graph/compiler/plan/mixed_precision.h"
 #include "graph/compiler/plan/nodes.h"
+#include "ops/autodiff/gradient_ops.h"
 #include "ops/registry.h"
 
 namespace ndg::core {
 namespace {
 
-// The copies of results belong to this node.
+// The copies of inputs and results belong to this node.
 const Node& delivery() {
   static const Node* const node = new Node{.op = &declaration_of(ops::contiguous)};
   return *node;
@@ -122,11 +123,17 @@ NDArray Planner::make_updated(size_t output, const NDArray& old) {
 }
 
 NDArray Planner::converted_copy(const NDArray& array, DType dtype, const Axes& order, const Shape& shape) {
-  if (!is_constant(array)) return PlanContext::converted_copy(array, dtype, order, shape);
+  if (!is_constant(array)) return converted_input(array, dtype, order, shape);
   const auto constant = constants().packed<ConvertedConstant>(array, fmt::format("{}{}{}", dtype, order, shape),
                                                               device(), dtype, order, shape);
   plan_.converted_constants_.push_back(constant);
   return constant->array;
+}
+
+void Planner::add_copy(const NDArray& from, const NDArray& to) {
+  if (!is_from_gradient(*node_)) return PlanContext::add_copy(from, to);
+  const Program program = without_saturation(identity_program(from.dtype()), [&](size_t) { return to.dtype(); });
+  add_loop("copy", program, to.shape(), {from}, {to});
 }
 
 void Planner::allow_overwriting(const Value& operand, const NDArray& result) {
@@ -214,6 +221,8 @@ void Planner::plan(const std::vector<PlanInput>& inputs, size_t bound_outputs) {
   half_type_ = capabilities.float32_storage;
   if (half_type_ != DType::Float32) is_kept_as_half_ = find_half_values(graph_, sizes_);
   for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
+  node_ = &delivery();
+  if (capabilities.is_launch_bound) convert_weights(inputs);
   for (const Node& node : graph_.nodes) {
     node_ = &node;
     stored_inputs_ = stored_arrays(node.inputs);
@@ -224,6 +233,7 @@ void Planner::plan(const std::vector<PlanInput>& inputs, size_t bound_outputs) {
   node_ = &delivery();
   const size_t results = graph_.outputs.size() - std::ranges::count(inputs, true, &PlanInput::is_cache);
   for (size_t i = 0; i < results; ++i) add_output(i, i < bound_outputs);
+  lodge_in_outputs();
   assign_locations();
 }
 

@@ -27,6 +27,7 @@ class Planner final : public PlanContext {
   NDArray make_updated(size_t output, const NDArray& old) override;
   void set_output(size_t output, const NDArray& array) override { values_[node_->outputs[output]] = array; }
   NDArray temporary(DType dtype, const Shape& shape, const Axes& order) override;
+  void add_copy(const NDArray& from, const NDArray& to) override;
   void allow_overwriting(const Value& operand, const NDArray& result) override;
 
   // Loops and regions are planned with a view of the whole graph.
@@ -62,6 +63,10 @@ class Planner final : public PlanContext {
   Storage& add_storage(const NDArray& array);
   void add_input(size_t index, const PlanInput& input);
   void add_output(size_t index, bool is_bound);
+  // These three are in weights.cpp.
+  void convert_weights(const std::vector<PlanInput>& inputs);
+  NDArray converted_input(const NDArray& array, DType dtype, const Axes& order, const Shape& shape);
+  void lodge_in_outputs();
   void assign_locations();
 
   Plan& plan_;
@@ -74,6 +79,8 @@ class Planner final : public PlanContext {
   DType half_type_ = DType::Float32;
   std::vector<bool> is_kept_as_half_;
   std::unordered_map<ValueId, const Node*> only_readers_;  // It is filled on first use.
+  std::unordered_map<const DataBuffer*, NDArray> half_weights_;
+  std::unordered_map<std::string, NDArray> converted_weights_;
   std::deque<Storage> storages_;
   std::unordered_map<const DataBuffer*, Storage*> storage_of_;
   std::vector<Storage*> operand_storages_;

@@ -138,25 +138,19 @@ void pool(Device device, PoolKind kind, const Window& window, const View& input,
 }
 
 void max_pool_gradient(Device device, const Pooling& problem, bool channels_last, const View& gradient) {
-  launch(device, sources::sliding_window,
-         fmt::format("RouteToMaxima<F32, {}, {}>", channels_last, unrolled_sizes(problem.window)),
-         Grid::of_items(gradient.count()), geometry_of(problem.window, problem.input, problem.output.shape),
-         problem.input.data, problem.output.data, gradient.data);
-}
-
-void conv_weights_gradient(Device device, const Convolution& problem, const LibraryOptions& options) {
-  Convolution dense = problem;
-  const Axes order = image_order(problem.input.rank(), problem.channels_last);
-  std::vector<Scratch> copies;
-  for (View* view : {&dense.input, &dense.weights, &dense.output}) {
-    if (has_dense_order(*view, order) && lanes_for(view->dtype, view->data) > 1) continue;
-    const View& aligned = copies.emplace_back(device, view->dtype, view->shape, order);
-    if (view != &dense.weights) copy(device, *view, aligned);
-    *view = aligned;
-  }
-  if (!libraries(device).convolve(dense, ConvDirection::WeightsGradient, options, Workspace(device).allocator()))
-    fail(Status::Unsupported, "cuDNN has no algorithm for these shapes; with optimize off it is not needed");
-  if (dense.weights.data != problem.weights.data) copy(device, dense.weights, problem.weights);
+  const auto& [kind, window, input, arriving] = problem;
+  const int64_t pixel_bytes = input.shape[1] * size_of(input.dtype);
+  const int64_t lanes =
+      channels_last ? lanes_for(input.dtype, input.data, arriving.data, gradient.data, pixel_bytes) : 1;
+  const std::string form =
+      fmt::format("<{}, {}, {}, {}>", type_name(input.dtype), lanes, channels_last, unrolled_sizes(window));
+  const Words geometry = geometry_of(window, input, arriving.shape);
+  const Scratch taps(device, DType::UInt8, arriving.shape);
+  const std::string_view source = joined_sources<sources::sliding_window, sources::pool_gradient>();
+  launch(device, source, "FindMaxima" + form, Grid::of_items(arriving.count() / lanes), geometry, input.data,
+         taps.data);
+  launch(device, source, "RouteToMaxima" + form, Grid::of_items(gradient.count() / lanes), geometry, taps.data,
+         arriving.data, gradient.data);
 }
 
 }  // namespace ndg::core::helpers::cuda

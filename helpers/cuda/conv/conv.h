@@ -19,9 +19,8 @@ void convolve(Device device, const Window& window, int64_t groups, const View& i
               const LibraryOptions& options, const View& output);
 void pool(Device device, PoolKind kind, const Window& window, const View& input, const View& output);
 
-// `problem.output` holds the gradient that arrives. The arrays are dense float32 in one order, within the limits above.
+// `problem.output` holds the gradient that arrives. The arrays are dense, of one dtype and order, and within the limits
+// above.
 void max_pool_gradient(Device device, const Pooling& problem, bool channels_last, const View& gradient);
-// The gradient is written to `problem.weights`. The views may have any strides.
-void conv_weights_gradient(Device device, const Convolution& problem, const LibraryOptions& options);
 
 }  // namespace ndg::core::helpers::cuda

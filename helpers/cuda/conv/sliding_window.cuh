@@ -1,4 +1,4 @@
-// Direct depthwise convolution, pooling and the gradient of max pooling, in NCHW or NHWC, along up to three axes.
+// Direct depthwise convolution and pooling, in NCHW or NHWC, along up to three axes.
 // A thread finds one element of a dense result, or
 // `Lanes` neighbouring channels.
 
@@ -129,49 +129,6 @@ struct Slide {
           output[geometry.output_index(position, position.along[0], down, position.along[2], int(output_rows))] =
               results[row];
       }
-    }
-  }
-};
-
-// An element gets the gradient of each window whose first maximum it is. The gradients are dense.
-template <typename T, bool ChannelsLast, int Depth, int Height, int Width>
-struct RouteToMaxima {
-  ConvGeometry<1, ChannelsLast, Depth, Height, Width> geometry;
-  const T* input;
-  const T* arriving;
-  T* gradient;
-
-  NDG_INLINE int first_maximum(const T* plane, const int (&window)[3]) const {
-    int best = -1;
-    T largest = 0;
-    geometry.for_each_tap(window, [&](int /*tap*/, int offset, bool is_inside) {
-      const T x = is_inside ? plane[offset] : T(0);
-      if (is_inside && (best < 0 || (largest == largest && !(x <= largest)))) best = offset, largest = x;
-    });
-    return best;
-  }
-
-  __device__ void run() const {
-    const auto& axes = geometry.axes;
-    EACH_ITEM(U32, i, geometry.template items<&WindowAxis::inputs>()) {
-      const Position position = geometry.template position_of<&WindowAxis::inputs>(i);
-      int first[3], last[3], own = 0;
-      UNROLLED for (int axis = 0; axis < 3; ++axis) {
-        const int padded = position.along[axis] + int(axes[axis].padding), stride = int(axes[axis].stride);
-        first[axis] = max(padded - int((axes[axis].size - 1) * axes[axis].dilation) + stride - 1, 0) / stride;
-        last[axis] = min(padded / stride, int(axes[axis].outputs) - 1);
-        own += position.along[axis] * int(axes[axis].step);
-      }
-      T total = 0;
-      for (int z = first[0]; z <= last[0]; ++z) {
-        for (int y = first[1]; y <= last[1]; ++y) {
-          for (int x = first[2]; x <= last[2]; ++x) {
-            if (first_maximum(input + geometry.start_of(position), {z, y, x}) != own) continue;
-            total += arriving[geometry.output_index(position, z, y, x, int(axes[1].outputs))];
-          }
-        }
-      }
-      gradient[i] = total;
     }
   }
 };

@@ -68,6 +68,8 @@ void interpolate(Device device, const Interpolation& problem) {
 
 // Sorted indices bring each element's updates together, so one thread can apply them in order.
 void put(Device device, const Put& problem) {
+  constexpr int64_t kStretch = 64;
+  constexpr int64_t kManyUpdates = 512;
   const auto [outer, length, inner] = problem.split;
   const View given{
       reinterpret_cast<std::byte*>(const_cast<int64_t*>(problem.indices)), DType::Int64, {problem.index_count}, {1}};
@@ -83,9 +85,17 @@ void put(Device device, const Put& problem) {
           {.end = std::bit_width(static_cast<uint64_t>(length))});
   const int64_t lanes = lanes_for(problem.dtype, problem.target, problem.updates, inner * size_of(problem.dtype));
   const int64_t items = outer * problem.index_count * inner / lanes;
-  launch_checked(device, "indices", fmt::format("Put<{}, {}, {}>", type_name(problem.dtype), lanes, index_type(items)),
-                 items, problem.target, problem.indices, positions.data, order.data, problem.updates, outer, length,
-                 inner / lanes, problem.index_count, problem.combine);
+  const bool sums =
+      problem.combine == Combine::Add && is_floating(problem.dtype) && problem.index_count >= kManyUpdates;
+  const std::string form =
+      fmt::format("<{}, {}, {}, {}>", type_name(problem.dtype), lanes, index_type(items), sums ? kStretch : 0);
+  const Scratch totals(device, problem.dtype, {outer, sums ? problem.index_count / kStretch : 0, inner});
+  if (totals.count() > 0) {
+    launch(device, sources::indexing, "SumStretches" + form, Grid::of_items(totals.count() / lanes), totals.data,
+           positions.data, order.data, problem.updates, outer, inner / lanes, problem.index_count);
+  }
+  launch_checked(device, "indices", "Put" + form, items, problem.target, problem.indices, positions.data, order.data,
+                 problem.updates, totals.data, outer, length, inner / lanes, problem.index_count, problem.combine);
 }
 
 void search(Device device, const Search& problem) {

@@ -97,14 +97,43 @@ struct Interpolation {
   }
 };
 
-// `order` sorts `positions`, in which a bad index is `length`.
-template <typename T, int Lanes, typename Index>
+// Adds up each stretch of sorted updates that all go to one position, as those of a padding token do in an embedding's
+// gradient. One thread would otherwise have to go through them all.
+template <typename T, int Lanes, typename Index, int Stretch>
+struct SumStretches {
+  Pack<T, Lanes>* totals;
+  const I64* positions;
+  const I64* order;
+  const Pack<T, Lanes>* updates;
+  I64 outer, inner, count;
+
+  __device__ void run() const {
+    const Index stretches = Index(count / Stretch);
+    EACH_ITEM(Index, i, outer * stretches * inner) {
+      const Index line = i / Index(inner) / stretches;
+      const I64* own = order + i / Index(inner) % stretches * Stretch;
+      if (positions[own[0]] != positions[own[Stretch - 1]]) continue;
+      const Pack<T, Lanes>* first = updates + line * count * inner + i % Index(inner);
+      Pack<T, Lanes> total = first[own[0] * inner];
+#pragma unroll 9
+      for (int next = 1; next < Stretch; ++next) {
+        const Pack<T, Lanes> update = first[own[next] * inner];
+        UNROLLED for (int l = 0; l < Lanes; ++l) total.lane[l] += update.lane[l];
+      }
+      totals[i] = total;
+    }
+  }
+};
+
+// `order` sorts `positions`, in which a bad index is `length`. There are `totals` if Stretch is not 0.
+template <typename T, int Lanes, typename Index, int Stretch>
 struct Put {
   Pack<T, Lanes>* target;
   const I64* indices;
   const I64* positions;
   const I64* order;
   const Pack<T, Lanes>* updates;
+  const Pack<T, Lanes>* totals;
   I64 outer, length, inner, count, combine;
   ErrorWord* error;
   U64 site;
@@ -133,8 +162,16 @@ struct Put {
       }
       Pack<T, Lanes>& element = target[(line * length + position) * inner + within];
       Pack<T, Lanes> value = element;
-      for (I64 next = first; next < count && positions[order[next]] == position; ++next) {
-        const Pack<T, Lanes> update = updates[(line * count + order[next]) * inner + within];
+      const auto is_own = [&](I64 update) { return update < count && positions[order[update]] == position; };
+      for (I64 next = first; is_own(next); ++next) {
+        const Pack<T, Lanes>* source = updates + (line * count + order[next]) * inner;
+        if constexpr (Stretch > 0) {
+          if (next % Stretch == 0 && is_own(next + Stretch - 1)) {
+            source = totals + (line * (count / Stretch) + next / Stretch) * inner;
+            next += Stretch - 1;
+          }
+        }
+        const Pack<T, Lanes> update = source[within];
         UNROLLED for (int l = 0; l < Lanes; ++l) value.lane[l] = combined(value.lane[l], update.lane[l]);
       }
       element = value;

@@ -74,7 +74,7 @@ class LtMatmul {
         b_(problem.b, problem.dtype, problem.batch, problem.depth, problem.columns),
         a_(problem.a, problem.dtype, problem.batch, problem.rows, problem.depth),
         result_({problem.result, false, problem.columns, problem.batch > 1 ? problem.rows * problem.columns : 0},
-                problem.dtype, problem.batch, problem.rows, problem.columns) {
+                options.widens_result ? DType::Float32 : problem.dtype, problem.batch, problem.rows, problem.columns) {
     const bool is_double = problem.dtype == DType::Float64;
     const bool rounds = options.allows_tf32 && problem.dtype == DType::Float32;
     const cublasComputeType_t single = rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
@@ -92,7 +92,8 @@ class LtMatmul {
                                     kind_of(options_.epilogue)};
     for (const Matrices& each : {a, b})
       numbers.insert(numbers.end(), {int64_t{each.by_columns}, each.leading_stride, each.batch_stride});
-    for (const bool flag : {options_.epilogue.residual != nullptr, options_.allows_tf32, options_.tuner != nullptr})
+    for (const bool flag : {options_.epilogue.residual != nullptr, options_.allows_tf32, options_.tuner != nullptr,
+                            options_.widens_result})
       numbers.push_back(int64_t{flag});
     numbers.insert(numbers.end(), {a_.alignment, b_.alignment, result_.alignment});
     return numbers;

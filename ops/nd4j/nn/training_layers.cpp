@@ -1,6 +1,7 @@
 // The ops that differ between training and inference. A Trainer sets their training_mode.
 #include "ops/compose.h"
 #include "ops/families.h"
+#include "ops/nd4j/nn/batch_statistics.h"
 
 namespace ndg::core {
 namespace {
@@ -20,11 +21,8 @@ Vars drop_others(const Inputs& x, const Var& kept, const Call& call) {
 }
 
 Vars batch_normalization(const Inputs& x, const Call& call) {
-  const auto normalized = [&](const Var& mean, const Var& variance) {
-    return invoke("batchnorm", {x[0], mean, variance, x[3], x[4]},
-                  {{"axes", call.get("axes")}, {"epsilon", call.get("epsilon")}});
-  };
-  const Var by_running_statistics = normalized(x[1], x[2]);
+  const Var by_running_statistics =
+      invoke("batchnorm", x.all, {{"axes", call.get("axes")}, {"epsilon", call.get("epsilon")}});
   if (!call.flag("training_mode")) return {by_running_statistics};
   // There is nothing to learn from, as in a branch that none of a batch's examples takes.
   if (product(x[0].shape()) == 0) return {by_running_statistics, x[1], x[2]};
@@ -32,14 +30,17 @@ Vars batch_normalization(const Inputs& x, const Call& call) {
   const AxisSet kept = checked_axes(call.integers("axes"), x[0].rank());
   Axes others = all_axes(x[0].rank());
   others.erase(std::remove_if(others.begin(), others.end(), [&](int64_t axis) { return kept[axis]; }), others.end());
-  const Var wide = cast(x[0], compute_type(x[0].dtype()));
-  const Var mean = invoke("reduce_mean", {wide}, {{"axes", others}, {"keep_dims", true}});
-  const Var variance =
-      invoke("reduce_mean", {invoke("squaredsubtract", {wide, mean})}, {{"axes", others}, {"keep_dims", true}});
-  const auto moved = [&](const Var& old, const Var& now) {
-    return cast(old * call.scalar("momentum") + reshape(now, old.shape()) * (1 - call.number("momentum")), old.dtype());
-  };
-  return {cast(normalized(mean, variance), by_running_statistics.dtype()), moved(x[1], mean), moved(x[2], variance)};
+  const auto [result, mean, variance] = normalize_by_batch(x[0], x[3], x[4], others, call.scalar("epsilon"));
+  const Vars moved =
+      compute("moving averages",
+              {reshape(x[1], mean.shape()), reshape(x[2], mean.shape()), mean, variance,
+               number_like(mean, call.scalar("momentum")), number_like(mean, 1 - call.number("momentum"))},
+              [](Terms& t) {
+                const auto moved_by = [&](size_t i) { return cast(t[i] * t[4] + t[i + 2] * t[5], t[i].dtype()); };
+                return Exprs{moved_by(0), moved_by(1)};
+              });
+  return {cast(result, by_running_statistics.dtype()), reshape(moved[0], x[1].shape()),
+          reshape(moved[1], x[2].shape())};
 }
 
 }  // namespace
