@@ -81,6 +81,13 @@ bool is_extreme(const NDArray& array) {
   return array.count() == 1 && !(std::abs(scalars_of(array).front().to_double()) < 1e30);
 }
 
+// PyTorch's exporter makes an initializer such as val_12 of each number in the model's code, such as attention's scale.
+bool is_from_code(const ValueInfo& value) {
+  constexpr std::string_view kPrefix = "val_";
+  return value.contents.dense().rank() == 0 && value.name.starts_with(kPrefix) && value.name.size() > kPrefix.size() &&
+         value.name.find_first_not_of("0123456789", kPrefix.size()) == std::string::npos;
+}
+
 }  // namespace
 
 void mark_trainables(Graph& graph, ValueIds initializers) {
@@ -90,7 +97,7 @@ void mark_trainables(Graph& graph, ValueIds initializers) {
     if (id == kAbsent) continue;
     ValueInfo& value = graph.values[id];
     if (value.contents.is_dense() && accepts(TypeSet::Floating, value.contents.dtype()) && !settings[id] &&
-        !is_extreme(value.contents.dense()))
+        !is_extreme(value.contents.dense()) && !is_from_code(value))
       value.role = ValueInfo::Role::Trainable;
   }
 }

@@ -1,7 +1,9 @@
 import concurrent.futures
+import functools
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import ndgraph
 from differences import assert_near
@@ -164,6 +166,14 @@ def test_an_onnx_model_is_fine_tuned_after_conversion(device, tmp_path):
     trainer.fit({"in": POINTS, "class": CLASSES}, epochs=40)
     assert accuracy(trainer.graph(), logits) > 0.95
     assert trainer.graph().run(outputs=mean)[mean].numpy().all()
+
+
+def test_the_numbers_of_an_exported_models_code_are_not_trained():
+    writer = ModelWriter()
+    arrays = {"val_7": np.float32(0.125), "val_8": np.ones(5, "f"), "val_scale": np.float32(2)}
+    writer.initializers += [numpy_helper.from_array(array, name) for name, array in arrays.items()]
+    scaled = functools.reduce(writer.Mul, arrays, writer.input("in", [5]))
+    assert {each.name for each in load(writer.model(scaled)).trainables} == {"val_8", "val_scale"}
 
 
 def test_a_bad_batch_changes_nothing(device):
