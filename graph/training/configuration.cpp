@@ -124,6 +124,33 @@ std::map<std::string, int64_t> read_counts(Json& json, Origin origin) {
   return counts;
 }
 
+// A file keeps its scale while it is trained in a precision that needs none.
+std::optional<LossScale> read_loss_scale(Fields& fields, const Json& changes, bool by_default) {
+  const bool is_set = changes.contains("lossScale") || changes.contains("lossScaleInterval");
+  if (!(fields.has("lossScaling") ? fields.flag("lossScaling", false) : by_default)) {
+    require(!is_set, "lossScale and lossScaleInterval need lossScaling, which is off");
+    return std::nullopt;
+  }
+  const LossScale usual;
+  const LossScale scale{fields.positive("lossScale", usual.value), fields.count("lossScaleInterval", usual.interval),
+                        fields.count("lossScaleSteps", 0)};
+  require(scale.value >= LossScale::kLowest && scale.value <= LossScale::kHighest,
+          "lossScale: expected 2^-16 up to 2^32, got {}", scale.value);
+  require(scale.interval > 0, "lossScaleInterval: expected 1 or more, got 0");
+  return scale;
+}
+
+Accumulation read_accumulation(Fields& fields) {
+  const auto count = [&](const char* key, int64_t otherwise) {
+    return fields.has(key) ? fields.count(key) : otherwise;
+  };
+  const Accumulation accumulation{count("gradientAccumulation", 1), count("accumulatedSteps", 0)};
+  require(accumulation.steps > 0, "gradientAccumulation: expected 1 or more, got 0");
+  require(accumulation.done < accumulation.steps, "accumulatedSteps: expected fewer than {}, got {}",
+          accumulation.steps, accumulation.done);
+  return accumulation;
+}
+
 void refuse_unknown_keys(Json changes) {
   Fields fields(changes, Origin::User);
   for (const char* key : {"updater",
@@ -142,6 +169,12 @@ void refuse_unknown_keys(Json changes) {
                           "validationEvaluations",
                           "validationEvaluationLabels",
                           "gradientClipping",
+                          "gradientAccumulation",
+                          "accumulatedSteps",
+                          "lossScaling",
+                          "lossScale",
+                          "lossScaleInterval",
+                          "lossScaleSteps",
                           "frozen",
                           "sparse",
                           "seed",
@@ -159,7 +192,7 @@ int64_t fresh_seed() {
 
 }  // namespace
 
-TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string_view changes) {
+TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string_view changes, bool scales_losses) {
   Json json = parse(saved);
   const Json changed = parse(changes);
   refuse_unknown_keys(changed);
@@ -183,6 +216,7 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
   const auto stays = [&](const char* key) { return json.value(key, Json()) == old.value(key, Json()); };
   if (!changed.contains("epochProgress") && !(keeps_updater && stays("seed") && stays("epochCount")))
     json.erase("epochProgress");
+  if (!keeps_updater || !stays("gradientAccumulation")) json.erase("accumulatedSteps");
 
   if (!fields.has("regularization")) json["regularization"] = Json::array();
   read("regularization", [&](Json& list, Origin origin) {
@@ -192,15 +226,18 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
   if (fields.has("gradientClipping")) clipping = read("gradientClipping", read_clipping);
   if (fields.has("epochProgress")) epoch = read("epochProgress", read_epoch);
   if (fields.has("weightSteps")) weight_steps = read("weightSteps", read_counts);
+  loss_scale = read_loss_scale(fields, changed, scales_losses);
+  accumulation = read_accumulation(fields);
   minimizes = fields.flag("minimize", true);
   losses = fields.names("lossVariables");
   frozen = fields.names("frozen");
   sparse = fields.names("sparse");
+  require(sparse.empty() || accumulation.steps == 1, "expected either sparse or gradientAccumulation, got both");
   for (const char* mapping : {"dataSetFeatureMapping", "dataSetLabelMapping"}) fields.names(mapping);
   seed = fields.count("seed", fields.has("seed") ? 0 : fresh_seed());
   progress = {fields.count("iterationCount", 0), fields.count("epochCount", 0)};
   names_anew = changed.contains("frozen") || changed.contains("sparse");
-  for (const char* key : {"epochProgress", "weightSteps"}) json.erase(key);
+  for (const char* key : {"epochProgress", "weightSteps", "accumulatedSteps"}) json.erase(key);
   json_ = json.dump();
 }
 
@@ -212,6 +249,11 @@ std::string TrainingConfiguration::to_json() const {
     json["epochProgress"] = {
         {"size", epoch->size}, {"steps", epoch->steps}, {"examples", epoch->examples}, {"loss", epoch->loss}};
   }
+  if (loss_scale) {
+    json["lossScale"] = loss_scale->value;
+    json["lossScaleSteps"] = loss_scale->steps;
+  }
+  if (accumulation.done > 0) json["accumulatedSteps"] = accumulation.done;
   for (const auto& [weight, steps] : weight_steps) {
     if (steps != progress.iterations) json["weightSteps"][weight] = steps;
   }

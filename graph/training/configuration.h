@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "graph/training/loss_scale.h"
 #include "graph/training/schedule.h"
 #include "ir/op_decl.h"
 
@@ -35,10 +36,18 @@ struct EpochProgress {
   double loss = 0;  // This sums the steps' losses.
 };
 
+// One update is made from the mean of several steps' gradients.
+struct Accumulation {
+  bool ends_with_next_step() const { return done + 1 == steps; }
+
+  int64_t steps = 1;
+  int64_t done = 0;  // This many have been added up since the last update.
+};
+
 class TrainingConfiguration {
  public:
-  // Each key of `changes` replaces that of `saved`. Either may be empty.
-  TrainingConfiguration(std::string_view saved, std::string_view changes);
+  // Each key of `changes` replaces that of `saved`. Either may be empty. `scales_losses` holds if neither says.
+  TrainingConfiguration(std::string_view saved, std::string_view changes, bool scales_losses = false);
 
   // The JSON has every key, and ND4J can read it.
   std::string to_json() const;
@@ -47,6 +56,8 @@ class TrainingConfiguration {
   bool keeps_updater = true;  // If not, what was saved of the updater's state and progress does not hold.
   std::vector<Penalty> penalties;
   Clipping clipping;
+  std::optional<LossScale> loss_scale;
+  Accumulation accumulation;
   bool minimizes = true;
   std::vector<std::string> losses;  // If this is empty, the graph's own losses count.
   std::vector<std::string> frozen;
@@ -55,7 +66,8 @@ class TrainingConfiguration {
   uint64_t seed = 0;
   Progress progress;
   std::optional<EpochProgress> epoch;
-  // This counts how often each weight has been updated, which is less than the iteration count if it has been frozen.
+  // This counts how often each weight has been updated, which is less than the iteration count if it has been frozen,
+  // or if some steps made no update.
   std::map<std::string, int64_t> weight_steps;
 
  private:

@@ -13,9 +13,6 @@ constexpr size_t kMaxArraysInLoop = 16;
 
 NDArray elements_of(const Value& value) { return value.is_sparse() ? value.sparse().values : value.dense(); }
 
-// A flaw is 0 for a finite number, and NaN for any other. A sum of these is several times quicker than comparisons are.
-Expr flaw_in(const Expr& x) { return cast(x, compute_type(x.dtype())) * 0; }
-
 // Adds up the flaws in vectors of one length.
 template <typename Flaw>
 void sum_flaws(const Values& arrays, const Flaw& flaw, const NDArray& flag, Device device) {
@@ -34,7 +31,16 @@ bool are_clear(const NDArray& flags) {
 
 }  // namespace
 
+bool add_finite_check(Batches& batches, const Values& values, Device device) {
+  if (!Batches::suit(values, device)) return false;
+  std::vector<Values> sets;
+  for (const Value& value : values) sets.push_back({value});
+  Formula formula;
+  return batches.add_check(formula.finish({flaw_in(formula.input(0, DType::Float32))}), sets);
+}
+
 bool are_finite(const Values& values, Device device) {
+  if (Batches batches(device); add_finite_check(batches, values, device)) return batches.run();
   std::vector<Values> groups;
   std::map<std::pair<DType, int64_t>, size_t> open_groups;
   for (const Value& value : values) {

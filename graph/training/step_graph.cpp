@@ -11,16 +11,16 @@ namespace {
 
 bool holds(const ValueIds& ids, ValueId id) { return std::ranges::find(ids, id) != ids.end(); }
 
-ValueId add_node(Graph& graph, ops::Handle op, ValueId input, const NamedAttributes& attributes) {
+ValueId add_node(Graph& graph, ops::Handle op, const ValueIds& inputs, const NamedAttributes& attributes) {
   const OpDecl& declaration = declaration_of(op);
-  Node node{.inputs = {input}, .op = &declaration, .attributes = Attributes(declaration.attribute_specs, attributes)};
+  Node node{.inputs = inputs, .op = &declaration, .attributes = Attributes(declaration.attribute_specs, attributes)};
   node.outputs.push_back(graph.add_value({}));
   return graph.nodes.emplace_back(std::move(node)).outputs.front();
 }
 
 }  // namespace
 
-StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse) {
+StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse, bool scales_losses) {
   const ValueIds losses = source.outputs = source.losses;
   require(!losses.empty(), "the graph has no loss, so lossVariables must name one");
   source.updater_states.clear();
@@ -41,13 +41,16 @@ StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& spars
 
   ValueIds in_blocks;
   std::ranges::copy_if(weights, std::back_inserter(in_blocks), [&](ValueId id) { return holds(sparse, id); });
-  graph = gradient_graph(std::move(source), {.sources = weights, .summed = losses, .in_blocks = in_blocks});
+  const ValueId scale = source.add_value({.role = ValueInfo::Role::Input, .dtype = DType::Float32, .shape = Dims()});
+  ValueIds scaled = losses;
+  for (ValueId& loss : scaled) loss = scales_losses ? add_node(source, ops::multiply, {loss, scale}, {}) : loss;
+  graph = gradient_graph(std::move(source), {.sources = weights, .summed = scaled, .in_blocks = in_blocks});
   graph.outputs.insert(graph.outputs.end(), next_statistics.begin(), next_statistics.end());
   for (const ValueId loss : losses) {
     const DType dtype = graph.values[loss].dtype.value_or(DType::Float32);
     require(is_floating(dtype), "expected floating losses, and '{}' is {}", graph.values[loss].name, dtype);
-    const ValueId wide = add_node(graph, ops::cast, loss, {{"dtype", DType::Float64}});
-    graph.outputs.push_back(add_node(graph, ops::reduce_sum, wide, {}));
+    const ValueId wide = add_node(graph, ops::cast, {loss}, {{"dtype", DType::Float64}});
+    graph.outputs.push_back(add_node(graph, ops::reduce_sum, {wide}, {}));
   }
   for (const ValueIds& changing : {weights, statistics}) {
     for (const ValueId id : changing) {
@@ -55,6 +58,9 @@ StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& spars
       value = {.role = ValueInfo::Role::Input, .dtype = value.dtype, .shape = value.shape};
     }
   }
+  // This tells the compiler that their addresses last.
+  for (const ValueId id : weights) graph.values[id].role = ValueInfo::Role::Trainable;
+  if (scales_losses) graph.inputs.push_back(scale);
 }
 
 }  // namespace ndg::core

@@ -5,10 +5,10 @@
 namespace ndg::core {
 
 // This is the graph of a training step, up to the gradients. After the source's own inputs it takes the weights, and
-// then the statistics. It gives the gradient of each weight, the next value of each statistic, and the sum of each
-// loss.
+// then the statistics, and last a float32 factor for the gradients if it `scales_losses`. It gives the gradient of each
+// weight, the next value of each statistic, and the sum of each loss.
 struct StepGraph {
-  StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse);
+  StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse, bool scales_losses);
 
   Graph graph;
   ValueIds weights;     // These are the floating trainables that the losses depend on.

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/backends/backend.h"
 #include "graph/training/arrays.h"
 #include "graph/training/finite.h"
 #include "graph/training/packing.h"
-#include "graph/training/update.h"
 #include "libnd4j/gate.h"
 #include "libnd4j/threads.h"
 #include "libnd4j/turn.h"
@@ -57,6 +57,10 @@ Values split_off(Values& values, size_t first) {
   return rest;
 }
 
+NDArray number(double value, DType dtype, Device device) {
+  return generated(declaration_of(ops::fill), {{"shape", Shape()}, {"value", value}, {"dtype", dtype}}, device);
+}
+
 void check_vector(std::string_view name, const NDArray& vector, DType dtype, int64_t size) {
   require(vector.dtype() == dtype && vector.shape() == Shape{size}, "{}: expected {}[{}], got {}", name, dtype, size,
           type_of(vector));
@@ -89,27 +93,70 @@ Values Trainer::changing_values() const {
   return values;
 }
 
-Values Trainer::evaluate(const Values& changing, const NamedValues& feeds, int64_t draw) const {
-  Values inputs = step_.bind_inputs(feeds);
-  refuse_empty_batch(step_.graph(), inputs);
-  std::ranges::copy(changing, inputs.end() - std::ssize(changing));
-  const OwnDraws draws(configuration_.seed, draw * kDrawsInStep);
-  return step_.compute(inputs, step_.graph().outputs);
+Values Trainer::reusable_results() {
+  const Device device = step_.device();
+  if (!options().optimize || !configuration_.sparse.empty() ||
+      !backend_for(device).capabilities({device}).is_launch_bound)
+    return {};
+  const auto is_free = [](const Value& each) { return !each.is_present() || each.dense().buffer().use_count() == 1; };
+  const Values like = changing_values();
+  results_.resize(step_.graph().outputs.size());
+  Values arrays;
+  for (auto& [first, second] : results_) {
+    Value& array = is_free(first) ? first : second;
+    const size_t i = arrays.size();
+    if (!array.is_present() || !is_free(array))
+      array = i < like.size() ? NDArray(like[i].dtype(), like[i].shape(), device) : NDArray(DType::Float64, {}, device);
+    arrays.push_back(array);
+  }
+  return arrays;
 }
 
-std::vector<Values> Trainer::propose(const Values& gradients) const {
-  const Update update = [&] {
-    const std::unique_lock lock = lock_state();
-    return Update(configuration_);
-  }();
-  Values limited = clipped(gradients, configuration_.clipping, step_.device());
+Values Trainer::evaluate(const Values& changing, const NamedValues& feeds, int64_t draw, double scale,
+                         const Values& offered) const {
+  Values inputs = step_.bind_inputs(feeds);
+  refuse_empty_batch(step_.graph(), inputs);
+  auto end = inputs.end();
+  if (configuration_.loss_scale) *--end = number(scale, DType::Float32, step_.device());
+  std::ranges::copy_backward(changing, end);
+  const OwnDraws draws(configuration_.seed, draw * kDrawsInStep);
+  return step_.compute(inputs, step_.graph().outputs, nullptr, offered);
+}
+
+Update Trainer::next_update() const {
+  const std::unique_lock lock = lock_state();
+  return Update(configuration_);
+}
+
+Update::Sets Trainer::sets_to_update(const Values& gradients) const {
+  Update::Sets sets;
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    const ValueInfo& weight = graph_.values[weights_[i]];
+    Values& set = sets[configuration_.weight_steps.at(weight.name)].emplace_back(1, weight.contents);
+    set.insert(set.end(), states_[i].begin(), states_[i].end());
+    set.push_back(gradients[i]);
+  }
+  return sets;
+}
+
+// A second copy of the weights and the state would cost a GPU more than computing the update twice does.
+bool Trainer::passes_in_place(const Values& gradients, const Values& others) const {
+  const Device device = step_.device();
+  if (!Batches::suit(gradients, device) || !Batches::suit(changing_values(), device)) return false;
+  Batches batches(device);
+  return next_update().add_check(batches, sets_to_update(gradients)) && add_finite_check(batches, others, device) &&
+         batches.run();
+}
+
+std::vector<Values> Trainer::propose(Values gradients) const {
+  const Update update = next_update();
   std::vector<Values> next;
   for (size_t i = 0; i < weights_.size(); ++i) {
     const ValueInfo& weight = graph_.values[weights_[i]];
     Values held = states_[i];
     held.insert(held.begin(), weight.contents);
     const int64_t steps = configuration_.weight_steps.at(weight.name);
-    next.push_back(update.apply(std::exchange(limited[i], {}), held, steps, step_.device()));
+    next.push_back(update.apply(std::exchange(gradients[i], {}), held, steps, step_.device()));
   }
   return next;
 }
@@ -120,7 +167,7 @@ void Trainer::check_finite(const Values& gradients, const std::vector<Values>& n
   Values results = statistics;
   for (const Values& each : next) results.push_back(each.front());
   // Clipping makes an infinite element finite.
-  if (configuration_.clipping.value) results.insert(results.end(), gradients.begin(), gradients.end());
+  if (configuration_.clipping.value || next.empty()) results.insert(results.end(), gradients.begin(), gradients.end());
   if (are_finite(results, device)) return;
 
   const auto expect = [&](bool holds, std::string_view what, ValueId id) {
@@ -130,19 +177,30 @@ void Trainer::check_finite(const Values& gradients, const std::vector<Values>& n
   const auto expect_next = [&](const Value& value, ValueId id) {
     expect(stays_finite(graph_.values[id].contents.dense(), value, device), "the next value of", id);
   };
-  for (size_t i = 0; i < weights_.size(); ++i)
+  for (size_t i = 0; i < gradients.size(); ++i)
     expect(are_finite({gradients[i]}, device), "the gradient of", weights_[i]);
-  for (size_t i = 0; i < weights_.size(); ++i) {
+  for (size_t i = 0; i < next.size(); ++i) {
     expect(are_finite({next[i].begin() + 1, next[i].end()}, device), "the updater's next state for", weights_[i]);
     expect_next(next[i].front(), weights_[i]);
   }
   for (size_t i = 0; i < statistics_.size(); ++i) expect_next(statistics[i], statistics_[i]);
 }
 
+// All that can fail comes before the first launch.
+void Trainer::update_in_place(const Values& gradients) {
+  const Device device = step_.device();
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    graph_.values[weights_[i]].contents = unshared(graph_.values[weights_[i]].contents, device);
+    for (Value& state : states_[i]) state = unshared(state, device);
+  }
+  Batches batches(device);
+  if (!Update(configuration_).add_in_place(batches, sets_to_update(gradients)))
+    fail(Status::OutOfMemory, "{} has no room for the update, so nothing has changed", device);
+  batches.run();
+}
+
 // Only the writing of blocks can fail, so that comes first, and can be undone.
-void Trainer::commit(const std::vector<Values>& next, const Values& statistics, double loss, int64_t examples) {
-  const Unpaused unpaused;
-  const std::unique_lock lock = lock_state();
+void Trainer::update_to(const std::vector<Values>& next) {
   const ArrayMath on(step_.device());
   const auto for_each_target = [&](const auto& change) {
     for (size_t i = 0; i < weights_.size(); ++i) {
@@ -161,65 +219,110 @@ void Trainer::commit(const std::vector<Values>& next, const Values& statistics, 
   for_each_target([](Value& target, const Value& value) {
     if (value.is_dense()) target = value;
   });
+}
+
+void Trainer::commit(Outcome outcome, const Values& statistics, double loss, int64_t examples) {
+  using enum Outcome::Kind;
+  const Unpaused unpaused;
+  const std::unique_lock lock = lock_state();
+  if (outcome.kind == UpdateInPlace) update_in_place(outcome.gradients);
+  if (outcome.kind == Replace) update_to(outcome.next);
+  if (outcome.kind == Accumulate) {
+    accumulated_ = std::move(outcome.gradients);
+    ++configuration_.accumulation.done;
+  } else if (outcome.kind != Overflow) {
+    accumulated_.clear();
+    configuration_.accumulation.done = 0;
+    for (const ValueId id : weights_) ++configuration_.weight_steps.at(graph_.values[id].name);
+  }
+  if (std::optional<LossScale>& scale = configuration_.loss_scale)
+    outcome.kind == Overflow ? scale->count_overflow() : scale->count_good_step();
   for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = statistics[i];
-  for (const ValueId id : weights_) ++configuration_.weight_steps.at(graph_.values[id].name);
   ++configuration_.progress.iterations;
   if (std::optional<EpochProgress>& epoch = configuration_.epoch)
     epoch = {epoch->size, epoch->steps + 1, std::min(epoch->examples + examples, epoch->size), epoch->loss + loss};
 }
 
-// The updates are queued before the loss is read, so a GPU is not left idle in between.
-double Trainer::advance(Values results, int64_t examples) {
+Trainer::Outcome Trainer::outcome_of(const Values& gradients, const Values& statistics) const {
+  using enum Outcome::Kind;
+  const bool updates = configuration_.accumulation.ends_with_next_step();
+  Values limited = updates ? clipped(gradients, configuration_.clipping, step_.device()) : gradients;
+  Values others = statistics;
+  if (configuration_.clipping.value) others.insert(others.end(), gradients.begin(), gradients.end());
+  if (updates && passes_in_place(limited, others)) return {.kind = UpdateInPlace, .gradients = std::move(limited)};
+  const std::optional<LossScale>& scale = configuration_.loss_scale;
+  if (scale && scale->can_fall() && !are_finite(gradients, step_.device())) return {.kind = Overflow};
+  if (!updates) return {.kind = Accumulate, .gradients = gradients};
+  return {.kind = Replace, .gradients = gradients, .next = propose(std::move(limited))};
+}
+
+// The loss is read last, so a GPU is not left idle in between.
+double Trainer::advance(Values results, double scale, int64_t examples) {
   const Values losses = split_off(results, weights_.size() + statistics_.size());
   const Values statistics = split_off(results, weights_.size());
-  const std::vector<Values> next = propose(results);
+  if (const double divisor = scale * static_cast<double>(configuration_.accumulation.steps);
+      divisor != 1 || configuration_.accumulation.steps > 1)
+    results = added_up(std::move(results), 1 / divisor, accumulated_, step_.device());
+  Outcome outcome = outcome_of(results, statistics);
   const double loss = total_of(losses);
   require(std::isfinite(loss), "step {}: the loss is {}, which is not finite, so nothing has changed",
           configuration_.progress.iterations + 1, loss);
-  check_finite(results, next, statistics);
-  commit(next, statistics, loss, examples);
+  if (outcome.kind != Outcome::Kind::UpdateInPlace) check_finite(outcome.gradients, outcome.next, statistics);
+  commit(std::move(outcome), statistics, loss, examples);
   return loss;
+}
+
+double Trainer::loss_scale() const {
+  const std::unique_lock lock = lock_state();
+  return configuration_.loss_scale ? configuration_.loss_scale->value : 1;
 }
 
 double Trainer::step(const NamedValues& feeds) {
   const Stepping stepping(this);
   const ThreadLimit limit(options().threads);
+  const double scale = loss_scale();
   // The old weights are let go before the update, which writes in place only what nothing else holds.
-  Values results = evaluate(changing_values(), feeds, configuration_.progress.iterations);
-  return advance(std::move(results), count_examples(feeds));
+  Values results = evaluate(changing_values(), feeds, configuration_.progress.iterations, scale, reusable_results());
+  return advance(std::move(results), scale, count_examples(feeds));
 }
 
 NDArray Trainer::state() const {
   const ThreadLimit limit(options().threads);
-  const Values changing = changing_values();
+  Values changing = changing_values();
+  if (configuration_.loss_scale) changing.emplace_back(number(loss_scale(), DType::Float32, Device::cpu()));
   return pack(changing, std::vector(changing.size(), 1.0), packed_dtype(changing));
 }
 
+// The gradients in a share are not scaled, so an overflow reaches the trainer that applies it as it is.
 NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const BatchPart& part) const {
   require(part.fraction > 0 && part.fraction <= 1, "fraction: expected above 0 and up to 1, got {}", part.fraction);
   require(part.draw >= 0, "draw: expected 0 or more, got {}", part.draw);
   const ThreadLimit limit(options().threads);
   const Values own = changing_values();
-  check_vector("state", state, packed_dtype(own), packed_size(own));
-  Values changes = evaluate(unpack(state, own, step_.device()), feeds, part.draw);
+  const int64_t size = packed_size(own);
+  const bool has_scale = configuration_.loss_scale && state.count() == size + 1;
+  check_vector("state", state, packed_dtype(own), size + (has_scale ? 1 : 0));
+  const double scale = has_scale ? scalars_of(state[size]).front().to_double() : 1;
+  Values changes = evaluate(unpack(state, own, step_.device()), feeds, part.draw, scale);
   const double loss = total_of(split_off(changes, own.size()));
   for (Value& change : changes) change = as_dense(ArrayMath(step_.device()), change);
 
   std::vector factors(changes.size() + 1, part.is_summed ? 1 : part.fraction);
+  std::fill_n(factors.begin(), weights_.size(), factors.back() / scale);
   std::fill_n(factors.begin() + std::ssize(weights_), statistics_.size(), part.fraction);
-  changes.emplace_back(generated(declaration_of(ops::fill),
-                                 {{"shape", Shape()}, {"value", loss}, {"dtype", DType::Float64}}, Device::cpu()));
+  changes.emplace_back(number(loss, DType::Float64, Device::cpu()));
   return pack(changes, factors, state.dtype());
 }
 
 double Trainer::apply(const NDArray& summed_shares) {
   const Stepping stepping(this);
   const ThreadLimit limit(options().threads);
-  const Values own = changing_values();
-  check_vector("shares", summed_shares, packed_dtype(own), packed_size(own) + 1);
-  Values results = unpack(summed_shares, own, step_.device());
-  results.emplace_back(summed_shares[packed_size(own)]);
-  return advance(std::move(results), 0);
+  Values results = changing_values();
+  const int64_t size = packed_size(results);
+  check_vector("shares", summed_shares, packed_dtype(results), size + 1);
+  results = unpack(summed_shares, results, step_.device());
+  results.emplace_back(summed_shares[size]);
+  return advance(std::move(results), 1, 0);
 }
 
 void Trainer::end_epoch() {

@@ -5,6 +5,7 @@
 #include "graph/runtime/model.h"
 #include "graph/training/configuration.h"
 #include "graph/training/step_graph.h"
+#include "graph/training/update.h"
 
 namespace ndg::core {
 
@@ -23,12 +24,12 @@ class Trainer {
   Trainer(const Model& model, std::string_view changes);
 
   // Returns the summed loss before the update. If it fails, as it does for a batch with no examples and for
-  // numbers that are not finite, nothing has changed.
+  // numbers that are not finite, nothing has changed. Under loss scaling, gradients that overflow are only left out.
   double step(const NamedValues& feeds);
 
-  // These take a step in parts. The state is the weights and the statistics as one vector. A share is one part's
-  // gradients, next statistics and loss, scaled so that the shares add up to the whole batch's. Any number may be
-  // computed at once.
+  // These take a step in parts. The state is the weights, the statistics and any loss scale as one vector. A share is
+  // one part's gradients, next statistics and loss, scaled so that the shares add up to the whole batch's. Any number
+  // may be computed at once.
   NDArray state() const;
   NDArray share(const NDArray& state, const NamedValues& feeds, const BatchPart& part) const;
   double apply(const NDArray& summed_shares);
@@ -52,31 +53,56 @@ class Trainer {
     Value blocks;
   };
 
+  // An outcome is what a step has found, and has yet to commit.
+  struct Outcome {
+    enum class Kind : uint8_t { Overflow, Accumulate, UpdateInPlace, Replace };
+
+    Kind kind;
+    Values gradients{};
+    std::vector<Values> next{};  // These replace each weight and its updater's state.
+  };
+
   Trainer(const Model& model, TrainingConfiguration configuration);
   Trainer(const Model& model, TrainingConfiguration& configuration, Graph graph);
   Trainer(const Model& model, TrainingConfiguration& configuration, Graph& graph, StepGraph step);
+  std::optional<NDArray> saved_array(const ValueInfo& weight, const std::string& key) const;
   Values initial_state(const ValueInfo& weight) const;
 
   // Hold this lock to use what a step changes. None of the host's code may run meanwhile.
   std::unique_lock<std::mutex> lock_state() const;
   // Returns the weights, and then the statistics.
   Values changing_values() const;
-  // Gives the gradients, the next statistics and the sum of each loss.
-  Values evaluate(const Values& changing, const NamedValues& feeds, int64_t draw) const;
+  double loss_scale() const;
+  // Returns arrays for the results of `evaluate` that earlier steps used too, so that a CUDA graph can keep writing
+  // them.
+  Values reusable_results();
+  // Gives the gradients times the scale, the next statistics and the sum of each loss.
+  Values evaluate(const Values& changing, const NamedValues& feeds, int64_t draw, double scale,
+                  const Values& offered = {}) const;
   // Takes a step with what `evaluate` gives, and returns the loss.
-  double advance(Values results, int64_t examples);
+  double advance(Values results, double scale, int64_t examples);
+  Outcome outcome_of(const Values& gradients, const Values& statistics) const;
+  Update next_update() const;
+  Update::Sets sets_to_update(const Values& gradients) const;
+  // Tells whether the update can be made in place, and would leave everything finite, as `others` must be too.
+  bool passes_in_place(const Values& gradients, const Values& others) const;
   // Returns the next value of each weight and of its updater's state.
-  std::vector<Values> propose(const Values& gradients) const;
+  std::vector<Values> propose(Values gradients) const;
   void check_finite(const Values& gradients, const std::vector<Values>& next, const Values& statistics) const;
-  void commit(const std::vector<Values>& next, const Values& statistics, double loss, int64_t examples);
+  void commit(Outcome outcome, const Values& statistics, double loss, int64_t examples);
+  // These two need the lock.
+  void update_in_place(const Values& gradients);
+  void update_to(const std::vector<Values>& next);
 
   mutable std::mutex state_mutex_;
   TrainingConfiguration configuration_;
   Graph graph_;  // Its contents are those of the last step.
   ValueIds weights_;
   ValueIds statistics_;
-  std::vector<Values> states_;       // The updater has a state for each weight.
-  mutable std::vector<Undo> undos_;  // A step that fails as it writes in place leaves these.
+  std::vector<Values> states_;                 // The updater has a state for each weight.
+  Values accumulated_;                         // These are the gradients since the last update, if there are any.
+  std::vector<std::array<Value, 2>> results_;  // Each has a second array for when the trainer keeps the first.
+  mutable std::vector<Undo> undos_;            // A step that fails as it writes in place leaves these.
   Model step_;
 };
 

@@ -11,6 +11,13 @@
 namespace ndg::core {
 namespace {
 
+// A weight's accumulated gradient is saved with its updater's state, under this key.
+constexpr const char* kAccumulated = "accumulated";
+
+TrainingConfiguration configuration_of(const Model& model, std::string_view changes) {
+  return {model.graph().training_configuration, changes, model.options().precision == Precision::Float16};
+}
+
 Graph graph_to_train(const Model& model, const TrainingConfiguration& configuration) {
   Graph graph = model.graph();
   if (!configuration.losses.empty()) graph.losses = model.find(configuration.losses);
@@ -43,15 +50,16 @@ StepGraph step_of(const Graph& graph, const TrainingConfiguration& configuration
     return !configuration.names_anew || (is_weight(id) && graph.values[id].contents.shape().size() == 2);
   };
   return {graph, find_listed(graph, configuration.frozen, "frozen", "a weight or a running statistic", can_freeze),
-          find_listed(graph, configuration.sparse, "sparse", "a weight of rank 2", has_blocks)};
+          find_listed(graph, configuration.sparse, "sparse", "a weight of rank 2", has_blocks),
+          configuration.loss_scale.has_value()};
 }
 
 }  // namespace
 
 Trainer::Trainer(const Model& model, std::string_view changes)
     : Trainer(model,
-              with_context([] { return "training configuration"; },
-                           [&] { return TrainingConfiguration(model.graph().training_configuration, changes); })) {}
+              with_context([] { return "training configuration"; }, [&] { return configuration_of(model, changes); })) {
+}
 
 Trainer::Trainer(const Model& model, TrainingConfiguration configuration)
     : Trainer(model, configuration, graph_to_train(model, configuration)) {}
@@ -76,33 +84,41 @@ Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, Graph
     ValueInfo& weight = graph_.values[id];
     weight.contents = on_device(weight.contents.dense(), step_.device());
     states_.push_back(initial_state(weight));
+    if (const std::optional<NDArray> total = saved_array(weight, kAccumulated)) accumulated_.emplace_back(*total);
     configuration_.weight_steps.try_emplace(weight.name, steps_of_others);
     std::erase_if(graph_.updater_states, [&](const UpdaterState& state) { return state.weight == weight.name; });
   }
+  // The accumulation starts again if the file has only a part of it.
+  if (accumulated_.size() < weights_.size()) configuration_.accumulation.done = 0;
+  if (configuration_.accumulation.done == 0) accumulated_.clear();
 }
 
 // Half types would round small squares to 0, so their state is wider.
-Values Trainer::initial_state(const ValueInfo& weight) const {
-  const NDArray& contents = weight.contents.dense();
-  const DType dtype = compute_type(contents.dtype());
+std::optional<NDArray> Trainer::saved_array(const ValueInfo& weight, const std::string& key) const {
   const auto saved = std::ranges::find(graph_.updater_states, weight.name, &UpdaterState::weight);
+  if (saved == graph_.updater_states.end()) return std::nullopt;
+  const auto found = std::ranges::find_if(saved->arrays, [&](const auto& each) { return each.first == key; });
+  if (found == saved->arrays.end()) return std::nullopt;
+  const NDArray& contents = weight.contents.dense();
+  const NDArray& array = found->second;
+  require(array.count() == contents.count() && is_floating(array.dtype()),
+          "the updater's '{}' for '{}': expected {}, got {}", key, weight.name, type_of(contents), type_of(array));
+  const DType dtype = compute_type(contents.dtype());
+  const NDArray converted =
+      array.dtype() == dtype ? on_device(array, step_.device()) : copy_of(array, dtype, step_.device());
+  return converted.view(contents.shape(), c_strides(contents.shape()));
+}
+
+Values Trainer::initial_state(const ValueInfo& weight) const {
+  const NamedAttributes fresh = {{"shape", weight.contents.shape()},
+                                 {"value", configuration_.updater.initial_state},
+                                 {"dtype", compute_type(weight.contents.dtype())}};
+  const bool is_saved = std::ranges::count(graph_.updater_states, weight.name, &UpdaterState::weight) > 0;
   Values state;
   for (const std::string& key : configuration_.updater.state_keys) {
-    if (saved == graph_.updater_states.end()) {
-      state.emplace_back(
-          generated(declaration_of(ops::fill),
-                    {{"shape", contents.shape()}, {"value", configuration_.updater.initial_state}, {"dtype", dtype}},
-                    step_.device()));
-      continue;
-    }
-    const auto found = std::ranges::find_if(saved->arrays, [&](const auto& each) { return each.first == key; });
-    require(found != saved->arrays.end(), "the updater's state for '{}' lacks '{}'", weight.name, key);
-    const NDArray& array = found->second;
-    require(array.count() == contents.count() && is_floating(array.dtype()),
-            "the updater's '{}' for '{}': expected {}, got {}", key, weight.name, type_of(contents), type_of(array));
-    const NDArray converted =
-        array.dtype() == dtype ? on_device(array, step_.device()) : copy_of(array, dtype, step_.device());
-    state.emplace_back(converted.view(contents.shape(), c_strides(contents.shape())));
+    const std::optional<NDArray> saved = saved_array(weight, key);
+    require(saved || !is_saved, "the updater's state for '{}' lacks '{}'", weight.name, key);
+    state.emplace_back(saved ? *saved : generated(declaration_of(ops::fill), fresh, step_.device()));
   }
   return state;
 }
@@ -128,6 +144,7 @@ Graph Trainer::snapshot() const {
   Graph graph = graph_;
   graph.training_configuration = configuration_.to_json();
   const std::vector<Values> states = states_;
+  const Values accumulated = accumulated_;
   lock.unlock();
   for (ValueInfo& value : graph.values) {
     if (value.contents.is_dense()) value.contents = moved_to(value.contents.dense(), Device::cpu());
@@ -136,6 +153,7 @@ Graph Trainer::snapshot() const {
     UpdaterState& state = graph.updater_states.emplace_back(UpdaterState{graph.values[weights_[i]].name, {}});
     for (size_t k = 0; k < states[i].size(); ++k)
       state.arrays.emplace_back(configuration_.updater.state_keys[k], on_device(states[i][k].dense(), Device::cpu()));
+    if (!accumulated.empty()) state.arrays.emplace_back(kAccumulated, on_device(accumulated[i].dense(), Device::cpu()));
   }
   return graph;
 }

@@ -1,10 +1,43 @@
 #include "graph/training/update.h"
 
 #include "graph/eager/dispatch.h"
+#include "graph/training/finite.h"
 #include "ops/registry.h"
 #include "ops/sparse/support.h"
 
 namespace ndg::core {
+
+namespace {
+
+Program adding_up(DType gradient, double factor, bool has_total) {
+  Formula formula;
+  const DType real = compute_type(gradient);
+  const Expr scaled = cast(formula.input(0, gradient), real) * Expr::parameter(factor);
+  return formula.finish({has_total ? formula.input(1, real) + scaled : scaled});
+}
+
+}  // namespace
+
+Values added_up(Values gradients, double factor, const Values& totals, Device device) {
+  std::vector<Values> sets;
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    sets.push_back({gradients[i].is_sparse() ? gradients[i].sparse().values : gradients[i].dense()});
+    if (!totals.empty()) sets.back().push_back(totals[i]);
+  }
+  if (Batches batches(device); Batches::suit(gradients, device) &&
+                               batches.add_in_place(adding_up(DType::Float32, factor, !totals.empty()), sets)) {
+    batches.run();
+    return gradients;
+  }
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    const Values inputs = std::exchange(sets[i], {});
+    const Type result{compute_type(inputs[0].dtype()), to_dims(inputs[0].shape())};
+    const Loop loop{adding_up(inputs[0].dtype(), factor, !totals.empty()), result.shape, {result}, {}};
+    const NDArray sum = run_loop(loop, inputs, {device}).front().dense();
+    gradients[i] = gradients[i].is_sparse() ? Value(gradients[i].sparse().with_values(sum)) : Value(sum);
+  }
+  return gradients;
+}
 
 Values clipped(Values gradients, const Clipping& clipping, Device device) {
   const auto run = [&](std::string_view name, const Values& inputs, const NamedAttributes& attributes) {
@@ -24,7 +57,8 @@ Values clipped(Values gradients, const Clipping& clipping, Device device) {
 
 Update::Update(const TrainingConfiguration& configuration)
     : op_(*configuration.updater.op), attributes_(op_.attribute_specs), minimizes_(configuration.minimizes) {
-  const Progress& now = configuration.progress;
+  const Progress now{configuration.progress.iterations / configuration.accumulation.steps,
+                     configuration.progress.epochs};
   for (const auto& [name, schedule] : configuration.updater.settings)
     attributes_.set(attributes_.index_of(name), schedule(now));
   const double rate = op_.has_attribute("rate") ? attributes_.number("rate") : 1;
@@ -49,17 +83,45 @@ Values Update::apply_to_all(const NDArray& gradient, const Values& held, int64_t
   Values inputs = held;
   inputs.emplace_back(gradient);
   Formula formula;
+  const Exprs results = next_values(formula, inputs, steps);
+  Loop loop{{}, to_dims(gradient.shape()), {}, {}};
+  for (const Expr& result : results) loop.outputs.push_back({result.dtype(), loop.shape});
+  loop.program = formula.finish(results);
+  return run_loop(loop, inputs, {device});
+}
+
+// A weight that is infinite, as one in a mask may be, passes if it stays as it is.
+bool Update::add_check(Batches& batches, const Sets& sets) const {
+  return std::ranges::all_of(sets, [&](const auto& each) {
+    const auto& [steps, own] = each;
+    Formula formula;
+    const Expr next = next_values(formula, own.front(), steps).front();
+    const Expr flaw = select(next == formula.input(0, DType::Float32), 0, flaw_in(next));
+    return batches.add_check(formula.finish({flaw + flaw_in(formula.input(own.front().size() - 1, DType::Float32))}),
+                             own);
+  });
+}
+
+bool Update::add_in_place(Batches& batches, const Sets& sets) const {
+  return std::ranges::all_of(sets, [&](const auto& each) {
+    const auto& [steps, own] = each;
+    Formula formula;
+    return batches.add_in_place(formula.finish(next_values(formula, own.front(), steps)), own);
+  });
+}
+
+Exprs Update::next_values(Formula& formula, const Values& inputs, int64_t steps) const {
   const auto input = [&](size_t index) { return formula.input(index, inputs[index].dense().dtype()); };
-  const DType real = compute_type(gradient.dtype());
+  const DType real = compute_type(inputs.back().dtype());
   const Expr weight = cast(input(0), real);
-  Expr slope = cast(input(held.size()), real);
+  Expr slope = cast(input(inputs.size() - 1), real);
   if (l1_)
     slope = slope + select(weight == 0, weight,
                            select(weight > 0, Expr::parameter(*l1_), formula.convert(Expr::parameter(-*l1_), real)));
   if (l2_) slope = slope + weight * Expr::parameter(*l2_);
 
   InputTypes types;
-  for (const Value& each : held) types.emplace_back(type_of(each.dense()));
+  for (size_t i = 0; i + 1 < inputs.size(); ++i) types.emplace_back(type_of(inputs[i].dense()));
   types.front().value().dtype = real;
   Attributes attributes = attributes_;
   if (op_.has_attribute("iteration")) attributes.set(attributes.index_of("iteration"), steps);
@@ -70,8 +132,8 @@ Values Update::apply_to_all(const NDArray& gradient, const Values& held, int64_t
   Expr next = minimizes_ ? weight - step : weight + step;
   // An infinite second moment would otherwise only stop the weight for good.
   for (size_t i = 1; i < results.size(); ++i) next = next + results[i] * 0;
-  results[0] = cast(next, gradient.dtype());
-  return run_loop(terms.finish(results), inputs, {device});
+  results[0] = cast(next, inputs.front().dtype());
+  return results;
 }
 
 }  // namespace ndg::core

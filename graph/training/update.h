@@ -1,10 +1,12 @@
 #pragma once
 
+#include "graph/training/batches.h"
 #include "graph/training/configuration.h"
-#include "ir/value.h"
 
 namespace ndg::core {
 
+// Returns each gradient times a factor, plus its total if there are any, in float32 or wider. It may write in place.
+Values added_up(Values gradients, double factor, const Values& totals, Device device);
 Values clipped(Values gradients, const Clipping& clipping, Device device);
 
 // An update is one step's change to any weight: the penalties, the updater and the subtraction, as one pass over
@@ -18,7 +20,15 @@ class Update {
   // wherever the gradient or the state is not, so it is all that needs checking. `steps` counts its updates so far.
   Values apply(const Value& gradient, const Values& held, int64_t steps, Device device) const;
 
+  // These do the same for many weights at once, in place. Each set is what is held and then the gradient, and the sets
+  // are listed by their counts of updates. The check finds whether the update would keep every number finite.
+  using Sets = std::map<int64_t, std::vector<Values>>;
+  bool add_check(Batches& batches, const Sets& sets) const;
+  bool add_in_place(Batches& batches, const Sets& sets) const;
+
  private:
+  // The formula's inputs are what is held, and then the gradient.
+  Exprs next_values(Formula& formula, const Values& inputs, int64_t steps) const;
   Values apply_to_all(const NDArray& gradient, const Values& held, int64_t steps, Device device) const;
 
   const OpDecl& op_;

@@ -50,7 +50,11 @@ def assert_same_weights(model, expected, **tolerances):
 
 @pytest.mark.parametrize(
     ("reduce", "dtype", "configuration"),
-    [(ops.reduce_mean, np.float32, ADAM), (ops.reduce_sum, np.float64, CLIPPED_SGD)],
+    [
+        (ops.reduce_mean, np.float32, ADAM),
+        (ops.reduce_sum, np.float64, CLIPPED_SGD),
+        (ops.reduce_mean, np.float32, ADAM | {"gradientAccumulation": 2, "lossScaling": True}),
+    ],
 )
 def test_two_partitions_train_as_one_process_does(spark, stages, reduce, dtype, configuration):
     graph = network(reduce, dtype)

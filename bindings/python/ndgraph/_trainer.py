@@ -104,6 +104,8 @@ class Trainer:
         clip_value: float | None = None,
         clip_norm: float | None = None,
         clip_global_norm: float | None = None,
+        accumulate: int | None = None,
+        loss_scaling: bool | None = None,
         losses: Any = None,
         frozen: Any = None,
         sparse: Any = None,
@@ -121,6 +123,8 @@ class Trainer:
             or None,
             "gradientClipping": _without_unset({"value": clip_value, "norm": clip_norm, "globalNorm": clip_global_norm})
             or None,
+            "gradientAccumulation": accumulate,
+            "lossScaling": loss_scaling,
             "lossVariables": _listed(losses),
             "frozen": _listed(frozen),
             "sparse": _listed(sparse),
@@ -134,12 +138,13 @@ class Trainer:
     def step(self, feeds: Feeds | None = None) -> float:
         """Update the weights once, and return the summed loss before that, without regularisation.
 
-        An empty batch, or a loss, a gradient or a new weight that is not finite, is an error and changes nothing.
+        An empty batch, or a loss, a gradient or a new weight that is not finite, is an error and changes nothing. Under
+        loss scaling, gradients that overflow only lower the scale. With `accumulate`, most steps only add up gradients.
         """
         return self._trainer.step(named_arrays(feeds, "feeds"))
 
     def state(self) -> NDArray:
-        """Return the weights and running statistics as one vector, from which any trainer can compute shares."""
+        """Return the weights, running statistics and any loss scale as one vector, from which shares are computed."""
         return NDArray(self._trainer.state())
 
     def share(self, state: Any, feeds: Feeds, *, fraction: float, is_summed: bool = False, draw: int = 0) -> NDArray:

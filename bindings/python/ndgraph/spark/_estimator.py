@@ -72,7 +72,9 @@ class GraphEstimator(GraphStage, Estimator[GraphTransformer]):
         columns = {**self.getInputs(), **self.getOrDefault(self.labels)}
         # The outputs are checked now, so that a mistake in them shows before the training.
         plan_outputs(graph, self.getOutputs(), vectors, plan_feeds(graph, columns, dataset)[0], dataset.columns)
-        trainer = Trainer(graph, configuration=self.getOrDefault(self.configuration))
+        # The driver's trainer keeps the loss scale, though it is the executors that compute in float16.
+        usual = {"lossScaling": True} if self.getPrecision() == "float16" else {}
+        trainer = Trainer(graph, configuration=usual | self.getOrDefault(self.configuration))
 
         feeds, fed = plan_feeds(graph, columns, dataset.select(*map(column_named, dict.fromkeys(columns.values()))))
         with cached(packed(fed, feeds, self.getHandleInvalid())) as rows:

@@ -57,7 +57,7 @@ class Steps:
             return None
         now = self.trainer.configuration
         # The executors take no steps, so they get an updater that has no state.
-        kept = {key: now[key] for key in ("lossVariables", "frozen", "seed") if key in now}
+        kept = {key: now[key] for key in ("lossVariables", "frozen", "seed", "lossScaling") if key in now}
         configuration = json.dumps({**kept, "updater": "Sgd"})
         model, precision, is_summed = self.model, self.precision, self.is_summed
         first_draw = now["iterationCount"] * self.examples.partitions

@@ -34,7 +34,7 @@ public final class Trainer extends Resource {
     }
   }
 
-  /** Returns the weights and running statistics as one vector, from which any trainer of this graph computes shares. */
+  /** Returns the weights, running statistics and any loss scale as one vector, from which shares are computed. */
   public NDArray state() {
     return new NDArray(Lease.get(lease -> Native.trainerState(lease.of(this))));
   }

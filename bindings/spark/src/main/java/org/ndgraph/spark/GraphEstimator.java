@@ -1,5 +1,8 @@
 package org.ndgraph.spark;
 
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.List;
@@ -142,7 +145,7 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
         .map(name -> new Column("`" + name.replace("`", "``") + "`")).toArray(Column[]::new));
     List<Feed> feeds = Feed.plan(getGraph(), fedColumns(), used.schema());
     Dataset<Row> rows = Examples.packed(used, feeds, getHandleInvalid());
-    try (Trainer fresh = new Trainer(getGraph(), getOrDefault(configuration()))) {
+    try (Trainer fresh = new Trainer(getGraph(), driverConfiguration())) {
       return train(fresh, feeds, new Examples(rows.persist(), getBatchSize()));
     } catch (IOException cause) {
       throw new UncheckedIOException(cause);
@@ -173,6 +176,17 @@ public final class GraphEstimator extends Estimator<GraphTransformer> implements
     List<Object> job = List.of(model.digest(), examples.fingerprint(), fedColumns().keySet(), getBatchSize(),
         getOrDefault(configuration()), getOrDefault(shuffle()), getOrDefault(lossReduction()));
     return location.isEmpty() ? null : new Checkpoints(new Folder(examples.rows().sparkSession(), location), job);
+  }
+
+  /** The driver's trainer keeps the loss scale, though it is the executors that compute in float16. */
+  private String driverConfiguration() throws IOException {
+    String given = getOrDefault(configuration());
+    if (!getPrecision().equals("float16")) {
+      return given;
+    }
+    JsonNode parsed = new ObjectMapper().readTree(given.isEmpty() ? "{}" : given);
+    return parsed instanceof ObjectNode keys && !keys.has("lossScaling") ? keys.put("lossScaling", true).toString()
+        : given;
   }
 
   private GraphTransformer train(Trainer fresh, List<Feed> feeds, Examples examples) throws IOException {

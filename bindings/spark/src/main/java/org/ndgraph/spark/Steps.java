@@ -68,7 +68,7 @@ record Steps(Trainer trainer, BroadcastModel model, String precision, List<Feed>
     Map<String, Object> now = trainer.configuration();
     // The executors take no steps, so they get an updater that has no state.
     Map<String, Object> kept = new HashMap<>(now);
-    kept.keySet().retainAll(List.of("lossVariables", "frozen", "seed"));
+    kept.keySet().retainAll(List.of("lossVariables", "frozen", "seed", "lossScaling"));
     kept.put("updater", "Sgd");
     Broadcast<Packed> state = new JavaSparkContext(dealt.sparkSession().sparkContext())
         .broadcast(Packed.take(trainer.state(), 0));
