@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import ndgraph
 from ndgraph import ops
@@ -58,3 +59,23 @@ def test_a_map_with_a_vector_for_its_columns_is_summed_as_it_is_stored(shape, dt
     np.testing.assert_array_equal(results["y"], expected)
     np.testing.assert_array_equal(results["sums"], expected.sum(0, keepdims=True))
     np.testing.assert_array_equal(graph.run(feeds, "y")["y"], expected)
+
+
+def test_a_gelu_in_a_half_type_is_right_to_its_last_place_far_into_the_tail():
+    x = np.linspace(-5.25, 6, 20_001).astype(np.float16)
+    expected = x.astype(float) / 2 * special.erfc(-x.astype(float) / 2**0.5)
+    actual = ops.gelu_erf(ndgraph.asarray(x, device="cuda")).numpy()
+    np.testing.assert_allclose(actual, expected, rtol=2**-11 * 1.02, atol=2**-25 * 1.02)
+
+
+@pytest.mark.parametrize("shape", [(200_003, 64), (5001, 1000)], ids=str)
+def test_the_statistics_of_a_batch_of_halves(shape):
+    x = (random.standard_normal(shape, np.float32) + np.linspace(-30, 30, shape[1], dtype="f")).astype(np.float16)
+    x[:, 0] = 1.1
+    zeros = np.zeros(shape[1], "f")
+    y, mean, variance = ops.batch_normalization(
+        ndgraph.asarray(x, device="cuda"), zeros, zeros, momentum=0, training_mode=True
+    )
+    np.testing.assert_allclose(mean, x.mean(0, dtype=float), rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(variance, x.var(0, dtype=float), rtol=2e-4, atol=1e-5)
+    assert not y.numpy()[:, 0].any()

@@ -24,7 +24,7 @@ Values added_up(Values gradients, double factor, const Values& totals, Device de
     sets.push_back({gradients[i].is_sparse() ? gradients[i].sparse().values : gradients[i].dense()});
     if (!totals.empty()) sets.back().push_back(totals[i]);
   }
-  if (Batches batches(device); Batches::suit(gradients, device) &&
+  if (Batches batches(device); Batches::suit(gradients, device) && Batches::suit(totals, device) &&
                                batches.add_in_place(adding_up(DType::Float32, factor, !totals.empty()), sets)) {
     batches.run();
     return gradients;

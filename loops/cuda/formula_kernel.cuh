@@ -118,10 +118,10 @@ NDG_INLINE Cursor cursor_in_tile(const Arguments& a, int across, int down) {
   return cursor;
 }
 
-// A thread of a map with invariants stays in its place along the first loop. Its items are spread over the second.
-NDG_INLINE Cursor cursor_in_column(const Arguments& a, int item) {
+// A thread of a map with invariants stays in its place along the first loop, and steps down the second.
+NDG_INLINE Cursor cursor_in_column(const Arguments& a, Index steps) {
   const Unsigned trip = Unsigned(blockIdx.x) * kBlock + threadIdx.x;
-  const Index down = item * Index(a.loop[kKeptLoops > 1].trips);
+  const Index down = steps * Index(a.loop[kKeptLoops > 1].trips);
   Cursor cursor = Cursor().seek_kept(a, trip);
   cursor.advance(a, kKeptLoops > 1, down);
   if (Index(trip / Unsigned(a.loop[0].trips)) + down >= Index(a.loop[kKeptLoops > 1].size)) cursor.valid = 0;
@@ -172,8 +172,8 @@ NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Cursor& at, int 
       return;
     }
   }
-  const Index stride = How == Access::Uniform ? 0 : Index(a.loop[kLaneLoop].stride[operand]);
-  EACH_LANE to[l] = at.has_lane(How == Access::Uniform ? 0 : l) ? widen(from[l * stride]) : T(0);
+  const Index stride = Index(a.loop[kLaneLoop].stride[operand]);
+  EACH_LANE to[l] = How == Access::Uniform && l > 0 ? to[0] : at.has_lane(l) ? widen(from[l * stride]) : T(0);
 }
 
 template <Access How, typename Stored, typename T, int Lanes>
@@ -255,13 +255,16 @@ NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
       EACH_ROW_LANE of_warps[threadIdx.x / 32][l][threadIdx.x % 32] = totals[l];
     }
     __syncthreads();
-    const auto* of_team = of_warps + threadIdx.x / kTeamHigh * kWarps;
-    EACH_ROW_LANE {
-      totals[l] = of_team[0][l][threadIdx.x % kTeamLow];
-      UNROLLED for (int warp = 1; warp < kWarps; ++warp) {
-        totals[l] = Combine(totals[l], of_team[warp][l][threadIdx.x % kTeamLow]);
-      }
+    // The team's threads share out the lanes, and leave each total in the place of its first warp.
+    auto* of_team = of_warps + threadIdx.x / kTeamHigh * kWarps;
+    const int own = threadIdx.x % kTeamLow;
+    for (int l = team_member(); l < kRowLanes; l += kMembers) {
+      Total total = of_team[0][l][own];
+      UNROLLED for (int warp = 1; warp < kWarps; ++warp) total = Combine(total, of_team[warp][l][own]);
+      of_team[0][l][own] = total;
     }
+    __syncthreads();
+    EACH_ROW_LANE totals[l] = of_team[0][l][own];
   }
 }
 

@@ -16,6 +16,8 @@ constexpr int64_t kThreadsPerMultiprocessor = 2048;
 constexpr int64_t kSharedBytes = 40 << 10;
 constexpr int64_t kTripsPerMember = 4;
 constexpr int64_t kLoadsInFlight = 8;
+constexpr int64_t kMinTileSide = 16;
+constexpr int64_t kMaxFloat32Terms = 1024;  // This many equal halves add up exactly in float32.
 constexpr int64_t kMaxResidentValues = 32;  // One thread keeps at most this many of each value in registers.
 constexpr int kValuesOfHeavyFormula = 8;
 constexpr int64_t kBlocksPerMultiprocessor = 4;  // This many fit at once, so no chunk waits for another to end.
@@ -47,7 +49,9 @@ void append_bytes(std::string& text, const T& value) {
 KernelPlan::KernelPlan(const Program& program, LoopNest& nest, int multiprocessors, OutputSet summed) {
   layout.summed = summed.to_ulong();
   const bool reduces = program.uses(Domain::Reduction);
-  const bool tiled = !reduces && nest.pair_transposed_loop();
+  // A shorter side, such as the 3 x 3 taps of a filter, would leave most of a tile empty.
+  const bool tiled =
+      !reduces && nest.pair_transposed_loop() && std::min(nest.kept[0].size, nest.kept[1].size) >= kMinTileSide;
   for (const Dimension& loop : nest.kept) {
     if (loop.size != 1 || loops.empty()) loops.push_back(&loop);
   }
@@ -67,10 +71,7 @@ KernelPlan::KernelPlan(const Program& program, LoopNest& nest, int multiprocesso
     find_invariants(program, nest, multiprocessors);
     plan_lanes(program, nest);
   }
-  if (!reduces && layout.invariant != 0) {
-    layout.items = kTripsPerMember;
-    trips[1] = ceil_divide(trips[1], layout.items);
-  }
+  if (!reduces && layout.invariant != 0) plan_columns(multiprocessors);
   for (int loop = 0; loop < std::ssize(loops); ++loop)
     (loop < layout.kept_loops ? kept_trips : reduced_trips) *= trips[loop];
   // Random fills are bound by arithmetic, so a thread's start is spread over several trips.
@@ -89,12 +90,21 @@ void KernelPlan::find_invariants(const Program& program, const LoopNest& nest, i
                  loops[0]->size * loops[1]->size < multiprocessors * kThreadsPerMultiprocessor * kTripsPerMember))
     return;
   OutputSet invariant;
+  bool has_vector = false;
   for (size_t i = 0; i < std::min(nest.operands.size(), invariant.size()); ++i) {
-    invariant[i] = loops[0]->strides[i] != 0 &&
-                   std::all_of(loops.begin() + (is_map ? 1 : layout.kept_loops), loops.end(),
+    invariant[i] = std::all_of(loops.begin() + (is_map ? 1 : layout.kept_loops), loops.end(),
                                [&](const Dimension* loop) { return loop->strides[i] == 0 && loop->size > 1; });
+    has_vector = has_vector || (invariant[i] && loops[0]->strides[i] != 0);
   }
-  layout.invariant = invariant.to_ulong();
+  layout.invariant = has_vector ? invariant.to_ulong() : 0;
+}
+
+// The more rounds of items a thread takes, the less its invariants cost, as long as the GPU has blocks to spare.
+void KernelPlan::plan_columns(int multiprocessors) {
+  constexpr int64_t kMaxRounds = 4;
+  layout.items = kTripsPerMember;
+  const int64_t enough = multiprocessors * kThreadsPerMultiprocessor * layout.items;
+  trips[1] = ceil_divide(trips[1], layout.items * std::clamp<int64_t>(trips[0] * trips[1] / enough, 1, kMaxRounds));
 }
 
 void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
@@ -147,6 +157,9 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
   const int64_t wanted_members = ceil_divide(reduced_trips, kTripsPerMember);
   if (layout.lane_loop == 0) {
     layout.team_low = power_of_two_from(kept_trips, layout.lanes > 1 ? kVectorsInLine : kWarp);
+    // Few rows make many chunks, whose totals a larger block folds in fewer rounds.
+    if (layout.has_many_totals() && kept_trips <= kWarp && wanted_members >= kThreadsWithManyTotals)
+      layout.block = kThreadsWithManyTotals;
     layout.team_high = layout.team_low * power_of_two_from(wanted_members, layout.block / layout.team_low);
   } else {
     layout.team_high =
@@ -172,11 +185,18 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
   const int64_t max_items =
       layout.has_many_totals() ? std::max<int64_t>(kLoadsInFlight / std::max<int64_t>(streams, 1), 2) : kTripsPerMember;
   layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.members()), max_items);
-  const int64_t room = multiprocessors * (layout.has_many_totals() ? kBlocksWithManyTotals : kBlocksPerMultiprocessor);
+  const int64_t room =
+      multiprocessors * (layout.has_many_totals() ? kThreadsWithManyTotals / layout.block : kBlocksPerMultiprocessor);
   // Each member gets some trips of its own, and few partial totals to fold.
   const int64_t max_chunks = std::min<int64_t>(wanted_members / 4 / layout.members(), 32L * layout.members());
   chunks = std::max<int64_t>(1, std::min(room / blocks, max_chunks));
   layout.chunked = chunks > 1 ? 1 : 0;
+  bool reads_halves = layout.has_many_totals() && layout.invariant != 0;
+  for (size_t i = 0; i < nest.operands.size(); ++i) {
+    const DType dtype = nest.operands[i].dtype;
+    reads_halves = reads_halves && dtype != DType::Float64 && (layout.is_invariant(i) || is_half(dtype));
+  }
+  layout.sums_in_float32 = reads_halves && reduced_trips <= chunks * layout.members() * kMaxFloat32Terms ? 1 : 0;
 }
 
 std::string KernelPlan::signature(const Program& program) const {

@@ -32,9 +32,10 @@ struct KernelLayout {
   int items = 1;     // A thread takes this many trips at a time.
   int resident = 0;  // Those trips cover the row, which stays in registers from pass to pass.
   int chunked = 0;
-  int stores_early = 0;  // No element of an output needs a total, so they are stored by the sweep that reduces.
-  int batched = 0;       // The launch serves many sets of vectors, as a LoopBatch has them.
-  uint32_t summed = 0;   // For each output in this set, a team stores only the sum over its rows.
+  int stores_early = 0;     // No element of an output needs a total, so they are stored by the sweep that reduces.
+  int sums_in_float32 = 0;  // A thread adds up its own few terms in float32, as they come from half types.
+  int batched = 0;          // The launch serves many sets of vectors, as a LoopBatch has them.
+  uint32_t summed = 0;      // For each output in this set, a team stores only the sum over its rows.
   // These operands are the same for all of a thread's items, as a vector of channels is for the pixels of an NHWC
   // image. The thread loads them, and computes what follows from them alone, only once.
   uint32_t invariant = 0;
@@ -49,7 +50,7 @@ struct KernelLayout {
 // A KernelPlan spreads one launch over the GPU's threads.
 struct KernelPlan {
   static constexpr int64_t kMaxResidentRowLength = 8192;  // A row of this length fits in registers in any layout.
-  static constexpr int kBlocksWithManyTotals = 2;         // This many of those are to fit on an SM.
+  static constexpr int kThreadsWithManyTotals = 512;      // This many of those are to fit on an SM.
 
   KernelPlan(const Program& program, LoopNest& nest, int multiprocessors, OutputSet summed = {});
 
@@ -68,6 +69,7 @@ struct KernelPlan {
  private:
   void find_invariants(const Program& program, const LoopNest& nest, int multiprocessors);
   void plan_lanes(const Program& program, const LoopNest& nest);
+  void plan_columns(int multiprocessors);
   void plan_tiles(const LoopNest& nest);
   void plan_teams(const Program& program, const LoopNest& nest, int multiprocessors);
 };

@@ -27,6 +27,31 @@ Program with_narrow_totals(Program program, const KernelLayout& layout) {
   return program;
 }
 
+// A half value is exact in float32, and so is the product of two. So where only sums read those, they need no float64.
+Program with_narrow_terms(Program program, const KernelLayout& layout) {
+  using enum Primitive;
+  if (layout.sums_in_float32 == 0) return program;
+  const Program written = program;
+  std::vector<bool> is_half_value;
+  for (Instruction& each : program.instructions) {
+    const bool reads_halves = !each.arguments().empty() &&
+                              std::ranges::all_of(each.arguments(), [&](int source) { return is_half_value[source]; });
+    is_half_value.push_back(each.primitive == Input
+                                ? is_half(each.dtype)
+                                : each.primitive == Cast && reads_halves &&
+                                      (each.dtype == DType::Float32 || each.dtype == DType::Float64));
+    const auto was_narrowed = [&](int source) {
+      return program.instructions[source].dtype != written.instructions[source].dtype;
+    };
+    if (each.dtype == DType::Float64 && reads_halves && (each.primitive == Cast || each.primitive == Multiply)) {
+      each.dtype = DType::Float32;
+    } else if (each.primitive != Sum && std::ranges::any_of(each.arguments(), was_narrowed)) {
+      return written;
+    }
+  }
+  return program;
+}
+
 // A float32's last bits are lost anyway in a formula that is inexact and ends in half types alone, unless it then
 // compares or rounds to whole numbers. A sum that is taken of those elements on the way needs no more bits than they.
 bool may_approximate(const Program& program, const KernelLayout& layout) {
@@ -34,7 +59,8 @@ bool may_approximate(const Program& program, const KernelLayout& layout) {
   const auto is_narrow = [&](int output) {
     return is_half(program.instructions[output].dtype) || (layout.stores_early != 0 && is_row_value[output]);
   };
-  return program.uses(Primitive::Exp) && std::ranges::all_of(program.outputs, is_narrow) && !jumps(program);
+  return (program.uses(Primitive::Exp) || program.uses(Primitive::Erfc)) &&
+         std::ranges::all_of(program.outputs, is_narrow) && !jumps(program);
 }
 
 Schedule schedule_of(const Program& program, const KernelLayout& layout) {
@@ -96,7 +122,9 @@ class Printer {
       print_items(schedule_.passes[0], "Cursor().seek_kept(a, (block * kItems + item) * kBlock + threadIdx.x)");
     } else if (layout_.invariant != 0) {
       print_hoisted(schedule_.passes[0], "cursor_in_column(a, 0)");
-      print_items(schedule_.passes[0], "cursor_in_column(a, item)");
+      line("for (Index first = 0; first * Index(a.loop[1].trips) < Index(a.loop[1].size); first += kItems) {{");
+      print_items(schedule_.passes[0], "cursor_in_column(a, first + item)");
+      line("}}");
     } else {
       line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
       line("const Cursor at = Cursor().seek_kept(a, (Unsigned(blockIdx.x) * kItems + item) * kBlock + threadIdx.x);");
@@ -123,7 +151,13 @@ class Printer {
   // A team that takes several rows is one of as many as fit on the GPU at once, and so is a chunk.
   std::string blocks_on_multiprocessor() const {
     if (layout_.summed != 0) return ", 1024 / kBlock";
-    return layout_.has_many_totals() ? fmt::format(", {}", KernelPlan::kBlocksWithManyTotals) : "";
+    return layout_.has_many_totals() ? fmt::format(", {}", KernelPlan::kThreadsWithManyTotals / layout_.block) : "";
+  }
+
+  // Such a sum is added up in float32 by each thread, and in float64 from there on.
+  bool has_own_total(int reduction) const {
+    return layout_.sums_in_float32 != 0 && instruction(reduction).primitive == Primitive::Sum &&
+           compute_type(instruction(instruction(reduction).sources[0]).dtype) == DType::Float32;
   }
 
   std::string_view access_of(size_t operand) const {
@@ -157,6 +191,7 @@ class Printer {
       case Primitive::Parameter: return from_word(index, fmt::format("a.parameter[{}]", parameters_before(index)));
       case Primitive::Cast: return fmt::format("rounded<{}>({})", type_name(step.dtype), arguments[0]);
       case Primitive::Divide:
+      case Primitive::Erfc:
       case Primitive::Exp:
         if (!may_approximate_ || compute_type(step.dtype) != DType::Float32) break;
         return fmt::format("quick_{}({})", info(step.primitive).function, fmt::join(arguments, ", "));
@@ -230,7 +265,9 @@ class Printer {
     for (int index : pass.reductions) {
       const int source = instruction(index).sources[0];
       if (schedule_.is_row_value[source]) line("EACH_LANE v{}[item][l] = {};", source, name(source, false));
-      line("fold<{}, {}>(r{}, {}, at);", combiner(index, index), combiner(index, source), index, elements(source));
+      const bool is_own = has_own_total(index);
+      line("fold<{}, {}>({}{}, {}, at);", combiner(index, is_own ? source : index), combiner(index, source),
+           is_own ? "own" : "r", index, elements(source));
     }
     if (pass.reductions.empty() || layout_.stores_early != 0) print_stores(false);
   }
@@ -307,8 +344,11 @@ class Printer {
       for_each_total("fold_partials<{1}>(r{0}, a, row, {2});");
       line("}} else");
     }
+    auto own_totals = pass.reductions | std::views::filter([&](int index) { return has_own_total(index); });
     line("{{");
+    for (int index : own_totals) line("F32 own{}[kRowLanes] = {{}};", index);
     print_sweep(pass);
+    for (int index : own_totals) line("EACH_ROW_LANE r{0}[l] = own{0}[l];", index);
     line("}}");
     for_each_total("share_totals<{1}>(r{0});");
     if (layout_.chunked != 0) {
@@ -365,7 +405,7 @@ class Printer {
 }  // namespace
 
 std::string kernel_source(const Program& program, const LoopNest& nest, const KernelPlan& plan) {
-  return Printer(with_narrow_totals(program, plan.layout), nest, plan).print();
+  return Printer(with_narrow_terms(with_narrow_totals(program, plan.layout), plan.layout), nest, plan).print();
 }
 
 }  // namespace ndg::core::cuda

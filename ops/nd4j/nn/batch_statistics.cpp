@@ -6,7 +6,8 @@
 namespace ndg::core {
 namespace {
 
-enum Input : uint8_t { X, Mean, InverseDeviation, Gamma, Beta };
+// The expressions take as many of these as they need. The gradient that arrives stands in beta's place.
+enum Input : uint8_t { X, Mean, InverseDeviation, Gamma, Beta, Arriving = Beta, GammaGradient, BetaGradient };
 
 // Declares an expression that is in no registry, and takes the axes that a batch's statistics are over.
 OpDecl* over_batch(const char* name, Exprs (*write)(Terms&, const Call&)) {
@@ -29,8 +30,9 @@ Exprs mean_and_variance(Terms& x, const Call& call) {
     const Expr mean = row_mean(x, wide);
     return {mean, row_sum((wide - mean) * (wide - mean)) / count};
   }
-  const Expr mean = row_sum(wide) / count;
-  const Expr variance = row_sum(wide * wide) / count - mean * mean;
+  const Expr share = 1 / x.typed(count, DType::Float64);
+  const Expr mean = row_sum(wide) * share;
+  const Expr variance = row_sum(wide * wide) * share - mean * mean;
   return {cast(mean, DType::Float32), cast(select(variance < 0, 0, variance), DType::Float32)};
 }
 
@@ -38,21 +40,18 @@ Exprs scaled_and_shifted(Terms& x, const Call& /*call*/) {
   return {(x[X] - x[Mean]) * (x[InverseDeviation] * x[Gamma]) + x[Beta]};
 }
 
-Expr standardized(const Terms& x) { return (x[X] - x[Mean]) * x[InverseDeviation]; }
-
-// The gradient that arrives stands in gamma's place.
 Exprs gamma_and_beta_gradients(Terms& x, const Call& call) {
   reduce_over_batch(x, call);
-  return {row_sum(x[Gamma] * standardized(x)), row_sum(x[Gamma])};
+  return {row_sum(x[Arriving] * ((x[X] - x[Mean]) * x[InverseDeviation])), row_sum(x[Arriving])};
 }
 
-// After gamma come the gradient that arrives, and those of gamma and beta.
 Exprs input_gradient(Terms& x, const Call& call) {
   const AxisSet axes = checked_axes(call.integers("axes"), x.rank());
   Dim count = 1;
   for (int64_t axis = 0; axis < x.rank(); ++axis) count = axes[axis] ? count * x.shape()[axis] : count;
-  const Expr centred = x[Gamma + 1] - x[Gamma + 3] / x.number(count);
-  const Expr slope = x[InverseDeviation] * x[Gamma + 2] / x.number(count);
+  const Expr share = 1 / x.typed(x.number(count), x[Mean].dtype());
+  const Expr centred = x[Arriving] - x[BetaGradient] * share;
+  const Expr slope = x[InverseDeviation] * x[GammaGradient] * share;
   return {(centred - (x[X] - x[Mean]) * slope) * (x[InverseDeviation] * x[Gamma])};
 }
 
@@ -61,8 +60,10 @@ Vars gradients(const Backward& at) {
   static const OpDecl* const of_factors = over_batch("batch norm's sums", gamma_and_beta_gradients);
   static const OpDecl* const of_input = over_batch("batch norm'", input_gradient);
   const Axes axes = at.call.integers("axes");
-  const Vars sums = call_over(*of_factors, {at.x[X], at.x[Mean], at.x[InverseDeviation], at.dy[0]}, axes);
-  const Vars inputs = {at.x[X], at.x[Mean], at.x[InverseDeviation], at.x[Gamma], at.dy[0], sums[0], sums[1]};
+  Vars inputs = at.x;
+  inputs[Arriving] = at.dy[0];
+  const Vars sums = call_over(*of_factors, inputs, axes);
+  inputs.insert(inputs.end(), sums.begin(), sums.end());
   return {call_over(*of_input, inputs, axes).front(), Var(), Var(), sums[0], sums[1]};
 }
 
