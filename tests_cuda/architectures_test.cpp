@@ -194,7 +194,18 @@ void run_large_networks(Device device) {
   small.run(x, 3);
 }
 
-constexpr std::array kWork = {run_samples_of_fused_ops, run_samples_of_kernel_ops, run_large_ops, run_large_networks};
+// Each GEMM has enough tiles for the largest of them, and for clusters.
+void run_large_gemms(Device device) {
+  constexpr int64_t kWidth = 2048;
+  for (const Precision precision : {Precision::BFloat16, Precision::Float8}) {
+    Network network(device, precision);
+    const Var x = invoke(ops::swish, {matmul(network.fed({4096, 40}), network.weights({40, kWidth}))});
+    network.run(invoke(ops::gelu_erf, {matmul(x, network.weights({kWidth, kWidth})) + network.weights({kWidth}) + x}));
+  }
+}
+
+constexpr std::array kWork = {run_samples_of_fused_ops, run_samples_of_kernel_ops, run_large_ops, run_large_networks,
+                              run_large_gemms};
 
 class Architecture : public testing::TestWithParam<std::tuple<int, size_t>> {};
 

@@ -71,6 +71,71 @@ TEST_F(GpuPlans, MergeProjectionsAndFuseAttention) {
   EXPECT_THAT(kernels, testing::ElementsAre("gemm", "flash attention", "gemm", "loop"));
 }
 
+class MatmulPlans : public GpuPlans {
+ protected:
+  static constexpr int64_t kWidth = 256;
+
+  Var linear(const Var& x) { return matmul(x, weights({kWidth, kWidth})) + weights({kWidth}); }
+
+  Var number(DType dtype, const Scalar& value) { return builder.constant(array_of_scalars({value}, dtype, {})); }
+
+  Var small_weights(const Shape& shape) {
+    const Var codes = builder.constant(random_array(DType::Int8, shape, -128, 128, ++seed));
+    return invoke(ops::dequantize, {codes, number(DType::Float32, 0.01)});
+  }
+
+  Var through_codes(const Var& x) {
+    const Var scale = number(DType::Float32, 0.1);
+    const Var zero_point = number(DType::UInt8, 0);
+    return invoke(ops::dequantize_elements,
+                  {invoke(ops::quantize_elements, {x, scale, zero_point}), scale, zero_point});
+  }
+
+  // Leaves out the copies of the arguments and the results.
+  std::vector<std::string> kernels_of(const Var& result, Precision precision, const Shape& shape) {
+    compile(result, precision);
+    std::vector<std::string> kernels = kernels_for(shape);
+    std::erase_if(kernels, [](const std::string& name) { return name == "copy" || name == "upload"; });
+    return kernels;
+  }
+
+  const Shape rows = {2, 300, kWidth};
+};
+
+TEST_F(MatmulPlans, TakeAnyActivationAndAGate) {
+  const Var x = invoke(ops::hard_swish, {linear(builder.input({DType::Float32, to_dims(rows)}))});
+  EXPECT_THAT(kernels_of(linear(invoke(ops::swish, {linear(x)}) * linear(x)), Precision::BFloat16, rows),
+              testing::ElementsAre("gemm", "gemm", "gemm"));
+}
+
+TEST_F(MatmulPlans, MakeFloat8CodesInTheNormAndTheProductBefore) {
+  const Var x = invoke("layer_normalization", {builder.input({DType::Float32, to_dims(rows)})});
+  EXPECT_THAT(kernels_of(linear(invoke(ops::gelu_erf, {linear(x)})) + x, Precision::Float8, rows),
+              testing::ElementsAre("loop", "float8 gemm", "float8 gemm"));
+}
+
+TEST_F(MatmulPlans, KeepAFewRowsOutOfFloat8) {
+  EXPECT_THAT(kernels_of(linear(builder.input({DType::Float32, {8, kWidth}})), Precision::Float8, {8, kWidth}),
+              testing::ElementsAre("gemm"));
+}
+
+TEST_F(MatmulPlans, MakeIntegerCodesInTheNormAndTheProductBefore) {
+  const auto layer = [&](const Var& x) { return matmul(through_codes(x), small_weights({kWidth, kWidth})); };
+  const Var x = invoke("layer_normalization", {builder.input({DType::Float32, to_dims(rows)})});
+  EXPECT_THAT(kernels_of(layer(invoke(ops::gelu_erf, {layer(x)})) + x, Precision::Float16, rows),
+              testing::ElementsAre("loop", "integer gemm", "integer gemm"));
+}
+
+TEST_F(MatmulPlans, PassCodesFromOneConvolutionToTheNext) {
+  const auto layer = [&](const Var& x, int64_t side) {
+    return invoke("convolution", {through_codes(x), small_weights({64, 64, side, side})}, {{"pads_before", side / 2}});
+  };
+  const Shape image = {2, 64, 9, 9};
+  EXPECT_THAT(kernels_of(layer(invoke("relu", {layer(builder.input({DType::Float32, to_dims(image)}), 3)}), 1),
+                         Precision::Float32, image),
+              testing::ElementsAre("loop", "integer conv", "integer conv"));
+}
+
 // The parameters are the bits of the weights, of which 0 means floats, and the precision.
 class DecoderPlans : public GpuPlans, public testing::WithParamInterface<std::tuple<int64_t, Precision>> {
  protected:

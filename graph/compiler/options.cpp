@@ -8,13 +8,14 @@
 namespace ndg::core {
 namespace {
 
-constexpr std::array<std::string_view, 4> kNames = {"float32", "tf32", "bfloat16", "float16"};
+constexpr std::array<std::string_view, 5> kNames = {"float32", "tf32", "bfloat16", "float16", "float8"};
 
 }  // namespace
 
 Precision parse_precision(std::string_view name) {
   const auto* found = std::ranges::find(kNames, name);
-  require(found != kNames.end(), "precision: expected 'float32', 'tf32', 'bfloat16' or 'float16', got '{}'", name);
+  require(found != kNames.end(), "precision: expected 'float32', 'tf32', 'bfloat16', 'float16' or 'float8', got '{}'",
+          name);
   return static_cast<Precision>(found - kNames.begin());
 }
 

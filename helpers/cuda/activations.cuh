@@ -7,7 +7,7 @@ NDG_INLINE F32 at_least(F32 x, F32 low) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
   return x;
 #else
-  return x < low ? low : x;
+  return maximum(x, low);
 #endif
 }
 
@@ -16,7 +16,7 @@ NDG_INLINE F32 at_most(F32 x, F32 high) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
   return x;
 #else
-  return x > high ? high : x;
+  return minimum(x, high);
 #endif
 }
 

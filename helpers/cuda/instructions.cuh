@@ -40,6 +40,17 @@ NDG_INLINE U32 subtract_pairs(U32 a, U32 b) {
   return a;
 }
 
+template <typename T>
+NDG_INLINE U32 multiply_pairs(U32 a, U32 b) {
+  if constexpr (kIsSame<T, F16>) {
+    asm("mul.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  } else {
+    constexpr U32 kMinusZeros = 0x80008000;
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(kMinusZeros));
+  }
+  return a;
+}
+
 // Returns (x & mask) | base. With two constants, the compiler would take two instructions.
 NDG_INLINE U32 masked_into(U32 x, U32 mask, U32 base) {
   asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(x) : "r"(mask), "r"(base));
@@ -152,6 +163,14 @@ NDG_INLINE void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
+}
+
+// Stores four words. A branch would draw their arithmetic in after it, where it could not be interleaved with other
+// work.
+NDG_INLINE void store_if(bool exists, void* to, const U32* words) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v4.b32 [%0], {%2, %3, %4, %5}; }"
+               :
+               : "l"(to), "r"(U32(exists)), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
 }
 
 constexpr int kCacheLine = 128;

@@ -16,6 +16,15 @@ using Allocator = std::function<void*(size_t bytes)>;
 // For the gradients, the convolution's output holds the gradient that arrives.
 enum class ConvDirection : uint8_t { Forward, WeightsGradient, InputGradient };
 
+// This is how Hopper's copy engine (TMA) is to cut a tensor into boxes, whose rows of 128 bytes it swizzles.
+struct TiledTensor {
+  View whole;
+  Shape box;
+  // With a window the tensor is an NHWC image, and a box is [1, windows, channels], for one tap of each window.
+  std::optional<Window> window{};
+};
+using TensorMap = std::array<uint64_t, 16>;
+
 // Both return false if they have found no algorithm for the problem, and done nothing.
 class Libraries : public CudaDriver {
  public:
@@ -23,6 +32,8 @@ class Libraries : public CudaDriver {
   // The padding is the same on both sides.
   virtual bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                         const Allocator& workspace) = 0;
+
+  virtual TensorMap tensor_map(const TiledTensor& tensor) = 0;
 };
 
 inline Libraries& libraries(Device device) { return static_cast<Libraries&>(cuda_driver(device)); }

@@ -1,4 +1,6 @@
 // The activations. Those that can be the epilogue of a GEMM or a conv say so with as_activation().
+#include "ops/core/activations.h"
+
 #include <numbers>
 
 #include "ops/autodiff/rules.h"
@@ -93,6 +95,22 @@ void declare_gates(Registry& registry) {
 }
 
 }  // namespace
+
+Expr activated(const Activation& activation, const Expr& x) {
+  const Expr low = Expr::parameter(double{activation.low});
+  switch (activation.kind) {
+    case Activation::Kind::None: break;
+    case Activation::Kind::Clamp: return clamp(x, low, Expr::parameter(double{activation.high}));
+    case Activation::Kind::LeakyRelu: return select(x < 0, x * low, x);
+    case Activation::Kind::Sigmoid: return sigmoid(x);
+    case Activation::Kind::Tanh: return tanh(x);
+    case Activation::Kind::Swish: return gated(x, x);
+    case Activation::Kind::HardSwish: return hard_swish(x);
+    case Activation::Kind::GeluErf: return gelu_by_erf(x);
+    case Activation::Kind::GeluTanh: return gelu_by_tanh(x, kGeluCubic);
+  }
+  return x;
+}
 
 void declare_activations(Registry& registry) {
   declare_rectifiers(registry);

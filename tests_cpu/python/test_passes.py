@@ -226,7 +226,7 @@ def test_bfloat16_is_used_only_on_request():
         assert not any("bfloat16" in step.kernel for step in check(model, feeds))
 
 
-@pytest.mark.parametrize("precision", ["float16", "tf32", "int8", "half precision"])
+@pytest.mark.parametrize("precision", ["float16", "tf32", "float8", "int8", "half precision"])
 def test_another_precision_is_refused(precision):
     with pytest.raises(ndgraph.Error, match=precision):
         ndgraph.load(EXAMPLE, precision=precision)

@@ -67,6 +67,7 @@ class FakeGpu : public helpers::cuda::Libraries {
     launches += options.epilogue.is_empty() ? 1 : 0;
     return options.epilogue.is_empty();
   }
+  helpers::cuda::TensorMap tensor_map(const helpers::cuda::TiledTensor& /*tensor*/) override { return {}; }
 
   std::atomic<int> uploads = 0;
   std::atomic<int> downloads = 0;

@@ -205,10 +205,10 @@ def load(
     """Verify and read a SameDiff graph, an ONNX model or a SystemML plan, from a path or from bytes.
 
     `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, the graph runs node by node. `precision` is what
-    float32 matmuls and convolutions may use: "bfloat16", and on CUDA "float16" or "tf32". With `tune`, CUDA times its
-    libraries' algorithms for each new shape, and keeps the choices on disk. With `allow_missing_ops`, a graph with ops
-    that are not supported still loads, and a run fails only if it needs one of them. `weights` rounds the large
-    weights of matmuls, convolutions and embeddings to "int8", "int4", "float16" or "bfloat16".
+    float32 matmuls and convolutions may use: "bfloat16", and on CUDA "float16", "float8" or "tf32". With `tune`, CUDA
+    times its libraries' algorithms for each new shape, and keeps the choices on disk. With `allow_missing_ops`, a graph
+    with ops that are not supported still loads, and a run fails only if it needs one of them. `weights` rounds the
+    large weights of matmuls, convolutions and embeddings to "int8", "int4", "float16" or "bfloat16".
     """
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, bytes | bytearray | memoryview):

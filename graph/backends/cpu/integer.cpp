@@ -153,30 +153,11 @@ std::unique_ptr<Kernel> prepare_conv(const NodeView& node, PlanContext& context)
   });
 }
 
-// The factors are bytes. The input has one zero point, and the weights one, or one for each column.
-bool has_plain_codes(const Call& call) {
-  for (const size_t factor : {X, Weights}) {
-    const Type& codes = call.input(factor);
-    if (!helpers::is_byte(codes.dtype) || codes.rank() < 2 || product(codes.shape) == 0) return false;
-    if (!call.has_input(factor + 2)) continue;
-    const Type& zero_points = call.input(factor + 2);
-    if (zero_points.dtype != codes.dtype || zero_points.rank() > 1 || (factor == X && product(zero_points.shape) != 1))
-      return false;
-  }
-  return true;
-}
-
-bool fits_matmul(const NodeView& node) {
-  const Call& call = node.call;
-  if (!has_plain_codes(call) || call.size("bits") != 0) return false;
-  const Dim& columns = call.input(Weights).size(call.flag("transpose_b") ? -2 : -1);
-  return !call.has_input(WeightsZeroPoint) || product(call.input(WeightsZeroPoint).shape) == 1 ||
-         call.input(WeightsZeroPoint).size(0) == columns;
-}
+bool fits_matmul(const NodeView& node) { return fused_integer::is_plain_matmul(node.call); }
 
 bool fits_conv(const NodeView& node) {
   const Call& call = node.call;
-  return has_plain_codes(call) && call.input(X).rank() <= kMaxImageRank &&
+  return fused_integer::has_plain_codes(call) && call.input(X).rank() <= kMaxImageRank &&
          product(slice(call.input(Weights).shape, 2, call.input(Weights).rank())) <= kMaxTaps;
 }
 

@@ -17,7 +17,7 @@ class CudaBackend final : public Backend {
   CudaBackend() {
     for (const auto add :
          {add_attention_kernels, add_cached_attention_kernels, add_conv_kernels, add_gradient_kernels, add_gemm_kernels,
-          add_interpolation_kernels, add_pool_kernels, add_projection_kernels, add_common_kernels})
+          add_integer_kernels, add_interpolation_kernels, add_pool_kernels, add_projection_kernels, add_common_kernels})
       add(kernels_);
   }
 
@@ -33,13 +33,17 @@ class CudaBackend final : public Backend {
 
   // Norms need no pass of their own, since a JIT-compiled loop does them well, with their neighbours fused in.
   void add_passes(PassPipeline& pipeline) const override {
+    pipeline.add(lower_qdq);
     pipeline.add(match_patterns);
+    pipeline.add(fuse_integer_epilogues);
     pipeline.add(narrow_residual_sums);
     pipeline.add(fuse_epilogues);
     pipeline.add(fuse_projections);
     pipeline.add(add_conv_biases);
     pipeline.add(fuse_interpolations);
     pipeline.add(fuse_qkv_projections);
+    pipeline.add(lower_to_float8);
+    pipeline.add(quantize_by_reciprocals);
     pipeline.add(hoist_views);
     pipeline.add(fuse_loops_widely, PassPipeline::Scope::TopLevel);
   }

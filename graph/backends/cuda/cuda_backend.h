@@ -13,6 +13,7 @@ void add_cached_attention_kernels(KernelTable& table);
 void add_conv_kernels(KernelTable& table);
 void add_gradient_kernels(KernelTable& table);
 void add_gemm_kernels(KernelTable& table);
+void add_integer_kernels(KernelTable& table);
 void add_interpolation_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_projection_kernels(KernelTable& table);

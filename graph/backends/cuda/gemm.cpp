@@ -1,19 +1,36 @@
-// Matmul on CUDA, by cuBLASLt. The operands of a fused one are all converted to the dtype in which its result is kept.
+// Floating matmuls on CUDA. The operands of a fused one are all converted to the dtype in which its result is kept.
 #include "helpers/cuda/gemm/gemm.h"
 #include "graph/backends/common/strided.h"
 #include "graph/backends/cuda/cuda_backend.h"
 #include "graph/backends/cuda/library_call.h"
+#include "graph/backends/cuda/stepped_gemm.h"
 #include "helpers/gemm.h"
+#include "ops/core/fused/scaled_matmul.h"
 
 namespace ndg::core::cuda_backend {
 namespace {
 
-// cuBLASLt has epilogues only for a single matrix of weights.
+using enum GemmStep::Kind;
+
+// Without our kernel, an activation is better left to a loop that can also take over its neighbours. So is a float32
+// sigmoid, whose probabilities would lose their distance from 1 in a half type.
+bool takes_any_activation(const NodeView& node) {
+  const Dim columns = node.call.input(fused::Weights).size(-1);
+  const bool is_probability =
+      node.dtype() == DType::Float32 && fused::activation_of(node.call).kind == helpers::Activation::Kind::Sigmoid;
+  return columns.is_fixed() && !is_probability &&
+         fits_hopper_gemm(node.options.device, storage_type(node.options, node.dtype()), columns.value());
+}
+
+// Only a single matrix of weights has an epilogue. A scale and a shift are better folded into the weights and the bias.
 bool supports_fused(const NodeView& node) {
+  const Call& call = node.call;
   if (!is_single_or_half(node.dtype()) || !node.has_only(node.dtype())) return false;
-  if (node.call.input_count() <= fused::Bias && fused::activation_of(node.call).is_none()) return true;
-  const Type& weights = node.call.input(fused::Weights);
-  return product(slice(weights.shape, 0, weights.rank() - 2)) == 1 && libraries_take_epilogue(node);
+  if (call.input_count() <= fused::Bias && fused::activation_of(call).is_none()) return true;
+  if (call.has_input(fused::Scale) || call.has_input(fused::Shift)) return false;
+  const Type& weights = call.input(fused::Weights);
+  return product(slice(weights.shape, 0, weights.rank() - 2)) == 1 &&
+         (libraries_take_epilogue(node) || takes_any_activation(node));
 }
 
 std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context) {
@@ -23,10 +40,40 @@ std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context
   const NDArray& b = inputs[fused::Weights].dense();
   const Shape matrix = {b.shape()[b.rank() - 2], b.shape().back()};
   if (b.count() != element_count(matrix))
-    return gemm_kernel("batched gemm", node, context, a, context.converted(b, dtype), context.output_shape(0));
+    return library_kernel("batched gemm", node, context, a, context.converted(b, dtype), context.output_shape(0),
+                          all_axes(std::ssize(context.output_shape(0))),
+                          std::bind_front(helpers::cuda::matmul, context.device()));
   const NDArray rows = as_rows(context, a);
   const NDArray weights = b.view(matrix, {b.strides()[b.rank() - 2], b.strides().back()});
-  return gemm_kernel("gemm", node, context, rows, context.converted(weights, dtype), {rows.shape()[0], matrix[1]});
+  return gemm_kernel("gemm", node, context, rows, weights, {rows.shape()[0], matrix[1]});
+}
+
+bool supports_scaled(const NodeView& node) {
+  const Call& call = node.call;
+  const Dim columns = call.sizes("shape").back();
+  return node.has_only(scaled_matmul::kCodes, scaled_matmul::RowScales) && columns.is_fixed() &&
+         fits_hopper_gemm(node.options.device, scaled_matmul::kCodes, columns.value());
+}
+
+std::unique_ptr<Kernel> prepare_scaled(const NodeView& node, PlanContext& context) {
+  Values inputs = context.stored_inputs();
+  inputs.resize(scaled_matmul::ResultFactors + 1);
+  const auto vector = [&](scaled_matmul::Input input) -> Value {
+    if (!inputs[input].is_present()) return {};
+    const NDArray dense = context.converted(inputs[input].dense(), DType::Float32, Axes());
+    return dense.view({dense.count()}, {1});
+  };
+  SteppedGemm gemm{as_rows(context, inputs[scaled_matmul::X].dense()), inputs[scaled_matmul::Weights].dense(),
+                   as_rows(context, context.make_output(0))};
+  gemm.add_if_present(MultiplyRows, vector(scaled_matmul::RowScales));
+  gemm.add_if_present(MultiplyColumns, vector(scaled_matmul::ColumnScales));
+  gemm.add_if_present(AddColumns, vector(scaled_matmul::Bias));
+  if (const Value& residual = inputs[scaled_matmul::Residual]; residual.is_present())
+    gemm.add_if_present(AddResidual, as_rows(context, residual.dense()));
+  gemm.add({node.call.flag("is_gated") ? Gate : Activate, fused::activation_of(node.call)});
+  gemm.add_if_present(MultiplyRows, vector(scaled_matmul::ResultFactors));
+  plan_gemm("float8 gemm", context, std::move(gemm));
+  return nullptr;
 }
 
 // cuBLAS has no general integer GEMM.
@@ -39,13 +86,39 @@ void run_plain(const Operands& on, const Call& /*call*/) {
 }  // namespace
 
 std::unique_ptr<Kernel> gemm_kernel(std::string_view name, const NodeView& node, PlanContext& context, const NDArray& a,
-                                    const NDArray& b, const Shape& shape) {
-  return library_kernel(name, node, context, a, b, shape, all_axes(std::ssize(shape)),
-                        std::bind_front(helpers::cuda::matmul, context.device()));
+                                    const NDArray& b, const Shape& shape,
+                                    const std::optional<helpers::Window>& window) {
+  Values inputs = context.stored_inputs();
+  inputs.resize(fused::kGate + 1);
+  const Axes order = node.call.integers("order");
+  const auto as_matrix = [&](const NDArray& array) {
+    const NDArray laid_out = array.permute(order);
+    return laid_out.view(shape, reshaped_strides(laid_out.shape(), laid_out.strides(), shape).value());
+  };
+  const auto operand = [&](fused::Input input) -> Value {
+    if (!inputs[input].is_present()) return {};
+    const NDArray& given = inputs[input].dense();
+    return input == fused::Residual ? as_matrix(context.converted(given, a.dtype(), order))
+                                    : context.converted(given, a.dtype());
+  };
+  SteppedGemm gemm{a, b, as_matrix(context.make_output(0, order))};
+  gemm.window = window;
+  if (const Value& gate = inputs[fused::kGate]; gate.is_present()) {
+    const Strides strides = gate.dense().strides();
+    gemm.gate = gate.dense().view({gate.shape()[0], gate.shape()[1]}, {strides[0], strides[1]});
+  }
+  gemm.add_if_present(AddColumns, operand(fused::Bias));
+  gemm.add_if_present(MultiplyColumns, operand(fused::Scale));
+  gemm.add_if_present(AddColumns, operand(fused::Shift));
+  gemm.add_if_present(AddResidual, operand(fused::Residual));
+  gemm.add({Activate, fused::activation_of(node.call)});
+  plan_gemm(name, context, std::move(gemm));
+  return nullptr;
 }
 
 void add_gemm_kernels(KernelTable& table) {
   table.add({ops::fused_matmul, prepare_fused, supports_fused});
+  table.add({ops::fused_scaled_matmul, prepare_scaled, supports_scaled});
   table.add({ops::matrix_product, [](const NodeView& node, PlanContext& context) {
                return strided_kernel("gemm", node, context, run_plain);
              }});

@@ -21,8 +21,10 @@ std::unique_ptr<Kernel> library_kernel(std::string_view name, const NodeView& no
                      });
 }
 
-// Makes such a kernel for a GEMM, whose result is in C order.
+// Plans a fused op as the GEMM of [rows, depth] and [depth, columns], with any epilogue. The result has this shape when
+// it is seen as a matrix. A gate needs rows that are pixels, and a window is as SteppedGemm has it.
 std::unique_ptr<Kernel> gemm_kernel(std::string_view name, const NodeView& node, PlanContext& context, const NDArray& a,
-                                    const NDArray& b, const Shape& shape);
+                                    const NDArray& b, const Shape& shape,
+                                    const std::optional<helpers::Window>& window = {});
 
 }  // namespace ndg::core::cuda_backend

@@ -17,9 +17,8 @@ inline bool may_round_more(const CompileOptions& options) { return options.preci
 // Returns the dtype in which the operands of a GEMM or a convolution are kept.
 inline DType storage_type(const CompileOptions& options, DType declared) {
   if (declared != DType::Float32) return declared;
-  return options.precision == Precision::Float16    ? DType::Float16
-         : options.precision == Precision::BFloat16 ? DType::BFloat16
-                                                    : declared;
+  if (options.precision == Precision::Float16 || options.precision == Precision::Float8) return DType::Float16;
+  return options.precision == Precision::BFloat16 ? DType::BFloat16 : declared;
 }
 
 inline bool uses_tensor_cores(const NodeView& node) {
@@ -34,10 +33,13 @@ inline helpers::cuda::LibraryOptions library_options(const CompileOptions& optio
 }
 
 // The libraries have only the tanh form of GELU, which then stands in for the exact one.
-inline helpers::Activation library_activation(const NodeView& node) {
-  helpers::Activation activation = fused::activation_of(node.call);
+inline helpers::Activation library_activation(helpers::Activation activation) {
   if (activation.kind == helpers::Activation::Kind::GeluErf) activation.kind = helpers::Activation::Kind::GeluTanh;
   return activation;
+}
+
+inline helpers::Activation library_activation(const NodeView& node) {
+  return library_activation(fused::activation_of(node.call));
 }
 
 // NVIDIA's ReLU may turn NaN into 0 and its GELU is approximate, which only a lower precision excuses. The libraries

@@ -1,11 +1,10 @@
-// fused_projection on CUDA. A few rows take one kernel of ours. Many go to cuBLASLt, between loops.
+// fused_projection on CUDA. A few rows take one kernel of ours. Many go to a GEMM, after a loop for their norm.
 #include "ops/core/fused/projection.h"
 #include "graph/backends/cuda/cuda_backend.h"
 #include "graph/backends/cuda/limits.h"
 #include "graph/backends/cuda/projection_weights.h"
-#include "helpers/cuda/gemm/gemm.h"
+#include "graph/backends/cuda/stepped_gemm.h"
 #include "helpers/cuda/gemm/projection.h"
-#include "ops/core/gelu.h"
 
 namespace ndg::core::cuda_backend {
 namespace {
@@ -26,15 +25,6 @@ bool supports(const NodeView& node) {
     if (i >= Weights) columns = columns + call.input(i).size(1);
   }
   return helpers::cuda::supports_projection(call.input(Weights).size(0).value(), columns.value(), activation);
-}
-
-Expr activated(const Activation& activation, const Expr& x) {
-  switch (activation.kind) {
-    case Activation::Kind::Swish: return gated(x, x);
-    case Activation::Kind::GeluErf: return gelu_by_erf(x);
-    case Activation::Kind::GeluTanh: return gelu_by_tanh(x, kGeluCubic);
-    default: return activation.is_relu() ? max(x, 0) : x;
-  }
 }
 
 class ProjectionPlanner {
@@ -116,36 +106,14 @@ class ProjectionPlanner {
     return wide.permute({1, 0});
   }
 
-  std::unique_ptr<Kernel> gemm(const NDArray& weights, const NDArray& totals) {
-    return make_kernel(
-        "gemm", [device = context_.device(), x = context_.bind_view(rows_), right = context_.bind_view(weights),
-                 to = context_.bind_view(totals), bias = context_.bind(bias_), residual = context_.bind(residual_),
-                 plain = library_options(node_.options), owner = weights_.owner](const RunContext& run) {
-          helpers::cuda::LibraryOptions options = plain;
-          options.epilogue = {.bias = run.at(bias), .residual = run.at(residual)};
-          helpers::cuda::matmul(device, run.view(x), run.view(right), run.view(to), options);
-        });
-  }
-
   std::unique_ptr<Kernel> for_many_rows() {
     if (gain_.is_present()) norm_by_loop();
-    const NDArray weights = wide_weights();
-    const int64_t columns = weights_.format.columns;
-    const Shape shape = {rows_.shape()[0], is_gated_ ? columns / 2 : columns};
-    const NDArray result = context_.make_output(0).view(shape, c_strides(shape));
-    if (!is_gated_ && activation_.is_none()) return gemm(weights, result);
-
-    const NDArray totals = context_.temporary(dtype_, {shape[0], columns}, {});
-    context_.add_step([&] { return gemm(weights, totals); });
-    Formula formula;
-    Values halves;
-    const auto half = [&](int64_t index) {
-      halves.emplace_back(totals.view(shape, totals.strides(), index * shape[1]));
-      return cast(formula.input(index, dtype_), DType::Float32);
-    };
-    const Expr first = activated(activation_, half(0));
-    const Program program = formula.finish({cast(is_gated_ ? first * half(1) : first, node_.dtype())});
-    context_.add_loop("loop", program, shape, halves, {result});
+    SteppedGemm gemm{rows_, wide_weights(), as_rows(context_, context_.make_output(0))};
+    gemm.owners = {weights_.owner};
+    gemm.add_if_present(GemmStep::Kind::AddColumns, bias_);
+    if (residual_.is_present()) gemm.add_if_present(GemmStep::Kind::AddResidual, as_rows(context_, residual_.dense()));
+    gemm.add({is_gated_ ? GemmStep::Kind::Gate : GemmStep::Kind::Activate, activation_});
+    plan_gemm("gemm", context_, std::move(gemm));
     return nullptr;
   }
 

@@ -14,6 +14,8 @@ void fuse_epilogues(Graph& graph, const PassContext& context);
 void lower_qdq(Graph& graph, const PassContext& context);
 // Gives each integer matmul and convolution the element-wise work that follows it, up to the next layer's codes.
 void fuse_integer_epilogues(Graph& graph, const PassContext& context);
+// Under mixed precision, has the quantisations that are left multiply where they divide, which a loop does far quicker.
+void quantize_by_reciprocals(Graph& graph, const PassContext& context);
 // Makes fused ops of the layer norms and RMS norms whose gain and bias are one row.
 void fuse_norms(Graph& graph, const PassContext& context);
 // Makes one fused op of interpolations along two neighbouring axes.
@@ -23,8 +25,11 @@ void fuse_qkv_projections(Graph& graph, const PassContext& context);
 // In a decoder of a half type, has the residuals that SkipLayerNormalization adds in float32 be added in that type, as
 // other exporters do, so that a matmul can take them over.
 void narrow_residual_sums(Graph& graph, const PassContext& context);
-// Makes a projection of each fused matmul of a decoder, with the norm before it and its siblings or its gate.
+// Makes a projection of each fused matmul of a decoder, with the norm before it and its siblings or its gate. In other
+// graphs it does so for the gated ones.
 void fuse_projections(Graph& graph, const PassContext& context);
+// Under that precision, has the large matmuls with constant weights multiply float8 codes.
+void lower_to_float8(Graph& graph, const PassContext& context);
 // Drops the views that change nothing, and moves each of the others up to its input, out from between two loops.
 void hoist_views(Graph& graph, const PassContext& context);
 // These two are loop fusion, which goes into regions by itself. The second also makes loops of several results.

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "graph/backends/backend.h"
 #include "graph/compiler/passes/passes.h"
 #include "graph/compiler/small_forms.h"
 #include "ops/axes.h"
@@ -30,6 +31,7 @@ struct Product {
   ValueId residual = kAbsent;
   Activation activation{};
   bool is_gated = false;
+  bool streams_weights = true;  // Otherwise it has many rows, and gains only from a gate.
 
   ValueId result() const { return node->outputs[0]; }
   bool ends_with_sums() const { return residual == kAbsent && activation.is_none() && !is_gated; }
@@ -54,6 +56,7 @@ class Projections {
     for (std::vector<Product>& siblings : by_input | std::views::values) {
       for (Product& product : siblings) take_activation(product);
       join_gates(siblings);
+      std::erase_if(siblings, [](const Product& product) { return !product.streams_weights && !product.is_gated; });
       const auto others = std::ranges::stable_partition(siblings, &Product::ends_with_sums);
       const std::span plain(siblings.begin(), others.begin());
       // More than Q, K and V are the keys and values of all the layers' cross-attention, which are kept apart.
@@ -75,6 +78,12 @@ class Projections {
            product(slice(x.shape, 0, x.rank() - 1)) <= kFewRows;
   }
 
+  bool is_kept_as_half(const Node& node) const {
+    const CompileOptions& options = graph_.options();
+    const DType dtype = graph_.type(node.outputs[0]).dtype;
+    return is_half(dtype == DType::Float32 ? backend_for(options.device).capabilities(options).float32_storage : dtype);
+  }
+
   std::optional<Product> product_of(const Node& node) {
     if (!node.is(ops::fused_matmul) || node.inputs.size() < fused::InputCount) return std::nullopt;
     const NDArray* weights = graph_.constant(node.inputs[fused::Weights]);
@@ -83,14 +92,17 @@ class Projections {
                        (bias == kAbsent || graph_.constant(bias) != nullptr) && node.inputs[fused::Scale] == kAbsent &&
                        node.inputs[fused::Shift] == kAbsent &&
                        node.attributes.integers("order") == all_axes(graph_.type(node.outputs[0]).rank());
-    if (!suits || !gains(node, *weights)) return std::nullopt;
+    if (!suits) return std::nullopt;
+    const bool streams_weights = gains(node, *weights);
+    if (!streams_weights && !is_kept_as_half(node)) return std::nullopt;
     const Product product{.node = &node,
                           .namesake = &node,
                           .x = node.inputs[fused::X],
                           .weights = {node.inputs[fused::Weights]},
                           .biases = {bias},
                           .residual = node.inputs[fused::Residual],
-                          .activation = fused::activation_of(node.attributes)};
+                          .activation = fused::activation_of(node.attributes),
+                          .streams_weights = streams_weights};
     return is_supported(product) ? std::optional(product) : std::nullopt;
   }
 
@@ -121,7 +133,9 @@ class Projections {
   void join_gates(std::vector<Product>& siblings) const {
     for (auto gate = siblings.begin(); gate != siblings.end(); ++gate) {
       const Node* times = graph_.only_reader(gate->result());
-      if (times == nullptr || !times->is(ops::multiply) || gate->activation.is_none() || gate->is_gated) continue;
+      if (times == nullptr || !times->is(ops::multiply) || gate->activation.is_none() || gate->is_gated ||
+          gate->residual != kAbsent)
+        continue;
       const auto up = std::ranges::find_if(siblings, [&](const Product& other) {
         return other.ends_with_sums() && graph_.only_reader(other.result()) == times &&
                always_equal(graph_.type(other.result()).shape, graph_.type(gate->result()).shape);
@@ -190,7 +204,7 @@ class Projections {
 
   // This also has the product take its norm, so it comes before attributes_of.
   ValueIds inputs_of(Product& product) {
-    take_norm(product);
+    if (product.streams_weights) take_norm(product);
     ValueIds inputs = {product.x, product.gain, joined_bias(product), product.residual};
     inputs.insert(inputs.end(), product.weights.begin(), product.weights.end());
     return inputs;

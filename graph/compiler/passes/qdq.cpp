@@ -3,6 +3,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "graph/backends/backend.h"
 #include "graph/compiler/passes/passes.h"
 #include "graph/compiler/small_forms.h"
 #include "graph/eager/dispatch.h"
@@ -175,6 +176,22 @@ void lower_qdq(Graph& graph, const PassContext& context) {
   Rewriter(graph, context).apply([&](Rewriter& rewriter, const Node& node) {
     if (node.is(ops::quantize_elements)) cancel_round_trip(rewriter, node);
     if (node.is(ops::matrix_product) || node.is(ops::convolution)) Product(rewriter, node).rewrite(context.constants);
+  });
+}
+
+void quantize_by_reciprocals(Graph& graph, const PassContext& context) {
+  // Adding this number rounds a float32 to a whole one.
+  static constexpr double kRounder = 0x1.8p23;
+  if (!is_half(backend_for(context.options.device).capabilities(context.options).float32_storage)) return;
+  Rewriter(graph, context).apply([](Rewriter& rewriter, const Node& node) {
+    const auto codes = node.is(ops::quantize_elements) ? code_scale_of(rewriter, node) : std::nullopt;
+    if (!codes || rewriter.type(node.inputs[0]).dtype != DType::Float32) return;
+    ValueId value = node.inputs[0];
+    for (const auto& [op, scalar] : {std::pair(ops::multiply_scalar, 1.0 / codes->scale),
+                                     {ops::add_scalar, kRounder + codes->zero_point},
+                                     {ops::subtract_scalar, kRounder}})
+      value = rewriter.add_before(node, op, {value}, {{"scalar", scalar}});
+    rewriter.replace(node, ops::cast, {value}, {{"dtype", codes->dtype}});
   });
 }
 

@@ -1,12 +1,18 @@
 // QKV fusion: the matmuls that read one value become one wider matmul, and views of its result.
+#include <fmt/ranges.h>
+
 #include <map>
 #include <ranges>
 
 #include "graph/compiler/passes/passes.h"
 #include "ops/core/fused/fused.h"
+#include "ops/core/fused/integer.h"
 
 namespace ndg::core {
 namespace {
+
+using helpers::IntegerStep;
+using Siblings = std::vector<const Node*>;
 
 bool is_plain(const Rewriter& graph, const Node& node) {
   if (!node.is(ops::fused_matmul) || node.inputs.size() < fused::InputCount) return false;
@@ -18,32 +24,67 @@ bool is_plain(const Rewriter& graph, const Node& node) {
          node.attributes.integers("order") == all_axes(graph.type(node.outputs[0]).rank());
 }
 
-void merge(Rewriter& graph, const std::vector<const Node*>& siblings) {
+// Tells whether a node is an integer matmul of constants, which only scales and shifts its columns.
+bool is_plain_integer(const Rewriter& graph, const Node& node) {
+  if (!node.is(ops::fused_integer_matmul) || node.attributes.flag("transpose_b")) return false;
+  const auto is_fixed = [&](ValueId id) { return id == kAbsent || graph.constant(id) != nullptr; };
+  const auto is_affine = [](int64_t kind) { return static_cast<IntegerStep::Kind>(kind) <= IntegerStep::Kind::Add; };
+  return std::ranges::all_of(node.inputs | std::views::drop(1), is_fixed) &&
+         graph.type(node.inputs[fused_integer::Weights]).rank() == 2 &&
+         std::ranges::all_of(node.attributes.integers("steps"), is_affine);
+}
+
+// Matmuls can be merged if this is the same for them.
+std::string integer_form(const Rewriter& graph, const Node& node) {
+  const ValueId zero_point = node.inputs[fused_integer::XZeroPoint];
+  return fmt::format("{} {} {}", node.attributes.integers("steps"),
+                     graph.type(node.inputs[fused_integer::Weights]).dtype,
+                     zero_point != kAbsent ? graph.number(zero_point).value() : 0);
+}
+
+Dim width_of(const Rewriter& graph, const Node* node) { return graph.type(node->outputs[0]).size(-1); }
+
+// Joins the siblings' values for each column, at one of their inputs. An absent input stands for zeros.
+ValueId joined_vectors(Rewriter& graph, const Siblings& siblings, size_t input, DType dtype) {
   const Node& first = *siblings.front();
-  const auto width_of = [&](const Node* node) { return graph.type(node->outputs[0]).size(-1); };
-  const DType dtype = graph.type(first.outputs[0]).dtype;
-  ValueIds weights;
-  ValueIds biases;
+  ValueIds parts;
   for (const Node* node : siblings) {
-    const ValueId bias = node->inputs[fused::Bias];
-    weights.push_back(node->inputs[fused::Weights]);
-    biases.push_back(bias != kAbsent ? bias
-                                     : graph.add_before(first, ops::fill, {},
-                                                        {{"shape", width_of(node)}, {"value", 0}, {"dtype", dtype}}));
+    const ValueId own = node->inputs[input];
+    const Dim width = width_of(graph, node);
+    parts.push_back(own != kAbsent
+                        ? graph.add_before(first, ops::broadcast_to, {own}, {{"shape", width}})
+                        : graph.add_before(first, ops::fill, {}, {{"shape", width}, {"value", 0}, {"dtype", dtype}}));
   }
-  const ValueId x = first.inputs[fused::X];
-  const ValueId joined_weights = graph.add_before(first, ops::concat, weights, {{"axis", 1}});
-  const ValueId joined_biases = graph.add_before(first, ops::concat, biases, {{"axis", 0}});
-  Type whole = graph.type(x);
-  whole.shape.back() = graph.type(joined_weights).size(1);
-  const ValueId result =
-      graph.add_before(first, ops::fused_matmul, {x, joined_weights, joined_biases, kAbsent, kAbsent, kAbsent},
-                       fused::epilogue_attributes({}, whole.shape, all_axes(whole.rank())), whole);
+  return graph.add_before(first, ops::concat, parts, {{"axis", 0}});
+}
+
+void merge(Rewriter& graph, const Siblings& siblings) {
+  const Node& first = *siblings.front();
+  ValueIds weights;
+  for (const Node* node : siblings) weights.push_back(node->inputs[fused::Weights]);
+  ValueIds inputs = first.inputs;
+  inputs[fused::Weights] = graph.add_before(first, ops::concat, weights, {{"axis", 1}});
+  const auto join = [&](size_t input, DType dtype) { inputs[input] = joined_vectors(graph, siblings, input, dtype); };
+  Type whole{graph.type(first.outputs[0]).dtype, graph.type(inputs[fused::X]).shape};
+  whole.shape.back() = graph.type(inputs[fused::Weights]).size(1);
+  if (first.is(ops::fused_matmul)) {
+    join(fused::Bias, whole.dtype);
+  } else {
+    join(fused_integer::WeightsZeroPoint, graph.type(weights.front()).dtype);
+    for (size_t i = fused_integer::Bias; i < inputs.size(); ++i) join(i, graph.type(inputs[i]).dtype);
+  }
+  NamedAttributes attributes = named_attributes(first);
+  for (auto& [name, value] : attributes) {
+    if (name == "shape") value = whole.shape;
+    if (name == "order") value = all_axes(whole.rank());
+  }
+  const ValueId result = graph.add_before(first, first.op->handle.value(), inputs, attributes, whole);
   Dim start = 0;
   for (const Node* node : siblings) {
+    const Dim width = width_of(graph, node);
     const ValueId part =
-        graph.add_before(*node, ops::narrow, {result}, {{"axis", -1}, {"start", start}, {"count", width_of(node)}});
-    start = start + width_of(node);
+        graph.add_before(*node, ops::narrow, {result}, {{"axis", -1}, {"start", start}, {"count", width}});
+    start = start + width;
     graph.replace(*node, ops::reshape, {part}, {{"shape", graph.type(node->outputs[0]).shape}});
   }
 }
@@ -52,11 +93,13 @@ void merge(Rewriter& graph, const std::vector<const Node*>& siblings) {
 
 void fuse_qkv_projections(Graph& graph, const PassContext& context) {
   Rewriter rewriter(graph, context);
-  std::map<ValueId, std::vector<const Node*>> by_input;
+  std::map<std::pair<ValueId, std::string>, Siblings> by_input;
   for (const Node& node : graph.nodes) {
-    if (is_plain(rewriter, node)) by_input[node.inputs[fused::X]].push_back(&node);
+    if (is_plain(rewriter, node)) by_input[{node.inputs[fused::X], ""}].push_back(&node);
+    if (is_plain_integer(rewriter, node))
+      by_input[{node.inputs[fused::X], integer_form(rewriter, node)}].push_back(&node);
   }
-  for (const std::vector<const Node*>& siblings : by_input | std::views::values) {
+  for (const Siblings& siblings : by_input | std::views::values) {
     if (siblings.size() > 1) merge(rewriter, siblings);
   }
   rewriter.finish();

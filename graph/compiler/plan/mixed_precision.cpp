@@ -6,7 +6,9 @@
 #include "ops/autodiff/gradient_ops.h"
 #include "ops/core/fused/cached_attention.h"
 #include "ops/core/fused/fused.h"
+#include "ops/core/fused/integer.h"
 #include "ops/core/fused/projection.h"
+#include "ops/core/fused/scaled_matmul.h"
 #include "ops/core/handles.h"
 
 namespace ndg::core {
@@ -25,6 +27,14 @@ ValueIds half_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   if (node.is(ops::convolution_input_gradient)) return {inputs[1], inputs[2]};
   if (node.is(ops::convolution_weights_gradient)) return {inputs[0], inputs[2]};
   if (node.is(ops::max_pool_gradient)) return inputs;
+  if (node.is(ops::fused_scaled_matmul)) return {inputs[scaled_matmul::X], inputs[scaled_matmul::Residual]};
+  if (node.is(ops::fused_integer_matmul) || node.is(ops::fused_integer_conv)) {
+    // The operands of the steps are vectors, but for the residuals.
+    ValueIds arrays;
+    std::ranges::copy_if(node.uses(), std::back_inserter(arrays),
+                         [&](ValueId id) { return graph.values[id].shape->size() > 1; });
+    return arrays;
+  }
   const bool gains =
       node.is(ops::fused_conv) ||
       (node.is(ops::fused_matmul) && bound(*graph.values[inputs[fused::X]].shape, sizes).back() >= kMinDepth);

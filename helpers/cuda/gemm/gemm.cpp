@@ -44,4 +44,18 @@ void matmul(Device device, const View& a, const View& b, const View& result, con
   helpers::matmul(device, a, b, result, result.dtype, [&](const Gemm& problem) { gemm(device, problem, options); });
 }
 
+void multiply_codes(Device device, const View& a, const View& b, const View& result, const LibraryOptions& options) {
+  const auto dense = [&](const View& view, const Axes& order) { return DenseInput(device, view, view.dtype, order); };
+  const DenseInput left = dense(a, {0, 1});
+  const DenseInput right = dense(b, {1, 0});
+  const int64_t depth = a.shape[1];
+  const Gemm problem{
+      DType::Int8, 1, a.shape[0], b.shape[1], depth, {left.data, false, depth, 0}, {right.data, true, depth, 0},
+      result.data};
+  LibraryOptions widening = options;
+  widening.widens_result = true;
+  if (!libraries(device).multiply(problem, widening, Workspace(device).allocator()))
+    matmul_by_loop(device, a, b, result);
+}
+
 }  // namespace ndg::core::helpers::cuda

@@ -8,4 +8,7 @@ namespace ndg::core::helpers::cuda {
 // needs two single matrices that are not empty.
 void matmul(Device device, const View& a, const View& b, const View& result, const LibraryOptions& options);
 
+// Multiplies two int8 matrices into a dense int32 one. The depth of each is dense, and a multiple of 16.
+void multiply_codes(Device device, const View& a, const View& b, const View& result, const LibraryOptions& options);
+
 }  // namespace ndg::core::helpers::cuda

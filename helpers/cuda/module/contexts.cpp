@@ -23,6 +23,8 @@ ContextCalls look_up_all() {
   look_up("cuCtxSetCurrent", calls.set_current);
   look_up("cuCtxRecordEvent", calls.record_event);
   look_up("cuCtxWaitEvent", calls.wait_event);
+  look_up("cuTensorMapEncodeTiled", calls.map_tiles);
+  look_up("cuTensorMapEncodeIm2col", calls.map_windows);
   look_up("cuGetErrorString", calls.get_error_string);
   return calls;
 }

@@ -1,5 +1,5 @@
-// The CUDA runtime lacks these calls for contexts, or gives them side effects, so they come from the driver. They are
-// looked up through the runtime, since the module must load where there is no driver.
+// The CUDA runtime lacks these calls for contexts and TMA, or gives them side effects, so they come from the driver.
+// They are looked up through the runtime, since the module must load where there is no driver.
 #pragma once
 
 #include <cuda.h>
@@ -14,6 +14,8 @@ struct ContextCalls {
   PFN_cuCtxSetCurrent_v4000 set_current;
   PFN_cuCtxRecordEvent_v12050 record_event;
   PFN_cuCtxWaitEvent_v12050 wait_event;
+  PFN_cuTensorMapEncodeTiled_v12000 map_tiles;
+  PFN_cuTensorMapEncodeIm2col_v12000 map_windows;
   PFN_cuGetErrorString_v6000 get_error_string;
 };
 

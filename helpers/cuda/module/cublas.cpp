@@ -31,6 +31,8 @@ std::pair<cudaDataType_t, int64_t> type_and_size(DType dtype) {
   if (dtype == DType::BFloat16) return {CUDA_R_16BF, size_of(dtype)};
   if (dtype == DType::Float32) return {CUDA_R_32F, size_of(dtype)};
   if (dtype == DType::Float64) return {CUDA_R_64F, size_of(dtype)};
+  if (dtype == DType::Int8) return {CUDA_R_8I, size_of(dtype)};
+  if (dtype == DType::Int32) return {CUDA_R_32I, size_of(dtype)};
   fail(Status::Internal, "cuBLASLt was given {}", dtype);
 }
 
@@ -74,12 +76,14 @@ class LtMatmul {
         b_(problem.b, problem.dtype, problem.batch, problem.depth, problem.columns),
         a_(problem.a, problem.dtype, problem.batch, problem.rows, problem.depth),
         result_({problem.result, false, problem.columns, problem.batch > 1 ? problem.rows * problem.columns : 0},
-                options.widens_result ? DType::Float32 : problem.dtype, problem.batch, problem.rows, problem.columns) {
-    const bool is_double = problem.dtype == DType::Float64;
+                options.widens_result ? compute_type(problem.dtype) : problem.dtype, problem.batch, problem.rows,
+                problem.columns) {
     const bool rounds = options.allows_tf32 && problem.dtype == DType::Float32;
     const cublasComputeType_t single = rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-    check(cublasLtMatmulDescCreate(operation_.out(), is_double ? CUBLAS_COMPUTE_64F : single,
-                                   is_double ? CUDA_R_64F : CUDA_R_32F));
+    const cublasComputeType_t compute = problem.dtype == DType::Int8      ? CUBLAS_COMPUTE_32I
+                                        : problem.dtype == DType::Float64 ? CUBLAS_COMPUTE_64F
+                                                                          : single;
+    check(cublasLtMatmulDescCreate(operation_.out(), compute, type_and_size(compute_type(problem.dtype)).first));
     set(CUBLASLT_MATMUL_DESC_TRANSA, problem.b.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, problem.a.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, kind_of(options.epilogue));
@@ -122,7 +126,9 @@ class LtMatmul {
   bool run(const cublasLtMatmulHeuristicResult_t& choice, const Allocator& workspace) const {
     static constexpr std::array<float, 2> kFloats = {0, 1};
     static constexpr std::array<double, 2> kDoubles = {0, 1};
-    const auto factor = [&](bool is_one) {
+    static constexpr std::array<int32_t, 2> kIntegers = {0, 1};
+    const auto factor = [&](bool is_one) -> const void* {
+      if (problem_.dtype == DType::Int8) return &kIntegers.at(is_one);
       return problem_.dtype == DType::Float64 ? static_cast<const void*>(&kDoubles.at(is_one)) : &kFloats.at(is_one);
     };
     const void* residual = options_.epilogue.residual;

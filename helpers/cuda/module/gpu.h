@@ -83,6 +83,7 @@ class Gpu final : public Libraries {
   bool multiply(const Gemm& gemm, const LibraryOptions& options, const Allocator& workspace) override;
   bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                 const Allocator& workspace) override;
+  TensorMap tensor_map(const TiledTensor& tensor) override;
 
   // Returns the stream to which this thread's launches go.
   static cudaStream_t stream();

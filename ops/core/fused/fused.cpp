@@ -6,6 +6,7 @@
 #include "ops/core/fused/choose_token.h"
 #include "ops/core/fused/integer.h"
 #include "ops/core/fused/projection.h"
+#include "ops/core/fused/scaled_matmul.h"
 #include "ops/families.h"
 
 namespace ndg::core {
@@ -108,6 +109,7 @@ void declare_fused(Registry& registry) {
   choose_token::declare(registry);
   fused_integer::declare(registry);
   projection::declare(registry);
+  scaled_matmul::declare(registry);
   using fused::epilogue_attributes;
   const Activation relu = Activation::clamp(0, Activation::kInfinity);
   const SampleInput column = small({16});

@@ -83,6 +83,25 @@ IntegerSteps steps_of(const Call& call) {
   return steps;
 }
 
+bool has_plain_codes(const Call& call) {
+  for (const size_t factor : {X, Weights}) {
+    const Type& codes = call.input(factor);
+    if (!helpers::is_byte(codes.dtype) || codes.rank() < 2 || product(codes.shape) == 0) return false;
+    if (!call.has_input(factor + 2)) continue;
+    const Type& zero_points = call.input(factor + 2);
+    if (zero_points.dtype != codes.dtype || zero_points.rank() > 1 || (factor == X && product(zero_points.shape) != 1))
+      return false;
+  }
+  return true;
+}
+
+bool is_plain_matmul(const Call& call) {
+  if (!has_plain_codes(call) || call.size("bits") != 0) return false;
+  const Dim& columns = call.input(Weights).size(call.flag("transpose_b") ? -2 : -1);
+  return !call.has_input(WeightsZeroPoint) || product(call.input(WeightsZeroPoint).shape) == 1 ||
+         call.input(WeightsZeroPoint).size(0) == columns;
+}
+
 void declare(Registry& registry) {
   const auto unsigned_codes = [](Shape shape) { return SampleInput{std::move(shape), 0, 256, DType::UInt8}; };
   const auto signed_codes = [](Shape shape) { return SampleInput{std::move(shape), -128, 128, DType::Int8}; };

@@ -14,6 +14,11 @@ NamedAttributes attributes_of(const helpers::IntegerSteps& steps, const Dims& sh
 // A call of a plain op has none.
 helpers::IntegerSteps steps_of(const Call& call);
 
+// These say what the kernels take. The factors are bytes. The input has one zero point, and the weights one, or one for
+// each column.
+bool has_plain_codes(const Call& call);
+bool is_plain_matmul(const Call& call);
+
 void declare(Registry& registry);
 
 }  // namespace ndg::core::fused_integer

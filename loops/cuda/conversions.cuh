@@ -1,0 +1,38 @@
+// A GPU has instructions for these conversions, which give the same bits as scalar_types.h. The JIT compiles this file
+// before every kernel.
+
+namespace ndg::core::scalar {
+
+template <>
+NDG_INLINE I8 narrow(F32 x) {
+  I32 whole;
+  asm("cvt.rzi.s8.f32 %0, %1;" : "=r"(whole) : "f"(x));
+  return static_cast<I8>(whole);
+}
+
+template <>
+NDG_INLINE U8 narrow(F32 x) {
+  U32 whole;
+  asm("cvt.rzi.u8.f32 %0, %1;" : "=r"(whole) : "f"(x));
+  return static_cast<U8>(whole);
+}
+
+#if __CUDA_ARCH__ >= 890
+template <>
+NDG_FUNCTION F32 widen(F8E4M3 x) {
+  U32 halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(U16{x.bits}));
+  return widen(F16{static_cast<U16>(halves)});
+}
+
+// The instruction saturates, where a cast overflows to NaN.
+template <>
+NDG_FUNCTION F8E4M3 round_to_minifloat(F32 x) {
+  constexpr F32 kLastToRoundDown = 464;
+  U16 codes;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(0.0F), "f"(x));
+  return {static_cast<U8>(fabsf(x) <= kLastToRoundDown ? codes : from_bits<U32>(x) >> 24 | 0x7F)};
+}
+#endif
+
+}  // namespace ndg::core::scalar
