@@ -1,4 +1,5 @@
 // Matmuls and convolutions give the same results where NVIDIA's libraries have no algorithm for them.
+#include "graph/build/gradient_graph.h"
 #include "graph/runtime/model.h"
 #include "ops/compose.h"
 #include "tests_cpu/shared/fake_gpu.h"
@@ -41,14 +42,13 @@ class RefusingGpu : public FakeGpu {
 
 class Fallbacks : public testing::TestWithParam<Precision> {
  protected:
-  Var input(const Shape& shape) {
-    inputs.emplace_back(random_array(DType::Float32, shape, -1, 1, ++seed));
+  Var input(const Shape& shape, double limit = 1) {
+    inputs.emplace_back(random_array(DType::Float32, shape, -limit, limit, ++seed));
     return builder.input({DType::Float32, to_dims(shape)});
   }
   Var weights(const Shape& shape) { return builder.constant(random_array(DType::Float32, shape, -0.5, 0.5, ++seed)); }
 
-  void expect_as_on_cpu(const Vars& results) {
-    const Graph graph = builder.finish(results);
+  void expect_as_on_cpu(const Graph& graph) {
     const int before = gpu.refusals;
     const Values actual =
         Model(graph, {.device = device, .precision = GetParam()}).compute(inputs, graph.outputs, nullptr);
@@ -71,15 +71,21 @@ class Fallbacks : public testing::TestWithParam<Precision> {
 
 TEST_P(Fallbacks, Matmuls) {
   const Var x = input({3, 20, 24});
-  expect_as_on_cpu({invoke("relu", {matmul(x, weights({24, 16})) + weights({16})}),
-                    matmul(x, permute(input({3, 10, 24}), {0, 2, 1})), matmul(weights({9, 20}), x)});
+  expect_as_on_cpu(builder.finish({invoke("relu", {matmul(x, weights({24, 16})) + weights({16})}),
+                    matmul(x, permute(input({3, 10, 24}), {0, 2, 1})), matmul(weights({9, 20}), x)}));
 }
 
 TEST_P(Fallbacks, Convolutions) {
   const Var x = input({2, 8, 9, 10});
   const Var features = invoke("convolution", {x, weights({16, 8, 3, 3})}, {{"pads_before", 1}, {"pads_after", 1}});
-  expect_as_on_cpu({invoke("relu", {features + weights({16, 1, 1})}),
-                    invoke("convolution", {x, weights({12, 4, 2, 3})}, {{"groups", 2}, {"strides", 2}})});
+  expect_as_on_cpu(builder.finish({invoke("relu", {features + weights({16, 1, 1})}),
+                    invoke("convolution", {x, weights({12, 4, 2, 3})}, {{"groups", 2}, {"strides", 2}})}));
+}
+
+TEST_P(Fallbacks, Gradients) {
+  const Var features = invoke("convolution", {input({2, 8, 7, 7}), input({16, 8, 3, 3}, 0.1)}, {{"strides", 2}});
+  const Graph graph = builder.finish({invoke("tanh", {matmul(reshape(features, {2, 144}), input({144, 8}, 0.1))})});
+  expect_as_on_cpu(gradient_graph(graph, {.sources = graph.inputs, .summed = graph.outputs}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Precisions, Fallbacks,
