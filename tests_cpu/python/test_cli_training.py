@@ -37,6 +37,16 @@ def test_train_follows_the_files_configuration_as_fit_does(device):
         np.testing.assert_array_equal(weight, trainer.variables()[name])
 
 
+@pytest.mark.parametrize("precision", ["float32", "tf32", "bfloat16", "float16", "float8"])
+def test_train_takes_every_precision_that_the_device_has(precision, device):
+    arguments = [*TRAIN, "--batch-size", "40", "--device", device, "--precision", precision]
+    if device == "cpu" and precision not in ("float32", "bfloat16"):
+        assert f"on the CPU, got {precision}" in fail(*arguments)
+        return
+    (loss,) = ndgraph.Trainer(ndgraph.load("model.fb", device=device, precision=precision)).fit(DATA, batch_size=40)
+    assert succeed(*arguments).splitlines() == [f"epoch 1/1: loss {loss:.6g}"]
+
+
 def test_options_replace_parts_of_the_configuration(tmp_path):
     settings = {"regularization": [{"@class": "WeightDecay", "coeff": 0.1}], "frozen": ["gamma"]}
     (tmp_path / "settings.json").write_bytes(
