@@ -10,24 +10,19 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import numpy
 import torch
-import torchvision
-import transformers
 
 import ndgraph
 from engines import cpu_name
-from first_output import FirstOutput
+from gpu_networks import NETWORKS, Network
 from gpu_timing import WARMING_CALLS, milliseconds_in_turns, print_header, relative_error
 from loops import Work, print_row
 
-LENGTH = 128
-BATCHES = {"resnet50": (1, 64), "bert": (1, 64), "vit": (1, 32), "gpt2": (1, 32)}
 CHECKED_EXAMPLES = 2
 FIRST_RESULT = """
 import sys, time, numpy, ndgraph
@@ -36,41 +31,6 @@ start = time.perf_counter()
 [numpy.asarray(each) for each in ndgraph.load(sys.argv[1], device="cuda", precision="float16").run(feeds).values()]
 print(time.perf_counter() - start)
 """
-
-
-MODELS: dict[str, Callable[[], Any]] = {
-    "resnet50": torchvision.models.resnet50,
-    "bert": lambda: FirstOutput(transformers.BertModel(transformers.BertConfig()), "input_ids", "attention_mask"),
-    "vit": lambda: FirstOutput(transformers.ViTModel(transformers.ViTConfig()), "pixel_values"),
-    "gpt2": lambda: FirstOutput(transformers.GPT2Model(transformers.GPT2Config(use_cache=False)), "input_ids"),
-}
-
-
-def random_model(name: str) -> Any:
-    """Biases start as zeros, which the exporter would leave out."""
-    model = MODELS[name]().eval()
-    for key, parameter in model.named_parameters():
-        if key.endswith("bias"):
-            parameter.data.normal_(0, 0.02)
-    return model
-
-
-def inputs_for(name: str, batch: int) -> dict[str, Any]:
-    if name in ("resnet50", "vit"):
-        return {"pixels": torch.randn(batch, 3, 224, 224)}
-    inputs = {"tokens": torch.randint(1000, 30_000, (batch, LENGTH))}
-    if name == "bert":
-        inputs["mask"] = (torch.arange(LENGTH) < torch.randint(LENGTH // 2, LENGTH, (batch, 1))).long()
-    return inputs
-
-
-def export(name: str, module: Any, path: Path) -> None:
-    inputs = inputs_for(name, 2)
-    shapes = tuple({0: "batch"} if each.is_floating_point() else {0: "batch", 1: "length"} for each in inputs.values())
-    free = (shapes,) if isinstance(module, FirstOutput) else shapes
-    torch.onnx.export(
-        module, tuple(inputs.values()), path, input_names=list(inputs), dynamic_shapes=free, verbose=False
-    )
 
 
 def graphed(work: Work) -> Work:
@@ -82,11 +42,12 @@ def graphed(work: Work) -> Work:
     return graph.replay  # type: ignore[no-any-return]
 
 
-def peers_of(module: Any, inputs: dict[str, Any], compiles: bool) -> list[Work]:
+def peers_of(network: Network, module: Any, inputs: dict[str, Any], compiles: bool) -> list[Work]:
     torch.backends.cudnn.benchmark = True
-    module = copy.deepcopy(module).cuda().half().to(memory_format=torch.channels_last)
+    layout = torch.channels_last if network.is_convolutional else torch.preserve_format
+    module = copy.deepcopy(module).cuda().half().to(memory_format=layout)
     given = [
-        each.cuda().half().to(memory_format=torch.channels_last) if each.is_floating_point() else each.cuda()
+        each.cuda().half().to(memory_format=layout) if each.is_floating_point() else each.cuda()
         for each in inputs.values()
     ]
     forms = [module, *[torch.compile(module, mode="reduce-overhead") for _ in range(compiles)]]
@@ -109,12 +70,13 @@ def contend(name: str, batch: int, options: argparse.Namespace, pipe: Connection
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
     torch.set_num_threads(2)
-    module, inputs, path = random_model(name), inputs_for(name, batch), options.folder / f"{name}-{batch}.onnx"
-    export(name, module, path)
+    network = NETWORKS[name]
+    module, inputs, path = network.module(), network.inputs(batch), options.folder / f"{name}-{batch}.onnx"
+    network.export(module, path)
     expected = module(*(each[:CHECKED_EXAMPLES] for each in inputs.values()))
     feeds = {key: ndgraph.asarray(each, device="cuda") for key, each in inputs.items()}
     exact, half = (ndgraph.load(path, "cuda", precision=each, tune=options.tune) for each in (None, "float16"))
-    peers = peers_of(module, inputs, not options.no_compile)
+    peers = peers_of(network, module, inputs, not options.no_compile)
     pipe.send(None)
     pipe.recv()
     times = milliseconds_in_turns([lambda: half.run(feeds), *peers])
@@ -128,7 +90,7 @@ def contend(name: str, batch: int, options: argparse.Namespace, pipe: Connection
 def compare(options: argparse.Namespace) -> None:
     context, workers = multiprocessing.get_context("spawn"), {}
     for name in options.models:
-        for batch in BATCHES[name]:
+        for batch in (1, NETWORKS[name].large_batch):
             workers[name, batch], far_end = context.Pipe()
             context.Process(target=contend, args=(name, batch, options, far_end)).start()
             far_end.close()
@@ -158,7 +120,7 @@ def report(workers: dict[tuple[str, int], Any]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
+    parser.add_argument("models", nargs="*", default=list(NETWORKS), help=", ".join(NETWORKS))
     parser.add_argument("--folder", type=Path, help="where to leave the exported models")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes a minute")
     parser.add_argument("--tune", action="store_true")

@@ -15,7 +15,8 @@ import numpy
 import torch
 
 import ndgraph
-from gpu_models import CHECKED_EXAMPLES, inputs_for, random_model
+from gpu_models import CHECKED_EXAMPLES
+from gpu_networks import NETWORKS
 from gpu_timing import milliseconds_in_turns, print_header, relative_error
 from loops import print_row
 from quantized_bert import FORMS, Feeds, export, in_float8, quantize
@@ -45,7 +46,7 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
-    encoder, inputs = random_model("bert"), inputs_for("bert", options.batch)
+    encoder, inputs = NETWORKS["bert"].module(), NETWORKS["bert"].inputs(options.batch)
     checked = {name: numpy.asarray(each[:CHECKED_EXAMPLES]) for name, each in inputs.items()}
     feeds = {name: ndgraph.asarray(each, device="cuda") for name, each in inputs.items()}
     with tempfile.TemporaryDirectory() as folder:

@@ -167,7 +167,8 @@ Var convolutions(Network& network) {
     const NamedAttributes window = {{"groups", groups}, {"pads_before", padding}, {"pads_after", padding}};
     return invoke("relu", {invoke("convolution", {x, network.weights(filters)}, window)});
   };
-  const Var features = layer(network.fed({8, 8, 112, 112}), {256, 8, 3, 3}, 1);
+  const Var features =
+      layer(layer(layer(network.fed({8, 3, 112, 112}), {56, 3, 8, 8}, 1), {112, 8, 5, 5}, 7), {256, 56, 3, 3}, 2);
   return layer(layer(invoke("max_pool", {features}, {{"window", 2}}), {256, 1, 7, 7}, 256), {64, 256, 1, 1}, 1);
 }
 

@@ -196,7 +196,18 @@ TEST_F(GpuPlans, StayInNhwcFromLayerToLayer) {
   compile(layer(layer(invoke("max_pool", {features}, {{"window", 2}}), {16, 1, 3, 3}, 16), {8, 16, 1, 1}, 1),
           Precision::BFloat16);
   EXPECT_THAT(kernels_for({1, 8, 12, 12}),
-              testing::ElementsAre("copy", "conv", "pool", "depthwise", "patch gemm", "copy"));
+              testing::ElementsAre("copy", "narrow conv", "pool", "depthwise", "patch gemm", "copy"));
+}
+
+TEST_F(GpuPlans, KeepAGrowingListOfFeaturesInOneArray) {
+  const auto layer = [&](const Var& x, int64_t channels) {
+    return invoke("convolution", {x, weights({16, channels, 3, 3})}, {{"pads_before", 1}, {"pads_after", 1}});
+  };
+  Vars features = {layer(builder.input({DType::Float32, {2, 3, 6, 6}}), 3)};
+  const auto joined = [&] { return invoke("relu", {invoke("concat", features, {{"axis", 1}})}); };
+  for (const int64_t channels : {16, 32}) features.push_back(layer(joined(), channels));
+  compile(invoke("reduce_mean", {joined()}, {{"axes", Axes{2, 3}}}), Precision::Float16);
+  EXPECT_THAT(kernels_for({2, 3, 6, 6}), testing::Not(testing::Contains("copy")));
 }
 
 TEST_F(GpuPlans, AreCudaGraphsFromTheirSecondRun) {

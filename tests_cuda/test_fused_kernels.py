@@ -65,15 +65,15 @@ def test_products_of_one_value_are_merged(precision):
 
 
 CONVOLUTIONS = {
-    "3 x 3": ((2, 16, 13, 11), (32, 16, 3, 3), {"pads": [1] * 4}, "conv"),
-    "of colours": ((2, 3, 30, 30), (16, 3, 7, 7), {"pads": [3] * 4, "strides": [2, 2]}, "conv"),
+    "3 x 3": ((2, 16, 13, 11), (40, 16, 3, 3), {"pads": [1] * 4}, "conv"),
+    "of colours": ((2, 3, 30, 30), (16, 3, 9, 9), {"pads": [3] * 4, "strides": [2, 2]}, "conv"),
     "uneven": ((1, 10, 9, 9), (7, 10, 3, 2), {"pads": [0, 1, 2, 0], "dilations": [2, 1]}, "conv"),
     "in groups": ((2, 12, 8, 8), (18, 4, 3, 3), {"group": 3}, "conv"),
-    "1 x 1 by 2": ((2, 16, 9, 9), (24, 16, 1, 1), {"strides": [2, 2]}, "conv"),
+    "1 x 1 by 2": ((2, 16, 9, 9), (40, 16, 1, 1), {"strides": [2, 2]}, "conv"),
     "in one dimension": ((2, 16, 40), (24, 16, 5), {"pads": [2, 2]}, "conv"),
     "in three": ((1, 8, 5, 6, 7), (16, 8, 3, 3, 3), {"pads": [1] * 6}, "conv"),
     "1 x 1": ((2, 16, 9, 9), (24, 16, 1, 1), {}, "patch gemm"),
-    "patches": ((2, 3, 18, 17), (24, 3, 4, 4), {"strides": [4, 4]}, "patch gemm"),
+    "patches": ((2, 6, 18, 17), (24, 6, 4, 4), {"strides": [4, 4]}, "patch gemm"),
     "depthwise": ((2, 24, 9, 9), (24, 1, 3, 3), {"group": 24, "pads": [1, 1, 0, 0], "strides": [2, 1]}, "depthwise"),
     "depthwise, odd": ((2, 5, 20), (5, 1, 9), {"group": 5, "dilations": [2]}, "depthwise"),
 }

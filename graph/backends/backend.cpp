@@ -8,7 +8,10 @@
 namespace ndg::core {
 
 void Backend::plan_loop(Planner& planner, const Program& program, const Shape& shape, const Values& inputs) const {
-  planner.add_loop("loop", program, shape, inputs, planner.make_outputs(common_order(inputs, shape)));
+  const Axes order = common_order(inputs, shape);
+  Values outputs;
+  for (size_t i = 0; i < planner.output_count(); ++i) outputs.emplace_back(planner.make_part(i, order, Gaps::Any));
+  planner.add_loop("loop", program, shape, inputs, outputs);
 }
 
 const Backend& backend_for(Device device) { return device.is_cuda() ? cuda_backend::get() : cpu_backend::get(); }

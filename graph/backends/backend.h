@@ -21,6 +21,9 @@ struct Capabilities {
   // A launch costs more than a small node's work. So the host computes what follows from sizes alone while it plans,
   // and even an eager composite is planned.
   bool is_launch_bound = false;
+  // Kernels take arrays with gaps as cheaply as dense ones, so a concatenation's parts are written where they belong,
+  // and a copy beside a loop becomes that loop's strides.
+  bool takes_any_strides = false;
 };
 
 // A back end has no state. One serves all the devices of its kind.

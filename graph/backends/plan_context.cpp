@@ -65,11 +65,15 @@ NDArray PlanContext::converted(const NDArray& array, DType dtype, const std::opt
 
 NDArray PlanContext::converted_copy(const NDArray& array, DType dtype, const Axes& order, const Shape& shape) {
   NDArray copy = temporary(dtype, shape, order);
-  if (shape != array.shape()) {
-    Formula zeros;
-    add_loop("fill", zeros.finish({zeros.convert(0, dtype)}), shape, {}, {copy});
-  }
   add_copy(array, copy.view(array.shape(), copy.strides()));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Shape margin = shape;
+    margin[axis] -= array.shape()[axis];
+    if (margin[axis] == 0) continue;
+    Formula zeros;
+    add_loop("fill", zeros.finish({zeros.convert(0, dtype)}), margin, {},
+             {copy.view(margin, copy.strides(), array.shape()[axis] * copy.strides()[axis])});
+  }
   return copy;
 }
 
@@ -92,9 +96,14 @@ void PlanContext::add_loop(std::string_view name, const Program& program, const 
   add_step([&] {
     bind_all(inputs);
     bind_all(outputs);
-    return backend_.prepare_loop(name, for_stored_types(program, inputs, outputs),
-                                 LoopLayout(program, shape, inputs, outputs), device());
+    return prepare_loop(name, program, shape, inputs, outputs);
   });
+}
+
+std::unique_ptr<Kernel> PlanContext::prepare_loop(std::string_view name, const Program& program, const Shape& shape,
+                                                  const Values& inputs, const Values& outputs) const {
+  return backend_.prepare_loop(name, for_stored_types(program, inputs, outputs),
+                               LoopLayout(program, shape, inputs, outputs), device());
 }
 
 }  // namespace ndg::core

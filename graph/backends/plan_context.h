@@ -9,6 +9,12 @@ namespace ndg::core {
 
 class Backend;
 
+// These are the layouts that a kernel can write, beside a dense one.
+enum class Gaps : uint8_t {
+  BetweenRows,  // The last axis of the order is contiguous, and its rows are evenly spaced and aligned.
+  Any,
+};
+
 // A back end prepares a node's kernel through this. It gives the node's arrays, makes its outputs and temporaries, and
 // adds the steps that change layouts. The planner's arrays have no memory and its steps run later, while an eager
 // call's have memory and run at once. So one table of kernels serves both.
@@ -42,6 +48,8 @@ class PlanContext {
     return make_output(output, order, output_dtype(output));
   }
   Values make_outputs(const Axes& order);
+  // An output that will be concatenated is made as its part of that array, if the kernel can write it there.
+  virtual NDArray make_part(size_t output, const Axes& order, Gaps /*gaps*/) { return make_output(output, order); }
   // Makes an output in C order that starts with the elements of `old`, for the kernel to change a few of them. A
   // session's KV cache is itself that output, and is not copied.
   virtual NDArray make_updated(size_t output, const NDArray& old);
@@ -72,12 +80,14 @@ class PlanContext {
   }
   virtual void add_copy(const NDArray& from, const NDArray& to);
   // The outputs have the loop's shape, or lack its reduced axes. The arrays may be of other dtypes than the formula.
-  void add_loop(std::string_view name, const Program& program, const Shape& shape, const Values& inputs,
-                const Values& outputs);
+  virtual void add_loop(std::string_view name, const Program& program, const Shape& shape, const Values& inputs,
+                        const Values& outputs);
 
  protected:
   PlanContext(const CompileOptions& options, Constants* constants);
 
+  std::unique_ptr<Kernel> prepare_loop(std::string_view name, const Program& program, const Shape& shape,
+                                       const Values& inputs, const Values& outputs) const;
   const Values& bound_operands() const { return bound_; }
   virtual void append(std::unique_ptr<Kernel> kernel, const Values& operands) = 0;
   virtual NDArray converted_copy(const NDArray& array, DType dtype, const Axes& order, const Shape& shape);

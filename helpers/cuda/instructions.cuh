@@ -51,6 +51,21 @@ NDG_INLINE U32 multiply_pairs(U32 a, U32 b) {
   return a;
 }
 
+// A NaN counts as the larger.
+template <typename T>
+NDG_INLINE U32 larger_of_pairs(U32 a, U32 b) {
+#if __CUDA_ARCH__ < 800
+  return pair_of<T>(maximum(half_of<T>(a, 0), half_of<T>(b, 0)), maximum(half_of<T>(a, 1), half_of<T>(b, 1)));
+#else
+  if constexpr (kIsSame<T, F16>) {
+    asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  } else {
+    asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  }
+  return a;
+#endif
+}
+
 // Returns (x & mask) | base. With two constants, the compiler would take two instructions.
 NDG_INLINE U32 masked_into(U32 x, U32 mask, U32 base) {
   asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(x) : "r"(mask), "r"(base));
@@ -176,20 +191,6 @@ NDG_INLINE void store_if(bool exists, void* to, const U32* words) {
 constexpr int kCacheLine = 128;
 
 NDG_INLINE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
-// These two are programmatic dependent launch (PDL). A kernel that starts early may write nothing, and rely only on
-// constants, until it has waited. All its blocks must wait, since the next kernel waits for this one alone.
-NDG_INLINE void let_next_kernel_start() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-NDG_INLINE void wait_for_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
 
 // Waits for every thread of the cluster, and then sees what they have written.
 NDG_INLINE void synchronize_cluster() {

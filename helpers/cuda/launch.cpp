@@ -33,7 +33,7 @@ void launch_words(Device device, std::string_view source, const std::string& typ
                  .block = {static_cast<uint32_t>(grid.threads), 1},
                  .shared_bytes = static_cast<uint32_t>(grid.shared_bytes),
                  .cluster = static_cast<uint32_t>(grid.cluster),
-                 .starts_early = grid.starts_early && cuda_driver(device).architecture() >= kHopper},
+                 .starts_early = grid.starts_early},
                 words.data());
 }
 

@@ -15,6 +15,8 @@ namespace ndg::core::helpers::cuda {
 
 struct Grid {
   static constexpr int64_t kBlock = 256;
+  // A kernel that has no dynamic shared memory asks for this much, if it is to start early beside kernels that have.
+  static constexpr int64_t kTokenSharedBytes = 16;
 
   // This suits a kernel that loops with EACH_ITEM.
   static Grid of_items(int64_t items);

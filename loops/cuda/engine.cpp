@@ -58,7 +58,8 @@ void run_as_one_kernel(const Program& program, const Launch& launch) {
           launch.shape);
   const Kernel kernel(launch.device, plan.signature(program), [&] { return kernel_source(program, nest, plan); });
   LaunchGeometry geometry{.grid = {static_cast<uint32_t>(plan.blocks), static_cast<uint32_t>(plan.chunks)},
-                          .block = {static_cast<uint32_t>(plan.layout.block), 1}};
+                          .block = {static_cast<uint32_t>(plan.layout.block), 1},
+                          .starts_early = true};
   if (plan.chunks == 1)
     return kernel.launch(geometry, Arguments(program, nest, plan, launch.draw, nullptr).for_pass(0));
 

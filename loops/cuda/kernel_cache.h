@@ -20,7 +20,9 @@ class Kernel {
   // the scalar headers, and defines `extern "C" __global__ void kernel`, of one struct.
   Kernel(Device device, const std::string& signature, const WriteSource& write_source);
 
-  void launch(const LaunchGeometry& geometry, const void* arguments) const {
+  // A GPU that cannot start a kernel early starts it in its turn.
+  void launch(LaunchGeometry geometry, const void* arguments) const {
+    geometry.starts_early = geometry.starts_early && driver_.architecture() >= 90;
     driver_.launch(handle_, geometry, arguments);
   }
 

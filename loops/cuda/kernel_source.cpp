@@ -108,7 +108,7 @@ class Printer {
     for (int i = 0; i < std::ssize(program_.instructions); ++i) {
       line("{0} r{1}[kRowLanes], v{1}[kItems][kLanes];", type_of(i), i);
     }
-    line("constexpr int item = 0;");
+    line("take_turn();\nconstexpr int item = 0;");
     if (layout_.summed != 0) {
       print_rows_with_sums();
     } else if (layout_.reduced_loops > 0) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/backends/kernel_table.h"
+#include "helpers/rows.h"
 #include "ops/core/fused/fused.h"
 
 namespace ndg::core {
@@ -10,9 +11,10 @@ namespace ndg::core {
 // at most a bias.
 class BoundEpilogue {
  public:
-  // The result is dense in `order`. The operands are converted to its dtype.
+  // The result is dense in `order`, but for gaps between its rows where it is a part of a concatenation. The operands
+  // are converted to its dtype.
   BoundEpilogue(PlanContext& context, const Axes& order, const helpers::Activation& activation)
-      : activation_(activation) {
+      : activation_(activation), order_(order) {
     const Values& inputs = context.stored_inputs();
     for (const fused::Input input : {fused::Bias, fused::Scale, fused::Shift, fused::Residual}) {
       const bool is_residual = input == fused::Residual;
@@ -22,7 +24,7 @@ class BoundEpilogue {
       addresses_.at(input) = context.bind(array);
       if (is_residual) residual_ = std::move(array);
     }
-    output_ = context.make_output(0, order);
+    output_ = context.make_part(0, order, Gaps::BetweenRows);
     result_ = context.bind(output_);
   }
   // This one is for a fused op, whose attributes say all that.
@@ -30,6 +32,12 @@ class BoundEpilogue {
       : BoundEpilogue(context, node.call.integers("order"), fused::activation_of(node.call)) {}
 
   Address result() const { return result_; }
+  // Gives the result under another shape, whose last axis in `order` is the same.
+  BoundView result_as(const Shape& shape, const Axes& order) const {
+    Shape spaced = shape;
+    spaced[order.back()] = helpers::row_stride(layout_of(output_), order_).value();
+    return {result_, {nullptr, output_.dtype(), shape, dense_strides(spaced, order)}};
+  }
   // Writing where the residual was finds each line in the cache already.
   void overwrite_residual(PlanContext& context) const { context.allow_overwriting(residual_, output_.dense()); }
 
@@ -43,6 +51,7 @@ class BoundEpilogue {
 
  private:
   helpers::Activation activation_;
+  Axes order_;
   std::array<Address, fused::InputCount> addresses_{};
   Address result_{};
   Value residual_;
@@ -54,6 +63,12 @@ inline NDArray as_rows(PlanContext& context, const NDArray& array) {
   const Shape shape = {array.count() / array.shape().back(), array.shape().back()};
   const std::optional<Strides> strides = reshaped_strides(array.shape(), array.strides(), shape);
   return strides ? array.view(shape, *strides) : context.in_order(array).view(shape, c_strides(shape));
+}
+
+// Returns the array in this dtype and order. Gaps between its rows are no reason for a copy, if they keep them aligned.
+inline NDArray as_spaced_rows(PlanContext& context, const NDArray& array, DType dtype, const Axes& order) {
+  const bool stays = array.dtype() == dtype && helpers::has_aligned_rows(layout_of(array), order, array.offset());
+  return stays ? array : context.converted(array, dtype, order);
 }
 
 // The heads lie side by side in attention's result, as the output projection will want them.

@@ -86,13 +86,16 @@ std::unique_ptr<Kernel> prepare_concat(const NodeView& node, PlanContext& contex
   }
   const NDArray& largest =
       std::ranges::max_element(parts, {}, [](const Value& part) { return part.dense().count(); })->dense();
-  const NDArray output =
-      context.make_output(0, context.required_order().value_or(memory_order(largest.shape(), largest.strides())));
+  const NDArray output = context.make_part(
+      0, context.required_order().value_or(memory_order(largest.shape(), largest.strides())), Gaps::Any);
   const int64_t axis = checked_axis(node.call.integer("axis"), output.rank());
   int64_t start = 0;
   for (const Value& part : parts) {
     if (part.dense().count() == 0) continue;
-    context.add_copy(part.dense(), output.view(part.dense().shape(), output.strides(), start * output.strides()[axis]));
+    const NDArray place = output.view(part.dense().shape(), output.strides(), start * output.strides()[axis]);
+    const bool is_in_place = part.dense().buffer() == place.buffer() && part.dense().offset() == place.offset() &&
+                             part.dense().strides() == place.strides();
+    if (!is_in_place) context.add_copy(part.dense(), place);
     start += part.dense().shape()[axis];
   }
   return nullptr;

@@ -1,5 +1,6 @@
 // Convolution on CUDA. A fused convolution is in NHWC, which the tensor cores want.
 #include "graph/backends/common/strided.h"
+#include "graph/backends/cuda/conv_kernels.h"
 #include "graph/backends/cuda/cuda_backend.h"
 #include "graph/backends/cuda/library_call.h"
 #include "graph/compiler/passes/rewriter.h"
@@ -21,50 +22,13 @@ bool supports_fused(const NodeView& node) {
          libraries_take_epilogue(node);
 }
 
-bool has_separate_windows(const helpers::Window& window) {
-  const auto are_all = [](const Shape& sizes, int64_t value) {
-    return std::ranges::count(sizes, value) == std::ssize(sizes);
-  };
-  return window.size == window.strides && are_all(window.dilations, 1) && are_all(window.pads_before, 0) &&
-         are_all(window.pads_after, 0);
-}
-
-// Windows that do not overlap, as in a 1 x 1 convolution or a patch embedding, are the rows of a GEMM. Their elements
-// keep the order that they have in memory.
-std::unique_ptr<Kernel> prepare_patches(const NodeView& node, PlanContext& context, const helpers::Window& window,
-                                        const Shape& result) {
-  const Values& inputs = context.stored_inputs();
-  const NDArray& x = inputs[fused::X].dense();
-  const NDArray& weights = inputs[fused::Weights].dense();
-  const Axes order = helpers::image_order(x.rank(), x.strides()[1] == 1);
-  Shape shape = {x.shape()[0]};
-  Strides strides = {x.strides()[0]};
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    shape.push_back(result[axis]);
-    strides.push_back(x.strides()[axis] * window.strides[axis - 2]);
-  }
-  for (int position = 1; position < x.rank(); ++position) {
-    shape.push_back(weights.shape()[order[position]]);
-    strides.push_back(x.strides()[order[position]]);
-  }
-  const int64_t filters = result[1];
-  const int64_t depth = weights.count() / filters;
-  const int64_t rows = element_count(result) / filters;
-  const DType dtype = context.output_dtype(0);
-  const NDArray patches = context.converted(x.view(shape, strides), dtype, Axes()).view({rows, depth}, {depth, 1});
-  return gemm_kernel("patch gemm", node, context, patches,
-                     context.converted(weights, dtype, order).view({depth, filters}, {1, depth}), {rows, filters});
-}
-
 std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context) {
   const Values& inputs = context.stored_inputs();
   const NDArray& x = inputs[fused::X].dense();
   const NDArray& weights = inputs[fused::Weights].dense();
   const int64_t groups = node.call.integer("groups");
   const helpers::Window window = conv_window(node.call);
-  const Shape shape = result_shape(window, x.shape(), weights.shape()[0]);
-  if (groups == 1 && has_separate_windows(window)) return prepare_patches(node, context, window, shape);
-
+  const Shape shape = conv_result_shape(node);
   const Axes order = channels_last(x.rank());
   const bool is_depthwise = helpers::is_depthwise(groups, weights.shape());
   const int64_t multiple = x.shape()[1] <= kChannelMultiple / 2 ? kChannelMultiple / 2 : kChannelMultiple;
@@ -73,7 +37,9 @@ std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context
     if (groups == 1) padded[1] = ceil_divide(padded[1], multiple) * multiple;
     return context.converted(array, context.output_dtype(0), wanted, padded);
   };
-  const NDArray image = with_padded_channels(x, order);
+  const bool needs_padding = groups == 1 && x.shape()[1] % multiple != 0;
+  const NDArray image =
+      needs_padding ? with_padded_channels(x, order) : as_spaced_rows(context, x, context.output_dtype(0), order);
   return library_kernel(is_depthwise ? "depthwise" : "conv", node, context, image,
                         with_padded_channels(weights, is_depthwise ? filters_last(x.rank()) : order), shape, order,
                         [device = context.device(), window, groups](const View& input, const View& filters,
@@ -111,6 +77,8 @@ void add_conv_biases(Graph& graph, const PassContext& context) {
 }
 
 void add_conv_kernels(KernelTable& table) {
+  for (const auto add : {add_depthwise_kernels, add_stem_kernel, add_narrow_conv_kernel, add_conv_gemm_kernels})
+    add(table);
   table.add({ops::fused_conv, prepare_fused, supports_fused});
   table.add({ops::convolution, [](const NodeView& node, PlanContext& context) {
                return strided_kernel("conv", node, context, run_plain);

@@ -26,7 +26,8 @@ class CudaBackend final : public Backend {
   Capabilities capabilities(const CompileOptions& options) const override {
     return {.float32_storage = storage_type(options, DType::Float32),
             .regroups_constants = may_round_more(options),
-            .is_launch_bound = true};
+            .is_launch_bound = true,
+            .takes_any_strides = true};
   }
 
   void check(const CompileOptions& options) const override { cuda_driver(options.device); }
@@ -40,10 +41,12 @@ class CudaBackend final : public Backend {
     pipeline.add(fuse_epilogues);
     pipeline.add(fuse_projections);
     pipeline.add(add_conv_biases);
+    pipeline.add(fuse_conv_means);
     pipeline.add(fuse_interpolations);
     pipeline.add(fuse_qkv_projections);
     pipeline.add(lower_to_float8);
     pipeline.add(quantize_by_reciprocals);
+    pipeline.add(hoist_reshapes);
     pipeline.add(hoist_views);
     pipeline.add(fuse_loops_widely, PassPipeline::Scope::TopLevel);
   }

@@ -5,6 +5,7 @@
 #include "graph/backends/cuda/library_call.h"
 #include "graph/backends/cuda/stepped_gemm.h"
 #include "helpers/gemm.h"
+#include "ops/core/activations.h"
 #include "ops/core/fused/scaled_matmul.h"
 
 namespace ndg::core::cuda_backend {
@@ -12,25 +13,49 @@ namespace {
 
 using enum GemmStep::Kind;
 
-// Without our kernel, an activation is better left to a loop that can also take over its neighbours. So is a float32
-// sigmoid, whose probabilities would lose their distance from 1 in a half type.
-bool takes_any_activation(const NodeView& node) {
-  const Dim columns = node.call.input(fused::Weights).size(-1);
-  const bool is_probability =
-      node.dtype() == DType::Float32 && fused::activation_of(node.call).kind == helpers::Activation::Kind::Sigmoid;
-  return columns.is_fixed() && !is_probability &&
-         fits_hopper_gemm(node.options.device, storage_type(node.options, node.dtype()), columns.value());
-}
-
-// Only a single matrix of weights has an epilogue. A scale and a shift are better folded into the weights and the bias.
+// Only a single matrix of weights has an epilogue.
 bool supports_fused(const NodeView& node) {
   const Call& call = node.call;
   if (!is_single_or_half(node.dtype()) || !node.has_only(node.dtype())) return false;
   if (call.input_count() <= fused::Bias && fused::activation_of(call).is_none()) return true;
-  if (call.has_input(fused::Scale) || call.has_input(fused::Shift)) return false;
   const Type& weights = call.input(fused::Weights);
-  return product(slice(weights.shape, 0, weights.rank() - 2)) == 1 &&
-         (libraries_take_epilogue(node) || takes_any_activation(node));
+  return product(slice(weights.shape, 0, weights.rank() - 2)) == 1 && gemm_takes_epilogue(node, weights.size(-1));
+}
+
+// A layer that mixes tokens transposes its product back, and adds it to an array that is stored the usual way.
+bool lies_across_residual(const NodeView& node, const Values& inputs) {
+  if (!node.call.has_input(fused::Residual) || inputs[fused::X].dense().rank() != 3) return false;
+  const View residual = layout_of(inputs[fused::Residual]);
+  return node.call.integers("order") == Axes{0, 2, 1} && residual.is_c_contiguous() &&
+         !has_dense_order(residual, {0, 2, 1}) && residual.shape[0] == inputs[fused::X].shape()[0];
+}
+
+// Multiplying the transposes gives the residual's layout, so that neither it nor later layers need copies.
+std::unique_ptr<Kernel> prepare_transposed(const NodeView& node, PlanContext& context, const NDArray& a,
+                                           const NDArray& weights) {
+  const Values& inputs = context.stored_inputs();
+  const NDArray totals = context.temporary(a.dtype(), context.output_shape(0), {});
+  context.add_step([&] {
+    return make_kernel("transposed gemm",
+                       [left = context.bind_view(weights.permute({1, 0})),
+                        right = context.bind_view(a.permute({0, 2, 1})), to = context.bind_view(totals),
+                        device = context.device(), options = library_options(node.options)](const RunContext& run) {
+                         helpers::cuda::matmul(device, run.view(left), run.view(right), run.view(to), options);
+                       });
+  });
+  Values terms = {totals};
+  if (node.call.has_input(fused::Bias)) {
+    const NDArray& bias = inputs[fused::Bias].dense();
+    terms.emplace_back(bias.view({bias.count(), 1}, {bias.strides()[0], 0}));
+  }
+  terms.push_back(inputs[fused::Residual]);
+  Formula formula;
+  const auto term = [&](size_t i) { return cast(formula.input(i, terms[i].dtype()), DType::Float32); };
+  Expr sum = term(0);
+  for (size_t i = 1; i < terms.size(); ++i) sum = sum + term(i);
+  context.add_loop("loop", formula.finish({activated(fused::activation_of(node.call), sum)}), totals.shape(), terms,
+                   {context.make_output(0)});
+  return nullptr;
 }
 
 std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context) {
@@ -43,8 +68,10 @@ std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context
     return library_kernel("batched gemm", node, context, a, context.converted(b, dtype), context.output_shape(0),
                           all_axes(std::ssize(context.output_shape(0))),
                           std::bind_front(helpers::cuda::matmul, context.device()));
-  const NDArray rows = as_rows(context, a);
   const NDArray weights = b.view(matrix, {b.strides()[b.rank() - 2], b.strides().back()});
+  if (lies_across_residual(node, inputs))
+    return prepare_transposed(node, context, a, context.converted(weights, dtype, Axes{1, 0}));
+  const NDArray rows = as_rows(context, a);
   return gemm_kernel("gemm", node, context, rows, weights, {rows.shape()[0], matrix[1]});
 }
 
@@ -85,6 +112,15 @@ void run_plain(const Operands& on, const Call& /*call*/) {
 
 }  // namespace
 
+// A scale and a shift are better folded into the weights and the bias. Without our kernel, an activation is better left
+// to a loop that can also take over its neighbours.
+bool gemm_takes_epilogue(const NodeView& node, const Dim& columns) {
+  if (node.call.has_input(fused::Scale) || node.call.has_input(fused::Shift)) return false;
+  return libraries_take_epilogue(node) ||
+         (columns.is_fixed() && !gives_probabilities(node) &&
+          fits_hopper_gemm(node.options.device, storage_type(node.options, node.dtype()), columns.value()));
+}
+
 std::unique_ptr<Kernel> gemm_kernel(std::string_view name, const NodeView& node, PlanContext& context, const NDArray& a,
                                     const NDArray& b, const Shape& shape,
                                     const std::optional<helpers::Window>& window) {
@@ -101,7 +137,7 @@ std::unique_ptr<Kernel> gemm_kernel(std::string_view name, const NodeView& node,
     return input == fused::Residual ? as_matrix(context.converted(given, a.dtype(), order))
                                     : context.converted(given, a.dtype());
   };
-  SteppedGemm gemm{a, b, as_matrix(context.make_output(0, order))};
+  SteppedGemm gemm{a, b, as_matrix(context.make_part(0, order, Gaps::BetweenRows))};
   gemm.window = window;
   if (const Value& gate = inputs[fused::kGate]; gate.is_present()) {
     const Strides strides = gate.dense().strides();

@@ -21,6 +21,11 @@ inline DType storage_type(const CompileOptions& options, DType declared) {
   return options.precision == Precision::BFloat16 ? DType::BFloat16 : declared;
 }
 
+// A float32 sigmoid is left to a loop, since its probabilities would lose their distance from 1 in a half type.
+inline bool gives_probabilities(const NodeView& node) {
+  return node.dtype() == DType::Float32 && fused::activation_of(node.call).kind == helpers::Activation::Kind::Sigmoid;
+}
+
 inline bool uses_tensor_cores(const NodeView& node) {
   return is_half(node.dtype()) || (node.dtype() == DType::Float32 && may_round_more(node.options));
 }

@@ -1,5 +1,4 @@
 // Pooling and the gradient of max pooling on CUDA.
-#include "graph/backends/common/strided.h"
 #include "graph/backends/cuda/cuda_backend.h"
 #include "graph/backends/cuda/limits.h"
 #include "ops/core/kernel_attributes.h"
@@ -7,11 +6,17 @@
 namespace ndg::core::cuda_backend {
 namespace {
 
-void run_pool(const Operands& on, const Call& call) {
-  const View& output = on.outputs[0];
-  const Axes order = helpers::image_order(output.rank(), helpers::is_channels_last(output));
-  write_dense(on.device, output, output.dtype, order, [&](const View& dense) {
-    helpers::cuda::pool(on.device, pool_kind(call), pool_window(call), on.inputs[0], dense);
+std::unique_ptr<Kernel> prepare_pool(const NodeView& node, PlanContext& context) {
+  const NDArray& x = context.stored_inputs().front().dense();
+  const bool is_nhwc = helpers::is_channels_last(layout_of(x));
+  const Axes order = helpers::image_order(x.rank(), is_nhwc);
+  const bool may_be_part = is_nhwc && x.dtype() == context.output_dtype(0);
+  const BoundView image = context.bind_view(x);
+  const BoundView result = context.bind_view(may_be_part ? context.make_part(0, order, Gaps::BetweenRows)
+                                                         : context.make_output(0, order, x.dtype()));
+  return make_kernel("pool", [=, kind = pool_kind(node.call), window = pool_window(node.call),
+                              device = context.device()](const RunContext& run) {
+    helpers::cuda::pool(device, kind, window, run.view(image), run.view(result));
   });
 }
 
@@ -39,10 +44,7 @@ std::unique_ptr<Kernel> prepare_max_gradient(const NodeView& node, PlanContext& 
 }  // namespace
 
 void add_pool_kernels(KernelTable& table) {
-  for (const ops::Handle op : {ops::max_pool, ops::average_pool})
-    table.add({op, [](const NodeView& node, PlanContext& context) {
-                 return strided_kernel("pool", node, context, run_pool);
-               }});
+  for (const ops::Handle op : {ops::max_pool, ops::average_pool}) table.add({op, prepare_pool});
   table.add({ops::max_pool_gradient, prepare_max_gradient, supports_max_gradient});
 }
 

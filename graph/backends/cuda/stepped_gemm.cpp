@@ -104,7 +104,7 @@ class GemmPlanner {
 
   void plan() {
     for (Value& operand : gemm_.operands) operand = context_.converted(operand.dense(), operand.dtype(), Axes());
-    if (size_of(dtype_) == 1 || gemm_.window) return plan_along_depth();
+    if (size_of(dtype_) == 1 || gemm_.window || gains_from_padding()) return plan_along_depth();
     // Every GEMM can read constant weights that are stored column by column, so all plans share one copy.
     const bool transposes = fits_own_kernels() && context_.is_constant(gemm_.b);
     gemm_.b = context_.converted(gemm_.b, dtype_, transposes ? std::optional(Axes{1, 0}) : std::nullopt);
@@ -159,6 +159,13 @@ class GemmPlanner {
 
   bool library_needs_loop() const {
     return library_steps() < gemm_.steps.size() || gemm_.gate.is_present() || !gemm_.result.is_dense();
+  }
+
+  // With rows that are not aligned, cuBLASLt is several times slower than a copy that pads them.
+  bool gains_from_padding() const {
+    constexpr int64_t kManyRows = 4096;
+    return is_half(dtype_) && depth() * size_of(dtype_) % HopperGemm::kDepthBytes != 0 && rows() >= kManyRows &&
+           !gemm_.gate.is_present() && HopperGemm::runs_on(context_.device()) && fits_own_kernels();
   }
 
   bool prefers_direct_kernel() const {

@@ -16,6 +16,25 @@ bool changes_nothing(const Graph& graph, const Node& node) {
 
 }  // namespace
 
+void hoist_reshapes(Graph& graph, const PassContext& context) {
+  Rewriter(graph, context).apply([](Rewriter& rewriter, const Node& node) {
+    const Node* reshape =
+        node.is(ops::layer_norm) || node.is(ops::rms_norm) ? rewriter.producer(node.inputs[0], ops::reshape) : nullptr;
+    const Node* sum = reshape != nullptr ? rewriter.producer(reshape->inputs[0], ops::add) : nullptr;
+    if (sum == nullptr || rewriter.readers(sum->outputs[0]) != 1) return;
+    const Type before = rewriter.type(sum->outputs[0]);
+    const Type after = rewriter.type(reshape->outputs[0]);
+    ValueIds terms = sum->inputs;
+    const auto is_whole = [&](ValueId id) {
+      return rewriter.type(id).dtype == before.dtype && rewriter.type(id).shape == before.shape;
+    };
+    if (!std::ranges::all_of(terms, is_whole)) return;
+    for (ValueId& term : terms)
+      term = rewriter.add_before(*reshape, ops::reshape, {term}, {{"shape", after.shape}}, after);
+    rewriter.replace(*reshape, ops::add, terms);
+  });
+}
+
 void hoist_views(Graph& graph, const PassContext& /*context*/) {
   std::vector<ValueId> source(graph.values.size());
   std::iota(source.begin(), source.end(), 0);

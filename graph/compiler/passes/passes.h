@@ -10,6 +10,8 @@ namespace ndg::core {
 void match_patterns(Graph& graph, const PassContext& context);
 // Gives each matmul and convolution the bias, batch norm, residual and activation that follow it.
 void fuse_epilogues(Graph& graph, const PassContext& context);
+// Has a fused convolution find the mean of its result over the pixels too.
+void fuse_conv_means(Graph& graph, const PassContext& context);
 // Has the matmuls, convolutions, max pools and views of dequantised values work on their codes.
 void lower_qdq(Graph& graph, const PassContext& context);
 // Gives each integer matmul and convolution the element-wise work that follows it, up to the next layer's codes.
@@ -30,6 +32,8 @@ void narrow_residual_sums(Graph& graph, const PassContext& context);
 void fuse_projections(Graph& graph, const PassContext& context);
 // Under that precision, has the large matmuls with constant weights multiply float8 codes.
 void lower_to_float8(Graph& graph, const PassContext& context);
+// Moves a reshape from between a residual sum and a norm to the terms, so that the two can be one loop.
+void hoist_reshapes(Graph& graph, const PassContext& context);
 // Drops the views that change nothing, and moves each of the others up to its input, out from between two loops.
 void hoist_views(Graph& graph, const PassContext& context);
 // These two are loop fusion, which goes into regions by itself. The second also makes loops of several results.

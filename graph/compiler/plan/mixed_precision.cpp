@@ -17,6 +17,10 @@ namespace {
 // A shallower matmul gains nothing from tensor cores, and is often of positions and frequencies.
 constexpr int64_t kMinDepth = 8;
 
+bool keeps_dtype(const Node& node) {
+  return node.kind == Node::Kind::Op && node.op->traits.precision == PrecisionClass::OfInput;
+}
+
 // Returns the inputs that the tensor cores read, if the node is a fused op that gains from a half type.
 ValueIds half_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   const ValueIds& inputs = node.inputs;
@@ -36,11 +40,21 @@ ValueIds half_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
     return arrays;
   }
   const bool gains =
-      node.is(ops::fused_conv) ||
+      node.is(ops::fused_conv) || node.is(ops::fused_conv_mean) ||
       (node.is(ops::fused_matmul) && bound(*graph.values[inputs[fused::X]].shape, sizes).back() >= kMinDepth);
   if (!gains) return {};
   return {inputs[fused::X], inputs[fused::Weights],
           inputs.size() > fused::Residual ? inputs[fused::Residual] : kAbsent};
+}
+
+// Joining halves in float32 would keep no more of them.
+void add_joined_halves(const Graph& graph, std::vector<bool>& is_half_value) {
+  const auto is_half_already = [&](ValueId id) -> bool { return is_half_value[id]; };
+  for (const Node& node : graph.nodes) {
+    if (keeps_dtype(node) ? is_half_already(node.inputs[0])
+                          : node.is(ops::concat) && std::ranges::all_of(node.inputs, is_half_already))
+      is_half_value[node.outputs[0]] = true;
+  }
 }
 
 // A gradient that one loop makes of half values, for another that writes a half value, is kept as they are. That is
@@ -103,19 +117,21 @@ std::vector<bool> find_half_values(const Graph& graph, SizeBinding sizes) {
     if (const ValueIds inputs = half_inputs(graph, node, sizes); !inputs.empty()) {
       // A KV cache, which comes after the result, keeps its own dtype.
       mark(is_half_value, {node.outputs.front()});
+      if (node.is(ops::fused_conv_mean)) is_half_value[node.outputs[1]] = is_wanted[node.outputs[1]];
       mark(is_wanted, inputs);
-      const bool may_have_bias = node.is(ops::fused_matmul) || node.is(ops::fused_conv);
+      const bool may_have_bias =
+          node.is(ops::fused_matmul) || node.is(ops::fused_conv) || node.is(ops::fused_conv_mean);
       if (may_have_bias && node.inputs.size() > fused::Bias) mark(is_bias, {node.inputs[fused::Bias]});
       continue;
     }
     const bool joins = node.is(ops::concat);
-    const bool keeps_dtype = node.kind == Node::Kind::Op && node.op->traits.precision == PrecisionClass::OfInput;
     for (const ValueId output : node.outputs) {
       if (!is_wanted[output]) continue;
       is_half_value[output] = is_pure_loop(node) || joins;
-      if (joins || keeps_dtype) mark(is_wanted, node.inputs);
+      if (joins || keeps_dtype(node)) mark(is_wanted, node.inputs);
     }
   }
+  add_joined_halves(graph, is_half_value);
   add_gradients_between_halves(graph, is_half_value);
   widen_gradients_of_weights(graph, is_half_value);
   for (const ValueId input : graph.inputs) is_half_value[input] = is_wanted[input] || is_bias[input];

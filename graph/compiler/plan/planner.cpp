@@ -1,10 +1,15 @@
 #include "graph/compiler/plan/planner.h"
 
+#include <numeric>
+#include <ranges>
+
 #include "graph/backends/backend.h"
 #include "graph/compiler/fusion/fusion.h"
 #include "graph/compiler/plan/folding.h"
 #include "graph/compiler/plan/mixed_precision.h"
 #include "graph/compiler/plan/nodes.h"
+#include "helpers/rows.h"
+#include "libnd4j/memory/transfers.h"
 #include "ops/autodiff/gradient_ops.h"
 #include "ops/registry.h"
 
@@ -17,21 +22,43 @@ const Node& delivery() {
   return *node;
 }
 
-// The device does the conversion, from a copy of the source that it does not keep.
+// The device converts a large array, from a copy of the source that it does not keep. The host converts a small one
+// sooner than a kernel for its layout could be compiled.
 struct ConvertedConstant {
+  static constexpr int64_t kMaxOnHost = 1 << 18;
+
   ConvertedConstant(const NDArray& source, Device device, DType dtype, const Axes& order, const Shape& shape)
       : array(dtype, shape, device, order) {
     const ArrayAccess on_host = ArrayAccess::read(source);
-    const ArrayAccess on_device = ArrayAccess::read(NDArray::borrow(on_host, Device::cpu(), nullptr, false), device);
     const ArrayAccess whole = ArrayAccess::write(array, device);
-    if (shape != source.shape()) fill(device, whole, 0);
-    const View part{whole.data, dtype, source.shape(), whole.strides};
-    run_program(for_stored_types(identity_program(source.dtype()), {source}, {array}),
-                {device, part.shape, {static_cast<const View*>(&on_device), 1}, {&part, 1}});
+    const auto convert = [&](Device where, const View& from, const View& to) {
+      if (shape != source.shape()) fill(where, to, 0);
+      const View part{to.data, dtype, source.shape(), to.strides};
+      run_program(for_stored_types(identity_program(source.dtype()), {source}, {array}),
+                  {where, part.shape, {&from, 1}, {&part, 1}});
+    };
+    if (!has_own_memory(device) || array.count() > kMaxOnHost) {
+      convert(device, ArrayAccess::read(NDArray::borrow(on_host, Device::cpu(), nullptr, false), device), whole);
+    } else if (array.count() > 0) {
+      const Scratch converted(Device::cpu(), dtype, shape, order);
+      convert(Device::cpu(), on_host, converted);
+      upload(device, whole.data, converted.data, array.count() * size_of(dtype));
+    }
   }
 
   NDArray array;
 };
+
+// Runs that are shorter than a sector of memory would slow down all the part's other readers.
+bool can_write(const NDArray& part, const Axes& order, Gaps gaps) {
+  constexpr int64_t kSector = 32;
+  const View layout = layout_of(part);
+  if (gaps == Gaps::BetweenRows) return helpers::has_aligned_rows(layout, order, part.offset());
+  int64_t run = 1;
+  for (const int64_t axis : std::views::reverse(memory_order(layout.shape, layout.strides)))
+    run *= layout.strides[axis] == run ? layout.shape[axis] : 1;
+  return run * size_of(part.dtype()) >= kSector;
+}
 
 }  // namespace
 
@@ -68,8 +95,9 @@ const Values& Planner::inputs() {
   return *converted_inputs_;
 }
 
-DType Planner::output_dtype(size_t output) const {
-  const ValueId id = node_->outputs[output];
+DType Planner::output_dtype(size_t output) const { return stored_dtype(node_->outputs[output]); }
+
+DType Planner::stored_dtype(ValueId id) const {
   return !is_kept_as_half_.empty() && is_kept_as_half_[id] ? half_type_ : *graph_.values[id].dtype;
 }
 
@@ -116,6 +144,23 @@ NDArray Planner::make_output(size_t output, const Axes& order, DType dtype) {
   return array;
 }
 
+NDArray Planner::make_part(size_t output, const Axes& order, Gaps gaps) {
+  const auto found = concat_parts_.find(node_->outputs[output]);
+  if (found == concat_parts_.end() || stored_dtype(found->second.whole) != output_dtype(output))
+    return make_output(output, order);
+  const auto& [id, origin] = found->second;
+  const Shape shape = output_shape(output);
+  const Axes wanted = or_c_order(order, shape.size());
+  if (!wholes_.contains(id)) wholes_.emplace(id, temporary(stored_dtype(id), declared_shape(id), wanted));
+  const NDArray& whole = wholes_.at(id);
+  const Strides strides = whole.strides();
+  const NDArray part =
+      whole.view(shape, strides, std::inner_product(origin.begin(), origin.end(), strides.begin(), int64_t{0}));
+  if (id != found->first && !can_write(part, wanted, gaps)) return make_output(output, order);
+  set_output(output, part);
+  return part;
+}
+
 NDArray Planner::make_updated(size_t output, const NDArray& old) {
   if (is_constant(old) || !storage_of_.at(old.buffer().get())->is_cache) return PlanContext::make_updated(output, old);
   set_output(output, old);
@@ -147,8 +192,26 @@ void Planner::allow_overwriting(const Value& operand, const NDArray& result) {
 }
 
 void Planner::append(std::unique_ptr<Kernel> kernel, const Values& operands) {
+  steps_.push_back({std::move(kernel), std::nullopt, operands, node_});
+}
+
+void Planner::add_loop(std::string_view name, const Program& program, const Shape& shape, const Values& inputs,
+                       const Values& outputs) {
+  const size_t earlier = steps_.size();
+  PlanContext::add_loop(name, program, shape, inputs, outputs);
+  if (takes_any_strides_ && steps_.size() > earlier && element_count(shape) > 0)
+    steps_.back().loop = {name, program, shape, inputs.size(), name == "copy" && !program.uses(Primitive::Cast)};
+}
+
+void Planner::add_to_plan(PlannedStep& planned) {
+  auto& [kernel, loop, operands, node] = planned;
+  if (!kernel) {
+    const auto first_output = operands.begin() + loop->input_count;
+    kernel = prepare_loop(loop->name, loop->program, loop->shape, {operands.begin(), first_output},
+                          {first_output, operands.end()});
+  }
   const size_t step = plan_.steps_.size();
-  plan_.steps_.push_back({std::move(kernel), plan_.operands_.size(), operands.size(), node_});
+  plan_.steps_.push_back({std::move(kernel), plan_.operands_.size(), operands.size(), node});
   plan_.max_operands_ = std::max(plan_.max_operands_, operands.size());
   for (const Value& operand : operands) {
     if (!operand.is_present() || is_constant(operand.dense())) {
@@ -220,6 +283,8 @@ void Planner::plan(const std::vector<PlanInput>& inputs, size_t bound_outputs) {
   const Capabilities capabilities = backend().capabilities(options());
   half_type_ = capabilities.float32_storage;
   if (half_type_ != DType::Float32) is_kept_as_half_ = find_half_values(graph_, sizes_);
+  takes_any_strides_ = capabilities.takes_any_strides;
+  if (takes_any_strides_) concat_parts_ = find_concat_parts(graph_, sizes_);
   for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
   node_ = &delivery();
   if (capabilities.is_launch_bound) convert_weights(inputs);
@@ -233,6 +298,11 @@ void Planner::plan(const std::vector<PlanInput>& inputs, size_t bound_outputs) {
   node_ = &delivery();
   const size_t results = graph_.outputs.size() - std::ranges::count(inputs, true, &PlanInput::is_cache);
   for (size_t i = 0; i < results; ++i) add_output(i, i < bound_outputs);
+  if (takes_any_strides_)
+    eliminate_copies(steps_, [&](const NDArray& array) {
+      return !is_constant(array) && storage_of_.at(array.buffer().get())->base == 0;
+    });
+  for (PlannedStep& step : steps_) with_context([&] { return step.node->describe(); }, [&] { add_to_plan(step); });
   lodge_in_outputs();
   assign_locations();
 }

@@ -3,6 +3,8 @@
 #include <deque>
 
 #include "graph/backends/plan_context.h"
+#include "graph/compiler/plan/concat_parts.h"
+#include "graph/compiler/plan/copies.h"
 #include "graph/compiler/plan/plan.h"
 
 namespace ndg::core {
@@ -24,11 +26,14 @@ class Planner final : public PlanContext {
   DType output_dtype(size_t output) const override;
   using PlanContext::make_output;
   NDArray make_output(size_t output, const Axes& order, DType dtype) override;
+  NDArray make_part(size_t output, const Axes& order, Gaps gaps) override;
   NDArray make_updated(size_t output, const NDArray& old) override;
   void set_output(size_t output, const NDArray& array) override { values_[node_->outputs[output]] = array; }
   NDArray temporary(DType dtype, const Shape& shape, const Axes& order) override;
   void add_copy(const NDArray& from, const NDArray& to) override;
   void allow_overwriting(const Value& operand, const NDArray& result) override;
+  void add_loop(std::string_view name, const Program& program, const Shape& shape, const Values& inputs,
+                const Values& outputs) override;
 
   // Loops and regions are planned with a view of the whole graph.
   const Graph& graph() const { return graph_; }
@@ -60,6 +65,7 @@ class Planner final : public PlanContext {
   // A constant is converted once for all plans.
   NDArray converted_copy(const NDArray& array, DType dtype, const Axes& order, const Shape& shape) override;
 
+  DType stored_dtype(ValueId id) const;
   Storage& add_storage(const NDArray& array);
   void add_input(size_t index, const PlanInput& input);
   void add_output(size_t index, bool is_bound);
@@ -67,6 +73,7 @@ class Planner final : public PlanContext {
   void convert_weights(const std::vector<PlanInput>& inputs);
   NDArray converted_input(const NDArray& array, DType dtype, const Axes& order, const Shape& shape);
   void lodge_in_outputs();
+  void add_to_plan(PlannedStep& planned);
   void assign_locations();
 
   Plan& plan_;
@@ -81,6 +88,10 @@ class Planner final : public PlanContext {
   std::unordered_map<ValueId, const Node*> only_readers_;  // It is filled on first use.
   std::unordered_map<const DataBuffer*, NDArray> half_weights_;
   std::unordered_map<std::string, NDArray> converted_weights_;
+  std::unordered_map<ValueId, ConcatPart> concat_parts_;
+  std::unordered_map<ValueId, NDArray> wholes_;  // Each is made with the first of its parts.
+  bool takes_any_strides_ = false;
+  std::vector<PlannedStep> steps_;
   std::deque<Storage> storages_;
   std::unordered_map<const DataBuffer*, Storage*> storage_of_;
   std::vector<Storage*> operand_storages_;

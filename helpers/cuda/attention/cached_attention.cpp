@@ -199,8 +199,10 @@ void cached_attention(Device device, const CachedAttention& step) {
   append(words, step.workspace);
   append(words, std::array{split.splits, int64_t{step.zeroes_nan}});
   append(words, step.scale);
-  const Grid grid{
-      .blocks = split.chunks * split.splits, .cluster = split.is_cluster ? split.splits : 1, .starts_early = true};
+  const Grid grid{.blocks = split.chunks * split.splits,
+                  .shared_bytes = Grid::kTokenSharedBytes,
+                  .cluster = split.is_cluster ? split.splits : 1,
+                  .starts_early = true};
   for (const char* work : split.launches())
     launch_words(device, source(), split_kernel(step, split, work), grid, words);
 }

@@ -1,6 +1,5 @@
-// Direct depthwise convolution and pooling, in NCHW or NHWC, along up to three axes.
-// A thread finds one element of a dense result, or
-// `Lanes` neighbouring channels.
+// Pooling, and the depthwise convolutions that depthwise.cuh does not take, in NCHW or NHWC, along up to three axes. A
+// thread finds one element of the result, or `Lanes` neighbouring channels.
 
 enum class Combining { Max, Average, AverageWithPadding, Weighted };
 
@@ -43,11 +42,12 @@ struct ConvGeometry {
     return position.example * int(example_step) + position.channel * int(channel_step);
   }
 
-  // Returns the offset in a dense array of this many rows, with the example and the channel of `position`.
-  NDG_INLINE int output_index(const Position& position, int z, int y, int x, int rows) const {
+  // Returns the offset in an array of this many rows, with the example and the channel of `position`. In NHWC its
+  // pixels are `pixel_step` apart, and it is otherwise dense.
+  NDG_INLINE int output_index(const Position& position, int z, int y, int x, int rows, int pixel_step) const {
     const int plane = ChannelsLast ? position.example : position.example * int(channels) + position.channel;
     const int pixel = ((plane * int(axes[0].outputs) + z) * rows + y) * int(axes[2].outputs) + x;
-    return ChannelsLast ? pixel * (int(channels) / Lanes) + position.channel / Lanes : pixel;
+    return ChannelsLast ? pixel * (pixel_step / Lanes) + position.channel / Lanes : pixel;
   }
 
   // Calls visit(tap, offset, is_inside) for each position in a window, with the offset from the channel's start.
@@ -77,17 +77,30 @@ struct Slide {
   using Real = decltype(widen(T{}));
 
   ConvGeometry<Lanes, ChannelsLast, Depth, Height, Width> geometry;  // Their outputs down are counted in threads.
-  I64 output_rows;
+  I64 output_rows, output_pixel_step;
   const T* input;
   Elements* output;
   const T* weights;
   I64 tap_step, filter_step;
-  const T* bias;
-  I64 rectifies;
 
   static NDG_INLINE Elements load(const T* first) { return *reinterpret_cast<const Elements*>(first); }
 
+  // Halves are compared in pairs, without being widened.
+  NDG_INLINE Elements largest_halves(const Position& position, int row) const {
+    using Pairs = Pack<U32, Lanes / 2>;
+    const T* plane = input + geometry.start_of(position);
+    Pairs largest;
+    UNROLLED for (U32& pair : largest.lane) pair = pair_of<T>(minus_infinity(), minus_infinity());
+    const Pairs padding = largest;
+    geometry.for_each_tap({position.along[0], row, position.along[2]}, [&](int /*tap*/, int offset, bool is_inside) {
+      const Pairs x = is_inside ? *reinterpret_cast<const Pairs*>(plane + offset) : padding;
+      UNROLLED for (int l = 0; l < Lanes / 2; ++l) largest.lane[l] = larger_of_pairs<T>(largest.lane[l], x.lane[l]);
+    });
+    return from_bits<Elements>(largest);
+  }
+
   NDG_INLINE Elements combine(const Position& position, int row) const {
+    if constexpr (How == Combining::Max && sizeof(T) == 2 && Lanes > 1) return largest_halves(position, row);
     const T* plane = input + geometry.start_of(position);
     const T* filter = weights + position.channel * int(filter_step);
     Real totals[Lanes];
@@ -108,17 +121,18 @@ struct Slide {
         }
       }
     });
-    const Elements shifts = bias != nullptr ? load(bias + position.channel) : Elements{};
     Elements result;
     UNROLLED for (int l = 0; l < Lanes; ++l) {
-      if (How == Combining::Average || How == Combining::AverageWithPadding) totals[l] /= count;
-      if (How == Combining::Weighted) totals[l] += widen(shifts.lane[l]);
-      result.lane[l] = narrow<T>(rectifies != 0 ? maximum<Real>(totals[l], 0) : totals[l]);
+      // A half type hides the rounding of a reciprocal, which all the lanes share.
+      if (How == Combining::Average || How == Combining::AverageWithPadding)
+        totals[l] = sizeof(T) == 2 ? totals[l] * (Real(1) / count) : totals[l] / count;
+      result.lane[l] = narrow<T>(totals[l]);
     }
     return result;
   }
 
   __device__ void run() const {
+    take_turn();
     EACH_ITEM(U32, i, geometry.template items<&WindowAxis::outputs>()) {
       const Position position = geometry.template position_of<&WindowAxis::outputs>(i);
       Elements results[Rows];
@@ -126,8 +140,8 @@ struct Slide {
       UNROLLED for (int row = 0; row < Rows; ++row) {
         const int down = position.along[1] * Rows + row;
         if (down < output_rows)
-          output[geometry.output_index(position, position.along[0], down, position.along[2], int(output_rows))] =
-              results[row];
+          output[geometry.output_index(position, position.along[0], down, position.along[2], int(output_rows),
+                                       int(output_pixel_step))] = results[row];
       }
     }
   }

@@ -132,8 +132,10 @@ void project(Device device, const Projection& problem, const ProjectionAddresses
   if (norms_beforehand(device, problem)) {
     const Scratch normed(device, x.dtype, x.shape);
     launch(device, source(), norm_kernel_for(problem),
-           Grid{.blocks = x.shape[0], .starts_early = problem.has_constant_weights}, x.data, addresses.gain,
-           normed.data, x.strides[0], problem.epsilon);
+           Grid{.blocks = x.shape[0],
+                .shared_bytes = Grid::kTokenSharedBytes,
+                .starts_early = problem.has_constant_weights},
+           x.data, addresses.gain, normed.data, x.strides[0], problem.epsilon);
     return project(device, with_normed_rows(problem, normed), addresses);
   }
   const Geometry geometry(device, problem);

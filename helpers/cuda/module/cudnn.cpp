@@ -33,6 +33,14 @@ Shape at_least(size_t size, Shape list, int64_t filler) {
   return list;
 }
 
+// In NHWC, an image may be a slice of another's channels.
+int64_t gap_after_pixels(const Convolution& problem, const View& image) {
+  for (int axis = image.rank() - 1; axis >= 0 && problem.channels_last; --axis) {
+    if (axis != 1 && image.shape[axis] > 1) return image.strides[axis] - image.shape[1];
+  }
+  return 0;
+}
+
 struct OperationNames {
   cudnnBackendDescriptorType_t type;
   Descriptor::Name input, weights, output, window, alpha, beta;
@@ -69,8 +77,8 @@ class OperationGraph {
       parts.emplace_back(is_relu ? CUDNN_POINTWISE_RELU_FWD : CUDNN_POINTWISE_GELU_APPROX_TANH_FWD, nullptr);
     }
     const auto result_after = [&](size_t done) -> const Descriptor& {
-      return tensor(done == parts.size() ? int64_t{Output} : Residual + 1 + static_cast<int64_t>(done),
-                    problem.output.shape);
+      return done == parts.size() ? image(Output, problem.output)
+                                  : tensor(Residual + 1 + static_cast<int64_t>(done), problem.output.shape);
     };
     const Descriptor* value = &result_after(0);
     add_convolution(kOperations.at(static_cast<size_t>(direction)), *value);
@@ -108,13 +116,18 @@ class OperationGraph {
     return descriptor;
   }
 
+  const Descriptor& image(Uid uid, const View& view) {
+    return tensor(uid, view.shape, gap_after_pixels(problem_, view));
+  }
+
   // cuDNN tells the layout from the strides, even those of an axis of size 1.
-  const Descriptor& tensor(int64_t uid, const Shape& given) {
+  const Descriptor& tensor(int64_t uid, const Shape& given, int64_t gap = 0) {
     const Shape shape = at_least(4, given, 1);
     Strides strides(shape.size());
     int64_t stride = 1;
     const auto assign_stride = [&](size_t axis) { strides[axis] = std::exchange(stride, stride * shape[axis]); };
     if (problem_.channels_last) assign_stride(1);
+    stride += gap;
     for (size_t axis = shape.size() - 1; axis >= 2; --axis) assign_stride(axis);
     if (!problem_.channels_last) assign_stride(1);
     assign_stride(0);
@@ -140,7 +153,7 @@ class OperationGraph {
                      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, at_least(2, window.pads_before, 0))
                      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, at_least(2, window.dilations, 1))
                      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, at_least(2, window.strides, 1)));
-    const Descriptor& input = tensor(Input, problem_.input.shape);
+    const Descriptor& input = image(Input, problem_.input);
     const Descriptor& weights = tensor(Weights, problem_.weights.shape);
     if (!is_supported_) return;
     Descriptor& operation = make(names.type);
@@ -241,7 +254,8 @@ bool Gpu::convolve(const Convolution& convolution, ConvDirection direction, cons
   if (std::ranges::any_of(addresses, [](const void* at) { return reinterpret_cast<uintptr_t>(at) % kAlignment != 0; }))
     return false;
   Shape settings = {type_of(output.dtype), static_cast<int64_t>(direction),
-                    static_cast<int64_t>(epilogue.activation.kind)};
+                    static_cast<int64_t>(epilogue.activation.kind), gap_after_pixels(convolution, input),
+                    gap_after_pixels(convolution, output)};
   for (const bool flag : {channels_last, epilogue.bias != nullptr, epilogue.residual != nullptr, options.allows_tf32,
                           options.tuner != nullptr})
     settings.push_back(int64_t{flag});

@@ -162,8 +162,10 @@ void Gpu::launch(void* kernel, const LaunchGeometry& geometry, const void* argum
   if (geometry.cluster > 1) add(cudaLaunchAttributeClusterDimension).clusterDim = {geometry.cluster, 1, 1};
   if (geometry.starts_early) {
     add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
-    // Two kernels share an SM only if they divide its memory alike between the L1 cache and shared memory.
-    add(cudaLaunchAttributePreferredSharedMemoryCarveout).sharedMemCarveout = cudaSharedmemCarveoutMaxShared;
+    // Two kernels share an SM only if they divide its memory alike between the L1 cache and shared memory. One that
+    // asks for none is better off with the cache.
+    if (geometry.shared_bytes > 0)
+      add(cudaLaunchAttributePreferredSharedMemoryCarveout).sharedMemCarveout = cudaSharedmemCarveoutMaxShared;
   }
   const cudaLaunchConfig_t config{{geometry.grid[0], geometry.grid[1]},
                                   {geometry.block[0], geometry.block[1]},

@@ -37,6 +37,12 @@ Var fused_conv(const Inputs& x, const Call& call) {
   return with_epilogue(permute(totals, channels_last(totals.rank())), x, call);
 }
 
+Vars fused_conv_mean(const Inputs& x, const Call& call) {
+  const Var image = fused_conv(x, call);
+  const Axes axes = all_axes(image.rank());
+  return {image, invoke(ops::reduce_mean, {image}, {{"axes", Axes(axes.begin() + 2, axes.end())}})};
+}
+
 Var fused_attention(const Inputs& x, const Call& call) {
   const DType dtype = x[fused::Queries].dtype();
   const Var bias = x[fused::ScoreBias];
@@ -135,6 +141,9 @@ void declare_fused(Registry& registry) {
       .sample({small({2, 8, 6, 7}), small({16, 8, 3, 3}), column, std::nullopt, std::nullopt, small({2, 16, 4, 5})},
               epilogue_attributes(relu, {2, 16, 4, 5}, {0, 2, 3, 1}))
       .sample({small({2, 16, 7, 8}), small({16, 1, 3, 3}), column}, depthwise);
+  OpDecl& conv_mean = declare_with_epilogue(registry, ops::fused_conv_mean, ops::convolution, "fused_conv_mean");
+  conv_mean.input_specs = conv.input_specs;
+  conv_mean.composite(fused_conv_mean).sample({small({2, 16, 7, 8}), small({16, 1, 3, 3}), column}, depthwise);
 
   const SampleInput queries = small({2, 3, 5, 16});
   const SampleInput keys = small({2, 1, 16, 7});
