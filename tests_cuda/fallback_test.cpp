@@ -72,14 +72,15 @@ class Fallbacks : public testing::TestWithParam<Precision> {
 TEST_P(Fallbacks, Matmuls) {
   const Var x = input({3, 20, 24});
   expect_as_on_cpu(builder.finish({invoke("relu", {matmul(x, weights({24, 16})) + weights({16})}),
-                    matmul(x, permute(input({3, 10, 24}), {0, 2, 1})), matmul(weights({9, 20}), x)}));
+                                   matmul(x, permute(input({3, 10, 24}), {0, 2, 1})), matmul(weights({9, 20}), x)}));
 }
 
 TEST_P(Fallbacks, Convolutions) {
   const Var x = input({2, 8, 9, 10});
   const Var features = invoke("convolution", {x, weights({16, 8, 3, 3})}, {{"pads_before", 1}, {"pads_after", 1}});
-  expect_as_on_cpu(builder.finish({invoke("relu", {features + weights({16, 1, 1})}),
-                    invoke("convolution", {x, weights({12, 4, 2, 3})}, {{"groups", 2}, {"strides", 2}})}));
+  expect_as_on_cpu(
+      builder.finish({invoke("relu", {features + weights({16, 1, 1})}),
+                      invoke("convolution", {x, weights({12, 4, 2, 3})}, {{"groups", 2}, {"strides", 2}})}));
 }
 
 TEST_P(Fallbacks, Gradients) {

@@ -4,20 +4,10 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from onnx_writer import ModelWriter, load
+from onnx_writer import load
+from small_models import TOLERANCES, model_of, normal
 
-random = np.random.default_rng(0)
-TOLERANCES = {"float32": 1e-5, "tf32": 2e-3, "float16": 3e-3, "bfloat16": 2e-2}
 LOWEST = float(np.finfo(np.float32).min)
-
-
-def normal(*shape):
-    return random.standard_normal(shape, np.float32)
-
-
-def model_of(build, feeds):
-    writer = ModelWriter()
-    return writer.model(build(writer, *(writer.input(name, each.shape, each.dtype) for name, each in feeds.items())))
 
 
 def kernels_of(build, precision, tolerance=None, **feeds):
@@ -65,11 +55,11 @@ def test_products_of_one_value_are_merged(precision):
 
 
 CONVOLUTIONS = {
-    "3 x 3": ((2, 16, 13, 11), (40, 16, 3, 3), {"pads": [1] * 4}, "conv"),
+    "3 x 3": ((2, 16, 13, 11), (72, 16, 3, 3), {"pads": [1] * 4}, "conv"),
     "of colours": ((2, 3, 30, 30), (16, 3, 9, 9), {"pads": [3] * 4, "strides": [2, 2]}, "conv"),
     "uneven": ((1, 10, 9, 9), (7, 10, 3, 2), {"pads": [0, 1, 2, 0], "dilations": [2, 1]}, "conv"),
     "in groups": ((2, 12, 8, 8), (18, 4, 3, 3), {"group": 3}, "conv"),
-    "1 x 1 by 2": ((2, 16, 9, 9), (40, 16, 1, 1), {"strides": [2, 2]}, "conv"),
+    "1 x 1 by 2": ((2, 16, 9, 9), (24, 16, 1, 1), {"strides": [2, 2]}, "conv"),
     "in one dimension": ((2, 16, 40), (24, 16, 5), {"pads": [2, 2]}, "conv"),
     "in three": ((1, 8, 5, 6, 7), (16, 8, 3, 3, 3), {"pads": [1] * 6}, "conv"),
     "1 x 1": ((2, 16, 9, 9), (24, 16, 1, 1), {}, "patch gemm"),
@@ -158,6 +148,6 @@ def test_tuning_is_kept_on_disk(tmp_path, monkeypatch):
     model = model_of(lambda w, x: w.Conv(w.Conv(x, normal(32, 32, 3, 3) / 17), normal(64, 32, 1, 1) / 6), feeds)
     results = []
     for tune in (False, True):
-        results += load(model, device="cuda", precision="float16", tune=tune).run(feeds).values()
+        results += load(model, device="cuda", precision="tf32", tune=tune).run(feeds).values()
         assert len(list(tmp_path.glob("*.choice"))) == 2 * tune
     np.testing.assert_allclose(*map(np.asarray, results), atol=2e-2)

@@ -1,18 +1,17 @@
 """Depthwise convolutions, their means, and concatenations whose parts are written in place."""
 
 import numpy as np
-import onnxruntime
 import pytest
 
+from onnx_runtime import run_in_runtime
 from onnx_writer import load
-from test_fused_kernels import TOLERANCES, model_of, normal
+from small_models import TOLERANCES, model_of, normal
 
 
 def steps_of(build, precision, **feeds):
     """Compares three runs with ONNX Runtime's, and returns the kernels, copies among them."""
     model = model_of(build, feeds)
-    model.ir_version = 10  # An older ONNX Runtime refuses the latest.
-    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    (expected,) = run_in_runtime(model, feeds)
     graph = load(model, device="cuda", precision=precision)
     for _ in range(3):
         (actual,) = map(np.asarray, graph.run(feeds).values())

@@ -15,7 +15,8 @@ bool supports(const NodeView& node) {
   const Shape weights = weights_shape(node);
   const int64_t groups = node.call.integer("groups");
   const helpers::Window window = conv_window(node.call);
-  return (groups > 1 || (weights[0] <= kMaxFilters && weights[1] <= kMaxChannels && window.size != window.strides)) &&
+  const bool shares_pixels = !std::ranges::equal(window.size, window.strides, std::less_equal());
+  return (groups > 1 || (weights[0] <= kMaxFilters && weights[1] <= kMaxChannels && shares_pixels)) &&
          fits_narrow_conv(storage_type(node.options, node.dtype()), window, groups, weights);
 }
 

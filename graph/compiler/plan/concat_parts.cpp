@@ -1,11 +1,28 @@
 #include "graph/compiler/plan/concat_parts.h"
 
+#include <numeric>
 #include <ranges>
 
+#include "graph/compiler/plan/planner.h"
+#include "helpers/rows.h"
 #include "ops/axes.h"
 #include "ops/core/handles.h"
 
 namespace ndg::core {
+namespace {
+
+// Runs that are shorter than a sector of memory would slow down all the part's other readers.
+bool can_write(const NDArray& part, const Axes& order, Gaps gaps) {
+  constexpr int64_t kSector = 32;
+  const View layout = layout_of(part);
+  if (gaps == Gaps::BetweenRows) return helpers::has_aligned_rows(layout, order, part.offset());
+  int64_t run = 1;
+  for (const int64_t axis : std::views::reverse(memory_order(layout.shape, layout.strides)))
+    run *= layout.strides[axis] == run ? layout.shape[axis] : 1;
+  return run * size_of(part.dtype()) >= kSector;
+}
+
+}  // namespace
 
 std::unordered_map<ValueId, ConcatPart> find_concat_parts(const Graph& graph, SizeBinding sizes) {
   std::unordered_map<ValueId, ConcatPart> parts;
@@ -37,6 +54,23 @@ std::unordered_map<ValueId, ConcatPart> find_concat_parts(const Graph& graph, Si
     });
   }
   return parts;
+}
+
+NDArray Planner::make_part(size_t output, const Axes& order, Gaps gaps) {
+  const auto found = concat_parts_.find(node_->outputs[output]);
+  if (found == concat_parts_.end() || stored_dtype(found->second.whole) != output_dtype(output))
+    return make_output(output, order);
+  const auto& [id, origin] = found->second;
+  const Shape shape = output_shape(output);
+  const Axes wanted = or_c_order(order, shape.size());
+  if (!wholes_.contains(id)) wholes_.emplace(id, temporary(stored_dtype(id), declared_shape(id), wanted));
+  const NDArray& whole = wholes_.at(id);
+  const Strides strides = whole.strides();
+  const NDArray part =
+      whole.view(shape, strides, std::inner_product(origin.begin(), origin.end(), strides.begin(), int64_t{0}));
+  if (id != found->first && !can_write(part, wanted, gaps)) return make_output(output, order);
+  set_output(output, part);
+  return part;
 }
 
 }  // namespace ndg::core

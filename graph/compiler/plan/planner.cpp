@@ -1,15 +1,11 @@
 #include "graph/compiler/plan/planner.h"
 
-#include <numeric>
-#include <ranges>
-
 #include "graph/backends/backend.h"
 #include "graph/compiler/fusion/fusion.h"
+#include "graph/compiler/plan/converted_constant.h"
 #include "graph/compiler/plan/folding.h"
 #include "graph/compiler/plan/mixed_precision.h"
 #include "graph/compiler/plan/nodes.h"
-#include "helpers/rows.h"
-#include "libnd4j/memory/transfers.h"
 #include "ops/autodiff/gradient_ops.h"
 #include "ops/registry.h"
 
@@ -20,44 +16,6 @@ namespace {
 const Node& delivery() {
   static const Node* const node = new Node{.op = &declaration_of(ops::contiguous)};
   return *node;
-}
-
-// The device converts a large array, from a copy of the source that it does not keep. The host converts a small one
-// sooner than a kernel for its layout could be compiled.
-struct ConvertedConstant {
-  static constexpr int64_t kMaxOnHost = 1 << 18;
-
-  ConvertedConstant(const NDArray& source, Device device, DType dtype, const Axes& order, const Shape& shape)
-      : array(dtype, shape, device, order) {
-    const ArrayAccess on_host = ArrayAccess::read(source);
-    const ArrayAccess whole = ArrayAccess::write(array, device);
-    const auto convert = [&](Device where, const View& from, const View& to) {
-      if (shape != source.shape()) fill(where, to, 0);
-      const View part{to.data, dtype, source.shape(), to.strides};
-      run_program(for_stored_types(identity_program(source.dtype()), {source}, {array}),
-                  {where, part.shape, {&from, 1}, {&part, 1}});
-    };
-    if (!has_own_memory(device) || array.count() > kMaxOnHost) {
-      convert(device, ArrayAccess::read(NDArray::borrow(on_host, Device::cpu(), nullptr, false), device), whole);
-    } else if (array.count() > 0) {
-      const Scratch converted(Device::cpu(), dtype, shape, order);
-      convert(Device::cpu(), on_host, converted);
-      upload(device, whole.data, converted.data, array.count() * size_of(dtype));
-    }
-  }
-
-  NDArray array;
-};
-
-// Runs that are shorter than a sector of memory would slow down all the part's other readers.
-bool can_write(const NDArray& part, const Axes& order, Gaps gaps) {
-  constexpr int64_t kSector = 32;
-  const View layout = layout_of(part);
-  if (gaps == Gaps::BetweenRows) return helpers::has_aligned_rows(layout, order, part.offset());
-  int64_t run = 1;
-  for (const int64_t axis : std::views::reverse(memory_order(layout.shape, layout.strides)))
-    run *= layout.strides[axis] == run ? layout.shape[axis] : 1;
-  return run * size_of(part.dtype()) >= kSector;
 }
 
 }  // namespace
@@ -142,23 +100,6 @@ NDArray Planner::make_output(size_t output, const Axes& order, DType dtype) {
   NDArray array = temporary(dtype, output_shape(output), order);
   set_output(output, array);
   return array;
-}
-
-NDArray Planner::make_part(size_t output, const Axes& order, Gaps gaps) {
-  const auto found = concat_parts_.find(node_->outputs[output]);
-  if (found == concat_parts_.end() || stored_dtype(found->second.whole) != output_dtype(output))
-    return make_output(output, order);
-  const auto& [id, origin] = found->second;
-  const Shape shape = output_shape(output);
-  const Axes wanted = or_c_order(order, shape.size());
-  if (!wholes_.contains(id)) wholes_.emplace(id, temporary(stored_dtype(id), declared_shape(id), wanted));
-  const NDArray& whole = wholes_.at(id);
-  const Strides strides = whole.strides();
-  const NDArray part =
-      whole.view(shape, strides, std::inner_product(origin.begin(), origin.end(), strides.begin(), int64_t{0}));
-  if (id != found->first && !can_write(part, wanted, gaps)) return make_output(output, order);
-  set_output(output, part);
-  return part;
 }
 
 NDArray Planner::make_updated(size_t output, const NDArray& old) {
