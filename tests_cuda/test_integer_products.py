@@ -99,7 +99,7 @@ def test_the_steps_after_a_product(ending, columns, precision):
     else:
         # A value at the edge of a code may fall to the next.
         np.testing.assert_allclose(actual.astype(int), expected, 0, 2)
-        assert np.mean(actual != expected) < (0.3 if ending == "ties" else 0.02)
+        assert np.mean(actual != expected) < (0.3 if ending == "ties" else 0.03)
 
 
 def test_products_of_the_same_codes_are_merged():

@@ -1,5 +1,6 @@
 """Loops that only a GPU's plans make."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from scipy import special
@@ -79,3 +80,40 @@ def test_the_statistics_of_a_batch_of_halves(shape):
     np.testing.assert_allclose(mean, x.mean(0, dtype=float), rtol=1e-6, atol=1e-6)
     np.testing.assert_allclose(variance, x.var(0, dtype=float), rtol=2e-4, atol=1e-5)
     assert not y.numpy()[:, 0].any()
+
+
+@pytest.mark.parametrize("width", [12, 96, 100, 768, 1280, 5000])
+@pytest.mark.parametrize("count", [20_000, 1_500_000])
+def test_a_layer_norm_of_halves(width, count):
+    x = (random.standard_normal((count // width, width)) + 3).astype(np.float16)
+    x[0] = 0.7
+    gain, bias = random.standard_normal((2, width), np.float32)
+    builder = ndgraph.Builder()
+    wide = ops.cast(builder.placeholder("x", x.shape, "float16"), dtype="float32")
+    y = ops.layer_normalization(wide, builder.constant(gain), builder.constant(bias))
+    [actual] = map(np.asarray, builder.build([ops.cast(y, dtype="float16")], device="cuda").run({"x": x}).values())
+    centred = x - x.mean(1, float, keepdims=True)
+    np.testing.assert_allclose(
+        actual, centred / np.sqrt(centred.var(1, keepdims=True) + 1e-5) * gain + bias, 1e-3, 1e-5
+    )
+    np.testing.assert_array_equal(actual[0], bias.astype(np.float16))
+
+
+def test_a_loop_saturates_only_the_finite_values_that_a_matmul_reads():
+    x = np.repeat(np.float32([1.5, 65_519, 1e5, -3e38, np.inf, -np.inf, np.nan])[:, None], 8, 1)
+    builder = ndgraph.Builder()
+    y = ops.matmul(-builder.placeholder("x", x.shape, "float32"), builder.constant(np.full((8, 1), -1 / 8, "f")))
+    [actual] = builder.build([y], device="cuda", precision="float16").run({"x": x}).values()
+    np.testing.assert_array_equal(np.ravel(actual), [1.5, 65_504, 65_504, -65_504, np.inf, -np.inf, np.nan])
+
+
+def test_casts_to_bytes_round_and_overflow_as_on_the_cpu():
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+    on_gpu = ndgraph.asarray(x, device="cuda")
+    with np.errstate(all="ignore"):
+        expected = {"float8_e4m3fn": x.astype(ml_dtypes.float8_e4m3fn).astype(np.float32)}
+        expected |= {
+            each: np.trunc(np.nan_to_num(x)).clip(np.iinfo(each).min, np.iinfo(each).max) for each in ("int8", "uint8")
+        }
+    for dtype, values in expected.items():
+        np.testing.assert_array_equal(ops.cast(ops.cast(on_gpu, dtype=dtype), dtype="float32"), values)

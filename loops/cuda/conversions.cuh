@@ -1,5 +1,5 @@
-// A GPU has instructions for these conversions, which give the same bits as scalar_types.h. The JIT compiles this file
-// before every kernel.
+// A GPU has instructions for these conversions, which give the same values as scalar_types.h. The JIT compiles this
+// file before every kernel.
 
 namespace ndg::core::scalar {
 
@@ -29,9 +29,10 @@ NDG_FUNCTION F32 widen(F8E4M3 x) {
 template <>
 NDG_FUNCTION F8E4M3 round_to_minifloat(F32 x) {
   constexpr F32 kLastToRoundDown = 464;
+  if (fabsf(x) > kLastToRoundDown) x = from_bits<F32>(0x7FFFFFFFU);
   U16 codes;
   asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(0.0F), "f"(x));
-  return {static_cast<U8>(fabsf(x) <= kLastToRoundDown ? codes : from_bits<U32>(x) >> 24 | 0x7F)};
+  return {static_cast<U8>(codes)};
 }
 #endif
 

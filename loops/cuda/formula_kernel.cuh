@@ -70,6 +70,25 @@ NDG_INLINE auto rounded(T x) {
   return widen(narrow<Stored>(x));
 }
 
+// These two are one instruction, but would order the two zeros, so the limit is no zero.
+NDG_INLINE F32 limited_maximum(F32 x, F32 limit) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  return x;
+#else
+  return maximum(x, limit);
+#endif
+}
+
+NDG_INLINE F32 limited_minimum(F32 x, F32 limit) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  return x;
+#else
+  return minimum(x, limit);
+#endif
+}
+
 // A Cursor is a thread's position in the loops.
 struct Cursor {
   Index offset[kOperands] = {};
@@ -223,9 +242,15 @@ NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], cons
   if constexpr (kRowLanes == kLanes) {
     EACH_LANE if (at.has_lane(l)) totals[l] = Combine(totals[l], Total(values[l]));
   } else {
-    T lanes = values[0];
-    EACH_LANE if (l > 0 && (!kRagged || at.has_lane(l))) lanes = CombineLanes(lanes, values[l]);
-    if (at.has_lane(0)) totals[0] = Combine(totals[0], Total(lanes));
+    // The lanes are combined in pairs, so that the sum of equal ones is exact.
+    T lanes[kLanes];
+    EACH_LANE lanes[l] = values[l];
+    UNROLLED for (int apart = 1; apart < kLanes; apart *= 2) {
+      UNROLLED for (int l = 0; l + apart < kLanes; l += 2 * apart) {
+        if (!kRagged || at.has_lane(l + apart)) lanes[l] = CombineLanes(lanes[l], lanes[l + apart]);
+      }
+    }
+    if (at.has_lane(0)) totals[0] = Combine(totals[0], Total(lanes[0]));
   }
 }
 

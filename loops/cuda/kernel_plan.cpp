@@ -69,6 +69,7 @@ KernelPlan::KernelPlan(const Program& program, LoopNest& nest, int multiprocesso
     plan_tiles(nest);
   } else {
     find_invariants(program, nest, multiprocessors);
+    find_shared_by_rows(nest, multiprocessors);
     plan_lanes(program, nest);
   }
   if (!reduces && layout.invariant != 0) plan_columns(multiprocessors);
@@ -107,13 +108,30 @@ void KernelPlan::plan_columns(int multiprocessors) {
   trips[1] = ceil_divide(trips[1], layout.items * std::clamp<int64_t>(trips[0] * trips[1] / enough, 1, kMaxRounds));
 }
 
+// With few rows, the time is that of one thread, which had better start all its loads at once.
+void KernelPlan::find_shared_by_rows(const LoopNest& nest, int multiprocessors) {
+  const std::span kept(loops.data(), layout.kept_loops);
+  int64_t count = 1;
+  for (const Dimension* loop : loops) count *= loop->size;
+  if (layout.lane_loop == 0 || layout.summed != 0 || loops[0]->size < multiprocessors ||
+      count < multiprocessors * kThreadsPerMultiprocessor * kTripsPerMember)
+    return;
+  OutputSet shared;
+  for (size_t i = 0; i < std::min(nest.first_output, shared.size()); ++i)
+    shared[i] = std::ranges::all_of(kept, [&](const Dimension* loop) { return loop->strides[i] == 0; });
+  layout.shared_by_rows = shared.to_ulong();
+}
+
 void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
+  const auto is_cached = [&](size_t operand) {
+    return layout.is_invariant(operand) || layout.is_shared_by_rows(operand);
+  };
   const Dimension& along = *loops[layout.lane_loop];
   int64_t widest = 2;
   for (size_t i = 0; i < nest.operands.size(); ++i) {
     const bool is_summed = i >= nest.first_output && i - nest.first_output < OutputSet().size() &&
                            OutputSet(layout.summed)[i - nest.first_output];
-    if (along.strides[i] == 1 && !nest.operands[i].is_position && !is_summed && !layout.is_invariant(i))
+    if (along.strides[i] == 1 && !nest.operands[i].is_position && !is_summed && !is_cached(i))
       widest = std::max(widest, size_of(nest.operands[i].dtype));
   }
   const int64_t lanes = std::max<int64_t>(kVectorBytes / widest, program.uses(Domain::Random) ? 4 : 1);
@@ -125,7 +143,7 @@ void KernelPlan::plan_lanes(const Program& program, const LoopNest& nest) {
                          std::ranges::all_of(loops, [&](const Dimension* loop) {
                            return loop == &along || loop->strides[i] % lanes == 0;
                          });
-    const bool is_vector = along.strides[i] == 1 && aligned && (bytes <= kVectorBytes || layout.is_invariant(i));
+    const bool is_vector = along.strides[i] == 1 && aligned && (bytes <= kVectorBytes || is_cached(i));
     access.push_back(along.strides[i] == 0 ? Access::Uniform : is_vector ? Access::Vector : Access::Strided);
   }
   if (along.size < lanes || std::ranges::count(access, Access::Vector) == 0) {
@@ -169,12 +187,16 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
     const int64_t max_items = kMaxResidentValues / std::max(layout.lanes, 4);
     if (reads_row_again && reduced_trips <= 1024 * max_items) {
       // A formula with several outputs keeps many values for each element, and so leaves a thread few of those.
-      const bool is_heavy = program.outputs.size() > 2 || layout.summed != 0;
+      const auto is_of_elements = [&](int output) { return !schedule.is_row_value[output]; };
+      const bool is_heavy = std::ranges::count_if(program.outputs, is_of_elements) > 2 || layout.summed != 0;
       const int64_t items = is_heavy ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : max_items;
       layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
+      // Half a team may share a short row evenly, where a whole one would leave members idle.
+      const int half = layout.team_high / 2;
+      if (reduced_trips == 3L * half && items >= 3) layout.team_high = half;
       layout.block = std::max(layout.block, layout.team_high);
       layout.resident = 1;
-      layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.team_high), max_items);
+      layout.items = static_cast<int>(std::max<int64_t>(ceil_divide(reduced_trips, layout.team_high), 1));
     }
   }
   blocks = ceil_divide(kept_trips, layout.block / layout.members());

@@ -39,10 +39,16 @@ struct KernelLayout {
   // These operands are the same for all of a thread's items, as a vector of channels is for the pixels of an NHWC
   // image. The thread loads them, and computes what follows from them alone, only once.
   uint32_t invariant = 0;
+  // These inputs are the same for each of many rows, as a norm's gain is. They come from the L1 cache, so they neither
+  // limit the lanes nor are loaded ahead.
+  uint32_t shared_by_rows = 0;
 
   int row_lanes() const { return lane_loop == 0 ? lanes : 1; }
   int members() const { return team_high / team_low; }
   bool is_invariant(size_t operand) const { return operand < OutputSet().size() && OutputSet(invariant)[operand]; }
+  bool is_shared_by_rows(size_t operand) const {
+    return operand < OutputSet().size() && OutputSet(shared_by_rows)[operand];
+  }
   // Each lane of a reduction across rows has totals of its own, which leave room for few blocks on an SM.
   bool has_many_totals() const { return reduced_loops > 0 && row_lanes() > 1; }
 };
@@ -68,6 +74,7 @@ struct KernelPlan {
 
  private:
   void find_invariants(const Program& program, const LoopNest& nest, int multiprocessors);
+  void find_shared_by_rows(const LoopNest& nest, int multiprocessors);
   void plan_lanes(const Program& program, const LoopNest& nest);
   void plan_columns(int multiprocessors);
   void plan_tiles(const LoopNest& nest);

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
 #include "loops/cuda/embedded_sources.h"
@@ -13,16 +14,26 @@
 namespace ndg::core::cuda {
 namespace {
 
+bool is_narrow_float(DType dtype) { return is_half(dtype) || dtype == DType::Float8E4M3; }
+
 bool has_half_output(const Program& program) {
-  return std::ranges::any_of(program.outputs, [&](int output) { return is_half(program.instructions[output].dtype); });
+  return std::ranges::any_of(program.outputs,
+                             [&](int output) { return is_narrow_float(program.instructions[output].dtype); });
 }
 
 // A row in registers is short, and is summed as a tree, so float32 is enough for the totals of a half type.
 Program with_narrow_totals(Program program, const KernelLayout& layout) {
   if (layout.resident == 0 || !has_half_output(program)) return program;
   for (Instruction& each : program.instructions) {
-    if (each.primitive == Primitive::Sum && compute_type(program.instructions[each.sources[0]].dtype) == DType::Float32)
+    if (each.primitive != Primitive::Sum) continue;
+    const Instruction& term = program.instructions[each.sources[0]];
+    if (compute_type(term.dtype) == DType::Float32) {
       each.dtype = DType::Float32;
+    } else if (term.primitive == Primitive::Cast && term.dtype == DType::Float64 && layout.ragged == 0 &&
+               compute_type(program.instructions[term.sources[0]].dtype) == DType::Float32) {
+      // A mean keeps its wide total, so that it is exact for equal values, but widens only each vector's sum.
+      each.sources[0] = term.sources[0];
+    }
   }
   return program;
 }
@@ -31,7 +42,7 @@ Program with_narrow_totals(Program program, const KernelLayout& layout) {
 Program with_narrow_terms(Program program, const KernelLayout& layout) {
   using enum Primitive;
   if (layout.sums_in_float32 == 0) return program;
-  const Program written = program;
+  Program written = program;
   std::vector<bool> is_half_value;
   for (Instruction& each : program.instructions) {
     const bool reads_halves = !each.arguments().empty() &&
@@ -182,6 +193,20 @@ class Printer {
     return elements(index) + "[l]";
   }
 
+  bool has_nonzero_limit(const Instruction& step) const {
+    const Instruction& limit = instruction(step.sources[1]);
+    return step.dtype == DType::Float32 && limit.primitive == Primitive::Literal &&
+           std::bit_cast<float>(static_cast<uint32_t>(limit.immediate)) != 0;
+  }
+
+  // A cast that nothing reads is only stored, which rounds it anyway.
+  bool is_rounded_by_store(int index) const {
+    const Instruction& cast = instruction(index);
+    const auto reads_it = [&](const Instruction& each) { return std::ranges::count(each.arguments(), index) > 0; };
+    return is_narrow_float(cast.dtype) && compute_type(instruction(cast.sources[0]).dtype) == DType::Float32 &&
+           std::ranges::none_of(program_.instructions, reads_it) && layout_.summed == 0 && layout_.batched == 0;
+  }
+
   std::string expression(int index, bool of_row) const {
     const Instruction& step = instruction(index);
     std::vector<std::string> arguments;
@@ -189,7 +214,13 @@ class Printer {
     switch (step.primitive) {
       case Primitive::Literal: return from_word(index, fmt::format("{:#x}UL", step.immediate));
       case Primitive::Parameter: return from_word(index, fmt::format("a.parameter[{}]", parameters_before(index)));
-      case Primitive::Cast: return fmt::format("rounded<{}>({})", type_name(step.dtype), arguments[0]);
+      case Primitive::Maximum:
+      case Primitive::Minimum:
+        if (!has_nonzero_limit(step)) break;
+        return fmt::format("limited_{}({})", info(step.primitive).function, fmt::join(arguments, ", "));
+      case Primitive::Cast:
+        if (is_rounded_by_store(index)) return arguments[0];
+        return fmt::format("rounded<{}>({})", type_name(step.dtype), arguments[0]);
       case Primitive::Divide:
       case Primitive::Erfc:
       case Primitive::Exp:
@@ -283,7 +314,9 @@ class Printer {
 
   // A thread takes several trips at a time, so that their loads are in flight together.
   void print_items(RowPass pass, std::string_view cursor) {
-    const auto is_load = [&](int index) { return instruction(index).primitive == Primitive::Input; };
+    const auto is_load = [&](int index) {
+      return instruction(index).primitive == Primitive::Input && !layout_.is_shared_by_rows(nest_.operand_of[index]);
+    };
     const auto for_each_item = [&](const auto& print_work) {
       line("UNROLLED for (int item = 0; item < kItems; ++item) {{\nconst Cursor at = {};", cursor);
       print_work();

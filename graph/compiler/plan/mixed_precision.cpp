@@ -94,7 +94,8 @@ void widen_gradients_of_weights(const Graph& graph, std::vector<bool>& is_half_v
 
 Expr saturated(const Expr& x) {
   constexpr double kMaxFloat16 = 65504;
-  return select(abs(x) < std::numeric_limits<double>::infinity(), clamp(x, -kMaxFloat16, kMaxFloat16), x);
+  // The second term passes an infinity on, and is otherwise lost in the rounding. It costs less than a choice.
+  return clamp(x, -kMaxFloat16, kMaxFloat16) + x * 0x1p-126;
 }
 
 }  // namespace

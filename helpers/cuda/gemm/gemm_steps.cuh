@@ -180,6 +180,16 @@ struct AddResidual : Step {
   Run runs[kAhead][kMaxRows] = {};
 };
 
+// This is the tanh form of GELU by one approximate instruction. It is within about 1e-3 of either form, which is far
+// less than the rounding to 8 bits that follows it.
+struct RoughGelu {
+  static NDG_INLINE F32 of(F32 x, F32 /*low*/, F32 /*high*/) {
+    F32 gate = fmaf(x * x, 0.0356774081F, 0.797884561F) * x;
+    asm("tanh.approx.f32 %0, %0;" : "+f"(gate));
+    return fmaf(gate, 0.5F, 0.5F) * x;
+  }
+};
+
 template <typename Function>
 struct Activate : Step {
   APPLY {

@@ -56,7 +56,13 @@ Tiling tiling_for(const GemmViews& layout, bool is_gated, int64_t multiprocessor
 
 bool stages_vector(const GemmStep& step) { return step.kind <= MultiplyColumns || step.kind == Lookup; }
 
-std::string type_of(const GemmStep& step, const View* operand, bool is_exact) {
+// At 8 bits the products are so quick that an accurate GELU would take longer than they.
+std::string_view function_for(const Activation& activation, DType result) {
+  const bool is_gelu = activation.kind == Activation::Kind::GeluErf || activation.kind == Activation::Kind::GeluTanh;
+  return is_gelu && size_of(result) == 1 ? "RoughGelu" : function_name(activation);
+}
+
+std::string type_of(const GemmStep& step, const View* operand, DType result, bool is_exact) {
   switch (step.kind) {
     case SubtractProducts: return "SubtractProducts";
     case AddOffsets: return "AddOffsets";
@@ -66,7 +72,7 @@ std::string type_of(const GemmStep& step, const View* operand, bool is_exact) {
     case MultiplyRows: return "MultiplyRows";
     case AddResidual: return fmt::format("AddResidual<{}>", type_name(operand->dtype));
     case Lookup: return fmt::format("Lookup<{}>", type_name(step.dtype));
-    case Activate: return fmt::format("Activate<{}>", function_name(step.activation));
+    case Activate: return fmt::format("Activate<{}>", function_for(step.activation, result));
     case Gate: return fmt::format("Gate<{}>", function_name(step.activation));
     case Dequantize: return "Dequantize";
     case Quantize: break;
@@ -131,7 +137,7 @@ HopperGemm::HopperGemm(Device device, const GemmViews& layout, GemmSteps steps, 
                       type_name(layout.a.dtype), type_name(layout.b.dtype), type_name(layout.result.dtype),
                       tiling.rows / 64, tiling.columns, stages, tiling.cluster);
   for (const View* operand = layout.operands.data(); const GemmStep& step : steps_) {
-    type_ += ", " + type_of(step, operand, is_exact);
+    type_ += ", " + type_of(step, operand, layout.result.dtype, is_exact);
     operand += step.operand_count();
   }
   type_ += ">";
