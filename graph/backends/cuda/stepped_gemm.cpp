@@ -18,6 +18,8 @@ using helpers::cuda::GemmViews;
 using helpers::cuda::HopperGemm;
 using enum GemmStep::Kind;
 
+constexpr int64_t kManyRows = 4096;
+
 int64_t rounded_up(int64_t size, int64_t multiple) { return ceil_divide(size, multiple) * multiple; }
 
 // This is the loop that applies steps to totals in memory.
@@ -163,7 +165,6 @@ class GemmPlanner {
 
   // With rows that are not aligned, cuBLASLt is several times slower than a copy that pads them.
   bool gains_from_padding() const {
-    constexpr int64_t kManyRows = 4096;
     return is_half(dtype_) && depth() * size_of(dtype_) % HopperGemm::kDepthBytes != 0 && rows() >= kManyRows &&
            !gemm_.gate.is_present() && HopperGemm::runs_on(context_.device()) && fits_own_kernels();
   }
@@ -171,20 +172,20 @@ class GemmPlanner {
   bool prefers_direct_kernel() const {
     if (!fits_own_kernels() || !has_dense_depth() || plain_steps([](const auto&) { return true; }) < gemm_.steps.size())
       return false;
-    constexpr int64_t kManyRows = 4096;
-    return depth() <= DirectGemm::kMaxDepth && (library_needs_loop() || rows() >= kManyRows);
+    return depth() <= DirectGemm::kMaxDepth && 
+ (library_needs_loop() || rows() >= kManyRows || HopperGemm::runs_on(context_.device()));
   }
 
-  // Ours gains where the tiles are many and short, since it hides their epilogues. cuBLASLt has larger tiles for a long
-  // depth, and can split one among the SMs.
+  // Ours hides its epilogues, and starts while the kernel before it ends. cuBLASLt gains for a long depth, since it has
+  // larger tiles where they are many, and splits the depth among the SMs where they are few.
   bool prefers_hopper_kernel() const {
-    constexpr int64_t kMaxDepth = 1024;
+    constexpr int64_t kMaxDepthOfManyTiles = 1280;
+    constexpr int64_t kMaxDepthOfFewTiles = 4096;
     constexpr int64_t kTile = 128;
     if (!HopperGemm::runs_on(context_.device()) || !fits_own_kernels() || !has_dense_depth()) return false;
-    const int64_t tiles = ceil_divide(rows(), kTile) * (columns() / kTile);
-    return library_needs_loop() ||
-           (depth() <= kMaxDepth && tiles >= 2 * cuda_driver(context_.device()).multiprocessors() &&
-            std::ranges::count(gemm_.steps, AddResidual, &GemmStep::kind) == 0);
+    const int64_t tiles = ceil_divide(rows(), kTile) * ceil_divide(columns(), kTile);
+    const bool has_many = tiles >= cuda_driver(context_.device()).multiprocessors();
+    return library_needs_loop() || depth() <= (has_many ? kMaxDepthOfManyTiles : kMaxDepthOfFewTiles);
   }
 
   // The gate multiplies whichever is smaller: each example's rows, or a copy of the weights for it.
