@@ -83,6 +83,13 @@ def test_a_gate():
     assert errors_of_rows(actual, product(x, gate) / (1 + np.exp(-product(x, gate))) * product(x, up)).mean() < 0.003
 
 
+def test_a_bias_may_mask_columns():
+    x, up, down = normal(ROWS, WIDTH), normal(WIDTH, INNER) / 16, normal(INNER, WIDTH) / 23
+    mask = np.where(np.arange(INNER) % 5 == 0, np.finfo("f").min, 0).astype(np.float32)
+    actual, _ = run(lambda w, x: w.MatMul(w.Relu(w.Add(w.MatMul(x, up), mask)), down), x)
+    assert errors_of_rows(actual, np.maximum(x @ up + mask, 0) @ down).max() < 0.1
+
+
 def test_zeros_and_nan_stay_in_their_rows():
     x, up, down = normal(ROWS, WIDTH), normal(WIDTH, INNER) / 16, normal(INNER, WIDTH) / 23
     x[0], x[1, 5], up[:, 3] = 0, np.nan, 0

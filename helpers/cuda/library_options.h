@@ -21,7 +21,7 @@ struct LibraryOptions {
   Epilogue epilogue{};  // It has no scale or shift, and an activation that the libraries take.
   bool allows_tf32 = false;
   Tuner tuner{};               // Without one, the library's first suggestion is taken.
-  bool widens_result = false;  // A product of two single matrices of a half type is stored as float32.
+  bool widens_result = false;  // A product of two single matrices is stored as float32 for halves, and int32 for int8.
 
   LibraryOptions without_epilogue() const { return {{}, allows_tf32, tuner}; }
 };

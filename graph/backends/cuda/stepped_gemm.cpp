@@ -172,8 +172,8 @@ class GemmPlanner {
   bool prefers_direct_kernel() const {
     if (!fits_own_kernels() || !has_dense_depth() || plain_steps([](const auto&) { return true; }) < gemm_.steps.size())
       return false;
-    return depth() <= DirectGemm::kMaxDepth && 
- (library_needs_loop() || rows() >= kManyRows || HopperGemm::runs_on(context_.device()));
+    return depth() <= DirectGemm::kMaxDepth &&
+           (library_needs_loop() || rows() >= kManyRows || HopperGemm::runs_on(context_.device()));
   }
 
   // Ours hides its epilogues, and starts while the kernel before it ends. cuBLASLt gains for a long depth, since it has

@@ -67,12 +67,13 @@ class Float8Matmuls {
     attributes.insert(attributes.end(),
                       {{"shape", result.shape}, {"dtype", result.dtype}, {"is_gated", product->is_gated()}});
 
+    // A huge bias, as a mask is, would leave the other columns too few codes.
+    const double offset = bias != kAbsent ? std::sqrt(largest(add(ops::square, {bias}))) / kLargestCode : 0;
     const bool is_bounded =
-        x.has_norms && product->residual == kAbsent && !product->is_gated() && never_grows(activation);
+        x.has_norms && offset <= 1 && product->residual == kAbsent && !product->is_gated() && never_grows(activation);
     if (!is_bounded || !feeds_only_product(node.outputs[0]))
       return graph_.replace(node, ops::fused_scaled_matmul, inputs, attributes);
     const double growth = kLargestCode * largest(weights.scales);
-    const double offset = bias != kAbsent ? std::sqrt(largest(add(ops::square, {bias}))) / kLargestCode : 0;
     const ValueId scales = scaled_and_shifted(x.scales, growth, offset + kMinScale);
     inputs.push_back(add(ops::reciprocal, {scales}));
     const ValueId codes = graph_.add_before(node, ops::fused_scaled_matmul, inputs, attributes, {kCodes, result.shape});

@@ -52,7 +52,7 @@ void multiply_codes(Device device, const View& a, const View& b, const View& res
   const Gemm problem{
       DType::Int8, 1, a.shape[0], b.shape[1], depth, {left.data, false, depth, 0}, {right.data, true, depth, 0},
       result.data};
-  LibraryOptions widening = options;  // int8 widens to int32.
+  LibraryOptions widening = options;
   widening.widens_result = true;
   if (!libraries(device).multiply(problem, widening, Workspace(device).allocator()))
     matmul_by_loop(device, a, b, result);
