@@ -8,6 +8,7 @@
 #include "graph/compiler/compiled_graph.h"
 #include "graph/eager/composites.h"
 #include "graph/runtime/model.h"
+#include "helpers/cuda/gemm/codes.h"
 #include "helpers/cuda/indexing/indexing.h"
 #include "helpers/cuda/trees/trees.h"
 #include "loops/cuda/kernel_cache.h"
@@ -72,7 +73,8 @@ void run_samples_of_kernel_ops(Device device) {
       }
     }
   }
-  // These two have no samples.
+  // No op has a sample that reaches these.
+  helpers::cuda::look_up_codes(device, nullptr, {nullptr, DType::UInt8, {64}, {1}}, nullptr);
   std::array<int64_t, 1> labels{};
   helpers::cuda::check_labels(device, labels, 1);
   helpers::cuda::run_forest(device, {DType::Float32, nullptr, nullptr, nullptr, nullptr, nullptr, 1, 1, 1, 1, 1, {}});

@@ -85,7 +85,8 @@ def test_a_convolution_takes_its_batch_norm_residual_and_activation(name, has_re
         return w.Relu(w.Add(y, *residual) if has_residual else y)
 
     kernels = kernels_of(build, precision, x=normal(*image))
-    assert [each for each in kernels if each != "fill"] == [kernel] * (1 + has_residual)
+    # Without Hopper's GEMM, the kernel for narrow convolutions takes some of these.
+    assert [each.removeprefix("narrow ") for each in kernels if each != "fill"] == [kernel] * (1 + has_residual)
 
 
 def causal(queries, keys):
@@ -106,7 +107,7 @@ MASKS = {
 @pytest.mark.parametrize(
     "sizes", [(128, 128, 64, 64), (197, 197, 64, 64), (2, 70, 128, 128), (67, 300, 40, 24)], ids=str
 )
-def test_attention_is_one_step(sizes, mask, precision):
+def test_attention_is_one_step(sizes, mask, precision, architecture):
     queries, keys, features, value_features = sizes
     apply_mask, kernel = MASKS[mask]
 
@@ -116,16 +117,18 @@ def test_attention_is_one_step(sizes, mask, precision):
 
     kept = np.arange(keys) >= np.array([0, 66]).reshape(2, 1, 1, 1)
     feeds = {"q": normal(2, queries, 3, features), "k": normal(2, keys, 3, features)}
-    assert kernels_of(build, precision, **feeds, v=normal(2, 1, keys, value_features), kept=kept)[-1] == kernel
+    kernels = kernels_of(build, precision, **feeds, v=normal(2, 1, keys, value_features), kept=kept)
+    assert kernels[-1] == (kernel if architecture >= 80 else "batched gemm")
 
 
-def test_attention_in_a_float16_graph():
+def test_attention_in_a_float16_graph(architecture):
     def build(w, q, k, v):
         return w.MatMul(w.Softmax(w.MatMul(q, k)), v)
 
     feeds = {"q": normal(5, 16), "k": normal(16, 9), "v": normal(9, 8)}
     halves = {name: each.astype(np.float16) for name, each in feeds.items()}
-    assert kernels_of(build, "float32", 5e-3, **halves) == ["flash attention"]
+    expected = ["flash attention"] if architecture >= 80 else ["gemm", "loop", "gemm"]
+    assert kernels_of(build, "float32", 5e-3, **halves) == expected
 
 
 def test_a_constant_beyond_float16_saturates():
@@ -142,7 +145,9 @@ def test_what_no_layer_touches_stays_float32():
     kernels_of(build, "float16", 1e-6, x=np.full((4, 16), 12, np.float32))
 
 
-def test_tuning_is_kept_on_disk(tmp_path, monkeypatch):
+def test_tuning_is_kept_on_disk(tmp_path, monkeypatch, architecture):
+    if architecture < 80:
+        pytest.skip("without TF32, cuDNN leaves no choice for this convolution")
     monkeypatch.setenv("NDGRAPH_KERNEL_CACHE", str(tmp_path))
     feeds = {"x": normal(2, 32, 20, 20)}
     model = model_of(lambda w, x: w.Conv(w.Conv(x, normal(32, 32, 3, 3) / 17), normal(64, 32, 1, 1) / 6), feeds)

@@ -5,6 +5,7 @@
 #include "graph/eager/composites.h"
 #include "graph/eager/kernels.h"
 #include "graph/runtime/interpreter.h"
+#include "libnd4j/cuda_driver.h"
 #include "ops/compose.h"
 #include "tests_cpu/shared/support.h"
 
@@ -13,6 +14,10 @@ namespace {
 
 class Backends : public DeviceTest {
  protected:
+  bool is_gpu_before(int architecture) const {
+    return device.is_cuda() && cuda_driver(device).architecture() < architecture;
+  }
+
   const Device device = tested_device();
   const Backend& backend = backend_for(device);
 };
@@ -101,6 +106,7 @@ TEST_F(Backends, FusedKernelsGiveWhatTheirOpsBodiesDo) {
                                                           elements_of(interpreted(graph, inputs))))
           << op.name << ", sample " << &declared - op.samples.data();
     }
+    if (is_gpu_before(90)) continue;  // It lacks some of the kernels.
     EXPECT_EQ(supported > 0, !backend.kernels().entries(op).empty()) << op.name;
   }
 }
@@ -147,6 +153,7 @@ TEST_F(Passes, FindRmsNorm) {
 }
 
 TEST_F(Passes, FindMaskedAttention) {
+  if (is_gpu_before(80)) GTEST_SKIP() << "flash attention needs Ampere";
   const Var scores = matmul(input({2, 5, 16}), input({2, 16, 7})) * 0.25;
   const Var result = matmul(invoke("softmax", {scores + input({5, 7})}), input({2, 7, 8}));
   EXPECT_THAT(after({match_patterns}, result), ElementsAre("fused_attention"));

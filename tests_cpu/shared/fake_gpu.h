@@ -14,7 +14,7 @@
 namespace ndg::core::test {
 
 // A GPU whose memory is the host's. It counts what it is asked to do, and runs no kernel, but refuses a launch
-// that its architecture would. That is sm_90, or NDGRAPH_CUDA_ARCH.
+// that its architecture would.
 class FakeGpu : public helpers::cuda::Libraries {
  public:
   // A fake is never destroyed, since the pool keeps its memory.
@@ -76,11 +76,6 @@ class FakeGpu : public helpers::cuda::Libraries {
   bool is_capturing = false;
 
  private:
-  static int default_architecture() {
-    const char* setting = std::getenv("NDGRAPH_CUDA_ARCH");
-    return setting != nullptr && *setting != 0 ? std::stoi(setting + std::strspn(setting, "sm_")) : 90;
-  }
-
   // From sm_90 on, a cubin's section for shared memory starts with the 1 KiB that the system keeps.
   int64_t static_shared_bytes_of(const std::string& cubin) const {
     const auto* header = reinterpret_cast<const Elf64_Ehdr*>(cubin.data());
@@ -93,7 +88,7 @@ class FakeGpu : public helpers::cuda::Libraries {
     return 0;
   }
 
-  int architecture_ = default_architecture();
+  int architecture_ = 90;
   std::mutex mutex_;
   std::map<const std::string*, int64_t> static_shared_bytes_;
   std::vector<std::vector<ErrorWord>> words_;
