@@ -1,5 +1,7 @@
 """Gradients and training in half types, against PyTorch in float64."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -206,6 +208,19 @@ def test_a_snapshot_and_a_failed_step_are_safe_from_the_update_in_place():
         assert trainer.step(DATA) == other.step(DATA)
         np.testing.assert_array_equal(Trainer(snapshot).state(), before)
     np.testing.assert_array_equal(trainer.state(), other.state())
+
+
+def test_a_reader_in_another_thread_sees_whole_steps():
+    builder = ndgraph.Builder()
+    losses = [ops.reduce_sum(builder.variable(f"w{i}", np.zeros(1000, "f"))) for i in range(20)]
+    trainer = Trainer(builder.build(losses=losses, device="cuda"), training.Sgd(1))
+    with ThreadPoolExecutor(1) as pool:
+        stepping = pool.submit(lambda: [trainer.step() for _ in range(2000)])
+        while not stepping.done():
+            snapshot = Trainer(trainer.graph())
+            np.testing.assert_array_equal(snapshot.state(), -snapshot.configuration["iterationCount"])
+        stepping.result()
+    np.testing.assert_array_equal(trainer.state(), -2000)
 
 
 def test_many_weights_of_odd_sizes_are_updated_together():

@@ -3,12 +3,17 @@
 #pragma once
 
 #include "graph/eager/dispatch.h"
+#include "ops/registry.h"
 
 namespace ndg::core {
 
 // Runs an op that has no inputs.
 inline NDArray generated(const OpDecl& op, const NamedAttributes& attributes, Device device) {
   return run_op(op, {}, Attributes(op.attribute_specs, attributes), {device}).front().dense();
+}
+
+inline NDArray number_on(Device device, double value, DType dtype) {
+  return generated(declaration_of(ops::fill), {{"shape", Shape()}, {"value", value}, {"dtype", dtype}}, device);
 }
 
 inline NDArray moved_to(const NDArray& array, Device device) {

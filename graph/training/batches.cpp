@@ -4,7 +4,6 @@
 
 #include "graph/backends/backend.h"
 #include "graph/training/arrays.h"
-#include "ops/registry.h"
 
 namespace ndg::core {
 
@@ -16,32 +15,22 @@ bool Batches::suit(const Values& arrays, Device device) {
          });
 }
 
-bool Batches::add_in_place(Program program, const std::vector<Values>& sets) {
-  return add(std::move(program), sets, false);
+// A step pins a thousand arrays while the GPU waits, so this spares them the layouts of an ArrayAccess.
+std::byte* Batches::pin(const NDArray& array) {
+  return pins_.emplace_back(array.buffer(), device_, Access::Read).data() + array.offset() * size_of(array.dtype());
 }
 
-bool Batches::add_check(Program program, const std::vector<Values>& sets) {
-  return add(std::move(program), sets, true);
-}
-
-bool Batches::add(Program program, const std::vector<Values>& sets, bool is_check) try {
-  if (is_check && !flag_) {
-    flag_ =
-        generated(declaration_of(ops::fill), {{"shape", Shape()}, {"value", 0}, {"dtype", DType::Float32}}, device_);
-    flag_address_ = pins_.emplace_back(ArrayAccess::read(*flag_, device_)).data;
-  }
+bool Batches::add(Program program, const ArraySets& sets, bool is_check) try {
+  if (is_check && !flag_) flag_ = number_on(device_, 0, DType::Float32);
+  std::byte* const flag = is_check ? pin(*flag_) : nullptr;
+  const size_t results = program.outputs.size();
   LoopBatch batch{.device = device_, .raises_flag = is_check};
-  if (!sets.empty()) pins_.reserve(pins_.size() + sets.size() * sets.front().size());
-  for (const Values& set : sets) {
+  for (auto set = sets.arrays.begin(); set != sets.arrays.end(); set += static_cast<ptrdiff_t>(sets.width)) {
     const size_t first = batch.addresses.size();
-    batch.counts.push_back(set.front().dense().count());
-    for (const Value& array : set)
-      batch.addresses.push_back(pins_.emplace_back(ArrayAccess::read(array.dense(), device_)).data);
-    for (size_t i = 0; i < program.outputs.size(); ++i) {
-      batch.addresses.push_back(is_check ? flag_address_ : batch.addresses[first + i]);
-      // The read has brought the contents, and this makes any other copy of them stale.
-      if (!is_check) ArrayAccess::write(set[i].dense(), device_);
-    }
+    batch.counts.push_back((*set)->count());
+    for (const NDArray* array : std::span(set, sets.width)) batch.addresses.push_back(pin(*array));
+    if (!is_check) std::copy_n(set, results, std::back_inserter(written_));
+    for (size_t i = 0; i < results; ++i) batch.addresses.push_back(is_check ? flag : batch.addresses[first + i]);
   }
   batches_.emplace_back(std::move(program), std::move(batch));
   return true;
@@ -50,10 +39,15 @@ bool Batches::add(Program program, const std::vector<Values>& sets, bool is_chec
   return false;
 }
 
-bool Batches::run() {
+void Batches::launch() {
+  // This makes any other copy of an array stale, also one that a reader has taken since the array was added.
+  for (const NDArray* array : written_) BufferAccess(array->buffer(), device_, Access::Write);
   for (const auto& [program, batch] : batches_) run_batch(program, batch);
+  batches_.clear();
   pins_.clear();
-  return !flag_ || scalars_of(*flag_).front().to_double() == 0;
+  written_.clear();
 }
+
+bool Batches::have_passed() const { return !flag_ || scalars_of(*flag_).front().to_double() == 0; }
 
 }  // namespace ndg::core

@@ -5,8 +5,14 @@
 
 namespace ndg::core {
 
-// Batches run formulas over all of a model's weights in a few launches. The arrays of each set are a formula's inputs.
-// They stay pinned from when they are added, so running cannot then fail for want of memory.
+// Each set has `width` arrays of one size, which are a formula's inputs. The sets follow one another.
+struct ArraySets {
+  size_t width = 1;
+  std::vector<const NDArray*> arrays{};
+};
+
+// Batches run formulas over all of a model's weights in a few launches. The arrays must last from when they are added
+// until then. They are pinned meanwhile, so launching cannot fail for want of memory.
 class Batches {
  public:
   explicit Batches(Device device) : device_(device) {}
@@ -15,21 +21,23 @@ class Batches {
   static bool suit(const Values& arrays, Device device);
 
   // These two return false if the device has no room. The first has the formula's results replace its first inputs.
-  bool add_in_place(Program program, const std::vector<Values>& sets);
+  bool add_in_place(Program program, const ArraySets& sets) { return add(std::move(program), sets, false); }
   // The formula has one result, which is 0 wherever all is well.
-  bool add_check(Program program, const std::vector<Values>& sets);
+  bool add_check(Program program, const ArraySets& sets) { return add(std::move(program), sets, true); }
 
-  // Returns whether all is well. It waits for the device only if there are checks.
-  bool run();
+  void launch();
+  // Waits for the checks that have been launched, and tells whether all is well.
+  bool have_passed() const;
 
  private:
-  bool add(Program program, const std::vector<Values>& sets, bool is_check);
+  bool add(Program program, const ArraySets& sets, bool is_check);
+  std::byte* pin(const NDArray& array);
 
   Device device_;
   std::vector<std::pair<Program, LoopBatch>> batches_;
   std::optional<NDArray> flag_;
-  std::byte* flag_address_ = nullptr;
-  std::vector<ArrayAccess> pins_;
+  std::vector<BufferAccess> pins_;
+  std::vector<const NDArray*> written_;
 };
 
 }  // namespace ndg::core

@@ -33,14 +33,17 @@ bool are_clear(const NDArray& flags) {
 
 bool add_finite_check(Batches& batches, const Values& values, Device device) {
   if (!Batches::suit(values, device)) return false;
-  std::vector<Values> sets;
-  for (const Value& value : values) sets.push_back({value});
+  ArraySets sets;
+  for (const Value& value : values) sets.arrays.push_back(&value.dense());
   Formula formula;
   return batches.add_check(formula.finish({flaw_in(formula.input(0, DType::Float32))}), sets);
 }
 
 bool are_finite(const Values& values, Device device) {
-  if (Batches batches(device); add_finite_check(batches, values, device)) return batches.run();
+  if (Batches batches(device); add_finite_check(batches, values, device)) {
+    batches.launch();
+    return batches.have_passed();
+  }
   std::vector<Values> groups;
   std::map<std::pair<DType, int64_t>, size_t> open_groups;
   for (const Value& value : values) {

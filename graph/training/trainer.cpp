@@ -1,10 +1,10 @@
-// A trainer's steps are here. trainer_state.cpp sets it up from a graph, and gives the graph back.
+// A trainer's steps are here, and trainer_in_place.cpp has their quick form for a GPU. trainer_state.cpp sets a trainer
+// up from a graph, and gives the graph back.
 #include "graph/training/trainer.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "graph/backends/backend.h"
 #include "graph/training/arrays.h"
 #include "graph/training/finite.h"
 #include "graph/training/packing.h"
@@ -57,10 +57,6 @@ Values split_off(Values& values, size_t first) {
   return rest;
 }
 
-NDArray number(double value, DType dtype, Device device) {
-  return generated(declaration_of(ops::fill), {{"shape", Shape()}, {"value", value}, {"dtype", dtype}}, device);
-}
-
 void check_vector(std::string_view name, const NDArray& vector, DType dtype, int64_t size) {
   require(vector.dtype() == dtype && vector.shape() == Shape{size}, "{}: expected {}[{}], got {}", name, dtype, size,
           type_of(vector));
@@ -93,31 +89,12 @@ Values Trainer::changing_values() const {
   return values;
 }
 
-Values Trainer::reusable_results() {
-  const Device device = step_.device();
-  if (!options().optimize || !configuration_.sparse.empty() ||
-      !backend_for(device).capabilities({device}).is_launch_bound)
-    return {};
-  const auto is_free = [](const Value& each) { return !each.is_present() || each.dense().buffer().use_count() == 1; };
-  const Values like = changing_values();
-  results_.resize(step_.graph().outputs.size());
-  Values arrays;
-  for (auto& [first, second] : results_) {
-    Value& array = is_free(first) ? first : second;
-    const size_t i = arrays.size();
-    if (!array.is_present() || !is_free(array))
-      array = i < like.size() ? NDArray(like[i].dtype(), like[i].shape(), device) : NDArray(DType::Float64, {}, device);
-    arrays.push_back(array);
-  }
-  return arrays;
-}
-
 Values Trainer::evaluate(const Values& changing, const NamedValues& feeds, int64_t draw, double scale,
                          const Values& offered) const {
   Values inputs = step_.bind_inputs(feeds);
   refuse_empty_batch(step_.graph(), inputs);
   auto end = inputs.end();
-  if (configuration_.loss_scale) *--end = number(scale, DType::Float32, step_.device());
+  if (configuration_.loss_scale) *--end = number_on(step_.device(), scale, DType::Float32);
   std::ranges::copy_backward(changing, end);
   const OwnDraws draws(configuration_.seed, draw * kDrawsInStep);
   return step_.compute(inputs, step_.graph().outputs, nullptr, offered);
@@ -126,26 +103,6 @@ Values Trainer::evaluate(const Values& changing, const NamedValues& feeds, int64
 Update Trainer::next_update() const {
   const std::unique_lock lock = lock_state();
   return Update(configuration_);
-}
-
-Update::Sets Trainer::sets_to_update(const Values& gradients) const {
-  Update::Sets sets;
-  for (size_t i = 0; i < weights_.size(); ++i) {
-    const ValueInfo& weight = graph_.values[weights_[i]];
-    Values& set = sets[configuration_.weight_steps.at(weight.name)].emplace_back(1, weight.contents);
-    set.insert(set.end(), states_[i].begin(), states_[i].end());
-    set.push_back(gradients[i]);
-  }
-  return sets;
-}
-
-// A second copy of the weights and the state would cost a GPU more than computing the update twice does.
-bool Trainer::passes_in_place(const Values& gradients, const Values& others) const {
-  const Device device = step_.device();
-  if (!Batches::suit(gradients, device) || !Batches::suit(changing_values(), device)) return false;
-  Batches batches(device);
-  return next_update().add_check(batches, sets_to_update(gradients)) && add_finite_check(batches, others, device) &&
-         batches.run();
 }
 
 std::vector<Values> Trainer::propose(Values gradients) const {
@@ -186,19 +143,6 @@ void Trainer::check_finite(const Values& gradients, const std::vector<Values>& n
   for (size_t i = 0; i < statistics_.size(); ++i) expect_next(statistics[i], statistics_[i]);
 }
 
-// All that can fail comes before the first launch.
-void Trainer::update_in_place(const Values& gradients) {
-  const Device device = step_.device();
-  for (size_t i = 0; i < weights_.size(); ++i) {
-    graph_.values[weights_[i]].contents = unshared(graph_.values[weights_[i]].contents, device);
-    for (Value& state : states_[i]) state = unshared(state, device);
-  }
-  Batches batches(device);
-  if (!Update(configuration_).add_in_place(batches, sets_to_update(gradients)))
-    fail(Status::OutOfMemory, "{} has no room for the update, so nothing has changed", device);
-  batches.run();
-}
-
 // Only the writing of blocks can fail, so that comes first, and can be undone.
 void Trainer::update_to(const std::vector<Values>& next) {
   const ArrayMath on(step_.device());
@@ -225,7 +169,7 @@ void Trainer::commit(Outcome outcome, const Values& statistics, double loss, int
   using enum Outcome::Kind;
   const Unpaused unpaused;
   const std::unique_lock lock = lock_state();
-  if (outcome.kind == UpdateInPlace) update_in_place(outcome.gradients);
+  if (outcome.kind == UpdateInPlace) update_in_place(outcome.gradients, std::move(outcome.writes));
   if (outcome.kind == Replace) update_to(outcome.next);
   if (outcome.kind == Accumulate) {
     accumulated_ = std::move(outcome.gradients);
@@ -249,7 +193,8 @@ Trainer::Outcome Trainer::outcome_of(const Values& gradients, const Values& stat
   Values limited = updates ? clipped(gradients, configuration_.clipping, step_.device()) : gradients;
   Values others = statistics;
   if (configuration_.clipping.value) others.insert(others.end(), gradients.begin(), gradients.end());
-  if (updates && passes_in_place(limited, others)) return {.kind = UpdateInPlace, .gradients = std::move(limited)};
+  if (std::optional<Batches> writes; updates && passes_in_place(limited, others, writes))
+    return {.kind = UpdateInPlace, .gradients = std::move(limited), .writes = std::move(writes)};
   const std::optional<LossScale>& scale = configuration_.loss_scale;
   if (scale && scale->can_fall() && !are_finite(gradients, step_.device())) return {.kind = Overflow};
   if (!updates) return {.kind = Accumulate, .gradients = gradients};
@@ -260,9 +205,8 @@ Trainer::Outcome Trainer::outcome_of(const Values& gradients, const Values& stat
 double Trainer::advance(Values results, double scale, int64_t examples) {
   const Values losses = split_off(results, weights_.size() + statistics_.size());
   const Values statistics = split_off(results, weights_.size());
-  if (const double divisor = scale * static_cast<double>(configuration_.accumulation.steps);
-      divisor != 1 || configuration_.accumulation.steps > 1)
-    results = added_up(std::move(results), 1 / divisor, accumulated_, step_.device());
+  if (const auto parts = static_cast<double>(configuration_.accumulation.steps); scale != 1 || parts > 1)
+    results = added_up(std::move(results), 1 / (scale * parts), accumulated_, step_.device());
   Outcome outcome = outcome_of(results, statistics);
   const double loss = total_of(losses);
   require(std::isfinite(loss), "step {}: the loss is {}, which is not finite, so nothing has changed",
@@ -289,7 +233,7 @@ double Trainer::step(const NamedValues& feeds) {
 NDArray Trainer::state() const {
   const ThreadLimit limit(options().threads);
   Values changing = changing_values();
-  if (configuration_.loss_scale) changing.emplace_back(number(loss_scale(), DType::Float32, Device::cpu()));
+  if (configuration_.loss_scale) changing.emplace_back(number_on(Device::cpu(), loss_scale(), DType::Float32));
   return pack(changing, std::vector(changing.size(), 1.0), packed_dtype(changing));
 }
 
@@ -310,7 +254,7 @@ NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const Bat
   std::vector factors(changes.size() + 1, part.is_summed ? 1 : part.fraction);
   std::fill_n(factors.begin(), weights_.size(), factors.back() / scale);
   std::fill_n(factors.begin() + std::ssize(weights_), statistics_.size(), part.fraction);
-  changes.emplace_back(number(loss, DType::Float64, Device::cpu()));
+  changes.emplace_back(number_on(Device::cpu(), loss, DType::Float64));
   return pack(changes, factors, state.dtype());
 }
 

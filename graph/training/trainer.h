@@ -60,6 +60,7 @@ class Trainer {
     Kind kind;
     Values gradients{};
     std::vector<Values> next{};  // These replace each weight and its updater's state.
+    std::optional<Batches> writes{};
   };
 
   Trainer(const Model& model, TrainingConfiguration configuration);
@@ -73,9 +74,6 @@ class Trainer {
   // Returns the weights, and then the statistics.
   Values changing_values() const;
   double loss_scale() const;
-  // Returns arrays for the results of `evaluate` that earlier steps used too, so that a CUDA graph can keep writing
-  // them.
-  Values reusable_results();
   // Gives the gradients times the scale, the next statistics and the sum of each loss.
   Values evaluate(const Values& changing, const NamedValues& feeds, int64_t draw, double scale,
                   const Values& offered = {}) const;
@@ -83,16 +81,22 @@ class Trainer {
   double advance(Values results, double scale, int64_t examples);
   Outcome outcome_of(const Values& gradients, const Values& statistics) const;
   Update next_update() const;
-  Update::Sets sets_to_update(const Values& gradients) const;
-  // Tells whether the update can be made in place, and would leave everything finite, as `others` must be too.
-  bool passes_in_place(const Values& gradients, const Values& others) const;
   // Returns the next value of each weight and of its updater's state.
   std::vector<Values> propose(Values gradients) const;
   void check_finite(const Values& gradients, const std::vector<Values>& next, const Values& statistics) const;
   void commit(Outcome outcome, const Values& statistics, double loss, int64_t examples);
-  // These two need the lock.
-  void update_in_place(const Values& gradients);
+  // This needs the lock.
   void update_to(const std::vector<Values>& next);
+
+  // Returns the arrays in which earlier steps had the results of `evaluate`, or nothing if the device gains nothing.
+  Values reusable_results();
+  Update::Sets sets_to_update(const Values& gradients) const;
+  // Tells whether each weight and each array of its state has just so many holders, the trainer among them.
+  bool are_held_by(int64_t holders) const;
+  // Tells whether the update can be made in place, and would leave everything finite, as `others` must be too.
+  bool passes_in_place(const Values& gradients, const Values& others, std::optional<Batches>& writes) const;
+  // This needs the lock.
+  void update_in_place(const Values& gradients, std::optional<Batches> writes);
 
   mutable std::mutex state_mutex_;
   TrainingConfiguration configuration_;

@@ -16,25 +16,37 @@ Program adding_up(DType gradient, double factor, bool has_total) {
   return formula.finish({has_total ? formula.input(1, real) + scaled : scaled});
 }
 
+bool add_up_in_place(const Values& gradients, double factor, const Values& totals, Device device) {
+  if (!Batches::suit(gradients, device) || !Batches::suit(totals, device)) return false;
+  ArraySets sets{totals.empty() ? 1U : 2U};
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    sets.arrays.push_back(&gradients[i].dense());
+    if (!totals.empty()) sets.arrays.push_back(&totals[i].dense());
+  }
+  Batches batches(device);
+  if (!batches.add_in_place(adding_up(DType::Float32, factor, !totals.empty()), sets)) return false;
+  batches.launch();
+  return true;
+}
+
+Values first_of(const ArraySets& sets) {
+  Values set;
+  while (set.size() < sets.width) set.emplace_back(*sets.arrays[set.size()]);
+  return set;
+}
+
 }  // namespace
 
 Values added_up(Values gradients, double factor, const Values& totals, Device device) {
-  std::vector<Values> sets;
+  if (add_up_in_place(gradients, factor, totals, device)) return gradients;
   for (size_t i = 0; i < gradients.size(); ++i) {
-    sets.push_back({gradients[i].is_sparse() ? gradients[i].sparse().values : gradients[i].dense()});
-    if (!totals.empty()) sets.back().push_back(totals[i]);
-  }
-  if (Batches batches(device); Batches::suit(gradients, device) && Batches::suit(totals, device) &&
-                               batches.add_in_place(adding_up(DType::Float32, factor, !totals.empty()), sets)) {
-    batches.run();
-    return gradients;
-  }
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    const Values inputs = std::exchange(sets[i], {});
-    const Type result{compute_type(inputs[0].dtype()), to_dims(inputs[0].shape())};
-    const Loop loop{adding_up(inputs[0].dtype(), factor, !totals.empty()), result.shape, {result}, {}};
+    Value& gradient = gradients[i];
+    Values inputs = {gradient.is_sparse() ? gradient.sparse().values : gradient.dense()};
+    if (!totals.empty()) inputs.push_back(totals[i]);
+    const Type result{compute_type(gradient.dtype()), to_dims(inputs[0].shape())};
+    const Loop loop{adding_up(gradient.dtype(), factor, !totals.empty()), result.shape, {result}, {}};
     const NDArray sum = run_loop(loop, inputs, {device}).front().dense();
-    gradients[i] = gradients[i].is_sparse() ? Value(gradients[i].sparse().with_values(sum)) : Value(sum);
+    gradient = gradient.is_sparse() ? Value(gradient.sparse().with_values(sum)) : Value(sum);
   }
   return gradients;
 }
@@ -95,10 +107,9 @@ bool Update::add_check(Batches& batches, const Sets& sets) const {
   return std::ranges::all_of(sets, [&](const auto& each) {
     const auto& [steps, own] = each;
     Formula formula;
-    const Expr next = next_values(formula, own.front(), steps).front();
+    const Expr next = next_values(formula, first_of(own), steps).front();
     const Expr flaw = select(next == formula.input(0, DType::Float32), 0, flaw_in(next));
-    return batches.add_check(formula.finish({flaw + flaw_in(formula.input(own.front().size() - 1, DType::Float32))}),
-                             own);
+    return batches.add_check(formula.finish({flaw + flaw_in(formula.input(own.width - 1, DType::Float32))}), own);
   });
 }
 
@@ -106,7 +117,7 @@ bool Update::add_in_place(Batches& batches, const Sets& sets) const {
   return std::ranges::all_of(sets, [&](const auto& each) {
     const auto& [steps, own] = each;
     Formula formula;
-    return batches.add_in_place(formula.finish(next_values(formula, own.front(), steps)), own);
+    return batches.add_in_place(formula.finish(next_values(formula, first_of(own), steps)), own);
   });
 }
 

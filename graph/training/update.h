@@ -22,7 +22,7 @@ class Update {
 
   // These do the same for many weights at once, in place. Each set is what is held and then the gradient, and the sets
   // are listed by their counts of updates. The check finds whether the update would keep every number finite.
-  using Sets = std::map<int64_t, std::vector<Values>>;
+  using Sets = std::map<int64_t, ArraySets>;
   bool add_check(Batches& batches, const Sets& sets) const;
   bool add_in_place(Batches& batches, const Sets& sets) const;
 

@@ -40,9 +40,9 @@ NDArray Planner::converted_input(const NDArray& array, DType dtype, const Axes& 
   const Storage& storage = *storage_of_.at(array.buffer().get());
   if (storage.base == 0 || storage.is_cache) return PlanContext::converted_copy(array, dtype, order, shape);
   const auto half = half_weights_.find(array.buffer().get());
-  const NDArray source = half != half_weights_.end() && dtype == half_type_
-                             ? half->second.view(array.shape(), array.strides(), array.offset())
-                             : array;
+  NDArray source = half != half_weights_.end() && dtype == half_type_
+                       ? half->second.view(array.shape(), array.strides(), array.offset())
+                       : array;
   if (source.dtype() == dtype && source.shape() == shape && has_dense_order(layout_of(source), order)) return source;
   const std::string key = fmt::format("{} {} {}{} {}{}{}", storage.base, array.offset(), array.shape(), array.strides(),
                                       dtype, order, shape);
