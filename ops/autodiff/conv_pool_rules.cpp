@@ -131,14 +131,16 @@ Var max_pool_input_gradient(const Inputs& x, const Call& call) {
 void declare_conv_gradients(Registry& registry) {
   constexpr TypeSet kReal = TypeSet::Floating;
   const SampleInput image{{2, 4, 9, 8}};
+  // Kernels are compared with these bodies in half types too, so the totals must stay near 1.
+  const auto small = [](const Shape& shape) { return SampleInput{shape, -0.5, 0.5}; };
   const auto of_conv = [&](OpDecl& op) -> OpDecl& {
     op.attribute_specs = registry.declared("convolution").attribute_specs;
     return op.inputs({{"x", kReal}, {"weights", kReal}, {"gradient", kReal}})
-        .sample({image, SampleInput{{6, 4, 3, 3}}, SampleInput{{2, 6, 5, 4}}},
+        .sample({small(image.shape), small({6, 4, 3, 3}), small({2, 6, 5, 4})},
                 {{"strides", 2}, {"pads_before", 1}, {"pads_after", 1}})
-        .sample({image, SampleInput{{6, 2, 3, 3}}, SampleInput{{2, 6, 4, 8}}},
+        .sample({small(image.shape), small({6, 2, 3, 3}), small({2, 6, 4, 8})},
                 {{"strides", Axes{2, 1}}, {"pads_before", Axes{0, 1}}, {"pads_after", 1}, {"groups", 2}})
-        .sample({SampleInput{{2, 4, 9}}, SampleInput{{5, 4, 3}}, SampleInput{{2, 5, 5}}}, {{"dilations", 2}});
+        .sample({small({2, 4, 9}), small({5, 4, 3}), small({2, 5, 5})}, {{"dilations", 2}});
   };
   of_conv(registry.declare_internal(ops::convolution_input_gradient, "convolution_input_gradient",
                                     "The gradient of the input of convolution."))
