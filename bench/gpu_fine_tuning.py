@@ -45,10 +45,11 @@ TRAINED = {"bert": Network(bert, padded_texts, 32), "resnet50": NETWORKS["resnet
 
 def export(network: Network, module: Any, path: Path) -> None:
     if not network.is_convolutional:
-        return network.export(module, path)
+        network.export(module, path)
+        return
     # The default exporter would fold the batch norms into the convolutions.
     inputs = network.inputs(2)
-    return torch.onnx.export(
+    torch.onnx.export(
         module,
         tuple(inputs.values()),
         path,
