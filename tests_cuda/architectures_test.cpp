@@ -186,6 +186,8 @@ void run_large_networks(Device device) {
     }
     Network attending(device, precision);
     attending.differentiate(attention_of(attending, 128));
+    Network attending_widely(device, precision);
+    attending_widely.differentiate(attention_of(attending_widely, 256));
     Network convolving(device, precision);
     convolving.differentiate(convolutions(convolving));
   }

@@ -57,6 +57,8 @@ class PlanContext {
   virtual void set_output(size_t output, const NDArray& array) = 0;
 
   virtual NDArray temporary(DType dtype, const Shape& shape, const Axes& order) = 0;
+  // Returns the temporary that make() has filled for the first node that gave this key.
+  virtual NDArray shared_temporary(const std::string& /*key*/, const std::function<NDArray()>& make) { return make(); }
   // Returns the array if it is dense in this order, and else a copy that is.
   NDArray in_order(const NDArray& array, const Axes& order = {});
   // Does the same in a dtype, and may pad the copy with zeros to a larger shape. With no order, any layout will do.

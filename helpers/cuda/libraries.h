@@ -10,6 +10,9 @@
 
 namespace ndg::core::helpers::cuda {
 
+struct Attention;
+struct AttentionGradients;
+
 // Lends one block of device memory until it is called again, or the call that was given it returns.
 using Allocator = std::function<void*(size_t bytes)>;
 
@@ -25,13 +28,19 @@ struct TiledTensor {
 };
 using TensorMap = std::array<uint64_t, 16>;
 
-// Both return false if they have found no algorithm for the problem, and done nothing.
+// These return false if they have found no algorithm for the problem, and done nothing.
 class Libraries : public CudaDriver {
  public:
   virtual bool multiply(const Gemm& problem, const LibraryOptions& options, const Allocator& workspace) = 0;
   // The padding is the same on both sides.
   virtual bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                         const Allocator& workspace) = 0;
+  // Finds the gradients if it is given any, and else the result. The problem has no mask but its band. With no
+  // allocator, it only has cuDNN compile its kernel.
+  virtual bool attend(const Attention& /*problem*/, const AttentionGradients* /*gradients*/,
+                      const Allocator& /*workspace*/) {
+    return false;
+  }
 
   virtual TensorMap tensor_map(const TiledTensor& tensor) = 0;
 };

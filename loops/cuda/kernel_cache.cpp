@@ -86,13 +86,18 @@ void ParallelJit::precompile(Device device, const std::string& signature, const 
   const CudaDriver& driver = cuda_driver(device);
   Entry& entry = entry_for(driver, signature);
   if (entry.is_precompiling.exchange(true)) return;
+  start([&entry, &driver, source = write_source()] {
+    const std::scoped_lock lock(entry.loading);
+    if (entry.cubin.empty()) entry.cubin = compile(source, driver);
+  });
+}
+
+void ParallelJit::start(std::function<void()> work) {
+  if (current_jit == nullptr) return;
   std::vector<std::future<void>>& running = current_jit->running_;
   // The future's destructor waits for the oldest compilation.
   if (std::ssize(running) >= default_threads()) running.erase(running.begin());
-  running.push_back(std::async(std::launch::async, [&entry, &driver, source = write_source()] {
-    const std::scoped_lock lock(entry.loading);
-    if (entry.cubin.empty()) entry.cubin = compile(source, driver);
-  }));
+  running.push_back(std::async(std::launch::async, std::move(work)));
 }
 
 std::vector<std::string> loaded_kernels(Device device) {

@@ -42,6 +42,8 @@ class ParallelJit {
 
   // Starts to compile a kernel that will soon be wanted. Any error is raised only when the kernel is used.
   static void precompile(Device device, const std::string& signature, const WriteSource& write_source);
+  // Does the same for a compilation of another library's, which will be tried again if it fails here.
+  static void start(std::function<void()> work);
 
  private:
   ParallelJit* outer_;

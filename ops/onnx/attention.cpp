@@ -47,8 +47,10 @@ Var seeing_queries(const Masks& masks) {
   return seen ? reduce("any", seen, {-1}, true) : seen;
 }
 
-// A key that is not allowed is left out, whatever its score. Only the queries that are `affected` are masked.
+// A key that is not allowed is left out, whatever its score. If it is given, only the queries that are `affected`
+// are masked.
 Var masked(Var scores, const Masks& masks, const Var& affected) {
+  if (!affected) return masks.allowed ? select(masks.allowed, scores, number_like(scores, kMasked)) : scores;
   if (masks.bias) scores = scores + select(affected, masks.bias, number_like(masks.bias, 0));
   if (!masks.allowed) return scores;
   return select(invoke("boolean_or", {masks.allowed, invoke("boolean_not", {affected})}), scores,
@@ -70,7 +72,9 @@ Vars attention(const Inputs& x, const Call& call) {
   const Var keys = with_heads_repeated(all_keys, queries.size(1));
   const Var values = with_heads_repeated(all_values, queries.size(1));
   const Masks masks = masks_of(x, call, queries.size(2), keys.size(2));
-  const Var sees = seeing_queries(masks);
+  const Dim past = all_keys.size(2) - by_heads(x, Keys, call, "kv_num_heads").size(2);
+  const bool all_see_own_key = !x[Mask] && !x[Lengths] && past + queries.size(2) <= keys.size(2);
+  const Var sees = all_see_own_key ? Var() : seeing_queries(masks);
   const auto where_seeing = [&](const Var& rows) { return sees ? select(sees, rows, number_like(rows, 0)) : rows; };
 
   Vars stages = {scaled_scores(queries, keys, call)};

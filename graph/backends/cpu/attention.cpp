@@ -1,6 +1,7 @@
 #include "helpers/cpu/attention/attention.h"
 #include "graph/backends/common/fused_operands.h"
 #include "graph/backends/cpu/cpu_backend.h"
+#include "ops/core/fused/attention.h"
 #include "ops/core/fused/cached_attention.h"
 
 namespace ndg::core::cpu_backend {
@@ -76,6 +77,12 @@ Value by_groups(const Value& value, int64_t key_heads) {
   strides.insert(strides.begin() + 2, strides[1]);
   strides[1] *= group;
   return value.dense().view(shape, strides);
+}
+
+bool supports(const NodeView& node) {
+  const Call& call = node.call;
+  return node.has_only(DType::Float32, fused::ScoreBias) && call.input_count() <= fused::ScoreOffsets &&
+         call.size("group") == 1 && !call.flag("keeps_statistics");
 }
 
 bool supports_cached(const NodeView& node) {
@@ -179,8 +186,7 @@ std::unique_ptr<Kernel> prepare_cached(const NodeView& node, PlanContext& contex
 }  // namespace
 
 void add_attention_kernels(KernelTable& table) {
-  table.add({ops::fused_attention, prepare,
-             [](const NodeView& node) { return node.has_only(DType::Float32, fused::ScoreBias); }});
+  table.add({ops::fused_attention, prepare, supports});
   table.add({ops::cached_attention, prepare_cached, supports_cached});
 }
 

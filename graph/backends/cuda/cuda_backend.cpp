@@ -37,6 +37,9 @@ class CudaBackend final : public Backend {
     pipeline.add(lower_qdq);
     pipeline.add(match_patterns);
     pipeline.add(fuse_integer_epilogues);
+    pipeline.add(fuse_attention_gradients);
+    pipeline.add(simplify_attention_operands);
+    pipeline.add(fuse_rotary_embeddings);
     pipeline.add(narrow_residual_sums);
     pipeline.add(fuse_epilogues);
     pipeline.add(fuse_projections);

@@ -4,6 +4,7 @@
 
 #include "graph/compiler/passes/passes.h"
 #include "graph/eager/dispatch.h"
+#include "ops/core/fused/attention.h"
 #include "ops/registry.h"
 
 namespace ndg::core {
@@ -17,10 +18,19 @@ struct Scores {
   std::vector<Mask> masks{};
 };
 
+// Sees a graph as if nothing else read the pattern's values, where that is allowed.
+struct Search {
+  bool is_read_by(ValueId value, int count) const { return readers == Readers::Any || graph.readers(value) == count; }
+
+  const Rewriter& graph;
+  Readers readers;
+};
+
 // Returns the value from before a reshape of its batch alone, if it has had one.
-ValueId before_regrouping(const Rewriter& graph, ValueId value) {
+ValueId before_regrouping(const Search& search, ValueId value) {
+  const Rewriter& graph = search.graph;
   const Node* reshape = graph.producer(value, ops::reshape);
-  if (reshape == nullptr || graph.readers(value) != 1) return value;
+  if (reshape == nullptr || !search.is_read_by(value, 1)) return value;
   const Type before = graph.type(reshape->inputs[0]);
   const bool keeps_matrices =
       before.rank() >= 2 && graph.type(value).rank() >= 2 && matrix_of(before) == matrix_of(graph.type(value));
@@ -40,14 +50,15 @@ bool is_moderate_constant(const Rewriter& graph, ValueId term) {
          kMaxSize * kMaxSize;
 }
 
-std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth = 0) {
+std::optional<Scores> scores_of(const Search& search, ValueId value, int depth = 0) {
   constexpr int kMaxMasks = 3;
-  value = before_regrouping(graph, value);
+  const Rewriter& graph = search.graph;
+  value = before_regrouping(search, value);
   const DType dtype = graph.type(value).dtype;
-  if (graph.readers(value) != 1 || depth > kMaxMasks || graph.type(value).rank() < 2) return std::nullopt;
+  if (!search.is_read_by(value, 1) || depth > kMaxMasks || graph.type(value).rank() < 2) return std::nullopt;
   const auto [unscaled, scale] = graph.without_factor(value);
   if (const Node* matmul = graph.producer(unscaled, ops::matrix_product);
-      matmul != nullptr && graph.readers(unscaled) == 1)
+      matmul != nullptr && search.is_read_by(unscaled, 1))
     return Scores{matmul, scale};
 
   const Node* sum = graph.producer(value, ops::add);
@@ -57,7 +68,7 @@ std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth 
     Mask mask = sum != nullptr ? Mask{sum->inputs[1 - side]}
                                : Mask{choice->inputs[0], graph.number(choice->inputs[2 - side]), side == 1};
     const bool suits = sum != nullptr ? graph.type(mask.array).dtype == dtype : mask.fill.has_value();
-    std::optional<Scores> scores = suits ? scores_of(graph, inner, depth + 1) : std::nullopt;
+    std::optional<Scores> scores = suits ? scores_of(search, inner, depth + 1) : std::nullopt;
     if (!scores || graph.type(inner).dtype != dtype || graph.type(inner).shape != graph.type(value).shape) continue;
     if (!mask.fill && graph.number(mask.array) == 0) return scores;
     const auto is_large_term = [&](const Mask& each) { return !each.fill && !is_moderate_constant(graph, each.array); };
@@ -70,21 +81,49 @@ std::optional<Scores> scores_of(const Rewriter& graph, ValueId value, int depth 
 }
 
 // Returns the weights from before their NaNs are made zeros, if they are.
-ValueId before_zeroing_nan(const Rewriter& graph, ValueId weights) {
+ValueId before_zeroing_nan(const Search& search, ValueId weights) {
+  const Rewriter& graph = search.graph;
   const Node* choice = graph.producer(weights, ops::where);
   const Node* test = choice != nullptr ? graph.producer(choice->inputs[0], ops::is_nan) : nullptr;
   const bool zeroes = test != nullptr && test->inputs[0] == choice->inputs[2] && graph.number(choice->inputs[1]) == 0 &&
-                      graph.readers(weights) == 1 && graph.type(weights).shape == graph.type(test->inputs[0]).shape;
+                      search.is_read_by(weights, 1) && graph.type(weights).shape == graph.type(test->inputs[0]).shape;
   return zeroes ? test->inputs[0] : weights;
 }
 
 // Returns the value from before a cast, if nothing else reads it.
-ValueId before_cast(const Rewriter& graph, ValueId value) {
-  const Node* cast = graph.producer(value, ops::cast);
-  return cast != nullptr && graph.readers(value) == 1 ? cast->inputs[0] : value;
+ValueId before_cast(const Search& search, ValueId value) {
+  const Node* cast = search.graph.producer(value, ops::cast);
+  return cast != nullptr && search.is_read_by(value, 1) ? cast->inputs[0] : value;
+}
+
+// Returns the node that leaves some weights and makes the others zeros, if there is one.
+const Node* dropout_of(const Search& search, ValueId weights) {
+  const Rewriter& graph = search.graph;
+  const Node* choice = graph.producer(weights, ops::where);
+  const bool drops = choice != nullptr && graph.number(choice->inputs[2]) == 0 && search.is_read_by(weights, 1) &&
+                     graph.type(choice->inputs[0]).dtype == DType::Bool &&
+                     graph.type(choice->inputs[1]).dtype == graph.type(weights).dtype &&
+                     graph.type(choice->inputs[1]).shape == graph.type(weights).shape;
+  return drops ? choice : nullptr;
+}
+
+// Returns the half that a value was widened from, under the same permutations, or else the value.
+ValueId as_half(Rewriter& graph, const Node& node, ValueId value) {
+  const Node* view = graph.producer(value, ops::permute);
+  if (view == nullptr) return graph.before_widening(value);
+  const ValueId half = as_half(graph, node, view->inputs[0]);
+  if (half == view->inputs[0]) return value;
+  return graph.add_before(node, ops::permute, {half}, named_attributes(*view));
 }
 
 }  // namespace
+
+bool is_repeated_in_runs(Dims from, const Dims& to) {
+  if (from.size() > to.size()) return false;
+  from.insert(from.begin(), to.size() - from.size(), 1);
+  const auto first_stretched = std::ranges::mismatch(from, to).in1;
+  return std::all_of(first_stretched, from.end(), [](const Dim& size) { return size == 1; });
+}
 
 ValueId regrouped(Rewriter& graph, const Node& node, ValueId value, const Dims& from, const Dims& to, bool is_mask) {
   const Type type = graph.type(value);
@@ -123,22 +162,27 @@ AttentionPattern::Masking AttentionPattern::masking(Rewriter& graph, const Node&
   return masking;
 }
 
-std::optional<AttentionPattern> find_attention(const Rewriter& graph, const Node& node) {
+std::optional<AttentionPattern> find_attention(const Rewriter& graph, const Node& node, Readers readers) {
   if (!node.is(ops::matrix_product)) return std::nullopt;
-  const ValueId final_weights = before_regrouping(graph, node.inputs[0]);
-  const ValueId weights = before_zeroing_nan(graph, final_weights);
+  const Search search{graph, readers};
+  // A dropout's mask is not regrouped, so it is looked for only where the weights have the second matmul's batch.
+  const Node* dropout = dropout_of(search, node.inputs[0]);
+  const auto [final_weights, dropout_scale] = dropout != nullptr
+                                                  ? graph.without_factor(dropout->inputs[1])
+                                                  : Rewriter::Multiple{before_regrouping(search, node.inputs[0])};
+  const ValueId weights = before_zeroing_nan(search, final_weights);
   const bool zeroes_nan = weights != final_weights;
   // Models in half types do their softmax in float32, as the kernels do.
   const DType dtype = graph.type(weights).dtype;
-  const ValueId wide = is_half(dtype) ? before_cast(graph, weights) : weights;
+  const ValueId wide = is_half(dtype) ? before_cast(search, weights) : weights;
   const Node* softmax = graph.producer(wide, ops::softmax);
   const int64_t rank = graph.type(weights).rank();
-  if (softmax == nullptr || graph.readers(weights) != (zeroes_nan ? 2 : 1) ||
-      (wide != weights && (graph.readers(wide) != 1 || graph.type(wide).dtype != DType::Float32)) ||
+  if (softmax == nullptr || !search.is_read_by(weights, zeroes_nan ? 2 : 1) ||
+      (wide != weights && (!search.is_read_by(wide, 1) || graph.type(wide).dtype != DType::Float32)) ||
       checked_axis(softmax->attributes.integer("axis"), rank) != rank - 1)
     return std::nullopt;
   const std::optional<Scores> scores =
-      scores_of(graph, wide != weights ? before_cast(graph, softmax->inputs[0]) : softmax->inputs[0]);
+      scores_of(search, wide != weights ? before_cast(search, softmax->inputs[0]) : softmax->inputs[0]);
   if (!scores) return std::nullopt;
   const auto [queries, query_scale] = graph.without_factor(scores->matmul->inputs[0]);
   const auto [keys, key_scale] = graph.without_factor(scores->matmul->inputs[1]);
@@ -149,29 +193,76 @@ std::optional<AttentionPattern> find_attention(const Rewriter& graph, const Node
                           batch_of(graph.type(scores->matmul->outputs[0])),
                           batch_of(graph.type(node.inputs[0])),
                           scores->masks,
-                          {{"scale", scores->scale * query_scale * key_scale}, {"nan_to_zero", zeroes_nan}}};
+                          scores->matmul,
+                          softmax,
+                          query_scale,
+                          key_scale,
+                          scores->scale,
+                          zeroes_nan ? graph.producer(final_weights)->inputs[0] : kAbsent,
+                          dropout != nullptr ? dropout->inputs[0] : kAbsent,
+                          dropout_scale};
+}
+
+bool AttentionPattern::regroups() const {
+  return first_batch != last_batch ||
+         std::ranges::any_of(masks, [&](const Mask& mask) { return mask.batch != last_batch; });
+}
+
+NamedAttributes AttentionPattern::attributes() const {
+  NamedAttributes all = {{"scale", score_scale * query_scale * key_scale}, {"nan_to_zero", is_nan != kAbsent}};
+  if (survivors != kAbsent) all.emplace_back("dropout_scale", dropout_scale);
+  return all;
+}
+
+ValueIds before_widening(Rewriter& graph, const Node& node, const ValueIds& operands,
+                         const NamedAttributes& attributes) {
+  ValueIds halves;
+  for (const ValueId operand : operands) halves.push_back(as_half(graph, node, operand));
+  const DType dtype = graph.type(halves.front()).dtype;
+  const bool suit = std::ranges::all_of(halves, [&](ValueId half) { return graph.type(half).dtype == dtype; }) &&
+                    graph.supports(ops::fused_attention,
+                                   graph.types({halves.begin(), halves.begin() + fused::ScoreBias}), attributes);
+  return suit ? halves : operands;
+}
+
+void give_instead(Rewriter& graph, const Node& node, ValueId value) {
+  const Type wanted = graph.type(node.outputs[0]);
+  const DType dtype = graph.type(value).dtype;
+  if (dtype == wanted.dtype) return graph.replace(node, ops::reshape, {value}, {{"shape", wanted.shape}});
+  value = graph.add_before(node, ops::reshape, {value}, {{"shape", wanted.shape}}, {dtype, wanted.shape});
+  graph.replace(node, ops::cast, {value}, {{"dtype", wanted.dtype}});
+  const Node* reader = graph.only_reader(node.outputs[0]);
+  if (reader != nullptr && reader->is(ops::permute)) {
+    value = graph.add_before(*reader, ops::permute, {value}, named_attributes(*reader));
+    reader = graph.only_reader(reader->outputs[0]);
+  }
+  if (reader != nullptr && reader->is(ops::cast) && graph.type(reader->outputs[0]).dtype == dtype)
+    give_instead(graph, *reader, value);
 }
 
 void match_attention(Rewriter& graph, const Node& node) {
   const std::optional<AttentionPattern> found = find_attention(graph, node);
-  if (!found) return;
-  const auto& [queries, keys, values, first_batch, last_batch, masks, attributes] = *found;
+  if (!found || found->survivors != kAbsent) return;
+  const Dims& first_batch = found->first_batch;
+  const Dims& last_batch = found->last_batch;
+  const NamedAttributes attributes = found->attributes();
   const Type result = graph.type(node.outputs[0]);
 
   // The op works in the finest of the batches, since an axis can be split in any layout.
   Dims batch = last_batch;
-  for (const Mask& mask : masks) batch = mask.batch.size() > batch.size() ? mask.batch : batch;
+  for (const Mask& mask : found->masks) batch = mask.batch.size() > batch.size() ? mask.batch : batch;
   if (batch != last_batch && batch_of(result) != last_batch) return;
-  ValueIds inputs = {regrouped(graph, node, queries, first_batch, batch),
-                     regrouped(graph, node, keys, first_batch, batch),
-                     regrouped(graph, node, values, last_batch, batch)};
+  ValueIds inputs = before_widening(graph, node, {found->queries, found->keys, found->values}, attributes);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = regrouped(graph, node, inputs[i], i == fused::Values ? last_batch : first_batch, batch);
   if (!graph.supports(ops::fused_attention, graph.types(inputs), attributes)) return;
   const auto [bias, kept] = found->masking(graph, node, batch);
   inputs.insert(inputs.end(), {bias, kept});
-  if (batch == last_batch) return graph.replace(node, ops::fused_attention, inputs, attributes);
-  const ValueId fused = graph.add_before(node, ops::fused_attention, inputs, attributes,
-                                         {result.dtype, joined(batch, matrix_of(result))});
-  graph.replace(node, ops::reshape, {fused}, {{"shape", result.shape}});
+  const Type fused{graph.type(inputs[0]).dtype,
+                   joined(batch == last_batch ? batch_of(result) : batch, matrix_of(result))};
+  if (batch == last_batch && fused.dtype == result.dtype)
+    return graph.replace(node, ops::fused_attention, inputs, attributes);
+  give_instead(graph, node, graph.add_before(node, ops::fused_attention, inputs, attributes, fused));
 }
 
 }  // namespace ndg::core

@@ -8,6 +8,12 @@ namespace ndg::core {
 
 // Finds the activations, norms and attention that exporters write out in smaller ops, by the three patterns below.
 void match_patterns(Graph& graph, const PassContext& context);
+// Fuses the attention of a graph that also has its gradients, and those too.
+void fuse_attention_gradients(Graph& graph, const PassContext& context);
+// Has fused attention read grouped heads before they are repeated, and relative positions apart from a mask.
+void simplify_attention_operands(Graph& graph, const PassContext& context);
+// Writes each rotary embedding without its concatenation, so that loop fusion makes one loop of it.
+void fuse_rotary_embeddings(Graph& graph, const PassContext& context);
 // Gives each matmul and convolution the bias, batch norm, residual and activation that follow it.
 void fuse_epilogues(Graph& graph, const PassContext& context);
 // Has a fused convolution find the mean of its result over the pixels too.

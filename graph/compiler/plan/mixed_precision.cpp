@@ -4,6 +4,7 @@
 
 #include "graph/compiler/plan/planner.h"
 #include "ops/autodiff/gradient_ops.h"
+#include "ops/core/fused/attention.h"
 #include "ops/core/fused/cached_attention.h"
 #include "ops/core/fused/fused.h"
 #include "ops/core/fused/integer.h"
@@ -25,6 +26,8 @@ bool keeps_dtype(const Node& node) {
 ValueIds half_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   const ValueIds& inputs = node.inputs;
   if (node.is(ops::fused_attention)) return {inputs[fused::Queries], inputs[fused::Keys], inputs[fused::Values]};
+  if (node.is(ops::fused_attention_gradient))
+    return {inputs[fused::Queries], inputs[fused::Keys], inputs[fused::Values], inputs[fused::ResultGradient]};
   if (node.is(ops::cached_attention))
     return {inputs[cached_attention::Queries], inputs[cached_attention::Keys], inputs[cached_attention::Values]};
   if (node.is(ops::fused_projection)) return {inputs[projection::X], inputs[projection::Residual]};
@@ -116,8 +119,8 @@ std::vector<bool> find_half_values(const Graph& graph, SizeBinding sizes) {
   };
   for (const Node& node : std::views::reverse(graph.nodes)) {
     if (const ValueIds inputs = half_inputs(graph, node, sizes); !inputs.empty()) {
-      // A KV cache, which comes after the result, keeps its own dtype.
-      mark(is_half_value, {node.outputs.front()});
+      // A KV cache and attention's statistics, which come after the result, keep their own dtypes.
+      mark(is_half_value, node.is(ops::fused_attention_gradient) ? node.outputs : ValueIds{node.outputs.front()});
       if (node.is(ops::fused_conv_mean)) is_half_value[node.outputs[1]] = is_wanted[node.outputs[1]];
       mark(is_wanted, inputs);
       const bool may_have_bias =

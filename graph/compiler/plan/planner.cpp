@@ -96,6 +96,12 @@ NDArray Planner::temporary(DType dtype, const Shape& shape, const Axes& order) {
   return array;
 }
 
+NDArray Planner::shared_temporary(const std::string& key, const std::function<NDArray()>& make) {
+  Value& array = shared_temporaries_[key];
+  if (!array.is_present()) array = make();
+  return array.dense();
+}
+
 NDArray Planner::make_output(size_t output, const Axes& order, DType dtype) {
   NDArray array = temporary(dtype, output_shape(output), order);
   set_output(output, array);

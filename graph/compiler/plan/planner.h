@@ -31,6 +31,7 @@ class Planner final : public PlanContext {
   void set_output(size_t output, const NDArray& array) override { values_[node_->outputs[output]] = array; }
   NDArray temporary(DType dtype, const Shape& shape, const Axes& order) override;
   void add_copy(const NDArray& from, const NDArray& to) override;
+  NDArray shared_temporary(const std::string& key, const std::function<NDArray()>& make) override;
   void allow_overwriting(const Value& operand, const NDArray& result) override;
   void add_loop(std::string_view name, const Program& program, const Shape& shape, const Values& inputs,
                 const Values& outputs) override;
@@ -92,6 +93,7 @@ class Planner final : public PlanContext {
   std::unordered_map<ValueId, NDArray> wholes_;  // Each is made with the first of its parts.
   bool takes_any_strides_ = false;
   std::vector<PlannedStep> steps_;
+  std::unordered_map<std::string, Value> shared_temporaries_;
   std::deque<Storage> storages_;
   std::unordered_map<const DataBuffer*, Storage*> storage_of_;
   std::vector<Storage*> operand_storages_;

@@ -14,14 +14,6 @@ namespace cached = cached_attention;
 
 constexpr int64_t kTimeAxis = 2;
 
-// Tells whether each matrix of one batch serves a run of neighbours in the other, as a key head serves its group.
-bool is_repeated_in_runs(Dims from, const Dims& to) {
-  if (from.size() > to.size()) return false;
-  from.insert(from.begin(), to.size() - from.size(), 1);
-  const auto first_stretched = std::ranges::mismatch(from, to).in1;
-  return std::all_of(first_stretched, from.end(), [](const Dim& size) { return size == 1; });
-}
-
 // Returns the node that gives an operand of attention, from before its heads were repeated and it was widened or
 // transposed.
 const Node* source_of(const Rewriter& graph, ValueId operand, const Dims& batch, bool is_transposed) {
@@ -113,7 +105,7 @@ class Appends {
 
   void fuse_written_out(const Node& node) {
     const std::optional<AttentionPattern> found = find_attention(rewriter_, node);
-    if (!found) return;
+    if (!found || found->survivors != kAbsent) return;
     const Node* keys = source_of(rewriter_, found->keys, found->first_batch, true);
     const Node* values = source_of(rewriter_, found->values, found->last_batch, false);
     if (!extends_cache(keys) || !extends_cache(values) || present_of(keys->inputs[0]) != keys->outputs[0] ||
@@ -145,7 +137,7 @@ class Appends {
     const auto [bias, kept] = found->masking(rewriter_, node, batch);
     inputs[cached::ScoreBias] = as_mask(node, bias);
     inputs[cached::Kept] = as_mask(node, kept);
-    NamedAttributes attributes = found->attributes;
+    NamedAttributes attributes = found->attributes();
     take_rotary_embedding(rewriter_, node, inputs, attributes);
     // The caches will have room for the presents.
     InputTypes types = rewriter_.types(inputs);

@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 
+#include "helpers/cuda/attention/attend.h"
 #include "helpers/cuda/attention/flash_attention.h"
 #include "helpers/cuda/launch.h"
 #include "loops/cuda/kernel_cache.h"
@@ -126,35 +127,24 @@ View rotated_queries_of(const CachedAttention& step) {
   return {step.workspace, step.queries.dtype, step.queries.shape, c_strides(step.queries.shape)};
 }
 
-// Flash attention sees the heads as two axes, and the cache as broadcast along the second.
 Attention as_flash_attention(const CachedAttention& step) {
-  const int64_t group = group_of(step);
-  const auto by_groups = [&](View view) {
-    view.shape[Heads] /= group;
-    view.shape.insert(view.shape.begin() + Time, group);
-    view.strides.insert(view.strides.begin() + Time, int64_t{view.strides[Heads]});
-    view.strides[Heads] *= group;
-    return view;
-  };
-  const auto shared = [&](const View& cache) {
-    View view = cache.slice(Time, 0, step.cache.room);
-    view.shape.insert(view.shape.begin() + Time, 1);
-    view.strides.insert(view.strides.begin() + Time, 0);
-    return view;
+  const auto with_outer_axis = [](const View& view) {
+    Shape shape = view.shape;
+    shape.insert(shape.begin(), 1);
+    return view.broadcast_to(shape);
   };
   const auto mask = [&](const std::optional<View>& view) {
-    return view ? std::optional(by_groups(view->slice(Features, 0, step.cache.room))) : std::nullopt;
+    return view ? std::optional(with_outer_axis(view->slice(Features, 0, step.cache.room))) : std::nullopt;
   };
-  return {by_groups(rotated_queries_of(step)),
-          shared(step.key_cache),
-          shared(step.value_cache),
-          mask(step.bias),
-          mask(step.kept),
-          by_groups(step.result),
-          false,
-          step.scale,
-          step.zeroes_nan,
-          step.cache};
+  return {.queries = with_outer_axis(rotated_queries_of(step)),
+          .keys = with_outer_axis(step.key_cache.slice(Time, 0, step.cache.room)),
+          .values = with_outer_axis(step.value_cache.slice(Time, 0, step.cache.room)),
+          .result = with_outer_axis(step.result),
+          .scale = step.scale,
+          .zeroes_nan = step.zeroes_nan,
+          .cache = step.cache,
+          .bias = mask(step.bias),
+          .kept = mask(step.kept)};
 }
 
 }  // namespace
@@ -165,10 +155,9 @@ bool supports_cached_attention(int64_t features, int64_t value_features) {
 }
 
 bool uses_flash_attention(Device device, const CachedAttention& step) {
-  constexpr int64_t kMinQueries = 16;
-  return step.cache.time >= kMinQueries && step.key_cache.dtype == step.queries.dtype &&
-         supports_flash_attention(device, step.queries.dtype, 5, step.keys.shape[Features],
-                                  step.values.shape[Features]);
+  const int64_t min_queries = is_half(step.queries.dtype) ? 16 : 64;
+  return step.cache.time >= min_queries && step.scale > 0 && step.key_cache.dtype == step.queries.dtype &&
+         supports_flash_attention(device, step.queries.dtype, step.keys.shape[Features], step.values.shape[Features]);
 }
 
 int64_t workspace_bytes(Device device, const CachedAttention& step) {
@@ -188,7 +177,7 @@ void precompile(Device device, const CachedAttention& step) {
 void cached_attention(Device device, const CachedAttention& step) {
   if (uses_flash_attention(device, step)) {
     append_to_cache(device, step, rotated_queries_of(step));
-    return flash_attention(device, as_flash_attention(step));
+    return attend(device, as_flash_attention(step), Implementation::Own);
   }
   if (step.cache.time > 1) append_to_cache(device, step, std::nullopt);
   const Split split(device, step);

@@ -1,209 +1,132 @@
-// Flash attention (FlashAttention-2) in half types, on mma.sync tensor cores. It never stores its scores: a warp takes
-// 16 queries through the keys a tile at a time, with an online softmax that rescales the totals when a row's max grows.
+// Flash attention. It never stores its scores: a block takes its queries through the keys a tile at a time, with an
+// online softmax that rescales the totals when a row's max grows. It skips the tiles that none of its queries sees.
 
-constexpr int kKeysInTile = 64;
-constexpr int kQueriesInWarp = 16;
-
-enum class Masking { None, Causal, Bias, BiasInPairs };
-
-template <typename T>
-struct Operand {
-  T* data;
-  I64 batch_steps[3], row_step;
-
-  NDG_INLINE T* matrix(const U32 (&batch)[3]) const {
-    return data + batch[0] * batch_steps[0] + batch[1] * batch_steps[1] + batch[2] * batch_steps[2];
-  }
-};
-
-// A tile holds rows of keys or values in shared memory. They are filled up with zeros, and spaced so that their banks
-// differ.
-template <typename T, int Features, int Threads>
-struct alignas(16) Tile {
-  static constexpr int kSteps = (Features + 15) / 16;
-  T rows[kKeysInTile][kSteps * 16 + 8];
-
-  NDG_INLINE void start_loading(const T* first, I64 row_step, int count) {
-    UNROLLED for (int turn = 0; turn < kKeysInTile * kSteps * 2; turn += Threads) {
-      const int row = (turn + threadIdx.x) / (kSteps * 2), column = (turn + threadIdx.x) % (kSteps * 2) * 8;
-      const bool exists = row < count && column < Features;
-      start_copy(&rows[row][column], exists ? first + row * row_step + column : first, exists);
-    }
-  }
-};
-
-NDG_INLINE void finish_loading() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
-  __syncthreads();
-}
-
-template <typename T, int Features, int ValueFeatures, Masking Mask, typename Bias, bool Selects, bool IsCached,
-          int Threads>
+template <typename Problem, int Rows, int Columns>
 struct FlashAttention {
-  Operand<const T> queries, keys, values;
-  Operand<const Bias> bias;
-  Operand<const U8> kept;
-  Operand<T> result;
-  I64 batch_sizes[3], query_count, key_count, bias_column_step, kept_column_step, zeroes_nan;
-  FloatField scale;
-  CacheLengths cache;  // If the keys are those of a KV cache, `key_count` is only the room in that.
+  using T = typename Problem::T;
+  using Products = decltype(best_products<T, Rows, Columns>());
+  using Scores = F32[Columns / 8][4];
+  using Totals = TotalsOf<Products, Problem::kValueFeatures>;
+  using Stage = KeysAndValues<Problem, Columns>;
+  static constexpr int kRows = Rows, kColumns = Columns;
 
-  using KeyTile = Tile<T, Features, Threads>;
-  using ValueTile = Tile<T, ValueFeatures, Threads>;
-  using Scores = F32[kKeysInTile / 8][4];
-  using Totals = F32[ValueTile::kSteps * 2][4];
-  static constexpr int kQueriesInBlock = Threads / kWarp * kQueriesInWarp;
+  struct Operands {
+    Problem problem;
+  };
 
-  static NDG_INLINE int own_column() { return own_lane() % 4 * 2; }
+  union Own {
+    Tile<T, Rows, Problem::kFeatures> queries;
+    Tile<T, Rows, Problem::kValueFeatures> result;
+  };
 
-  static NDG_INLINE void score(Scores& scores, const U32 (&own)[KeyTile::kSteps][4], const KeyTile& tile) {
-    UNROLLED for (int step = 0; step < KeyTile::kSteps; ++step) {
-      UNROLLED for (int group = 0; group < kKeysInTile / 16; ++group) {
-        U32 b[4];
-        load_squares<false>(
-            b, &tile.rows[group * 16 + own_lane() / 16 * 8 + own_lane() % 8][step * 16 + own_lane() / 8 % 2 * 8]);
-        multiply_add<T>(scores[2 * group], own[step], b[0], b[1]);
-        multiply_add<T>(scores[2 * group + 1], own[step], b[2], b[3]);
-      }
-    }
+  const Problem& problem;
+  Head head, key_head;
+  int first_query;
+  typename Problem::Span span;
+
+  // Under a causal mask, the last queries have the most work.
+  NDG_INLINE FlashAttention(const Operands& operands, U32 index) : problem(operands.problem) {
+    const Place place = problem.place_of(index);
+    head = place.head;
+    key_head = problem.key_head(head);
+    first_query = (int(problem.tasks_in_matrix) - 1 - place.rank) * Rows;
   }
 
-  // The bias of each score is fetched first, so that it arrives while those are found.
-  NDG_INLINE void find_shifts(Scores& shifts, const Bias* biases, int first_row, int first_key) const {
-    UNROLLED for (int half = 0; half < 2; ++half) {
-      const int row = min(first_row + 8 * half, int(query_count) - 1);
-      const int end = Mask == Masking::Causal ? row + int(key_count - query_count) + 1 : int(key_count);
-      const Bias* line = biases + row * bias.row_step;
-      UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
-        const int key = first_key + group * 8 + own_column();
-        Pack<Bias, 2> pair{};
-        if (Mask == Masking::BiasInPairs) pair = *reinterpret_cast<const Pack<Bias, 2>*>(line + min(key, end - 2));
-        UNROLLED for (int i = 0; i < 2; ++i) {
-          if (Mask == Masking::Bias) pair.lane[i] = line[min(key + i, end - 1) * bias_column_step];
-          shifts[group][2 * half + i] = key + i < end ? widen(pair.lane[i]) : minus_infinity();
-        }
-      }
-    }
+  NDG_INLINE auto find_span() const { return problem.template keys_seen_by<Rows>(head, first_query); }
+
+  NDG_INLINE int queries_left() const { return int(problem.query_count) - first_query; }
+
+  template <int Threads>
+  NDG_INLINE void load_own(Own& own) const {
+    own.queries.template start_loading<Threads>(problem.queries.row(head, first_query), problem.queries.row_step,
+                                                queries_left());
   }
 
-  // Each score has a bit, which is set unless a mask replaces that. Adding -inf would not hide a NaN.
-  NDG_INLINE U32 find_kept(const U8* flags, int first_row, int first_key) const {
-    U32 bits = 0;
-    UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
-      UNROLLED for (int i = 0; i < 4; ++i) {
-        const int row = min(first_row + i / 2 * 8, int(query_count) - 1);
-        const int key = min(first_key + group * 8 + own_column() + i % 2, int(key_count) - 1);
-        bits |= U32(flags[row * kept.row_step + key * kept_column_step] != 0) << (group * 4 + i);
-      }
-    }
-    return bits;
+  template <int Threads>
+  NDG_INLINE void load(Stage& stage, int first) const {
+    stage.template start_loading<Threads>(problem, key_head, first, span.end);
   }
 
-  NDG_INLINE void hide_unseen(Scores& scores, int count, int first_row, int first_key) const {
-    UNROLLED for (int half = 0; half < 2; ++half) {
-      const KeyRange seen = cache.seen_by(first_row + 8 * half, count);
-      UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
-        UNROLLED for (int i = 0; i < 2; ++i) {
-          if (!seen.has(first_key + group * 8 + own_column() + i)) scores[group][2 * half + i] = minus_infinity();
-        }
-      }
-    }
-  }
-
-  // The scores become weights. A lane's sums cover only its own columns.
-  static NDG_INLINE void exponentiate(Scores& scores, Totals& totals, F32 (&largest)[2], F32 (&sums)[2]) {
-    UNROLLED for (int half = 0; half < 2; ++half) {
-      F32 top = largest[half];
-      UNROLLED for (const auto& group : scores) top = fmaxf(top, fmaxf(group[2 * half], group[2 * half + 1]));
-      top = max_across_lanes<1, 4>(top);
-      const F32 shift = top == minus_infinity() ? 0 : top;
-      const F32 fading = quick_exp(largest[half] - shift);
-      largest[half] = top;
-      sums[half] *= fading;
-      UNROLLED for (int i = 2 * half; i < 2 * half + 2; ++i) {
-        UNROLLED for (auto& group : totals) group[i] *= fading;
-        UNROLLED for (auto& group : scores) sums[half] += group[i] = quick_exp(group[i] - shift);
-      }
-    }
-  }
-
-  static NDG_INLINE void weigh(Totals& totals, const Scores& weights, const ValueTile& tile) {
-    UNROLLED for (int step = 0; step < kKeysInTile / 16; ++step) {
-      U32 a[4];
-      UNROLLED for (int i = 0; i < 4; ++i) a[i] =
-          pair_of<T>(weights[2 * step + i / 2][i % 2 * 2], weights[2 * step + i / 2][i % 2 * 2 + 1]);
-      UNROLLED for (int group = 0; group < ValueTile::kSteps; ++group) {
-        U32 b[4];
-        load_squares<true>(b, &tile.rows[step * 16 + own_lane() % 16][group * 16 + own_lane() / 16 * 8]);
-        multiply_add<T>(totals[2 * group], a, b[0], b[1]);
-        multiply_add<T>(totals[2 * group + 1], a, b[2], b[3]);
-      }
-    }
-  }
-
-  NDG_INLINE void store(const Totals& totals, F32 (&sums)[2], T* matrix, int first_row) const {
-    UNROLLED for (int half = 0; half < 2; ++half) {
-      sums[half] = sum_across_lanes<1, 4>(sums[half]);
-      const int row = first_row + 8 * half;
-      const F32 factor = 1 / sums[half];
-      const bool is_zero = zeroes_nan != 0 && !(sums[half] > 0);
-      U32* pairs = reinterpret_cast<U32*>(matrix + row * result.row_step + own_column());
-      UNROLLED for (int group = 0; group < ValueFeatures / 8; ++group) {
-        const U32 pair = pair_of<T>(totals[group][2 * half] * factor, totals[group][2 * half + 1] * factor);
-        if (row < query_count) pairs[group * 4] = is_zero ? 0 : pair;
-      }
-    }
-  }
-
-  __device__ void run() const {
-    __shared__ KeyTile key_tile;
-    __shared__ ValueTile value_tile;
-    const U32 blocks_in_matrix = (U32(query_count) + kQueriesInBlock - 1) / kQueriesInBlock;
-    const U32 matrix = blockIdx.x / blocks_in_matrix;
-    const U32 batch[3] = {matrix / U32(batch_sizes[2]) / U32(batch_sizes[1]),
-                          matrix / U32(batch_sizes[2]) % U32(batch_sizes[1]), matrix % U32(batch_sizes[2])};
-    const int block_start = blockIdx.x % blocks_in_matrix * kQueriesInBlock;
-    const int first_row = block_start + threadIdx.x / kWarp * kQueriesInWarp + own_lane() / 4;
-    const int count = IsCached ? cache.length(batch[0]) : int(key_count);
-    const int causal_end = min(count, block_start + kQueriesInBlock + count - int(query_count));
-    const auto [begin, end] = IsCached ? cache.seen_by(block_start, block_start + kQueriesInBlock - 1, count)
-                                       : KeyRange{0, Mask == Masking::Causal ? causal_end : count};
-    key_tile.start_loading(keys.matrix(batch) + begin * keys.row_step, keys.row_step, count - begin);
-
-    U32 own[KeyTile::kSteps][4];
-    UNROLLED for (int step = 0; step < KeyTile::kSteps; ++step) {
-      UNROLLED for (int i = 0; i < 4; ++i) {
-        const int row = first_row + i % 2 * 8, column = step * 16 + i / 2 * 8 + own_column();
-        const T* pair = queries.matrix(batch) + row * queries.row_step + column;
-        own[step][i] = row < query_count && column < Features ? *reinterpret_cast<const U32*>(pair) : 0;
-      }
-    }
-
-    Totals totals = {};
+  // A lane's sums cover only its own columns.
+  struct Softmax {
     F32 largest[2] = {minus_infinity(), minus_infinity()};
     F32 sums[2] = {};
-    for (int first = begin; first < end; first += kKeysInTile) {
-      Scores shifts;
-      find_shifts(shifts, bias.matrix(batch), first_row, first);
-      const U32 kept_bits = Selects ? find_kept(kept.matrix(batch), first_row, first) : ~0U;
-      finish_loading();
-      value_tile.start_loading(values.matrix(batch) + first * values.row_step, values.row_step, count - first);
-      Scores scores = {};
-      score(scores, own, key_tile);
-      UNROLLED for (int group = 0; group < kKeysInTile / 8; ++group) {
-        UNROLLED for (int i = 0; i < 4; ++i) {
-          const F32 shift = shifts[group][i];
-          const bool is_kept = Mask == Masking::Causal ? shift == 0 : (kept_bits >> (group * 4 + i) & 1) != 0;
-          scores[group][i] = is_kept ? fmaf(scores[group][i], scale.value, shift) : shift;
-        }
-      }
-      if (IsCached) hide_unseen(scores, count, first_row, first);
-      finish_loading();
-      if (const int next = first + kKeysInTile; next < end)
-        key_tile.start_loading(keys.matrix(batch) + next * keys.row_step, keys.row_step, count - next);
-      exponentiate(scores, totals, largest, sums);
-      weigh(totals, scores, value_tile);
+    F32 fading[2];
+
+    NDG_INLINE void rescale(Totals& totals) const {
+      if (__all_sync(kWholeWarp, fading[0] == 1 && fading[1] == 1)) return;
+      for_each_element(totals, [&](F32& total, int half, int) { total *= fading[half]; });
     }
-    store(totals, sums, result.matrix(batch), first_row);
+
+    // The scores, which are yet to be multiplied by `scale`, become weights.
+    NDG_INLINE void exponentiate(Scores& scores, F32 scale) {
+      const F32 factor = scale * kLog2OfE;
+      F32 shifts[2];
+      UNROLLED for (int half = 0; half < 2; ++half) {
+        F32 top = largest[half];
+        UNROLLED for (const auto& group : scores) top = fmaxf(top, fmaxf(group[2 * half], group[2 * half + 1]));
+        top = max_across_lanes<1, 4>(top);
+        shifts[half] = top == minus_infinity() ? 0 : top;
+        fading[half] = quick_exp2((largest[half] - shifts[half]) * factor);
+        largest[half] = top;
+        sums[half] *= fading[half];
+      }
+      // One instruction can shift and scale, if rounding the scaled shift changes less than rounding to a half does.
+      constexpr F32 kMaxScaledShift = 1024;
+      if (kIsSame<T, F32> ||
+          __any_sync(kWholeWarp, fmaxf(fabsf(shifts[0]), fabsf(shifts[1])) * factor > kMaxScaledShift)) {
+        for_each_element(scores, [&](F32& score, int half, int) { score -= shifts[half]; });
+        shifts[0] = shifts[1] = 0;
+      }
+      for_each_element(scores, [&](F32& score, int half, int) {
+        sums[half] += score = quick_exp2(fmaf(score, factor, -shifts[half] * factor));
+      });
+    }
+  };
+
+  // A row whose weights are made zeros has an infinite log-sum-exp, from which the gradients find zeros again.
+  NDG_INLINE void normalize(Totals& totals, const Softmax& softmax, F32 scale) const {
+    UNROLLED for (int half = 0; half < 2; ++half) {
+      const F32 sum = sum_across_lanes<1, 4>(softmax.sums[half]);
+      const F32 factor = problem.survivor_factor() / sum;
+      const bool is_zero = problem.zeroes_nan != 0 && !(sum > 0);
+      UNROLLED for (auto& group : totals) {
+        UNROLLED for (int i = 2 * half; i < 2 * half + 2; ++i) group[i] = is_zero ? 0 : group[i] * factor;
+      }
+      const int query = first_query + own_row() + 8 * half;
+      if (problem.statistics.data == nullptr || query >= problem.query_count || own_column() != 0) continue;
+      const F32 top = softmax.largest[half] * scale, log_sum = logf(sum), whole = top + log_sum;
+      F32* statistics = problem.statistics.row(head, query);
+      statistics[0] = is_zero ? -minus_infinity() : whole;
+      statistics[problem.statistics.column_step] = is_zero ? 0 : top - whole + log_sum;
+    }
+  }
+
+  template <typename Pipe>
+  NDG_INLINE void run(Own& own, Pipe& pipe) const {
+    const KeyRange seen[2] = {problem.seen_by(head, first_query + own_row()),
+                              problem.seen_by(head, first_query + own_row() + 8)};
+    const F32 scale = problem.scale_left(span.needs_bias);
+    Totals totals = {};
+    Softmax softmax;
+    for (int first = span.begin; first < span.end; first += Columns) {
+      const Corner<false> corner{head, first_query, first};
+      Stage& stage = pipe.next();
+      Scores scores;
+      Products::start_dots(scores, own.queries, stage.keys);
+      pipe.load_ahead();
+      const ScoreBits dropped = problem.find_dropped(scores, corner);
+      Products::template finish<0>(scores);
+      problem.make_scores(scores, corner, span.needs_bias);
+      hide_unseen(scores, seen, first, minus_infinity());
+      softmax.exponentiate(scores, scale);
+      softmax.rescale(totals);
+      zero_where(dropped, scores);
+      Products::start_mixing(totals, scores, stage.values);
+      Products::template finish<0>(totals);
+    }
+    normalize(totals, softmax, scale);
+    pipe.drain();
+    own.result.store(totals, problem.result.row(head, first_query), problem.result.row_step, queries_left());
   }
 };

@@ -1,31 +1,22 @@
+// Our own kernels for attention and its gradients, in float32 and the half types.
 #pragma once
 
-#include <optional>
-
-#include "helpers/cuda/attention/cache_lengths.h"
+#include "helpers/cuda/attention/attention.h"
 
 namespace ndg::core::helpers::cuda {
 
-// The result is softmax(scale queries keys' + bias) values, in the last two axes. The axes before them broadcast to the
-// result's, so grouped-query attention (GQA) is keys and values with a stride of 0 along the heads of a group.
-struct Attention {
-  View queries;
-  View keys;  // Each key is a row.
-  View values;
-  std::optional<View> bias;  // It may be of any floating dtype but float64.
-  std::optional<View> kept;  // Where this is false, the bias replaces the score.
-  View result;
-  bool is_causal;  // The last query sees every key, and each one before it a key less.
-  float scale;
-  bool zeroes_nan;
-  // If the keys and values are a KV cache, this says which of them a query sees. The rank is then 5, with the batch
-  // first.
-  std::optional<CacheLengths> cache{};
-};
+bool supports_flash_attention(Device device, DType dtype, int64_t features, int64_t value_features);
+// The kernels, and cuDNN's too, read queries, keys and values whose rows are contiguous and aligned to 16 bytes.
+bool has_aligned_rows(const View& matrices);
 
-bool supports_flash_attention(Device device, DType dtype, int64_t rank, int64_t features, int64_t value_features);
 // See ParallelJit.
 void precompile(Device device, const Attention& problem);
+void precompile_gradients(Device device, const Attention& problem);
+
 void flash_attention(Device device, const Attention& problem);
+int64_t gradients_workspace_bytes(const Attention& problem);
+// The problem has the result and the statistics that the forward pass gave.
+void flash_gradients(Device device, const Attention& problem, const AttentionGradients& gradients,
+                     std::byte* workspace);
 
 }  // namespace ndg::core::helpers::cuda

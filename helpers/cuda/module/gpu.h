@@ -16,6 +16,7 @@
 
 #include "helpers/cuda/architectures.h"
 #include "helpers/cuda/libraries.h"
+#include "helpers/cuda/module/cudnn_attention.h"
 #include "helpers/cuda/module/owned.h"
 #include "helpers/cuda/module/stream_order.h"
 #include "libnd4j/memory/lru_cache.h"
@@ -84,6 +85,7 @@ class Gpu final : public Libraries {
   bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                 const Allocator& workspace) override;
   TensorMap tensor_map(const TiledTensor& tensor) override;
+  bool attend(const Attention& problem, const AttentionGradients* gradients, const Allocator& workspace) override;
 
   // Returns the stream to which this thread's launches go.
   static cudaStream_t stream();
@@ -138,6 +140,7 @@ class Gpu final : public Libraries {
   cudnnHandle_t cudnn_ = nullptr;
   LruCache<std::vector<Shape>, std::shared_ptr<const ConvolutionEngine>, NoMutex> convolution_engines_{
       kMaxCachedProblems};
+  CudnnAttention attention_;
 };
 
 // Runs one of a library's `count` algorithms, and returns its index. That is the first that works, or the fastest if

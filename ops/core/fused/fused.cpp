@@ -2,6 +2,7 @@
 
 #include "ops/axes.h"
 #include "ops/compose.h"
+#include "ops/core/fused/attention.h"
 #include "ops/core/fused/cached_attention.h"
 #include "ops/core/fused/choose_token.h"
 #include "ops/core/fused/integer.h"
@@ -41,16 +42,6 @@ Vars fused_conv_mean(const Inputs& x, const Call& call) {
   const Var image = fused_conv(x, call);
   const Axes axes = all_axes(image.rank());
   return {image, invoke(ops::reduce_mean, {image}, {{"axes", Axes(axes.begin() + 2, axes.end())}})};
-}
-
-Var fused_attention(const Inputs& x, const Call& call) {
-  const DType dtype = x[fused::Queries].dtype();
-  const Var bias = x[fused::ScoreBias];
-  Var scores = cast(matmul(x[fused::Queries], x[fused::Keys]), compute_type(dtype)) * call.scalar("scale");
-  if (bias) scores = x[fused::Kept] ? select(x[fused::Kept], scores + bias, bias) : scores + bias;
-  Var weights = cast(invoke(ops::softmax, {scores}), dtype);
-  if (call.flag("nan_to_zero")) weights = select(invoke(ops::is_nan, {weights}), number_like(weights, 0), weights);
-  return matmul(weights, x[fused::Values]);
 }
 
 Var fused_norm(const Inputs& x, const Call& call) {
@@ -111,6 +102,7 @@ Activation fused::activation_of(const Attributes& attributes) {
 }
 
 void declare_fused(Registry& registry) {
+  fused::declare_attention(registry);
   cached_attention::declare(registry);
   choose_token::declare(registry);
   fused_integer::declare(registry);
@@ -144,17 +136,6 @@ void declare_fused(Registry& registry) {
   OpDecl& conv_mean = declare_with_epilogue(registry, ops::fused_conv_mean, ops::convolution, "fused_conv_mean");
   conv_mean.input_specs = conv.input_specs;
   conv_mean.composite(fused_conv_mean).sample({small({2, 16, 7, 8}), small({16, 1, 3, 3}), column}, depthwise);
-
-  const SampleInput queries = small({2, 3, 5, 16});
-  const SampleInput keys = small({2, 1, 16, 7});
-  const SampleInput values = small({2, 1, 7, 8});
-  registry.declare_internal(ops::fused_attention, "fused_attention", "softmax(scale queries keys + bias) values.")
-      .inputs({"queries", "keys", "values", optional("bias"), optional("kept")})
-      .attributes({attr::number("scale"), attr::flag("nan_to_zero")})
-      .precision(PrecisionClass::Accumulated)
-      .composite(fused_attention)
-      .sample({queries, keys, values}, {{"scale", 0.25}})
-      .sample({queries, keys, values, small({5, 7}), SampleInput{{2, 1, 1, 7}, 0, 2, DType::Bool}}, {{"scale", 0.5}});
 
   registry.declare_internal(ops::fused_norm, "fused_norm", "Layer or RMS norm, whose gain and bias are one row each.")
       .inputs({"x", optional("gain"), optional("bias")})

@@ -12,9 +12,6 @@ enum Input : uint8_t { X, Weights, Bias, Scale, Shift, Residual, InputCount };
 // multiplied by it first.
 inline constexpr size_t kGate = InputCount;
 
-// fused_attention takes these. The keys are transposed, and the bias replaces a score where Kept is false.
-enum AttentionInput : uint8_t { Queries, Keys, Values, ScoreBias, Kept, AttentionInputCount };
-
 // The totals lie in memory as those of the plain op do, in NHWC for a convolution. The result may see them under
 // another shape, and `order` lists its axes as they lie there.
 NamedAttributes epilogue_attributes(const helpers::Activation& activation, const Dims& shape, const Axes& order);
