@@ -86,6 +86,8 @@ void Registry::index_handles() {
       require(earlier == nullptr, "'{}' has another op's handle", op.name);
     }
   }
+  const auto* unclaimed = std::ranges::find(by_handle_, nullptr);
+  require(unclaimed == by_handle_.end(), "no op is known as handle {}", unclaimed - by_handle_.begin());
 }
 
 void Registry::build_indexes() {
