@@ -15,6 +15,12 @@ WINDOW = 70
 DROPOUT_SCALE = 1.25
 
 
+@pytest.fixture(autouse=True)
+def ampere(architecture):
+    if architecture < 80:
+        pytest.skip("before Ampere, attention is GEMMs and loops")
+
+
 @dataclasses.dataclass
 class Sizes:
     queries: int

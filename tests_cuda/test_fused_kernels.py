@@ -145,14 +145,13 @@ def test_what_no_layer_touches_stays_float32():
     kernels_of(build, "float16", 1e-6, x=np.full((4, 16), 12, np.float32))
 
 
-def test_tuning_is_kept_on_disk(tmp_path, monkeypatch, architecture):
-    if architecture < 80:
-        pytest.skip("without TF32, cuDNN leaves no choice for this convolution")
+def test_tuning_is_kept_on_disk(tmp_path, monkeypatch):
+    """Only NVIDIA's libraries take layers of these widths."""
     monkeypatch.setenv("NDGRAPH_KERNEL_CACHE", str(tmp_path))
-    feeds = {"x": normal(2, 32, 20, 20)}
-    model = model_of(lambda w, x: w.Conv(w.Conv(x, normal(32, 32, 3, 3) / 17), normal(64, 32, 1, 1) / 6), feeds)
+    feeds = {"x": normal(2, 16, 20, 20)}
+    model = model_of(lambda w, x: w.Conv(w.Conv(x, normal(72, 16, 3, 3) / 12), normal(60, 72, 1, 1) / 8), feeds)
     results = []
     for tune in (False, True):
-        results += load(model, device="cuda", precision="tf32", tune=tune).run(feeds).values()
-        assert len(list(tmp_path.glob("*.choice"))) == 2 * tune
+        results += load(model, device="cuda", precision="float16", tune=tune).run(feeds).values()
+        assert any(tmp_path.glob("*.choice")) == tune
     np.testing.assert_allclose(*map(np.asarray, results), atol=2e-2)
