@@ -179,6 +179,10 @@ void run_large_networks(Device device) {
     Network network(device, Precision::BFloat16);
     network.run(attention_of(network, features));
   }
+  // This is large enough for cuDNN, whose result a kernel of ours finishes.
+  Network zeroing(device, Precision::Float16);
+  const Var heads = zeroing.fed({1, 2, 8192, 64});
+  zeroing.run(invoke("attention", {heads, heads, heads}, {{"nan_to_zero", true}}));
   for (const Precision precision : {Precision::Float32, Precision::Float16}) {
     for (const auto& [time, bits] : {std::pair(1, 0), {16, 0}, {32, 4}, {70, 8}}) {
       Network network(device, precision);

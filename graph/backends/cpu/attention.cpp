@@ -41,7 +41,7 @@ std::unique_ptr<Kernel> prepare(const NodeView& node, PlanContext& context) {
   const Shape shape = context.output_shape(0);
   const size_t rank = shape.size();
   Values operands = context.inputs();
-  operands.resize(fused::AttentionInputCount);
+  operands.resize(fused::ScoreOffsets);
   operands.emplace_back(context.make_output(0, heads_side_by_side(rank)));
   Attention problem{{shape.begin(), shape.end() - 2},
                     shape[rank - 2],
