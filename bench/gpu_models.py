@@ -102,8 +102,12 @@ def compare(options: argparse.Namespace) -> None:
 
 
 def report(workers: dict[tuple[str, int], Any]) -> None:
-    for pipe in workers.values():
-        pipe.recv()
+    for (name, batch), pipe in list(workers.items()):
+        try:
+            pipe.recv()
+        except EOFError:
+            print(f"FAILED: {name} at batch {batch}, which is left out below")
+            del workers[name, batch]
     print(f"{torch.cuda.get_device_name()}, {cpu_name()}, PyTorch {torch.__version__}\n")
     print_header(
         "model", "batch", "ndgraph, ms", "eager / graphed / compiled", "speed-up", "error, f32 / f16", "first result, s"
