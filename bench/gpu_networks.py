@@ -67,10 +67,10 @@ class Network:
     needs_torchscript: bool = False  # The newer exporter refuses it.
 
     def module(self) -> Any:
-        """Biases start as zeros, which the exporter would leave out."""
+        """The exporter would leave out a bias of zeros, and a head of zeros would hide any error."""
         model = self.make().eval()
         for key, parameter in model.named_parameters():
-            if key.endswith("bias"):
+            if key.endswith("bias") or not parameter.any():
                 parameter.data.normal_(0, 0.02)
         return model
 

@@ -22,12 +22,23 @@ namespace {
 
 constexpr std::array kArchitectures = {75, 80, 86, 89, 90, 100, 120};
 
+// Its cuDNN takes attention, as a real one does.
+class AttendingGpu : public BlankGpu {
+ public:
+  using BlankGpu::BlankGpu;
+
+  bool attend(const helpers::cuda::Attention& /*problem*/, const helpers::cuda::AttentionGradients* /*gradients*/,
+              const helpers::cuda::Allocator& /*workspace*/) override {
+    return true;
+  }
+};
+
 Device gpu_of(int architecture) {
   static const auto gpus = [] {
     std::map<int, Device> all;
     for (const int each : kArchitectures) {
       const Device device = Device::cuda(40 + static_cast<int>(all.size()));
-      install_cuda_driver(device, new BlankGpu(each));
+      install_cuda_driver(device, new AttendingGpu(each));
       all.emplace(each, device);
     }
     return all;

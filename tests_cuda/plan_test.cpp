@@ -210,6 +210,13 @@ TEST_F(GpuPlans, KeepAGrowingListOfFeaturesInOneArray) {
   EXPECT_THAT(kernels_for({2, 3, 6, 6}), testing::Not(testing::Contains("copy")));
 }
 
+TEST_F(GpuPlans, HaveALoopForAnEmptyRowAndItsTotal) {
+  const Var exponentials = invoke("exp", {builder.input({DType::Float32, {0}})});
+  compile(invoke("concat", {exponentials, invoke("reduce_sum", {exponentials}, {{"keep_dims", true}})}),
+          Precision::Float32);
+  EXPECT_THAT(kernels_for({0}), testing::Contains("loop"));
+}
+
 TEST_F(GpuPlans, AreCudaGraphsFromTheirSecondRun) {
   compile(dense_layers(builder.input({DType::Float32, {4, 16}})), Precision::Float32);
   gpu.graph_launches = 0;

@@ -193,7 +193,7 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
       layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
       // Half a team may share a short row evenly, where a whole one would leave members idle.
       const int half = layout.team_high / 2;
-      if (reduced_trips == 3L * half && items >= 3) layout.team_high = half;
+      if (half > 0 && reduced_trips == 3L * half && items >= 3) layout.team_high = half;
       layout.block = std::max(layout.block, layout.team_high);
       layout.resident = 1;
       layout.items = static_cast<int>(std::max<int64_t>(ceil_divide(reduced_trips, layout.team_high), 1));
