@@ -66,7 +66,7 @@ NDArray Planner::make_part(size_t output, const Axes& order, Gaps gaps) {
   if (!wholes_.contains(id)) wholes_.emplace(id, temporary(stored_dtype(id), declared_shape(id), wanted));
   const NDArray& whole = wholes_.at(id);
   const Strides strides = whole.strides();
-  const NDArray part =
+  NDArray part =
       whole.view(shape, strides, std::inner_product(origin.begin(), origin.end(), strides.begin(), int64_t{0}));
   if (id != found->first && !can_write(part, wanted, gaps)) return make_output(output, order);
   set_output(output, part);

@@ -22,6 +22,11 @@ bool keeps_dtype(const Node& node) {
   return node.kind == Node::Kind::Op && node.op->traits.precision == PrecisionClass::OfInput;
 }
 
+ValueId bias_of(const Node& node) {
+  const bool may_have_one = node.is(ops::fused_matmul) || node.is(ops::fused_conv) || node.is(ops::fused_conv_mean);
+  return may_have_one && node.inputs.size() > fused::Bias ? node.inputs[fused::Bias] : kAbsent;
+}
+
 // Returns the inputs that the tensor cores read, if the node is a fused op that gains from a half type.
 ValueIds half_inputs(const Graph& graph, const Node& node, SizeBinding sizes) {
   const ValueIds& inputs = node.inputs;
@@ -123,9 +128,7 @@ std::vector<bool> find_half_values(const Graph& graph, SizeBinding sizes) {
       mark(is_half_value, node.is(ops::fused_attention_gradient) ? node.outputs : ValueIds{node.outputs.front()});
       if (node.is(ops::fused_conv_mean)) is_half_value[node.outputs[1]] = is_wanted[node.outputs[1]];
       mark(is_wanted, inputs);
-      const bool may_have_bias =
-          node.is(ops::fused_matmul) || node.is(ops::fused_conv) || node.is(ops::fused_conv_mean);
-      if (may_have_bias && node.inputs.size() > fused::Bias) mark(is_bias, {node.inputs[fused::Bias]});
+      mark(is_bias, {bias_of(node)});
       continue;
     }
     const bool joins = node.is(ops::concat);
