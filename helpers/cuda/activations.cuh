@@ -1,30 +1,6 @@
 // The activations of an epilogue, under the names that Activation::Kind gives them. The first three are exact, and the
 // others keep a relative error below the rounding of a half type.
 
-// Unlike fmaxf and fminf, these two pass NaN on.
-NDG_INLINE F32 at_least(F32 x, F32 low) {
-#if __CUDA_ARCH__ >= 800
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
-  return x;
-#else
-  return maximum(x, low);
-#endif
-}
-
-NDG_INLINE F32 at_most(F32 x, F32 high) {
-#if __CUDA_ARCH__ >= 800
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
-  return x;
-#else
-  return minimum(x, high);
-#endif
-}
-
-NDG_INLINE F32 quick_exp2(F32 x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 // Returns 1 / (1 + 2^x).
 NDG_INLINE F32 quick_logistic(F32 x) {
   x = 1 + quick_exp2(x);

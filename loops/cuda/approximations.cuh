@@ -1,7 +1,32 @@
-// These are the GPU's fast approximations, which are good to about 1e-6. The JIT compiles this file before every
-// kernel.
+// These are the GPU's quick forms of scalar functions. Those that approximate are good to about 1e-6. The JIT compiles
+// this file before every kernel.
 
 namespace ndg::core::scalar {
+
+// These two are one instruction each. Unlike fmaxf and fminf they pass NaN on, and unlike maximum and minimum they may
+// order the two zeros.
+NDG_INLINE F32 at_least(F32 x, F32 limit) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  return x;
+#else
+  return maximum(x, limit);
+#endif
+}
+
+NDG_INLINE F32 at_most(F32 x, F32 limit) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  return x;
+#else
+  return minimum(x, limit);
+#endif
+}
+
+NDG_INLINE F32 quick_exp2(F32 x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 
 NDG_INLINE F32 quick_divide(F32 a, F32 b) {
   asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -10,8 +35,7 @@ NDG_INLINE F32 quick_divide(F32 a, F32 b) {
 
 NDG_INLINE F32 quick_exp(F32 x) {
   constexpr F32 kLog2OfE = 1.44269504F;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2OfE));
-  return x;
+  return quick_exp2(x * kLog2OfE);
 }
 
 // This is e^(-x^2) times a minimax polynomial in t = 1 / (1 + |x| / 2), so the tail keeps its relative accuracy.

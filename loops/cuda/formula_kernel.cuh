@@ -70,25 +70,6 @@ NDG_INLINE auto rounded(T x) {
   return widen(narrow<Stored>(x));
 }
 
-// These two are one instruction, but would order the two zeros, so the limit is no zero.
-NDG_INLINE F32 limited_maximum(F32 x, F32 limit) {
-#if __CUDA_ARCH__ >= 800
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
-  return x;
-#else
-  return maximum(x, limit);
-#endif
-}
-
-NDG_INLINE F32 limited_minimum(F32 x, F32 limit) {
-#if __CUDA_ARCH__ >= 800
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
-  return x;
-#else
-  return minimum(x, limit);
-#endif
-}
-
 // A Cursor is a thread's position in the loops.
 struct Cursor {
   Index offset[kOperands] = {};

@@ -217,7 +217,8 @@ class Printer {
       case Primitive::Maximum:
       case Primitive::Minimum:
         if (!has_nonzero_limit(step)) break;
-        return fmt::format("limited_{}({})", info(step.primitive).function, fmt::join(arguments, ", "));
+        return fmt::format("{}({})", step.primitive == Primitive::Maximum ? "at_least" : "at_most",
+                           fmt::join(arguments, ", "));
       case Primitive::Cast:
         if (is_rounded_by_store(index)) return arguments[0];
         return fmt::format("rounded<{}>({})", type_name(step.dtype), arguments[0]);

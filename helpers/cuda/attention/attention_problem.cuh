@@ -5,11 +5,6 @@ struct Absent {};
 
 constexpr F32 kLog2OfE = 1.44269504F;
 
-NDG_INLINE F32 quick_exp2(F32 x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 // Names one matrix of the batch.
 struct Head {
   U32 outer, batch, head;

@@ -91,21 +91,8 @@ class OperationGraph {
                            .set_list(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, operations_));
   }
 
-  // The best suggestion comes first.
   std::vector<Descriptor> suggestions(cudnnBackendHeurMode_t mode) const {
-    std::vector<Descriptor> found;
-    Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    if (!is_supported_ || !heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, *whole_)
-                               .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
-                               .finalize()) {
-      return found;
-    }
-    std::array<cudnnBackendDescriptor_t, kMaxSuggestions> handles{};
-    for (cudnnBackendDescriptor_t& handle : handles) handle = found.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-    const auto filled =
-        heuristic.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
-    found.erase(found.begin() + std::ssize(filled), found.end());
-    return found;
+    return suggest_engines(is_supported_ ? whole_ : nullptr, mode, kMaxSuggestions);
   }
 
  private:

@@ -290,24 +290,6 @@ class AttentionGraph : public GraphWriter {
   cudnnDataType_t half_;
 };
 
-// The best suggestion comes first.
-std::vector<Descriptor> suggestions_for(const Descriptor& graph) {
-  constexpr size_t kMaxSuggestions = 8;
-  std::vector<Descriptor> found;
-  Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  if (!heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-           .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_A)
-           .finalize()) {
-    return found;
-  }
-  std::array<cudnnBackendDescriptor_t, kMaxSuggestions> handles{};
-  for (cudnnBackendDescriptor_t& handle : handles) handle = found.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-  const auto filled =
-      heuristic.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
-  found.erase(found.begin() + std::ssize(filled), found.end());
-  return found;
-}
-
 }  // namespace
 
 class CudnnAttention::Engine {
@@ -362,7 +344,8 @@ std::shared_ptr<const CudnnAttention::Engine> CudnnAttention::engine_for(const A
   AttentionGraph writer(problem, gradients);
   const Descriptor* graph = writer.finish(library_);
   std::shared_ptr<const Engine> chosen;
-  for (const Descriptor& configuration : graph != nullptr ? suggestions_for(*graph) : std::vector<Descriptor>()) {
+  constexpr size_t kMaxSuggestions = 8;
+  for (const Descriptor& configuration : suggest_engines(graph, CUDNN_HEUR_MODE_A, kMaxSuggestions)) {
     auto engine = std::make_shared<const Engine>(library_, writer, configuration);
     if (!engine->is_planned()) continue;
     chosen = std::move(engine);

@@ -57,4 +57,21 @@ class Descriptor {
   Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> handle_;
 };
 
+// Returns up to `count` configurations of engines, with the best first. A graph that cuDNN has refused is null.
+inline std::vector<Descriptor> suggest_engines(const Descriptor* graph, cudnnBackendHeurMode_t mode, size_t count) {
+  std::vector<Descriptor> found;
+  Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  if (graph == nullptr || !heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, *graph)
+                               .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+                               .finalize()) {
+    return found;
+  }
+  std::vector<cudnnBackendDescriptor_t> handles(count);
+  for (cudnnBackendDescriptor_t& handle : handles) handle = found.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  const auto filled =
+      heuristic.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
+  found.erase(found.begin() + std::ssize(filled), found.end());
+  return found;
+}
+
 }  // namespace ndg::core::helpers::cuda
