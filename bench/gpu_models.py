@@ -59,10 +59,10 @@ def peers_of(network: Network, module: Any, inputs: dict[str, Any], compiles: bo
 
 
 def seconds_to_first_result(path: Path, inputs: dict[str, Any]) -> float:
-    """In a new process, with an empty kernel cache."""
+    """In a new process, with no kernel cache: neither ours, nor the driver's, which cuDNN uses."""
     numpy.savez(path.with_suffix(".npz"), **inputs)
     command: list[str | Path] = [sys.executable, "-c", FIRST_RESULT, path, path.with_suffix(".npz")]
-    return float(subprocess.check_output(command, env=os.environ | {"NDGRAPH_KERNEL_CACHE": ""}))
+    return float(subprocess.check_output(command, env=os.environ | {"NDGRAPH_KERNEL_CACHE": "", "CUDA_CACHE_DISABLE": "1"}))
 
 
 def contend(name: str, batch: int, options: argparse.Namespace, pipe: Connection) -> None:

@@ -16,9 +16,10 @@ DROPOUT_SCALE = 1.25
 
 
 @pytest.fixture(autouse=True)
-def ampere(architecture):
-    if architecture < 80:
-        pytest.skip("before Ampere, attention is GEMMs and loops")
+def has_tensor_cores(request, architecture):
+    precision = request.getfixturevalue("precision") if "precision" in request.fixturenames else "float16"
+    if architecture < 80 and precision != "float16":
+        pytest.skip("before Ampere, only float16 has flash attention")
 
 
 @dataclasses.dataclass
@@ -197,7 +198,7 @@ def test_heads(sizes, precision):
     assert "flash attention gradient" in kernels_of(sizes, "causal", precision, finds_gradients=True)
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize("sizes", [Sizes(128, 128, heads=48), Sizes(75, 101)], ids=str)
 def test_dropout(sizes, precision):
     assert "flash attention gradient" in kernels_of(sizes, "padding", precision, finds_gradients=True, drops=True)
@@ -217,6 +218,16 @@ def test_tuning_gives_long_sequences_to_cudnn(mask):
     for actual, expected in zip(graph.run(feeds).values(), expected_for(sizes, mask, feeds), strict=True):
         assert_near(np.asarray(actual), expected, TOLERANCES["float16"])
     assert {"cuDNN attention", "cuDNN attention gradient"} <= {step.kernel for step in graph.profile(feeds)}
+
+
+def test_hopper_gives_large_work_of_round_lengths_to_cudnn(architecture):
+    sizes = Sizes(2048, 2048, 256, 256, heads=4, group=2, batch=4)
+    feeds = feeds_for(sizes)
+    graph = graph_for(sizes, "causal", feeds, "float16", finds_gradients=True)
+    for actual, expected in zip(graph.run(feeds).values(), expected_for(sizes, "causal", feeds), strict=True):
+        assert_near(np.asarray(actual), expected, TOLERANCES["float16"])
+    kernels = {step.kernel for step in graph.profile(feeds)}
+    assert ({"cuDNN attention", "cuDNN attention gradient"} <= kernels) == (architecture >= 90)
 
 
 @pytest.mark.parametrize(("precision", "tune"), [("float32", False), ("float16", False), ("float16", True)])
@@ -265,7 +276,7 @@ def test_the_gradients_alone_of_the_onnx_op(dtype, precision):
         assert_near(np.asarray(actual).swapaxes(1, 2), expected, TOLERANCES[precision])
     kernels = [step.kernel for step in graph.profile(given) if step.op != "transfer"]
     assert kernels[:2] == ["causal flash attention", "flash attention gradient"]
-    assert set(kernels[2:]) == {"loop"}  # These add up the groups.
+    assert kernels[2:] == ["loop"]  # It adds up the groups.
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])

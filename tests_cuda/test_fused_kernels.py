@@ -118,17 +118,16 @@ def test_attention_is_one_step(sizes, mask, precision, architecture):
     kept = np.arange(keys) >= np.array([0, 66]).reshape(2, 1, 1, 1)
     feeds = {"q": normal(2, queries, 3, features), "k": normal(2, keys, 3, features)}
     kernels = kernels_of(build, precision, **feeds, v=normal(2, 1, keys, value_features), kept=kept)
-    assert kernels[-1] == (kernel if architecture >= 80 else "batched gemm")
+    assert kernels[-1] == (kernel if architecture >= 80 or precision == "float16" else "batched gemm")
 
 
-def test_attention_in_a_float16_graph(architecture):
+def test_attention_in_a_float16_graph():
     def build(w, q, k, v):
         return w.MatMul(w.Softmax(w.MatMul(q, k)), v)
 
     feeds = {"q": normal(5, 16), "k": normal(16, 9), "v": normal(9, 8)}
     halves = {name: each.astype(np.float16) for name, each in feeds.items()}
-    expected = ["flash attention"] if architecture >= 80 else ["gemm", "loop", "gemm"]
-    assert kernels_of(build, "float32", 5e-3, **halves) == expected
+    assert kernels_of(build, "float32", 5e-3, **halves) == ["flash attention"]
 
 
 def test_a_constant_beyond_float16_saturates():

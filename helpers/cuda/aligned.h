@@ -1,31 +1,31 @@
 #pragma once
 
-#include <optional>
+#include <deque>
+#include <vector>
 
-#include "helpers/cuda/launch.h"
-#include "loops/loops.h"
+#include "libnd4j/array/view.h"
 
 namespace ndg::core::helpers::cuda {
 
-// A caller's array may start anywhere. This is such a view if it starts on a vector's boundary, and otherwise a copy of
-// it that does, with the same strides. Those must not be negative.
-class AlignedView : public View {
+// Our kernels move 16 bytes at a time, while a caller's array may start anywhere and have any strides. This puts copies
+// in the place of the views that do not suit.
+class AlignedCopies {
  public:
-  AlignedView(Device device, const View& given) : View(given), device_(device), given_(given) {
-    if (lanes_for(dtype, data) > 1) return;
-    data = copy_.emplace(device, dtype, Shape{extent_of(shape, strides).end}).data;
-    copy(device, given, *this);
-  }
+  explicit AlignedCopies(Device device) : device_(device) {}
 
-  // Call this after writing to it.
-  void write_back() const {
-    if (copy_) copy(device_, *this, given_);
-  }
+  // If only the address is wrong, the copy has the same strides, which must not be negative. Otherwise it is in C
+  // order, and each row is padded to a multiple of 16 elements.
+  void align_input(View& view, bool strides_suit = true);
+  void align_result(View& view, bool strides_suit = true);
+  // Call this after the kernel.
+  void write_back() const;
 
  private:
+  View stand_in_for(const View& view, bool strides_suit);
+
   Device device_;
-  View given_;
-  std::optional<Scratch> copy_;
+  std::deque<Scratch> copies_;
+  std::vector<std::pair<View, View>> results_;  // Each has what is written, and where that is wanted.
 };
 
 }  // namespace ndg::core::helpers::cuda

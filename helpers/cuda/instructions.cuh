@@ -66,6 +66,15 @@ NDG_INLINE U32 larger_of_pairs(U32 a, U32 b) {
 #endif
 }
 
+NDG_INLINE int max_over_warp(int value) {
+#if __CUDA_ARCH__ < 800
+  UNROLLED for (int bit = 1; bit < kWarp; bit *= 2) value = max(value, __shfl_xor_sync(kWholeWarp, value, bit));
+  return value;
+#else
+  return __reduce_max_sync(kWholeWarp, value);
+#endif
+}
+
 // Returns (x & mask) | base. With two constants, the compiler would take two instructions.
 NDG_INLINE U32 masked_into(U32 x, U32 mask, U32 base) {
   asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(x) : "r"(mask), "r"(base));
@@ -180,12 +189,43 @@ NDG_INLINE void wait_for_copies() {
 #endif
 }
 
-// Stores four words. A branch would draw their arithmetic in after it, where it could not be interleaved with other
-// work.
-NDG_INLINE void store_if(bool exists, void* to, const U32* words) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v4.b32 [%0], {%2, %3, %4, %5}; }"
-               :
-               : "l"(to), "r"(U32(exists)), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+// A branch around a load or a store would keep the compiler from moving it past other work, so these are predicated.
+#define ONLY_IF(flag, instruction) "{ .reg .pred p; setp.ne.b32 p, " flag ", 0; @p " instruction "; }"
+
+// Gives zeros for elements that do not exist.
+template <typename Elements>
+NDG_INLINE Elements load_if(U32 exists, const Elements* from) {
+  if constexpr (sizeof(Elements) == 2) {
+    U16 bits = 0;
+    asm volatile(ONLY_IF("%1", "ld.global.b16 %0, [%2]") : "+h"(bits) : "r"(exists), "l"(from));
+    return from_bits<Elements>(bits);
+  } else if constexpr (sizeof(Elements) == 4) {
+    U32 bits = 0;
+    asm volatile(ONLY_IF("%1", "ld.global.b32 %0, [%2]") : "+r"(bits) : "r"(exists), "l"(from));
+    return from_bits<Elements>(bits);
+  } else {
+    uint2 bits = {};
+    asm volatile(ONLY_IF("%2", "ld.global.v2.b32 {%0, %1}, [%3]")
+                 : "+r"(bits.x), "+r"(bits.y)
+                 : "r"(exists), "l"(from));
+    return from_bits<Elements>(bits);
+  }
+}
+
+template <typename Elements>
+NDG_INLINE void store_if(U32 exists, void* to, Elements elements) {
+  if constexpr (sizeof(Elements) == 2) {
+    asm volatile(ONLY_IF("%1", "st.global.b16 [%0], %2")::"l"(to), "r"(exists), "h"(from_bits<U16>(elements)));
+  } else if constexpr (sizeof(Elements) == 4) {
+    asm volatile(ONLY_IF("%1", "st.global.b32 [%0], %2")::"l"(to), "r"(exists), "r"(from_bits<U32>(elements)));
+  } else if constexpr (sizeof(Elements) == 8) {
+    const auto bits = from_bits<uint2>(elements);
+    asm volatile(ONLY_IF("%1", "st.global.v2.b32 [%0], {%2, %3}")::"l"(to), "r"(exists), "r"(bits.x), "r"(bits.y));
+  } else {
+    const auto bits = from_bits<uint4>(elements);
+    asm volatile(ONLY_IF("%1", "st.global.v4.b32 [%0], {%2, %3, %4, %5}")::"l"(to), "r"(exists), "r"(bits.x),
+                 "r"(bits.y), "r"(bits.z), "r"(bits.w));
+  }
 }
 
 constexpr int kCacheLine = 128;

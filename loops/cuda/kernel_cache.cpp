@@ -29,9 +29,9 @@ std::string target_for(const CudaDriver& driver) {
 }
 
 std::string compile(const std::string& kernel_source, const CudaDriver& driver) {
-  // Without fused multiply-adds, arithmetic rounds as it does on the CPU.
-  const std::array<std::string, 3> options = {fmt::format("--gpu-architecture={}", target_for(driver)), "--std=c++20",
-                                              "--fmad=false"};
+  // Without fused multiply-adds, arithmetic rounds as it does on the CPU. NVRTC's own cache would only repeat ours.
+  const std::array<std::string, 4> options = {fmt::format("--gpu-architecture={}", target_for(driver)), "--std=c++20",
+                                              "--fmad=false", "--no-cache"};
   const std::string source = fmt::format("{}\nnamespace ndg::core::scalar {{\n{}\n}}\n", kScalarSource, kernel_source);
   const std::string key = fmt::format("NVRTC {} {} {} {} {}\n", cuda_module().compiler_version(), options,
                                       source.size(), digest(source), digest(kernel_source));

@@ -20,8 +20,9 @@ bool supports(const NodeView& node) {
            (is_flags ? type.dtype == DType::Bool : is_single_or_half(type.dtype));
   };
   const auto is_numbers = [&](size_t input) { return suits(input, false); };
+  const DType stored = storage_type(node.options, node.dtype());
   // A few queries leave most of a block idle. In float32, matmuls then share out many keys better.
-  const bool has_few_queries = storage_type(node.options, node.dtype()) == DType::Float32 &&
+  const bool has_few_queries = stored == DType::Float32 &&
                                call.input(fused::Queries).size(-2) < 16 && call.input(fused::Values).size(-2) > 128;
   return node.has_only(node.dtype(), fused::ScoreBias) && !has_few_queries &&
          static_cast<float>(call.number("scale")) > 0 &&
@@ -29,7 +30,7 @@ bool supports(const NodeView& node) {
              std::array{fused::Queries, fused::Keys, fused::Values, fused::ScoreBias, fused::ScoreOffsets},
              is_numbers) &&
          suits(fused::Kept, true) && suits(fused::Survivors, true) &&
-         supports_flash_attention(node.options.device, node.dtype(), call.input(fused::Queries).size(-1).value(),
+         supports_flash_attention(node.options.device, stored, call.input(fused::Queries).size(-1).value(),
                                   call.input(fused::Values).size(-1).value());
 }
 

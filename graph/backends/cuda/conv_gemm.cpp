@@ -31,29 +31,18 @@ bool supports_patches(const NodeView& node) {
 // Windows that do not overlap, as in a 1 x 1 convolution or a patch embedding, are the rows of a GEMM. Their elements
 // keep the order that they have in memory.
 std::unique_ptr<Kernel> prepare_patches(const NodeView& node, PlanContext& context) {
-  const helpers::Window window = conv_window(node.call);
   const Shape result = conv_result_shape(node);
   const Values& inputs = context.stored_inputs();
   const NDArray& x = inputs[fused::X].dense();
   const NDArray& weights = inputs[fused::Weights].dense();
   const Axes order = helpers::image_order(x.rank(), x.strides()[1] == 1);
-  Shape shape = {x.shape()[0]};
-  Strides strides = {x.strides()[0]};
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    shape.push_back(result[axis]);
-    strides.push_back(x.strides()[axis] * window.strides[axis - 2]);
-  }
-  for (int position = 1; position < x.rank(); ++position) {
-    shape.push_back(weights.shape()[order[position]]);
-    strides.push_back(x.strides()[order[position]]);
-  }
   const int64_t filters = result[1];
   const int64_t depth = weights.count() / filters;
   const int64_t rows = element_count(result) / filters;
   const DType dtype = context.output_dtype(0);
   // The pixels of a 1 x 1 convolution may be slices of wider ones.
-  const NDArray windows = x.view(shape, strides);
-  const std::optional<Strides> flat = reshaped_strides(shape, strides, {rows, depth});
+  const NDArray windows = windows_of(x, conv_window(node.call), order);
+  const std::optional<Strides> flat = reshaped_strides(windows.shape(), windows.strides(), {rows, depth});
   const NDArray patches = flat ? as_spaced_rows(context, windows.view({rows, depth}, *flat), dtype, {0, 1})
                                : context.converted(windows, dtype, Axes()).view({rows, depth}, {depth, 1});
   return gemm_kernel("patch gemm", node, context, patches,

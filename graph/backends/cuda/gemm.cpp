@@ -144,8 +144,6 @@ std::unique_ptr<Kernel> gemm_kernel(std::string_view name, const NodeView& node,
     gemm.gate = gate.dense().view({gate.shape()[0], gate.shape()[1]}, {strides[0], strides[1]});
   }
   gemm.add_if_present(AddColumns, operand(fused::Bias));
-  gemm.add_if_present(MultiplyColumns, operand(fused::Scale));
-  gemm.add_if_present(AddColumns, operand(fused::Shift));
   gemm.add_if_present(AddResidual, operand(fused::Residual));
   gemm.add({Activate, fused::activation_of(node.call)});
   plan_gemm(name, context, std::move(gemm));

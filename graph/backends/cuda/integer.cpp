@@ -3,6 +3,7 @@
 //
 //   sum (a - za)(b - zb) = sum a b - zb sum a - za sum (b - zb)
 #include "ops/core/fused/integer.h"
+#include "graph/backends/cuda/conv_kernels.h"
 #include "graph/backends/cuda/cuda_backend.h"
 #include "graph/backends/cuda/limits.h"
 #include "graph/backends/cuda/stepped_gemm.h"
@@ -194,26 +195,16 @@ std::unique_ptr<Kernel> prepare_matmul(const NodeView& node, PlanContext& contex
 // This is im2col, of an image that needs no padding. A row has each tap's channels in turn, and starts at a multiple of
 // 16 bytes.
 NDArray rows_of_windows(PlanContext& context, const NDArray& image, const helpers::Window& window) {
-  const Shape windows = result_shape(window, image.shape(), 1);
-  Shape shape = {windows[0]};
-  Strides strides = {image.strides()[0]};
-  for (size_t axis = 0; axis < window.axes(); ++axis) {
-    shape.push_back(windows[axis + 2]);
-    strides.push_back(image.strides()[axis + 2] * window.strides[axis]);
-  }
-  for (size_t axis = 0; axis < window.axes(); ++axis) {
-    shape.push_back(window.size[axis]);
-    strides.push_back(image.strides()[axis + 2] * window.dilations[axis]);
-  }
-  shape.push_back(image.shape()[1]);
-  strides.push_back(image.strides()[1]);
-  const Shape matrix = {element_count(windows), element_count(window.size) * image.shape()[1]};
-  const std::optional<Strides> in_place = reshaped_strides(shape, strides, matrix);
+  const NDArray windows = windows_of(image, window, channels_last(image.rank()));
+  const Shape shape = windows.shape();
+  const Shape matrix = {element_count(result_shape(window, image.shape(), 1)),
+                        element_count(window.size) * image.shape()[1]};
+  const std::optional<Strides> in_place = reshaped_strides(shape, windows.strides(), matrix);
   if (in_place && (*in_place)[0] >= matrix[1]) return image.view(matrix, *in_place);
 
   const int64_t row_bytes = ceil_divide(matrix[1], HopperGemm::kDepthBytes) * HopperGemm::kDepthBytes;
   const NDArray rows = context.temporary(image.dtype(), {matrix[0], row_bytes}, {}).view(matrix, {row_bytes, 1});
-  context.add_copy(image.view(shape, strides),
+  context.add_copy(windows,
                    rows.view(shape, reshaped_strides(matrix, rows.strides(), shape).value()));
   return rows;
 }

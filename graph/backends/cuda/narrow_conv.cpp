@@ -1,4 +1,4 @@
-// A fused convolution with few filters in each group on CUDA, as those of DenseNet and RegNet are.
+// A fused convolution with few filters in each group on CUDA, as RegNet's are.
 #include "helpers/cuda/conv/narrow_conv.h"
 #include "graph/backends/cuda/conv_kernels.h"
 

@@ -232,8 +232,9 @@ void give_instead(Rewriter& graph, const Node& node, ValueId value) {
   value = graph.add_before(node, ops::reshape, {value}, {{"shape", wanted.shape}}, {dtype, wanted.shape});
   graph.replace(node, ops::cast, {value}, {{"dtype", wanted.dtype}});
   const Node* reader = graph.only_reader(node.outputs[0]);
-  if (reader != nullptr && reader->is(ops::permute)) {
-    value = graph.add_before(*reader, ops::permute, {value}, named_attributes(*reader));
+  while (reader != nullptr && (reader->is(ops::permute) || reader->is(ops::reshape)) && reader->inputs.size() == 1) {
+    value = graph.add_before(*reader, *reader->op->handle, {value}, named_attributes(*reader),
+                             {dtype, graph.type(reader->outputs[0]).shape});
     reader = graph.only_reader(reader->outputs[0]);
   }
   if (reader != nullptr && reader->is(ops::cast) && graph.type(reader->outputs[0]).dtype == dtype)

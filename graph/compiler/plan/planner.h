@@ -88,7 +88,6 @@ class Planner final : public PlanContext {
   std::vector<bool> is_kept_as_half_;
   std::unordered_map<ValueId, const Node*> only_readers_;  // It is filled on first use.
   std::unordered_map<const DataBuffer*, NDArray> half_weights_;
-  std::unordered_map<std::string, NDArray> converted_weights_;
   std::unordered_map<ValueId, ConcatPart> concat_parts_;
   std::unordered_map<ValueId, NDArray> wholes_;  // Each is made with the first of its parts.
   bool takes_any_strides_ = false;

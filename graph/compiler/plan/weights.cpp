@@ -44,11 +44,9 @@ NDArray Planner::converted_input(const NDArray& array, DType dtype, const Axes& 
                        ? half->second.view(array.shape(), array.strides(), array.offset())
                        : array;
   if (source.dtype() == dtype && source.shape() == shape && has_dense_order(layout_of(source), order)) return source;
-  const std::string key = fmt::format("{} {} {}{} {}{}{}", storage.base, array.offset(), array.shape(), array.strides(),
+  const std::string key = fmt::format("input {} {} {}{} {}{}{}", storage.base, array.offset(), array.shape(), array.strides(),
                                       dtype, order, shape);
-  if (!converted_weights_.contains(key))
-    converted_weights_.emplace(key, PlanContext::converted_copy(source, dtype, order, shape));
-  return converted_weights_.at(key);
+  return shared_temporary(key, [&] { return PlanContext::converted_copy(source, dtype, order, shape); });
 }
 
 // A gradient's memory is idle until the backward pass reaches its layer, so it first holds values that are dead by

@@ -1,43 +1,20 @@
 #include "helpers/cuda/attention/attend.h"
 
-#include <deque>
-
+#include "helpers/cuda/aligned.h"
 #include "helpers/cuda/attention/flash_attention.h"
 #include "helpers/cuda/launch.h"
 #include "helpers/cuda/libraries.h"
 #include "loops/cuda/kernel_cache.h"
-#include "loops/loops.h"
 
 namespace ndg::core::helpers::cuda {
 namespace {
 
 using enum Attention::Axis;
 
-class AlignedCopies {
- public:
-  AlignedCopies(Device device, std::initializer_list<View*> operands, std::initializer_list<View*> results)
-      : device_(device) {
-    for (View* operand : operands) {
-      if (has_aligned_rows(*operand)) continue;
-      const View original = replace(*operand);
-      copy(device, original, *operand);
-    }
-    for (View* result : results) {
-      if (!has_aligned_rows(*result)) results_.emplace_back(result, replace(*result));
-    }
-  }
-
-  void copy_results_back() const {
-    for (const auto& [written, wanted] : results_) copy(device_, *written, wanted);
-  }
-
- private:
-  View replace(View& view) { return std::exchange<View>(view, copies_.emplace_back(device_, view.dtype, view.shape)); }
-
-  Device device_;
-  std::vector<std::pair<const View*, View>> results_;
-  std::deque<Scratch> copies_;
-};
+void align(AlignedCopies& copies, std::initializer_list<View*> operands, std::initializer_list<View*> results) {
+  for (View* operand : operands) copies.align_input(*operand, suits_flash_attention(*operand));
+  for (View* result : results) copies.align_result(*result, suits_flash_attention(*result));
+}
 
 bool suits_cudnn(const Attention& problem) {
   const auto is_broadcast = [](const View* view) {
@@ -117,7 +94,7 @@ Implementation prepare_gradients(Device device, const Attention& problem, const 
                                  bool tunes) {
   const bool fits =
       std::max(problem.features(), problem.value_features()) <= 128 || cuda_driver(device).architecture() == kHopper;
-  if (tunes && fits && suits_cudnn(problem) && is_worth_compiling(device, problem, tunes)) {
+  if (fits && suits_cudnn(problem) && is_worth_compiling(device, problem, tunes)) {
     precompile_in_cudnn(device, problem, gradients);
     return Implementation::Cudnn;
   }
@@ -126,20 +103,21 @@ Implementation prepare_gradients(Device device, const Attention& problem, const 
 }
 
 void attend(Device device, Attention problem, Implementation implementation) {
-  const AlignedCopies copies(device, {&problem.queries, &problem.keys, &problem.values}, {&problem.result});
+  AlignedCopies copies(device);
+  align(copies, {&problem.queries, &problem.keys, &problem.values}, {&problem.result});
   if (implementation == Implementation::Own || !attend_by_cudnn(device, problem)) flash_attention(device, problem);
-  copies.copy_results_back();
+  copies.write_back();
 }
 
 void find_gradients(Device device, Attention problem, AttentionGradients gradients, std::byte* workspace,
                     Implementation implementation) {
-  const AlignedCopies copies(device,
-                             {&problem.queries, &problem.keys, &problem.values, &problem.result, &gradients.result},
+  AlignedCopies copies(device);
+  align(copies, {&problem.queries, &problem.keys, &problem.values, &problem.result, &gradients.result},
                              {&gradients.queries, &gradients.keys, &gradients.values});
   if (implementation == Implementation::Own ||
       !libraries(device).attend(problem, &gradients, Workspace(device).allocator()))
     flash_gradients(device, problem, gradients, workspace);
-  copies.copy_results_back();
+  copies.write_back();
 }
 
 }  // namespace ndg::core::helpers::cuda

@@ -8,8 +8,7 @@ namespace ndg::core::helpers::cuda {
 enum class Implementation : uint8_t { Own, Cudnn };
 
 // These two choose by the sizes and the masks alone, and start to compile the kernels (see ParallelJit). cuDNN compiles
-// for each shape, so it gets only large work unless the user `tunes`. Its gradients add in no fixed order, so it gets
-// those only then.
+// for each shape, so it gets only large work unless the user `tunes`.
 Implementation prepare_attention(Device device, const Attention& problem, bool tunes);
 Implementation prepare_gradients(Device device, const Attention& problem, const AttentionGradients& gradients,
                                  bool tunes);

@@ -44,6 +44,7 @@ struct Pipeline {
 
   __device__ void run() const {
     Task task(operands, blockIdx.x);
+    take_turn();
     task.template load_own<kThreads>(shared_memory<Tiles>().own);
     task.span = task.find_span();
     Pipe pipe{task};

@@ -98,8 +98,7 @@ struct AttentionProblem {
 
     // It begins at a multiple of 4, so that pairs and chunks are aligned.
     NDG_INLINE Span over_warp() const {
-      return {__reduce_min_sync(kWholeWarp, begin) & ~3, __reduce_max_sync(kWholeWarp, end),
-              __any_sync(kWholeWarp, needs_bias) != 0};
+      return {-max_over_warp(-begin) & ~3, max_over_warp(end), __any_sync(kWholeWarp, needs_bias) != 0};
     }
   };
 

@@ -80,7 +80,7 @@ class Tiling {
     if (gradients != nullptr)
       append_operands(gradients->result, gradients->queries, gradients->keys, gradients->values);
     append(words, notes);
-    launch_words(device, source(), kernel(), {blocks(), threads(), shared_bytes()}, words);
+    launch_words(device, source(), kernel(), {.blocks = blocks(), .threads = threads(), .shared_bytes = shared_bytes(), .starts_early = true}, words);
   }
 
  private:
@@ -162,13 +162,15 @@ std::vector<Work> gradient_launches(const Attention& problem) {
 
 }  // namespace
 
+// Before Ampere, the tensor cores have only float16.
 bool supports_flash_attention(Device device, DType dtype, int64_t features, int64_t value_features) {
   constexpr int64_t kMaxFeatures = 256;
-  return (is_half(dtype) || dtype == DType::Float32) && std::max(features, value_features) <= kMaxFeatures &&
-         features % 8 == 0 && value_features % 8 == 0 && cuda_driver(device).architecture() >= kAmpere;
+  const bool needs_ampere = dtype == DType::BFloat16 || dtype == DType::Float32;
+  return (needs_ampere ? cuda_driver(device).architecture() >= kAmpere : dtype == DType::Float16) &&
+         std::max(features, value_features) <= kMaxFeatures && features % 8 == 0 && value_features % 8 == 0;
 }
 
-bool has_aligned_rows(const View& matrices) {
+bool suits_flash_attention(const View& matrices) {
   return has_rows_in_runs(matrices, kChunkBytes / size_of(matrices.dtype));
 }
 

@@ -7,7 +7,7 @@ namespace ndg::core::helpers::cuda {
 
 bool supports_flash_attention(Device device, DType dtype, int64_t features, int64_t value_features);
 // The kernels, and cuDNN's too, read queries, keys and values whose rows are contiguous and aligned to 16 bytes.
-bool has_aligned_rows(const View& matrices);
+bool suits_flash_attention(const View& matrices);
 
 // See ParallelJit.
 void precompile(Device device, const Attention& problem);

@@ -92,15 +92,13 @@ NarrowConv::NarrowConv(Device device, Convolution problem, const Activation& act
   precompile(device, source(), type_, kThreads);
 }
 
-void NarrowConv::run(const View& given_input, const View& given_weights, const Epilogue& epilogue,
-                     const View& given_output) const {
-  const AlignedView input(device_, given_input);
-  const AlignedView weights(device_, given_weights);
-  const AlignedView output(device_, given_output);
+void NarrowConv::run(View input, View weights, const Epilogue& epilogue, View output) const {
+  View residual{static_cast<std::byte*>(const_cast<void*>(epilogue.residual)), output.dtype, {output.count()}, {1}};
+  AlignedCopies copies(device_);
+  for (View* operand : {&input, &weights, &residual}) copies.align_input(*operand);
+  copies.align_result(output);
   const Window& window = problem_.window;
   const Shape& shape = problem_.output.shape;
-  const AlignedView residual(
-      device_, {static_cast<std::byte*>(const_cast<void*>(epilogue.residual)), output.dtype, {output.count()}, {1}});
   const auto multiplier = [](int64_t divisor) { return ceil_divide(int64_t{1} << 31, divisor); };
   const auto patch_axis = [&](size_t axis) {
     const int64_t tile = tile_[axis + 1];
@@ -121,7 +119,7 @@ void NarrowConv::run(const View& given_input, const View& given_weights, const E
          problem_.weights.shape[1] / kVector, patch_axis(0), patch_axis(1), input.data, pixel_step(input) / kVector,
          weights.data, epilogue.bias, residual.data, epilogue.activation.low, epilogue.activation.high, output.data,
          pixel_step(output));
-  output.write_back();
+  copies.write_back();
 }
 
 }  // namespace ndg::core::helpers::cuda

@@ -18,8 +18,7 @@ class NarrowConv {
   // The views need only their layouts.
   NarrowConv(Device device, Convolution problem, const Activation& activation, bool has_residual);
 
-  void run(const View& given_input, const View& given_weights, const Epilogue& epilogue,
-           const View& given_output) const;
+  void run(View input, View weights, const Epilogue& epilogue, View output) const;
 
  private:
   Device device_;

@@ -4,6 +4,7 @@
 #include "helpers/cuda/aligned.h"
 #include "helpers/cuda/conv/conv.h"
 #include "helpers/cuda/launch.h"
+#include "helpers/cuda/launch.h"
 #include "helpers/rows.h"
 #include "libnd4j/error.h"
 #include "loops/cuda/kernel_cache.h"
@@ -42,14 +43,16 @@ void precompile_stem(Device device, const Convolution& problem, const Activation
 
 void convolve_stem(Device device, const Convolution& problem, const Epilogue& epilogue) {
   const auto& [window, groups, input, weights, given_output, is_nhwc] = problem;
-  const AlignedView output(device, given_output);
+  View output = given_output;
+  AlignedCopies copies(device);
+  copies.align_result(output);
   const int64_t tiles = ceil_divide(output.shape[2], kSide) * ceil_divide(output.shape[3], kSide);
   launch(device, source(), type_of(problem, epilogue.activation),
          {.blocks = output.shape[0] * tiles, .threads = kThreads, .starts_early = true}, input.data, input.shape[2],
          input.shape[3], input.strides, window.pads_before, weights.data, epilogue.bias, epilogue.activation.low,
          epilogue.activation.high, output.data, output.shape[1], output.shape[2], output.shape[3],
          row_stride(output, channels_last(output.rank())).value());
-  output.write_back();
+  copies.write_back();
 }
 
 }  // namespace ndg::core::helpers::cuda

@@ -108,7 +108,7 @@ struct DirectGemm {
         Run run;
         UNROLLED for (int j = 0; j < kRun; j += 2) run.lane[j / 2] = pair_of<T>(activated(j), activated(j + 1));
         const int row = top + own_lane() / 4 + 8 * line;
-        store_if(has_column && row < int(rows), result + row * result_stride + column, run.lane);
+        store_if(has_column && row < int(rows), result + row * result_stride + column, run);
       }
     }
   }

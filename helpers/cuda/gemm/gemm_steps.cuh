@@ -299,11 +299,7 @@ NDG_INLINE void store_run(T* to, const F32 (&x)[kRun], bool exists) {
       words.lane[word] = __byte_perm(__byte_perm(bits(0), bits(1), 0x40), __byte_perm(bits(2), bits(3), 0x40), 0x5410);
     }
   }
-  if constexpr (sizeof(T) == 1) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v2.b32 [%0], {%2, %3}; }"
-                 :
-                 : "l"(to), "r"(U32(exists)), "r"(words.lane[0]), "r"(words.lane[1]));
-  } else {
-    UNROLLED for (int i = 0; i < kRun / kInWord; i += 4) store_if(exists, to + i, words.lane + i);
-  }
+  using Piece = Pack<U32, sizeof(T) == 1 ? 2 : 4>;
+  UNROLLED for (int i = 0; i < sizeof(words) / sizeof(Piece); ++i)
+      store_if(exists, reinterpret_cast<Piece*>(to) + i, reinterpret_cast<const Piece*>(&words)[i]);
 }

@@ -56,6 +56,7 @@ Shape with_columns(Shape shape, int64_t columns) {
   return shape;
 }
 
+// The module does not link the engine, and so has no c_strides.
 Strides dense_strides_of(const Shape& shape) {
   return {shape[1] * shape[2] * shape[3], shape[2] * shape[3], shape[3], 1};
 }
