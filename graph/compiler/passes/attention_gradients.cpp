@@ -71,7 +71,8 @@ bool is_softmax_gradient(const Node& node) {
 class GradientFusion {
  public:
   GradientFusion(Graph& graph, const PassContext& context)
-      : meets_jump_(find_sensitive_values(graph, Sensitivity::Jumps)),
+      : whole_(graph),
+        meets_jump_(find_sensitive_values(graph, Sensitivity::Jumps)),
         readers_(graph.values.size()),
         producers_(graph.values.size()),
         graph_(graph, context) {
@@ -118,15 +119,9 @@ class GradientFusion {
     std::array<const Node*, 3> nodes{};
   };
 
-  // Two inputs have symbols of their own for a size that they share, and a gradient is reshaped from one to the other.
-  bool changes_nothing(const Node& node) const {
-    return (node.is(ops::reshape) || node.is(ops::broadcast_to)) &&
-           graph_.type(node.inputs[0]).shape == graph_.type(node.outputs[0]).shape;
-  }
-
   // Returns what a node makes of a linear function that it reads as `value`, if that is another.
   std::optional<Linear> through(const Node& node, ValueId value, const Linear& so_far) const {
-    if (changes_nothing(node)) return so_far;
+    if (keeps_shape(whole_, node)) return so_far;
     if (node.kind != Node::Kind::Op || !node.op->is_expression() || node.outputs.size() != 1 ||
         graph_.type(node.outputs[0]).shape != graph_.type(value).shape)
       return std::nullopt;
@@ -186,7 +181,7 @@ class GradientFusion {
   // The derivative of an element-wise op reads the gradient as its last input.
   bool passes_gradient_on(const Node* node) const {
     return node != nullptr && node->kind == Node::Kind::Op && !node->inputs.empty() && node->inputs.back() != kAbsent &&
-           (node->op->is_expression() || changes_nothing(*node));
+           (node->op->is_expression() || keeps_shape(whole_, *node));
   }
 
   // Returns the matmul from which a gradient comes through such nodes.
@@ -280,6 +275,7 @@ class GradientFusion {
     }
   }
 
+  const Graph& whole_;
   std::vector<bool> meets_jump_;
   std::vector<std::vector<const Node*>> readers_;
   std::vector<const Node*> producers_;  // The rewriter's leave out the derivatives of ops with one input.

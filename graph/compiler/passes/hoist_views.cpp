@@ -4,17 +4,6 @@
 #include "graph/compiler/passes/passes.h"
 
 namespace ndg::core {
-namespace {
-
-// Two inputs have symbols of their own for a size that they share. A guard is recorded only where they are equal.
-bool changes_nothing(const Graph& graph, const Node& node) {
-  if (!node.is(ops::reshape) && !node.is(ops::broadcast_to)) return false;
-  const Dims& before = *graph.values[node.inputs[0]].shape;
-  const Dims& after = *graph.values[node.outputs[0]].shape;
-  return std::ranges::equal(before, after, {}, &Dim::current, &Dim::current) && before == after;
-}
-
-}  // namespace
 
 void hoist_reshapes(Graph& graph, const PassContext& context) {
   Rewriter(graph, context).apply([](Rewriter& rewriter, const Node& node) {
@@ -47,7 +36,7 @@ void hoist_views(Graph& graph, const PassContext& /*context*/) {
   for (Node& node : std::exchange(graph.nodes, {})) {
     rename(node.inputs);
     for (Region& region : node.regions) rename(region.captures);
-    if (changes_nothing(graph, node) && std::ranges::count(graph.outputs, node.outputs[0]) == 0) {
+    if (keeps_shape(graph, node) && std::ranges::count(graph.outputs, node.outputs[0]) == 0) {
       source[node.outputs[0]] = node.inputs[0];
       continue;
     }

@@ -4,7 +4,6 @@
 #include <map>
 #include <ranges>
 
-#include "graph/backends/backend.h"
 #include "graph/compiler/passes/passes.h"
 #include "graph/compiler/small_forms.h"
 #include "ops/axes.h"
@@ -79,9 +78,7 @@ class Projections {
   }
 
   bool is_kept_as_half(const Node& node) const {
-    const CompileOptions& options = graph_.options();
-    const DType dtype = graph_.type(node.outputs[0]).dtype;
-    return is_half(dtype == DType::Float32 ? backend_for(options.device).capabilities(options).float32_storage : dtype);
+    return is_half(graph_.storage_type(graph_.type(node.outputs[0]).dtype));
   }
 
   std::optional<Product> product_of(const Node& node) {

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <ranges>
 
-#include "graph/backends/backend.h"
 #include "graph/compiler/passes/passes.h"
 #include "graph/compiler/small_forms.h"
 #include "graph/eager/dispatch.h"
@@ -182,9 +181,9 @@ void lower_qdq(Graph& graph, const PassContext& context) {
 void quantize_by_reciprocals(Graph& graph, const PassContext& context) {
   // Adding this number rounds a float32 to a whole one.
   static constexpr double kRounder = 0x1.8p23;
-  if (!is_half(backend_for(context.options.device).capabilities(context.options).float32_storage)) return;
   Rewriter(graph, context).apply([](Rewriter& rewriter, const Node& node) {
-    const auto codes = node.is(ops::quantize_elements) ? code_scale_of(rewriter, node) : std::nullopt;
+    if (!node.is(ops::quantize_elements) || !is_half(rewriter.storage_type(DType::Float32))) return;
+    const auto codes = code_scale_of(rewriter, node);
     if (!codes || rewriter.type(node.inputs[0]).dtype != DType::Float32) return;
     ValueId value = node.inputs[0];
     for (const auto& [op, scalar] : {std::pair(ops::multiply_scalar, 1.0 / codes->scale),

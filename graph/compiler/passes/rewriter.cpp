@@ -15,6 +15,14 @@ NamedAttributes named_attributes(const Node& node) {
   return named;
 }
 
+// A guard is recorded only where the sizes are equal.
+bool keeps_shape(const Graph& graph, const Node& node) {
+  if (!node.is(ops::reshape) && !node.is(ops::broadcast_to)) return false;
+  const Dims& before = *graph.values[node.inputs[0]].shape;
+  const Dims& after = *graph.values[node.outputs[0]].shape;
+  return std::ranges::equal(before, after, {}, &Dim::current, &Dim::current) && before == after;
+}
+
 bool is_near(double value, double expected, DType dtype) {
   const double tolerance =
       dtype == DType::Float64 ? 4 * std::numeric_limits<double>::epsilon() : 2 * std::numeric_limits<float>::epsilon();
@@ -58,6 +66,10 @@ void Rewriter::finish() {
     graph_.nodes = std::move(nodes);
   }
   graph_.prune();
+}
+
+DType Rewriter::storage_type(DType declared) const {
+  return declared == DType::Float32 ? backend_for(options().device).capabilities(options()).float32_storage : declared;
 }
 
 InputTypes Rewriter::types(const ValueIds& ids) const {

@@ -19,6 +19,8 @@ class Rewriter {
   void finish();
 
   const CompileOptions& options() const { return context_.options; }
+  // Returns the dtype in which the back end keeps the operands of a matmul that is declared in this one.
+  DType storage_type(DType declared) const;
   Type type(ValueId id) const { return graph_.values[id].type(); }
   InputTypes types(const ValueIds& ids) const;
   // Tells whether the back end has a kernel for such a call.
@@ -70,6 +72,10 @@ class Rewriter {
 };
 
 NamedAttributes named_attributes(const Node& node);
+
+// Tells whether a node reshapes or broadcasts a value to the shape that it has. Two inputs have symbols of their own
+// for a size that they share, so gradients and attention have many such nodes.
+bool keeps_shape(const Graph& graph, const Node& node);
 
 // Tells whether two numbers differ by no more than a few roundings in a dtype's compute type.
 bool is_near(double value, double expected, DType dtype);

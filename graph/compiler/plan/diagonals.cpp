@@ -60,10 +60,9 @@ bool is_constant_along_diagonals(const Program& program, const Values& inputs, c
 
 }  // namespace
 
-bool fold_along_diagonals(Planner& planner) {
+bool fold_along_diagonals(Planner& planner, const Loop& loop) {
   // Smaller matrices are cheap to fold whole.
   constexpr int64_t kMinSize = 32;
-  const Loop loop = planner.loop_of(planner.node());
   const Shape shape = to_shape(loop.shape);
   const size_t rank = shape.size();
   const Values inputs = planner.stored_arrays(loop_inputs(planner.node()));

@@ -38,8 +38,11 @@ bool fold_node(Planner& planner) try {
   const bool can_run = kernel != nullptr ? node.op->behaviour == Behaviour::Pure : is_pure_loop(node);
   const auto is_known = [&](const Value& each) { return planner.is_constant(each.dense()); };
   if (!can_run || !std::ranges::all_of(planner.stored_arrays(node.uses()), is_known)) return false;
-  if (kernel == nullptr && fold_along_diagonals(planner)) return true;
-  if (kernel == nullptr && product(planner.loop_of(node).shape) > kMaxCount) return false;
+  if (kernel == nullptr) {
+    const Loop loop = planner.loop_of(node);
+    if (fold_along_diagonals(planner, loop)) return true;
+    if (product(loop.shape) > kMaxCount) return false;
+  }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (element_count(planner.output_shape(i)) > kMaxCount) return false;
   }
