@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "libnd4j/error.h"
+#include "libnd4j/platform/pages.h"
 #include "libnd4j/platform/paths.h"
 #include "libnd4j/platform/replacement.h"
 
@@ -62,6 +63,7 @@ std::string read_file(const std::filesystem::path& path) {
   check_read(file != nullptr, path);
   std::string contents;
   contents.reserve(regular_file_size(path).value_or(0));
+  prefer_huge_pages(contents.data(), contents.capacity());
   std::vector<char> chunk(1 << 17);
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
     contents.append(chunk.data(), count);

@@ -4,13 +4,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdint>
+
 namespace ndg::core {
 namespace {
 
 void* with_huge_pages(void* pages, size_t bytes) {
-  constexpr size_t kHugePage = 2 << 20;
   if (pages == MAP_FAILED) return nullptr;
-  if (bytes >= 2 * kHugePage) madvise(pages, bytes, MADV_HUGEPAGE);
+  prefer_huge_pages(pages, bytes);
   return pages;
 }
 
@@ -25,6 +26,12 @@ void* grow_pages(void* pages, size_t bytes, size_t new_bytes) {
 }
 
 void unmap_pages(void* pages, size_t bytes) { munmap(pages, bytes); }
+
+void prefer_huge_pages(void* block, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(block) % static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  if (bytes >= 2 * kHugePage) madvise(static_cast<char*>(block) + skipped, bytes - skipped, MADV_HUGEPAGE);
+}
 
 size_t physical_memory_bytes() { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); }
 

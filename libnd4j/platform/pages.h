@@ -12,6 +12,9 @@ void* map_pages(size_t bytes);
 void* grow_pages(void* pages, size_t bytes, size_t new_bytes);
 void unmap_pages(void* pages, size_t bytes);
 
+// Asks for huge pages in a large block from anywhere, which is then several times quicker to fill for the first time.
+void prefer_huge_pages(void* block, size_t bytes);
+
 size_t physical_memory_bytes();
 
 // Makes malloc give its unused pages back to the system.
