@@ -62,7 +62,9 @@ def seconds_to_first_result(path: Path, inputs: dict[str, Any]) -> float:
     """In a new process, with no kernel cache: neither ours, nor the driver's, which cuDNN uses."""
     numpy.savez(path.with_suffix(".npz"), **inputs)
     command: list[str | Path] = [sys.executable, "-c", FIRST_RESULT, path, path.with_suffix(".npz")]
-    return float(subprocess.check_output(command, env=os.environ | {"NDGRAPH_KERNEL_CACHE": "", "CUDA_CACHE_DISABLE": "1"}))
+    return float(
+        subprocess.check_output(command, env=os.environ | {"NDGRAPH_KERNEL_CACHE": "", "CUDA_CACHE_DISABLE": "1"})
+    )
 
 
 def contend(name: str, batch: int, options: argparse.Namespace, pipe: Connection) -> None:

@@ -26,8 +26,9 @@ function(read_sources variable)
   endforeach()
   set(${variable} "${joined}" PARENT_SCOPE)
 endfunction()
-read_sources(SCALAR_SOURCE loops/scalar_types.h loops/scalar_math.h loops/scalar_special.h loops/scalar_random.h
+read_sources(SCALAR_SOURCE loops/scalar_types.h loops/scalar_math.h
   loops/cuda/approximations.cuh loops/cuda/conversions.cuh loops/cuda/dependent_launch.cuh)
+read_sources(SPECIAL_AND_RANDOM_SOURCE loops/scalar_special.h loops/scalar_random.h)
 read_sources(FORMULA_KERNEL_SOURCE loops/cuda/formula_kernel.cuh)
 configure_file(loops/cuda/embedded_sources.h.in "${generated}/loops/cuda/embedded_sources.h" @ONLY)
 file(GLOB_RECURSE helper_kernels CONFIGURE_DEPENDS helpers/cuda/*.cuh)

@@ -269,7 +269,8 @@ TEST(Architectures, AreGivenWorkThatReachesEveryKernel) {
 TEST(Architectures, RefuseStaticAndDynamicSharedMemoryPastTheirLimits) {
   for (const int architecture : kArchitectures) {
     const cuda::Kernel kernel(gpu_of(architecture), "4,000 bytes", [] {
-      return "extern \"C\" __global__ void kernel(int* x) { __shared__ volatile int y[1000]; y[*x] = 1; *x = y[0]; }";
+      return cuda::Source{
+          "extern \"C\" __global__ void kernel(int* x) { __shared__ volatile int y[1000]; y[*x] = 1; *x = y[0]; }"};
     });
     const auto rest = static_cast<uint32_t>(max_shared_bytes_of(architecture) - 4000);
     kernel.launch({.shared_bytes = rest - 16}, nullptr);

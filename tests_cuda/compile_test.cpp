@@ -8,6 +8,7 @@
 #include <future>
 #include <ranges>
 
+#include "libnd4j/threads.h"
 #include "loops/cuda/kernel_cache.h"
 #include "ops/registry.h"
 #include "tests_cpu/shared/support.h"
@@ -61,6 +62,34 @@ TEST_F(Compile, ACachedCompositeWithAConstantRunsOnASecondGpu) {
     make_call(op, op.samples.front(), DType::Float32).run({each});
     EXPECT_GT(gpu.launches, before);
   }
+}
+
+TEST_F(Compile, RowsOfManyLengthsShareAKernel) {
+  const auto kernels_after = [&](int64_t length) {
+    const OpDecl& op = Registry::get().at("softmax");
+    run_op(op, {NDArray(DType::Float32, {50, length})}, Attributes(op.attribute_specs, {}), {device});
+    return cuda::loaded_kernels(device).size();
+  };
+  const size_t kernels = kernels_after(96);
+  for (const int64_t length : {192, 384, 768, 1536}) EXPECT_EQ(kernels_after(length), kernels) << length;
+}
+
+TEST(ParallelJit, TakesTheLargestWorkFirstAndOutlivesAnError) {
+  const int threads = default_threads();
+  set_default_threads(1);
+  std::promise<void> all_are_queued;
+  std::vector<size_t> sizes;
+  {
+    const cuda::ParallelJit jit;
+    cuda::ParallelJit::start([&] {
+      all_are_queued.get_future().wait();
+      fail(Status::DeviceError, "this is met again by the kernel's user");
+    });
+    for (const size_t size : {2, 1, 3}) cuda::ParallelJit::start([&sizes, size] { sizes.push_back(size); }, size);
+    all_are_queued.set_value();
+  }
+  set_default_threads(threads);
+  EXPECT_THAT(sizes, testing::ElementsAre(3, 2, 1));
 }
 
 // A GPU of a later generation than NVRTC knows.
@@ -142,7 +171,9 @@ class DiskCache : public Compile {
   // A new signature passes by the cache in memory.
   bool loads(int variant = 0) {
     static int signature = 0;
-    const auto source = [&] { return fmt::format("extern \"C\" __global__ void kernel(int) {{}}  // {}", variant); };
+    const auto source = [&] {
+      return cuda::Source{fmt::format("extern \"C\" __global__ void kernel(int) {{}}  // {}", variant)};
+    };
     const int before = gpu.launches;
     cuda::Kernel(device, fmt::format("cached {}", ++signature), source).launch({}, nullptr);
     return gpu.launches == before + 1;

@@ -1,10 +1,14 @@
 #include "formats/graphs.h"
+
+#include <future>
+
 #include "bindings/c/boundary.h"
 #include "bindings/c/descriptions.h"
 #include "formats/endings.h"
 #include "formats/rounding/rounded_weights.h"
 #include "formats/samediff/writer.h"
 #include "graph/build/missing_ops.h"
+#include "libnd4j/cuda_driver.h"
 #include "libnd4j/platform/files.h"
 #include "libnd4j/threads.h"
 
@@ -50,6 +54,11 @@ std::optional<DType> weight_dtype(const ndg_load_options* options) {
   return is_given ? std::optional(parse_weight_dtype(options->weights)) : std::nullopt;
 }
 
+// A GPU takes a quarter of a second to open, in which the file can be read. The model will meet any error again.
+std::future<void> start_opening(Device device) {
+  return device.is_cuda() ? std::async(std::launch::async, [device] { cuda_driver(device); }) : std::future<void>();
+}
+
 Object<ndg_graph> loaded(LoadedGraph read, const ModelOptions& options, std::optional<DType> weights = {}) {
   const ThreadLimit limit(options.threads);
   if (weights) read.graph = with_rounded_weights(std::move(read.graph), *weights);
@@ -62,6 +71,7 @@ ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     const std::optional<DType> weights = weight_dtype(options);
+    const std::future<void> opening = start_opening(chosen.device);
     std::string bytes = read_file(non_null(path, "path"));
     return loaded(with_context([&] { return path; },
                                [&] { return read_graph(std::move(bytes), path, allows_missing_ops(options)); }),
@@ -73,6 +83,7 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     const std::optional<DType> weights = weight_dtype(options);
+    const std::future<void> opening = start_opening(chosen.device);
     const std::span contents = span_of(static_cast<const char*>(bytes), size, "bytes");
     return loaded(read_graph({contents.begin(), contents.end()}, {}, allows_missing_ops(options)), chosen, weights);
   });

@@ -5,6 +5,7 @@
 #include "graph/eager/composites.h"
 #include "graph/eager/kernels.h"
 #include "libnd4j/deferred_error.h"
+#include "libnd4j/memory/transfers.h"
 #include "loops/loops.h"
 #include "ops/autodiff/derived_ops.h"
 #include "ops/sparse/rules.h"
@@ -227,7 +228,14 @@ void assign(const NDArray& from, const NDArray& to, Device device) {
 
 NDArray copy_of(const NDArray& array, DType dtype, Device device) {
   NDArray result(dtype, array.shape(), device);
-  assign(array, result, device);
+  // Another library's memory on the host would otherwise be uploaded, and then copied again by a kernel.
+  if (device.is_cuda() && array.home() == Device::cpu() && !array.buffer()->accepts_writes_on(device) &&
+      dtype == array.dtype() && array.count() > 0 && is_c_contiguous(array.shape(), array.strides())) {
+    upload(device, ArrayAccess::write(result, device).data, ArrayAccess::read(array).data,
+           array.count() * size_of(dtype));
+  } else {
+    assign(array, result, device);
+  }
   return result;
 }
 

@@ -8,11 +8,11 @@
 namespace ndg::core::helpers::cuda {
 namespace {
 
-std::string whole_source(std::string_view source, const std::string& type, int64_t threads) {
-  return fmt::format(
-      "{}\n{}\n{}\nusing Job = {};\nextern \"C\" __global__ void __launch_bounds__({}, kBlocksOnSm<Job>) "
-      "kernel(const __grid_constant__ Job job) {{ job.run(); }}",
-      sources::common, sources::instructions, source, type, threads);
+core::cuda::Source whole_source(std::string_view source, const std::string& type, int64_t threads) {
+  return {
+      fmt::format("{}\n{}\n{}\nusing Job = {};\nextern \"C\" __global__ void __launch_bounds__({}, kBlocksOnSm<Job>) "
+                  "kernel(const __grid_constant__ Job job) {{ job.run(); }}",
+                  sources::common, sources::instructions, source, type, threads)};
 }
 
 }  // namespace

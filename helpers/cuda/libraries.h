@@ -32,6 +32,8 @@ using TensorMap = std::array<uint64_t, 16>;
 class Libraries : public CudaDriver {
  public:
   virtual bool multiply(const Gemm& problem, const LibraryOptions& options, const Allocator& workspace) = 0;
+  // cuBLASLt takes a fifth of a second to load its kernels for a dtype. This has it do so now.
+  virtual void load_gemms(DType /*dtype*/) {}
   // The padding is the same on both sides.
   virtual bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                         const Allocator& workspace) = 0;

@@ -1,6 +1,7 @@
 #include "loops/cuda/engine.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "libnd4j/error.h"
@@ -25,7 +26,7 @@ class Arguments {
       for (int64_t stride : plan.loops[loop]->strides) add(stride);
     }
     add(plan.kept_trips, plan.reduced_trips, draw.seed, draw.counter, reinterpret_cast<uintptr_t>(partials),
-        plan.chunks);
+        plan.chunks, std::countr_zero(static_cast<unsigned>(plan.team_high)));
     pass_word_ = words_.size();
     add(0);
     for (const Instruction& instruction : program.instructions) {
@@ -206,7 +207,7 @@ int64_t count_partial_sums(const Program& program, const Launch& launch, OutputS
   LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);
   const int multiprocessors = cuda_driver(launch.device).multiprocessors();
   const KernelPlan plan(program, nest, multiprocessors, summed);
-  const int64_t count = multiprocessors * kThreadsPerMultiprocessor / plan.layout.members();
+  const int64_t count = multiprocessors * kThreadsPerMultiprocessor / plan.members();
   // Misaligned addresses would leave each thread one lane.
   const bool always_fits = trip_count(loops_from(nest.reduced, 0)) <= KernelPlan::kMaxResidentRowLength;
   return plan.layout.resident != 0 && always_fits && plan.layout.kept_loops == 1 &&
@@ -219,7 +220,7 @@ void run_with_partial_sums(const Program& program, const Launch& launch, OutputS
   LoopNest nest(program, launch.shape, launch.inputs, launch.outputs);
   const KernelPlan plan(program, nest, cuda_driver(launch.device).multiprocessors(), summed);
   const Kernel kernel(launch.device, plan.signature(program), [&] { return kernel_source(program, nest, plan); });
-  const int64_t blocks = ceil_divide(count, plan.layout.block / plan.layout.members());
+  const int64_t blocks = ceil_divide(count, plan.layout.block / plan.members());
   kernel.launch({.grid = {static_cast<uint32_t>(blocks), 1}, .block = {static_cast<uint32_t>(plan.layout.block), 1}},
                 Arguments(program, nest, plan, launch.draw, nullptr).for_pass(count));
 }

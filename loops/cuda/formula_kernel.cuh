@@ -20,6 +20,7 @@ struct Arguments {
   U64 draw;
   U64* partials;
   I64 chunks;
+  I64 team_bits;
   union {
     I64 pass;
     I64 teams;  // A kernel that leaves partial sums has one pass, and takes this instead.
@@ -207,15 +208,18 @@ NDG_INLINE void load_position(I64 (&to)[kLanes], const Arguments& a, const Curso
 
 // The lanes' positions must be consecutive from a multiple of four, so that they share their Philox blocks.
 template <auto ValueIn>
-NDG_INLINE void draw_lanes(F32 (&to)[kLanes], const RandomKey& key, I64 first) {
+NDG_INLINE void draw_lanes(F32 (&to)[kLanes], const auto& key, I64 first) {
   EACH_LANE to[l] = ValueIn(random_block(key, (first >> 2) + l / 4), l % 4);
 }
 
-// A team shares a row. Its threads' numbers differ only in the bits from kTeamLow up to kTeamHigh.
-constexpr int kMembers = kTeamHigh / kTeamLow;
-NDG_INLINE int team_member() { return threadIdx.x % kTeamHigh / kTeamLow; }
-NDG_INLINE Unsigned team_number() {
-  return Unsigned(blockIdx.x) * (kBlock / kMembers) + threadIdx.x / kTeamHigh * kTeamLow + threadIdx.x % kTeamLow;
+// A team shares a row. Its threads' numbers differ only in the bits from kTeamLow up to team_high. That comes with the
+// launch, so that rows of many lengths share a kernel.
+NDG_INLINE int team_high(const Arguments& a) { return 1 << int(a.team_bits); }
+NDG_INLINE int members(const Arguments& a) { return team_high(a) / kTeamLow; }
+NDG_INLINE int team_member(const Arguments& a) { return (threadIdx.x & team_high(a) - 1) / kTeamLow; }
+NDG_INLINE Unsigned team_number(const Arguments& a) {
+  const int bits = int(a.team_bits);
+  return (Unsigned(blockIdx.x) * (kBlock >> bits) + (threadIdx.x >> bits)) * kTeamLow + threadIdx.x % kTeamLow;
 }
 
 template <auto Combine, auto CombineLanes, typename Total, typename T>
@@ -237,36 +241,33 @@ NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], cons
 
 // Leaves the team's total with each member, by a butterfly all-reduce. Every thread of the block must call this.
 template <auto Combine, typename Total>
-NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
-  EACH_ROW_LANE {
-    UNROLLED for (int bit = kTeamLow; bit < kTeamHigh && bit < 32; bit *= 2) {
-      totals[l] = Combine(totals[l], __shfl_xor_sync(~0U, totals[l], bit));
+NDG_INLINE void share_totals(Total (&totals)[kRowLanes], const Arguments& a) {
+  const auto exchange = [&](Total& total, int first_bit, int end_bit) {
+    UNROLLED for (int bit = first_bit; bit < 32; bit *= 2) {
+      if (bit < end_bit) total = Combine(total, __shfl_xor_sync(~0U, total, bit));
     }
-    if constexpr (kTeamHigh > 32 && kTeamLow == 1) {
-      constexpr int kWarps = kTeamHigh / 32;
-      __shared__ Total of_warps[kBlock / 32];
-      __syncthreads();
-      if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = totals[l];
-      __syncthreads();
-      totals[l] = of_warps[threadIdx.x / kTeamHigh * kWarps + threadIdx.x % kWarps];
-      UNROLLED for (int bit = 1; bit < kWarps; bit *= 2) totals[l] =
-          Combine(totals[l], __shfl_xor_sync(~0U, totals[l], bit));
-    }
+  };
+  EACH_ROW_LANE exchange(totals[l], kTeamLow, team_high(a));
+  const int warps = team_high(a) / 32;
+  if (warps <= 1) return;
+  const int first_warp = threadIdx.x / 32 & -warps;
+  __shared__ Total of_warps[kBlock / 32][kRowLanes][kTeamLow];
+  __syncthreads();
+  if (threadIdx.x % 32 < kTeamLow) {
+    EACH_ROW_LANE of_warps[threadIdx.x / 32][l][threadIdx.x % 32] = totals[l];
   }
-  if constexpr (kTeamHigh > 32 && kTeamLow > 1) {
-    constexpr int kWarps = kTeamHigh / 32;
-    __shared__ Total of_warps[kBlock / 32][kRowLanes][kTeamLow];
-    __syncthreads();
-    if (threadIdx.x % 32 < kTeamLow) {
-      EACH_ROW_LANE of_warps[threadIdx.x / 32][l][threadIdx.x % 32] = totals[l];
-    }
-    __syncthreads();
+  __syncthreads();
+  auto* of_team = of_warps + first_warp;
+  if constexpr (kTeamLow == 1) {
+    EACH_ROW_LANE exchange(totals[l] = of_team[threadIdx.x & warps - 1][l][0], 1, warps);
+  } else {
     // The team's threads share out the lanes, and leave each total in the place of its first warp.
-    auto* of_team = of_warps + threadIdx.x / kTeamHigh * kWarps;
     const int own = threadIdx.x % kTeamLow;
-    for (int l = team_member(); l < kRowLanes; l += kMembers) {
+    for (int l = team_member(a); l < kRowLanes; l += members(a)) {
       Total total = of_team[0][l][own];
-      UNROLLED for (int warp = 1; warp < kWarps; ++warp) total = Combine(total, of_team[warp][l][own]);
+      UNROLLED for (int warp = 1; warp < kBlock / 32; ++warp) {
+        if (warp < warps) total = Combine(total, of_team[warp][l][own]);
+      }
       of_team[0][l][own] = total;
     }
     __syncthreads();
@@ -277,13 +278,13 @@ NDG_INLINE void share_totals(Total (&totals)[kRowLanes]) {
 // When rows are few, each is cut into chunks, one for each blockIdx.y, and each pass is a launch of its own.
 template <typename Total>
 NDG_INLINE Total& partial_total(const Arguments& a, int reduction, I64 chunk, int lane) {
-  const I64 cell = ((reduction * a.chunks + chunk) * kRowLanes + lane) * a.kept_trips + team_number();
+  const I64 cell = ((reduction * a.chunks + chunk) * kRowLanes + lane) * a.kept_trips + team_number(a);
   return *reinterpret_cast<Total*>(a.partials + cell);
 }
 
 template <typename Total>
 NDG_INLINE void save_partial(const Total (&totals)[kRowLanes], const Arguments& a, const Cursor& row, int reduction) {
-  if (team_member() != 0 || !row.has_lane(0)) return;
+  if (team_member(a) != 0 || !row.has_lane(0)) return;
   EACH_ROW_LANE partial_total<Total>(a, reduction, blockIdx.y, l) = totals[l];
 }
 
@@ -291,7 +292,7 @@ template <auto Combine, typename Total>
 NDG_INLINE void fold_partials(Total (&totals)[kRowLanes], const Arguments& a, const Cursor& row, int reduction) {
   if (!row.has_lane(0)) return;
 #pragma unroll 4
-  for (int chunk = team_member(); chunk < int(a.chunks); chunk += kMembers) {
+  for (int chunk = team_member(a); chunk < int(a.chunks); chunk += members(a)) {
     EACH_ROW_LANE totals[l] = Combine(totals[l], partial_total<Total>(a, reduction, chunk, l));
   }
 }

@@ -28,13 +28,16 @@ std::string target_for(const CudaDriver& driver) {
   return fmt::format("sm_{}{}", architecture, architecture == kHopper ? "a" : "");
 }
 
-std::string compile(const std::string& kernel_source, const CudaDriver& driver) {
+std::string compile(const Source& kernel, const CudaDriver& driver) {
   // Without fused multiply-adds, arithmetic rounds as it does on the CPU. NVRTC's own cache would only repeat ours.
-  const std::array<std::string, 4> options = {fmt::format("--gpu-architecture={}", target_for(driver)), "--std=c++20",
-                                              "--fmad=false", "--no-cache"};
-  const std::string source = fmt::format("{}\nnamespace ndg::core::scalar {{\n{}\n}}\n", kScalarSource, kernel_source);
+  std::vector<std::string> options = {fmt::format("--gpu-architecture={}", target_for(driver)), "--std=c++20",
+                                      "--fmad=false", "--no-cache"};
+  const bool is_lean = kernel.prelude == Prelude::Lean;
+  if (is_lean) options.emplace_back("--minimal");
+  const std::string source = fmt::format("{}{}\nnamespace ndg::core::scalar {{\n{}\n}}\n", kScalarSource,
+                                         is_lean ? "" : kSpecialAndRandomSource, kernel.text);
   const std::string key = fmt::format("NVRTC {} {} {} {} {}\n", cuda_module().compiler_version(), options,
-                                      source.size(), digest(source), digest(kernel_source));
+                                      source.size(), digest(source), digest(kernel.text));
   return cached_on_disk(key, ".kernel", [&] { return cuda_module().compile(source, options); });
 }
 
@@ -86,18 +89,38 @@ void ParallelJit::precompile(Device device, const std::string& signature, const 
   const CudaDriver& driver = cuda_driver(device);
   Entry& entry = entry_for(driver, signature);
   if (entry.is_precompiling.exchange(true)) return;
-  start([&entry, &driver, source = write_source()] {
+  const Source source = write_source();
+  const auto work = [&entry, &driver, source] {
     const std::scoped_lock lock(entry.loading);
     if (entry.cubin.empty()) entry.cubin = compile(source, driver);
-  });
+  };
+  start(work, source.text.size());
 }
 
-void ParallelJit::start(std::function<void()> work) {
-  if (current_jit == nullptr) return;
-  std::vector<std::future<void>>& running = current_jit->running_;
-  // The future's destructor waits for the oldest compilation.
-  if (std::ssize(running) >= default_threads()) running.erase(running.begin());
-  running.push_back(std::async(std::launch::async, std::move(work)));
+void ParallelJit::start(std::function<void()> work, size_t size) {
+  ParallelJit* const jit = current_jit;
+  if (jit == nullptr) return;
+  const std::scoped_lock lock(jit->mutex_);
+  jit->queue_.emplace(size, std::move(work));
+  if (jit->busy_threads_ >= default_threads()) return;
+  std::erase_if(jit->threads_, [](const std::future<void>& thread) {
+    return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  jit->threads_.reserve(jit->threads_.size() + 1);  // A future that is dropped here would wait for the lock.
+  jit->threads_.push_back(std::async(std::launch::async, &ParallelJit::work_through_queue, jit));
+  ++jit->busy_threads_;
+}
+
+void ParallelJit::work_through_queue() {
+  std::unique_lock lock(mutex_);
+  while (!queue_.empty()) {
+    // The task keeps any error, which the kernel's user will meet again.
+    std::packaged_task<void()> task(std::move(queue_.extract(queue_.begin()).mapped()));
+    lock.unlock();
+    task();
+    lock.lock();
+  }
+  --busy_threads_;
 }
 
 std::vector<std::string> loaded_kernels(Device device) {

@@ -178,9 +178,9 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
     // Few rows make many chunks, whose totals a larger block folds in fewer rounds.
     if (layout.has_many_totals() && kept_trips <= kWarp && wanted_members >= kThreadsWithManyTotals)
       layout.block = kThreadsWithManyTotals;
-    layout.team_high = layout.team_low * power_of_two_from(wanted_members, layout.block / layout.team_low);
+    team_high = layout.team_low * power_of_two_from(wanted_members, layout.block / layout.team_low);
   } else {
-    layout.team_high =
+    team_high =
         std::max(power_of_two_from(reduced_trips, kVectorsInLine), power_of_two_from(wanted_members, layout.block));
     const Schedule schedule(program, false);
     const bool reads_row_again = schedule.passes.size() > 2 || schedule.has_element_outputs;
@@ -190,27 +190,27 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
       const auto is_of_elements = [&](int output) { return !schedule.is_row_value[output]; };
       const bool is_heavy = std::ranges::count_if(program.outputs, is_of_elements) > 2 || layout.summed != 0;
       const int64_t items = is_heavy ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : max_items;
-      layout.team_high = std::max(layout.team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
+      team_high = std::max(team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
       // Half a team may share a short row evenly, where a whole one would leave members idle.
-      const int half = layout.team_high / 2;
-      if (half > 0 && reduced_trips == 3L * half && items >= 3) layout.team_high = half;
-      layout.block = std::max(layout.block, layout.team_high);
+      const int half = team_high / 2;
+      if (half > 0 && reduced_trips == 3L * half && items >= 3) team_high = half;
+      layout.block = std::max(layout.block, team_high);
       layout.resident = 1;
-      layout.items = static_cast<int>(std::max<int64_t>(ceil_divide(reduced_trips, layout.team_high), 1));
+      layout.items = static_cast<int>(std::max<int64_t>(ceil_divide(reduced_trips, team_high), 1));
     }
   }
-  blocks = ceil_divide(kept_trips, layout.block / layout.members());
+  blocks = ceil_divide(kept_trips, layout.block / members());
   if (layout.resident != 0) return;
   layout.stores_early = stores_without_totals(program) ? 1 : 0;
   // All the loads of a thread's items are in flight together, so they need registers.
   const int64_t streams = std::ssize(nest.operands) - std::popcount(layout.invariant);
   const int64_t max_items =
       layout.has_many_totals() ? std::max<int64_t>(kLoadsInFlight / std::max<int64_t>(streams, 1), 2) : kTripsPerMember;
-  layout.items = power_of_two_from(ceil_divide(reduced_trips, layout.members()), max_items);
+  layout.items = power_of_two_from(ceil_divide(reduced_trips, members()), max_items);
   const int64_t room =
       multiprocessors * (layout.has_many_totals() ? kThreadsWithManyTotals / layout.block : kBlocksPerMultiprocessor);
   // Each member gets some trips of its own, and few partial totals to fold.
-  const int64_t max_chunks = std::min<int64_t>(wanted_members / 4 / layout.members(), 32L * layout.members());
+  const int64_t max_chunks = std::min<int64_t>(wanted_members / 4 / members(), 32L * members());
   chunks = std::max<int64_t>(1, std::min(room / blocks, max_chunks));
   layout.chunked = chunks > 1 ? 1 : 0;
   bool reads_halves = layout.has_many_totals() && layout.invariant != 0;
@@ -218,7 +218,7 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
     const DType dtype = nest.operands[i].dtype;
     reads_halves = reads_halves && dtype != DType::Float64 && (layout.is_invariant(i) || is_half(dtype));
   }
-  layout.sums_in_float32 = reads_halves && reduced_trips <= chunks * layout.members() * kMaxFloat32Terms ? 1 : 0;
+  layout.sums_in_float32 = reads_halves && reduced_trips <= chunks * members() * kMaxFloat32Terms ? 1 : 0;
 }
 
 std::string KernelPlan::signature(const Program& program) const {

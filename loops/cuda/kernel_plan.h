@@ -26,9 +26,8 @@ struct KernelLayout {
   int lane_loop = 0;  // The lanes lie along this loop.
   int ragged = 0;     // The lanes do not divide that loop's size.
   int wide_index = 0;
-  int tile = 0;  // This is the side of a tile in shared memory, or 0 if there is none.
-  int team_low = 1;
-  int team_high = 1;
+  int tile = 0;      // This is the side of a tile in shared memory, or 0 if there is none.
+  int team_low = 1;  // formula_kernel.cuh says what a team is.
   int items = 1;     // A thread takes this many trips at a time.
   int resident = 0;  // Those trips cover the row, which stays in registers from pass to pass.
   int chunked = 0;
@@ -44,7 +43,6 @@ struct KernelLayout {
   uint32_t shared_by_rows = 0;
 
   int row_lanes() const { return lane_loop == 0 ? lanes : 1; }
-  int members() const { return team_high / team_low; }
   bool is_invariant(size_t operand) const { return operand < OutputSet().size() && OutputSet(invariant)[operand]; }
   bool is_shared_by_rows(size_t operand) const {
     return operand < OutputSet().size() && OutputSet(shared_by_rows)[operand];
@@ -63,6 +61,8 @@ struct KernelPlan {
   // Launches with equal signatures can share a kernel, so this is the JIT cache's key.
   std::string signature(const Program& program) const;
 
+  int members() const { return team_high / layout.team_low; }
+
   KernelLayout layout;
   SmallVector<Access, 12> access;
   SmallVector<const Dimension*> loops;  // The kept loops come first, and then the reduced ones.
@@ -71,6 +71,7 @@ struct KernelPlan {
   int64_t reduced_trips = 1;
   int64_t blocks = 1;
   int64_t chunks = 1;
+  int team_high = 1;
 
  private:
   void find_invariants(const Program& program, const LoopNest& nest, int multiprocessors);

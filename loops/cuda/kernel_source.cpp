@@ -7,7 +7,6 @@
 #include <ranges>
 
 #include "loops/cuda/embedded_sources.h"
-#include "loops/cuda/kernel_cache.h"
 #include "loops/jumps.h"
 #include "loops/schedule.h"
 
@@ -123,7 +122,7 @@ class Printer {
     if (layout_.summed != 0) {
       print_rows_with_sums();
     } else if (layout_.reduced_loops > 0) {
-      line("const Cursor row = Cursor().seek_kept(a, team_number());");
+      line("const Cursor row = Cursor().seek_kept(a, team_number(a));");
       print_reduction();
     } else if (layout_.tile > 0) {
       print_tiled_map();
@@ -247,7 +246,7 @@ class Printer {
     line("constexpr int kLanes = {}, kRowLanes = {}, kLaneLoop = {};", layout_.lanes, layout_.row_lanes(),
          layout_.lane_loop);
     line("constexpr int kBlock = {}, kTile = {}, kItems = {};", layout_.block, layout_.tile, layout_.items);
-    line("constexpr int kTeamLow = {}, kTeamHigh = {};", layout_.team_low, layout_.team_high);
+    line("constexpr int kTeamLow = {};", layout_.team_low);
     line("constexpr bool kRagged = {};", layout_.ragged != 0);
   }
 
@@ -262,7 +261,7 @@ class Printer {
     if (instruction(index).primitive == Primitive::Position) {
       line("load_position(v{}[item], a, at, {});", index, operand);
     } else if (draws_whole_blocks(instruction(index))) {
-      line("draw_lanes<{}_in>(v{}[item], {{a.seed, a.draw, {}}}, v{}[item][0]);",
+      line("draw_lanes<{}_in>(v{}[item], RandomKey{{a.seed, a.draw, {}}}, v{}[item][0]);",
            info(instruction(index).primitive).function, index, instruction(index).immediate,
            instruction(index).sources[0]);
     } else if (instruction(index).primitive != Primitive::Input) {
@@ -357,10 +356,10 @@ class Printer {
     if (layout_.resident != 0) {
       line("{{\nconstexpr Unsigned first = 0;");
     } else {
-      line("for (Unsigned first = blockIdx.y * kItems * kMembers; first < Unsigned(a.reduced_trips);");
-      line("     first += gridDim.y * kItems * kMembers) {{");
+      line("for (Unsigned first = blockIdx.y * kItems * members(a); first < Unsigned(a.reduced_trips);");
+      line("     first += gridDim.y * kItems * members(a)) {{");
     }
-    print_items(pass, "row.seek_reduced(a, first + item * kMembers + team_member())");
+    print_items(pass, "row.seek_reduced(a, first + item * members(a) + team_member(a))");
     line("}}");
   }
 
@@ -384,7 +383,7 @@ class Printer {
     print_sweep(pass);
     for (int index : own_totals) line("EACH_ROW_LANE r{0}[l] = own{0}[l];", index);
     line("}}");
-    for_each_total("share_totals<{1}>(r{0});");
+    for_each_total("share_totals<{1}>(r{0}, a);");
     if (layout_.chunked != 0) {
       line("if (a.pass == {}) {{", number);
       for_each_total("save_partial(r{0}, a, row, {2});");
@@ -400,7 +399,7 @@ class Printer {
       partials += static_cast<int>(pass.reductions.size());
     }
     if (schedule_.has_element_outputs) print_sweep(schedule_.passes.back());
-    line("if (team_member() == 0 && blockIdx.y == 0) {{");
+    line("if (team_member(a) == 0 && blockIdx.y == 0) {{");
     print_stores(true);
     line("}}");
   }
@@ -413,13 +412,13 @@ class Printer {
       }
     };
     for_each_sum([&](size_t output, size_t) { line("F32 sum{}[kItems][kLanes] = {{}};", output); });
-    line("const Unsigned team = team_number() < Unsigned(a.teams) ? team_number() : Unsigned(a.kept_trips);");
+    line("const Unsigned team = team_number(a) < Unsigned(a.teams) ? team_number(a) : Unsigned(a.kept_trips);");
     line("for (Unsigned done = 0; done < Unsigned(a.kept_trips); done += Unsigned(a.teams)) {{");
     line("const Cursor row = Cursor().seek_kept(a, done + team);");
     print_reduction();
     line("}}");
     line("UNROLLED for (int item = 0; item < kItems; ++item) {{");
-    line("const Cursor at = Cursor().seek_kept(a, team).seek_reduced(a, item * kMembers + team_member());");
+    line("const Cursor at = Cursor().seek_kept(a, team).seek_reduced(a, item * members(a) + team_member(a));");
     for_each_sum([&](size_t output, size_t operand) {
       line("store<{}, F32>(sum{}[item], a, at, {});", access_of(operand), output, operand);
     });
@@ -438,8 +437,11 @@ class Printer {
 
 }  // namespace
 
-std::string kernel_source(const Program& program, const LoopNest& nest, const KernelPlan& plan) {
-  return Printer(with_narrow_terms(with_narrow_totals(program, plan.layout), plan.layout), nest, plan).print();
+Source kernel_source(const Program& program, const LoopNest& nest, const KernelPlan& plan) {
+  // The special functions and the random numbers end the list of primitives.
+  const auto is_rare = [](const Instruction& each) { return each.primitive >= Primitive::LogGamma; };
+  return {Printer(with_narrow_terms(with_narrow_totals(program, plan.layout), plan.layout), nest, plan).print(),
+          std::ranges::any_of(program.instructions, is_rare) ? Prelude::Whole : Prelude::Lean};
 }
 
 }  // namespace ndg::core::cuda

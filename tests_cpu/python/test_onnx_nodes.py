@@ -21,6 +21,8 @@ with warnings.catch_warnings():
 NEEDS_NUMPYS_STREAM = re.compile("training_dropout|bernoulli")
 # Written out and rounded at each node, these miss their tolerances. The CPU's plans keep half types wide.
 NEEDS_FEW_ROUNDINGS = re.compile("(small_log_probability|small_loss|causal_fp16).*expanded")
+# The tensor cores take the softmax's weights as halves, which moves a result by up to two units in its last place.
+NEEDS_WIDE_WEIGHTS = re.compile("test_attention_.*fp16$")
 # These expect the rounding errors of NumPy's float32 FFT, such as 1.9e-7 for an exact 0, to within 1e-7.
 NEEDS_NUMPYS_ROUNDING = re.compile("test_dft_inverse(_opset19)?$")
 REFUSALS = set(Path(__file__).with_name("onnx_refusals.txt").read_text().split())
@@ -58,9 +60,8 @@ def passes(case, device, optimize):
     for inputs, outputs in case.data_sets:
         results = prepared.run([as_array(each) for each in inputs])
         atol = 1e-6 if NEEDS_NUMPYS_ROUNDING.match(case.name) else case.atol
-        Runner.assert_similar_outputs(
-            flattened([as_array(each) for each in outputs]), flattened(results), case.rtol, atol
-        )
+        rtol = 2e-3 if device != "cpu" and NEEDS_WIDE_WEIGHTS.match(case.name) else case.rtol
+        Runner.assert_similar_outputs(flattened([as_array(each) for each in outputs]), flattened(results), rtol, atol)
     return True
 
 

@@ -22,8 +22,8 @@ bool supports(const NodeView& node) {
   const auto is_numbers = [&](size_t input) { return suits(input, false); };
   const DType stored = storage_type(node.options, node.dtype());
   // A few queries leave most of a block idle. In float32, matmuls then share out many keys better.
-  const bool has_few_queries = stored == DType::Float32 &&
-                               call.input(fused::Queries).size(-2) < 16 && call.input(fused::Values).size(-2) > 128;
+  const bool has_few_queries =
+      stored == DType::Float32 && call.input(fused::Queries).size(-2) < 16 && call.input(fused::Values).size(-2) > 128;
   return node.has_only(node.dtype(), fused::ScoreBias) && !has_few_queries &&
          static_cast<float>(call.number("scale")) > 0 &&
          std::ranges::all_of(

@@ -35,6 +35,7 @@ std::unique_ptr<Kernel> prepare_transposed(const NodeView& node, PlanContext& co
                                            const NDArray& weights) {
   const Values& inputs = context.stored_inputs();
   const NDArray totals = context.temporary(a.dtype(), context.output_shape(0), {});
+  helpers::cuda::prepare_matmul(context.device(), a.dtype());
   context.add_step([&] {
     return make_kernel("transposed gemm",
                        [left = context.bind_view(weights.permute({1, 0})),
@@ -64,10 +65,12 @@ std::unique_ptr<Kernel> prepare_fused(const NodeView& node, PlanContext& context
   const NDArray a = context.converted(inputs[fused::X].dense(), dtype);
   const NDArray& b = inputs[fused::Weights].dense();
   const Shape matrix = {b.shape()[b.rank() - 2], b.shape().back()};
-  if (b.count() != element_count(matrix))
+  if (b.count() != element_count(matrix)) {
+    helpers::cuda::prepare_matmul(context.device(), dtype);
     return library_kernel("batched gemm", node, context, a, context.converted(b, dtype), context.output_shape(0),
                           all_axes(std::ssize(context.output_shape(0))),
                           std::bind_front(helpers::cuda::matmul, context.device()));
+  }
   const NDArray weights = b.view(matrix, {b.strides()[b.rank() - 2], b.strides().back()});
   if (lies_across_residual(node, inputs))
     return prepare_transposed(node, context, a, context.converted(weights, dtype, Axes{1, 0}));
@@ -154,6 +157,7 @@ void add_gemm_kernels(KernelTable& table) {
   table.add({ops::fused_matmul, prepare_fused, supports_fused});
   table.add({ops::fused_scaled_matmul, prepare_scaled, supports_scaled});
   table.add({ops::matrix_product, [](const NodeView& node, PlanContext& context) {
+               helpers::cuda::prepare_matmul(context.device(), node.dtype());
                return strided_kernel("gemm", node, context, run_plain);
              }});
 }

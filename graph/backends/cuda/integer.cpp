@@ -204,8 +204,7 @@ NDArray rows_of_windows(PlanContext& context, const NDArray& image, const helper
 
   const int64_t row_bytes = ceil_divide(matrix[1], HopperGemm::kDepthBytes) * HopperGemm::kDepthBytes;
   const NDArray rows = context.temporary(image.dtype(), {matrix[0], row_bytes}, {}).view(matrix, {row_bytes, 1});
-  context.add_copy(windows,
-                   rows.view(shape, reshaped_strides(matrix, rows.strides(), shape).value()));
+  context.add_copy(windows, rows.view(shape, reshaped_strides(matrix, rows.strides(), shape).value()));
   return rows;
 }
 

@@ -256,6 +256,7 @@ class GemmPlanner {
       if (step.kind == AddResidual) residual = gemm_.operands[i];
       if (step.kind == Activate) plain.epilogue.activation = library_activation(step.activation);
     }
+    helpers::cuda::prepare_matmul(context_.device(), dtype_);
     context_.add_step([&] {
       const bool is_batched = gemm_.b.rank() > 2;
       return make_kernel(

@@ -110,8 +110,9 @@ void run_user_source(const std::string& source, const Operands& operands, const 
   require(arguments.words.size() <= kMaxWords, "its arrays and attributes are too many for a CUDA kernel's arguments");
 
   const auto write = [&] {
-    return fmt::format("namespace user {{{}struct Call {{ {}}};\n#line 1 \"source\"\n{}\n{}}}", kPrelude,
-                       arguments.members, source, kEntry);
+    return cuda::Source{fmt::format("namespace user {{{}struct Call {{ {}}};\n#line 1 \"source\"\n{}\n{}}}", kPrelude,
+                                    arguments.members, source, kEntry),
+                        cuda::Prelude::Whole};
   };
   const cuda::Kernel kernel(operands.device, fmt::format("{} {}", fmt::ptr(&call.op()), arguments.members), write);
   const auto blocks = static_cast<uint32_t>(std::min(ceil_divide(count, kBlock), kMaxBlocks));

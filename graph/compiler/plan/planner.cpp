@@ -2,7 +2,6 @@
 
 #include "graph/backends/backend.h"
 #include "graph/compiler/fusion/fusion.h"
-#include "graph/compiler/plan/converted_constant.h"
 #include "graph/compiler/plan/folding.h"
 #include "graph/compiler/plan/mixed_precision.h"
 #include "graph/compiler/plan/nodes.h"
@@ -117,7 +116,7 @@ NDArray Planner::make_updated(size_t output, const NDArray& old) {
 NDArray Planner::converted_copy(const NDArray& array, DType dtype, const Axes& order, const Shape& shape) {
   if (!is_constant(array)) return converted_input(array, dtype, order, shape);
   const auto constant = constants().packed<ConvertedConstant>(array, fmt::format("{}{}{}", dtype, order, shape),
-                                                              device(), dtype, order, shape);
+                                                              device(), dtype, order, shape, &host_budget_);
   plan_.converted_constants_.push_back(constant);
   return constant->array;
 }

@@ -4,6 +4,7 @@
 
 #include "graph/backends/plan_context.h"
 #include "graph/compiler/plan/concat_parts.h"
+#include "graph/compiler/plan/converted_constant.h"
 #include "graph/compiler/plan/copies.h"
 #include "graph/compiler/plan/plan.h"
 
@@ -90,6 +91,7 @@ class Planner final : public PlanContext {
   std::unordered_map<const DataBuffer*, NDArray> half_weights_;
   std::unordered_map<ValueId, ConcatPart> concat_parts_;
   std::unordered_map<ValueId, NDArray> wholes_;  // Each is made with the first of its parts.
+  ConvertedConstant::HostBudget host_budget_;
   bool takes_any_strides_ = false;
   std::vector<PlannedStep> steps_;
   std::unordered_map<std::string, Value> shared_temporaries_;

@@ -44,8 +44,8 @@ NDArray Planner::converted_input(const NDArray& array, DType dtype, const Axes& 
                        ? half->second.view(array.shape(), array.strides(), array.offset())
                        : array;
   if (source.dtype() == dtype && source.shape() == shape && has_dense_order(layout_of(source), order)) return source;
-  const std::string key = fmt::format("input {} {} {}{} {}{}{}", storage.base, array.offset(), array.shape(), array.strides(),
-                                      dtype, order, shape);
+  const std::string key = fmt::format("input {} {} {}{} {}{}{}", storage.base, array.offset(), array.shape(),
+                                      array.strides(), dtype, order, shape);
   return shared_temporary(key, [&] { return PlanContext::converted_copy(source, dtype, order, shape); });
 }
 

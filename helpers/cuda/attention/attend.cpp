@@ -113,7 +113,7 @@ void find_gradients(Device device, Attention problem, AttentionGradients gradien
                     Implementation implementation) {
   AlignedCopies copies(device);
   align(copies, {&problem.queries, &problem.keys, &problem.values, &problem.result, &gradients.result},
-                             {&gradients.queries, &gradients.keys, &gradients.values});
+        {&gradients.queries, &gradients.keys, &gradients.values});
   if (implementation == Implementation::Own ||
       !libraries(device).attend(problem, &gradients, Workspace(device).allocator()))
     flash_gradients(device, problem, gradients, workspace);

@@ -80,7 +80,9 @@ class Tiling {
     if (gradients != nullptr)
       append_operands(gradients->result, gradients->queries, gradients->keys, gradients->values);
     append(words, notes);
-    launch_words(device, source(), kernel(), {.blocks = blocks(), .threads = threads(), .shared_bytes = shared_bytes(), .starts_early = true}, words);
+    launch_words(device, source(), kernel(),
+                 {.blocks = blocks(), .threads = threads(), .shared_bytes = shared_bytes(), .starts_early = true},
+                 words);
   }
 
  private:

@@ -4,7 +4,6 @@
 #include "helpers/cuda/aligned.h"
 #include "helpers/cuda/conv/conv.h"
 #include "helpers/cuda/launch.h"
-#include "helpers/cuda/launch.h"
 #include "helpers/rows.h"
 #include "libnd4j/error.h"
 #include "loops/cuda/kernel_cache.h"

@@ -1,9 +1,11 @@
 #include "helpers/cuda/gemm/gemm.h"
 
+#include <atomic>
 #include <utility>
 
 #include "helpers/cuda/libraries.h"
 #include "helpers/gemm.h"
+#include "loops/cuda/kernel_cache.h"
 #include "loops/loops.h"
 
 namespace ndg::core::helpers::cuda {
@@ -39,6 +41,13 @@ void gemm(Device device, Gemm problem, const LibraryOptions& options) {
 }
 
 }  // namespace
+
+void prepare_matmul(Device device, DType dtype) {
+  static std::atomic<uint64_t> prepared_dtypes = 0;
+  const uint64_t bit = uint64_t{1} << static_cast<int>(dtype);
+  if (is_floating(dtype) && (prepared_dtypes.fetch_or(bit) & bit) == 0)
+    core::cuda::ParallelJit::start([=] { libraries(device).load_gemms(dtype); });
+}
 
 void matmul(Device device, const View& a, const View& b, const View& result, const LibraryOptions& options) {
   helpers::matmul(device, a, b, result, result.dtype, [&](const Gemm& problem) { gemm(device, problem, options); });

@@ -164,6 +164,16 @@ Gemm part_of(Gemm problem, int64_t first) {
 
 }  // namespace
 
+void Gpu::load_gemms(DType dtype) {
+  constexpr int64_t kSize = 1024;
+  const Gemm problem{dtype, 1, kSize, kSize, kSize, {nullptr, false, kSize, 0}, {nullptr, true, kSize, 0}, nullptr};
+  const LibraryOptions options;
+  const InContext context(*this);
+  const std::scoped_lock lock(cublas_mutex_);
+  if (cublas_ == nullptr) check(cublasLtCreate(&cublas_));
+  LtMatmul(cublas_, problem, options).suggestions();
+}
+
 bool Gpu::multiply(const Gemm& problem, const LibraryOptions& options, const Allocator& workspace) {
   if (!libraries_have(architecture_, problem.dtype)) return false;
   const auto addresses =

@@ -82,6 +82,7 @@ class Gpu final : public Libraries {
   void flag_end_of_graph(const CallerStream& stream, std::atomic<bool>& has_ended) override;
 
   bool multiply(const Gemm& gemm, const LibraryOptions& options, const Allocator& workspace) override;
+  void load_gemms(DType dtype) override;
   bool convolve(const Convolution& convolution, ConvDirection direction, const LibraryOptions& options,
                 const Allocator& workspace) override;
   TensorMap tensor_map(const TiledTensor& tensor) override;
