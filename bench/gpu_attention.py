@@ -72,7 +72,7 @@ def own_work(case: Case, tensors: dict[str, Any], tune: bool) -> Work:
     return lambda: next(iter(graph.run(feeds).values()))
 
 
-def peers_of(case: Case, tensors: dict[str, Any]) -> dict[str, Work]:
+def peers_of(case: Case, tensors: dict[str, Any], back_ends: list[str]) -> dict[str, Work]:
     """SDPA has no window but as a mask."""
     operands = [tensors[name].detach().requires_grad_(case.with_gradients) for name in "qkv"]
     options: dict[str, Any] = {"is_causal": case.mask == "causal", "enable_gqa": case.group > 1}
@@ -86,10 +86,10 @@ def peers_of(case: Case, tensors: dict[str, Any]) -> dict[str, Work]:
         return torch.autograd.grad(result, operands, tensors["slopes"])[0] if case.with_gradients else result
 
     peers: dict[str, Work] = {}
-    for name, back_end in BACK_ENDS.items():
+    for name in back_ends:
         try:
-            work(back_end)
-            peers[name] = functools.partial(work, back_end)
+            work(BACK_ENDS[name])
+            peers[name] = functools.partial(work, BACK_ENDS[name])
         except RuntimeError as error:
             if "No available kernel" not in str(error):
                 raise
@@ -102,11 +102,11 @@ def in_a_row(work: Work) -> None:
         work()
 
 
-def compare(case: Case, rounds: int, tune: bool) -> None:
+def compare(case: Case, options: argparse.Namespace) -> None:
     tensors = case.tensors()
-    own, peers = own_work(case, tensors, tune), peers_of(case, tensors)
+    own, peers = own_work(case, tensors, options.tune), peers_of(case, tensors, options.back_ends)
     contenders = [functools.partial(in_a_row, each) for each in (own, *peers.values())]
-    ours, *others = (each / CALLS_IN_A_ROW for each in milliseconds_in_turns(contenders, rounds, calls=3))
+    ours, *others = (each / CALLS_IN_A_ROW for each in milliseconds_in_turns(contenders, options.rounds, calls=3))
     best, name = min(zip(others, peers, strict=True))
     error = f"{relative_error(own(), peers[name]()):.0e}"
     print_row(
@@ -121,8 +121,9 @@ def main() -> None:
     parser.add_argument("--masks", nargs="+", choices=["none", "causal", "window"], default=["none", "causal"])
     parser.add_argument("--groups", nargs="+", type=int, default=[1], help="how many query heads share a key head")
     parser.add_argument("--lengths", nargs="+", type=int, default=[512, 2_048, 16_384])
+    parser.add_argument("--back-ends", nargs="+", choices=BACK_ENDS, default=list(BACK_ENDS))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--tune", action="store_true", help="lets cuDNN find the gradients")
+    parser.add_argument("--tune", action="store_true", help="gives smaller work to cuDNN too")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
@@ -130,7 +131,7 @@ def main() -> None:
     print_header(*names, "ndgraph, ms", "TFLOP/s", "PyTorch's fastest, ms", "ratio of times", "difference")
     choices = options.dtypes, options.features, options.masks, options.groups, options.lengths, (False, True)
     for values in itertools.product(*choices):
-        compare(Case(*values), options.rounds, options.tune)
+        compare(Case(*values), options)
 
 
 if __name__ == "__main__":
