@@ -71,7 +71,7 @@ ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     const std::optional<DType> weights = weight_dtype(options);
-    const std::future<void> opening = start_opening(chosen.device);
+    [[maybe_unused]] const std::future<void> opening = start_opening(chosen.device);
     std::string bytes = read_file(non_null(path, "path"));
     return loaded(with_context([&] { return path; },
                                [&] { return read_graph(std::move(bytes), path, allows_missing_ops(options)); }),
@@ -83,7 +83,7 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
   return produce(graph, [&] {
     const ModelOptions chosen = model_options(options);
     const std::optional<DType> weights = weight_dtype(options);
-    const std::future<void> opening = start_opening(chosen.device);
+    [[maybe_unused]] const std::future<void> opening = start_opening(chosen.device);
     const std::span contents = span_of(static_cast<const char*>(bytes), size, "bytes");
     return loaded(read_graph({contents.begin(), contents.end()}, {}, allows_missing_ops(options)), chosen, weights);
   });

@@ -229,8 +229,10 @@ void assign(const NDArray& from, const NDArray& to, Device device) {
 NDArray copy_of(const NDArray& array, DType dtype, Device device) {
   NDArray result(dtype, array.shape(), device);
   // Another library's memory on the host would otherwise be uploaded, and then copied again by a kernel.
-  if (device.is_cuda() && array.home() == Device::cpu() && !array.buffer()->accepts_writes_on(device) &&
-      dtype == array.dtype() && array.count() > 0 && is_c_contiguous(array.shape(), array.strides())) {
+  const DataBuffer& buffer = *array.buffer();
+  const bool is_held_on_host = buffer.accepts_writes_on(Device::cpu()) && !buffer.accepts_writes_on(device);
+  if (is_held_on_host && dtype == array.dtype() && array.count() > 0 &&
+      is_c_contiguous(array.shape(), array.strides())) {
     upload(device, ArrayAccess::write(result, device).data, ArrayAccess::read(array).data,
            array.count() * size_of(dtype));
   } else {

@@ -212,13 +212,12 @@ NDG_INLINE void draw_lanes(F32 (&to)[kLanes], const auto& key, I64 first) {
   EACH_LANE to[l] = ValueIn(random_block(key, (first >> 2) + l / 4), l % 4);
 }
 
-// A team shares a row. Its threads' numbers differ only in the bits from kTeamLow up to team_high. That comes with the
-// launch, so that rows of many lengths share a kernel.
-NDG_INLINE int team_high(const Arguments& a) { return 1 << int(a.team_bits); }
+// A team shares a row. Its threads' numbers differ only in the bits from kTeamLow up to team_high.
+NDG_INLINE int team_high(const Arguments& a) { return kHasFixedTeam ? kMaxTeamHigh : 1 << int(a.team_bits); }
 NDG_INLINE int members(const Arguments& a) { return team_high(a) / kTeamLow; }
 NDG_INLINE int team_member(const Arguments& a) { return (threadIdx.x & team_high(a) - 1) / kTeamLow; }
 NDG_INLINE Unsigned team_number(const Arguments& a) {
-  const int bits = int(a.team_bits);
+  const int bits = kHasFixedTeam ? __ffs(kMaxTeamHigh) - 1 : int(a.team_bits);
   return (Unsigned(blockIdx.x) * (kBlock >> bits) + (threadIdx.x >> bits)) * kTeamLow + threadIdx.x % kTeamLow;
 }
 
@@ -243,13 +242,13 @@ NDG_INLINE void fold(Total (&totals)[kRowLanes], const T (&values)[kLanes], cons
 template <auto Combine, typename Total>
 NDG_INLINE void share_totals(Total (&totals)[kRowLanes], const Arguments& a) {
   const auto exchange = [&](Total& total, int first_bit, int end_bit) {
-    UNROLLED for (int bit = first_bit; bit < 32; bit *= 2) {
+    UNROLLED for (int bit = first_bit; bit < 32 && bit < kMaxTeamHigh; bit *= 2) {
       if (bit < end_bit) total = Combine(total, __shfl_xor_sync(~0U, total, bit));
     }
   };
   EACH_ROW_LANE exchange(totals[l], kTeamLow, team_high(a));
   const int warps = team_high(a) / 32;
-  if (warps <= 1) return;
+  if (kMaxTeamHigh <= 32 || warps <= 1) return;
   const int first_warp = threadIdx.x / 32 & -warps;
   __shared__ Total of_warps[kBlock / 32][kRowLanes][kTeamLow];
   __syncthreads();

@@ -199,6 +199,11 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
       layout.items = static_cast<int>(std::max<int64_t>(ceil_divide(reduced_trips, team_high), 1));
     }
   }
+  // A norm over a matrix's rows is bound by its instructions, of which a fixed team saves a tenth. A model has few
+  // widths that fill a warp, and each gets a kernel.
+  const bool is_over_matrix = layout.lane_loop != 0 && loops.size() == 2;
+  layout.has_fixed_team = is_over_matrix && team_high >= kWarp ? 1 : 0;
+  layout.max_team_high = is_over_matrix ? std::max<int>(team_high, kWarp / 2) : layout.block;
   blocks = ceil_divide(kept_trips, layout.block / members());
   if (layout.resident != 0) return;
   layout.stores_early = stores_without_totals(program) ? 1 : 0;

@@ -28,6 +28,9 @@ struct KernelLayout {
   int wide_index = 0;
   int tile = 0;      // This is the side of a tile in shared memory, or 0 if there is none.
   int team_low = 1;  // formula_kernel.cuh says what a team is.
+  // Unless the team is fixed, its size comes with the launch, so that rows of many lengths share a kernel.
+  int max_team_high = 1;
+  int has_fixed_team = 0;
   int items = 1;     // A thread takes this many trips at a time.
   int resident = 0;  // Those trips cover the row, which stays in registers from pass to pass.
   int chunked = 0;

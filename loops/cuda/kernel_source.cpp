@@ -246,8 +246,8 @@ class Printer {
     line("constexpr int kLanes = {}, kRowLanes = {}, kLaneLoop = {};", layout_.lanes, layout_.row_lanes(),
          layout_.lane_loop);
     line("constexpr int kBlock = {}, kTile = {}, kItems = {};", layout_.block, layout_.tile, layout_.items);
-    line("constexpr int kTeamLow = {};", layout_.team_low);
-    line("constexpr bool kRagged = {};", layout_.ragged != 0);
+    line("constexpr int kTeamLow = {}, kMaxTeamHigh = {};", layout_.team_low, layout_.max_team_high);
+    line("constexpr bool kRagged = {}, kHasFixedTeam = {};", layout_.ragged != 0, layout_.has_fixed_team != 0);
   }
 
   bool draws_whole_blocks(const Instruction& step) const {
