@@ -153,8 +153,12 @@ class AttentionPlans : public AttentionGraphs {
     const Var bias = select(is_seen, number(0), number(kLowest));
     Var x = input({1, 2, is_seen.size(-1).value(), 8});
     for (int layer = 0; layer < 2; ++layer) x = invoke("attention", {x, x, x, bias});
-    const Model model(builder.finish({x}), {.device = device});
-    Profile profile(device);
+    return kernels_of(builder.finish({x}), device);
+  }
+
+  std::vector<std::string> kernels_of(Graph graph, Device on) const {
+    const Model model(std::move(graph), {.device = on});
+    Profile profile(on);
     model.compute(inputs, model.graph().outputs, &profile);
     std::vector<std::string> kernels;
     for (const Profile::Event& event : profile.events) {
@@ -190,6 +194,27 @@ TEST_F(AttentionPlans, SummariseAPaddingMaskOnce) {
   const Var is_seen = invoke("boolean_and", {at_least(distances(64), 0), input({64}, DType::Bool)});
   EXPECT_THAT(kernels_under(is_seen),
               ElementsAre("loop", "key ranges", "masked flash attention", "masked flash attention"));
+}
+
+// ONNX's Attention widens halves in this way, and Turing has flash attention only for the halves.
+TEST_F(AttentionPlans, FuseTheGradientsOfWidenedHalvesOnTuring) {
+  struct Turing : FakeGpu {
+    Turing() : FakeGpu(75) {}
+  };
+  const Device turing = Device::cuda(39);
+  FakeGpu::install<Turing>(turing);
+  const Shape shape = {2, 4, 32, 64};
+  ValueIds sources;
+  Vars widened;
+  for (int operand = 0; operand < 3; ++operand) {
+    const Var half = input(shape, DType::Float16);
+    sources.push_back(half.id());
+    widened.push_back(cast(half, DType::Float32));
+  }
+  const Graph forward = builder.finish({cast(invoke("attention", widened), DType::Float16)});
+  inputs.emplace_back(random_array(DType::Float16, shape, -1, 1, ++seed));
+  EXPECT_THAT(kernels_of(gradient_graph(forward, {.sources = sources, .fed = forward.outputs}), turing),
+              testing::AllOf(Contains("flash attention gradient"), Not(Contains("batched gemm"))));
 }
 
 }  // namespace

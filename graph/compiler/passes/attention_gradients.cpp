@@ -251,11 +251,9 @@ class GradientFusion {
     const Dims batch = batch_of(result);
     NamedAttributes attributes = forward.attributes();
     attributes.emplace_back("keeps_statistics", true);
-    ValueIds inputs = {forward.queries, forward.keys, forward.values};
-    if (first < &node || batch != forward.last_batch ||
-        !graph_.supports(ops::fused_attention, graph_.types(inputs), attributes))
-      return;
-    inputs = before_widening(graph_, node, inputs, attributes);
+    if (first < &node || batch != forward.last_batch) return;
+    ValueIds inputs = before_widening(graph_, node, {forward.queries, forward.keys, forward.values}, attributes);
+    if (!graph_.supports(ops::fused_attention, graph_.types(inputs), attributes)) return;
     const DType dtype = graph_.type(inputs[0]).dtype;
     const ValueId of_result = in_dtype(*first, backward.of_result, dtype);
     const auto [bias, kept] = forward.masking(graph_, node, batch);
