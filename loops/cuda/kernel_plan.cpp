@@ -182,22 +182,7 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
   } else {
     team_high =
         std::max(power_of_two_from(reduced_trips, kVectorsInLine), power_of_two_from(wanted_members, layout.block));
-    const Schedule schedule(program, false);
-    const bool reads_row_again = schedule.passes.size() > 2 || schedule.has_element_outputs;
-    const int64_t max_items = kMaxResidentValues / std::max(layout.lanes, 4);
-    if (reads_row_again && reduced_trips <= 1024 * max_items) {
-      // A formula with several outputs keeps many values for each element, and so leaves a thread few of those.
-      const auto is_of_elements = [&](int output) { return !schedule.is_row_value[output]; };
-      const bool is_heavy = std::ranges::count_if(program.outputs, is_of_elements) > 2 || layout.summed != 0;
-      const int64_t items = is_heavy ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : max_items;
-      team_high = std::max(team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
-      // Half a team may share a short row evenly, where a whole one would leave members idle.
-      const int half = team_high / 2;
-      if (half > 0 && reduced_trips == 3L * half && items >= 3) team_high = half;
-      layout.block = std::max(layout.block, team_high);
-      layout.resident = 1;
-      layout.items = static_cast<int>(std::max<int64_t>(ceil_divide(reduced_trips, team_high), 1));
-    }
+    plan_resident_rows(program);
   }
   // A norm over a matrix's rows is bound by its instructions, of which a fixed team saves a tenth. A model has few
   // widths that fill a warp, and each gets a kernel.
@@ -205,7 +190,29 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
   layout.has_fixed_team = is_over_matrix && team_high >= kWarp ? 1 : 0;
   layout.max_team_high = is_over_matrix ? std::max<int>(team_high, kWarp / 2) : layout.block;
   blocks = ceil_divide(kept_trips, layout.block / members());
-  if (layout.resident != 0) return;
+  if (layout.resident == 0) plan_streamed_rows(program, nest, multiprocessors);
+}
+
+// A row that is read again stays in its team's registers, if it fits there.
+void KernelPlan::plan_resident_rows(const Program& program) {
+  const Schedule schedule(program, false);
+  const bool reads_row_again = schedule.passes.size() > 2 || schedule.has_element_outputs;
+  const int64_t max_items = kMaxResidentValues / std::max(layout.lanes, 4);
+  if (!reads_row_again || reduced_trips > 1024 * max_items) return;
+  // A formula with several outputs keeps many values for each element, and so leaves a thread few of those.
+  const auto is_of_elements = [&](int output) { return !schedule.is_row_value[output]; };
+  const bool is_heavy = std::ranges::count_if(program.outputs, is_of_elements) > 2 || layout.summed != 0;
+  const int64_t items = is_heavy ? std::max(kValuesOfHeavyFormula / layout.lanes, 1) : max_items;
+  team_high = std::max(team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
+  // Half a team may share a short row evenly, where a whole one would leave members idle.
+  const int half = team_high / 2;
+  if (half > 0 && reduced_trips == 3L * half && items >= 3) team_high = half;
+  layout.block = std::max(layout.block, team_high);
+  layout.resident = 1;
+  layout.items = static_cast<int>(std::max<int64_t>(ceil_divide(reduced_trips, team_high), 1));
+}
+
+void KernelPlan::plan_streamed_rows(const Program& program, const LoopNest& nest, int multiprocessors) {
   layout.stores_early = stores_without_totals(program) ? 1 : 0;
   // All the loads of a thread's items are in flight together, so they need registers.
   const int64_t streams = std::ssize(nest.operands) - std::popcount(layout.invariant);
@@ -215,6 +222,7 @@ void KernelPlan::plan_teams(const Program& program, const LoopNest& nest, int mu
   const int64_t room =
       multiprocessors * (layout.has_many_totals() ? kThreadsWithManyTotals / layout.block : kBlocksPerMultiprocessor);
   // Each member gets some trips of its own, and few partial totals to fold.
+  const int64_t wanted_members = ceil_divide(reduced_trips, kTripsPerMember);
   const int64_t max_chunks = std::min<int64_t>(wanted_members / 4 / members(), 32L * members());
   chunks = std::max<int64_t>(1, std::min(room / blocks, max_chunks));
   layout.chunked = chunks > 1 ? 1 : 0;

@@ -83,6 +83,8 @@ struct KernelPlan {
   void plan_columns(int multiprocessors);
   void plan_tiles(const LoopNest& nest);
   void plan_teams(const Program& program, const LoopNest& nest, int multiprocessors);
+  void plan_resident_rows(const Program& program);
+  void plan_streamed_rows(const Program& program, const LoopNest& nest, int multiprocessors);
 };
 
 }  // namespace ndg::core::cuda
