@@ -52,21 +52,15 @@ def changed_attribute(random, kind, value):
 
 
 def outcome_of(op, inputs, attributes, device):
-    """It is the results, or the message of a refusal."""
+    """None for a refusal."""
     try:
         with ndgraph.Limit(timeout=5):
             results = getattr(ndgraph.ops, op)(*inputs, **attributes, device=device)
         return [np.asarray(each) for each in (results if isinstance(results, tuple) else [results])]
     except ndgraph.Error as error:
-        return str(error)
-
-
-def outcomes_of(op, both_inputs, attributes, device):
-    """None stands for a refusal. A deadline depends on the machine's load, so one that passes refuses both calls."""
-    outcomes = [outcome_of(op, each, attributes, device) for each in both_inputs]
-    messages = " ".join(each for each in outcomes if isinstance(each, str))
-    assert "internal error" not in messages
-    return [None if isinstance(each, str) or "passed its deadline" in messages else each for each in outcomes]
+        message = str(error)
+    assert "internal error" not in message
+    return None
 
 
 @pytest.fixture(autouse=True)
@@ -91,7 +85,7 @@ def test_a_call_is_refused_or_answered_whatever_the_layout(op, device):
                 inputs[place] = changed_array(random, inputs[place])
         mirrored = [np.flip(np.flip(each).copy()) if np.ndim(each) else each for each in inputs]
         mirrored = [new if isinstance(old, np.ndarray) else old for old, new in zip(inputs, mirrored, strict=True)]
-        first, second = outcomes_of(op, (inputs, mirrored), attributes, device)
+        first, second = (outcome_of(op, each, attributes, device) for each in (inputs, mirrored))
         assert (first is None) == (second is None), (inputs, attributes)
         for one, other in zip(first or [], second or [], strict=True):
             assert (one.dtype, one.shape) == (other.dtype, other.shape), (inputs, attributes)
@@ -132,7 +126,7 @@ def test_a_call_on_sparse_matrices_is_refused_or_answered_as_for_arrays(op, coun
             ndgraph.asarray(each).to_sparse(pick(random, SPARSE)) if is_chosen else each
             for each, is_chosen in zip(inputs, chosen, strict=True)
         ]
-        first, second = outcomes_of(op, (matrices, inputs), attributes, device)
+        first, second = (outcome_of(op, each, attributes, device) for each in (matrices, inputs))
         if first and "sparse_values" not in op:
             assert second, (inputs, attributes)
             assert (first[0].dtype, first[0].shape) == (second[0].dtype, second[0].shape), (inputs, attributes)
