@@ -198,11 +198,8 @@ TEST_F(AttentionPlans, SummariseAPaddingMaskOnce) {
 
 // ONNX's Attention widens halves in this way, and Turing has flash attention only for the halves.
 TEST_F(AttentionPlans, FuseTheGradientsOfWidenedHalvesOnTuring) {
-  struct Turing : FakeGpu {
-    Turing() : FakeGpu(75) {}
-  };
   const Device turing = Device::cuda(39);
-  FakeGpu::install<Turing>(turing);
+  install_cuda_driver(turing, new FakeGpu(75));
   const Shape shape = {2, 4, 32, 64};
   ValueIds sources;
   Vars widened;
