@@ -24,6 +24,9 @@ if(NDGRAPH_CUDA)
   set_source_files_properties(tests_cuda/architectures_test.cpp PROPERTIES
     COMPILE_DEFINITIONS NDGRAPH_CUDA_HELPERS="${PROJECT_SOURCE_DIR}/helpers/cuda")
   add_dependencies(tests_cuda ndgraph_cuda)
+
+  add_executable(tests_cuda_interface tests_cuda/interface/streams_test.cpp)
+  target_link_libraries(tests_cuda_interface PRIVATE ndgraph CUDA::cudart GTest::gmock_main)
 endif()
 
 # Here they are only compiled and linted. The Python tests build them as a user would, and run them.

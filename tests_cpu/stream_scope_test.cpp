@@ -116,6 +116,39 @@ TEST_F(StreamScopes, AGraphKeepsItsMemoryUntilItIsDestroyed) {
   EXPECT_EQ(memory_use(device).live, 0);
 }
 
+TEST_F(StreamScopes, TheHostKeepsNoCopyOfWhatAGraphWrites) {
+  const NDArray array(DType::Float32, {9}, device);
+  const auto downloads_of_two_reads = [&] {
+    gpu.downloads = 0;
+    for (int read = 0; read < 2; ++read) ArrayAccess::read(array);
+    return gpu.downloads.load();
+  };
+  gpu.capture = 3;
+  {
+    const StreamScope scope(device, &first);
+    ArrayAccess::read(array, device);
+    ArrayAccess::write(array, device);
+  }
+  EXPECT_EQ(downloads_of_two_reads(), 2);
+  destroy_graph();
+  trim_memory(device);
+  EXPECT_EQ(downloads_of_two_reads(), 1);
+}
+
+TEST_F(StreamScopes, WhatAGraphReadsIsWrittenOnlyOnTheGpu) {
+  const NDArray array(DType::Float32, {9}, device);
+  ArrayAccess::write(array);
+  gpu.capture = 4;
+  {
+    const StreamScope scope(device, &first);
+    ArrayAccess::read(array, device);
+  }
+  EXPECT_FALSE(array.buffer()->accepts_writes_on(Device::cpu()));
+  EXPECT_THAT([&] { ArrayAccess::write(array); }, fails_with("a captured CUDA graph uses the array on cuda:51"));
+  destroy_graph();
+  EXPECT_NO_THROW(ArrayAccess::write(array));
+}
+
 TEST_F(StreamScopes, ACaptureRefusesWhatItWouldNotRepeat) {
   const NDArray array(DType::Float32, {9}, device);
   ArrayAccess::write(array, device);

@@ -198,3 +198,17 @@ def test_a_whole_model_can_be_captured():
     graph.replay()
     torch.testing.assert_close(y, reference(x))
     del litter
+
+
+def test_our_own_arrays_follow_each_replay():
+    x, y = (ndgraph.asarray(np.float32([1, 2]), device="cuda") for _ in range(2))
+
+    def work():
+        with ndgraph.on_stream(torch.cuda.current_stream()):
+            ops.square(x, out=y)
+
+    graph, _ = captured(work)
+    for value in (3, 4, 5):
+        ops.neg(np.float32([value, 1]), out=x, device="cpu")
+        graph.replay()
+        assert np.asarray(y).tolist() == [value**2, 1]

@@ -88,7 +88,7 @@ def install(prefix: Path) -> None:
 def run_cpp_tests(folder: Path) -> None:
     """In as many shards as there are cores."""
     shards = len(os.sched_getaffinity(0))
-    for name in ["tests_cpu", "tests_failures", *["tests_cuda"] * toolchain.wants_cuda()]:
+    for name in ["tests_cpu", "tests_failures", *["tests_cuda", "tests_cuda_interface"] * toolchain.wants_cuda()]:
         command: list[str | Path] = [folder / "out" / name, "--gtest_brief=1"]
         settings = [{"GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(index)} for index in range(shards)]
         processes = [subprocess.Popen(command, env=os.environ | each) for each in settings]

@@ -50,7 +50,21 @@ std::byte* DataBuffer::share(Device device) {
 
 bool DataBuffer::accepts_writes_on(Device device) const {
   const std::scoped_lock lock(mutex_);
-  return shared_on_.value_or(device) == device;
+  return shared_on_.value_or(device) == device && (device.is_cuda() || replayed_accesses_ == 0);
+}
+
+std::shared_ptr<const void> DataBuffer::expect_replays(Access access) {
+  const std::scoped_lock lock(mutex_);
+  if (shared_on_) return nullptr;
+  const int writes = access == Access::Read ? 0 : 1;
+  ++replayed_accesses_;
+  replayed_writes_ += writes;
+  // A capture keeps one object for each address, so a read and a write must differ in theirs.
+  return {writes != 0 ? &replayed_writes_ : &replayed_accesses_,
+          [kept = shared_from_this(), writes](const void* /*count*/) {
+            --kept->replayed_accesses_;
+            kept->replayed_writes_ -= writes;
+          }};
 }
 
 const std::byte* DataBuffer::shared_memory() const {
@@ -109,6 +123,9 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
     require(writable_, "the array is read-only");
     require(!away_from_shared, "the array's memory is shared with another library, so it cannot be written on {}",
             device);
+    if (!device.is_cuda() && replayed_accesses_ > 0) StreamScope::release_ended_graphs();
+    require(device.is_cuda() || replayed_accesses_ == 0,
+            "a captured CUDA graph uses the array on {}, so it cannot be written on the host", gpu_);
   }
   if (device.is_cuda()) {
     require(!gpu_.is_cuda() || gpu_ == device, "the array is on {}, and cannot also be used on {}", gpu_, device);
@@ -140,7 +157,7 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
     count_crossing(device);
   }
   if (access == Access::Read) {
-    here.current = here.current || (there.current && !away_from_shared);
+    here.current = here.current || (there.current && !away_from_shared && replayed_writes_ == 0);
   } else {
     here.current = true;
     there.current = false;

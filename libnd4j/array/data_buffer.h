@@ -26,7 +26,7 @@ enum class Residence { Nowhere, Host, Device, Both };
 
 // A DataBuffer holds bytes that may be current on the host, on one GPU, on both or nowhere. Each side is allocated on
 // first use. The GPU's side may be evicted whenever no BufferAccess pins it.
-class DataBuffer {
+class DataBuffer : public std::enable_shared_from_this<DataBuffer> {
  public:
   explicit DataBuffer(size_t bytes) : bytes_(bytes) {}
   // Holds the elements of a text array.
@@ -42,8 +42,11 @@ class DataBuffer {
   // Gives another library access to the memory on `device`. That library may write at any time, so from then on the
   // contents stay there, and no copy of them is trusted.
   std::byte* share(Device device);
-  // Returns false if the memory is shared on another device.
+  // Returns false if the memory is shared on another device, or a CUDA graph uses it there.
   bool accepts_writes_on(Device device) const;
+  // A caller's CUDA graph may repeat this access to the GPU's side at any time, for as long as the result lives. So the
+  // host's side takes no writes, and if the graph writes, it is never current.
+  std::shared_ptr<const void> expect_replays(Access access);
   // Returns null if the memory is not shared.
   const std::byte* shared_memory() const;
 
@@ -79,6 +82,8 @@ class DataBuffer {
   Device gpu_;
   std::optional<Device> shared_on_;
   std::atomic<int> pins_ = 0;
+  std::atomic<int> replayed_accesses_ = 0;
+  std::atomic<int> replayed_writes_ = 0;
   int crossings_ = 0;  // This counts the transfers that reversed the one before.
   bool was_uploaded_last_ = false;
   std::shared_ptr<void> owner_;

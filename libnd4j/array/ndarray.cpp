@@ -1,6 +1,7 @@
 #include "libnd4j/array/ndarray.h"
 
 #include "libnd4j/error.h"
+#include "libnd4j/stream_scope.h"
 
 namespace ndg::core {
 namespace {
@@ -112,6 +113,10 @@ ArrayAccess ArrayAccess::write(const NDArray& array, Device device) {
 ArrayAccess::ArrayAccess(const NDArray& array, Device device, Access access)
     : access_(array.buffer(), array.dtype() == DType::Utf8 ? Device::cpu() : device, access) {
   static_cast<View&>(*this) = array.view_at(access_.data());
+  // A capture reads an array of the host once, as it does a number.
+  StreamScope* scope = StreamScope::capturing(device);
+  if (scope != nullptr && (array.home().is_cuda() || access != Access::Read))
+    scope->keep(array.buffer()->expect_replays(access));
 }
 
 }  // namespace ndg::core
