@@ -80,8 +80,10 @@ class Tiling {
     if (gradients != nullptr)
       append_operands(gradients->result, gradients->queries, gradients->keys, gradients->values);
     append(words, notes);
+    // A few blocks that started early would crowd onto the first SMs to come free, and leave the others idle.
+    const bool fills_gpu = blocks() >= blocks_on_sm_ * cuda_driver(device).multiprocessors();
     launch_words(device, source(), kernel(),
-                 {.blocks = blocks(), .threads = threads(), .shared_bytes = shared_bytes(), .starts_early = true},
+                 {.blocks = blocks(), .threads = threads(), .shared_bytes = shared_bytes(), .starts_early = fills_gpu},
                  words);
   }
 
