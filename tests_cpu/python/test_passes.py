@@ -144,6 +144,14 @@ def test_a_norm_is_one_step(norm):
     assert kernels_of(norm, 3, 7, 50) == ["norm"]
 
 
+def test_a_scale_that_has_another_reader_is_computed_once():
+    def build(w, x):
+        scale = w.Reciprocal(w.Sqrt(w.Add(w.ReduceMean(w.Mul(x, x), [2]), 1e-6)))
+        return w.Add(w.Mul(x, scale), scale)
+
+    assert kernels_of(build, 3, 7, 50) == ["loop"]
+
+
 def written_out_softmax(w, x):
     powers = w.Exp(w.Sub(x, w.ReduceMax(x, [-1])))
     return w.Div(powers, w.ReduceSum(powers, [-1]))

@@ -79,6 +79,8 @@ std::optional<Gate> recognise_gate(const Rewriter& graph, ValueId gate, ValueId 
 // x may itself be a multiple of something, so each step down its side is tried.
 bool match_gated(Rewriter& graph, const Node& node, ValueId x, ValueId gated_by, double factor) {
   const auto [gate, gate_factor] = graph.without_factor(gated_by);
+  // A gate that has another reader, such as a gradient, would be computed twice.
+  if (graph.readers(gated_by) > 1) return false;
   const DType dtype = graph.type(node.outputs[0]).dtype;
   for (ValueId base = x; graph.type(base).dtype == dtype;) {
     const auto [reached, own_factor] = graph.without_factor(x, base);

@@ -74,9 +74,12 @@ bool is_square_of(const Rewriter& graph, ValueId value, ValueId x) {
   return (square != nullptr && square->inputs[0] == x) || (product != nullptr && product->inputs == ValueIds{x, x});
 }
 
-bool match_scaling(Rewriter& graph, const Node& node, ValueId deviation, ValueId spread) {
+// The scale divides, or it multiplies if it is the inverse. If it has another reader, such as a gradient, a norm would
+// only repeat the sums.
+bool match_scaling(Rewriter& graph, const Node& node, ValueId deviation, ValueId scale, bool is_inverse) {
+  const ValueId spread = radicand(graph, scale, is_inverse);
   const Node* shift = spread != kAbsent ? graph.producer(spread, ops::add_scalar) : nullptr;
-  if (shift == nullptr) return false;
+  if (shift == nullptr || graph.readers(scale) > 1) return false;
   const std::optional<Reduced> centre = centred(graph, deviation, ops::reduce_mean);
   const auto is_centre = [&](const std::optional<Reduced>& other) {
     return centre && other && other->x == centre->x && other->axes == centre->axes;
@@ -151,13 +154,12 @@ void match_norm(Rewriter& graph, const Node& node) {
   if (node.is(ops::normalize)) return match_normalize(graph, node);
   if (node.is(ops::subtract)) return match_softmax(graph, node);
   if (node.is(ops::divide) || node.is(ops::real_divide)) {
-    if (!match_scaling(graph, node, node.inputs[0], radicand(graph, node.inputs[1], false))) match_softmax(graph, node);
+    if (!match_scaling(graph, node, node.inputs[0], node.inputs[1], false)) match_softmax(graph, node);
     return;
   }
   const bool multiplies = node.is(ops::multiply);
   for (size_t side = 0; side < 2 && (multiplies || node.is(ops::add)); ++side) {
-    if (multiplies && match_scaling(graph, node, node.inputs[side], radicand(graph, node.inputs[1 - side], true)))
-      return;
+    if (multiplies && match_scaling(graph, node, node.inputs[side], node.inputs[1 - side], true)) return;
     if (absorb(graph, node, side, multiplies ? 1 : 2)) return;
   }
 }
