@@ -107,8 +107,9 @@ def test_a_loop_saturates_only_the_finite_values_that_a_matmul_reads():
     np.testing.assert_array_equal(np.ravel(actual), [1.5, 65_504, 65_504, -65_504, np.inf, -np.inf, np.nan])
 
 
-def test_casts_to_bytes_round_and_overflow_as_on_the_cpu():
-    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+@pytest.mark.parametrize("order", [np.sort, np.random.default_rng(0).permutation])
+def test_casts_to_bytes_round_and_overflow_as_on_the_cpu(order):
+    x = order(np.arange(1 << 16, dtype=np.uint16)).view(np.float16).astype(np.float32)
     on_gpu = ndgraph.asarray(x, device="cuda")
     with np.errstate(all="ignore"):
         expected = {"float8_e4m3fn": x.astype(ml_dtypes.float8_e4m3fn).astype(np.float32)}

@@ -36,4 +36,14 @@ NDG_FUNCTION F8E4M3 round_to_minifloat(F32 x) {
 }
 #endif
 
+// Returns the codes of four numbers, with the first in the lowest byte. It needs sm_89.
+NDG_INLINE U32 saturated_e4m3_codes(const F32* x) {
+  U32 codes;
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; "
+      "mov.b32 %0, {low, high}; }"
+      : "=r"(codes)
+      : "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]));
+  return codes;
+}
+
 }  // namespace ndg::core::scalar

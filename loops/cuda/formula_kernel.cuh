@@ -177,15 +177,34 @@ NDG_INLINE void load(T (&to)[kLanes], const Arguments& a, const Cursor& at, int 
   EACH_LANE to[l] = How == Access::Uniform && l > 0 ? to[0] : at.has_lane(l) ? widen(from[l * stride]) : T(0);
 }
 
+template <typename Stored, typename T, int Lanes>
+NDG_INLINE Pack<Stored> narrow_lanes(const T (&from)[Lanes]) {
+#if __CUDA_ARCH__ >= 890
+  // Saturation differs from a cast only where it gives the largest code, and 2 more carries that into a byte's top bit.
+  if constexpr (kIsSame<Stored, F8E4M3> && kIsSame<T, F32> && Lanes % 4 == 0) {
+    struct {
+      U32 words[Lanes / 4];
+    } codes;
+    U32 carries = 0;
+    UNROLLED for (int i = 0; i < Lanes / 4; ++i) {
+      codes.words[i] = saturated_e4m3_codes(from + 4 * i);
+      carries |= (codes.words[i] & 0x7F7F7F7F) + 0x02020202;
+    }
+    if ((carries & 0x80808080) == 0) return from_bits<Pack<Stored>>(codes);
+  }
+#endif
+  Pack<Stored> pack;
+  EACH_LANE pack.lane[l] = narrow<Stored>(from[l]);
+  return pack;
+}
+
 template <Access How, typename Stored, typename T, int Lanes>
 NDG_INLINE void store(const T (&from)[Lanes], const Arguments& a, const Cursor& at, int operand) {
   Stored* to = reinterpret_cast<Stored*>(a.data[operand]) + at.offset[operand];
   if constexpr (How == Access::Vector && Lanes == kLanes) {
     if (at.is_whole()) {
       using Whole = typename Word<sizeof(Pack<Stored>)>::Type;
-      Pack<Stored> pack;
-      EACH_LANE pack.lane[l] = narrow<Stored>(from[l]);
-      *reinterpret_cast<Whole*>(to) = from_bits<Whole>(pack);
+      *reinterpret_cast<Whole*>(to) = from_bits<Whole>(narrow_lanes<Stored>(from));
       return;
     }
   }

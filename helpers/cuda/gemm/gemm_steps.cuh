@@ -291,10 +291,7 @@ NDG_INLINE void store_run(T* to, const F32 (&x)[kRun], bool exists) {
     } else if constexpr (kInWord == 2) {
       words.lane[word] = pair_of<T>(part[0], part[1]);
     } else if constexpr (kIsSame<T, F8E4M3>) {
-      asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; "
-          "mov.b32 %0, {low, high}; }"
-          : "=r"(words.lane[word])
-          : "f"(part[0]), "f"(part[1]), "f"(part[2]), "f"(part[3]));
+      words.lane[word] = saturated_e4m3_codes(part);
     } else {
       words.lane[word] = __byte_perm(__byte_perm(bits(0), bits(1), 0x40), __byte_perm(bits(2), bits(3), 0x40), 0x5410);
     }
