@@ -29,6 +29,11 @@ struct GraphArguments {
   std::vector<std::string> sizes;   // Each is NAME=N, and sizes the generated inputs.
   std::vector<std::string> outputs;
   LoadOptions load;
+
+  // These options only say how to read the file, whose graph need not be able to run.
+  LoadOptions for_reading() const {
+    return {.allow_missing_ops = true, .normalize = load.normalize, .saved_by = load.saved_by};
+  }
 };
 
 struct RunArguments : GraphArguments {
@@ -91,7 +96,7 @@ void train(const TrainArguments& arguments);
 void convert(const ConvertArguments& arguments);
 // Says on standard error what would keep ND4J from loading the file.
 void save(const Graph& graph, const std::string& path);
-void inspect(const std::string& graph, bool as_json);
+void inspect(const GraphArguments& arguments, bool as_json);
 void draw(const GraphArguments& arguments);
 // Lists every op, unless one is named.
 void list_ops(const std::optional<std::string>& name, bool as_json);

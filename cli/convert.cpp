@@ -41,7 +41,7 @@ std::string change_between(const Array& before, const Array& after) {
 
 // Both graphs draw the same random numbers.
 std::string describe_rounding(const Graph& rounded, const ConvertArguments& arguments) {
-  const Graph original = Graph::load(arguments.graph, {.allow_missing_ops = true});
+  const Graph original = Graph::load(arguments.graph, arguments.for_reading());
   std::string report = fmt::format("weights: {:.2f} MiB before, {:.2f} MiB after\n", mebibytes_of_weights(original),
                                    mebibytes_of_weights(rounded));
   const NamedArrays feeds = with_containers_joined(read_feeds(arguments), original.inputs());
@@ -74,7 +74,9 @@ void convert(const ConvertArguments& arguments) {
   require(arguments.load.weights || (arguments.archives.empty() && arguments.inputs.empty()),
           "inputs are fed only to show what --weights changes, and that is not given");
   // The weights alone can be saved from a graph that cannot run. The other formats refuse it as a load would.
-  Graph graph = Graph::load(arguments.graph, {.allow_missing_ops = true, .weights = arguments.load.weights});
+  LoadOptions options = arguments.for_reading();
+  options.weights = arguments.load.weights;
+  Graph graph = Graph::load(arguments.graph, options);
   if (arguments.new_weights) graph = graph.with_weights(load_arrays(*arguments.new_weights));
   const std::string report = arguments.load.weights ? describe_rounding(graph, arguments) : "";
   save(arguments.drops_optimizer_state ? graph.without_optimizer_state() : graph, arguments.target);

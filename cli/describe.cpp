@@ -86,8 +86,8 @@ void print_op(const Json& op) {
 
 }  // namespace
 
-void inspect(const std::string& graph, bool as_json) {
-  const Json description = Json::parse(Graph::load(graph, {.allow_missing_ops = true}).describe());
+void inspect(const GraphArguments& arguments, bool as_json) {
+  const Json description = Json::parse(Graph::load(arguments.graph, arguments.for_reading()).describe());
   if (as_json) return fmt::print("{}\n", description.dump(2));
   print_metadata(description["metadata"]);
   print_values("inputs", description["inputs"]);

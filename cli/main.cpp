@@ -11,7 +11,7 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
-constexpr const char* kGraphHelp = "A SameDiff graph, an ONNX model or a SystemML plan";
+constexpr const char* kGraphHelp = "A SameDiff graph, an ONNX model, a DL4J network's zip or a SystemML plan";
 
 CLI::Option* add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values, const char* form,
                             const char* help) {
@@ -33,10 +33,17 @@ CLI::Option* add_weights_option(CLI::App& command, GraphArguments& arguments) {
       ->option_text("int8|int4|float16|bfloat16");
 }
 
+void add_dl4j_options(CLI::App& command, GraphArguments& arguments) {
+  command.add_flag("--normalize", arguments.load.normalize, "Apply the normalizer in a DL4J network's zip");
+  command.add_option("--saved-by", arguments.load.saved_by, "The version of DL4J, such as 1.0.0-beta7, if a zip needs it")
+      ->option_text("VERSION");
+}
+
 void add_load_options(CLI::App& command, GraphArguments& arguments) {
   command.add_option("GRAPH", arguments.graph, kGraphHelp)->required();
   add_feed_options(command, arguments);
   add_weights_option(command, arguments);
+  add_dl4j_options(command, arguments);
   command.add_option("--device", arguments.load.device, "Where to run; by default, the CPU")
       ->option_text("cpu|cuda|cuda:N");
   command.add_option("--threads", arguments.load.threads, "CPU threads; by default, all that the process may use")
@@ -191,10 +198,10 @@ void add_train(CLI::App& app) {
 
 void add_convert(CLI::App& app) {
   CLI::App& command =
-      *app.add_subcommand("convert", "Save a graph as an ONNX model or a SameDiff file, or save its weights");
+      *app.add_subcommand("convert", "Save a graph as ONNX, SameDiff or DL4J's zip, or save its weights");
   const auto arguments = std::make_shared<ConvertArguments>();
   command.add_option("IN", arguments->graph, kGraphHelp)->required();
-  command.add_option("OUT", arguments->target, "The file to write, whose name ends in .onnx, .fb or .safetensors")
+  command.add_option("OUT", arguments->target, "The file to write, whose name ends in .onnx, .fb, .zip or .safetensors")
       ->required();
   command
       .add_option("--with-weights", arguments->new_weights,
@@ -202,6 +209,7 @@ void add_convert(CLI::App& app) {
       ->option_text("FILE.safetensors")
       ->excludes(add_weights_option(command, *arguments));
   add_feed_options(command, *arguments);
+  add_dl4j_options(command, *arguments);
   command.add_flag("--no-optimizer-state", arguments->drops_optimizer_state,
                    "Leave out what only resumed training needs");
   command.footer(
@@ -220,7 +228,7 @@ void add_inspect(CLI::App& app) {
           ->excludes(json);
   add_graph_options(command, *arguments);
   add_size_option(command, *arguments);
-  command.callback([=] { dot->count() > 0 ? draw(*arguments) : inspect(arguments->graph, json->count() > 0); });
+  command.callback([=] { dot->count() > 0 ? draw(*arguments) : inspect(*arguments, json->count() > 0); });
 }
 
 void add_ops(CLI::App& app) {

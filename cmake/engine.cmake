@@ -78,15 +78,15 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   libnd4j/*.cpp loops/*.cpp helpers/*.cpp ir/*.cpp ops/*.cpp graph/*.cpp formats/*.cpp checks/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "helpers/[a-z/]+/module/")
 
-# A dialect's ops only trace calls to the core, so compiling them for size costs no speed, and takes 40% less time.
-# The exceptions have kernels for the host.
-file(GLOB_RECURSE dialect_sources ops/cntk/*.cpp ops/nd4j/*.cpp ops/onnx/*.cpp ops/systemml/*.cpp)
+# A dialect's ops only trace calls to the core, and DL4J's reader only adds nodes. So compiling them for size costs no
+# speed, and takes 40% less time. The exceptions have kernels for the host.
+file(GLOB_RECURSE dialect_sources formats/dl4j/*.cpp ops/cntk/*.cpp ops/dl4j/*.cpp ops/nd4j/*.cpp ops/onnx/*.cpp ops/systemml/*.cpp)
 list(FILTER dialect_sources EXCLUDE REGEX "/(binding|boxes|ctc_decoding|forest|suppression|text|text/.*|tsne|word2vec).cpp$")
 add_library(ndgraph_dialects OBJECT ${dialect_sources})
 if(NOT NDGRAPH_SANITIZE)
   target_compile_options(ndgraph_dialects PRIVATE -Os)
 endif()
-target_link_libraries(ndgraph_dialects PRIVATE ndgraph_headers)
+target_link_libraries(ndgraph_dialects PRIVATE ndgraph_headers nlohmann_json::nlohmann_json)
 precompile_library_headers(ndgraph_dialects)
 
 list(REMOVE_ITEM engine_sources ${kernel_sources} ${dialect_sources})

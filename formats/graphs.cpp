@@ -1,6 +1,9 @@
 #include "formats/graphs.h"
 
 #include "formats/arrays.h"
+#include "formats/dl4j/archive.h"
+#include "formats/dl4j/reader.h"
+#include "formats/dl4j/writer.h"
 #include "formats/endings.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/writing/writer.h"
@@ -13,11 +16,14 @@
 
 namespace ndg::core {
 
-LoadedGraph read_graph(std::string bytes, const std::filesystem::path& path, bool allows_missing_ops) {
+LoadedGraph read_graph(std::string bytes, const std::filesystem::path& path, const ReadOptions& options) {
+  if (dl4j::is_network(bytes)) return {dl4j::read_graph(bytes, options)};
+  require(!options.normalizes, "normalize: only a DL4J network's zip has a normalizer");
+  require(!options.saved_by, "saved_by: it is only for a DL4J network's zip");
   if (systemml::is_plan(bytes)) return systemml::read_plan(bytes);
-  if (!onnx::is_model(bytes)) return {samediff::read_graph(std::move(bytes), allows_missing_ops)};
+  if (!onnx::is_model(bytes)) return {samediff::read_graph(std::move(bytes), options.allows_missing_ops)};
   LoadedGraph loaded{onnx::read_graph(std::move(bytes), path)};
-  if (!allows_missing_ops) refuse_missing_ops(loaded.graph);
+  if (!options.allows_missing_ops) refuse_missing_ops(loaded.graph);
   return loaded;
 }
 
@@ -28,8 +34,13 @@ std::vector<std::string> write_graph(const Graph& graph, const std::filesystem::
     return {};
   }
   refuse_missing_ops(graph);
-  if (ending != ".onnx") return samediff::write_graph(graph, path);
-  onnx::write_graph(graph, path);
+  if (ending == ".zip") {
+    dl4j::write_graph(graph, path);
+  } else if (ending == ".onnx") {
+    graph.dl4j_source ? onnx::write_graph(dl4j::for_export(graph), path) : onnx::write_graph(graph, path);
+  } else {
+    return samediff::write_graph(graph, path);
+  }
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/dl4j/archive.h"
 #include "formats/matrices/cntk.h"
 #include "formats/nd4j_array.h"
 #include "formats/onnx/reader.h"
@@ -39,9 +40,7 @@ std::string identify_archive(std::string_view bytes) {
   const auto has = [&](std::string_view ending) {
     return std::ranges::any_of(archive.names(), [&](const std::string& name) { return name.ends_with(ending); });
   };
-  if (has("configuration.json") || has("coefficients.bin")) {
-    return "a DL4J network zip (a MultiLayerNetwork or ComputationGraph), which holds layers and no graph of ops";
-  }
+  if (dl4j::is_network(bytes)) return "a DL4J network";
   if (has(".sdnb") || std::ranges::count(archive.names(), "model") > 0) {
     return "an .sdz archive from a development version of ND4J; save the graph with SameDiff.asFlatFile instead";
   }

@@ -12,49 +12,6 @@ namespace {
 // The first two count their elements in 64 bits, and the older ones in 32.
 constexpr std::array<std::string_view, 5> kModes = {"MIXED_DATA_TYPES", "LONG_SHAPE", "DIRECT", "HEAP", "JAVACPP"};
 
-class BlockReader {
- public:
-  explicit BlockReader(std::string_view bytes) : rest_(bytes) {}
-
-  bool is_at_end() const { return rest_.empty(); }
-
-  // Returns a block's dtype and count, and leaves its elements next.
-  std::pair<DType, int64_t> header() {
-    const std::string_view mode = text();
-    const auto* known_mode = std::ranges::find(kModes, mode);
-    if (known_mode == kModes.end())
-      fail(Status::BadFile, "the array is damaged: a block starts with {:?}", mode.substr(0, 20));
-    const auto count = static_cast<int64_t>(number(known_mode < kModes.begin() + 2 ? 8 : 4));
-    const std::string_view name = text();
-    const std::optional<DType> dtype = find_dtype(&DTypeInfo::nd4j_name, name);
-    if (!dtype || dtype == DType::Utf8)
-      fail(Status::Unsupported, "ND4J's data type {:?} is not supported", name.substr(0, 20));
-    return {*dtype, count};
-  }
-
-  NDArray elements(DType dtype, const Shape& shape, const Axes& order) {
-    NDArray array = array_from_bytes(rest_, std::endian::big, dtype, shape, order);
-    take(array.count() * size_of(dtype));
-    return array;
-  }
-
- private:
-  std::string_view take(size_t count) {
-    if (count > rest_.size()) fail(Status::BadFile, "the array is truncated");
-    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
-  }
-
-  uint64_t number(size_t width) {
-    uint64_t value = 0;
-    for (const unsigned char byte : take(width)) value = value << 8 | byte;
-    return value;
-  }
-
-  std::string_view text() { return take(number(2)); }
-
-  std::string_view rest_;
-};
-
 void append_reversed(std::string& out, const void* element, size_t width) {
   std::reverse_copy(static_cast<const char*>(element), static_cast<const char*>(element) + width,
                     std::back_inserter(out));
@@ -76,31 +33,62 @@ void append_block(std::string& out, DType dtype, int64_t count, const void* elem
 
 }  // namespace
 
+std::string_view Nd4jReader::take(size_t count) {
+  if (count > rest_.size()) fail(Status::BadFile, "the array is truncated");
+  return std::exchange(rest_, rest_.substr(count)).substr(0, count);
+}
+
+uint64_t Nd4jReader::number(size_t width) {
+  uint64_t value = 0;
+  for (const unsigned char byte : take(width)) value = value << 8 | byte;
+  return value;
+}
+
+std::pair<DType, int64_t> Nd4jReader::header() {
+  const std::string_view mode = text();
+  const auto* known_mode = std::ranges::find(kModes, mode);
+  if (known_mode == kModes.end())
+    fail(Status::BadFile, "the array is damaged: a block starts with {:?}", mode.substr(0, 20));
+  const auto count = static_cast<int64_t>(number(known_mode < kModes.begin() + 2 ? 8 : 4));
+  const std::string_view name = text();
+  const std::optional<DType> dtype = find_dtype(&DTypeInfo::nd4j_name, name);
+  if (!dtype || dtype == DType::Utf8)
+    fail(Status::Unsupported, "ND4J's data type {:?} is not supported", name.substr(0, 20));
+  return {*dtype, count};
+}
+
+NDArray Nd4jReader::elements(DType dtype, const Shape& shape, const Axes& order) {
+  NDArray array = array_from_bytes(rest_, std::endian::big, dtype, shape, order);
+  take(array.count() * size_of(dtype));
+  return array;
+}
+
 bool is_nd4j_array(std::string_view bytes) {
   return std::ranges::any_of(kModes, [&](std::string_view mode) {
     return bytes.starts_with(std::string{'\0', static_cast<char>(mode.size())}.append(mode));
   });
 }
 
-NDArray read_nd4j_array(std::string_view bytes) {
-  BlockReader reader(bytes);
-  const auto [word_type, word_count] = reader.header();
+NDArray Nd4jReader::array() {
+  const auto [word_type, word_count] = header();
   if (!is_integer(word_type) || word_count < 4 || word_count > 2 * kMaxRank + 4)
     fail(Status::BadFile, "the array is damaged: its shape is {} words of {}", word_count, word_type);
   std::vector<int64_t> words;
-  std::ranges::transform(scalars_of(reader.elements(word_type, {word_count}, {0})), std::back_inserter(words),
+  std::ranges::transform(scalars_of(elements(word_type, {word_count}, {0})), std::back_inserter(words),
                          &Scalar::to_int64);
 
   // An empty array of rank 0 has no second block.
-  const auto [dtype, count] = reader.is_at_end() ? std::pair(DType::Float32, int64_t{0}) : reader.header();
+  const auto [dtype, count] = rest_.empty() ? std::pair(DType::Float32, int64_t{0}) : header();
   const ShapeInfo info = ShapeInfo::parse(words, dtype);
   const Shape shape = info.shape();
   if (element_count(shape) == 0) return {dtype, shape};
   if (count != element_count(shape) || !is_dense(shape, info.strides()))
     fail(Status::BadFile, "the array is damaged or truncated: it has {} elements for the shape {} and strides {}",
          count, shape, info.strides());
-  return reader.elements(dtype, shape, memory_order(shape, info.strides()));
+  return elements(dtype, shape, memory_order(shape, info.strides()));
 }
+
+NDArray read_nd4j_array(std::string_view bytes) { return Nd4jReader(bytes).array(); }
 
 std::string write_nd4j_array(const NDArray& array) {
   require(array.dtype() != DType::Utf8, "ND4J's array files cannot hold text");

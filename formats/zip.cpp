@@ -2,6 +2,7 @@
 
 #include <miniz.h>
 
+#include <chrono>
 #include <optional>
 #include <set>
 
@@ -11,6 +12,8 @@ namespace ndg::core {
 namespace {
 
 constexpr uint64_t kBestDeflateRatio = 1040;
+constexpr std::string_view kUnreadable = "the ZIP archive is truncated or damaged";
+constexpr std::string_view kUnwritable = "cannot make a ZIP archive";
 
 // Ends the reader or writer.
 struct OpenArchive : mz_zip_archive {
@@ -23,9 +26,15 @@ struct OpenArchive : mz_zip_archive {
     if (succeeded == MZ_FALSE)
       fail(Status::BadFile, "{}: {}", problem, mz_zip_get_error_string(mz_zip_get_last_error(this)));
   }
-};
 
-constexpr std::string_view kUnreadable = "the ZIP archive is truncated or damaged";
+  std::string finish() {
+    void* bytes = nullptr;
+    size_t size = 0;
+    check(mz_zip_writer_finalize_heap_archive(this, &bytes, &size), kUnwritable);
+    const std::unique_ptr<void, decltype(&mz_free)> owner(bytes, mz_free);
+    return {static_cast<const char*>(bytes), size};
+  }
+};
 
 // miniz refuses a name that starts with a slash, which NumPy takes and PyTorch gives its values. Such an entry is added
 // under a stand-in, and mended here in its own header and in the directory. No checksum covers a name.
@@ -92,8 +101,26 @@ std::string ZipReader::read(size_t entry) const {
   return contents;
 }
 
-std::string make_zip(const std::vector<std::pair<std::string, std::string>>& entries) {
-  constexpr std::string_view kUnwritable = "cannot make a ZIP archive";
+uint64_t ZipReader::size_of(size_t entry) const { return archive_->describe(entry).m_uncomp_size; }
+
+int ZipReader::month_of(size_t entry) const {
+  const auto written = std::chrono::system_clock::from_time_t(archive_->describe(entry).m_time);
+  const std::chrono::year_month_day day(std::chrono::floor<std::chrono::days>(written));
+  return static_cast<int>(day.year()) * 100 + static_cast<int>(static_cast<unsigned>(day.month()));
+}
+
+// miniz writes an entry's sizes after its bytes, which Java allows only if they are deflated.
+std::string ZipReader::copy_with(const std::vector<size_t>& kept, const ZipEntries& added) const {
+  OpenArchive archive;
+  archive.check(mz_zip_writer_init_heap_v2(&archive, 0, 0, mz_zip_is_zip64(archive_.get()) != MZ_FALSE ? MZ_ZIP_FLAG_WRITE_ZIP64 : 0), kUnwritable);
+  for (const auto& [name, contents] : added)
+    archive.check(mz_zip_writer_add_mem(&archive, name.c_str(), contents.data(), contents.size(), MZ_BEST_SPEED), kUnwritable);
+  for (const size_t entry : kept)
+    archive.check(mz_zip_writer_add_from_zip_reader(&archive, archive_.get(), entry), kUnreadable);
+  return archive.finish();
+}
+
+std::string make_zip(const ZipEntries& entries) {
   OpenArchive archive;
   archive.check(mz_zip_writer_init_heap_v2(&archive, 0, 0, MZ_ZIP_FLAG_WRITE_ZIP64), kUnwritable);
   Slashes slashes;
@@ -108,11 +135,7 @@ std::string make_zip(const std::vector<std::pair<std::string, std::string>>& ent
                   fmt::format("{} with the entry '{}'", kUnwritable, name));
   }
   const size_t directory = archive.m_archive_size;
-  void* bytes = nullptr;
-  size_t size = 0;
-  archive.check(mz_zip_writer_finalize_heap_archive(&archive, &bytes, &size), kUnwritable);
-  const std::unique_ptr<void, decltype(&mz_free)> owner(bytes, mz_free);
-  std::string whole(static_cast<const char*>(bytes), size);
+  std::string whole = archive.finish();
   slashes.restore(whole, directory);
   return whole;
 }

@@ -51,6 +51,9 @@ struct ValueInfo {
 };
 
 struct Graph;
+namespace dl4j {
+struct Source;
+}
 
 // A Region is a graph inside a node. Its inputs are the node's arguments to it, and then the outer values that it
 // captures.
@@ -132,6 +135,8 @@ struct Graph {
   // graph.
   bool needs_files = false;
   std::shared_ptr<const Metadata> metadata;  // This is null for a graph that never was an ONNX file.
+  // This is what a DL4J network needs beside its arrays to be saved as one again. It is null for any other graph.
+  std::shared_ptr<const dl4j::Source> dl4j_source;
 
   ValueId add_value(ValueInfo info);
   // Puts the nodes in order, keeping the present one where it can. Fails for a cycle, or a value that nothing gives.

@@ -1,8 +1,9 @@
-// ONNX's and SystemML's ops have registries of their own, since some of their names mean other things in ND4J.
+// ONNX's, SystemML's and DL4J's ops have registries of their own, since some of their names mean other things in ND4J.
 #pragma once
 
 #include <array>
 
+#include "ops/dl4j/dialect.h"
 #include "ops/onnx/dialect.h"
 #include "ops/systemml/dialect.h"
 
@@ -14,7 +15,7 @@ struct NamedRegistry {
 };
 
 inline constexpr auto kDialects =
-    std::to_array<NamedRegistry>({{"onnx", onnx::dialect}, {"systemml", systemml::dialect}});
+    std::to_array<NamedRegistry>({{"onnx", onnx::dialect}, {"systemml", systemml::dialect}, {"dl4j", dl4j::dialect}});
 
 // A built-in op is ruled out first, so that asking about one builds no other registry.
 inline bool is_of_dialect(const OpDecl& op) {

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Lists the jars of ND4J that the tests and benchmarks compare with, and Spring Boot's launcher. -->
+<!-- Lists the jars of ND4J and DL4J that the tests and benchmarks compare with, and Spring Boot's launcher. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>org.ndgraph</groupId>
@@ -17,6 +17,23 @@
       <artifactId>nd4j-native</artifactId>
       <version>1.0.0-M2.1</version>
       <classifier>linux-x86_64</classifier>
+    </dependency>
+    <dependency>
+      <groupId>org.deeplearning4j</groupId>
+      <artifactId>deeplearning4j-nn</artifactId>
+      <version>1.0.0-M2.1</version>
+    </dependency>
+    <!-- The zoo's own dependencies serve only to download and decode images. -->
+    <dependency>
+      <groupId>org.deeplearning4j</groupId>
+      <artifactId>deeplearning4j-zoo</artifactId>
+      <version>1.0.0-M2.1</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>org.bytedeco</groupId>

@@ -43,9 +43,13 @@ NDArray ndg::core::trace_of(Device device, const char* path, const std::function
 
 namespace {
 
-bool allows_missing_ops(const ndg_load_options* options) {
-  return options != nullptr && has_member(*options, &ndg_load_options::allow_missing_ops) &&
-         options->allow_missing_ops != 0;
+ReadOptions read_options(const ndg_load_options* options) {
+  ReadOptions chosen;
+  if (options == nullptr) return chosen;
+  chosen.allows_missing_ops = has_member(*options, &ndg_load_options::allow_missing_ops) && options->allow_missing_ops != 0;
+  chosen.normalizes = has_member(*options, &ndg_load_options::normalize) && options->normalize != 0;
+  if (has_member(*options, &ndg_load_options::saved_by) && options->saved_by != nullptr) chosen.saved_by = options->saved_by;
+  return chosen;
 }
 
 std::optional<DType> weight_dtype(const ndg_load_options* options) {
@@ -74,7 +78,7 @@ ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg
     [[maybe_unused]] const std::future<void> opening = start_opening(chosen.device);
     std::string bytes = read_file(non_null(path, "path"));
     return loaded(with_context([&] { return path; },
-                               [&] { return read_graph(std::move(bytes), path, allows_missing_ops(options)); }),
+                               [&] { return read_graph(std::move(bytes), path, read_options(options)); }),
                   chosen, weights);
   });
 }
@@ -85,7 +89,7 @@ ndg_status ndg_graph_load_bytes(const void* bytes, size_t size, const ndg_load_o
     const std::optional<DType> weights = weight_dtype(options);
     [[maybe_unused]] const std::future<void> opening = start_opening(chosen.device);
     const std::span contents = span_of(static_cast<const char*>(bytes), size, "bytes");
-    return loaded(read_graph({contents.begin(), contents.end()}, {}, allows_missing_ops(options)), chosen, weights);
+    return loaded(read_graph({contents.begin(), contents.end()}, {}, read_options(options)), chosen, weights);
   });
 }
 

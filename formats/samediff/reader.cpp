@@ -4,6 +4,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "formats/dl4j/archive.h"
 #include "formats/samediff/array.h"
 #include "formats/samediff/declared_dtypes.h"
 #include "formats/samediff/definitions.h"
@@ -186,6 +187,8 @@ class Reader {
     }
     if (extension.metadata() != nullptr)
       graph_.metadata = std::make_shared<Metadata>(metadata_of(*extension.metadata()));
+    if (const auto* source = extension.dl4j_source())
+      graph_.dl4j_source = std::make_shared<dl4j::Source>(std::string(source->begin(), source->end()));
   }
 
   Metadata metadata_of(const SavedMetadata& saved) {

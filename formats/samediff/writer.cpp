@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "formats/dl4j/archive.h"
 #include "formats/endings.h"
 #include "formats/samediff/dialects.h"
 #include "formats/samediff/frames.h"
@@ -209,6 +210,10 @@ class Writer {
                                out_.CreateVectorOfStrings(properties));
   }
 
+  Offset<flatbuffers::Vector<uint8_t>> write_bytes(std::string_view bytes) {
+    return out_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  }
+
   void finish() {
     constexpr int8_t kVariableSpace = 3;
     const std::vector<Offset<SavedUpdaterState>> states = write_updater_states();
@@ -221,7 +226,8 @@ class Writer {
     const auto extension = CreateExtension(
         out_, kFormatVersion, 1, names_of(graph_.outputs), out_.CreateVector(shapes_), out_.CreateVector(own_nodes_),
         out_.CreateVector(definitions), graph_.needs_files, containers_.empty() ? 0 : out_.CreateVector(containers_),
-        graph_.metadata ? write_metadata(*graph_.metadata) : 0);
+        graph_.metadata ? write_metadata(*graph_.metadata) : 0,
+ graph_.dl4j_source ? write_bytes(graph_.dl4j_source->archive) : 0);
     out_.Finish(CreateFlatGraph(out_, 0, out_.CreateVector(variables_), out_.CreateVector(nodes_),
                                 out_.CreateVector(std::vector<Offset<IntPair>>()),
                                 CreateFlatConfiguration(out_, 0, 0, 0, kVariableSpace, true), names_of(graph_.inputs),

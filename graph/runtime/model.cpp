@@ -89,14 +89,7 @@ NamedValues Model::named(const ValueIds& ids, const Values& values) const {
   return pairs;
 }
 
-struct Model::Overridden {
-  Overridden(const ValueIds& ids, const Model& source)
-      : model(with_inputs_required(source.graph_, ids), source.options_) {}
-
-  Model model;
-};
-
-std::shared_ptr<Model::Overridden> Model::overridden_by(const NamedValues& feeds) const {
+std::shared_ptr<const Model> Model::overridden_by(const NamedValues& feeds) const {
   if (optional_inputs_.empty()) return nullptr;
   std::set<ValueId> found;
   for (const auto& [name, value] : feeds) {
@@ -104,12 +97,12 @@ std::shared_ptr<Model::Overridden> Model::overridden_by(const NamedValues& feeds
   }
   if (found.empty()) return nullptr;
   const ValueIds fed(found.begin(), found.end());
-  return overridden_.find_or_make(fed, [&] { return std::make_shared<Overridden>(fed, *this); });
+  return overridden_.find_or_make(fed, [&] { return std::make_shared<const Model>(with_inputs_required(graph_, fed), options_, constants_); });
 }
 
 NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile,
                        const NamedValues& out) const {
-  if (const auto other = overridden_by(feeds)) return other->model.run(feeds, outputs, profile, out);
+  if (const auto other = overridden_by(feeds)) return other->run(feeds, outputs, profile, out);
   const ThreadLimit limit(options_.threads);
   std::optional<TransferWatch> watch;
   if (profile != nullptr) watch.emplace([&](const Transfer& transfer) { profile->record(transfer); });
@@ -132,7 +125,7 @@ NamedValues Model::gradients(const NamedValues& feeds, const std::vector<std::st
   const ValueIds sources = wrt.empty() ? floating_trainables(graph_) : find(wrt);
   require(!sources.empty(), "the graph has no trainable values, so wrt must name some");
   const auto other = overridden_by(feeds);
-  return (other ? other->model : *this).gradients_of(sources, feeds, upstream, keeps_blocks);
+  return (other ? *other : *this).gradients_of(sources, feeds, upstream, keeps_blocks);
 }
 
 NamedValues Model::gradients_of(const ValueIds& sources, const NamedValues& feeds, const NamedValues& upstream,

@@ -48,6 +48,10 @@ class Model {
   // The model's sessions share these, by a text of their options.
   LruCache<std::string, const Stepper>& steppers() const { return steppers_; }
 
+  // Returns the model in which the optional inputs that the feeds name are inputs like any other, and come last. The
+  // result is null if they name none.
+  std::shared_ptr<const Model> overridden_by(const NamedValues& feeds) const;
+
   // These are the two halves of a run. The values run parallel to the graph's inputs.
   Values bind_inputs(const NamedValues& feeds) const;
   // The offered arrays are as for CompiledGraph::run.
@@ -60,10 +64,7 @@ class Model {
 
  private:
   struct Derived;
-  struct Overridden;
 
-  // Returns the model in which the weights that the feeds replace are inputs, or null if they replace none.
-  std::shared_ptr<Overridden> overridden_by(const NamedValues& feeds) const;
   NamedValues gradients_of(const ValueIds& sources, const NamedValues& feeds, const NamedValues& upstream,
                            bool keeps_blocks) const;
   std::string list_names(ValueIds ids) const;
@@ -75,7 +76,7 @@ class Model {
   std::shared_ptr<Constants> constants_;
   CompiledGraph compiled_;
   mutable LruCache<ValueIds, Derived> derived_{4};  // The keys are the sources of the gradients.
-  mutable LruCache<ValueIds, Overridden> overridden_{4};
+  mutable LruCache<ValueIds, const Model> overridden_{4};
   mutable LruCache<std::string, const Stepper> steppers_{4};
 };
 

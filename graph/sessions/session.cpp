@@ -41,11 +41,11 @@ Value copied(const Value& value, Device device, std::optional<DType> dtype = {})
 
 }  // namespace
 
-Session::Session(std::shared_ptr<const Model> model, const SessionOptions& options)
-    : source_(std::move(model)),
-      options_(options),
-      stepper_(stepper_for(*source_, options)),
-      memory_(source_->device(), ceil_divide(options.capacity, StepStage::kBucket) * StepStage::kBucket),
+Session::Session(std::shared_ptr<const Model> model, SessionOptions options)
+    : options_(std::move(options)),
+      source_(with_state_as_inputs(std::move(model), options_.state)),
+      stepper_(stepper_for(*source_, options_)),
+      memory_(source_->device(), ceil_divide(options_.capacity, StepStage::kBucket) * StepStage::kBucket),
       progress_(start()) {}
 
 Session::Progress Session::start() const {

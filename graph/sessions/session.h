@@ -17,7 +17,7 @@ struct SessionOptions {
 // that fails leaves it as it was.
 class Session {
  public:
-  Session(std::shared_ptr<const Model> model, const SessionOptions& options);
+  Session(std::shared_ptr<const Model> model, SessionOptions options);
 
   // This is as Model::run. The feeds are those of the new steps alone, since the session makes the masks and positions
   // that are not fed. With no output named, the results are the graph's outputs that are not state.
@@ -66,8 +66,8 @@ class Session {
   Values feed_tokens(std::span<const int64_t> ids, int64_t batch, Values inputs, const ValueIds& wanted);
   void feed_unread();
 
-  std::shared_ptr<const Model> source_;
   SessionOptions options_;
+  std::shared_ptr<const Model> source_;
   std::shared_ptr<const Stepper> stepper_;
   StepMemory memory_;
   ReusedArrays made_;  // These are the inputs that the session makes.

@@ -1,7 +1,9 @@
 #include "graph/sessions/state_layout.h"
 
 #include <set>
+#include <unordered_set>
 
+#include "graph/build/optional_inputs.h"
 #include "loops/loops.h"
 #include "ops/core/handles.h"
 
@@ -92,6 +94,27 @@ bool has_op(const Graph& graph, std::string_view name) {
 }
 
 }  // namespace
+
+std::shared_ptr<const Model> with_state_as_inputs(std::shared_ptr<const Model> model, StatePairs& pairs) {
+  const Graph& graph = model->graph();
+  const OptionalInputs optional = optional_inputs(graph);
+  if (optional.empty()) return model;
+  if (pairs.empty() && find_pairs(graph).empty()) {
+    std::unordered_set<std::string_view> computed;
+    for (const ValueInfo& value : graph.values) {
+      if (value.role == ValueInfo::Role::Computed) computed.insert(value.name);
+    }
+    for (const auto& [id, shape] : optional) {
+      const std::vector<std::string> usual = usual_outputs(graph.values[id].name);
+      const auto output = std::ranges::find_if(usual, [&](const std::string& name) { return computed.contains(name); });
+      if (output != usual.end()) pairs.emplace_back(graph.values[id].name, *output);
+    }
+  }
+  NamedValues state;
+  for (const auto& [input, output] : pairs) state.emplace_back(input, Value());
+  const std::shared_ptr<const Model> other = model->overridden_by(state);
+  return other ? other : model;
+}
 
 StateLayout::StateLayout(const Model& model, const StatePairs& pairs) : results(model.graph().outputs) {
   const Graph& graph = model.graph();

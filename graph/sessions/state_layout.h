@@ -7,6 +7,10 @@ namespace ndg::core {
 
 using StatePairs = std::vector<std::pair<std::string, std::string>>;
 
+// Returns the model in which the state's optional inputs are like any other. Without pairs, it adds those of optional
+// inputs that have the usual names, as a DL4J network's do.
+std::shared_ptr<const Model> with_state_as_inputs(std::shared_ptr<const Model> model, StatePairs& pairs);
+
 // Inputs are given by their places among the graph's.
 struct StateLayout {
   struct State {

@@ -99,14 +99,64 @@ Penalty read_penalty(Json& json, Origin origin) {
   return penalty;
 }
 
-Clipping read_clipping(Json& json, Origin origin) {
-  Fields fields(json, origin);
-  const auto limit = [&](const char* key) {
-    return fields.has(key) ? std::optional(fields.positive(key)) : std::nullopt;
+template <typename Read>
+auto list_of(Read read) {
+  return [read](Json& list, Origin origin) {
+    require(list.is_array(), "expected a list, got {}", excerpt(list));
+    std::vector<decltype(read(list, origin))> items;
+    for (Json& each : list) items.push_back(read(each, origin));
+    return items;
   };
-  const Clipping clipping{limit("value"), limit("norm"), limit("globalNorm")};
+}
+
+// What a group leaves out is as for the weights of no group.
+ParameterGroup read_group(Json& json, Origin origin, ParameterGroup group) {
+  Fields fields(json, origin);
+  const auto read = [&](const char* key, auto& setting, const auto& reader) {
+    if (fields.has(key)) setting = within(key, [&] { return reader(fields.at(key), origin); });
+  };
+  read("updater", group.updater, read_updater);
+  read("regularization", group.penalties, list_of(read_penalty));
+  read("constraints", group.constraints, list_of(read_constraint));
+  group.weights = fields.names("weights");
   fields.refuse_unread();
-  return clipping;
+  return group;
+}
+
+std::vector<std::pair<std::string, Schedule>> read_scheduled_inputs(Json& json, Origin origin) {
+  const Fields checked(json, origin);
+  std::vector<std::pair<std::string, Schedule>> inputs;
+  for (const auto& entry : json.items())
+    inputs.emplace_back(entry.key(), within(entry.key(), [&] { return read_schedule(entry.value(), origin); }));
+  return inputs;
+}
+
+// A user's setting for all the weights replaces what the file has for some of them.
+void drop_replaced_settings(Json& saved, const Json& changes) {
+  if (changes.contains("gradientClipping")) saved.erase("gradientNormalization");
+  if (changes.contains("updater")) saved.erase("lineSearch");
+  if (changes.contains("lossVariables")) saved.erase("unknownLoss");
+  if (!saved.contains("parameterGroups")) return;
+  for (Json& group : saved["parameterGroups"]) {
+    for (const char* key : {"updater", "regularization"}) {
+      if (changes.contains(key) && group.is_object()) group.erase(key);
+    }
+  }
+}
+
+// Returns the class of each weight's updater. The empty name stands for the weights that have the configuration's own.
+std::map<std::string, Json> updater_classes_of(const Json& configuration) {
+  const auto class_in = [](const Json& owner) {
+    const bool has_class = owner.contains("updater") && owner["updater"].contains("@class");
+    return has_class ? owner["updater"]["@class"] : Json();
+  };
+  const Json usual = class_in(configuration);
+  std::map<std::string, Json> classes = {{"", usual}};
+  for (const Json& group : configuration.value("parameterGroups", Json::array())) {
+    if (!group.contains("weights") || class_in(group).is_null() || class_in(group) == usual) continue;
+    for (const Json& weight : group["weights"]) classes[weight.dump()] = class_in(group);
+  }
+  return classes;
 }
 
 EpochProgress read_epoch(Json& json, Origin origin) {
@@ -169,6 +219,10 @@ void refuse_unknown_keys(Json changes) {
                           "validationEvaluations",
                           "validationEvaluationLabels",
                           "gradientClipping",
+                          "gradientNormalization",
+                          "parameterGroups",
+                          "scheduledInputs",
+                          "truncatedBptt",
                           "gradientAccumulation",
                           "accumulatedSteps",
                           "lossScaling",
@@ -192,11 +246,22 @@ int64_t fresh_seed() {
 
 }  // namespace
 
+std::optional<Updater> find_updater(Json json) {
+  const auto is_named = [&](const UpdaterClass& each) {
+    return json.contains("@class") && json["@class"] == fmt::format("org.nd4j.linalg.learning.config.{}", each.name);
+  };
+  if (std::ranges::none_of(updater_classes(), is_named)) return std::nullopt;
+  // The state does not depend on the schedules, which may be of a user's class.
+  for (const char* key : {"learningRateSchedule", "momentumISchedule"}) json.erase(key);
+  return read_updater(json, Origin::File);
+}
+
 TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string_view changes, bool scales_losses) {
   Json json = parse(saved);
   const Json changed = parse(changes);
   refuse_unknown_keys(changed);
   const Json old = json;
+  drop_replaced_settings(json, changed);
   json.update(changed);
   Fields fields(json, Origin::File);
   const auto read = [&](const char* key, const auto& reader) {
@@ -204,10 +269,25 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
     return within(key, [&] { return reader(json[key], is_new ? Origin::User : Origin::File); });
   };
   require(fields.has("updater"), "it names no updater, and the graph has none of its own");
-  updater = read("updater", read_updater);
-  const Json old_updater = old.value("updater", Json());
-  keeps_updater = !changed.contains("updater") ||
-                  (old_updater.contains("@class") && old_updater["@class"] == json["updater"]["@class"]);
+  // A DL4J network that can be run may still need these for its training.
+  if (fields.has("lineSearch"))
+    fail(Status::Unsupported, "the network trains by {}, which is not supported, so an updater must be given",
+         excerpt(json["lineSearch"]));
+  for (const char* key : {"unknownLoss", "unknownClass"}) {
+    if (fields.has(key)) fail(Status::Unsupported, "training needs the unknown class {}", json[key].dump());
+  }
+  if (!fields.has("regularization")) json["regularization"] = Json::array();
+  groups = {{read("updater", read_updater), read("regularization", list_of(read_penalty))}};
+  if (fields.has("parameterGroups")) {
+    const auto read_one = [&](Json& each, Origin origin) { return read_group(each, origin, groups.front()); };
+    std::ranges::move(read("parameterGroups", list_of(read_one)), std::back_inserter(groups));
+  }
+  for (size_t group = 0; group < groups.size(); ++group) {
+    for (const std::string& weight : groups[group].weights)
+      require(group_of_.emplace(weight, group).second, "parameterGroups: '{}' is listed twice", weight);
+  }
+  keeps_updater = (!changed.contains("updater") && !changed.contains("parameterGroups")) ||
+                  updater_classes_of(old) == updater_classes_of(json);
   for (const char* count : {"iterationCount", "epochCount"}) {
     if (!keeps_updater && !changed.contains(count)) json[count] = 0;
   }
@@ -218,12 +298,10 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
     json.erase("epochProgress");
   if (!keeps_updater || !stays("gradientAccumulation")) json.erase("accumulatedSteps");
 
-  if (!fields.has("regularization")) json["regularization"] = Json::array();
-  read("regularization", [&](Json& list, Origin origin) {
-    require(list.is_array(), "expected a list, got {}", excerpt(list));
-    for (Json& each : list) penalties.push_back(read_penalty(each, origin));
-  });
   if (fields.has("gradientClipping")) clipping = read("gradientClipping", read_clipping);
+  if (fields.has("gradientNormalization")) normalizations = read("gradientNormalization", list_of(read_normalization));
+  if (fields.has("truncatedBptt")) truncation = read("truncatedBptt", read_truncation);
+  if (fields.has("scheduledInputs")) scheduled_inputs = read("scheduledInputs", read_scheduled_inputs);
   if (fields.has("epochProgress")) epoch = read("epochProgress", read_epoch);
   if (fields.has("weightSteps")) weight_steps = read("weightSteps", read_counts);
   loss_scale = read_loss_scale(fields, changed, scales_losses);
@@ -233,12 +311,24 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
   frozen = fields.names("frozen");
   sparse = fields.names("sparse");
   require(sparse.empty() || accumulation.steps == 1, "expected either sparse or gradientAccumulation, got both");
+  for (const std::string& weight : sparse)
+    require(groups[group_of(weight)].constraints.empty(), "sparse: '{}' has a constraint on all its rows", weight);
   for (const char* mapping : {"dataSetFeatureMapping", "dataSetLabelMapping"}) fields.names(mapping);
   seed = fields.count("seed", fields.has("seed") ? 0 : fresh_seed());
   progress = {fields.count("iterationCount", 0), fields.count("epochCount", 0)};
   names_anew = changed.contains("frozen") || changed.contains("sparse");
   for (const char* key : {"epochProgress", "weightSteps", "accumulatedSteps"}) json.erase(key);
   json_ = json.dump();
+}
+
+size_t TrainingConfiguration::group_of(const std::string& weight) const {
+  const auto found = group_of_.find(weight);
+  return found != group_of_.end() ? found->second : 0;
+}
+
+bool TrainingConfiguration::clips_elements() const {
+  return clipping.value ||
+         std::ranges::count(normalizations, GradientNormalization::Kind::ClipElements, &GradientNormalization::kind) > 0;
 }
 
 std::string TrainingConfiguration::to_json() const {

@@ -3,8 +3,10 @@
 
 #include <map>
 
+#include "graph/training/limits.h"
 #include "graph/training/loss_scale.h"
 #include "graph/training/schedule.h"
+#include "graph/training/truncation.h"
 #include "ir/op_decl.h"
 
 namespace ndg::core {
@@ -16,16 +18,21 @@ struct Updater {
   std::vector<std::pair<std::string, Schedule>> settings;  // These set the op's attributes.
 };
 
+// Reads one as a file has it. The result is empty if its class is not ND4J's own.
+std::optional<Updater> find_updater(nlohmann::ordered_json json);
+
 struct Penalty {
   enum class Kind : uint8_t { L1, L2, Decay, DecayTimesRate };
   Kind kind;
   Schedule coefficient;
 };
 
-struct Clipping {
-  std::optional<double> value;
-  std::optional<double> norm;  // This limits the norm of each weight's gradient.
-  std::optional<double> global_norm;
+// The weights of a group are updated alike.
+struct ParameterGroup {
+  Updater updater;
+  std::vector<Penalty> penalties{};
+  std::vector<Constraint> constraints{};
+  std::vector<std::string> weights{};
 };
 
 // This is what has been done of an epoch that a shuffle began, so that it can be finished after a stop.
@@ -52,10 +59,17 @@ class TrainingConfiguration {
   // The JSON has every key, and ND4J can read it.
   std::string to_json() const;
 
-  Updater updater;
-  bool keeps_updater = true;  // If not, what was saved of the updater's state and progress does not hold.
-  std::vector<Penalty> penalties;
+  // Returns an index of `groups`.
+  size_t group_of(const std::string& weight) const;
+  // Tells whether an infinite element of a gradient may become finite before the update.
+  bool clips_elements() const;
+
+  std::vector<ParameterGroup> groups;  // The first has the weights that no other names.
+  bool keeps_updater = true;           // If not, what was saved of the updater's state and progress does not hold.
   Clipping clipping;
+  std::vector<GradientNormalization> normalizations;
+  std::optional<Truncation> truncation;
+  std::vector<std::pair<std::string, Schedule>> scheduled_inputs;  // Each step feeds these one number.
   std::optional<LossScale> loss_scale;
   Accumulation accumulation;
   bool minimizes = true;
@@ -72,6 +86,7 @@ class TrainingConfiguration {
 
  private:
   std::string json_;
+  std::map<std::string, size_t> group_of_;
 };
 
 }  // namespace ndg::core

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/build/gradient_graph.h"
+#include "graph/build/optional_inputs.h"
 #include "graph/training/modes.h"
 #include "ops/registry.h"
 
@@ -20,10 +21,15 @@ ValueId add_node(Graph& graph, ops::Handle op, const ValueIds& inputs, const Nam
 
 }  // namespace
 
-StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse, bool scales_losses) {
+StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse, bool scales_losses, const ValueIds& carried) {
   const ValueIds losses = source.outputs = source.losses;
   require(!losses.empty(), "the graph has no loss, so lossVariables must name one");
   source.updater_states.clear();
+  // An optional input may be fed even if the losses do not read it.
+  OptionalInputs optional = optional_inputs(source);
+  std::erase_if(optional, [&](const auto& each) { return source.values[each.first].role != ValueInfo::Role::Constant; });
+  for (const auto& [id, shape] : optional) source.outputs.push_back(id);
+  source.outputs.insert(source.outputs.end(), carried.begin(), carried.end());
   source.prune();
   ValueIds next_statistics;
   for (const auto& [statistic, next] : switch_to_training(source, storage_of_constants(source, frozen))) {
@@ -52,6 +58,9 @@ StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& spars
     const ValueId wide = add_node(graph, ops::cast, {loss}, {{"dtype", DType::Float64}});
     graph.outputs.push_back(add_node(graph, ops::reduce_sum, {wide}, {}));
   }
+  graph.outputs.insert(graph.outputs.end(), carried.begin(), carried.end());
+  for (const ValueId id : statistics) optional.erase(id);
+  add_optional_inputs(graph, optional);
   for (const ValueIds& changing : {weights, statistics}) {
     for (const ValueId id : changing) {
       ValueInfo& value = graph.values[graph.inputs.emplace_back(id)];

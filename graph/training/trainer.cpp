@@ -89,31 +89,46 @@ Values Trainer::changing_values() const {
   return values;
 }
 
-Values Trainer::evaluate(const Values& changing, const NamedValues& feeds, int64_t draw, double scale,
+Values Trainer::evaluate(const Values& changing, NamedValues feeds, int64_t draw, double scale,
                          const Values& offered) const {
-  Values inputs = step_.bind_inputs(feeds);
-  refuse_empty_batch(step_.graph(), inputs);
-  auto end = inputs.end();
+  for (const auto& [input, schedule] : configuration_.scheduled_inputs) {
+    const double value = schedule({draw, configuration_.progress.epochs});
+    feeds.emplace_back(input, array_of_scalars({value}, DType::Float64, {}));
+  }
+  const std::shared_ptr<const Model> other = step_.overridden_by(feeds);
+  const Model& model = other ? *other : step_;
+  Values inputs = model.bind_inputs(feeds);
+  refuse_empty_batch(model.graph(), inputs);
+  auto end = inputs.begin() + std::ssize(step_.graph().inputs);
   if (configuration_.loss_scale) *--end = number_on(step_.device(), scale, DType::Float32);
   std::ranges::copy_backward(changing, end);
   const OwnDraws draws(configuration_.seed, draw * kDrawsInStep);
-  return step_.compute(inputs, step_.graph().outputs, nullptr, offered);
+  return model.compute(inputs, model.graph().outputs, nullptr, offered);
 }
 
-Update Trainer::next_update() const {
+std::vector<Update> Trainer::updates() const {
+  std::vector<Update> all;
+  all.reserve(configuration_.groups.size());
+  while (all.size() < configuration_.groups.size()) all.emplace_back(configuration_, all.size());
+  return all;
+}
+
+std::vector<Update> Trainer::next_updates() const {
   const std::unique_lock lock = lock_state();
-  return Update(configuration_);
+  return updates();
 }
 
 std::vector<Values> Trainer::propose(Values gradients) const {
-  const Update update = next_update();
+  const std::vector<Update> of_group = next_updates();
   std::vector<Values> next;
   for (size_t i = 0; i < weights_.size(); ++i) {
     const ValueInfo& weight = graph_.values[weights_[i]];
     Values held = states_[i];
     held.insert(held.begin(), weight.contents);
     const int64_t steps = configuration_.weight_steps.at(weight.name);
-    next.push_back(update.apply(std::exchange(gradients[i], {}), held, steps, step_.device()));
+    next.push_back(of_group[groups_[i]].apply(std::exchange(gradients[i], {}), held, steps, step_.device()));
+    if (const std::vector<Constraint>& constraints = configuration_.groups[groups_[i]].constraints; !constraints.empty())
+      next[i].front() = constrained(next[i].front().dense(), constraints, step_.device());
   }
   return next;
 }
@@ -124,7 +139,7 @@ void Trainer::check_finite(const Values& gradients, const std::vector<Values>& n
   Values results = statistics;
   for (const Values& each : next) results.push_back(each.front());
   // Clipping makes an infinite element finite.
-  if (configuration_.clipping.value || next.empty()) results.insert(results.end(), gradients.begin(), gradients.end());
+  if (configuration_.clips_elements() || next.empty()) results.insert(results.end(), gradients.begin(), gradients.end());
   if (are_finite(results, device)) return;
 
   const auto expect = [&](bool holds, std::string_view what, ValueId id) {
@@ -165,7 +180,7 @@ void Trainer::update_to(const std::vector<Values>& next) {
   });
 }
 
-void Trainer::commit(Outcome outcome, const Values& statistics, double loss, int64_t examples) {
+void Trainer::commit(Outcome outcome, const Values& statistics, double loss, const Tally& tally) {
   using enum Outcome::Kind;
   const Unpaused unpaused;
   const std::unique_lock lock = lock_state();
@@ -183,28 +198,61 @@ void Trainer::commit(Outcome outcome, const Values& statistics, double loss, int
     outcome.kind == Overflow ? scale->count_overflow() : scale->count_good_step();
   for (size_t i = 0; i < statistics_.size(); ++i) graph_.values[statistics_[i]].contents = statistics[i];
   ++configuration_.progress.iterations;
-  if (std::optional<EpochProgress>& epoch = configuration_.epoch)
-    epoch = {epoch->size, epoch->steps + 1, std::min(epoch->examples + examples, epoch->size), epoch->loss + loss};
+  if (std::optional<EpochProgress>& epoch = configuration_.epoch; epoch && tally.ends_batch) {
+    epoch = {epoch->size, epoch->steps + 1, std::min(epoch->examples + tally.examples, epoch->size),
+             epoch->loss + tally.earlier_loss + loss};
+  }
 }
 
-Trainer::Outcome Trainer::outcome_of(const Values& gradients, const Values& statistics) const {
+Values Trainer::limited(Values gradients, Values& statistics) const {
+  const Device device = step_.device();
+  // Each name leads to a gradient, or to a statistic's next value and its present one.
+  std::unordered_map<std::string_view, std::pair<Value*, const Value*>> places;
+  for (size_t i = 0; !configuration_.normalizations.empty() && i < weights_.size() + statistics_.size(); ++i) {
+    const bool is_weight = i < weights_.size();
+    const ValueInfo& value = graph_.values[is_weight ? weights_[i] : statistics_[i - weights_.size()]];
+    places[value.name] = {is_weight ? &gradients[i] : &statistics[i - weights_.size()],
+                          is_weight ? nullptr : &value.contents};
+  }
+  const auto from_present = [&](const Value* present, const Value& value) {
+    return present != nullptr ? Value(difference(present->dense(), value.dense(), device)) : value;
+  };
+  for (const GradientNormalization& normalization : configuration_.normalizations) {
+    std::vector<std::pair<Value*, const Value*>> own;
+    Values changes;
+    for (const std::string& name : normalization.weights) {
+      if (!places.contains(name)) continue;
+      const auto [place, present] = own.emplace_back(places[name]);
+      changes.push_back(from_present(present, *place));
+    }
+    if (!own.empty()) changes = normalized(std::move(changes), normalization, device);
+    for (size_t i = 0; i < own.size(); ++i) *own[i].first = from_present(own[i].second, changes[i]);
+  }
+  return clipped(std::move(gradients), configuration_.clipping, device);
+}
+
+Trainer::Outcome Trainer::outcome_of(const Values& gradients, Values& statistics) const {
   using enum Outcome::Kind;
   const bool updates = configuration_.accumulation.ends_with_next_step();
-  Values limited = updates ? clipped(gradients, configuration_.clipping, step_.device()) : gradients;
-  Values others = statistics;
-  if (configuration_.clipping.value) others.insert(others.end(), gradients.begin(), gradients.end());
-  if (std::optional<Batches> writes; updates && passes_in_place(limited, others, writes))
-    return {.kind = UpdateInPlace, .gradients = std::move(limited), .writes = std::move(writes)};
+  Values next_statistics = statistics;
+  Values applied = updates ? limited(gradients, next_statistics) : gradients;
+  Values others = next_statistics;
+  if (configuration_.clips_elements()) others.insert(others.end(), gradients.begin(), gradients.end());
+  if (std::optional<Batches> writes; updates && passes_in_place(applied, others, writes)) {
+    statistics = std::move(next_statistics);
+    return {.kind = UpdateInPlace, .gradients = std::move(applied), .writes = std::move(writes)};
+  }
   const std::optional<LossScale>& scale = configuration_.loss_scale;
   if (scale && scale->can_fall() && !are_finite(gradients, step_.device())) return {.kind = Overflow};
   if (!updates) return {.kind = Accumulate, .gradients = gradients};
-  return {.kind = Replace, .gradients = gradients, .next = propose(std::move(limited))};
+  statistics = std::move(next_statistics);
+  return {.kind = Replace, .gradients = gradients, .next = propose(std::move(applied))};
 }
 
 // The loss is read last, so a GPU is not left idle in between.
-double Trainer::advance(Values results, double scale, int64_t examples) {
+double Trainer::advance(Values results, double scale, const Tally& tally) {
   const Values losses = split_off(results, weights_.size() + statistics_.size());
-  const Values statistics = split_off(results, weights_.size());
+  Values statistics = split_off(results, weights_.size());
   if (const auto parts = static_cast<double>(configuration_.accumulation.steps); scale != 1 || parts > 1)
     results = added_up(std::move(results), 1 / (scale * parts), accumulated_, step_.device());
   Outcome outcome = outcome_of(results, statistics);
@@ -212,7 +260,7 @@ double Trainer::advance(Values results, double scale, int64_t examples) {
   require(std::isfinite(loss), "step {}: the loss is {}, which is not finite, so nothing has changed",
           configuration_.progress.iterations + 1, loss);
   if (outcome.kind != Outcome::Kind::UpdateInPlace) check_finite(outcome.gradients, outcome.next, statistics);
-  commit(std::move(outcome), statistics, loss, examples);
+  commit(std::move(outcome), statistics, loss, tally);
   return loss;
 }
 
@@ -224,10 +272,20 @@ double Trainer::loss_scale() const {
 double Trainer::step(const NamedValues& feeds) {
   const Stepping stepping(this);
   const ThreadLimit limit(options().threads);
-  const double scale = loss_scale();
-  // The old weights are let go before the update, which writes in place only what nothing else holds.
-  Values results = evaluate(changing_values(), feeds, configuration_.progress.iterations, scale, reusable_results());
-  return advance(std::move(results), scale, count_examples(feeds));
+  const std::optional<Truncation>& truncation = configuration_.truncation;
+  std::vector<NamedValues> segments = truncation ? truncation->segments_of(feeds) : std::vector<NamedValues>(1, feeds);
+  double loss = 0;
+  Values carried;
+  for (NamedValues& segment : segments) {
+    for (size_t i = 0; i < carried.size(); ++i) segment.emplace_back(truncation->state[i].first, carried[i]);
+    const double scale = loss_scale();
+    // The old weights are let go before the update, which writes in place only what nothing else holds.
+    Values results =
+        evaluate(changing_values(), std::move(segment), configuration_.progress.iterations, scale, reusable_results());
+    carried = split_off(results, results.size() - carried_count());
+    loss += advance(std::move(results), scale, {count_examples(feeds), loss, &segment == &segments.back()});
+  }
+  return loss;
 }
 
 NDArray Trainer::state() const {
@@ -241,6 +299,11 @@ NDArray Trainer::state() const {
 NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const BatchPart& part) const {
   require(part.fraction > 0 && part.fraction <= 1, "fraction: expected above 0 and up to 1, got {}", part.fraction);
   require(part.draw >= 0, "draw: expected 0 or more, got {}", part.draw);
+  if (const std::optional<Truncation>& truncation = configuration_.truncation) {
+    require(truncation->segments_of(feeds).size() == 1,
+            "expected sequences of at most {} steps, since truncatedBptt makes several updates from longer ones",
+            truncation->length);
+  }
   const ThreadLimit limit(options().threads);
   const Values own = changing_values();
   const int64_t size = packed_size(own);
@@ -248,6 +311,7 @@ NDArray Trainer::share(const NDArray& state, const NamedValues& feeds, const Bat
   check_vector("state", state, packed_dtype(own), size + (has_scale ? 1 : 0));
   const double scale = has_scale ? scalars_of(state[size]).front().to_double() : 1;
   Values changes = evaluate(unpack(state, own, step_.device()), feeds, part.draw, scale);
+  changes.resize(changes.size() - carried_count());
   const double loss = total_of(split_off(changes, own.size()));
   for (Value& change : changes) change = as_dense(ArrayMath(step_.device()), change);
 
@@ -266,7 +330,7 @@ double Trainer::apply(const NDArray& summed_shares) {
   check_vector("shares", summed_shares, packed_dtype(results), size + 1);
   results = unpack(summed_shares, results, step_.device());
   results.emplace_back(summed_shares[size]);
-  return advance(std::move(results), 1, 0);
+  return advance(std::move(results), 1, {});
 }
 
 void Trainer::end_epoch() {

@@ -25,6 +25,7 @@ class Trainer {
 
   // Returns the summed loss before the update. If it fails, as it does for a batch with no examples and for
   // numbers that are not finite, nothing has changed. Under loss scaling, gradients that overflow are only left out.
+  // Under truncated backpropagation, each segment is such a step, and the result is the sum of their losses.
   double step(const NamedValues& feeds);
 
   // These take a step in parts. The state is the weights, the statistics and any loss scale as one vector. A share is
@@ -63,34 +64,49 @@ class Trainer {
     std::optional<Batches> writes{};
   };
 
+  // This is what an update adds to the epoch's progress. Only the last segment of a batch counts it.
+  struct Tally {
+    int64_t examples = 0;
+    double earlier_loss = 0;
+    bool ends_batch = true;
+  };
+
   Trainer(const Model& model, TrainingConfiguration configuration);
   Trainer(const Model& model, TrainingConfiguration& configuration, Graph graph);
   Trainer(const Model& model, TrainingConfiguration& configuration, Graph& graph, StepGraph step);
   std::optional<NDArray> saved_array(const ValueInfo& weight, const std::string& key) const;
+  const Updater& updater_of(const ValueInfo& weight) const;
   Values initial_state(const ValueInfo& weight) const;
+  size_t carried_count() const { return configuration_.truncation ? configuration_.truncation->state.size() : 0; }
 
   // Hold this lock to use what a step changes. None of the host's code may run meanwhile.
   std::unique_lock<std::mutex> lock_state() const;
   // Returns the weights, and then the statistics.
   Values changing_values() const;
   double loss_scale() const;
-  // Gives the gradients times the scale, the next statistics and the sum of each loss.
-  Values evaluate(const Values& changing, const NamedValues& feeds, int64_t draw, double scale,
+  // Gives the gradients times the scale, the next statistics, the sum of each loss, and the state that the next
+  // segment starts from.
+  Values evaluate(const Values& changing, NamedValues feeds, int64_t draw, double scale,
                   const Values& offered = {}) const;
   // Takes a step with what `evaluate` gives, and returns the loss.
-  double advance(Values results, double scale, int64_t examples);
-  Outcome outcome_of(const Values& gradients, const Values& statistics) const;
-  Update next_update() const;
+  double advance(Values results, double scale, const Tally& tally);
+  // Normalising a layer's gradients may change its next statistics too.
+  Values limited(Values gradients, Values& statistics) const;
+  Outcome outcome_of(const Values& gradients, Values& statistics) const;
+  // Returns the update of each group. This needs the lock.
+  std::vector<Update> updates() const;
+  std::vector<Update> next_updates() const;
   // Returns the next value of each weight and of its updater's state.
   std::vector<Values> propose(Values gradients) const;
   void check_finite(const Values& gradients, const std::vector<Values>& next, const Values& statistics) const;
-  void commit(Outcome outcome, const Values& statistics, double loss, int64_t examples);
+  void commit(Outcome outcome, const Values& statistics, double loss, const Tally& tally);
   // This needs the lock.
   void update_to(const std::vector<Values>& next);
 
   // Returns the arrays in which earlier steps had the results of `evaluate`, or nothing if the device gains nothing.
   Values reusable_results();
-  Update::Sets sets_to_update(const Values& gradients) const;
+  // Returns the sets of each group.
+  std::vector<Update::Sets> sets_to_update(const Values& gradients) const;
   // Tells whether each weight and each array of its state has just so many holders, the trainer among them.
   bool are_held_by(int64_t holders) const;
   // Tells whether the update can be made in place, and would leave everything finite, as `others` must be too.
@@ -103,6 +119,7 @@ class Trainer {
   Graph graph_;  // Its contents are those of the last step.
   ValueIds weights_;
   ValueIds statistics_;
+  std::vector<size_t> groups_;  // Each weight has an index of the configuration's groups.
   std::vector<Values> states_;                 // The updater has a state for each weight.
   Values accumulated_;                         // These are the gradients since the last update, if there are any.
   std::vector<std::array<Value, 2>> results_;  // Each has a second array for when the trainer keeps the first.

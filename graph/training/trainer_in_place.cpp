@@ -12,6 +12,14 @@ namespace {
 
 int64_t holders_of(const Value& array) { return array.dense().buffer().use_count(); }
 
+bool add_all(bool (Update::*add)(Batches&, const Update::Sets&) const, const std::vector<Update>& updates,
+             Batches& batches, const std::vector<Update::Sets>& sets) {
+  for (size_t group = 0; group < updates.size(); ++group) {
+    if (!(updates[group].*add)(batches, sets[group])) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Values Trainer::reusable_results() {
@@ -25,7 +33,7 @@ Values Trainer::reusable_results() {
     const Value& like = graph_.values[i < weights_.size() ? weights_[i] : statistics_[i - weights_.size()]].contents;
     return NDArray(like.dtype(), like.shape(), device);
   };
-  results_.resize(step_.graph().outputs.size());
+  results_.resize(step_.graph().outputs.size() - carried_count());
   Values arrays;
   arrays.reserve(results_.size());
   for (auto& [first, second] : results_) {
@@ -36,11 +44,11 @@ Values Trainer::reusable_results() {
   return arrays;
 }
 
-Update::Sets Trainer::sets_to_update(const Values& gradients) const {
-  Update::Sets all;
+std::vector<Update::Sets> Trainer::sets_to_update(const Values& gradients) const {
+  std::vector<Update::Sets> all(configuration_.groups.size());
   for (size_t i = 0; i < weights_.size(); ++i) {
     const ValueInfo& weight = graph_.values[weights_[i]];
-    ArraySets& sets = all[configuration_.weight_steps.at(weight.name)];
+    ArraySets& sets = all[groups_[i]][configuration_.weight_steps.at(weight.name)];
     sets.width = states_[i].size() + 2;
     sets.arrays.push_back(&weight.contents.dense());
     for (const Value& state : states_[i]) sets.arrays.push_back(&state.dense());
@@ -60,12 +68,14 @@ bool Trainer::passes_in_place(const Values& gradients, const Values& others, std
   const Device device = step_.device();
   const auto is_single = [&](ValueId id) { return graph_.values[id].contents.dtype() == DType::Float32; };
   if (!Batches::suit(gradients, device) || !std::ranges::all_of(weights_, is_single)) return false;
-  const Update update = next_update();
-  const Update::Sets sets = sets_to_update(gradients);
+  if (std::ranges::any_of(groups_, [&](size_t group) { return !configuration_.groups[group].constraints.empty(); }))
+    return false;
+  const std::vector<Update> of_group = next_updates();
+  const std::vector<Update::Sets> sets = sets_to_update(gradients);
   Batches checks(device);
-  if (!update.add_check(checks, sets) || !add_finite_check(checks, others, device)) return false;
+  if (!add_all(&Update::add_check, of_group, checks, sets) || !add_finite_check(checks, others, device)) return false;
   checks.launch();
-  if (are_held_by(1) && !update.add_in_place(writes.emplace(device), sets)) return false;
+  if (are_held_by(1) && !add_all(&Update::add_in_place, of_group, writes.emplace(device), sets)) return false;
   return checks.have_passed();
 }
 
@@ -79,7 +89,7 @@ void Trainer::update_in_place(const Values& gradients, std::optional<Batches> wr
     graph_.values[weights_[i]].contents = unshared(graph_.values[weights_[i]].contents, device);
     for (Value& state : states_[i]) state = unshared(state, device);
   }
-  if (!Update(configuration_).add_in_place(fresh, sets_to_update(gradients)))
+  if (!add_all(&Update::add_in_place, updates(), fresh, sets_to_update(gradients)))
     fail(Status::OutOfMemory, "{} has no room for the update, so nothing has changed", device);
   fresh.launch();
 }

@@ -49,9 +49,17 @@ StepGraph step_of(const Graph& graph, const TrainingConfiguration& configuration
   const auto has_blocks = [&](ValueId id) {
     return !configuration.names_anew || (is_weight(id) && graph.values[id].contents.shape().size() == 2);
   };
+  const auto is_any = [](ValueId) { return true; };
+  std::vector<std::string> carried;
+  const Truncation truncation = configuration.truncation.value_or(Truncation());
+  for (const auto& [input, value] : truncation.state) carried.push_back(value);
+  for (const ParameterGroup& group : configuration.groups)
+    find_listed(graph, group.weights, "parameterGroups", "a weight", is_any);
+  for (const GradientNormalization& each : configuration.normalizations)
+    find_listed(graph, each.weights, "gradientNormalization", "a weight", is_any);
   return {graph, find_listed(graph, configuration.frozen, "frozen", "a weight or a running statistic", can_freeze),
           find_listed(graph, configuration.sparse, "sparse", "a weight of rank 2", has_blocks),
-          configuration.loss_scale.has_value()};
+          configuration.loss_scale.has_value(), find_listed(graph, carried, "truncatedBptt", "a value", is_any)};
 }
 
 }  // namespace
@@ -83,6 +91,7 @@ Trainer::Trainer(const Model& model, TrainingConfiguration& configuration, Graph
   for (const ValueId id : weights_) {
     ValueInfo& weight = graph_.values[id];
     weight.contents = on_device(weight.contents.dense(), step_.device());
+    groups_.push_back(configuration_.group_of(weight.name));
     states_.push_back(initial_state(weight));
     if (const std::optional<NDArray> total = saved_array(weight, kAccumulated)) accumulated_.emplace_back(*total);
     configuration_.weight_steps.try_emplace(weight.name, steps_of_others);
@@ -109,13 +118,17 @@ std::optional<NDArray> Trainer::saved_array(const ValueInfo& weight, const std::
   return converted.view(contents.shape(), c_strides(contents.shape()));
 }
 
+const Updater& Trainer::updater_of(const ValueInfo& weight) const {
+  return configuration_.groups[configuration_.group_of(weight.name)].updater;
+}
+
 Values Trainer::initial_state(const ValueInfo& weight) const {
   const NamedAttributes fresh = {{"shape", weight.contents.shape()},
-                                 {"value", configuration_.updater.initial_state},
+                                 {"value", updater_of(weight).initial_state},
                                  {"dtype", compute_type(weight.contents.dtype())}};
   const bool is_saved = std::ranges::count(graph_.updater_states, weight.name, &UpdaterState::weight) > 0;
   Values state;
-  for (const std::string& key : configuration_.updater.state_keys) {
+  for (const std::string& key : updater_of(weight).state_keys) {
     const std::optional<NDArray> saved = saved_array(weight, key);
     require(saved || !is_saved, "the updater's state for '{}' lacks '{}'", weight.name, key);
     state.emplace_back(saved ? *saved : generated(declaration_of(ops::fill), fresh, step_.device()));
@@ -151,8 +164,9 @@ Graph Trainer::snapshot() const {
   }
   for (size_t i = 0; i < weights_.size(); ++i) {
     UpdaterState& state = graph.updater_states.emplace_back(UpdaterState{graph.values[weights_[i]].name, {}});
+    const std::vector<std::string>& keys = configuration_.groups[groups_[i]].updater.state_keys;
     for (size_t k = 0; k < states[i].size(); ++k)
-      state.arrays.emplace_back(configuration_.updater.state_keys[k], on_device(states[i][k].dense(), Device::cpu()));
+      state.arrays.emplace_back(keys[k], on_device(states[i][k].dense(), Device::cpu()));
     if (!accumulated.empty()) state.arrays.emplace_back(kAccumulated, on_device(accumulated[i].dense(), Device::cpu()));
   }
   return graph;

@@ -2,7 +2,6 @@
 
 #include "graph/eager/dispatch.h"
 #include "graph/training/finite.h"
-#include "ops/registry.h"
 #include "ops/sparse/support.h"
 
 namespace ndg::core {
@@ -51,30 +50,14 @@ Values added_up(Values gradients, double factor, const Values& totals, Device de
   return gradients;
 }
 
-Values clipped(Values gradients, const Clipping& clipping, Device device) {
-  const auto run = [&](std::string_view name, const Values& inputs, const NamedAttributes& attributes) {
-    const OpDecl& op = Registry::get().at(name);
-    return run_op(op, inputs, Attributes(op.attribute_specs, attributes), {device});
-  };
-  for (Value& gradient : gradients) {
-    if (clipping.value)
-      gradient = run("clipbyvalue", {gradient}, {{"low", -*clipping.value}, {"high", *clipping.value}}).front();
-    if (clipping.norm) gradient = run("clipbynorm", {gradient}, {{"limit", *clipping.norm}}).front();
-  }
-  if (!clipping.global_norm) return gradients;
-  Values scaled = run("clip_by_global_norm", gradients, {{"limit", *clipping.global_norm}});
-  scaled.pop_back();  // The last result is the norm that they had.
-  return scaled;
-}
-
-Update::Update(const TrainingConfiguration& configuration)
-    : op_(*configuration.updater.op), attributes_(op_.attribute_specs), minimizes_(configuration.minimizes) {
+Update::Update(const TrainingConfiguration& configuration, size_t group)
+    : op_(*configuration.groups[group].updater.op), attributes_(op_.attribute_specs), minimizes_(configuration.minimizes) {
   const Progress now{configuration.progress.iterations / configuration.accumulation.steps,
                      configuration.progress.epochs};
-  for (const auto& [name, schedule] : configuration.updater.settings)
+  for (const auto& [name, schedule] : configuration.groups[group].updater.settings)
     attributes_.set(attributes_.index_of(name), schedule(now));
   const double rate = op_.has_attribute("rate") ? attributes_.number("rate") : 1;
-  for (const auto& [kind, coefficient] : configuration.penalties) {
+  for (const auto& [kind, coefficient] : configuration.groups[group].penalties) {
     std::optional<double>& total = kind == Penalty::Kind::L1 ? l1_ : kind == Penalty::Kind::L2 ? l2_ : decay_;
     total = total.value_or(0) + coefficient(now) * (kind == Penalty::Kind::DecayTimesRate ? rate : 1);
   }

@@ -7,13 +7,12 @@ namespace ndg::core {
 
 // Returns each gradient times a factor, plus its total if there are any, in float32 or wider. It may write in place.
 Values added_up(Values gradients, double factor, const Values& totals, Device device);
-Values clipped(Values gradients, const Clipping& clipping, Device device);
 
-// An update is one step's change to any weight: the penalties, the updater and the subtraction, as one pass over
+// An update is one step's change to any weight of a group: the penalties, the updater and the subtraction, as one pass over
 // memory.
 class Update {
  public:
-  explicit Update(const TrainingConfiguration& configuration);
+  Update(const TrainingConfiguration& configuration, size_t group);
 
   // `held` is a weight and then its updater's state. It returns the next of each, and changes none.
   // For a sparse gradient, those are sparse too, and hold only the elements that change. The weight is not finite

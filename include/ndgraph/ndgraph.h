@@ -206,6 +206,11 @@ typedef struct ndg_load_options {
   /* A load rounds the large weights of matmuls, convolutions and embeddings to this: "int8", "int4", "float16" or
    * "bfloat16". NULL leaves them as they are. */
   const char* weights;
+  /* These two are for a DL4J network. The first applies the zip's normalizer to the inputs, and undoes it on the
+   * outputs. The second is NULL or a version of DL4J, such as "1.0.0-beta7", for a zip that does not show how its
+   * weights are laid out. */
+  int64_t normalize;
+  const char* saved_by;
 } ndg_load_options;
 
 /* The format is detected from the content. An ONNX model with external data must be loaded by its path. `options` may

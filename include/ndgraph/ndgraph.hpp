@@ -323,6 +323,8 @@ struct LoadOptions {
   bool tune = false;
   bool allow_missing_ops = false;
   OptionalText weights{};
+  bool normalize = false;
+  OptionalText saved_by{};
 };
 
 // This is what a graph knows about a value before it runs.
@@ -453,7 +455,7 @@ class Graph {
                                  detail::or_null(options.precision),
                                  options.tune ? 1 : 0,
                                  options.allow_missing_ops ? 1 : 0,
-                                 detail::or_null(options.weights)};
+                                 detail::or_null(options.weights), options.normalize ? 1 : 0, detail::or_null(options.saved_by)};
     return adopt(function, arguments..., &plain);
   }
 

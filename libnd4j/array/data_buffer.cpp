@@ -53,20 +53,6 @@ bool DataBuffer::accepts_writes_on(Device device) const {
   return shared_on_.value_or(device) == device && (device.is_cuda() || replayed_accesses_ == 0);
 }
 
-std::shared_ptr<const void> DataBuffer::expect_replays(Access access) {
-  const std::scoped_lock lock(mutex_);
-  if (shared_on_) return nullptr;
-  const int writes = access == Access::Read ? 0 : 1;
-  ++replayed_accesses_;
-  replayed_writes_ += writes;
-  // A capture keeps one object for each address, so a read and a write must differ in theirs.
-  return {writes != 0 ? &replayed_writes_ : &replayed_accesses_,
-          [kept = shared_from_this(), writes](const void* /*count*/) {
-            --kept->replayed_accesses_;
-            kept->replayed_writes_ -= writes;
-          }};
-}
-
 const std::byte* DataBuffer::shared_memory() const {
   const std::scoped_lock lock(mutex_);
   if (!shared_on_) return nullptr;
@@ -167,7 +153,8 @@ std::byte* DataBuffer::make_current(Device device, Access access) {
   return here.data;
 }
 
-BufferAccess::BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access) : data_(nullptr) {
+BufferAccess::BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access, Device home)
+    : data_(nullptr) {
   const std::scoped_lock lock(buffer->mutex_);
   // A host's array, such as a cached constant, may be read on several GPUs. The buffer keeps the first one's copy, and
   // an access on another has its own.
@@ -178,13 +165,25 @@ BufferAccess::BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Ac
     return;
   }
   data_ = buffer->make_current(device, access);
-  // Memory that is shared is the caller's to keep.
-  if (StreamScope* scope = StreamScope::capturing(device); scope != nullptr && buffer->shared_on_ != device) {
-    ++buffer->pins_;
-    scope->keep(std::shared_ptr<DataBuffer>(buffer.get(), [buffer](DataBuffer* kept) { --kept->pins_; }));
-  }
   buffer_ = std::move(buffer);
+  // Memory that is shared is the caller's to keep.
+  if (StreamScope* scope = StreamScope::capturing(device); scope != nullptr && buffer_->shared_on_ != device) {
+    const bool writes = access != Access::Read;
+    scope->keep(for_capture(!buffer_->shared_on_ && (writes || home.is_cuda()), writes));
+  }
   ++buffer_->pins_;
+}
+
+// A capture keeps one object for each address, so each kind of access has that of the last count that it raises.
+std::shared_ptr<const void> BufferAccess::for_capture(bool is_replayed, bool writes) const {
+  const auto count = [buffer = buffer_, is_replayed, writes](int change) {
+    buffer->pins_ += change;
+    if (is_replayed) buffer->replayed_accesses_ += change;
+    if (writes) buffer->replayed_writes_ += change;
+  };
+  count(1);
+  const auto& last = writes ? buffer_->replayed_writes_ : is_replayed ? buffer_->replayed_accesses_ : buffer_->pins_;
+  return {&last, [count](const void* /*last*/) { count(-1); }};
 }
 
 BufferAccess::~BufferAccess() {

@@ -26,7 +26,7 @@ enum class Residence { Nowhere, Host, Device, Both };
 
 // A DataBuffer holds bytes that may be current on the host, on one GPU, on both or nowhere. Each side is allocated on
 // first use. The GPU's side may be evicted whenever no BufferAccess pins it.
-class DataBuffer : public std::enable_shared_from_this<DataBuffer> {
+class DataBuffer {
  public:
   explicit DataBuffer(size_t bytes) : bytes_(bytes) {}
   // Holds the elements of a text array.
@@ -44,9 +44,6 @@ class DataBuffer : public std::enable_shared_from_this<DataBuffer> {
   std::byte* share(Device device);
   // Returns false if the memory is shared on another device, or a CUDA graph uses it there.
   bool accepts_writes_on(Device device) const;
-  // A caller's CUDA graph may repeat this access to the GPU's side at any time, for as long as the result lives. So the
-  // host's side takes no writes, and if the graph writes, it is never current.
-  std::shared_ptr<const void> expect_replays(Access access);
   // Returns null if the memory is not shared.
   const std::byte* shared_memory() const;
 
@@ -82,6 +79,8 @@ class DataBuffer : public std::enable_shared_from_this<DataBuffer> {
   Device gpu_;
   std::optional<Device> shared_on_;
   std::atomic<int> pins_ = 0;
+  // A caller's CUDA graph may repeat these accesses to the GPU's side at any time. So the host's side takes no writes,
+  // and if the graph writes, it is never current.
   std::atomic<int> replayed_accesses_ = 0;
   std::atomic<int> replayed_writes_ = 0;
   int crossings_ = 0;  // This counts the transfers that reversed the one before.
@@ -96,7 +95,8 @@ class DataBuffer : public std::enable_shared_from_this<DataBuffer> {
 // lives.
 class BufferAccess {
  public:
-  BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access);
+  // `home` is the array's. A capture reads an array of the host once, as it does a number.
+  BufferAccess(std::shared_ptr<DataBuffer> buffer, Device device, Access access, Device home = Device::cpu());
   ~BufferAccess();
   BufferAccess(BufferAccess&&) noexcept = default;
   BufferAccess& operator=(BufferAccess&& other) noexcept;
@@ -104,6 +104,9 @@ class BufferAccess {
   std::byte* data() const { return data_; }
 
  private:
+  // Pins the buffer for as long as the result lives.
+  std::shared_ptr<const void> for_capture(bool is_replayed, bool writes) const;
+
   std::shared_ptr<DataBuffer> buffer_;
   std::byte* data_;
 };

@@ -1,7 +1,6 @@
 #include "libnd4j/array/ndarray.h"
 
 #include "libnd4j/error.h"
-#include "libnd4j/stream_scope.h"
 
 namespace ndg::core {
 namespace {
@@ -111,12 +110,8 @@ ArrayAccess ArrayAccess::write(const NDArray& array, Device device) {
 
 // Text is only ever on the host. An op that has text among its operands is routed there before it gets this far.
 ArrayAccess::ArrayAccess(const NDArray& array, Device device, Access access)
-    : access_(array.buffer(), array.dtype() == DType::Utf8 ? Device::cpu() : device, access) {
+    : access_(array.buffer(), array.dtype() == DType::Utf8 ? Device::cpu() : device, access, array.home()) {
   static_cast<View&>(*this) = array.view_at(access_.data());
-  // A capture reads an array of the host once, as it does a number.
-  StreamScope* scope = StreamScope::capturing(device);
-  if (scope != nullptr && (array.home().is_cuda() || access != Access::Read))
-    scope->keep(array.buffer()->expect_replays(access));
 }
 
 }  // namespace ndg::core

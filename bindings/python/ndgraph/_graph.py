@@ -150,10 +150,10 @@ class Graph:
         return Session(_native.Session(self._graph, session_options(state, capacity, cache_dtype)), self._feeds)
 
     def save(self, path: str | os.PathLike[str], *, optimizer_state: bool = True) -> list[str]:
-        """Write an ONNX model if the name ends in .onnx, the weights if in .safetensors, and else a SameDiff file.
+        """Write the format that the name ends in: .onnx, DL4J's .zip, .safetensors for the weights, or else SameDiff.
 
-        Only a SameDiff file holds an optimizer's state. For one, the result lists the nodes or other causes that would
-        keep ND4J from loading it.
+        Only a SameDiff file and a zip hold an optimizer's state. For SameDiff, the result lists the nodes or other
+        causes that would keep ND4J from loading it.
         """
         return (self._graph if optimizer_state else self._graph.without_optimizer_state()).save(checked_path(path))
 
@@ -182,13 +182,15 @@ def load_options(
     tune: bool = False,
     allow_missing_ops: bool = False,
     weights: str | None = None,
+    normalize: bool = False,
+    saved_by: str | None = None,
 ) -> _native.LoadOptions:
     count = 0 if threads is None else checked_integer(threads, "threads", bits=32)
     narrowest = "float32" if precision is None else checked_text(precision, "precision")
     rounded = None if weights is None else checked_text(weights, "weights")
-    return _native.LoadOptions(
-        checked_device(device) or "cpu", count, bool(optimize), narrowest, bool(tune), bool(allow_missing_ops), rounded
-    )
+    version = None if saved_by is None else checked_text(saved_by, "saved_by")
+    of_runs = checked_device(device) or "cpu", count, bool(optimize), narrowest, bool(tune)
+    return _native.LoadOptions(*of_runs, bool(allow_missing_ops), rounded, bool(normalize), version)
 
 
 def load(
@@ -201,19 +203,24 @@ def load(
     *,
     allow_missing_ops: bool = False,
     weights: str | None = None,
+    normalize: bool = False,
+    saved_by: str | None = None,
 ) -> Graph:
-    """Verify and read a SameDiff graph, an ONNX model or a SystemML plan, from a path or from bytes.
+    """Verify and read a SameDiff graph, an ONNX model, a DL4J network or a SystemML plan, from a path or from bytes.
 
     `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, the graph runs node by node. `precision` is what
     float32 matmuls and convolutions may use: "bfloat16", and on CUDA "float16", "float8" or "tf32". With `tune`, CUDA
     times its libraries' algorithms for each new shape, and keeps the choices on disk. With `allow_missing_ops`, a graph
     with ops that are not supported still loads, and a run fails only if it needs one of them. `weights` rounds the
     large weights of matmuls, convolutions and embeddings to "int8", "int4", "float16" or "bfloat16".
+
+    With `normalize`, a DL4J network applies its zip's normalizer. `saved_by` is a version of DL4J, such as
+    "1.0.0-beta7", for a zip that does not show how its weights are laid out.
     """
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, bytes | bytearray | memoryview):
         encoded = bytes(source)
     elif not is_path or b"\0" in (encoded := os.fsencode(source)):
         raise Error(f"source: expected a path or bytes, got {source!r}")
-    options = load_options(device, threads, optimize, precision, tune, allow_missing_ops, weights)
+    options = load_options(device, threads, optimize, precision, tune, allow_missing_ops, weights, normalize, saved_by)
     return Graph(_native.load(encoded, is_path, options), options)

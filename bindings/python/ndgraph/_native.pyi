@@ -91,6 +91,8 @@ class LoadOptions:
         tune: bool,
         allow_missing_ops: bool,
         weights: str | None,
+        normalize: bool,
+        saved_by: str | None,
         /,
     ) -> None: ...
     def settings(self) -> tuple[str, int, bool, str, bool]: ...

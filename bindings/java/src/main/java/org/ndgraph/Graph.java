@@ -37,7 +37,8 @@ public final class Graph extends Resource {
     nonNull(options, "options");
     return NativeFiles.readGraph(path, name -> new Graph(Native.graphLoad(name, Native.utf8(options.device()),
         options.threads(), options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0,
-        options.allowMissingOps() ? 1 : 0, options.weightsName()), options));
+        options.allowMissingOps() ? 1 : 0, options.weightsName(), options.normalize() ? 1 : 0,
+        Native.utf8(options.savedBy())), options));
   }
 
   public static Graph load(byte[] bytes) {
@@ -49,7 +50,7 @@ public final class Graph extends Resource {
     nonNull(options, "options");
     return new Graph(Native.graphLoadBytes(bytes, bytes.length, Native.utf8(options.device()), options.threads(),
         options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0, options.allowMissingOps() ? 1 : 0,
-        options.weightsName()), options);
+        options.weightsName(), options.normalize() ? 1 : 0, Native.utf8(options.savedBy())), options);
   }
 
   public GraphOptions options() {

@@ -15,30 +15,35 @@ import java.io.Serializable;
  * @param tune whether CUDA times its libraries' algorithms for each new shape, and keeps the choices on disk
  * @param allowMissingOps whether a graph with unsupported ops still loads; a run then fails only if it needs one
  * @param weights what a load rounds the large weights to: INT8, INT4, FLOAT16 or BFLOAT16, or null to keep them
+ * @param normalize whether a DL4J network applies its zip's normalizer
+ * @param savedBy the version of DL4J, such as "1.0.0-beta7", for a zip that does not show its weights' layout; or null
  */
 public record GraphOptions(String device, int threads, boolean optimize, DType precision, boolean tf32, boolean tune,
-    boolean allowMissingOps, DType weights) implements Serializable {
+    boolean allowMissingOps, DType weights, boolean normalize, String savedBy) implements Serializable {
   public static final GraphOptions DEFAULT =
-      new GraphOptions("cpu", 0, true, DType.FLOAT32, false, false, false, null);
+      new GraphOptions("cpu", 0, true, DType.FLOAT32, false, false, false, null, false, null);
 
   public GraphOptions {
     nonNull(precision, "precision");
   }
 
   public GraphOptions withDevice(String value) {
-    return new GraphOptions(value, threads, optimize, precision, tf32, tune, allowMissingOps, weights);
+    return new GraphOptions(value, threads, optimize, precision, tf32, tune, allowMissingOps, weights, normalize,
+        savedBy);
   }
 
   public GraphOptions withThreads(int value) {
-    return new GraphOptions(device, value, optimize, precision, tf32, tune, allowMissingOps, weights);
+    return new GraphOptions(device, value, optimize, precision, tf32, tune, allowMissingOps, weights, normalize,
+        savedBy);
   }
 
   public GraphOptions withOptimize(boolean value) {
-    return new GraphOptions(device, threads, value, precision, tf32, tune, allowMissingOps, weights);
+    return new GraphOptions(device, threads, value, precision, tf32, tune, allowMissingOps, weights, normalize,
+        savedBy);
   }
 
   public GraphOptions withPrecision(DType value) {
-    return new GraphOptions(device, threads, optimize, value, tf32, tune, allowMissingOps, weights);
+    return new GraphOptions(device, threads, optimize, value, tf32, tune, allowMissingOps, weights, normalize, savedBy);
   }
 
   /** Takes a precision by the name that it has elsewhere: "float32", "tf32", "bfloat16", "float16" or "float8". */
@@ -55,19 +60,31 @@ public record GraphOptions(String device, int threads, boolean optimize, DType p
   }
 
   public GraphOptions withTf32(boolean value) {
-    return new GraphOptions(device, threads, optimize, precision, value, tune, allowMissingOps, weights);
+    return new GraphOptions(device, threads, optimize, precision, value, tune, allowMissingOps, weights, normalize,
+        savedBy);
   }
 
   public GraphOptions withTune(boolean value) {
-    return new GraphOptions(device, threads, optimize, precision, tf32, value, allowMissingOps, weights);
+    return new GraphOptions(device, threads, optimize, precision, tf32, value, allowMissingOps, weights, normalize,
+        savedBy);
   }
 
   public GraphOptions withAllowMissingOps(boolean value) {
-    return new GraphOptions(device, threads, optimize, precision, tf32, tune, value, weights);
+    return new GraphOptions(device, threads, optimize, precision, tf32, tune, value, weights, normalize, savedBy);
   }
 
   public GraphOptions withWeights(DType value) {
-    return new GraphOptions(device, threads, optimize, precision, tf32, tune, allowMissingOps, value);
+    return new GraphOptions(device, threads, optimize, precision, tf32, tune, allowMissingOps, value, normalize,
+        savedBy);
+  }
+
+  public GraphOptions withNormalize(boolean value) {
+    return new GraphOptions(device, threads, optimize, precision, tf32, tune, allowMissingOps, weights, value, savedBy);
+  }
+
+  public GraphOptions withSavedBy(String value) {
+    return new GraphOptions(device, threads, optimize, precision, tf32, tune, allowMissingOps, weights, normalize,
+        value);
   }
 
   byte[] weightsName() {

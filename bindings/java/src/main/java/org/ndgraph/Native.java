@@ -147,9 +147,9 @@ final class Native {
   static native void callRelease(long call);
 
   static native long graphLoad(byte[] path, byte[] device, int threads, int noOptimize, byte[] precision,
-      int tune, int allowMissingOps, byte[] weights);
+      int tune, int allowMissingOps, byte[] weights, int normalize, byte[] savedBy);
   static native long graphLoadBytes(byte[] bytes, long size, byte[] device, int threads, int noOptimize,
-      byte[] precision, int tune, int allowMissingOps, byte[] weights);
+      byte[] precision, int tune, int allowMissingOps, byte[] weights, int normalize, byte[] savedBy);
   static native long graphValueCount(long graph, int group);
   static native byte[] graphValueName(long graph, int group, long index);
   static native long[] graphValueType(long graph, int group, long index);

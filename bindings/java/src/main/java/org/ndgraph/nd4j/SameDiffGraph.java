@@ -2,24 +2,29 @@ package org.ndgraph.nd4j;
 
 import java.io.File;
 import java.nio.ByteBuffer;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
-import java.util.function.UnaryOperator;
+import java.util.function.BiFunction;
+import java.util.function.Function;
 import org.nd4j.autodiff.samediff.SameDiff;
 import org.nd4j.linalg.api.ndarray.INDArray;
+import org.nd4j.linalg.dataset.adapter.MultiDataSetIteratorAdapter;
+import org.nd4j.linalg.dataset.api.DataSet;
+import org.nd4j.linalg.dataset.api.MultiDataSet;
+import org.nd4j.linalg.dataset.api.iterator.DataSetIterator;
+import org.nd4j.linalg.dataset.api.iterator.MultiDataSetIterator;
 import org.ndgraph.Graph;
 import org.ndgraph.GraphOptions;
 import org.ndgraph.NDArray;
 import org.ndgraph.ValueInfo;
 
-/** Runs a graph with SameDiff's own methods and arrays, so that only the import and the line that loads it change. */
+/** Runs and trains a graph with SameDiff's own methods and arrays, so that only the line that loads it changes. */
 public final class SameDiffGraph implements AutoCloseable {
-  private final Graph graph;
+  private final TrainedGraph trained;
+  private TrainedGraph.Mapping mapping;
 
   public SameDiffGraph(Graph graph) {
-    this.graph = graph;
+    trained = new TrainedGraph(graph);
   }
 
   public static SameDiffGraph fromFlatFile(File file) {
@@ -39,20 +44,21 @@ public final class SameDiffGraph implements AutoCloseable {
     return new SameDiffGraph(Graph.load(bytes, options));
   }
 
+  /** Returns the graph as trained so far. It is closed once more training has replaced it. */
   public Graph graph() {
-    return graph;
+    return trained.use(graph -> graph);
   }
 
   public List<String> inputs() {
-    return graph.inputs().stream().map(ValueInfo::name).toList();
+    return trained.use(Graph::inputs).stream().map(ValueInfo::name).toList();
   }
 
   public List<String> outputs() {
-    return graph.outputs().stream().map(ValueInfo::name).toList();
+    return trained.use(Graph::outputs).stream().map(ValueInfo::name).toList();
   }
 
   public Map<String, INDArray> output(Map<String, INDArray> placeholders, String... outputs) {
-    return converted(placeholders, feeds -> graph.run(feeds, outputs));
+    return converted(placeholders, (graph, feeds) -> graph.run(feeds, outputs));
   }
 
   public Map<String, INDArray> output(Map<String, INDArray> placeholders, List<String> outputs) {
@@ -64,29 +70,46 @@ public final class SameDiffGraph implements AutoCloseable {
   }
 
   public Map<String, INDArray> calculateGradients(Map<String, INDArray> placeholders, String... variables) {
-    return converted(placeholders, feeds -> graph.gradients(feeds, variables));
+    return converted(placeholders, (graph, feeds) -> graph.gradients(feeds, variables));
+  }
+
+  /** Takes one step by the graph's TrainingConfig, and gives the loss before it, without penalties. */
+  public double fit(DataSet batch) {
+    return fit(batch.toMultiDataSet());
+  }
+
+  public double fit(MultiDataSet batch) {
+    return trained.step(batch, mapping());
+  }
+
+  /** Gives each epoch's mean loss. */
+  public double[] fit(DataSetIterator batches, int epochs) {
+    return fit(new MultiDataSetIteratorAdapter(batches), epochs);
+  }
+
+  public double[] fit(MultiDataSetIterator batches, int epochs) {
+    return trained.fit(batches, epochs, mapping());
   }
 
   @Override
   public void close() {
-    graph.close();
+    trained.close();
   }
 
-  private static Map<String, INDArray> converted(Map<String, INDArray> placeholders,
-      UnaryOperator<Map<String, NDArray>> run) {
-    Map<String, NDArray> feeds = new LinkedHashMap<>();
-    Map<String, NDArray> results = Map.of();
-    try {
-      if (placeholders != null) {
-        placeholders.forEach((name, array) -> feeds.put(name, array == null ? null : Nd4jArrays.fromNd4j(array)));
-      }
-      results = run.apply(feeds);
-      Map<String, INDArray> theirs = new LinkedHashMap<>();
-      results.forEach((name, array) -> theirs.put(name, Nd4jArrays.toNd4j(array)));
-      return theirs;
-    } finally {
-      feeds.values().stream().filter(Objects::nonNull).forEach(NDArray::close);
-      results.values().forEach(NDArray::close);
+  private TrainedGraph.Mapping mapping() {
+    if (mapping == null) {
+      Map<String, Object> configuration = trained.trainer().configuration();
+      Function<String, List<String>> names = kind -> configuration.get("dataSet" + kind + "Mapping")
+          instanceof List<?> list ? list.stream().map(String::valueOf).toList() : List.of();
+      mapping = new TrainedGraph.Mapping(names.apply("Feature"), names.apply("Label"), names.apply("FeatureMask"),
+          names.apply("LabelMask"));
     }
+    return mapping;
+  }
+
+  private Map<String, INDArray> converted(Map<String, INDArray> placeholders,
+      BiFunction<Graph, Map<String, NDArray>, Map<String, NDArray>> run) {
+    Map<String, INDArray> given = placeholders == null ? Map.of() : placeholders;
+    return Nd4jArrays.taken(trained.use(graph -> Nd4jArrays.withFeeds(given, feeds -> run.apply(graph, feeds))));
   }
 }
