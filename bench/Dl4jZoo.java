@@ -6,6 +6,7 @@ import java.util.function.IntFunction;
 import org.deeplearning4j.nn.api.Model;
 import org.deeplearning4j.nn.graph.ComputationGraph;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
+import org.deeplearning4j.nn.weights.WeightInitUniform;
 import org.deeplearning4j.zoo.ZooModel;
 import org.deeplearning4j.zoo.model.LeNet;
 import org.deeplearning4j.zoo.model.ResNet50;
@@ -14,6 +15,7 @@ import org.deeplearning4j.zoo.model.TinyYOLO;
 import org.nd4j.linalg.api.ndarray.INDArray;
 import org.nd4j.linalg.dataset.DataSet;
 import org.nd4j.linalg.factory.Nd4j;
+import org.nd4j.linalg.learning.config.Adam;
 import org.ndgraph.GraphOptions;
 import org.ndgraph.nd4j.Dl4jNetwork;
 
@@ -30,11 +32,14 @@ final class Dl4jZoo {
   private static final List<Network> NETWORKS = List.of(
       new Network("LeNet", LeNet.builder().numClasses(10).build(), 64,
           batch -> new DataSet(Nd4j.rand(batch, 784), classes(batch, 10))),
-      new Network("ResNet-50", ResNet50.builder().numClasses(1000).build(), 8,
+      // With the zoo's own first weights the softmax saturates, and would hide any error.
+      new Network("ResNet-50", ResNet50.builder().numClasses(1000).weightInit(new WeightInitUniform()).build(), 8,
           batch -> new DataSet(Nd4j.rand(batch, 3, 224, 224), classes(batch, 1000))),
-      new Network("TinyYOLO", TinyYOLO.builder().numClasses(20).build(), 4,
+      // At the zoo's own rate, training on noise diverges in two steps.
+      new Network("TinyYOLO", TinyYOLO.builder().numClasses(20).updater(new Adam(1e-5)).build(), 4,
           batch -> new DataSet(Nd4j.rand(batch, 3, 416, 416), boxes(batch))),
-      new Network("LSTM", TextGenerationLSTM.builder().totalUniqueCharacters(77).build(), 32,
+      new Network("LSTM", TextGenerationLSTM.builder().totalUniqueCharacters(77).inputShape(new int[] {50, 77})
+          .build(), 32,
           batch -> new DataSet(text(batch), text(batch))));
 
   private Dl4jZoo() {}
@@ -51,10 +56,6 @@ final class Dl4jZoo {
   private static void compare(Network network, File stem, int rounds) throws Exception {
     Model theirs = network.model().init();
     DataSet data = network.data().apply(network.batch());
-    // The zoo's first weights overflow until some steps have given the batch norms their statistics.
-    for (int step = 0; step < 2; step++) {
-      fit(theirs, data);
-    }
     try (Dl4jNetwork ours = Dl4jNetwork.of(theirs, GraphOptions.DEFAULT)) {
       ours.save(new File(stem + ".zip"));
       Nd4j.saveBinary(data.getFeatures(), new File(stem + ".features.bin"));

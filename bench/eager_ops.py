@@ -78,8 +78,10 @@ def time_tiny_ops() -> None:
     report("softmax(x, axis=0)", *in_turns(50_000, lambda: ops.softmax(x, axis=0), lambda: torch.softmax(t, 0)))
     if "NDGRAPH_TEST_JAR" in os.environ:
         path = f"{os.environ['NDGRAPH_TEST_JAR']}:{os.environ['NDGRAPH_ND4J_JARS']}/*"
-        printed = subprocess.check_output(["java", "-cp", path, Path(__file__).with_name("EagerOps.java")], text=True)
-        report("add(x, x) from Java, beside ND4J", *map(float, printed.split()))
+        program = [Path(__file__).with_name("EagerOps.java"), Path(__file__).parents[1] / "examples" / "moons.fb"]
+        times = [float(each) for each in subprocess.check_output(["java", "-cp", path, *program], text=True).split()]
+        report("add(x, x) from Java, beside ND4J", *times[:2])
+        report("a run of moons.fb on INDArrays, beside one on NDArrays", *times[2:])
 
 
 def time_users_ops(device: str, rows: int, calls: int) -> None:

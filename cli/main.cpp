@@ -35,7 +35,8 @@ CLI::Option* add_weights_option(CLI::App& command, GraphArguments& arguments) {
 
 void add_dl4j_options(CLI::App& command, GraphArguments& arguments) {
   command.add_flag("--normalize", arguments.load.normalize, "Apply the normalizer in a DL4J network's zip");
-  command.add_option("--saved-by", arguments.load.saved_by, "The version of DL4J, such as 1.0.0-beta7, if a zip needs it")
+  command
+      .add_option("--saved-by", arguments.load.saved_by, "The version of DL4J, such as 1.0.0-beta7, if a zip needs it")
       ->option_text("VERSION");
 }
 
@@ -201,7 +202,8 @@ void add_convert(CLI::App& app) {
       *app.add_subcommand("convert", "Save a graph as ONNX, SameDiff or DL4J's zip, or save its weights");
   const auto arguments = std::make_shared<ConvertArguments>();
   command.add_option("IN", arguments->graph, kGraphHelp)->required();
-  command.add_option("OUT", arguments->target, "The file to write, whose name ends in .onnx, .fb, .zip or .safetensors")
+  command
+      .add_option("OUT", arguments->target, "The file to write, whose name ends in .onnx, .fb, .zip or .safetensors")
       ->required();
   command
       .add_option("--with-weights", arguments->new_weights,

@@ -4,7 +4,7 @@ add_library(fuzz_target OBJECT tests_cpu/fuzz/readers.cpp)
 target_link_libraries(fuzz_target PUBLIC ndgraph_engine)
 
 if(NDGRAPH_LIBFUZZER)
-  set(guiding_sources ${engine_sources})
+  set(guiding_sources ${engine_sources} ${dialect_sources})
   list(FILTER guiding_sources INCLUDE REGEX "^${PROJECT_SOURCE_DIR}/(formats|ir)/")
   set_property(SOURCE ${guiding_sources} APPEND PROPERTY COMPILE_OPTIONS -fsanitize-coverage=trace-pc,trace-cmp)
   target_link_libraries(ndgraph_engine PRIVATE $<TARGET_OBJECTS:fuzz_coverage>)

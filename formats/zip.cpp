@@ -112,9 +112,12 @@ int ZipReader::month_of(size_t entry) const {
 // miniz writes an entry's sizes after its bytes, which Java allows only if they are deflated.
 std::string ZipReader::copy_with(const std::vector<size_t>& kept, const ZipEntries& added) const {
   OpenArchive archive;
-  archive.check(mz_zip_writer_init_heap_v2(&archive, 0, 0, mz_zip_is_zip64(archive_.get()) != MZ_FALSE ? MZ_ZIP_FLAG_WRITE_ZIP64 : 0), kUnwritable);
+  archive.check(mz_zip_writer_init_heap_v2(&archive, 0, 0,
+                                           mz_zip_is_zip64(archive_.get()) != MZ_FALSE ? MZ_ZIP_FLAG_WRITE_ZIP64 : 0),
+                kUnwritable);
   for (const auto& [name, contents] : added)
-    archive.check(mz_zip_writer_add_mem(&archive, name.c_str(), contents.data(), contents.size(), MZ_BEST_SPEED), kUnwritable);
+    archive.check(mz_zip_writer_add_mem(&archive, name.c_str(), contents.data(), contents.size(), MZ_BEST_SPEED),
+                  kUnwritable);
   for (const size_t entry : kept)
     archive.check(mz_zip_writer_add_from_zip_reader(&archive, archive_.get(), entry), kUnreadable);
   return archive.finish();

@@ -6,12 +6,14 @@ Usage: fuzz.py PROGRAM SECONDS [READER...]
 import importlib
 import io
 import itertools
+import json
 import os
 import re
 import struct
 import subprocess
 import sys
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -57,6 +59,25 @@ def other_domains_files() -> Iterator[bytes]:
     sys.path.append(str(ROOT / "tests_cpu" / "python"))
     for module in map(importlib.import_module, ("onnx_models.contrib", "onnx_models.ml")):
         yield from (model.SerializeToString() for model in module.small_models())
+
+
+def dl4j_files() -> Iterator[bytes]:
+    """Each zip, and its configuration without what is unset, followed by any normalizer."""
+
+    def compact(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in pairs if value not in (None, "NaN") and not key.startswith("cudnn")}
+
+    layer = (
+        {"dense": {"nin": 2, "nout": 2, "updater": "ADAM"}},
+        {"output": {"nin": 2, "nout": 1, "lossFunction": "MSE"}},
+    )
+    yield json.dumps({"confs": [{"layer": each} for each in layer]}).encode()
+    for path in ROOT.parent.glob("shared/conformance/dl4j/*/model.zip"):
+        with zipfile.ZipFile(path) as archive:
+            configuration = json.loads(archive.read("configuration.json"), object_pairs_hook=compact)
+            normalizer = [archive.read(name) for name in archive.namelist() if name == "normalizer.bin"]
+        yield b"\0".join([json.dumps(configuration, separators=(",", ":")).encode(), *normalizer])
+        yield path.read_bytes()
 
 
 def safetensors_files() -> Iterator[bytes]:
@@ -113,6 +134,7 @@ GOOD_FILES: dict[str, Callable[[], Iterator[bytes]]] = {
     "onnx": onnx_files,
     "onnx_ml": other_domains_files,
     "onnx_writer": lambda: itertools.chain(onnx_files(), other_domains_files()),
+    "dl4j": dl4j_files,
     "safetensors": safetensors_files,
     "npy": lambda: saved_by(np.save),
     "npz": npz_files,

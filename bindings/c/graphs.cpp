@@ -46,9 +46,11 @@ namespace {
 ReadOptions read_options(const ndg_load_options* options) {
   ReadOptions chosen;
   if (options == nullptr) return chosen;
-  chosen.allows_missing_ops = has_member(*options, &ndg_load_options::allow_missing_ops) && options->allow_missing_ops != 0;
+  chosen.allows_missing_ops =
+      has_member(*options, &ndg_load_options::allow_missing_ops) && options->allow_missing_ops != 0;
   chosen.normalizes = has_member(*options, &ndg_load_options::normalize) && options->normalize != 0;
-  if (has_member(*options, &ndg_load_options::saved_by) && options->saved_by != nullptr) chosen.saved_by = options->saved_by;
+  if (has_member(*options, &ndg_load_options::saved_by) && options->saved_by != nullptr)
+    chosen.saved_by = options->saved_by;
   return chosen;
 }
 
@@ -77,9 +79,9 @@ ndg_status ndg_graph_load(const char* path, const ndg_load_options* options, ndg
     const std::optional<DType> weights = weight_dtype(options);
     [[maybe_unused]] const std::future<void> opening = start_opening(chosen.device);
     std::string bytes = read_file(non_null(path, "path"));
-    return loaded(with_context([&] { return path; },
-                               [&] { return read_graph(std::move(bytes), path, read_options(options)); }),
-                  chosen, weights);
+    return loaded(
+        with_context([&] { return path; }, [&] { return read_graph(std::move(bytes), path, read_options(options)); }),
+        chosen, weights);
   });
 }
 

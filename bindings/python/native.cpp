@@ -147,8 +147,8 @@ void bind_graphs(nb::module_& module) {
       .def("save_bytes", &Graph::save_bytes, ReleaseGil())
       .def("profile", &Graph::profile, nb::arg(), nb::arg(), nb::arg().none(), ReleaseGil());
   nb::class_<LoadOptions>(module, "LoadOptions")
-      .def(nb::init<std::string, int32_t, bool, std::string, bool, bool, OptionalText, bool, OptionalText>(), nb::arg(), nb::arg(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
+      .def(nb::init<std::string, int32_t, bool, std::string, bool, bool, OptionalText, bool, OptionalText>(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
       .def("settings", [](const LoadOptions& each) {
         return nb::make_tuple(each.device, each.threads, each.optimize, each.precision, each.tune);
       });

@@ -50,7 +50,8 @@ ValueId activated(Network& network, const Activation& activation, ValueId x, int
   if (activation.name == "identity") return x;
   if (activation.name == "rrelu" && activation.instance && !network.is_frozen) {
     const Settings& range = *activation.instance;
-    return network.call("Noise", {x}, {{"kind", "rrelu"}, {"a", range.number("l", 1.0 / 8)}, {"b", range.number("u", 1.0 / 3)}});
+    return network.call("Noise", {x},
+                        {{"kind", "rrelu"}, {"a", range.number("l", 1.0 / 8)}, {"b", range.number("u", 1.0 / 3)}});
   }
   NamedAttributes attributes = activation.as_attributes();
   attributes.emplace_back("axis", softmax_axis);

@@ -114,7 +114,8 @@ Flow batch_normalization(Network& network, const Settings& layer, const Flow& x)
 
 Flow prelu(Network& network, const Settings& layer, const Flow& x) {
   Shape shape = layer.integers("inputShape");
-  for (const int64_t axis : layer.integers("sharedAxes")) shape[checked_axis(axis - 1, std::ssize(shape), "sharedAxes")] = 1;
+  for (const int64_t axis : layer.integers("sharedAxes"))
+    shape[checked_axis(axis - 1, std::ssize(shape), "sharedAxes")] = 1;
   return x.keeping_shape(network.call("PReLU", {x.value, network.parameter(layer, {"W", shape, Kind::Weight, true})}));
 }
 
@@ -156,7 +157,8 @@ ValueId add_dense(Network& network, const Settings& layer, const Flow& x, bool o
   const ValueId weights = add_matrix(network, layer, "W", inputs, outputs);
   const ValueId bias = add_bias(network, layer, outputs);
   const ValueId gain = layer.flag("hasLayerNorm", false) ? network.parameter(layer, {"g", {outputs}}) : kAbsent;
-  return network.call("Dense", {x.value, weights, bias, gain}, {{"over_time", over_time}, {"channels_last", channels_last}});
+  return network.call("Dense", {x.value, weights, bias, gain},
+                      {{"over_time", over_time}, {"channels_last", channels_last}});
 }
 
 }  // namespace ndg::core::dl4j

@@ -49,6 +49,17 @@ Flow add_layer(Network& network, const Settings& layer, Flow x) {
   return y;
 }
 
+Flow add_outer_layer(Network& network, const Settings& layer, Flow x) {
+  const bool is_aligned = is_among(layer.kind(), {"convolution1dlayer", "convolution1d", "subsampling1dlayer",
+                                                  "pooling1d", "simplernn", "lstm", "embeddingsequencelayer"});
+  const std::optional<bool> channels_last = is_aligned ? std::optional(layer.channels_last()) : std::nullopt;
+  if (channels_last && x.channels_last && channels_last != x.channels_last)
+    x = x.with(network.call("PermuteExamples", {x.value}, {{"axes", Axes{2, 1}}}));
+  Flow y = add_layer(network, layer, x);
+  y.channels_last = channels_last;
+  return y;
+}
+
 // The gradient is stopped only where it would reach a weight, so that a user can thaw a network's first layers.
 Flow frozen(Network& network, bool passes_gradient, bool is_trained, const std::function<Flow()>& add) {
   const bool was_frozen = std::exchange(network.is_frozen, true);

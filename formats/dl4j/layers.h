@@ -6,6 +6,8 @@
 namespace ndg::core::dl4j {
 
 Flow add_layer(Network& network, const Settings& layer, Flow x);
+// Adds a layer that no other wraps. As DL4J's output() does, it transposes a sequence that comes in the other format.
+Flow add_outer_layer(Network& network, const Settings& layer, Flow x);
 Flow add_vertex(Network& network, const Settings& vertex, const std::vector<Flow>& x);
 Flow add_preprocessor(Network& network, const Settings& preprocessor, const Flow& x);
 

@@ -102,7 +102,8 @@ ValueId Network::mask_input(const std::string& name) {
 }
 
 ValueId Network::initial_state(const std::string& key, int64_t units) {
-  return optional_input(fmt::format("{}initial_{}", prefix, key), array_of_scalars({0}, options.dtype, {}), Dims{kAnySize, units});
+  return optional_input(fmt::format("{}initial_{}", prefix, key), array_of_scalars({0}, options.dtype, {}),
+                        Dims{kAnySize, units});
 }
 
 void Network::end_state(ValueId initial, const std::string& key, ValueId last) {

@@ -36,11 +36,12 @@ struct Flow {
 
   ValueId value = kAbsent;
   ValueId mask = kAbsent;
-  ValueId input = kAbsent;         // This is the network's input, as long as the value has its shape.
-  bool imposes_mask = false;       // An LSTM heeds a mask only if a wrapper sets this.
-  ValueId heeded_mask = kAbsent;   // This is the mask that a wrapped layer took for itself.
-  bool is_trained = false;         // A parameter that is not frozen lies upstream.
-  ValueIds of_same_rank{};  // These are other inputs of the network, which were joined into the value.
+  ValueId input = kAbsent;              // This is the network's input, as long as the value has its shape.
+  bool imposes_mask = false;            // An LSTM heeds a mask only if a wrapper sets this.
+  ValueId heeded_mask = kAbsent;        // This is the mask that a wrapped layer took for itself.
+  bool is_trained = false;              // A parameter that is not frozen lies upstream.
+  ValueIds of_same_rank{};              // These are other inputs of the network, which were joined into the value.
+  std::optional<bool> channels_last{};  // This is known of a sequence that the next layer may have to transpose.
 };
 
 struct NetworkOptions {

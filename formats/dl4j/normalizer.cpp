@@ -44,7 +44,8 @@ Normalizer read_uniform(Nd4jReader& reader, bool is_multiple, bool is_min_max) {
   return normalizer;
 }
 
-// It has the statistics of the inputs and of the outputs, then a strategy for all of each, and then those for single ones.
+// It has the statistics of the inputs and of the outputs, then a strategy for all of each, and then those for single
+// ones.
 Normalizer read_hybrid(Nd4jReader& reader) {
   Normalizer normalizer;
   const std::array sides = {&normalizer.inputs, &normalizer.outputs};
@@ -55,7 +56,9 @@ Normalizer read_hybrid(Nd4jReader& reader) {
     }
   }
   const auto read_strategy = [&] { return reader.number(4) == MinMax ? read_target(reader) : Target(); };
-  const auto aim = [](Scaling& scaling, const Target& target) { std::tie(scaling.low, scaling.high) = std::pair(target.low, target.high); };
+  const auto aim = [](Scaling& scaling, const Target& target) {
+    std::tie(scaling.low, scaling.high) = std::pair(target.low, target.high);
+  };
   for (std::map<size_t, Scaling>* side : sides) {
     const Target target = read_strategy();
     for (auto& [index, scaling] : *side) aim(scaling, target);
@@ -74,7 +77,8 @@ Normalizer read_hybrid(Nd4jReader& reader) {
 
 Normalizer read_normalizer(std::string_view bytes) {
   if (bytes.starts_with("\xAC\xED"))
-    fail(Status::Unsupported, "it is a serialised Java object, which is never read; save the network from a later DL4J");
+    fail(Status::Unsupported,
+         "it is a serialised Java object, which is never read; save the network from a later DL4J");
   Nd4jReader reader(bytes);
   require(reader.text() == "NORMALIZER" && reader.number(4) == 1, "it lacks the header of a normalizer");
   const std::string_view kind = reader.text();

@@ -26,7 +26,9 @@ struct Loss {
     }
     class_name = instance ? instance->class_name() : name;
     if (!is_loss(name)) name.clear();
-    const auto setting_of = [&](const char* own, double usual) { return instance ? instance->number(own, usual) : usual; };
+    const auto setting_of = [&](const char* own, double usual) {
+      return instance ? instance->number(own, usual) : usual;
+    };
     setting = name == "binaryxent" ? setting_of("clipEps", 1e-5)
               : name == "fmeasure" ? setting_of("beta", 1)
                                    : setting_of("softmaxClipEps", 1e-10);
@@ -46,7 +48,8 @@ struct Form {
 };
 
 // Returns kAbsent if the loss is of an unknown class, since the network can still be run.
-ValueId add_loss(Network& network, const Settings& layer, const Form& form, ValueId logits, ValueId labels, ValueId mask) {
+ValueId add_loss(Network& network, const Settings& layer, const Form& form, ValueId logits, ValueId labels,
+                 ValueId mask) {
   const Loss loss(layer, "lossFn");
   const Activation activation(layer);
   const bool channels_last = layer.channels_last();
@@ -80,7 +83,8 @@ Flow output(Network& network, const Settings& layer, const Flow& x, const Form& 
   if (shape && form.is_over_time) shape->insert(shape->begin() + (channels_last ? 1 : 2), kAnySize);
   const bool has_centres = layer.kind() == "centerlossoutputlayer";
   const ValueId centres =
-      has_centres ? network.parameter(layer, {"cL", {layer.size("nout"), layer.size("nin")}, Kind::Statistic}) : kAbsent;
+      has_centres ? network.parameter(layer, {"cL", {layer.size("nout"), layer.size("nin")}, Kind::Statistic})
+                  : kAbsent;
 
   ValueId mask = form.heeds_feature_mask ? x.mask : kAbsent;
   if (network.output) {
@@ -97,11 +101,10 @@ Flow output(Network& network, const Settings& layer, const Flow& x, const Form& 
     if (loss != kAbsent) network.add_loss(loss);
   }
   const Activation activation(layer);
-  const ValueId result =
-      form.has_weights && !form.is_over_time
-          ? activated_under_mask(network, activation, logits, mask)
-          : with_mask(network, activated(network, activation, logits, channels_last ? -1 : 1),
-                      form.masks_result ? mask : kAbsent, channels_last);
+  const ValueId result = form.has_weights && !form.is_over_time
+                             ? activated_under_mask(network, activation, logits, mask)
+                             : with_mask(network, activated(network, activation, logits, channels_last ? -1 : 1),
+                                         form.masks_result ? mask : kAbsent, channels_last);
   if (shape) network.graph.values[result].shape = shape;
   return {result};
 }
@@ -156,7 +159,8 @@ Flow yolo(Network& network, const Settings& layer, const Flow& x) {
 constexpr auto kClasses = std::to_array<LayerClass>({
     {"outputlayer output centerlossoutputlayer", output_as<Form{.has_weights = true}>, true},
     {"rnnoutputlayer rnnoutput",
-     output_as<Form{.has_weights = true, .is_over_time = true, .masks_result = true, .heeds_feature_mask = false}>, true},
+     output_as<Form{.has_weights = true, .is_over_time = true, .masks_result = true, .heeds_feature_mask = false}>,
+     true},
     {"losslayer loss", output_as<Form{.masks_result = true}>},
     {"rnnlosslayer", output_as<Form{.is_over_time = true}>},
     {"cnnlosslayer cnn3dlosslayer", output_as<Form{}>},

@@ -43,7 +43,8 @@ Flow fold_time(Network& network, const Settings& given, const Flow& x) {
 
 Flow unfold_time(Network& network, const Settings& given, const Flow& x) {
   network.expect(x, {kAnySize, kAnySize});
-  Flow y = x.with(network.call("UnfoldTime", {x.value, network.first_input}, {{"channels_last", given.channels_last()}}));
+  Flow y =
+      x.with(network.call("UnfoldTime", {x.value, network.first_input}, {{"channels_last", given.channels_last()}}));
   y.mask = network.call_on_mask("UnfoldTime", {x.mask, network.first_input}, {{"is_mask", true}});
   return y;
 }
@@ -109,7 +110,8 @@ constexpr auto kClasses = std::to_array<LayerClass>({
 
 Flow add_preprocessor(Network& network, const Settings& preprocessor, const Flow& x) {
   std::string_view name = preprocessor.kind();
-  for (const std::string_view ending : {"processor", "pre", "pre"}) name.remove_suffix(name.ends_with(ending) ? ending.size() : 0);
+  for (const std::string_view ending : {"processor", "pre", "pre"})
+    name.remove_suffix(name.ends_with(ending) ? ending.size() : 0);
   const LayerClass* known = find_class(kClasses, name);
   return known != nullptr ? known->add(network, preprocessor, x) : x.with(network.call_custom(preprocessor, {x.value}));
 }

@@ -33,7 +33,8 @@ std::pair<NDArray, bool> read_vector(const Archive& archive, const char* name, i
 bool shows_old_layouts(const Archive& archive, const LayoutEvidence& evidence, bool has_one_axis) {
   if (archive.has(kLayoutVersion)) return has_old_layouts(archive.read(kLayoutVersion, kMaxVersionBytes));
   if (evidence.first_affected.empty() || evidence.is_new || has_one_axis) return false;
-  if (evidence.is_old || (archive.month() >= kMonthOfFirstZips && archive.month() < kMonthOfBeta7sSuccessor)) return true;
+  if (evidence.is_old || (archive.month() >= kMonthOfFirstZips && archive.month() < kMonthOfBeta7sSuccessor))
+    return true;
   fail(Status::InvalidArgument,
        "the weights of {} changed their layout after DL4J 1.0.0-beta7, and this zip does not show which it has; give "
        "the version that trained it as saved_by, such as \"1.0.0-beta7\" or \"1.0.0-M1.1\"",
@@ -43,7 +44,8 @@ bool shows_old_layouts(const Archive& archive, const LayoutEvidence& evidence, b
 Normalizer normalizer_in(const Archive& archive) {
   if (!archive.has(kNormalizer)) {
     fail(Status::InvalidArgument, "normalize: the zip has no {}{}", kNormalizer,
-         archive.has("preprocessor.bin") ? "; its preprocessor.bin is a serialised Java object, which is never read" : "");
+         archive.has("preprocessor.bin") ? "; its preprocessor.bin is a serialised Java object, which is never read"
+                                         : "");
   }
   const std::string bytes = archive.read(kNormalizer, kMaxNormalizerBytes);
   return within(kNormalizer, [&] { return read_normalizer(bytes); });
@@ -55,7 +57,8 @@ auto in_configuration(const Read& read) {
   try {
     return read();
   } catch (const Error& error) {
-    fail(error.status() == Status::InvalidArgument ? Status::BadFile : error.status(), "{}: {}", kConfiguration, error.what());
+    fail(error.status() == Status::InvalidArgument ? Status::BadFile : error.status(), "{}: {}", kConfiguration,
+         error.what());
   }
 }
 
@@ -71,7 +74,8 @@ bool has_blocks(const Network& network) {
 Graph read_graph(std::string_view bytes, const ReadOptions& options) {
   const Archive archive(bytes);
   const std::optional<bool> is_said_old =
-      options.saved_by ? std::optional(within("saved_by", [&] { return has_old_layouts(*options.saved_by); })) : std::nullopt;
+      options.saved_by ? std::optional(within("saved_by", [&] { return has_old_layouts(*options.saved_by); }))
+                       : std::nullopt;
   const std::string text = archive.read(kConfiguration, kMaxConfigurationBytes);
   Json configuration = in_configuration([&] { return parse_configuration(text); });
 
@@ -80,7 +84,8 @@ Graph read_graph(std::string_view bytes, const ReadOptions& options) {
   if (!options.allows_missing_ops) refuse_missing_ops(sizes.graph);
   const auto [vector, has_one_axis] = read_vector(archive, kCoefficients, parameter_count(sizes), "the layers have");
   const bool is_old = is_said_old ? *is_said_old : shows_old_layouts(archive, sizes.evidence, has_one_axis);
-  const DType dtype = vector.count() > 0 ? vector.dtype() : in_configuration([&] { return declared_dtype(configuration); });
+  const DType dtype =
+      vector.count() > 0 ? vector.dtype() : in_configuration([&] { return declared_dtype(configuration); });
   const Normalizer normalizer = options.normalizes ? normalizer_in(archive) : Normalizer();
   Network network = in_configuration([&] { return Network(configuration, {dtype, is_old, normalizer}); });
   set_parameters(network, vector);

@@ -22,7 +22,8 @@ ValueId add_lstm(Network& network, const Settings& layer, ValueId x, ValueId mas
   NamedAttributes attributes = attributes_of(layer);
   attributes.emplace_back("peepholes", has_peepholes);
   if (layer.has("gateActivationFn"))
-    std::ranges::move(Activation(layer, "gateActivationFn").as_attributes("gate_activation"), std::back_inserter(attributes));
+    std::ranges::move(Activation(layer, "gateActivationFn").as_attributes("gate_activation"),
+                      std::back_inserter(attributes));
   if (!suffix.empty()) return network.call("LSTM", inputs, attributes, 3).front();
   const ValueId output = inputs.emplace_back(network.initial_state("h", units));
   const ValueId cell = inputs.emplace_back(network.initial_state("c", units));
@@ -100,7 +101,8 @@ Flow bidirectional(Network& network, const Settings& layer, const Flow& x) {
   if (is_over_time) backward = reversed(network, backward, channels_last);
   const std::string mode = layer.text("mode");
   const char* op = mode == "CONCAT" ? "concat" : mode == "MUL" ? "multiply" : mode == "ADD" ? "add" : "mergeavg";
-  require(mode == "CONCAT" || mode == "MUL" || mode == "ADD" || mode == "AVERAGE", "mode: expected a mode, got {:?}", mode);
+  require(mode == "CONCAT" || mode == "MUL" || mode == "ADD" || mode == "AVERAGE", "mode: expected a mode, got {:?}",
+          mode);
   y.value = network.call(op, {y.value, backward},
                          mode == "CONCAT" ? NamedAttributes{{"axis", channels_last ? -1 : 1}} : NamedAttributes());
   return y;
@@ -136,7 +138,8 @@ Flow time_distributed(Network& network, const Settings& layer, const Flow& x) {
 
 Flow repeat_vector(Network& network, const Settings& layer, const Flow& x) {
   network.expect(x, {kAnySize, kAnySize});
-  return x.with(network.call("RepeatInTime", {x.value}, {{"count", layer.size("n")}, {"channels_last", layer.channels_last()}}));
+  return x.with(
+      network.call("RepeatInTime", {x.value}, {{"count", layer.size("n")}, {"channels_last", layer.channels_last()}}));
 }
 
 constexpr auto kClasses = std::to_array<LayerClass>({

@@ -38,7 +38,8 @@ class LimitChecker : public nlohmann::json_sax<Json> {
     return true;
   }
   bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
-    fail(Status::BadFile, "expected JSON in UTF-8: {:.200}", Json(error.what()).dump(-1, ' ', true, Json::error_handler_t::replace));
+    fail(Status::BadFile, "expected JSON in UTF-8: {:.200}",
+         Json(error.what()).dump(-1, ' ', true, Json::error_handler_t::replace));
   }
 
  private:

@@ -92,15 +92,18 @@ void Network::read_conf(const Settings& conf) {
   variables = conf.names("variables");
   averages = conf.flag("miniBatch", true);
   if (conf.text("optimizationAlgo", kUsual) != kUsual) training["lineSearch"] = conf.text("optimizationAlgo");
-  if (conf.has("stepFunction")) training["minimize"] = excerpt(conf.at("stepFunction")).find("egative") != std::string::npos;
-  if (conf.has("seed") && conf.at("seed").is_number_integer()) training["seed"] = conf.at("seed").get<int64_t>() & INT32_MAX;
+  if (conf.has("stepFunction"))
+    training["minimize"] = excerpt(conf.at("stepFunction")).find("egative") != std::string::npos;
+  if (conf.has("seed") && conf.at("seed").is_number_integer())
+    training["seed"] = conf.at("seed").get<int64_t>() & INT32_MAX;
   // Up to 0.9, this made each layer's dropout act on its weights.
   drops_weights = conf.flag("useDropConnect", false);
 }
 
 void Network::build_layers(const Settings& configuration) {
   Json& confs = configuration.list("confs");
-  require(!confs.empty() && confs.size() <= kMaxVertices, "expected 1 to {} layers, got {}", kMaxVertices, confs.size());
+  require(!confs.empty() && confs.size() <= kMaxVertices, "expected 1 to {} layers, got {}", kMaxVertices,
+          confs.size());
   names_.claim("input");
   names_.claim("output");
   add_inputs({"input"});
@@ -108,8 +111,7 @@ void Network::build_layers(const Settings& configuration) {
   std::map<std::string, Json*> preprocessors;
   if (configuration.has("inputPreProcessors")) {
     const Settings listed = configuration.object("inputPreProcessors");
-    for (const auto& entry : listed.json().items())
-      preprocessors[entry.key()] = &entry.value();
+    for (const auto& entry : listed.json().items()) preprocessors[entry.key()] = &entry.value();
   }
   Flow flow = inputs.at("input");
   for (size_t i = 0; i < confs.size(); ++i) {
@@ -124,7 +126,7 @@ void Network::build_layers(const Settings& configuration) {
       const size_t first_value = graph.values.size();
       if (const auto found = preprocessors.find(number); found != preprocessors.end() && !found->second->is_null())
         flow = add_preprocessor(*this, Settings::of_class(*found->second), flow);
-      flow = add_layer(*this, layer, flow);
+      flow = add_outer_layer(*this, layer, flow);
       finish_vertex(flow, first_value);
     });
   }
@@ -135,13 +137,14 @@ void Network::build_vertices(const Settings& configuration) {
   const std::vector<std::string> input_names = names;
   std::map<std::string, Json*> vertices;
   const Settings listed = configuration.object("vertices");
-  for (const auto& entry : listed.json().items())
-    vertices[names.emplace_back(entry.key())] = &entry.value();
+  for (const auto& entry : listed.json().items()) vertices[names.emplace_back(entry.key())] = &entry.value();
   require(names.size() <= kMaxVertices, "expected at most {} vertices, got {}", kMaxVertices, names.size());
   std::map<std::string, std::vector<std::string>> sources;
   for (const std::string& name : names) {
-    require(!name.empty() && names_.claim(name), "expected a name of its own for each input and vertex, got '{}'", name);
-    sources[name] = vertices.contains(name) ? configuration.object("vertexInputs").names(name) : std::vector<std::string>();
+    require(!name.empty() && names_.claim(name), "expected a name of its own for each input and vertex, got '{}'",
+            name);
+    sources[name] =
+        vertices.contains(name) ? configuration.object("vertexInputs").names(name) : std::vector<std::string>();
   }
   for (const auto& [name, own] : sources) {
     for (const std::string& source : own)
@@ -163,7 +166,8 @@ void Network::build_vertices(const Settings& configuration) {
   }
   for (const std::string& name : order) {
     if (inputs.contains(name)) continue;
-    require(vertices.contains(name) && !flows.contains(name), "topologicalOrderStr: '{}' is no vertex, or comes twice", name);
+    require(vertices.contains(name) && !flows.contains(name), "topologicalOrderStr: '{}' is no vertex, or comes twice",
+            name);
     within(fmt::format("vertex '{}'", name), [&] {
       std::vector<Flow> given;
       for (const std::string& source : sources[name]) {
@@ -183,7 +187,8 @@ void Network::build_vertices(const Settings& configuration) {
 void Network::finish(const Settings& configuration) {
   const auto name_of = [&](ValueId id) { return graph.values[id].name; };
   for (const ValueId id : graph.inputs) training["dataSetFeatureMapping"].push_back(name_of(id));
-  for (const auto& [place, id] : labels_) training["dataSetLabelMapping"].push_back(name_of(graph.inputs.emplace_back(id)));
+  for (const auto& [place, id] : labels_)
+    training["dataSetLabelMapping"].push_back(name_of(graph.inputs.emplace_back(id)));
   training["iterationCount"] = configuration.integer("iterationCount", 0);
   training["epochCount"] = configuration.integer("epochCount", 0);
 

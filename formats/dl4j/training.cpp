@@ -11,7 +11,8 @@ Json instance_of(std::string_view name) { return {{"@class", fmt::format("org.nd
 
 // Up to 0.8, a layer has the updater's name and the settings of all updaters.
 Json old_updater(const Settings& layer) {
-  constexpr std::array kNames = {"Sgd", "Adam", "AdaMax", "AdaDelta", "Nesterovs", "Nadam", "AdaGrad", "RmsProp", "NoOp"};
+  constexpr std::array kNames = {"Sgd",   "Adam",    "AdaMax",  "AdaDelta", "Nesterovs",
+                                 "Nadam", "AdaGrad", "RmsProp", "NoOp"};
   const std::string given = layer.text("updater") == "NONE" ? "noop" : lower_case(layer.text("updater"));
   const auto* found = std::ranges::find(kNames, given, [](const char* name) { return lower_case(name); });
   const std::string name = found != kNames.end() ? *found : given;
@@ -74,7 +75,8 @@ Json constraints_of(const PlacedParameter& parameter, Json& training) {
     if (given.kind() == "maxnormconstraint") {
       own["maxNorm"] = given.number("maxNorm");
     } else if (given.kind() == "minmaxnormconstraint") {
-      own.update({{"minNorm", given.number("min")}, {"maxNorm", given.number("max")}, {"rate", given.number("rate", 1)}});
+      own.update(
+          {{"minNorm", given.number("min")}, {"maxNorm", given.number("max")}, {"rate", given.number("rate", 1)}});
     } else if (given.kind() == "unitnormconstraint") {
       own.update({{"minNorm", 1}, {"maxNorm", 1}, {"epsilon", 0}});
     } else {
@@ -111,14 +113,16 @@ std::map<std::string, Json> settings_by_weight(const Settings& training, const c
 
 // A layer has one setting for its weights and one for its biases. `write` takes a parameter whose own has changed.
 template <typename Read, typename Write>
-void write_back(const Network& network, const Settings& training, const char* key, const Read& read, const Write& write) {
+void write_back(const Network& network, const Settings& training, const char* key, const Read& read,
+                const Write& write) {
   const std::map<std::string, Json> settings = settings_by_weight(training, key);
   const auto wanted_by = [&](const PlacedParameter& parameter) -> const Json& {
     const auto found = settings.find(network.graph.values[parameter.id].name);
     return (found != settings.end() ? found : settings.begin())->second;
   };
   const auto differs = [&](const PlacedParameter& parameter) {
-    return parameter.kind != Kind::Statistic && !wanted_by(parameter).is_null() && wanted_by(parameter) != read(parameter);
+    return parameter.kind != Kind::Statistic && !wanted_by(parameter).is_null() &&
+           wanted_by(parameter) != read(parameter);
   };
   for (const bool of_biases : {false, true}) {
     for (const PlacedParameter& parameter : network.parameters) {
@@ -131,7 +135,8 @@ void write_back(const Network& network, const Settings& training, const char* ke
 void make_changes(const std::map<const Json*, Json>& changes, Json& json) {
   if (!json.is_structured()) return;
   for (Json& member : json) make_changes(changes, member);
-  if (const auto found = changes.find(&json); found != changes.end() && found->second.is_object()) json.update(found->second);
+  if (const auto found = changes.find(&json); found != changes.end() && found->second.is_object())
+    json.update(found->second);
 }
 
 }  // namespace
@@ -159,7 +164,8 @@ std::string training_configuration(const Network& network) {
       vertex = &parameter.vertex;
       if (parameter.kind == Kind::Statistic) return;
       Json group = {{"updater", updater_of(parameter)}, {"regularization", penalties_of(parameter)}};
-      if (Json constraints = constraints_of(parameter, training); !constraints.empty()) group["constraints"] = constraints;
+      if (Json constraints = constraints_of(parameter, training); !constraints.empty())
+        group["constraints"] = constraints;
       const auto [place, is_new] = places.try_emplace(group.dump(), groups.size());
       if (is_new) groups.push_back(std::move(group));
       groups[place->second]["weights"].push_back(name);
@@ -177,16 +183,21 @@ void apply_training_configuration(std::string_view configuration, const Network&
   const Settings training(json);
   std::map<const Json*, Json> changes;  // The keys are the layers' objects.
   const auto change_of = [&](const PlacedParameter& parameter) -> Json& { return changes[&parameter.layer.json()]; };
-  write_back(network, training, "updater", [&](const PlacedParameter& parameter) {
-    const Json& change = change_of(parameter);
-    const bool has_own = takes_bias_updater(parameter) && parameter.layer.has("biasUpdater");
-    return !has_own && change.contains(updater_key(parameter.layer)) ? change[updater_key(parameter.layer)] : updater_of(parameter);
-  }, [&](const PlacedParameter& parameter, const Json& updater) {
-    change_of(parameter)[takes_bias_updater(parameter) ? "biasUpdater" : updater_key(parameter.layer)] = updater;
-  });
-  write_back(network, training, "regularization", penalties_of, [&](const PlacedParameter& parameter, const Json& penalties) {
-    if (is_penalised(parameter)) change_of(parameter)[penalties_key(parameter)] = penalties;
-  });
+  write_back(
+      network, training, "updater",
+      [&](const PlacedParameter& parameter) {
+        const Json& change = change_of(parameter);
+        const bool has_own = takes_bias_updater(parameter) && parameter.layer.has("biasUpdater");
+        return !has_own && change.contains(updater_key(parameter.layer)) ? change[updater_key(parameter.layer)]
+                                                                         : updater_of(parameter);
+      },
+      [&](const PlacedParameter& parameter, const Json& updater) {
+        change_of(parameter)[takes_bias_updater(parameter) ? "biasUpdater" : updater_key(parameter.layer)] = updater;
+      });
+  write_back(network, training, "regularization", penalties_of,
+             [&](const PlacedParameter& parameter, const Json& penalties) {
+               if (is_penalised(parameter)) change_of(parameter)[penalties_key(parameter)] = penalties;
+             });
   make_changes(changes, own);
   for (const char* count : {"iterationCount", "epochCount"}) {
     if (training.integer(count, 0) != Settings(own).integer(count, 0)) own[count] = training.integer(count, 0);

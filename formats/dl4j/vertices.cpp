@@ -35,13 +35,15 @@ Flow named_input(const Network& network, const Settings& vertex, const char* key
 Flow layer(Network& network, const Settings& vertex, const Flows& x) {
   const Settings conf = vertex.object("layerConf");
   network.read_conf(conf);
-  const Flow given = vertex.has("preProcessor") ? add_preprocessor(network, vertex.instance("preProcessor"), x[0]) : x[0];
-  return add_layer(network, conf.instance("layer"), given);
+  const Flow given =
+      vertex.has("preProcessor") ? add_preprocessor(network, vertex.instance("preProcessor"), x[0]) : x[0];
+  return add_outer_layer(network, conf.instance("layer"), given);
 }
 
 Flow element_wise(Network& network, const Settings& vertex, const Flows& x) {
   const std::string kind = vertex.text("op");
-  require(is_among(kind, {"Add", "Average", "Subtract", "Product", "Max"}), "op: expected an operation, got {:?}", kind);
+  require(is_among(kind, {"Add", "Average", "Subtract", "Product", "Max"}), "op: expected an operation, got {:?}",
+          kind);
   const char* op = kind == "Subtract" ? "subtract" : kind == "Product" ? "multiply" : "add";
   ValueId value = x[0].value;
   if (kind == "Max") value = network.call("Maximum", values_of(x));
@@ -56,7 +58,8 @@ Flow merge(Network& network, const Settings& vertex, const Flows& x) {
 
 Flow subset(Network& network, const Settings& vertex, const Flows& x) {
   const int64_t first = vertex.integer("from");
-  return x[0].with(network.call("narrow", {x[0].value}, {{"axis", 1}, {"start", first}, {"count", vertex.integer("to") - first + 1}}));
+  return x[0].with(network.call("narrow", {x[0].value},
+                                {{"axis", 1}, {"start", first}, {"count", vertex.integer("to") - first + 1}}));
 }
 
 Flow stack(Network& network, const Settings& /*vertex*/, const Flows& x) {
@@ -88,8 +91,8 @@ Flow shift(Network& network, const Settings& vertex, const Flows& x) {
 }
 
 Flow l2_normalize(Network& network, const Settings& vertex, const Flows& x) {
-  return x[0].keeping_shape(network.call("L2Normalize", {x[0].value},
-                                         {{"axes", vertex.integers("dimension")}, {"epsilon", vertex.number("eps", 1e-8)}}));
+  return x[0].keeping_shape(network.call(
+      "L2Normalize", {x[0].value}, {{"axes", vertex.integers("dimension")}, {"epsilon", vertex.number("eps", 1e-8)}}));
 }
 
 Flow l2_distance(Network& network, const Settings& /*vertex*/, const Flows& x) {
@@ -169,7 +172,8 @@ Flow add_vertex(Network& network, const Settings& vertex, const Flows& x) {
     y.of_same_rank.assign(inputs.begin(), inputs.end());
   }
   if (!is_among(vertex.kind(), {"layervertex", "frozenvertex"}))
-    y.is_trained = std::ranges::any_of(x, &Flow::is_trained) || (network.parameters.size() > earlier && !network.is_frozen);
+    y.is_trained =
+        std::ranges::any_of(x, &Flow::is_trained) || (network.parameters.size() > earlier && !network.is_frozen);
   return y;
 }
 

@@ -17,12 +17,15 @@ struct Window {
   Window(const Settings& layer, size_t axes, bool may_be_causal = false)
       : sizes(layer.sizes("kernelSize", axes, 1)), channels_last(layer.channels_last()) {
     const std::string mode = layer.text("convolutionMode", "Truncate");
-    require(is_among(mode, {"Strict", "Truncate", "Same", "Causal"}), "convolutionMode: expected a mode, got {:?}", mode);
+    require(is_among(mode, {"Strict", "Truncate", "Same", "Causal"}), "convolutionMode: expected a mode, got {:?}",
+            mode);
     attributes = {{"window", sizes},
                   {"strides", layer.sizes("stride", axes, 1)},
                   {"padding", layer.sizes("padding", axes, 0, 0)},
                   {"dilations", layer.sizes("dilation", axes, 1, 1)},
-                  {"padding_mode", mode == "Same" ? 1 : mode == "Causal" && may_be_causal ? 2 : 0},
+                  {"padding_mode", mode == "Same"                      ? 1
+                                   : mode == "Causal" && may_be_causal ? 2
+                                                                       : 0},
                   {"channels_last", channels_last}};
   }
 
@@ -76,14 +79,16 @@ Flow convolution_1d(Network& network, const Settings& layer, const Flow& x) {
   evidence.is_old = evidence.is_old || !layer.json().contains("rnnDataFormat");
   const bool is_old = network.options.has_old_layouts;
   if (!is_old) std::ranges::reverse(shape);
-  return convolve(network, layer, x, window, "conv1d", layer.size("nout"), is_old ? FiltersFirst : WindowFirst, {{"W", shape}});
+  return convolve(network, layer, x, window, "conv1d", layer.size("nout"), is_old ? FiltersFirst : WindowFirst,
+                  {{"W", shape}});
 }
 
 template <size_t Rank>
 Flow convolution(Network& network, const Settings& layer, const Flow& x) {
   const Window window(layer, Rank);
   const Shape shape = joined({layer.size("nout"), layer.size("nin")}, window.sizes);
-  return convolve(network, layer, x, window, Rank == 2 ? "conv2d" : "conv3dnew", shape[0], FiltersFirst, {{"W", shape}});
+  return convolve(network, layer, x, window, Rank == 2 ? "conv2d" : "conv3dnew", shape[0], FiltersFirst,
+                  {{"W", shape}});
 }
 
 Flow deconvolution_2d(Network& network, const Settings& layer, const Flow& x) {
@@ -171,7 +176,8 @@ Flow space_to_batch(Network& network, const Settings& layer, const Flow& x) {
     Json holder = {{"padding", pair}};
     paddings = joined(paddings, Settings(holder).sizes("padding", 2, 0));
   }
-  return with_channels_last(network, layer, x, "space_to_batch_nd", {{"block", layer.sizes("blocks", 2, 1)}, {"paddings", paddings}});
+  return with_channels_last(network, layer, x, "space_to_batch_nd",
+                            {{"block", layer.sizes("blocks", 2, 1)}, {"paddings", paddings}});
 }
 
 Flow space_to_depth(Network& network, const Settings& layer, const Flow& x) {

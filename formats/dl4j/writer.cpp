@@ -23,7 +23,9 @@ DType dtype_of(const Graph& graph, Json& configuration) {
 }
 
 // Every version of DL4J reads a vector of two axes.
-std::string as_row(const NDArray& vector) { return write_nd4j_array(vector.view({1, vector.count()}, {vector.count(), 1})); }
+std::string as_row(const NDArray& vector) {
+  return write_nd4j_array(vector.view({1, vector.count()}, {vector.count(), 1}));
+}
 
 }  // namespace
 
@@ -48,7 +50,8 @@ void write_graph(const Graph& graph, const std::filesystem::path& path) {
     if (parameters.count() == 0) entries.emplace_back("noParams.marker", "");
     if (!graph.updater_states.empty() && state_count(network).value_or(0) > 0)
       entries.emplace_back(kUpdaterState, as_row(joined_updater_states(network, graph)));
-    return archive.with(entries, graph.updater_states.empty() ? std::vector<std::string_view>() : std::vector<std::string_view>{kUpdaterState});
+    return archive.with(entries, graph.updater_states.empty() ? std::vector<std::string_view>()
+                                                              : std::vector<std::string_view>{kUpdaterState});
   });
   const std::string_view whole = bytes;
   write_file(path, {&whole, 1});
@@ -66,8 +69,9 @@ Graph for_export(Graph graph) {
   std::erase_if(graph.nodes, [](const Node& node) { return node.op == &onnx::optional_inputs_op(); });
   // The writer tries sizes of its own for images, whose true ones the zip does not give.
   for (Node& node : graph.nodes) {
-    if (node.op == &dialect().at("Flatten")) 
-      node.attributes = Attributes(node.op->attribute_specs, {{"moves_channels_last", node.attributes.get("moves_channels_last")}});
+    if (node.op == &dialect().at("Flatten"))
+      node.attributes =
+          Attributes(node.op->attribute_specs, {{"moves_channels_last", node.attributes.get("moves_channels_last")}});
   }
   return graph;
 }

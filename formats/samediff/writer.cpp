@@ -227,7 +227,7 @@ class Writer {
         out_, kFormatVersion, 1, names_of(graph_.outputs), out_.CreateVector(shapes_), out_.CreateVector(own_nodes_),
         out_.CreateVector(definitions), graph_.needs_files, containers_.empty() ? 0 : out_.CreateVector(containers_),
         graph_.metadata ? write_metadata(*graph_.metadata) : 0,
- graph_.dl4j_source ? write_bytes(graph_.dl4j_source->archive) : 0);
+        graph_.dl4j_source ? write_bytes(graph_.dl4j_source->archive) : 0);
     out_.Finish(CreateFlatGraph(out_, 0, out_.CreateVector(variables_), out_.CreateVector(nodes_),
                                 out_.CreateVector(std::vector<Offset<IntPair>>()),
                                 CreateFlatConfiguration(out_, 0, 0, 0, kVariableSpace, true), names_of(graph_.inputs),

@@ -97,7 +97,8 @@ std::shared_ptr<const Model> Model::overridden_by(const NamedValues& feeds) cons
   }
   if (found.empty()) return nullptr;
   const ValueIds fed(found.begin(), found.end());
-  return overridden_.find_or_make(fed, [&] { return std::make_shared<const Model>(with_inputs_required(graph_, fed), options_, constants_); });
+  return overridden_.find_or_make(
+      fed, [&] { return std::make_shared<const Model>(with_inputs_required(graph_, fed), options_, constants_); });
 }
 
 NamedValues Model::run(const NamedValues& feeds, const std::vector<std::string>& outputs, Profile* profile,

@@ -327,8 +327,8 @@ size_t TrainingConfiguration::group_of(const std::string& weight) const {
 }
 
 bool TrainingConfiguration::clips_elements() const {
-  return clipping.value ||
-         std::ranges::count(normalizations, GradientNormalization::Kind::ClipElements, &GradientNormalization::kind) > 0;
+  return clipping.value || std::ranges::count(normalizations, GradientNormalization::Kind::ClipElements,
+                                              &GradientNormalization::kind) > 0;
 }
 
 std::string TrainingConfiguration::to_json() const {

@@ -21,13 +21,15 @@ ValueId add_node(Graph& graph, ops::Handle op, const ValueIds& inputs, const Nam
 
 }  // namespace
 
-StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse, bool scales_losses, const ValueIds& carried) {
+StepGraph::StepGraph(Graph source, const ValueIds& frozen, const ValueIds& sparse, bool scales_losses,
+                     const ValueIds& carried) {
   const ValueIds losses = source.outputs = source.losses;
   require(!losses.empty(), "the graph has no loss, so lossVariables must name one");
   source.updater_states.clear();
   // An optional input may be fed even if the losses do not read it.
   OptionalInputs optional = optional_inputs(source);
-  std::erase_if(optional, [&](const auto& each) { return source.values[each.first].role != ValueInfo::Role::Constant; });
+  std::erase_if(optional,
+                [&](const auto& each) { return source.values[each.first].role != ValueInfo::Role::Constant; });
   for (const auto& [id, shape] : optional) source.outputs.push_back(id);
   source.outputs.insert(source.outputs.end(), carried.begin(), carried.end());
   source.prune();

@@ -127,7 +127,8 @@ std::vector<Values> Trainer::propose(Values gradients) const {
     held.insert(held.begin(), weight.contents);
     const int64_t steps = configuration_.weight_steps.at(weight.name);
     next.push_back(of_group[groups_[i]].apply(std::exchange(gradients[i], {}), held, steps, step_.device()));
-    if (const std::vector<Constraint>& constraints = configuration_.groups[groups_[i]].constraints; !constraints.empty())
+    if (const std::vector<Constraint>& constraints = configuration_.groups[groups_[i]].constraints;
+        !constraints.empty())
       next[i].front() = constrained(next[i].front().dense(), constraints, step_.device());
   }
   return next;
@@ -139,7 +140,8 @@ void Trainer::check_finite(const Values& gradients, const std::vector<Values>& n
   Values results = statistics;
   for (const Values& each : next) results.push_back(each.front());
   // Clipping makes an infinite element finite.
-  if (configuration_.clips_elements() || next.empty()) results.insert(results.end(), gradients.begin(), gradients.end());
+  if (configuration_.clips_elements() || next.empty())
+    results.insert(results.end(), gradients.begin(), gradients.end());
   if (are_finite(results, device)) return;
 
   const auto expect = [&](bool holds, std::string_view what, ValueId id) {

@@ -119,7 +119,7 @@ class Trainer {
   Graph graph_;  // Its contents are those of the last step.
   ValueIds weights_;
   ValueIds statistics_;
-  std::vector<size_t> groups_;  // Each weight has an index of the configuration's groups.
+  std::vector<size_t> groups_;                 // Each weight has an index of the configuration's groups.
   std::vector<Values> states_;                 // The updater has a state for each weight.
   Values accumulated_;                         // These are the gradients since the last update, if there are any.
   std::vector<std::array<Value, 2>> results_;  // Each has a second array for when the trainer keeps the first.

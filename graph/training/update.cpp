@@ -51,7 +51,9 @@ Values added_up(Values gradients, double factor, const Values& totals, Device de
 }
 
 Update::Update(const TrainingConfiguration& configuration, size_t group)
-    : op_(*configuration.groups[group].updater.op), attributes_(op_.attribute_specs), minimizes_(configuration.minimizes) {
+    : op_(*configuration.groups[group].updater.op),
+      attributes_(op_.attribute_specs),
+      minimizes_(configuration.minimizes) {
   const Progress now{configuration.progress.iterations / configuration.accumulation.steps,
                      configuration.progress.epochs};
   for (const auto& [name, schedule] : configuration.groups[group].updater.settings)

@@ -8,8 +8,8 @@ namespace ndg::core {
 // Returns each gradient times a factor, plus its total if there are any, in float32 or wider. It may write in place.
 Values added_up(Values gradients, double factor, const Values& totals, Device device);
 
-// An update is one step's change to any weight of a group: the penalties, the updater and the subtraction, as one pass over
-// memory.
+// An update is one step's change to any weight of a group: the penalties, the updater and the subtraction, as one pass
+// over memory.
 class Update {
  public:
   Update(const TrainingConfiguration& configuration, size_t group);

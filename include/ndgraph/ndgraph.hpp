@@ -455,7 +455,9 @@ class Graph {
                                  detail::or_null(options.precision),
                                  options.tune ? 1 : 0,
                                  options.allow_missing_ops ? 1 : 0,
-                                 detail::or_null(options.weights), options.normalize ? 1 : 0, detail::or_null(options.saved_by)};
+                                 detail::or_null(options.weights),
+                                 options.normalize ? 1 : 0,
+                                 detail::or_null(options.saved_by)};
     return adopt(function, arguments..., &plain);
   }
 

@@ -58,7 +58,8 @@ Var prelu(const Inputs& x, const Call& call) {
 Var maximum(const Inputs& x, const Call& /*call*/) {
   Var largest = x[0];
   for (size_t i = 1; i < x.all.size(); ++i)
-    largest = compute("maximum", {largest, x[i]}, [](Terms& t) { return select((t[1] > t[0]) | is_nan(t[1]), t[1], t[0]); });
+    largest =
+        compute("maximum", {largest, x[i]}, [](Terms& t) { return select((t[1] > t[0]) | is_nan(t[1]), t[1], t[0]); });
   return largest;
 }
 
@@ -83,8 +84,8 @@ Var activate(const Var& x, const Call& call, const std::string& attribute) {
 
 void declare_activations(Registry& registry) {
   const SampleInput block{{3, 5, 4}};
-  with_activation(registry.declare("Activation", "One of DL4J's activations. Softmax runs along an axis."), "activation",
-                  "identity")
+  with_activation(registry.declare("Activation", "One of DL4J's activations. Softmax runs along an axis."),
+                  "activation", "identity")
       .inputs({real("x")})
       .attributes({attr::integer("axis", -1)})
       .composite([](const Inputs& x, const Call& call) {

@@ -80,9 +80,9 @@ OpDecl& with_projections(OpDecl& op) {
 void declare_attention(Registry& registry) {
   const SampleInput steps = small({2, 4, 5});
   const SampleInput heads = small({2, 3, 4});
-  with_projections(registry.declare("Attention", "Scaled attention, with several heads if it has projections.")
-                       .inputs({real("queries"), real("keys"), real("values"), optional("key_mask"),
-                                optional("value_mask")}))
+  with_projections(
+      registry.declare("Attention", "Scaled attention, with several heads if it has projections.")
+          .inputs({real("queries"), real("keys"), real("values"), optional("key_mask"), optional("value_mask")}))
       .composite(attention)
       .sample({small({1, 4, 3}), steps, steps})
       .sample({steps, steps, steps, mask_sample({2, 5}), std::nullopt, heads, heads, heads, small({6, 3})});

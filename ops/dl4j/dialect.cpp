@@ -6,9 +6,9 @@ namespace ndg::core::dl4j {
 const Registry& dialect() {
   static const Registry* const all = [] {
     auto* registry = new Registry;
-    for (const auto declare_family : {declare_activations, declare_attention, declare_dense, declare_losses,
-                                      declare_masks, declare_noise, declare_recurrent, declare_shapes, declare_windows,
-                                      declare_yolo}) {
+    for (const auto declare_family :
+         {declare_activations, declare_attention, declare_dense, declare_losses, declare_masks, declare_noise,
+          declare_recurrent, declare_shapes, declare_windows, declare_yolo}) {
       declare_family(*registry);
     }
     registry->build_indexes();

@@ -77,7 +77,8 @@ Var mixture_density(const Rows& at) {
   require(count * (width + 2) == at.output.size(-1), "labels: {} outputs are no mixture for {} labels",
           at.output.size(-1), width);
   const Var log_deviations = narrow(at.output, -1, count, count);
-  const Var means = with_axis_split(narrow(at.output, -1, count * 2, count * width), at.output.rank() - 1, {count, width});
+  const Var means =
+      with_axis_split(narrow(at.output, -1, count * 2, count * width), at.output.rank() - 1, {count, width});
   const Var distances = reduce("reduce_sqnorm", expand(at.labels, at.labels.rank() - 1) - means, {-1});
   const Var log_densities = distances * invoke("exp", {log_deviations * -2}) * -0.5 -
                             (log_deviations + std::log(2 * std::numbers::pi) / 2) * width.value();
@@ -128,8 +129,8 @@ constexpr auto kScorings = std::to_array<Scoring>({
 // A masked row may hold any label.
 Var one_hot(const Var& labels, const Var& logits, const Var& mask) {
   const Dims rows = joined(slice(logits.shape(), 0, logits.rank() - 1), {1});
-  require(product(labels.shape()) == product(rows), "labels: expected {} class numbers, got the shape {}", product(rows),
-          labels.shape());
+  require(product(labels.shape()) == product(rows), "labels: expected {} class numbers, got the shape {}",
+          product(rows), labels.shape());
   Var classes = reshape(labels, rows);
   if (mask) classes = select(reduce("any", mask, {-1}, true), classes, number_like(classes, 0));
   const Var is_class = invoke("equals", {classes, count_to(logits.builder(), logits.size(-1))});
@@ -152,13 +153,13 @@ Var loss(const Inputs& x, const Call& call) {
     return each.rank() == x[0].rank() ? move_axis(wide, channel_axis(call), -1) : wide;
   };
   const Var mask = is_given(x[2]) ? in_rows(spread(x[2], x[0], call.flag("channels_last"))) : Var();
-  const LossOf form{name, [&](const Var& logits) { return activate(logits, call); }, call.text("activation") == "softmax",
-                    x[3] ? flat(x[3]) : Var(), call.number("setting")};
+  const LossOf form{name, [&](const Var& logits) { return activate(logits, call); },
+                    call.text("activation") == "softmax", x[3] ? flat(x[3]) : Var(), call.number("setting")};
   const Var logits = in_rows(x[0]);
   const bool masks_logits = mask && call.flag("masks_logits");
   return per_example(
-      summed_loss(form, masks_logits ? with_gradient_of(masked(logits, mask), logits) : logits, in_rows(x[1]), mask), x[1],
-      call);
+      summed_loss(form, masks_logits ? with_gradient_of(masked(logits, mask), logits) : logits, in_rows(x[1]), mask),
+      x[1], call);
 }
 
 // DL4J divides the centres' step by the size of the batch, as it does any gradient.

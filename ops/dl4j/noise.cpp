@@ -4,7 +4,17 @@
 namespace ndg::core::dl4j {
 namespace {
 
-enum Kind : uint8_t { Dropout, Spatial, Alpha, DropConnect, GaussianDropout, GaussianNoise, Add, Multiply, RandomSlope };
+enum Kind : uint8_t {
+  Dropout,
+  Spatial,
+  Alpha,
+  DropConnect,
+  GaussianDropout,
+  GaussianNoise,
+  Add,
+  Multiply,
+  RandomSlope
+};
 
 Kind kind_of(const Call& call) {
   return static_cast<Kind>(call.choice("kind", {"dropout", "spatial_dropout", "alpha_dropout", "drop_connect",

@@ -77,18 +77,16 @@ Vars lstm(const Inputs& given, const Call& call) {
     peepholes[block] = invoke("contiguous", {pick(recurrent, 1, units * 4 + (block - Forget))});
   if (has_peepholes) recurrent = invoke("contiguous", {narrow(recurrent, 1, 0, units * 4)});
 
-  return layer.run(
-      {Output, Cell}, layer.from_inputs() + x[Bias],
-      [&](const Vars& state, const Var& from_input) {
-        const Var sums = from_input + matmul(state[0], recurrent);
-        const auto gate = [&](Block block, const Var& cell) {
-          const Var sum = gate_of(sums, block, units);
-          return activate(has_peepholes ? sum + cell * peepholes[block] : sum, call, "gate_activation");
-        };
-        const Var cell = gate(Forget, state[1]) * state[1] +
-                         gate(InputGate, state[1]) * activate(gate_of(sums, Candidate, units), call);
-        return Vars{gate(OutputGate, cell) * activate(cell, call), cell};
-      });
+  return layer.run({Output, Cell}, layer.from_inputs() + x[Bias], [&](const Vars& state, const Var& from_input) {
+    const Var sums = from_input + matmul(state[0], recurrent);
+    const auto gate = [&](Block block, const Var& cell) {
+      const Var sum = gate_of(sums, block, units);
+      return activate(has_peepholes ? sum + cell * peepholes[block] : sum, call, "gate_activation");
+    };
+    const Var cell =
+        gate(Forget, state[1]) * state[1] + gate(InputGate, state[1]) * activate(gate_of(sums, Candidate, units), call);
+    return Vars{gate(OutputGate, cell) * activate(cell, call), cell};
+  });
 }
 
 Vars simple_rnn(const Inputs& given, const Call& call) {
@@ -100,16 +98,16 @@ Vars simple_rnn(const Inputs& given, const Call& call) {
   const auto normed = [&](const Var& sums, int64_t half) {
     return x[Gains] ? invoke("normalize", {sums}, {{"axes", -1}}) * gate_of(x[Gains], half, units) : sums;
   };
-  return layer.run({Output}, normed(layer.from_inputs(), 0) + x[Bias],
-                   [&](const Vars& state, const Var& from_input) {
-                     return Vars{activate(from_input + normed(matmul(state[0], x[RecurrentWeights]), 1), call)};
-                   });
+  return layer.run({Output}, normed(layer.from_inputs(), 0) + x[Bias], [&](const Vars& state, const Var& from_input) {
+    return Vars{activate(from_input + normed(matmul(state[0], x[RecurrentWeights]), 1), call)};
+  });
 }
 
 OpDecl& declare_layer(Registry& registry, const char* name, const char* doc, const char* last_input) {
   const std::string whole = fmt::format(
-      "{} It gives each step's output, and the last state. In training, as in DL4J, the gradient is that of a run which "
- "starts from zeros.",
+      "{} It gives each step's output, and the last state. In training, as in DL4J, the gradient is that of a run "
+      "which "
+      "starts from zeros.",
       doc);
   return with_activation(registry.declare(name, whole), "activation", "tanh")
       .inputs({real("x"), real("input_weights"), real("recurrent_weights"), real("bias"), optional("mask"),

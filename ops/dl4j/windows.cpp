@@ -10,7 +10,9 @@ namespace {
 
 enum Pooling : uint8_t { Max, Average, Sum, PNorm };
 
-Pooling pooling_of(const Call& call) { return static_cast<Pooling>(call.choice("kind", {"MAX", "AVG", "SUM", "PNORM"})); }
+Pooling pooling_of(const Call& call) {
+  return static_cast<Pooling>(call.choice("kind", {"MAX", "AVG", "SUM", "PNORM"}));
+}
 
 Var slide(const char* op, const Var& x, const Sliding& sliding, NamedAttributes attributes = {}) {
   attributes.insert(attributes.end(), {{"window", sliding.window},
@@ -80,7 +82,9 @@ Var global_pool(const Inputs& x, const Call& call) {
   for (int64_t axis = 2; call.sizes("axes").empty() && axis < x[0].rank(); ++axis) axes.push_back(axis);
   const bool channels_last = !checked_axes(axes, x[0].rank())[x[0].rank() - 1];
   const Var mask = is_given(x[1]) ? spread(x[1], x[0], channels_last) : Var();
-  const auto over_axes = [&](const char* op, const Var& terms) { return reduce(op, terms, axes, call.flag("keep_dims")); };
+  const auto over_axes = [&](const char* op, const Var& terms) {
+    return reduce(op, terms, axes, call.flag("keep_dims"));
+  };
   const auto sum = [&](const Var& terms) { return over_axes("reduce_sum", terms); };
   const Var counted = mask ? masked(x[0], mask) : x[0];
   switch (pooling_of(call)) {
@@ -96,8 +100,8 @@ Var global_pool(const Inputs& x, const Call& call) {
   const Var first = invoke("argmax", {rows}, {{"axes", -1}, {"keep_dims", true}});
   const Var is_first = invoke("equals", {first, count_to(x.builder, rows.size(-1))});
   const Var largest = over_axes("reduce_max", candidates);
-  return with_gradient_of(largest,
-                          reshape(reduce("reduce_sum", select(is_first, rows, number_like(rows, 0)), {-1}), largest.shape()));
+  return with_gradient_of(
+      largest, reshape(reduce("reduce_sum", select(is_first, rows, number_like(rows, 0)), {-1}), largest.shape()));
 }
 
 // DL4J ignores the dilation, except in the count of positions.
@@ -119,9 +123,10 @@ Var locally_connected(const Inputs& x, const Call& call) {
     const Dim before = per_axis(call, "padding", axes, 0)[axis];
     const Dim after = max((positions[axis] - 1) * strides[axis] + window[axis] - before - expected[axis], 0);
     const Var starts = count_to(x.builder, positions[axis]) * strides[axis].value();
-    image = take(pad_axis(image, axis + 2, before, after), expand(starts, 1) + count_to(x.builder, window[axis]), axis + 2);
+    image =
+        take(pad_axis(image, axis + 2, before, after), expand(starts, 1) + count_to(x.builder, window[axis]), axis + 2);
   }
-  const Axes order = axes == 1                  ? Axes{2, 0, 1, 3}
+  const Axes order = axes == 1                 ? Axes{2, 0, 1, 3}
                      : call.flag("by_columns") ? Axes{4, 2, 0, 1, 3, 5}
                                                : Axes{2, 4, 0, 1, 3, 5};
   const Dim batch = image.size(0);

@@ -17,13 +17,17 @@ struct Boxes {
             "input 'x': expected {} times (5 + classes) channels, got {}", count, cells.size(3));
     const Var all = with_axis_split(cells, 3, {count, numbers});
     centres = invoke("sigmoid", {narrow(all, -1, 0, 2)});
-    sizes = invoke("exp", {narrow(all, -1, 2, 2)}) * cast(priors, x.dtype());
+    log_scales = narrow(all, -1, 2, 2);
+    usual_sizes = cast(priors, x.dtype());
     confidence = invoke("sigmoid", {narrow(all, -1, 4, 1)});
     class_logits = narrow(all, -1, 5, numbers - 5);
   }
 
+  Var sizes_for(const Var& logarithms) const { return invoke("exp", {logarithms}) * usual_sizes; }
+
   Var centres;
-  Var sizes;
+  Var log_scales;
+  Var usual_sizes;
   Var confidence;
   Var class_logits;
 };
@@ -33,19 +37,25 @@ Var area_of(const Var& sizes) { return narrow(sizes, -1, 0, 1) * narrow(sizes, -
 
 Var decode(const Inputs& x, const Call& call) {
   const Boxes boxes(x[0], x[1], call);
-  const Var all = concat({boxes.centres, boxes.sizes, boxes.confidence, softmax_of(boxes.class_logits)}, -1);
+  const Var all =
+      concat({boxes.centres, boxes.sizes_for(boxes.log_scales), boxes.confidence, softmax_of(boxes.class_logits)}, -1);
   return move_axis(reshape(all, joined(slice(all.shape(), 0, 3), {all.size(3) * all.size(4)})), -1, channel_axis(call));
 }
 
 Var intersection_over_union(const Boxes& boxes, const Var& first_corner, const Var& last_corner) {
   Builder& builder = first_corner.builder();
   const Dims grid = {boxes.centres.size(1), boxes.centres.size(2), 1, 1};
-  const auto along = [&](int64_t axis) { return broadcast_to(along_axis(count_to(builder, grid[axis]), axis, 4), grid); };
+  const auto along = [&](int64_t axis) {
+    return broadcast_to(along_axis(count_to(builder, grid[axis]), axis, 4), grid);
+  };
   const Var centres = boxes.centres + cast(concat({along(1), along(0)}, -1), boxes.centres.dtype());
-  const Var overlap = compute("overlap", {centres, boxes.sizes, first_corner, last_corner}, [](Terms& t) {
+  // A larger box's area could overflow, and its IoU is as good as 0.
+  constexpr double kLargestLogScale = 20;
+  const Var sizes = boxes.sizes_for(invoke("scalar_min", {boxes.log_scales}, {{"scalar", kLargestLogScale}}));
+  const Var overlap = compute("overlap", {centres, sizes, first_corner, last_corner}, [](Terms& t) {
     return max(min(t[0] + t[1] * 0.5, t[3]) - max(t[0] - t[1] * 0.5, t[2]), 0);
   });
-  return compute("IoU", {area_of(overlap), area_of(boxes.sizes) + area_of(last_corner - first_corner)},
+  return compute("IoU", {area_of(overlap), area_of(sizes) + area_of(last_corner - first_corner)},
                  [](Terms& t) { return t[0] / select(t[0] > 0, t[1] - t[0], 1); });
 }
 
@@ -73,13 +83,15 @@ Var yolo_loss(const Inputs& x, const Call& call) {
   };
   const LossOf of_boxes{loss_named(call, "box_loss"), as_is};
   const Var middle = (first_corner + last_corner) * 0.5;
+  const Var roots = invoke("exp", {boxes.log_scales * answers * 0.5}) * invoke("sqrt", {boxes.usual_sizes});
   const Var placement = term(of_boxes, boxes.centres, middle - invoke("floor", {middle})) +
-                        term(of_boxes, invoke("sqrt", {boxes.sizes}), invoke("sqrt", {last_corner - first_corner}));
+                        term(of_boxes, roots, invoke("sqrt", {last_corner - first_corner}));
   const Var doubt = invoke("square", {boxes.confidence - overlaps * answers}) *
                     (answers + (1 - answers) * call.number("empty_weight"));
-  const LossOf of_classes{loss_named(call, "class_loss"), softmax_of, true, x[3] ? flat(x[3]) : Var(), call.number("class_setting")};
-  const Var total = placement * call.number("box_weight") + sum_all(doubt) +
-                    term(of_classes, boxes.class_logits, wanted_classes);
+  const LossOf of_classes{loss_named(call, "class_loss"), softmax_of, true, x[3] ? flat(x[3]) : Var(),
+                          call.number("class_setting")};
+  const Var total =
+      placement * call.number("box_weight") + sum_all(doubt) + term(of_classes, boxes.class_logits, wanted_classes);
   return call.flag("averages") ? total / cast(size_value(x.builder, logits.size(0)), total.dtype()) : total;
 }
 

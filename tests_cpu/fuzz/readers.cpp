@@ -3,6 +3,10 @@
 #include <cstdlib>
 #include <map>
 
+#include "formats/dl4j/archive.h"
+#include "formats/dl4j/flat_vectors.h"
+#include "formats/dl4j/reader.h"
+#include "formats/dl4j/writer.h"
 #include "formats/matrices/cntk.h"
 #include "formats/nd4j_array.h"
 #include "formats/npy.h"
@@ -12,7 +16,7 @@
 #include "formats/samediff/reader.h"
 #include "formats/systemml/instructions.h"
 #include "formats/systemml/reader.h"
-#include "graph/training/configuration.h"
+#include "graph/training/trainer.h"
 #include "ir/array_list.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/memory/memory_use.h"
@@ -39,7 +43,7 @@ Value ones_for(const ValueInfo& input) {
   return list;
 }
 
-void run(Graph graph) {
+void run(Graph graph, bool trains = false) {
   if (!graph.training_configuration.empty()) TrainingConfiguration(graph.training_configuration, {}).to_json();
   const Model model(std::move(graph), {.threads = 1});
   NamedValues feeds;
@@ -48,6 +52,26 @@ void run(Graph graph) {
     feeds.emplace_back(input.name, ones_for(input));
   }
   model.run(feeds, {});
+  if (trains) Trainer(model, {}).step(feeds);
+}
+
+// A zip's checksums would stop nearly every change. So other bytes are a configuration, and after a 0 a normalizer,
+// and get a vector that fits them.
+void read_dl4j(std::string_view bytes) {
+  std::string archive(bytes);
+  const size_t end = bytes.find('\0');
+  const bool has_normalizer = !is_zip(bytes) && end != std::string_view::npos;
+  if (!is_zip(bytes)) {
+    Json configuration = dl4j::parse_configuration(bytes.substr(0, end));
+    const int64_t count = dl4j::parameter_count(dl4j::Network(configuration, {}));
+    if (count > kMemoryCap) return;
+    archive = make_zip({{dl4j::kConfiguration, std::string(bytes.substr(0, end))},
+                        {dl4j::kCoefficients, write_nd4j_array(ones(DType::Float32, {count}))},
+                        {dl4j::kNormalizer, has_normalizer ? std::string(bytes.substr(end + 1)) : ""}});
+  }
+  const Graph graph = dl4j::read_graph(archive, {.normalizes = has_normalizer});
+  dl4j::write_graph(graph, "/dev/null");
+  run(dl4j::for_export(graph), true);
 }
 
 void read_any_matrix(std::string_view bytes) {
@@ -67,6 +91,7 @@ const std::map<std::string_view, void (*)(std::string_view)> readers = {
     {"onnx_ml", [](std::string_view bytes) { run(onnx::read_graph(std::string(bytes), {})); }},
     {"onnx_writer",
      [](std::string_view bytes) { onnx::write_graph(onnx::read_graph(std::string(bytes), {}), "/dev/null"); }},
+    {"dl4j", read_dl4j},
     {"safetensors",
      [](std::string_view bytes) { write_safetensors("/dev/null", read_safetensors(std::string(bytes))); }},
     {"npy", [](std::string_view bytes) { write_npy(read_npy(bytes)); }},

@@ -41,7 +41,10 @@ def bad_files():
         "onnx": (b"\x08\x08\x12\x07pytorch\x1a\x03", "ONNX model is truncated"),
         "sdnb": (b"SDNB\0\0\0\1" + bytes(24) + whole, r"\.sdnb"),
         "sdz": (archive({"model.sdnb": b"SDNB"}), r"\.sdz"),
-        "dl4j": (archive({"configuration.json": "{}", "coefficients.bin": b"0"}), "DL4J network zip"),
+        "dl4j": (
+            archive({"configuration.json": "{}", "coefficients.bin": b"0"}),
+            "expected a MultiLayerNetwork's confs",
+        ),
         "zipped": (archive({"graph.fb": whole}), "unpack it first"),
         "2018": (
             to_bytes(Table({1: [old_variable], 2: [Table({1: "node", 2: np.int8(11)})]})),

@@ -103,8 +103,21 @@ def test_gradients_of_samediff_layers(name, recorded, device):
 
 
 @needs_dl4j
-@pytest.mark.parametrize("name", ["schedules", "bias_updater", "AMSGrad", "autoencoders", "frozen_batch_norm", "truncated",
-                                  "convolutions_NHWC", "convolution_1d_Same", "frozen_vertex", "two_outputs"])  # fmt: skip
+@pytest.mark.parametrize(
+    "name",
+    [
+        "schedules",
+        "bias_updater",
+        "AMSGrad",
+        "autoencoders",
+        "frozen_batch_norm",
+        "truncated",
+        "convolutions_NHWC",
+        "convolution_1d_Same",
+        "frozen_vertex",
+        "two_outputs",
+    ],
+)
 def test_dl4j_goes_on_from_our_zip_as_we_do(name, recorded, dl4j, tmp_path):
     trainer = ndgraph.Trainer(ndgraph.load(recorded(name)[0]))
     train(trainer, case := CASES[name])
@@ -138,7 +151,7 @@ def test_a_samediff_file_keeps_the_whole_network(name, recorded, tmp_path):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_onnx_runtime_runs_the_converted_network(name, recorded, tmp_path):
+def test_onnx_runtime_runs_the_converted_network(name, recorded, tmp_path, capfd):
     onnxruntime = pytest.importorskip("onnxruntime")
     # ONNX Runtime has few kernels for float64.
     with zipfile.ZipFile(recorded(name)[0]) as source, zipfile.ZipFile(tmp_path / "single.zip", "w") as single:
@@ -149,6 +162,7 @@ def test_onnx_runtime_runs_the_converted_network(name, recorded, tmp_path):
     graph = ndgraph.load(tmp_path / "single.zip")
     graph.save(tmp_path / "network.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "network.onnx")
+    assert "initializer" not in capfd.readouterr().err
     feeds = {each: np.float32(CASES[name].feeds[each]) for each in CASES[name].features}
     if name == "embedding_sequence":
         feeds["input"] = feeds["input"][:, 0]
@@ -166,7 +180,9 @@ def test_a_session_is_rnn_time_step(name, recorded, dl4j, device):
     session.reset()
     assert_close(session.run({"input": whole[:1, :, :1]})["output"], np.asarray(results[0])[:1], case)
     if HAS_DL4J:
-        assert_close(np.concatenate(results, 2), np.concatenate(dl4j(real.time_steps, case, path, whole, lengths), 2), case)
+        assert_close(
+            np.concatenate(results, 2), np.concatenate(dl4j(real.time_steps, case, path, whole, lengths), 2), case
+        )
 
 
 @needs_dl4j
@@ -179,7 +195,16 @@ def test_a_session_is_rnn_time_step(name, recorded, dl4j, device):
         ("flat_image", plain("ImagePreProcessingScaler", -1.0, 1.0, 2)),
         ("two_outputs", real.New("MultiNormalizerStandardize", built=False, fitLabel=True)),
         ("two_outputs", plain("MultiNormalizerMinMaxScaler", -2.0, 1.0)),
-        ("two_outputs", real.New("MultiNormalizerHybrid", built=False, standardizeAllInputs=(), minMaxScaleInput=(1, -1.0, 3.0), minMaxScaleOutput=0)),
+        (
+            "two_outputs",
+            real.New(
+                "MultiNormalizerHybrid",
+                built=False,
+                standardizeAllInputs=(),
+                minMaxScaleInput=(1, -1.0, 3.0),
+                minMaxScaleOutput=0,
+            ),
+        ),
     ],
 )
 def test_normalizers(name, normalizer, recorded, dl4j, tmp_path):
@@ -191,4 +216,6 @@ def test_normalizers(name, normalizer, recorded, dl4j, tmp_path):
     trainer.step(case.feeds)
     trainer.save(tmp_path / "trained.zip")
     assert_close(vectors_in(tmp_path / "trained.zip")[0], params, case)
-    assert zipfile.ZipFile(tmp_path / "trained.zip").read("normalizer.bin") == zipfile.ZipFile(path).read("normalizer.bin")
+    assert zipfile.ZipFile(tmp_path / "trained.zip").read("normalizer.bin") == zipfile.ZipFile(path).read(
+        "normalizer.bin"
+    )

@@ -93,6 +93,13 @@ def test_the_adapter_beside_nd4j(first):
     assert output_of(JAVA, "-cp", f"{JAR}:{PEERS}/*", PROGRAMS / "BesideNd4j.java", MOONS, first) == "true\n" * 13
 
 
+def test_the_adapters_beside_dl4j(device):
+    printed = output_of(JAVA, "-cp", f"{JAR}:{PEERS}/*", PROGRAMS / "BesideDl4j.java", device)
+    # SameDiff itself prints a line for each op that it differentiates.
+    lines = [line for line in printed.splitlines() if not line.startswith("Added differentiated op")]
+    assert lines == ["inputs: expected arrays for [b, a], got 1", "done"]
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/java.md", "docs/custom-ops.md"])
 def test_the_manuals_snippets_run(page, tmp_path):
     snippets = re.findall(r"```java\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -37,19 +37,23 @@ void apply(const ndg_call* call, const ndg_value* const* inputs, size_t count, u
 }
 
 ndg_load_options options_of(const char* device, int32_t thread_count, int32_t no_optimize, const char* precision,
-                            int32_t tune, int32_t allow_missing_ops = 0, const char* weights = nullptr, int32_t normalize = 0, const char* saved_by = nullptr) {
-  return {sizeof(ndg_load_options), device, thread_count, no_optimize, precision, tune, allow_missing_ops, weights, normalize, saved_by};
+                            int32_t tune, int32_t allow_missing_ops = 0, const char* weights = nullptr,
+                            int32_t normalize = 0, const char* saved_by = nullptr) {
+  return {sizeof(ndg_load_options), device,  thread_count, no_optimize, precision, tune,
+          allow_missing_ops,        weights, normalize,    saved_by};
 }
 
 ndg_status load(const char* path, const char* device, int32_t thread_count, int32_t no_optimize, const char* precision,
-                int32_t tune, int32_t allow_missing_ops, const char* weights, int32_t normalize, const char* saved_by, ndg_graph** graph) {
+                int32_t tune, int32_t allow_missing_ops, const char* weights, int32_t normalize, const char* saved_by,
+                ndg_graph** graph) {
   const ndg_load_options options =
       options_of(device, thread_count, no_optimize, precision, tune, allow_missing_ops, weights, normalize, saved_by);
   return ndg_graph_load(path, &options, graph);
 }
 
 ndg_status load_bytes(const char* bytes, size_t size, const char* device, int32_t thread_count, int32_t no_optimize,
-                      const char* precision, int32_t tune, int32_t allow_missing_ops, const char* weights, int32_t normalize, const char* saved_by, ndg_graph** graph) {
+                      const char* precision, int32_t tune, int32_t allow_missing_ops, const char* weights,
+                      int32_t normalize, const char* saved_by, ndg_graph** graph) {
   const ndg_load_options options =
       options_of(device, thread_count, no_optimize, precision, tune, allow_missing_ops, weights, normalize, saved_by);
   return ndg_graph_load_bytes(bytes, size, &options, graph);

@@ -25,6 +25,16 @@ void visit_graphs(const Graph& graph, const Visit& visit) {
   }
 }
 
+void add_names_read_in(const GraphProto& graph, std::unordered_set<Name>& names) {
+  for (const ValueInfo& output : graph.outputs) names.insert(output.name);
+  for (const NodeProto& node : graph.nodes) {
+    names.insert(node.inputs.begin(), node.inputs.end());
+    for (const auto& [key, attribute] : node.attributes) {
+      if (const auto* subgraph = std::get_if<Subgraph>(&attribute)) add_names_read_in(**subgraph, names);
+    }
+  }
+}
+
 int64_t first_opset_with(DType dtype) {
   const int bits = info_of(dtype).bits;
   if (dtype == DType::Float8E8M0) return 24;
@@ -87,6 +97,11 @@ class Writer {
       saved.outputs.push_back(declaration_of_output(id, top.wanted[id]));
     }
     saved.inputs = declarations_of_inputs(top);
+    // Tracing folds some weights away, and ONNX Runtime warns of an initializer that nothing reads.
+    std::unordered_set<Name> used;
+    add_names_read_in(saved, used);
+    for (const ValueInfo& input : saved.inputs) used.insert(input.name);
+    std::erase_if(weights_, [&](const auto& weight) { return !used.contains(weight.first); });
     std::ranges::move(weights_, std::back_inserter(saved.initializers));
     return std::move(saved);
   }

@@ -9,8 +9,19 @@ import numpy as np
 
 from real_nd4j import java
 
-ENUMS = ["Activation", "ConvolutionMode", "PoolingType", "CNN2DFormat", "RNNFormat", "Convolution3D$DataFormat",
-         "GradientNormalization", "ScheduleType", "Bidirectional$Mode", "ElementWiseVertex$Op", "WeightInit"]  # fmt: skip
+ENUMS = [
+    "Activation",
+    "ConvolutionMode",
+    "PoolingType",
+    "CNN2DFormat",
+    "RNNFormat",
+    "Convolution3D$DataFormat",
+    "GradientNormalization",
+    "ScheduleType",
+    "Bidirectional$Mode",
+    "ElementWiseVertex$Op",
+    "WeightInit",
+]
 STEPS = 3
 
 
@@ -64,7 +75,9 @@ def made(value):
 
 def called(target, calls):
     for method, given in calls.items():
-        getattr(target, "lambda_" if method == "lambda" else method)(*map(made, given if isinstance(given, tuple) else [given]))
+        getattr(target, "lambda_" if method == "lambda" else method)(
+            *map(made, given if isinstance(given, tuple) else [given])
+        )
     return target
 
 
@@ -147,7 +160,11 @@ def gradients_of(network, case):
     if is_graph(network):
         network.setInputs(features), network.setLabels(labels), network.setLayerMaskArrays(masks, None)
     else:
-        network.setInput(features[0]), network.setLabels(labels[0]), network.setLayerMaskArrays(masks and masks[0], None)
+        (
+            network.setInput(features[0]),
+            network.setLabels(labels[0]),
+            network.setLayerMaskArrays(masks and masks[0], None),
+        )
     network.computeGradientAndScore()
     return {str(name): from_java(each) for name, each in network.gradient().gradientForVariable().items()}
 

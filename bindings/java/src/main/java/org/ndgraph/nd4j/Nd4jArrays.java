@@ -8,6 +8,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.function.Function;
 import java.util.stream.LongStream;
+import org.bytedeco.javacpp.BytePointer;
 import org.bytedeco.javacpp.Pointer;
 import org.nd4j.linalg.api.buffer.DataType;
 import org.nd4j.linalg.api.concurrency.AffinityManager.Location;
@@ -140,8 +141,8 @@ public final class Nd4jArrays {
           "expected an array of at most 2 GiB, as ND4J's buffers are, got one of " + bytes + " bytes");
     }
     Nd4j.getAffinityManager().ensureLocation(dense, Location.HOST);
-    Pointer first = new PagedPointer(dense.data().addressPointer().address());
-    ByteBuffer buffer = first.capacity(bytes).limit(bytes).asByteBuffer().order(ByteOrder.nativeOrder());
+    BytePointer first = new BytePointer(dense.data().addressPointer());
+    ByteBuffer buffer = first.position(0).capacity(bytes).limit(bytes).asByteBuffer().order(ByteOrder.nativeOrder());
     if (shape.length > 0) {
       return NDArray.wrap(buffer, dtype, shape);
     }
