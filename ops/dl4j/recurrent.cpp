@@ -106,8 +106,7 @@ Vars simple_rnn(const Inputs& given, const Call& call) {
 OpDecl& declare_layer(Registry& registry, const char* name, const char* doc, const char* last_input) {
   const std::string whole = fmt::format(
       "{} It gives each step's output, and the last state. In training, as in DL4J, the gradient is that of a run "
-      "which "
-      "starts from zeros.",
+      "which starts from zeros.",
       doc);
   return with_activation(registry.declare(name, whole), "activation", "tanh")
       .inputs({real("x"), real("input_weights"), real("recurrent_weights"), real("bias"), optional("mask"),
