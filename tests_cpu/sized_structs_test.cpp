@@ -38,6 +38,8 @@ TEST(SizedStructs, AMemberIsKeptWhenTheStructGrows) {
     int32_t tune;
     int64_t allow_missing_ops;
     const char* weights;
+    int64_t normalize;
+    const char* saved_by;
     const char* later;
   };
   Grown options{};
