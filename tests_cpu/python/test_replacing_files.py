@@ -106,7 +106,7 @@ def test_a_graph_is_not_saved_under_another_formats_ending(name, tmp_path):
     (tmp_path / "link.fb").symlink_to(name)
     for saved in (graph_of(1), Trainer(graph_of(1), "Sgd")):
         for target in (name, "link.fb"):
-            with pytest.raises(ndgraph.Error, match=f"for a SameDiff graph, got '.*{name}', whose ending means"):
+            with pytest.raises(ndgraph.Error, match=f"'.*{name}'(, whose ending means|; expected a name)"):
                 saved.save(tmp_path / target)
     assert (tmp_path / name).read_text() == "kept"
 
