@@ -24,7 +24,7 @@ NETWORKS = ["LeNet", "ResNet-50", "TinyYOLO", "LSTM"]
 def compare(options: argparse.Namespace) -> None:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     path = f"{os.environ['NDGRAPH_TEST_JAR']}:{os.environ['NDGRAPH_ND4J_JARS']}/*"
-    java = [Path(os.environ["JAVA_HOME"]) / "bin" / "java", "-Dorg.bytedeco.javacpp.maxphysicalbytes=0", "-cp", path]
+    java = [f"{os.environ['JAVA_HOME']}/bin/java", "-Dorg.bytedeco.javacpp.maxphysicalbytes=0", "-cp", path]
     program = [Path(__file__).with_name("Dl4jZoo.java"), options.folder, str(options.rounds), *options.networks]
     options.folder.mkdir(exist_ok=True)
     print(f"{cpu_name()}, {len(os.sched_getaffinity(0))} threads\n")

@@ -238,6 +238,30 @@ void refuse_unknown_keys(Json changes) {
   fields.refuse_unread();
 }
 
+// A DL4J network that can be run may still need these for its training.
+void refuse_unsupported(Json& json) {
+  Fields fields(json, Origin::File);
+  if (fields.has("lineSearch"))
+    fail(Status::Unsupported, "the network trains by {}, which is not supported, so an updater must be given",
+         excerpt(json["lineSearch"]));
+  for (const char* key : {"unknownLoss", "unknownClass"}) {
+    if (fields.has(key)) fail(Status::Unsupported, "training needs the unknown class {}", json[key].dump());
+  }
+}
+
+// Erases the counts that no longer hold once the user's changes are made.
+void forget_outdated_progress(Json& json, const Json& old, const Json& changed, bool keeps_updater) {
+  for (const char* count : {"iterationCount", "epochCount"}) {
+    if (!keeps_updater && !changed.contains(count)) json[count] = 0;
+  }
+  if (!keeps_updater) json.erase("weightSteps");
+  // The order of an epoch follows from these two.
+  const auto stays = [&](const char* key) { return json.value(key, Json()) == old.value(key, Json()); };
+  if (!changed.contains("epochProgress") && !(keeps_updater && stays("seed") && stays("epochCount")))
+    json.erase("epochProgress");
+  if (!keeps_updater || !stays("gradientAccumulation")) json.erase("accumulatedSteps");
+}
+
 // The default seed follows from the process's.
 int64_t fresh_seed() {
   const Draw draw = take_draw(1);
@@ -269,13 +293,7 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
     return within(key, [&] { return reader(json[key], is_new ? Origin::User : Origin::File); });
   };
   require(fields.has("updater"), "it names no updater, and the graph has none of its own");
-  // A DL4J network that can be run may still need these for its training.
-  if (fields.has("lineSearch"))
-    fail(Status::Unsupported, "the network trains by {}, which is not supported, so an updater must be given",
-         excerpt(json["lineSearch"]));
-  for (const char* key : {"unknownLoss", "unknownClass"}) {
-    if (fields.has(key)) fail(Status::Unsupported, "training needs the unknown class {}", json[key].dump());
-  }
+  refuse_unsupported(json);
   if (!fields.has("regularization")) json["regularization"] = Json::array();
   groups = {{read("updater", read_updater), read("regularization", list_of(read_penalty))}};
   if (fields.has("parameterGroups")) {
@@ -288,15 +306,7 @@ TrainingConfiguration::TrainingConfiguration(std::string_view saved, std::string
   }
   keeps_updater = (!changed.contains("updater") && !changed.contains("parameterGroups")) ||
                   updater_classes_of(old) == updater_classes_of(json);
-  for (const char* count : {"iterationCount", "epochCount"}) {
-    if (!keeps_updater && !changed.contains(count)) json[count] = 0;
-  }
-  if (!keeps_updater) json.erase("weightSteps");
-  // The order of an epoch follows from these two.
-  const auto stays = [&](const char* key) { return json.value(key, Json()) == old.value(key, Json()); };
-  if (!changed.contains("epochProgress") && !(keeps_updater && stays("seed") && stays("epochCount")))
-    json.erase("epochProgress");
-  if (!keeps_updater || !stays("gradientAccumulation")) json.erase("accumulatedSteps");
+  forget_outdated_progress(json, old, changed, keeps_updater);
 
   if (fields.has("gradientClipping")) clipping = read("gradientClipping", read_clipping);
   if (fields.has("gradientNormalization")) normalizations = read("gradientNormalization", list_of(read_normalization));

@@ -279,13 +279,14 @@ double Trainer::step(const NamedValues& feeds) {
   double loss = 0;
   Values carried;
   for (NamedValues& segment : segments) {
+    const bool is_last = &segment == &segments.back();
     for (size_t i = 0; i < carried.size(); ++i) segment.emplace_back(truncation->state[i].first, carried[i]);
     const double scale = loss_scale();
     // The old weights are let go before the update, which writes in place only what nothing else holds.
     Values results =
         evaluate(changing_values(), std::move(segment), configuration_.progress.iterations, scale, reusable_results());
     carried = split_off(results, results.size() - carried_count());
-    loss += advance(std::move(results), scale, {count_examples(feeds), loss, &segment == &segments.back()});
+    loss += advance(std::move(results), scale, {count_examples(feeds), loss, is_last});
   }
   return loss;
 }

@@ -52,6 +52,7 @@ StepGraph step_of(const Graph& graph, const TrainingConfiguration& configuration
   const auto is_any = [](ValueId) { return true; };
   std::vector<std::string> carried;
   const Truncation truncation = configuration.truncation.value_or(Truncation());
+  carried.reserve(truncation.state.size());
   for (const auto& [input, value] : truncation.state) carried.push_back(value);
   for (const ParameterGroup& group : configuration.groups)
     find_listed(graph, group.weights, "parameterGroups", "a weight", is_any);

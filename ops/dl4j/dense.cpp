@@ -76,7 +76,7 @@ Var rescale(const Inputs& x, const Call& call) {
 
 Var standardize_columns(const Inputs& x, const Call& call) {
   call.expect_rank(0, 2);
-  const Var centred = call.flag("centres") ? x[0] - reduce("reduce_mean", x[0], {0}) : x[0];
+  Var centred = call.flag("centres") ? x[0] - reduce("reduce_mean", x[0], {0}) : x[0];
   if (!call.flag("scales")) return centred;
   return centred / (invoke("reduce_stdev", {x[0]}, {{"axes", 0}, {"bias_corrected", true}}) + kLeastDeviation);
 }
