@@ -81,9 +81,8 @@ ValueId with_dropout(Network& network, const Settings& layer, ValueId x) {
 
 ValueId add_weights(Network& network, const Settings& layer, Parameter wanted) {
   const bool is_bias = wanted.kind == Parameter::Kind::Bias;
-  const bool is_used = !wanted.is_for_pretraining;
   const ValueId id = network.parameter(layer, std::move(wanted));
-  if (network.is_frozen || !is_used) return id;
+  if (network.is_frozen) return id;
   if (network.drops_weights && !is_bias) return with_old_dropout(network, layer, "drop_connect", id);
   if (!layer.has("weightNoise")) return id;
   const Settings noise = layer.instance("weightNoise");

@@ -34,6 +34,12 @@ struct Loss {
                                    : setting_of("softmaxClipEps", 1e-10);
   }
 
+  // Returns kAbsent if the loss has no weights.
+  ValueId weights_in(Network& network) const {
+    if (!instance || !instance->has("weights")) return kAbsent;
+    return network.constant(array_in(*instance, "weights"), network.vertex + "/loss_weights");
+  }
+
   std::string name;
   std::string class_name;
   double setting = 0;
@@ -65,12 +71,8 @@ ValueId add_loss(Network& network, const Settings& layer, const Form& form, Valu
     std::ranges::move(activation.as_attributes(), std::back_inserter(attributes));
     attributes.emplace_back("masks_logits", form.has_weights);
   }
-  ValueId weights = kAbsent;
-  if (is_users) {
-    labels = logits = network.call_custom(*loss.instance, {logits, labels});
-  } else if (loss.instance && loss.instance->has("weights")) {
-    weights = network.constant(array_in(*loss.instance, "weights"), network.vertex + "/loss_weights");
-  }
+  if (is_users) labels = logits = network.call_custom(*loss.instance, {logits, labels});
+  const ValueId weights = is_users ? kAbsent : loss.weights_in(network);
   attributes.insert(attributes.end(), {{"loss", is_users ? "scores" : loss.name}, {"setting", loss.setting}});
   return network.call("Loss", {logits, labels, mask, weights}, attributes);
 }
@@ -139,11 +141,7 @@ Flow yolo(Network& network, const Settings& layer, const Flow& x) {
     if (of_boxes.name.empty() || of_classes.name.empty()) {
       network.training["unknownLoss"] = (of_boxes.name.empty() ? of_boxes : of_classes).class_name;
     } else {
-      const bool has_weights = of_classes.instance && of_classes.instance->has("weights");
-      const ValueId weights =
-          has_weights ? network.constant(array_in(*of_classes.instance, "weights"), network.vertex + "/loss_weights")
-                      : kAbsent;
-      network.add_loss(network.call("Yolo2Loss", {x.value, priors, labels, weights},
+      network.add_loss(network.call("Yolo2Loss", {x.value, priors, labels, of_classes.weights_in(network)},
                                     {{"channels_last", channels_last},
                                      {"box_loss", of_boxes.name},
                                      {"class_loss", of_classes.name},

@@ -110,6 +110,7 @@ constexpr auto kClasses = std::to_array<LayerClass>({
 
 Flow add_preprocessor(Network& network, const Settings& preprocessor, const Flow& x) {
   std::string_view name = preprocessor.kind();
+  // One class is spelt ZeroMeanPrePreProcessor.
   for (const std::string_view ending : {"processor", "pre", "pre"})
     name.remove_suffix(name.ends_with(ending) ? ending.size() : 0);
   const LayerClass* known = find_class(kClasses, name);

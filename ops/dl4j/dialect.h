@@ -39,6 +39,8 @@ struct LossOf {
 };
 // Returns the sum of a loss of activated logits, over rows along the last axis, each times its mask.
 Var summed_loss(const LossOf& loss, const Var& logits, const Var& labels, const Var& mask);
+// Divides a total by the count of examples in a batch, if the attribute "averages" is set.
+Var per_example(const Var& total, const Var& batch, const Call& call);
 
 // A mask or a state that was not fed has rank 0.
 inline bool is_given(const Var& mask) { return mask && mask.rank() > 0; }

@@ -138,11 +138,6 @@ Var one_hot(const Var& labels, const Var& logits, const Var& mask) {
                  fmt::format("labels: expected class numbers from 0 to {}", logits.size(-1).value() - 1));
 }
 
-Var per_example(const Var& total, const Var& labels, const Call& call) {
-  if (!call.flag("averages")) return total;
-  return total / cast(size_value(total.builder(), labels.size(0)), total.dtype());
-}
-
 Var loss(const Inputs& x, const Call& call) {
   call.expect_rank_from(0, 2);
   call.expect_rank_from(1, 1);
@@ -207,6 +202,11 @@ Var summed_loss(const LossOf& loss, const Var& logits, const Var& labels, const 
   if (mask.size(-1) == 1 || loss.name != "multilabel")
     at.labels = select(cast(mask, DType::Bool), at.labels, number_like(at.labels, loss.is_softmax ? 0 : 1));
   return sum_all(masked(scoring->scores(at), mask));
+}
+
+Var per_example(const Var& total, const Var& batch, const Call& call) {
+  if (!call.flag("averages")) return total;
+  return total / cast(size_value(total.builder(), batch.size(0)), total.dtype());
 }
 
 void declare_losses(Registry& registry) {

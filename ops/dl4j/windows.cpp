@@ -15,12 +15,8 @@ Pooling pooling_of(const Call& call) {
 }
 
 Var slide(const char* op, const Var& x, const Sliding& sliding, NamedAttributes attributes = {}) {
-  attributes.insert(attributes.end(), {{"window", sliding.window},
-                                       {"strides", sliding.strides},
-                                       {"dilations", sliding.dilations},
-                                       {"pads_before", sliding.before},
-                                       {"pads_after", sliding.after}});
-  return invoke(op, {x}, attributes);
+  attributes.emplace_back("window", sliding.window);
+  return invoke(op, {x}, sliding.attributes(std::move(attributes)));
 }
 
 Sliding sliding_over(const Var& x, const Call& call) {

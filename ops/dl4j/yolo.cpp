@@ -92,7 +92,7 @@ Var yolo_loss(const Inputs& x, const Call& call) {
                           call.number("class_setting")};
   const Var total =
       placement * call.number("box_weight") + sum_all(doubt) + term(of_classes, boxes.class_logits, wanted_classes);
-  return call.flag("averages") ? total / cast(size_value(x.builder, logits.size(0)), total.dtype()) : total;
+  return per_example(total, logits, call);
 }
 
 }  // namespace

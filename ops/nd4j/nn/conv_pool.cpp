@@ -14,11 +14,7 @@ constexpr TypeSet kReal = TypeSet::Floating;
 Var slide_as_nd4j(const char* op, Vars inputs, const Dims& window, NamedAttributes attributes, const Call& call) {
   inputs[0] = channels_first(inputs[0], call);
   const Sliding sliding(call, slice(inputs[0].shape(), 2, inputs[0].rank()), window);
-  attributes.insert(attributes.end(), {{"strides", sliding.strides},
-                                       {"dilations", sliding.dilations},
-                                       {"pads_before", sliding.before},
-                                       {"pads_after", sliding.after}});
-  return channels_restored(invoke(op, inputs, attributes), call);
+  return channels_restored(invoke(op, inputs, sliding.attributes(std::move(attributes))), call);
 }
 
 // Returns the weights as [filters, channels, window...].

@@ -36,6 +36,13 @@ struct Sliding {
 
   Dim span(size_t axis) const { return (window[axis] - 1) * dilations[axis] + 1; }
 
+  // Returns these settings as the core's convolutions and pools take them, after some others.
+  NamedAttributes attributes(NamedAttributes others) const {
+    others.insert(others.end(),
+                  {{"strides", strides}, {"dilations", dilations}, {"pads_before", before}, {"pads_after", after}});
+    return others;
+  }
+
   Dims window;
   Dims strides;
   Dims dilations;
