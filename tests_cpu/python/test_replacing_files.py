@@ -104,9 +104,11 @@ def test_a_matrix_stays_if_its_metadata_cannot_be_written(tmp_path):
 def test_a_graph_is_not_saved_under_another_formats_ending(name, tmp_path):
     (tmp_path / name).write_text("kept")
     (tmp_path / "link.fb").symlink_to(name)
+    of_others = f"for a SameDiff graph, got '.*{name}', whose ending means"
     for saved in (graph_of(1), Trainer(graph_of(1), "Sgd")):
         for target in (name, "link.fb"):
-            with pytest.raises(ndgraph.Error, match=f"'.*{name}'(, whose ending means|; expected a name)"):
+            message = "only a graph that was a DL4J network can be saved as" if target == "m.zip" else of_others
+            with pytest.raises(ndgraph.Error, match=message):
                 saved.save(tmp_path / target)
     assert (tmp_path / name).read_text() == "kept"
 
