@@ -18,6 +18,8 @@ struct Launch {
   std::span<const View> inputs;
   std::span<const View> outputs;
   Draw draw{};
+  // On the CPU, this lets an output be the very elements of an input. No other output may be just that input.
+  bool is_in_place = false;
 };
 
 void run_program(const Program& program, const Launch& launch);

@@ -14,8 +14,12 @@ HWY_BEFORE_NAMESPACE();
 namespace ndg::core::cpu::HWY_NAMESPACE {
 namespace {
 
+// The result is apart from each argument, or is that very argument.
 template <typename Function, typename Result, typename... Arguments>
-HWY_INLINE void map_each(int64_t count, Result* HWY_RESTRICT result, const Arguments*... arguments) {
+HWY_INLINE void map_each(int64_t count, Result* result, const Arguments*... arguments) {
+#if HWY_COMPILER_GCC_ACTUAL
+#pragma GCC ivdep
+#endif
   for (int64_t i = 0; i < count; ++i) result[i] = Function{}(arguments[i]...);
 }
 

@@ -9,6 +9,7 @@
 #include "libnd4j/awake_team.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
+#include "loops/cpu/row_search.h"
 #include "loops/cpu/tile_machine.h"
 
 namespace ndg::core::cpu {
@@ -22,6 +23,7 @@ constexpr int64_t kWorkPerThread = 1 << 17;
 constexpr int64_t kEnoughTasks = 64;
 constexpr int64_t kMinElementsPerChunk = 1 << 13;
 constexpr int64_t kBareTileCapacity = 1 << 14;
+constexpr int64_t kBareMapCapacity = 1 << 12;
 constexpr int64_t kMinFoldedRowLength = 16;
 constexpr int64_t kMaxUnrolledTiles = 2;  // So few tiles are never cut into chunks, prefetched or streamed.
 
@@ -62,15 +64,27 @@ class Pieces {
   int64_t count_;
 };
 
+// Returns whether the program is one step between contiguous arrays. It then works on the arrays themselves, in long
+// tiles, and the processor's own prefetching keeps up with it.
+bool is_bare_map(const Program& program, const LoopNest& nest) {
+  const auto is_plain = [](const Operand& each) { return !each.is_position && each.dtype == compute_type(each.dtype); };
+  const Dimension& loop = nest.kept[0];
+  return program.instructions.size() == nest.first_output + 1 && !program.uses(Domain::Random) &&
+         std::ranges::all_of(nest.operands, is_plain) &&
+         std::ranges::all_of(loop.strides, [](int64_t stride) { return stride == 1; }) && nest.kept[1].size == 1 &&
+         loop.size >= 4 * kBareMapCapacity && loop.size * size_of(nest.operands.back().dtype) < kMinStreamedBytes;
+}
+
 // Transposed tiles are taken from top to bottom, so that it is the reads that run through memory in order.
 class Map {
  public:
   Map(const Program& program, const Launch& launch)
       : nest_(program, launch.shape, launch.inputs, launch.outputs),
         transposes_(nest_.pair_transposed_loop()),
-        columns_({nest_.kept.data(), 1}, transposes_ ? kTransposedTileWidth : kMapTileCapacity),
-        rows_(loops_from(nest_.kept, 1), (transposes_ ? kTileCapacity : kMapTileCapacity) / columns_.length()),
-        code_(compile(program, Schedule(program, false), nest_, FoldDirection::AlongRows)),
+        capacity_(is_bare_map(program, nest_) ? kBareMapCapacity : kMapTileCapacity),
+        columns_({nest_.kept.data(), 1}, transposes_ ? kTransposedTileWidth : capacity_),
+        rows_(loops_from(nest_.kept, 1), (transposes_ ? kTileCapacity : capacity_) / columns_.length()),
+        code_(compile(program, Schedule(program, false), nest_, FoldDirection::AlongRows, launch.is_in_place)),
         tiling_(nest_, columns_.length() * rows_.length(), FoldDirection::AlongRows,
                 transposes_ || columns_.count() == 1),
         stacked_(transposes_ ? ceil_divide(nest_.kept[1].size, rows_.length()) : 1),
@@ -97,6 +111,7 @@ class Map {
  private:
   LoopNest nest_;
   bool transposes_;
+  int64_t capacity_;
   Pieces columns_;
   Pieces rows_;
   TileCode code_;
@@ -142,7 +157,7 @@ class Reduction {
         chunks_(std::max<int64_t>(
             1, std::min(kEnoughTasks / groups_.count(),
                         sweeps_.count() / std::max(kMinElementsPerChunk / capacity_, kMaxUnrolledTiles)))),
-        code_(compile(program, Schedule(program, sweeps_.count() == 1), nest_, direction_)),
+        code_(compile(program, Schedule(program, sweeps_.count() == 1), nest_, direction_, launch.is_in_place)),
         tiling_(nest_, groups_.length() * sweeps_.length(), direction_,
                 direction_ == FoldDirection::DownColumns || sweeps_.count() == 1),
         grain_(grain_for(program, tiling_.capacity * sweeps_.count() / chunks_)) {}
@@ -261,6 +276,7 @@ std::function<void(std::byte* const*)> prepared(const Program& program, const La
 }  // namespace
 
 std::function<void(std::byte* const*)> prepare(const Program& program, const Launch& launch) {
+  if (auto search = prepare_row_search(program, launch)) return search;
   return program.uses(Domain::Reduction) ? prepared<Reduction>(program, launch) : prepared<Map>(program, launch);
 }
 
@@ -268,6 +284,7 @@ void run(const Program& program, const Launch& launch) {
   SmallVector<std::byte*, 12> arrays;
   for (const View& input : launch.inputs) arrays.push_back(input.data);
   for (const View& output : launch.outputs) arrays.push_back(output.data);
+  if (const auto search = prepare_row_search(program, launch)) return search(arrays.data());
   if (program.uses(Domain::Reduction)) return Reduction(program, launch).run(arrays.data(), launch.draw);
   Map(program, launch).run(arrays.data(), launch.draw);
 }

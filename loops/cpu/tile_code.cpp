@@ -11,11 +11,13 @@ constexpr size_t kMaxResidentConstants = 16;
 // The compiler first gives every result a name of its own, and then maps the names onto registers by linear scan.
 class Compiler {
  public:
-  Compiler(const Program& program, const Schedule& schedule, const LoopNest& nest, FoldDirection direction)
+  Compiler(const Program& program, const Schedule& schedule, const LoopNest& nest, FoldDirection direction,
+           bool is_in_place)
       : program_(program),
         schedule_(schedule),
         nest_(nest),
         direction_(direction),
+        is_in_place_(is_in_place),
         for_row_(program.instructions.size(), -1),
         for_element_(program.instructions.size(), -1),
         is_hoisted_(program.instructions.size()) {}
@@ -41,6 +43,13 @@ class Compiler {
     if (instruction.domain() == Domain::Random) return random_kernel(instruction.primitive);
     const ComputeKernel tuned = vector_math_kernel(instruction.primitive, argument_type);
     return tuned != nullptr ? tuned : arithmetic_kernel(instruction.primitive, argument_type);
+  }
+
+  // A lone result is a tile's last step, and an arithmetic kernel reads each element before it writes that one.
+  bool may_write_directly(const Instruction& result) const {
+    return !is_in_place_ ||
+           (program_.outputs.size() == 1 && result.primitive != Primitive::Cast &&
+            kernel_for(result) == arithmetic_kernel(result.primitive, type_of(result.arguments().back())));
   }
 
   int element_name(int index, Steps& steps) {
@@ -121,7 +130,7 @@ class Compiler {
       std::fill(step.arguments.begin() + std::ssize(instruction.arguments()), step.arguments.end(), step.arguments[0]);
       const auto output = std::ranges::find(program_.outputs, index);
       const bool is_last_pass = code_.passes.size() == schedule_.passes.size();
-      if (!of_row && is_last_pass && output != program_.outputs.end()) {
+      if (!of_row && is_last_pass && output != program_.outputs.end() && may_write_directly(instruction)) {
         step.operand = static_cast<int>(nest_.output_operand(output - program_.outputs.begin()));
       }
     }
@@ -218,6 +227,7 @@ class Compiler {
   const Schedule& schedule_;
   const LoopNest& nest_;
   FoldDirection direction_;
+  bool is_in_place_;
   TileCode code_;
   // These hold each instruction's current name as a value of rows, and as a value of elements.
   std::vector<int> for_row_;
@@ -228,8 +238,9 @@ class Compiler {
 
 }  // namespace
 
-TileCode compile(const Program& program, const Schedule& schedule, const LoopNest& nest, FoldDirection direction) {
-  return Compiler(program, schedule, nest, direction).compile();
+TileCode compile(const Program& program, const Schedule& schedule, const LoopNest& nest, FoldDirection direction,
+                 bool is_in_place) {
+  return Compiler(program, schedule, nest, direction, is_in_place).compile();
 }
 
 }  // namespace ndg::core::cpu

@@ -52,6 +52,8 @@ struct TileCode {
   int registers = 0;
 };
 
-TileCode compile(const Program& program, const Schedule& schedule, const LoopNest& nest, FoldDirection direction);
+// In place, no element of a result is written before the inputs' elements at that index have been read.
+TileCode compile(const Program& program, const Schedule& schedule, const LoopNest& nest, FoldDirection direction,
+                 bool is_in_place);
 
 }  // namespace ndg::core::cpu

@@ -12,8 +12,9 @@ namespace ndg::core::cpu {
 
 inline constexpr int64_t kTileCapacity = 1024;
 inline constexpr int64_t kCacheLine = 64;
+inline constexpr int64_t kMinStreamedBytes = 32 << 20;  // A result of this size bypasses the cache.
 
-// The result overlaps no argument.
+// The result overlaps no argument, except that an arithmetic kernel's may be one of them.
 struct TileCall {
   void* result;
   std::array<const void*, 3> arguments;

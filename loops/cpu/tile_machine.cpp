@@ -12,7 +12,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "a 32-bit constant is read from the start of its word");
 
 constexpr int64_t kMinPrefetchedElements = 1 << 19;
-constexpr int64_t kMinStreamedBytes = 32 << 20;
 
 // The extra line keeps registers out of each other's cache sets.
 int64_t register_size(int64_t capacity) { return (ceil_divide(capacity * 8, kCacheLine) + 1) * kCacheLine; }

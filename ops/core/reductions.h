@@ -1,6 +1,7 @@
 // How a reduction is declared, in the core or in a dialect.
 #pragma once
 
+#include "loops/first_position.h"
 #include "ops/axes.h"
 #include "ops/registry.h"
 
@@ -36,15 +37,13 @@ inline OpDecl& declare_reduction(Registry& registry, const char* name, const cha
                            [formula](const Terms& x, const Call&) { return formula(x[0]); });
 }
 
-// NaN counts as the extreme, as it does in finding it.
 inline Expr first_position_of(const Terms& x, const Call& call, const Expr& value, const Expr& extreme) {
   const DType dtype = call.dtype("dtype");
   require(is_integer(dtype), "attribute 'dtype': expected an integer type, got {}", dtype);
   require(x.row_length() > 0, "the axes to reduce are empty, in the shape {}", x.shape());
   require(Scalar(x.row_length().current() - 1).fits(dtype), "attribute 'dtype': {} cannot number {} elements", dtype,
           x.row_length());
-  const Expr matches = is_floating(value.dtype()) ? (value == extreme) | is_nan(value) : value == extreme;
-  return cast(row_min(select(matches, x.position_in_row(), std::numeric_limits<int64_t>::max())), dtype);
+  return cast(first_position(value, extreme, x.position_in_row()), dtype);
 }
 
 inline OpDecl& declare_position(Registry& registry, const char* name, const char* extreme, Expr (*key)(const Expr&),

@@ -325,6 +325,19 @@ def test_layer_norm(seed, device):
         np.testing.assert_allclose(y, expected, 2e-5, 2e-5)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_argmax_and_argmin(seed, device):
+    draws = Draws(seed)
+    x = draws.normal(draws.pick(1, 3), draws.pick(5, 70), draws.pick(31, 32, 33, 64, 1000)) * draws.pick(1, 300)
+    x = x.round().astype(draws.pick(np.float32, np.float64, np.float16, np.int32, np.int64))
+    if x.dtype.kind == "f":
+        x[draws.normal(*x.shape) > 2.7] = draws.pick(np.nan, np.inf, -np.inf)
+    axis = draws.pick(2, 2, 2, 1)
+    for name in ("argmax", "argmin"):
+        for y in each_way(lambda values, name=name: getattr(ops, name)(values, axis), x, device=device):
+            np.testing.assert_array_equal(y, getattr(np, name)(x, axis))
+
+
 @pytest.mark.parametrize(("ours", "onednn"), [("", "AVX512_CORE"), ("avx2", "AVX2"), ("baseline", "SSE41")])
 def test_the_older_instruction_sets(ours, onednn, device):
     if device != "cpu":
