@@ -68,7 +68,8 @@ NDArray read_text(std::string_view data, std::endian byte_order, int64_t length,
 }
 
 std::string with_header(std::string_view code, const Shape& shape, std::string_view data) {
-  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code,
+  const char byte_order = code[0] != 'U' && code.substr(1) == "1" ? '|' : '<';
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", byte_order, code,
                                    fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   constexpr size_t kPrefix = kMagic.size() + 4;
   header.resize((kPrefix + header.size() + kHeaderAlignment) / kHeaderAlignment * kHeaderAlignment - kPrefix, ' ');

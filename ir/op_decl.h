@@ -78,6 +78,7 @@ struct KernelBody {
   std::function<void(const Operands&, const Call&)> run{};
   bool keeps_layout = false;  // Outputs have the first input's memory order, not C order.
   bool is_host_work = false;
+  bool may_run_in_place = false;  // Each output may be the input of the same index, which then needs no copy.
 };
 
 // A view gives other strides over the first input's buffer. If `look` returns nothing, it is called again on a copy in

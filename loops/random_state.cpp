@@ -39,6 +39,12 @@ uint64_t advance_nd4j_node(uint64_t node, int64_t elements) {
   return stepped ^ static_cast<uint64_t>(elements) ^ 0xDEADBEEF;
 }
 
+Draw take_from(Draw& next, int64_t elements) {
+  const Draw draw = next;
+  next.counter = draw.generator == Generator::Nd4j ? advance_nd4j_node(draw.counter, elements) : draw.counter + 1;
+  return draw;
+}
+
 }  // namespace
 
 Draw first_draw(uint64_t seed, Generator generator) {
@@ -46,13 +52,15 @@ Draw first_draw(uint64_t seed, Generator generator) {
 }
 
 void set_seed(uint64_t seed, Generator generator) {
+  if (own_draw) return void(own_draw = first_draw(seed, generator));
   const std::scoped_lock lock(mutex);
   next_draw = first_draw(seed, generator);
   was_seeded = true;
 }
 
-OwnDraws::OwnDraws(uint64_t seed, uint64_t counter)
-    : outer_(std::exchange(own_draw, Draw{Generator::Philox, seed, counter})) {}
+OwnDraws::OwnDraws(const Draw& first) : outer_(std::exchange(own_draw, first)) {}
+
+Draw OwnDraws::next() { return own_draw.value(); }
 
 OwnDraws::~OwnDraws() { own_draw = outer_; }
 
@@ -63,6 +71,7 @@ Generator current_generator() {
 }
 
 uint64_t current_seed() {
+  if (own_draw) return own_draw->seed;
   const std::scoped_lock lock(mutex);
   start_if_unseeded();
   return next_draw->seed;
@@ -70,12 +79,10 @@ uint64_t current_seed() {
 
 Draw take_draw(int64_t elements) {
   StreamScope::refuse_capture("a random draw");
-  if (own_draw) return {own_draw->generator, own_draw->seed, own_draw->counter++};
+  if (own_draw) return take_from(*own_draw, elements);
   const std::scoped_lock lock(mutex);
   start_if_unseeded();
-  const Draw draw = *next_draw;
-  next_draw->counter = draw.generator == Generator::Nd4j ? advance_nd4j_node(draw.counter, elements) : draw.counter + 1;
-  return draw;
+  return take_from(*next_draw, elements);
 }
 
 }  // namespace ndg::core

@@ -26,13 +26,16 @@ Draw first_draw(uint64_t seed, Generator generator);
 // Returns the current draw, and advances. ND4J's generator advances by the count of elements that were filled.
 Draw take_draw(int64_t elements);
 
-// While an OwnDraws lives, this thread's draws count up from the given one, and the process's generator is left alone.
+// While an OwnDraws lives, this thread's draws go on from the given one, and the process's generator is left alone.
 class OwnDraws {
  public:
-  OwnDraws(uint64_t seed, uint64_t counter);
+  explicit OwnDraws(const Draw& first);
   ~OwnDraws();
   OwnDraws(const OwnDraws&) = delete;
   OwnDraws& operator=(const OwnDraws&) = delete;
+
+  // Returns the draw that this thread would take next.
+  static Draw next();
 
  private:
   std::optional<Draw> outer_;

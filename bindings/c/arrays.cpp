@@ -17,6 +17,12 @@ NDArray ndg::core::array_of_integers(const std::vector<int64_t>& numbers, const 
   return array;
 }
 
+NDArray ndg::core::array_of_bytes(std::string bytes) {
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  const View contents{reinterpret_cast<std::byte*>(owner->data()), DType::UInt8, {std::ssize(*owner)}, {1}};
+  return NDArray::borrow(contents, Device::cpu(), owner, true);
+}
+
 Shape ndg::core::list_of(const int64_t* sizes, int32_t rank) {
   require(rank >= 0 && rank <= kMaxRank, "rank: expected 0 to {}, got {}", kMaxRank, rank);
   const std::span list = span_of(sizes, rank, "shape");
@@ -36,6 +42,19 @@ ndg_status ndg_array_create(ndg_dtype dtype, int32_t rank, const int64_t* shape,
     NDArray result(dtype_of(dtype), list_of(shape, rank));
     if (result.count() > 0)
       std::memcpy(ArrayAccess::write(result).data, non_null(elements, "elements"), result.buffer()->bytes());
+    return result;
+  });
+}
+
+ndg_status ndg_array_zeros(ndg_dtype dtype, int32_t rank, const int64_t* shape, ndg_value** array) {
+  return produce(array, [&] {
+    constexpr int64_t kBytesPerThread = 256 << 10;
+    const ThreadLimit limit(0);
+    expect_numbers(dtype_of(dtype));
+    NDArray result(dtype_of(dtype), list_of(shape, rank));
+    const ArrayAccess zeros = ArrayAccess::write(result);
+    parallel_for(result.count() * size_of(result.dtype()), kBytesPerThread,
+                 [&](int64_t begin, int64_t end) { std::memset(zeros.data + begin, 0, end - begin); });
     return result;
   });
 }

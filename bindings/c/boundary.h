@@ -136,8 +136,11 @@ std::vector<std::string> names_of(const char* const* given, size_t count, std::s
 // Gives the Chrome trace of `run` as one string, and also writes it to `path` unless that is null.
 NDArray trace_of(Device device, const char* path, const std::function<void(Profile&)>& run);
 NDArray array_of_integers(const std::vector<int64_t>& numbers, const Shape& shape);
+NDArray array_of_bytes(std::string bytes);
 Shape list_of(const int64_t* sizes, int32_t rank);
 DType dtype_of(ndg_dtype number);
+Nd4jArguments nd4j_arguments(const int64_t* iargs, size_t iarg_count, const double* targs, size_t targ_count,
+                             const uint8_t* bargs, size_t barg_count, const ndg_dtype* dargs, size_t darg_count);
 ModelOptions model_options(const ndg_load_options* given);
 
 }  // namespace ndg::core

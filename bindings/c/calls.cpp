@@ -84,6 +84,16 @@ NamedValues unnamed(Values values) {
 
 }  // namespace
 
+Nd4jArguments ndg::core::nd4j_arguments(const int64_t* iargs, size_t iarg_count, const double* targs, size_t targ_count,
+                                        const uint8_t* bargs, size_t barg_count, const ndg_dtype* dargs,
+                                        size_t darg_count) {
+  Nd4jArguments arguments{.iargs = vector_of<int64_t>(iargs, iarg_count, "iargs"),
+                          .targs = vector_of<Scalar>(targs, targ_count, "targs"),
+                          .bargs = vector_of<bool>(bargs, barg_count, "bargs")};
+  for (const ndg_dtype number : span_of(dargs, darg_count, "dargs")) arguments.dargs.push_back(dtype_of(number));
+  return arguments;
+}
+
 ndg_status ndg_call_create(const char* op, ndg_call** call) {
   return produce(call, [&] { return &op_named(non_null(op, "op")); });
 }
@@ -126,11 +136,9 @@ ndg_status ndg_call_set_nd4j(ndg_call* call, const int64_t* iargs, size_t iarg_c
                              size_t darg_count) {
   return status_of([&] {
     Object<ndg_call>& own = object_of(call, "call");
-    Nd4jArguments arguments{.iargs = vector_of<int64_t>(iargs, iarg_count, "iargs"),
-                            .targs = vector_of<Scalar>(targs, targ_count, "targs"),
-                            .bargs = vector_of<bool>(bargs, barg_count, "bargs"),
-                            .named = own.arguments.named};
-    for (const ndg_dtype number : span_of(dargs, darg_count, "dargs")) arguments.dargs.push_back(dtype_of(number));
+    Nd4jArguments arguments =
+        nd4j_arguments(iargs, iarg_count, targs, targ_count, bargs, barg_count, dargs, darg_count);
+    arguments.named = own.arguments.named;
     own.arguments = std::move(arguments);
     own.is_positional = true;
   });

@@ -170,9 +170,7 @@ ndg_status ndg_graph_save_bytes(const ndg_graph* graph, ndg_value** bytes) {
     const Model& model = model_of(graph);
     const ThreadLimit limit(model.options().threads);
     refuse_missing_ops(model.graph());
-    const auto file = std::make_shared<std::string>(samediff::graph_to_bytes(model.graph()));
-    const View contents{reinterpret_cast<std::byte*>(file->data()), DType::UInt8, {std::ssize(*file)}, {1}};
-    return NDArray::borrow(contents, Device::cpu(), file, true);
+    return array_of_bytes(samediff::graph_to_bytes(model.graph()));
   });
 }
 

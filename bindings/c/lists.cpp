@@ -52,6 +52,14 @@ ndg_status ndg_npy_load(const char* path, ndg_value** array) {
   return produce(array, [&] { return load(path, read_npy); });
 }
 
+ndg_status ndg_npy_load_bytes(const void* bytes, size_t size, ndg_value** array) {
+  return produce(array, [&] { return read_npy({static_cast<const char*>(non_null(bytes, "bytes")), size}); });
+}
+
+ndg_status ndg_npy_save_bytes(const ndg_value* array, ndg_value** bytes) {
+  return produce(bytes, [&] { return array_of_bytes(write_npy(array_of(array))); });
+}
+
 ndg_status ndg_npz_load(const char* path, ndg_list** arrays) {
   return produce(arrays, [&] { return load(path, read_npz); });
 }

@@ -18,6 +18,7 @@ constexpr size_t first_size_of(const ndg_generation_options* /*kind*/) {
 }
 constexpr size_t first_size_of(const ndg_load_options* /*kind*/) { return NDG_END_OF(ndg_load_options, no_optimize); }
 constexpr size_t first_size_of(const ndg_memory_info* /*kind*/) { return NDG_END_OF(ndg_memory_info, cached); }
+constexpr size_t first_size_of(const ndg_nd4j_call* /*kind*/) { return NDG_END_OF(ndg_nd4j_call, random_state); }
 constexpr size_t first_size_of(const ndg_plugin* /*kind*/) { return NDG_END_OF(ndg_plugin, declare); }
 constexpr size_t first_size_of(const ndg_session_options* /*kind*/) {
   return NDG_END_OF(ndg_session_options, cache_dtype);

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "formats/samediff/strings.h"
 #include "graph/eager/dispatch.h"
 
 namespace ndg::core::samediff {
@@ -10,14 +11,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr size_t kMinAppendedBytes = 1 << 10;
-
-// A 0 comes first, then the offsets of the strings' ends, and then the strings.
-std::string joined_strings(std::span<const std::string> strings) {
-  std::vector<uint64_t> offsets = {0};
-  std::string text;
-  for (const std::string& each : strings) offsets.push_back((text += each).size());
-  return std::string(reinterpret_cast<const char*>(offsets.data()), offsets.size() * sizeof(uint64_t)) + text;
-}
 
 }  // namespace
 

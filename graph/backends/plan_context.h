@@ -120,7 +120,7 @@ struct LoopLayout {
   LoopLayout(const Program& program, Shape loop_shape, const Values& read, const Values& written);
 
   Launch launch_on(Device device) const {
-    return {device, shape, {inputs.data(), inputs.size()}, {outputs.data(), outputs.size()}};
+    return {device, shape, {inputs.data(), inputs.size()}, {outputs.data(), outputs.size()}, {}, is_in_place};
   }
   // The inputs must have been bound first, and then the outputs.
   LoopLayout with_addresses(const RunContext& context) const;
@@ -128,6 +128,7 @@ struct LoopLayout {
   Shape shape;
   Views inputs;
   Views outputs;
+  bool is_in_place = false;
 };
 
 }  // namespace ndg::core

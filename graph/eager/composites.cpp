@@ -40,13 +40,7 @@ class SparseBuilder : public Builder {
 
 std::shared_ptr<const Expansion> expand(const Call& call, bool optimize, Builder&& builder) {
   auto expansion = std::make_shared<Expansion>();
-  Vars inputs(call.input_count());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!call.has_input(i)) continue;
-    Type type = call.input(i);
-    for (Dim& size : type.shape) size = expansion->sizes.new_symbol(size.value());
-    inputs[i] = builder.input(type);
-  }
+  const Vars inputs = symbolic_inputs(call, expansion->sizes, builder);
   expansion->graph = builder.finish(builder.call(call.op(), inputs, call));
   if (optimize) expansion->graph = fuse_expressions(std::move(expansion->graph));
   return expansion;
@@ -92,6 +86,34 @@ std::shared_ptr<Planned> planned(const Call& call, const std::string& key, const
 
 }  // namespace
 
+std::string trace_key(const Call& call) {
+  std::string key = fmt::format("{} {}", fmt::ptr(&call.op()), static_cast<const Attributes&>(call));
+  for (size_t i = 0; i < call.input_count(); ++i) {
+    key += ';';
+    if (call.has_input(i)) key += {static_cast<char>(call.input(i).dtype), static_cast<char>(call.input(i).rank())};
+  }
+  return key;
+}
+
+std::vector<int64_t> input_sizes(const Call& call) {
+  std::vector<int64_t> sizes;
+  for (size_t i = 0; i < call.input_count(); ++i) {
+    if (call.has_input(i)) std::ranges::transform(call.input(i).shape, std::back_inserter(sizes), &Dim::value);
+  }
+  return sizes;
+}
+
+Vars symbolic_inputs(const Call& call, SizeTrace& sizes, Builder& builder) {
+  Vars inputs(call.input_count());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!call.has_input(i)) continue;
+    Type type = call.input(i);
+    for (Dim& size : type.shape) size = sizes.new_symbol(size.value());
+    inputs[i] = builder.input(type);
+  }
+  return inputs;
+}
+
 Graph graph_of_one_node(const Call& call) {
   Graph graph;
   Node node{.op = &call.op(), .attributes = static_cast<const Attributes&>(call)};
@@ -111,16 +133,11 @@ Graph graph_of_one_node(const Call& call) {
 Values run_composite(const Call& call, const Values& inputs, const RunOptions& options) {
   static auto* const cache = new ExpansionCache;
   const bool has_sparse = std::ranges::any_of(inputs, &Value::is_sparse);
-  std::string key = fmt::format("{} {} {} {}", fmt::ptr(&call.op()), options.optimize, has_sparse,
-                                static_cast<const Attributes&>(call));
-  std::vector<int64_t> sizes;
+  const std::string key = fmt::format("{} {} {}", options.optimize, has_sparse, trace_key(call));
+  const std::vector<int64_t> sizes = input_sizes(call);
   Values present;
   for (size_t i = 0; i < call.input_count(); ++i) {
-    key += ';';
-    if (!call.has_input(i)) continue;
-    key += {static_cast<char>(call.input(i).dtype), static_cast<char>(call.input(i).rank())};
-    for (const Dim& size : call.input(i).shape) sizes.push_back(size.value());
-    present.push_back(inputs[i]);
+    if (call.has_input(i)) present.push_back(inputs[i]);
   }
 
   const auto run_planned = [&] {

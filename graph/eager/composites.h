@@ -10,4 +10,10 @@ Values run_composite(const Call& call, const Values& inputs, const RunOptions& o
 // The graph's inputs are the present ones of the call, and declare nothing.
 Graph graph_of_one_node(const Call& call);
 
+// Calls of one key differ only in their inputs' sizes, so one trace serves all that meet its guards.
+std::string trace_key(const Call& call);
+// Lists those sizes in the order in which symbolic_inputs makes a symbol for each.
+std::vector<int64_t> input_sizes(const Call& call);
+Vars symbolic_inputs(const Call& call, SizeTrace& sizes, Builder& builder);
+
 }  // namespace ndg::core

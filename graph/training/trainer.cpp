@@ -102,7 +102,7 @@ Values Trainer::evaluate(const Values& changing, NamedValues feeds, int64_t draw
   auto end = inputs.begin() + std::ssize(step_.graph().inputs);
   if (configuration_.loss_scale) *--end = number_on(step_.device(), scale, DType::Float32);
   std::ranges::copy_backward(changing, end);
-  const OwnDraws draws(configuration_.seed, draw * kDrawsInStep);
+  const OwnDraws draws({.seed = configuration_.seed, .counter = draw * kDrawsInStep});
   return model.compute(inputs, model.graph().outputs, nullptr, offered);
 }
 
@@ -347,7 +347,7 @@ NDArray Trainer::shuffle(int64_t count) {
     const std::unique_lock lock = lock_state();
     return configuration_.progress.epochs;
   }();
-  const OwnDraws draws(configuration_.seed, kFirstShuffle + epochs);
+  const OwnDraws draws({.seed = configuration_.seed, .counter = kFirstShuffle + epochs});
   NDArray order = generated(Registry::get().at("random_permutation"), {{"count", count}}, Device::cpu());
   const std::unique_lock lock = lock_state();
   if (!configuration_.epoch || configuration_.epoch->size != count) configuration_.epoch = EpochProgress{count};

@@ -734,6 +734,73 @@ NDG_API void ndg_generation_release(ndg_generation* generation);
 NDG_API ndg_status ndg_stream_enter(const char* device, void* stream);
 NDG_API ndg_status ndg_stream_leave(void);
 
+/* ---- Being ND4J's back end ---- */
+
+/* Makes an array of zeros on the CPU, in C order. */
+NDG_API ndg_status ndg_array_zeros(ndg_dtype dtype, int32_t rank, const int64_t* shape, ndg_value** array);
+/* These read a .npy file's contents, and give them as an array of uint8. */
+NDG_API ndg_status ndg_npy_load_bytes(const void* bytes, size_t size, ndg_value** array);
+NDG_API ndg_status ndg_npy_save_bytes(const ndg_value* array, ndg_value** bytes);
+
+/* These are the families of ND4J's ops, with the numbers that its files give them. */
+typedef int32_t ndg_nd4j_family;
+enum {
+  NDG_ND4J_TRANSFORM_FLOAT = 0,
+  NDG_ND4J_TRANSFORM_SAME = 1,
+  NDG_ND4J_TRANSFORM_BOOL = 2,
+  NDG_ND4J_TRANSFORM_STRICT = 3,
+  NDG_ND4J_TRANSFORM_ANY = 4,
+  NDG_ND4J_REDUCE_FLOAT = 5,
+  NDG_ND4J_REDUCE_SAME = 6,
+  NDG_ND4J_REDUCE_LONG = 7,
+  NDG_ND4J_REDUCE_BOOL = 8,
+  NDG_ND4J_INDEX_REDUCE = 9,
+  NDG_ND4J_SCALAR = 10,
+  NDG_ND4J_SCALAR_BOOL = 11,
+  NDG_ND4J_BROADCAST = 12,
+  NDG_ND4J_BROADCAST_BOOL = 13,
+  NDG_ND4J_PAIRWISE = 14,
+  NDG_ND4J_PAIRWISE_BOOL = 15,
+  NDG_ND4J_REDUCE3 = 16,
+  NDG_ND4J_SUMMARY_STATS = 17,
+  NDG_ND4J_RANDOM = 20,
+  NDG_ND4J_CUSTOM = 21
+};
+
+/* This is a call on the CPU, on arrays that stay the caller's. A legacy op takes its axes or a random result's shape as
+ * iargs, its extra arguments as targs, and its scalar as a second input. Its first barg keeps the reduced axes, and the
+ * second corrects a variance's bias, or compares all the pairs of rows. */
+typedef struct ndg_nd4j_call {
+  size_t size;
+  ndg_nd4j_family family;
+  int64_t number; /* For a custom op, this is its hash. */
+  size_t input_count;
+  size_t output_count;
+  /* These three have an entry for each input and then for each output: ND4J's shapeInfo record, the address of the
+   * first element, and the count of bytes from there that the array may reach. Text is laid out as in ND4J. */
+  const int64_t* const* shape_infos;
+  void* const* buffers;
+  const size_t* buffer_sizes;
+  const int64_t* iargs;
+  size_t iarg_count;
+  const double* targs;
+  size_t targ_count;
+  const uint8_t* bargs;
+  size_t barg_count;
+  const ndg_dtype* dargs;
+  size_t darg_count;
+  /* These are the root and the node of ND4J's generator, which the call advances. NULL means the process's stream. */
+  uint64_t* random_state;
+} ndg_nd4j_call;
+
+/* Computes the op's first results into the outputs, which may have any strides and may overlap the inputs. A result is
+ * cast to its output's dtype, and fills an output of another shape in C order. Each thread keeps what it has prepared
+ * for its recent calls. */
+NDG_API ndg_status ndg_nd4j_run(const ndg_nd4j_call* call);
+/* Gives a shapeInfo record for each result, each followed by the count of bytes that it needs. The op is run only if
+ * they depend on its inputs' values. The words last until this thread's next such call. */
+NDG_API ndg_status ndg_nd4j_output_shapes(const ndg_nd4j_call* call, const int64_t** words, size_t* count);
+
 #ifdef __cplusplus
 }
 #endif

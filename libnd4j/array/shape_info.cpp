@@ -6,6 +6,7 @@ namespace ndg::core {
 namespace {
 
 constexpr int64_t kEmptyFlag = 1 << 3;
+constexpr int64_t kDTypeFlags = 0xFFFF00;
 
 }  // namespace
 
@@ -22,12 +23,24 @@ ShapeInfo::ShapeInfo(DType dtype, const Shape& shape, const Strides& strides) : 
   words_.push_back(f_order ? 'f' : 'c');
 }
 
+size_t ShapeInfo::length_for(int64_t rank) {
+  require(rank >= 0 && rank <= kMaxRank, "expected a rank from 0 to {}, got {}", kMaxRank, rank);
+  return 2 * rank + 4;
+}
+
+ShapeInfo ShapeInfo::parse(const int64_t* words) {
+  const size_t length = length_for(words[0]);
+  const int64_t flags = words[length - 3] & kDTypeFlags;
+  const std::optional<DType> dtype = flags != 0 ? find_dtype(&DTypeInfo::nd4j_flags, flags) : std::nullopt;
+  require(dtype.has_value(), "the flags {:#x} of a shapeInfo record name no dtype", words[length - 3]);
+  return parse({words, length}, *dtype);
+}
+
 ShapeInfo ShapeInfo::parse(std::span<const int64_t> words, DType dtype) {
   require(!words.empty(), "the shapeInfo record is empty");
   const int64_t rank = words[0];
-  require(rank >= 0 && rank <= kMaxRank, "expected a rank from 0 to {}, got {}", kMaxRank, rank);
-  require(std::ssize(words) >= 2 * rank + 4, "expected a shapeInfo record of {} words for rank {}, got {}",
-          2 * rank + 4, rank, words.size());
+  require(words.size() >= length_for(rank), "expected a shapeInfo record of {} words for rank {}, got {}",
+          length_for(rank), rank, words.size());
   const Shape shape(words.begin() + 1, words.begin() + 1 + rank);
   if (element_count(shape) == 0) return {dtype, shape, c_strides(shape)};
   if ((words[2 * rank + 1] & kEmptyFlag) != 0) {

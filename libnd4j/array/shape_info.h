@@ -15,6 +15,10 @@ class ShapeInfo {
 
   // Checks a record from outside. ND4J's empty array of rank 0, which is no scalar, becomes one of shape [0].
   static ShapeInfo parse(std::span<const int64_t> words, DType dtype);
+  // Does the same for a record whose flags give its dtype, and whose rank gives its length.
+  static ShapeInfo parse(const int64_t* words);
+  // Returns the count of words in a record that starts with this rank.
+  static size_t length_for(int64_t rank);
 
   DType dtype() const { return dtype_; }
   int rank() const { return static_cast<int>(words_[0]); }

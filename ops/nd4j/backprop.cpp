@@ -151,6 +151,8 @@ Vars trace_backprop(const Backprop& how, const Inputs& given, const Call& call) 
 
 // What is left without the upstream gradients is a call of the forward op.
 void bind_backprop(const Backprop& how, Nd4jCall& call) {
+  // SameDiff forgets the count of segments in a graph that it has loaded, and then gives 0.
+  if (how.forward->name.starts_with("unsorted_segment_")) std::erase(call.iargs, 0);
   const OpDecl& forward = *how.forward;
   Attributes flags(forward.attribute_specs);
   for (size_t i = 0; i < forward.attribute_specs.size(); ++i) {

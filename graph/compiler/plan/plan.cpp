@@ -28,9 +28,9 @@ std::vector<PlanInput> plan_inputs(const Values& arrays) {
 }
 
 Plan::Plan(const Graph& graph, SizeBinding sizes, const std::vector<PlanInput>& inputs, Constants& constants,
-           const CompileOptions& options, size_t bound_outputs)
+           const CompileOptions& options, size_t bound_outputs, std::span<const Axes> output_orders)
     : number_(++plans_made), device_(options.device), graph_(&graph), sizes_(sizes.begin(), sizes.end()) {
-  Planner(*this, graph, sizes_, constants, options).plan(inputs, bound_outputs);
+  Planner(*this, graph, sizes_, constants, options).plan(inputs, bound_outputs, output_orders);
 }
 
 void Plan::run_steps(size_t first, size_t end, std::byte* const* bases, ScratchArena* scratch, Profile* profile) const {

@@ -30,9 +30,10 @@ class Plan {
     bool is_bound;
   };
 
-  // The graph must outlive the plan. Its first `bound_outputs` outputs are bound, as an input can be.
+  // The graph must outlive the plan. Its first `bound_outputs` outputs are bound, as an input can be. If
+  // `output_orders` is not empty, each result has its axes permuted by one of them.
   Plan(const Graph& graph, SizeBinding sizes, const std::vector<PlanInput>& inputs, Constants& constants,
-       const CompileOptions& options, size_t bound_outputs = 0);
+       const CompileOptions& options, size_t bound_outputs = 0, std::span<const Axes> output_orders = {});
 
   // The results are in C order, and caches give none. An array that is offered for one holds it if its type and layout
   // suit, and the others are fresh. The offered arrays must overlap neither the inputs nor each other.

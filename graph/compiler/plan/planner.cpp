@@ -28,6 +28,25 @@ const ValueIds& loop_inputs(const Node& node) {
   return node.kind == Node::Kind::Fused ? node.regions[0].captures : node.inputs;
 }
 
+Call bound_call(const Graph& graph, const Node& node, SizeBinding sizes) {
+  InputTypes types;
+  for (const ValueId id : node.inputs) {
+    types.emplace_back();
+    if (id != kAbsent) types.back() = Type{*graph.values[id].dtype, bound(*graph.values[id].shape, sizes)};
+  }
+  return {*node.op, std::move(types), node.attributes.bound(sizes)};
+}
+
+Loop bound_loop(const Graph& graph, const Node& node, SizeBinding sizes) {
+  return node.kind == Node::Kind::Fused ? trace_fused(*node.regions[0].graph, sizes)
+                                        : trace_expression(bound_call(graph, node, sizes));
+}
+
+NDArray array_like(const View& view) {
+  const Extent extent = extent_of(view.shape, view.strides);
+  return NDArray(view.dtype, {extent.end - extent.begin}).view(view.shape, view.strides, -extent.begin);
+}
+
 Values Planner::stored_arrays(const ValueIds& ids) const {
   Values found;
   for (const ValueId id : ids)
@@ -56,19 +75,6 @@ DType Planner::output_dtype(size_t output) const { return stored_dtype(node_->ou
 
 DType Planner::stored_dtype(ValueId id) const {
   return !is_kept_as_half_.empty() && is_kept_as_half_[id] ? half_type_ : *graph_.values[id].dtype;
-}
-
-Call Planner::call(const Node& node) const {
-  InputTypes types;
-  for (const ValueId id : node.inputs) {
-    types.emplace_back();
-    if (id != kAbsent) types.back() = Type{*graph_.values[id].dtype, bound(*graph_.values[id].shape, sizes_)};
-  }
-  return {*node.op, std::move(types), node.attributes.bound(sizes_)};
-}
-
-Loop Planner::loop_of(const Node& node) const {
-  return node.kind == Node::Kind::Fused ? trace_fused(*node.regions[0].graph, sizes_) : trace_expression(call(node));
 }
 
 const Node* Planner::only_reader(ValueId id) {
@@ -179,18 +185,18 @@ void Planner::add_input(size_t index, const PlanInput& input) {
   const NDArray& given = input.array;
   Value& value = values_[graph_.inputs[index]] = given;
   if (input.is_constant) return;
-  const Extent extent = extent_of(given.shape(), given.strides());
-  value = NDArray(given.dtype(), {extent.end - extent.begin}).view(given.shape(), given.strides(), -extent.begin);
+  value = array_like(layout_of(given));
   Storage& storage = add_storage(value.dense());
   storage.base = static_cast<int>(1 + index);
-  storage.origin = -extent.begin * size_of(given.dtype());
+  storage.origin = value.dense().offset() * size_of(given.dtype());
   storage.is_bound = input.is_bound;
   storage.is_cache = input.is_cache;
 }
 
 // A result is computed where the caller will have it, if it fills memory of its own in C order.
-void Planner::add_output(size_t index, bool is_bound) {
+void Planner::add_output(size_t index, bool is_bound, const Axes& order) {
   NDArray result = stored_arrays({graph_.outputs[index]}).front().dense();
+  if (!order.empty()) result = result.permute(order);
   const DType dtype = *graph_.values[graph_.outputs[index]].dtype;
   const bool stays = result.dtype() == dtype && !is_constant(result) &&
                      storage_of_.at(result.buffer().get())->base == 0 && layout_of(result).is_c_contiguous() &&
@@ -225,7 +231,7 @@ void Planner::assign_locations() {
   }
 }
 
-void Planner::plan(const std::vector<PlanInput>& inputs, size_t bound_outputs) {
+void Planner::plan(const std::vector<PlanInput>& inputs, size_t bound_outputs, std::span<const Axes> output_orders) {
   const Capabilities capabilities = backend().capabilities(options());
   half_type_ = capabilities.float32_storage;
   if (half_type_ != DType::Float32) is_kept_as_half_ = find_half_values(graph_, sizes_);
@@ -243,7 +249,8 @@ void Planner::plan(const std::vector<PlanInput>& inputs, size_t bound_outputs) {
   }
   node_ = &delivery();
   const size_t results = graph_.outputs.size() - std::ranges::count(inputs, true, &PlanInput::is_cache);
-  for (size_t i = 0; i < results; ++i) add_output(i, i < bound_outputs);
+  for (size_t i = 0; i < results; ++i)
+    add_output(i, i < bound_outputs, output_orders.empty() ? Axes() : output_orders[i]);
   if (takes_any_strides_)
     eliminate_copies(steps_, [&](const NDArray& array) {
       return !is_constant(array) && storage_of_.at(array.buffer().get())->base == 0;

@@ -10,6 +10,14 @@
 
 namespace ndg::core {
 
+bool is_pure_loop(const Node& node);
+const ValueIds& loop_inputs(const Node& node);
+// These give a node of a typed graph for one set of sizes. The second takes an expression, or fused ones.
+Call bound_call(const Graph& graph, const Node& node, SizeBinding sizes);
+Loop bound_loop(const Graph& graph, const Node& node, SizeBinding sizes);
+// Returns an array of the view's layout, which never gets memory.
+NDArray array_like(const View& view);
+
 // The planner makes a plan by running the graph on arrays that never get memory. So views cost nothing, and a value
 // keeps the layout that suited its producer until a reader needs another. As a PlanContext, it is at the current node.
 class Planner final : public PlanContext {
@@ -17,7 +25,7 @@ class Planner final : public PlanContext {
   Planner(Plan& plan, const Graph& graph, SizeBinding sizes, Constants& constants, const CompileOptions& options)
       : PlanContext(options, &constants), plan_(plan), graph_(graph), sizes_(sizes), values_(graph.values.size()) {}
 
-  void plan(const std::vector<PlanInput>& inputs, size_t bound_outputs);
+  void plan(const std::vector<PlanInput>& inputs, size_t bound_outputs, std::span<const Axes> output_orders);
 
   const Values& stored_inputs() const override { return stored_inputs_; }
   const Values& inputs() override;
@@ -45,9 +53,8 @@ class Planner final : public PlanContext {
   // The first gives values as they are kept, and the second in their declared dtypes.
   Values stored_arrays(const ValueIds& ids) const;
   Values arrays(const ValueIds& ids);
-  Call call(const Node& node) const;
-  // The node is an expression, or fused ones.
-  Loop loop_of(const Node& node) const;
+  Call call(const Node& node) const { return bound_call(graph_, node, sizes_); }
+  Loop loop_of(const Node& node) const { return bound_loop(graph_, node, sizes_); }
   // Returns null if the value has several readers, or is a result.
   const Node* only_reader(ValueId id);
   void count_inner_launches(int64_t launches) { plan_.inner_launches_ += launches; }
@@ -70,7 +77,7 @@ class Planner final : public PlanContext {
   DType stored_dtype(ValueId id) const;
   Storage& add_storage(const NDArray& array);
   void add_input(size_t index, const PlanInput& input);
-  void add_output(size_t index, bool is_bound);
+  void add_output(size_t index, bool is_bound, const Axes& order);
   // These three are in weights.cpp.
   void convert_weights(const std::vector<PlanInput>& inputs);
   NDArray converted_input(const NDArray& array, DType dtype, const Axes& order, const Shape& shape);
@@ -100,8 +107,5 @@ class Planner final : public PlanContext {
   std::vector<Storage*> operand_storages_;
   std::vector<Storage*> by_first_use_;
 };
-
-bool is_pure_loop(const Node& node);
-const ValueIds& loop_inputs(const Node& node);
 
 }  // namespace ndg::core

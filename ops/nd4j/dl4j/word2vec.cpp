@@ -167,12 +167,14 @@ KernelBody training_kernel(const Layout& layout) {
     return types;
   };
   const auto run = [layout](const Operands& on, const Call& call) {
-    for (size_t i = 0; i < on.inputs.size(); ++i) copy(kHost, on.inputs[i], on.outputs[i]);
+    for (size_t i = 0; i < on.inputs.size(); ++i) {
+      if (on.inputs[i].data != on.outputs[i].data) copy(kHost, on.inputs[i], on.outputs[i]);
+    }
     const auto train = [&](auto&& round) { layout.syn0 == kSkipGram.syn0 ? round.skip_gram() : round.bag_of_words(); };
     on.inputs[layout.syn0].dtype == DType::Float32 ? train(Round<float>(on, call, layout))
                                                    : train(Round<double>(on, call, layout));
   };
-  return {.infer = infer, .run = run, .is_host_work = true};
+  return {.infer = infer, .run = run, .is_host_work = true, .may_run_in_place = true};
 }
 
 }  // namespace

@@ -160,13 +160,13 @@ Var positions_in_boxes(const Var& boxes, int64_t axis, const Dim& size, const Di
 
 Var crop_and_resize(const Inputs& x, const Call& call) {
   call.expect_rank(0, 4);
-  call.expect_rank(2, 1);
-  call.expect_shape(1, {x[2].size(0), 4});
+  const Var indices = flat(x[2]);
+  call.expect_shape(1, {indices.size(0), 4});
   const Dims size = per_axis(call, "size", 2, 0);
   const bool is_nearest = mode_of(call, "method", Nearest) == Nearest;
   const DType dtype = floating(x[0].dtype());
   const Var boxes = cast(x[1], compute_type(dtype));
-  const Var images = expand(expand(take(count_to(x.builder, x[0].size(0)), x[2], 0), 1), 1);
+  const Var images = expand(expand(take(count_to(x.builder, x[0].size(0)), indices, 0), 1), 1);
   const Var pixels = reshape(x[0], {product(slice(x[0].shape(), 0, 3)), x[0].size(3)});
   // These are the two neighbours, the second's weight, and whether the position is in the image.
   std::array<Vars, 2> taps;
