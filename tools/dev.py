@@ -120,7 +120,7 @@ def run_hostile_calls_sanitized(folder: Path) -> None:
 
 
 def newest_jar(module: str) -> str:
-    return str(max((ROOT / "build" / module).glob("*.jar"), key=os.path.getmtime))
+    return str(max((ROOT / "build" / module).glob("ndgraph-*.jar"), key=os.path.getmtime))
 
 
 def install_spark() -> None:
@@ -144,9 +144,9 @@ def main() -> None:
     commands.add_parser("spark", help="build, and train and score a graph on Spark").add_argument(
         "master", nargs="?", default="local[*]"
     )
-    commands.add_parser("jar", help="build the jar into build/java").add_argument(
-        "--spark", action="store_true", help="and that of the Spark stages into build/spark"
-    )
+    jar = commands.add_parser("jar", help="build the jar into build/java")
+    jar.add_argument("--spark", action="store_true", help="and that of the Spark stages into build/spark")
+    jar.add_argument("--nd4j", action="store_true", help="and that of ND4J's back end into build/nd4j")
     commands.add_parser("wheel", help="build a wheel into build/wheels")
     commands.add_parser("install", help="build, and install the library, headers and program").add_argument(
         "prefix", type=Path
@@ -194,6 +194,8 @@ def main() -> None:
         run(sys.executable, ROOT / "tools" / "op_reference.py", SITE / "ndgraph" / "ndgraph", ROOT / "docs" / "ops.md")
     elif options.command == "jar":
         jvm.on_own_project("-DskipTests", "package", with_spark=options.spark)
+        if options.nd4j:
+            jvm.build_nd4j_backend()
     elif options.command == "spark":
         install_spark()
         run(sys.executable, ROOT / "examples" / "spark_moons.py", options.master)
@@ -203,6 +205,8 @@ def main() -> None:
         run_cpp_tests(BUILD)
         jvm.on_own_project("package")
         os.environ["NDGRAPH_TEST_JAR"] = newest_jar("java")
+        jvm.build_nd4j_backend()
+        os.environ["NDGRAPH_BACKEND_JAR"] = newest_jar("nd4j")
         jvm.fetch_nd4j()
         jvm.fetch_systemds()
         run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python", ROOT / "tests_cuda")

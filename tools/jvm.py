@@ -54,6 +54,11 @@ def on_own_project(*arguments: str, with_spark: bool = False) -> None:
     maven((BINDINGS if with_spark else BINDINGS / "java") / "pom.xml", "-Dnatives.skip=true", *arguments)
 
 
+def build_nd4j_backend() -> None:
+    """Leave its jar in build/nd4j, with those that it depends on."""
+    maven(BINDINGS / "nd4j" / "pom.xml", "-Dnatives.skip=true", "package")
+
+
 def fetch_nd4j() -> None:
     """Set NDGRAPH_ND4J_JARS. The jars are those for x86-64."""
     if toolchain.ARCH != "64":

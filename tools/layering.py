@@ -24,7 +24,7 @@ LAYERS = [
     "examples",
 ]
 # These reach the engine through the C interface alone.
-CLIENTS = ("bindings/python/", "bindings/java/", "cli/", "examples/")
+CLIENTS = ("bindings/python/", "bindings/java/", "bindings/nd4j/", "cli/", "examples/")
 # This only mends a library that the clients use too.
 FOR_ALL = "libnd4j/json.h"
 ENGINE = ("libnd4j/", "loops/", "helpers/", "ir/", "ops/", "graph/", "formats/", "checks/", "bindings/c/")

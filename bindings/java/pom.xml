@@ -110,6 +110,7 @@
           <sourceDirectories>
             <directory>${project.basedir}/src</directory>
             <directory>${root}/bench</directory>
+            <directory>${root}/bindings/nd4j/src</directory>
             <directory>${root}/bindings/spark/src</directory>
             <directory>${root}/examples</directory>
             <directory>${root}/tests_cpu</directory>

@@ -11,17 +11,17 @@ import java.nio.file.attribute.PosixFilePermissions;
 import java.util.Locale;
 import java.util.Properties;
 
-/** Unpacks the jar's native libraries, and loads them. */
+/** Unpacks the jar's native libraries, and loads them. ND4J's back end compiles this class too, for Java 11. */
 final class Libraries {
   private static final String FOLDER_PROPERTY = "ndgraph.native.dir";
-  private static final String BRIDGE = "libndgraph_jni.so";
 
   private Libraries() {}
 
-  static void load() {
+  /** `bridge` names the library that holds the native methods. */
+  static void load(String bridge) {
     String system = System.getProperty("os.name");
     String architecture = System.getProperty("os.arch").replace("amd64", "x86_64");
-    String resources = "native/" + system.toLowerCase(Locale.ROOT) + "-" + architecture + "/";
+    String resources = "/org/ndgraph/native/" + system.toLowerCase(Locale.ROOT) + "-" + architecture + "/";
     try (InputStream listing = Libraries.class.getResourceAsStream(resources + "contents.properties")) {
       if (listing == null) {
         throw new UnsatisfiedLinkError("this jar of ndgraph has no native libraries for " + system + " on "
@@ -29,7 +29,7 @@ final class Libraries {
       }
       Properties sizes = new Properties();
       sizes.load(listing);
-      loadFrom(resources, root().resolve((String) sizes.remove("digest")), sizes);
+      loadFrom(resources, root().resolve((String) sizes.remove("digest")), sizes, bridge);
     } catch (IOException cause) {
       throw failure("cannot unpack", cause);
     }
@@ -69,25 +69,25 @@ final class Libraries {
   }
 
   /** A JVM gives a library to only one class loader, so each gets a copy of the bridge. All share the engine. */
-  private static void loadFrom(String resources, Path folder, Properties sizes) throws IOException {
+  private static void loadFrom(String resources, Path folder, Properties sizes, String bridge) throws IOException {
     Files.createDirectories(folder);
     for (String name : sizes.stringPropertyNames()) {
       Path file = folder.resolve(name);
-      if (!name.equals(BRIDGE) && file.toFile().length() != Long.parseLong(sizes.getProperty(name))) {
+      if (!name.equals(bridge) && file.toFile().length() != Long.parseLong(sizes.getProperty(name))) {
         Files.move(unpack(resources + name, folder), file, ATOMIC_MOVE);
       }
     }
-    Path bridge = unpack(resources + BRIDGE, folder);
+    Path own = unpack(resources + bridge, folder);
     try {
-      System.load(bridge.toString());
+      System.load(own.toString());
     } catch (UnsatisfiedLinkError cause) {
       throw failure("cannot load", cause);
     } catch (IllegalCallerException cause) {
-      Module own = Libraries.class.getModule();
+      Module module = Libraries.class.getModule();
       throw new UnsatisfiedLinkError("this JVM denies ndgraph native access; start it with --enable-native-access="
-          + (own.isNamed() ? own.getName() : "ALL-UNNAMED"));
+          + (module.isNamed() ? module.getName() : "ALL-UNNAMED"));
     } finally {
-      Files.delete(bridge);
+      Files.delete(own);
     }
   }
 }
