@@ -116,6 +116,15 @@ TEST(FusedKernels, Convolution) {
   }
 }
 
+TEST(FusedKernels, ConvolutionFarIntoItsPadding) {
+  constexpr int64_t kFar = int64_t{1} << 50;
+  const NDArray image = random_array(DType::Float32, {1, 1, 3}, 1, 2, 1);
+  const NDArray weight = random_array(DType::Float32, {1, 1, 1}, 1, 2, 2);
+  const NDArray result = run_one("convolution", {image, weight}, {{"pads_before", kFar}, {"strides", kFar}});
+  EXPECT_THAT(elements_of(result),
+              testing::ElementsAre(0, testing::DoubleNear(elements_of(image)[0] * elements_of(weight)[0], 1e-6)));
+}
+
 TEST(FusedKernels, Pooling) {
   for (const char* op : {"max_pool", "average_pool"}) {
     expect_kernel("pool", [&](Sketch& s) {

@@ -68,6 +68,7 @@ class Im2colRows {
     const ConvGeometry::Sizes& window = geometry_.window_size;
     const int64_t offset =
         WindowWalk(geometry_, rows.end).corner() + geometry_.offset_of({window[0] - 1, window[1] - 1, window[2] - 1});
+    if (offset < 0) return {};
     return {input_ + offset, static_cast<size_t>(rows.size() * geometry_.stride[2] * channels_)};
   }
 
@@ -81,11 +82,11 @@ class Im2colRows {
       const int64_t inside = std::min(left, walk.count_inside_along_line());
       const int64_t count = std::max<int64_t>(inside, 1);
       for (const Run& run : runs) {
-        const T* from = input_ + (walk.corner() + run.from);
+        const int64_t from = walk.corner() + run.from;  // No pointer may hold this, if it is far into the padding.
         if (!walk.is_line_inside(run.tap) || (inside == 0 && !joins_lines && !walk.is_inside(run.tap))) {
           for (int64_t row = 0; row < count; ++row) fill_run(padding_, run.count, to + row * stride + run.to);
         } else if (inside > 0 || !joins_lines) {
-          copy_runs(from, step, run.count, count, to + run.to, stride);
+          copy_runs(input_ + from, step, run.count, count, to + run.to, stride);
         } else {
           copy_across_border(from, walk.position_in_line() * channels_ + run.skipped, run.count, to + run.to);
         }
@@ -108,11 +109,11 @@ class Im2colRows {
   using Runs = SmallVector<Run, 64>;
 
   // The run starts so many elements into a line of the input, and may start before it or end after it.
-  void copy_across_border(const T* from, int64_t start, int64_t count, T* to) const {
+  void copy_across_border(int64_t from, int64_t start, int64_t count, T* to) const {
     const int64_t begin = std::clamp<int64_t>(-start, 0, count);
     const int64_t end = std::clamp<int64_t>(geometry_.input_size[2] * channels_ - start, begin, count);
     fill_run(padding_, begin, to);
-    if (end > begin) copy_runs(from + begin, 0, end - begin, 1, to + begin, 0);
+    if (end > begin) copy_runs(input_ + (from + begin), 0, end - begin, 1, to + begin, 0);
     fill_run(padding_, count - end, to + end);
   }
 
