@@ -85,11 +85,8 @@ void BoundNd4jCall::bind() {
   call_inputs_ = binding.operands;
   for (const int input : call_inputs_) {
     types.emplace_back();
-    if (input == kAbsent) continue;
-    types.back() = Type{arrays_[input].dtype, to_dims(arrays_[input].shape)};
-    operands_.push_back(input);
+    if (input != kAbsent) types.back() = Type{arrays_[input].dtype, to_dims(arrays_[input].shape)};
   }
-  for (size_t output = inputs_.size(); output < arrays_.size(); ++output) operands_.push_back(static_cast<int>(output));
   call_.emplace(op_, std::move(types), std::move(binding.attributes));
 }
 
@@ -109,6 +106,13 @@ void BoundNd4jCall::transpose_for_output(Binding& binding) {
   attributes.set(attributes.index_of("transpose_b"), !transposes_a);
   std::swap(binding.operands[0], binding.operands[1]);
   arrays_[2] = arrays_[2].permute({1, 0});
+}
+
+SmallVector<int> BoundNd4jCall::operands() const {
+  SmallVector<int> operands;
+  std::ranges::remove_copy(call_inputs_, std::back_inserter(operands), kAbsent);
+  for (size_t output = inputs_.size(); output < arrays_.size(); ++output) operands.push_back(static_cast<int>(output));
+  return operands;
 }
 
 DirectCall BoundNd4jCall::prepare() const {

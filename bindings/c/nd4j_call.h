@@ -18,7 +18,7 @@ class BoundNd4jCall {
   // The values of these arrays went into the call's attributes.
   const SmallVector<int>& arrays_read() const { return arrays_read_; }
   // These are the arrays whose addresses a direct call takes.
-  const SmallVector<int>& operands() const { return operands_; }
+  SmallVector<int> operands() const;
 
   DirectCall prepare() const;
   // These two serve a call that cannot run directly.
@@ -37,7 +37,6 @@ class BoundNd4jCall {
   Views arrays_;
   Values inputs_;
   SmallVector<int> arrays_read_;
-  SmallVector<int> operands_;
   SmallVector<int> call_inputs_;
   std::optional<Call> call_;
 };

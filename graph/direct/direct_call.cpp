@@ -7,6 +7,7 @@
 #include "graph/direct/direct_loop.h"
 #include "graph/eager/composites.h"
 #include "graph/eager/dispatch.h"
+#include "libnd4j/array/overlap.h"
 #include "libnd4j/memory/caches.h"
 #include "ops/compose.h"
 
@@ -162,12 +163,8 @@ DirectCall prepare_direct_call(const Call& call, const Views& inputs, const View
 
 Types result_types(const Call& call) {
   Builder builder;
-  Vars inputs(call.input_count());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (call.has_input(i)) inputs[i] = builder.input(call.input(i));
-  }
   Types types;
-  for (const Var& result : builder.call(call.op(), inputs, call)) types.push_back(result.type());
+  for (const Var& result : call_on_new_inputs(call, builder)) types.push_back(result.type());
   return types;
 }
 

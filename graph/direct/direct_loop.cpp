@@ -4,6 +4,7 @@
 #include "graph/compiler/fusion/fusion.h"
 #include "graph/compiler/plan/mixed_precision.h"
 #include "graph/compiler/plan/planner.h"
+#include "libnd4j/array/overlap.h"
 
 namespace ndg::core {
 namespace {
@@ -112,17 +113,6 @@ DirectCall prepare(const Loop& loop, const Sources& sources, const Views& inputs
 }
 
 }  // namespace
-
-bool may_overlap(const View& a, const View& b) {
-  const auto bytes_of = [](const View& view) {
-    const Extent extent = extent_of(view.shape, view.strides);
-    const auto first = reinterpret_cast<intptr_t>(view.data);
-    return Extent{first + extent.begin * size_of(view.dtype), first + extent.end * size_of(view.dtype)};
-  };
-  const Extent first = bytes_of(a);
-  const Extent second = bytes_of(b);
-  return std::max(first.begin, second.begin) < std::min(first.end, second.end);
-}
 
 DirectCall prepare_direct_loop(const Loop& loop, const Call& call, const Views& inputs, const Views& outputs) {
   Sources sources;

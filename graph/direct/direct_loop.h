@@ -5,9 +5,6 @@
 
 namespace ndg::core {
 
-// Returns false only if the two cannot have an element in common.
-bool may_overlap(const View& a, const View& b);
-
 // These return an empty function if the loop cannot write its results where they belong.
 DirectCall prepare_direct_loop(const Loop& loop, const Call& call, const Views& inputs, const Views& outputs);
 // This also returns one unless the typed graph is views of its inputs, and at most one loop over those.

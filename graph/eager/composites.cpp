@@ -114,17 +114,23 @@ Vars symbolic_inputs(const Call& call, SizeTrace& sizes, Builder& builder) {
   return inputs;
 }
 
+Vars call_on_new_inputs(const Call& call, Builder& builder) {
+  Vars inputs(call.input_count());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (call.has_input(i)) inputs[i] = builder.input(call.input(i));
+  }
+  return builder.call(call.op(), inputs, call);
+}
+
 Graph graph_of_one_node(const Call& call) {
   Graph graph;
   Node node{.op = &call.op(), .attributes = static_cast<const Attributes&>(call)};
-  Builder builder;
-  Vars vars(call.input_count());
-  for (size_t i = 0; i < vars.size(); ++i) {
+  for (size_t i = 0; i < call.input_count(); ++i) {
     node.inputs.push_back(
         call.has_input(i) ? graph.inputs.emplace_back(graph.add_value({.role = ValueInfo::Role::Input})) : kAbsent);
-    if (call.has_input(i)) vars[i] = builder.input(call.input(i));
   }
-  for (size_t left = builder.call(call.op(), vars, call).size(); left > 0; --left)
+  Builder builder;
+  for (size_t left = call_on_new_inputs(call, builder).size(); left > 0; --left)
     node.outputs.push_back(graph.add_value({}));
   graph.outputs = graph.nodes.emplace_back(std::move(node)).outputs;
   return graph;

@@ -7,6 +7,8 @@ namespace ndg::core {
 // Traces a composite into a graph and runs that. The graph is kept, and serves every shape that meets its guards.
 Values run_composite(const Call& call, const Values& inputs, const RunOptions& options);
 
+// Gives the builder an input of the type of each of the call's, and returns the op's results on those.
+Vars call_on_new_inputs(const Call& call, Builder& builder);
 // The graph's inputs are the present ones of the call, and declare nothing.
 Graph graph_of_one_node(const Call& call);
 

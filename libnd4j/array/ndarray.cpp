@@ -1,5 +1,6 @@
 #include "libnd4j/array/ndarray.h"
 
+#include "libnd4j/array/overlap.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core {
@@ -50,15 +51,9 @@ bool NDArray::is_in_same_space(const NDArray& other) const {
 }
 
 bool NDArray::may_overlap(const NDArray& other) const {
-  if (!is_in_same_space(other) || count() == 0 || other.count() == 0) return false;
-  const auto byte_range = [](const NDArray& array) {
-    const Extent extent = extent_of(array.shape(), array.strides());
-    const int64_t element_size = size_of(array.dtype());
-    return std::pair(array.address() + extent.begin * element_size, array.address() + extent.end * element_size);
-  };
-  const auto [begin, end] = byte_range(*this);
-  const auto [other_begin, other_end] = byte_range(other);
-  return begin < other_end && other_begin < end;
+  return is_in_same_space(other) &&
+         intersect(byte_extent(address(), dtype(), shape(), strides()),
+                   byte_extent(other.address(), other.dtype(), other.shape(), other.strides()));
 }
 
 bool NDArray::has_same_elements(const NDArray& other) const {

@@ -11,7 +11,7 @@ import org.nd4j.linalg.factory.Nd4j;
 
 /** These are BLAS's routines on vectors. A count takes that many elements from the start. */
 final class BlasLevel1 implements Level1 {
-  private static INDArray vector(long count, DataBuffer data, int offset, int step) {
+  private static INDArray vector(long count, DataBuffer data, long offset, long step) {
     return Nd4j.create(data, new long[] {count}, new long[] {step}, offset, 'c');
   }
 
@@ -21,7 +21,7 @@ final class BlasLevel1 implements Level1 {
     }
     Preconditions.checkArgument(count < array.length() && array.elementWiseStride() > 0,
         "expected %s evenly spaced elements, got %ndSInfo", count, array);
-    return Nd4j.create(array.data(), new long[] {count}, new long[] {array.elementWiseStride()}, array.offset(), 'c');
+    return vector(count, array.data(), array.offset(), array.elementWiseStride());
   }
 
   private static int indexBy(String op, INDArray array) {
@@ -63,7 +63,7 @@ final class BlasLevel1 implements Level1 {
 
   @Override
   public int iamax(long count, INDArray x, int step) {
-    return iamax(Nd4j.create(x.data(), new long[] {count}, new long[] {step}, x.offset(), 'c'));
+    return iamax(vector(count, x.data(), x.offset(), step));
   }
 
   @Override

@@ -44,6 +44,11 @@ final class Buffer extends OpaqueDataBuffer {
     return (Buffer) ((BaseCpuDataBuffer) data).getOpaqueDataBuffer();
   }
 
+  /** A pointer's own address leaves out its position. */
+  static long addressOf(Pointer memory) {
+    return memory.address() + memory.position() * memory.sizeof();
+  }
+
   /** The length of a buffer of text counts its bytes. */
   private static int sizeOf(DataType dtype) {
     return dtype == DataType.UTF8 ? 1 : dtype.width();
@@ -80,7 +85,7 @@ final class Buffer extends OpaqueDataBuffer {
 
   void moveTo(Pointer memory, long count) {
     whole.free();
-    whole.start = memory != null ? memory.address() + memory.position() * memory.sizeof() : 0;
+    whole.start = memory != null ? addressOf(memory) : 0;
     whole.bytes = whole.start != 0 ? Math.multiplyExact(count, elementSize) : 0;
   }
 

@@ -36,7 +36,7 @@ final class Npy {
 
   static INDArray read(Pointer contents) {
     long size = contents.limit() > 0 ? (contents.limit() - contents.position()) * contents.sizeof() : UNKNOWN_SIZE;
-    INDArray array = read(contents.address() + contents.position() * contents.sizeof(), size);
+    INDArray array = read(Buffer.addressOf(contents), size);
     Reference.reachabilityFence(contents);
     return array;
   }
