@@ -274,7 +274,7 @@ int dispatch(int argc, char** argv) {
   add_plugin_option(app);
   for (CLI::App* command : app.get_subcommands({})) add_plugin_option(*command);
   try {
-    app.parse(argc, argv);
+    app.parse(argc, app.ensure_utf8(argv));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }

@@ -9,7 +9,15 @@ namespace ndg::cli {
 // once.
 class StopSignals {
  public:
+#if defined(_WIN32)
+  // Windows puts the default handler back before it calls this one.
   StopSignals() {
+    for (const int number : {SIGINT, SIGBREAK}) std::signal(number, [](int which) { arrived = which; });
+  }
+#else
+  // A reader of the output that goes away must not end the work either.
+  StopSignals() {
+    std::signal(SIGPIPE, SIG_IGN);
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
       struct sigaction action{};
       sigaction(number, nullptr, &action);
@@ -20,6 +28,7 @@ class StopSignals {
       sigaction(number, &action, nullptr);
     }
   }
+#endif
 
   static bool caught() { return arrived != 0; }
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
-#include <csignal>
 #include <fstream>
 
 #include "cli/feeds.h"
@@ -68,10 +68,11 @@ Json read_changes(const TrainArguments& arguments) {
   Json changes = Json::object();
   if (arguments.configuration) {
     try {
-      changes = Json::parse(std::ifstream(*arguments.configuration), [&](int depth, Json::parse_event_t, Json&) {
-        require(depth <= 32, "{}: the JSON nests more than 32 deep", *arguments.configuration);
-        return true;
-      });
+      changes = Json::parse(std::ifstream(CLI::to_path(*arguments.configuration)),
+                            [&](int depth, Json::parse_event_t, Json&) {
+                              require(depth <= 32, "{}: the JSON nests more than 32 deep", *arguments.configuration);
+                              return true;
+                            });
     } catch (const Json::exception& error) {
       require(false, "{}: expected JSON in UTF-8: {:?}", *arguments.configuration, error.what());
     }
@@ -164,7 +165,6 @@ void train(const TrainArguments& arguments) {
   flatten_columns(data, graph);
   Trainer trainer = make_trainer(graph, arguments);
 
-  std::signal(SIGPIPE, SIG_IGN);
   const StopSignals signals;
   for (int epoch = 1; epoch <= arguments.epochs && !StopSignals::caught(); ++epoch) {
     const std::string title = fmt::format("epoch {}/{}", epoch, arguments.epochs);

@@ -4,7 +4,7 @@ find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS "${CUDAToolkit_ROOT}/include" REQUIRED
 find_library(CUDNN_LIBRARY cudnn HINTS "${CUDAToolkit_ROOT}/lib" REQUIRED)
 
 file(GLOB module_sources CONFIGURE_DEPENDS helpers/cuda/module/*.cpp)
-add_library(ndgraph_cuda MODULE ${module_sources} libnd4j/platform/environment.cpp libnd4j/platform/signals.cpp)
+add_library(ndgraph_cuda MODULE ${module_sources} libnd4j/platform/environment.cpp libnd4j/platform/linux/signals.cpp)
 target_include_directories(ndgraph_cuda SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}")
 target_link_libraries(ndgraph_cuda PRIVATE ndgraph_headers CUDA::cudart CUDA::nvrtc CUDA::cublasLt "${CUDNN_LIBRARY}")
 target_link_options(ndgraph_cuda PRIVATE "LINKER:--no-undefined"

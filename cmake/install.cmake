@@ -8,13 +8,22 @@ else()
   set(program_folder bin)
   set(library_folder lib)
 endif()
+# Windows looks for a DLL beside the program.
+set(binary_folder ${library_folder})
+if(WIN32)
+  set(binary_folder ${program_folder})
+endif()
 cmake_path(SET package_folder NORMALIZE "${prefix_folder}/lib/cmake/ndgraph")
 cmake_path(SET pkgconfig_folder NORMALIZE "${prefix_folder}/lib/pkgconfig")
 
-set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "$ORIGIN/../${library_folder}")
-install(TARGETS ndgraph EXPORT ndgraph LIBRARY DESTINATION ${library_folder} INCLUDES DESTINATION ${prefix_folder}/include)
+set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "${origin};${origin}/../${library_folder}")
+install(TARGETS ndgraph EXPORT ndgraph LIBRARY DESTINATION ${library_folder} ARCHIVE DESTINATION ${library_folder}
+  RUNTIME DESTINATION ${program_folder} INCLUDES DESTINATION ${prefix_folder}/include)
 list(REMOVE_ITEM binaries ndgraph)
-install(TARGETS ${binaries} RUNTIME DESTINATION ${program_folder} LIBRARY DESTINATION ${library_folder})
+install(TARGETS ${binaries} RUNTIME DESTINATION ${program_folder} LIBRARY DESTINATION ${binary_folder})
+if(openblas_binary)
+  install(PROGRAMS "${openblas_binary}" ${LAPACKE_RUNTIME} DESTINATION ${binary_folder})
+endif()
 install(DIRECTORY include DESTINATION ${prefix_folder})
 
 include(CMakePackageConfigHelpers)
@@ -27,7 +36,6 @@ configure_file(cmake/ndgraph.pc.in "${generated}/ndgraph.pc" @ONLY)
 install(FILES "${generated}/ndgraph.pc" DESTINATION ${pkgconfig_folder})
 
 if(NDGRAPH_BUNDLE)
-  find_package(Python REQUIRED COMPONENTS Interpreter)
   cmake_path(GET LAPACKE_LIBRARY PARENT_PATH lapack_folder)
   install(CODE "set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
     execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/bundle.py\"

@@ -1,5 +1,3 @@
-find_package(GTest CONFIG REQUIRED)
-
 file(GLOB shared_test_sources CONFIGURE_DEPENDS tests_cpu/shared/*.cpp)
 add_library(shared_tests OBJECT ${shared_test_sources})
 target_link_libraries(shared_tests PUBLIC ndgraph_engine GTest::gmock_main)
@@ -8,13 +6,14 @@ precompile_library_headers(shared_tests gmock/gmock.h)
 
 file(GLOB cpu_test_sources CONFIGURE_DEPENDS tests_cpu/*.cpp tests_cpu/*.c)
 add_executable(tests_cpu ${cpu_test_sources})
-target_link_libraries(tests_cpu PRIVATE shared_tests ndgraph hwy::hwy)
+target_link_libraries(tests_cpu PRIVATE shared_tests ndgraph)
 target_compile_definitions(tests_cpu PRIVATE NDGRAPH_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 precompile_library_headers(tests_cpu gmock/gmock.h)
 set_source_files_properties(tests_cpu/c99_client.c PROPERTIES COMPILE_OPTIONS "-std=c99;-pedantic-errors")
 
+# It holds the library's code itself, since only on Linux can a program replace a library's operator new.
 add_executable(tests_failures tests_cpu/failures/allocation_test.cpp)
-target_link_libraries(tests_failures PRIVATE ndgraph GTest::gtest_main)
+target_link_libraries(tests_failures PRIVATE ndgraph_c GTest::gtest_main)
 target_compile_definitions(tests_failures PRIVATE NDGRAPH_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 
 if(NDGRAPH_CUDA)
@@ -35,6 +34,9 @@ add_subdirectory(examples)
 add_library(scaled_plugin MODULE tests_cpu/plugins/scaled.c)
 target_link_libraries(scaled_plugin PRIVATE ndgraph)
 add_dependencies(tests_cpu example_ops scaled_plugin)
-set_source_files_properties(tests_cpu/user_ops_test.cpp PROPERTIES COMPILE_DEFINITIONS NDGRAPH_PLUGINS="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
-add_library(bench_programs OBJECT bench/changing_shapes.c)
-target_link_libraries(bench_programs PRIVATE ndgraph)
+set_source_files_properties(tests_cpu/user_ops_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  "NDGRAPH_EXAMPLE_OPS=\"$<TARGET_FILE:example_ops>\";NDGRAPH_SCALED_PLUGIN=\"$<TARGET_FILE:scaled_plugin>\"")
+if(is_linux)
+  add_library(bench_programs OBJECT bench/changing_shapes.c)
+  target_link_libraries(bench_programs PRIVATE ndgraph)
+endif()

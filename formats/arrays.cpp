@@ -30,7 +30,7 @@ Value read_scipy_matrix(std::string_view bytes) {
 
 }  // namespace
 
-Value read_array(const std::filesystem::path& path, bool wants_sparse) {
+Value read_array(const Path& path, bool wants_sparse) {
   const MatrixFile file{.path = path, .wants_sparse = wants_sparse, .keeps_integers = true};
   const bool shows_no_kind = is_folder(path) || regular_file_size(path) == 0U;
   if (shows_no_kind && path_exists(metadata_path(file))) return read_matrix(file);
@@ -44,7 +44,7 @@ Value read_array(const std::filesystem::path& path, bool wants_sparse) {
                       });
 }
 
-void write_matrix_by_extension(const std::filesystem::path& path, const Value& matrix) {
+void write_matrix_by_extension(const Path& path, const Value& matrix) {
   const std::string extension = ending_of(path);
   const std::optional<MatrixFormat> format = matrix_format_of_extension(path);
   require(format || extension == ".bmat" || (extension == ".npz" && matrix.is_sparse()),
@@ -57,7 +57,7 @@ void write_matrix_by_extension(const std::filesystem::path& path, const Value& m
   write_file(path, {&whole, 1});
 }
 
-NamedValues read_arrays(const std::filesystem::path& path) {
+NamedValues read_arrays(const Path& path) {
   std::string bytes = read_file(path);
   return with_context([&] { return path.string(); },
                       [&] {
@@ -68,7 +68,7 @@ NamedValues read_arrays(const std::filesystem::path& path) {
                       });
 }
 
-void write_arrays(const std::filesystem::path& path, const NamedValues& arrays) {
+void write_arrays(const Path& path, const NamedValues& arrays) {
   const std::string ending = ending_of(path);
   require(ending == ".safetensors" || ending == ".npz",
           "path: expected a name that ends in .safetensors or .npz, got '{}'", path.string());

@@ -1,7 +1,9 @@
 #include "formats/endings.h"
 
+#include <array>
+
 #include "libnd4j/error.h"
-#include "libnd4j/platform/replacement.h"
+#include "libnd4j/platform/paths.h"
 #include "libnd4j/text.h"
 
 namespace ndg::core {
@@ -51,10 +53,10 @@ bool is_kind_of(std::string_view own, std::string_view ending) {
 
 }  // namespace
 
-std::string ending_of(const std::filesystem::path& path) { return lower_case(path.extension().string()); }
+std::string ending_of(const Path& path) { return lower_case(path.extension().string()); }
 
-void check_ending(const std::filesystem::path& path, std::string_view own) {
-  for (const std::filesystem::path& name : {path, behind_links(path)}) {
+void check_ending(const Path& path, std::string_view own) {
+  for (const Path& name : {path, behind_links(path)}) {
     const std::string ending = ending_of(name);
     const Format* said = format_of(ending);
     if (said == nullptr || is_kind_of(own, ending)) continue;

@@ -16,7 +16,7 @@
 
 namespace ndg::core {
 
-LoadedGraph read_graph(std::string bytes, const std::filesystem::path& path, const ReadOptions& options) {
+LoadedGraph read_graph(std::string bytes, const Path& path, const ReadOptions& options) {
   if (dl4j::is_network(bytes)) return {dl4j::read_graph(bytes, options)};
   require(!options.normalizes, "normalize: only a DL4J network's zip has a normalizer");
   require(!options.saved_by, "saved_by: it is only for a DL4J network's zip");
@@ -27,7 +27,7 @@ LoadedGraph read_graph(std::string bytes, const std::filesystem::path& path, con
   return loaded;
 }
 
-std::vector<std::string> write_graph(const Graph& graph, const std::filesystem::path& path) {
+std::vector<std::string> write_graph(const Graph& graph, const Path& path) {
   const std::string ending = ending_of(path);
   if (ending == ".safetensors") {
     write_arrays(path, weights_of(graph));

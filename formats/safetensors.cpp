@@ -168,7 +168,7 @@ NamedValues read_safetensors(std::string&& bytes) {
   return arrays;
 }
 
-void write_safetensors(const std::filesystem::path& path, const NamedValues& arrays) {
+void write_safetensors(const Path& path, const NamedValues& arrays) {
   // The widest elements go first, so that each array is aligned for a reader that maps the file.
   NamedValues ordered = arrays;
   for (const auto& [name, value] : ordered) {

@@ -1,11 +1,11 @@
 // These read and write safetensors files: the length of a JSON header, the header, and then the elements of each array.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 
 #include "graph/runtime/model.h"
+#include "libnd4j/platform/path.h"
 
 namespace ndg::core {
 
@@ -14,6 +14,6 @@ bool is_safetensors(std::string_view bytes);
 // The arrays come in the order of their elements in the file.
 NamedValues read_safetensors(std::string&& bytes);
 // Replaces the file only once the new one is whole.
-void write_safetensors(const std::filesystem::path& path, const NamedValues& arrays);
+void write_safetensors(const Path& path, const NamedValues& arrays);
 
 }  // namespace ndg::core

@@ -1,9 +1,11 @@
 #include "formats/zip.h"
 
-#include <miniz.h>
+#include <libdeflate.h>
 
+#include <algorithm>
 #include <chrono>
-#include <optional>
+#include <cstring>
+#include <memory>
 #include <set>
 
 #include "libnd4j/error.h"
@@ -11,136 +13,258 @@
 namespace ndg::core {
 namespace {
 
+constexpr std::string_view kHeader = "PK\3\4";
+constexpr std::string_view kDirectoryEntry = "PK\1\2";
+constexpr std::string_view kEnd = "PK\5\6";
+constexpr std::string_view kZip64End = "PK\6\6";
+constexpr std::string_view kZip64Locator = "PK\6\7";
+constexpr size_t kEndBytes = 22;
+constexpr size_t kLocatorBytes = 20;
+
+constexpr uint16_t kStored = 0;
+constexpr uint16_t kDeflated = 8;
+constexpr uint16_t kIsEncrypted = 1;
+constexpr uint16_t kHasUtf8Name = 1 << 11;
+constexpr uint16_t kZip64Field = 1;
+constexpr uint32_t kSeeZip64 = UINT32_MAX;
+constexpr int kFirstYear = 1980;
+
 constexpr uint64_t kBestDeflateRatio = 1040;
-constexpr std::string_view kUnreadable = "the ZIP archive is truncated or damaged";
-constexpr std::string_view kUnwritable = "cannot make a ZIP archive";
 
-// Ends the reader or writer.
-struct OpenArchive : mz_zip_archive {
-  OpenArchive() : mz_zip_archive{} {}
-  ~OpenArchive() { mz_zip_end(this); }
-  OpenArchive(const OpenArchive&) = delete;
-  OpenArchive& operator=(const OpenArchive&) = delete;
+void check_archive(bool is_whole, std::string_view problem) {
+  if (!is_whole) fail(Status::BadFile, "the ZIP archive is truncated or damaged: {}", problem);
+}
 
-  void check(mz_bool succeeded, std::string_view problem) {
-    if (succeeded == MZ_FALSE)
-      fail(Status::BadFile, "{}: {}", problem, mz_zip_get_error_string(mz_zip_get_last_error(this)));
+uint32_t checksum_of(std::string_view bytes) { return libdeflate_crc32(0, bytes.data(), bytes.size()); }
+
+// Numbers are little-endian, as on every supported CPU.
+class Cursor {
+ public:
+  explicit Cursor(std::string_view bytes, uint64_t offset = 0) : rest_(bytes) { take(offset); }
+
+  bool has(size_t count) const { return rest_.size() >= count; }
+  std::string_view take(uint64_t count) {
+    check_archive(has(count), "a part of it lies past its end");
+    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
   }
-
-  std::string finish() {
-    void* bytes = nullptr;
-    size_t size = 0;
-    check(mz_zip_writer_finalize_heap_archive(this, &bytes, &size), kUnwritable);
-    const std::unique_ptr<void, decltype(&mz_free)> owner(bytes, mz_free);
-    return {static_cast<const char*>(bytes), size};
+  template <typename T>
+  T next() {
+    T number = 0;
+    const std::string_view bytes = take(sizeof number);
+    std::memcpy(&number, bytes.data(), bytes.size());
+    return number;
   }
+  void expect(std::string_view signature) { check_archive(take(signature.size()) == signature, "a header is wrong"); }
+
+ private:
+  std::string_view rest_;
 };
 
-// miniz refuses a name that starts with a slash, which NumPy takes and PyTorch gives its values. Such an entry is added
-// under a stand-in, and mended here in its own header and in the directory. No checksum covers a name.
-struct Slashes {
-  static constexpr size_t kNameInHeader = 30;
-  static constexpr size_t kNameInDirectory = 46;
-  static constexpr size_t kLengthsInDirectory = 28;  // They are those of the name, the extra fields and the comment.
+template <typename... Numbers>
+void append(std::string& bytes, Numbers... numbers) {
+  (bytes.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...);
+}
 
-  static std::string stand_in(const std::string& name) { return name.starts_with('/') ? "_" + name.substr(1) : name; }
+// A comment may follow the end record, and ZIP64's own records come before it.
+std::string_view find_directory(std::string_view bytes) {
+  const size_t end = bytes.size() >= kEndBytes ? bytes.rfind(kEnd, bytes.size() - kEndBytes) : std::string_view::npos;
+  check_archive(end != std::string_view::npos, "it has no directory");
+  Cursor record(bytes, end + 12);
+  uint64_t size = record.next<uint32_t>();
+  uint64_t offset = record.next<uint32_t>();
+  if (end >= kLocatorBytes && bytes.substr(end - kLocatorBytes).starts_with(kZip64Locator)) {
+    record = Cursor(bytes, Cursor(bytes, end - kLocatorBytes + 8).next<uint64_t>());
+    record.expect(kZip64End);
+    record.take(36);
+    size = record.next<uint64_t>();
+    offset = record.next<uint64_t>();
+  }
+  return Cursor(bytes, offset).take(size);
+}
 
-  void restore(std::string& archive, size_t directory) const {
-    const auto length_at = [&](size_t at) -> size_t {
-      return static_cast<uint8_t>(archive[at]) | static_cast<uint8_t>(archive[at + 1]) << 8;
-    };
-    for (const std::optional<size_t>& header : headers) {
-      if (header) archive[*header + kNameInHeader] = archive[directory + kNameInDirectory] = '/';
-      const size_t lengths = directory + kLengthsInDirectory;
-      directory += kNameInDirectory + length_at(lengths) + length_at(lengths + 2) + length_at(lengths + 4);
+// ZIP64's field has only the numbers that did not fit in 32 bits.
+void read_extra_fields(Cursor fields, ZipRecord& record) {
+  while (fields.has(4)) {
+    const auto kind = fields.next<uint16_t>();
+    Cursor field(fields.take(fields.next<uint16_t>()));
+    for (uint64_t* number : {&record.size, &record.packed_size, &record.header_offset}) {
+      if (kind == kZip64Field && *number == kSeeZip64) *number = field.next<uint64_t>();
     }
   }
+}
 
-  std::vector<std::optional<size_t>> headers;  // An entry with a stand-in has its offset here.
+std::pair<std::string_view, ZipRecord> read_entry(Cursor& directory) {
+  directory.expect(kDirectoryEntry);
+  directory.take(4);  // These are the versions that wrote it and that can read it.
+  ZipRecord record{.flags = directory.next<uint16_t>(),
+                   .method = directory.next<uint16_t>(),
+                   .time = directory.next<uint32_t>(),
+                   .checksum = directory.next<uint32_t>(),
+                   .packed_size = directory.next<uint32_t>(),
+                   .size = directory.next<uint32_t>()};
+  const auto name_size = directory.next<uint16_t>();
+  const auto fields_size = directory.next<uint16_t>();
+  const auto comment_size = directory.next<uint16_t>();
+  directory.take(8);  // These are its disk and its attributes.
+  record.header_offset = directory.next<uint32_t>();
+  const std::string_view name = directory.take(name_size);
+  read_extra_fields(Cursor(directory.take(fields_size)), record);
+  directory.take(comment_size);
+  return {name, record};
+}
+
+std::string inflate(std::string_view packed, uint64_t size) {
+  const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> state(
+      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  if (!state) throw std::bad_alloc();
+  std::string contents(size, '\0');
+  check_archive(libdeflate_deflate_decompress(state.get(), packed.data(), packed.size(), contents.data(), size,
+                                              nullptr) == LIBDEFLATE_SUCCESS,
+                "an entry cannot be inflated");
+  return contents;
+}
+
+std::string deflate(std::string_view contents) {
+  constexpr int kFastest = 1;
+  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> state(
+      libdeflate_alloc_compressor(kFastest), libdeflate_free_compressor);
+  if (!state) throw std::bad_alloc();
+  std::string packed(libdeflate_deflate_compress_bound(state.get(), contents.size()), '\0');
+  packed.resize(
+      libdeflate_deflate_compress(state.get(), contents.data(), contents.size(), packed.data(), packed.size()));
+  return packed;
+}
+
+uint32_t dos_time_now() {
+  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  const auto midnight = std::chrono::floor<std::chrono::days>(now);
+  const std::chrono::year_month_day day(midnight);
+  const std::chrono::hh_mm_ss time(now - midnight);
+  const uint32_t date = (static_cast<int>(day.year()) - kFirstYear) << 9 | static_cast<unsigned>(day.month()) << 5 |
+                        static_cast<unsigned>(day.day());
+  return date << 16 | time.hours().count() << 11 | time.minutes().count() << 5 | time.seconds().count() / 2;
+}
+
+// Each header has its entry's sizes, so that the archive can be read as a stream.
+class ZipWriter {
+ public:
+  void add(std::string_view name, std::string_view contents, uint16_t method) {
+    const ZipRecord record{kHasUtf8Name, method, dos_time_now(), checksum_of(contents), 0, contents.size()};
+    method == kDeflated ? add(name, record, deflate(contents)) : add(name, record, contents);
+  }
+
+  void add(std::string_view name, const ZipRecord& record, std::string_view packed) {
+    const uint64_t offset = archive_.size();
+    const bool is_large = std::max({record.size, uint64_t{packed.size()}, offset}) >= kSeeZip64;
+    const auto shown = [&](uint64_t number) { return is_large ? kSeeZip64 : static_cast<uint32_t>(number); };
+    const uint16_t version = is_large ? kZip64Version : kDeflateVersion;
+    std::string field;
+    if (is_large) append(field, kZip64Field, uint16_t{24}, record.size, uint64_t{packed.size()}, offset);
+    std::string facts;
+    append(facts, version, static_cast<uint16_t>(record.flags & (kHasUtf8Name | kIsEncrypted)), record.method,
+           record.time, record.checksum, shown(packed.size()), shown(record.size), static_cast<uint16_t>(name.size()),
+           static_cast<uint16_t>(field.size()));
+    archive_.append(kHeader).append(facts).append(name).append(field).append(packed);
+    append(directory_.append(kDirectoryEntry), version);
+    // It has no comment, disk or attributes.
+    append(directory_.append(facts).append(10, '\0'), shown(offset));
+    directory_.append(name).append(field);
+    ++count_;
+  }
+
+  std::string finish() && {
+    const uint64_t offset = archive_.size();
+    const uint64_t size = directory_.size();
+    archive_ += directory_;
+    if (count_ >= UINT16_MAX || offset + size >= kSeeZip64) {
+      constexpr uint64_t kBytesThatFollow = 44;
+      append(archive_.append(kZip64End), kBytesThatFollow, kZip64Version, kZip64Version, kFirstDisk, kFirstDisk, count_,
+             count_, size, offset);
+      append(archive_.append(kZip64Locator), kFirstDisk, offset + size, uint32_t{1});
+    }
+    const auto count = clamped<uint16_t>(count_);
+    append(archive_.append(kEnd), kFirstDisk, count, count, clamped<uint32_t>(size), clamped<uint32_t>(offset),
+           uint16_t{0});
+    return std::move(archive_);
+  }
+
+ private:
+  static constexpr uint16_t kDeflateVersion = 20;
+  static constexpr uint16_t kZip64Version = 45;
+  static constexpr uint32_t kFirstDisk = 0;
+
+  template <typename T>
+  static T clamped(uint64_t number) {
+    return static_cast<T>(std::min<uint64_t>(number, std::numeric_limits<T>::max()));
+  }
+
+  std::string archive_;
+  std::string directory_;
+  uint64_t count_ = 0;
 };
 
 }  // namespace
 
-struct ZipReader::Archive : OpenArchive {
-  mz_zip_archive_file_stat describe(size_t entry) {
-    mz_zip_archive_file_stat description;
-    check(mz_zip_reader_file_stat(this, entry, &description), kUnreadable);
-    return description;
-  }
-
-  // A description holds only the start of a long name.
-  std::string name_of(size_t entry) {
-    std::vector<char> name(mz_zip_reader_get_filename(this, entry, nullptr, 0) + 1);
-    mz_zip_reader_get_filename(this, entry, name.data(), name.size());
-    return name.data();
-  }
-};
-
-ZipReader::ZipReader(std::string_view bytes) : archive_(std::make_unique<Archive>()) {
-  archive_->check(mz_zip_reader_init_mem(archive_.get(), bytes.data(), bytes.size(), 0), kUnreadable);
+ZipReader::ZipReader(std::string_view bytes) : bytes_(bytes) {
   // Entries that share their bytes could make a small archive into any amount.
   uint64_t bytes_left = bytes.size();
-  for (size_t entry = 0; entry < mz_zip_reader_get_num_files(archive_.get()); ++entry) {
-    const mz_zip_archive_file_stat description = archive_->describe(entry);
-    if (description.m_comp_size > bytes_left) fail(Status::BadFile, "{}: its entries overlap", kUnreadable);
-    if (description.m_uncomp_size / kBestDeflateRatio > description.m_comp_size) {
-      fail(Status::BadFile, "{}: an entry claims {} bytes, more than it could hold", kUnreadable,
-           description.m_uncomp_size);
-    }
-    bytes_left -= description.m_comp_size;
-    names_.push_back(archive_->name_of(entry));
+  for (Cursor directory(find_directory(bytes)); directory.has(1);) {
+    const auto [name, record] = read_entry(directory);
+    check_archive(record.packed_size <= bytes_left, "its entries overlap");
+    if (record.size / kBestDeflateRatio > record.packed_size)
+      check_archive(false, fmt::format("an entry claims {} bytes, more than it could hold", record.size));
+    bytes_left -= record.packed_size;
+    names_.emplace_back(name);
+    records_.push_back(record);
   }
 }
 
-ZipReader::~ZipReader() = default;
+std::string_view ZipReader::packed_bytes(size_t entry) const {
+  Cursor header(bytes_, records_.at(entry).header_offset);
+  header.expect(kHeader);
+  header.take(22);  // The directory has these facts too, and a writer that streams leaves them out here.
+  const auto name_size = header.next<uint16_t>();
+  header.take(name_size + header.next<uint16_t>());
+  return header.take(records_[entry].packed_size);
+}
 
 std::string ZipReader::read(size_t entry) const {
-  const uint64_t size = archive_->describe(entry).m_uncomp_size;
-  std::string contents(size, '\0');
-  archive_->check(mz_zip_reader_extract_to_mem(archive_.get(), entry, contents.data(), size, 0), kUnreadable);
+  const ZipRecord& record = records_.at(entry);
+  if ((record.flags & kIsEncrypted) != 0) fail(Status::BadFile, "the ZIP entry {:?} is encrypted", names_[entry]);
+  if (record.method != kStored && record.method != kDeflated) {
+    fail(Status::BadFile, "the ZIP entry {:?} is compressed by method {}, and only Deflate can be read", names_[entry],
+         record.method);
+  }
+  const std::string_view packed = packed_bytes(entry);
+  std::string contents =
+      record.method == kDeflated && !packed.empty() ? inflate(packed, record.size) : std::string(packed);
+  check_archive(contents.size() == record.size && checksum_of(contents) == record.checksum, "a checksum is wrong");
   return contents;
 }
 
-uint64_t ZipReader::size_of(size_t entry) const { return archive_->describe(entry).m_uncomp_size; }
-
 int ZipReader::month_of(size_t entry) const {
-  const auto written = std::chrono::system_clock::from_time_t(archive_->describe(entry).m_time);
-  const std::chrono::year_month_day day(std::chrono::floor<std::chrono::days>(written));
-  return static_cast<int>(day.year()) * 100 + static_cast<int>(static_cast<unsigned>(day.month()));
+  const auto date = static_cast<int>(records_.at(entry).time >> 16);
+  return (kFirstYear + (date >> 9)) * 100 + (date >> 5 & 15);
 }
 
-// miniz writes an entry's sizes after its bytes, which Java allows only if they are deflated.
 std::string ZipReader::copy_with(const std::vector<size_t>& kept, const ZipEntries& added) const {
-  OpenArchive archive;
-  archive.check(mz_zip_writer_init_heap_v2(&archive, 0, 0,
-                                           mz_zip_is_zip64(archive_.get()) != MZ_FALSE ? MZ_ZIP_FLAG_WRITE_ZIP64 : 0),
-                kUnwritable);
-  for (const auto& [name, contents] : added)
-    archive.check(mz_zip_writer_add_mem(&archive, name.c_str(), contents.data(), contents.size(), MZ_BEST_SPEED),
-                  kUnwritable);
-  for (const size_t entry : kept)
-    archive.check(mz_zip_writer_add_from_zip_reader(&archive, archive_.get(), entry), kUnreadable);
-  return archive.finish();
+  ZipWriter archive;
+  for (const auto& [name, contents] : added) archive.add(name, contents, kDeflated);
+  for (const size_t entry : kept) archive.add(names_[entry], records_[entry], packed_bytes(entry));
+  return std::move(archive).finish();
 }
 
 std::string make_zip(const ZipEntries& entries) {
-  OpenArchive archive;
-  archive.check(mz_zip_writer_init_heap_v2(&archive, 0, 0, MZ_ZIP_FLAG_WRITE_ZIP64), kUnwritable);
-  Slashes slashes;
+  constexpr std::string_view kUnwritable = "cannot make a ZIP archive";
+  ZipWriter archive;
   std::set<std::string_view> names;
   for (const auto& [name, contents] : entries) {
     require(names.insert(name).second, "{}: two entries are named '{}'", kUnwritable, name);
     require(name.size() <= UINT16_MAX && name.find('\0') == std::string::npos, "{} with the entry {:?}", kUnwritable,
             name);
-    slashes.headers.push_back(name.starts_with('/') ? std::optional<size_t>(archive.m_archive_size) : std::nullopt);
-    archive.check(mz_zip_writer_add_mem(&archive, Slashes::stand_in(name).c_str(), contents.data(), contents.size(),
-                                        MZ_NO_COMPRESSION),
-                  fmt::format("{} with the entry '{}'", kUnwritable, name));
+    archive.add(name, contents, kStored);
   }
-  const size_t directory = archive.m_archive_size;
-  std::string whole = archive.finish();
-  slashes.restore(whole, directory);
-  return whole;
+  return std::move(archive).finish();
 }
 
 }  // namespace ndg::core

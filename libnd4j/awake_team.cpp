@@ -1,11 +1,9 @@
 #include "libnd4j/awake_team.h"
 
-#include <hwy/cache_control.h>
-
-#include <chrono>
 #include <exception>
 
 #include "libnd4j/gate.h"
+#include "libnd4j/platform/spin_wait.h"
 #include "libnd4j/platform/team.h"
 #include "libnd4j/threads.h"
 
@@ -13,20 +11,6 @@ namespace ndg::core {
 namespace {
 
 thread_local AwakeTeam* own_team = nullptr;
-
-// Returns the word once it is no longer `old`. The thread sleeps after a while, since the one that it waits for may be
-// waiting for a core.
-uint32_t changed(const std::atomic<uint32_t>& word, uint32_t old) {
-  constexpr auto kMaxSpin = std::chrono::microseconds(300);
-  constexpr int kSpinsBetweenClocks = 64;
-  for (const auto end = std::chrono::steady_clock::now() + kMaxSpin; std::chrono::steady_clock::now() < end;) {
-    for (int i = 0; i < kSpinsBetweenClocks; ++i, hwy::Pause()) {
-      if (const uint32_t now = word.load(std::memory_order_acquire); now != old) return now;
-    }
-  }
-  word.wait(old);
-  return word;
-}
 
 }  // namespace
 
@@ -54,7 +38,7 @@ void AwakeTeam::take_share(uint32_t order, int member) {
 
 void AwakeTeam::serve(int member) {
   for (uint32_t order = 0;;) {
-    order = changed(order_, order);
+    order = wait_for_change(order_, order);
     const int members = static_cast<int>(order % (1 << kCountBits));
     if (members == 0) return;
     if (member < members) take_share(order, member);
@@ -73,7 +57,7 @@ void AwakeTeam::run(int members, const std::function<void(int, int)>& work) {
   work(0, members);
   for (int member = 1; member < members && at_work_.load(std::memory_order_relaxed) != 0; ++member)
     take_share(order_.load(std::memory_order_relaxed), member);
-  for (uint32_t left = at_work_; left != 0;) left = changed(at_work_, left);
+  for (uint32_t left = at_work_; left != 0;) left = wait_for_change(at_work_, left);
 }
 
 void AwakeTeam::keep_awake(const std::function<void()>& body) {

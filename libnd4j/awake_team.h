@@ -1,4 +1,4 @@
-// OpenMP takes some ten microseconds to start and join many threads, which is as long as a small layer takes. So a plan
+// A team takes some ten microseconds to wake and join many threads, which is as long as a small layer takes. So a plan
 // runs many steps inside one parallel region, whose other threads spin until parallel_for has work for them.
 #pragma once
 

@@ -1,11 +1,11 @@
 #include "libnd4j/cuda_driver.h"
 
 #include <atomic>
-#include <filesystem>
 #include <mutex>
 
 #include "libnd4j/error.h"
 #include "libnd4j/platform/modules.h"
+#include "libnd4j/platform/path.h"
 #include "libnd4j/platform/paths.h"
 #include "libnd4j/platform/shared_library.h"
 
@@ -15,7 +15,7 @@ namespace {
 std::array<std::atomic<CudaDriver*>, Device::kMaxGpus> drivers;
 
 CudaModule* load_module() {
-  const std::filesystem::path path = module_path("ndgraph_cuda");
+  const Path path = module_path("ndgraph_cuda");
   if (!path_exists(path)) {
     fail(Status::DeviceError,
          "CUDA is not available: this build of ndgraph has no CUDA module. It is built on machines with an NVIDIA "

@@ -10,13 +10,29 @@ namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n";
 
+// The text is a decimal number that is not zero.
+bool is_less_than_one(std::string_view text) {
+  const size_t letter = std::min(text.find_first_of("eE"), text.size());
+  const std::string_view digits = text.substr(0, letter);
+  const auto places = static_cast<double>(std::min(digits.find('.'), letter)) - digits.find_first_of("123456789");
+  const std::string_view exponent = letter < text.size() ? text.substr(letter + 1) : "0";
+  const std::optional<int64_t> power = parse_integer(exponent);
+  return power ? places + *power < 0 : exponent.starts_with('-');
+}
+
+// A number that is too large is refused, and one that is too small rounds to zero.
 template <typename Number>
 std::optional<Number> parse(std::string_view text) {
   text = trimmed(text);
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (end != text.data() + text.size()) return std::nullopt;
+  if constexpr (std::is_floating_point_v<Number>) {
+    if (error == std::errc::result_out_of_range && is_less_than_one(text))
+      return std::copysign(number, text.starts_with('-') ? -1 : 1);
+  }
+  return error == std::errc() ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace
@@ -38,13 +54,7 @@ std::string excerpt(std::string_view text) {
   return fmt::format("{:?}{}", text.substr(0, kMaxShown), text.size() > kMaxShown ? "..." : "");
 }
 
-std::optional<double> parse_number(std::string_view text) {
-  if (const std::optional<double> number = parse<double>(text)) return number;
-  // For this type, libstdc++ reads a word that starts like "inf" up to a NUL, so it is given a copy that ends in one.
-  const std::optional<long double> wide = parse<long double>(std::string(text));
-  return wide && std::abs(*wide) < 1 ? std::optional(static_cast<double>(*wide)) : std::nullopt;
-}
-
+std::optional<double> parse_number(std::string_view text) { return parse<double>(text); }
 std::optional<int64_t> parse_integer(std::string_view text) { return parse<int64_t>(text); }
 std::optional<uint64_t> parse_unsigned(std::string_view text) { return parse<uint64_t>(text); }
 

@@ -4,13 +4,11 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <optional>
 
 #include "libnd4j/awake_team.h"
 #include "libnd4j/error.h"
 #include "libnd4j/interruption.h"
-#include "libnd4j/platform/cpu_quota.h"
-#include "libnd4j/platform/environment.h"
-#include "libnd4j/platform/openmp.h"
 #include "libnd4j/platform/team.h"
 #include "libnd4j/platform/thread_hooks.h"
 
@@ -35,11 +33,7 @@ void check_count(int threads) {
 }  // namespace
 
 int default_threads() {
-  static const int initial = [] {
-    const bool is_chosen = environment_variable("OMP_NUM_THREADS").has_value();
-    return std::min(is_chosen ? openmp_threads() : std::min(openmp_processors(), cpu_quota().value_or(kMaxThreads)),
-                    kMaxThreads);
-  }();
+  static const int initial = std::min(team::default_size(), kMaxThreads);
   const int chosen = chosen_default;
   return chosen > 0 ? chosen : initial;
 }
@@ -61,7 +55,7 @@ ThreadLimit::~ThreadLimit() {
 
 int ThreadLimit::current() { return run_threads > 0 ? run_threads : default_threads(); }
 
-ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(openmp_threads()) {
+ThreadLease::ThreadLease(int64_t wanted) {
   const int limit = ThreadLimit::current();
   const int max_count = inside_range || wanted <= 1 || AwakeTeam::current() != nullptr ? 1 : team::reserve(limit);
   const int budget = std::max(limit, default_threads());
@@ -69,11 +63,11 @@ ThreadLease::ThreadLease(int64_t wanted) : hosts_count_(openmp_threads()) {
   do {
     count_ = std::clamp(budget - busy, 1, max_count);
   } while (!busy_threads.compare_exchange_weak(busy, busy + count_));
-  set_openmp_threads(count_);
+  hosts_count_ = team::exchange_libraries_size(count_);
 }
 
 ThreadLease::~ThreadLease() {
-  set_openmp_threads(hosts_count_);
+  team::exchange_libraries_size(hosts_count_);
   busy_threads -= count_;
 }
 

@@ -7,12 +7,12 @@
 
 namespace ndg::core::scalar {
 
-NDG_INLINE F64 not_a_number() { return from_bits<F64>(0x7FF8UL << 48); }
-NDG_INLINE F64 infinity() { return from_bits<F64>(0x7FF0UL << 48); }
+NDG_INLINE F64 not_a_number() { return from_bits<F64>(U64{0x7FF8} << 48); }
+NDG_INLINE F64 infinity() { return from_bits<F64>(U64{0x7FF0} << 48); }
 
 template <typename T>
 NDG_FUNCTION T log_gamma(T x) {
-#ifdef __CUDACC_RTC__
+#if defined(__CUDACC_RTC__) || defined(_WIN32)
   return lgamma(x);
 #else
   int sign = 0;  // Plain lgamma leaves this in a global, which threads would race for.

@@ -14,13 +14,19 @@ namespace ndg::core::scalar {
 using I8 = signed char;
 using I16 = short;
 using I32 = int;
-using I64 = long;
 using U8 = unsigned char;
 using U16 = unsigned short;
 using U32 = unsigned;
-using U64 = unsigned long;
 using F32 = float;
 using F64 = double;
+// These are the host's int64_t and uint64_t, which are long on Linux, and long long on Windows and macOS.
+#ifdef __CUDACC_RTC__
+using I64 = long;
+using U64 = unsigned long;
+#else
+using I64 = __INT64_TYPE__;
+using U64 = __UINT64_TYPE__;
+#endif
 static_assert(sizeof(I64) == 8);
 
 // A byte from outside may hold any value, which C++'s bool may not.

@@ -166,6 +166,9 @@ TEST(Pool, ReusesBlocksAndKeepsToItsLimit) {
 }
 
 TEST(Pool, GrowsTheBlockThatWasFreedLast) {
+#ifndef __linux__
+  GTEST_SKIP() << "Only Linux can move pages.";
+#endif
   int fresh = 0;
   size_t held = 0;
   bool has_room_to_grow = true;

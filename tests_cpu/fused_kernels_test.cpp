@@ -1,5 +1,4 @@
 // The float32 kernels of plans, on each instruction set and at awkward sizes, against the same graph in float64.
-#include <hwy/targets.h>
 
 #include <cmath>
 
@@ -7,6 +6,7 @@
 #include "graph/runtime/interpreter.h"
 #include "libnd4j/threads.h"
 #include "ops/compose.h"
+#include "tests_cpu/each_vectors.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {
@@ -42,20 +42,17 @@ void expect_kernel(std::string_view kernel, const std::function<Var(Sketch&)>& n
 
   Sketch narrow(DType::Float32);
   const Graph graph = narrow.builder.finish({network(narrow)});
-  for (int64_t rest = hwy::SupportedTargets() & HWY_TARGETS; rest != 0; rest &= rest - 1) {
-    hwy::SetSupportedTargetsForTest(rest);
+  with_each_vectors([&] {
     for (const int threads : {1, 3}) {
       const ThreadLimit limit(threads);
       Constants constants;
       Profile profile(Device::cpu());
       const Values results =
           CompiledGraph(graph, constants, {Device::cpu()}).run(narrow.inputs, graph.outputs, &profile);
-      EXPECT_TRUE(agree(results.front().dense(), expected))
-          << hwy::TargetName(rest & -rest) << ", threads: " << threads;
+      EXPECT_TRUE(agree(results.front().dense(), expected)) << "threads: " << threads;
       EXPECT_THAT(profile.events, testing::Contains(testing::Field(&Profile::Event::kernel, kernel)));
     }
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  });
 }
 
 TEST(FusedKernels, Matmul) {

@@ -1,27 +1,26 @@
-#include <hwy/targets.h>
-
+#include "libnd4j/platform/cpu.h"
 #include "ops/registry.h"
+#include "tests_cpu/each_vectors.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {
 namespace {
 
 void expect_same_on_every_target(const SampleCall& call, const std::string& description) {
-  const int64_t supported = hwy::SupportedTargets();
   const Values best = call.run({});
-  for (int64_t rest = supported & (supported - 1); rest != 0; rest &= rest - 1) {
-    hwy::SetSupportedTargetsForTest(rest);
+  const Vectors widest = cpu_vectors();
+  with_each_vectors([&] {
+    if (cpu_vectors() == widest) return;
     const Values results = call.run({});
-    hwy::SetSupportedTargetsForTest(0);
     ASSERT_EQ(results.size(), best.size()) << description;
     for (size_t i = 0; i < best.size(); ++i)
-      EXPECT_TRUE(agree(results[i].dense(), best[i].dense()))
-          << description << ", result " << i << ", " << hwy::TargetName(rest & -rest);
-  }
+      EXPECT_TRUE(agree(results[i].dense(), best[i].dense())) << description << ", result " << i;
+  });
 }
 
 // Each set of kernels that this CPU can run must give what the best one does.
 TEST(InstructionSets, Agree) {
+  if (cpu_vectors() == Vectors::Baseline) GTEST_SKIP() << "this CPU has only one width of vectors";
   for (const OpDecl& op : Registry::get().all()) {
     for (size_t i = 0; i < op.samples.size(); ++i) {
       for (const DType dtype : dtypes_of(op, op.samples[i])) {

@@ -1,11 +1,10 @@
 // The kernels for codes and for small weights, on each instruction set and at awkward sizes, against the interpreter.
-#include <hwy/targets.h>
-
 #include "graph/compiler/compiled_graph.h"
 #include "graph/runtime/interpreter.h"
 #include "libnd4j/platform/cpu.h"
 #include "libnd4j/threads.h"
 #include "ops/core/quantized.h"
+#include "tests_cpu/each_vectors.h"
 #include "tests_cpu/shared/support.h"
 
 namespace ndg::core::test {
@@ -14,19 +13,17 @@ namespace {
 // Calls check() as each CPU that this one can stand in for.
 void on_each_cpu(const std::function<void()>& check) {
   const DotProducts all = dot_products();
-  DotProducts without_tiles = all;
-  without_tiles.amx = false;
-  for (int64_t rest = hwy::SupportedTargets() & HWY_TARGETS; rest != 0; rest &= rest - 1) {
-    hwy::SetSupportedTargetsForTest(rest);
-    for (const auto& [shown, threads] : {std::pair(all, 3), {without_tiles, 1}, {DotProducts(), 2}}) {
-      SCOPED_TRACE(fmt::format("{}, threads: {}", hwy::TargetName(rest & -rest), threads));
+  DotProducts without_matrices = all;
+  without_matrices.amx = without_matrices.i8mm = false;
+  with_each_vectors([&] {
+    for (const auto& [shown, threads] : {std::pair(all, 3), {without_matrices, 1}, {DotProducts(), 2}}) {
+      SCOPED_TRACE(fmt::format("threads: {}", threads));
       set_dot_products_for_test(shown);
       const ThreadLimit limit(threads);
       check();
     }
-  }
+  });
   set_dot_products_for_test(all);
-  hwy::SetSupportedTargetsForTest(0);
 }
 
 // A file's graph holds composites whole too.

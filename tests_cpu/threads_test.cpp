@@ -1,12 +1,10 @@
 #include "libnd4j/threads.h"
 #include "libnd4j/awake_team.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <fstream>
 #include <map>
+#include <random>
 #include <thread>
 
 #include "libnd4j/interruption.h"
@@ -29,17 +27,21 @@ TEST(ParallelFor, CoversEachItemOnce) {
   EXPECT_EQ(ranges, 3);
 }
 
+// The system gives a new thread the id of one that has ended.
+int serial_number_of_this_thread() {
+  static std::atomic<int> count = 0;
+  thread_local const int number = ++count;
+  return number;
+}
+
 TEST(ParallelFor, KeepsItsThreadsThroughSmallerLoops) {
-#ifdef __SANITIZE_THREAD__
-  GTEST_SKIP() << "ThreadSanitizer's build starts threads for each loop";
-#endif
   const ThreadLimit limit(4);
   const auto threads_of = [](int64_t count) {
-    std::vector<pid_t> ids(count);
-    parallel_for(count, 1, [&](int64_t begin, int64_t) { ids[begin] = syscall(SYS_gettid); });
+    std::vector<int> ids(count);
+    parallel_for(count, 1, [&](int64_t begin, int64_t) { ids[begin] = serial_number_of_this_thread(); });
     return ids;
   };
-  const std::vector<pid_t> first = threads_of(4);
+  const std::vector<int> first = threads_of(4);
   EXPECT_EQ(threads_of(2), std::vector(first.begin(), first.begin() + 2));
   EXPECT_EQ(threads_of(4), first);
 }
@@ -95,7 +97,7 @@ TEST(Tasks, OfAnotherPartAreTakenFromItsEndAllButOne) {
 }
 
 std::optional<int> quota_with(const std::map<std::string, std::string>& files) {
-  const std::filesystem::path root = fmt::format("{}ndgraph-quota-{}", testing::TempDir(), getpid());
+  const std::filesystem::path root = fmt::format("{}ndgraph-quota-{}", testing::TempDir(), std::random_device()());
   for (const auto& [name, contents] : files) {
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name) << contents << '\n';

@@ -12,6 +12,12 @@
 
 namespace {
 
+#if defined(_WIN32)
+constexpr const char* kNullDevice = "NUL";
+#else
+constexpr const char* kNullDevice = "/dev/null";
+#endif
+
 using ndg::Call;
 using ndg::Symbols;
 
@@ -90,7 +96,7 @@ TEST(Training, DamagedFramesAreRefusedOrSaveAgain) {
       byte = static_cast<char>(byte + (random() % 2 == 0 ? 1 : -4));
     }
     try {
-      ndg::Trainer(ndg::Graph::load_bytes(damaged)).graph().save("/dev/null");
+      ndg::Trainer(ndg::Graph::load_bytes(damaged)).graph().save(kNullDevice);
     } catch (const ndg::Error& error) {
       EXPECT_NE(error.status(), NDG_INTERNAL_ERROR) << error.what();
       ++refusals;

@@ -15,8 +15,8 @@ auto fails_with(const std::string& text) { return testing::ThrowsMessage<Error>(
 class UserOps : public testing::Test {
  protected:
   UserOps() {
-    load_plugin(NDGRAPH_PLUGINS "/libexample_ops.so");
-    load_plugin(NDGRAPH_PLUGINS "/libscaled_plugin.so");
+    load_plugin(NDGRAPH_EXAMPLE_OPS);
+    load_plugin(NDGRAPH_SCALED_PLUGIN);
   }
 
   static std::string saved_graph() {

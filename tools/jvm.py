@@ -1,33 +1,53 @@
 """Install a JDK and Maven, build the jar, and fetch the jars that the tests and benchmarks need."""
 
+import copy
 import hashlib
 import os
-import platform
 import shutil
 import ssl
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
-import toolchain
+import packages
+import platforms
+from platforms import Platform
 
 JAVA_PACKAGES = ["openjdk 17.*", "maven 3.*"]
+WINDOWS_JDK = ["openjdk 17.*"]
+NATIVES = "org/ndgraph/native"
 SYSTEMDS_VERSION = "3.4.0"
 TOOLS = Path(__file__).parent
 BINDINGS = TOOLS.parent / "bindings"
+BUILD = TOOLS.parent / "build"
 
 
 def activate() -> Path:
     """Set JAVA_HOME, and return it."""
-    home = toolchain.install_packages(JAVA_PACKAGES) / "lib" / "jvm"
+    home = packages.library_prefix(packages.from_conda(JAVA_PACKAGES)) / "lib" / "jvm"
     os.environ["JAVA_HOME"] = str(home)
     return home
+
+
+def windows_home() -> Path:
+    return packages.from_conda(WINDOWS_JDK, platforms.WINDOWS) / "Library" / "lib" / "jvm"
+
+
+def header_settings(target: Platform) -> dict[str, object]:
+    """JNI's types are alike on Linux and macOS, so a cross build needs other headers only for Windows."""
+    home = activate()
+    if target.is_host:
+        return {}
+    headers = (windows_home() if target.system == "windows" else home) / "include"
+    return {"JAVA_INCLUDE_PATH": headers, "JAVA_INCLUDE_PATH2": next(headers.glob("*/jni_md.h")).parent}
 
 
 def maven(pom: Path, *arguments: str) -> None:
     """It trusts what the machine trusts, as a company's proxy needs. The JDK's own list would not know that."""
     home = activate()
-    command: list[str | Path] = [home.parent.parent / "bin" / "mvn", "--quiet", "--batch-mode", "--file", pom]
+    program = shutil.which("mvn", path=home.parent.parent / "bin") or "mvn"
+    command: list[str | Path] = [program, "--quiet", "--batch-mode", "--file", pom]
     if authorities := ssl.get_default_verify_paths().cafile:
         store = home / "machine.jks"
         subprocess.run([home / "bin" / "java", TOOLS / "TrustStore.java", authorities, store], check=True)
@@ -36,18 +56,37 @@ def maven(pom: Path, *arguments: str) -> None:
         raise SystemExit(f"Maven failed with status {status}")
 
 
-def stage_libraries(package: Path, resources: Path) -> None:
+def stage_libraries(package: Path, target: Platform) -> None:
     """Lay the native libraries out as the jar holds them. Their digest names the folder that they are unpacked into."""
-    folder = resources / "org" / "ndgraph" / "native" / f"linux-{platform.machine()}"
+    folder = BUILD / "java-natives" / NATIVES / target.name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     digest = hashlib.sha256()
     lines = []
-    for library in sorted(package.glob("lib*.so*")):
+    for library in sorted(package.glob({"linux": "lib*.so*", "macos": "*.dylib", "windows": "*.dll"}[target.system])):
         digest.update(library.read_bytes())
         shutil.copy2(library, folder)
         lines.append(f"{library.name}={library.stat().st_size}\n")
     (folder / "contents.properties").write_text(f"digest={digest.hexdigest()[:16]}\n{''.join(lines)}")
+
+
+def newest_jar(module: str) -> str:
+    return str(max((BUILD / module).glob("ndgraph-*.jar"), key=os.path.getmtime))
+
+
+def split_by_platform(module: str) -> None:
+    """Beside the jar of all the platforms, write one for each, which lacks the others' native libraries."""
+    jar = Path(newest_jar(module))
+    (jar.parent / "platforms").mkdir(exist_ok=True)
+    with zipfile.ZipFile(jar) as whole:
+        for name in platforms.BY_NAME:
+            if f"{NATIVES}/{name}/contents.properties" not in whole.namelist():
+                continue
+            others = tuple(f"{NATIVES}/{other}/" for other in platforms.BY_NAME if other != name)
+            with zipfile.ZipFile(jar.parent / "platforms" / f"{jar.stem}-{name}.jar", "w") as part:
+                for entry in whole.infolist():
+                    if not entry.filename.startswith(others):
+                        part.writestr(copy.copy(entry), whole.read(entry))
 
 
 def on_own_project(*arguments: str, with_spark: bool = False) -> None:
@@ -60,12 +99,10 @@ def build_nd4j_backend() -> None:
 
 
 def fetch_nd4j() -> None:
-    """Set NDGRAPH_ND4J_JARS. The jars are those for x86-64."""
-    if toolchain.ARCH != "64":
-        return
+    """Set NDGRAPH_ND4J_JARS. The jars are those for Linux on x86-64."""
     activate()
     pom = TOOLS / "nd4j-pom.xml"
-    jars = toolchain.cache_folder() / f"nd4j-{hashlib.sha256(pom.read_bytes()).hexdigest()[:10]}"
+    jars = packages.cache_folder() / f"nd4j-{hashlib.sha256(pom.read_bytes()).hexdigest()[:10]}"
     os.environ["NDGRAPH_ND4J_JARS"] = str(jars)
     if not (jars / ".complete").exists():
         maven(pom, "dependency:copy-dependencies", f"-DoutputDirectory={jars}")
@@ -75,7 +112,7 @@ def fetch_nd4j() -> None:
 def fetch_systemds() -> None:
     """Set NDGRAPH_SYSTEMDS to the folder of its jars. Its makers' wheel holds them all."""
     activate()
-    folder = toolchain.cache_folder() / f"systemds-{SYSTEMDS_VERSION}"
+    folder = packages.cache_folder() / f"systemds-{SYSTEMDS_VERSION}"
     os.environ["NDGRAPH_SYSTEMDS"] = str(folder / "systemds")
     if not (folder / ".complete").exists():
         options = ["--quiet", "--disable-pip-version-check", "--no-deps", "--upgrade", f"--target={folder}"]

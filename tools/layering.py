@@ -42,7 +42,7 @@ OP_BY_STRING = (
 )
 
 OS_HEADER = (
-    r"(sys|linux)/.*|csignal|ctime|fstream"
+    r"(sys|linux)/.*|csignal|ctime|filesystem|fstream"
     r"|(unistd|fcntl|dlfcn|link|pthread|sched|signal|malloc|omp|dirent|spawn|poll|time|stdio|stdlib|windows)\.h"
 )
 OS_CALL = (

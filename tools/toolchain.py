@@ -1,37 +1,43 @@
-"""Install the compiler and the native libraries from conda-forge, with no conda and no root."""
+"""Install a compiler and the native libraries for a platform, and say how CMake finds them.
 
-import asyncio
+Linux on x86-64, and any build with CUDA, uses conda-forge's GCC and libraries, among them oneDNN and OpenMP. Every
+other build uses Zig's Clang, has neither of the two, and links statically all but OpenBLAS.
+"""
+
 import ctypes
-import fcntl
-import hashlib
 import os
-import platform
 import shlex
-import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
-ARCH = {"x86_64": "64", "aarch64": "aarch64"}.get(platform.machine())
+import packages
+import platforms
+import sources
+from platforms import Platform
 
-BUILD_PACKAGES = [
-    f"gxx_linux-{ARCH} 14.*",
-    f"sysroot_linux-{ARCH} 2.28.*",
-    "ccache",
+ARCH = platforms.host().conda_folder.removeprefix("linux-")
+
+TOOLS_AND_HEADERS = [
     "cli11 2.*",
-    "cmake >=3.26",
+    "cmake >=3.28",
     "dlpack 1.*",
     "eigen >=3.4",
     "flatbuffers 25.*",
     "fmt 12.*",
-    "gtest 1.*",
     "libboost-headers",
     "libhwy 1.4.*",
-    "libprotobuf 7.35.*",
-    "libutf8proc 2.*",
-    "miniz 3.*",
+    f"libprotobuf =={sources.PROTOBUF_VERSION}",
     "ninja",
     "nlohmann_json 3.*",
+]
+GCC_PACKAGES = [
+    f"gxx_linux-{ARCH} 14.*",
+    f"sysroot_linux-{ARCH} 2.28.*",
+    *TOOLS_AND_HEADERS,
+    "ccache",
+    "gtest 1.*",
+    "libdeflate 1.*",
+    "libutf8proc 2.*",
     "onednn 3.* omp*",
     "patchelf >=0.18",
     "pcre2 10.*",
@@ -51,17 +57,22 @@ CUDA_PACKAGES = [
 ]
 # It has a prefix of its own, since it would replace libgomp with LLVM's runtime. It runs as well on libgomp.
 LAPACK_PACKAGES = ["libopenblas 0.3.* openmp*"]
+# OpenBLAS for Windows needs one small library of it, which Windows itself lacks.
+WINDOWS_RUNTIME = ["vc14_runtime"]
 FUZZ_PACKAGES = [f"compiler-rt22_linux-{ARCH} 22.1.*"]
 LINT_PACKAGES = ["clang-22 22.1.*", "clang-format 22.1.*", "clang-tools 22.1.*"]
+BINARY_TOOLS = ["llvm-tools 22.1.*"]
+WORKFLOW_LINTERS = ["actionlint 1.*", "shellcheck"]
+TARGET_PYTHON_PACKAGES = [f"python {packages.TARGET_PYTHON}.*"]
 
-
-def cache_folder() -> Path:
-    """Where toolchains and compile and lint results are kept, outside the checkout."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ndgraph"
+ZIG_WHEELS = ["ziglang==0.17.1"]
+LAPACK_WHEELS = ["scipy-openblas32==0.3.34.*"]
 
 
 def wants_cuda() -> bool:
-    """NDGRAPH_CUDA decides if it is set, and otherwise the presence of an NVIDIA driver."""
+    """It is for Linux alone. NDGRAPH_CUDA decides if it is set, and otherwise the presence of an NVIDIA driver."""
+    if platforms.host().system != "linux":
+        return False
     if setting := os.environ.get("NDGRAPH_CUDA"):
         return setting != "0"
     try:
@@ -71,61 +82,92 @@ def wants_cuda() -> bool:
     return True
 
 
-async def _solve_and_install(packages: list[str], prefix: Path) -> None:
-    from rattler import VirtualPackage, install, solve
-
-    records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=sys.stderr.isatty())
+def uses_gcc(target: Platform) -> bool:
+    return target.is_host and (target == platforms.LINUX_X86 or wants_cuda())
 
 
-def install_packages(packages: list[str]) -> Path:
-    """Return the prefix that holds these packages, and install them first if it does not exist yet."""
-    if sys.platform != "linux" or ARCH is None:
-        raise SystemExit(f"ndgraph builds on Linux x86-64 and AArch64, not on {sys.platform} {platform.machine()}")
-    prefix = cache_folder() / f"toolchain-{hashlib.sha256(' '.join(packages).encode()).hexdigest()[:10]}"
-    prefix.mkdir(parents=True, exist_ok=True)
-    with (prefix / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / ".complete").exists():
-            print(f"Installing packages from conda-forge into {prefix}", file=sys.stderr, flush=True)
-            subprocess.run([sys.executable, __file__, prefix, *packages], check=True)
-            (prefix / ".complete").touch()
+def zig() -> Path:
+    os.environ.setdefault("ZIG_GLOBAL_CACHE_DIR", str(packages.cache_folder() / "zig"))
+    os.environ.setdefault("ZIG_LOCAL_CACHE_DIR", os.environ["ZIG_GLOBAL_CACHE_DIR"])
+    return packages.from_pypi(ZIG_WHEELS) / "ziglang" / platforms.host().program("zig")
+
+
+def _use_tools(wanted: list[str]) -> Path:
+    prefix = packages.library_prefix(packages.from_conda(wanted))
+    os.environ["PATH"] = f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    os.environ["CMAKE_EXECUTABLE"] = str(prefix / "bin" / platforms.host().program("cmake"))
     return prefix
 
 
-def activate(source: Path) -> list[str]:
-    """Put the toolchain into this process's environment, and return the arguments that point CMake at it."""
-    cuda = wants_cuda()
-    prefix = install_packages(BUILD_PACKAGES)
-    triple = f"{platform.machine()}-conda-linux-gnu"
+def _without_openmp(target: Platform) -> dict[str, object]:
+    name = {"linux": "libscipy_openblas.so", "macos": "libscipy_openblas.dylib", "windows": "scipy_openblas.lib"}
+    library = packages.from_pypi(LAPACK_WHEELS, target) / "scipy_openblas32" / "lib" / name[target.system]
+    settings: dict[str, object] = {"NDGRAPH_OPENMP": "OFF", "LAPACKE_LIBRARY": library}
+    if target.system == "windows":
+        settings["LAPACKE_RUNTIME"] = packages.from_conda(WINDOWS_RUNTIME, target) / "vcruntime140.dll"
+    return settings
+
+
+def _with_gcc(source: Path, has_openmp: bool) -> dict[str, object]:
+    prefix = _use_tools(GCC_PACKAGES)
+    triple = f"{platforms.host().processor}-conda-linux-gnu"
     os.environ.update(
-        PATH=f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
         CC=str(prefix / "bin" / f"{triple}-gcc"),
         CXX=str(prefix / "bin" / f"{triple}-g++"),
-        CMAKE_EXECUTABLE=str(prefix / "bin" / "cmake"),
         CCACHE_BASEDIR=str(source),
         CCACHE_NOHASHDIR="1",
         CCACHE_SLOPPINESS="pch_defines,time_macros",  # Precompiled headers need these.
     )
-    os.environ.setdefault("CCACHE_DIR", str(cache_folder() / "ccache"))
-    arguments = [
-        f"-DCMAKE_PREFIX_PATH={prefix}",
-        f"-DCMAKE_BUILD_RPATH={prefix / 'lib'}",
-        f"-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,{shlex.quote(str(prefix / 'lib'))}",
-        f"-DLAPACKE_LIBRARY={install_packages(LAPACK_PACKAGES) / 'lib' / 'libopenblas.so.0'}",
-        "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
-        f"-DNDGRAPH_CUDA={'ON' if cuda else 'OFF'}",
-    ]
-    if cuda:
-        arguments.append(f"-DCUDAToolkit_ROOT={install_packages(CUDA_PACKAGES)}")
-    if not Path(sysconfig.get_path("include"), "Python.h").exists():  # Debian packages the headers apart.
+    os.environ.setdefault("CCACHE_DIR", str(packages.cache_folder() / "ccache"))
+    settings: dict[str, object] = {
+        "CMAKE_PREFIX_PATH": prefix,
+        "CMAKE_BUILD_RPATH": prefix / "lib",
+        "CMAKE_EXE_LINKER_FLAGS": f"-Wl,-rpath-link,{shlex.quote(str(prefix / 'lib'))}",
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "NDGRAPH_CUDA": "ON" if wants_cuda() else "OFF",
+    }
+    if wants_cuda():
+        settings["CUDAToolkit_ROOT"] = packages.from_conda(CUDA_PACKAGES)
+    if not has_openmp:
+        return settings | _without_openmp(platforms.host())
+    return settings | {"LAPACKE_LIBRARY": packages.from_conda(LAPACK_PACKAGES) / "lib" / "libopenblas.so.0"}
+
+
+def _with_zig(source: Path, target: Platform) -> dict[str, object]:
+    settings = _without_openmp(target) | {
+        "CMAKE_PREFIX_PATH": _use_tools(TOOLS_AND_HEADERS),
+        "CMAKE_TOOLCHAIN_FILE": source / "cmake" / "zig.cmake",
+        "ZIG": zig(),
+        "ZIG_TARGET": target.zig_target,
+        "NDGRAPH_SOURCES": sources.fetch(target),
+    }
+    if not target.is_host:
+        settings["CMAKE_SYSTEM_NAME"] = {"linux": "Linux", "macos": "Darwin", "windows": "Windows"}[target.system]
+        settings["CMAKE_SYSTEM_PROCESSOR"] = target.processor
+    return settings
+
+
+def _python_headers(target: Platform) -> dict[str, object]:
+    if target.is_host:
+        # A Linux distribution's headers are packaged apart, and include others that our compiler does not search for.
+        own = Path(sysconfig.get_path("include"))
+        if (own / "Python.h").exists() and not own.is_relative_to("/usr/include"):
+            return {}
         version = sysconfig.get_python_version()
-        headers = install_packages([f"python {version}.*"]) / "include" / f"python{version}"
-        arguments.append(f"-DPython_INCLUDE_DIR={headers}")
-    return arguments
+        return {"Python_INCLUDE_DIR": packages.from_conda([f"python {version}.*"]) / "include" / f"python{version}"}
+    prefix = packages.from_conda(TARGET_PYTHON_PACKAGES, target)
+    if target.system == "windows":
+        return {"Python_INCLUDE_DIR": prefix / "include", "Python_SABI_LIBRARY": prefix / "libs" / "python3.lib"}
+    return {"Python_INCLUDE_DIR": prefix / "include" / f"python{packages.TARGET_PYTHON}"}
 
 
-if __name__ == "__main__":
-    asyncio.run(_solve_and_install(sys.argv[2:], Path(sys.argv[1])))
-    # rattler's threads can crash an interpreter that is shutting down, so it gets a process that skips that.
-    os._exit(0)
+def as_arguments(settings: dict[str, object]) -> list[str]:
+    """CMake takes a backslash for an escape."""
+    return [f"-D{name}={value.as_posix() if isinstance(value, Path) else value}" for name, value in settings.items()]
+
+
+def activate(source: Path, target: Platform, has_openmp: bool = True) -> list[str]:
+    """Put the toolchain into this process's environment, and return the arguments that point CMake at it."""
+    settings = _with_gcc(source, has_openmp) if uses_gcc(target) else _with_zig(source, target)
+    bundles = {"NDGRAPH_BUNDLE": "ON" if uses_gcc(target) and has_openmp else "OFF"}
+    return as_arguments(settings | bundles | _python_headers(target))

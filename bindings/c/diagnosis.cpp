@@ -6,11 +6,11 @@
 #include "helpers/cuda/linalg/solver.h"
 #include "helpers/cuda/sparse/sparse.h"
 #include "libnd4j/json.h"
+#include "libnd4j/platform/cpu.h"
 #include "libnd4j/platform/modules.h"
 #include "libnd4j/platform/paths.h"
 #include "libnd4j/platform/shared_library.h"
 #include "libnd4j/threads.h"
-#include "loops/cpu/engine.h"
 #include "loops/cuda/disk_cache.h"
 
 namespace ndg::core {
@@ -100,7 +100,7 @@ ndg_status ndg_diagnose(ndg_value** json) {
   return produce(json, [] {
     Findings findings;
     findings.add("ndgraph", [] { return NDGRAPH_VERSION; });
-    findings.add("CPU vectors", cpu::instruction_set);
+    findings.add("CPU vectors", [] { return name_of(cpu_vectors()); });
     findings.add("CPU bfloat16", [] { return helpers::cpu::has_bfloat16_arithmetic() ? "yes" : "no"; });
     findings.add("threads", [] { return std::to_string(default_threads()); });
     findings.add("LAPACK", [] { return helpers::lapack::module(), "loaded"; }, "install ndgraph again");

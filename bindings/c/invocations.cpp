@@ -154,7 +154,8 @@ ndg_status ndg_invocation_return(ndg_invocation* call, ndg_builder* builder, con
                                 : result);
     }
     Graph graph = body.builder.finish(outputs, {});
-    require(std::ssize(graph.inputs) == std::ranges::count(request.inputs, true, &std::optional<ValueInfo>::has_value),
+    require(std::ssize(graph.inputs) ==
+                std::ranges::count_if(request.inputs, [](const auto& each) { return each.has_value(); }),
             "an op's body may have no placeholders of its own");
     graph.prune();
     object_of(call, "call").traced_body = {request.key(), std::move(graph), body.has_shown_shapes};

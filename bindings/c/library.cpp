@@ -62,7 +62,6 @@ void call_host(const std::function<ndg_status()>& callback) {
 using namespace ndg::core;
 
 const char* ndg_version() { return NDGRAPH_VERSION; }
-int32_t ndg_abi_version() { return NDG_ABI_VERSION; }
 const char* ndg_last_error() { return last_error; }
 
 ndg_status ndg_fail(ndg_status status, const char* message) {

@@ -7,6 +7,8 @@ using namespace ndg::core;
 
 namespace {
 
+thread_local std::string taken_warning;
+
 Device device_named(const char* name) { return Device::parse(name != nullptr ? name : "cpu"); }
 
 }  // namespace
@@ -53,7 +55,6 @@ const char* ndg_take_warning() {
   return found_or<const char*>(nullptr, []() -> const char* {
     std::optional<std::string> warning = take_warning();
     if (!warning) return nullptr;
-    thread_local std::string taken;
-    return (taken = *std::move(warning)).c_str();
+    return (taken_warning = *std::move(warning)).c_str();
   });
 }

@@ -182,6 +182,8 @@ Draw with_random_state(const ndg_nd4j_call& given, const Action& action) {
   return OwnDraws::next();
 }
 
+thread_local std::vector<int64_t> latest_shapes;
+
 }  // namespace
 
 ndg_status ndg_nd4j_run(const ndg_nd4j_call* call) {
@@ -196,12 +198,11 @@ ndg_status ndg_nd4j_run(const ndg_nd4j_call* call) {
 
 ndg_status ndg_nd4j_output_shapes(const ndg_nd4j_call* call, const int64_t** words, size_t* count) {
   return status_of([&] {
-    thread_local std::vector<int64_t> latest;
     const ndg_nd4j_call& given = sized(call, "call");
     non_null(words, "words");
     non_null(count, "count");
-    with_random_state(given, [&] { latest = output_shapes(given); });
-    *words = latest.data();
-    *count = latest.size();
+    with_random_state(given, [&] { latest_shapes = output_shapes(given); });
+    *words = latest_shapes.data();
+    *count = latest_shapes.size();
   });
 }

@@ -1,5 +1,4 @@
 // These calls describe and check ops, and load plug-ins.
-#include <filesystem>
 #include <set>
 
 #include "bindings/c/boundary.h"
@@ -7,6 +6,7 @@
 #include "checks/suite.h"
 #include "graph/custom/user_ops.h"
 #include "libnd4j/cuda_driver.h"
+#include "libnd4j/platform/path.h"
 #include "libnd4j/platform/shared_library.h"
 #include "libnd4j/threads.h"
 #include "libnd4j/turn.h"
@@ -23,9 +23,18 @@ std::string outcome_of(const checks::OpTest& test) {
                      failures.size() > kMaxListed ? fmt::format("; and {} more", failures.size() - kMaxListed) : "");
 }
 
-const ndg_plugin* open_plugin(const std::filesystem::path& path) {
+thread_local bool was_asked_for_version = false;
+
+// The addresses cannot be compared, since on Windows a plug-in has that of its own stub, which jumps to the function.
+bool is_ours(int32_t (*abi_version)()) {
+  was_asked_for_version = false;
+  if (abi_version != nullptr) abi_version();
+  return was_asked_for_version;
+}
+
+const ndg_plugin* open_plugin(const Path& path) {
   // A bare name would be looked for on the system's paths.
-  const SharedLibrary library(path.has_parent_path() ? path : "." / path);
+  const SharedLibrary library(path.parent_path().empty() ? Path(".") / path : path);
   if (!library.is_loaded()) fail(Status::BadFile, "{}", SharedLibrary::last_error());
   const auto* plugin = static_cast<const ndg_plugin*>(library.find("ndg_plugin_entry"));
   if (plugin == nullptr) fail(Status::BadFile, "the library has no NDG_PLUGIN");
@@ -33,12 +42,17 @@ const ndg_plugin* open_plugin(const std::filesystem::path& path) {
     fail(Status::Unsupported, "it was built for ABI version {}, and this ndgraph has version {}; build it again",
          plugin->abi_version, NDG_ABI_VERSION);
   }
-  if (sized(plugin, "plugin").library != ndg_abi_version)
+  if (!is_ours(sized(plugin, "plugin").library))
     fail(Status::Unsupported, "it is bound to another copy of ndgraph in this process");
   return plugin;
 }
 
 }  // namespace
+
+int32_t ndg_abi_version() {
+  was_asked_for_version = true;
+  return NDG_ABI_VERSION;
+}
 
 ndg_status ndg_ops_describe(const char** json) {
   return status_of([&] {

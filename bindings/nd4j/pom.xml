@@ -41,6 +41,24 @@
       <version>1.5.7</version>
       <classifier>linux-x86_64</classifier>
     </dependency>
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>javacpp</artifactId>
+      <version>1.5.7</version>
+      <classifier>linux-arm64</classifier>
+    </dependency>
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>javacpp</artifactId>
+      <version>1.5.7</version>
+      <classifier>macosx-arm64</classifier>
+    </dependency>
+    <dependency>
+      <groupId>org.bytedeco</groupId>
+      <artifactId>javacpp</artifactId>
+      <version>1.5.7</version>
+      <classifier>windows-x86_64</classifier>
+    </dependency>
   </dependencies>
 
   <build>

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string_view>
+
 namespace ndg::python {
 
 // Text from files need not be valid UTF-8.

@@ -48,12 +48,15 @@ class HostMemory {
     element_bytes_ = type.bits / 8;
     const auto known = formats.find(type.name);
     format_ = known != formats.end() ? known->second : element_bytes_ == 2 ? "H" : "B";
-    for (int axis = 0; axis < info_.rank; ++axis) info_.strides[axis] *= element_bytes_;
+    for (int axis = 0; axis < info_.rank; ++axis) {
+      shape_[axis] = info_.shape[axis];
+      byte_strides_[axis] = info_.strides[axis] * element_bytes_;
+    }
   }
 
   static int show(PyObject* object, Py_buffer* view, int /*flags*/) {
     HostMemory& self = *nb::inst_ptr<HostMemory>(object);
-    ndg_array_info& info = self.info_;
+    const ndg_array_info& info = self.info_;
     *view = {};
     view->buf = self.first_;
     view->obj = Py_NewRef(object);
@@ -62,8 +65,8 @@ class HostMemory {
     view->readonly = info.read_only;
     view->ndim = info.rank;
     view->format = const_cast<char*>(self.format_);
-    view->shape = info.shape;
-    view->strides = info.strides;
+    view->shape = self.shape_.data();
+    view->strides = self.byte_strides_.data();
     return 0;
   }
 
@@ -72,13 +75,15 @@ class HostMemory {
   static constexpr std::array kWordFormats = sizeof(long) == 8 ? std::array{"l", "L"} : std::array{"q", "Q"};
 
   Array array_;
-  ndg_array_info info_;  // Its strides count bytes.
+  ndg_array_info info_;
+  std::array<Py_ssize_t, NDG_MAX_RANK> shape_{};
+  std::array<Py_ssize_t, NDG_MAX_RANK> byte_strides_{};
   void* first_;
   int64_t element_bytes_;
   const char* format_;
 };
 
-ndg_array_info layout_of(ndg_dtype dtype, int rank, const int64_t* shape) {
+ndg_array_info layout_of(ndg_dtype dtype, int rank, const auto* shape) {
   expect(rank <= NDG_MAX_RANK,
          "the rank " + std::to_string(rank) + " is past the limit of " + std::to_string(NDG_MAX_RANK));
   ndg_array_info info{

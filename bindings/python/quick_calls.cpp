@@ -28,7 +28,7 @@ nb::object wrapped(Array array) {
 
 // Python's integers have no limit, and one past 64 bits is taken as a float.
 Array plain_number(nb::handle number) {
-  if (PyFloat_Check(number.ptr())) return Array::number(PyFloat_AS_DOUBLE(number.ptr()));
+  if (PyFloat_Check(number.ptr())) return Array::number(PyFloat_AsDouble(number.ptr()));
   if (int64_t integer = 0; nb::try_cast(number, integer)) return Array::number(integer);
   if (uint64_t large = 0; nb::try_cast(number, large)) return Array::number(large);
   const double rounded = PyLong_AsDouble(number.ptr());

@@ -2,6 +2,10 @@
  * that we bundle. */
 #include "bindings/python/thread_end.h"
 
+#if defined(_WIN32)
+/* Windows ends a thread without unwinding its stack, so no destructor runs. */
+void call_or_sleep_if_ended(void (*action)(void*), void* context) { action(context); }
+#else
 #include <pthread.h>
 #include <unistd.h>
 
@@ -15,3 +19,4 @@ void call_or_sleep_if_ended(void (*action)(void*), void* context) {
   action(context);
   pthread_cleanup_pop(0);
 }
+#endif

@@ -29,7 +29,7 @@ std::string as_row(const NDArray& vector) {
 
 }  // namespace
 
-void write_graph(const Graph& graph, const std::filesystem::path& path) {
+void write_graph(const Graph& graph, const Path& path) {
   check_ending(path, ".zip");
   if (!graph.dl4j_source) {
     fail(Status::InvalidArgument,

@@ -15,7 +15,6 @@ namespace ndg::core {
 namespace {
 
 using Json = nlohmann::json;
-using Path = std::filesystem::path;
 
 struct FormatNames {
   MatrixFormat format;
@@ -90,12 +89,12 @@ MatrixFormat matrix_format_named(std::string_view name) {
 }
 
 std::optional<MatrixFormat> matrix_format_of_extension(const Path& path) {
-  const std::string extension = lower_case(path.extension());
+  const std::string extension = lower_case(path.extension().string());
   const auto* const found = std::ranges::find(kFormats, extension, &FormatNames::extension);
   return found != kFormats.end() ? std::optional(found->format) : std::nullopt;
 }
 
-Path metadata_path(const MatrixFile& file) { return Path(file.path) += ".mtd"; }
+Path metadata_path(const MatrixFile& file) { return file.path.with_suffix(".mtd"); }
 
 Value parse_matrix(std::string_view text, const MatrixFile& file) {
   const std::vector<Line> lines = lines_of(text);

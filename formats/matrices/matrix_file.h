@@ -2,23 +2,23 @@
 // it.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "ir/value.h"
+#include "libnd4j/platform/path.h"
 
 namespace ndg::core {
 
 enum class MatrixFormat : uint8_t { Csv, MatrixMarket, Ijv };
 // The names are SystemML's or SystemDS's.
 MatrixFormat matrix_format_named(std::string_view name);
-std::optional<MatrixFormat> matrix_format_of_extension(const std::filesystem::path& path);
+std::optional<MatrixFormat> matrix_format_of_extension(const Path& path);
 
 // This is what is stated of a file. The rest comes from its .mtd, and failing that from its content.
 struct MatrixFile {
-  std::filesystem::path path;
+  Path path;
   std::optional<MatrixFormat> format{};
   bool is_scalar = false;
   std::optional<int64_t> rows{};
@@ -36,7 +36,7 @@ struct MatrixFile {
   bool keeps_integers = false;  // If float64 would round one, the matrix is of an integer type.
 };
 
-std::filesystem::path metadata_path(const MatrixFile& file);
+Path metadata_path(const MatrixFile& file);
 
 // The result is float64, but see keeps_integers. Coordinates give a CSR matrix if that is wanted, or an array would be
 // huge. The path may be a folder of part files.

@@ -1,6 +1,7 @@
 // These are C++ views of what upb has parsed.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -11,6 +12,19 @@ namespace ndg::core::onnx {
 
 // These are the numbers of AttributeProto's kinds.
 enum class AttributeKind : uint8_t { Number = 1, Integer, Text, Tensor, Subgraph, Numbers, Integers, Texts, Type = 13 };
+
+// An Arena owns messages.
+class Arena {
+ public:
+  Arena() {
+    if (!arena_) throw std::bad_alloc();
+  }
+
+  upb_Arena* get() const { return arena_.get(); }
+
+ private:
+  std::unique_ptr<upb_Arena, decltype(&upb_Arena_Free)> arena_{upb_Arena_New(), upb_Arena_Free};
+};
 
 inline std::string_view text(upb_StringView view) { return {view.data, view.size}; }
 

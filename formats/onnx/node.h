@@ -1,12 +1,12 @@
 // This is one ONNX node, with the function that it may be in accounted for.
 #pragma once
 
-#include <filesystem>
 #include <map>
 
 #include "formats/onnx/messages.h"
 #include "formats/onnx/tensors.h"
 #include "ir/graph.h"
+#include "libnd4j/platform/path.h"
 
 namespace ndg::core::onnx {
 

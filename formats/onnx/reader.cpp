@@ -1,7 +1,6 @@
 #include "formats/onnx/reader.h"
 
 #include <unordered_set>
-#include <upb/mem/arena.hpp>
 
 #include "formats/onnx/lowering.h"
 #include "formats/onnx/old_opsets.h"
@@ -58,9 +57,9 @@ struct Scope {
 
 template <typename Message>
 size_t saved_size(char* (*serialize)(const Message*, int, upb_Arena*, size_t*), const Message* message) {
-  const upb::Arena arena;
+  const Arena arena;
   size_t size = 0;
-  serialize(message, static_cast<int>(upb_EncodeOptions_MaxDepth(kMaxMessageDepth)), arena.ptr(), &size);
+  serialize(message, static_cast<int>(upb_EncodeOptions_MaxDepth(kMaxMessageDepth)), arena.get(), &size);
   return size;
 }
 
@@ -124,7 +123,7 @@ struct Source {
 
 class Reader {
  public:
-  Reader(const ndg_onnx_Model* model, size_t file_size, const std::filesystem::path& path)
+  Reader(const ndg_onnx_Model* model, size_t file_size, const Path& path)
       : model_(model), files_{path}, most_bytes_in_calls_(kBytesForCalls + kFileSizesForCalls * file_size) {
     for (const ndg_onnx_Function* function : each(ndg_onnx_Model_functions, model)) {
       functions_[{standard_as_empty(text(ndg_onnx_Function_domain(function))), text(ndg_onnx_Function_name(function)),
@@ -381,14 +380,14 @@ bool is_model(std::string_view bytes) {
          std::string_view("\x12\x1A\x22\x28\x32\x3A\x42").find(bytes[2]) != std::string_view::npos;
 }
 
-Graph read_graph(std::string bytes, const std::filesystem::path& path) {
+Graph read_graph(std::string bytes, const Path& path) {
   check_file(bytes.size() < size_t{1} << 31, "an ONNX file may hold at most 2 GiB; save its weights as external data");
-  const upb::Arena arena;
-  ndg_onnx_Model* model = ndg_onnx_Model_new(arena.ptr());
+  const Arena arena;
+  ndg_onnx_Model* model = ndg_onnx_Model_new(arena.get());
   if (model == nullptr) throw std::bad_alloc();
   const auto options = static_cast<int>(kUpb_DecodeOption_AliasString | upb_DecodeOptions_MaxDepth(kMaxMessageDepth));
   const upb_DecodeStatus status = upb_Decode(bytes.data(), bytes.size(), reinterpret_cast<upb_Message*>(model),
-                                             &ndg__onnx__Model_msg_init, nullptr, options, arena.ptr());
+                                             &ndg__onnx__Model_msg_init, nullptr, options, arena.get());
   if (status == kUpb_DecodeStatus_OutOfMemory) throw std::bad_alloc();
   check_file(status != kUpb_DecodeStatus_MaxDepthExceeded, "subgraphs nest more than {} deep", kMaxRegionDepth);
   check_file(status == kUpb_DecodeStatus_Ok, "the ONNX model is truncated or damaged");

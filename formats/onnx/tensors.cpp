@@ -14,24 +14,18 @@
 namespace ndg::core::onnx {
 namespace {
 
-namespace fs = std::filesystem;
-
-bool is_within(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
 // A model can name any file, so only those in its own folder are read. If the model is a link, as in Hugging Face's
 // cache, the folder of the file that it links to counts too.
-fs::path find_external(std::string_view location, const fs::path& model) {
+Path find_external(std::string_view location, const Path& model) {
   check_file(!model.empty(), "its data is in the file {:?}, so the model must be loaded by its path", location);
   const std::array folders = {real_path(absolute_path(model).parent_path()), real_path(model).parent_path()};
-  const fs::path relative = fs::path(location).lexically_normal();
+  const Path relative = Path(location).lexically_normal();
   const auto refuse = [&] { fail(Status::BadFile, "its data file {:?} lies outside the model's folder", location); };
-  if (relative.is_absolute() || is_within(relative, "..") || location.find('\0') != std::string_view::npos) refuse();
-  for (const fs::path& folder : folders) {
-    const fs::path file = real_path(folder / relative);
+  if (relative.has_root() || relative.is_within("..") || location.find('\0') != std::string_view::npos) refuse();
+  for (const Path& folder : folders) {
+    const Path file = real_path(folder / relative);
     if (file.empty() || folder.empty()) continue;
-    if (std::ranges::none_of(folders, [&](const fs::path& each) { return !each.empty() && is_within(file, each); }))
+    if (std::ranges::none_of(folders, [&](const Path& each) { return !each.empty() && file.is_within(each); }))
       refuse();
     check_file(regular_file_size(file).has_value(), "its data file {:?} is not a regular file", location);
     return file;
@@ -56,7 +50,7 @@ NDArray read_external(const ndg_onnx_Tensor* tensor, DType dtype, const Shape& s
     check_file(error == std::errc() && end == digits.end() && value >= 0, "its {} is {:?}", key, digits);
     return value;
   };
-  const fs::path file = find_external(entries["location"], model.path);
+  const Path file = find_external(entries["location"], model.path);
   const int64_t bytes = element_count(shape) * size_of(dtype);
   const int64_t offset = number("offset", 0);
   // Some writers leave it out, and some give 0 for that.

@@ -1,11 +1,11 @@
 // ONNX's types and tensors.
 #pragma once
 
-#include <filesystem>
 #include <map>
 
 #include "formats/onnx/messages.h"
 #include "ir/graph.h"
+#include "libnd4j/platform/path.h"
 
 namespace ndg::core::onnx {
 
@@ -18,8 +18,8 @@ void read_declared_type(const ndg_onnx_Value* declared, ValueInfo& info);
 // This holds the model's path, which is empty if it came as bytes, and how much has been read of each of its data
 // files.
 struct ModelFiles {
-  std::filesystem::path path;
-  std::map<std::filesystem::path, uintmax_t> bytes_read{};
+  Path path;
+  std::map<Path, uintmax_t> bytes_read{};
   int64_t bytes_for_sparse = 64 << 20;  // Sparse tensors may still take this much more than their entries allow.
 };
 

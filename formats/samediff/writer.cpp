@@ -259,7 +259,7 @@ class Writer {
 
 }  // namespace
 
-std::vector<std::string> write_graph(const Graph& graph, const std::filesystem::path& path) {
+std::vector<std::string> write_graph(const Graph& graph, const Path& path) {
   check_ending(path, ".fb");
   Writer writer(framed(graph), define_users_ops(graph));
   write_file(path, writer.write());

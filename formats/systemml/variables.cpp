@@ -89,7 +89,7 @@ void Variables::finish() {
     if (is_left && written_.empty() && lines_.empty()) outputs.push_back(id);
   }
   for (const auto& [path, written] : written_) {
-    outputs.push_back(named(written.first, written.second.path));
+    outputs.push_back(named(written.first, written.second.path.string()));
     files_.writes.push_back({builder_.graph.values[outputs.back()].name, written.second});
   }
   if (files_.prints) outputs.push_back(printed);

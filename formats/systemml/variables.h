@@ -42,7 +42,7 @@ class Variables {
   std::map<std::string, ValueId> live_;
   std::map<ValueId, MatrixFile> unread_;
   std::map<std::string, ValueId> last_values_;
-  std::map<std::filesystem::path, std::pair<ValueId, MatrixFile>> written_;
+  std::map<Path, std::pair<ValueId, MatrixFile>> written_;
   ValueIds lines_;
 };
 

@@ -48,9 +48,15 @@ struct CompiledGraph::Variant {
     optimize(stage.graph, context);
   }
 
+  std::shared_ptr<Task> known_next() {
+    const std::scoped_lock lock(next_mutex);
+    return next.lock();
+  }
+
   Stage stage;
-  PlanCache plans;                        // The keys are the sizes, and the inputs' strides.
-  std::atomic<std::weak_ptr<Task>> next;  // It saves a search among all the tasks at each stage of each run.
+  PlanCache plans;  // The keys are the sizes, and the inputs' strides.
+  std::mutex next_mutex;
+  std::weak_ptr<Task> next;  // It saves a search among all the tasks at each stage of each run.
 };
 
 struct CompiledGraph::Task {
@@ -90,11 +96,12 @@ std::shared_ptr<CompiledGraph::Task> CompiledGraph::first_task(const ValueIds& w
 }
 
 std::shared_ptr<CompiledGraph::Task> CompiledGraph::task_after(Variant& variant) const {
-  if (std::shared_ptr<Task> known = variant.next.load().lock()) return known;
+  if (std::shared_ptr<Task> known = variant.known_next()) return known;
   const Work& rest = variant.stage.rest;
   std::shared_ptr<Task> task = caches_->tasks.find_or_make(
       rest.reached(), [&](const Task& each) { return each.work == rest; },
       [&] { return std::make_shared<Task>(rest); });
+  const std::scoped_lock lock(variant.next_mutex);
   variant.next = task;
   return task;
 }

@@ -89,7 +89,7 @@ void Generation::read_prompts() {
     require(!rows[row].empty(), "prompt: expected one token or more, got none");
     last[row] = rows[row].back();
     rows[row].pop_back();
-    width = std::max(width, std::ssize(rows[row]));
+    width = std::max<int64_t>(width, std::ssize(rows[row]));
   }
   for (int64_t row = 0; row < batch; ++row) {
     const bool is_even =

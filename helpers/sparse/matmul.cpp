@@ -43,7 +43,11 @@ NDArray dense_matmul(const ArrayMath& on, const NDArray& a, const NDArray& b, DT
   const ArrayAccess product = ArrayAccess::write(result, device);
   if (!device.is_cuda()) {
     const DType work = compute_type(dtype);
+#if NDGRAPH_ONEDNN
     matmul(device, left, right, product, work, work == DType::Float32 ? onednn::gemm : cpu::gemm);
+#else
+    matmul(device, left, right, product, work, cpu::gemm);
+#endif
   } else if (is_floating(dtype)) {
     cuda::matmul(device, left, right, product, {});
   } else {

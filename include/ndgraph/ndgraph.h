@@ -10,6 +10,7 @@
  *            or a call that is being changed, is for one thread at a time. Threads that use one trainer, session or
  *            generation take turns.
  * Structs:   each starts with its size. Zero it, and set `size` to its sizeof.
+ * Text:      every string is UTF-8, and so is a path on Windows.
  * Devices:   "cpu", "cuda" or "cuda:N". CUDA work is queued on the legacy default stream, or on that of
  *            ndg_stream_enter, and is waited for when the host reads a result. */
 #ifndef NDGRAPH_NDGRAPH_H
@@ -19,7 +20,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define NDG_API __attribute__((visibility("default")))
+#if !defined(_WIN32)
+#define NDG_VISIBLE __attribute__((visibility("default")))
+#else
+#define NDG_VISIBLE __declspec(dllexport)
+#endif
+#if !defined(_WIN32) || defined(NDG_BUILDING_LIBRARY)
+#define NDG_API NDG_VISIBLE
+#else
+#define NDG_API
+#endif
 #define NDG_ABI_VERSION 1
 #define NDG_MAX_RANK 32
 
@@ -406,14 +416,14 @@ NDG_API void* ndg_invocation_stream(const ndg_invocation* call);
 typedef struct ndg_plugin {
   size_t size;
   int32_t abi_version;
-  int32_t (*library)(void); /* This address shows which copy of ndgraph the plug-in is bound to. */
+  int32_t (*library)(void); /* This shows which copy of ndgraph the plug-in is bound to. */
   ndg_status (*declare)(void);
 } ndg_plugin;
 
 #ifdef __cplusplus
-#define NDG_EXPORT extern "C" NDG_API
+#define NDG_EXPORT extern "C" NDG_VISIBLE
 #else
-#define NDG_EXPORT NDG_API
+#define NDG_EXPORT NDG_VISIBLE
 #endif
 #define NDG_PLUGIN(declare) \
   NDG_EXPORT const ndg_plugin ndg_plugin_entry = {sizeof(ndg_plugin), NDG_ABI_VERSION, ndg_abi_version, declare}

@@ -12,7 +12,7 @@ namespace ndg::core {
 // are.
 class FileTable {
  public:
-  FileTable(const std::filesystem::path& path, int64_t offset, int64_t rows, int64_t row_bytes)
+  FileTable(const Path& path, int64_t offset, int64_t rows, int64_t row_bytes)
       : file_(path), offset_(offset), row_bytes_(row_bytes), slots_(rows, kUnread) {
     file_.read_ahead(offset, rows * row_bytes);
   }

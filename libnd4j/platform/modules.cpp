@@ -4,7 +4,7 @@
 
 namespace ndg::core {
 
-std::filesystem::path module_path(const char* name) { return engine_folder() / library_file_name(name); }
+Path module_path(const char* name) { return engine_folder() / library_file_name(name); }
 
 const void* module_export(const char* name, const char* symbol, Status status, std::string_view context) {
   const void* found = SharedLibrary(module_path(name)).find(symbol);

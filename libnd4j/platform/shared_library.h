@@ -1,9 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "libnd4j/platform/path.h"
 
 namespace ndg::core {
 
@@ -11,7 +12,7 @@ namespace ndg::core {
 class SharedLibrary {
  public:
   // Loads the library and binds all its symbols. A bare file name is looked for on the system's search path.
-  explicit SharedLibrary(const std::filesystem::path& path);
+  explicit SharedLibrary(const Path& path);
 
   bool is_loaded() const { return handle_ != nullptr; }
   // Returns null if the library did not load, or does not export the symbol.
@@ -30,6 +31,6 @@ std::string library_file_name(std::string_view name, std::optional<int> major_ve
 bool can_load_library(const std::string& file_name);
 
 // Returns the folder of the binary that holds the engine.
-std::filesystem::path engine_folder();
+Path engine_folder();
 
 }  // namespace ndg::core

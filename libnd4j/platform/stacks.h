@@ -3,9 +3,13 @@
 // whose bounds a JVM or an interpreter checks.
 #pragma once
 
+#include <cstddef>
 #include <functional>
 
 namespace ndg::core {
+
+inline constexpr size_t kSecondStackBytes = 8 << 20;
+inline constexpr size_t kEnoughStackBytes = 4 << 20;
 
 // Throws std::bad_alloc, with nothing done, if the thread needs a second stack and cannot have one.
 void on_large_stack(const std::function<void()>& action);

@@ -1,29 +1,27 @@
-// These calls manage the OpenMP team of the calling thread. libgomp ends the process if it cannot start a thread, so a
-// team grows only as far as a probe, which starts threads of our own, has shown that it can.
+// A team is the threads that share one parallel loop. They are OpenMP's where the engine is built with it, so that
+// oneDNN, OpenBLAS and PyTorch use the same ones. Otherwise they come from a pool of our own.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 
 namespace ndg::core::team {
 
+// Returns OMP_NUM_THREADS, or else the number of CPUs that the process may keep busy.
+int default_size();
+
 // Returns how many of the wanted members the team can have, this thread included.
 int reserve(int wanted);
-// Calls work(member, members) on each thread of a team of a reserved size, though OpenMP may give a smaller one. The
+// Calls work(member, members) on each thread of a team of a reserved size, though the team may turn out smaller. The
 // work must not throw.
 void run(int size, const std::function<void(int member, int members)>& work);
 
-// Returns false if the user has told OpenMP how its threads are to wait.
-bool may_spin();
+// Sets the size of the teams that libraries start from this thread, and returns the size that they had.
+int exchange_libraries_size(int size);
 
-// oneDNN sizes the team for each kernel, and libgomp then ends and starts threads unseen. So oneDNN may borrow the team
-// only while there are threads to spare, and the team's size is unknown afterwards.
-bool can_lend(int size);
-void take_back();
+// Returns false if the user has said how threads are to wait.
+bool may_spin();
 
 // Call this when the thread's outermost run ends.
 void end_run();
-
-size_t stack_bytes();
 
 }  // namespace ndg::core::team

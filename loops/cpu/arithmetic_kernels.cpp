@@ -2,6 +2,7 @@
 // targets.
 #include <limits>
 
+#include "loops/cpu/dispatch.h"
 #include "loops/cpu/tile_kernels.h"
 #include "loops/dispatch.h"
 
@@ -89,15 +90,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::cpu {
 
-HWY_EXPORT(find_arithmetic_kernel);
-HWY_EXPORT(find_cast_kernel);
-
 ComputeKernel arithmetic_kernel(Primitive primitive, DType dtype) {
-  return HWY_DYNAMIC_DISPATCH(find_arithmetic_kernel)(primitive, dtype);
+  return NDG_DISPATCH(find_arithmetic_kernel)(primitive, dtype);
 }
 
 ComputeKernel cast_kernel(DType from_compute_type, DType to) {
-  return HWY_DYNAMIC_DISPATCH(find_cast_kernel)(from_compute_type, to);
+  return NDG_DISPATCH(find_cast_kernel)(from_compute_type, to);
 }
 
 }  // namespace ndg::core::cpu

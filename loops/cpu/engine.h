@@ -13,7 +13,4 @@ std::function<void(std::byte* const* arrays)> prepare(const Program& program, co
 // No result depends on the number of threads.
 void run(const Program& program, const Launch& launch);
 
-// Returns Highway's name for the instruction set that the kernels use on this CPU.
-const char* instruction_set();
-
 }  // namespace ndg::core::cpu

@@ -2,6 +2,7 @@
 // stretch, the lanes are added pairwise, and the result goes into the total, which is float64 for floats.
 #include <algorithm>
 
+#include "loops/cpu/dispatch.h"
 #include "loops/cpu/tile_kernels.h"
 #include "loops/dispatch.h"
 
@@ -122,10 +123,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::cpu {
 
-HWY_EXPORT(find_fold_kernel);
-
 FoldKernel fold_kernel(Primitive reduction, DType dtype, FoldDirection direction) {
-  return HWY_DYNAMIC_DISPATCH(find_fold_kernel)(reduction, dtype, direction);
+  return NDG_DISPATCH(find_fold_kernel)(reduction, dtype, direction);
 }
 
 }  // namespace ndg::core::cpu

@@ -2,6 +2,7 @@
 // ones.
 #include <algorithm>
 
+#include "loops/cpu/dispatch.h"
 #include "loops/cpu/tile_kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -175,9 +176,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::cpu {
 
-HWY_EXPORT(find_random_kernel);
-
-ComputeKernel random_kernel(Primitive primitive) { return HWY_DYNAMIC_DISPATCH(find_random_kernel)(primitive); }
+ComputeKernel random_kernel(Primitive primitive) { return NDG_DISPATCH(find_random_kernel)(primitive); }
 
 }  // namespace ndg::core::cpu
 #endif

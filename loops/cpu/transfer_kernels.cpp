@@ -1,7 +1,7 @@
 // These kernels load tiles from arrays of any dtype and strides, and store tiles to them.
 #include <string_view>
 
-#include "libnd4j/platform/environment.h"
+#include "loops/cpu/dispatch.h"
 #include "loops/cpu/tile_kernels.h"
 #include "loops/dispatch.h"
 
@@ -135,37 +135,16 @@ StoreKernel find_store_kernel(DType stored) {
 StreamKernel find_stream_kernel() { return &stream; }
 LoadKernel find_position_kernel() { return &load_positions; }
 
-const char* target_name() { return hwy::TargetName(HWY_TARGET); }
-
 }  // namespace ndg::core::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ndg::core::cpu {
 
-HWY_EXPORT(find_load_kernel);
-HWY_EXPORT(find_store_kernel);
-HWY_EXPORT(target_name);
-HWY_EXPORT(find_stream_kernel);
-HWY_EXPORT(find_position_kernel);
-
-namespace {
-
-// Highway gives better instruction sets lower bits. Weights are packed for one set, so the set is chosen once, as the
-// library loads.
-[[gnu::constructor]] void limit_instruction_set() {
-  const std::optional<std::string_view> limit = environment_variable("NDGRAPH_CPU_VECTORS");
-  if (limit == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
-  if (limit == "baseline") hwy::DisableTargets(HWY_STATIC_TARGET - 1);
-}
-
-}  // namespace
-
-const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
-LoadKernel load_kernel(DType stored) { return HWY_DYNAMIC_DISPATCH(find_load_kernel)(stored); }
-StoreKernel store_kernel(DType stored) { return HWY_DYNAMIC_DISPATCH(find_store_kernel)(stored); }
-StreamKernel stream_kernel() { return HWY_DYNAMIC_DISPATCH(find_stream_kernel)(); }
-LoadKernel position_kernel() { return HWY_DYNAMIC_DISPATCH(find_position_kernel)(); }
+LoadKernel load_kernel(DType stored) { return NDG_DISPATCH(find_load_kernel)(stored); }
+StoreKernel store_kernel(DType stored) { return NDG_DISPATCH(find_store_kernel)(stored); }
+StreamKernel stream_kernel() { return NDG_DISPATCH(find_stream_kernel)(); }
+LoadKernel position_kernel() { return NDG_DISPATCH(find_position_kernel)(); }
 
 }  // namespace ndg::core::cpu
 #endif

@@ -3,6 +3,7 @@
 // neighbours.
 #include <limits>
 
+#include "loops/cpu/dispatch.h"
 #include "loops/cpu/erfc_fit.h"
 #include "loops/cpu/tile_kernels.h"
 
@@ -140,10 +141,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::cpu {
 
-HWY_EXPORT(find_vector_math_kernel);
-
 ComputeKernel vector_math_kernel(Primitive primitive, DType dtype) {
-  return HWY_DYNAMIC_DISPATCH(find_vector_math_kernel)(primitive, dtype);
+  return NDG_DISPATCH(find_vector_math_kernel)(primitive, dtype);
 }
 
 }  // namespace ndg::core::cpu

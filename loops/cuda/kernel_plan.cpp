@@ -206,7 +206,7 @@ void KernelPlan::plan_resident_rows(const Program& program) {
   team_high = std::max(team_high, power_of_two_from(ceil_divide(reduced_trips, items), 1024));
   // Half a team may share a short row evenly, where a whole one would leave members idle.
   const int half = team_high / 2;
-  if (half > 0 && reduced_trips == 3L * half && items >= 3) team_high = half;
+  if (half > 0 && reduced_trips == int64_t{3} * half && items >= 3) team_high = half;
   layout.block = std::max(layout.block, team_high);
   layout.resident = 1;
   layout.items = static_cast<int>(std::max<int64_t>(ceil_divide(reduced_trips, team_high), 1));
@@ -223,7 +223,7 @@ void KernelPlan::plan_streamed_rows(const Program& program, const LoopNest& nest
       multiprocessors * (layout.has_many_totals() ? kThreadsWithManyTotals / layout.block : kBlocksPerMultiprocessor);
   // Each member gets some trips of its own, and few partial totals to fold.
   const int64_t wanted_members = ceil_divide(reduced_trips, kTripsPerMember);
-  const int64_t max_chunks = std::min<int64_t>(wanted_members / 4 / members(), 32L * members());
+  const int64_t max_chunks = std::min<int64_t>(wanted_members / 4 / members(), int64_t{32} * members());
   chunks = std::max<int64_t>(1, std::min(room / blocks, max_chunks));
   layout.chunked = chunks > 1 ? 1 : 0;
   bool reads_halves = layout.has_many_totals() && layout.invariant != 0;

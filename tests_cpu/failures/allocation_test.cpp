@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <cstdlib>
+#include <boost/align/aligned_alloc.hpp>
 #include <new>
 
 #include "ndgraph/ndgraph.hpp"
@@ -16,9 +16,8 @@ void* allocate(size_t bytes, std::align_val_t alignment = std::align_val_t{align
   if (until_failure >= 0) {
     if (until_failure-- == 0) return nullptr;
   }
-  void* block = nullptr;
-  if (posix_memalign(&block, std::max(static_cast<size_t>(alignment), sizeof block), bytes) != 0) return nullptr;
-  ++live_blocks;
+  void* block = boost::alignment::aligned_alloc(static_cast<size_t>(alignment), bytes);
+  if (block != nullptr) ++live_blocks;
   return block;
 }
 
@@ -30,7 +29,7 @@ void* required(void* block) {
 // If it were inlined, GCC would see a `new` matched with a `free`.
 [[gnu::noinline]] void release(void* block) noexcept {
   if (block != nullptr) --live_blocks;
-  std::free(block);
+  boost::alignment::aligned_free(block);
 }
 
 }  // namespace
@@ -62,17 +61,21 @@ Array ramp(const std::vector<int64_t>& shape) {
   return Array::of(shape, elements);
 }
 
+int64_t count_blocks() {
+  ndg_fail(NDG_OK, "A thread keeps its last message, so the same one is in place for each count.");
+  return live_blocks;
+}
+
 // `prepare` makes afresh what `act` uses. Nothing may be lost by a failure, and the next try must be right.
 template <typename Prepare, typename Act>
 void fail_each_allocation(const Prepare& prepare, const Act& act) {
   for (int turn = 0; turn < 3; ++turn) act(prepare());  // The caches of the process fill up.
   const std::vector<float> expected = act(prepare()).template read<float>();
-  ndg_fail(NDG_OK, "A thread keeps its last message, and its first would look like a leak.");
   int64_t errors = 0;
   bool has_failed = true;
   for (int64_t place = 0; has_failed; ++place) {
     const int64_t bytes_before = ndg::memory_use().live;
-    const int64_t blocks_before = live_blocks;
+    const int64_t blocks_before = count_blocks();
     {
       const auto subject = prepare();
       std::optional<Array> result;
@@ -89,7 +92,7 @@ void fail_each_allocation(const Prepare& prepare, const Act& act) {
       ASSERT_EQ(result ? result->read<float>() : expected, expected) << "allocation " << place;
       ASSERT_EQ(act(subject).template read<float>(), expected) << "after allocation " << place;
     }
-    ASSERT_LE(live_blocks, blocks_before) << "allocation " << place;
+    ASSERT_LE(count_blocks(), blocks_before) << "allocation " << place;
     ASSERT_EQ(ndg::memory_use().live, bytes_before) << "allocation " << place;
   }
   EXPECT_GT(errors, 0);

@@ -10,6 +10,7 @@ import pytest
 import ndgraph
 from dtypes import NUMERIC
 from ndgraph import ops
+from systems import needs_posix
 
 
 @pytest.mark.parametrize("dtype", NUMERIC, ids=str)
@@ -151,6 +152,7 @@ def large_product():
     return ops.reduce_sum(ops.matmul(np.ones([800, 300], "f"), np.ones([300, 800], "f"))).item()
 
 
+@needs_posix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_can_still_use_threads():
     ndgraph.set_threads(2)

@@ -2,7 +2,6 @@
 
 import io
 import re
-import resource
 import struct
 import subprocess
 
@@ -16,6 +15,7 @@ from bad_files import archive
 from installed import MOONS, PACKAGE
 from onnx_writer import ModelWriter
 from samediff_writer import GraphWriter, Table, to_bytes
+from systems import IS_EMULATED, IS_LINUX
 
 MIB = 1 << 20
 
@@ -143,13 +143,19 @@ ARRAYS = {
 }
 
 
+def limit_memory():
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
+
+
 def refusal_of(*arguments):
     result = subprocess.run(
         [PACKAGE / "ndgraph", *arguments],
         capture_output=True,
         text=True,
         check=False,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9)),
+        preexec_fn=limit_memory if IS_LINUX and not IS_EMULATED else None,
     )
     assert result.returncode == 1
     return result.stderr

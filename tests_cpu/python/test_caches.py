@@ -10,17 +10,19 @@ from differences import assert_near
 from ndgraph import ops
 from networks import DATA, classifier
 from processes import run_alone
+from systems import needs_real_linux
 
 PRELUDE = """
-    import resource, threading
+    import os, threading
     import numpy as np, ndgraph
     from ndgraph import ops
 
     def resident_megabytes():
-        return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() >> 20
+        return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
 """
 
 
+@needs_real_linux
 def test_the_kernels_of_eager_products_are_bounded_and_go_at_a_trim():
     program = """
         ops.matmul(*np.ones([2, 3, 3], np.float32))
@@ -34,6 +36,7 @@ def test_the_kernels_of_eager_products_are_bounded_and_go_at_a_trim():
     run_alone(PRELUDE, program)
 
 
+@needs_real_linux
 def test_the_pages_of_small_arrays_go_at_a_trim():
     program = """
         before, row = resident_megabytes(), np.ones(8000, np.float32)

@@ -14,13 +14,14 @@ from bad_files import BAD_FILES, EXAMPLE, archive
 from dtypes import DTYPES
 from onnx_writer import ModelWriter
 from samediff_writer import GraphWriter
+from systems import needs_linux
 
 PROGRAM = Path(ndgraph.__file__).with_name("ndgraph")
 POINTS = f"points={EXAMPLE.with_name('points.npy')}"
 
 
 def succeed(*arguments):
-    result = subprocess.run([PROGRAM, *arguments], capture_output=True, text=True, check=False)
+    result = subprocess.run([PROGRAM, *arguments], capture_output=True, encoding="utf-8", check=False)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
 
@@ -29,7 +30,7 @@ def fail(*arguments):
     result = subprocess.run(
         [PROGRAM, *arguments],
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         env={**os.environ, "CUDA_VISIBLE_DEVICES": ""},
         check=False,
     )
@@ -180,6 +181,7 @@ def test_bench(tmp_path, device):
     assert all(event["name"] in printed for event in events)
 
 
+@needs_linux
 def test_the_thread_count_follows_the_affinity_mask():
     printed = subprocess.check_output(
         [PROGRAM, "bench", EXAMPLE, "--runs", "1", "--json"],

@@ -1,7 +1,6 @@
 import codecs
 import json
 import os
-import pty
 import re
 import signal
 import subprocess
@@ -15,6 +14,7 @@ from bad_files import EXAMPLE
 from ndgraph import training
 from networks import CLASSES, DATA, HIDDEN, OUTPUT, POINTS, accuracy, classifier
 from onnx_writer import ModelWriter
+from systems import needs_posix
 from test_cli import PROGRAM, fail, succeed
 
 
@@ -62,8 +62,9 @@ def test_options_replace_parts_of_the_configuration(tmp_path):
     assert (saved["regularization"][0]["coeff"]["value"], saved["seed"], saved["iterationCount"]) == (0.1, 4, 3)
 
 
+@needs_posix
 def test_a_terminal_gets_a_progress_bar():
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     subprocess.run([PROGRAM, *TRAIN], stdout=subprocess.DEVNULL, stderr=theirs, check=True)
     assert re.search(r"epoch 1/1 \[#+\.+\] 1/3, loss \d", os.read(ours, 999).decode())
     for each in (ours, theirs):
@@ -119,6 +120,7 @@ def test_training_outlives_the_reader_of_its_log():
     assert ndgraph.Trainer(ndgraph.load("trained.fb")).configuration["epochCount"] == 3
 
 
+@needs_posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_is_saved_and_goes_on_from_there(number):
     np.savez("data.npz", **{name: np.tile(array, [10, 1]) for name, array in DATA.items()})

@@ -8,7 +8,9 @@ import pytest
 
 import ndgraph
 from processes import run_alone
+from systems import needs_posix
 
+pytestmark = needs_posix
 PRELUDE = """
     import itertools, os, signal, threading, traceback
     import numpy as np, numpy.testing, ndgraph  # A child would wait for an import that another thread had begun.

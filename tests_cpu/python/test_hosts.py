@@ -15,6 +15,7 @@ from installed import EXAMPLES
 from ndgraph import ops
 from networks import POINTS, classifier
 from onnx_writer import ModelWriter
+from systems import needs_posix
 
 
 def logits(graph, rows):
@@ -28,6 +29,7 @@ def test_sixteen_threads_share_a_graph(device):
         assert list(pool.map(lambda rows: logits(shared, rows), sizes)) == [logits(serial, rows) for rows in sizes]
 
 
+@needs_posix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_graph_that_has_run_runs_in_a_forked_child():
     graph = classifier()

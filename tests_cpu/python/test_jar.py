@@ -34,14 +34,15 @@ def test_it_unpacks_where_the_property_says_and_mends_what_is_damaged(classes, t
     (engine,) = tmp_path.rglob("libndgraph.so")
     engine.write_bytes(b"cut short")
     assert output_of(*command) == "moon 1\n"
-    assert Path(JAR).stat().st_size < 50e6
+    with zipfile.ZipFile(JAR) as jar:
+        assert sum(each.compress_size for each in jar.infolist() if "linux-x86_64" in each.filename) < 49e6
 
 
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ("-Dos.name=Mac OS X", "no native libraries for Mac OS X on"),
-        ("-Dos.arch=riscv64", "no native libraries for Linux on riscv64"),
+        ("-Dos.name=FreeBSD", "no native libraries for freebsd-x86_64"),
+        ("-Dos.arch=riscv64", "no native libraries for linux-riscv64"),
         (f"-Dndgraph.native.dir={MOONS}", "cannot unpack.*the property ndgraph.native.dir"),
     ],
 )

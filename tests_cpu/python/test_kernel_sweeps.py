@@ -14,6 +14,7 @@ from onnx import helper
 import ndgraph
 from ndgraph import ops
 from onnx_writer import ModelWriter, load
+from systems import IS_X86
 
 SEEDS = range(int(os.environ.get("NDGRAPH_TEST_SWEEPS", "120")))
 SIZES = (1, 1, 2, 2, 3, 4, 7, 8, 16, 17, 33, 64)
@@ -172,6 +173,20 @@ def test_convolution_gradients(seed, device):
     upstream = case.with_outlier(case.upstream)
     for result in gradients(0, upstream):
         assert_sums(result, case.adjoint, upstream, case.weights)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_transposed_convolution(seed, device):
+    case = Convolution(seed + 20_000)
+    covered = (case.result - 1) * case.strides + (case.window - 1) * case.dilations + 1
+    attributes = case.attributes | {"pads_after": (covered - case.before - case.image).tolist()}
+    arrays = case.with_outlier(case.upstream), case.weights, case.normal(case.x.shape[1])
+
+    def expected(x, weights, bias):
+        return case.adjoint(x, weights) + bias.reshape(-1, *np.ones_like(case.image))
+
+    for y in each_way(lambda *inputs: ops.transposed_convolution(*inputs, **attributes), *arrays, device=device):
+        assert_sums(y, expected, *arrays)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -340,8 +355,8 @@ def test_argmax_and_argmin(seed, device):
 
 @pytest.mark.parametrize(("ours", "onednn"), [("", "AVX512_CORE"), ("avx2", "AVX2"), ("baseline", "SSE41")])
 def test_the_older_instruction_sets(ours, onednn, device):
-    if device != "cpu":
-        pytest.skip("these are the CPU's")
+    if device != "cpu" or not IS_X86:
+        pytest.skip("these are x86-64's")
     limits = {"NDGRAPH_CPU_VECTORS": ours, "ONEDNN_MAX_CPU_ISA": onednn, "NDGRAPH_TEST_SWEEPS": str(len(SEEDS) // 3)}
 
     def output_of(*arguments):
@@ -350,6 +365,6 @@ def test_the_older_instruction_sets(ours, onednn, device):
         )
         return done.stdout + done.stderr, done.returncode
 
-    assert not ours or "AVX3" not in output_of("ndgraph", "doctor")[0]
+    assert not ours or "AVX-512" not in output_of("ndgraph", "doctor")[0]
     text, status = output_of("pytest", __file__, "-k", "not instruction_sets")
     assert status == 0, text

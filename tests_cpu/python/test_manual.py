@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -20,16 +21,16 @@ def python(*arguments, cwd=ROOT):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/custom-ops.md", "docs/sparse.md"])
 def test_python_snippets(page, tmp_path):
-    (tmp_path / "examples").symlink_to(EXAMPLES)
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
     source = "\n".join(each for each in snippets(page, "python") if "import torch" not in each)
     stated = re.findall(r"print\(.*# (.*)", source)
     assert python("-c", source, cwd=tmp_path).splitlines() == stated != []
 
 
 def test_the_readmes_commands(tmp_path):
-    (tmp_path / "examples").symlink_to(EXAMPLES)
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
     lines = [line for each in snippets("README.md", "sh") for line in each.splitlines() if line.startswith("ndgraph")]
-    output_of("sh", "-ec", "\n".join(lines), cwd=tmp_path, PATH=f"{PACKAGE}:{os.defpath}")
+    output_of(system_tool("sh"), "-ec", "\n".join(lines), cwd=tmp_path, PATH=f"{PACKAGE}:{os.defpath}")
     assert (tmp_path / "out.npz").exists()
 
 

@@ -10,7 +10,10 @@ import ndgraph
 from differences import assert_near
 from installed import EXAMPLES, MOONS, PACKAGE, PREFIX, ROOT, build_flags, output_of, system_tool
 from onnx_writer import ModelWriter
+from systems import needs_linux
 from test_cli import fail, succeed
+
+pytestmark = needs_linux
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from onnx import helper
 
 import ndgraph
 from onnx_writer import ModelWriter, check, load
+from systems import needs_links
 
 X = np.arange(-5, 7, dtype=np.float32).reshape(3, 4)
 WEIGHTS = np.arange(800, dtype=np.float32).reshape(4, 200)
@@ -272,6 +273,7 @@ def test_external_data_needs_only_its_location(saved, keys):
     assert_loads(saved)
 
 
+@needs_links
 def test_external_data_is_read_from_hugging_faces_cache(saved, tmp_path):
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
     blobs.mkdir()
@@ -282,11 +284,13 @@ def test_external_data_is_read_from_hugging_faces_cache(saved, tmp_path):
     assert_loads(snapshot / "model.onnx")
 
 
+@needs_links
 def test_external_data_is_read_beside_the_file_that_a_link_names(saved, tmp_path):
     (tmp_path / "latest.onnx").symlink_to(saved)
     assert_loads(tmp_path / "latest.onnx")
 
 
+@needs_links
 @pytest.mark.parametrize("location", ["../other.bin", "absolute", "link.bin", "up/other.bin", "../model2/other.bin"])
 def test_external_data_elsewhere_is_refused(saved, tmp_path, location):
     (tmp_path / "model2").mkdir()

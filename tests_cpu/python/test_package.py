@@ -9,22 +9,24 @@ import pytest
 
 import ndgraph
 from installed import MOONS
+from systems import needs_linux
 
 FOLDER = Path(ndgraph.__file__).parent
 # The loader would share this one between any two copies of libstdc++, and their locales would then crash.
 LOCALE_SYMBOL = "_ZNSt8numpunctIcE2idE"
 
 
+@needs_linux
 def test_the_engine_shares_no_symbol_with_the_hosts_libraries():
     engine = ctypes.CDLL(str(FOLDER / "libndgraph.so"))
     assert hasattr(engine, "ndg_version")
     assert hasattr(ctypes.CDLL("libstdc++.so.6"), LOCALE_SYMBOL)
-    for symbol in (LOCALE_SYMBOL, "__cxa_throw", "dnnl_version", "mz_zip_end"):
+    for symbol in (LOCALE_SYMBOL, "__cxa_throw", "dnnl_version", "libdeflate_crc32"):
         assert not hasattr(engine, symbol)
 
 
 USES = {
-    "ndgraph": f"import ndgraph; assert ndgraph.load('{MOONS}').run({{'points': [[1, -0.5]]}})['moon'].item() == 1;"
+    "ndgraph": f"import ndgraph; assert ndgraph.load(r'{MOONS}').run({{'points': [[1, -0.5]]}})['moon'].item() == 1;"
     "x = ndgraph.ops.fill(shape=[400, 400], value=1.0, dtype='float32'); assert (x @ x)[0, 0].item() == 400;"
     "assert ndgraph.ops.cholesky([[4.0]]).item() == 2",
     "numpy": "import numpy; assert (numpy.ones([400, 400]) @ numpy.ones(400))[0] == 400",
@@ -35,13 +37,18 @@ USES = {
 }
 
 
+def errors_of(source):
+    return subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True).stderr
+
+
 @pytest.mark.parametrize("peer", ["numpy", "torch", "onnxruntime", "sklearn"])
 @pytest.mark.parametrize("step", [1, -1], ids=["before", "after"])
 def test_it_shares_a_process_with(peer, step):
     if find_spec(peer) is None:
         pytest.skip(f"{peer} is not installed")
     source = "\n".join([USES["ndgraph"], USES[peer]][::step] * 2)
-    assert subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True).stderr == ""
+    printed = errors_of(source)
+    assert not printed or printed == errors_of(USES[peer])  # A peer may complain of the machine by itself.
 
 
 def test_the_stub_has_each_ops_parameters_and_doc():

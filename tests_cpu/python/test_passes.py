@@ -10,6 +10,7 @@ import pytest
 import ndgraph
 from bad_files import EXAMPLE
 from onnx_writer import ModelWriter, assert_close, check, load
+from systems import HAS_ONEDNN
 
 random = np.random.default_rng(0)
 
@@ -221,8 +222,8 @@ def test_samediff_graphs_gain_as_much(tmp_path):
 
 
 def test_bfloat16_is_used_only_on_request():
-    if not {"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()):
-        pytest.skip("this CPU has no bfloat16 arithmetic")
+    if not HAS_ONEDNN or not {"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()):
+        pytest.skip("this CPU has no bfloat16 arithmetic, or this build no oneDNN")
     writer = ModelWriter()
     x = writer.input("x", ["batch", 20, 12, 12])
     image = writer.Relu(writer.Add(writer.Conv(x, normal(20, 20, 3, 3), normal(20), pads=[1] * 4), x))

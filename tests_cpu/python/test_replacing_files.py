@@ -11,6 +11,7 @@ import pytest
 
 import ndgraph
 from ndgraph import Builder, Trainer, ops
+from systems import IS_WINDOWS, needs_links, needs_linux, needs_posix
 from test_saving import INTERRUPTED_SAVE
 
 
@@ -36,6 +37,7 @@ def size_in(path):
     return (ndgraph.load(path).run({}, "w")["w"] if path.suffix == ".fb" else ndgraph.load_array(path)).shape[0]
 
 
+@needs_posix
 @pytest.mark.parametrize("mode", [0o600, 0o666, 0o750])
 def test_a_file_keeps_its_mode(path, mode):
     path.chmod(mode)
@@ -48,13 +50,14 @@ def test_a_new_file_has_the_usual_mode(path):
     assert path.stat().st_mode == path.with_name("other").stat().st_mode
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.skipif(IS_WINDOWS or os.geteuid() != 0, reason="only root can give a file away")
 def test_a_file_keeps_its_owner(path):
     os.chown(path, 1234, 5678)
     save(path, 2)
     assert (path.stat().st_uid, path.stat().st_gid, size_in(path)) == (1234, 5678, 2)
 
 
+@needs_linux
 def test_a_file_keeps_its_extended_attributes(path):
     try:
         os.setxattr(path, "user.origin", b"lab")
@@ -64,6 +67,7 @@ def test_a_file_keeps_its_extended_attributes(path):
     assert os.getxattr(path, "user.origin") == b"lab"
 
 
+@needs_posix
 @pytest.mark.parametrize("size", [2, 9000])
 def test_a_file_keeps_its_hard_links(path, size):
     (other := path.with_stem("other")).hardlink_to(path)
@@ -73,6 +77,7 @@ def test_a_file_keeps_its_hard_links(path, size):
     assert (size_in(other), set(path.parent.iterdir())) == (size, names)
 
 
+@needs_links
 @pytest.mark.parametrize("dangles", [False, True])
 def test_symbolic_links_are_followed(path, dangles):
     (near := path.with_stem("near")).symlink_to(path.name)
@@ -84,8 +89,10 @@ def test_symbolic_links_are_followed(path, dangles):
     assert (near.is_symlink(), far.is_symlink(), size_in(path)) == (True, True, 2)
 
 
-@pytest.mark.parametrize(("handling", "status"), [("SIG_DFL", -signal.SIGXFSZ), ("SIG_IGN", 1)])
-def test_an_interrupted_save_leaves_a_linked_file_whole(handling, status, tmp_path):
+@needs_posix
+@pytest.mark.parametrize("handling", ["SIG_DFL", "SIG_IGN"])
+def test_an_interrupted_save_leaves_a_linked_file_whole(handling, tmp_path):
+    status = -signal.SIGXFSZ if handling == "SIG_DFL" else 1
     save(path := tmp_path / "m.fb", 2)
     (other := tmp_path / "other.fb").hardlink_to(path)
     result = subprocess.run([sys.executable, "-c", INTERRUPTED_SAVE, path, handling], capture_output=True, check=False)
@@ -100,6 +107,7 @@ def test_a_matrix_stays_if_its_metadata_cannot_be_written(tmp_path):
     assert (tmp_path / "m.csv").read_text() == "7\n"
 
 
+@needs_links
 @pytest.mark.parametrize("name", ["m.ort", "m.PT", "m.zip", "m.sdz", "m.npz", "m.csv", "m.json", "m.fb.gz"])
 def test_a_graph_is_not_saved_under_another_formats_ending(name, tmp_path):
     (tmp_path / name).write_text("kept")

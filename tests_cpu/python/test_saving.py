@@ -14,6 +14,7 @@ from ndgraph import ops
 from networks import classifier
 from op_graphs import CALLS, one_node_graph
 from programs import PROGRAMS, OnArrays, W, X, start
+from systems import needs_linux, needs_posix
 
 
 def reloaded(graph, folder):
@@ -88,6 +89,7 @@ graph.save(sys.argv[1])
 """
 
 
+@needs_posix
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_an_interrupted_save_leaves_the_old_file_whole(is_killed, tmp_path):
     path = tmp_path / "model.fb"
@@ -103,6 +105,7 @@ def test_an_interrupted_save_leaves_the_old_file_whole(is_killed, tmp_path):
         assert os.listdir(tmp_path) == ["model.fb"]
 
 
+@needs_linux
 def test_a_full_device_is_an_error():
     with pytest.raises(ndgraph.Error, match="No space left"):
         classifier().save("/dev/full")

@@ -10,6 +10,7 @@ import pytest
 import ndgraph
 from decoders import VOCABULARY
 from stepping import Texts, graph_of, source_of, tokens
+from systems import IS_EMULATED, IS_LINUX
 
 IS_LARGE = bool(os.environ.get("NDGRAPH_TEST_LARGE"))
 MIB = 1 << 20
@@ -18,6 +19,9 @@ styles = pytest.mark.parametrize("style", ["genai", "llama", "merged", "unmatche
 
 
 def resident_bytes():
+    """Only Linux tells, and of an emulator it would count the translated code."""
+    if IS_EMULATED or not IS_LINUX:
+        return 0
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 

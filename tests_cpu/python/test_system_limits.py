@@ -3,7 +3,9 @@
 import pytest
 
 from processes import run_alone
+from systems import needs_real_linux
 
+pytestmark = needs_real_linux
 PRELUDE = """
     import os, resource
     import numpy as np, ndgraph

@@ -11,6 +11,7 @@ import ndgraph
 from differences import assert_near
 from ndgraph import Trainer, ops, training
 from networks import DATA, classifier
+from systems import needs_posix
 
 
 def weighted(function, start=(1.0, 2.0), dtype=np.float32, **options):
@@ -250,6 +251,7 @@ def test_other_threads_read_a_trainer_during_a_step_and_a_step_inside_it_is_an_e
         trainer.step(DATA)
 
 
+@needs_posix
 def test_a_signal_handler_saves_the_trainer_that_it_interrupts(tmp_path):
     def endless(x, w):
         return x.builder.while_loop(lambda value: value[0] > 0, lambda value: value * 1, [x * w])

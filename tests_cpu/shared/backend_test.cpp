@@ -1,4 +1,6 @@
 // Each entry of a device's table of kernels, each fused kernel, and each pass, alone and against the interpreter.
+#include <numbers>
+
 #include "graph/compiler/compiled_graph.h"
 #include "graph/compiler/passes/passes.h"
 #include "graph/compiler/steps/range_gathers.h"

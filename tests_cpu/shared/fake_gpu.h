@@ -1,12 +1,14 @@
 #pragma once
 
+#if __has_include(<elf.h>)
 #include <elf.h>
+#endif
 
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <new>
 
 #include "helpers/cuda/architectures.h"
 #include "helpers/cuda/libraries.h"
@@ -31,8 +33,8 @@ class FakeGpu : public helpers::cuda::Libraries {
   std::string describe() const override { return "a fake GPU"; }
   int architecture() const override { return architecture_; }
   int multiprocessors() const override { return 132; }
-  void* allocate(size_t bytes) override { return std::aligned_alloc(256, (bytes + 255) / 256 * 256); }
-  void free(void* memory) noexcept override { std::free(memory); }
+  void* allocate(size_t bytes) override { return operator new(bytes, kAlignment, std::nothrow); }
+  void free(void* memory) noexcept override { operator delete(memory, kAlignment); }
   void upload(void* to, const void* from, size_t bytes) override {
     std::memcpy(to, from, bytes);
     ++uploads;
@@ -47,7 +49,7 @@ class FakeGpu : public helpers::cuda::Libraries {
   bool order_after_all() noexcept override { return ++orderings, !is_capturing; }
   std::span<ErrorWord> allocate_error_words(size_t count) override { return words_.emplace_back(count); }
   void* load_kernel(const std::string& cubin) override {
-    if (!cubin.starts_with(ELFMAG)) return nullptr;
+    if (!cubin.starts_with("\177ELF")) return nullptr;
     const std::scoped_lock lock(mutex_);
     return &static_shared_bytes_.try_emplace(&cubin, static_shared_bytes_of(cubin)).first->second;
   }
@@ -76,8 +78,12 @@ class FakeGpu : public helpers::cuda::Libraries {
   bool is_capturing = false;
 
  private:
+  static constexpr std::align_val_t kAlignment{256};
+
   // From sm_90 on, a cubin's section for shared memory starts with the 1 KiB that the system keeps.
-  int64_t static_shared_bytes_of(const std::string& cubin) const {
+  // Cubins are made only on Linux.
+  int64_t static_shared_bytes_of([[maybe_unused]] const std::string& cubin) const {
+#if __has_include(<elf.h>)
     const auto* header = reinterpret_cast<const Elf64_Ehdr*>(cubin.data());
     const std::span sections(reinterpret_cast<const Elf64_Shdr*>(cubin.data() + header->e_shoff), header->e_shnum);
     const char* names = cubin.data() + sections[header->e_shstrndx].sh_offset;
@@ -85,6 +91,7 @@ class FakeGpu : public helpers::cuda::Libraries {
       if (std::string_view(names + section.sh_name) != ".nv.shared.kernel") continue;
       return std::max<int64_t>(static_cast<int64_t>(section.sh_size) - (architecture() >= 90 ? 1024 : 0), 0);
     }
+#endif
     return 0;
   }
 

@@ -159,7 +159,8 @@ struct Result<std::vector<int64_t>> {
   static constexpr std::string_view kSignature = "[J";
   static jlongArray to_java(JNIEnv* java, const std::vector<int64_t>& numbers) {
     jlongArray array = java->NewLongArray(std::ssize(numbers));
-    if (array != nullptr) java->SetLongArrayRegion(array, 0, std::ssize(numbers), numbers.data());
+    if (array != nullptr)
+      java->SetLongArrayRegion(array, 0, std::ssize(numbers), reinterpret_cast<const jlong*>(numbers.data()));
     return array;
   }
 };

@@ -27,12 +27,16 @@ struct Header {
   size_t darg_count;
 };
 
+// On macOS these are different types of the same size.
+jlong* as_jlongs(int64_t* words) { return reinterpret_cast<jlong*>(words); }
+const jlong* as_jlongs(const int64_t* words) { return reinterpret_cast<const jlong*>(words); }
+
 class Call {
  public:
   // The result lasts until this thread's next call.
   const ndg_nd4j_call* read(JNIEnv* java, jlongArray given) {
     words_.resize(java->GetArrayLength(given));
-    java->GetLongArrayRegion(given, 0, static_cast<jsize>(words_.size()), words_.data());
+    java->GetLongArrayRegion(given, 0, static_cast<jsize>(words_.size()), as_jlongs(words_.data()));
     std::memcpy(&header_, words_.data(), sizeof header_);
     rest_ = std::span(words_).subspan(sizeof header_ / sizeof(int64_t));
     const int64_t* iargs = take(header_.iarg_count).data();
@@ -126,7 +130,7 @@ ndg_status with_call(JNIEnv* java, jlongArray words, const Action& action) try {
 jlongArray to_java(JNIEnv* java, std::span<const int64_t> words) {
   const auto length = static_cast<jsize>(words.size());
   jlongArray array = java->NewLongArray(length);
-  if (array != nullptr) java->SetLongArrayRegion(array, 0, length, words.data());
+  if (array != nullptr) java->SetLongArrayRegion(array, 0, length, as_jlongs(words.data()));
   return array;
 }
 
@@ -155,7 +159,8 @@ NDG_METHOD(jlongArray, outputShapes)(JNIEnv* java, jclass engine, jlongArray wor
 }
 
 NDG_METHOD(jlong, zeros)(JNIEnv* java, jclass engine, jlong bytes) {
-  return new_array(java, engine, [&](ndg_value** array) { return ndg_array_zeros(NDG_UINT8, 1, &bytes, array); });
+  const int64_t size = bytes;
+  return new_array(java, engine, [&](ndg_value** array) { return ndg_array_zeros(NDG_UINT8, 1, &size, array); });
 }
 
 NDG_METHOD(jlong, readNpy)(JNIEnv* java, jclass engine, jlong address, jlong size) {
@@ -166,7 +171,7 @@ NDG_METHOD(jlong, readNpy)(JNIEnv* java, jclass engine, jlong address, jlong siz
 NDG_METHOD(jlong, writeNpy)(JNIEnv* java, jclass engine, jint dtype, jlongArray shape, jlong address) {
   std::array<int64_t, NDG_MAX_RANK> sizes{};
   const jsize rank = java->GetArrayLength(shape);
-  java->GetLongArrayRegion(shape, 0, std::min<jsize>(rank, NDG_MAX_RANK), sizes.data());
+  java->GetLongArrayRegion(shape, 0, std::min<jsize>(rank, NDG_MAX_RANK), as_jlongs(sizes.data()));
   return new_array(java, engine, [&](ndg_value** bytes) {
     ndg_value* array = nullptr;
     ndg_status status = ndg_array_create(dtype, rank, sizes.data(), std::bit_cast<void*>(address), &array);

@@ -1,7 +1,6 @@
 #include "formats/onnx/writing/encoding.h"
 
 #include <deque>
-#include <upb/mem/arena.hpp>
 
 #include "formats/onnx/tensors.h"
 #include "formats/packed_bits.h"
@@ -76,7 +75,7 @@ class Encoder {
   std::span<const std::string_view> external_pieces() const { return pieces_; }
 
  private:
-  upb_Arena* arena() const { return arena_.ptr(); }
+  upb_Arena* arena() const { return arena_.get(); }
 
   static void fill(ndg_onnx_Entry* entry, std::string_view key, std::string_view value) {
     ndg_onnx_Entry_set_key(entry, view(key));
@@ -210,7 +209,7 @@ class Encoder {
     for (const ValueInfo& output : graph.outputs) fill(made(ndg_onnx_Graph_add_outputs(saved, arena())), output);
   }
 
-  upb::Arena arena_;
+  Arena arena_;
   std::string data_file_;
   std::deque<ArrayAccess> held_;
   std::deque<std::string> texts_;
@@ -220,8 +219,8 @@ class Encoder {
 
 }  // namespace
 
-void write_model(const GraphProto& graph, const Metadata& metadata, const std::filesystem::path& path) {
-  const std::filesystem::path data_path = std::filesystem::path(path) += ".data";
+void write_model(const GraphProto& graph, const Metadata& metadata, const Path& path) {
+  const Path data_path = path.with_suffix(".data");
   Encoder encoder(weight_bytes(graph) > kMaxBytesInModel ? data_path.filename().string() : "");
   const std::string_view bytes = encoder.encode(graph, metadata);
   Replacement model(path, {&bytes, 1});

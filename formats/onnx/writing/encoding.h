@@ -1,9 +1,8 @@
 // Turns the writer's structs into protobuf, and into files.
 #pragma once
 
-#include <filesystem>
-
 #include "formats/onnx/writing/net.h"
+#include "libnd4j/platform/path.h"
 
 namespace ndg::core::onnx {
 
@@ -11,6 +10,6 @@ namespace ndg::core::onnx {
 inline constexpr int64_t kMaxBytesInModel = int64_t{1} << 30;
 
 // The files are replaced only once both are whole.
-void write_model(const GraphProto& graph, const Metadata& metadata, const std::filesystem::path& path);
+void write_model(const GraphProto& graph, const Metadata& metadata, const Path& path);
 
 }  // namespace ndg::core::onnx

@@ -244,7 +244,7 @@ class Writer {
 
 }  // namespace
 
-void write_graph(const Graph& graph, const std::filesystem::path& path) {
+void write_graph(const Graph& graph, const Path& path) {
   check_ending(path, ".onnx");
   Writer writer(graph);
   const GraphProto saved =

@@ -52,6 +52,7 @@ std::unique_ptr<Kernel> prepare_gated(const NodeView& node, PlanContext& context
   });
 }
 
+#if NDGRAPH_ONEDNN
 std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& context) {
   const Values& inputs = context.inputs();
   const BoundEpilogue bound(node, context);
@@ -69,6 +70,7 @@ std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& cont
                    epilogue(run));
   }));
 }
+#endif
 
 std::unique_ptr<Kernel> prepare_nhwc(const NodeView& node, PlanContext& context, const BoundEpilogue& bound,
                                      bool must_be_exact) {
@@ -146,6 +148,7 @@ void run_depthwise_nchw(const Operands& on, const Call& call) {
   with_bias(on, call, [&](const View& totals) { in_float32(on, call, false, totals, convolve_depthwise_nchw); });
 }
 
+#if NDGRAPH_ONEDNN
 void run_onednn(const Operands& on, const Call& call) {
   with_bias(on, call, [&](const View& totals) {
     bool is_done = false;
@@ -154,12 +157,13 @@ void run_onednn(const Operands& on, const Call& call) {
     if (!is_done) im2col_totals(on, call, totals);
   });
 }
+#endif
 
 Shape output_shape(const Call& call) {
   return result_shape(conv_window(call), to_shape(call.input(0).shape), call.input(1).size(0).value());
 }
 
-bool fits_onednn(const NodeView& node) {
+bool fits_float32_kernels(const NodeView& node) {
   const Call& call = node.call;
   return compute_type(call.common_dtype()) == DType::Float32 &&
          fits_libraries(conv_window(call), to_shape(call.input(0).shape), output_shape(call));
@@ -173,8 +177,8 @@ bool is_nchw(const NodeView& /*node*/, const PlanContext& context) {
 bool fits_depthwise_nchw(const NodeView& node) {
   const helpers::Window window = conv_window(node.call);
   const Dim& channels = node.call.input(0).size(1);
-  return window.strides == Shape{1, 1} && channels > 1 && node.call.size("groups") == channels && fits_onednn(node) &&
-         window.span(1) - 1 <= output_shape(node.call).back();
+  return window.strides == Shape{1, 1} && channels > 1 && node.call.size("groups") == channels &&
+         fits_float32_kernels(node) && window.span(1) - 1 <= output_shape(node.call).back();
 }
 
 std::unique_ptr<Kernel> prepare_input_gradient(const NodeView& node, PlanContext& context) {
@@ -205,6 +209,7 @@ bool gains_from_col2im(const NodeView& node) {
 }  // namespace
 
 void add_conv_kernels(KernelTable& table) {
+#if NDGRAPH_ONEDNN
   table.add({ops::fused_conv, prepare_bfloat16,
              [](const NodeView& node) {
                return uses_bfloat16(node.options) && fits_nhwc_kernels(node) && node.call.size("groups") == 1;
@@ -212,6 +217,7 @@ void add_conv_kernels(KernelTable& table) {
              [](const NodeView&, const PlanContext& context) {
                return context.is_constant(context.stored_inputs()[fused::Weights].dense());
              }});
+#endif
   table.add({ops::fused_conv, prepare_fused, fits_nhwc_kernels});
   table.add({ops::fused_conv, prepare_gated, fits_gated_kernel});
 
@@ -220,11 +226,13 @@ void add_conv_kernels(KernelTable& table) {
                return strided_kernel("depthwise", node, context, run_depthwise_nchw);
              },
              fits_depthwise_nchw, is_nchw});
+#if NDGRAPH_ONEDNN
   table.add({ops::convolution,
              [](const NodeView& node, PlanContext& context) {
                return strided_kernel("oneDNN conv", node, context, run_onednn);
              },
-             fits_onednn});
+             fits_float32_kernels});
+#endif
   table.add({ops::convolution, prepare_plain, fits_nhwc_kernels});
   table.add({ops::convolution, [](const NodeView& node, PlanContext& context) {
                return strided_kernel("im2col", node, context, run_im2col);

@@ -23,6 +23,7 @@ bool has_constant_matrix(const NodeView& /*node*/, const PlanContext& context) {
   return context.is_constant(weights) && single_matrix(weights);
 }
 
+#if NDGRAPH_ONEDNN
 std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& context) {
   const Values& inputs = context.inputs();
   const BoundEpilogue bound(node, context);
@@ -36,6 +37,7 @@ std::unique_ptr<Kernel> prepare_bfloat16(const NodeView& node, PlanContext& cont
         apply_epilogue(run.at<float>(result), rows, columns, epilogue(run));
       }));
 }
+#endif
 
 std::unique_ptr<Kernel> prepare_packed(const NodeView& node, PlanContext& context) {
   const Values& inputs = context.inputs();
@@ -82,6 +84,7 @@ void matmul(const Operands& on, const Call& /*call*/) {
   helpers::matmul(on.device, on.inputs[0], on.inputs[1], on.outputs[0], compute_type(on.outputs[0].dtype), Gemm);
 }
 
+#if NDGRAPH_ONEDNN
 // A call to oneDNN costs about 12 microseconds. Our micro-kernel's cost is that of whole tiles, however few of their
 // rows and columns are wanted, and packing the left matrix costs about as much as two more tiles in each row.
 bool outweighs_a_call(const NodeView& node, const PlanContext& context) {
@@ -93,22 +96,27 @@ bool outweighs_a_call(const NodeView& node, const PlanContext& context) {
   for (const int64_t size : tiles) multiplies *= static_cast<double>(size);
   return multiplies > kMinMultiplies;
 }
+#endif
 
 }  // namespace
 
 void add_gemm_kernels(KernelTable& table) {
+#if NDGRAPH_ONEDNN
   table.add({ops::fused_matmul, prepare_bfloat16,
              [](const NodeView& node) { return uses_bfloat16(node.options) && is_float32(node); },
              has_constant_matrix});
+#endif
   table.add({ops::fused_matmul, prepare_packed, is_float32, has_constant_matrix});
   table.add({ops::fused_matmul, prepare_batched, is_float32});
 
+#if NDGRAPH_ONEDNN
   table.add({ops::matrix_product,
              [](const NodeView& node, PlanContext& context) {
                return strided_kernel("oneDNN gemm", node, context, matmul<helpers::onednn::gemm>);
              },
              [](const NodeView& node) { return compute_type(node.call.common_dtype()) == DType::Float32; },
              outweighs_a_call});
+#endif
   table.add({ops::matrix_product, [](const NodeView& node, PlanContext& context) {
                return strided_kernel("gemm", node, context, matmul<gemm>);
              }});

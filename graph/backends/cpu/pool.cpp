@@ -29,7 +29,7 @@ bool is_best_in_nhwc(const NodeView& /*node*/, const PlanContext& context) {
   const NDArray& image = context.stored_inputs().front().dense();
   const bool fills_lanes = image.shape()[1] >= kMinChannels;
   if (fills_lanes && !context.required_order()) return true;
-  const int64_t max_elements = fills_lanes ? 1 << 17 : 1 << 13;
+  const int64_t max_elements = !NDGRAPH_ONEDNN ? INT64_MAX : fills_lanes ? 1 << 17 : 1 << 13;
   return image.strides()[1] == 1 && image.count() <= max_elements;
 }
 
@@ -48,6 +48,7 @@ void run_im2col(const Operands& on, const Call& call) {
   pool_by_im2col(on.device, pool_kind(call), pool_window(call), on.inputs[0], on.outputs[0]);
 }
 
+#if NDGRAPH_ONEDNN
 bool fits_onednn(const NodeView& node) {
   const helpers::Window window = pool_window(node.call);
   const Shape image = to_shape(node.call.input(0).shape);
@@ -66,6 +67,7 @@ void run_onednn(const Operands& on, const Call& call) {
   });
   if (!is_done) run_im2col(on, call);
 }
+#endif
 
 std::unique_ptr<Kernel> prepare_max_gradient(const NodeView& node, PlanContext& context) {
   const Axes order = channels_last(node.call.input(0).rank());
@@ -84,11 +86,13 @@ std::unique_ptr<Kernel> prepare_max_gradient(const NodeView& node, PlanContext& 
 void add_pool_kernels(KernelTable& table) {
   for (const ops::Handle op : {ops::max_pool, ops::average_pool}) {
     table.add({op, prepare_nhwc, fits_nhwc_kernels, is_best_in_nhwc});
+#if NDGRAPH_ONEDNN
     table.add({op,
                [](const NodeView& node, PlanContext& context) {
                  return strided_kernel("oneDNN pool", node, context, run_onednn);
                },
                fits_onednn});
+#endif
     table.add({op, [](const NodeView& node, PlanContext& context) {
                  return strided_kernel("im2col", node, context, run_im2col);
                }});

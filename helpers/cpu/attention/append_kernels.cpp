@@ -1,5 +1,6 @@
 // Rotates the new queries and keys of a step, and writes the keys and values into their caches.
 #include "helpers/cpu/attention/attention.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/attention/append_kernels.cpp"
@@ -82,9 +83,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(append_tokens);
-
-void append_to_cache(const CacheAppend& problem) { HWY_DYNAMIC_DISPATCH(append_tokens)(problem); }
+void append_to_cache(const CacheAppend& problem) { NDG_DISPATCH(append_tokens)(problem); }
 
 }  // namespace ndg::core::helpers::cpu
 #endif

@@ -6,6 +6,7 @@
 
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/attention/attention_kernels.cpp"
@@ -209,10 +210,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(attend_in_blocks);
-
 void attention(const Attention& problem, std::byte* const* arrays) {
-  if (!attend_with_few_queries(problem, arrays)) HWY_DYNAMIC_DISPATCH(attend_in_blocks)(problem, arrays);
+  if (!attend_with_few_queries(problem, arrays)) NDG_DISPATCH(attend_in_blocks)(problem, arrays);
 }
 
 }  // namespace ndg::core::helpers::cpu

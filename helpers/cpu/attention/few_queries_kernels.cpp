@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "helpers/cpu/attention/attention.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/attention/few_queries_kernels.cpp"
@@ -252,10 +253,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(attend_in_spans);
-
 bool attend_with_few_queries(const Attention& problem, std::byte* const* arrays) {
-  return HWY_DYNAMIC_DISPATCH(attend_in_spans)(problem, arrays);
+  return NDG_DISPATCH(attend_in_spans)(problem, arrays);
 }
 
 }  // namespace ndg::core::helpers::cpu

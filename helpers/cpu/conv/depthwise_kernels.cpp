@@ -7,6 +7,7 @@
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
 #include "helpers/cpu/integer/integer.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/conv/depthwise_kernels.cpp"
@@ -313,9 +314,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(convolve_tiles_of_floats);
-HWY_EXPORT(convolve_tiles_of_codes);
-
 bool suits_depthwise_tiles(const ConvGeometry& geometry) {
   constexpr int64_t kMaxTaps = 256;
   constexpr int64_t kMaxSpan = 256;
@@ -327,9 +325,9 @@ bool suits_depthwise_tiles(const ConvGeometry& geometry) {
          geometry.span(1) * geometry.span(2) <= 16 * geometry.taps();
 }
 
-void convolve_depthwise_tiled(const NhwcConv& problem) { HWY_DYNAMIC_DISPATCH(convolve_tiles_of_floats)(problem); }
+void convolve_depthwise_tiled(const NhwcConv& problem) { NDG_DISPATCH(convolve_tiles_of_floats)(problem); }
 void convolve_codes_depthwise(const IntegerConv& problem, const uint8_t* weights) {
-  HWY_DYNAMIC_DISPATCH(convolve_tiles_of_codes)(problem, weights);
+  NDG_DISPATCH(convolve_tiles_of_codes)(problem, weights);
 }
 
 }  // namespace ndg::core::helpers::cpu

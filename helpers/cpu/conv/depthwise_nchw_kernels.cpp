@@ -4,6 +4,7 @@
 #include "helpers/cpu/conv/conv.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/conv/depthwise_nchw_kernels.cpp"
@@ -37,8 +38,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(correlate_plane);
-
 // A padded plane is taken as one long row, and the results that straddle its edges are dropped.
 void convolve_depthwise_nchw(const Convolution& convolution) {
   constexpr int64_t kSlack = 64;
@@ -63,7 +62,7 @@ void convolve_depthwise_nchw(const Convolution& convolution) {
       for (int64_t row = 0; row < from[2]; ++row)
         std::copy_n(source + row * from[3], from[3],
                     &padded[(row + window.pads_before[0]) * width + window.pads_before[1]]);
-      HWY_DYNAMIC_DISPATCH(correlate_plane)
+      NDG_DISPATCH(correlate_plane)
       (padded.data(), convolution.weights.as<float>() + plane % to[1] * taps, offsets, (to[2] - 1) * width + to[3],
        sums.data());
       for (int64_t row = 0; row < to[2]; ++row)

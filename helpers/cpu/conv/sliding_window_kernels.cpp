@@ -7,6 +7,7 @@
 #include "helpers/cpu/gemm/micro_kernels.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/conv/sliding_window_kernels.cpp"
@@ -230,28 +231,22 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(pool_channels);
-HWY_EXPORT(pool_codes);
-HWY_EXPORT(route_to_maxima);
-HWY_EXPORT(gemm_and_col2im);
-HWY_EXPORT(convolve_channels);
-
 void pool_nhwc(PoolKind kind, const ConvGeometry& geometry, const float* input, float* result) {
-  HWY_DYNAMIC_DISPATCH(pool_channels)(kind, geometry, input, result);
+  NDG_DISPATCH(pool_channels)(kind, geometry, input, result);
 }
 void max_pool_codes_nhwc(DType dtype, const ConvGeometry& geometry, const uint8_t* input, uint8_t* result) {
-  HWY_DYNAMIC_DISPATCH(pool_codes)(dtype == DType::Int8 ? 0x80 : 0, geometry, input, result);
+  NDG_DISPATCH(pool_codes)(dtype == DType::Int8 ? 0x80 : 0, geometry, input, result);
 }
 void max_pool_gradient_nhwc(const ConvGeometry& geometry, const float* input, const float* upstream, float* gradient) {
-  HWY_DYNAMIC_DISPATCH(route_to_maxima)(geometry, input, upstream, gradient);
+  NDG_DISPATCH(route_to_maxima)(geometry, input, upstream, gradient);
 }
 
 void conv_input_gradient_nhwc(const ConvGeometry& geometry, const PackedWeights& weights, const float* upstream,
                               float* gradient) {
-  HWY_DYNAMIC_DISPATCH(gemm_and_col2im)(geometry, weights, upstream, gradient);
+  NDG_DISPATCH(gemm_and_col2im)(geometry, weights, upstream, gradient);
 }
 
-void convolve_depthwise_nhwc(const NhwcConv& problem) { HWY_DYNAMIC_DISPATCH(convolve_channels)(problem); }
+void convolve_depthwise_nhwc(const NhwcConv& problem) { NDG_DISPATCH(convolve_channels)(problem); }
 
 }  // namespace ndg::core::helpers::cpu
 #endif

@@ -10,6 +10,7 @@
 #include "helpers/cpu/conv/conv.h"
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/conv/winograd_kernels.cpp"
@@ -319,9 +320,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(convolve_squares);
-
-void convolve_winograd(const NhwcConv& problem) { HWY_DYNAMIC_DISPATCH(convolve_squares)(problem); }
+void convolve_winograd(const NhwcConv& problem) { NDG_DISPATCH(convolve_squares)(problem); }
 
 bool gives_exact_totals(const PackedWeights& weights) {
   const int64_t panels = weights.groups() * ceil_divide(weights.columns(), panel_width());

@@ -7,6 +7,7 @@
 #include "helpers/cpu/gemm/sgemm.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/gemm/gemm_kernels.cpp"
@@ -124,10 +125,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(multiply_in_parallel);
-
 void gemm(const Gemm& problem) {
-  if (problem.dtype != DType::Float32) return HWY_DYNAMIC_DISPATCH(multiply_in_parallel)(problem);
+  if (problem.dtype != DType::Float32) return NDG_DISPATCH(multiply_in_parallel)(problem);
   const auto first_of = [](const Matrices& all) {
     return Matrix{floats(all.data), all.row_stride(), all.column_stride()};
   };

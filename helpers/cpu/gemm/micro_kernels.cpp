@@ -6,6 +6,7 @@
 #include "helpers/cpu/gemm/micro_kernels.h"
 
 #include "libnd4j/platform/cpu.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/gemm/micro_kernels.cpp"
@@ -60,6 +61,37 @@ class Totals {
     for_each([&](Vector& total, int, int64_t) HWY_ATTR { total = splat(0); });
   }
 
+#if HWY_ARCH_ARM_A64
+  // NEON multiplies by one lane of a register, so one load of a row serves two steps along the depth. With intrinsics,
+  // Clang would load many rows ahead, and run out of registers.
+  HWY_INLINE void accumulate() {
+    const int64_t stride = tile_.a_stride;
+    const float* a = tile_.a;
+    const float* panel = tile_.panel;
+    const char* fetch = tile_.fetch != nullptr ? tile_.fetch : reinterpret_cast<const char*>(panel);
+    const int64_t fetch_step = tile_.fetch_step;
+    for (const float* end = a + tile_.depth / 2 * 2; a != end; a += 2, panel += 2 * kPanelWidth, fetch += fetch_step) {
+      __builtin_prefetch(fetch, 0, 2);
+      const std::array b = {vld1q_f32(panel), vld1q_f32(panel + 4), vld1q_f32(panel + 8), vld1q_f32(panel + 12)};
+#pragma GCC unroll 12
+      for (int row = 0; row < Rows; ++row) {
+        const float32x2_t factors = vld1_f32(a + row * stride);
+#pragma GCC unroll 2
+        for (int side = 0; side < Sides; ++side) {
+          asm volatile("fmla %0.4s, %1.4s, %3.s[0]\n fmla %0.4s, %2.4s, %3.s[1]"
+                       : "+w"(totals_[2 * row + side].raw)
+                       : "w"(b[side]), "w"(b[2 + side]), "w"(factors));
+        }
+      }
+    }
+    if (tile_.depth % 2 == 0) return;
+#pragma GCC unroll 24
+    for (int i = 0; i < Sides * Rows; ++i) {
+      Vector& total = totals_[i / Sides * 2 + i % Sides];
+      total = hn::MulAdd(splat(a[i / Sides * stride]), load(panel + i % Sides * kLanes), total);
+    }
+  }
+#else
   // Three rows share a pointer, which is hidden from the optimiser: it would give each row a register, and run out.
   HWY_INLINE void accumulate() {
     const int64_t stride = tile_.a_stride;
@@ -95,6 +127,7 @@ class Totals {
     }
     if (tile_.depth % 2 != 0) step(0);
   }
+#endif
 
   HWY_INLINE void fetch_results() {
     for_each([&](Vector&, int, int64_t offset) HWY_ATTR { __builtin_prefetch(tile_.result + offset, 1, 3); });
@@ -218,15 +251,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(find_micro_kernels);
-HWY_EXPORT(copy_to_panel);
-
-const MicroKernels& micro_kernels() { return *HWY_DYNAMIC_DISPATCH(find_micro_kernels)(); }
+const MicroKernels& micro_kernels() { return *NDG_DISPATCH(find_micro_kernels)(); }
 int64_t panel_width() { return micro_kernels().width; }
 
 void pack_panel(const float* first, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
                 float* panel) {
-  HWY_DYNAMIC_DISPATCH(copy_to_panel)(first, row_stride, column_stride, depth, columns, panel);
+  NDG_DISPATCH(copy_to_panel)(first, row_stride, column_stride, depth, columns, panel);
 }
 
 int64_t blocking_cache_bytes() {

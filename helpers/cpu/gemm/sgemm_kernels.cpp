@@ -7,6 +7,7 @@
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
 #include "helpers/cpu/gemm/small_weights.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/gemm/sgemm_kernels.cpp"
@@ -275,15 +276,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(multiply_dense);
-HWY_EXPORT(convolve_groups);
-HWY_EXPORT(convolve_gated_rows);
-
-void sgemm(const Sgemm& problem) { HWY_DYNAMIC_DISPATCH(multiply_dense)(problem); }
-void convolve_implicit_gemm(const NhwcConv& problem) { HWY_DYNAMIC_DISPATCH(convolve_groups)(problem); }
-void convolve_gated(const NhwcConv& problem, const float* gate) {
-  HWY_DYNAMIC_DISPATCH(convolve_gated_rows)(problem, gate);
-}
+void sgemm(const Sgemm& problem) { NDG_DISPATCH(multiply_dense)(problem); }
+void convolve_implicit_gemm(const NhwcConv& problem) { NDG_DISPATCH(convolve_groups)(problem); }
+void convolve_gated(const NhwcConv& problem, const float* gate) { NDG_DISPATCH(convolve_gated_rows)(problem, gate); }
 
 void apply_epilogue(float* result, int64_t rows, int64_t columns, const Epilogue& epilogue) {
   constexpr int64_t kElementsPerThread = 1 << 14;

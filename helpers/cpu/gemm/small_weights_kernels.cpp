@@ -8,6 +8,7 @@
 #include "helpers/cpu/gemm/micro_kernels.h"
 #include "helpers/cpu/gemm/small_weights.h"
 #include "helpers/cpu/integer/dot_kernels.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/gemm/small_weights_kernels.cpp"
@@ -22,7 +23,8 @@ namespace {
 using Format = SmallWeights::Format;
 
 constexpr int kStep = SmallWeights::kDepthMultiple;
-constexpr int kMaxFewRows = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 4;
+// The totals must fit in the registers. On Arm the factors need some too, since no instruction reads one from memory.
+constexpr int kMaxFewRows = HWY_ARCH_ARM_A64 ? 8 : HWY_TARGET <= HWY_AVX3 ? 12 : 4;
 constexpr int64_t kMultipliesPerThread = 1 << 15;
 
 // Reads one block of a panel, eight rows at a time.
@@ -232,6 +234,7 @@ class RoundedRows {
       for (int64_t i = 0; i < blocks; ++i)
         rounded_[row * blocks + i] = round_block(x + i * size, size, a_ + row * stride_ + i * size);
     }
+    if (const auto pair_rows = dot_kernels().pair_rows) pair_rows(a_, stride_, block.size(), blocks * size);
   }
 
   void run(int64_t panel) const {
@@ -285,14 +288,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(widen_rows_of_panel);
-HWY_EXPORT(multiply_directly);
-
 const float* widen_panel(const SmallWeights& weights, int64_t panel, int64_t first_row, int64_t rows, float* room) {
-  return HWY_DYNAMIC_DISPATCH(widen_rows_of_panel)(weights, panel, first_row, rows, room);
+  return NDG_DISPATCH(widen_rows_of_panel)(weights, panel, first_row, rows, room);
 }
 
-bool multiply_small_weights(const Sgemm& problem) { return HWY_DYNAMIC_DISPATCH(multiply_directly)(problem); }
+bool multiply_small_weights(const Sgemm& problem) { return NDG_DISPATCH(multiply_directly)(problem); }
 
 }  // namespace ndg::core::helpers::cpu
 #endif

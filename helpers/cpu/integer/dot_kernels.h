@@ -68,6 +68,10 @@ struct DotKernels {
   void (*multiply_nibble_blocks)(const BlockTile&, int64_t rows);
   void (*multiply_byte_blocks)(const BlockTile&, int64_t rows);  // This is null if it would not be exact.
 
+  // If this is set, it must interleave the rows of `a` in pairs before they are multiplied, and a tile must start at an
+  // even row.
+  void (*pair_rows)(void* a, int64_t stride, int64_t rows, int64_t depth) = nullptr;
+
   // A thread calls these, if they are set, before and after its calls of `multiply`.
   void (*acquire_registers)() = nullptr;
   void (*release_registers)() = nullptr;

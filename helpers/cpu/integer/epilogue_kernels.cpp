@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "helpers/cpu/integer/integer.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/integer/epilogue_kernels.cpp"
@@ -257,9 +258,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(find_tile_finisher);
-
-FinishTile tile_finisher() { return HWY_DYNAMIC_DISPATCH(find_tile_finisher)(); }
+FinishTile tile_finisher() { return NDG_DISPATCH(find_tile_finisher)(); }
 
 }  // namespace ndg::core::helpers::cpu
 #endif

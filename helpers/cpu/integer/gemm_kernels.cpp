@@ -5,6 +5,7 @@
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/gemm/micro_kernels.h"
 #include "helpers/cpu/integer/integer.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/integer/gemm_kernels.cpp"
@@ -68,6 +69,10 @@ class BlockGemm : GroupGemm {
     const int64_t strips = ceil_divide(block.size(), kernels_.max_rows);
     const bool has_tiles = kernels_.acquire_registers != nullptr;
     height_ = has_tiles ? kernels_.max_rows : ceil_divide(block.size(), strips);
+    if (kernels_.pair_rows != nullptr) {
+      kernels_.pair_rows(a_, stride_, block.size(), 4 * weights.quads());
+      height_ += height_ % 2;
+    }
     const bool are_fetched = weights_stay_in_cache && block.begin > own.rows.begin;
     fetch_step_ = are_fetched ? 0 : std::min(ceil_divide(4 * kPanelWidth, strips), kLine);
   }
@@ -207,10 +212,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(convolve_groups_of_codes);
-
 void convolve_codes(const IntegerConv& problem, const PackedCodes& weights) {
-  HWY_DYNAMIC_DISPATCH(convolve_groups_of_codes)(problem, weights);
+  NDG_DISPATCH(convolve_groups_of_codes)(problem, weights);
 }
 
 }  // namespace ndg::core::helpers::cpu

@@ -5,6 +5,7 @@
 #include "helpers/cpu/gemm/packed_weights.h"
 #include "helpers/cpu/integer/packed_codes.h"
 #include "libnd4j/threads.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/integer/packing_kernels.cpp"
@@ -110,9 +111,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(pack_panel_of_codes);
-HWY_EXPORT(spill_large_weights);
-
 namespace {
 
 uint8_t flip_of(const View& weights) { return weights.dtype == DType::UInt8 ? 0x80 : 0; }
@@ -135,12 +133,12 @@ PackedCodes::PackedCodes(const View& weights)
   parallel_for(groups_ * panels_, ceil_divide(kBytesPerThread, panel_bytes()), [&](int64_t begin, int64_t end) {
     for (int64_t panel = begin; panel < end; ++panel) {
       const int64_t column = panel % panels_ * kernels_.width;
-      HWY_DYNAMIC_DISPATCH(pack_panel_of_codes)(
+      NDG_DISPATCH(pack_panel_of_codes)(
           weights.as<uint8_t>() + panel / panels_ * weights.strides.front() + column * weights.strides.back(), offsets,
           weights.strides[weights.rank() - 2], weights.strides.back(), depth_,
           std::min(kernels_.width, columns_ - column), quads_, flip_of(weights), mutable_panel(panel),
           &sums_[panel * kernels_.width]);
-      if (kernels_.saturates) HWY_DYNAMIC_DISPATCH(spill_large_weights)(mutable_panel(panel), quads_, spills_[panel]);
+      if (kernels_.saturates) NDG_DISPATCH(spill_large_weights)(mutable_panel(panel), quads_, spills_[panel]);
     }
   });
 }

@@ -4,6 +4,7 @@
 
 #include "helpers/cpu/gemm/grid.h"
 #include "helpers/cpu/integer/integer.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/integer/quantize_kernels.cpp"
@@ -50,9 +51,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(range_with_zero);
-HWY_EXPORT(round_to_bytes);
-
 Quantization quantize_dynamically(const float* x, int64_t count, uint8_t* codes) {
   constexpr int64_t kElementsPerThread = 1 << 12;
   std::vector<std::pair<float, float>> ranges(
@@ -60,7 +58,7 @@ Quantization quantize_dynamically(const float* x, int64_t count, uint8_t* codes)
   parallel_for(std::ssize(ranges), 1, [&](int64_t begin, int64_t end) {
     for (int64_t part = begin; part < end; ++part) {
       const Range own = share(count, part, std::ssize(ranges));
-      ranges[part] = HWY_DYNAMIC_DISPATCH(range_with_zero)(x + own.begin, own.size());
+      ranges[part] = NDG_DISPATCH(range_with_zero)(x + own.begin, own.size());
     }
   });
   float low = 0;
@@ -73,7 +71,7 @@ Quantization quantize_dynamically(const float* x, int64_t count, uint8_t* codes)
   const float zero_point = std::rint(-low / scale);
   const Quantization found{scale, static_cast<uint8_t>(zero_point > 0 ? std::min(zero_point, 255.0F) : 0)};
   parallel_for(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(round_to_bytes)(x + begin, end - begin, found, codes + begin);
+    NDG_DISPATCH(round_to_bytes)(x + begin, end - begin, found, codes + begin);
   });
   return found;
 }

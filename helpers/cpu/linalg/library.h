@@ -1,5 +1,5 @@
 // This file loads OpenBLAS, and gives it threads and memory. OpenBLAS exits or spins when it cannot get them for
-// itself.
+// itself. With OpenMP it runs on our team, and otherwise on threads of its own.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +14,8 @@ namespace ndg::core::helpers::lapack {
 // Loads the module on first use.
 const Module& module();
 
-// A Room reserves the memory for the work on a batch of matrices. Where the process's memory is limited, the memory is
-// mapped beforehand for as many threads as fit, and callers take turns with it.
+// A Room reserves OpenBLAS for the work on a batch of matrices. Callers take turns if the process's memory is limited,
+// or if they need threads that OpenBLAS has only one set of.
 class Room {
  public:
   Room(int64_t elements, int64_t batch, bool needs_team);

@@ -41,15 +41,15 @@ struct Controls {
   using Job = void(int thread, void* data, int shared);
   using RunJobs = void(int waits, Job* job, int count, size_t step, void* data, int shared);
 
-  void (*set_job_runner)(RunJobs*);
-  // These two reach this thread's OpenMP count, in the runtime that OpenBLAS is bound to. That is PyTorch's runtime if
-  // PyTorch was loaded after the engine and before the module.
-  int (*threads)();
-  void (*set_threads)(int);
+  // With OpenMP, these two reach this thread's count, in the runtime that OpenBLAS is bound to. That is PyTorch's
+  // runtime if PyTorch was loaded after the engine and before the module. Without OpenMP, all but the first are null.
+  void (*set_threads)(int) = nullptr;
+  int (*threads)() = nullptr;
+  void (*set_job_runner)(RunJobs*) = nullptr;
   // A buffer is mapped when none is free, and never unmapped. OpenBLAS holds one for each thread of its latest team.
-  void* (*take_buffer)(int);
-  void (*give_buffer_back)(void*);
-  void (*set_team_size)(int);
+  void* (*take_buffer)(int) = nullptr;
+  void (*give_buffer_back)(void*) = nullptr;
+  void (*set_team_size)(int) = nullptr;
 };
 
 struct Module {

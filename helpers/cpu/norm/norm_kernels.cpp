@@ -3,6 +3,7 @@
 
 #include "helpers/cpu/norm/norm.h"
 #include "libnd4j/threads.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/norm/norm_kernels.cpp"
@@ -73,14 +74,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(normalize_rows);
-
 void normalize(const Norm& problem, const float* input, const float* gain, const float* bias, float* result) {
   constexpr int64_t kElementsPerThread = 1 << 13;
   parallel_for(problem.rows, problem.rows > 1 ? ceil_divide(kElementsPerThread, problem.length) : 1,
                [&](int64_t begin, int64_t end) {
-                 HWY_DYNAMIC_DISPATCH(normalize_rows)(problem, input + begin * problem.length, gain, bias,
-                                                      result + begin * problem.length, end - begin);
+                 NDG_DISPATCH(normalize_rows)(problem, input + begin * problem.length, gain, bias,
+                                              result + begin * problem.length, end - begin);
                });
 }
 

@@ -9,7 +9,11 @@
 
 namespace ndg::core::helpers::cpu {
 
+#if NDGRAPH_ONEDNN
 bool has_bfloat16_arithmetic();
+#else
+inline bool has_bfloat16_arithmetic() { return false; }
+#endif
 
 struct Bfloat16Weights;
 

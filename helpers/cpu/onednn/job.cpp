@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "libnd4j/memory/caches.h"
+#include "libnd4j/platform/openmp/team.h"
 #include "libnd4j/platform/system_limits.h"
-#include "libnd4j/platform/team.h"
 
 namespace ndg::core::helpers::onednn {
 namespace {

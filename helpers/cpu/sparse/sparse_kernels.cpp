@@ -10,6 +10,7 @@
 #include "helpers/cpu/sparse/sparse.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/sparse/sparse_kernels.cpp"
@@ -189,11 +190,6 @@ HWY_AFTER_NAMESPACE();
 namespace ndg::core::helpers::cpu {
 namespace {
 
-HWY_EXPORT(multiply_rows);
-HWY_EXPORT(multiply_columns);
-HWY_EXPORT(count_entries);
-HWY_EXPORT(fill_entries);
-
 constexpr int64_t kWorkPerThread = 1 << 16;
 constexpr int64_t kWorkBetweenPolls = 1 << 22;
 
@@ -220,13 +216,13 @@ void multiply_sparse(const sparse::Compressed& a, const View& b, const View& c) 
   const int64_t width = b.shape[1];
   if (!a.by_columns) {
     return for_rows(a, ceil_divide(width, 4), [&] {
-      return [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_rows)(a, b, c, begin, end); };
+      return [&](int64_t begin, int64_t end) { NDG_DISPATCH(multiply_rows)(a, b, c, begin, end); };
     });
   }
   const int64_t work_per_thread = std::max(kWorkPerThread, a.columns * 8);
   const int64_t threads = std::max<int64_t>(a.entries * ceil_divide(width, 4) / work_per_thread, 1);
   parallel_for(a.rows, ceil_divide(a.rows, threads),
-               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(multiply_columns)(a, b, c, begin, end); });
+               [&](int64_t begin, int64_t end) { NDG_DISPATCH(multiply_columns)(a, b, c, begin, end); });
 }
 
 void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, sparse::Compressed& c,
@@ -234,7 +230,7 @@ void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, s
   const int64_t work = 4 * ceil_divide(b.entries, b.rows);
   for_rows(a, work, [&] {
     return [&, latest_row = std::make_shared<int32_t[]>(b.columns, -1)](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(count_entries)(a, b, begin, end, latest_row.get(), c.offsets + 1);
+      NDG_DISPATCH(count_entries)(a, b, begin, end, latest_row.get(), c.offsets + 1);
     };
   });
   c.offsets[0] = 0;
@@ -243,7 +239,7 @@ void multiply_sparse(const sparse::Compressed& a, const sparse::Compressed& b, s
   const int64_t groups = ceil_divide(b.columns, 4096);
   for_rows(a, work, [&] {
     return [&, zeros = std::make_shared<uint64_t[]>(65 * groups + b.columns)](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(fill_entries)(a, b, c, begin, end, std::span(zeros.get(), groups));
+      NDG_DISPATCH(fill_entries)(a, b, c, begin, end, std::span(zeros.get(), groups));
     };
   });
 }

@@ -6,6 +6,7 @@
 #include "helpers/cpu/trees/trees.h"
 #include "libnd4j/interruption.h"
 #include "libnd4j/threads.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "helpers/cpu/trees/small_tree_kernels.cpp"
@@ -129,9 +130,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(run_small_trees);
-
-bool try_small_trees(const Forest& forest) { return HWY_DYNAMIC_DISPATCH(run_small_trees)(forest); }
+bool try_small_trees(const Forest& forest) { return NDG_DISPATCH(run_small_trees)(forest); }
 
 }  // namespace ndg::core::helpers::cpu
 #endif

@@ -7,7 +7,7 @@
 
 #include "helpers/cuda/module/gpu.h"
 #include "libnd4j/error.h"
-#include "libnd4j/platform/signals.h"
+#include "libnd4j/platform/linux/signals.h"
 
 namespace ndg::core::helpers::cuda {
 namespace {

@@ -50,7 +50,7 @@ class Search {
     for (const auto& [step, candidate] : candidates) {
       if (candidate.total() > kNever) ranked.emplace_back(-candidate.total(), step);
     }
-    const auto kept = std::min(width_, std::ssize(ranked));
+    const auto kept = std::min<int64_t>(width_, std::ssize(ranked));
     std::ranges::partial_sort(ranked, ranked.begin() + kept);
     beams.clear();
     for (const auto& [rank, step] : std::span(ranked).first(kept)) {
@@ -112,7 +112,7 @@ void decode(const Operands& on, const Call& call) {
         search.advance(scores);
         if (call.flag("normalize")) normalizer += std::accumulate(scores.begin(), scores.end(), kNever, log_sum);
       }
-      for (int64_t rank = 0; rank < std::min(count, std::ssize(search.beams)); ++rank) {
+      for (int64_t rank = 0; rank < std::min<int64_t>(count, std::ssize(search.beams)); ++rank) {
         const int64_t position = example * count + rank;
         const std::vector<int64_t> labels = search.labels_of(search.beams[rank]);
         std::ranges::copy(labels, on.outputs[0].as<int32_t>() + position * time);

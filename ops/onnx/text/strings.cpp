@@ -108,7 +108,7 @@ Texts::Texts(const Operands& on, const Call& call, size_t input)
 
 void write_padded(const Operands& on, Shape shape, const std::vector<Pieces>& rows, std::string_view padding) {
   int64_t longest = 0;
-  for (const Pieces& row : rows) longest = std::max(longest, std::ssize(row));
+  for (const Pieces& row : rows) longest = std::max<int64_t>(longest, std::ssize(row));
   shape.push_back(longest);
   auto* next = on.allocate(DType::Utf8, shape).as<std::string>();
   for (const Pieces& row : rows)

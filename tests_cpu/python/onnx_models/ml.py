@@ -29,6 +29,8 @@ from sklearn import (
 )
 from sklearn.pipeline import make_pipeline
 
+from systems import IS_WINDOWS
+
 from . import one_node
 
 RANDOM = np.random.default_rng(7)
@@ -131,7 +133,7 @@ def converted(name, count=None):
     for node in model.graph.node:
         # ONNX Runtime would ask the system for a locale that few machines have.
         if node.op_type == "StringNormalizer":
-            node.attribute.append(helper.make_attribute("locale", "C.UTF-8"))
+            node.attribute.append(helper.make_attribute("locale", "en-US" if IS_WINDOWS else "C.UTF-8"))
     return model, feeds
 
 

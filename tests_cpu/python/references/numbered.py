@@ -39,8 +39,8 @@ def unary_cases():
     block, alpha = normal(3, 4, 5), normal(4)
     yield "prelu", [block, alpha], {"shared_axes": [2]}, np.where(block < 0, block * alpha[:, None], block)
     whole = np.arange(-3, 9, dtype=np.int16).clip(0)
-    for name, dtype in {"double": "d", "float16": "e", "float32": "f", "int32": "i", "int64": "l", "uint32": "I",
-                        "uint64": "L"}.items():  # fmt: skip
+    for name, dtype in {"double": "d", "float16": "e", "float32": "f", "int32": "i", "int64": "i8", "uint32": "I",
+                        "uint64": "u8"}.items():  # fmt: skip
         yield f"to_{name}", [whole], {}, whole.astype(dtype)
 
     functions = {
@@ -205,7 +205,7 @@ def bit_cases():
         yield "bits_hamming_distance", [x, x[::-1]], {}, np.int64(np.unpackbits((x ^ x[::-1]).view("B")).sum())
     words = np.int32([[1, -2], [2**30, 77]])
     yield "bitcast", [words], {"dtype": "uint8"}, words.view("B").reshape(2, 2, 4)
-    yield "bitcast", [words], {"dtype": "int64"}, words.view("l")[:, 0]
+    yield "bitcast", [words], {"dtype": "int64"}, words.view("i8")[:, 0]
     x = normal(3, 16)
     yield "compare_and_bitpack", [x, np.float64(0.25)], {}, np.packbits(x > 0.25, -1)
     yield "hashcode", [np.float32([1, -2])], {}, np.int64(31952208833)  # From ND4J 1.0.0-M2.1.

@@ -35,7 +35,8 @@ class Folder:
             raise Error(f"cannot rename {partial.toString()} to {name}")
 
     def read(self, name: str) -> Graph:
-        with tempfile.TemporaryDirectory() as scratch:
+        # The graph holds the file open, and until it is closed Windows may keep the folder.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             local = Path(scratch, name)
             self._files.copyToLocalFile(self._path(name), self._hadoop_path(str(local)))
             return load(local)

@@ -11,7 +11,7 @@ final class Native {
   private static final ThreadLocal<Throwable> PENDING = new ThreadLocal<>();
 
   static {
-    Libraries.load("libndgraph_jni.so");
+    Libraries.load("ndgraph_jni");
   }
 
   private Native() {}

@@ -147,10 +147,12 @@ final class NativeFiles {
     }
   }
 
+  /** On Windows, a deleted file can stay in its folder while a graph holds it open, so it is moved out first. */
   private static void delete(Path folder) throws IOException {
     try (Stream<Path> files = Files.walk(folder)) {
       for (Path file : files.sorted(Comparator.reverseOrder()).toList()) {
-        Files.delete(file);
+        boolean mayLinger = Libraries.IS_WINDOWS && Files.isRegularFile(file);
+        Files.delete(mayLinger ? Files.move(file, folder.resolveSibling("ndgraph-" + UUID.randomUUID())) : file);
       }
     }
   }

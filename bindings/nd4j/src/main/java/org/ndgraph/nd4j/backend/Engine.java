@@ -19,7 +19,7 @@ final class Engine {
   }
 
   static {
-    Libraries.load("libndgraph_nd4j.so");
+    Libraries.load("ndgraph_nd4j");
   }
 
   private Engine() {}

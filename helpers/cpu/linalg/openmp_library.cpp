@@ -1,12 +1,13 @@
-#include "helpers/cpu/linalg/library.h"
-
+// With OpenMP, OpenBLAS runs its jobs on our team. Where the process's memory is limited, its buffers are mapped
+// beforehand, for as many threads as fit.
 #include <algorithm>
 #include <vector>
 
+#include "helpers/cpu/linalg/library.h"
 #include "libnd4j/gate.h"
 #include "libnd4j/platform/modules.h"
+#include "libnd4j/platform/openmp/team.h"
 #include "libnd4j/platform/system_limits.h"
-#include "libnd4j/platform/team.h"
 
 namespace ndg::core::helpers::lapack {
 namespace {

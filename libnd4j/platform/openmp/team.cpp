@@ -1,4 +1,4 @@
-#include "libnd4j/platform/team.h"
+#include "libnd4j/platform/openmp/team.h"
 
 #include <dlfcn.h>
 #include <omp.h>
@@ -13,10 +13,9 @@
 #include <exception>
 #include <mutex>
 #include <string_view>
-#include <thread>
 #include <tuple>
-#include <vector>
 
+#include "libnd4j/platform/cpu_quota.h"
 #include "libnd4j/platform/system_limits.h"
 #include "libnd4j/platform/thread_hooks.h"
 
@@ -120,6 +119,12 @@ size_t parse_size(const char* text) {
 
 }  // namespace
 
+// With OMP_PROC_BIND, libgomp narrows this thread's affinity mask, and only it still knows the process's.
+int default_size() {
+  if (std::getenv("OMP_NUM_THREADS") != nullptr) return omp_get_max_threads();
+  return std::min(omp_get_num_procs(), cpu_quota().value_or(INT32_MAX));
+}
+
 int reserve(int wanted) {
   if (own.is_lost) return 1;
   if (wanted <= own.size) return wanted;
@@ -128,17 +133,16 @@ int reserve(int wanted) {
 }
 
 void run(int size, const std::function<void(int, int)>& work) {
-#ifdef __SANITIZE_THREAD__
-  // ThreadSanitizer cannot see libgomp's barriers.
-  std::vector<std::jthread> members;
-  for (int member = 1; member < size; ++member) members.emplace_back(work, member, size);
-  work(0, size);
-#else
 #pragma omp parallel num_threads(size)
   work(omp_get_thread_num(), omp_get_num_threads());
-#endif
   own.size = size;
   own.is_started = true;
+}
+
+int exchange_libraries_size(int size) {
+  const int before = omp_get_max_threads();
+  omp_set_num_threads(size);
+  return before;
 }
 
 bool may_spin() {

@@ -5,18 +5,22 @@
 
 #include "helpers/cpu/integer/dot_kernels.h"
 #include "libnd4j/platform/cpu.h"
+#include "loops/cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "helpers/cpu/integer/dot_kernels.cpp"
+#define HWY_TARGET_INCLUDE "helpers/cpu/integer/x86_dot_kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "helpers/cpu/vector_math-inl.h"
+
+// Clang flattens only a function's own calls, and not those of its lambdas.
+#define NDG_INLINED HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace ndg::core::helpers::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr bool kHasManyRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
+constexpr bool kHasManyRegisters = HWY_TARGET <= HWY_AVX3;
 constexpr int64_t kRowBytes = 4 * kPanelWidth;
 
 using Shorts = hn::Repartition<int16_t, Ints>;
@@ -26,7 +30,6 @@ using Shorts = hn::Repartition<int16_t, Ints>;
 struct PairwiseDot {
   static constexpr int kMaxRows = kHasManyRegisters ? 12 : 4;
   static constexpr bool kSaturates = true;
-  static constexpr bool kIsSigned = false;
 
   static HWY_INLINE Words add(Words total, Words left, Words right) { return add_widened(total, pairs(left, right)); }
 
@@ -57,24 +60,19 @@ struct PairwiseDot {
   }
 };
 
-#if HWY_TARGET <= HWY_AVX2 || (HWY_ARCH_ARM_A64 && (HWY_TARGET & HWY_ALL_NEON))
+#if HWY_TARGET <= HWY_AVX2
 struct QuadDot {
   static constexpr int kMaxRows = kHasManyRegisters ? 12 : 6;
   static constexpr bool kSaturates = false;
-  static constexpr bool kIsSigned = HWY_ARCH_ARM_A64;  // Arm's takes both sides as signed.
 
-  static bool is_in(const DotProducts& cpu) {
-    return HWY_TARGET <= HWY_AVX3 ? cpu.avx512_vnni : HWY_TARGET == HWY_AVX2 ? cpu.avx_vnni : cpu.sdot;
-  }
+  static bool is_in(const DotProducts& cpu) { return HWY_TARGET <= HWY_AVX3 ? cpu.avx512_vnni : cpu.avx_vnni; }
 
   static HWY_INLINE Words add(Words total, Words left, Words right) {
     auto sum = total.raw;
 #if HWY_TARGET <= HWY_AVX3
     asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(left.raw), "v"(right.raw));
-#elif HWY_TARGET == HWY_AVX2
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(left.raw), "x"(right.raw));
 #else
-    asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left.raw), "w"(right.raw));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(left.raw), "x"(right.raw));
 #endif
     return Words{sum};
   }
@@ -120,7 +118,7 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
   std::array<Words, 2 * Rows> totals;
 #pragma GCC unroll 24
   for (int i = 0; i < 2 * Rows; ++i) totals[i] = hn::Zero(Ints());
-  const auto step = [&](const RowPointers<Rows>& a, const int8_t* codes, int offset) HWY_ATTR {
+  const auto step = [&](const RowPointers<Rows>& a, const int8_t* codes, int offset) NDG_INLINED {
     const Words left = load_words(codes);
     const Words right = load_words(codes + kRowBytes / 2);
 #pragma GCC unroll 12
@@ -130,7 +128,7 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
       totals[2 * row + 1] = Dot::add(totals[2 * row + 1], quad, right);
     }
   };
-  const auto for_each_two_quads = [&](const auto& two_steps) HWY_ATTR {
+  const auto for_each_two_quads = [&](const auto& two_steps) NDG_INLINED {
     RowPointers<Rows> a(tile.a, tile.a_stride);
     const int8_t* fetch = tile.fetch;
     const int64_t fetch_step = tile.fetch_step;
@@ -144,12 +142,12 @@ HWY_FLATTEN void multiply_rows(const DotTile& tile) {
       a.advance(8);
     } while ((panel += 2 * kRowBytes) != end);
   };
-  const auto separate_steps = [&](const RowPointers<Rows>& a, const int8_t* codes) HWY_ATTR {
+  const auto separate_steps = [&](const RowPointers<Rows>& a, const int8_t* codes) NDG_INLINED {
     step(a, codes, 0);
     step(a, codes + kRowBytes, 4);
   };
   if constexpr (Dot::kSaturates) {
-    const auto joined_steps = [&](const RowPointers<Rows>& a, const int8_t* codes) HWY_ATTR {
+    const auto joined_steps = [&](const RowPointers<Rows>& a, const int8_t* codes) NDG_INLINED {
       const std::array first = {load_words(codes), load_words(codes + kRowBytes / 2)};
       const Words second_left = load_words(codes + kRowBytes);
 #pragma GCC unroll 24
@@ -268,9 +266,9 @@ void multiply_blocks(const BlockTile& tile, int64_t rows) {
 
 template <typename Dot>
 constexpr DotKernels kernels_of() {
-  DotKernels kernels{kPanelWidth,   Dot::kMaxRows,           8,      Dot::kIsSigned, Dot::kSaturates, multiply<Dot>,
+  DotKernels kernels{kPanelWidth,   Dot::kMaxRows,           8,      false, Dot::kSaturates, multiply<Dot>,
                      kMaxBlockRows, multiply_blocks<Dot, 4>, nullptr};
-  if constexpr (!Dot::kSaturates && !Dot::kIsSigned) kernels.multiply_byte_blocks = multiply_blocks<Dot, 8>;
+  if constexpr (!Dot::kSaturates) kernels.multiply_byte_blocks = multiply_blocks<Dot, 8>;
   return kernels;
 }
 
@@ -366,9 +364,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ndg::core::helpers::cpu {
 
-HWY_EXPORT(find_dot_kernels);
-
-const DotKernels& dot_kernels() { return *HWY_DYNAMIC_DISPATCH(find_dot_kernels)(); }
+const DotKernels& dot_kernels() { return *NDG_DISPATCH(find_dot_kernels)(); }
 
 }  // namespace ndg::core::helpers::cpu
 #endif

@@ -1,4 +1,4 @@
-#include "libnd4j/platform/signals.h"
+#include "libnd4j/platform/linux/signals.h"
 
 #include <sched.h>
 #include <sys/wait.h>

@@ -9,11 +9,11 @@ namespace ndg::core {
 
 namespace {
 
-const std::filesystem::path& engine_path() {
+const Path& engine_path() {
   static const auto* const path = [] {
     Dl_info self;
     dladdr(reinterpret_cast<void*>(&engine_folder), &self);
-    return new std::filesystem::path(absolute_path(self.dli_fname));
+    return new Path(absolute_path(self.dli_fname));
   }();
   return *path;
 }
@@ -23,8 +23,7 @@ const std::filesystem::path& engine_path() {
 
 }  // namespace
 
-SharedLibrary::SharedLibrary(const std::filesystem::path& path)
-    : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {}
+SharedLibrary::SharedLibrary(const Path& path) : handle_(dlopen(path.standard().c_str(), RTLD_NOW | RTLD_LOCAL)) {}
 
 void* SharedLibrary::find(const char* symbol) const { return is_loaded() ? dlsym(handle_, symbol) : nullptr; }
 
@@ -34,13 +33,17 @@ std::string SharedLibrary::last_error() {
 }
 
 std::string library_file_name(std::string_view name, std::optional<int> major_version) {
+#if defined(__APPLE__)
+  return major_version ? fmt::format("lib{}.{}.dylib", name, *major_version) : fmt::format("lib{}.dylib", name);
+#else
   return major_version ? fmt::format("lib{}.so.{}", name, *major_version) : fmt::format("lib{}.so", name);
+#endif
 }
 
 bool can_load_library(const std::string& file_name) {
   return dlopen(file_name.c_str(), RTLD_LAZY | RTLD_LOCAL) != nullptr;
 }
 
-std::filesystem::path engine_folder() { return engine_path().parent_path(); }
+Path engine_folder() { return engine_path().parent_path(); }
 
 }  // namespace ndg::core

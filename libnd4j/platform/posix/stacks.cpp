@@ -1,27 +1,28 @@
 #include "libnd4j/platform/stacks.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdint>
 #include <new>
+#include <optional>
 #include <utility>
 
+#include "libnd4j/platform/posix/posix.h"
 #include "libnd4j/platform/thread_hooks.h"
 
 // Calls function(context, left_at) with the stack pointer at `top`. Its frame tells the unwinder where the first stack
 // is, so exceptions pass through it. swapcontext would cost a system call each way.
 extern "C" void ndgraph_call_on_stack(const void* context, void (*function)(const void*, uintptr_t), uintptr_t top);
 
-asm(R"(
-  .pushsection .text
-  .p2align 4
-  .globl ndgraph_call_on_stack
-  .hidden ndgraph_call_on_stack
-  .type ndgraph_call_on_stack, %function
-ndgraph_call_on_stack:
-  .cfi_startproc
-)"
+#if defined(__APPLE__)
+#define NDG_BEGIN_FUNCTION(name) ".private_extern _" name "\n_" name ":\n"
+#define NDG_END_FUNCTION(name)
+#else
+#define NDG_BEGIN_FUNCTION(name) ".globl " name "\n.hidden " name "\n.type " name ", %function\n" name ":\n"
+#define NDG_END_FUNCTION(name) ".size " name ", . - " name "\n"
+#endif
+
+asm(".text\n.p2align 4\n" NDG_BEGIN_FUNCTION("ndgraph_call_on_stack") ".cfi_startproc"
 #if defined(__x86_64__)
     R"(
   pushq %rbp
@@ -57,19 +58,18 @@ ndgraph_call_on_stack:
 #else
 #error "ndgraph_call_on_stack is written for x86-64 and AArch64"
 #endif
-    R"(
-  ret
-  .cfi_endproc
-  .size ndgraph_call_on_stack, . - ndgraph_call_on_stack
-  .popsection
-)");
+    "ret\n.cfi_endproc\n" NDG_END_FUNCTION("ndgraph_call_on_stack"));
 
 namespace ndg::core {
 namespace {
 
-constexpr size_t kStackBytes = 8 << 20;
 constexpr size_t kProtectedBytes = 256 << 10;
-constexpr size_t kEnoughBytes = 4 << 20;
+
+#if defined(MAP_STACK)
+constexpr int kForAStack = MAP_STACK;
+#else
+constexpr int kForAStack = 0;
+#endif
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr bool kMaySwitch = false;  // A sanitizer keeps its own account of each thread's stack.
@@ -82,32 +82,18 @@ struct Position {
   uintptr_t other_top = 0;  // The other stack is free below this address, which is 0 if no call has switched.
 };
 
-struct Bounds {
-  bool is_known = false;
-  uintptr_t low = 0;
-  uintptr_t high = 0;
-};
-
 thread_local Position position;
-thread_local Bounds hosts_bounds;
+thread_local std::optional<os::AddressRange> hosts_bounds;
 
 bool hosts_stack_is_large() {
-  Bounds& bounds = hosts_bounds;
-  if (pthread_attr_t attributes;
-      !std::exchange(bounds.is_known, true) && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-    void* low = nullptr;
-    size_t bytes = 0;
-    pthread_attr_getstack(&attributes, &low, &bytes);
-    pthread_attr_destroy(&attributes);
-    bounds.low = reinterpret_cast<uintptr_t>(low);
-    bounds.high = bounds.low + bytes;
-  }
+  if (!hosts_bounds) hosts_bounds = os::stack_of_this_thread();
+  const os::AddressRange bounds = *hosts_bounds;
   // A coroutine's stack lies outside those bounds, and its size is unknown.
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  return here < bounds.high && here >= bounds.low + kEnoughBytes;
+  return here < bounds.high && here >= bounds.low + kEnoughStackBytes;
 }
 
-void unmap_stack(void* stack) { munmap(stack, kStackBytes); }
+void unmap_stack(void* stack) { munmap(stack, kSecondStackBytes); }
 
 // A thread_local would not do, since another destructor may call the engine after this one has run.
 const ThreadKey stack_key(unmap_stack);
@@ -115,14 +101,14 @@ const ThreadKey stack_key(unmap_stack);
 uintptr_t top_of_second_stack() {
   void* stack = stack_key.get();
   if (stack == nullptr) {
-    stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    stack = mmap(nullptr, kSecondStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | kForAStack, -1, 0);
     if (stack == MAP_FAILED) throw std::bad_alloc();
     if (mprotect(stack, kProtectedBytes, PROT_NONE) != 0 || !stack_key.set(stack)) {
       unmap_stack(stack);
       throw std::bad_alloc();
     }
   }
-  return reinterpret_cast<uintptr_t>(stack) + kStackBytes;
+  return reinterpret_cast<uintptr_t>(stack) + kSecondStackBytes;
 }
 
 void run_switched(const void* action, uintptr_t left_at) {

@@ -1,0 +1,36 @@
+# The Python package. From Python 3.12 on, its extension uses the stable ABI.
+if(CMAKE_CROSSCOMPILING)
+  # FindPython would describe the interpreter that runs the build, so the target's is described here.
+  set(Python_VERSION 3.12)
+  set(Python_INCLUDE_DIRS "${Python_INCLUDE_DIR}")
+  if(WIN32)
+    set(Python_SOSABI "")
+  else()
+    set(Python_SOSABI abi3)
+  endif()
+  add_library(Python::Module INTERFACE IMPORTED)
+  add_library(Python::SABIModule INTERFACE IMPORTED)
+  target_link_libraries(Python::SABIModule INTERFACE ${Python_SABI_LIBRARY})
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+endif()
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB python_sources CONFIGURE_DEPENDS bindings/python/*.cpp bindings/python/*.c)
+nanobind_add_module(_native STABLE_ABI NB_DOMAIN ndgraph NB_SUPPRESS_WARNINGS ${python_sources})
+target_include_directories(_native PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(_native PRIVATE ndgraph third_party_headers)
+if(APPLE)
+  # nanobind lists Python's symbols in a form that only Apple's linker reads, and takes our modules' suffix.
+  set_target_properties(_native PROPERTIES LINK_OPTIONS "LINKER:-undefined,dynamic_lookup")
+  get_target_property(suffix _native SUFFIX)
+  string(REPLACE .dylib .so suffix ${suffix})
+  set_target_properties(_native PROPERTIES SUFFIX ${suffix})
+endif()
+list(APPEND binaries _native)
+
+install(DIRECTORY bindings/python/ndgraph DESTINATION . PATTERN __pycache__ EXCLUDE)
+generate_signatures(python_stub ops.pyi)
+install(FILES "${generated}/ops.pyi" DESTINATION ndgraph)
