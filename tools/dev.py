@@ -50,7 +50,7 @@ def build_sanitized(kinds: str) -> Path:
     folder, options = ROOT / "build" / kinds.replace(",", "-"), [f"-DNDGRAPH_SANITIZE={kinds}"]
     if "address" in kinds:
         libfuzzer = next(packages.from_conda(toolchain.FUZZ_PACKAGES).rglob("libclang_rt.fuzzer-*.a"))
-        options += [f"-DNDGRAPH_LIBFUZZER={libfuzzer}", "-DNDGRAPH_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"]
+        options += [f"-DNDGRAPH_LIBFUZZER={libfuzzer}", "-DNDGRAPH_PYTHON=ON"]
     # ThreadSanitizer cannot see libgomp's barriers, so it checks the build with our own pool.
     builds.compile_in(folder, platforms.host(), *options, "-DNDGRAPH_BUNDLE=OFF", has_openmp="thread" not in kinds)
     return folder

@@ -18,6 +18,7 @@ import platforms
 import toolchain
 from builds import ROOT
 from targets import BUILD, PACKAGE, TARGET, llvm
+from test_nd4j_backend import differences, results_in
 
 HERE = Path(__file__).parent
 MOONS = ROOT / "examples" / "moons.fb"
@@ -107,14 +108,6 @@ def test_two_class_loaders_share_the_engine(emulator, own_jar, classes):
     assert output_of(emulator, emulator.java, *command) == "moon 1\n" * 2
 
 
-def results_in(printed):
-    rows = [line.split("\t") for line in printed.splitlines() if line.count("\t") == 3]
-    return {
-        name: (type_name, np.array(text.split(), float) if kind == "numbers" else text)
-        for name, kind, type_name, text in rows
-    }
-
-
 def test_nd4js_back_end_gives_the_results_that_it_gives_here(emulator, tmp_path):
     jars = [tmp_path, *(ROOT / "build" / "nd4j").glob("*.jar")]
     programs, tools = ROOT / "tests_cpu" / "jvm" / "backend", jvm.activate() / "bin"
@@ -135,13 +128,7 @@ def test_nd4js_back_end_gives_the_results_that_it_gives_here(emulator, tmp_path)
     here = results_in(subprocess.check_output([tools / "java", *class_path, "ArrayProgram", tmp_path], text=True))
     there = results_in(output_of(emulator, emulator.java, "-cp", emulator.path_list(jars), "ArrayProgram", tmp_path))
     assert len(here) > 250
-    assert list(there) == list(here)
-    for name, (type_name, value) in here.items():
-        assert there[name][0] == type_name, name
-        if isinstance(value, str):
-            assert there[name][1] == value, name
-        else:
-            np.testing.assert_allclose(there[name][1], value, rtol=2e-4, atol=2e-5, err_msg=name)
+    assert not differences(there, here)
 
 
 @pytest.mark.skipif(TARGET != platforms.WINDOWS, reason="MSVC is for Windows")

@@ -33,6 +33,11 @@ def our_jars():
     return [os.environ["NDGRAPH_BACKEND_JAR"], *kept]
 
 
+def results_in(output):
+    rows = [line.split("\t") for line in output.splitlines() if line.count("\t") == 3]
+    return {name: rest for name, *rest in rows}
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     classes = tmp_path_factory.mktemp("classes")
@@ -43,8 +48,7 @@ def run(tmp_path_factory):
         options = ["-Xmx1g", "-XX:TieredStopAtLevel=1", "-Djava.util.concurrent.ForkJoinPool.common.parallelism=3"]
         command = [tool("java"), *options, "-cp", ":".join([str(classes), *jars]), program, *arguments]
         output = subprocess.check_output(command, text=True, cwd=classes, env=os.environ | (environment or {}))
-        rows = [line.split("\t") for line in output.splitlines() if line.count("\t") == 3]
-        return {name: rest for name, *rest in rows}
+        return results_in(output)
 
     return results_of
 

@@ -14,6 +14,11 @@ namespace ndg::core::helpers::lapack {
 // Loads the module on first use.
 const Module& module();
 
+// The builds with and without OpenMP each define module(), and share these. open_module() sets nothing up in OpenBLAS.
+inline constexpr size_t kLibraryBytes = 64 << 20;
+inline constexpr size_t kWorkspaceBytesPerElement = 8 * sizeof(double);
+const Module& open_module();
+
 // A Room reserves OpenBLAS for the work on a batch of matrices. Callers take turns if the process's memory is limited,
 // or if they need threads that OpenBLAS has only one set of.
 class Room {

@@ -4,8 +4,6 @@
 #include <vector>
 
 #include "helpers/cpu/linalg/library.h"
-#include "libnd4j/gate.h"
-#include "libnd4j/platform/modules.h"
 #include "libnd4j/platform/openmp/team.h"
 #include "libnd4j/platform/system_limits.h"
 
@@ -13,12 +11,10 @@ namespace ndg::core::helpers::lapack {
 namespace {
 
 constexpr size_t kBufferBytes = (128 << 20) + (64 << 10);
-constexpr size_t kLibraryBytes = 64 << 20;
 // A threaded routine allocates a table of its jobs after LAPACKE has taken the workspace, and exits if it cannot.
 constexpr size_t kJobTableBytes = 32 << 20;
 // Some kernels do not check their small allocations.
 constexpr size_t kMinSpareBytes = 4 << 20;
-constexpr size_t kWorkspaceBytesPerElement = 8 * sizeof(double);
 // OpenBLAS has a table of 256 buffers, and complains when that is full.
 constexpr int kMaxBlasThreads = 120;
 // OpenBLAS holds one buffer for a team of one, and the caller needs another.
@@ -49,9 +45,7 @@ void map_buffers(const Controls& controls, int count) {
 
 const Module& load() {
   require_room(kLibraryBytes + kMinBuffers * kBufferBytes, "LAPACK");
-  const Module& loaded = *static_cast<const Module*>(
-      module_export("ndgraph_lapack", "ndg_lapack_module", Status::Unsupported, "LAPACK is not available"));
-  shut_gate_first_at_fork();
+  const Module& loaded = open_module();
   loaded.controls.set_job_runner(run_on_our_team);
   map_buffers(loaded.controls, kMinBuffers);
   return loaded;

@@ -6,17 +6,13 @@
 
 #include "helpers/cpu/linalg/library.h"
 #include "libnd4j/error.h"
-#include "libnd4j/gate.h"
-#include "libnd4j/platform/modules.h"
 #include "libnd4j/platform/system_limits.h"
 
 namespace ndg::core::helpers::lapack {
 namespace {
 
-constexpr size_t kLibraryBytes = 64 << 20;
 constexpr size_t kStackBytes = 8 << 20;
 constexpr size_t kBufferBytes = 33 << 20;
-constexpr size_t kWorkspaceBytesPerElement = 8 * sizeof(double);
 constexpr int kMaxPoolThreads = 64;
 // OpenBLAS has a table of buffers, with about this many to spare beside its pool's, and complains when that is full.
 constexpr int kMaxCallers = 24;
@@ -31,9 +27,7 @@ const Module& load() {
   require_room(kLibraryBytes + workers * (kStackBytes + kBufferBytes), "LAPACK");
   if (count_startable_threads(workers, kStackBytes) < workers)
     fail(Status::OutOfMemory, "LAPACK needs {} threads, which the process's limits do not leave", workers);
-  const Module& loaded = *static_cast<const Module*>(
-      module_export("ndgraph_lapack", "ndg_lapack_module", Status::Unsupported, "LAPACK is not available"));
-  shut_gate_first_at_fork();
+  const Module& loaded = open_module();
   loaded.controls.set_threads(1);
   return loaded;
 }

@@ -16,6 +16,7 @@
 #include <tuple>
 
 #include "libnd4j/platform/cpu_quota.h"
+#include "libnd4j/platform/openmp/thread_count.h"
 #include "libnd4j/platform/system_limits.h"
 #include "libnd4j/platform/thread_hooks.h"
 
@@ -121,7 +122,7 @@ size_t parse_size(const char* text) {
 
 // With OMP_PROC_BIND, libgomp narrows this thread's affinity mask, and only it still knows the process's.
 int default_size() {
-  if (std::getenv("OMP_NUM_THREADS") != nullptr) return omp_get_max_threads();
+  if (std::getenv("OMP_NUM_THREADS") != nullptr) return openmp_threads();
   return std::min(omp_get_num_procs(), cpu_quota().value_or(INT32_MAX));
 }
 
@@ -140,8 +141,8 @@ void run(int size, const std::function<void(int, int)>& work) {
 }
 
 int exchange_libraries_size(int size) {
-  const int before = omp_get_max_threads();
-  omp_set_num_threads(size);
+  const int before = openmp_threads();
+  set_openmp_threads(size);
   return before;
 }
 
