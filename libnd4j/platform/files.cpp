@@ -26,6 +26,12 @@ File open_file(const Path& path) {
 
 OpenFile::OpenFile(Path path) : path_(std::move(path)), file_(open_file(path_)), opened_(version()) {}
 
+OpenFile::Version OpenFile::version() const {
+  const std::optional<Version> found = query_version();
+  check_read(found.has_value(), path_);
+  return *found;
+}
+
 void OpenFile::read(int64_t offset, std::span<std::byte> destination) const {
   while (!destination.empty()) {
     const int64_t count = read_some(offset, destination);

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,6 +36,8 @@ class OpenFile {
  private:
   using Version = std::array<int64_t, 3>;
   Version version() const;
+  // On failure there is none, and errno is set.
+  std::optional<Version> query_version() const;
   // Returns the count of bytes, which is 0 at the end of the file. On failure it is negative, and errno is set.
   int64_t read_some(int64_t offset, std::span<std::byte> destination) const;
 

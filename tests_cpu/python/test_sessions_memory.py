@@ -10,18 +10,17 @@ import pytest
 import ndgraph
 from decoders import VOCABULARY
 from stepping import Texts, graph_of, source_of, tokens
-from systems import IS_EMULATED, IS_LINUX
+from systems import needs_real_linux
 
 IS_LARGE = bool(os.environ.get("NDGRAPH_TEST_LARGE"))
 MIB = 1 << 20
+# Only the large runs measure the process, since only then would a small leak stand out from the allocator's changes.
+pytestmark = [needs_real_linux] if IS_LARGE else []
 # These styles take the fast path, and the last does not.
 styles = pytest.mark.parametrize("style", ["genai", "llama", "merged", "unmatched"])
 
 
 def resident_bytes():
-    """Only Linux tells, and of an emulator it would count the translated code."""
-    if IS_EMULATED or not IS_LINUX:
-        return 0
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
@@ -30,12 +29,12 @@ def assert_flat(work, count, device):
     for _ in range(3):
         work()
     gc.collect()
-    live, resident = ndgraph.memory_use(device).live, resident_bytes()
+    live, resident = ndgraph.memory_use(device).live, resident_bytes() if IS_LARGE else 0
     for _ in range(count):
         work()
     gc.collect()
     assert ndgraph.memory_use(device).live <= live
-    if IS_LARGE:  # Only then would a small leak stand out from the allocator's own changes.
+    if IS_LARGE:
         assert resident_bytes() < resident + 2 * MIB
 
 

@@ -17,11 +17,11 @@ std::filesystem::path os::name_of(const Path& path) { return path.standard(); }
 
 std::FILE* os::open_for_reading(const Path& path) { return std::fopen(path.standard().c_str(), "rbe"); }
 
-OpenFile::Version OpenFile::version() const {
+std::optional<OpenFile::Version> OpenFile::query_version() const {
   struct stat status{};
-  fstat(fileno(file_.get()), &status);
+  if (fstat(fileno(file_.get()), &status) != 0) return std::nullopt;
   const timespec written = os::modification_time(status);
-  return {status.st_size, written.tv_sec, written.tv_nsec};
+  return Version{status.st_size, written.tv_sec, written.tv_nsec};
 }
 
 int64_t OpenFile::read_some(int64_t offset, std::span<std::byte> destination) const {

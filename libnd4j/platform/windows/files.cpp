@@ -52,12 +52,13 @@ std::FILE* os::open_for_reading(const Path& path) {
   return file;
 }
 
-OpenFile::Version OpenFile::version() const {
+std::optional<OpenFile::Version> OpenFile::query_version() const {
   LARGE_INTEGER size{};
   FILETIME written{};
-  GetFileSizeEx(handle_of(file_), &size);
-  GetFileTime(handle_of(file_), nullptr, nullptr, &written);
-  return {size.QuadPart, written.dwHighDateTime, written.dwLowDateTime};
+  if (GetFileSizeEx(handle_of(file_), &size) != 0 && GetFileTime(handle_of(file_), nullptr, nullptr, &written) != 0)
+    return Version{size.QuadPart, written.dwHighDateTime, written.dwLowDateTime};
+  set_errno(GetLastError());
+  return std::nullopt;
 }
 
 int64_t OpenFile::read_some(int64_t offset, std::span<std::byte> destination) const {
