@@ -17,6 +17,8 @@ from platforms import Platform
 
 # This build of qemu also runs the programs that the emulated one starts.
 QEMU_PACKAGES = ["qemu-execve-aarch64 10.*"]
+# That build aborts when a forked child starts a thread, and Debian's does not.
+FORKING_QEMU_PACKAGES = ["qemu-user"]
 ARM_PACKAGES = ["openjdk-21-jre-headless"]
 WINE_PACKAGES = ["wine64"]
 
@@ -58,6 +60,11 @@ def _qemu(cpu: str) -> Emulator:
         java=next(root.glob("usr/lib/jvm/java-*/bin/java")),
         environment={"QEMU_LD_PREFIX": str(root), "QEMU_CPU": cpu, "QEMU_EXECVE": str(qemu)},
     )
+
+
+def forking_environment() -> dict[str, str]:
+    """With this, the programs that an emulated one starts may fork, and can start no others."""
+    return {"QEMU_EXECVE": str(_debian_root(FORKING_QEMU_PACKAGES, "amd64") / "usr" / "bin" / "qemu-aarch64")}
 
 
 def _prepare_wine(root: Path, prefix: Path, runtime: Path) -> None:

@@ -76,7 +76,11 @@ def _java(_target: Platform, emulator: Emulator) -> None:
 
 
 def _python(_target: Platform, emulator: Emulator) -> None:
-    run(emulator, emulator.python, "-m", "pytest", "--numprocesses=logical", "--dist=loadfile", "tests_cpu/python")
+    pytest: list[str | Path] = [emulator.python, "-m", "pytest"]
+    forks = "tests_cpu/python/test_forks.py"
+    run(emulator, *pytest, "--numprocesses=logical", "--dist=loadfile", "tests_cpu/python", f"--ignore={forks}")
+    os.environ.update({} if emulator.is_windows else emulators.forking_environment())
+    run(emulator, *pytest, forks)
 
 
 def _packages(target: Platform, _emulator: Emulator | None) -> None:

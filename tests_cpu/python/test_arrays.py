@@ -1,7 +1,6 @@
 import ctypes
 import gc
 import inspect
-import multiprocessing
 import weakref
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 import ndgraph
 from dtypes import NUMERIC
 from ndgraph import ops
-from systems import needs_posix
 
 
 @pytest.mark.parametrize("dtype", NUMERIC, ids=str)
@@ -146,20 +144,6 @@ def test_ops_have_their_declarations_signatures():
     assert ops.subtract(y=np.int8(1), x=np.int8(5)).item() == 4
     assert all(getattr(ops, name).__doc__ for name in dir(ops))
     assert not hasattr(ops, "no_such_op")
-
-
-def large_product():
-    return ops.reduce_sum(ops.matmul(np.ones([800, 300], "f"), np.ones([300, 800], "f"))).item()
-
-
-@needs_posix
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_can_still_use_threads():
-    ndgraph.set_threads(2)
-    expected = large_product()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(large_product).get(timeout=120) == expected == large_product()
-    ndgraph.set_threads(None)
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,23 @@ def test_while_other_threads_work(kind):
     run_alone(PRELUDE, WORK[kind], forks)
 
 
+def test_after_the_teams_and_a_graph_have_run():
+    program = """
+        graph = classifier()
+        def logits():
+            return [graph.run({"in": np.resize(DATA["in"], [rows, 5])}, "logits")["logits"] for rows in (3, 50_000)]
+        expected = logits()
+        use_every_team()
+        def work():
+            use_every_team()
+            for result, before in zip(logits(), expected):
+                np.testing.assert_array_equal(result, before)
+        in_a_child(work)
+        work()
+    """
+    run_alone(PRELUDE, program)
+
+
 def test_while_another_thread_is_in_an_endless_run():
     program = """
         builder = ndgraph.Builder()

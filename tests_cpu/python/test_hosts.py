@@ -1,6 +1,5 @@
 """What a host process does around the engine: threads, forks, exits, small stacks and long lives."""
 
-import multiprocessing
 import subprocess
 import sys
 import threading
@@ -15,7 +14,6 @@ from installed import EXAMPLES
 from ndgraph import ops
 from networks import POINTS, classifier
 from onnx_writer import ModelWriter
-from systems import needs_posix
 
 
 def logits(graph, rows):
@@ -27,19 +25,6 @@ def test_sixteen_threads_share_a_graph(device):
     shared, serial = classifier(device=device), classifier(device=device)
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(lambda rows: logits(shared, rows), sizes)) == [logits(serial, rows) for rows in sizes]
-
-
-@needs_posix
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_graph_that_has_run_runs_in_a_forked_child():
-    graph = classifier()
-    expected = [logits(graph, rows) for rows in (3, 50_000)]
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: sys.exit([logits(graph, rows) for rows in (3, 50_000)] != expected), daemon=True
-    )
-    child.start()
-    child.join(120)
-    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("pause", [0, 0.01, 0.1])

@@ -13,6 +13,7 @@ from installed import PACKAGE
 from ndgraph import ops
 from onnx_runtime import assert_same, run_in_runtime, written
 from onnx_writer import ModelWriter, load
+from systems import IS_X86
 
 random = np.random.default_rng(0)
 # Each has the least and the most relative error to expect, and the most bytes for a weight.
@@ -112,7 +113,8 @@ def test_a_model_in_float16_is_rounded_too():
     weights, x = normal(128, 64).astype(np.float16), normal(3, 128).astype(np.float16)
     graph = load(w.model(w.MatMul(w.input("x", [3, 128], np.float16), weights), ir_version=10), weights="int8")
     assert_same(only_result(graph, {"x": x}), x @ weights, 2e-2)
-    assert_same(run_in_runtime(written(graph), {"x": x}), [only_result(graph, {"x": x})], 2e-3)
+    # On Arm, ONNX Runtime also keeps the sums in float16.
+    assert_same(run_in_runtime(written(graph), {"x": x}), [only_result(graph, {"x": x})], 2e-3 if IS_X86 else 1e-2)
     assert "small weights gemm" in [step.kernel for step in graph.profile({"x": x})]
 
 
