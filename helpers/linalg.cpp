@@ -168,6 +168,21 @@ void factor_svd(Device device, const View& a, const View& values, std::span<cons
   if (!vectors.empty()) copy_singular_vectors(kHost, u, transposed(vt), vectors);
 }
 
+void factor_symmetric(Device device, const View& a, const View& values, std::span<const View> vectors) {
+  if (device.is_cuda()) return cuda::factor_symmetric(device, a, values, vectors);
+  const Batch work(compute_type(a.dtype), a.shape);
+  const Batch found(work.dtype, as_columns(values).shape);
+  copy_symmetric_part(kHost, a, work);
+  work.apply([&]<typename T>(const Routines<T>& routines, int64_t index) {
+    if (!is_finite<T>(work, index)) return spoil<T>(found, index), spoil<T>(work, index);
+    expect_success(routines.syevd(ColumnMajor, vectors.empty() ? 'N' : 'V', 'L', work.rows(), work.at<T>(index),
+                                  work.step(), found.at<T>(index)),
+                   index);
+  });
+  copy(kHost, found.select(values.rank(), 0), values);
+  if (!vectors.empty()) copy_eigenvectors(kHost, work, vectors.front());
+}
+
 void find_eigenvectors(const View& a, const View& values, const View& vectors) {
   const Batch work(compute_type(a.dtype), a);
   const Batch parts(work.dtype, values.shape);

@@ -22,6 +22,8 @@ void solve_triangular(Device device, const View& a, const View& b, bool is_lower
 void factor_qr(Device device, const View& a, const View& q, const View& r);
 // `vectors` is empty, or holds U and V, whose widths say whether they are full or thin.
 void factor_svd(Device device, const View& a, const View& values, std::span<const View> vectors);
+// Of the mean of a and its transpose. The values ascend, and `vectors` is empty or holds the matrix of their columns.
+void factor_symmetric(Device device, const View& a, const View& values, std::span<const View> vectors);
 // These two are host work. The last axis of both results holds a real and an imaginary part. Each vector is a column.
 void find_eigenvectors(const View& a, const View& values, const View& vectors);
 // The principal root. It fails where that is not real, or does not exist.

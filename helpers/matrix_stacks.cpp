@@ -59,26 +59,41 @@ void follow_pivots(std::span<const int> pivots, int32_t* rows) {
   for (int row = 0; row < size; ++row) std::swap(rows[row], rows[std::clamp(pivots[row], 1, size) - 1]);
 }
 
-void copy_singular_vectors(Device device, const View& u, const View& v, std::span<const View> to) {
-  const int last = v.rank() - 1;
-  const int64_t pairs = std::min(u.shape[last - 1], v.shape[last - 1]);
-  const View paired = v.slice(last, 0, pairs);
-  Shape shape = paired.shape;
+namespace {
+
+// Returns, for each column, the sign of its element of the max magnitude.
+Scratch signs_of_columns(Device device, const View& vectors) {
+  const int last = vectors.rank() - 1;
+  Shape shape = vectors.shape;
   shape[last - 1] = 1;
-  const Scratch signs(device, v.dtype, shape);
+  Scratch signs(device, vectors.dtype, shape);
   Formula formula;
   const AxisSet column = AxisSet().set(last - 1);
   formula.reduce_over(column);
-  const Expr element = formula.input(0, v.dtype);
+  const Expr element = formula.input(0, vectors.dtype);
   // Symmetry often gives a vector several elements of one magnitude, and rounding must not choose among them.
   constexpr double kTie = 1 - 1e-4;
   const Expr is_largest = abs(element) >= row_max(abs(element)) * kTie;
   const Expr index_and_sign = formula.position(column) * 2 + cast(element < 0, DType::Int64);
-  const Expr first = row_min(select(is_largest, index_and_sign, Expr::parameter(2 * paired.shape[last - 1])));
-  run_program(formula.finish({cast(1 - 2 * (first % 2), v.dtype)}), {.device = device,
-                                                                     .shape = paired.shape,
-                                                                     .inputs = {&paired, 1},
-                                                                     .outputs = {static_cast<const View*>(&signs), 1}});
+  const Expr first = row_min(select(is_largest, index_and_sign, Expr::parameter(2 * vectors.shape[last - 1])));
+  run_program(formula.finish({cast(1 - 2 * (first % 2), vectors.dtype)}),
+              {.device = device,
+               .shape = vectors.shape,
+               .inputs = {&vectors, 1},
+               .outputs = {static_cast<const View*>(&signs), 1}});
+  return signs;
+}
+
+}  // namespace
+
+void copy_eigenvectors(Device device, const View& from, const View& to) {
+  evaluate(device, to, {from, signs_of_columns(device, from)}, [](Formula&, const Exprs& x) { return x[0] * x[1]; });
+}
+
+void copy_singular_vectors(Device device, const View& u, const View& v, std::span<const View> to) {
+  const int last = v.rank() - 1;
+  const int64_t pairs = std::min(u.shape[last - 1], v.shape[last - 1]);
+  const Scratch signs = signs_of_columns(device, v.slice(last, 0, pairs));
   for (const auto& [from, target] : {std::pair(u, to[0]), std::pair(v, to[1])}) {
     evaluate(device, target.slice(last, 0, pairs), {from.slice(last, 0, pairs), signs},
              [](Formula&, const Exprs& x) { return x[0] * x[1]; });

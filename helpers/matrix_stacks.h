@@ -35,5 +35,7 @@ void copy_symmetric_part(Device device, const View& from, const View& to);
 void follow_pivots(std::span<const int> pivots, int32_t* rows);
 // The libraries differ in the signs of singular vectors, so this makes each column of V positive at its max magnitude.
 void copy_singular_vectors(Device device, const View& u, const View& v, std::span<const View> to);
+// Chooses the signs of a symmetric matrix's eigenvectors by the same rule.
+void copy_eigenvectors(Device device, const View& from, const View& to);
 
 }  // namespace ndg::core::helpers

@@ -107,6 +107,20 @@ Var svd(const Backward& at, size_t /*input*/) {
   return total;
 }
 
+Var eigh(const Backward& at, size_t /*input*/) {
+  const Vars whole = at.y.size() > 1 ? at.y : invoke_all(at.x[0].builder(), "eigh", at.x, {{"with_vectors", true}});
+  const Var& w = whole[0];
+  const Var& v = whole[1];
+  Var scaled = v * expand(upstream(at, 0), -2);
+  if (at.y.size() > 1 && at.dy[1]) {
+    const Var overlap = matmul(turned(v), at.dy[1]);
+    const Var rotation = compute("rotation", {overlap - turned(overlap), expand(w, -1), expand(w, -2)},
+                                 [](Terms& t) { return select(t[2] == t[1], 0, t[0] / (2 * (t[2] - t[1]))); });
+    scaled = scaled + matmul(v, rotation);
+  }
+  return matmul(scaled, turned(v));
+}
+
 // The root of [[a', g], [0, a']] holds the solution of Sylvester's equation for the gradient.
 Var sqrtm(const Backward& at, size_t /*input*/) {
   const Var a = turned(at.x[0]);

@@ -31,6 +31,7 @@ Var cholesky(const Backward& at, size_t input);
 Var lu(const Backward& at, size_t input);
 Var qr(const Backward& at, size_t input);
 Var svd(const Backward& at, size_t input);
+Var eigh(const Backward& at, size_t input);
 Var sqrtm(const Backward& at, size_t input);
 
 Var convolution(const Backward& at, size_t input);

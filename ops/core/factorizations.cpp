@@ -53,6 +53,14 @@ Types svd_types(const Call& call) {
   return types;
 }
 
+Types symmetric_eigen_types(const Call& call) {
+  expect_square(call);
+  const Type& a = call.input(0);
+  Types types = {with_matrices(a, {a.size(-1)})};
+  if (call.flag("with_vectors")) types.push_back(a);
+  return types;
+}
+
 Types eigen_types(const Call& call) {
   expect_square(call);
   const Type& a = call.input(0);
@@ -122,6 +130,14 @@ void declare_factorizations(Registry& registry) {
       .known_as(ops::svd)
       .sample({tall}, {{"with_vectors", true}})
       .sample({wide}, {{"with_vectors", true}});
+  declare("eigh",
+          "The eigenvalues of the mean of a and its transpose, from the smallest, and with_vectors the eigenvectors as "
+          "columns.")
+      .attributes({attr::flag("with_vectors")})
+      .kernel({.infer = symmetric_eigen_types})
+      .gradient(rules::eigh)
+      .known_as(ops::eigh)
+      .sample({SampleInput{{2, 3, 3}}}, {{"with_vectors", true}});
   declare(
       "eig",
       "The eigenvalues, and the eigenvectors as columns of length 1. A last axis holds the real and imaginary parts.")

@@ -85,6 +85,7 @@ enum class Handle : uint8_t {
   concat,
   contiguous,
   convolution,
+  eigh,
   fft,
   lu,
   matrix_product,

@@ -69,6 +69,10 @@ void svd(const Operands& on, const Call& /*call*/) {
   helpers::factor_svd(on.device, on.inputs[0], on.outputs[0], {on.outputs.data() + 1, on.outputs.size() - 1});
 }
 
+void eigh(const Operands& on, const Call& /*call*/) {
+  helpers::factor_symmetric(on.device, on.inputs[0], on.outputs[0], {on.outputs.data() + 1, on.outputs.size() - 1});
+}
+
 void fft(const Operands& on, const Call& call) {
   helpers::fft(on.device, on.inputs[0], call.flag("inverse"), on.outputs[0]);
 }
@@ -152,6 +156,7 @@ void add_common_kernels(KernelTable& table) {
   table.add({ops::cholesky, strided<cholesky>});
   table.add({ops::qr, strided<qr>});
   table.add({ops::svd, strided<svd>});
+  table.add({ops::eigh, strided<eigh>});
   table.add({ops::fft, strided<fft>});
   table.add({ops::tree_ensemble, strided<tree_ensemble>});
 }

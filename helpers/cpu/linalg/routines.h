@@ -21,6 +21,7 @@ struct Routines {
   using Orgqr = int(Option, int rows, int columns, int reflectors, T* a, int a_step, const T* scales);
   using Gesdd = int(Option, char job, int rows, int columns, T* a, int a_step, T* values, T* u, int u_step, T* vt,
                     int vt_step);
+  using Syevd = int(Option, char job, char triangle, int size, T* a, int a_step, T* values);
   using Geev = int(Option, char left_job, char right_job, int size, T* a, int a_step, T* real, T* imaginary, T* left,
                    int left_step, T* right, int right_step);
   using Trsm = void(Option, Option side, Option triangle, Option transpose, Option diagonal, int rows, int columns,
@@ -32,6 +33,7 @@ struct Routines {
   Geqrf* geqrf;
   Orgqr* orgqr;
   Gesdd* gesdd;
+  Syevd* syevd;
   Geev* geev;
   Trsm* trsm;
 };

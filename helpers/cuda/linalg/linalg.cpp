@@ -1,4 +1,5 @@
-// cuSOLVER and cuBLAS do the work: LU with partial pivoting, Cholesky, Householder QR, and the SVD by Jacobi's method.
+// cuSOLVER and cuBLAS do the work: LU with partial pivoting, Cholesky, Householder QR, the SVD by Jacobi's method,
+// and symmetric eigenproblems by divide and conquer, or by Jacobi's method for a batch of small ones.
 #include "helpers/cuda/linalg/linalg.h"
 
 #include <limits>
@@ -234,6 +235,24 @@ void factor_svd(Device device, const View& a, const View& values, std::span<cons
   if (!try_svd(device, compute_type(a.dtype), 0, a, values, vectors)) return;
   const std::optional<int64_t> index = try_svd(device, DType::Float64, kLooserTolerance, a, values, vectors);
   require(!index, "the iteration for matrix {} did not converge", index.value_or(0));
+}
+
+void factor_symmetric(Device device, const View& a, const View& values, std::span<const View> vectors) {
+  if (a.count() == 0) return;
+  const ColumnMajorStack symmetric(device, compute_type(a.dtype), a.shape);
+  copy_symmetric_part(device, a, symmetric);
+  const Normalized work(device, symmetric.dtype, symmetric);
+  const Scratch found(device, work.dtype, values.shape);
+  const Integers statuses(device, {count_of(a)});
+  with_solver(device, [&](Solver& solver, const Allocator& workspace) {
+    solver.factor_symmetric(Stack(device, work), found.data, !vectors.empty(), statuses.as<int>(), workspace);
+  });
+  work.restore(as_columns(found), as_columns(values), true);
+  if (!vectors.empty()) {
+    work.restore(work, symmetric, false);
+    copy_eigenvectors(device, symmetric, vectors.front());
+  }
+  statuses.expect_zeros("has eigenvalues for which the iteration did not converge");
 }
 
 }  // namespace ndg::core::helpers::cuda

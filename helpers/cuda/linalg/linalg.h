@@ -13,5 +13,6 @@ void solve(Device device, const View& a, const View& b, bool transposes, const V
 void solve_triangular(Device device, const View& a, const View& b, bool is_lower, bool transposes, const View& x);
 void factor_qr(Device device, const View& a, const View& q, const View& r);
 void factor_svd(Device device, const View& a, const View& values, std::span<const View> vectors);
+void factor_symmetric(Device device, const View& a, const View& values, std::span<const View> vectors);
 
 }  // namespace ndg::core::helpers::cuda

@@ -32,6 +32,9 @@ class Solver {
   // A tolerance of 0 means the dtype's precision.
   virtual void factor_svd(const MatrixStack& a, void* values, const MatrixStack& u, const MatrixStack& v,
                           bool finds_vectors, double tolerance, int* statuses, const Allocator& workspace) = 0;
+  // Reads the lower triangles, and leaves the eigenvectors in their place if it is asked for them.
+  virtual void factor_symmetric(const MatrixStack& a, void* values, bool finds_vectors, int* statuses,
+                                const Allocator& workspace) = 0;
 };
 
 const LibraryModule<Solver>& solver_module();

@@ -60,6 +60,7 @@ def algebra_cases():
     yield "qr", [tall], {}, list(np.linalg.qr(tall))
     yield "qr", [tall], {"full": True}, list(np.linalg.qr(tall, "complete"))
     yield "svd", [a], {}, np.linalg.svdvals(a)
+    yield "eigh", [a], {}, np.linalg.eigvalsh((a + a.mT) / 2)
     for op in ("lstsq", "solve_ls"):
         yield op, [tall, sides], {}, np.linalg.lstsq(tall, sides)[0]
         yield op, [tall, sides], {"l2": 0.5}, np.linalg.solve(tall.T @ tall + np.eye(3) / 2, tall.T @ sides)

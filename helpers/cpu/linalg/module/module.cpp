@@ -23,6 +23,7 @@ using ndg::core::helpers::lapack::Routines;
   Routines<T>::Geqrf NDG_BLAS(LAPACKE_##letter##geqrf);      \
   Routines<T>::Orgqr NDG_BLAS(LAPACKE_##letter##orgqr);      \
   Routines<T>::Gesdd NDG_BLAS(LAPACKE_##letter##gesdd);      \
+  Routines<T>::Syevd NDG_BLAS(LAPACKE_##letter##syevd);      \
   Routines<T>::Geev NDG_BLAS(LAPACKE_##letter##geev);        \
   Routines<T>::Trsm NDG_BLAS(cblas_##letter##trsm);
 
@@ -60,6 +61,7 @@ constexpr Controls kControls = {scipy_openblas_set_num_threads};
   {NDG_BLAS(LAPACKE_##letter##getrf_work), NDG_BLAS(LAPACKE_##letter##getrs_work), \
    NDG_BLAS(LAPACKE_##letter##potrf_work), NDG_BLAS(LAPACKE_##letter##geqrf),      \
    NDG_BLAS(LAPACKE_##letter##orgqr),      NDG_BLAS(LAPACKE_##letter##gesdd),      \
-   NDG_BLAS(LAPACKE_##letter##geev),       NDG_BLAS(cblas_##letter##trsm)}
+   NDG_BLAS(LAPACKE_##letter##syevd),      NDG_BLAS(LAPACKE_##letter##geev),       \
+   NDG_BLAS(cblas_##letter##trsm)}
 
 NDG_EXPORT const Module ndg_lapack_module = {NDG_LIST(s), NDG_LIST(d), NDG_BLAS(LAPACKE_zgees), kControls};

@@ -169,6 +169,31 @@ class GpuSolver final : public Solver {
     });
   }
 
+  void factor_symmetric(const MatrixStack& a, void* values, bool finds_vectors, int* statuses,
+                        const Allocator& workspace) override {
+    with_type_of(a, [&]<typename T>(T) {
+      constexpr cublasFillMode_t kLower = CUBLAS_FILL_MODE_LOWER;
+      const cusolverEigMode_t job = finds_vectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
+      const int n = a.rows;
+      T* w = static_cast<T*>(values);
+      int size = 0;
+      if (a.count > 1 && n <= kMaxBatchedSvd) {
+        Owned<syevjInfo_t, cusolverDnDestroySyevjInfo> settings;
+        check(cusolverDnCreateSyevjInfo(settings.out()));
+        check(NDG_TYPED(cusolverDn, syevjBatched_bufferSize)(solver_, job, kLower, n, matrix<T>(a), n, w, &size,
+                                                             settings, a.count));
+        return check(NDG_TYPED(cusolverDn, syevjBatched)(solver_, job, kLower, n, matrix<T>(a), n, w,
+                                                         borrow<T>(workspace, size), size, statuses, settings,
+                                                         a.count));
+      }
+      check(NDG_TYPED(cusolverDn, syevd_bufferSize)(solver_, job, kLower, n, matrix<T>(a), n, w, &size));
+      for (int64_t i = 0; i < a.count; ++i) {
+        check(NDG_TYPED(cusolverDn, syevd)(solver_, job, kLower, n, matrix<T>(a, i), n, w + i * n,
+                                           borrow<T>(workspace, size), size, statuses + i));
+      }
+    });
+  }
+
  private:
   Owned<cusolverDnHandle_t, cusolverDnDestroy> solver_;
   Owned<cublasHandle_t, cublasDestroy_v2> blas_;
