@@ -58,15 +58,24 @@ HWY_INLINE hn::Vec<D> erfc_float32(D d, hn::Vec<D> x) {
   return hn::IfThenElse(hn::Lt(size, hn::Set(d, 0.5F)), hn::Sub(hn::Set(d, 1.0F), small_erf_float32(d, x)), far);
 }
 
+// Highway's Sin and Cos may miss a peak by an ulp either way, even for cos(0). Its SinCos does not, but loses relative
+// accuracy near the zeros.
+template <typename D>
+HWY_INLINE hn::Vec<D> with_exact_peaks(D d, hn::Vec<D> wave) {
+  const auto is_peak = hn::Ge(hn::Abs(wave), hn::Set(d, 1 - std::numeric_limits<hn::TFromD<D>>::epsilon()));
+  return hn::IfThenElse(is_peak, hn::CopySignToAbs(hn::Set(d, 1), wave), wave);
+}
+
 template <Primitive Function, typename D>
 HWY_INLINE hn::Vec<D> apply_to_vector(D d, hn::Vec<D> x) {
   if constexpr (Function == Primitive::Exp) return hn::Exp(d, x);
-  if constexpr (Function == Primitive::Expm1) return hn::Expm1(d, x);
+  if constexpr (Function == Primitive::Expm1) return hn::CopySign(hn::Expm1(d, x), x);
   if constexpr (Function == Primitive::Log) return hn::Log(d, x);
   if constexpr (Function == Primitive::Log1p) return hn::Log1p(d, x);
   if constexpr (Function == Primitive::Tanh) return hn::Tanh(d, x);
-  if constexpr (Function == Primitive::Sin) return hn::Sin(d, x);
-  if constexpr (Function == Primitive::Cos) return hn::Cos(d, x);
+  if constexpr (Function == Primitive::Sin)
+    return hn::IfThenElse(hn::Eq(x, hn::Zero(d)), x, with_exact_peaks(d, hn::Sin(d, x)));
+  if constexpr (Function == Primitive::Cos) return with_exact_peaks(d, hn::Cos(d, x));
   if constexpr (Function == Primitive::Erf) return erf_float32(d, x);
   if constexpr (Function == Primitive::Erfc) return erfc_float32(d, x);
 }

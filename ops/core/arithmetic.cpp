@@ -22,7 +22,9 @@ Expr rounded_up(const Expr& remainder, const Expr& y) { return (remainder != 0) 
 
 Expr floor_modulo(const Expr& x, const Expr& y) {
   const Expr remainder = x % y;
-  return select(rounded_up(remainder, y), remainder + y, remainder);
+  const Expr moved = select(rounded_up(remainder, y), remainder + y, remainder);
+  // A zero has the sign of y too.
+  return is_floating(moved.dtype()) ? select(moved == 0, select(y < 0, -abs(moved), abs(moved)), moved) : moved;
 }
 
 Expr floor_divide(const Expr& x, const Expr& y) {

@@ -23,7 +23,7 @@ UnaryFormula rounding(const UnaryFormula& round) {
 
 Expr sign(const Expr& x) {
   if (x.dtype() == DType::Bool || is_unsigned_integer(x.dtype())) return min(x, 1);
-  return select(x > 0, 1, select(x < 0, -1, x));
+  return select(x > 0, 1, select(x < 0, -1, abs(x)));
 }
 
 Expr round_half_away(const Expr& x) {

@@ -44,7 +44,8 @@ void declare_sort_scan(Registry& registry) {
       .sample({SampleInput{{2, 3, 12}}}, {{"descending", true}, {"count", 5}});
   registry
       .declare("searchsorted",
-               "For each value, how many elements of its sorted row are at or below it. Rows are along the last axis.")
+               "For each value, how many elements of its sorted row are at or below it. Rows are along the last axis, "
+               "and NaN is the largest.")
       .inputs({"sorted", "values"})
       .kernel({.infer = search_type})
       .known_as(ops::searchsorted)

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -153,11 +154,13 @@ void scan_lines(const Scan& problem) {
 
 template <typename T>
 void search_rows(const Search& problem) {
+  // NaN is the largest, as it is in a sort.
+  const auto comes_before = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
   parallel_for(problem.value_count, kElementsPerThread / 16, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const T* row = reinterpret_cast<const T*>(problem.sorted) + i / problem.values_per_row * problem.sorted_per_row;
-      problem.output[i] =
-          std::upper_bound(row, row + problem.sorted_per_row, reinterpret_cast<const T*>(problem.values)[i]) - row;
+      const T value = reinterpret_cast<const T*>(problem.values)[i];
+      problem.output[i] = std::upper_bound(row, row + problem.sorted_per_row, value, comes_before) - row;
     }
   });
 }

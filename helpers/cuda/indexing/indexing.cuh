@@ -193,7 +193,7 @@ struct Search {
       I64 high = sorted_per_row;
       while (low < high) {
         const I64 middle = low + (high - low) / 2;
-        if (values[i] < row[middle]) {
+        if (values[i] == values[i] && !(row[middle] <= values[i])) {  // NaN is the largest.
           high = middle;
         } else {
           low = middle + 1;
