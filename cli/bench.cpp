@@ -90,7 +90,12 @@ void bench(const BenchArguments& arguments) {
   const double load = milliseconds_of([&] { graph = Graph::load(arguments.graph, arguments.load); });
   const NamedArrays feeds = read_or_make_feeds(arguments, *graph);
   const auto time_run = [&] { return milliseconds_of([&] { graph->run(feeds, arguments.outputs); }); };
-  const double first = time_run();
+  double first = 0;
+  try {
+    first = time_run();
+  } catch (const Error& error) {
+    throw Error(error.status(), error.what() + about_made_up_feeds(arguments, *graph, feeds));
+  }
   const std::vector<double> times = repeated(arguments.runs, time_run);
 
   Json figures = {{"device", arguments.load.device},

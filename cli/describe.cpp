@@ -71,6 +71,14 @@ void print_attribute(const Json& attribute) {
   fmt::print("\n");
 }
 
+Json op_description(const std::string& name) {
+  try {
+    return Json::parse(describe_op(name));
+  } catch (const Error& error) {
+    throw Error(error.status(), fmt::format("{}\n'ndgraph ops' lists them all.", error.what()));
+  }
+}
+
 void print_op(const Json& op) {
   fmt::print("{}\n  {}\n", plain(op["name"]), plain(op["doc"]));
   if (!op["aliases"].empty()) fmt::print("aliases: {}\n", joined(op["aliases"]));
@@ -108,16 +116,7 @@ void inspect(const GraphArguments& arguments, bool as_json) {
 }
 
 void list_ops(const std::optional<std::string>& name, bool as_json) {
-  Json ops = Json::parse(describe_ops());
-  if (name) {
-    const auto is_named = [&](const Json& op) {
-      return op["name"] == *name || std::ranges::count(op["aliases"], *name, plain) > 0;
-    };
-    const auto found = std::ranges::find_if(ops, is_named);
-    if (found == ops.end())
-      throw Error(NDG_UNSUPPORTED, fmt::format("unknown op '{}'; 'ndgraph ops' lists them all", *name));
-    ops = Json::array({*found});
-  }
+  const Json ops = name ? Json::array({op_description(*name)}) : Json::parse(describe_ops());
   if (as_json) return fmt::print("{}\n", ops.dump(2));
   if (name) return print_op(ops.front());
   for (const Json& op : ops) {

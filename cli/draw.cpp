@@ -53,15 +53,15 @@ void draw(const GraphArguments& arguments) {
   const Graph graph = Graph::load(arguments.graph, arguments.load);
   const Json description = Json::parse(graph.describe());
   std::string clusters = cluster("before", description, description["nodes"]);
-  try {
-    if (arguments.load.optimize)
-      clusters += cluster("after", description,
-                          Json::parse(graph.profile(read_or_make_feeds(arguments, graph), arguments.outputs))["nodes"]);
-  } catch (const Error& error) {
-    throw Error(
-        error.status(),
-        fmt::format("{}\nTo be optimised the graph must run once: give --input or --size, or else --no-optimize.",
-                    error.what()));
+  if (arguments.load.optimize) {
+    const NamedArrays feeds = read_or_make_feeds(arguments, graph);
+    try {
+      clusters += cluster("after", description, Json::parse(graph.profile(feeds, arguments.outputs))["nodes"]);
+    } catch (const Error& error) {
+      throw Error(error.status(),
+                  fmt::format("{}{}\nTo be optimised the graph must run once; --no-optimize draws it as it is.",
+                              error.what(), about_made_up_feeds(arguments, graph, feeds)));
+    }
   }
   fmt::print("digraph ndgraph {{\n{}}}\n", clusters);
 }

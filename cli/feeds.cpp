@@ -96,4 +96,24 @@ NamedArrays read_or_make_feeds(const GraphArguments& arguments, const Graph& gra
   return feeds;
 }
 
+std::string about_made_up_feeds(const GraphArguments& arguments, const Graph& graph, const NamedArrays& feeds) {
+  const NamedArrays given = read_feeds(arguments);
+  std::string lines;
+  for (const ValueInfo& input : graph.inputs()) {
+    const auto made = std::ranges::find(feeds, input.name, &NamedArrays::value_type::first);
+    if (input.kind != NDG_TENSOR || std::ranges::count(given, input.name, &NamedArrays::value_type::first) > 0)
+      continue;
+    std::vector<std::string> sizes;
+    for (size_t axis = 0; const int64_t size : made->second.shape()) {
+      const std::string& name = input.size_names[axis++];
+      sizes.push_back(fmt::format("{}{}{}", name, name.empty() ? "" : "=", size));
+    }
+    lines += fmt::format("\n  {}: {}[{}]", input.name, ndg_dtype_name(made->second.dtype()), fmt::join(sizes, ", "));
+  }
+  if (lines.empty()) return "";
+  return fmt::format(
+      "\nThese inputs were made up:{}\nChoose a size with --size NAME=N, or give an array with --input NAME=FILE.",
+      lines);
+}
+
 }  // namespace ndg::cli

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <ranges>
 
+#include "ir/suggestions.h"
 #include "libnd4j/error.h"
 
 namespace ndg::core {
@@ -120,8 +121,10 @@ Attributes::Attributes(std::span<const AttributeSpec> specs, const NamedAttribut
 size_t Attributes::index_of(std::string_view name) const {
   const auto spec = std::ranges::find(specs_, name, &AttributeSpec::name);
   if (spec == specs_.end()) {
-    fail(Status::InvalidArgument, "unknown attribute '{}'; the attributes are [{}]", name,
-         fmt::join(specs_ | std::views::transform(&AttributeSpec::name), ", "));
+    Names names;
+    for (const AttributeSpec& each : specs_) names.push_back(each.name);
+    fail(Status::InvalidArgument, "unknown attribute '{}'; the attributes are [{}]{}", name, fmt::join(names, ", "),
+         did_you_mean(suggest_argument(name, names)));
   }
   return spec - specs_.begin();
 }

@@ -3,9 +3,26 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/op_decl.h"
+#include "ir/suggestions.h"
 
 namespace ndg::core {
+namespace {
+
+// Python takes inputs by keyword too, so a misspelt one arrives as an attribute.
+void refuse_misspelt_input(const OpDecl& op, std::string_view name) {
+  if (std::ranges::count(op.attribute_specs, name, &AttributeSpec::name) > 0) return;
+  Names names;
+  for (const AttributeSpec& spec : op.attribute_specs) names.push_back(spec.name);
+  if (suggest_argument(name, names)) return;
+  const std::string attributes = fmt::to_string(fmt::join(names, ", "));
+  names.clear();
+  for (const InputSpec& spec : op.input_specs) names.push_back(spec.name);
+  const std::optional<std::string_view> input = suggest_argument(name, names);
+  require(!input, "unknown attribute '{}'; the attributes are [{}]; did you mean the input '{}'?", name, attributes,
+          input.value_or(""));
+}
+
+}  // namespace
 
 SmallVector<int> operands_in_order(size_t count) {
   SmallVector<int> integers(count);
@@ -29,6 +46,7 @@ void separate_attribute_inputs(const OpDecl& op, const NamedAttributes& named, B
 }
 
 Binding bind_named(const OpDecl& op, size_t input_count, const NamedAttributes& named) {
+  for (const auto& [name, value] : named) refuse_misspelt_input(op, name);
   Binding binding{Attributes(op.attribute_specs, named), operands_in_order(input_count), {}};
   separate_attribute_inputs(op, named, binding);
   return binding;

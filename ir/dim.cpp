@@ -9,6 +9,8 @@ namespace {
 
 using enum SizeTrace::Operation;
 
+thread_local int hiding_scopes = 0;
+
 int64_t compute(SizeTrace::Operation operation, int64_t a, int64_t b) {
   switch (operation) {
     case Add: return checked_add(a, b);
@@ -144,4 +146,14 @@ std::optional<std::vector<int64_t>> SizeTrace::bind(std::span<const int64_t> sym
   return values;
 }
 
+UnknownSizes::UnknownSizes() { ++hiding_scopes; }
+UnknownSizes::~UnknownSizes() { --hiding_scopes; }
+bool UnknownSizes::are_hidden() { return hiding_scopes > 0; }
+
 }  // namespace ndg::core
+
+fmt::format_context::iterator fmt::formatter<ndg::core::Dim>::format(const ndg::core::Dim& dim,
+                                                                     format_context& context) const {
+  if (!dim.is_fixed() && ndg::core::UnknownSizes::are_hidden()) return fmt::format_to(context.out(), "?");
+  return formatter<int64_t>::format(dim.current(), context);
+}

@@ -43,7 +43,6 @@ class Dim {
   friend bool operator>(const Dim& a, const Dim& b) { return b < a; }
   friend bool operator<=(const Dim& a, const Dim& b) { return !(b < a); }
   friend bool operator>=(const Dim& a, const Dim& b) { return !(a < b); }
-  friend int64_t format_as(const Dim& dim) { return dim.number_; }
 
  private:
   friend class SizeTrace;
@@ -56,6 +55,17 @@ class Dim {
 using Dims = SmallVector<Dim, 4>;
 
 inline Dim divide_up(const Dim& a, const Dim& b) { return (a + (b - 1)) / b; }
+
+// While this exists, its thread prints each size that is not fixed as "?". It is for a trace with made-up numbers.
+class UnknownSizes {
+ public:
+  UnknownSizes();
+  UnknownSizes(const UnknownSizes&) = delete;
+  UnknownSizes& operator=(const UnknownSizes&) = delete;
+  ~UnknownSizes();
+
+  static bool are_hidden();
+};
 
 // Records the arithmetic on some symbols, and the guards. It must outlive its Dims.
 class SizeTrace {
@@ -114,3 +124,8 @@ class SizeTrace {
 };
 
 }  // namespace ndg::core
+
+template <>
+struct fmt::formatter<ndg::core::Dim> : formatter<int64_t> {
+  format_context::iterator format(const ndg::core::Dim& dim, format_context& context) const;
+};

@@ -12,6 +12,9 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 // Changes only ASCII letters, whatever the host's locale.
 std::string lower_case(std::string text);
 
+// In the pattern, * stands for any run of bytes, and every other byte for itself.
+bool matches_wildcards(std::string_view text, std::string_view pattern);
+
 inline bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
 }

@@ -5,6 +5,7 @@
 #include "graph/build/shape_inference.h"
 #include "graph/custom/user_ops.h"
 #include "graph/eager/plain_inputs.h"
+#include "ir/suggestions.h"
 #include "ops/autodiff/gradient_ops.h"
 #include "ops/autodiff/reverse_mode.h"
 #include "ops/core/plain_numbers.h"
@@ -265,7 +266,9 @@ Symbols GraphBuilder::loop(const Symbols& initial, int32_t condition, int32_t bo
 Symbol GraphBuilder::find(const std::string& name) {
   const std::vector<ValueInfo>& values = scopes_.front().builder.graph.values;
   const auto found = std::ranges::find(values, name, &ValueInfo::name);
-  require(found != values.end(), "the graph has no value '{}'", name);
+  if (found == values.end())
+    fail(Status::InvalidArgument, "the graph has no value '{}'{}", name,
+         suggest_value(scopes_.front().builder.graph, name));
   return symbol_for(0, static_cast<ValueId>(found - values.begin()));
 }
 

@@ -111,6 +111,7 @@ std::optional<std::vector<ValueInfo>> infer_from_unequal_sizes(const Probe& equa
 
 std::vector<ValueInfo> infer_from_shapes(const OpDecl& op, const InputTypes& inputs, const Attributes& attributes) {
   if (user_op_behind(op) != nullptr) return infer_by_comparing(op, inputs, attributes);
+  const UnknownSizes hidden;
   const Probe first(op, inputs, attributes, kUsualSize);
   if (!first.error) return first.results;
   std::vector<int64_t> others;

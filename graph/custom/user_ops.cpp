@@ -4,6 +4,7 @@
 #include <ranges>
 #include <shared_mutex>
 
+#include "ir/suggestions.h"
 #include "ops/compose.h"
 
 namespace ndg::core {
@@ -163,7 +164,8 @@ const OpDecl* find_users_op(std::string_view name) {
 const OpDecl& op_named(std::string_view name) {
   const OpDecl* op = Registry::get().find(name);
   if (op == nullptr) op = find_users_op(name);
-  if (op == nullptr) fail(Status::Unsupported, "unknown op '{}'", name);
+  if (op == nullptr)
+    fail(Status::Unsupported, "unknown op '{}'{}", name, did_you_mean(suggest_op(name, all_named_ops())));
   return *op;
 }
 

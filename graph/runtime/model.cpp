@@ -9,6 +9,7 @@
 #include "graph/runtime/feeds.h"
 #include "graph/runtime/interpreter.h"
 #include "graph/runtime/owned_outputs.h"
+#include "ir/suggestions.h"
 #include "libnd4j/threads.h"
 
 namespace ndg::core {
@@ -39,8 +40,12 @@ std::string Model::list_names(ValueIds ids) const {
 size_t Model::input_index(const std::string& name) const {
   const auto named = by_name_.find(name);
   const auto input = std::ranges::find(graph_.inputs, named != by_name_.end() ? named->second : kAbsent);
-  if (input == graph_.inputs.end())
-    fail(Status::InvalidArgument, "the graph has no input '{}'; its inputs are {}", name, list_names(graph_.inputs));
+  if (input == graph_.inputs.end()) {
+    Names names;
+    for (const ValueId id : graph_.inputs) names.push_back(graph_.values[id].name);
+    fail(Status::InvalidArgument, "the graph has no input '{}'; its inputs are {}{}", name, list_names(graph_.inputs),
+         did_you_mean(closest_name(name, names)));
+  }
   return input - graph_.inputs.begin();
 }
 
@@ -61,8 +66,8 @@ ValueIds Model::find(const std::vector<std::string>& names) const {
   for (const std::string& name : names) {
     const auto named = by_name_.find(name);
     if (named == by_name_.end()) {
-      fail(Status::InvalidArgument, "the graph has no value '{}'; its outputs are {}", name,
-           list_names(graph_.outputs));
+      fail(Status::InvalidArgument, "the graph has no value '{}'; its outputs are {}{}", name,
+           list_names(graph_.outputs), suggest_value(graph_, name));
     }
     if (std::ranges::count(ids, named->second) == 0) ids.push_back(named->second);
   }

@@ -5,6 +5,8 @@
 #include "graph/training/arrays.h"
 #include "graph/training/modes.h"
 #include "graph/training/trainer.h"
+#include "ir/suggestions.h"
+#include "libnd4j/text.h"
 #include "libnd4j/threads.h"
 #include "ops/registry.h"
 
@@ -31,21 +33,44 @@ ValueIds find_listed(const Graph& graph, const std::vector<std::string>& names, 
   ValueIds ids;
   for (const std::string& name : names) {
     const auto found = std::ranges::find(graph.values, name, &ValueInfo::name);
-    require(!name.empty() && found != graph.values.end(), "{}: the graph has no value '{}'", key, name);
+    if (name.empty() || found == graph.values.end())
+      fail(Status::InvalidArgument, "{}: the graph has no value '{}'{}", key, name, suggest_value(graph, name));
     require(suits(ids.emplace_back(found - graph.values.begin())), "{}: expected {}, and '{}' is not one", key,
             expected, name);
   }
   return ids;
 }
 
+// A name with a * is a pattern, unless a value has that very name.
+template <typename Suits>
+std::vector<std::string> with_patterns_expanded(const Graph& graph, const std::vector<std::string>& listed,
+                                                const Suits& suits) {
+  std::vector<std::string> names;
+  for (const std::string& each : listed) {
+    if (each.find('*') == std::string::npos || std::ranges::count(graph.values, each, &ValueInfo::name) > 0) {
+      names.push_back(each);
+      continue;
+    }
+    const size_t before = names.size();
+    for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+      const std::string& name = graph.values[id].name;
+      if (!name.empty() && matches_wildcards(name, each) && suits(id)) names.push_back(name);
+    }
+    require(names.size() > before, "frozen: the pattern '{}' matches no weight or running statistic", each);
+  }
+  return names;
+}
+
 StepGraph step_of(const Graph& graph, const TrainingConfiguration& configuration) {
   const auto is_weight = [&](ValueId id) { return graph.values[id].role == ValueInfo::Role::Trainable; };
   std::optional<ValueIds> statistics;
-  const auto can_freeze = [&](ValueId id) {
-    if (!configuration.names_anew || is_weight(id)) return true;
+  const auto is_updated = [&](ValueId id) {
+    if (is_weight(id)) return true;
     if (!statistics) statistics = running_statistics(graph);
     return std::ranges::count(*statistics, id) > 0;
   };
+  const auto can_freeze = [&](ValueId id) { return !configuration.names_anew || is_updated(id); };
+  const std::vector<std::string> frozen = with_patterns_expanded(graph, configuration.frozen, is_updated);
   const auto has_blocks = [&](ValueId id) {
     return !configuration.names_anew || (is_weight(id) && graph.values[id].contents.shape().size() == 2);
   };
@@ -58,7 +83,7 @@ StepGraph step_of(const Graph& graph, const TrainingConfiguration& configuration
     find_listed(graph, group.weights, "parameterGroups", "a weight", is_any);
   for (const GradientNormalization& each : configuration.normalizations)
     find_listed(graph, each.weights, "gradientNormalization", "a weight", is_any);
-  return {graph, find_listed(graph, configuration.frozen, "frozen", "a weight or a running statistic", can_freeze),
+  return {graph, find_listed(graph, frozen, "frozen", "a weight or a running statistic", can_freeze),
           find_listed(graph, configuration.sparse, "sparse", "a weight of rank 2", has_blocks),
           configuration.loss_scale.has_value(), find_listed(graph, carried, "truncatedBptt", "a value", is_any)};
 }

@@ -20,6 +20,7 @@ Types concatenated_type(const Call& call) {
     const Dims part = shape_as_part(call.input(i));
     shape[axis] = part.size() == shape.size() ? part[axis] : 0;
     if (part != shape && product(part) == 0) continue;
+    if (part.size() != shape.size()) call.expect_rank(i, std::ssize(shape));
     if (part != shape) call.expect_shape(i, shape);
     total = total + shape[axis];
   }
