@@ -139,6 +139,7 @@ void bind_graphs(nb::module_& module) {
       .def("run", &Graph::run, ReleaseGil())
       .def("run_with_files", &Graph::run_with_files, ReleaseGil())
       .def("gradients", &Graph::gradients, ReleaseGil())
+      .def("describe", &Graph::describe, ReleaseGil())
       .def("metadata", &Graph::metadata)
       .def("weights", &Graph::weights, ReleaseGil())
       .def("with_weights", &Graph::with_weights, ReleaseGil())
@@ -221,6 +222,7 @@ void bind_process(nb::module_& module) {
       .def("apply", &Limit::apply)
       .def("lift", &Limit::lift)
       .def("cancel", &Limit::cancel);
+  module.def("diagnose", diagnose, ReleaseGil());
   module.def("version", ndg_version);
   module.def("seed", [](uint64_t seed, const char* generator) { check(ndg_seed(seed, generator)); });
   module.def("set_threads", [](int32_t threads) { check(ndg_set_threads(threads)); });

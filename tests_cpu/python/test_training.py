@@ -141,7 +141,9 @@ def test_fit_takes_each_form_of_data_and_shows_progress(device, capsys):
     assert trainers[1].fit(np.asfortranarray(POINTS), DATA["label"], epochs=30, shuffle=False) == losses
     assert capsys.readouterr() == ("", "")
     assert trainers[2].fit(batches, epochs=30, progress=True) == losses
-    assert f"epoch 30/30 [{'#' * 30}] 3/3, loss {losses[-1]:.6g}" in capsys.readouterr().err
+    last_bar = capsys.readouterr().err.strip().split("\r")[-1]
+    assert last_bar.startswith("epoch 30/30: 100%")
+    assert last_bar.endswith(f"loss {losses[-1]:.6g}]")
     assert accuracy(trainers[0].graph()) > 0.97
     assert repr(trainers[0]) == "Trainer(Adam, steps=90, epochs=30)"
 
@@ -211,3 +213,21 @@ def test_threads_take_turns():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ndgraph.Error, match=message):
         Trainer(bowl(), **settings)
+
+
+def test_frozen_takes_patterns_and_the_graphs_trainables(device):
+    builder = ndgraph.Builder()
+    names = ["encoder.0.w", "encoder.1.w", "encoder.1.b", "head[0]", "head*"]
+    graph = builder.build(losses=[builder.variable(name, [1.0]) * 2 for name in names], device=device)
+
+    def unchanged(frozen):
+        trainer = Trainer(graph, training.Sgd(0.5), frozen=frozen)
+        resumed = Trainer(ndgraph.load(trainer.graph().to_bytes(), device))
+        resumed.step()
+        return [name for name in names if resumed.variables()[name].item() == 1]
+
+    assert unchanged("encoder.*") == names[:3]
+    assert unchanged(["*.1.*", "head[*"]) == names[1:4]
+    assert unchanged("head*") == ["head*"]
+    assert unchanged(each for each in graph.trainables if each.name.endswith(".w")) == names[:2]
+    assert unchanged(graph.trainables[0]) == [graph.trainables[0].name]

@@ -15,7 +15,7 @@ from ._limit import Limit
 from ._memory import MemoryUse, memory_use, set_eviction_policy, set_memory_cap, trim_memory
 from ._native import Error
 from ._process import get_threads, seed, set_threads, synchronize
-from ._runs import Step
+from ._runs import Profile, Step
 from ._session import Session
 from ._streams import on_stream
 from ._trainer import Trainer
@@ -33,6 +33,7 @@ __all__ = [
     "Limit",
     "MemoryUse",
     "NDArray",
+    "Profile",
     "Session",
     "Step",
     "Symbol",
@@ -66,7 +67,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # These modules need other packages, so they are imported only when they are asked for.
-    if name in ("onnx_backend", "spark", "torch"):
+    # Most programs need none of these modules, so each is imported only when it is asked for.
+    if name in ("array_api", "onnx_backend", "onnxruntime", "spark", "torch"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,24 +1,32 @@
 """Defines the array class, and its export to NumPy and DLPack."""
 
 import functools
+import importlib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from . import _calls, _native, _scipy
+from ._assignment import Assignable
 from ._checks import checked_device, checked_path, checked_text
 from ._conversion import DLPACK_CPU, DLPACK_CUDA, DLPACK_NO_WAIT, from_sparse_parts, to_native
 from ._dtypes import BUFFER_DTYPES, UTF8, dtype_number, numpy_dtype
+from ._errors import BadTypeError, BadValueError
 from ._feeds import named_arrays
+from ._methods import Methods
 from ._native import Error
 from ._op_functions import Function, make_function
 from ._operands import ArrayBase
-from ._operators import Operators
 from ._streams import LEGACY_STREAM, current_stream
+
+ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+# These functions of NumPy call a method that has another name.
+NUMPY_ALIASES = {"amax": "max", "amin": "min", "around": "round"}
 
 
 @functools.cache
@@ -27,7 +35,7 @@ def built_in_function(op: str) -> Function:
     return make_function(_calls.declaration(op), NDArray)
 
 
-class NDArray(ArrayBase, Operators):
+class NDArray(ArrayBase, Methods, Assignable):
     """An array or a sparse matrix, on the CPU or a GPU. asarray makes one; NumPy and torch.from_dlpack take one."""
 
     __slots__ = ("__weakref__",)
@@ -55,7 +63,17 @@ class NDArray(ArrayBase, Operators):
         return math.prod(self._array.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """This is the size of the elements as a dense array."""
+        return self.size * self.itemsize
+
+    @property
     def device(self) -> str:
+        """The device is "cpu" or "cuda:N"."""
         gpu = self._array.cuda_card
         return "cpu" if gpu < 0 else f"cuda:{gpu}"
 
@@ -72,6 +90,21 @@ class NDArray(ArrayBase, Operators):
     def nnz(self) -> int:
         """This is the number of stored elements, as in SciPy."""
         return self._array.stored
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> "NDArray":
+        """Return the array on "cpu", "cuda" or "cuda:N". It is copied only if it is elsewhere."""
+        if stream is not None:
+            raise BadValueError(f"stream: expected None, got {stream!r}; ndgraph.on_stream chooses the stream")
+        return asarray(self, device=device)
+
+    def copy(self) -> "NDArray":
+        """Return a copy on the same device, in C order or in the same sparse format."""
+        copied: NDArray = self._call("to_sparse", self, format=self.format) if self.is_sparse else super().copy()
+        return copied
+
+    def sort(self, axis: int = -1) -> None:
+        """Sort the array in place, along an axis."""
+        self[...] = self._call("take_along_axis", self, self.argsort(axis), axis=axis)
 
     def to_dense(self) -> "NDArray":
         return NDArray(self._array.reformat("dense"))
@@ -99,7 +132,12 @@ class NDArray(ArrayBase, Operators):
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
+    def tobytes(self) -> bytes:
+        """Return the elements' bytes, in C order."""
+        return self.numpy().tobytes()
+
     def item(self) -> Any:
+        """Return the only element as a Python number or string."""
         if self.size != 1:
             raise Error(f"expected an array of one element, got the shape {list(self.shape)}")
         return self.numpy().item()
@@ -113,6 +151,20 @@ class NDArray(ArrayBase, Operators):
         if copy is False and (self.device != "cpu" or self._array.dtype == UTF8 or self.is_sparse):
             raise ValueError("NumPy can have this array only as a copy")
         return np.array(self.numpy(), dtype, copy=copy)
+
+    def __array_function__(self, function: Any, types: Collection[type], arguments: Any, keywords: Any) -> Any:
+        """NumPy's functions give NumPy's arrays. Many would instead call the method of their name, if they saw one."""
+        if not all(issubclass(each, NDArray | np.ndarray) for each in types):
+            return NotImplemented
+        if callable(getattr(NDArray, NUMPY_ALIASES.get(function.__name__, function.__name__), None)):
+            arguments = tuple(each.numpy() if isinstance(each, NDArray) else each for each in arguments)
+            keywords = {key: np.asarray(each) if key == "a" else each for key, each in keywords.items()}
+        return np.empty(0).__array_function__(function, (np.ndarray,), arguments, keywords)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in ARRAY_API_VERSIONS:
+            raise BadValueError(f"api_version: expected one of {', '.join(ARRAY_API_VERSIONS)}, got {api_version!r}")
+        return importlib.import_module("ndgraph.array_api")
 
     def __dlpack_device__(self) -> tuple[int, int]:
         gpu = self._array.cuda_card
@@ -155,11 +207,43 @@ class NDArray(ArrayBase, Operators):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise BadTypeError(f"expected an integer scalar as an index, got {self.dtype.name}{list(self.shape)}")
+        return int(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(asarray(self == value).any())
+
+    def __copy__(self) -> "NDArray":
+        return self.copy()
+
     def __reduce__(self) -> tuple[Any, ...]:
         if self.is_sparse:
             parts = [part.numpy() for part in self.sparse_parts().values()]
             return _sparse_on, (self.device, self.format, self.shape, parts)
         return asarray, (self.numpy(), None, self.device)
+
+    def __format__(self, specification: str) -> str:
+        """The specification applies to each element."""
+        if not specification:
+            return str(self)
+        if not self.shape:
+            return format(self.item(), specification)
+        elements = self.numpy()
+        return np.array2string(elements, formatter={"all": lambda each: format(np.asarray(each).item(), specification)})
+
+    def __str__(self) -> str:
+        try:
+            return repr(self) if self.is_sparse else str(self.numpy())
+        except Error:
+            return repr(self)
 
     def __repr__(self) -> str:
         try:
@@ -184,6 +268,14 @@ def asarray(source: Any, dtype: Any = None, device: Any = None) -> NDArray:
     matrix is always copied, and stays sparse.
     """
     return NDArray(to_native(source).convert(0 if dtype is None else dtype_number(dtype), checked_device(device)))
+
+
+def can_use(device: str) -> bool:
+    try:
+        asarray(np.zeros(1), device=device).numpy()
+    except Error:
+        return False
+    return True
 
 
 def load_array(path: str | os.PathLike[str], *, sparse: bool = False) -> NDArray:

@@ -12,9 +12,9 @@ from ._checks import checked_integer, checked_list, checked_text
 from ._conversion import to_native
 from ._dtypes import dtype_name, dtype_number, is_floating, numpy_dtype
 from ._graph import Graph, load_options, native_graph
+from ._methods import Methods
 from ._native import Error
 from ._operands import SymbolBase
-from ._operators import Operators
 
 NO_SYMBOL = -1
 
@@ -23,7 +23,7 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if isinstance(values, list | tuple) else [] if values is None else [values]
 
 
-class Symbol(SymbolBase, Operators):
+class Symbol(SymbolBase, Methods):
     """A value of a graph that is being built. Ops and operators take it as they take an array, and add a node."""
 
     __slots__ = ("_number", "builder")

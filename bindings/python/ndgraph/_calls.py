@@ -62,6 +62,9 @@ def with_arrays(call: _native.Call, inputs: Sequence[Any], outputs: Any) -> _nat
 
 def _set_attribute(call: _native.Call, name: str, kind: str | None, value: Any) -> None:
     """The engine converts between kinds where nothing is lost, and reports the rest."""
+    if kind is None:  # The engine refuses the name, and suggests another, whatever the value.
+        call.set_integer(name, 0)
+        return
     if kind == "dtype":
         call.set_integer(name, dtype_number(value))
         return

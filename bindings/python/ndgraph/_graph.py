@@ -1,5 +1,6 @@
 """Loads, runs and saves graphs."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -13,8 +14,10 @@ from ._checks import checked_device, checked_integer, checked_path, checked_text
 from ._dtypes import numpy_dtype
 from ._feeds import KINDS, container_inputs, named_arrays
 from ._native import Error
-from ._runs import Step, lent_outputs, named_results, profiled_steps, value_names
+from ._notebook import graph_as_svg
+from ._runs import Profile, lent_outputs, named_results, profiled_steps, value_names
 from ._session import Session, session_options
+from ._sources import Source, path_or_contents
 
 # These are values of ndg_value_group.
 INPUTS, OUTPUTS, LOSSES, TRAINABLES = 1, 3, 4, 5
@@ -134,7 +137,7 @@ class Graph:
         feeds: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | str | None = None,
         trace: str | os.PathLike[str] | None = None,
-    ) -> list[Step]:
+    ) -> Profile:
         """Run once, and time each step. `trace` names a file that gets the steps as a Chrome trace."""
         return profiled_steps(self._graph, self._feeds(feeds), outputs, trace)
 
@@ -167,6 +170,9 @@ class Graph:
     def __repr__(self) -> str:
         return f"Graph(inputs={[each.name for each in self.inputs]}, outputs={[each.name for each in self.outputs]})"
 
+    def _repr_svg_(self) -> str:
+        return graph_as_svg(json.loads(self._graph.describe()))
+
 
 def native_graph(graph: Any, argument: str) -> _native.Graph:
     if not isinstance(graph, Graph):
@@ -194,7 +200,7 @@ def load_options(
 
 
 def load(
-    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    source: Source,
     device: Any = "cpu",
     threads: int | None = None,
     optimize: bool = True,
@@ -206,8 +212,9 @@ def load(
     normalize: bool = False,
     saved_by: str | None = None,
 ) -> Graph:
-    """Verify and read a SameDiff graph, an ONNX model, a DL4J network or a SystemML plan, from a path or from bytes.
+    """Verify and read a SameDiff graph, an ONNX model, a DL4J network or a SystemML plan.
 
+    The source is a path, bytes, a file that is open in binary mode, or an onnx.ModelProto.
     `device` is "cpu", "cuda" or "cuda:N". Without `optimize`, the graph runs node by node. `precision` is what
     float32 matmuls and convolutions may use: "bfloat16", and on CUDA "float16", "float8" or "tf32". With `tune`, CUDA
     times its libraries' algorithms for each new shape, and keeps the choices on disk. With `allow_missing_ops`, a graph
@@ -217,10 +224,6 @@ def load(
     With `normalize`, a DL4J network applies its zip's normalizer. `saved_by` is a version of DL4J, such as
     "1.0.0-beta7", for a zip that does not show how its weights are laid out.
     """
-    is_path = isinstance(source, str | os.PathLike)
-    if isinstance(source, bytes | bytearray | memoryview):
-        encoded = bytes(source)
-    elif not is_path or b"\0" in (encoded := os.fsencode(source)):
-        raise Error(f"source: expected a path or bytes, got {source!r}")
+    encoded, is_path = path_or_contents(source)
     options = load_options(device, threads, optimize, precision, tune, allow_missing_ops, weights, normalize, saved_by)
     return Graph(_native.load(encoded, is_path, options), options)

@@ -8,20 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from ._axes import rank_of
 from ._checks import checked_integer
-from ._native import Error
+from ._errors import BadIndexError
 
 Call = Callable[..., Any]
 
 
-def _is_array(entry: Any) -> bool:
+def is_array_index(entry: Any) -> bool:
     return not (entry is None or entry is Ellipsis or isinstance(entry, slice | int))
 
 
 def _rank(array: Any) -> int:
-    if array.shape is None:
-        raise Error("index: this needs the rank, which is not known")
-    return len(array.shape)
+    return rank_of(array, "index")
 
 
 def _checked(entry: Any) -> Any:
@@ -30,16 +29,18 @@ def _checked(entry: Any) -> Any:
     if isinstance(entry, list | tuple | range):
         entry = np.asarray(entry, None if len(entry) else np.int64)
     if isinstance(entry, bool) or (
-        _is_array(entry) and getattr(getattr(entry, "dtype", None), "kind", "?") not in "biu"
+        is_array_index(entry) and getattr(getattr(entry, "dtype", None), "kind", "?") not in "biu"
     ):
-        raise Error(f"index: expected integers, slices, None, ... or arrays of integers or booleans, got {entry!r}")
+        raise BadIndexError(
+            f"index: expected integers, slices, None, ... or arrays of integers or booleans, got {entry!r}"
+        )
     return entry
 
 
 def _axes_taken(entry: Any) -> int:
     if entry is None or entry is Ellipsis:
         return 0
-    return _rank(entry) if _is_array(entry) and entry.dtype == np.bool_ else 1
+    return _rank(entry) if is_array_index(entry) and entry.dtype == np.bool_ else 1
 
 
 def _forward(array: Any, entries: list[Any], call: Call) -> tuple[Any, list[Any]]:
@@ -83,8 +84,8 @@ def _slice(array: Any, entries: list[Any], call: Call) -> Any:
 
 
 def _columns(mask: Any, sizes: tuple[int | None, ...], call: Call) -> list[Any]:
-    if not sizes or any(None not in pair and pair[0] != pair[1] for pair in zip(mask.shape, sizes, strict=True)):
-        raise Error(f"index: expected a mask of the shape {list(sizes)}, got {list(mask.shape)}")
+    if any(None not in pair and pair[0] != pair[1] for pair in zip(mask.shape, sizes, strict=True)):
+        raise BadIndexError(f"index: expected a mask of the shape {list(sizes)}, got {list(mask.shape)}")
     if isinstance(mask, np.ndarray):
         return list(mask.nonzero())
     positions = call("nonzero", mask)
@@ -110,20 +111,42 @@ def _look_up(array: Any, lookups: dict[int, Any], rank: int, are_adjacent: bool,
     )
 
 
+def checked_entries(key: Any) -> list[Any]:
+    return [_checked(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+
+
+def _expect_in_range(shape: tuple[int | None, ...], entries: list[Any], taken: int) -> None:
+    axis = 0
+    for entry in entries:
+        if isinstance(entry, int) and (size := shape[axis]) is not None and not -size <= entry < size:
+            raise BadIndexError(f"index: axis {axis} has the size {size}, and so no element {entry}")
+        axis += len(shape) - taken if entry is Ellipsis else _axes_taken(entry)
+
+
 def index(array: Any, key: Any, call: Call) -> Any:
-    entries = [_checked(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+    entries = checked_entries(key)
     taken = sum(map(_axes_taken, entries))
     if sum(entry is Ellipsis for entry in entries) > 1:
-        raise Error("index: expected at most one ...")
+        raise BadIndexError("index: expected at most one ...")
     if array.shape is not None and taken > len(array.shape):
-        raise Error(
+        raise BadIndexError(
             f"index: expected at most {len(array.shape)} indices for the shape {list(array.shape)}, got {taken}"
         )
-    if not any(map(_is_array, entries)):
+    if array.shape is not None:
+        _expect_in_range(array.shape, entries, taken)
+    if not any(map(is_array_index, entries)):
         return _slice(array, entries, call)
+    for position, entry in enumerate(entries):
+        if is_array_index(entry) and entry.dtype == np.bool_ and _rank(entry) == 0:
+            # A scalar mask keeps or drops the one element of a new axis.
+            before = entries[:position]
+            is_from_end = any(each is Ellipsis for each in before)
+            axis = -1 - sum(map(_axes_taken, entries[position:])) if is_from_end else sum(map(_axes_taken, before))
+            widened = call("expand_dims", array, axis=axis)
+            return index(widened, (*before, entry.reshape(1), *entries[position + 1 :]), call)
 
     # As in NumPy, an integer beside an array index counts as an array index too.
-    positions = [position for position, entry in enumerate(entries) if _is_array(entry) or isinstance(entry, int)]
+    positions = [position for position, entry in enumerate(entries) if is_array_index(entry) or isinstance(entry, int)]
     plain: list[Any] = []
     lookups: dict[int, Any] = {}
     for position, entry in enumerate(entries):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._dtypes import dtype_number
 from ._indexing import index
 
 
@@ -63,6 +64,8 @@ class Operators:
     __and__, __rand__ = _both_ways("bitwise_and", "boolean_and")
     __or__, __ror__ = _both_ways("bitwise_or", "boolean_or")
     __xor__, __rxor__ = _both_ways("bitwise_xor", "boolean_xor")
+    __lshift__, __rlshift__ = _both_ways("shift_bits")
+    __rshift__, __rrshift__ = _both_ways("rshift_bits")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
 
@@ -77,6 +80,12 @@ class Operators:
 
     def __neg__(self) -> Any:
         return self._call("neg", self)
+
+    def __pos__(self) -> Any:
+        return self._call("multiply", self, 1)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
     def __abs__(self) -> Any:
         return self._call("abs", self)
@@ -97,17 +106,23 @@ class Operators:
 
     @property
     def T(self) -> Any:  # noqa: N802
+        """This view has the axes in reverse order."""
         return self.transpose()
 
     def transpose(self, *axes: Any) -> Any:
+        """Return a view with the axes in another order, which by default is the reverse."""
         reverse = None if self.shape is None else range(len(self.shape))[::-1]
         return self._call("permute", self, axes=_sizes(axes) if axes else reverse)
 
     def reshape(self, *shape: Any) -> Any:
+        """Return the elements under another shape, as a view where the strides allow one. One size may be -1."""
         sizes = _sizes(shape)
         if isinstance(sizes, Operators):
             return self._call("reshape", self, sizes)
         return self._call("reshape", self, shape=sizes)
 
-    def astype(self, dtype: Any) -> Any:
+    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        """Return a copy with another dtype. Without `copy`, an array that has the dtype already is returned itself."""
+        if not copy and self.dtype is not None and dtype_number(dtype) == dtype_number(self.dtype):
+            return self
         return self._call("cast", self, dtype=dtype)

@@ -11,6 +11,7 @@ from ._array import NDArray
 from ._checks import checked_list, checked_text
 from ._conversion import lent
 from ._native import Error
+from ._notebook import profile_as_html
 
 NamedArrays = list[tuple[str, _native.Array]]
 
@@ -24,6 +25,13 @@ class Step:
     kernel: str
     results: str
     seconds: float
+
+
+class Profile(list[Step]):
+    """A profile is the list of a run's steps, in order. A notebook shows the slowest as a table."""
+
+    def _repr_html_(self) -> str:
+        return profile_as_html(self)
 
 
 def value_names(given: Any, argument: str = "outputs") -> list[str]:
@@ -45,9 +53,19 @@ def named_results(results: NamedArrays) -> dict[str, Any]:
     return {name: _native.to_python(value, NDArray) for name, value in results}
 
 
-def profiled_steps(runner: _native.Graph | _native.Session, feeds: NamedArrays, outputs: Any, trace: Any) -> list[Step]:
+def as_onnx_gives(result: Any) -> Any:
+    """ONNX's tools give NumPy's arrays, with text as objects."""
+    if isinstance(result, list):
+        return [as_onnx_gives(each) for each in result]
+    if not isinstance(result, NDArray):
+        return result
+    array = result.numpy()
+    return array.astype(object) if array.dtype.kind == "U" else array
+
+
+def profiled_steps(runner: _native.Graph | _native.Session, feeds: NamedArrays, outputs: Any, trace: Any) -> Profile:
     path = (
         None if trace is None else checked_text(os.fspath(trace) if isinstance(trace, os.PathLike) else trace, "trace")
     )
     events = json.loads(runner.profile(feeds, value_names(outputs), path))["traceEvents"]
-    return [Step(each["name"], **each["args"], seconds=each["dur"] / 1e6) for each in events]
+    return Profile(Step(each["name"], **each["args"], seconds=each["dur"] / 1e6) for each in events)

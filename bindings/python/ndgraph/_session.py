@@ -8,7 +8,7 @@ from . import _native
 from ._checks import checked_integer, checked_text
 from ._dtypes import dtype_number
 from ._native import Error
-from ._runs import NamedArrays, Step, lent_outputs, named_results, profiled_steps, value_names
+from ._runs import NamedArrays, Profile, lent_outputs, named_results, profiled_steps, value_names
 
 
 class Session:
@@ -46,7 +46,7 @@ class Session:
         feeds: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | str | None = None,
         trace: str | os.PathLike[str] | None = None,
-    ) -> list[Step]:
+    ) -> Profile:
         """Take a step, and time its kernels as Graph.profile does."""
         return profiled_steps(self._session, self._feeds(feeds), outputs, trace)
 

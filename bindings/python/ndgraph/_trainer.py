@@ -1,10 +1,12 @@
 """Trains a graph."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
@@ -16,9 +18,8 @@ from ._builder import Symbol
 from ._checks import checked_integer, checked_number
 from ._conversion import to_native
 from ._feeds import named_arrays
-from ._graph import Graph, native_graph
+from ._graph import Graph, ValueInfo, native_graph
 from ._native import Error
-from ._progress import ProgressBar, is_watched
 from .training import Rate, Updater
 
 Feeds = Mapping[str, Any]
@@ -32,11 +33,11 @@ def _camel_case(name: str) -> str:
 
 
 def _as_json(value: Any) -> Any:
+    if isinstance(value, Symbol | ValueInfo):
+        return value.name
     if dataclasses.is_dataclass(value):
         settings = {_camel_case(name): each for name, each in vars(value).items()}
         return {"@class": type(value).__name__, **settings}
-    if isinstance(value, Symbol):
-        return value.name
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"expected a number, a name, an updater or a schedule, got {value!r}")
@@ -50,7 +51,13 @@ def configuration_json(configuration: Mapping[str, Any], **changes: Any) -> str:
 
 
 def _listed(names: Any) -> Any:
-    return [names] if isinstance(names, str | Symbol) else list(names) if isinstance(names, Iterable) else names
+    if isinstance(names, str | Symbol | ValueInfo):
+        return [names]
+    return list(names) if isinstance(names, Iterable) else names
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _without_unset(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,11 +93,18 @@ class _Epoch:
     loss: float = 0.0
 
 
+def _progress_bar(title: str, epoch: _Epoch) -> Any:
+    from tqdm import tqdm  # Most programs never show a bar, and so need not pay for this import.
+
+    return tqdm(desc=title, total=epoch.steps, initial=epoch.done, unit="step")
+
+
 class Trainer:
     """Trains a copy of a graph's weights, on its device, by the graph's own training configuration.
 
     A keyword replaces that part of the configuration: the three penalties as one, and so the three limits on gradients.
     `configuration` does the same with ND4J's JSON, as a dict. Another kind of updater starts afresh.
+    `frozen` takes names, patterns such as "encoder.*", symbols, and the entries of `graph.trainables`.
     """
 
     def __init__(
@@ -193,7 +207,7 @@ class Trainer:
             begin = functools.partial(self._begin_with_batches, data)
         else:
             raise Error(f"data: expected a dict of arrays or an iterable of batches, got {type(data).__name__}")
-        shows_progress = is_watched() if progress is None else progress
+        shows_progress = _is_watched() if progress is None else progress
         return [
             self._finish_epoch(begin(), f"epoch {epoch + 1}/{epochs}" if shows_progress else None)
             for epoch in range(_at_least_one(epochs, "epochs"))
@@ -239,16 +253,15 @@ class Trainer:
         return _Epoch(itertools.islice(batches, done["steps"], None), steps, done["steps"], done["loss"])
 
     def _finish_epoch(self, epoch: _Epoch, title: str | None) -> float:
-        bar = None if title is None else ProgressBar(title, epoch.steps)
         total, done = epoch.loss, epoch.done
-        for batch in epoch.batches:
-            total, done = total + self.step(batch), done + 1
-            if bar is not None:
-                bar.show(done, total / done)
+        with contextlib.nullcontext() if title is None else _progress_bar(title, epoch) as bar:
+            for batch in epoch.batches:
+                total, done = total + self.step(batch), done + 1
+                if bar is not None:
+                    bar.set_postfix_str(f"loss {total / done:.6g}", refresh=False)
+                    bar.update()
         if done == 0:
             raise Error("data: there are no batches; a generator serves only one epoch")
-        if bar is not None:
-            bar.close()
         self.end_epoch()
         return total / done
 

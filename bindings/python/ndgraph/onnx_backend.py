@@ -3,22 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx.backend import base
 
-from ._array import NDArray, asarray
+from ._array import can_use
 from ._graph import Graph, load
 from ._native import Error
-
-
-def _as_onnx_gives(result: Any) -> Any:
-    if isinstance(result, list):
-        return [_as_onnx_gives(each) for each in result]
-    if not isinstance(result, NDArray):
-        return result
-    array = np.asarray(result)
-    return array.astype(object) if array.dtype.kind == "U" else array
+from ._runs import as_onnx_gives
 
 
 class BackendRep(base.BackendRep):
@@ -35,7 +26,7 @@ class BackendRep(base.BackendRep):
             inputs = dict(zip(names, arrays, strict=True))
         results = self.graph.run(inputs)
         names = [each.name for each in self.graph.outputs]
-        return base.namedtupledict("Outputs", names)(*(_as_onnx_gives(results[name]) for name in names))
+        return base.namedtupledict("Outputs", names)(*(as_onnx_gives(results[name]) for name in names))
 
 
 class Backend(base.Backend):
@@ -45,7 +36,7 @@ class Backend(base.Backend):
         options = {
             name: kwargs[name] for name in ("threads", "optimize", "precision", "tune", "weights") if name in kwargs
         }
-        return BackendRep(load(model.SerializeToString(), device.lower(), **options))
+        return BackendRep(load(model, device.lower(), **options))
 
     @classmethod
     def run_node(
@@ -67,11 +58,7 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        try:
-            np.asarray(asarray(np.zeros(1), device=device.lower()))
-        except Error:
-            return False
-        return True
+        return can_use(device.lower())
 
 
 is_compatible = Backend.is_compatible
