@@ -16,6 +16,9 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import notices
+import toolchain
+
 NVIDIA_LIBRARIES = ("libcu", "libnv")
 # A process does best with one unwinder and one pool of threads, and every version of these two can serve as that.
 SHARED_RUNTIMES = ("libgcc_s", "libgomp")
@@ -57,10 +60,20 @@ def private_name(library: str) -> str:
     return stem.replace(".so", "-ndgraph.so", 1)
 
 
+def expect_licence_gathered(library: Path) -> None:
+    prefix = library.parents[1]
+    covered = [*toolchain.BUNDLED_WITH_GCC, *toolchain.BUNDLED_WITH_LAPACK]
+    owned = {name for record in notices.installed(prefix) if record["name"] in covered for name in record["files"]}
+    if library.resolve().relative_to(prefix.resolve()).as_posix() not in owned:
+        raise SystemExit(f"{library} is of no package whose licence is gathered; add its own to tools/toolchain.py")
+
+
 def bundle(binaries: list[Path], folder: Path, nvidia_folder: Path, sources: list[Path]) -> None:
     """A binary or a library that an earlier call dealt with is left alone."""
     binaries = [binary for binary in binaries if toolchain_dependencies(binary, sources)]
     needed = all_dependencies(binaries, sources)
+    for original in needed.values():
+        expect_licence_gathered(original)
     for name, original in needed.items():
         copy = folder / private_name(name)
         if not copy.exists():

@@ -6,8 +6,9 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import platforms
 from platforms import Platform
@@ -67,6 +68,21 @@ def from_pypi(requirements: list[str], target: Platform | None = None) -> Path:
     )
 
 
+def unpacked(record: Mapping[str, Any]) -> Path:
+    """Return the whole of an installed conda package, with the `info` folder that a prefix lacks."""
+    if (folder := Path(record["extracted_package_dir"])).exists():
+        return folder
+    arguments = [sys.executable, __file__, "--unpack", record["url"]]
+    return cached("package", [record["fn"]], lambda folder: subprocess.run([*arguments, folder], check=True))
+
+
+async def _unpack(url: str, folder: Path) -> None:
+    import rattler
+    from rattler.package_streaming import download_and_extract
+
+    await download_and_extract(rattler.Client(), url, folder)
+
+
 async def _solve_and_install(target: Platform, prefix: Path, packages: list[str]) -> None:
     import rattler
     from rattler.package_streaming import download_and_extract
@@ -93,6 +109,9 @@ async def _solve_and_install(target: Platform, prefix: Path, packages: list[str]
 
 
 if __name__ == "__main__":
-    asyncio.run(_solve_and_install(platforms.BY_NAME[sys.argv[1]], Path(sys.argv[2]), sys.argv[3:]))
+    if sys.argv[1] == "--unpack":
+        asyncio.run(_unpack(sys.argv[2], Path(sys.argv[3])))
+    else:
+        asyncio.run(_solve_and_install(platforms.BY_NAME[sys.argv[1]], Path(sys.argv[2]), sys.argv[3:]))
     # rattler's threads can crash an interpreter that is shutting down, so it gets a process that skips that.
     os._exit(0)

@@ -16,6 +16,7 @@ RELEASES = {
     "pcre2": ("PCRE2Project/pcre2", "pcre2-10.46"),
     "utf8proc": ("JuliaStrings/utf8proc", "v2.9.0"),
 }
+LINKED = ["libdeflate", "pcre2", "protobuf", "utf8proc"]
 # upb must be of the version of the compiler that generates code for it.
 PROTOBUF_VERSION = "7.35.1"
 

@@ -10,6 +10,7 @@ import shlex
 import sysconfig
 from pathlib import Path
 
+import notices
 import packages
 import platforms
 import sources
@@ -59,6 +60,10 @@ CUDA_PACKAGES = [
 LAPACK_PACKAGES = ["libopenblas 0.3.* openmp*"]
 # OpenBLAS for Windows needs one small library of it, which Windows itself lacks.
 WINDOWS_RUNTIME = ["vc14_runtime"]
+# The packages carry the licences of these. tools/bundle.py refuses to copy a library of any other.
+BUNDLED_HEADERS = ["cli11", "dlpack", "eigen", "flatbuffers", "fmt", "libboost-headers", "libhwy", "nlohmann_json"]
+BUNDLED_WITH_GCC = ["libdeflate", "libgcc", "libgomp", "libprotobuf", "libstdcxx", "libutf8proc", "onednn", "pcre2"]
+BUNDLED_WITH_LAPACK = ["libgfortran5", "libopenblas"]
 FUZZ_PACKAGES = [f"compiler-rt22_linux-{ARCH} 22.1.*"]
 LINT_PACKAGES = ["clang-22 22.1.*", "clang-format 22.1.*", "clang-tools 22.1.*"]
 BINARY_TOOLS = ["llvm-tools 22.1.*"]
@@ -161,6 +166,23 @@ def _python_headers(target: Platform) -> dict[str, object]:
     return {"Python_INCLUDE_DIR": prefix / "include" / f"python{packages.TARGET_PYTHON}"}
 
 
+def _bundled(target: Platform, has_openmp: bool) -> list[notices.Component]:
+    """List all the code of other projects that ends up in a package, be it compiled in or copied beside ours."""
+    if uses_gcc(target):
+        prefix = packages.from_conda(GCC_PACKAGES)
+        found = notices.from_conda(prefix, [*BUNDLED_HEADERS, *BUNDLED_WITH_GCC]) + notices.gnu_licences(prefix)
+    else:
+        found = notices.from_conda(packages.from_conda(TOOLS_AND_HEADERS), BUNDLED_HEADERS)
+        found += notices.from_sources(sources.fetch(target), sources.LINKED) + notices.from_zig(zig().parent, target)
+    if uses_gcc(target) and has_openmp:
+        found += notices.from_conda(packages.from_conda(LAPACK_PACKAGES), BUNDLED_WITH_LAPACK)
+    else:
+        found += notices.from_wheel("scipy-openblas32", [str(packages.from_pypi(LAPACK_WHEELS, target))])
+    if target.system == "windows":
+        found += notices.from_conda(packages.from_conda(WINDOWS_RUNTIME, target), WINDOWS_RUNTIME)
+    return found + notices.from_nanobind()
+
+
 def as_arguments(settings: dict[str, object]) -> list[str]:
     """CMake takes a backslash for an escape."""
     return [f"-D{name}={value.as_posix() if isinstance(value, Path) else value}" for name, value in settings.items()]
@@ -170,4 +192,5 @@ def activate(source: Path, target: Platform, has_openmp: bool = True) -> list[st
     """Put the toolchain into this process's environment, and return the arguments that point CMake at it."""
     settings = _with_gcc(source, has_openmp) if uses_gcc(target) else _with_zig(source, target)
     bundles = {"NDGRAPH_BUNDLE": "ON" if uses_gcc(target) and has_openmp else "OFF"}
-    return as_arguments(settings | bundles | _python_headers(target))
+    licences = {"NDGRAPH_NOTICES": notices.write(_bundled(target, has_openmp))}
+    return as_arguments(settings | bundles | licences | _python_headers(target))

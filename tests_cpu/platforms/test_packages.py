@@ -79,4 +79,7 @@ def test_one_jar_has_every_platform_and_another_only_this_one():
     own = whole.parent / "platforms" / f"{whole.stem}-{TARGET.name}.jar"
     assert platforms_in(whole) >= {"linux-x86_64", TARGET.name}
     assert platforms_in(own) == {TARGET.name}
+    with zipfile.ZipFile(own) as archive:
+        licences = [name for name in archive.namelist() if name.endswith("NOTICES.txt")]
+    assert licences == [f"{jvm.LICENCES}/{TARGET.name}/THIRD_PARTY_NOTICES.txt"]
     assert own.stat().st_size < MAX_BYTES

@@ -25,6 +25,12 @@ def test_the_engine_shares_no_symbol_with_the_hosts_libraries():
         assert not hasattr(engine, symbol)
 
 
+@pytest.mark.parametrize("holder", ["CLI11", "Victor Zverovich", "Niels Lohmann", "Wenzel Jakob", "OpenBLAS Project"])
+def test_the_package_carries_the_licences_of_what_it_bundles(holder):
+    text = (FOLDER / "THIRD_PARTY_NOTICES.txt").read_text(encoding="utf-8")
+    assert any(holder in line for line in text.splitlines() if "Copyright" in line)
+
+
 USES = {
     "ndgraph": f"import ndgraph; assert ndgraph.load(r'{MOONS}').run({{'points': [[1, -0.5]]}})['moon'].item() == 1;"
     "x = ndgraph.ops.fill(shape=[400, 400], value=1.0, dtype='float32'); assert (x @ x)[0, 0].item() == 400;"
