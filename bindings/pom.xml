@@ -5,10 +5,12 @@
   <artifactId>ndgraph-modules</artifactId>
   <version>0.1.0</version>
   <packaging>pom</packaging>
-  <description>Builds both jars. Neither inherits from it, so that each stands alone in a repository.</description>
+  <description>Builds the jars together. None inherits from it, so that each stands alone in a repository.</description>
 
   <modules>
     <module>java</module>
+    <module>langchain4j</module>
     <module>spark</module>
+    <module>spring-ai</module>
   </modules>
 </project>

@@ -77,7 +77,7 @@ def install_spark() -> None:
 
 def run_spark_tests() -> None:
     install_spark()
-    jvm.on_own_project("package", with_spark=True)
+    jvm.on_own_project("package", beside=["spark"])
     os.environ["NDGRAPH_SPARK_JARS"] = f"{jvm.newest_jar('java')},{jvm.newest_jar('spark')}"
     run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "spark")
 
@@ -94,8 +94,9 @@ def run_tests() -> None:
     run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "python", ROOT / "tests_cuda")
 
 
-def build_jars(with_spark: bool, with_nd4j: bool) -> None:
-    jvm.on_own_project("-DskipTests", "package", with_spark=with_spark)
+def build_jars(with_spark: bool, with_nd4j: bool, with_adapters: bool) -> None:
+    modules = [*(["spark"] if with_spark else []), *(jvm.ADAPTERS if with_adapters else [])]
+    jvm.on_own_project("-DskipTests", "package", beside=modules, with_documentation=True)
     jvm.split_by_platform("java")
     if with_nd4j:
         jvm.build_nd4j_backend()
@@ -118,6 +119,7 @@ def main() -> None:
     jar = commands.add_parser("jar", parents=[targeted], help="build the jar of every platform so far into build/java")
     jar.add_argument("--spark", action="store_true", help="and that of the Spark stages into build/spark")
     jar.add_argument("--nd4j", action="store_true", help="and that of ND4J's back end into build/nd4j")
+    jar.add_argument("--adapters", action="store_true", help="and those for LangChain4j and Spring AI")
     commands.add_parser("wheel", parents=[targeted], help="build a wheel into build/wheels")
     install = commands.add_parser("install", parents=[targeted], help="install the library, headers and program")
     install.add_argument("prefix", type=Path)
@@ -125,6 +127,7 @@ def main() -> None:
     test.add_argument("--cpu", default="neoverse-v1", help="the CPU that qemu emulates for another platform")
     test.add_argument("--only", nargs="+", choices=other_platforms.SUITES, help="the suites for another platform")
     commands.add_parser("test-spark", help="build, and run the Spark tests on a local cluster")
+    commands.add_parser("test-adapters", help="build, and test the models for LangChain4j and Spring AI")
     commands.add_parser("lint", parents=[targeted], help="build, and run the formatters' checks and the linters")
     commands.add_parser("reference", help="build, and write docs/ops.md from the registry")
     commands.add_parser("format", help="format the code in place")
@@ -174,12 +177,14 @@ def main() -> None:
     elif options.command == "wheel":
         builds.pack_wheel(target)
     elif options.command == "jar":
-        build_jars(options.spark, options.nd4j)
+        build_jars(options.spark, options.nd4j, options.adapters)
     elif options.command == "spark":
         install_spark()
         run(sys.executable, ROOT / "examples" / "spark_moons.py", options.master)
     elif options.command == "test-spark":
         run_spark_tests()
+    elif options.command == "test-adapters":
+        jvm.on_own_project("package", beside=jvm.ADAPTERS)
     elif options.command == "test" and target.is_host:
         run_tests()
     elif options.command == "test":

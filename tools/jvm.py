@@ -8,15 +8,19 @@ import ssl
 import subprocess
 import sys
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
+import notices
 import packages
 import platforms
 from platforms import Platform
 
 JAVA_PACKAGES = ["openjdk 17.*", "maven 3.*"]
 WINDOWS_JDK = ["openjdk 17.*"]
+ADAPTERS = ["langchain4j", "spring-ai"]
 NATIVES = "org/ndgraph/native"
+LICENCES = "META-INF/licenses/ndgraph"
 SYSTEMDS_VERSION = "3.4.0"
 TOOLS = Path(__file__).parent
 BINDINGS = TOOLS.parent / "bindings"
@@ -67,6 +71,9 @@ def stage_libraries(package: Path, target: Platform) -> None:
         digest.update(library.read_bytes())
         shutil.copy2(library, folder)
         lines.append(f"{library.name}={library.stat().st_size}\n")
+    licences = BUILD / "java-natives" / LICENCES / target.name
+    licences.mkdir(parents=True, exist_ok=True)
+    shutil.copy2(package / notices.FILE_NAME, licences)
     (folder / "contents.properties").write_text(f"digest={digest.hexdigest()[:16]}\n{''.join(lines)}")
 
 
@@ -82,15 +89,20 @@ def split_by_platform(module: str) -> None:
         for name in platforms.BY_NAME:
             if f"{NATIVES}/{name}/contents.properties" not in whole.namelist():
                 continue
-            others = tuple(f"{NATIVES}/{other}/" for other in platforms.BY_NAME if other != name)
+            others = tuple(
+                f"{kind}/{other}/" for kind in (NATIVES, LICENCES) for other in platforms.BY_NAME if other != name
+            )
             with zipfile.ZipFile(jar.parent / "platforms" / f"{jar.stem}-{name}.jar", "w") as part:
                 for entry in whole.infolist():
                     if not entry.filename.startswith(others):
                         part.writestr(copy.copy(entry), whole.read(entry))
 
 
-def on_own_project(*arguments: str, with_spark: bool = False) -> None:
-    maven((BINDINGS if with_spark else BINDINGS / "java") / "pom.xml", "-Dnatives.skip=true", *arguments)
+def on_own_project(*arguments: str, beside: Sequence[str] = (), with_documentation: bool = False) -> None:
+    """Run Maven on the main jar and on the modules beside it. The documentation is the source and Javadoc jars."""
+    skipped = ["natives", *([] if with_documentation else ["maven.source", "maven.javadoc"])]
+    options = [f"-D{each}.skip=true" for each in skipped]
+    maven(BINDINGS / "pom.xml", f"--projects={','.join(['java', *beside])}", *options, *arguments)
 
 
 def build_nd4j_backend() -> None:

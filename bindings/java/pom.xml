@@ -29,6 +29,19 @@
       <version>${nd4j.version}</version>
       <optional>true</optional>
     </dependency>
+    <!-- For org.ndgraph.text alone. -->
+    <dependency>
+      <groupId>ai.djl.huggingface</groupId>
+      <artifactId>tokenizers</artifactId>
+      <version>0.36.0</version>
+      <optional>true</optional>
+    </dependency>
+    <dependency>
+      <groupId>com.google.code.gson</groupId>
+      <artifactId>gson</artifactId>
+      <version>2.13.1</version>
+      <optional>true</optional>
+    </dependency>
     <dependency>
       <groupId>org.junit.jupiter</groupId>
       <artifactId>junit-jupiter</artifactId>
@@ -102,6 +115,26 @@
           </archive>
         </configuration>
       </plugin>
+      <!-- These two jars have a folder of their own, so that a class path of all the jars here leaves them out. -->
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.3.1</version>
+        <configuration>
+          <excludeResources>true</excludeResources>
+          <outputDirectory>${project.build.directory}/documentation</outputDirectory>
+        </configuration>
+        <executions><execution><goals><goal>jar-no-fork</goal></goals></execution></executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+        <version>3.11.2</version>
+        <configuration>
+          <doclint>all,-missing</doclint>
+          <detectOfflineLinks>false</detectOfflineLinks>
+          <jarOutputDirectory>${project.build.directory}/documentation</jarOutputDirectory>
+        </configuration>
+        <executions><execution><goals><goal>jar</goal></goals></execution></executions>
+      </plugin>
       <plugin>
         <artifactId>maven-checkstyle-plugin</artifactId>
         <version>3.6.0</version>
@@ -110,8 +143,10 @@
           <sourceDirectories>
             <directory>${project.basedir}/src</directory>
             <directory>${root}/bench</directory>
+            <directory>${root}/bindings/langchain4j/src</directory>
             <directory>${root}/bindings/nd4j/src</directory>
             <directory>${root}/bindings/spark/src</directory>
+            <directory>${root}/bindings/spring-ai/src</directory>
             <directory>${root}/examples</directory>
             <directory>${root}/tests_cpu</directory>
             <directory>${root}/tools</directory>

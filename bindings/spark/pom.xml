@@ -57,6 +57,26 @@
           </archive>
         </configuration>
       </plugin>
+      <!-- These two jars have a folder of their own, so that a class path of all the jars here leaves them out. -->
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.3.1</version>
+        <configuration>
+          <excludeResources>true</excludeResources>
+          <outputDirectory>${project.build.directory}/documentation</outputDirectory>
+        </configuration>
+        <executions><execution><goals><goal>jar-no-fork</goal></goals></execution></executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+        <version>3.11.2</version>
+        <configuration>
+          <doclint>all,-missing</doclint>
+          <detectOfflineLinks>false</detectOfflineLinks>
+          <jarOutputDirectory>${project.build.directory}/documentation</jarOutputDirectory>
+        </configuration>
+        <executions><execution><goals><goal>jar</goal></goals></execution></executions>
+      </plugin>
     </plugins>
   </build>
 </project>

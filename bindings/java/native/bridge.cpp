@@ -124,6 +124,7 @@ void add_graphs(Natives& natives) {
   natives.add_query<ndg_graph_profile>("graphProfile");
   natives.add_query<ndg_graph_gradients>("graphGradients");
   natives.add_query<ndg_graph_sparse_gradients>("graphSparseGradients");
+  natives.add_query<ndg_graph_describe>("graphDescribe");
   natives.add_query<ndg_graph_metadata>("graphMetadata");
   natives.add_query<ndg_graph_weights>("graphWeights");
   natives.add_query<ndg_graph_with_weights>("graphWithWeights");

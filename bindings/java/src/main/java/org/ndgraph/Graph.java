@@ -2,9 +2,12 @@ package org.ndgraph;
 
 import static org.ndgraph.NdgraphException.nonNull;
 
+import java.io.IOException;
+import java.io.InputStream;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 import java.util.stream.LongStream;
 
 /**
@@ -34,11 +37,20 @@ public final class Graph extends Resource {
   }
 
   public static Graph load(Path path, GraphOptions options) {
-    nonNull(options, "options");
-    return NativeFiles.readGraph(path, name -> new Graph(Native.graphLoad(name, Native.utf8(options.device()),
-        options.threads(), options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0,
-        options.allowMissingOps() ? 1 : 0, options.weightsName(), options.normalize() ? 1 : 0,
-        Native.utf8(options.savedBy())), options));
+    return NativeFiles.readGraph(path, loaderWith(options));
+  }
+
+  public static Graph load(InputStream stream) {
+    return load(stream, GraphOptions.DEFAULT);
+  }
+
+  /** Reads the stream to its end, and leaves it open. An ONNX model with external data needs a path or a resource. */
+  public static Graph load(InputStream stream, GraphOptions options) {
+    try {
+      return load(nonNull(stream, "stream").readAllBytes(), options);
+    } catch (IOException cause) {
+      throw NdgraphException.badFile(cause, "cannot read the stream: %s", cause);
+    }
   }
 
   public static Graph load(byte[] bytes) {
@@ -51,6 +63,31 @@ public final class Graph extends Resource {
     return new Graph(Native.graphLoadBytes(bytes, bytes.length, Native.utf8(options.device()), options.threads(),
         options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0, options.allowMissingOps() ? 1 : 0,
         options.weightsName(), options.normalize() ? 1 : 0, Native.utf8(options.savedBy())), options);
+  }
+
+  public static Graph loadResource(String name) {
+    return loadResource(name, GraphOptions.DEFAULT);
+  }
+
+  /** Loads a resource such as "models/moons.fb", and any external data beside it, by the thread's class loader. */
+  public static Graph loadResource(String name, GraphOptions options) {
+    ClassLoader loader = Thread.currentThread().getContextClassLoader();
+    return NativeFiles.readGraph(loader != null ? loader : Graph.class.getClassLoader(),
+        nonNull(name, "name").replaceFirst("^/", ""), loaderWith(options));
+  }
+
+  private static Function<byte[], Graph> loaderWith(GraphOptions options) {
+    nonNull(options, "options");
+    return name -> new Graph(Native.graphLoad(name, Native.utf8(options.device()), options.threads(),
+        options.optimize() ? 0 : 1, options.precisionName(), options.tune() ? 1 : 0, options.allowMissingOps() ? 1 : 0,
+        options.weightsName(), options.normalize() ? 1 : 0, Native.utf8(options.savedBy())), options);
+  }
+
+  /** Returns what {@code ndgraph inspect --json} prints, with the nodes under the key "nodes". */
+  public Map<String, Object> describe() {
+    try (Lease lease = new Lease()) {
+      return Json.parse(Native.graphDescribe(lease.of(this)));
+    }
   }
 
   public GraphOptions options() {

@@ -45,6 +45,10 @@ final class Handle extends PhantomReference<Object> {
     return state.getAndUpdate(before -> before % 2 == 1 ? before + 2 : before) % 2 == 1;
   }
 
+  boolean isClosed() {
+    return state.get() % 2 == 0;
+  }
+
   void leave() {
     drop(2);
   }

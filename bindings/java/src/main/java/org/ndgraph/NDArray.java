@@ -15,9 +15,12 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 import java.util.function.IntFunction;
 import java.util.function.LongFunction;
 import java.util.function.ObjLongConsumer;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 
 /**
  * An array, or a {@link Sparse} matrix, on the CPU or a GPU. Elements come and go in C order, and with no shape given
@@ -28,6 +31,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   NDArray(long handle) {
     super(handle, Native::valueRelease);
+    Scope.adopt(this);
     MemoryPressure.check(handle);
   }
 
@@ -61,6 +65,11 @@ public final class NDArray extends Resource implements Value<NDArray> {
 
   public static NDArray of(String[] elements, long... shape) {
     return copyOf(DType.UTF8, elements, shape);
+  }
+
+  /** Copies nested arrays of any depth, such as a {@code float[][]}, whose rows must have equal lengths. */
+  public static NDArray of(Object[] nested) {
+    return NestedArrays.toNdArray(nested);
   }
 
   public static NDArray scalar(float number) {
@@ -214,6 +223,45 @@ public final class NDArray extends Resource implements Value<NDArray> {
     }
   }
 
+  /** Returns the element at one index for each axis. An array of one element needs no index. */
+  public double getDouble(long... index) {
+    return element(index, NDArray::toDoubleArray)[0];
+  }
+
+  /** Returns an element as {@link #getDouble} finds it. */
+  public float getFloat(long... index) {
+    return element(index, NDArray::toFloatArray)[0];
+  }
+
+  /** Returns an element as {@link #getDouble} finds it. */
+  public long getLong(long... index) {
+    return element(index, NDArray::toLongArray)[0];
+  }
+
+  /** Returns an element as {@link #getDouble} finds it. One that an int cannot hold is an error. */
+  public int getInt(long... index) {
+    long number = getLong(index);
+    if (number != (int) number) {
+      throw NdgraphException.invalid("expected an element that an int holds, got %d", number);
+    }
+    return (int) number;
+  }
+
+  /** Returns an element as {@link #getDouble} finds it. */
+  public boolean getBoolean(long... index) {
+    return element(index, NDArray::toBooleanArray)[0];
+  }
+
+  /** Returns an element as {@link #getDouble} finds it. */
+  public String getString(long... index) {
+    return element(index, NDArray::toStringArray)[0];
+  }
+
+  /** Returns a copy as nested arrays of the array's rank, as in {@code toNested(float[][].class)}. */
+  public <T> T toNested(Class<T> type) {
+    return NestedArrays.toNested(this, type);
+  }
+
   public float[] toFloatArray() {
     return read(DType.FLOAT32, float[]::new);
   }
@@ -332,11 +380,29 @@ public final class NDArray extends Resource implements Value<NDArray> {
         Native.arrayBorrow(buffer.slice(), dtype.number(), shape.length, shape, buffer.isReadOnly() ? 1 : 0));
   }
 
-  private static int fitted(long length) {
+  static int fitted(long length) {
     if (length > Integer.MAX_VALUE) {
       throw NdgraphException.invalid("Java's arrays and buffers cannot hold %d elements", length);
     }
     return (int) length;
+  }
+
+  private <T> T element(long[] index, Function<NDArray, T> reader) {
+    if (nonNull(index, "index").length == 0 && size() == 1) {
+      return reader.apply(this);
+    }
+    long[] shape = shape();
+    if (index.length != shape.length || IntStream.range(0, shape.length)
+        .anyMatch(axis -> index[axis] < -shape[axis] || index[axis] >= shape[axis])) {
+      throw NdgraphException.invalid("expected the index of one element of the shape %s, got %s",
+          Arrays.toString(shape), Arrays.toString(index));
+    }
+    long[] begin =
+        IntStream.range(0, shape.length).mapToLong(axis -> Math.floorMod(index[axis], shape[axis])).toArray();
+    long[] ones = LongStream.generate(() -> 1).limit(shape.length).toArray();
+    try (NDArray one = Calls.one("slice", List.of(this), new Settings().with("begin", begin).with("size", ones))) {
+      return reader.apply(one);
+    }
   }
 
   private <T> T withHandle(LongFunction<T> use) {
@@ -367,7 +433,7 @@ public final class NDArray extends Resource implements Value<NDArray> {
     return true;
   }
 
-  private <T> T read(DType dtype, IntFunction<T> allocate) {
+  <T> T read(DType dtype, IntFunction<T> allocate) {
     try (Lease lease = new Lease()) {
       int count = fitted(size());
       T elements = allocate.apply(count);

@@ -159,6 +159,7 @@ final class Native {
   static native long graphProfile(long graph, long feeds, byte[][] outputs, long count, byte[] path);
   static native long graphGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
   static native long graphSparseGradients(long graph, long feeds, byte[][] wrt, long count, long upstream);
+  static native byte[] graphDescribe(long graph);
   static native long graphMetadata(long graph);
   static native long graphWeights(long graph);
   static native long graphWithWeights(long graph, long weights);

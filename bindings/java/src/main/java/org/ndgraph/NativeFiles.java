@@ -48,9 +48,27 @@ final class NativeFiles {
     return readWith(path, ExternalData::namedIn, load);
   }
 
+  /** Reads a graph from the class path, through a temporary folder. */
+  static <T> T readGraph(ClassLoader loader, String name, Function<byte[], T> load) {
+    String folder = name.substring(0, name.lastIndexOf('/') + 1);
+    if (folder.length() == name.length() || loader.getResource(name) == null) {
+      throw NdgraphException.badFile(null, "cannot read the resource %s: it is not on the class path", name);
+    }
+    return withCopy(name.substring(folder.length()), "the resource " + name, "read", copy -> {
+      fetch(loader.getResourceAsStream(name), copy);
+      for (String each : ExternalData.namedIn(copy)) {
+        Path target = insideFolderOf(copy, each);
+        if (target != null && loader.getResource(folder + each) != null) {
+          fetch(loader.getResourceAsStream(folder + each), target);
+        }
+      }
+      return load.apply(nameOf(copy));
+    });
+  }
+
   private static <T> T readWith(Path path, Transfer<Iterable<String>> companions, Function<byte[], T> load) {
     return isLocal(path) ? load.apply(nameOf(path)) : withCopy(path, "read", copy -> {
-      fetch(path, copy);
+      fetch(Files.newInputStream(path), copy);
       fetchBeside(path, copy, companions.through(copy));
       return load.apply(nameOf(copy));
     });
@@ -87,35 +105,44 @@ final class NativeFiles {
     if (path.getFileName() == null || Files.isDirectory(path)) {
       throw NdgraphException.badFile(null, "cannot %s %s: it is a folder", verb, path.toUri());
     }
+    return withCopy(path.getFileName().toString(), path.toUri().toString(), verb, transfer);
+  }
+
+  private static <T> T withCopy(String fileName, String original, String verb, Transfer<T> transfer) {
     try {
       Path folder = Files.createTempDirectory("ndgraph");
-      Path copy = folder.resolve(path.getFileName().toString());
+      Path copy = folder.resolve(fileName);
       try {
         return transfer.through(copy);
       } catch (NdgraphException failure) {
-        throw new NdgraphException(failure.status(),
-            failure.getMessage().replace(copy.toString(), path.toUri().toString()));
+        throw new NdgraphException(failure.status(), failure.getMessage().replace(copy.toString(), original));
       } finally {
         delete(folder);
       }
     } catch (IOException | UnsupportedOperationException cause) {
-      throw NdgraphException.badFile(cause, "cannot %s %s: %s", verb, path.toUri(), cause);
+      throw NdgraphException.badFile(cause, "cannot %s %s: %s", verb, original, cause);
     }
   }
 
-  private static void fetch(Path source, Path copy) throws IOException {
-    Files.createDirectories(copy.getParent());
-    try (InputStream contents = Files.newInputStream(source)) {
+  private static void fetch(InputStream source, Path copy) throws IOException {
+    try (InputStream contents = source) {
+      Files.createDirectories(copy.getParent());
       Files.copy(contents, copy, REPLACE_EXISTING);
     }
+  }
+
+  /** Returns null for a name that leads out of the folder. */
+  private static Path insideFolderOf(Path copy, String name) {
+    Path target = copy.resolveSibling(name).normalize();
+    return target.startsWith(copy.getParent().normalize()) ? target : null;
   }
 
   /** A file that is missing, or outside the folder, is left for the engine to report. */
   private static void fetchBeside(Path source, Path copy, Iterable<String> names) throws IOException {
     for (String name : names) {
-      Path target = copy.resolveSibling(name).normalize();
-      if (target.startsWith(copy.getParent().normalize()) && Files.isRegularFile(source.resolveSibling(name))) {
-        fetch(source.resolveSibling(name), target);
+      Path target = insideFolderOf(copy, name);
+      if (target != null && Files.isRegularFile(source.resolveSibling(name))) {
+        fetch(Files.newInputStream(source.resolveSibling(name)), target);
       }
     }
   }

@@ -15,6 +15,10 @@ public abstract class Resource implements AutoCloseable {
     handle = new Handle(this, address, release);
   }
 
+  final Handle handle() {
+    return handle;
+  }
+
   /** The handle stays valid until it is left. */
   final Handle enter() {
     boolean isOpen = handle.enter();

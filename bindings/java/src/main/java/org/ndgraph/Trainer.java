@@ -13,7 +13,11 @@ public final class Trainer extends Resource {
   private final GraphOptions options;
 
   public Trainer(Graph graph) {
-    this(graph, null);
+    this(graph, (String) null);
+  }
+
+  public Trainer(Graph graph, TrainingOptions options) {
+    this(graph, nonNull(options, "options").toString());
   }
 
   /**
