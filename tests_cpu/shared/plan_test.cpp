@@ -5,6 +5,7 @@
 
 #include "graph/compiler/compiled_graph.h"
 #include "graph/compiler/plan/arena.h"
+#include "graph/compiler/plan/plan_cache.h"
 #include "graph/runtime/interpreter.h"
 #include "libnd4j/threads.h"
 #include "ops/compose.h"
@@ -46,6 +47,30 @@ TEST_F(Plans, AllocateNothingButTheirOutputs) {
   const NDArray result = run_compiled();
   EXPECT_EQ(blocks_allocated() - before, 1);
   EXPECT_TRUE(agree(result, expected));
+}
+
+// Returns how many plans are made when each of some keys is asked for twice, in rounds.
+int plans_made_for(int64_t keys, int64_t bytes_of_each) {
+  Builder builder;
+  const Graph graph = builder.finish({builder.input({DType::Float32, {4}}) + 1});
+  const std::vector<PlanInput> inputs = plan_inputs({NDArray(DType::Float32, {4})});
+  Constants constants;
+  std::vector<NDArray> own_constants;
+  const auto make = [&] {
+    ArrayAccess::write(own_constants.emplace_back(DType::UInt8, Shape{bytes_of_each}));
+    return std::make_shared<const Plan>(graph, SizeBinding(), inputs, constants, CompileOptions{Device::cpu()});
+  };
+  PlanCache cache;
+  for (int64_t i = 0; i < 2 * keys; ++i)
+    cache.run({i % keys}, Device::cpu(), make, [](const Plan&) { return Values(); });
+  return static_cast<int>(own_constants.size());
+}
+
+TEST(PlanCaches, KeepManySmallPlansAndFewLargeOnes) {
+  EXPECT_EQ(plans_made_for(200, 1), 200);
+  EXPECT_EQ(plans_made_for(300, 1), 600);
+  EXPECT_EQ(plans_made_for(8, 8 << 20), 8);
+  EXPECT_EQ(plans_made_for(9, 8 << 20), 18);
 }
 
 TEST_F(Plans, AreMadeAndRunByManyThreadsAtOnce) {

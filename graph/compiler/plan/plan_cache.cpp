@@ -1,6 +1,7 @@
 #include "graph/compiler/plan/plan_cache.h"
 
 #include "graph/backends/backend.h"
+#include "libnd4j/memory/memory_use.h"
 #include "libnd4j/stream_scope.h"
 
 namespace ndg::core {
@@ -19,17 +20,33 @@ auto if_it_fits(Device device, const Work& work) -> std::optional<decltype(work(
 
 }  // namespace
 
+// What was allocated while a plan was made stands for the constants that only its shape needs. A GPU's plan may come to
+// hold a CUDA graph too, so it always counts as large.
+int64_t PlanCache::cost_of(const Plan* plan, int64_t allocated_bytes) {
+  constexpr int64_t kMinPlans = 8;
+  constexpr int64_t kMaxPlans = 256;
+  constexpr int64_t kBytesPerStep = 1024;
+  if (plan == nullptr || has_own_memory(plan->device())) return kMaxBytes / kMinPlans;
+  const int64_t bytes = std::max<int64_t>(allocated_bytes, 0) + kBytesPerStep * plan->launch_count();
+  return std::clamp(bytes, kMaxBytes / kMaxPlans, kMaxBytes / kMinPlans);
+}
+
 std::optional<Values> PlanCache::run(const std::vector<int64_t>& key, Device device, const Make& make, const Run& run) {
   std::shared_ptr<void> parallel_jit;  // It lasts through the first run, which waits only for the kernel that is next.
   std::optional<std::shared_ptr<const Plan>> plan;
-  const std::shared_ptr<EvictablePlan> entry = plans_.find_or_make(
-      key, [&](EvictablePlan& each) { return (plan = each.claim()).has_value(); },
-      [&] {
-        const StreamScope on_main_stream(device);
-        parallel_jit = backend_for(device).begin_parallel_jit();
-        plan = if_it_fits(device, make).value_or(nullptr);
-        return std::make_shared<EvictablePlan>(*plan, device);
-      });
+  const auto claim = [&](EvictablePlan& each) { return (plan = each.claim()).has_value(); };
+  std::shared_ptr<EvictablePlan> entry = plans_.find(key, claim);
+  if (entry == nullptr) {
+    const Turn turn(this, boost::hash<std::vector<int64_t>>()(key));
+    if (entry = plans_.find(key, claim); entry == nullptr) {
+      const StreamScope on_main_stream(device);
+      parallel_jit = backend_for(device).begin_parallel_jit();
+      const int64_t live_before = memory_use(device).live;
+      plan = if_it_fits(device, make).value_or(nullptr);
+      entry = plans_.add(key, std::make_shared<EvictablePlan>(*plan, device),
+                         cost_of(plan->get(), memory_use(device).live - live_before));
+    }
+  }
   if (plan.value() == nullptr) return std::nullopt;
   if (StreamScope* scope = StreamScope::capturing(device)) scope->keep(*plan);
   std::optional<Values> results = if_it_fits(device, [&] { return run(**plan); });

@@ -4,7 +4,8 @@
 
 namespace ndg::core {
 
-// Keeps the latest plans of one graph.
+// Keeps the latest plans of one graph. A server sees many lengths of text, so on the CPU it keeps many plans if they
+// are small.
 class PlanCache {
  public:
   using Make = std::function<std::shared_ptr<const Plan>()>;
@@ -14,7 +15,11 @@ class PlanCache {
   std::optional<Values> run(const std::vector<int64_t>& key, Device device, const Make& make, const Run& run);
 
  private:
-  LruCache<std::vector<int64_t>, EvictablePlan> plans_{8};
+  static constexpr int64_t kMaxBytes = 32 << 20;
+
+  static int64_t cost_of(const Plan* plan, int64_t allocated_bytes);
+
+  LruCache<std::vector<int64_t>, EvictablePlan> plans_{kMaxBytes};
 };
 
 }  // namespace ndg::core
