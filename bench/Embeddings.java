@@ -63,7 +63,7 @@ public final class Embeddings {
     return model::embed;
   }
 
-  /** Returns the texts a second, for one pass of all the callers together over the calls. */
+  /** Returns the texts a second in one pass of all the callers together over the calls. This thread is the first. */
   private static double rate(Model model, List<List<String>> calls, int callers) throws Exception {
     Thread.sleep(100); // The other engine's threads spin for a while after its last run.
     AtomicInteger next = new AtomicInteger();
@@ -75,7 +75,9 @@ public final class Embeddings {
     };
     ExecutorService pool = Executors.newFixedThreadPool(callers);
     long start = System.nanoTime();
-    for (Future<Void> each : pool.invokeAll(Collections.nCopies(callers, caller))) {
+    List<Future<Void>> others = Collections.nCopies(callers - 1, caller).stream().map(pool::submit).toList();
+    caller.call();
+    for (Future<Void> each : others) {
       each.get();
     }
     double seconds = (System.nanoTime() - start) / 1e9;

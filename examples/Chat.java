@@ -17,7 +17,8 @@ import org.ndgraph.Session;
  * tokenizer.json. Either of the first two commands makes one.
  *
  * <pre>
- * python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -p int4 -e cpu -o smollm2
+ * python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -p int4 -e cpu -o smollm2 \
+ *     --extra_options hf_token=false
  * optimum-cli export onnx -m HuggingFaceTB/SmolLM2-135M-Instruct --task text-generation-with-past smollm2
  * java -cp 'ndgraph.jar:djl/*' Chat.java smollm2 [DEVICE]
  * </pre>

@@ -1,8 +1,9 @@
 """Chat with SmolLM2-135M-Instruct. Each line of the standard input is a message.
 
-It needs the package tokenizers, and a folder with model.onnx and tokenizer.json. Either of these makes one:
+It needs the package "tokenizers<1", and a folder with model.onnx and tokenizer.json. Either of these makes one:
 
-    python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -p int4 -e cpu -o smollm2
+    python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -p int4 -e cpu -o smollm2 \\
+        --extra_options hf_token=false
     optimum-cli export onnx -m HuggingFaceTB/SmolLM2-135M-Instruct --task text-generation-with-past smollm2
 """
 

@@ -1,6 +1,7 @@
 #include "ops/registry.h"
 
 #include "ops/families.h"
+#include "ops/family_of.h"
 
 namespace ndg::core {
 namespace {
@@ -32,7 +33,25 @@ OpDecl new_op(std::string name, std::string doc, std::string_view dialect) {
   return {.name = std::move(name), .doc = std::move(doc), .dialect = dialect, .nd4j = {.is_known = dialect != "core"}};
 }
 
+// This is filled once, as the registry is, and like the registry is never destroyed.
+std::unordered_map<const OpDecl*, std::string_view>& families() {
+  static auto* const of_ops = new std::unordered_map<const OpDecl*, std::string_view>;
+  return *of_ops;
+}
+
+void declare_family(Registry& registry, std::string_view name, void (*declare)(Registry&)) {
+  const size_t first = registry.all().size();
+  declare(registry);
+  for (size_t i = first; i < registry.all().size(); ++i) families()[&registry.all()[i]] = name;
+}
+
 }  // namespace
+
+std::string_view family_of(const OpDecl& op) {
+  Registry::get();
+  const auto found = families().find(&op);
+  return found != families().end() ? found->second : "";
+}
 
 int64_t nd4j_hash(std::string_view name) {
   constexpr uint64_t kMultiplier = 7664345821815920749;
@@ -48,7 +67,7 @@ int64_t nd4j_hash(std::string_view name) {
 const Registry& Registry::get() {
   static const Registry* const built_in = [] {
     auto* registry = new Registry;
-#define NDG_DECLARE(family) declare_##family(*registry);
+#define NDG_DECLARE(family) declare_family(*registry, #family, declare_##family);
     registry->begin_dialect("core");
     NDG_CORE_FAMILIES(NDG_DECLARE)
     registry->begin_dialect("nd4j");

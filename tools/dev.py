@@ -11,6 +11,7 @@ from pathlib import Path
 
 import builds
 import jvm
+import manual
 import other_platforms
 import packages
 import platforms
@@ -82,6 +83,15 @@ def run_spark_tests() -> None:
     run(sys.executable, "-m", "pytest", "--rootdir", ROOT, ROOT / "tests_cpu" / "spark")
 
 
+def run_adapter_tests() -> None:
+    jvm.on_own_project("package", beside=jvm.ADAPTERS)
+    os.environ.update(
+        NDGRAPH_TEST_JAR=jvm.newest_jar("java"), NDGRAPH_ADAPTERS=jvm.adapter_class_paths()["langchain4j"]
+    )
+    tutorials = ROOT / "tests_cpu" / "python" / "test_tutorials.py"
+    run(sys.executable, "-m", "pytest", "--rootdir", ROOT, tutorials, "-k", "java")
+
+
 def run_tests() -> None:
     builds.run_cpp_tests(BUILD)
     jvm.on_own_project("package")
@@ -130,6 +140,7 @@ def main() -> None:
     commands.add_parser("test-adapters", help="build, and test the models for LangChain4j and Spring AI")
     commands.add_parser("lint", parents=[targeted], help="build, and run the formatters' checks and the linters")
     commands.add_parser("reference", help="build, and write docs/ops.md from the registry")
+    commands.add_parser("site", help="build, and write the manual with its API references into build/manual/html")
     commands.add_parser("format", help="format the code in place")
     commands.add_parser("sanitize", help="run the C++ tests under sanitizers").add_argument(
         "kinds", help="such as address,undefined"
@@ -174,6 +185,9 @@ def main() -> None:
         )
     elif options.command == "reference":
         run(sys.executable, ROOT / "tools" / "op_reference.py", builds.host_program(), ROOT / "docs" / "ops.md")
+    elif options.command == "site":
+        pip_install(sys.executable, PROJECT["dependency-groups"]["site"])
+        manual.build()
     elif options.command == "wheel":
         builds.pack_wheel(target)
     elif options.command == "jar":
@@ -184,7 +198,7 @@ def main() -> None:
     elif options.command == "test-spark":
         run_spark_tests()
     elif options.command == "test-adapters":
-        jvm.on_own_project("package", beside=jvm.ADAPTERS)
+        run_adapter_tests()
     elif options.command == "test" and target.is_host:
         run_tests()
     elif options.command == "test":

@@ -105,6 +105,16 @@ def on_own_project(*arguments: str, beside: Sequence[str] = (), with_documentati
     maven(BINDINGS / "pom.xml", f"--projects={','.join(['java', *beside])}", *options, *arguments)
 
 
+def adapter_class_paths() -> dict[str, str]:
+    """Return each adapter's jar with all that it and its tests depend on. The adapters must have been built."""
+    listing = ["dependency:build-classpath", "-Dmdep.outputFile=${project.build.directory}/class-path"]
+    on_own_project("compile", *listing, beside=ADAPTERS)
+    own = newest_jar("java")
+    return {
+        each: os.pathsep.join([own, newest_jar(each), (BUILD / each / "class-path").read_text()]) for each in ADAPTERS
+    }
+
+
 def build_nd4j_backend() -> None:
     """Leave its jar in build/nd4j, with those that it depends on."""
     maven(BINDINGS / "nd4j" / "pom.xml", "-Dnatives.skip=true", "package")

@@ -6,19 +6,40 @@ Usage: op_reference.py PROGRAM OUT.md
 import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from typing import Any
 
+GROUPS = tomllib.loads(Path(__file__).with_name("op_groups.toml").read_text())["group"]
 START = """\
 # Ops
 
-`python3 tools/dev.py reference` writes this page from the registry. `ndgraph ops NAME` also gives an op's positions
-among ND4J's arguments. [Semantics](semantics.md) has the rules that all ops share. An op of the `core` dialect is
-general, and the others have ND4J's or CNTK's meaning.
+This page lists every op by family, with an example for each family. The examples are in Python, where an op is a function of
+`ndgraph.ops`. In Java it is a method of `Ops`, in camel case. [Semantics](semantics.md) has the rules that all ops share, and
+`ndgraph ops NAME` also gives an op's positions among ND4J's arguments.
 
-An input in brackets is optional. It takes the dtypes in that column, or those after its name: `numeric` is all but
-text, booleans included. Attributes follow the semicolon, with their defaults; `?` marks one that may be unset. An op
-that runs on the host gives its results there, and in a graph on CUDA it is a step that the profile shows.
+```python
+import numpy as np
+
+from ndgraph import ops
+
+x = np.array([[1, -2, 3], [4, 5, -6]], np.float32)
+```
+
+In the tables, an op of the `core` dialect is general, and the others have the meaning that ND4J or CNTK gives them. Inputs come
+before the semicolon, and one in brackets is optional. An input takes the dtypes in that column, or those after its name, where
+`numeric` is every dtype but text. Attributes follow the semicolon, with their defaults, and `?` marks one that may be left unset.
+An op that runs on the host returns its results there, even in a graph on a GPU.
+
+`python3 tools/dev.py reference` writes this page from the ops' declarations.
+"""
+SECTION = """
+## {title}
+
+{about}
+
+```python
+{example}```
 
 | op | dialect | arguments | meaning | dtypes | runs on | gradient |
 |---|---|---|---|---|---|---|
@@ -57,7 +78,13 @@ def row_of(op: dict[str, Any]) -> str:
 
 def reference(program: str | Path) -> str:
     ops = json.loads(subprocess.check_output([program, "ops", "--json"]))
-    return START + "".join(map(row_of, sorted(ops, key=lambda op: (op["name"].lower(), op["name"]))))
+    if lacking := {op["family"] for op in ops} - {family for group in GROUPS for family in group["families"]}:
+        raise SystemExit(f"tools/op_groups.toml has no group for the families {sorted(lacking)}")
+    ops.sort(key=lambda op: (op["name"].lower(), op["name"]))
+    return START + "".join(
+        SECTION.format_map(group) + "".join(row_of(op) for op in ops if op["family"] in group["families"])
+        for group in GROUPS
+    )
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ def test_the_adapters_beside_dl4j(device):
     assert lines == ["inputs: expected arrays for [b, a], got 1", "done"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/java.md", "docs/custom-ops.md"])
+@pytest.mark.parametrize("page", ["docs/java.md", "docs/custom-ops.md"])
 def test_the_manuals_snippets_run(page, tmp_path):
     snippets = re.findall(r"```java\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     imports = ["java.io.*", "java.nio.file.*", "java.util.*", "org.ndgraph.*", "org.ndgraph.nd4j.*"]

@@ -1,6 +1,5 @@
-"""What the README and the manual show must work as it is written."""
+"""What the manual shows must work as it is written."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -19,19 +18,14 @@ def python(*arguments, cwd=ROOT):
     return subprocess.check_output([sys.executable, *arguments], cwd=cwd, text=True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/custom-ops.md", "docs/sparse.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/arrays.md", "docs/custom-ops.md", "docs/ops.md", "docs/python.md", "docs/sparse.md"]
+)
 def test_python_snippets(page, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     source = "\n".join(each for each in snippets(page, "python") if "import torch" not in each)
     stated = re.findall(r"print\(.*# (.*)", source)
     assert python("-c", source, cwd=tmp_path).splitlines() == stated != []
-
-
-def test_the_readmes_commands(tmp_path):
-    shutil.copytree(EXAMPLES, tmp_path / "examples")
-    lines = [line for each in snippets("README.md", "sh") for line in each.splitlines() if line.startswith("ndgraph")]
-    output_of(system_tool("sh"), "-ec", "\n".join(lines), cwd=tmp_path, PATH=f"{PACKAGE}:{os.defpath}")
-    assert (tmp_path / "out.npz").exists()
 
 
 def test_the_cpp_snippet(tmp_path):

@@ -84,7 +84,7 @@ def _slice(array: Any, entries: list[Any], call: Call) -> Any:
 
 
 def _columns(mask: Any, sizes: tuple[int | None, ...], call: Call) -> list[Any]:
-    if any(None not in pair and pair[0] != pair[1] for pair in zip(mask.shape, sizes, strict=True)):
+    if any(size is not None and own not in (None, 0, size) for own, size in zip(mask.shape, sizes, strict=True)):
         raise BadIndexError(f"index: expected a mask of the shape {list(sizes)}, got {list(mask.shape)}")
     if isinstance(mask, np.ndarray):
         return list(mask.nonzero())

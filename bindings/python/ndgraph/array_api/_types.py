@@ -66,10 +66,8 @@ def astype(x: NDArray, dtype: DType, /, *, copy: bool = True, device: Any = None
 
 
 def can_cast(from_: DType | NDArray, to: DType, /) -> bool:
-    """Tell whether promotion leads from one dtype to the other. It never leads to another kind of number."""
-    source, target = dtype_of(from_), dtype_of(to)
-    is_one_kind = any(isdtype(source, kind) and isdtype(target, kind) for kind in ("bool", "integral", "real floating"))
-    return is_one_kind and result_type(source, target) == target and (source != np.uint64 or target == source)
+    """Tell whether one dtype is converted safely to another, by NumPy's rule."""
+    return np.can_cast(dtype_of(from_), dtype_of(to))
 
 
 def finfo(type: DType | NDArray, /) -> FloatInfo:
