@@ -1,5 +1,6 @@
 """Build the manual as a searchable site, with references that Sphinx, Doxygen and Javadoc make from the source."""
 
+import itertools
 import posixpath
 import re
 import shutil
@@ -52,13 +53,16 @@ def _gather_pages(source: Path) -> None:
 
 def _describe_c_header() -> None:
     """Doxygen reads only the comments that are marked for it, so a copy of the header gets the marks."""
-    header = (ROOT / "include" / "ndgraph" / "ndgraph.h").read_text()
+    header = re.sub(r"/\* NOLINT.*\*/", "", (ROOT / "include" / "ndgraph" / "ndgraph.h").read_text())
     opening, declarations = header.removeprefix("/*").split("*/", 1)
     rules = re.sub(r"(?m)^ \* ?", "", opening).strip()
     marked = re.sub(r"(?m)^( *)/\* ", r"\1/** ", re.sub(r"([,;\w] +)/\* ", r"\1/**< ", declarations))
     (FOLDER / "ndgraph.h").write_text(f"/** @file\n@verbatim\n{rules}\n@endverbatim\n*/{marked}")
     doxygen = shutil.which("doxygen", path=packages.library_prefix(packages.from_conda(DOXYGEN_PACKAGES)) / "bin")
     subprocess.run([doxygen or "doxygen", "-"], input=DOXYGEN_SETTINGS, text=True, cwd=FOLDER, check=True)
+    # Sphinx takes a name that starts with @ for an anonymous enum, and refuses an empty one.
+    described, numbers = FOLDER / "doxygen" / "ndgraph_8h.xml", itertools.count()
+    described.write_text(re.sub("<name></name>", lambda _: f"<name>@{next(numbers)}</name>", described.read_text()))
 
 
 def build() -> None:

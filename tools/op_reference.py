@@ -14,9 +14,9 @@ GROUPS = tomllib.loads(Path(__file__).with_name("op_groups.toml").read_text())["
 START = """\
 # Ops
 
-This page lists every op by family, with an example for each family. The examples are in Python, where an op is a function of
-`ndgraph.ops`. In Java it is a method of `Ops`, in camel case. [Semantics](semantics.md) has the rules that all ops share, and
-`ndgraph ops NAME` also gives an op's positions among ND4J's arguments.
+This page lists every op by family, with an example for each family. The examples are in Python, where an op is a
+function of `ndgraph.ops`. In Java it is a method of `Ops`, in camel case. [Semantics](semantics.md) has the rules
+that all ops share, and `ndgraph ops NAME` also gives an op's positions among ND4J's arguments.
 
 ```python
 import numpy as np
@@ -26,10 +26,10 @@ from ndgraph import ops
 x = np.array([[1, -2, 3], [4, 5, -6]], np.float32)
 ```
 
-In the tables, an op of the `core` dialect is general, and the others have the meaning that ND4J or CNTK gives them. Inputs come
-before the semicolon, and one in brackets is optional. An input takes the dtypes in that column, or those after its name, where
-`numeric` is every dtype but text. Attributes follow the semicolon, with their defaults, and `?` marks one that may be left unset.
-An op that runs on the host returns its results there, even in a graph on a GPU.
+In the tables, an op of the `core` dialect is general, and the others have the meaning that ND4J or CNTK gives them.
+Inputs come before the semicolon, and one in brackets is optional. An input takes the dtypes in that column, or those
+after its name, where `numeric` is every dtype but text. Attributes follow the semicolon, with their defaults, and `?`
+marks one that may be left unset. An op that runs on the host returns its results there, even in a graph on a GPU.
 
 `python3 tools/dev.py reference` writes this page from the ops' declarations.
 """

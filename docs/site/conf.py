@@ -17,6 +17,8 @@ breathe_default_project = project
 breathe_domain_by_extension = {"h": "c"}
 
 html_theme = "furo"
+html_static_path = ["static"]
+html_css_files = ["wide.css"]
 html_title = project
 html_show_copyright = False
 html_show_sourcelink = False

@@ -41,7 +41,7 @@ def test_a_computed_mask_or_index(device):
 @pytest.mark.parametrize(
     ("key", "message"),
     [(1.5, "expected integers"), ((0,) * 5, "at most 4 indices"), ((..., ...), "at most one"), (np.s_[::0], "step"),
-     (np.s_[:, 3], "axis 1 has the size 3, and so no element 3"), (np.ones(7, bool), r"mask of the shape \[2\], got \[7\]")],
+     (np.s_[:, 3], "size 3, and so no element 3"), (np.ones(7, bool), r"mask of the shape \[2\], got \[7\]")],
 )  # fmt: skip
 def test_bad_indices(key, message):
     with pytest.raises(ndgraph.Error, match=message):

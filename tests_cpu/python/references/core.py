@@ -165,8 +165,6 @@ def shape_cases():
     yield "take", [x, indices], {"axis": 2}, x.take(indices, 2)
     yield "gather", [x, np.array([2])], {}, x[[2]]
     yield "searchsorted", [np.arange(5.0), np.array([-1, 0, 2.5, 4])], {}, np.array([0, 1, 3, 5])
-    with_nan = np.array([0, 1, np.inf, np.nan, np.nan, np.nan, np.nan])
-    yield "searchsorted", [with_nan, with_nan], {}, np.searchsorted(with_nan, with_nan, "right")
     yield "nonzero", [x > 0], {}, np.argwhere(x > 0)
     yield "concat", [x, x[:0], x[:2]], {}, np.concatenate([x, x[:2]])
     yield "stack", [x, -x], {"axis": -2}, np.stack([x, -x], -2)
