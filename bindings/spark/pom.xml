@@ -73,6 +73,7 @@
         <configuration>
           <doclint>all,-missing</doclint>
           <detectOfflineLinks>false</detectOfflineLinks>
+          <bottom>ndgraph ${project.version}</bottom>
           <jarOutputDirectory>${project.build.directory}/documentation</jarOutputDirectory>
         </configuration>
         <executions><execution><goals><goal>jar</goal></goals></execution></executions>

@@ -8,7 +8,7 @@ from typing import Any
 
 MAX_BOXES = 400
 MAX_ROWS = 50
-MAX_LETTERS = 32
+MAX_LETTERS = 36
 # These sizes are in pixels.
 LETTER_WIDTH, BOX_HEIGHT, ROW_HEIGHT, GAP = 7.3, 38, 62, 16
 FILLS = {"input": "#dcefdc", "node": "#e4ecf7", "output": "#fbe9d0"}
