@@ -33,7 +33,7 @@ def main() -> None:
         # The framework that is timed comes first, so that it gets the version of ONNX Runtime that it asks for.
         jars = os.pathsep.join([class_paths[framework], *class_paths.values()])
         for model in options.models:
-            java = [
+            java: list[str | Path] = [
                 jvm.activate() / "bin" / "java",
                 "-cp",
                 jars,
