@@ -43,6 +43,13 @@ def _axes_taken(entry: Any) -> int:
     return _rank(entry) if is_array_index(entry) and entry.dtype == np.bool_ else 1
 
 
+def _axis_of(entries: list[Any], position: int) -> int:
+    """After an ellipsis the axis is counted from the end, so the array's rank need not be known."""
+    if any(each is Ellipsis for each in entries[:position]):
+        return -sum(map(_axes_taken, entries[position:]))
+    return sum(map(_axes_taken, entries[:position]))
+
+
 def _forward(array: Any, entries: list[Any], call: Call) -> tuple[Any, list[Any]]:
     """ND4J's slices go wrong with a negative step, so such an axis is reversed first."""
     entries, axes = list(entries), []
@@ -52,10 +59,7 @@ def _forward(array: Any, entries: list[Any], call: Call) -> tuple[Any, list[Any]
                 None if each is None else ~checked_integer(each, "index") for each in (entry.start, entry.stop)
             )
             entries[position] = slice(start, stop, -entry.step)
-            is_from_end = any(each is Ellipsis for each in entries[:position])
-            axes.append(
-                -sum(map(_axes_taken, entries[position:])) if is_from_end else sum(map(_axes_taken, entries[:position]))
-            )
+            axes.append(_axis_of(entries, position))
     return call("reverse", array, axes=axes) if axes else array, entries
 
 
@@ -116,6 +120,8 @@ def checked_entries(key: Any) -> list[Any]:
 
 
 def _expect_in_range(shape: tuple[int | None, ...], entries: list[Any], taken: int) -> None:
+    if taken > len(shape):
+        raise BadIndexError(f"index: expected at most {len(shape)} indices for the shape {list(shape)}, got {taken}")
     axis = 0
     for entry in entries:
         if isinstance(entry, int) and (size := shape[axis]) is not None and not -size <= entry < size:
@@ -128,10 +134,6 @@ def index(array: Any, key: Any, call: Call) -> Any:
     taken = sum(map(_axes_taken, entries))
     if sum(entry is Ellipsis for entry in entries) > 1:
         raise BadIndexError("index: expected at most one ...")
-    if array.shape is not None and taken > len(array.shape):
-        raise BadIndexError(
-            f"index: expected at most {len(array.shape)} indices for the shape {list(array.shape)}, got {taken}"
-        )
     if array.shape is not None:
         _expect_in_range(array.shape, entries, taken)
     if not any(map(is_array_index, entries)):
@@ -139,11 +141,8 @@ def index(array: Any, key: Any, call: Call) -> Any:
     for position, entry in enumerate(entries):
         if is_array_index(entry) and entry.dtype == np.bool_ and _rank(entry) == 0:
             # A scalar mask keeps or drops the one element of a new axis.
-            before = entries[:position]
-            is_from_end = any(each is Ellipsis for each in before)
-            axis = -1 - sum(map(_axes_taken, entries[position:])) if is_from_end else sum(map(_axes_taken, before))
-            widened = call("expand_dims", array, axis=axis)
-            return index(widened, (*before, entry.reshape(1), *entries[position + 1 :]), call)
+            entries[position] = entry.reshape(1)
+            return index(call("expand_dims", array, axis=_axis_of(entries, position)), tuple(entries), call)
 
     # As in NumPy, an integer beside an array index counts as an array index too.
     positions = [position for position, entry in enumerate(entries) if is_array_index(entry) or isinstance(entry, int)]
