@@ -2,6 +2,7 @@ import dev.langchain4j.data.embedding.Embedding;
 import dev.langchain4j.data.segment.TextSegment;
 import dev.langchain4j.model.embedding.onnx.allminilml6v2.AllMiniLmL6V2EmbeddingModel;
 import dev.langchain4j.model.embedding.onnx.allminilml6v2q.AllMiniLmL6V2QuantizedEmbeddingModel;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -24,6 +25,7 @@ public final class Embeddings {
       + "quickly committee yesterday unbelievable photosynthesis announced customers library weather between "
       + "although refrigerator shipment contract delayed northern analysis , .").split(" ");
   private static final int TEXT_COUNT = 256;
+  private static final Duration WARM_UP = Duration.ofSeconds(4);
 
   private interface Model extends Function<List<String>, List<float[]>> {}
 
@@ -63,7 +65,7 @@ public final class Embeddings {
     return model::embed;
   }
 
-  /** Returns the texts a second in one pass of all the callers together over the calls. This thread is the first. */
+  /** Returns the texts a second in one pass of all the callers together over the calls. None loaded the model. */
   private static double rate(Model model, List<List<String>> calls, int callers) throws Exception {
     Thread.sleep(100); // The other engine's threads spin for a while after its last run.
     AtomicInteger next = new AtomicInteger();
@@ -75,14 +77,19 @@ public final class Embeddings {
     };
     ExecutorService pool = Executors.newFixedThreadPool(callers);
     long start = System.nanoTime();
-    List<Future<Void>> others = Collections.nCopies(callers - 1, caller).stream().map(pool::submit).toList();
-    caller.call();
-    for (Future<Void> each : others) {
+    for (Future<Void> each : pool.invokeAll(Collections.nCopies(callers, caller))) {
       each.get();
     }
     double seconds = (System.nanoTime() - start) / 1e9;
     pool.shutdown();
     return TEXT_COUNT / seconds;
+  }
+
+  /** Until the JVM has compiled both engines' code, its compiler keeps one of the cores busy. */
+  private static void warmUp(Model model, List<List<String>> calls) throws Exception {
+    for (long start = System.nanoTime(); System.nanoTime() - start < WARM_UP.toNanos();) {
+      rate(model, calls, 1);
+    }
   }
 
   private static double dot(float[] a, float[] b) {
@@ -110,6 +117,9 @@ public final class Embeddings {
         new Work("16 texts", 16, 4, 100))) {
       List<List<String>> calls = work.calls();
       double similarity = leastSimilarity(models, calls);
+      for (Model model : models) {
+        warmUp(model, calls);
+      }
       List<String> cells = new ArrayList<>(List.of(framework, name, work.name()));
       for (int callers : new int[] {1, 8}) {
         double[][] rates = new double[models.size()][turns];

@@ -46,6 +46,21 @@ TEST(ParallelFor, KeepsItsThreadsThroughSmallerLoops) {
   EXPECT_EQ(threads_of(4), first);
 }
 
+// A server's requests come on many threads, and each would otherwise start workers of its own.
+TEST(ParallelFor, GivesLaterCallersTheSameWorkers) {
+  const auto workers_of_a_run = [] {
+    const ThreadLimit limit(3);
+    std::vector<int> ids(3);
+    parallel_for(3, 1, [&](int64_t begin, int64_t) { ids[begin] = serial_number_of_this_thread(); });
+    return std::vector(ids.begin() + 1, ids.end());
+  };
+  workers_of_a_run();
+  std::vector<std::vector<int>> workers(4);
+  for (std::vector<int>& each : workers) std::thread([&] { each = workers_of_a_run(); }).join();
+  EXPECT_THAT(workers[0], testing::Each(testing::Gt(0)));
+  EXPECT_THAT(workers, testing::Each(workers[0]));
+}
+
 TEST(ParallelFor, CarriesAnExceptionOut) {
   const ThreadLimit limit(3);
   const auto fail_late = [](int64_t begin, int64_t) { require(begin == 0, "a later range"); };

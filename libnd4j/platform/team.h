@@ -1,5 +1,5 @@
-// A team is the threads that share one parallel loop. They are OpenMP's where the engine is built with it, so that
-// oneDNN, OpenBLAS and PyTorch use the same ones. Otherwise they come from a pool of our own.
+// A team is the threads that share one parallel loop. Where the engine is built with OpenMP, the first caller's are
+// OpenMP's, so that oneDNN, OpenBLAS and PyTorch use the same ones. All others come from a pool of our own.
 #pragma once
 
 #include <functional>

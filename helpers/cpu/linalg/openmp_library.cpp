@@ -34,6 +34,12 @@ void run_on_our_team(int /*waits*/, Controls::Job* job, int count, size_t step, 
   count > 1 ? team::run(leased_threads, std::cref(do_share)) : do_share(0, 1);
 }
 
+// Those jobs would wait for ever on a team that turned out smaller than its lease.
+int64_t on_a_whole_team(int64_t wanted) {
+  if (wanted > 1) team::insist_on_openmp();
+  return wanted;
+}
+
 // OpenBLAS must hold just one buffer, and no other thread may be calling it.
 void map_buffers(const Controls& controls, int count) {
   if (count <= buffers_mapped) return;
@@ -79,7 +85,7 @@ Room::Room(int64_t elements, int64_t batch, bool needs_team)
   map_buffers(controls, threads_ + 1);
 }
 
-Threads::Threads(int64_t wanted) : hosts_count_(module().controls.threads()), lease_(wanted) {
+Threads::Threads(int64_t wanted) : hosts_count_(module().controls.threads()), lease_(on_a_whole_team(wanted)) {
   if (lease_.count() > 1) team_ = std::unique_lock(team_mutex, std::try_to_lock);
   leased_threads = team_ ? lease_.count() : 1;
   module().controls.set_threads(leased_threads);

@@ -14,11 +14,13 @@
 #include <mutex>
 #include <string_view>
 #include <tuple>
+#include <utility>
 
 #include "libnd4j/platform/cpu_quota.h"
 #include "libnd4j/platform/openmp/thread_count.h"
 #include "libnd4j/platform/system_limits.h"
 #include "libnd4j/platform/thread_hooks.h"
+#include "libnd4j/platform/worker_pool.h"
 
 namespace ndg::core::team {
 namespace {
@@ -26,8 +28,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kProbeLifetime = std::chrono::seconds(1);
-// libgomp keeps a team for every thread that ever started one. So only the first few callers keep theirs, and the
-// others disband theirs at the end of each run.
+// libgomp keeps a team for every thread that ever started one, and once those outnumber the CPUs, its members sleep
+// between loops. So the first caller keeps its team, and later callers borrow from the pool of workers. A library needs
+// OpenMP's own team, which one more caller may keep. The others disband theirs at the end of each run.
 constexpr int kMaxKeepers = 2;
 // malloc reserves this much for each thread that uses it.
 constexpr size_t kArenaBytes = 64 << 20;
@@ -47,6 +50,9 @@ struct Team {
   int size = 1;  // At least so many members exist.
   bool is_started = false;
   bool is_kept = false;
+  bool is_for_a_library = false;
+  bool is_from_pool = false;  // This tells where the team that was last reserved comes from.
+  bool is_in_pools_loop = false;
   bool is_lost = false;  // The members were left behind in the parent process, and libgomp would wait for them.
   Probe probe{};
 };
@@ -86,6 +92,30 @@ bool disband() {
   on_fork({.before = [] { was_disbanded = disband(); }, .in_child = reset_in_child});
 }
 
+// Under a limit on memory, only the probe can tell how many threads there is room for.
+bool should_use_pool() {
+  return !own.is_started && !own.is_kept && !own.is_for_a_library && keepers > 0 && !is_memory_limited();
+}
+
+// Libraries cannot see that the pool's loop is parallel, so each member tells them to use one thread.
+void run_in_pool(int size, const std::function<void(int, int)>& work) {
+  const auto work_alone = [&](int member, int members) {
+    const int outer_size = exchange_libraries_size(1);
+    own.is_in_pools_loop = true;
+    work(member, members);
+    own.is_in_pools_loop = false;
+    exchange_libraries_size(outer_size);
+  };
+  run_on_pool(size, std::cref(work_alone));
+}
+
+void run_in_openmp(int size, const std::function<void(int, int)>& work) {
+#pragma omp parallel num_threads(size)
+  work(omp_get_thread_num(), omp_get_num_threads());
+  own.size = size;
+  own.is_started = true;
+}
+
 // A thread's variables are allocated when it first uses them, and the loader aborts if memory has run out by then.
 void settle_in(int /*member*/, int /*members*/) {
   own.is_started = true;
@@ -100,7 +130,7 @@ void run_probe(int size, const SystemLimits& limits) {
   while (workers > 0 && is_memory_limited() && !can_map(2 * (workers * (stack_bytes() + kArenaBytes)))) workers /= 2;
   const int spare = count_startable_threads(2 * workers, stack_bytes()) / 2;
   own.probe = {size, limits, Clock::now() + kProbeLifetime, spare == workers ? 1 + workers : 1};
-  if (1 + spare > own.size && (spare == workers || own.size == 1)) run(1 + spare, settle_in);
+  if (1 + spare > own.size && (spare == workers || own.size == 1)) run_in_openmp(1 + spare, settle_in);
 }
 
 // The result may be larger than `size`.
@@ -128,16 +158,14 @@ int default_size() {
 
 int reserve(int wanted) {
   if (own.is_lost) return 1;
-  if (wanted <= own.size) return wanted;
+  own.is_from_pool = should_use_pool();
+  if (own.is_from_pool || wanted <= own.size) return wanted;
   const int ample = ample_size(wanted);
   return std::min(wanted, std::max(ample, own.size));
 }
 
 void run(int size, const std::function<void(int, int)>& work) {
-#pragma omp parallel num_threads(size)
-  work(omp_get_thread_num(), omp_get_num_threads());
-  own.size = size;
-  own.is_started = true;
+  own.is_from_pool ? run_in_pool(size, work) : run_in_openmp(size, work);
 }
 
 int exchange_libraries_size(int size) {
@@ -152,7 +180,13 @@ bool may_spin() {
   return is_left_to_us;
 }
 
-bool can_lend(int size) { return size > 1 && !own.is_lost && omp_in_parallel() == 0 && ample_size(size) > 1; }
+void insist_on_openmp() { own.is_for_a_library = true; }
+
+bool can_lend(int size) {
+  if (size <= 1 || own.is_lost || own.is_in_pools_loop || omp_in_parallel() != 0) return false;
+  insist_on_openmp();
+  return ample_size(size) > 1;
+}
 
 void take_back() {
   own.size = 1;
@@ -160,8 +194,9 @@ void take_back() {
 }
 
 void end_run() {
+  const bool was_for_a_library = std::exchange(own.is_for_a_library, false);
   if (!own.is_started || own.is_kept) return;
-  own.is_kept = ++keepers <= kMaxKeepers && keeper_key.set(&own);
+  own.is_kept = ++keepers <= (was_for_a_library ? kMaxKeepers : 1) && keeper_key.set(&own);
   if (own.is_kept) return;
   --keepers;
   disband();

@@ -8,6 +8,9 @@
 
 namespace ndg::core::team {
 
+// Makes this thread's teams OpenMP's until its run ends. Unlike the pool's, those have all of the reserved members.
+void insist_on_openmp();
+
 // oneDNN sizes the team for each kernel, and libgomp then ends and starts threads unseen. So oneDNN may borrow the team
 // only while there are threads to spare, and the team's size is unknown afterwards.
 bool can_lend(int size);
