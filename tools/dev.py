@@ -109,7 +109,7 @@ def build_jars(with_spark: bool, with_nd4j: bool, with_adapters: bool) -> None:
     jvm.on_own_project("-DskipTests", "package", beside=modules, with_documentation=True)
     jvm.split_by_platform("java")
     if with_nd4j:
-        jvm.build_nd4j_backend()
+        jvm.build_nd4j_backend(with_documentation=True)
         jvm.split_by_platform("nd4j")
 
 

@@ -98,10 +98,15 @@ def split_by_platform(module: str) -> None:
                         part.writestr(copy.copy(entry), whole.read(entry))
 
 
-def on_own_project(*arguments: str, beside: Sequence[str] = (), with_documentation: bool = False) -> None:
-    """Run Maven on the main jar and on the modules beside it. The documentation is the source and Javadoc jars."""
+def skipping_options(with_documentation: bool) -> list[str]:
+    """The native libraries are built already. The documentation is the source and Javadoc jars."""
     skipped = ["natives", *([] if with_documentation else ["maven.source", "maven.javadoc"])]
-    options = [f"-D{each}.skip=true" for each in skipped]
+    return [f"-D{each}.skip=true" for each in skipped]
+
+
+def on_own_project(*arguments: str, beside: Sequence[str] = (), with_documentation: bool = False) -> None:
+    """Run Maven on the main jar and on the modules beside it."""
+    options = skipping_options(with_documentation)
     maven(BINDINGS / "pom.xml", f"--projects={','.join(['java', *beside])}", *options, *arguments)
 
 
@@ -115,9 +120,9 @@ def adapter_class_paths() -> dict[str, str]:
     }
 
 
-def build_nd4j_backend() -> None:
+def build_nd4j_backend(with_documentation: bool = False) -> None:
     """Leave its jar in build/nd4j, with those that it depends on."""
-    maven(BINDINGS / "nd4j" / "pom.xml", "-Dnatives.skip=true", "package")
+    maven(BINDINGS / "nd4j" / "pom.xml", *skipping_options(with_documentation), "package")
 
 
 def fetch_nd4j() -> None:

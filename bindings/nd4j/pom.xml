@@ -137,6 +137,26 @@
           </archive>
         </configuration>
       </plugin>
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.3.1</version>
+        <configuration>
+          <excludeResources>true</excludeResources>
+          <outputDirectory>${project.build.directory}/documentation</outputDirectory>
+        </configuration>
+        <executions><execution><goals><goal>jar-no-fork</goal></goals></execution></executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+        <version>3.11.2</version>
+        <configuration>
+          <doclint>all,-missing</doclint>
+          <detectOfflineLinks>false</detectOfflineLinks>
+          <bottom>ndgraph ${project.version}</bottom>
+          <jarOutputDirectory>${project.build.directory}/documentation</jarOutputDirectory>
+        </configuration>
+        <executions><execution><goals><goal>jar</goal></goals></execution></executions>
+      </plugin>
       <!-- With these beside it, the jar runs with no Maven. -->
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
