@@ -1,5 +1,6 @@
 """Gather the licences and notices of the code that our packages bundle, from the packages that it came in."""
 
+import functools
 import hashlib
 import importlib.metadata
 import json
@@ -32,6 +33,7 @@ def _component(title: str, files: Iterable[Path]) -> Component:
     return Component(title, [each.read_text(encoding="utf-8", errors="replace").strip("\n") for each in wanted])
 
 
+@functools.cache
 def installed(prefix: Path) -> list[dict[str, Any]]:
     return [json.loads(each.read_bytes()) for each in (prefix / "conda-meta").glob("*.json")]
 

@@ -22,7 +22,7 @@ class Methods(Operators):
         return self.dtype is not None and self.dtype.kind in "biu"
 
     def _as(self, dtype: Any) -> Any:
-        return self if dtype is None or self.dtype == dtype else self.astype(dtype)
+        return self if dtype is None else self.astype(dtype, copy=False)
 
     def _for_totals(self, dtype: Any) -> Any:
         if dtype is None and self._is_whole:

@@ -1,7 +1,6 @@
 """The standard's functions that move elements. A result is a view where NumPy's would be one."""
 
 import itertools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -96,7 +95,7 @@ def reshape(x: NDArray, /, shape: tuple[int, ...], *, copy: bool | None = None) 
 
 def roll(x: NDArray, /, shift: Axes, *, axis: Axes | None = None) -> NDArray:
     """Shift the elements along some axes, or in C order. What leaves one end enters the other."""
-    if math.prod(x.shape) == 0 or axis == ():
+    if x.size == 0 or axis == ():
         return array_of(x).copy()
     shifts = [shift] * len(axis) if isinstance(axis, Sequence) and not isinstance(shift, Sequence) else shift
     return array_of(ops.roll(x, shifts=shifts, axes=axis))

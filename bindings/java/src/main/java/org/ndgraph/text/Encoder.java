@@ -30,10 +30,10 @@ final class Encoder implements AutoCloseable {
   private static final Map<String, Function<Encoding, long[]>> INPUTS = Map.of(IDS, Encoding::getIds,
       MASK, Encoding::getAttentionMask, "token_type_ids", Encoding::getTypeIds,
       "position_ids", text -> LongStream.range(0, text.getIds().length).toArray());
-  // Larger batches are no faster, and on the CPU their activations leave the cache.
+  // A batch is bounded so that its activations are, and on the CPU so that they stay near the size of the cache.
   private static final int CPU_BATCH_TOKENS = 512;
   private static final int GPU_BATCH_TOKENS = 16384;
-  /** Beyond this many tokens of padding, the CPU is faster to begin another batch. */
+  /** Padding costs the CPU as much as real tokens do, so past this many tokens of it another batch begins. */
   private static final int CPU_MAX_PADDING = 24;
 
   /** One text's part of a result has a vector for each of its tokens, or one vector in all. */
