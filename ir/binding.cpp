@@ -10,7 +10,7 @@ namespace {
 
 // Python takes inputs by keyword too, so a misspelt one arrives as an attribute.
 void refuse_misspelt_input(const OpDecl& op, std::string_view name) {
-  if (std::ranges::count(op.attribute_specs, name, &AttributeSpec::name) > 0) return;
+  if (op.has_attribute(name)) return;
   Names names;
   for (const AttributeSpec& spec : op.attribute_specs) names.push_back(spec.name);
   if (suggest_argument(name, names)) return;

@@ -141,6 +141,7 @@ struct OpDecl {
   std::string name;
   std::string doc;
   std::string_view dialect{};  // For a built-in op, this is "core", "nd4j" or "cntk".
+  std::string_view family{};   // For a built-in op, this is its family's name in ops/families.h.
   std::vector<std::string> aliases{};
   std::vector<InputSpec> input_specs{};
   std::vector<AttributeSpec> attribute_specs{};

@@ -1,7 +1,6 @@
 #include "ops/registry.h"
 
 #include "ops/families.h"
-#include "ops/family_of.h"
 
 namespace ndg::core {
 namespace {
@@ -33,25 +32,7 @@ OpDecl new_op(std::string name, std::string doc, std::string_view dialect) {
   return {.name = std::move(name), .doc = std::move(doc), .dialect = dialect, .nd4j = {.is_known = dialect != "core"}};
 }
 
-// This is filled once, as the registry is, and like the registry is never destroyed.
-std::unordered_map<const OpDecl*, std::string_view>& families() {
-  static auto* const of_ops = new std::unordered_map<const OpDecl*, std::string_view>;
-  return *of_ops;
-}
-
-void declare_family(Registry& registry, std::string_view name, void (*declare)(Registry&)) {
-  const size_t first = registry.all().size();
-  declare(registry);
-  for (size_t i = first; i < registry.all().size(); ++i) families()[&registry.all()[i]] = name;
-}
-
 }  // namespace
-
-std::string_view family_of(const OpDecl& op) {
-  Registry::get();
-  const auto found = families().find(&op);
-  return found != families().end() ? found->second : "";
-}
 
 int64_t nd4j_hash(std::string_view name) {
   constexpr uint64_t kMultiplier = 7664345821815920749;
@@ -67,7 +48,7 @@ int64_t nd4j_hash(std::string_view name) {
 const Registry& Registry::get() {
   static const Registry* const built_in = [] {
     auto* registry = new Registry;
-#define NDG_DECLARE(family) declare_family(*registry, #family, declare_##family);
+#define NDG_DECLARE(family) registry->declare_family(#family, declare_##family);
     registry->begin_dialect("core");
     NDG_CORE_FAMILIES(NDG_DECLARE)
     registry->begin_dialect("nd4j");
@@ -88,6 +69,12 @@ OpDecl& Registry::declare(std::string name, std::string doc) {
 
 OpDecl& Registry::declare_internal(ops::Handle handle, std::string name, std::string doc) {
   return internal_.emplace_back(new_op(std::move(name), std::move(doc), dialect_)).known_as(handle);
+}
+
+void Registry::declare_family(std::string_view name, void (*declare_ops)(Registry&)) {
+  const size_t first = ops_.size();
+  declare_ops(*this);
+  for (size_t i = first; i < ops_.size(); ++i) ops_[i].family = name;
 }
 
 OpDecl& Registry::declared(std::string_view name) {

@@ -38,6 +38,7 @@ class Registry {
   void build_indexes();
 
  private:
+  void declare_family(std::string_view name, void (*declare_ops)(Registry&));
   void index_handles();
 
   std::string_view dialect_;

@@ -9,7 +9,6 @@
 #include "libnd4j/json.h"
 #include "libnd4j/turn.h"
 #include "ops/autodiff/gradient_ops.h"
-#include "ops/family_of.h"
 
 namespace ndg::core {
 namespace {
@@ -91,7 +90,7 @@ Json describe_op(const OpDecl* op) {
   return {{"name", op->name},
           {"aliases", op->aliases},
           {"dialect", op->dialect.empty() ? std::string_view("user") : op->dialect},
-          {"family", family_of(*op)},
+          {"family", op->family},
           {"devices", devices},
           {"differentiable", user != nullptr ? user->body || user->gradient : is_differentiable(*op)},
           {"kind", name_in({"expression", "composite", "kernel", "view", "list", "sparse"}, op->body.index())},

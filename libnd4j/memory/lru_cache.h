@@ -69,12 +69,14 @@ class LruCache {
   }
 
   // Threads that miss on one key take turns, so that an item is made only once. No other thread waits for them.
-  template <typename Suits, typename Make>
-  std::shared_ptr<Item> find_or_make(const Key& key, const Suits& suits, const Make& make) {
+  // `cost` is called after `make`.
+  template <typename Suits, typename Make, typename Cost = size_t()>
+  std::shared_ptr<Item> find_or_make(const Key& key, const Suits& suits, const Make& make, const Cost& cost = one) {
     if (std::shared_ptr<Item> found = find(key, suits)) return found;
     const Turn turn(this, boost::hash<Key>()(key));
     if (std::shared_ptr<Item> found = find(key, suits)) return found;
-    return add(key, make());
+    std::shared_ptr<Item> made = make();
+    return add(key, std::move(made), cost());
   }
   template <typename Make>
   std::shared_ptr<Item> find_or_make(const Key& key, const Make& make) {
@@ -100,6 +102,7 @@ class LruCache {
   using Group = SmallVector<Position, 1>;
 
   static bool is_any(const Item& /*item*/) { return true; }
+  static size_t one() { return 1; }
 
   // The entry moves to a list of the caller's, which is destroyed once the lock is free.
   void evict(Position entry, Entries& outside) {

@@ -14,7 +14,6 @@ from ._checks import checked_device, checked_integer, checked_path, checked_text
 from ._dtypes import numpy_dtype
 from ._feeds import KINDS, container_inputs, named_arrays
 from ._native import Error
-from ._notebook import graph_as_svg
 from ._runs import Profile, lent_outputs, named_results, profiled_steps, value_names
 from ._session import Session, session_options
 from ._sources import Source, path_or_contents
@@ -171,6 +170,8 @@ class Graph:
         return f"Graph(inputs={[each.name for each in self.inputs]}, outputs={[each.name for each in self.outputs]})"
 
     def _repr_svg_(self) -> str:
+        from ._notebook import graph_as_svg  # Only a notebook needs this module.
+
         return graph_as_svg(json.loads(self._graph.describe()))
 
 

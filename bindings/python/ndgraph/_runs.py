@@ -11,7 +11,6 @@ from ._array import NDArray
 from ._checks import checked_list, checked_text
 from ._conversion import lent
 from ._native import Error
-from ._notebook import profile_as_html
 
 NamedArrays = list[tuple[str, _native.Array]]
 
@@ -31,6 +30,8 @@ class Profile(list[Step]):
     """A profile is the list of a run's steps, in order. A notebook shows the slowest as a table."""
 
     def _repr_html_(self) -> str:
+        from ._notebook import profile_as_html  # Only a notebook needs this module.
+
         return profile_as_html(self)
 
 

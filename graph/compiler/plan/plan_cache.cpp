@@ -34,19 +34,18 @@ int64_t PlanCache::cost_of(const Plan* plan, int64_t allocated_bytes) {
 std::optional<Values> PlanCache::run(const std::vector<int64_t>& key, Device device, const Make& make, const Run& run) {
   std::shared_ptr<void> parallel_jit;  // It lasts through the first run, which waits only for the kernel that is next.
   std::optional<std::shared_ptr<const Plan>> plan;
-  const auto claim = [&](EvictablePlan& each) { return (plan = each.claim()).has_value(); };
-  std::shared_ptr<EvictablePlan> entry = plans_.find(key, claim);
-  if (entry == nullptr) {
-    const Turn turn(this, boost::hash<std::vector<int64_t>>()(key));
-    if (entry = plans_.find(key, claim); entry == nullptr) {
-      const StreamScope on_main_stream(device);
-      parallel_jit = backend_for(device).begin_parallel_jit();
-      const int64_t live_before = memory_use(device).live;
-      plan = if_it_fits(device, make).value_or(nullptr);
-      entry = plans_.add(key, std::make_shared<EvictablePlan>(*plan, device),
-                         cost_of(plan->get(), memory_use(device).live - live_before));
-    }
-  }
+  int64_t allocated_bytes = 0;
+  const std::shared_ptr<EvictablePlan> entry = plans_.find_or_make(
+      key, [&](EvictablePlan& each) { return (plan = each.claim()).has_value(); },
+      [&] {
+        const StreamScope on_main_stream(device);
+        parallel_jit = backend_for(device).begin_parallel_jit();
+        const int64_t live_before = memory_use(device).live;
+        plan = if_it_fits(device, make).value_or(nullptr);
+        allocated_bytes = memory_use(device).live - live_before;
+        return std::make_shared<EvictablePlan>(*plan, device);
+      },
+      [&] { return cost_of(plan->get(), allocated_bytes); });
   if (plan.value() == nullptr) return std::nullopt;
   if (StreamScope* scope = StreamScope::capturing(device)) scope->keep(*plan);
   std::optional<Values> results = if_it_fits(device, [&] { return run(**plan); });

@@ -98,7 +98,7 @@ bool should_use_pool() {
 }
 
 // Libraries cannot see that the pool's loop is parallel, so each member tells them to use one thread.
-void run_in_pool(int size, const std::function<void(int, int)>& work) {
+void run_outside_openmp(int size, const std::function<void(int, int)>& work) {
   const auto work_alone = [&](int member, int members) {
     const int outer_size = exchange_libraries_size(1);
     own.is_in_pools_loop = true;
@@ -165,7 +165,7 @@ int reserve(int wanted) {
 }
 
 void run(int size, const std::function<void(int, int)>& work) {
-  own.is_from_pool ? run_in_pool(size, work) : run_in_openmp(size, work);
+  own.is_from_pool ? run_outside_openmp(size, work) : run_in_openmp(size, work);
 }
 
 int exchange_libraries_size(int size) {

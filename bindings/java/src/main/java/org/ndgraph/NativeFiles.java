@@ -33,6 +33,11 @@ final class NativeFiles {
     T through(Path copy) throws IOException;
   }
 
+  private interface Folder {
+    /** Returns null if there is no such file. */
+    InputStream open(String name) throws IOException;
+  }
+
   private NativeFiles() {}
 
   static boolean isLocal(Path path) {
@@ -56,12 +61,7 @@ final class NativeFiles {
     }
     return withCopy(name.substring(folder.length()), "the resource " + name, "read", copy -> {
       fetch(loader.getResourceAsStream(name), copy);
-      for (String each : ExternalData.namedIn(copy)) {
-        Path target = insideFolderOf(copy, each);
-        if (target != null && loader.getResource(folder + each) != null) {
-          fetch(loader.getResourceAsStream(folder + each), target);
-        }
-      }
+      fetchBeside(copy, ExternalData.namedIn(copy), each -> loader.getResourceAsStream(folder + each));
       return load.apply(nameOf(copy));
     });
   }
@@ -69,7 +69,7 @@ final class NativeFiles {
   private static <T> T readWith(Path path, Transfer<Iterable<String>> companions, Function<byte[], T> load) {
     return isLocal(path) ? load.apply(nameOf(path)) : withCopy(path, "read", copy -> {
       fetch(Files.newInputStream(path), copy);
-      fetchBeside(path, copy, companions.through(copy));
+      fetchBeside(copy, companions.through(copy), each -> openIfRegular(path.resolveSibling(each)));
       return load.apply(nameOf(copy));
     });
   }
@@ -131,18 +131,17 @@ final class NativeFiles {
     }
   }
 
-  /** Returns null for a name that leads out of the folder. */
-  private static Path insideFolderOf(Path copy, String name) {
-    Path target = copy.resolveSibling(name).normalize();
-    return target.startsWith(copy.getParent().normalize()) ? target : null;
+  private static InputStream openIfRegular(Path path) throws IOException {
+    return Files.isRegularFile(path) ? Files.newInputStream(path) : null;
   }
 
   /** A file that is missing, or outside the folder, is left for the engine to report. */
-  private static void fetchBeside(Path source, Path copy, Iterable<String> names) throws IOException {
+  private static void fetchBeside(Path copy, Iterable<String> names, Folder folder) throws IOException {
     for (String name : names) {
-      Path target = insideFolderOf(copy, name);
-      if (target != null && Files.isRegularFile(source.resolveSibling(name))) {
-        fetch(Files.newInputStream(source.resolveSibling(name)), target);
+      Path target = copy.resolveSibling(name).normalize();
+      InputStream contents = target.startsWith(copy.getParent().normalize()) ? folder.open(name) : null;
+      if (contents != null) {
+        fetch(contents, target);
       }
     }
   }

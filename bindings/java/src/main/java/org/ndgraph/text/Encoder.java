@@ -30,7 +30,7 @@ final class Encoder implements AutoCloseable {
   private static final Map<String, Function<Encoding, long[]>> INPUTS = Map.of(IDS, Encoding::getIds,
       MASK, Encoding::getAttentionMask, "token_type_ids", Encoding::getTypeIds,
       "position_ids", text -> LongStream.range(0, text.getIds().length).toArray());
-  // A batch is bounded so that its activations are, and on the CPU so that they stay near the size of the cache.
+  // These bound the memory of a batch's activations, which on the CPU should stay near the size of the cache.
   private static final int CPU_BATCH_TOKENS = 512;
   private static final int GPU_BATCH_TOKENS = 16384;
   /** Padding costs the CPU as much as real tokens do, so past this many tokens of it another batch begins. */
